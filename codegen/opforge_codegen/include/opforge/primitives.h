@@ -1,0 +1,51 @@
+/* The real math that generated kernels inline: of_NAME_f32 on float, of_NAME_f64 on double.
+ *
+ * Everything is straight-line, so that a loop around it vectorises, and is built from correctly
+ * rounded operations, so that it gives the same bits on every target and in every lane (the sign
+ * and payload of a NaN aside). That needs -ffp-contract=off and rules out -ffast-math.
+ *
+ * The headers in primitives/ are written once and included once per type, with:
+ *   real, word, signed_word   the floating type, and the integers of its width
+ *   T(name)                   of_name_f32 or of_name_f64
+ *   BUILTIN(name)             the compiler's builtin for the type
+ *   BY_TYPE(f32, f64)         the argument for the type
+ * Their literals carry an f suffix, which is exact in both types and never widens a float.
+ */
+#ifndef OPFORGE_PRIMITIVES_H
+#define OPFORGE_PRIMITIVES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __FAST_MATH__
+#error "opforge's primitives depend on IEEE rounding; compile without -ffast-math"
+#endif
+
+#define OF_INLINE static inline __attribute__((always_inline))
+
+/* Goes before a loop whose outputs are each disjoint from its inputs or exactly one of them. */
+#ifdef __clang__
+#define OF_VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define OF_VECTORIZE _Pragma("GCC ivdep")
+#endif
+
+/* <immintrin.h> is slow to parse, so a file that calls no of_NAME_array_T can opt out. */
+#if defined(__AVX512F__) && !defined(OF_NO_ARRAY_PRIMITIVES)
+#include <immintrin.h>
+#endif
+
+#include "primitives/coefficients.h"
+
+#define T(name) of_##name##_f32
+#define BUILTIN(name) __builtin_##name##f
+#define BY_TYPE(f32, f64) f32
+#include "primitives/instantiate.h"
+
+#define T(name) of_##name##_f64
+#define BUILTIN(name) __builtin_##name
+#define BY_TYPE(f32, f64) f64
+#include "primitives/instantiate.h"
+
+#endif

@@ -1,0 +1,337 @@
+/* Written by tools/fit_coefficients.py; do not edit. */
+
+static const float of_ln2_hi_f32 = 0x1.62e43p-1f;
+static const float of_ln2_lo_f32 = -0x1.05c61p-29f;
+static const float of_two_thirds_hi_f32 = 0x1.555556p-1f;
+static const float of_two_thirds_lo_f32 = -0x1.555556p-26f;
+static const float of_half_pi_hi_f32 = 0x1.921fb6p+0f;
+static const float of_half_pi_mid_f32 = -0x1.777a5cp-25f;
+static const float of_half_pi_lo_f32 = -0x1.ee59dap-50f;
+static const float of_quarter_pi_hi_f32 = 0x1.921fb8p-1f;
+static const float of_quarter_pi_lo_f32 = -0x1.5dde98p-24f;
+static const float of_two_over_pi_f32 = 0x1.45f306p-1f;
+static const float of_sqrt_half_f32 = 0x1.6a09e6p-1f;
+static const float of_log_of_2_hi_f32 = 0x1.62e4p-1f;
+static const float of_log_of_2_lo_f32 = 0x1.7f7d1cp-20f;
+static const float of_log_of_e_hi_f32 = 0x1p+0f;
+static const float of_log_of_e_lo_f32 = 0x0p+0f;
+static const float of_log2_of_2_hi_f32 = 0x1p+0f;
+static const float of_log2_of_2_lo_f32 = 0x0p+0f;
+static const float of_log2_of_e_hi_f32 = 0x1.715476p+0f;
+static const float of_log2_of_e_lo_f32 = 0x1.4ae0cp-26f;
+static const float of_log10_of_2_hi_f32 = 0x1.344p-2f;
+static const float of_log10_of_2_lo_f32 = 0x1.3509f8p-18f;
+static const float of_log10_of_e_hi_f32 = 0x1.bcb7b2p-2f;
+static const float of_log10_of_e_lo_f32 = -0x1.5b235ep-27f;
+
+/* 2 atanh(s) = 2 s + s^3 P(s^2); P on [0, 0.04], relative error 2^-28.3. */
+OF_INLINE float of_log_poly_f32(float x)
+{
+    float p = 0x1.36fad8p-2f;
+    p = __builtin_fmaf(p, x, 0x1.9929aep-2f);
+    p = __builtin_fmaf(p, x, 0x1.5555b6p-1f);
+    return p;
+}
+
+/* 2 atanh(s) = 2 s + 2/3 s^3 + s^5 P(s^2); P on [0, 0.0295], relative error 2^-36.7. */
+OF_INLINE float of_pow_log_poly_f32(float x)
+{
+    float p = 0x1.dfdcf2p-3f;
+    p = __builtin_fmaf(p, x, 0x1.24511cp-2f);
+    p = __builtin_fmaf(p, x, 0x1.999a04p-2f);
+    return p;
+}
+
+/* expm1(r) = r + r^2 / 2 + r^3 P(r); P on [-0.347, 0.347], relative error 2^-31.0. */
+OF_INLINE float of_exp_poly_f32(float x)
+{
+    float p = 0x1.a28f18p-13f;
+    p = __builtin_fmaf(p, x, 0x1.6d4394p-10f);
+    p = __builtin_fmaf(p, x, 0x1.110fe2p-7f);
+    p = __builtin_fmaf(p, x, 0x1.5554fp-5f);
+    p = __builtin_fmaf(p, x, 0x1.555556p-3f);
+    return p;
+}
+
+/* sin(r) = r + r^3 P(r^2); P on [0, 0.6889], relative error 2^-27.3. */
+OF_INLINE float of_sin_poly_f32(float x)
+{
+    float p = -0x1.986dcap-13f;
+    p = __builtin_fmaf(p, x, 0x1.11049ep-7f);
+    p = __builtin_fmaf(p, x, -0x1.55553ep-3f);
+    return p;
+}
+
+/* cos(r) = 1 - r^2 / 2 + r^4 P(r^2); P on [0, 0.6889], relative error 2^-32.4. */
+OF_INLINE float of_cos_poly_f32(float x)
+{
+    float p = 0x1.993ef6p-16f;
+    p = __builtin_fmaf(p, x, -0x1.6c09c8p-10f);
+    p = __builtin_fmaf(p, x, 0x1.555546p-5f);
+    return p;
+}
+
+/* atan(t) = t + t^3 P(t^2); P on [0, 0.25], relative error 2^-31.4. */
+OF_INLINE float of_atan_poly_f32(float x)
+{
+    float p = 0x1.3a44c2p-5f;
+    p = __builtin_fmaf(p, x, -0x1.45e05cp-4f);
+    p = __builtin_fmaf(p, x, 0x1.bfcdbp-4f);
+    p = __builtin_fmaf(p, x, -0x1.2444d8p-3f);
+    p = __builtin_fmaf(p, x, 0x1.99968ep-3f);
+    p = __builtin_fmaf(p, x, -0x1.55555p-2f);
+    return p;
+}
+
+/* log(1 + r) = r log(e) + r^2 P(r); P on [-0.02051, 0.03125], relative error 2^-32.0. */
+static const float of_log_table_poly_f32[4] = {
+    -0x1p-1f, 0x1.5555cap-2f, -0x1.000fdap-2f, 0x1.8fd2bp-3f,
+};
+
+/* log2(1 + r) = r log2(e) + r^2 P(r); P on [-0.02051, 0.03125], relative error 2^-32.4. */
+static const float of_log2_table_poly_f32[4] = {
+    -0x1.715476p-1f, 0x1.ec7138p-2f, -0x1.7171eep-2f, 0x1.212338p-2f,
+};
+
+/* log10(1 + r) = r log10(e) + r^2 P(r); P on [-0.02051, 0.03125], relative error 2^-32.1. */
+static const float of_log10_table_poly_f32[4] = {
+    -0x1.bcb7bp-3f, 0x1.287abep-3f, -0x1.bcee4ep-4f, 0x1.5e4a66p-4f,
+};
+
+static const float of_log_table_inverse_f32[32] = {
+    0x1p+0f, 0x1.e8p-1f, 0x1.d8p-1f, 0x1.dp-1f, 0x1.cp-1f, 0x1.b8p-1f, 0x1.a8p-1f, 0x1.ap-1f,
+    0x1.98p-1f, 0x1.88p-1f, 0x1.8p-1f, 0x1.78p-1f, 0x1.7p-1f, 0x1.68p-1f, 0x1.6p-1f, 0x1.58p-1f,
+    0x1.5p-1f, 0x1.48p-1f, 0x1.48p-1f, 0x1.4p-1f, 0x1.38p-1f, 0x1.3p-1f, 0x1.3p-1f, 0x1.28p-1f,
+    0x1.2p-1f, 0x1.2p-1f, 0x1.18p-1f, 0x1.1p-1f, 0x1.1p-1f, 0x1.08p-1f, 0x1.08p-1f, 0x1p-1f,
+};
+
+static const float of_log_table_hi_f32[32] = {
+    0x0p+0f, 0x1.894p-5f, 0x1.4d3p-4f, 0x1.933p-4f, 0x1.1178p-3f, 0x1.366p-3f, 0x1.824p-3f,
+    0x1.a94p-3f, 0x1.d1p-3f, 0x1.1178p-2f, 0x1.2698p-2f, 0x1.3c24p-2f, 0x1.522cp-2f, 0x1.68acp-2f,
+    0x1.7fbp-2f, 0x1.973cp-2f, 0x1.af54p-2f, 0x1.c8p-2f, 0x1.c8p-2f, 0x1.e148p-2f, 0x1.fb34p-2f,
+    0x1.0ae8p-1f, 0x1.0ae8p-1f, 0x1.188ep-1f, 0x1.2696p-1f, 0x1.2696p-1f, 0x1.3502p-1f,
+    0x1.43dap-1f, 0x1.43dap-1f, 0x1.5322p-1f, 0x1.5322p-1f, 0x1.62e4p-1f,
+};
+
+static const float of_log_table_lo_f32[32] = {
+    0x0p+0f, 0x1.54294p-18f, 0x1.15d208p-20f, 0x1.797566p-18f, 0x1.d044fcp-20f, -0x1.a7f538p-22f,
+    -0x1.f4d572p-18f, -0x1.2c3752p-19f, 0x1.bf932ap-18f, 0x1.d044fcp-19f, -0x1.deecb2p-18f,
+    0x1.277334p-18f, -0x1.1f8c76p-18f, 0x1.07d38ep-19f, -0x1.7109fap-20f, -0x1.cbcecap-18f,
+    -0x1.6adb74p-18f, -0x1.8e2eaap-20f, -0x1.8e2eaap-20f, 0x1.4344e4p-19f, 0x1.8af7a4p-18f,
+    -0x1.23a5f6p-18f, -0x1.23a5f6p-18f, 0x1.c81e48p-18f, 0x1.089a6ep-20f, 0x1.089a6ep-20f,
+    0x1.15b3b2p-18f, -0x1.a0db88p-26f, -0x1.a0db88p-26f, 0x1.c4d0dp-18f, 0x1.c4d0dp-18f,
+    0x1.7f7d1cp-20f,
+};
+
+static const float of_log2_table_hi_f32[32] = {
+    0x0p+0f, 0x1.1bbp-4f, 0x1.e0bp-4f, 0x1.22d8p-3f, 0x1.8a88p-3f, 0x1.bfc8p-3f, 0x1.169cp-2f,
+    0x1.32cp-2f, 0x1.4f7p-2f, 0x1.8a88p-2f, 0x1.a9p-2f, 0x1.c818p-2f, 0x1.e7ep-2f, 0x1.042cp-1f,
+    0x1.14c6p-1f, 0x1.25cp-1f, 0x1.3722p-1f, 0x1.48eep-1f, 0x1.48eep-1f, 0x1.5b2cp-1f, 0x1.6dep-1f,
+    0x1.811p-1f, 0x1.811p-1f, 0x1.94c2p-1f, 0x1.a9p-1f, 0x1.a9p-1f, 0x1.bdcep-1f, 0x1.d338p-1f,
+    0x1.d338p-1f, 0x1.e946p-1f, 0x1.e946p-1f, 0x1p+0f,
+};
+
+static const float of_log2_table_lo_f32[32] = {
+    0x0p+0f, 0x1.953002p-19f, 0x1.ae8f3p-20f, 0x1.6e155ap-18f, 0x1.80abfcp-19f, -0x1.858p-19f,
+    0x1.4d8fc6p-24f, -0x1.1c8f12p-22f, -0x1.134c4ep-20f, 0x1.80abfcp-18f, -0x1.a39fbep-20f,
+    0x1.dc2d46p-18f, -0x1.40358ep-19f, -0x1.5a32c2p-20f, -0x1.3e032ep-18f, 0x1.408c78p-18f,
+    0x1.5db83ap-20f, 0x1.e3263p-18f, 0x1.e3263p-18f, 0x1.ed0cbap-20f, -0x1.eac382p-20f,
+    -0x1.6b9026p-19f, -0x1.6b9026p-19f, 0x1.0e9258p-18f, -0x1.a39fbep-19f, -0x1.a39fbep-19f,
+    0x1.3b992cp-18f, 0x1.20a6dep-21f, 0x1.20a6dep-21f, -0x1.a6eb1ep-18f, -0x1.a6eb1ep-18f, 0x0p+0f,
+};
+
+static const float of_log10_table_hi_f32[32] = {
+    0x0p+0f, 0x1.558p-6f, 0x1.216p-5f, 0x1.5e4p-5f, 0x1.db2p-5f, 0x1.0d9p-4f, 0x1.4f8p-4f,
+    0x1.716p-4f, 0x1.93ep-4f, 0x1.db1p-4f, 0x1.ffcp-4f, 0x1.1298p-3f, 0x1.25b8p-3f, 0x1.3948p-3f,
+    0x1.4d4p-3f, 0x1.61b8p-3f, 0x1.76a8p-3f, 0x1.8c1p-3f, 0x1.8c1p-3f, 0x1.a208p-3f, 0x1.b89p-3f,
+    0x1.cfa8p-3f, 0x1.cfa8p-3f, 0x1.e76p-3f, 0x1.ffcp-3f, 0x1.ffcp-3f, 0x1.0c68p-2f, 0x1.194cp-2f,
+    0x1.194cp-2f, 0x1.269p-2f, 0x1.269p-2f, 0x1.344p-2f,
+};
+
+static const float of_log10_table_lo_f32[32] = {
+    0x0p+0f, 0x1.bd2406p-18f, 0x1.036b92p-18f, -0x1.a65206p-19f, -0x1.c25132p-18f, 0x1.9b3194p-18f,
+    -0x1.54991p-18f, -0x1.798e4cp-19f, 0x1.f783fp-18f, 0x1.ed766ap-20f, -0x1.ea21c4p-23f,
+    0x1.a4fb3ep-19f, 0x1.410ad8p-18f, -0x1.fe10d6p-20f, 0x1.fc13aep-18f, -0x1.6c667cp-19f,
+    -0x1.d1a24p-18f, 0x1.a1bb4ap-18f, 0x1.a1bb4ap-18f, 0x1.a84fbcp-19f, -0x1.983068p-19f,
+    0x1.cecb98p-20f, 0x1.cecb98p-20f, 0x1.24046cp-19f, -0x1.ea21c4p-22f, -0x1.ea21c4p-22f,
+    -0x1.dc52a8p-19f, -0x1.884212p-19f, -0x1.884212p-19f, 0x1.ecc2ap-18f, 0x1.ecc2ap-18f,
+    0x1.3509f8p-18f,
+};
+
+static const double of_ln2_hi_f64 = 0x1.62e42fefa39efp-1;
+static const double of_ln2_lo_f64 = 0x1.abc9e3b39803fp-56;
+static const double of_two_thirds_hi_f64 = 0x1.5555555555555p-1;
+static const double of_two_thirds_lo_f64 = 0x1.5555555555555p-55;
+static const double of_half_pi_hi_f64 = 0x1.921fb54442d18p+0;
+static const double of_half_pi_mid_f64 = 0x1.1a62633145c07p-54;
+static const double of_half_pi_lo_f64 = -0x1.f1976b7ed8fbcp-110;
+static const double of_quarter_pi_hi_f64 = 0x1.921fb54442d18p-1;
+static const double of_quarter_pi_lo_f64 = 0x1.1a62633145c07p-55;
+static const double of_two_over_pi_f64 = 0x1.45f306dc9c883p-1;
+static const double of_sqrt_half_f64 = 0x1.6a09e667f3bcdp-1;
+static const double of_log_of_2_hi_f64 = 0x1.62e42fefa38p-1;
+static const double of_log_of_2_lo_f64 = 0x1.ef35793c7673p-45;
+static const double of_log_of_e_hi_f64 = 0x1p+0;
+static const double of_log_of_e_lo_f64 = 0x0p+0;
+static const double of_log2_of_2_hi_f64 = 0x1p+0;
+static const double of_log2_of_2_lo_f64 = 0x0p+0;
+static const double of_log2_of_e_hi_f64 = 0x1.71547652b82fep+0;
+static const double of_log2_of_e_lo_f64 = 0x1.777d0ffda0d24p-56;
+static const double of_log10_of_2_hi_f64 = 0x1.34413509f8p-2;
+static const double of_log10_of_2_lo_f64 = -0x1.80433b83b532ap-44;
+static const double of_log10_of_e_hi_f64 = 0x1.bcb7b1526e50ep-2;
+static const double of_log10_of_e_lo_f64 = 0x1.95355baaafad3p-57;
+
+/* 2 atanh(s) = 2 s + s^3 P(s^2); P on [0, 0.04], relative error 2^-62.7. */
+OF_INLINE double of_log_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.1b6c45686a18ap-3;
+    odd = __builtin_fma(odd, square, 0x1.3b35941e02a4cp-3);
+    odd = __builtin_fma(odd, square, 0x1.c71c748ac8fcap-3);
+    odd = __builtin_fma(odd, square, 0x1.999999999c145p-2);
+    double even = 0x1.0dcea489cb702p-3;
+    even = __builtin_fma(even, square, 0x1.745c4c249f924p-3);
+    even = __builtin_fma(even, square, 0x1.24924921e8f9dp-2);
+    return __builtin_fma(__builtin_fma(even, x, odd), x, 0x1.555555555554fp-1);
+}
+
+/* 2 atanh(s) = 2 s + 2/3 s^3 + s^5 P(s^2); P on [0, 0.0295], relative error 2^-73.3. */
+OF_INLINE double of_pow_log_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.eb88bb74a01f7p-4;
+    odd = __builtin_fma(odd, square, 0x1.11211ebc97ff1p-3);
+    odd = __builtin_fma(odd, square, 0x1.745d183ecf8dcp-3);
+    odd = __builtin_fma(odd, square, 0x1.2492492493157p-2);
+    double even = 0x1.de240aae6feb7p-4;
+    even = __builtin_fma(even, square, 0x1.3b135fb7f4126p-3);
+    even = __builtin_fma(even, square, 0x1.c71c71c562da7p-3);
+    return __builtin_fma(__builtin_fma(even, x, odd), x, 0x1.9999999999995p-2);
+}
+
+/* expm1(r) = r + r^2 / 2 + r^3 P(r); P on [-0.347, 0.347], relative error 2^-61.7. */
+OF_INLINE double of_exp_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.1f8413aa2dd63p-29;
+    odd = __builtin_fma(odd, square, 0x1.27e4d12ba113p-22);
+    odd = __builtin_fma(odd, square, 0x1.a01a01ab1b74ap-16);
+    odd = __builtin_fma(odd, square, 0x1.6c16c16c15771p-10);
+    odd = __builtin_fma(odd, square, 0x1.5555555555557p-5);
+    double even = 0x1.af5f9166805e5p-26;
+    even = __builtin_fma(even, square, 0x1.71ddf7de5c3ccp-19);
+    even = __builtin_fma(even, square, 0x1.a01a01b012868p-13);
+    even = __builtin_fma(even, square, 0x1.111111110f63ep-7);
+    return __builtin_fma(__builtin_fma(even, x, odd), x, 0x1.5555555555559p-3);
+}
+
+/* sin(r) = r + r^3 P(r^2); P on [0, 0.6178], relative error 2^-57.9. */
+OF_INLINE double of_sin_poly_f64(double x)
+{
+    double p = 0x1.5d8ecbf0a5005p-33;
+    p = __builtin_fma(p, x, -0x1.ae5e56a41aec8p-26);
+    p = __builtin_fma(p, x, 0x1.71de3561eb0c2p-19);
+    p = __builtin_fma(p, x, -0x1.a01a019bf54e1p-13);
+    p = __builtin_fma(p, x, 0x1.111111110f77p-7);
+    p = __builtin_fma(p, x, -0x1.5555555555548p-3);
+    return p;
+}
+
+/* cos(r) = 1 - r^2 / 2 + r^4 P(r^2); P on [0, 0.6178], relative error 2^-64.1. */
+OF_INLINE double of_cos_poly_f64(double x)
+{
+    double p = -0x1.8fa8d72c9f014p-37;
+    p = __builtin_fma(p, x, 0x1.1ee9e0212f397p-29);
+    p = __builtin_fma(p, x, -0x1.27e4f7f76a253p-22);
+    p = __builtin_fma(p, x, 0x1.a01a019c95ec1p-16);
+    p = __builtin_fma(p, x, -0x1.6c16c16c15042p-10);
+    p = __builtin_fma(p, x, 0x1.555555555554bp-5);
+    return p;
+}
+
+/* atan(t) = t + t^3 P(t^2); P on [0, 0.25], relative error 2^-57.7. */
+OF_INLINE double of_atan_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.4b051bba8711ap-7;
+    odd = __builtin_fma(odd, square, 0x1.56d59c72d6b5dp-5);
+    odd = __builtin_fma(odd, square, 0x1.dfe674938dd62p-5);
+    odd = __builtin_fma(odd, square, 0x1.3b1136fd49c9fp-4);
+    odd = __builtin_fma(odd, square, 0x1.c71c708b3793fp-4);
+    odd = __builtin_fma(odd, square, 0x1.9999999990ccap-3);
+    double even = -0x1.c11f4f26f7471p-6;
+    even = __builtin_fma(even, square, -0x1.a38c0e2ded5a2p-5);
+    even = __builtin_fma(even, square, -0x1.10f2e0b746017p-4);
+    even = __builtin_fma(even, square, -0x1.745cf44eecf12p-4);
+    even = __builtin_fma(even, square, -0x1.249249214a0fp-3);
+    return __builtin_fma(__builtin_fma(even, x, odd), x, -0x1.5555555555513p-2);
+}
+
+/* log(1 + r) = r log(e) + r^2 P(r); P on [-0.03711, 0.0625], relative error 2^-61.3. */
+static const double of_log_table_poly_f64[10] = {
+    -0x1.fffffffffffffp-2, 0x1.555555555552cp-2, -0x1.0000000002612p-2, 0x1.9999999a20d37p-3,
+    -0x1.5555552a18725p-3, 0x1.2492446415db4p-3, -0x1.0000813c961cbp-3, 0x1.c73ed90182bb1p-4,
+    -0x1.9921809763a54p-4, 0x1.4a1a4498558cep-4,
+};
+
+/* log2(1 + r) = r log2(e) + r^2 P(r); P on [-0.03711, 0.0625], relative error 2^-60.9. */
+static const double of_log2_table_poly_f64[10] = {
+    -0x1.71547652b82fdp-1, 0x1.ec709dc3a03c7p-2, -0x1.71547652bc6ap-2, 0x1.2776c50f59c68p-2,
+    -0x1.ec709d7c6df5dp-3, 0x1.a6175bb318df7p-3, -0x1.715544bb34116p-3, 0x1.48647267b3d3fp-3,
+    -0x1.27103c43637f7p-3, 0x1.daf128508b951p-4,
+};
+
+/* log10(1 + r) = r log10(e) + r^2 P(r); P on [-0.03711, 0.0625], relative error 2^-61.1. */
+static const double of_log10_table_poly_f64[10] = {
+    -0x1.bcb7b1526e50dp-3, 0x1.287a7636f433dp-3, -0x1.bcb7b15273278p-4, 0x1.63c6277599781p-4,
+    -0x1.287a760d803dfp-4, 0x1.fc3f9dbad1285p-5, -0x1.bcb8a35a83c93p-5, 0x1.8b6c5468a9b78p-5,
+    -0x1.635005cd6a66bp-5, 0x1.1e27ffa7f0d91p-5,
+};
+
+static const double of_log_table_inverse_f64[16] = {
+    0x1p+0, 0x1.dp-1, 0x1.cp-1, 0x1.ap-1, 0x1.9p-1, 0x1.8p-1, 0x1.7p-1, 0x1.6p-1, 0x1.5p-1,
+    0x1.4p-1, 0x1.3p-1, 0x1.3p-1, 0x1.2p-1, 0x1.1p-1, 0x1.1p-1, 0x1p-1,
+};
+
+static const double of_log_table_hi_f64[16] = {
+    0x0p+0, 0x1.9335e5d594p-4, 0x1.1178e8227ep-3, 0x1.a93ed3c8aep-3, 0x1.f991c6cb3cp-3,
+    0x1.269621134ep-2, 0x1.522ae0738ap-2, 0x1.7fafa3bd81p-2, 0x1.af5295248dp-2, 0x1.e148a1a272p-2,
+    0x1.0ae76e2d058p-1, 0x1.0ae76e2d058p-1, 0x1.269621134d8p-1, 0x1.43d9ff2f92p-1,
+    0x1.43d9ff2f92p-1, 0x1.62e42fefa38p-1,
+};
+
+static const double of_log_table_lo_f64[16] = {
+    0x0p+0, 0x1.3115c3abd47dap-45, 0x1.1ef78ce2d07f2p-45, -0x1.8724350562169p-45,
+    -0x1.90d04cd7cc834p-44, -0x1.1b61f10522625p-44, 0x1.ebe708164c759p-45, 0x1.46fb79bf6d4cbp-44,
+    -0x1.17cc552774458p-45, 0x1.b36537e3375b2p-44, -0x1.82de51de06076p-44, -0x1.82de51de06076p-44,
+    0x1.c93c1df5bb3b6p-44, 0x1.e267b0b7efae1p-44, 0x1.e267b0b7efae1p-44, 0x1.ef35793c7673p-45,
+};
+
+static const double of_log2_table_hi_f64[16] = {
+    0x0p+0, 0x1.22dadc2ab4p-3, 0x1.8a8980abfcp-3, 0x1.32bfee370fp-2, 0x1.6cb0f6865dp-2,
+    0x1.a8ff971811p-2, 0x1.e7df5fe539p-2, 0x1.14c560fe688p-1, 0x1.37222bb7078p-1, 0x1.5b2c3da197p-1,
+    0x1.810fa51bf68p-1, 0x1.810fa51bf68p-1, 0x1.a8ff9718108p-1, 0x1.d338120a6ep-1,
+    0x1.d338120a6ep-1, 0x1p+0,
+};
+
+static const double of_log2_table_lo_f64[16] = {
+    0x0p+0, -0x1.6d25a5b8a19b2p-44, -0x1.66cccab240e9p-46, -0x1.979a5db68721dp-46,
+    -0x1.c57f2495fb7fap-44, -0x1.6879fa00b120ap-44, -0x1.532c412ba94dbp-44, 0x1.7c407050799bfp-44,
+    -0x1.c22d2cad415aep-44, 0x1.1d406db502403p-44, -0x1.0144751b3314fp-44, -0x1.0144751b3314fp-44,
+    0x1.2f0c0bfe9dbecp-44, -0x1.3167ccc538261p-44, -0x1.3167ccc538261p-44, 0x0p+0,
+};
+
+static const double of_log10_table_hi_f64[16] = {
+    0x0p+0, 0x1.5e3966b7e8p-5, 0x1.db11ed7668p-5, 0x1.715d0ce368p-4, 0x1.b721cd1714p-4,
+    0x1.ffbfc2bbc8p-4, 0x1.25ba8215bp-3, 0x1.4d43f8275ap-3, 0x1.76a45cbb7ep-3, 0x1.a209a84fbcp-3,
+    0x1.cfa8e765ccp-3, 0x1.cfa8e765ccp-3, 0x1.ffbfc2bbc8p-3, 0x1.194b3bdef7p-2, 0x1.194b3bdef7p-2,
+    0x1.34413509f8p-2,
+};
+
+static const double of_log10_table_lo_f64[16] = {
+    0x0p+0, 0x1.2951bb9cd2fb7p-45, 0x1.5fa196e1e0ddap-44, -0x1.41149840eaa65p-46,
+    0x1.7e295f660b9dap-44, -0x1.ff229f20ed3d2p-46, -0x1.007bf2d8bf07ap-44, 0x1.20ca9a2bcc728p-45,
+    0x1.bfb1de334b1cbp-45, 0x1.fef311f12b358p-44, -0x1.2386ad8b819b8p-45, -0x1.2386ad8b819b8p-45,
+    -0x1.ff229f20ed3d2p-45, -0x1.1881d6fbdee94p-44, -0x1.1881d6fbdee94p-44, -0x1.80433b83b532ap-44,
+};

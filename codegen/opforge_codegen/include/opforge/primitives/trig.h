@@ -1,0 +1,48 @@
+/* sin and cos within 1.5 ulp: x = k pi/2 + r with |r| about pi/4 at most. */
+
+/* Whether x is too large for of_sin and of_cos, which then return a meaningless value. */
+OF_INLINE bool T(is_rare_angle)(real x)
+{
+    real size = T(abs)(x);
+    return (size > BY_TYPE(0x1p20f, 0x1p40)) & (size < T(inf));
+}
+
+/* pi/2 has three parts, since r can cancel to 2^-28 in float and 2^-61 in double. */
+OF_INLINE T(pair) T(reduce_angle)(real x, real k)
+{
+    T(pair) middle = T(product_pair)(-k, T(half_pi_mid));
+    T(pair) r = T(sum_pair)(T(fma)(-k, T(half_pi_hi), x), middle.hi);
+    r.lo += T(fma)(-k, T(half_pi_lo), middle.lo);
+    return r;
+}
+
+/* sin(x + quarter_turns pi/2). Only the last lines depend on the turns, so sin and cos of one x
+ * share the rest. */
+OF_INLINE real T(sin_turned)(real x, word quarter_turns)
+{
+    real shifted = T(fma)(x, T(two_over_pi), T(shifter));
+    T(pair) r = T(reduce_angle)(x, shifted - T(shifter));
+    real z = r.hi * r.hi;
+    T(pair) head = T(fma_pair)(-0.5f * r.hi, r.hi, 1);
+    real sine = r.hi + T(fma)(r.hi, z * T(sin_poly)(z), r.lo * head.hi);
+    real cosine = head.hi + T(fma)(z, z * T(cos_poly)(z), T(fma)(-r.hi, r.lo, head.lo));
+
+    word quadrant = T(to_bits)(shifted) + quarter_turns;
+    real y = T(select)((quadrant & 1) == 0, sine, cosine);
+    return T(from_bits)(T(to_bits)(y) ^ (quadrant & 2) << (T(width) - 2));
+}
+
+OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(x, 0)); }
+OF_INLINE real T(cos)(real x) { return T(sin_turned)(x, 1); }
+
+/* Right for every x, but not vectorisable. They call libm in the next wider type, because glibc's
+ * double sin is thousands of ulps off near some large multiples of pi (0x1.7512069b7430dp+48). */
+OF_INLINE real T(sin_careful)(real x)
+{
+    return T(is_rare_angle)(x) ? (real)BY_TYPE(__builtin_sin, __builtin_sinl)(x) : T(sin)(x);
+}
+
+OF_INLINE real T(cos_careful)(real x)
+{
+    return T(is_rare_angle)(x) ? (real)BY_TYPE(__builtin_cos, __builtin_cosl)(x) : T(cos)(x);
+}
