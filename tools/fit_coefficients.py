@@ -106,7 +106,7 @@ def log_cells(fmt: Format) -> list[Cell]:
         assert reach * size <= 1, "m * inverse - 1 would be rounded"
         for term in (-mp.log(inverse), -mp.log(2 * inverse)):
             ratios = [1 + r / term for r in (cell.lowest, cell.highest) if term != 0]
-            assert all(0.5 < ratio < 2 for ratio in ratios), "adding r would lose its error term"
+            assert all(ratio > 0.5 for ratio in ratios), "r would be larger than the result"
         cells.append(cell)
     return cells
 
@@ -177,9 +177,9 @@ def table_polynomial(name: str, log_base: Real, fmt: Format, terms: int) -> Poly
     cells = log_cells(fmt)
     return Polynomial(
         f"{name}_table",
-        f"{name}(1 + r) = r {name}(e) + r^2 P(r)",
-        lambda r: (mp.log1p(r) - r) / r**2 / log_base,
-        lambda r: r * log_base,
+        f"{name}(1 + r) = r {name}_of_e_hi + r P(r)",
+        lambda r: mp.log1p(r) / r / log_base - fmt.round(1 / log_base),
+        lambda r: log_base,
         (min(cell.lowest for cell in cells), max(cell.highest for cell in cells)),
         terms,
     )
@@ -188,7 +188,7 @@ def table_polynomial(name: str, log_base: Real, fmt: Format, terms: int) -> Poly
 def split_on_grid(value: Real, fmt: Format) -> tuple[Real, Real]:
     """Split a value in [0, 1] so that the high part times any exponent, plus another, is exact."""
     grid = 2 ** (fmt.precision - fmt.exponent_bits)
-    high = mp.nint(value * grid) / grid
+    high = mp.floor(value * grid) / grid  # Parts of one sign give no inf - inf for log(0).
     return high, fmt.round(value - high)
 
 

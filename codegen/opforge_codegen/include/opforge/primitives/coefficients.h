@@ -83,19 +83,19 @@ OF_INLINE float of_atan_poly_f32(float x)
     return p;
 }
 
-/* log(1 + r) = r log(e) + r^2 P(r); P on [-0.02051, 0.03125], relative error 2^-32.0. */
+/* log(1 + r) = r log_of_e_hi + r P(r); P on [-0.02051, 0.03125], relative error 2^-26.4. */
 static const float of_log_table_poly_f32[4] = {
-    -0x1p-1f, 0x1.5555cap-2f, -0x1.000fdap-2f, 0x1.8fd2bp-3f,
+    -0x1.003112p-27f, -0x1.00002ap-1f, 0x1.556f68p-2f, -0x1.f7a8a8p-3f,
 };
 
-/* log2(1 + r) = r log2(e) + r^2 P(r); P on [-0.02051, 0.03125], relative error 2^-32.4. */
+/* log2(1 + r) = r log2_of_e_hi + r P(r); P on [-0.02051, 0.03125], relative error 2^-26.4. */
 static const float of_log2_table_poly_f32[4] = {
-    -0x1.715476p-1f, 0x1.ec7138p-2f, -0x1.7171eep-2f, 0x1.212338p-2f,
+    0x1.24263ep-27f, -0x1.7154b4p-1f, 0x1.ec961cp-2f, -0x1.6b4148p-2f,
 };
 
-/* log10(1 + r) = r log10(e) + r^2 P(r); P on [-0.02051, 0.03125], relative error 2^-32.1. */
+/* log10(1 + r) = r log10_of_e_hi + r P(r); P on [-0.02051, 0.03125], relative error 2^-26.4. */
 static const float of_log10_table_poly_f32[4] = {
-    -0x1.bcb7bp-3f, 0x1.287abep-3f, -0x1.bcee4ep-4f, 0x1.5e4a66p-4f,
+    -0x1.ca669ap-27f, -0x1.bcb7fcp-3f, 0x1.289102p-3f, -0x1.b56134p-4f,
 };
 
 static const float of_log_table_inverse_f32[32] = {
@@ -106,55 +106,55 @@ static const float of_log_table_inverse_f32[32] = {
 };
 
 static const float of_log_table_hi_f32[32] = {
-    0x0p+0f, 0x1.894p-5f, 0x1.4d3p-4f, 0x1.933p-4f, 0x1.1178p-3f, 0x1.366p-3f, 0x1.824p-3f,
-    0x1.a94p-3f, 0x1.d1p-3f, 0x1.1178p-2f, 0x1.2698p-2f, 0x1.3c24p-2f, 0x1.522cp-2f, 0x1.68acp-2f,
-    0x1.7fbp-2f, 0x1.973cp-2f, 0x1.af54p-2f, 0x1.c8p-2f, 0x1.c8p-2f, 0x1.e148p-2f, 0x1.fb34p-2f,
-    0x1.0ae8p-1f, 0x1.0ae8p-1f, 0x1.188ep-1f, 0x1.2696p-1f, 0x1.2696p-1f, 0x1.3502p-1f,
-    0x1.43dap-1f, 0x1.43dap-1f, 0x1.5322p-1f, 0x1.5322p-1f, 0x1.62e4p-1f,
+    0x0p+0f, 0x1.894p-5f, 0x1.4d3p-4f, 0x1.933p-4f, 0x1.1178p-3f, 0x1.3658p-3f, 0x1.8238p-3f,
+    0x1.a938p-3f, 0x1.d1p-3f, 0x1.1178p-2f, 0x1.2694p-2f, 0x1.3c24p-2f, 0x1.5228p-2f, 0x1.68acp-2f,
+    0x1.7facp-2f, 0x1.9738p-2f, 0x1.af5p-2f, 0x1.c7fcp-2f, 0x1.c7fcp-2f, 0x1.e148p-2f, 0x1.fb34p-2f,
+    0x1.0ae6p-1f, 0x1.0ae6p-1f, 0x1.188ep-1f, 0x1.2696p-1f, 0x1.2696p-1f, 0x1.3502p-1f,
+    0x1.43d8p-1f, 0x1.43d8p-1f, 0x1.5322p-1f, 0x1.5322p-1f, 0x1.62e4p-1f,
 };
 
 static const float of_log_table_lo_f32[32] = {
-    0x0p+0f, 0x1.54294p-18f, 0x1.15d208p-20f, 0x1.797566p-18f, 0x1.d044fcp-20f, -0x1.a7f538p-22f,
-    -0x1.f4d572p-18f, -0x1.2c3752p-19f, 0x1.bf932ap-18f, 0x1.d044fcp-19f, -0x1.deecb2p-18f,
-    0x1.277334p-18f, -0x1.1f8c76p-18f, 0x1.07d38ep-19f, -0x1.7109fap-20f, -0x1.cbcecap-18f,
-    -0x1.6adb74p-18f, -0x1.8e2eaap-20f, -0x1.8e2eaap-20f, 0x1.4344e4p-19f, 0x1.8af7a4p-18f,
-    -0x1.23a5f6p-18f, -0x1.23a5f6p-18f, 0x1.c81e48p-18f, 0x1.089a6ep-20f, 0x1.089a6ep-20f,
-    0x1.15b3b2p-18f, -0x1.a0db88p-26f, -0x1.a0db88p-26f, 0x1.c4d0dp-18f, 0x1.c4d0dp-18f,
+    0x0p+0f, 0x1.54294p-18f, 0x1.15d208p-20f, 0x1.797566p-18f, 0x1.d044fcp-20f, 0x1.f2c056p-17f,
+    0x1.059546p-17f, 0x1.b4f22cp-17f, 0x1.bf932ap-18f, 0x1.d044fcp-19f, 0x1.1089a6p-17f,
+    0x1.277334p-18f, 0x1.7039c6p-17f, 0x1.07d38ep-19f, 0x1.d1decp-17f, 0x1.1a189ap-17f,
+    0x1.4a9246p-17f, 0x1.ce3a2ap-17f, 0x1.ce3a2ap-17f, 0x1.4344e4p-19f, 0x1.8af7a4p-18f,
+    0x1.6e2d06p-17f, 0x1.6e2d06p-17f, 0x1.c81e48p-18f, 0x1.089a6ep-20f, 0x1.089a6ep-20f,
+    0x1.15b3b2p-18f, 0x1.ff2f92p-17f, 0x1.ff2f92p-17f, 0x1.c4d0dp-18f, 0x1.c4d0dp-18f,
     0x1.7f7d1cp-20f,
 };
 
 static const float of_log2_table_hi_f32[32] = {
-    0x0p+0f, 0x1.1bbp-4f, 0x1.e0bp-4f, 0x1.22d8p-3f, 0x1.8a88p-3f, 0x1.bfc8p-3f, 0x1.169cp-2f,
-    0x1.32cp-2f, 0x1.4f7p-2f, 0x1.8a88p-2f, 0x1.a9p-2f, 0x1.c818p-2f, 0x1.e7ep-2f, 0x1.042cp-1f,
-    0x1.14c6p-1f, 0x1.25cp-1f, 0x1.3722p-1f, 0x1.48eep-1f, 0x1.48eep-1f, 0x1.5b2cp-1f, 0x1.6dep-1f,
-    0x1.811p-1f, 0x1.811p-1f, 0x1.94c2p-1f, 0x1.a9p-1f, 0x1.a9p-1f, 0x1.bdcep-1f, 0x1.d338p-1f,
-    0x1.d338p-1f, 0x1.e946p-1f, 0x1.e946p-1f, 0x1p+0f,
+    0x0p+0f, 0x1.1bbp-4f, 0x1.e0bp-4f, 0x1.22d8p-3f, 0x1.8a88p-3f, 0x1.bfcp-3f, 0x1.169cp-2f,
+    0x1.32bcp-2f, 0x1.4f6cp-2f, 0x1.8a88p-2f, 0x1.a8fcp-2f, 0x1.c818p-2f, 0x1.e7dcp-2f,
+    0x1.042ap-1f, 0x1.14c4p-1f, 0x1.25cp-1f, 0x1.3722p-1f, 0x1.48eep-1f, 0x1.48eep-1f, 0x1.5b2cp-1f,
+    0x1.6ddep-1f, 0x1.810ep-1f, 0x1.810ep-1f, 0x1.94c2p-1f, 0x1.a8fep-1f, 0x1.a8fep-1f,
+    0x1.bdcep-1f, 0x1.d338p-1f, 0x1.d338p-1f, 0x1.e944p-1f, 0x1.e944p-1f, 0x1p+0f,
 };
 
 static const float of_log2_table_lo_f32[32] = {
-    0x0p+0f, 0x1.953002p-19f, 0x1.ae8f3p-20f, 0x1.6e155ap-18f, 0x1.80abfcp-19f, -0x1.858p-19f,
-    0x1.4d8fc6p-24f, -0x1.1c8f12p-22f, -0x1.134c4ep-20f, 0x1.80abfcp-18f, -0x1.a39fbep-20f,
-    0x1.dc2d46p-18f, -0x1.40358ep-19f, -0x1.5a32c2p-20f, -0x1.3e032ep-18f, 0x1.408c78p-18f,
-    0x1.5db83ap-20f, 0x1.e3263p-18f, 0x1.e3263p-18f, 0x1.ed0cbap-20f, -0x1.eac382p-20f,
-    -0x1.6b9026p-19f, -0x1.6b9026p-19f, 0x1.0e9258p-18f, -0x1.a39fbep-19f, -0x1.a39fbep-19f,
-    0x1.3b992cp-18f, 0x1.20a6dep-21f, 0x1.20a6dep-21f, -0x1.a6eb1ep-18f, -0x1.a6eb1ep-18f, 0x0p+0f,
+    0x0p+0f, 0x1.953002p-19f, 0x1.ae8f3p-20f, 0x1.6e155ap-18f, 0x1.80abfcp-19f, 0x1.9eap-17f,
+    0x1.4d8fc6p-24f, 0x1.f71b88p-17f, 0x1.dd9676p-17f, 0x1.80abfcp-18f, 0x1.cb8c08p-17f,
+    0x1.dc2d46p-18f, 0x1.aff29cp-17f, 0x1.d4b9a8p-17f, 0x1.60fe68p-17f, 0x1.408c78p-18f,
+    0x1.5db83ap-20f, 0x1.e3263p-18f, 0x1.e3263p-18f, 0x1.ed0cbap-20f, 0x1.c2a79p-17f,
+    0x1.a51bf6p-17f, 0x1.a51bf6p-17f, 0x1.0e9258p-18f, 0x1.97181p-17f, 0x1.97181p-17f,
+    0x1.3b992cp-18f, 0x1.20a6dep-21f, 0x1.20a6dep-21f, 0x1.2c8a72p-17f, 0x1.2c8a72p-17f, 0x0p+0f,
 };
 
 static const float of_log10_table_hi_f32[32] = {
-    0x0p+0f, 0x1.558p-6f, 0x1.216p-5f, 0x1.5e4p-5f, 0x1.db2p-5f, 0x1.0d9p-4f, 0x1.4f8p-4f,
-    0x1.716p-4f, 0x1.93ep-4f, 0x1.db1p-4f, 0x1.ffcp-4f, 0x1.1298p-3f, 0x1.25b8p-3f, 0x1.3948p-3f,
-    0x1.4d4p-3f, 0x1.61b8p-3f, 0x1.76a8p-3f, 0x1.8c1p-3f, 0x1.8c1p-3f, 0x1.a208p-3f, 0x1.b89p-3f,
-    0x1.cfa8p-3f, 0x1.cfa8p-3f, 0x1.e76p-3f, 0x1.ffcp-3f, 0x1.ffcp-3f, 0x1.0c68p-2f, 0x1.194cp-2f,
-    0x1.194cp-2f, 0x1.269p-2f, 0x1.269p-2f, 0x1.344p-2f,
+    0x0p+0f, 0x1.558p-6f, 0x1.216p-5f, 0x1.5e2p-5f, 0x1.dbp-5f, 0x1.0d9p-4f, 0x1.4f7p-4f,
+    0x1.715p-4f, 0x1.93ep-4f, 0x1.db1p-4f, 0x1.ffbp-4f, 0x1.1298p-3f, 0x1.25b8p-3f, 0x1.394p-3f,
+    0x1.4d4p-3f, 0x1.61bp-3f, 0x1.76ap-3f, 0x1.8c1p-3f, 0x1.8c1p-3f, 0x1.a208p-3f, 0x1.b888p-3f,
+    0x1.cfa8p-3f, 0x1.cfa8p-3f, 0x1.e76p-3f, 0x1.ffb8p-3f, 0x1.ffb8p-3f, 0x1.0c64p-2f, 0x1.1948p-2f,
+    0x1.1948p-2f, 0x1.269p-2f, 0x1.269p-2f, 0x1.344p-2f,
 };
 
 static const float of_log10_table_lo_f32[32] = {
-    0x0p+0f, 0x1.bd2406p-18f, 0x1.036b92p-18f, -0x1.a65206p-19f, -0x1.c25132p-18f, 0x1.9b3194p-18f,
-    -0x1.54991p-18f, -0x1.798e4cp-19f, 0x1.f783fp-18f, 0x1.ed766ap-20f, -0x1.ea21c4p-23f,
-    0x1.a4fb3ep-19f, 0x1.410ad8p-18f, -0x1.fe10d6p-20f, 0x1.fc13aep-18f, -0x1.6c667cp-19f,
-    -0x1.d1a24p-18f, 0x1.a1bb4ap-18f, 0x1.a1bb4ap-18f, 0x1.a84fbcp-19f, -0x1.983068p-19f,
-    0x1.cecb98p-20f, 0x1.cecb98p-20f, 0x1.24046cp-19f, -0x1.ea21c4p-22f, -0x1.ea21c4p-22f,
-    -0x1.dc52a8p-19f, -0x1.884212p-19f, -0x1.884212p-19f, 0x1.ecc2ap-18f, 0x1.ecc2ap-18f,
+    0x0p+0f, 0x1.bd2406p-18f, 0x1.036b92p-18f, 0x1.966b7ep-17f, 0x1.1ed766p-17f, 0x1.9b3194p-18f,
+    0x1.55b378p-17f, 0x1.a19c6cp-17f, 0x1.f783fp-18f, 0x1.ed766ap-20f, 0x1.f85778p-17f,
+    0x1.a4fb3ep-19f, 0x1.410ad8p-18f, 0x1.c03de6p-17f, 0x1.fc13aep-18f, 0x1.a4e66p-17f,
+    0x1.172eep-17f, 0x1.a1bb4ap-18f, 0x1.a1bb4ap-18f, 0x1.a84fbcp-19f, 0x1.99f3e6p-17f,
+    0x1.cecb98p-20f, 0x1.cecb98p-20f, 0x1.24046cp-19f, 0x1.f0aef2p-17f, 0x1.f0aef2p-17f,
+    0x1.88eb56p-17f, 0x1.9def7cp-17f, 0x1.9def7cp-17f, 0x1.ecc2ap-18f, 0x1.ecc2ap-18f,
     0x1.3509f8p-18f,
 };
 
@@ -177,8 +177,8 @@ static const double of_log2_of_2_hi_f64 = 0x1p+0;
 static const double of_log2_of_2_lo_f64 = 0x0p+0;
 static const double of_log2_of_e_hi_f64 = 0x1.71547652b82fep+0;
 static const double of_log2_of_e_lo_f64 = 0x1.777d0ffda0d24p-56;
-static const double of_log10_of_2_hi_f64 = 0x1.34413509f8p-2;
-static const double of_log10_of_2_lo_f64 = -0x1.80433b83b532ap-44;
+static const double of_log10_of_2_hi_f64 = 0x1.34413509f7p-2;
+static const double of_log10_of_2_lo_f64 = 0x1.3fde623e2566bp-43;
 static const double of_log10_of_e_hi_f64 = 0x1.bcb7b1526e50ep-2;
 static const double of_log10_of_e_lo_f64 = 0x1.95355baaafad3p-57;
 
@@ -268,25 +268,25 @@ OF_INLINE double of_atan_poly_f64(double x)
     return __builtin_fma(__builtin_fma(even, x, odd), x, -0x1.5555555555513p-2);
 }
 
-/* log(1 + r) = r log(e) + r^2 P(r); P on [-0.03711, 0.0625], relative error 2^-61.3. */
+/* log(1 + r) = r log_of_e_hi + r P(r); P on [-0.03711, 0.0625], relative error 2^-55.9. */
 static const double of_log_table_poly_f64[10] = {
-    -0x1.fffffffffffffp-2, 0x1.555555555552cp-2, -0x1.0000000002612p-2, 0x1.9999999a20d37p-3,
-    -0x1.5555552a18725p-3, 0x1.2492446415db4p-3, -0x1.0000813c961cbp-3, 0x1.c73ed90182bb1p-4,
-    -0x1.9921809763a54p-4, 0x1.4a1a4498558cep-4,
+    -0x1.c8953200b74bap-57, -0x1.fffffffffffe1p-2, 0x1.55555555567bcp-2, -0x1.000000003c7eap-2,
+    0x1.9999997dedb08p-3, -0x1.555550d994fcep-3, 0x1.2492a618728ap-3, -0x1.0010bfed96ba9p-3,
+    0x1.c6e722d8ed84dp-4, -0x1.6f41bc97c1a1bp-4,
 };
 
-/* log2(1 + r) = r log2(e) + r^2 P(r); P on [-0.03711, 0.0625], relative error 2^-60.9. */
+/* log2(1 + r) = r log2_of_e_hi + r P(r); P on [-0.03711, 0.0625], relative error 2^-55.9. */
 static const double of_log2_table_poly_f64[10] = {
-    -0x1.71547652b82fdp-1, 0x1.ec709dc3a03c7p-2, -0x1.71547652bc6ap-2, 0x1.2776c50f59c68p-2,
-    -0x1.ec709d7c6df5dp-3, 0x1.a6175bb318df7p-3, -0x1.715544bb34116p-3, 0x1.48647267b3d3fp-3,
-    -0x1.27103c43637f7p-3, 0x1.daf128508b951p-4,
+    0x1.7111bbae0f756p-59, -0x1.71547652b82e8p-1, 0x1.ec709dc3a1e9p-2, -0x1.715476530ef88p-2,
+    0x1.2776c4fafb1e8p-2, -0x1.ec70974fb9bd9p-3, 0x1.a617e920c869dp-3, -0x1.716c9cfa94c72p-3,
+    0x1.48240a46b2678p-3, -0x1.08e780546c71p-3,
 };
 
-/* log10(1 + r) = r log10(e) + r^2 P(r); P on [-0.03711, 0.0625], relative error 2^-61.1. */
+/* log10(1 + r) = r log10_of_e_hi + r P(r); P on [-0.03711, 0.0625], relative error 2^-55.9. */
 static const double of_log10_table_poly_f64[10] = {
-    -0x1.bcb7b1526e50dp-3, 0x1.287a7636f433dp-3, -0x1.bcb7b15273278p-4, 0x1.63c6277599781p-4,
-    -0x1.287a760d803dfp-4, 0x1.fc3f9dbad1285p-5, -0x1.bcb8a35a83c93p-5, 0x1.8b6c5468a9b78p-5,
-    -0x1.635005cd6a66bp-5, 0x1.1e27ffa7f0d91p-5,
+    0x1.9dd586844b16ep-58, -0x1.bcb7b1526e4f3p-3, 0x1.287a7636f5356p-3, -0x1.bcb7b152d7e74p-4,
+    0x1.63c6275d263fdp-4, -0x1.287a72500b396p-4, 0x1.fc4047258c30dp-5, -0x1.bcd4cd8796a1dp-5,
+    0x1.8b2046315770ap-5, -0x1.3f032ed531fb2p-5,
 };
 
 static const double of_log_table_inverse_f64[16] = {
@@ -295,43 +295,43 @@ static const double of_log_table_inverse_f64[16] = {
 };
 
 static const double of_log_table_hi_f64[16] = {
-    0x0p+0, 0x1.9335e5d594p-4, 0x1.1178e8227ep-3, 0x1.a93ed3c8aep-3, 0x1.f991c6cb3cp-3,
-    0x1.269621134ep-2, 0x1.522ae0738ap-2, 0x1.7fafa3bd81p-2, 0x1.af5295248dp-2, 0x1.e148a1a272p-2,
-    0x1.0ae76e2d058p-1, 0x1.0ae76e2d058p-1, 0x1.269621134d8p-1, 0x1.43d9ff2f92p-1,
-    0x1.43d9ff2f92p-1, 0x1.62e42fefa38p-1,
+    0x0p+0, 0x1.9335e5d594p-4, 0x1.1178e8227ep-3, 0x1.a93ed3c8acp-3, 0x1.f991c6cb3ap-3,
+    0x1.269621134dp-2, 0x1.522ae0738ap-2, 0x1.7fafa3bd81p-2, 0x1.af5295248cp-2, 0x1.e148a1a272p-2,
+    0x1.0ae76e2d05p-1, 0x1.0ae76e2d05p-1, 0x1.269621134d8p-1, 0x1.43d9ff2f92p-1, 0x1.43d9ff2f92p-1,
+    0x1.62e42fefa38p-1,
 };
 
 static const double of_log_table_lo_f64[16] = {
-    0x0p+0, 0x1.3115c3abd47dap-45, 0x1.1ef78ce2d07f2p-45, -0x1.8724350562169p-45,
-    -0x1.90d04cd7cc834p-44, -0x1.1b61f10522625p-44, 0x1.ebe708164c759p-45, 0x1.46fb79bf6d4cbp-44,
-    -0x1.17cc552774458p-45, 0x1.b36537e3375b2p-44, -0x1.82de51de06076p-44, -0x1.82de51de06076p-44,
+    0x0p+0, 0x1.3115c3abd47dap-45, 0x1.1ef78ce2d07f2p-45, 0x1.9e36f2bea77a6p-43,
+    0x1.3797d99419be6p-43, 0x1.724f077d6eceep-43, 0x1.ebe708164c759p-45, 0x1.46fb79bf6d4cbp-44,
+    0x1.ba0ceab622eeap-43, 0x1.b36537e3375b2p-44, 0x1.3e90d710fcfc5p-43, 0x1.3e90d710fcfc5p-43,
     0x1.c93c1df5bb3b6p-44, 0x1.e267b0b7efae1p-44, 0x1.e267b0b7efae1p-44, 0x1.ef35793c7673p-45,
 };
 
 static const double of_log2_table_hi_f64[16] = {
-    0x0p+0, 0x1.22dadc2ab4p-3, 0x1.8a8980abfcp-3, 0x1.32bfee370fp-2, 0x1.6cb0f6865dp-2,
-    0x1.a8ff971811p-2, 0x1.e7df5fe539p-2, 0x1.14c560fe688p-1, 0x1.37222bb7078p-1, 0x1.5b2c3da197p-1,
-    0x1.810fa51bf68p-1, 0x1.810fa51bf68p-1, 0x1.a8ff9718108p-1, 0x1.d338120a6ep-1,
-    0x1.d338120a6ep-1, 0x1p+0,
+    0x0p+0, 0x1.22dadc2ab2p-3, 0x1.8a8980abfap-3, 0x1.32bfee370ep-2, 0x1.6cb0f6865cp-2,
+    0x1.a8ff97181p-2, 0x1.e7df5fe538p-2, 0x1.14c560fe688p-1, 0x1.37222bb707p-1, 0x1.5b2c3da197p-1,
+    0x1.810fa51bf6p-1, 0x1.810fa51bf6p-1, 0x1.a8ff9718108p-1, 0x1.d338120a6d8p-1,
+    0x1.d338120a6d8p-1, 0x1p+0,
 };
 
 static const double of_log2_table_lo_f64[16] = {
-    0x0p+0, -0x1.6d25a5b8a19b2p-44, -0x1.66cccab240e9p-46, -0x1.979a5db68721dp-46,
-    -0x1.c57f2495fb7fap-44, -0x1.6879fa00b120ap-44, -0x1.532c412ba94dbp-44, 0x1.7c407050799bfp-44,
-    -0x1.c22d2cad415aep-44, 0x1.1d406db502403p-44, -0x1.0144751b3314fp-44, -0x1.0144751b3314fp-44,
-    0x1.2f0c0bfe9dbecp-44, -0x1.3167ccc538261p-44, -0x1.3167ccc538261p-44, 0x0p+0,
+    0x0p+0, 0x1.496d2d23af327p-43, 0x1.d32666a9b7e2ep-43, 0x1.cd0cb4492f1bcp-43,
+    0x1.1d406db502403p-43, 0x1.4bc302ffa76fbp-43, 0x1.5669df6a2b592p-43, 0x1.7c407050799bfp-44,
+    0x1.1ee969a95f529p-43, 0x1.1d406db502403p-44, 0x1.7f5dc57266758p-43, 0x1.7f5dc57266758p-43,
+    0x1.2f0c0bfe9dbecp-44, 0x1.674c199d63ecfp-43, 0x1.674c199d63ecfp-43, 0x0p+0,
 };
 
 static const double of_log10_table_hi_f64[16] = {
-    0x0p+0, 0x1.5e3966b7e8p-5, 0x1.db11ed7668p-5, 0x1.715d0ce368p-4, 0x1.b721cd1714p-4,
-    0x1.ffbfc2bbc8p-4, 0x1.25ba8215bp-3, 0x1.4d43f8275ap-3, 0x1.76a45cbb7ep-3, 0x1.a209a84fbcp-3,
-    0x1.cfa8e765ccp-3, 0x1.cfa8e765ccp-3, 0x1.ffbfc2bbc8p-3, 0x1.194b3bdef7p-2, 0x1.194b3bdef7p-2,
-    0x1.34413509f8p-2,
+    0x0p+0, 0x1.5e3966b7e8p-5, 0x1.db11ed7668p-5, 0x1.715d0ce364p-4, 0x1.b721cd1714p-4,
+    0x1.ffbfc2bbc4p-4, 0x1.25ba8215aep-3, 0x1.4d43f8275ap-3, 0x1.76a45cbb7ep-3, 0x1.a209a84fbcp-3,
+    0x1.cfa8e765cap-3, 0x1.cfa8e765cap-3, 0x1.ffbfc2bbc6p-3, 0x1.194b3bdef6p-2, 0x1.194b3bdef6p-2,
+    0x1.34413509f7p-2,
 };
 
 static const double of_log10_table_lo_f64[16] = {
-    0x0p+0, 0x1.2951bb9cd2fb7p-45, 0x1.5fa196e1e0ddap-44, -0x1.41149840eaa65p-46,
-    0x1.7e295f660b9dap-44, -0x1.ff229f20ed3d2p-46, -0x1.007bf2d8bf07ap-44, 0x1.20ca9a2bcc728p-45,
-    0x1.bfb1de334b1cbp-45, 0x1.fef311f12b358p-44, -0x1.2386ad8b819b8p-45, -0x1.2386ad8b819b8p-45,
-    -0x1.ff229f20ed3d2p-45, -0x1.1881d6fbdee94p-44, -0x1.1881d6fbdee94p-44, -0x1.80433b83b532ap-44,
+    0x0p+0, 0x1.2951bb9cd2fb7p-45, 0x1.5fa196e1e0ddap-44, 0x1.d7dd6cf7e2ab3p-43,
+    0x1.7e295f660b9dap-44, 0x1.c01bac1be2586p-43, 0x1.7fc20693a07c3p-43, 0x1.20ca9a2bcc728p-45,
+    0x1.bfb1de334b1cbp-45, 0x1.fef311f12b358p-44, 0x1.b71e549d1f992p-43, 0x1.b71e549d1f992p-43,
+    0x1.80375837c4b0cp-43, 0x1.73bf1482108b6p-43, 0x1.73bf1482108b6p-43, 0x1.3fde623e2566bp-43,
 };

@@ -1,7 +1,8 @@
 /* Exponentials, within 1 ulp: x = k log(2) + r with |r| <= log(2) / 2. */
 
-/* exp(x) is zero or infinite well before |x| reaches this. */
-static const real T(exp_limit) = BY_TYPE(110, 760);
+/* exp(x) is zero or infinite well before |x| reaches this. The margin spares exp(-inf) the slow
+ * microcode that x86 runs for a product just below the subnormals. */
+static const real T(exp_limit) = BY_TYPE(170, 1000);
 
 typedef struct {
     real k;

@@ -3,7 +3,8 @@
  *
  * x = 2^k m with m in [1, 2). The top bits of m pick a short inverse for which r = m inverse - 1 is
  * exact, and log(x) = k log(2) - log(inverse) + log(1 + r). The high parts of the first two terms
- * lie on one grid, so their sum is exact too, and just below x = 1 they cancel to nothing.
+ * lie on one grid, so their sum is exact too, and just below x = 1 they cancel to nothing. The
+ * rest is no larger than the result, so rounding it and then the total costs at most 0.75 ulp.
  */
 
 #define vector BY_TYPE(__m512, __m512d)
@@ -23,7 +24,8 @@ typedef struct {
 /* Loaded before the loop, since the compiler must assume that a vector store aliases anything. */
 typedef struct {
     T(table) inverse, hi, lo;
-    T(pair) of_2, of_e;
+    T(pair) of_2;
+    real of_e;
     const real *poly;
 } T(log_base);
 
@@ -45,7 +47,9 @@ OF_INLINE vector T(log_vector)(T(log_base) base, bool plus_one, vector x)
     vector one = V(set1)(1), u = x;
     if (plus_one)
         u += one;
-    vector k = V(getexp)(u), m = V(getmant)(u, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero);
+    /* Special values need no test: k is infinite for zero and infinity, m is NaN below zero. */
+    vector k = V(getexp)(u);
+    vector m = V(getmant)(u, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero | _MM_MANT_SIGN_nan);
     vector inverse = T(look_up)(base.inverse, m);
     vector r = V(fmsub)(m, inverse, one);
     vector hi = V(fmadd)(k, V(set1)(base.of_2.hi), T(look_up)(base.hi, m));
@@ -64,15 +68,16 @@ OF_INLINE vector T(log_vector)(T(log_base) base, bool plus_one, vector x)
 #pragma GCC unroll 16
     for (int i = T(log_table_terms) - 2; i >= 0; i--)
         p = V(fmadd)(p, r, V(set1)(base.poly[i]));
-    lo = V(fmadd)(V(fmadd)(p, r, V(set1)(base.of_e.lo)), r, lo);
+    vector y = hi + V(fmadd)(r, V(set1)(base.of_e), V(fmadd)(r, p, lo));
+    if (!plus_one)
+        return y;
 
-    vector slope = V(set1)(base.of_e.hi), sum = V(fmadd)(r, slope, hi);
-    vector y = sum + (V(fmadd)(r, slope, hi - sum) + lo);
-    if (plus_one) /* Gives log1p(-0) its sign. */
-        y = (vector)(TO_BITS(y) | (TO_BITS(x) & TO_BITS(V(set1)(-0.0f))));
+    /* Gives log1p(-0) its sign. */
+    y = (vector)(TO_BITS(y) | (TO_BITS(x) & TO_BITS(V(set1)(-0.0f))));
 
-    /* One hex digit per class of u, from the left: positive and 1 keep y (0), negative and -inf
-     * give NaN (3), +inf gives +inf (5), zero gives -inf (4), and a NaN is quieted (2). */
+    /* An infinite k made `lost` NaN. One hex digit per class of u, from the left: positive and 1
+     * keep y (0), negative and -inf give NaN (3), +inf stays (5), zero gives -inf (4), and a
+     * NaN stays (2). */
     return V(fixupimm)(y, u, _mm512_set1_epi32(0x03530422), 0);
 }
 
@@ -103,7 +108,7 @@ OF_INLINE void T(log_loop)(T(log_base) base, bool plus_one, ptrdiff_t n, const r
             .hi = T(load_table)(T(base_name##_table_hi)),                                          \
             .lo = T(load_table)(T(base_name##_table_lo)),                                          \
             .of_2 = {T(base_name##_of_2_hi), T(base_name##_of_2_lo)},                              \
-            .of_e = {T(base_name##_of_e_hi), T(base_name##_of_e_lo)},                              \
+            .of_e = T(base_name##_of_e_hi),                                                        \
             .poly = T(base_name##_table_poly),                                                     \
         };                                                                                         \
         T(log_loop)(base, plus_one, n, x, out);                                                    \
