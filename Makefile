@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV := .venv
+BUILD := build/editable
+RUN := $(VENV)/bin/python
+PIP := $(RUN) -m pip install --quiet --disable-pip-version-check
+# The build finds meson and ninja here.
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+# The generator runs from its sources, so that a broken build or generated/ can't lock it out.
+GENERATOR := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)" PYTHONPATH=codegen $(RUN) -m opforge_codegen
+PYTEST := $(RUN) -m pytest -q
+
+.PHONY: generate test test-peers lint bench clean
+
+generate: $(VENV)/.dev
+	@$(GENERATOR) generate ops.yaml -o generated --force
+	@$(RUN) tools/compile.py $(BUILD)
+
+test: generate
+ifdef OP
+	$(PYTEST) generated/opforge_ops/tests/test_$(OP).py
+else
+	$(PYTEST) -n auto -m "not peers"
+endif
+
+test-peers: generate $(VENV)/.peers
+	$(PYTEST) -n auto -m peers
+
+lint: generate $(VENV)/.peers
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(RUN) -m mypy
+	$(RUN) tools/fit_coefficients.py --check
+	meson setup --reconfigure -Dwerror=true -Ddebug=false build/strict > /dev/null
+	meson compile -C build/strict > build/strict.log || (cat build/strict.log; false)
+
+bench: generate $(VENV)/.peers $(VENV)/.bench
+	$(RUN) benchmarks/run.py $(ONLY)
+
+clean:
+	rm -rf build dist $(VENV)
+
+$(RUN):
+	$(PYTHON) -m venv $(VENV)
+
+# A stamp for each extra of pyproject.toml, installed with the build and run-time requirements.
+$(VENV)/.%: pyproject.toml | $(RUN)
+	@echo "installing the '$*' dependencies into $(VENV)"
+	@$(RUN) tools/requirements.py $* > $@.txt
+	@$(PIP) -r $@.txt
+	@touch $@

@@ -1,0 +1,11 @@
+"""The generator behind the `opforge` command. It has no public Python interface.
+
+    spec/      YAML -> model.Pack, keeping every position
+    language/  expressions -> graphs -> typed scalar functions, or tensor code
+    analysis/  a pack -> one Plan per op: dtypes, kernels, gradients, saved values
+    emit/      plans -> files, through templates/
+    writer     files -> disk, only where they changed
+
+Nothing here imports the runtime or a generated pack in order to generate, runs text from a spec,
+or knows an op by name.
+"""

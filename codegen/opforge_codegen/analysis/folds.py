@@ -1,0 +1,105 @@
+"""Reductions and scans: elementwise stages, which the runtime arranges in a pairwise tree."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from opforge_codegen import dtypes
+from opforge_codegen.analysis.plan import OpPlan, Signature
+from opforge_codegen.analysis.whole_tensor import gradients_of
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.dtypes import DType
+from opforge_codegen.language import graph
+from opforge_codegen.language.graph import Node, Variable
+from opforge_codegen.language.library import Scope, expression_for
+from opforge_codegen.language.scalar import Function
+from opforge_codegen.model import MAX_RESULTS, Kind
+
+
+def plan(scope: Scope) -> OpPlan:
+    op = scope.op
+    gradients = gradients_of(scope)
+    stages = cache(lambda dtype: Signature(dtype, _Stages(scope, dtype).build()))
+    signatures = []
+    for dtype in op.dtypes:
+        with scope.library.diagnostics.catching(op.name):
+            own = gradients if dtype.is_inexact else ()
+            signatures.append(replace(stages(dtype.working), dtype=dtype, gradients=own))
+    return OpPlan(op, tuple(signatures))
+
+
+class _Stages:
+    def __init__(self, scope: Scope, dtype: DType) -> None:
+        self._scope = scope
+        self._op = scope.op
+        self._dtype = dtype
+        self._state: list[DType] = []
+
+    def build(self) -> tuple[Function | None, ...]:
+        element = self._element()
+        self._state = [value.dtype for value in element.results]
+        stages: list[Function | None] = [None if element.is_identity else element]
+        for stage in (self._combine, self._finish, self._start):
+            with self._scope.library.diagnostics.catching(self._op.name):
+                stages.append(stage())
+        return tuple(stages)
+
+    def _resolve(self, key: str, variables: dict[str, Node], default: Node | None = None) -> Node:
+        if default and key not in self._op.expressions:
+            return default
+        return self._scope.resolve(expression_for(self._op, key, self._dtype.category), key, variables)
+
+    def _state_variables(self, name: str) -> list[Variable]:
+        names = [f"{name}:{i}" for i in range(len(self._state))]
+        return [self._scope.variable(each) for each in (names if len(names) > 1 else [name])]
+
+    def _function(
+        self,
+        key: str,
+        inputs: dict[Variable, DType],
+        root: Node,
+        outputs: Sequence[DType] | None,
+    ) -> Function:
+        builder, nodes = self._scope.builder(self._dtype), graph.parts(root)
+        parameters = [builder.parameter(variable, dtype) for variable, dtype in inputs.items()]
+        outputs = outputs or [builder.common_dtype([builder.lower(node)]) for node in nodes]
+        if len(nodes) != len(outputs) or not 0 < len(nodes) <= MAX_RESULTS:
+            needed = min(max(len(outputs), 1), MAX_RESULTS)
+            raise SpecError(root.where, f"{key} gives {len(nodes)} value(s), not {needed}")
+        what = "the result" if key == "finish" else "the state that element makes"
+        results = [builder.lower_as(n, dtype, what) for n, dtype in zip(nodes, outputs, strict=True)]
+        name = f"{self._op.name}_{key}_{self._dtype.suffix}"
+        return builder.finish(name, parameters, results, root.where)
+
+    def _operand_types(self, scalars: bool) -> dict[Variable, DType]:
+        chosen = self._op.scalars if scalars else self._op.tensors
+        return {self._scope.variable(p.name): p.dtype(self._dtype).working for p in chosen}
+
+    def _element(self) -> Function:
+        inputs = self._operand_types(scalars=False)
+        default = self._scope.bundle(list(inputs))
+        root = self._resolve("element", {variable.name: variable for variable in inputs}, default)
+        return self._function("element", inputs, root, None)
+
+    def _combine(self) -> Function:
+        sides = {name: self._state_variables(name) for name in ("left", "right")}
+        root = self._resolve("combine", {n: self._scope.bundle(side) for n, side in sides.items()})
+        inputs = dict(zip([*sides["left"], *sides["right"]], self._state * 2, strict=True))
+        return self._function("combine", inputs, root, self._state)
+
+    def _finish(self) -> Function | None:
+        state = self._state_variables("state")
+        others = self._operand_types(scalars=True)
+        if self._op.kind is Kind.REDUCTION:
+            others = {self._scope.variable("count"): dtypes.INT64} | others
+        bundle = self._scope.bundle(state)
+        root = self._resolve("finish", {"state": bundle} | {v.name: v for v in others}, bundle)
+        results = [result.dtype(self._dtype).working for result in self._op.results]
+        inputs = dict(zip(state, self._state, strict=True)) | others
+        finish = self._function("finish", inputs, root, results)
+        return None if finish.results == finish.parameters[:1] and len(state) == 1 else finish
+
+    def _start(self) -> Function | None:
+        if "start" not in self._op.expressions:
+            return None
+        return self._function("start", {}, self._resolve("start", {}), self._state)

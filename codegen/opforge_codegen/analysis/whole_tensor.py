@@ -1,0 +1,78 @@
+"""Views, composites and external ops, whose expressions run on whole tensors."""
+
+from opforge_codegen.analysis.gradients import find_sources, resolve_formulas
+from opforge_codegen.analysis.plan import Gradient, OpPlan, Signature
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.language import graph
+from opforge_codegen.language.graph import Node
+from opforge_codegen.language.library import Scope, expression_for
+from opforge_codegen.language.tensor_code import print_function
+
+
+def gradients_of(scope: Scope) -> tuple[Gradient, ...]:
+    gradients = []
+    formulas = resolve_formulas(scope, scope.backward_variables(with_settings=True))
+    for name, formula in formulas.items():
+        sources = find_sources(scope, formula)
+        if scope.op.kind.has_kernels:
+            # The kind spreads a fold's gradient over the operands' common shape.
+            tensors = scope.operands[: len(scope.op.tensors)]
+            sources |= {f"{t.name}.shape": t for t in tensors if t not in sources.values()}
+        parameters = [*sources.values(), *scope.settings]
+        with scope.library.diagnostics.catching(scope.op.name):
+            function = print_function(scope, f"grad_{name}", parameters, formula)
+            gradients.append(Gradient((name,), tuple(sources), None, function))
+    return tuple(gradients)
+
+
+def _resolve(scope: Scope, key: str) -> Node:
+    text = expression_for(scope.op, key, "default")
+    return scope.resolve(text, key, scope.arguments(with_settings=True))
+
+
+def _plan(scope: Scope, key: str, root: Node, gradients: tuple[Gradient, ...]) -> OpPlan:
+    body = print_function(scope, key, [*scope.operands, *scope.settings], root)
+    signatures = (Signature(d, (), gradients if d.is_inexact else ()) for d in scope.op.dtypes)
+    return OpPlan(scope.op, tuple(signatures), body)
+
+
+def plan_view(scope: Scope) -> OpPlan:
+    gradients, root = gradients_of(scope), _resolve(scope, "kernel")
+    for node in graph.walk(root):
+        is_layout = isinstance(node, graph.Primitive | graph.Select | graph.Variable)
+        if not is_layout and not scope.graph.is_static(node):
+            raise SpecError(node.where, "a view computes nothing; use a layout primitive")
+    if scope.graph.is_static(root) or isinstance(root, graph.Variable):
+        raise SpecError(root.where, "a view's kernel is a layout primitive, such as prim.reshape")
+    return _plan(scope, "kernel", root, gradients)
+
+
+def plan_composite(scope: Scope) -> OpPlan:
+    root = _resolve(scope, "kernel")
+    for node in graph.walk(root):
+        if isinstance(node, graph.Primitive):
+            raise SpecError(node.where, "a composite calls ops, not primitives")
+    if any(map(scope.graph.is_static, scope.result_parts(root, "kernel"))):
+        raise SpecError(root.where, "a composite must give a tensor computed from its arguments")
+    _refuse_recursion(scope, root, [scope.op.name], set())
+    return _plan(scope, "kernel", root, ())
+
+
+def _refuse_recursion(scope: Scope, root: Node, chain: list[str], seen: set[str]) -> None:
+    for node in graph.walk(root):
+        if not isinstance(node, graph.Call) or node.op.kind != "composite":
+            continue
+        if node.op is scope.op:
+            route = " -> ".join([*chain, node.op.name])
+            raise SpecError(node.where, f"composites call each other without end: {route}")
+        if node.op.pack == scope.op.pack and node.op.name not in seen:
+            seen.add(node.op.name)
+            body = _resolve(scope.library.scope(node.op), "kernel")
+            _refuse_recursion(scope, body, [*chain, node.op.name], seen)
+
+
+def plan_external(scope: Scope) -> OpPlan:
+    gradients, root = gradients_of(scope), _resolve(scope, "shape")
+    if not scope.graph.is_static(root):
+        raise SpecError(root.where, "shape must be made of Python values, such as x.shape[:-1]")
+    return _plan(scope, "shape", root, gradients)

@@ -1,0 +1,130 @@
+"""The `opforge` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from opforge_codegen import compiler, writer
+from opforge_codegen.analysis import analyse
+from opforge_codegen.diagnostics import CommandError
+from opforge_codegen.emit import emit_all
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _check(args: argparse.Namespace) -> int:
+    print(f"{args.spec}: {_count(len(analyse(args.spec).ops), 'op')}, no mistakes")
+    return 0
+
+
+def _generate(args: argparse.Namespace) -> int:
+    plan = analyse(args.spec)
+    outputs, package = emit_all(plan), args.output / plan.pack.name
+    if args.check:
+        changes = writer.find_changes(package, outputs)
+        problems = [f"{package / output.path}: out of date" for output in changes.stale]
+        problems += [f"{package / name}: no longer generated" for name in changes.orphans]
+        if problems:
+            raise CommandError("\n".join([*problems, "stale: run without --check to update"]))
+        print(f"{package} is up to date")
+        return 0
+    with writer.locked(package):
+        changes = writer.update(package, outputs, force=args.force)
+    kernels = sum(len(op.kernels) for op in plan.ops)
+    print(
+        f"{package}: {_count(len(plan.ops), 'op')}, {_count(kernels, 'kernel')}, "
+        f"{_count(len(outputs), 'file')} ({len(changes.stale)} written, "
+        f"{len(changes.orphans)} removed)"
+    )
+    return 0
+
+
+def _build(args: argparse.Namespace) -> int:
+    package = compiler.build(args.spec, args.output, no_c=args.no_c, force=args.force)
+    print(f"built {package}; with {args.output} on sys.path, `import {package.name}` works")
+    return 0
+
+
+def _test(args: argparse.Namespace) -> int:
+    from opforge_codegen.testing import run_tests
+
+    return run_tests(args.spec, args.op, args.no_c)
+
+
+def _explain(args: argparse.Namespace) -> int:
+    from opforge_codegen.explain import explain
+
+    print(explain(args.op, args.spec or args.spec_option), end="")
+    return 0
+
+
+def _schema(args: argparse.Namespace) -> int:
+    from opforge_codegen.spec.schema import schema_text
+
+    print(schema_text(), end="")
+    return 0
+
+
+def _init(args: argparse.Namespace) -> int:
+    from opforge_codegen.starter import create_project
+
+    create_project(args.name)
+    print(f"created {args.name}; in it, try `opforge test ops.yaml` and `pip install .`")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="opforge", description="Turn a YAML spec into fast, differentiable, tested tensor ops."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: object, summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(run=run)
+        return subparser
+
+    check = command("check", _check, "Report every mistake in a spec.")
+    generate = command("generate", _generate, "Write a pack's sources to DIR/<pack>.")
+    build = command("build", _build, "Generate and compile a pack in DIR/<pack>.")
+    test = command("test", _test, "Build a pack and run its generated tests.")
+    explain = command("explain", _explain, "Show what the generator makes of an op.")
+    init = command("init", _init, "Create a starter project that pip can build.")
+    command("schema", _schema, "Print the spec format's JSON Schema, for editors.")
+
+    for each in (check, generate, build, test):
+        each.add_argument("spec", type=Path, metavar="SPEC")
+    for each in (generate, build):
+        each.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+        each.add_argument(
+            "--force", action="store_true", help="overwrite a folder that opforge didn't write"
+        )
+    for each in (build, test):
+        each.add_argument("--no-c", action="store_true", help="use the Python kernels only")
+    generate.add_argument("--check", action="store_true", help="write nothing; exit 1 if stale")
+    test.add_argument("--op", action="append", default=[], help="test only this op; repeatable")
+    explain.add_argument("op", metavar="OP")
+    explain.add_argument(
+        "spec", type=Path, nargs="?", metavar="SPEC", help="default: ./ops.yaml, then the built-ins"
+    )
+    explain.add_argument("--spec", type=Path, dest="spec_option", metavar="SPEC")
+    init.add_argument("name", type=Path, metavar="NAME", help="the new folder, and the pack's name")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a spec's text, under any locale
+    try:
+        return int(args.run(args))
+    except CommandError as error:
+        print(error, file=sys.stderr)
+    except OSError as error:
+        print(f"{error.filename or 'opforge'}: error: {error.strerror}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1

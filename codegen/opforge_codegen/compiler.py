@@ -1,0 +1,139 @@
+"""`opforge build`: compiling a generated package in place, with the system's C compiler."""
+
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+from opforge_codegen import targets, writer
+from opforge_codegen.analysis import analyse
+from opforge_codegen.diagnostics import CommandError
+from opforge_codegen.emit import emit_all
+
+_OBJECTS = "__pycache__/opforge-objects"  # tools already know not to ship or commit this folder
+_EXTENSION = f"_kernels{sysconfig.get_config_var('EXT_SUFFIX')}"
+_PYTHON_ONLY = "_python_only"  # the runtime looks for this file
+_SECONDS_BETWEEN_REPORTS = 1.0
+
+
+@dataclass(frozen=True)
+class _Job:
+    label: str
+    command: tuple[str, ...]  # all but the output
+    output: Path
+
+
+def build(spec: Path, directory: Path, *, no_c: bool = False, force: bool = False) -> Path:
+    """Generate and compile the pack; return its folder within `directory`."""
+    plan = analyse(spec)
+    outputs = emit_all(plan)
+    compiler = None if no_c else _find_compiler()
+    package = directory / plan.pack.name
+    with writer.locked(package):
+        writer.update(package, outputs, force=force)
+        if compiler is None:
+            (package / _EXTENSION).unlink(missing_ok=True)
+            (package / _PYTHON_ONLY).touch()
+        else:
+            sources = [package / output.path for output in outputs if output.path.endswith(".c")]
+            _compile(compiler, package.resolve(), sources)
+            (package / _PYTHON_ONLY).unlink(missing_ok=True)
+    return package
+
+
+def _find_compiler() -> list[str]:
+    advice = "or pass --no-c to build the Python kernels only"
+    candidates = [os.environ["CC"]] if os.environ.get("CC") else ["cc", "gcc", "clang"]
+    commands = filter(None, map(shlex.split, candidates))
+    compiler = next((command for command in commands if shutil.which(command[0])), None)
+    if compiler is None:
+        raise CommandError(
+            f"opforge: error: no C compiler found (tried {', '.join(candidates)}); install gcc or "
+            f"clang, point CC at one, {advice}"
+        )
+    if not (Path(sysconfig.get_path("include")) / "Python.h").exists():
+        raise CommandError(
+            f"opforge: error: Python.h is missing; install Python's headers (python3-dev), {advice}"
+        )
+    return compiler
+
+
+def _run(command: Sequence[str], label: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        raise CommandError(
+            f"opforge: error: the C compiler failed on {label} (--no-c builds without it):\n"
+            f"{shlex.join(command)}\n{done.stderr.strip()}"
+        )
+    return done.stdout
+
+
+def _plan_jobs(compiler: list[str], package: Path, sources: list[Path]) -> list[_Job]:
+    version = _run([*compiler, "--version"], "--version")
+    flags = [*compiler, "-std=c11", "-fPIC", "-fvisibility=hidden", *targets.FLAGS]
+    flags += () if "clang" in version else targets.GCC_FLAGS
+    flags += [f"-I{targets.INCLUDE_DIRECTORY}", "-c"]
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    instruction_sets = targets.X86_64 if is_x86 else {"baseline": ()}
+    headers = b"".join(h.read_bytes() for h in sorted(targets.INCLUDE_DIRECTORY.rglob("*.h")))
+
+    def job(label: str, source: Path, *extra: str) -> _Job:
+        command = (*flags, *extra, str(source.resolve()))
+        inputs = repr((version, sys.version, command)).encode() + headers + source.read_bytes()
+        return _Job(label, command, package / _OBJECTS / f"{hashlib.sha256(inputs).hexdigest()}.o")
+
+    jobs = []
+    for source in sorted(sources, key=lambda path: -path.stat().st_size):
+        if source.parent.name != "_c":
+            jobs.append(job(source.name, source, f"-I{sysconfig.get_path('include')}"))
+            continue
+        for name, extra in instruction_sets.items():
+            jobs.append(job(f"{source.name} ({name})", source, *extra, f"-DOF_TARGET={name}"))
+    return jobs
+
+
+def _produce(job: _Job) -> _Job:
+    """An output appears whole or not at all, and never changes under a process that loaded it."""
+    partial = job.output.with_name(f"{job.output.name}.opforge-partial")
+    _run([*job.command, "-o", str(partial)], job.label)
+    partial.replace(job.output)
+    return job
+
+
+def _run_all(jobs: list[_Job]) -> None:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    reported = time.monotonic()
+    pool = ThreadPoolExecutor(cores)
+    try:
+        futures = [pool.submit(_produce, job) for job in jobs]
+        for count, future in enumerate(as_completed(futures), 1):
+            label = future.result().label
+            if time.monotonic() - reported >= _SECONDS_BETWEEN_REPORTS or count == len(jobs):
+                print(f"[{count}/{len(jobs)}] compiled {label}", file=sys.stderr, flush=True)
+                reported = time.monotonic()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _compile(compiler: list[str], package: Path, sources: list[Path]) -> None:
+    jobs = _plan_jobs(compiler, package, sources)
+    objects = sorted(job.output for job in jobs)
+    (package / _OBJECTS).mkdir(parents=True, exist_ok=True)
+    _run_all([job for job in jobs if not job.output.exists()])
+    linked = package / _OBJECTS / hashlib.sha256(repr(objects).encode()).hexdigest()
+    if not linked.exists() or not (package / _EXTENSION).exists():
+        shared = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+        command = (*compiler, *(shared or ["-shared"]), *map(str, objects), "-lm")
+        for path in set((package / _OBJECTS).iterdir()) - set(objects):
+            path.unlink()
+        _produce(_Job("the extension module", command, package / _EXTENSION))
+        linked.touch()

@@ -1,0 +1,190 @@
+"""The C kernels: a file for each op, the module that lists them, and their meson.build."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from opforge_codegen import dtypes, targets
+from opforge_codegen.analysis.plan import OpPlan, PackPlan
+from opforge_codegen.dtypes import DType
+from opforge_codegen.emit.rendering import Output, fill, render
+from opforge_codegen.emit.statements import Speller, shortest_decimal
+from opforge_codegen.language.scalar import Function, Value
+
+_C_WORDS = """
+    alignas alignof asm auto bool break case char const constexpr continue default do double else
+    enum errno extern false float for goto if inline int linux long nullptr register restrict
+    return short signed sizeof static static_assert stderr stdin stdout struct switch thread_local
+    true typedef typeof union unix unsigned void volatile while
+""".split()
+_LOOP_VARIABLES = ("n", "i", "operands", "care", "start", "end", "rare")
+
+
+def c_type(dtype: DType) -> str:
+    if dtype.category == "complex":
+        return f"of_{dtype.suffix}"
+    if dtype.category == "real":
+        return "float" if dtype.bits == 32 else "double"
+    return "bool" if dtype is dtypes.BOOL else f"{dtype.name}_t"
+
+
+def _stored_type(dtype: DType) -> str:
+    return "uint8_t" if dtype is dtypes.BOOL else c_type(dtype.real)
+
+
+class _CSpeller(Speller):
+    reserved = (*_C_WORDS, *_LOOP_VARIABLES)
+
+    def identifier(self, name: str) -> str:
+        could_be_taken = re.fullmatch(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+", name)
+        return f"v_{name}_" if could_be_taken else name
+
+    def literal(self, value: Value, beside_variable: bool) -> str:
+        dtype, number = value.dtype, value.number
+        if dtype is dtypes.BOOL:
+            return "true" if number else "false"
+        if dtype.category == "int":
+            return "INT64_MIN" if number == -(2**63) else f"{number}{'u' * (number >= 2**63)}"
+        if not math.isfinite(number):
+            return f"{'-' * (number < 0)}of_{abs(number)}_{dtype.suffix}"
+        return shortest_decimal(value) + "f" * (dtype.bits == 32)
+
+    def call(self, value: Value, operands: list[str]) -> str:
+        source = value.operands[0].dtype
+        if value.function:
+            care = ["care"] * value.function.has_rare_inputs
+            return f"{c_name(self.function_names[value.function])}({', '.join(operands + care)})"
+        if value.form == "select":
+            return f"of_select_{value.dtype.suffix}({', '.join(operands)})"
+        if value.form == "convert" and source is dtypes.BOOL:
+            return f"of_select_{value.dtype.suffix}({operands[0]}, 1, 0)"  # a cast stays scalar
+        if value.form == "convert":
+            return f"({c_type(value.dtype)})({operands[0]})"
+        if value.name in ("real", "imag"):
+            return f"{operands[0]}.{value.name[:2]}"
+        if value.primitive and value.primitive.has_rare_inputs:
+            return f"of_{value.name}_with_care_{source.suffix}({operands[0]}, care)"
+        return f"of_{value.name}_{source.suffix}({', '.join(operands)})"
+
+
+def c_name(function_name: str) -> str:
+    """`of_` is the primitives' prefix."""
+    return f"op_{function_name}" if function_name.startswith("of_") else function_name
+
+
+@dataclass(frozen=True)
+class _Scalar:
+    heading: str
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Loop:
+    name: str
+    arrays: tuple[str, ...]  # declarations
+    whole: str | None  # a call that does the whole array
+    step: tuple[str, ...]  # the statements for element i
+    probe: tuple[str, ...]  # the same without its stores, if some inputs need care
+
+
+def _scalar(speller: _CSpeller, function: Function) -> _Scalar:
+    body = speller.body(function)
+    named = list(zip(function.parameters, body.parameters, strict=True))
+    parameters = [f"{c_type(value.dtype)} {name}" for value, name in named]
+    parameters += ["of_care *care"] * function.has_rare_inputs
+    lines = [f"(void){name};" for value, name in named if value not in function.steps]
+    lines += [f"const {c_type(s.value.dtype)} {s.name} = {s.code};" for s in body.statements]
+    returned = c_type(function.results[0].dtype)
+    if len(function.results) == 1:
+        lines.append(f"return {body.results[0]};")
+    else:
+        returned = "void"
+        for value, code in zip(function.results, body.results, strict=True):
+            name = body.names.fresh("result")
+            parameters.append(f"{c_type(value.dtype)} *{name}")
+            lines.append(f"*{name} = {code};")
+    name = c_name(speller.function_names[function])
+    return _Scalar(f"{returned} {name}({', '.join(parameters) or 'void'})", tuple(lines))
+
+
+def _load(array: str, dtype: DType) -> str:
+    if dtype.category == "complex":
+        return f"of_load_{dtype.suffix}({array}, i)"
+    return f"{array}[i] != 0" if dtype is dtypes.BOOL else f"{array}[i]"
+
+
+def _store(array: str, dtype: DType, code: str) -> str:
+    if dtype.category == "complex":
+        return f"of_store_{dtype.suffix}({array}, i, {code});"
+    return f"{array}[i] = {code};"
+
+
+def _loop(speller: _CSpeller, function: Function) -> _Loop:
+    body, name = speller.body(function), speller.function_names[function]
+    types = [result.dtype for result in function.results]
+    outputs = [body.names.fresh("result") for _ in types]
+    arrays = []
+    for index, array in enumerate([*body.parameters, *outputs]):
+        pointer = f"{'const ' * (array not in outputs)}{_stored_type(function.dtypes[index])} *"
+        arrays.append(f"{pointer}{array} = ({pointer})operands[{index}];")
+    only = function.results[0]
+    is_one_step = len(types) == 1 and only.operands == function.parameters
+    if is_one_step and only.primitive and only.primitive.has_array_form:
+        whole = f"of_{only.name}_array_{only.dtype.suffix}(n, {body.parameters[0]}, {outputs[0]});"
+        return _Loop(name, tuple(arrays), whole, (), ())
+    arguments = list(map(_load, body.parameters, function.dtypes))
+    arguments += ["&care"] * function.has_rare_inputs
+    if len(types) == 1:
+        call = f"{c_name(name)}({', '.join(arguments)})"
+        compute, step = [f"{call};"], [_store(outputs[0], types[0], call)]
+    else:
+        values = [body.names.fresh("value") for _ in types]
+        compute = [f"{c_type(dtype)} {value};" for dtype, value in zip(types, values, strict=True)]
+        compute.append(f"{c_name(name)}({', '.join(arguments + [f'&{v}' for v in values])});")
+        step = [*compute, *map(_store, outputs, types, values)]
+    return _Loop(name, tuple(arrays), None, tuple(step), tuple(compute) * function.has_rare_inputs)
+
+
+@cache
+def _source(op: OpPlan) -> str:
+    speller = _CSpeller(op.function_names)
+    loops = {kernel: _loop(speller, kernel) for kernel in op.kernels}
+    called = {callee for function in op.function_names for callee in function.callees}
+    needed = [f for f in op.function_names if f in called or not loops[f].whole]
+    return fill(
+        "kernels.c.j2",
+        uses_arrays=any(loop.whole for loop in loops.values()),
+        scalars=[_scalar(speller, function) for function in needed],
+        loops=loops.values(),
+    )
+
+
+def digest_of(op: OpPlan) -> str:
+    """Ties an op's Python tables to the C that they describe."""
+    return hashlib.sha256(_source(op).encode()).hexdigest()[:16]
+
+
+def source_path(op: OpPlan) -> str:
+    return f"_c/{op.op.name}.c"
+
+
+def emit(plan: PackPlan) -> Iterator[Output]:
+    compiled = [op for op in plan.ops if op.kernels]
+    for op in compiled:
+        names = [op.function_names[kernel] for kernel in op.kernels]
+        yield render(
+            "op.c.j2",
+            source_path(op),
+            plan,
+            op=op.op.name,
+            source=_source(op),
+            digest=digest_of(op),
+            loops=names,
+        )
+    yield render("module.c.j2", "_kernels.c", plan, ops=[op.op.name for op in compiled])
+    yield render(
+        "meson.build.j2", "meson.build", plan, sources=map(source_path, compiled), targets=targets
+    )

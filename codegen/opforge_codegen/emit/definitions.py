@@ -1,0 +1,143 @@
+"""A Python module for each op: its NumPy kernels, its formulas, and its dispatcher tables."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from opforge_codegen.analysis.plan import Gradient, OpPlan, PackPlan
+from opforge_codegen.dtypes import BOOL, DType
+from opforge_codegen.emit.c_kernels import digest_of
+from opforge_codegen.emit.rendering import Output, render
+from opforge_codegen.emit.statements import Speller, shortest_decimal
+from opforge_codegen.language.scalar import Function, Value
+from opforge_codegen.language.tensor_code import TensorFunction, python_literal
+from opforge_codegen.model import BUILTIN_PACK, Kind, Op, Parameter, Promotion, Role
+
+# Every global in these modules starts with an underscore, and no name from a spec does.
+_IMPORTS = {
+    "_builtins": "import builtins as _builtins",
+    "_math": "import math as _math",
+    "_np": "import numpy as _np",
+    "_builtin": f"import {BUILTIN_PACK} as _builtin",
+    "_own": "import {pack} as _own",
+    "_layouts": "from opforge_core import _layouts",
+    "_prim": "from opforge_core import _primitives as _prim",
+    "_rules": "from opforge_core import _rules",
+    "_shapes": "from opforge_core import _shapes",
+}
+
+
+class _NumPySpeller(Speller):
+    def literal(self, value: Value, beside_variable: bool) -> str:
+        number = bool(value.number) if value.dtype is BOOL else value.number
+        is_decimal = value.dtype.is_inexact and math.isfinite(number)
+        code = shortest_decimal(value) if is_decimal else python_literal(number)
+        return code if beside_variable else f"_np.{value.dtype}({code})"
+
+    def call(self, value: Value, operands: list[str]) -> str:
+        arguments = ", ".join(operands)
+        if value.function:
+            return f"_{self.function_names[value.function]}({arguments})"
+        if value.form == "convert":
+            return f"_np.{value.dtype}({arguments})"
+        if value.name in ("real", "imag"):
+            return f"{arguments}.{value.name}"
+        return f"_prim.{value.name or value.form}({arguments})"
+
+
+def _python_function(speller: _NumPySpeller, function: Function) -> TensorFunction:
+    body = speller.body(function)
+    lines = [f"{statement.name} = {statement.code}" for statement in body.statements]
+    lines.append(f"return {', '.join(body.results)}")
+    return TensorFunction(speller.function_names[function], body.parameters, tuple(lines))
+
+
+def _dispatch_role(op: Op, parameter: Parameter) -> str:
+    """Which settings the dispatcher itself acts on."""
+    if parameter.role is not Role.SETTING:
+        return parameter.role.value
+    if parameter.type in ("number", "dtype", "device") or op.kind is Kind.ELEMENTWISE:
+        return parameter.type
+    if op.kind is Kind.REDUCTION:
+        return "axes" if parameter.type == "axes" else "keepdims"
+    return "plain"
+
+
+def _words(items: Iterable[str | DType]) -> str:
+    return f'"{" ".join(map(str, items))}"'
+
+
+def _reference(function: Function | None, names: Mapping[Function, str]) -> str:
+    return f"_{names[function]}" if function else "None"
+
+
+def _gradient(gradient: Gradient, names: Mapping[Function, str]) -> str:
+    formula = f"_formula_{gradient.formula.name}" if gradient.formula else "None"
+    kernel = _reference(gradient.kernel, names)
+    return f"{_words(gradient.targets)}, {_words(gradient.sources)}, {kernel}, {formula}"
+
+
+def _options(plan: OpPlan) -> dict[str, str]:
+    op = plan.op
+    options = {"out": str(op.has_out)}
+    promoted: dict[str, list[DType]] = {}
+    for dtype in op.accepted_dtypes:
+        if (compute := op.compute_dtype(dtype)) is not dtype:
+            promoted.setdefault(str(compute), []).append(dtype)
+    if promoted:
+        rows = ", ".join(f'"{compute}": {_words(given)}' for compute, given in promoted.items())
+        options["promotion"] = f"{{{rows}}}"
+    if op.promotion is Promotion.ORDER:
+        options["compares_order"] = "True"
+    if plan.body:
+        options["body"] = f"_formula_{plan.body.name}"
+    if op.function:
+        options["function"] = f'"{op.function}"'
+    return options
+
+
+def _module(pack: PackPlan, plan: OpPlan) -> Output:
+    op, names = plan.op, plan.function_names
+    speller = _NumPySpeller(names)
+    functions = [_python_function(speller, function) for function in names]
+    formulas = list(plan.tensor_functions())
+    parameters = [
+        f'"{p.name}", "{_dispatch_role(op, p)}", "{p.type}", '
+        + ("_definition.REQUIRED" if p.required else python_literal(p.default))
+        for p in op.parameters
+    ]
+    code = "\n".join([*parameters, *(line for f in functions + formulas for line in f.lines)])
+    used = set(re.findall(r"(?<![\w.])(_\w+)\.", code))
+    return render(
+        "op.py.j2",
+        f"_ops/{op.name}.py",
+        pack,
+        imports=[line.format(pack=op.pack) for name, line in _IMPORTS.items() if name in used],
+        functions=functions,
+        formulas=formulas,
+        kind=op.kind.value,
+        parameters=parameters,
+        results=[result.name for result in op.results],
+        digest=f'"{digest_of(plan)}"' if plan.kernels else None,
+        kernels=[
+            (names[k], _words(p.dtype for p in k.parameters), _words(r.dtype for r in k.results))
+            for k in plan.kernels
+        ],
+        signatures=[
+            {
+                "dtype": s.dtype,
+                "operands": _words(parameter.dtype(s.dtype) for parameter in op.operands),
+                "results": _words(result.dtype(s.dtype) for result in op.results),
+                "kernels": ", ".join(_reference(kernel, names) for kernel in s.kernels),
+                "gradients": [_gradient(gradient, names) for gradient in s.all_gradients],
+            }
+            for s in plan.signatures
+        ],
+        options=_options(plan),
+    )
+
+
+def emit(plan: PackPlan) -> Iterator[Output]:
+    yield render("empty.py.j2", "_ops/__init__.py", plan)
+    for op in plan.ops:
+        yield _module(plan, op)

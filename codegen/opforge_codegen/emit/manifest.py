@@ -1,0 +1,40 @@
+"""manifest.json: the pack's public surface, as data."""
+
+import json
+from collections.abc import Iterator
+
+from opforge_codegen.analysis.plan import OpPlan, PackPlan
+from opforge_codegen.emit import descriptions
+from opforge_codegen.emit.package import members_of
+from opforge_codegen.emit.rendering import Output, render
+
+MANIFEST_FORMAT = 1
+
+
+def _describe(plan: OpPlan) -> dict[str, object]:
+    op = plan.op
+    parameters = [
+        {"name": p.name, "type": p.type, "role": p.role.value}
+        | ({} if p.required else {"default": repr(p.default)})
+        for p in op.parameters
+    ]
+    return {
+        "kind": op.kind.value,
+        "signature": descriptions.signature(op),
+        "parameters": parameters,
+        "results": [result.name for result in op.results],
+        "out": op.has_out,
+        "dtypes": descriptions.result_dtypes(op),
+        "derivatives": descriptions.derivatives(op),
+        "saves": plan.saved_values(),
+        "members": list(members_of(op)),
+    }
+
+
+def emit(plan: PackPlan) -> Iterator[Output]:
+    ops = {
+        op.op.name: {key: json.dumps(value) for key, value in _describe(op).items()}
+        for op in plan.ops
+        if op.op.is_public
+    }
+    yield render("manifest.json.j2", "manifest.json", plan, format=MANIFEST_FORMAT, ops=ops)

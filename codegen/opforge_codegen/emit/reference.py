@@ -1,0 +1,39 @@
+"""reference.md: a section for each public op."""
+
+import re
+from collections.abc import Iterator
+
+from opforge_codegen.analysis.plan import PackPlan
+from opforge_codegen.emit import descriptions
+from opforge_codegen.emit.package import members_of
+from opforge_codegen.emit.rendering import Output, render
+
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;", "}": "&#125;"}
+
+
+def as_plain_markdown(text: str) -> str:
+    """Text that every Markdown renderer shows as it is."""
+    text = re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", text)
+    text = re.sub(r"(?m)^(\s*\d*)([-+=]|(?<=\d)[.)])(?=[\s=-]|$)", r"\1\\\2", text)
+    return re.sub("[&<>{}]", lambda match: _ENTITIES[match[0]], text)
+
+
+def emit(plan: PackPlan) -> Iterator[Output]:
+    sections = [
+        {
+            "name": op.name,
+            "signature": descriptions.signature(op),
+            "doc": as_plain_markdown(op.doc),
+            "kind": op.kind.value,
+            "dtypes": descriptions.dtype_summary(op),
+            "members": ", ".join(f"`{name}`" for name in members_of(op)),
+            "derivatives": {
+                name: formula.splitlines()
+                for name, formula in descriptions.derivatives(op).items()
+                if formula != "none"
+            },
+        }
+        for op in (op_plan.op for op_plan in plan.ops)
+        if op.is_public
+    ]
+    yield render("reference.md.j2", "reference.md", plan, sections=sections)

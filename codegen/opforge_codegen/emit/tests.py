@@ -1,0 +1,100 @@
+"""A parity test file for each op: its description, which opforge._parity turns into checks."""
+
+from collections.abc import Iterator
+
+from opforge_codegen.analysis.plan import PackPlan
+from opforge_codegen.emit import parity_programs
+from opforge_codegen.emit.python_data import Construct, source
+from opforge_codegen.emit.rendering import Output, render
+from opforge_codegen.language.library import Scope
+from opforge_codegen.model import Example, Kind, Op, Parameter, Role
+
+# Their functions take mpmath numbers. opforge/_parity/description.py knows the same modules.
+_HIGH_PRECISION = ("mpmath.", "operator.", "opforge._parity.references.")
+
+
+def emit(pack: PackPlan) -> Iterator[Output]:
+    yield render("empty.py.j2", "tests/__init__.py", pack)
+    for op in (plan.op for plan in pack.ops):
+        description = _describe(pack.library.scope(op))
+        text = source(description, "OP = ")
+        used = {"Example": "examples", "Parameter": "parameters", "Program": "programs"}
+        classes = ["Op", *(name for name, key in used.items() if description.keywords.get(key))]
+        yield render(
+            "test.py.j2",
+            f"tests/test_{op.name}.py",
+            pack,
+            name=op.name,
+            classes=sorted(classes),
+            uses_shapes=": _shapes." in text,
+            description=text,
+        )
+
+
+def _describe(scope: Scope) -> Construct:
+    op, checks = scope.op, scope.op.checks
+    expressions = parity_programs.expressions_of(scope)
+    needed = expressions if _needs_expressions(op) else {}
+    rules = tuple(result.rule for result in op.results)
+    optional = {
+        "results": rules if rules != ("same",) else None,
+        "promotion": op.promotion and op.promotion.value,
+        "has_out": op.has_out,
+        "has_start": "start" in op.expressions,
+        "differentiable": tuple(p.name for p in op.tensors if _has_gradient(op, p)),
+        "reference": checks.reference or op.function,
+        "special_values": checks.special_values,
+        "ulp": checks.ulp,
+        "domain": checks.domain,
+        "landmarks": op.kind is Kind.ELEMENTWISE and parity_programs.landmarks(expressions),
+        "examples": tuple(map(_example, checks.examples)),
+        "cases": checks.cases,
+        "programs": {key: parity_programs.program(scope, each) for key, each in needed.items()},
+    }
+    required = {
+        "pack": op.pack,
+        "name": op.name,
+        "kind": op.kind.value,
+        "parameters": tuple(map(_parameter, op.parameters)),
+        "dtypes": " ".join(dtype.suffix for dtype in op.dtypes),
+    }
+    return Construct("Op", (), required | {key: value for key, value in optional.items() if value})
+
+
+def _needs_expressions(op: Op) -> bool:
+    """They stand in for a missing reference, and give the tolerance where `ulp` doesn't."""
+    reference, ulp = op.checks.reference, op.checks.ulp
+    if reference is None or op.kind is not Kind.ELEMENTWISE:
+        return reference is None
+    bounded = all(
+        ulp.keys() & ({"complex", "magnitude"} if dtype.category == "complex" else {"real"})
+        for dtype in op.dtypes
+        if any(result.dtype(dtype).is_inexact for result in op.results)
+    )
+    return not (bounded and reference.startswith(_HIGH_PRECISION))
+
+
+def _has_gradient(op: Op, parameter: Parameter) -> bool:
+    if op.kind is Kind.COMPOSITE:
+        return parameter.role is not Role.MASK
+    return op.backward.covers(parameter.name)
+
+
+def _parameter(parameter: Parameter) -> Construct:
+    fields: tuple[object, ...] = (parameter.name,)
+    if parameter.role is not Role.SHARED:
+        fields += (parameter.role.value,)
+    if not parameter.is_tensor:
+        fields += (parameter.type,) if parameter.required else (parameter.type, parameter.default)
+    return Construct("Parameter", fields)
+
+
+def _example(example: Example) -> Construct:
+    given = {
+        "result": example.result,
+        "gradients": example.gradients or None,
+        "upstream": example.upstream,
+        "dtype": example.dtype and example.dtype.name,
+    }
+    keywords = {key: value for key, value in given.items() if value is not None}
+    return Construct("Example", (example.arguments,), keywords)

@@ -1,0 +1,51 @@
+/* The primitives on integers and bools. Arithmetic wraps: it is done unsigned, where C says so. */
+#ifndef OPFORGE_INTEGER_H
+#define OPFORGE_INTEGER_H
+
+#include "primitives.h"
+
+#define OF_DEFINE_ORDERED(suffix, type)                                                    \
+    OF_INLINE bool of_less_##suffix(type a, type b) { return a < b; }                      \
+    OF_INLINE bool of_less_equal_##suffix(type a, type b) { return a <= b; }               \
+    OF_INLINE bool of_equal_##suffix(type a, type b) { return a == b; }                    \
+    OF_INLINE bool of_not_equal_##suffix(type a, type b) { return a != b; }                \
+    OF_INLINE type of_bit_and_##suffix(type a, type b) { return a & b; }                   \
+    OF_INLINE type of_bit_or_##suffix(type a, type b) { return a | b; }
+
+/* `wide` is unsigned and at least an int, so that promotion can't make it signed again.
+   A negative power is the exact one truncated: 0, unless the base is 1 or -1. */
+#define OF_DEFINE_INTEGER(suffix, type, wide)                                              \
+    OF_DEFINE_ORDERED(suffix, type)                                                        \
+    OF_INLINE type of_select_##suffix(bool condition, type a, type b)                      \
+    {                                                                                      \
+        return (type)(b ^ ((a ^ b) & -(wide)condition));                                   \
+    }                                                                                      \
+    OF_INLINE type of_bit_not_##suffix(type a) { return (type)~a; }                        \
+    OF_INLINE type of_negate_##suffix(type a) { return (type)-(wide)a; }                   \
+    OF_INLINE type of_add_##suffix(type a, type b) { return (type)((wide)a + (wide)b); }   \
+    OF_INLINE type of_subtract_##suffix(type a, type b) { return (type)((wide)a - (wide)b); } \
+    OF_INLINE type of_multiply_##suffix(type a, type b) { return (type)((wide)a * (wide)b); } \
+    OF_INLINE type of_pow_##suffix(type base, type power)                                  \
+    {                                                                                      \
+        if (of_less_##suffix(power, 0) && base != 1 && base != (type)-1)                   \
+            return 0;                                                                      \
+        wide result = 1, factor = (wide)base;                                              \
+        for (wide bits = (wide)power; bits; bits >>= 1, factor *= factor)                  \
+            result *= bits & 1 ? factor : 1;                                               \
+        return (type)result;                                                               \
+    }
+
+OF_DEFINE_INTEGER(i8, int8_t, uint32_t)
+OF_DEFINE_INTEGER(i16, int16_t, uint32_t)
+OF_DEFINE_INTEGER(i32, int32_t, uint32_t)
+OF_DEFINE_INTEGER(i64, int64_t, uint64_t)
+OF_DEFINE_INTEGER(u8, uint8_t, uint32_t)
+OF_DEFINE_INTEGER(u16, uint16_t, uint32_t)
+OF_DEFINE_INTEGER(u32, uint32_t, uint32_t)
+OF_DEFINE_INTEGER(u64, uint64_t, uint64_t)
+
+OF_DEFINE_ORDERED(b, bool)
+OF_INLINE bool of_bit_not_b(bool a) { return !a; }
+OF_INLINE bool of_select_b(bool condition, bool a, bool b) { return b ^ ((a ^ b) & condition); }
+
+#endif

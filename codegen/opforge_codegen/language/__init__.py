@@ -1,0 +1,1 @@
+"""The expression language shared by kernels, composites and derivatives."""

@@ -1,0 +1,132 @@
+"""The ops of a pack and of the built-ins, resolved and lowered on demand, once each."""
+
+from collections.abc import Mapping
+
+from opforge_codegen import limits
+from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
+from opforge_codegen.dtypes import DType
+from opforge_codegen.language.graph import Graph, Group, Node, Setting, Variable, parts
+from opforge_codegen.language.lowering import Builder
+from opforge_codegen.language.namespace import Namespace
+from opforge_codegen.language.resolver import Resolver, Site
+from opforge_codegen.language.scalar import Function
+from opforge_codegen.model import Op, Parameter, Role, Text
+
+
+class Scope:
+    """One op's graph, and the variables that its expressions start from."""
+
+    def __init__(self, op: Op, library: "Library") -> None:
+        self.op = op
+        self.library = library
+        self.graph = Graph()
+        self.resolver = Resolver(self.graph, library.namespace, library.diagnostics)
+        self.operands = [self.variable(parameter.name) for parameter in op.operands]
+        self.settings = [self.graph.add(Setting(op.where, (), p.name)) for p in op.settings]
+        self.grads, self.results = self._per_result("grad"), self._per_result("result")
+
+    def variable(self, name: str) -> Variable:
+        return self.graph.variable(self.op.where, name)
+
+    def _per_result(self, stem: str) -> list[Variable]:
+        if len(self.op.results) == 1:
+            return [self.variable(stem)]
+        # The colon keeps these apart from the spec's own names; the printers replace it.
+        return [self.variable(f"{stem}:{result.name}") for result in self.op.results]
+
+    def bundle(self, nodes: list[Variable] | list[Node]) -> Node:
+        """One node as itself, several as a tuple."""
+        return nodes[0] if len(nodes) == 1 else self.graph.add(Group(self.op.where, tuple(nodes)))
+
+    def arguments(self, *, with_settings: bool) -> dict[str, Node]:
+        return {node.name: node for node in [*self.operands, *self.settings * with_settings]}
+
+    def backward_variables(self, *, with_settings: bool) -> dict[str, Node]:
+        outputs = {"grad": self.bundle(self.grads), "result": self.bundle(self.results)}
+        return outputs | self.arguments(with_settings=with_settings)
+
+    def resolve(
+        self, text: Text, key: str, variables: Mapping[str, Node], owner: Op | None = None
+    ) -> Node:
+        """`owner` is the op whose entry holds the text, if not this one."""
+        owner = owner or self.op
+        pack = self.library.namespace.packs[owner.pack]
+        fields = tuple(result.name for result in owner.results)
+        return self.resolver.resolve(text, variables, Site(pack, owner.name, key, fields))
+
+    def builder(self, dtype: DType) -> Builder:
+        return Builder(dtype.working, self.graph.labels, self.library.kernel)
+
+    def result_parts(self, root: Node, key: str) -> tuple[Node, ...]:
+        found, count = parts(root), len(self.op.results)
+        if len(found) != count:
+            raise SpecError(root.where, f"{key} gives {len(found)} value(s) for {count} result(s)")
+        return found
+
+
+def expression_for(op: Op, key: str, variant: str) -> Text:
+    if key not in op.expressions:
+        raise AlreadyReportedError
+    variants = op.expressions[key]
+    if text := variants.text_for(variant):
+        return text
+    raise SpecError(variants.where, f"{key} has no '{variant}' variant, which its dtypes need")
+
+
+class Library:
+    def __init__(self, namespace: Namespace, diagnostics: Diagnostics) -> None:
+        self.namespace = namespace
+        self.diagnostics = diagnostics
+        self._scopes: dict[Op, Scope] = {}
+        self._bodies: dict[tuple[Op, Text], Node] = {}
+        self._kernels: dict[tuple[Op, DType, str], Function | None] = {}
+        self._inlining: list[tuple[Op, DType, str]] = []
+
+    def scope(self, op: Op) -> Scope:
+        if op not in self._scopes:
+            self._scopes[op] = Scope(op, self)
+        return self._scopes[op]
+
+    def body(self, op: Op, variant: str) -> Node:
+        """The graph of an elementwise op's kernel."""
+        text, scope = expression_for(op, "kernel", variant), self.scope(op)
+        if (op, text) not in self._bodies:
+            variables = scope.arguments(with_settings=False)
+            self._bodies[op, text] = scope.resolve(text, "kernel", variables)
+        return self._bodies[op, text]
+
+    def kernel(self, op: Op, dtype: DType, variant: str, caller: Location) -> Function:
+        key = op, dtype, variant
+        if key in self._inlining or len(self._inlining) > limits.CALL_DEPTH:
+            chain = " -> ".join(entry[0].name for entry in [*self._inlining, key])
+            problem = "without end" if key in self._inlining else f"over {limits.CALL_DEPTH} deep"
+            raise SpecError(caller, f"kernels inline each other {problem}: {chain}")
+        if key not in self._kernels:
+            self._inlining.append(key)
+            self._kernels[key] = None
+            with self.diagnostics.catching(op.name):
+                self._kernels[key] = self._lower_kernel(op, dtype, variant)
+            self._inlining.pop()
+        if (function := self._kernels[key]) is None:
+            raise AlreadyReportedError
+        return function
+
+    def _lower_kernel(self, op: Op, dtype: DType, variant: str) -> Function:
+        scope, root = self.scope(op), self.body(op, variant)
+        builder = scope.builder(dtype)
+        types = [operand_dtype(op, parameter, dtype, variant) for parameter in op.operands]
+        parameters = list(map(builder.parameter, scope.operands, types))
+        results = [
+            builder.lower_as(node, result.dtype(dtype).working, "the result")
+            for node, result in zip(scope.result_parts(root, "kernel"), op.results, strict=True)
+        ]
+        suffix = "_".join(each.suffix for each in types) if "_" in variant else dtype.suffix
+        return builder.finish(f"{op.name}_{suffix}", parameters, results, op.where)
+
+
+def operand_dtype(op: Op, parameter: Parameter, dtype: DType, variant: str) -> DType:
+    """In a mixed variant such as complex_real, each argument has the category in its place."""
+    if "_" in variant and parameter.role is Role.SHARED:
+        is_real = variant.split("_")[op.parameters.index(parameter)] == "real"
+        return dtype.real if is_real else dtype
+    return parameter.dtype(dtype).working

@@ -1,0 +1,221 @@
+"""Type-checking an expression graph for given dtypes, which turns it into a scalar function."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TypeAlias
+
+from opforge_codegen import dtypes, limits
+from opforge_codegen.diagnostics import Location, SpecError
+from opforge_codegen.dtypes import DType
+from opforge_codegen.language import graph, primitives
+from opforge_codegen.language.graph import Node
+from opforge_codegen.language.scalar import Function, Value
+from opforge_codegen.model import Kind, Op, Role
+
+Number: TypeAlias = bool | int | float | complex
+Operand: TypeAlias = Value | Number  # a Python number is a literal that has no dtype yet
+
+# The kernel of an op for a compute dtype and a variant such as "complex_real".
+KernelSource: TypeAlias = Callable[[Op, DType, str, Location], Function]
+
+_LIMITS = {
+    32: {"eps": 2.0**-23, "tiny": 2.0**-126, "huge": (2 - 2.0**-23) * 2.0**127},
+    64: {"eps": 2.0**-52, "tiny": 2.0**-1022, "huge": (2 - 2.0**-52) * 2.0**1023},
+}
+_WEAK_RANKS = {bool: 0, int: 1, float: 2, complex: 3}
+
+
+def rank_of(operand: Operand) -> int:
+    return operand.dtype.rank if isinstance(operand, Value) else _WEAK_RANKS[type(operand)]
+
+
+class Builder:
+    """Makes one function. `working` is the dtype that its op computes in."""
+
+    def __init__(self, working: DType, names: Mapping[Node, str], kernels: KernelSource) -> None:
+        self.working = working
+        self._names = names
+        self._kernels = kernels
+        self._values: dict[Hashable, Value] = {}
+        self._labels: dict[Value, str] = {}
+        self._lowered: dict[Node, Operand] = {}
+        self._results_of: dict[Node, tuple[Value, ...]] = {}
+
+    def parameter(self, variable: graph.Variable, dtype: DType) -> Value:
+        value = self._lowered[variable] = self._add(Value("parameter", dtype, name=variable.name))
+        return value
+
+    def finish(
+        self, name: str, parameters: Sequence[Value], results: Sequence[Value], where: Location
+    ) -> Function:
+        function = Function(name, tuple(parameters), tuple(results), self._labels)
+        if function.size > limits.INLINED_OPERATIONS:
+            raise SpecError(
+                where, f"over {limits.INLINED_OPERATIONS:,} operations once its calls are inlined"
+            )
+        return function
+
+    def lower(self, root: Node) -> Operand:
+        for node in graph.walk(root, lambda node: node not in self._lowered):
+            if node not in self._lowered:
+                value = self._lowered[node] = self._lower(node)
+                if node in self._names and isinstance(value, Value) and value.operands:
+                    self._labels.setdefault(value, self._names[node])
+        return self._lowered[root]
+
+    def lower_as(self, root: Node, dtype: DType, what: str) -> Value:
+        operand = self.lower(root)
+        if rank_of(operand) > dtype.rank:
+            found = dtypes.CATEGORIES[rank_of(operand)]
+            hint = "take real() or abs(), or " if found == "complex" else ""
+            raise SpecError(
+                root.where,
+                f"for {self.working} input this is {found}, but {what} is {dtype}; "
+                f"{hint}declare another dtype",
+            )
+        return self.convert(operand, dtype, root.where)
+
+    def common_dtype(self, operands: Sequence[Operand]) -> DType:
+        """NumPy's promotion, except that a literal widens no further than the op's precision."""
+        strong = dtypes.promote(o.dtype for o in operands if isinstance(o, Value))
+        rank = max(map(rank_of, operands), default=0)
+        if rank <= strong.rank:
+            return strong
+        if strong.is_inexact:
+            return strong.complex
+        if self.working.is_inexact:
+            return self.working.complex if rank == 3 else self.working.real
+        if rank == 1:
+            return dtypes.INT64 if self.working is dtypes.BOOL else self.working
+        return dtypes.COMPLEX128 if rank == 3 else dtypes.FLOAT64
+
+    def convert(self, operand: Operand, dtype: DType, where: Location) -> Value:
+        if isinstance(operand, Value) and operand.dtype is dtype:
+            return operand
+        if dtype.category == "complex":
+            halves: Sequence[Operand] = (operand, 0)
+            if rank_of(operand) == 3:
+                halves = self._split(operand)
+            return self._primitive("complex", [self.convert(h, dtype.real, where) for h in halves])
+        if isinstance(operand, Value):
+            return self._add(Value("convert", dtype.working, (operand,)))
+        assert not isinstance(operand, complex)
+        if dtype.category == "int" and not dtype.holds(int(operand)):
+            raise SpecError(where, f"{operand} does not fit {dtype}, which the op declares")
+        number = float(operand) if dtype.is_inexact else int(operand)
+        if dtype.bits <= 32 and abs(number) >= 2.0**128 - 2.0**103:
+            number = math.copysign(math.inf, number)
+        return self._add(Value("literal", dtype, number=number))
+
+    def real_part(self, operand: Operand) -> Operand:
+        return self._split(operand)[0] if rank_of(operand) == 3 else operand
+
+    def plan_call(self, call: graph.Call) -> tuple[DType, str]:
+        """The dtype that a called op computes in, and which variant of its kernel applies."""
+        op = call.op
+        if op.kind is not Kind.ELEMENTWISE or op.settings:
+            reason = "has settings" if op.kind is Kind.ELEMENTWISE else f"is of kind {op.kind}"
+            raise SpecError(
+                call.where, f"{op.name} {reason}, so it can't go in a loop; use 'kind: composite'"
+            )
+        operands = [self.lower(node) for node in call.operands]
+        roles = [parameter.role for parameter in op.parameters]
+        promoting = [o for o, r in zip(operands, roles, strict=True) if r in (Role.SHARED, Role.REAL)]
+        promoted = self.common_dtype(promoting)
+        compute = op.compute_dtype(promoted)
+        if compute is None:
+            hint = "; compare or use real(), imag() or abs()" if promoted.rank == 3 else ""
+            accepted = ", ".join(map(str, op.accepted_dtypes))
+            raise SpecError(call.where, f"{op.name} takes {accepted}, not {promoted}{hint}")
+        if not promoted.is_inexact and compute.is_inexact and self.working.is_inexact:
+            compute = self.working.real if self.working.real in op.dtypes else compute
+        mixed = "_".join("complex" if rank_of(operand) == 3 else "real" for operand in operands)
+        kernel = op.expressions.get("kernel")
+        is_mixed = compute.category == "complex" and kernel and mixed in kernel.texts
+        return compute.working, mixed if is_mixed else compute.category
+
+    def _add(self, value: Value) -> Value:
+        key = value.form, value.dtype, value.operands, value.name, repr(value.number), value.function
+        return self._values.setdefault(key, value)
+
+    def _split(self, operand: Operand) -> tuple[Operand, Operand]:
+        if not isinstance(operand, Value):
+            return operand.real, operand.imag
+        return self._primitive("real", [operand]), self._primitive("imag", [operand])
+
+    def _primitive(self, name: str, operands: Sequence[Value]) -> Value:
+        first = operands[0]
+        if name in ("real", "imag") and first.primitive and first.name == "complex":
+            return first.operands[name == "imag"]
+        dtype, rule = first.dtype, primitives.SCALAR[name].result
+        by_rule = {"same": dtype, "bool": dtypes.BOOL, "real": dtype.real, "complex": dtype.complex}
+        return self._add(Value("primitive", by_rule[rule], tuple(operands), name))
+
+    def _lower(self, node: Node) -> Operand:
+        operands = [self._lowered[operand] for operand in node.operands]
+        precision = self.working.real if self.working.is_inexact else dtypes.FLOAT64
+        match node:
+            case graph.Constant(value=bool() | int() | float() | complex() as number):
+                return number
+            case graph.Limit(name=name):
+                return self.convert(_LIMITS[precision.bits][name], precision, node.where)
+            case graph.Convert(name=name):
+                if name == "complex":
+                    return self.convert(operands[0], precision.complex, node.where)
+                return self.convert(self.real_part(operands[0]), precision, node.where)
+            case graph.Primitive(name=name) if name in primitives.SCALAR:
+                return self._lower_primitive(node, operands)
+            case graph.Select():
+                return self._lower_select(node, operands)
+            case graph.Call():
+                self._results_of[node] = self._lower_call(node, operands)
+                return self._results_of[node][0]
+            case graph.Item(index=index):
+                return self._results_of[node.operands[0]][index]
+            case graph.Group():
+                raise SpecError(node.where, "expected one number here, not a tuple")
+        raise SpecError(node.where, "a kernel sees single numbers; this needs 'kind: composite'")
+
+    def _lower_primitive(self, node: graph.Primitive, operands: list[Operand]) -> Value:
+        dtype, accepts = self.common_dtype(operands), primitives.SCALAR[node.name].accepts
+        if dtype.category not in accepts:
+            raise SpecError(node.where, f"prim.{node.name} takes {' or '.join(accepts)}, not {dtype}")
+        return self._primitive(node.name, [self.convert(o, dtype, node.where) for o in operands])
+
+    def _lower_select(self, node: Node, operands: list[Operand]) -> Value:
+        if rank_of(operands[0]) != 0:
+            raise SpecError(node.where, "the condition must be bool; compare it, as in 'x != 0'")
+        dtype = self.common_dtype(operands[1:])
+        types = (dtypes.BOOL, dtype, dtype)
+        values = (self.convert(o, t, node.where) for o, t in zip(operands, types, strict=True))
+        return self._add(Value("select", dtype, tuple(values)))
+
+    def _lower_call(self, call: graph.Call, operands: list[Operand]) -> tuple[Value, ...]:
+        op = call.op
+        callee = self._kernels(op, *self.plan_call(call), call.where)
+        by_name = dict(zip((p.name for p in op.parameters), operands, strict=True))
+        arguments = []
+        for parameter in callee.parameters:
+            operand = by_name[parameter.name]
+            if rank_of(operand) > parameter.dtype.rank:
+                raise SpecError(
+                    call.where, f"'{parameter.name}' of {op.name} must be {parameter.dtype.category}"
+                )
+            arguments.append(self.convert(operand, parameter.dtype, call.where))
+        if callee.size > 1 and len(callee.results) == 1:
+            dtype = callee.results[0].dtype
+            return (self._add(Value("invoke", dtype, tuple(arguments), function=callee)),)
+        return self._inline(callee, arguments)
+
+    def _inline(self, callee: Function, arguments: list[Value]) -> tuple[Value, ...]:
+        copies = dict(zip(callee.parameters, arguments, strict=True))
+        for step in (step for step in callee.steps if step.form != "parameter"):
+            operands = tuple(copies[operand] for operand in step.operands)
+            copies[step] = (
+                self._primitive(step.name, operands)
+                if step.primitive
+                else self._add(
+                    Value(step.form, step.dtype, operands, "", step.number, step.function)
+                )
+            )
+        return tuple(copies[result] for result in callee.results)

@@ -1,0 +1,83 @@
+"""The functions that expressions rest on, written `prim.name(...)` and `shapes.name(...)`.
+
+The scalar primitives are all that a back end must supply: `of_<name>_<dtype>` in C, and
+`opforge_core._primitives.<name>` on NumPy.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from opforge_codegen.dtypes import Category
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """Its operands are first promoted to one dtype, which must be of an accepted category."""
+
+    arity: int
+    accepts: tuple[Category, ...] = ("real",)
+    result: Literal["same", "bool", "real", "complex"] = "same"
+    infix: str | None = None  # spelt alike for floats in C and in NumPy
+    costly: bool = False  # worth computing once for several gradients
+    has_rare_inputs: bool = False  # a few inputs need a slow, scalar path
+    has_array_form: bool = False  # `of_<name>_array_<dtype>` beats the plain loop
+
+
+_NUMBERS: tuple[Category, ...] = ("int", "real")
+_ORDERED: tuple[Category, ...] = ("bool", "int", "real")
+_BITS: tuple[Category, ...] = ("bool", "int")
+_LOGARITHM = Primitive(1, costly=True, has_array_form=True)
+
+SCALAR = {
+    "add": Primitive(2, _NUMBERS, infix="+"),
+    "subtract": Primitive(2, _NUMBERS, infix="-"),
+    "multiply": Primitive(2, _NUMBERS, infix="*"),
+    "divide": Primitive(2, infix="/", costly=True),
+    "negate": Primitive(1, _NUMBERS, infix="-"),
+    "less": Primitive(2, _ORDERED, "bool", "<"),
+    "less_equal": Primitive(2, _ORDERED, "bool", "<="),
+    "equal": Primitive(2, _ORDERED, "bool", "=="),
+    "not_equal": Primitive(2, _ORDERED, "bool", "!="),
+    "bit_and": Primitive(2, _BITS),
+    "bit_or": Primitive(2, _BITS),
+    "bit_not": Primitive(1, _BITS),
+    "complex": Primitive(2, result="complex"),
+    "real": Primitive(1, ("complex",), "real"),
+    "imag": Primitive(1, ("complex",), "real"),
+    "abs": Primitive(1),
+    "copysign": Primitive(2),
+    "signbit": Primitive(1, result="bool"),
+    "floor": Primitive(1),
+    "ceil": Primitive(1),
+    "trunc": Primitive(1),
+    "rint": Primitive(1),
+    "fma": Primitive(3),
+    "exponent": Primitive(1),
+    "scale": Primitive(2),
+    "sqrt": Primitive(1, costly=True),
+    "hypot": Primitive(2, costly=True),
+    "exp": Primitive(1, costly=True),
+    "expm1": Primitive(1, costly=True),
+    "log": _LOGARITHM,
+    "log2": _LOGARITHM,
+    "log10": _LOGARITHM,
+    "log1p": _LOGARITHM,
+    "pow": Primitive(2, _NUMBERS, costly=True),
+    "sin": Primitive(1, costly=True, has_rare_inputs=True),
+    "cos": Primitive(1, costly=True, has_rare_inputs=True),
+    "atan2": Primitive(2, costly=True),
+}
+
+# By arity. In opforge_core._layouts; the first operand is the tensor to view.
+VIEW = {"reshape": 3, "permute": 2, "broadcast": 2, "index": 2}
+
+# By arity. In opforge_core._shapes; these see Python values only.
+SHAPE = {
+    "broadcast": 2,
+    "count": 2,
+    "inverse": 1,
+    "last_two_swapped": 1,
+    "matmul": 2,
+    "range": 3,
+    "reversing": 2,
+}

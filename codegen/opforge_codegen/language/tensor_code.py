@@ -1,0 +1,160 @@
+"""An expression graph as the body of a Python function on whole tensors."""
+
+import keyword
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.language import graph, primitives
+from opforge_codegen.language.branches import guard_branches
+from opforge_codegen.language.graph import Node
+from opforge_codegen.language.library import Scope
+from opforge_codegen.language.namespace import operator_of
+
+_WIDEST_INLINE = 60
+
+
+@dataclass(frozen=True)
+class TensorFunction:
+    name: str
+    parameters: tuple[str, ...]
+    lines: tuple[str, ...]
+
+
+class Names:
+    """Hands out distinct identifiers that stay close to the spec's own."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+
+    def fresh(self, wanted: str) -> str:
+        stem = wanted.replace(":", "_").lstrip("_")
+        if not stem.isascii() or not stem.isidentifier():
+            stem = "t"
+        name, number = stem, 1
+        while name in self._taken or keyword.iskeyword(name):
+            number += 1
+            name = f"{stem}_{number}"
+        self._taken.add(name)
+        return name
+
+
+def python_literal(value: object) -> str:
+    """Source for a value of the spec; a non-finite one needs `_math` imported."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"{'-' * (value < 0)}_math.{abs(value)}"
+    if isinstance(value, complex):
+        return f"_builtins.complex({python_literal(value.real)}, {python_literal(value.imag)})"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(python_literal, value))}{',' * (len(value) == 1)})"
+    return "..." if value is ... else repr(value)
+
+
+def print_function(
+    scope: Scope, name: str, parameters: Sequence[graph.Named], root: Node
+) -> TensorFunction:
+    """The first parameter is the tensor whose precision and device constants take."""
+    root = guard_branches(scope.graph, root)
+    printer = _Printer(scope, parameters, root)
+    value = printer.expression(root, printer.known, "")
+    spelt = tuple(printer.known[parameter] for parameter in parameters)
+    return TensorFunction(name, spelt, (*printer.lines, f"return {_unwrapped(value)}"))
+
+
+class _Bracketed(str):
+    """An operator expression, in brackets that a statement or an argument doesn't need."""
+
+
+def _unwrapped(code: str) -> str:
+    return code[1:-1] if isinstance(code, _Bracketed) else code
+
+
+class _Printer:
+    def __init__(self, scope: Scope, parameters: Sequence[graph.Named], root: Node) -> None:
+        self._scope = scope
+        self._graph = scope.graph
+        self._names = Names()
+        self.known: dict[Node, str] = {p: self._names.fresh(p.name) for p in parameters}
+        self.lines: list[str] = []
+        unfit = {p.name for p in scope.op.operands if p.role not in ("shared", "real")}
+        tensors = [p for p in parameters if isinstance(p, graph.Variable)]
+        self._model = next((self.known[p] for p in tensors if p.name not in unfit), "None")
+        self._uses = Counter(operand for node in graph.walk(root) for operand in node.operands)
+
+    def expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
+        if node in known:
+            return known[node]
+        if isinstance(node, graph.Select) and self._graph.is_static(node.operands[0]):
+            known[node] = self._branch(node, known, indent)
+            return known[node]
+        operands = [self.expression(operand, known, indent) for operand in node.operands]
+        code = self._spell(node, operands)
+        shared = self._uses[node] > 1 and not self._graph.is_static(node)
+        if node.operands and (shared or node in self._graph.labels or len(code) > _WIDEST_INLINE):
+            known[node] = self._local(node)
+            self.lines.append(f"{indent}{known[node]} = {_unwrapped(code)}")
+            return known[node]
+        return code
+
+    def _local(self, node: Node) -> str:
+        return self._names.fresh(self._graph.labels.get(node, "t"))
+
+    def _branch(self, node: Node, known: dict[Node, str], indent: str) -> str:
+        """A condition on settings or shapes: only the branch taken runs."""
+        condition = _unwrapped(self.expression(node.operands[0], known, indent))
+        local = self._local(node)
+        for heading, branch in zip((f"if {condition}:", "else:"), node.operands[1:], strict=True):
+            self.lines.append(indent + heading)
+            value = self.expression(branch, dict(known), indent + "    ")
+            self.lines.append(f"{indent}    {local} = {_unwrapped(value)}")
+        return local
+
+    def _spell(self, node: Node, operands: list[str]) -> str:
+        arguments = ", ".join(map(_unwrapped, operands))
+        match node:
+            case graph.Constant(value=value):
+                code = python_literal(value)
+                return _Bracketed(f"({code})") if code.startswith("-") else code
+            case graph.Static(name=template):
+                code = template.format(*operands)
+                return _Bracketed(code) if template.startswith("(") else code
+            case graph.Query(name=name):
+                return f"{operands[0]}.{name}"
+            case graph.Group():
+                return f"({arguments}{',' * (len(operands) == 1)})"
+            case graph.Item(index=index):
+                return f"{operands[0]}[{index}]"
+            case graph.Limit(name=name):
+                return f"_rules.limit({name!r}, {self._model})"
+            case graph.Convert(name=name):
+                return f"_rules.as_{name}({arguments}, {self._model})"
+            case graph.Guard(name=side):
+                return f"_rules.{side}({arguments})"
+            case graph.Select():
+                return f"_rules.select({arguments}, {self._model})"
+            case graph.Primitive(name=name) if name in primitives.VIEW:
+                return f"_layouts.{name}({arguments})"
+            case graph.Call():
+                return self._spell_call(node, operands)
+        raise SpecError(node.where, "a primitive can only be used in a kernel; call an op instead")
+
+    def _spell_call(self, call: graph.Call, operands: list[str]) -> str:
+        op = call.op
+        tensors = [i for i, parameter in enumerate(op.parameters) if parameter.is_tensor]
+        if tensors and all(self._graph.is_static(call.operands[i]) for i in tensors):
+            operands[tensors[0]] = f"_rules.constant({operands[tensors[0]]}, {self._model})"
+        if operator := operator_of(op):
+            if operator.symbol == "[]":
+                return f"{operands[0]}[{_unwrapped(operands[1])}]"
+            if operator.special and operator.syntax:
+                left = f"{operands[0]} {operator.symbol} " if operator.arity == 2 else None
+                return _Bracketed(f"({left or operator.symbol}{operands[-1]})")
+        arguments = [
+            _unwrapped(code) if parameter.required else f"{parameter.name}={_unwrapped(code)}"
+            for parameter, node, code in zip(op.parameters, call.operands, operands, strict=True)
+            if parameter.required or node.head() != repr(parameter.default)
+        ]
+        package = "_own" if op.pack == self._scope.op.pack else "_builtin"
+        return f"{package}.{op.name}({', '.join(arguments)})"

@@ -1,0 +1,1 @@
+"""Reading a spec: from bytes to the model."""

@@ -1,0 +1,242 @@
+"""One entry under `ops`, as an Op."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from opforge_codegen import dtypes
+from opforge_codegen.diagnostics import Diagnostics, SpecError, one_of, suggest
+from opforge_codegen.dtypes import DType
+from opforge_codegen.language.operators import SYMBOLS
+from opforge_codegen.model import (
+    BUILTIN_PACK,
+    Backward,
+    Kind,
+    Op,
+    Parameter,
+    Promotion,
+    Result,
+    Role,
+    Text,
+    Variants,
+)
+from opforge_codegen.spec import keys
+from opforge_codegen.spec.checks import read_checks
+from opforge_codegen.spec.document import Node, Table
+from opforge_codegen.spec.parameters import read_parameters, read_results
+from opforge_codegen.spec.values import (
+    as_bool,
+    as_choice,
+    as_dotted_name,
+    as_list,
+    as_name,
+    as_table,
+    as_text,
+)
+
+T = TypeVar("T")
+
+
+class EntryReader:
+    """Reports every mistake that it can, and still gives an Op whose expressions can be checked."""
+
+    def __init__(self, pack: str, name: Text, node: Node, diagnostics: Diagnostics) -> None:
+        self._pack = pack
+        self._name = name
+        self._entry = as_table(node, "an entry")
+        self._diagnostics = diagnostics
+        self._misspelt: set[str] = set()
+
+    def read(self) -> Op | None:
+        """None if the op's kind or signature is unknown, so that its expressions mean nothing."""
+        name, entry = self._name.value, self._entry
+        kind: Kind | None = Kind.ELEMENTWISE
+        if "kind" in entry.values:
+            kind = self._key("kind", lambda node: Kind(as_choice(node, "kind", Kind)), None)
+        self._check_keys(kind)
+        doc = self._key("doc", lambda node: as_text(node, "doc").value.strip(), "")
+        has_out = self._key("out", lambda node: as_bool(node, "out"), False)
+        declared = self._read_dtypes()
+        promotion = self._key("promote", lambda n: Promotion(as_choice(n, "rule", Promotion)), None)
+        results = self._attempt(lambda: read_results(entry), None)
+        if kind is None or "args" not in entry.values:
+            return None
+        parameters = self._attempt(lambda: read_parameters(entry, kind), None)
+        if parameters is None or results is None:
+            return None
+        if promotion and declared:
+            self._attempt(lambda: self._check_promotion(promotion, declared, parameters), None)
+        return Op(
+            name=name,
+            pack=self._pack,
+            where=self._name.where,
+            doc=doc,
+            kind=kind,
+            parameters=parameters,
+            results=results,
+            dtypes=declared,
+            promotion=promotion,
+            has_out=has_out,
+            expressions=self._read_expressions(kind),
+            function=self._key("function", lambda node: as_dotted_name(node, "function"), None),
+            backward=self._read_backward(kind, parameters, results, declared),
+            operator=self._key("operator", lambda n: as_choice(n, "operator", SYMBOLS), None),
+            method=self._key("method", self._read_member_name, None),
+            attribute=self._key("property", self._read_member_name, None),
+            checks=read_checks(name, entry, parameters, self._diagnostics),
+        )
+
+    def _report(self, node: Node, message: str) -> None:
+        self._diagnostics.report(node.where, self._name.value, message)
+
+    def _attempt(self, action: Callable[[], T], fallback: T) -> T:
+        with self._diagnostics.catching(self._name.value):
+            return action()
+        return fallback
+
+    def _key(self, key: str, reader: Callable[[Node], T], fallback: T) -> T:
+        node = self._entry.values.get(key)
+        return fallback if node is None else self._attempt(lambda: reader(node), fallback)
+
+    def _require(self, key: str, why: str) -> None:
+        if key not in self._entry.values and key not in self._misspelt:
+            self._report(self._name, f"missing key '{key}': {why}")
+
+    def _check_keys(self, kind: Kind | None) -> None:
+        for name, key in self._entry.keys.items():
+            if name not in keys.ENTRY:
+                hint = one_of(name, keys.ENTRY)
+                self._misspelt |= {known for known in keys.ENTRY if f"'{known}'" in hint}
+                self._report(key, f"unknown key '{name}'{hint}")
+            elif kind and kind not in keys.ENTRY[name].kinds:
+                kinds = ", ".join(keys.ENTRY[name].kinds)
+                self._report(key, f"'{name}' is not a key of kind {kind}, only of {kinds}")
+        for name, known in keys.ENTRY.items():
+            if known.required and (kind in known.kinds or known.kinds == tuple(Kind)):
+                self._require(name, known.meaning[0].lower() + known.meaning[1:].rstrip("."))
+        if self._pack == BUILTIN_PACK:
+            self._require("reference", "every built-in op is tested against an independent one")
+
+    def _read_dtypes(self) -> tuple[DType, ...]:
+        node = self._entry.values.get("dtypes")
+        if node is not None and not as_list(node):
+            self._report(node, "dtypes is empty; give names such as float32, or floats")
+        found: list[DType] = []
+        for item in as_list(node):
+            with self._diagnostics.catching(self._name.value):
+                found += _read_dtype(item)
+        if self._key("complex", lambda node: as_bool(node, "complex"), False):
+            pairs = [dtype.complex for dtype in found if dtype in (dtypes.FLOAT32, dtypes.FLOAT64)]
+            if found and not pairs:
+                self._report(self._entry.keys["complex"], "complex needs float32 or float64")
+            found += pairs
+        return dtypes.in_order(found)
+
+    def _check_promotion(
+        self, promotion: Promotion, declared: tuple[DType, ...], parameters: tuple[Parameter, ...]
+    ) -> None:
+        where = self._entry.values["promote"].where
+        needed = {
+            Promotion.INT_TO_FLOAT: [dtypes.FLOAT64],
+            Promotion.WIDEN_INTS: [dtypes.INT64, dtypes.UINT64],
+            Promotion.ORDER: [dtypes.BY_NAME["int8"]],
+        }[promotion]
+        if missing := [dtype.name for dtype in needed if dtype not in declared]:
+            raise SpecError(where, f"{promotion} needs {' and '.join(missing)} in dtypes")
+        if promotion is Promotion.ORDER and [p.role for p in parameters] != [Role.SHARED] * 2:
+            raise SpecError(where, "order is for an op that compares exactly two arguments")
+        unreachable = [dtype.name for dtype in declared if not dtype.is_inexact]
+        forced = any(parameter.type == "dtype" for parameter in parameters)
+        if promotion is Promotion.INT_TO_FLOAT and unreachable and not forced:
+            raise SpecError(
+                where,
+                f"int_to_float computes {unreachable[0]} input in float64, so its own kernel "
+                "would never run; remove one of the two",
+            )
+
+    def _read_expressions(self, kind: Kind) -> dict[str, Variants]:
+        expressions = {}
+        for key in keys.EXPRESSION_KEYS:
+            node = self._entry.values.get(key)
+            if node is not None and kind in keys.ENTRY[key].kinds:
+                with self._diagnostics.catching(self._name.value):
+                    expressions[key] = _read_variants(node, key, kind)
+        return expressions
+
+    def _read_backward(
+        self,
+        kind: Kind,
+        parameters: tuple[Parameter, ...],
+        results: tuple[Result, ...],
+        declared: tuple[DType, ...],
+    ) -> Backward:
+        names = [p.name for p in parameters if p.role in (Role.SHARED, Role.REAL)]
+        floating = any(r.dtype(d).is_inexact for r in results for d in declared if d.is_inexact)
+        node = self._entry.values.get("backward")
+        if node is None or kind is Kind.COMPOSITE:
+            if floating and names and kind is not Kind.COMPOSITE:
+                self._require("backward", "give each argument's gradient, or auto, or none")
+            return Backward({}, frozenset(), self._name.where)
+        formulas, automatic = {}, set()
+        for name, text in self._attempt(lambda: self._gradient_texts(node, names), {}).items():
+            word = text.value.strip().lower()
+            if word == "none":
+                continue
+            if declared and not floating:
+                self._report(node, "the op has no floating result to differentiate; remove this")
+            elif word != "auto":
+                formulas[name] = text
+            elif kind is Kind.ELEMENTWISE:
+                automatic.add(name)
+            else:
+                self._report(text, f"auto is for elementwise ops; give the {kind}'s formula")
+        return Backward(formulas, frozenset(automatic), node.where)
+
+    def _gradient_texts(self, node: Node, names: list[str]) -> dict[str, Text]:
+        if isinstance(node, Text) and node.value.strip().lower() in ("auto", "none"):
+            return dict.fromkeys(names, node)
+        if not isinstance(node, Table):
+            hint = suggest(node.value, ("auto", "none")) if isinstance(node, Text) else ""
+            raise SpecError(
+                node.where,
+                "backward must be auto, none, or a formula for each argument, as in "
+                f"'{names[0] if names else 'x'}: grad * 2'{hint}",
+            )
+        unknown = [key for name, key in node.keys.items() if name not in names]
+        for key in unknown:
+            self._report(
+                key, f"'{key.value}' is no argument with a gradient{one_of(key.value, names)}"
+            )
+        missing = [name for name in names if name not in node.values]
+        if len(missing) > len(unknown):
+            self._report(
+                self._entry.keys["backward"],
+                f"backward has no gradient for '{missing[-1]}'; give a formula, auto or none",
+            )
+        texts = {}
+        for name in (name for name in names if name in node.values):
+            with self._diagnostics.catching(self._name.value):
+                texts[name] = as_text(node.values[name], f"the gradient of {name}")
+        return texts
+
+    def _read_member_name(self, node: Node) -> str | None:
+        if as_text(node, "a member name").value.lower() in ("true", "false"):
+            return self._name.value if as_bool(node, "a member name") else None
+        return as_name(node, "a member name")
+
+
+def _read_dtype(node: Node) -> tuple[DType, ...]:
+    if as_text(node, "a dtype").value.lower().startswith("complex"):
+        raise SpecError(node.where, "dtypes lists real dtypes; add 'complex: true' for complex")
+    real_names = [dtype.name for dtype in dtypes.ALL if dtype.category != "complex"]
+    name = as_choice(node, "dtype", [*real_names, *dtypes.GROUPS])
+    return dtypes.GROUPS.get(name) or (dtypes.BY_NAME[name],)
+
+
+def _read_variants(node: Node, key: str, kind: Kind) -> Variants:
+    if not isinstance(node, Table) or not kind.has_kernels:
+        return Variants({"default": as_text(node, key)}, node.where)
+    texts = {
+        as_choice(category, f"{key} variant", keys.VARIANTS): as_text(text, key)
+        for category, text in node.pairs()
+    }
+    return Variants(texts, node.where)

@@ -1,0 +1,75 @@
+"""The keys of a spec. The loader and the JSON Schema both read these tables."""
+
+from dataclasses import dataclass
+
+from opforge_codegen.dtypes import CATEGORIES
+from opforge_codegen.model import Kind
+
+
+@dataclass(frozen=True)
+class Key:
+    meaning: str
+    kinds: tuple[Kind, ...] = tuple(Kind)
+    required: bool = False
+
+
+def _all_but(*excluded: Kind) -> tuple[Kind, ...]:
+    return tuple(kind for kind in Kind if kind not in excluded)
+
+
+_FOLDS = (Kind.REDUCTION, Kind.SCAN)
+_WITH_KERNEL = (Kind.ELEMENTWISE, Kind.VIEW, Kind.COMPOSITE)
+
+TOP_LEVEL = {
+    "format": "The version of the spec format.",
+    "pack": "The import name of the generated package.",
+    "include": "Further spec files, relative to this one, whose ops and helpers join the pack.",
+    "helpers": "Shared expressions: `name(a, b): body`, or `name: body` for a constant.",
+    "ops": "The entries, by op name. A name that starts with `_` is private to the pack.",
+}
+
+ENTRY = {
+    "doc": Key("The docstring and reference text.", required=True),
+    "kind": Key("What the op is, and so which machinery it gets. Default elementwise."),
+    "args": Key("The tensor arguments in order: `x`, `x: real` or `x: bool`.", required=True),
+    "params": Key("The other parameters: `name: type` or `name: type = default`."),
+    "order": Key("The positional order, where a parameter comes before a tensor argument."),
+    "dtypes": Key("The real dtypes with a kernel: names, `floats`, `ints`.", required=True),
+    "complex": Key("Adds complex64 for float32 and complex128 for float64."),
+    "promote": Key("What to do with integer and bool inputs.", _all_but(Kind.VIEW)),
+    "result": Key("The result's dtype: same, real, complex or a name.", _all_but(Kind.VIEW)),
+    "results": Key("Several named results: `name` or `name: rule`.", _all_but(Kind.VIEW)),
+    "out": Key("Gives the op an `out=` argument.", _all_but(Kind.VIEW)),
+    "kernel": Key("The expression for the result.", _WITH_KERNEL, required=True),
+    "start": Key("The state of no elements. Without it, an empty input is an error.", _FOLDS),
+    "element": Key("The state of one element. Default: the arguments themselves.", _FOLDS),
+    "combine": Key("The state that joins the states `left` and `right`.", _FOLDS, required=True),
+    "finish": Key("The result, from `state`. Default: the state itself.", _FOLDS),
+    "function": Key("The dotted name of a function on ndarrays.", (Kind.EXTERNAL,), required=True),
+    "shape": Key("The expression for the result's shape.", (Kind.EXTERNAL,), required=True),
+    "backward": Key("Each argument's gradient; or auto, or none.", _all_but(Kind.COMPOSITE)),
+    "operator": Key("The Python operator that stands for this op."),
+    "method": Key("Makes the op a Tensor method: true, or the method's name."),
+    "property": Key("Makes the op a Tensor property: true, or the property's name."),
+    "reference": Key("The dotted name of an independent implementation, for the tests."),
+    "special_values": Key(
+        "The dotted name of a function whose infinities, NaNs and signed zeros the op matches.",
+        (Kind.ELEMENTWISE,),
+    ),
+    "ulp": Key("The tests' error bound: a number, or one each for real, complex, magnitude."),
+    "domain": Key("The range that the tests draw each argument from: `x: [low, high]`."),
+    "examples": Key("Calls with their known `result` or `gradient`."),
+    "cases": Key("Calls for the tests: a shape for each argument, a value for each parameter."),
+}
+
+EXPRESSION_KEYS = ("kernel", "start", "element", "combine", "finish", "shape")
+
+# The last two serve a kernel that calls the op with one complex and one real value.
+VARIANTS = (*CATEGORIES, "default", "complex_real", "real_complex")
+RESULT_RULES = ("same", "real", "complex")
+ARGUMENT_TYPES = ("real", "bool")
+SCALAR_TYPES = ("float", "int", "bool")
+PARAMETER_TYPES = (
+    *SCALAR_TYPES,
+    *("number", "axis", "axes", "shape", "dtype", "device", "copy", "index"),
+)

@@ -1,0 +1,136 @@
+"""A spec file and those that it includes, as a Pack."""
+
+import re
+import sys
+from pathlib import Path
+
+from opforge_codegen import limits
+from opforge_codegen.diagnostics import CommandError, Diagnostics, SpecError, one_of
+from opforge_codegen.model import FORMAT, Helper, Op, Pack, Text
+from opforge_codegen.spec import keys
+from opforge_codegen.spec.document import Node, Table, read_document
+from opforge_codegen.spec.entry import EntryReader
+from opforge_codegen.spec.values import as_list, as_name, as_table, as_text
+
+# A pack by one of these names would hide a package that it needs in order to run or be tested.
+_NEEDED_PACKAGES = frozenset(
+    "opforge opforge_core opforge_codegen numpy torch yaml jinja2 pytest mpmath".split()
+)
+# Modules and names inside every generated package.
+_PACKAGE_MEMBERS = frozenset("numpy torch tests _c _ops _kernels _builtin _pack _Pack _t".split())
+
+
+def builtin_spec() -> Path:
+    """ops.yaml: beside the package once installed, at the top of a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    installed = package / "ops.yaml"
+    return installed if installed.exists() else package.parents[1] / "ops.yaml"
+
+
+def load_pack(path: Path, diagnostics: Diagnostics) -> Pack:
+    loader = _Loader(diagnostics)
+    try:
+        with diagnostics.catching():
+            loader.read_file(path, ())
+    except OSError as error:
+        raise CommandError(f"{path}: error: cannot read the spec: {error.strerror}") from None
+    return Pack(loader.name, path.name, loader.ops, loader.helpers, frozenset(loader.unreadable))
+
+
+class _Loader:
+    def __init__(self, diagnostics: Diagnostics) -> None:
+        self.name = ""
+        self.ops: dict[str, Op] = {}
+        self.helpers: dict[str, Helper] = {}
+        self.unreadable: set[str] = set()
+        self._diagnostics = diagnostics
+        self._defined: dict[str, Text] = {}
+        self._files: set[Path] = set()
+
+    def read_file(self, path: Path, includers: tuple[Path, ...]) -> None:
+        self._files.add(path.resolve())
+        top = as_table(read_document(path, self._diagnostics), "a spec (with format, pack and ops)")
+        self._check_keys(top, is_included=bool(includers))
+        with self._diagnostics.catching():
+            self._read_format(top.values.get("format"))
+        with self._diagnostics.catching():
+            self._read_name(top.values.get("pack"), is_included=bool(includers))
+        for item in as_list(top.values.get("include")):
+            with self._diagnostics.catching():
+                self._include(as_text(item, "include"), path, (*includers, path.resolve()))
+        for section, read in (("helpers", self._read_helper), ("ops", self._read_op)):
+            with self._diagnostics.catching():
+                node = top.values.get(section)
+                for key, value in as_table(node, section).pairs() if node else ():
+                    with self._diagnostics.catching(key.value.partition("(")[0][:40]):
+                        read(key, value)
+
+    def _check_keys(self, top: Table, is_included: bool) -> None:
+        hints = ""
+        for name, key in top.keys.items():
+            if name not in keys.TOP_LEVEL and not name.startswith("x-"):  # room for anchors
+                hints += (hint := one_of(name, keys.TOP_LEVEL))
+                self._diagnostics.report(key.where, "", f"unknown top-level key '{name}'{hint}")
+        required = {"format": f"format: {FORMAT}", "pack": "pack: my_ops"}
+        if "include" not in top.keys:
+            required["ops"] = "ops:"
+        for name, example in required.items():
+            if not is_included and name not in top.keys and f"'{name}'" not in hints:
+                self._diagnostics.report(top.where, "", f"missing key '{name}'; add '{example}'")
+
+    def _read_format(self, node: Node | None) -> None:
+        if node and (given := as_text(node, "format").value) not in (f"{FORMAT}", f"{FORMAT}.0"):
+            raise SpecError(node.where, f"unknown format {given}; this opforge reads {FORMAT}")
+
+    def _read_name(self, node: Node | None, is_included: bool) -> None:
+        if node is None:
+            return
+        name = as_name(node, "a pack name")
+        if is_included and self.name and name != self.name:
+            raise SpecError(node.where, f"this file is included in pack '{self.name}'")
+        if name in sys.stdlib_module_names or name in _NEEDED_PACKAGES:
+            raise SpecError(node.where, f"a pack named '{name}' would hide that module; rename it")
+        self.name = name
+
+    def _include(self, item: Text, parent: Path, includers: tuple[Path, ...]) -> None:
+        try:
+            path = parent.parent / item.value.replace("\\", "/")
+            if path.resolve() in includers:
+                raise SpecError(item.where, f"including {item.value} here makes a cycle")
+            if len(includers) > limits.INCLUDE_DEPTH:
+                raise SpecError(item.where, f"includes nest at most {limits.INCLUDE_DEPTH} deep")
+            if path.resolve() not in self._files:
+                self.read_file(path, includers)
+        except (OSError, ValueError, RuntimeError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise SpecError(item.where, f"cannot read {item.value}: {cause}") from None
+
+    def _define(self, name: str, key: Text) -> None:
+        # Ops get a file each, and some file systems ignore case.
+        first = self._defined.setdefault(name.lower(), key)
+        if first is not key:
+            raise SpecError(key.where, f"already defined, as '{first.value}' at {first.where}")
+
+    def _read_helper(self, key: Text, node: Node) -> None:
+        heading = re.fullmatch(r"([^(]*)(?:\((.*)\))?\s*", key.value)
+        name = as_name(Text(heading[1] if heading else key.value, key.where), "a helper name")
+        self._define(name, key)
+        self.unreadable.add(name)
+        parameters = None
+        if heading and heading[2] is not None:
+            words = [word for word in heading[2].split(",") if word.strip()]
+            parameters = tuple(as_name(Text(word, key.where), "a parameter") for word in words)
+            if len(set(parameters)) < len(parameters):
+                raise SpecError(key.where, "two parameters have the same name")
+        self.helpers[name] = Helper(name, parameters, as_text(node, "a helper's body"))
+        self.unreadable.remove(name)
+
+    def _read_op(self, key: Text, node: Node) -> None:
+        with self._diagnostics.catching():
+            if as_name(key, "an op name", private=True) in _PACKAGE_MEMBERS:
+                raise SpecError(key.where, f"every pack has a '{key.value}'; rename the op")
+        self._define(key.value, key)
+        self.unreadable.add(key.value)
+        if op := EntryReader(self.name, key, node, self._diagnostics).read():
+            self.ops[op.name] = op
+            self.unreadable.remove(op.name)

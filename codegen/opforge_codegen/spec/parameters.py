@@ -1,0 +1,144 @@
+"""An entry's `args`, `params`, `order` and `results`."""
+
+from opforge_codegen import dtypes
+from opforge_codegen.diagnostics import Location, SpecError, one_of
+from opforge_codegen.model import MAX_ARGUMENTS, MAX_RESULTS, Kind, Parameter, Result, Role, Text
+from opforge_codegen.spec import keys
+from opforge_codegen.spec.document import Node, Table
+from opforge_codegen.spec.values import as_choice, as_list, as_literal, as_name, as_pairs
+
+_RESERVED = {
+    "out": "the out= argument",
+    "grad": "the result's gradient in backward",
+    "result": "the result in backward",
+}
+_ONE_PER_OP = ("dtype", "device", "copy")
+_ELEMENTWISE_TYPES = (*keys.SCALAR_TYPES, *_ONE_PER_OP, "shape")
+_DEFAULT_TYPES: dict[str, tuple[type, ...]] = {
+    "float": (int, float),
+    "int": (int,),
+    "bool": (bool,),
+    "copy": (bool,),
+    "number": (int, float, complex),
+    "axis": (int,),
+    "axes": (int, tuple),
+    "shape": (int, tuple),
+    "dtype": (str,),
+}
+
+
+def read_parameters(entry: Table, kind: Kind) -> tuple[Parameter, ...]:
+    before, after = _supplied_by(kind, "start" in entry.values)
+    taken = {**_RESERVED, **{p.name: f"a parameter of every {kind}" for p in before + after}}
+    if before:
+        taken |= dict.fromkeys(("state", "count"), "a variable of finish")
+
+    def claim(text: Text, what: str) -> str:
+        name = as_name(text, what)
+        if name in taken:
+            raise SpecError(text.where, f"'{name}' is already {taken[name]}; choose another name")
+        taken[name] = what
+        return name
+
+    tensors = [
+        Parameter(claim(name, "an argument name"), _tensor_role(annotation))
+        for name, annotation in as_pairs(entry.values.get("args"), "args")
+    ]
+    declared: list[Parameter] = []
+    for name, declaration in as_pairs(entry.values.get("params"), "params"):
+        parameter = _read_parameter(claim(name, "a parameter name"), declaration or name, kind)
+        single = parameter.type in _ONE_PER_OP or (parameter.type == "shape" and kind.has_kernels)
+        if single and any(other.type == parameter.type for other in declared):
+            raise SpecError(name.where, f"an op has at most one {parameter.type} parameter")
+        declared.append(parameter)
+    parameters = _arrange([*tensors, *before, *declared, *after], entry.values.get("order"))
+    _check_signature(parameters, kind, entry.keys.get("params", entry.keys["args"]).where)
+    return parameters
+
+
+def _supplied_by(kind: Kind, has_start: bool) -> tuple[list[Parameter], list[Parameter]]:
+    """The parameters that come with the kind: before the declared ones, and after."""
+
+    def setting(name: str, type_name: str, default: object) -> Parameter:
+        return Parameter(name, Role.SETTING, type_name, required=False, default=default)
+
+    if kind is Kind.REDUCTION:
+        return [setting("axis", "axes", None)], [setting("keepdims", "bool", False)]
+    if kind is Kind.SCAN:
+        initial = [setting("include_initial", "bool", False)] if has_start else []
+        return [setting("axis", "axis", None)], initial
+    return [], []
+
+
+def _tensor_role(annotation: Node | None) -> Role:
+    if annotation is None:
+        return Role.SHARED
+    is_real = as_choice(annotation, "argument type", keys.ARGUMENT_TYPES) == "real"
+    return Role.REAL if is_real else Role.MASK
+
+
+def _read_parameter(name: str, declaration: Node, kind: Kind) -> Parameter:
+    if not isinstance(declaration, Text) or declaration.value == name not in keys.PARAMETER_TYPES:
+        raise SpecError(declaration.where, f"write '{name}: float' or '{name}: float = 1.0'")
+    type_text, equals, default_text = declaration.value.partition("=")
+    allowed: tuple[str, ...] = keys.PARAMETER_TYPES
+    if kind.has_kernels:
+        allowed = _ELEMENTWISE_TYPES if kind is Kind.ELEMENTWISE else (*keys.SCALAR_TYPES, "dtype")
+    type_name = as_choice(Text(type_text, declaration.where), f"{kind} parameter type", allowed)
+    role = Role.SCALAR if kind.has_kernels and type_name in keys.SCALAR_TYPES else Role.SETTING
+    if not equals:
+        return Parameter(name, role, type_name)
+    where = declaration.at(len(declaration.value) - len(default_text.lstrip()))
+    default = as_literal(Text(default_text, where), f"the default of {name}")
+    fits = type(default) in _DEFAULT_TYPES.get(type_name, ())
+    if not fits and (default is not None or role is Role.SCALAR):
+        raise SpecError(where, f"{default_text.strip()} is no default for a {type_name} parameter")
+    return Parameter(name, role, type_name, required=False, default=default)
+
+
+def _arrange(parameters: list[Parameter], order: Node | None) -> tuple[Parameter, ...]:
+    rest = {parameter.name: parameter for parameter in parameters}
+    leading = []
+    for item in as_list(order):
+        name = as_name(item, "a name in order")
+        if name not in rest:
+            raise SpecError(item.where, f"'{name}' is not left to place{one_of(name, rest)}")
+        leading.append(rest.pop(name))
+    return (*leading, *rest.values())
+
+
+def _check_signature(parameters: tuple[Parameter, ...], kind: Kind, where: Location) -> None:
+    if len(parameters) > MAX_ARGUMENTS:
+        raise SpecError(where, f"an op has at most {MAX_ARGUMENTS} arguments and parameters")
+    for earlier, later in zip(parameters, parameters[1:], strict=False):
+        if later.required and not earlier.required:
+            raise SpecError(
+                where,
+                f"'{later.name}' has no default but follows '{earlier.name}', which has; give it "
+                "one, or move it forward with 'order'",
+            )
+    tensors = [parameter for parameter in parameters if parameter.is_tensor]
+    if kind is Kind.VIEW and [tensor.role for tensor in tensors] != [Role.SHARED]:
+        raise SpecError(where, "a view has exactly one plain tensor argument")
+    makes_tensor = kind is Kind.EXTERNAL or any(p.type == "shape" for p in parameters)
+    if not tensors and (not makes_tensor or kind is Kind.COMPOSITE):
+        raise SpecError(where, "the op needs a tensor argument, as in 'args: [x]'")
+
+
+def read_results(entry: Table) -> tuple[Result, ...]:
+    def rule(node: Node | None) -> str:
+        choices = (*keys.RESULT_RULES, *dtypes.BY_NAME)
+        return as_choice(node, "result dtype", choices) if node else "same"
+
+    if "results" not in entry.values:
+        return (Result("result", rule(entry.values.get("result"))),)
+    where = entry.keys["results"].where
+    results = tuple(
+        Result(as_name(name, "a result name"), rule(node))
+        for name, node in as_pairs(entry.values["results"], "results")
+    )
+    if "result" in entry.values or not 2 <= len(results) <= MAX_RESULTS:
+        raise SpecError(where, f"use 'results' for 2 to {MAX_RESULTS} results, or else 'result'")
+    if len({result.name for result in results}) < len(results):
+        raise SpecError(where, "two results have the same name")
+    return results

@@ -1,0 +1,163 @@
+"""Reading one value of a spec as what its key expects."""
+
+import ast
+import keyword
+import math
+import re
+from collections.abc import Iterable
+
+from opforge_codegen import dtypes, limits
+from opforge_codegen.diagnostics import SpecError, one_of
+from opforge_codegen.model import Text
+from opforge_codegen.spec.document import Items, Node, Table
+
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_WORDS: dict[str, object] = {
+    "true": True,
+    "false": False,
+    "none": None,
+    "null": None,
+    "inf": math.inf,
+    "nan": math.nan,
+    "pi": math.pi,
+    "e": math.e,
+    **{name: name for name in dtypes.BY_NAME},
+}
+
+
+def _describe(node: Node) -> str:
+    if isinstance(node, Text):
+        return repr(node.value[:40]) if node.value else "nothing"
+    return "a list" if isinstance(node, Items) else "a mapping"
+
+
+def as_text(node: Node, what: str) -> Text:
+    if not isinstance(node, Text) or not node.value.strip():
+        hint = "" if isinstance(node, Text) else "; put it in quotes if it is meant as text"
+        raise SpecError(node.where, f"{what} must be text, not {_describe(node)}{hint}")
+    return node
+
+
+def as_table(node: Node, what: str) -> Table:
+    if not isinstance(node, Table):
+        raise SpecError(node.where, f"{what} must be a mapping, not {_describe(node)}")
+    return node
+
+
+def as_list(node: Node | None) -> tuple[Node, ...]:
+    """A single value stands for a list of one."""
+    if node is None or (isinstance(node, Text) and not node.value):
+        return ()
+    return node.items if isinstance(node, Items) else (node,)
+
+
+def as_pairs(node: Node | None, what: str) -> list[tuple[Text, Node | None]]:
+    """Names with optional values, from `[a, b: x]` or `{a: , b: x}`."""
+    pairs: list[tuple[Text, Node | None]] = []
+    for item in as_list(node):
+        if isinstance(item, Table):
+            pairs += [(key, value if as_list(value) else None) for key, value in item.pairs()]
+        else:
+            pairs.append((as_text(item, f"each of {what}"), None))
+    return pairs
+
+
+def as_bool(node: Node | None, what: str) -> bool:
+    if node is None:
+        return False
+    if not isinstance(node, Text) or node.value.strip().lower() not in _TRUTH:
+        raise SpecError(node.where, f"{what} must be true or false, not {_describe(node)}")
+    return _TRUTH[node.value.strip().lower()]
+
+
+def as_choice(node: Node, what: str, choices: Iterable[str]) -> str:
+    word, choices = as_text(node, what).value.strip(), list(choices)
+    if word.lower() not in choices:
+        raise SpecError(node.where, f"unknown {what} '{word}'{one_of(word, choices)}")
+    return word.lower()
+
+
+def as_name(node: Node, what: str, *, private: bool = False) -> str:
+    """An identifier that is safe in Python, in C and as a file name."""
+    name = as_text(node, what).value.strip()
+    if keyword.iskeyword(name):
+        raise SpecError(
+            node.where, f"'{name}' is a Python keyword and can't be {what}; use '{name}_'"
+        )
+    if not re.fullmatch(f"{'_?' * private}[A-Za-z][A-Za-z0-9_]*", name):
+        raise SpecError(
+            node.where,
+            f"{name[:40]!r} can't be {what}; start with a letter, and use ASCII letters, digits "
+            "and '_'",
+        )
+    if len(name) > limits.NAME_LENGTH:
+        raise SpecError(node.where, f"{what} has at most {limits.NAME_LENGTH} characters")
+    return name
+
+
+def as_dotted_name(node: Node, what: str) -> str:
+    name = as_text(node, what).value.strip()
+    if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+", name, re.ASCII):
+        raise SpecError(
+            node.where, f"{what} must be a dotted name such as mpmath.log1p, not {_describe(node)}"
+        )
+    return name
+
+
+def as_number(node: Node, what: str) -> float:
+    value = as_literal(node, what)
+    if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
+        raise SpecError(node.where, f"{what} must be a number, not {_describe(node)}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise SpecError(node.where, f"{what} is too large") from None
+
+
+def as_literal(node: Node, what: str) -> object:
+    """A Python value: a number, None, a dtype's name, a slice, or a tuple of such."""
+    if isinstance(node, Items):
+        return tuple(as_literal(item, what) for item in node.items)
+    source = re.sub(r"(?i)^([+-]?)\.(inf|nan)$", r"\1\2", as_text(node, what).value.strip())
+    try:
+        if len(source) > limits.EXPRESSION_CHARACTERS:
+            raise ValueError(source)
+        return _evaluate(ast.parse(source, mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
+        raise SpecError(
+            node.where,
+            f"{what} must be a value such as 2, 1e-6, 1+2j, 'complex(0, -0.0)', inf, None or a "
+            f"list, not {_describe(node)}",
+        ) from None
+
+
+def _evaluate(tree: ast.expr) -> object:
+    match tree:
+        case ast.Constant(value) if not isinstance(value, bytes):
+            return value
+        case ast.Name(word) if word.lower() in _WORDS:
+            return _WORDS[word.lower()]
+        case ast.Tuple(items) | ast.List(items):
+            return tuple(map(_evaluate, items))
+        case ast.Call(ast.Name("slice"), arguments, []):
+            return slice(*map(_evaluate, arguments))
+        case ast.Call(ast.Name("complex"), [real, imaginary], []):
+            return complex(_number(real).real, _number(imaginary).real)
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+            return -_number(operand) if isinstance(sign, ast.USub) else _number(operand)
+        case ast.BinOp(left, ast.Add(), right):
+            return _number(left) + _number(right)
+        case ast.BinOp(left, ast.Sub(), right):
+            return _number(left) - _number(right)
+        case ast.BinOp(left, ast.Mult(), right):
+            return _number(left) * _number(right)
+        case ast.BinOp(left, ast.Div(), right):
+            return _number(left) / _number(right)
+    raise ValueError(tree)
+
+
+def _number(tree: ast.expr) -> complex:
+    value = _evaluate(tree)
+    if not isinstance(value, int | float | complex):
+        raise TypeError(value)
+    return value

@@ -1,0 +1,38 @@
+"""`opforge test`: building a pack in a temporary folder, and running its generated tests."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from opforge_codegen import compiler
+from opforge_codegen.analysis import analyse
+from opforge_codegen.diagnostics import CommandError, one_of
+
+
+def run_tests(spec: Path, ops: list[str], no_c: bool) -> int:
+    """Tests the named ops, or all of them; returns the exit status."""
+    if missing := [name for name in ("pytest", "mpmath") if find_spec(name) is None]:
+        raise CommandError(
+            f"opforge: error: the generated tests need {' and '.join(missing)}; "
+            f"run `pip install {' '.join(missing)}`"
+        )
+    known = analyse(spec).pack.ops
+    for name in (name for name in ops if name not in known):
+        raise CommandError(f"{spec}: error: no op named '{name}'{one_of(name, known)}")
+    if not known:
+        raise CommandError(f"{spec}: error: the pack has no ops to test")
+    with tempfile.TemporaryDirectory(prefix="opforge-test-") as folder:
+        package = compiler.build(spec, Path(folder), no_c=no_c)
+        files = [str(package / "tests" / f"test_{name}.py") for name in dict.fromkeys(ops or known)]
+        # A reference may be a module beside the spec, or in the current folder.
+        path = [folder, str(spec.resolve().parent), os.getcwd()]
+        path += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, path))}
+        # An empty configuration keeps a surrounding project's options and conftest.py out.
+        Path(folder, "pytest.ini").write_text("[pytest]\n")
+        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+        status = subprocess.call([*command, *files], cwd=folder, env=environment)
+    return int(status != 0)

@@ -1,0 +1,21 @@
+project(
+  'opforge',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.2',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release'],
+)
+
+py = import('python').find_installation(pure: false)
+opforge_include = include_directories('codegen/opforge_codegen/include')
+
+subdir('runtime/opforge_core/src')
+subdir('generated/opforge_ops')
+
+foreach package : ['codegen/opforge_codegen', 'runtime/opforge_core', 'runtime/opforge']
+  install_subdir(package, install_dir: py.get_install_dir(), exclude_directories: ['src'])
+endforeach
+
+# Other packs inline the built-in ops.
+install_data('ops.yaml', install_dir: py.get_install_dir() / 'opforge_codegen')

@@ -1,0 +1,63 @@
+"""Tensors with autograd, whose ops are all generated from one YAML file."""
+
+import numpy as _np
+
+import opforge_ops as _ops
+from opforge import autograd
+from opforge_core import Tensor
+from opforge_core._creation import asarray
+from opforge_core._loops import cpu_instruction_set
+from opforge_core._modes import enable_grad, is_grad_enabled, no_grad
+from opforge_core._registration import supported_dtypes
+from opforge_ops import *  # noqa: F403
+
+__version__ = "0.1.0"
+
+bool = _np.dtype("bool")
+int8 = _np.dtype("int8")
+int16 = _np.dtype("int16")
+int32 = _np.dtype("int32")
+int64 = _np.dtype("int64")
+uint8 = _np.dtype("uint8")
+uint16 = _np.dtype("uint16")
+uint32 = _np.dtype("uint32")
+uint64 = _np.dtype("uint64")
+float16 = _np.dtype("float16")
+float32 = _np.dtype("float32")
+float64 = _np.dtype("float64")
+complex64 = _np.dtype("complex64")
+complex128 = _np.dtype("complex128")
+
+e, inf, nan, pi = _np.e, _np.inf, _np.nan, _np.pi
+newaxis = None
+
+__all__ = [
+    "Tensor",
+    "asarray",
+    "autograd",
+    "bool",
+    "complex64",
+    "complex128",
+    "cpu_instruction_set",
+    "e",
+    "enable_grad",
+    "float16",
+    "float32",
+    "float64",
+    "inf",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_grad_enabled",
+    "nan",
+    "newaxis",
+    "no_grad",
+    "pi",
+    "supported_dtypes",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]
+__all__ += _ops.__all__

@@ -1,0 +1,106 @@
+import inspect
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, final
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core._definition import Definition
+from opforge_core._tensor import TensorMethods
+from opforge_ops import _TensorMembers
+
+_Dims = tuple[int, ...]
+_Tensors = tuple[Tensor, ...]
+_Gradients = tuple[Tensor | None, ...]
+
+grad_mode: ContextVar[bool]
+saved_hooks: ContextVar[tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None]
+anomaly_mode: ContextVar[bool]
+
+@final
+class Tensor(TensorMethods, _TensorMembers):
+    requires_grad: bool
+    grad: Tensor | None
+    data: Tensor
+    _readonly: bool
+    @property
+    def shape(self) -> _Dims: ...
+    @property
+    def strides(self) -> _Dims: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def grad_fn(self) -> Node | None: ...
+    @property
+    def _version(self) -> int: ...
+    @property
+    def _storage(self) -> object: ...
+    @property
+    def _offset(self) -> int: ...
+    @property
+    def _contiguous(self) -> bool: ...
+    def retain_grad(self) -> None: ...
+    def _gradient_hooks(self) -> dict[object, Callable[[Tensor], Tensor | None]]: ...
+
+@final
+class Node:
+    _origin: str | None
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]: ...
+    def name(self) -> str: ...
+    def _unpack_saved(self) -> _Tensors: ...
+
+@final
+class Kernel:
+    function: Callable[..., Any]
+    inputs: int
+    dtypes: tuple[np.dtype[Any], ...]
+    def __new__(
+        cls, function: Callable[..., Any], loop: object, dtypes: tuple[str, ...], inputs: int
+    ) -> Kernel: ...
+    def __call__(self, *inputs_then_outputs: Tensor) -> None: ...
+
+@final
+class Op:
+    __name__: str
+    __qualname__: str
+    __signature__: inspect.Signature
+    _definition: Definition
+    def __new__(cls, name: str, loader: Callable[[], Definition]) -> Op: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+@final
+class Operator:
+    def __new__(cls, op: Op, form: int) -> Operator: ...
+
+# None of these records history, or checks it, unless it says so.
+def empty(shape: _Dims, dtype: npt.DTypeLike, device: str, zeroed: bool = False, /) -> Tensor: ...
+def from_array(array: npt.NDArray[Any], device: str, /) -> Tensor: ...
+def to_array(tensor: Tensor, /) -> npt.NDArray[Any]: ...
+def strided(tensor: Tensor, shape: _Dims, strides: _Dims, offset: int, /) -> Tensor: ...
+def copy_into(target: Tensor, source: Tensor, /) -> Tensor: ...
+def assign(op_name: str, target: Tensor, value: object, /) -> None:
+    """A write under the out= contract, with its history."""
+
+def record(
+    name: str,
+    backward: Callable[[Node, _Gradients, Sequence[bool]], _Gradients],
+    inputs: _Tensors,
+    outputs: _Tensors,
+    saved: _Tensors,
+    /,
+) -> Node:
+    """Make `outputs` the results of a new node, whatever the grad mode."""
+
+def run_backward(
+    outputs: _Tensors, grads: _Tensors, inputs: _Tensors | None, retain_graph: bool, /
+) -> Any: ...
+def accumulate_grad(tensor: Tensor, grad: Tensor, /) -> None: ...
+def instruction_sets() -> tuple[str, ...]: ...

@@ -1,0 +1,80 @@
+"""Everything that the C core calls by name: the rare paths, and the wordier errors."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from opforge_core import _C
+from opforge_core._anomaly import capture_origin, check_for_nan
+from opforge_core._backward import conform_gradient
+from opforge_core._C import Tensor
+from opforge_core._creation import make_operand
+from opforge_core._hooks import check_assigned_grad, pack_saved, run_gradient_hooks, unpack_saved
+from opforge_core._numpy_device import reduce_by_halves, run_python_kernel
+from opforge_core._registration import builtin_op, python_signature, supported_dtypes
+from opforge_core._rules import cast
+from opforge_core._view_history import derive_view, record_copy, record_view_write
+
+__all__ = [
+    "builtin_op",
+    "capture_origin",
+    "cast",
+    "check_assigned_grad",
+    "check_for_nan",
+    "conform_gradient",
+    "derive_view",
+    "make_operand",
+    "pack_saved",
+    "python_signature",
+    "record_copy",
+    "record_view_write",
+    "reduce_by_halves",
+    "run_gradient_hooks",
+    "run_python_kernel",
+    "unpack_saved",
+]
+
+
+def refuse_dtype(op: _C.Op, dtype: np.dtype[Any], is_requested: bool) -> NoReturn:
+    computed = [signature.dtype for signature in op._definition.signatures]
+    supported = ", ".join(map(str, computed if is_requested else supported_dtypes(op)))
+    raise TypeError(f"{op.__name__}: dtype {dtype} is not supported; it supports {supported}")
+
+
+def refuse_shapes(op: str, operands: tuple[Tensor, ...]) -> NoReturn:
+    shapes = " and ".join(str(operand.shape) for operand in operands)
+    raise ValueError(f"{op}: shapes {shapes} do not broadcast together")
+
+
+def refuse_broadcast(op: str, value: Tensor, shape: tuple[int, ...]) -> NoReturn:
+    raise ValueError(f"{op}: cannot broadcast shape {value.shape} to {shape}")
+
+
+def refuse_out_shape(op: str, out: Tensor, shape: tuple[int, ...]) -> NoReturn:
+    raise ValueError(f"{op}: out has shape {out.shape}, but the result has shape {shape}")
+
+
+def elements_collide(*tensors: Tensor) -> bool:
+    """Whether any two elements, of one tensor or of two, share a byte."""
+    starts, ends = [], []
+    for tensor in tensors:
+        is_meta = tensor.device == "meta"
+        addresses = np.int64(tensor._offset if is_meta else _C.to_array(tensor).ctypes.data)
+        for length, stride in zip(tensor.shape, tensor.strides, strict=True):
+            addresses = np.add.outer(addresses, np.arange(length) * stride)
+        starts.append(np.ravel(addresses))
+        ends.append(starts[-1] + tensor.dtype.itemsize)
+    return bool((np.sort(np.concatenate(starts))[1:] < np.sort(np.concatenate(ends))[:-1]).any())
+
+
+def sign_of_difference(op: str, left: Tensor | int, right: Tensor | int, device: str) -> Tensor:
+    """For integers that no one dtype holds, which NumPy compares exactly."""
+    tensors = tuple(operand for operand in (left, right) if isinstance(operand, Tensor))
+    try:
+        shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    except ValueError:
+        refuse_shapes(op, tensors)
+    if device == "meta":
+        return _C.empty(shape, np.int8, device)
+    a, b = (_C.to_array(x) * np.uint8(1) if isinstance(x, Tensor) else x for x in (left, right))
+    return _C.from_array(np.asarray(np.int8(a > b) - np.int8(a < b)), device)

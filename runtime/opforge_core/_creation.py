@@ -1,0 +1,94 @@
+"""Tensors from other things, and from tensors on other devices."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._rules import cast
+
+
+def asarray(
+    obj: object,
+    /,
+    dtype: npt.DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """A tensor from a number, a nested sequence, an array, a buffer or another tensor.
+
+    Memory is shared where it can be; `copy=True` always copies, and `copy=False` raises instead
+    of copying. A tensor keeps its history unless `requires_grad` is False. Where it is True and
+    there is no history, the result is a new leaf.
+    """
+    wanted = None if dtype is None else _C.empty((), dtype, "meta").dtype
+    if isinstance(obj, Tensor):
+        tensor, copied = obj, False
+    else:
+        array, copied = _read_array(obj, wanted)
+        tensor = _C.from_array(array, "cpu" if device is None else device)
+    moves = device is not None and device != tensor.device
+    converts = wanted is not None and wanted != tensor.dtype
+    if copy is False and (moves or converts or copied):
+        raise ValueError("asarray: this needs a copy, and copy is False")
+    if device is not None and moves:
+        tensor = to_device(tensor, device)
+    if converts or (copy and not copied and not moves):
+        tensor = cast(tensor, tensor.dtype if wanted is None else wanted)
+    if requires_grad is not None and requires_grad != tensor.requires_grad:
+        tensor = tensor.data
+        tensor.requires_grad = requires_grad
+    return tensor
+
+
+def _read_array(
+    obj: object, dtype: np.dtype[Any] | None
+) -> tuple[npt.NDArray[Any], bool]:
+    """An ndarray that a tensor can wrap, and whether it is known to be a copy."""
+    if isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
+        raise TypeError("asarray: a masked array would lose its mask; use its filled() first")
+    if not isinstance(obj, int | float | complex | list | tuple | range | np.generic):
+        only_dlpack = hasattr(obj, "__dlpack__") and not hasattr(obj, "__array__")
+        array = np.from_dlpack(obj) if only_dlpack else np.asarray(obj)  # type: ignore[arg-type]
+        if array.dtype.isnative:
+            return array, False
+        return array.astype(array.dtype.newbyteorder("=")), True
+    array = np.array(obj)
+    is_castable = array.dtype.kind in "biuf" or all(type(item) is int for item in array.flat)
+    if dtype is not None and is_castable and dtype != array.dtype:
+        # From the numbers themselves, so that an int that doesn't fit raises rather than wraps.
+        with np.errstate(all="ignore"):
+            array = np.array(obj, dtype)
+    return array, True
+
+
+def to_device(tensor: Tensor, device: str) -> Tensor:
+    origin = tensor.device
+    if device == origin:
+        return tensor
+    moved = _C.empty(tensor.shape, tensor.dtype, device)
+    if device != "meta":
+        _C.copy_into(moved, _C.from_array(_C.to_array(tensor), device))
+    if tensor.requires_grad and _C.grad_mode.get():
+
+        def backward(node: _C.Node, grads: Any, needed: Any) -> tuple[Tensor]:
+            return (to_device(grads[0], origin),)
+
+        _C.record("to_device", backward, (tensor,), (moved,), ())
+    return moved
+
+
+def make_operand(op: str, name: str, value: object, device: str) -> Tensor:
+    try:
+        return asarray(value, device=device)
+    except (TypeError, ValueError) as error:
+        if isinstance(value, Tensor):
+            raise
+        raise TypeError(
+            f"{op}: argument '{name}' must be a tensor, an array or a number; this "
+            f"{type(value).__name__} isn't one ({error})"
+        ) from None

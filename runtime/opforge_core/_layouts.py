@@ -1,0 +1,104 @@
+"""The view primitives: new shapes and strides over the same storage, on any device."""
+
+import math
+from typing import Any
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+
+Dims = tuple[int, ...]
+
+
+def permute(x: Tensor, axes: Dims) -> Tensor:
+    if sorted(axes) != list(range(x.ndim)):
+        raise ValueError(f"axes {axes} are not a permutation of the tensor's {x.ndim} axes")
+    shape, strides = x.shape, x.strides
+    return _C.strided(x, tuple(shape[a] for a in axes), tuple(strides[a] for a in axes), x._offset)
+
+
+def broadcast(x: Tensor, shape: Dims) -> Tensor:
+    added = len(shape) - x.ndim
+    if added < 0 or any(old not in (1, new) for old, new in zip(x.shape, shape[added:])):  # noqa: B905
+        raise ValueError(f"cannot broadcast shape {x.shape} to {shape}")
+    kept = zip(x.shape, x.strides, shape[added:], strict=True)
+    strides = (0,) * added + tuple(stride if old == new else 0 for old, stride, new in kept)
+    view = _C.strided(x, shape, strides, x._offset)
+    if view.size > x.size:
+        view._readonly = True  # a write to one row would change them all
+    return view
+
+
+def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    indexed = sum(item is not None and item is not ... for item in key)
+    if indexed > x.ndim:
+        raise IndexError(f"too many indices: {indexed} for a tensor with {x.ndim} axes")
+    if key.count(...) > 1:
+        raise IndexError("an index can have only one ...")
+    axes = enumerate(zip(x.shape, x.strides, strict=True))
+    kept: list[tuple[int, int]] = []
+    offset = x._offset
+    for item in key:
+        if item is None:
+            kept.append((1, 0))
+            continue
+        if item is ...:
+            kept += [next(axes)[1] for _ in range(x.ndim - indexed)]
+            continue
+        axis, (length, stride) = next(axes)
+        if isinstance(item, slice):
+            chosen = range(*item.indices(length))
+            kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
+            offset += stride * chosen.start if chosen else 0
+        elif -length <= item < length:
+            offset += stride * (item % length)
+        else:
+            raise IndexError(f"index {item} is out of bounds for axis {axis} of length {length}")
+    kept += [pair for _, pair in axes]
+    return _C.strided(x, tuple(n for n, _ in kept), tuple(step for _, step in kept), offset)
+
+
+def along(x: Tensor, axis: int, part: slice) -> Tensor:
+    return index(x, (*[slice(None)] * axis, part))
+
+
+def reshape(x: Tensor, shape: Dims, copy: bool | None) -> Tensor:
+    """A view where the strides allow one and `copy` isn't True; otherwise a copy."""
+    shape = _complete_shape(x, shape)
+    strides = None if copy else _reshaped_strides(x, shape)
+    if strides is not None:
+        return _C.strided(x, shape, strides, x._offset)
+    if copy is False:
+        raise ValueError(f"these strides can't be viewed as shape {shape}, and copy is False")
+    return reshape(_C.copy_into(_C.empty(x.shape, x.dtype, x.device), x), shape, None)
+
+
+def _complete_shape(x: Tensor, shape: Dims) -> Dims:
+    known = math.prod(length for length in shape if length != -1)
+    complete = shape
+    if shape.count(-1) == 1 and known > 0:
+        complete = tuple(x.size // known if length == -1 else length for length in shape)
+    if min(complete, default=0) < 0 or math.prod(complete) != x.size:
+        raise ValueError(f"cannot reshape {x.size} elements, of shape {x.shape}, to {shape}")
+    return complete
+
+
+def _reshaped_strides(x: Tensor, shape: Dims) -> Dims | None:
+    # Runs of axes that step evenly act as one axis; each new axis must lie within one run.
+    runs = [(x.size or 1, x.dtype.itemsize)]
+    if not x._contiguous:
+        runs = []
+        for length, stride in reversed(list(zip(x.shape, x.strides, strict=True))):
+            if runs and stride == runs[-1][0] * runs[-1][1]:
+                runs[-1] = (runs[-1][0] * length, runs[-1][1])
+            elif length != 1:
+                runs.append((length, stride))
+    strides = []
+    left, step = runs.pop(0)
+    for length in reversed(shape):
+        if left == 1 and runs:
+            left, step = runs.pop(0)
+        if x.size and left % length:
+            return None
+        strides.append(step)
+        left, step = left // (length or 1), step * (length or 1)
+    return tuple(reversed(strides))

@@ -1,0 +1,62 @@
+"""Running the generated Python kernels: the `numpy` device, and `cpu` in a pack without C."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core import _C, _layouts
+from opforge_core._C import Tensor
+
+if TYPE_CHECKING:
+    from opforge_core._definition import Signature
+
+
+def array_as(tensor: Tensor, dtype: np.dtype[Any]) -> npt.NDArray[Any]:
+    """The runtime's own casts, which are defined for NaN, so that all devices agree."""
+    if tensor.dtype != dtype:
+        tensor = _C.copy_into(_C.empty(tensor.shape, dtype, tensor.device), tensor)
+    return _C.to_array(tensor)
+
+
+def run_python_kernel(kernel: _C.Kernel, operands: tuple[Tensor, ...]) -> None:
+    inputs = list(map(array_as, operands[: kernel.inputs], kernel.dtypes))
+    outputs = list(map(_C.to_array, operands[kernel.inputs :]))
+    with np.errstate(all="ignore"):
+        results = kernel.function(*inputs)
+        # Copies first: a result may be an input, which an earlier output may overwrite.
+        results = [np.array(result) for result in results] if outputs[1:] else [results]
+        for output, result in zip(outputs, results, strict=True):
+            np.copyto(output, result, casting="unsafe")
+
+
+def element_states(
+    element: _C.Kernel | None, inputs: tuple[Tensor, ...], states: list[Tensor]
+) -> None:
+    if element:
+        element(*inputs, *states)
+    else:
+        for state, tensor in zip(states, inputs, strict=True):
+            _C.copy_into(state, tensor)
+
+
+def reduce_by_halves(
+    signature: "Signature",
+    inputs: tuple[Tensor, ...],
+    shape: tuple[int, ...],
+    axes_mask: int,
+    results: tuple[Tensor, ...],
+) -> None:
+    element, combine = signature.kernels[:2]
+    assert combine is not None
+    states = [_C.empty(shape, result.dtype, result.device) for result in results]
+    element_states(element, inputs, states)
+    for axis in (axis for axis in range(len(shape)) if axes_mask >> axis & 1):
+        while (length := states[0].shape[axis]) > 1:
+            kept = (length + 1) // 2
+            lower = [_layouts.along(state, axis, slice(length - kept)) for state in states]
+            upper = [_layouts.along(state, axis, slice(kept, None)) for state in states]
+            combine(*lower, *upper, *lower)
+            states = [_layouts.along(state, axis, slice(kept)) for state in states]
+    for result, state in zip(results, states, strict=True):
+        _C.copy_into(result, _layouts.reshape(state, result.shape, None))

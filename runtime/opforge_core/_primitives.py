@@ -1,0 +1,89 @@
+"""The scalar primitives on NumPy arrays, which generated Python kernels are written in."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Array = Any  # an ndarray, or a NumPy scalar
+
+add, subtract, multiply, negate = np.add, np.subtract, np.multiply, np.negative
+less, less_equal, equal, not_equal = np.less, np.less_equal, np.equal, np.not_equal
+bit_and, bit_or, bit_not = np.bitwise_and, np.bitwise_or, np.invert
+abs, copysign, signbit, sqrt = np.absolute, np.copysign, np.signbit, np.sqrt
+floor, ceil, trunc, rint = np.floor, np.ceil, np.trunc, np.rint
+select = np.where
+
+
+def _in_double(ufunc: np.ufunc) -> Callable[..., Array]:
+    """NumPy's float32 functions may be 4 ulp off, and its strided loops may round otherwise."""
+
+    def primitive(*operands: Array) -> Array:
+        arrays = [np.array(a, np.float64, order="C") for a in np.broadcast_arrays(*operands)]
+        return ufunc(*arrays).astype(operands[0].dtype)
+
+    return primitive
+
+
+exp, expm1, sin, cos = map(_in_double, (np.exp, np.expm1, np.sin, np.cos))
+log, log2, log10, log1p = map(_in_double, (np.log, np.log2, np.log10, np.log1p))
+atan2, hypot, _float_power = map(_in_double, (np.arctan2, np.hypot, np.float_power))
+
+
+def pow(base: Array, power: Array) -> Array:
+    if base.dtype.kind == "f":
+        return _float_power(base, power)
+    is_unit = np.absolute(base) == 1
+    return np.where(power < 0, np.power(base, power & 1) * is_unit, np.power(base, np.maximum(power, 0)))
+
+
+def complex(real: Array, imag: Array) -> Array:
+    real, imag = np.broadcast_arrays(real, imag)
+    result = np.empty(real.shape, np.result_type(real.dtype, np.complex64))
+    result.real, result.imag = real, imag
+    return result
+
+
+def exponent(x: Array) -> Array:
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, 0).astype(x.dtype)
+
+
+def scale(x: Array, power: Array) -> Array:
+    return np.ldexp(x, np.clip(np.nan_to_num(power), -5000, 5000).astype(np.intc))
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _sum_rounded_to_odd(a: Array, b: Array) -> Array:
+    """An inexact sum gets an odd last bit, so that rounding it again can't round twice."""
+    total, error = _two_sum(a, b)
+    is_even = np.asarray(total).view(np.int64) & 1 == 0
+    nudged = np.nextafter(total, np.copysign(np.inf, error))
+    return np.where((np.absolute(error) > 0) & is_even, nudged, total)
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
+def fma(a: Array, b: Array, c: Array) -> Array:
+    """NumPy has none. Correctly rounded, except that a subnormal float64 may be rounded twice."""
+    if a.dtype == np.float32:
+        return _sum_rounded_to_odd(np.float64(a) * np.float64(b), np.float64(c)).astype(np.float32)
+    # Scaled so that the product is near 1, and its exact error neither overflows nor underflows.
+    (a_fraction, a_power), (b_fraction, b_power) = np.frexp(a), np.frexp(b)
+    (c_fraction, c_power), power = np.frexp(c), a_power + b_power
+    (a_high, a_low), (b_high, b_low) = _halves(a_fraction), _halves(b_fraction)
+    product = a_fraction * b_fraction
+    error = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+    total, rest = _two_sum(product, np.ldexp(c_fraction, np.clip(c_power - power, -200, 200)))
+    fused = np.ldexp(total + _sum_rounded_to_odd(rest, error), power)
+    is_ordinary = np.isfinite(product) & (product != 0)
+    addend_wins = ~np.isfinite(c) | ((c != 0) & (c_power - power > 200))
+    return np.where(is_ordinary, np.where(addend_wins, c, fused), a * b + c)

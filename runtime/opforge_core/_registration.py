@@ -1,0 +1,113 @@
+"""Where a generated package declares its ops. An op's tables load when it is first used."""
+
+import importlib
+import inspect
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+
+ABI = 1  # as in opforge_codegen/targets.py
+BUILTIN_PACK = "opforge_ops"
+DEVICES = ("cpu", "numpy", "meta")
+DTYPES = tuple(
+    np.dtype(name)
+    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
+    "complex64 complex128".split()
+)
+
+_FORMS = ("method", "left", "right", "in_place")  # mirrored in src/operator.c
+_ops_by_pack: dict[str, dict[str, _C.Op]] = {}
+_member_owners: dict[str, str] = {}
+
+
+class Pack:
+    """Each pack is its own namespace, so two packs may use the same op name."""
+
+    def __init__(self, name: str, abi: int) -> None:
+        if abi != ABI:
+            raise ImportError(
+                f"the pack '{name}' was built for opforge runtime ABI {abi}, but this runtime has "
+                f"ABI {ABI}; rebuild the pack with this version's `opforge build`",
+                name=name,
+            )
+        self._name = name
+        self._ops = _ops_by_pack[name] = {}
+
+    def op(self, name: str, doc: str, members: Mapping[str, str] | None = None) -> _C.Op:
+        module = f"{self._name}._ops.{name}"
+        op = self._ops[name] = _C.Op(name, lambda: importlib.import_module(module).DEFINITION)
+        op.__doc__, op.__module__, op.__qualname__ = doc, self._name, name
+        for member, form in (members or {}).items():
+            self._add_member(op, member, form)
+        return op
+
+    def _add_member(self, op: _C.Op, member: str, form: str) -> None:
+        is_own = _member_owners.get(member) == self._name  # as when the pack is reloaded
+        if member in vars(Tensor) and not is_own:
+            raise ImportError(
+                f"the pack '{self._name}' defines Tensor.{member}, which "
+                f"{_member_owners.get(member, 'opforge')} already does; rename one of them"
+            )
+        _member_owners[member] = self._name
+        value = _as_property(op) if form == "property" else _C.Operator(op, _FORMS.index(form))
+        setattr(Tensor, member, value)
+
+    def import_face(self, name: str) -> ModuleType:
+        """The package's `__getattr__`, so that `pack.numpy` needs no import of its own."""
+        if name not in ("numpy", "torch"):
+            raise AttributeError(f"the pack '{self._name}' has no op '{name}'", name=name)
+        return importlib.import_module(f"{self._name}.{name}")
+
+
+def _as_property(op: _C.Op) -> property:
+    def get(tensor: Tensor) -> Tensor:
+        result: Tensor = op(tensor)
+        if result._storage is not tensor._storage:
+            result._readonly = True  # or `z.real[0] = 1` would be lost without a word
+        return result
+
+    return property(get, doc=op.__doc__)
+
+
+def builtin_op(name: str) -> _C.Op:
+    return _ops_by_pack[BUILTIN_PACK][name]
+
+
+def find_op(name: str) -> _C.Op:
+    """By `pack.op`, or by a bare name if that is a built-in's or else only one pack's."""
+    wanted_pack, _, op_name = name.rpartition(".")
+    wanted_pack = BUILTIN_PACK if wanted_pack == "opforge" else wanted_pack
+    packs = [p for p, ops in _ops_by_pack.items() if op_name in ops and wanted_pack in ("", p)]
+    if not packs:
+        raise ValueError(f"no imported pack has an op named '{name}'")
+    if len(packs) > 1 and BUILTIN_PACK not in packs:
+        choices = " or ".join(f"'{pack}.{op_name}'" for pack in packs)
+        raise ValueError(f"several packs have an op named '{name}'; write {choices}")
+    return _ops_by_pack[BUILTIN_PACK if BUILTIN_PACK in packs else packs[0]][op_name]
+
+
+def supported_dtypes(op: str | object, device: str = "cpu") -> tuple[np.dtype[Any], ...]:
+    """The input dtypes that an op accepts on a device. `op` is the function, or its name."""
+    _C.empty((), bool, device)  # refuses an unknown device
+    found = find_op(op) if isinstance(op, str) else op
+    if not isinstance(found, _C.Op):
+        raise TypeError(f"supported_dtypes takes an op or its name, not {op!r}")
+    definition = found._definition
+    computed = {signature.dtype for signature in definition.signatures}
+    return tuple(dtype for dtype in DTYPES if definition.promotion.get(dtype, dtype) in computed)
+
+
+def python_signature(op: _C.Op) -> inspect.Signature:
+    new, definition = inspect.Parameter, op._definition
+    parameters = [
+        new(p.name, new.POSITIONAL_OR_KEYWORD, default=new.empty if p.required else p.default)
+        for p in definition.parameters
+    ]
+    if definition.has_out:
+        parameters.append(new("out", new.KEYWORD_ONLY, default=None))
+    return inspect.Signature(parameters)

@@ -1,0 +1,143 @@
+"""The Tensor members that aren't ops: conversions, printing, item assignment and autograd."""
+
+# These are written for Tensor, on which the last lines set them.
+# mypy: disable-error-code="misc"
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core import _C
+from opforge_core._backward import backward
+from opforge_core._C import Tensor
+from opforge_core._creation import to_device
+from opforge_core._hooks import RemovableHandle
+
+
+class TensorMethods:
+    __array_priority__ = 1000  # so that `ndarray + tensor` is ours to compute
+
+    def numpy(self: Tensor) -> npt.NDArray[Any]:
+        """An ndarray on the same memory. Autograd can't see writes through it."""
+        if self.requires_grad:
+            raise RuntimeError(
+                "a tensor that requires grad can't be shared as an array, where its gradient would "
+                "be lost; use .detach() first"
+            )
+        return _C.to_array(self)
+
+    def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __dlpack__(self: Tensor, **options: Any) -> Any:
+        try:
+            array = self.numpy()
+        except (RuntimeError, TypeError) as error:
+            raise _ExportError(str(error)) from None
+        return array.__dlpack__(**{name: v for name, v in options.items() if v is not None})
+
+    def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+        return _C.to_array(self).__dlpack_device__()
+
+    def tolist(self: Tensor) -> Any:
+        """The values as nested lists of Python numbers."""
+        return _C.to_array(self).tolist()
+
+    def item(self: Tensor) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"a tensor of shape {self.shape} is not a single value")
+        return _C.to_array(self).item()
+
+    def __bool__(self: Tensor) -> bool:
+        return bool(self.item())
+
+    def __int__(self: Tensor) -> int:
+        return int(self.item())
+
+    def __float__(self: Tensor) -> float:
+        return float(self.item())
+
+    def __complex__(self: Tensor) -> complex:
+        return complex(self.item())
+
+    def __index__(self: Tensor) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only a 0-d integer tensor can be used as an index")
+        return int(self.item())
+
+    def __len__(self: Tensor) -> int:
+        if not self.ndim:
+            raise TypeError("a 0-d tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self: Tensor) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self: Tensor, value: object) -> bool:
+        return bool(np.any(np.asarray(self.data == value)))
+
+    def __setitem__(self: Tensor, key: object, value: object) -> None:
+        _C.assign("item assignment", self[key], value)
+
+    def __format__(self: Tensor, specification: str) -> str:
+        return format(self.item(), specification) if specification else repr(self)
+
+    def __repr__(self: Tensor) -> str:
+        details = [f"dtype={self.dtype}"]
+        values = "..."
+        if self.device != "meta":
+            values = np.array2string(_C.to_array(self), separator=", ", prefix="Tensor(")
+        if "..." in values or (not self.size and self.ndim != 1):
+            details.insert(0, f"shape={self.shape}")
+        if self.device != "cpu":
+            details.append(f"device={self.device!r}")
+        if self.requires_grad:
+            details.append(f"grad_fn={self.grad_fn}" if self.grad_fn else "requires_grad=True")
+        return f"Tensor({', '.join([values, *details])})"
+
+    def to_device(self: Tensor, device: str, /) -> Tensor:
+        """A differentiable copy on that device, or this tensor if it is there already."""
+        return to_device(self, device)
+
+    def detach(self: Tensor) -> Tensor:
+        """The same memory without history. Writes through it count as writes to this tensor."""
+        return self.data
+
+    def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+        """Set `requires_grad`, and return this tensor."""
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def is_leaf(self: Tensor) -> bool:
+        """Whether no recorded op made this tensor."""
+        return self.grad_fn is None
+
+    def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Call `hook(gradient)` in backward. A tensor that it returns replaces the gradient."""
+        return RemovableHandle(self._gradient_hooks(), hook)
+
+    def backward(
+        self: Tensor,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Add this tensor's gradient to the `.grad` of its leaves.
+
+        `gradient` is the upstream one, which only a real scalar can do without.
+        """
+        backward(self, (gradient,), retain_graph, create_graph, inputs)
+
+
+class _ExportError(BufferError, RuntimeError):
+    """DLPack asks for a BufferError; `.numpy()` raises a RuntimeError for the same cause."""
+
+
+for _name, _member in vars(TensorMethods).items():
+    if callable(_member) or isinstance(_member, property | int) and _name != "__firstlineno__":
+        setattr(Tensor, _name, _member)

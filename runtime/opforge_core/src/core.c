@@ -1,0 +1,35 @@
+#include "core.h"
+
+PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var;
+
+PyObject *call_back(const char *name, const char *format, ...)
+{
+    static PyObject *callbacks;
+    va_list values;
+    va_start(values, format);
+    PyObject *args = Py_VaBuildValue(format, values); /* first, as it takes over "N" references */
+    va_end(values);
+    if (args && !callbacks)
+        callbacks = PyImport_ImportModule("opforge_core._callbacks");
+    PyObject *function = args && callbacks ? PyObject_GetAttrString(callbacks, name) : NULL;
+    PyObject *result = function ? PyObject_Call(function, args, NULL) : NULL;
+    Py_XDECREF(function);
+    Py_XDECREF(args);
+    return result;
+}
+
+PyObject *tuple_of(void *items, Py_ssize_t count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++) {
+        PyObject *item = ((PyObject **)items)[i];
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(item ? item : Py_None));
+    }
+    return tuple;
+}
+
+void release_all(void *items, Py_ssize_t count)
+{
+    for (Py_ssize_t i = 0; i < count; i++)
+        Py_XDECREF(((PyObject **)items)[i]);
+}

@@ -1,0 +1,59 @@
+/* What every file of the core needs: Python, NumPy, the limits, and the calls back into Python. */
+#ifndef OPFORGE_CORE_H
+#define OPFORGE_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL opforge_array_api
+#define PY_UFUNC_UNIQUE_SYMBOL opforge_ufunc_api
+#ifndef CORE_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#define NO_IMPORT_UFUNC
+#endif
+#include <numpy/arrayobject.h>
+
+enum {
+    MAX_DIMS = 64,
+    /* The generator refuses an entry that exceeds these two. */
+    MAX_ARGUMENTS = 16, /* tensors and parameters together */
+    MAX_RESULTS = 8,    /* also the width of a reduction's state */
+    /* The widest kernel is a backward one: gradients, arguments and results in, gradients out. */
+    MAX_OPERANDS = 2 * (MAX_ARGUMENTS + MAX_RESULTS),
+};
+
+/* Calls a function of opforge_core._callbacks. `format` is Py_BuildValue's, for a tuple. */
+PyObject *call_back(const char *name, const char *format, ...);
+
+/* Drops a call's result: 0 if it succeeded, -1 if it raised. */
+static inline int discard(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* A new tuple of `count` objects, with None for NULL. */
+PyObject *tuple_of(void *items, Py_ssize_t count);
+
+/* Drops `count` references, any of which may be NULL. */
+void release_all(void *items, Py_ssize_t count);
+
+/* Context variables, so that each thread and async task has its own. */
+extern PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var;
+
+/* Borrowed: the context keeps it until the variable is next set. */
+static inline PyObject *context_value(PyObject *variable)
+{
+    PyObject *value = NULL;
+    PyContextVar_Get(variable, NULL, &value); /* fails only on a non-variable */
+    Py_DECREF(value);
+    return value;
+}
+
+static inline bool grad_enabled(void) { return context_value(grad_mode_var) == Py_True; }
+
+#endif

@@ -1,0 +1,109 @@
+/* A call from its arguments to its result: bind, resolve, compute, record, deliver. */
+#include "graph.h"
+
+static int bind_keyword(const Op *op, PyObject *name, PyObject *value, PyObject **values,
+                        PyObject **out)
+{
+    if (op->has_out && PyUnicode_CompareWithASCIIString(name, "out") == 0) {
+        *out = value == Py_None ? NULL : value;
+        return 0;
+    }
+    for (int i = 0; i < op->parameter_count; i++) {
+        if (PyUnicode_Compare(name, op->parameters[i].name) != 0)
+            continue;
+        if (values[i])
+            return discard(PyErr_Format(PyExc_TypeError, "%U() got multiple values for argument %R",
+                                        op->name, name));
+        values[i] = value;
+        return 0;
+    }
+    return discard(PyErr_Format(PyExc_TypeError, "%U() got an unexpected keyword argument %R",
+                                op->name, name));
+}
+
+static int bind(const Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                PyObject **values, PyObject **out)
+{
+    if (count > op->parameter_count)
+        return discard(PyErr_Format(PyExc_TypeError,
+                                    "%U() takes at most %d positional arguments (%zd given)",
+                                    op->name, op->parameter_count, count));
+    for (int i = 0; i < op->parameter_count; i++)
+        values[i] = i < count ? args[i] : NULL;
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++)
+        if (bind_keyword(op, PyTuple_GET_ITEM(keywords, i), args[count + i], values, out) < 0)
+            return -1;
+    for (int i = (int)count; i < op->parameter_count; i++)
+        if (!values[i] && !(values[i] = op->parameters[i].fallback))
+            return discard(PyErr_Format(PyExc_TypeError, "%U() missing required argument %R",
+                                        op->name, op->parameters[i].name));
+    return 0;
+}
+
+static int decide_recording(Call *call)
+{
+    call->records = false;
+    for (int i = 0; i < call->op->tensor_count; i++) {
+        if (tensor_refresh(call->operands[i]) < 0)
+            return -1;
+        call->records |= call->operands[i]->edge.node && call->signature->gradients[i].targets;
+    }
+    call->records = call->records && grad_enabled();
+    return 0;
+}
+
+static int add_history(Call *call)
+{
+    Tensor *result = call->results[0];
+    if (call->op->operand_count && result == call->operands[0])
+        return 0; /* copy=False, or a composite that returns its argument */
+    if (call->op->kind == KIND_VIEW && result->storage == call->operands[0]->storage &&
+        history_make_view(result, call->operands[0]) < 0)
+        return -1;
+    return call->records ? record_call(call) : 0;
+}
+
+static PyObject *returned_value(const Call *call)
+{
+    Tensor *const *tensors = call->out_count ? call->outs : call->results;
+    if (call->op->result_count == 1)
+        return Py_NewRef(tensors[0]);
+    return PyObject_Vectorcall(call->op->result_tuple, (PyObject *const *)tensors,
+                               (size_t)call->op->result_count, NULL);
+}
+
+static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                          PyObject *out)
+{
+    PyObject *values[MAX_ARGUMENTS], *result = NULL;
+    if (op_ready(op) < 0 || bind(op, args, count, keywords, values, &out) < 0)
+        return NULL;
+    Call call;
+    call.op = op;
+    call.out_count = 0;
+    /* A constant count lets the compiler clear these with a few vector stores. */
+    for (int i = 0; i < MAX_RESULTS; i++)
+        call.results[i] = NULL;
+    for (int i = 0; i < op->parameter_count; i++) {
+        call.operands[i] = NULL;
+        call.settings[i] = NULL;
+    }
+    if (resolve_call(&call, values) == 0 && decide_recording(&call) == 0 &&
+        (!out || read_outs(&call, out) == 0) && compute_results(&call) == 0 &&
+        add_history(&call) == 0 && (!out || deliver_outs(&call) == 0))
+        result = returned_value(&call);
+    release_all(call.operands, op->operand_count);
+    release_all(call.settings, op->setting_count);
+    release_all(call.results, op->result_count);
+    return result;
+}
+
+PyObject *op_vectorcall(PyObject *op, PyObject *const *args, size_t nargsf, PyObject *keywords)
+{
+    return dispatch((Op *)op, args, PyVectorcall_NARGS(nargsf), keywords, NULL);
+}
+
+PyObject *op_apply(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *out)
+{
+    return dispatch(op, args, count, NULL, out);
+}

@@ -1,0 +1,190 @@
+/* Feeds a contiguous loop from operands of any strides, alignment and dtype. */
+#include "kernel.h"
+
+enum {
+    BLOCK_BYTES = 24 << 10, /* all operands' blocks together stay in the L1 cache */
+    LONG_ROW = 64,          /* from here on, a call per row is cheaper than gathering rows */
+    LONG_WORK = 1 << 14,
+};
+
+void unlock_gil(Unlocked *unlocked, Py_ssize_t work, Tensor *const *tensors, int count)
+{
+    unlocked->thread = NULL;
+    if (work < LONG_WORK)
+        return;
+    unlocked->count = count;
+    for (int i = 0; i < count; i++)
+        unlocked->held[i] = (Storage *)Py_NewRef(tensors[i]->storage);
+    unlocked->thread = PyEval_SaveThread();
+}
+
+void relock_gil(Unlocked *unlocked)
+{
+    if (unlocked->thread) {
+        PyEval_RestoreThread(unlocked->thread);
+        release_all(unlocked->held, unlocked->count);
+    }
+}
+
+/* How many elements to take at `start`. */
+static Py_ssize_t next_block(const Walk *walk, Py_ssize_t start, Py_ssize_t capacity)
+{
+    Py_ssize_t row = walk->shape[0];
+    bool stop_at_row = walk->ndim > 1 && row >= LONG_ROW;
+    return Py_MIN(capacity, stop_at_row ? row - start % row : walk->size - start);
+}
+
+void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands)
+{
+    _Alignas(64) char scratch[BLOCK_BYTES];
+    char *blocks[MAX_OPERANDS], *pointers[MAX_OPERANDS];
+    bool constant[MAX_OPERANDS];
+    const DType *dtypes = kernel->dtypes;
+    int count = walk->operands, element_bytes = 0;
+    for (int i = 0; i < count; i++)
+        element_bytes += dtype_itemsize[dtypes[i]];
+    /* Whole vectors, and a multiple of the widest alignment. */
+    int capacity = BLOCK_BYTES / element_bytes;
+    capacity &= capacity >= 64 ? ~63 : ~15;
+
+    char *unused = scratch;
+    for (int i = 0; i < count; i++) {
+        pointers[i] = blocks[i] = unused;
+        unused += capacity * dtype_itemsize[dtypes[i]];
+        constant[i] = i < kernel->inputs && walk_is_constant(walk, i);
+        if (constant[i])
+            casts[operands[i].dtype][dtypes[i]](Py_MIN(capacity, walk->size), operands[i].data, 0,
+                                                blocks[i], dtype_itemsize[dtypes[i]]);
+    }
+    for (Py_ssize_t start = 0, n; start < walk->size; start += n) {
+        n = next_block(walk, start, capacity);
+        for (int i = 0; i < count; i++) {
+            if (constant[i] ||
+                (pointers[i] = walk_in_place(walk, i, operands[i], dtypes[i], start, n)))
+                continue;
+            pointers[i] = blocks[i];
+            if (i < kernel->inputs)
+                walk_gather(walk, i, operands[i], dtypes[i], start, n, blocks[i]);
+        }
+        kernel->loop(n, pointers);
+        for (int i = kernel->inputs; i < count; i++)
+            if (pointers[i] == blocks[i])
+                walk_scatter(walk, i, operands[i], dtypes[i], start, n, blocks[i]);
+    }
+}
+
+/* Walks in the memory order of the last operand, an output. */
+static void plan_walk(Walk *walk, Memory *memory, Tensor *const *operands, int count)
+{
+    const Tensor *output = operands[count - 1];
+    int axes[MAX_DIMS];
+    Py_ssize_t strides[MAX_OPERANDS];
+    axes_by_stride(output, axes);
+    walk_start(walk, count);
+    for (int position = 0; position < output->ndim; position++) {
+        for (int i = 0; i < count; i++)
+            strides[i] = broadcast_stride(operands[i], output->ndim, axes[position]);
+        walk_add_axis(walk, output->shape[axes[position]], strides);
+    }
+    for (int i = 0; i < count; i++)
+        memory[i] = (Memory){data_of(operands[i]), operands[i]->dtype};
+}
+
+/* Python code runs between inference and the launch, so memory safety is checked here. */
+static int check_operands(Tensor *const *operands, int count)
+{
+    const Tensor *output = operands[count - 1];
+    for (int i = 0; i < count - 1; i++) {
+        if (device_of(operands[i]) != device_of(output) ||
+            !broadcasts_to(operands[i], output->ndim, output->shape)) {
+            PyErr_SetString(PyExc_ValueError, "a kernel's operands differ in shape or device");
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static bool find_arrays(const Kernel *kernel, Tensor *const *operands, int count, char **arrays)
+{
+    for (int i = 0; i < count; i++) {
+        const Tensor *operand = operands[i];
+        arrays[i] = data_of(operand);
+        if (!operand->contiguous || operand->size != operands[count - 1]->size ||
+            operand->dtype != kernel->dtypes[i] || !is_aligned((uintptr_t)arrays[i], operand->dtype))
+            return false;
+    }
+    return true;
+}
+
+int launch(Kernel *kernel, Tensor *const *operands)
+{
+    int count = kernel->inputs + kernel->outputs;
+    if (check_operands(operands, count) < 0)
+        return -1;
+    Py_ssize_t size = operands[count - 1]->size;
+    Device device = device_of(operands[0]);
+    if (device == DEVICE_META || !size)
+        return 0;
+    if (device == DEVICE_NUMPY || !kernel->loop)
+        return discard(
+            call_back("run_python_kernel", "(ON)", kernel, tuple_of((void *)operands, count)));
+
+    Unlocked unlocked;
+    char *arrays[MAX_OPERANDS];
+    if (find_arrays(kernel, operands, count, arrays)) {
+        unlock_gil(&unlocked, size, operands, count);
+        kernel->loop(size, arrays);
+    } else {
+        Walk walk;
+        Memory memory[MAX_OPERANDS];
+        plan_walk(&walk, memory, operands, count);
+        unlock_gil(&unlocked, size, operands, count);
+        run_loop(kernel, &walk, memory);
+    }
+    relock_gil(&unlocked);
+    return 0;
+}
+
+static void copy_apart(Tensor *target, Tensor *source)
+{
+    Tensor *operands[] = {source, target};
+    Walk walk;
+    Memory memory[2];
+    Unlocked unlocked;
+    plan_walk(&walk, memory, operands, 2);
+    unlock_gil(&unlocked, walk.size, operands, 2);
+    char *array = walk_in_place(&walk, 1, memory[1], memory[1].dtype, 0, walk.size);
+    if (array) {
+        walk_gather(&walk, 0, memory[0], memory[1].dtype, 0, walk.size, array);
+    } else {
+        for (Py_ssize_t start = 0; start < walk.size; start += walk.shape[0])
+            casts[memory[0].dtype][memory[1].dtype](
+                walk.shape[0], memory[0].data + walk_offset(&walk, 0, start), walk.strides[0][0],
+                memory[1].data + walk_offset(&walk, 1, start), walk.strides[0][1]);
+    }
+    relock_gil(&unlocked);
+}
+
+int copy_into(Tensor *target, Tensor *source)
+{
+    if (check_operands((Tensor *[]){source, target}, 2) < 0)
+        return -1;
+    if (device_of(target) == DEVICE_META || !target->size || same_elements(target, source))
+        return 0;
+    if (!may_overlap(target, source)) {
+        copy_apart(target, source);
+        return 0;
+    }
+    Tensor *snapshot = tensor_copy(source, source->dtype);
+    int status = snapshot ? copy_into(target, snapshot) : -1;
+    Py_XDECREF(snapshot);
+    return status;
+}
+
+Tensor *tensor_copy(Tensor *source, DType dtype)
+{
+    Tensor *copy = tensor_empty_like(source, dtype);
+    if (copy && copy_into(copy, source) < 0)
+        Py_CLEAR(copy);
+    return copy;
+}

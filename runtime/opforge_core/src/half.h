@@ -1,0 +1,53 @@
+/* IEEE binary16 to and from wider floats, rounded to nearest even, without branches. */
+#ifndef OPFORGE_HALF_H
+#define OPFORGE_HALF_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline uint32_t float_bits(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline float float_from_bits(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline float half_to_float(uint16_t half)
+{
+    const uint32_t magnitude = half & 0x7fffu;
+    const uint32_t rebias = magnitude >= 0x7c00u ? 255 - 31 : 127 - 15;
+    const uint32_t normal = (magnitude << 13) + (rebias << 23);
+    const uint32_t subnormal = float_bits((float)(int32_t)magnitude * 0x1p-24f);
+    return float_from_bits((magnitude < 0x400u ? subnormal : normal) | (half & 0x8000u) << 16);
+}
+
+static inline uint16_t float_to_half(float value)
+{
+    const uint32_t magnitude = float_bits(value) & 0x7fffffffu;
+    const uint32_t odd = magnitude >> 13 & 1;
+    const uint32_t normal = (magnitude - ((127u - 15) << 23) + 0xfffu + odd) >> 13;
+    /* The floats above 0.5 are 2^-24 apart, as subnormal halves are: the addition rounds. */
+    const uint32_t subnormal = float_bits(fabsf(value) + 0.5f) - float_bits(0.5f);
+    uint32_t half = magnitude < float_bits(0x1p-14f) ? subnormal : normal;
+    half = magnitude >= float_bits(0x1p16f) ? 0x7c00u : half;
+    half = magnitude > float_bits(INFINITY) ? 0x7e00u : half;
+    return (uint16_t)(half | (float_bits(value) >> 16 & 0x8000u));
+}
+
+/* Goes through float rounded to odd, so that the second rounding is as good as a single one. */
+static inline uint16_t double_to_half(double value)
+{
+    const float nearest = (float)value;
+    const uint32_t truncated = float_bits(nearest) - (fabsf(nearest) > fabs(value));
+    return float_to_half(float_from_bits(truncated | (nearest != value)));
+}
+
+#endif

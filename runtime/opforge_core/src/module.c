@@ -1,0 +1,187 @@
+/* opforge_core._C: the functions that the Python half of the core builds on. See _C.pyi. */
+#define CORE_IMPORTS_NUMPY
+#include "graph.h"
+#include "ufunc.h"
+
+static PyObject *py_empty(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Shape shape;
+    DType dtype;
+    Device device;
+    int zeroed = 0;
+    if (!PyArg_ParseTuple(args, "O&O&O&|p", shape_converter, &shape, dtype_converter, &dtype,
+                          device_converter, &device, &zeroed))
+        return NULL;
+    return (PyObject *)(zeroed ? tensor_zeros : tensor_empty)(shape.ndim, shape.dims, dtype, device);
+}
+
+static PyObject *py_from_array(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyArrayObject *array;
+    Device device;
+    if (!PyArg_ParseTuple(args, "O!O&", &PyArray_Type, &array, device_converter, &device))
+        return NULL;
+    return (PyObject *)tensor_from_array(array, device);
+}
+
+static PyObject *py_to_array(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Tensor *tensor;
+    return PyArg_ParseTuple(args, "O!", TensorType, &tensor) ? tensor_to_array(tensor) : NULL;
+}
+
+static PyObject *py_strided(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Tensor *tensor;
+    Shape shape, strides;
+    Py_ssize_t offset, low, high;
+    if (!PyArg_ParseTuple(args, "O!O&O&n", TensorType, &tensor, shape_converter, &shape,
+                          shape_converter, &strides, &offset))
+        return NULL;
+    Py_ssize_t nbytes = tensor->storage->nbytes;
+    bool valid = shape.ndim == strides.ndim && layout_extent(shape.ndim, shape.dims, strides.dims,
+                                                             dtype_itemsize[tensor->dtype], &low, &high);
+    if (valid && !high)
+        offset = 0; /* an empty view may start anywhere, even outside */
+    if (!valid || offset < 0 || offset > nbytes || offset + low < 0 || high > nbytes - offset)
+        return PyErr_Format(PyExc_ValueError, "the view does not lie within its storage");
+    Tensor *view =
+        tensor_view(tensor->storage, tensor->dtype, shape.ndim, shape.dims, strides.dims, offset);
+    if (view)
+        view->readonly = tensor->readonly;
+    return (PyObject *)view;
+}
+
+static PyObject *py_copy_into(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Tensor *target, *source;
+    if (!PyArg_ParseTuple(args, "O!O!", TensorType, &target, TensorType, &source) ||
+        copy_into(target, source) < 0)
+        return NULL;
+    return Py_NewRef(target);
+}
+
+static PyObject *py_assign(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *name, *value;
+    Tensor *target;
+    if (!PyArg_ParseTuple(args, "UO!O", &name, TensorType, &target, &value) ||
+        assign(name, target, value) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static int tensors_converter(PyObject *object, void *tuple)
+{
+    bool valid = PyTuple_Check(object);
+    for (Py_ssize_t i = 0; valid && i < PyTuple_GET_SIZE(object); i++)
+        valid = is_tensor(PyTuple_GET_ITEM(object, i));
+    if (!valid)
+        PyErr_Format(PyExc_TypeError, "expected a tuple of tensors, not %R", object);
+    *(PyObject **)tuple = object;
+    return valid;
+}
+
+static PyObject *py_record(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *name, *backward, *inputs, *outputs, *saved;
+    if (!PyArg_ParseTuple(args, "UOO&O&O&", &name, &backward, tensors_converter, &inputs,
+                          tensors_converter, &outputs, tensors_converter, &saved))
+        return NULL;
+    return record_function(name, backward, inputs, outputs, saved);
+}
+
+static PyObject *py_run_backward(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *outputs, *grads, *inputs;
+    int retain_graph;
+    if (!PyArg_ParseTuple(args, "O&O&Op", tensors_converter, &outputs, tensors_converter, &grads,
+                          &inputs, &retain_graph) ||
+        (inputs != Py_None && !tensors_converter(inputs, &inputs)))
+        return NULL;
+    if (PyTuple_GET_SIZE(outputs) != PyTuple_GET_SIZE(grads))
+        return PyErr_Format(PyExc_ValueError, "each output needs one gradient");
+    return run_backward(outputs, grads, inputs, retain_graph);
+}
+
+static PyObject *py_accumulate_grad(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Tensor *tensor, *grad;
+    if (!PyArg_ParseTuple(args, "O!O!", TensorType, &tensor, TensorType, &grad) ||
+        accumulate_grad(tensor, grad) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+/* The features are those of the compiler flags in opforge_codegen/targets.py. */
+static PyObject *py_instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+#ifdef __x86_64__
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512cd");
+    if (avx512)
+        return Py_BuildValue("(sss)", "baseline", "avx2", "avx512");
+    if (avx2)
+        return Py_BuildValue("(ss)", "baseline", "avx2");
+#endif
+    return Py_BuildValue("(s)", "baseline");
+}
+
+static PyMethodDef functions[] = {
+    {"empty", py_empty, METH_VARARGS, NULL},
+    {"from_array", py_from_array, METH_VARARGS, NULL},
+    {"to_array", py_to_array, METH_VARARGS, NULL},
+    {"strided", py_strided, METH_VARARGS, NULL},
+    {"copy_into", py_copy_into, METH_VARARGS, NULL},
+    {"assign", py_assign, METH_VARARGS, NULL},
+    {"record", py_record, METH_VARARGS, NULL},
+    {"run_backward", py_run_backward, METH_VARARGS, NULL},
+    {"accumulate_grad", py_accumulate_grad, METH_VARARGS, NULL},
+    {"make_ufunc", py_make_ufunc, METH_VARARGS, NULL},
+    {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
+    {0},
+};
+
+static int add_variable(PyObject *module, const char *name, PyObject *fallback, PyObject **variable)
+{
+    return PyModule_AddObjectRef(module, name, *variable = PyContextVar_New(name, fallback));
+}
+
+static int fill_module(PyObject *module)
+{
+    const char *devices[DEVICE_COUNT] = {"cpu", "numpy", "meta"};
+    for (int i = 0; i < DEVICE_COUNT; i++)
+        if (!(device_names[i] = PyUnicode_InternFromString(devices[i])))
+            return -1;
+    if (dtypes_init() < 0 || tensor_type_init() < 0)
+        return -1;
+    PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,
+                             &NodeType,  &OperatorType, &FamilyType};
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+        if (PyModule_AddType(module, types[i]) < 0)
+            return -1;
+    if (add_variable(module, "grad_mode", Py_True, &grad_mode_var) < 0 ||
+        add_variable(module, "saved_hooks", Py_None, &saved_hooks_var) < 0)
+        return -1;
+    return add_variable(module, "anomaly_mode", Py_False, &anomaly_mode_var);
+}
+
+static PyModuleDef definition = {
+    .m_base = PyModuleDef_HEAD_INIT,
+    .m_name = "opforge_core._C",
+    .m_size = -1,
+    .m_methods = functions,
+};
+
+PyMODINIT_FUNC PyInit__C(void)
+{
+    if (PyArray_ImportNumPyAPI() < 0 || PyUFunc_ImportUFuncAPI() < 0)
+        return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    if (module && fill_module(module) < 0)
+        Py_CLEAR(module);
+    return module;
+}

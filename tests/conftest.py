@@ -1,0 +1,34 @@
+import importlib
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from opforge_codegen.compiler import build
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def build_pack(tmp_path_factory):
+    """Builds and imports a pack from its spec's text. Each needs a name of its own."""
+
+    def build_and_import(text, **options):
+        folder = tmp_path_factory.mktemp("pack")
+        (folder / "pack.yaml").write_text(textwrap.dedent(text), encoding="utf-8")
+        package = build(folder / "pack.yaml", folder, **options)
+        sys.path.insert(0, str(folder))
+        return importlib.import_module(package.name)
+
+    return build_and_import
+
+
+@pytest.fixture(scope="session")
+def shrink(build_pack):
+    return build_pack((ROOT / "examples" / "example-pack.yaml").read_text(encoding="utf-8"))
+
+
+@pytest.fixture(params=["cpu", "numpy"])
+def device(request):
+    return request.param
