@@ -104,3 +104,12 @@ def run_backward(
 ) -> Any: ...
 def accumulate_grad(tensor: Tensor, grad: Tensor, /) -> None: ...
 def instruction_sets() -> tuple[str, ...]: ...
+def make_ufunc(
+    name: str,
+    doc: str,
+    order: bytes,
+    loops: tuple[tuple[tuple[np.dtype[Any], ...], Kernel | None, bool], ...],
+    choose: Callable[[tuple[Any, ...]], int],
+    /,
+) -> np.ufunc:
+    """The arguments are those of _ufunc.py's loop table."""

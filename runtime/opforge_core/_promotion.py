@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from opforge_core._definition import ROLES, Definition, Parameter, Signature
+from opforge_core._registration import DTYPES
 
 DType = np.dtype[Any]
 # An array's dtype, or the type of a Python scalar, which is weak.
 Given = DType | type
-
-_DTYPES = tuple(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()))
 
 
 class Promotion:
@@ -35,7 +34,7 @@ class Promotion:
         """The common dtype of the operands, once each is seen to suit its role."""
         for parameter, one in zip(self.operands, given, strict=True):
             role, dtype = ROLES[parameter.role], np.dtype(one)
-            if dtype not in _DTYPES:
+            if dtype not in DTYPES:
                 raise self.refusal(dtype)
             if role == "mask" and dtype.kind != "b":
                 raise self._wrong_argument(parameter, "bool", dtype)
@@ -51,8 +50,8 @@ class Promotion:
         )
 
     def refusal(self, dtype: object) -> TypeError:
-        supported = ", ".join(one.name for one in _DTYPES if self._for_inputs(one))
-        return TypeError(f"{self._name}: dtype {dtype} is not supported; it takes {supported}")
+        supported = ", ".join(one.name for one in DTYPES if self._for_inputs(one))
+        return TypeError(f"{self._name}: dtype {dtype} is not supported; it supports {supported}")
 
     def _promoted(self, given: Sequence[Given]) -> list[Given]:
         pairs = zip(self.operands, given, strict=True)

@@ -1,0 +1,177 @@
+"""An op at one dtype, and its derivatives of every order, each as an elementwise function.
+
+The op and its first derivatives run fused kernels. A later step is the vector-Jacobian product of
+the one before, which opforge's own autograd takes from the backward formulas.
+"""
+
+from collections.abc import Callable, Sequence
+from contextvars import Context
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._definition import Gradient, Signature
+from opforge_core._promotion import DType
+from opforge_core._registration import builtin_op
+from opforge_core._rules import cast
+
+# None stands for zeros.
+Formula = Callable[[Sequence[Tensor]], Sequence[Tensor | None]]
+
+
+class Pullback(NamedTuple):
+    """Gives the gradients of the inputs at `targets`."""
+
+    targets: tuple[int, ...]
+    # Indices into: the outputs' gradients, the inputs, the outputs, then the inputs and outputs
+    # again, where no value is read.
+    sources: tuple[int, ...]
+    step: "Step | None"  # None passes the one source on unchanged
+
+
+@dataclass(eq=False)
+class Step:
+    key: str  # the route to this step, by which a compiled graph finds it in any process
+    inputs: tuple[DType, ...]
+    outputs: tuple[DType, ...]
+    _pullbacks: dict[int, tuple[Pullback, ...]] = field(default_factory=dict, init=False)
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Fill `outputs`, to whose shape the inputs broadcast."""
+        raise NotImplementedError
+
+    def pullbacks(self, wanted: int) -> tuple[Pullback, ...]:
+        """For the inputs whose bit is set; those that have no gradient are left out."""
+        if wanted not in self._pullbacks:
+            self._pullbacks[wanted] = self._derive(wanted)
+        return self._pullbacks[wanted]
+
+    def follow(self, key: str) -> "Step":
+        """The derivative of this step, of whatever order, that has this key."""
+        if key == self.key:
+            return self
+        wanted = key.removeprefix(f"{self.key}/").partition(":")[0]
+        for pullback in self.pullbacks(int(wanted)):
+            if pullback.step and f"{key}/".startswith(f"{pullback.step.key}/"):
+                return pullback.step.follow(key)
+        raise RuntimeError(
+            f"{key.partition('/')[0]}: this graph was compiled for another build of the pack; "
+            "clear torch.compile's cache"
+        )
+
+    def _derive(self, wanted: int) -> tuple[Pullback, ...]:
+        raise NotImplementedError
+
+    def _pullback(
+        self, wanted: int, sources: Sequence[int], kernel: _C.Kernel | None, formula: Formula
+    ) -> Pullback:
+        targets = _bits(wanted)
+        values = (*self.inputs, *self.outputs)
+        dtypes = [(*self.outputs, *values, *values)[source] for source in sources]
+        dtypes += [self.inputs[target] for target in targets]
+        if kernel:
+            dtypes = list(kernel.dtypes)  # float16 computes in float32
+        key = f"{self.key}/{wanted}:{','.join(map(str, sources))}"
+        inputs, outputs = tuple(dtypes[: len(sources)]), tuple(dtypes[len(sources) :])
+        return Pullback(targets, tuple(sources), _Derivative(key, inputs, outputs, kernel, formula))
+
+
+class Forward(Step):
+    def __init__(self, name: str, op: _C.Op, signature: Signature, by_order: bool) -> None:
+        super().__init__(f"{name}/{signature.dtype}", signature.operands, signature.results)
+        self.name = name
+        self._op = op
+        self._signature = signature
+        self._by_order = by_order
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        kernel = self._signature.kernels[0]
+        if self._by_order:  # no kernel takes these integers as they are, but the dispatcher does
+            results = self._op(*inputs)
+            for output, result in zip(outputs, results if outputs[1:] else [results], strict=True):
+                _C.copy_into(output, result)
+        elif kernel:
+            kernel(*inputs, *outputs)
+        else:
+            _C.copy_into(outputs[0], inputs[0])
+
+    def _derive(self, wanted: int) -> tuple[Pullback, ...]:
+        joint, single = self._signature.joint, self._signature.gradients
+        chosen = []
+        if joint and not joint.targets & ~wanted:
+            chosen.append(joint)
+            wanted &= ~joint.targets
+        chosen += filter(None, (single[index] for index in _bits(wanted)))
+        return tuple(
+            self._pullback(one.targets, one.sources, one.kernel, partial(self._apply_formulas, one))
+            if one.kernel
+            else Pullback(_bits(one.targets), tuple(one.sources), None)
+            for one in chosen
+        )
+
+    def _apply_formulas(self, gradient: Gradient, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """A joint gradient has no formula of its own, so each target's is used."""
+        by_source = dict(zip(gradient.sources, tensors, strict=True))
+        values = len(self.inputs) + len(self.outputs)
+        results = []
+        for target in _bits(gradient.targets):
+            single = self._signature.gradients[target]
+            assert single and single.formula
+            # A source that the joint kernel lacks is one whose value the formula doesn't read.
+            sources = (s if s in by_source else s - values for s in single.sources)
+            results.append(single.formula(*(by_source.get(s, tensors[0]) for s in sources)))
+        return results
+
+
+@dataclass(eq=False)
+class _Derivative(Step):
+    kernel: _C.Kernel | None
+    formula: Formula
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        if self.kernel:
+            self.kernel(*inputs, *outputs)
+        else:
+            # The caller's opforge grad mode and hooks are not meant for this graph.
+            Context().run(self._run_formula, inputs, outputs)
+
+    def _run_formula(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        leaves = []
+        for tensor, dtype in zip(inputs, self.inputs, strict=True):
+            leaves.append(_C.copy_into(_C.empty(outputs[0].shape, dtype, "cpu"), tensor))
+            leaves[-1].requires_grad = dtype.kind in "fc"
+        for output, result in zip(outputs, self.formula(leaves), strict=True):
+            _C.copy_into(output, _C.empty((), bool, "cpu", True) if result is None else result)
+
+    def _derive(self, wanted: int) -> tuple[Pullback, ...]:
+        wanted &= sum(1 << i for i, dtype in enumerate(self.inputs) if dtype.kind in "fc")
+        sources = range(len(self.outputs) + len(self.inputs))
+        formula = partial(self._differentiate, _bits(wanted))
+        return (self._pullback(wanted, sources, None, formula),) if wanted else ()
+
+    def _differentiate(
+        self, targets: tuple[int, ...], tensors: Sequence[Tensor]
+    ) -> Sequence[Tensor | None]:
+        grads, inputs = tensors[: len(self.outputs)], tensors[len(self.outputs) :]
+        roots = [
+            (_conform(result, grad), grad)
+            for result, grad in zip(self.formula(inputs), grads, strict=True)
+            if result is not None and result.requires_grad
+        ]
+        if not roots:
+            return [None] * len(targets)
+        results, grads = zip(*roots, strict=True)
+        return tuple(_C.run_backward(results, grads, tuple(inputs[i] for i in targets), True))
+
+
+def _conform(result: Tensor, grad: Tensor) -> Tensor:
+    """A formula may give a complex value for a real input, or the reverse."""
+    if result.dtype.kind == "c" and grad.dtype.kind != "c":
+        result = builtin_op("real")(result)
+    return result if result.dtype == grad.dtype else cast(result, grad.dtype)
+
+
+def _bits(mask: int) -> tuple[int, ...]:
+    return tuple(index for index in range(mask.bit_length()) if mask >> index & 1)
