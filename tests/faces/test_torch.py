@@ -8,6 +8,7 @@ import weakref
 import pytest
 
 import opforge_ops
+from opforge_ops import numpy as ufuncs
 
 pytestmark = pytest.mark.peers
 
@@ -87,6 +88,32 @@ def test_builtins_to_the_fourth_order(torch, builtins, name):
         torch.testing.assert_close(ours, theirs, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ufuncs.__all__)
+def test_every_builtin_matches_its_ufunc_and_differentiates(torch, builtins, name):
+    ufunc, function = getattr(ufuncs, name), getattr(builtins, name)
+    parameters = getattr(opforge_ops, name)._definition.parameters
+    for types in ufunc.types:
+        values = (torch.rand(3).double().numpy() * 0.8 + 0.1 for _ in parameters)
+        arrays = [
+            (x + 0.3j if code in "FD" else x if code in "efd" else x * 9).astype(code)
+            for x, code in zip(values, types, strict=False)
+        ]
+        arrays = [a[0].item() if p.convert else a for a, p in zip(arrays, parameters, strict=True)]
+        args = [a if isinstance(a, int | float) else torch.from_numpy(a) for a in arrays]
+        ours, theirs = function(*args), ufunc(*arrays)
+        for one, other in zip(ours, theirs, strict=True) if ufunc.nout > 1 else [(ours, theirs)]:
+            assert one.numpy().tobytes() == other.tobytes()
+        doubles = [a for a, code in zip(args, types, strict=False) if code in "dD"]
+        leaves = [a.requires_grad_() for a in doubles if isinstance(a, torch.Tensor)]
+        if (
+            leaves
+            and ufunc.nout == 1
+            and (y := function(*args)).requires_grad
+            and y.isfinite().all()
+        ):
+            check_derivatives(torch, function, *args)
+
+
 def test_vectorized_jacobian_keeps_its_graph(torch, builtins):
     x = torch.randn(3, requires_grad=True)
     jacobian = torch.autograd.functional.jacobian(builtins.exp, x, True, vectorize=True)
@@ -149,6 +176,19 @@ def test_refusals(torch, soft_threshold):
         for function in soft_threshold, torch.ops.shrink.soft_threshold:
             with pytest.raises(NotImplementedError, match="CPU tensors only"):
                 function(elsewhere, elsewhere)
+
+
+def test_only_plain_eager_calls_skip_the_dispatcher(torch, soft_threshold, monkeypatch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from opforge_core._torch import library
+
+    z, lam = operands(torch, "float32")
+    for pre_dispatch in False, True:
+        graph = make_fx(soft_threshold, pre_dispatch=pre_dispatch)(z, lam)
+        torch.testing.assert_close(graph(z * 2, lam), expected(z * 2, lam))
+    monkeypatch.delattr(library, "dispatch")
+    soft_threshold(z, lam).sum().backward()
 
 
 def test_saves_only_what_backward_reads(torch, builtins):

@@ -25,9 +25,10 @@ def apply(step: Step, inputs: Sequence[Tensor]) -> Outputs:
         return results if isinstance(results, tuple) else (results,)
     if torch._C._are_functorch_transforms_active():
         _refuse_nested_forward_mode(step)
-    elif not needs_derivative(inputs):
-        return library.dispatch(step, inputs)
-    return OpforgeStep.apply(step, *inputs)  # type: ignore[no-any-return]
+        return TransformedStep.apply(step, *inputs)  # type: ignore[no-any-return]
+    if needs_derivative(inputs):
+        return OpforgeStep.apply(step, *inputs)  # type: ignore[no-any-return]
+    return library.evaluate(step, inputs)
 
 
 def needs_derivative(inputs: Sequence[Tensor]) -> bool:
@@ -65,12 +66,13 @@ def _refuse_nested_forward_mode(step: Step) -> None:
 
 class OpforgeStep(torch.autograd.Function):
     @staticmethod
-    def forward(step: Step, *inputs: Tensor) -> Outputs:
-        return library.dispatch(step, inputs)
+    def forward(ctx: Any, step: Step, *inputs: Tensor) -> Outputs:
+        output = library.evaluate(step, inputs)
+        OpforgeStep.save(ctx, step, inputs, output)
+        return output
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Outputs) -> None:
-        step, *tensors = inputs
+    def save(ctx: Any, step: Step, tensors: Sequence[Tensor], output: Outputs) -> None:
         values = (*tensors, *output)
         ctx.step = step
         ctx.pullbacks = step.pullbacks(_mask(ctx.needs_input_grad[1:]))
@@ -111,6 +113,18 @@ class OpforgeStep(torch.autograd.Function):
             for index, term in _transpose(pullback, len(outputs), sources, given):
                 totals[index] = totals[index] + _convert(term, totals[index].dtype)
         return tuple(t if t.is_floating_point() or t.is_complex() else None for t in totals)
+
+
+class TransformedStep(OpforgeStep):
+    """The form that torch.func needs. PyTorch inspects its signature on every call."""
+
+    @staticmethod
+    def forward(step: Step, *inputs: Tensor) -> Outputs:  # type: ignore[override]
+        return library.evaluate(step, inputs)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Outputs) -> None:
+        OpforgeStep.save(ctx, inputs[0], inputs[1:], output)
 
     @staticmethod
     def vmap(

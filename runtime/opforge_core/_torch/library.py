@@ -1,7 +1,8 @@
 """Steps as torch.library operators: one for each op, and one for all derivatives."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,16 @@ from opforge_core._torch.steps import Forward, Step
 Outputs = tuple[Tensor, ...]
 
 operators: dict[str, "Operator"] = {}  # by qualified name, as in shrink::soft_threshold
+
+
+def _key_set(*names: str) -> torch._C.DispatchKeySet:
+    keys = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return reduce(or_, keys)
+
+
+# Tracing, transforms, subclasses, lazy conjugates and other devices each add a key to these.
+_NO_MODES = _key_set("BackendSelect", "ADInplaceOrView")
+_PLAIN_TENSOR = _key_set("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
 
 
 class Operator:
@@ -62,6 +73,18 @@ def find_step(key: str) -> Step:
     operator = operators[name]
     signature = operator.promotion.signatures[np.dtype(dtype)]
     return Forward(name, operator.op, signature, by_order=False).follow(key)
+
+
+def evaluate(step: Step, inputs: Sequence[Tensor]) -> Outputs:
+    """Run a step that needs no derivative. The dispatcher is skipped if it has nothing to add."""
+    if (
+        torch._C._dispatch_tls_local_include_set() == _NO_MODES
+        and all(torch._C._dispatch_keys(tensor) == _PLAIN_TENSOR for tensor in inputs)
+        and not torch.overrides.has_torch_function(inputs)
+        and not torch._C._autograd._profiler_enabled()
+    ):
+        return tuple(memory.compute(step, inputs))
+    return dispatch(step, inputs)
 
 
 def dispatch(step: Step, inputs: Sequence[Tensor]) -> Outputs:

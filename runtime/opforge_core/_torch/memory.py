@@ -20,15 +20,15 @@ _TYPE_STRINGS = {theirs: ours.str for ours, theirs in TO_TORCH.items()}
 
 def allocate(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Shared by real and fake tensors, so that a compiled graph expects the strides it gets."""
-    expanded: Sequence[torch.Tensor] = torch.broadcast_tensors(*inputs)
+    expanded = torch.broadcast_tensors(*inputs)
     for tensor in expanded:
-        if all(stride != 0 for stride in tensor.stride()):
+        if 0 not in tensor.stride():
             return [torch.empty_like(tensor, dtype=TO_TORCH[dtype]) for dtype in step.outputs]
     return [expanded[0].new_empty(expanded[0].shape, dtype=TO_TORCH[d]) for d in step.outputs]
 
 
 def compute(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    """Call it under the dispatcher, which has by then resolved lazy conjugates and negations."""
+    """No input may be a lazy conjugate or negation; the dispatcher resolves those."""
     outputs = allocate(step, inputs)
     if outputs[0].numel():
         step.run([_share(tensor) for tensor in inputs], [_share(tensor) for tensor in outputs])
@@ -43,7 +43,7 @@ def _share(tensor: torch.Tensor) -> _C.Tensor:
         "data": (tensor.data_ptr(), False),
         "typestr": _TYPE_STRINGS[tensor.dtype],
         "shape": tuple(tensor.shape),
-        "strides": tuple(stride * itemsize for stride in tensor.stride()),
+        "strides": None if tensor.is_contiguous() else tuple(s * itemsize for s in tensor.stride()),
     }
     if not tensor.untyped_storage().nbytes():
         raise RuntimeError("the tensor's storage has been freed")
