@@ -73,7 +73,9 @@ ops:
     backward:
       x1: grad
       x2: grad
-    reference: opforge._parity.references.add
+    reference: operator.add
+    special_values: numpy.add
+    ulp: 0.5
 
   subtract:
     doc: x1 minus x2.
@@ -90,7 +92,9 @@ ops:
     backward:
       x1: grad
       x2: -grad
-    reference: opforge._parity.references.subtract
+    reference: operator.sub
+    special_values: numpy.subtract
+    ulp: 0.5
 
   multiply:
     doc: The product of x1 and x2.
@@ -109,7 +113,9 @@ ops:
     backward:
       x1: grad * conj(x2)
       x2: grad * conj(x1)
-    reference: opforge._parity.references.multiply
+    reference: operator.mul
+    special_values: numpy.multiply
+    ulp: {real: 0.5}
 
   divide:
     doc: x1 divided by x2.
@@ -141,10 +147,13 @@ ops:
     backward:
       x1: grad / conj(x2)
       x2: -grad * conj(x1 / x2 / x2)
-    reference: opforge._parity.references.divide
-    ulp: {real: 1, magnitude: 4}
+    reference: operator.truediv
+    special_values: opforge._parity.special_values.divide
+    ulp: {real: 0.5, magnitude: 4}
     examples:
       - {x1: 1.2e308+1.2e308j, x2: 1.2e308+1.2e308j, result: 1}
+      - {x1: 1+2j, x2: "complex(inf, inf)", result: 0}
+      - {x1: 1-2j, x2: 0j, result: "complex(inf, -inf)"}
 
   negative:
     doc: x with its sign changed.
@@ -158,7 +167,9 @@ ops:
       complex: complex(-x.real, -x.imag)
     backward:
       x: -grad
-    reference: opforge._parity.references.negative
+    reference: operator.neg
+    special_values: numpy.negative
+    ulp: 0
 
   positive:
     doc: A copy of x.
@@ -170,7 +181,9 @@ ops:
     kernel: x
     backward:
       x: grad
-    reference: opforge._parity.references.positive
+    reference: operator.pos
+    special_values: numpy.positive
+    ulp: 0
 
   pow:
     doc: x1 to the power x2. A negative integer power is truncated toward zero.
@@ -187,8 +200,13 @@ ops:
     backward:
       x1: grad * conj(x2 * x1 ** (x2 - 1)) if x2 != 0 or abs(x1) >= tiny else 0
       x2: grad * conj(result * log(x1)) if x1 != 0 else 0
-    reference: opforge._parity.references.pow
+    reference: opforge._parity.references.power
+    special_values: opforge._parity.special_values.power
     ulp: {real: 1}
+    examples:
+      - {x1: 0j, x2: 0j, result: 1}
+      - {x1: 0j, x2: 2.5+1j, result: 0}
+      - {x1: [0, 0, 0], x2: [0, 1, 2], result: [1, 0, 0], gradient: {x1: [0, 1, 0]}}
 
   abs:
     doc: The absolute value of x. Its gradient at 0 is 0.
@@ -206,12 +224,15 @@ ops:
       complex: prim.hypot(x.real, x.imag)
     backward:
       x: grad * sign(x)
-    reference: opforge._parity.references.abs
+    reference: operator.abs
+    special_values: numpy.abs
     ulp: 1
     examples:
       - {x: 3e30+4e30j, result: 5e30, in: complex64}
       - {x: "complex(inf, nan)", result: inf}
       - {x: 3e-310+4e-310j, gradient: {x: 0.6+0.8j}}
+      - {x: 0, gradient: {x: 0}}
+      - {x: 0j, gradient: {x: 0}}
 
   sign:
     doc: x divided by its absolute value, and 0 at 0.
@@ -227,7 +248,8 @@ ops:
         unit / abs(unit) if x != 0 else 0
     backward:
       x: (grad - result * real(conj(result) * grad)) / abs(x) if x != 0 else 0
-    reference: opforge._parity.references.sign
+    reference: mpmath.sign
+    special_values: opforge._parity.special_values.sign
     ulp: {real: 0, magnitude: 4}
 
   maximum:
@@ -241,9 +263,11 @@ ops:
     backward:
       x1: 0 if x1 < x2 else 0.5 * grad if x1 == x2 else grad
       x2: 0 if x2 < x1 else 0.5 * grad if x1 == x2 else grad
-    reference: numpy.maximum
+    reference: opforge._parity.references.maximum
+    ulp: 0
     examples:
       - {x1: 4.0, x2: 4.0, gradient: {x1: 0.5, x2: 0.5}}
+      - {x1: [nan, 1], x2: [1, nan], result: [nan, nan]}
 
   minimum:
     doc: The smaller of x1 and x2, or NaN if either is. A tie shares the gradient evenly.
@@ -256,7 +280,11 @@ ops:
     backward:
       x1: 0 if x1 > x2 else 0.5 * grad if x1 == x2 else grad
       x2: 0 if x2 > x1 else 0.5 * grad if x1 == x2 else grad
-    reference: numpy.minimum
+    reference: opforge._parity.references.minimum
+    ulp: 0
+    examples:
+      - {x1: 4.0, x2: 4.0, gradient: {x1: 0.5, x2: 0.5}}
+      - {x1: [nan, 1], x2: [1, nan], result: [nan, nan]}
 
   modf:
     doc: The fractional and the whole part of x, each with the sign of x.
@@ -270,7 +298,9 @@ ops:
       prim.copysign(0 if x == whole else x - whole, x), whole
     backward:
       x: grad.fraction
-    reference: numpy.modf
+    reference: opforge._parity.references.modf
+    special_values: numpy.modf
+    ulp: 0
 
   # ---- Complex numbers
 
@@ -285,7 +315,9 @@ ops:
     backward:
       real: real(grad)
       imag: imag(grad)
-    reference: opforge._parity.references.complex
+    reference: mpmath.mpc
+    special_values: opforge._parity.special_values.pair
+    ulp: 0
 
   real:
     doc: A copy of the real part of x.
@@ -300,7 +332,9 @@ ops:
       complex: prim.real(x)
     backward:
       x: grad
-    reference: opforge._parity.references.real
+    reference: mpmath.re
+    special_values: numpy.real
+    ulp: 0
 
   imag:
     doc: A copy of the imaginary part of x.
@@ -315,7 +349,9 @@ ops:
       complex: prim.imag(x)
     backward:
       x: complex(0, grad)
-    reference: opforge._parity.references.imag
+    reference: mpmath.im
+    special_values: numpy.imag
+    ulp: 0
 
   conj:
     doc: The complex conjugate of x.
@@ -329,7 +365,9 @@ ops:
       complex: complex(x.real, -x.imag)
     backward:
       x: conj(grad)
-    reference: opforge._parity.references.conj
+    reference: mpmath.conj
+    special_values: numpy.conj
+    ulp: 0
 
   # ---- Exponentials, logarithms and roots
 
@@ -351,7 +389,8 @@ ops:
         second = first if in_halves else 1
         no_direction = abs(a) == inf and not abs(b) < inf
         real_part = first if no_direction else first * prim.cos(b) * second
-        imag_part = b if b == 0 else 0 if no_direction and a < 0 else first * prim.sin(b) * second
+        vanishes = b == 0 or (no_direction and a < 0)
+        imag_part = prim.copysign(0, b) if vanishes else first * prim.sin(b) * second
         complex(real_part, imag_part)
     backward:
       x: grad * conj(result)
@@ -379,6 +418,7 @@ ops:
     backward:
       x: grad * conj(exp(x))
     reference: mpmath.expm1
+    special_values: opforge._parity.special_values.expm1
     ulp: {real: 1, magnitude: 4}
     examples:
       - {x: 800+0j, result: "complex(inf, 0)"}
@@ -467,6 +507,7 @@ ops:
     backward:
       x: grad / conj(1 + x)
     reference: mpmath.log1p
+    special_values: opforge._parity.special_values.log1p
     ulp: {real: 1, complex: 3}
     examples:
       - {x: 3e-20+2e-20j, result: 3e-20+2e-20j}
@@ -496,7 +537,7 @@ ops:
       x: grad / conj(2 * result)
     reference: mpmath.sqrt
     special_values: numpy.sqrt
-    ulp: {real: 1, complex: 3}
+    ulp: {real: 0.5, complex: 3}
     examples:
       - {x: "complex(-9, -0.0)", result: "complex(0, -3)"}
 
@@ -514,7 +555,8 @@ ops:
     kernel:
       default: prim.equal(x1, x2)
       complex: x1.real == x2.real and x1.imag == x2.imag
-    reference: numpy.equal
+    reference: operator.eq
+    special_values: numpy.equal
 
   not_equal:
     <<: *comparison
@@ -523,7 +565,8 @@ ops:
     kernel:
       default: prim.not_equal(x1, x2)
       complex: x1.real != x2.real or x1.imag != x2.imag
-    reference: numpy.not_equal
+    reference: operator.ne
+    special_values: numpy.not_equal
 
   less: &ordering
     <<: *comparison
@@ -531,28 +574,32 @@ ops:
     complex: false
     operator: "<"
     kernel: prim.less(x1, x2)
-    reference: numpy.less
+    reference: operator.lt
+    special_values: numpy.less
 
   less_equal:
     <<: *ordering
     doc: Whether x1 is at most x2.
     operator: "<="
     kernel: prim.less_equal(x1, x2)
-    reference: numpy.less_equal
+    reference: operator.le
+    special_values: numpy.less_equal
 
   greater:
     <<: *ordering
     doc: Whether x1 is greater than x2.
     operator: ">"
     kernel: x2 < x1
-    reference: numpy.greater
+    reference: operator.gt
+    special_values: numpy.greater
 
   greater_equal:
     <<: *ordering
     doc: Whether x1 is at least x2.
     operator: ">="
     kernel: x2 <= x1
-    reference: numpy.greater_equal
+    reference: operator.ge
+    special_values: numpy.greater_equal
 
   logical_and:
     doc: Whether both x1 and x2 are true.
@@ -561,7 +608,7 @@ ops:
     out: true
     operator: and
     kernel: x1 & x2
-    reference: numpy.logical_and
+    reference: operator.and_
 
   logical_or:
     doc: Whether x1 or x2 is true.
@@ -570,7 +617,7 @@ ops:
     out: true
     operator: or
     kernel: x1 | x2
-    reference: numpy.logical_or
+    reference: operator.or_
 
   logical_not:
     doc: Whether x is false.
@@ -579,7 +626,7 @@ ops:
     out: true
     operator: not
     kernel: ~x
-    reference: numpy.logical_not
+    reference: operator.not_
 
   bitwise_and:
     doc: The bits that are set in both x1 and x2.
@@ -588,7 +635,7 @@ ops:
     out: true
     operator: "&"
     kernel: prim.bit_and(x1, x2)
-    reference: numpy.bitwise_and
+    reference: operator.and_
 
   bitwise_or:
     doc: The bits that are set in x1 or x2.
@@ -597,7 +644,7 @@ ops:
     out: true
     operator: "|"
     kernel: prim.bit_or(x1, x2)
-    reference: numpy.bitwise_or
+    reference: operator.or_
 
   bitwise_invert:
     doc: x with every bit flipped.
@@ -606,7 +653,7 @@ ops:
     out: true
     operator: "~"
     kernel: prim.bit_not(x)
-    reference: numpy.invert
+    reference: opforge._parity.references.invert
 
   where:
     doc: x1 where the condition holds, and x2 elsewhere.
@@ -616,7 +663,9 @@ ops:
     out: true
     kernel: x1 if condition else x2
     backward: auto
-    reference: numpy.where
+    reference: opforge._parity.references.where
+    special_values: numpy.where
+    ulp: 0
 
   # ---- Conversion and creation
 
@@ -638,7 +687,15 @@ ops:
     kernel: x
     backward:
       x: grad
-    reference: opforge._parity.references.astype
+    reference: opforge._parity.references.identity
+    ulp: 0
+    cases:
+      - {x: [5], dtype: bool}
+      - {x: [5], dtype: int16}
+      - {x: [5], dtype: uint64}
+      - {x: [5], dtype: float16}
+      - {x: [5], dtype: float64}
+      - {x: [5], dtype: complex64}
 
   zeros: &constant
     doc: A tensor of zeros, float64 unless a dtype is given.
@@ -651,13 +708,18 @@ ops:
     complex: true
     out: true
     kernel: "False"
-    reference: numpy.zeros
+    reference: opforge._parity.references.zero
+    ulp: 0
+    cases:
+      - {shape: [2, 3]}
+      - {shape: []}
+      - {shape: [0, 2]}
 
   ones:
     <<: *constant
     doc: A tensor of ones, float64 unless a dtype is given.
     kernel: "True"
-    reference: numpy.ones
+    reference: opforge._parity.references.one
 
   full:
     <<: *constant
@@ -667,7 +729,11 @@ ops:
     kernel: fill_value
     backward:
       fill_value: grad
-    reference: numpy.full
+    reference: opforge._parity.references.identity
+    cases:
+      - {shape: [2, 3], fill_value: []}
+      - {shape: [2, 3], fill_value: [3]}
+      - {shape: [0, 2], fill_value: []}
 
   arange:
     doc: The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.
@@ -689,6 +755,7 @@ ops:
       - {start: 2, stop: 11, step: 3}
       - {start: 9, stop: 2, step: -2}
       - {start: 3, stop: 3}
+      - {start: 0.1, stop: 2, step: 0.3, dtype: float32}
 
   # ---- Reductions and scans
 
@@ -707,7 +774,9 @@ ops:
     combine: left + right
     backward:
       x: grad
-    reference: numpy.sum
+    reference: opforge._parity.references.sum
+    cases:
+      - {x: [4], dtype: complex128}
 
   max:
     doc: The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
@@ -721,9 +790,11 @@ ops:
       x: |
         is_largest = x == result or x != x
         grad / sum(is_largest, axis, keepdims=True) if is_largest else 0
-    reference: numpy.max
+    reference: opforge._parity.references.max
+    ulp: 0
     examples:
       - {x: [4.0, 1.0, 4.0], result: 4, gradient: {x: [0.5, 0, 0.5]}}
+      - {x: [[nan, 1, 2], [1, nan, 2], [1, 2, nan]], axis: 1, result: [nan, nan, nan]}
 
   mean:
     doc: The mean of x over the axes.
@@ -738,11 +809,13 @@ ops:
     out: true
     method: true
     kernel: sum(x, axis, keepdims=keepdims) / shapes.count(x.shape, axis)
-    reference: numpy.mean
+    reference: opforge._parity.references.mean
     cases:
       - {x: [7]}
       - {x: [3, 4], axis: 0}
       - {x: [2, 3, 4], axis: [0, -1], keepdims: true}
+      - {x: []}
+      - {x: [0, 3], axis: 1}
 
   cumulative_sum:
     doc: The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
@@ -859,7 +932,7 @@ ops:
     kernel: prim.index(x, key)
     backward:
       x: _embed(grad, x.shape, key)
-    reference: opforge._parity.references.index
+    reference: operator.getitem
     cases:
       - {x: [4, 3], key: -1}
       - {x: [5, 3], key: "slice(None, None, -2), None, 1"}
@@ -880,6 +953,7 @@ ops:
     backward:
       x: grad[key]
     reference: opforge._parity.references.embed
+    ulp: 0
     cases:
       - {x: [3], shape: [4, 3], key: -1}
       - {x: [3, 1], shape: [5, 3], key: "slice(None, None, -2), None, 1"}

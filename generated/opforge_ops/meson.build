@@ -85,6 +85,6 @@ py.extension_module(
 install_subdir(
   '.',
   install_dir: py.get_install_dir() / 'opforge_ops',
-  exclude_directories: ['_c', 'tests', '__pycache__', '_ops/__pycache__'],
+  exclude_directories: ['_c', '__pycache__', '_ops/__pycache__', 'tests/__pycache__'],
   exclude_files: ['meson.build', '_kernels.c'],
 )

@@ -1,10 +1,10 @@
 """From plans to files. An output is a module with `emit(plan)`, listed here."""
 
 from opforge_codegen.analysis.plan import PackPlan
-from opforge_codegen.emit import c_kernels, definitions, faces, manifest, package, reference
+from opforge_codegen.emit import c_kernels, definitions, faces, manifest, package, reference, tests
 from opforge_codegen.emit.rendering import Output
 
-_EMITTERS = (c_kernels, definitions, package, faces, reference, manifest)
+_EMITTERS = (c_kernels, definitions, package, faces, reference, tests, manifest)
 
 
 def emit_all(plan: PackPlan) -> list[Output]:

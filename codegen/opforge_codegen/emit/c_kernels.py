@@ -42,6 +42,10 @@ class _CSpeller(Speller):
         could_be_taken = re.fullmatch(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+", name)
         return f"v_{name}_" if could_be_taken else name
 
+    def term(self, product: str, function: Function) -> str:
+        makes_complex = any(result.dtype.category == "complex" for result in function.results)
+        return f"of_unfused({product})" if makes_complex else product
+
     def literal(self, value: Value, beside_variable: bool) -> str:
         dtype, number = value.dtype, value.number
         if dtype is dtypes.BOOL:

@@ -32,8 +32,8 @@ def expressions_of(scope: Scope) -> dict[str, Expression]:
     found = {}
     for key, variants in by_key.items():
         is_uniform = len({expression.root for expression in variants.values()}) == 1
-        for category, expression in variants.items():
-            found[key if is_uniform else f"{key}.{category}"] = expression
+        for variant, expression in variants.items():
+            found[key if is_uniform else f"{key}.{variant}"] = expression
     return found
 
 

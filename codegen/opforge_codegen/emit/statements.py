@@ -46,6 +46,10 @@ class Speller(ABC):
     def identifier(self, name: str) -> str:
         return name
 
+    def term(self, product: str, function: Function) -> str:
+        """A product that is added or subtracted."""
+        return product
+
     def is_infix(self, value: Value) -> bool:
         primitive = value.primitive
         return bool(primitive and primitive.infix and value.operands[0].dtype.category == "real")
@@ -63,6 +67,10 @@ class Speller(ABC):
                 beside = user is not None and any(o.form != "literal" for o in user.operands)
                 code = self.literal(value, in_infix and beside)
                 return f"({code})" if in_infix and code.startswith("-") else code
+            is_term = in_infix and user is not None and user.name in ("add", "subtract")
+            if is_term and value.primitive and value.name == "multiply":
+                if (term := self.term(spelt[value], function)) != spelt[value]:
+                    return term
             return f"({spelt[value]})" if in_infix and value in inline_infix else spelt[value]
 
         statements = []

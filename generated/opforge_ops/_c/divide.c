@@ -90,7 +90,7 @@ OF_INLINE of_c64 negative_c64(of_c64 x)
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 {
-    return of_complex_f32((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c64 divide_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2)
@@ -155,7 +155,7 @@ OF_INLINE of_c128 negative_c128(of_c128 x)
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 {
-    return of_complex_f64((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c128 divide_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2)
@@ -315,4 +315,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(divide_op) = {"10cfc3f7a11c8979", loops};
+const of_op_loops OF_LOOPS(divide_op) = {"36663413337e0b12", loops};

@@ -31,8 +31,8 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
     const float second = of_select_f32(in_halves, first, 1.0f);
     const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
-    const float t = of_select_f32(of_bit_and_b(no_direction, a < 0.0f), 0.0f, (first * of_sin_with_care_f32(b, care)) * second);
-    const float imag_part = of_select_f32(b == 0.0f, b, t);
+    const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
+    const float imag_part = of_select_f32(vanishes, of_copysign_f32(0.0f, b), (first * of_sin_with_care_f32(b, care)) * second);
     return of_complex_f32(real_part, imag_part);
 }
 
@@ -43,7 +43,7 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 {
-    return of_complex_f32((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c64 exp_grad_x_c64(of_c64 grad, of_c64 result)
@@ -60,8 +60,8 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
     const double second = of_select_f64(in_halves, first, 1.0);
     const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
-    const double t = of_select_f64(of_bit_and_b(no_direction, a < 0.0), 0.0, (first * of_sin_with_care_f64(b, care)) * second);
-    const double imag_part = of_select_f64(b == 0.0, b, t);
+    const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
+    const double imag_part = of_select_f64(vanishes, of_copysign_f64(0.0, b), (first * of_sin_with_care_f64(b, care)) * second);
     return of_complex_f64(real_part, imag_part);
 }
 
@@ -72,7 +72,7 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 {
-    return of_complex_f64((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c128 exp_grad_x_c128(of_c128 grad, of_c128 result)
@@ -210,4 +210,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp_op) = {"6c16914bcc2ec052", loops};
+const of_op_loops OF_LOOPS(exp_op) = {"845a9c1475f1bb79", loops};

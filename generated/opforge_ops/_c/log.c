@@ -25,10 +25,10 @@ OF_INLINE of_c64 log_c64(of_c64 x)
 {
     const float aa = x.re * x.re;
     const float bb = x.im * x.im;
-    const float norm = aa + bb;
+    const float norm = of_unfused(aa) + of_unfused(bb);
     const float shifted = norm + (-1.0f);
-    const float b_part = norm - aa;
-    const float norm_error = (aa - (norm - b_part)) + (bb - b_part);
+    const float b_part = norm - of_unfused(aa);
+    const float norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const float upper = shifted + norm_error;
     const float aa_error = of_fma_f32(x.re, x.re, -aa);
     const float bb_error = of_fma_f32(x.im, x.im, -bb);
@@ -59,10 +59,10 @@ OF_INLINE of_c64 log_c64(of_c64 x)
     const float t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const float b_part_7 = square - 1.0f;
     const float square_error = (1.0f - (square - b_part_7)) + (t_2 - b_part_7);
-    const float near_rest = of_select_f32(on_circle, t_2 + (t_error - ((0.5f * t_2) * t_2)), (square_error + t_error) / square);
+    const float near_rest = of_select_f32(on_circle, t_2 + (t_error - of_unfused((0.5f * t_2) * t_2)), (square_error + t_error) / square);
     const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
     const float power = of_select_f32(t_5, 1.0f, of_select_f32(t_6, -64.0f, 0.0f));
-    const float t_7 = (weight * of_log_f32(argument)) + (rest + (power * 0.6931472f));
+    const float t_7 = of_unfused(weight * of_log_f32(argument)) + (rest + of_unfused(power * 0.6931472f));
     return of_complex_f32(t_7, of_atan2_f32(x.im, x.re));
 }
 
@@ -131,10 +131,10 @@ OF_INLINE of_c128 log_c128(of_c128 x)
 {
     const double aa = x.re * x.re;
     const double bb = x.im * x.im;
-    const double norm = aa + bb;
+    const double norm = of_unfused(aa) + of_unfused(bb);
     const double shifted = norm + (-1.0);
-    const double b_part = norm - aa;
-    const double norm_error = (aa - (norm - b_part)) + (bb - b_part);
+    const double b_part = norm - of_unfused(aa);
+    const double norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const double upper = shifted + norm_error;
     const double aa_error = of_fma_f64(x.re, x.re, -aa);
     const double bb_error = of_fma_f64(x.im, x.im, -bb);
@@ -165,10 +165,10 @@ OF_INLINE of_c128 log_c128(of_c128 x)
     const double t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const double b_part_7 = square - 1.0;
     const double square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7);
-    const double near_rest = of_select_f64(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square);
+    const double near_rest = of_select_f64(on_circle, t_2 + (t_error - of_unfused((0.5 * t_2) * t_2)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
     const double power = of_select_f64(t_5, 1.0, of_select_f64(t_6, -64.0, 0.0));
-    const double t_7 = (weight * of_log_f64(argument)) + (rest + (power * 0.6931471805599453));
+    const double t_7 = of_unfused(weight * of_log_f64(argument)) + (rest + of_unfused(power * 0.6931471805599453));
     return of_complex_f64(t_7, of_atan2_f64(x.im, x.re));
 }
 
@@ -312,4 +312,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log_op) = {"912d57874ec20559", loops};
+const of_op_loops OF_LOOPS(log_op) = {"8870880c61a3b9da", loops};

@@ -25,10 +25,10 @@ OF_INLINE of_c64 log10_c64(of_c64 x)
 {
     const float aa = x.re * x.re;
     const float bb = x.im * x.im;
-    const float norm = aa + bb;
+    const float norm = of_unfused(aa) + of_unfused(bb);
     const float shifted = norm + (-1.0f);
-    const float b_part = norm - aa;
-    const float norm_error = (aa - (norm - b_part)) + (bb - b_part);
+    const float b_part = norm - of_unfused(aa);
+    const float norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const float upper = shifted + norm_error;
     const float aa_error = of_fma_f32(x.re, x.re, -aa);
     const float bb_error = of_fma_f32(x.im, x.im, -bb);
@@ -59,11 +59,11 @@ OF_INLINE of_c64 log10_c64(of_c64 x)
     const float t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const float b_part_7 = square - 1.0f;
     const float square_error = (1.0f - (square - b_part_7)) + (t_2 - b_part_7);
-    const float near_rest = of_select_f32(on_circle, t_2 + (t_error - ((0.5f * t_2) * t_2)), (square_error + t_error) / square);
+    const float near_rest = of_select_f32(on_circle, t_2 + (t_error - of_unfused((0.5f * t_2) * t_2)), (square_error + t_error) / square);
     const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
     const float power = of_select_f32(t_5, 1.0f, of_select_f32(t_6, -64.0f, 0.0f));
-    const float t_7 = (weight * of_log10_f32(argument)) + ((rest * 0.4342945f) + (power * 0.30103f));
-    return of_complex_f32(t_7, of_atan2_f32(x.im, x.re) * 0.4342945f);
+    const float t_7 = of_unfused(rest * 0.4342945f) + of_unfused(power * 0.30103f);
+    return of_complex_f32(of_unfused(weight * of_log10_f32(argument)) + t_7, of_atan2_f32(x.im, x.re) * 0.4342945f);
 }
 
 OF_INLINE of_c64 conj_c64(of_c64 x)
@@ -131,10 +131,10 @@ OF_INLINE of_c128 log10_c128(of_c128 x)
 {
     const double aa = x.re * x.re;
     const double bb = x.im * x.im;
-    const double norm = aa + bb;
+    const double norm = of_unfused(aa) + of_unfused(bb);
     const double shifted = norm + (-1.0);
-    const double b_part = norm - aa;
-    const double norm_error = (aa - (norm - b_part)) + (bb - b_part);
+    const double b_part = norm - of_unfused(aa);
+    const double norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const double upper = shifted + norm_error;
     const double aa_error = of_fma_f64(x.re, x.re, -aa);
     const double bb_error = of_fma_f64(x.im, x.im, -bb);
@@ -165,11 +165,11 @@ OF_INLINE of_c128 log10_c128(of_c128 x)
     const double t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const double b_part_7 = square - 1.0;
     const double square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7);
-    const double near_rest = of_select_f64(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square);
+    const double near_rest = of_select_f64(on_circle, t_2 + (t_error - of_unfused((0.5 * t_2) * t_2)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
     const double power = of_select_f64(t_5, 1.0, of_select_f64(t_6, -64.0, 0.0));
-    const double t_7 = (rest * 0.4342944819032518) + (power * 0.3010299956639812);
-    return of_complex_f64((weight * of_log10_f64(argument)) + t_7, of_atan2_f64(x.im, x.re) * 0.4342944819032518);
+    const double t_7 = of_unfused(rest * 0.4342944819032518) + of_unfused(power * 0.3010299956639812);
+    return of_complex_f64(of_unfused(weight * of_log10_f64(argument)) + t_7, of_atan2_f64(x.im, x.re) * 0.4342944819032518);
 }
 
 OF_INLINE of_c128 conj_c128(of_c128 x)
@@ -312,4 +312,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log10_op) = {"7548fd601811e631", loops};
+const of_op_loops OF_LOOPS(log10_op) = {"f27157341195fa8a", loops};

@@ -32,11 +32,11 @@ OF_INLINE of_c64 log1p_c64(of_c64 x)
 {
     const float aa = x.re * x.re;
     const float bb = x.im * x.im;
-    const float norm = aa + bb;
+    const float norm = of_unfused(aa) + of_unfused(bb);
     const float t = 2.0f * x.re;
-    const float shifted = norm + t;
-    const float b_part = norm - aa;
-    const float norm_error = (aa - (norm - b_part)) + (bb - b_part);
+    const float shifted = norm + of_unfused(t);
+    const float b_part = norm - of_unfused(aa);
+    const float norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const float upper = shifted + norm_error;
     const float aa_error = of_fma_f32(x.re, x.re, -aa);
     const float bb_error = of_fma_f32(x.im, x.im, -bb);
@@ -49,7 +49,7 @@ OF_INLINE of_c64 log1p_c64(of_c64 x)
     const float b_part_4 = lower - aa_error;
     const float lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4);
     const float b_part_5 = shifted - norm;
-    const float shifted_error = (norm - (shifted - b_part_5)) + (t - b_part_5);
+    const float shifted_error = (norm - (shifted - b_part_5)) + (of_unfused(t) - b_part_5);
     const float t_2 = leading_error + ((upper_error + lower_error) + shifted_error);
     const float t_3 = leading + t_2;
     const bool near = of_bit_and_b((-0.999f) < t_3, t_3 < 1000.0f);
@@ -68,10 +68,10 @@ OF_INLINE of_c64 log1p_c64(of_c64 x)
     const float t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6);
     const float b_part_7 = square - 1.0f;
     const float square_error = (1.0f - (square - b_part_7)) + (t_3 - b_part_7);
-    const float near_rest = of_select_f32(on_circle, t_3 + (t_error - ((0.5f * t_3) * t_3)), (square_error + t_error) / square);
+    const float near_rest = of_select_f32(on_circle, t_3 + (t_error - of_unfused((0.5f * t_3) * t_3)), (square_error + t_error) / square);
     const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
     const float power = of_select_f32(t_6, 1.0f, of_select_f32(t_7, -64.0f, 0.0f));
-    const float t_8 = (weight * of_log_f32(argument)) + (rest + (power * 0.6931472f));
+    const float t_8 = of_unfused(weight * of_log_f32(argument)) + (rest + of_unfused(power * 0.6931472f));
     return of_complex_f32(t_8, of_atan2_f32(w.im, w.re));
 }
 
@@ -146,11 +146,11 @@ OF_INLINE of_c128 log1p_c128(of_c128 x)
 {
     const double aa = x.re * x.re;
     const double bb = x.im * x.im;
-    const double norm = aa + bb;
+    const double norm = of_unfused(aa) + of_unfused(bb);
     const double t = 2.0 * x.re;
-    const double shifted = norm + t;
-    const double b_part = norm - aa;
-    const double norm_error = (aa - (norm - b_part)) + (bb - b_part);
+    const double shifted = norm + of_unfused(t);
+    const double b_part = norm - of_unfused(aa);
+    const double norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const double upper = shifted + norm_error;
     const double aa_error = of_fma_f64(x.re, x.re, -aa);
     const double bb_error = of_fma_f64(x.im, x.im, -bb);
@@ -163,7 +163,7 @@ OF_INLINE of_c128 log1p_c128(of_c128 x)
     const double b_part_4 = lower - aa_error;
     const double lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4);
     const double b_part_5 = shifted - norm;
-    const double shifted_error = (norm - (shifted - b_part_5)) + (t - b_part_5);
+    const double shifted_error = (norm - (shifted - b_part_5)) + (of_unfused(t) - b_part_5);
     const double t_2 = leading_error + ((upper_error + lower_error) + shifted_error);
     const double t_3 = leading + t_2;
     const bool near = of_bit_and_b((-0.999) < t_3, t_3 < 1000.0);
@@ -182,10 +182,10 @@ OF_INLINE of_c128 log1p_c128(of_c128 x)
     const double t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6);
     const double b_part_7 = square - 1.0;
     const double square_error = (1.0 - (square - b_part_7)) + (t_3 - b_part_7);
-    const double near_rest = of_select_f64(on_circle, t_3 + (t_error - ((0.5 * t_3) * t_3)), (square_error + t_error) / square);
+    const double near_rest = of_select_f64(on_circle, t_3 + (t_error - of_unfused((0.5 * t_3) * t_3)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
     const double power = of_select_f64(t_6, 1.0, of_select_f64(t_7, -64.0, 0.0));
-    const double t_8 = (weight * of_log_f64(argument)) + (rest + (power * 0.6931471805599453));
+    const double t_8 = of_unfused(weight * of_log_f64(argument)) + (rest + of_unfused(power * 0.6931471805599453));
     return of_complex_f64(t_8, of_atan2_f64(w.im, w.re));
 }
 
@@ -330,4 +330,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log1p_op) = {"ee8be4b397ed5743", loops};
+const of_op_loops OF_LOOPS(log1p_op) = {"64aff28a3489ad1d", loops};

@@ -79,7 +79,7 @@ OF_INLINE double multiply_grad_x2_f64(double grad, double x1)
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 {
-    return of_complex_f32((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c64 conj_c64(of_c64 x)
@@ -99,7 +99,7 @@ OF_INLINE of_c64 multiply_grad_x2_c64(of_c64 grad, of_c64 x1)
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 {
-    return of_complex_f64((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c128 conj_c128(of_c128 x)
@@ -373,4 +373,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(multiply_op) = {"d84e812c8bb41dd2", loops};
+const of_op_loops OF_LOOPS(multiply_op) = {"48dce4bf6598d3eb", loops};

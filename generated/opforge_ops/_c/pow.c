@@ -81,7 +81,7 @@ OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 {
-    return of_complex_f32((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
@@ -98,10 +98,10 @@ OF_INLINE of_c64 log_c64(of_c64 x)
 {
     const float aa = x.re * x.re;
     const float bb = x.im * x.im;
-    const float norm = aa + bb;
+    const float norm = of_unfused(aa) + of_unfused(bb);
     const float shifted = norm + (-1.0f);
-    const float b_part = norm - aa;
-    const float norm_error = (aa - (norm - b_part)) + (bb - b_part);
+    const float b_part = norm - of_unfused(aa);
+    const float norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const float upper = shifted + norm_error;
     const float aa_error = of_fma_f32(x.re, x.re, -aa);
     const float bb_error = of_fma_f32(x.im, x.im, -bb);
@@ -132,10 +132,10 @@ OF_INLINE of_c64 log_c64(of_c64 x)
     const float t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const float b_part_7 = square - 1.0f;
     const float square_error = (1.0f - (square - b_part_7)) + (t_2 - b_part_7);
-    const float near_rest = of_select_f32(on_circle, t_2 + (t_error - ((0.5f * t_2) * t_2)), (square_error + t_error) / square);
+    const float near_rest = of_select_f32(on_circle, t_2 + (t_error - of_unfused((0.5f * t_2) * t_2)), (square_error + t_error) / square);
     const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
     const float power = of_select_f32(t_5, 1.0f, of_select_f32(t_6, -64.0f, 0.0f));
-    const float t_7 = (weight * of_log_f32(argument)) + (rest + (power * 0.6931472f));
+    const float t_7 = of_unfused(weight * of_log_f32(argument)) + (rest + of_unfused(power * 0.6931472f));
     return of_complex_f32(t_7, of_atan2_f32(x.im, x.re));
 }
 
@@ -148,8 +148,8 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
     const float second = of_select_f32(in_halves, first, 1.0f);
     const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
-    const float t = of_select_f32(of_bit_and_b(no_direction, a < 0.0f), 0.0f, (first * of_sin_with_care_f32(b, care)) * second);
-    const float imag_part = of_select_f32(b == 0.0f, b, t);
+    const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
+    const float imag_part = of_select_f32(vanishes, of_copysign_f32(0.0f, b), (first * of_sin_with_care_f32(b, care)) * second);
     return of_complex_f32(real_part, imag_part);
 }
 
@@ -199,7 +199,7 @@ OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 {
-    return of_complex_f64((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
@@ -216,10 +216,10 @@ OF_INLINE of_c128 log_c128(of_c128 x)
 {
     const double aa = x.re * x.re;
     const double bb = x.im * x.im;
-    const double norm = aa + bb;
+    const double norm = of_unfused(aa) + of_unfused(bb);
     const double shifted = norm + (-1.0);
-    const double b_part = norm - aa;
-    const double norm_error = (aa - (norm - b_part)) + (bb - b_part);
+    const double b_part = norm - of_unfused(aa);
+    const double norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const double upper = shifted + norm_error;
     const double aa_error = of_fma_f64(x.re, x.re, -aa);
     const double bb_error = of_fma_f64(x.im, x.im, -bb);
@@ -250,10 +250,10 @@ OF_INLINE of_c128 log_c128(of_c128 x)
     const double t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const double b_part_7 = square - 1.0;
     const double square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7);
-    const double near_rest = of_select_f64(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square);
+    const double near_rest = of_select_f64(on_circle, t_2 + (t_error - of_unfused((0.5 * t_2) * t_2)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
     const double power = of_select_f64(t_5, 1.0, of_select_f64(t_6, -64.0, 0.0));
-    const double t_7 = (weight * of_log_f64(argument)) + (rest + (power * 0.6931471805599453));
+    const double t_7 = of_unfused(weight * of_log_f64(argument)) + (rest + of_unfused(power * 0.6931471805599453));
     return of_complex_f64(t_7, of_atan2_f64(x.im, x.re));
 }
 
@@ -266,8 +266,8 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
     const double second = of_select_f64(in_halves, first, 1.0);
     const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
-    const double t = of_select_f64(of_bit_and_b(no_direction, a < 0.0), 0.0, (first * of_sin_with_care_f64(b, care)) * second);
-    const double imag_part = of_select_f64(b == 0.0, b, t);
+    const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
+    const double imag_part = of_select_f64(vanishes, of_copysign_f64(0.0, b), (first * of_sin_with_care_f64(b, care)) * second);
     return of_complex_f64(real_part, imag_part);
 }
 
@@ -630,4 +630,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"f3ea882b37c16829", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"cb181725191fa877", loops};

@@ -108,7 +108,7 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 {
-    return of_complex_f32((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
@@ -160,7 +160,7 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 {
-    return of_complex_f64((x1.re * x2.re) - (x1.im * x2.im), (x1.re * x2.im) + (x1.im * x2.re));
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
@@ -368,4 +368,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sign_op) = {"043a081c42fe0db7", loops};
+const of_op_loops OF_LOOPS(sign_op) = {"f9246a0f3a7ce076", loops};

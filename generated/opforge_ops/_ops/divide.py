@@ -166,7 +166,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="10cfc3f7a11c8979",
+    digest="36663413337e0b12",
 )
 _op.kernel(_divide_f32, "float32 float32", "float32")
 _op.kernel(_divide_grad_x1_f32, "float32 float32", "float32")

@@ -32,8 +32,8 @@ def _exp_c64(x):
     first = _prim.exp(_prim.select(in_halves, 0.5 * a, a))
     second = _prim.select(in_halves, first, _np.float32(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
-    t = _prim.select(_prim.bit_and(no_direction, a < 0.0), _np.float32(0.0), (first * _prim.sin(b)) * second)
-    imag_part = _prim.select(b == 0.0, b, t)
+    vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
+    imag_part = _prim.select(vanishes, _prim.copysign(_np.float32(0.0), b), (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -71,8 +71,8 @@ def _exp_c128(x):
     first = _prim.exp(_prim.select(in_halves, 0.5 * a, a))
     second = _prim.select(in_halves, first, _np.float64(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
-    t = _prim.select(_prim.bit_and(no_direction, a < 0.0), _np.float64(0.0), (first * _prim.sin(b)) * second)
-    imag_part = _prim.select(b == 0.0, b, t)
+    vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
+    imag_part = _prim.select(vanishes, _prim.copysign(_np.float64(0.0), b), (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -114,7 +114,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="541b8b59bea77f1e",
+    digest="f918181b6e713bd6",
 )
 _op.kernel(_expm1_f32, "float32", "float32")
 _op.kernel(_expm1_grad_x_f32, "float32 float32", "float32")

@@ -235,7 +235,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="912d57874ec20559",
+    digest="8870880c61a3b9da",
 )
 _op.kernel(_log_f32, "float32", "float32")
 _op.kernel(_log_grad_x_f32, "float32 float32", "float32")

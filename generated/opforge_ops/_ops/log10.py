@@ -236,7 +236,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="7548fd601811e631",
+    digest="f27157341195fa8a",
 )
 _op.kernel(_log10_f32, "float32", "float32")
 _op.kernel(_log10_grad_x_f32, "float32 float32", "float32")

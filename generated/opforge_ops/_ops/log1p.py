@@ -252,7 +252,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="ee8be4b397ed5743",
+    digest="64aff28a3489ad1d",
 )
 _op.kernel(_log1p_f32, "float32", "float32")
 _op.kernel(_log1p_grad_x_f32, "float32 float32", "float32")

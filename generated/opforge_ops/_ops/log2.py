@@ -236,7 +236,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="e22e9efa3e5eb80b",
+    digest="1cae26106cd07845",
 )
 _op.kernel(_log2_f32, "float32", "float32")
 _op.kernel(_log2_grad_x_f32, "float32 float32", "float32")

@@ -133,8 +133,8 @@ def _exp_c64(x):
     first = _prim.exp(_prim.select(in_halves, 0.5 * a, a))
     second = _prim.select(in_halves, first, _np.float32(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
-    t = _prim.select(_prim.bit_and(no_direction, a < 0.0), _np.float32(0.0), (first * _prim.sin(b)) * second)
-    imag_part = _prim.select(b == 0.0, b, t)
+    vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
+    imag_part = _prim.select(vanishes, _prim.copysign(_np.float32(0.0), b), (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -241,8 +241,8 @@ def _exp_c128(x):
     first = _prim.exp(_prim.select(in_halves, 0.5 * a, a))
     second = _prim.select(in_halves, first, _np.float64(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
-    t = _prim.select(_prim.bit_and(no_direction, a < 0.0), _np.float64(0.0), (first * _prim.sin(b)) * second)
-    imag_part = _prim.select(b == 0.0, b, t)
+    vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
+    imag_part = _prim.select(vanishes, _prim.copysign(_np.float64(0.0), b), (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -301,7 +301,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="f3ea882b37c16829",
+    digest="cb181725191fa877",
 )
 _op.kernel(_pow_i8, "int8 int8", "int8")
 _op.kernel(_pow_i16, "int16 int16", "int16")

@@ -174,7 +174,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="043a081c42fe0db7",
+    digest="f9246a0f3a7ce076",
 )
 _op.kernel(_sign_i8, "int8", "int8")
 _op.kernel(_sign_i16, "int16", "int16")

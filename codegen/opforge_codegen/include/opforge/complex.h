@@ -4,6 +4,14 @@
 
 #include "primitives.h"
 
+/* Despite -ffp-contract=off, GCC 12.2 vectorises (a*b - c, d*e + f) as a fused multiply-add, so
+ * that a complex product would round one way in a loop's body and another in its tail. */
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+#define of_unfused(product) __builtin_assoc_barrier(product)
+#else
+#define of_unfused(product) (product)
+#endif
+
 /* Loads and stores go part by part: GCC doesn't vectorise a copy of the whole struct. */
 #define OF_DEFINE_COMPLEX(suffix, part_suffix, part)                                       \
     typedef struct {                                                                       \

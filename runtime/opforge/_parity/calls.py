@@ -1,0 +1,129 @@
+"""One call of the op under test, and running it on a device."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import opforge
+from opforge._parity import balls
+from opforge._parity.description import REQUIRED, Array, DType, Op
+
+
+@dataclass(frozen=True)
+class Call:
+    op: Op
+    compute: DType
+    arrays: Mapping[str, Array]
+    settings: Mapping[str, Any]  # the parameters that the call gives
+
+    @property
+    def result_dtypes(self) -> list[DType]:
+        return self.op.result_dtypes(self.compute)
+
+    @property
+    def size(self) -> int:
+        return max((array.size for array in self.arrays.values()), default=0)
+
+    def with_arrays(self, arrays: Mapping[str, Array]) -> "Call":
+        return replace(self, arrays={**self.arrays, **arrays})
+
+    def tensors(self, device: str, needing_grad: Sequence[str] = ()) -> dict[str, Any]:
+        """They share the arrays' memory, and so have their strides."""
+        return {
+            name: opforge.asarray(array, device=device, requires_grad=name in needing_grad)
+            for name, array in self.arrays.items()
+        }
+
+    def invoke(self, device: str, tensors: Mapping[str, Any], **extra: Any) -> list[Any]:
+        if parameter := self.op.setting("device"):
+            extra[parameter.name] = device
+        found = self.op.function()(**tensors, **{**self.settings, **extra})
+        return list(found) if len(self.op.results) > 1 else [found]
+
+    def run(self, device: str) -> list[Array]:
+        return [result.numpy() for result in self.invoke(device, self.tensors(device))]
+
+    def converted(self) -> dict[str, Array]:
+        """The arrays as the kernel gets them."""
+        with np.errstate(all="ignore"):
+            return {
+                p.name: self.arrays[p.name].astype(p.dtype(self.compute)) for p in self.op.tensors
+            }
+
+    def model_values(self) -> dict[str, Any]:
+        defaults = {p.name: p.default for p in self.op.parameters if p.default is not REQUIRED}
+        tensors = {name: balls.to_balls(array) for name, array in self.converted().items()}
+        return {**defaults, **self.settings, **tensors}
+
+    def describe(self, index: tuple[int, ...] | None = None) -> str:
+        """With an index into the result, an elementwise call shows only that element's inputs."""
+        arrays = list(self.arrays.values())
+        if index is not None and self.op.kind == "elementwise" and not self.op.setting("shape"):
+            arrays = [array[index] for array in np.broadcast_arrays(*arrays)]
+        shown = [f"{name}={show(array)}" for name, array in zip(self.arrays, arrays, strict=True)]
+        shown += [f"{name}={value!r}" for name, value in self.settings.items()]
+        dtypes = ", ".join(dict.fromkeys(array.dtype.name for array in arrays))
+        return f"{self.op.name}({', '.join(shown)})" + (f" with {dtypes} input" if dtypes else "")
+
+    def mismatch(
+        self,
+        what: str,
+        device: str,
+        index: tuple[int, ...] | None,
+        expected: object,
+        actual: object,
+        note: str = "",
+    ) -> AssertionError:
+        position = f" at {list(index)}" if index and self.op.kind != "elementwise" else ""
+        return AssertionError(
+            f"{self.op.name}: wrong {what}{position} on {device}\n"
+            f"  input:    {self.describe(index)}\n"
+            f"  expected: {show(expected)}\n"
+            f"  actual:   {show(actual)}" + (f"\n  {note}" if note else "")
+        )
+
+    def result_name(self, number: int) -> str:
+        return f"result {number}" if len(self.op.results) > 1 else "result"
+
+
+def show(value: object) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        return repr(value.tolist()) if value.size <= 24 else f"<array of shape {value.shape}>"
+    return str(value)
+
+
+def indices(mask: Any) -> list[tuple[int, ...]]:
+    return [tuple(index) for index in np.argwhere(mask).tolist()]
+
+
+def parts(array: Array) -> list[Array]:
+    return [array.real, array.imag] if array.dtype.kind == "c" else [array]
+
+
+def identical(a: Array, b: Array) -> Array:
+    """Bit for bit, but for the sign and payload of a NaN."""
+    if a.dtype.kind not in "fc":
+        return np.asarray(a == b)
+    same = [
+        (x == y) & (np.signbit(x) == np.signbit(y)) | np.isnan(x) & np.isnan(y)
+        for x, y in zip(parts(a), parts(b), strict=True)
+    ]
+    return np.asarray(np.all(same, axis=0))
+
+
+def require_form(call: Call, what: str, device: str, expected: tuple[Any, ...], found: Any) -> None:
+    """`expected` is a shape and a dtype."""
+    actual = tuple(found.shape), found.dtype
+    if actual != expected:
+        raise call.mismatch(f"shape or dtype of {what}", device, None, expected, actual)
+
+
+def require_identical(
+    call: Call, what: str, device: str, expected: Sequence[Array], actual: Sequence[Array]
+) -> None:
+    for wanted, found in zip(expected, actual, strict=True):
+        require_form(call, what, device, (wanted.shape, wanted.dtype), found)
+        for index in indices(~identical(wanted, found)):
+            raise call.mismatch(what, device, index, wanted[index], found[index])

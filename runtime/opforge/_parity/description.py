@@ -1,0 +1,151 @@
+"""What a generated test file says about its op."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+REQUIRED: Any = object()
+CATEGORIES = ("bool", "int", "real", "complex")
+FOLDS = ("reduction", "scan")
+DEVICES = ("cpu", "numpy")  # those that hold values
+_KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
+
+
+def category(dtype: DType) -> str:
+    return {"b": "bool", "i": "int", "u": "int", "f": "real", "c": "complex"}[dtype.kind]
+
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype.kind in "fc"
+
+
+def real_dtype(dtype: DType) -> DType:
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def working_dtype(dtype: DType) -> DType:
+    """The real dtype that a kernel's floating intermediates are rounded to."""
+    if not is_inexact(dtype):
+        return np.dtype(np.float64)
+    return np.promote_types(real_dtype(dtype), np.float32)
+
+
+class Parameter(NamedTuple):
+    name: str
+    role: str = "shared"  # or real, mask, scalar, setting
+    type: str = "tensor"
+    default: Any = REQUIRED
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.type == "tensor"
+
+    def dtype(self, shared: DType) -> DType:
+        if self.role == "mask":
+            return np.dtype(bool)
+        return real_dtype(shared) if self.role == "real" else shared
+
+
+class Program(NamedTuple):
+    """An expression graph. A step is an action, its detail, then names of steps or literals."""
+
+    inputs: tuple[str, ...]
+    steps: Mapping[str, tuple[Any, ...]]
+    outputs: tuple[Any, ...]
+
+
+class Example(NamedTuple):
+    arguments: Mapping[str, Any]
+    result: Any = None
+    gradients: Mapping[str, Any] = {}
+    upstream: Any = None
+    dtype: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    pack: str
+    name: str
+    kind: str
+    parameters: tuple[Parameter, ...]
+    dtypes: str  # those it computes in, as in "b i8 u64 f32 c128"
+    results: tuple[str, ...] = ("same",)
+    promotion: str | None = None
+    has_out: bool = False
+    has_start: bool = False
+    differentiable: tuple[str, ...] = ()
+    reference: str | None = None
+    special_values: str | None = None
+    ulp: Mapping[str, float] = field(default_factory=dict)
+    domain: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    landmarks: tuple[float, ...] = ()  # the constants that its kernel compares with
+    examples: tuple[Example, ...] = ()
+    cases: tuple[Mapping[str, Any], ...] = ()
+    programs: Mapping[str, Program] = field(default_factory=dict)  # by "key" or "key.category"
+
+    @cached_property
+    def tensors(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.is_tensor]
+
+    @cached_property
+    def operands(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.role != "setting"]
+
+    @cached_property
+    def declared_dtypes(self) -> list[DType]:
+        return [np.dtype(_KINDS[name[0]] + name[1:]) for name in self.dtypes.split()]
+
+    def function(self) -> Any:
+        return getattr(import_module(self.pack), self.name)
+
+    def setting(self, type_name: str) -> Parameter | None:
+        return next((p for p in self.parameters if p.type == type_name), None)
+
+    def program(self, key: str, variant: str) -> Program | None:
+        return self.programs.get(f"{key}.{variant}", self.programs.get(key))
+
+    def compute_dtype(self, given: DType) -> DType | None:
+        if not is_inexact(given) and self.promotion == "int_to_float":
+            given = np.dtype(np.float64)
+        elif not is_inexact(given) and self.promotion == "widen_ints":
+            given = np.dtype(np.uint64 if given.kind == "u" else np.int64)
+        return given if given in self.declared_dtypes else None
+
+    def result_dtypes(self, compute: DType) -> list[DType]:
+        as_complex = np.promote_types(working_dtype(compute), np.complex64)
+        by_rule = {"same": compute, "real": real_dtype(compute), "complex": as_complex}
+        return [by_rule[rule] if rule in by_rule else np.dtype(rule) for rule in self.results]
+
+    def bound(self, variant: str) -> float | None:
+        """The largest error that `ulp` allows a kernel of this category, if it says."""
+        keys = ("complex", "magnitude") if variant == "complex" else ("real",)
+        return min((self.ulp[key] for key in keys if key in self.ulp), default=None)
+
+
+def described(qualified_name: str) -> Op:
+    """Another op's description, from its own generated test file."""
+    pack, name = qualified_name.split(".")
+    op: Op = import_module(f"{pack}.tests.test_{name}").OP
+    return op
+
+
+def resolve(dotted_name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = pkgutil.resolve_name(dotted_name)
+    return function
+
+
+def is_high_precision(dotted_name: str | None) -> bool:
+    """Whether a reference takes mpmath numbers. emit/tests.py knows the same modules."""
+    if dotted_name is None:
+        return False
+    known = dotted_name.startswith(("mpmath.", "operator.", "opforge._parity.references."))
+    return known or bool(getattr(resolve(dotted_name), "high_precision", False))

@@ -1,0 +1,98 @@
+"""Results against the reference, at special values, and between devices."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from opforge._parity.calls import Call, indices, parts, require_form
+from opforge._parity.cases import ordinary_calls, pointwise_calls
+from opforge._parity.description import Array, DType, Op, is_inexact, resolve
+from opforge._parity.expectation import Expectation
+from opforge._parity.samples import Sampler
+
+_ENOUGH_POINTS = 24
+
+
+@lru_cache(maxsize=2)
+def expectations(op: Op, dtype: DType) -> list[Expectation]:
+    sampler = Sampler(op.name, dtype.name, "values")
+    calls = ordinary_calls(op, dtype)
+    for call in pointwise_calls(op, dtype):
+        dtypes = [array.dtype for array in call.arrays.values()]
+        domains = [op.domain.get(name) for name in call.arrays]
+        columns = sampler.whole_range(dtypes, domains, op.landmarks)
+        calls.append(call.with_arrays(dict(zip(call.arrays, columns, strict=True))))
+    return [Expectation(call) for call in calls]
+
+
+def check_values(op: Op, dtype: DType, device: str) -> None:
+    for expectation in expectations(op, dtype):
+        expectation.check(device, expectation.call.run(device))
+    count = sum(expectation.informative_count() for expectation in expectations(op, dtype))
+    if count < (_ENOUGH_POINTS if pointwise_calls(op, dtype) else 1):
+        raise AssertionError(
+            f"{op.name}: only {count} of the {dtype} points have a finite, well-conditioned "
+            "result; give the entry a `domain`, or `cases`"
+        )
+
+
+def has_special_values(op: Op, dtype: DType) -> bool:
+    if not op.special_values or not _special_calls(op, dtype):
+        return False
+    return dtype.kind == "f" or not getattr(resolve(op.special_values), "real_only", False)
+
+
+def check_special_values(op: Op, dtype: DType, device: str) -> None:
+    assert op.special_values is not None
+    for call in _special_calls(op, dtype):
+        values = {**call.model_values(), **call.converted()}
+        with np.errstate(all="ignore"):
+            found = resolve(op.special_values)(*(values[p.name] for p in op.operands))
+            arrays = found if len(op.results) > 1 else [found]
+            expected = [np.asarray(a, d) for a, d in zip(arrays, call.result_dtypes, strict=True)]
+        for number, (wanted, actual) in enumerate(zip(expected, call.run(device), strict=True)):
+            for index in indices(~_alike(wanted, actual)):
+                name, note = call.result_name(number), f"expected is from {op.special_values}"
+                raise call.mismatch(name, device, index, wanted[index], actual[index], note)
+
+
+def check_devices_agree(op: Op, dtype: DType) -> None:
+    for expectation in expectations(op, dtype):
+        call = expectation.call
+        on_cpu, on_numpy = call.run("cpu"), call.run("numpy")
+        expectation.check_agreement(on_cpu, on_numpy)
+        for inferred, computed in zip(
+            call.invoke("meta", call.tensors("meta")), on_cpu, strict=True
+        ):
+            require_form(call, "the result", "meta", (computed.shape, computed.dtype), inferred)
+    for call in _special_calls(op, dtype):
+        # Among finite inputs, the last bit of an intermediate may decide what overflows.
+        beyond = np.any([~np.isfinite(array) for array in call.arrays.values()], axis=0)
+        zeros = np.all([array == 0 for array in call.arrays.values()], axis=0)
+        for wanted, actual in zip(call.run("numpy"), call.run("cpu"), strict=True):
+            for index in indices((beyond | zeros) & ~_alike(wanted, actual)):
+                note = "expected is from the numpy device"
+                raise call.mismatch("result", "cpu", index, wanted[index], actual[index], note)
+
+
+def _special_calls(op: Op, dtype: DType) -> list[Call]:
+    sampler = Sampler(op.name, dtype.name, "special")
+    calls = []
+    for call in pointwise_calls(op, dtype) if is_inexact(dtype) else []:
+        columns = sampler.special([array.dtype for array in call.arrays.values()])
+        confined = map(sampler.confined, columns, map(op.domain.get, call.arrays))
+        calls.append(call.with_arrays(dict(zip(call.arrays, confined, strict=True))))
+    return calls
+
+
+def _alike(a: Array, b: Array) -> Array:
+    """The same infinities, NaNs and zero signs, and other values roughly equal."""
+    if not is_inexact(a.dtype):
+        return np.asarray(a == b)
+    close = float(np.finfo(a.dtype).eps) ** 0.5
+    same = [
+        np.isclose(x, y, close, close, equal_nan=True)
+        & ((x != 0) | (y != 0) | (np.signbit(x) == np.signbit(y)))
+        for x, y in zip(parts(a), parts(b), strict=True)
+    ]
+    return np.asarray(np.all(same, axis=0))

@@ -1,0 +1,126 @@
+# Correct ops with nothing to help the generated tests: they must pass as they are.
+format: 1
+pack: sound
+
+ops:
+  cancelling:
+    doc: Loses every digit for small x, as its expression says.
+    args: [x]
+    dtypes: floats
+    complex: true
+    kernel: (exp(x) - 1 - x) / (x * x)
+    backward: auto
+
+  softplus:
+    doc: Smooth at 0, though made of two kinks.
+    args: [x]
+    params:
+      beta: float = 1.0
+    dtypes: [float32, float64]
+    kernel: (log1p(exp(-abs(beta * x))) + maximum(beta * x, 0)) / beta
+    backward: auto
+
+  exprel:
+    doc: A removable singularity, bridged by its series.
+    args: [x]
+    dtypes: [float32, float64]
+    kernel: 1 + x / 2 + x * x / 6 + x * x * x / 24 if abs(x) < 1e-4 else expm1(x) / x
+    backward: auto
+
+  huber:
+    doc: Branches that meet with one derivative in common.
+    args: [x, y]
+    dtypes: [float16, float64]
+    promote: int_to_float
+    out: true
+    kernel: |
+      d = abs(x - y)
+      0.5 * (x - y) ** 2 if d <= 1 else d - 0.5
+    backward: auto
+
+  polar:
+    doc: Two results, from primitives, with a mask.
+    args: [radius, angle, keep: bool]
+    results: [x, y]
+    dtypes: [float32]
+    out: true
+    kernel: (radius * prim.cos(angle), radius * prim.sin(angle)) if keep else (radius, angle)
+    backward: none
+
+  wrapping:
+    doc: Integer arithmetic that overflows.
+    args: [a, b]
+    dtypes: [int8, uint64]
+    kernel: a * b + 3 if a * a > b else a - b
+
+  square_root:
+    doc: A reference that takes NumPy values.
+    args: [x]
+    dtypes: [float32, float64]
+    kernel: exp(0.5 * log(x))
+    backward: auto
+    reference: numpy.sqrt
+
+  mean_square:
+    doc: A reduction with a state of its own.
+    kind: reduction
+    args: [x]
+    dtypes: [float32]
+    complex: true
+    result: real
+    start: 0
+    element: real(x * conj(x))
+    combine: left + right
+    finish: state / count
+    backward:
+      x: 2 * grad * x / shapes.count(x.shape, axis)
+
+  running_mean:
+    doc: A scan whose state is a tuple.
+    kind: scan
+    args: [x]
+    dtypes: [float64]
+    element: x, 1.0
+    combine: left[0] + right[0], left[1] + right[1]
+    finish: state[0] / state[1]
+    backward: none
+
+  softmax:
+    doc: A composite of reductions and elementwise ops.
+    kind: composite
+    args: [x]
+    params:
+      axis: axes = -1
+    dtypes: [float16, float64]
+    kernel: |
+      powers = exp(x - max(x, axis, keepdims=True))
+      powers / sum(powers, axis, keepdims=True)
+
+  gram:
+    doc: A composite of a view, an external op and a branch.
+    kind: composite
+    args: [x]
+    dtypes: [float32]
+    complex: true
+    kernel: |
+      g = conj(x.mT) @ x / x.shape[0]
+      g if abs(g) > 0.25 else 0.5 * g
+
+  flatten:
+    doc: A view.
+    kind: view
+    args: [x]
+    dtypes: [int32, float64]
+    kernel: prim.reshape(x, (x.size,), None)
+    backward:
+      x: reshape(grad, x.shape)
+
+  inverse:
+    doc: An external op.
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    function: numpy.linalg.inv
+    shape: x.shape
+    backward:
+      x: -(result.mT @ grad @ result.mT)
