@@ -13,8 +13,18 @@ opforge_include = include_directories('codegen/opforge_codegen/include')
 subdir('runtime/opforge_core/src')
 subdir('generated/opforge_ops')
 
-foreach package : ['codegen/opforge_codegen', 'runtime/opforge_core', 'runtime/opforge']
-  install_subdir(package, install_dir: py.get_install_dir(), exclude_directories: ['src'])
+# The folders within each package, so that a checkout's bytecode stays out of a wheel.
+packages = {
+  'codegen/opforge_codegen': ['analysis', 'emit', 'language', 'spec'],
+  'runtime/opforge_core': ['_torch'],
+  'runtime/opforge': ['_parity', 'autograd'],
+}
+foreach package, folders : packages
+  excluded = ['src', '__pycache__']
+  foreach folder : folders
+    excluded += folder / '__pycache__'
+  endforeach
+  install_subdir(package, install_dir: py.get_install_dir(), exclude_directories: excluded)
 endforeach
 
 # Other packs inline the built-in ops.

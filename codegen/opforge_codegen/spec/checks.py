@@ -8,6 +8,7 @@ from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import Diagnostics, SpecError, one_of
 from opforge_codegen.model import Checks, Example, Parameter
 from opforge_codegen.spec.document import Node, Table
+from opforge_codegen.spec.keys import ULP_BOUNDS
 from opforge_codegen.spec.values import (
     as_choice,
     as_dotted_name,
@@ -57,7 +58,7 @@ def _restricted_table(node: Node, what: str, allowed: Iterable[str]) -> Mapping[
 def _read_ulp(node: Node) -> dict[str, float]:
     nodes: Mapping[str, Node] = {"real": node, "complex": node}
     if isinstance(node, Table):
-        nodes = _restricted_table(node, "ulp", (*nodes, "magnitude"))
+        nodes = _restricted_table(node, "ulp", ULP_BOUNDS)
     bounds = {category: as_number(bound, "ulp") for category, bound in nodes.items()}
     if not all(0 <= bound < math.inf for bound in bounds.values()):
         raise SpecError(node.where, "ulp must be finite and not negative")

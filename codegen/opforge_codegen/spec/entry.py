@@ -8,7 +8,6 @@ from opforge_codegen.diagnostics import Diagnostics, SpecError, one_of, suggest
 from opforge_codegen.dtypes import DType
 from opforge_codegen.language.operators import SYMBOLS
 from opforge_codegen.model import (
-    BUILTIN_PACK,
     Backward,
     Kind,
     Op,
@@ -113,8 +112,6 @@ class EntryReader:
         for name, known in keys.ENTRY.items():
             if known.required and (kind in known.kinds or known.kinds == tuple(Kind)):
                 self._require(name, known.meaning[0].lower() + known.meaning[1:].rstrip("."))
-        if self._pack == BUILTIN_PACK:
-            self._require("reference", "every built-in op is tested against an independent one")
 
     def _read_dtypes(self) -> tuple[DType, ...]:
         node = self._entry.values.get("dtypes")

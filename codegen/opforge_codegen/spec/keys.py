@@ -67,6 +67,7 @@ EXPRESSION_KEYS = ("kernel", "start", "element", "combine", "finish", "shape")
 # The last two serve a kernel that calls the op with one complex and one real value.
 VARIANTS = (*CATEGORIES, "default", "complex_real", "real_complex")
 RESULT_RULES = ("same", "real", "complex")
+ULP_BOUNDS = ("real", "complex", "magnitude")
 ARGUMENT_TYPES = ("real", "bool")
 SCALAR_TYPES = ("float", "int", "bool")
 PARAMETER_TYPES = (

@@ -27,6 +27,13 @@ def builtin_spec() -> Path:
     return installed if installed.exists() else package.parents[1] / "ops.yaml"
 
 
+def as_pack_name(node: Node) -> str:
+    name = as_name(node, "a pack name")
+    if name in sys.stdlib_module_names or name in _NEEDED_PACKAGES:
+        raise SpecError(node.where, f"a pack named '{name}' would hide that module; rename it")
+    return name
+
+
 def load_pack(path: Path, diagnostics: Diagnostics) -> Pack:
     loader = _Loader(diagnostics)
     try:
@@ -85,11 +92,9 @@ class _Loader:
     def _read_name(self, node: Node | None, is_included: bool) -> None:
         if node is None:
             return
-        name = as_name(node, "a pack name")
+        name = as_pack_name(node)
         if is_included and self.name and name != self.name:
             raise SpecError(node.where, f"this file is included in pack '{self.name}'")
-        if name in sys.stdlib_module_names or name in _NEEDED_PACKAGES:
-            raise SpecError(node.where, f"a pack named '{name}' would hide that module; rename it")
         self.name = name
 
     def _include(self, item: Text, parent: Path, includers: tuple[Path, ...]) -> None:

@@ -11,9 +11,12 @@ PyObject *call_back(const char *name, const char *format, ...)
     va_end(values);
     if (args && !callbacks)
         callbacks = PyImport_ImportModule("opforge_core._callbacks");
-    PyObject *function = args && callbacks ? PyObject_GetAttrString(callbacks, name) : NULL;
+    /* Interned, or the attribute cache would keep a new copy of the name from each call. */
+    PyObject *key = args && callbacks ? PyUnicode_InternFromString(name) : NULL;
+    PyObject *function = key ? PyObject_GetAttr(callbacks, key) : NULL;
     PyObject *result = function ? PyObject_Call(function, args, NULL) : NULL;
     Py_XDECREF(function);
+    Py_XDECREF(key);
     Py_XDECREF(args);
     return result;
 }

@@ -1,0 +1,69 @@
+"""The built-in ops and autograd, beside NumPy and PyTorch."""
+
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from timing import Case, report
+
+import opforge
+
+_LIBRARIES: dict[str, tuple[ModuleType, Callable[[Any], Any]]] = {
+    "opforge": (opforge, opforge.asarray),
+    "NumPy": (np, np.asarray),
+    "PyTorch": (torch, torch.from_numpy),
+}
+_ELEMENTS = 65_536
+_CHAIN_STEPS = 100
+
+
+def _call_case(label: str, op: str, *arrays: Any, per: int = 1) -> Case:
+    contenders = {
+        name: partial(getattr(module, op), *map(wrap, arrays))
+        for name, (module, wrap) in _LIBRARIES.items()
+    }
+    return Case(label, contenders, per)
+
+
+def logarithms() -> None:
+    random = np.random.default_rng(0)
+    real = np.exp(random.uniform(-3, 3, _ELEMENTS))
+    plane = random.normal(size=_ELEMENTS) + 1j * random.normal(size=_ELEMENTS)
+    inputs = {"float32": real, "float64": real, "complex64": plane, "complex128": plane}
+    cases = [
+        _call_case(f"`{op}` {dtype}", op, values.astype(dtype), per=_ELEMENTS)
+        for dtype, values in inputs.items()
+        for op in ("log", "log2", "log10", "log1p")
+    ]
+    report(f"Logarithms of {_ELEMENTS:,} elements, ns per element", cases)
+
+
+def calls() -> None:
+    x = np.linspace(1, 2, 8)
+    cases = [_call_case("`add`", "add", x, x[::-1].copy())]
+    cases += [_call_case(f"`{op}`", op, x) for op in ("log", "sum")]
+    report("One call on 8 float64 elements, ns", cases)
+
+
+def _chain(module: ModuleType, wrap: Callable[[Any], Any]) -> Callable[[], Any]:
+    x = wrap(np.linspace(1, 2, 8)).requires_grad_()
+    weight = wrap(np.linspace(0.9, 1.1, 8)).requires_grad_()
+
+    def run() -> Any:
+        x.grad = weight.grad = None
+        y = x
+        for _ in range(_CHAIN_STEPS):
+            y = module.log1p(y * weight) * 0.5 + x
+        y.sum().backward()
+        return x.grad, weight.grad
+
+    return run
+
+
+def autograd() -> None:
+    contenders = {name: _chain(*_LIBRARIES[name]) for name in ("opforge", "PyTorch")}
+    case = Case(f"{_CHAIN_STEPS} times `y = log1p(y * w) * 0.5 + x`", contenders, 4 * _CHAIN_STEPS)
+    report("Forward plus backward on a chain of 8-element ops, ns per op", [case])

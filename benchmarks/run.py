@@ -1,0 +1,33 @@
+"""`make bench`: opforge beside its peers, in one process on one core. Name groups to run only those."""
+
+import importlib
+import os
+import platform
+import sys
+from importlib.metadata import version
+
+GROUPS = {
+    "logarithms": "builtin_ops",
+    "calls": "builtin_ops",
+    "autograd": "builtin_ops",
+    "soft_threshold": "pack_op",
+}
+
+
+def main(wanted: list[str]) -> None:
+    if unknown := [name for name in wanted if name not in GROUPS]:
+        sys.exit(f"unknown group {unknown[0]}; the groups are {', '.join(GROUPS)}")
+    # Before any peer is imported, since each sizes its thread pool then.
+    os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS"), "1")
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    import opforge
+
+    peers = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch"))
+    print(f"Python {platform.python_version()}, {peers}; {opforge.cpu_instruction_set()}, one thread")
+    for name in wanted or GROUPS:
+        getattr(importlib.import_module(GROUPS[name]), name)()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

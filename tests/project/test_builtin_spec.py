@@ -1,0 +1,19 @@
+"""What ops.yaml promises beyond what any spec must."""
+
+import itertools
+
+import numpy as np
+
+from opforge_codegen import dtypes
+from opforge_codegen.analysis import analyse
+from opforge_codegen.spec.loader import builtin_spec
+
+
+def test_every_op_has_an_independent_reference():
+    ops = analyse(builtin_spec()).pack.ops
+    assert [name for name, op in ops.items() if not op.checks.reference] == []
+
+
+def test_kernels_promote_as_numpy_does():
+    for group in itertools.combinations_with_replacement(dtypes.ALL, 3):
+        assert dtypes.promote(group).name == np.result_type(*(d.name for d in group)).name

@@ -1,0 +1,50 @@
+"""The samples in the docs run, and print what their comments say."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from opforge_codegen.language import primitives
+from opforge_codegen.spec import keys
+from opforge_codegen.testing import run_tests
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [pytest.param("README.md", marks=pytest.mark.peers), "docs/tensors.md"]
+)
+def test_python_samples(page, shrink, capsys):
+    code = "\n".join(blocks(page, "python"))
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code) != []
+
+
+def test_the_entries_in_the_docs_pass_their_generated_tests(tmp_path):
+    entries = blocks("docs/add-an-op.md", "yaml") + blocks("docs/spec.md", "yaml")
+    (tmp_path / "docs.yaml").write_text("format: 1\npack: from_docs\nops:\n" + "".join(entries))
+    assert run_tests(tmp_path / "docs.yaml", [], no_c=False) == 0
+
+
+def test_the_readme_shows_the_example_pack():
+    example = (ROOT / "examples/example-pack.yaml").read_text(encoding="utf-8").splitlines()
+    assert set(blocks("README.md", "yaml")[0].splitlines()) <= set(example)
+
+
+def test_the_spec_reference_leaves_nothing_out():
+    words = set(re.findall(r"\w+", (ROOT / "docs/spec.md").read_text(encoding="utf-8")))
+    tables = (keys.TOP_LEVEL, keys.ENTRY, keys.PARAMETER_TYPES, primitives.SCALAR, primitives.SHAPE)
+    assert {name for table in tables for name in table} - words == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

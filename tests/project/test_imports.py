@@ -1,0 +1,43 @@
+"""Imports run one way, and each package works as a fresh process's first."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import opforge as of
+from opforge_codegen import targets
+from opforge_core import _registration
+
+NEVER_LOADS = {
+    "opforge": {"jinja2", "yaml", "opforge_codegen", "mpmath", "pytest", "torch"},
+    "opforge_ops": {"opforge", "opforge_codegen"},
+    "opforge_core": {"opforge", "opforge_ops", "opforge_codegen"},
+    "opforge_codegen.cli": {"opforge", "opforge_ops", "opforge_core", "numpy"},
+}
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("package", NEVER_LOADS)
+def test_first_import(package):
+    loaded = set(python(f"import sys, {package}; print(*sys.modules)").stdout.split())
+    assert package in loaded
+    assert not loaded & NEVER_LOADS[package]
+
+
+def test_the_instruction_set_can_be_forced():
+    code = "import opforge; print(opforge.cpu_instruction_set(), opforge.log2(8j).real.item())"
+    assert python(code, OPFORGE_CPU="baseline").stdout == "baseline 3.0\n"
+    assert "OPFORGE_CPU=mmx is not an instruction set" in python(code, OPFORGE_CPU="mmx").stderr
+
+
+def test_what_is_stated_twice_agrees():
+    from importlib.metadata import version
+
+    assert targets.ABI == _registration.ABI
+    assert of.__version__ == version("opforge")
