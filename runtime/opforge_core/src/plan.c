@@ -45,6 +45,16 @@ Py_ssize_t plan_add(Plan *plan, Node *node)
     return *cell - 1;
 }
 
+/* Not every node leads to a leaf: `h[:] = 0` starts a history from nothing. Running such a branch
+   could only raise over saved values that no gradient needs. */
+static bool is_observed(const Node *node)
+{
+    bool observed = node->is_leaf;
+    for (int i = 0; i < node->slot_count; i++)
+        observed |= node->slots[i].hooks || node->slots[i].retainer;
+    return observed;
+}
+
 /* Depth first, with the stack threaded through the tasks. */
 int plan_explore(Plan *plan, Node *root, bool everything)
 {
@@ -57,7 +67,7 @@ int plan_explore(Plan *plan, Node *root, bool everything)
         Task *task = &plan->tasks[current];
         task->visited = true;
         if (task->next_edge == task->node->edge_count) {
-            task->requested |= everything;
+            task->requested |= everything && is_observed(task->node);
             if ((current = task->parent) >= 0)
                 plan->tasks[current].runs |= task_wanted(task);
             continue;

@@ -32,7 +32,8 @@ Task *plan_task(const Plan *plan, const Node *node);
 /* The number of the node's task, made if need be; -1 with MemoryError. */
 Py_ssize_t plan_add(Plan *plan, Node *node);
 
-/* Adds all that `root` depends on. With `everything`, every node counts as requested. */
+/* Adds all that `root` depends on. With `everything`, each node that fills a .grad or has hooks
+   counts as requested. */
 int plan_explore(Plan *plan, Node *root, bool everything);
 
 void plan_free(Plan *plan);
