@@ -34,5 +34,7 @@ def run_tests(spec: Path, ops: list[str], no_c: bool) -> int:
         # An empty configuration keeps a surrounding project's options and conftest.py out.
         Path(folder, "pytest.ini").write_text("[pytest]\n")
         command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+        if len(files) > 1 and find_spec("xdist"):
+            command += ["-n", "auto", f"--maxprocesses={len(files)}", "--dist=loadfile"]
         status = subprocess.call([*command, *files], cwd=folder, env=environment)
     return int(status != 0)

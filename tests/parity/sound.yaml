@@ -6,9 +6,17 @@ ops:
   cancelling:
     doc: Loses every digit for small x, as its expression says.
     args: [x]
-    dtypes: floats
+    dtypes: [float16, float32]
     complex: true
     kernel: (exp(x) - 1 - x) / (x * x)
+    backward: auto
+
+  on_the_cut:
+    doc: Negating a real z gives a negative zero, which mpmath can't follow.
+    args: [z]
+    dtypes: [float32]
+    complex: true
+    kernel: sqrt(-z)
     backward: auto
 
   softplus:
@@ -92,6 +100,7 @@ ops:
     params:
       axis: axes = -1
     dtypes: [float16, float64]
+    out: true
     kernel: |
       powers = exp(x - max(x, axis, keepdims=True))
       powers / sum(powers, axis, keepdims=True)
@@ -104,7 +113,7 @@ ops:
     complex: true
     kernel: |
       g = conj(x.mT) @ x / x.shape[0]
-      g if abs(g) > 0.25 else 0.5 * g
+      (g if abs(g) > 0.25 else 0.5 * g)[:2]
 
   flatten:
     doc: A view.

@@ -122,7 +122,7 @@ def _step(node: Node, operands: list[object]) -> tuple[object, ...]:
             return "static", Code(f'lambda: "{value}"')
         case graph.Static(name=template):
             variables = [f"a{i}" for i in range(len(operands))]
-            body = template.replace("_slice", "slice").format(*variables)
+            body = template.removeprefix("_builtins.").format(*variables)
             body = body[1:-1] if template.startswith("(") else body
             return "static", Code(f"lambda {', '.join(variables)}: {body}"), *operands
     assert isinstance(node, graph.Group)

@@ -64,14 +64,17 @@ def _describe(scope: Scope) -> Construct:
 def _needs_expressions(op: Op) -> bool:
     """They stand in for a missing reference, and give the tolerance where `ulp` doesn't."""
     reference, ulp = op.checks.reference, op.checks.ulp
-    if reference is None or op.kind is not Kind.ELEMENTWISE:
+    if reference is None or op.kind is Kind.VIEW:
         return reference is None
     bounded = all(
         ulp.keys() & ({"complex", "magnitude"} if dtype.category == "complex" else {"real"})
         for dtype in op.dtypes
         if any(result.dtype(dtype).is_inexact for result in op.results)
     )
-    return not (bounded and reference.startswith(_HIGH_PRECISION))
+    # Where another op calls an elementwise one, a float64 reference won't do.
+    return not bounded or (
+        op.kind is Kind.ELEMENTWISE and not reference.startswith(_HIGH_PRECISION)
+    )
 
 
 def _has_gradient(op: Op, parameter: Parameter) -> bool:

@@ -136,9 +136,10 @@ def _compare(trial: Trial, key: Key, actual: Array, noise: Array, device: str, h
     if not known.any():
         return 0
     # A derivative that is small, or zero, may be a difference of terms of the usual size.
-    usual = [abs(v[np.isfinite(v)]) for k, v in trial.values.items() if k[0] <= key[0]]
-    floor = max(float(np.median(v[v > 1e-6])) if (v > 1e-6).any() else 0 for v in usual)
-    scale = abs(expected) + (floor or 1e-6)
+    usual = [
+        abs(v[abs(v) > 4 * trial.doubts[k]]) for k, v in trial.values.items() if k[0] <= key[0]
+    ]
+    scale = abs(expected) + max((np.median(sizes) for sizes in usual if sizes.size), default=1)
     tolerance = 2 * epsilon**0.5 * scale + 4 * noise + 2 * trial.doubts[key]
     with np.errstate(all="ignore"):
         wrong = known & ~(abs(actual - expected) <= tolerance)

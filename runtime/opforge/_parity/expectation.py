@@ -7,12 +7,12 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge._parity import balls
+from opforge._parity import balls, cuts
 from opforge._parity.balls import Ball, Number, UninformativeError
 from opforge._parity.calls import Call, indices, parts, require_form
 from opforge._parity.description import Array, DType, category, is_high_precision, is_inexact
 from opforge._parity.scalar_model import NUMPY_ULP, ScalarModel, reference_function
-from opforge._parity.tensor_model import TensorModel, each_element
+from opforge._parity.tensor_model import TensorModel, Values, as_array, each_element
 
 _BITS = 160
 _REFERENCE_ULP = 4  # of float64, for a reference that computes in it
@@ -34,7 +34,7 @@ class Expectation:
         with mpmath.workprec(_BITS), np.errstate(all="ignore"):
             values = call.model_values()
             if call.op.kind != "elementwise":
-                return TensorModel(self._model).apply(call.op, call.compute, values)
+                return self._whole(values)
             for name, array in call.converted().items():
                 values[name][_beyond_mpmath(array)] = None
             return each_element(call.op, values, self._point)
@@ -48,6 +48,16 @@ class Expectation:
     def _reference(self) -> Any:
         return self.call.op.reference and reference_function(self.call.op, self.call.compute)
 
+    def _whole(self, values: Values) -> list[Array]:
+        op, compute, model = self.call.op, self.call.compute, TensorModel(self._model)
+        results = model.apply(op, compute, values)
+        if not (op.reference and op.programs and is_inexact(compute)) or self.bound is not None:
+            return results
+        # The op's own formula may cancel where the function itself is well conditioned.
+        widen = np.frompyfunc(lambda a, b: a and b and Ball(a.value, max(a.radius, b.radius)), 2, 1)
+        modelled = model.by_expression(op, compute, values)
+        return [as_array(widen(*pair)) for pair in zip(results, modelled, strict=True)]
+
     def _point(self, operands: list[Ball]) -> list[Ball]:
         op, compute, dtypes = self.call.op, self.call.compute, self.call.result_dtypes
         numbers = [ball.value for ball in operands]
@@ -55,19 +65,25 @@ class Expectation:
         halves = (half for n in numbers if balls.rank(n) >= 2 for half in (n.real, n.imag))
         spread = max((abs(balls.exponent(h)) for h in halves if h and abs(h) < np.inf), default=0)
         bits = _BITS + 2 * spread
-        found = [Ball(0)] * len(dtypes)
-        if not self._reference or (self.bound is None and op.programs):
-            # An error bound already allows for far more than is lost at the usual precision.
-            with mpmath.workprec(_BITS if self._model.bounds_error else bits):
+
+        def modelled(bits: int) -> list[Ball]:
+            with mpmath.workprec(bits):
                 found = self._model.stage(op, "kernel", compute, operands, dtypes)
             if any(_is_loose(ball, self._model.working) for ball in found):
                 raise UninformativeError
-        if not self._reference:
             return found
+
+        if not self._reference:
+            # An error bound allows for far more than is lost at the usual precision.
+            return modelled(_BITS if self._model.bounds_error else bits)
+        found = modelled(_BITS) if self.bound is None and op.programs else None
         with mpmath.workprec(bits):
-            return [
-                Ball(v, b.radius) for v, b in zip(self._reference(*numbers), found, strict=True)
-            ]
+            values = cuts.from_positive_side(self._reference, numbers)
+        if found is None:
+            return [Ball(value) for value in values]
+        if any(abs(v - b.value) > b.radius for v, b in zip(values, found, strict=True)):
+            found = modelled(bits)  # a tiny term may have gone unseen
+        return [Ball(value, ball.radius) for value, ball in zip(values, found, strict=True)]
 
     @cached_property
     def _rounded(self) -> list[Array]:

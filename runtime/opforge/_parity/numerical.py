@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 
 import mpmath
 import numpy as np
@@ -78,30 +79,72 @@ def _with_a_zero(call: Call) -> Iterator[Call]:
 
 
 def _points(call: Call, sampler: Sampler) -> tuple[Call, Array]:
-    """Ordinary points; then each argument at each landmark, and all of them equal."""
-    op, names = call.op, call.op.differentiable
+    """The call on many points, and which of them lie exactly on a landmark."""
     # Just beside a tiny landmark, a correct formula for the derivative is all cancellation.
-    marks = list(dict.fromkeys([0, 1, -1, *(m for m in op.landmarks if 1 / 8 <= abs(m) <= 64)]))
-    pinned_count = len(marks) * (len(names) + (len(names) > 1))
+    own = [mark for mark in call.op.landmarks if 1 / 8 <= abs(mark) <= 64]
+    pinned = _marked(call, [0, 1, -1, *own], sampler)
+    groups = [pinned, _marked(call, [1.25 * mark for mark in own], sampler)]
+    groups.append(_where_defined(call, [(-1, 1), (-3, 3), (-6, 6), (-12, 12)], sampler))
+    if call.compute in (np.float64, np.complex128):
+        groups.append(_where_defined(call, [(-6, 5)], sampler))
+    columns = {name: np.concatenate([g.arrays[name] for g in groups]) for name in call.arrays}
+    call = call.with_arrays(columns)
+    return call, np.arange(call.size) < pinned.size
+
+
+def _marked(call: Call, marks: list[float], sampler: Sampler) -> Call:
+    """Each argument in turn at each mark, and then all of them at once."""
+    names = call.op.differentiable
+    groups = dict.fromkeys([*((name,) for name in names), names])
+    rows = [(group, mark) for group in groups for mark in marks]
     columns = {}
     for name, array in call.arrays.items():
-        domain, dtype = op.domain.get(name), array.dtype
-        column = sampler.ordinary(dtype, (pinned_count + _POINTS,), domain)
-        if name in names:
-            for row in range(pinned_count):
-                argument, mark = divmod(row, len(marks))
-                is_inside = domain is None or domain[0] < marks[mark] < domain[1]
-                is_exact = dtype.type(marks[mark]).item() == marks[mark]
-                if is_inside and is_exact and argument in (names.index(name), len(names)):
-                    column[row] = marks[mark]
-        if call.compute in (np.float64, np.complex128):
-            further = sampler.ordinary(dtype, (_POINTS,), domain)
-            if is_inexact(dtype):
-                further = sampler.scattered(dtype, (_POINTS,), -6, 5, domain)
-            column = np.concatenate([column, further])
-        columns[name] = column
-    call = call.with_arrays(columns)
-    return call, np.arange(call.size) < pinned_count
+        domain = call.op.domain.get(name)
+        columns[name] = sampler.ordinary(array.dtype, (len(rows),), domain)
+        for row, (group, mark) in enumerate(rows):
+            is_inside = domain is None or domain[0] < mark < domain[1]
+            if name in group and is_inside and array.dtype.type(mark).item() == mark:
+                columns[name][row] = mark
+    return call.with_arrays(columns)
+
+
+def _where_defined(call: Call, spans: list[tuple[int, int]], sampler: Sampler) -> Call:
+    """Points where the op is finite, from each span of sizes in turn until there are enough."""
+    model, count = ScalarModel(call.compute, bounds_error=False), 4 * _POINTS
+    kept = {name: array.ravel()[:0] for name, array in call.arrays.items()}
+    for span in spans:
+        drawn = {
+            name: sampler.scattered(array.dtype, (count,), *span, call.op.domain.get(name))
+            if is_inexact(array.dtype)
+            else sampler.ordinary(array.dtype, (count,), call.op.domain.get(name))
+            for name, array in call.arrays.items()
+        }
+        points = _rows(call.with_arrays(drawn))
+        defined = (row for row in range(count) if _is_defined(call, model, points[row]))
+        rows = list(islice(defined, _POINTS - call.with_arrays(kept).size))
+        kept = {name: np.concatenate([kept[name], drawn[name][rows]]) for name in kept}
+    return call.with_arrays(kept)
+
+
+def _rows(call: Call) -> list[Numbers]:
+    values = {**call.model_values(), **call.arrays}
+    columns = [np.broadcast_to(values[p.name], call.size).tolist() for p in call.op.operands]
+    return [list(map(balls.to_number, row)) for row in zip(*columns, strict=True)]
+
+
+def _evaluate(call: Call, model: ScalarModel, numbers: Numbers) -> Numbers:
+    operands = [
+        Ball(balls.to_dtype(number, p.dtype(call.compute)) if p.is_tensor else number)
+        for p, number in zip(call.op.operands, numbers, strict=True)
+    ]
+    return [ball.value for ball in model.apply(call.op, call.compute, operands)]
+
+
+def _is_defined(call: Call, model: ScalarModel, point: Numbers) -> bool:
+    try:
+        return all(map(mpmath.isfinite, _evaluate(call, model, point)))
+    except UninformativeError:
+        return False
 
 
 def _blank(call: Call, shapes: list[tuple[int, ...]], pinned: Array, sampler: Sampler) -> Trial:
@@ -123,33 +166,29 @@ def _blank(call: Call, shapes: list[tuple[int, ...]], pinned: Array, sampler: Sa
 
 
 def _at_each_point(call: Call, pinned: Array, sampler: Sampler) -> Trial:
-    op, compute = call.op, call.compute
+    op, names = call.op, [parameter.name for parameter in call.op.operands]
     trial = _blank(call, [pinned.shape] * len(op.results), pinned, sampler)
-    model = ScalarModel(compute, bounds_error=False, refuses_overflow=False)
-    settings, names = call.model_values(), [parameter.name for parameter in op.operands]
-
-    def function(numbers: Numbers, model: ScalarModel = model) -> Numbers:
-        operands = [
-            Ball(balls.to_dtype(number, p.dtype(compute)) if p.is_tensor else number)
-            for p, number in zip(op.operands, numbers, strict=True)
-        ]
-        return [ball.value for ball in model.apply(op, compute, operands)]
-
-    for row in range(call.size):
-        point = [call.arrays[n][row] if n in call.arrays else settings[n] for n in names]
-        point = list(map(balls.to_number, point))
-        try:
-            function(point, replace(model, refuses_overflow=True, refuses_kinks=bool(pinned[row])))
-        except UninformativeError:
+    model = ScalarModel(call.compute, bounds_error=False)
+    function = partial(_evaluate, call, replace(model, is_picky=False))
+    for row, point in enumerate(_rows(call)):
+        if not _is_defined(call, replace(model, refuses_kinks=bool(pinned[row])), point):
             continue
         upstream = [balls.to_number(array[row]) for array in trial.upstream]
         along = [trial.direction[n][row].item() if n in trial.direction else 0 for n in names]
         differences = Differences(function, point, upstream, along, _PRECISE_STEP)
-        for name in op.differentiable:
-            trial.record((1, name), row, differences.first(names.index(name)))
-            trial.record((2, name), row, differences.second(names.index(name)))
-        for number in (n for n in range(len(upstream)) if (2, n) in trial.values):
-            trial.record((2, number), row, differences.tangent(number))
+        found: dict[Key, Estimate | None] = {
+            (2, n): differences.tangent(n) for n in range(len(upstream)) if (2, n) in trial.values
+        }
+        found |= {(1, name): differences.first(names.index(name)) for name in op.differentiable}
+        if pinned[row] and not all(found.values()):
+            continue  # a partial derivative along a crease is no gradient
+        found |= {(2, name): differences.second(names.index(name)) for name in op.differentiable}
+        # A derivative may be what is left of terms as large as result / argument ** order.
+        smallest = min([1, *(abs(x) for x in point if x and balls.rank(x) >= 2)])
+        rounding = 8 * np.finfo(model.working).eps.item() * sum(map(abs, function(point)))
+        for key, estimate in found.items():
+            trial.record(key, row, estimate)
+            trial.doubts[key][row] += float(rounding / smallest ** key[0])
     return trial
 
 

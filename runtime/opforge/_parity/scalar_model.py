@@ -12,8 +12,9 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge._parity import balls, primitives, programs
+from opforge._parity import balls, cuts, primitives, programs
 from opforge._parity.balls import Ball, Number, UninformativeError, rank
+from opforge._parity.cuts import Function
 from opforge._parity.description import (
     CATEGORIES,
     DType,
@@ -25,8 +26,6 @@ from opforge._parity.description import (
     resolve,
     working_dtype,
 )
-
-Function = Callable[..., list[Number]]
 
 _resolve = cache(resolve)
 _described = cache(described)
@@ -65,7 +64,7 @@ _WIDEST = (np.dtype(np.float64), np.dtype(np.complex128))
 class ScalarModel:
     compute: DType
     bounds_error: bool = True
-    refuses_overflow: bool = True
+    is_picky: bool = True  # refuses overflow and branch cuts
     refuses_kinks: bool = False  # where a called op has one, its gradient is a convention
 
     @cached_property
@@ -175,6 +174,10 @@ class ScalarModel:
             return found
 
         centre = at(-1, 0)
+        # An exact operation has no cut, and a radius already reaches across one.
+        if ulps > 0.5 and self.is_picky and not all(ball.radius for ball in operands):
+            if cuts.is_on_cut(function, [ball.value for ball in operands]):
+                raise UninformativeError
         radii = [0] * len(centre)
         for index, ball in enumerate(operands):
             if self.refuses_kinks and rank(ball.value) >= 2:
@@ -195,7 +198,7 @@ class ScalarModel:
             return True
         if not mpmath.isfinite(number):
             return False
-        return not (self.refuses_overflow and balls.overflows(balls.size(number), self.working))
+        return not (self.is_picky and balls.overflows(balls.size(number), self.working))
 
     def _rounding(self, value: Number, ulps: float, exact_operands: bool = True) -> Number:
         if rank(value) < 2 or not ulps or not self.bounds_error:

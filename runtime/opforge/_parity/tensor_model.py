@@ -72,6 +72,9 @@ class TensorModel:
             return each_element(op, values, lambda row: self.scalar.apply(op, compute, row))
         if op.reference:
             return tensor_reference.apply(op, compute, values, self.scalar)
+        return self.by_expression(op, compute, values)
+
+    def by_expression(self, op: Op, compute: DType, values: Values) -> list[Array]:
         if op.kind in FOLDS:
             return folds.apply(op, compute, values, self.scalar)
         ndim = max(values[parameter.name].ndim for parameter in op.tensors)

@@ -51,6 +51,23 @@ static bool results_need_grad(const Call *call)
     return needs_grad;
 }
 
+/* A composite's calls save their operands without knowing that `out` will overwrite them. */
+static int copy_overwritten_operands(Call *call, const Tensor *out)
+{
+    if (call->op->kind != KIND_COMPOSITE || !results_need_grad(call) || !grad_enabled())
+        return 0;
+    for (int i = 0; i < call->op->tensor_count; i++) {
+        Tensor *operand = call->operands[i];
+        if (operand->storage != out->storage && !may_overlap(out, operand))
+            continue;
+        Tensor *copy = (Tensor *)call_back("cast", "(OO)", operand, dtype_descr[operand->dtype]);
+        if (!copy)
+            return -1;
+        Py_SETREF(call->operands[i], copy);
+    }
+    return 0;
+}
+
 int read_outs(Call *call, PyObject *out)
 {
     const Op *op = call->op;
@@ -69,7 +86,7 @@ int read_outs(Call *call, PyObject *out)
         call->outs[call->out_count++] = (Tensor *)item;
         if (check_target(op->name, "out", call->outs[i], call->signature->results[i], call->device,
                          results_need_grad(call)) < 0 ||
-            check_outs_apart(call, i) < 0)
+            check_outs_apart(call, i) < 0 || copy_overwritten_operands(call, call->outs[i]) < 0)
             return -1;
     }
     return 0;
