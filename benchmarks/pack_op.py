@@ -41,7 +41,6 @@ def _both_ways(library: Any, op: Callable[..., Any], z: Any, upstream: Any) -> C
     return run
 
 
-@jax.jit  # type: ignore[untyped-decorator, unused-ignore]
 def _jax_both_ways(z: Any, upstream: Any) -> Any:
     y, pull_back = jax.vjp(lambda z: _formula(jax.numpy, z, _LAM), z)
     return y, pull_back(upstream.conj())[0].conj()  # JAX's convention is the conjugate
@@ -54,13 +53,15 @@ def _cases(shrink: Any, dtype: str) -> tuple[Case, Case]:
     values[0][abs(abs(values[0]) - _LAM) < 1e-5] *= 2
     z, upstream = values.astype(dtype)
     lam = np.float32(_LAM)
-    ours, theirs = (tuple(map(wrap, (z, upstream))) for wrap in (opforge.asarray, torch.from_numpy))
+    ours = opforge.asarray(z), opforge.asarray(upstream)
+    theirs = torch.from_numpy(z), torch.from_numpy(upstream)
     in_jax = tuple(map(jax.numpy.asarray, (z, upstream)))
+    jitted = jax.jit(_jax_both_ways)
     both_ways = {
         "opforge": _both_ways(opforge, shrink.soft_threshold, *ours),
         "shrink.torch": _both_ways(torch, shrink.torch.soft_threshold, *theirs),
         "eager PyTorch": _both_ways(torch, lambda z, lam: _formula(torch, z, lam), *theirs),
-        "jax.jit": lambda: jax.block_until_ready(_jax_both_ways(*in_jax)),
+        "jax.jit": lambda: jax.block_until_ready(jitted(*in_jax)),
     }
     vectorized = numba.vectorize([f"{dtype}({dtype}, float32)"])(_scalar_formula)
     r = "real(abs(z))" if dtype == "complex64" else "abs(z)"
@@ -81,6 +82,8 @@ def soft_threshold() -> None:
         sys.path.insert(0, folder)
         import shrink
 
-        both_ways, forward = zip(*(_cases(shrink, d) for d in ("float32", "complex64")), strict=True)
+        both_ways, forward = zip(
+            *(_cases(shrink, d) for d in ("float32", "complex64")), strict=True
+        )
         report("`soft_threshold` forward plus backward on 2^20 elements, ns per element", both_ways)
         report("`soft_threshold` forward on 2^20 elements, ns per element", forward)

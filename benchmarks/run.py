@@ -1,4 +1,4 @@
-"""`make bench`: opforge beside its peers, in one process on one core. Name groups to run only those."""
+"""`make bench`: opforge beside its peers, in one process on one core. Takes group names."""
 
 import importlib
 import os
@@ -24,7 +24,9 @@ def main(wanted: list[str]) -> None:
     import opforge
 
     peers = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch"))
-    print(f"Python {platform.python_version()}, {peers}; {opforge.cpu_instruction_set()}, one thread")
+    print(
+        f"Python {platform.python_version()}, {peers}; {opforge.cpu_instruction_set()}, one thread"
+    )
     for name in wanted or GROUPS:
         getattr(importlib.import_module(GROUPS[name]), name)()
 

@@ -35,7 +35,9 @@ def measure(case: Case) -> dict[str, float]:
     for name, run in case.contenders.items():
         for got, want in zip(_as_arrays(run()), expected, strict=True):
             scale = case.tolerance * np.abs(want).max()
-            np.testing.assert_allclose(got, want, rtol=0, atol=scale, err_msg=f"{case.name}: {name}")
+            np.testing.assert_allclose(
+                got, want, rtol=0, atol=scale, err_msg=f"{case.name}: {name}"
+            )
         timers[name] = timeit.Timer(run, setup=gc.enable)
         repeats[name] = math.ceil(_SECONDS_PER_SAMPLE / (timers[name].timeit(3) / 3))
     best = dict.fromkeys(timers, math.inf)

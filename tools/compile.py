@@ -33,7 +33,9 @@ def main(build: Path) -> None:
             "MESONPY_EDITABLE_SKIP": str(build.resolve()),
         }
         pip = (sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps")
-        run_quietly(*pip, f"--config-settings=build-dir={build}", "-e", ".", environment=environment)
+        run_quietly(
+            *pip, f"--config-settings=build-dir={build}", "-e", ".", environment=environment
+        )
         stamp.write_text(installation_state(), encoding="utf-8")
     report = "import opforge; print('compiled; kernels run on', opforge.cpu_instruction_set())"
     sys.exit(subprocess.run([sys.executable, "-c", report], check=False).returncode)

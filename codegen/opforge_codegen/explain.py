@@ -12,7 +12,9 @@ from opforge_codegen.spec.loader import builtin_spec
 
 def explain(name: str, spec: Path | None) -> str:
     """Without a spec, looks in ./ops.yaml and then among the built-in ops."""
-    specs = [spec] if spec else [path for path in (Path("ops.yaml"), builtin_spec()) if path.exists()]
+    specs = (
+        [spec] if spec else [path for path in (Path("ops.yaml"), builtin_spec()) if path.exists()]
+    )
     known = []
     for pack in map(analyse, specs):
         for plan in pack.ops:

@@ -29,7 +29,9 @@ def create_project(folder: Path) -> None:
     files = {path: fill(f"starter/{template}", pack=pack) for path, template in _TEMPLATES.items()}
     files["ops.schema.json"] = schema_text()
     if existing := [path for path in files if (folder / path).exists()]:
-        raise CommandError(f"{folder}: error: already has {', '.join(existing)}; nothing was written")
+        raise CommandError(
+            f"{folder}: error: already has {', '.join(existing)}; nothing was written"
+        )
     folder.mkdir(parents=True, exist_ok=True)
     for path, content in files.items():
         (folder / path).write_text(content, encoding="utf-8")

@@ -36,5 +36,6 @@ def check_for_nan(node: _C.Node, gradients: tuple[Tensor | None, ...]) -> None:
             if node._origin is not None:
                 origin = f"Its forward call (most recent call last):\n{node._origin}"
             raise RuntimeError(
-                f"the backward of {node.name()} gave a NaN gradient for its input {position}. {origin}"
+                f"the backward of {node.name()} gave a NaN gradient for its input {position}. "
+                f"{origin}"
             )

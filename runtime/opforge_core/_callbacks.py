@@ -59,7 +59,7 @@ def elements_collide(*tensors: Tensor) -> bool:
     starts, ends = [], []
     for tensor in tensors:
         is_meta = tensor.device == "meta"
-        addresses = np.int64(tensor._offset if is_meta else _C.to_array(tensor).ctypes.data)
+        addresses = np.array(tensor._offset if is_meta else _C.to_array(tensor).ctypes.data)
         for length, stride in zip(tensor.shape, tensor.strides, strict=True):
             addresses = np.add.outer(addresses, np.arange(length) * stride)
         starts.append(np.ravel(addresses))

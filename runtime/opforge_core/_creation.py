@@ -45,9 +45,7 @@ def asarray(
     return tensor
 
 
-def _read_array(
-    obj: object, dtype: np.dtype[Any] | None
-) -> tuple[npt.NDArray[Any], bool]:
+def _read_array(obj: object, dtype: np.dtype[Any] | None) -> tuple[npt.NDArray[Any], bool]:
     """An ndarray that a tensor can wrap, and whether it is known to be a copy."""
     if isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
         raise TypeError("asarray: a masked array would lose its mask; use its filled() first")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opforge_core import _C, _kinds, _loops, _parameters
+from opforge_core import _C, _folds, _kinds, _loops, _parameters
 
 # Mirrored in src/op.h.
 _KINDS = {"elementwise": 0, "reduction": 1, "view": 2, "composite": 3, "scan": 4, "external": 4}
@@ -60,6 +60,10 @@ class Definition(NamedTuple):
     result_tuple: type | None
 
 
+def _named_tuple(op: str, fields: Sequence[str]) -> type:
+    return namedtuple(f"{op.strip('_')}_result", fields)
+
+
 class Definer:
     """Collects one op's tables, in the words that its generated module uses."""
 
@@ -82,7 +86,11 @@ class Definer:
         self._operands += [name for name, role, _, _ in parameters if role == "scalar"]
         self._settings = [(n, t) for n, _, t, _ in parameters if n not in self._operands]
         values = [*self._operands, *self._per_result("result")]
-        self._sources = [*self._per_result("grad"), *values, *(f"{value}.shape" for value in values)]
+        self._sources = [
+            *self._per_result("grad"),
+            *values,
+            *(f"{value}.shape" for value in values),
+        ]
         self._kernels: dict[Function | None, _C.Kernel | None] = {None: None}
         self._signatures: list[Signature] = []
 
@@ -107,7 +115,7 @@ class Definer:
         names = sources.split()
         if formula and self._kind in ("reduction", "scan"):
             tensors = self._operands[: self._tensor_count]
-            formula = _kinds.fold_gradient(self._kind, formula, names, tensors, self._settings)
+            formula = _folds.gradient(self._kind, formula, names, tensors, self._settings)
         return Gradient(
             sum(1 << self._operands.index(target) for target in targets.split()),
             bytes(self._sources.index(name) for name in names),
@@ -146,9 +154,6 @@ class Definer:
         function: str | None = None,
     ) -> Definition:
         """`promotion` maps a compute dtype to the input dtypes that are computed in it."""
-        result_tuple = None
-        if len(self._results) > 1:
-            result_tuple = namedtuple(f"{self._name.strip('_')}_result", self._results)  # type: ignore[misc]
         return Definition(
             _KINDS[self._kind],
             self._parameters,
@@ -162,5 +167,5 @@ class Definer:
             },
             tuple(self._signatures),
             _kinds.runner(self._kind, self._name, self._settings, body, function),
-            result_tuple,
+            _named_tuple(self._name, self._results) if self._results[1:] else None,
         )

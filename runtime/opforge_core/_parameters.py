@@ -32,10 +32,12 @@ def _number(value: Any, ndim: int = 0) -> complex:
         raise TypeError
     if isinstance(value, np.generic | np.ndarray | Tensor) and value.ndim == 0:
         value = value.item()
-    for abstract, plain in ((numbers.Integral, int), (numbers.Real, float), (complex, complex)):
-        if isinstance(value, abstract):
-            number: complex = plain(value)  # type: ignore[call-overload, unused-ignore]
-            return number
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, complex):
+        return complex(value)
     raise TypeError
 
 

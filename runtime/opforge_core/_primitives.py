@@ -34,7 +34,9 @@ def pow(base: Array, power: Array) -> Array:
     if base.dtype.kind == "f":
         return _float_power(base, power)
     is_unit = np.absolute(base) == 1
-    return np.where(power < 0, np.power(base, power & 1) * is_unit, np.power(base, np.maximum(power, 0)))
+    return np.where(
+        power < 0, np.power(base, power & 1) * is_unit, np.power(base, np.maximum(power, 0))
+    )
 
 
 def complex(real: Array, imag: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What generated formulas need besides ops. `model` is a tensor whose precision and device count."""
+"""What generated formulas need besides ops. A `model` lends its precision and device."""
 
 from typing import Any
 
@@ -22,7 +22,9 @@ def _precision(model: Tensor) -> np.dtype[Any]:
 
 
 def constant(value: complex, model: Tensor) -> Tensor:
-    dtype = np.dtype(bool) if isinstance(value, bool) else np.result_type(model.dtype, value)
+    """A real number stays real, also beside a complex model."""
+    like = _precision(model) if model.dtype.kind == "c" else model.dtype
+    dtype = np.dtype(bool) if isinstance(value, bool) else np.result_type(like, value)
     result: Tensor = builtin_op("full")((), value, dtype, model.device)
     return result
 

@@ -9,7 +9,9 @@ Dims = tuple[int, ...]
 def broadcast(first: Dims, second: Dims) -> Dims:
     """The shape that both broadcast to."""
     ndim = max(len(first), len(second))
-    pairs = list(zip(*((1,) * (ndim - len(shape)) + shape for shape in (first, second)), strict=True))
+    pairs = list(
+        zip(*((1,) * (ndim - len(shape)) + shape for shape in (first, second)), strict=True)
+    )
     if any(a != b and 1 not in (a, b) for a, b in pairs):
         raise ValueError(f"shapes {first} and {second} do not broadcast together")
     return tuple(b if a == 1 else a for a, b in pairs)

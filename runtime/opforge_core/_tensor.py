@@ -139,5 +139,5 @@ class _ExportError(BufferError, RuntimeError):
 
 
 for _name, _member in vars(TensorMethods).items():
-    if callable(_member) or isinstance(_member, property | int) and _name != "__firstlineno__":
+    if callable(_member) or (isinstance(_member, property | int) and _name != "__firstlineno__"):
         setattr(Tensor, _name, _member)

@@ -17,6 +17,8 @@ MISTAKES = [
     ("2 * x", "x if x else 0", "9:13", "condition must be bool"),
     ("2 * x", "x * (1 / 0)", "9:18", "division by zero"),
     ("2 * x", "x * 9 ** 9 ** 9", "9:17", "too large"),
+    ("2 * x", "x * ((x == 0) + (x == 1))", "9:18", "'+' on bools"),
+    ("args: [x]", "args: x, y", "6:11", "goes in brackets"),
     ("2 * x", "f(x)", "9:13", "inline each other without end: f -> f"),
     ("2 * x", "x, x", "9:13", "2 value(s) for 1 result"),
     ("2 * x", "__import__('os')", "9:13", "unknown op"),
@@ -77,7 +79,9 @@ def test_all_mistakes_come_in_one_run(run, write, spec):
     assert places == [f"p.yaml:{p}" for p in ("5:5", "9:13", "9:17", "11:10", "12:6", "13:55")]
 
 
-@pytest.mark.parametrize("content", [b"", b"- 1", b"\xff\xfe\x00", b"a: \xe9", b"a: \x07", b"a: *b"])
+@pytest.mark.parametrize(
+    "content", [b"", b"- 1", b"\xff\xfe\x00", b"a: \xe9", b"a: \x07", b"a: *b"]
+)
 def test_a_file_that_is_no_spec(run, tmp_path, content):
     (tmp_path / "p.yaml").write_bytes(content)
     status, _, errors = run("check", "p.yaml")
@@ -106,7 +110,9 @@ RUNAWAYS = {
 
 @pytest.mark.parametrize("message", RUNAWAYS)
 def test_a_runaway_spec_is_refused(run, write, message):
-    write("format: 1\npack: p\n" + RUNAWAYS[message].replace("KEYS", "doc: F, args: x, dtypes: int8"))
+    write(
+        "format: 1\npack: p\n" + RUNAWAYS[message].replace("KEYS", "doc: F, args: x, dtypes: int8")
+    )
     status, _, errors = run("check", "p.yaml")
     assert status == 1
     assert message in errors

@@ -40,13 +40,14 @@ ops:
     args: [z, t: real]
     complex: true
     result: complex
-    kernel: conj(z) * exp(1j * t) * abs(z) + z.real ** 2 * log(2) + log(z * 0 - t)
+    kernel: conj(z) * exp(1j * t) * abs(z) + z.real ** 2 * maximum(log(2), 0) + log(z * 0 - t)
   leaky:
     <<: *float
     args: [x, keep: bool]
     params: {{slope: float = 1e-2}}
     kernel: x * keep + slope * x * (not keep)
   split: {{<<: *float, args: [x], results: [low, high], kernel: "x * eps, modf(x).fraction * x"}}
+  step: {{<<: *float, args: [x, unused], kernel: 1 if x > 0 else 0}}
   wave:
     doc: Test.
     args: [x]
@@ -80,6 +81,26 @@ ops:
       x: |
         n = shapes.count(x.shape, axis)
         2 * grad * (x - mean(x, axis, keepdims=True)) / (n - correction)
+  power_mean:
+    doc: Test.
+    kind: reduction
+    args: [x]
+    params: {{p: float = 2}}
+    dtypes: floats
+    element: x ** p
+    combine: left + right
+    finish: (state / count) ** (1 / p)
+    backward:
+      x: grad * ones(x.shape) * x ** (p - 1) / (result ** (p - 1) * shapes.count(x.shape, axis))
+  positives:
+    doc: Test.
+    kind: reduction
+    args: [x]
+    dtypes: float32
+    result: int64
+    element: 1 if x > 0 else 0
+    combine: left + right
+  twice: {{doc: Test., kind: composite, args: x, results: [a, b], dtypes: floats, kernel: "x, x"}}
   dot:
     doc: Test.
     kind: reduction
@@ -158,6 +179,13 @@ def test_several_results_and_limits(pack, device, create_graph):
     assert of.autograd.grad(result.high, x, create_graph=create_graph)[0].item() == 3
 
 
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_gradient_that_is_zero(pack, create_graph):
+    inputs = [of.ones(shape).requires_grad_() for shape in (2, ())]
+    gradients = of.autograd.grad(pack.step(*inputs).sum(), inputs, create_graph=create_graph)
+    assert [gradient.tolist() for gradient in gradients] == [[0, 0], 0]
+
+
 def test_rare_inputs_take_the_slow_path_in_place(pack):
     values = np.linspace(-9, 9, 2000)
     ordinary = pack.wave(values).numpy()
@@ -192,6 +220,26 @@ def test_a_reduction_with_a_tuple_state(pack, device, axis):
     y.sum().backward()
     centred = values - values.mean(axis, keepdims=True)
     assert_allclose(x.grad, 2 * centred / (values.size / y.size - 1), atol=1e-8)
+
+
+def test_a_reduction_reads_its_parameters_and_widens_float16_both_ways(pack, device):
+    assert_allclose(
+        pack.power_mean(of.asarray([1.0, 0], device=device), p=3).item(), 0.5 ** (1 / 3)
+    )
+    x = of.full(1024, 100, of.float16, device).requires_grad_()
+    assert set(of.autograd.grad(pack.power_mean(x), x)[0].tolist()) == {1 / 1024}
+
+
+def test_a_float_op_counts_in_integers(pack, device):
+    ones = of.broadcast_to(of.ones(1, of.float32, device), (2**24 + 1,))
+    assert pack.positives(ones).item() == 2**24 + 1
+
+
+def test_a_composites_results_are_its_own(pack):
+    x = of.ones(2)
+    first, second = pack.twice(x)
+    first += 1
+    assert x.tolist() == second.tolist() == [1, 1]
 
 
 def test_a_reduction_of_broadcast_arguments(pack, device):

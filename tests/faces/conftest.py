@@ -39,6 +39,13 @@ ops:
     kernel: x * x if mask else 0
     backward: auto
 
+  above:
+    doc: The threshold's gradient is zero everywhere.
+    args: [x, threshold]
+    dtypes: [float64]
+    kernel: x * x if x > threshold else 0
+    backward: auto
+
   total:
     doc: Not elementwise.
     kind: composite

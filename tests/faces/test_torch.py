@@ -127,6 +127,10 @@ def test_branch_not_taken_adds_no_nan(torch, soft_threshold):
     assert first.tolist() == second.tolist() == [0, 0]
 
 
+def test_a_gradient_that_is_zero(torch, assorted):
+    check_derivatives(torch, assorted.torch.above, *operands(torch, "float64"))
+
+
 def test_results_parameters_and_masks(torch, assorted):
     face = assorted.torch
     z, lam = operands(torch, "complex128")

@@ -33,7 +33,9 @@ def test_a_wheel_builds_packs_and_projects(tmp_path):
 
     shutil.copy(ROOT / "examples/example-pack.yaml", tmp_path)
     run(opforge, "build", "example-pack.yaml", "-o", "build")
-    call = "import shrink; print(shrink.soft_threshold(3.0, 1).item(), shrink.numpy.log1p_ratio(0, 1))"
+    call = (
+        "import shrink; print(shrink.soft_threshold(3.0, 1).item(), shrink.numpy.log1p_ratio(0, 1))"
+    )
     assert run(python, "-c", call) == "2.0 0.0\n"
 
     run(opforge, "init", "my_ops")

@@ -44,7 +44,9 @@ def test_a_python_int_must_fit():
     assert (small / 400).tolist() == [0.0025] * 2
 
 
-@pytest.mark.parametrize("compare", [operator.lt, operator.le, operator.eq, operator.ne, operator.gt])
+@pytest.mark.parametrize(
+    "compare", [operator.lt, operator.le, operator.eq, operator.ne, operator.gt]
+)
 def test_integers_compare_exactly_whatever_their_dtypes(device, compare):
     signed, unsigned = [2**63 - 1, -1, 5], [2**63, 2**64 - 1, 5]
     a, b = of.asarray(signed, device=device), of.asarray(unsigned, of.uint64, device=device)
@@ -125,7 +127,9 @@ def test_bad_calls(call, error, message):
 
 
 def test_an_op_is_a_function():
-    assert str(inspect.signature(of.sum)) == "(x, axis=None, dtype=None, keepdims=False, *, out=None)"
+    assert (
+        str(inspect.signature(of.sum)) == "(x, axis=None, dtype=None, keepdims=False, *, out=None)"
+    )
     assert of.log1p.__name__ == "log1p"
     assert inspect.getdoc(of.log1p).startswith("log(1 + x)")
     assert pickle.loads(pickle.dumps(of.log1p)) is of.log1p

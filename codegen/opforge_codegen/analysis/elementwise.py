@@ -51,7 +51,9 @@ class _Planner:
             gradients += [self._gradient(dtype, *item) for item in derived.items()]
             formulas = formulas | derived
         fused = [gradient.targets[0] for gradient in gradients if gradient.kernel]
-        joint = self._joint(dtype, {p.name: formulas[p.name] for p in op.tensors if p.name in fused})
+        joint = self._joint(
+            dtype, {p.name: formulas[p.name] for p in op.tensors if p.name in fused}
+        )
         only_copies = kernel.is_identity and len(op.results) == 1
         return Signature(dtype, (None if only_copies else kernel,), tuple(gradients), joint)
 
@@ -90,6 +92,8 @@ class _Planner:
             target = types[scope.variable(name)]
             if target.category == "real":
                 formula = scope.graph.add(graph.Convert(formula.where, (formula,), "real"))
-            results.append(builder.lower_as(formula, target, f"the gradient of {name}"))
+            results.append(
+                builder.lower_as(formula, target, f"the gradient of {name}", op.backward.where)
+            )
         stem = f"grad_{next(iter(formulas))}" if len(formulas) == 1 else "grads"
         return builder.finish(f"{op.name}_{stem}_{dtype.suffix}", parameters, results, op.where)

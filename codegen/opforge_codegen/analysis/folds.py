@@ -47,7 +47,9 @@ class _Stages:
     def _resolve(self, key: str, variables: dict[str, Node], default: Node | None = None) -> Node:
         if default and key not in self._op.expressions:
             return default
-        return self._scope.resolve(expression_for(self._op, key, self._dtype.category), key, variables)
+        return self._scope.resolve(
+            expression_for(self._op, key, self._dtype.category), key, variables
+        )
 
     def _state_variables(self, name: str) -> list[Variable]:
         names = [f"{name}:{i}" for i in range(len(self._state))]
@@ -63,11 +65,14 @@ class _Stages:
         builder, nodes = self._scope.builder(self._dtype), graph.parts(root)
         parameters = [builder.parameter(variable, dtype) for variable, dtype in inputs.items()]
         outputs = outputs or [builder.common_dtype([builder.lower(node)]) for node in nodes]
+        where = self._op.expressions[key].where if key in self._op.expressions else self._op.where
         if len(nodes) != len(outputs) or not 0 < len(nodes) <= MAX_RESULTS:
             needed = min(max(len(outputs), 1), MAX_RESULTS)
-            raise SpecError(root.where, f"{key} gives {len(nodes)} value(s), not {needed}")
+            raise SpecError(where, f"{key} gives {len(nodes)} value(s), not {needed}")
         what = "the result" if key == "finish" else "the state that element makes"
-        results = [builder.lower_as(n, dtype, what) for n, dtype in zip(nodes, outputs, strict=True)]
+        results = [
+            builder.lower_as(n, dtype, what, where) for n, dtype in zip(nodes, outputs, strict=True)
+        ]
         name = f"{self._op.name}_{key}_{self._dtype.suffix}"
         return builder.finish(name, parameters, results, root.where)
 
@@ -78,7 +83,9 @@ class _Stages:
     def _element(self) -> Function:
         inputs = self._operand_types(scalars=False)
         default = self._scope.bundle(list(inputs))
-        root = self._resolve("element", {variable.name: variable for variable in inputs}, default)
+        root = self._resolve("element", self._scope.arguments(with_settings=False), default)
+        if not self._operand_types(scalars=True).keys().isdisjoint(graph.walk(root)):
+            inputs |= self._operand_types(scalars=True)
         return self._function("element", inputs, root, None)
 
     def _combine(self) -> Function:

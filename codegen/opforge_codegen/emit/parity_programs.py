@@ -60,9 +60,9 @@ def _fold_stages(scope: Scope, category: str) -> Iterator[tuple[str, Expression]
     def single(*names: str) -> dict[str, list[graph.Variable]]:
         return {name: [scope.variable(name)] for name in names}
 
-    tensors, width = single(*(p.name for p in op.tensors)), len(op.tensors)
+    operands, width = single(*(p.name for p in op.operands)), len(op.tensors)
     if "element" in op.expressions:
-        width = len(graph.parts(stage("element", tensors).root))
+        width = len(graph.parts(stage("element", operands).root))
 
     def state(name: str) -> dict[str, list[graph.Variable]]:
         return {name: [scope.variable(f"{name}:{i}" if width > 1 else name) for i in range(width)]}
@@ -70,7 +70,7 @@ def _fold_stages(scope: Scope, category: str) -> Iterator[tuple[str, Expression]
     count = ["count"] if op.kind is Kind.REDUCTION else []
     stages = {
         "start": {},
-        "element": tensors,
+        "element": operands,
         "combine": state("left") | state("right"),
         "finish": state("state") | single(*count, *(p.name for p in op.scalars)),
     }

@@ -148,7 +148,9 @@ class _Differentiation:
         op = call.op
         outputs: list[Node] = [call]
         if len(op.results) > 1:
-            outputs = [self._graph.add(Item(call.where, (call,), i)) for i in range(len(op.results))]
+            outputs = [
+                self._graph.add(Item(call.where, (call,), i)) for i in range(len(op.results))
+            ]
         if not any(output in adjoints for output in outputs):
             return
         compute = self._types.plan_call(call)[0]

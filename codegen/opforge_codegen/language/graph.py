@@ -108,7 +108,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.labels: dict[Node, str] = {}
-        self._nodes: dict[Hashable, Node] = {}
+        self._nodes: dict[tuple[object, ...], Node] = {}
         self._depths: dict[Node, int] = {}
         self._static: set[Node] = set()
 

@@ -55,7 +55,7 @@ class Scope:
         return self.resolver.resolve(text, variables, Site(pack, owner.name, key, fields))
 
     def builder(self, dtype: DType) -> Builder:
-        return Builder(dtype.working, self.graph.labels, self.library.kernel)
+        return Builder(self.op, dtype.working, self.graph.labels, self.library.kernel)
 
     def result_parts(self, root: Node, key: str) -> tuple[Node, ...]:
         found, count = parts(root), len(self.op.results)
@@ -113,11 +113,11 @@ class Library:
 
     def _lower_kernel(self, op: Op, dtype: DType, variant: str) -> Function:
         scope, root = self.scope(op), self.body(op, variant)
-        builder = scope.builder(dtype)
+        builder, text = scope.builder(dtype), expression_for(op, "kernel", variant)
         types = [operand_dtype(op, parameter, dtype, variant) for parameter in op.operands]
         parameters = list(map(builder.parameter, scope.operands, types))
         results = [
-            builder.lower_as(node, result.dtype(dtype).working, "the result")
+            builder.lower_as(node, result.dtype(dtype).working, "the result", text.where)
             for node, result in zip(scope.result_parts(root, "kernel"), op.results, strict=True)
         ]
         suffix = "_".join(each.suffix for each in types) if "_" in variant else dtype.suffix

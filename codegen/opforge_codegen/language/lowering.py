@@ -32,8 +32,11 @@ def rank_of(operand: Operand) -> int:
 class Builder:
     """Makes one function. `working` is the dtype that its op computes in."""
 
-    def __init__(self, working: DType, names: Mapping[Node, str], kernels: KernelSource) -> None:
+    def __init__(
+        self, op: Op, working: DType, names: Mapping[Node, str], kernels: KernelSource
+    ) -> None:
         self.working = working
+        self._counts = any(result.dtype(working).category == "int" for result in op.results)
         self._names = names
         self._kernels = kernels
         self._values: dict[Hashable, Value] = {}
@@ -63,17 +66,19 @@ class Builder:
                     self._labels.setdefault(value, self._names[node])
         return self._lowered[root]
 
-    def lower_as(self, root: Node, dtype: DType, what: str) -> Value:
+    def lower_as(self, root: Node, dtype: DType, what: str, text: Location) -> Value:
+        """`text` is the expression's place: a leaf has only that of its first use in the op."""
+        where = root.where if root.operands else text
         operand = self.lower(root)
         if rank_of(operand) > dtype.rank:
             found = dtypes.CATEGORIES[rank_of(operand)]
             hint = "take real() or abs(), or " if found == "complex" else ""
             raise SpecError(
-                root.where,
+                where,
                 f"for {self.working} input this is {found}, but {what} is {dtype}; "
                 f"{hint}declare another dtype",
             )
-        return self.convert(operand, dtype, root.where)
+        return self.convert(operand, dtype, where)
 
     def common_dtype(self, operands: Sequence[Operand]) -> DType:
         """NumPy's promotion, except that a literal widens no further than the op's precision."""
@@ -83,10 +88,10 @@ class Builder:
             return strong
         if strong.is_inexact:
             return strong.complex
-        if self.working.is_inexact:
+        if self.working.is_inexact and not (rank == 1 and self._counts):
             return self.working.complex if rank == 3 else self.working.real
         if rank == 1:
-            return dtypes.INT64 if self.working is dtypes.BOOL else self.working
+            return self.working if self.working.category == "int" else dtypes.INT64
         return dtypes.COMPLEX128 if rank == 3 else dtypes.FLOAT64
 
     def convert(self, operand: Operand, dtype: DType, where: Location) -> Value:
@@ -116,12 +121,22 @@ class Builder:
         if op.kind is not Kind.ELEMENTWISE or op.settings:
             reason = "has settings" if op.kind is Kind.ELEMENTWISE else f"is of kind {op.kind}"
             raise SpecError(
-                call.where, f"{op.name} {reason}, so it can't go in a loop; use 'kind: composite'"
+                call.where,
+                f"{op.name} {reason}, so it can't go in a loop; call its elementwise counterpart, "
+                "or use 'kind: composite' to work on whole tensors",
             )
         operands = [self.lower(node) for node in call.operands]
         roles = [parameter.role for parameter in op.parameters]
-        promoting = [o for o, r in zip(operands, roles, strict=True) if r in (Role.SHARED, Role.REAL)]
+        promoting = [
+            o for o, r in zip(operands, roles, strict=True) if r in (Role.SHARED, Role.REAL)
+        ]
         promoted = self.common_dtype(promoting)
+        if promoted is dtypes.BOOL is not self.working and op.operator in ("+", "-"):
+            raise SpecError(
+                call.where,
+                f"'{op.operator}' on bools means one thing in Python and another in NumPy; write "
+                "'1 * (a)' to count a condition, or use 'or'",
+            )
         compute = op.compute_dtype(promoted)
         if compute is None:
             hint = "; compare or use real(), imag() or abs()" if promoted.rank == 3 else ""
@@ -135,7 +150,14 @@ class Builder:
         return compute.working, mixed if is_mixed else compute.category
 
     def _add(self, value: Value) -> Value:
-        key = value.form, value.dtype, value.operands, value.name, repr(value.number), value.function
+        key = (
+            value.form,
+            value.dtype,
+            value.operands,
+            value.name,
+            repr(value.number),
+            value.function,
+        )
         return self._values.setdefault(key, value)
 
     def _split(self, operand: Operand) -> tuple[Operand, Operand]:
@@ -179,7 +201,9 @@ class Builder:
     def _lower_primitive(self, node: graph.Primitive, operands: list[Operand]) -> Value:
         dtype, accepts = self.common_dtype(operands), primitives.SCALAR[node.name].accepts
         if dtype.category not in accepts:
-            raise SpecError(node.where, f"prim.{node.name} takes {' or '.join(accepts)}, not {dtype}")
+            raise SpecError(
+                node.where, f"prim.{node.name} takes {' or '.join(accepts)}, not {dtype}"
+            )
         return self._primitive(node.name, [self.convert(o, dtype, node.where) for o in operands])
 
     def _lower_select(self, node: Node, operands: list[Operand]) -> Value:
@@ -199,7 +223,8 @@ class Builder:
             operand = by_name[parameter.name]
             if rank_of(operand) > parameter.dtype.rank:
                 raise SpecError(
-                    call.where, f"'{parameter.name}' of {op.name} must be {parameter.dtype.category}"
+                    call.where,
+                    f"'{parameter.name}' of {op.name} must be {parameter.dtype.category}",
                 )
             arguments.append(self.convert(operand, parameter.dtype, call.where))
         if callee.size > 1 and len(callee.results) == 1:

@@ -86,7 +86,7 @@ class Resolver:
         given = dict(zip(names, positional, strict=False))
         for name, node in keywords.items():
             if name not in names or name in given:
-                raise SpecError(node.where, f"unexpected or repeated '{name}' for {usage}")
+                raise SpecError(where, f"unexpected or repeated '{name}' for {usage}")
             given[name] = node
         for parameter in op.parameters:
             if parameter.name not in given and parameter.required:

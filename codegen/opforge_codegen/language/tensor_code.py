@@ -156,5 +156,8 @@ class _Printer:
             for parameter, node, code in zip(op.parameters, call.operands, operands, strict=True)
             if parameter.required or node.head() != repr(parameter.default)
         ]
+        for parameter, node in zip(op.parameters, call.operands, strict=True):
+            if parameter.type == "device" and node.head() == "None" and self._model != "None":
+                arguments.append(f"{parameter.name}={self._model}.device")
         package = "_own" if op.pack == self._scope.op.pack else "_builtin"
         return f"{package}.{op.name}({', '.join(arguments)})"

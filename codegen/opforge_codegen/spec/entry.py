@@ -174,7 +174,8 @@ class EntryReader:
                 self._require("backward", "give each argument's gradient, or auto, or none")
             return Backward({}, frozenset(), self._name.where)
         formulas, automatic = {}, set()
-        for name, text in self._attempt(lambda: self._gradient_texts(node, names), {}).items():
+        texts: dict[str, Text] = self._attempt(lambda: self._gradient_texts(node, names), {})
+        for name, text in texts.items():
             word = text.value.strip().lower()
             if word == "none":
                 continue

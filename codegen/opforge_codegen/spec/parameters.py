@@ -1,5 +1,7 @@
 """An entry's `args`, `params`, `order` and `results`."""
 
+from itertools import pairwise
+
 from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import Location, SpecError, one_of
 from opforge_codegen.model import MAX_ARGUMENTS, MAX_RESULTS, Kind, Parameter, Result, Role, Text
@@ -92,7 +94,7 @@ def _read_parameter(name: str, declaration: Node, kind: Kind) -> Parameter:
     default = as_literal(Text(default_text, where), f"the default of {name}")
     fits = type(default) in _DEFAULT_TYPES.get(type_name, ())
     if not fits and (default is not None or role is Role.SCALAR):
-        raise SpecError(where, f"{default_text.strip()} is no default for a {type_name} parameter")
+        raise SpecError(where, f"{default_text.strip()} is no default for the type {type_name}")
     return Parameter(name, role, type_name, required=False, default=default)
 
 
@@ -110,7 +112,7 @@ def _arrange(parameters: list[Parameter], order: Node | None) -> tuple[Parameter
 def _check_signature(parameters: tuple[Parameter, ...], kind: Kind, where: Location) -> None:
     if len(parameters) > MAX_ARGUMENTS:
         raise SpecError(where, f"an op has at most {MAX_ARGUMENTS} arguments and parameters")
-    for earlier, later in zip(parameters, parameters[1:], strict=False):
+    for earlier, later in pairwise(parameters):
         if later.required and not earlier.required:
             raise SpecError(
                 where,

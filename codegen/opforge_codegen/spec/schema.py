@@ -85,7 +85,9 @@ def schema_text() -> str:
         "helpers": _mapping(_EXPRESSION),
         "ops": _mapping(_entry()),
     }
-    properties = {name: {"description": text, **types[name]} for name, text in keys.TOP_LEVEL.items()}
+    properties = {
+        name: {"description": text, **types[name]} for name, text in keys.TOP_LEVEL.items()
+    }
     schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "opforge spec",

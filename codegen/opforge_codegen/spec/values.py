@@ -85,11 +85,10 @@ def as_name(node: Node, what: str, *, private: bool = False) -> str:
             node.where, f"'{name}' is a Python keyword and can't be {what}; use '{name}_'"
         )
     if not re.fullmatch(f"{'_?' * private}[A-Za-z][A-Za-z0-9_]*", name):
-        raise SpecError(
-            node.where,
-            f"{name[:40]!r} can't be {what}; start with a letter, and use ASCII letters, digits "
-            "and '_'",
-        )
+        hint = "start with a letter, and use ASCII letters, digits and '_'"
+        if "," in name or ":" in name:
+            hint = "a list goes in brackets, with a space after each colon: [x, y: real]"
+        raise SpecError(node.where, f"{name[:40]!r} can't be {what}; {hint}")
     if len(name) > limits.NAME_LENGTH:
         raise SpecError(node.where, f"{what} has at most {limits.NAME_LENGTH} characters")
     return name

@@ -24,11 +24,12 @@ def apply(op: Op, compute: DType, values: Mapping[str, Any], model: ScalarModel)
     outer, count = tuple(shape[each] for each in kept), math.prod(shape[each] for each in axes)
     lanes = [array.transpose([*kept, *axes]).reshape(math.prod(outer), count) for array in arrays]
     scalars = [model.literal(values[p.name]) for p in op.parameters if p.role == "scalar"]
+    seen = scalars if any(key.startswith("element") for key in op.programs) else []
     fold = _Fold(op, compute, model)
 
     rows = []
     for lane in zip(*lanes, strict=True):
-        states = fold.prefixes(list(zip(*lane, strict=True)))
+        states = fold.prefixes([(*element, *seen) for element in zip(*lane, strict=True)])
         if op.kind == "reduction":
             rows.append(
                 fold.finish(states[-1] if states else fold.start(), [Ball(count), *scalars])

@@ -111,7 +111,7 @@ class Forward(Step):
             for one in chosen
         )
 
-    def _apply_formulas(self, gradient: Gradient, tensors: Sequence[Tensor]) -> list[Tensor]:
+    def _apply_formulas(self, gradient: Gradient, tensors: Sequence[Tensor]) -> list[Tensor | None]:
         """A joint gradient has no formula of its own, so each target's is used."""
         by_source = dict(zip(gradient.sources, tensors, strict=True))
         values = len(self.inputs) + len(self.outputs)
@@ -121,7 +121,8 @@ class Forward(Step):
             assert single and single.formula
             # A source that the joint kernel lacks is one whose value the formula doesn't read.
             sources = (s if s in by_source else s - values for s in single.sources)
-            results.append(single.formula(*(by_source.get(s, tensors[0]) for s in sources)))
+            result = single.formula(*(by_source.get(s, tensors[0]) for s in sources))
+            results.append(result if isinstance(result, Tensor) else None)  # the number 0
         return results
 
 

@@ -82,15 +82,18 @@ typedef struct {
     Tensor *sources[MAX_SOURCES];
 } Step;
 
+static Tensor *zero_gradient(const Slot *slot)
+{
+    return tensor_zeros(slot->ndim, slot->shape, slot->dtype, slot->device);
+}
+
 static Tensor *fetch_source(Step *step, int source)
 {
     Node *node = step->node;
     int first_saved = node->slot_count, index = source - first_saved;
-    if (index < 0) {
-        const Slot *slot = &node->slots[source];
+    if (index < 0)
         return step->grads[source] ? (Tensor *)Py_NewRef(step->grads[source])
-                                   : tensor_zeros(slot->ndim, slot->shape, slot->dtype, slot->device);
-    }
+                                   : zero_gradient(&node->slots[source]);
     const Saved *saved = &node->saved[index];
     for (int other = 0; saved->state == SAVED_PACKED && other < node->saved_count; other++)
         if (node->saved[other].value == saved->value && step->sources[first_saved + other] &&
@@ -144,10 +147,11 @@ static DType formula_dtype(const Step *step, const Gradient *gradient, int posit
     if (gradient->kernel)
         return gradient->kernel->dtypes[position];
     bool is_operand = operand >= 0 && operand < node->op->operand_count;
-    return is_operand ? node->signature->operands[operand] : step->sources[source]->dtype;
+    DType dtype = is_operand ? node->signature->operands[operand] : step->sources[source]->dtype;
+    return dtype == DT_F16 && node->op->kind != KIND_VIEW ? DT_F32 : dtype;
 }
 
-static Tensor *run_formula(Step *step, const Gradient *gradient)
+static Tensor *run_formula(Step *step, const Gradient *gradient, Edge target)
 {
     Tensor *sources[MAX_OPERANDS];
     PyObject *arguments[MAX_OPERANDS + MAX_ARGUMENTS], *settings = step->node->context;
@@ -167,10 +171,15 @@ static Tensor *run_formula(Step *step, const Gradient *gradient)
                            ? PyObject_Vectorcall(gradient->formula, arguments, (size_t)count, NULL)
                            : NULL;
     release_all(arguments, cast);
-    if (result && !is_tensor(result))
-        Py_SETREF(result, PyErr_Format(PyExc_TypeError, "the backward of %U gave %R, not a tensor",
-                                       step->node->name, result));
-    return (Tensor *)result;
+    if (!result || is_tensor(result))
+        return (Tensor *)result;
+    /* A formula that doesn't use grad can only be the number 0. */
+    bool is_zero = scalar_dtype(result) != DT_NONE && PyObject_Not(result);
+    if (!is_zero)
+        PyErr_Format(PyExc_TypeError, "the backward of %U gave %R, not a tensor", step->node->name,
+                     result);
+    Py_DECREF(result);
+    return is_zero ? zero_gradient(&target.node->slots[target.slot]) : NULL;
 }
 
 int differentiate_op(Node *node, Tensor **grads, const bool *needed, Tensor **results)
@@ -198,7 +207,7 @@ int differentiate_op(Node *node, Tensor **grads, const bool *needed, Tensor **re
             continue;
         if (fuse && gradient->kernel)
             status = run_fused(&step, gradient, results);
-        else if (!(results[i] = run_formula(&step, gradient)))
+        else if (!(results[i] = run_formula(&step, gradient, node->edges[i])))
             status = -1;
     }
     release_all(step.sources, source_count);

@@ -56,7 +56,7 @@ static int add_history(Call *call)
 {
     Tensor *result = call->results[0];
     if (call->op->operand_count && result == call->operands[0])
-        return 0; /* copy=False, or a composite that returns its argument */
+        return 0; /* copy=False */
     if (call->op->kind == KIND_VIEW && result->storage == call->operands[0]->storage &&
         history_make_view(result, call->operands[0]) < 0)
         return -1;

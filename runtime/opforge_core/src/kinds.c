@@ -78,8 +78,9 @@ static int fill_states(Call *call, const Shape *shape, uint64_t axes, Py_ssize_t
     if (call->device == DEVICE_CPU && kernels[STAGE_COMBINE]->loop)
         return reduce_on_cpu(kernels[STAGE_ELEMENT], kernels[STAGE_COMBINE], call->operands, shape,
                              axes, states);
+    int inputs = kernels[STAGE_ELEMENT] ? kernels[STAGE_ELEMENT]->inputs : call->op->tensor_count;
     return discard(call_back("reduce_by_halves", "(ONNKN)", call->signature->definition,
-                             tuple_of(call->operands, call->op->tensor_count),
+                             tuple_of(call->operands, inputs),
                              dims_tuple(shape->ndim, shape->dims), (unsigned long long)axes,
                              tuple_of(states, kernels[STAGE_COMBINE]->outputs)));
 }

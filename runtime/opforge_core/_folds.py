@@ -1,0 +1,94 @@
+"""Scans on any device, and the part of a gradient that reductions and scans have in common."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from opforge_core import _C, _layouts, _shapes
+from opforge_core._C import Tensor
+from opforge_core._numpy_device import element_states
+from opforge_core._registration import builtin_op
+
+if TYPE_CHECKING:
+    from opforge_core._definition import Signature
+
+Tensors = tuple[Tensor, ...]
+Function = Callable[..., Any]
+Settings = Sequence[tuple[str, str]]  # each one's name and type
+
+
+def _named(settings: Settings, values: Sequence[Any]) -> dict[str, Any]:
+    return {name: value for (name, _), value in zip(settings, values, strict=True)}
+
+
+def scan(
+    settings: Settings, signature: "Signature", device: str, operands: Tensors, values: Any
+) -> Tensors:
+    element, combine, finish, start = signature.kernels
+    assert combine is not None
+    parts = combine.inputs // 2
+    inputs = operands[: element.inputs if element else parts]
+    shape = reduce(_shapes.broadcast, (tensor.shape for tensor in inputs))
+    options = _named(settings, values)
+    if options["axis"] is None and len(shape) != 1:
+        raise ValueError(f"needs an axis for a tensor with {len(shape)} axes")
+    axis, initial = options["axis"] or 0, int(options.get("include_initial", False))
+    shape = (*shape[:axis], shape[axis] + initial, *shape[axis + 1 :])
+    states = [_C.empty(shape, dtype, device) for dtype in combine.dtypes[:parts]]
+    if start and initial:
+        start(*(_layouts.along(state, axis, slice(1)) for state in states))
+    scanned = [_layouts.along(state, axis, slice(initial, None)) for state in states]
+    element_states(element, inputs, scanned)
+    _scan_in_place(combine, scanned, axis)
+    if not finish and states[0].dtype == signature.results[0]:
+        return (states[0],)
+    results = tuple(_C.empty(shape, dtype, device) for dtype in signature.results)
+    if finish:
+        scalars = operands[len(operands) - (finish.inputs - parts) :]
+        finish(*states, *scalars, *results)
+        return results
+    return (_C.copy_into(results[0], states[0]),)
+
+
+def _scan_in_place(combine: _C.Kernel, states: list[Tensor], axis: int) -> None:
+    """Brent and Kung's scan: 2n combinations in vector loops, and a logarithmic rounding error."""
+    length = states[0].shape[axis]
+
+    def every_second(first: int, stop: int) -> list[Tensor]:
+        return [_layouts.along(state, axis, slice(first, stop, 2)) for state in states]
+
+    if length > 1:
+        odd, later_even = every_second(1, length), every_second(2, length)
+        combine(*every_second(0, length - 1), *odd, *odd)
+        _scan_in_place(combine, odd, axis)
+        combine(*every_second(1, length - 1), *later_even, *later_even)
+
+
+def gradient(
+    kind: str, formula: Function, sources: list[str], tensors: list[str], settings: Settings
+) -> Function:
+    """Lets a formula see `grad` and `result` lined up with the operands, and spreads its value."""
+
+    def lined_up(*arguments: Any) -> Any:
+        named = dict(zip(sources, arguments, strict=False))
+        values = arguments[len(sources) :]
+        shapes = (t.shape for name, t in named.items() if name.removesuffix(".shape") in tensors)
+        shape = reduce(_shapes.broadcast, shapes)
+        options = _named(settings, values)
+        for name, tensor in named.items():
+            if name.partition(":")[0].removesuffix(".shape") in ("grad", "result"):
+                named[name] = _line_up(kind, tensor, shape, options)
+        result = formula(*named.values(), *values)
+        return builtin_op("broadcast_to")(result, shape) if isinstance(result, Tensor) else result
+
+    return lined_up
+
+
+def _line_up(kind: str, tensor: Tensor, shape: tuple[int, ...], options: dict[str, Any]) -> Tensor:
+    axis = options["axis"]
+    if kind == "scan":
+        first = int(options.get("include_initial", False))
+        return tensor[(*[slice(None)] * (axis or 0), slice(first, None))] if first else tensor
+    kept = tuple(1 if axis is None or a in axis else length for a, length in enumerate(shape))
+    reshaped: Tensor = builtin_op("reshape")(tensor, kept)
+    return reshaped
