@@ -18,13 +18,16 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "page", [pytest.param("README.md", marks=pytest.mark.peers), "docs/tensors.md"]
-)
-def test_python_samples(page, shrink, capsys):
-    code = "\n".join(blocks(page, "python"))
+def samples():
+    for page in PAGES:
+        if code := "\n".join(blocks(page, "python")):
+            yield pytest.param(code, id=page.name, marks=[pytest.mark.peers] * ("torch" in code))
+
+
+@pytest.mark.parametrize("code", list(samples()))
+def test_python_samples(code, shrink, capsys):
     exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code) != []
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
 def test_the_entries_in_the_docs_pass_their_generated_tests(tmp_path):

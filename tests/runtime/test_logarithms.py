@@ -1,4 +1,7 @@
-"""The complex logarithms against mpmath, in each component, where other libraries lose one."""
+"""The logarithms against mpmath, in each component, where other libraries lose one.
+
+Run as a script, this prints the worst errors over a larger sample.
+"""
 
 import mpmath
 import numpy as np
@@ -12,6 +15,7 @@ REFERENCES = {
     "log10": lambda z: mpmath.log(z) / mpmath.ln10,
     "log1p": lambda z: mpmath.log(1 + z),
 }
+BOUNDS = {"float32": 1, "float64": 1, "complex64": 3, "complex128": 3}
 
 
 def hard_points(real, centre, n):
@@ -36,8 +40,11 @@ def hard_points(real, centre, n):
     return np.concatenate(regions).astype(np.result_type(real, 1j))
 
 
-def worst_error(op, real, n):
-    points = hard_points(real, -1 if op == "log1p" else 0, n)
+def worst_error(op, dtype, n):
+    real, centre = np.finfo(dtype).dtype.type, -1 if op == "log1p" else 0
+    points = hard_points(real, centre, n)
+    if np.dtype(dtype).kind == "f":
+        points = points.real[points.real > centre]
     worst = (0.0, None)
     with mpmath.workprec(2300 if op == "log1p" else 300):  # 1 + z must be exact
         for z, got in zip(points.tolist(), getattr(of, op)(points).tolist(), strict=True):
@@ -49,11 +56,11 @@ def worst_error(op, real, n):
     return worst
 
 
-@pytest.mark.parametrize("real", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", BOUNDS)
 @pytest.mark.parametrize("op", REFERENCES)
-def test_within_3_ulp_in_each_component(op, real):
-    error, where = worst_error(op, real, 200)
-    assert error <= 3, where
+def test_each_component_is_within_its_bound(op, dtype):
+    error, where = worst_error(op, dtype, 200)
+    assert error <= BOUNDS[dtype], where
 
 
 @pytest.mark.parametrize("op", REFERENCES)
@@ -68,3 +75,9 @@ def test_exact_powers_give_whole_numbers(device):
     for dtype in (of.float64, of.complex128):
         assert of.log10(of.asarray(10**tens, dtype, device=device)).tolist() == tens.tolist()
         assert of.log2(of.asarray(2**twos, dtype, device=device)).tolist() == twos.tolist()
+
+
+if __name__ == "__main__":
+    print(f"| | {' | '.join(BOUNDS)} |\n|---|{'---:|' * len(BOUNDS)}")
+    for op in REFERENCES:
+        print(f"| `{op}` |", *(f"{worst_error(op, dtype, 2500)[0]:.2f} |" for dtype in BOUNDS))
