@@ -12,6 +12,8 @@ less, less_equal, equal, not_equal = np.less, np.less_equal, np.equal, np.not_eq
 bit_and, bit_or, bit_not = np.bitwise_and, np.bitwise_or, np.invert
 abs, copysign, signbit, sqrt = np.absolute, np.copysign, np.signbit, np.sqrt
 floor, ceil, trunc, rint = np.floor, np.ceil, np.trunc, np.rint
+shift_left, shift_right = np.left_shift, np.right_shift
+floor_divide, fmod = np.floor_divide, np.fmod
 select = np.where
 
 
@@ -25,7 +27,7 @@ def _in_double(ufunc: np.ufunc) -> Callable[..., Array]:
     return primitive
 
 
-exp, expm1, sin, cos = map(_in_double, (np.exp, np.expm1, np.sin, np.cos))
+exp, expm1, sin, cos, tan = map(_in_double, (np.exp, np.expm1, np.sin, np.cos, np.tan))
 log, log2, log10, log1p = map(_in_double, (np.log, np.log2, np.log10, np.log1p))
 atan2, hypot, _float_power = map(_in_double, (np.arctan2, np.hypot, np.float_power))
 

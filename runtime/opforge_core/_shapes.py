@@ -42,6 +42,17 @@ def matmul(left: Dims, right: Dims) -> Dims:
     return broadcast(left[:-2], right[:-2]) + left[-2:-1] + (right[-1:] if right[1:] else ())
 
 
+def merged_last(shape: Dims, axes: Dims | None) -> Dims:
+    """The shape with these axes, or all, merged into one that comes last."""
+    kept = () if axes is None else (n for axis, n in enumerate(shape) if axis not in axes)
+    return (*kept, count(shape, axes))
+
+
+def moved_last(ndim: int, axes: Dims | None) -> Dims:
+    """The permutation that puts these axes, or all, after the others."""
+    return tuple(sorted(builtins.range(ndim), key=lambda axis: axes is None or axis in axes))
+
+
 def range(start: float, stop: float | None, step: float) -> Dims:
     """The shape of an evenly spaced sequence; without `stop`, from 0 up to `start`."""
     span = start if stop is None else stop - start
@@ -57,3 +68,8 @@ def reversing(ndim: int, axes: Dims | None) -> tuple[slice, ...]:
     """The index that reverses these axes, or all."""
     steps = (-1 if axes is None or axis in axes else 1 for axis in builtins.range(ndim))
     return tuple(slice(None, None, step) for step in steps)
+
+
+def slicing(axis: int | None, start: int | None, stop: int | None) -> tuple[slice, ...]:
+    """The index that takes `start:stop` along this non-negative axis, or the first."""
+    return (*[slice(None)] * (axis or 0), slice(start, stop))

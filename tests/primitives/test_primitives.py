@@ -37,7 +37,7 @@ LOGS = ["log", "log2", "log10", "log1p"]
 ARRAY_LOGS = [f"{name}_array" for name in LOGS]
 ULP = {
     **dict.fromkeys([*LOGS, *ARRAY_LOGS, "exp", "expm1", "hypot"], 1),
-    **dict.fromkeys(["pow", "sin_careful", "cos_careful"], 1.5),
+    **dict.fromkeys(["pow", "sin_careful", "cos_careful", "tan_careful"], 1.5),
     "atan2": 1.2,
 }
 BINARY = {"hypot", "atan2", "pow"}
@@ -224,7 +224,7 @@ def test_accuracy_and_special_values(call, name, dtype):
     assert np.count_nonzero(ulp) > 2 * COUNT
 
 
-@pytest.mark.parametrize("name", [*ULP, "sin", "cos"])
+@pytest.mark.parametrize("name", [*ULP, "sin", "cos", "tan"])
 def test_position_does_not_matter(call, name, dtype):
     operands = [x[::37] for x in hard_operands(function_of(name), dtype)]
     expected = call(name, *operands)
@@ -249,7 +249,7 @@ def test_arrays_work_in_place_and_stay_in_bounds(call, name, dtype):
         assert buffer.tobytes() == expected.tobytes()
 
 
-@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 def test_fast_angles_match_careful_ones_unless_rare(call, name, dtype):
     (x,) = hard_operands(name, dtype)
     rare = call("is_rare_angle", x) == 1
@@ -265,6 +265,17 @@ def test_exact_logarithms(call, variant, dtype):
     assert_same(call(f"log2{variant}", np.ldexp(dtype(1), k)), k.astype(dtype))
     k = range(11 if dtype is np.float32 else 23)
     assert_same(call(f"log10{variant}", np.array([10**i for i in k], dtype)), np.array(k, dtype))
+
+
+def test_fmod_is_exact(call, dtype):
+    draw = Draw(dtype)
+    y = draw.octaves(-40, 40).astype(dtype)
+    multiples = (y * np.rint(draw.octaves(0, draw.info.nmant + 2))).astype(dtype)
+    near = [np.nextafter(multiples, dtype(toward)) for toward in (0, np.inf)]
+    for a, b in [*((x, y) for x in (multiples, *near)), hard_operands("hypot", dtype)]:
+        assert_same(call("fmod_careful", a, b), np.fmod(a, b))
+        fast = abs(a) <= abs(b) / draw.info.eps
+        assert_same(call("fmod", a, b)[fast], np.fmod(a, b)[fast])
 
 
 def test_exact_powers(call, dtype):

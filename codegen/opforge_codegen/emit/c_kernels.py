@@ -70,7 +70,7 @@ class _CSpeller(Speller):
         if value.name in ("real", "imag"):
             return f"{operands[0]}.{value.name[:2]}"
         if value.primitive and value.primitive.has_rare_inputs:
-            return f"of_{value.name}_with_care_{source.suffix}({operands[0]}, care)"
+            return f"of_{value.name}_with_care_{source.suffix}({', '.join(operands)}, care)"
         return f"of_{value.name}_{source.suffix}({', '.join(operands)})"
 
 

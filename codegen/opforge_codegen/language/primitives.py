@@ -41,6 +41,9 @@ SCALAR = {
     "bit_and": Primitive(2, _BITS),
     "bit_or": Primitive(2, _BITS),
     "bit_not": Primitive(1, _BITS),
+    "shift_left": Primitive(2, ("int",)),
+    "shift_right": Primitive(2, ("int",)),
+    "floor_divide": Primitive(2, ("int",), costly=True),
     "complex": Primitive(2, result="complex"),
     "real": Primitive(1, ("complex",), "real"),
     "imag": Primitive(1, ("complex",), "real"),
@@ -52,6 +55,7 @@ SCALAR = {
     "trunc": Primitive(1),
     "rint": Primitive(1),
     "fma": Primitive(3),
+    "fmod": Primitive(2, costly=True, has_rare_inputs=True),
     "exponent": Primitive(1),
     "scale": Primitive(2),
     "sqrt": Primitive(1, costly=True),
@@ -65,6 +69,7 @@ SCALAR = {
     "pow": Primitive(2, _NUMBERS, costly=True),
     "sin": Primitive(1, costly=True, has_rare_inputs=True),
     "cos": Primitive(1, costly=True, has_rare_inputs=True),
+    "tan": Primitive(1, costly=True, has_rare_inputs=True),
     "atan2": Primitive(2, costly=True),
 }
 
@@ -78,6 +83,9 @@ SHAPE = {
     "inverse": 1,
     "last_two_swapped": 1,
     "matmul": 2,
+    "merged_last": 2,
+    "moved_last": 2,
     "range": 3,
     "reversing": 2,
+    "slicing": 3,
 }

@@ -23,6 +23,12 @@ def _power(x: Number, y: Number) -> Number:
     return pow(x, abs(y), 1 << 64) if y >= 0 or abs(x) == 1 else 0
 
 
+def _fmod(x: Number, y: Number) -> Number:
+    # The quotient of two floats can have over 2,000 bits.
+    with mpmath.extraprec(2200):
+        return mpmath.sign(x) * (abs(x) % abs(_nonzero(y)))
+
+
 # Each with its error in ulps.
 SCALAR: dict[str, tuple[Callable[..., Number], float]] = {
     "add": (operator.add, 0.5),
@@ -37,6 +43,9 @@ SCALAR: dict[str, tuple[Callable[..., Number], float]] = {
     "bit_and": (operator.and_, 0),
     "bit_or": (operator.or_, 0),
     "bit_not": (lambda x: not x if isinstance(x, bool) else ~x, 0),
+    "shift_left": (lambda x, count: x << count if 0 <= count < 64 else 0, 0),
+    "shift_right": (lambda x, count: x >> (count if 0 <= count < 64 else 64), 0),
+    "floor_divide": (lambda x, y: x // y if y else 0, 0),
     "complex": (mpmath.mpc, 0),
     "real": (mpmath.re, 0),
     "imag": (mpmath.im, 0),
@@ -48,6 +57,7 @@ SCALAR: dict[str, tuple[Callable[..., Number], float]] = {
     "trunc": (lambda x: mpmath.ceil(x) if x < 0 else mpmath.floor(x), 0),
     "rint": (mpmath.nint, 0),
     "fma": (lambda x, y, z: x * y + z, 0.5),
+    "fmod": (_fmod, 0),
     "exponent": (lambda x: mpmath.mpf(exponent(x) if x else 0), 0),
     "scale": (lambda x, n: mpmath.ldexp(x, int(n)), 0.5),
     "sqrt": (mpmath.sqrt, 0.5),
@@ -61,6 +71,7 @@ SCALAR: dict[str, tuple[Callable[..., Number], float]] = {
     "pow": (_power, 2),
     "sin": (mpmath.sin, 2),
     "cos": (mpmath.cos, 2),
+    "tan": (mpmath.tan, 2),
     "atan2": (lambda y, x: mpmath.atan2(y if x > 0 else _nonzero(y), x), 2),
 }
 

@@ -13,7 +13,9 @@
     OF_INLINE type of_bit_or_##suffix(type a, type b) { return a | b; }
 
 /* `wide` is unsigned and at least an int, so that promotion can't make it signed again.
-   A negative power is the exact one truncated: 0, unless the base is 1 or -1. */
+   A negative power is the exact one truncated: 0, unless the base is 1 or -1.
+   A shift by a negative count, or by the width or more, moves every bit out.
+   Division by 0 gives 0, and the minimum over -1 wraps; both would trap. */
 #define OF_DEFINE_INTEGER(suffix, type, wide)                                              \
     OF_DEFINE_ORDERED(suffix, type)                                                        \
     OF_INLINE type of_select_##suffix(bool condition, type a, type b)                      \
@@ -25,6 +27,24 @@
     OF_INLINE type of_add_##suffix(type a, type b) { return (type)((wide)a + (wide)b); }   \
     OF_INLINE type of_subtract_##suffix(type a, type b) { return (type)((wide)a - (wide)b); } \
     OF_INLINE type of_multiply_##suffix(type a, type b) { return (type)((wide)a * (wide)b); } \
+    OF_INLINE type of_shift_left_##suffix(type a, type count)                              \
+    {                                                                                      \
+        const wide last = 8 * sizeof(type) - 1;                                            \
+        return of_select_##suffix((wide)count > last, 0, (type)((wide)a << (count & last))); \
+    }                                                                                      \
+    OF_INLINE type of_shift_right_##suffix(type a, type count)                             \
+    {                                                                                      \
+        const wide last = 8 * sizeof(type) - 1;                                            \
+        const type sign = (type)-(wide)of_less_##suffix(a, 0);                             \
+        return of_select_##suffix((wide)count > last, sign, (type)(a >> (count & last)));  \
+    }                                                                                      \
+    OF_INLINE type of_floor_divide_##suffix(type a, type b)                                \
+    {                                                                                      \
+        const bool negative = of_less_##suffix(b, 0);                                      \
+        if (b == 0 || (negative && b == (type)-1))                                         \
+            return of_multiply_##suffix(a, b);                                             \
+        return (type)(a / b - (a % b != 0 && of_less_##suffix(a, 0) != negative));         \
+    }                                                                                      \
     OF_INLINE type of_pow_##suffix(type base, type power)                                  \
     {                                                                                      \
         if (of_less_##suffix(power, 0) && base != 1 && base != (type)-1)                   \

@@ -12,8 +12,9 @@
 #define OF_JOIN(op, target) OF_JOIN_(op, target)
 #define OF_LOOPS(suffixed_op) OF_JOIN(suffixed_op, OF_TARGET)
 
-/* A huge angle needs a slow reduction that can't be vectorised. A loop first runs a block for
-   `rare` alone, the compiler dropping the rest, and then computes it, carefully if need be. */
+/* A huge angle or quotient needs a slow reduction that can't be vectorised. A loop first runs a
+   block for `rare` alone, the compiler dropping the rest, and then computes it, carefully if need
+   be. */
 typedef struct {
     bool careful;
     int rare;
@@ -32,5 +33,17 @@ OF_DEFINE_WITH_CARE(sin, f32, float)
 OF_DEFINE_WITH_CARE(sin, f64, double)
 OF_DEFINE_WITH_CARE(cos, f32, float)
 OF_DEFINE_WITH_CARE(cos, f64, double)
+OF_DEFINE_WITH_CARE(tan, f32, float)
+OF_DEFINE_WITH_CARE(tan, f64, double)
+
+#define OF_DEFINE_FMOD_WITH_CARE(suffix, type)                                             \
+    OF_INLINE type of_fmod_with_care_##suffix(type x, type y, of_care *care)               \
+    {                                                                                      \
+        care->rare |= of_is_rare_quotient_##suffix(x, y);                                  \
+        return care->careful ? of_fmod_careful_##suffix(x, y) : of_fmod_##suffix(x, y);    \
+    }
+
+OF_DEFINE_FMOD_WITH_CARE(f32, float)
+OF_DEFINE_FMOD_WITH_CARE(f64, double)
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "atan2.h"
 #include "exp.h"
+#include "fmod.h"
 #include "hypot.h"
 #include "log.h"
 #include "trig.h"
