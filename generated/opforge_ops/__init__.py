@@ -38,6 +38,40 @@ divide = _pack.op(
     {"__itruediv__": "in_place", "__rtruediv__": "right", "__truediv__": "left"},
 )
 
+floor_divide = _pack.op(
+    "floor_divide",
+    "The largest whole number that is at most x1 / x2. Integer division by zero gives 0.\n"
+    "\n"
+    "With an infinite operand the result is x1 / x2.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    {"__floordiv__": "left", "__ifloordiv__": "in_place", "__rfloordiv__": "right"},
+)
+
+remainder = _pack.op(
+    "remainder",
+    "What x1 // x2 leaves over, with the sign of x2. Integer division by zero gives 0.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    {"__imod__": "in_place", "__mod__": "left", "__rmod__": "right"},
+)
+
+reciprocal = _pack.op(
+    "reciprocal",
+    "1 divided by x.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"reciprocal": "method"},
+)
+
+square = _pack.op(
+    "square",
+    "x times itself.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    {"square": "method"},
+)
+
 negative = _pack.op(
     "negative",
     "x with its sign changed.\n"
@@ -77,6 +111,20 @@ sign = _pack.op(
     "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
 )
 
+copysign = _pack.op(
+    "copysign",
+    "The magnitude of x1 with the sign of x2.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+)
+
+hypot = _pack.op(
+    "hypot",
+    "sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+)
+
 maximum = _pack.op(
     "maximum",
     "The larger of x1 and x2, or NaN if either is. A tie shares the gradient evenly.\n"
@@ -89,6 +137,38 @@ minimum = _pack.op(
     "The smaller of x1 and x2, or NaN if either is. A tie shares the gradient evenly.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+)
+
+floor = _pack.op(
+    "floor",
+    "The largest whole number that is at most x.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    {"floor": "method"},
+)
+
+ceil = _pack.op(
+    "ceil",
+    "The smallest whole number that is at least x.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    {"ceil": "method"},
+)
+
+trunc = _pack.op(
+    "trunc",
+    "x rounded toward zero to a whole number.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    {"trunc": "method"},
+)
+
+round = _pack.op(
+    "round",
+    "The nearest whole number to x, or to each of its parts. A tie goes to the even one.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    {"round": "method"},
 )
 
 modf = _pack.op(
@@ -129,12 +209,28 @@ conj = _pack.op(
     {"conj": "method"},
 )
 
+angle = _pack.op(
+    "angle",
+    "The angle of x from the positive real axis, from -pi to pi. Its gradient at 0 is 0.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    {"angle": "method"},
+)
+
 exp = _pack.op(
     "exp",
     "e to the power x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
     {"exp": "method"},
+)
+
+exp2 = _pack.op(
+    "exp2",
+    "2 to the power x.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    {"exp2": "method"},
 )
 
 expm1 = _pack.op(
@@ -185,6 +281,114 @@ sqrt = _pack.op(
     {"sqrt": "method"},
 )
 
+rsqrt = _pack.op(
+    "rsqrt",
+    "1 / sqrt(x). The branch cut is the negative real axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"rsqrt": "method"},
+)
+
+sin = _pack.op(
+    "sin",
+    "The sine of x, in radians.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"sin": "method"},
+)
+
+cos = _pack.op(
+    "cos",
+    "The cosine of x, in radians.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"cos": "method"},
+)
+
+tan = _pack.op(
+    "tan",
+    "The tangent of x, in radians.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"tan": "method"},
+)
+
+_sec_squared = _pack.op(
+    "_sec_squared",
+    "1 / cos(x)**2, the derivative of tan.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+atan2 = _pack.op(
+    "atan2",
+    "The angle of the point (x2, x1), from -pi to pi. Its gradient at the origin is 0.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+)
+
+sinc = _pack.op(
+    "sinc",
+    "sin(pi x) / (pi x), and 1 at 0.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"sinc": "method"},
+)
+
+sinh = _pack.op(
+    "sinh",
+    "The hyperbolic sine of x.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"sinh": "method"},
+)
+
+cosh = _pack.op(
+    "cosh",
+    "The hyperbolic cosine of x.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"cosh": "method"},
+)
+
+tanh = _pack.op(
+    "tanh",
+    "The hyperbolic tangent of x.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"tanh": "method"},
+)
+
+_sech_squared = _pack.op(
+    "_sech_squared",
+    "1 / cosh(x)**2, the derivative of tanh. As an op, its own derivatives can't overflow.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+relu = _pack.op(
+    "relu",
+    "The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    {"relu": "method"},
+)
+
+sigmoid = _pack.op(
+    "sigmoid",
+    "The logistic function, 1 / (1 + exp(-x)).\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"sigmoid": "method"},
+)
+
+softplus = _pack.op(
+    "softplus",
+    "log(1 + exp(x)), without overflow.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+)
+
 equal = _pack.op(
     "equal",
     "Whether x1 equals x2.\n"
@@ -233,6 +437,38 @@ greater_equal = _pack.op(
     {"__ge__": "left"},
 )
 
+isnan = _pack.op(
+    "isnan",
+    "Whether x, or either of its parts, is NaN.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    {"isnan": "method"},
+)
+
+isinf = _pack.op(
+    "isinf",
+    "Whether x, or either of its parts, is infinite.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    {"isinf": "method"},
+)
+
+isfinite = _pack.op(
+    "isfinite",
+    "Whether x is neither infinite nor NaN, in either of its parts.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    {"isfinite": "method"},
+)
+
+signbit = _pack.op(
+    "signbit",
+    "Whether the sign bit of x is set, as it is in -0.0.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.",
+    {"signbit": "method"},
+)
+
 logical_and = _pack.op(
     "logical_and",
     "Whether both x1 and x2 are true.\n"
@@ -243,6 +479,13 @@ logical_and = _pack.op(
 logical_or = _pack.op(
     "logical_or",
     "Whether x1 or x2 is true.\n"
+    "\n"
+    "Dtypes: bool.",
+)
+
+logical_xor = _pack.op(
+    "logical_xor",
+    "Whether exactly one of x1 and x2 is true.\n"
     "\n"
     "Dtypes: bool.",
 )
@@ -268,6 +511,32 @@ bitwise_or = _pack.op(
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64.",
     {"__ior__": "in_place", "__or__": "left", "__ror__": "right"},
+)
+
+bitwise_xor = _pack.op(
+    "bitwise_xor",
+    "The bits that are set in exactly one of x1 and x2.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64.",
+    {"__ixor__": "in_place", "__rxor__": "right", "__xor__": "left"},
+)
+
+bitwise_left_shift = _pack.op(
+    "bitwise_left_shift",
+    "x1 shifted left by x2 bits. A negative count, or one of the width or more, gives 0.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64.",
+    {"__ilshift__": "in_place", "__lshift__": "left", "__rlshift__": "right"},
+)
+
+bitwise_right_shift = _pack.op(
+    "bitwise_right_shift",
+    "x1 shifted right by x2 bits, keeping its sign.\n"
+    "\n"
+    "A negative count, or one of the width or more, gives 0, or -1 for a negative x1.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64.",
+    {"__irshift__": "in_place", "__rrshift__": "right", "__rshift__": "left"},
 )
 
 bitwise_invert = _pack.op(
@@ -332,12 +601,28 @@ sum = _pack.op(
     {"sum": "method"},
 )
 
+prod = _pack.op(
+    "prod",
+    "The product of x over the axes. Small integers are multiplied in 64 bits.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    {"prod": "method"},
+)
+
 max = _pack.op(
     "max",
     "The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
     {"max": "method"},
+)
+
+min = _pack.op(
+    "min",
+    "The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    {"min": "method"},
 )
 
 mean = _pack.op(
@@ -353,6 +638,22 @@ cumulative_sum = _pack.op(
     "The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+)
+
+cumulative_prod = _pack.op(
+    "cumulative_prod",
+    "The running products of x along the axis. Small integers are multiplied in 64 bits.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+)
+
+_recurrence = _pack.op(
+    "_recurrence",
+    "h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0], for a and b of one shape.\n"
+    "\n"
+    "Its adjoint is the same recurrence from the other end.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
 )
 
 reshape = _pack.op(
@@ -422,36 +723,68 @@ __all__ = [
     "subtract",
     "multiply",
     "divide",
+    "floor_divide",
+    "remainder",
+    "reciprocal",
+    "square",
     "negative",
     "positive",
     "pow",
     "abs",
     "sign",
+    "copysign",
+    "hypot",
     "maximum",
     "minimum",
+    "floor",
+    "ceil",
+    "trunc",
+    "round",
     "modf",
     "complex",
     "real",
     "imag",
     "conj",
+    "angle",
     "exp",
+    "exp2",
     "expm1",
     "log",
     "log2",
     "log10",
     "log1p",
     "sqrt",
+    "rsqrt",
+    "sin",
+    "cos",
+    "tan",
+    "atan2",
+    "sinc",
+    "sinh",
+    "cosh",
+    "tanh",
+    "relu",
+    "sigmoid",
+    "softplus",
     "equal",
     "not_equal",
     "less",
     "less_equal",
     "greater",
     "greater_equal",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "signbit",
     "logical_and",
     "logical_or",
+    "logical_xor",
     "logical_not",
     "bitwise_and",
     "bitwise_or",
+    "bitwise_xor",
+    "bitwise_left_shift",
+    "bitwise_right_shift",
     "bitwise_invert",
     "where",
     "astype",
@@ -460,9 +793,12 @@ __all__ = [
     "full",
     "arange",
     "sum",
+    "prod",
     "max",
+    "min",
     "mean",
     "cumulative_sum",
+    "cumulative_prod",
     "reshape",
     "permute_dims",
     "matrix_transpose",

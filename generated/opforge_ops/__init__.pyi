@@ -7,36 +7,68 @@ __all__ = [
     "subtract",
     "multiply",
     "divide",
+    "floor_divide",
+    "remainder",
+    "reciprocal",
+    "square",
     "negative",
     "positive",
     "pow",
     "abs",
     "sign",
+    "copysign",
+    "hypot",
     "maximum",
     "minimum",
+    "floor",
+    "ceil",
+    "trunc",
+    "round",
     "modf",
     "complex",
     "real",
     "imag",
     "conj",
+    "angle",
     "exp",
+    "exp2",
     "expm1",
     "log",
     "log2",
     "log10",
     "log1p",
     "sqrt",
+    "rsqrt",
+    "sin",
+    "cos",
+    "tan",
+    "atan2",
+    "sinc",
+    "sinh",
+    "cosh",
+    "tanh",
+    "relu",
+    "sigmoid",
+    "softplus",
     "equal",
     "not_equal",
     "less",
     "less_equal",
     "greater",
     "greater_equal",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "signbit",
     "logical_and",
     "logical_or",
+    "logical_xor",
     "logical_not",
     "bitwise_and",
     "bitwise_or",
+    "bitwise_xor",
+    "bitwise_left_shift",
+    "bitwise_right_shift",
     "bitwise_invert",
     "where",
     "astype",
@@ -45,9 +77,12 @@ __all__ = [
     "full",
     "arange",
     "sum",
+    "prod",
     "max",
+    "min",
     "mean",
     "cumulative_sum",
+    "cumulative_prod",
     "reshape",
     "permute_dims",
     "matrix_transpose",
@@ -73,6 +108,22 @@ class _TensorMembers:
     def __truediv__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __rtruediv__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __itruediv__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __floordiv__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __rfloordiv__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __ifloordiv__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __mod__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __rmod__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __imod__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def reciprocal(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """1 divided by x.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def square(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """x times itself.
+
+        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+        """
     def __neg__(self) -> _t.Tensor: ...
     def __pos__(self) -> _t.Tensor: ...
     def __pow__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -83,6 +134,26 @@ class _TensorMembers:
         """The absolute value of x. Its gradient at 0 is 0.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64; complex64 -> float32; complex128 -> float64.
+        """
+    def floor(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The largest whole number that is at most x.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        """
+    def ceil(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The smallest whole number that is at least x.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        """
+    def trunc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """x rounded toward zero to a whole number.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        """
+    def round(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The nearest whole number to x, or to each of its parts. A tie goes to the even one.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
         """
     @property
     def real(self) -> _t.Tensor:
@@ -95,10 +166,20 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
         """
+    def angle(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The angle of x from the positive real axis, from -pi to pi. Its gradient at 0 is 0.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+        """
     def exp(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """e to the power x.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def exp2(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """2 to the power x.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
         """
     def expm1(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """exp(x) - 1, accurate near 0.
@@ -130,18 +211,97 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
         """
+    def rsqrt(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """1 / sqrt(x). The branch cut is the negative real axis.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def sin(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The sine of x, in radians.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def cos(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The cosine of x, in radians.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def tan(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The tangent of x, in radians.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def sinc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """sin(pi x) / (pi x), and 1 at 0.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def sinh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The hyperbolic sine of x.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def cosh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The hyperbolic cosine of x.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def tanh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The hyperbolic tangent of x.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
+    def relu(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.
+
+        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        """
+    def sigmoid(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The logistic function, 1 / (1 + exp(-x)).
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        """
     def __eq__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __ne__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __lt__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __le__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __gt__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __ge__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def isnan(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """Whether x, or either of its parts, is NaN.
+
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+        """
+    def isinf(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """Whether x, or either of its parts, is infinite.
+
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+        """
+    def isfinite(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """Whether x is neither infinite nor NaN, in either of its parts.
+
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+        """
+    def signbit(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """Whether the sign bit of x is set, as it is in -0.0.
+
+        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
+        """
     def __and__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __rand__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __iand__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __or__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __ror__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __ior__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __xor__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __rxor__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __ixor__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __lshift__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __rlshift__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __ilshift__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __rshift__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __rrshift__(self, x2: _t.Operand, /) -> _t.Tensor: ...
+    def __irshift__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __invert__(self) -> _t.Tensor: ...
     def astype(self, dtype: _t.Dtype, copy: _t.Copy = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """x in another dtype. With copy=False, x itself if nothing would change.
@@ -156,8 +316,18 @@ class _TensorMembers:
 
         Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
         """
+    def prod(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The product of x over the axes. Small integers are multiplied in 64 bits.
+
+        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+        """
     def max(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
+
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        """
+    def min(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+        """The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
         """
@@ -205,6 +375,32 @@ def divide(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
     """
 
+def floor_divide(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The largest whole number that is at most x1 / x2. Integer division by zero gives 0.
+
+    With an infinite operand the result is x1 / x2.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    """
+
+def remainder(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """What x1 // x2 leaves over, with the sign of x2. Integer division by zero gives 0.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    """
+
+def reciprocal(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """1 divided by x.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def square(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x times itself.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    """
+
 def negative(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x with its sign changed.
 
@@ -235,6 +431,18 @@ def sign(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
     """
 
+def copysign(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The magnitude of x1 with the sign of x2.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    """
+
+def hypot(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    """
+
 def maximum(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The larger of x1 and x2, or NaN if either is. A tie shares the gradient evenly.
 
@@ -245,6 +453,30 @@ def minimum(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _
     """The smaller of x1 and x2, or NaN if either is. A tie shares the gradient evenly.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    """
+
+def floor(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The largest whole number that is at most x.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    """
+
+def ceil(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The smallest whole number that is at least x.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    """
+
+def trunc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x rounded toward zero to a whole number.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    """
+
+def round(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The nearest whole number to x, or to each of its parts. A tie goes to the even one.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
     """
 
 def modf(x: _t.Operand, *, out: _t.Tensors | None = ...) -> _modf_result:
@@ -277,10 +509,22 @@ def conj(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
     """
 
+def angle(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The angle of x from the positive real axis, from -pi to pi. Its gradient at 0 is 0.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+    """
+
 def exp(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """e to the power x.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def exp2(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """2 to the power x.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
     """
 
 def expm1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -319,6 +563,78 @@ def sqrt(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
     """
 
+def rsqrt(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """1 / sqrt(x). The branch cut is the negative real axis.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def sin(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The sine of x, in radians.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def cos(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The cosine of x, in radians.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def tan(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The tangent of x, in radians.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def atan2(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The angle of the point (x2, x1), from -pi to pi. Its gradient at the origin is 0.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    """
+
+def sinc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """sin(pi x) / (pi x), and 1 at 0.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def sinh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The hyperbolic sine of x.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def cosh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The hyperbolic cosine of x.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def tanh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The hyperbolic tangent of x.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def relu(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    """
+
+def sigmoid(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The logistic function, 1 / (1 + exp(-x)).
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    """
+
+def softplus(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """log(1 + exp(x)), without overflow.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    """
+
 def equal(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x1 equals x2.
 
@@ -355,6 +671,30 @@ def greater_equal(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...
     Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
     """
 
+def isnan(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether x, or either of its parts, is NaN.
+
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    """
+
+def isinf(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether x, or either of its parts, is infinite.
+
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    """
+
+def isfinite(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether x is neither infinite nor NaN, in either of its parts.
+
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    """
+
+def signbit(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether the sign bit of x is set, as it is in -0.0.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
+    """
+
 def logical_and(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether both x1 and x2 are true.
 
@@ -363,6 +703,12 @@ def logical_and(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) 
 
 def logical_or(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x1 or x2 is true.
+
+    Dtypes: bool.
+    """
+
+def logical_xor(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """Whether exactly one of x1 and x2 is true.
 
     Dtypes: bool.
     """
@@ -383,6 +729,26 @@ def bitwise_or(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -
     """The bits that are set in x1 or x2.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64.
+    """
+
+def bitwise_xor(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The bits that are set in exactly one of x1 and x2.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64.
+    """
+
+def bitwise_left_shift(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x1 shifted left by x2 bits. A negative count, or one of the width or more, gives 0.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64.
+    """
+
+def bitwise_right_shift(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """x1 shifted right by x2 bits, keeping its sign.
+
+    A negative count, or one of the width or more, gives 0, or -1 for a negative x1.
+
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64.
     """
 
 def bitwise_invert(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -436,8 +802,20 @@ def sum(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ...,
     Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
     """
 
+def prod(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The product of x over the axes. Small integers are multiplied in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    """
+
 def max(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    """
+
+def min(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
     """
@@ -450,6 +828,12 @@ def mean(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, 
 
 def cumulative_sum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
+
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    """
+
+def cumulative_prod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
+    """The running products of x along the axis. Small integers are multiplied in 64 bits.
 
     Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
     """

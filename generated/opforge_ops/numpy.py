@@ -8,36 +8,68 @@ __all__ = [
     "subtract",
     "multiply",
     "divide",
+    "floor_divide",
+    "remainder",
+    "reciprocal",
+    "square",
     "negative",
     "positive",
     "pow",
     "abs",
     "sign",
+    "copysign",
+    "hypot",
     "maximum",
     "minimum",
+    "floor",
+    "ceil",
+    "trunc",
+    "round",
     "modf",
     "complex",
     "real",
     "imag",
     "conj",
+    "angle",
     "exp",
+    "exp2",
     "expm1",
     "log",
     "log2",
     "log10",
     "log1p",
     "sqrt",
+    "rsqrt",
+    "sin",
+    "cos",
+    "tan",
+    "atan2",
+    "sinc",
+    "sinh",
+    "cosh",
+    "tanh",
+    "relu",
+    "sigmoid",
+    "softplus",
     "equal",
     "not_equal",
     "less",
     "less_equal",
     "greater",
     "greater_equal",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "signbit",
     "logical_and",
     "logical_or",
+    "logical_xor",
     "logical_not",
     "bitwise_and",
     "bitwise_or",
+    "bitwise_xor",
+    "bitwise_left_shift",
+    "bitwise_right_shift",
     "bitwise_invert",
     "where",
 ]
@@ -46,36 +78,68 @@ add: _face.Ufunc
 subtract: _face.Ufunc
 multiply: _face.Ufunc
 divide: _face.Ufunc
+floor_divide: _face.Ufunc
+remainder: _face.Ufunc
+reciprocal: _face.Ufunc
+square: _face.Ufunc
 negative: _face.Ufunc
 positive: _face.Ufunc
 pow: _face.Ufunc
 abs: _face.Ufunc
 sign: _face.Ufunc
+copysign: _face.Ufunc
+hypot: _face.Ufunc
 maximum: _face.Ufunc
 minimum: _face.Ufunc
+floor: _face.Ufunc
+ceil: _face.Ufunc
+trunc: _face.Ufunc
+round: _face.Ufunc
 modf: _face.Ufunc
 complex: _face.Ufunc
 real: _face.Ufunc
 imag: _face.Ufunc
 conj: _face.Ufunc
+angle: _face.Ufunc
 exp: _face.Ufunc
+exp2: _face.Ufunc
 expm1: _face.Ufunc
 log: _face.Ufunc
 log2: _face.Ufunc
 log10: _face.Ufunc
 log1p: _face.Ufunc
 sqrt: _face.Ufunc
+rsqrt: _face.Ufunc
+sin: _face.Ufunc
+cos: _face.Ufunc
+tan: _face.Ufunc
+atan2: _face.Ufunc
+sinc: _face.Ufunc
+sinh: _face.Ufunc
+cosh: _face.Ufunc
+tanh: _face.Ufunc
+relu: _face.Ufunc
+sigmoid: _face.Ufunc
+softplus: _face.Ufunc
 equal: _face.Ufunc
 not_equal: _face.Ufunc
 less: _face.Ufunc
 less_equal: _face.Ufunc
 greater: _face.Ufunc
 greater_equal: _face.Ufunc
+isnan: _face.Ufunc
+isinf: _face.Ufunc
+isfinite: _face.Ufunc
+signbit: _face.Ufunc
 logical_and: _face.Ufunc
 logical_or: _face.Ufunc
+logical_xor: _face.Ufunc
 logical_not: _face.Ufunc
 bitwise_and: _face.Ufunc
 bitwise_or: _face.Ufunc
+bitwise_xor: _face.Ufunc
+bitwise_left_shift: _face.Ufunc
+bitwise_right_shift: _face.Ufunc
 bitwise_invert: _face.Ufunc
 where: _face.Ufunc
 

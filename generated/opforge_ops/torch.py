@@ -8,36 +8,68 @@ __all__ = [
     "subtract",
     "multiply",
     "divide",
+    "floor_divide",
+    "remainder",
+    "reciprocal",
+    "square",
     "negative",
     "positive",
     "pow",
     "abs",
     "sign",
+    "copysign",
+    "hypot",
     "maximum",
     "minimum",
+    "floor",
+    "ceil",
+    "trunc",
+    "round",
     "modf",
     "complex",
     "real",
     "imag",
     "conj",
+    "angle",
     "exp",
+    "exp2",
     "expm1",
     "log",
     "log2",
     "log10",
     "log1p",
     "sqrt",
+    "rsqrt",
+    "sin",
+    "cos",
+    "tan",
+    "atan2",
+    "sinc",
+    "sinh",
+    "cosh",
+    "tanh",
+    "relu",
+    "sigmoid",
+    "softplus",
     "equal",
     "not_equal",
     "less",
     "less_equal",
     "greater",
     "greater_equal",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "signbit",
     "logical_and",
     "logical_or",
+    "logical_xor",
     "logical_not",
     "bitwise_and",
     "bitwise_or",
+    "bitwise_xor",
+    "bitwise_left_shift",
+    "bitwise_right_shift",
     "bitwise_invert",
     "where",
 ]
@@ -61,6 +93,29 @@ def multiply(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
 def divide(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     """x1 divided by x2."""
     return _face.call("opforge_ops::divide", x1, x2)[0]
+
+
+def floor_divide(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """The largest whole number that is at most x1 / x2. Integer division by zero gives 0.
+
+    With an infinite operand the result is x1 / x2.
+    """
+    return _face.call("opforge_ops::floor_divide", x1, x2)[0]
+
+
+def remainder(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """What x1 // x2 leaves over, with the sign of x2. Integer division by zero gives 0."""
+    return _face.call("opforge_ops::remainder", x1, x2)[0]
+
+
+def reciprocal(x: _face.Operand) -> _face.Tensor:
+    """1 divided by x."""
+    return _face.call("opforge_ops::reciprocal", x)[0]
+
+
+def square(x: _face.Operand) -> _face.Tensor:
+    """x times itself."""
+    return _face.call("opforge_ops::square", x)[0]
 
 
 def negative(x: _face.Operand) -> _face.Tensor:
@@ -88,6 +143,16 @@ def sign(x: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::sign", x)[0]
 
 
+def copysign(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """The magnitude of x1 with the sign of x2."""
+    return _face.call("opforge_ops::copysign", x1, x2)[0]
+
+
+def hypot(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0."""
+    return _face.call("opforge_ops::hypot", x1, x2)[0]
+
+
 def maximum(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     """The larger of x1 and x2, or NaN if either is. A tie shares the gradient evenly."""
     return _face.call("opforge_ops::maximum", x1, x2)[0]
@@ -96,6 +161,26 @@ def maximum(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
 def minimum(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     """The smaller of x1 and x2, or NaN if either is. A tie shares the gradient evenly."""
     return _face.call("opforge_ops::minimum", x1, x2)[0]
+
+
+def floor(x: _face.Operand) -> _face.Tensor:
+    """The largest whole number that is at most x."""
+    return _face.call("opforge_ops::floor", x)[0]
+
+
+def ceil(x: _face.Operand) -> _face.Tensor:
+    """The smallest whole number that is at least x."""
+    return _face.call("opforge_ops::ceil", x)[0]
+
+
+def trunc(x: _face.Operand) -> _face.Tensor:
+    """x rounded toward zero to a whole number."""
+    return _face.call("opforge_ops::trunc", x)[0]
+
+
+def round(x: _face.Operand) -> _face.Tensor:
+    """The nearest whole number to x, or to each of its parts. A tie goes to the even one."""
+    return _face.call("opforge_ops::round", x)[0]
 
 
 class _modf_result(_face.NamedTuple):
@@ -128,9 +213,19 @@ def conj(x: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::conj", x)[0]
 
 
+def angle(x: _face.Operand) -> _face.Tensor:
+    """The angle of x from the positive real axis, from -pi to pi. Its gradient at 0 is 0."""
+    return _face.call("opforge_ops::angle", x)[0]
+
+
 def exp(x: _face.Operand) -> _face.Tensor:
     """e to the power x."""
     return _face.call("opforge_ops::exp", x)[0]
+
+
+def exp2(x: _face.Operand) -> _face.Tensor:
+    """2 to the power x."""
+    return _face.call("opforge_ops::exp2", x)[0]
 
 
 def expm1(x: _face.Operand) -> _face.Tensor:
@@ -163,6 +258,66 @@ def sqrt(x: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::sqrt", x)[0]
 
 
+def rsqrt(x: _face.Operand) -> _face.Tensor:
+    """1 / sqrt(x). The branch cut is the negative real axis."""
+    return _face.call("opforge_ops::rsqrt", x)[0]
+
+
+def sin(x: _face.Operand) -> _face.Tensor:
+    """The sine of x, in radians."""
+    return _face.call("opforge_ops::sin", x)[0]
+
+
+def cos(x: _face.Operand) -> _face.Tensor:
+    """The cosine of x, in radians."""
+    return _face.call("opforge_ops::cos", x)[0]
+
+
+def tan(x: _face.Operand) -> _face.Tensor:
+    """The tangent of x, in radians."""
+    return _face.call("opforge_ops::tan", x)[0]
+
+
+def atan2(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """The angle of the point (x2, x1), from -pi to pi. Its gradient at the origin is 0."""
+    return _face.call("opforge_ops::atan2", x1, x2)[0]
+
+
+def sinc(x: _face.Operand) -> _face.Tensor:
+    """sin(pi x) / (pi x), and 1 at 0."""
+    return _face.call("opforge_ops::sinc", x)[0]
+
+
+def sinh(x: _face.Operand) -> _face.Tensor:
+    """The hyperbolic sine of x."""
+    return _face.call("opforge_ops::sinh", x)[0]
+
+
+def cosh(x: _face.Operand) -> _face.Tensor:
+    """The hyperbolic cosine of x."""
+    return _face.call("opforge_ops::cosh", x)[0]
+
+
+def tanh(x: _face.Operand) -> _face.Tensor:
+    """The hyperbolic tangent of x."""
+    return _face.call("opforge_ops::tanh", x)[0]
+
+
+def relu(x: _face.Operand) -> _face.Tensor:
+    """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0."""
+    return _face.call("opforge_ops::relu", x)[0]
+
+
+def sigmoid(x: _face.Operand) -> _face.Tensor:
+    """The logistic function, 1 / (1 + exp(-x))."""
+    return _face.call("opforge_ops::sigmoid", x)[0]
+
+
+def softplus(x: _face.Operand) -> _face.Tensor:
+    """log(1 + exp(x)), without overflow."""
+    return _face.call("opforge_ops::softplus", x)[0]
+
+
 def equal(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     """Whether x1 equals x2."""
     return _face.call("opforge_ops::equal", x1, x2)[0]
@@ -193,6 +348,26 @@ def greater_equal(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::greater_equal", x1, x2)[0]
 
 
+def isnan(x: _face.Operand) -> _face.Tensor:
+    """Whether x, or either of its parts, is NaN."""
+    return _face.call("opforge_ops::isnan", x)[0]
+
+
+def isinf(x: _face.Operand) -> _face.Tensor:
+    """Whether x, or either of its parts, is infinite."""
+    return _face.call("opforge_ops::isinf", x)[0]
+
+
+def isfinite(x: _face.Operand) -> _face.Tensor:
+    """Whether x is neither infinite nor NaN, in either of its parts."""
+    return _face.call("opforge_ops::isfinite", x)[0]
+
+
+def signbit(x: _face.Operand) -> _face.Tensor:
+    """Whether the sign bit of x is set, as it is in -0.0."""
+    return _face.call("opforge_ops::signbit", x)[0]
+
+
 def logical_and(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     """Whether both x1 and x2 are true."""
     return _face.call("opforge_ops::logical_and", x1, x2)[0]
@@ -201,6 +376,11 @@ def logical_and(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
 def logical_or(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     """Whether x1 or x2 is true."""
     return _face.call("opforge_ops::logical_or", x1, x2)[0]
+
+
+def logical_xor(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """Whether exactly one of x1 and x2 is true."""
+    return _face.call("opforge_ops::logical_xor", x1, x2)[0]
 
 
 def logical_not(x: _face.Operand) -> _face.Tensor:
@@ -218,6 +398,24 @@ def bitwise_or(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::bitwise_or", x1, x2)[0]
 
 
+def bitwise_xor(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """The bits that are set in exactly one of x1 and x2."""
+    return _face.call("opforge_ops::bitwise_xor", x1, x2)[0]
+
+
+def bitwise_left_shift(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """x1 shifted left by x2 bits. A negative count, or one of the width or more, gives 0."""
+    return _face.call("opforge_ops::bitwise_left_shift", x1, x2)[0]
+
+
+def bitwise_right_shift(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """x1 shifted right by x2 bits, keeping its sign.
+
+    A negative count, or one of the width or more, gives 0, or -1 for a negative x1.
+    """
+    return _face.call("opforge_ops::bitwise_right_shift", x1, x2)[0]
+
+
 def bitwise_invert(x: _face.Operand) -> _face.Tensor:
     """x with every bit flipped."""
     return _face.call("opforge_ops::bitwise_invert", x)[0]
@@ -232,35 +430,67 @@ _face.register(__package__, "opforge_ops::add", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::subtract", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::multiply", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::divide", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::floor_divide", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::remainder", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::reciprocal", "x", results=1)
+_face.register(__package__, "opforge_ops::square", "x", results=1)
 _face.register(__package__, "opforge_ops::negative", "x", results=1)
 _face.register(__package__, "opforge_ops::positive", "x", results=1)
 _face.register(__package__, "opforge_ops::pow", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::abs", "x", results=1)
 _face.register(__package__, "opforge_ops::sign", "x", results=1)
+_face.register(__package__, "opforge_ops::copysign", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::hypot", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::maximum", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::minimum", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::floor", "x", results=1)
+_face.register(__package__, "opforge_ops::ceil", "x", results=1)
+_face.register(__package__, "opforge_ops::trunc", "x", results=1)
+_face.register(__package__, "opforge_ops::round", "x", results=1)
 _face.register(__package__, "opforge_ops::modf", "x", results=2)
 _face.register(__package__, "opforge_ops::complex", "real imag", results=1)
 _face.register(__package__, "opforge_ops::real", "x", results=1)
 _face.register(__package__, "opforge_ops::imag", "x", results=1)
 _face.register(__package__, "opforge_ops::conj", "x", results=1)
+_face.register(__package__, "opforge_ops::angle", "x", results=1)
 _face.register(__package__, "opforge_ops::exp", "x", results=1)
+_face.register(__package__, "opforge_ops::exp2", "x", results=1)
 _face.register(__package__, "opforge_ops::expm1", "x", results=1)
 _face.register(__package__, "opforge_ops::log", "x", results=1)
 _face.register(__package__, "opforge_ops::log2", "x", results=1)
 _face.register(__package__, "opforge_ops::log10", "x", results=1)
 _face.register(__package__, "opforge_ops::log1p", "x", results=1)
 _face.register(__package__, "opforge_ops::sqrt", "x", results=1)
+_face.register(__package__, "opforge_ops::rsqrt", "x", results=1)
+_face.register(__package__, "opforge_ops::sin", "x", results=1)
+_face.register(__package__, "opforge_ops::cos", "x", results=1)
+_face.register(__package__, "opforge_ops::tan", "x", results=1)
+_face.register(__package__, "opforge_ops::atan2", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::sinc", "x", results=1)
+_face.register(__package__, "opforge_ops::sinh", "x", results=1)
+_face.register(__package__, "opforge_ops::cosh", "x", results=1)
+_face.register(__package__, "opforge_ops::tanh", "x", results=1)
+_face.register(__package__, "opforge_ops::relu", "x", results=1)
+_face.register(__package__, "opforge_ops::sigmoid", "x", results=1)
+_face.register(__package__, "opforge_ops::softplus", "x", results=1)
 _face.register(__package__, "opforge_ops::equal", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::not_equal", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::less", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::less_equal", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::greater", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::greater_equal", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::isnan", "x", results=1)
+_face.register(__package__, "opforge_ops::isinf", "x", results=1)
+_face.register(__package__, "opforge_ops::isfinite", "x", results=1)
+_face.register(__package__, "opforge_ops::signbit", "x", results=1)
 _face.register(__package__, "opforge_ops::logical_and", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::logical_or", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::logical_xor", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::logical_not", "x", results=1)
 _face.register(__package__, "opforge_ops::bitwise_and", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::bitwise_or", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::bitwise_xor", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::bitwise_left_shift", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::bitwise_right_shift", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::bitwise_invert", "x", results=1)
 _face.register(__package__, "opforge_ops::where", "condition x1 x2", results=1)

@@ -18,6 +18,10 @@ def _real_only(function: Callable[..., Array]) -> Callable[..., Array]:
 divide = _real_only(np.divide)
 power = _real_only(np.float_power)  # np.power takes a square root for 0.5, and so differs from C
 sign = _real_only(np.sign)
+reciprocal = _real_only(np.reciprocal)
+rsqrt = _real_only(lambda x: 1 / np.sqrt(x))
+sigmoid = _real_only(lambda x: 1 / (1 + np.exp(-x)))
+sinc = _real_only(lambda x: np.sinc(x.astype(np.float64)))
 
 
 def expm1(x: Array) -> Array:
@@ -34,3 +38,33 @@ def log1p(x: Array) -> Array:
 def pair(real: Array, imag: Array) -> Array:
     parts = np.stack([real, imag], axis=-1).astype(np.float64)
     return parts.view(np.complex128)[..., 0]
+
+
+def floor_divide(x1: Array, x2: Array) -> Array:
+    # With an infinity NumPy follows Python, where the standard prefers the plain quotient.
+    return np.where(np.isinf(x1) | np.isinf(x2), x1 / x2, np.floor_divide(x1, x2))
+
+
+def relu(x: Array) -> Array:
+    result: Array = np.maximum(x, 0) + 0.0
+    return result
+
+
+def softplus(x: Array) -> Array:
+    result: Array = np.logaddexp(x, 0)
+    return result
+
+
+def tanh(x: Array) -> Array:
+    result: Array = np.tanh(x)
+    if x.dtype.kind == "c":
+        # At an infinite real part the standard gives the zero the sign of b, and C that of sin(2b).
+        result.imag = np.where(np.isinf(x.real), np.copysign(0, x.imag), result.imag)
+    return result
+
+
+def tan(x: Array) -> Array:
+    if x.dtype.kind == "f":
+        return np.asarray(np.tan(x))
+    swapped = tanh(pair(x.imag, x.real))
+    return pair(swapped.imag, swapped.real)
