@@ -19,6 +19,7 @@ MISTAKES = [
     ("2 * x", "x * 9 ** 9 ** 9", "9:17", "too large"),
     ("2 * x", "x * ((x == 0) + (x == 1))", "9:18", "'+' on bools"),
     ("args: [x]", "args: x, y", "6:11", "goes in brackets"),
+    ("2 * x", "x ^ 2", "9:13", "a power is written '**'"),
     ("2 * x", "f(x)", "9:13", "inline each other without end: f -> f"),
     ("2 * x", "x, x", "9:13", "2 value(s) for 1 result"),
     ("2 * x", "__import__('os')", "9:13", "unknown op"),

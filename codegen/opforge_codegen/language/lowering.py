@@ -140,6 +140,7 @@ class Builder:
         compute = op.compute_dtype(promoted)
         if compute is None:
             hint = "; compare or use real(), imag() or abs()" if promoted.rank == 3 else ""
+            hint = "; a power is written '**'" if op.operator == "^" else hint
             accepted = ", ".join(map(str, op.accepted_dtypes))
             raise SpecError(call.where, f"{op.name} takes {accepted}, not {promoted}{hint}")
         if not promoted.is_inexact and compute.is_inexact and self.working.is_inexact:

@@ -51,8 +51,7 @@ class Namespace:
 
     def for_operator(self, operator: Operator, where: Location) -> Op:
         if operator not in self._operators:
-            hint = "; a power is written '**'" if operator.symbol == "^" else ""
-            raise SpecError(where, f"no op stands for the operator '{operator.symbol}'{hint}")
+            raise SpecError(where, f"no op stands for the operator '{operator.symbol}'")
         return self._operators[operator]
 
     def for_property(self, name: str) -> Op | None:
