@@ -103,3 +103,60 @@ ops:
     combine: left + right
     backward:
       x: grad * x
+
+  uncapped_gradient:
+    doc: relu6, whose gradient forgets the bound that only a called op compares with.
+    args: [x]
+    dtypes: [float32]
+    kernel: minimum(maximum(x, 0), 6)
+    backward:
+      x: grad if x > 0 else 0
+
+  wrong_above:
+    doc: The wrong gradient above a large constant that only float64 holds exactly.
+    args: [t]
+    dtypes: [float32, float64]
+    kernel: 2 * t if t < 273.15 else t * t
+    backward:
+      t: 2 * grad if t < 273.15 else 7 * grad
+
+  wrong_far_out:
+    doc: The wrong gradient where the result's rounding is larger than the gradient.
+    args: [x]
+    dtypes: [float32]
+    kernel: maximum(x, -1e9)
+    backward:
+      x: grad
+
+  held:
+    doc: A stop-gradient, which is right in itself.
+    args: [x]
+    dtypes: [float64]
+    kernel: x
+    backward: none
+
+  partly_held:
+    doc: A gradient that is not the derivative, because a called op stops part of it.
+    args: [x]
+    dtypes: [float64]
+    kernel: held(x) * x
+    backward: auto
+
+  overflowing_mean:
+    doc: A mean whose sum wraps.
+    kind: reduction
+    args: [x]
+    dtypes: [int8]
+    result: float64
+    start: 0
+    combine: left + right
+    finish: state / count
+    backward: none
+    reference: numpy.mean
+
+  late_guard:
+    doc: softplus, guarded so late that a term of its second derivative underflows.
+    args: [x]
+    dtypes: [float32]
+    kernel: x if x > 80 else log1p(exp(x))
+    backward: auto

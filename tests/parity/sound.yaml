@@ -133,3 +133,61 @@ ops:
     shape: x.shape
     backward:
       x: -(result.mT @ grad @ result.mT)
+
+  relu6:
+    doc: A bound that only a called op compares with.
+    args: [x]
+    dtypes: [float32]
+    kernel: minimum(maximum(x, 0), 6)
+    backward:
+      x: grad if x > 0 and x < 6 else 0
+
+  ice:
+    doc: A jump at a large constant.
+    args: [t]
+    dtypes: floats
+    kernel: 2 * t if t < 273.15 else t * t
+    backward:
+      t: 2 * grad if t < 273.15 else 2 * t * grad
+
+  guarded:
+    doc: Branches that keep clear of overflow, one of them beyond what float32 holds.
+    args: [x]
+    dtypes: floats
+    kernel: minimum(x, 1e100) if x > 20 else log1p(exp(x))
+    backward: auto
+
+  shifted_log:
+    doc: A composite that is real only for positive elements.
+    kind: composite
+    args: [x]
+    dtypes: [float64]
+    kernel: log(x) + 1
+
+  geometric_mean:
+    doc: A composite that one negative element spoils.
+    kind: composite
+    args: [x]
+    dtypes: [float32, float64]
+    kernel: exp(mean(log(x)))
+
+  scaled_by_root:
+    doc: A composite whose real argument must be positive.
+    kind: composite
+    args: [z, l: real]
+    dtypes: [float64]
+    complex: true
+    kernel: z * sqrt(l)
+
+  integer_mean:
+    doc: A mean of integers that sums them as floats.
+    kind: reduction
+    args: [x]
+    dtypes: [int8, int64, uint64]
+    result: float64
+    start: 0.0
+    element: 1.0 * x
+    combine: left + right
+    finish: state / count
+    backward: none
+    reference: numpy.mean

@@ -30,6 +30,15 @@ FAILURES = {
     "wrong_example": {"example1-float64"},
     "not_associative": {"values-float64", "layouts-float64"},
     "halved_fold_gradient": {"gradient-float64", "second_order-float64"},
+    "uncapped_gradient": {"gradient-float32", "second_order-float32"},
+    "wrong_above": {
+        *("gradient-float32", "second_order-float32"),
+        *("gradient-float64", "second_order-float64"),
+    },
+    "wrong_far_out": {"gradient-float32", "second_order-float32"},
+    "partly_held": {"gradient-float64", "second_order-float64"},
+    "overflowing_mean": {"values-int8", "layouts-int8"},
+    "late_guard": {"second_order-float32"},
 }
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from opforge_codegen.emit.python_data import Code, Construct
 from opforge_codegen.language import graph
 from opforge_codegen.language.graph import Named, Node
-from opforge_codegen.language.library import Scope, expression_for
+from opforge_codegen.language.library import Library, Scope, expression_for
 from opforge_codegen.language.tensor_code import Names
-from opforge_codegen.model import Kind
+from opforge_codegen.model import Kind, Op
 
 
 @dataclass(frozen=True)
@@ -77,18 +77,51 @@ def _fold_stages(scope: Scope, category: str) -> Iterator[tuple[str, Expression]
     return ((key, stage(key, given)) for key, given in stages.items() if key in op.expressions)
 
 
-def landmarks(expressions: dict[str, Expression]) -> tuple[float, ...]:
-    """The constants that the expressions compare with, where branches meet."""
+def landmarks(scope: Scope, expressions: dict[str, Expression]) -> tuple[float, ...]:
+    """Where branches meet: the constants that the expressions, or the ops called, compare with."""
+    compared = _Comparisons(scope.library)
     found = {
         sign * float(operand.value)
         for expression in expressions.values()
         for node in graph.walk(expression.root)
-        if isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
-        for operand in node.operands
+        for operand in compared.operands(node)
         if isinstance(operand, graph.Constant) and isinstance(operand.value, int | float)
         for sign in (1, -1)
     }
     return tuple(sorted(mark for mark in found if 0 < abs(mark) < float("inf") and abs(mark) != 1))
+
+
+class _Comparisons:
+    """Finds the ops that branch on how one argument compares with another."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._known: dict[Op, set[str]] = {}
+
+    def operands(self, node: Node) -> list[Node]:
+        """Those that the node compares, itself or within the op that it calls."""
+        if not isinstance(node, graph.Call):
+            return []
+        if _is_test(node):
+            return [operand for operand in node.operands if not _is_test(operand)]
+        names = self._parameters(node.op)
+        pairs = zip(node.op.parameters, node.operands, strict=True)
+        return [operand for parameter, operand in pairs if parameter.name in names]
+
+    def _parameters(self, op: Op) -> set[str]:
+        if op.kind is Kind.ELEMENTWISE and op not in self._known:
+            found = self._known[op] = set()  # one variant may call the op for another
+            for category in dict.fromkeys(dtype.category for dtype in op.dtypes):
+                for node in graph.walk(self._library.body(op, category)):
+                    sources = (n for each in self.operands(node) for n in graph.walk(each))
+                    names = {n.name for n in sources if isinstance(n, graph.Variable)}
+                    if len(names) > 1:
+                        found |= names
+        return self._known.get(op, set())
+
+
+def _is_test(node: Node) -> bool:
+    return isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
 
 
 def program(scope: Scope, expression: Expression) -> Construct:

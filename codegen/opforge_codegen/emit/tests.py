@@ -46,7 +46,7 @@ def _describe(scope: Scope) -> Construct:
         "special_values": checks.special_values,
         "ulp": checks.ulp,
         "domain": checks.domain,
-        "landmarks": op.kind is Kind.ELEMENTWISE and parity_programs.landmarks(expressions),
+        "landmarks": op.kind is Kind.ELEMENTWISE and parity_programs.landmarks(scope, expressions),
         "examples": tuple(map(_example, checks.examples)),
         "cases": checks.cases,
         "programs": {key: parity_programs.program(scope, each) for key, each in needed.items()},

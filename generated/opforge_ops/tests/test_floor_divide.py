@@ -14,6 +14,7 @@ OP = Op(
     reference="opforge._parity.references.floor_divide",
     special_values="opforge._parity.special_values.floor_divide",
     ulp={"real": 0.5, "complex": 0.5},
+    landmarks=(-2.0, 2.0),
     examples=(
         Example({"x1": -9223372036854775808, "x2": -1}, result=-9223372036854775808, dtype="int64"),
         Example({"x1": (7, -7, 7), "x2": (0, 2, -2)}, result=(0, -4, -4), dtype="int64"),

@@ -73,6 +73,34 @@ def pointwise_calls(op: Op, dtype: DType) -> list[Call]:
     return list({repr(call.settings): call for call in calls}.values())
 
 
+def with_positive_inputs(call: Call) -> Iterator[Call]:
+    """A second try for whole tensors, where one element outside a log or root spoils the rest."""
+    arrays = {
+        name: np.asarray(abs(array))
+        for name, array in call.arrays.items()
+        if array.dtype.kind in "if" and name not in call.op.domain and np.any(array < 0)
+    }
+    if arrays:
+        yield call.with_arrays(arrays)
+
+
+def integer_end_calls(op: Op, dtype: DType) -> Iterator[Call]:
+    """A fold of large integers, whose state may overflow. Each has one sign, so none cancels."""
+    if op.kind not in FOLDS or dtype.kind not in "iu":
+        return
+    sampler, limits = Sampler(op.name, dtype.name, "ends"), np.iinfo(dtype)
+    for call in ordinary_calls(op, dtype):
+        if is_inexact(call.compute):
+            continue
+        for end in filter(None, (limits.min, limits.max)):
+            arrays = {
+                name: sampler.towards(end, dtype, array.shape, op.domain.get(name))
+                for name, array in call.arrays.items()
+                if array.dtype == dtype
+            }
+            yield call.with_arrays(arrays)
+
+
 def _dtype_choices(op: Op, dtype: DType, settings: Case) -> Iterator[tuple[DType, dict[str, Any]]]:
     parameter, natural = op.setting("dtype"), op.compute_dtype(dtype)
     if parameter and settings.get(parameter.name) is not None:

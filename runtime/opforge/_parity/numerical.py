@@ -11,7 +11,7 @@ import numpy as np
 from opforge._parity import balls
 from opforge._parity.balls import Ball, UninformativeError
 from opforge._parity.calls import Call
-from opforge._parity.cases import ordinary_calls, pointwise_calls
+from opforge._parity.cases import ordinary_calls, pointwise_calls, with_positive_inputs
 from opforge._parity.description import Array, DType, Op, is_inexact
 from opforge._parity.differences import Differences, Estimate, Numbers
 from opforge._parity.samples import Sampler
@@ -24,6 +24,8 @@ _FLOAT64_STEP = 2.0**-13
 _POINTS = 20
 _LARGEST_CALL = 64
 _ELEMENTS_TRIED = 12
+_BESIDE = (0.97, 1.03, 1.25)  # times a landmark
+_LARGE = 64
 
 Key = tuple[int, str | int]  # the order; an argument's name, or the number of an upstream gradient
 
@@ -36,6 +38,11 @@ class Trial:
     pinned: Array  # the points that lie exactly on a landmark
     values: dict[Key, Array]  # NaN where there is no derivative, or none was taken
     doubts: dict[Key, Array]
+
+    @property
+    def has_gap(self) -> bool:
+        """Whether one of the derivatives was found nowhere."""
+        return any(array.size and np.isnan(array).all() for array in self.values.values())
 
     def record(self, key: Key, position: int, estimate: Estimate | None) -> None:
         if estimate:
@@ -62,11 +69,13 @@ def trials(op: Op, dtype: DType) -> list[Trial]:
         chosen = [c for c in chosen if len({array.shape for array in c.arrays.values()}) > 1]
     elif op.kind in ("reduction", "scan", "external"):
         chosen += _with_a_zero(chosen[0])
-    with mpmath.workprec(_BITS):
-        return [
-            *(_at_each_point(*_points(call, sampler), sampler) for call in pointwise),
-            *(_as_a_whole(call, sampler) for call in chosen),
-        ]
+    # A step must still show in the fourth power of the largest landmark.
+    largest = max([1, *map(abs, op.landmarks)])
+    with mpmath.workprec(_BITS + 4 * int(np.log2(largest))):
+        found = [_at_each_point(*_points(call, sampler), sampler) for call in pointwise]
+        whole = [_as_a_whole(call, sampler) for call in chosen]
+        retries = [c for t in whole if t.has_gap for c in with_positive_inputs(t.call)]
+        return [*found, *whole, *(_as_a_whole(call, sampler) for call in retries)]
 
 
 def _with_a_zero(call: Call) -> Iterator[Call]:
@@ -81,9 +90,10 @@ def _with_a_zero(call: Call) -> Iterator[Call]:
 def _points(call: Call, sampler: Sampler) -> tuple[Call, Array]:
     """The call on many points, and which of them lie exactly on a landmark."""
     # Just beside a tiny landmark, a correct formula for the derivative is all cancellation.
-    own = [mark for mark in call.op.landmarks if 1 / 8 <= abs(mark) <= 64]
+    own = [mark for mark in call.op.landmarks if abs(mark) >= 1 / 8]
     pinned = _marked(call, [0, 1, -1, *own], sampler)
-    groups = [pinned, _marked(call, [1.25 * mark for mark in own], sampler)]
+    beside = [factor * mark for mark in own for factor in _BESIDE]
+    groups = [pinned, _marked(call, beside, sampler, exactly=False)]
     groups.append(_where_defined(call, [(-1, 1), (-3, 3), (-6, 6), (-12, 12)], sampler))
     if call.compute in (np.float64, np.complex128):
         groups.append(_where_defined(call, [(-6, 5)], sampler))
@@ -92,7 +102,7 @@ def _points(call: Call, sampler: Sampler) -> tuple[Call, Array]:
     return call, np.arange(call.size) < pinned.size
 
 
-def _marked(call: Call, marks: list[float], sampler: Sampler) -> Call:
+def _marked(call: Call, marks: list[float], sampler: Sampler, exactly: bool = True) -> Call:
     """Each argument in turn at each mark, and then all of them at once."""
     names = call.op.differentiable
     groups = dict.fromkeys([*((name,) for name in names), names])
@@ -102,9 +112,12 @@ def _marked(call: Call, marks: list[float], sampler: Sampler) -> Call:
         domain = call.op.domain.get(name)
         columns[name] = sampler.ordinary(array.dtype, (len(rows),), domain)
         for row, (group, mark) in enumerate(rows):
-            is_inside = domain is None or domain[0] < mark < domain[1]
-            if name in group and is_inside and array.dtype.type(mark).item() == mark:
-                columns[name][row] = mark
+            if name not in group or abs(mark) > float(np.finfo(array.dtype).max):
+                continue
+            rounded = array.dtype.type(mark).item().real
+            is_inside = domain is None or domain[0] < rounded < domain[1]
+            if is_inside and (rounded == mark or not exactly):
+                columns[name][row] = rounded
     return call.with_arrays(columns)
 
 
@@ -184,7 +197,8 @@ def _at_each_point(call: Call, pinned: Array, sampler: Sampler) -> Trial:
             continue  # a partial derivative along a crease is no gradient
         found |= {(2, name): differences.second(names.index(name)) for name in op.differentiable}
         # A derivative may be what is left of terms as large as result / argument ** order.
-        smallest = min([1, *(abs(x) for x in point if x and balls.rank(x) >= 2)])
+        smallest = min((abs(x) for x in point if x and balls.rank(x) >= 2), default=1)
+        smallest = max(min(smallest, 1), smallest / _LARGE)
         rounding = 8 * np.finfo(model.working).eps.item() * sum(map(abs, function(point)))
         for key, estimate in found.items():
             trial.record(key, row, estimate)

@@ -34,6 +34,13 @@ class Sampler:
         values = direction * np.exp2(self.random.uniform(low, high, shape))
         return self.confined(_cast(values, dtype), domain)
 
+    def towards(self, end: int, dtype: DType, shape: tuple[int, ...], domain: Span = None) -> Array:
+        """Integers from half of `end` up to it, the first being `end` itself."""
+        low, high = sorted((end // 2, end))
+        values = np.asarray(self.random.integers(low, high, shape, dtype, endpoint=True))
+        values.flat[:1] = end
+        return self.confined(values, domain)
+
     def confined(self, values: Array, domain: Span) -> Array:
         """Mirrors or redraws what is outside the domain, which bounds each part of a complex."""
         if domain is None or values.dtype.kind == "b":

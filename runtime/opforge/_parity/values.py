@@ -5,7 +5,12 @@ from functools import lru_cache
 import numpy as np
 
 from opforge._parity.calls import Call, indices, parts, require_form
-from opforge._parity.cases import ordinary_calls, pointwise_calls
+from opforge._parity.cases import (
+    integer_end_calls,
+    ordinary_calls,
+    pointwise_calls,
+    with_positive_inputs,
+)
 from opforge._parity.description import Array, DType, Op, is_inexact, resolve
 from opforge._parity.expectation import Expectation
 from opforge._parity.samples import Sampler
@@ -16,13 +21,17 @@ _ENOUGH_POINTS = 24
 @lru_cache(maxsize=2)
 def expectations(op: Op, dtype: DType) -> list[Expectation]:
     sampler = Sampler(op.name, dtype.name, "values")
-    calls = ordinary_calls(op, dtype)
+    calls = [*ordinary_calls(op, dtype), *integer_end_calls(op, dtype)]
     for call in pointwise_calls(op, dtype):
         dtypes = [array.dtype for array in call.arrays.values()]
         domains = [op.domain.get(name) for name in call.arrays]
         columns = sampler.whole_range(dtypes, domains, op.landmarks)
         calls.append(call.with_arrays(dict(zip(call.arrays, columns, strict=True))))
-    return [Expectation(call) for call in calls]
+    found = [Expectation(call) for call in calls]
+    if pointwise_calls(op, dtype):
+        return found
+    spoilt = [e.call for e in found if e.informative_count() < min(r.size for r in e.results)]
+    return found + [Expectation(retry) for call in spoilt for retry in with_positive_inputs(call)]
 
 
 def check_values(op: Op, dtype: DType, device: str) -> None:
