@@ -49,7 +49,7 @@ def _formula_grad_x1(grad, x1, x2):
 
 
 def _formula_grad_x2(grad):
-    return _rules.zeros_like(grad)
+    return 0
 
 
 _op = _definition.Definer(
