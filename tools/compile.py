@@ -25,6 +25,8 @@ def main(build: Path) -> None:
     stamp = Path(sys.prefix) / ".installed"
     is_current = stamp.exists() and stamp.read_text(encoding="utf-8") == installation_state()
     if is_current and (build / "build.ninja").exists():
+        # Imports run ninja too, and two at once can damage its log so that it rebuilds for ever.
+        run_quietly("ninja", "-C", str(build), "-t", "recompact")
         run_quietly("ninja", "-C", str(build))
     else:
         print("compiling opforge; the first build takes a minute or two", flush=True)
