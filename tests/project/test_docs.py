@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from opforge_codegen.language import primitives
+from opforge_codegen.language import primitives, shape_functions
 from opforge_codegen.spec import keys
 from opforge_codegen.testing import run_tests
 
@@ -42,9 +42,12 @@ def test_the_readme_shows_the_example_pack():
 
 
 def test_the_spec_reference_leaves_nothing_out():
-    words = set(re.findall(r"\w+", (ROOT / "docs/spec.md").read_text(encoding="utf-8")))
-    tables = (keys.TOP_LEVEL, keys.ENTRY, keys.PARAMETER_TYPES, primitives.SCALAR, primitives.SHAPE)
-    assert {name for table in tables for name in table} - words == set()
+    def words(page):
+        return set(re.findall(r"\w+", (ROOT / page).read_text(encoding="utf-8")))
+
+    tables = (keys.TOP_LEVEL, keys.ENTRY, keys.PARAMETER_TYPES, primitives.SCALAR)
+    assert {name for table in tables for name in table} - words("docs/spec.md") == set()
+    assert set(shape_functions.ARITIES) - words("docs/shape-functions.md") == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

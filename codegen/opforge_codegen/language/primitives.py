@@ -1,4 +1,4 @@
-"""The functions that expressions rest on, written `prim.name(...)` and `shapes.name(...)`.
+"""The functions that expressions rest on, written `prim.name(...)`.
 
 The scalar primitives are all that a back end must supply: `of_<name>_<dtype>` in C, and
 `opforge_core._primitives.<name>` on NumPy.
@@ -75,17 +75,3 @@ SCALAR = {
 
 # By arity. In opforge_core._layouts; the first operand is the tensor to view.
 VIEW = {"reshape": 3, "permute": 2, "broadcast": 2, "index": 2}
-
-# By arity. In opforge_core._shapes; these see Python values only.
-SHAPE = {
-    "broadcast": 2,
-    "count": 2,
-    "inverse": 1,
-    "last_two_swapped": 1,
-    "matmul": 2,
-    "merged_last": 2,
-    "moved_last": 2,
-    "range": 3,
-    "reversing": 2,
-    "slicing": 3,
-}

@@ -15,7 +15,7 @@ from opforge_codegen.diagnostics import (
     one_of,
     suggest,
 )
-from opforge_codegen.language import primitives
+from opforge_codegen.language import primitives, shape_functions
 from opforge_codegen.language.graph import (
     Call,
     Constant,
@@ -330,7 +330,7 @@ class _Expression:
         return f"unknown op '{spelt}' in {self._site.key}{suggest(name, names)}"
 
     def _primitive(self, space: str, name: str, nodes: tuple[Node, ...], where: Location) -> Node:
-        arities = primitives.SHAPE
+        arities = shape_functions.ARITIES
         if space == "prim":
             arities = {n: p.arity for n, p in primitives.SCALAR.items()} | primitives.VIEW
         if name not in arities:

@@ -1,0 +1,2 @@
+# The arithmetic of layers, losses and optimisers.
+format: 1
