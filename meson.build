@@ -28,4 +28,4 @@ foreach package, folders : packages
 endforeach
 
 # Other packs inline the built-in ops.
-install_data('ops.yaml', 'linalg.yaml', 'training.yaml', install_dir: py.get_install_dir() / 'opforge_codegen')
+install_data('ops.yaml', 'arrays.yaml', 'linalg.yaml', 'training.yaml', install_dir: py.get_install_dir() / 'opforge_codegen')

@@ -1,7 +1,7 @@
 # Every built-in op. docs/spec.md describes the format; `make generate` turns it into generated/.
 format: 1
 pack: opforge_ops
-include: [linalg.yaml, training.yaml]
+include: [arrays.yaml, linalg.yaml, training.yaml]
 
 helpers:
   ln_2: 0.6931471805599453

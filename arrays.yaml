@@ -1,0 +1,2 @@
+# Linear algebra and Fourier transforms.
+format: 1
