@@ -13,17 +13,15 @@ opforge_include = include_directories('codegen/opforge_codegen/include')
 subdir('runtime/opforge_core/src')
 subdir('generated/opforge_ops')
 
-# The folders within each package, so that a checkout's bytecode stays out of a wheel.
-packages = {
-  'codegen/opforge_codegen': ['analysis', 'emit', 'language', 'spec'],
-  'runtime/opforge_core': ['_torch'],
-  'runtime/opforge': ['_parity', 'autograd'],
-}
-foreach package, folders : packages
-  excluded = ['src', '__pycache__']
-  foreach folder : folders
-    excluded += folder / '__pycache__'
-  endforeach
+# Meson excludes folders by exact name only, so list every place where bytecode could lie.
+list_bytecode_folders = '''
+import os, sys
+for folder, _, _ in os.walk(sys.argv[1]):
+    print(os.path.relpath(os.path.join(folder, "__pycache__"), sys.argv[1]))
+'''
+foreach package : ['codegen/opforge_codegen', 'runtime/opforge_core', 'runtime/opforge']
+  listed = run_command(py, '-c', list_bytecode_folders, meson.current_source_dir() / package, check: true)
+  excluded = ['src'] + listed.stdout().splitlines()
   install_subdir(package, install_dir: py.get_install_dir(), exclude_directories: excluded)
 endforeach
 
