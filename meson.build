@@ -26,4 +26,4 @@ foreach package : ['codegen/opforge_codegen', 'runtime/opforge_core', 'runtime/o
 endforeach
 
 # Other packs inline the built-in ops.
-install_data('ops.yaml', 'arrays.yaml', 'linalg.yaml', 'training.yaml', install_dir: py.get_install_dir() / 'opforge_codegen')
+install_data('ops.yaml', install_dir: py.get_install_dir() / 'opforge_codegen')

@@ -1,7 +1,6 @@
 # Every built-in op. docs/spec.md describes the format; `make generate` turns it into generated/.
 format: 1
 pack: opforge_ops
-include: [arrays.yaml, linalg.yaml, training.yaml]
 
 helpers:
   ln_2: 0.6931471805599453
@@ -107,13 +106,128 @@ helpers:
     s, s_error = two_sum(odd[0], odd[1])
     c, c_error = two_sum(even[0], even[1])
     (side * s, side * prim.fma(error, c, s_error)), (c, prim.fma(error, s, c_error)), power
+  clamped(a, limit): limit if a > limit else -limit if a < -limit else a
   swapped(z): complex(z.imag, z.real)
+
+  # 1 + z with the sign of a zero imaginary part kept, also on whole tensors.
+  one_plus(z): z - -1
+  times_i(z): complex(-imag(z), real(z))
+
+  pair_root(p): |
+    root = sqrt(p[0])
+    root, (prim.fma(-root, root, p[0]) + p[1]) / (2 * root) if root > 0 else 0
+  pair_log1p(p): log1p(p[0]) + p[1] / (1 + p[0])
+  square_plus(a, b): |
+    total = pair_sum(two_product(a, a), (b, 0))
+    two_sum(total[0], total[1])
+  # sqrt(1 - x*x) as a pair: the cosine that goes with the sine x.
+  other_side(x): |
+    excess = square_plus(x, -1)
+    pair_root((0 - excess[0], -excess[1]))
+
+  # For asin(x) = u + iv: |cos(u)| cosh(v), the partner of x.real in atan2, and |v|. With r and s the
+  # distances from -1 and 1, cosh(v) = (r + s) / 2, and the differences from it that are needed
+  # are sums of positive terms (Hull, Fairgrieve and Tang).
+  inverse_sine(x): |
+    a, b = abs(x.real), abs(x.imag)
+    r, s = hypot(a + 1, b), hypot(a - 1, b)
+    half_cosh = 0.25 * (r + s)
+    p, q = r + (a + 1), s + abs(a - 1)
+    near, far = 1 / p + 1 / q, prim.fma(b, b / p, q)
+    adjacent = sqrt((near if a > 1 else far) * (half_cosh + 0.5 * a)) * (b if a > 1 else 1)
+    odd = sqrt((near if a < 1 else far) * (half_cosh + 0.5)) * (b if a < 1 else 1)
+    large = a > 1 / eps or b > 1 / eps
+    b if large else adjacent, asinh(hypot(0.5 * a, 0.5 * b) if large else odd) + (ln_2 if large else 0)
+
+  horner(x, a, b, c, rest): prim.fma(prim.fma(prim.fma(rest, x, c), x, b), x, a)
+  # Fitted by tools/fit_coefficients.py, down to the next empty line.
+  # erf(a) = a + a P(a^2), within 2^-29.6 and 2^-56.2.
+  erf_series(x): |
+    single = horner(x, -0.0268551242, 0.0051907259, -0.000803065428, 7.91990169e-05)
+    single = horner(x, 0.128379166, -0.376126289, 0.112836182, single)
+    double = horner(x, -1.6372371891698225e-07, 1.4798357234369911e-08, -1.1876555591839105e-09, 6.7628016388325013e-11)
+    double = horner(x, 0.00012055338161400656, -1.4925748180206354e-05, 1.6463247307130268e-06, double)
+    double = horner(x, -0.026866170645631897, 0.0052239776292456498, -0.00085483271993582724, double)
+    double = horner(x, 0.12837916709551259, -0.37612638903183876, 0.11283791670958783, double)
+    double if eps < 1e-10 else single
+  # (1 + 2a) exp(a^2) erfc(a) = 1 + P((a - 3) / (a + 3)), within 2^-26.3 and 2^-56.0.
+  erfc_series(x): |
+    single = horner(x, -0.0237649903, 0.00238734763, 0.00183116773, -0.000532121572)
+    single = horner(x, 0.129642367, -0.119272158, 0.0683400854, single)
+    single = horner(x, 0.253008068, -0.135621041, -0.0475625657, single)
+    double = horner(x, -1.2193382434761926e-07, 1.1175814892858134e-07, 2.2999893861979846e-08, -1.5411555872619711e-08)
+    double = horner(x, 3.4816257710175038e-06, 3.4515501673208335e-07, -6.2986130134056972e-07, double)
+    double = horner(x, 4.9485726468203154e-06, -2.0104415930178817e-05, -7.2731297241322264e-07, double)
+    double = horner(x, -0.00077983243663418416, -0.00010515968782287826, 0.00012510035860519594, double)
+    double = horner(x, -0.023770514918793246, 0.002529391832254813, 0.0018886903532868505, double)
+    double = horner(x, 0.12964515870278262, -0.11927366341527706, 0.068308027343099723, double)
+    double = horner(x, 0.25300805826972966, -0.13562110612458134, -0.047562294353451932, double)
+    double if eps < 1e-10 else single
+
+  # 1 + erf(p) as a pair, for |p| < 1/2.
+  one_plus_erf(p): pair_sum(two_sum(1, p[0]), (prim.fma(p[0], erf_series(p[0] * p[0]), p[1]), 0))
+  # factor * erfc(p) for p >= 1/2, rounded once, as exp(-p*p) (1 + series) / (1 + 2p).
+  erfc_times(p, factor): |
+    limit = 28 if eps < 1e-10 else 11
+    a, a_error = (limit, 0) if p[0] > limit else p
+    square, square_error = two_product(a, a)
+    power = prim.rint(-square * log2_e)
+    rest = -prim.fma(power, 1.4286068203094173e-06, prim.fma(2 * a, a_error, square_error))
+    reduced, error = two_sum(prim.fma(-power, 0.693145751953125, -square), rest)
+    decay = pair_product(two_sum(1, expm1(reduced)), (1, error))
+    q = rounded_quotient(pair_sum((a, a_error), (-3, 0)), pair_sum((a, a_error), (3, 0)))
+    top = pair_product(pair_product(decay, two_sum(1, erfc_series(q))), (factor, 0))
+    prim.scale(rounded_quotient(top, pair_sum((2 * a, 2 * a_error), (1, 0))), power)
 
   # x moved one place along the axis, with a zero first.
   delayed(x, axis): _embed(x[shapes.slicing(axis, None, -1)], x.shape, shapes.slicing(axis, 1, None))
+  # x cut short or padded with zeros at the end of each axis.
+  resized(x, shape): |
+    common = shapes.leading(shapes.overlap(x.shape, shape), None)
+    x if x.shape == shape else _embed(x[common], shape, common)
+  # The adjoint of take.
+  added_at(values, indices, shape, axis): |
+    lanes = reshape(values, shapes.with_length(shape, axis, indices.size))
+    places = broadcast_to(reshape(indices, shapes.line(lanes.shape, axis)), lanes.shape)
+    scatter_add(zeros(shape, values.dtype), axis, places, lanes)
+  positions(shape, axis): |
+    reshape(arange(shapes.count(shapes.line(shape, axis), None)), shapes.line(shape, axis))
+  # A column's number less its row's, for each element of a matrix.
+  diagonal_numbers(shape): arange(shapes.matrix(shape)[-1]) - arange(shape[-2])[:, None]
+  as_edge(edge, x, axis): |
+    broadcast_to(edge, shapes.with_length(x.shape, axis, 1) if edge.ndim == 0 else edge.shape)
   # Solves h[i] = a[i + 1] * h[i + 1] + b[i] from the far end.
   recurrence_from_end(a, b, axis): |
     flip(_recurrence(delayed(flip(a, axis), axis), flip(b, axis), axis), axis)
+
+  adjoint(x): conj(x.mT)
+  hermitian_part(x): 0.5 * (x + adjoint(x))
+  skew_part(x): 0.5 * (x - adjoint(x))
+  on_diagonal(x): diagonal_numbers(x.shape) == 0
+  # Each entry is values[column] - values[row].
+  gaps(values): values[..., None, :] - values[..., :, None]
+  # Where a gap is 0 the vectors aren't unique, and only a gradient that ignores that is finite.
+  over_gap(top, gap): top / gap if gap != 0 or top != 0 else 0
+  # A complex vector's phase is fixed by making its largest element real. This moves `turn`, the
+  # gradient for that phase, onto the element, and leaves a gradient that no phase changes.
+  pinned(grad, vectors, turn): |
+    is_pivot = positions(vectors.shape, vectors.ndim - 2) == argmax(abs(vectors), -2, True)
+    shift = complex(0, turn)[..., None, :] / conj(vectors) if is_pivot else 0
+    grad - shift if shapes.is_complex(vectors.dtype) and vectors.size > 0 else grad
+  turn_of(grad, vectors): imag(vecdot(vectors, grad, -2))
+  # The gradient for the first `count` columns of a unitary matrix, whose others follow them.
+  leading_gradient(grad, columns, count): |
+    following = columns[..., count:] @ (adjoint(grad[..., count:]) @ columns[..., :count])
+    grad if columns.shape[-1] == count else grad[..., :count] - following
+  off_span(grad, columns): grad - columns @ (adjoint(columns) @ grad)
+  as_columns(x, is_vector): x[..., None] if is_vector else x
+  # The default rtol: the longer side, in rounding errors.
+  rank_tolerance(x, rtol): shapes.longer_side(x.shape) * eps if rtol is None else rtol
+
+  # A transform's adjoint is the transform in the other direction, with this norm.
+  adjoint_norm(norm): ("forward" if norm == "backward" else "backward" if norm == "forward" else norm)
+  fft_axes(x, s, axes): shapes.transform_axes(x.ndim, s, axes)
+  fft_lengths(x, s, axes, is_half): shapes.transform_lengths(x.shape, s, fft_axes(x, s, axes), is_half)
 
 ops:
   # ---- Arithmetic
@@ -236,7 +350,7 @@ ops:
     backward:
       x1: 0
       x2: 0
-    reference: opforge._parity.references.floor_divide
+    reference: opforge._parity.references.scalars.floor_divide
     special_values: opforge._parity.special_values.floor_divide
     ulp: 0.5
     examples:
@@ -259,7 +373,7 @@ ops:
     backward:
       x1: grad
       x2: -grad * (x1 // x2)
-    reference: opforge._parity.references.remainder
+    reference: opforge._parity.references.scalars.remainder
     special_values: numpy.remainder
     ulp: 0.5
     examples:
@@ -278,7 +392,7 @@ ops:
     kernel: 1 / x
     backward:
       x: -grad * conj(result) * conj(result)
-    reference: opforge._parity.references.reciprocal
+    reference: opforge._parity.references.scalars.reciprocal
     special_values: opforge._parity.special_values.reciprocal
     ulp: {real: 0.5, magnitude: 4}
 
@@ -297,7 +411,7 @@ ops:
         complex(gap * (abs(x.real) + abs(x.imag)) if gap != 0 else 0, 2 * (x.real * x.imag))
     backward:
       x: 2 * grad * conj(x)
-    reference: opforge._parity.references.square
+    reference: opforge._parity.references.scalars.square
     special_values: numpy.square
     ulp: {real: 0.5, magnitude: 4}
 
@@ -342,11 +456,12 @@ ops:
       default: prim.pow(x1, x2)
       complex: |
         general = 0 if x1 == 0 and x2.real > 0 else exp(x2 * log(x1))
-        1 if x2 == 0 else x1 if x2 == 1 else x1 * x1 if x2 == 2 else general
+        product = square(x1) * (x1 if x2 == 3 else square(x1)) if x2 == 3 or x2 == 4 else general
+        1 if x2 == 0 else x1 if x2 == 1 else x1 * x1 if x2 == 2 else product
     backward:
       x1: grad * conj(x2 * x1 ** (x2 - 1)) if x2 != 0 or abs(x1) >= tiny else 0
       x2: grad * conj(result * log(x1)) if x1 != 0 else 0
-    reference: opforge._parity.references.power
+    reference: opforge._parity.references.scalars.power
     special_values: opforge._parity.special_values.power
     ulp: {real: 1}
     examples:
@@ -408,9 +523,29 @@ ops:
     backward:
       x1: grad * (-sign(x1) if signbit(x2) else sign(x1))
       x2: 0
-    reference: opforge._parity.references.copysign
+    reference: opforge._parity.references.scalars.copysign
     special_values: numpy.copysign
     ulp: 0
+
+  nextafter:
+    doc: The number next to x1 in the direction of x2. Not for float16, which has no kernels of its own.
+    args: [x1, x2]
+    dtypes: [float32, float64]
+    promote: int_to_float
+    out: true
+    # Below a power of two the numbers lie twice as close. Subnormals all lie tiny * eps apart.
+    kernel: |
+      size = minimum(abs(x1), huge)
+      inward = (x2 < x1 and x1 > 0) or (x2 > x1 and x1 < 0)
+      step = prim.scale(eps, prim.exponent(maximum(size * (1 - 0.5 * eps) if inward else size, tiny)))
+      moved = (size if abs(x1) == inf else size - step) if inward else size + step
+      x2 if x1 == x2 or x2 != x2 else prim.copysign(moved, x2 if x1 == 0 else x1)
+    backward:
+      x1: grad
+      x2: 0
+    reference: opforge._parity.references.scalars.first
+    special_values: numpy.nextafter
+    ulp: 1
 
   hypot:
     doc: sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0.
@@ -441,7 +576,7 @@ ops:
     backward:
       x1: 0 if x1 < x2 else 0.5 * grad if x1 == x2 else grad
       x2: 0 if x2 < x1 else 0.5 * grad if x1 == x2 else grad
-    reference: opforge._parity.references.maximum
+    reference: opforge._parity.references.scalars.maximum
     ulp: 0
     examples:
       - {x1: 4.0, x2: 4.0, gradient: {x1: 0.5, x2: 0.5}}
@@ -458,11 +593,50 @@ ops:
     backward:
       x1: 0 if x1 > x2 else 0.5 * grad if x1 == x2 else grad
       x2: 0 if x2 > x1 else 0.5 * grad if x1 == x2 else grad
-    reference: opforge._parity.references.minimum
+    reference: opforge._parity.references.scalars.minimum
     ulp: 0
     examples:
       - {x1: 4.0, x2: 4.0, gradient: {x1: 0.5, x2: 0.5}}
       - {x1: [nan, 1], x2: [1, nan], result: [nan, nan]}
+
+  _at_least:
+    doc: x, or the bound where x is below it; NaN if either is. At the bound, x has the gradient.
+    args: [x, bound]
+    dtypes: [bool, ints, floats]
+    kernel: bound if x < bound or bound != bound else x
+    backward: auto
+    reference: opforge._parity.references.scalars.maximum
+    ulp: 0
+
+  _at_most:
+    doc: x, or the bound where x is above it; NaN if either is. At the bound, x has the gradient.
+    args: [x, bound]
+    dtypes: [bool, ints, floats]
+    kernel: bound if x > bound or bound != bound else x
+    backward: auto
+    reference: opforge._parity.references.scalars.minimum
+    ulp: 0
+
+  clip:
+    doc: x brought within min and max, of which max prevails. At a bound, x has the gradient.
+    kind: composite
+    args: [x, min: optional, max: optional]
+    dtypes: [bool, ints, floats]
+    out: true
+    method: true
+    kernel: |
+      raised = x if min is None else _at_least(x, min)
+      raised if max is None else _at_most(raised, max)
+    reference: opforge._parity.references.arrays.clip
+    ulp: 0
+    cases:
+      - {x: [2, 4], min: [4], max: [2, 1]}
+      - {x: [5], min: []}
+      - {x: [5], max: [5]}
+      - {x: [2]}
+    examples:
+      - {x: [0.0, 1, 2, 3], min: 1, max: 2, result: [1, 1, 2, 2], gradient: {x: [0, 1, 1, 0]}}
+      - {x: [nan, 1, 1], min: [0, nan, 0], max: [2, 2, nan], result: [nan, nan, nan]}
 
   # ---- Rounding
 
@@ -477,7 +651,7 @@ ops:
       real: prim.floor(x)
     backward:
       x: 0
-    reference: opforge._parity.references.floor
+    reference: opforge._parity.references.scalars.floor
     special_values: numpy.floor
     ulp: 0
 
@@ -487,7 +661,7 @@ ops:
     kernel:
       default: x
       real: prim.ceil(x)
-    reference: opforge._parity.references.ceil
+    reference: opforge._parity.references.scalars.ceil
     special_values: numpy.ceil
 
   trunc:
@@ -496,7 +670,7 @@ ops:
     kernel:
       default: x
       real: prim.trunc(x)
-    reference: opforge._parity.references.trunc
+    reference: opforge._parity.references.scalars.trunc
     special_values: numpy.trunc
 
   round:
@@ -507,7 +681,7 @@ ops:
       default: x
       real: prim.rint(x)
       complex: complex(round(x.real), round(x.imag))
-    reference: opforge._parity.references.round
+    reference: opforge._parity.references.scalars.round
     special_values: numpy.rint
     examples:
       - {x: [0.5, 1.5, 2.5, -0.5], result: [0.0, 2.0, 2.0, -0.0]}
@@ -524,7 +698,7 @@ ops:
       prim.copysign(0 if x == whole else x - whole, x), whole
     backward:
       x: grad.fraction
-    reference: opforge._parity.references.modf
+    reference: opforge._parity.references.scalars.modf
     special_values: numpy.modf
     ulp: 0
 
@@ -544,6 +718,22 @@ ops:
     reference: mpmath.mpc
     special_values: opforge._parity.special_values.pair
     ulp: 0
+
+  polar:
+    doc: The complex number with this absolute value and angle.
+    args: [abs, angle]
+    dtypes: floats
+    promote: int_to_float
+    result: complex
+    out: true
+    kernel: complex(abs * cos(angle), prim.copysign(1, abs) * angle if angle == 0 else abs * sin(angle))
+    backward:
+      abs: real(grad) * cos(angle) + imag(grad) * sin(angle)
+      angle: imag(grad) * real(result) - real(grad) * imag(result)
+    reference: mpmath.rect
+    ulp: 3
+    examples:
+      - {abs: inf, angle: 0.0, result: "complex(inf, 0)"}
 
   real:
     doc: A copy of the real part of x.
@@ -643,19 +833,35 @@ ops:
     ulp: {real: 1, magnitude: 4}
 
   exp2:
-    doc: 2 to the power x.
+    doc: |
+      2 to the power x.
+
+      A complex x has its full accuracy while its imaginary part is below 1 / eps.
     args: [x]
     dtypes: floats
+    complex: true
     promote: int_to_float
     out: true
     method: true
-    # Not complex: the angle b * ln(2) can't be reduced accurately for a large b.
-    kernel: prim.pow(2, x)
+    kernel:
+      real: prim.pow(2, x)
+      # The angle's rounding error is an angle too, and may be large.
+      complex: |
+        a, b = x.real, x.imag
+        angle, error = pair_product((b, 0), (ln_2, 2.3190468138462996e-17 if eps < 1e-10 else -1.9046542e-09))
+        cosine = sum_of_products(cos(angle), cos(error), -sin(angle), sin(error))
+        sine = sum_of_products(sin(angle), cos(error), cos(angle), sin(error))
+        whole = prim.rint(clamped(a, 3000))
+        y = scaled(exp2(clamped(a, 3000) - whole) * complex(cosine, sine), whole)
+        no_direction = abs(a) == inf and not abs(b) < inf
+        vanishes = b == 0 or (no_direction and a < 0)
+        complex((inf if a > 0 else 0) if no_direction else y.real, prim.copysign(0, b) if vanishes else y.imag)
     backward:
-      x: grad * ln_2 * result
-    reference: opforge._parity.references.exp2
-    special_values: numpy.exp2
-    ulp: 1
+      x: grad * ln_2 * conj(result)
+    reference: opforge._parity.references.scalars.exp2
+    special_values: opforge._parity.special_values.exp2
+    ulp: {real: 1, magnitude: 4}
+    domain: {x: [-4e6, 4e6]}
     examples:
       - {x: [0.0, 10.0, 52.0], result: [1, 1024, 4503599627370496]}
 
@@ -723,7 +929,7 @@ ops:
         complex(weight * log2(argument) + (rest * log2_e + power), phase(x) * log2_e)
     backward:
       x: grad * log2_e / conj(x)
-    reference: opforge._parity.references.log2
+    reference: opforge._parity.references.scalars.log2
     special_values: numpy.log2
     ulp: {real: 1, complex: 3}
     examples:
@@ -775,6 +981,48 @@ ops:
       - {x: -0.2+0.6j, result: -2.2204460492503132e-17+0.6435011087932844j}
       - {x: 3e38+3e38j, result: 88.94342+0.7853982j, in: complex64}
 
+  logaddexp:
+    doc: log(exp(x1) + exp(x2)), without overflow.
+    args: [x1, x2]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    kernel:
+      real: |
+        larger = maximum(x1, x2)
+        gap, error = (0, 0) if x1 == x2 else two_sum(minimum(x1, x2), -larger)
+        share = exp(gap)
+        larger + pair_log1p((share, share * error if share > 0 else 0))
+      complex: |
+        shift = maximum(x1.real, x2.real)
+        shift if shift == -inf else shift + log(exp(x1 - shift) + exp(x2 - shift))
+    backward:
+      x1: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x1 - x2))
+      x2: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x2 - x1))
+    reference: opforge._parity.references.scalars.logaddexp
+    special_values: opforge._parity.special_values.logaddexp
+    examples:
+      - {x1: 1000.0, x2: 1000.0, result: 1000.6931471805599}
+      - {x1: -inf, x2: -inf, result: -inf, gradient: {x1: 0.5, x2: 0.5}}
+
+  xlogy:
+    doc: x1 * log(x2), and 0 where x1 is 0 unless x2 is NaN.
+    args: [x1, x2]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    kernel: 0 if x1 == 0 and x2 == x2 else x1 * log(x2)
+    backward:
+      x1: grad * conj(log(x2)) if x1 != 0 or x2 != 0 else 0
+      x2: grad * conj(x1 / x2) if x1 != 0 or x2 != 0 else 0
+    reference: opforge._parity.references.scalars.xlogy
+    special_values: opforge._parity.special_values.xlogy
+    ulp: {real: 2}
+    examples:
+      - {x1: 0.0, x2: 0.0, result: 0, gradient: {x1: 0, x2: 0}}
+
   sqrt:
     doc: The square root of x. The branch cut is the negative real axis.
     args: [x]
@@ -824,7 +1072,7 @@ ops:
         scaled(complex(real_part, prim.copysign(imag_part, -x.imag)), -half_power)
     backward:
       x: -0.5 * grad * conj(result / x)
-    reference: opforge._parity.references.rsqrt
+    reference: opforge._parity.references.scalars.rsqrt
     special_values: opforge._parity.special_values.rsqrt
     ulp: {real: 1.5, magnitude: 4}
     examples:
@@ -896,7 +1144,78 @@ ops:
     kernel: square(1 / cos(x))
     backward:
       x: 2 * grad * conj(result * tan(x))
-    reference: opforge._parity.references.sec_squared
+    reference: opforge._parity.references.scalars.sec_squared
+
+  asin:
+    doc: The inverse sine of x. The branch cuts are the real axis outside -1 to 1.
+    args: [x]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    method: true
+    kernel:
+      real: |
+        side, error = other_side(x)
+        prim.copysign(prim.fma(-x, error, prim.atan2(x, side)), x)
+      complex: |
+        adjacent, height = inverse_sine(x)
+        complex(x.real if x.real == 0 else prim.atan2(x.real, adjacent), prim.copysign(height, x.imag))
+    backward:
+      x: grad / conj(sqrt(one_plus(-x)) * sqrt(one_plus(x)))
+    reference: mpmath.asin
+    special_values: numpy.arcsin
+    ulp: {real: 2, magnitude: 4}
+
+  acos:
+    doc: The inverse cosine of x. The branch cuts are the real axis outside -1 to 1.
+    args: [x]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    method: true
+    kernel:
+      real: |
+        side, error = other_side(x)
+        prim.fma(x, error, prim.atan2(side, x))
+      complex: |
+        adjacent, height = inverse_sine(x)
+        complex(0.5 * pi if x.real == 0 else prim.atan2(adjacent, x.real), prim.copysign(height, -x.imag))
+    backward:
+      x: -grad / conj(sqrt(one_plus(-x)) * sqrt(one_plus(x)))
+    reference: mpmath.acos
+    special_values: numpy.arccos
+    ulp: {real: 2, magnitude: 4}
+
+  atan:
+    doc: The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i.
+    args: [x]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    method: true
+    kernel:
+      real: prim.atan2(x, 1)
+      complex: swapped(atanh(swapped(x)))
+    backward:
+      x: grad * conj(_atan_slope(x))
+    reference: mpmath.atan
+    special_values: numpy.arctan
+    ulp: {real: 2, magnitude: 4}
+
+  _atan_slope:
+    doc: 1 / (1 + x**2), the derivative of atan.
+    args: [x]
+    dtypes: floats
+    complex: true
+    kernel:
+      real: 1 / prim.fma(x, x, 1)
+      complex: 1 / (1 + times_i(x)) / (1 - times_i(x))
+    backward:
+      x: -2 * grad * conj(x * result * result)
+    reference: opforge._parity.references.scalars.atan_slope
 
   atan2:
     doc: The angle of the point (x2, x1), from -pi to pi. Its gradient at the origin is 0.
@@ -950,7 +1269,7 @@ ops:
         series = 1 - u * (1 / 10) * (1 - u * (1 / 28) * (1 - u * (1 / 54) * front))
         closed = (cos(pi * (x - 2 * round(0.5 * real(x)))) - result) / x
         grad * conj(-pi * pi / 3 * x * series if abs(x) < 0.5 else closed)
-    reference: opforge._parity.references.sinc
+    reference: opforge._parity.references.scalars.sinc
     special_values: opforge._parity.special_values.sinc
     ulp: {real: 2, magnitude: 4}
     examples:
@@ -1055,7 +1374,129 @@ ops:
       complex: square(1 / cosh(x))
     backward:
       x: -2 * grad * conj(result * tanh(x))
-    reference: opforge._parity.references.sech_squared
+    reference: opforge._parity.references.scalars.sech_squared
+
+  asinh:
+    doc: The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.
+    args: [x]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    method: true
+    kernel:
+      real: |
+        a = abs(x)
+        root = pair_root(square_plus(a, 1))
+        excess = pair_sum(pair_sum(root, (-1, 0)), (a, 0))
+        large = a > 1 / eps
+        size = pair_log1p((a, 0) if large else two_sum(excess[0], excess[1])) + (ln_2 if large else 0)
+        prim.copysign(size, x)
+      complex: swapped(asin(swapped(x)))
+    backward:
+      x: grad / conj(_hypot_one(x))
+    reference: mpmath.asinh
+    special_values: numpy.arcsinh
+    ulp: {real: 2, magnitude: 4}
+
+  _hypot_one:
+    doc: sqrt(1 + x**2) without overflow, with the branch cuts of asinh.
+    args: [x]
+    dtypes: floats
+    complex: true
+    kernel:
+      real: hypot(x, 1)
+      complex: sqrt(1 + times_i(x)) * sqrt(1 - times_i(x))
+    backward:
+      x: grad * conj(x / result)
+    reference: opforge._parity.references.scalars.hypot_one
+
+  acosh:
+    doc: The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.
+    args: [x]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    method: true
+    kernel:
+      real: |
+        excess = pair_sum(pair_root(square_plus(x, -1)), two_sum(x, -1))
+        large = x > 1 / eps
+        nan if x < 1 else pair_log1p((x, 0) if large else excess) + (ln_2 if large else 0)
+      complex: |
+        turned = acos(x)
+        complex(abs(turned.imag), prim.copysign(turned.real, x.imag))
+    backward:
+      x: grad / conj(sqrt(x - 1) * sqrt(one_plus(x)))
+    reference: mpmath.acosh
+    special_values: numpy.arccosh
+    ulp: {real: 2, magnitude: 4}
+
+  atanh:
+    doc: The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1.
+    args: [x]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    method: true
+    kernel:
+      real: |
+        a = abs(x)
+        gap, gap_error = two_sum(1, -a)
+        ratio = 2 * a / gap
+        error = prim.fma(-ratio, gap_error, prim.fma(-ratio, gap, 2 * a)) / gap
+        prim.copysign(inf if a == 1 else nan if a > 1 else 0.5 * pair_log1p((ratio, error)), x)
+      # Beside 1, where b*b underflows, the real part is log(2 / b) / 2. Far out it is that of 1 / x.
+      complex: |
+        a, b = abs(x.real), abs(x.imag)
+        beside = a == 1 and b < eps * eps
+        ratio = sqrt(2.0) / sqrt(b) if beside else 4 * a / prim.fma(1 - a, 1 - a, b * b)
+        size = abs(x)
+        large = size > 1 / eps
+        far = 0 if size == inf else a / size / size
+        real_part = 0 if a == 0 else far if large else log1p(ratio) * (1.0 if beside else 0.25)
+        angle = 0.5 * pi if large and b == b else 0.5 * prim.atan2(2 * b, 0 - norm_plus(a, b, -1)[0])
+        complex(prim.copysign(real_part, x.real), prim.copysign(angle, x.imag))
+    backward:
+      x: grad / conj(1 - x) / conj(1 + x)
+    reference: mpmath.atanh
+    special_values: numpy.arctanh
+    ulp: {real: 2, magnitude: 4}
+
+  # ---- Error functions
+
+  erf:
+    doc: The error function of x.
+    args: [x]
+    dtypes: floats
+    promote: int_to_float
+    out: true
+    method: true
+    kernel: |
+      prim.fma(x, erf_series(x * x), x) if abs(x) < 1 else prim.copysign(1 - erfc_times((abs(x), 0), 1), x)
+    backward:
+      x: grad * 1.1283791670955126 * exp(-x * x)
+    reference: mpmath.erf
+    special_values: opforge._parity.special_values.erf
+    ulp: 1.5
+
+  erfc:
+    doc: 1 - erf(x), accurate where it is small.
+    args: [x]
+    dtypes: floats
+    promote: int_to_float
+    out: true
+    method: true
+    kernel: |
+      tail = erfc_times((abs(x), 0), 1)
+      rounded_product(one_plus_erf((-x, 0)), 1) if abs(x) < 0.5 else 2 - tail if x < 0 else tail
+    backward:
+      x: grad * -1.1283791670955126 * exp(-x * x)
+    reference: opforge._parity.references.scalars.erfc
+    special_values: opforge._parity.special_values.erfc
+    ulp: 2
 
   # ---- Activations
 
@@ -1068,7 +1509,7 @@ ops:
     kernel: 0 if x <= 0 else x
     backward:
       x: 0 if result <= 0 else grad
-    reference: opforge._parity.references.relu
+    reference: opforge._parity.references.scalars.relu
     special_values: opforge._parity.special_values.relu
     ulp: 0
     examples:
@@ -1116,13 +1557,37 @@ ops:
     doc: log(1 + exp(x)), without overflow.
     args: [x]
     dtypes: floats
+    complex: true
     promote: int_to_float
     out: true
-    kernel: relu(x) + log1p(exp(-abs(x)))
+    kernel:
+      real: relu(x) + log1p(exp(-abs(x)))
+      complex: |
+        shift = x.real - 40 if x.real > 40 else 0
+        shift + log1p(exp(complex(minimum(x.real, 40), x.imag)))
     backward:
-      x: grad * sigmoid(x)
-    reference: opforge._parity.references.softplus
+      x: grad * conj(sigmoid(x))
+    reference: opforge._parity.references.scalars.softplus
     special_values: opforge._parity.special_values.softplus
+    ulp: {real: 2}
+
+  gelu:
+    doc: x times the normal distribution function of x.
+    args: [x]
+    dtypes: floats
+    promote: int_to_float
+    out: true
+    kernel: |
+      z = pair_product((x, 0), (0.7071067811865476, -4.833646656726457e-17 if eps < 1e-10 else 1.2101617e-08))
+      tail = erfc_times((-z[0], -z[1]) if x < 0 else z, 0.5 * minimum(abs(x), 40))
+      size = rounded_product(one_plus_erf(z), 0.5 * x) if abs(z[0]) < 0.5 else tail if x < 0 else x - tail
+      prim.copysign(size, x)
+    backward:
+      x: |
+        bump = 0 if abs(x) > 40 else 0.3989422804014327 * x * exp(-0.5 * x * x)
+        grad * (0.5 * erfc(-0.7071067811865476 * x) + bump)
+    reference: opforge._parity.references.scalars.gelu
+    special_values: opforge._parity.special_values.gelu
     ulp: 2
 
   # ---- Comparisons and logic
@@ -1225,7 +1690,7 @@ ops:
     kernel:
       int: x < 0
       real: prim.signbit(x)
-    reference: opforge._parity.references.signbit
+    reference: opforge._parity.references.scalars.signbit
     special_values: numpy.signbit
 
   logical_and:
@@ -1297,7 +1762,7 @@ ops:
     out: true
     operator: "<<"
     kernel: prim.shift_left(x1, x2)
-    reference: opforge._parity.references.left_shift
+    reference: opforge._parity.references.scalars.left_shift
     examples:
       - {x1: [5, 5, 5], x2: [32, 31, -1], result: [0, -2147483648, 0], in: int32}
 
@@ -1311,7 +1776,7 @@ ops:
     out: true
     operator: ">>"
     kernel: prim.shift_right(x1, x2)
-    reference: opforge._parity.references.right_shift
+    reference: opforge._parity.references.scalars.right_shift
     examples:
       - {x1: [-5, 5, -5], x2: [40, 40, 1], result: [-1, 0, -3], in: int32}
 
@@ -1322,7 +1787,7 @@ ops:
     out: true
     operator: "~"
     kernel: prim.bit_not(x)
-    reference: opforge._parity.references.invert
+    reference: opforge._parity.references.scalars.invert
 
   where:
     doc: x1 where the condition holds, and x2 elsewhere.
@@ -1332,7 +1797,7 @@ ops:
     out: true
     kernel: x1 if condition else x2
     backward: auto
-    reference: opforge._parity.references.where
+    reference: opforge._parity.references.scalars.where
     special_values: numpy.where
     ulp: 0
 
@@ -1356,7 +1821,7 @@ ops:
     kernel: x
     backward:
       x: grad
-    reference: opforge._parity.references.identity
+    reference: opforge._parity.references.scalars.identity
     ulp: 0
     cases:
       - {x: [5], dtype: bool}
@@ -1377,7 +1842,7 @@ ops:
     complex: true
     out: true
     kernel: "False"
-    reference: opforge._parity.references.zero
+    reference: opforge._parity.references.scalars.zero
     ulp: 0
     cases:
       - {shape: [2, 3]}
@@ -1388,7 +1853,11 @@ ops:
     <<: *constant
     doc: A tensor of ones, float64 unless a dtype is given.
     kernel: "True"
-    reference: opforge._parity.references.one
+    reference: opforge._parity.references.scalars.one
+
+  empty:
+    <<: *constant
+    doc: A tensor to be written into. It holds zeros, so that no old memory shows.
 
   full:
     <<: *constant
@@ -1398,7 +1867,7 @@ ops:
     kernel: fill_value
     backward:
       fill_value: grad
-    reference: opforge._parity.references.identity
+    reference: opforge._parity.references.scalars.identity
     cases:
       - {shape: [2, 3], fill_value: []}
       - {shape: [2, 3], fill_value: [3]}
@@ -1416,15 +1885,144 @@ ops:
       device: device = None
     dtypes: [ints, floats]
     out: true
-    function: opforge_core._externals.arange
+    function: opforge_core._externals.arrays.arange
     shape: shapes.range(start, stop, step)
-    reference: opforge._parity.references.arange
+    reference: opforge._parity.references.arrays.arange
     cases:
       - {start: 5}
       - {start: 2, stop: 11, step: 3}
       - {start: 9, stop: 2, step: -2}
       - {start: 3, stop: 3}
       - {start: 0.1, stop: 2, step: 0.3, dtype: float32}
+
+  zeros_like: &constant_like
+    doc: Zeros of x's shape, and of its dtype and device unless others are given.
+    kind: composite
+    args: [x: like]
+    params:
+      dtype: dtype = None
+      device: device = None
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: zeros(x.shape, dtype, device)
+    reference: numpy.zeros_like
+    ulp: 0
+
+  ones_like:
+    <<: *constant_like
+    doc: Ones of x's shape, and of its dtype and device unless others are given.
+    kernel: ones(x.shape, dtype, device)
+    reference: numpy.ones_like
+
+  empty_like:
+    <<: *constant_like
+    doc: A tensor like x, to be written into. It holds zeros, so that no old memory shows.
+
+  full_like:
+    <<: *constant_like
+    doc: fill_value in x's shape, and in its dtype and device unless others are given.
+    args: [x: like, fill_value]
+    kernel: full(x.shape, fill_value, dtype, device)
+    reference: opforge._parity.references.arrays.full_like
+    cases:
+      - {x: [2, 3], fill_value: []}
+
+  linspace:
+    doc: num evenly spaced numbers from start to stop, which is left out unless endpoint is true.
+    kind: external
+    args: []
+    params:
+      start: number
+      stop: number
+      num: int
+      dtype: dtype = None
+      device: device = None
+      endpoint: bool = True
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    function: opforge_core._externals.arrays.linspace
+    shape: (shapes.non_negative("num", num),)
+    reference: opforge._parity.references.arrays.linspace
+    cases:
+      - {start: 1, stop: 3, num: 7}
+      - {start: 2.5, stop: 0.5, num: 4, endpoint: false}
+      - {start: 1, stop: 3, num: 1}
+      - {start: 1, stop: 3, num: 0}
+    examples:
+      - {start: -1.5e308, stop: 1.5e308, num: 3, result: [-1.5e308, 0, 1.5e308]}
+      - {start: 1j, stop: 2, num: 3, result: [1j, 1+0.5j, 2], in: complex128}
+
+  eye:
+    doc: A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.
+    kind: external
+    args: []
+    params:
+      n_rows: int
+      n_cols: int = None
+      k: int = 0
+      dtype: dtype = None
+      device: device = None
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    function: opforge_core._externals.arrays.eye
+    shape: |
+      shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols)
+    reference: opforge._parity.references.arrays.eye
+    ulp: 0
+    cases:
+      - {n_rows: 3}
+      - {n_rows: 2, n_cols: 4, k: 1}
+      - {n_rows: 4, n_cols: 2, k: -3}
+      - {n_rows: 0}
+
+  meshgrid:
+    doc: |
+      Coordinate grids from vectors, as read-only views.
+
+      With indexing "xy" the first two axes are swapped, so that the first vector runs along rows.
+    kind: composite
+    args: [arrays: variadic]
+    params:
+      indexing: one_of(xy, ij) = xy
+    dtypes: [bool, ints, floats]
+    complex: true
+    length: arrays.size
+    kernel: |
+      forms = shapes.grid(arrays.shape, indexing == "xy", position)
+      broadcast_to(reshape(arrays[position], forms[0]), forms[1])
+    reference: numpy.meshgrid
+    ulp: 0
+    cases:
+      - {arrays: [[3]]}
+      - {arrays: [[2], [3], [2]]}
+      - {arrays: [[2], [3], [1]], indexing: ij}
+
+  tril: &triangle
+    doc: x with zeros above the k-th diagonal of its last two axes.
+    kind: composite
+    args: [x]
+    params:
+      k: int = 0
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: x if diagonal_numbers(x.shape) <= k else False
+    reference: numpy.tril
+    ulp: 0
+    cases:
+      - {x: [3, 3]}
+      - {x: [2, 2, 3], k: 1}
+      - {x: [4, 2], k: -1}
+
+  triu:
+    <<: *triangle
+    doc: x with zeros below the k-th diagonal of its last two axes.
+    kernel: x if diagonal_numbers(x.shape) >= k else False
+    reference: numpy.triu
 
   # ---- Reductions and scans
 
@@ -1443,7 +2041,7 @@ ops:
     combine: left + right
     backward:
       x: grad
-    reference: opforge._parity.references.sum
+    reference: opforge._parity.references.folds.sum
     cases:
       - {x: [4], dtype: complex128}
 
@@ -1471,7 +2069,7 @@ ops:
         after = cumulative_prod(flip(lanes, -1), -1, include_initial=True)[..., :-1]
         others = reshape(before * flip(after, -1), moved.shape)
         grad * conj(permute_dims(others, shapes.inverse(order)))
-    reference: opforge._parity.references.prod
+    reference: opforge._parity.references.folds.prod
     cases:
       - {x: [4], dtype: complex128}
     examples:
@@ -1490,7 +2088,7 @@ ops:
       x: |
         is_largest = x == result or x != x
         grad / sum(is_largest, axis, keepdims=True) if is_largest else 0
-    reference: opforge._parity.references.max
+    reference: opforge._parity.references.folds.max
     ulp: 0
     examples:
       - {x: [4.0, 1.0, 4.0], result: 4, gradient: {x: [0.5, 0, 0.5]}}
@@ -1508,7 +2106,7 @@ ops:
       x: |
         is_smallest = x == result or x != x
         grad / sum(is_smallest, axis, keepdims=True) if is_smallest else 0
-    reference: opforge._parity.references.min
+    reference: opforge._parity.references.folds.min
     ulp: 0
     examples:
       - {x: [1.0, 4.0, 1.0], result: 1, gradient: {x: [0.5, 0, 0.5]}}
@@ -1527,13 +2125,273 @@ ops:
     out: true
     method: true
     kernel: sum(x, axis, keepdims=keepdims) / shapes.count(x.shape, axis)
-    reference: opforge._parity.references.mean
+    reference: opforge._parity.references.folds.mean
     cases:
       - {x: [7]}
       - {x: [3, 4], axis: 0}
       - {x: [2, 3, 4], axis: [0, -1], keepdims: true}
       - {x: []}
       - {x: [0, 3], axis: 1}
+
+  _squared_deviations:
+    doc: The sum of |x - centre|**2 over the axes.
+    kind: reduction
+    args: [x, centre]
+    dtypes: floats
+    complex: true
+    result: real
+    start: 0.0
+    element:
+      real: (x - centre) ** 2
+      complex: real(x - centre) ** 2 + imag(x - centre) ** 2
+    combine: left + right
+    backward:
+      x: 2 * grad * (x - centre)
+      centre: 2 * grad * (centre - x)
+    reference: opforge._parity.references.folds.squared_deviations
+
+  var: &spread
+    doc: |
+      The variance of x over the axes: the squared deviations from the mean, over their count less
+      the correction. NaN if that isn't positive.
+    kind: composite
+    args: [x]
+    params:
+      axis: axes = None
+      correction: float = 0.0
+      keepdims: bool = False
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    result: real
+    out: true
+    method: true
+    kernel: |
+      freedom = shapes.count(x.shape, axis) - correction
+      total = _squared_deviations(x, mean(x, axis, True), axis, keepdims)
+      total / (freedom if freedom > 0 else nan)
+    reference: opforge._parity.references.folds.var
+    cases:
+      - {x: [7]}
+      - {x: [3, 4], axis: 0, correction: 1}
+      - {x: [2, 2, 3], axis: [0, -1], correction: 0.5, keepdims: true}
+    examples:
+      - {x: [1000000001.0, 1000000002.0, 1000000003.0], correction: 1, result: 1}
+      - {x: [1.0, 2.0], correction: 2, result: nan}
+
+  std:
+    <<: *spread
+    doc: The square root of var. Its gradient is 0 where the elements are all equal.
+    kernel: |
+      variance = var(x, axis, correction, keepdims)
+      sqrt(variance) if variance != 0 else 0
+    reference: opforge._parity.references.folds.std
+    examples:
+      - {x: [2.0, 2.0], result: 0, gradient: {x: [0, 0]}}
+
+  logsumexp:
+    doc: log(sum(exp(x))) over the axes, without overflow.
+    kind: reduction
+    args: [x]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    method: true
+    # The state is the largest real part, and the sum of exp(x) on that scale. A real sum leaves out
+    # the largest element's own 1, so that a result near 0 keeps its digits.
+    start: -inf, 0.0
+    element:
+      real: x, 0.0
+      complex: x.real, polar(1.0, x.imag)
+    combine:
+      real: |
+        larger, smaller = (left, right) if left[0] >= right[0] else (right, left)
+        ratio = 1 if left[0] == right[0] else exp(smaller[0] - larger[0])
+        larger[0], larger[1] + (1 + smaller[1]) * ratio
+      complex: |
+        larger, smaller = (left, right) if left[0] >= right[0] else (right, left)
+        ratio = 1 if left[0] == right[0] else exp(smaller[0] - larger[0])
+        larger[0], larger[1] + smaller[1] * ratio
+    finish:
+      real: state[0] + log1p(state[1])
+      complex: state[0] + log(state[1])
+    backward:
+      x: grad * conj(softmax(x, shapes.transform_axes(x.ndim, None, axis)))
+    reference: opforge._parity.references.folds.logsumexp
+    examples:
+      - {x: [0.0, -50.0], result: 1.9287498479639178e-22}
+      - {x: [[-inf, -inf], [inf, inf], [inf, 1], [nan, inf], [1e308, 1e308]], axis: 1, result: [-inf, inf, inf, nan, 1e308]}
+      - {x: [1e30, 1e30, -inf], gradient: {x: [0.5, 0.5, 0]}}
+
+  _peak:
+    doc: The largest real part over the axes, as a constant, for a shift that cancels.
+    kind: reduction
+    args: [x]
+    dtypes: floats
+    complex: true
+    result: real
+    start: -inf
+    element: real(x)
+    combine: maximum(left, right)
+    backward: none
+    reference: opforge._parity.references.folds.peak
+    ulp: 0
+
+  softmax: &normalising
+    doc: exp(x) over its sum along the axes, without overflow.
+    kind: composite
+    args: [x]
+    params:
+      axis: axes = -1
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    method: true
+    kernel: |
+      weights = exp(x - _peak(x, axis, True))
+      weights / sum(weights, axis, keepdims=True)
+    reference: opforge._parity.references.folds.softmax
+    cases:
+      - {x: [2, 4]}
+      - {x: [2, 3, 2], axis: [0, 1]}
+      - {x: [2, 0]}
+    examples:
+      - {x: [1000.0, 1000.0, -inf], result: [0.5, 0.5, 0]}
+
+  log_softmax:
+    <<: *normalising
+    doc: The logarithm of softmax, accurate where that underflows or is near 1.
+    kernel: |
+      shifted = x - _peak(x, axis, True)
+      shifted - logsumexp(shifted, axis, True)
+    reference: opforge._parity.references.folds.log_softmax
+    examples:
+      - {x: [1000.0, 950.0, -1000.0], result: [-1.9287498479639178e-22, -50, -2000]}
+
+  _argmax:
+    doc: The first position of the largest element, or of a NaN.
+    kind: reduction
+    args: [x, position: int]
+    dtypes: [bool, ints, floats]
+    result: int64
+    combine: |
+      a, b = left[0], right[0]
+      is_tie = a == b or (a != a and b != b)
+      left if (left[1] < right[1] if is_tie else a > b or a != a) else right
+    finish: state[1]
+    reference: opforge._parity.references.folds.position_of_max
+
+  argmax:
+    doc: The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
+    kind: composite
+    args: [x]
+    params:
+      axis: axis = None
+      keepdims: bool = False
+    dtypes: [bool, ints, floats]
+    result: int64
+    out: true
+    method: true
+    kernel: _argmax(x, positions(x.shape, axis), axis, keepdims)
+    reference: numpy.argmax
+    cases:
+      - {x: [3, 70]}
+      - {x: [3, 70], axis: 1, keepdims: true}
+      - {x: [40, 17], axis: 0}
+      - {x: []}
+    examples:
+      - {x: [1, nan, inf, nan, -inf], result: 1}
+
+  _argmin:
+    doc: The first position of the smallest element, or of a NaN.
+    kind: reduction
+    args: [x, position: int]
+    dtypes: [bool, ints, floats]
+    result: int64
+    combine: |
+      a, b = left[0], right[0]
+      is_tie = a == b or (a != a and b != b)
+      left if (left[1] < right[1] if is_tie else a < b or a != a) else right
+    finish: state[1]
+    reference: opforge._parity.references.folds.position_of_min
+
+  argmin:
+    doc: The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
+    kind: composite
+    args: [x]
+    params:
+      axis: axis = None
+      keepdims: bool = False
+    dtypes: [bool, ints, floats]
+    result: int64
+    out: true
+    method: true
+    kernel: _argmin(x, positions(x.shape, axis), axis, keepdims)
+    reference: numpy.argmin
+    cases:
+      - {x: [3, 70]}
+      - {x: [3, 70], axis: 1, keepdims: true}
+      - {x: [40, 17], axis: 0}
+      - {x: []}
+    examples:
+      - {x: [1, nan, inf, nan, -inf], result: 1}
+
+  all:
+    doc: Whether no element of x over the axes is zero.
+    kind: reduction
+    args: [x]
+    dtypes: [bool, ints, floats]
+    complex: true
+    result: bool
+    out: true
+    method: true
+    start: "True"
+    element:
+      bool: x
+      default: x != 0
+    combine: left and right
+    reference: opforge._parity.references.folds.all
+    examples:
+      - {x: [[nan, 1], [0, 2], [0, -0.0]], axis: 1, result: [true, false, false]}
+
+  any:
+    doc: Whether some element of x over the axes isn't zero.
+    kind: reduction
+    args: [x]
+    dtypes: [bool, ints, floats]
+    complex: true
+    result: bool
+    out: true
+    method: true
+    start: "False"
+    element:
+      bool: x
+      default: x != 0
+    combine: left or right
+    reference: opforge._parity.references.folds.any
+    examples:
+      - {x: [[nan, 1], [0, 2], [0, -0.0]], axis: 1, result: [true, true, false]}
+
+  count_nonzero:
+    doc: How many elements of x over the axes aren't zero.
+    kind: composite
+    args: [x]
+    params:
+      axis: axes = None
+      keepdims: bool = False
+    dtypes: [bool, ints, floats]
+    complex: true
+    result: int64
+    out: true
+    kernel: sum(x != False, axis, keepdims=keepdims)
+    reference: numpy.count_nonzero
+    cases:
+      - {x: [30]}
+      - {x: [2, 3, 4], axis: [0, -1], keepdims: true}
+    examples:
+      - {x: [nan, -0.0, 2, 0], result: 2}
 
   cumulative_sum:
     doc: The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
@@ -1549,7 +2407,7 @@ ops:
     combine: left + right
     backward:
       x: flip(cumulative_sum(flip(grad, axis), axis), axis)
-    reference: opforge._parity.references.cumulative_sum
+    reference: opforge._parity.references.folds.cumulative_sum
 
   cumulative_prod:
     doc: The running products of x along the axis. Small integers are multiplied in 64 bits.
@@ -1570,7 +2428,7 @@ ops:
         factors = conj(astype(x, grad.dtype, copy=False))
         before = cumulative_prod(factors, axis, include_initial=True)[shapes.slicing(axis, None, -1)]
         before * recurrence_from_end(factors, grad, axis)
-    reference: opforge._parity.references.cumulative_prod
+    reference: opforge._parity.references.folds.cumulative_prod
     examples:
       - {x: [2.0, 0.0, 3.0, 0.0], result: [2, 0, 0, 0], gradient: {x: [1, 8, 0, 0]}}
 
@@ -1589,7 +2447,7 @@ ops:
     backward:
       a: recurrence_from_end(conj(a), grad, axis) * conj(delayed(result, axis))
       b: recurrence_from_end(conj(a), grad, axis)
-    reference: opforge._parity.references.recurrence
+    reference: opforge._parity.references.folds.recurrence
 
   # ---- Views
 
@@ -1609,7 +2467,7 @@ ops:
     kernel: prim.reshape(x, shape, copy)
     backward:
       x: reshape(grad, x.shape)
-    reference: opforge._parity.references.reshape
+    reference: opforge._parity.references.arrays.reshape
     cases:
       - {x: [2, 6], shape: [3, -1]}
       - {x: [4], shape: [2, 1, 2], copy: true}
@@ -1634,6 +2492,7 @@ ops:
 
   matrix_transpose:
     doc: A view of x with its last two axes swapped.
+    namespace: [main, linalg]
     kind: view
     args: [x]
     dtypes: [bool, ints, floats]
@@ -1678,8 +2537,102 @@ ops:
       - {x: [3, 4]}
       - {x: [2, 3, 4], axis: [0, -1]}
 
+  _transposed:
+    doc: A view of a matrix with its two axes swapped.
+    kind: view
+    args: [x]
+    dtypes: [bool, ints, floats]
+    complex: true
+    property: T
+    kernel: prim.permute(x, (1, 0) if shapes.single_matrix(x.shape) else ())
+    backward:
+      x: grad.mT
+    reference: numpy.transpose
+    cases:
+      - {x: [2, 3]}
+
+  moveaxis:
+    doc: A view of x with the source axes moved to the destinations.
+    kind: view
+    args: [x]
+    params:
+      source: axes
+      destination: axes
+    dtypes: [bool, ints, floats]
+    complex: true
+    kernel: prim.permute(x, shapes.moved(x.ndim, source, destination))
+    backward:
+      x: moveaxis(grad, destination, source)
+    reference: numpy.moveaxis
+    cases:
+      - {x: [2, 3, 4], source: 0, destination: -1}
+      - {x: [2, 3, 4], source: [2, 0], destination: [0, 1]}
+
+  expand_dims:
+    doc: A view of x with new axes of length 1, at these places of the result.
+    kind: view
+    args: [x]
+    params:
+      axis: ints = 0
+    dtypes: [bool, ints, floats]
+    complex: true
+    kernel: prim.reshape(x, shapes.inserted(x.shape, axis, 1), False)
+    backward:
+      x: reshape(grad, x.shape)
+    reference: numpy.expand_dims
+    cases:
+      - {x: [2, 3], axis: -1}
+      - {x: [2, 3], axis: [2, 0]}
+      - {x: []}
+
+  squeeze:
+    doc: A view of x without these axes, each of which must have length 1.
+    kind: view
+    args: [x]
+    params:
+      axis: axes
+    dtypes: [bool, ints, floats]
+    complex: true
+    method: true
+    kernel: prim.reshape(x, shapes.squeezed(x.shape, axis), False)
+    backward:
+      x: reshape(grad, x.shape)
+    reference: numpy.squeeze
+    cases:
+      - {x: [1, 3, 1], axis: -1}
+      - {x: [1, 3, 1], axis: [0, 2]}
+
+  broadcast_arrays:
+    doc: Views of the tensors in their common shape. Each keeps its dtype.
+    kind: composite
+    args: [arrays: variadic]
+    dtypes: [bool, ints, floats]
+    complex: true
+    length: arrays.size
+    kernel: broadcast_to(arrays[position], shapes.broadcast_all(arrays.shape))
+    reference: numpy.broadcast_arrays
+    ulp: 0
+    cases:
+      - {arrays: [[3, 1], [2], []]}
+
+  unstack:
+    doc: A view of x at each position along the axis.
+    kind: composite
+    args: [x]
+    params:
+      axis: axis = 0
+    dtypes: [bool, ints, floats]
+    complex: true
+    length: x.shape[axis]
+    kernel: x[shapes.at(axis, position)]
+    reference: opforge._parity.references.arrays.unstack
+    ulp: 0
+    cases:
+      - {x: [2, 3]}
+      - {x: [3, 2, 2], axis: -2}
+
   _index:
-    doc: The view x[key], where key is made of integers, slices, ... and None.
+    doc: "x[key]: a view for integers, slices, ... and None, and a copy with integer or bool tensors."
     kind: view
     args: [x]
     params:
@@ -1696,9 +2649,11 @@ ops:
       - {x: [5, 3], key: "slice(None, None, -2), None, 1"}
       - {x: [2, 3, 4], key: "..., slice(1, 3)"}
       - {x: [3], key: "slice(2, 1)"}
+      - {x: [4, 3], key: "(0, 2, 0), (1, -1, 1)"}
+      - {x: [2, 3], key: "..., (True, False, True)"}
 
   _embed:
-    doc: Zeros of the shape, with x at the key. The adjoint of indexing.
+    doc: Zeros of the shape, with x added at the key. The adjoint of indexing.
     kind: external
     args: [x]
     params:
@@ -1706,20 +2661,424 @@ ops:
       key: index
     dtypes: floats
     complex: true
-    function: opforge_core._externals.embed
+    function: opforge_core._externals.indexing.embed
     shape: shape
     backward:
       x: grad[key]
-    reference: opforge._parity.references.embed
+    reference: opforge._parity.references.arrays.embed
     ulp: 0
     cases:
       - {x: [3], shape: [4, 3], key: -1}
       - {x: [3, 1], shape: [5, 3], key: "slice(None, None, -2), None, 1"}
+      - {x: [3], shape: [4, 3], key: "(0, 2, 0), (1, -1, 1)"}
+
+  # ---- Gathering and scattering
+
+  _put:
+    doc: A copy of x after x[key] = values, for values of the selection's shape. The last write wins.
+    kind: external
+    args: [x, values]
+    params:
+      key: index
+    dtypes: floats
+    complex: true
+    function: opforge_core._externals.indexing.put
+    shape: x.shape
+    backward:
+      x: _put(grad, zeros(values.shape, grad.dtype), key)
+      values: _last_written(grad, key)
+    reference: opforge._parity.references.arrays.put
+    ulp: 0
+    cases:
+      - {x: [4, 3], values: [3], key: "(0, 2, 0), (1, -1, 1)"}
+
+  _last_written:
+    doc: x[key], with zeros where a later part of the key names the same element.
+    kind: external
+    args: [x]
+    params:
+      key: index
+    dtypes: floats
+    complex: true
+    function: opforge_core._externals.indexing.last_written
+    shape: shapes.indexed(x.shape, key)
+    backward:
+      x: _put(zeros(x.shape, grad.dtype), grad, key)
+    reference: opforge._parity.references.arrays.last_written
+    ulp: 0
+    cases:
+      - {x: [4, 3], key: "(0, 2, 0), (1, -1, 1)"}
+
+  take:
+    doc: The elements of x at the indices along the axis, which the indices' own axes replace.
+    kind: external
+    args: [x, indices: int]
+    params:
+      axis: axis = None
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    function: opforge_core._externals.indexing.take
+    shape: |
+      along = shapes.only_axis(axis, x.ndim)
+      x.shape[:along] + indices.shape + x.shape[along + 1:]
+    backward:
+      x: added_at(grad, indices, x.shape, shapes.only_axis(axis, x.ndim))
+    reference: opforge._parity.references.arrays.take
+    ulp: 0
+    domain: {indices: [-3, 2]}
+    cases:
+      - {x: [3], indices: [5]}
+      - {x: [2, 3, 2], indices: [2, 2], axis: 1}
+      - {x: [2, 3], indices: [], axis: -1}
+      - {x: [3, 2], indices: [0], axis: 0}
+
+  take_along_axis:
+    doc: For each lane of x along the axis, its elements at the matching lane of indices.
+    kind: external
+    args: [x, indices: int]
+    params:
+      axis: axis = -1
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    function: numpy.take_along_axis
+    shape: shapes.gathered(x.shape, indices.shape, axis)
+    backward:
+      x: |
+        target = zeros(shapes.with_length(grad.shape, axis, x.shape[axis]), grad.dtype)
+        scatter_add(target, axis, broadcast_to(indices, grad.shape), grad)
+    reference: opforge._parity.references.arrays.take_along_axis
+    ulp: 0
+    domain: {indices: [-3, 2]}
+    cases:
+      - {x: [2, 3], indices: [2, 4]}
+      - {x: [3, 1, 2], indices: [4, 2, 1], axis: 0}
+
+  scatter_add:
+    doc: |
+      A copy of x with each value added where its index says, as in PyTorch.
+
+      For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
+      may be smaller than the values, and than x on the other axes.
+    kind: external
+    args: [x, indices: int, values]
+    params:
+      axis: axis
+    order: [x, axis]
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    method: true
+    function: opforge_core._externals.indexing.scatter_add
+    shape: shapes.scattered(x.shape, indices.shape, values.shape, axis)
+    backward:
+      x: grad
+      values: |
+        used = take_along_axis(grad[shapes.leading(indices.shape, axis)], indices, axis)
+        resized(used, values.shape)
+    reference: opforge._parity.references.arrays.scatter_add
+    domain: {indices: [-3, 2]}
+    cases:
+      - {x: [3], axis: 0, indices: [6], values: [6]}
+      - {x: [3, 3], axis: 1, indices: [2, 4], values: [3, 5]}
+      - {x: [3, 2], axis: 0, indices: [0, 2], values: [0, 2]}
+
+  # ---- Joining and rearranging
+
+  concat:
+    doc: The tensors joined along an axis that they have; with axis None, flattened first.
+    kind: external
+    args: [arrays: list]
+    params:
+      axis: value = 0
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    function: numpy.concatenate
+    shape: shapes.concatenated(arrays.shape, axis)
+    backward:
+      arrays: reshape(grad[shapes.piece(arrays.shape, axis, position)], arrays.shape[position])
+    reference: opforge._parity.references.arrays.concat
+    ulp: 0
+    cases:
+      - {arrays: [[2, 3], [1, 3], [0, 3]]}
+      - {arrays: [[2, 1], [2, 2], [2, 1]], axis: -1}
+      - {arrays: [[2, 2], [], [3]], axis: None}
+
+  stack:
+    doc: Tensors of one shape, joined along a new axis.
+    kind: external
+    args: [arrays: list]
+    params:
+      axis: int = 0
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    function: numpy.stack
+    shape: shapes.inserted(shapes.same(arrays.shape), (axis,), arrays.size)
+    backward:
+      arrays: grad[shapes.at(axis % grad.ndim, position)]
+    reference: opforge._parity.references.arrays.stack
+    ulp: 0
+    cases:
+      - {arrays: [[2, 3], [2, 3]], axis: -2}
+      - {arrays: [[], []]}
+
+  repeat:
+    doc: Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.
+    kind: external
+    args: [x]
+    params:
+      repeats: ints
+      axis: axis = None
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    function: opforge_core._externals.arrays.repeat
+    shape: shapes.repeated(x.shape, axis, repeats)
+    backward:
+      x: |
+        shape, along = ((x.size,), 0) if axis is None else (x.shape, axis)
+        reshape(added_at(grad, repeat(arange(shape[along]), repeats), shape, along), x.shape)
+    reference: opforge._parity.references.arrays.repeat
+    ulp: 0
+    cases:
+      - {x: [2, 2], repeats: 2}
+      - {x: [2, 3], repeats: [2, 0, 1], axis: 1}
+
+  tile:
+    doc: x repeated as a block, the given number of times along each axis.
+    kind: composite
+    args: [x]
+    params:
+      repetitions: ints
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: |
+      forms = shapes.tiling(x.shape, repetitions)
+      reshape(broadcast_to(reshape(x, forms[0]), forms[1]), forms[2])
+    reference: numpy.tile
+    ulp: 0
+    cases:
+      - {x: [2, 3], repetitions: [2]}
+      - {x: [2], repetitions: [2, 1, 2]}
+      - {x: [2], repetitions: [1]}
+      - {x: [2], repetitions: [0]}
+
+  roll:
+    doc: x shifted along the axes, or as if flattened. What leaves at one end returns at the other.
+    kind: external
+    args: [x]
+    params:
+      shift: ints
+      axis: ints = None
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    function: opforge_core._externals.arrays.roll
+    shape: shapes.rolled(x.shape, shift, axis)
+    backward:
+      x: roll(grad, shapes.negated(shift), axis)
+    reference: opforge._parity.references.arrays.roll
+    ulp: 0
+    cases:
+      - {x: [2, 3], shift: -8}
+      - {x: [3, 4], shift: [1, -1], axis: [0, -1]}
+      - {x: [3, 4], shift: 2, axis: [0, 1]}
+
+  diff:
+    doc: The n-th differences of neighbours along the axis, after any prepend and append are joined on.
+    kind: composite
+    args: [x, prepend: optional, append: optional]
+    params:
+      axis: axis = -1
+      n: int = 1
+    order: [x, axis, n]
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: |
+      first = None if prepend is None else as_edge(prepend, x, axis)
+      last = None if append is None else as_edge(append, x, axis)
+      _difference(x if prepend is None and append is None else concat((first, x, last), axis), n, axis)
+    reference: opforge._parity.references.arrays.diff
+    cases:
+      - {x: [2, 4]}
+      - {x: [4, 2], axis: 0, n: 2}
+      - {x: [2], n: 3}
+      - {x: [2, 2], prepend: [], append: [2, 2], n: 2}
+
+  _difference:
+    doc: The n-th differences of neighbours along the axis.
+    kind: external
+    args: [x]
+    params:
+      n: int
+      axis: axis
+    dtypes: [bool, ints, floats]
+    complex: true
+    function: numpy.diff
+    shape: |
+      left = x.shape[axis] - shapes.non_negative("n", n)
+      shapes.with_length(x.shape, axis, left if left > 0 else 0)
+    backward:
+      x: |
+        shape = shapes.with_length(x.shape, axis, x.shape[axis] + n)
+        padded = _embed(grad, shape, shapes.slicing(axis, n, x.shape[axis]))
+        (-1) ** n * _difference(padded, n, axis)
+    reference: opforge._parity.references.arrays.diff
+    cases:
+      - {x: [4, 2], axis: 0, n: 2}
+      - {x: [3], axis: 0, n: 0}
+
+  # ---- Sorting and searching
+
+  argsort: &sorting
+    doc: The indices that sort x along the axis. NaN counts as the largest.
+    kind: external
+    args: [x]
+    params:
+      axis: axis = -1
+      descending: bool = False
+      stable: bool = True
+    dtypes: [bool, ints, floats]
+    result: int64
+    out: true
+    function: opforge_core._externals.arrays.argsort
+    shape: x.shape
+    reference: opforge._parity.references.arrays.argsort
+    ulp: 0
+    cases:
+      - {x: [2, 7]}
+      - {x: [6, 2], axis: 0, descending: true}
+      - {x: [2, 0]}
+
+  sort:
+    <<: *sorting
+    doc: x sorted along the axis. NaN counts as the largest.
+    result: same
+    function: opforge_core._externals.arrays.sort
+    backward:
+      x: scatter_add(zeros(x.shape, grad.dtype), axis, argsort(x, axis, descending), grad)
+    reference: opforge._parity.references.arrays.sort
+    examples:
+      - {x: [0.0, nan, -0.0, 1], descending: true, result: [nan, 1, 0.0, -0.0]}
+
+  searchsorted:
+    doc: |
+      Where each element of x2 would go in the ascending vector x1, before or after its equals.
+
+      sorter, if given, holds the indices that sort x1.
+    kind: external
+    args: [x1, x2, sorter: optional int]
+    params:
+      side: one_of(left, right) = left
+    order: [x1, x2, side]
+    dtypes: [bool, ints, floats]
+    result: int64
+    out: true
+    function: opforge_core._externals.arrays.searchsorted
+    shape: shapes.searched(x1.shape, x1.shape if sorter is None else sorter.shape, x2.shape)
+    reference: opforge._parity.references.arrays.searchsorted
+    prepare: opforge._parity.inputs.searchable
+    ulp: 0
+    cases:
+      - {x1: [6], x2: [2, 3]}
+      - {x1: [6], x2: [4], side: right, sorter: [6]}
+
+  nonzero:
+    doc: The indices of the elements of x that aren't zero, as a tensor for each axis.
+    kind: external
+    args: [x]
+    dtypes: [bool, ints, floats]
+    complex: true
+    result: int64
+    length: x.ndim
+    function: opforge_core._externals.arrays.nonzero
+    shape: (shapes.unknown(),)
+    reference: opforge._parity.references.arrays.nonzero
+    ulp: 0
+    cases:
+      - {x: [3, 8]}
+    examples:
+      - {x: [[0, nan], [-0.0, 2]], result: [[0, 1], [1, 1]]}
+
+  isin:
+    doc: Whether each element of x1 is among those of x2; with invert, whether it isn't.
+    kind: external
+    args: [x1, x2]
+    params:
+      invert: bool = False
+    dtypes: [bool, ints, floats]
+    complex: true
+    result: bool
+    out: true
+    function: numpy.isin
+    shape: x1.shape
+    reference: opforge._parity.references.arrays.isin
+    cases:
+      - {x1: [2, 4], x2: [5]}
+      - {x1: [4], x2: [2, 3], invert: true}
+      - {x1: [], x2: [0]}
+    examples:
+      - {x1: [1.5, nan, -0.0, 2], x2: [nan, 0.0, 1.5], result: [true, false, true, false]}
+
+  unique_all:
+    doc: |
+      The distinct values of x, sorted; where each first occurs in flattened x; the place of each
+      element of x among them; and how often each occurs.
+
+      Every NaN is distinct. Equal elements share their value's gradient evenly.
+    kind: external
+    args: [x]
+    results: [values, indices: int64, inverse_indices: int64, counts: int64]
+    dtypes: [bool, ints, floats]
+    complex: true
+    function: opforge_core._externals.arrays.unique_all
+    shape: (shapes.unknown(),), (shapes.unknown(),), x.shape, (shapes.unknown(),)
+    backward:
+      x: take(grad.values / result.counts, result.inverse_indices)
+    reference: opforge._parity.references.arrays.unique_all
+    ulp: 0
+    cases: &unique_cases
+      - {x: [2, 4]}
+      - {x: []}
+      - {x: [0, 2]}
+    examples:
+      - {x: [2.0, 1.0, 2.0], gradient: {x: [0.5, 1, 0.5]}}
+
+  unique_values: &unique
+    doc: The distinct values of x, sorted. Every NaN is distinct.
+    kind: composite
+    args: [x]
+    dtypes: [bool, ints, floats]
+    complex: true
+    kernel: unique_all(x).values
+    reference: opforge._parity.references.arrays.unique_values
+    ulp: 0
+    cases: *unique_cases
+
+  unique_counts:
+    <<: *unique
+    doc: The distinct values of x, sorted, and how often each occurs.
+    results: [values, counts: int64]
+    kernel: unique_all(x).values, unique_all(x).counts
+    reference: opforge._parity.references.arrays.unique_counts
+
+  unique_inverse:
+    <<: *unique
+    doc: The distinct values of x, sorted, and the place of each element of x among them.
+    results: [values, inverse_indices: int64]
+    kernel: unique_all(x).values, unique_all(x).inverse_indices
+    reference: opforge._parity.references.arrays.unique_inverse
 
   # ---- Linear algebra
 
   matmul:
     doc: The matrix product of x1 and x2. Leading axes broadcast, and a 1-d tensor is a vector.
+    namespace: [main, linalg]
     kind: external
     args: [x1, x2]
     dtypes: [bool, ints, floats]
@@ -1740,7 +3099,7 @@ ops:
         matrix = columns[..., None, :] if x1.ndim == 1 else columns
         product = conj(x1[:, None] if x1.ndim == 1 else x1.mT) @ matrix
         product[..., 0] if x2.ndim == 1 else product
-    reference: opforge._parity.references.matmul
+    reference: opforge._parity.references.matrices.matmul
     cases:
       - {x1: [2, 3], x2: [3, 4]}
       - {x1: [3], x2: [3]}
@@ -1748,3 +3107,941 @@ ops:
       - {x1: [2, 2, 3], x2: [3]}
       - {x1: [2, 1, 2, 3], x2: [3, 3, 2]}
       - {x1: [2, 0], x2: [0, 3]}
+
+  tensordot:
+    doc: The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.
+    namespace: [main, linalg]
+    kind: composite
+    args: [x1, x2]
+    params:
+      axes: value = 2
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: |
+      plan = shapes.tensordot(x1.shape, x2.shape, axes)
+      rows = reshape(permute_dims(x1, plan[0]), plan[1])
+      reshape(rows @ reshape(permute_dims(x2, plan[2]), plan[3]), plan[4])
+    reference: numpy.tensordot
+    cases:
+      - {x1: [2, 3, 2], x2: [3, 2]}
+      - {x1: [2], x2: [3], axes: 0}
+      - {x1: [3, 2, 2], x2: [2, 2, 3], axes: [[0, -1], [2, 0]]}
+
+  vecdot:
+    doc: The sum of conj(x1) * x2 along the axis. The other axes broadcast.
+    namespace: [main, linalg]
+    kind: composite
+    args: [x1, x2]
+    params:
+      axis: int = -1
+    dtypes: [ints, floats]
+    complex: true
+    out: true
+    kernel: |
+      products = (conj(x1) if shapes.is_complex(x1.dtype) else x1) * x2
+      sum(products, shapes.shared_axis(x1.shape, x2.shape, axis, None), products.dtype)
+    reference: numpy.linalg.vecdot
+    cases:
+      - {x1: [2, 3], x2: [3]}
+      - {x1: [3, 1], x2: [2, 3, 2], axis: -2}
+
+  einsum:
+    doc: |
+      The sum of products that the subscripts describe, such as "ij,...jk->...ik", as in NumPy.
+
+      The result is never a view.
+    kind: external
+    args: [operands: variadic]
+    params:
+      subscripts: str
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    order: [subscripts]
+    function: opforge_core._externals.matrices.einsum
+    shape: shapes.contracted(subscripts, operands.shape)
+    backward:
+      operands: |
+        plan = shapes.contraction_adjoint(subscripts, operands.shape, position)
+        total = conj(einsum(plan[0], conj(grad), operands[:position], operands[position + 1:]))
+        spread = broadcast_to(total[plan[1]], plan[2])
+        spread if plan[3] is None else _embed(spread, operands.shape[position], plan[3])
+    reference: opforge._parity.references.matrices.einsum
+    cases:
+      - {subscripts: "iij->j", operands: [[2, 2, 3]]}
+      - {subscripts: "ba", operands: [[2, 3]]}
+      - {subscripts: "...ij,...jk", operands: [[2, 1, 2, 2], [2, 2, 1]]}
+      - {subscripts: "iik,ij->i", operands: [[1, 1, 2], [3, 2]]}
+      - {subscripts: "i,ij,->j", operands: [[2], [2, 3], []]}
+
+  outer:
+    doc: The matrix of products of two vectors.
+    namespace: linalg
+    kind: composite
+    args: [x1, x2]
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: reshape(x1, shapes.vector(x1.shape) + (1,)) * reshape(x2, shapes.vector(x2.shape))
+    reference: numpy.outer
+    cases:
+      - {x1: [2], x2: [3]}
+
+  cross:
+    doc: The cross product of 3-vectors along the axis. The other axes broadcast.
+    namespace: linalg
+    kind: composite
+    args: [x1, x2]
+    params:
+      axis: int = -1
+    dtypes: [ints, floats]
+    complex: true
+    out: true
+    kernel: |
+      along = shapes.shared_axis(x1.shape, x2.shape, axis, 3)
+      roll(x1 * roll(x2, -1, along) - roll(x1, -1, along) * x2, -1, along)
+    reference: numpy.linalg.cross
+    cases:
+      - {x1: [2, 3], x2: [3]}
+      - {x1: [3, 1], x2: [3, 2], axis: -2}
+
+  diagonal:
+    doc: A view of the diagonal of the last two axes that is `offset` above the main one.
+    namespace: linalg
+    kind: view
+    args: [x]
+    params:
+      offset: int = 0
+    dtypes: [bool, ints, floats]
+    complex: true
+    kernel: prim.diagonal(x, offset)
+    backward:
+      x: _embed(grad, x.shape, shapes.diagonal(x.shape, offset))
+    reference: numpy.linalg.diagonal
+    cases:
+      - {x: [2, 3, 4], offset: 2}
+      - {x: [4, 3], offset: -2}
+      - {x: [2, 2], offset: 5}
+
+  trace:
+    doc: The sum along a diagonal of the last two axes. Small integers are summed in 64 bits.
+    namespace: linalg
+    kind: composite
+    args: [x]
+    params:
+      offset: int = 0
+      dtype: dtype = None
+    dtypes: [ints, floats]
+    complex: true
+    promote: widen_ints
+    out: true
+    kernel: sum(diagonal(x, offset), -1, x.dtype)
+    reference: numpy.linalg.trace
+    cases:
+      - {x: [3, 3]}
+      - {x: [2, 3, 4], offset: 1}
+
+  matrix_power:
+    doc: Each square matrix multiplied by itself n times. A negative n inverts it, and refuses integers.
+    namespace: linalg
+    kind: external
+    args: [x]
+    params:
+      n: int
+    dtypes: [ints, float32, float64]
+    complex: true
+    out: true
+    function: opforge_core._externals.matrices.matrix_power
+    shape: shapes.square(x.shape)
+    # The corner of the n-th power of [[A, G], [0, A]] is the derivative of A**n along G.
+    backward:
+      x: |
+        a = adjoint(x)
+        block = concat((concat((a, grad), -1), concat((zeros(x.shape, x.dtype), a), -1)), -2)
+        matrix_power(block, n)[..., :x.shape[-1], x.shape[-1]:]
+    reference: opforge._parity.references.matrices.matrix_power
+    cases:
+      - {x: [2, 2, 2], n: 3}
+      - {x: [2, 2], n: 0}
+    examples:
+      - {x: [[2.0, 1], [0, 4]], n: -2, result: [[0.25, -0.09375], [0, 0.0625]], gradient: {x: [[-0.171875, -0.09375], [-0.0078125, 0]]}}
+
+  inv:
+    doc: The inverse of each square matrix. A singular one is a LinAlgError.
+    namespace: linalg
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    function: numpy.linalg.inv
+    shape: shapes.square(x.shape)
+    backward:
+      x: -adjoint(result) @ grad @ adjoint(result)
+    reference: opforge._parity.references.matrices.inv
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [3, 3]}
+      - {x: [2, 2, 2]}
+      - {x: [0, 0]}
+
+  solve:
+    doc: The X with x1 @ X = x2, where a 1-d x2 is a vector. A singular x1 is a LinAlgError.
+    namespace: linalg
+    kind: external
+    args: [x1, x2]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    function: numpy.linalg.solve
+    shape: shapes.solution(x1.shape, x2.shape)
+    backward:
+      x1: -solve(adjoint(x1), as_columns(grad, x2.ndim == 1)) @ adjoint(as_columns(result, x2.ndim == 1))
+      x2: |
+        columns = solve(adjoint(x1), as_columns(grad, x2.ndim == 1))
+        columns[..., 0] if x2.ndim == 1 else columns
+    reference: opforge._parity.references.matrices.solve
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x1: [3, 3], x2: [2, 3, 1]}
+      - {x1: [2, 2, 2], x2: [2]}
+
+  det:
+    doc: The determinant of each square matrix. Its first two derivatives hold at singular ones too.
+    namespace: linalg
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    function: numpy.linalg.det
+    shape: shapes.square(x.shape)[:-2]
+    backward:
+      x: grad[..., None, None] * conj(_cofactors(x))
+    reference: opforge._parity.references.matrices.det
+    cases:
+      - {x: [3, 3]}
+      - {x: [2, 2, 2]}
+      - {x: [0, 0]}
+    examples:
+      - {x: [[1.0, 2], [2, 4]], gradient: {x: [[4, -2], [-2, 1]]}}
+
+  _cofactors:
+    doc: The matrix of cofactors, which is the derivative of det.
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    function: opforge_core._externals.matrices.cofactors
+    shape: x.shape
+    backward:
+      x: conj(_cofactor_change(x, conj(grad)))
+    reference: opforge._parity.references.matrices.cofactors
+    cases:
+      - {x: [3, 3]}
+
+  _cofactor_change:
+    doc: The derivative of the cofactors of x along a step. It is symmetric in step and gradient.
+    kind: external
+    args: [x, step]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    function: opforge_core._externals.matrices.cofactor_change
+    shape: x.shape
+    backward:
+      x: |
+        inverse = inv(x)
+        p, q = inverse @ step, inverse @ conj(grad)
+        p_trace, q_trace = trace(p)[..., None, None], trace(q)[..., None, None]
+        both = p_trace * q_trace - trace(p @ q)[..., None, None]
+        mixed = p @ q + q @ p - p_trace * q - q_trace * p
+        adjoint(det(x)[..., None, None] * (both * inverse + mixed @ inverse))
+      step: conj(_cofactor_change(x, conj(grad)))
+    reference: opforge._parity.references.matrices.cofactor_change
+    cases:
+      - {x: [3, 3], step: [3, 3]}
+    examples:
+      - {x: [[0.0, 0], [0, 0]], step: [[1, 2], [3, 4]], result: [[4, -3], [-2, 1]]}
+
+  slogdet:
+    doc: The sign or phase of each determinant, and the logarithm of its absolute value.
+    namespace: linalg
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    results: [sign, logabsdet: real]
+    function: numpy.linalg.slogdet
+    shape: shapes.square(x.shape)[:-2], x.shape[:-2]
+    backward:
+      x: |
+        turn = conj(result.sign) * grad.sign
+        (grad.logabsdet + (turn - real(turn)))[..., None, None] * adjoint(inv(x))
+    reference: opforge._parity.references.matrices.slogdet
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [3, 3]}
+      - {x: [2, 2, 2]}
+      - {x: [0, 0]}
+
+  cholesky:
+    doc: |
+      The lower triangular L with L @ conj(L.mT) = x, or with upper its conjugate transpose.
+
+      x stands for its Hermitian part. If that isn't positive definite, it is a LinAlgError.
+    namespace: linalg
+    kind: external
+    args: [x]
+    params:
+      upper: bool = False
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    function: opforge_core._externals.matrices.cholesky
+    shape: shapes.square(x.shape)
+    backward:
+      x: |
+        factor, factor_grad = (result, adjoint(grad)) if upper else (adjoint(result), grad)
+        product = tril(factor @ factor_grad)
+        inner = 0.5 * product if on_diagonal(product) else product
+        hermitian_part(solve(factor, adjoint(solve(factor, inner))))
+    reference: opforge._parity.references.decompositions.cholesky
+    prepare: opforge._parity.inputs.dominant_diagonal
+    cases:
+      - {x: [3, 3]}
+      - {x: [2, 2, 2], upper: true}
+
+  qr:
+    doc: |
+      Q with orthonormal columns and upper triangular R, with Q @ R = x. Mode "complete" makes Q square.
+
+      The gradient needs the leading square block of R to be invertible.
+    namespace: linalg
+    kind: external
+    args: [x]
+    params:
+      mode: one_of(reduced, complete) = reduced
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    results: [Q, R]
+    function: numpy.linalg.qr
+    shape: |
+      inner = shapes.matrix(x.shape)[-2] if mode == "complete" else shapes.shorter_side(x.shape)
+      x.shape[:-1] + (inner,), x.shape[:-2] + (inner, x.shape[-1])
+    # The first k columns of x decide Q. Any others are Q times the rest of R.
+    backward:
+      x: |
+        k = shapes.shorter_side(x.shape)
+        q, r, rest = result.Q[..., :k], result.R[..., :k, :k], result.R[..., :k, k:]
+        rest_grad = grad.R[..., :k, k:]
+        q_grad = leading_gradient(grad.Q, result.Q, k) + q @ rest @ adjoint(rest_grad)
+        upper = triu(grad.R[..., :k, :k] @ adjoint(r) - adjoint(q) @ q_grad)
+        mirrored = real(upper) if on_diagonal(upper) else upper + adjoint(upper)
+        concat((adjoint(solve(r, adjoint(q @ mirrored + q_grad))), q @ rest_grad), -1)
+    reference: opforge._parity.references.decompositions.qr
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [3, 2]}
+      - {x: [2, 2, 3], mode: complete}
+
+  eigh:
+    doc: The eigenvalues, ascending, and the eigenvectors, as columns, of each matrix's Hermitian part.
+    namespace: linalg
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    results: [eigenvalues: real, eigenvectors]
+    function: opforge_core._externals.matrices.eigh
+    shape: shapes.square(x.shape)[:-1], x.shape
+    backward:
+      x: |
+        vectors = result.eigenvectors
+        free = pinned(grad.eigenvectors, vectors, turn_of(grad.eigenvectors, vectors))
+        mixing = over_gap(0 if on_diagonal(x) else skew_part(adjoint(vectors) @ free), gaps(result.eigenvalues))
+        vectors @ (grad.eigenvalues[..., None, :] if on_diagonal(x) else mixing) @ adjoint(vectors)
+    reference: opforge._parity.references.decompositions.eigh
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [3, 3]}
+      - {x: [2, 2, 2]}
+      - {x: [0, 0]}
+    examples:
+      - {x: [[1.0, 0], [0, 1]], grad: [1, 0], gradient: {x: [[1, 0], [0, 1]]}}
+
+  eigvalsh:
+    doc: The eigenvalues, ascending, of each matrix's Hermitian part.
+    namespace: linalg
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    result: real
+    function: opforge_core._externals.matrices.eigvalsh
+    shape: shapes.square(x.shape)[:-1]
+    backward:
+      x: |
+        vectors = eigh(x).eigenvectors
+        vectors * grad[..., None, :] @ adjoint(vectors)
+    reference: opforge._parity.references.decompositions.eigvalsh
+    cases:
+      - {x: [3, 3]}
+
+  eig:
+    doc: The eigenvalues and the unit eigenvectors, as columns, of each square matrix. Both are complex.
+    namespace: linalg
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    results: [eigenvalues: complex, eigenvectors: complex]
+    function: opforge_core._externals.matrices.eig
+    shape: shapes.square(x.shape)[:-1], x.shape
+    backward:
+      x: |
+        vectors = result.eigenvectors
+        free = pinned(grad.eigenvectors, vectors, turn_of(grad.eigenvectors, vectors))
+        tangent = free - vectors * real(vecdot(vectors, free, -2))[..., None, :]
+        mixing = over_gap(0 if on_diagonal(x) else adjoint(vectors) @ tangent, conj(gaps(result.eigenvalues)))
+        inner = grad.eigenvalues[..., None, :] if on_diagonal(x) else mixing
+        solve(adjoint(vectors), inner @ adjoint(vectors))
+    reference: opforge._parity.references.decompositions.eig
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [2, 2, 2]}
+      - {x: [3, 3]}
+
+  eigvals:
+    doc: The eigenvalues of each square matrix, as complex numbers.
+    namespace: linalg
+    kind: composite
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    result: complex
+    kernel: eig(x).eigenvalues
+    reference: opforge._parity.references.decompositions.eigvals
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [2, 2]}
+
+  svd:
+    doc: |
+      U, the singular values S in descending order, and Vh, with U * S[..., None, :] @ Vh = x.
+
+      With full_matrices, further columns and rows make U and Vh square.
+    namespace: linalg
+    kind: external
+    args: [x]
+    params:
+      full_matrices: bool = True
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    results: [U, S: real, Vh]
+    function: opforge_core._externals.matrices.svd
+    shape: |
+      k, batch = shapes.shorter_side(x.shape), x.shape[:-2]
+      left, right = (x.shape[-2], x.shape[-1]) if full_matrices else (k, k)
+      x.shape[:-1] + (left,), batch + (k,), batch + (right, x.shape[-1])
+    backward:
+      x: |
+        k, s = shapes.shorter_side(x.shape), result.S
+        u, v = result.U[..., :k], adjoint(result.Vh)[..., :k]
+        u_grad = leading_gradient(grad.U, result.U, k)
+        given = leading_gradient(adjoint(grad.Vh), adjoint(result.Vh), k)
+        v_grad = pinned(given, v, turn_of(u_grad, u) + turn_of(given, v))
+        left, right = skew_part(adjoint(u) @ u_grad), skew_part(adjoint(v) @ v_grad)
+        mixing = over_gap(0 if on_diagonal(left) else left + right, gaps(s))
+        turning = over_gap(left - right, s[..., None, :] + s[..., :, None])
+        inner = u @ ((grad.S[..., None, :] if on_diagonal(left) else mixing) + turning)
+        tall = inner + over_gap(off_span(u_grad, u), s[..., None, :]) if x.shape[-2] > k else inner
+        wide = u @ adjoint(over_gap(off_span(v_grad, v), s[..., None, :]))
+        tall @ adjoint(v) + wide if x.shape[-1] > k else tall @ adjoint(v)
+    reference: opforge._parity.references.decompositions.svd
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [2, 2, 2]}
+      - {x: [3, 2], full_matrices: false}
+      - {x: [2, 3], full_matrices: false}
+
+  svdvals:
+    doc: The singular values of each matrix, in descending order.
+    namespace: linalg
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    result: real
+    function: opforge_core._externals.matrices.svdvals
+    shape: x.shape[:-2] + (shapes.shorter_side(x.shape),)
+    backward:
+      x: |
+        u, s, vh = svd(x, False)
+        u * grad[..., None, :] @ vh
+    reference: opforge._parity.references.decompositions.svdvals
+    cases:
+      - {x: [3, 2]}
+      - {x: [2, 0]}
+
+  pinv:
+    doc: |
+      The pseudo-inverse of each matrix. Singular values up to rtol times the largest count as zero,
+      in the gradient too. By default rtol is the longer side times eps.
+    namespace: linalg
+    kind: external
+    args: [x, rtol: optional real]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    function: opforge_core._externals.matrices.pinv
+    shape: shapes.matrix(x.shape)[:-2] + (x.shape[-1], x.shape[-2])
+    backward:
+      x: |
+        left = adjoint(grad) - x @ (result @ adjoint(grad))
+        right = adjoint(grad) - adjoint(grad) @ result @ x
+        left @ result @ adjoint(result) + adjoint(result) @ (result @ right - grad @ adjoint(result))
+      rtol: none
+    reference: opforge._parity.references.matrices.pinv
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [3, 2]}
+      - {x: [2, 3]}
+    examples:
+      - {x: [[2.0, 0], [0, 0.125]], rtol: 0.25, result: [[0.5, 0], [0, 0]]}
+
+  matrix_rank:
+    doc: How many singular values exceed rtol times the largest. By default rtol is the longer side times eps.
+    namespace: linalg
+    kind: composite
+    args: [x, rtol: optional real]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    result: int64
+    kernel: |
+      values = svdvals(x)
+      count_nonzero(values > values[..., :1] * rank_tolerance(x, rtol)[..., None], -1)
+    reference: numpy.linalg.matrix_rank
+    domain: {rtol: [0.1, 0.9]}
+    cases:
+      - {x: [2, 3, 4]}
+      - {x: [2, 3, 3], rtol: [2]}
+    examples:
+      - {x: [[1.0, 2, 3], [4, 5, 6], [7, 8, 9]], result: 2}
+
+  _euclidean_norm:
+    doc: The square root of the sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.
+    kind: reduction
+    args: [x]
+    dtypes: floats
+    complex: true
+    result: real
+    start: 0.0
+    element: abs(x)
+    combine: left + right if left != left or right != right else hypot(left, right)
+    backward:
+      x: grad * (x / result) if result != 0 else 0
+    reference: opforge._parity.references.folds.euclidean_norm
+
+  vector_norm:
+    doc: |
+      sum(abs(x)**ord)**(1 / ord) over the axes, without overflow.
+
+      For inf and -inf it is the largest and smallest abs(x), and for 0 the count of non-zeros.
+    namespace: linalg
+    kind: composite
+    args: [x]
+    params:
+      axis: axes = None
+      keepdims: bool = False
+      ord: float = 2
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    result: real
+    kernel: |
+      sizes = abs(x)
+      largest = sum(sizes, axis, keepdims=keepdims) if x.size == 0 else max(sizes, axis, keepdims)
+      extreme = _peak(sizes, axis, True) if ord > 0 else -_peak(-sizes, axis, True)
+      scale = extreme if 0 < extreme < inf else 1
+      total = sum((sizes / scale) ** ord, axis, keepdims=keepdims)
+      general = reshape(scale, total.shape) * (total ** (1 / ord) if total != 0 or ord < 0 else 0)
+      counted = astype(count_nonzero(x, axis, keepdims), sizes.dtype)
+      rare = min(sizes, axis, keepdims) if ord == -inf else counted if ord == 0 else general
+      common = sum(sizes, axis, keepdims=keepdims) if ord == 1 else largest if ord == inf else rare
+      _euclidean_norm(x, axis, keepdims) if ord == 2 else common
+    reference: numpy.linalg.vector_norm
+    cases:
+      - {x: [2, 3]}
+      - {x: [2, 3], axis: 0, ord: 1, keepdims: true}
+      - {x: [2, 3], axis: 1, ord: 2.5}
+      - {x: [3], ord: -1}
+      - {x: [3], ord: 0}
+      - {x: [3], ord: inf}
+      - {x: [3], ord: -inf}
+    examples:
+      - {x: [3e300, 4e300], result: 5e300, gradient: {x: [0.6, 0.8]}}
+      - {x: [3e-200, 4e-200, 5e-200], ord: 3, result: 6e-200}
+      - {x: [0.0, 0.0], ord: 3, result: 0, gradient: {x: [0, 0]}}
+
+  matrix_norm:
+    doc: |
+      A norm of each matrix: Frobenius ("fro"), nuclear ("nuc"), or the largest column sum (1),
+      singular value (2) or row sum (inf). A negative ord takes the smallest.
+    namespace: linalg
+    kind: composite
+    args: [x]
+    params:
+      keepdims: bool = False
+      ord: one_of(fro, nuc, 1, -1, 2, -2, inf, -inf) = fro
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    out: true
+    result: real
+    kernel: |
+      shape = shapes.matrix(x.shape)[:-2] + ((1, 1) if keepdims else ())
+      parts = svdvals(x) if ord in ("nuc", 2, -2) else sum(abs(x), -2 if ord in (1, -1) else -1)
+      chosen = vector_norm(parts, -1, ord=1 if ord == "nuc" else inf if ord > 0 else -inf)
+      reshape(_euclidean_norm(x, (-2, -1)) if ord == "fro" else chosen, shape)
+    reference: numpy.linalg.matrix_norm
+    cases:
+      - {x: [2, 2, 2], keepdims: true}
+      - {x: [2, 3], ord: nuc}
+      - {x: [2, 2], ord: -2}
+      - {x: [2, 3], ord: 1}
+      - {x: [2, 3], ord: -inf}
+
+  # ---- Fourier transforms
+
+  fftn:
+    doc: |
+      The discrete Fourier transform over the axes, by default all.
+
+      s gives their lengths, to which x is cut or padded with zeros. norm says which direction is
+      divided by the number of points; "ortho" divides both by its square root.
+    namespace: fft
+    kind: external
+    args: [x]
+    params:
+      s: ints = None
+      axes: axes = None
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    result: complex
+    function: opforge_core._externals.transforms.fftn
+    shape: shapes.transformed(x.shape, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), False)
+    backward:
+      x: resized(ifftn(grad, None, fft_axes(x, s, axes), adjoint_norm(norm)), x.shape)
+    reference: opforge._parity.references.transforms.fftn
+    cases:
+      - {x: [2, 3]}
+      - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
+      - {x: [2, 2], s: [5], norm: forward}
+
+  ifftn:
+    doc: The inverse of fftn.
+    namespace: fft
+    kind: external
+    args: [x]
+    params:
+      s: ints = None
+      axes: axes = None
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    result: complex
+    function: opforge_core._externals.transforms.ifftn
+    shape: shapes.transformed(x.shape, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), False)
+    backward:
+      x: resized(fftn(grad, None, fft_axes(x, s, axes), adjoint_norm(norm)), x.shape)
+    reference: opforge._parity.references.transforms.ifftn
+    cases:
+      - {x: [2, 3]}
+      - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
+      - {x: [2, 2], s: [5], norm: forward}
+
+  rfftn:
+    doc: fftn of real x, with only the frequencies from 0 up on the last of the axes.
+    namespace: fft
+    kind: external
+    args: [x]
+    params:
+      s: ints = None
+      axes: axes = None
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    promote: int_to_float
+    out: true
+    result: complex
+    function: opforge_core._externals.transforms.rfftn
+    shape: shapes.transformed(x.shape, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), True)
+    backward:
+      x: |
+        whole = ifftn(grad, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), adjoint_norm(norm))
+        resized(real(whole), x.shape)
+    reference: opforge._parity.references.transforms.rfftn
+    cases:
+      - {x: [2, 3]}
+      - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
+      - {x: [2, 2], s: [5], norm: forward}
+
+  irfftn:
+    doc: The inverse of rfftn. s is the result's; by default its last length is even.
+    namespace: fft
+    kind: external
+    args: [x]
+    params:
+      s: ints = None
+      axes: axes = None
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    result: real
+    function: opforge_core._externals.transforms.irfftn
+    shape: shapes.transformed(x.shape, fft_lengths(x, s, axes, True), fft_axes(x, s, axes), False)
+    backward:
+      x: |
+        along = fft_axes(x, s, axes)
+        half = rfftn(grad, None, along, adjoint_norm(norm))
+        frequency = positions(half.shape, along[-1])
+        is_mirrored = 0 < 2 * frequency < grad.shape[along[-1]]
+        resized(2 * half if is_mirrored else half, x.shape)
+    reference: opforge._parity.references.transforms.irfftn
+    cases:
+      - {x: [2, 3]}
+      - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
+      - {x: [2, 2], s: [5], norm: forward}
+
+  fft:
+    doc: The discrete Fourier transform along the axis, which is first cut or padded to n points.
+    namespace: fft
+    kind: composite
+    args: [x]
+    params:
+      n: int = None
+      axis: axis = -1
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    result: complex
+    kernel: fftn(x, shapes.points(n), axis, norm)
+    reference: opforge._parity.references.transforms.fft
+    cases:
+      - {x: [4]}
+      - {x: [3, 2], n: 5, axis: 0, norm: ortho}
+      - {x: [4], n: 3, norm: forward}
+
+  ifft:
+    doc: The inverse of fft.
+    namespace: fft
+    kind: composite
+    args: [x]
+    params:
+      n: int = None
+      axis: axis = -1
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    result: complex
+    kernel: ifftn(x, shapes.points(n), axis, norm)
+    reference: opforge._parity.references.transforms.ifft
+    cases:
+      - {x: [4]}
+      - {x: [3, 2], n: 5, axis: 0, norm: ortho}
+      - {x: [4], n: 3, norm: forward}
+
+  rfft:
+    doc: fft of real x, with only the n // 2 + 1 frequencies from 0 up.
+    namespace: fft
+    kind: composite
+    args: [x]
+    params:
+      n: int = None
+      axis: axis = -1
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    promote: int_to_float
+    out: true
+    result: complex
+    kernel: rfftn(x, shapes.points(n), axis, norm)
+    reference: opforge._parity.references.transforms.rfft
+    cases:
+      - {x: [4]}
+      - {x: [3, 2], n: 5, axis: 0, norm: ortho}
+      - {x: [4], n: 3, norm: forward}
+
+  irfft:
+    doc: The inverse of rfft. n is the result's length, by default even.
+    namespace: fft
+    kind: composite
+    args: [x]
+    params:
+      n: int = None
+      axis: axis = -1
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    result: real
+    kernel: irfftn(x, shapes.points(n), axis, norm)
+    reference: opforge._parity.references.transforms.irfft
+    cases:
+      - {x: [4]}
+      - {x: [3, 2], n: 5, axis: 0, norm: ortho}
+      - {x: [4], n: 3, norm: forward}
+
+  hfft:
+    doc: fft of the Hermitian signal whose first half is x. n is the result's length, by default even.
+    namespace: fft
+    kind: composite
+    args: [x]
+    params:
+      n: int = None
+      axis: axis = -1
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    out: true
+    result: real
+    kernel: irfftn(conj(x), shapes.points(n), axis, adjoint_norm(norm))
+    reference: opforge._parity.references.transforms.hfft
+    cases:
+      - {x: [4]}
+      - {x: [3, 2], n: 5, axis: 0, norm: ortho}
+      - {x: [4], n: 3, norm: forward}
+
+  ihfft:
+    doc: The inverse of hfft.
+    namespace: fft
+    kind: composite
+    args: [x]
+    params:
+      n: int = None
+      axis: axis = -1
+      norm: one_of(backward, ortho, forward) = backward
+    dtypes: floats
+    promote: int_to_float
+    out: true
+    result: complex
+    kernel: conj(rfftn(x, shapes.points(n), axis, adjoint_norm(norm)))
+    reference: opforge._parity.references.transforms.ihfft
+    cases:
+      - {x: [4]}
+      - {x: [3, 2], n: 5, axis: 0, norm: ortho}
+      - {x: [4], n: 3, norm: forward}
+
+  fftfreq:
+    doc: The frequencies of fft's n results, for samples d apart.
+    namespace: fft
+    kind: external
+    args: []
+    params:
+      n: int
+      d: float = 1.0
+      dtype: dtype = None
+      device: device = None
+    dtypes: floats
+    out: true
+    function: opforge_core._externals.transforms.fftfreq
+    shape: shapes.points(n)
+    reference: opforge._parity.references.transforms.fftfreq
+    cases:
+      - {n: 4}
+      - {n: 5, d: 0.3}
+
+  rfftfreq:
+    doc: The frequencies of rfft's results, for n samples d apart.
+    namespace: fft
+    kind: external
+    args: []
+    params:
+      n: int
+      d: float = 1.0
+      dtype: dtype = None
+      device: device = None
+    dtypes: floats
+    out: true
+    function: opforge_core._externals.transforms.rfftfreq
+    shape: (shapes.points(n)[0] // 2 + 1,)
+    reference: opforge._parity.references.transforms.rfftfreq
+    cases:
+      - {n: 4}
+      - {n: 5, d: 0.3}
+
+  fftshift:
+    doc: x rolled along the axes, so that frequency 0 is in the middle.
+    namespace: fft
+    kind: composite
+    args: [x]
+    params:
+      axes: axes = None
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: |
+      plan = shapes.halves(x.shape, axes)
+      roll(x, plan[0], plan[1])
+    reference: numpy.fft.fftshift
+    ulp: 0
+    cases:
+      - {x: [3, 4]}
+      - {x: [2, 5], axes: -1}
+
+  ifftshift:
+    doc: The inverse of fftshift.
+    namespace: fft
+    kind: composite
+    args: [x]
+    params:
+      axes: axes = None
+    dtypes: [bool, ints, floats]
+    complex: true
+    out: true
+    kernel: |
+      plan = shapes.halves(x.shape, axes)
+      roll(x, shapes.negated(plan[0]), plan[1])
+    reference: numpy.fft.ifftshift
+    ulp: 0
+    cases:
+      - {x: [3, 4]}
+      - {x: [2, 5], axes: -1}

@@ -1,6 +1,6 @@
-"""Write the constants, polynomials and tables of the C math primitives.
+"""Write the constants, polynomials and tables of the C math primitives, and those of ops.yaml.
 
-With --check, write nothing and exit 1 if the header is out of date.
+With --check, write nothing and exit 1 if a file is out of date.
 """
 
 import argparse
@@ -17,6 +17,8 @@ Real: TypeAlias = Any  # mpmath's mpf, which has no stubs
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADER = ROOT / "codegen/opforge_codegen/include/opforge/primitives/coefficients.h"
+SPEC = ROOT / "ops.yaml"
+SPEC_MARK = "  # Fitted by tools/fit_coefficients.py, down to the next empty line.\n"
 WORKING_BITS = 400  # The normal equations square an already large condition number.
 NODES = 64  # Even, so that no node falls on the removable singularity at 0.
 LONGEST_HORNER_CHAIN = 7
@@ -275,17 +277,61 @@ def render_header() -> str:
     return "\n\n".join(["/* Written by tools/fit_coefficients.py; do not edit. */", *blocks]) + "\n"
 
 
+def spec_polynomials(fmt: Format) -> Iterator[Polynomial]:
+    def scaled_erfc(q: Real) -> Real:
+        a = 3 * (1 + q) / (1 - q)
+        return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a) - 1
+
+    largest = mp.mpf(11 if fmt is F32 else 28)
+    yield Polynomial(
+        "erf_series",
+        "erf(a) = a + a P(a^2)",
+        lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
+        lambda z: 1,
+        (mp.mpf(0), mp.mpf(1)),
+        7 if fmt is F32 else 13,
+    )
+    yield Polynomial(
+        "erfc_series",
+        "(1 + 2a) exp(a^2) erfc(a) = 1 + P((a - 3) / (a + 3))",
+        scaled_erfc,
+        lambda q: 1,
+        (mp.mpf(-5) / 7, (largest - 3) / (largest + 3)),
+        10 if fmt is F32 else 22,
+    )
+
+
+def render_helper(single: Polynomial, double: Polynomial) -> str:
+    lines, errors = [], []
+    for name, polynomial, fmt in (("single", single, F32), ("double", double, F64)):
+        coefficients, error = fit(polynomial, fmt)
+        errors.append(f"2^{float(mp.log(error, 2)):.1f}")
+        *terms, rest = (f"{float(c):.{9 if fmt is F32 else 17}g}" for c in coefficients)
+        for start in reversed(range(0, len(terms), 3)):
+            lines.append(f"{name} = horner(x, {', '.join(terms[start : start + 3])}, {rest})")
+            rest = name
+    body = textwrap.indent("\n".join([*lines, "double if eps < 1e-10 else single"]), "    ")
+    return f"  # {single.formula}, within {' and '.join(errors)}.\n  {single.name}(x): |\n{body}\n"
+
+
+def render_spec() -> str:
+    head, mark, tail = SPEC.read_text(encoding="utf-8").partition(SPEC_MARK)
+    with mp.workprec(WORKING_BITS):
+        helpers = "".join(map(render_helper, spec_polynomials(F32), spec_polynomials(F64)))
+    return head + mark + helpers + tail[f"\n{tail}".index("\n\n") :]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="compare instead of writing")
     check = parser.parse_args().check
-    text = render_header()
-    if HEADER.exists() and HEADER.read_text(encoding="utf-8") == text:
-        return 0
-    if check:
-        print(f"{HEADER} is out of date; run tools/fit_coefficients.py", file=sys.stderr)
-        return 1
-    HEADER.write_text(text, encoding="utf-8", newline="\n")
+    for path, text in ((HEADER, render_header()), (SPEC, render_spec())):
+        if path.exists() and path.read_text(encoding="utf-8") == text:
+            continue
+        if check:
+            print(f"{path} is out of date; run tools/fit_coefficients.py", file=sys.stderr)
+            return 1
+        path.write_text(text, encoding="utf-8", newline="\n")
     return 0
 
 

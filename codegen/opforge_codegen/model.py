@@ -10,6 +10,7 @@ from opforge_codegen.dtypes import DType
 
 FORMAT = 1
 BUILTIN_PACK = "opforge_ops"
+MAIN_NAMESPACE = "main"  # the package itself
 
 # The runtime's fixed-size tables; see core.h.
 MAX_ARGUMENTS = 16
@@ -41,8 +42,19 @@ class Role(StrEnum):
     SHARED = "shared"  # a tensor in the op's compute dtype
     REAL = "real"  # a tensor of that precision, but never complex
     MASK = "mask"  # a bool tensor
+    INT = "int"  # an integer tensor, seen as int64
+    LIKE = "like"  # a tensor that only lends its shape, dtype and device
     SCALAR = "scalar"  # a Python number that a kernel reads
     SETTING = "setting"  # any other Python value
+
+
+class Form(StrEnum):
+    """How many tensors an argument stands for."""
+
+    SINGLE = "single"
+    OPTIONAL = "optional"
+    LIST = "list"
+    VARIADIC = "variadic"  # a list, given as separate arguments
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,16 @@ class Parameter:
     type: str = "tensor"
     required: bool = True
     default: object = None
+    choices: tuple[object, ...] = ()  # of the type one_of
+    form: Form = Form.SINGLE
+
+    @property
+    def is_list(self) -> bool:
+        return self.form in (Form.LIST, Form.VARIADIC)
+
+    @property
+    def carries_gradient(self) -> bool:
+        return self.role in (Role.SHARED, Role.REAL)
 
     @property
     def is_tensor(self) -> bool:
@@ -73,7 +95,7 @@ class Parameter:
         """The dtype of this operand when the op computes in `compute`."""
         if self.role is Role.MASK or self.type == "bool":
             return dtypes.BOOL
-        if self.type == "int":
+        if self.role is Role.INT or self.type == "int":
             return dtypes.INT64
         if self.type == "float":
             return compute.real.working if compute.is_inexact else dtypes.FLOAT64
@@ -128,6 +150,7 @@ class Checks:
 
     reference: str | None
     special_values: str | None
+    prepare: str | None
     ulp: Mapping[str, float]  # real; complex, for each component; magnitude, for |result|
     domain: Mapping[str, tuple[float, float]]
     examples: tuple[Example, ...]
@@ -153,10 +176,23 @@ class Op:
     method: str | None
     attribute: str | None
     checks: Checks
+    namespaces: tuple[str, ...] = (MAIN_NAMESPACE,)
+
+    @property
+    def path(self) -> str:
+        """The op's dotted name within its package."""
+        is_main = MAIN_NAMESPACE in self.namespaces
+        return self.name if is_main else f"{self.namespaces[0]}.{self.name}"
 
     @property
     def is_public(self) -> bool:
         return not self.name.startswith("_")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the call decides how many tensors go in or come out, or only looks at one."""
+        unusual = (p.form is not Form.SINGLE or p.role is Role.LIKE for p in self.parameters)
+        return "length" in self.expressions or any(unusual)
 
     @property
     def tensors(self) -> tuple[Parameter, ...]:

@@ -118,6 +118,13 @@ copysign = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
 )
 
+nextafter = _pack.op(
+    "nextafter",
+    "The number next to x1 in the direction of x2. Not for float16, which has no kernels of its own.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64.",
+)
+
 hypot = _pack.op(
     "hypot",
     "sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0.\n"
@@ -137,6 +144,28 @@ minimum = _pack.op(
     "The smaller of x1 and x2, or NaN if either is. A tie shares the gradient evenly.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+)
+
+_at_least = _pack.op(
+    "_at_least",
+    "x, or the bound where x is below it; NaN if either is. At the bound, x has the gradient.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+)
+
+_at_most = _pack.op(
+    "_at_most",
+    "x, or the bound where x is above it; NaN if either is. At the bound, x has the gradient.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+)
+
+clip = _pack.op(
+    "clip",
+    "x brought within min and max, of which max prevails. At a bound, x has the gradient.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    {"clip": "method"},
 )
 
 floor = _pack.op(
@@ -185,6 +214,13 @@ complex = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.",
 )
 
+polar = _pack.op(
+    "polar",
+    "The complex number with this absolute value and angle.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.",
+)
+
 real = _pack.op(
     "real",
     "A copy of the real part of x.\n"
@@ -229,7 +265,9 @@ exp2 = _pack.op(
     "exp2",
     "2 to the power x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    "A complex x has its full accuracy while its imaginary part is below 1 / eps.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
     {"exp2": "method"},
 )
 
@@ -271,6 +309,20 @@ log1p = _pack.op(
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
     {"log1p": "method"},
+)
+
+logaddexp = _pack.op(
+    "logaddexp",
+    "log(exp(x1) + exp(x2)), without overflow.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+)
+
+xlogy = _pack.op(
+    "xlogy",
+    "x1 * log(x2), and 0 where x1 is 0 unless x2 is NaN.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
 )
 
 sqrt = _pack.op(
@@ -316,6 +368,37 @@ tan = _pack.op(
 _sec_squared = _pack.op(
     "_sec_squared",
     "1 / cos(x)**2, the derivative of tan.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+asin = _pack.op(
+    "asin",
+    "The inverse sine of x. The branch cuts are the real axis outside -1 to 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"asin": "method"},
+)
+
+acos = _pack.op(
+    "acos",
+    "The inverse cosine of x. The branch cuts are the real axis outside -1 to 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"acos": "method"},
+)
+
+atan = _pack.op(
+    "atan",
+    "The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"atan": "method"},
+)
+
+_atan_slope = _pack.op(
+    "_atan_slope",
+    "1 / (1 + x**2), the derivative of atan.\n"
     "\n"
     "Dtypes: float16, float32, float64, complex64, complex128.",
 )
@@ -366,6 +449,53 @@ _sech_squared = _pack.op(
     "Dtypes: float16, float32, float64, complex64, complex128.",
 )
 
+asinh = _pack.op(
+    "asinh",
+    "The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"asinh": "method"},
+)
+
+_hypot_one = _pack.op(
+    "_hypot_one",
+    "sqrt(1 + x**2) without overflow, with the branch cuts of asinh.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+acosh = _pack.op(
+    "acosh",
+    "The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"acosh": "method"},
+)
+
+atanh = _pack.op(
+    "atanh",
+    "The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"atanh": "method"},
+)
+
+erf = _pack.op(
+    "erf",
+    "The error function of x.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    {"erf": "method"},
+)
+
+erfc = _pack.op(
+    "erfc",
+    "1 - erf(x), accurate where it is small.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    {"erfc": "method"},
+)
+
 relu = _pack.op(
     "relu",
     "The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.\n"
@@ -385,6 +515,13 @@ sigmoid = _pack.op(
 softplus = _pack.op(
     "softplus",
     "log(1 + exp(x)), without overflow.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+)
+
+gelu = _pack.op(
+    "gelu",
+    "x times the normal distribution function of x.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
 )
@@ -579,6 +716,13 @@ ones = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
 )
 
+empty = _pack.op(
+    "empty",
+    "A tensor to be written into. It holds zeros, so that no old memory shows.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
 full = _pack.op(
     "full",
     "A tensor filled with fill_value, and of its dtype unless one is given.\n"
@@ -591,6 +735,71 @@ arange = _pack.op(
     "The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.\n"
     "\n"
     "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+)
+
+zeros_like = _pack.op(
+    "zeros_like",
+    "Zeros of x's shape, and of its dtype and device unless others are given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+ones_like = _pack.op(
+    "ones_like",
+    "Ones of x's shape, and of its dtype and device unless others are given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+empty_like = _pack.op(
+    "empty_like",
+    "A tensor like x, to be written into. It holds zeros, so that no old memory shows.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+full_like = _pack.op(
+    "full_like",
+    "fill_value in x's shape, and in its dtype and device unless others are given.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+linspace = _pack.op(
+    "linspace",
+    "num evenly spaced numbers from start to stop, which is left out unless endpoint is true.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+)
+
+eye = _pack.op(
+    "eye",
+    "A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+meshgrid = _pack.op(
+    "meshgrid",
+    "Coordinate grids from vectors, as read-only views.\n"
+    "\n"
+    "With indexing \"xy\" the first two axes are swapped, so that the first vector runs along rows.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+tril = _pack.op(
+    "tril",
+    "x with zeros above the k-th diagonal of its last two axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+triu = _pack.op(
+    "triu",
+    "x with zeros below the k-th diagonal of its last two axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
 )
 
 sum = _pack.op(
@@ -631,6 +840,114 @@ mean = _pack.op(
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
     {"mean": "method"},
+)
+
+_squared_deviations = _pack.op(
+    "_squared_deviations",
+    "The sum of |x - centre|**2 over the axes.\n"
+    "\n"
+    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+var = _pack.op(
+    "var",
+    "The variance of x over the axes: the squared deviations from the mean, over their count less\n"
+    "the correction. NaN if that isn't positive.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    {"var": "method"},
+)
+
+std = _pack.op(
+    "std",
+    "The square root of var. Its gradient is 0 where the elements are all equal.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    {"std": "method"},
+)
+
+logsumexp = _pack.op(
+    "logsumexp",
+    "log(sum(exp(x))) over the axes, without overflow.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"logsumexp": "method"},
+)
+
+_peak = _pack.op(
+    "_peak",
+    "The largest real part over the axes, as a constant, for a shift that cancels.\n"
+    "\n"
+    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+softmax = _pack.op(
+    "softmax",
+    "exp(x) over its sum along the axes, without overflow.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"softmax": "method"},
+)
+
+log_softmax = _pack.op(
+    "log_softmax",
+    "The logarithm of softmax, accurate where that underflows or is near 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    {"log_softmax": "method"},
+)
+
+_argmax = _pack.op(
+    "_argmax",
+    "The first position of the largest element, or of a NaN.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+)
+
+argmax = _pack.op(
+    "argmax",
+    "The index of the first largest element along the axis, or in flattened x. NaN counts as largest.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+    {"argmax": "method"},
+)
+
+_argmin = _pack.op(
+    "_argmin",
+    "The first position of the smallest element, or of a NaN.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+)
+
+argmin = _pack.op(
+    "argmin",
+    "The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+    {"argmin": "method"},
+)
+
+all = _pack.op(
+    "all",
+    "Whether no element of x over the axes is zero.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    {"all": "method"},
+)
+
+any = _pack.op(
+    "any",
+    "Whether some element of x over the axes isn't zero.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    {"any": "method"},
+)
+
+count_nonzero = _pack.op(
+    "count_nonzero",
+    "How many elements of x over the axes aren't zero.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> int64; int64.",
 )
 
 cumulative_sum = _pack.op(
@@ -695,9 +1012,53 @@ flip = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
 )
 
+_transposed = _pack.op(
+    "_transposed",
+    "A view of a matrix with its two axes swapped.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    {"T": "property"},
+)
+
+moveaxis = _pack.op(
+    "moveaxis",
+    "A view of x with the source axes moved to the destinations.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+expand_dims = _pack.op(
+    "expand_dims",
+    "A view of x with new axes of length 1, at these places of the result.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+squeeze = _pack.op(
+    "squeeze",
+    "A view of x without these axes, each of which must have length 1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    {"squeeze": "method"},
+)
+
+broadcast_arrays = _pack.op(
+    "broadcast_arrays",
+    "Views of the tensors in their common shape. Each keeps its dtype.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+unstack = _pack.op(
+    "unstack",
+    "A view of x at each position along the axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
 _index = _pack.op(
     "_index",
-    "The view x[key], where key is made of integers, slices, ... and None.\n"
+    "x[key]: a view for integers, slices, ... and None, and a copy with integer or bool tensors.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
     {"__getitem__": "method"},
@@ -705,9 +1066,165 @@ _index = _pack.op(
 
 _embed = _pack.op(
     "_embed",
-    "Zeros of the shape, with x at the key. The adjoint of indexing.\n"
+    "Zeros of the shape, with x added at the key. The adjoint of indexing.\n"
     "\n"
     "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_put = _pack.op(
+    "_put",
+    "A copy of x after x[key] = values, for values of the selection's shape. The last write wins.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_last_written = _pack.op(
+    "_last_written",
+    "x[key], with zeros where a later part of the key names the same element.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+take = _pack.op(
+    "take",
+    "The elements of x at the indices along the axis, which the indices' own axes replace.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+take_along_axis = _pack.op(
+    "take_along_axis",
+    "For each lane of x along the axis, its elements at the matching lane of indices.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+scatter_add = _pack.op(
+    "scatter_add",
+    "A copy of x with each value added where its index says, as in PyTorch.\n"
+    "\n"
+    "For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices\n"
+    "may be smaller than the values, and than x on the other axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    {"scatter_add": "method"},
+)
+
+concat = _pack.op(
+    "concat",
+    "The tensors joined along an axis that they have; with axis None, flattened first.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+stack = _pack.op(
+    "stack",
+    "Tensors of one shape, joined along a new axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+repeat = _pack.op(
+    "repeat",
+    "Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+tile = _pack.op(
+    "tile",
+    "x repeated as a block, the given number of times along each axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+roll = _pack.op(
+    "roll",
+    "x shifted along the axes, or as if flattened. What leaves at one end returns at the other.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+diff = _pack.op(
+    "diff",
+    "The n-th differences of neighbours along the axis, after any prepend and append are joined on.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+_difference = _pack.op(
+    "_difference",
+    "The n-th differences of neighbours along the axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+argsort = _pack.op(
+    "argsort",
+    "The indices that sort x along the axis. NaN counts as the largest.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+)
+
+sort = _pack.op(
+    "sort",
+    "x sorted along the axis. NaN counts as the largest.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+)
+
+searchsorted = _pack.op(
+    "searchsorted",
+    "Where each element of x2 would go in the ascending vector x1, before or after its equals.\n"
+    "\n"
+    "sorter, if given, holds the indices that sort x1.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+)
+
+nonzero = _pack.op(
+    "nonzero",
+    "The indices of the elements of x that aren't zero, as a tensor for each axis.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> int64; int64.",
+)
+
+isin = _pack.op(
+    "isin",
+    "Whether each element of x1 is among those of x2; with invert, whether it isn't.\n"
+    "\n"
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+)
+
+unique_all = _pack.op(
+    "unique_all",
+    "The distinct values of x, sorted; where each first occurs in flattened x; the place of each\n"
+    "element of x among them; and how often each occurs.\n"
+    "\n"
+    "Every NaN is distinct. Equal elements share their value's gradient evenly.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.",
+)
+
+unique_values = _pack.op(
+    "unique_values",
+    "The distinct values of x, sorted. Every NaN is distinct.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+unique_counts = _pack.op(
+    "unique_counts",
+    "The distinct values of x, sorted, and how often each occurs.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
+)
+
+unique_inverse = _pack.op(
+    "unique_inverse",
+    "The distinct values of x, sorted, and the place of each element of x among them.\n"
+    "\n"
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
 )
 
 matmul = _pack.op(
@@ -717,6 +1234,52 @@ matmul = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
     {"__imatmul__": "in_place", "__matmul__": "left", "__rmatmul__": "right"},
 )
+
+tensordot = _pack.op(
+    "tensordot",
+    "The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+vecdot = _pack.op(
+    "vecdot",
+    "The sum of conj(x1) * x2 along the axis. The other axes broadcast.\n"
+    "\n"
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+einsum = _pack.op(
+    "einsum",
+    "The sum of products that the subscripts describe, such as \"ij,...jk->...ik\", as in NumPy.\n"
+    "\n"
+    "The result is never a view.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+)
+
+_cofactors = _pack.op(
+    "_cofactors",
+    "The matrix of cofactors, which is the derivative of det.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
+)
+
+_cofactor_change = _pack.op(
+    "_cofactor_change",
+    "The derivative of the cofactors of x along a step. It is symmetric in step and gradient.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
+)
+
+_euclidean_norm = _pack.op(
+    "_euclidean_norm",
+    "The square root of the sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.\n"
+    "\n"
+    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+from opforge_ops import fft, linalg  # noqa: E402, F401 (they need the names above)
 
 __all__ = [
     "add",
@@ -733,15 +1296,18 @@ __all__ = [
     "abs",
     "sign",
     "copysign",
+    "nextafter",
     "hypot",
     "maximum",
     "minimum",
+    "clip",
     "floor",
     "ceil",
     "trunc",
     "round",
     "modf",
     "complex",
+    "polar",
     "real",
     "imag",
     "conj",
@@ -753,19 +1319,30 @@ __all__ = [
     "log2",
     "log10",
     "log1p",
+    "logaddexp",
+    "xlogy",
     "sqrt",
     "rsqrt",
     "sin",
     "cos",
     "tan",
+    "asin",
+    "acos",
+    "atan",
     "atan2",
     "sinc",
     "sinh",
     "cosh",
     "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "erf",
+    "erfc",
     "relu",
     "sigmoid",
     "softplus",
+    "gelu",
     "equal",
     "not_equal",
     "less",
@@ -790,13 +1367,33 @@ __all__ = [
     "astype",
     "zeros",
     "ones",
+    "empty",
     "full",
     "arange",
+    "zeros_like",
+    "ones_like",
+    "empty_like",
+    "full_like",
+    "linspace",
+    "eye",
+    "meshgrid",
+    "tril",
+    "triu",
     "sum",
     "prod",
     "max",
     "min",
     "mean",
+    "var",
+    "std",
+    "logsumexp",
+    "softmax",
+    "log_softmax",
+    "argmax",
+    "argmin",
+    "all",
+    "any",
+    "count_nonzero",
     "cumulative_sum",
     "cumulative_prod",
     "reshape",
@@ -804,5 +1401,31 @@ __all__ = [
     "matrix_transpose",
     "broadcast_to",
     "flip",
+    "moveaxis",
+    "expand_dims",
+    "squeeze",
+    "broadcast_arrays",
+    "unstack",
+    "take",
+    "take_along_axis",
+    "scatter_add",
+    "concat",
+    "stack",
+    "repeat",
+    "tile",
+    "roll",
+    "diff",
+    "argsort",
+    "sort",
+    "searchsorted",
+    "nonzero",
+    "isin",
+    "unique_all",
+    "unique_values",
+    "unique_counts",
+    "unique_inverse",
     "matmul",
+    "tensordot",
+    "vecdot",
+    "einsum",
 ]

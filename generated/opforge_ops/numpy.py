@@ -18,6 +18,7 @@ __all__ = [
     "abs",
     "sign",
     "copysign",
+    "nextafter",
     "hypot",
     "maximum",
     "minimum",
@@ -27,6 +28,7 @@ __all__ = [
     "round",
     "modf",
     "complex",
+    "polar",
     "real",
     "imag",
     "conj",
@@ -38,19 +40,30 @@ __all__ = [
     "log2",
     "log10",
     "log1p",
+    "logaddexp",
+    "xlogy",
     "sqrt",
     "rsqrt",
     "sin",
     "cos",
     "tan",
+    "asin",
+    "acos",
+    "atan",
     "atan2",
     "sinc",
     "sinh",
     "cosh",
     "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "erf",
+    "erfc",
     "relu",
     "sigmoid",
     "softplus",
+    "gelu",
     "equal",
     "not_equal",
     "less",
@@ -88,6 +101,7 @@ pow: _face.Ufunc
 abs: _face.Ufunc
 sign: _face.Ufunc
 copysign: _face.Ufunc
+nextafter: _face.Ufunc
 hypot: _face.Ufunc
 maximum: _face.Ufunc
 minimum: _face.Ufunc
@@ -97,6 +111,7 @@ trunc: _face.Ufunc
 round: _face.Ufunc
 modf: _face.Ufunc
 complex: _face.Ufunc
+polar: _face.Ufunc
 real: _face.Ufunc
 imag: _face.Ufunc
 conj: _face.Ufunc
@@ -108,19 +123,30 @@ log: _face.Ufunc
 log2: _face.Ufunc
 log10: _face.Ufunc
 log1p: _face.Ufunc
+logaddexp: _face.Ufunc
+xlogy: _face.Ufunc
 sqrt: _face.Ufunc
 rsqrt: _face.Ufunc
 sin: _face.Ufunc
 cos: _face.Ufunc
 tan: _face.Ufunc
+asin: _face.Ufunc
+acos: _face.Ufunc
+atan: _face.Ufunc
 atan2: _face.Ufunc
 sinc: _face.Ufunc
 sinh: _face.Ufunc
 cosh: _face.Ufunc
 tanh: _face.Ufunc
+asinh: _face.Ufunc
+acosh: _face.Ufunc
+atanh: _face.Ufunc
+erf: _face.Ufunc
+erfc: _face.Ufunc
 relu: _face.Ufunc
 sigmoid: _face.Ufunc
 softplus: _face.Ufunc
+gelu: _face.Ufunc
 equal: _face.Ufunc
 not_equal: _face.Ufunc
 less: _face.Ufunc

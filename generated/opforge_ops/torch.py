@@ -18,6 +18,7 @@ __all__ = [
     "abs",
     "sign",
     "copysign",
+    "nextafter",
     "hypot",
     "maximum",
     "minimum",
@@ -27,6 +28,7 @@ __all__ = [
     "round",
     "modf",
     "complex",
+    "polar",
     "real",
     "imag",
     "conj",
@@ -38,19 +40,30 @@ __all__ = [
     "log2",
     "log10",
     "log1p",
+    "logaddexp",
+    "xlogy",
     "sqrt",
     "rsqrt",
     "sin",
     "cos",
     "tan",
+    "asin",
+    "acos",
+    "atan",
     "atan2",
     "sinc",
     "sinh",
     "cosh",
     "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "erf",
+    "erfc",
     "relu",
     "sigmoid",
     "softplus",
+    "gelu",
     "equal",
     "not_equal",
     "less",
@@ -148,6 +161,11 @@ def copysign(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::copysign", x1, x2)[0]
 
 
+def nextafter(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """The number next to x1 in the direction of x2. Not for float16, which has no kernels of its own."""
+    return _face.call("opforge_ops::nextafter", x1, x2)[0]
+
+
 def hypot(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
     """sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0."""
     return _face.call("opforge_ops::hypot", x1, x2)[0]
@@ -198,6 +216,11 @@ def complex(real: _face.Operand, imag: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::complex", real, imag)[0]
 
 
+def polar(abs: _face.Operand, angle: _face.Operand) -> _face.Tensor:
+    """The complex number with this absolute value and angle."""
+    return _face.call("opforge_ops::polar", abs, angle)[0]
+
+
 def real(x: _face.Operand) -> _face.Tensor:
     """A copy of the real part of x."""
     return _face.call("opforge_ops::real", x)[0]
@@ -224,7 +247,10 @@ def exp(x: _face.Operand) -> _face.Tensor:
 
 
 def exp2(x: _face.Operand) -> _face.Tensor:
-    """2 to the power x."""
+    """2 to the power x.
+
+    A complex x has its full accuracy while its imaginary part is below 1 / eps.
+    """
     return _face.call("opforge_ops::exp2", x)[0]
 
 
@@ -253,6 +279,16 @@ def log1p(x: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::log1p", x)[0]
 
 
+def logaddexp(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """log(exp(x1) + exp(x2)), without overflow."""
+    return _face.call("opforge_ops::logaddexp", x1, x2)[0]
+
+
+def xlogy(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
+    """x1 * log(x2), and 0 where x1 is 0 unless x2 is NaN."""
+    return _face.call("opforge_ops::xlogy", x1, x2)[0]
+
+
 def sqrt(x: _face.Operand) -> _face.Tensor:
     """The square root of x. The branch cut is the negative real axis."""
     return _face.call("opforge_ops::sqrt", x)[0]
@@ -276,6 +312,21 @@ def cos(x: _face.Operand) -> _face.Tensor:
 def tan(x: _face.Operand) -> _face.Tensor:
     """The tangent of x, in radians."""
     return _face.call("opforge_ops::tan", x)[0]
+
+
+def asin(x: _face.Operand) -> _face.Tensor:
+    """The inverse sine of x. The branch cuts are the real axis outside -1 to 1."""
+    return _face.call("opforge_ops::asin", x)[0]
+
+
+def acos(x: _face.Operand) -> _face.Tensor:
+    """The inverse cosine of x. The branch cuts are the real axis outside -1 to 1."""
+    return _face.call("opforge_ops::acos", x)[0]
+
+
+def atan(x: _face.Operand) -> _face.Tensor:
+    """The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i."""
+    return _face.call("opforge_ops::atan", x)[0]
 
 
 def atan2(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
@@ -303,6 +354,31 @@ def tanh(x: _face.Operand) -> _face.Tensor:
     return _face.call("opforge_ops::tanh", x)[0]
 
 
+def asinh(x: _face.Operand) -> _face.Tensor:
+    """The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i."""
+    return _face.call("opforge_ops::asinh", x)[0]
+
+
+def acosh(x: _face.Operand) -> _face.Tensor:
+    """The inverse hyperbolic cosine of x. The branch cut is the real axis below 1."""
+    return _face.call("opforge_ops::acosh", x)[0]
+
+
+def atanh(x: _face.Operand) -> _face.Tensor:
+    """The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1."""
+    return _face.call("opforge_ops::atanh", x)[0]
+
+
+def erf(x: _face.Operand) -> _face.Tensor:
+    """The error function of x."""
+    return _face.call("opforge_ops::erf", x)[0]
+
+
+def erfc(x: _face.Operand) -> _face.Tensor:
+    """1 - erf(x), accurate where it is small."""
+    return _face.call("opforge_ops::erfc", x)[0]
+
+
 def relu(x: _face.Operand) -> _face.Tensor:
     """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0."""
     return _face.call("opforge_ops::relu", x)[0]
@@ -316,6 +392,11 @@ def sigmoid(x: _face.Operand) -> _face.Tensor:
 def softplus(x: _face.Operand) -> _face.Tensor:
     """log(1 + exp(x)), without overflow."""
     return _face.call("opforge_ops::softplus", x)[0]
+
+
+def gelu(x: _face.Operand) -> _face.Tensor:
+    """x times the normal distribution function of x."""
+    return _face.call("opforge_ops::gelu", x)[0]
 
 
 def equal(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
@@ -440,6 +521,7 @@ _face.register(__package__, "opforge_ops::pow", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::abs", "x", results=1)
 _face.register(__package__, "opforge_ops::sign", "x", results=1)
 _face.register(__package__, "opforge_ops::copysign", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::nextafter", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::hypot", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::maximum", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::minimum", "x1 x2", results=1)
@@ -449,6 +531,7 @@ _face.register(__package__, "opforge_ops::trunc", "x", results=1)
 _face.register(__package__, "opforge_ops::round", "x", results=1)
 _face.register(__package__, "opforge_ops::modf", "x", results=2)
 _face.register(__package__, "opforge_ops::complex", "real imag", results=1)
+_face.register(__package__, "opforge_ops::polar", "abs angle", results=1)
 _face.register(__package__, "opforge_ops::real", "x", results=1)
 _face.register(__package__, "opforge_ops::imag", "x", results=1)
 _face.register(__package__, "opforge_ops::conj", "x", results=1)
@@ -460,19 +543,30 @@ _face.register(__package__, "opforge_ops::log", "x", results=1)
 _face.register(__package__, "opforge_ops::log2", "x", results=1)
 _face.register(__package__, "opforge_ops::log10", "x", results=1)
 _face.register(__package__, "opforge_ops::log1p", "x", results=1)
+_face.register(__package__, "opforge_ops::logaddexp", "x1 x2", results=1)
+_face.register(__package__, "opforge_ops::xlogy", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::sqrt", "x", results=1)
 _face.register(__package__, "opforge_ops::rsqrt", "x", results=1)
 _face.register(__package__, "opforge_ops::sin", "x", results=1)
 _face.register(__package__, "opforge_ops::cos", "x", results=1)
 _face.register(__package__, "opforge_ops::tan", "x", results=1)
+_face.register(__package__, "opforge_ops::asin", "x", results=1)
+_face.register(__package__, "opforge_ops::acos", "x", results=1)
+_face.register(__package__, "opforge_ops::atan", "x", results=1)
 _face.register(__package__, "opforge_ops::atan2", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::sinc", "x", results=1)
 _face.register(__package__, "opforge_ops::sinh", "x", results=1)
 _face.register(__package__, "opforge_ops::cosh", "x", results=1)
 _face.register(__package__, "opforge_ops::tanh", "x", results=1)
+_face.register(__package__, "opforge_ops::asinh", "x", results=1)
+_face.register(__package__, "opforge_ops::acosh", "x", results=1)
+_face.register(__package__, "opforge_ops::atanh", "x", results=1)
+_face.register(__package__, "opforge_ops::erf", "x", results=1)
+_face.register(__package__, "opforge_ops::erfc", "x", results=1)
 _face.register(__package__, "opforge_ops::relu", "x", results=1)
 _face.register(__package__, "opforge_ops::sigmoid", "x", results=1)
 _face.register(__package__, "opforge_ops::softplus", "x", results=1)
+_face.register(__package__, "opforge_ops::gelu", "x", results=1)
 _face.register(__package__, "opforge_ops::equal", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::not_equal", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::less", "x1 x2", results=1)

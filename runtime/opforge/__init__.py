@@ -3,15 +3,19 @@
 import numpy as _np
 
 import opforge_ops as _ops
-from opforge import autograd
+from opforge import autograd, fft, linalg
+from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
+from opforge._inspection import NamespaceInfo as _NamespaceInfo
 from opforge_core import Tensor
-from opforge_core._creation import asarray
+from opforge_core._creation import asarray, from_dlpack
 from opforge_core._loops import cpu_instruction_set
 from opforge_core._modes import enable_grad, is_grad_enabled, no_grad
 from opforge_core._registration import supported_dtypes
 from opforge_ops import *  # noqa: F403
 
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
+__array_namespace_info__ = _NamespaceInfo
 
 bool = _np.dtype("bool")
 int8 = _np.dtype("int8")
@@ -36,24 +40,33 @@ __all__ = [
     "asarray",
     "autograd",
     "bool",
+    "broadcast_shapes",
+    "can_cast",
     "complex64",
     "complex128",
     "cpu_instruction_set",
     "e",
     "enable_grad",
+    "fft",
+    "finfo",
     "float16",
     "float32",
     "float64",
+    "from_dlpack",
+    "iinfo",
     "inf",
     "int8",
     "int16",
     "int32",
     "int64",
     "is_grad_enabled",
+    "isdtype",
+    "linalg",
     "nan",
     "newaxis",
     "no_grad",
     "pi",
+    "result_type",
     "supported_dtypes",
     "uint8",
     "uint16",

@@ -12,7 +12,7 @@ from opforge_core._creation import make_operand
 from opforge_core._hooks import check_assigned_grad, pack_saved, run_gradient_hooks, unpack_saved
 from opforge_core._numpy_device import reduce_by_halves, run_python_kernel
 from opforge_core._registration import builtin_op, python_signature, supported_dtypes
-from opforge_core._rules import cast
+from opforge_core._rules import cast, saturated_int64
 from opforge_core._view_history import derive_view, record_copy, record_view_write
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "reduce_by_halves",
     "run_gradient_hooks",
     "run_python_kernel",
+    "saturated_int64",
     "unpack_saved",
 ]
 

@@ -45,6 +45,14 @@ def asarray(
     return tensor
 
 
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor on the memory of any object with `__dlpack__`; `copy` is as for `asarray`."""
+    if isinstance(x, Tensor):
+        x.__dlpack__()  # refuses what no other consumer could have
+        return asarray(x.data, device=device, copy=copy)
+    return asarray(np.from_dlpack(x), device=device, copy=copy)
+
+
 def _read_array(obj: object, dtype: np.dtype[Any] | None) -> tuple[npt.NDArray[Any], bool]:
     """An ndarray that a tensor can wrap, and whether it is known to be a copy."""
     if isinstance(obj, np.ndarray) and hasattr(obj, "mask"):

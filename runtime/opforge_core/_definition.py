@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opforge_core import _C, _folds, _kinds, _loops, _parameters
+from opforge_core import _C, _folds, _kinds, _loops, _open_calls, _parameters
 
 # Mirrored in src/op.h.
 _KINDS = {"elementwise": 0, "reduction": 1, "view": 2, "composite": 3, "scan": 4, "external": 4}
+_OPEN = 5
 ROLES = (
-    *("shared", "real", "mask", "scalar"),
+    *("shared", "real", "mask", "int", "like", "scalar"),
     *("plain", "number", "dtype", "device", "shape", "copy", "axes", "keepdims"),
 )
 REQUIRED: Any = object()
@@ -56,7 +57,7 @@ class Definition(NamedTuple):
     compares_order: bool
     promotion: dict[np.dtype[Any], np.dtype[Any]]  # where the compute dtype isn't the inputs'
     signatures: tuple[Signature, ...]
-    run: _kinds.Runner | None
+    run: _kinds.Runner | _open_calls.OpenOp | None
     result_tuple: type | None
 
 
@@ -71,20 +72,20 @@ class Definer:
         self,
         module: str,
         kind: str,
-        parameters: Sequence[tuple[str, str, str, object]],
+        parameters: Sequence[tuple[Any, ...]],
         results: Sequence[str],
         digest: str | None,
     ) -> None:
-        """Each parameter is a name, a role, a type and a default. `digest` is the C source's."""
+        """Each parameter holds the arguments of `_parameter`. `digest` is the C source's."""
         pack, _, self._name = module.rsplit(".", 2)
         self._kind = kind
         self._results = results
         self._loops = _loops.load(pack, self._name, digest) if digest else {}
         self._parameters = tuple(self._parameter(*entry) for entry in parameters)
-        self._operands = [name for name, _, type_name, _ in parameters if type_name == "tensor"]
+        self._operands = [name for name, _, type_name, *_ in parameters if type_name == "tensor"]
         self._tensor_count = len(self._operands)
-        self._operands += [name for name, role, _, _ in parameters if role == "scalar"]
-        self._settings = [(n, t) for n, _, t, _ in parameters if n not in self._operands]
+        self._operands += [name for name, role, *_ in parameters if role == "scalar"]
+        self._settings = [(n, t) for n, _, t, *_ in parameters if n not in self._operands]
         values = [*self._operands, *self._per_result("result")]
         self._sources = [
             *self._per_result("grad"),
@@ -97,10 +98,12 @@ class Definer:
     def _per_result(self, stem: str) -> list[str]:
         return [f"{stem}:{name}" for name in self._results] if self._results[1:] else [stem]
 
-    def _parameter(self, name: str, role: str, type_name: str, default: object) -> Parameter:
+    def _parameter(
+        self, name: str, role: str, type_name: str, default: object, choices: Sequence[object] = ()
+    ) -> Parameter:
         convert = None
         if type_name != "tensor":
-            convert = _parameters.converter(self._name, name, type_name, optional=default is None)
+            convert = _parameters.converter(self._name, name, type_name, choices, default is None)
         return Parameter(name, ROLES.index(role), default is REQUIRED, default, convert)
 
     def kernel(self, function: Function, inputs: str, outputs: str) -> None:
@@ -151,10 +154,15 @@ class Definer:
         promotion: Mapping[str, str] | None = None,
         compares_order: bool = False,
         body: Function | None = None,
+        length: Function | None = None,
+        forms: str | None = None,
         function: str | None = None,
     ) -> Definition:
-        """`promotion` maps a compute dtype to the input dtypes that are computed in it."""
-        return Definition(
+        """`promotion` maps a compute dtype to the input dtypes that are computed in it.
+
+        An open op has `forms`: a word for each tensor argument.
+        """
+        definition = Definition(
             _KINDS[self._kind],
             self._parameters,
             len(self._results),
@@ -169,3 +177,15 @@ class Definer:
             _kinds.runner(self._kind, self._name, self._settings, body, function),
             _named_tuple(self._name, self._results) if self._results[1:] else None,
         )
+        if forms is None:
+            return definition
+        assert body is not None
+        tensors = (p for p in self._parameters if p.name in self._operands)
+        arguments = [
+            _open_calls.Argument(p.name, ROLES[p.role], form)
+            for p, form in zip(tensors, forms.split(), strict=True)
+        ]
+        run = _open_calls.OpenOp(
+            self._name, definition, arguments, self._settings, body, length, function
+        )
+        return definition._replace(kind=_OPEN, run=run)

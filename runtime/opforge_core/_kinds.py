@@ -1,22 +1,24 @@
 """The kinds that Python carries out. The dispatcher does their dtypes, out= and autograd."""
 
 import pkgutil
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._folds import Function, Settings, Tensors, scan
 from opforge_core._numpy_device import array_as
-from opforge_core._rules import cast
+from opforge_core._rules import as_dtype, cast, working_dtype
 
 if TYPE_CHECKING:
     from opforge_core._definition import Signature
 
 Runner = Callable[["Signature", str, Tensors, tuple[Any, ...]], Tensors]
+_resolve = cache(pkgutil.resolve_name)
 
 
 def runner(
@@ -24,18 +26,19 @@ def runner(
 ) -> Runner | None:
     runners: dict[str, Runner] = {
         "view": partial(_view, body),
-        "composite": partial(_composite, body),
+        "composite": partial(composite, body),
         "external": partial(_external, body, function, settings),
         "scan": partial(scan, settings),
     }
-    return partial(_naming_errors, name, runners[kind]) if kind in runners else None
+    return partial(naming_errors, name, runners[kind]) if kind in runners else None
 
 
-def _naming_errors(name: str, run: Runner, *call: Any) -> Tensors:
+def naming_errors(name: str, run: Callable[..., Tensors], *call: Any) -> Tensors:
     try:
         return run(*call)
-    except (ValueError, TypeError) as error:
-        if type(error) in (ValueError, TypeError):
+    except (ValueError, TypeError, IndexError) as error:
+        is_named = str(error).startswith(f"{name.lstrip('_')}: ")
+        if type(error) in (ValueError, TypeError, IndexError, LinAlgError) and not is_named:
             error.args = (f"{name.lstrip('_')}: {error}",)
         raise
 
@@ -46,14 +49,10 @@ def _view(
     return (body(*operands, *values),)
 
 
-def _composite(
+def composite(
     body: Any, signature: "Signature", device: str, operands: Tensors, values: Any
 ) -> Tensors:
-    def convert(tensor: Tensor, dtype: np.dtype[Any]) -> Tensor:
-        return tensor if tensor.dtype == dtype else cast(tensor, dtype)
-
-    working = [np.dtype(np.float32) if d == np.float16 else d for d in signature.operands]
-    results = body(*map(convert, operands, working), *values)
+    results = body(*map(as_dtype, operands, map(working_dtype, signature.operands)), *values)
     results = results if isinstance(results, tuple) else (results,)
     for result, dtype in zip(results, signature.results, strict=True):
         if not np.can_cast(result.dtype, dtype, "same_kind"):
@@ -63,7 +62,7 @@ def _composite(
     for result, dtype in zip(results, signature.results, strict=True):
         is_shared = any(result._storage is other._storage for other in (*operands, *fresh))
         fresh.append(
-            cast(result, dtype) if is_shared or result._readonly else convert(result, dtype)
+            cast(result, dtype) if is_shared or result._readonly else as_dtype(result, dtype)
         )
     return tuple(fresh)
 
@@ -79,25 +78,48 @@ def _external(
 ) -> Tensors:
     is_single = len(signature.results) == 1
     shapes = shape_rule(*operands, *values)
-    shapes = [tuple(shape) for shape in ([shapes] if is_single else shapes)]
-    if device == "meta":
-        return tuple(_C.empty(s, d, device) for s, d in zip(shapes, signature.results, strict=True))
-    arrays = list(map(array_as, operands, signature.operands))
-    for array in arrays:
-        array.flags.writeable = False
+
+    def compute(*arrays: Any) -> Any:
+        answers = call_external(function, arrays, settings, values, signature.dtype)
+        return [answers] if is_single else answers
+
+    return external(compute, [shapes] if is_single else shapes, signature, device, operands)
+
+
+def call_external(
+    function: str, arrays: Sequence[Any], settings: Settings, values: Any, dtype: np.dtype[Any]
+) -> Any:
     keywords = {
-        name: signature.dtype if type_name == "dtype" else value
+        name: dtype if type_name == "dtype" else value
         for (name, type_name), value in zip(settings, values, strict=True)
         if type_name != "device"
     }
+    return _resolve(function)(*arrays, **keywords)
+
+
+def external(
+    compute: Function, shapes: Sequence[Any], signature: "Signature", device: str, operands: Tensors
+) -> Tensors:
+    """`compute` takes the operands as arrays, and gives an array for each of the shapes."""
+    forms = list(zip(map(tuple, shapes), signature.results, strict=True))
+    if device == "meta":
+        if any(None in shape for shape, _ in forms):
+            raise ValueError("the result's shape depends on values, which meta tensors don't have")
+        return tuple(_C.empty(shape, dtype, device) for shape, dtype in forms)
+    arrays = list(map(array_as, operands, signature.operands))
+    for array in arrays:
+        array.flags.writeable = False
+    results = []
     with np.errstate(all="ignore"):
-        answers = pkgutil.resolve_name(function)(*arrays, **keywords)
-        answers = [answers] if is_single else answers
-        results = []
-        for answer, shape, dtype in zip(answers, shapes, signature.results, strict=True):
+        for answer, (shape, dtype) in zip(compute(*arrays), forms, strict=True):
             array = np.asarray(answer).astype(dtype, casting="same_kind", copy=False)
-            if array.shape != shape:
-                raise RuntimeError(f"{function} gave shape {array.shape}, not the rule's {shape}")
+            if array.shape != shape and not _fits(array.shape, shape):
+                raise RuntimeError(f"the function gave shape {array.shape}, not the rule's {shape}")
             is_fresh = array.base is None and array.flags.writeable
             results.append(_C.from_array(array if is_fresh else array.copy(), device))
     return tuple(results)
+
+
+def _fits(shape: tuple[int, ...], rule: tuple[int | None, ...]) -> bool:
+    pairs = zip(shape, rule, strict=False)
+    return len(shape) == len(rule) and all(wanted in (None, n) for n, wanted in pairs)

@@ -3,7 +3,10 @@
 import math
 from typing import Any
 
-from opforge_core import _C
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core import _C, _shapes
 from opforge_core._C import Tensor
 
 Dims = tuple[int, ...]
@@ -28,7 +31,25 @@ def broadcast(x: Tensor, shape: Dims) -> Tensor:
     return view
 
 
+def diagonal(x: Tensor, offset: int) -> Tensor:
+    (*batch, rows, columns), (*steps, down, across) = _shapes.matrix(x.shape), x.strides
+    length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
+    start = (offset * across if offset > 0 else -offset * down) if length else 0
+    return _C.strided(x, (*batch, length), (*steps, down + across), x._offset + start)
+
+
+def arrays_in(key: tuple[Any, ...]) -> list[npt.NDArray[Any]]:
+    return [item for item in key if isinstance(item, np.ndarray)]
+
+
 def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    """A view, or a copy if the key holds arrays."""
+    if arrays_in(key):
+        if x.device == "meta":
+            return _C.empty(_shapes.indexed(x.shape, key), x.dtype, x.device)
+        chosen_elements = np.asarray(_C.to_array(x)[key])
+        is_shared = np.may_share_memory(chosen_elements, _C.to_array(x))
+        return _C.from_array(chosen_elements.copy() if is_shared else chosen_elements, x.device)
     indexed = sum(item is not None and item is not ... for item in key)
     if indexed > x.ndim:
         raise IndexError(f"too many indices: {indexed} for a tensor with {x.ndim} axes")

@@ -2,7 +2,8 @@
 
 import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ def _integer(value: Any, ndim: int = 0) -> int:
 
 
 def _integers(value: Any, ndim: int = 0) -> tuple[int, ...]:
-    is_sequence = isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) == 1
+    if isinstance(value, np.ndarray | Tensor) and value.ndim == 1:
+        value = value.tolist()
+    is_sequence = isinstance(value, tuple | list | range)
     return tuple(map(_integer, value)) if is_sequence else (_integer(value),)
 
 
@@ -62,19 +65,57 @@ def _axes(value: Any, ndim: int) -> tuple[int, ...]:
     return axes
 
 
+def _text(value: Any, ndim: int) -> str:
+    if not isinstance(value, str):
+        raise TypeError
+    return value
+
+
+def _plain(value: Any, ndim: int = 0) -> object:
+    if isinstance(value, tuple | list | range):
+        return tuple(map(_plain, value))
+    return value if value is None or isinstance(value, bool | str) else _number(value)
+
+
+def _choice(name: str, choices: Sequence[object], value: Any, ndim: int) -> object:
+    plain = _plain(value)
+    if plain not in choices:
+        raise ValueError(f"'{name}' must be {_listed(choices)}, not {value!r}")
+    return choices[choices.index(plain)]
+
+
+def _listed(choices: Sequence[object]) -> str:
+    return f"one of {', '.join(map(repr, choices))}"
+
+
 def _index_item(item: Any) -> object:
     if isinstance(item, slice):
         ends = (item.start, item.stop, item.step)
         return slice(*(None if end is None else operator.index(end) for end in ends))
+    if item is None or item is ... or type(item) is int:
+        return item
+    if isinstance(item, Tensor) and item.device == "meta" and item.dtype.kind in "iu":
+        return np.zeros(item.shape, np.int64)  # only the result's shape can matter
     try:
-        return item if item is None or item is ... else _integer(item)
-    except TypeError:
+        # A copy, since backward keeps it.
+        array = np.array(item.data if isinstance(item, Tensor) else item)
+    except (TypeError, ValueError) as error:
+        raise IndexError(f"this {type(item).__name__} can't be an index: {error}") from None
+    if array.dtype == bool:
+        return array
+    if hasattr(item, "__index__") and not array.ndim and array.dtype.kind not in "fc":
+        return operator.index(item)
+    if array.dtype.kind not in "iu" and (array.size or not isinstance(item, list | tuple)):
+        what = f"{array.dtype} values" if array.ndim else type(item).__name__
         raise IndexError(
-            f"an index is made of integers, slices, ... and None, not {type(item).__name__}"
-        ) from None
+            f"an index is made of integers, slices, ..., None, and integer or bool tensors, not {what}"
+        )
+    if array.dtype == np.uint64:
+        array = np.minimum(array, 2**63 - 1)  # a cast would make a huge index a valid negative one
+    return array.astype(np.int64, copy=False)
 
 
-def _index(value: Any, ndim: int) -> tuple[object, ...]:
+def index_key(value: Any, ndim: int = 0) -> tuple[object, ...]:
     return tuple(map(_index_item, value if isinstance(value, tuple) else (value,)))
 
 
@@ -87,21 +128,25 @@ _CONVERTERS: dict[str, tuple[Callable[[Any, int], object], str]] = {
     "axis": (_axis, "an int"),
     "axes": (_axes, "an int or a tuple of ints"),
     "shape": (_integers, "an int or a tuple of ints"),
+    "ints": (_integers, "an int or a tuple of ints"),
+    "str": (_text, "a string"),
+    "value": (_plain, "a number, a string, None or a tuple of such"),
     "dtype": (lambda value, ndim: np.dtype(value), "a dtype"),
     "device": (lambda value, ndim: value, "a device"),  # the dispatcher has checked it
-    "index": (_index, "an index"),
+    "index": (index_key, "an index"),
 }
 
 
 def converter(
-    op: str, name: str, type_name: str, *, optional: bool
+    op: str, name: str, type_name: str, choices: Sequence[object], optional: bool
 ) -> Callable[[Any, int], object]:
     """A function of the value and of the operands' number of axes."""
-    convert, expected = _CONVERTERS[type_name]
+    chosen = partial(_choice, name, choices), _listed(choices)
+    convert, expected = chosen if choices else _CONVERTERS[type_name]
 
     def checked(value: Any, ndim: int) -> object:
         try:
-            if value is None and type_name != "index":
+            if value is None and type_name not in ("index", "value") and None not in choices:
                 if optional:
                     return None
                 raise TypeError

@@ -2,14 +2,19 @@
 
 import importlib
 import inspect
+import re
+import sys
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
+
+if TYPE_CHECKING:
+    from opforge_core._definition import Definition
 
 ABI = 1  # as in opforge_codegen/targets.py
 BUILTIN_PACK = "opforge_ops"
@@ -38,10 +43,12 @@ class Pack:
         self._name = name
         self._ops = _ops_by_pack[name] = {}
 
-    def op(self, name: str, doc: str, members: Mapping[str, str] | None = None) -> _C.Op:
-        module = f"{self._name}._ops.{name}"
-        op = self._ops[name] = _C.Op(name, lambda: importlib.import_module(module).DEFINITION)
-        op.__doc__, op.__module__, op.__qualname__ = doc, self._name, name
+    def op(
+        self, name: str, doc: str, members: Mapping[str, str] | None = None, module: str = ""
+    ) -> _C.Op:
+        tables = f"{self._name}._ops.{name}"
+        op = self._ops[name] = _C.Op(name, lambda: importlib.import_module(tables).DEFINITION)
+        op.__doc__, op.__module__, op.__qualname__ = doc, module or self._name, name
         for member, form in (members or {}).items():
             self._add_member(op, member, form)
         return op
@@ -79,10 +86,19 @@ def builtin_op(name: str) -> _C.Op:
 
 
 def find_op(name: str) -> _C.Op:
-    """By `pack.op`, or by a bare name if that is a built-in's or else only one pack's."""
-    wanted_pack, _, op_name = name.rpartition(".")
-    wanted_pack = BUILTIN_PACK if wanted_pack == "opforge" else wanted_pack
-    packs = [p for p, ops in _ops_by_pack.items() if op_name in ops and wanted_pack in ("", p)]
+    """By `pack.op`, or by a bare name if that is a built-in's or else only one pack's.
+
+    The op's namespace may stand before its name, as in `linalg.svd`.
+    """
+    prefix, _, op_name = re.sub(r"^opforge\.", f"{BUILTIN_PACK}.", name).rpartition(".")
+
+    def has_op(pack: str) -> bool:
+        op = _ops_by_pack[pack].get(op_name)
+        holders = (sys.modules.get(module) for module in (prefix, f"{pack}.{prefix}"))
+        is_held = any(vars(holder).get(op_name) is op for holder in holders if holder)
+        return op is not None and (prefix in ("", pack) or is_held)
+
+    packs = list(filter(has_op, _ops_by_pack))
     if not packs:
         raise ValueError(f"no imported pack has an op named '{name}'")
     if len(packs) > 1 and BUILTIN_PACK not in packs:
@@ -103,11 +119,18 @@ def supported_dtypes(op: str | object, device: str = "cpu") -> tuple[np.dtype[An
 
 
 def python_signature(op: _C.Op) -> inspect.Signature:
-    new, definition = inspect.Parameter, op._definition
-    parameters = [
-        new(p.name, new.POSITIONAL_OR_KEYWORD, default=new.empty if p.required else p.default)
-        for p in definition.parameters
-    ]
+    return getattr(op._definition.run, "signature", None) or signature_of(op._definition)
+
+
+def signature_of(definition: "Definition", variadic: str | None = None) -> inspect.Signature:
+    new, parameters = inspect.Parameter, []
+    kind: Any = new.POSITIONAL_OR_KEYWORD
+    for p in definition.parameters:
+        if p.name == variadic:
+            parameters.append(new(p.name, new.VAR_POSITIONAL))
+            kind = new.KEYWORD_ONLY
+        else:
+            parameters.append(new(p.name, kind, default=new.empty if p.required else p.default))
     if definition.has_out:
         parameters.append(new("out", new.KEYWORD_ONLY, default=None))
     return inspect.Signature(parameters)

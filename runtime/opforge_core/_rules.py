@@ -17,6 +17,26 @@ def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
     return result
 
 
+def as_dtype(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    return x if x.dtype == dtype else cast(x, dtype)
+
+
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def saturated_int64(x: Tensor) -> Tensor:
+    """From uint64. A plain cast would turn a huge index into a valid negative one."""
+    return cast(builtin_op("minimum")(x, 2**63 - 1), np.dtype(np.int64))
+
+
+def joined(items: Any) -> list[Any]:
+    """The tensors of nested tuples and lists, less the absent ones."""
+    if not isinstance(items, tuple):
+        return [] if items is None else [items]
+    return [tensor for item in items for tensor in joined(item)]
+
+
 def _precision(model: Tensor) -> np.dtype[Any]:
     return np.finfo(model.dtype if model.dtype.kind in "fc" else np.float64).dtype
 
@@ -39,7 +59,7 @@ def _convert(value: Value, dtype: np.dtype[Any], model: Tensor) -> Tensor:
     tensor = value if isinstance(value, Tensor) else constant(value, model)
     if tensor.dtype.kind == "c" and dtype.kind != "c":
         tensor = builtin_op("real")(tensor)
-    return tensor if tensor.dtype == dtype else cast(tensor, dtype)
+    return as_dtype(tensor, dtype)
 
 
 def as_real(value: Value, model: Tensor) -> Tensor:

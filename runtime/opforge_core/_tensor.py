@@ -3,17 +3,22 @@
 # These are written for Tensor, on which the last lines set them.
 # mypy: disable-error-code="misc"
 
+import importlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from types import ModuleType
+from typing import Any, SupportsIndex
 
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import _C
+from opforge_core import _C, _copying
+from opforge_core._assignment import set_item
 from opforge_core._backward import backward
 from opforge_core._C import Tensor
 from opforge_core._creation import to_device
 from opforge_core._hooks import RemovableHandle
+
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
 class TensorMethods:
@@ -40,6 +45,21 @@ class TensorMethods:
 
     def __dlpack_device__(self: Tensor) -> tuple[int, int]:
         return _C.to_array(self).__dlpack_device__()
+
+    def __array_namespace__(self: Tensor, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_API_VERSIONS):
+            raise ValueError(f"array API version {api_version!r} is not one of {_API_VERSIONS}")
+        return importlib.import_module("opforge")
+
+    def __reduce_ex__(self: Tensor, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return _copying.reduce(self)
+
+    def __copy__(self: Tensor) -> Tensor:
+        """Other memory with the same values. A leaf stays one; a computed tensor keeps its history."""
+        return _copying.copy(self)
+
+    def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+        return _copying.deep_copy(self, memo)
 
     def tolist(self: Tensor) -> Any:
         """The values as nested lists of Python numbers."""
@@ -80,7 +100,7 @@ class TensorMethods:
         return bool(np.any(np.asarray(self.data == value)))
 
     def __setitem__(self: Tensor, key: object, value: object) -> None:
-        _C.assign("item assignment", self[key], value)
+        set_item(self, key, value)
 
     def __format__(self: Tensor, specification: str) -> str:
         return format(self.item(), specification) if specification else repr(self)
@@ -98,8 +118,10 @@ class TensorMethods:
             details.append(f"grad_fn={self.grad_fn}" if self.grad_fn else "requires_grad=True")
         return f"Tensor({', '.join([values, *details])})"
 
-    def to_device(self: Tensor, device: str, /) -> Tensor:
+    def to_device(self: Tensor, device: str, /, *, stream: None = None) -> Tensor:
         """A differentiable copy on that device, or this tensor if it is there already."""
+        if stream is not None:
+            raise ValueError(f"no device has streams, so stream must be None, not {stream!r}")
         return to_device(self, device)
 
     def detach(self: Tensor) -> Tensor:

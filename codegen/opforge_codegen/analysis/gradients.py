@@ -11,7 +11,9 @@ def resolve_formulas(scope: Scope, variables: dict[str, Node]) -> dict[str, Node
     formulas = {}
     for name, text in scope.op.backward.formulas.items():
         with scope.library.diagnostics.catching(scope.op.name):
-            formula = scope.resolve(text, "backward", variables)
+            is_list = isinstance(scope.variable(name), graph.ListVariable)
+            position = {"position": scope.position} if is_list else {}
+            formula = scope.resolve(text, "backward", variables | position)
             _check_formula(scope, formula, name)
             formulas[name] = formula
     return formulas

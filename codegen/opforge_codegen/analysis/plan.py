@@ -46,6 +46,8 @@ class OpPlan:
     op: Op
     signatures: tuple[Signature, ...]
     body: TensorFunction | None = None  # of a view or composite; an external op's shape rule
+    length: TensorFunction | None = None
+    shape_needs_values: bool = False  # so the op can't run on meta
 
     @cached_property
     def kernels(self) -> tuple[Function, ...]:
@@ -73,7 +75,7 @@ class OpPlan:
 
     def tensor_functions(self) -> Iterator[TensorFunction]:
         formulas = (g.formula for s in self.signatures for g in s.gradients)
-        return iter(dict.fromkeys(filter(None, (self.body, *formulas))))
+        return iter(dict.fromkeys(filter(None, (self.body, self.length, *formulas))))
 
     def saved_values(self) -> dict[str, list[str]]:
         """For each argument's gradient, what the forward call saves, over all dtypes."""

@@ -7,6 +7,7 @@ from opforge_codegen.language import graph
 from opforge_codegen.language.graph import Node
 from opforge_codegen.language.library import Scope, expression_for
 from opforge_codegen.language.tensor_code import print_function
+from opforge_codegen.model import Kind, Op
 
 
 def gradients_of(scope: Scope) -> tuple[Gradient, ...]:
@@ -19,21 +20,45 @@ def gradients_of(scope: Scope) -> tuple[Gradient, ...]:
             tensors = scope.operands[: len(scope.op.tensors)]
             sources |= {f"{t.name}.shape": t for t in tensors if t not in sources.values()}
         parameters = [*sources.values(), *scope.settings]
+        parameters += [scope.position] * isinstance(scope.variable(name), graph.ListVariable)
         with scope.library.diagnostics.catching(scope.op.name):
             function = print_function(scope, f"grad_{name}", parameters, formula)
             gradients.append(Gradient((name,), tuple(sources), None, function))
     return tuple(gradients)
 
 
+def inputs_of(scope: Scope, key: str) -> list[graph.Named]:
+    is_per_position = key != "length" and "length" in scope.op.expressions
+    return [*scope.operands, *scope.settings, *[scope.position] * is_per_position]
+
+
 def _resolve(scope: Scope, key: str) -> Node:
     text = expression_for(scope.op, key, "default")
-    return scope.resolve(text, key, scope.arguments(with_settings=True))
+    return scope.resolve(text, key, {node.name: node for node in inputs_of(scope, key)})
 
 
 def _plan(scope: Scope, key: str, root: Node, gradients: tuple[Gradient, ...]) -> OpPlan:
-    body = print_function(scope, key, [*scope.operands, *scope.settings], root)
+    body, length = print_function(scope, key, inputs_of(scope, key), root), None
+    if "length" in scope.op.expressions:
+        count = _resolve(scope, "length")
+        if not scope.graph.is_static(count):
+            raise SpecError(count.where, "length must be a Python value, such as x.shape[0]")
+        length = print_function(scope, "length", inputs_of(scope, "length"), count)
     signatures = (Signature(d, (), gradients if d.is_inexact else ()) for d in scope.op.dtypes)
-    return OpPlan(scope.op, tuple(signatures), body)
+    return OpPlan(scope.op, tuple(signatures), body, length, _shape_needs_values(scope, set()))
+
+
+def _shape_needs_values(scope: Scope, seen: set[Op]) -> bool:
+    key = {Kind.COMPOSITE: "kernel", Kind.EXTERNAL: "shape"}.get(scope.op.kind)
+    if key is None or scope.op in seen:
+        return False
+    seen.add(scope.op)
+    return any(
+        _shape_needs_values(scope.library.scope(node.op), seen)
+        if isinstance(node, graph.Call)
+        else isinstance(node, graph.Static) and node.name.startswith("_shapes.unknown(")
+        for node in graph.walk(_resolve(scope, key))
+    )
 
 
 def plan_view(scope: Scope) -> OpPlan:

@@ -91,6 +91,10 @@ def _options(plan: OpPlan) -> dict[str, str]:
         options["compares_order"] = "True"
     if plan.body:
         options["body"] = f"_formula_{plan.body.name}"
+    if plan.length:
+        options["length"] = f"_formula_{plan.length.name}"
+    if op.is_open:
+        options["forms"] = _words(parameter.form for parameter in op.tensors)
     if op.function:
         options["function"] = f'"{op.function}"'
     return options
@@ -104,6 +108,7 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
     parameters = [
         f'"{p.name}", "{_dispatch_role(op, p)}", "{p.type}", '
         + ("_definition.REQUIRED" if p.required else python_literal(p.default))
+        + (f", {python_literal(p.choices)}" if p.choices else "")
         for p in op.parameters
     ]
     code = "\n".join([*parameters, *(line for f in functions + formulas for line in f.lines)])

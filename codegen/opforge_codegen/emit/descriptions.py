@@ -1,12 +1,21 @@
 """An op in words, for its docstring, the reference, the manifest and `opforge explain`."""
 
+from collections.abc import Sequence
+
 from opforge_codegen.analysis.plan import OpPlan
-from opforge_codegen.model import Kind, Op, Role
+from opforge_codegen.model import Form, Kind, Op, Parameter
 
 
 def signature(op: Op) -> str:
     words = [p.name if p.required else f"{p.name}={p.default!r}" for p in op.parameters]
-    return f"{op.name}({', '.join(words + ['*', 'out=None'] * op.has_out)})"
+    return f"{op.name}({with_stars(op.parameters, words, ['out=None'] * op.has_out)})"
+
+
+def with_stars(parameters: Sequence[Parameter], words: list[str], keywords: list[str]) -> str:
+    """A parameter list, from a word for each parameter and those that go by keyword only."""
+    stars = ["*" * (parameter.form is Form.VARIADIC) for parameter in parameters]
+    starred = [star + word for star, word in zip(stars, words, strict=True)]
+    return ", ".join([*starred, *["*"] * (bool(keywords) and not any(stars)), *keywords])
 
 
 def result_dtypes(op: Op) -> dict[str, list[str]]:
@@ -28,7 +37,7 @@ def dtype_summary(op: Op) -> str:
 def derivatives(op: Op) -> dict[str, str]:
     """For each argument that could have a gradient: its formula, or where it comes from."""
     found = {}
-    for name in (p.name for p in op.tensors if p.role is not Role.MASK):
+    for name in (p.name for p in op.tensors if p.carries_gradient):
         if name in op.backward.formulas:
             found[name] = op.backward.formulas[name].value.strip()
         elif op.kind is Kind.COMPOSITE:

@@ -19,7 +19,8 @@ class _Function:
 
 def has_faces(op: Op) -> bool:
     """A ufunc has no way to take a setting."""
-    return op.is_public and op.kind is Kind.ELEMENTWISE and bool(op.tensors) and not op.settings
+    is_plain = op.kind is Kind.ELEMENTWISE and bool(op.tensors) and not op.settings
+    return is_plain and op.is_public and op.path == op.name
 
 
 def _annotated(parameter: Parameter) -> str:

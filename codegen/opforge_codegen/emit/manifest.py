@@ -7,6 +7,7 @@ from opforge_codegen.analysis.plan import OpPlan, PackPlan
 from opforge_codegen.emit import descriptions
 from opforge_codegen.emit.package import members_of
 from opforge_codegen.emit.rendering import Output, render
+from opforge_codegen.model import Form
 
 MANIFEST_FORMAT = 1
 
@@ -15,11 +16,13 @@ def _describe(plan: OpPlan) -> dict[str, object]:
     op = plan.op
     parameters = [
         {"name": p.name, "type": p.type, "role": p.role.value}
+        | ({} if p.form is Form.SINGLE else {"form": p.form.value})
         | ({} if p.required else {"default": repr(p.default)})
         for p in op.parameters
     ]
     return {
         "kind": op.kind.value,
+        "namespaces": op.namespaces,
         "signature": descriptions.signature(op),
         "parameters": parameters,
         "results": [result.name for result in op.results],

@@ -8,7 +8,7 @@ from opforge_codegen.analysis.plan import PackPlan
 from opforge_codegen.emit import descriptions
 from opforge_codegen.emit.rendering import Output, render
 from opforge_codegen.language.namespace import operator_of
-from opforge_codegen.model import BUILTIN_PACK, Op, Parameter
+from opforge_codegen.model import BUILTIN_PACK, MAIN_NAMESPACE, Form, Op, Parameter
 
 
 @dataclass(frozen=True)
@@ -29,22 +29,34 @@ def members_of(op: Op) -> dict[str, str]:
     return members | {name: form for name, form in named if name}
 
 
-def _annotated(parameter: Parameter) -> str:
+def _annotation(parameter: Parameter) -> str:
     # Names from one private module, since an op or an argument may be called `bool` or `int`.
-    annotation = "_t.Operand" if parameter.is_tensor else f"_t.{parameter.type.title()}"
+    if parameter.is_tensor:
+        return "_t.Operands" if parameter.form is Form.LIST else "_t.Operand"
+    if not parameter.choices:
+        return f"_t.{parameter.type.title()}"
+    is_literal = all(isinstance(choice, str | int | None) for choice in parameter.choices)
+    return f"_t.Literal[{', '.join(map(repr, parameter.choices))}]" if is_literal else "_t.Value"
+
+
+def _annotated(parameter: Parameter) -> str:
+    annotation = _annotation(parameter)
     if parameter.required:
         return f"{parameter.name}: {annotation}"
     return f"{parameter.name}: {annotation}{' | None' * (parameter.default is None)} = ..."
 
 
 def _returns(op: Op) -> str:
+    if "length" in op.expressions:
+        return "_t.Tensors"
     return f"_{op.name}_result" if len(op.results) > 1 else "_t.Tensor"
 
 
 def _function_stub(op: Op, name: str, first: list[str], rest: tuple[Parameter, ...]) -> _Stub:
     out = "_t.Tensors" if len(op.results) > 1 else "_t.Tensor"
-    words = [*first, *map(_annotated, rest), *["*", f"out: {out} | None = ..."] * op.has_out]
-    return _Stub(name, ", ".join(words), _returns(op), descriptions.docstring(op))
+    keywords = [f"out: {out} | None = ..."] * op.has_out
+    words = [*first, descriptions.with_stars(rest, list(map(_annotated, rest)), keywords)]
+    return _Stub(name, ", ".join(filter(None, words)), _returns(op), descriptions.docstring(op))
 
 
 def _member_stub(op: Op, name: str, form: str) -> _Stub:
@@ -56,25 +68,46 @@ def _member_stub(op: Op, name: str, form: str) -> _Stub:
     return _Stub(name, ", ".join(["self", *other]), _returns(op))
 
 
-def emit(plan: PackPlan) -> Iterator[Output]:
-    ops = [op_plan.op for op_plan in plan.ops]
-    public = [op for op in ops if op.is_public]
-    is_builtin = plan.pack.name == BUILTIN_PACK
+def _module(
+    plan: PackPlan, namespace: str, ops: list[Op], submodules: list[str]
+) -> Iterator[Output]:
+    """An op is declared in the module of its path, and its other namespaces import it."""
+    is_main = namespace == MAIN_NAMESPACE
+    held = [op for op in ops if namespace in op.namespaces]
+    own = [op for op in held if op.path == (op.name if is_main else f"{namespace}.{op.name}")]
+    stem = "__init__" if is_main else namespace
+    shared = {
+        "namespace": None if is_main else namespace,
+        "public": [op.name for op in held if op.is_public],
+        "imported": [f"{plan.pack.name}.{op.path}".rsplit(".", 1) for op in held if op not in own],
+        "submodules": submodules,
+    }
     yield render(
         "init.py.j2",
-        "__init__.py",
+        f"{stem}.py",
         plan,
         abi=targets.ABI,
-        is_builtin=is_builtin,
-        ops=[(op.name, descriptions.docstring(op), members_of(op)) for op in ops],
-        public=[op.name for op in public],
+        is_builtin=plan.pack.name == BUILTIN_PACK,
+        ops=[(op.name, descriptions.docstring(op), members_of(op)) for op in own],
+        **shared,
     )
+    with_members = [op for op in ops if is_main and members_of(op)]
+    typed = dict.fromkeys([*own, *with_members])
     yield render(
         "init.pyi.j2",
-        "__init__.pyi",
+        f"{stem}.pyi",
         plan,
-        tuples={_returns(op): [r.name for r in op.results] for op in ops if op.results[1:]},
-        functions=[_function_stub(op, op.name, [], op.parameters) for op in public],
-        members=[_member_stub(op, *item) for op in ops for item in members_of(op).items()],
+        tuples={_returns(op): [r.name for r in op.results] for op in typed if op.results[1:]},
+        functions=[_function_stub(op, op.name, [], op.parameters) for op in own if op.is_public],
+        members=[_member_stub(op, *item) for op in with_members for item in members_of(op).items()],
+        **shared,
     )
+
+
+def emit(plan: PackPlan) -> Iterator[Output]:
+    ops = [op_plan.op for op_plan in plan.ops]
+    submodules = sorted({name for op in ops for name in op.namespaces} - {MAIN_NAMESPACE})
+    yield from _module(plan, MAIN_NAMESPACE, ops, submodules)
+    for name in submodules:
+        yield from _module(plan, name, ops, [])
     yield render("empty.py.j2", "py.typed", plan)

@@ -6,7 +6,7 @@ They come straight from the resolver, so they share nothing with lowering or the
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from opforge_codegen.emit.python_data import Code, Construct
+from opforge_codegen.emit.python_data import Code, Construct, source
 from opforge_codegen.language import graph
 from opforge_codegen.language.graph import Named, Node
 from opforge_codegen.language.library import Library, Scope, expression_for
@@ -45,6 +45,10 @@ def _for_category(scope: Scope, category: str) -> Iterator[tuple[str, Expression
     variables = scope.arguments(with_settings=op.kind is not Kind.ELEMENTWISE)
     named = {node.name: node for node in (*scope.operands, *scope.settings)}
     inputs = [named[p.name] for p in op.parameters if p.name in variables]
+    if "length" in op.expressions:
+        length = scope.resolve(expression_for(op, "length", category), "length", variables)
+        yield "length", Expression(inputs, length)
+        inputs, variables = [*inputs, scope.position], variables | {"position": scope.position}
     root = scope.resolve(expression_for(op, "kernel", category), "kernel", variables)
     yield "kernel", Expression(inputs, root)
 
@@ -147,16 +151,19 @@ def _step(node: Node, operands: list[object]) -> tuple[object, ...]:
             return "call", f"{op.pack}.{op.name}", *operands
         case graph.Select():
             return "if", *operands
+        case graph.Member():
+            return "static", Code("lambda items, key: items[key]"), *operands
         case graph.Item(index=index):
             return "item", index, *operands
         case graph.Primitive(name=name) | graph.Limit(name=name) | graph.Query(name=name):
             return type(node).__name__.lower(), name, *operands
         case graph.Constant(value=value):
-            return "static", Code(f'lambda: "{value}"')
+            return "static", Code(f"lambda: {source(value)}")
         case graph.Static(name=template):
             variables = [f"a{i}" for i in range(len(operands))]
             body = template.removeprefix("_builtins.").format(*variables)
             body = body[1:-1] if template.startswith("(") else body
-            return "static", Code(f"lambda {', '.join(variables)}: {body}"), *operands
+            heading = f"lambda {', '.join(variables)}".rstrip()
+            return "static", Code(f"{heading}: {body}"), *operands
     assert isinstance(node, graph.Group)
     return "static", Code("lambda *items: items"), *operands

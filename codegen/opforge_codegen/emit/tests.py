@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from opforge_codegen.analysis.plan import PackPlan
+from opforge_codegen.analysis.plan import OpPlan, PackPlan
 from opforge_codegen.emit import parity_programs
 from opforge_codegen.emit.python_data import Construct, source
 from opforge_codegen.emit.rendering import Output, render
 from opforge_codegen.language.library import Scope
-from opforge_codegen.model import Example, Kind, Op, Parameter, Role
+from opforge_codegen.model import Example, Form, Kind, Op, Parameter, Role
 
 # Their functions take mpmath numbers. opforge/_parity/description.py knows the same modules.
 _HIGH_PRECISION = ("mpmath.", "operator.", "opforge._parity.references.")
@@ -15,8 +15,9 @@ _HIGH_PRECISION = ("mpmath.", "operator.", "opforge._parity.references.")
 
 def emit(pack: PackPlan) -> Iterator[Output]:
     yield render("empty.py.j2", "tests/__init__.py", pack)
-    for op in (plan.op for plan in pack.ops):
-        description = _describe(pack.library.scope(op))
+    for plan in pack.ops:
+        op = plan.op
+        description = _describe(plan, pack.library.scope(op))
         text = source(description, "OP = ")
         used = {"Example": "examples", "Parameter": "parameters", "Program": "programs"}
         classes = ["Op", *(name for name, key in used.items() if description.keywords.get(key))]
@@ -31,7 +32,7 @@ def emit(pack: PackPlan) -> Iterator[Output]:
         )
 
 
-def _describe(scope: Scope) -> Construct:
+def _describe(plan: OpPlan, scope: Scope) -> Construct:
     op, checks = scope.op, scope.op.checks
     expressions = parity_programs.expressions_of(scope)
     needed = expressions if _needs_expressions(op) else {}
@@ -41,9 +42,12 @@ def _describe(scope: Scope) -> Construct:
         "promotion": op.promotion and op.promotion.value,
         "has_out": op.has_out,
         "has_start": "start" in op.expressions,
+        "has_length": "length" in op.expressions,
+        "shape_needs_values": plan.shape_needs_values,
         "differentiable": tuple(p.name for p in op.tensors if _has_gradient(op, p)),
         "reference": checks.reference or op.function,
         "special_values": checks.special_values,
+        "prepare": checks.prepare,
         "ulp": checks.ulp,
         "domain": checks.domain,
         "landmarks": op.kind is Kind.ELEMENTWISE and parity_programs.landmarks(scope, expressions),
@@ -79,7 +83,7 @@ def _needs_expressions(op: Op) -> bool:
 
 def _has_gradient(op: Op, parameter: Parameter) -> bool:
     if op.kind is Kind.COMPOSITE:
-        return parameter.role is not Role.MASK
+        return parameter.carries_gradient
     return op.backward.covers(parameter.name)
 
 
@@ -89,7 +93,8 @@ def _parameter(parameter: Parameter) -> Construct:
         fields += (parameter.role.value,)
     if not parameter.is_tensor:
         fields += (parameter.type,) if parameter.required else (parameter.type, parameter.default)
-    return Construct("Parameter", fields)
+    form = {} if parameter.form is Form.SINGLE else {"form": parameter.form.value}
+    return Construct("Parameter", fields, form)
 
 
 def _example(example: Example) -> Construct:

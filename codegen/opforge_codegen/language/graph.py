@@ -34,8 +34,19 @@ class Variable(Named):
     """A tensor; in a kernel, one element of it."""
 
 
+class ListVariable(Variable):
+    """A list of tensors."""
+
+
+class Member(Node):
+    """A list and a key: one of its tensors, or a list of some."""
+
+
+@dataclass(frozen=True, eq=False)
 class Setting(Named):
     """A parameter that stays a Python value."""
+
+    choices: tuple[object, ...] = ()  # all that it can be, if they are known
 
 
 class Limit(Named):
@@ -51,7 +62,10 @@ class Static(Named):
 
 
 class Query(Named):
-    """The `shape`, `ndim`, `size` or `dtype` of a tensor, which needs none of its values."""
+    """The `shape`, `ndim`, `size` or `dtype` of a tensor, which needs none of its values.
+
+    `absent` asks whether an optional one is None.
+    """
 
 
 class Convert(Named):

@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
 from opforge_codegen.dtypes import DType
-from opforge_codegen.language.graph import Graph, Group, Node, Setting, Variable, parts
+from opforge_codegen.language.graph import (
+    Graph,
+    Group,
+    ListVariable,
+    Node,
+    Setting,
+    Variable,
+    parts,
+)
 from opforge_codegen.language.lowering import Builder
 from opforge_codegen.language.namespace import Namespace
 from opforge_codegen.language.resolver import Resolver, Site
@@ -22,10 +30,15 @@ class Scope:
         self.graph = Graph()
         self.resolver = Resolver(self.graph, library.namespace, library.diagnostics)
         self.operands = [self.variable(parameter.name) for parameter in op.operands]
-        self.settings = [self.graph.add(Setting(op.where, (), p.name)) for p in op.settings]
+        self.position = self.graph.add(Setting(op.where, (), "position"))  # in a list
+        self.settings = [
+            self.graph.add(Setting(op.where, (), p.name, p.choices)) for p in op.settings
+        ]
         self.grads, self.results = self._per_result("grad"), self._per_result("result")
 
     def variable(self, name: str) -> Variable:
+        if any(p.name == name and p.is_list for p in self.op.parameters):
+            return self.graph.add(ListVariable(self.op.where, (), name))
         return self.graph.variable(self.op.where, name)
 
     def _per_result(self, stem: str) -> list[Variable]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from opforge_codegen.diagnostics import Diagnostics, Location, SpecError
 from opforge_codegen.language.operators import BY_SYMBOL, Operator
-from opforge_codegen.model import Op, Pack
+from opforge_codegen.model import MAIN_NAMESPACE, Op, Pack
 
 
 def operator_of(op: Op) -> Operator | None:
@@ -24,6 +24,10 @@ class Namespace:
                 self._claim_names(op)
 
     def _claim_names(self, op: Op) -> None:
+        for name in op.namespaces:
+            other = self.packs[op.pack].ops.get(name)
+            if name != MAIN_NAMESPACE and other and other.path == name:
+                raise SpecError(op.where, f"the namespace '{name}' would hide the op '{name}'")
         if op.operator:
             operator = operator_of(op)
             if operator is None:
@@ -34,7 +38,7 @@ class Namespace:
         if op.attribute and any(parameter.required for parameter in op.parameters[1:]):
             raise SpecError(op.where, "a property takes no argument but the tensor")
         for member in filter(None, (op.method, op.attribute)):
-            if not op.parameters[:1] or not op.parameters[0].is_tensor:
+            if not op.parameters[:1] or not op.parameters[0].is_tensor or op.parameters[0].is_list:
                 raise SpecError(op.where, "a method or property needs a tensor as first argument")
             if (first := self._members.setdefault(member, op)) is not op:
                 raise SpecError(op.where, f"Tensor.{member} is already {first.name}")

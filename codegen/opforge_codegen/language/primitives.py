@@ -74,4 +74,4 @@ SCALAR = {
 }
 
 # By arity. In opforge_core._layouts; the first operand is the tensor to view.
-VIEW = {"reshape": 3, "permute": 2, "broadcast": 2, "index": 2}
+VIEW = {"reshape": 3, "permute": 2, "broadcast": 2, "index": 2, "diagonal": 2}

@@ -23,20 +23,25 @@ from opforge_codegen.language.graph import (
     Group,
     Item,
     Limit,
+    ListVariable,
+    Member,
     Node,
     Primitive,
     Query,
     Select,
+    Setting,
     Static,
+    parts,
 )
 from opforge_codegen.language.namespace import Namespace
 from opforge_codegen.language.operators import BY_SYMBOL, BY_SYNTAX, Operator
 from opforge_codegen.language.syntax import Program, parse
-from opforge_codegen.model import Helper, Op, Pack, Text
+from opforge_codegen.model import Form, Helper, Op, Pack, Text
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _LIMITS = ("eps", "tiny", "huge")
 _QUERIES = ("shape", "ndim", "size", "dtype")
+_STATIC_TESTS = {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
 _MULTIPLIED_POWERS = range(2, 5)
 _LARGEST_FOLDED_SHIFT = 2048
 
@@ -81,6 +86,10 @@ class Resolver:
     ) -> Node:
         names = [parameter.name for parameter in op.parameters]
         usage = f"{op.name}({', '.join(names)})"
+        for first, parameter in enumerate(op.parameters):
+            if parameter.form is Form.VARIADIC and positional[first:]:
+                listed = self.graph.add(Group(where, tuple(positional[first:])))
+                positional = [*positional[:first], listed]
         if len(positional) > len(names):
             raise SpecError(where, f"too many arguments ({len(positional)}) for {usage}")
         given = dict(zip(names, positional, strict=False))
@@ -92,8 +101,12 @@ class Resolver:
             if parameter.name not in given and parameter.required:
                 raise SpecError(where, f"missing argument '{parameter.name}' for {usage}")
             node = given.setdefault(parameter.name, self.graph.constant(where, parameter.default))
-            if parameter.is_tensor and not _could_be_number(node):
+            is_absent = not parameter.required and node.head() == "None"
+            if parameter.is_tensor and not (
+                parameter.is_list or is_absent or _could_be_number(node)
+            ):
                 raise SpecError(where, f"'{parameter.name}' of {usage} must be a tensor or number")
+            _check_choices(Setting(where, (), parameter.name, parameter.choices), node)
             if parameter in op.settings and not self.graph.is_static(node):
                 raise SpecError(where, f"'{parameter.name}' of {usage} can't be a tensor")
         call = self.graph.add(Call(where, tuple(given[name] for name in names), op))
@@ -119,7 +132,17 @@ class Resolver:
 def _could_be_number(node: Node) -> bool:
     if isinstance(node, Constant):
         return isinstance(node.value, int | float | complex)
-    return not isinstance(node, Group)
+    return not isinstance(node, Group | ListVariable)
+
+
+def _check_choices(setting: Node, compared: Node) -> None:
+    """A misspelt choice would make a test that is never true."""
+    if not isinstance(setting, Setting) or not setting.choices:
+        return
+    words = [choice for choice in setting.choices if isinstance(choice, str)]
+    for node in parts(compared):
+        if isinstance(node, Constant) and isinstance(word := node.value, str) and word not in words:
+            raise SpecError(node.where, f"{setting.name} is never '{word}'{one_of(word, words)}")
 
 
 def _fold(operator: Operator, values: list[object], where: Location) -> object:
@@ -204,7 +227,7 @@ class _Expression:
     def _node(self, tree: ast.expr, where: Location) -> Node:
         operate = self._resolver.operate
         match tree:
-            case ast.Constant(value) if not isinstance(value, str | bytes):
+            case ast.Constant(value) if not isinstance(value, bytes):
                 if isinstance(value, int):
                     _fold(BY_SYMBOL["+", 1], [value], where)
                 return self._graph.constant(where, value)
@@ -260,14 +283,27 @@ class _Expression:
         raise SpecError(where, f"unknown name '{name}' in {self._site.key}{hint}")
 
     def _compare(self, nodes: Sequence[Node], operators: list[ast.cmpop], where: Location) -> Node:
-        if any(type(operator) not in BY_SYNTAX for operator in operators):
-            raise SpecError(where, "'is' and 'in' are not allowed; compare with '==' or '!='")
         operate = self._resolver.operate
         tests = [
-            operate(BY_SYNTAX[type(operator)], where, left, right)
+            self._test(type(operator), left, right, where)
             for operator, left, right in zip(operators, nodes, nodes[1:], strict=False)
         ]
         return reduce(lambda a, b: operate(BY_SYMBOL["and", 2], where, a, b), tests)
+
+    def _test(self, operator: type[ast.cmpop], left: Node, right: Node, where: Location) -> Node:
+        _check_choices(left, right)
+        _check_choices(right, left)
+        if operator in BY_SYNTAX:
+            return self._resolver.operate(BY_SYNTAX[operator], where, left, right)
+        is_identity = operator in (ast.Is, ast.IsNot)
+        if is_identity and not (isinstance(right, Constant) and right.value is None):
+            raise SpecError(where, "'is' is for None only; compare with '==' or '!='")
+        if is_identity and isinstance(left, Constant):
+            return self._graph.constant(where, (left.value is None) == (operator is ast.Is))
+        if is_identity and not self._graph.is_static(left):
+            absent = self._graph.add(Query(where, (left,), "absent"))
+            return absent if operator is ast.Is else self._static("(not {})", (absent,), where)
+        return self._static(f"({{}} {_STATIC_TESTS[operator]} {{}})", (left, right), where)
 
     def _static(self, template: str, operands: tuple[Node, ...], where: Location) -> Node:
         if not all(map(self._graph.is_static, operands)):
@@ -280,6 +316,8 @@ class _Expression:
             if type(key.value) is not int or not -count <= key.value < count:
                 raise SpecError(where, f"no item {key.value} in a tuple of {count}")
             return container.operands[key.value]
+        if isinstance(container, ListVariable) and self._graph.is_static(key):
+            return self._graph.add(Member(where, (container, key)))
         return self._resolver.operate(BY_SYMBOL["[]", 2], where, container, key)
 
     def _attribute(self, owner: Node, name: str, where: Location) -> Node:

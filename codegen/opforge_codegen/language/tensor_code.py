@@ -12,6 +12,7 @@ from opforge_codegen.language.branches import guard_branches
 from opforge_codegen.language.graph import Node
 from opforge_codegen.language.library import Scope
 from opforge_codegen.language.namespace import operator_of
+from opforge_codegen.model import Form
 
 _WIDEST_INLINE = 60
 
@@ -78,9 +79,11 @@ class _Printer:
         self._names = Names()
         self.known: dict[Node, str] = {p: self._names.fresh(p.name) for p in parameters}
         self.lines: list[str] = []
-        unfit = {p.name for p in scope.op.operands if p.role not in ("shared", "real")}
-        tensors = [p for p in parameters if isinstance(p, graph.Variable)]
-        self._model = next((self.known[p] for p in tensors if p.name not in unfit), "None")
+        unfit = {p.name for p in scope.op.operands if not p.carries_gradient}
+        absent = {p.name for p in scope.op.operands if not p.required}
+        tensors = [p for p in parameters if isinstance(p, graph.Variable) and p.name not in absent]
+        tensors.sort(key=lambda tensor: tensor.name in unfit)
+        self._model = self.known[tensors[0]] if tensors else "None"
         self._uses = Counter(operand for node in graph.walk(root) for operand in node.operands)
 
     def expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
@@ -120,6 +123,10 @@ class _Printer:
             case graph.Static(name=template):
                 code = template.format(*operands)
                 return _Bracketed(code) if template.startswith("(") else code
+            case graph.Query(name="absent"):
+                return _Bracketed(f"({operands[0]} is None)")
+            case graph.Member():
+                return f"{operands[0]}[{_unwrapped(operands[1])}]"
             case graph.Query(name=name):
                 return f"{operands[0]}.{name}"
             case graph.Group():
@@ -142,7 +149,10 @@ class _Printer:
 
     def _spell_call(self, call: graph.Call, operands: list[str]) -> str:
         op = call.op
-        tensors = [i for i, parameter in enumerate(op.parameters) if parameter.is_tensor]
+        tensors = [i for i, p in enumerate(op.parameters) if p.is_tensor and p.required]
+        for i in (i for i in tensors if op.parameters[i].is_list):
+            star = "*" * (op.parameters[i].form is Form.VARIADIC)
+            operands[i] = f"{star}_rules.joined({operands[i]})"
         if tensors and all(self._graph.is_static(call.operands[i]) for i in tensors):
             operands[tensors[0]] = f"_rules.constant({operands[tensors[0]]}, {self._model})"
         if operator := operator_of(op):
@@ -160,4 +170,4 @@ class _Printer:
             if parameter.type == "device" and node.head() == "None" and self._model != "None":
                 arguments.append(f"{parameter.name}={self._model}.device")
         package = "_own" if op.pack == self._scope.op.pack else "_builtin"
-        return f"{package}.{op.name}({', '.join(arguments)})"
+        return f"{package}.{op.path}({', '.join(arguments)})"

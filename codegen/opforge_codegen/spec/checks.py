@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import Diagnostics, SpecError, one_of
-from opforge_codegen.model import Checks, Example, Parameter
+from opforge_codegen.model import Checks, Example, Parameter, Text
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.keys import ULP_BOUNDS
 from opforge_codegen.spec.values import (
@@ -15,6 +15,7 @@ from opforge_codegen.spec.values import (
     as_list,
     as_literal,
     as_number,
+    as_plain_value,
     as_table,
 )
 
@@ -40,6 +41,7 @@ def read_checks(
     return Checks(
         reference=read("reference", lambda node: as_dotted_name(node, "reference"), None),
         special_values=read("special_values", lambda n: as_dotted_name(n, "special_values"), None),
+        prepare=read("prepare", lambda node: as_dotted_name(node, "prepare"), None),
         ulp=read("ulp", _read_ulp, {}),
         domain=read("domain", lambda node: _read_domain(node, parameters), {}),
         examples=each("examples", _read_example),
@@ -81,8 +83,14 @@ def _read_call(
     nodes = _restricted_table(node, what, (*(p.name for p in parameters), *extra))
     if missing := [p.name for p in parameters if p.required and p.name not in nodes]:
         raise SpecError(node.where, f"{what} needs a value for {', '.join(missing)}")
-    given = (parameter.name for parameter in parameters if parameter.name in nodes)
-    return {name: as_literal(nodes[name], name) for name in given}, nodes
+    return {p.name: _read_value(nodes[p.name], p) for p in parameters if p.name in nodes}, nodes
+
+
+def _read_value(node: Node, parameter: Parameter) -> object:
+    if parameter.type == "str" and isinstance(node, Text):
+        return node.value
+    read = as_plain_value if parameter.type in ("value", "one_of") else as_literal
+    return read(node, parameter.name)
 
 
 def _read_example(node: Node, parameters: tuple[Parameter, ...]) -> Example:
@@ -107,8 +115,16 @@ def _read_example(node: Node, parameters: tuple[Parameter, ...]) -> Example:
 
 def _read_case(node: Node, parameters: tuple[Parameter, ...]) -> Mapping[str, object]:
     case, nodes = _read_call(node, "a case", parameters)
-    for name in (parameter.name for parameter in parameters if parameter.is_tensor):
-        shape = case[name]
-        if not isinstance(shape, tuple) or not all(type(n) is int and n >= 0 for n in shape):
-            raise SpecError(nodes[name].where, f"a case gives the shape of {name}, such as [2, 3]")
+    for parameter in (p for p in parameters if p.is_tensor and p.name in case):
+        name, given = parameter.name, case[parameter.name]
+        shapes = given if parameter.is_list and isinstance(given, tuple) else (given,)
+        if not all(map(_is_shape, shapes)):
+            example = "[[2, 3], [2, 3]]" if parameter.is_list else "[2, 3]"
+            raise SpecError(
+                nodes[name].where, f"a case gives the shape of {name}, such as {example}"
+            )
     return case
+
+
+def _is_shape(value: object) -> bool:
+    return isinstance(value, tuple) and all(type(n) is int and n >= 0 for n in value)

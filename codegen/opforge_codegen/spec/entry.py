@@ -8,6 +8,7 @@ from opforge_codegen.diagnostics import Diagnostics, SpecError, one_of, suggest
 from opforge_codegen.dtypes import DType
 from opforge_codegen.language.operators import SYMBOLS
 from opforge_codegen.model import (
+    MAIN_NAMESPACE,
     Backward,
     Kind,
     Op,
@@ -64,7 +65,7 @@ class EntryReader:
             return None
         if promotion and declared:
             self._attempt(lambda: self._check_promotion(promotion, declared, parameters), None)
-        return Op(
+        op = Op(
             name=name,
             pack=self._pack,
             where=self._name.where,
@@ -82,7 +83,23 @@ class EntryReader:
             method=self._key("method", self._read_member_name, None),
             attribute=self._key("property", self._read_member_name, None),
             checks=read_checks(name, entry, parameters, self._diagnostics),
+            namespaces=self._key("namespace", self._read_namespaces, (MAIN_NAMESPACE,)),
         )
+        if op.is_open:
+            self._check_open(op)
+        return op
+
+    def _check_open(self, op: Op) -> None:
+        has_length, has_formulas = "length" in op.expressions, bool(op.backward.formulas)
+        conflicts = {
+            "operator": "an operator takes a fixed number of tensors",
+            "results": "an op with list, optional or like arguments, or a length, has one result",
+            "out": has_length and "an op with a length has no out=",
+            "backward": has_length and has_formulas and "with a length, only a composite has one",
+        }
+        for key, problem in conflicts.items():
+            if problem and key in self._entry.keys and (key != "out" or op.has_out):
+                self._report(self._entry.keys[key], f"remove '{key}': {problem}")
 
     def _report(self, node: Node, message: str) -> None:
         self._diagnostics.report(node.where, self._name.value, message)
@@ -166,7 +183,7 @@ class EntryReader:
         results: tuple[Result, ...],
         declared: tuple[DType, ...],
     ) -> Backward:
-        names = [p.name for p in parameters if p.role in (Role.SHARED, Role.REAL)]
+        names = [p.name for p in parameters if p.carries_gradient]
         floating = any(r.dtype(d).is_inexact for r in results for d in declared if d.is_inexact)
         node = self._entry.values.get("backward")
         if node is None or kind is Kind.COMPOSITE:
@@ -215,6 +232,18 @@ class EntryReader:
             with self._diagnostics.catching(self._name.value):
                 texts[name] = as_text(node.values[name], f"the gradient of {name}")
         return texts
+
+    def _read_namespaces(self, node: Node) -> tuple[str, ...]:
+        # Sorted, so that submodules import each other's ops in one direction only.
+        names = tuple(sorted({as_name(item, "a namespace") for item in as_list(node)}))
+        if not names or self._name.value.startswith("_"):
+            raise SpecError(node.where, "namespace names one or more submodules, of a public op")
+        for name in names:
+            if name != name.lower():  # it is a file's name, and some file systems ignore case
+                raise SpecError(node.where, f"write the namespace '{name}' in lower case")
+            if name in keys.PACKAGE_MEMBERS:
+                raise SpecError(node.where, f"every pack has a '{name}'; rename the namespace")
+        return names
 
     def _read_member_name(self, node: Node) -> str | None:
         if as_text(node, "a member name").value.lower() in ("true", "false"):

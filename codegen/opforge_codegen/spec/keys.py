@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opforge_codegen.dtypes import CATEGORIES
-from opforge_codegen.model import Kind
+from opforge_codegen.model import Kind, Role
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ TOP_LEVEL = {
 ENTRY = {
     "doc": Key("The docstring and reference text.", required=True),
     "kind": Key("What the op is, and so which machinery it gets. Default elementwise."),
-    "args": Key("The tensor arguments in order: `x`, `x: real` or `x: bool`.", required=True),
+    "args": Key("The tensor arguments in order: `x`, or `x: real` and the like.", required=True),
     "params": Key("The other parameters: `name: type` or `name: type = default`."),
     "order": Key("The positional order, where a parameter comes before a tensor argument."),
     "dtypes": Key("The real dtypes with a kernel: names, `floats`, `ints`.", required=True),
@@ -47,7 +47,12 @@ ENTRY = {
     "finish": Key("The result, from `state`. Default: the state itself.", _FOLDS),
     "function": Key("The dotted name of a function on ndarrays.", (Kind.EXTERNAL,), required=True),
     "shape": Key("The expression for the result's shape.", (Kind.EXTERNAL,), required=True),
+    "length": Key(
+        "Makes the result a tuple of this many tensors, one for each `position`.",
+        (Kind.COMPOSITE, Kind.EXTERNAL),
+    ),
     "backward": Key("Each argument's gradient; or auto, or none.", _all_but(Kind.COMPOSITE)),
+    "namespace": Key("The submodules that hold the op. Default `main`, the package itself."),
     "operator": Key("The Python operator that stands for this op."),
     "method": Key("Makes the op a Tensor method: true, or the method's name."),
     "property": Key("Makes the op a Tensor property: true, or the property's name."),
@@ -58,19 +63,31 @@ ENTRY = {
     ),
     "ulp": Key("The tests' error bound: a number, or one each for real, complex, magnitude."),
     "domain": Key("The range that the tests draw each argument from: `x: [low, high]`."),
+    "prepare": Key(
+        "The dotted name of a function that makes the tests' random arrays valid arguments.",
+        _all_but(Kind.ELEMENTWISE),
+    ),
     "examples": Key("Calls with their known `result` or `gradient`."),
     "cases": Key("Calls for the tests: a shape for each argument, a value for each parameter."),
 }
 
-EXPRESSION_KEYS = ("kernel", "start", "element", "combine", "finish", "shape")
+# Modules and names inside every generated package.
+PACKAGE_MEMBERS = frozenset("numpy torch tests _c _ops _kernels _builtin _pack _Pack _t".split())
+
+EXPRESSION_KEYS = ("kernel", "start", "element", "combine", "finish", "shape", "length")
 
 # The last two serve a kernel that calls the op with one complex and one real value.
 VARIANTS = (*CATEGORIES, "default", "complex_real", "real_complex")
 RESULT_RULES = ("same", "real", "complex")
 ULP_BOUNDS = ("real", "complex", "magnitude")
-ARGUMENT_TYPES = ("real", "bool")
+ARGUMENT_ROLES = {"real": Role.REAL, "bool": Role.MASK, "int": Role.INT, "like": Role.LIKE}
+ARGUMENT_TYPES = (
+    *ARGUMENT_ROLES,
+    *("list", "variadic", "optional", "optional real", "optional bool", "optional int"),
+)
 SCALAR_TYPES = ("float", "int", "bool")
 PARAMETER_TYPES = (
     *SCALAR_TYPES,
     *("number", "axis", "axes", "shape", "dtype", "device", "copy", "index"),
+    *("ints", "str", "value", "one_of"),
 )

@@ -17,8 +17,6 @@ from opforge_codegen.spec.values import as_list, as_name, as_table, as_text
 _NEEDED_PACKAGES = frozenset(
     "opforge opforge_core opforge_codegen numpy torch yaml jinja2 pytest mpmath".split()
 )
-# Modules and names inside every generated package.
-_PACKAGE_MEMBERS = frozenset("numpy torch tests _c _ops _kernels _builtin _pack _Pack _t".split())
 
 
 def builtin_spec() -> Path:
@@ -135,7 +133,7 @@ class _Loader:
 
     def _read_op(self, key: Text, node: Node) -> None:
         with self._diagnostics.catching():
-            if as_name(key, "an op name", private=True) in _PACKAGE_MEMBERS:
+            if as_name(key, "an op name", private=True) in keys.PACKAGE_MEMBERS:
                 raise SpecError(key.where, f"every pack has a '{key.value}'; rename the op")
         self._define(key.value, key)
         self.unreadable.add(key.value)

@@ -1,19 +1,37 @@
 """An entry's `args`, `params`, `order` and `results`."""
 
+import re
 from itertools import pairwise
 
 from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import Location, SpecError, one_of
-from opforge_codegen.model import MAX_ARGUMENTS, MAX_RESULTS, Kind, Parameter, Result, Role, Text
+from opforge_codegen.model import (
+    MAX_ARGUMENTS,
+    MAX_RESULTS,
+    Form,
+    Kind,
+    Parameter,
+    Result,
+    Role,
+    Text,
+)
 from opforge_codegen.spec import keys
 from opforge_codegen.spec.document import Node, Table
-from opforge_codegen.spec.values import as_choice, as_list, as_literal, as_name, as_pairs
+from opforge_codegen.spec.values import (
+    as_choice,
+    as_list,
+    as_literal,
+    as_name,
+    as_pairs,
+    as_plain_value,
+)
 
 _RESERVED = {
     "out": "the out= argument",
     "grad": "the result's gradient in backward",
     "result": "the result in backward",
 }
+_POSITION = "the place in a list"
 _ONE_PER_OP = ("dtype", "device", "copy")
 _ELEMENTWISE_TYPES = (*keys.SCALAR_TYPES, *_ONE_PER_OP, "shape")
 _DEFAULT_TYPES: dict[str, tuple[type, ...]] = {
@@ -25,7 +43,10 @@ _DEFAULT_TYPES: dict[str, tuple[type, ...]] = {
     "axis": (int,),
     "axes": (int, tuple),
     "shape": (int, tuple),
+    "ints": (int, tuple),
     "dtype": (str,),
+    "str": (str,),
+    "value": (bool, int, float, complex, str, tuple),
 }
 
 
@@ -34,6 +55,8 @@ def read_parameters(entry: Table, kind: Kind) -> tuple[Parameter, ...]:
     taken = {**_RESERVED, **{p.name: f"a parameter of every {kind}" for p in before + after}}
     if before:
         taken |= dict.fromkeys(("state", "count"), "a variable of finish")
+    if "length" in entry.values:
+        taken["position"] = _POSITION
 
     def claim(text: Text, what: str) -> str:
         name = as_name(text, what)
@@ -43,9 +66,11 @@ def read_parameters(entry: Table, kind: Kind) -> tuple[Parameter, ...]:
         return name
 
     tensors = [
-        Parameter(claim(name, "an argument name"), _tensor_role(annotation))
+        _read_argument(claim(name, "an argument name"), annotation, kind)
         for name, annotation in as_pairs(entry.values.get("args"), "args")
     ]
+    if any(tensor.is_list for tensor in tensors) and "length" not in entry.values:
+        claim(Text("position", entry.keys["args"].where), _POSITION)
     declared: list[Parameter] = []
     for name, declaration in as_pairs(entry.values.get("params"), "params"):
         parameter = _read_parameter(claim(name, "a parameter name"), declaration or name, kind)
@@ -72,30 +97,52 @@ def _supplied_by(kind: Kind, has_start: bool) -> tuple[list[Parameter], list[Par
     return [], []
 
 
-def _tensor_role(annotation: Node | None) -> Role:
+def _read_argument(name: str, annotation: Node | None, kind: Kind) -> Parameter:
     if annotation is None:
-        return Role.SHARED
-    is_real = as_choice(annotation, "argument type", keys.ARGUMENT_TYPES) == "real"
-    return Role.REAL if is_real else Role.MASK
+        return Parameter(name, Role.SHARED)
+    words = as_choice(annotation, "argument type", keys.ARGUMENT_TYPES).split()
+    role = keys.ARGUMENT_ROLES.get(words[-1], Role.SHARED)
+    form = Form.SINGLE if words[0] in keys.ARGUMENT_ROLES else Form(words[0])
+    kinds = [Kind.COMPOSITE, Kind.EXTERNAL]
+    if form is Form.SINGLE and role is not Role.LIKE:
+        kinds = [*kinds, Kind.REDUCTION] if role is Role.INT else list(Kind)
+    if kind not in kinds:
+        raise SpecError(
+            annotation.where, f"'{words[0]}' arguments are for the kinds {', '.join(kinds)}"
+        )
+    return Parameter(name, role, required=form is not Form.OPTIONAL, form=form)
 
 
 def _read_parameter(name: str, declaration: Node, kind: Kind) -> Parameter:
     if not isinstance(declaration, Text) or declaration.value == name not in keys.PARAMETER_TYPES:
         raise SpecError(declaration.where, f"write '{name}: float' or '{name}: float = 1.0'")
     type_text, equals, default_text = declaration.value.partition("=")
+    type_text, bracket, listed = type_text.partition("(")
     allowed: tuple[str, ...] = keys.PARAMETER_TYPES
     if kind.has_kernels:
         allowed = _ELEMENTWISE_TYPES if kind is Kind.ELEMENTWISE else (*keys.SCALAR_TYPES, "dtype")
     type_name = as_choice(Text(type_text, declaration.where), f"{kind} parameter type", allowed)
+    choices = _read_choices(bracket + listed, type_name, declaration)
     role = Role.SCALAR if kind.has_kernels and type_name in keys.SCALAR_TYPES else Role.SETTING
     if not equals:
-        return Parameter(name, role, type_name)
+        return Parameter(name, role, type_name, choices=choices)
     where = declaration.at(len(declaration.value) - len(default_text.lstrip()))
-    default = as_literal(Text(default_text, where), f"the default of {name}")
-    fits = type(default) in _DEFAULT_TYPES.get(type_name, ())
+    read = as_plain_value if type_name in ("str", "value", "one_of") else as_literal
+    default = read(Text(default_text, where), f"the default of {name}")
+    fits = type(default) in _DEFAULT_TYPES.get(type_name, ()) or default in choices
     if not fits and (default is not None or role is Role.SCALAR):
         raise SpecError(where, f"{default_text.strip()} is no default for the type {type_name}")
-    return Parameter(name, role, type_name, required=False, default=default)
+    return Parameter(name, role, type_name, required=False, default=default, choices=choices)
+
+
+def _read_choices(text: str, type_name: str, declaration: Text) -> tuple[object, ...]:
+    listed = re.fullmatch(r"\(([^()]+)\)\s*", text)
+    if type_name != "one_of" and not text:
+        return ()
+    if type_name != "one_of" or not listed:
+        raise SpecError(declaration.where, "choices are written as in 'one_of(left, right) = left'")
+    words = (Text(word, declaration.where) for word in listed[1].split(","))
+    return tuple(as_plain_value(word, "a choice") for word in words)
 
 
 def _arrange(parameters: list[Parameter], order: Node | None) -> tuple[Parameter, ...]:
@@ -120,6 +167,10 @@ def _check_signature(parameters: tuple[Parameter, ...], kind: Kind, where: Locat
                 "one, or move it forward with 'order'",
             )
     tensors = [parameter for parameter in parameters if parameter.is_tensor]
+    if sum(tensor.form is Form.VARIADIC for tensor in tensors) > 1:
+        raise SpecError(where, "an op has at most one variadic argument")
+    if tensors and not any(tensor.required for tensor in tensors):
+        raise SpecError(where, "the op needs an argument that isn't optional")
     if kind is Kind.VIEW and [tensor.role for tensor in tensors] != [Role.SHARED]:
         raise SpecError(where, "a view has exactly one plain tensor argument")
     makes_tensor = kind is Kind.EXTERNAL or any(p.type == "shape" for p in parameters)

@@ -41,16 +41,17 @@ def _entry() -> Schema:
     result_rule = _enum([*keys.RESULT_RULES, *dtypes.BY_NAME])
     real_dtypes = [dtype.name for dtype in dtypes.ALL if dtype.category != "complex"]
     variants = _either(_EXPRESSION, _record(dict.fromkeys(keys.VARIANTS, _EXPRESSION)))
+    type_names = "|".join(keys.PARAMETER_TYPES)
     calls = _one_or_list({"type": "object"})
     types: dict[str, Schema] = {
         **dict.fromkeys(keys.EXPRESSION_KEYS, variants),
-        **dict.fromkeys(("doc", "function", "reference", "special_values"), _TEXT),
+        **dict.fromkeys(("doc", "function", "reference", "special_values", "prepare"), _TEXT),
         **dict.fromkeys(("complex", "out"), _BOOL),
         **dict.fromkeys(("method", "property"), _either(_BOOL, _TEXT)),
         "kind": _enum(Kind),
         "args": _one_or_list(_either(_TEXT, _mapping(_enum(keys.ARGUMENT_TYPES)))),
-        "params": _mapping({**_TEXT, "pattern": f"^({'|'.join(keys.PARAMETER_TYPES)}) *(=.*)?$"}),
-        "order": _one_or_list(_TEXT),
+        "params": _mapping({**_TEXT, "pattern": rf"^({type_names}) *(\(.*\))? *(=.*)?$"}),
+        **dict.fromkeys(("order", "namespace"), _one_or_list(_TEXT)),
         "dtypes": _one_or_list(_enum([*dtypes.GROUPS, *real_dtypes])),
         "promote": _enum(Promotion),
         "result": result_rule,

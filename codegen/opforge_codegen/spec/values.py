@@ -130,6 +130,22 @@ def as_literal(node: Node, what: str) -> object:
         ) from None
 
 
+def as_plain_value(node: Node, what: str) -> object:
+    """As a literal, but a bare word other than None, True, False and inf stands for its text."""
+    word = node.value.strip() if isinstance(node, Text) else ""
+    if word.isidentifier() and word not in (
+        "None",
+        "null",
+        "True",
+        "true",
+        "False",
+        "false",
+        "inf",
+    ):
+        return word
+    return as_literal(node, what)
+
+
 def _evaluate(tree: ast.expr) -> object:
     match tree:
         case ast.Constant(value) if not isinstance(value, bytes):

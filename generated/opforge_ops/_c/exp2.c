@@ -22,6 +22,115 @@ OF_INLINE double exp2_grad_x_f64(double grad, double result)
     return (grad * 0.6931471805599453) * result;
 }
 
+OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
+{
+    return of_complex_f32(x1 * x2.re, x1 * x2.im);
+}
+
+OF_INLINE of_c64 exp2_c64(of_c64 x, of_care *care)
+{
+    const float a = x.re;
+    const float b = x.im;
+    const bool no_direction = of_bit_and_b(of_abs_f32(a) == of_inf_f32, of_bit_not_b(of_abs_f32(b) < of_inf_f32));
+    const float t = of_select_f32(3000.0f < a, 3000.0f, of_select_f32(a < (-3000.0f), -3000.0f, a));
+    const float whole = of_rint_f32(t);
+    const float angle = b * 0.6931472f;
+    const float t_2 = of_cos_with_care_f32(angle, care);
+    const float t_3 = of_select_f32(1.1920929e-07f < 1e-10f, 2.3190468e-17f, -1.9046542e-09f);
+    const float error = of_fma_f32(b, 0.6931472f, -angle);
+    const float error_2 = of_fma_f32(b, t_3, of_fma_f32(0.0f, 0.6931472f, error));
+    const float t_4 = of_cos_with_care_f32(error_2, care);
+    const float t_5 = of_sin_with_care_f32(angle, care);
+    const float t_6 = -t_5;
+    const float t_7 = of_sin_with_care_f32(error_2, care);
+    const float cd = t_6 * t_7;
+    const float cd_error = of_fma_f32(t_6, t_7, -cd);
+    const float cosine = of_fma_f32(t_2, t_4, cd) + of_select_f32(cd_error == cd_error, cd_error, 0.0f);
+    const float cd_2 = t_2 * t_7;
+    const float cd_error_2 = of_fma_f32(t_2, t_7, -cd_2);
+    const float t_8 = of_select_f32(cd_error_2 == cd_error_2, cd_error_2, 0.0f);
+    const float sine = of_fma_f32(t_5, t_4, cd_2) + t_8;
+    const of_c64 t_9 = multiply_f32_c64(of_pow_f32(2.0f, t - whole), of_complex_f32(cosine, sine));
+    const float t_10 = of_select_f32(no_direction, of_select_f32(0.0f < a, of_inf_f32, 0.0f), of_scale_f32(t_9.re, whole));
+    const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
+    const float t_11 = of_select_f32(vanishes, of_copysign_f32(0.0f, b), of_scale_f32(t_9.im, whole));
+    return of_complex_f32(t_10, t_11);
+}
+
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE of_c64 conj_c64(of_c64 x)
+{
+    return of_complex_f32(x.re, -x.im);
+}
+
+OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
+{
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+
+OF_INLINE of_c64 exp2_grad_x_c64(of_c64 grad, of_c64 result)
+{
+    return multiply_c64(multiply_c64_f32(grad, 0.6931472f), conj_c64(result));
+}
+
+OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
+{
+    return of_complex_f64(x1 * x2.re, x1 * x2.im);
+}
+
+OF_INLINE of_c128 exp2_c128(of_c128 x, of_care *care)
+{
+    const double a = x.re;
+    const double b = x.im;
+    const bool no_direction = of_bit_and_b(of_abs_f64(a) == of_inf_f64, of_bit_not_b(of_abs_f64(b) < of_inf_f64));
+    const double t = of_select_f64(3000.0 < a, 3000.0, of_select_f64(a < (-3000.0), -3000.0, a));
+    const double whole = of_rint_f64(t);
+    const double angle = b * 0.6931471805599453;
+    const double t_2 = of_cos_with_care_f64(angle, care);
+    const double t_3 = of_select_f64(2.220446049250313e-16 < 1e-10, 2.3190468138462996e-17, -1.9046542e-09);
+    const double error = of_fma_f64(b, 0.6931471805599453, -angle);
+    const double error_2 = of_fma_f64(b, t_3, of_fma_f64(0.0, 0.6931471805599453, error));
+    const double t_4 = of_cos_with_care_f64(error_2, care);
+    const double t_5 = of_sin_with_care_f64(angle, care);
+    const double t_6 = -t_5;
+    const double t_7 = of_sin_with_care_f64(error_2, care);
+    const double cd = t_6 * t_7;
+    const double cd_error = of_fma_f64(t_6, t_7, -cd);
+    const double cosine = of_fma_f64(t_2, t_4, cd) + of_select_f64(cd_error == cd_error, cd_error, 0.0);
+    const double cd_2 = t_2 * t_7;
+    const double cd_error_2 = of_fma_f64(t_2, t_7, -cd_2);
+    const double sine = of_fma_f64(t_5, t_4, cd_2) + of_select_f64(cd_error_2 == cd_error_2, cd_error_2, 0.0);
+    const of_c128 t_8 = multiply_f64_c128(of_pow_f64(2.0, t - whole), of_complex_f64(cosine, sine));
+    const double t_9 = of_select_f64(no_direction, of_select_f64(0.0 < a, of_inf_f64, 0.0), of_scale_f64(t_8.re, whole));
+    const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
+    const double t_10 = of_select_f64(vanishes, of_copysign_f64(0.0, b), of_scale_f64(t_8.im, whole));
+    return of_complex_f64(t_9, t_10);
+}
+
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE of_c128 conj_c128(of_c128 x)
+{
+    return of_complex_f64(x.re, -x.im);
+}
+
+OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
+{
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+
+OF_INLINE of_c128 exp2_grad_x_c128(of_c128 grad, of_c128 result)
+{
+    return multiply_c128(multiply_c128_f64(grad, 0.6931471805599453), conj_c128(result));
+}
+
 static void loop_exp2_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
@@ -64,12 +173,92 @@ static void loop_exp2_grad_x_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_exp2_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
+        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
+        int rare = 0;
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            exp2_c64(of_load_c64(x, i), &care);
+            rare |= care.rare;
+        }
+        if (rare) {
+            for (ptrdiff_t i = start; i < end; i++) {
+                of_care care = {.careful = true};
+                of_store_c64(result, i, exp2_c64(of_load_c64(x, i), &care));
+            }
+            continue;
+        }
+        OF_VECTORIZE
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            of_store_c64(result, i, exp2_c64(of_load_c64(x, i), &care));
+        }
+    }
+}
+
+static void loop_exp2_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *result = (const float *)operands[1];
+    float *result_2 = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c64(result_2, i, exp2_grad_x_c64(of_load_c64(grad, i), of_load_c64(result, i)));
+    }
+}
+
+static void loop_exp2_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
+        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
+        int rare = 0;
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            exp2_c128(of_load_c128(x, i), &care);
+            rare |= care.rare;
+        }
+        if (rare) {
+            for (ptrdiff_t i = start; i < end; i++) {
+                of_care care = {.careful = true};
+                of_store_c128(result, i, exp2_c128(of_load_c128(x, i), &care));
+            }
+            continue;
+        }
+        OF_VECTORIZE
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            of_store_c128(result, i, exp2_c128(of_load_c128(x, i), &care));
+        }
+    }
+}
+
+static void loop_exp2_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *result = (const double *)operands[1];
+    double *result_2 = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c128(result_2, i, exp2_grad_x_c128(of_load_c128(grad, i), of_load_c128(result, i)));
+    }
+}
+
 static const of_named_loop loops[] = {
     {"exp2_f32", loop_exp2_f32},
     {"exp2_grad_x_f32", loop_exp2_grad_x_f32},
     {"exp2_f64", loop_exp2_f64},
     {"exp2_grad_x_f64", loop_exp2_grad_x_f64},
+    {"exp2_c64", loop_exp2_c64},
+    {"exp2_grad_x_c64", loop_exp2_grad_x_c64},
+    {"exp2_c128", loop_exp2_c128},
+    {"exp2_grad_x_c128", loop_exp2_grad_x_c128},
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp2_op) = {"050a402a0ccd736d", loops};
+const of_op_loops OF_LOOPS(exp2_op) = {"e406f6d39898ab98", loops};

@@ -84,6 +84,14 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
+OF_INLINE of_c64 square_c64(of_c64 x)
+{
+    const float t = of_abs_f32(x.re);
+    const float t_2 = of_abs_f32(x.im);
+    const float gap = t - t_2;
+    return of_complex_f32(of_select_f32(gap != 0.0f, gap * (t + t_2), 0.0f), 2.0f * (x.re * x.im));
+}
+
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
 {
     return of_complex_f32(x1.re * x2, x1.im * x2);
@@ -157,9 +165,13 @@ OF_INLINE of_c64 pow_c64(of_c64 x1, of_c64 x2, of_care *care)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     const of_c64 t_2 = of_complex_f32(1.0f, 0.0f);
+    const bool t_3 = equal_c64(x2, of_complex_f32(3.0f, 0.0f));
+    const bool t_4 = of_bit_or_b(t_3, equal_c64(x2, of_complex_f32(4.0f, 0.0f)));
+    const of_c64 t_5 = square_c64(x1);
     const of_c64 general = of_select_c64(of_bit_and_b(equal_c64(x1, t), 0.0f < x2.re), t, exp_c64(multiply_c64(x2, log_c64(x1)), care));
-    const of_c64 t_3 = of_select_c64(equal_c64(x2, of_complex_f32(2.0f, 0.0f)), multiply_c64(x1, x1), general);
-    return of_select_c64(equal_c64(x2, t), t_2, of_select_c64(equal_c64(x2, t_2), x1, t_3));
+    const of_c64 product = of_select_c64(t_4, multiply_c64(t_5, of_select_c64(t_3, x1, t_5)), general);
+    const of_c64 t_6 = of_select_c64(equal_c64(x2, of_complex_f32(2.0f, 0.0f)), multiply_c64(x1, x1), product);
+    return of_select_c64(equal_c64(x2, t), t_2, of_select_c64(equal_c64(x2, t_2), x1, t_6));
 }
 
 OF_INLINE bool not_equal_c64(of_c64 x1, of_c64 x2)
@@ -200,6 +212,14 @@ OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+
+OF_INLINE of_c128 square_c128(of_c128 x)
+{
+    const double t = of_abs_f64(x.re);
+    const double t_2 = of_abs_f64(x.im);
+    const double gap = t - t_2;
+    return of_complex_f64(of_select_f64(gap != 0.0, gap * (t + t_2), 0.0), 2.0 * (x.re * x.im));
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
@@ -275,9 +295,13 @@ OF_INLINE of_c128 pow_c128(of_c128 x1, of_c128 x2, of_care *care)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const of_c128 t_2 = of_complex_f64(1.0, 0.0);
+    const bool t_3 = equal_c128(x2, of_complex_f64(3.0, 0.0));
+    const bool t_4 = of_bit_or_b(t_3, equal_c128(x2, of_complex_f64(4.0, 0.0)));
+    const of_c128 t_5 = square_c128(x1);
     const of_c128 general = of_select_c128(of_bit_and_b(equal_c128(x1, t), 0.0 < x2.re), t, exp_c128(multiply_c128(x2, log_c128(x1)), care));
-    const of_c128 t_3 = of_select_c128(equal_c128(x2, of_complex_f64(2.0, 0.0)), multiply_c128(x1, x1), general);
-    return of_select_c128(equal_c128(x2, t), t_2, of_select_c128(equal_c128(x2, t_2), x1, t_3));
+    const of_c128 product = of_select_c128(t_4, multiply_c128(t_5, of_select_c128(t_3, x1, t_5)), general);
+    const of_c128 t_6 = of_select_c128(equal_c128(x2, of_complex_f64(2.0, 0.0)), multiply_c128(x1, x1), product);
+    return of_select_c128(equal_c128(x2, t), t_2, of_select_c128(equal_c128(x2, t_2), x1, t_6));
 }
 
 OF_INLINE bool not_equal_c128(of_c128 x1, of_c128 x2)
@@ -630,4 +654,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"cb181725191fa877", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"2dc980de0de00ac4", loops};

@@ -58,6 +58,350 @@ OF_INLINE double softplus_grad_x_f64(double grad, double x)
     return grad * sigmoid_f64(x);
 }
 
+OF_INLINE float minimum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+
+OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
+{
+    const float a = x.re;
+    const float b = x.im;
+    const bool no_direction = of_bit_and_b(of_abs_f32(a) == of_inf_f32, of_bit_not_b(of_abs_f32(b) < of_inf_f32));
+    const bool in_halves = (of_log_f32(3.4028235e+38f) - 1.0f) < a;
+    const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
+    const float second = of_select_f32(in_halves, first, 1.0f);
+    const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
+    const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
+    const float imag_part = of_select_f32(vanishes, of_copysign_f32(0.0f, b), (first * of_sin_with_care_f32(b, care)) * second);
+    return of_complex_f32(real_part, imag_part);
+}
+
+OF_INLINE of_c64 add_f32_c64(float x1, of_c64 x2)
+{
+    return of_complex_f32(x1 + x2.re, x2.im);
+}
+
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE float abs_c64(of_c64 x)
+{
+    return of_hypot_f32(x.re, x.im);
+}
+
+OF_INLINE of_c64 log1p_c64(of_c64 x)
+{
+    const float aa = x.re * x.re;
+    const float bb = x.im * x.im;
+    const float norm = of_unfused(aa) + of_unfused(bb);
+    const float t = 2.0f * x.re;
+    const float shifted = norm + of_unfused(t);
+    const float b_part = norm - of_unfused(aa);
+    const float norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
+    const float upper = shifted + norm_error;
+    const float aa_error = of_fma_f32(x.re, x.re, -aa);
+    const float bb_error = of_fma_f32(x.im, x.im, -bb);
+    const float lower = aa_error + bb_error;
+    const float leading = upper + lower;
+    const float b_part_2 = leading - upper;
+    const float leading_error = (upper - (leading - b_part_2)) + (lower - b_part_2);
+    const float b_part_3 = upper - shifted;
+    const float upper_error = (shifted - (upper - b_part_3)) + (norm_error - b_part_3);
+    const float b_part_4 = lower - aa_error;
+    const float lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4);
+    const float b_part_5 = shifted - norm;
+    const float shifted_error = (norm - (shifted - b_part_5)) + (of_unfused(t) - b_part_5);
+    const float t_2 = leading_error + ((upper_error + lower_error) + shifted_error);
+    const float t_3 = leading + t_2;
+    const bool near = of_bit_and_b((-0.999f) < t_3, t_3 < 1000.0f);
+    const float weight = of_select_f32(near, 0.5f, 1.0f);
+    const bool on_circle = of_abs_f32(t_3) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_3;
+    const of_c64 w = add_f32_c64(1.0f, x);
+    const float t_4 = of_abs_f32(w.im);
+    const float t_5 = of_abs_f32(w.re);
+    const float largest = of_select_f32(t_4 < t_5, t_5, t_4);
+    const bool t_6 = (0.5f * 3.4028235e+38f) < largest;
+    const bool t_7 = largest < 1.1754944e-38f;
+    const float factor = of_select_f32(t_6, 0.5f, of_select_f32(t_7, 1.8446744e+19f, 1.0f));
+    const float argument = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), abs_c64(multiply_c64_f32(w, factor)));
+    const float b_part_6 = t_3 - leading;
+    const float t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6);
+    const float b_part_7 = square - 1.0f;
+    const float square_error = (1.0f - (square - b_part_7)) + (t_3 - b_part_7);
+    const float near_rest = of_select_f32(on_circle, t_3 + (t_error - of_unfused((0.5f * t_3) * t_3)), (square_error + t_error) / square);
+    const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
+    const float power = of_select_f32(t_6, 1.0f, of_select_f32(t_7, -64.0f, 0.0f));
+    const float t_8 = of_unfused(weight * of_log_f32(argument)) + (rest + of_unfused(power * 0.6931472f));
+    return of_complex_f32(t_8, of_atan2_f32(w.im, w.re));
+}
+
+OF_INLINE of_c64 softplus_c64(of_c64 x, of_care *care)
+{
+    const float shift = of_select_f32(40.0f < x.re, x.re - 40.0f, 0.0f);
+    const of_c64 t = exp_c64(of_complex_f32(minimum_f32(x.re, 40.0f), x.im), care);
+    return add_f32_c64(shift, log1p_c64(t));
+}
+
+OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
+{
+    const float a = x.re;
+    const float t = of_abs_f32(a);
+    const float b = x.im;
+    const of_c64 limit = of_complex_f32(of_select_f32(0.0f < a, 1.0f, 0.0f), of_copysign_f32(0.0f, b));
+    const bool t_2 = a < 0.0f;
+    const bool close = t < 0.6931472f;
+    const float t_3 = -t;
+    const float change = of_expm1_f32(t_3);
+    const float total = 1.0f + change;
+    const float direct = of_exp_f32(t_3);
+    const float t_4 = of_select_f32(close, total, direct);
+    const float t_5 = of_cos_with_care_f32(b, care);
+    const bool t_6 = t_5 < (-0.75f);
+    const float t_7 = of_cos_with_care_f32(0.5f * b, care);
+    const float t_8 = 2.0f * t_7;
+    const float product = t_8 * t_7;
+    const float total_2 = 1.0f + t_5;
+    const float t_9 = of_select_f32(t_6, product, total_2);
+    const float t_10 = -direct;
+    const float total_3 = 1.0f + t_10;
+    const float t_11 = of_select_f32(close, -change, total_3);
+    const float t_12 = -t_11;
+    const float total_4 = t_9 + t_12;
+    const float product_2 = t_4 * total_4;
+    const float product_3 = t_4 * t_9;
+    const float total_5 = t_11 + of_unfused(product_3);
+    const float t_13 = of_select_f32(t_2, product_2, total_5);
+    const float product_4 = t_11 * t_11;
+    const float t_14 = 2.0f * product_3;
+    const float total_6 = of_unfused(product_4) + of_unfused(t_14);
+    const float inverse = 1.0f / total_6;
+    const float quotient = t_13 * inverse;
+    const float t_15 = -quotient;
+    const float b_part = total_6 - of_unfused(product_4);
+    const float error = (of_unfused(product_4) - (total_6 - b_part)) + (of_unfused(t_14) - b_part);
+    const float b_part_2 = total_3 - 1.0f;
+    const float t_16 = of_select_f32(close, 0.0f, (1.0f - (total_3 - b_part_2)) + (t_10 - b_part_2));
+    const float error_2 = of_fma_f32(t_11, t_11, -product_4);
+    const float b_part_3 = total_2 - 1.0f;
+    const float t_17 = of_select_f32(t_6, of_fma_f32(t_8, t_7, -product), (1.0f - (total_2 - b_part_3)) + (t_5 - b_part_3));
+    const float b_part_4 = total - 1.0f;
+    const float t_18 = of_select_f32(close, (1.0f - (total - b_part_4)) + (change - b_part_4), 0.0f);
+    const float error_3 = of_fma_f32(t_4, t_9, -product_3);
+    const float t_19 = of_fma_f32(t_4, t_17, of_fma_f32(t_18, t_9, error_3));
+    const float t_20 = of_fma_f32(t_11, t_16, of_fma_f32(t_16, t_11, error_2)) + of_unfused(2.0f * t_19);
+    const float t_21 = error + t_20;
+    const float b_part_5 = total_4 - t_9;
+    const float error_4 = (t_9 - (total_4 - b_part_5)) + (t_12 - b_part_5);
+    const float error_5 = of_fma_f32(t_4, total_4, -product_2);
+    const float t_22 = of_fma_f32(t_4, error_4 + (t_17 + (-t_16)), of_fma_f32(t_18, total_4, error_5));
+    const float b_part_6 = total_5 - t_11;
+    const float error_6 = (t_11 - (total_5 - b_part_6)) + (of_unfused(product_3) - b_part_6);
+    const float t_23 = of_fma_f32(t_15, total_6, t_13) + of_select_f32(t_2, t_22, error_6 + (t_16 + t_19));
+    const float rest = of_fma_f32(t_15, t_21, t_23);
+    const float real_part = of_fma_f32(rest, inverse, quotient);
+    const float t_24 = of_sin_with_care_f32(b, care);
+    const float product_5 = t_4 * t_24;
+    const float quotient_2 = product_5 * inverse;
+    const float t_25 = -quotient_2;
+    const float error_7 = of_fma_f32(t_4, t_24, -product_5);
+    const float t_26 = of_fma_f32(t_25, total_6, product_5) + of_fma_f32(t_4, 0.0f, of_fma_f32(t_18, t_24, error_7));
+    const float rest_2 = of_fma_f32(t_25, t_21, t_26);
+    const float imag_part = of_fma_f32(rest_2, inverse, quotient_2);
+    const of_c64 t_27 = of_complex_f32(real_part, of_select_f32(b == 0.0f, b, imag_part));
+    return of_select_c64(t == of_inf_f32, limit, t_27);
+}
+
+OF_INLINE of_c64 conj_c64(of_c64 x)
+{
+    return of_complex_f32(x.re, -x.im);
+}
+
+OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
+{
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+
+OF_INLINE of_c64 softplus_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+{
+    return multiply_c64(grad, conj_c64(sigmoid_c64(x, care)));
+}
+
+OF_INLINE double minimum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+
+OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
+{
+    const double a = x.re;
+    const double b = x.im;
+    const bool no_direction = of_bit_and_b(of_abs_f64(a) == of_inf_f64, of_bit_not_b(of_abs_f64(b) < of_inf_f64));
+    const bool in_halves = (of_log_f64(1.7976931348623157e+308) - 1.0) < a;
+    const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
+    const double second = of_select_f64(in_halves, first, 1.0);
+    const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
+    const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
+    const double imag_part = of_select_f64(vanishes, of_copysign_f64(0.0, b), (first * of_sin_with_care_f64(b, care)) * second);
+    return of_complex_f64(real_part, imag_part);
+}
+
+OF_INLINE of_c128 add_f64_c128(double x1, of_c128 x2)
+{
+    return of_complex_f64(x1 + x2.re, x2.im);
+}
+
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE double abs_c128(of_c128 x)
+{
+    return of_hypot_f64(x.re, x.im);
+}
+
+OF_INLINE of_c128 log1p_c128(of_c128 x)
+{
+    const double aa = x.re * x.re;
+    const double bb = x.im * x.im;
+    const double norm = of_unfused(aa) + of_unfused(bb);
+    const double t = 2.0 * x.re;
+    const double shifted = norm + of_unfused(t);
+    const double b_part = norm - of_unfused(aa);
+    const double norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
+    const double upper = shifted + norm_error;
+    const double aa_error = of_fma_f64(x.re, x.re, -aa);
+    const double bb_error = of_fma_f64(x.im, x.im, -bb);
+    const double lower = aa_error + bb_error;
+    const double leading = upper + lower;
+    const double b_part_2 = leading - upper;
+    const double leading_error = (upper - (leading - b_part_2)) + (lower - b_part_2);
+    const double b_part_3 = upper - shifted;
+    const double upper_error = (shifted - (upper - b_part_3)) + (norm_error - b_part_3);
+    const double b_part_4 = lower - aa_error;
+    const double lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4);
+    const double b_part_5 = shifted - norm;
+    const double shifted_error = (norm - (shifted - b_part_5)) + (of_unfused(t) - b_part_5);
+    const double t_2 = leading_error + ((upper_error + lower_error) + shifted_error);
+    const double t_3 = leading + t_2;
+    const bool near = of_bit_and_b((-0.999) < t_3, t_3 < 1000.0);
+    const double weight = of_select_f64(near, 0.5, 1.0);
+    const bool on_circle = of_abs_f64(t_3) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_3;
+    const of_c128 w = add_f64_c128(1.0, x);
+    const double t_4 = of_abs_f64(w.im);
+    const double t_5 = of_abs_f64(w.re);
+    const double largest = of_select_f64(t_4 < t_5, t_5, t_4);
+    const bool t_6 = (0.5 * 1.7976931348623157e+308) < largest;
+    const bool t_7 = largest < 2.2250738585072014e-308;
+    const double factor = of_select_f64(t_6, 0.5, of_select_f64(t_7, 1.8446744073709552e+19, 1.0));
+    const double argument = of_select_f64(near, of_select_f64(on_circle, 1.0, square), abs_c128(multiply_c128_f64(w, factor)));
+    const double b_part_6 = t_3 - leading;
+    const double t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6);
+    const double b_part_7 = square - 1.0;
+    const double square_error = (1.0 - (square - b_part_7)) + (t_3 - b_part_7);
+    const double near_rest = of_select_f64(on_circle, t_3 + (t_error - of_unfused((0.5 * t_3) * t_3)), (square_error + t_error) / square);
+    const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
+    const double power = of_select_f64(t_6, 1.0, of_select_f64(t_7, -64.0, 0.0));
+    const double t_8 = of_unfused(weight * of_log_f64(argument)) + (rest + of_unfused(power * 0.6931471805599453));
+    return of_complex_f64(t_8, of_atan2_f64(w.im, w.re));
+}
+
+OF_INLINE of_c128 softplus_c128(of_c128 x, of_care *care)
+{
+    const double shift = of_select_f64(40.0 < x.re, x.re - 40.0, 0.0);
+    const of_c128 t = exp_c128(of_complex_f64(minimum_f64(x.re, 40.0), x.im), care);
+    return add_f64_c128(shift, log1p_c128(t));
+}
+
+OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
+{
+    const double a = x.re;
+    const double t = of_abs_f64(a);
+    const double b = x.im;
+    const of_c128 limit = of_complex_f64(of_select_f64(0.0 < a, 1.0, 0.0), of_copysign_f64(0.0, b));
+    const bool t_2 = a < 0.0;
+    const bool close = t < 0.6931471805599453;
+    const double t_3 = -t;
+    const double change = of_expm1_f64(t_3);
+    const double total = 1.0 + change;
+    const double direct = of_exp_f64(t_3);
+    const double t_4 = of_select_f64(close, total, direct);
+    const double t_5 = of_cos_with_care_f64(b, care);
+    const bool t_6 = t_5 < (-0.75);
+    const double t_7 = of_cos_with_care_f64(0.5 * b, care);
+    const double t_8 = 2.0 * t_7;
+    const double product = t_8 * t_7;
+    const double total_2 = 1.0 + t_5;
+    const double t_9 = of_select_f64(t_6, product, total_2);
+    const double t_10 = -direct;
+    const double total_3 = 1.0 + t_10;
+    const double t_11 = of_select_f64(close, -change, total_3);
+    const double t_12 = -t_11;
+    const double total_4 = t_9 + t_12;
+    const double product_2 = t_4 * total_4;
+    const double product_3 = t_4 * t_9;
+    const double total_5 = t_11 + of_unfused(product_3);
+    const double t_13 = of_select_f64(t_2, product_2, total_5);
+    const double product_4 = t_11 * t_11;
+    const double t_14 = 2.0 * product_3;
+    const double total_6 = of_unfused(product_4) + of_unfused(t_14);
+    const double inverse = 1.0 / total_6;
+    const double quotient = t_13 * inverse;
+    const double t_15 = -quotient;
+    const double b_part = total_6 - of_unfused(product_4);
+    const double error = (of_unfused(product_4) - (total_6 - b_part)) + (of_unfused(t_14) - b_part);
+    const double b_part_2 = total_3 - 1.0;
+    const double t_16 = of_select_f64(close, 0.0, (1.0 - (total_3 - b_part_2)) + (t_10 - b_part_2));
+    const double error_2 = of_fma_f64(t_11, t_11, -product_4);
+    const double b_part_3 = total_2 - 1.0;
+    const double t_17 = of_select_f64(t_6, of_fma_f64(t_8, t_7, -product), (1.0 - (total_2 - b_part_3)) + (t_5 - b_part_3));
+    const double b_part_4 = total - 1.0;
+    const double t_18 = of_select_f64(close, (1.0 - (total - b_part_4)) + (change - b_part_4), 0.0);
+    const double error_3 = of_fma_f64(t_4, t_9, -product_3);
+    const double t_19 = of_fma_f64(t_4, t_17, of_fma_f64(t_18, t_9, error_3));
+    const double t_20 = of_fma_f64(t_11, t_16, of_fma_f64(t_16, t_11, error_2)) + of_unfused(2.0 * t_19);
+    const double t_21 = error + t_20;
+    const double b_part_5 = total_4 - t_9;
+    const double error_4 = (t_9 - (total_4 - b_part_5)) + (t_12 - b_part_5);
+    const double error_5 = of_fma_f64(t_4, total_4, -product_2);
+    const double t_22 = of_fma_f64(t_4, error_4 + (t_17 + (-t_16)), of_fma_f64(t_18, total_4, error_5));
+    const double b_part_6 = total_5 - t_11;
+    const double error_6 = (t_11 - (total_5 - b_part_6)) + (of_unfused(product_3) - b_part_6);
+    const double t_23 = of_fma_f64(t_15, total_6, t_13) + of_select_f64(t_2, t_22, error_6 + (t_16 + t_19));
+    const double rest = of_fma_f64(t_15, t_21, t_23);
+    const double real_part = of_fma_f64(rest, inverse, quotient);
+    const double t_24 = of_sin_with_care_f64(b, care);
+    const double product_5 = t_4 * t_24;
+    const double quotient_2 = product_5 * inverse;
+    const double t_25 = -quotient_2;
+    const double error_7 = of_fma_f64(t_4, t_24, -product_5);
+    const double t_26 = of_fma_f64(t_25, total_6, product_5) + of_fma_f64(t_4, 0.0, of_fma_f64(t_18, t_24, error_7));
+    const double rest_2 = of_fma_f64(t_25, t_21, t_26);
+    const double imag_part = of_fma_f64(rest_2, inverse, quotient_2);
+    const of_c128 t_27 = of_complex_f64(real_part, of_select_f64(b == 0.0, b, imag_part));
+    return of_select_c128(t == of_inf_f64, limit, t_27);
+}
+
+OF_INLINE of_c128 conj_c128(of_c128 x)
+{
+    return of_complex_f64(x.re, -x.im);
+}
+
+OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
+{
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+
+OF_INLINE of_c128 softplus_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+{
+    return multiply_c128(grad, conj_c128(sigmoid_c128(x, care)));
+}
+
 static void loop_softplus_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
@@ -100,12 +444,126 @@ static void loop_softplus_grad_x_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_softplus_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
+        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
+        int rare = 0;
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            softplus_c64(of_load_c64(x, i), &care);
+            rare |= care.rare;
+        }
+        if (rare) {
+            for (ptrdiff_t i = start; i < end; i++) {
+                of_care care = {.careful = true};
+                of_store_c64(result, i, softplus_c64(of_load_c64(x, i), &care));
+            }
+            continue;
+        }
+        OF_VECTORIZE
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            of_store_c64(result, i, softplus_c64(of_load_c64(x, i), &care));
+        }
+    }
+}
+
+static void loop_softplus_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
+        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
+        int rare = 0;
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            softplus_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), &care);
+            rare |= care.rare;
+        }
+        if (rare) {
+            for (ptrdiff_t i = start; i < end; i++) {
+                of_care care = {.careful = true};
+                of_store_c64(result, i, softplus_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), &care));
+            }
+            continue;
+        }
+        OF_VECTORIZE
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            of_store_c64(result, i, softplus_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), &care));
+        }
+    }
+}
+
+static void loop_softplus_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
+        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
+        int rare = 0;
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            softplus_c128(of_load_c128(x, i), &care);
+            rare |= care.rare;
+        }
+        if (rare) {
+            for (ptrdiff_t i = start; i < end; i++) {
+                of_care care = {.careful = true};
+                of_store_c128(result, i, softplus_c128(of_load_c128(x, i), &care));
+            }
+            continue;
+        }
+        OF_VECTORIZE
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            of_store_c128(result, i, softplus_c128(of_load_c128(x, i), &care));
+        }
+    }
+}
+
+static void loop_softplus_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
+        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
+        int rare = 0;
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            softplus_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), &care);
+            rare |= care.rare;
+        }
+        if (rare) {
+            for (ptrdiff_t i = start; i < end; i++) {
+                of_care care = {.careful = true};
+                of_store_c128(result, i, softplus_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), &care));
+            }
+            continue;
+        }
+        OF_VECTORIZE
+        for (ptrdiff_t i = start; i < end; i++) {
+            of_care care = {.careful = false};
+            of_store_c128(result, i, softplus_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), &care));
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"softplus_f32", loop_softplus_f32},
     {"softplus_grad_x_f32", loop_softplus_grad_x_f32},
     {"softplus_f64", loop_softplus_f64},
     {"softplus_grad_x_f64", loop_softplus_grad_x_f64},
+    {"softplus_c64", loop_softplus_c64},
+    {"softplus_grad_x_c64", loop_softplus_grad_x_c64},
+    {"softplus_c128", loop_softplus_c128},
+    {"softplus_grad_x_c128", loop_softplus_grad_x_c128},
     {0},
 };
 
-const of_op_loops OF_LOOPS(softplus_op) = {"38017416de3f1315", loops};
+const of_op_loops OF_LOOPS(softplus_op) = {"e042a8174189c89c", loops};

@@ -40,5 +40,5 @@ _op.signature("complex128", "complex128", "complex128", [], [
 DEFINITION = _op.finish(
     out=False,
     body=_formula_shape,
-    function="opforge_core._externals.embed",
+    function="opforge_core._externals.indexing.embed",
 )

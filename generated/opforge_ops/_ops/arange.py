@@ -35,5 +35,5 @@ _op.signature("float64", "", "float64", [])
 DEFINITION = _op.finish(
     out=True,
     body=_formula_shape,
-    function="opforge_core._externals.arange",
+    function="opforge_core._externals.arrays.arange",
 )

@@ -72,6 +72,14 @@ def _multiply_c64(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
+def _square_c64(x):
+    t = _prim.abs(x.real)
+    t_2 = _prim.abs(x.imag)
+    gap = t - t_2
+    t_3 = _prim.select(gap != 0.0, gap * (t + t_2), _np.float32(0.0))
+    return _prim.complex(t_3, 2.0 * (x.real * x.imag))
+
+
 def _multiply_c64_f32(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
@@ -142,9 +150,13 @@ def _pow_c64(x1, x2):
     t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
     t_2 = _prim.complex(_np.float32(1.0), _np.float32(0.0))
     t_3 = _equal_c64(x2, _prim.complex(_np.float32(2.0), _np.float32(0.0)))
+    t_4 = _equal_c64(x2, _prim.complex(_np.float32(3.0), _np.float32(0.0)))
+    t_5 = _equal_c64(x2, _prim.complex(_np.float32(4.0), _np.float32(0.0)))
+    t_6 = _square_c64(x1)
     general = _prim.select(_prim.bit_and(_equal_c64(x1, t), 0.0 < x2.real), t, _exp_c64(_multiply_c64(x2, _log_c64(x1))))
-    t_4 = _prim.select(_equal_c64(x2, t_2), x1, _prim.select(t_3, _multiply_c64(x1, x1), general))
-    return _prim.select(_equal_c64(x2, t), t_2, t_4)
+    product = _prim.select(_prim.bit_or(t_4, t_5), _multiply_c64(t_6, _prim.select(t_4, x1, t_6)), general)
+    t_7 = _prim.select(_equal_c64(x2, t_2), x1, _prim.select(t_3, _multiply_c64(x1, x1), product))
+    return _prim.select(_equal_c64(x2, t), t_2, t_7)
 
 
 def _not_equal_c64(x1, x2):
@@ -178,6 +190,14 @@ def _equal_c128(x1, x2):
 
 def _multiply_c128(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
+
+
+def _square_c128(x):
+    t = _prim.abs(x.real)
+    t_2 = _prim.abs(x.imag)
+    gap = t - t_2
+    t_3 = _prim.select(gap != 0.0, gap * (t + t_2), _np.float64(0.0))
+    return _prim.complex(t_3, 2.0 * (x.real * x.imag))
 
 
 def _multiply_c128_f64(x1, x2):
@@ -250,9 +270,13 @@ def _pow_c128(x1, x2):
     t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
     t_2 = _prim.complex(_np.float64(1.0), _np.float64(0.0))
     t_3 = _equal_c128(x2, _prim.complex(_np.float64(2.0), _np.float64(0.0)))
+    t_4 = _equal_c128(x2, _prim.complex(_np.float64(3.0), _np.float64(0.0)))
+    t_5 = _equal_c128(x2, _prim.complex(_np.float64(4.0), _np.float64(0.0)))
+    t_6 = _square_c128(x1)
     general = _prim.select(_prim.bit_and(_equal_c128(x1, t), 0.0 < x2.real), t, _exp_c128(_multiply_c128(x2, _log_c128(x1))))
-    t_4 = _prim.select(_equal_c128(x2, t_2), x1, _prim.select(t_3, _multiply_c128(x1, x1), general))
-    return _prim.select(_equal_c128(x2, t), t_2, t_4)
+    product = _prim.select(_prim.bit_or(t_4, t_5), _multiply_c128(t_6, _prim.select(t_4, x1, t_6)), general)
+    t_7 = _prim.select(_equal_c128(x2, t_2), x1, _prim.select(t_3, _multiply_c128(x1, x1), product))
+    return _prim.select(_equal_c128(x2, t), t_2, t_7)
 
 
 def _not_equal_c128(x1, x2):
@@ -301,7 +325,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="cb181725191fa877",
+    digest="2dc980de0de00ac4",
 )
 _op.kernel(_pow_i8, "int8 int8", "int8")
 _op.kernel(_pow_i16, "int16 int16", "int16")

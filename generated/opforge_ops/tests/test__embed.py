@@ -14,11 +14,12 @@ OP = Op(
     ),
     dtypes="f16 f32 f64 c64 c128",
     differentiable=("x",),
-    reference="opforge._parity.references.embed",
+    reference="opforge._parity.references.arrays.embed",
     ulp={"real": 0.0, "complex": 0.0},
     cases=(
         {"x": (3,), "shape": (4, 3), "key": -1},
         {"x": (3, 1), "shape": (5, 3), "key": (slice(None, None, -2), None, 1)},
+        {"x": (3,), "shape": (4, 3), "key": ((0, 2, 0), (1, -1, 1))},
     ),
 )
 

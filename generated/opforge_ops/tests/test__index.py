@@ -16,6 +16,8 @@ OP = Op(
         {"x": (5, 3), "key": (slice(None, None, -2), None, 1)},
         {"x": (2, 3, 4), "key": (..., slice(1, 3, None))},
         {"x": (3,), "key": slice(2, 1, None)},
+        {"x": (4, 3), "key": ((0, 2, 0), (1, -1, 1))},
+        {"x": (2, 3), "key": (..., (True, False, True))},
     ),
 )
 

@@ -10,7 +10,7 @@ OP = Op(
     parameters=(Parameter("a"), Parameter("b"), Parameter("axis", "setting", "axis", None)),
     dtypes="f16 f32 f64 c64 c128",
     differentiable=("a", "b"),
-    reference="opforge._parity.references.recurrence",
+    reference="opforge._parity.references.folds.recurrence",
     programs={
         "combine": Program(
             ("left_0", "left_1", "right_0", "right_1"),

@@ -10,7 +10,7 @@ OP = Op(
     parameters=(Parameter("x"),),
     dtypes="f16 f32 f64 c64 c128",
     differentiable=("x",),
-    reference="opforge._parity.references.sec_squared",
+    reference="opforge._parity.references.scalars.sec_squared",
     programs={
         "kernel": Program(
             ("x",),

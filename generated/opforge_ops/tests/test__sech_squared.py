@@ -10,7 +10,7 @@ OP = Op(
     parameters=(Parameter("x"),),
     dtypes="f16 f32 f64 c64 c128",
     differentiable=("x",),
-    reference="opforge._parity.references.sech_squared",
+    reference="opforge._parity.references.scalars.sech_squared",
     programs={
         "kernel.real": Program(
             ("x",),

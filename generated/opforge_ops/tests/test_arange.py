@@ -16,7 +16,7 @@ OP = Op(
     ),
     dtypes="i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
     has_out=True,
-    reference="opforge._parity.references.arange",
+    reference="opforge._parity.references.arrays.arange",
     cases=(
         {"start": 5},
         {"start": 2, "stop": 11, "step": 3},

@@ -16,7 +16,7 @@ OP = Op(
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.identity",
+    reference="opforge._parity.references.scalars.identity",
     ulp={"real": 0.0, "complex": 0.0},
     cases=(
         {"x": (5,), "dtype": "bool"},

@@ -10,7 +10,7 @@ OP = Op(
     parameters=(Parameter("x"),),
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64",
     has_out=True,
-    reference="opforge._parity.references.invert",
+    reference="opforge._parity.references.scalars.invert",
 )
 
 

@@ -10,7 +10,7 @@ OP = Op(
     parameters=(Parameter("x1"), Parameter("x2")),
     dtypes="i8 i16 i32 i64 u8 u16 u32 u64",
     has_out=True,
-    reference="opforge._parity.references.left_shift",
+    reference="opforge._parity.references.scalars.left_shift",
     examples=(
         Example({"x1": (5, 5, 5), "x2": (32, 31, -1)}, result=(0, -2147483648, 0), dtype="int32"),
     ),

@@ -10,7 +10,7 @@ OP = Op(
     parameters=(Parameter("x1"), Parameter("x2")),
     dtypes="i8 i16 i32 i64 u8 u16 u32 u64",
     has_out=True,
-    reference="opforge._parity.references.right_shift",
+    reference="opforge._parity.references.scalars.right_shift",
     examples=(Example({"x1": (-5, 5, -5), "x2": (40, 40, 1)}, result=(-1, 0, -3), dtype="int32"),),
 )
 

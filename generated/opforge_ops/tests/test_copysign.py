@@ -12,7 +12,7 @@ OP = Op(
     promotion="int_to_float",
     has_out=True,
     differentiable=("x1", "x2"),
-    reference="opforge._parity.references.copysign",
+    reference="opforge._parity.references.scalars.copysign",
     special_values="numpy.copysign",
     ulp={"real": 0.0, "complex": 0.0},
 )

@@ -18,7 +18,7 @@ OP = Op(
     has_out=True,
     has_start=True,
     differentiable=("x",),
-    reference="opforge._parity.references.cumulative_prod",
+    reference="opforge._parity.references.folds.cumulative_prod",
     examples=(
         Example({"x": (2.0, 0.0, 3.0, 0.0)}, result=(2, 0, 0, 0), gradients={"x": (1, 8, 0, 0)}),
     ),

@@ -18,7 +18,7 @@ OP = Op(
     has_out=True,
     has_start=True,
     differentiable=("x",),
-    reference="opforge._parity.references.cumulative_sum",
+    reference="opforge._parity.references.folds.cumulative_sum",
     programs={
         "start": Program((), {}, (0,)),
         "combine": Program(

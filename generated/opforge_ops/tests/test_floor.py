@@ -11,7 +11,7 @@ OP = Op(
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.floor",
+    reference="opforge._parity.references.scalars.floor",
     special_values="numpy.floor",
     ulp={"real": 0.0, "complex": 0.0},
 )

@@ -11,7 +11,7 @@ OP = Op(
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
     has_out=True,
     differentiable=("x1", "x2"),
-    reference="opforge._parity.references.matmul",
+    reference="opforge._parity.references.matrices.matmul",
     cases=(
         {"x1": (2, 3), "x2": (3, 4)},
         {"x1": (3,), "x2": (3,)},

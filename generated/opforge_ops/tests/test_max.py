@@ -15,7 +15,7 @@ OP = Op(
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.max",
+    reference="opforge._parity.references.folds.max",
     ulp={"real": 0.0, "complex": 0.0},
     examples=(
         Example({"x": (4.0, 1.0, 4.0)}, result=4, gradients={"x": (0.5, 0, 0.5)}),

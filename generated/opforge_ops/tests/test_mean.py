@@ -17,7 +17,7 @@ OP = Op(
     promotion="int_to_float",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.mean",
+    reference="opforge._parity.references.folds.mean",
     cases=(
         {"x": (7,)},
         {"x": (3, 4), "axis": 0},

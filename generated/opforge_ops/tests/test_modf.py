@@ -13,7 +13,7 @@ OP = Op(
     promotion="int_to_float",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.modf",
+    reference="opforge._parity.references.scalars.modf",
     special_values="numpy.modf",
     ulp={"real": 0.0, "complex": 0.0},
 )

@@ -14,7 +14,7 @@ OP = Op(
     ),
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
     has_out=True,
-    reference="opforge._parity.references.one",
+    reference="opforge._parity.references.scalars.one",
     ulp={"real": 0.0, "complex": 0.0},
     cases=({"shape": (2, 3)}, {"shape": ()}, {"shape": (0, 2)}),
 )

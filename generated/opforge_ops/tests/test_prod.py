@@ -18,7 +18,7 @@ OP = Op(
     has_out=True,
     has_start=True,
     differentiable=("x",),
-    reference="opforge._parity.references.prod",
+    reference="opforge._parity.references.folds.prod",
     examples=(
         Example({"x": (5.0, 0.0, 7.0)}, result=0, gradients={"x": (0, 35, 0)}),
         Example({"x": (5.0, 0.0, 0.0)}, gradients={"x": (0, 0, 0)}),

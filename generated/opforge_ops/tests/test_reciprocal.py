@@ -12,7 +12,7 @@ OP = Op(
     promotion="int_to_float",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.reciprocal",
+    reference="opforge._parity.references.scalars.reciprocal",
     special_values="opforge._parity.special_values.reciprocal",
     ulp={"real": 0.5, "magnitude": 4.0},
 )

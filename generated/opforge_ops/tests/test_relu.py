@@ -11,7 +11,7 @@ OP = Op(
     dtypes="i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.relu",
+    reference="opforge._parity.references.scalars.relu",
     special_values="opforge._parity.special_values.relu",
     ulp={"real": 0.0, "complex": 0.0},
     examples=(Example({"x": (-1.0, 0.0, 2.0)}, gradients={"x": (0, 0, 1)}),),

@@ -14,7 +14,7 @@ OP = Op(
     ),
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
     differentiable=("x",),
-    reference="opforge._parity.references.reshape",
+    reference="opforge._parity.references.arrays.reshape",
     cases=(
         {"x": (2, 6), "shape": (3, -1)},
         {"x": (4,), "shape": (2, 1, 2), "copy": True},

@@ -11,7 +11,7 @@ OP = Op(
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.round",
+    reference="opforge._parity.references.scalars.round",
     special_values="numpy.rint",
     ulp={"real": 0.0, "complex": 0.0},
     examples=(Example({"x": (0.5, 1.5, 2.5, -0.5)}, result=(0.0, 2.0, 2.0, -0.0)),),

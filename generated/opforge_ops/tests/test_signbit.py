@@ -11,7 +11,7 @@ OP = Op(
     dtypes="i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
     results=("bool",),
     has_out=True,
-    reference="opforge._parity.references.signbit",
+    reference="opforge._parity.references.scalars.signbit",
     special_values="numpy.signbit",
 )
 

@@ -11,7 +11,7 @@ OP = Op(
     dtypes="i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
     has_out=True,
     differentiable=("x",),
-    reference="opforge._parity.references.square",
+    reference="opforge._parity.references.scalars.square",
     special_values="numpy.square",
     ulp={"real": 0.5, "magnitude": 4.0},
 )

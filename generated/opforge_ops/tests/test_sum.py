@@ -18,7 +18,7 @@ OP = Op(
     has_out=True,
     has_start=True,
     differentiable=("x",),
-    reference="opforge._parity.references.sum",
+    reference="opforge._parity.references.folds.sum",
     cases=({"x": (4,), "dtype": "complex128"},),
     programs={
         "start": Program((), {}, (0,)),

@@ -4,12 +4,13 @@ It needs pytest and mpmath, so `import opforge` never loads it.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pytest
 
-from opforge._parity import contracts, derivatives, examples, layouts, values
+from opforge._parity import closed_forms, contracts, derivatives, examples, layouts, values
 from opforge._parity.cases import input_dtypes, ordinary_calls
 from opforge._parity.description import DEVICES, DType, Example, Op, Parameter, Program
 from opforge._parity.numerical import differentiable_calls
@@ -19,6 +20,40 @@ __all__ = ["Example", "Op", "Parameter", "Program", "checks"]
 
 def checks(op: Op) -> list[Any]:
     """A pytest parameter for each check that applies to the op; calling it runs the check."""
+    found = {
+        name + f"-form{number}" * op.is_open: check
+        for number, form in enumerate(_forms(op), 1)
+        for name, check in _checks_of(form).items()
+    }
+    for number, example in enumerate(op.examples, 1):
+        form = op
+        if op.is_open:
+            example = example._replace(
+                arguments=closed_forms.flattened(op, example.arguments),
+                gradients=closed_forms.flattened(op, example.gradients),
+            )
+            form = closed_forms.closed(op, example.arguments)
+        stem = f"example{number}-{examples.example_dtype(form, example)}"
+        found |= {f"{stem}-{d}": partial(examples.check_example, form, example, d) for d in DEVICES}
+    return [pytest.param(check, id=name) for name, check in found.items()]
+
+
+def _forms(op: Op) -> list[Op]:
+    if not op.is_open:
+        return [op]
+    forms: dict[object, Op] = {}
+    for given in op.cases or closed_forms.default_cases(op):
+        case = closed_forms.flattened(op, given)
+        form = replace(closed_forms.closed(op, case), cases=(case,))
+        if op.has_length:  # the values check compares this count with the reference's
+            call = next(c for dtype in input_dtypes(form) for c in ordinary_calls(form, dtype))
+            form = replace(form, results=op.results * len(call.run("numpy")))
+        key = tuple(parameter.name for parameter in form.tensors), form.results
+        forms[key] = replace(form, cases=(*forms[key].cases, case)) if key in forms else form
+    return list(forms.values())
+
+
+def _checks_of(op: Op) -> dict[str, Callable[[], None]]:
     found: dict[str, Callable[[], None]] = {}
     for dtype in (dtype for dtype in input_dtypes(op) if ordinary_calls(op, dtype)):
         for name, check in _on_each_device(op, dtype):
@@ -26,10 +61,7 @@ def checks(op: Op) -> list[Any]:
         found[f"agreement-{dtype}-cpu-numpy-meta"] = partial(values.check_devices_agree, op, dtype)
     for device in (*DEVICES, "meta"):
         found[f"refusals-{device}"] = partial(contracts.check_refusals, op, device)
-    for number, example in enumerate(op.examples, 1):
-        stem = f"example{number}-{examples.example_dtype(op, example)}"
-        found |= {f"{stem}-{d}": partial(examples.check_example, op, example, d) for d in DEVICES}
-    return [pytest.param(check, id=name) for name, check in found.items()]
+    return found
 
 
 def _on_each_device(op: Op, dtype: DType) -> Iterator[tuple[str, Callable[[Op, DType, str], None]]]:

@@ -17,6 +17,7 @@ class Call:
     compute: DType
     arrays: Mapping[str, Array]
     settings: Mapping[str, Any]  # the parameters that the call gives
+    is_prepared: bool = False  # the arrays have a structure that a change could spoil
 
     @property
     def result_dtypes(self) -> list[DType]:
@@ -39,8 +40,14 @@ class Call:
     def invoke(self, device: str, tensors: Mapping[str, Any], **extra: Any) -> list[Any]:
         if parameter := self.op.setting("device"):
             extra[parameter.name] = device
-        found = self.op.function()(**tensors, **{**self.settings, **extra})
-        return list(found) if len(self.op.results) > 1 else [found]
+        keywords, positional = self.op.regrouped({**tensors, **self.settings, **extra}), []
+        if any(parameter.form == "variadic" for parameter in self.op.declared):
+            for parameter in self.op.declared:
+                if parameter.form == "variadic":
+                    positional += keywords.pop(parameter.name)
+                    break
+                positional.append(keywords.pop(parameter.name))
+        return self.op.listed(self.op.function()(*positional, **keywords))
 
     def run(self, device: str) -> list[Array]:
         return [result.numpy() for result in self.invoke(device, self.tensors(device))]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from opforge._parity.calls import Call
-from opforge._parity.description import FOLDS, REQUIRED, DType, Op, Parameter, is_inexact
+from opforge._parity.closed_forms import flattened
+from opforge._parity.description import FOLDS, REQUIRED, DType, Op, Parameter, is_inexact, resolve
 from opforge._parity.samples import Sampler
 
 Case = Mapping[str, Any]
@@ -61,7 +62,9 @@ def ordinary_calls(op: Op, dtype: DType) -> list[Call]:
             if compute.kind == "u" and is_inexact(dtype):
                 # No standard says what a negative float becomes.
                 arrays = {name: np.asarray(abs(array)) for name, array in arrays.items()}
-            calls.append(Call(op, compute, arrays, settings | forced))
+            valid = flattened(op, resolve(op.prepare)(**op.regrouped(arrays))) if op.prepare else {}
+            arrays |= {name: np.asarray(array, arrays[name].dtype) for name, array in valid.items()}
+            calls.append(Call(op, compute, arrays, settings | forced, bool(valid)))
     return calls
 
 
@@ -80,7 +83,7 @@ def with_positive_inputs(call: Call) -> Iterator[Call]:
         for name, array in call.arrays.items()
         if array.dtype.kind in "if" and name not in call.op.domain and np.any(array < 0)
     }
-    if arrays:
+    if arrays and not call.is_prepared:
         yield call.with_arrays(arrays)
 
 
@@ -139,7 +142,7 @@ def _cases(op: Op, sampler: Sampler) -> list[Case]:
         ]
         return [*supplied, *([{**supplied[0], **drawn}] if drawn else []), *op.cases]
     if op.cases and (op.kind != "elementwise" or op.setting("shape")):
-        return list(op.cases)
+        return [required | dict(case) for case in op.cases]
     varied = [required, required | drawn] if drawn.keys() - required.keys() else [required]
     supplied = [shaped((3, 3), settings) for settings in varied]
     if op.kind == "elementwise" and len(op.tensors) > 1 and not op.setting("shape"):

@@ -143,9 +143,8 @@ def check_refusals(op: Op, device: str) -> None:
         elif dtype not in accepted and not (forced and call.settings.get(forced.name)):
             if any(array.dtype == dtype for array in ones(dtype).values()):
                 assert dtype.name in refused(ones(dtype))
-    for parameter in (p for p in op.tensors if p.role != "shared"):
+    for parameter in (p for p in op.tensors if p.role not in ("shared", "like")):
         wrong = np.ones(call.arrays[parameter.name].shape, np.complex128)
         assert parameter.name in refused({parameter.name: wrong})
     if not op.has_out:
-        result = call.invoke(device, call.tensors(device))[0]
-        assert "out" in refused({}, out=result)
+        assert "out" in refused({}, out=opforge.zeros(()))

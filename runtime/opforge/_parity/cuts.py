@@ -20,7 +20,7 @@ def from_positive_side(function: Function, numbers: Sequence[Number]) -> list[Nu
     values = function(*numbers)
     for index, step in _zero_parts(numbers):
         beside = _moved(function, numbers, index, step)
-        is_far = any(_gap(a, b) > 2.0**-20 * abs(a) for a, b in zip(values, beside, strict=True))
+        is_far = any(_gap(a, b) > 2.0**-80 * abs(a) for a, b in zip(values, beside, strict=True))
         if is_far and _jumps(function, numbers, index, step):
             with mpmath.extraprec(2 * _BEYOND_SUBNORMALS):
                 return _moved(function, numbers, index, step / 2**_BEYOND_SUBNORMALS)

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from opforge_core._lists import TensorList
+from opforge_core._registration import find_op
+
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
@@ -41,17 +44,18 @@ def working_dtype(dtype: DType) -> DType:
 
 class Parameter(NamedTuple):
     name: str
-    role: str = "shared"  # or real, mask, scalar, setting
+    role: str = "shared"  # or real, mask, int, like, scalar, setting
     type: str = "tensor"
     default: Any = REQUIRED
+    form: str = "single"  # or optional, list, variadic
 
     @property
     def is_tensor(self) -> bool:
         return self.type == "tensor"
 
     def dtype(self, shared: DType) -> DType:
-        if self.role == "mask":
-            return np.dtype(bool)
+        if self.role in ("mask", "int"):
+            return np.dtype(bool if self.role == "mask" else np.int64)
         return real_dtype(shared) if self.role == "real" else shared
 
 
@@ -82,15 +86,40 @@ class Op:
     promotion: str | None = None
     has_out: bool = False
     has_start: bool = False
+    has_length: bool = False
+    shape_needs_values: bool = False
     differentiable: tuple[str, ...] = ()
     reference: str | None = None
     special_values: str | None = None
+    prepare: str | None = None
     ulp: Mapping[str, float] = field(default_factory=dict)
     domain: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     landmarks: tuple[float, ...] = ()  # the constants that its kernel compares with
     examples: tuple[Example, ...] = ()
     cases: tuple[Mapping[str, Any], ...] = ()
     programs: Mapping[str, Program] = field(default_factory=dict)  # by "key" or "key.category"
+    open_parameters: tuple[Parameter, ...] = ()  # in a closed form, those of the op itself
+
+    @property
+    def is_open(self) -> bool:
+        unfixed = self.has_length or any(p.form != "single" for p in self.parameters)
+        return unfixed and not self.open_parameters
+
+    @property
+    def declared(self) -> tuple[Parameter, ...]:
+        return self.open_parameters or self.parameters
+
+    def regrouped(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Values by declared parameter: a closed form's `arrays[0]` and so on become a list."""
+        found = {name: value for name, value in values.items() if "[" not in name}
+        for name in (p.name for p in self.declared if p.form in ("list", "variadic")):
+            members = (p.name for p in self.tensors if p.name.startswith(f"{name}["))
+            found[name] = TensorList(values[member] for member in members)
+        return {p.name: None for p in self.declared if p.form == "optional"} | found
+
+    def listed(self, returned: Any) -> list[Any]:
+        """What a call returns, as a list of its results."""
+        return list(returned) if self.has_length or self.results[1:] else [returned]
 
     @cached_property
     def tensors(self) -> list[Parameter]:
@@ -105,7 +134,8 @@ class Op:
         return [np.dtype(_KINDS[name[0]] + name[1:]) for name in self.dtypes.split()]
 
     def function(self) -> Any:
-        return getattr(import_module(self.pack), self.name)
+        import_module(self.pack)
+        return find_op(f"{self.pack}.{self.name}")
 
     def setting(self, type_name: str) -> Parameter | None:
         return next((p for p in self.parameters if p.type == type_name), None)

@@ -5,6 +5,7 @@ d/dRe + i d/dIm, which is g * conj(f'(x)) for a holomorphic f. The second loss i
 slope along a direction v; it has gradients for both x and g.
 """
 
+import cmath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,6 +74,8 @@ class Differences:
 
     def _estimate(self, slopes: list[Number]) -> Estimate:
         value = complex(sum(slopes) / len(slopes))
+        if not cmath.isfinite(value):
+            raise UninformativeError
         doubt = max(abs(complex(slope) - value) for slope in slopes)
         # Where the function is smooth, the sides differ in proportion to the step.
         if not doubt <= self.step**0.5 * (1 + abs(value)):

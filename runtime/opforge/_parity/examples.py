@@ -38,7 +38,7 @@ def check_example(op: Op, example: Example, device: str) -> None:
             return np.full(_RUN, value, dtype) if is_run else np.array(value, dtype)
 
     def each_result(value: Any) -> list[Any]:
-        return list(value) if isinstance(value, tuple) and len(op.results) > 1 else [value]
+        return op.listed(value) if isinstance(value, tuple) else [value]
 
     arrays = {p.name: array(example.arguments[p.name], p.dtype(dtype)) for p in op.tensors}
     settings = {name: value for name, value in example.arguments.items() if name not in arrays}

@@ -96,8 +96,12 @@ class Expectation:
         ]
 
     def informative_count(self) -> int:
+        """Few integers may lie in a function's domain, so for them a NaN counts too."""
+        is_whole = self.call.op.kind == "elementwise" and not any(
+            is_inexact(array.dtype) for array in self.call.arrays.values()
+        )
         pairs = zip(self.results, self._rounded, strict=True)
-        return min(int(np.sum(_is_known(result) & np.isfinite(near))) for result, near in pairs)
+        return min(int(np.sum(_is_known(r) & (np.isfinite(near) | is_whole))) for r, near in pairs)
 
     def check(self, device: str, actual: list[Array], what: str = "") -> None:
         for number, (result, found) in enumerate(zip(self.results, actual, strict=True)):

@@ -94,7 +94,11 @@ def _check_whole(expectation: Expectation, device: str) -> None:
     for what, layout in _LAYOUTS.items():
         changed = call.with_arrays({name: layout(array) for name, array in call.arrays.items()})
         expectation.check(device, changed.run(device), f" for {what} input")
-    if 0 < call.size <= 16 and all(array.ndim for array in call.arrays.values()):
+    if (
+        0 < call.size <= 16
+        and not call.is_prepared
+        and all(array.ndim for array in call.arrays.values())
+    ):
         spread = {n: np.broadcast_to(array[:1], array.shape) for n, array in call.arrays.items()}
         repeated = Expectation(call.with_arrays(spread))
         try:

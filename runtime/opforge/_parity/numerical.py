@@ -81,7 +81,7 @@ def trials(op: Op, dtype: DType) -> list[Trial]:
 def _with_a_zero(call: Call) -> Iterator[Call]:
     name = call.op.differentiable[0]
     low, high = call.op.domain.get(name, (-1, 1))
-    if low < 0 < high and call.arrays[name].size:
+    if low < 0 < high and call.arrays[name].size and not call.is_prepared:
         array = call.arrays[name].copy()
         array.flat[0] = 0
         yield call.with_arrays({name: array})
@@ -208,7 +208,7 @@ def _at_each_point(call: Call, pinned: Array, sampler: Sampler) -> Trial:
 
 def _as_a_whole(call: Call, sampler: Sampler) -> Trial:
     op = call.op
-    shapes = [tuple(result.shape) for result in call.invoke("meta", call.tensors("meta"))]
+    shapes = [result.shape for result in call.run("numpy")]
     trial = _blank(call, shapes, np.array(False), sampler)
     differences = Differences(
         _flat_function(call),

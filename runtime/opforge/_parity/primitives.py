@@ -80,4 +80,5 @@ LAYOUTS: dict[str, Callable[..., Any]] = {
     "permute": np.transpose,
     "broadcast": np.broadcast_to,
     "index": operator.getitem,
+    "diagonal": lambda x, offset: np.diagonal(x, offset, -2, -1),
 }

@@ -1,5 +1,6 @@
 """Special values for the built-in ops where NumPy's are wrong, or go beyond any standard."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -21,6 +22,10 @@ sign = _real_only(np.sign)
 reciprocal = _real_only(np.reciprocal)
 rsqrt = _real_only(lambda x: 1 / np.sqrt(x))
 sigmoid = _real_only(lambda x: 1 / (1 + np.exp(-x)))
+softplus = _real_only(lambda x: np.logaddexp(x, 0))
+logaddexp = _real_only(np.logaddexp)
+xlogy = _real_only(lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y)))
+erf, erfc = np.vectorize(math.erf, "d"), np.vectorize(math.erfc, "d")
 sinc = _real_only(lambda x: np.sinc(x.astype(np.float64)))
 
 
@@ -50,9 +55,14 @@ def relu(x: Array) -> Array:
     return result
 
 
-def softplus(x: Array) -> Array:
-    result: Array = np.logaddexp(x, 0)
-    return result
+def exp2(x: Array) -> Array:
+    if x.dtype.kind == "f":
+        return np.asarray(np.exp2(x))
+    return np.asarray(np.exp(pair(x.real * np.log(2), x.imag * np.log(2))))
+
+
+def gelu(x: Array) -> Array:
+    return np.where(x == -np.inf, -0.0, x * erfc(-x * np.sqrt(0.5)) / 2)
 
 
 def tanh(x: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opforge._parity import balls, folds, primitives, programs, tensor_reference
+from opforge._parity import balls, closed_forms, folds, primitives, programs, tensor_reference
 from opforge._parity.balls import Ball, UninformativeError
 from opforge._parity.description import (
     CATEGORIES,
@@ -20,7 +20,9 @@ from opforge._parity.description import (
     is_inexact,
 )
 from opforge._parity.scalar_model import ScalarModel
+from opforge_core._rules import joined
 
+_LISTS = ("list", "variadic")
 Values = Mapping[str, Any]  # by parameter: an array of balls, or a setting's value
 
 
@@ -77,8 +79,14 @@ class TensorModel:
     def by_expression(self, op: Op, compute: DType, values: Values) -> list[Array]:
         if op.kind in FOLDS:
             return folds.apply(op, compute, values, self.scalar)
-        ndim = max(values[parameter.name].ndim for parameter in op.tensors)
-        inputs = [_normalised(p.type, values[p.name], ndim) for p in op.parameters]
+        ndim = max(values[p.name].ndim for p in op.tensors if p.role != "int")
+        values = op.regrouped(values)
+        inputs = [_normalised(p.type, values[p.name], ndim) for p in op.declared]
+        if op.has_length:
+            (length,) = programs.run(op.programs["length"], inputs, self)
+            return [
+                programs.run(op.programs["kernel"], [*inputs, i], self)[0] for i in range(length)
+            ]
         found = programs.run(op.programs["kernel"], inputs, self)
         return list(map(self._convert, found, op.result_dtypes(compute)))
 
@@ -97,19 +105,30 @@ class TensorModel:
     def perform(self, action: str, detail: Any, operands: list[Any]) -> Any:
         if action == "static":
             return detail(*operands)
+        if action == "query" and detail == "absent":
+            return operands[0] is None
         if action == "query":
-            return self._dtype(operands) if detail == "dtype" else getattr(operands[0], detail)
+            return (
+                self._dtype(joined(operands[0]))
+                if detail == "dtype"
+                else getattr(operands[0], detail)
+            )
         if action == "limit":
             return as_array(self.scalar.perform(action, detail, []))
         if action == "primitive":
             return as_array(primitives.LAYOUTS[detail](*operands))
-        results = self._call(described(detail), operands)
-        return results if len(results) > 1 else results[0]
+        op = described(detail)
+        results = self._call(op, operands)
+        return results if op.has_length or results[1:] else results[0]
 
     def _call(self, op: Op, operands: list[Any]) -> list[Array]:
         values = {p.name: value for p, value in zip(op.parameters, operands, strict=True)}
+        if op.is_open:
+            values |= {p.name: joined(values[p.name]) for p in op.tensors if p.form in _LISTS}
+            values = closed_forms.flattened(op, values)
+            op = closed_forms.closed(op, values)
         values |= {p.name: self._operand(values[p.name]) for p in op.tensors}
-        compute = self._dtype([values[p.name] for p in op.tensors if p.role != "mask"])
+        compute = self._dtype([values[p.name] for p in op.tensors if p.role not in ("mask", "int")])
         if op.promotion == "int_to_float" and not is_inexact(compute):
             compute = self.scalar.working
         elif op.promotion == "widen_ints":
@@ -140,9 +159,9 @@ class TensorModel:
 
 def _normalised(type_name: str, value: Any, ndim: int) -> Any:
     """A setting as the dispatcher hands it to an expression."""
-    if value is None or type_name not in ("axis", "axes", "shape", "dtype"):
+    if value is None or type_name not in ("axis", "axes", "shape", "ints", "dtype"):
         return value
     if type_name in ("axis", "dtype"):
         return value % ndim if type_name == "axis" else np.dtype(value)
     items = value if isinstance(value, tuple) else (value,)
-    return items if type_name == "shape" else tuple(axis % ndim for axis in items)
+    return tuple(axis % ndim for axis in items) if type_name == "axes" else items

@@ -50,7 +50,7 @@ def apply(op: Op, compute: DType, values: Mapping[str, Any], model: ScalarModel)
             moved = {n: _moved(a, unit, stretch, generator, trial) for n, a in tensors.items()}
             others = _evaluate(op, compute, {**values, **moved})
             for result, other, radius in zip(results, others, radii, strict=True):
-                for index in np.ndindex(result.shape):
+                for index in np.ndindex(result.shape) if other.shape == result.shape else ():
                     if balls.rank(result[index]) >= 2:
                         radius[index] = max(radius[index], abs(other[index] - result[index]))
 
@@ -93,10 +93,12 @@ def _evaluate(op: Op, compute: DType, values: dict[str, Any]) -> list[Array]:
         wide = np.promote_types(compute, np.float64) if is_inexact(compute) else compute
         values |= {p.name: values[p.name].astype(p.dtype(wide)) for p in op.tensors}
     found = _call(op, compute, values)
-    arrays = map(np.asarray, found if len(op.results) > 1 else [found])
+    arrays = map(np.asarray, op.listed(found))
+    dtypes = op.result_dtypes(compute)
+    dtypes = dtypes[:1] * len(found) if op.has_length else dtypes
     return [
         balls.objects([balls.to_dtype(balls.to_number(x), dtype) for x in array.flat], array.shape)
-        for array, dtype in zip(arrays, op.result_dtypes(compute), strict=True)
+        for array, dtype in zip(arrays, dtypes, strict=True)
     ]
 
 
@@ -106,9 +108,14 @@ def _call(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
     assert op.reference is not None
     is_external = op.kind == "external"
     withheld = ("device",) if is_external else ("device", "dtype", "copy")
-    passed = [p for p in op.parameters if p.type not in withheld]
-    leading = op.tensors if is_external else [p for p in passed if p.default is REQUIRED]
-    positional = [values[p.name] for p in leading]
+    passed = [p for p in op.declared if p.type not in withheld]
+    required = [p for p in passed if p.default is REQUIRED and p.form != "optional"]
+    leading = [p for p in passed if p.is_tensor] if is_external else required
+    values = op.regrouped(values)
+    positional = []
+    for parameter in leading:
+        is_spread = parameter.form == "variadic" and not is_external
+        positional += values[parameter.name] if is_spread else [values[parameter.name]]
     keywords = {
         p.name: compute if p.type == "dtype" else values[p.name] for p in passed if p not in leading
     }

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+import pytest
 
 from opforge._parity.calls import Call, indices, parts, require_form
 from opforge._parity.cases import (
@@ -70,6 +71,10 @@ def check_devices_agree(op: Op, dtype: DType) -> None:
         call = expectation.call
         on_cpu, on_numpy = call.run("cpu"), call.run("numpy")
         expectation.check_agreement(on_cpu, on_numpy)
+        if op.shape_needs_values:
+            with pytest.raises(ValueError, match=f"{op.name}.*depends on values"):
+                call.invoke("meta", call.tensors("meta"))
+            continue
         for inferred, computed in zip(
             call.invoke("meta", call.tensors("meta")), on_cpu, strict=True
         ):

@@ -76,7 +76,11 @@ static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObj
                           PyObject *out)
 {
     PyObject *values[MAX_ARGUMENTS], *result = NULL;
-    if (op_ready(op) < 0 || bind(op, args, count, keywords, values, &out) < 0)
+    if (op_ready(op) < 0)
+        return NULL;
+    if (op->kind == KIND_OPEN)
+        return PyObject_Vectorcall(op->run, args, (size_t)count, keywords);
+    if (bind(op, args, count, keywords, values, &out) < 0)
         return NULL;
     Call call;
     call.op = op;

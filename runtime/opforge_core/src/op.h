@@ -11,6 +11,7 @@ typedef enum {
     KIND_VIEW,
     KIND_COMPOSITE, /* its calls record their own history */
     KIND_OTHER,
+    KIND_OPEN, /* no fixed number of tensors: `run` takes the whole call */
 } Kind;
 
 typedef enum {
@@ -18,6 +19,8 @@ typedef enum {
     ROLE_SHARED,
     ROLE_REAL,
     ROLE_MASK,
+    ROLE_INT,
+    ROLE_LIKE, /* of open ops only */
     ROLE_SCALAR,
     /* Settings. */
     ROLE_PLAIN,

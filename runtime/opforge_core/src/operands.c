@@ -68,10 +68,13 @@ static PyObject *convert(const Call *call, const Parameter *parameter, PyObject 
         return Py_NewRef(value);
     if (value == parameter->fallback && PyBool_Check(value))
         return Py_NewRef(value);
-    /* Axes are checked against the operands' rank after broadcasting. */
+    /* Axes are checked against the operands' rank after broadcasting. Indices don't broadcast. */
+    const Op *op = call->op;
     int ndim = 0;
-    for (int i = 0; i < call->op->tensor_count; i++)
-        ndim = call->operands[i] ? Py_MAX(ndim, call->operands[i]->ndim) : ndim;
+    for (const Parameter *each = op->parameters; each < op->parameters + op->parameter_count; each++)
+        if (each->role < ROLE_SCALAR && call->operands[each->index] &&
+            (each->role != ROLE_INT || op->kind == KIND_REDUCTION))
+            ndim = Py_MAX(ndim, call->operands[each->index]->ndim);
     return PyObject_CallFunction(parameter->convert, "Oi", value, ndim);
 }
 
@@ -93,6 +96,16 @@ static int refuse_argument(const Call *call, const Parameter *parameter, DType d
                                 call->op->name, parameter->name, expected, dtype_descr[dtype]));
 }
 
+static int check_integers(Call *call, const Parameter *parameter, DType dtype)
+{
+    Tensor **operand = &call->operands[parameter->index];
+    if (!is_integer(dtype))
+        return refuse_argument(call, parameter, dtype, "of an integer dtype");
+    if (dtype == DT_U64)
+        Py_SETREF(*operand, (Tensor *)call_back("saturated_int64", "(O)", *operand));
+    return dtype == DT_U64 && !*operand ? -1 : 0;
+}
+
 static int promote_operands(Call *call, PyObject *const *values, bool *all_integers)
 {
     Op *op = call->op;
@@ -112,7 +125,9 @@ static int promote_operands(Call *call, PyObject *const *values, bool *all_integ
                              : scalar_dtype(is_number ? call->settings[parameter->index] : values[i]);
         if (parameter->role == ROLE_MASK && dtype != DT_BOOL)
             return refuse_argument(call, parameter, dtype, "bool");
-        if (parameter->role == ROLE_MASK || dtype == DT_NONE)
+        if (parameter->role == ROLE_INT && check_integers(call, parameter, dtype) < 0)
+            return -1;
+        if (parameter->role == ROLE_MASK || parameter->role == ROLE_INT || dtype == DT_NONE)
             continue;
         if (is_complex(dtype) && parameter->role == ROLE_REAL)
             return refuse_argument(call, parameter, dtype, "real");

@@ -1,2 +1,0 @@
-# Linear algebra and Fourier transforms.
-format: 1

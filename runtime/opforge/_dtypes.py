@@ -1,0 +1,82 @@
+"""The array API standard's functions on dtypes and shapes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core import Tensor, _shapes
+from opforge_core._registration import DTYPES
+
+DType = np.dtype[Any]
+Kind = DType | str | tuple[DType | str, ...]
+
+
+@dataclass(frozen=True)
+class FloatInfo:
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+    @property
+    def tiny(self) -> float:
+        return self.smallest_normal
+
+
+@dataclass(frozen=True)
+class IntegerInfo:
+    bits: int
+    max: int
+    min: int
+    dtype: DType
+
+
+def _dtype_of(value: Tensor | npt.DTypeLike) -> DType:
+    dtype = value.dtype if isinstance(value, Tensor | np.ndarray) else np.dtype(value)
+    if dtype not in DTYPES:
+        raise TypeError(f"dtype {dtype} is not one that tensors can have")
+    return dtype
+
+
+def finfo(type: Tensor | npt.DTypeLike, /) -> FloatInfo:
+    """The limits of a floating dtype, or of a complex one's parts."""
+    info = np.finfo(_dtype_of(type))
+    limits = (info.eps, info.max, info.min, info.smallest_normal)
+    eps, largest, lowest, smallest_normal = map(float, limits)
+    return FloatInfo(info.bits, eps, largest, lowest, smallest_normal, info.dtype)
+
+
+def iinfo(type: Tensor | npt.DTypeLike, /) -> IntegerInfo:
+    """The limits of an integer dtype."""
+    info = np.iinfo(_dtype_of(type))
+    return IntegerInfo(info.bits, info.max, info.min, info.dtype)
+
+
+def can_cast(from_: Tensor | npt.DTypeLike, to: npt.DTypeLike, /) -> bool:
+    """Whether promoting the two dtypes gives the second."""
+    return np.can_cast(_dtype_of(from_), _dtype_of(to))
+
+
+def isdtype(dtype: npt.DTypeLike, kind: Kind) -> bool:
+    """Whether the dtype is of the kind, or of one in a tuple.
+
+    A kind is a dtype, "bool", "signed integer", "unsigned integer", "integral", "real floating",
+    "complex floating" or "numeric".
+    """
+    return np.isdtype(np.dtype(dtype), kind)
+
+
+def result_type(*arrays_and_dtypes: Tensor | npt.DTypeLike | complex) -> DType:
+    """The dtype that these promote to. Python numbers are weak."""
+    given: list[Any] = list(arrays_and_dtypes)
+    weak = (bool, int, float, complex)
+    return np.result_type(*(each if type(each) in weak else _dtype_of(each) for each in given))
+
+
+def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape that all of these broadcast to."""
+    return _shapes.broadcast_all([tuple(shape) for shape in shapes])

@@ -1,0 +1,38 @@
+"""The array API standard's inspection namespace."""
+
+from typing import Any
+
+import numpy as np
+
+from opforge._dtypes import DType, Kind, isdtype
+from opforge_core import _C
+from opforge_core._registration import DEVICES, DTYPES
+
+
+class NamespaceInfo:
+    """What `opforge.__array_namespace_info__()` gives."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
+
+    def default_device(self) -> str:
+        return "cpu"
+
+    def devices(self) -> tuple[str, ...]:
+        """Those that hold values, which `meta` doesn't."""
+        return tuple(device for device in DEVICES if device != "meta")
+
+    def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
+        names = {
+            "real floating": "float64",
+            "complex floating": "complex128",
+            "integral": "int64",
+            "indexing": "int64",
+        }
+        return {kind: self.dtypes(device=device)[name] for kind, name in names.items()}
+
+    def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
+        """The standard's dtypes, which leave out float16."""
+        _C.empty((), bool, "cpu" if device is None else device)  # refuses an unknown device
+        standard = (dtype for dtype in DTYPES if dtype != np.float16)
+        return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}

@@ -1,0 +1,107 @@
+"""References for reductions and scans."""
+
+import itertools
+import math
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from opforge._parity.description import Array
+
+
+def sum(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.sum(x, axis, keepdims=keepdims, initial=0)
+
+
+def max(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.max(x, axis, keepdims=keepdims)
+
+
+def min(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.min(x, axis, keepdims=keepdims)
+
+
+def prod(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.prod(x, axis, keepdims=keepdims, initial=1)
+
+
+def mean(x: Array, axis: Any, keepdims: bool) -> Any:
+    return sum(x, axis, keepdims) / sum(np.ones(x.shape, object), axis, keepdims)
+
+
+def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
+    lanes = np.moveaxis(x, axis or 0, -1)
+    sums = np.empty((*lanes.shape[:-1], lanes.shape[-1] + 1), object)
+    for position in np.ndindex(lanes.shape[:-1]):
+        sums[position] = list(itertools.accumulate(lanes[position], initial=0))
+    return np.moveaxis(sums if include_initial else sums[..., 1:], -1, axis or 0)
+
+
+def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
+    lanes = np.moveaxis(x, axis or 0, -1)
+    products = np.empty((*lanes.shape[:-1], lanes.shape[-1] + 1), object)
+    for *position, length in np.ndindex(products.shape):
+        products[*position, length] = math.prod(lanes[*position, :length])
+    return np.moveaxis(products if include_initial else products[..., 1:], -1, axis or 0)
+
+
+def recurrence(a: Array, b: Array, axis: int | None) -> Array:
+    factors, terms = np.moveaxis(a, axis or 0, 0), np.moveaxis(b, axis or 0, 0).copy()
+    for i in range(1, len(terms)):
+        terms[i] += factors[i] * terms[i - 1]
+    return np.moveaxis(terms, 0, axis or 0)
+
+
+_exp, _log, _sqrt, _real = (
+    np.frompyfunc(function, 1, 1) for function in (mpmath.exp, mpmath.log, mpmath.sqrt, mpmath.re)
+)
+
+
+def all(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.all(x.astype(bool), axis, keepdims=keepdims)
+
+
+def any(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.any(x.astype(bool), axis, keepdims=keepdims)
+
+
+def position_of_max(x: Array, position: Array, axis: Any, keepdims: bool) -> Any:
+    return min(np.where(x == max(x, axis, True), position, math.inf), axis, keepdims)
+
+
+def position_of_min(x: Array, position: Array, axis: Any, keepdims: bool) -> Any:
+    return min(np.where(x == min(x, axis, True), position, math.inf), axis, keepdims)
+
+
+def peak(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.max(np.asarray(_real(x), object), axis, keepdims=keepdims, initial=-math.inf)
+
+
+def squared_deviations(x: Array, centre: Any, axis: Any, keepdims: bool) -> Any:
+    return sum(np.asarray(abs(x - centre) ** 2, object), axis, keepdims)
+
+
+def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Any:
+    return _sqrt(squared_deviations(x, 0, axis, keepdims))
+
+
+def var(x: Array, axis: Any, correction: float, keepdims: bool) -> Any:
+    count = sum(np.ones(x.shape, object), axis, keepdims)
+    return squared_deviations(x, mean(x, axis, True), axis, keepdims) / (count - correction)
+
+
+def std(x: Array, axis: Any, correction: float, keepdims: bool) -> Any:
+    return _sqrt(var(x, axis, correction, keepdims))
+
+
+def logsumexp(x: Array, axis: Any, keepdims: bool) -> Any:
+    return _log(sum(np.asarray(_exp(x), object), axis, keepdims))
+
+
+def softmax(x: Array, axis: Any) -> Any:
+    return _exp(log_softmax(x, axis))
+
+
+def log_softmax(x: Array, axis: Any) -> Any:
+    return x - logsumexp(x, axis, True)

@@ -1,0 +1,182 @@
+"""References for elementwise ops."""
+
+import builtins
+from fractions import Fraction
+
+import mpmath
+
+from opforge._parity.balls import Number
+
+# exp(-x) is then below any precision in use, and mpmath is slow to say so.
+_NEGLIGIBLE = 10**4
+
+
+def identity(x: Number) -> Number:
+    return x
+
+
+def zero() -> int:
+    return 0
+
+
+def one() -> int:
+    return 1
+
+
+def invert(x: int) -> int:
+    return not x if isinstance(x, bool) else ~x
+
+
+def where(condition: bool, x1: Number, x2: Number) -> Number:
+    return x1 if condition else x2
+
+
+def maximum(x1: Number, x2: Number) -> Number:
+    return builtins.max(x1, x2)
+
+
+def minimum(x1: Number, x2: Number) -> Number:
+    return builtins.min(x1, x2)
+
+
+def modf(x: Number) -> tuple[Number, Number]:
+    whole = mpmath.sign(x) * mpmath.floor(abs(x))
+    return x - whole, whole
+
+
+def _fraction(x: Number) -> Fraction:
+    mantissa, power = mpmath.frexp(x)
+    return Fraction(int(mpmath.ldexp(mantissa, 512)), 2**512) * Fraction(2) ** int(power)
+
+
+def floor_divide(x1: Number, x2: Number) -> Number:
+    if isinstance(x1, int):
+        return x1 // x2 if x2 else 0
+    return mpmath.mpf(_fraction(x1) // _fraction(x2))
+
+
+def remainder(x1: Number, x2: Number) -> Number:
+    if isinstance(x1, int):
+        return x1 % x2 if x2 else 0
+    rest = _fraction(x1) % _fraction(x2)
+    return mpmath.mpf(rest.numerator) / rest.denominator
+
+
+def left_shift(x1: int, x2: int) -> int:
+    return x1 * int(2**x2) if 0 <= x2 < 64 else 0
+
+
+def right_shift(x1: int, x2: int) -> int:
+    return x1 // int(2**x2) if 0 <= x2 < 64 else -(x1 < 0)
+
+
+def floor(x: Number) -> Number:
+    return x if isinstance(x, int) else mpmath.floor(x)
+
+
+def ceil(x: Number) -> Number:
+    return x if isinstance(x, int) else mpmath.ceil(x)
+
+
+def trunc(x: Number) -> Number:
+    return ceil(x) if x < 0 else floor(x)
+
+
+def round(x: Number) -> Number:
+    return x if isinstance(x, int) else mpmath.nint(x)
+
+
+def square(x: Number) -> Number:
+    return x**2
+
+
+def reciprocal(x: Number) -> Number:
+    return 1 / x
+
+
+def rsqrt(x: Number) -> Number:
+    return 1 / mpmath.sqrt(x)
+
+
+def copysign(x1: Number, x2: Number) -> Number:
+    return -abs(x1) if x2 < 0 else abs(x1)
+
+
+def signbit(x: Number) -> bool:
+    return bool(x < 0)
+
+
+def exp2(x: Number) -> Number:
+    return mpmath.exp(x * mpmath.ln2)
+
+
+def relu(x: Number) -> Number:
+    return builtins.max(x, 0)
+
+
+def softplus(x: Number) -> Number:
+    if isinstance(x, mpmath.mpc):
+        if abs(x.real) < _NEGLIGIBLE:
+            return mpmath.log1p(mpmath.exp(x))
+        return logaddexp(x, mpmath.mpc(0))
+    return builtins.max(x, 0) + (mpmath.log1p(mpmath.exp(-abs(x))) if abs(x) < _NEGLIGIBLE else 0)
+
+
+def sinc(x: Number) -> Number:
+    return mpmath.sinpi(x) / (mpmath.pi * x) if x else 1
+
+
+def sec_squared(x: Number) -> Number:
+    return mpmath.sec(x) ** 2
+
+
+def sech_squared(x: Number) -> Number:
+    return mpmath.sech(x) ** 2
+
+
+def log2(x: Number) -> Number:
+    return mpmath.log(x) / mpmath.ln2
+
+
+def power(x1: Number, x2: Number) -> Number:
+    if isinstance(x1, int):
+        return pow(x1, abs(x2), 1 << 64) if x2 >= 0 or abs(x1) == 1 else 0
+    if x1 == 0 or abs(x2) < 1024:
+        return mpmath.power(x1, x2)
+    # mpmath would take a huge whole exponent by repeated squaring.
+    if isinstance(x1, mpmath.mpf) and mpmath.isint(x2):
+        return mpmath.sign(x1) ** (int(x2) % 2) * mpmath.exp(x2 * mpmath.log(abs(x1)))
+    return mpmath.exp(x2 * mpmath.log(x1))
+
+
+def first(x1: Number, x2: Number) -> Number:
+    return x1
+
+
+def atan_slope(x: Number) -> Number:
+    return 1 / (1 + x * x)
+
+
+def hypot_one(x: Number) -> Number:
+    return mpmath.sqrt(1 + x * x)
+
+
+def logaddexp(x1: Number, x2: Number) -> Number:
+    if isinstance(x1, mpmath.mpf):
+        return x1 + softplus(x2 - x1) if x1 > x2 else x2 + softplus(x1 - x2)
+    shift = builtins.max(x1.real, x2.real)
+    terms = (mpmath.exp(x - shift) for x in (x1, x2) if shift - x.real < _NEGLIGIBLE)
+    return shift + mpmath.log(sum(terms))
+
+
+def xlogy(x1: Number, x2: Number) -> Number:
+    return x1 * mpmath.log(x2) if x1 else 0
+
+
+def erfc(x: Number) -> Number:
+    # Beyond this it is below every subnormal, and mpmath's series overflows.
+    return mpmath.erfc(x) if x < 100 else 0
+
+
+def gelu(x: Number) -> Number:
+    return x * erfc(-x / mpmath.sqrt(2)) / 2

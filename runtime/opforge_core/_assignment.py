@@ -1,0 +1,24 @@
+"""`x[key] = value`."""
+
+from opforge_core import _C, _layouts
+from opforge_core._C import Tensor
+from opforge_core._parameters import index_key
+from opforge_core._registration import builtin_op
+
+_NAME = "item assignment"
+
+
+def set_item(target: Tensor, key: object, value: object) -> None:
+    key = index_key(key)
+    if not _layouts.arrays_in(key):
+        _C.assign(_NAME, target[key], value)
+        return
+    # Written to a copy first, which checks, converts and broadcasts the value.
+    values = target.data[key]
+    _C.assign(_NAME, values, value)
+    if _C.grad_mode.get() and (target.requires_grad or values.requires_grad):
+        _C.assign(_NAME, target, builtin_op("_put")(target, values, key))
+        return
+    _C.assign(_NAME, target, target)  # moves nothing, but checks the target and counts the write
+    if target.device != "meta":
+        _C.to_array(target)[key] = _C.to_array(values).copy()

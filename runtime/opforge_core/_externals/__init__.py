@@ -1,0 +1,1 @@
+"""The functions behind those built-in external ops that NumPy has no direct one for."""

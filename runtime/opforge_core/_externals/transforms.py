@@ -1,0 +1,36 @@
+"""Fourier transforms, on NumPy's."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opforge_core import _shapes
+from opforge_core._externals.arrays import Array, DType
+
+Dims = tuple[int, ...]
+
+
+def _transform(
+    function: Callable[..., Array], x: Array, s: Dims | None, axes: Dims | None, norm: str
+) -> Array:
+    axes = _shapes.transform_axes(x.ndim, s, axes)
+    lengths = _shapes.transform_lengths(x.shape, s, axes, function is np.fft.irfftn)
+    if x.dtype == np.float16:
+        x = x.astype(np.float32)  # or NumPy would round the scale to float16
+    if not x.size:  # NumPy leaves padded results unwritten
+        x = np.zeros(_shapes.transformed(x.shape, lengths, axes, False), x.dtype)
+    return function(x, lengths, axes, norm)
+
+
+fftn, ifftn = partial(_transform, np.fft.fftn), partial(_transform, np.fft.ifftn)
+rfftn, irfftn = partial(_transform, np.fft.rfftn), partial(_transform, np.fft.irfftn)
+
+
+def fftfreq(n: int, d: float, dtype: DType) -> Any:
+    return np.fft.ifftshift(np.arange(n) - n // 2) / (n * d)
+
+
+def rfftfreq(n: int, d: float, dtype: DType) -> Any:
+    return np.arange(n // 2 + 1) / (n * d)

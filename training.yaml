@@ -1,2 +1,0 @@
-# The arithmetic of layers, losses and optimisers.
-format: 1
