@@ -20,7 +20,7 @@ test: generate
 ifdef OP
 	$(PYTEST) generated/opforge_ops/tests/test_$(OP).py
 else
-	$(PYTEST) -n auto -m "not peers"
+	$(PYTEST) -n auto --dist loadfile -m "not peers"
 endif
 
 test-peers: generate $(VENV)/.peers
@@ -31,8 +31,8 @@ lint: generate $(VENV)/.peers
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy
 	$(RUN) tools/fit_coefficients.py --check
-	meson setup --reconfigure -Dwerror=true -Ddebug=false build/strict > /dev/null
-	meson compile -C build/strict > build/strict.log || (cat build/strict.log; false)
+	meson configure -Dwerror=true $(BUILD) > /dev/null
+	$(RUN) tools/compile.py $(BUILD)
 
 bench: generate $(VENV)/.peers $(VENV)/.bench
 	$(RUN) benchmarks/run.py $(ONLY)

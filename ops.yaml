@@ -3336,7 +3336,6 @@ ops:
     args: [x]
     dtypes: [float32, float64]
     complex: true
-    promote: int_to_float
     function: opforge_core._externals.matrices.cofactors
     shape: x.shape
     backward:
@@ -3351,7 +3350,6 @@ ops:
     args: [x, step]
     dtypes: [float32, float64]
     complex: true
-    promote: int_to_float
     function: opforge_core._externals.matrices.cofactor_change
     shape: x.shape
     backward:

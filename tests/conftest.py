@@ -1,3 +1,4 @@
+import gc
 import importlib
 import sys
 import textwrap
@@ -8,6 +9,10 @@ import pytest
 from opforge_codegen.compiler import build
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the items of some 20,000 tests
 
 
 @pytest.fixture(scope="session")

@@ -29,15 +29,15 @@ def main(build: Path) -> None:
         run_quietly("ninja", "-C", str(build), "-t", "recompact")
         run_quietly("ninja", "-C", str(build))
     else:
-        print("compiling opforge; the first build takes a minute or two", flush=True)
+        print("compiling opforge; the first build takes a few minutes", flush=True)
         environment = os.environ | {
             "NINJA": shutil.which("ninja") or "ninja",  # imports run it, with any PATH
             "MESONPY_EDITABLE_SKIP": str(build.resolve()),
         }
         pip = (sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps")
-        run_quietly(
-            *pip, f"--config-settings=build-dir={build}", "-e", ".", environment=environment
-        )
+        werror = os.environ.get("OPFORGE_WERROR", "false")
+        settings = (f"-Cbuild-dir={build}", f"-Csetup-args=-Dwerror={werror}")
+        run_quietly(*pip, *settings, "-e", ".", environment=environment)
         stamp.write_text(installation_state(), encoding="utf-8")
     report = "import opforge; print('compiled; kernels run on', opforge.cpu_instruction_set())"
     sys.exit(subprocess.run([sys.executable, "-c", report], check=False).returncode)

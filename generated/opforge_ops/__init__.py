@@ -1262,14 +1262,14 @@ _cofactors = _pack.op(
     "_cofactors",
     "The matrix of cofactors, which is the derivative of det.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
+    "Dtypes: float32, float64, complex64, complex128.",
 )
 
 _cofactor_change = _pack.op(
     "_cofactor_change",
     "The derivative of the cofactors of x along a step. It is symmetric in step and gradient.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
+    "Dtypes: float32, float64, complex64, complex128.",
 )
 
 _euclidean_norm = _pack.op(

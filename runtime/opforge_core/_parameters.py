@@ -108,7 +108,8 @@ def _index_item(item: Any) -> object:
     if array.dtype.kind not in "iu" and (array.size or not isinstance(item, list | tuple)):
         what = f"{array.dtype} values" if array.ndim else type(item).__name__
         raise IndexError(
-            f"an index is made of integers, slices, ..., None, and integer or bool tensors, not {what}"
+            "an index is made of integers, slices, ..., None, and integer or bool tensors, "
+            f"not {what}"
         )
     if array.dtype == np.uint64:
         array = np.minimum(array, 2**63 - 1)  # a cast would make a huge index a valid negative one

@@ -36,7 +36,21 @@ class TensorMethods:
     def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
-    def __dlpack__(self: Tensor, **options: Any) -> Any:
+    def __dlpack__(
+        self: Tensor,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        options: dict[str, Any] = {
+            "stream": stream,
+            "max_version": max_version,
+            "dl_device": dl_device,
+            "copy": copy,
+        }
         try:
             array = self.numpy()
         except (RuntimeError, TypeError) as error:
@@ -55,7 +69,7 @@ class TensorMethods:
         return _copying.reduce(self)
 
     def __copy__(self: Tensor) -> Tensor:
-        """Other memory with the same values. A leaf stays one; a computed tensor keeps its history."""
+        """The values in other memory. A leaf stays one; a computed tensor keeps its history."""
         return _copying.copy(self)
 
     def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:

@@ -1,14 +1,14 @@
 """The types that generated stubs refer to, one for each type of parameter."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from opforge_core._C import Tensor
 
-__all__ = ["Literal", "NamedTuple", "Tensor"]
+__all__ = ["NamedTuple", "Tensor"]
 
 Tensors: TypeAlias = tuple[Tensor, ...]
 Operand: TypeAlias = Tensor | complex | np.generic | npt.NDArray[Any] | Sequence[Any]

@@ -119,7 +119,9 @@ def test_64_dimensions():
         x[None]
 
 
-@pytest.mark.parametrize("key", [3, -4, (0, 0), (..., ...), 1.0, True, [0, 1]])
+@pytest.mark.parametrize(
+    "key", [3, -4, (0, 0), (..., ...), 1.0, [0.0], [3], [True], "0", [[0], []]]
+)
 def test_bad_indices(key):
     with pytest.raises(IndexError):
         of.ones(3)[key]

@@ -36,7 +36,9 @@ def _annotation(parameter: Parameter) -> str:
     if not parameter.choices:
         return f"_t.{parameter.type.title()}"
     is_literal = all(isinstance(choice, str | int | None) for choice in parameter.choices)
-    return f"_t.Literal[{', '.join(map(repr, parameter.choices))}]" if is_literal else "_t.Value"
+    return (
+        f"_typing.Literal[{', '.join(map(repr, parameter.choices))}]" if is_literal else "_t.Value"
+    )
 
 
 def _annotated(parameter: Parameter) -> str:
@@ -97,6 +99,7 @@ def _module(
         "init.pyi.j2",
         f"{stem}.pyi",
         plan,
+        has_choices=any("_typing." in _annotation(p) for op in typed for p in op.parameters),
         tuples={_returns(op): [r.name for r in op.results] for op in typed if op.results[1:]},
         functions=[_function_stub(op, op.name, [], op.parameters) for op in own if op.is_public],
         members=[_member_stub(op, *item) for op in with_members for item in members_of(op).items()],

@@ -72,7 +72,9 @@ ENTRY = {
 }
 
 # Modules and names inside every generated package.
-PACKAGE_MEMBERS = frozenset("numpy torch tests _c _ops _kernels _builtin _pack _Pack _t".split())
+PACKAGE_MEMBERS = frozenset(
+    "numpy torch tests _c _ops _kernels _builtin _pack _Pack _t _typing".split()
+)
 
 EXPRESSION_KEYS = ("kernel", "start", "element", "combine", "finish", "shape", "length")
 

@@ -35,7 +35,6 @@ _op.signature("complex128", "complex128", "complex128", [], [
 
 DEFINITION = _op.finish(
     out=False,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
     body=_formula_shape,
     function="opforge_core._externals.matrices.cofactors",
 )

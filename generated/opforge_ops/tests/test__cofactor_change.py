@@ -9,7 +9,6 @@ OP = Op(
     kind="external",
     parameters=(Parameter("x"), Parameter("step")),
     dtypes="f32 f64 c64 c128",
-    promotion="int_to_float",
     differentiable=("x", "step"),
     reference="opforge._parity.references.matrices.cofactor_change",
     examples=(

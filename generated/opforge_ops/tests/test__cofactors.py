@@ -9,7 +9,6 @@ OP = Op(
     kind="external",
     parameters=(Parameter("x"),),
     dtypes="f32 f64 c64 c128",
-    promotion="int_to_float",
     differentiable=("x",),
     reference="opforge._parity.references.matrices.cofactors",
     cases=({"x": (3, 3)},),

@@ -1,7 +1,8 @@
 """Numbers in high precision, each with a bound on how far a correct kernel may be from it."""
 
+import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import mpmath
@@ -10,6 +11,11 @@ import numpy as np
 from opforge._parity.description import CATEGORIES, Array, DType, category, is_inexact
 
 Number: TypeAlias = Any  # bool, int, mpmath.mpf or mpmath.mpc
+# Far below any subnormal. The cost of mpmath's complex log grows with the exponent.
+_VANISHING = -20_000
+_RANKS = {bool: 0, int: 1, complex: 3, mpmath.mpc: 3}
+_KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_NUMBERS = (bool, int, mpmath.mpf, mpmath.mpc)
 
 
 class UninformativeError(Exception):
@@ -24,12 +30,12 @@ class Ball:
 
 def rank(number: Number) -> int:
     """The index of the number's category."""
-    if isinstance(number, int):
-        return 0 if isinstance(number, bool) else 1
-    return 3 if isinstance(number, mpmath.mpc | complex) else 2
+    return _RANKS.get(type(number), 2)
 
 
 def to_number(value: Any) -> Number:
+    if type(value) in _NUMBERS:
+        return value
     if isinstance(value, np.generic | np.ndarray):
         value = value.item()
     return value if isinstance(value, int) else mpmath.mpmathify(value)
@@ -60,7 +66,10 @@ def wrap(integer: int, dtype: DType) -> int:
 
 def to_dtype(number: Number, dtype: DType) -> Number:
     """The number in the dtype's category; an integer wraps, but a float isn't rounded."""
-    number = to_category(number, category(dtype))
+    if rank(number) != _KIND_RANKS[dtype.kind]:
+        number = to_category(number, category(dtype))
+    if dtype.kind == "c" and -math.inf < mpmath.mag(number) < _VANISHING:
+        return mpmath.mpc(0)
     return wrap(number, dtype) if dtype.kind in "iu" else number
 
 
@@ -78,13 +87,20 @@ def exponent(real: Number) -> int:
 def ulp(real: Number, dtype: DType) -> Number:
     fraction_bits, lowest, _ = _limits(dtype)
     power = max(exponent(real), lowest) if real else lowest
-    return mpmath.ldexp(1, power - fraction_bits)
+    return _power_of_two(power - fraction_bits)
+
+
+@lru_cache(maxsize=4096)
+def _power_of_two(power: int) -> Number:
+    return mpmath.ldexp(1, power)
+
+
+def is_well_in_range(number: Number, dtype: DType) -> bool:
+    return bool(mpmath.mag(number) < _limits(dtype)[2] - 1)
 
 
 def overflows(size: Number, dtype: DType) -> bool:
     fraction_bits, _, highest = _limits(dtype)
-    if not size or exponent(size) < highest - 1:
-        return False
     return bool(abs(size) >= mpmath.ldexp(1 - mpmath.ldexp(1, -fraction_bits - 2), highest))
 
 

@@ -1,6 +1,7 @@
 """Which calls an op is tried with: the entry's `cases`, and those that its kind supplies."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ def input_dtypes(op: Op) -> list[DType]:
     return [dtype for dtype in ALL_DTYPES if op.compute_dtype(dtype) is not None or dtype in named]
 
 
+@lru_cache(maxsize=16)
 def ordinary_calls(op: Op, dtype: DType) -> list[Call]:
     sampler = Sampler(op.name, dtype.name, "ordinary")
     calls = []

@@ -1,5 +1,6 @@
 """What a call should give, and how far from that each element may be."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ _REFERENCE_ULP = 4  # of float64, for a reference that computes in it
 @dataclass(frozen=True)
 class Expectation:
     call: Call
+    allows_for_formula: bool = False  # which may cancel where the function is well conditioned
 
     @cached_property
     def bound(self) -> float | None:
@@ -51,9 +53,8 @@ class Expectation:
     def _whole(self, values: Values) -> list[Array]:
         op, compute, model = self.call.op, self.call.compute, TensorModel(self._model)
         results = model.apply(op, compute, values)
-        if not (op.reference and op.programs and is_inexact(compute)) or self.bound is not None:
+        if not self.allows_for_formula:
             return results
-        # The op's own formula may cancel where the function itself is well conditioned.
         widen = np.frompyfunc(lambda a, b: a and b and Ball(a.value, max(a.radius, b.radius)), 2, 1)
         modelled = model.by_expression(op, compute, values)
         return [as_array(widen(*pair)) for pair in zip(results, modelled, strict=True)]
@@ -103,7 +104,29 @@ class Expectation:
         pairs = zip(self.results, self._rounded, strict=True)
         return min(int(np.sum(_is_known(r) & (np.isfinite(near) | is_whole))) for r, near in pairs)
 
+    @cached_property
+    def _fallback(self) -> "Expectation | None":
+        """The formula's own error bound is slow to find, and seldom needed."""
+        op = self.call.op
+        applies = op.kind != "elementwise" and op.reference and op.programs and self.bound is None
+        is_untried = is_inexact(self.call.compute) and not self.allows_for_formula
+        return Expectation(self.call, True) if applies and is_untried else None
+
+    def _with_fallback(self, check: Callable[["Expectation"], None]) -> None:
+        try:
+            check(self)
+        except AssertionError:
+            if self._fallback is None:
+                raise
+            check(self._fallback)
+
     def check(self, device: str, actual: list[Array], what: str = "") -> None:
+        self._with_fallback(lambda expectation: expectation._check(device, actual, what))
+
+    def check_agreement(self, on_cpu: list[Array], on_numpy: list[Array]) -> None:
+        self._with_fallback(lambda expectation: expectation._check_agreement(on_cpu, on_numpy))
+
+    def _check(self, device: str, actual: list[Array], what: str) -> None:
         for number, (result, found) in enumerate(zip(self.results, actual, strict=True)):
             name, rounded = self.call.result_name(number) + what, self._rounded[number]
             require_form(self.call, name, device, (result.shape, rounded.dtype), found)
@@ -114,7 +137,7 @@ class Expectation:
                     expected = mpmath.nstr(result[index].value, 20)
                     raise self.call.mismatch(name, device, index, expected, found[index], fault)
 
-    def check_agreement(self, on_cpu: list[Array], on_numpy: list[Array]) -> None:
+    def _check_agreement(self, on_cpu: list[Array], on_numpy: list[Array]) -> None:
         for number, (result, a, b) in enumerate(zip(self.results, on_cpu, on_numpy, strict=True)):
             name = f"{self.call.result_name(number)} (expected is the numpy device's)"
             require_form(self.call, name, "cpu", (b.shape, b.dtype), a)

@@ -5,6 +5,7 @@ import numpy as np
 from opforge._parity.description import Array
 
 Arrays = dict[str, Array]
+_INTEGERS = [[2, 7, 1], [8, 3, 5], [4, 9, 6]]
 
 
 def searchable(x1: Array, x2: Array, sorter: Array | None) -> Arrays:
@@ -21,7 +22,9 @@ def dominant_diagonal(x: Array) -> Arrays:
 
 
 def general_position(**arrays: Array) -> Arrays:
-    """A random matrix of bools is often singular, or repeats an eigenvalue. This one does neither."""
-    name, x = next(iter(arrays.items()))
-    corner = np.flipud(np.tri(*x.shape[-2:], max(0, x.shape[-1] - x.shape[-2])))
-    return {name: np.broadcast_to(corner, x.shape)} if x.dtype == bool else {}
+    """A random matrix of small integers is often singular, or repeats an eigenvalue. Not these."""
+    name = min(name for name in arrays if name.startswith("x"))
+    x = arrays[name]
+    pattern = np.array([[1, 1, 1], [1, 0, 1], [0, 1, 1]] if x.dtype == bool else _INTEGERS)
+    block = np.broadcast_to(pattern[: x.shape[-2], : x.shape[-1]], x.shape)
+    return {} if x.dtype.kind in "fc" else {name: block}

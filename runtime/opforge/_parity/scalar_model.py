@@ -102,8 +102,9 @@ class ScalarModel:
         """The dtype of an intermediate of this category."""
         if number_rank == 1:
             return self.compute if self.compute.kind in "iu" else np.dtype(np.int64)
-        as_complex = np.promote_types(self.working, np.complex64)
-        return {0: np.dtype(bool), 2: self.working, 3: as_complex}[number_rank]
+        if number_rank == 3:
+            return np.promote_types(self.working, np.complex64)
+        return self.working if number_rank else np.dtype(bool)
 
     def call(self, op: Op, operands: Sequence[Ball]) -> list[Ball]:
         """An op called by the expression, on operands in the order of `op.operands`."""
@@ -194,7 +195,7 @@ class ScalarModel:
         ]
 
     def _fits(self, number: Number) -> bool:
-        if rank(number) < 2:
+        if rank(number) < 2 or balls.is_well_in_range(number, self.working):
             return True
         if not mpmath.isfinite(number):
             return False
