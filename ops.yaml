@@ -179,6 +179,14 @@ helpers:
     top = pair_product(pair_product(decay, two_sum(1, erfc_series(q))), (factor, 0))
     prim.scale(rounded_quotient(top, pair_sum((2 * a, 2 * a_error), (1, 0))), power)
 
+  # Two states of logsumexp in order, and the factor from the smaller one's scale to the larger's.
+  by_scale(left, right): |
+    larger, smaller = (left, right) if left[0] >= right[0] else (right, left)
+    larger, smaller, 1 if left[0] == right[0] else exp(smaller[0] - larger[0])
+  merged_exponentials(left, right): |
+    larger, smaller, ratio = by_scale(left, right)
+    larger[0], larger[1] + (1 + smaller[1]) * ratio
+
   # x moved one place along the axis, with a zero first.
   delayed(x, axis): _embed(x[shapes.slicing(axis, None, -1)], x.shape, shapes.slicing(axis, 1, None))
   # x cut short or padded with zeros at the end of each axis.
@@ -200,7 +208,10 @@ helpers:
   recurrence_from_end(a, b, axis): |
     flip(_recurrence(delayed(flip(a, axis), axis), flip(b, axis), axis), axis)
 
-  adjoint(x): conj(x.mT)
+  # conj would copy a real tensor.
+  conjugated(x): conj(x) if shapes.is_complex(x.dtype) else x
+  adjoint(x): conjugated(x.mT)
+  as_rows(x): x if x.ndim == 2 else reshape(x, shapes.merged_last(x.shape[:-1], None) + x.shape[-1:])
   hermitian_part(x): 0.5 * (x + adjoint(x))
   skew_part(x): 0.5 * (x - adjoint(x))
   on_diagonal(x): diagonal_numbers(x.shape) == 0
@@ -2087,7 +2098,7 @@ ops:
     backward:
       x: |
         is_largest = x == result or x != x
-        grad / sum(is_largest, axis, keepdims=True) if is_largest else 0
+        grad / sum(is_largest, axis, grad.dtype, True) if is_largest else 0
     reference: opforge._parity.references.folds.max
     ulp: 0
     examples:
@@ -2105,7 +2116,7 @@ ops:
     backward:
       x: |
         is_smallest = x == result or x != x
-        grad / sum(is_smallest, axis, keepdims=True) if is_smallest else 0
+        grad / sum(is_smallest, axis, grad.dtype, True) if is_smallest else 0
     reference: opforge._parity.references.folds.min
     ulp: 0
     examples:
@@ -2205,13 +2216,9 @@ ops:
       real: x, 0.0
       complex: x.real, polar(1.0, x.imag)
     combine:
-      real: |
-        larger, smaller = (left, right) if left[0] >= right[0] else (right, left)
-        ratio = 1 if left[0] == right[0] else exp(smaller[0] - larger[0])
-        larger[0], larger[1] + (1 + smaller[1]) * ratio
+      real: merged_exponentials(left, right)
       complex: |
-        larger, smaller = (left, right) if left[0] >= right[0] else (right, left)
-        ratio = 1 if left[0] == right[0] else exp(smaller[0] - larger[0])
+        larger, smaller, ratio = by_scale(left, right)
         larger[0], larger[1] + smaller[1] * ratio
     finish:
       real: state[0] + log1p(state[1])
@@ -3093,11 +3100,11 @@ ops:
       x1: |
         columns = grad[..., None] if x2.ndim == 1 else grad
         matrix = columns[..., None, :] if x1.ndim == 1 else columns
-        matrix @ conj(x2[None, :] if x2.ndim == 1 else x2.mT)
+        matrix @ conjugated(x2[None, :] if x2.ndim == 1 else x2.mT)
       x2: |
         columns = grad[..., None] if x2.ndim == 1 else grad
         matrix = columns[..., None, :] if x1.ndim == 1 else columns
-        product = conj(x1[:, None] if x1.ndim == 1 else x1.mT) @ matrix
+        product = conjugated(x1[:, None] if x1.ndim == 1 else x1.mT) @ matrix
         product[..., 0] if x2.ndim == 1 else product
     reference: opforge._parity.references.matrices.matmul
     cases:
@@ -3139,7 +3146,7 @@ ops:
     complex: true
     out: true
     kernel: |
-      products = (conj(x1) if shapes.is_complex(x1.dtype) else x1) * x2
+      products = conjugated(x1) * x2
       sum(products, shapes.shared_axis(x1.shape, x2.shape, axis, None), products.dtype)
     reference: numpy.linalg.vecdot
     cases:
@@ -4043,3 +4050,93 @@ ops:
     cases:
       - {x: [3, 4]}
       - {x: [2, 5], axes: -1}
+
+  # ---- Training
+
+  _linear:
+    doc: x @ weight.T along the last axis of x, as one matrix product.
+    kind: external
+    args: [x, weight]
+    dtypes: floats
+    complex: true
+    function: opforge_core._externals.matrices.linear
+    shape: shapes.matmul(x.shape, shapes.single_matrix(weight.shape)[::-1])
+    backward:
+      x: grad @ conjugated(weight)
+      weight: as_rows(grad).mT @ conjugated(as_rows(x))
+    reference: opforge._parity.references.training.linear
+    cases:
+      - {x: [2, 3], weight: [4, 3]}
+      - {x: [2, 2, 3], weight: [2, 3]}
+      - {x: [3], weight: [2, 3]}
+
+  _standardised:
+    doc: x less its mean over the axes, divided by the root of its variance plus epsilon.
+    kind: composite
+    args: [x]
+    params:
+      axis: axes
+      epsilon: float
+    dtypes: floats
+    complex: true
+    kernel: |
+      centred = x - mean(x, axis, True)
+      variance = _squared_deviations(centred, 0, axis, True) / shapes.count(x.shape, axis)
+      centred * rsqrt(variance + epsilon)
+    reference: opforge._parity.references.training.standardised
+    cases:
+      - {x: [2, 4], axis: -1, epsilon: 0.125}
+
+  _class_loss:
+    doc: logsumexp(x) less the sum of x where it is the target.
+    kind: reduction
+    args: [x, is_target: bool]
+    dtypes: floats
+    # The state of logsumexp, and the target's logit. The large terms cancel first, and exactly.
+    element: x, 0.0, x if is_target else 0.0
+    combine: |
+      largest, rest = merged_exponentials(left, right)
+      largest, rest, left[2] + right[2]
+    finish: state[0] - state[2] + log1p(state[1])
+    backward:
+      x: grad * (softmax(x, shapes.transform_axes(x.ndim, None, axis)) - is_target)
+    reference: opforge._parity.references.training.class_loss
+    examples:
+      - {x: [60.0, 10.0, -inf], is_target: [true, false, false], result: 1.9287498479639178e-22}
+
+  _adam_moments:
+    doc: The running means of the gradient and of each part's square, moved toward them at these rates.
+    args: [gradient, mean, square]
+    params:
+      mean_rate: float
+      square_rate: float
+    results: [mean, square]
+    dtypes: [float32, float64]
+    complex: true
+    out: true
+    kernel:
+      real: mean + mean_rate * (gradient - mean), square + square_rate * (gradient * gradient - square)
+      complex: |
+        squared = complex(gradient.real**2, gradient.imag**2)
+        mean + mean_rate * (gradient - mean), square + square_rate * (squared - square)
+    backward: none
+    reference: opforge._parity.references.training.adam_moments
+
+  _adam_step:
+    doc: x - rate * mean / (scale * sqrt(square) + epsilon), in each part.
+    args: [x, mean, square]
+    params:
+      rate: float
+      scale: float
+      epsilon: float
+    dtypes: [float32, float64]
+    complex: true
+    out: true
+    kernel:
+      real: x - rate * (mean / (scale * sqrt(square) + epsilon))
+      complex: |
+        real_part = _adam_step(x.real, mean.real, square.real, rate, scale, epsilon)
+        complex(real_part, _adam_step(x.imag, mean.imag, square.imag, rate, scale, epsilon))
+    backward: none
+    reference: opforge._parity.references.training.adam_step
+    domain: {square: [0, inf]}

@@ -1279,6 +1279,41 @@ _euclidean_norm = _pack.op(
     "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
+_linear = _pack.op(
+    "_linear",
+    "x @ weight.T along the last axis of x, as one matrix product.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_standardised = _pack.op(
+    "_standardised",
+    "x less its mean over the axes, divided by the root of its variance plus epsilon.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_class_loss = _pack.op(
+    "_class_loss",
+    "logsumexp(x) less the sum of x where it is the target.\n"
+    "\n"
+    "Dtypes: float16, float32, float64.",
+)
+
+_adam_moments = _pack.op(
+    "_adam_moments",
+    "The running means of the gradient and of each part's square, moved toward them at these rates.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_adam_step = _pack.op(
+    "_adam_step",
+    "x - rate * mean / (scale * sqrt(square) + epsilon), in each part.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 from opforge_ops import fft, linalg  # noqa: E402, F401 (they need the names above)
 
 __all__ = [

@@ -172,6 +172,10 @@ class _unique_inverse_result(_t.NamedTuple):
     values: _t.Tensor
     inverse_indices: _t.Tensor
 
+class __adam_moments_result(_t.NamedTuple):
+    mean: _t.Tensor
+    square: _t.Tensor
+
 class _TensorMembers:
     def __add__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __radd__(self, x2: _t.Operand, /) -> _t.Tensor: ...

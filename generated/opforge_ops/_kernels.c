@@ -105,6 +105,9 @@ OF_DECLARE(cumulative_sum_op)
 OF_DECLARE(cumulative_prod_op)
 OF_DECLARE(_recurrence_op)
 OF_DECLARE(_euclidean_norm_op)
+OF_DECLARE(_class_loss_op)
+OF_DECLARE(_adam_moments_op)
+OF_DECLARE(_adam_step_op)
 
 static const of_entry entries[] = {
     OF_ENTRIES(add_op)
@@ -211,6 +214,9 @@ static const of_entry entries[] = {
     OF_ENTRIES(cumulative_prod_op)
     OF_ENTRIES(_recurrence_op)
     OF_ENTRIES(_euclidean_norm_op)
+    OF_ENTRIES(_class_loss_op)
+    OF_ENTRIES(_adam_moments_op)
+    OF_ENTRIES(_adam_step_op)
     {0},
 };
 

@@ -106,6 +106,9 @@ sources = files(
   '_c/cumulative_prod.c',
   '_c/_recurrence.c',
   '_c/_euclidean_norm.c',
+  '_c/_class_loss.c',
+  '_c/_adam_moments.c',
+  '_c/_adam_step.c',
 )
 
 compiler = meson.get_compiler('c')

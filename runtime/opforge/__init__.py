@@ -3,9 +3,11 @@
 import numpy as _np
 
 import opforge_ops as _ops
-from opforge import autograd, fft, linalg
+from opforge import autograd, fft, linalg, nn, optim
+from opforge._checkpoints import load, save
 from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
 from opforge._inspection import NamespaceInfo as _NamespaceInfo
+from opforge._random import manual_seed
 from opforge_core import Tensor
 from opforge_core._creation import asarray, from_dlpack
 from opforge_core._loops import cpu_instruction_set
@@ -62,11 +64,16 @@ __all__ = [
     "is_grad_enabled",
     "isdtype",
     "linalg",
+    "load",
+    "manual_seed",
     "nan",
     "newaxis",
+    "nn",
     "no_grad",
+    "optim",
     "pi",
     "result_type",
+    "save",
     "supported_dtypes",
     "uint8",
     "uint16",

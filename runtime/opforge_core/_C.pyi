@@ -1,7 +1,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, final
+from typing import Any, Self, final
 
 import numpy as np
 import numpy.typing as npt
@@ -18,12 +18,12 @@ grad_mode: ContextVar[bool]
 saved_hooks: ContextVar[tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None]
 anomaly_mode: ContextVar[bool]
 
-@final
 class Tensor(TensorMethods, _TensorMembers):
     requires_grad: bool
     grad: Tensor | None
     data: Tensor
     _readonly: bool
+    def __new__(cls, data: Tensor, /) -> Self: ...
     @property
     def shape(self) -> _Dims: ...
     @property

@@ -1,5 +1,7 @@
 """`x[key] = value`."""
 
+from typing import Any
+
 from opforge_core import _C, _layouts
 from opforge_core._C import Tensor
 from opforge_core._parameters import index_key
@@ -8,7 +10,7 @@ from opforge_core._registration import builtin_op
 _NAME = "item assignment"
 
 
-def set_item(target: Tensor, key: object, value: object) -> None:
+def set_item(target: Tensor, key: Any, value: object) -> None:
     key = index_key(key)
     if not _layouts.arrays_in(key):
         _C.assign(_NAME, target[key], value)

@@ -124,6 +124,9 @@ def conform_gradient(
 ) -> Tensor:
     """Undo broadcasting and promotion, so that no formula has to."""
     added = gradient.ndim - len(shape)
+    if (gradient.shape[added:], gradient.dtype, gradient.device) == (shape, dtype, device):
+        summed: Tensor = builtin_op("sum")(gradient, tuple(range(added)))  # as for a bias
+        return summed
     pairs = list(zip(shape, gradient.shape[added:], strict=False))
     if added < 0 or any(want not in (1, got) for want, got in pairs) or gradient.device != device:
         raise RuntimeError(

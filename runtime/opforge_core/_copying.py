@@ -1,6 +1,6 @@
-"""Pickling and copying tensors: values, device, `requires_grad` and `.grad`, but not hooks."""
+"""Pickling and copying tensors: values, class, device, `requires_grad` and `.grad`, not hooks."""
 
-import copy as copying
+from copy import deepcopy
 from typing import Any
 
 from opforge_core import _C
@@ -21,6 +21,10 @@ def _detached_grad(tensor: Tensor) -> Tensor | None:
     return None if tensor.grad is None else tensor.grad.data
 
 
+def _leaf(cls: type[Tensor], data: Tensor, requires_grad: bool) -> Tensor:
+    return (data if cls is Tensor else Tensor.__new__(cls, data)).requires_grad_(requires_grad)
+
+
 def reduce(tensor: Tensor) -> tuple[Any, ...]:
     """NumPy pickles the values, so protocol 5 can send them out of band."""
     _refuse_history(tensor, "pickle")
@@ -28,28 +32,33 @@ def reduce(tensor: Tensor) -> tuple[Any, ...]:
     if tensor.device != "meta":
         values = _C.to_array(cast(tensor.data, tensor.dtype) if tensor._readonly else tensor)
         values = values if values.flags.forc else values.copy()
-    return rebuild, (values, tensor.device, tensor.requires_grad, _detached_grad(tensor))
+    arguments = type(tensor), values, tensor.device, tensor.requires_grad, _detached_grad(tensor)
+    return rebuild, arguments, getattr(tensor, "__dict__", None) or None
 
 
-def rebuild(values: Any, device: str, requires_grad: bool, grad: Tensor | None) -> Tensor:
+def rebuild(
+    cls: type[Tensor], values: Any, device: str, requires_grad: bool, grad: Tensor | None
+) -> Tensor:
     """Pickles name this function, so its place and its parameters are fixed."""
-    tensor = (
-        _C.empty(values[0], values[1], device)
-        if device == "meta"
-        else asarray(values, device=device)
-    )
-    tensor.requires_grad, tensor.grad = requires_grad, grad
+    is_meta = device == "meta"
+    data = _C.empty(values[0], values[1], device) if is_meta else asarray(values, device=device)
+    tensor = _leaf(cls, data, requires_grad)
+    tensor.grad = grad
     return tensor
 
 
 def copy(tensor: Tensor) -> Tensor:
     if tensor.grad_fn is not None:
         return cast(tensor, tensor.dtype)
-    return cast(tensor.data, tensor.dtype).requires_grad_(tensor.requires_grad)
+    duplicate = _leaf(type(tensor), cast(tensor.data, tensor.dtype), tensor.requires_grad)
+    getattr(duplicate, "__dict__", {}).update(getattr(tensor, "__dict__", {}))
+    return duplicate
 
 
 def deep_copy(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
     _refuse_history(tensor, "deep-copy")
-    duplicate = copy(tensor)
-    duplicate.grad = copying.deepcopy(_detached_grad(tensor), memo)
+    duplicate = memo[id(tensor)] = copy(tensor)
+    duplicate.grad = deepcopy(_detached_grad(tensor), memo)
+    attributes = getattr(duplicate, "__dict__", {})
+    attributes.update(deepcopy(attributes, memo))
     return duplicate

@@ -69,17 +69,18 @@ def gradient(
 ) -> Function:
     """Lets a formula see `grad` and `result` lined up with the operands, and spreads its value."""
 
+    stems = [name.partition(":")[0].removesuffix(".shape") for name in sources]
+    operands = [i for i, stem in enumerate(stems) if stem in tensors]
+    folded = [i for i, stem in enumerate(stems) if stem in ("grad", "result")]
+
     def lined_up(*arguments: Any) -> Any:
-        named = dict(zip(sources, arguments, strict=False))
-        values = arguments[len(sources) :]
-        shapes = (t.shape for name, t in named.items() if name.removesuffix(".shape") in tensors)
-        shape = reduce(_shapes.broadcast, shapes)
-        options = _named(settings, values)
-        for name, tensor in named.items():
-            if name.partition(":")[0].removesuffix(".shape") in ("grad", "result"):
-                named[name] = _line_up(kind, tensor, shape, options)
-        result = formula(*named.values(), *values)
-        return builtin_op("broadcast_to")(result, shape) if isinstance(result, Tensor) else result
+        shape = reduce(_shapes.broadcast, [arguments[i].shape for i in operands])
+        options, changed = _named(settings, arguments[len(sources) :]), list(arguments)
+        for i in folded:
+            changed[i] = _line_up(kind, arguments[i], shape, options)
+        result = formula(*changed)
+        is_smaller = isinstance(result, Tensor) and result.shape != shape
+        return builtin_op("broadcast_to")(result, shape) if is_smaller else result
 
     return lined_up
 
@@ -90,5 +91,5 @@ def _line_up(kind: str, tensor: Tensor, shape: tuple[int, ...], options: dict[st
         first = int(options.get("include_initial", False))
         return tensor[(*[slice(None)] * (axis or 0), slice(first, None))] if first else tensor
     kept = tuple(1 if axis is None or a in axis else length for a, length in enumerate(shape))
-    reshaped: Tensor = builtin_op("reshape")(tensor, kept)
-    return reshaped
+    lined_up: Tensor = tensor if tensor.shape == kept else builtin_op("reshape")(tensor, kept)
+    return lined_up

@@ -18,12 +18,16 @@ def describe(value: object) -> str:
 class RemovableHandle:
     """Returned when a hook is registered. As a context manager, it removes the hook at the end."""
 
-    def __init__(self, hooks: dict[object, Any], hook: Callable[..., Any]) -> None:
+    def __init__(
+        self, hooks: dict[object, Any], hook: Callable[..., Any], prepend: bool = False
+    ) -> None:
         if not callable(hook):
             raise TypeError(f"a hook must be callable, not {describe(hook)}")
         self._hooks = hooks
         self._key = object()
+        later = list(hooks) if prepend else []
         hooks[self._key] = hook
+        hooks.update({key: hooks.pop(key) for key in later})
 
     def remove(self) -> None:
         """Stop calling the hook. Removing it again does nothing."""

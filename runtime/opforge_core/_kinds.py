@@ -54,16 +54,15 @@ def composite(
 ) -> Tensors:
     results = body(*map(as_dtype, operands, map(working_dtype, signature.operands)), *values)
     results = results if isinstance(results, tuple) else (results,)
+    storages, fresh = [operand._storage for operand in operands], []
     for result, dtype in zip(results, signature.results, strict=True):
-        if not np.can_cast(result.dtype, dtype, "same_kind"):
+        if result.dtype != dtype and not np.can_cast(result.dtype, dtype, "same_kind"):
             raise TypeError(f"its kernel gives {result.dtype}, but its entry declares {dtype}")
-    # Only a view may share memory with its argument, or with another result.
-    fresh: list[Tensor] = []
-    for result, dtype in zip(results, signature.results, strict=True):
-        is_shared = any(result._storage is other._storage for other in (*operands, *fresh))
-        fresh.append(
-            cast(result, dtype) if is_shared or result._readonly else as_dtype(result, dtype)
-        )
+        # Only a view may share memory with its argument, or with another result.
+        if result.dtype != dtype or result._storage in storages or result._readonly:
+            result = cast(result, dtype)
+        fresh.append(result)
+        storages.append(result._storage)
     return tuple(fresh)
 
 
@@ -89,11 +88,10 @@ def _external(
 def call_external(
     function: str, arrays: Sequence[Any], settings: Settings, values: Any, dtype: np.dtype[Any]
 ) -> Any:
-    keywords = {
-        name: dtype if type_name == "dtype" else value
-        for (name, type_name), value in zip(settings, values, strict=True)
-        if type_name != "device"
-    }
+    keywords = {}
+    for (name, type_name), value in zip(settings, values, strict=True):
+        if type_name != "device":
+            keywords[name] = dtype if type_name == "dtype" else value
     return _resolve(function)(*arrays, **keywords)
 
 
@@ -108,7 +106,7 @@ def external(
         return tuple(_C.empty(shape, dtype, device) for shape, dtype in forms)
     arrays = list(map(array_as, operands, signature.operands))
     for array in arrays:
-        array.flags.writeable = False
+        array.setflags(False)
     results = []
     with np.errstate(all="ignore"):
         for answer, (shape, dtype) in zip(compute(*arrays), forms, strict=True):

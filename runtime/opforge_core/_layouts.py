@@ -15,8 +15,8 @@ Dims = tuple[int, ...]
 def permute(x: Tensor, axes: Dims) -> Tensor:
     if sorted(axes) != list(range(x.ndim)):
         raise ValueError(f"axes {axes} are not a permutation of the tensor's {x.ndim} axes")
-    shape, strides = x.shape, x.strides
-    return _C.strided(x, tuple(shape[a] for a in axes), tuple(strides[a] for a in axes), x._offset)
+    shape, strides = tuple(map(x.shape.__getitem__, axes)), tuple(map(x.strides.__getitem__, axes))
+    return _C.strided(x, shape, strides, x._offset)
 
 
 def broadcast(x: Tensor, shape: Dims) -> Tensor:
@@ -44,13 +44,13 @@ def arrays_in(key: tuple[Any, ...]) -> list[npt.NDArray[Any]]:
 
 def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     """A view, or a copy if the key holds arrays."""
-    if arrays_in(key):
+    if np.ndarray in map(type, key):
         if x.device == "meta":
             return _C.empty(_shapes.indexed(x.shape, key), x.dtype, x.device)
         chosen_elements = np.asarray(_C.to_array(x)[key])
         is_shared = np.may_share_memory(chosen_elements, _C.to_array(x))
         return _C.from_array(chosen_elements.copy() if is_shared else chosen_elements, x.device)
-    indexed = sum(item is not None and item is not ... for item in key)
+    indexed = len(key) - key.count(None) - key.count(...)
     if indexed > x.ndim:
         raise IndexError(f"too many indices: {indexed} for a tensor with {x.ndim} axes")
     if key.count(...) > 1:
@@ -75,7 +75,8 @@ def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
         else:
             raise IndexError(f"index {item} is out of bounds for axis {axis} of length {length}")
     kept += [pair for _, pair in axes]
-    return _C.strided(x, tuple(n for n, _ in kept), tuple(step for _, step in kept), offset)
+    shape, strides = zip(*kept, strict=True) if kept else ((), ())
+    return _C.strided(x, shape, strides, offset)
 
 
 def along(x: Tensor, axis: int, part: slice) -> Tensor:
@@ -94,7 +95,7 @@ def reshape(x: Tensor, shape: Dims, copy: bool | None) -> Tensor:
 
 
 def _complete_shape(x: Tensor, shape: Dims) -> Dims:
-    known = math.prod(length for length in shape if length != -1)
+    known = abs(math.prod(shape))
     complete = shape
     if shape.count(-1) == 1 and known > 0:
         complete = tuple(x.size // known if length == -1 else length for length in shape)

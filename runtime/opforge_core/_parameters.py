@@ -10,14 +10,18 @@ import numpy as np
 
 from opforge_core._C import Tensor
 
+_BOOLS = (bool, np.bool_)
+
 
 def _integer(value: Any, ndim: int = 0) -> int:
-    if isinstance(value, bool | np.bool_):
+    if type(value) in _BOOLS:
         raise TypeError
     return operator.index(value)
 
 
 def _integers(value: Any, ndim: int = 0) -> tuple[int, ...]:
+    if type(value) is tuple:
+        return tuple(map(_integer, value))
     if isinstance(value, np.ndarray | Tensor) and value.ndim == 1:
         value = value.tolist()
     is_sequence = isinstance(value, tuple | list | range)
@@ -25,12 +29,14 @@ def _integers(value: Any, ndim: int = 0) -> tuple[int, ...]:
 
 
 def _boolean(value: Any, ndim: int) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if type(value) not in _BOOLS:
         raise TypeError
     return bool(value)
 
 
 def _number(value: Any, ndim: int = 0) -> complex:
+    if type(value) is int or type(value) is float:
+        return value
     if isinstance(value, Tensor) and value.requires_grad:
         raise TypeError
     if isinstance(value, np.generic | np.ndarray | Tensor) and value.ndim == 0:

@@ -9,6 +9,7 @@ from opforge_core._C import Tensor
 from opforge_core._registration import builtin_op
 
 Value = Tensor | complex
+_FLOAT32 = np.dtype(np.float32)
 
 
 def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
@@ -22,7 +23,7 @@ def as_dtype(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
 
 
 def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
+    return _FLOAT32 if dtype.char == "e" else dtype
 
 
 def saturated_int64(x: Tensor) -> Tensor:

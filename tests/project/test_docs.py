@@ -21,7 +21,9 @@ def blocks(page, language):
 def samples():
     for page in PAGES:
         if code := "\n".join(blocks(page, "python")):
-            yield pytest.param(code, id=page.name, marks=[pytest.mark.peers] * ("torch" in code))
+            yield pytest.param(
+                code, id=page.name, marks=[pytest.mark.peers] * ("import torch" in code)
+            )
 
 
 @pytest.mark.parametrize("code", list(samples()))

@@ -58,9 +58,9 @@ def _dispatch_role(op: Op, parameter: Parameter) -> str:
         return parameter.role.value
     if parameter.type in ("number", "dtype", "device") or op.kind is Kind.ELEMENTWISE:
         return parameter.type
-    if op.kind is Kind.REDUCTION:
-        return "axes" if parameter.type == "axes" else "keepdims"
-    return "plain"
+    if parameter.type == "axes":
+        return "axes"
+    return "keepdims" if op.kind is Kind.REDUCTION else "plain"
 
 
 def _words(items: Iterable[str | DType]) -> str:

@@ -14,19 +14,48 @@ def _formula_grad_x(grad, result, upper):
     if upper:
         factor = result
     else:
-        factor = _own.conj(_own.matrix_transpose(result))
+        t = _own.matrix_transpose(result)
+        if _shapes.is_complex(t.dtype):
+            t_2 = _own.conj(t)
+        else:
+            t_2 = t
+        factor = t_2
     if upper:
-        factor_grad = _own.conj(_own.matrix_transpose(grad))
+        t_3 = _own.matrix_transpose(grad)
+        if _shapes.is_complex(t_3.dtype):
+            t_4 = _own.conj(t_3)
+        else:
+            t_4 = t_3
+        factor_grad = t_4
     else:
         factor_grad = grad
     product = _own.tril(factor @ factor_grad)
-    t = _own.arange(_shapes.matrix(product.shape)[(-1)], device=grad.device)
-    t_2 = _own.arange(product.shape[(-2)], device=grad.device)[(_builtins.slice(None, None, None), None)]
-    t_3 = (t - t_2) == 0
-    inner = _rules.select(t_3, 0.5 * _rules.within(t_3, product), product, grad)
-    t_4 = _own.conj(_own.matrix_transpose(_own.linalg.solve(factor, inner)))
-    t_5 = _own.linalg.solve(factor, t_4)
-    return 0.5 * (t_5 + _own.conj(_own.matrix_transpose(t_5)))
+    t_5 = _own.arange(_shapes.matrix(product.shape)[(-1)], device=grad.device)
+    t_6 = _own.arange(product.shape[(-2)], device=grad.device)[(_builtins.slice(None, None, None), None)]
+    t_7 = (t_5 - t_6) == 0
+    inner = _rules.select(t_7, 0.5 * product, product, grad)
+    t_8 = _own.matrix_transpose(_own.linalg.solve(factor, inner))
+    if _shapes.is_complex(t_8.dtype):
+        inner_2 = _rules.select(t_7, 0.5 * _rules.within(t_7, product), product, grad)
+        t_10 = _own.matrix_transpose(_own.linalg.solve(factor, inner_2))
+        t_9 = _own.conj(t_10)
+    else:
+        inner_3 = _rules.select(t_7, 0.5 * _rules.within(t_7, product), product, grad)
+        t_11 = _own.matrix_transpose(_own.linalg.solve(factor, inner_3))
+        t_9 = t_11
+    t_12 = _own.linalg.solve(factor, t_9)
+    if _shapes.is_complex(t_8.dtype):
+        t_13 = _own.conj(t_8)
+    else:
+        t_13 = t_8
+    t_14 = _shapes.is_complex(_own.matrix_transpose(_own.linalg.solve(factor, t_13)).dtype)
+    if t_14:
+        t_16 = _own.matrix_transpose(t_12)
+        t_15 = _own.conj(t_16)
+    else:
+        t_17 = _own.matrix_transpose(t_12)
+        t_15 = t_17
+    return 0.5 * (t_12 + t_15)
 
 
 _op = _definition.Definer(

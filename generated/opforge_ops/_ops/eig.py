@@ -12,35 +12,39 @@ def _formula_shape(x):
 
 
 def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, result_eigenvectors):
-    t = _own.conj(_own.matrix_transpose(result_eigenvectors))
-    t_2 = _own.arange(_shapes.matrix(x.shape)[(-1)], device=grad_eigenvalues.device)
-    t_3 = _own.arange(x.shape[(-2)], device=grad_eigenvalues.device)[(_builtins.slice(None, None, None), None)]
-    t_4 = (t_2 - t_3) == 0
-    t_5 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
-    t_6 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
-    t_7 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
-    t_8 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
-    if t_8:
-        t_9 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
-        t_10 = _own.arange(_shapes.count(t_9, None), device=grad_eigenvalues.device)
-        t_11 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot = _own.reshape(t_10, t_9) == t_11
-        t_12 = _own.imag(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2))
-        t_13 = _own.complex(0, t_12)[(..., None, _builtins.slice(None, None, None))]
-        t_14 = _rules.within(is_pivot, t_13) / _own.conj(_rules.within(is_pivot, result_eigenvectors))
-        shift = _rules.select(is_pivot, t_14, 0, grad_eigenvalues)
+    t = _own.matrix_transpose(result_eigenvectors)
+    if _shapes.is_complex(t.dtype):
+        t_2 = _own.conj(t)
+    else:
+        t_2 = t
+    t_3 = _own.arange(_shapes.matrix(x.shape)[(-1)], device=grad_eigenvalues.device)
+    t_4 = _own.arange(x.shape[(-2)], device=grad_eigenvalues.device)[(_builtins.slice(None, None, None), None)]
+    t_5 = (t_3 - t_4) == 0
+    t_6 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
+    t_7 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
+    t_8 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
+    t_9 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
+    if t_9:
+        t_10 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
+        t_11 = _own.arange(_shapes.count(t_10, None), device=grad_eigenvalues.device)
+        t_12 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot = _own.reshape(t_11, t_10) == t_12
+        t_13 = _own.imag(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2))
+        t_14 = _own.complex(0, t_13)[(..., None, _builtins.slice(None, None, None))]
+        t_15 = _rules.within(is_pivot, t_14) / _own.conj(_rules.within(is_pivot, result_eigenvectors))
+        shift = _rules.select(is_pivot, t_15, 0, grad_eigenvalues)
         free = grad_eigenvectors - shift
     else:
         free = grad_eigenvectors
-    t_15 = _own.real(_own.vecdot(result_eigenvectors, free, axis=-2))[(..., None, _builtins.slice(None, None, None))]
-    tangent = free - (result_eigenvectors * t_15)
-    t_16 = t @ tangent
-    t_17 = _own.logical_or(_own.conj(t_6 - t_7) != 0, _rules.select(t_4, 0, t_16, grad_eigenvalues) != 0)
-    t_18 = _rules.select(t_4, 0, _rules.within(t_17, _rules.outside(t_4, t_16)), grad_eigenvalues)
-    t_19 = _rules.within(t_17, _rules.outside(t_4, t_6)) - _rules.within(t_17, _rules.outside(t_4, t_7))
-    mixing = _rules.select(t_17, t_18 / _own.conj(t_19), 0, grad_eigenvalues)
-    inner = _rules.select(t_4, t_5, mixing, grad_eigenvalues)
-    return _own.linalg.solve(t, inner @ t)
+    t_16 = _own.real(_own.vecdot(result_eigenvectors, free, axis=-2))[(..., None, _builtins.slice(None, None, None))]
+    tangent = free - (result_eigenvectors * t_16)
+    t_17 = t_2 @ tangent
+    t_18 = _own.logical_or(_own.conj(t_7 - t_8) != 0, _rules.select(t_5, 0, t_17, grad_eigenvalues) != 0)
+    t_19 = _rules.select(t_5, 0, _rules.within(t_18, _rules.outside(t_5, t_17)), grad_eigenvalues)
+    t_20 = _rules.within(t_18, _rules.outside(t_5, t_7)) - _rules.within(t_18, _rules.outside(t_5, t_8))
+    mixing = _rules.select(t_18, t_19 / _own.conj(t_20), 0, grad_eigenvalues)
+    inner = _rules.select(t_5, t_6, mixing, grad_eigenvalues)
+    return _own.linalg.solve(t_2, inner @ t_2)
 
 
 _op = _definition.Definer(

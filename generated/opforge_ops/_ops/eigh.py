@@ -18,30 +18,59 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     t_4 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
     t_5 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
     t_6 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
-    t_7 = _own.conj(_own.matrix_transpose(result_eigenvectors))
-    t_8 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
-    if t_8:
-        t_9 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
-        t_10 = _own.arange(_shapes.count(t_9, None), device=grad_eigenvalues.device)
-        t_11 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot = _own.reshape(t_10, t_9) == t_11
-        t_12 = _own.imag(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2))
-        t_13 = _own.complex(0, t_12)[(..., None, _builtins.slice(None, None, None))]
-        t_14 = _rules.within(is_pivot, t_13) / _own.conj(_rules.within(is_pivot, result_eigenvectors))
-        shift = _rules.select(is_pivot, t_14, 0, grad_eigenvalues)
+    t_7 = _own.matrix_transpose(result_eigenvectors)
+    if _shapes.is_complex(t_7.dtype):
+        t_8 = _own.conj(t_7)
+    else:
+        t_8 = t_7
+    t_9 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
+    if t_9:
+        t_10 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
+        t_11 = _own.arange(_shapes.count(t_10, None), device=grad_eigenvalues.device)
+        t_12 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot = _own.reshape(t_11, t_10) == t_12
+        t_13 = _own.imag(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2))
+        t_14 = _own.complex(0, t_13)[(..., None, _builtins.slice(None, None, None))]
+        t_15 = _rules.within(is_pivot, t_14) / _own.conj(_rules.within(is_pivot, result_eigenvectors))
+        shift = _rules.select(is_pivot, t_15, 0, grad_eigenvalues)
         free = grad_eigenvectors - shift
     else:
         free = grad_eigenvectors
-    t_15 = t_7 @ free
-    t_16 = _rules.outside(t_3, t_15)
-    t_17 = _rules.outside(t_3, _own.matrix_transpose(t_15))
-    t_18 = _rules.select(t_3, 0, 0.5 * (t_16 - _own.conj(t_17)), grad_eigenvalues)
-    t_19 = _own.logical_or((t_5 - t_6) != 0, t_18 != 0)
-    t_20 = _rules.outside(t_3, _rules.within(t_19, t_16)) - _own.conj(_rules.outside(t_3, _rules.within(t_19, t_17)))
-    t_21 = _rules.within(t_19, _rules.outside(t_3, t_5)) - _rules.within(t_19, _rules.outside(t_3, t_6))
-    mixing = _rules.select(t_19, _rules.select(t_3, 0, 0.5 * t_20, grad_eigenvalues) / t_21, 0, grad_eigenvalues)
-    t_22 = result_eigenvectors @ _rules.select(t_3, t_4, mixing, grad_eigenvalues)
-    return t_22 @ t_7
+    t_16 = t_8 @ free
+    t_17 = _rules.outside(t_3, t_16)
+    if t_9:
+        t_18 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
+        t_19 = _own.arange(_shapes.count(t_18, None), device=grad_eigenvalues.device)
+        t_20 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot_2 = _own.reshape(t_19, t_18) == t_20
+        t_21 = _own.imag(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2))
+        t_22 = _own.complex(0, t_21)[(..., None, _builtins.slice(None, None, None))]
+        shift_2 = _rules.select(is_pivot_2, t_22 / _own.conj(result_eigenvectors), 0, grad_eigenvalues)
+        free_2 = grad_eigenvectors - shift_2
+    else:
+        free_2 = grad_eigenvectors
+    t_23 = _shapes.is_complex(_own.matrix_transpose(t_8 @ free_2).dtype)
+    if t_23:
+        t_25 = _rules.outside(t_3, _own.matrix_transpose(t_16))
+        t_24 = _own.conj(t_25)
+    else:
+        t_26 = _rules.outside(t_3, _own.matrix_transpose(t_16))
+        t_24 = t_26
+    t_27 = _rules.select(t_3, 0, 0.5 * (t_17 - t_24), grad_eigenvalues) != 0
+    t_28 = _own.logical_or((t_5 - t_6) != 0, t_27)
+    if t_23:
+        t_30 = _rules.outside(t_3, _own.matrix_transpose(t_16))
+        t_31 = _rules.outside(t_3, _rules.within(t_28, t_30))
+        t_29 = _own.conj(t_31)
+    else:
+        t_32 = _rules.outside(t_3, _own.matrix_transpose(t_16))
+        t_33 = _rules.outside(t_3, _rules.within(t_28, t_32))
+        t_29 = t_33
+    t_34 = 0.5 * (_rules.outside(t_3, _rules.within(t_28, t_17)) - t_29)
+    t_35 = _rules.within(t_28, _rules.outside(t_3, t_5)) - _rules.within(t_28, _rules.outside(t_3, t_6))
+    mixing = _rules.select(t_28, _rules.select(t_3, 0, t_34, grad_eigenvalues) / t_35, 0, grad_eigenvalues)
+    t_36 = result_eigenvectors @ _rules.select(t_3, t_4, mixing, grad_eigenvalues)
+    return t_36 @ t_8
 
 
 _op = _definition.Definer(

@@ -12,7 +12,12 @@ def _formula_shape(x):
 def _formula_grad_x(grad, x):
     vectors = _own.linalg.eigh(x)[1]
     t = vectors * grad[(..., None, _builtins.slice(None, None, None))]
-    return t @ _own.conj(_own.matrix_transpose(vectors))
+    t_2 = _own.matrix_transpose(vectors)
+    if _shapes.is_complex(t_2.dtype):
+        t_3 = _own.conj(t_2)
+    else:
+        t_3 = t_2
+    return t @ t_3
 
 
 _op = _definition.Definer(

@@ -14,7 +14,7 @@ _op = _definition.Definer(
     kind="composite",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("axes", "plain", "axes", None),
+        ("axes", "axes", "axes", None),
     ],
     results=["result"],
     digest=None,

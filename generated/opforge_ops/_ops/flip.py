@@ -18,7 +18,7 @@ _op = _definition.Definer(
     kind="view",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("axis", "plain", "axes", None),
+        ("axis", "axes", "axes", None),
     ],
     results=["result"],
     digest=None,

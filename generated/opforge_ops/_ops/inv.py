@@ -9,8 +9,12 @@ def _formula_shape(x):
 
 
 def _formula_grad_x(grad, result):
-    t = _own.conj(_own.matrix_transpose(result))
-    return ((-t) @ grad) @ t
+    t = _own.matrix_transpose(result)
+    if _shapes.is_complex(t.dtype):
+        t_2 = _own.conj(t)
+    else:
+        t_2 = t
+    return ((-t_2) @ grad) @ t_2
 
 
 _op = _definition.Definer(

@@ -26,7 +26,11 @@ def _formula_grad_x1(grad, x1, x2):
         t = x2[(None, _builtins.slice(None, None, None))]
     else:
         t = _own.matrix_transpose(x2)
-    return matrix @ _own.conj(t)
+    if _shapes.is_complex(t.dtype):
+        t_2 = _own.conj(t)
+    else:
+        t_2 = t
+    return matrix @ t_2
 
 
 def _formula_grad_x2(grad, x1, x2):
@@ -35,6 +39,10 @@ def _formula_grad_x2(grad, x1, x2):
             t_2 = x1[(_builtins.slice(None, None, None), None)]
         else:
             t_2 = _own.matrix_transpose(x1)
+        if _shapes.is_complex(t_2.dtype):
+            t_3 = _own.conj(t_2)
+        else:
+            t_3 = t_2
         if x1.ndim == 1:
             if x2.ndim == 1:
                 columns = grad[(..., None)]
@@ -47,13 +55,17 @@ def _formula_grad_x2(grad, x1, x2):
             else:
                 columns_2 = grad
             matrix = columns_2
-        product = _own.conj(t_2) @ matrix
+        product = t_3 @ matrix
         t = product[(..., 0)]
     else:
         if x1.ndim == 1:
-            t_3 = x1[(_builtins.slice(None, None, None), None)]
+            t_4 = x1[(_builtins.slice(None, None, None), None)]
         else:
-            t_3 = _own.matrix_transpose(x1)
+            t_4 = _own.matrix_transpose(x1)
+        if _shapes.is_complex(t_4.dtype):
+            t_5 = _own.conj(t_4)
+        else:
+            t_5 = t_4
         if x1.ndim == 1:
             if x2.ndim == 1:
                 columns_3 = grad[(..., None)]
@@ -66,7 +78,7 @@ def _formula_grad_x2(grad, x1, x2):
             else:
                 columns_4 = grad
             matrix_2 = columns_4
-        product_2 = _own.conj(t_3) @ matrix_2
+        product_2 = t_5 @ matrix_2
         t = product_2
     return t
 

@@ -11,11 +11,15 @@ def _formula_shape(x, n):
 
 
 def _formula_grad_x(grad, x, n):
-    a = _own.conj(_own.matrix_transpose(x))
-    t = _own.concat(_rules.joined((_own.zeros(x.shape, dtype=x.dtype, device=grad.device), a)), axis=-1)
-    block = _own.concat(_rules.joined((_own.concat(_rules.joined((a, grad)), axis=-1), t)), axis=-2)
-    t_2 = (..., _builtins.slice(None, x.shape[(-1)], None), _builtins.slice(x.shape[(-1)], None, None))
-    return _own.linalg.matrix_power(block, n)[t_2]
+    t = _own.matrix_transpose(x)
+    if _shapes.is_complex(t.dtype):
+        a = _own.conj(t)
+    else:
+        a = t
+    t_2 = _own.concat(_rules.joined((_own.zeros(x.shape, dtype=x.dtype, device=grad.device), a)), axis=-1)
+    block = _own.concat(_rules.joined((_own.concat(_rules.joined((a, grad)), axis=-1), t_2)), axis=-2)
+    t_3 = (..., _builtins.slice(None, x.shape[(-1)], None), _builtins.slice(x.shape[(-1)], None, None))
+    return _own.linalg.matrix_power(block, n)[t_3]
 
 
 _op = _definition.Definer(

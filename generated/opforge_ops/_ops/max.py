@@ -95,9 +95,9 @@ def _max_combine_f64(left, right):
 
 def _formula_grad_x(grad, x, result, axis, keepdims):
     is_largest = _own.logical_or(x == result, x != x)
-    t = _rules.within(is_largest, _own.sum(is_largest, axis=axis, keepdims=True))
-    t_2 = _rules.select(is_largest, _rules.within(is_largest, grad) / t, 0, grad)
-    return t_2
+    t = _own.sum(is_largest, axis=axis, dtype=grad.dtype, keepdims=True)
+    t_2 = _rules.within(is_largest, grad) / _rules.within(is_largest, t)
+    return _rules.select(is_largest, t_2, 0, grad)
 
 
 _op = _definition.Definer(

@@ -14,7 +14,7 @@ _op = _definition.Definer(
     kind="composite",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("axis", "plain", "axes", None),
+        ("axis", "axes", "axes", None),
         ("keepdims", "plain", "bool", False),
     ],
     results=["result"],

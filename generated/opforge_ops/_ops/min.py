@@ -95,9 +95,9 @@ def _min_combine_f64(left, right):
 
 def _formula_grad_x(grad, x, result, axis, keepdims):
     is_smallest = _own.logical_or(x == result, x != x)
-    t = _rules.within(is_smallest, _own.sum(is_smallest, axis=axis, keepdims=True))
-    t_2 = _rules.select(is_smallest, _rules.within(is_smallest, grad) / t, 0, grad)
-    return t_2
+    t = _own.sum(is_smallest, axis=axis, dtype=grad.dtype, keepdims=True)
+    t_2 = _rules.within(is_smallest, grad) / _rules.within(is_smallest, t)
+    return _rules.select(is_smallest, t_2, 0, grad)
 
 
 _op = _definition.Definer(

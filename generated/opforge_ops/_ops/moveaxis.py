@@ -19,8 +19,8 @@ _op = _definition.Definer(
     kind="view",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("source", "plain", "axes", _definition.REQUIRED),
-        ("destination", "plain", "axes", _definition.REQUIRED),
+        ("source", "axes", "axes", _definition.REQUIRED),
+        ("destination", "axes", "axes", _definition.REQUIRED),
     ],
     results=["result"],
     digest=None,

@@ -18,7 +18,7 @@ _op = _definition.Definer(
     kind="view",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("axes", "plain", "axes", _definition.REQUIRED),
+        ("axes", "axes", "axes", _definition.REQUIRED),
     ],
     results=["result"],
     digest=None,

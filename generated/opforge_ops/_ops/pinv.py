@@ -11,12 +11,20 @@ def _formula_shape(x, rtol):
 
 
 def _formula_grad_x(grad, x, result):
-    t = _own.conj(_own.matrix_transpose(grad))
-    left = t - (x @ (result @ t))
-    t_2 = _own.conj(_own.matrix_transpose(result))
-    right = t - ((t @ result) @ x)
-    t_3 = ((left @ result) @ t_2) + (t_2 @ ((result @ right) - (grad @ t_2)))
-    return t_3
+    t = _own.matrix_transpose(grad)
+    if _shapes.is_complex(t.dtype):
+        t_2 = _own.conj(t)
+    else:
+        t_2 = t
+    left = t_2 - (x @ (result @ t_2))
+    t_3 = _own.matrix_transpose(result)
+    if _shapes.is_complex(t_3.dtype):
+        t_4 = _own.conj(t_3)
+    else:
+        t_4 = t_3
+    right = t_2 - ((t_2 @ result) @ x)
+    t_5 = ((left @ result) @ t_4) + (t_4 @ ((result @ right) - (grad @ t_4)))
+    return t_5
 
 
 _op = _definition.Definer(

@@ -21,26 +21,98 @@ def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     t = (..., _builtins.slice(None, k, None), _builtins.slice(None, k, None))
     r = result_R[t]
     q = result_Q[(..., _builtins.slice(None, k, None))]
-    if result_Q.shape[(-1)] == k:
-        t_2 = grad_Q
+    t_2 = _own.matrix_transpose(r)
+    if _shapes.is_complex(t_2.dtype):
+        t_3 = _own.conj(t_2)
     else:
-        t_3 = _own.matrix_transpose(grad_Q[(..., _builtins.slice(k, None, None))])
-        following = result_Q[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_3) @ q)
-        t_2 = grad_Q[(..., _builtins.slice(None, k, None))] - following
-    t_4 = (..., _builtins.slice(None, k, None), _builtins.slice(k, None, None))
-    rest = result_R[t_4]
-    rest_grad = grad_R[t_4]
-    q_grad = t_2 + ((q @ rest) @ _own.conj(_own.matrix_transpose(rest_grad)))
-    t_5 = (grad_R[t] @ _own.conj(_own.matrix_transpose(r))) - (_own.conj(_own.matrix_transpose(q)) @ q_grad)
-    upper = _own.triu(t_5)
-    t_6 = _own.arange(_shapes.matrix(upper.shape)[(-1)], device=grad_Q.device)
-    t_7 = _own.arange(upper.shape[(-2)], device=grad_Q.device)[(_builtins.slice(None, None, None), None)]
-    t_8 = (t_6 - t_7) == 0
-    t_9 = _rules.outside(t_8, upper) + _own.conj(_rules.outside(t_8, _own.matrix_transpose(upper)))
-    mirrored = _rules.select(t_8, _own.real(_rules.within(t_8, upper)), t_9, grad_Q)
-    t_10 = _own.linalg.solve(r, _own.conj(_own.matrix_transpose((q @ mirrored) + q_grad)))
-    t_11 = _own.concat(_rules.joined((_own.conj(_own.matrix_transpose(t_10)), q @ rest_grad)), axis=-1)
-    return t_11
+        t_3 = t_2
+    t_4 = _own.matrix_transpose(q)
+    if _shapes.is_complex(t_4.dtype):
+        t_5 = _own.conj(t_4)
+    else:
+        t_5 = t_4
+    if result_Q.shape[(-1)] == k:
+        t_6 = grad_Q
+    else:
+        t_7 = _own.matrix_transpose(grad_Q[(..., _builtins.slice(k, None, None))])
+        if _shapes.is_complex(t_7.dtype):
+            t_8 = _own.conj(t_7)
+        else:
+            t_8 = t_7
+        following = result_Q[(..., _builtins.slice(k, None, None))] @ (t_8 @ q)
+        t_6 = grad_Q[(..., _builtins.slice(None, k, None))] - following
+    t_9 = (..., _builtins.slice(None, k, None), _builtins.slice(k, None, None))
+    rest = result_R[t_9]
+    rest_grad = grad_R[t_9]
+    t_10 = _own.matrix_transpose(rest_grad)
+    if _shapes.is_complex(t_10.dtype):
+        t_11 = _own.conj(t_10)
+    else:
+        t_11 = t_10
+    q_grad = t_6 + ((q @ rest) @ t_11)
+    upper = _own.triu((grad_R[t] @ t_3) - (t_5 @ q_grad))
+    t_12 = _own.arange(_shapes.matrix(upper.shape)[(-1)], device=grad_Q.device)
+    t_13 = _own.arange(upper.shape[(-2)], device=grad_Q.device)[(_builtins.slice(None, None, None), None)]
+    t_14 = (t_12 - t_13) == 0
+    t_15 = _own.matrix_transpose(upper)
+    if _shapes.is_complex(t_15.dtype):
+        t_16 = _own.conj(t_15)
+    else:
+        t_16 = t_15
+    mirrored = _rules.select(t_14, _own.real(upper), upper + t_16, grad_Q)
+    t_17 = _own.matrix_transpose((q @ mirrored) + q_grad)
+    if _shapes.is_complex(t_17.dtype):
+        t_18 = _own.conj(t_17)
+    else:
+        t_18 = t_17
+    t_19 = _shapes.is_complex(_own.matrix_transpose(_own.linalg.solve(r, t_18)).dtype)
+    if t_19:
+        if _shapes.is_complex(t_17.dtype):
+            if _shapes.is_complex(t_15.dtype):
+                t_23 = _rules.outside(t_14, t_15)
+                t_22 = _own.conj(t_23)
+            else:
+                t_24 = _rules.outside(t_14, t_15)
+                t_22 = t_24
+            mirrored_2 = _rules.select(t_14, _own.real(_rules.within(t_14, upper)), _rules.outside(t_14, upper) + t_22, grad_Q)
+            t_25 = _own.matrix_transpose((q @ mirrored_2) + q_grad)
+            t_21 = _own.conj(t_25)
+        else:
+            if _shapes.is_complex(t_15.dtype):
+                t_27 = _rules.outside(t_14, t_15)
+                t_26 = _own.conj(t_27)
+            else:
+                t_28 = _rules.outside(t_14, t_15)
+                t_26 = t_28
+            mirrored_3 = _rules.select(t_14, _own.real(_rules.within(t_14, upper)), _rules.outside(t_14, upper) + t_26, grad_Q)
+            t_29 = _own.matrix_transpose((q @ mirrored_3) + q_grad)
+            t_21 = t_29
+        t_30 = _own.matrix_transpose(_own.linalg.solve(r, t_21))
+        t_20 = _own.conj(t_30)
+    else:
+        if _shapes.is_complex(t_17.dtype):
+            if _shapes.is_complex(t_15.dtype):
+                t_33 = _rules.outside(t_14, t_15)
+                t_32 = _own.conj(t_33)
+            else:
+                t_34 = _rules.outside(t_14, t_15)
+                t_32 = t_34
+            mirrored_4 = _rules.select(t_14, _own.real(_rules.within(t_14, upper)), _rules.outside(t_14, upper) + t_32, grad_Q)
+            t_35 = _own.matrix_transpose((q @ mirrored_4) + q_grad)
+            t_31 = _own.conj(t_35)
+        else:
+            if _shapes.is_complex(t_15.dtype):
+                t_37 = _rules.outside(t_14, t_15)
+                t_36 = _own.conj(t_37)
+            else:
+                t_38 = _rules.outside(t_14, t_15)
+                t_36 = t_38
+            mirrored_5 = _rules.select(t_14, _own.real(_rules.within(t_14, upper)), _rules.outside(t_14, upper) + t_36, grad_Q)
+            t_39 = _own.matrix_transpose((q @ mirrored_5) + q_grad)
+            t_31 = t_39
+        t_40 = _own.matrix_transpose(_own.linalg.solve(r, t_31))
+        t_20 = t_40
+    return _own.concat(_rules.joined((t_20, q @ rest_grad)), axis=-1)
 
 
 _op = _definition.Definer(

@@ -36,7 +36,7 @@ _op = _definition.Definer(
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
         ("s", "plain", "ints", None),
-        ("axes", "plain", "axes", None),
+        ("axes", "axes", "axes", None),
         ("norm", "plain", "one_of", 'backward', ('backward', 'ortho', 'forward')),
     ],
     results=["result"],

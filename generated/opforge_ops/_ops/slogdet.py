@@ -13,7 +13,12 @@ def _formula_shape(x):
 def _formula_grad_x(grad_sign, grad_logabsdet, x, result_sign):
     turn = _own.conj(result_sign) * grad_sign
     t = (grad_logabsdet + (turn - _own.real(turn)))[(..., None, None)]
-    return t * _own.conj(_own.matrix_transpose(_own.linalg.inv(x)))
+    t_2 = _own.matrix_transpose(_own.linalg.inv(x))
+    if _shapes.is_complex(t_2.dtype):
+        t_3 = _own.conj(t_2)
+    else:
+        t_3 = t_2
+    return t * t_3
 
 
 _op = _definition.Definer(

@@ -13,7 +13,7 @@ _op = _definition.Definer(
     kind="composite",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("axis", "plain", "axes", -1),
+        ("axis", "axes", "axes", -1),
     ],
     results=["result"],
     digest=None,

@@ -18,7 +18,7 @@ _op = _definition.Definer(
     kind="view",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("axis", "plain", "axes", _definition.REQUIRED),
+        ("axis", "axes", "axes", _definition.REQUIRED),
     ],
     results=["result"],
     digest=None,

@@ -16,7 +16,7 @@ _op = _definition.Definer(
     kind="composite",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("axis", "plain", "axes", None),
+        ("axis", "axes", "axes", None),
         ("correction", "plain", "float", 0.0),
         ("keepdims", "plain", "bool", False),
     ],

@@ -27,452 +27,1320 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
     if x.shape[(-1)] > k:
         if x.shape[(-2)] > k:
             u = result_U[(..., _builtins.slice(None, k, None))]
+            t_2 = _own.matrix_transpose(u)
+            if _shapes.is_complex(t_2.dtype):
+                t_3 = _own.conj(t_2)
+            else:
+                t_3 = t_2
             if result_U.shape[(-1)] == k:
                 u_grad = grad_U
             else:
-                t_2 = grad_U[(..., _builtins.slice(None, k, None))]
-                t_3 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
-                following = result_U[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_3) @ u)
-                u_grad = t_2 - following
-            t_4 = _own.conj(_own.matrix_transpose(u)) @ u_grad
-            t_5 = _own.matrix_transpose(t_4)
-            left = 0.5 * (t_4 - _own.conj(t_5))
-            t_6 = _own.arange(_shapes.matrix(left.shape)[(-1)], device=grad_U.device)
-            t_7 = _own.arange(left.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
-            t_8 = (t_6 - t_7) == 0
-            t_9 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_10 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_11 = _rules.outside(t_8, t_4)
-            t_12 = _rules.outside(t_8, t_5)
-            left_2 = 0.5 * (t_11 - _own.conj(t_12))
-            t_13 = _own.conj(_own.matrix_transpose(result_Vh))
-            v = t_13[(..., _builtins.slice(None, k, None))]
-            t_14 = _own.conj(_own.matrix_transpose(v))
-            if _shapes.is_complex(v.dtype) and (v.size > 0):
-                if t_13.shape[(-1)] == k:
-                    t_15 = _own.matrix_transpose(grad_Vh)
-                    t_16 = _own.conj(t_15)
-                    given = t_16
+                t_4 = grad_U[(..., _builtins.slice(None, k, None))]
+                t_5 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_5.dtype):
+                    t_6 = _own.conj(t_5)
                 else:
-                    t_17 = _own.matrix_transpose(grad_Vh)
-                    t_18 = _own.conj(t_17)
-                    t_19 = t_18[(..., _builtins.slice(None, k, None))]
-                    t_20 = _own.matrix_transpose(t_18[(..., _builtins.slice(k, None, None))])
-                    following_2 = t_13[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_20) @ v)
-                    given = t_19 - following_2
-                t_21 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
-                is_pivot = _own.reshape(t_21, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
-                t_22 = _own.imag(_own.vecdot(u, u_grad, axis=-2)) + _own.imag(_own.vecdot(v, given, axis=-2))
-                t_23 = _own.complex(0, t_22)[(..., None, _builtins.slice(None, None, None))]
-                t_24 = _rules.within(is_pivot, t_23) / _own.conj(_rules.within(is_pivot, v))
-                shift = _rules.select(is_pivot, t_24, 0, grad_U)
+                    t_6 = t_5
+                following = result_U[(..., _builtins.slice(k, None, None))] @ (t_6 @ u)
+                u_grad = t_4 - following
+            t_7 = t_3 @ u_grad
+            t_8 = _own.matrix_transpose(t_7)
+            if _shapes.is_complex(t_8.dtype):
+                t_9 = _own.conj(t_8)
+            else:
+                t_9 = t_8
+            left = 0.5 * (t_7 - t_9)
+            t_10 = _own.arange(_shapes.matrix(left.shape)[(-1)], device=grad_U.device)
+            t_11 = _own.arange(left.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
+            t_12 = (t_10 - t_11) == 0
+            t_13 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_14 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_15 = _rules.outside(t_12, t_7)
+            if _shapes.is_complex(t_8.dtype):
+                t_17 = _rules.outside(t_12, t_8)
+                t_16 = _own.conj(t_17)
+            else:
+                t_18 = _rules.outside(t_12, t_8)
+                t_16 = t_18
+            left_2 = 0.5 * (t_15 - t_16)
+            t_19 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_19.dtype):
+                t_20 = _own.conj(t_19)
+            else:
+                t_20 = t_19
+            v = t_20[(..., _builtins.slice(None, k, None))]
+            t_21 = _own.matrix_transpose(v)
+            if _shapes.is_complex(t_21.dtype):
+                t_22 = _own.conj(t_21)
+            else:
+                t_22 = t_21
+            if _shapes.is_complex(v.dtype) and (v.size > 0):
+                if t_20.shape[(-1)] == k:
+                    t_23 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_23.dtype):
+                        t_24 = _own.conj(t_23)
+                    else:
+                        t_24 = t_23
+                    given = t_24
+                else:
+                    t_25 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_25.dtype):
+                        t_26 = _own.conj(t_25)
+                    else:
+                        t_26 = t_25
+                    t_27 = t_26[(..., _builtins.slice(None, k, None))]
+                    t_28 = _own.matrix_transpose(t_26[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_28.dtype):
+                        t_29 = _own.conj(t_28)
+                    else:
+                        t_29 = t_28
+                    following_2 = t_20[(..., _builtins.slice(k, None, None))] @ (t_29 @ v)
+                    given = t_27 - following_2
+                t_30 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
+                is_pivot = _own.reshape(t_30, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
+                t_31 = _own.imag(_own.vecdot(u, u_grad, axis=-2)) + _own.imag(_own.vecdot(v, given, axis=-2))
+                t_32 = _own.complex(0, t_31)[(..., None, _builtins.slice(None, None, None))]
+                t_33 = _rules.within(is_pivot, t_32) / _own.conj(_rules.within(is_pivot, v))
+                shift = _rules.select(is_pivot, t_33, 0, grad_U)
                 v_grad = given - shift
             else:
-                if t_13.shape[(-1)] == k:
-                    t_25 = _own.matrix_transpose(grad_Vh)
-                    t_26 = _own.conj(t_25)
-                    given_2 = t_26
+                if t_20.shape[(-1)] == k:
+                    t_34 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_34.dtype):
+                        t_35 = _own.conj(t_34)
+                    else:
+                        t_35 = t_34
+                    given_2 = t_35
                 else:
-                    t_27 = _own.matrix_transpose(grad_Vh)
-                    t_28 = _own.conj(t_27)
-                    t_29 = t_28[(..., _builtins.slice(None, k, None))]
-                    t_30 = _own.matrix_transpose(t_28[(..., _builtins.slice(k, None, None))])
-                    following_3 = t_13[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_30) @ v)
-                    given_2 = t_29 - following_3
+                    t_36 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_36.dtype):
+                        t_37 = _own.conj(t_36)
+                    else:
+                        t_37 = t_36
+                    t_38 = t_37[(..., _builtins.slice(None, k, None))]
+                    t_39 = _own.matrix_transpose(t_37[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_39.dtype):
+                        t_40 = _own.conj(t_39)
+                    else:
+                        t_40 = t_39
+                    following_3 = t_20[(..., _builtins.slice(k, None, None))] @ (t_40 @ v)
+                    given_2 = t_38 - following_3
                 v_grad = given_2
-            t_31 = t_14 @ v_grad
-            t_32 = _rules.outside(t_8, t_31)
-            t_33 = _own.matrix_transpose(t_31)
-            t_34 = _rules.outside(t_8, t_33)
-            right = 0.5 * (t_32 - _own.conj(t_34))
-            t_35 = _own.logical_or((t_9 - t_10) != 0, _rules.select(t_8, 0, left_2 + right, grad_U) != 0)
-            t_36 = _rules.outside(t_8, _rules.within(t_35, t_11)) - _own.conj(_rules.outside(t_8, _rules.within(t_35, t_12)))
-            left_3 = 0.5 * t_36
-            t_37 = _rules.outside(t_8, _rules.within(t_35, t_32)) - _own.conj(_rules.outside(t_8, _rules.within(t_35, t_34)))
-            right_2 = 0.5 * t_37
-            t_38 = _rules.within(t_35, _rules.outside(t_8, t_9)) - _rules.within(t_35, _rules.outside(t_8, t_10))
-            mixing = _rules.select(t_35, _rules.select(t_8, 0, left_3 + right_2, grad_U) / t_38, 0, grad_U)
-            t_39 = _rules.select(t_8, grad_S[(..., None, _builtins.slice(None, None, None))], mixing, grad_U)
-            right_3 = 0.5 * (t_31 - _own.conj(t_33))
-            t_40 = _own.logical_or((t_9 + t_10) != 0, (left - right_3) != 0)
-            t_41 = _rules.within(t_40, t_4) - _own.conj(_rules.within(t_40, t_5))
-            left_4 = 0.5 * t_41
-            t_42 = _rules.within(t_40, t_31) - _own.conj(_rules.within(t_40, t_33))
-            right_4 = 0.5 * t_42
-            t_43 = (left_4 - right_4) / (_rules.within(t_40, t_9) + _rules.within(t_40, t_10))
-            turning = _rules.select(t_40, t_43, 0, grad_U)
-            inner = u @ (t_39 + turning)
-            t_44 = t_9 != 0
-            t_45 = u @ t_4
-            t_46 = _own.logical_or(t_44, (u_grad - t_45) != 0)
-            if result_U.shape[(-1)] == k:
-                u_grad_2 = _rules.within(t_46, grad_U)
+            t_41 = t_22 @ v_grad
+            t_42 = _rules.outside(t_12, t_41)
+            if _shapes.is_complex(v.dtype) and (v.size > 0):
+                if t_20.shape[(-1)] == k:
+                    t_43 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_43.dtype):
+                        t_44 = _own.conj(t_43)
+                    else:
+                        t_44 = t_43
+                    given_3 = t_44
+                else:
+                    t_45 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_45.dtype):
+                        t_46 = _own.conj(t_45)
+                    else:
+                        t_46 = t_45
+                    t_47 = t_46[(..., _builtins.slice(None, k, None))]
+                    t_48 = _own.matrix_transpose(t_46[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_48.dtype):
+                        t_49 = _own.conj(t_48)
+                    else:
+                        t_49 = t_48
+                    following_4 = t_20[(..., _builtins.slice(k, None, None))] @ (t_49 @ v)
+                    given_3 = t_47 - following_4
+                t_50 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
+                is_pivot_2 = _own.reshape(t_50, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
+                t_51 = _own.imag(_own.vecdot(u, u_grad, axis=-2)) + _own.imag(_own.vecdot(v, given_3, axis=-2))
+                t_52 = _own.complex(0, t_51)[(..., None, _builtins.slice(None, None, None))]
+                shift_2 = _rules.select(is_pivot_2, t_52 / _own.conj(v), 0, grad_U)
+                v_grad_2 = given_3 - shift_2
             else:
-                t_47 = grad_U[(..., _builtins.slice(None, k, None))]
-                t_48 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
-                following_4 = result_U[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_48) @ u)
-                t_49 = _rules.within(t_46, t_47) - _rules.within(t_46, following_4)
-                u_grad_2 = t_49
-            t_50 = (u_grad_2 - _rules.within(t_46, t_45)) / _rules.within(t_46, t_9)
-            tall = inner + _rules.select(t_46, t_50, 0, grad_U)
+                if t_20.shape[(-1)] == k:
+                    t_53 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_53.dtype):
+                        t_54 = _own.conj(t_53)
+                    else:
+                        t_54 = t_53
+                    given_4 = t_54
+                else:
+                    t_55 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_55.dtype):
+                        t_56 = _own.conj(t_55)
+                    else:
+                        t_56 = t_55
+                    t_57 = t_56[(..., _builtins.slice(None, k, None))]
+                    t_58 = _own.matrix_transpose(t_56[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_58.dtype):
+                        t_59 = _own.conj(t_58)
+                    else:
+                        t_59 = t_58
+                    following_5 = t_20[(..., _builtins.slice(k, None, None))] @ (t_59 @ v)
+                    given_4 = t_57 - following_5
+                v_grad_2 = given_4
+            t_60 = t_22 @ v_grad_2
+            if _shapes.is_complex(_own.matrix_transpose(t_60).dtype):
+                t_62 = _own.matrix_transpose(t_41)
+                t_63 = _rules.outside(t_12, t_62)
+                t_61 = _own.conj(t_63)
+            else:
+                t_64 = _own.matrix_transpose(t_41)
+                t_65 = _rules.outside(t_12, t_64)
+                t_61 = t_65
+            right = 0.5 * (t_42 - t_61)
+            t_66 = _own.logical_or((t_13 - t_14) != 0, _rules.select(t_12, 0, left_2 + right, grad_U) != 0)
+            if _shapes.is_complex(t_8.dtype):
+                t_68 = _rules.outside(t_12, t_8)
+                t_69 = _rules.outside(t_12, _rules.within(t_66, t_68))
+                t_67 = _own.conj(t_69)
+            else:
+                t_70 = _rules.outside(t_12, t_8)
+                t_71 = _rules.outside(t_12, _rules.within(t_66, t_70))
+                t_67 = t_71
+            left_3 = 0.5 * (_rules.outside(t_12, _rules.within(t_66, t_15)) - t_67)
+            if _shapes.is_complex(_own.matrix_transpose(t_60).dtype):
+                t_73 = _own.matrix_transpose(t_41)
+                t_74 = _rules.outside(t_12, t_73)
+                t_75 = _rules.outside(t_12, _rules.within(t_66, t_74))
+                t_72 = _own.conj(t_75)
+            else:
+                t_76 = _own.matrix_transpose(t_41)
+                t_77 = _rules.outside(t_12, t_76)
+                t_78 = _rules.outside(t_12, _rules.within(t_66, t_77))
+                t_72 = t_78
+            right_2 = 0.5 * (_rules.outside(t_12, _rules.within(t_66, t_42)) - t_72)
+            t_79 = _rules.within(t_66, _rules.outside(t_12, t_13)) - _rules.within(t_66, _rules.outside(t_12, t_14))
+            mixing = _rules.select(t_66, _rules.select(t_12, 0, left_3 + right_2, grad_U) / t_79, 0, grad_U)
+            t_80 = _rules.select(t_12, grad_S[(..., None, _builtins.slice(None, None, None))], mixing, grad_U)
+            if _shapes.is_complex(_own.matrix_transpose(t_60).dtype):
+                t_82 = _own.matrix_transpose(t_41)
+                t_81 = _own.conj(t_82)
+            else:
+                t_83 = _own.matrix_transpose(t_41)
+                t_81 = t_83
+            right_3 = 0.5 * (t_41 - t_81)
+            t_84 = _own.logical_or((t_13 + t_14) != 0, (left - right_3) != 0)
+            if _shapes.is_complex(t_8.dtype):
+                t_86 = _rules.within(t_84, t_8)
+                t_85 = _own.conj(t_86)
+            else:
+                t_87 = _rules.within(t_84, t_8)
+                t_85 = t_87
+            left_4 = 0.5 * (_rules.within(t_84, t_7) - t_85)
+            if _shapes.is_complex(_own.matrix_transpose(t_60).dtype):
+                t_89 = _own.matrix_transpose(t_41)
+                t_90 = _rules.within(t_84, t_89)
+                t_88 = _own.conj(t_90)
+            else:
+                t_91 = _own.matrix_transpose(t_41)
+                t_92 = _rules.within(t_84, t_91)
+                t_88 = t_92
+            right_4 = 0.5 * (_rules.within(t_84, t_41) - t_88)
+            t_93 = (left_4 - right_4) / (_rules.within(t_84, t_13) + _rules.within(t_84, t_14))
+            turning = _rules.select(t_84, t_93, 0, grad_U)
+            inner = u @ (t_80 + turning)
+            t_94 = t_13 != 0
+            t_95 = u @ t_7
+            t_96 = _own.logical_or(t_94, (u_grad - t_95) != 0)
+            if result_U.shape[(-1)] == k:
+                u_grad_2 = _rules.within(t_96, grad_U)
+            else:
+                t_97 = grad_U[(..., _builtins.slice(None, k, None))]
+                t_98 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_98.dtype):
+                    t_99 = _own.conj(t_98)
+                else:
+                    t_99 = t_98
+                following_6 = result_U[(..., _builtins.slice(k, None, None))] @ (t_99 @ u)
+                t_100 = _rules.within(t_96, t_97) - _rules.within(t_96, following_6)
+                u_grad_2 = t_100
+            t_101 = (u_grad_2 - _rules.within(t_96, t_95)) / _rules.within(t_96, t_13)
+            tall = inner + _rules.select(t_96, t_101, 0, grad_U)
         else:
             u_2 = result_U[(..., _builtins.slice(None, k, None))]
+            t_102 = _own.matrix_transpose(u_2)
+            if _shapes.is_complex(t_102.dtype):
+                t_103 = _own.conj(t_102)
+            else:
+                t_103 = t_102
             if result_U.shape[(-1)] == k:
                 u_grad_3 = grad_U
             else:
-                t_51 = grad_U[(..., _builtins.slice(None, k, None))]
-                t_52 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
-                following_5 = result_U[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_52) @ u_2)
-                u_grad_3 = t_51 - following_5
-            t_53 = _own.conj(_own.matrix_transpose(u_2)) @ u_grad_3
-            t_54 = _own.matrix_transpose(t_53)
-            left_5 = 0.5 * (t_53 - _own.conj(t_54))
-            t_55 = _own.arange(_shapes.matrix(left_5.shape)[(-1)], device=grad_U.device)
-            t_56 = _own.arange(left_5.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
-            t_57 = (t_55 - t_56) == 0
-            t_58 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_59 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_60 = _rules.outside(t_57, t_53)
-            t_61 = _rules.outside(t_57, t_54)
-            left_6 = 0.5 * (t_60 - _own.conj(t_61))
-            t_62 = _own.conj(_own.matrix_transpose(result_Vh))
-            v_2 = t_62[(..., _builtins.slice(None, k, None))]
-            t_63 = _own.conj(_own.matrix_transpose(v_2))
+                t_104 = grad_U[(..., _builtins.slice(None, k, None))]
+                t_105 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_105.dtype):
+                    t_106 = _own.conj(t_105)
+                else:
+                    t_106 = t_105
+                following_7 = result_U[(..., _builtins.slice(k, None, None))] @ (t_106 @ u_2)
+                u_grad_3 = t_104 - following_7
+            t_107 = t_103 @ u_grad_3
+            t_108 = _own.matrix_transpose(t_107)
+            if _shapes.is_complex(t_108.dtype):
+                t_109 = _own.conj(t_108)
+            else:
+                t_109 = t_108
+            left_5 = 0.5 * (t_107 - t_109)
+            t_110 = _own.arange(_shapes.matrix(left_5.shape)[(-1)], device=grad_U.device)
+            t_111 = _own.arange(left_5.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
+            t_112 = (t_110 - t_111) == 0
+            t_113 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_114 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_115 = _rules.outside(t_112, t_107)
+            if _shapes.is_complex(t_108.dtype):
+                t_117 = _rules.outside(t_112, t_108)
+                t_116 = _own.conj(t_117)
+            else:
+                t_118 = _rules.outside(t_112, t_108)
+                t_116 = t_118
+            left_6 = 0.5 * (t_115 - t_116)
+            t_119 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_119.dtype):
+                t_120 = _own.conj(t_119)
+            else:
+                t_120 = t_119
+            v_2 = t_120[(..., _builtins.slice(None, k, None))]
+            t_121 = _own.matrix_transpose(v_2)
+            if _shapes.is_complex(t_121.dtype):
+                t_122 = _own.conj(t_121)
+            else:
+                t_122 = t_121
             if _shapes.is_complex(v_2.dtype) and (v_2.size > 0):
-                if t_62.shape[(-1)] == k:
-                    t_64 = _own.matrix_transpose(grad_Vh)
-                    t_65 = _own.conj(t_64)
-                    given_3 = t_65
+                if t_120.shape[(-1)] == k:
+                    t_123 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_123.dtype):
+                        t_124 = _own.conj(t_123)
+                    else:
+                        t_124 = t_123
+                    given_5 = t_124
                 else:
-                    t_66 = _own.matrix_transpose(grad_Vh)
-                    t_67 = _own.conj(t_66)
-                    t_68 = t_67[(..., _builtins.slice(None, k, None))]
-                    t_69 = _own.matrix_transpose(t_67[(..., _builtins.slice(k, None, None))])
-                    following_6 = t_62[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_69) @ v_2)
-                    given_3 = t_68 - following_6
-                t_70 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
-                is_pivot_2 = _own.reshape(t_70, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
-                t_71 = _own.imag(_own.vecdot(u_2, u_grad_3, axis=-2)) + _own.imag(_own.vecdot(v_2, given_3, axis=-2))
-                t_72 = _own.complex(0, t_71)[(..., None, _builtins.slice(None, None, None))]
-                t_73 = _rules.within(is_pivot_2, t_72) / _own.conj(_rules.within(is_pivot_2, v_2))
-                shift_2 = _rules.select(is_pivot_2, t_73, 0, grad_U)
-                v_grad_2 = given_3 - shift_2
+                    t_125 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_125.dtype):
+                        t_126 = _own.conj(t_125)
+                    else:
+                        t_126 = t_125
+                    t_127 = t_126[(..., _builtins.slice(None, k, None))]
+                    t_128 = _own.matrix_transpose(t_126[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_128.dtype):
+                        t_129 = _own.conj(t_128)
+                    else:
+                        t_129 = t_128
+                    following_8 = t_120[(..., _builtins.slice(k, None, None))] @ (t_129 @ v_2)
+                    given_5 = t_127 - following_8
+                t_130 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
+                is_pivot_3 = _own.reshape(t_130, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
+                t_131 = _own.imag(_own.vecdot(u_2, u_grad_3, axis=-2)) + _own.imag(_own.vecdot(v_2, given_5, axis=-2))
+                t_132 = _own.complex(0, t_131)[(..., None, _builtins.slice(None, None, None))]
+                t_133 = _rules.within(is_pivot_3, t_132) / _own.conj(_rules.within(is_pivot_3, v_2))
+                shift_3 = _rules.select(is_pivot_3, t_133, 0, grad_U)
+                v_grad_3 = given_5 - shift_3
             else:
-                if t_62.shape[(-1)] == k:
-                    t_74 = _own.matrix_transpose(grad_Vh)
-                    t_75 = _own.conj(t_74)
-                    given_4 = t_75
+                if t_120.shape[(-1)] == k:
+                    t_134 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_134.dtype):
+                        t_135 = _own.conj(t_134)
+                    else:
+                        t_135 = t_134
+                    given_6 = t_135
                 else:
-                    t_76 = _own.matrix_transpose(grad_Vh)
-                    t_77 = _own.conj(t_76)
-                    t_78 = t_77[(..., _builtins.slice(None, k, None))]
-                    t_79 = _own.matrix_transpose(t_77[(..., _builtins.slice(k, None, None))])
-                    following_7 = t_62[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_79) @ v_2)
-                    given_4 = t_78 - following_7
-                v_grad_2 = given_4
-            t_80 = t_63 @ v_grad_2
-            t_81 = _rules.outside(t_57, t_80)
-            t_82 = _own.matrix_transpose(t_80)
-            t_83 = _rules.outside(t_57, t_82)
-            right_5 = 0.5 * (t_81 - _own.conj(t_83))
-            t_84 = _own.logical_or((t_58 - t_59) != 0, _rules.select(t_57, 0, left_6 + right_5, grad_U) != 0)
-            t_85 = _rules.outside(t_57, _rules.within(t_84, t_60)) - _own.conj(_rules.outside(t_57, _rules.within(t_84, t_61)))
-            left_7 = 0.5 * t_85
-            t_86 = _rules.outside(t_57, _rules.within(t_84, t_81)) - _own.conj(_rules.outside(t_57, _rules.within(t_84, t_83)))
-            right_6 = 0.5 * t_86
-            t_87 = _rules.within(t_84, _rules.outside(t_57, t_58)) - _rules.within(t_84, _rules.outside(t_57, t_59))
-            mixing_2 = _rules.select(t_84, _rules.select(t_57, 0, left_7 + right_6, grad_U) / t_87, 0, grad_U)
-            t_88 = _rules.select(t_57, grad_S[(..., None, _builtins.slice(None, None, None))], mixing_2, grad_U)
-            right_7 = 0.5 * (t_80 - _own.conj(t_82))
-            t_89 = _own.logical_or((t_58 + t_59) != 0, (left_5 - right_7) != 0)
-            t_90 = _rules.within(t_89, t_53) - _own.conj(_rules.within(t_89, t_54))
-            left_8 = 0.5 * t_90
-            t_91 = _rules.within(t_89, t_80) - _own.conj(_rules.within(t_89, t_82))
-            right_8 = 0.5 * t_91
-            t_92 = (left_8 - right_8) / (_rules.within(t_89, t_58) + _rules.within(t_89, t_59))
-            turning_2 = _rules.select(t_89, t_92, 0, grad_U)
-            inner_2 = u_2 @ (t_88 + turning_2)
+                    t_136 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_136.dtype):
+                        t_137 = _own.conj(t_136)
+                    else:
+                        t_137 = t_136
+                    t_138 = t_137[(..., _builtins.slice(None, k, None))]
+                    t_139 = _own.matrix_transpose(t_137[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_139.dtype):
+                        t_140 = _own.conj(t_139)
+                    else:
+                        t_140 = t_139
+                    following_9 = t_120[(..., _builtins.slice(k, None, None))] @ (t_140 @ v_2)
+                    given_6 = t_138 - following_9
+                v_grad_3 = given_6
+            t_141 = t_122 @ v_grad_3
+            t_142 = _rules.outside(t_112, t_141)
+            if _shapes.is_complex(v_2.dtype) and (v_2.size > 0):
+                if t_120.shape[(-1)] == k:
+                    t_143 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_143.dtype):
+                        t_144 = _own.conj(t_143)
+                    else:
+                        t_144 = t_143
+                    given_7 = t_144
+                else:
+                    t_145 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_145.dtype):
+                        t_146 = _own.conj(t_145)
+                    else:
+                        t_146 = t_145
+                    t_147 = t_146[(..., _builtins.slice(None, k, None))]
+                    t_148 = _own.matrix_transpose(t_146[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_148.dtype):
+                        t_149 = _own.conj(t_148)
+                    else:
+                        t_149 = t_148
+                    following_10 = t_120[(..., _builtins.slice(k, None, None))] @ (t_149 @ v_2)
+                    given_7 = t_147 - following_10
+                t_150 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
+                is_pivot_4 = _own.reshape(t_150, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
+                t_151 = _own.imag(_own.vecdot(u_2, u_grad_3, axis=-2)) + _own.imag(_own.vecdot(v_2, given_7, axis=-2))
+                t_152 = _own.complex(0, t_151)[(..., None, _builtins.slice(None, None, None))]
+                shift_4 = _rules.select(is_pivot_4, t_152 / _own.conj(v_2), 0, grad_U)
+                v_grad_4 = given_7 - shift_4
+            else:
+                if t_120.shape[(-1)] == k:
+                    t_153 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_153.dtype):
+                        t_154 = _own.conj(t_153)
+                    else:
+                        t_154 = t_153
+                    given_8 = t_154
+                else:
+                    t_155 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_155.dtype):
+                        t_156 = _own.conj(t_155)
+                    else:
+                        t_156 = t_155
+                    t_157 = t_156[(..., _builtins.slice(None, k, None))]
+                    t_158 = _own.matrix_transpose(t_156[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_158.dtype):
+                        t_159 = _own.conj(t_158)
+                    else:
+                        t_159 = t_158
+                    following_11 = t_120[(..., _builtins.slice(k, None, None))] @ (t_159 @ v_2)
+                    given_8 = t_157 - following_11
+                v_grad_4 = given_8
+            t_160 = t_122 @ v_grad_4
+            if _shapes.is_complex(_own.matrix_transpose(t_160).dtype):
+                t_162 = _own.matrix_transpose(t_141)
+                t_163 = _rules.outside(t_112, t_162)
+                t_161 = _own.conj(t_163)
+            else:
+                t_164 = _own.matrix_transpose(t_141)
+                t_165 = _rules.outside(t_112, t_164)
+                t_161 = t_165
+            right_5 = 0.5 * (t_142 - t_161)
+            t_166 = _own.logical_or((t_113 - t_114) != 0, _rules.select(t_112, 0, left_6 + right_5, grad_U) != 0)
+            if _shapes.is_complex(t_108.dtype):
+                t_168 = _rules.outside(t_112, t_108)
+                t_169 = _rules.outside(t_112, _rules.within(t_166, t_168))
+                t_167 = _own.conj(t_169)
+            else:
+                t_170 = _rules.outside(t_112, t_108)
+                t_171 = _rules.outside(t_112, _rules.within(t_166, t_170))
+                t_167 = t_171
+            left_7 = 0.5 * (_rules.outside(t_112, _rules.within(t_166, t_115)) - t_167)
+            if _shapes.is_complex(_own.matrix_transpose(t_160).dtype):
+                t_173 = _own.matrix_transpose(t_141)
+                t_174 = _rules.outside(t_112, t_173)
+                t_175 = _rules.outside(t_112, _rules.within(t_166, t_174))
+                t_172 = _own.conj(t_175)
+            else:
+                t_176 = _own.matrix_transpose(t_141)
+                t_177 = _rules.outside(t_112, t_176)
+                t_178 = _rules.outside(t_112, _rules.within(t_166, t_177))
+                t_172 = t_178
+            right_6 = 0.5 * (_rules.outside(t_112, _rules.within(t_166, t_142)) - t_172)
+            t_179 = _rules.within(t_166, _rules.outside(t_112, t_113)) - _rules.within(t_166, _rules.outside(t_112, t_114))
+            mixing_2 = _rules.select(t_166, _rules.select(t_112, 0, left_7 + right_6, grad_U) / t_179, 0, grad_U)
+            t_180 = _rules.select(t_112, grad_S[(..., None, _builtins.slice(None, None, None))], mixing_2, grad_U)
+            if _shapes.is_complex(_own.matrix_transpose(t_160).dtype):
+                t_182 = _own.matrix_transpose(t_141)
+                t_181 = _own.conj(t_182)
+            else:
+                t_183 = _own.matrix_transpose(t_141)
+                t_181 = t_183
+            right_7 = 0.5 * (t_141 - t_181)
+            t_184 = _own.logical_or((t_113 + t_114) != 0, (left_5 - right_7) != 0)
+            if _shapes.is_complex(t_108.dtype):
+                t_186 = _rules.within(t_184, t_108)
+                t_185 = _own.conj(t_186)
+            else:
+                t_187 = _rules.within(t_184, t_108)
+                t_185 = t_187
+            left_8 = 0.5 * (_rules.within(t_184, t_107) - t_185)
+            if _shapes.is_complex(_own.matrix_transpose(t_160).dtype):
+                t_189 = _own.matrix_transpose(t_141)
+                t_190 = _rules.within(t_184, t_189)
+                t_188 = _own.conj(t_190)
+            else:
+                t_191 = _own.matrix_transpose(t_141)
+                t_192 = _rules.within(t_184, t_191)
+                t_188 = t_192
+            right_8 = 0.5 * (_rules.within(t_184, t_141) - t_188)
+            t_193 = (left_8 - right_8) / (_rules.within(t_184, t_113) + _rules.within(t_184, t_114))
+            turning_2 = _rules.select(t_184, t_193, 0, grad_U)
+            inner_2 = u_2 @ (t_180 + turning_2)
             tall = inner_2
-        t_93 = _own.conj(_own.matrix_transpose(result_Vh))
-        v_3 = t_93[(..., _builtins.slice(None, k, None))]
-        t_94 = _own.conj(_own.matrix_transpose(v_3))
-        t_95 = tall @ t_94
+        t_194 = _own.matrix_transpose(result_Vh)
+        if _shapes.is_complex(t_194.dtype):
+            t_195 = _own.conj(t_194)
+        else:
+            t_195 = t_194
+        v_3 = t_195[(..., _builtins.slice(None, k, None))]
+        t_196 = _own.matrix_transpose(v_3)
+        if _shapes.is_complex(t_196.dtype):
+            t_197 = _own.conj(t_196)
+        else:
+            t_197 = t_196
+        t_198 = tall @ t_197
         u_3 = result_U[(..., _builtins.slice(None, k, None))]
-        t_96 = result_S[(..., None, _builtins.slice(None, None, None))]
-        t_97 = t_96 != 0
+        t_199 = result_S[(..., None, _builtins.slice(None, None, None))]
+        t_200 = t_199 != 0
         if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-            if t_93.shape[(-1)] == k:
-                t_98 = _own.matrix_transpose(grad_Vh)
-                t_99 = _own.conj(t_98)
-                given_5 = t_99
+            if t_195.shape[(-1)] == k:
+                t_201 = _own.matrix_transpose(grad_Vh)
+                if _shapes.is_complex(t_201.dtype):
+                    t_202 = _own.conj(t_201)
+                else:
+                    t_202 = t_201
+                given_9 = t_202
             else:
-                t_100 = _own.matrix_transpose(grad_Vh)
-                t_101 = _own.conj(t_100)
-                t_102 = t_101[(..., _builtins.slice(None, k, None))]
-                t_103 = _own.matrix_transpose(t_101[(..., _builtins.slice(k, None, None))])
-                following_8 = t_93[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_103) @ v_3)
-                given_5 = t_102 - following_8
-            t_104 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-            is_pivot_3 = _own.reshape(t_104, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
+                t_203 = _own.matrix_transpose(grad_Vh)
+                if _shapes.is_complex(t_203.dtype):
+                    t_204 = _own.conj(t_203)
+                else:
+                    t_204 = t_203
+                t_205 = t_204[(..., _builtins.slice(None, k, None))]
+                t_206 = _own.matrix_transpose(t_204[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_206.dtype):
+                    t_207 = _own.conj(t_206)
+                else:
+                    t_207 = t_206
+                following_12 = t_195[(..., _builtins.slice(k, None, None))] @ (t_207 @ v_3)
+                given_9 = t_205 - following_12
+            t_208 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
+            is_pivot_5 = _own.reshape(t_208, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
             if result_U.shape[(-1)] == k:
                 u_grad_4 = grad_U
             else:
-                t_105 = grad_U[(..., _builtins.slice(None, k, None))]
-                t_106 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
-                following_9 = result_U[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_106) @ u_3)
-                u_grad_4 = t_105 - following_9
-            t_107 = _own.imag(_own.vecdot(u_3, u_grad_4, axis=-2)) + _own.imag(_own.vecdot(v_3, given_5, axis=-2))
-            t_108 = _own.complex(0, t_107)[(..., None, _builtins.slice(None, None, None))]
-            t_109 = _rules.within(is_pivot_3, t_108) / _own.conj(_rules.within(is_pivot_3, v_3))
-            shift_3 = _rules.select(is_pivot_3, t_109, 0, grad_U)
-            v_grad_3 = given_5 - shift_3
+                t_209 = grad_U[(..., _builtins.slice(None, k, None))]
+                t_210 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_210.dtype):
+                    t_211 = _own.conj(t_210)
+                else:
+                    t_211 = t_210
+                following_13 = result_U[(..., _builtins.slice(k, None, None))] @ (t_211 @ u_3)
+                u_grad_4 = t_209 - following_13
+            t_212 = _own.imag(_own.vecdot(u_3, u_grad_4, axis=-2)) + _own.imag(_own.vecdot(v_3, given_9, axis=-2))
+            t_213 = _own.complex(0, t_212)[(..., None, _builtins.slice(None, None, None))]
+            shift_5 = _rules.select(is_pivot_5, t_213 / _own.conj(v_3), 0, grad_U)
+            v_grad_5 = given_9 - shift_5
         else:
-            if t_93.shape[(-1)] == k:
-                t_110 = _own.matrix_transpose(grad_Vh)
-                t_111 = _own.conj(t_110)
-                given_6 = t_111
+            if t_195.shape[(-1)] == k:
+                t_214 = _own.matrix_transpose(grad_Vh)
+                if _shapes.is_complex(t_214.dtype):
+                    t_215 = _own.conj(t_214)
+                else:
+                    t_215 = t_214
+                given_10 = t_215
             else:
-                t_112 = _own.matrix_transpose(grad_Vh)
-                t_113 = _own.conj(t_112)
-                t_114 = t_113[(..., _builtins.slice(None, k, None))]
-                t_115 = _own.matrix_transpose(t_113[(..., _builtins.slice(k, None, None))])
-                following_10 = t_93[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_115) @ v_3)
-                given_6 = t_114 - following_10
-            v_grad_3 = given_6
-        t_116 = t_94 @ v_grad_3
-        t_117 = v_3 @ t_116
-        t_118 = _own.logical_or(t_97, (v_grad_3 - t_117) != 0)
-        if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-            if t_93.shape[(-1)] == k:
-                t_119 = _own.matrix_transpose(grad_Vh)
-                given_7 = _own.conj(_rules.within(t_118, t_119))
+                t_216 = _own.matrix_transpose(grad_Vh)
+                if _shapes.is_complex(t_216.dtype):
+                    t_217 = _own.conj(t_216)
+                else:
+                    t_217 = t_216
+                t_218 = t_217[(..., _builtins.slice(None, k, None))]
+                t_219 = _own.matrix_transpose(t_217[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_219.dtype):
+                    t_220 = _own.conj(t_219)
+                else:
+                    t_220 = t_219
+                following_14 = t_195[(..., _builtins.slice(k, None, None))] @ (t_220 @ v_3)
+                given_10 = t_218 - following_14
+            v_grad_5 = given_10
+        t_221 = t_197 @ v_grad_5
+        t_222 = v_grad_5 - (v_3 @ t_221)
+        t_223 = _rules.select(_own.logical_or(t_200, t_222 != 0), t_222 / t_199, 0, grad_U)
+        if _shapes.is_complex(_own.matrix_transpose(t_223).dtype):
+            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
+                if t_195.shape[(-1)] == k:
+                    t_225 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_225.dtype):
+                        t_226 = _own.conj(t_225)
+                    else:
+                        t_226 = t_225
+                    given_11 = t_226
+                else:
+                    t_227 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_227.dtype):
+                        t_228 = _own.conj(t_227)
+                    else:
+                        t_228 = t_227
+                    t_229 = t_228[(..., _builtins.slice(None, k, None))]
+                    t_230 = _own.matrix_transpose(t_228[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_230.dtype):
+                        t_231 = _own.conj(t_230)
+                    else:
+                        t_231 = t_230
+                    following_15 = t_195[(..., _builtins.slice(k, None, None))] @ (t_231 @ v_3)
+                    given_11 = t_229 - following_15
+                t_232 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
+                is_pivot_6 = _own.reshape(t_232, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
+                if result_U.shape[(-1)] == k:
+                    u_grad_5 = grad_U
+                else:
+                    t_233 = grad_U[(..., _builtins.slice(None, k, None))]
+                    t_234 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_234.dtype):
+                        t_235 = _own.conj(t_234)
+                    else:
+                        t_235 = t_234
+                    following_16 = result_U[(..., _builtins.slice(k, None, None))] @ (t_235 @ u_3)
+                    u_grad_5 = t_233 - following_16
+                t_236 = _own.imag(_own.vecdot(u_3, u_grad_5, axis=-2)) + _own.imag(_own.vecdot(v_3, given_11, axis=-2))
+                t_237 = _own.complex(0, t_236)[(..., None, _builtins.slice(None, None, None))]
+                t_238 = _rules.within(is_pivot_6, t_237) / _own.conj(_rules.within(is_pivot_6, v_3))
+                shift_6 = _rules.select(is_pivot_6, t_238, 0, grad_U)
+                v_grad_6 = given_11 - shift_6
             else:
-                t_120 = _own.matrix_transpose(grad_Vh)
-                t_121 = _own.conj(t_120)
-                t_122 = t_121[(..., _builtins.slice(None, k, None))]
-                t_123 = _own.matrix_transpose(t_121[(..., _builtins.slice(k, None, None))])
-                following_11 = t_93[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_123) @ v_3)
-                t_124 = _rules.within(t_118, t_122) - _rules.within(t_118, following_11)
-                given_7 = t_124
-            t_125 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-            is_pivot_4 = _own.reshape(t_125, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
-            if result_U.shape[(-1)] == k:
-                u_grad_5 = grad_U
+                if t_195.shape[(-1)] == k:
+                    t_239 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_239.dtype):
+                        t_240 = _own.conj(t_239)
+                    else:
+                        t_240 = t_239
+                    given_12 = t_240
+                else:
+                    t_241 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_241.dtype):
+                        t_242 = _own.conj(t_241)
+                    else:
+                        t_242 = t_241
+                    t_243 = t_242[(..., _builtins.slice(None, k, None))]
+                    t_244 = _own.matrix_transpose(t_242[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_244.dtype):
+                        t_245 = _own.conj(t_244)
+                    else:
+                        t_245 = t_244
+                    following_17 = t_195[(..., _builtins.slice(k, None, None))] @ (t_245 @ v_3)
+                    given_12 = t_243 - following_17
+                v_grad_6 = given_12
+            t_246 = t_197 @ v_grad_6
+            t_247 = v_3 @ t_246
+            t_248 = _own.logical_or(t_200, (v_grad_6 - t_247) != 0)
+            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
+                if t_195.shape[(-1)] == k:
+                    t_249 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_249.dtype):
+                        t_251 = _rules.within(t_248, t_249)
+                        t_250 = _own.conj(t_251)
+                    else:
+                        t_252 = _rules.within(t_248, t_249)
+                        t_250 = t_252
+                    given_13 = t_250
+                else:
+                    t_253 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_253.dtype):
+                        t_254 = _own.conj(t_253)
+                    else:
+                        t_254 = t_253
+                    t_255 = t_254[(..., _builtins.slice(None, k, None))]
+                    t_256 = _own.matrix_transpose(t_254[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_256.dtype):
+                        t_257 = _own.conj(t_256)
+                    else:
+                        t_257 = t_256
+                    following_18 = t_195[(..., _builtins.slice(k, None, None))] @ (t_257 @ v_3)
+                    t_258 = _rules.within(t_248, t_255) - _rules.within(t_248, following_18)
+                    given_13 = t_258
+                t_259 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
+                is_pivot_7 = _own.reshape(t_259, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
+                if result_U.shape[(-1)] == k:
+                    u_grad_6 = grad_U
+                else:
+                    t_260 = grad_U[(..., _builtins.slice(None, k, None))]
+                    t_261 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_261.dtype):
+                        t_262 = _own.conj(t_261)
+                    else:
+                        t_262 = t_261
+                    following_19 = result_U[(..., _builtins.slice(k, None, None))] @ (t_262 @ u_3)
+                    u_grad_6 = t_260 - following_19
+                if t_195.shape[(-1)] == k:
+                    t_263 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_263.dtype):
+                        t_264 = _own.conj(t_263)
+                    else:
+                        t_264 = t_263
+                    given_14 = t_264
+                else:
+                    t_265 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_265.dtype):
+                        t_266 = _own.conj(t_265)
+                    else:
+                        t_266 = t_265
+                    t_267 = t_266[(..., _builtins.slice(None, k, None))]
+                    t_268 = _own.matrix_transpose(t_266[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_268.dtype):
+                        t_269 = _own.conj(t_268)
+                    else:
+                        t_269 = t_268
+                    following_20 = t_195[(..., _builtins.slice(k, None, None))] @ (t_269 @ v_3)
+                    given_14 = t_267 - following_20
+                t_270 = _own.imag(_own.vecdot(u_3, u_grad_6, axis=-2)) + _own.imag(_own.vecdot(v_3, given_14, axis=-2))
+                t_271 = _own.complex(0, t_270)[(..., None, _builtins.slice(None, None, None))]
+                t_272 = _own.conj(_rules.within(is_pivot_7, _rules.within(t_248, v_3)))
+                t_273 = _rules.within(is_pivot_7, _rules.within(t_248, t_271)) / t_272
+                shift_7 = _rules.select(is_pivot_7, t_273, 0, grad_U)
+                v_grad_7 = given_13 - shift_7
             else:
-                t_126 = grad_U[(..., _builtins.slice(None, k, None))]
-                t_127 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
-                following_12 = result_U[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_127) @ u_3)
-                u_grad_5 = t_126 - following_12
-            if t_93.shape[(-1)] == k:
-                t_128 = _own.matrix_transpose(grad_Vh)
-                t_129 = _own.conj(t_128)
-                given_8 = t_129
-            else:
-                t_130 = _own.matrix_transpose(grad_Vh)
-                t_131 = _own.conj(t_130)
-                t_132 = t_131[(..., _builtins.slice(None, k, None))]
-                t_133 = _own.matrix_transpose(t_131[(..., _builtins.slice(k, None, None))])
-                following_13 = t_93[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_133) @ v_3)
-                given_8 = t_132 - following_13
-            t_134 = _own.imag(_own.vecdot(u_3, u_grad_5, axis=-2)) + _own.imag(_own.vecdot(v_3, given_8, axis=-2))
-            t_135 = _own.complex(0, t_134)[(..., None, _builtins.slice(None, None, None))]
-            t_136 = _own.conj(_rules.within(is_pivot_4, _rules.within(t_118, v_3)))
-            t_137 = _rules.within(is_pivot_4, _rules.within(t_118, t_135)) / t_136
-            shift_4 = _rules.select(is_pivot_4, t_137, 0, grad_U)
-            v_grad_4 = given_7 - shift_4
+                if t_195.shape[(-1)] == k:
+                    t_274 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_274.dtype):
+                        t_276 = _rules.within(t_248, t_274)
+                        t_275 = _own.conj(t_276)
+                    else:
+                        t_277 = _rules.within(t_248, t_274)
+                        t_275 = t_277
+                    given_15 = t_275
+                else:
+                    t_278 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_278.dtype):
+                        t_279 = _own.conj(t_278)
+                    else:
+                        t_279 = t_278
+                    t_280 = t_279[(..., _builtins.slice(None, k, None))]
+                    t_281 = _own.matrix_transpose(t_279[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_281.dtype):
+                        t_282 = _own.conj(t_281)
+                    else:
+                        t_282 = t_281
+                    following_21 = t_195[(..., _builtins.slice(k, None, None))] @ (t_282 @ v_3)
+                    t_283 = _rules.within(t_248, t_280) - _rules.within(t_248, following_21)
+                    given_15 = t_283
+                v_grad_7 = given_15
+            t_284 = (v_grad_7 - _rules.within(t_248, t_247)) / _rules.within(t_248, t_199)
+            t_285 = _own.matrix_transpose(_rules.select(t_248, t_284, 0, grad_U))
+            t_224 = _own.conj(t_285)
         else:
-            if t_93.shape[(-1)] == k:
-                t_138 = _own.matrix_transpose(grad_Vh)
-                given_9 = _own.conj(_rules.within(t_118, t_138))
+            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
+                if t_195.shape[(-1)] == k:
+                    t_286 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_286.dtype):
+                        t_287 = _own.conj(t_286)
+                    else:
+                        t_287 = t_286
+                    given_16 = t_287
+                else:
+                    t_288 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_288.dtype):
+                        t_289 = _own.conj(t_288)
+                    else:
+                        t_289 = t_288
+                    t_290 = t_289[(..., _builtins.slice(None, k, None))]
+                    t_291 = _own.matrix_transpose(t_289[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_291.dtype):
+                        t_292 = _own.conj(t_291)
+                    else:
+                        t_292 = t_291
+                    following_22 = t_195[(..., _builtins.slice(k, None, None))] @ (t_292 @ v_3)
+                    given_16 = t_290 - following_22
+                t_293 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
+                is_pivot_8 = _own.reshape(t_293, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
+                if result_U.shape[(-1)] == k:
+                    u_grad_7 = grad_U
+                else:
+                    t_294 = grad_U[(..., _builtins.slice(None, k, None))]
+                    t_295 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_295.dtype):
+                        t_296 = _own.conj(t_295)
+                    else:
+                        t_296 = t_295
+                    following_23 = result_U[(..., _builtins.slice(k, None, None))] @ (t_296 @ u_3)
+                    u_grad_7 = t_294 - following_23
+                t_297 = _own.imag(_own.vecdot(u_3, u_grad_7, axis=-2)) + _own.imag(_own.vecdot(v_3, given_16, axis=-2))
+                t_298 = _own.complex(0, t_297)[(..., None, _builtins.slice(None, None, None))]
+                t_299 = _rules.within(is_pivot_8, t_298) / _own.conj(_rules.within(is_pivot_8, v_3))
+                shift_8 = _rules.select(is_pivot_8, t_299, 0, grad_U)
+                v_grad_8 = given_16 - shift_8
             else:
-                t_139 = _own.matrix_transpose(grad_Vh)
-                t_140 = _own.conj(t_139)
-                t_141 = t_140[(..., _builtins.slice(None, k, None))]
-                t_142 = _own.matrix_transpose(t_140[(..., _builtins.slice(k, None, None))])
-                following_14 = t_93[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_142) @ v_3)
-                t_143 = _rules.within(t_118, t_141) - _rules.within(t_118, following_14)
-                given_9 = t_143
-            v_grad_4 = given_9
-        t_144 = (v_grad_4 - _rules.within(t_118, t_117)) / _rules.within(t_118, t_96)
-        t_145 = _own.matrix_transpose(_rules.select(t_118, t_144, 0, grad_U))
-        wide = u_3 @ _own.conj(t_145)
-        t = t_95 + wide
+                if t_195.shape[(-1)] == k:
+                    t_300 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_300.dtype):
+                        t_301 = _own.conj(t_300)
+                    else:
+                        t_301 = t_300
+                    given_17 = t_301
+                else:
+                    t_302 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_302.dtype):
+                        t_303 = _own.conj(t_302)
+                    else:
+                        t_303 = t_302
+                    t_304 = t_303[(..., _builtins.slice(None, k, None))]
+                    t_305 = _own.matrix_transpose(t_303[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_305.dtype):
+                        t_306 = _own.conj(t_305)
+                    else:
+                        t_306 = t_305
+                    following_24 = t_195[(..., _builtins.slice(k, None, None))] @ (t_306 @ v_3)
+                    given_17 = t_304 - following_24
+                v_grad_8 = given_17
+            t_307 = t_197 @ v_grad_8
+            t_308 = v_3 @ t_307
+            t_309 = _own.logical_or(t_200, (v_grad_8 - t_308) != 0)
+            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
+                if t_195.shape[(-1)] == k:
+                    t_310 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_310.dtype):
+                        t_312 = _rules.within(t_309, t_310)
+                        t_311 = _own.conj(t_312)
+                    else:
+                        t_313 = _rules.within(t_309, t_310)
+                        t_311 = t_313
+                    given_18 = t_311
+                else:
+                    t_314 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_314.dtype):
+                        t_315 = _own.conj(t_314)
+                    else:
+                        t_315 = t_314
+                    t_316 = t_315[(..., _builtins.slice(None, k, None))]
+                    t_317 = _own.matrix_transpose(t_315[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_317.dtype):
+                        t_318 = _own.conj(t_317)
+                    else:
+                        t_318 = t_317
+                    following_25 = t_195[(..., _builtins.slice(k, None, None))] @ (t_318 @ v_3)
+                    t_319 = _rules.within(t_309, t_316) - _rules.within(t_309, following_25)
+                    given_18 = t_319
+                t_320 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
+                is_pivot_9 = _own.reshape(t_320, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
+                if result_U.shape[(-1)] == k:
+                    u_grad_8 = grad_U
+                else:
+                    t_321 = grad_U[(..., _builtins.slice(None, k, None))]
+                    t_322 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_322.dtype):
+                        t_323 = _own.conj(t_322)
+                    else:
+                        t_323 = t_322
+                    following_26 = result_U[(..., _builtins.slice(k, None, None))] @ (t_323 @ u_3)
+                    u_grad_8 = t_321 - following_26
+                if t_195.shape[(-1)] == k:
+                    t_324 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_324.dtype):
+                        t_325 = _own.conj(t_324)
+                    else:
+                        t_325 = t_324
+                    given_19 = t_325
+                else:
+                    t_326 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_326.dtype):
+                        t_327 = _own.conj(t_326)
+                    else:
+                        t_327 = t_326
+                    t_328 = t_327[(..., _builtins.slice(None, k, None))]
+                    t_329 = _own.matrix_transpose(t_327[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_329.dtype):
+                        t_330 = _own.conj(t_329)
+                    else:
+                        t_330 = t_329
+                    following_27 = t_195[(..., _builtins.slice(k, None, None))] @ (t_330 @ v_3)
+                    given_19 = t_328 - following_27
+                t_331 = _own.imag(_own.vecdot(u_3, u_grad_8, axis=-2)) + _own.imag(_own.vecdot(v_3, given_19, axis=-2))
+                t_332 = _own.complex(0, t_331)[(..., None, _builtins.slice(None, None, None))]
+                t_333 = _own.conj(_rules.within(is_pivot_9, _rules.within(t_309, v_3)))
+                t_334 = _rules.within(is_pivot_9, _rules.within(t_309, t_332)) / t_333
+                shift_9 = _rules.select(is_pivot_9, t_334, 0, grad_U)
+                v_grad_9 = given_18 - shift_9
+            else:
+                if t_195.shape[(-1)] == k:
+                    t_335 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_335.dtype):
+                        t_337 = _rules.within(t_309, t_335)
+                        t_336 = _own.conj(t_337)
+                    else:
+                        t_338 = _rules.within(t_309, t_335)
+                        t_336 = t_338
+                    given_20 = t_336
+                else:
+                    t_339 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_339.dtype):
+                        t_340 = _own.conj(t_339)
+                    else:
+                        t_340 = t_339
+                    t_341 = t_340[(..., _builtins.slice(None, k, None))]
+                    t_342 = _own.matrix_transpose(t_340[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_342.dtype):
+                        t_343 = _own.conj(t_342)
+                    else:
+                        t_343 = t_342
+                    following_28 = t_195[(..., _builtins.slice(k, None, None))] @ (t_343 @ v_3)
+                    t_344 = _rules.within(t_309, t_341) - _rules.within(t_309, following_28)
+                    given_20 = t_344
+                v_grad_9 = given_20
+            t_345 = (v_grad_9 - _rules.within(t_309, t_308)) / _rules.within(t_309, t_199)
+            t_346 = _own.matrix_transpose(_rules.select(t_309, t_345, 0, grad_U))
+            t_224 = t_346
+        wide = u_3 @ t_224
+        t = t_198 + wide
     else:
         if x.shape[(-2)] > k:
             u_4 = result_U[(..., _builtins.slice(None, k, None))]
-            if result_U.shape[(-1)] == k:
-                u_grad_6 = grad_U
+            t_347 = _own.matrix_transpose(u_4)
+            if _shapes.is_complex(t_347.dtype):
+                t_348 = _own.conj(t_347)
             else:
-                t_146 = grad_U[(..., _builtins.slice(None, k, None))]
-                t_147 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
-                following_15 = result_U[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_147) @ u_4)
-                u_grad_6 = t_146 - following_15
-            t_148 = _own.conj(_own.matrix_transpose(u_4)) @ u_grad_6
-            t_149 = _own.matrix_transpose(t_148)
-            left_9 = 0.5 * (t_148 - _own.conj(t_149))
-            t_150 = _own.arange(_shapes.matrix(left_9.shape)[(-1)], device=grad_U.device)
-            t_151 = _own.arange(left_9.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
-            t_152 = (t_150 - t_151) == 0
-            t_153 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_154 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_155 = _rules.outside(t_152, t_148)
-            t_156 = _rules.outside(t_152, t_149)
-            left_10 = 0.5 * (t_155 - _own.conj(t_156))
-            t_157 = _own.conj(_own.matrix_transpose(result_Vh))
-            v_4 = t_157[(..., _builtins.slice(None, k, None))]
-            t_158 = _own.conj(_own.matrix_transpose(v_4))
+                t_348 = t_347
+            if result_U.shape[(-1)] == k:
+                u_grad_9 = grad_U
+            else:
+                t_349 = grad_U[(..., _builtins.slice(None, k, None))]
+                t_350 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_350.dtype):
+                    t_351 = _own.conj(t_350)
+                else:
+                    t_351 = t_350
+                following_29 = result_U[(..., _builtins.slice(k, None, None))] @ (t_351 @ u_4)
+                u_grad_9 = t_349 - following_29
+            t_352 = t_348 @ u_grad_9
+            t_353 = _own.matrix_transpose(t_352)
+            if _shapes.is_complex(t_353.dtype):
+                t_354 = _own.conj(t_353)
+            else:
+                t_354 = t_353
+            left_9 = 0.5 * (t_352 - t_354)
+            t_355 = _own.arange(_shapes.matrix(left_9.shape)[(-1)], device=grad_U.device)
+            t_356 = _own.arange(left_9.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
+            t_357 = (t_355 - t_356) == 0
+            t_358 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_359 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_360 = _rules.outside(t_357, t_352)
+            if _shapes.is_complex(t_353.dtype):
+                t_362 = _rules.outside(t_357, t_353)
+                t_361 = _own.conj(t_362)
+            else:
+                t_363 = _rules.outside(t_357, t_353)
+                t_361 = t_363
+            left_10 = 0.5 * (t_360 - t_361)
+            t_364 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_364.dtype):
+                t_365 = _own.conj(t_364)
+            else:
+                t_365 = t_364
+            v_4 = t_365[(..., _builtins.slice(None, k, None))]
+            t_366 = _own.matrix_transpose(v_4)
+            if _shapes.is_complex(t_366.dtype):
+                t_367 = _own.conj(t_366)
+            else:
+                t_367 = t_366
             if _shapes.is_complex(v_4.dtype) and (v_4.size > 0):
-                if t_157.shape[(-1)] == k:
-                    t_159 = _own.matrix_transpose(grad_Vh)
-                    t_160 = _own.conj(t_159)
-                    given_10 = t_160
+                if t_365.shape[(-1)] == k:
+                    t_368 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_368.dtype):
+                        t_369 = _own.conj(t_368)
+                    else:
+                        t_369 = t_368
+                    given_21 = t_369
                 else:
-                    t_161 = _own.matrix_transpose(grad_Vh)
-                    t_162 = _own.conj(t_161)
-                    t_163 = t_162[(..., _builtins.slice(None, k, None))]
-                    t_164 = _own.matrix_transpose(t_162[(..., _builtins.slice(k, None, None))])
-                    following_16 = t_157[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_164) @ v_4)
-                    given_10 = t_163 - following_16
-                t_165 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
-                is_pivot_5 = _own.reshape(t_165, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
-                t_166 = _own.imag(_own.vecdot(u_4, u_grad_6, axis=-2)) + _own.imag(_own.vecdot(v_4, given_10, axis=-2))
-                t_167 = _own.complex(0, t_166)[(..., None, _builtins.slice(None, None, None))]
-                t_168 = _rules.within(is_pivot_5, t_167) / _own.conj(_rules.within(is_pivot_5, v_4))
-                shift_5 = _rules.select(is_pivot_5, t_168, 0, grad_U)
-                v_grad_5 = given_10 - shift_5
+                    t_370 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_370.dtype):
+                        t_371 = _own.conj(t_370)
+                    else:
+                        t_371 = t_370
+                    t_372 = t_371[(..., _builtins.slice(None, k, None))]
+                    t_373 = _own.matrix_transpose(t_371[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_373.dtype):
+                        t_374 = _own.conj(t_373)
+                    else:
+                        t_374 = t_373
+                    following_30 = t_365[(..., _builtins.slice(k, None, None))] @ (t_374 @ v_4)
+                    given_21 = t_372 - following_30
+                t_375 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
+                is_pivot_10 = _own.reshape(t_375, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
+                t_376 = _own.imag(_own.vecdot(u_4, u_grad_9, axis=-2)) + _own.imag(_own.vecdot(v_4, given_21, axis=-2))
+                t_377 = _own.complex(0, t_376)[(..., None, _builtins.slice(None, None, None))]
+                t_378 = _rules.within(is_pivot_10, t_377) / _own.conj(_rules.within(is_pivot_10, v_4))
+                shift_10 = _rules.select(is_pivot_10, t_378, 0, grad_U)
+                v_grad_10 = given_21 - shift_10
             else:
-                if t_157.shape[(-1)] == k:
-                    t_169 = _own.matrix_transpose(grad_Vh)
-                    t_170 = _own.conj(t_169)
-                    given_11 = t_170
+                if t_365.shape[(-1)] == k:
+                    t_379 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_379.dtype):
+                        t_380 = _own.conj(t_379)
+                    else:
+                        t_380 = t_379
+                    given_22 = t_380
                 else:
-                    t_171 = _own.matrix_transpose(grad_Vh)
-                    t_172 = _own.conj(t_171)
-                    t_173 = t_172[(..., _builtins.slice(None, k, None))]
-                    t_174 = _own.matrix_transpose(t_172[(..., _builtins.slice(k, None, None))])
-                    following_17 = t_157[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_174) @ v_4)
-                    given_11 = t_173 - following_17
-                v_grad_5 = given_11
-            t_175 = t_158 @ v_grad_5
-            t_176 = _rules.outside(t_152, t_175)
-            t_177 = _own.matrix_transpose(t_175)
-            t_178 = _rules.outside(t_152, t_177)
-            right_9 = 0.5 * (t_176 - _own.conj(t_178))
-            t_179 = _own.logical_or((t_153 - t_154) != 0, _rules.select(t_152, 0, left_10 + right_9, grad_U) != 0)
-            t_180 = _own.conj(_rules.outside(t_152, _rules.within(t_179, t_156)))
-            left_11 = 0.5 * (_rules.outside(t_152, _rules.within(t_179, t_155)) - t_180)
-            t_181 = _own.conj(_rules.outside(t_152, _rules.within(t_179, t_178)))
-            right_10 = 0.5 * (_rules.outside(t_152, _rules.within(t_179, t_176)) - t_181)
-            t_182 = _rules.within(t_179, _rules.outside(t_152, t_153)) - _rules.within(t_179, _rules.outside(t_152, t_154))
-            t_183 = _rules.select(t_152, 0, left_11 + right_10, grad_U) / t_182
-            mixing_3 = _rules.select(t_179, t_183, 0, grad_U)
-            t_184 = _rules.select(t_152, grad_S[(..., None, _builtins.slice(None, None, None))], mixing_3, grad_U)
-            right_11 = 0.5 * (t_175 - _own.conj(t_177))
-            t_185 = _own.logical_or((t_153 + t_154) != 0, (left_9 - right_11) != 0)
-            t_186 = _rules.within(t_185, t_148) - _own.conj(_rules.within(t_185, t_149))
-            left_12 = 0.5 * t_186
-            t_187 = _rules.within(t_185, t_175) - _own.conj(_rules.within(t_185, t_177))
-            right_12 = 0.5 * t_187
-            t_188 = (left_12 - right_12) / (_rules.within(t_185, t_153) + _rules.within(t_185, t_154))
-            turning_3 = _rules.select(t_185, t_188, 0, grad_U)
-            inner_3 = u_4 @ (t_184 + turning_3)
-            t_189 = t_153 != 0
-            t_190 = u_4 @ t_148
-            t_191 = _own.logical_or(t_189, (u_grad_6 - t_190) != 0)
+                    t_381 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_381.dtype):
+                        t_382 = _own.conj(t_381)
+                    else:
+                        t_382 = t_381
+                    t_383 = t_382[(..., _builtins.slice(None, k, None))]
+                    t_384 = _own.matrix_transpose(t_382[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_384.dtype):
+                        t_385 = _own.conj(t_384)
+                    else:
+                        t_385 = t_384
+                    following_31 = t_365[(..., _builtins.slice(k, None, None))] @ (t_385 @ v_4)
+                    given_22 = t_383 - following_31
+                v_grad_10 = given_22
+            t_386 = t_367 @ v_grad_10
+            t_387 = _rules.outside(t_357, t_386)
+            if _shapes.is_complex(v_4.dtype) and (v_4.size > 0):
+                if t_365.shape[(-1)] == k:
+                    t_388 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_388.dtype):
+                        t_389 = _own.conj(t_388)
+                    else:
+                        t_389 = t_388
+                    given_23 = t_389
+                else:
+                    t_390 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_390.dtype):
+                        t_391 = _own.conj(t_390)
+                    else:
+                        t_391 = t_390
+                    t_392 = t_391[(..., _builtins.slice(None, k, None))]
+                    t_393 = _own.matrix_transpose(t_391[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_393.dtype):
+                        t_394 = _own.conj(t_393)
+                    else:
+                        t_394 = t_393
+                    following_32 = t_365[(..., _builtins.slice(k, None, None))] @ (t_394 @ v_4)
+                    given_23 = t_392 - following_32
+                t_395 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
+                is_pivot_11 = _own.reshape(t_395, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
+                t_396 = _own.imag(_own.vecdot(u_4, u_grad_9, axis=-2)) + _own.imag(_own.vecdot(v_4, given_23, axis=-2))
+                t_397 = _own.complex(0, t_396)[(..., None, _builtins.slice(None, None, None))]
+                shift_11 = _rules.select(is_pivot_11, t_397 / _own.conj(v_4), 0, grad_U)
+                v_grad_11 = given_23 - shift_11
+            else:
+                if t_365.shape[(-1)] == k:
+                    t_398 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_398.dtype):
+                        t_399 = _own.conj(t_398)
+                    else:
+                        t_399 = t_398
+                    given_24 = t_399
+                else:
+                    t_400 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_400.dtype):
+                        t_401 = _own.conj(t_400)
+                    else:
+                        t_401 = t_400
+                    t_402 = t_401[(..., _builtins.slice(None, k, None))]
+                    t_403 = _own.matrix_transpose(t_401[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_403.dtype):
+                        t_404 = _own.conj(t_403)
+                    else:
+                        t_404 = t_403
+                    following_33 = t_365[(..., _builtins.slice(k, None, None))] @ (t_404 @ v_4)
+                    given_24 = t_402 - following_33
+                v_grad_11 = given_24
+            t_405 = t_367 @ v_grad_11
+            if _shapes.is_complex(_own.matrix_transpose(t_405).dtype):
+                t_407 = _own.matrix_transpose(t_386)
+                t_408 = _rules.outside(t_357, t_407)
+                t_406 = _own.conj(t_408)
+            else:
+                t_409 = _own.matrix_transpose(t_386)
+                t_410 = _rules.outside(t_357, t_409)
+                t_406 = t_410
+            right_9 = 0.5 * (t_387 - t_406)
+            t_411 = _own.logical_or((t_358 - t_359) != 0, _rules.select(t_357, 0, left_10 + right_9, grad_U) != 0)
+            if _shapes.is_complex(t_353.dtype):
+                t_413 = _rules.outside(t_357, t_353)
+                t_414 = _rules.outside(t_357, _rules.within(t_411, t_413))
+                t_412 = _own.conj(t_414)
+            else:
+                t_415 = _rules.outside(t_357, t_353)
+                t_416 = _rules.outside(t_357, _rules.within(t_411, t_415))
+                t_412 = t_416
+            left_11 = 0.5 * (_rules.outside(t_357, _rules.within(t_411, t_360)) - t_412)
+            if _shapes.is_complex(_own.matrix_transpose(t_405).dtype):
+                t_418 = _own.matrix_transpose(t_386)
+                t_419 = _rules.outside(t_357, t_418)
+                t_420 = _rules.outside(t_357, _rules.within(t_411, t_419))
+                t_417 = _own.conj(t_420)
+            else:
+                t_421 = _own.matrix_transpose(t_386)
+                t_422 = _rules.outside(t_357, t_421)
+                t_423 = _rules.outside(t_357, _rules.within(t_411, t_422))
+                t_417 = t_423
+            right_10 = 0.5 * (_rules.outside(t_357, _rules.within(t_411, t_387)) - t_417)
+            t_424 = _rules.within(t_411, _rules.outside(t_357, t_358)) - _rules.within(t_411, _rules.outside(t_357, t_359))
+            t_425 = _rules.select(t_357, 0, left_11 + right_10, grad_U) / t_424
+            mixing_3 = _rules.select(t_411, t_425, 0, grad_U)
+            t_426 = _rules.select(t_357, grad_S[(..., None, _builtins.slice(None, None, None))], mixing_3, grad_U)
+            if _shapes.is_complex(_own.matrix_transpose(t_405).dtype):
+                t_428 = _own.matrix_transpose(t_386)
+                t_427 = _own.conj(t_428)
+            else:
+                t_429 = _own.matrix_transpose(t_386)
+                t_427 = t_429
+            right_11 = 0.5 * (t_386 - t_427)
+            t_430 = _own.logical_or((t_358 + t_359) != 0, (left_9 - right_11) != 0)
+            if _shapes.is_complex(t_353.dtype):
+                t_432 = _rules.within(t_430, t_353)
+                t_431 = _own.conj(t_432)
+            else:
+                t_433 = _rules.within(t_430, t_353)
+                t_431 = t_433
+            left_12 = 0.5 * (_rules.within(t_430, t_352) - t_431)
+            if _shapes.is_complex(_own.matrix_transpose(t_405).dtype):
+                t_435 = _own.matrix_transpose(t_386)
+                t_436 = _rules.within(t_430, t_435)
+                t_434 = _own.conj(t_436)
+            else:
+                t_437 = _own.matrix_transpose(t_386)
+                t_438 = _rules.within(t_430, t_437)
+                t_434 = t_438
+            right_12 = 0.5 * (_rules.within(t_430, t_386) - t_434)
+            t_439 = (left_12 - right_12) / (_rules.within(t_430, t_358) + _rules.within(t_430, t_359))
+            turning_3 = _rules.select(t_430, t_439, 0, grad_U)
+            inner_3 = u_4 @ (t_426 + turning_3)
+            t_440 = t_358 != 0
+            t_441 = u_4 @ t_352
+            t_442 = _own.logical_or(t_440, (u_grad_9 - t_441) != 0)
             if result_U.shape[(-1)] == k:
-                u_grad_7 = _rules.within(t_191, grad_U)
+                u_grad_10 = _rules.within(t_442, grad_U)
             else:
-                t_192 = grad_U[(..., _builtins.slice(None, k, None))]
-                t_193 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
-                following_18 = result_U[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_193) @ u_4)
-                t_194 = _rules.within(t_191, t_192) - _rules.within(t_191, following_18)
-                u_grad_7 = t_194
-            t_195 = (u_grad_7 - _rules.within(t_191, t_190)) / _rules.within(t_191, t_153)
-            tall_2 = inner_3 + _rules.select(t_191, t_195, 0, grad_U)
+                t_443 = grad_U[(..., _builtins.slice(None, k, None))]
+                t_444 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_444.dtype):
+                    t_445 = _own.conj(t_444)
+                else:
+                    t_445 = t_444
+                following_34 = result_U[(..., _builtins.slice(k, None, None))] @ (t_445 @ u_4)
+                t_446 = _rules.within(t_442, t_443) - _rules.within(t_442, following_34)
+                u_grad_10 = t_446
+            t_447 = (u_grad_10 - _rules.within(t_442, t_441)) / _rules.within(t_442, t_358)
+            tall_2 = inner_3 + _rules.select(t_442, t_447, 0, grad_U)
         else:
             u_5 = result_U[(..., _builtins.slice(None, k, None))]
+            t_448 = _own.matrix_transpose(u_5)
+            if _shapes.is_complex(t_448.dtype):
+                t_449 = _own.conj(t_448)
+            else:
+                t_449 = t_448
             if result_U.shape[(-1)] == k:
-                u_grad_8 = grad_U
+                u_grad_11 = grad_U
             else:
-                t_196 = grad_U[(..., _builtins.slice(None, k, None))]
-                t_197 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
-                following_19 = result_U[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_197) @ u_5)
-                u_grad_8 = t_196 - following_19
-            t_198 = _own.conj(_own.matrix_transpose(u_5)) @ u_grad_8
-            t_199 = _own.matrix_transpose(t_198)
-            left_13 = 0.5 * (t_198 - _own.conj(t_199))
-            t_200 = _own.arange(_shapes.matrix(left_13.shape)[(-1)], device=grad_U.device)
-            t_201 = _own.arange(left_13.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
-            t_202 = (t_200 - t_201) == 0
-            t_203 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_204 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_205 = _rules.outside(t_202, t_198)
-            t_206 = _rules.outside(t_202, t_199)
-            left_14 = 0.5 * (t_205 - _own.conj(t_206))
-            t_207 = _own.conj(_own.matrix_transpose(result_Vh))
-            v_5 = t_207[(..., _builtins.slice(None, k, None))]
-            t_208 = _own.conj(_own.matrix_transpose(v_5))
+                t_450 = grad_U[(..., _builtins.slice(None, k, None))]
+                t_451 = _own.matrix_transpose(grad_U[(..., _builtins.slice(k, None, None))])
+                if _shapes.is_complex(t_451.dtype):
+                    t_452 = _own.conj(t_451)
+                else:
+                    t_452 = t_451
+                following_35 = result_U[(..., _builtins.slice(k, None, None))] @ (t_452 @ u_5)
+                u_grad_11 = t_450 - following_35
+            t_453 = t_449 @ u_grad_11
+            t_454 = _own.matrix_transpose(t_453)
+            if _shapes.is_complex(t_454.dtype):
+                t_455 = _own.conj(t_454)
+            else:
+                t_455 = t_454
+            left_13 = 0.5 * (t_453 - t_455)
+            t_456 = _own.arange(_shapes.matrix(left_13.shape)[(-1)], device=grad_U.device)
+            t_457 = _own.arange(left_13.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
+            t_458 = (t_456 - t_457) == 0
+            t_459 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_460 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_461 = _rules.outside(t_458, t_453)
+            if _shapes.is_complex(t_454.dtype):
+                t_463 = _rules.outside(t_458, t_454)
+                t_462 = _own.conj(t_463)
+            else:
+                t_464 = _rules.outside(t_458, t_454)
+                t_462 = t_464
+            left_14 = 0.5 * (t_461 - t_462)
+            t_465 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_465.dtype):
+                t_466 = _own.conj(t_465)
+            else:
+                t_466 = t_465
+            v_5 = t_466[(..., _builtins.slice(None, k, None))]
+            t_467 = _own.matrix_transpose(v_5)
+            if _shapes.is_complex(t_467.dtype):
+                t_468 = _own.conj(t_467)
+            else:
+                t_468 = t_467
             if _shapes.is_complex(v_5.dtype) and (v_5.size > 0):
-                if t_207.shape[(-1)] == k:
-                    t_209 = _own.matrix_transpose(grad_Vh)
-                    t_210 = _own.conj(t_209)
-                    given_12 = t_210
+                if t_466.shape[(-1)] == k:
+                    t_469 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_469.dtype):
+                        t_470 = _own.conj(t_469)
+                    else:
+                        t_470 = t_469
+                    given_25 = t_470
                 else:
-                    t_211 = _own.matrix_transpose(grad_Vh)
-                    t_212 = _own.conj(t_211)
-                    t_213 = t_212[(..., _builtins.slice(None, k, None))]
-                    t_214 = _own.matrix_transpose(t_212[(..., _builtins.slice(k, None, None))])
-                    following_20 = t_207[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_214) @ v_5)
-                    given_12 = t_213 - following_20
-                t_215 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
-                is_pivot_6 = _own.reshape(t_215, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
-                t_216 = _own.imag(_own.vecdot(u_5, u_grad_8, axis=-2)) + _own.imag(_own.vecdot(v_5, given_12, axis=-2))
-                t_217 = _own.complex(0, t_216)[(..., None, _builtins.slice(None, None, None))]
-                t_218 = _rules.within(is_pivot_6, t_217) / _own.conj(_rules.within(is_pivot_6, v_5))
-                shift_6 = _rules.select(is_pivot_6, t_218, 0, grad_U)
-                v_grad_6 = given_12 - shift_6
+                    t_471 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_471.dtype):
+                        t_472 = _own.conj(t_471)
+                    else:
+                        t_472 = t_471
+                    t_473 = t_472[(..., _builtins.slice(None, k, None))]
+                    t_474 = _own.matrix_transpose(t_472[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_474.dtype):
+                        t_475 = _own.conj(t_474)
+                    else:
+                        t_475 = t_474
+                    following_36 = t_466[(..., _builtins.slice(k, None, None))] @ (t_475 @ v_5)
+                    given_25 = t_473 - following_36
+                t_476 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
+                is_pivot_12 = _own.reshape(t_476, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
+                t_477 = _own.imag(_own.vecdot(u_5, u_grad_11, axis=-2)) + _own.imag(_own.vecdot(v_5, given_25, axis=-2))
+                t_478 = _own.complex(0, t_477)[(..., None, _builtins.slice(None, None, None))]
+                t_479 = _rules.within(is_pivot_12, t_478) / _own.conj(_rules.within(is_pivot_12, v_5))
+                shift_12 = _rules.select(is_pivot_12, t_479, 0, grad_U)
+                v_grad_12 = given_25 - shift_12
             else:
-                if t_207.shape[(-1)] == k:
-                    t_219 = _own.matrix_transpose(grad_Vh)
-                    t_220 = _own.conj(t_219)
-                    given_13 = t_220
+                if t_466.shape[(-1)] == k:
+                    t_480 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_480.dtype):
+                        t_481 = _own.conj(t_480)
+                    else:
+                        t_481 = t_480
+                    given_26 = t_481
                 else:
-                    t_221 = _own.matrix_transpose(grad_Vh)
-                    t_222 = _own.conj(t_221)
-                    t_223 = t_222[(..., _builtins.slice(None, k, None))]
-                    t_224 = _own.matrix_transpose(t_222[(..., _builtins.slice(k, None, None))])
-                    following_21 = t_207[(..., _builtins.slice(k, None, None))] @ (_own.conj(t_224) @ v_5)
-                    given_13 = t_223 - following_21
-                v_grad_6 = given_13
-            t_225 = t_208 @ v_grad_6
-            t_226 = _rules.outside(t_202, t_225)
-            t_227 = _own.matrix_transpose(t_225)
-            t_228 = _rules.outside(t_202, t_227)
-            right_13 = 0.5 * (t_226 - _own.conj(t_228))
-            t_229 = _own.logical_or((t_203 - t_204) != 0, _rules.select(t_202, 0, left_14 + right_13, grad_U) != 0)
-            t_230 = _own.conj(_rules.outside(t_202, _rules.within(t_229, t_206)))
-            left_15 = 0.5 * (_rules.outside(t_202, _rules.within(t_229, t_205)) - t_230)
-            t_231 = _own.conj(_rules.outside(t_202, _rules.within(t_229, t_228)))
-            right_14 = 0.5 * (_rules.outside(t_202, _rules.within(t_229, t_226)) - t_231)
-            t_232 = _rules.within(t_229, _rules.outside(t_202, t_203)) - _rules.within(t_229, _rules.outside(t_202, t_204))
-            t_233 = _rules.select(t_202, 0, left_15 + right_14, grad_U) / t_232
-            mixing_4 = _rules.select(t_229, t_233, 0, grad_U)
-            t_234 = _rules.select(t_202, grad_S[(..., None, _builtins.slice(None, None, None))], mixing_4, grad_U)
-            right_15 = 0.5 * (t_225 - _own.conj(t_227))
-            t_235 = _own.logical_or((t_203 + t_204) != 0, (left_13 - right_15) != 0)
-            t_236 = _rules.within(t_235, t_198) - _own.conj(_rules.within(t_235, t_199))
-            left_16 = 0.5 * t_236
-            t_237 = _rules.within(t_235, t_225) - _own.conj(_rules.within(t_235, t_227))
-            right_16 = 0.5 * t_237
-            t_238 = (left_16 - right_16) / (_rules.within(t_235, t_203) + _rules.within(t_235, t_204))
-            turning_4 = _rules.select(t_235, t_238, 0, grad_U)
-            inner_4 = u_5 @ (t_234 + turning_4)
+                    t_482 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_482.dtype):
+                        t_483 = _own.conj(t_482)
+                    else:
+                        t_483 = t_482
+                    t_484 = t_483[(..., _builtins.slice(None, k, None))]
+                    t_485 = _own.matrix_transpose(t_483[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_485.dtype):
+                        t_486 = _own.conj(t_485)
+                    else:
+                        t_486 = t_485
+                    following_37 = t_466[(..., _builtins.slice(k, None, None))] @ (t_486 @ v_5)
+                    given_26 = t_484 - following_37
+                v_grad_12 = given_26
+            t_487 = t_468 @ v_grad_12
+            t_488 = _rules.outside(t_458, t_487)
+            if _shapes.is_complex(v_5.dtype) and (v_5.size > 0):
+                if t_466.shape[(-1)] == k:
+                    t_489 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_489.dtype):
+                        t_490 = _own.conj(t_489)
+                    else:
+                        t_490 = t_489
+                    given_27 = t_490
+                else:
+                    t_491 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_491.dtype):
+                        t_492 = _own.conj(t_491)
+                    else:
+                        t_492 = t_491
+                    t_493 = t_492[(..., _builtins.slice(None, k, None))]
+                    t_494 = _own.matrix_transpose(t_492[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_494.dtype):
+                        t_495 = _own.conj(t_494)
+                    else:
+                        t_495 = t_494
+                    following_38 = t_466[(..., _builtins.slice(k, None, None))] @ (t_495 @ v_5)
+                    given_27 = t_493 - following_38
+                t_496 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
+                is_pivot_13 = _own.reshape(t_496, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
+                t_497 = _own.imag(_own.vecdot(u_5, u_grad_11, axis=-2)) + _own.imag(_own.vecdot(v_5, given_27, axis=-2))
+                t_498 = _own.complex(0, t_497)[(..., None, _builtins.slice(None, None, None))]
+                shift_13 = _rules.select(is_pivot_13, t_498 / _own.conj(v_5), 0, grad_U)
+                v_grad_13 = given_27 - shift_13
+            else:
+                if t_466.shape[(-1)] == k:
+                    t_499 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_499.dtype):
+                        t_500 = _own.conj(t_499)
+                    else:
+                        t_500 = t_499
+                    given_28 = t_500
+                else:
+                    t_501 = _own.matrix_transpose(grad_Vh)
+                    if _shapes.is_complex(t_501.dtype):
+                        t_502 = _own.conj(t_501)
+                    else:
+                        t_502 = t_501
+                    t_503 = t_502[(..., _builtins.slice(None, k, None))]
+                    t_504 = _own.matrix_transpose(t_502[(..., _builtins.slice(k, None, None))])
+                    if _shapes.is_complex(t_504.dtype):
+                        t_505 = _own.conj(t_504)
+                    else:
+                        t_505 = t_504
+                    following_39 = t_466[(..., _builtins.slice(k, None, None))] @ (t_505 @ v_5)
+                    given_28 = t_503 - following_39
+                v_grad_13 = given_28
+            t_506 = t_468 @ v_grad_13
+            if _shapes.is_complex(_own.matrix_transpose(t_506).dtype):
+                t_508 = _own.matrix_transpose(t_487)
+                t_509 = _rules.outside(t_458, t_508)
+                t_507 = _own.conj(t_509)
+            else:
+                t_510 = _own.matrix_transpose(t_487)
+                t_511 = _rules.outside(t_458, t_510)
+                t_507 = t_511
+            right_13 = 0.5 * (t_488 - t_507)
+            t_512 = _own.logical_or((t_459 - t_460) != 0, _rules.select(t_458, 0, left_14 + right_13, grad_U) != 0)
+            if _shapes.is_complex(t_454.dtype):
+                t_514 = _rules.outside(t_458, t_454)
+                t_515 = _rules.outside(t_458, _rules.within(t_512, t_514))
+                t_513 = _own.conj(t_515)
+            else:
+                t_516 = _rules.outside(t_458, t_454)
+                t_517 = _rules.outside(t_458, _rules.within(t_512, t_516))
+                t_513 = t_517
+            left_15 = 0.5 * (_rules.outside(t_458, _rules.within(t_512, t_461)) - t_513)
+            if _shapes.is_complex(_own.matrix_transpose(t_506).dtype):
+                t_519 = _own.matrix_transpose(t_487)
+                t_520 = _rules.outside(t_458, t_519)
+                t_521 = _rules.outside(t_458, _rules.within(t_512, t_520))
+                t_518 = _own.conj(t_521)
+            else:
+                t_522 = _own.matrix_transpose(t_487)
+                t_523 = _rules.outside(t_458, t_522)
+                t_524 = _rules.outside(t_458, _rules.within(t_512, t_523))
+                t_518 = t_524
+            right_14 = 0.5 * (_rules.outside(t_458, _rules.within(t_512, t_488)) - t_518)
+            t_525 = _rules.within(t_512, _rules.outside(t_458, t_459)) - _rules.within(t_512, _rules.outside(t_458, t_460))
+            t_526 = _rules.select(t_458, 0, left_15 + right_14, grad_U) / t_525
+            mixing_4 = _rules.select(t_512, t_526, 0, grad_U)
+            t_527 = _rules.select(t_458, grad_S[(..., None, _builtins.slice(None, None, None))], mixing_4, grad_U)
+            if _shapes.is_complex(_own.matrix_transpose(t_506).dtype):
+                t_529 = _own.matrix_transpose(t_487)
+                t_528 = _own.conj(t_529)
+            else:
+                t_530 = _own.matrix_transpose(t_487)
+                t_528 = t_530
+            right_15 = 0.5 * (t_487 - t_528)
+            t_531 = _own.logical_or((t_459 + t_460) != 0, (left_13 - right_15) != 0)
+            if _shapes.is_complex(t_454.dtype):
+                t_533 = _rules.within(t_531, t_454)
+                t_532 = _own.conj(t_533)
+            else:
+                t_534 = _rules.within(t_531, t_454)
+                t_532 = t_534
+            left_16 = 0.5 * (_rules.within(t_531, t_453) - t_532)
+            if _shapes.is_complex(_own.matrix_transpose(t_506).dtype):
+                t_536 = _own.matrix_transpose(t_487)
+                t_537 = _rules.within(t_531, t_536)
+                t_535 = _own.conj(t_537)
+            else:
+                t_538 = _own.matrix_transpose(t_487)
+                t_539 = _rules.within(t_531, t_538)
+                t_535 = t_539
+            right_16 = 0.5 * (_rules.within(t_531, t_487) - t_535)
+            t_540 = (left_16 - right_16) / (_rules.within(t_531, t_459) + _rules.within(t_531, t_460))
+            turning_4 = _rules.select(t_531, t_540, 0, grad_U)
+            inner_4 = u_5 @ (t_527 + turning_4)
             tall_2 = inner_4
-        t_239 = _own.conj(_own.matrix_transpose(result_Vh))
-        v_6 = t_239[(..., _builtins.slice(None, k, None))]
-        t_240 = _own.conj(_own.matrix_transpose(v_6))
-        t_241 = tall_2 @ t_240
-        t = t_241
+        t_541 = _own.matrix_transpose(result_Vh)
+        if _shapes.is_complex(t_541.dtype):
+            t_542 = _own.conj(t_541)
+        else:
+            t_542 = t_541
+        v_6 = t_542[(..., _builtins.slice(None, k, None))]
+        t_543 = _own.matrix_transpose(v_6)
+        if _shapes.is_complex(t_543.dtype):
+            t_544 = _own.conj(t_543)
+        else:
+            t_544 = t_543
+        t_545 = tall_2 @ t_544
+        t = t_545
     return t
 
 

@@ -71,7 +71,7 @@ _op = _definition.Definer(
     kind="composite",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("axis", "plain", "axes", None),
+        ("axis", "axes", "axes", None),
         ("keepdims", "plain", "bool", False),
         ("ord", "plain", "float", 2),
     ],

@@ -112,7 +112,7 @@ def _call(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
     required = [p for p in passed if p.default is REQUIRED and p.form != "optional"]
     leading = [p for p in passed if p.is_tensor] if is_external else required
     values = op.regrouped(values)
-    positional = []
+    positional: list[Any] = []
     for parameter in leading:
         is_spread = parameter.form == "variadic" and not is_external
         positional += values[parameter.name] if is_spread else [values[parameter.name]]

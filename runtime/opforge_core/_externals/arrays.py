@@ -47,7 +47,7 @@ def repeat(x: Array, repeats: tuple[int, ...], axis: int | None) -> Array:
     return np.repeat(x, np.array(repeats, np.int64), axis)
 
 
-def argsort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
+def argsort(x: Array, axis: int, descending: bool, stable: bool) -> Any:
     if not descending:
         return np.argsort(x, axis, stable=stable)
     # Reversed before and after, so that equal elements keep their order.

@@ -49,9 +49,9 @@ def scatter_add(x: Array, indices: Array, values: Array, axis: int) -> Array:
         outside = indices[(indices < -length) | (indices >= length)][0]
         raise IndexError(f"index {outside} is out of bounds for axis {axis} of length {length}")
     if indices.size:
-        places = list(np.indices(indices.shape, sparse=True))
+        places: Any = list(np.indices(indices.shape, sparse=True))
         places[axis] = indices
-        flat = np.ravel_multi_index(places, x.shape, "wrap").ravel()
+        flat = np.ravel_multi_index(places, x.shape, mode="wrap").ravel()
         added = values[_shapes.leading(indices.shape, None)].astype(result.dtype).ravel()
         np.add.at(result.reshape(-1), flat, added)
     return result

@@ -23,6 +23,15 @@ def einsum(operands: Sequence[Array], subscripts: str) -> Any:
     return np.einsum(f"{','.join(inputs)}->{output}", *operands, optimize=plans)
 
 
+def linear(x: Array, weight: Array) -> Any:
+    if x.ndim <= 2:
+        return x @ weight.T
+    result = np.empty((*x.shape[:-1], len(weight)), x.dtype)
+    rows = math.prod(x.shape[:-1])
+    np.matmul(x.reshape(rows, x.shape[-1]), weight.T, out=result.reshape(rows, len(weight)))
+    return result
+
+
 def matrix_power(x: Array, n: int) -> Array:
     if n < 0 and x.dtype.kind in "iu":
         raise TypeError(f"a negative power needs a floating dtype, not {x.dtype}")
@@ -116,5 +125,5 @@ def svdvals(x: Array) -> Array:
     return np.linalg.svdvals(_finite(x))
 
 
-def pinv(x: Array, rtol: Array | None) -> Array:
+def pinv(x: Array, rtol: Any) -> Any:
     return np.linalg.pinv(_finite(x), rtol=rtol)

@@ -1,5 +1,7 @@
 """Axes and their permutations. `None` for axes means all of them."""
 
+from functools import lru_cache
+
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 Dims = tuple[int, ...]
@@ -17,6 +19,7 @@ def only_axis(value: int | None, ndim: int) -> int:
     return value or 0
 
 
+@lru_cache(maxsize=256)
 def inverse(axes: Dims) -> Dims:
     """The permutation that undoes this one."""
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))

@@ -16,6 +16,8 @@ def unknown() -> None:
 
 def broadcast(first: Dims, second: Dims) -> Dims:
     """The shape that both broadcast to."""
+    if first == second:
+        return first
     ndim = max(len(first), len(second))
     pairs = list(
         zip(*((1,) * (ndim - len(shape)) + shape for shape in (first, second)), strict=True)

@@ -62,11 +62,27 @@ static int gather_tensors(Call *call, PyObject *const *values)
     return 0;
 }
 
+/* The usual axes, which need no converter: one int, or a tuple that is already as it would be. */
+static PyObject *plain_axes(PyObject *value, int ndim)
+{
+    bool is_tuple = PyTuple_CheckExact(value);
+    long axis = 0, previous = -1;
+    for (Py_ssize_t i = 0; i < (is_tuple ? PyTuple_GET_SIZE(value) : 1); i++, previous = axis) {
+        PyObject *item = is_tuple ? PyTuple_GET_ITEM(value, i) : value;
+        int overflow = 1;
+        axis = PyLong_CheckExact(item) ? PyLong_AsLongAndOverflow(item, &overflow) : 0;
+        axis += !is_tuple && axis < 0 ? ndim : 0;
+        if (overflow || axis <= previous || axis >= ndim)
+            return NULL;
+    }
+    return is_tuple ? Py_NewRef(value) : Py_BuildValue("(l)", axis);
+}
+
 static PyObject *convert(const Call *call, const Parameter *parameter, PyObject *value)
 {
     if (value == parameter->fallback && value == Py_None)
         return Py_NewRef(value);
-    if (value == parameter->fallback && PyBool_Check(value))
+    if (PyBool_Check(value) && (value == parameter->fallback || parameter->role == ROLE_KEEPDIMS))
         return Py_NewRef(value);
     /* Axes are checked against the operands' rank after broadcasting. Indices don't broadcast. */
     const Op *op = call->op;
@@ -75,7 +91,9 @@ static PyObject *convert(const Call *call, const Parameter *parameter, PyObject 
         if (each->role < ROLE_SCALAR && call->operands[each->index] &&
             (each->role != ROLE_INT || op->kind == KIND_REDUCTION))
             ndim = Py_MAX(ndim, call->operands[each->index]->ndim);
-    return PyObject_CallFunction(parameter->convert, "Oi", value, ndim);
+    PyObject *axes = parameter->role == ROLE_AXES ? plain_axes(value, ndim) : NULL;
+    return axes || PyErr_Occurred() ? axes
+                                    : PyObject_CallFunction(parameter->convert, "Oi", value, ndim);
 }
 
 static int convert_settings(Call *call, PyObject *const *values)
@@ -151,8 +169,9 @@ static int wrap_scalars(Call *call, PyObject *const *values)
         int index = parameter->index;
         if (parameter->role > ROLE_SCALAR || call->operands[index])
             continue;
-        PyObject *scalar = parameter->role == ROLE_SCALAR ? convert(call, parameter, values[i])
-                                                          : Py_NewRef(values[i]);
+        bool is_ready = parameter->role != ROLE_SCALAR ||
+                        (PyFloat_CheckExact(values[i]) && is_inexact(call->signature->operands[index]));
+        PyObject *scalar = is_ready ? Py_NewRef(values[i]) : convert(call, parameter, values[i]);
         if (scalar)
             call->operands[index] =
                 tensor_from_scalar(scalar, call->signature->operands[index], call->device);

@@ -148,6 +148,18 @@ Tensor *tensor_alias(const Tensor *tensor)
     return alias;
 }
 
+Tensor *tensor_alias_as(PyTypeObject *type, const Tensor *tensor)
+{
+    Tensor *alias = (Tensor *)type->tp_alloc(type, 0);
+    if (!alias)
+        return NULL;
+    alias->shape = alias->inline_dims;
+    alias->storage = (Storage *)Py_NewRef(tensor->storage);
+    if (tensor_rebind(alias, tensor) < 0)
+        Py_CLEAR(alias);
+    return alias;
+}
+
 int tensor_rebind(Tensor *tensor, const Tensor *source)
 {
     if (set_shape(tensor, source->ndim, source->shape) < 0)

@@ -69,6 +69,8 @@ Tensor *tensor_empty(int ndim, const Py_ssize_t *shape, DType dtype, Device devi
 Tensor *tensor_empty_like(const Tensor *model, DType dtype);
 Tensor *tensor_zeros(int ndim, const Py_ssize_t *shape, DType dtype, Device device);
 Tensor *tensor_alias(const Tensor *tensor);
+/* The same, as an instance of a subclass. */
+Tensor *tensor_alias_as(PyTypeObject *type, const Tensor *tensor);
 /* Points `tensor` at the memory of `source`. */
 int tensor_rebind(Tensor *tensor, const Tensor *source);
 void tensor_free_dims(Tensor *tensor);

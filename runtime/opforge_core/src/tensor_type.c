@@ -137,10 +137,14 @@ static void tensor_dealloc(Tensor *tensor)
     Py_DECREF(type);
 }
 
-static PyObject *refuse_construction(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args),
-                                     PyObject *Py_UNUSED(keywords))
+/* Only for subclasses, such as nn.Parameter: a leaf on the memory of the argument. */
+static PyObject *construct(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    return PyErr_Format(PyExc_TypeError, "make tensors with opforge.asarray(...), not Tensor(...)");
+    Tensor *data;
+    if (type == TensorType)
+        return PyErr_Format(PyExc_TypeError, "make tensors with opforge.asarray(...), not Tensor(...)");
+    return PyArg_ParseTuple(args, "O!", TensorType, &data) ? (PyObject *)tensor_alias_as(type, data)
+                                                           : NULL;
 }
 
 static PyGetSetDef properties[] = {
@@ -181,7 +185,7 @@ int tensor_type_init(void)
 {
     PyType_Slot slots[] = {
         {Py_tp_doc, "An n-dimensional array on a device, with autograd. See `opforge.asarray`."},
-        {Py_tp_new, refuse_construction},
+        {Py_tp_new, construct},
         {Py_tp_dealloc, tensor_dealloc},
         {Py_tp_traverse, tensor_traverse},
         {Py_tp_clear, tensor_clear},
@@ -194,7 +198,7 @@ int tensor_type_init(void)
     PyType_Spec spec = {
         .name = "opforge.Tensor",
         .basicsize = sizeof(Tensor),
-        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+        .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE,
         .slots = slots,
     };
     return (TensorType = (PyTypeObject *)PyType_FromSpec(&spec)) ? 0 : -1;

@@ -31,7 +31,7 @@ def _built(shape: Dims, element: Callable[[Dims], Number]) -> Array:
     return objects([element(index) for index in np.ndindex(*shape)], shape)
 
 
-def _with(index: Dims, axis: int, value: int) -> Dims:
+def _with(index: Dims, axis: int, value: Any) -> Any:
     return (*index[: axis % len(index)], value, *index[axis % len(index) + 1 :])
 
 
@@ -77,7 +77,8 @@ def unstack(x: Array, axis: int) -> list[Array]:
 
 
 def take(x: Array, indices: Array, axis: int | None) -> Any:
-    return x[(*[slice(None)] * ((axis or 0) % x.ndim), indices.astype(int))]
+    key: Any = (*[slice(None)] * ((axis or 0) % x.ndim), indices.astype(int))
+    return x[key]
 
 
 def take_along_axis(x: Array, indices: Array, axis: int) -> Array:

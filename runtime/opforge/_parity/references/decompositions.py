@@ -57,7 +57,7 @@ def cholesky(x: Array, upper: bool) -> Array:
 
 
 def _gram_schmidt(x: Array) -> _Factors:
-    signs = np.sign(np.linalg.qr(_rounded(x), "r").diagonal().real).tolist()
+    signs = np.sign(np.linalg.qr(_rounded(x)).R.diagonal().real).tolist()
     q = np.zeros((len(x), len(signs)), object)
     for j, sign in enumerate(signs):
         rest = x[:, j] - q @ (adjoint(q) @ x[:, j])

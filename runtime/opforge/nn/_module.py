@@ -1,0 +1,96 @@
+"""The base class of layers and models."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge._checkpoints import save
+from opforge.nn._calls import Calls
+from opforge.nn._state import State
+from opforge_core import Tensor
+from opforge_core._creation import asarray
+from opforge_core._registration import DTYPES
+
+
+class Module(State, Calls):
+    """Subclass it, assign parameters and modules in `__init__`, and write `forward`."""
+
+    def __init__(self) -> None:
+        State.__init__(self)
+        Calls.__init__(self)
+        self.training = True
+
+    def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no forward method")
+
+    forward: Any = _missing_forward
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` on this module and all below it."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"the training mode must be True or False, not {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            clear_gradient(parameter, set_to_none)
+
+    def to(
+        self, device: str | Tensor | npt.DTypeLike | None = None, dtype: npt.DTypeLike | None = None
+    ) -> Self:
+        """Move the parameters, their gradients and the buffers, and cast the floating ones.
+
+        The first argument may be a device, a dtype, or a tensor that has both. A real dtype gives
+        complex tensors its precision. Each stays the same object, so ties and optimisers hold.
+        """
+        place: Any = device
+        if isinstance(device, Tensor):
+            place, dtype = device.device, device.dtype
+        elif not isinstance(device, str | None) or device in [d.name for d in DTYPES]:
+            place, dtype = None, np.dtype(place)
+        if dtype is not None and np.dtype(dtype).kind not in "fc":
+            raise TypeError(f"Module.to takes a floating or complex dtype, not {np.dtype(dtype)}")
+
+        def moved(tensor: Tensor) -> Tensor:
+            kind = tensor.dtype.kind
+            wanted = None if dtype is None or kind not in "fc" else np.dtype(dtype)
+            if wanted is not None and kind == "c":
+                wanted = np.promote_types(wanted, np.complex64)
+            return asarray(tensor.data, wanted, device=place)
+
+        # All are converted before any is replaced, so that a failure changes nothing.
+        tensors = [*self.parameters(), *self.buffers()]
+        converted = [(moved(t), None if t.grad is None else moved(t.grad)) for t in tensors]
+        for tensor, (data, grad) in zip(tensors, converted, strict=True):
+            if tensor.is_leaf:
+                tensor.data, tensor.grad = data, grad
+                continue
+            for buffers in (module._buffers for module in self.modules()):
+                buffers.update({name: data for name, held in buffers.items() if held is tensor})
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `state_dict()` with `opforge.save`."""
+        save(self.state_dict(), path)
+
+
+def clear_gradient(tensor: Tensor, set_to_none: bool) -> None:
+    if set_to_none or tensor.grad is None:
+        tensor.grad = None
+        return
+    if tensor.grad.requires_grad:
+        tensor.grad = tensor.grad.data
+    tensor.grad[...] = 0

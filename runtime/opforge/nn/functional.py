@@ -1,0 +1,152 @@
+"""The layers and losses as functions."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import opforge_ops as ops
+from opforge_core import Tensor
+from opforge_core._creation import make_operand
+from opforge_core._registration import builtin_op
+
+__all__ = ["cross_entropy", "embedding", "gelu", "layer_norm", "linear", "mse_loss", "relu"]
+
+
+def _beside(model: Tensor, function: str, name: str, value: object) -> Tensor:
+    return value if isinstance(value, Tensor) else make_operand(function, name, value, model.device)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input @ weight.T + bias`."""
+    product: Tensor = builtin_op("_linear")(input, weight)
+    return product if bias is None else product + bias
+
+
+def _padding_row(padding_idx: int, rows: int) -> int:
+    if not -rows <= padding_idx < rows:
+        raise ValueError(f"padding_idx {padding_idx} is not one of the {rows} rows")
+    return padding_idx % rows
+
+
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` at the indices. The row `padding_idx` gets no gradient."""
+    indices = _beside(weight, "embedding", "input", input)
+    rows = ops.take(weight, indices, 0)
+    if indices.size and indices.device != "meta" and (lowest := indices.min().item()) < 0:
+        raise IndexError(f"embedding: index {lowest} is negative")
+    if padding_idx is None:
+        return rows
+    is_padding = ops.equal(indices, _padding_row(padding_idx, len(weight)))
+    return ops.where(is_padding[..., None], rows.detach(), rows)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises over the last axes, which must have `normalized_shape`."""
+    shape = tuple(normalized_shape)
+    if not shape or input.shape[-len(shape) :] != shape:
+        raise ValueError(f"layer_norm: shape {input.shape} does not end in {shape}")
+    result: Tensor = builtin_op("_standardised")(input, range(-len(shape), 0), eps)
+    result = result if weight is None else result * weight
+    return result if bias is None else result + bias
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    return ops.relu(input, out=input if inplace else None)
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
+    if approximate == "none":
+        return ops.gelu(input)
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which doesn't cancel.
+    return input * ops.sigmoid(math.sqrt(8 / math.pi) * input * (1 + 0.044715 * ops.square(input)))
+
+
+def _reduced(function: str, losses: Tensor, reduction: str, count: Tensor | int) -> Tensor:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(
+            f"{function}: reduction must be 'mean', 'sum' or 'none', not {reduction!r}"
+        )
+    if reduction != "mean":
+        return losses.sum() if reduction == "sum" else losses
+    if losses.dtype.char == "e":  # whose sum would overflow long before the mean does
+        return (losses.sum(dtype="float32") / count).astype(losses.dtype)
+    return losses.sum() / count
+
+
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """`abs(input - target) ** 2`. The shapes must be equal, since broadcasting is a usual slip."""
+    target = _beside(input, "mse_loss", "target", target)
+    if input.shape != target.shape:
+        raise ValueError(f"mse_loss: the input has shape {input.shape}, the target {target.shape}")
+    losses = builtin_op("_squared_deviations")(input, target, ())
+    return _reduced("mse_loss", losses, reduction, losses.size)
+
+
+@lru_cache(maxsize=8)
+def _class_numbers(count: int, device: str) -> Tensor:
+    return ops.arange(count, device=device)
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The loss of logits whose classes lie along axis 1, or along the only axis.
+
+    `target` holds class indices, or has the input's shape and holds probabilities. `weight` has a
+    factor for each class.
+    """
+    target, axis = _beside(input, "cross_entropy", "target", target), min(1, input.ndim - 1)
+    has_indices = target.dtype.kind in "iu"
+    expected = input.shape[:axis] + input.shape[axis + has_indices :]
+    if not input.ndim or target.shape != expected or target.dtype.kind in "bc":
+        raise ValueError(
+            f"cross_entropy: logits of shape {input.shape} need integer classes without the class "
+            f"axis, or probabilities with it; got {target.dtype} of shape {target.shape}"
+        )
+    classes, trailing = input.shape[axis], (1,) * (input.ndim - axis - 1)
+    if weight is not None and weight.shape != (classes,):
+        raise ValueError(f"cross_entropy: weight has shape {weight.shape}, for {classes} classes")
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"cross_entropy: label_smoothing {label_smoothing} is not from 0 to 1")
+    factors = 1 if weight is None else weight.reshape((classes, *trailing))
+    count: Tensor | int = input.size // max(classes, 1)
+    if not has_indices:
+        shares = (target * (1 - label_smoothing) + label_smoothing / classes) * factors
+        losses = -ops.where(shares != 0, shares * ops.log_softmax(input, axis), 0).sum(axis)
+        return _reduced("cross_entropy", losses, reduction, count)
+
+    numbers = _class_numbers(classes, input.device)
+    labels = target[:, None] if axis else target
+    is_target = (numbers.reshape((classes, *trailing)) if trailing else numbers) == labels
+    is_plain = weight is None and not label_smoothing and not 0 <= ignore_index < classes
+    if is_plain and (input.device == "meta" or is_target.sum().item() == count):
+        return _reduced(
+            "cross_entropy", builtin_op("_class_loss")(input, is_target, axis), reduction, count
+        )
+
+    counts = target != ignore_index
+    if input.device != "meta" and (is_wrong := counts & ~is_target.any(axis)).any():
+        wrong = target[is_wrong][0].item()
+        raise IndexError(f"cross_entropy: the target {wrong} is not one of {classes} classes")
+    # Logits that don't count may be anything, so they are kept out of the gradient too.
+    logits = ops.where(labels != ignore_index, input, 0)
+    weights = (is_target.astype(input.dtype) * factors).sum(axis) * counts
+    losses = weights * builtin_op("_class_loss")(logits, is_target, axis)
+    if label_smoothing:
+        spread = -(ops.log_softmax(logits, axis) * factors).mean(axis) * counts
+        losses = (1 - label_smoothing) * losses + label_smoothing * spread
+    return _reduced("cross_entropy", losses, reduction, weights.sum())

@@ -1,0 +1,45 @@
+"""Stochastic gradient descent."""
+
+from opforge.optim._optimizer import Group, Optimizer, Parameters
+from opforge_core import Tensor
+
+
+class SGD(Optimizer):
+    """Gradient descent, with momentum if it isn't 0."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "momentum": momentum,
+            "dampening": dampening,
+            "weight_decay": weight_decay,
+            "nesterov": nesterov,
+            "maximize": maximize,
+        }
+        super().__init__(params, defaults)
+
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        if group["nesterov"] and (not group["momentum"] or group["dampening"]):
+            raise ValueError("nesterov needs a momentum, and no dampening")
+
+    def _update(self, tensor: Tensor, grad: Tensor, group: Group) -> None:
+        if momentum := float(group["momentum"]):
+            state = self._state_of(tensor)
+            if (velocity := state.get("momentum_buffer")) is None:
+                velocity = state["momentum_buffer"] = grad.astype(grad.dtype)
+            else:
+                velocity *= momentum
+                velocity += (1 - float(group["dampening"])) * grad
+            grad = grad + momentum * velocity if group["nesterov"] else velocity
+        tensor -= float(group["lr"]) * grad
