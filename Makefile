@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BUILD := build/editable
+OPENCL := backends/opencl
+OPENCL_MANIFEST := $(OPENCL)/opforge_opencl/registration/manifest.json
 RUN := $(VENV)/bin/python
 PIP := $(RUN) -m pip install --quiet --disable-pip-version-check
 # The build finds meson and ninja here.
@@ -10,11 +12,14 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 GENERATOR := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)" PYTHONPATH=codegen $(RUN) -m opforge_codegen
 PYTEST := $(RUN) -m pytest -q
 
-.PHONY: generate test test-peers lint bench clean
+.PHONY: generate test test-peers test-opencl docs lint bench clean
 
 generate: $(VENV)/.dev
 	@$(GENERATOR) generate ops.yaml -o generated --force
+	@$(GENERATOR) generate $(OPENCL)/opencl.yaml -o $(OPENCL)/opforge_opencl --force
 	@$(RUN) tools/compile.py $(BUILD)
+	@$(RUN) -m opforge_codegen support --backend $(OPENCL_MANIFEST) > build/support.md
+	@cmp -s build/support.md generated/support.md || cp build/support.md generated/support.md
 
 test: generate
 ifdef OP
@@ -26,7 +31,19 @@ endif
 test-peers: generate $(VENV)/.peers
 	$(PYTEST) -n auto -m peers
 
-lint: generate $(VENV)/.peers
+test-opencl: generate $(VENV)/.plugin
+	POCL_WORK_GROUP_SPECIALIZATION=0 $(PYTEST) -n auto $(OPENCL)
+
+docs: generate $(VENV)/.docs
+	$(RUN) -m mkdocs build --strict --quiet
+
+lint: generate $(VENV)/.peers $(VENV)/.plugin
+	for manifest in releases/*/manifest.json; do \
+	  $(RUN) -m opforge_codegen diff $$manifest generated/opforge_ops/manifest.json || exit 1; \
+	done
+	for manifest in releases/*/opencl.json; do \
+	  $(RUN) -m opforge_codegen diff $$manifest $(OPENCL_MANIFEST) || exit 1; \
+	done
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy
@@ -42,6 +59,10 @@ clean:
 
 $(RUN):
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.plugin: $(OPENCL)/pyproject.toml | $(RUN)
+	@$(PIP) -e $(OPENCL)
+	@touch $@
 
 # A stamp for each extra of pyproject.toml, installed with the build and run-time requirements.
 $(VENV)/.%: pyproject.toml | $(RUN)

@@ -227,11 +227,11 @@ def tables(fmt: Format) -> Iterator[tuple[str, list[Real]]]:
 def render_array(name: str, values: Sequence[Real], fmt: Format) -> str:
     literals = " ".join(f"{fmt.literal(value)}," for value in values)
     rows = textwrap.indent(textwrap.fill(literals, 96, break_on_hyphens=False), "    ")
-    return f"static const {fmt.c_type} of_{name}_{fmt.suffix}[{len(values)}] = {{\n{rows}\n}};"
+    return f"OF_CONSTANT {fmt.c_type} of_{name}_{fmt.suffix}[{len(values)}] = {{\n{rows}\n}};"
 
 
 def render_function(name: str, coefficients: Sequence[Real], fmt: Format) -> str:
-    real, fma = fmt.c_type, f"__builtin_fma{fmt.literal_suffix}"
+    real, fma = fmt.c_type, f"OF_MATH_{fmt.suffix}(fma)"
 
     def horner(total: str, variable: str, terms: Sequence[Real]) -> list[str]:
         top, *rest = (fmt.literal(term) for term in reversed(terms))
@@ -264,7 +264,7 @@ def render_polynomial(polynomial: Polynomial, fmt: Format) -> str:
 
 def render_blocks(fmt: Format) -> Iterator[str]:
     yield "\n".join(
-        f"static const {fmt.c_type} of_{name}_{fmt.suffix} = {fmt.literal(value)};"
+        f"OF_CONSTANT {fmt.c_type} of_{name}_{fmt.suffix} = {fmt.literal(value)};"
         for name, value in constants(fmt)
     )
     yield from (render_polynomial(polynomial, fmt) for polynomial in polynomials(fmt))
@@ -273,7 +273,7 @@ def render_blocks(fmt: Format) -> Iterator[str]:
 
 def render_header() -> str:
     with mp.workprec(WORKING_BITS):
-        blocks = [*render_blocks(F32), *render_blocks(F64)]
+        blocks = [*render_blocks(F32), "#ifdef OF_HAS_DOUBLE", *render_blocks(F64), "#endif"]
     return "\n\n".join(["/* Written by tools/fit_coefficients.py; do not edit. */", *blocks]) + "\n"
 
 

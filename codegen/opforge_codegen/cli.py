@@ -7,6 +7,8 @@ from pathlib import Path
 
 from opforge_codegen import compiler, writer
 from opforge_codegen.analysis import analyse
+from opforge_codegen.backends.emit import PACKAGE, emit_backend
+from opforge_codegen.backends.spec import analyse_backend, is_backend_spec
 from opforge_codegen.diagnostics import CommandError
 from opforge_codegen.emit import emit_all
 
@@ -16,13 +18,21 @@ def _count(number: int, noun: str) -> str:
 
 
 def _check(args: argparse.Namespace) -> int:
-    print(f"{args.spec}: {_count(len(analyse(args.spec).ops), 'op')}, no mistakes")
+    plan = (analyse_backend if is_backend_spec(args.spec) else analyse)(args.spec)
+    print(f"{args.spec}: {_count(len(plan.ops), 'op')}, no mistakes")
     return 0
 
 
 def _generate(args: argparse.Namespace) -> int:
-    plan = analyse(args.spec)
-    outputs, package = emit_all(plan), args.output / plan.pack.name
+    if is_backend_spec(args.spec):
+        backend = analyse_backend(args.spec)
+        outputs, package = emit_backend(backend), args.output / PACKAGE
+        contents = _count(len(backend.ops), "op")
+    else:
+        plan = analyse(args.spec)
+        outputs, package = emit_all(plan), args.output / plan.pack.name
+        kernels = sum(len(op.kernels) for op in plan.ops)
+        contents = f"{_count(len(plan.ops), 'op')}, {_count(kernels, 'kernel')}"
     if args.check:
         changes = writer.find_changes(package, outputs)
         problems = [f"{package / output.path}: out of date" for output in changes.stale]
@@ -33,10 +43,8 @@ def _generate(args: argparse.Namespace) -> int:
         return 0
     with writer.locked(package):
         changes = writer.update(package, outputs, force=args.force)
-    kernels = sum(len(op.kernels) for op in plan.ops)
     print(
-        f"{package}: {_count(len(plan.ops), 'op')}, {_count(kernels, 'kernel')}, "
-        f"{_count(len(outputs), 'file')} ({len(changes.stale)} written, "
+        f"{package}: {contents}, {_count(len(outputs), 'file')} ({len(changes.stale)} written, "
         f"{len(changes.orphans)} removed)"
     )
     return 0
@@ -68,6 +76,28 @@ def _schema(args: argparse.Namespace) -> int:
     return 0
 
 
+def _support(args: argparse.Namespace) -> int:
+    from opforge_codegen.releases import support
+
+    table = support.support_table(args.spec or args.manifest, args.device, args.backend)
+    print((support.as_json if args.format == "json" else support.as_markdown)(table), end="")
+    return 0
+
+
+def _diff(args: argparse.Namespace) -> int:
+    from opforge_codegen.releases import manifests
+    from opforge_codegen.releases.differences import differences
+
+    changes = sorted(
+        differences(manifests.read(args.old), manifests.read(args.new)), key=lambda c: c.breaks
+    )
+    for change in changes:
+        print(f"{'BREAKS' if change.breaks else 'adds'}: {change.text}")
+    breaks = sum(change.breaks for change in changes)
+    print(f"{_count(len(changes) - breaks, 'addition')}, {_count(breaks, 'break')}")
+    return int(breaks > 0)
+
+
 def _init(args: argparse.Namespace) -> int:
     from opforge_codegen.starter import create_project
 
@@ -93,6 +123,8 @@ def _parser() -> argparse.ArgumentParser:
     test = command("test", _test, "Build a pack and run its generated tests.")
     explain = command("explain", _explain, "Show what the generator makes of an op.")
     init = command("init", _init, "Create a starter project that pip can build.")
+    support = command("support", _support, "Print which ops and APIs each device supports.")
+    diff = command("diff", _diff, "Compare two manifests; exit 1 if a caller would break.")
     command("schema", _schema, "Print the spec format's JSON Schema, for editors.")
 
     for each in (check, generate, build, test):
@@ -112,6 +144,23 @@ def _parser() -> argparse.ArgumentParser:
     )
     explain.add_argument("--spec", type=Path, dest="spec_option", metavar="SPEC")
     init.add_argument("name", type=Path, metavar="NAME", help="the new folder, and the pack's name")
+    source = support.add_mutually_exclusive_group()
+    source.add_argument("spec", type=Path, nargs="?", metavar="SPEC", help="default: the built-ins")
+    source.add_argument("--manifest", type=Path, metavar="FILE", help="a release's, instead")
+    support.add_argument("--device", metavar="D", help="only this one")
+    support.add_argument("--format", choices=("md", "json"), default="md")
+    support.add_argument(
+        "--backend",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a plug-in's manifest, in place of the installed plug-ins; repeatable",
+    )
+    for name in ("old", "new"):
+        diff.add_argument(
+            name, type=Path, metavar=name.upper(), help="a manifest, or a pack's spec"
+        )
     return parser
 
 

@@ -3,7 +3,7 @@
 import numpy as _np
 
 import opforge_ops as _ops
-from opforge import autograd, fft, linalg, nn, optim
+from opforge import autograd, backends, fft, linalg, nn, optim
 from opforge._checkpoints import load, save
 from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
 from opforge._inspection import NamespaceInfo as _NamespaceInfo
@@ -41,6 +41,7 @@ __all__ = [
     "Tensor",
     "asarray",
     "autograd",
+    "backends",
     "bool",
     "broadcast_shapes",
     "can_cast",

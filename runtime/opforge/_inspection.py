@@ -6,7 +6,8 @@ import numpy as np
 
 from opforge._dtypes import DType, Kind, isdtype
 from opforge_core import _C
-from opforge_core._registration import DEVICES, DTYPES
+from opforge_core._plugins.registry import loaded
+from opforge_core._registration import DTYPES
 
 
 class NamespaceInfo:
@@ -19,8 +20,8 @@ class NamespaceInfo:
         return "cpu"
 
     def devices(self) -> tuple[str, ...]:
-        """Those that hold values, which `meta` doesn't."""
-        return tuple(device for device in DEVICES if device != "meta")
+        """Those that have the whole standard. `opforge.backends.devices()` lists all."""
+        return "cpu", "numpy"
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         names = {
@@ -29,10 +30,11 @@ class NamespaceInfo:
             "integral": "int64",
             "indexing": "int64",
         }
-        return {kind: self.dtypes(device=device)[name] for kind, name in names.items()}
+        return {kind: _C.empty((), name, device or "meta").dtype for kind, name in names.items()}
 
     def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
         """The standard's dtypes, which leave out float16."""
         _C.empty((), bool, "cpu" if device is None else device)  # refuses an unknown device
-        standard = (dtype for dtype in DTYPES if dtype != np.float16)
+        held = loaded[device].dtypes if device in loaded else DTYPES
+        standard = (dtype for dtype in DTYPES if dtype != np.float16 and dtype in held)
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}

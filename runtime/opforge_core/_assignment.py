@@ -5,6 +5,8 @@ from typing import Any
 from opforge_core import _C, _layouts
 from opforge_core._C import Tensor
 from opforge_core._parameters import index_key
+from opforge_core._plugins.memory import write
+from opforge_core._plugins.registry import loaded
 from opforge_core._registration import builtin_op
 
 _NAME = "item assignment"
@@ -22,5 +24,9 @@ def set_item(target: Tensor, key: Any, value: object) -> None:
         _C.assign(_NAME, target, builtin_op("_put")(target, values, key))
         return
     _C.assign(_NAME, target, target)  # moves nothing, but checks the target and counts the write
-    if target.device != "meta":
+    if target.device in loaded:
+        changed = _C.to_array(target).copy()
+        changed[key] = _C.to_array(values).copy()
+        write(target, changed)
+    elif target.device != "meta":
         _C.to_array(target)[key] = _C.to_array(values).copy()

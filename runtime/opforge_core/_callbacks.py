@@ -11,18 +11,35 @@ from opforge_core._C import Tensor
 from opforge_core._creation import make_operand
 from opforge_core._hooks import check_assigned_grad, pack_saved, run_gradient_hooks, unpack_saved
 from opforge_core._numpy_device import reduce_by_halves, run_python_kernel
+from opforge_core._plugins.memory import (
+    allocate_buffer,
+    clear_on_plugin,
+    copy_on_plugin,
+    download_from_plugin,
+    launch_on_plugin,
+    upload_to_plugin,
+)
+from opforge_core._plugins.registry import load_plugin
+from opforge_core._plugins.routing import divert_from_plugin
 from opforge_core._registration import builtin_op, python_signature, supported_dtypes
 from opforge_core._rules import cast, saturated_int64
 from opforge_core._view_history import derive_view, record_copy, record_view_write
 
 __all__ = [
+    "allocate_buffer",
     "builtin_op",
     "capture_origin",
     "cast",
     "check_assigned_grad",
     "check_for_nan",
+    "clear_on_plugin",
     "conform_gradient",
+    "copy_on_plugin",
     "derive_view",
+    "divert_from_plugin",
+    "download_from_plugin",
+    "launch_on_plugin",
+    "load_plugin",
     "make_operand",
     "pack_saved",
     "python_signature",
@@ -33,6 +50,7 @@ __all__ = [
     "run_python_kernel",
     "saturated_int64",
     "unpack_saved",
+    "upload_to_plugin",
 ]
 
 
@@ -59,8 +77,8 @@ def elements_collide(*tensors: Tensor) -> bool:
     """Whether any two elements, of one tensor or of two, share a byte."""
     starts, ends = [], []
     for tensor in tensors:
-        is_meta = tensor.device == "meta"
-        addresses = np.array(tensor._offset if is_meta else _C.to_array(tensor).ctypes.data)
+        on_host = tensor.device in ("cpu", "numpy")
+        addresses = np.array(_C.to_array(tensor).ctypes.data if on_host else tensor._offset)
         for length, stride in zip(tensor.shape, tensor.strides, strict=True):
             addresses = np.add.outer(addresses, np.arange(length) * stride)
         starts.append(np.ravel(addresses))

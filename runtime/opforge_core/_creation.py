@@ -7,6 +7,8 @@ import numpy.typing as npt
 
 from opforge_core import _C
 from opforge_core._C import Tensor
+from opforge_core._plugins.memory import write
+from opforge_core._plugins.registry import loaded
 from opforge_core._rules import cast
 
 
@@ -30,15 +32,20 @@ def asarray(
         tensor, copied = obj, False
     else:
         array, copied = _read_array(obj, wanted)
-        tensor = _C.from_array(array, "cpu" if device is None else device)
+        tensor = _C.from_array(array, "cpu")
+        if device in ("numpy", "meta"):
+            tensor = _C.from_array(array, device)
     moves = device is not None and device != tensor.device
     converts = wanted is not None and wanted != tensor.dtype
     if copy is False and (moves or converts or copied):
         raise ValueError("asarray: this needs a copy, and copy is False")
-    if device is not None and moves:
-        tensor = to_device(tensor, device)
+    # Casts happen on the host's side of a move, since a plug-in may lack one of the two dtypes.
+    if moves and tensor.device in loaded:
+        tensor = to_device(tensor, str(device))
     if converts or (copy and not copied and not moves):
         tensor = cast(tensor, tensor.dtype if wanted is None else wanted)
+    if device is not None:
+        tensor = to_device(tensor, device)
     if requires_grad is not None and requires_grad != tensor.requires_grad:
         tensor = tensor.data
         tensor.requires_grad = requires_grad
@@ -77,7 +84,9 @@ def to_device(tensor: Tensor, device: str) -> Tensor:
     if device == origin:
         return tensor
     moved = _C.empty(tensor.shape, tensor.dtype, device)
-    if device != "meta":
+    if device in loaded:
+        write(moved, _C.to_array(tensor))
+    elif device != "meta":
         _C.copy_into(moved, _C.from_array(_C.to_array(tensor), device))
     if tensor.requires_grad and _C.grad_mode.get():
 

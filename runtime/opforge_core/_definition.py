@@ -49,6 +49,17 @@ class Signature(NamedTuple):
     joint: Gradient | None
 
 
+class Facts(NamedTuple):
+    """What only Python reads."""
+
+    pack: str
+    name: str
+    kind: str
+    digest: str | None  # of the kernels' source
+    shape_needs_values: bool
+    device_parameters: tuple[str, ...]
+
+
 class Definition(NamedTuple):
     kind: int
     parameters: tuple[Parameter, ...]
@@ -59,6 +70,7 @@ class Definition(NamedTuple):
     signatures: tuple[Signature, ...]
     run: _kinds.Runner | _open_calls.OpenOp | None
     result_tuple: type | None
+    facts: Facts
 
 
 def _named_tuple(op: str, fields: Sequence[str]) -> type:
@@ -79,6 +91,8 @@ class Definer:
         """Each parameter holds the arguments of `_parameter`. `digest` is the C source's."""
         pack, _, self._name = module.rsplit(".", 2)
         self._kind = kind
+        devices = tuple(name for name, role, *_ in parameters if role == "device")
+        self._facts = Facts(pack, self._name, kind, digest, False, devices)
         self._results = results
         self._loops = _loops.load(pack, self._name, digest) if digest else {}
         self._parameters = tuple(self._parameter(*entry) for entry in parameters)
@@ -153,6 +167,7 @@ class Definer:
         out: bool,
         promotion: Mapping[str, str] | None = None,
         compares_order: bool = False,
+        shape_needs_values: bool = False,
         body: Function | None = None,
         length: Function | None = None,
         forms: str | None = None,
@@ -174,8 +189,9 @@ class Definer:
                 for given in inputs.split()
             },
             tuple(self._signatures),
-            _kinds.runner(self._kind, self._name, self._settings, body, function),
+            _kinds.runner(self._facts, self._settings, body, function),
             _named_tuple(self._name, self._results) if self._results[1:] else None,
+            self._facts._replace(shape_needs_values=shape_needs_values),
         )
         if forms is None:
             return definition

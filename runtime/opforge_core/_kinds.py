@@ -12,25 +12,29 @@ from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._folds import Function, Settings, Tensors, scan
 from opforge_core._numpy_device import array_as
+from opforge_core._plugins.memory import view_of
+from opforge_core._plugins.portable import PORTABLE
+from opforge_core._plugins.registry import loaded
 from opforge_core._rules import as_dtype, cast, working_dtype
 
 if TYPE_CHECKING:
-    from opforge_core._definition import Signature
+    from opforge_core._definition import Facts, Signature
 
 Runner = Callable[["Signature", str, Tensors, tuple[Any, ...]], Tensors]
 _resolve = cache(pkgutil.resolve_name)
 
 
 def runner(
-    kind: str, name: str, settings: Settings, body: Function | None, function: str | None
+    facts: "Facts", settings: Settings, body: Function | None, function: str | None
 ) -> Runner | None:
     runners: dict[str, Runner] = {
         "view": partial(_view, body),
         "composite": partial(composite, body),
-        "external": partial(_external, body, function, settings),
+        "external": partial(_external, facts, body, function, settings),
         "scan": partial(scan, settings),
     }
-    return partial(naming_errors, name, runners[kind]) if kind in runners else None
+    run = runners.get(facts.kind)
+    return None if run is None else partial(naming_errors, facts.name, run)
 
 
 def naming_errors(name: str, run: Callable[..., Tensors], *call: Any) -> Tensors:
@@ -67,6 +71,7 @@ def composite(
 
 
 def _external(
+    facts: "Facts",
     shape_rule: Any,
     function: Any,
     settings: Settings,
@@ -76,46 +81,64 @@ def _external(
     values: Any,
 ) -> Tensors:
     is_single = len(signature.results) == 1
-    shapes = shape_rule(*operands, *values)
+    shapes, keywords = shape_rule(*operands, *values), keywords_of(settings, values, signature)
 
-    def compute(*arrays: Any) -> Any:
-        answers = call_external(function, arrays, settings, values, signature.dtype)
+    def compute(callee: Function, arguments: Sequence[Any], **more: Any) -> Any:
+        answers = callee(*arguments, **keywords, **more)
         return [answers] if is_single else answers
 
-    return external(compute, [shapes] if is_single else shapes, signature, device, operands)
+    return external(
+        facts, function, compute, [shapes] if is_single else shapes, signature, device, operands
+    )
 
 
-def call_external(
-    function: str, arrays: Sequence[Any], settings: Settings, values: Any, dtype: np.dtype[Any]
-) -> Any:
+def keywords_of(settings: Settings, values: Any, signature: "Signature") -> dict[str, Any]:
     keywords = {}
     for (name, type_name), value in zip(settings, values, strict=True):
         if type_name != "device":
-            keywords[name] = dtype if type_name == "dtype" else value
-    return _resolve(function)(*arrays, **keywords)
+            keywords[name] = signature.dtype if type_name == "dtype" else value
+    return keywords
 
 
 def external(
-    compute: Function, shapes: Sequence[Any], signature: "Signature", device: str, operands: Tensors
+    facts: "Facts",
+    function: str,
+    compute: Function,
+    shapes: Sequence[Any],
+    signature: "Signature",
+    device: str,
+    operands: Tensors,
 ) -> Tensors:
-    """`compute` takes the operands as arrays, and gives an array for each of the shapes."""
+    """`compute` calls a function on the operands, in whatever form, and lists what it gives."""
     forms = list(zip(map(tuple, shapes), signature.results, strict=True))
     if device == "meta":
         if any(None in shape for shape, _ in forms):
             raise ValueError("the result's shape depends on values, which meta tensors don't have")
         return tuple(_C.empty(shape, dtype, device) for shape, dtype in forms)
+    if device in loaded and operands:  # what is made from nothing is made here, and uploaded
+        operands = tuple(map(_converted, operands, signature.operands))
+        if portable := PORTABLE.get((facts.pack, facts.name)):
+            return tuple(compute(portable, operands))
+        made = tuple(_C.empty(shape, dtype, device) for shape, dtype in forms)
+        views = list(map(view_of, operands))
+        compute(loaded[device].function(facts.name), views, out=tuple(map(view_of, made)))
+        return made
     arrays = list(map(array_as, operands, signature.operands))
     for array in arrays:
         array.setflags(False)
     results = []
     with np.errstate(all="ignore"):
-        for answer, (shape, dtype) in zip(compute(*arrays), forms, strict=True):
+        for answer, (shape, dtype) in zip(compute(_resolve(function), arrays), forms, strict=True):
             array = np.asarray(answer).astype(dtype, casting="same_kind", copy=False)
             if array.shape != shape and not _fits(array.shape, shape):
                 raise RuntimeError(f"the function gave shape {array.shape}, not the rule's {shape}")
             is_fresh = array.base is None and array.flags.writeable
             results.append(_C.from_array(array if is_fresh else array.copy(), device))
     return tuple(results)
+
+
+def _converted(tensor: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    return as_dtype(tensor.data, dtype)
 
 
 def _fits(shape: tuple[int, ...], rule: tuple[int | None, ...]) -> bool:

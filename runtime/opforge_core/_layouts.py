@@ -8,6 +8,8 @@ import numpy.typing as npt
 
 from opforge_core import _C, _shapes
 from opforge_core._C import Tensor
+from opforge_core._plugins.interface import UnsupportedError
+from opforge_core._plugins.registry import ADVICE, falls_back, loaded
 
 Dims = tuple[int, ...]
 
@@ -47,8 +49,14 @@ def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     if np.ndarray in map(type, key):
         if x.device == "meta":
             return _C.empty(_shapes.indexed(x.shape, key), x.dtype, x.device)
-        chosen_elements = np.asarray(_C.to_array(x)[key])
-        is_shared = np.may_share_memory(chosen_elements, _C.to_array(x))
+        if x.device in loaded and not falls_back.get():
+            raise UnsupportedError(
+                f"indexing with integer or bool tensors is not supported on {x.device!r}. It is "
+                f"supported on 'cpu', 'numpy'. {ADVICE}"
+            )
+        array = _C.to_array(x)
+        chosen_elements = np.asarray(array[key])
+        is_shared = np.may_share_memory(chosen_elements, array)
         return _C.from_array(chosen_elements.copy() if is_shared else chosen_elements, x.device)
     indexed = len(key) - key.count(None) - key.count(...)
     if indexed > x.ndim:

@@ -5,6 +5,7 @@ It follows src/dispatch.c, on the flat sequence of the call's tensors.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from inspect import BoundArguments
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from opforge_core._C import Tensor
 from opforge_core._creation import make_operand
 from opforge_core._folds import Function, Settings, Tensors
 from opforge_core._lists import Counts, regrouped
+from opforge_core._plugins import routing
+from opforge_core._plugins.registry import loaded
 from opforge_core._registration import DTYPES, builtin_op, signature_of
 from opforge_core._rules import as_dtype, cast, saturated_int64, working_dtype
 
@@ -79,6 +82,10 @@ class OpenOp:
         call, out = self._resolve(bound.arguments), bound.arguments.get("out")
         if call is None:
             return ()
+        if call.device in loaded and routing.must_fall_back(
+            self._definition, call.signature, call.device, call.operands
+        ):
+            return self._fall_back(bound, call.device)
         if out is not None and _C.grad_mode.get() and any(t.requires_grad for t in call.operands):
             # What backward saves must survive the write.
             call.operands = tuple(cast(tensor, tensor.dtype) for tensor in call.operands)
@@ -87,6 +94,15 @@ class OpenOp:
         if self._length:
             return results
         return results[0] if out is None else self._deliver(results[0], results[0].dtype, out=out)
+
+    def _fall_back(self, bound: BoundArguments, device: str) -> Any:
+        def call(**moved: Any) -> Any:
+            bound.arguments.update(moved)
+            return self(*bound.args, **bound.kwargs)
+
+        out = bound.arguments.pop("out", None)
+        values = bound.arguments | dict.fromkeys(self._definition.facts.device_parameters, "cpu")
+        return routing.on_cpu(self._name, call, values, device, out)
 
     def _resolve(self, given: dict[str, Any]) -> _Call | None:
         """None where an op that gives a tensor for each one that it takes was given none."""
@@ -208,16 +224,17 @@ class OpenOp:
         positions = [(i,) for i in range(self._length(*inputs))] if self._length else [()]
         shapes = [self._body(*inputs, *position) for position in positions]
 
-        def compute(*arrays: Any) -> Any:
-            assert self._function is not None
-            grouped, dtype = regrouped(arrays, call.counts), call.signature.dtype
-            found = _kinds.call_external(
-                self._function, grouped, self._settings, call.values, dtype
-            )
+        keywords = _kinds.keywords_of(self._settings, call.values, call.signature)
+
+        def compute(callee: Function, arguments: Sequence[Any], **more: Any) -> Any:
+            found = callee(*regrouped(arguments, call.counts), **keywords, **more)
             return found if self._length else [found]
 
-        signature = self._flat_signature(call, len(shapes))
-        results = _kinds.external(compute, shapes, signature, call.device, call.operands)
+        assert self._function is not None
+        facts, signature = self._definition.facts, self._flat_signature(call, len(shapes))
+        results = _kinds.external(
+            facts, self._function, compute, shapes, signature, call.device, call.operands
+        )
         if _C.grad_mode.get() and not self._length:
             _record(self._name, call, results[0])
         return results

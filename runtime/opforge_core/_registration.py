@@ -12,13 +12,13 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
+from opforge_core._plugins.registry import loaded
 
 if TYPE_CHECKING:
     from opforge_core._definition import Definition
 
 ABI = 1  # as in opforge_codegen/targets.py
 BUILTIN_PACK = "opforge_ops"
-DEVICES = ("cpu", "numpy", "meta")
 DTYPES = tuple(
     np.dtype(name)
     for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
@@ -81,6 +81,15 @@ def _as_property(op: _C.Op) -> property:
     return property(get, doc=op.__doc__)
 
 
+def op_members() -> set[str]:
+    """The attributes of Tensor that are ops."""
+    return set(_member_owners)
+
+
+def builtin_names() -> list[str]:
+    return list(_ops_by_pack[BUILTIN_PACK])
+
+
 def builtin_op(name: str) -> _C.Op:
     return _ops_by_pack[BUILTIN_PACK][name]
 
@@ -113,9 +122,16 @@ def supported_dtypes(op: str | object, device: str = "cpu") -> tuple[np.dtype[An
     found = find_op(op) if isinstance(op, str) else op
     if not isinstance(found, _C.Op):
         raise TypeError(f"supported_dtypes takes an op or its name, not {op!r}")
-    definition = found._definition
-    computed = {signature.dtype for signature in definition.signatures}
-    return tuple(dtype for dtype in DTYPES if definition.promotion.get(dtype, dtype) in computed)
+    return dtypes_on(found._definition, device)
+
+
+def dtypes_on(definition: "Definition", device: str) -> tuple[np.dtype[Any], ...]:
+    if device == "meta" and definition.facts.shape_needs_values:
+        return ()
+    plugin = loaded.get(device)
+    computed = {s.dtype for s in definition.signatures if not plugin or plugin.runs(definition, s)}
+    held = (dtype for dtype in DTYPES if not plugin or dtype in plugin.dtypes)
+    return tuple(dtype for dtype in held if definition.promotion.get(dtype, dtype) in computed)
 
 
 def python_signature(op: _C.Op) -> inspect.Signature:

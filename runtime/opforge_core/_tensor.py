@@ -15,8 +15,9 @@ from opforge_core import _C, _copying
 from opforge_core._assignment import set_item
 from opforge_core._backward import backward
 from opforge_core._C import Tensor
-from opforge_core._creation import to_device
+from opforge_core._creation import asarray, to_device
 from opforge_core._hooks import RemovableHandle
+from opforge_core._plugins.registry import loaded
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -30,6 +31,10 @@ class TensorMethods:
             raise RuntimeError(
                 "a tensor that requires grad can't be shared as an array, where its gradient would "
                 "be lost; use .detach() first"
+            )
+        if self.device in loaded:
+            raise TypeError(
+                f"a tensor on {self.device!r} isn't in host memory; use .to_device('cpu') first"
             )
         return _C.to_array(self)
 
@@ -58,7 +63,7 @@ class TensorMethods:
         return array.__dlpack__(**{name: v for name, v in options.items() if v is not None})
 
     def __dlpack_device__(self: Tensor) -> tuple[int, int]:
-        return _C.to_array(self).__dlpack_device__()
+        return self.data.numpy().__dlpack_device__()
 
     def __array_namespace__(self: Tensor, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *_API_VERSIONS):
@@ -111,7 +116,7 @@ class TensorMethods:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self: Tensor, value: object) -> bool:
-        return bool(np.any(np.asarray(self.data == value)))
+        return bool(np.any(_C.to_array(asarray(self.data == value))))
 
     def __setitem__(self: Tensor, key: object, value: object) -> None:
         set_item(self, key, value)

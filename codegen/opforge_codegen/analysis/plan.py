@@ -1,6 +1,6 @@
 """What analysis decides about each op. The emitters only lay this out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,8 +52,12 @@ class OpPlan:
     @cached_property
     def kernels(self) -> tuple[Function, ...]:
         """The functions that get a loop."""
+        return self.kernels_of(self.signatures)
+
+    @staticmethod
+    def kernels_of(signatures: Iterable[Signature]) -> tuple[Function, ...]:
         found: list[Function | None] = []
-        for signature in self.signatures:
+        for signature in signatures:
             found += [*signature.kernels, *(g.kernel for g in signature.all_gradients)]
         return tuple(dict.fromkeys(filter(None, found)))
 

@@ -166,6 +166,13 @@ def _source(op: OpPlan) -> str:
     )
 
 
+def scalar_sources(op: OpPlan) -> dict[Function, str]:
+    """The C of each function on single elements, callees first."""
+    speller = _CSpeller(op.function_names)
+    scalars = {function: _scalar(speller, function) for function in op.function_names}
+    return {f: fill("scalar.c.j2", scalar=scalar) for f, scalar in scalars.items()}
+
+
 def digest_of(op: OpPlan) -> str:
     """Ties an op's Python tables to the C that they describe."""
     return hashlib.sha256(_source(op).encode()).hexdigest()[:16]

@@ -89,6 +89,8 @@ def _options(plan: OpPlan) -> dict[str, str]:
         options["promotion"] = f"{{{rows}}}"
     if op.promotion is Promotion.ORDER:
         options["compares_order"] = "True"
+    if plan.shape_needs_values:
+        options["shape_needs_values"] = "True"
     if plan.body:
         options["body"] = f"_formula_{plan.body.name}"
     if plan.length:

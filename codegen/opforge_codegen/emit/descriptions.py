@@ -37,10 +37,11 @@ def dtype_summary(op: Op) -> str:
 def derivatives(op: Op) -> dict[str, str]:
     """For each argument that could have a gradient: its formula, or where it comes from."""
     found = {}
+    is_floating = any(r.dtype(d).is_inexact for r in op.results for d in op.dtypes if d.is_inexact)
     for name in (p.name for p in op.tensors if p.carries_gradient):
         if name in op.backward.formulas:
             found[name] = op.backward.formulas[name].value.strip()
-        elif op.kind is Kind.COMPOSITE:
+        elif op.kind is Kind.COMPOSITE and is_floating:
             found[name] = "from the ops that it calls"
         else:
             found[name] = "auto" if name in op.backward.automatic else "none"

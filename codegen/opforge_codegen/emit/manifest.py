@@ -12,11 +12,12 @@ from opforge_codegen.model import Form
 MANIFEST_FORMAT = 1
 
 
-def _describe(plan: OpPlan) -> dict[str, object]:
+def describe(plan: OpPlan) -> dict[str, object]:
     op = plan.op
     parameters = [
         {"name": p.name, "type": p.type, "role": p.role.value}
         | ({} if p.form is Form.SINGLE else {"form": p.form.value})
+        | ({"choices": list(map(repr, p.choices))} if p.choices else {})
         | ({} if p.required else {"default": repr(p.default)})
         for p in op.parameters
     ]
@@ -25,8 +26,9 @@ def _describe(plan: OpPlan) -> dict[str, object]:
         "namespaces": op.namespaces,
         "signature": descriptions.signature(op),
         "parameters": parameters,
-        "results": [result.name for result in op.results],
+        "results": ["..."] if "length" in op.expressions else [r.name for r in op.results],
         "out": op.has_out,
+        "shape_needs_values": plan.shape_needs_values,
         "dtypes": descriptions.result_dtypes(op),
         "derivatives": descriptions.derivatives(op),
         "saves": plan.saved_values(),
@@ -36,7 +38,7 @@ def _describe(plan: OpPlan) -> dict[str, object]:
 
 def emit(plan: PackPlan) -> Iterator[Output]:
     ops = {
-        op.op.name: {key: json.dumps(value) for key, value in _describe(op).items()}
+        op.op.name: {key: json.dumps(value) for key, value in describe(op).items()}
         for op in plan.ops
         if op.op.is_public
     }

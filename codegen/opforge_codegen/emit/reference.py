@@ -21,7 +21,7 @@ def as_plain_markdown(text: str) -> str:
 def emit(plan: PackPlan) -> Iterator[Output]:
     sections = [
         {
-            "name": op.name,
+            "name": op.path,
             "signature": descriptions.signature(op),
             "doc": as_plain_markdown(op.doc),
             "kind": op.kind.value,

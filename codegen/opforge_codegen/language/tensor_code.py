@@ -12,7 +12,7 @@ from opforge_codegen.language.branches import guard_branches
 from opforge_codegen.language.graph import Node
 from opforge_codegen.language.library import Scope
 from opforge_codegen.language.namespace import operator_of
-from opforge_codegen.model import Form
+from opforge_codegen.model import Form, Op
 
 _WIDEST_INLINE = 60
 
@@ -22,6 +22,7 @@ class TensorFunction:
     name: str
     parameters: tuple[str, ...]
     lines: tuple[str, ...]
+    callees: frozenset[Op] = frozenset()
 
 
 class Names:
@@ -61,7 +62,8 @@ def print_function(
     printer = _Printer(scope, parameters, root)
     value = printer.expression(root, printer.known, "")
     spelt = tuple(printer.known[parameter] for parameter in parameters)
-    return TensorFunction(name, spelt, (*printer.lines, f"return {_unwrapped(value)}"))
+    callees = frozenset(node.op for node in graph.walk(root) if isinstance(node, graph.Call))
+    return TensorFunction(name, spelt, (*printer.lines, f"return {_unwrapped(value)}"), callees)
 
 
 class _Bracketed(str):

@@ -37,6 +37,7 @@ _op.signature("complex128", "complex128", "int64", [])
 
 DEFINITION = _op.finish(
     out=False,
+    shape_needs_values=True,
     body=_formula_shape,
     length=_formula_length,
     forms="single",

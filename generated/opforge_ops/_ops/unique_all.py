@@ -50,6 +50,7 @@ _op.signature("complex128", "complex128", "complex128 int64 int64 int64", [], [
 
 DEFINITION = _op.finish(
     out=False,
+    shape_needs_values=True,
     body=_formula_shape,
     function="opforge_core._externals.arrays.unique_all",
 )

@@ -33,5 +33,6 @@ _op.signature("complex128", "complex128", "complex128", [])
 
 DEFINITION = _op.finish(
     out=False,
+    shape_needs_values=True,
     body=_formula_kernel,
 )

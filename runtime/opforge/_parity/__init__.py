@@ -22,7 +22,7 @@ def checks(op: Op) -> list[Any]:
     """A pytest parameter for each check that applies to the op; calling it runs the check."""
     found = {
         name + f"-form{number}" * op.is_open: check
-        for number, form in enumerate(_forms(op), 1)
+        for number, form in enumerate(forms_of(op), 1)
         for name, check in _checks_of(form).items()
     }
     for number, example in enumerate(op.examples, 1):
@@ -38,7 +38,7 @@ def checks(op: Op) -> list[Any]:
     return [pytest.param(check, id=name) for name, check in found.items()]
 
 
-def _forms(op: Op) -> list[Op]:
+def forms_of(op: Op) -> list[Op]:
     if not op.is_open:
         return [op]
     forms: dict[object, Op] = {}

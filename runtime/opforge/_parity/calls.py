@@ -9,6 +9,8 @@ import numpy as np
 import opforge
 from opforge._parity import balls
 from opforge._parity.description import REQUIRED, Array, DType, Op
+from opforge_core import _C
+from opforge_core._plugins.registry import BUILTIN_DEVICES
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class Call:
         return replace(self, arrays={**self.arrays, **arrays})
 
     def tensors(self, device: str, needing_grad: Sequence[str] = ()) -> dict[str, Any]:
-        """They share the arrays' memory, and so have their strides."""
+        """They have the arrays' strides, and on the host their memory."""
         return {
-            name: opforge.asarray(array, device=device, requires_grad=name in needing_grad)
+            name: _placed(array, device).requires_grad_(name in needing_grad)
             for name, array in self.arrays.items()
         }
 
@@ -50,7 +52,7 @@ class Call:
         return self.op.listed(self.op.function()(*positional, **keywords))
 
     def run(self, device: str) -> list[Array]:
-        return [result.numpy() for result in self.invoke(device, self.tensors(device))]
+        return [_C.to_array(result) for result in self.invoke(device, self.tensors(device))]
 
     def converted(self) -> dict[str, Array]:
         """The arrays as the kernel gets them."""
@@ -93,6 +95,16 @@ class Call:
 
     def result_name(self, number: int) -> str:
         return f"result {number}" if len(self.op.results) > 1 else "result"
+
+
+def _placed(array: Array, device: str) -> opforge.Tensor:
+    if device in BUILTIN_DEVICES or not array.size:
+        return opforge.asarray(array, device=device)
+    reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
+    below, span = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches))
+    memory = np.zeros(span // array.itemsize + 1, array.dtype)
+    np.ndarray(array.shape, array.dtype, memory.data, below, array.strides)[...] = array
+    return _C.strided(opforge.asarray(memory, device=device), array.shape, array.strides, below)
 
 
 def show(value: object) -> str:

@@ -124,6 +124,9 @@ def _check_gradient_flows(call: Call, device: str, expected: list[Array]) -> Non
 
 def check_refusals(op: Op, device: str) -> None:
     accepted = [dtype for dtype in ALL_DTYPES if op.compute_dtype(dtype) is not None]
+    if device == "meta" and op.shape_needs_values:
+        assert not opforge.supported_dtypes(op.function(), device)
+        return
     listed = set(map(np.dtype, opforge.supported_dtypes(op.function(), device=device)))
     assert listed == set(accepted), f"{op.name} lists {listed} on {device}, not {accepted}"
     call = next(c for dtype in reversed(input_dtypes(op)) for c in ordinary_calls(op, dtype))

@@ -11,6 +11,7 @@ from opforge._parity.calls import Call, indices, require_form, show
 from opforge._parity.description import Array, DType, Op, is_inexact
 from opforge._parity.numerical import Key, Trial, trials
 from opforge._parity.samples import Sampler
+from opforge_core import _C
 
 _NEIGHBOURS = 6
 
@@ -50,9 +51,7 @@ def gradients(
 
 
 def as_array(gradient: Any, like: Any) -> Array:
-    array: Array = (
-        np.zeros(like.shape, like.dtype) if gradient is None else gradient.detach().numpy()
-    )
+    array: Array = np.zeros(like.shape, like.dtype) if gradient is None else _C.to_array(gradient)
     return array
 
 

@@ -19,8 +19,7 @@ from opforge._parity.samples import Sampler
 _ENOUGH_POINTS = 24
 
 
-@lru_cache(maxsize=2)
-def expectations(op: Op, dtype: DType) -> list[Expectation]:
+def value_calls(op: Op, dtype: DType) -> list[Call]:
     sampler = Sampler(op.name, dtype.name, "values")
     calls = [*ordinary_calls(op, dtype), *integer_end_calls(op, dtype)]
     for call in pointwise_calls(op, dtype):
@@ -28,7 +27,12 @@ def expectations(op: Op, dtype: DType) -> list[Expectation]:
         domains = [op.domain.get(name) for name in call.arrays]
         columns = sampler.whole_range(dtypes, domains, op.landmarks)
         calls.append(call.with_arrays(dict(zip(call.arrays, columns, strict=True))))
-    found = [Expectation(call) for call in calls]
+    return calls
+
+
+@lru_cache(maxsize=2)
+def expectations(op: Op, dtype: DType) -> list[Expectation]:
+    found = [Expectation(call) for call in value_calls(op, dtype)]
     if pointwise_calls(op, dtype):
         return found
     spoilt = [e.call for e in found if e.informative_count() < min(r.size for r in e.results)]
@@ -47,14 +51,14 @@ def check_values(op: Op, dtype: DType, device: str) -> None:
 
 
 def has_special_values(op: Op, dtype: DType) -> bool:
-    if not op.special_values or not _special_calls(op, dtype):
+    if not op.special_values or not special_calls(op, dtype):
         return False
     return dtype.kind == "f" or not getattr(resolve(op.special_values), "real_only", False)
 
 
 def check_special_values(op: Op, dtype: DType, device: str) -> None:
     assert op.special_values is not None
-    for call in _special_calls(op, dtype):
+    for call in special_calls(op, dtype):
         values = {**call.model_values(), **call.converted()}
         with np.errstate(all="ignore"):
             found = resolve(op.special_values)(*(values[p.name] for p in op.operands))
@@ -79,17 +83,21 @@ def check_devices_agree(op: Op, dtype: DType) -> None:
             call.invoke("meta", call.tensors("meta")), on_cpu, strict=True
         ):
             require_form(call, "the result", "meta", (computed.shape, computed.dtype), inferred)
-    for call in _special_calls(op, dtype):
+    check_special_agreement(special_calls(op, dtype), "numpy", "cpu")
+
+
+def check_special_agreement(calls: list[Call], model: str, device: str) -> None:
+    for call in calls:
         # Among finite inputs, the last bit of an intermediate may decide what overflows.
         beyond = np.any([~np.isfinite(array) for array in call.arrays.values()], axis=0)
         zeros = np.all([array == 0 for array in call.arrays.values()], axis=0)
-        for wanted, actual in zip(call.run("numpy"), call.run("cpu"), strict=True):
+        for wanted, actual in zip(call.run(model), call.run(device), strict=True):
             for index in indices((beyond | zeros) & ~_alike(wanted, actual)):
-                note = "expected is from the numpy device"
-                raise call.mismatch("result", "cpu", index, wanted[index], actual[index], note)
+                note = f"expected is from the {model} device"
+                raise call.mismatch("result", device, index, wanted[index], actual[index], note)
 
 
-def _special_calls(op: Op, dtype: DType) -> list[Call]:
+def special_calls(op: Op, dtype: DType) -> list[Call]:
     sampler = Sampler(op.name, dtype.name, "special")
     calls = []
     for call in pointwise_calls(op, dtype) if is_inexact(dtype) else []:

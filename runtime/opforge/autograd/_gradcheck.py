@@ -139,18 +139,22 @@ class _Check:
                     )
 
     def _differences(self, x: Tensor, direction: _Array, positions: list[int]) -> dict[int, _Array]:
-        # In place, for a function that reaches `x` by a closure; and through an ndarray, which
-        # leaves the version alone, so that graphs that saved `x` stay valid.
-        memory = _C.to_array(x)
-        centre = memory.copy()
+        # In place, for a function that reaches `x` by a closure; and with no write counted, so
+        # that graphs that saved `x` stay valid.
+        def overwrite(values: _Array) -> None:
+            _C.copy_into(x, _C.from_array(np.asarray(values, x.dtype), x.device))
+
+        if x._readonly:
+            raise ValueError("gradcheck: an input is read-only; pass a copy")
+        centre = _C.to_array(x).copy()
         sides = []
         try:
             for step in (self.eps, -self.eps):
-                memory[...] = centre + step * direction
+                overwrite(centre + step * direction)
                 outputs = _as_tuple(self.func(*self.arguments))
                 sides.append({o: _C.to_array(outputs[o]).astype(complex) for o in positions})
         finally:
-            memory[...] = centre
+            overwrite(centre)
         with np.errstate(all="ignore"):
             return {o: (sides[0][o] - sides[1][o]) / (2 * self.eps) for o in positions}
 

@@ -171,7 +171,7 @@ class State(Members):
         target = getattr(self, name)
         if not assign:
             with no_grad():
-                target[...] = asarray(value, device=target.device)
+                target[...] = asarray(value, target.dtype, device=target.device)
         elif isinstance(target, Parameter):
             adopted = value if isinstance(value, Parameter) else Parameter(value, False)
             setattr(self, name, adopted.requires_grad_(target.requires_grad))

@@ -92,7 +92,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
 
 @lru_cache(maxsize=8)
 def _class_numbers(count: int, device: str) -> Tensor:
-    return ops.arange(count, device=device)
+    return ops.arange(count).to_device(device)
 
 
 def cross_entropy(

@@ -24,10 +24,12 @@ def ones_(tensor: Tensor) -> Tensor:
 
 
 def _fill(tensor: Tensor, draw: Callable[[tuple[int, ...]], Any]) -> Tensor:
+    if tensor.dtype.kind not in "fc":
+        raise TypeError(f"cannot draw random values for a tensor of dtype {tensor.dtype}")
     if tensor.device != "meta":
         values = draw(tensor.shape)
         values = values + 1j * draw(tensor.shape) if tensor.dtype.kind == "c" else values
-        tensor.data[...] = asarray(values, device=tensor.device)
+        tensor.data[...] = asarray(values, tensor.dtype, device=tensor.device)
     return tensor
 
 

@@ -72,6 +72,22 @@ static PyObject *returned_value(const Call *call)
                                (size_t)call->op->result_count, NULL);
 }
 
+/* Raises if a plug-in lacks the op, unless the user has asked for `result` to come from cpu. */
+static bool runs_on_device(const Call *call, PyObject **values, PyObject *out, PyObject **result)
+{
+    if (!is_plugin(call->device))
+        return true;
+    const Op *op = call->op;
+    *result = call_back("divert_from_plugin", "(OOONNO)", op, call->signature->definition,
+                        device_names[call->device],
+                        tuple_of((void *)call->operands, op->tensor_count),
+                        tuple_of(values, op->parameter_count), out ? out : Py_None);
+    if (*result != Py_None)
+        return false;
+    Py_CLEAR(*result);
+    return true;
+}
+
 static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
                           PyObject *out)
 {
@@ -92,7 +108,8 @@ static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObj
         call.operands[i] = NULL;
         call.settings[i] = NULL;
     }
-    if (resolve_call(&call, values) == 0 && decide_recording(&call) == 0 &&
+    if (resolve_call(&call, values) == 0 && runs_on_device(&call, values, out, &result) &&
+        decide_recording(&call) == 0 &&
         (!out || read_outs(&call, out) == 0) && compute_results(&call) == 0 &&
         add_history(&call) == 0 && (!out || deliver_outs(&call) == 0))
         result = returned_value(&call);

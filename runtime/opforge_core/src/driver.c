@@ -125,9 +125,9 @@ int launch(Kernel *kernel, Tensor *const *operands)
     Device device = device_of(operands[0]);
     if (device == DEVICE_META || !size)
         return 0;
-    if (device == DEVICE_NUMPY || !kernel->loop)
-        return discard(
-            call_back("run_python_kernel", "(ON)", kernel, tuple_of((void *)operands, count)));
+    if (device != DEVICE_CPU || !kernel->loop)
+        return discard(call_back(is_plugin(device) ? "launch_on_plugin" : "run_python_kernel", "(ON)",
+                                 kernel, tuple_of((void *)operands, count)));
 
     Unlocked unlocked;
     char *arrays[MAX_OPERANDS];
@@ -172,6 +172,8 @@ int copy_into(Tensor *target, Tensor *source)
     if (device_of(target) == DEVICE_META || !target->size || same_elements(target, source))
         return 0;
     if (!may_overlap(target, source)) {
+        if (is_plugin(device_of(target)))
+            return discard(call_back("copy_on_plugin", "(OO)", target, source));
         copy_apart(target, source);
         return 0;
     }

@@ -20,6 +20,8 @@ Tensor *tensor_from_array(PyArrayObject *array, Device device)
     const Py_ssize_t *strides = (Py_ssize_t *)PyArray_STRIDES(array);
     if (device == DEVICE_META)
         return tensor_empty(ndim, shape, dtype, device);
+    if (is_plugin(device))
+        return (Tensor *)call_back("upload_to_plugin", "(OO)", array, device_names[device]);
     Py_ssize_t low, high;
     if (!PyArray_ISNOTSWAPPED(array) ||
         !layout_extent(ndim, shape, strides, dtype_itemsize[dtype], &low, &high)) {
@@ -45,6 +47,8 @@ PyObject *tensor_to_array(Tensor *tensor)
         PyErr_SetString(PyExc_TypeError, "a tensor on the meta device has no values");
         return NULL;
     }
+    if (is_plugin(device_of(tensor)))
+        return call_back("download_from_plugin", "(O)", tensor);
     PyObject *array = PyArray_NewFromDescr(
         &PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype_descr[tensor->dtype]), tensor->ndim,
         (npy_intp *)tensor->shape, (npy_intp *)tensor->strides, data_of(tensor),
@@ -105,11 +109,13 @@ Tensor *tensor_from_scalar(PyObject *scalar, DType dtype, Device device)
         if (value.number.real == -1 && PyErr_Occurred())
             return NULL;
     }
-    Tensor *tensor = tensor_empty(0, NULL, dtype, device);
-    if (!tensor)
-        return NULL;
-    tensor->from_scalar = true;
-    if (device != DEVICE_META)
+    Tensor *tensor = tensor_empty(0, NULL, dtype, is_plugin(device) ? DEVICE_CPU : device);
+    if (tensor && device != DEVICE_META)
         casts[source][dtype](1, (char *)&value, 0, data_of(tensor), 0);
+    if (tensor && is_plugin(device))
+        Py_SETREF(tensor, (Tensor *)call_back("upload_to_plugin", "(NO)", tensor_to_array(tensor),
+                                              device_names[device]));
+    if (tensor)
+        tensor->from_scalar = true;
     return tensor;
 }

@@ -71,6 +71,16 @@ static PyObject *py_assign(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *py_check_write(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *name;
+    Tensor *target, *value;
+    if (!PyArg_ParseTuple(args, "UO!O!", &name, TensorType, &target, TensorType, &value) ||
+        check_write(name, target, value) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 static int tensors_converter(PyObject *object, void *tuple)
 {
     bool valid = PyTuple_Check(object);
@@ -137,6 +147,7 @@ static PyMethodDef functions[] = {
     {"strided", py_strided, METH_VARARGS, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
     {"assign", py_assign, METH_VARARGS, NULL},
+    {"check_write", py_check_write, METH_VARARGS, NULL},
     {"record", py_record, METH_VARARGS, NULL},
     {"run_backward", py_run_backward, METH_VARARGS, NULL},
     {"accumulate_grad", py_accumulate_grad, METH_VARARGS, NULL},
@@ -152,8 +163,8 @@ static int add_variable(PyObject *module, const char *name, PyObject *fallback, 
 
 static int fill_module(PyObject *module)
 {
-    const char *devices[DEVICE_COUNT] = {"cpu", "numpy", "meta"};
-    for (int i = 0; i < DEVICE_COUNT; i++)
+    const char *devices[DEVICE_PLUGIN] = {"cpu", "numpy", "meta"};
+    for (int i = 0; i < DEVICE_PLUGIN; i++)
         if (!(device_names[i] = PyUnicode_InternFromString(devices[i])))
             return -1;
     if (dtypes_init() < 0 || tensor_type_init() < 0)

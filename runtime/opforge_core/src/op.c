@@ -102,10 +102,10 @@ static int read_parameters(Op *op, PyObject *parameters)
 static int read_definition(Op *op, PyObject *definition)
 {
     int kind, has_out, compares_order;
-    PyObject *parameters, *promotion, *signatures, *from, *to;
-    if (!PyArg_ParseTuple(definition, "iO!ippO!O!OO", &kind, &PyTuple_Type, &parameters,
+    PyObject *parameters, *promotion, *signatures, *facts, *from, *to;
+    if (!PyArg_ParseTuple(definition, "iO!ippO!O!OOO", &kind, &PyTuple_Type, &parameters,
                           &op->result_count, &has_out, &compares_order, &PyDict_Type, &promotion,
-                          &PyTuple_Type, &signatures, &op->run, &op->result_tuple) ||
+                          &PyTuple_Type, &signatures, &op->run, &op->result_tuple, &facts) ||
         !require(op->result_count > 0 && op->result_count <= MAX_RESULTS) ||
         !read_parameters(op, parameters))
         return 0;

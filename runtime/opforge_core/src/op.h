@@ -121,6 +121,7 @@ int read_outs(Call *call, PyObject *out);
 int check_out_shapes(const Call *call, int index, int ndim, const Py_ssize_t *shape);
 bool can_compute_in_place(const Call *call, int index);
 int deliver_outs(Call *call);
+int check_write(PyObject *op_name, Tensor *target, Tensor *value);
 int assign(PyObject *op_name, Tensor *target, PyObject *value);
 
 /* derivative.c */

@@ -145,15 +145,20 @@ static Tensor *assigned_tensor(PyObject *op_name, const Tensor *target, PyObject
                                device_names[device_of(target)]);
 }
 
+int check_write(PyObject *op_name, Tensor *target, Tensor *value)
+{
+    if (tensor_refresh(value) < 0)
+        return -1;
+    return check_target(op_name, "the target", target, value->dtype, device_of(value),
+                        value->edge.node != NULL);
+}
+
 int assign(PyObject *op_name, Tensor *target, PyObject *value)
 {
     Tensor *source = assigned_tensor(op_name, target, value);
     if (!source)
         return -1;
-    int status = tensor_refresh(source);
-    if (status == 0)
-        status = check_target(op_name, "the target", target, source->dtype, device_of(source),
-                              source->edge.node != NULL);
+    int status = check_write(op_name, target, source);
     if (status == 0 && !broadcasts_to(source, target->ndim, target->shape))
         status = discard(call_back("refuse_broadcast", "(OON)", op_name, source,
                                    dims_tuple(target->ndim, target->shape)));

@@ -1,5 +1,7 @@
 #include "storage.h"
 
+#include <structmember.h>
+
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -13,18 +15,29 @@ enum {
 
 PyObject *device_names[DEVICE_COUNT];
 
+/* The device's number, or else the first free one. */
+static int find_device(PyObject *name)
+{
+    int i = 0;
+    while (i < DEVICE_COUNT && device_names[i] && PyUnicode_Compare(name, device_names[i]) != 0)
+        i++;
+    return i;
+}
+
 int device_converter(PyObject *object, void *device)
 {
-    bool is_text = PyUnicode_Check(object);
-    for (int i = 0; is_text && i < DEVICE_COUNT; i++) {
-        if (PyUnicode_Compare(object, device_names[i]) == 0) {
-            *(Device *)device = (Device)i;
-            return 1;
-        }
+    int found = PyUnicode_Check(object) ? find_device(object) : DEVICE_COUNT;
+    if (found == DEVICE_COUNT || !device_names[found]) {
+        if (discard(call_back("load_plugin", "(O)", object)) < 0)
+            return 0;
+        /* Again, since another thread may have added devices meanwhile. */
+        if ((found = find_device(object)) == DEVICE_COUNT)
+            return PyErr_Format(PyExc_RuntimeError, "at most %d devices", DEVICE_COUNT) != NULL;
+        if (!device_names[found] && !(device_names[found] = PyUnicode_FromObject(object)))
+            return 0;
     }
-    PyErr_Format(is_text ? PyExc_ValueError : PyExc_TypeError,
-                 "unknown device %R; the devices are 'cpu', 'numpy' and 'meta'", object);
-    return 0;
+    *(Device *)device = (Device)found;
+    return 1;
 }
 
 static Storage *storage_allocate(Py_ssize_t inline_bytes, Py_ssize_t nbytes, Device device)
@@ -48,10 +61,15 @@ static char *align_up(void *pointer, uintptr_t alignment)
 
 Storage *storage_new(Py_ssize_t nbytes, Device device)
 {
-    bool is_inline = device != DEVICE_META && nbytes <= INLINE_BYTES;
+    bool is_inline = device < DEVICE_META && nbytes <= INLINE_BYTES;
     Storage *storage = storage_allocate(is_inline ? nbytes : 0, nbytes, device);
     if (!storage || device == DEVICE_META)
         return storage;
+    if (is_plugin(device)) {
+        if (!(storage->owner = call_back("allocate_buffer", "(On)", device_names[device], nbytes)))
+            Py_CLEAR(storage);
+        return storage;
+    }
     if (is_inline) {
         storage->data = storage->inline_data;
         return storage;
@@ -107,6 +125,11 @@ static void storage_dealloc(Storage *storage)
     PyObject_Free(storage);
 }
 
+static PyMemberDef storage_members[] = {
+    {"owner", T_OBJECT, offsetof(Storage, owner), READONLY, NULL},
+    {0},
+};
+
 PyTypeObject StorageType = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "opforge_core._C.Storage",
@@ -114,4 +137,5 @@ PyTypeObject StorageType = {
     .tp_itemsize = 1,
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = (destructor)storage_dealloc,
+    .tp_members = storage_members,
 };

@@ -4,11 +4,14 @@
 
 #include "core.h"
 
-typedef enum { DEVICE_CPU, DEVICE_NUMPY, DEVICE_META, DEVICE_COUNT } Device;
+/* Plug-ins take the numbers from DEVICE_PLUGIN up, in the order in which they load. */
+typedef enum { DEVICE_CPU, DEVICE_NUMPY, DEVICE_META, DEVICE_PLUGIN, DEVICE_COUNT = 64 } Device;
+
+static inline bool is_plugin(Device device) { return device >= DEVICE_PLUGIN; }
 
 extern PyObject *device_names[DEVICE_COUNT];
 
-/* An "O&" converter from a device's name. */
+/* An "O&" converter from a device's name. It loads a plug-in when first named. */
 int device_converter(PyObject *object, void *device);
 
 /* Apart from its storage, so that a packed saved value can watch it without keeping the memory. */
@@ -19,12 +22,12 @@ typedef struct {
 
 typedef struct {
     PyObject_VAR_HEAD
-    char *data; /* NULL on meta */
+    char *data; /* NULL on meta and on a plug-in */
     Py_ssize_t nbytes;
     Device device;
     Version *version; /* made when first watched */
     void *allocation; /* what to free, if the data is ours and not inline */
-    PyObject *owner;  /* the ndarray, if the data is borrowed */
+    PyObject *owner;  /* the ndarray, if the data is borrowed; a plug-in's buffer */
     _Alignas(16) char inline_data[];
 } Storage;
 

@@ -136,6 +136,8 @@ Tensor *tensor_zeros(int ndim, const Py_ssize_t *shape, DType dtype, Device devi
     Tensor *tensor = tensor_empty(ndim, shape, dtype, device);
     if (tensor && tensor->storage->data)
         memset(tensor->storage->data, 0, (size_t)tensor->storage->nbytes);
+    if (tensor && is_plugin(device) && discard(call_back("clear_on_plugin", "(O)", tensor)) < 0)
+        Py_CLEAR(tensor);
     return tensor;
 }
 

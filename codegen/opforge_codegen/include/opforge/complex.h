@@ -37,6 +37,8 @@
     }
 
 OF_DEFINE_COMPLEX(c64, f32, float)
+#ifdef OF_HAS_DOUBLE
 OF_DEFINE_COMPLEX(c128, f64, double)
+#endif
 
 #endif

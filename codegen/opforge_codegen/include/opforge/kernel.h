@@ -29,13 +29,6 @@ enum { OF_CARE_BLOCK = 512 };
         return care->careful ? of_##name##_careful_##suffix(x) : of_##name##_##suffix(x);  \
     }
 
-OF_DEFINE_WITH_CARE(sin, f32, float)
-OF_DEFINE_WITH_CARE(sin, f64, double)
-OF_DEFINE_WITH_CARE(cos, f32, float)
-OF_DEFINE_WITH_CARE(cos, f64, double)
-OF_DEFINE_WITH_CARE(tan, f32, float)
-OF_DEFINE_WITH_CARE(tan, f64, double)
-
 #define OF_DEFINE_FMOD_WITH_CARE(suffix, type)                                             \
     OF_INLINE type of_fmod_with_care_##suffix(type x, type y, of_care *care)               \
     {                                                                                      \
@@ -43,7 +36,16 @@ OF_DEFINE_WITH_CARE(tan, f64, double)
         return care->careful ? of_fmod_careful_##suffix(x, y) : of_fmod_##suffix(x, y);    \
     }
 
+OF_DEFINE_WITH_CARE(sin, f32, float)
+OF_DEFINE_WITH_CARE(cos, f32, float)
+OF_DEFINE_WITH_CARE(tan, f32, float)
 OF_DEFINE_FMOD_WITH_CARE(f32, float)
+
+#ifdef OF_HAS_DOUBLE
+OF_DEFINE_WITH_CARE(sin, f64, double)
+OF_DEFINE_WITH_CARE(cos, f64, double)
+OF_DEFINE_WITH_CARE(tan, f64, double)
 OF_DEFINE_FMOD_WITH_CARE(f64, double)
+#endif
 
 #endif

@@ -10,6 +10,9 @@
  *   BUILTIN(name)             the compiler's builtin for the type
  *   BY_TYPE(f32, f64)         the argument for the type
  * Their literals carry an f suffix, which is exact in both types and never widens a float.
+ *
+ * A plug-in device's compiler gets these headers without their system includes. It defines
+ * OF_DEVICE, and what the block under that name defines otherwise.
  */
 #ifndef OPFORGE_PRIMITIVES_H
 #define OPFORGE_PRIMITIVES_H
@@ -22,7 +25,15 @@
 #error "opforge's primitives depend on IEEE rounding; compile without -ffast-math"
 #endif
 
+#ifndef OF_DEVICE
 #define OF_INLINE static inline __attribute__((always_inline))
+#define OF_CONSTANT static const
+#define OF_MATH_f32(name) __builtin_##name##f
+#define OF_MATH_f64(name) __builtin_##name
+#define OF_WIDE_f32(name) __builtin_##name
+#define OF_WIDE_f64(name) __builtin_##name##l
+#define OF_HAS_DOUBLE
+#endif
 
 /* Goes before a loop whose outputs are each disjoint from its inputs or exactly one of them. */
 #ifdef __clang__
@@ -39,13 +50,15 @@
 #include "primitives/coefficients.h"
 
 #define T(name) of_##name##_f32
-#define BUILTIN(name) __builtin_##name##f
+#define BUILTIN(name) OF_MATH_f32(name)
 #define BY_TYPE(f32, f64) f32
 #include "primitives/instantiate.h"
 
+#ifdef OF_HAS_DOUBLE
 #define T(name) of_##name##_f64
-#define BUILTIN(name) __builtin_##name
+#define BUILTIN(name) OF_MATH_f64(name)
 #define BY_TYPE(f32, f64) f64
 #include "primitives/instantiate.h"
+#endif
 
 #endif

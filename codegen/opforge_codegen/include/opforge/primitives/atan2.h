@@ -31,5 +31,5 @@ OF_INLINE real T(atan2)(real y, real x)
     real n = T(fma)(sign, turn, T(select)(steep, 2, T(fma)(side, -2, 2)));
     T(pair) sum = T(fma_pair)(sign, t, n * T(quarter_pi_hi));
     real angle = sum.hi + T(fma)(sign, tail, T(fma)(n, T(quarter_pi_lo), sum.lo));
-    return T(select)(__builtin_isunordered(x, y), T(nan), T(copysign)(angle, y));
+    return T(select)((x != x) | (y != y), T(nan), T(copysign)(angle, y));
 }

@@ -6,14 +6,14 @@ enum {
     T(bias) = BY_TYPE(127, 1023),
 };
 
-static const real T(inf) = BUILTIN(inf)();
-static const real T(nan) = BUILTIN(nan)("");
-static const real T(tiny) = BY_TYPE(0x1p-126f, 0x1p-1022);
-static const word T(fraction_mask) = ((word)1 << T(fraction_bits)) - 1;
+OF_CONSTANT real T(inf) = BUILTIN(inf)();
+OF_CONSTANT real T(nan) = BUILTIN(nan)("");
+OF_CONSTANT real T(tiny) = BY_TYPE(0x1p-126f, 0x1p-1022);
+OF_CONSTANT word T(fraction_mask) = ((word)1 << T(fraction_bits)) - 1;
 
 /* Adding this rounds to an integer and leaves it in the low bits. It stands in for casts, which
  * are undefined out of range and which AVX2 lacks for 64 bits. */
-static const real T(shifter) = BY_TYPE(0x1.8p23f, 0x1.8p52);
+OF_CONSTANT real T(shifter) = BY_TYPE(0x1.8p23f, 0x1.8p52);
 
 typedef union {
     real value;

@@ -1,35 +1,35 @@
 /* Written by tools/fit_coefficients.py; do not edit. */
 
-static const float of_ln2_hi_f32 = 0x1.62e43p-1f;
-static const float of_ln2_lo_f32 = -0x1.05c61p-29f;
-static const float of_two_thirds_hi_f32 = 0x1.555556p-1f;
-static const float of_two_thirds_lo_f32 = -0x1.555556p-26f;
-static const float of_half_pi_hi_f32 = 0x1.921fb6p+0f;
-static const float of_half_pi_mid_f32 = -0x1.777a5cp-25f;
-static const float of_half_pi_lo_f32 = -0x1.ee59dap-50f;
-static const float of_quarter_pi_hi_f32 = 0x1.921fb8p-1f;
-static const float of_quarter_pi_lo_f32 = -0x1.5dde98p-24f;
-static const float of_two_over_pi_f32 = 0x1.45f306p-1f;
-static const float of_sqrt_half_f32 = 0x1.6a09e6p-1f;
-static const float of_log_of_2_hi_f32 = 0x1.62e4p-1f;
-static const float of_log_of_2_lo_f32 = 0x1.7f7d1cp-20f;
-static const float of_log_of_e_hi_f32 = 0x1p+0f;
-static const float of_log_of_e_lo_f32 = 0x0p+0f;
-static const float of_log2_of_2_hi_f32 = 0x1p+0f;
-static const float of_log2_of_2_lo_f32 = 0x0p+0f;
-static const float of_log2_of_e_hi_f32 = 0x1.715476p+0f;
-static const float of_log2_of_e_lo_f32 = 0x1.4ae0cp-26f;
-static const float of_log10_of_2_hi_f32 = 0x1.344p-2f;
-static const float of_log10_of_2_lo_f32 = 0x1.3509f8p-18f;
-static const float of_log10_of_e_hi_f32 = 0x1.bcb7b2p-2f;
-static const float of_log10_of_e_lo_f32 = -0x1.5b235ep-27f;
+OF_CONSTANT float of_ln2_hi_f32 = 0x1.62e43p-1f;
+OF_CONSTANT float of_ln2_lo_f32 = -0x1.05c61p-29f;
+OF_CONSTANT float of_two_thirds_hi_f32 = 0x1.555556p-1f;
+OF_CONSTANT float of_two_thirds_lo_f32 = -0x1.555556p-26f;
+OF_CONSTANT float of_half_pi_hi_f32 = 0x1.921fb6p+0f;
+OF_CONSTANT float of_half_pi_mid_f32 = -0x1.777a5cp-25f;
+OF_CONSTANT float of_half_pi_lo_f32 = -0x1.ee59dap-50f;
+OF_CONSTANT float of_quarter_pi_hi_f32 = 0x1.921fb8p-1f;
+OF_CONSTANT float of_quarter_pi_lo_f32 = -0x1.5dde98p-24f;
+OF_CONSTANT float of_two_over_pi_f32 = 0x1.45f306p-1f;
+OF_CONSTANT float of_sqrt_half_f32 = 0x1.6a09e6p-1f;
+OF_CONSTANT float of_log_of_2_hi_f32 = 0x1.62e4p-1f;
+OF_CONSTANT float of_log_of_2_lo_f32 = 0x1.7f7d1cp-20f;
+OF_CONSTANT float of_log_of_e_hi_f32 = 0x1p+0f;
+OF_CONSTANT float of_log_of_e_lo_f32 = 0x0p+0f;
+OF_CONSTANT float of_log2_of_2_hi_f32 = 0x1p+0f;
+OF_CONSTANT float of_log2_of_2_lo_f32 = 0x0p+0f;
+OF_CONSTANT float of_log2_of_e_hi_f32 = 0x1.715476p+0f;
+OF_CONSTANT float of_log2_of_e_lo_f32 = 0x1.4ae0cp-26f;
+OF_CONSTANT float of_log10_of_2_hi_f32 = 0x1.344p-2f;
+OF_CONSTANT float of_log10_of_2_lo_f32 = 0x1.3509f8p-18f;
+OF_CONSTANT float of_log10_of_e_hi_f32 = 0x1.bcb7b2p-2f;
+OF_CONSTANT float of_log10_of_e_lo_f32 = -0x1.5b235ep-27f;
 
 /* 2 atanh(s) = 2 s + s^3 P(s^2); P on [0, 0.04], relative error 2^-28.3. */
 OF_INLINE float of_log_poly_f32(float x)
 {
     float p = 0x1.36fad8p-2f;
-    p = __builtin_fmaf(p, x, 0x1.9929aep-2f);
-    p = __builtin_fmaf(p, x, 0x1.5555b6p-1f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.9929aep-2f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.5555b6p-1f);
     return p;
 }
 
@@ -37,8 +37,8 @@ OF_INLINE float of_log_poly_f32(float x)
 OF_INLINE float of_pow_log_poly_f32(float x)
 {
     float p = 0x1.dfdcf2p-3f;
-    p = __builtin_fmaf(p, x, 0x1.24511cp-2f);
-    p = __builtin_fmaf(p, x, 0x1.999a04p-2f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.24511cp-2f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.999a04p-2f);
     return p;
 }
 
@@ -46,10 +46,10 @@ OF_INLINE float of_pow_log_poly_f32(float x)
 OF_INLINE float of_exp_poly_f32(float x)
 {
     float p = 0x1.a28f18p-13f;
-    p = __builtin_fmaf(p, x, 0x1.6d4394p-10f);
-    p = __builtin_fmaf(p, x, 0x1.110fe2p-7f);
-    p = __builtin_fmaf(p, x, 0x1.5554fp-5f);
-    p = __builtin_fmaf(p, x, 0x1.555556p-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.6d4394p-10f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.110fe2p-7f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.5554fp-5f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.555556p-3f);
     return p;
 }
 
@@ -57,8 +57,8 @@ OF_INLINE float of_exp_poly_f32(float x)
 OF_INLINE float of_sin_poly_f32(float x)
 {
     float p = -0x1.986dcap-13f;
-    p = __builtin_fmaf(p, x, 0x1.11049ep-7f);
-    p = __builtin_fmaf(p, x, -0x1.55553ep-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.11049ep-7f);
+    p = OF_MATH_f32(fma)(p, x, -0x1.55553ep-3f);
     return p;
 }
 
@@ -66,8 +66,8 @@ OF_INLINE float of_sin_poly_f32(float x)
 OF_INLINE float of_cos_poly_f32(float x)
 {
     float p = 0x1.993ef6p-16f;
-    p = __builtin_fmaf(p, x, -0x1.6c09c8p-10f);
-    p = __builtin_fmaf(p, x, 0x1.555546p-5f);
+    p = OF_MATH_f32(fma)(p, x, -0x1.6c09c8p-10f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.555546p-5f);
     return p;
 }
 
@@ -75,37 +75,37 @@ OF_INLINE float of_cos_poly_f32(float x)
 OF_INLINE float of_atan_poly_f32(float x)
 {
     float p = 0x1.3a44c2p-5f;
-    p = __builtin_fmaf(p, x, -0x1.45e05cp-4f);
-    p = __builtin_fmaf(p, x, 0x1.bfcdbp-4f);
-    p = __builtin_fmaf(p, x, -0x1.2444d8p-3f);
-    p = __builtin_fmaf(p, x, 0x1.99968ep-3f);
-    p = __builtin_fmaf(p, x, -0x1.55555p-2f);
+    p = OF_MATH_f32(fma)(p, x, -0x1.45e05cp-4f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.bfcdbp-4f);
+    p = OF_MATH_f32(fma)(p, x, -0x1.2444d8p-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.99968ep-3f);
+    p = OF_MATH_f32(fma)(p, x, -0x1.55555p-2f);
     return p;
 }
 
 /* log(1 + r) = r log_of_e_hi + r P(r); P on [-0.02051, 0.03125], relative error 2^-26.4. */
-static const float of_log_table_poly_f32[4] = {
+OF_CONSTANT float of_log_table_poly_f32[4] = {
     -0x1.003112p-27f, -0x1.00002ap-1f, 0x1.556f68p-2f, -0x1.f7a8a8p-3f,
 };
 
 /* log2(1 + r) = r log2_of_e_hi + r P(r); P on [-0.02051, 0.03125], relative error 2^-26.4. */
-static const float of_log2_table_poly_f32[4] = {
+OF_CONSTANT float of_log2_table_poly_f32[4] = {
     0x1.24263ep-27f, -0x1.7154b4p-1f, 0x1.ec961cp-2f, -0x1.6b4148p-2f,
 };
 
 /* log10(1 + r) = r log10_of_e_hi + r P(r); P on [-0.02051, 0.03125], relative error 2^-26.4. */
-static const float of_log10_table_poly_f32[4] = {
+OF_CONSTANT float of_log10_table_poly_f32[4] = {
     -0x1.ca669ap-27f, -0x1.bcb7fcp-3f, 0x1.289102p-3f, -0x1.b56134p-4f,
 };
 
-static const float of_log_table_inverse_f32[32] = {
+OF_CONSTANT float of_log_table_inverse_f32[32] = {
     0x1p+0f, 0x1.e8p-1f, 0x1.d8p-1f, 0x1.dp-1f, 0x1.cp-1f, 0x1.b8p-1f, 0x1.a8p-1f, 0x1.ap-1f,
     0x1.98p-1f, 0x1.88p-1f, 0x1.8p-1f, 0x1.78p-1f, 0x1.7p-1f, 0x1.68p-1f, 0x1.6p-1f, 0x1.58p-1f,
     0x1.5p-1f, 0x1.48p-1f, 0x1.48p-1f, 0x1.4p-1f, 0x1.38p-1f, 0x1.3p-1f, 0x1.3p-1f, 0x1.28p-1f,
     0x1.2p-1f, 0x1.2p-1f, 0x1.18p-1f, 0x1.1p-1f, 0x1.1p-1f, 0x1.08p-1f, 0x1.08p-1f, 0x1p-1f,
 };
 
-static const float of_log_table_hi_f32[32] = {
+OF_CONSTANT float of_log_table_hi_f32[32] = {
     0x0p+0f, 0x1.894p-5f, 0x1.4d3p-4f, 0x1.933p-4f, 0x1.1178p-3f, 0x1.3658p-3f, 0x1.8238p-3f,
     0x1.a938p-3f, 0x1.d1p-3f, 0x1.1178p-2f, 0x1.2694p-2f, 0x1.3c24p-2f, 0x1.5228p-2f, 0x1.68acp-2f,
     0x1.7facp-2f, 0x1.9738p-2f, 0x1.af5p-2f, 0x1.c7fcp-2f, 0x1.c7fcp-2f, 0x1.e148p-2f, 0x1.fb34p-2f,
@@ -113,7 +113,7 @@ static const float of_log_table_hi_f32[32] = {
     0x1.43d8p-1f, 0x1.43d8p-1f, 0x1.5322p-1f, 0x1.5322p-1f, 0x1.62e4p-1f,
 };
 
-static const float of_log_table_lo_f32[32] = {
+OF_CONSTANT float of_log_table_lo_f32[32] = {
     0x0p+0f, 0x1.54294p-18f, 0x1.15d208p-20f, 0x1.797566p-18f, 0x1.d044fcp-20f, 0x1.f2c056p-17f,
     0x1.059546p-17f, 0x1.b4f22cp-17f, 0x1.bf932ap-18f, 0x1.d044fcp-19f, 0x1.1089a6p-17f,
     0x1.277334p-18f, 0x1.7039c6p-17f, 0x1.07d38ep-19f, 0x1.d1decp-17f, 0x1.1a189ap-17f,
@@ -123,7 +123,7 @@ static const float of_log_table_lo_f32[32] = {
     0x1.7f7d1cp-20f,
 };
 
-static const float of_log2_table_hi_f32[32] = {
+OF_CONSTANT float of_log2_table_hi_f32[32] = {
     0x0p+0f, 0x1.1bbp-4f, 0x1.e0bp-4f, 0x1.22d8p-3f, 0x1.8a88p-3f, 0x1.bfcp-3f, 0x1.169cp-2f,
     0x1.32bcp-2f, 0x1.4f6cp-2f, 0x1.8a88p-2f, 0x1.a8fcp-2f, 0x1.c818p-2f, 0x1.e7dcp-2f,
     0x1.042ap-1f, 0x1.14c4p-1f, 0x1.25cp-1f, 0x1.3722p-1f, 0x1.48eep-1f, 0x1.48eep-1f, 0x1.5b2cp-1f,
@@ -131,7 +131,7 @@ static const float of_log2_table_hi_f32[32] = {
     0x1.bdcep-1f, 0x1.d338p-1f, 0x1.d338p-1f, 0x1.e944p-1f, 0x1.e944p-1f, 0x1p+0f,
 };
 
-static const float of_log2_table_lo_f32[32] = {
+OF_CONSTANT float of_log2_table_lo_f32[32] = {
     0x0p+0f, 0x1.953002p-19f, 0x1.ae8f3p-20f, 0x1.6e155ap-18f, 0x1.80abfcp-19f, 0x1.9eap-17f,
     0x1.4d8fc6p-24f, 0x1.f71b88p-17f, 0x1.dd9676p-17f, 0x1.80abfcp-18f, 0x1.cb8c08p-17f,
     0x1.dc2d46p-18f, 0x1.aff29cp-17f, 0x1.d4b9a8p-17f, 0x1.60fe68p-17f, 0x1.408c78p-18f,
@@ -140,7 +140,7 @@ static const float of_log2_table_lo_f32[32] = {
     0x1.3b992cp-18f, 0x1.20a6dep-21f, 0x1.20a6dep-21f, 0x1.2c8a72p-17f, 0x1.2c8a72p-17f, 0x0p+0f,
 };
 
-static const float of_log10_table_hi_f32[32] = {
+OF_CONSTANT float of_log10_table_hi_f32[32] = {
     0x0p+0f, 0x1.558p-6f, 0x1.216p-5f, 0x1.5e2p-5f, 0x1.dbp-5f, 0x1.0d9p-4f, 0x1.4f7p-4f,
     0x1.715p-4f, 0x1.93ep-4f, 0x1.db1p-4f, 0x1.ffbp-4f, 0x1.1298p-3f, 0x1.25b8p-3f, 0x1.394p-3f,
     0x1.4d4p-3f, 0x1.61bp-3f, 0x1.76ap-3f, 0x1.8c1p-3f, 0x1.8c1p-3f, 0x1.a208p-3f, 0x1.b888p-3f,
@@ -148,7 +148,7 @@ static const float of_log10_table_hi_f32[32] = {
     0x1.1948p-2f, 0x1.269p-2f, 0x1.269p-2f, 0x1.344p-2f,
 };
 
-static const float of_log10_table_lo_f32[32] = {
+OF_CONSTANT float of_log10_table_lo_f32[32] = {
     0x0p+0f, 0x1.bd2406p-18f, 0x1.036b92p-18f, 0x1.966b7ep-17f, 0x1.1ed766p-17f, 0x1.9b3194p-18f,
     0x1.55b378p-17f, 0x1.a19c6cp-17f, 0x1.f783fp-18f, 0x1.ed766ap-20f, 0x1.f85778p-17f,
     0x1.a4fb3ep-19f, 0x1.410ad8p-18f, 0x1.c03de6p-17f, 0x1.fc13aep-18f, 0x1.a4e66p-17f,
@@ -158,42 +158,44 @@ static const float of_log10_table_lo_f32[32] = {
     0x1.3509f8p-18f,
 };
 
-static const double of_ln2_hi_f64 = 0x1.62e42fefa39efp-1;
-static const double of_ln2_lo_f64 = 0x1.abc9e3b39803fp-56;
-static const double of_two_thirds_hi_f64 = 0x1.5555555555555p-1;
-static const double of_two_thirds_lo_f64 = 0x1.5555555555555p-55;
-static const double of_half_pi_hi_f64 = 0x1.921fb54442d18p+0;
-static const double of_half_pi_mid_f64 = 0x1.1a62633145c07p-54;
-static const double of_half_pi_lo_f64 = -0x1.f1976b7ed8fbcp-110;
-static const double of_quarter_pi_hi_f64 = 0x1.921fb54442d18p-1;
-static const double of_quarter_pi_lo_f64 = 0x1.1a62633145c07p-55;
-static const double of_two_over_pi_f64 = 0x1.45f306dc9c883p-1;
-static const double of_sqrt_half_f64 = 0x1.6a09e667f3bcdp-1;
-static const double of_log_of_2_hi_f64 = 0x1.62e42fefa38p-1;
-static const double of_log_of_2_lo_f64 = 0x1.ef35793c7673p-45;
-static const double of_log_of_e_hi_f64 = 0x1p+0;
-static const double of_log_of_e_lo_f64 = 0x0p+0;
-static const double of_log2_of_2_hi_f64 = 0x1p+0;
-static const double of_log2_of_2_lo_f64 = 0x0p+0;
-static const double of_log2_of_e_hi_f64 = 0x1.71547652b82fep+0;
-static const double of_log2_of_e_lo_f64 = 0x1.777d0ffda0d24p-56;
-static const double of_log10_of_2_hi_f64 = 0x1.34413509f7p-2;
-static const double of_log10_of_2_lo_f64 = 0x1.3fde623e2566bp-43;
-static const double of_log10_of_e_hi_f64 = 0x1.bcb7b1526e50ep-2;
-static const double of_log10_of_e_lo_f64 = 0x1.95355baaafad3p-57;
+#ifdef OF_HAS_DOUBLE
+
+OF_CONSTANT double of_ln2_hi_f64 = 0x1.62e42fefa39efp-1;
+OF_CONSTANT double of_ln2_lo_f64 = 0x1.abc9e3b39803fp-56;
+OF_CONSTANT double of_two_thirds_hi_f64 = 0x1.5555555555555p-1;
+OF_CONSTANT double of_two_thirds_lo_f64 = 0x1.5555555555555p-55;
+OF_CONSTANT double of_half_pi_hi_f64 = 0x1.921fb54442d18p+0;
+OF_CONSTANT double of_half_pi_mid_f64 = 0x1.1a62633145c07p-54;
+OF_CONSTANT double of_half_pi_lo_f64 = -0x1.f1976b7ed8fbcp-110;
+OF_CONSTANT double of_quarter_pi_hi_f64 = 0x1.921fb54442d18p-1;
+OF_CONSTANT double of_quarter_pi_lo_f64 = 0x1.1a62633145c07p-55;
+OF_CONSTANT double of_two_over_pi_f64 = 0x1.45f306dc9c883p-1;
+OF_CONSTANT double of_sqrt_half_f64 = 0x1.6a09e667f3bcdp-1;
+OF_CONSTANT double of_log_of_2_hi_f64 = 0x1.62e42fefa38p-1;
+OF_CONSTANT double of_log_of_2_lo_f64 = 0x1.ef35793c7673p-45;
+OF_CONSTANT double of_log_of_e_hi_f64 = 0x1p+0;
+OF_CONSTANT double of_log_of_e_lo_f64 = 0x0p+0;
+OF_CONSTANT double of_log2_of_2_hi_f64 = 0x1p+0;
+OF_CONSTANT double of_log2_of_2_lo_f64 = 0x0p+0;
+OF_CONSTANT double of_log2_of_e_hi_f64 = 0x1.71547652b82fep+0;
+OF_CONSTANT double of_log2_of_e_lo_f64 = 0x1.777d0ffda0d24p-56;
+OF_CONSTANT double of_log10_of_2_hi_f64 = 0x1.34413509f7p-2;
+OF_CONSTANT double of_log10_of_2_lo_f64 = 0x1.3fde623e2566bp-43;
+OF_CONSTANT double of_log10_of_e_hi_f64 = 0x1.bcb7b1526e50ep-2;
+OF_CONSTANT double of_log10_of_e_lo_f64 = 0x1.95355baaafad3p-57;
 
 /* 2 atanh(s) = 2 s + s^3 P(s^2); P on [0, 0.04], relative error 2^-62.7. */
 OF_INLINE double of_log_poly_f64(double x)
 {
     double square = x * x;
     double odd = 0x1.1b6c45686a18ap-3;
-    odd = __builtin_fma(odd, square, 0x1.3b35941e02a4cp-3);
-    odd = __builtin_fma(odd, square, 0x1.c71c748ac8fcap-3);
-    odd = __builtin_fma(odd, square, 0x1.999999999c145p-2);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.3b35941e02a4cp-3);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.c71c748ac8fcap-3);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.999999999c145p-2);
     double even = 0x1.0dcea489cb702p-3;
-    even = __builtin_fma(even, square, 0x1.745c4c249f924p-3);
-    even = __builtin_fma(even, square, 0x1.24924921e8f9dp-2);
-    return __builtin_fma(__builtin_fma(even, x, odd), x, 0x1.555555555554fp-1);
+    even = OF_MATH_f64(fma)(even, square, 0x1.745c4c249f924p-3);
+    even = OF_MATH_f64(fma)(even, square, 0x1.24924921e8f9dp-2);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, 0x1.555555555554fp-1);
 }
 
 /* 2 atanh(s) = 2 s + 2/3 s^3 + s^5 P(s^2); P on [0, 0.0295], relative error 2^-73.3. */
@@ -201,13 +203,13 @@ OF_INLINE double of_pow_log_poly_f64(double x)
 {
     double square = x * x;
     double odd = 0x1.eb88bb74a01f7p-4;
-    odd = __builtin_fma(odd, square, 0x1.11211ebc97ff1p-3);
-    odd = __builtin_fma(odd, square, 0x1.745d183ecf8dcp-3);
-    odd = __builtin_fma(odd, square, 0x1.2492492493157p-2);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.11211ebc97ff1p-3);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.745d183ecf8dcp-3);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.2492492493157p-2);
     double even = 0x1.de240aae6feb7p-4;
-    even = __builtin_fma(even, square, 0x1.3b135fb7f4126p-3);
-    even = __builtin_fma(even, square, 0x1.c71c71c562da7p-3);
-    return __builtin_fma(__builtin_fma(even, x, odd), x, 0x1.9999999999995p-2);
+    even = OF_MATH_f64(fma)(even, square, 0x1.3b135fb7f4126p-3);
+    even = OF_MATH_f64(fma)(even, square, 0x1.c71c71c562da7p-3);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, 0x1.9999999999995p-2);
 }
 
 /* expm1(r) = r + r^2 / 2 + r^3 P(r); P on [-0.347, 0.347], relative error 2^-61.7. */
@@ -215,26 +217,26 @@ OF_INLINE double of_exp_poly_f64(double x)
 {
     double square = x * x;
     double odd = 0x1.1f8413aa2dd63p-29;
-    odd = __builtin_fma(odd, square, 0x1.27e4d12ba113p-22);
-    odd = __builtin_fma(odd, square, 0x1.a01a01ab1b74ap-16);
-    odd = __builtin_fma(odd, square, 0x1.6c16c16c15771p-10);
-    odd = __builtin_fma(odd, square, 0x1.5555555555557p-5);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.27e4d12ba113p-22);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.a01a01ab1b74ap-16);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.6c16c16c15771p-10);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.5555555555557p-5);
     double even = 0x1.af5f9166805e5p-26;
-    even = __builtin_fma(even, square, 0x1.71ddf7de5c3ccp-19);
-    even = __builtin_fma(even, square, 0x1.a01a01b012868p-13);
-    even = __builtin_fma(even, square, 0x1.111111110f63ep-7);
-    return __builtin_fma(__builtin_fma(even, x, odd), x, 0x1.5555555555559p-3);
+    even = OF_MATH_f64(fma)(even, square, 0x1.71ddf7de5c3ccp-19);
+    even = OF_MATH_f64(fma)(even, square, 0x1.a01a01b012868p-13);
+    even = OF_MATH_f64(fma)(even, square, 0x1.111111110f63ep-7);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, 0x1.5555555555559p-3);
 }
 
 /* sin(r) = r + r^3 P(r^2); P on [0, 0.6178], relative error 2^-57.9. */
 OF_INLINE double of_sin_poly_f64(double x)
 {
     double p = 0x1.5d8ecbf0a5005p-33;
-    p = __builtin_fma(p, x, -0x1.ae5e56a41aec8p-26);
-    p = __builtin_fma(p, x, 0x1.71de3561eb0c2p-19);
-    p = __builtin_fma(p, x, -0x1.a01a019bf54e1p-13);
-    p = __builtin_fma(p, x, 0x1.111111110f77p-7);
-    p = __builtin_fma(p, x, -0x1.5555555555548p-3);
+    p = OF_MATH_f64(fma)(p, x, -0x1.ae5e56a41aec8p-26);
+    p = OF_MATH_f64(fma)(p, x, 0x1.71de3561eb0c2p-19);
+    p = OF_MATH_f64(fma)(p, x, -0x1.a01a019bf54e1p-13);
+    p = OF_MATH_f64(fma)(p, x, 0x1.111111110f77p-7);
+    p = OF_MATH_f64(fma)(p, x, -0x1.5555555555548p-3);
     return p;
 }
 
@@ -242,11 +244,11 @@ OF_INLINE double of_sin_poly_f64(double x)
 OF_INLINE double of_cos_poly_f64(double x)
 {
     double p = -0x1.8fa8d72c9f014p-37;
-    p = __builtin_fma(p, x, 0x1.1ee9e0212f397p-29);
-    p = __builtin_fma(p, x, -0x1.27e4f7f76a253p-22);
-    p = __builtin_fma(p, x, 0x1.a01a019c95ec1p-16);
-    p = __builtin_fma(p, x, -0x1.6c16c16c15042p-10);
-    p = __builtin_fma(p, x, 0x1.555555555554bp-5);
+    p = OF_MATH_f64(fma)(p, x, 0x1.1ee9e0212f397p-29);
+    p = OF_MATH_f64(fma)(p, x, -0x1.27e4f7f76a253p-22);
+    p = OF_MATH_f64(fma)(p, x, 0x1.a01a019c95ec1p-16);
+    p = OF_MATH_f64(fma)(p, x, -0x1.6c16c16c15042p-10);
+    p = OF_MATH_f64(fma)(p, x, 0x1.555555555554bp-5);
     return p;
 }
 
@@ -255,83 +257,85 @@ OF_INLINE double of_atan_poly_f64(double x)
 {
     double square = x * x;
     double odd = 0x1.4b051bba8711ap-7;
-    odd = __builtin_fma(odd, square, 0x1.56d59c72d6b5dp-5);
-    odd = __builtin_fma(odd, square, 0x1.dfe674938dd62p-5);
-    odd = __builtin_fma(odd, square, 0x1.3b1136fd49c9fp-4);
-    odd = __builtin_fma(odd, square, 0x1.c71c708b3793fp-4);
-    odd = __builtin_fma(odd, square, 0x1.9999999990ccap-3);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.56d59c72d6b5dp-5);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.dfe674938dd62p-5);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.3b1136fd49c9fp-4);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.c71c708b3793fp-4);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.9999999990ccap-3);
     double even = -0x1.c11f4f26f7471p-6;
-    even = __builtin_fma(even, square, -0x1.a38c0e2ded5a2p-5);
-    even = __builtin_fma(even, square, -0x1.10f2e0b746017p-4);
-    even = __builtin_fma(even, square, -0x1.745cf44eecf12p-4);
-    even = __builtin_fma(even, square, -0x1.249249214a0fp-3);
-    return __builtin_fma(__builtin_fma(even, x, odd), x, -0x1.5555555555513p-2);
+    even = OF_MATH_f64(fma)(even, square, -0x1.a38c0e2ded5a2p-5);
+    even = OF_MATH_f64(fma)(even, square, -0x1.10f2e0b746017p-4);
+    even = OF_MATH_f64(fma)(even, square, -0x1.745cf44eecf12p-4);
+    even = OF_MATH_f64(fma)(even, square, -0x1.249249214a0fp-3);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, -0x1.5555555555513p-2);
 }
 
 /* log(1 + r) = r log_of_e_hi + r P(r); P on [-0.03711, 0.0625], relative error 2^-55.9. */
-static const double of_log_table_poly_f64[10] = {
+OF_CONSTANT double of_log_table_poly_f64[10] = {
     -0x1.c8953200b74bap-57, -0x1.fffffffffffe1p-2, 0x1.55555555567bcp-2, -0x1.000000003c7eap-2,
     0x1.9999997dedb08p-3, -0x1.555550d994fcep-3, 0x1.2492a618728ap-3, -0x1.0010bfed96ba9p-3,
     0x1.c6e722d8ed84dp-4, -0x1.6f41bc97c1a1bp-4,
 };
 
 /* log2(1 + r) = r log2_of_e_hi + r P(r); P on [-0.03711, 0.0625], relative error 2^-55.9. */
-static const double of_log2_table_poly_f64[10] = {
+OF_CONSTANT double of_log2_table_poly_f64[10] = {
     0x1.7111bbae0f756p-59, -0x1.71547652b82e8p-1, 0x1.ec709dc3a1e9p-2, -0x1.715476530ef88p-2,
     0x1.2776c4fafb1e8p-2, -0x1.ec70974fb9bd9p-3, 0x1.a617e920c869dp-3, -0x1.716c9cfa94c72p-3,
     0x1.48240a46b2678p-3, -0x1.08e780546c71p-3,
 };
 
 /* log10(1 + r) = r log10_of_e_hi + r P(r); P on [-0.03711, 0.0625], relative error 2^-55.9. */
-static const double of_log10_table_poly_f64[10] = {
+OF_CONSTANT double of_log10_table_poly_f64[10] = {
     0x1.9dd586844b16ep-58, -0x1.bcb7b1526e4f3p-3, 0x1.287a7636f5356p-3, -0x1.bcb7b152d7e74p-4,
     0x1.63c6275d263fdp-4, -0x1.287a72500b396p-4, 0x1.fc4047258c30dp-5, -0x1.bcd4cd8796a1dp-5,
     0x1.8b2046315770ap-5, -0x1.3f032ed531fb2p-5,
 };
 
-static const double of_log_table_inverse_f64[16] = {
+OF_CONSTANT double of_log_table_inverse_f64[16] = {
     0x1p+0, 0x1.dp-1, 0x1.cp-1, 0x1.ap-1, 0x1.9p-1, 0x1.8p-1, 0x1.7p-1, 0x1.6p-1, 0x1.5p-1,
     0x1.4p-1, 0x1.3p-1, 0x1.3p-1, 0x1.2p-1, 0x1.1p-1, 0x1.1p-1, 0x1p-1,
 };
 
-static const double of_log_table_hi_f64[16] = {
+OF_CONSTANT double of_log_table_hi_f64[16] = {
     0x0p+0, 0x1.9335e5d594p-4, 0x1.1178e8227ep-3, 0x1.a93ed3c8acp-3, 0x1.f991c6cb3ap-3,
     0x1.269621134dp-2, 0x1.522ae0738ap-2, 0x1.7fafa3bd81p-2, 0x1.af5295248cp-2, 0x1.e148a1a272p-2,
     0x1.0ae76e2d05p-1, 0x1.0ae76e2d05p-1, 0x1.269621134d8p-1, 0x1.43d9ff2f92p-1, 0x1.43d9ff2f92p-1,
     0x1.62e42fefa38p-1,
 };
 
-static const double of_log_table_lo_f64[16] = {
+OF_CONSTANT double of_log_table_lo_f64[16] = {
     0x0p+0, 0x1.3115c3abd47dap-45, 0x1.1ef78ce2d07f2p-45, 0x1.9e36f2bea77a6p-43,
     0x1.3797d99419be6p-43, 0x1.724f077d6eceep-43, 0x1.ebe708164c759p-45, 0x1.46fb79bf6d4cbp-44,
     0x1.ba0ceab622eeap-43, 0x1.b36537e3375b2p-44, 0x1.3e90d710fcfc5p-43, 0x1.3e90d710fcfc5p-43,
     0x1.c93c1df5bb3b6p-44, 0x1.e267b0b7efae1p-44, 0x1.e267b0b7efae1p-44, 0x1.ef35793c7673p-45,
 };
 
-static const double of_log2_table_hi_f64[16] = {
+OF_CONSTANT double of_log2_table_hi_f64[16] = {
     0x0p+0, 0x1.22dadc2ab2p-3, 0x1.8a8980abfap-3, 0x1.32bfee370ep-2, 0x1.6cb0f6865cp-2,
     0x1.a8ff97181p-2, 0x1.e7df5fe538p-2, 0x1.14c560fe688p-1, 0x1.37222bb707p-1, 0x1.5b2c3da197p-1,
     0x1.810fa51bf6p-1, 0x1.810fa51bf6p-1, 0x1.a8ff9718108p-1, 0x1.d338120a6d8p-1,
     0x1.d338120a6d8p-1, 0x1p+0,
 };
 
-static const double of_log2_table_lo_f64[16] = {
+OF_CONSTANT double of_log2_table_lo_f64[16] = {
     0x0p+0, 0x1.496d2d23af327p-43, 0x1.d32666a9b7e2ep-43, 0x1.cd0cb4492f1bcp-43,
     0x1.1d406db502403p-43, 0x1.4bc302ffa76fbp-43, 0x1.5669df6a2b592p-43, 0x1.7c407050799bfp-44,
     0x1.1ee969a95f529p-43, 0x1.1d406db502403p-44, 0x1.7f5dc57266758p-43, 0x1.7f5dc57266758p-43,
     0x1.2f0c0bfe9dbecp-44, 0x1.674c199d63ecfp-43, 0x1.674c199d63ecfp-43, 0x0p+0,
 };
 
-static const double of_log10_table_hi_f64[16] = {
+OF_CONSTANT double of_log10_table_hi_f64[16] = {
     0x0p+0, 0x1.5e3966b7e8p-5, 0x1.db11ed7668p-5, 0x1.715d0ce364p-4, 0x1.b721cd1714p-4,
     0x1.ffbfc2bbc4p-4, 0x1.25ba8215aep-3, 0x1.4d43f8275ap-3, 0x1.76a45cbb7ep-3, 0x1.a209a84fbcp-3,
     0x1.cfa8e765cap-3, 0x1.cfa8e765cap-3, 0x1.ffbfc2bbc6p-3, 0x1.194b3bdef6p-2, 0x1.194b3bdef6p-2,
     0x1.34413509f7p-2,
 };
 
-static const double of_log10_table_lo_f64[16] = {
+OF_CONSTANT double of_log10_table_lo_f64[16] = {
     0x0p+0, 0x1.2951bb9cd2fb7p-45, 0x1.5fa196e1e0ddap-44, 0x1.d7dd6cf7e2ab3p-43,
     0x1.7e295f660b9dap-44, 0x1.c01bac1be2586p-43, 0x1.7fc20693a07c3p-43, 0x1.20ca9a2bcc728p-45,
     0x1.bfb1de334b1cbp-45, 0x1.fef311f12b358p-44, 0x1.b71e549d1f992p-43, 0x1.b71e549d1f992p-43,
     0x1.80375837c4b0cp-43, 0x1.73bf1482108b6p-43, 0x1.73bf1482108b6p-43, 0x1.3fde623e2566bp-43,
 };
+
+#endif

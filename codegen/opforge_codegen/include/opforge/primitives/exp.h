@@ -2,7 +2,7 @@
 
 /* exp(x) is zero or infinite well before |x| reaches this. The margin spares exp(-inf) the slow
  * microcode that x86 runs for a product just below the subnormals. */
-static const real T(exp_limit) = BY_TYPE(170, 1000);
+OF_CONSTANT real T(exp_limit) = BY_TYPE(170, 1000);
 
 typedef struct {
     real k;

@@ -65,15 +65,15 @@ OF_INLINE real T(cos)(real x) { return T(sin_turned)(x, 1); }
  * double sin is thousands of ulps off near some large multiples of pi (0x1.7512069b7430dp+48). */
 OF_INLINE real T(sin_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(__builtin_sin, __builtin_sinl)(x) : T(sin)(x);
+    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(sin)(x) : T(sin)(x);
 }
 
 OF_INLINE real T(cos_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(__builtin_cos, __builtin_cosl)(x) : T(cos)(x);
+    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(cos)(x) : T(cos)(x);
 }
 
 OF_INLINE real T(tan_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(__builtin_tan, __builtin_tanl)(x) : T(tan)(x);
+    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(tan)(x) : T(tan)(x);
 }

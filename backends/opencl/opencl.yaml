@@ -1,0 +1,39 @@
+# What the opencl device has. `make generate` turns this into opforge_opencl/registration/.
+format: 1
+backend: opencl
+dtypes: [bool, int32, int64, float32, float64, complex64, complex128]
+kinds: [elementwise]
+ops:
+  # Views
+  reshape:
+  permute_dims:
+  matrix_transpose:
+  broadcast_to:
+  flip:
+  moveaxis:
+  expand_dims:
+  squeeze:
+  unstack:
+  broadcast_arrays:
+
+  zeros_like:
+  ones_like:
+  empty_like:
+  full_like:
+  arange:
+  clip:
+
+  sum:
+  max:
+  min:
+  mean:
+  any:
+  all:
+  argmax:
+  softmax:
+  log_softmax:
+  logsumexp:
+
+  matmul:
+    dtypes: [float32, float64, complex64, complex128]
+    function: opforge_opencl.products.matmul

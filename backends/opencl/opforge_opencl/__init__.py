@@ -1,0 +1,5 @@
+"""The `opencl` device of opforge. opforge loads this when a tensor first names that device."""
+
+from opforge_opencl.backend import OpenCLBackend
+
+__all__ = ["OpenCLBackend"]

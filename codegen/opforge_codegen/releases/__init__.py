@@ -1,0 +1,1 @@
+"""What manifests say: support tables, and the differences between releases."""

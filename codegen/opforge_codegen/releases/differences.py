@@ -1,0 +1,89 @@
+"""`opforge diff`: what one release adds to another, and what would break a caller."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from opforge_codegen.diagnostics import CommandError
+from opforge_codegen.releases.manifests import Manifest, differentiable
+
+Entry = dict[str, Any]
+
+
+class Change(NamedTuple):
+    breaks: bool
+    text: str
+
+
+def differences(old: Manifest, new: Manifest) -> list[Change]:
+    if old.get("device") != new.get("device"):
+        raise CommandError("opforge: error: one manifest is a device's, and the other is not its")
+    changes = list(_members("op", old["ops"], new["ops"]))
+    if old.get("pack") != new.get("pack"):
+        changes.append(Change(True, f"the pack {old.get('pack')} is now {new.get('pack')}"))
+    for name in (name for name in old["ops"] if name in new["ops"]):
+        before, after = old["ops"][name], new["ops"][name]
+        found = _members("dtype", before, after) if "device" in old else _of_op(before, after)
+        changes += [Change(change.breaks, f"{name}: {change.text}") for change in found]
+    return changes
+
+
+def _members(what: str, old: Iterable[str], new: Iterable[str]) -> Iterator[Change]:
+    old, new = list(old), list(new)
+    yield from (Change(True, f"removed {what} {name}") for name in old if name not in new)
+    yield from (Change(False, f"added {what} {name}") for name in new if name not in old)
+
+
+def _of_op(old: Entry, new: Entry) -> Iterator[Change]:
+    yield from _members("dtype", old["dtypes"], new["dtypes"])
+    for dtype, results in old["dtypes"].items():
+        if (now := new["dtypes"].get(dtype, results)) != results:
+            yield Change(True, f"{dtype} gives {', '.join(now)}, not {', '.join(results)}")
+    yield from _members("argument", ["out="] * old["out"], ["out="] * new["out"])
+    yield from _members("gradient of", differentiable(old), differentiable(new))
+    yield from _members("Tensor member", old["members"], new["members"])
+    yield from _members("namespace", old["namespaces"], new["namespaces"])
+    yield from _members("support for", _abilities(old), _abilities(new))
+    if old["results"] != new["results"]:
+        yield Change(True, f"the results are {new['results']}, not {old['results']}")
+    if (old["kind"] == "view") != (new["kind"] == "view"):
+        yield Change(
+            True, f"it is of kind {new['kind']}, not {old['kind']}, which changes aliasing"
+        )
+    yield from _of_parameters(old["parameters"], new["parameters"])
+
+
+def _abilities(entry: Entry) -> list[str]:
+    has_faces = entry["kind"] == "elementwise" and "main" in entry["namespaces"]
+    has_faces = has_faces and all(p["role"] != "setting" for p in entry["parameters"])
+    return ["meta"] * (not entry["shape_needs_values"]) + ["NumPy and PyTorch"] * has_faces
+
+
+def _of_parameters(old: list[Entry], new: list[Entry]) -> Iterator[Change]:
+    places = {parameter["name"]: place for place, parameter in enumerate(new)}
+    for place, before in enumerate(old):
+        name = before["name"]
+        if name not in places:
+            yield Change(True, f"removed parameter {name}")
+            continue
+        after = new[places.pop(name)]
+        if new.index(after) != place:
+            yield Change(True, f"moved parameter {name} from place {place} to {new.index(after)}")
+        if before.get("default") != after.get("default"):
+            defaults = (each.get("default", "absent") for each in (after, before))
+            yield Change(
+                "default" in before, "the default of {} is {}, not {}".format(name, *defaults)
+            )
+        was, now = _type_of(before), _type_of(after)
+        if was != now:
+            yield Change(now != f"optional {was}", f"parameter {name} is {now}, not {was}")
+        yield from _members(
+            f"choice for {name}:", before.get("choices", []), after.get("choices", [])
+        )
+    for name, place in places.items():
+        is_required = "default" not in new[place]
+        yield Change(is_required, f"added {'required ' * is_required}parameter {name}")
+
+
+def _type_of(parameter: Entry) -> str:
+    role = parameter["role"] if parameter["role"] not in ("shared", "scalar", "setting") else None
+    return " ".join(filter(None, (parameter.get("form"), role, parameter["type"])))

@@ -1,0 +1,149 @@
+"""`opforge support`: which ops and runtime APIs each device has."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from opforge_codegen import dtypes
+from opforge_codegen.diagnostics import CommandError, one_of
+from opforge_codegen.model import BUILTIN_PACK, MAIN_NAMESPACE
+from opforge_codegen.releases import manifests
+from opforge_codegen.releases.manifests import Manifest
+from opforge_codegen.spec.loader import builtin_spec
+
+Table = dict[str, Any]
+_BUILTIN_DEVICES = ("cpu", "numpy", "meta")
+_GROUPS = {
+    "all": dtypes.ALL,
+    **dtypes.GROUPS,
+    "complex": (dtypes.COMPLEX64, dtypes.COMPLEX128),
+}
+
+
+def support_table(source: Path | None, device: str | None, backends: Sequence[Path]) -> Table:
+    """Without a source, of the installed opforge, with its APIs.
+
+    `backends` are plug-ins' manifests, which stand in for the installed plug-ins.
+    """
+    manifest = manifests.read(source or builtin_spec())
+    plugins = [manifests.read(path) for path in backends]
+    if "device" in manifest or any("device" not in plugin for plugin in plugins):
+        raise CommandError("opforge: error: --backend takes a plug-in's manifest, and only it does")
+    unavailable: dict[str, str] = {}
+    # An old release's plug-ins aren't the installed ones.
+    if (
+        not backends
+        and (source is None or source.suffix != ".json")
+        and device not in _BUILTIN_DEVICES
+    ):
+        plugins = _installed_plugins(device, unavailable)
+    by_device = {plugin["device"]: plugin for plugin in plugins}
+    devices = [*_BUILTIN_DEVICES, *by_device]
+    if device is not None and device not in devices:
+        hint = f": {unavailable[device]}" if device in unavailable else one_of(device, devices)
+        raise CommandError(f"opforge: error: no device '{device}'{hint}")
+    devices = [device] if device else devices
+    ops = {
+        name: {each: _cell(manifest, name, each, by_device.get(each)) for each in devices}
+        for name in manifest["ops"]
+    }
+    table = {"pack": manifest.get("pack"), "devices": devices, "unavailable": unavailable}
+    paths = {name: _path(name, entry) for name, entry in manifest["ops"].items()}
+    table["ops"] = {
+        paths[name]: ops[name] for name in sorted(ops, key=lambda n: ("." in paths[n], paths[n]))
+    }
+    return table if source else table | {"apis": _apis(ops, devices)}
+
+
+def _path(name: str, entry: dict[str, Any]) -> str:
+    return name if MAIN_NAMESPACE in entry["namespaces"] else f"{entry['namespaces'][0]}.{name}"
+
+
+def _installed_plugins(only: str | None, unavailable: dict[str, str]) -> list[Manifest]:
+    """As loaded, since the hardware may lack a dtype."""
+    import opforge
+    from opforge_core._registration import builtin_names
+
+    found = []
+    for device in opforge.backends.devices()[len(_BUILTIN_DEVICES) :]:
+        if only not in (None, device):
+            continue
+        try:
+            ops = {op: opforge.supported_dtypes(op, device) for op in builtin_names()}
+        except opforge.backends.DeviceError as error:
+            unavailable[device] = str(error)
+            continue
+        named = {op: [dtype.name for dtype in each] for op, each in ops.items() if each}
+        found.append({"device": device, "pack": BUILTIN_PACK, "ops": named})
+    return found
+
+
+def _cell(manifest: Manifest, name: str, device: str, plugin: Manifest | None) -> dict[str, Any]:
+    entry = manifest["ops"][name]
+    accepted = [] if device == "meta" and entry["shape_needs_values"] else list(entry["dtypes"])
+    has_autograd = True
+    if plugin is not None:
+        from opforge._runtime_apis import AUTOGRAD
+
+        accepted = plugin["ops"].get(name, []) if plugin.get("pack") == manifest.get("pack") else []
+        has_autograd = AUTOGRAD <= plugin["ops"].keys()
+    is_floating = any(name.startswith(("float", "complex")) for name in accepted)
+    return {
+        "supported": bool(accepted),
+        "dtypes": accepted,
+        "gradient": is_floating and has_autograd and bool(manifests.differentiable(entry)),
+        "out": bool(accepted) and entry["out"],
+    }
+
+
+def _apis(ops: Table, devices: list[str]) -> Table:
+    from opforge import _runtime_apis
+
+    having = {d: {name for name, row in ops.items() if row[d]["supported"]} for d in devices}
+    return {
+        name: {
+            device: _runtime_apis.is_supported(name, device, having[device]) for device in devices
+        }
+        for name in _runtime_apis.names()
+    }
+
+
+def as_json(table: Table) -> str:
+    return json.dumps(table, indent=1) + "\n"
+
+
+def _summary(cell: dict[str, Any]) -> str:
+    words = list(cell["dtypes"])
+    for group, members in _GROUPS.items():
+        names = [dtype.name for dtype in members]
+        if set(names) <= set(words):
+            words[words.index(names[0])] = group
+            words = [word for word in words if word not in names]
+    parts = [", ".join(words), *["gradient"] * cell["gradient"], *["`out=`"] * cell["out"]]
+    return "; ".join(parts) if words else "no"
+
+
+def as_markdown(table: Table) -> str:
+    def rows(heading: str, cells: Table) -> list[str]:
+        devices = table["devices"]
+        lines = [f"| {heading} | {' | '.join(devices)} |", "|---" * (len(devices) + 1) + "|"]
+        return lines + [f"| `{name}` | {' | '.join(row)} |" for name, row in cells.items()]
+
+    lines = [f"# Support for `{table['pack']}`", ""]
+    lines += [
+        "A cell gives the dtypes that the inputs may have, whether gradients of every order flow "
+        "for the floating ones, and whether there is `out=`. `ints` is all eight integers, "
+        "`floats` is float16, float32 and float64, and `complex` is complex64 and complex128.",
+        "",
+    ]
+    for device, reason in table["unavailable"].items():
+        lines += [f"`{device}` is left out: {reason}", ""]
+    summaries = {name: map(_summary, row.values()) for name, row in table["ops"].items()}
+    lines += ["## Ops", "", *rows("Op", summaries)]
+    if "apis" in table:
+        words = {
+            n: ["yes" if has else "no" for has in row.values()] for n, row in table["apis"].items()
+        }
+        lines += ["", "## Runtime", "", *rows("API", words)]
+    return "\n".join(lines) + "\n"

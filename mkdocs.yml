@@ -1,0 +1,18 @@
+site_name: opforge
+site_dir: build/site
+use_directory_urls: false
+hooks: [tools/docs_site.py]
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, search.highlight]
+markdown_extensions: [pymdownx.superfences, pymdownx.escapeall, tables, {toc: {permalink: true}}]
+nav:
+  - Overview: index.md
+  - Your own ops: [add-an-op.md, packs.md, spec.md, shape-functions.md, numpy-and-torch.md, testing.md]
+  - The runtime: [tensors.md, array-api.md, autograd.md, nn.md, checkpoints.md, devices.md]
+  - Reference:
+      - Built-in ops: reference.md
+      - Support table: support.md
+      - performance.md
+  - The project: [architecture.md, releases.md]

@@ -1,0 +1,28 @@
+"""Plug-in devices: using one, and writing one. docs/devices.md explains both."""
+
+from opforge_core._modes import Mode as _Mode
+from opforge_core._plugins import registry as _registry
+from opforge_core._plugins.interface import Backend, DeviceError, Kernel, UnsupportedError, View
+
+__all__ = [
+    "Backend",
+    "DeviceError",
+    "Kernel",
+    "UnsupportedError",
+    "View",
+    "cpu_fallback",
+    "devices",
+]
+
+
+def devices() -> tuple[str, ...]:
+    """The built-in devices, and those of the installed plug-ins, which this doesn't load."""
+    return _registry.BUILTIN_DEVICES + _registry.installed()
+
+
+def cpu_fallback(enabled: bool = True) -> _Mode:
+    """A context manager, and a decorator, within which a plug-in borrows what it lacks from `cpu`.
+
+    The operands are copied there and the results back.
+    """
+    return _Mode(_registry.falls_back, enabled)
