@@ -27,10 +27,8 @@ def _page_for(path: Path) -> str:
 
 def _listing(path: Path) -> str:
     sources = sorted(path.glob("*.py")) if path.is_dir() else [path]
-    blocks = (
-        f"# {source.relative_to(ROOT)}\n\n````{source.suffix[1:]}\n{source.read_text('utf-8')}````\n"
-        for source in sources
-    )
+    form = "# {}\n\n````{}\n{}````\n"
+    blocks = (form.format(p.relative_to(ROOT), p.suffix[1:], p.read_text("utf-8")) for p in sources)
     return "---\nsearch:\n  exclude: true\n---\n" + "\n".join(blocks)
 
 

@@ -271,9 +271,25 @@ def render_blocks(fmt: Format) -> Iterator[str]:
     yield from (render_array(name, values, fmt) for name, values in tables(fmt))
 
 
+def render_two_over_pi() -> str:
+    """A word of zeros, then enough bits for the largest double."""
+    count = 38
+    with mp.workprec(32 * count + 64):
+        bits = int(mp.ldexp(2 / mp.pi, 32 * (count - 1)))
+    words = " ".join(f"0x{bits >> 32 * i & 0xFFFFFFFF:08x}," for i in reversed(range(count)))
+    rows = textwrap.indent(textwrap.fill(words, 96), "    ")
+    return f"OF_CONSTANT uint32_t of_two_over_pi_bits[{count}] = {{\n{rows}\n}};"
+
+
 def render_header() -> str:
     with mp.workprec(WORKING_BITS):
-        blocks = [*render_blocks(F32), "#ifdef OF_HAS_DOUBLE", *render_blocks(F64), "#endif"]
+        blocks = [
+            render_two_over_pi(),
+            *render_blocks(F32),
+            "#ifdef OF_HAS_DOUBLE",
+            *render_blocks(F64),
+            "#endif",
+        ]
     return "\n\n".join(["/* Written by tools/fit_coefficients.py; do not edit. */", *blocks]) + "\n"
 
 

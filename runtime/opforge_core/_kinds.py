@@ -125,7 +125,7 @@ def external(
         return made
     arrays = list(map(array_as, operands, signature.operands))
     for array in arrays:
-        array.setflags(False)
+        array.setflags(write=False)
     results = []
     with np.errstate(all="ignore"):
         for answer, (shape, dtype) in zip(compute(_resolve(function), arrays), forms, strict=True):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opforge_core import _C
 from opforge_core._C import Tensor
 
 _BOOLS = (bool, np.bool_)
@@ -104,7 +105,7 @@ def _index_item(item: Any) -> object:
         return np.zeros(item.shape, np.int64)  # only the result's shape can matter
     try:
         # A copy, since backward keeps it.
-        array = np.array(item.data if isinstance(item, Tensor) else item)
+        array = np.array(_C.to_array(item) if isinstance(item, Tensor) else item)
     except (TypeError, ValueError) as error:
         raise IndexError(f"this {type(item).__name__} can't be an index: {error}") from None
     if array.dtype == bool:

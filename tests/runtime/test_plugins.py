@@ -45,7 +45,8 @@ def test_it_passes_its_generated_tests(site):
 def test_they_fail_a_wrong_kernel(site):
     (site / "spoil.py").write_text(
         "import toy\nlaunch = toy.Toy.launch\n"
-        "toy.Toy.launch = lambda self, k, v: launch(self, k, v[1::-1] + v[2:] if 'divide' in k.name else v)"
+        "swapped = lambda k, v: v[1::-1] + v[2:] if 'divide' in k.name else v\n"
+        "toy.Toy.launch = lambda self, k, v: launch(self, k, swapped(k, v))"
     )
     with pytest.raises(AssertionError, match="divide: wrong result on toy"):
         python(site, "-m", "pytest", "-q", "-p", "spoil", "-k", "divide", "toy/registration")

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 import pyopencl as cl
 
-from opforge.backends import Backend, Kernel, View
+from opforge.backends import Backend, Kernel, Library, View
 from opforge_opencl import registration
-from opforge_opencl.programs import Program, element, value_type
+from opforge_opencl.programs import DType, Program, element, entry, value_type
+
+T = TypeVar("T", bound=Hashable)
 
 
 class Buffer(NamedTuple):
@@ -66,20 +68,26 @@ class OpenCLBackend(Backend):
     def download(self, buffer: Buffer, offset: int, data: npt.NDArray[np.uint8]) -> None:
         cl.enqueue_copy(self.queue, data, buffer.memory, src_offset=offset)
 
-    def program(self, key: Hashable, views: int, source: Callable[[], tuple[str, str]]) -> Program:
-        """Built at first use, from the functions and the body that `source` gives."""
+    def program(self, key: T, source: Callable[[T], str]) -> Program:
+        """Built at first use."""
         queue = self.queue
-        if key not in self._programs:
-            self._programs[key] = Program(queue, self._options, *source(), views)
-        return self._programs[key]
+        if (source, key) not in self._programs:
+            self._programs[source, key] = Program(queue, self._options, source(key))
+        return self._programs[source, key]
 
     def launch(self, kernel: Kernel, views: Sequence[View]) -> None:
-        self.program(kernel, len(views), lambda: (kernel.source, _body(kernel))).run(views)
+        self.program(kernel.library, _source).run(kernel.name, views)
 
 
-def _body(kernel: Kernel) -> str:
-    outputs = dict(enumerate(kernel.outputs, len(kernel.inputs)))
-    arguments = [element(i, dtype) for i, dtype in enumerate(kernel.inputs)]
-    lines = [f"{value_type(dtype)} value{i};" for i, dtype in outputs.items()]
-    lines.append(f"of_element({', '.join([*arguments, *(f'&value{i}' for i in outputs)])});")
-    return " ".join([*lines, *(f"{element(i, dtype)} = value{i};" for i, dtype in outputs.items())])
+def _source(library: Library) -> str:
+    entries = (_entry(name, *signature) for name, signature in library.signatures.items())
+    return "\n".join([library.source, *entries])
+
+
+def _entry(name: str, inputs: Sequence[DType], outputs: Sequence[DType]) -> str:
+    results = dict(enumerate(outputs, len(inputs)))
+    arguments = [element(i, dtype) for i, dtype in enumerate(inputs)]
+    lines = [f"{value_type(dtype)} value{i};" for i, dtype in results.items()]
+    lines.append(f"of_element_{name}({', '.join([*arguments, *(f'&value{i}' for i in results)])});")
+    lines += [f"{element(i, dtype)} = value{i};" for i, dtype in results.items()]
+    return entry(name, " ".join(lines), len(inputs) + len(outputs))

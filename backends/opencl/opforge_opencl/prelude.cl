@@ -16,13 +16,12 @@
 
 #define OF_DEVICE
 #define OF_INLINE static inline
+#define OF_OUT_OF_LINE static inline
 #define OF_CONSTANT static __constant
 
 /* OpenCL's functions are overloaded, so arguments are converted here, as C would convert them. */
 #define OF_MATH_f32(name) of_cl_##name##_f32
 #define OF_MATH_f64(name) of_cl_##name##_f64
-#define OF_WIDE_f32(name) name
-#define OF_WIDE_f64(name) name
 #define of_cl_inf_f32() INFINITY
 #define of_cl_inf_f64() INFINITY
 #define of_cl_nan_f32(payload) (0.0f / 0.0f) /* NAN is no constant expression in PoCL */

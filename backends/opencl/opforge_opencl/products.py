@@ -1,14 +1,12 @@
 """The matrix product."""
 
-from functools import partial
-
 from opforge.backends import View
-from opforge_opencl.programs import DType, element, stored_type
+from opforge_opencl.programs import DType, element, entry, stored_type
 
 _BLOCK = 128
 
 
-def _source(dtype: DType) -> tuple[str, str]:
+def _source(dtype: DType) -> str:
     """One work item for each element of the result. Adding in blocks keeps long sums accurate."""
     kind, zero = stored_type(dtype), "{0, 0}" if dtype.kind == "c" else "0"
     product, addition = "block = fma(a, b, block);", "total += block;"
@@ -30,7 +28,7 @@ def _source(dtype: DType) -> tuple[str, str]:
             {addition}
         }}
         {element(2, dtype)} = total;"""
-    return fma, body
+    return f"{fma}\n{entry('matmul', body, 3)}"
 
 
 def matmul(x1: View, x2: View, *, out: tuple[View]) -> None:
@@ -49,7 +47,4 @@ def matmul(x1: View, x2: View, *, out: tuple[View]) -> None:
 
     views = spread(x1, rows + (0,) * len(columns)), spread(x2, (0,) * len(rows) + columns), result
     extras = x1.shape[-1], x1.strides[-1], x2.strides[-1 - len(columns)]
-    program = result.buffer.backend.program(
-        ("matmul", result.dtype), 3, partial(_source, result.dtype)
-    )
-    program.run(views, extras)
+    result.buffer.backend.program(result.dtype, _source).run("matmul", views, extras)

@@ -31,46 +31,56 @@ def element(operand: int, dtype: DType, step: str = "0") -> str:
     return f"*(__global {stored_type(dtype)} *)(buffer{operand} + at{operand} + {step})"
 
 
-class Program:
-    """Runs `body` once for each element of some views, which have one shape.
+def entry(name: str, body: str, views: int) -> str:
+    """A kernel that runs `body` once for each element of some views, which have one shape.
 
     The layout holds the size, the number of axes, each view's offset, and for each axis from the
     last its length and each view's stride. Any `extras` come first, where `body` can read them.
     """
 
-    def __init__(
-        self, queue: Any, options: list[str], functions: str, body: str, views: int
-    ) -> None:
-        def each(line: str) -> str:
-            return " ".join(line.format(i=i) for i in range(views))
+    def each(line: str) -> str:
+        return " ".join(line.format(i=i) for i in range(views))
 
-        source = f"""
-            __kernel void run({each("__global char *buffer{i},")} __global const long *extras,
-                              long extra_count)
-            {{
-                __global const long *layout = extras + extra_count;
-                long rest = get_global_id(0);
-                if (rest >= layout[0])
-                    return;
-                {each("long at{i} = layout[2 + {i}];")}
-                __global const long *axis = layout + 2 + {views};
-                for (long left = layout[1]; left > 0; left--, axis += 1 + {views}) {{
-                    const long index = left > 1 ? rest % axis[0] : rest;
-                    rest = left > 1 ? rest / axis[0] : 0;
-                    {each("at{i} += index * axis[1 + {i}];")}
-                }}
-                {body}
-            }}"""
+    return f"""
+        __kernel void run_{name}({each("__global char *buffer{i},")} __global const long *extras,
+                                 long extra_count)
+        {{
+            __global const long *layout = extras + extra_count;
+            long rest = get_global_id(0);
+            if (rest >= layout[0])
+                return;
+            {each("long at{i} = layout[2 + {i}];")}
+            __global const long *axis = layout + 2 + {views};
+            for (long left = layout[1]; left > 0; left--, axis += 1 + {views}) {{
+                const long index = left > 1 ? rest % axis[0] : rest;
+                rest = left > 1 ? rest / axis[0] : 0;
+                {each("at{i} += index * axis[1 + {i}];")}
+            }}
+            {body}
+        }}"""
+
+
+class Program:
+    """Source with entries, compiled after opforge's primitives."""
+
+    def __init__(self, queue: Any, options: list[str], source: str) -> None:
         package = files("opforge_opencl")
         headers = (package / "prelude.cl", package / "registration" / "primitives.h")
-        text = "\n".join([*(header.read_text("utf-8") for header in headers), functions, source])
-        self._kernel = cl.Kernel(cl.Program(queue.context, text).build(options), "run")
+        text = "\n".join([*(header.read_text("utf-8") for header in headers), source])
+        self._program = cl.Program(queue.context, text).build(options)
         self._queue = queue
-        largest = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        self._group = min(_WORK_GROUP, self._kernel.get_work_group_info(largest, queue.device))
+        self._kernels: dict[str, tuple[Any, int]] = {}
         self._lock = threading.Lock()  # a kernel object holds its arguments
 
-    def run(self, views: Sequence[View], extras: Sequence[int] = ()) -> None:
+    def _kernel(self, name: str) -> tuple[Any, int]:
+        if name not in self._kernels:
+            kernel = cl.Kernel(self._program, f"run_{name}")
+            query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+            largest = kernel.get_work_group_info(query, self._queue.device)
+            self._kernels[name] = kernel, min(_WORK_GROUP, largest)
+        return self._kernels[name]
+
+    def run(self, name: str, views: Sequence[View], extras: Sequence[int] = ()) -> None:
         shape, size = views[0].shape, math.prod(views[0].shape)
         if not size:
             return
@@ -81,4 +91,5 @@ class Program:
         table = cl.Buffer(self._queue.context, flags, hostbuf=np.array(layout, np.int64))
         arguments = [*(view.buffer.memory for view in views), table, np.int64(len(extras))]
         with self._lock:
-            self._kernel(self._queue, (size + -size % self._group,), (self._group,), *arguments)
+            kernel, group = self._kernel(name)
+            kernel(self._queue, (size + -size % group,), (group,), *arguments)

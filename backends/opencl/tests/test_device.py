@@ -1,4 +1,4 @@
-"""The opencl device as a user meets it. A missing OpenCL device fails these; it never skips them."""
+"""The opencl device as a user meets it. A missing OpenCL device fails these, and skips none."""
 
 import copy
 import json

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -32,18 +32,22 @@ def _flattened(path: Path, once: set[Path]) -> str:
     return re.sub(r'(?m)^#include ["<](.*)[">]', included, text)
 
 
-def _element(inputs: list[DType], outputs: list[DType], body: str) -> str:
+def _row(
+    name: str, inputs: list[DType], outputs: list[DType], callees: list[str], body: str
+) -> tuple[str, ...]:
     parameters = [f"{c_type(dtype)} in{i}" for i, dtype in enumerate(inputs)]
     parameters += [f"{c_type(dtype)} *out{i}" for i, dtype in enumerate(outputs)]
-    return f"OF_INLINE void of_element({', '.join(parameters)}) {{ {body} }}"
+    entry = f"OF_INLINE void of_element_{name}({', '.join(parameters)}) {{ {body} }}"
+    return *(" ".join(map(str, words)) for words in (inputs, outputs, callees)), entry
 
 
-def _kernel_element(kernel: Function, name: str) -> str:
+def _kernel_row(kernel: Function, names: Mapping[Function, str]) -> tuple[str, ...]:
     inputs, outputs = [v.dtype for v in kernel.parameters], [v.dtype for v in kernel.results]
     arguments = [f"in{i}" for i in range(len(inputs))] + ["&care"] * kernel.has_rare_inputs
     arguments += [f"out{i}" for i in range(len(outputs))] if outputs[1:] else []
-    body = f"{'' if outputs[1:] else '*out0 = '}{c_name(name)}({', '.join(arguments)});"
-    return _element(inputs, outputs, "of_care care = {true, 0}; " * kernel.has_rare_inputs + body)
+    body = f"{'' if outputs[1:] else '*out0 = '}{c_name(names[kernel])}({', '.join(arguments)});"
+    body = "of_care care = {true, 0}; " * kernel.has_rare_inputs + body
+    return _row(names[kernel], inputs, outputs, [names[f] for f in _needed(kernel)], body)
 
 
 def _needed(function: Function) -> dict[Function, None]:
@@ -60,10 +64,7 @@ def _kernels(support: Support) -> dict[str, object]:
     sources = c_kernels.scalar_sources(plan)
     return {
         "functions": {names[f]: source for f, source in sources.items() if f in used},
-        "kernels": {
-            names[k]: (" ".join(names[f] for f in _needed(k)), _kernel_element(k, names[k]))
-            for k in kernels
-        },
+        "kernels": {names[kernel]: _kernel_row(kernel, names) for kernel in kernels},
     }
 
 
@@ -108,7 +109,7 @@ def _outputs(plan: BackendPlan) -> Iterator[Output]:
         if support.plan.kernels:
             yield render("backend/kernels.py.j2", f"kernels/{name}.py", **_kernels(support))
     casts = {
-        f"{a}_to_{b}": ("", _element([a], [b], f"*out0 = {_cast(a, b)};"))
+        f"{a}_to_{b}": _row(f"{a}_to_{b}", [a], [b], [], f"*out0 = {_cast(a, b)};")
         for a in plan.dtypes
         for b in plan.dtypes
     }

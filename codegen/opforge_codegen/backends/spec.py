@@ -124,8 +124,12 @@ class _Reader:
 
     def _possible(self, plan: OpPlan) -> tuple[DType, ...]:
         def is_held(dtype: DType) -> bool:
-            involved = (each.dtype(dtype) for each in (*plan.op.operands, *plan.op.results))
-            return set(self.dtypes) >= {dtype, *involved}
+            operands = (parameter.dtype(dtype) for parameter in plan.op.operands)
+            return set(self.dtypes) >= {
+                dtype,
+                *operands,
+                *(r.dtype(dtype) for r in plan.op.results),
+            }
 
         return tuple(filter(is_held, plan.op.dtypes))
 

@@ -1,11 +1,10 @@
 """A use of each runtime API, on any device. What it gives is compared with cpu's."""
 
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import opforge
 from opforge import Tensor, autograd, nn, optim
@@ -146,11 +145,12 @@ def _jacobians(device: str) -> Any:
 
 @_uses("autograd.", "gradcheck gradgradcheck")
 def _checking(device: str) -> Any:
-    x = opforge.asarray(np.float32([1, 2]), device=device, requires_grad=True)
+    x = opforge.asarray([1, 2], "float32", device=device, requires_grad=True)
     options: dict[str, Any] = {"eps": 0.25, "atol": 1e-4}
-    return [
-        f(lambda a: a + a, [x], **options) for f in (autograd.gradcheck, autograd.gradgradcheck)
-    ]
+    with warnings.catch_warnings(action="ignore"):  # of float32, which is exact for this function
+        return [
+            f(lambda a: a + a, [x], **options) for f in (autograd.gradcheck, autograd.gradgradcheck)
+        ]
 
 
 @_uses("nn.", "Module ModuleList Parameter Sequential")

@@ -87,9 +87,14 @@ def _check(
     counts: dict[Key, int] = {}
     for trial in trials(op, dtype):
         found = measure(trial, trial.call)
-        noise = _noise(trial, partial(measure, trial), found)
-        for key, actual in found.items():
-            counts[key] = counts.get(key, 0) + _compare(trial, key, actual, noise[key], device, how)
+        try:  # the allowance for noise is slow to find, and seldom needed
+            held = {key: _compare(trial, key, a, 0, device, how) for key, a in found.items()}
+        except AssertionError:
+            noise = _noise(trial, partial(measure, trial), found)
+            held = {
+                key: _compare(trial, key, a, noise[key], device, how) for key, a in found.items()
+            }
+        counts = {key: counts.get(key, 0) + count for key, count in held.items()}
     needed = 6 if op.kind == "elementwise" and not op.setting("shape") else 1
     for key, count in counts.items():
         if count < needed:
@@ -124,7 +129,7 @@ def _epsilon(call: Call) -> float:
     return max(float(np.finfo(dtype).eps) for dtype in dtypes if is_inexact(dtype))
 
 
-def _compare(trial: Trial, key: Key, actual: Array, noise: Array, device: str, how: str) -> int:
+def _compare(trial: Trial, key: Key, actual: Array, noise: Any, device: str, how: str) -> int:
     """Returns how many elements were held to a tolerance that means something."""
     call, expected, target = trial.call, trial.values[key], key[1]
     like = call.arrays[target] if isinstance(target, str) else trial.upstream[target]

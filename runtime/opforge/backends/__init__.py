@@ -2,12 +2,20 @@
 
 from opforge_core._modes import Mode as _Mode
 from opforge_core._plugins import registry as _registry
-from opforge_core._plugins.interface import Backend, DeviceError, Kernel, UnsupportedError, View
+from opforge_core._plugins.interface import (
+    Backend,
+    DeviceError,
+    Kernel,
+    Library,
+    UnsupportedError,
+    View,
+)
 
 __all__ = [
     "Backend",
     "DeviceError",
     "Kernel",
+    "Library",
     "UnsupportedError",
     "View",
     "cpu_fallback",

@@ -1,7 +1,7 @@
 """What a plug-in implements, and what it is handed. `opforge.backends` exports these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -31,17 +31,24 @@ class View(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
-    """A function of single elements, in two forms. Each kernel is one object, fit to be a key.
+class Library:
+    """The kernels of one op, to be compiled together. Each library is one object, fit to be a key.
 
-    `source` is C that follows the registration's primitives.h. It ends with `of_element`, which
-    takes each input by value and then a pointer for each output. `on_arrays` takes ndarrays.
+    `source` is C that follows the registration's primitives.h. For each kernel it defines
+    `of_element_<name>`, which takes each input by value and then a pointer for each output.
     """
+
+    source: str
+    signatures: Mapping[str, tuple[tuple[DType, ...], tuple[DType, ...]]]  # inputs and outputs
+
+
+class Kernel(NamedTuple):
+    """A function of single elements, in C within its library, and on ndarrays."""
 
     name: str
     inputs: tuple[DType, ...]
     outputs: tuple[DType, ...]
-    source: str
+    library: Library
     on_arrays: Callable[..., Any]
 
 

@@ -75,7 +75,7 @@ def copy_on_plugin(target: Tensor, source: Tensor) -> None:
         return _cast_on_host(array, array.shape, dtypes[1])
 
     name = f"{source.dtype.name}_to_{target.dtype.name}"
-    _run(plugin.kernel("__casts", name, dtypes, 1, on_arrays), (source, target))
+    _run(plugin.kernel("__casts", name, on_arrays), (source, target))
 
 
 def launch_on_plugin(kernel: _C.Kernel, operands: Sequence[Tensor]) -> None:
@@ -87,7 +87,7 @@ def launch_on_plugin(kernel: _C.Kernel, operands: Sequence[Tensor]) -> None:
     ]
     for converted, tensor in zip(fitting[:inputs], operands, strict=False):
         _C.copy_into(converted, tensor)
-    _run(loaded[device].kernel(op, name, kernel.dtypes, inputs, function), fitting)
+    _run(loaded[device].kernel(op, name, function), fitting)
     for converted, tensor in zip(fitting[inputs:], operands[inputs:], strict=True):
         _C.copy_into(tensor, converted)
 

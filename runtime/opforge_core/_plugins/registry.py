@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opforge_core._plugins.interface import Backend, DeviceError, DType, Kernel
+from opforge_core._plugins.interface import Backend, DeviceError, DType, Kernel, Library
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -35,11 +35,13 @@ class Plugin:
                 f"{_FORMAT} for '{name}'; generate it again"
             )
         self.name, self.backend = name, backend
-        self.dtypes = _dtypes(tables.DTYPES) - set(map(np.dtype, backend.lacking_dtypes()))
+        self.dtypes = set(_dtypes(tables.DTYPES)) - set(map(np.dtype, backend.lacking_dtypes()))
         self._package: str = tables.__name__
         self._pack: str = tables.PACK
-        self._ops = {op: (_dtypes(dtypes), *rest) for op, (dtypes, *rest) in tables.OPS.items()}
-        self._kernels: dict[object, Kernel] = {}
+        self._ops: dict[str, Any] = {
+            op: (set(_dtypes(dtypes)), *rest) for op, (dtypes, *rest) in tables.OPS.items()
+        }
+        self._libraries: dict[str, Library] = {}
 
     def runs(self, definition: "Definition", signature: "Signature") -> bool:
         facts = definition.facts
@@ -59,20 +61,24 @@ class Plugin:
         name = self._ops[op][2]
         return pkgutil.resolve_name(name) if name else None
 
-    def kernel(
-        self, op: str, name: str, dtypes: tuple[DType, ...], inputs: int, on_arrays: Any
-    ) -> Kernel:
-        if (op, name) not in self._kernels:
-            module = importlib.import_module(f"{self._package}.kernels.{op}")
-            callees, element = module.KERNELS[name]
-            source = "\n".join([*(module.FUNCTIONS[callee] for callee in callees.split()), element])
-            kernel = Kernel(name, dtypes[:inputs], dtypes[inputs:], source, on_arrays)
-            self._kernels.setdefault((op, name), kernel)
-        return self._kernels[op, name]
+    def kernel(self, op: str, name: str, on_arrays: Callable[..., Any]) -> Kernel:
+        library = self._libraries.get(op) or self._libraries.setdefault(op, self._library(op))
+        return Kernel(name, *library.signatures[name], library, on_arrays)
+
+    def _library(self, op: str) -> Library:
+        """Without the kernels of dtypes that the hardware lacks, which wouldn't compile."""
+        module = importlib.import_module(f"{self._package}.kernels.{op}")
+        signatures, functions, entries = {}, dict[str, str](), []
+        for name, (inputs, outputs, callees, entry) in module.KERNELS.items():
+            if self.dtypes.issuperset(_dtypes(f"{inputs} {outputs}")):
+                signatures[name] = _dtypes(inputs), _dtypes(outputs)
+                functions |= {callee: module.FUNCTIONS[callee] for callee in callees.split()}
+                entries.append(entry)
+        return Library("\n".join([*functions.values(), *entries]), signatures)
 
 
-def _dtypes(names: str) -> frozenset[DType]:
-    return frozenset(map(np.dtype, names.split()))
+def _dtypes(names: str) -> tuple[DType, ...]:
+    return tuple(map(np.dtype, names.split()))
 
 
 def _entry_points() -> list["EntryPoint"]:

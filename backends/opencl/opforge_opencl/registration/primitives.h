@@ -10,11 +10,10 @@
 #endif
 #ifndef OF_DEVICE
 #define OF_INLINE static inline __attribute__((always_inline))
+#define OF_OUT_OF_LINE static __attribute__((noinline, unused))
 #define OF_CONSTANT static const
 #define OF_MATH_f32(name) __builtin_##name##f
 #define OF_MATH_f64(name) __builtin_##name
-#define OF_WIDE_f32(name) __builtin_##name
-#define OF_WIDE_f64(name) __builtin_##name##l
 #define OF_HAS_DOUBLE
 #endif
 #ifdef __clang__
@@ -24,6 +23,13 @@
 #endif
 #if defined(__AVX512F__) && !defined(OF_NO_ARRAY_PRIMITIVES)
 #endif
+OF_CONSTANT uint32_t of_two_over_pi_bits[38] = {
+    0x00000000, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab,
+    0xdebbc561, 0xb7246e3a, 0x424dd2e0, 0x06492eea, 0x09d1921c, 0xfe1deb1c, 0xb129a73e, 0xe88235f5,
+    0x2ebb4484, 0xe99c7026, 0xb45f7e41, 0x3991d639, 0x835339f4, 0x9c845f8b, 0xbdf9283b, 0x1ff897ff,
+    0xde05980f, 0xef2f118b, 0x5a0a6d1f, 0x6d367ecf, 0x27cb09b7, 0x4f463f66, 0x9e5fea2d, 0x7527bac7,
+    0xebe5f17b, 0x3d0739f7, 0x8a5292ea, 0x6bfb5fb1, 0x1f8d5d08, 0x56033046,
+};
 OF_CONSTANT float of_ln2_hi_f32 = 0x1.62e43p-1f;
 OF_CONSTANT float of_ln2_lo_f32 = -0x1.05c61p-29f;
 OF_CONSTANT float of_two_thirds_hi_f32 = 0x1.555556p-1f;
@@ -562,27 +568,57 @@ typedef struct {
     T(pair) sine, cosine;
     word quadrant;
 } T(direction);
-OF_INLINE T(direction) T(direction_of)(real x)
+OF_INLINE T(direction) T(direction_from)(T(pair) r, word quadrant)
 {
-    real shifted = T(fma)(x, T(two_over_pi), T(shifter));
-    T(pair) r = T(reduce_angle)(x, shifted - T(shifter));
     real z = r.hi * r.hi;
     T(pair) head = T(fma_pair)(-0.5f * r.hi, r.hi, 1);
     real sine_tail = T(fma)(r.hi, z * T(sin_poly)(z), r.lo * head.hi);
     real cosine_tail = T(fma)(z, z * T(cos_poly)(z), T(fma)(-r.hi, r.lo, head.lo));
-    return (T(direction)){
-        T(sum_pair)(r.hi, sine_tail), T(sum_pair)(head.hi, cosine_tail), T(to_bits)(shifted)};
+    return (T(direction)){T(sum_pair)(r.hi, sine_tail), T(sum_pair)(head.hi, cosine_tail), quadrant};
 }
-OF_INLINE real T(sin_turned)(real x, word quarter_turns)
+OF_INLINE T(direction) T(direction_of)(real x)
 {
-    T(direction) d = T(direction_of)(x);
+    real shifted = T(fma)(x, T(two_over_pi), T(shifter));
+    return T(direction_from)(T(reduce_angle)(x, shifted - T(shifter)), T(to_bits)(shifted));
+}
+OF_OUT_OF_LINE T(direction) T(direction_of_rare)(real x)
+{
+    word bits = T(to_bits)(T(abs)(x));
+    uint64_t m = (bits & T(fraction_mask)) | (T(fraction_mask) + 1);
+    int start = (int)(bits >> T(fraction_bits)) - T(bias) - T(fraction_bits) - 2 + 32;
+    uint32_t window[6], product[6];
+    for (int i = 0; i < 6; i++) {
+        int first = start / 32 + i;
+        uint64_t both = (uint64_t)of_two_over_pi_bits[first] << 32 | of_two_over_pi_bits[first + 1];
+        window[i] = (uint32_t)(both >> (32 - start % 32));
+    }
+    uint64_t carry = 0;
+    for (int i = 5; i >= 0; i--) {
+        uint64_t low = (m & 0xffffffff) * window[i] + (carry & 0xffffffff);
+        product[i] = (uint32_t)low;
+        carry = (carry >> 32) + (low >> 32) + (m >> 32) * window[i];
+    }
+    uint32_t backward = product[0] >> 29 & 1, quadrant = (product[0] >> 30) + backward;
+    T(pair) sum = {0, 0};
+    real weight = 0x1p-14f;
+    for (int i = 0; i < BY_TYPE(6, 9); i++, weight *= 0x1p-16f) {
+        uint32_t chunk = (product[i / 2] ^ -backward) >> (i % 2 ? 0 : 16) & (i ? 0xffff : 0x3fff);
+        T(pair) next = T(sum_pair)(sum.hi, (real)chunk * weight);
+        sum = (T(pair)){next.hi, next.lo + sum.lo};
+    }
+    T(pair) r = T(product_pair)(sum.hi, T(half_pi_hi));
+    r = T(sum_pair)(r.hi, T(fma)(sum.lo, T(half_pi_hi), T(fma)(sum.hi, T(half_pi_mid), r.lo)));
+    real side = backward == (x < 0) ? 1 : -1;
+    return T(direction_from)((T(pair)){side * r.hi, side * r.lo}, x < 0 ? -quadrant : quadrant);
+}
+OF_INLINE real T(sin_turned)(T(direction) d, word quarter_turns)
+{
     word quadrant = d.quadrant + quarter_turns;
     real y = T(select)((quadrant & 1) == 0, d.sine.hi, d.cosine.hi);
     return T(from_bits)(T(to_bits)(y) ^ (quadrant & 2) << (T(width) - 2));
 }
-OF_INLINE real T(tan)(real x)
+OF_INLINE real T(slope)(T(direction) d)
 {
-    T(direction) d = T(direction_of)(x);
     bool even = (d.quadrant & 1) == 0;
     real top = T(select)(even, d.sine.hi, -d.cosine.hi);
     real top_lo = T(select)(even, d.sine.lo, -d.cosine.lo);
@@ -590,21 +626,22 @@ OF_INLINE real T(tan)(real x)
     real bottom_lo = T(select)(even, d.cosine.lo, d.sine.lo);
     real inverse = 1 / bottom, y = top * inverse;
     real rest = T(fma)(-y, bottom_lo, T(fma)(-y, bottom, top) + top_lo);
-    return T(select)(x == 0, x, T(fma)(rest, inverse, y));
+    return T(fma)(rest, inverse, y);
 }
-OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(x, 0)); }
-OF_INLINE real T(cos)(real x) { return T(sin_turned)(x, 1); }
+OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(T(direction_of)(x), 0)); }
+OF_INLINE real T(cos)(real x) { return T(sin_turned)(T(direction_of)(x), 1); }
+OF_INLINE real T(tan)(real x) { return T(select)(x == 0, x, T(slope)(T(direction_of)(x))); }
 OF_INLINE real T(sin_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(sin)(x) : T(sin)(x);
+    return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 0) : T(sin)(x);
 }
 OF_INLINE real T(cos_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(cos)(x) : T(cos)(x);
+    return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 1) : T(cos)(x);
 }
 OF_INLINE real T(tan_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(tan)(x) : T(tan)(x);
+    return T(is_rare_angle)(x) ? T(slope)(T(direction_of_rare)(x)) : T(tan)(x);
 }
 OF_INLINE T(pair) T(log_pair)(real x)
 {
@@ -900,27 +937,57 @@ typedef struct {
     T(pair) sine, cosine;
     word quadrant;
 } T(direction);
-OF_INLINE T(direction) T(direction_of)(real x)
+OF_INLINE T(direction) T(direction_from)(T(pair) r, word quadrant)
 {
-    real shifted = T(fma)(x, T(two_over_pi), T(shifter));
-    T(pair) r = T(reduce_angle)(x, shifted - T(shifter));
     real z = r.hi * r.hi;
     T(pair) head = T(fma_pair)(-0.5f * r.hi, r.hi, 1);
     real sine_tail = T(fma)(r.hi, z * T(sin_poly)(z), r.lo * head.hi);
     real cosine_tail = T(fma)(z, z * T(cos_poly)(z), T(fma)(-r.hi, r.lo, head.lo));
-    return (T(direction)){
-        T(sum_pair)(r.hi, sine_tail), T(sum_pair)(head.hi, cosine_tail), T(to_bits)(shifted)};
+    return (T(direction)){T(sum_pair)(r.hi, sine_tail), T(sum_pair)(head.hi, cosine_tail), quadrant};
 }
-OF_INLINE real T(sin_turned)(real x, word quarter_turns)
+OF_INLINE T(direction) T(direction_of)(real x)
 {
-    T(direction) d = T(direction_of)(x);
+    real shifted = T(fma)(x, T(two_over_pi), T(shifter));
+    return T(direction_from)(T(reduce_angle)(x, shifted - T(shifter)), T(to_bits)(shifted));
+}
+OF_OUT_OF_LINE T(direction) T(direction_of_rare)(real x)
+{
+    word bits = T(to_bits)(T(abs)(x));
+    uint64_t m = (bits & T(fraction_mask)) | (T(fraction_mask) + 1);
+    int start = (int)(bits >> T(fraction_bits)) - T(bias) - T(fraction_bits) - 2 + 32;
+    uint32_t window[6], product[6];
+    for (int i = 0; i < 6; i++) {
+        int first = start / 32 + i;
+        uint64_t both = (uint64_t)of_two_over_pi_bits[first] << 32 | of_two_over_pi_bits[first + 1];
+        window[i] = (uint32_t)(both >> (32 - start % 32));
+    }
+    uint64_t carry = 0;
+    for (int i = 5; i >= 0; i--) {
+        uint64_t low = (m & 0xffffffff) * window[i] + (carry & 0xffffffff);
+        product[i] = (uint32_t)low;
+        carry = (carry >> 32) + (low >> 32) + (m >> 32) * window[i];
+    }
+    uint32_t backward = product[0] >> 29 & 1, quadrant = (product[0] >> 30) + backward;
+    T(pair) sum = {0, 0};
+    real weight = 0x1p-14f;
+    for (int i = 0; i < BY_TYPE(6, 9); i++, weight *= 0x1p-16f) {
+        uint32_t chunk = (product[i / 2] ^ -backward) >> (i % 2 ? 0 : 16) & (i ? 0xffff : 0x3fff);
+        T(pair) next = T(sum_pair)(sum.hi, (real)chunk * weight);
+        sum = (T(pair)){next.hi, next.lo + sum.lo};
+    }
+    T(pair) r = T(product_pair)(sum.hi, T(half_pi_hi));
+    r = T(sum_pair)(r.hi, T(fma)(sum.lo, T(half_pi_hi), T(fma)(sum.hi, T(half_pi_mid), r.lo)));
+    real side = backward == (x < 0) ? 1 : -1;
+    return T(direction_from)((T(pair)){side * r.hi, side * r.lo}, x < 0 ? -quadrant : quadrant);
+}
+OF_INLINE real T(sin_turned)(T(direction) d, word quarter_turns)
+{
     word quadrant = d.quadrant + quarter_turns;
     real y = T(select)((quadrant & 1) == 0, d.sine.hi, d.cosine.hi);
     return T(from_bits)(T(to_bits)(y) ^ (quadrant & 2) << (T(width) - 2));
 }
-OF_INLINE real T(tan)(real x)
+OF_INLINE real T(slope)(T(direction) d)
 {
-    T(direction) d = T(direction_of)(x);
     bool even = (d.quadrant & 1) == 0;
     real top = T(select)(even, d.sine.hi, -d.cosine.hi);
     real top_lo = T(select)(even, d.sine.lo, -d.cosine.lo);
@@ -928,21 +995,22 @@ OF_INLINE real T(tan)(real x)
     real bottom_lo = T(select)(even, d.cosine.lo, d.sine.lo);
     real inverse = 1 / bottom, y = top * inverse;
     real rest = T(fma)(-y, bottom_lo, T(fma)(-y, bottom, top) + top_lo);
-    return T(select)(x == 0, x, T(fma)(rest, inverse, y));
+    return T(fma)(rest, inverse, y);
 }
-OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(x, 0)); }
-OF_INLINE real T(cos)(real x) { return T(sin_turned)(x, 1); }
+OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(T(direction_of)(x), 0)); }
+OF_INLINE real T(cos)(real x) { return T(sin_turned)(T(direction_of)(x), 1); }
+OF_INLINE real T(tan)(real x) { return T(select)(x == 0, x, T(slope)(T(direction_of)(x))); }
 OF_INLINE real T(sin_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(sin)(x) : T(sin)(x);
+    return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 0) : T(sin)(x);
 }
 OF_INLINE real T(cos_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(cos)(x) : T(cos)(x);
+    return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 1) : T(cos)(x);
 }
 OF_INLINE real T(tan_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(tan)(x) : T(tan)(x);
+    return T(is_rare_angle)(x) ? T(slope)(T(direction_of_rare)(x)) : T(tan)(x);
 }
 OF_INLINE T(pair) T(log_pair)(real x)
 {

@@ -27,11 +27,10 @@
 
 #ifndef OF_DEVICE
 #define OF_INLINE static inline __attribute__((always_inline))
+#define OF_OUT_OF_LINE static __attribute__((noinline, unused))
 #define OF_CONSTANT static const
 #define OF_MATH_f32(name) __builtin_##name##f
 #define OF_MATH_f64(name) __builtin_##name
-#define OF_WIDE_f32(name) __builtin_##name
-#define OF_WIDE_f64(name) __builtin_##name##l
 #define OF_HAS_DOUBLE
 #endif
 

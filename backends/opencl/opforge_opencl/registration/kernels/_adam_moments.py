@@ -72,10 +72,10 @@ OF_INLINE void adam_moments_c128(of_c128 gradient, of_c128 mean, of_c128 square,
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "adam_moments_f32": ("adam_moments_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float in3, float in4, float *out0, float *out1) { adam_moments_f32(in0, in1, in2, in3, in4, out0, out1); }"),
-    "adam_moments_f64": ("adam_moments_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double in3, double in4, double *out0, double *out1) { adam_moments_f64(in0, in1, in2, in3, in4, out0, out1); }"),
-    "adam_moments_c64": ("subtract_c64 multiply_f32_c64 add_c64 adam_moments_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, float in3, float in4, of_c64 *out0, of_c64 *out1) { adam_moments_c64(in0, in1, in2, in3, in4, out0, out1); }"),
-    "adam_moments_c128": ("subtract_c128 multiply_f64_c128 add_c128 adam_moments_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, double in3, double in4, of_c128 *out0, of_c128 *out1) { adam_moments_c128(in0, in1, in2, in3, in4, out0, out1); }"),
+    "adam_moments_f32": ("float32 float32 float32 float32 float32", "float32 float32", "adam_moments_f32", "OF_INLINE void of_element_adam_moments_f32(float in0, float in1, float in2, float in3, float in4, float *out0, float *out1) { adam_moments_f32(in0, in1, in2, in3, in4, out0, out1); }"),
+    "adam_moments_f64": ("float64 float64 float64 float64 float64", "float64 float64", "adam_moments_f64", "OF_INLINE void of_element_adam_moments_f64(double in0, double in1, double in2, double in3, double in4, double *out0, double *out1) { adam_moments_f64(in0, in1, in2, in3, in4, out0, out1); }"),
+    "adam_moments_c64": ("complex64 complex64 complex64 float32 float32", "complex64 complex64", "subtract_c64 multiply_f32_c64 add_c64 adam_moments_c64", "OF_INLINE void of_element_adam_moments_c64(of_c64 in0, of_c64 in1, of_c64 in2, float in3, float in4, of_c64 *out0, of_c64 *out1) { adam_moments_c64(in0, in1, in2, in3, in4, out0, out1); }"),
+    "adam_moments_c128": ("complex128 complex128 complex128 float64 float64", "complex128 complex128", "subtract_c128 multiply_f64_c128 add_c128 adam_moments_c128", "OF_INLINE void of_element_adam_moments_c128(of_c128 in0, of_c128 in1, of_c128 in2, double in3, double in4, of_c128 *out0, of_c128 *out1) { adam_moments_c128(in0, in1, in2, in3, in4, out0, out1); }"),
 }

@@ -92,16 +92,16 @@ OF_INLINE int64_t argmax_finish_f64(double state_0, int64_t state_1, int64_t cou
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "argmax_combine_b": ("argmax_combine_b", "OF_INLINE void of_element(bool in0, int64_t in1, bool in2, int64_t in3, bool *out0, int64_t *out1) { argmax_combine_b(in0, in1, in2, in3, out0, out1); }"),
-    "argmax_finish_b": ("argmax_finish_b", "OF_INLINE void of_element(bool in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_b(in0, in1, in2); }"),
-    "argmax_combine_i32": ("argmax_combine_i32", "OF_INLINE void of_element(int32_t in0, int64_t in1, int32_t in2, int64_t in3, int32_t *out0, int64_t *out1) { argmax_combine_i32(in0, in1, in2, in3, out0, out1); }"),
-    "argmax_finish_i32": ("argmax_finish_i32", "OF_INLINE void of_element(int32_t in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_i32(in0, in1, in2); }"),
-    "argmax_combine_i64": ("argmax_combine_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t in2, int64_t in3, int64_t *out0, int64_t *out1) { argmax_combine_i64(in0, in1, in2, in3, out0, out1); }"),
-    "argmax_finish_i64": ("argmax_finish_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_i64(in0, in1, in2); }"),
-    "argmax_combine_f32": ("argmax_combine_f32", "OF_INLINE void of_element(float in0, int64_t in1, float in2, int64_t in3, float *out0, int64_t *out1) { argmax_combine_f32(in0, in1, in2, in3, out0, out1); }"),
-    "argmax_finish_f32": ("argmax_finish_f32", "OF_INLINE void of_element(float in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_f32(in0, in1, in2); }"),
-    "argmax_combine_f64": ("argmax_combine_f64", "OF_INLINE void of_element(double in0, int64_t in1, double in2, int64_t in3, double *out0, int64_t *out1) { argmax_combine_f64(in0, in1, in2, in3, out0, out1); }"),
-    "argmax_finish_f64": ("argmax_finish_f64", "OF_INLINE void of_element(double in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_f64(in0, in1, in2); }"),
+    "argmax_combine_b": ("bool int64 bool int64", "bool int64", "argmax_combine_b", "OF_INLINE void of_element_argmax_combine_b(bool in0, int64_t in1, bool in2, int64_t in3, bool *out0, int64_t *out1) { argmax_combine_b(in0, in1, in2, in3, out0, out1); }"),
+    "argmax_finish_b": ("bool int64 int64", "int64", "argmax_finish_b", "OF_INLINE void of_element_argmax_finish_b(bool in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_b(in0, in1, in2); }"),
+    "argmax_combine_i32": ("int32 int64 int32 int64", "int32 int64", "argmax_combine_i32", "OF_INLINE void of_element_argmax_combine_i32(int32_t in0, int64_t in1, int32_t in2, int64_t in3, int32_t *out0, int64_t *out1) { argmax_combine_i32(in0, in1, in2, in3, out0, out1); }"),
+    "argmax_finish_i32": ("int32 int64 int64", "int64", "argmax_finish_i32", "OF_INLINE void of_element_argmax_finish_i32(int32_t in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_i32(in0, in1, in2); }"),
+    "argmax_combine_i64": ("int64 int64 int64 int64", "int64 int64", "argmax_combine_i64", "OF_INLINE void of_element_argmax_combine_i64(int64_t in0, int64_t in1, int64_t in2, int64_t in3, int64_t *out0, int64_t *out1) { argmax_combine_i64(in0, in1, in2, in3, out0, out1); }"),
+    "argmax_finish_i64": ("int64 int64 int64", "int64", "argmax_finish_i64", "OF_INLINE void of_element_argmax_finish_i64(int64_t in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_i64(in0, in1, in2); }"),
+    "argmax_combine_f32": ("float32 int64 float32 int64", "float32 int64", "argmax_combine_f32", "OF_INLINE void of_element_argmax_combine_f32(float in0, int64_t in1, float in2, int64_t in3, float *out0, int64_t *out1) { argmax_combine_f32(in0, in1, in2, in3, out0, out1); }"),
+    "argmax_finish_f32": ("float32 int64 int64", "int64", "argmax_finish_f32", "OF_INLINE void of_element_argmax_finish_f32(float in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_f32(in0, in1, in2); }"),
+    "argmax_combine_f64": ("float64 int64 float64 int64", "float64 int64", "argmax_combine_f64", "OF_INLINE void of_element_argmax_combine_f64(double in0, int64_t in1, double in2, int64_t in3, double *out0, int64_t *out1) { argmax_combine_f64(in0, in1, in2, in3, out0, out1); }"),
+    "argmax_finish_f64": ("float64 int64 int64", "int64", "argmax_finish_f64", "OF_INLINE void of_element_argmax_finish_f64(double in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = argmax_finish_f64(in0, in1, in2); }"),
 }

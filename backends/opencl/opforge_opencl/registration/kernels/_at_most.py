@@ -59,15 +59,15 @@ OF_INLINE double at_most_grad_bound_f64(double grad, double x, double bound)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "at_most_b": ("at_most_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = at_most_b(in0, in1); }"),
-    "at_most_i32": ("at_most_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = at_most_i32(in0, in1); }"),
-    "at_most_i64": ("at_most_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = at_most_i64(in0, in1); }"),
-    "at_most_f32": ("at_most_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = at_most_f32(in0, in1); }"),
-    "at_most_grad_x_f32": ("at_most_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = at_most_grad_x_f32(in0, in1, in2); }"),
-    "at_most_grad_bound_f32": ("at_most_grad_bound_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = at_most_grad_bound_f32(in0, in1, in2); }"),
-    "at_most_f64": ("at_most_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = at_most_f64(in0, in1); }"),
-    "at_most_grad_x_f64": ("at_most_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = at_most_grad_x_f64(in0, in1, in2); }"),
-    "at_most_grad_bound_f64": ("at_most_grad_bound_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = at_most_grad_bound_f64(in0, in1, in2); }"),
+    "at_most_b": ("bool bool", "bool", "at_most_b", "OF_INLINE void of_element_at_most_b(bool in0, bool in1, bool *out0) { *out0 = at_most_b(in0, in1); }"),
+    "at_most_i32": ("int32 int32", "int32", "at_most_i32", "OF_INLINE void of_element_at_most_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = at_most_i32(in0, in1); }"),
+    "at_most_i64": ("int64 int64", "int64", "at_most_i64", "OF_INLINE void of_element_at_most_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = at_most_i64(in0, in1); }"),
+    "at_most_f32": ("float32 float32", "float32", "at_most_f32", "OF_INLINE void of_element_at_most_f32(float in0, float in1, float *out0) { *out0 = at_most_f32(in0, in1); }"),
+    "at_most_grad_x_f32": ("float32 float32 float32", "float32", "at_most_grad_x_f32", "OF_INLINE void of_element_at_most_grad_x_f32(float in0, float in1, float in2, float *out0) { *out0 = at_most_grad_x_f32(in0, in1, in2); }"),
+    "at_most_grad_bound_f32": ("float32 float32 float32", "float32", "at_most_grad_bound_f32", "OF_INLINE void of_element_at_most_grad_bound_f32(float in0, float in1, float in2, float *out0) { *out0 = at_most_grad_bound_f32(in0, in1, in2); }"),
+    "at_most_f64": ("float64 float64", "float64", "at_most_f64", "OF_INLINE void of_element_at_most_f64(double in0, double in1, double *out0) { *out0 = at_most_f64(in0, in1); }"),
+    "at_most_grad_x_f64": ("float64 float64 float64", "float64", "at_most_grad_x_f64", "OF_INLINE void of_element_at_most_grad_x_f64(double in0, double in1, double in2, double *out0) { *out0 = at_most_grad_x_f64(in0, in1, in2); }"),
+    "at_most_grad_bound_f64": ("float64 float64 float64", "float64", "at_most_grad_bound_f64", "OF_INLINE void of_element_at_most_grad_bound_f64(double in0, double in1, double in2, double *out0) { *out0 = at_most_grad_bound_f64(in0, in1, in2); }"),
 }

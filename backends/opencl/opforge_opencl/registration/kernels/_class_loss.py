@@ -56,12 +56,12 @@ OF_INLINE double class_loss_finish_f64(double state_0, double state_1, double st
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "class_loss_element_f32": ("class_loss_element_f32", "OF_INLINE void of_element(float in0, bool in1, float *out0, float *out1, float *out2) { class_loss_element_f32(in0, in1, out0, out1, out2); }"),
-    "class_loss_combine_f32": ("class_loss_combine_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float in3, float in4, float in5, float *out0, float *out1, float *out2) { class_loss_combine_f32(in0, in1, in2, in3, in4, in5, out0, out1, out2); }"),
-    "class_loss_finish_f32": ("class_loss_finish_f32", "OF_INLINE void of_element(float in0, float in1, float in2, int64_t in3, float *out0) { *out0 = class_loss_finish_f32(in0, in1, in2, in3); }"),
-    "class_loss_element_f64": ("class_loss_element_f64", "OF_INLINE void of_element(double in0, bool in1, double *out0, double *out1, double *out2) { class_loss_element_f64(in0, in1, out0, out1, out2); }"),
-    "class_loss_combine_f64": ("class_loss_combine_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double in3, double in4, double in5, double *out0, double *out1, double *out2) { class_loss_combine_f64(in0, in1, in2, in3, in4, in5, out0, out1, out2); }"),
-    "class_loss_finish_f64": ("class_loss_finish_f64", "OF_INLINE void of_element(double in0, double in1, double in2, int64_t in3, double *out0) { *out0 = class_loss_finish_f64(in0, in1, in2, in3); }"),
+    "class_loss_element_f32": ("float32 bool", "float32 float32 float32", "class_loss_element_f32", "OF_INLINE void of_element_class_loss_element_f32(float in0, bool in1, float *out0, float *out1, float *out2) { class_loss_element_f32(in0, in1, out0, out1, out2); }"),
+    "class_loss_combine_f32": ("float32 float32 float32 float32 float32 float32", "float32 float32 float32", "class_loss_combine_f32", "OF_INLINE void of_element_class_loss_combine_f32(float in0, float in1, float in2, float in3, float in4, float in5, float *out0, float *out1, float *out2) { class_loss_combine_f32(in0, in1, in2, in3, in4, in5, out0, out1, out2); }"),
+    "class_loss_finish_f32": ("float32 float32 float32 int64", "float32", "class_loss_finish_f32", "OF_INLINE void of_element_class_loss_finish_f32(float in0, float in1, float in2, int64_t in3, float *out0) { *out0 = class_loss_finish_f32(in0, in1, in2, in3); }"),
+    "class_loss_element_f64": ("float64 bool", "float64 float64 float64", "class_loss_element_f64", "OF_INLINE void of_element_class_loss_element_f64(double in0, bool in1, double *out0, double *out1, double *out2) { class_loss_element_f64(in0, in1, out0, out1, out2); }"),
+    "class_loss_combine_f64": ("float64 float64 float64 float64 float64 float64", "float64 float64 float64", "class_loss_combine_f64", "OF_INLINE void of_element_class_loss_combine_f64(double in0, double in1, double in2, double in3, double in4, double in5, double *out0, double *out1, double *out2) { class_loss_combine_f64(in0, in1, in2, in3, in4, in5, out0, out1, out2); }"),
+    "class_loss_finish_f64": ("float64 float64 float64 int64", "float64", "class_loss_finish_f64", "OF_INLINE void of_element_class_loss_finish_f64(double in0, double in1, double in2, int64_t in3, double *out0) { *out0 = class_loss_finish_f64(in0, in1, in2, in3); }"),
 }

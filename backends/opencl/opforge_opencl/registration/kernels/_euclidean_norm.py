@@ -86,18 +86,18 @@ OF_INLINE double euclidean_norm_start_c128(void)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "euclidean_norm_element_f32": ("euclidean_norm_element_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = euclidean_norm_element_f32(in0); }"),
-    "euclidean_norm_combine_f32": ("euclidean_norm_combine_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = euclidean_norm_combine_f32(in0, in1); }"),
-    "euclidean_norm_start_f32": ("euclidean_norm_start_f32", "OF_INLINE void of_element(float *out0) { *out0 = euclidean_norm_start_f32(); }"),
-    "euclidean_norm_element_f64": ("euclidean_norm_element_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = euclidean_norm_element_f64(in0); }"),
-    "euclidean_norm_combine_f64": ("euclidean_norm_combine_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = euclidean_norm_combine_f64(in0, in1); }"),
-    "euclidean_norm_start_f64": ("euclidean_norm_start_f64", "OF_INLINE void of_element(double *out0) { *out0 = euclidean_norm_start_f64(); }"),
-    "euclidean_norm_element_c64": ("abs_c64 euclidean_norm_element_c64", "OF_INLINE void of_element(of_c64 in0, float *out0) { *out0 = euclidean_norm_element_c64(in0); }"),
-    "euclidean_norm_combine_c64": ("euclidean_norm_combine_c64", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = euclidean_norm_combine_c64(in0, in1); }"),
-    "euclidean_norm_start_c64": ("euclidean_norm_start_c64", "OF_INLINE void of_element(float *out0) { *out0 = euclidean_norm_start_c64(); }"),
-    "euclidean_norm_element_c128": ("abs_c128 euclidean_norm_element_c128", "OF_INLINE void of_element(of_c128 in0, double *out0) { *out0 = euclidean_norm_element_c128(in0); }"),
-    "euclidean_norm_combine_c128": ("euclidean_norm_combine_c128", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = euclidean_norm_combine_c128(in0, in1); }"),
-    "euclidean_norm_start_c128": ("euclidean_norm_start_c128", "OF_INLINE void of_element(double *out0) { *out0 = euclidean_norm_start_c128(); }"),
+    "euclidean_norm_element_f32": ("float32", "float32", "euclidean_norm_element_f32", "OF_INLINE void of_element_euclidean_norm_element_f32(float in0, float *out0) { *out0 = euclidean_norm_element_f32(in0); }"),
+    "euclidean_norm_combine_f32": ("float32 float32", "float32", "euclidean_norm_combine_f32", "OF_INLINE void of_element_euclidean_norm_combine_f32(float in0, float in1, float *out0) { *out0 = euclidean_norm_combine_f32(in0, in1); }"),
+    "euclidean_norm_start_f32": ("", "float32", "euclidean_norm_start_f32", "OF_INLINE void of_element_euclidean_norm_start_f32(float *out0) { *out0 = euclidean_norm_start_f32(); }"),
+    "euclidean_norm_element_f64": ("float64", "float64", "euclidean_norm_element_f64", "OF_INLINE void of_element_euclidean_norm_element_f64(double in0, double *out0) { *out0 = euclidean_norm_element_f64(in0); }"),
+    "euclidean_norm_combine_f64": ("float64 float64", "float64", "euclidean_norm_combine_f64", "OF_INLINE void of_element_euclidean_norm_combine_f64(double in0, double in1, double *out0) { *out0 = euclidean_norm_combine_f64(in0, in1); }"),
+    "euclidean_norm_start_f64": ("", "float64", "euclidean_norm_start_f64", "OF_INLINE void of_element_euclidean_norm_start_f64(double *out0) { *out0 = euclidean_norm_start_f64(); }"),
+    "euclidean_norm_element_c64": ("complex64", "float32", "abs_c64 euclidean_norm_element_c64", "OF_INLINE void of_element_euclidean_norm_element_c64(of_c64 in0, float *out0) { *out0 = euclidean_norm_element_c64(in0); }"),
+    "euclidean_norm_combine_c64": ("float32 float32", "float32", "euclidean_norm_combine_c64", "OF_INLINE void of_element_euclidean_norm_combine_c64(float in0, float in1, float *out0) { *out0 = euclidean_norm_combine_c64(in0, in1); }"),
+    "euclidean_norm_start_c64": ("", "float32", "euclidean_norm_start_c64", "OF_INLINE void of_element_euclidean_norm_start_c64(float *out0) { *out0 = euclidean_norm_start_c64(); }"),
+    "euclidean_norm_element_c128": ("complex128", "float64", "abs_c128 euclidean_norm_element_c128", "OF_INLINE void of_element_euclidean_norm_element_c128(of_c128 in0, double *out0) { *out0 = euclidean_norm_element_c128(in0); }"),
+    "euclidean_norm_combine_c128": ("float64 float64", "float64", "euclidean_norm_combine_c128", "OF_INLINE void of_element_euclidean_norm_combine_c128(double in0, double in1, double *out0) { *out0 = euclidean_norm_combine_c128(in0, in1); }"),
+    "euclidean_norm_start_c128": ("", "float64", "euclidean_norm_start_c128", "OF_INLINE void of_element_euclidean_norm_start_c128(double *out0) { *out0 = euclidean_norm_start_c128(); }"),
 }

@@ -82,14 +82,14 @@ OF_INLINE of_c128 recurrence_finish_c128(of_c128 state_0, of_c128 state_1)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "recurrence_combine_f32": ("recurrence_combine_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float in3, float *out0, float *out1) { recurrence_combine_f32(in0, in1, in2, in3, out0, out1); }"),
-    "recurrence_finish_f32": ("recurrence_finish_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = recurrence_finish_f32(in0, in1); }"),
-    "recurrence_combine_f64": ("recurrence_combine_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double in3, double *out0, double *out1) { recurrence_combine_f64(in0, in1, in2, in3, out0, out1); }"),
-    "recurrence_finish_f64": ("recurrence_finish_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = recurrence_finish_f64(in0, in1); }"),
-    "recurrence_combine_c64": ("multiply_c64 add_c64 recurrence_combine_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0, of_c64 *out1) { recurrence_combine_c64(in0, in1, in2, in3, out0, out1); }"),
-    "recurrence_finish_c64": ("recurrence_finish_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = recurrence_finish_c64(in0, in1); }"),
-    "recurrence_combine_c128": ("multiply_c128 add_c128 recurrence_combine_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0, of_c128 *out1) { recurrence_combine_c128(in0, in1, in2, in3, out0, out1); }"),
-    "recurrence_finish_c128": ("recurrence_finish_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = recurrence_finish_c128(in0, in1); }"),
+    "recurrence_combine_f32": ("float32 float32 float32 float32", "float32 float32", "recurrence_combine_f32", "OF_INLINE void of_element_recurrence_combine_f32(float in0, float in1, float in2, float in3, float *out0, float *out1) { recurrence_combine_f32(in0, in1, in2, in3, out0, out1); }"),
+    "recurrence_finish_f32": ("float32 float32", "float32", "recurrence_finish_f32", "OF_INLINE void of_element_recurrence_finish_f32(float in0, float in1, float *out0) { *out0 = recurrence_finish_f32(in0, in1); }"),
+    "recurrence_combine_f64": ("float64 float64 float64 float64", "float64 float64", "recurrence_combine_f64", "OF_INLINE void of_element_recurrence_combine_f64(double in0, double in1, double in2, double in3, double *out0, double *out1) { recurrence_combine_f64(in0, in1, in2, in3, out0, out1); }"),
+    "recurrence_finish_f64": ("float64 float64", "float64", "recurrence_finish_f64", "OF_INLINE void of_element_recurrence_finish_f64(double in0, double in1, double *out0) { *out0 = recurrence_finish_f64(in0, in1); }"),
+    "recurrence_combine_c64": ("complex64 complex64 complex64 complex64", "complex64 complex64", "multiply_c64 add_c64 recurrence_combine_c64", "OF_INLINE void of_element_recurrence_combine_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0, of_c64 *out1) { recurrence_combine_c64(in0, in1, in2, in3, out0, out1); }"),
+    "recurrence_finish_c64": ("complex64 complex64", "complex64", "recurrence_finish_c64", "OF_INLINE void of_element_recurrence_finish_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = recurrence_finish_c64(in0, in1); }"),
+    "recurrence_combine_c128": ("complex128 complex128 complex128 complex128", "complex128 complex128", "multiply_c128 add_c128 recurrence_combine_c128", "OF_INLINE void of_element_recurrence_combine_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0, of_c128 *out1) { recurrence_combine_c128(in0, in1, in2, in3, out0, out1); }"),
+    "recurrence_finish_c128": ("complex128 complex128", "complex128", "recurrence_finish_c128", "OF_INLINE void of_element_recurrence_finish_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = recurrence_finish_c128(in0, in1); }"),
 }

@@ -90,18 +90,18 @@ OF_INLINE double squared_deviations_start_c128(void)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "squared_deviations_element_f32": ("squared_deviations_element_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = squared_deviations_element_f32(in0, in1); }"),
-    "squared_deviations_combine_f32": ("squared_deviations_combine_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = squared_deviations_combine_f32(in0, in1); }"),
-    "squared_deviations_start_f32": ("squared_deviations_start_f32", "OF_INLINE void of_element(float *out0) { *out0 = squared_deviations_start_f32(); }"),
-    "squared_deviations_element_f64": ("squared_deviations_element_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = squared_deviations_element_f64(in0, in1); }"),
-    "squared_deviations_combine_f64": ("squared_deviations_combine_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = squared_deviations_combine_f64(in0, in1); }"),
-    "squared_deviations_start_f64": ("squared_deviations_start_f64", "OF_INLINE void of_element(double *out0) { *out0 = squared_deviations_start_f64(); }"),
-    "squared_deviations_element_c64": ("subtract_c64 squared_deviations_element_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, float *out0) { *out0 = squared_deviations_element_c64(in0, in1); }"),
-    "squared_deviations_combine_c64": ("squared_deviations_combine_c64", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = squared_deviations_combine_c64(in0, in1); }"),
-    "squared_deviations_start_c64": ("squared_deviations_start_c64", "OF_INLINE void of_element(float *out0) { *out0 = squared_deviations_start_c64(); }"),
-    "squared_deviations_element_c128": ("subtract_c128 squared_deviations_element_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, double *out0) { *out0 = squared_deviations_element_c128(in0, in1); }"),
-    "squared_deviations_combine_c128": ("squared_deviations_combine_c128", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = squared_deviations_combine_c128(in0, in1); }"),
-    "squared_deviations_start_c128": ("squared_deviations_start_c128", "OF_INLINE void of_element(double *out0) { *out0 = squared_deviations_start_c128(); }"),
+    "squared_deviations_element_f32": ("float32 float32", "float32", "squared_deviations_element_f32", "OF_INLINE void of_element_squared_deviations_element_f32(float in0, float in1, float *out0) { *out0 = squared_deviations_element_f32(in0, in1); }"),
+    "squared_deviations_combine_f32": ("float32 float32", "float32", "squared_deviations_combine_f32", "OF_INLINE void of_element_squared_deviations_combine_f32(float in0, float in1, float *out0) { *out0 = squared_deviations_combine_f32(in0, in1); }"),
+    "squared_deviations_start_f32": ("", "float32", "squared_deviations_start_f32", "OF_INLINE void of_element_squared_deviations_start_f32(float *out0) { *out0 = squared_deviations_start_f32(); }"),
+    "squared_deviations_element_f64": ("float64 float64", "float64", "squared_deviations_element_f64", "OF_INLINE void of_element_squared_deviations_element_f64(double in0, double in1, double *out0) { *out0 = squared_deviations_element_f64(in0, in1); }"),
+    "squared_deviations_combine_f64": ("float64 float64", "float64", "squared_deviations_combine_f64", "OF_INLINE void of_element_squared_deviations_combine_f64(double in0, double in1, double *out0) { *out0 = squared_deviations_combine_f64(in0, in1); }"),
+    "squared_deviations_start_f64": ("", "float64", "squared_deviations_start_f64", "OF_INLINE void of_element_squared_deviations_start_f64(double *out0) { *out0 = squared_deviations_start_f64(); }"),
+    "squared_deviations_element_c64": ("complex64 complex64", "float32", "subtract_c64 squared_deviations_element_c64", "OF_INLINE void of_element_squared_deviations_element_c64(of_c64 in0, of_c64 in1, float *out0) { *out0 = squared_deviations_element_c64(in0, in1); }"),
+    "squared_deviations_combine_c64": ("float32 float32", "float32", "squared_deviations_combine_c64", "OF_INLINE void of_element_squared_deviations_combine_c64(float in0, float in1, float *out0) { *out0 = squared_deviations_combine_c64(in0, in1); }"),
+    "squared_deviations_start_c64": ("", "float32", "squared_deviations_start_c64", "OF_INLINE void of_element_squared_deviations_start_c64(float *out0) { *out0 = squared_deviations_start_c64(); }"),
+    "squared_deviations_element_c128": ("complex128 complex128", "float64", "subtract_c128 squared_deviations_element_c128", "OF_INLINE void of_element_squared_deviations_element_c128(of_c128 in0, of_c128 in1, double *out0) { *out0 = squared_deviations_element_c128(in0, in1); }"),
+    "squared_deviations_combine_c128": ("float64 float64", "float64", "squared_deviations_combine_c128", "OF_INLINE void of_element_squared_deviations_combine_c128(double in0, double in1, double *out0) { *out0 = squared_deviations_combine_c128(in0, in1); }"),
+    "squared_deviations_start_c128": ("", "float64", "squared_deviations_start_c128", "OF_INLINE void of_element_squared_deviations_start_c128(double *out0) { *out0 = squared_deviations_start_c128(); }"),
 }

@@ -134,16 +134,16 @@ OF_INLINE of_c128 abs_grad_x_c128(double grad, of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "abs_i32": ("abs_i32", "OF_INLINE void of_element(int32_t in0, int32_t *out0) { *out0 = abs_i32(in0); }"),
-    "abs_i64": ("abs_i64", "OF_INLINE void of_element(int64_t in0, int64_t *out0) { *out0 = abs_i64(in0); }"),
-    "abs_f32": ("abs_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = abs_f32(in0); }"),
-    "abs_grad_x_f32": ("sign_f32 abs_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = abs_grad_x_f32(in0, in1); }"),
-    "abs_f64": ("abs_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = abs_f64(in0); }"),
-    "abs_grad_x_f64": ("sign_f64 abs_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = abs_grad_x_f64(in0, in1); }"),
-    "abs_c64": ("abs_c64", "OF_INLINE void of_element(of_c64 in0, float *out0) { *out0 = abs_c64(in0); }"),
-    "abs_grad_x_c64": ("not_equal_c64 abs_c64 divide_c64_f32 sign_c64 multiply_f32_c64 abs_grad_x_c64", "OF_INLINE void of_element(float in0, of_c64 in1, of_c64 *out0) { *out0 = abs_grad_x_c64(in0, in1); }"),
-    "abs_c128": ("abs_c128", "OF_INLINE void of_element(of_c128 in0, double *out0) { *out0 = abs_c128(in0); }"),
-    "abs_grad_x_c128": ("not_equal_c128 abs_c128 divide_c128_f64 sign_c128 multiply_f64_c128 abs_grad_x_c128", "OF_INLINE void of_element(double in0, of_c128 in1, of_c128 *out0) { *out0 = abs_grad_x_c128(in0, in1); }"),
+    "abs_i32": ("int32", "int32", "abs_i32", "OF_INLINE void of_element_abs_i32(int32_t in0, int32_t *out0) { *out0 = abs_i32(in0); }"),
+    "abs_i64": ("int64", "int64", "abs_i64", "OF_INLINE void of_element_abs_i64(int64_t in0, int64_t *out0) { *out0 = abs_i64(in0); }"),
+    "abs_f32": ("float32", "float32", "abs_f32", "OF_INLINE void of_element_abs_f32(float in0, float *out0) { *out0 = abs_f32(in0); }"),
+    "abs_grad_x_f32": ("float32 float32", "float32", "sign_f32 abs_grad_x_f32", "OF_INLINE void of_element_abs_grad_x_f32(float in0, float in1, float *out0) { *out0 = abs_grad_x_f32(in0, in1); }"),
+    "abs_f64": ("float64", "float64", "abs_f64", "OF_INLINE void of_element_abs_f64(double in0, double *out0) { *out0 = abs_f64(in0); }"),
+    "abs_grad_x_f64": ("float64 float64", "float64", "sign_f64 abs_grad_x_f64", "OF_INLINE void of_element_abs_grad_x_f64(double in0, double in1, double *out0) { *out0 = abs_grad_x_f64(in0, in1); }"),
+    "abs_c64": ("complex64", "float32", "abs_c64", "OF_INLINE void of_element_abs_c64(of_c64 in0, float *out0) { *out0 = abs_c64(in0); }"),
+    "abs_grad_x_c64": ("float32 complex64", "complex64", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64 multiply_f32_c64 abs_grad_x_c64", "OF_INLINE void of_element_abs_grad_x_c64(float in0, of_c64 in1, of_c64 *out0) { *out0 = abs_grad_x_c64(in0, in1); }"),
+    "abs_c128": ("complex128", "float64", "abs_c128", "OF_INLINE void of_element_abs_c128(of_c128 in0, double *out0) { *out0 = abs_c128(in0); }"),
+    "abs_grad_x_c128": ("float64 complex128", "complex128", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128 multiply_f64_c128 abs_grad_x_c128", "OF_INLINE void of_element_abs_grad_x_c128(double in0, of_c128 in1, of_c128 *out0) { *out0 = abs_grad_x_c128(in0, in1); }"),
 }

@@ -383,14 +383,14 @@ OF_INLINE of_c128 acosh_grad_x_c128(of_c128 grad, of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "acosh_f32": ("acosh_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = acosh_f32(in0); }"),
-    "acosh_grad_x_f32": ("acosh_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = acosh_grad_x_f32(in0, in1); }"),
-    "acosh_f64": ("acosh_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = acosh_f64(in0); }"),
-    "acosh_grad_x_f64": ("acosh_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = acosh_grad_x_f64(in0, in1); }"),
-    "acosh_c64": ("asinh_f32 acos_c64 acosh_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = acosh_c64(in0); }"),
-    "acosh_grad_x_c64": ("subtract_c64_f32 abs_c64 sqrt_c64 multiply_c64 conj_c64 divide_c64_f32 divide_c64 acosh_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = acosh_grad_x_c64(in0, in1); }"),
-    "acosh_c128": ("asinh_f64 acos_c128 acosh_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = acosh_c128(in0); }"),
-    "acosh_grad_x_c128": ("subtract_c128_f64 abs_c128 sqrt_c128 multiply_c128 conj_c128 divide_c128_f64 divide_c128 acosh_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = acosh_grad_x_c128(in0, in1); }"),
+    "acosh_f32": ("float32", "float32", "acosh_f32", "OF_INLINE void of_element_acosh_f32(float in0, float *out0) { *out0 = acosh_f32(in0); }"),
+    "acosh_grad_x_f32": ("float32 float32", "float32", "acosh_grad_x_f32", "OF_INLINE void of_element_acosh_grad_x_f32(float in0, float in1, float *out0) { *out0 = acosh_grad_x_f32(in0, in1); }"),
+    "acosh_f64": ("float64", "float64", "acosh_f64", "OF_INLINE void of_element_acosh_f64(double in0, double *out0) { *out0 = acosh_f64(in0); }"),
+    "acosh_grad_x_f64": ("float64 float64", "float64", "acosh_grad_x_f64", "OF_INLINE void of_element_acosh_grad_x_f64(double in0, double in1, double *out0) { *out0 = acosh_grad_x_f64(in0, in1); }"),
+    "acosh_c64": ("complex64", "complex64", "asinh_f32 acos_c64 acosh_c64", "OF_INLINE void of_element_acosh_c64(of_c64 in0, of_c64 *out0) { *out0 = acosh_c64(in0); }"),
+    "acosh_grad_x_c64": ("complex64 complex64", "complex64", "subtract_c64_f32 abs_c64 sqrt_c64 multiply_c64 conj_c64 divide_c64_f32 divide_c64 acosh_grad_x_c64", "OF_INLINE void of_element_acosh_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = acosh_grad_x_c64(in0, in1); }"),
+    "acosh_c128": ("complex128", "complex128", "asinh_f64 acos_c128 acosh_c128", "OF_INLINE void of_element_acosh_c128(of_c128 in0, of_c128 *out0) { *out0 = acosh_c128(in0); }"),
+    "acosh_grad_x_c128": ("complex128 complex128", "complex128", "subtract_c128_f64 abs_c128 sqrt_c128 multiply_c128 conj_c128 divide_c128_f64 divide_c128 acosh_grad_x_c128", "OF_INLINE void of_element_acosh_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = acosh_grad_x_c128(in0, in1); }"),
 }

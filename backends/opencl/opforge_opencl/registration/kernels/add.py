@@ -44,13 +44,13 @@ OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "add_b": ("add_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = add_b(in0, in1); }"),
-    "add_i32": ("add_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = add_i32(in0, in1); }"),
-    "add_i64": ("add_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = add_i64(in0, in1); }"),
-    "add_f32": ("add_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = add_f32(in0, in1); }"),
-    "add_f64": ("add_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = add_f64(in0, in1); }"),
-    "add_c64": ("add_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = add_c64(in0, in1); }"),
-    "add_c128": ("add_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = add_c128(in0, in1); }"),
+    "add_b": ("bool bool", "bool", "add_b", "OF_INLINE void of_element_add_b(bool in0, bool in1, bool *out0) { *out0 = add_b(in0, in1); }"),
+    "add_i32": ("int32 int32", "int32", "add_i32", "OF_INLINE void of_element_add_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = add_i32(in0, in1); }"),
+    "add_i64": ("int64 int64", "int64", "add_i64", "OF_INLINE void of_element_add_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = add_i64(in0, in1); }"),
+    "add_f32": ("float32 float32", "float32", "add_f32", "OF_INLINE void of_element_add_f32(float in0, float in1, float *out0) { *out0 = add_f32(in0, in1); }"),
+    "add_f64": ("float64 float64", "float64", "add_f64", "OF_INLINE void of_element_add_f64(double in0, double in1, double *out0) { *out0 = add_f64(in0, in1); }"),
+    "add_c64": ("complex64 complex64", "complex64", "add_c64", "OF_INLINE void of_element_add_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = add_c64(in0, in1); }"),
+    "add_c128": ("complex128 complex128", "complex128", "add_c128", "OF_INLINE void of_element_add_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = add_c128(in0, in1); }"),
 }

@@ -163,14 +163,14 @@ OF_INLINE of_c128 angle_grad_x_c128(double grad, of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "angle_f32": ("angle_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = angle_f32(in0); }"),
-    "angle_grad_x_f32": ("divide_c64_f32 angle_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = angle_grad_x_f32(in0, in1); }"),
-    "angle_f64": ("angle_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = angle_f64(in0); }"),
-    "angle_grad_x_f64": ("divide_c128_f64 angle_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = angle_grad_x_f64(in0, in1); }"),
-    "angle_c64": ("angle_c64", "OF_INLINE void of_element(of_c64 in0, float *out0) { *out0 = angle_c64(in0); }"),
-    "angle_grad_x_c64": ("not_equal_c64 conj_c64 divide_c64_f32 divide_c64 angle_grad_x_c64", "OF_INLINE void of_element(float in0, of_c64 in1, of_c64 *out0) { *out0 = angle_grad_x_c64(in0, in1); }"),
-    "angle_c128": ("angle_c128", "OF_INLINE void of_element(of_c128 in0, double *out0) { *out0 = angle_c128(in0); }"),
-    "angle_grad_x_c128": ("not_equal_c128 conj_c128 divide_c128_f64 divide_c128 angle_grad_x_c128", "OF_INLINE void of_element(double in0, of_c128 in1, of_c128 *out0) { *out0 = angle_grad_x_c128(in0, in1); }"),
+    "angle_f32": ("float32", "float32", "angle_f32", "OF_INLINE void of_element_angle_f32(float in0, float *out0) { *out0 = angle_f32(in0); }"),
+    "angle_grad_x_f32": ("float32 float32", "float32", "divide_c64_f32 angle_grad_x_f32", "OF_INLINE void of_element_angle_grad_x_f32(float in0, float in1, float *out0) { *out0 = angle_grad_x_f32(in0, in1); }"),
+    "angle_f64": ("float64", "float64", "angle_f64", "OF_INLINE void of_element_angle_f64(double in0, double *out0) { *out0 = angle_f64(in0); }"),
+    "angle_grad_x_f64": ("float64 float64", "float64", "divide_c128_f64 angle_grad_x_f64", "OF_INLINE void of_element_angle_grad_x_f64(double in0, double in1, double *out0) { *out0 = angle_grad_x_f64(in0, in1); }"),
+    "angle_c64": ("complex64", "float32", "angle_c64", "OF_INLINE void of_element_angle_c64(of_c64 in0, float *out0) { *out0 = angle_c64(in0); }"),
+    "angle_grad_x_c64": ("float32 complex64", "complex64", "not_equal_c64 conj_c64 divide_c64_f32 divide_c64 angle_grad_x_c64", "OF_INLINE void of_element_angle_grad_x_c64(float in0, of_c64 in1, of_c64 *out0) { *out0 = angle_grad_x_c64(in0, in1); }"),
+    "angle_c128": ("complex128", "float64", "angle_c128", "OF_INLINE void of_element_angle_c128(of_c128 in0, double *out0) { *out0 = angle_c128(in0); }"),
+    "angle_grad_x_c128": ("float64 complex128", "complex128", "not_equal_c128 conj_c128 divide_c128_f64 divide_c128 angle_grad_x_c128", "OF_INLINE void of_element_angle_grad_x_c128(double in0, of_c128 in1, of_c128 *out0) { *out0 = angle_grad_x_c128(in0, in1); }"),
 }

@@ -367,14 +367,14 @@ OF_INLINE of_c128 asin_grad_x_c128(of_c128 grad, of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "asin_f32": ("asin_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = asin_f32(in0); }"),
-    "asin_grad_x_f32": ("asin_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = asin_grad_x_f32(in0, in1); }"),
-    "asin_f64": ("asin_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = asin_f64(in0); }"),
-    "asin_grad_x_f64": ("asin_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = asin_grad_x_f64(in0, in1); }"),
-    "asin_c64": ("asinh_f32 asin_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = asin_c64(in0); }"),
-    "asin_grad_x_c64": ("negative_c64 subtract_c64_f32 abs_c64 sqrt_c64 multiply_c64 conj_c64 divide_c64_f32 divide_c64 asin_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = asin_grad_x_c64(in0, in1); }"),
-    "asin_c128": ("asinh_f64 asin_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = asin_c128(in0); }"),
-    "asin_grad_x_c128": ("negative_c128 subtract_c128_f64 abs_c128 sqrt_c128 multiply_c128 conj_c128 divide_c128_f64 divide_c128 asin_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = asin_grad_x_c128(in0, in1); }"),
+    "asin_f32": ("float32", "float32", "asin_f32", "OF_INLINE void of_element_asin_f32(float in0, float *out0) { *out0 = asin_f32(in0); }"),
+    "asin_grad_x_f32": ("float32 float32", "float32", "asin_grad_x_f32", "OF_INLINE void of_element_asin_grad_x_f32(float in0, float in1, float *out0) { *out0 = asin_grad_x_f32(in0, in1); }"),
+    "asin_f64": ("float64", "float64", "asin_f64", "OF_INLINE void of_element_asin_f64(double in0, double *out0) { *out0 = asin_f64(in0); }"),
+    "asin_grad_x_f64": ("float64 float64", "float64", "asin_grad_x_f64", "OF_INLINE void of_element_asin_grad_x_f64(double in0, double in1, double *out0) { *out0 = asin_grad_x_f64(in0, in1); }"),
+    "asin_c64": ("complex64", "complex64", "asinh_f32 asin_c64", "OF_INLINE void of_element_asin_c64(of_c64 in0, of_c64 *out0) { *out0 = asin_c64(in0); }"),
+    "asin_grad_x_c64": ("complex64 complex64", "complex64", "negative_c64 subtract_c64_f32 abs_c64 sqrt_c64 multiply_c64 conj_c64 divide_c64_f32 divide_c64 asin_grad_x_c64", "OF_INLINE void of_element_asin_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = asin_grad_x_c64(in0, in1); }"),
+    "asin_c128": ("complex128", "complex128", "asinh_f64 asin_c128", "OF_INLINE void of_element_asin_c128(of_c128 in0, of_c128 *out0) { *out0 = asin_c128(in0); }"),
+    "asin_grad_x_c128": ("complex128 complex128", "complex128", "negative_c128 subtract_c128_f64 abs_c128 sqrt_c128 multiply_c128 conj_c128 divide_c128_f64 divide_c128 asin_grad_x_c128", "OF_INLINE void of_element_asin_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = asin_grad_x_c128(in0, in1); }"),
 }

@@ -301,14 +301,14 @@ OF_INLINE of_c128 atan_grad_x_c128(of_c128 grad, of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "atan_f32": ("atan_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = atan_f32(in0); }"),
-    "atan_grad_x_f32": ("atan_slope_f32 atan_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = atan_grad_x_f32(in0, in1); }"),
-    "atan_f64": ("atan_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = atan_f64(in0); }"),
-    "atan_grad_x_f64": ("atan_slope_f64 atan_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = atan_grad_x_f64(in0, in1); }"),
-    "atan_c64": ("abs_c64 atanh_c64 atan_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = atan_c64(in0); }"),
-    "atan_grad_x_c64": ("add_f32_c64 divide_c64_f32 divide_c64 subtract_f32_c64 atan_slope_c64 conj_c64 multiply_c64 atan_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = atan_grad_x_c64(in0, in1); }"),
-    "atan_c128": ("abs_c128 atanh_c128 atan_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = atan_c128(in0); }"),
-    "atan_grad_x_c128": ("add_f64_c128 divide_c128_f64 divide_c128 subtract_f64_c128 atan_slope_c128 conj_c128 multiply_c128 atan_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = atan_grad_x_c128(in0, in1); }"),
+    "atan_f32": ("float32", "float32", "atan_f32", "OF_INLINE void of_element_atan_f32(float in0, float *out0) { *out0 = atan_f32(in0); }"),
+    "atan_grad_x_f32": ("float32 float32", "float32", "atan_slope_f32 atan_grad_x_f32", "OF_INLINE void of_element_atan_grad_x_f32(float in0, float in1, float *out0) { *out0 = atan_grad_x_f32(in0, in1); }"),
+    "atan_f64": ("float64", "float64", "atan_f64", "OF_INLINE void of_element_atan_f64(double in0, double *out0) { *out0 = atan_f64(in0); }"),
+    "atan_grad_x_f64": ("float64 float64", "float64", "atan_slope_f64 atan_grad_x_f64", "OF_INLINE void of_element_atan_grad_x_f64(double in0, double in1, double *out0) { *out0 = atan_grad_x_f64(in0, in1); }"),
+    "atan_c64": ("complex64", "complex64", "abs_c64 atanh_c64 atan_c64", "OF_INLINE void of_element_atan_c64(of_c64 in0, of_c64 *out0) { *out0 = atan_c64(in0); }"),
+    "atan_grad_x_c64": ("complex64 complex64", "complex64", "add_f32_c64 divide_c64_f32 divide_c64 subtract_f32_c64 atan_slope_c64 conj_c64 multiply_c64 atan_grad_x_c64", "OF_INLINE void of_element_atan_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = atan_grad_x_c64(in0, in1); }"),
+    "atan_c128": ("complex128", "complex128", "abs_c128 atanh_c128 atan_c128", "OF_INLINE void of_element_atan_c128(of_c128 in0, of_c128 *out0) { *out0 = atan_c128(in0); }"),
+    "atan_grad_x_c128": ("complex128 complex128", "complex128", "add_f64_c128 divide_c128_f64 divide_c128 subtract_f64_c128 atan_slope_c128 conj_c128 multiply_c128 atan_grad_x_c128", "OF_INLINE void of_element_atan_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = atan_grad_x_c128(in0, in1); }"),
 }

@@ -60,14 +60,14 @@ OF_INLINE void atan2_grads_f64(double grad, double x1, double x2, double *result
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "atan2_f32": ("atan2_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = atan2_f32(in0, in1); }"),
-    "atan2_grad_x1_f32": ("atan2_grad_x1_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = atan2_grad_x1_f32(in0, in1, in2); }"),
-    "atan2_grad_x2_f32": ("atan2_grad_x2_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = atan2_grad_x2_f32(in0, in1, in2); }"),
-    "atan2_grads_f32": ("atan2_grads_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0, float *out1) { atan2_grads_f32(in0, in1, in2, out0, out1); }"),
-    "atan2_f64": ("atan2_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = atan2_f64(in0, in1); }"),
-    "atan2_grad_x1_f64": ("atan2_grad_x1_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = atan2_grad_x1_f64(in0, in1, in2); }"),
-    "atan2_grad_x2_f64": ("atan2_grad_x2_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = atan2_grad_x2_f64(in0, in1, in2); }"),
-    "atan2_grads_f64": ("atan2_grads_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0, double *out1) { atan2_grads_f64(in0, in1, in2, out0, out1); }"),
+    "atan2_f32": ("float32 float32", "float32", "atan2_f32", "OF_INLINE void of_element_atan2_f32(float in0, float in1, float *out0) { *out0 = atan2_f32(in0, in1); }"),
+    "atan2_grad_x1_f32": ("float32 float32 float32", "float32", "atan2_grad_x1_f32", "OF_INLINE void of_element_atan2_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = atan2_grad_x1_f32(in0, in1, in2); }"),
+    "atan2_grad_x2_f32": ("float32 float32 float32", "float32", "atan2_grad_x2_f32", "OF_INLINE void of_element_atan2_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = atan2_grad_x2_f32(in0, in1, in2); }"),
+    "atan2_grads_f32": ("float32 float32 float32", "float32 float32", "atan2_grads_f32", "OF_INLINE void of_element_atan2_grads_f32(float in0, float in1, float in2, float *out0, float *out1) { atan2_grads_f32(in0, in1, in2, out0, out1); }"),
+    "atan2_f64": ("float64 float64", "float64", "atan2_f64", "OF_INLINE void of_element_atan2_f64(double in0, double in1, double *out0) { *out0 = atan2_f64(in0, in1); }"),
+    "atan2_grad_x1_f64": ("float64 float64 float64", "float64", "atan2_grad_x1_f64", "OF_INLINE void of_element_atan2_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = atan2_grad_x1_f64(in0, in1, in2); }"),
+    "atan2_grad_x2_f64": ("float64 float64 float64", "float64", "atan2_grad_x2_f64", "OF_INLINE void of_element_atan2_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = atan2_grad_x2_f64(in0, in1, in2); }"),
+    "atan2_grads_f64": ("float64 float64 float64", "float64 float64", "atan2_grads_f64", "OF_INLINE void of_element_atan2_grads_f64(double in0, double in1, double in2, double *out0, double *out1) { atan2_grads_f64(in0, in1, in2, out0, out1); }"),
 }

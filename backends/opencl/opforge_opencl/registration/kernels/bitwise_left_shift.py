@@ -14,8 +14,8 @@ OF_INLINE int64_t bitwise_left_shift_i64(int64_t x1, int64_t x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "bitwise_left_shift_i32": ("bitwise_left_shift_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = bitwise_left_shift_i32(in0, in1); }"),
-    "bitwise_left_shift_i64": ("bitwise_left_shift_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = bitwise_left_shift_i64(in0, in1); }"),
+    "bitwise_left_shift_i32": ("int32 int32", "int32", "bitwise_left_shift_i32", "OF_INLINE void of_element_bitwise_left_shift_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = bitwise_left_shift_i32(in0, in1); }"),
+    "bitwise_left_shift_i64": ("int64 int64", "int64", "bitwise_left_shift_i64", "OF_INLINE void of_element_bitwise_left_shift_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = bitwise_left_shift_i64(in0, in1); }"),
 }

@@ -28,10 +28,10 @@ OF_INLINE double ceil_grad_x_f64(double grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "ceil_f32": ("ceil_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = ceil_f32(in0); }"),
-    "ceil_grad_x_f32": ("ceil_grad_x_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = ceil_grad_x_f32(in0); }"),
-    "ceil_f64": ("ceil_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = ceil_f64(in0); }"),
-    "ceil_grad_x_f64": ("ceil_grad_x_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = ceil_grad_x_f64(in0); }"),
+    "ceil_f32": ("float32", "float32", "ceil_f32", "OF_INLINE void of_element_ceil_f32(float in0, float *out0) { *out0 = ceil_f32(in0); }"),
+    "ceil_grad_x_f32": ("float32", "float32", "ceil_grad_x_f32", "OF_INLINE void of_element_ceil_grad_x_f32(float in0, float *out0) { *out0 = ceil_grad_x_f32(in0); }"),
+    "ceil_f64": ("float64", "float64", "ceil_f64", "OF_INLINE void of_element_ceil_f64(double in0, double *out0) { *out0 = ceil_f64(in0); }"),
+    "ceil_grad_x_f64": ("float64", "float64", "ceil_grad_x_f64", "OF_INLINE void of_element_ceil_grad_x_f64(double in0, double *out0) { *out0 = ceil_grad_x_f64(in0); }"),
 }

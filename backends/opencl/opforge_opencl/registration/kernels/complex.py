@@ -38,12 +38,12 @@ OF_INLINE double complex_grad_imag_f64(of_c128 grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "complex_f32": ("complex_f32", "OF_INLINE void of_element(float in0, float in1, of_c64 *out0) { *out0 = complex_f32(in0, in1); }"),
-    "complex_grad_real_f32": ("complex_grad_real_f32", "OF_INLINE void of_element(of_c64 in0, float *out0) { *out0 = complex_grad_real_f32(in0); }"),
-    "complex_grad_imag_f32": ("complex_grad_imag_f32", "OF_INLINE void of_element(of_c64 in0, float *out0) { *out0 = complex_grad_imag_f32(in0); }"),
-    "complex_f64": ("complex_f64", "OF_INLINE void of_element(double in0, double in1, of_c128 *out0) { *out0 = complex_f64(in0, in1); }"),
-    "complex_grad_real_f64": ("complex_grad_real_f64", "OF_INLINE void of_element(of_c128 in0, double *out0) { *out0 = complex_grad_real_f64(in0); }"),
-    "complex_grad_imag_f64": ("complex_grad_imag_f64", "OF_INLINE void of_element(of_c128 in0, double *out0) { *out0 = complex_grad_imag_f64(in0); }"),
+    "complex_f32": ("float32 float32", "complex64", "complex_f32", "OF_INLINE void of_element_complex_f32(float in0, float in1, of_c64 *out0) { *out0 = complex_f32(in0, in1); }"),
+    "complex_grad_real_f32": ("complex64", "float32", "complex_grad_real_f32", "OF_INLINE void of_element_complex_grad_real_f32(of_c64 in0, float *out0) { *out0 = complex_grad_real_f32(in0); }"),
+    "complex_grad_imag_f32": ("complex64", "float32", "complex_grad_imag_f32", "OF_INLINE void of_element_complex_grad_imag_f32(of_c64 in0, float *out0) { *out0 = complex_grad_imag_f32(in0); }"),
+    "complex_f64": ("float64 float64", "complex128", "complex_f64", "OF_INLINE void of_element_complex_f64(double in0, double in1, of_c128 *out0) { *out0 = complex_f64(in0, in1); }"),
+    "complex_grad_real_f64": ("complex128", "float64", "complex_grad_real_f64", "OF_INLINE void of_element_complex_grad_real_f64(of_c128 in0, double *out0) { *out0 = complex_grad_real_f64(in0); }"),
+    "complex_grad_imag_f64": ("complex128", "float64", "complex_grad_imag_f64", "OF_INLINE void of_element_complex_grad_imag_f64(of_c128 in0, double *out0) { *out0 = complex_grad_imag_f64(in0); }"),
 }

@@ -26,10 +26,10 @@ OF_INLINE of_c128 conj_grad_x_c128(of_c128 grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "conj_c64": ("conj_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = conj_c64(in0); }"),
-    "conj_grad_x_c64": ("conj_c64 conj_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = conj_grad_x_c64(in0); }"),
-    "conj_c128": ("conj_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = conj_c128(in0); }"),
-    "conj_grad_x_c128": ("conj_c128 conj_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = conj_grad_x_c128(in0); }"),
+    "conj_c64": ("complex64", "complex64", "conj_c64", "OF_INLINE void of_element_conj_c64(of_c64 in0, of_c64 *out0) { *out0 = conj_c64(in0); }"),
+    "conj_grad_x_c64": ("complex64", "complex64", "conj_c64 conj_grad_x_c64", "OF_INLINE void of_element_conj_grad_x_c64(of_c64 in0, of_c64 *out0) { *out0 = conj_grad_x_c64(in0); }"),
+    "conj_c128": ("complex128", "complex128", "conj_c128", "OF_INLINE void of_element_conj_c128(of_c128 in0, of_c128 *out0) { *out0 = conj_c128(in0); }"),
+    "conj_grad_x_c128": ("complex128", "complex128", "conj_c128 conj_grad_x_c128", "OF_INLINE void of_element_conj_grad_x_c128(of_c128 in0, of_c128 *out0) { *out0 = conj_grad_x_c128(in0); }"),
 }

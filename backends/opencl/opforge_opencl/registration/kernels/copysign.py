@@ -56,12 +56,12 @@ OF_INLINE double copysign_grad_x2_f64(double grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "copysign_f32": ("copysign_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = copysign_f32(in0, in1); }"),
-    "copysign_grad_x1_f32": ("sign_f32 copysign_grad_x1_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = copysign_grad_x1_f32(in0, in1, in2); }"),
-    "copysign_grad_x2_f32": ("copysign_grad_x2_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = copysign_grad_x2_f32(in0); }"),
-    "copysign_f64": ("copysign_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = copysign_f64(in0, in1); }"),
-    "copysign_grad_x1_f64": ("sign_f64 copysign_grad_x1_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = copysign_grad_x1_f64(in0, in1, in2); }"),
-    "copysign_grad_x2_f64": ("copysign_grad_x2_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = copysign_grad_x2_f64(in0); }"),
+    "copysign_f32": ("float32 float32", "float32", "copysign_f32", "OF_INLINE void of_element_copysign_f32(float in0, float in1, float *out0) { *out0 = copysign_f32(in0, in1); }"),
+    "copysign_grad_x1_f32": ("float32 float32 float32", "float32", "sign_f32 copysign_grad_x1_f32", "OF_INLINE void of_element_copysign_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = copysign_grad_x1_f32(in0, in1, in2); }"),
+    "copysign_grad_x2_f32": ("float32", "float32", "copysign_grad_x2_f32", "OF_INLINE void of_element_copysign_grad_x2_f32(float in0, float *out0) { *out0 = copysign_grad_x2_f32(in0); }"),
+    "copysign_f64": ("float64 float64", "float64", "copysign_f64", "OF_INLINE void of_element_copysign_f64(double in0, double in1, double *out0) { *out0 = copysign_f64(in0, in1); }"),
+    "copysign_grad_x1_f64": ("float64 float64 float64", "float64", "sign_f64 copysign_grad_x1_f64", "OF_INLINE void of_element_copysign_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = copysign_grad_x1_f64(in0, in1, in2); }"),
+    "copysign_grad_x2_f64": ("float64", "float64", "copysign_grad_x2_f64", "OF_INLINE void of_element_copysign_grad_x2_f64(double in0, double *out0) { *out0 = copysign_grad_x2_f64(in0); }"),
 }

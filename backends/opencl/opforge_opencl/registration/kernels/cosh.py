@@ -268,14 +268,14 @@ OF_INLINE of_c128 cosh_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "cosh_f32": ("cosh_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = cosh_f32(in0); }"),
-    "cosh_grad_x_f32": ("sinh_f32 cosh_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = cosh_grad_x_f32(in0, in1); }"),
-    "cosh_f64": ("cosh_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = cosh_f64(in0); }"),
-    "cosh_grad_x_f64": ("sinh_f64 cosh_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = cosh_grad_x_f64(in0, in1); }"),
-    "cosh_c64": ("cosh_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = cosh_c64(in0, &care); }"),
-    "cosh_grad_x_c64": ("sinh_c64 conj_c64 multiply_c64 cosh_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = cosh_grad_x_c64(in0, in1, &care); }"),
-    "cosh_c128": ("cosh_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = cosh_c128(in0, &care); }"),
-    "cosh_grad_x_c128": ("sinh_c128 conj_c128 multiply_c128 cosh_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = cosh_grad_x_c128(in0, in1, &care); }"),
+    "cosh_f32": ("float32", "float32", "cosh_f32", "OF_INLINE void of_element_cosh_f32(float in0, float *out0) { *out0 = cosh_f32(in0); }"),
+    "cosh_grad_x_f32": ("float32 float32", "float32", "sinh_f32 cosh_grad_x_f32", "OF_INLINE void of_element_cosh_grad_x_f32(float in0, float in1, float *out0) { *out0 = cosh_grad_x_f32(in0, in1); }"),
+    "cosh_f64": ("float64", "float64", "cosh_f64", "OF_INLINE void of_element_cosh_f64(double in0, double *out0) { *out0 = cosh_f64(in0); }"),
+    "cosh_grad_x_f64": ("float64 float64", "float64", "sinh_f64 cosh_grad_x_f64", "OF_INLINE void of_element_cosh_grad_x_f64(double in0, double in1, double *out0) { *out0 = cosh_grad_x_f64(in0, in1); }"),
+    "cosh_c64": ("complex64", "complex64", "cosh_c64", "OF_INLINE void of_element_cosh_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = cosh_c64(in0, &care); }"),
+    "cosh_grad_x_c64": ("complex64 complex64", "complex64", "sinh_c64 conj_c64 multiply_c64 cosh_grad_x_c64", "OF_INLINE void of_element_cosh_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = cosh_grad_x_c64(in0, in1, &care); }"),
+    "cosh_c128": ("complex128", "complex128", "cosh_c128", "OF_INLINE void of_element_cosh_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = cosh_c128(in0, &care); }"),
+    "cosh_grad_x_c128": ("complex128 complex128", "complex128", "sinh_c128 conj_c128 multiply_c128 cosh_grad_x_c128", "OF_INLINE void of_element_cosh_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = cosh_grad_x_c128(in0, in1, &care); }"),
 }

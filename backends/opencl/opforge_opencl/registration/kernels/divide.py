@@ -183,18 +183,18 @@ OF_INLINE of_c128 divide_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "divide_f32": ("divide_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = divide_f32(in0, in1); }"),
-    "divide_grad_x1_f32": ("divide_grad_x1_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = divide_grad_x1_f32(in0, in1); }"),
-    "divide_grad_x2_f32": ("divide_grad_x2_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = divide_grad_x2_f32(in0, in1, in2); }"),
-    "divide_f64": ("divide_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = divide_f64(in0, in1); }"),
-    "divide_grad_x1_f64": ("divide_grad_x1_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = divide_grad_x1_f64(in0, in1); }"),
-    "divide_grad_x2_f64": ("divide_grad_x2_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = divide_grad_x2_f64(in0, in1, in2); }"),
-    "divide_c64": ("divide_c64_f32 divide_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = divide_c64(in0, in1); }"),
-    "divide_grad_x1_c64": ("conj_c64 divide_c64_f32 divide_c64 divide_grad_x1_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = divide_grad_x1_c64(in0, in1); }"),
-    "divide_grad_x2_c64": ("negative_c64 divide_c64_f32 divide_c64 conj_c64 multiply_c64 divide_grad_x2_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = divide_grad_x2_c64(in0, in1, in2); }"),
-    "divide_c128": ("divide_c128_f64 divide_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = divide_c128(in0, in1); }"),
-    "divide_grad_x1_c128": ("conj_c128 divide_c128_f64 divide_c128 divide_grad_x1_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = divide_grad_x1_c128(in0, in1); }"),
-    "divide_grad_x2_c128": ("negative_c128 divide_c128_f64 divide_c128 conj_c128 multiply_c128 divide_grad_x2_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = divide_grad_x2_c128(in0, in1, in2); }"),
+    "divide_f32": ("float32 float32", "float32", "divide_f32", "OF_INLINE void of_element_divide_f32(float in0, float in1, float *out0) { *out0 = divide_f32(in0, in1); }"),
+    "divide_grad_x1_f32": ("float32 float32", "float32", "divide_grad_x1_f32", "OF_INLINE void of_element_divide_grad_x1_f32(float in0, float in1, float *out0) { *out0 = divide_grad_x1_f32(in0, in1); }"),
+    "divide_grad_x2_f32": ("float32 float32 float32", "float32", "divide_grad_x2_f32", "OF_INLINE void of_element_divide_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = divide_grad_x2_f32(in0, in1, in2); }"),
+    "divide_f64": ("float64 float64", "float64", "divide_f64", "OF_INLINE void of_element_divide_f64(double in0, double in1, double *out0) { *out0 = divide_f64(in0, in1); }"),
+    "divide_grad_x1_f64": ("float64 float64", "float64", "divide_grad_x1_f64", "OF_INLINE void of_element_divide_grad_x1_f64(double in0, double in1, double *out0) { *out0 = divide_grad_x1_f64(in0, in1); }"),
+    "divide_grad_x2_f64": ("float64 float64 float64", "float64", "divide_grad_x2_f64", "OF_INLINE void of_element_divide_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = divide_grad_x2_f64(in0, in1, in2); }"),
+    "divide_c64": ("complex64 complex64", "complex64", "divide_c64_f32 divide_c64", "OF_INLINE void of_element_divide_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = divide_c64(in0, in1); }"),
+    "divide_grad_x1_c64": ("complex64 complex64", "complex64", "conj_c64 divide_c64_f32 divide_c64 divide_grad_x1_c64", "OF_INLINE void of_element_divide_grad_x1_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = divide_grad_x1_c64(in0, in1); }"),
+    "divide_grad_x2_c64": ("complex64 complex64 complex64", "complex64", "negative_c64 divide_c64_f32 divide_c64 conj_c64 multiply_c64 divide_grad_x2_c64", "OF_INLINE void of_element_divide_grad_x2_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = divide_grad_x2_c64(in0, in1, in2); }"),
+    "divide_c128": ("complex128 complex128", "complex128", "divide_c128_f64 divide_c128", "OF_INLINE void of_element_divide_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = divide_c128(in0, in1); }"),
+    "divide_grad_x1_c128": ("complex128 complex128", "complex128", "conj_c128 divide_c128_f64 divide_c128 divide_grad_x1_c128", "OF_INLINE void of_element_divide_grad_x1_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = divide_grad_x1_c128(in0, in1); }"),
+    "divide_grad_x2_c128": ("complex128 complex128 complex128", "complex128", "negative_c128 divide_c128_f64 divide_c128 conj_c128 multiply_c128 divide_grad_x2_c128", "OF_INLINE void of_element_divide_grad_x2_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = divide_grad_x2_c128(in0, in1, in2); }"),
 }

@@ -44,13 +44,13 @@ OF_INLINE of_c128 empty_c128(void)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "empty_b": ("empty_b", "OF_INLINE void of_element(bool *out0) { *out0 = empty_b(); }"),
-    "empty_i32": ("empty_i32", "OF_INLINE void of_element(int32_t *out0) { *out0 = empty_i32(); }"),
-    "empty_i64": ("empty_i64", "OF_INLINE void of_element(int64_t *out0) { *out0 = empty_i64(); }"),
-    "empty_f32": ("empty_f32", "OF_INLINE void of_element(float *out0) { *out0 = empty_f32(); }"),
-    "empty_f64": ("empty_f64", "OF_INLINE void of_element(double *out0) { *out0 = empty_f64(); }"),
-    "empty_c64": ("empty_c64", "OF_INLINE void of_element(of_c64 *out0) { *out0 = empty_c64(); }"),
-    "empty_c128": ("empty_c128", "OF_INLINE void of_element(of_c128 *out0) { *out0 = empty_c128(); }"),
+    "empty_b": ("", "bool", "empty_b", "OF_INLINE void of_element_empty_b(bool *out0) { *out0 = empty_b(); }"),
+    "empty_i32": ("", "int32", "empty_i32", "OF_INLINE void of_element_empty_i32(int32_t *out0) { *out0 = empty_i32(); }"),
+    "empty_i64": ("", "int64", "empty_i64", "OF_INLINE void of_element_empty_i64(int64_t *out0) { *out0 = empty_i64(); }"),
+    "empty_f32": ("", "float32", "empty_f32", "OF_INLINE void of_element_empty_f32(float *out0) { *out0 = empty_f32(); }"),
+    "empty_f64": ("", "float64", "empty_f64", "OF_INLINE void of_element_empty_f64(double *out0) { *out0 = empty_f64(); }"),
+    "empty_c64": ("", "complex64", "empty_c64", "OF_INLINE void of_element_empty_c64(of_c64 *out0) { *out0 = empty_c64(); }"),
+    "empty_c128": ("", "complex128", "empty_c128", "OF_INLINE void of_element_empty_c128(of_c128 *out0) { *out0 = empty_c128(); }"),
 }

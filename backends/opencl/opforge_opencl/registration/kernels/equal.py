@@ -44,13 +44,13 @@ OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "equal_b": ("equal_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = equal_b(in0, in1); }"),
-    "equal_i32": ("equal_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, bool *out0) { *out0 = equal_i32(in0, in1); }"),
-    "equal_i64": ("equal_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, bool *out0) { *out0 = equal_i64(in0, in1); }"),
-    "equal_f32": ("equal_f32", "OF_INLINE void of_element(float in0, float in1, bool *out0) { *out0 = equal_f32(in0, in1); }"),
-    "equal_f64": ("equal_f64", "OF_INLINE void of_element(double in0, double in1, bool *out0) { *out0 = equal_f64(in0, in1); }"),
-    "equal_c64": ("equal_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, bool *out0) { *out0 = equal_c64(in0, in1); }"),
-    "equal_c128": ("equal_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, bool *out0) { *out0 = equal_c128(in0, in1); }"),
+    "equal_b": ("bool bool", "bool", "equal_b", "OF_INLINE void of_element_equal_b(bool in0, bool in1, bool *out0) { *out0 = equal_b(in0, in1); }"),
+    "equal_i32": ("int32 int32", "bool", "equal_i32", "OF_INLINE void of_element_equal_i32(int32_t in0, int32_t in1, bool *out0) { *out0 = equal_i32(in0, in1); }"),
+    "equal_i64": ("int64 int64", "bool", "equal_i64", "OF_INLINE void of_element_equal_i64(int64_t in0, int64_t in1, bool *out0) { *out0 = equal_i64(in0, in1); }"),
+    "equal_f32": ("float32 float32", "bool", "equal_f32", "OF_INLINE void of_element_equal_f32(float in0, float in1, bool *out0) { *out0 = equal_f32(in0, in1); }"),
+    "equal_f64": ("float64 float64", "bool", "equal_f64", "OF_INLINE void of_element_equal_f64(double in0, double in1, bool *out0) { *out0 = equal_f64(in0, in1); }"),
+    "equal_c64": ("complex64 complex64", "bool", "equal_c64", "OF_INLINE void of_element_equal_c64(of_c64 in0, of_c64 in1, bool *out0) { *out0 = equal_c64(in0, in1); }"),
+    "equal_c128": ("complex128 complex128", "bool", "equal_c128", "OF_INLINE void of_element_equal_c128(of_c128 in0, of_c128 in1, bool *out0) { *out0 = equal_c128(in0, in1); }"),
 }

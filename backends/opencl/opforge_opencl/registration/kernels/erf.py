@@ -198,10 +198,10 @@ OF_INLINE double erf_grad_x_f64(double grad, double x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "erf_f32": ("erf_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = erf_f32(in0); }"),
-    "erf_grad_x_f32": ("erf_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = erf_grad_x_f32(in0, in1); }"),
-    "erf_f64": ("erf_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = erf_f64(in0); }"),
-    "erf_grad_x_f64": ("erf_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = erf_grad_x_f64(in0, in1); }"),
+    "erf_f32": ("float32", "float32", "erf_f32", "OF_INLINE void of_element_erf_f32(float in0, float *out0) { *out0 = erf_f32(in0); }"),
+    "erf_grad_x_f32": ("float32 float32", "float32", "erf_grad_x_f32", "OF_INLINE void of_element_erf_grad_x_f32(float in0, float in1, float *out0) { *out0 = erf_grad_x_f32(in0, in1); }"),
+    "erf_f64": ("float64", "float64", "erf_f64", "OF_INLINE void of_element_erf_f64(double in0, double *out0) { *out0 = erf_f64(in0); }"),
+    "erf_grad_x_f64": ("float64 float64", "float64", "erf_grad_x_f64", "OF_INLINE void of_element_erf_grad_x_f64(double in0, double in1, double *out0) { *out0 = erf_grad_x_f64(in0, in1); }"),
 }

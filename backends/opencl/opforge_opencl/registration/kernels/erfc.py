@@ -214,10 +214,10 @@ OF_INLINE double erfc_grad_x_f64(double grad, double x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "erfc_f32": ("erfc_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = erfc_f32(in0); }"),
-    "erfc_grad_x_f32": ("erfc_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = erfc_grad_x_f32(in0, in1); }"),
-    "erfc_f64": ("erfc_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = erfc_f64(in0); }"),
-    "erfc_grad_x_f64": ("erfc_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = erfc_grad_x_f64(in0, in1); }"),
+    "erfc_f32": ("float32", "float32", "erfc_f32", "OF_INLINE void of_element_erfc_f32(float in0, float *out0) { *out0 = erfc_f32(in0); }"),
+    "erfc_grad_x_f32": ("float32 float32", "float32", "erfc_grad_x_f32", "OF_INLINE void of_element_erfc_grad_x_f32(float in0, float in1, float *out0) { *out0 = erfc_grad_x_f32(in0, in1); }"),
+    "erfc_f64": ("float64", "float64", "erfc_f64", "OF_INLINE void of_element_erfc_f64(double in0, double *out0) { *out0 = erfc_f64(in0); }"),
+    "erfc_grad_x_f64": ("float64 float64", "float64", "erfc_grad_x_f64", "OF_INLINE void of_element_erfc_grad_x_f64(double in0, double in1, double *out0) { *out0 = erfc_grad_x_f64(in0, in1); }"),
 }

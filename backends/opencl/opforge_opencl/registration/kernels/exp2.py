@@ -147,14 +147,14 @@ OF_INLINE of_c128 exp2_grad_x_c128(of_c128 grad, of_c128 result)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "exp2_f32": ("exp2_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = exp2_f32(in0); }"),
-    "exp2_grad_x_f32": ("exp2_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = exp2_grad_x_f32(in0, in1); }"),
-    "exp2_f64": ("exp2_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = exp2_f64(in0); }"),
-    "exp2_grad_x_f64": ("exp2_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = exp2_grad_x_f64(in0, in1); }"),
-    "exp2_c64": ("multiply_f32_c64 exp2_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = exp2_c64(in0, &care); }"),
-    "exp2_grad_x_c64": ("multiply_c64_f32 conj_c64 multiply_c64 exp2_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = exp2_grad_x_c64(in0, in1); }"),
-    "exp2_c128": ("multiply_f64_c128 exp2_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = exp2_c128(in0, &care); }"),
-    "exp2_grad_x_c128": ("multiply_c128_f64 conj_c128 multiply_c128 exp2_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = exp2_grad_x_c128(in0, in1); }"),
+    "exp2_f32": ("float32", "float32", "exp2_f32", "OF_INLINE void of_element_exp2_f32(float in0, float *out0) { *out0 = exp2_f32(in0); }"),
+    "exp2_grad_x_f32": ("float32 float32", "float32", "exp2_grad_x_f32", "OF_INLINE void of_element_exp2_grad_x_f32(float in0, float in1, float *out0) { *out0 = exp2_grad_x_f32(in0, in1); }"),
+    "exp2_f64": ("float64", "float64", "exp2_f64", "OF_INLINE void of_element_exp2_f64(double in0, double *out0) { *out0 = exp2_f64(in0); }"),
+    "exp2_grad_x_f64": ("float64 float64", "float64", "exp2_grad_x_f64", "OF_INLINE void of_element_exp2_grad_x_f64(double in0, double in1, double *out0) { *out0 = exp2_grad_x_f64(in0, in1); }"),
+    "exp2_c64": ("complex64", "complex64", "multiply_f32_c64 exp2_c64", "OF_INLINE void of_element_exp2_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = exp2_c64(in0, &care); }"),
+    "exp2_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 conj_c64 multiply_c64 exp2_grad_x_c64", "OF_INLINE void of_element_exp2_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = exp2_grad_x_c64(in0, in1); }"),
+    "exp2_c128": ("complex128", "complex128", "multiply_f64_c128 exp2_c128", "OF_INLINE void of_element_exp2_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = exp2_c128(in0, &care); }"),
+    "exp2_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 conj_c128 multiply_c128 exp2_grad_x_c128", "OF_INLINE void of_element_exp2_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = exp2_grad_x_c128(in0, in1); }"),
 }

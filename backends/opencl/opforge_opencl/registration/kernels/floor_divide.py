@@ -62,14 +62,14 @@ OF_INLINE double floor_divide_grad_x2_f64(double grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "floor_divide_i32": ("floor_divide_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = floor_divide_i32(in0, in1); }"),
-    "floor_divide_i64": ("floor_divide_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = floor_divide_i64(in0, in1); }"),
-    "floor_divide_f32": ("floor_divide_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = floor_divide_f32(in0, in1); }"),
-    "floor_divide_grad_x1_f32": ("floor_divide_grad_x1_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = floor_divide_grad_x1_f32(in0); }"),
-    "floor_divide_grad_x2_f32": ("floor_divide_grad_x2_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = floor_divide_grad_x2_f32(in0); }"),
-    "floor_divide_f64": ("floor_divide_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = floor_divide_f64(in0, in1); }"),
-    "floor_divide_grad_x1_f64": ("floor_divide_grad_x1_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = floor_divide_grad_x1_f64(in0); }"),
-    "floor_divide_grad_x2_f64": ("floor_divide_grad_x2_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = floor_divide_grad_x2_f64(in0); }"),
+    "floor_divide_i32": ("int32 int32", "int32", "floor_divide_i32", "OF_INLINE void of_element_floor_divide_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = floor_divide_i32(in0, in1); }"),
+    "floor_divide_i64": ("int64 int64", "int64", "floor_divide_i64", "OF_INLINE void of_element_floor_divide_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = floor_divide_i64(in0, in1); }"),
+    "floor_divide_f32": ("float32 float32", "float32", "floor_divide_f32", "OF_INLINE void of_element_floor_divide_f32(float in0, float in1, float *out0) { *out0 = floor_divide_f32(in0, in1); }"),
+    "floor_divide_grad_x1_f32": ("float32", "float32", "floor_divide_grad_x1_f32", "OF_INLINE void of_element_floor_divide_grad_x1_f32(float in0, float *out0) { *out0 = floor_divide_grad_x1_f32(in0); }"),
+    "floor_divide_grad_x2_f32": ("float32", "float32", "floor_divide_grad_x2_f32", "OF_INLINE void of_element_floor_divide_grad_x2_f32(float in0, float *out0) { *out0 = floor_divide_grad_x2_f32(in0); }"),
+    "floor_divide_f64": ("float64 float64", "float64", "floor_divide_f64", "OF_INLINE void of_element_floor_divide_f64(double in0, double in1, double *out0) { *out0 = floor_divide_f64(in0, in1); }"),
+    "floor_divide_grad_x1_f64": ("float64", "float64", "floor_divide_grad_x1_f64", "OF_INLINE void of_element_floor_divide_grad_x1_f64(double in0, double *out0) { *out0 = floor_divide_grad_x1_f64(in0); }"),
+    "floor_divide_grad_x2_f64": ("float64", "float64", "floor_divide_grad_x2_f64", "OF_INLINE void of_element_floor_divide_grad_x2_f64(double in0, double *out0) { *out0 = floor_divide_grad_x2_f64(in0); }"),
 }

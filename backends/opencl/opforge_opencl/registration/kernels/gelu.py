@@ -442,10 +442,10 @@ OF_INLINE double gelu_grad_x_f64(double grad, double x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "gelu_f32": ("minimum_f32 gelu_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = gelu_f32(in0); }"),
-    "gelu_grad_x_f32": ("erfc_f32 gelu_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = gelu_grad_x_f32(in0, in1); }"),
-    "gelu_f64": ("minimum_f64 gelu_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = gelu_f64(in0); }"),
-    "gelu_grad_x_f64": ("erfc_f64 gelu_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = gelu_grad_x_f64(in0, in1); }"),
+    "gelu_f32": ("float32", "float32", "minimum_f32 gelu_f32", "OF_INLINE void of_element_gelu_f32(float in0, float *out0) { *out0 = gelu_f32(in0); }"),
+    "gelu_grad_x_f32": ("float32 float32", "float32", "erfc_f32 gelu_grad_x_f32", "OF_INLINE void of_element_gelu_grad_x_f32(float in0, float in1, float *out0) { *out0 = gelu_grad_x_f32(in0, in1); }"),
+    "gelu_f64": ("float64", "float64", "minimum_f64 gelu_f64", "OF_INLINE void of_element_gelu_f64(double in0, double *out0) { *out0 = gelu_f64(in0); }"),
+    "gelu_grad_x_f64": ("float64 float64", "float64", "erfc_f64 gelu_grad_x_f64", "OF_INLINE void of_element_gelu_grad_x_f64(double in0, double in1, double *out0) { *out0 = gelu_grad_x_f64(in0, in1); }"),
 }

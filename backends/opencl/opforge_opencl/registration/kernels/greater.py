@@ -32,11 +32,11 @@ OF_INLINE bool greater_f64(double x1, double x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "greater_b": ("greater_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = greater_b(in0, in1); }"),
-    "greater_i32": ("greater_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, bool *out0) { *out0 = greater_i32(in0, in1); }"),
-    "greater_i64": ("greater_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, bool *out0) { *out0 = greater_i64(in0, in1); }"),
-    "greater_f32": ("greater_f32", "OF_INLINE void of_element(float in0, float in1, bool *out0) { *out0 = greater_f32(in0, in1); }"),
-    "greater_f64": ("greater_f64", "OF_INLINE void of_element(double in0, double in1, bool *out0) { *out0 = greater_f64(in0, in1); }"),
+    "greater_b": ("bool bool", "bool", "greater_b", "OF_INLINE void of_element_greater_b(bool in0, bool in1, bool *out0) { *out0 = greater_b(in0, in1); }"),
+    "greater_i32": ("int32 int32", "bool", "greater_i32", "OF_INLINE void of_element_greater_i32(int32_t in0, int32_t in1, bool *out0) { *out0 = greater_i32(in0, in1); }"),
+    "greater_i64": ("int64 int64", "bool", "greater_i64", "OF_INLINE void of_element_greater_i64(int64_t in0, int64_t in1, bool *out0) { *out0 = greater_i64(in0, in1); }"),
+    "greater_f32": ("float32 float32", "bool", "greater_f32", "OF_INLINE void of_element_greater_f32(float in0, float in1, bool *out0) { *out0 = greater_f32(in0, in1); }"),
+    "greater_f64": ("float64 float64", "bool", "greater_f64", "OF_INLINE void of_element_greater_f64(double in0, double in1, bool *out0) { *out0 = greater_f64(in0, in1); }"),
 }

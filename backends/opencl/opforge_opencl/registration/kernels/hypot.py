@@ -112,14 +112,14 @@ OF_INLINE void hypot_grads_f64(double grad, double x1, double x2, double *result
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "hypot_f32": ("hypot_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = hypot_f32(in0, in1); }"),
-    "hypot_grad_x1_f32": ("not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grad_x1_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x1_f32(in0, in1, in2); }"),
-    "hypot_grad_x2_f32": ("not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grad_x2_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x2_f32(in0, in1, in2); }"),
-    "hypot_grads_f32": ("not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grads_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0, float *out1) { hypot_grads_f32(in0, in1, in2, out0, out1); }"),
-    "hypot_f64": ("hypot_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = hypot_f64(in0, in1); }"),
-    "hypot_grad_x1_f64": ("not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grad_x1_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x1_f64(in0, in1, in2); }"),
-    "hypot_grad_x2_f64": ("not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grad_x2_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x2_f64(in0, in1, in2); }"),
-    "hypot_grads_f64": ("not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grads_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0, double *out1) { hypot_grads_f64(in0, in1, in2, out0, out1); }"),
+    "hypot_f32": ("float32 float32", "float32", "hypot_f32", "OF_INLINE void of_element_hypot_f32(float in0, float in1, float *out0) { *out0 = hypot_f32(in0, in1); }"),
+    "hypot_grad_x1_f32": ("float32 float32 float32", "float32", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grad_x1_f32", "OF_INLINE void of_element_hypot_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x1_f32(in0, in1, in2); }"),
+    "hypot_grad_x2_f32": ("float32 float32 float32", "float32", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grad_x2_f32", "OF_INLINE void of_element_hypot_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x2_f32(in0, in1, in2); }"),
+    "hypot_grads_f32": ("float32 float32 float32", "float32 float32", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grads_f32", "OF_INLINE void of_element_hypot_grads_f32(float in0, float in1, float in2, float *out0, float *out1) { hypot_grads_f32(in0, in1, in2, out0, out1); }"),
+    "hypot_f64": ("float64 float64", "float64", "hypot_f64", "OF_INLINE void of_element_hypot_f64(double in0, double in1, double *out0) { *out0 = hypot_f64(in0, in1); }"),
+    "hypot_grad_x1_f64": ("float64 float64 float64", "float64", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grad_x1_f64", "OF_INLINE void of_element_hypot_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x1_f64(in0, in1, in2); }"),
+    "hypot_grad_x2_f64": ("float64 float64 float64", "float64", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grad_x2_f64", "OF_INLINE void of_element_hypot_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x2_f64(in0, in1, in2); }"),
+    "hypot_grads_f64": ("float64 float64 float64", "float64 float64", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grads_f64", "OF_INLINE void of_element_hypot_grads_f64(double in0, double in1, double in2, double *out0, double *out1) { hypot_grads_f64(in0, in1, in2, out0, out1); }"),
 }

@@ -75,17 +75,17 @@ OF_INLINE of_c128 imag_grad_x_c128(double grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "imag_b": ("imag_b", "OF_INLINE void of_element(bool in0, bool *out0) { *out0 = imag_b(in0); }"),
-    "imag_i32": ("imag_i32", "OF_INLINE void of_element(int32_t in0, int32_t *out0) { *out0 = imag_i32(in0); }"),
-    "imag_i64": ("imag_i64", "OF_INLINE void of_element(int64_t in0, int64_t *out0) { *out0 = imag_i64(in0); }"),
-    "imag_f32": ("imag_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = imag_f32(in0); }"),
-    "imag_grad_x_f32": ("imag_grad_x_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = imag_grad_x_f32(in0); }"),
-    "imag_f64": ("imag_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = imag_f64(in0); }"),
-    "imag_grad_x_f64": ("imag_grad_x_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = imag_grad_x_f64(in0); }"),
-    "imag_c64": ("imag_c64", "OF_INLINE void of_element(of_c64 in0, float *out0) { *out0 = imag_c64(in0); }"),
-    "imag_grad_x_c64": ("imag_grad_x_c64", "OF_INLINE void of_element(float in0, of_c64 *out0) { *out0 = imag_grad_x_c64(in0); }"),
-    "imag_c128": ("imag_c128", "OF_INLINE void of_element(of_c128 in0, double *out0) { *out0 = imag_c128(in0); }"),
-    "imag_grad_x_c128": ("imag_grad_x_c128", "OF_INLINE void of_element(double in0, of_c128 *out0) { *out0 = imag_grad_x_c128(in0); }"),
+    "imag_b": ("bool", "bool", "imag_b", "OF_INLINE void of_element_imag_b(bool in0, bool *out0) { *out0 = imag_b(in0); }"),
+    "imag_i32": ("int32", "int32", "imag_i32", "OF_INLINE void of_element_imag_i32(int32_t in0, int32_t *out0) { *out0 = imag_i32(in0); }"),
+    "imag_i64": ("int64", "int64", "imag_i64", "OF_INLINE void of_element_imag_i64(int64_t in0, int64_t *out0) { *out0 = imag_i64(in0); }"),
+    "imag_f32": ("float32", "float32", "imag_f32", "OF_INLINE void of_element_imag_f32(float in0, float *out0) { *out0 = imag_f32(in0); }"),
+    "imag_grad_x_f32": ("float32", "float32", "imag_grad_x_f32", "OF_INLINE void of_element_imag_grad_x_f32(float in0, float *out0) { *out0 = imag_grad_x_f32(in0); }"),
+    "imag_f64": ("float64", "float64", "imag_f64", "OF_INLINE void of_element_imag_f64(double in0, double *out0) { *out0 = imag_f64(in0); }"),
+    "imag_grad_x_f64": ("float64", "float64", "imag_grad_x_f64", "OF_INLINE void of_element_imag_grad_x_f64(double in0, double *out0) { *out0 = imag_grad_x_f64(in0); }"),
+    "imag_c64": ("complex64", "float32", "imag_c64", "OF_INLINE void of_element_imag_c64(of_c64 in0, float *out0) { *out0 = imag_c64(in0); }"),
+    "imag_grad_x_c64": ("float32", "complex64", "imag_grad_x_c64", "OF_INLINE void of_element_imag_grad_x_c64(float in0, of_c64 *out0) { *out0 = imag_grad_x_c64(in0); }"),
+    "imag_c128": ("complex128", "float64", "imag_c128", "OF_INLINE void of_element_imag_c128(of_c128 in0, double *out0) { *out0 = imag_c128(in0); }"),
+    "imag_grad_x_c128": ("float64", "complex128", "imag_grad_x_c128", "OF_INLINE void of_element_imag_grad_x_c128(double in0, of_c128 *out0) { *out0 = imag_grad_x_c128(in0); }"),
 }

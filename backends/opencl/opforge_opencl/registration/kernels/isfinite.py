@@ -47,13 +47,13 @@ OF_INLINE bool isfinite_c128(of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "isfinite_b": ("isfinite_b", "OF_INLINE void of_element(bool in0, bool *out0) { *out0 = isfinite_b(in0); }"),
-    "isfinite_i32": ("isfinite_i32", "OF_INLINE void of_element(int32_t in0, bool *out0) { *out0 = isfinite_i32(in0); }"),
-    "isfinite_i64": ("isfinite_i64", "OF_INLINE void of_element(int64_t in0, bool *out0) { *out0 = isfinite_i64(in0); }"),
-    "isfinite_f32": ("isfinite_f32", "OF_INLINE void of_element(float in0, bool *out0) { *out0 = isfinite_f32(in0); }"),
-    "isfinite_f64": ("isfinite_f64", "OF_INLINE void of_element(double in0, bool *out0) { *out0 = isfinite_f64(in0); }"),
-    "isfinite_c64": ("isfinite_f32 isfinite_c64", "OF_INLINE void of_element(of_c64 in0, bool *out0) { *out0 = isfinite_c64(in0); }"),
-    "isfinite_c128": ("isfinite_f64 isfinite_c128", "OF_INLINE void of_element(of_c128 in0, bool *out0) { *out0 = isfinite_c128(in0); }"),
+    "isfinite_b": ("bool", "bool", "isfinite_b", "OF_INLINE void of_element_isfinite_b(bool in0, bool *out0) { *out0 = isfinite_b(in0); }"),
+    "isfinite_i32": ("int32", "bool", "isfinite_i32", "OF_INLINE void of_element_isfinite_i32(int32_t in0, bool *out0) { *out0 = isfinite_i32(in0); }"),
+    "isfinite_i64": ("int64", "bool", "isfinite_i64", "OF_INLINE void of_element_isfinite_i64(int64_t in0, bool *out0) { *out0 = isfinite_i64(in0); }"),
+    "isfinite_f32": ("float32", "bool", "isfinite_f32", "OF_INLINE void of_element_isfinite_f32(float in0, bool *out0) { *out0 = isfinite_f32(in0); }"),
+    "isfinite_f64": ("float64", "bool", "isfinite_f64", "OF_INLINE void of_element_isfinite_f64(double in0, bool *out0) { *out0 = isfinite_f64(in0); }"),
+    "isfinite_c64": ("complex64", "bool", "isfinite_f32 isfinite_c64", "OF_INLINE void of_element_isfinite_c64(of_c64 in0, bool *out0) { *out0 = isfinite_c64(in0); }"),
+    "isfinite_c128": ("complex128", "bool", "isfinite_f64 isfinite_c128", "OF_INLINE void of_element_isfinite_c128(of_c128 in0, bool *out0) { *out0 = isfinite_c128(in0); }"),
 }

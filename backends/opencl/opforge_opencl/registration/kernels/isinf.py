@@ -47,13 +47,13 @@ OF_INLINE bool isinf_c128(of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "isinf_b": ("isinf_b", "OF_INLINE void of_element(bool in0, bool *out0) { *out0 = isinf_b(in0); }"),
-    "isinf_i32": ("isinf_i32", "OF_INLINE void of_element(int32_t in0, bool *out0) { *out0 = isinf_i32(in0); }"),
-    "isinf_i64": ("isinf_i64", "OF_INLINE void of_element(int64_t in0, bool *out0) { *out0 = isinf_i64(in0); }"),
-    "isinf_f32": ("isinf_f32", "OF_INLINE void of_element(float in0, bool *out0) { *out0 = isinf_f32(in0); }"),
-    "isinf_f64": ("isinf_f64", "OF_INLINE void of_element(double in0, bool *out0) { *out0 = isinf_f64(in0); }"),
-    "isinf_c64": ("isinf_f32 isinf_c64", "OF_INLINE void of_element(of_c64 in0, bool *out0) { *out0 = isinf_c64(in0); }"),
-    "isinf_c128": ("isinf_f64 isinf_c128", "OF_INLINE void of_element(of_c128 in0, bool *out0) { *out0 = isinf_c128(in0); }"),
+    "isinf_b": ("bool", "bool", "isinf_b", "OF_INLINE void of_element_isinf_b(bool in0, bool *out0) { *out0 = isinf_b(in0); }"),
+    "isinf_i32": ("int32", "bool", "isinf_i32", "OF_INLINE void of_element_isinf_i32(int32_t in0, bool *out0) { *out0 = isinf_i32(in0); }"),
+    "isinf_i64": ("int64", "bool", "isinf_i64", "OF_INLINE void of_element_isinf_i64(int64_t in0, bool *out0) { *out0 = isinf_i64(in0); }"),
+    "isinf_f32": ("float32", "bool", "isinf_f32", "OF_INLINE void of_element_isinf_f32(float in0, bool *out0) { *out0 = isinf_f32(in0); }"),
+    "isinf_f64": ("float64", "bool", "isinf_f64", "OF_INLINE void of_element_isinf_f64(double in0, bool *out0) { *out0 = isinf_f64(in0); }"),
+    "isinf_c64": ("complex64", "bool", "isinf_f32 isinf_c64", "OF_INLINE void of_element_isinf_c64(of_c64 in0, bool *out0) { *out0 = isinf_c64(in0); }"),
+    "isinf_c128": ("complex128", "bool", "isinf_f64 isinf_c128", "OF_INLINE void of_element_isinf_c128(of_c128 in0, bool *out0) { *out0 = isinf_c128(in0); }"),
 }

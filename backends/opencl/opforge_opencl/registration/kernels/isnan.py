@@ -56,13 +56,13 @@ OF_INLINE bool isnan_c128(of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "isnan_b": ("isnan_b", "OF_INLINE void of_element(bool in0, bool *out0) { *out0 = isnan_b(in0); }"),
-    "isnan_i32": ("isnan_i32", "OF_INLINE void of_element(int32_t in0, bool *out0) { *out0 = isnan_i32(in0); }"),
-    "isnan_i64": ("isnan_i64", "OF_INLINE void of_element(int64_t in0, bool *out0) { *out0 = isnan_i64(in0); }"),
-    "isnan_f32": ("isnan_f32", "OF_INLINE void of_element(float in0, bool *out0) { *out0 = isnan_f32(in0); }"),
-    "isnan_f64": ("isnan_f64", "OF_INLINE void of_element(double in0, bool *out0) { *out0 = isnan_f64(in0); }"),
-    "isnan_c64": ("not_equal_c64 isnan_c64", "OF_INLINE void of_element(of_c64 in0, bool *out0) { *out0 = isnan_c64(in0); }"),
-    "isnan_c128": ("not_equal_c128 isnan_c128", "OF_INLINE void of_element(of_c128 in0, bool *out0) { *out0 = isnan_c128(in0); }"),
+    "isnan_b": ("bool", "bool", "isnan_b", "OF_INLINE void of_element_isnan_b(bool in0, bool *out0) { *out0 = isnan_b(in0); }"),
+    "isnan_i32": ("int32", "bool", "isnan_i32", "OF_INLINE void of_element_isnan_i32(int32_t in0, bool *out0) { *out0 = isnan_i32(in0); }"),
+    "isnan_i64": ("int64", "bool", "isnan_i64", "OF_INLINE void of_element_isnan_i64(int64_t in0, bool *out0) { *out0 = isnan_i64(in0); }"),
+    "isnan_f32": ("float32", "bool", "isnan_f32", "OF_INLINE void of_element_isnan_f32(float in0, bool *out0) { *out0 = isnan_f32(in0); }"),
+    "isnan_f64": ("float64", "bool", "isnan_f64", "OF_INLINE void of_element_isnan_f64(double in0, bool *out0) { *out0 = isnan_f64(in0); }"),
+    "isnan_c64": ("complex64", "bool", "not_equal_c64 isnan_c64", "OF_INLINE void of_element_isnan_c64(of_c64 in0, bool *out0) { *out0 = isnan_c64(in0); }"),
+    "isnan_c128": ("complex128", "bool", "not_equal_c128 isnan_c128", "OF_INLINE void of_element_isnan_c128(of_c128 in0, bool *out0) { *out0 = isnan_c128(in0); }"),
 }

@@ -32,11 +32,11 @@ OF_INLINE bool less_equal_f64(double x1, double x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "less_equal_b": ("less_equal_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = less_equal_b(in0, in1); }"),
-    "less_equal_i32": ("less_equal_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, bool *out0) { *out0 = less_equal_i32(in0, in1); }"),
-    "less_equal_i64": ("less_equal_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, bool *out0) { *out0 = less_equal_i64(in0, in1); }"),
-    "less_equal_f32": ("less_equal_f32", "OF_INLINE void of_element(float in0, float in1, bool *out0) { *out0 = less_equal_f32(in0, in1); }"),
-    "less_equal_f64": ("less_equal_f64", "OF_INLINE void of_element(double in0, double in1, bool *out0) { *out0 = less_equal_f64(in0, in1); }"),
+    "less_equal_b": ("bool bool", "bool", "less_equal_b", "OF_INLINE void of_element_less_equal_b(bool in0, bool in1, bool *out0) { *out0 = less_equal_b(in0, in1); }"),
+    "less_equal_i32": ("int32 int32", "bool", "less_equal_i32", "OF_INLINE void of_element_less_equal_i32(int32_t in0, int32_t in1, bool *out0) { *out0 = less_equal_i32(in0, in1); }"),
+    "less_equal_i64": ("int64 int64", "bool", "less_equal_i64", "OF_INLINE void of_element_less_equal_i64(int64_t in0, int64_t in1, bool *out0) { *out0 = less_equal_i64(in0, in1); }"),
+    "less_equal_f32": ("float32 float32", "bool", "less_equal_f32", "OF_INLINE void of_element_less_equal_f32(float in0, float in1, bool *out0) { *out0 = less_equal_f32(in0, in1); }"),
+    "less_equal_f64": ("float64 float64", "bool", "less_equal_f64", "OF_INLINE void of_element_less_equal_f64(double in0, double in1, bool *out0) { *out0 = less_equal_f64(in0, in1); }"),
 }

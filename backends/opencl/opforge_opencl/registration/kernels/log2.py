@@ -251,14 +251,14 @@ OF_INLINE of_c128 log2_grad_x_c128(of_c128 grad, of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "log2_f32": ("log2_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = log2_f32(in0); }"),
-    "log2_grad_x_f32": ("log2_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = log2_grad_x_f32(in0, in1); }"),
-    "log2_f64": ("log2_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = log2_f64(in0); }"),
-    "log2_grad_x_f64": ("log2_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = log2_grad_x_f64(in0, in1); }"),
-    "log2_c64": ("multiply_c64_f32 abs_c64 log2_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = log2_c64(in0); }"),
-    "log2_grad_x_c64": ("multiply_c64_f32 conj_c64 divide_c64_f32 divide_c64 log2_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = log2_grad_x_c64(in0, in1); }"),
-    "log2_c128": ("multiply_c128_f64 abs_c128 log2_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = log2_c128(in0); }"),
-    "log2_grad_x_c128": ("multiply_c128_f64 conj_c128 divide_c128_f64 divide_c128 log2_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = log2_grad_x_c128(in0, in1); }"),
+    "log2_f32": ("float32", "float32", "log2_f32", "OF_INLINE void of_element_log2_f32(float in0, float *out0) { *out0 = log2_f32(in0); }"),
+    "log2_grad_x_f32": ("float32 float32", "float32", "log2_grad_x_f32", "OF_INLINE void of_element_log2_grad_x_f32(float in0, float in1, float *out0) { *out0 = log2_grad_x_f32(in0, in1); }"),
+    "log2_f64": ("float64", "float64", "log2_f64", "OF_INLINE void of_element_log2_f64(double in0, double *out0) { *out0 = log2_f64(in0); }"),
+    "log2_grad_x_f64": ("float64 float64", "float64", "log2_grad_x_f64", "OF_INLINE void of_element_log2_grad_x_f64(double in0, double in1, double *out0) { *out0 = log2_grad_x_f64(in0, in1); }"),
+    "log2_c64": ("complex64", "complex64", "multiply_c64_f32 abs_c64 log2_c64", "OF_INLINE void of_element_log2_c64(of_c64 in0, of_c64 *out0) { *out0 = log2_c64(in0); }"),
+    "log2_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 conj_c64 divide_c64_f32 divide_c64 log2_grad_x_c64", "OF_INLINE void of_element_log2_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = log2_grad_x_c64(in0, in1); }"),
+    "log2_c128": ("complex128", "complex128", "multiply_c128_f64 abs_c128 log2_c128", "OF_INLINE void of_element_log2_c128(of_c128 in0, of_c128 *out0) { *out0 = log2_c128(in0); }"),
+    "log2_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 conj_c128 divide_c128_f64 divide_c128 log2_grad_x_c128", "OF_INLINE void of_element_log2_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = log2_grad_x_c128(in0, in1); }"),
 }

@@ -8,7 +8,7 @@ OF_INLINE bool logical_and_b(bool x1, bool x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "logical_and_b": ("logical_and_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = logical_and_b(in0, in1); }"),
+    "logical_and_b": ("bool bool", "bool", "logical_and_b", "OF_INLINE void of_element_logical_and_b(bool in0, bool in1, bool *out0) { *out0 = logical_and_b(in0, in1); }"),
 }

@@ -8,7 +8,7 @@ OF_INLINE bool logical_not_b(bool x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "logical_not_b": ("logical_not_b", "OF_INLINE void of_element(bool in0, bool *out0) { *out0 = logical_not_b(in0); }"),
+    "logical_not_b": ("bool", "bool", "logical_not_b", "OF_INLINE void of_element_logical_not_b(bool in0, bool *out0) { *out0 = logical_not_b(in0); }"),
 }

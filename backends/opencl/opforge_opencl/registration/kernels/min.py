@@ -62,11 +62,11 @@ OF_INLINE double min_combine_f64(double left, double right)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "min_combine_b": ("minimum_b min_combine_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = min_combine_b(in0, in1); }"),
-    "min_combine_i32": ("minimum_i32 min_combine_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = min_combine_i32(in0, in1); }"),
-    "min_combine_i64": ("minimum_i64 min_combine_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = min_combine_i64(in0, in1); }"),
-    "min_combine_f32": ("minimum_f32 min_combine_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = min_combine_f32(in0, in1); }"),
-    "min_combine_f64": ("minimum_f64 min_combine_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = min_combine_f64(in0, in1); }"),
+    "min_combine_b": ("bool bool", "bool", "minimum_b min_combine_b", "OF_INLINE void of_element_min_combine_b(bool in0, bool in1, bool *out0) { *out0 = min_combine_b(in0, in1); }"),
+    "min_combine_i32": ("int32 int32", "int32", "minimum_i32 min_combine_i32", "OF_INLINE void of_element_min_combine_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = min_combine_i32(in0, in1); }"),
+    "min_combine_i64": ("int64 int64", "int64", "minimum_i64 min_combine_i64", "OF_INLINE void of_element_min_combine_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = min_combine_i64(in0, in1); }"),
+    "min_combine_f32": ("float32 float32", "float32", "minimum_f32 min_combine_f32", "OF_INLINE void of_element_min_combine_f32(float in0, float in1, float *out0) { *out0 = min_combine_f32(in0, in1); }"),
+    "min_combine_f64": ("float64 float64", "float64", "minimum_f64 min_combine_f64", "OF_INLINE void of_element_min_combine_f64(double in0, double in1, double *out0) { *out0 = min_combine_f64(in0, in1); }"),
 }

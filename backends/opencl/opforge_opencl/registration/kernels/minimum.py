@@ -56,15 +56,15 @@ OF_INLINE double minimum_grad_x2_f64(double grad, double x1, double x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "minimum_b": ("minimum_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = minimum_b(in0, in1); }"),
-    "minimum_i32": ("minimum_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = minimum_i32(in0, in1); }"),
-    "minimum_i64": ("minimum_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = minimum_i64(in0, in1); }"),
-    "minimum_f32": ("minimum_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = minimum_f32(in0, in1); }"),
-    "minimum_grad_x1_f32": ("minimum_grad_x1_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = minimum_grad_x1_f32(in0, in1, in2); }"),
-    "minimum_grad_x2_f32": ("minimum_grad_x2_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = minimum_grad_x2_f32(in0, in1, in2); }"),
-    "minimum_f64": ("minimum_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = minimum_f64(in0, in1); }"),
-    "minimum_grad_x1_f64": ("minimum_grad_x1_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = minimum_grad_x1_f64(in0, in1, in2); }"),
-    "minimum_grad_x2_f64": ("minimum_grad_x2_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = minimum_grad_x2_f64(in0, in1, in2); }"),
+    "minimum_b": ("bool bool", "bool", "minimum_b", "OF_INLINE void of_element_minimum_b(bool in0, bool in1, bool *out0) { *out0 = minimum_b(in0, in1); }"),
+    "minimum_i32": ("int32 int32", "int32", "minimum_i32", "OF_INLINE void of_element_minimum_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = minimum_i32(in0, in1); }"),
+    "minimum_i64": ("int64 int64", "int64", "minimum_i64", "OF_INLINE void of_element_minimum_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = minimum_i64(in0, in1); }"),
+    "minimum_f32": ("float32 float32", "float32", "minimum_f32", "OF_INLINE void of_element_minimum_f32(float in0, float in1, float *out0) { *out0 = minimum_f32(in0, in1); }"),
+    "minimum_grad_x1_f32": ("float32 float32 float32", "float32", "minimum_grad_x1_f32", "OF_INLINE void of_element_minimum_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = minimum_grad_x1_f32(in0, in1, in2); }"),
+    "minimum_grad_x2_f32": ("float32 float32 float32", "float32", "minimum_grad_x2_f32", "OF_INLINE void of_element_minimum_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = minimum_grad_x2_f32(in0, in1, in2); }"),
+    "minimum_f64": ("float64 float64", "float64", "minimum_f64", "OF_INLINE void of_element_minimum_f64(double in0, double in1, double *out0) { *out0 = minimum_f64(in0, in1); }"),
+    "minimum_grad_x1_f64": ("float64 float64 float64", "float64", "minimum_grad_x1_f64", "OF_INLINE void of_element_minimum_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = minimum_grad_x1_f64(in0, in1, in2); }"),
+    "minimum_grad_x2_f64": ("float64 float64 float64", "float64", "minimum_grad_x2_f64", "OF_INLINE void of_element_minimum_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = minimum_grad_x2_f64(in0, in1, in2); }"),
 }

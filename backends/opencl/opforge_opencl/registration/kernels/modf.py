@@ -18,8 +18,8 @@ OF_INLINE void modf_f64(double x, double *result, double *result_2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "modf_f32": ("modf_f32", "OF_INLINE void of_element(float in0, float *out0, float *out1) { modf_f32(in0, out0, out1); }"),
-    "modf_f64": ("modf_f64", "OF_INLINE void of_element(double in0, double *out0, double *out1) { modf_f64(in0, out0, out1); }"),
+    "modf_f32": ("float32", "float32 float32", "modf_f32", "OF_INLINE void of_element_modf_f32(float in0, float *out0, float *out1) { modf_f32(in0, out0, out1); }"),
+    "modf_f64": ("float64", "float64 float64", "modf_f64", "OF_INLINE void of_element_modf_f64(double in0, double *out0, double *out1) { modf_f64(in0, out0, out1); }"),
 }

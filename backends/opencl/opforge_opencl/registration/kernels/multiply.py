@@ -104,21 +104,21 @@ OF_INLINE of_c128 multiply_grad_x2_c128(of_c128 grad, of_c128 x1)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "multiply_b": ("multiply_b", "OF_INLINE void of_element(bool in0, bool in1, bool *out0) { *out0 = multiply_b(in0, in1); }"),
-    "multiply_i32": ("multiply_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = multiply_i32(in0, in1); }"),
-    "multiply_i64": ("multiply_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = multiply_i64(in0, in1); }"),
-    "multiply_f32": ("multiply_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = multiply_f32(in0, in1); }"),
-    "multiply_grad_x1_f32": ("multiply_grad_x1_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = multiply_grad_x1_f32(in0, in1); }"),
-    "multiply_grad_x2_f32": ("multiply_grad_x2_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = multiply_grad_x2_f32(in0, in1); }"),
-    "multiply_f64": ("multiply_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = multiply_f64(in0, in1); }"),
-    "multiply_grad_x1_f64": ("multiply_grad_x1_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = multiply_grad_x1_f64(in0, in1); }"),
-    "multiply_grad_x2_f64": ("multiply_grad_x2_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = multiply_grad_x2_f64(in0, in1); }"),
-    "multiply_c64": ("multiply_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = multiply_c64(in0, in1); }"),
-    "multiply_grad_x1_c64": ("conj_c64 multiply_c64 multiply_grad_x1_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = multiply_grad_x1_c64(in0, in1); }"),
-    "multiply_grad_x2_c64": ("conj_c64 multiply_c64 multiply_grad_x2_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = multiply_grad_x2_c64(in0, in1); }"),
-    "multiply_c128": ("multiply_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = multiply_c128(in0, in1); }"),
-    "multiply_grad_x1_c128": ("conj_c128 multiply_c128 multiply_grad_x1_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = multiply_grad_x1_c128(in0, in1); }"),
-    "multiply_grad_x2_c128": ("conj_c128 multiply_c128 multiply_grad_x2_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = multiply_grad_x2_c128(in0, in1); }"),
+    "multiply_b": ("bool bool", "bool", "multiply_b", "OF_INLINE void of_element_multiply_b(bool in0, bool in1, bool *out0) { *out0 = multiply_b(in0, in1); }"),
+    "multiply_i32": ("int32 int32", "int32", "multiply_i32", "OF_INLINE void of_element_multiply_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = multiply_i32(in0, in1); }"),
+    "multiply_i64": ("int64 int64", "int64", "multiply_i64", "OF_INLINE void of_element_multiply_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = multiply_i64(in0, in1); }"),
+    "multiply_f32": ("float32 float32", "float32", "multiply_f32", "OF_INLINE void of_element_multiply_f32(float in0, float in1, float *out0) { *out0 = multiply_f32(in0, in1); }"),
+    "multiply_grad_x1_f32": ("float32 float32", "float32", "multiply_grad_x1_f32", "OF_INLINE void of_element_multiply_grad_x1_f32(float in0, float in1, float *out0) { *out0 = multiply_grad_x1_f32(in0, in1); }"),
+    "multiply_grad_x2_f32": ("float32 float32", "float32", "multiply_grad_x2_f32", "OF_INLINE void of_element_multiply_grad_x2_f32(float in0, float in1, float *out0) { *out0 = multiply_grad_x2_f32(in0, in1); }"),
+    "multiply_f64": ("float64 float64", "float64", "multiply_f64", "OF_INLINE void of_element_multiply_f64(double in0, double in1, double *out0) { *out0 = multiply_f64(in0, in1); }"),
+    "multiply_grad_x1_f64": ("float64 float64", "float64", "multiply_grad_x1_f64", "OF_INLINE void of_element_multiply_grad_x1_f64(double in0, double in1, double *out0) { *out0 = multiply_grad_x1_f64(in0, in1); }"),
+    "multiply_grad_x2_f64": ("float64 float64", "float64", "multiply_grad_x2_f64", "OF_INLINE void of_element_multiply_grad_x2_f64(double in0, double in1, double *out0) { *out0 = multiply_grad_x2_f64(in0, in1); }"),
+    "multiply_c64": ("complex64 complex64", "complex64", "multiply_c64", "OF_INLINE void of_element_multiply_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = multiply_c64(in0, in1); }"),
+    "multiply_grad_x1_c64": ("complex64 complex64", "complex64", "conj_c64 multiply_c64 multiply_grad_x1_c64", "OF_INLINE void of_element_multiply_grad_x1_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = multiply_grad_x1_c64(in0, in1); }"),
+    "multiply_grad_x2_c64": ("complex64 complex64", "complex64", "conj_c64 multiply_c64 multiply_grad_x2_c64", "OF_INLINE void of_element_multiply_grad_x2_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = multiply_grad_x2_c64(in0, in1); }"),
+    "multiply_c128": ("complex128 complex128", "complex128", "multiply_c128", "OF_INLINE void of_element_multiply_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = multiply_c128(in0, in1); }"),
+    "multiply_grad_x1_c128": ("complex128 complex128", "complex128", "conj_c128 multiply_c128 multiply_grad_x1_c128", "OF_INLINE void of_element_multiply_grad_x1_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = multiply_grad_x1_c128(in0, in1); }"),
+    "multiply_grad_x2_c128": ("complex128 complex128", "complex128", "conj_c128 multiply_c128 multiply_grad_x2_c128", "OF_INLINE void of_element_multiply_grad_x2_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = multiply_grad_x2_c128(in0, in1); }"),
 }

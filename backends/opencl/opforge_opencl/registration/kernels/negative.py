@@ -62,16 +62,16 @@ OF_INLINE of_c128 negative_grad_x_c128(of_c128 grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "negative_i32": ("negative_i32", "OF_INLINE void of_element(int32_t in0, int32_t *out0) { *out0 = negative_i32(in0); }"),
-    "negative_i64": ("negative_i64", "OF_INLINE void of_element(int64_t in0, int64_t *out0) { *out0 = negative_i64(in0); }"),
-    "negative_f32": ("negative_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = negative_f32(in0); }"),
-    "negative_grad_x_f32": ("negative_grad_x_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = negative_grad_x_f32(in0); }"),
-    "negative_f64": ("negative_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = negative_f64(in0); }"),
-    "negative_grad_x_f64": ("negative_grad_x_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = negative_grad_x_f64(in0); }"),
-    "negative_c64": ("negative_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = negative_c64(in0); }"),
-    "negative_grad_x_c64": ("negative_c64 negative_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = negative_grad_x_c64(in0); }"),
-    "negative_c128": ("negative_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = negative_c128(in0); }"),
-    "negative_grad_x_c128": ("negative_c128 negative_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = negative_grad_x_c128(in0); }"),
+    "negative_i32": ("int32", "int32", "negative_i32", "OF_INLINE void of_element_negative_i32(int32_t in0, int32_t *out0) { *out0 = negative_i32(in0); }"),
+    "negative_i64": ("int64", "int64", "negative_i64", "OF_INLINE void of_element_negative_i64(int64_t in0, int64_t *out0) { *out0 = negative_i64(in0); }"),
+    "negative_f32": ("float32", "float32", "negative_f32", "OF_INLINE void of_element_negative_f32(float in0, float *out0) { *out0 = negative_f32(in0); }"),
+    "negative_grad_x_f32": ("float32", "float32", "negative_grad_x_f32", "OF_INLINE void of_element_negative_grad_x_f32(float in0, float *out0) { *out0 = negative_grad_x_f32(in0); }"),
+    "negative_f64": ("float64", "float64", "negative_f64", "OF_INLINE void of_element_negative_f64(double in0, double *out0) { *out0 = negative_f64(in0); }"),
+    "negative_grad_x_f64": ("float64", "float64", "negative_grad_x_f64", "OF_INLINE void of_element_negative_grad_x_f64(double in0, double *out0) { *out0 = negative_grad_x_f64(in0); }"),
+    "negative_c64": ("complex64", "complex64", "negative_c64", "OF_INLINE void of_element_negative_c64(of_c64 in0, of_c64 *out0) { *out0 = negative_c64(in0); }"),
+    "negative_grad_x_c64": ("complex64", "complex64", "negative_c64 negative_grad_x_c64", "OF_INLINE void of_element_negative_grad_x_c64(of_c64 in0, of_c64 *out0) { *out0 = negative_grad_x_c64(in0); }"),
+    "negative_c128": ("complex128", "complex128", "negative_c128", "OF_INLINE void of_element_negative_c128(of_c128 in0, of_c128 *out0) { *out0 = negative_c128(in0); }"),
+    "negative_grad_x_c128": ("complex128", "complex128", "negative_c128 negative_grad_x_c128", "OF_INLINE void of_element_negative_grad_x_c128(of_c128 in0, of_c128 *out0) { *out0 = negative_grad_x_c128(in0); }"),
 }

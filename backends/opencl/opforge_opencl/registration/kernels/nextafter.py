@@ -66,10 +66,10 @@ OF_INLINE double nextafter_grad_x2_f64(double grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "nextafter_f32": ("minimum_f32 maximum_f32 nextafter_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = nextafter_f32(in0, in1); }"),
-    "nextafter_grad_x2_f32": ("nextafter_grad_x2_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = nextafter_grad_x2_f32(in0); }"),
-    "nextafter_f64": ("minimum_f64 maximum_f64 nextafter_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = nextafter_f64(in0, in1); }"),
-    "nextafter_grad_x2_f64": ("nextafter_grad_x2_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = nextafter_grad_x2_f64(in0); }"),
+    "nextafter_f32": ("float32 float32", "float32", "minimum_f32 maximum_f32 nextafter_f32", "OF_INLINE void of_element_nextafter_f32(float in0, float in1, float *out0) { *out0 = nextafter_f32(in0, in1); }"),
+    "nextafter_grad_x2_f32": ("float32", "float32", "nextafter_grad_x2_f32", "OF_INLINE void of_element_nextafter_grad_x2_f32(float in0, float *out0) { *out0 = nextafter_grad_x2_f32(in0); }"),
+    "nextafter_f64": ("float64 float64", "float64", "minimum_f64 maximum_f64 nextafter_f64", "OF_INLINE void of_element_nextafter_f64(double in0, double in1, double *out0) { *out0 = nextafter_f64(in0, in1); }"),
+    "nextafter_grad_x2_f64": ("float64", "float64", "nextafter_grad_x2_f64", "OF_INLINE void of_element_nextafter_grad_x2_f64(double in0, double *out0) { *out0 = nextafter_grad_x2_f64(in0); }"),
 }

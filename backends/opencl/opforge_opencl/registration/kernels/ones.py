@@ -44,13 +44,13 @@ OF_INLINE of_c128 ones_c128(void)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "ones_b": ("ones_b", "OF_INLINE void of_element(bool *out0) { *out0 = ones_b(); }"),
-    "ones_i32": ("ones_i32", "OF_INLINE void of_element(int32_t *out0) { *out0 = ones_i32(); }"),
-    "ones_i64": ("ones_i64", "OF_INLINE void of_element(int64_t *out0) { *out0 = ones_i64(); }"),
-    "ones_f32": ("ones_f32", "OF_INLINE void of_element(float *out0) { *out0 = ones_f32(); }"),
-    "ones_f64": ("ones_f64", "OF_INLINE void of_element(double *out0) { *out0 = ones_f64(); }"),
-    "ones_c64": ("ones_c64", "OF_INLINE void of_element(of_c64 *out0) { *out0 = ones_c64(); }"),
-    "ones_c128": ("ones_c128", "OF_INLINE void of_element(of_c128 *out0) { *out0 = ones_c128(); }"),
+    "ones_b": ("", "bool", "ones_b", "OF_INLINE void of_element_ones_b(bool *out0) { *out0 = ones_b(); }"),
+    "ones_i32": ("", "int32", "ones_i32", "OF_INLINE void of_element_ones_i32(int32_t *out0) { *out0 = ones_i32(); }"),
+    "ones_i64": ("", "int64", "ones_i64", "OF_INLINE void of_element_ones_i64(int64_t *out0) { *out0 = ones_i64(); }"),
+    "ones_f32": ("", "float32", "ones_f32", "OF_INLINE void of_element_ones_f32(float *out0) { *out0 = ones_f32(); }"),
+    "ones_f64": ("", "float64", "ones_f64", "OF_INLINE void of_element_ones_f64(double *out0) { *out0 = ones_f64(); }"),
+    "ones_c64": ("", "complex64", "ones_c64", "OF_INLINE void of_element_ones_c64(of_c64 *out0) { *out0 = ones_c64(); }"),
+    "ones_c128": ("", "complex128", "ones_c128", "OF_INLINE void of_element_ones_c128(of_c128 *out0) { *out0 = ones_c128(); }"),
 }

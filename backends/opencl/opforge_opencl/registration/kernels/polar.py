@@ -40,12 +40,12 @@ OF_INLINE double polar_grad_angle_f64(of_c128 grad, of_c128 result)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "polar_f32": ("polar_f32", "OF_INLINE void of_element(float in0, float in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = polar_f32(in0, in1, &care); }"),
-    "polar_grad_abs_f32": ("polar_grad_abs_f32", "OF_INLINE void of_element(of_c64 in0, float in1, float *out0) { of_care care = {true, 0}; *out0 = polar_grad_abs_f32(in0, in1, &care); }"),
-    "polar_grad_angle_f32": ("polar_grad_angle_f32", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, float *out0) { *out0 = polar_grad_angle_f32(in0, in1); }"),
-    "polar_f64": ("polar_f64", "OF_INLINE void of_element(double in0, double in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = polar_f64(in0, in1, &care); }"),
-    "polar_grad_abs_f64": ("polar_grad_abs_f64", "OF_INLINE void of_element(of_c128 in0, double in1, double *out0) { of_care care = {true, 0}; *out0 = polar_grad_abs_f64(in0, in1, &care); }"),
-    "polar_grad_angle_f64": ("polar_grad_angle_f64", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, double *out0) { *out0 = polar_grad_angle_f64(in0, in1); }"),
+    "polar_f32": ("float32 float32", "complex64", "polar_f32", "OF_INLINE void of_element_polar_f32(float in0, float in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = polar_f32(in0, in1, &care); }"),
+    "polar_grad_abs_f32": ("complex64 float32", "float32", "polar_grad_abs_f32", "OF_INLINE void of_element_polar_grad_abs_f32(of_c64 in0, float in1, float *out0) { of_care care = {true, 0}; *out0 = polar_grad_abs_f32(in0, in1, &care); }"),
+    "polar_grad_angle_f32": ("complex64 complex64", "float32", "polar_grad_angle_f32", "OF_INLINE void of_element_polar_grad_angle_f32(of_c64 in0, of_c64 in1, float *out0) { *out0 = polar_grad_angle_f32(in0, in1); }"),
+    "polar_f64": ("float64 float64", "complex128", "polar_f64", "OF_INLINE void of_element_polar_f64(double in0, double in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = polar_f64(in0, in1, &care); }"),
+    "polar_grad_abs_f64": ("complex128 float64", "float64", "polar_grad_abs_f64", "OF_INLINE void of_element_polar_grad_abs_f64(of_c128 in0, double in1, double *out0) { of_care care = {true, 0}; *out0 = polar_grad_abs_f64(in0, in1, &care); }"),
+    "polar_grad_angle_f64": ("complex128 complex128", "float64", "polar_grad_angle_f64", "OF_INLINE void of_element_polar_grad_angle_f64(of_c128 in0, of_c128 in1, double *out0) { *out0 = polar_grad_angle_f64(in0, in1); }"),
 }

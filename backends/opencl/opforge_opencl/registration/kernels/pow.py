@@ -338,20 +338,20 @@ OF_INLINE of_c128 pow_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 result)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "pow_i32": ("pow_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = pow_i32(in0, in1); }"),
-    "pow_i64": ("pow_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = pow_i64(in0, in1); }"),
-    "pow_f32": ("pow_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = pow_f32(in0, in1); }"),
-    "pow_grad_x1_f32": ("pow_grad_x1_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = pow_grad_x1_f32(in0, in1, in2); }"),
-    "pow_grad_x2_f32": ("pow_grad_x2_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = pow_grad_x2_f32(in0, in1, in2); }"),
-    "pow_f64": ("pow_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = pow_f64(in0, in1); }"),
-    "pow_grad_x1_f64": ("pow_grad_x1_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = pow_grad_x1_f64(in0, in1, in2); }"),
-    "pow_grad_x2_f64": ("pow_grad_x2_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = pow_grad_x2_f64(in0, in1, in2); }"),
-    "pow_c64": ("equal_c64 multiply_c64 square_c64 multiply_c64_f32 abs_c64 log_c64 exp_c64 pow_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = pow_c64(in0, in1, &care); }"),
-    "pow_grad_x1_c64": ("not_equal_c64 abs_c64 subtract_c64_f32 equal_c64 multiply_c64 square_c64 multiply_c64_f32 log_c64 exp_c64 pow_c64 conj_c64 pow_grad_x1_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = pow_grad_x1_c64(in0, in1, in2, &care); }"),
-    "pow_grad_x2_c64": ("not_equal_c64 multiply_c64_f32 abs_c64 log_c64 multiply_c64 conj_c64 pow_grad_x2_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = pow_grad_x2_c64(in0, in1, in2); }"),
-    "pow_c128": ("equal_c128 multiply_c128 square_c128 multiply_c128_f64 abs_c128 log_c128 exp_c128 pow_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = pow_c128(in0, in1, &care); }"),
-    "pow_grad_x1_c128": ("not_equal_c128 abs_c128 subtract_c128_f64 equal_c128 multiply_c128 square_c128 multiply_c128_f64 log_c128 exp_c128 pow_c128 conj_c128 pow_grad_x1_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = pow_grad_x1_c128(in0, in1, in2, &care); }"),
-    "pow_grad_x2_c128": ("not_equal_c128 multiply_c128_f64 abs_c128 log_c128 multiply_c128 conj_c128 pow_grad_x2_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = pow_grad_x2_c128(in0, in1, in2); }"),
+    "pow_i32": ("int32 int32", "int32", "pow_i32", "OF_INLINE void of_element_pow_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = pow_i32(in0, in1); }"),
+    "pow_i64": ("int64 int64", "int64", "pow_i64", "OF_INLINE void of_element_pow_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = pow_i64(in0, in1); }"),
+    "pow_f32": ("float32 float32", "float32", "pow_f32", "OF_INLINE void of_element_pow_f32(float in0, float in1, float *out0) { *out0 = pow_f32(in0, in1); }"),
+    "pow_grad_x1_f32": ("float32 float32 float32", "float32", "pow_grad_x1_f32", "OF_INLINE void of_element_pow_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = pow_grad_x1_f32(in0, in1, in2); }"),
+    "pow_grad_x2_f32": ("float32 float32 float32", "float32", "pow_grad_x2_f32", "OF_INLINE void of_element_pow_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = pow_grad_x2_f32(in0, in1, in2); }"),
+    "pow_f64": ("float64 float64", "float64", "pow_f64", "OF_INLINE void of_element_pow_f64(double in0, double in1, double *out0) { *out0 = pow_f64(in0, in1); }"),
+    "pow_grad_x1_f64": ("float64 float64 float64", "float64", "pow_grad_x1_f64", "OF_INLINE void of_element_pow_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = pow_grad_x1_f64(in0, in1, in2); }"),
+    "pow_grad_x2_f64": ("float64 float64 float64", "float64", "pow_grad_x2_f64", "OF_INLINE void of_element_pow_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = pow_grad_x2_f64(in0, in1, in2); }"),
+    "pow_c64": ("complex64 complex64", "complex64", "equal_c64 multiply_c64 square_c64 multiply_c64_f32 abs_c64 log_c64 exp_c64 pow_c64", "OF_INLINE void of_element_pow_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = pow_c64(in0, in1, &care); }"),
+    "pow_grad_x1_c64": ("complex64 complex64 complex64", "complex64", "not_equal_c64 abs_c64 subtract_c64_f32 equal_c64 multiply_c64 square_c64 multiply_c64_f32 log_c64 exp_c64 pow_c64 conj_c64 pow_grad_x1_c64", "OF_INLINE void of_element_pow_grad_x1_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = pow_grad_x1_c64(in0, in1, in2, &care); }"),
+    "pow_grad_x2_c64": ("complex64 complex64 complex64", "complex64", "not_equal_c64 multiply_c64_f32 abs_c64 log_c64 multiply_c64 conj_c64 pow_grad_x2_c64", "OF_INLINE void of_element_pow_grad_x2_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = pow_grad_x2_c64(in0, in1, in2); }"),
+    "pow_c128": ("complex128 complex128", "complex128", "equal_c128 multiply_c128 square_c128 multiply_c128_f64 abs_c128 log_c128 exp_c128 pow_c128", "OF_INLINE void of_element_pow_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = pow_c128(in0, in1, &care); }"),
+    "pow_grad_x1_c128": ("complex128 complex128 complex128", "complex128", "not_equal_c128 abs_c128 subtract_c128_f64 equal_c128 multiply_c128 square_c128 multiply_c128_f64 log_c128 exp_c128 pow_c128 conj_c128 pow_grad_x1_c128", "OF_INLINE void of_element_pow_grad_x1_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = pow_grad_x1_c128(in0, in1, in2, &care); }"),
+    "pow_grad_x2_c128": ("complex128 complex128 complex128", "complex128", "not_equal_c128 multiply_c128_f64 abs_c128 log_c128 multiply_c128 conj_c128 pow_grad_x2_c128", "OF_INLINE void of_element_pow_grad_x2_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = pow_grad_x2_c128(in0, in1, in2); }"),
 }

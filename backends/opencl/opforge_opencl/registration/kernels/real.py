@@ -26,10 +26,10 @@ OF_INLINE of_c128 real_grad_x_c128(double grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "real_c64": ("real_c64", "OF_INLINE void of_element(of_c64 in0, float *out0) { *out0 = real_c64(in0); }"),
-    "real_grad_x_c64": ("real_grad_x_c64", "OF_INLINE void of_element(float in0, of_c64 *out0) { *out0 = real_grad_x_c64(in0); }"),
-    "real_c128": ("real_c128", "OF_INLINE void of_element(of_c128 in0, double *out0) { *out0 = real_c128(in0); }"),
-    "real_grad_x_c128": ("real_grad_x_c128", "OF_INLINE void of_element(double in0, of_c128 *out0) { *out0 = real_grad_x_c128(in0); }"),
+    "real_c64": ("complex64", "float32", "real_c64", "OF_INLINE void of_element_real_c64(of_c64 in0, float *out0) { *out0 = real_c64(in0); }"),
+    "real_grad_x_c64": ("float32", "complex64", "real_grad_x_c64", "OF_INLINE void of_element_real_grad_x_c64(float in0, of_c64 *out0) { *out0 = real_grad_x_c64(in0); }"),
+    "real_c128": ("complex128", "float64", "real_c128", "OF_INLINE void of_element_real_c128(of_c128 in0, double *out0) { *out0 = real_c128(in0); }"),
+    "real_grad_x_c128": ("float64", "complex128", "real_grad_x_c128", "OF_INLINE void of_element_real_grad_x_c128(double in0, of_c128 *out0) { *out0 = real_grad_x_c128(in0); }"),
 }

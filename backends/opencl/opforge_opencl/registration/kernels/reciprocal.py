@@ -173,14 +173,14 @@ OF_INLINE of_c128 reciprocal_grad_x_c128(of_c128 grad, of_c128 result)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "reciprocal_f32": ("reciprocal_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = reciprocal_f32(in0); }"),
-    "reciprocal_grad_x_f32": ("reciprocal_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = reciprocal_grad_x_f32(in0, in1); }"),
-    "reciprocal_f64": ("reciprocal_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = reciprocal_f64(in0); }"),
-    "reciprocal_grad_x_f64": ("reciprocal_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = reciprocal_grad_x_f64(in0, in1); }"),
-    "reciprocal_c64": ("divide_c64_f32 divide_c64 reciprocal_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = reciprocal_c64(in0); }"),
-    "reciprocal_grad_x_c64": ("negative_c64 conj_c64 multiply_c64 reciprocal_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = reciprocal_grad_x_c64(in0, in1); }"),
-    "reciprocal_c128": ("divide_c128_f64 divide_c128 reciprocal_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = reciprocal_c128(in0); }"),
-    "reciprocal_grad_x_c128": ("negative_c128 conj_c128 multiply_c128 reciprocal_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = reciprocal_grad_x_c128(in0, in1); }"),
+    "reciprocal_f32": ("float32", "float32", "reciprocal_f32", "OF_INLINE void of_element_reciprocal_f32(float in0, float *out0) { *out0 = reciprocal_f32(in0); }"),
+    "reciprocal_grad_x_f32": ("float32 float32", "float32", "reciprocal_grad_x_f32", "OF_INLINE void of_element_reciprocal_grad_x_f32(float in0, float in1, float *out0) { *out0 = reciprocal_grad_x_f32(in0, in1); }"),
+    "reciprocal_f64": ("float64", "float64", "reciprocal_f64", "OF_INLINE void of_element_reciprocal_f64(double in0, double *out0) { *out0 = reciprocal_f64(in0); }"),
+    "reciprocal_grad_x_f64": ("float64 float64", "float64", "reciprocal_grad_x_f64", "OF_INLINE void of_element_reciprocal_grad_x_f64(double in0, double in1, double *out0) { *out0 = reciprocal_grad_x_f64(in0, in1); }"),
+    "reciprocal_c64": ("complex64", "complex64", "divide_c64_f32 divide_c64 reciprocal_c64", "OF_INLINE void of_element_reciprocal_c64(of_c64 in0, of_c64 *out0) { *out0 = reciprocal_c64(in0); }"),
+    "reciprocal_grad_x_c64": ("complex64 complex64", "complex64", "negative_c64 conj_c64 multiply_c64 reciprocal_grad_x_c64", "OF_INLINE void of_element_reciprocal_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = reciprocal_grad_x_c64(in0, in1); }"),
+    "reciprocal_c128": ("complex128", "complex128", "divide_c128_f64 divide_c128 reciprocal_c128", "OF_INLINE void of_element_reciprocal_c128(of_c128 in0, of_c128 *out0) { *out0 = reciprocal_c128(in0); }"),
+    "reciprocal_grad_x_c128": ("complex128 complex128", "complex128", "negative_c128 conj_c128 multiply_c128 reciprocal_grad_x_c128", "OF_INLINE void of_element_reciprocal_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = reciprocal_grad_x_c128(in0, in1); }"),
 }

@@ -38,12 +38,12 @@ OF_INLINE double relu_grad_x_f64(double grad, double result)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "relu_i32": ("relu_i32", "OF_INLINE void of_element(int32_t in0, int32_t *out0) { *out0 = relu_i32(in0); }"),
-    "relu_i64": ("relu_i64", "OF_INLINE void of_element(int64_t in0, int64_t *out0) { *out0 = relu_i64(in0); }"),
-    "relu_f32": ("relu_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = relu_f32(in0); }"),
-    "relu_grad_x_f32": ("relu_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = relu_grad_x_f32(in0, in1); }"),
-    "relu_f64": ("relu_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = relu_f64(in0); }"),
-    "relu_grad_x_f64": ("relu_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = relu_grad_x_f64(in0, in1); }"),
+    "relu_i32": ("int32", "int32", "relu_i32", "OF_INLINE void of_element_relu_i32(int32_t in0, int32_t *out0) { *out0 = relu_i32(in0); }"),
+    "relu_i64": ("int64", "int64", "relu_i64", "OF_INLINE void of_element_relu_i64(int64_t in0, int64_t *out0) { *out0 = relu_i64(in0); }"),
+    "relu_f32": ("float32", "float32", "relu_f32", "OF_INLINE void of_element_relu_f32(float in0, float *out0) { *out0 = relu_f32(in0); }"),
+    "relu_grad_x_f32": ("float32 float32", "float32", "relu_grad_x_f32", "OF_INLINE void of_element_relu_grad_x_f32(float in0, float in1, float *out0) { *out0 = relu_grad_x_f32(in0, in1); }"),
+    "relu_f64": ("float64", "float64", "relu_f64", "OF_INLINE void of_element_relu_f64(double in0, double *out0) { *out0 = relu_f64(in0); }"),
+    "relu_grad_x_f64": ("float64 float64", "float64", "relu_grad_x_f64", "OF_INLINE void of_element_relu_grad_x_f64(double in0, double in1, double *out0) { *out0 = relu_grad_x_f64(in0, in1); }"),
 }

@@ -64,12 +64,12 @@ OF_INLINE double remainder_grad_x2_f64(double grad, double x1, double x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "remainder_i32": ("remainder_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = remainder_i32(in0, in1); }"),
-    "remainder_i64": ("remainder_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = remainder_i64(in0, in1); }"),
-    "remainder_f32": ("remainder_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { of_care care = {true, 0}; *out0 = remainder_f32(in0, in1, &care); }"),
-    "remainder_grad_x2_f32": ("floor_divide_f32 remainder_grad_x2_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = remainder_grad_x2_f32(in0, in1, in2); }"),
-    "remainder_f64": ("remainder_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { of_care care = {true, 0}; *out0 = remainder_f64(in0, in1, &care); }"),
-    "remainder_grad_x2_f64": ("floor_divide_f64 remainder_grad_x2_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = remainder_grad_x2_f64(in0, in1, in2); }"),
+    "remainder_i32": ("int32 int32", "int32", "remainder_i32", "OF_INLINE void of_element_remainder_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = remainder_i32(in0, in1); }"),
+    "remainder_i64": ("int64 int64", "int64", "remainder_i64", "OF_INLINE void of_element_remainder_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = remainder_i64(in0, in1); }"),
+    "remainder_f32": ("float32 float32", "float32", "remainder_f32", "OF_INLINE void of_element_remainder_f32(float in0, float in1, float *out0) { of_care care = {true, 0}; *out0 = remainder_f32(in0, in1, &care); }"),
+    "remainder_grad_x2_f32": ("float32 float32 float32", "float32", "floor_divide_f32 remainder_grad_x2_f32", "OF_INLINE void of_element_remainder_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = remainder_grad_x2_f32(in0, in1, in2); }"),
+    "remainder_f64": ("float64 float64", "float64", "remainder_f64", "OF_INLINE void of_element_remainder_f64(double in0, double in1, double *out0) { of_care care = {true, 0}; *out0 = remainder_f64(in0, in1, &care); }"),
+    "remainder_grad_x2_f64": ("float64 float64 float64", "float64", "floor_divide_f64 remainder_grad_x2_f64", "OF_INLINE void of_element_remainder_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = remainder_grad_x2_f64(in0, in1, in2); }"),
 }

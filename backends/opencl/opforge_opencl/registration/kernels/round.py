@@ -54,14 +54,14 @@ OF_INLINE of_c128 round_grad_x_c128(of_c128 grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "round_f32": ("round_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = round_f32(in0); }"),
-    "round_grad_x_f32": ("round_grad_x_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = round_grad_x_f32(in0); }"),
-    "round_f64": ("round_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = round_f64(in0); }"),
-    "round_grad_x_f64": ("round_grad_x_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = round_grad_x_f64(in0); }"),
-    "round_c64": ("round_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = round_c64(in0); }"),
-    "round_grad_x_c64": ("round_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = round_grad_x_c64(in0); }"),
-    "round_c128": ("round_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = round_c128(in0); }"),
-    "round_grad_x_c128": ("round_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = round_grad_x_c128(in0); }"),
+    "round_f32": ("float32", "float32", "round_f32", "OF_INLINE void of_element_round_f32(float in0, float *out0) { *out0 = round_f32(in0); }"),
+    "round_grad_x_f32": ("float32", "float32", "round_grad_x_f32", "OF_INLINE void of_element_round_grad_x_f32(float in0, float *out0) { *out0 = round_grad_x_f32(in0); }"),
+    "round_f64": ("float64", "float64", "round_f64", "OF_INLINE void of_element_round_f64(double in0, double *out0) { *out0 = round_f64(in0); }"),
+    "round_grad_x_f64": ("float64", "float64", "round_grad_x_f64", "OF_INLINE void of_element_round_grad_x_f64(double in0, double *out0) { *out0 = round_grad_x_f64(in0); }"),
+    "round_c64": ("complex64", "complex64", "round_c64", "OF_INLINE void of_element_round_c64(of_c64 in0, of_c64 *out0) { *out0 = round_c64(in0); }"),
+    "round_grad_x_c64": ("complex64", "complex64", "round_grad_x_c64", "OF_INLINE void of_element_round_grad_x_c64(of_c64 in0, of_c64 *out0) { *out0 = round_grad_x_c64(in0); }"),
+    "round_c128": ("complex128", "complex128", "round_c128", "OF_INLINE void of_element_round_c128(of_c128 in0, of_c128 *out0) { *out0 = round_c128(in0); }"),
+    "round_grad_x_c128": ("complex128", "complex128", "round_grad_x_c128", "OF_INLINE void of_element_round_grad_x_c128(of_c128 in0, of_c128 *out0) { *out0 = round_grad_x_c128(in0); }"),
 }

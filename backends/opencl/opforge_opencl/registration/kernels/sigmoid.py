@@ -232,14 +232,14 @@ OF_INLINE of_c128 sigmoid_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, o
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "sigmoid_f32": ("sigmoid_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = sigmoid_f32(in0); }"),
-    "sigmoid_grad_x_f32": ("sigmoid_f32 sigmoid_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = sigmoid_grad_x_f32(in0, in1, in2); }"),
-    "sigmoid_f64": ("sigmoid_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = sigmoid_f64(in0); }"),
-    "sigmoid_grad_x_f64": ("sigmoid_f64 sigmoid_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = sigmoid_grad_x_f64(in0, in1, in2); }"),
-    "sigmoid_c64": ("sigmoid_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = sigmoid_c64(in0, &care); }"),
-    "sigmoid_grad_x_c64": ("negative_c64 sigmoid_c64 multiply_c64 conj_c64 sigmoid_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = sigmoid_grad_x_c64(in0, in1, in2, &care); }"),
-    "sigmoid_c128": ("sigmoid_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = sigmoid_c128(in0, &care); }"),
-    "sigmoid_grad_x_c128": ("negative_c128 sigmoid_c128 multiply_c128 conj_c128 sigmoid_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = sigmoid_grad_x_c128(in0, in1, in2, &care); }"),
+    "sigmoid_f32": ("float32", "float32", "sigmoid_f32", "OF_INLINE void of_element_sigmoid_f32(float in0, float *out0) { *out0 = sigmoid_f32(in0); }"),
+    "sigmoid_grad_x_f32": ("float32 float32 float32", "float32", "sigmoid_f32 sigmoid_grad_x_f32", "OF_INLINE void of_element_sigmoid_grad_x_f32(float in0, float in1, float in2, float *out0) { *out0 = sigmoid_grad_x_f32(in0, in1, in2); }"),
+    "sigmoid_f64": ("float64", "float64", "sigmoid_f64", "OF_INLINE void of_element_sigmoid_f64(double in0, double *out0) { *out0 = sigmoid_f64(in0); }"),
+    "sigmoid_grad_x_f64": ("float64 float64 float64", "float64", "sigmoid_f64 sigmoid_grad_x_f64", "OF_INLINE void of_element_sigmoid_grad_x_f64(double in0, double in1, double in2, double *out0) { *out0 = sigmoid_grad_x_f64(in0, in1, in2); }"),
+    "sigmoid_c64": ("complex64", "complex64", "sigmoid_c64", "OF_INLINE void of_element_sigmoid_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = sigmoid_c64(in0, &care); }"),
+    "sigmoid_grad_x_c64": ("complex64 complex64 complex64", "complex64", "negative_c64 sigmoid_c64 multiply_c64 conj_c64 sigmoid_grad_x_c64", "OF_INLINE void of_element_sigmoid_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = sigmoid_grad_x_c64(in0, in1, in2, &care); }"),
+    "sigmoid_c128": ("complex128", "complex128", "sigmoid_c128", "OF_INLINE void of_element_sigmoid_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = sigmoid_c128(in0, &care); }"),
+    "sigmoid_grad_x_c128": ("complex128 complex128 complex128", "complex128", "negative_c128 sigmoid_c128 multiply_c128 conj_c128 sigmoid_grad_x_c128", "OF_INLINE void of_element_sigmoid_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = sigmoid_grad_x_c128(in0, in1, in2, &care); }"),
 }

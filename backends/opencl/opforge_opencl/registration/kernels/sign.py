@@ -166,16 +166,16 @@ OF_INLINE of_c128 sign_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "sign_i32": ("sign_i32", "OF_INLINE void of_element(int32_t in0, int32_t *out0) { *out0 = sign_i32(in0); }"),
-    "sign_i64": ("sign_i64", "OF_INLINE void of_element(int64_t in0, int64_t *out0) { *out0 = sign_i64(in0); }"),
-    "sign_f32": ("sign_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = sign_f32(in0); }"),
-    "sign_grad_x_f32": ("sign_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = sign_grad_x_f32(in0, in1, in2); }"),
-    "sign_f64": ("sign_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = sign_f64(in0); }"),
-    "sign_grad_x_f64": ("sign_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = sign_grad_x_f64(in0, in1, in2); }"),
-    "sign_c64": ("not_equal_c64 abs_c64 divide_c64_f32 sign_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = sign_c64(in0); }"),
-    "sign_grad_x_c64": ("not_equal_c64 conj_c64 multiply_c64 multiply_c64_f32 subtract_c64 abs_c64 divide_c64_f32 sign_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = sign_grad_x_c64(in0, in1, in2); }"),
-    "sign_c128": ("not_equal_c128 abs_c128 divide_c128_f64 sign_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = sign_c128(in0); }"),
-    "sign_grad_x_c128": ("not_equal_c128 conj_c128 multiply_c128 multiply_c128_f64 subtract_c128 abs_c128 divide_c128_f64 sign_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = sign_grad_x_c128(in0, in1, in2); }"),
+    "sign_i32": ("int32", "int32", "sign_i32", "OF_INLINE void of_element_sign_i32(int32_t in0, int32_t *out0) { *out0 = sign_i32(in0); }"),
+    "sign_i64": ("int64", "int64", "sign_i64", "OF_INLINE void of_element_sign_i64(int64_t in0, int64_t *out0) { *out0 = sign_i64(in0); }"),
+    "sign_f32": ("float32", "float32", "sign_f32", "OF_INLINE void of_element_sign_f32(float in0, float *out0) { *out0 = sign_f32(in0); }"),
+    "sign_grad_x_f32": ("float32 float32 float32", "float32", "sign_grad_x_f32", "OF_INLINE void of_element_sign_grad_x_f32(float in0, float in1, float in2, float *out0) { *out0 = sign_grad_x_f32(in0, in1, in2); }"),
+    "sign_f64": ("float64", "float64", "sign_f64", "OF_INLINE void of_element_sign_f64(double in0, double *out0) { *out0 = sign_f64(in0); }"),
+    "sign_grad_x_f64": ("float64 float64 float64", "float64", "sign_grad_x_f64", "OF_INLINE void of_element_sign_grad_x_f64(double in0, double in1, double in2, double *out0) { *out0 = sign_grad_x_f64(in0, in1, in2); }"),
+    "sign_c64": ("complex64", "complex64", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64", "OF_INLINE void of_element_sign_c64(of_c64 in0, of_c64 *out0) { *out0 = sign_c64(in0); }"),
+    "sign_grad_x_c64": ("complex64 complex64 complex64", "complex64", "not_equal_c64 conj_c64 multiply_c64 multiply_c64_f32 subtract_c64 abs_c64 divide_c64_f32 sign_grad_x_c64", "OF_INLINE void of_element_sign_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = sign_grad_x_c64(in0, in1, in2); }"),
+    "sign_c128": ("complex128", "complex128", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128", "OF_INLINE void of_element_sign_c128(of_c128 in0, of_c128 *out0) { *out0 = sign_c128(in0); }"),
+    "sign_grad_x_c128": ("complex128 complex128 complex128", "complex128", "not_equal_c128 conj_c128 multiply_c128 multiply_c128_f64 subtract_c128 abs_c128 divide_c128_f64 sign_grad_x_c128", "OF_INLINE void of_element_sign_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = sign_grad_x_c128(in0, in1, in2); }"),
 }

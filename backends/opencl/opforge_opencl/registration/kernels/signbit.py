@@ -26,10 +26,10 @@ OF_INLINE bool signbit_f64(double x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "signbit_i32": ("signbit_i32", "OF_INLINE void of_element(int32_t in0, bool *out0) { *out0 = signbit_i32(in0); }"),
-    "signbit_i64": ("signbit_i64", "OF_INLINE void of_element(int64_t in0, bool *out0) { *out0 = signbit_i64(in0); }"),
-    "signbit_f32": ("signbit_f32", "OF_INLINE void of_element(float in0, bool *out0) { *out0 = signbit_f32(in0); }"),
-    "signbit_f64": ("signbit_f64", "OF_INLINE void of_element(double in0, bool *out0) { *out0 = signbit_f64(in0); }"),
+    "signbit_i32": ("int32", "bool", "signbit_i32", "OF_INLINE void of_element_signbit_i32(int32_t in0, bool *out0) { *out0 = signbit_i32(in0); }"),
+    "signbit_i64": ("int64", "bool", "signbit_i64", "OF_INLINE void of_element_signbit_i64(int64_t in0, bool *out0) { *out0 = signbit_i64(in0); }"),
+    "signbit_f32": ("float32", "bool", "signbit_f32", "OF_INLINE void of_element_signbit_f32(float in0, bool *out0) { *out0 = signbit_f32(in0); }"),
+    "signbit_f64": ("float64", "bool", "signbit_f64", "OF_INLINE void of_element_signbit_f64(double in0, bool *out0) { *out0 = signbit_f64(in0); }"),
 }

@@ -619,14 +619,14 @@ OF_INLINE of_c128 sinc_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, of_c
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "sinc_f32": ("sinc_f32", "OF_INLINE void of_element(float in0, float *out0) { of_care care = {true, 0}; *out0 = sinc_f32(in0, &care); }"),
-    "sinc_grad_x_f32": ("sinc_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { of_care care = {true, 0}; *out0 = sinc_grad_x_f32(in0, in1, in2, &care); }"),
-    "sinc_f64": ("sinc_f64", "OF_INLINE void of_element(double in0, double *out0) { of_care care = {true, 0}; *out0 = sinc_f64(in0, &care); }"),
-    "sinc_grad_x_f64": ("sinc_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { of_care care = {true, 0}; *out0 = sinc_grad_x_f64(in0, in1, in2, &care); }"),
-    "sinc_c64": ("multiply_c64 multiply_f32_c64 subtract_f32_c64 sinc_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = sinc_c64(in0, &care); }"),
-    "sinc_grad_x_c64": ("abs_c64 multiply_f32_c64 multiply_c64 multiply_c64_f32 subtract_f32_c64 subtract_c64_f32 cosh_c64 cos_c64 subtract_c64 divide_c64_f32 divide_c64 conj_c64 sinc_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = sinc_grad_x_c64(in0, in1, in2, &care); }"),
-    "sinc_c128": ("multiply_c128 multiply_f64_c128 subtract_f64_c128 sinc_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = sinc_c128(in0, &care); }"),
-    "sinc_grad_x_c128": ("abs_c128 multiply_f64_c128 multiply_c128 multiply_c128_f64 subtract_f64_c128 subtract_c128_f64 cosh_c128 cos_c128 subtract_c128 divide_c128_f64 divide_c128 conj_c128 sinc_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = sinc_grad_x_c128(in0, in1, in2, &care); }"),
+    "sinc_f32": ("float32", "float32", "sinc_f32", "OF_INLINE void of_element_sinc_f32(float in0, float *out0) { of_care care = {true, 0}; *out0 = sinc_f32(in0, &care); }"),
+    "sinc_grad_x_f32": ("float32 float32 float32", "float32", "sinc_grad_x_f32", "OF_INLINE void of_element_sinc_grad_x_f32(float in0, float in1, float in2, float *out0) { of_care care = {true, 0}; *out0 = sinc_grad_x_f32(in0, in1, in2, &care); }"),
+    "sinc_f64": ("float64", "float64", "sinc_f64", "OF_INLINE void of_element_sinc_f64(double in0, double *out0) { of_care care = {true, 0}; *out0 = sinc_f64(in0, &care); }"),
+    "sinc_grad_x_f64": ("float64 float64 float64", "float64", "sinc_grad_x_f64", "OF_INLINE void of_element_sinc_grad_x_f64(double in0, double in1, double in2, double *out0) { of_care care = {true, 0}; *out0 = sinc_grad_x_f64(in0, in1, in2, &care); }"),
+    "sinc_c64": ("complex64", "complex64", "multiply_c64 multiply_f32_c64 subtract_f32_c64 sinc_c64", "OF_INLINE void of_element_sinc_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = sinc_c64(in0, &care); }"),
+    "sinc_grad_x_c64": ("complex64 complex64 complex64", "complex64", "abs_c64 multiply_f32_c64 multiply_c64 multiply_c64_f32 subtract_f32_c64 subtract_c64_f32 cosh_c64 cos_c64 subtract_c64 divide_c64_f32 divide_c64 conj_c64 sinc_grad_x_c64", "OF_INLINE void of_element_sinc_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = sinc_grad_x_c64(in0, in1, in2, &care); }"),
+    "sinc_c128": ("complex128", "complex128", "multiply_c128 multiply_f64_c128 subtract_f64_c128 sinc_c128", "OF_INLINE void of_element_sinc_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = sinc_c128(in0, &care); }"),
+    "sinc_grad_x_c128": ("complex128 complex128 complex128", "complex128", "abs_c128 multiply_f64_c128 multiply_c128 multiply_c128_f64 subtract_f64_c128 subtract_c128_f64 cosh_c128 cos_c128 subtract_c128 divide_c128_f64 divide_c128 conj_c128 sinc_grad_x_c128", "OF_INLINE void of_element_sinc_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = sinc_grad_x_c128(in0, in1, in2, &care); }"),
 }

@@ -432,14 +432,14 @@ OF_INLINE of_c128 softplus_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "softplus_f32": ("relu_f32 softplus_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = softplus_f32(in0); }"),
-    "softplus_grad_x_f32": ("sigmoid_f32 softplus_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = softplus_grad_x_f32(in0, in1); }"),
-    "softplus_f64": ("relu_f64 softplus_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = softplus_f64(in0); }"),
-    "softplus_grad_x_f64": ("sigmoid_f64 softplus_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = softplus_grad_x_f64(in0, in1); }"),
-    "softplus_c64": ("minimum_f32 exp_c64 add_f32_c64 multiply_c64_f32 abs_c64 log1p_c64 softplus_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_c64(in0, &care); }"),
-    "softplus_grad_x_c64": ("sigmoid_c64 conj_c64 multiply_c64 softplus_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_grad_x_c64(in0, in1, &care); }"),
-    "softplus_c128": ("minimum_f64 exp_c128 add_f64_c128 multiply_c128_f64 abs_c128 log1p_c128 softplus_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_c128(in0, &care); }"),
-    "softplus_grad_x_c128": ("sigmoid_c128 conj_c128 multiply_c128 softplus_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_grad_x_c128(in0, in1, &care); }"),
+    "softplus_f32": ("float32", "float32", "relu_f32 softplus_f32", "OF_INLINE void of_element_softplus_f32(float in0, float *out0) { *out0 = softplus_f32(in0); }"),
+    "softplus_grad_x_f32": ("float32 float32", "float32", "sigmoid_f32 softplus_grad_x_f32", "OF_INLINE void of_element_softplus_grad_x_f32(float in0, float in1, float *out0) { *out0 = softplus_grad_x_f32(in0, in1); }"),
+    "softplus_f64": ("float64", "float64", "relu_f64 softplus_f64", "OF_INLINE void of_element_softplus_f64(double in0, double *out0) { *out0 = softplus_f64(in0); }"),
+    "softplus_grad_x_f64": ("float64 float64", "float64", "sigmoid_f64 softplus_grad_x_f64", "OF_INLINE void of_element_softplus_grad_x_f64(double in0, double in1, double *out0) { *out0 = softplus_grad_x_f64(in0, in1); }"),
+    "softplus_c64": ("complex64", "complex64", "minimum_f32 exp_c64 add_f32_c64 multiply_c64_f32 abs_c64 log1p_c64 softplus_c64", "OF_INLINE void of_element_softplus_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_c64(in0, &care); }"),
+    "softplus_grad_x_c64": ("complex64 complex64", "complex64", "sigmoid_c64 conj_c64 multiply_c64 softplus_grad_x_c64", "OF_INLINE void of_element_softplus_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_grad_x_c64(in0, in1, &care); }"),
+    "softplus_c128": ("complex128", "complex128", "minimum_f64 exp_c128 add_f64_c128 multiply_c128_f64 abs_c128 log1p_c128 softplus_c128", "OF_INLINE void of_element_softplus_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_c128(in0, &care); }"),
+    "softplus_grad_x_c128": ("complex128 complex128", "complex128", "sigmoid_c128 conj_c128 multiply_c128 softplus_grad_x_c128", "OF_INLINE void of_element_softplus_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_grad_x_c128(in0, in1, &care); }"),
 }

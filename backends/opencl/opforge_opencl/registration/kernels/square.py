@@ -104,16 +104,16 @@ OF_INLINE of_c128 square_grad_x_c128(of_c128 grad, of_c128 x)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "square_i32": ("square_i32", "OF_INLINE void of_element(int32_t in0, int32_t *out0) { *out0 = square_i32(in0); }"),
-    "square_i64": ("square_i64", "OF_INLINE void of_element(int64_t in0, int64_t *out0) { *out0 = square_i64(in0); }"),
-    "square_f32": ("square_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = square_f32(in0); }"),
-    "square_grad_x_f32": ("square_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = square_grad_x_f32(in0, in1); }"),
-    "square_f64": ("square_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = square_f64(in0); }"),
-    "square_grad_x_f64": ("square_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = square_grad_x_f64(in0, in1); }"),
-    "square_c64": ("square_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = square_c64(in0); }"),
-    "square_grad_x_c64": ("multiply_f32_c64 conj_c64 multiply_c64 square_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = square_grad_x_c64(in0, in1); }"),
-    "square_c128": ("square_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = square_c128(in0); }"),
-    "square_grad_x_c128": ("multiply_f64_c128 conj_c128 multiply_c128 square_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = square_grad_x_c128(in0, in1); }"),
+    "square_i32": ("int32", "int32", "square_i32", "OF_INLINE void of_element_square_i32(int32_t in0, int32_t *out0) { *out0 = square_i32(in0); }"),
+    "square_i64": ("int64", "int64", "square_i64", "OF_INLINE void of_element_square_i64(int64_t in0, int64_t *out0) { *out0 = square_i64(in0); }"),
+    "square_f32": ("float32", "float32", "square_f32", "OF_INLINE void of_element_square_f32(float in0, float *out0) { *out0 = square_f32(in0); }"),
+    "square_grad_x_f32": ("float32 float32", "float32", "square_grad_x_f32", "OF_INLINE void of_element_square_grad_x_f32(float in0, float in1, float *out0) { *out0 = square_grad_x_f32(in0, in1); }"),
+    "square_f64": ("float64", "float64", "square_f64", "OF_INLINE void of_element_square_f64(double in0, double *out0) { *out0 = square_f64(in0); }"),
+    "square_grad_x_f64": ("float64 float64", "float64", "square_grad_x_f64", "OF_INLINE void of_element_square_grad_x_f64(double in0, double in1, double *out0) { *out0 = square_grad_x_f64(in0, in1); }"),
+    "square_c64": ("complex64", "complex64", "square_c64", "OF_INLINE void of_element_square_c64(of_c64 in0, of_c64 *out0) { *out0 = square_c64(in0); }"),
+    "square_grad_x_c64": ("complex64 complex64", "complex64", "multiply_f32_c64 conj_c64 multiply_c64 square_grad_x_c64", "OF_INLINE void of_element_square_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = square_grad_x_c64(in0, in1); }"),
+    "square_c128": ("complex128", "complex128", "square_c128", "OF_INLINE void of_element_square_c128(of_c128 in0, of_c128 *out0) { *out0 = square_c128(in0); }"),
+    "square_grad_x_c128": ("complex128 complex128", "complex128", "multiply_f64_c128 conj_c128 multiply_c128 square_grad_x_c128", "OF_INLINE void of_element_square_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = square_grad_x_c128(in0, in1); }"),
 }

@@ -74,16 +74,16 @@ OF_INLINE of_c128 subtract_grad_x2_c128(of_c128 grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "subtract_i32": ("subtract_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = subtract_i32(in0, in1); }"),
-    "subtract_i64": ("subtract_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = subtract_i64(in0, in1); }"),
-    "subtract_f32": ("subtract_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = subtract_f32(in0, in1); }"),
-    "subtract_grad_x2_f32": ("subtract_grad_x2_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = subtract_grad_x2_f32(in0); }"),
-    "subtract_f64": ("subtract_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = subtract_f64(in0, in1); }"),
-    "subtract_grad_x2_f64": ("subtract_grad_x2_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = subtract_grad_x2_f64(in0); }"),
-    "subtract_c64": ("subtract_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = subtract_c64(in0, in1); }"),
-    "subtract_grad_x2_c64": ("negative_c64 subtract_grad_x2_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { *out0 = subtract_grad_x2_c64(in0); }"),
-    "subtract_c128": ("subtract_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = subtract_c128(in0, in1); }"),
-    "subtract_grad_x2_c128": ("negative_c128 subtract_grad_x2_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { *out0 = subtract_grad_x2_c128(in0); }"),
+    "subtract_i32": ("int32 int32", "int32", "subtract_i32", "OF_INLINE void of_element_subtract_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = subtract_i32(in0, in1); }"),
+    "subtract_i64": ("int64 int64", "int64", "subtract_i64", "OF_INLINE void of_element_subtract_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = subtract_i64(in0, in1); }"),
+    "subtract_f32": ("float32 float32", "float32", "subtract_f32", "OF_INLINE void of_element_subtract_f32(float in0, float in1, float *out0) { *out0 = subtract_f32(in0, in1); }"),
+    "subtract_grad_x2_f32": ("float32", "float32", "subtract_grad_x2_f32", "OF_INLINE void of_element_subtract_grad_x2_f32(float in0, float *out0) { *out0 = subtract_grad_x2_f32(in0); }"),
+    "subtract_f64": ("float64 float64", "float64", "subtract_f64", "OF_INLINE void of_element_subtract_f64(double in0, double in1, double *out0) { *out0 = subtract_f64(in0, in1); }"),
+    "subtract_grad_x2_f64": ("float64", "float64", "subtract_grad_x2_f64", "OF_INLINE void of_element_subtract_grad_x2_f64(double in0, double *out0) { *out0 = subtract_grad_x2_f64(in0); }"),
+    "subtract_c64": ("complex64 complex64", "complex64", "subtract_c64", "OF_INLINE void of_element_subtract_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = subtract_c64(in0, in1); }"),
+    "subtract_grad_x2_c64": ("complex64", "complex64", "negative_c64 subtract_grad_x2_c64", "OF_INLINE void of_element_subtract_grad_x2_c64(of_c64 in0, of_c64 *out0) { *out0 = subtract_grad_x2_c64(in0); }"),
+    "subtract_c128": ("complex128 complex128", "complex128", "subtract_c128", "OF_INLINE void of_element_subtract_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = subtract_c128(in0, in1); }"),
+    "subtract_grad_x2_c128": ("complex128", "complex128", "negative_c128 subtract_grad_x2_c128", "OF_INLINE void of_element_subtract_grad_x2_c128(of_c128 in0, of_c128 *out0) { *out0 = subtract_grad_x2_c128(in0); }"),
 }

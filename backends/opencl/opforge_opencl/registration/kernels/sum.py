@@ -86,18 +86,18 @@ OF_INLINE of_c128 sum_start_c128(void)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "sum_combine_i32": ("sum_combine_i32", "OF_INLINE void of_element(int32_t in0, int32_t in1, int32_t *out0) { *out0 = sum_combine_i32(in0, in1); }"),
-    "sum_start_i32": ("sum_start_i32", "OF_INLINE void of_element(int32_t *out0) { *out0 = sum_start_i32(); }"),
-    "sum_combine_i64": ("sum_combine_i64", "OF_INLINE void of_element(int64_t in0, int64_t in1, int64_t *out0) { *out0 = sum_combine_i64(in0, in1); }"),
-    "sum_start_i64": ("sum_start_i64", "OF_INLINE void of_element(int64_t *out0) { *out0 = sum_start_i64(); }"),
-    "sum_combine_f32": ("sum_combine_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = sum_combine_f32(in0, in1); }"),
-    "sum_start_f32": ("sum_start_f32", "OF_INLINE void of_element(float *out0) { *out0 = sum_start_f32(); }"),
-    "sum_combine_f64": ("sum_combine_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = sum_combine_f64(in0, in1); }"),
-    "sum_start_f64": ("sum_start_f64", "OF_INLINE void of_element(double *out0) { *out0 = sum_start_f64(); }"),
-    "sum_combine_c64": ("add_c64 sum_combine_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = sum_combine_c64(in0, in1); }"),
-    "sum_start_c64": ("sum_start_c64", "OF_INLINE void of_element(of_c64 *out0) { *out0 = sum_start_c64(); }"),
-    "sum_combine_c128": ("add_c128 sum_combine_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = sum_combine_c128(in0, in1); }"),
-    "sum_start_c128": ("sum_start_c128", "OF_INLINE void of_element(of_c128 *out0) { *out0 = sum_start_c128(); }"),
+    "sum_combine_i32": ("int32 int32", "int32", "sum_combine_i32", "OF_INLINE void of_element_sum_combine_i32(int32_t in0, int32_t in1, int32_t *out0) { *out0 = sum_combine_i32(in0, in1); }"),
+    "sum_start_i32": ("", "int32", "sum_start_i32", "OF_INLINE void of_element_sum_start_i32(int32_t *out0) { *out0 = sum_start_i32(); }"),
+    "sum_combine_i64": ("int64 int64", "int64", "sum_combine_i64", "OF_INLINE void of_element_sum_combine_i64(int64_t in0, int64_t in1, int64_t *out0) { *out0 = sum_combine_i64(in0, in1); }"),
+    "sum_start_i64": ("", "int64", "sum_start_i64", "OF_INLINE void of_element_sum_start_i64(int64_t *out0) { *out0 = sum_start_i64(); }"),
+    "sum_combine_f32": ("float32 float32", "float32", "sum_combine_f32", "OF_INLINE void of_element_sum_combine_f32(float in0, float in1, float *out0) { *out0 = sum_combine_f32(in0, in1); }"),
+    "sum_start_f32": ("", "float32", "sum_start_f32", "OF_INLINE void of_element_sum_start_f32(float *out0) { *out0 = sum_start_f32(); }"),
+    "sum_combine_f64": ("float64 float64", "float64", "sum_combine_f64", "OF_INLINE void of_element_sum_combine_f64(double in0, double in1, double *out0) { *out0 = sum_combine_f64(in0, in1); }"),
+    "sum_start_f64": ("", "float64", "sum_start_f64", "OF_INLINE void of_element_sum_start_f64(double *out0) { *out0 = sum_start_f64(); }"),
+    "sum_combine_c64": ("complex64 complex64", "complex64", "add_c64 sum_combine_c64", "OF_INLINE void of_element_sum_combine_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = sum_combine_c64(in0, in1); }"),
+    "sum_start_c64": ("", "complex64", "sum_start_c64", "OF_INLINE void of_element_sum_start_c64(of_c64 *out0) { *out0 = sum_start_c64(); }"),
+    "sum_combine_c128": ("complex128 complex128", "complex128", "add_c128 sum_combine_c128", "OF_INLINE void of_element_sum_combine_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = sum_combine_c128(in0, in1); }"),
+    "sum_start_c128": ("", "complex128", "sum_start_c128", "OF_INLINE void of_element_sum_start_c128(of_c128 *out0) { *out0 = sum_start_c128(); }"),
 }

@@ -403,14 +403,14 @@ OF_INLINE of_c128 tan_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "tan_f32": ("tan_f32", "OF_INLINE void of_element(float in0, float *out0) { of_care care = {true, 0}; *out0 = tan_f32(in0, &care); }"),
-    "tan_grad_x_f32": ("sec_squared_f32 tan_grad_x_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { of_care care = {true, 0}; *out0 = tan_grad_x_f32(in0, in1, &care); }"),
-    "tan_f64": ("tan_f64", "OF_INLINE void of_element(double in0, double *out0) { of_care care = {true, 0}; *out0 = tan_f64(in0, &care); }"),
-    "tan_grad_x_f64": ("sec_squared_f64 tan_grad_x_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { of_care care = {true, 0}; *out0 = tan_grad_x_f64(in0, in1, &care); }"),
-    "tan_c64": ("tanh_c64 tan_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = tan_c64(in0, &care); }"),
-    "tan_grad_x_c64": ("cosh_c64 cos_c64 divide_c64_f32 divide_c64 square_c64 sec_squared_c64 conj_c64 multiply_c64 tan_grad_x_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = tan_grad_x_c64(in0, in1, &care); }"),
-    "tan_c128": ("tanh_c128 tan_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = tan_c128(in0, &care); }"),
-    "tan_grad_x_c128": ("cosh_c128 cos_c128 divide_c128_f64 divide_c128 square_c128 sec_squared_c128 conj_c128 multiply_c128 tan_grad_x_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = tan_grad_x_c128(in0, in1, &care); }"),
+    "tan_f32": ("float32", "float32", "tan_f32", "OF_INLINE void of_element_tan_f32(float in0, float *out0) { of_care care = {true, 0}; *out0 = tan_f32(in0, &care); }"),
+    "tan_grad_x_f32": ("float32 float32", "float32", "sec_squared_f32 tan_grad_x_f32", "OF_INLINE void of_element_tan_grad_x_f32(float in0, float in1, float *out0) { of_care care = {true, 0}; *out0 = tan_grad_x_f32(in0, in1, &care); }"),
+    "tan_f64": ("float64", "float64", "tan_f64", "OF_INLINE void of_element_tan_f64(double in0, double *out0) { of_care care = {true, 0}; *out0 = tan_f64(in0, &care); }"),
+    "tan_grad_x_f64": ("float64 float64", "float64", "sec_squared_f64 tan_grad_x_f64", "OF_INLINE void of_element_tan_grad_x_f64(double in0, double in1, double *out0) { of_care care = {true, 0}; *out0 = tan_grad_x_f64(in0, in1, &care); }"),
+    "tan_c64": ("complex64", "complex64", "tanh_c64 tan_c64", "OF_INLINE void of_element_tan_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = tan_c64(in0, &care); }"),
+    "tan_grad_x_c64": ("complex64 complex64", "complex64", "cosh_c64 cos_c64 divide_c64_f32 divide_c64 square_c64 sec_squared_c64 conj_c64 multiply_c64 tan_grad_x_c64", "OF_INLINE void of_element_tan_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = tan_grad_x_c64(in0, in1, &care); }"),
+    "tan_c128": ("complex128", "complex128", "tanh_c128 tan_c128", "OF_INLINE void of_element_tan_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = tan_c128(in0, &care); }"),
+    "tan_grad_x_c128": ("complex128 complex128", "complex128", "cosh_c128 cos_c128 divide_c128_f64 divide_c128 square_c128 sec_squared_c128 conj_c128 multiply_c128 tan_grad_x_c128", "OF_INLINE void of_element_tan_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = tan_grad_x_c128(in0, in1, &care); }"),
 }

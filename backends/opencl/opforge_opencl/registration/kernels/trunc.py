@@ -28,10 +28,10 @@ OF_INLINE double trunc_grad_x_f64(double grad)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "trunc_f32": ("trunc_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = trunc_f32(in0); }"),
-    "trunc_grad_x_f32": ("trunc_grad_x_f32", "OF_INLINE void of_element(float in0, float *out0) { *out0 = trunc_grad_x_f32(in0); }"),
-    "trunc_f64": ("trunc_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = trunc_f64(in0); }"),
-    "trunc_grad_x_f64": ("trunc_grad_x_f64", "OF_INLINE void of_element(double in0, double *out0) { *out0 = trunc_grad_x_f64(in0); }"),
+    "trunc_f32": ("float32", "float32", "trunc_f32", "OF_INLINE void of_element_trunc_f32(float in0, float *out0) { *out0 = trunc_f32(in0); }"),
+    "trunc_grad_x_f32": ("float32", "float32", "trunc_grad_x_f32", "OF_INLINE void of_element_trunc_grad_x_f32(float in0, float *out0) { *out0 = trunc_grad_x_f32(in0); }"),
+    "trunc_f64": ("float64", "float64", "trunc_f64", "OF_INLINE void of_element_trunc_f64(double in0, double *out0) { *out0 = trunc_f64(in0); }"),
+    "trunc_grad_x_f64": ("float64", "float64", "trunc_grad_x_f64", "OF_INLINE void of_element_trunc_grad_x_f64(double in0, double *out0) { *out0 = trunc_grad_x_f64(in0); }"),
 }

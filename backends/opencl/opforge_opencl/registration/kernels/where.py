@@ -92,21 +92,21 @@ OF_INLINE of_c128 where_grad_x2_c128(of_c128 grad, bool condition)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "where_b": ("where_b", "OF_INLINE void of_element(bool in0, bool in1, bool in2, bool *out0) { *out0 = where_b(in0, in1, in2); }"),
-    "where_i32": ("where_i32", "OF_INLINE void of_element(bool in0, int32_t in1, int32_t in2, int32_t *out0) { *out0 = where_i32(in0, in1, in2); }"),
-    "where_i64": ("where_i64", "OF_INLINE void of_element(bool in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = where_i64(in0, in1, in2); }"),
-    "where_f32": ("where_f32", "OF_INLINE void of_element(bool in0, float in1, float in2, float *out0) { *out0 = where_f32(in0, in1, in2); }"),
-    "where_grad_x1_f32": ("where_grad_x1_f32", "OF_INLINE void of_element(float in0, bool in1, float *out0) { *out0 = where_grad_x1_f32(in0, in1); }"),
-    "where_grad_x2_f32": ("where_grad_x2_f32", "OF_INLINE void of_element(float in0, bool in1, float *out0) { *out0 = where_grad_x2_f32(in0, in1); }"),
-    "where_f64": ("where_f64", "OF_INLINE void of_element(bool in0, double in1, double in2, double *out0) { *out0 = where_f64(in0, in1, in2); }"),
-    "where_grad_x1_f64": ("where_grad_x1_f64", "OF_INLINE void of_element(double in0, bool in1, double *out0) { *out0 = where_grad_x1_f64(in0, in1); }"),
-    "where_grad_x2_f64": ("where_grad_x2_f64", "OF_INLINE void of_element(double in0, bool in1, double *out0) { *out0 = where_grad_x2_f64(in0, in1); }"),
-    "where_c64": ("where_c64", "OF_INLINE void of_element(bool in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = where_c64(in0, in1, in2); }"),
-    "where_grad_x1_c64": ("where_grad_x1_c64", "OF_INLINE void of_element(of_c64 in0, bool in1, of_c64 *out0) { *out0 = where_grad_x1_c64(in0, in1); }"),
-    "where_grad_x2_c64": ("where_grad_x2_c64", "OF_INLINE void of_element(of_c64 in0, bool in1, of_c64 *out0) { *out0 = where_grad_x2_c64(in0, in1); }"),
-    "where_c128": ("where_c128", "OF_INLINE void of_element(bool in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = where_c128(in0, in1, in2); }"),
-    "where_grad_x1_c128": ("where_grad_x1_c128", "OF_INLINE void of_element(of_c128 in0, bool in1, of_c128 *out0) { *out0 = where_grad_x1_c128(in0, in1); }"),
-    "where_grad_x2_c128": ("where_grad_x2_c128", "OF_INLINE void of_element(of_c128 in0, bool in1, of_c128 *out0) { *out0 = where_grad_x2_c128(in0, in1); }"),
+    "where_b": ("bool bool bool", "bool", "where_b", "OF_INLINE void of_element_where_b(bool in0, bool in1, bool in2, bool *out0) { *out0 = where_b(in0, in1, in2); }"),
+    "where_i32": ("bool int32 int32", "int32", "where_i32", "OF_INLINE void of_element_where_i32(bool in0, int32_t in1, int32_t in2, int32_t *out0) { *out0 = where_i32(in0, in1, in2); }"),
+    "where_i64": ("bool int64 int64", "int64", "where_i64", "OF_INLINE void of_element_where_i64(bool in0, int64_t in1, int64_t in2, int64_t *out0) { *out0 = where_i64(in0, in1, in2); }"),
+    "where_f32": ("bool float32 float32", "float32", "where_f32", "OF_INLINE void of_element_where_f32(bool in0, float in1, float in2, float *out0) { *out0 = where_f32(in0, in1, in2); }"),
+    "where_grad_x1_f32": ("float32 bool", "float32", "where_grad_x1_f32", "OF_INLINE void of_element_where_grad_x1_f32(float in0, bool in1, float *out0) { *out0 = where_grad_x1_f32(in0, in1); }"),
+    "where_grad_x2_f32": ("float32 bool", "float32", "where_grad_x2_f32", "OF_INLINE void of_element_where_grad_x2_f32(float in0, bool in1, float *out0) { *out0 = where_grad_x2_f32(in0, in1); }"),
+    "where_f64": ("bool float64 float64", "float64", "where_f64", "OF_INLINE void of_element_where_f64(bool in0, double in1, double in2, double *out0) { *out0 = where_f64(in0, in1, in2); }"),
+    "where_grad_x1_f64": ("float64 bool", "float64", "where_grad_x1_f64", "OF_INLINE void of_element_where_grad_x1_f64(double in0, bool in1, double *out0) { *out0 = where_grad_x1_f64(in0, in1); }"),
+    "where_grad_x2_f64": ("float64 bool", "float64", "where_grad_x2_f64", "OF_INLINE void of_element_where_grad_x2_f64(double in0, bool in1, double *out0) { *out0 = where_grad_x2_f64(in0, in1); }"),
+    "where_c64": ("bool complex64 complex64", "complex64", "where_c64", "OF_INLINE void of_element_where_c64(bool in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = where_c64(in0, in1, in2); }"),
+    "where_grad_x1_c64": ("complex64 bool", "complex64", "where_grad_x1_c64", "OF_INLINE void of_element_where_grad_x1_c64(of_c64 in0, bool in1, of_c64 *out0) { *out0 = where_grad_x1_c64(in0, in1); }"),
+    "where_grad_x2_c64": ("complex64 bool", "complex64", "where_grad_x2_c64", "OF_INLINE void of_element_where_grad_x2_c64(of_c64 in0, bool in1, of_c64 *out0) { *out0 = where_grad_x2_c64(in0, in1); }"),
+    "where_c128": ("bool complex128 complex128", "complex128", "where_c128", "OF_INLINE void of_element_where_c128(bool in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = where_c128(in0, in1, in2); }"),
+    "where_grad_x1_c128": ("complex128 bool", "complex128", "where_grad_x1_c128", "OF_INLINE void of_element_where_grad_x1_c128(of_c128 in0, bool in1, of_c128 *out0) { *out0 = where_grad_x1_c128(in0, in1); }"),
+    "where_grad_x2_c128": ("complex128 bool", "complex128", "where_grad_x2_c128", "OF_INLINE void of_element_where_grad_x2_c128(of_c128 in0, bool in1, of_c128 *out0) { *out0 = where_grad_x2_c128(in0, in1); }"),
 }

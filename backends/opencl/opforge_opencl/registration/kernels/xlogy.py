@@ -331,18 +331,18 @@ OF_INLINE of_c128 xlogy_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "xlogy_f32": ("xlogy_f32", "OF_INLINE void of_element(float in0, float in1, float *out0) { *out0 = xlogy_f32(in0, in1); }"),
-    "xlogy_grad_x1_f32": ("xlogy_grad_x1_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = xlogy_grad_x1_f32(in0, in1, in2); }"),
-    "xlogy_grad_x2_f32": ("xlogy_grad_x2_f32", "OF_INLINE void of_element(float in0, float in1, float in2, float *out0) { *out0 = xlogy_grad_x2_f32(in0, in1, in2); }"),
-    "xlogy_f64": ("xlogy_f64", "OF_INLINE void of_element(double in0, double in1, double *out0) { *out0 = xlogy_f64(in0, in1); }"),
-    "xlogy_grad_x1_f64": ("xlogy_grad_x1_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = xlogy_grad_x1_f64(in0, in1, in2); }"),
-    "xlogy_grad_x2_f64": ("xlogy_grad_x2_f64", "OF_INLINE void of_element(double in0, double in1, double in2, double *out0) { *out0 = xlogy_grad_x2_f64(in0, in1, in2); }"),
-    "xlogy_c64": ("equal_c64 multiply_c64_f32 abs_c64 log_c64 multiply_c64 xlogy_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = xlogy_c64(in0, in1); }"),
-    "xlogy_grad_x1_c64": ("not_equal_c64 multiply_c64_f32 abs_c64 log_c64 conj_c64 multiply_c64 xlogy_grad_x1_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = xlogy_grad_x1_c64(in0, in1, in2); }"),
-    "xlogy_grad_x2_c64": ("not_equal_c64 divide_c64_f32 divide_c64 conj_c64 multiply_c64 xlogy_grad_x2_c64", "OF_INLINE void of_element(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = xlogy_grad_x2_c64(in0, in1, in2); }"),
-    "xlogy_c128": ("equal_c128 multiply_c128_f64 abs_c128 log_c128 multiply_c128 xlogy_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = xlogy_c128(in0, in1); }"),
-    "xlogy_grad_x1_c128": ("not_equal_c128 multiply_c128_f64 abs_c128 log_c128 conj_c128 multiply_c128 xlogy_grad_x1_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = xlogy_grad_x1_c128(in0, in1, in2); }"),
-    "xlogy_grad_x2_c128": ("not_equal_c128 divide_c128_f64 divide_c128 conj_c128 multiply_c128 xlogy_grad_x2_c128", "OF_INLINE void of_element(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = xlogy_grad_x2_c128(in0, in1, in2); }"),
+    "xlogy_f32": ("float32 float32", "float32", "xlogy_f32", "OF_INLINE void of_element_xlogy_f32(float in0, float in1, float *out0) { *out0 = xlogy_f32(in0, in1); }"),
+    "xlogy_grad_x1_f32": ("float32 float32 float32", "float32", "xlogy_grad_x1_f32", "OF_INLINE void of_element_xlogy_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = xlogy_grad_x1_f32(in0, in1, in2); }"),
+    "xlogy_grad_x2_f32": ("float32 float32 float32", "float32", "xlogy_grad_x2_f32", "OF_INLINE void of_element_xlogy_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = xlogy_grad_x2_f32(in0, in1, in2); }"),
+    "xlogy_f64": ("float64 float64", "float64", "xlogy_f64", "OF_INLINE void of_element_xlogy_f64(double in0, double in1, double *out0) { *out0 = xlogy_f64(in0, in1); }"),
+    "xlogy_grad_x1_f64": ("float64 float64 float64", "float64", "xlogy_grad_x1_f64", "OF_INLINE void of_element_xlogy_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = xlogy_grad_x1_f64(in0, in1, in2); }"),
+    "xlogy_grad_x2_f64": ("float64 float64 float64", "float64", "xlogy_grad_x2_f64", "OF_INLINE void of_element_xlogy_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = xlogy_grad_x2_f64(in0, in1, in2); }"),
+    "xlogy_c64": ("complex64 complex64", "complex64", "equal_c64 multiply_c64_f32 abs_c64 log_c64 multiply_c64 xlogy_c64", "OF_INLINE void of_element_xlogy_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = xlogy_c64(in0, in1); }"),
+    "xlogy_grad_x1_c64": ("complex64 complex64 complex64", "complex64", "not_equal_c64 multiply_c64_f32 abs_c64 log_c64 conj_c64 multiply_c64 xlogy_grad_x1_c64", "OF_INLINE void of_element_xlogy_grad_x1_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = xlogy_grad_x1_c64(in0, in1, in2); }"),
+    "xlogy_grad_x2_c64": ("complex64 complex64 complex64", "complex64", "not_equal_c64 divide_c64_f32 divide_c64 conj_c64 multiply_c64 xlogy_grad_x2_c64", "OF_INLINE void of_element_xlogy_grad_x2_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = xlogy_grad_x2_c64(in0, in1, in2); }"),
+    "xlogy_c128": ("complex128 complex128", "complex128", "equal_c128 multiply_c128_f64 abs_c128 log_c128 multiply_c128 xlogy_c128", "OF_INLINE void of_element_xlogy_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = xlogy_c128(in0, in1); }"),
+    "xlogy_grad_x1_c128": ("complex128 complex128 complex128", "complex128", "not_equal_c128 multiply_c128_f64 abs_c128 log_c128 conj_c128 multiply_c128 xlogy_grad_x1_c128", "OF_INLINE void of_element_xlogy_grad_x1_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = xlogy_grad_x1_c128(in0, in1, in2); }"),
+    "xlogy_grad_x2_c128": ("complex128 complex128 complex128", "complex128", "not_equal_c128 divide_c128_f64 divide_c128 conj_c128 multiply_c128 xlogy_grad_x2_c128", "OF_INLINE void of_element_xlogy_grad_x2_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = xlogy_grad_x2_c128(in0, in1, in2); }"),
 }

@@ -44,13 +44,13 @@ OF_INLINE of_c128 zeros_c128(void)
 """,
 }
 
-# The functions that each kernel needs, and its entry.
+# Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
-    "zeros_b": ("zeros_b", "OF_INLINE void of_element(bool *out0) { *out0 = zeros_b(); }"),
-    "zeros_i32": ("zeros_i32", "OF_INLINE void of_element(int32_t *out0) { *out0 = zeros_i32(); }"),
-    "zeros_i64": ("zeros_i64", "OF_INLINE void of_element(int64_t *out0) { *out0 = zeros_i64(); }"),
-    "zeros_f32": ("zeros_f32", "OF_INLINE void of_element(float *out0) { *out0 = zeros_f32(); }"),
-    "zeros_f64": ("zeros_f64", "OF_INLINE void of_element(double *out0) { *out0 = zeros_f64(); }"),
-    "zeros_c64": ("zeros_c64", "OF_INLINE void of_element(of_c64 *out0) { *out0 = zeros_c64(); }"),
-    "zeros_c128": ("zeros_c128", "OF_INLINE void of_element(of_c128 *out0) { *out0 = zeros_c128(); }"),
+    "zeros_b": ("", "bool", "zeros_b", "OF_INLINE void of_element_zeros_b(bool *out0) { *out0 = zeros_b(); }"),
+    "zeros_i32": ("", "int32", "zeros_i32", "OF_INLINE void of_element_zeros_i32(int32_t *out0) { *out0 = zeros_i32(); }"),
+    "zeros_i64": ("", "int64", "zeros_i64", "OF_INLINE void of_element_zeros_i64(int64_t *out0) { *out0 = zeros_i64(); }"),
+    "zeros_f32": ("", "float32", "zeros_f32", "OF_INLINE void of_element_zeros_f32(float *out0) { *out0 = zeros_f32(); }"),
+    "zeros_f64": ("", "float64", "zeros_f64", "OF_INLINE void of_element_zeros_f64(double *out0) { *out0 = zeros_f64(); }"),
+    "zeros_c64": ("", "complex64", "zeros_c64", "OF_INLINE void of_element_zeros_c64(of_c64 *out0) { *out0 = zeros_c64(); }"),
+    "zeros_c128": ("", "complex128", "zeros_c128", "OF_INLINE void of_element_zeros_c128(of_c128 *out0) { *out0 = zeros_c128(); }"),
 }

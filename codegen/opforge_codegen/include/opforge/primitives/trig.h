@@ -22,32 +22,68 @@ typedef struct {
     word quadrant;
 } T(direction);
 
-OF_INLINE T(direction) T(direction_of)(real x)
+OF_INLINE T(direction) T(direction_from)(T(pair) r, word quadrant)
 {
-    real shifted = T(fma)(x, T(two_over_pi), T(shifter));
-    T(pair) r = T(reduce_angle)(x, shifted - T(shifter));
     real z = r.hi * r.hi;
     T(pair) head = T(fma_pair)(-0.5f * r.hi, r.hi, 1);
     real sine_tail = T(fma)(r.hi, z * T(sin_poly)(z), r.lo * head.hi);
     real cosine_tail = T(fma)(z, z * T(cos_poly)(z), T(fma)(-r.hi, r.lo, head.lo));
-    return (T(direction)){
-        T(sum_pair)(r.hi, sine_tail), T(sum_pair)(head.hi, cosine_tail), T(to_bits)(shifted)};
+    return (T(direction)){T(sum_pair)(r.hi, sine_tail), T(sum_pair)(head.hi, cosine_tail), quadrant};
+}
+
+OF_INLINE T(direction) T(direction_of)(real x)
+{
+    real shifted = T(fma)(x, T(two_over_pi), T(shifter));
+    return T(direction_from)(T(reduce_angle)(x, shifted - T(shifter)), T(to_bits)(shifted));
+}
+
+/* For a rare x = m 2^e (Payne and Hanek). The bits of 2/pi down to 2^(2 - e) only add whole turns,
+ * so m times the next 192, modulo 2^192, is two bits of quadrant and then the fraction. */
+OF_OUT_OF_LINE T(direction) T(direction_of_rare)(real x)
+{
+    word bits = T(to_bits)(T(abs)(x));
+    uint64_t m = (bits & T(fraction_mask)) | (T(fraction_mask) + 1);
+    int start = (int)(bits >> T(fraction_bits)) - T(bias) - T(fraction_bits) - 2 + 32;
+    uint32_t window[6], product[6];
+    for (int i = 0; i < 6; i++) {
+        int first = start / 32 + i;
+        uint64_t both = (uint64_t)of_two_over_pi_bits[first] << 32 | of_two_over_pi_bits[first + 1];
+        window[i] = (uint32_t)(both >> (32 - start % 32));
+    }
+    uint64_t carry = 0;
+    for (int i = 5; i >= 0; i--) {
+        uint64_t low = (m & 0xffffffff) * window[i] + (carry & 0xffffffff);
+        product[i] = (uint32_t)low;
+        carry = (carry >> 32) + (low >> 32) + (m >> 32) * window[i];
+    }
+
+    /* A fraction over a half counts back from the next quadrant. Sixteen bits at a time are exact. */
+    uint32_t backward = product[0] >> 29 & 1, quadrant = (product[0] >> 30) + backward;
+    T(pair) sum = {0, 0};
+    real weight = 0x1p-14f;
+    for (int i = 0; i < BY_TYPE(6, 9); i++, weight *= 0x1p-16f) {
+        uint32_t chunk = (product[i / 2] ^ -backward) >> (i % 2 ? 0 : 16) & (i ? 0xffff : 0x3fff);
+        T(pair) next = T(sum_pair)(sum.hi, (real)chunk * weight);
+        sum = (T(pair)){next.hi, next.lo + sum.lo};
+    }
+    T(pair) r = T(product_pair)(sum.hi, T(half_pi_hi));
+    r = T(sum_pair)(r.hi, T(fma)(sum.lo, T(half_pi_hi), T(fma)(sum.hi, T(half_pi_mid), r.lo)));
+    real side = backward == (x < 0) ? 1 : -1;
+    return T(direction_from)((T(pair)){side * r.hi, side * r.lo}, x < 0 ? -quadrant : quadrant);
 }
 
 /* sin(x + quarter_turns pi/2). The direction doesn't depend on the turns, so sin and cos of one x
  * share it. */
-OF_INLINE real T(sin_turned)(real x, word quarter_turns)
+OF_INLINE real T(sin_turned)(T(direction) d, word quarter_turns)
 {
-    T(direction) d = T(direction_of)(x);
     word quadrant = d.quadrant + quarter_turns;
     real y = T(select)((quadrant & 1) == 0, d.sine.hi, d.cosine.hi);
     return T(from_bits)(T(to_bits)(y) ^ (quadrant & 2) << (T(width) - 2));
 }
 
 /* The quotient of the rounded sine and cosine could be 3 ulp off. */
-OF_INLINE real T(tan)(real x)
+OF_INLINE real T(slope)(T(direction) d)
 {
-    T(direction) d = T(direction_of)(x);
     bool even = (d.quadrant & 1) == 0;
     real top = T(select)(even, d.sine.hi, -d.cosine.hi);
     real top_lo = T(select)(even, d.sine.lo, -d.cosine.lo);
@@ -55,25 +91,25 @@ OF_INLINE real T(tan)(real x)
     real bottom_lo = T(select)(even, d.cosine.lo, d.sine.lo);
     real inverse = 1 / bottom, y = top * inverse;
     real rest = T(fma)(-y, bottom_lo, T(fma)(-y, bottom, top) + top_lo);
-    return T(select)(x == 0, x, T(fma)(rest, inverse, y));
+    return T(fma)(rest, inverse, y);
 }
 
-OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(x, 0)); }
-OF_INLINE real T(cos)(real x) { return T(sin_turned)(x, 1); }
+OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(T(direction_of)(x), 0)); }
+OF_INLINE real T(cos)(real x) { return T(sin_turned)(T(direction_of)(x), 1); }
+OF_INLINE real T(tan)(real x) { return T(select)(x == 0, x, T(slope)(T(direction_of)(x))); }
 
-/* Right for every x, but not vectorisable. They call libm in the next wider type, because glibc's
- * double sin is thousands of ulps off near some large multiples of pi (0x1.7512069b7430dp+48). */
+/* Right for every x, but not vectorisable. */
 OF_INLINE real T(sin_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(sin)(x) : T(sin)(x);
+    return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 0) : T(sin)(x);
 }
 
 OF_INLINE real T(cos_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(cos)(x) : T(cos)(x);
+    return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 1) : T(cos)(x);
 }
 
 OF_INLINE real T(tan_careful)(real x)
 {
-    return T(is_rare_angle)(x) ? (real)BY_TYPE(OF_WIDE_f32, OF_WIDE_f64)(tan)(x) : T(tan)(x);
+    return T(is_rare_angle)(x) ? T(slope)(T(direction_of_rare)(x)) : T(tan)(x);
 }
