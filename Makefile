@@ -12,18 +12,20 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 GENERATOR := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)" PYTHONPATH=codegen $(RUN) -m opforge_codegen
 PYTEST := $(RUN) -m pytest -q
 
-.PHONY: generate test test-peers test-opencl docs lint bench clean
+.PHONY: builtins generate test test-peers test-opencl docs lint bench clean
 
-generate: $(VENV)/.dev
+builtins: $(VENV)/.dev
 	@$(GENERATOR) generate ops.yaml -o generated --force
-	@$(GENERATOR) generate $(OPENCL)/opencl.yaml -o $(OPENCL)/opforge_opencl --force
 	@$(RUN) tools/compile.py $(BUILD)
+
+generate: builtins
+	@$(GENERATOR) generate $(OPENCL)/opencl.yaml -o $(OPENCL)/opforge_opencl --force
 	@$(RUN) -m opforge_codegen support --backend $(OPENCL_MANIFEST) > build/support.md
 	@cmp -s build/support.md generated/support.md || cp build/support.md generated/support.md
 
-test: generate
+test: $(if $(OP),builtins,generate)
 ifdef OP
-	$(PYTEST) generated/opforge_ops/tests/test_$(OP).py
+	$(PYTEST) -n auto generated/opforge_ops/tests/test_$(OP).py
 else
 	$(PYTEST) -n auto --dist loadfile -m "not peers"
 endif

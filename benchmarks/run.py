@@ -10,6 +10,7 @@ GROUPS = {
     "logarithms": "builtin_ops",
     "calls": "builtin_ops",
     "autograd": "builtin_ops",
+    "catalogue": "catalogue",
     "training": "training",
     "soft_threshold": "pack_op",
 }

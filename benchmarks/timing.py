@@ -28,7 +28,7 @@ def _as_arrays(result: Any) -> list[Any]:
     return [np.asarray(part.detach() if hasattr(part, "detach") else part) for part in parts]
 
 
-def measure(case: Case) -> dict[str, float]:
+def measure(case: Case, seconds_per_sample: float = _SECONDS_PER_SAMPLE) -> dict[str, float]:
     """Nanoseconds per unit: the best of interleaved rounds, so that noise hits all alike."""
     expected = _as_arrays(case.contenders["opforge"]())
     timers, repeats = {}, {}
@@ -39,7 +39,7 @@ def measure(case: Case) -> dict[str, float]:
                 got, want, rtol=0, atol=scale, err_msg=f"{case.name}: {name}"
             )
         timers[name] = timeit.Timer(run, setup=gc.enable)
-        repeats[name] = math.ceil(_SECONDS_PER_SAMPLE / (timers[name].timeit(3) / 3))
+        repeats[name] = math.ceil(seconds_per_sample / (timers[name].timeit(3) / 3))
     best = dict.fromkeys(timers, math.inf)
     for _ in range(_ROUNDS):
         for name, timer in timers.items():

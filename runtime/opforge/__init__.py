@@ -1,10 +1,12 @@
 """Tensors with autograd, whose ops are all generated from one YAML file."""
 
+import importlib as _importlib
+import typing as _typing
+
 import numpy as _np
 
 import opforge_ops as _ops
-from opforge import autograd, backends, fft, linalg, nn, optim
-from opforge._checkpoints import load, save
+from opforge import fft, linalg
 from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
 from opforge._inspection import NamespaceInfo as _NamespaceInfo
 from opforge._random import manual_seed
@@ -13,7 +15,25 @@ from opforge_core._creation import asarray, from_dlpack
 from opforge_core._loops import cpu_instruction_set
 from opforge_core._modes import enable_grad, is_grad_enabled, no_grad
 from opforge_core._registration import supported_dtypes
+from opforge_core._threads import get_num_threads, set_num_threads
 from opforge_ops import *  # noqa: F403
+
+if _typing.TYPE_CHECKING:
+    from opforge import autograd, backends, nn, optim
+    from opforge._checkpoints import load, save
+else:
+
+    def __getattr__(name):
+        """These load at first use, which keeps `import opforge` quick."""
+        if name in ("load", "save"):
+            return getattr(_importlib.import_module("opforge._checkpoints"), name)
+        if name in ("autograd", "backends", "nn", "optim"):
+            return _importlib.import_module(f"opforge.{name}")
+        raise AttributeError(f"module 'opforge' has no attribute {name!r}", name=name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -56,6 +76,7 @@ __all__ = [
     "float32",
     "float64",
     "from_dlpack",
+    "get_num_threads",
     "iinfo",
     "inf",
     "int8",
@@ -75,6 +96,7 @@ __all__ = [
     "pi",
     "result_type",
     "save",
+    "set_num_threads",
     "supported_dtypes",
     "uint8",
     "uint16",

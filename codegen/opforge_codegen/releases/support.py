@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from opforge_codegen.diagnostics import CommandError, one_of
 from opforge_codegen.model import BUILTIN_PACK, MAIN_NAMESPACE
 from opforge_codegen.releases import manifests
 from opforge_codegen.releases.manifests import Manifest
-from opforge_codegen.spec.loader import builtin_spec
 
 Table = dict[str, Any]
 _BUILTIN_DEVICES = ("cpu", "numpy", "meta")
@@ -26,7 +26,7 @@ def support_table(source: Path | None, device: str | None, backends: Sequence[Pa
 
     `backends` are plug-ins' manifests, which stand in for the installed plug-ins.
     """
-    manifest = manifests.read(source or builtin_spec())
+    manifest = manifests.read(source or _installed_manifest())
     plugins = [manifests.read(path) for path in backends]
     if "device" in manifest or any("device" not in plugin for plugin in plugins):
         raise CommandError("opforge: error: --backend takes a plug-in's manifest, and only it does")
@@ -54,6 +54,10 @@ def support_table(source: Path | None, device: str | None, backends: Sequence[Pa
         paths[name]: ops[name] for name in sorted(ops, key=lambda n: ("." in paths[n], paths[n]))
     }
     return table if source else table | {"apis": _apis(ops, devices)}
+
+
+def _installed_manifest() -> Path:
+    return Path(str(import_module(BUILTIN_PACK).__file__)).with_name("manifest.json")
 
 
 def _path(name: str, entry: dict[str, Any]) -> str:

@@ -48,11 +48,12 @@ def _with_gradients(function: Callable[[Tensor], Tensor], device: str, *others: 
 
 
 @_uses("", "Tensor asarray broadcast_shapes can_cast finfo iinfo isdtype result_type")
-@_uses("", "cpu_instruction_set supported_dtypes")
+@_uses("", "cpu_instruction_set get_num_threads set_num_threads supported_dtypes")
 @_uses("Tensor.", "device dtype ndim shape size strides")
 def _description(device: str) -> Any:
     x = opforge.asarray([[1, 2]], "int64", device=device)
     assert isinstance(x, Tensor) and x.device == device and opforge.cpu_instruction_set()
+    opforge.set_num_threads(opforge.get_num_threads())
     assert x.dtype in opforge.supported_dtypes("add", device)
     limits = opforge.iinfo(x).max, opforge.finfo(_leaf(device)).eps
     dtypes = (

@@ -1,5 +1,6 @@
 /* Feeds a contiguous loop from operands of any strides, alignment and dtype. */
 #include "kernel.h"
+#include "pool.h"
 
 enum {
     BLOCK_BYTES = 24 << 10, /* all operands' blocks together stay in the L1 cache */
@@ -34,7 +35,8 @@ static Py_ssize_t next_block(const Walk *walk, Py_ssize_t start, Py_ssize_t capa
     return Py_MIN(capacity, stop_at_row ? row - start % row : walk->size - start);
 }
 
-void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands)
+static void run_range(const Kernel *kernel, const Walk *walk, const Memory *operands,
+                      Py_ssize_t first, Py_ssize_t end)
 {
     _Alignas(64) char scratch[BLOCK_BYTES];
     char *blocks[MAX_OPERANDS], *pointers[MAX_OPERANDS];
@@ -53,11 +55,11 @@ void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands)
         unused += capacity * dtype_itemsize[dtypes[i]];
         constant[i] = i < kernel->inputs && walk_is_constant(walk, i);
         if (constant[i])
-            casts[operands[i].dtype][dtypes[i]](Py_MIN(capacity, walk->size), operands[i].data, 0,
+            casts[operands[i].dtype][dtypes[i]](Py_MIN(capacity, end - first), operands[i].data, 0,
                                                 blocks[i], dtype_itemsize[dtypes[i]]);
     }
-    for (Py_ssize_t start = 0, n; start < walk->size; start += n) {
-        n = next_block(walk, start, capacity);
+    for (Py_ssize_t start = first, n; start < end; start += n) {
+        n = Py_MIN(next_block(walk, start, capacity), end - start);
         for (int i = 0; i < count; i++) {
             if (constant[i] ||
                 (pointers[i] = walk_in_place(walk, i, operands[i], dtypes[i], start, n)))
@@ -71,6 +73,50 @@ void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands)
             if (pointers[i] == blocks[i])
                 walk_scatter(walk, i, operands[i], dtypes[i], start, n, blocks[i]);
     }
+}
+
+void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands)
+{
+    run_range(kernel, walk, operands, 0, walk->size);
+}
+
+/* Elements to share among threads. With no walk, the operands are arrays of the kernel's dtypes;
+   with no kernel, the first is converted into the second, an array. */
+typedef struct {
+    const Kernel *kernel;
+    const Walk *walk;
+    const Memory *memory;
+    Py_ssize_t size, step;
+} Work;
+
+static void run_share(void *job, ptrdiff_t task, int Py_UNUSED(thread))
+{
+    const Work *work = job;
+    const Memory *memory = work->memory;
+    Py_ssize_t first = task * work->step, n = Py_MIN(work->step, work->size - first);
+    char *arrays[MAX_OPERANDS];
+    if (!work->kernel) {
+        char *target = memory[1].data + first * dtype_itemsize[memory[1].dtype];
+        walk_gather(work->walk, 0, memory[0], memory[1].dtype, first, n, target);
+    } else if (work->walk) {
+        run_range(work->kernel, work->walk, memory, first, first + n);
+    } else {
+        for (int i = 0; i < work->kernel->inputs + work->kernel->outputs; i++)
+            arrays[i] = memory[i].data + first * dtype_itemsize[memory[i].dtype];
+        work->kernel->loop(n, arrays);
+    }
+}
+
+static void run_shared(const Kernel *kernel, const Walk *walk, const Memory *memory, Py_ssize_t size)
+{
+    /* Few, long shares: two threads in one huge page would wait for each other's page faults. */
+    int threads = pool_threads_for(size);
+    Py_ssize_t step = threads == 1 ? size : (size / (4 * threads) | 63) + 1;
+    Work work = {kernel, walk, memory, size, step};
+    if (threads == 1)
+        run_share(&work, 0, 0);
+    else
+        pool_run(run_share, &work, (size + step - 1) / step, threads);
 }
 
 /* Walks in the memory order of the last operand, an output. */
@@ -131,16 +177,16 @@ int launch(Kernel *kernel, Tensor *const *operands)
 
     Unlocked unlocked;
     char *arrays[MAX_OPERANDS];
-    if (find_arrays(kernel, operands, count, arrays)) {
-        unlock_gil(&unlocked, size, operands, count);
+    Walk walk;
+    Memory memory[MAX_OPERANDS];
+    bool are_arrays = find_arrays(kernel, operands, count, arrays);
+    if (are_arrays && size < LONG_WORK) {
         kernel->loop(size, arrays);
-    } else {
-        Walk walk;
-        Memory memory[MAX_OPERANDS];
-        plan_walk(&walk, memory, operands, count);
-        unlock_gil(&unlocked, size, operands, count);
-        run_loop(kernel, &walk, memory);
+        return 0;
     }
+    plan_walk(&walk, memory, operands, count);
+    unlock_gil(&unlocked, size, operands, count);
+    run_shared(kernel, are_arrays ? NULL : &walk, memory, size);
     relock_gil(&unlocked);
     return 0;
 }
@@ -155,7 +201,7 @@ static void copy_apart(Tensor *target, Tensor *source)
     unlock_gil(&unlocked, walk.size, operands, 2);
     char *array = walk_in_place(&walk, 1, memory[1], memory[1].dtype, 0, walk.size);
     if (array) {
-        walk_gather(&walk, 0, memory[0], memory[1].dtype, 0, walk.size, array);
+        run_shared(NULL, &walk, memory, walk.size);
     } else {
         for (Py_ssize_t start = 0; start < walk.size; start += walk.shape[0])
             casts[memory[0].dtype][memory[1].dtype](

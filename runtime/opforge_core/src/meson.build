@@ -23,6 +23,7 @@ py.extension_module(
     'out.c',
     'overlap.c',
     'plan.c',
+    'pool.c',
     'reduce.c',
     'saved.c',
     'shape.c',
@@ -35,6 +36,7 @@ py.extension_module(
   # An array of Tensor pointers is passed as one of PyObject pointers, as in CPython itself.
   c_args: ['-fno-strict-aliasing', '-fno-trapping-math', '-isystem', numpy_include.stdout().strip()],
   include_directories: opforge_include,
+  dependencies: [dependency('threads'), meson.get_compiler('c').find_library('m', required: false)],
   install: true,
   subdir: 'opforge_core',
 )

@@ -1,6 +1,7 @@
 /* opforge_core._C: the functions that the Python half of the core builds on. See _C.pyi. */
 #define CORE_IMPORTS_NUMPY
 #include "graph.h"
+#include "pool.h"
 #include "ufunc.h"
 
 static PyObject *py_empty(PyObject *Py_UNUSED(module), PyObject *args)
@@ -140,6 +141,16 @@ static PyObject *py_instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_U
     return Py_BuildValue("(s)", "baseline");
 }
 
+static PyObject *py_thread_limit(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int threads = 0;
+    if (!PyArg_ParseTuple(args, "|i", &threads))
+        return NULL;
+    if (threads > 0)
+        pool_set_limit(Py_MIN(threads, MAX_THREADS));
+    return PyLong_FromLong(pool_limit());
+}
+
 static PyMethodDef functions[] = {
     {"empty", py_empty, METH_VARARGS, NULL},
     {"from_array", py_from_array, METH_VARARGS, NULL},
@@ -151,6 +162,7 @@ static PyMethodDef functions[] = {
     {"record", py_record, METH_VARARGS, NULL},
     {"run_backward", py_run_backward, METH_VARARGS, NULL},
     {"accumulate_grad", py_accumulate_grad, METH_VARARGS, NULL},
+    {"thread_limit", py_thread_limit, METH_VARARGS, NULL},
     {"make_ufunc", py_make_ufunc, METH_VARARGS, NULL},
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {0},
