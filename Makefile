@@ -37,7 +37,7 @@ test-opencl: generate $(VENV)/.plugin
 	POCL_WORK_GROUP_SPECIALIZATION=0 $(PYTEST) -n auto $(OPENCL)
 
 docs: generate $(VENV)/.docs
-	$(RUN) -m mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(RUN) -m mkdocs build --strict
 
 lint: generate $(VENV)/.peers $(VENV)/.plugin
 	for manifest in releases/*/manifest.json; do \

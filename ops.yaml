@@ -467,8 +467,13 @@ ops:
       default: prim.pow(x1, x2)
       complex: |
         general = 0 if x1 == 0 and x2.real > 0 else exp(x2 * log(x1))
-        product = square(x1) * (x1 if x2 == 3 else square(x1)) if x2 == 3 or x2 == 4 else general
-        1 if x2 == 0 else x1 if x2 == 1 else x1 * x1 if x2 == 2 else product
+        n = abs(x2.real)
+        odd, high = n - 2 * prim.floor(0.5 * n) == 1, n >= 4
+        lower = (x1 if odd else 1) * (square(x1) if n - (4 if high else 0) >= 2 else 1)
+        product = lower * square(square(x1)) if high else lower
+        is_product = x2.imag == 0 and n < 8 and n == prim.floor(n) and tiny < larger_part(product) < inf
+        whole = (1 / product if x2.real < 0 else product) if is_product and product == product else general
+        1 if x2 == 0 else x1 if x2 == 1 else x1 * x1 if x2 == 2 else whole
     backward:
       x1: grad * conj(x2 * x1 ** (x2 - 1)) if x2 != 0 or abs(x1) >= tiny else 0
       x2: grad * conj(result * log(x1)) if x1 != 0 else 0
@@ -477,6 +482,7 @@ ops:
     ulp: {real: 1}
     examples:
       - {x1: 0j, x2: 0j, result: 1}
+      - {x1: [1+1j, 1+2j, 1+1j], x2: [5+0j, 7+0j, -3+0j], result: [-4-4j, 29+278j, -0.25-0.25j]}
       - {x1: 0j, x2: 2.5+1j, result: 0}
       - {x1: [0, 0, 0], x2: [0, 1, 2], result: [1, 0, 0], gradient: {x1: [0, 1, 0]}}
 
@@ -1485,8 +1491,11 @@ ops:
     promote: int_to_float
     out: true
     method: true
+    # From 1 up the tail is so small beside the result that plain arithmetic will do for it.
     kernel: |
-      prim.fma(x, erf_series(x * x), x) if abs(x) < 1 else prim.copysign(1 - erfc_times((abs(x), 0), 1), x)
+      a = 6 if abs(x) > 6 else abs(x)
+      tail = exp(-a * a) * (1 + erfc_series((a - 3) / (a + 3))) / prim.fma(2, a, 1)
+      prim.fma(x, erf_series(x * x), x) if a < 1 else prim.copysign(1 - tail, x)
     backward:
       x: grad * 1.1283791670955126 * exp(-x * x)
     reference: mpmath.erf
@@ -2984,6 +2993,7 @@ ops:
       side: one_of(left, right) = left
     order: [x1, x2, side]
     dtypes: [bool, ints, floats]
+    promote: order
     result: int64
     out: true
     function: opforge_core._externals.arrays.searchsorted
@@ -3020,6 +3030,7 @@ ops:
       invert: bool = False
     dtypes: [bool, ints, floats]
     complex: true
+    promote: order
     result: bool
     out: true
     function: numpy.isin
@@ -3695,7 +3706,8 @@ ops:
       largest = sum(sizes, axis, keepdims=keepdims) if x.size == 0 else max(sizes, axis, keepdims)
       extreme = _peak(sizes, axis, True) if ord > 0 else -_peak(-sizes, axis, True)
       scale = extreme if 0 < extreme < inf else 1
-      total = sum((sizes / scale) ** ord, axis, keepdims=keepdims)
+      at_zero = 0 if ord > 0 else inf
+      total = sum((sizes / scale) ** ord if sizes != 0 else at_zero, axis, keepdims=keepdims)
       general = reshape(scale, total.shape) * (total ** (1 / ord) if total != 0 or ord < 0 else 0)
       counted = astype(count_nonzero(x, axis, keepdims), sizes.dtype)
       rare = min(sizes, axis, keepdims) if ord == -inf else counted if ord == 0 else general
@@ -3713,6 +3725,8 @@ ops:
     examples:
       - {x: [3e300, 4e300], result: 5e300, gradient: {x: [0.6, 0.8]}}
       - {x: [3e-200, 4e-200, 5e-200], ord: 3, result: 6e-200}
+      - {x: [0.0, 4.0], ord: 0.5, result: 4, gradient: {x: [0, 1]}}
+      - {x: [0.0, 4.0], ord: -2, result: 0, gradient: {x: [0, 0]}}
       - {x: [0.0, 0.0], ord: 3, result: 0, gradient: {x: [0, 0]}}
 
   matrix_norm:

@@ -1,4 +1,4 @@
-"""Every elementwise op in the manifest, and the usual reductions, beside the faster of two peers."""
+"""Every elementwise op in the manifest, and the usual reductions, beside the faster peer."""
 
 import json
 import statistics
@@ -26,7 +26,7 @@ _TORCH_NAMES = {"equal": "eq", "bitwise_invert": "bitwise_not", "conj": "conj_ph
 def _peers(name: str, arrays: list[Any], **settings: Any) -> dict[str, Callable[[], Any]]:
     """Those that have the op in this dtype, and compute it rather than give a view."""
     torch_name = _TORCH_NAMES.get(name, name)
-    found = {
+    found: dict[str, Any] = {
         "NumPy": (getattr(np, name, None), arrays, settings),
         "PyTorch": (
             getattr(torch, torch_name, None) or getattr(torch.nn.functional, name, None),
@@ -39,14 +39,14 @@ def _peers(name: str, arrays: list[Any], **settings: Any) -> dict[str, Callable[
             {"max": torch.amax}.get(name, partial(torch.var, correction=0)),
             *found["PyTorch"][1:],
         )
-    peers = {}
+    peers: dict[str, Callable[[], Any]] = {}
     for peer, (function, operands, keywords) in found.items():
         try:
-            result = np.asarray(function(*operands, **keywords))  # type: ignore[misc]
+            result = np.asarray(function(*operands, **keywords))
         except (TypeError, RuntimeError, ValueError):
             continue
         if not np.may_share_memory(result, arrays[0]):
-            peers[peer] = partial(function, *operands, **keywords)  # type: ignore[arg-type]
+            peers[peer] = partial(function, *operands, **keywords)
     return peers
 
 
@@ -62,7 +62,9 @@ def _values(random: np.random.Generator, dtype: str, name: str) -> Any:
             dtype
         )
     real = random.uniform(0.1, 0.9, _ELEMENTS) + (name == "acosh")
-    return (real + 1j * random.normal(size=_ELEMENTS) if "complex" in dtype else real).astype(dtype)
+    return (
+        real + 1j * random.uniform(-1.5, 1.5, _ELEMENTS) if "complex" in dtype else real
+    ).astype(dtype)
 
 
 def _elementwise_cases() -> Iterator[tuple[str, Case]]:

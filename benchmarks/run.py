@@ -11,6 +11,7 @@ GROUPS = {
     "calls": "builtin_ops",
     "autograd": "builtin_ops",
     "catalogue": "catalogue",
+    "threads": "threads",
     "training": "training",
     "soft_threshold": "pack_op",
 }

@@ -3,6 +3,7 @@
 src/op.c reads the named tuples by position.
 """
 
+import sys
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -58,6 +59,7 @@ class Facts(NamedTuple):
     digest: str | None  # of the kernels' source
     shape_needs_values: bool
     device_parameters: tuple[str, ...]
+    compares_order: bool = False
 
 
 class Definition(NamedTuple):
@@ -73,8 +75,12 @@ class Definition(NamedTuple):
     facts: Facts
 
 
-def _named_tuple(op: str, fields: Sequence[str]) -> type:
-    return namedtuple(f"{op.strip('_')}_result", fields)
+def _named_tuple(facts: Facts, fields: Sequence[str]) -> type:
+    """It is put in the op's module, where pickle will look for it."""
+    module = sys.modules[f"{facts.pack}._ops.{facts.name}"]
+    made: type = namedtuple(f"{facts.name.strip('_')}_result", fields, module=module.__name__)  # type: ignore[misc]
+    setattr(module, made.__name__, made)
+    return made
 
 
 class Definer:
@@ -177,21 +183,24 @@ class Definer:
 
         An open op has `forms`: a word for each tensor argument.
         """
+        facts = self._facts._replace(
+            shape_needs_values=shape_needs_values, compares_order=compares_order
+        )
         definition = Definition(
             _KINDS[self._kind],
             self._parameters,
             len(self._results),
             out,
-            compares_order,
+            compares_order and self._kind != "external",
             {
                 np.dtype(given): np.dtype(compute)
                 for compute, inputs in (promotion or {}).items()
                 for given in inputs.split()
             },
             tuple(self._signatures),
-            _kinds.runner(self._facts, self._settings, body, function),
-            _named_tuple(self._name, self._results) if self._results[1:] else None,
-            self._facts._replace(shape_needs_values=shape_needs_values),
+            _kinds.runner(facts, self._settings, body, function),
+            _named_tuple(facts, self._results) if self._results[1:] else None,
+            facts,
         )
         if forms is None:
             return definition

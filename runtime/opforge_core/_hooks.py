@@ -24,14 +24,14 @@ class RemovableHandle:
         if not callable(hook):
             raise TypeError(f"a hook must be callable, not {describe(hook)}")
         self._hooks = hooks
-        self._key = object()
+        self.id = object()  # not a number, which an unpickled module might have already
         later = list(hooks) if prepend else []
-        hooks[self._key] = hook
+        hooks[self.id] = hook
         hooks.update({key: hooks.pop(key) for key in later})
 
     def remove(self) -> None:
         """Stop calling the hook. Removing it again does nothing."""
-        self._hooks.pop(self._key, None)
+        self._hooks.pop(self.id, None)
 
     def __enter__(self) -> "RemovableHandle":
         return self

@@ -111,6 +111,11 @@ def external(
 ) -> Tensors:
     """`compute` calls a function on the operands, in whatever form, and lists what it gives."""
     forms = list(zip(map(tuple, shapes), signature.results, strict=True))
+    if facts.compares_order and signature.dtype.kind == "f":
+        if all(operand.dtype.kind in "biu" for operand in operands):
+            raise TypeError(
+                "no dtype holds both uint64 and a signed integer; convert one with astype"
+            )
     if device == "meta":
         if any(None in shape for shape, _ in forms):
             raise ValueError("the result's shape depends on values, which meta tensors don't have")

@@ -49,6 +49,8 @@ def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
     if np.ndarray in map(type, key):
         if x.device == "meta":
             return _C.empty(_shapes.indexed(x.shape, key), x.dtype, x.device)
+        if any(item.dtype.metadata == {"device": "meta"} for item in arrays_in(key)):
+            raise ValueError(f"a tensor on {x.device!r} can't be indexed with one on 'meta'")
         if x.device in loaded and not falls_back.get():
             raise UnsupportedError(
                 f"indexing with integer or bool tensors is not supported on {x.device!r}. It is "

@@ -11,6 +11,7 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 
+_UNKNOWN_INDICES = np.dtype(np.int64, metadata={"device": "meta"})  # fit only to infer a shape
 _BOOLS = (bool, np.bool_)
 
 
@@ -102,7 +103,7 @@ def _index_item(item: Any) -> object:
     if item is None or item is ... or type(item) is int:
         return item
     if isinstance(item, Tensor) and item.device == "meta" and item.dtype.kind in "iu":
-        return np.zeros(item.shape, np.int64)  # only the result's shape can matter
+        return np.zeros(item.shape, _UNKNOWN_INDICES)
     try:
         # A copy, since backward keeps it.
         array = np.array(_C.to_array(item) if isinstance(item, Tensor) else item)

@@ -55,3 +55,7 @@ def test_protocol_5_sends_the_values_out_of_band():
     message = pickle.dumps(x, 5, buffer_callback=buffers.append)
     assert len(message) < 400
     assert np.shares_memory(pickle.loads(message, buffers=buffers).numpy(), x.numpy())
+
+
+def test_named_results_pickle():
+    assert pickle.loads(pickle.dumps(of.linalg.qr(of.eye(2)))).R.tolist() == [[1, 0], [0, 1]]

@@ -125,3 +125,17 @@ def test_64_dimensions():
 def test_bad_indices(key):
     with pytest.raises(IndexError):
         of.ones(3)[key]
+
+
+def test_long_runs_cast_as_single_elements_do():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    singles = (
+        np.random.default_rng(0).integers(2**32, size=20_000, dtype=np.uint32).view(np.float32)
+    )
+    singles[:3000] = np.linspace(-70_000, 70_000, 3000)
+    with np.errstate(all="ignore"):
+        pairs = [(halves, of.float32), (singles, of.float16), (singles, of.int32)]
+        pairs.append((singles.astype(float), of.int32))
+    for values, dtype in pairs:
+        apart = of.astype(np.repeat(values, 3)[::3], dtype)
+        np.testing.assert_array_equal(of.astype(values, dtype), apart)

@@ -64,7 +64,9 @@ class EntryReader:
         if parameters is None or results is None:
             return None
         if promotion and declared:
-            self._attempt(lambda: self._check_promotion(promotion, declared, parameters), None)
+            self._attempt(
+                lambda: self._check_promotion(promotion, declared, parameters, kind), None
+            )
         op = Op(
             name=name,
             pack=self._pack,
@@ -146,7 +148,11 @@ class EntryReader:
         return dtypes.in_order(found)
 
     def _check_promotion(
-        self, promotion: Promotion, declared: tuple[DType, ...], parameters: tuple[Parameter, ...]
+        self,
+        promotion: Promotion,
+        declared: tuple[DType, ...],
+        parameters: tuple[Parameter, ...],
+        kind: Kind,
     ) -> None:
         where = self._entry.values["promote"].where
         needed = {
@@ -156,7 +162,8 @@ class EntryReader:
         }[promotion]
         if missing := [dtype.name for dtype in needed if dtype not in declared]:
             raise SpecError(where, f"{promotion} needs {' and '.join(missing)} in dtypes")
-        if promotion is Promotion.ORDER and [p.role for p in parameters] != [Role.SHARED] * 2:
+        is_comparison = kind is Kind.EXTERNAL or [p.role for p in parameters] == [Role.SHARED] * 2
+        if promotion is Promotion.ORDER and not is_comparison:
             raise SpecError(where, "order is for an op that compares exactly two arguments")
         unreachable = [dtype.name for dtype in declared if not dtype.is_inexact]
         forced = any(parameter.type == "dtype" for parameter in parameters)

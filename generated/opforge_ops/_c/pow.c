@@ -92,6 +92,47 @@ OF_INLINE of_c64 square_c64(of_c64 x)
     return of_complex_f32(of_select_f32(gap != 0.0f, gap * (t + t_2), 0.0f), 2.0f * (x.re * x.im));
 }
 
+OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re / x2, x1.im / x2);
+}
+
+OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
+{
+    const bool is_real = x2.im == 0.0f;
+    const float t = of_abs_f32(x1.im);
+    const float t_2 = of_abs_f32(x1.re);
+    const float top_power = of_exponent_f32(of_select_f32(t < t_2, t_2, t));
+    const float t_3 = -top_power;
+    const float t_4 = of_scale_f32(x1.re, t_3);
+    const float t_5 = of_abs_f32(x2.re);
+    const bool t_6 = t_5 == of_inf_f32;
+    const float t_7 = of_abs_f32(x2.im);
+    const bool t_8 = t_7 == of_inf_f32;
+    const bool infinite = of_bit_or_b(t_6, t_8);
+    const float bottom_power = of_exponent_f32(of_select_f32(t_7 < t_5, t_5, t_7));
+    const float t_9 = -bottom_power;
+    const float c = of_select_f32(infinite, of_copysign_f32(of_select_f32(t_6, 1, 0), x2.re), of_scale_f32(x2.re, t_9));
+    const float t_10 = of_scale_f32(x1.im, t_3);
+    const float d = of_select_f32(infinite, of_copysign_f32(of_select_f32(t_8, 1, 0), x2.im), of_scale_f32(x2.im, t_9));
+    const float cd = t_10 * d;
+    const float cd_error = of_fma_f32(t_10, d, -cd);
+    const float real_part = of_fma_f32(t_4, c, cd) + of_select_f32(cd_error == cd_error, cd_error, 0.0f);
+    const float t_11 = -t_4;
+    const float cd_2 = t_11 * d;
+    const float cd_error_2 = of_fma_f32(t_11, d, -cd_2);
+    const float t_12 = of_select_f32(cd_error_2 == cd_error_2, cd_error_2, 0.0f);
+    const float imag_part = of_fma_f32(t_10, c, cd_2) + t_12;
+    const of_c64 t_13 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
+    const float cd_3 = d * d;
+    const float cd_error_3 = of_fma_f32(d, d, -cd_3);
+    const float t_14 = of_select_f32(cd_error_3 == cd_error_3, cd_error_3, 0.0f);
+    const float norm = of_select_f32(infinite, of_inf_f32, of_fma_f32(c, c, cd_3) + t_14);
+    const of_c64 quotient = divide_c64_f32(t_13, of_select_f32(is_real, x2.re, norm));
+    const float t_15 = of_select_f32(is_real, 0.0f, top_power - bottom_power);
+    return of_complex_f32(of_scale_f32(quotient.re, t_15), of_scale_f32(quotient.im, t_15));
+}
+
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
 {
     return of_complex_f32(x1.re * x2, x1.im * x2);
@@ -165,13 +206,23 @@ OF_INLINE of_c64 pow_c64(of_c64 x1, of_c64 x2, of_care *care)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     const of_c64 t_2 = of_complex_f32(1.0f, 0.0f);
-    const bool t_3 = equal_c64(x2, of_complex_f32(3.0f, 0.0f));
-    const bool t_4 = of_bit_or_b(t_3, equal_c64(x2, of_complex_f32(4.0f, 0.0f)));
-    const of_c64 t_5 = square_c64(x1);
+    const float n_2 = of_abs_f32(x2.re);
+    const bool t_3 = of_bit_and_b(of_bit_and_b(x2.im == 0.0f, n_2 < 8.0f), n_2 == of_floor_f32(n_2));
+    const bool high = 4.0f <= n_2;
+    const bool odd = (n_2 - of_unfused(2.0f * of_floor_f32(0.5f * n_2))) == 1.0f;
+    const of_c64 t_4 = square_c64(x1);
+    const of_c64 t_5 = of_select_c64(2.0f <= (n_2 - of_select_f32(high, 4.0f, 0.0f)), t_4, t_2);
+    const of_c64 lower = multiply_c64(of_select_c64(odd, x1, t_2), t_5);
+    const of_c64 product = of_select_c64(high, multiply_c64(lower, square_c64(t_4)), lower);
+    const float t_6 = of_abs_f32(product.im);
+    const float t_7 = of_abs_f32(product.re);
+    const float t_8 = of_select_f32(t_6 < t_7, t_7, t_6);
+    const bool is_product = of_bit_and_b(t_3, of_bit_and_b(1.1754944e-38f < t_8, t_8 < of_inf_f32));
+    const of_c64 t_9 = of_select_c64(x2.re < 0.0f, divide_c64(t_2, product), product);
     const of_c64 general = of_select_c64(of_bit_and_b(equal_c64(x1, t), 0.0f < x2.re), t, exp_c64(multiply_c64(x2, log_c64(x1)), care));
-    const of_c64 product = of_select_c64(t_4, multiply_c64(t_5, of_select_c64(t_3, x1, t_5)), general);
-    const of_c64 t_6 = of_select_c64(equal_c64(x2, of_complex_f32(2.0f, 0.0f)), multiply_c64(x1, x1), product);
-    return of_select_c64(equal_c64(x2, t), t_2, of_select_c64(equal_c64(x2, t_2), x1, t_6));
+    const of_c64 whole = of_select_c64(of_bit_and_b(is_product, equal_c64(product, product)), t_9, general);
+    const of_c64 t_10 = of_select_c64(equal_c64(x2, of_complex_f32(2.0f, 0.0f)), multiply_c64(x1, x1), whole);
+    return of_select_c64(equal_c64(x2, t), t_2, of_select_c64(equal_c64(x2, t_2), x1, t_10));
 }
 
 OF_INLINE bool not_equal_c64(of_c64 x1, of_c64 x2)
@@ -220,6 +271,46 @@ OF_INLINE of_c128 square_c128(of_c128 x)
     const double t_2 = of_abs_f64(x.im);
     const double gap = t - t_2;
     return of_complex_f64(of_select_f64(gap != 0.0, gap * (t + t_2), 0.0), 2.0 * (x.re * x.im));
+}
+
+OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re / x2, x1.im / x2);
+}
+
+OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
+{
+    const bool is_real = x2.im == 0.0;
+    const double t = of_abs_f64(x1.im);
+    const double t_2 = of_abs_f64(x1.re);
+    const double top_power = of_exponent_f64(of_select_f64(t < t_2, t_2, t));
+    const double t_3 = -top_power;
+    const double t_4 = of_scale_f64(x1.re, t_3);
+    const double t_5 = of_abs_f64(x2.re);
+    const bool t_6 = t_5 == of_inf_f64;
+    const double t_7 = of_abs_f64(x2.im);
+    const bool t_8 = t_7 == of_inf_f64;
+    const bool infinite = of_bit_or_b(t_6, t_8);
+    const double bottom_power = of_exponent_f64(of_select_f64(t_7 < t_5, t_5, t_7));
+    const double t_9 = -bottom_power;
+    const double c = of_select_f64(infinite, of_copysign_f64(of_select_f64(t_6, 1, 0), x2.re), of_scale_f64(x2.re, t_9));
+    const double t_10 = of_scale_f64(x1.im, t_3);
+    const double d = of_select_f64(infinite, of_copysign_f64(of_select_f64(t_8, 1, 0), x2.im), of_scale_f64(x2.im, t_9));
+    const double cd = t_10 * d;
+    const double cd_error = of_fma_f64(t_10, d, -cd);
+    const double real_part = of_fma_f64(t_4, c, cd) + of_select_f64(cd_error == cd_error, cd_error, 0.0);
+    const double t_11 = -t_4;
+    const double cd_2 = t_11 * d;
+    const double cd_error_2 = of_fma_f64(t_11, d, -cd_2);
+    const double imag_part = of_fma_f64(t_10, c, cd_2) + of_select_f64(cd_error_2 == cd_error_2, cd_error_2, 0.0);
+    const of_c128 t_12 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
+    const double cd_3 = d * d;
+    const double cd_error_3 = of_fma_f64(d, d, -cd_3);
+    const double t_13 = of_fma_f64(c, c, cd_3) + of_select_f64(cd_error_3 == cd_error_3, cd_error_3, 0.0);
+    const double norm = of_select_f64(infinite, of_inf_f64, t_13);
+    const of_c128 quotient = divide_c128_f64(t_12, of_select_f64(is_real, x2.re, norm));
+    const double t_14 = of_select_f64(is_real, 0.0, top_power - bottom_power);
+    return of_complex_f64(of_scale_f64(quotient.re, t_14), of_scale_f64(quotient.im, t_14));
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
@@ -295,13 +386,24 @@ OF_INLINE of_c128 pow_c128(of_c128 x1, of_c128 x2, of_care *care)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const of_c128 t_2 = of_complex_f64(1.0, 0.0);
-    const bool t_3 = equal_c128(x2, of_complex_f64(3.0, 0.0));
-    const bool t_4 = of_bit_or_b(t_3, equal_c128(x2, of_complex_f64(4.0, 0.0)));
-    const of_c128 t_5 = square_c128(x1);
+    const double n_2 = of_abs_f64(x2.re);
+    const bool t_3 = of_bit_and_b(of_bit_and_b(x2.im == 0.0, n_2 < 8.0), n_2 == of_floor_f64(n_2));
+    const bool high = 4.0 <= n_2;
+    const bool odd = (n_2 - of_unfused(2.0 * of_floor_f64(0.5 * n_2))) == 1.0;
+    const of_c128 t_4 = square_c128(x1);
+    const of_c128 t_5 = of_select_c128(2.0 <= (n_2 - of_select_f64(high, 4.0, 0.0)), t_4, t_2);
+    const of_c128 lower = multiply_c128(of_select_c128(odd, x1, t_2), t_5);
+    const of_c128 product = of_select_c128(high, multiply_c128(lower, square_c128(t_4)), lower);
+    const double t_6 = of_abs_f64(product.im);
+    const double t_7 = of_abs_f64(product.re);
+    const double t_8 = of_select_f64(t_6 < t_7, t_7, t_6);
+    const bool t_9 = of_bit_and_b(2.2250738585072014e-308 < t_8, t_8 < of_inf_f64);
+    const bool is_product = of_bit_and_b(t_3, t_9);
+    const of_c128 t_10 = of_select_c128(x2.re < 0.0, divide_c128(t_2, product), product);
     const of_c128 general = of_select_c128(of_bit_and_b(equal_c128(x1, t), 0.0 < x2.re), t, exp_c128(multiply_c128(x2, log_c128(x1)), care));
-    const of_c128 product = of_select_c128(t_4, multiply_c128(t_5, of_select_c128(t_3, x1, t_5)), general);
-    const of_c128 t_6 = of_select_c128(equal_c128(x2, of_complex_f64(2.0, 0.0)), multiply_c128(x1, x1), product);
-    return of_select_c128(equal_c128(x2, t), t_2, of_select_c128(equal_c128(x2, t_2), x1, t_6));
+    const of_c128 whole = of_select_c128(of_bit_and_b(is_product, equal_c128(product, product)), t_10, general);
+    const of_c128 t_11 = of_select_c128(equal_c128(x2, of_complex_f64(2.0, 0.0)), multiply_c128(x1, x1), whole);
+    return of_select_c128(equal_c128(x2, t), t_2, of_select_c128(equal_c128(x2, t_2), x1, t_11));
 }
 
 OF_INLINE bool not_equal_c128(of_c128 x1, of_c128 x2)
@@ -654,4 +756,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"2dc980de0de00ac4", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"c763aa6298c050c5", loops};

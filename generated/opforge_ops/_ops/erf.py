@@ -7,6 +7,7 @@ from opforge_core import _definition
 
 def _erf_f32(x):
     t = _prim.abs(x)
+    a = _prim.select(6.0 < t, _np.float32(6.0), t)
     t_2 = _np.float32(1.1920929e-07) < _np.float32(1e-10)
     t_3 = x * x
     t_4 = _prim.fma(_np.float32(6.7628014e-11), t_3, _np.float32(-1.1876555e-09))
@@ -21,78 +22,30 @@ def _erf_f32(x):
     single = _prim.fma(_prim.fma(t_8, t_3, _np.float32(0.005190726)), t_3, _np.float32(-0.026855124))
     t_9 = _prim.fma(_prim.fma(single, t_3, _np.float32(0.11283618)), t_3, _np.float32(-0.3761263))
     single_2 = _prim.fma(t_9, t_3, _np.float32(0.12837917))
-    limit = _prim.select(t_2, _np.float32(28.0), _np.float32(11.0))
-    t_10 = limit < t
-    a = _prim.select(t_10, limit, t)
-    square = a * a
-    t_11 = -square
-    power = _prim.rint(t_11 * 1.442695)
-    t_12 = _prim.fma(-power, _np.float32(0.69314575), t_11)
-    t_13 = 2.0 * a
-    a_error = _prim.select(t_10, _np.float32(0.0), _np.float32(0.0))
-    square_error = _prim.fma(a, a, t_11)
-    t_14 = _prim.fma(power, _np.float32(1.4286068e-06), _prim.fma(t_13, a_error, square_error))
-    rest = -t_14
-    reduced = t_12 + rest
-    t_15 = _prim.expm1(reduced)
-    total = 1.0 + t_15
-    product = total * 1.0
-    total_2 = a + (-3.0)
-    total_3 = a + 3.0
-    inverse = 1.0 / total_3
-    quotient = total_2 * inverse
-    t_16 = -quotient
-    b_part = total_3 - a
-    error = (a - (total_3 - b_part)) + (3.0 - b_part)
-    t_17 = a_error + 0.0
-    b_part_2 = total_2 - a
-    error_2 = (a - (total_2 - b_part_2)) + ((-3.0) - b_part_2)
-    rest_2 = _prim.fma(t_16, error + t_17, _prim.fma(t_16, total_3, total_2) + (error_2 + t_17))
-    q = _prim.fma(rest_2, inverse, quotient)
-    t_18 = _prim.fma(_np.float32(-1.5411556e-08), q, _np.float32(2.2999894e-08))
-    double_5 = _prim.fma(_prim.fma(t_18, q, _np.float32(1.1175815e-07)), q, _np.float32(-1.2193382e-07))
-    t_19 = _prim.fma(_prim.fma(double_5, q, _np.float32(-6.298613e-07)), q, _np.float32(3.4515503e-07))
-    double_6 = _prim.fma(t_19, q, _np.float32(3.4816258e-06))
-    t_20 = _prim.fma(_prim.fma(double_6, q, _np.float32(-7.2731297e-07)), q, _np.float32(-2.0104417e-05))
-    double_7 = _prim.fma(t_20, q, _np.float32(4.9485725e-06))
-    t_21 = _prim.fma(_prim.fma(double_7, q, _np.float32(0.00012510036)), q, _np.float32(-0.000105159685))
-    double_8 = _prim.fma(t_21, q, _np.float32(-0.0007798324))
-    t_22 = _prim.fma(_prim.fma(double_8, q, _np.float32(0.0018886904)), q, _np.float32(0.0025293918))
-    double_9 = _prim.fma(t_22, q, _np.float32(-0.023770515))
-    t_23 = _prim.fma(_prim.fma(double_9, q, _np.float32(0.068308026)), q, _np.float32(-0.11927366))
-    double_10 = _prim.fma(t_23, q, _np.float32(0.12964515))
-    t_24 = _prim.fma(_prim.fma(double_10, q, _np.float32(-0.047562294)), q, _np.float32(-0.1356211))
-    double_11 = _prim.fma(t_24, q, _np.float32(0.25300807))
-    t_25 = _prim.fma(_np.float32(-0.0005321216), q, _np.float32(0.0018311677))
-    single_3 = _prim.fma(_prim.fma(t_25, q, _np.float32(0.0023873476)), q, _np.float32(-0.02376499))
-    t_26 = _prim.fma(_prim.fma(single_3, q, _np.float32(0.068340085)), q, _np.float32(-0.11927216))
-    single_4 = _prim.fma(t_26, q, _np.float32(0.12964237))
-    t_27 = _prim.fma(_prim.fma(single_4, q, _np.float32(-0.047562566)), q, _np.float32(-0.13562104))
-    single_5 = _prim.fma(t_27, q, _np.float32(0.25300807))
-    t_28 = _prim.select(t_2, double_11, single_5)
-    total_4 = 1.0 + t_28
-    product_2 = product * total_4
-    product_3 = product_2 * 1.0
-    total_5 = t_13 + 1.0
-    inverse_2 = 1.0 / total_5
-    quotient_2 = product_3 * inverse_2
-    t_29 = -quotient_2
-    b_part_3 = total_5 - t_13
-    error_3 = (t_13 - (total_5 - b_part_3)) + (1.0 - b_part_3)
-    b_part_4 = total_4 - 1.0
-    b_part_5 = reduced - t_12
-    error_4 = (t_12 - (reduced - b_part_5)) + (rest - b_part_5)
-    b_part_6 = total - 1.0
-    error_5 = _prim.fma(total, _np.float32(1.0), -product)
-    t_30 = _prim.fma((1.0 - (total - b_part_6)) + (t_15 - b_part_6), _np.float32(1.0), error_5)
-    error_6 = _prim.fma(product, total_4, -product_2)
-    t_31 = _prim.fma(_prim.fma(total, error_4, t_30), total_4, error_6)
-    t_32 = _prim.fma(product, (1.0 - (total_4 - b_part_4)) + (t_28 - b_part_4), t_31)
-    error_7 = _prim.fma(product_2, _np.float32(1.0), -product_3)
-    t_33 = _prim.fma(product_2, _np.float32(0.0), _prim.fma(t_32, _np.float32(1.0), error_7))
-    rest_3 = _prim.fma(t_29, error_3 + ((2.0 * a_error) + 0.0), _prim.fma(t_29, total_5, product_3) + t_33)
-    t_34 = _prim.scale(_prim.fma(rest_3, inverse_2, quotient_2), power)
-    return _prim.select(t < 1.0, _prim.fma(x, _prim.select(t_2, double_4, single_2), x), _prim.copysign(1.0 - t_34, x))
+    t_10 = (a - 3.0) / (a + 3.0)
+    t_11 = _prim.fma(_np.float32(-1.5411556e-08), t_10, _np.float32(2.2999894e-08))
+    double_5 = _prim.fma(_prim.fma(t_11, t_10, _np.float32(1.1175815e-07)), t_10, _np.float32(-1.2193382e-07))
+    t_12 = _prim.fma(_prim.fma(double_5, t_10, _np.float32(-6.298613e-07)), t_10, _np.float32(3.4515503e-07))
+    double_6 = _prim.fma(t_12, t_10, _np.float32(3.4816258e-06))
+    t_13 = _prim.fma(_prim.fma(double_6, t_10, _np.float32(-7.2731297e-07)), t_10, _np.float32(-2.0104417e-05))
+    double_7 = _prim.fma(t_13, t_10, _np.float32(4.9485725e-06))
+    t_14 = _prim.fma(_prim.fma(double_7, t_10, _np.float32(0.00012510036)), t_10, _np.float32(-0.000105159685))
+    double_8 = _prim.fma(t_14, t_10, _np.float32(-0.0007798324))
+    t_15 = _prim.fma(_prim.fma(double_8, t_10, _np.float32(0.0018886904)), t_10, _np.float32(0.0025293918))
+    double_9 = _prim.fma(t_15, t_10, _np.float32(-0.023770515))
+    t_16 = _prim.fma(_prim.fma(double_9, t_10, _np.float32(0.068308026)), t_10, _np.float32(-0.11927366))
+    double_10 = _prim.fma(t_16, t_10, _np.float32(0.12964515))
+    t_17 = _prim.fma(_prim.fma(double_10, t_10, _np.float32(-0.047562294)), t_10, _np.float32(-0.1356211))
+    double_11 = _prim.fma(t_17, t_10, _np.float32(0.25300807))
+    t_18 = _prim.fma(_np.float32(-0.0005321216), t_10, _np.float32(0.0018311677))
+    single_3 = _prim.fma(_prim.fma(t_18, t_10, _np.float32(0.0023873476)), t_10, _np.float32(-0.02376499))
+    t_19 = _prim.fma(_prim.fma(single_3, t_10, _np.float32(0.068340085)), t_10, _np.float32(-0.11927216))
+    single_4 = _prim.fma(t_19, t_10, _np.float32(0.12964237))
+    t_20 = _prim.fma(_prim.fma(single_4, t_10, _np.float32(-0.047562566)), t_10, _np.float32(-0.13562104))
+    single_5 = _prim.fma(t_20, t_10, _np.float32(0.25300807))
+    t_21 = _prim.exp((-a) * a) * (1.0 + _prim.select(t_2, double_11, single_5))
+    tail = t_21 / _prim.fma(_np.float32(2.0), a, _np.float32(1.0))
+    return _prim.select(a < 1.0, _prim.fma(x, _prim.select(t_2, double_4, single_2), x), _prim.copysign(1.0 - tail, x))
 
 
 def _erf_grad_x_f32(grad, x):
@@ -101,6 +54,7 @@ def _erf_grad_x_f32(grad, x):
 
 def _erf_f64(x):
     t = _prim.abs(x)
+    a = _prim.select(6.0 < t, _np.float64(6.0), t)
     t_2 = _np.float64(2.220446049250313e-16) < _np.float64(1e-10)
     t_3 = x * x
     t_4 = _prim.fma(_np.float64(6.762801638832501e-11), t_3, _np.float64(-1.1876555591839105e-09))
@@ -116,78 +70,34 @@ def _erf_f64(x):
     single = _prim.fma(_prim.fma(t_9, t_3, _np.float64(0.0051907259)), t_3, _np.float64(-0.0268551242))
     t_10 = _prim.fma(_prim.fma(single, t_3, _np.float64(0.112836182)), t_3, _np.float64(-0.376126289))
     single_2 = _prim.fma(t_10, t_3, _np.float64(0.128379166))
-    limit = _prim.select(t_2, _np.float64(28.0), _np.float64(11.0))
-    t_11 = limit < t
-    a = _prim.select(t_11, limit, t)
-    square = a * a
-    t_12 = -square
-    power = _prim.rint(t_12 * 1.4426950408889634)
-    t_13 = _prim.fma(-power, _np.float64(0.693145751953125), t_12)
-    t_14 = 2.0 * a
-    a_error = _prim.select(t_11, _np.float64(0.0), _np.float64(0.0))
-    square_error = _prim.fma(a, a, t_12)
-    t_15 = _prim.fma(power, _np.float64(1.4286068203094173e-06), _prim.fma(t_14, a_error, square_error))
-    rest = -t_15
-    reduced = t_13 + rest
-    t_16 = _prim.expm1(reduced)
-    total = 1.0 + t_16
-    product = total * 1.0
-    total_2 = a + (-3.0)
-    total_3 = a + 3.0
-    inverse = 1.0 / total_3
-    quotient = total_2 * inverse
-    t_17 = -quotient
-    b_part = total_3 - a
-    error = (a - (total_3 - b_part)) + (3.0 - b_part)
-    t_18 = a_error + 0.0
-    b_part_2 = total_2 - a
-    error_2 = (a - (total_2 - b_part_2)) + ((-3.0) - b_part_2)
-    rest_2 = _prim.fma(t_17, error + t_18, _prim.fma(t_17, total_3, total_2) + (error_2 + t_18))
-    q = _prim.fma(rest_2, inverse, quotient)
-    t_19 = _prim.fma(_np.float64(-1.541155587261971e-08), q, _np.float64(2.2999893861979846e-08))
-    double_5 = _prim.fma(_prim.fma(t_19, q, _np.float64(1.1175814892858134e-07)), q, _np.float64(-1.2193382434761926e-07))
-    t_20 = _prim.fma(double_5, q, _np.float64(-6.298613013405697e-07))
-    double_6 = _prim.fma(_prim.fma(t_20, q, _np.float64(3.4515501673208335e-07)), q, _np.float64(3.4816257710175038e-06))
-    t_21 = _prim.fma(double_6, q, _np.float64(-7.273129724132226e-07))
-    double_7 = _prim.fma(_prim.fma(t_21, q, _np.float64(-2.0104415930178817e-05)), q, _np.float64(4.9485726468203154e-06))
-    t_22 = _prim.fma(double_7, q, _np.float64(0.00012510035860519594))
-    double_8 = _prim.fma(_prim.fma(t_22, q, _np.float64(-0.00010515968782287826)), q, _np.float64(-0.0007798324366341842))
-    t_23 = _prim.fma(double_8, q, _np.float64(0.0018886903532868505))
-    double_9 = _prim.fma(_prim.fma(t_23, q, _np.float64(0.002529391832254813)), q, _np.float64(-0.023770514918793246))
-    t_24 = _prim.fma(_prim.fma(double_9, q, _np.float64(0.06830802734309972)), q, _np.float64(-0.11927366341527706))
-    double_10 = _prim.fma(t_24, q, _np.float64(0.12964515870278262))
-    t_25 = _prim.fma(double_10, q, _np.float64(-0.04756229435345193))
-    double_11 = _prim.fma(_prim.fma(t_25, q, _np.float64(-0.13562110612458134)), q, _np.float64(0.25300805826972966))
-    t_26 = _prim.fma(_np.float64(-0.000532121572), q, _np.float64(0.00183116773))
-    single_3 = _prim.fma(_prim.fma(t_26, q, _np.float64(0.00238734763)), q, _np.float64(-0.0237649903))
-    t_27 = _prim.fma(_prim.fma(single_3, q, _np.float64(0.0683400854)), q, _np.float64(-0.119272158))
-    single_4 = _prim.fma(t_27, q, _np.float64(0.129642367))
-    t_28 = _prim.fma(_prim.fma(single_4, q, _np.float64(-0.0475625657)), q, _np.float64(-0.135621041))
-    single_5 = _prim.fma(t_28, q, _np.float64(0.253008068))
-    t_29 = _prim.select(t_2, double_11, single_5)
-    total_4 = 1.0 + t_29
-    product_2 = product * total_4
-    product_3 = product_2 * 1.0
-    total_5 = t_14 + 1.0
-    inverse_2 = 1.0 / total_5
-    quotient_2 = product_3 * inverse_2
-    t_30 = -quotient_2
-    b_part_3 = total_5 - t_14
-    error_3 = (t_14 - (total_5 - b_part_3)) + (1.0 - b_part_3)
-    b_part_4 = total_4 - 1.0
-    b_part_5 = reduced - t_13
-    error_4 = (t_13 - (reduced - b_part_5)) + (rest - b_part_5)
-    b_part_6 = total - 1.0
-    error_5 = _prim.fma(total, _np.float64(1.0), -product)
-    t_31 = _prim.fma((1.0 - (total - b_part_6)) + (t_16 - b_part_6), _np.float64(1.0), error_5)
-    error_6 = _prim.fma(product, total_4, -product_2)
-    t_32 = _prim.fma(_prim.fma(total, error_4, t_31), total_4, error_6)
-    t_33 = _prim.fma(product, (1.0 - (total_4 - b_part_4)) + (t_29 - b_part_4), t_32)
-    error_7 = _prim.fma(product_2, _np.float64(1.0), -product_3)
-    t_34 = _prim.fma(product_2, _np.float64(0.0), _prim.fma(t_33, _np.float64(1.0), error_7))
-    rest_3 = _prim.fma(t_30, error_3 + ((2.0 * a_error) + 0.0), _prim.fma(t_30, total_5, product_3) + t_34)
-    t_35 = _prim.scale(_prim.fma(rest_3, inverse_2, quotient_2), power)
-    return _prim.select(t < 1.0, _prim.fma(x, _prim.select(t_2, double_4, single_2), x), _prim.copysign(1.0 - t_35, x))
+    t_11 = (a - 3.0) / (a + 3.0)
+    t_12 = _prim.fma(_np.float64(-1.541155587261971e-08), t_11, _np.float64(2.2999893861979846e-08))
+    t_13 = _prim.fma(t_12, t_11, _np.float64(1.1175814892858134e-07))
+    double_5 = _prim.fma(t_13, t_11, _np.float64(-1.2193382434761926e-07))
+    t_14 = _prim.fma(double_5, t_11, _np.float64(-6.298613013405697e-07))
+    t_15 = _prim.fma(t_14, t_11, _np.float64(3.4515501673208335e-07))
+    double_6 = _prim.fma(t_15, t_11, _np.float64(3.4816257710175038e-06))
+    t_16 = _prim.fma(double_6, t_11, _np.float64(-7.273129724132226e-07))
+    t_17 = _prim.fma(t_16, t_11, _np.float64(-2.0104415930178817e-05))
+    double_7 = _prim.fma(t_17, t_11, _np.float64(4.9485726468203154e-06))
+    t_18 = _prim.fma(double_7, t_11, _np.float64(0.00012510035860519594))
+    t_19 = _prim.fma(t_18, t_11, _np.float64(-0.00010515968782287826))
+    double_8 = _prim.fma(t_19, t_11, _np.float64(-0.0007798324366341842))
+    t_20 = _prim.fma(double_8, t_11, _np.float64(0.0018886903532868505))
+    double_9 = _prim.fma(_prim.fma(t_20, t_11, _np.float64(0.002529391832254813)), t_11, _np.float64(-0.023770514918793246))
+    t_21 = _prim.fma(double_9, t_11, _np.float64(0.06830802734309972))
+    double_10 = _prim.fma(_prim.fma(t_21, t_11, _np.float64(-0.11927366341527706)), t_11, _np.float64(0.12964515870278262))
+    t_22 = _prim.fma(double_10, t_11, _np.float64(-0.04756229435345193))
+    double_11 = _prim.fma(_prim.fma(t_22, t_11, _np.float64(-0.13562110612458134)), t_11, _np.float64(0.25300805826972966))
+    t_23 = _prim.fma(_np.float64(-0.000532121572), t_11, _np.float64(0.00183116773))
+    single_3 = _prim.fma(_prim.fma(t_23, t_11, _np.float64(0.00238734763)), t_11, _np.float64(-0.0237649903))
+    t_24 = _prim.fma(_prim.fma(single_3, t_11, _np.float64(0.0683400854)), t_11, _np.float64(-0.119272158))
+    single_4 = _prim.fma(t_24, t_11, _np.float64(0.129642367))
+    t_25 = _prim.fma(_prim.fma(single_4, t_11, _np.float64(-0.0475625657)), t_11, _np.float64(-0.135621041))
+    single_5 = _prim.fma(t_25, t_11, _np.float64(0.253008068))
+    t_26 = _prim.exp((-a) * a) * (1.0 + _prim.select(t_2, double_11, single_5))
+    tail = t_26 / _prim.fma(_np.float64(2.0), a, _np.float64(1.0))
+    return _prim.select(a < 1.0, _prim.fma(x, _prim.select(t_2, double_4, single_2), x), _prim.copysign(1.0 - tail, x))
 
 
 def _erf_grad_x_f64(grad, x):
@@ -205,7 +115,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="41bf178bb07a73fc",
+    digest="fc1cacf75c2d877b",
 )
 _op.kernel(_erf_f32, "float32", "float32")
 _op.kernel(_erf_grad_x_f32, "float32 float32", "float32")

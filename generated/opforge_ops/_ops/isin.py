@@ -34,6 +34,7 @@ _op.signature("complex128", "complex128 complex128", "bool", [])
 
 DEFINITION = _op.finish(
     out=True,
+    compares_order=True,
     body=_formula_shape,
     function="numpy.isin",
 )

@@ -80,6 +80,46 @@ def _square_c64(x):
     return _prim.complex(t_3, 2.0 * (x.real * x.imag))
 
 
+def _divide_c64_f32(x1, x2):
+    return _prim.complex(x1.real / x2, x1.imag / x2)
+
+
+def _divide_c64(x1, x2):
+    is_real = x2.imag == 0.0
+    t = _prim.abs(x1.imag)
+    t_2 = _prim.abs(x1.real)
+    top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
+    t_3 = -top_power
+    t_4 = _prim.scale(x1.real, t_3)
+    t_5 = _prim.abs(x2.real)
+    t_6 = t_5 == _math.inf
+    t_7 = _prim.abs(x2.imag)
+    t_8 = t_7 == _math.inf
+    infinite = _prim.bit_or(t_6, t_8)
+    bottom_power = _prim.exponent(_prim.select(t_7 < t_5, t_5, t_7))
+    t_9 = -bottom_power
+    c = _prim.select(infinite, _prim.copysign(_np.float32(t_6), x2.real), _prim.scale(x2.real, t_9))
+    t_10 = _prim.scale(x1.imag, t_3)
+    d = _prim.select(infinite, _prim.copysign(_np.float32(t_8), x2.imag), _prim.scale(x2.imag, t_9))
+    cd = t_10 * d
+    cd_error = _prim.fma(t_10, d, -cd)
+    t_11 = _prim.select(cd_error == cd_error, cd_error, _np.float32(0.0))
+    real_part = _prim.fma(t_4, c, cd) + t_11
+    t_12 = -t_4
+    cd_2 = t_12 * d
+    cd_error_2 = _prim.fma(t_12, d, -cd_2)
+    t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float32(0.0))
+    imag_part = _prim.fma(t_10, c, cd_2) + t_13
+    t_14 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
+    cd_3 = d * d
+    cd_error_3 = _prim.fma(d, d, -cd_3)
+    t_15 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float32(0.0))
+    norm = _prim.select(infinite, _np.float32(_math.inf), _prim.fma(c, c, cd_3) + t_15)
+    quotient = _divide_c64_f32(t_14, _prim.select(is_real, x2.real, norm))
+    t_16 = _prim.select(is_real, _np.float32(0.0), top_power - bottom_power)
+    return _prim.complex(_prim.scale(quotient.real, t_16), _prim.scale(quotient.imag, t_16))
+
+
 def _multiply_c64_f32(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
@@ -150,13 +190,23 @@ def _pow_c64(x1, x2):
     t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
     t_2 = _prim.complex(_np.float32(1.0), _np.float32(0.0))
     t_3 = _equal_c64(x2, _prim.complex(_np.float32(2.0), _np.float32(0.0)))
-    t_4 = _equal_c64(x2, _prim.complex(_np.float32(3.0), _np.float32(0.0)))
-    t_5 = _equal_c64(x2, _prim.complex(_np.float32(4.0), _np.float32(0.0)))
+    n = _prim.abs(x2.real)
+    t_4 = _prim.bit_and(_prim.bit_and(x2.imag == 0.0, n < 8.0), n == _prim.floor(n))
+    high = 4.0 <= n
+    odd = (n - (2.0 * _prim.floor(0.5 * n))) == 1.0
+    t_5 = n - _prim.select(high, _np.float32(4.0), _np.float32(0.0))
     t_6 = _square_c64(x1)
+    lower = _multiply_c64(_prim.select(odd, x1, t_2), _prim.select(2.0 <= t_5, t_6, t_2))
+    product = _prim.select(high, _multiply_c64(lower, _square_c64(t_6)), lower)
+    t_7 = _prim.abs(product.imag)
+    t_8 = _prim.abs(product.real)
+    t_9 = _prim.select(t_7 < t_8, t_8, t_7)
+    is_product = _prim.bit_and(t_4, _prim.bit_and(1.1754944e-38 < t_9, t_9 < _math.inf))
+    t_10 = _prim.select(x2.real < 0.0, _divide_c64(t_2, product), product)
     general = _prim.select(_prim.bit_and(_equal_c64(x1, t), 0.0 < x2.real), t, _exp_c64(_multiply_c64(x2, _log_c64(x1))))
-    product = _prim.select(_prim.bit_or(t_4, t_5), _multiply_c64(t_6, _prim.select(t_4, x1, t_6)), general)
-    t_7 = _prim.select(_equal_c64(x2, t_2), x1, _prim.select(t_3, _multiply_c64(x1, x1), product))
-    return _prim.select(_equal_c64(x2, t), t_2, t_7)
+    whole = _prim.select(_prim.bit_and(is_product, _equal_c64(product, product)), t_10, general)
+    t_11 = _prim.select(_equal_c64(x2, t_2), x1, _prim.select(t_3, _multiply_c64(x1, x1), whole))
+    return _prim.select(_equal_c64(x2, t), t_2, t_11)
 
 
 def _not_equal_c64(x1, x2):
@@ -198,6 +248,46 @@ def _square_c128(x):
     gap = t - t_2
     t_3 = _prim.select(gap != 0.0, gap * (t + t_2), _np.float64(0.0))
     return _prim.complex(t_3, 2.0 * (x.real * x.imag))
+
+
+def _divide_c128_f64(x1, x2):
+    return _prim.complex(x1.real / x2, x1.imag / x2)
+
+
+def _divide_c128(x1, x2):
+    is_real = x2.imag == 0.0
+    t = _prim.abs(x1.imag)
+    t_2 = _prim.abs(x1.real)
+    top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
+    t_3 = -top_power
+    t_4 = _prim.scale(x1.real, t_3)
+    t_5 = _prim.abs(x2.real)
+    t_6 = t_5 == _math.inf
+    t_7 = _prim.abs(x2.imag)
+    t_8 = t_7 == _math.inf
+    infinite = _prim.bit_or(t_6, t_8)
+    bottom_power = _prim.exponent(_prim.select(t_7 < t_5, t_5, t_7))
+    t_9 = -bottom_power
+    c = _prim.select(infinite, _prim.copysign(_np.float64(t_6), x2.real), _prim.scale(x2.real, t_9))
+    t_10 = _prim.scale(x1.imag, t_3)
+    d = _prim.select(infinite, _prim.copysign(_np.float64(t_8), x2.imag), _prim.scale(x2.imag, t_9))
+    cd = t_10 * d
+    cd_error = _prim.fma(t_10, d, -cd)
+    t_11 = _prim.select(cd_error == cd_error, cd_error, _np.float64(0.0))
+    real_part = _prim.fma(t_4, c, cd) + t_11
+    t_12 = -t_4
+    cd_2 = t_12 * d
+    cd_error_2 = _prim.fma(t_12, d, -cd_2)
+    t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float64(0.0))
+    imag_part = _prim.fma(t_10, c, cd_2) + t_13
+    t_14 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
+    cd_3 = d * d
+    cd_error_3 = _prim.fma(d, d, -cd_3)
+    t_15 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float64(0.0))
+    norm = _prim.select(infinite, _np.float64(_math.inf), _prim.fma(c, c, cd_3) + t_15)
+    quotient = _divide_c128_f64(t_14, _prim.select(is_real, x2.real, norm))
+    t_16 = _prim.select(is_real, _np.float64(0.0), top_power - bottom_power)
+    return _prim.complex(_prim.scale(quotient.real, t_16), _prim.scale(quotient.imag, t_16))
 
 
 def _multiply_c128_f64(x1, x2):
@@ -270,13 +360,24 @@ def _pow_c128(x1, x2):
     t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
     t_2 = _prim.complex(_np.float64(1.0), _np.float64(0.0))
     t_3 = _equal_c128(x2, _prim.complex(_np.float64(2.0), _np.float64(0.0)))
-    t_4 = _equal_c128(x2, _prim.complex(_np.float64(3.0), _np.float64(0.0)))
-    t_5 = _equal_c128(x2, _prim.complex(_np.float64(4.0), _np.float64(0.0)))
+    n = _prim.abs(x2.real)
+    t_4 = _prim.bit_and(_prim.bit_and(x2.imag == 0.0, n < 8.0), n == _prim.floor(n))
+    high = 4.0 <= n
+    odd = (n - (2.0 * _prim.floor(0.5 * n))) == 1.0
+    t_5 = n - _prim.select(high, _np.float64(4.0), _np.float64(0.0))
     t_6 = _square_c128(x1)
+    lower = _multiply_c128(_prim.select(odd, x1, t_2), _prim.select(2.0 <= t_5, t_6, t_2))
+    product = _prim.select(high, _multiply_c128(lower, _square_c128(t_6)), lower)
+    t_7 = _prim.abs(product.imag)
+    t_8 = _prim.abs(product.real)
+    t_9 = _prim.select(t_7 < t_8, t_8, t_7)
+    t_10 = _prim.bit_and(2.2250738585072014e-308 < t_9, t_9 < _math.inf)
+    is_product = _prim.bit_and(t_4, t_10)
+    t_11 = _prim.select(x2.real < 0.0, _divide_c128(t_2, product), product)
     general = _prim.select(_prim.bit_and(_equal_c128(x1, t), 0.0 < x2.real), t, _exp_c128(_multiply_c128(x2, _log_c128(x1))))
-    product = _prim.select(_prim.bit_or(t_4, t_5), _multiply_c128(t_6, _prim.select(t_4, x1, t_6)), general)
-    t_7 = _prim.select(_equal_c128(x2, t_2), x1, _prim.select(t_3, _multiply_c128(x1, x1), product))
-    return _prim.select(_equal_c128(x2, t), t_2, t_7)
+    whole = _prim.select(_prim.bit_and(is_product, _equal_c128(product, product)), t_11, general)
+    t_12 = _prim.select(_equal_c128(x2, t_2), x1, _prim.select(t_3, _multiply_c128(x1, x1), whole))
+    return _prim.select(_equal_c128(x2, t), t_2, t_12)
 
 
 def _not_equal_c128(x1, x2):
@@ -325,7 +426,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="2dc980de0de00ac4",
+    digest="c763aa6298c050c5",
 )
 _op.kernel(_pow_i8, "int8 int8", "int8")
 _op.kernel(_pow_i16, "int16 int16", "int16")

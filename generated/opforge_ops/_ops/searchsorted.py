@@ -38,6 +38,7 @@ _op.signature("float64", "float64 float64 int64", "int64", [])
 
 DEFINITION = _op.finish(
     out=True,
+    compares_order=True,
     body=_formula_shape,
     forms="single single optional",
     function="opforge_core._externals.arrays.searchsorted",

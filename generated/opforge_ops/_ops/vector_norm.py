@@ -52,12 +52,25 @@ def _formula_kernel(x, axis, keepdims, ord):
                             extreme_2 = -_rules.within(t_8, t_10)
                         scale = _rules.select(t_8, extreme_2, 1, x)
                         sizes_10 = _own.abs(x)
+                        t_11 = sizes_10 != 0
                         scale_2 = _rules.select(t_8, extreme, 1, x)
-                        total = _own.sum((sizes_10 / scale_2) ** ord, axis=axis, keepdims=keepdims)
-                        total_2 = _own.sum((sizes_10 / scale) ** ord, axis=axis, keepdims=keepdims)
-                        t_11 = _own.logical_or(total_2 != 0, ord < 0)
-                        t_12 = _rules.select(t_11, _rules.within(t_11, total_2) ** (1 / ord), 0, x)
-                        general = _own.reshape(scale, total.shape) * t_12
+                        if ord > 0:
+                            at_zero = 0
+                        else:
+                            at_zero = _math.inf
+                        total = _own.sum(_rules.select(t_11, (sizes_10 / scale_2) ** ord, at_zero, x), axis=axis, keepdims=keepdims)
+                        sizes_11 = _own.abs(_rules.within(t_11, x))
+                        if ord > 0:
+                            t_12 = _own._peak(sizes_10, axis=axis, keepdims=True)
+                            extreme_3 = _rules.within(t_8, _rules.within(t_11, t_12))
+                        else:
+                            t_13 = _own._peak(-sizes_10, axis=axis, keepdims=True)
+                            extreme_3 = -_rules.within(t_8, _rules.within(t_11, t_13))
+                        scale_3 = _rules.select(t_8, extreme_3, 1, x)
+                        total_2 = _own.sum(_rules.select(t_11, (sizes_11 / scale_3) ** ord, at_zero, x), axis=axis, keepdims=keepdims)
+                        t_14 = _own.logical_or(total_2 != 0, ord < 0)
+                        t_15 = _rules.select(t_14, _rules.within(t_14, total_2) ** (1 / ord), 0, x)
+                        general = _own.reshape(scale, total.shape) * t_15
                         t_5 = general
                     rare = t_5
                 t_3 = rare

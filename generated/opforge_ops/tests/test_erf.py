@@ -15,7 +15,7 @@ OP = Op(
     reference="mpmath.erf",
     special_values="opforge._parity.special_values.erf",
     ulp={"real": 1.5, "complex": 1.5},
-    landmarks=(-1e-10, 1e-10),
+    landmarks=(-6.0, -1e-10, 1e-10, 6.0),
 )
 
 

@@ -10,6 +10,7 @@ OP = Op(
     parameters=(Parameter("x1"), Parameter("x2"), Parameter("invert", "setting", "bool", False)),
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
     results=("bool",),
+    promotion="order",
     has_out=True,
     reference="opforge._parity.references.arrays.isin",
     examples=(

@@ -15,6 +15,7 @@ OP = Op(
     ),
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
     results=("int64",),
+    promotion="order",
     has_out=True,
     reference="opforge._parity.references.arrays.searchsorted",
     prepare="opforge._parity.inputs.searchable",

@@ -45,7 +45,7 @@ static inline uint64_t float_to_integer(double value)
     X(F32, float, 1, WRITE_FLOAT, __VA_ARGS__) X(F64, double, 1, WRITE_FLOAT, __VA_ARGS__)        \
     X(C64, float, 2, WRITE_COMPLEX, __VA_ARGS__) X(C128, double, 2, WRITE_COMPLEX, __VA_ARGS__)
 
-/* Constant steps in the first two branches let the compiler vectorise them. */
+/* Constant steps in all but the last branch let the compiler vectorise them. */
 #define DEFINE_CAST(TO, to_type, to_parts, write, FROM, from_type, from_parts, read)              \
     static inline void convert_##FROM##_##TO(Py_ssize_t n, const char *restrict from,             \
                                              Py_ssize_t from_step, char *restrict to,             \
@@ -69,6 +69,8 @@ static inline uint64_t float_to_integer(double value)
             convert_##FROM##_##TO(n, from, FROM_SIZE, to, TO_SIZE);                               \
         else if (to_step == TO_SIZE && from_step == 0)                                            \
             convert_##FROM##_##TO(n, from, 0, to, TO_SIZE);                                       \
+        else if (DT_##FROM == DT_##TO && to_step == TO_SIZE && from_step == 2 * FROM_SIZE)        \
+            convert_##FROM##_##TO(n, from, 2 * FROM_SIZE, to, TO_SIZE);                           \
         else                                                                                      \
             convert_##FROM##_##TO(n, from, from_step, to, to_step);                               \
     }
@@ -78,4 +80,4 @@ EACH_SOURCE(DEFINE_CASTS_FROM)
 
 #define TABLE_CELL(TO, to_type, to_parts, write, FROM) [DT_##TO] = cast_##FROM##_##TO,
 #define TABLE_ROW(FROM, ...) [DT_##FROM] = {EACH_TARGET(TABLE_CELL, FROM)},
-const Cast casts[DT_COUNT][DT_COUNT] = {EACH_SOURCE(TABLE_ROW)};
+Cast casts[DT_COUNT][DT_COUNT] = {EACH_SOURCE(TABLE_ROW)};

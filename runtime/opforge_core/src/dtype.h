@@ -45,6 +45,8 @@ DType promote(unsigned strong, DType weak);
 /* Converts n strided elements, aligned or not. */
 typedef void (*Cast)(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to,
                      Py_ssize_t to_step);
-extern const Cast casts[DT_COUNT][DT_COUNT];
+extern Cast casts[DT_COUNT][DT_COUNT];
+/* Replaces some of them, once. */
+void choose_fast_casts(void);
 
 #endif

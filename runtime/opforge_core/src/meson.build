@@ -4,6 +4,7 @@ py.extension_module(
   '_C',
   files(
     'cast.c',
+    'cast_fast.c',
     'core.c',
     'derivative.c',
     'dispatch.c',

@@ -179,6 +179,7 @@ static int fill_module(PyObject *module)
     for (int i = 0; i < DEVICE_PLUGIN; i++)
         if (!(device_names[i] = PyUnicode_InternFromString(devices[i])))
             return -1;
+    choose_fast_casts();
     if (dtypes_init() < 0 || tensor_type_init() < 0)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,

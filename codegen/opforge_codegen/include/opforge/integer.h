@@ -30,7 +30,8 @@
     OF_INLINE type of_shift_left_##suffix(type a, type count)                              \
     {                                                                                      \
         const wide last = 8 * sizeof(type) - 1;                                            \
-        return of_select_##suffix((wide)count > last, 0, (type)((wide)a << (count & last))); \
+        const wide shifted = (wide)a << (count & (8 * sizeof(wide) - 1));                  \
+        return (type)(shifted & -(wide)((wide)count <= last));                             \
     }                                                                                      \
     OF_INLINE type of_shift_right_##suffix(type a, type count)                             \
     {                                                                                      \
