@@ -37,20 +37,26 @@ helpers:
     leading, leading_error = two_sum(upper, lower)
     two_sum(leading, leading_error + (upper_error + lower_error + shifted_error))
 
-  # Splits ln|w| into weight * ln(argument) + rest + power * ln(2), for logarithms of any base.
+  # z = unit * 2^power, where the sum of the squares of unit's parts is in the normal range.
+  safe_to_square(z): |
+    top = prim.exponent(huge)
+    limit, down, up = prim.floor(0.48 * top), prim.floor(0.52 * top), prim.floor(0.7 * top)
+    large, small = larger_part(z) > prim.scale(1, limit), larger_part(z) < prim.scale(1, -limit)
+    factor = prim.scale(1, -down) if large else prim.scale(1, up) if small else 1
+    z * factor, down if large else -up if small else 0
+  rough_norm(z): prim.fma(z.real, z.real, z.imag * z.imag)
+
+  # Splits ln|w| into ln(square) / 2 + rest + power * ln(2), for logarithms of any base.
   # `excess` is |w|^2 - 1 from norm_plus: near the unit circle, |w| itself has lost the answer.
-  # Far from the circle hypot is enough, scaled where it would overflow or be subnormal.
   split_log_modulus(w, excess): |
     t, t_error = excess
     near = -0.999 < t < 1000
     square, square_error = two_sum(1, t)
     on_circle = abs(t) < 64 * eps
     near_rest = t + (t_error - 0.5 * t * t) if on_circle else (square_error + t_error) / square
-    largest = larger_part(w)
-    power = 1.0 if largest > 0.5 * huge else -64.0 if largest < tiny else 0.0
-    factor = 0.5 if largest > 0.5 * huge else 2.0 ** 64 if largest < tiny else 1.0
-    argument = (1 if on_circle else square) if near else abs(w * factor)
-    0.5 if near else 1.0, argument, 0.5 * near_rest if near else 0, power
+    unit, power = safe_to_square(w)
+    far = inf if abs(w.real) == inf or abs(w.imag) == inf else rough_norm(unit)
+    (1 if on_circle else square) if near else far, 0.5 * near_rest if near else 0, power
   split_log(z): split_log_modulus(z, norm_plus(z.real, z.imag, -1))
   phase(z): prim.atan2(z.imag, z.real)
 
@@ -522,8 +528,8 @@ ops:
       int: 1 * (x > 0) - 1 * (x < 0)
       real: prim.copysign(1, x) if abs(x) > 0 else abs(x)
       complex: |
-        unit = scaled(x, -prim.exponent(larger_part(x)))
-        unit / abs(unit) if x != 0 else 0
+        unit, _ = safe_to_square(x)
+        unit / prim.sqrt(rough_norm(unit)) if x != 0 else 0
     backward:
       x: (grad - result * real(conj(result) * grad)) / abs(x) if x != 0 else 0
     reference: mpmath.sign
@@ -919,8 +925,8 @@ ops:
     kernel:
       real: prim.log(x)
       complex: |
-        weight, argument, rest, power = split_log(x)
-        complex(weight * log(argument) + (rest + power * ln_2), phase(x))
+        square, rest, power = split_log(x)
+        complex(0.5 * log(square) + (rest + power * ln_2), phase(x))
     backward:
       x: grad / conj(x)
     reference: mpmath.log
@@ -942,8 +948,8 @@ ops:
     kernel:
       real: prim.log2(x)
       complex: |
-        weight, argument, rest, power = split_log(x)
-        complex(weight * log2(argument) + (rest * log2_e + power), phase(x) * log2_e)
+        square, rest, power = split_log(x)
+        complex(0.5 * log2(square) + (rest * log2_e + power), phase(x) * log2_e)
     backward:
       x: grad * log2_e / conj(x)
     reference: opforge._parity.references.scalars.log2
@@ -963,8 +969,8 @@ ops:
     kernel:
       real: prim.log10(x)
       complex: |
-        weight, argument, rest, power = split_log(x)
-        complex(weight * log10(argument) + (rest * log10_e + power * log10_2), phase(x) * log10_e)
+        square, rest, power = split_log(x)
+        complex(0.5 * log10(square) + (rest * log10_e + power * log10_2), phase(x) * log10_e)
     backward:
       x: grad * log10_e / conj(x)
     reference: mpmath.log10
@@ -986,8 +992,8 @@ ops:
       # |1 + x|^2 - 1 = a*a + b*b + 2a, from x itself and not from the rounded 1 + x.
       complex: |
         w = 1 + x
-        weight, argument, rest, power = split_log_modulus(w, norm_plus(x.real, x.imag, 2 * x.real))
-        complex(weight * log(argument) + (rest + power * ln_2), phase(w))
+        square, rest, power = split_log_modulus(w, norm_plus(x.real, x.imag, 2 * x.real))
+        complex(0.5 * log(square) + (rest + power * ln_2), phase(w))
     backward:
       x: grad / conj(1 + x)
     reference: mpmath.log1p

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 import opforge
 from opforge import Tensor, fft, nn, optim
 
-SIZE, MASKS, STEPS = 64, 8, 400
+SIZE, MASKS, STEPS = 64, 8, 800
 
 
 def build_optics(folder: str) -> ModuleType:

@@ -11,8 +11,9 @@ INCLUDE_DIRECTORY = Path(__file__).resolve().parent / "include"
 # never -ffast-math. The other two let the compiler compute both sides of a selection.
 FLAGS = ("-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
 
-# A second, narrower vector loop for the tail nearly doubles GCC's compile time.
-GCC_FLAGS = ("--param=vect-epilogues-nomask=0",)
+# A second, narrower vector loop for the tail nearly doubles GCC's compile time. Scheduling
+# interleaves the independent chains of a kernel that is too long for the CPU to reorder.
+GCC_FLAGS = ("--param=vect-epilogues-nomask=0", "-fschedule-insns", "-fsched-pressure")
 
 _AVX2 = ("-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mtune=haswell")
 _AVX512 = ("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mavx512cd")

@@ -114,7 +114,7 @@ sources = files(
 compiler = meson.get_compiler('c')
 flags = ['-O3', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
 if compiler.get_id() == 'gcc'
-  flags += ['--param=vect-epilogues-nomask=0']
+  flags += ['--param=vect-epilogues-nomask=0', '-fschedule-insns', '-fsched-pressure']
 endif
 
 instruction_sets = {'baseline': []}

@@ -84,6 +84,11 @@ OF_INLINE bool not_equal_c64(of_c64 x1, of_c64 x2)
     return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
 }
 
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+
 OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 {
     return of_complex_f32(x1.re / x2, x1.im / x2);
@@ -92,11 +97,19 @@ OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 OF_INLINE of_c64 sign_c64(of_c64 x)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
     const float t_2 = of_abs_f32(x.im);
     const float t_3 = of_abs_f32(x.re);
-    const float t_4 = -of_exponent_f32(of_select_f32(t_2 < t_3, t_3, t_2));
-    const of_c64 unit = of_complex_f32(of_scale_f32(x.re, t_4), of_scale_f32(x.im, t_4));
-    return of_select_c64(not_equal_c64(x, t), divide_c64_f32(unit, abs_c64(unit)), t);
+    const float t_4 = of_select_f32(t_2 < t_3, t_3, t_2);
+    const bool large = of_scale_f32(1.0f, limit) < t_4;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_4 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(x, factor);
+    const float t_5 = of_sqrt_f32(of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    return of_select_c64(not_equal_c64(x, t), divide_c64_f32(unit, t_5), t);
 }
 
 OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
@@ -119,6 +132,11 @@ OF_INLINE bool not_equal_c128(of_c128 x1, of_c128 x2)
     return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
 }
 
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+
 OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
 {
     return of_complex_f64(x1.re / x2, x1.im / x2);
@@ -127,11 +145,19 @@ OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
 OF_INLINE of_c128 sign_c128(of_c128 x)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
     const double t_2 = of_abs_f64(x.im);
     const double t_3 = of_abs_f64(x.re);
-    const double t_4 = -of_exponent_f64(of_select_f64(t_2 < t_3, t_3, t_2));
-    const of_c128 unit = of_complex_f64(of_scale_f64(x.re, t_4), of_scale_f64(x.im, t_4));
-    return of_select_c128(not_equal_c128(x, t), divide_c128_f64(unit, abs_c128(unit)), t);
+    const double t_4 = of_select_f64(t_2 < t_3, t_3, t_2);
+    const bool large = of_scale_f64(1.0, limit) < t_4;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_4 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(x, factor);
+    const double t_5 = of_sqrt_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    return of_select_c128(not_equal_c128(x, t), divide_c128_f64(unit, t_5), t);
 }
 
 OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
@@ -328,4 +354,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(abs_op) = {"4d6d495b3da2b1f2", loops};
+const of_op_loops OF_LOOPS(abs_op) = {"ce7ceff51425e9c0", loops};

@@ -42,11 +42,6 @@ OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
     return of_complex_f32(x1.re * x2, x1.im * x2);
 }
 
-OF_INLINE float abs_c64(of_c64 x)
-{
-    return of_hypot_f32(x.re, x.im);
-}
-
 OF_INLINE of_c64 log_c64(of_c64 x)
 {
     const float aa = x.re * x.re;
@@ -71,25 +66,30 @@ OF_INLINE of_c64 log_c64(of_c64 x)
     const float t = leading_error + ((upper_error + lower_error) + shifted_error);
     const float t_2 = leading + t;
     const bool near = of_bit_and_b((-0.999f) < t_2, t_2 < 1000.0f);
-    const float weight = of_select_f32(near, 0.5f, 1.0f);
     const bool on_circle = of_abs_f32(t_2) < (64.0f * 1.1920929e-07f);
     const float square = 1.0f + t_2;
-    const float t_3 = of_abs_f32(x.im);
-    const float t_4 = of_abs_f32(x.re);
-    const float largest = of_select_f32(t_3 < t_4, t_4, t_3);
-    const bool t_5 = (0.5f * 3.4028235e+38f) < largest;
-    const bool t_6 = largest < 1.1754944e-38f;
-    const float factor = of_select_f32(t_5, 0.5f, of_select_f32(t_6, 1.8446744e+19f, 1.0f));
-    const float argument = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), abs_c64(multiply_c64_f32(x, factor)));
+    const float t_3 = of_abs_f32(x.re);
+    const float t_4 = of_abs_f32(x.im);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const float t_5 = of_select_f32(t_4 < t_3, t_3, t_4);
+    const bool large = of_scale_f32(1.0f, limit) < t_5;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_5 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(x, factor);
+    const float far = of_select_f32(of_bit_or_b(t_3 == of_inf_f32, t_4 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
     const float b_part_6 = t_2 - leading;
     const float t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const float b_part_7 = square - 1.0f;
     const float square_error = (1.0f - (square - b_part_7)) + (t_2 - b_part_7);
     const float near_rest = of_select_f32(on_circle, t_2 + (t_error - of_unfused((0.5f * t_2) * t_2)), (square_error + t_error) / square);
     const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
-    const float power = of_select_f32(t_5, 1.0f, of_select_f32(t_6, -64.0f, 0.0f));
-    const float t_7 = of_unfused(weight * of_log_f32(argument)) + (rest + of_unfused(power * 0.6931472f));
-    return of_complex_f32(t_7, of_atan2_f32(x.im, x.re));
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float t_6 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    return of_complex_f32(t_6, of_atan2_f32(x.im, x.re));
 }
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
@@ -176,11 +176,6 @@ OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
     return of_complex_f64(x1.re * x2, x1.im * x2);
 }
 
-OF_INLINE double abs_c128(of_c128 x)
-{
-    return of_hypot_f64(x.re, x.im);
-}
-
 OF_INLINE of_c128 log_c128(of_c128 x)
 {
     const double aa = x.re * x.re;
@@ -205,25 +200,30 @@ OF_INLINE of_c128 log_c128(of_c128 x)
     const double t = leading_error + ((upper_error + lower_error) + shifted_error);
     const double t_2 = leading + t;
     const bool near = of_bit_and_b((-0.999) < t_2, t_2 < 1000.0);
-    const double weight = of_select_f64(near, 0.5, 1.0);
     const bool on_circle = of_abs_f64(t_2) < (64.0 * 2.220446049250313e-16);
     const double square = 1.0 + t_2;
-    const double t_3 = of_abs_f64(x.im);
-    const double t_4 = of_abs_f64(x.re);
-    const double largest = of_select_f64(t_3 < t_4, t_4, t_3);
-    const bool t_5 = (0.5 * 1.7976931348623157e+308) < largest;
-    const bool t_6 = largest < 2.2250738585072014e-308;
-    const double factor = of_select_f64(t_5, 0.5, of_select_f64(t_6, 1.8446744073709552e+19, 1.0));
-    const double argument = of_select_f64(near, of_select_f64(on_circle, 1.0, square), abs_c128(multiply_c128_f64(x, factor)));
+    const double t_3 = of_abs_f64(x.re);
+    const double t_4 = of_abs_f64(x.im);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const double t_5 = of_select_f64(t_4 < t_3, t_3, t_4);
+    const bool large = of_scale_f64(1.0, limit) < t_5;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_5 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(x, factor);
+    const double far = of_select_f64(of_bit_or_b(t_3 == of_inf_f64, t_4 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
     const double b_part_6 = t_2 - leading;
     const double t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const double b_part_7 = square - 1.0;
     const double square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7);
     const double near_rest = of_select_f64(on_circle, t_2 + (t_error - of_unfused((0.5 * t_2) * t_2)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
-    const double power = of_select_f64(t_5, 1.0, of_select_f64(t_6, -64.0, 0.0));
-    const double t_7 = of_unfused(weight * of_log_f64(argument)) + (rest + of_unfused(power * 0.6931471805599453));
-    return of_complex_f64(t_7, of_atan2_f64(x.im, x.re));
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double t_6 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    return of_complex_f64(t_6, of_atan2_f64(x.im, x.re));
 }
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
@@ -457,4 +457,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(xlogy_op) = {"2e549f1edff9b333", loops};
+const of_op_loops OF_LOOPS(xlogy_op) = {"57a716ef3d0ee8b7", loops};

@@ -13,8 +13,8 @@ def _not_equal_c64(x1, x2):
     return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
 
 
-def _abs_c64(x):
-    return _prim.hypot(x.real, x.imag)
+def _multiply_c64_f32(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
 def _divide_c64_f32(x1, x2):
@@ -23,11 +23,20 @@ def _divide_c64_f32(x1, x2):
 
 def _sign_c64(x):
     t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
+    top = _prim.exponent(_np.float32(3.4028235e+38))
+    limit = _prim.floor(0.48 * top)
     t_2 = _prim.abs(x.imag)
     t_3 = _prim.abs(x.real)
-    t_4 = -_prim.exponent(_prim.select(t_2 < t_3, t_3, t_2))
-    unit = _prim.complex(_prim.scale(x.real, t_4), _prim.scale(x.imag, t_4))
-    return _prim.select(_not_equal_c64(x, t), _divide_c64_f32(unit, _abs_c64(unit)), t)
+    t_4 = _prim.select(t_2 < t_3, t_3, t_2)
+    large = _prim.scale(_np.float32(1.0), limit) < t_4
+    down = _prim.floor(0.52 * top)
+    small = t_4 < _prim.scale(_np.float32(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_5 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_5)
+    unit = _multiply_c64_f32(x, factor)
+    t_6 = _prim.sqrt(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    return _prim.select(_not_equal_c64(x, t), _divide_c64_f32(unit, t_6), t)
 
 
 def _hypot_grad_x1_f32(grad, x1, x2):
@@ -51,8 +60,8 @@ def _not_equal_c128(x1, x2):
     return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
 
 
-def _abs_c128(x):
-    return _prim.hypot(x.real, x.imag)
+def _multiply_c128_f64(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
 def _divide_c128_f64(x1, x2):
@@ -61,11 +70,20 @@ def _divide_c128_f64(x1, x2):
 
 def _sign_c128(x):
     t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
+    limit = _prim.floor(0.48 * top)
     t_2 = _prim.abs(x.imag)
     t_3 = _prim.abs(x.real)
-    t_4 = -_prim.exponent(_prim.select(t_2 < t_3, t_3, t_2))
-    unit = _prim.complex(_prim.scale(x.real, t_4), _prim.scale(x.imag, t_4))
-    return _prim.select(_not_equal_c128(x, t), _divide_c128_f64(unit, _abs_c128(unit)), t)
+    t_4 = _prim.select(t_2 < t_3, t_3, t_2)
+    large = _prim.scale(_np.float64(1.0), limit) < t_4
+    down = _prim.floor(0.52 * top)
+    small = t_4 < _prim.scale(_np.float64(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_5 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_5)
+    unit = _multiply_c128_f64(x, factor)
+    t_6 = _prim.sqrt(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    return _prim.select(_not_equal_c128(x, t), _divide_c128_f64(unit, t_6), t)
 
 
 def _hypot_grad_x1_f64(grad, x1, x2):
@@ -97,7 +115,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="815b2b54598971c2",
+    digest="002acde9a22cb39c",
 )
 _op.kernel(_hypot_f32, "float32 float32", "float32")
 _op.kernel(_hypot_grad_x1_f32, "float32 float32 float32", "float32")

@@ -26,10 +26,6 @@ def _multiply_c64_f32(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
-def _abs_c64(x):
-    return _prim.hypot(x.real, x.imag)
-
-
 def _log_c64(x):
     aa = x.real * x.real
     bb = x.imag * x.imag
@@ -53,26 +49,31 @@ def _log_c64(x):
     t = leading_error + ((upper_error + lower_error) + shifted_error)
     t_2 = leading + t
     near = _prim.bit_and((-0.999) < t_2, t_2 < 1000.0)
-    weight = _prim.select(near, _np.float32(0.5), _np.float32(1.0))
     on_circle = _prim.abs(t_2) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
     square = 1.0 + t_2
-    t_3 = _prim.abs(x.imag)
-    t_4 = _prim.abs(x.real)
-    largest = _prim.select(t_3 < t_4, t_4, t_3)
-    t_5 = (_np.float32(0.5) * _np.float32(3.4028235e+38)) < largest
-    t_6 = largest < 1.1754944e-38
-    t_7 = _prim.select(t_6, _np.float32(1.8446744e+19), _np.float32(1.0))
-    factor = _prim.select(t_5, _np.float32(0.5), t_7)
-    argument = _prim.select(near, _prim.select(on_circle, _np.float32(1.0), square), _abs_c64(_multiply_c64_f32(x, factor)))
+    t_3 = _prim.abs(x.real)
+    t_4 = _prim.abs(x.imag)
+    top = _prim.exponent(_np.float32(3.4028235e+38))
+    limit = _prim.floor(0.48 * top)
+    t_5 = _prim.select(t_4 < t_3, t_3, t_4)
+    large = _prim.scale(_np.float32(1.0), limit) < t_5
+    down = _prim.floor(0.52 * top)
+    small = t_5 < _prim.scale(_np.float32(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_6 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_6)
+    unit = _multiply_c64_f32(x, factor)
+    far = _prim.select(_prim.bit_or(t_3 == _math.inf, t_4 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    square_2 = _prim.select(near, _prim.select(on_circle, _np.float32(1.0), square), far)
     b_part_6 = t_2 - leading
     t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6)
     b_part_7 = square - 1.0
     square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7)
     near_rest = _prim.select(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square)
     rest = _prim.select(near, 0.5 * near_rest, _np.float32(0.0))
-    power = _prim.select(t_5, _np.float32(1.0), _prim.select(t_6, _np.float32(-64.0), _np.float32(0.0)))
-    t_8 = (weight * _prim.log(argument)) + (rest + (power * 0.6931472))
-    return _prim.complex(t_8, _prim.atan2(x.imag, x.real))
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
+    t_7 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
+    return _prim.complex(t_7, _prim.atan2(x.imag, x.real))
 
 
 def _conj_c64(x):
@@ -127,10 +128,6 @@ def _multiply_c128_f64(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
-def _abs_c128(x):
-    return _prim.hypot(x.real, x.imag)
-
-
 def _log_c128(x):
     aa = x.real * x.real
     bb = x.imag * x.imag
@@ -154,26 +151,31 @@ def _log_c128(x):
     t = leading_error + ((upper_error + lower_error) + shifted_error)
     t_2 = leading + t
     near = _prim.bit_and((-0.999) < t_2, t_2 < 1000.0)
-    weight = _prim.select(near, _np.float64(0.5), _np.float64(1.0))
     on_circle = _prim.abs(t_2) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
     square = 1.0 + t_2
-    t_3 = _prim.abs(x.imag)
-    t_4 = _prim.abs(x.real)
-    largest = _prim.select(t_3 < t_4, t_4, t_3)
-    t_5 = (_np.float64(0.5) * _np.float64(1.7976931348623157e+308)) < largest
-    t_6 = largest < 2.2250738585072014e-308
-    t_7 = _prim.select(t_6, _np.float64(1.8446744073709552e+19), _np.float64(1.0))
-    factor = _prim.select(t_5, _np.float64(0.5), t_7)
-    argument = _prim.select(near, _prim.select(on_circle, _np.float64(1.0), square), _abs_c128(_multiply_c128_f64(x, factor)))
+    t_3 = _prim.abs(x.real)
+    t_4 = _prim.abs(x.imag)
+    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
+    limit = _prim.floor(0.48 * top)
+    t_5 = _prim.select(t_4 < t_3, t_3, t_4)
+    large = _prim.scale(_np.float64(1.0), limit) < t_5
+    down = _prim.floor(0.52 * top)
+    small = t_5 < _prim.scale(_np.float64(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_6 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_6)
+    unit = _multiply_c128_f64(x, factor)
+    far = _prim.select(_prim.bit_or(t_3 == _math.inf, t_4 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    square_2 = _prim.select(near, _prim.select(on_circle, _np.float64(1.0), square), far)
     b_part_6 = t_2 - leading
     t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6)
     b_part_7 = square - 1.0
     square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7)
     near_rest = _prim.select(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square)
     rest = _prim.select(near, 0.5 * near_rest, _np.float64(0.0))
-    power = _prim.select(t_5, _np.float64(1.0), _prim.select(t_6, _np.float64(-64.0), _np.float64(0.0)))
-    t_8 = (weight * _prim.log(argument)) + (rest + (power * 0.6931471805599453))
-    return _prim.complex(t_8, _prim.atan2(x.imag, x.real))
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
+    t_7 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
+    return _prim.complex(t_7, _prim.atan2(x.imag, x.real))
 
 
 def _conj_c128(x):
@@ -235,7 +237,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="8870880c61a3b9da",
+    digest="3953338797a351dc",
 )
 _op.kernel(_log_f32, "float32", "float32")
 _op.kernel(_log_grad_x_f32, "float32 float32", "float32")

@@ -76,8 +76,8 @@ def _not_equal_c64(x1, x2):
     return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
 
 
-def _abs_c64(x):
-    return _prim.hypot(x.real, x.imag)
+def _multiply_c64_f32(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
 def _divide_c64_f32(x1, x2):
@@ -86,11 +86,20 @@ def _divide_c64_f32(x1, x2):
 
 def _sign_c64(x):
     t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
+    top = _prim.exponent(_np.float32(3.4028235e+38))
+    limit = _prim.floor(0.48 * top)
     t_2 = _prim.abs(x.imag)
     t_3 = _prim.abs(x.real)
-    t_4 = -_prim.exponent(_prim.select(t_2 < t_3, t_3, t_2))
-    unit = _prim.complex(_prim.scale(x.real, t_4), _prim.scale(x.imag, t_4))
-    return _prim.select(_not_equal_c64(x, t), _divide_c64_f32(unit, _abs_c64(unit)), t)
+    t_4 = _prim.select(t_2 < t_3, t_3, t_2)
+    large = _prim.scale(_np.float32(1.0), limit) < t_4
+    down = _prim.floor(0.52 * top)
+    small = t_4 < _prim.scale(_np.float32(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_5 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_5)
+    unit = _multiply_c64_f32(x, factor)
+    t_6 = _prim.sqrt(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    return _prim.select(_not_equal_c64(x, t), _divide_c64_f32(unit, t_6), t)
 
 
 def _conj_c64(x):
@@ -101,12 +110,12 @@ def _multiply_c64(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
-def _multiply_c64_f32(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
-
-
 def _subtract_c64(x1, x2):
     return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
+
+
+def _abs_c64(x):
+    return _prim.hypot(x.real, x.imag)
 
 
 def _sign_grad_x_c64(grad, x, result):
@@ -119,8 +128,8 @@ def _not_equal_c128(x1, x2):
     return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
 
 
-def _abs_c128(x):
-    return _prim.hypot(x.real, x.imag)
+def _multiply_c128_f64(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
 def _divide_c128_f64(x1, x2):
@@ -129,11 +138,20 @@ def _divide_c128_f64(x1, x2):
 
 def _sign_c128(x):
     t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
+    limit = _prim.floor(0.48 * top)
     t_2 = _prim.abs(x.imag)
     t_3 = _prim.abs(x.real)
-    t_4 = -_prim.exponent(_prim.select(t_2 < t_3, t_3, t_2))
-    unit = _prim.complex(_prim.scale(x.real, t_4), _prim.scale(x.imag, t_4))
-    return _prim.select(_not_equal_c128(x, t), _divide_c128_f64(unit, _abs_c128(unit)), t)
+    t_4 = _prim.select(t_2 < t_3, t_3, t_2)
+    large = _prim.scale(_np.float64(1.0), limit) < t_4
+    down = _prim.floor(0.52 * top)
+    small = t_4 < _prim.scale(_np.float64(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_5 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_5)
+    unit = _multiply_c128_f64(x, factor)
+    t_6 = _prim.sqrt(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    return _prim.select(_not_equal_c128(x, t), _divide_c128_f64(unit, t_6), t)
 
 
 def _conj_c128(x):
@@ -144,12 +162,12 @@ def _multiply_c128(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
-def _multiply_c128_f64(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
-
-
 def _subtract_c128(x1, x2):
     return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
+
+
+def _abs_c128(x):
+    return _prim.hypot(x.real, x.imag)
 
 
 def _sign_grad_x_c128(grad, x, result):
@@ -174,7 +192,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="f9246a0f3a7ce076",
+    digest="ee47d34d39e87ed1",
 )
 _op.kernel(_sign_i8, "int8", "int8")
 _op.kernel(_sign_i16, "int16", "int16")

@@ -3,6 +3,7 @@ numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())'
 py.extension_module(
   '_C',
   files(
+    'blocks.c',
     'cast.c',
     'cast_fast.c',
     'core.c',

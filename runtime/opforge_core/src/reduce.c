@@ -10,7 +10,6 @@
 
 enum {
     LEAF_BYTES = 4 << 10,
-    SHORT_LEAF = 256, /* lanes */
     LONG_RUN = 32,    /* reduced elements that are worth a pass of their own */
     SUBTREES = 16,    /* that threads share, where there are too few results to */
     FEW_RESULTS = 16, /* too few to fill the lanes */
@@ -247,8 +246,6 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *c
         itemsize = Py_MAX(itemsize, dtype_itemsize[combine_kernel->dtypes[part]]);
     }
     r.capacity = Py_MIN(LEAF_BYTES / itemsize, r.lanes_are_results ? r.kept->size : r.reduced->size);
-    if (!r.lanes_are_results) /* folding a block costs as much as several leaves */
-        r.capacity = Py_MIN(r.capacity, Py_MAX(SHORT_LEAF, r.reduced->size / 8 & ~(SHORT_LEAF - 1)));
     r.block_bytes = (r.capacity * itemsize + 63) & ~(Py_ssize_t)63;
     Py_ssize_t leaves =
         r.lanes_are_results ? r.reduced->size : (r.reduced->size + r.capacity - 1) / r.capacity;

@@ -2,6 +2,8 @@
 
 #include <structmember.h>
 
+#include "blocks.h"
+
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -74,8 +76,7 @@ Storage *storage_new(Py_ssize_t nbytes, Device device)
         storage->data = storage->inline_data;
         return storage;
     }
-    /* Python's raw allocator, so that tracemalloc sees tensors. */
-    storage->allocation = PyMem_RawMalloc((size_t)nbytes + CACHE_LINE);
+    storage->allocation = block_acquire((size_t)nbytes + CACHE_LINE);
     if (!storage->allocation) {
         Py_DECREF(storage);
         PyErr_Format(PyExc_MemoryError, "cannot allocate %zd bytes for a tensor", nbytes);
@@ -120,7 +121,7 @@ static void storage_dealloc(Storage *storage)
 {
     version_release(storage->version);
     if (storage->allocation)
-        PyMem_RawFree(storage->allocation);
+        block_release(storage->allocation, (size_t)storage->nbytes + CACHE_LINE);
     Py_XDECREF(storage->owner);
     PyObject_Free(storage);
 }

@@ -12,10 +12,10 @@ OF_INLINE bool not_equal_c64(of_c64 x1, of_c64 x2)
     return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
 }
 """,
-    "abs_c64": """
-OF_INLINE float abs_c64(of_c64 x)
+    "multiply_c64_f32": """
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
 {
-    return of_hypot_f32(x.re, x.im);
+    return of_complex_f32(x1.re * x2, x1.im * x2);
 }
 """,
     "divide_c64_f32": """
@@ -28,11 +28,19 @@ OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 OF_INLINE of_c64 sign_c64(of_c64 x)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
     const float t_2 = of_abs_f32(x.im);
     const float t_3 = of_abs_f32(x.re);
-    const float t_4 = -of_exponent_f32(of_select_f32(t_2 < t_3, t_3, t_2));
-    const of_c64 unit = of_complex_f32(of_scale_f32(x.re, t_4), of_scale_f32(x.im, t_4));
-    return of_select_c64(not_equal_c64(x, t), divide_c64_f32(unit, abs_c64(unit)), t);
+    const float t_4 = of_select_f32(t_2 < t_3, t_3, t_2);
+    const bool large = of_scale_f32(1.0f, limit) < t_4;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_4 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(x, factor);
+    const float t_5 = of_sqrt_f32(of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    return of_select_c64(not_equal_c64(x, t), divide_c64_f32(unit, t_5), t);
 }
 """,
     "hypot_grad_x1_f32": """
@@ -67,10 +75,10 @@ OF_INLINE bool not_equal_c128(of_c128 x1, of_c128 x2)
     return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
 }
 """,
-    "abs_c128": """
-OF_INLINE double abs_c128(of_c128 x)
+    "multiply_c128_f64": """
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
 {
-    return of_hypot_f64(x.re, x.im);
+    return of_complex_f64(x1.re * x2, x1.im * x2);
 }
 """,
     "divide_c128_f64": """
@@ -83,11 +91,19 @@ OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
 OF_INLINE of_c128 sign_c128(of_c128 x)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
     const double t_2 = of_abs_f64(x.im);
     const double t_3 = of_abs_f64(x.re);
-    const double t_4 = -of_exponent_f64(of_select_f64(t_2 < t_3, t_3, t_2));
-    const of_c128 unit = of_complex_f64(of_scale_f64(x.re, t_4), of_scale_f64(x.im, t_4));
-    return of_select_c128(not_equal_c128(x, t), divide_c128_f64(unit, abs_c128(unit)), t);
+    const double t_4 = of_select_f64(t_2 < t_3, t_3, t_2);
+    const bool large = of_scale_f64(1.0, limit) < t_4;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_4 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(x, factor);
+    const double t_5 = of_sqrt_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    return of_select_c128(not_equal_c128(x, t), divide_c128_f64(unit, t_5), t);
 }
 """,
     "hypot_grad_x1_f64": """
@@ -115,11 +131,11 @@ OF_INLINE void hypot_grads_f64(double grad, double x1, double x2, double *result
 # Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
     "hypot_f32": ("float32 float32", "float32", "hypot_f32", "OF_INLINE void of_element_hypot_f32(float in0, float in1, float *out0) { *out0 = hypot_f32(in0, in1); }"),
-    "hypot_grad_x1_f32": ("float32 float32 float32", "float32", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grad_x1_f32", "OF_INLINE void of_element_hypot_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x1_f32(in0, in1, in2); }"),
-    "hypot_grad_x2_f32": ("float32 float32 float32", "float32", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grad_x2_f32", "OF_INLINE void of_element_hypot_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x2_f32(in0, in1, in2); }"),
-    "hypot_grads_f32": ("float32 float32 float32", "float32 float32", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64 hypot_grads_f32", "OF_INLINE void of_element_hypot_grads_f32(float in0, float in1, float in2, float *out0, float *out1) { hypot_grads_f32(in0, in1, in2, out0, out1); }"),
+    "hypot_grad_x1_f32": ("float32 float32 float32", "float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 hypot_grad_x1_f32", "OF_INLINE void of_element_hypot_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x1_f32(in0, in1, in2); }"),
+    "hypot_grad_x2_f32": ("float32 float32 float32", "float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 hypot_grad_x2_f32", "OF_INLINE void of_element_hypot_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x2_f32(in0, in1, in2); }"),
+    "hypot_grads_f32": ("float32 float32 float32", "float32 float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 hypot_grads_f32", "OF_INLINE void of_element_hypot_grads_f32(float in0, float in1, float in2, float *out0, float *out1) { hypot_grads_f32(in0, in1, in2, out0, out1); }"),
     "hypot_f64": ("float64 float64", "float64", "hypot_f64", "OF_INLINE void of_element_hypot_f64(double in0, double in1, double *out0) { *out0 = hypot_f64(in0, in1); }"),
-    "hypot_grad_x1_f64": ("float64 float64 float64", "float64", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grad_x1_f64", "OF_INLINE void of_element_hypot_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x1_f64(in0, in1, in2); }"),
-    "hypot_grad_x2_f64": ("float64 float64 float64", "float64", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grad_x2_f64", "OF_INLINE void of_element_hypot_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x2_f64(in0, in1, in2); }"),
-    "hypot_grads_f64": ("float64 float64 float64", "float64 float64", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128 hypot_grads_f64", "OF_INLINE void of_element_hypot_grads_f64(double in0, double in1, double in2, double *out0, double *out1) { hypot_grads_f64(in0, in1, in2, out0, out1); }"),
+    "hypot_grad_x1_f64": ("float64 float64 float64", "float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 hypot_grad_x1_f64", "OF_INLINE void of_element_hypot_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x1_f64(in0, in1, in2); }"),
+    "hypot_grad_x2_f64": ("float64 float64 float64", "float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 hypot_grad_x2_f64", "OF_INLINE void of_element_hypot_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x2_f64(in0, in1, in2); }"),
+    "hypot_grads_f64": ("float64 float64 float64", "float64 float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 hypot_grads_f64", "OF_INLINE void of_element_hypot_grads_f64(double in0, double in1, double in2, double *out0, double *out1) { hypot_grads_f64(in0, in1, in2, out0, out1); }"),
 }

@@ -48,10 +48,10 @@ OF_INLINE bool not_equal_c64(of_c64 x1, of_c64 x2)
     return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
 }
 """,
-    "abs_c64": """
-OF_INLINE float abs_c64(of_c64 x)
+    "multiply_c64_f32": """
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
 {
-    return of_hypot_f32(x.re, x.im);
+    return of_complex_f32(x1.re * x2, x1.im * x2);
 }
 """,
     "divide_c64_f32": """
@@ -64,11 +64,19 @@ OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 OF_INLINE of_c64 sign_c64(of_c64 x)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
     const float t_2 = of_abs_f32(x.im);
     const float t_3 = of_abs_f32(x.re);
-    const float t_4 = -of_exponent_f32(of_select_f32(t_2 < t_3, t_3, t_2));
-    const of_c64 unit = of_complex_f32(of_scale_f32(x.re, t_4), of_scale_f32(x.im, t_4));
-    return of_select_c64(not_equal_c64(x, t), divide_c64_f32(unit, abs_c64(unit)), t);
+    const float t_4 = of_select_f32(t_2 < t_3, t_3, t_2);
+    const bool large = of_scale_f32(1.0f, limit) < t_4;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_4 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(x, factor);
+    const float t_5 = of_sqrt_f32(of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    return of_select_c64(not_equal_c64(x, t), divide_c64_f32(unit, t_5), t);
 }
 """,
     "conj_c64": """
@@ -83,16 +91,16 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 """,
-    "multiply_c64_f32": """
-OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re * x2, x1.im * x2);
-}
-""",
     "subtract_c64": """
 OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
 {
     return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
+}
+""",
+    "abs_c64": """
+OF_INLINE float abs_c64(of_c64 x)
+{
+    return of_hypot_f32(x.re, x.im);
 }
 """,
     "sign_grad_x_c64": """
@@ -109,10 +117,10 @@ OF_INLINE bool not_equal_c128(of_c128 x1, of_c128 x2)
     return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
 }
 """,
-    "abs_c128": """
-OF_INLINE double abs_c128(of_c128 x)
+    "multiply_c128_f64": """
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
 {
-    return of_hypot_f64(x.re, x.im);
+    return of_complex_f64(x1.re * x2, x1.im * x2);
 }
 """,
     "divide_c128_f64": """
@@ -125,11 +133,19 @@ OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
 OF_INLINE of_c128 sign_c128(of_c128 x)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
     const double t_2 = of_abs_f64(x.im);
     const double t_3 = of_abs_f64(x.re);
-    const double t_4 = -of_exponent_f64(of_select_f64(t_2 < t_3, t_3, t_2));
-    const of_c128 unit = of_complex_f64(of_scale_f64(x.re, t_4), of_scale_f64(x.im, t_4));
-    return of_select_c128(not_equal_c128(x, t), divide_c128_f64(unit, abs_c128(unit)), t);
+    const double t_4 = of_select_f64(t_2 < t_3, t_3, t_2);
+    const bool large = of_scale_f64(1.0, limit) < t_4;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_4 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(x, factor);
+    const double t_5 = of_sqrt_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    return of_select_c128(not_equal_c128(x, t), divide_c128_f64(unit, t_5), t);
 }
 """,
     "conj_c128": """
@@ -144,16 +160,16 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 """,
-    "multiply_c128_f64": """
-OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
-{
-    return of_complex_f64(x1.re * x2, x1.im * x2);
-}
-""",
     "subtract_c128": """
 OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
+}
+""",
+    "abs_c128": """
+OF_INLINE double abs_c128(of_c128 x)
+{
+    return of_hypot_f64(x.re, x.im);
 }
 """,
     "sign_grad_x_c128": """
@@ -174,8 +190,8 @@ KERNELS = {
     "sign_grad_x_f32": ("float32 float32 float32", "float32", "sign_grad_x_f32", "OF_INLINE void of_element_sign_grad_x_f32(float in0, float in1, float in2, float *out0) { *out0 = sign_grad_x_f32(in0, in1, in2); }"),
     "sign_f64": ("float64", "float64", "sign_f64", "OF_INLINE void of_element_sign_f64(double in0, double *out0) { *out0 = sign_f64(in0); }"),
     "sign_grad_x_f64": ("float64 float64 float64", "float64", "sign_grad_x_f64", "OF_INLINE void of_element_sign_grad_x_f64(double in0, double in1, double in2, double *out0) { *out0 = sign_grad_x_f64(in0, in1, in2); }"),
-    "sign_c64": ("complex64", "complex64", "not_equal_c64 abs_c64 divide_c64_f32 sign_c64", "OF_INLINE void of_element_sign_c64(of_c64 in0, of_c64 *out0) { *out0 = sign_c64(in0); }"),
+    "sign_c64": ("complex64", "complex64", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64", "OF_INLINE void of_element_sign_c64(of_c64 in0, of_c64 *out0) { *out0 = sign_c64(in0); }"),
     "sign_grad_x_c64": ("complex64 complex64 complex64", "complex64", "not_equal_c64 conj_c64 multiply_c64 multiply_c64_f32 subtract_c64 abs_c64 divide_c64_f32 sign_grad_x_c64", "OF_INLINE void of_element_sign_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { *out0 = sign_grad_x_c64(in0, in1, in2); }"),
-    "sign_c128": ("complex128", "complex128", "not_equal_c128 abs_c128 divide_c128_f64 sign_c128", "OF_INLINE void of_element_sign_c128(of_c128 in0, of_c128 *out0) { *out0 = sign_c128(in0); }"),
+    "sign_c128": ("complex128", "complex128", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128", "OF_INLINE void of_element_sign_c128(of_c128 in0, of_c128 *out0) { *out0 = sign_c128(in0); }"),
     "sign_grad_x_c128": ("complex128 complex128 complex128", "complex128", "not_equal_c128 conj_c128 multiply_c128 multiply_c128_f64 subtract_c128 abs_c128 divide_c128_f64 sign_grad_x_c128", "OF_INLINE void of_element_sign_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { *out0 = sign_grad_x_c128(in0, in1, in2); }"),
 }
