@@ -63,7 +63,13 @@ class Kernel:
     inputs: int
     dtypes: tuple[np.dtype[Any], ...]
     def __new__(
-        cls, function: Callable[..., Any], loop: object, dtypes: tuple[str, ...], inputs: int
+        cls,
+        function: Callable[..., Any],
+        loop: object,
+        dtypes: tuple[str, ...],
+        inputs: int,
+        loop_of_eight: object = None,
+        /,
     ) -> Kernel: ...
     def __call__(self, *inputs_then_outputs: Tensor) -> None: ...
 

@@ -128,9 +128,10 @@ class Definer:
 
     def kernel(self, function: Function, inputs: str, outputs: str) -> None:
         """Pair a Python kernel with the C loop of the same name."""
-        loop = self._loops.get(function.__name__.removeprefix("_"))
+        name = function.__name__.removeprefix("_")
+        loop, of_eight = self._loops.get(name), self._loops.get(f"{name}_of_eight")
         dtypes = (*inputs.split(), *outputs.split())
-        self._kernels[function] = _C.Kernel(function, loop, dtypes, len(inputs.split()))
+        self._kernels[function] = _C.Kernel(function, loop, dtypes, len(inputs.split()), of_eight)
 
     def gradient(
         self, targets: str, sources: str, kernel: Function | None, formula: Function | None

@@ -9,6 +9,7 @@ from functools import cache
 
 from opforge_codegen import dtypes, targets
 from opforge_codegen.analysis.plan import OpPlan, PackPlan
+from opforge_codegen.analysis.unrolling import unrolled_combines
 from opforge_codegen.dtypes import DType
 from opforge_codegen.emit.rendering import Output, fill, render
 from opforge_codegen.emit.statements import Speller, shortest_decimal
@@ -154,10 +155,12 @@ def _loop(speller: _CSpeller, function: Function) -> _Loop:
 
 @cache
 def _source(op: OpPlan) -> str:
-    speller = _CSpeller(op.function_names)
-    loops = {kernel: _loop(speller, kernel) for kernel in op.kernels}
-    called = {callee for function in op.function_names for callee in function.callees}
-    needed = [f for f in op.function_names if f in called or not loops[f].whole]
+    unrolled = unrolled_combines(op)
+    names = op.function_names | unrolled
+    speller = _CSpeller(names)
+    loops = {kernel: _loop(speller, kernel) for kernel in (*op.kernels, *unrolled)}
+    called = {callee for function in names for callee in function.callees}
+    needed = [f for f in names if f in called or not loops[f].whole]
     return fill(
         "kernels.c.j2",
         uses_arrays=any(loop.whole for loop in loops.values()),
@@ -186,6 +189,7 @@ def emit(plan: PackPlan) -> Iterator[Output]:
     compiled = [op for op in plan.ops if op.kernels]
     for op in compiled:
         names = [op.function_names[kernel] for kernel in op.kernels]
+        names += unrolled_combines(op).values()
         yield render(
             "op.c.j2",
             source_path(op),

@@ -178,6 +178,433 @@ OF_INLINE int64_t argmin_finish_f64(double state_0, int64_t state_1, int64_t cou
     return state_1;
 }
 
+OF_INLINE void argmin_combine_b_of_eight(bool state0, int64_t state0_2, bool state1, int64_t state1_2, bool state2, int64_t state2_2, bool state3, int64_t state3_2, bool state4, int64_t state4_2, bool state5, int64_t state5_2, bool state6, int64_t state6_2, bool state7, int64_t state7_2, bool *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_b(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_b(state0, state1), of_bit_and_b(t, of_not_equal_b(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_b(state0, state1), t));
+    const bool t_4 = of_select_b(t_3, state0, state1);
+    const bool t_5 = of_not_equal_b(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_b(state2, state3), of_bit_and_b(t_5, of_not_equal_b(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_b(state2, state3), t_5));
+    const bool t_8 = of_select_b(t_7, state2, state3);
+    const bool t_9 = of_not_equal_b(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_b(t_4, t_8), of_bit_and_b(t_9, of_not_equal_b(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_b(t_4, t_8), t_9));
+    const bool t_14 = of_select_b(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_b(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_b(state4, state5), of_bit_and_b(t_15, of_not_equal_b(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_b(state4, state5), t_15));
+    const bool t_18 = of_select_b(t_17, state4, state5);
+    const bool t_19 = of_not_equal_b(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_b(state6, state7), of_bit_and_b(t_19, of_not_equal_b(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_b(state6, state7), t_19));
+    const bool t_22 = of_select_b(t_21, state6, state7);
+    const bool t_23 = of_not_equal_b(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_b(t_18, t_22), of_bit_and_b(t_23, of_not_equal_b(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_b(t_18, t_22), t_23));
+    const bool t_28 = of_select_b(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_b(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_b(t_14, t_28), of_bit_and_b(t_29, of_not_equal_b(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_b(t_14, t_28), t_29));
+    *result = of_select_b(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_i8_of_eight(int8_t state0, int64_t state0_2, int8_t state1, int64_t state1_2, int8_t state2, int64_t state2_2, int8_t state3, int64_t state3_2, int8_t state4, int64_t state4_2, int8_t state5, int64_t state5_2, int8_t state6, int64_t state6_2, int8_t state7, int64_t state7_2, int8_t *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_i8(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_i8(state0, state1), of_bit_and_b(t, of_not_equal_i8(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_i8(state0, state1), t));
+    const int8_t t_4 = of_select_i8(t_3, state0, state1);
+    const bool t_5 = of_not_equal_i8(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_i8(state2, state3), of_bit_and_b(t_5, of_not_equal_i8(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_i8(state2, state3), t_5));
+    const int8_t t_8 = of_select_i8(t_7, state2, state3);
+    const bool t_9 = of_not_equal_i8(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_i8(t_4, t_8), of_bit_and_b(t_9, of_not_equal_i8(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_i8(t_4, t_8), t_9));
+    const int8_t t_14 = of_select_i8(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_i8(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_i8(state4, state5), of_bit_and_b(t_15, of_not_equal_i8(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_i8(state4, state5), t_15));
+    const int8_t t_18 = of_select_i8(t_17, state4, state5);
+    const bool t_19 = of_not_equal_i8(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_i8(state6, state7), of_bit_and_b(t_19, of_not_equal_i8(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_i8(state6, state7), t_19));
+    const int8_t t_22 = of_select_i8(t_21, state6, state7);
+    const bool t_23 = of_not_equal_i8(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_i8(t_18, t_22), of_bit_and_b(t_23, of_not_equal_i8(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_i8(t_18, t_22), t_23));
+    const int8_t t_28 = of_select_i8(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_i8(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_i8(t_14, t_28), of_bit_and_b(t_29, of_not_equal_i8(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_i8(t_14, t_28), t_29));
+    *result = of_select_i8(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_i16_of_eight(int16_t state0, int64_t state0_2, int16_t state1, int64_t state1_2, int16_t state2, int64_t state2_2, int16_t state3, int64_t state3_2, int16_t state4, int64_t state4_2, int16_t state5, int64_t state5_2, int16_t state6, int64_t state6_2, int16_t state7, int64_t state7_2, int16_t *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_i16(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_i16(state0, state1), of_bit_and_b(t, of_not_equal_i16(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_i16(state0, state1), t));
+    const int16_t t_4 = of_select_i16(t_3, state0, state1);
+    const bool t_5 = of_not_equal_i16(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_i16(state2, state3), of_bit_and_b(t_5, of_not_equal_i16(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_i16(state2, state3), t_5));
+    const int16_t t_8 = of_select_i16(t_7, state2, state3);
+    const bool t_9 = of_not_equal_i16(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_i16(t_4, t_8), of_bit_and_b(t_9, of_not_equal_i16(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_i16(t_4, t_8), t_9));
+    const int16_t t_14 = of_select_i16(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_i16(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_i16(state4, state5), of_bit_and_b(t_15, of_not_equal_i16(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_i16(state4, state5), t_15));
+    const int16_t t_18 = of_select_i16(t_17, state4, state5);
+    const bool t_19 = of_not_equal_i16(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_i16(state6, state7), of_bit_and_b(t_19, of_not_equal_i16(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_i16(state6, state7), t_19));
+    const int16_t t_22 = of_select_i16(t_21, state6, state7);
+    const bool t_23 = of_not_equal_i16(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_i16(t_18, t_22), of_bit_and_b(t_23, of_not_equal_i16(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_i16(t_18, t_22), t_23));
+    const int16_t t_28 = of_select_i16(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_i16(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_i16(t_14, t_28), of_bit_and_b(t_29, of_not_equal_i16(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_i16(t_14, t_28), t_29));
+    *result = of_select_i16(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_i32_of_eight(int32_t state0, int64_t state0_2, int32_t state1, int64_t state1_2, int32_t state2, int64_t state2_2, int32_t state3, int64_t state3_2, int32_t state4, int64_t state4_2, int32_t state5, int64_t state5_2, int32_t state6, int64_t state6_2, int32_t state7, int64_t state7_2, int32_t *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_i32(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_i32(state0, state1), of_bit_and_b(t, of_not_equal_i32(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_i32(state0, state1), t));
+    const int32_t t_4 = of_select_i32(t_3, state0, state1);
+    const bool t_5 = of_not_equal_i32(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_i32(state2, state3), of_bit_and_b(t_5, of_not_equal_i32(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_i32(state2, state3), t_5));
+    const int32_t t_8 = of_select_i32(t_7, state2, state3);
+    const bool t_9 = of_not_equal_i32(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_i32(t_4, t_8), of_bit_and_b(t_9, of_not_equal_i32(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_i32(t_4, t_8), t_9));
+    const int32_t t_14 = of_select_i32(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_i32(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_i32(state4, state5), of_bit_and_b(t_15, of_not_equal_i32(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_i32(state4, state5), t_15));
+    const int32_t t_18 = of_select_i32(t_17, state4, state5);
+    const bool t_19 = of_not_equal_i32(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_i32(state6, state7), of_bit_and_b(t_19, of_not_equal_i32(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_i32(state6, state7), t_19));
+    const int32_t t_22 = of_select_i32(t_21, state6, state7);
+    const bool t_23 = of_not_equal_i32(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_i32(t_18, t_22), of_bit_and_b(t_23, of_not_equal_i32(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_i32(t_18, t_22), t_23));
+    const int32_t t_28 = of_select_i32(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_i32(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_i32(t_14, t_28), of_bit_and_b(t_29, of_not_equal_i32(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_i32(t_14, t_28), t_29));
+    *result = of_select_i32(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_i64_of_eight(int64_t state0, int64_t state0_2, int64_t state1, int64_t state1_2, int64_t state2, int64_t state2_2, int64_t state3, int64_t state3_2, int64_t state4, int64_t state4_2, int64_t state5, int64_t state5_2, int64_t state6, int64_t state6_2, int64_t state7, int64_t state7_2, int64_t *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_i64(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_i64(state0, state1), of_bit_and_b(t, of_not_equal_i64(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_i64(state0, state1), t));
+    const int64_t t_4 = of_select_i64(t_3, state0, state1);
+    const bool t_5 = of_not_equal_i64(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_i64(state2, state3), of_bit_and_b(t_5, of_not_equal_i64(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_i64(state2, state3), t_5));
+    const int64_t t_8 = of_select_i64(t_7, state2, state3);
+    const bool t_9 = of_not_equal_i64(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_i64(t_4, t_8), of_bit_and_b(t_9, of_not_equal_i64(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_i64(t_4, t_8), t_9));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_i64(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_i64(state4, state5), of_bit_and_b(t_15, of_not_equal_i64(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_i64(state4, state5), t_15));
+    const int64_t t_18 = of_select_i64(t_17, state4, state5);
+    const bool t_19 = of_not_equal_i64(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_i64(state6, state7), of_bit_and_b(t_19, of_not_equal_i64(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_i64(state6, state7), t_19));
+    const int64_t t_22 = of_select_i64(t_21, state6, state7);
+    const bool t_23 = of_not_equal_i64(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_i64(t_18, t_22), of_bit_and_b(t_23, of_not_equal_i64(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_i64(t_18, t_22), t_23));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_i64(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_i64(t_14, t_28), of_bit_and_b(t_29, of_not_equal_i64(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_i64(t_14, t_28), t_29));
+    *result = of_select_i64(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_u8_of_eight(uint8_t state0, int64_t state0_2, uint8_t state1, int64_t state1_2, uint8_t state2, int64_t state2_2, uint8_t state3, int64_t state3_2, uint8_t state4, int64_t state4_2, uint8_t state5, int64_t state5_2, uint8_t state6, int64_t state6_2, uint8_t state7, int64_t state7_2, uint8_t *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_u8(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_u8(state0, state1), of_bit_and_b(t, of_not_equal_u8(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_u8(state0, state1), t));
+    const uint8_t t_4 = of_select_u8(t_3, state0, state1);
+    const bool t_5 = of_not_equal_u8(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_u8(state2, state3), of_bit_and_b(t_5, of_not_equal_u8(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_u8(state2, state3), t_5));
+    const uint8_t t_8 = of_select_u8(t_7, state2, state3);
+    const bool t_9 = of_not_equal_u8(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_u8(t_4, t_8), of_bit_and_b(t_9, of_not_equal_u8(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_u8(t_4, t_8), t_9));
+    const uint8_t t_14 = of_select_u8(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_u8(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_u8(state4, state5), of_bit_and_b(t_15, of_not_equal_u8(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_u8(state4, state5), t_15));
+    const uint8_t t_18 = of_select_u8(t_17, state4, state5);
+    const bool t_19 = of_not_equal_u8(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_u8(state6, state7), of_bit_and_b(t_19, of_not_equal_u8(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_u8(state6, state7), t_19));
+    const uint8_t t_22 = of_select_u8(t_21, state6, state7);
+    const bool t_23 = of_not_equal_u8(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_u8(t_18, t_22), of_bit_and_b(t_23, of_not_equal_u8(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_u8(t_18, t_22), t_23));
+    const uint8_t t_28 = of_select_u8(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_u8(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_u8(t_14, t_28), of_bit_and_b(t_29, of_not_equal_u8(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_u8(t_14, t_28), t_29));
+    *result = of_select_u8(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_u16_of_eight(uint16_t state0, int64_t state0_2, uint16_t state1, int64_t state1_2, uint16_t state2, int64_t state2_2, uint16_t state3, int64_t state3_2, uint16_t state4, int64_t state4_2, uint16_t state5, int64_t state5_2, uint16_t state6, int64_t state6_2, uint16_t state7, int64_t state7_2, uint16_t *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_u16(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_u16(state0, state1), of_bit_and_b(t, of_not_equal_u16(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_u16(state0, state1), t));
+    const uint16_t t_4 = of_select_u16(t_3, state0, state1);
+    const bool t_5 = of_not_equal_u16(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_u16(state2, state3), of_bit_and_b(t_5, of_not_equal_u16(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_u16(state2, state3), t_5));
+    const uint16_t t_8 = of_select_u16(t_7, state2, state3);
+    const bool t_9 = of_not_equal_u16(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_u16(t_4, t_8), of_bit_and_b(t_9, of_not_equal_u16(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_u16(t_4, t_8), t_9));
+    const uint16_t t_14 = of_select_u16(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_u16(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_u16(state4, state5), of_bit_and_b(t_15, of_not_equal_u16(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_u16(state4, state5), t_15));
+    const uint16_t t_18 = of_select_u16(t_17, state4, state5);
+    const bool t_19 = of_not_equal_u16(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_u16(state6, state7), of_bit_and_b(t_19, of_not_equal_u16(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_u16(state6, state7), t_19));
+    const uint16_t t_22 = of_select_u16(t_21, state6, state7);
+    const bool t_23 = of_not_equal_u16(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_u16(t_18, t_22), of_bit_and_b(t_23, of_not_equal_u16(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_u16(t_18, t_22), t_23));
+    const uint16_t t_28 = of_select_u16(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_u16(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_u16(t_14, t_28), of_bit_and_b(t_29, of_not_equal_u16(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_u16(t_14, t_28), t_29));
+    *result = of_select_u16(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_u32_of_eight(uint32_t state0, int64_t state0_2, uint32_t state1, int64_t state1_2, uint32_t state2, int64_t state2_2, uint32_t state3, int64_t state3_2, uint32_t state4, int64_t state4_2, uint32_t state5, int64_t state5_2, uint32_t state6, int64_t state6_2, uint32_t state7, int64_t state7_2, uint32_t *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_u32(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_u32(state0, state1), of_bit_and_b(t, of_not_equal_u32(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_u32(state0, state1), t));
+    const uint32_t t_4 = of_select_u32(t_3, state0, state1);
+    const bool t_5 = of_not_equal_u32(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_u32(state2, state3), of_bit_and_b(t_5, of_not_equal_u32(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_u32(state2, state3), t_5));
+    const uint32_t t_8 = of_select_u32(t_7, state2, state3);
+    const bool t_9 = of_not_equal_u32(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_u32(t_4, t_8), of_bit_and_b(t_9, of_not_equal_u32(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_u32(t_4, t_8), t_9));
+    const uint32_t t_14 = of_select_u32(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_u32(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_u32(state4, state5), of_bit_and_b(t_15, of_not_equal_u32(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_u32(state4, state5), t_15));
+    const uint32_t t_18 = of_select_u32(t_17, state4, state5);
+    const bool t_19 = of_not_equal_u32(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_u32(state6, state7), of_bit_and_b(t_19, of_not_equal_u32(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_u32(state6, state7), t_19));
+    const uint32_t t_22 = of_select_u32(t_21, state6, state7);
+    const bool t_23 = of_not_equal_u32(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_u32(t_18, t_22), of_bit_and_b(t_23, of_not_equal_u32(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_u32(t_18, t_22), t_23));
+    const uint32_t t_28 = of_select_u32(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_u32(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_u32(t_14, t_28), of_bit_and_b(t_29, of_not_equal_u32(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_u32(t_14, t_28), t_29));
+    *result = of_select_u32(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_u64_of_eight(uint64_t state0, int64_t state0_2, uint64_t state1, int64_t state1_2, uint64_t state2, int64_t state2_2, uint64_t state3, int64_t state3_2, uint64_t state4, int64_t state4_2, uint64_t state5, int64_t state5_2, uint64_t state6, int64_t state6_2, uint64_t state7, int64_t state7_2, uint64_t *result, int64_t *result_2)
+{
+    const bool t = of_not_equal_u64(state0, state0);
+    const bool t_2 = of_bit_or_b(of_equal_u64(state0, state1), of_bit_and_b(t, of_not_equal_u64(state1, state1)));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_u64(state0, state1), t));
+    const uint64_t t_4 = of_select_u64(t_3, state0, state1);
+    const bool t_5 = of_not_equal_u64(state2, state2);
+    const bool t_6 = of_bit_or_b(of_equal_u64(state2, state3), of_bit_and_b(t_5, of_not_equal_u64(state3, state3)));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_u64(state2, state3), t_5));
+    const uint64_t t_8 = of_select_u64(t_7, state2, state3);
+    const bool t_9 = of_not_equal_u64(t_4, t_4);
+    const bool t_10 = of_bit_or_b(of_equal_u64(t_4, t_8), of_bit_and_b(t_9, of_not_equal_u64(t_8, t_8)));
+    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_u64(t_4, t_8), t_9));
+    const uint64_t t_14 = of_select_u64(t_13, t_4, t_8);
+    const bool t_15 = of_not_equal_u64(state4, state4);
+    const bool t_16 = of_bit_or_b(of_equal_u64(state4, state5), of_bit_and_b(t_15, of_not_equal_u64(state5, state5)));
+    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_u64(state4, state5), t_15));
+    const uint64_t t_18 = of_select_u64(t_17, state4, state5);
+    const bool t_19 = of_not_equal_u64(state6, state6);
+    const bool t_20 = of_bit_or_b(of_equal_u64(state6, state7), of_bit_and_b(t_19, of_not_equal_u64(state7, state7)));
+    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_u64(state6, state7), t_19));
+    const uint64_t t_22 = of_select_u64(t_21, state6, state7);
+    const bool t_23 = of_not_equal_u64(t_18, t_18);
+    const bool t_24 = of_bit_or_b(of_equal_u64(t_18, t_22), of_bit_and_b(t_23, of_not_equal_u64(t_22, t_22)));
+    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
+    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_u64(t_18, t_22), t_23));
+    const uint64_t t_28 = of_select_u64(t_27, t_18, t_22);
+    const bool t_29 = of_not_equal_u64(t_14, t_14);
+    const bool t_30 = of_bit_or_b(of_equal_u64(t_14, t_28), of_bit_and_b(t_29, of_not_equal_u64(t_28, t_28)));
+    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
+    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
+    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_u64(t_14, t_28), t_29));
+    *result = of_select_u64(t_33, t_14, t_28);
+    *result_2 = of_select_i64(t_33, t_31, t_32);
+}
+
+OF_INLINE void argmin_combine_f32_of_eight(float state0, int64_t state0_2, float state1, int64_t state1_2, float state2, int64_t state2_2, float state3, int64_t state3_2, float state4, int64_t state4_2, float state5, int64_t state5_2, float state6, int64_t state6_2, float state7, int64_t state7_2, float *result, int64_t *result_2)
+{
+    const bool t = state0 != state0;
+    const bool t_2 = of_bit_or_b(state0 == state1, of_bit_and_b(t, state1 != state1));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(state0 < state1, t));
+    const float t_4 = of_select_f32(t_3, state0, state1);
+    const bool t_5 = state2 != state2;
+    const bool t_6 = of_bit_or_b(state2 == state3, of_bit_and_b(t_5, state3 != state3));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(state2 < state3, t_5));
+    const float t_8 = of_select_f32(t_7, state2, state3);
+    const bool t_9 = t_4 != t_4;
+    const int64_t t_10 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_11 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_12 = of_select_b(of_bit_or_b(t_4 == t_8, of_bit_and_b(t_9, t_8 != t_8)), of_less_i64(t_10, t_11), of_bit_or_b(t_4 < t_8, t_9));
+    const float t_13 = of_select_f32(t_12, t_4, t_8);
+    const bool t_14 = state4 != state4;
+    const bool t_15 = of_bit_or_b(state4 == state5, of_bit_and_b(t_14, state5 != state5));
+    const bool t_16 = of_select_b(t_15, of_less_i64(state4_2, state5_2), of_bit_or_b(state4 < state5, t_14));
+    const float t_17 = of_select_f32(t_16, state4, state5);
+    const bool t_18 = state6 != state6;
+    const bool t_19 = of_bit_or_b(state6 == state7, of_bit_and_b(t_18, state7 != state7));
+    const bool t_20 = of_select_b(t_19, of_less_i64(state6_2, state7_2), of_bit_or_b(state6 < state7, t_18));
+    const float t_21 = of_select_f32(t_20, state6, state7);
+    const bool t_22 = t_17 != t_17;
+    const bool t_23 = of_bit_or_b(t_17 == t_21, of_bit_and_b(t_22, t_21 != t_21));
+    const int64_t t_24 = of_select_i64(t_16, state4_2, state5_2);
+    const int64_t t_25 = of_select_i64(t_20, state6_2, state7_2);
+    const bool t_26 = of_select_b(t_23, of_less_i64(t_24, t_25), of_bit_or_b(t_17 < t_21, t_22));
+    const float t_27 = of_select_f32(t_26, t_17, t_21);
+    const bool t_28 = t_13 != t_13;
+    const bool t_29 = of_bit_or_b(t_13 == t_27, of_bit_and_b(t_28, t_27 != t_27));
+    const int64_t t_30 = of_select_i64(t_12, t_10, t_11);
+    const int64_t t_31 = of_select_i64(t_26, t_24, t_25);
+    const bool t_32 = of_select_b(t_29, of_less_i64(t_30, t_31), of_bit_or_b(t_13 < t_27, t_28));
+    *result = of_select_f32(t_32, t_13, t_27);
+    *result_2 = of_select_i64(t_32, t_30, t_31);
+}
+
+OF_INLINE void argmin_combine_f64_of_eight(double state0, int64_t state0_2, double state1, int64_t state1_2, double state2, int64_t state2_2, double state3, int64_t state3_2, double state4, int64_t state4_2, double state5, int64_t state5_2, double state6, int64_t state6_2, double state7, int64_t state7_2, double *result, int64_t *result_2)
+{
+    const bool t = state0 != state0;
+    const bool t_2 = of_bit_or_b(state0 == state1, of_bit_and_b(t, state1 != state1));
+    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(state0 < state1, t));
+    const double t_4 = of_select_f64(t_3, state0, state1);
+    const bool t_5 = state2 != state2;
+    const bool t_6 = of_bit_or_b(state2 == state3, of_bit_and_b(t_5, state3 != state3));
+    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(state2 < state3, t_5));
+    const double t_8 = of_select_f64(t_7, state2, state3);
+    const bool t_9 = t_4 != t_4;
+    const int64_t t_10 = of_select_i64(t_3, state0_2, state1_2);
+    const int64_t t_11 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_12 = of_select_b(of_bit_or_b(t_4 == t_8, of_bit_and_b(t_9, t_8 != t_8)), of_less_i64(t_10, t_11), of_bit_or_b(t_4 < t_8, t_9));
+    const double t_13 = of_select_f64(t_12, t_4, t_8);
+    const bool t_14 = state4 != state4;
+    const bool t_15 = of_bit_or_b(state4 == state5, of_bit_and_b(t_14, state5 != state5));
+    const bool t_16 = of_select_b(t_15, of_less_i64(state4_2, state5_2), of_bit_or_b(state4 < state5, t_14));
+    const double t_17 = of_select_f64(t_16, state4, state5);
+    const bool t_18 = state6 != state6;
+    const bool t_19 = of_bit_or_b(state6 == state7, of_bit_and_b(t_18, state7 != state7));
+    const bool t_20 = of_select_b(t_19, of_less_i64(state6_2, state7_2), of_bit_or_b(state6 < state7, t_18));
+    const double t_21 = of_select_f64(t_20, state6, state7);
+    const bool t_22 = t_17 != t_17;
+    const bool t_23 = of_bit_or_b(t_17 == t_21, of_bit_and_b(t_22, t_21 != t_21));
+    const int64_t t_24 = of_select_i64(t_16, state4_2, state5_2);
+    const int64_t t_25 = of_select_i64(t_20, state6_2, state7_2);
+    const bool t_26 = of_select_b(t_23, of_less_i64(t_24, t_25), of_bit_or_b(t_17 < t_21, t_22));
+    const double t_27 = of_select_f64(t_26, t_17, t_21);
+    const bool t_28 = t_13 != t_13;
+    const bool t_29 = of_bit_or_b(t_13 == t_27, of_bit_and_b(t_28, t_27 != t_27));
+    const int64_t t_30 = of_select_i64(t_12, t_10, t_11);
+    const int64_t t_31 = of_select_i64(t_26, t_24, t_25);
+    const bool t_32 = of_select_b(t_29, of_less_i64(t_30, t_31), of_bit_or_b(t_13 < t_27, t_28));
+    *result = of_select_f64(t_32, t_13, t_27);
+    *result_2 = of_select_i64(t_32, t_30, t_31);
+}
+
 static void loop_argmin_combine_b(ptrdiff_t n, char *const *operands)
 {
     const uint8_t *left_0 = (const uint8_t *)operands[0];
@@ -508,6 +935,336 @@ static void loop_argmin_finish_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_argmin_combine_b_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const uint8_t *state1 = (const uint8_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const uint8_t *state2 = (const uint8_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const uint8_t *state3 = (const uint8_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const uint8_t *state4 = (const uint8_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const uint8_t *state5 = (const uint8_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const uint8_t *state6 = (const uint8_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const uint8_t *state7 = (const uint8_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    uint8_t *result = (uint8_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        bool value;
+        int64_t value_2;
+        argmin_combine_b_of_eight(state0[i] != 0, state0_2[i], state1[i] != 0, state1_2[i], state2[i] != 0, state2_2[i], state3[i] != 0, state3_2[i], state4[i] != 0, state4_2[i], state5[i] != 0, state5_2[i], state6[i] != 0, state6_2[i], state7[i] != 0, state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int8_t *state0 = (const int8_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const int8_t *state1 = (const int8_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const int8_t *state2 = (const int8_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const int8_t *state3 = (const int8_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const int8_t *state4 = (const int8_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const int8_t *state5 = (const int8_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const int8_t *state6 = (const int8_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const int8_t *state7 = (const int8_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    int8_t *result = (int8_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int8_t value;
+        int64_t value_2;
+        argmin_combine_i8_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *state0 = (const int16_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const int16_t *state1 = (const int16_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const int16_t *state2 = (const int16_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const int16_t *state3 = (const int16_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const int16_t *state4 = (const int16_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const int16_t *state5 = (const int16_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const int16_t *state6 = (const int16_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const int16_t *state7 = (const int16_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    int16_t *result = (int16_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int16_t value;
+        int64_t value_2;
+        argmin_combine_i16_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *state0 = (const int32_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const int32_t *state1 = (const int32_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const int32_t *state2 = (const int32_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const int32_t *state3 = (const int32_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const int32_t *state4 = (const int32_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const int32_t *state5 = (const int32_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const int32_t *state6 = (const int32_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const int32_t *state7 = (const int32_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    int32_t *result = (int32_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int32_t value;
+        int64_t value_2;
+        argmin_combine_i32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *state0 = (const int64_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const int64_t *state1 = (const int64_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const int64_t *state2 = (const int64_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const int64_t *state3 = (const int64_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const int64_t *state4 = (const int64_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const int64_t *state5 = (const int64_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const int64_t *state6 = (const int64_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const int64_t *state7 = (const int64_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    int64_t *result = (int64_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int64_t value;
+        int64_t value_2;
+        argmin_combine_i64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const uint8_t *state1 = (const uint8_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const uint8_t *state2 = (const uint8_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const uint8_t *state3 = (const uint8_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const uint8_t *state4 = (const uint8_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const uint8_t *state5 = (const uint8_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const uint8_t *state6 = (const uint8_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const uint8_t *state7 = (const uint8_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    uint8_t *result = (uint8_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint8_t value;
+        int64_t value_2;
+        argmin_combine_u8_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *state0 = (const uint16_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const uint16_t *state1 = (const uint16_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const uint16_t *state2 = (const uint16_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const uint16_t *state3 = (const uint16_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const uint16_t *state4 = (const uint16_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const uint16_t *state5 = (const uint16_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const uint16_t *state6 = (const uint16_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const uint16_t *state7 = (const uint16_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    uint16_t *result = (uint16_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint16_t value;
+        int64_t value_2;
+        argmin_combine_u16_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *state0 = (const uint32_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const uint32_t *state1 = (const uint32_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const uint32_t *state2 = (const uint32_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const uint32_t *state3 = (const uint32_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const uint32_t *state4 = (const uint32_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const uint32_t *state5 = (const uint32_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const uint32_t *state6 = (const uint32_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const uint32_t *state7 = (const uint32_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    uint32_t *result = (uint32_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint32_t value;
+        int64_t value_2;
+        argmin_combine_u32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *state0 = (const uint64_t *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const uint64_t *state1 = (const uint64_t *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const uint64_t *state2 = (const uint64_t *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const uint64_t *state3 = (const uint64_t *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const uint64_t *state4 = (const uint64_t *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const uint64_t *state5 = (const uint64_t *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const uint64_t *state6 = (const uint64_t *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const uint64_t *state7 = (const uint64_t *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    uint64_t *result = (uint64_t *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint64_t value;
+        int64_t value_2;
+        argmin_combine_u64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const float *state1 = (const float *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const float *state2 = (const float *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const float *state3 = (const float *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const float *state4 = (const float *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const float *state5 = (const float *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const float *state6 = (const float *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const float *state7 = (const float *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    float *result = (float *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float value;
+        int64_t value_2;
+        argmin_combine_f32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_argmin_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const int64_t *state0_2 = (const int64_t *)operands[1];
+    const double *state1 = (const double *)operands[2];
+    const int64_t *state1_2 = (const int64_t *)operands[3];
+    const double *state2 = (const double *)operands[4];
+    const int64_t *state2_2 = (const int64_t *)operands[5];
+    const double *state3 = (const double *)operands[6];
+    const int64_t *state3_2 = (const int64_t *)operands[7];
+    const double *state4 = (const double *)operands[8];
+    const int64_t *state4_2 = (const int64_t *)operands[9];
+    const double *state5 = (const double *)operands[10];
+    const int64_t *state5_2 = (const int64_t *)operands[11];
+    const double *state6 = (const double *)operands[12];
+    const int64_t *state6_2 = (const int64_t *)operands[13];
+    const double *state7 = (const double *)operands[14];
+    const int64_t *state7_2 = (const int64_t *)operands[15];
+    double *result = (double *)operands[16];
+    int64_t *result_2 = (int64_t *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value;
+        int64_t value_2;
+        argmin_combine_f64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
 static const of_named_loop loops[] = {
     {"argmin_combine_b", loop_argmin_combine_b},
     {"argmin_finish_b", loop_argmin_finish_b},
@@ -531,7 +1288,18 @@ static const of_named_loop loops[] = {
     {"argmin_finish_f32", loop_argmin_finish_f32},
     {"argmin_combine_f64", loop_argmin_combine_f64},
     {"argmin_finish_f64", loop_argmin_finish_f64},
+    {"argmin_combine_b_of_eight", loop_argmin_combine_b_of_eight},
+    {"argmin_combine_i8_of_eight", loop_argmin_combine_i8_of_eight},
+    {"argmin_combine_i16_of_eight", loop_argmin_combine_i16_of_eight},
+    {"argmin_combine_i32_of_eight", loop_argmin_combine_i32_of_eight},
+    {"argmin_combine_i64_of_eight", loop_argmin_combine_i64_of_eight},
+    {"argmin_combine_u8_of_eight", loop_argmin_combine_u8_of_eight},
+    {"argmin_combine_u16_of_eight", loop_argmin_combine_u16_of_eight},
+    {"argmin_combine_u32_of_eight", loop_argmin_combine_u32_of_eight},
+    {"argmin_combine_u64_of_eight", loop_argmin_combine_u64_of_eight},
+    {"argmin_combine_f32_of_eight", loop_argmin_combine_f32_of_eight},
+    {"argmin_combine_f64_of_eight", loop_argmin_combine_f64_of_eight},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_argmin_op) = {"b2bce2451719d679", loops};
+const of_op_loops OF_LOOPS(_argmin_op) = {"c39994d0d98bbb39", loops};

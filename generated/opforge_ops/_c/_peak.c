@@ -62,6 +62,34 @@ OF_INLINE double peak_start_c128(void)
     return -of_inf_f64;
 }
 
+OF_INLINE float peak_combine_f32_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    const float t = maximum_f32(maximum_f32(state0, state1), maximum_f32(state2, state3));
+    const float t_2 = maximum_f32(maximum_f32(state4, state5), maximum_f32(state6, state7));
+    return maximum_f32(t, t_2);
+}
+
+OF_INLINE double peak_combine_f64_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    const double t = maximum_f64(maximum_f64(state0, state1), maximum_f64(state2, state3));
+    const double t_2 = maximum_f64(maximum_f64(state4, state5), maximum_f64(state6, state7));
+    return maximum_f64(t, t_2);
+}
+
+OF_INLINE float peak_combine_c64_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    const float t = maximum_f32(maximum_f32(state0, state1), maximum_f32(state2, state3));
+    const float t_2 = maximum_f32(maximum_f32(state4, state5), maximum_f32(state6, state7));
+    return maximum_f32(t, t_2);
+}
+
+OF_INLINE double peak_combine_c128_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    const double t = maximum_f64(maximum_f64(state0, state1), maximum_f64(state2, state3));
+    const double t_2 = maximum_f64(maximum_f64(state4, state5), maximum_f64(state6, state7));
+    return maximum_f64(t, t_2);
+}
+
 static void loop_peak_combine_f32(ptrdiff_t n, char *const *operands)
 {
     const float *left = (const float *)operands[0];
@@ -162,6 +190,74 @@ static void loop_peak_start_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_peak_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = peak_combine_f32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_peak_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = peak_combine_f64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_peak_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = peak_combine_c64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_peak_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = peak_combine_c128_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
 static const of_named_loop loops[] = {
     {"peak_combine_f32", loop_peak_combine_f32},
     {"peak_start_f32", loop_peak_start_f32},
@@ -173,7 +269,11 @@ static const of_named_loop loops[] = {
     {"peak_element_c128", loop_peak_element_c128},
     {"peak_combine_c128", loop_peak_combine_c128},
     {"peak_start_c128", loop_peak_start_c128},
+    {"peak_combine_f32_of_eight", loop_peak_combine_f32_of_eight},
+    {"peak_combine_f64_of_eight", loop_peak_combine_f64_of_eight},
+    {"peak_combine_c64_of_eight", loop_peak_combine_c64_of_eight},
+    {"peak_combine_c128_of_eight", loop_peak_combine_c128_of_eight},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_peak_op) = {"20a1271f0dba1c6a", loops};
+const of_op_loops OF_LOOPS(_peak_op) = {"644aa1575b958692", loops};

@@ -76,6 +76,26 @@ OF_INLINE double squared_deviations_start_c128(void)
     return 0.0;
 }
 
+OF_INLINE float squared_deviations_combine_f32_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
+OF_INLINE double squared_deviations_combine_f64_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
+OF_INLINE float squared_deviations_combine_c64_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
+OF_INLINE double squared_deviations_combine_c128_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
 static void loop_squared_deviations_element_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
@@ -200,6 +220,74 @@ static void loop_squared_deviations_start_c128(ptrdiff_t n, char *const *operand
     }
 }
 
+static void loop_squared_deviations_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_combine_f32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_squared_deviations_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_combine_f64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_squared_deviations_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_combine_c64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_squared_deviations_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_combine_c128_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
 static const of_named_loop loops[] = {
     {"squared_deviations_element_f32", loop_squared_deviations_element_f32},
     {"squared_deviations_combine_f32", loop_squared_deviations_combine_f32},
@@ -213,7 +301,11 @@ static const of_named_loop loops[] = {
     {"squared_deviations_element_c128", loop_squared_deviations_element_c128},
     {"squared_deviations_combine_c128", loop_squared_deviations_combine_c128},
     {"squared_deviations_start_c128", loop_squared_deviations_start_c128},
+    {"squared_deviations_combine_f32_of_eight", loop_squared_deviations_combine_f32_of_eight},
+    {"squared_deviations_combine_f64_of_eight", loop_squared_deviations_combine_f64_of_eight},
+    {"squared_deviations_combine_c64_of_eight", loop_squared_deviations_combine_c64_of_eight},
+    {"squared_deviations_combine_c128_of_eight", loop_squared_deviations_combine_c128_of_eight},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_squared_deviations_op) = {"a59150cb1b8c789c", loops};
+const of_op_loops OF_LOOPS(_squared_deviations_op) = {"6015567656ca824e", loops};

@@ -202,6 +202,97 @@ OF_INLINE bool all_start_c128(void)
     return true;
 }
 
+OF_INLINE bool all_combine_b_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_i8_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_i16_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_i32_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_i64_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_u8_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_u16_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_u32_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_u64_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_f32_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_f64_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_c64_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_c128_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(state0, state1), of_bit_and_b(state2, state3));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(state4, state5), of_bit_and_b(state6, state7));
+    return of_bit_and_b(t, t_2);
+}
+
 static void loop_all_combine_b(ptrdiff_t n, char *const *operands)
 {
     const uint8_t *left = (const uint8_t *)operands[0];
@@ -582,6 +673,227 @@ static void loop_all_start_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_all_combine_b_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_b_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_i8_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_i16_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_i32_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_i64_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_u8_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_u16_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_u32_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_u64_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_f32_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_f64_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_c64_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_all_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = all_combine_c128_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
 static const of_named_loop loops[] = {
     {"all_combine_b", loop_all_combine_b},
     {"all_start_b", loop_all_start_b},
@@ -621,7 +933,20 @@ static const of_named_loop loops[] = {
     {"all_element_c128", loop_all_element_c128},
     {"all_combine_c128", loop_all_combine_c128},
     {"all_start_c128", loop_all_start_c128},
+    {"all_combine_b_of_eight", loop_all_combine_b_of_eight},
+    {"all_combine_i8_of_eight", loop_all_combine_i8_of_eight},
+    {"all_combine_i16_of_eight", loop_all_combine_i16_of_eight},
+    {"all_combine_i32_of_eight", loop_all_combine_i32_of_eight},
+    {"all_combine_i64_of_eight", loop_all_combine_i64_of_eight},
+    {"all_combine_u8_of_eight", loop_all_combine_u8_of_eight},
+    {"all_combine_u16_of_eight", loop_all_combine_u16_of_eight},
+    {"all_combine_u32_of_eight", loop_all_combine_u32_of_eight},
+    {"all_combine_u64_of_eight", loop_all_combine_u64_of_eight},
+    {"all_combine_f32_of_eight", loop_all_combine_f32_of_eight},
+    {"all_combine_f64_of_eight", loop_all_combine_f64_of_eight},
+    {"all_combine_c64_of_eight", loop_all_combine_c64_of_eight},
+    {"all_combine_c128_of_eight", loop_all_combine_c128_of_eight},
     {0},
 };
 
-const of_op_loops OF_LOOPS(all_op) = {"2d135f62d9f973c3", loops};
+const of_op_loops OF_LOOPS(all_op) = {"e7d58c532e1005dd", loops};

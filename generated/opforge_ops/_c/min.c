@@ -112,6 +112,83 @@ OF_INLINE double min_combine_f64(double left, double right)
     return minimum_f64(left, right);
 }
 
+OF_INLINE bool min_combine_b_of_eight(bool state0, bool state1, bool state2, bool state3, bool state4, bool state5, bool state6, bool state7)
+{
+    const bool t = minimum_b(minimum_b(state0, state1), minimum_b(state2, state3));
+    const bool t_2 = minimum_b(minimum_b(state4, state5), minimum_b(state6, state7));
+    return minimum_b(t, t_2);
+}
+
+OF_INLINE int8_t min_combine_i8_of_eight(int8_t state0, int8_t state1, int8_t state2, int8_t state3, int8_t state4, int8_t state5, int8_t state6, int8_t state7)
+{
+    const int8_t t = minimum_i8(minimum_i8(state0, state1), minimum_i8(state2, state3));
+    const int8_t t_2 = minimum_i8(minimum_i8(state4, state5), minimum_i8(state6, state7));
+    return minimum_i8(t, t_2);
+}
+
+OF_INLINE int16_t min_combine_i16_of_eight(int16_t state0, int16_t state1, int16_t state2, int16_t state3, int16_t state4, int16_t state5, int16_t state6, int16_t state7)
+{
+    const int16_t t = minimum_i16(minimum_i16(state0, state1), minimum_i16(state2, state3));
+    const int16_t t_2 = minimum_i16(minimum_i16(state4, state5), minimum_i16(state6, state7));
+    return minimum_i16(t, t_2);
+}
+
+OF_INLINE int32_t min_combine_i32_of_eight(int32_t state0, int32_t state1, int32_t state2, int32_t state3, int32_t state4, int32_t state5, int32_t state6, int32_t state7)
+{
+    const int32_t t = minimum_i32(minimum_i32(state0, state1), minimum_i32(state2, state3));
+    const int32_t t_2 = minimum_i32(minimum_i32(state4, state5), minimum_i32(state6, state7));
+    return minimum_i32(t, t_2);
+}
+
+OF_INLINE int64_t min_combine_i64_of_eight(int64_t state0, int64_t state1, int64_t state2, int64_t state3, int64_t state4, int64_t state5, int64_t state6, int64_t state7)
+{
+    const int64_t t = minimum_i64(minimum_i64(state0, state1), minimum_i64(state2, state3));
+    const int64_t t_2 = minimum_i64(minimum_i64(state4, state5), minimum_i64(state6, state7));
+    return minimum_i64(t, t_2);
+}
+
+OF_INLINE uint8_t min_combine_u8_of_eight(uint8_t state0, uint8_t state1, uint8_t state2, uint8_t state3, uint8_t state4, uint8_t state5, uint8_t state6, uint8_t state7)
+{
+    const uint8_t t = minimum_u8(minimum_u8(state0, state1), minimum_u8(state2, state3));
+    const uint8_t t_2 = minimum_u8(minimum_u8(state4, state5), minimum_u8(state6, state7));
+    return minimum_u8(t, t_2);
+}
+
+OF_INLINE uint16_t min_combine_u16_of_eight(uint16_t state0, uint16_t state1, uint16_t state2, uint16_t state3, uint16_t state4, uint16_t state5, uint16_t state6, uint16_t state7)
+{
+    const uint16_t t = minimum_u16(minimum_u16(state0, state1), minimum_u16(state2, state3));
+    const uint16_t t_2 = minimum_u16(minimum_u16(state4, state5), minimum_u16(state6, state7));
+    return minimum_u16(t, t_2);
+}
+
+OF_INLINE uint32_t min_combine_u32_of_eight(uint32_t state0, uint32_t state1, uint32_t state2, uint32_t state3, uint32_t state4, uint32_t state5, uint32_t state6, uint32_t state7)
+{
+    const uint32_t t = minimum_u32(minimum_u32(state0, state1), minimum_u32(state2, state3));
+    const uint32_t t_2 = minimum_u32(minimum_u32(state4, state5), minimum_u32(state6, state7));
+    return minimum_u32(t, t_2);
+}
+
+OF_INLINE uint64_t min_combine_u64_of_eight(uint64_t state0, uint64_t state1, uint64_t state2, uint64_t state3, uint64_t state4, uint64_t state5, uint64_t state6, uint64_t state7)
+{
+    const uint64_t t = minimum_u64(minimum_u64(state0, state1), minimum_u64(state2, state3));
+    const uint64_t t_2 = minimum_u64(minimum_u64(state4, state5), minimum_u64(state6, state7));
+    return minimum_u64(t, t_2);
+}
+
+OF_INLINE float min_combine_f32_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    const float t = minimum_f32(minimum_f32(state0, state1), minimum_f32(state2, state3));
+    const float t_2 = minimum_f32(minimum_f32(state4, state5), minimum_f32(state6, state7));
+    return minimum_f32(t, t_2);
+}
+
+OF_INLINE double min_combine_f64_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    const double t = minimum_f64(minimum_f64(state0, state1), minimum_f64(state2, state3));
+    const double t_2 = minimum_f64(minimum_f64(state4, state5), minimum_f64(state6, state7));
+    return minimum_f64(t, t_2);
+}
+
 static void loop_min_combine_b(ptrdiff_t n, char *const *operands)
 {
     const uint8_t *left = (const uint8_t *)operands[0];
@@ -233,6 +310,193 @@ static void loop_min_combine_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_min_combine_b_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_b_of_eight(state0[i] != 0, state1[i] != 0, state2[i] != 0, state3[i] != 0, state4[i] != 0, state5[i] != 0, state6[i] != 0, state7[i] != 0);
+    }
+}
+
+static void loop_min_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int8_t *state0 = (const int8_t *)operands[0];
+    const int8_t *state1 = (const int8_t *)operands[1];
+    const int8_t *state2 = (const int8_t *)operands[2];
+    const int8_t *state3 = (const int8_t *)operands[3];
+    const int8_t *state4 = (const int8_t *)operands[4];
+    const int8_t *state5 = (const int8_t *)operands[5];
+    const int8_t *state6 = (const int8_t *)operands[6];
+    const int8_t *state7 = (const int8_t *)operands[7];
+    int8_t *result = (int8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_i8_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *state0 = (const int16_t *)operands[0];
+    const int16_t *state1 = (const int16_t *)operands[1];
+    const int16_t *state2 = (const int16_t *)operands[2];
+    const int16_t *state3 = (const int16_t *)operands[3];
+    const int16_t *state4 = (const int16_t *)operands[4];
+    const int16_t *state5 = (const int16_t *)operands[5];
+    const int16_t *state6 = (const int16_t *)operands[6];
+    const int16_t *state7 = (const int16_t *)operands[7];
+    int16_t *result = (int16_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_i16_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *state0 = (const int32_t *)operands[0];
+    const int32_t *state1 = (const int32_t *)operands[1];
+    const int32_t *state2 = (const int32_t *)operands[2];
+    const int32_t *state3 = (const int32_t *)operands[3];
+    const int32_t *state4 = (const int32_t *)operands[4];
+    const int32_t *state5 = (const int32_t *)operands[5];
+    const int32_t *state6 = (const int32_t *)operands[6];
+    const int32_t *state7 = (const int32_t *)operands[7];
+    int32_t *result = (int32_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_i32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *state0 = (const int64_t *)operands[0];
+    const int64_t *state1 = (const int64_t *)operands[1];
+    const int64_t *state2 = (const int64_t *)operands[2];
+    const int64_t *state3 = (const int64_t *)operands[3];
+    const int64_t *state4 = (const int64_t *)operands[4];
+    const int64_t *state5 = (const int64_t *)operands[5];
+    const int64_t *state6 = (const int64_t *)operands[6];
+    const int64_t *state7 = (const int64_t *)operands[7];
+    int64_t *result = (int64_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_i64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_u8_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *state0 = (const uint16_t *)operands[0];
+    const uint16_t *state1 = (const uint16_t *)operands[1];
+    const uint16_t *state2 = (const uint16_t *)operands[2];
+    const uint16_t *state3 = (const uint16_t *)operands[3];
+    const uint16_t *state4 = (const uint16_t *)operands[4];
+    const uint16_t *state5 = (const uint16_t *)operands[5];
+    const uint16_t *state6 = (const uint16_t *)operands[6];
+    const uint16_t *state7 = (const uint16_t *)operands[7];
+    uint16_t *result = (uint16_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_u16_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *state0 = (const uint32_t *)operands[0];
+    const uint32_t *state1 = (const uint32_t *)operands[1];
+    const uint32_t *state2 = (const uint32_t *)operands[2];
+    const uint32_t *state3 = (const uint32_t *)operands[3];
+    const uint32_t *state4 = (const uint32_t *)operands[4];
+    const uint32_t *state5 = (const uint32_t *)operands[5];
+    const uint32_t *state6 = (const uint32_t *)operands[6];
+    const uint32_t *state7 = (const uint32_t *)operands[7];
+    uint32_t *result = (uint32_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_u32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *state0 = (const uint64_t *)operands[0];
+    const uint64_t *state1 = (const uint64_t *)operands[1];
+    const uint64_t *state2 = (const uint64_t *)operands[2];
+    const uint64_t *state3 = (const uint64_t *)operands[3];
+    const uint64_t *state4 = (const uint64_t *)operands[4];
+    const uint64_t *state5 = (const uint64_t *)operands[5];
+    const uint64_t *state6 = (const uint64_t *)operands[6];
+    const uint64_t *state7 = (const uint64_t *)operands[7];
+    uint64_t *result = (uint64_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_u64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_f32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_min_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = min_combine_f64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
 static const of_named_loop loops[] = {
     {"min_combine_b", loop_min_combine_b},
     {"min_combine_i8", loop_min_combine_i8},
@@ -245,7 +509,18 @@ static const of_named_loop loops[] = {
     {"min_combine_u64", loop_min_combine_u64},
     {"min_combine_f32", loop_min_combine_f32},
     {"min_combine_f64", loop_min_combine_f64},
+    {"min_combine_b_of_eight", loop_min_combine_b_of_eight},
+    {"min_combine_i8_of_eight", loop_min_combine_i8_of_eight},
+    {"min_combine_i16_of_eight", loop_min_combine_i16_of_eight},
+    {"min_combine_i32_of_eight", loop_min_combine_i32_of_eight},
+    {"min_combine_i64_of_eight", loop_min_combine_i64_of_eight},
+    {"min_combine_u8_of_eight", loop_min_combine_u8_of_eight},
+    {"min_combine_u16_of_eight", loop_min_combine_u16_of_eight},
+    {"min_combine_u32_of_eight", loop_min_combine_u32_of_eight},
+    {"min_combine_u64_of_eight", loop_min_combine_u64_of_eight},
+    {"min_combine_f32_of_eight", loop_min_combine_f32_of_eight},
+    {"min_combine_f64_of_eight", loop_min_combine_f64_of_eight},
     {0},
 };
 
-const of_op_loops OF_LOOPS(min_op) = {"28c04979338cdf5c", loops};
+const of_op_loops OF_LOOPS(min_op) = {"c534ce27cd9dcfcd", loops};

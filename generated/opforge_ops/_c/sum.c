@@ -132,6 +132,86 @@ OF_INLINE of_c128 sum_start_c128(void)
     return of_complex_f64(0.0, 0.0);
 }
 
+OF_INLINE int8_t sum_combine_i8_of_eight(int8_t state0, int8_t state1, int8_t state2, int8_t state3, int8_t state4, int8_t state5, int8_t state6, int8_t state7)
+{
+    const int8_t t = of_add_i8(of_add_i8(state0, state1), of_add_i8(state2, state3));
+    const int8_t t_2 = of_add_i8(of_add_i8(state4, state5), of_add_i8(state6, state7));
+    return of_add_i8(t, t_2);
+}
+
+OF_INLINE int16_t sum_combine_i16_of_eight(int16_t state0, int16_t state1, int16_t state2, int16_t state3, int16_t state4, int16_t state5, int16_t state6, int16_t state7)
+{
+    const int16_t t = of_add_i16(of_add_i16(state0, state1), of_add_i16(state2, state3));
+    const int16_t t_2 = of_add_i16(of_add_i16(state4, state5), of_add_i16(state6, state7));
+    return of_add_i16(t, t_2);
+}
+
+OF_INLINE int32_t sum_combine_i32_of_eight(int32_t state0, int32_t state1, int32_t state2, int32_t state3, int32_t state4, int32_t state5, int32_t state6, int32_t state7)
+{
+    const int32_t t = of_add_i32(of_add_i32(state0, state1), of_add_i32(state2, state3));
+    const int32_t t_2 = of_add_i32(of_add_i32(state4, state5), of_add_i32(state6, state7));
+    return of_add_i32(t, t_2);
+}
+
+OF_INLINE int64_t sum_combine_i64_of_eight(int64_t state0, int64_t state1, int64_t state2, int64_t state3, int64_t state4, int64_t state5, int64_t state6, int64_t state7)
+{
+    const int64_t t = of_add_i64(of_add_i64(state0, state1), of_add_i64(state2, state3));
+    const int64_t t_2 = of_add_i64(of_add_i64(state4, state5), of_add_i64(state6, state7));
+    return of_add_i64(t, t_2);
+}
+
+OF_INLINE uint8_t sum_combine_u8_of_eight(uint8_t state0, uint8_t state1, uint8_t state2, uint8_t state3, uint8_t state4, uint8_t state5, uint8_t state6, uint8_t state7)
+{
+    const uint8_t t = of_add_u8(of_add_u8(state0, state1), of_add_u8(state2, state3));
+    const uint8_t t_2 = of_add_u8(of_add_u8(state4, state5), of_add_u8(state6, state7));
+    return of_add_u8(t, t_2);
+}
+
+OF_INLINE uint16_t sum_combine_u16_of_eight(uint16_t state0, uint16_t state1, uint16_t state2, uint16_t state3, uint16_t state4, uint16_t state5, uint16_t state6, uint16_t state7)
+{
+    const uint16_t t = of_add_u16(of_add_u16(state0, state1), of_add_u16(state2, state3));
+    const uint16_t t_2 = of_add_u16(of_add_u16(state4, state5), of_add_u16(state6, state7));
+    return of_add_u16(t, t_2);
+}
+
+OF_INLINE uint32_t sum_combine_u32_of_eight(uint32_t state0, uint32_t state1, uint32_t state2, uint32_t state3, uint32_t state4, uint32_t state5, uint32_t state6, uint32_t state7)
+{
+    const uint32_t t = of_add_u32(of_add_u32(state0, state1), of_add_u32(state2, state3));
+    const uint32_t t_2 = of_add_u32(of_add_u32(state4, state5), of_add_u32(state6, state7));
+    return of_add_u32(t, t_2);
+}
+
+OF_INLINE uint64_t sum_combine_u64_of_eight(uint64_t state0, uint64_t state1, uint64_t state2, uint64_t state3, uint64_t state4, uint64_t state5, uint64_t state6, uint64_t state7)
+{
+    const uint64_t t = of_add_u64(of_add_u64(state0, state1), of_add_u64(state2, state3));
+    const uint64_t t_2 = of_add_u64(of_add_u64(state4, state5), of_add_u64(state6, state7));
+    return of_add_u64(t, t_2);
+}
+
+OF_INLINE float sum_combine_f32_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
+OF_INLINE double sum_combine_f64_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
+OF_INLINE of_c64 sum_combine_c64_of_eight(of_c64 state0, of_c64 state1, of_c64 state2, of_c64 state3, of_c64 state4, of_c64 state5, of_c64 state6, of_c64 state7)
+{
+    const of_c64 t = add_c64(add_c64(state0, state1), add_c64(state2, state3));
+    const of_c64 t_2 = add_c64(add_c64(state4, state5), add_c64(state6, state7));
+    return add_c64(t, t_2);
+}
+
+OF_INLINE of_c128 sum_combine_c128_of_eight(of_c128 state0, of_c128 state1, of_c128 state2, of_c128 state3, of_c128 state4, of_c128 state5, of_c128 state6, of_c128 state7)
+{
+    const of_c128 t = add_c128(add_c128(state0, state1), add_c128(state2, state3));
+    const of_c128 t_2 = add_c128(add_c128(state4, state5), add_c128(state6, state7));
+    return add_c128(t, t_2);
+}
+
 static void loop_sum_combine_i8(ptrdiff_t n, char *const *operands)
 {
     const int8_t *left = (const int8_t *)operands[0];
@@ -372,6 +452,210 @@ static void loop_sum_start_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_sum_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int8_t *state0 = (const int8_t *)operands[0];
+    const int8_t *state1 = (const int8_t *)operands[1];
+    const int8_t *state2 = (const int8_t *)operands[2];
+    const int8_t *state3 = (const int8_t *)operands[3];
+    const int8_t *state4 = (const int8_t *)operands[4];
+    const int8_t *state5 = (const int8_t *)operands[5];
+    const int8_t *state6 = (const int8_t *)operands[6];
+    const int8_t *state7 = (const int8_t *)operands[7];
+    int8_t *result = (int8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_i8_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *state0 = (const int16_t *)operands[0];
+    const int16_t *state1 = (const int16_t *)operands[1];
+    const int16_t *state2 = (const int16_t *)operands[2];
+    const int16_t *state3 = (const int16_t *)operands[3];
+    const int16_t *state4 = (const int16_t *)operands[4];
+    const int16_t *state5 = (const int16_t *)operands[5];
+    const int16_t *state6 = (const int16_t *)operands[6];
+    const int16_t *state7 = (const int16_t *)operands[7];
+    int16_t *result = (int16_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_i16_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *state0 = (const int32_t *)operands[0];
+    const int32_t *state1 = (const int32_t *)operands[1];
+    const int32_t *state2 = (const int32_t *)operands[2];
+    const int32_t *state3 = (const int32_t *)operands[3];
+    const int32_t *state4 = (const int32_t *)operands[4];
+    const int32_t *state5 = (const int32_t *)operands[5];
+    const int32_t *state6 = (const int32_t *)operands[6];
+    const int32_t *state7 = (const int32_t *)operands[7];
+    int32_t *result = (int32_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_i32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *state0 = (const int64_t *)operands[0];
+    const int64_t *state1 = (const int64_t *)operands[1];
+    const int64_t *state2 = (const int64_t *)operands[2];
+    const int64_t *state3 = (const int64_t *)operands[3];
+    const int64_t *state4 = (const int64_t *)operands[4];
+    const int64_t *state5 = (const int64_t *)operands[5];
+    const int64_t *state6 = (const int64_t *)operands[6];
+    const int64_t *state7 = (const int64_t *)operands[7];
+    int64_t *result = (int64_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_i64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *state0 = (const uint8_t *)operands[0];
+    const uint8_t *state1 = (const uint8_t *)operands[1];
+    const uint8_t *state2 = (const uint8_t *)operands[2];
+    const uint8_t *state3 = (const uint8_t *)operands[3];
+    const uint8_t *state4 = (const uint8_t *)operands[4];
+    const uint8_t *state5 = (const uint8_t *)operands[5];
+    const uint8_t *state6 = (const uint8_t *)operands[6];
+    const uint8_t *state7 = (const uint8_t *)operands[7];
+    uint8_t *result = (uint8_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_u8_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *state0 = (const uint16_t *)operands[0];
+    const uint16_t *state1 = (const uint16_t *)operands[1];
+    const uint16_t *state2 = (const uint16_t *)operands[2];
+    const uint16_t *state3 = (const uint16_t *)operands[3];
+    const uint16_t *state4 = (const uint16_t *)operands[4];
+    const uint16_t *state5 = (const uint16_t *)operands[5];
+    const uint16_t *state6 = (const uint16_t *)operands[6];
+    const uint16_t *state7 = (const uint16_t *)operands[7];
+    uint16_t *result = (uint16_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_u16_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *state0 = (const uint32_t *)operands[0];
+    const uint32_t *state1 = (const uint32_t *)operands[1];
+    const uint32_t *state2 = (const uint32_t *)operands[2];
+    const uint32_t *state3 = (const uint32_t *)operands[3];
+    const uint32_t *state4 = (const uint32_t *)operands[4];
+    const uint32_t *state5 = (const uint32_t *)operands[5];
+    const uint32_t *state6 = (const uint32_t *)operands[6];
+    const uint32_t *state7 = (const uint32_t *)operands[7];
+    uint32_t *result = (uint32_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_u32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *state0 = (const uint64_t *)operands[0];
+    const uint64_t *state1 = (const uint64_t *)operands[1];
+    const uint64_t *state2 = (const uint64_t *)operands[2];
+    const uint64_t *state3 = (const uint64_t *)operands[3];
+    const uint64_t *state4 = (const uint64_t *)operands[4];
+    const uint64_t *state5 = (const uint64_t *)operands[5];
+    const uint64_t *state6 = (const uint64_t *)operands[6];
+    const uint64_t *state7 = (const uint64_t *)operands[7];
+    uint64_t *result = (uint64_t *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_u64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_f32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_combine_f64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_sum_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c64(result, i, sum_combine_c64_of_eight(of_load_c64(state0, i), of_load_c64(state1, i), of_load_c64(state2, i), of_load_c64(state3, i), of_load_c64(state4, i), of_load_c64(state5, i), of_load_c64(state6, i), of_load_c64(state7, i)));
+    }
+}
+
+static void loop_sum_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c128(result, i, sum_combine_c128_of_eight(of_load_c128(state0, i), of_load_c128(state1, i), of_load_c128(state2, i), of_load_c128(state3, i), of_load_c128(state4, i), of_load_c128(state5, i), of_load_c128(state6, i), of_load_c128(state7, i)));
+    }
+}
+
 static const of_named_loop loops[] = {
     {"sum_combine_i8", loop_sum_combine_i8},
     {"sum_start_i8", loop_sum_start_i8},
@@ -397,7 +681,19 @@ static const of_named_loop loops[] = {
     {"sum_start_c64", loop_sum_start_c64},
     {"sum_combine_c128", loop_sum_combine_c128},
     {"sum_start_c128", loop_sum_start_c128},
+    {"sum_combine_i8_of_eight", loop_sum_combine_i8_of_eight},
+    {"sum_combine_i16_of_eight", loop_sum_combine_i16_of_eight},
+    {"sum_combine_i32_of_eight", loop_sum_combine_i32_of_eight},
+    {"sum_combine_i64_of_eight", loop_sum_combine_i64_of_eight},
+    {"sum_combine_u8_of_eight", loop_sum_combine_u8_of_eight},
+    {"sum_combine_u16_of_eight", loop_sum_combine_u16_of_eight},
+    {"sum_combine_u32_of_eight", loop_sum_combine_u32_of_eight},
+    {"sum_combine_u64_of_eight", loop_sum_combine_u64_of_eight},
+    {"sum_combine_f32_of_eight", loop_sum_combine_f32_of_eight},
+    {"sum_combine_f64_of_eight", loop_sum_combine_f64_of_eight},
+    {"sum_combine_c64_of_eight", loop_sum_combine_c64_of_eight},
+    {"sum_combine_c128_of_eight", loop_sum_combine_c128_of_eight},
     {0},
 };
 
-const of_op_loops OF_LOOPS(sum_op) = {"234c0906061d21b5", loops};
+const of_op_loops OF_LOOPS(sum_op) = {"2566d56bc36748ff", loops};

@@ -134,7 +134,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="7fe084751871802b",
+    digest="da9ab468f641eca4",
 )
 _op.kernel(_argmax_combine_b, "bool int64 bool int64", "bool int64")
 _op.kernel(_argmax_finish_b, "bool int64 int64", "int64")

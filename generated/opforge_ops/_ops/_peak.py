@@ -62,7 +62,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="20a1271f0dba1c6a",
+    digest="644aa1575b958692",
 )
 _op.kernel(_peak_combine_f32, "float32 float32", "float32")
 _op.kernel(_peak_start_f32, "", "float32")

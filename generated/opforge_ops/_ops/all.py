@@ -173,7 +173,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="2d135f62d9f973c3",
+    digest="e7d58c532e1005dd",
 )
 _op.kernel(_all_combine_b, "bool bool", "bool")
 _op.kernel(_all_start_b, "", "bool")

@@ -109,7 +109,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="96f2d7535989da41",
+    digest="bff5e4ebf0adf9b5",
 )
 _op.kernel(_max_combine_b, "bool bool", "bool")
 _op.kernel(_max_combine_i8, "int8 int8", "int8")

@@ -109,7 +109,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="28c04979338cdf5c",
+    digest="c534ce27cd9dcfcd",
 )
 _op.kernel(_min_combine_b, "bool bool", "bool")
 _op.kernel(_min_combine_i8, "int8 int8", "int8")

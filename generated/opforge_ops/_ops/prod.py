@@ -133,7 +133,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="036983ba86354a3e",
+    digest="8c02d5998a5964d5",
 )
 _op.kernel(_prod_combine_i8, "int8 int8", "int8")
 _op.kernel(_prod_start_i8, "", "int8")

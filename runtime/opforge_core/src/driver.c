@@ -27,52 +27,96 @@ void relock_gil(Unlocked *unlocked)
     }
 }
 
-/* How many elements to take at `start`. */
-static Py_ssize_t next_block(const Walk *walk, Py_ssize_t start, Py_ssize_t capacity)
+/* Where each operand is converted or gathered, if it can't be used in place. */
+typedef struct {
+    _Alignas(64) char scratch[BLOCK_BYTES];
+    char *arrays[MAX_OPERANDS];
+    bool constant[MAX_OPERANDS]; /* so filled once */
+    int capacity;
+} Blocks;
+
+static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *walk,
+                           const Memory *operands, Py_ssize_t size)
 {
-    Py_ssize_t row = walk->shape[0];
-    bool stop_at_row = walk->ndim > 1 && row >= LONG_ROW;
-    return Py_MIN(capacity, stop_at_row ? row - start % row : walk->size - start);
+    const DType *dtypes = kernel->dtypes;
+    int element_bytes = 0;
+    for (int i = 0; i < walk->operands; i++)
+        element_bytes += dtype_itemsize[dtypes[i]];
+    /* Whole vectors, and a multiple of the widest alignment. */
+    int capacity = BLOCK_BYTES / element_bytes;
+    blocks->capacity = capacity &= capacity >= 64 ? ~63 : ~15;
+
+    char *unused = blocks->scratch;
+    for (int i = 0; i < walk->operands; i++) {
+        blocks->arrays[i] = unused;
+        unused += capacity * dtype_itemsize[dtypes[i]];
+        if ((blocks->constant[i] = i < kernel->inputs && walk_is_constant(walk, i)))
+            casts[operands[i].dtype][dtypes[i]](Py_MIN(capacity, size), operands[i].data, 0,
+                                                blocks->arrays[i], dtype_itemsize[dtypes[i]]);
+    }
+}
+
+static void run_within_rows(const Kernel *kernel, const Walk *walk, const Memory *operands,
+                            Py_ssize_t first, Py_ssize_t end, const Blocks *blocks)
+{
+    const DType *dtypes = kernel->dtypes;
+    const Py_ssize_t *steps = walk->strides[0];
+    char *pointers[MAX_OPERANDS];
+    Cursor cursor;
+    walk_seek(walk, first, &cursor);
+    for (Py_ssize_t start = first, n; start < end; start += n) {
+        n = Py_MIN(Py_MIN(blocks->capacity, end - start), walk->shape[0] - cursor.index[0]);
+        for (int i = 0; i < walk->operands; i++) {
+            char *data = operands[i].data + cursor.offsets[i];
+            Py_ssize_t itemsize = dtype_itemsize[dtypes[i]];
+            bool is_array = steps[i] == itemsize && operands[i].dtype == dtypes[i] &&
+                            is_aligned((uintptr_t)data, dtypes[i]);
+            pointers[i] = is_array ? data : blocks->arrays[i];
+            if (!is_array && i < kernel->inputs && !blocks->constant[i])
+                casts[operands[i].dtype][dtypes[i]](n, data, steps[i], pointers[i], itemsize);
+        }
+        kernel->loop(n, pointers);
+        for (int i = kernel->inputs; i < walk->operands; i++)
+            if (pointers[i] == blocks->arrays[i])
+                casts[dtypes[i]][operands[i].dtype](n, pointers[i], dtype_itemsize[dtypes[i]],
+                                                    operands[i].data + cursor.offsets[i], steps[i]);
+        walk_advance(walk, n, &cursor);
+    }
+}
+
+static void run_across_rows(const Kernel *kernel, const Walk *walk, const Memory *operands,
+                            Py_ssize_t first, Py_ssize_t end, const Blocks *blocks)
+{
+    const DType *dtypes = kernel->dtypes;
+    char *pointers[MAX_OPERANDS];
+    for (Py_ssize_t start = first, n; start < end; start += n) {
+        n = Py_MIN(blocks->capacity, end - start);
+        for (int i = 0; i < walk->operands; i++) {
+            if (!blocks->constant[i] &&
+                (pointers[i] = walk_in_place(walk, i, operands[i], dtypes[i], start, n)))
+                continue;
+            pointers[i] = blocks->arrays[i];
+            if (i < kernel->inputs && !blocks->constant[i])
+                walk_gather(walk, i, operands[i], dtypes[i], start, n, pointers[i]);
+        }
+        kernel->loop(n, pointers);
+        for (int i = kernel->inputs; i < walk->operands; i++)
+            if (pointers[i] == blocks->arrays[i])
+                walk_scatter(walk, i, operands[i], dtypes[i], start, n, pointers[i]);
+    }
 }
 
 static void run_range(const Kernel *kernel, const Walk *walk, const Memory *operands,
                       Py_ssize_t first, Py_ssize_t end)
 {
-    _Alignas(64) char scratch[BLOCK_BYTES];
-    char *blocks[MAX_OPERANDS], *pointers[MAX_OPERANDS];
-    bool constant[MAX_OPERANDS];
-    const DType *dtypes = kernel->dtypes;
-    int count = walk->operands, element_bytes = 0;
-    for (int i = 0; i < count; i++)
-        element_bytes += dtype_itemsize[dtypes[i]];
-    /* Whole vectors, and a multiple of the widest alignment. */
-    int capacity = BLOCK_BYTES / element_bytes;
-    capacity &= capacity >= 64 ? ~63 : ~15;
-
-    char *unused = scratch;
-    for (int i = 0; i < count; i++) {
-        pointers[i] = blocks[i] = unused;
-        unused += capacity * dtype_itemsize[dtypes[i]];
-        constant[i] = i < kernel->inputs && walk_is_constant(walk, i);
-        if (constant[i])
-            casts[operands[i].dtype][dtypes[i]](Py_MIN(capacity, end - first), operands[i].data, 0,
-                                                blocks[i], dtype_itemsize[dtypes[i]]);
-    }
-    for (Py_ssize_t start = first, n; start < end; start += n) {
-        n = Py_MIN(next_block(walk, start, capacity), end - start);
-        for (int i = 0; i < count; i++) {
-            if (constant[i] ||
-                (pointers[i] = walk_in_place(walk, i, operands[i], dtypes[i], start, n)))
-                continue;
-            pointers[i] = blocks[i];
-            if (i < kernel->inputs)
-                walk_gather(walk, i, operands[i], dtypes[i], start, n, blocks[i]);
-        }
-        kernel->loop(n, pointers);
-        for (int i = kernel->inputs; i < count; i++)
-            if (pointers[i] == blocks[i])
-                walk_scatter(walk, i, operands[i], dtypes[i], start, n, blocks[i]);
-    }
+    Blocks blocks;
+    if (first == end)
+        return;
+    prepare_blocks(&blocks, kernel, walk, operands, end - first);
+    if (walk->ndim == 1 || walk->shape[0] >= LONG_ROW)
+        run_within_rows(kernel, walk, operands, first, end, &blocks);
+    else
+        run_across_rows(kernel, walk, operands, first, end, &blocks);
 }
 
 void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands)

@@ -3,11 +3,17 @@
 
 #include <structmember.h>
 
+static bool read_loop(PyObject *capsule, of_loop *loop)
+{
+    return capsule == Py_None || (*loop = (of_loop)PyCapsule_GetPointer(capsule, OF_LOOP_CAPSULE));
+}
+
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *function, *capsule, *dtypes;
+    PyObject *function, *capsule, *dtypes, *eight = Py_None;
     int inputs;
-    if (!PyArg_ParseTuple(args, "OOO!i", &function, &capsule, &PyTuple_Type, &dtypes, &inputs))
+    if (!PyArg_ParseTuple(args, "OOO!i|O", &function, &capsule, &PyTuple_Type, &dtypes, &inputs,
+                          &eight))
         return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(dtypes);
     if (count > MAX_OPERANDS || inputs < 0 || inputs >= count)
@@ -22,9 +28,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     bool valid = true;
     for (int i = 0; i < count && valid; i++)
         valid = dtype_converter(PyTuple_GET_ITEM(dtypes, i), &kernel->dtypes[i]);
-    if (valid && capsule != Py_None)
-        valid = (kernel->loop = (of_loop)PyCapsule_GetPointer(capsule, OF_LOOP_CAPSULE)) != NULL;
-    if (!valid)
+    if (!valid || !read_loop(capsule, &kernel->loop) || !read_loop(eight, &kernel->loop_of_eight))
         Py_CLEAR(kernel);
     return (PyObject *)kernel;
 }

@@ -11,6 +11,7 @@ typedef struct {
     int inputs, outputs;
     DType dtypes[MAX_OPERANDS]; /* what the loop reads and writes; never float16 */
     of_loop loop;               /* NULL in a pack built without C */
+    of_loop loop_of_eight;      /* of a cheap `combine`: eight states to one, pairwise; else NULL */
     PyObject *function;         /* the same on ndarrays */
 } Kernel;
 

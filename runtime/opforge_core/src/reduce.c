@@ -1,8 +1,8 @@
 /* Pairwise reduction along any axes, built from the elementwise `combine` loop.
 
    A leaf is a block of lanes, and leaves are combined lane by lane in a balanced tree. The lanes
-   are either neighbouring results, or neighbouring elements of one result, which are then folded
-   in halves. Either way the rounding error grows with the logarithm of the count.
+   are either neighbouring results, or neighbouring elements of one result, which are folded down
+   to one vector. Either way the rounding error grows with the logarithm of the count.
 
    Threads take whole results, or whole subtrees, so their number never changes the tree. */
 #include "kernel.h"
@@ -13,8 +13,11 @@ enum {
     LONG_RUN = 32,    /* reduced elements that are worth a pass of their own */
     SUBTREES = 16,    /* that threads share, where there are too few results to */
     FEW_RESULTS = 16, /* too few to fill the lanes */
+    CACHE_LINE = 64,
+    VECTOR_BYTES = 64, /* the widest; the same for every CPU, as it shapes the tree */
 };
 
+/* Always passed by address: copying one just after it is written stalls the CPU. */
 typedef struct {
     Py_ssize_t lanes;
     char *parts[MAX_RESULTS]; /* one array for each part of the state */
@@ -27,6 +30,7 @@ typedef struct {
     const Memory *memory;
     bool lanes_are_results;
     Py_ssize_t capacity;            /* lanes in a block */
+    Py_ssize_t vector;              /* the fewest lanes that keep the loop vectorised */
     Py_ssize_t result, result_lanes; /* the results being computed */
     char *scratch;                  /* a block for each input, then `parts` for each tree level */
     Py_ssize_t block_bytes;
@@ -34,22 +38,29 @@ typedef struct {
 
 static char *block_at(const Reduction *r, int index) { return r->scratch + index * r->block_bytes; }
 
-static States level_blocks(const Reduction *r, int level, Py_ssize_t lanes)
+static char *state_block(const Reduction *r, int level, int part)
 {
-    States states;
-    states.lanes = lanes;
-    for (int part = 0; part < r->parts; part++)
-        states.parts[part] = block_at(r, r->inputs + level * r->parts + part);
-    return states;
+    return block_at(r, r->inputs + level * r->parts + part);
 }
 
-static States read_leaf(const Reduction *r, Py_ssize_t leaf, int level)
+static Py_ssize_t part_size(const Reduction *r, int part)
+{
+    return dtype_itemsize[r->combine->dtypes[part]];
+}
+
+/* A fold reads a leaf from several places at once, which the CPU can't foresee. */
+static void prefetch_after(const char *leaf, Py_ssize_t bytes)
+{
+    for (Py_ssize_t offset = 0; offset < bytes; offset += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)leaf + LEAF_BYTES + offset));
+}
+
+static void read_leaf(const Reduction *r, Py_ssize_t leaf, int level, States *states)
 {
     const Walk *along = r->lanes_are_results ? r->kept : r->reduced;
     Py_ssize_t start = r->lanes_are_results ? r->result : leaf * r->capacity;
-    Py_ssize_t lanes =
+    Py_ssize_t lanes = states->lanes =
         r->lanes_are_results ? r->result_lanes : Py_MIN(r->capacity, r->reduced->size - start);
-    States states = level_blocks(r, level, lanes);
     char *pointers[MAX_OPERANDS];
     for (int i = 0; i < r->inputs; i++) {
         Memory memory = r->memory[i];
@@ -57,73 +68,110 @@ static States read_leaf(const Reduction *r, Py_ssize_t leaf, int level)
                                             : walk_offset(r->kept, i, r->result);
         DType dtype = (r->element ? r->element : r->combine)->dtypes[i];
         if (!(pointers[i] = walk_in_place(along, i, memory, dtype, start, lanes))) {
-            pointers[i] = r->element ? block_at(r, i) : states.parts[i];
+            pointers[i] = r->element ? block_at(r, i) : state_block(r, level, i);
             walk_gather(along, i, memory, dtype, start, lanes, pointers[i]);
+        } else if (!r->lanes_are_results && !r->element) {
+            prefetch_after(pointers[i], lanes * dtype_itemsize[dtype]);
         }
     }
-    for (int part = 0; part < r->parts; part++) {
-        if (r->element)
-            pointers[r->inputs + part] = states.parts[part];
-        else
-            states.parts[part] = pointers[part];
-    }
+    for (int part = 0; part < r->parts; part++)
+        states->parts[part] =
+            r->element ? pointers[r->inputs + part] = state_block(r, level, part) : pointers[part];
     if (r->element)
         r->element->loop(lanes, pointers);
-    return states;
 }
 
-/* `left` has at least as many lanes as `right`; those without a partner pass through. */
-static States combine(const Reduction *r, const States *left, const States *right, int level)
+/* Combines `right` into `left`, which has at least as many lanes; the rest pass through. */
+static void combine(const Reduction *r, States *left, const States *right, int level)
 {
-    States merged = level_blocks(r, level, left->lanes);
     char *pointers[3 * MAX_RESULTS];
     for (int part = 0; part < r->parts; part++) {
+        char *merged = state_block(r, level, part);
+        Py_ssize_t paired = right->lanes * part_size(r, part);
+        if (left->lanes > right->lanes && merged != left->parts[part])
+            memcpy(merged + paired, left->parts[part] + paired,
+                   (size_t)(left->lanes * part_size(r, part) - paired));
         pointers[part] = left->parts[part];
         pointers[r->parts + part] = right->parts[part];
-        pointers[2 * r->parts + part] = merged.parts[part];
-        Py_ssize_t itemsize = dtype_itemsize[r->combine->dtypes[part]];
-        if (left->lanes > right->lanes && merged.parts[part] != left->parts[part])
-            memcpy(merged.parts[part] + right->lanes * itemsize,
-                   left->parts[part] + right->lanes * itemsize,
-                   (size_t)((left->lanes - right->lanes) * itemsize));
+        pointers[2 * r->parts + part] = left->parts[part] = merged;
     }
     r->combine->loop(right->lanes, pointers);
-    return merged;
 }
 
-static States combine_leaves(const Reduction *r, Py_ssize_t first, Py_ssize_t count, int level)
+/* `pointers` starts with the parts of eight states, each with as many lanes as `merged`. */
+static void combine_eight(const Reduction *r, char **pointers, int level, States *merged)
 {
-    if (count == 1)
-        return read_leaf(r, first, level);
-    Py_ssize_t half = (count + 1) / 2;
-    States left = combine_leaves(r, first, half, level);
-    States right = combine_leaves(r, first + half, count - half, level + 1);
-    return combine(r, &left, &right, level);
+    for (int part = 0; part < r->parts; part++)
+        pointers[8 * r->parts + part] = merged->parts[part] = state_block(r, level, part);
+    r->combine->loop_of_eight(merged->lanes, pointers);
 }
 
-static States fold_lanes(const Reduction *r, States states)
+/* Folds `rows` rows, each `width` lanes long, until at most `wanted` are left, a power of two. */
+static void fold(const Reduction *r, States *states, Py_ssize_t rows, Py_ssize_t width,
+                 Py_ssize_t wanted, int level)
 {
-    while (states.lanes > 1) {
+    while (rows > wanted) {
+        if (r->combine->loop_of_eight && (rows & (8 * wanted - 1)) == 0) {
+            char *pointers[9 * MAX_RESULTS];
+            rows /= 8;
+            states->lanes = rows * width;
+            for (int part = 0; part < r->parts; part++)
+                for (int i = 0; i < 8; i++)
+                    pointers[i * r->parts + part] =
+                        states->parts[part] + i * states->lanes * part_size(r, part);
+            combine_eight(r, pointers, level, states);
+            continue;
+        }
+        /* A power of two stays, so that only the first step can end in a partial vector. */
+        Py_ssize_t lower = (Py_ssize_t)1 << (63 - __builtin_clzll((unsigned long long)rows - 1));
         States upper;
-        upper.lanes = states.lanes / 2;
-        states.lanes -= upper.lanes;
+        upper.lanes = (rows - lower) * width;
+        states->lanes = lower * width;
         for (int part = 0; part < r->parts; part++)
-            upper.parts[part] =
-                states.parts[part] + states.lanes * dtype_itemsize[r->combine->dtypes[part]];
-        states = combine(r, &states, &upper, 0);
+            upper.parts[part] = states->parts[part] + states->lanes * part_size(r, part);
+        combine(r, states, &upper, level);
+        rows = lower;
     }
-    return states;
 }
 
-static void store(const Reduction *r, States states, char *const *outputs)
+/* Leaves stay in whole eights as long as they can. */
+static Py_ssize_t left_share(Py_ssize_t count)
 {
-    if (!r->lanes_are_results)
-        states = fold_lanes(r, states);
-    for (int part = 0; part < r->parts; part++) {
-        Py_ssize_t itemsize = dtype_itemsize[r->combine->dtypes[part]];
-        memcpy(outputs[part] + r->result * itemsize, states.parts[part],
-               (size_t)(states.lanes * itemsize));
+    return count > 8 ? (count + 15) / 16 * 8 : (count + 1) / 2;
+}
+
+static void combine_leaves(const Reduction *r, Py_ssize_t first, Py_ssize_t count, int level,
+                           States *states)
+{
+    if (count == 1) {
+        read_leaf(r, first, level, states);
+        if (!r->lanes_are_results)
+            fold(r, states, states->lanes, 1, r->vector, level);
+    } else if (count == 8 && r->lanes_are_results && r->combine->loop_of_eight) {
+        char *pointers[9 * MAX_RESULTS];
+        for (int i = 0; i < 8; i++) {
+            read_leaf(r, first + i, level + i, states);
+            for (int part = 0; part < r->parts; part++)
+                pointers[i * r->parts + part] = states->parts[part];
+        }
+        combine_eight(r, pointers, level, states);
+    } else {
+        Py_ssize_t half = left_share(count);
+        States right;
+        combine_leaves(r, first, half, level, states);
+        combine_leaves(r, first + half, count - half, level + 1, &right);
+        combine(r, states, &right, level);
     }
+}
+
+/* Each row of `states` has a lane for each of `width` results, from `first` on. */
+static void store(const Reduction *r, States *states, Py_ssize_t first, Py_ssize_t width,
+                  char *const *outputs)
+{
+    fold(r, states, states->lanes / width, width, 1, 0);
+    for (int part = 0; part < r->parts; part++)
+        memcpy(outputs[part] + first * part_size(r, part), states->parts[part],
+               (size_t)(width * part_size(r, part)));
 }
 
 /* A group is the results that one tree computes. Each thread has its own scratch. */
@@ -131,7 +179,8 @@ typedef struct {
     Reduction shared;
     char *const *outputs;
     Py_ssize_t leaves, groups, groups_per_task, scratch_bytes;
-    int levels; /* of scratch that a thread needs; each subtree's result has a level beyond them */
+    Py_ssize_t batch; /* groups of one result, whose last vectors are folded together */
+    int levels;       /* of scratch that a tree needs; a batch, or each subtree, has one more */
     States subtrees[SUBTREES];
 } Job;
 
@@ -148,14 +197,42 @@ static Reduction for_thread(const Job *job, int thread)
     return r;
 }
 
+/* Folding one vector is scalar work, so each result's becomes a column, and the rows are folded. */
+static void run_batch(const Job *job, Reduction *r, Py_ssize_t first, Py_ssize_t count)
+{
+    States columns, found;
+    columns.lanes = 0;
+    for (int part = 0; part < r->parts; part++)
+        columns.parts[part] = state_block(r, job->levels, part);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        choose_group(r, first + i);
+        combine_leaves(r, 0, job->leaves, 0, &found);
+        columns.lanes += found.lanes;
+        for (int part = 0; part < r->parts; part++) {
+            DType dtype = r->combine->dtypes[part];
+            Py_ssize_t itemsize = dtype_itemsize[dtype];
+            casts[dtype][dtype](found.lanes, found.parts[part], itemsize,
+                                columns.parts[part] + i * itemsize, count * itemsize);
+        }
+    }
+    store(r, &columns, first, count, job->outputs);
+}
+
 static void run_groups(void *argument, ptrdiff_t task, int thread)
 {
     const Job *job = argument;
     Reduction r = for_thread(job, thread);
     Py_ssize_t first = task * job->groups_per_task;
-    for (Py_ssize_t group = first; group < Py_MIN(job->groups, first + job->groups_per_task); group++) {
-        choose_group(&r, group);
-        store(&r, combine_leaves(&r, 0, job->leaves, 0), job->outputs);
+    Py_ssize_t end = Py_MIN(job->groups, first + job->groups_per_task);
+    for (Py_ssize_t group = first; group < end; group += job->batch) {
+        if (job->batch > 1) {
+            run_batch(job, &r, group, Py_MIN(job->batch, end - group));
+        } else {
+            States found;
+            choose_group(&r, group);
+            combine_leaves(&r, 0, job->leaves, 0, &found);
+            store(&r, &found, r.result, r.result_lanes, job->outputs);
+        }
     }
 }
 
@@ -165,16 +242,15 @@ static void run_subtree(void *argument, ptrdiff_t task, int thread)
     Reduction r = for_thread(job, thread);
     Py_ssize_t first = 0, count = job->leaves;
     for (int bit = SUBTREES / 2; bit; bit /= 2) { /* the halves that combine_leaves would take */
-        Py_ssize_t half = (count + 1) / 2;
+        Py_ssize_t half = left_share(count);
         first += task & bit ? half : 0;
         count = task & bit ? count - half : half;
     }
-    States found = combine_leaves(&r, first, count, 0);
-    States *kept = &job->subtrees[task];
-    *kept = level_blocks(&job->shared, job->levels + (int)task, found.lanes);
+    States *found = &job->subtrees[task];
+    combine_leaves(&r, first, count, 0, found);
     for (int part = 0; part < r.parts; part++)
-        memcpy(kept->parts[part], found.parts[part],
-               (size_t)(found.lanes * dtype_itemsize[r.combine->dtypes[part]]));
+        found->parts[part] = memcpy(state_block(&job->shared, job->levels + (int)task, part),
+                                    found->parts[part], (size_t)(found->lanes * part_size(&r, part)));
 }
 
 static void run_by_subtrees(Job *job, int threads)
@@ -186,8 +262,8 @@ static void run_by_subtrees(Job *job, int threads)
         pool_run(run_subtree, job, SUBTREES, threads);
         for (int width = 1; width < SUBTREES; width *= 2)
             for (int i = 0; i < SUBTREES; i += 2 * width)
-                subtrees[i] = combine(r, &subtrees[i], &subtrees[i + width], job->levels + i);
-        store(r, subtrees[0], job->outputs);
+                combine(r, &subtrees[i], &subtrees[i + width], job->levels + i);
+        store(r, &subtrees[0], r->result, r->result_lanes, job->outputs);
     }
 }
 
@@ -234,7 +310,7 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *c
     r.inputs = element ? element->inputs : r.parts;
     plan_walks(&r, walks, inputs, shape, axes);
 
-    int itemsize = 1;
+    int itemsize = 1, narrowest = MAX_ITEMSIZE;
     char *outputs[MAX_RESULTS];
     for (int i = 0; i < r.inputs; i++) {
         memory[i] = (Memory){data_of(inputs[i]), inputs[i]->dtype};
@@ -244,17 +320,21 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *c
     for (int part = 0; part < r.parts; part++) {
         outputs[part] = data_of(states[part]);
         itemsize = Py_MAX(itemsize, dtype_itemsize[combine_kernel->dtypes[part]]);
+        narrowest = Py_MIN(narrowest, dtype_itemsize[combine_kernel->dtypes[part]]);
     }
     r.capacity = Py_MIN(LEAF_BYTES / itemsize, r.lanes_are_results ? r.kept->size : r.reduced->size);
-    r.block_bytes = (r.capacity * itemsize + 63) & ~(Py_ssize_t)63;
+    r.vector = VECTOR_BYTES / Py_MIN(narrowest, 8); /* a complex lane is two real ones */
+    Py_ssize_t batch = r.lanes_are_results ? 1 : Py_MIN(LEAF_BYTES / itemsize / r.vector, r.kept->size);
+    r.block_bytes = (Py_MAX(r.capacity, batch * r.vector) * itemsize + 63) & ~(Py_ssize_t)63;
     Py_ssize_t leaves =
         r.lanes_are_results ? r.reduced->size : (r.reduced->size + r.capacity - 1) / r.capacity;
-    int levels = 64 - __builtin_clzll((unsigned long long)leaves);
+    int depth = 64 - __builtin_clzll((unsigned long long)leaves);
+    int levels = depth + 1 + (leaves >= 8 ? 7 : 0); /* eight leaves may be read at once */
     Py_ssize_t work = r.kept->size * r.reduced->size;
     Py_ssize_t groups = r.lanes_are_results ? (r.kept->size + r.capacity - 1) / r.capacity : r.kept->size;
     int threads = pool_threads_for(work);
-    bool by_subtrees = threads > 1 && groups < 4 * threads && leaves >= SUBTREES;
-    Py_ssize_t bytes = (r.inputs + (levels + by_subtrees * SUBTREES) * r.parts) * r.block_bytes;
+    bool by_subtrees = threads > 1 && groups < 4 * threads && leaves >= 8 * SUBTREES;
+    Py_ssize_t bytes = (r.inputs + (levels + (by_subtrees ? SUBTREES : 1)) * r.parts) * r.block_bytes;
     char *allocation = PyMem_Malloc((size_t)(threads * bytes + 64));
     if (!allocation)
         return discard(PyErr_NoMemory());
@@ -267,6 +347,7 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *c
     job.groups = groups;
     job.groups_per_task = threads == 1 ? groups : (groups - 1) / (4 * threads) + 1;
     job.scratch_bytes = bytes;
+    job.batch = batch;
     job.levels = levels;
     Unlocked unlocked;
     unlock_gil(&unlocked, work, inputs, r.inputs);

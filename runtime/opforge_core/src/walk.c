@@ -47,6 +47,25 @@ Py_ssize_t walk_offset(const Walk *walk, int operand, Py_ssize_t position)
     return locate(walk, operand, position, index);
 }
 
+void walk_seek(const Walk *walk, Py_ssize_t position, Cursor *cursor)
+{
+    for (int i = 0; i < walk->operands; i++)
+        cursor->offsets[i] = locate(walk, i, position, cursor->index);
+}
+
+void walk_advance(const Walk *walk, Py_ssize_t n, Cursor *cursor)
+{
+    for (int axis = 0; axis < walk->ndim; axis++, n = 1) {
+        bool wraps = cursor->index[axis] + n == walk->shape[axis];
+        Py_ssize_t step = wraps ? -cursor->index[axis] : n;
+        cursor->index[axis] += step;
+        for (int i = 0; i < walk->operands; i++)
+            cursor->offsets[i] += step * walk->strides[axis][i];
+        if (!wraps)
+            return;
+    }
+}
+
 bool walk_is_constant(const Walk *walk, int operand)
 {
     for (int axis = 0; axis < walk->ndim; axis++)
@@ -64,7 +83,7 @@ char *walk_in_place(const Walk *walk, int operand, Memory memory, DType dtype, P
     int axis = 0;
     while (axis < walk->ndim && walk->strides[axis][operand] == run * dtype_itemsize[dtype])
         run *= walk->shape[axis++];
-    if (axis < walk->ndim && start % run + n > run)
+    if (axis < walk->ndim && start + n > run && start % run + n > run)
         return NULL;
     char *first = memory.data + walk_offset(walk, operand, start);
     return is_aligned((uintptr_t)first, dtype) ? first : NULL;

@@ -26,6 +26,16 @@ void walk_add_axis(Walk *walk, Py_ssize_t length, const Py_ssize_t *strides);
 /* The byte offset of an operand's element at `position`. */
 Py_ssize_t walk_offset(const Walk *walk, int operand, Py_ssize_t position);
 
+/* A position, and each operand's byte offset there. */
+typedef struct {
+    Py_ssize_t index[MAX_DIMS], offsets[MAX_OPERANDS];
+} Cursor;
+
+void walk_seek(const Walk *walk, Py_ssize_t position, Cursor *cursor);
+
+/* Moves on by n elements, at most to the start of the next row. */
+void walk_advance(const Walk *walk, Py_ssize_t n, Cursor *cursor);
+
 bool walk_is_constant(const Walk *walk, int operand);
 
 /* Where elements [start, start + n) lie, if they are an aligned array of `dtype`; else NULL. */
