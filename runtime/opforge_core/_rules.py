@@ -31,6 +31,10 @@ def saturated_int64(x: Tensor) -> Tensor:
     return cast(builtin_op("minimum")(x, 2**63 - 1), np.dtype(np.int64))
 
 
+def int_as_float(x: Tensor) -> Tensor:
+    return cast(x, np.dtype(np.float64)) if x.dtype.kind in "iu" else x
+
+
 def joined(items: Any) -> list[Any]:
     """The tensors of nested tuples and lists, less the absent ones."""
     if not isinstance(items, tuple):

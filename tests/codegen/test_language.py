@@ -47,6 +47,15 @@ ops:
     params: {{slope: float = 1e-2}}
     kernel: x * keep + slope * x * (not keep)
   split: {{<<: *float, args: [x], results: [low, high], kernel: "x * eps, modf(x).fraction * x"}}
+  decimal_shift: {{<<: *float, args: [x], params: {{n: int = -2}}, kernel: x * 10 ** n}}
+  over_count:
+    doc: Test.
+    kind: reduction
+    args: [x]
+    dtypes: floats
+    combine: left + right
+    finish: state / (count * (count - 1) * count ** 2)
+    backward: none
   step: {{<<: *float, args: [x, unused], kernel: 1 if x > 0 else 0}}
   wave:
     doc: Test.
@@ -228,6 +237,20 @@ def test_a_reduction_reads_its_parameters_and_widens_float16_both_ways(pack, dev
     )
     x = of.full(1024, 100, of.float16, device).requires_grad_()
     assert set(of.autograd.grad(pack.power_mean(x), x)[0].tolist()) == {1 / 1024}
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("n", [-2, 0, 3, 19, 40])
+def test_integer_powers_in_a_float_op_are_pythons(pack, device, create_graph, n):
+    x = of.asarray(2.0, device=device, requires_grad=True)
+    y = pack.decimal_shift(x, n)
+    (slope,) = of.autograd.grad(y, x, create_graph=create_graph)
+    assert_allclose([y.item(), slope.item()], [2.0 * 10**n, 1.0 * 10**n], rtol=3e-16)
+
+
+def test_products_of_a_count_do_not_wrap(pack, device):
+    got = pack.over_count(of.ones(60_000, device=device)).item()
+    assert_allclose(got, 1 / (59_999 * 60_000**2), rtol=5e-16)
 
 
 def test_a_float_op_counts_in_integers(pack, device):

@@ -37,6 +37,7 @@ class Builder:
     ) -> None:
         self.working = working
         self._counts = any(result.dtype(working).category == "int" for result in op.results)
+        self._is_floating = working.is_inexact and not self._counts
         self._names = names
         self._kernels = kernels
         self._values: dict[Hashable, Value] = {}
@@ -137,6 +138,8 @@ class Builder:
                 f"'{op.operator}' on bools means one thing in Python and another in NumPy; write "
                 "'1 * (a)' to count a condition, or use 'or'",
             )
+        if promoted.category == "int" and op.operator in ("*", "**") and self._is_floating:
+            promoted = dtypes.FLOAT64  # as in Python, 10 ** n neither wraps nor truncates
         compute = op.compute_dtype(promoted)
         if compute is None:
             hint = "; compare or use real(), imag() or abs()" if promoted.rank == 3 else ""

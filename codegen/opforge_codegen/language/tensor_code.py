@@ -12,7 +12,7 @@ from opforge_codegen.language.branches import guard_branches
 from opforge_codegen.language.graph import Node
 from opforge_codegen.language.library import Scope
 from opforge_codegen.language.namespace import operator_of
-from opforge_codegen.model import Form, Op
+from opforge_codegen.model import Form, Op, Role
 
 _WIDEST_INLINE = 60
 
@@ -74,6 +74,25 @@ def _unwrapped(code: str) -> str:
     return code[1:-1] if isinstance(code, _Bracketed) else code
 
 
+def _integral_nodes(scope: Scope, root: Node) -> set[Node]:
+    """In the gradient of an op with loops: what is made of integers and conditions alone.
+
+    The loops multiply such values as floats, so the formula on tensors must too.
+    """
+    if not scope.op.kind.has_kernels:
+        return set()
+    found: set[Node] = {scope.variable(p.name) for p in scope.op.scalars if p.type != "float"}
+    found |= {scope.variable(p.name) for p in scope.op.tensors if p.role is Role.MASK}
+    for node in graph.walk(root):
+        if isinstance(node, graph.Call | graph.Select | graph.Guard):
+            is_test = isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
+            is_static = scope.graph.is_static
+            tensors = [operand for operand in node.operands if not is_static(operand)]
+            if is_test or (tensors and found.issuperset(tensors)):
+                found.add(node)
+    return found
+
+
 class _Printer:
     def __init__(self, scope: Scope, parameters: Sequence[graph.Named], root: Node) -> None:
         self._scope = scope
@@ -87,6 +106,7 @@ class _Printer:
         tensors.sort(key=lambda tensor: tensor.name in unfit)
         self._model = self.known[tensors[0]] if tensors else "None"
         self._uses = Counter(operand for node in graph.walk(root) for operand in node.operands)
+        self._integral = _integral_nodes(scope, root)
 
     def expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
         if node in known:
@@ -157,6 +177,9 @@ class _Printer:
             operands[i] = f"{star}_rules.joined({operands[i]})"
         if tensors and all(self._graph.is_static(call.operands[i]) for i in tensors):
             operands[tensors[0]] = f"_rules.constant({operands[tensors[0]]}, {self._model})"
+        if op.operator in ("*", "**") and call in self._integral:
+            for i in (i for i in tensors if not self._graph.is_static(call.operands[i])):
+                operands[i] = f"_rules.int_as_float({_unwrapped(operands[i])})"
         if operator := operator_of(op):
             if operator.symbol == "[]":
                 return f"{operands[0]}[{_unwrapped(operands[1])}]"

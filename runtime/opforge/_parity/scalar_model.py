@@ -111,7 +111,10 @@ class ScalarModel:
         pairs = list(zip(op.operands, operands, strict=True))
         ranks = (rank(ball.value) for p, ball in pairs if p.role in ("shared", "real"))
         promoted = max(ranks, default=CATEGORIES.index(category(self.compute)))
-        if op.promotion == "int_to_float":
+        is_rounded = (
+            promoted == 1 and is_inexact(self.compute) and _is_inexact_product(op, operands)
+        )
+        if op.promotion == "int_to_float" or is_rounded:
             promoted = max(promoted, 2)
         compute = self.dtype_of(promoted)
         converted = [
@@ -208,6 +211,16 @@ class ScalarModel:
             if balls.to_number(balls.nearest(value, self.dtype_of(rank(value)))) == value:
                 return 0
         return ulps * (rank(value) - 1) * balls.ulp(balls.size(value), self.working)
+
+
+def _is_inexact_product(op: Op, operands: Sequence[Ball]) -> bool:
+    """A floating op multiplies integers as floats. That shows only where they can't be exact."""
+    if op.name not in ("multiply", "pow") or len(operands) != 2:
+        return False
+    a, b = (int(ball.value) for ball in operands)
+    if op.name == "multiply":
+        return abs(a * b) > 2**53
+    return b < 0 or abs(a) ** min(b, 64) > 2**53
 
 
 _KINK_STEP = 2.0**-80
