@@ -249,3 +249,52 @@ def test_adam_trains_float16_and_a_failed_load_changes_nothing():
     with pytest.raises(ValueError, match="another optimiser's"):
         adam.load_state_dict(optim.SGD([x]).state_dict())
     assert adam.param_groups[0]["lr"] == 0.125 and adam.state[x]["exp_avg"].shape == (1,)
+
+
+def test_a_backward_hook_keeps_outputs_that_share_memory():
+    module, _ = watched(lambda x: ((y := x * 2), y[:1]))
+    x = leaf(1, 2)
+    whole, first = module(x)
+    first *= 10
+    whole.sum().backward()
+    assert (whole.tolist(), x.grad.tolist()) == ([20, 4], [20, 2])
+
+
+def test_a_backward_hook_keeps_an_output_that_the_module_holds():
+    def keep(x):
+        module.kept = x * 2
+        return module.kept
+
+    module, _ = watched(keep)
+    x = leaf(1, 2)
+    y = module(x)
+    y *= 10
+    module.kept.sum().backward()
+    assert x.grad.tolist() == [20, 20]
+
+
+def test_cross_entropy_has_gradients_where_a_share_is_zero():
+    logits = leaf([1, 2, -np.inf])
+    assert np.isfinite(nn.cross_entropy(logits, leaf([1, 0, 0])).item())
+    assert of.autograd.gradcheck(nn.cross_entropy, (leaf([1, 2]), leaf([1, 0])))
+    assert of.autograd.gradcheck(nn.cross_entropy, (leaf([1, 2]), leaf([0.5, 0.5]), leaf(1, 0)))
+
+
+@pytest.mark.parametrize("weight", [None, of.ones(2, of.float16)])
+def test_cross_entropy_counts_more_rows_than_float16_holds(weight):
+    logits, classes = of.zeros((70_000, 2), of.float16).requires_grad_(), of.zeros(70_000, of.int64)
+    classes[0] = -100
+    loss = nn.cross_entropy(logits, classes, weight)
+    loss.backward()
+    assert (loss.dtype, loss.item()) == (of.float16, np.float16(np.log(2)))
+    assert logits.grad[1].tolist() == np.float16([-0.5 / 69_999, 0.5 / 69_999]).tolist()
+
+
+def test_an_optimiser_of_ones_own_gets_its_state_back():
+    x = of.ones((2, 3), of.float32).requires_grad_()
+    own = optim.Optimizer([x], {})
+    for _ in range(2):
+        own.state[x].update(step=0.5, counts=of.asarray([2**24 + 1, 1]))
+        own.load_state_dict(own.state_dict())
+        assert (own.state[x]["step"], own.state[x]["counts"].tolist()) == (0.5, [2**24 + 1, 1])
+        own.state.clear()

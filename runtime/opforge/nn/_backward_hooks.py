@@ -2,9 +2,11 @@
 
 import copy
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from opforge.nn._members import Members
 from opforge_core import _C, Tensor
 from opforge_core._hooks import describe
 from opforge_core._registration import builtin_op
@@ -37,6 +39,14 @@ def _leaves(value: object) -> Iterator[Any]:
         yield from _leaves(item)
 
 
+def _attributes(module: Members) -> Iterator[Any]:
+    """Its own and its descendants', and what those hold directly."""
+    for each in module.modules():
+        for value in vars(each).values():
+            yield value
+            yield from (_fields(value) or {}).values()
+
+
 def _rebuilt(value: Any, leaves: Iterator[Any]) -> Any:
     """The same containers around other leaves. One in which nothing changes is kept."""
     if (fields := _fields(value)) is None:
@@ -58,7 +68,7 @@ def _rebuilt(value: Any, leaves: Iterator[Any]) -> Any:
 class BackwardHooks:
     """For one call, with the hooks that the module had when it began."""
 
-    def __init__(self, module: object, pre_hooks: Hooks, hooks: Hooks) -> None:
+    def __init__(self, module: Members, pre_hooks: Hooks, hooks: Hooks) -> None:
         is_recording = _C.grad_mode.get()
         self._module = module
         self._pre_hooks = list(pre_hooks.values()) * is_recording
@@ -77,10 +87,16 @@ class BackwardHooks:
         return tuple(_through_node(args, lambda x: x[...], self._leave, fills_gaps=True))
 
     def watch_outputs(self, result: Any) -> Any:
-        """Copies, so that the hooks see all of a gradient after a write to part of one."""
+        """Copies, so that the hooks see all of a gradient after a write to part of one.
+
+        Where a write would show in an input, another output or the module, it takes a view.
+        """
         if not self._pre_hooks and not self._hooks:
             return result
-        shared, self._input_storages = self._input_storages, []
+        others = (*_leaves(result), *_attributes(self._module))
+        users = Counter(x._storage for x in others if isinstance(x, Tensor))
+        users.update(self._input_storages)
+        self._input_storages = []
         # A tuple has an entry for each item, as in PyTorch. Anything else has one for each leaf.
         items = result if isinstance(result, tuple) else list(_leaves(result))
         places = [
@@ -91,7 +107,7 @@ class BackwardHooks:
         count = len(items)
 
         def stand_in(x: Tensor) -> Tensor:
-            return x[...] if x._storage in shared else cast(x, x.dtype)
+            return x[...] if users[x._storage] > 1 else cast(x, x.dtype)
 
         def enter(grads: Gradients) -> Gradients:
             by_place = dict(zip(places, grads, strict=True))

@@ -95,6 +95,10 @@ def _class_numbers(count: int, device: str) -> Tensor:
     return ops.arange(count).to_device(device)
 
 
+def _widened(x: Tensor) -> Tensor:
+    return x.astype("float32") if x.dtype.char == "e" else x
+
+
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -122,11 +126,25 @@ def cross_entropy(
         raise ValueError(f"cross_entropy: weight has shape {weight.shape}, for {classes} classes")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing {label_smoothing} is not from 0 to 1")
+    given = [x for x in (input, target, weight) if x is not None and x.dtype.kind == "f"]
+    if any(x.dtype.char == "e" for x in given):  # float16 can't hold the sums of the weights
+        weight = None if weight is None else _widened(weight)
+        loss = cross_entropy(
+            _widened(input),
+            _widened(target),
+            weight,
+            ignore_index=ignore_index,
+            reduction=reduction,
+            label_smoothing=label_smoothing,
+        )
+        return loss.astype("float16") if all(x.dtype.char == "e" for x in given) else loss
     factors = 1 if weight is None else weight.reshape((classes, *trailing))
     count: Tensor | int = input.size // max(classes, 1)
     if not has_indices:
         shares = (target * (1 - label_smoothing) + label_smoothing / classes) * factors
-        losses = -ops.where(shares != 0, shares * ops.log_softmax(input, axis), 0).sum(axis)
+        logs = ops.log_softmax(input, axis)
+        # A share of 0 cancels an infinite logarithm, but a finite one is its gradient.
+        losses = -(shares * ops.where((shares != 0) | ops.isfinite(logs), logs, 0)).sum(axis)
         return _reduced("cross_entropy", losses, reduction, count)
 
     numbers = _class_numbers(classes, input.device)

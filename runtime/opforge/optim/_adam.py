@@ -1,5 +1,7 @@
 """Adam."""
 
+from typing import Any
+
 import opforge_ops as ops
 from opforge.optim._optimizer import Group, Optimizer, Parameters
 from opforge_core import Tensor
@@ -9,6 +11,8 @@ from opforge_core._rules import working_dtype
 
 class Adam(Optimizer):
     """Adam (Kingma and Ba). `weight_decay` is added to the gradient."""
+
+    _moments = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
 
     def __init__(
         self,
@@ -35,6 +39,10 @@ class Adam(Optimizer):
         super()._check(group)
         if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
             raise ValueError(f"betas must be two numbers from 0 up to 1, not {group['betas']}")
+
+    def _loaded(self, name: str, value: Any, number: int, tensor: Tensor) -> Any:
+        """PyTorch stores the step as a float tensor."""
+        return int(value) if name == "step" else super()._loaded(name, value, number, tensor)
 
     def _update(self, tensor: Tensor, grad: Tensor, group: Group) -> None:
         state, (first, second) = self._state_of(tensor), map(float, group["betas"])

@@ -1,6 +1,7 @@
 """What optimisers share: parameter groups, state, and saving both."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -17,12 +18,14 @@ Parameters = Iterable[Tensor] | Iterable[Group]
 class Optimizer:
     """Takes tensors, or dicts that each hold "params" and any settings of their own."""
 
+    _moments: tuple[str, ...] = ()  # the state that has its parameter's shape and dtype
+
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         if isinstance(params, Tensor | set):
             raise TypeError("params must be tensors or dicts, in a list or another fixed order")
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
-        self.state: dict[Tensor, dict[str, Any]] = {}
+        self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         given: list[Any] = list(params)
         if not given:
             raise ValueError("the optimiser got no parameters")
@@ -98,31 +101,34 @@ class Optimizer:
             raise ValueError(f"the state is another optimiser's: it lacks {sorted(missing)}")
         for group in groups:
             self._check(group)
-        self.state = {
-            tensors[number]: {k: _fitted(k, v, number, tensors[number]) for k, v in state.items()}
-            for number, state in state_dict["state"].items()
+        states = {
+            tensors[n]: {k: self._loaded(k, v, n, tensors[n]) for k, v in state.items()}
+            for n, state in state_dict["state"].items()
         }
+        self.state = defaultdict(dict, states)
         for own, group in zip(self.param_groups, groups, strict=True):
             own.clear()
             own.update(group)
 
+    def _loaded(self, name: str, value: Any, number: int, tensor: Tensor) -> Any:
+        if not isinstance(value, Tensor):
+            return copy.deepcopy(value)
+        if name in self._moments and value.shape != tensor.shape:
+            raise ValueError(
+                f"{name} of parameter {number} has shape {value.shape}, not {tensor.shape}"
+            )
+        dtype = working_dtype(tensor.dtype) if name in self._moments else value.dtype
+        return asarray(value.data, dtype, device=tensor.device, copy=True)
+
     def _state_of(self, tensor: Tensor) -> dict[str, Any]:
         """It follows the parameter's device and dtype, but for float16, where squares underflow."""
-        state = self.state.setdefault(tensor, {})
+        state = self.state[tensor]
         form = dtype, device = working_dtype(tensor.dtype), tensor.device
         for name, value in state.items():
-            if type(value) is Tensor and (value.dtype, value.device) != form:
+            if (
+                name in self._moments
+                and type(value) is Tensor
+                and (value.dtype, value.device) != form
+            ):
                 state[name] = asarray(value, dtype, device=device)
         return state
-
-
-def _fitted(name: str, value: Any, number: int, tensor: Tensor) -> Any:
-    if name == "step":
-        return int(value)
-    if not isinstance(value, Tensor):
-        return copy.deepcopy(value)
-    if value.shape != tensor.shape:
-        raise ValueError(
-            f"{name} of parameter {number} has shape {value.shape}, not {tensor.shape}"
-        )
-    return asarray(value.data, working_dtype(tensor.dtype), device=tensor.device, copy=True)

@@ -7,6 +7,8 @@ from opforge_core import Tensor
 class SGD(Optimizer):
     """Gradient descent, with momentum if it isn't 0."""
 
+    _moments = ("momentum_buffer",)
+
     def __init__(
         self,
         params: Parameters,
