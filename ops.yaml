@@ -207,7 +207,7 @@ helpers:
   positions(shape, axis): |
     reshape(arange(shapes.count(shapes.line(shape, axis), None)), shapes.line(shape, axis))
   # A column's number less its row's, for each element of a matrix.
-  diagonal_numbers(shape): arange(shapes.matrix(shape)[-1]) - arange(shape[-2])[:, None]
+  diagonal_numbers(shape): arange(shapes.matrix(shape)[-1]) - arange(shapes.matrix(shape)[-2])[:, None]
   as_edge(edge, x, axis): |
     broadcast_to(edge, shapes.with_length(x.shape, axis, 1) if edge.ndim == 0 else edge.shape)
   # Solves h[i] = a[i + 1] * h[i + 1] + b[i] from the far end.

@@ -1,6 +1,8 @@
 """The kinds that Python carries out. The dispatcher does their dtypes, out= and autograd."""
 
+import math
 import pkgutil
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -116,6 +118,9 @@ def external(
             raise TypeError(
                 "no dtype holds both uint64 and a signed integer; convert one with astype"
             )
+    for shape, dtype in forms:  # NumPy's own sizes can wrap, and crash it
+        if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
+            raise ValueError(f"a result of shape {shape} is too large")
     if device == "meta":
         if any(None in shape for shape, _ in forms):
             raise ValueError("the result's shape depends on values, which meta tensors don't have")

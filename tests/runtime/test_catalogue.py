@@ -155,3 +155,15 @@ def test_long_single_precision_sums_keep_their_digits():
     for found in (of.einsum("ij->j", x), of.vecdot(x, of.ones_like(x), 0), x.mean(0) * 2**20):
         np.testing.assert_allclose(found, 104857.6, rtol=3e-7)
     np.testing.assert_allclose(linalg.vector_norm(x, 0), 102.4, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(4,), (0, 4)])
+def test_a_result_whose_size_would_wrap_is_refused(shape):
+    with pytest.raises(ValueError, match=r"repeat: a result of shape .* is too large"):
+        of.repeat(of.ones(shape), 2**62, axis=-1)
+
+
+@pytest.mark.parametrize("triangle", [of.tril, of.triu])
+def test_a_triangle_needs_a_matrix(triangle):
+    with pytest.raises(ValueError, match="at least 2 axes"):
+        triangle(of.ones(3))

@@ -108,3 +108,13 @@ def test_repeated_indices_add_up_without_losing_digits():
     values = of.full(count, 0.1, of.float32)
     total = of.scatter_add(of.zeros(1, of.float32), 0, of.zeros(count, of.int64), values)
     assert total.item() == pytest.approx(104857.6, rel=2e-7)
+
+
+@pytest.mark.parametrize("key", [0, [0]])
+@pytest.mark.parametrize("form", [list, np.array, of.asarray])
+def test_an_assigned_value_may_have_leading_axes_of_length_one(key, form):
+    x = of.zeros((2, 3))
+    x[key] = form([[[1.0, 2, 3]]])
+    assert x.tolist() == [[1, 2, 3], [0, 0, 0]]
+    with pytest.raises(ValueError, match="broadcast"):
+        x[key] = form([[[1.0, 2, 3]]] * 2)

@@ -31,8 +31,8 @@ def _formula_grad_x(grad, result, upper):
         factor_grad = grad
     product = _own.tril(factor @ factor_grad)
     t_5 = _own.arange(_shapes.matrix(product.shape)[(-1)], device=grad.device)
-    t_6 = _own.arange(product.shape[(-2)], device=grad.device)[(_builtins.slice(None, None, None), None)]
-    t_7 = (t_5 - t_6) == 0
+    t_6 = _own.arange(_shapes.matrix(product.shape)[(-2)], device=grad.device)
+    t_7 = (t_5 - t_6[(_builtins.slice(None, None, None), None)]) == 0
     inner = _rules.select(t_7, 0.5 * product, product, grad)
     t_8 = _own.matrix_transpose(_own.linalg.solve(factor, inner))
     if _shapes.is_complex(t_8.dtype):

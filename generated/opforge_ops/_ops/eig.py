@@ -18,8 +18,8 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     else:
         t_2 = t
     t_3 = _own.arange(_shapes.matrix(x.shape)[(-1)], device=grad_eigenvalues.device)
-    t_4 = _own.arange(x.shape[(-2)], device=grad_eigenvalues.device)[(_builtins.slice(None, None, None), None)]
-    t_5 = (t_3 - t_4) == 0
+    t_4 = _own.arange(_shapes.matrix(x.shape)[(-2)], device=grad_eigenvalues.device)
+    t_5 = (t_3 - t_4[(_builtins.slice(None, None, None), None)]) == 0
     t_6 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
     t_7 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
     t_8 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]

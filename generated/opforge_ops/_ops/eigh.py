@@ -13,8 +13,8 @@ def _formula_shape(x):
 
 def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, result_eigenvectors):
     t = _own.arange(_shapes.matrix(x.shape)[(-1)], device=grad_eigenvalues.device)
-    t_2 = _own.arange(x.shape[(-2)], device=grad_eigenvalues.device)[(_builtins.slice(None, None, None), None)]
-    t_3 = (t - t_2) == 0
+    t_2 = _own.arange(_shapes.matrix(x.shape)[(-2)], device=grad_eigenvalues.device)
+    t_3 = (t - t_2[(_builtins.slice(None, None, None), None)]) == 0
     t_4 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
     t_5 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
     t_6 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]

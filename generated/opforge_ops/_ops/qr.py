@@ -52,8 +52,8 @@ def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     q_grad = t_6 + ((q @ rest) @ t_11)
     upper = _own.triu((grad_R[t] @ t_3) - (t_5 @ q_grad))
     t_12 = _own.arange(_shapes.matrix(upper.shape)[(-1)], device=grad_Q.device)
-    t_13 = _own.arange(upper.shape[(-2)], device=grad_Q.device)[(_builtins.slice(None, None, None), None)]
-    t_14 = (t_12 - t_13) == 0
+    t_13 = _own.arange(_shapes.matrix(upper.shape)[(-2)], device=grad_Q.device)
+    t_14 = (t_12 - t_13[(_builtins.slice(None, None, None), None)]) == 0
     t_15 = _own.matrix_transpose(upper)
     if _shapes.is_complex(t_15.dtype):
         t_16 = _own.conj(t_15)

@@ -51,8 +51,8 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
                 t_9 = t_8
             left = 0.5 * (t_7 - t_9)
             t_10 = _own.arange(_shapes.matrix(left.shape)[(-1)], device=grad_U.device)
-            t_11 = _own.arange(left.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
-            t_12 = (t_10 - t_11) == 0
+            t_11 = _own.arange(_shapes.matrix(left.shape)[(-2)], device=grad_U.device)
+            t_12 = (t_10 - t_11[(_builtins.slice(None, None, None), None)]) == 0
             t_13 = result_S[(..., None, _builtins.slice(None, None, None))]
             t_14 = result_S[(..., _builtins.slice(None, None, None), None)]
             t_15 = _rules.outside(t_12, t_7)
@@ -283,8 +283,8 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
                 t_109 = t_108
             left_5 = 0.5 * (t_107 - t_109)
             t_110 = _own.arange(_shapes.matrix(left_5.shape)[(-1)], device=grad_U.device)
-            t_111 = _own.arange(left_5.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
-            t_112 = (t_110 - t_111) == 0
+            t_111 = _own.arange(_shapes.matrix(left_5.shape)[(-2)], device=grad_U.device)
+            t_112 = (t_110 - t_111[(_builtins.slice(None, None, None), None)]) == 0
             t_113 = result_S[(..., None, _builtins.slice(None, None, None))]
             t_114 = result_S[(..., _builtins.slice(None, None, None), None)]
             t_115 = _rules.outside(t_112, t_107)
@@ -904,8 +904,8 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
                 t_354 = t_353
             left_9 = 0.5 * (t_352 - t_354)
             t_355 = _own.arange(_shapes.matrix(left_9.shape)[(-1)], device=grad_U.device)
-            t_356 = _own.arange(left_9.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
-            t_357 = (t_355 - t_356) == 0
+            t_356 = _own.arange(_shapes.matrix(left_9.shape)[(-2)], device=grad_U.device)
+            t_357 = (t_355 - t_356[(_builtins.slice(None, None, None), None)]) == 0
             t_358 = result_S[(..., None, _builtins.slice(None, None, None))]
             t_359 = result_S[(..., _builtins.slice(None, None, None), None)]
             t_360 = _rules.outside(t_357, t_352)
@@ -1137,8 +1137,8 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
                 t_455 = t_454
             left_13 = 0.5 * (t_453 - t_455)
             t_456 = _own.arange(_shapes.matrix(left_13.shape)[(-1)], device=grad_U.device)
-            t_457 = _own.arange(left_13.shape[(-2)], device=grad_U.device)[(_builtins.slice(None, None, None), None)]
-            t_458 = (t_456 - t_457) == 0
+            t_457 = _own.arange(_shapes.matrix(left_13.shape)[(-2)], device=grad_U.device)
+            t_458 = (t_456 - t_457[(_builtins.slice(None, None, None), None)]) == 0
             t_459 = result_S[(..., None, _builtins.slice(None, None, None))]
             t_460 = result_S[(..., _builtins.slice(None, None, None), None)]
             t_461 = _rules.outside(t_458, t_453)

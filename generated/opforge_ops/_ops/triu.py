@@ -7,7 +7,7 @@ from opforge_core import _definition
 
 
 def _formula_kernel(x, k):
-    t = _own.arange(x.shape[(-2)], device=x.device)[(_builtins.slice(None, None, None), None)]
+    t = _own.arange(_shapes.matrix(x.shape)[(-2)], device=x.device)[(_builtins.slice(None, None, None), None)]
     t_2 = _own.arange(_shapes.matrix(x.shape)[(-1)], device=x.device) - t
     return _rules.select(t_2 >= k, x, False, x)
 

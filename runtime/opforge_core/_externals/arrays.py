@@ -19,6 +19,8 @@ def arange(start: float, stop: float | None, step: float, dtype: DType) -> Array
         ends = [int(first), int(first + (length - 1) * step)] if length else []
         np.array(ends, dtype)  # raises OverflowError if they don't fit
     if dtype.kind in "iu" and isinstance(first, int) and isinstance(step, int):
+        if (first, step) == (0, 1):
+            return np.arange(length, dtype=dtype)
         wrapped_first, wrapped_step = np.uint64(first % 2**64), np.uint64(step % 2**64)
         return (np.arange(length, dtype=np.uint64) * wrapped_step + wrapped_first).astype(dtype)
     return (np.arange(length, dtype=np.float64) * float(step) + float(first)).astype(dtype)
