@@ -12,7 +12,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 GENERATOR := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)" PYTHONPATH=codegen $(RUN) -m opforge_codegen
 PYTEST := $(RUN) -m pytest -q
 
-.PHONY: builtins generate test test-peers test-opencl docs lint bench clean
+.PHONY: builtins generate test test-peers test-opencl test-aarch64 docs lint bench clean
 
 builtins: $(VENV)/.dev
 	@$(GENERATOR) generate ops.yaml -o generated --force
@@ -27,7 +27,7 @@ test: $(if $(OP),builtins,generate)
 ifdef OP
 	$(PYTEST) -n auto generated/opforge_ops/tests/test_$(OP).py
 else
-	$(PYTEST) -n auto --dist loadfile -m "not peers"
+	$(PYTEST) -n auto --dist loadfile -m "not peers and not emulated"
 endif
 
 test-peers: generate $(VENV)/.peers
@@ -35,6 +35,9 @@ test-peers: generate $(VENV)/.peers
 
 test-opencl: generate $(VENV)/.plugin
 	POCL_WORK_GROUP_SPECIALIZATION=0 $(PYTEST) -n auto $(OPENCL)
+
+test-aarch64: generate
+	$(PYTEST) -m emulated tests/runtime/test_instruction_sets.py
 
 docs: generate $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(RUN) -m mkdocs build --strict

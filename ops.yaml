@@ -207,6 +207,8 @@ helpers:
   positions(shape, axis): |
     reshape(arange(shapes.count(shapes.line(shape, axis), None)), shapes.line(shape, axis))
   # A column's number less its row's, for each element of a matrix.
+  # The sign of a NaN differs between CPUs, so it must not reach a result.
+  signed_zero(x): prim.copysign(0, x) if x == x else 0
   diagonal_numbers(shape): arange(shapes.matrix(shape)[-1]) - arange(shapes.matrix(shape)[-2])[:, None]
   as_edge(edge, x, axis): |
     broadcast_to(edge, shapes.with_length(x.shape, axis, 1) if edge.ndim == 0 else edge.shape)
@@ -847,7 +849,7 @@ ops:
         no_direction = abs(a) == inf and not abs(b) < inf
         real_part = first if no_direction else first * prim.cos(b) * second
         vanishes = b == 0 or (no_direction and a < 0)
-        imag_part = prim.copysign(0, b) if vanishes else first * prim.sin(b) * second
+        imag_part = signed_zero(b) if vanishes else first * prim.sin(b) * second
         complex(real_part, imag_part)
     backward:
       x: grad * conj(result)
@@ -878,7 +880,7 @@ ops:
         y = scaled(exp2(clamped(a, 3000) - whole) * complex(cosine, sine), whole)
         no_direction = abs(a) == inf and not abs(b) < inf
         vanishes = b == 0 or (no_direction and a < 0)
-        complex((inf if a > 0 else 0) if no_direction else y.real, prim.copysign(0, b) if vanishes else y.imag)
+        complex((inf if a > 0 else 0) if no_direction else y.real, signed_zero(b) if vanishes else y.imag)
     backward:
       x: grad * ln_2 * conj(result)
     reference: opforge._parity.references.scalars.exp2
@@ -1338,7 +1340,7 @@ ops:
         a, b = x.real, x.imag
         odd, even, power = scaled_hyperbolic((a, 0))
         y = scaled(complex(rounded_product(even, cos(b)), rounded_product(odd, sin(b))), power)
-        zero = (prim.copysign(0, a) if a == a else 0) * sin(b) if abs(b) < inf else 0
+        zero = signed_zero(a) * sin(b) if abs(b) < inf else 0
         real_part = inf if abs(a) == inf and not abs(b) < inf else y.real
         complex(real_part, zero if a == 0 or b == 0 else y.imag)
     backward:
@@ -1373,7 +1375,7 @@ ops:
         imag_part = 4 * sin(b) * cos(b) * exp(-2 * abs(a)) if far else near_imag
         vanishes = b == 0 or abs(a) == inf
         size = 0 if a == 0 else 1 if abs(a) == inf else real_part
-        complex(prim.copysign(size, a), prim.copysign(0, b) if vanishes else imag_part)
+        complex(prim.copysign(size, a), signed_zero(b) if vanishes else imag_part)
     # 1 - result**2 would be 0 wherever the result rounds to 1.
     backward:
       x: grad * conj(_sech_squared(x))
@@ -1568,7 +1570,7 @@ ops:
         left = pair_product(decay, pair_sum(rise, (-gap[0], -gap[1])))
         real_part = rounded_quotient(left if a < 0 else pair_sum(gap, lift), norm)
         imag_part = rounded_quotient(pair_product(decay, (sin(b), 0)), norm)
-        limit = complex(1.0 if a > 0 else 0.0, prim.copysign(0, b))
+        limit = complex(1.0 if a > 0 else 0.0, signed_zero(b))
         limit if abs(a) == inf else complex(real_part, b if b == 0 else imag_part)
     # 1 - result would be 0 wherever the result rounds to 1.
     backward:

@@ -3,10 +3,13 @@
 The exceptions are the array primitives, whose parity tests `.ci/run` repeats on each.
 """
 
+import io
 import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ import opforge
 import opforge_ops
 from opforge._parity.calls import identical
 from opforge._parity.samples import Sampler
+from opforge_codegen import targets
 from opforge_core import _C
 from opforge_core._registration import builtin_op
 
@@ -28,30 +32,30 @@ def kernels_of(name):
         yield from filter(None, (*signature.kernels, *(g.kernel for g in gradients)))
 
 
-def run(kernel):
-    sampler, dtypes = Sampler("instruction sets"), kernel.dtypes[: kernel.inputs]
-    ranged = sampler.whole_range(dtypes, [None] * len(dtypes), ())
-    inputs = [np.concatenate(pair) for pair in zip(ranged, sampler.special(dtypes), strict=True)]
-    shape = inputs[0].shape if inputs else (17,)
-    outputs = [np.zeros(shape, dtype) for dtype in kernel.dtypes[kernel.inputs :]]
-    kernel(*map(opforge.asarray, [*inputs, *outputs]))
-    return outputs
+def all_calls():
+    """Each kernel by its loop's name, with inputs and room for the outputs."""
+    for path in sorted(SOURCES.glob("*.c")):
+        has_array_form = f"of_{path.stem}_array_" in path.read_text(encoding="utf-8")
+        kernels = dict.fromkeys(kernels_of(path.stem))
+        for kernel in (k for k in kernels if k.inputs > 1 or not has_array_form):
+            sampler, dtypes = Sampler("instruction sets"), kernel.dtypes[: kernel.inputs]
+            ranged = sampler.whole_range(dtypes, [None] * len(dtypes), ())
+            inputs = list(map(np.concatenate, zip(ranged, sampler.special(dtypes), strict=True)))
+            shape = inputs[0].shape if inputs else (17,)
+            outputs = [np.zeros(shape, dtype) for dtype in kernel.dtypes[kernel.inputs :]]
+            yield kernel.function.__name__.removeprefix("_"), kernel, inputs, outputs
 
 
 def all_results():
-    return {
-        kernel.function.__name__: run(kernel)
-        for path in sorted(SOURCES.glob("*.c"))
-        for kernel in kernels_of(path.stem)
-        if f"of_{path.stem}_array_" not in path.read_text(encoding="utf-8") or kernel.inputs > 1
-    }
+    results = {}
+    for name, kernel, inputs, outputs in all_calls():
+        kernel(*map(opforge.asarray, [*inputs, *outputs]))
+        results[name] = outputs
+    return results
 
 
-@pytest.mark.parametrize("instruction_set", _C.instruction_sets()[:-1])
-def test_loops_agree_bit_for_bit(instruction_set, tmp_path):
-    environment = os.environ | {"OPFORGE_CPU": instruction_set}
-    subprocess.run([sys.executable, __file__, tmp_path / "results"], env=environment, check=True)
-    theirs, ours = pickle.loads((tmp_path / "results").read_bytes()), all_results()
+def assert_same_bits(theirs):
+    ours = all_results()
     assert len(ours) > 1000
     differing = [
         name
@@ -59,6 +63,42 @@ def test_loops_agree_bit_for_bit(instruction_set, tmp_path):
         if not all(identical(a, b).all() for a, b in zip(results, theirs[name], strict=True))
     ]
     assert differing == []
+
+
+@pytest.mark.parametrize("instruction_set", _C.instruction_sets()[:-1])
+def test_loops_agree_bit_for_bit(instruction_set, tmp_path):
+    environment = os.environ | {"OPFORGE_CPU": instruction_set}
+    subprocess.run([sys.executable, __file__, tmp_path / "results"], env=environment, check=True)
+    assert_same_bits(pickle.loads((tmp_path / "results").read_bytes()))
+
+
+def build_for_aarch64(folder):
+    sources = sorted(SOURCES.glob("*.c"))
+    compiler = ["aarch64-linux-gnu-gcc", "-std=c11", "-Wall", "-Wextra", "-Werror"]
+    compiler += [*targets.FLAGS, *targets.GCC_FLAGS, f"-I{targets.INCLUDE_DIRECTORY}"]
+    commands = [[*compiler, "-DOF_TARGET=baseline", "-c", source] for source in sources]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(partial(subprocess.run, cwd=folder, check=True), commands))
+    each_op = "-DEACH_OP(X)=" + " ".join(f"X({source.stem}_op)" for source in sources)
+    inputs = [Path(__file__).with_name("loop_server.c"), *folder.glob("*.o"), "-lm"]
+    subprocess.run([*compiler, each_op, "-static", *inputs, "-o", folder / "server"], check=True)
+    return folder / "server"
+
+
+@pytest.mark.emulated
+def test_loops_agree_bit_for_bit_on_aarch64(tmp_path):
+    requests, theirs = [], {}
+    for name, _, inputs, outputs in all_calls():
+        sizes = " ".join(str(array.nbytes) for array in (*inputs, *outputs))
+        requests.append(f"{name} {outputs[0].size} {len(inputs)} {len(outputs)} {sizes}\n".encode())
+        requests += [array.tobytes() for array in inputs]
+        theirs[name] = outputs
+    command = ["qemu-aarch64", build_for_aarch64(tmp_path)]
+    answers = io.BytesIO(subprocess.check_output(command, input=b"".join(requests)))
+    for outputs in theirs.values():
+        for array in outputs:
+            assert answers.readinto(array) == array.nbytes
+    assert_same_bits(theirs)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const float second = of_select_f32(in_halves, first, 1.0f);
     const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float imag_part = of_select_f32(vanishes, of_copysign_f32(0.0f, b), (first * of_sin_with_care_f32(b, care)) * second);
+    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), (first * of_sin_with_care_f32(b, care)) * second);
     return of_complex_f32(real_part, imag_part);
 }
 
@@ -61,7 +61,7 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const double second = of_select_f64(in_halves, first, 1.0);
     const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double imag_part = of_select_f64(vanishes, of_copysign_f64(0.0, b), (first * of_sin_with_care_f64(b, care)) * second);
+    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), (first * of_sin_with_care_f64(b, care)) * second);
     return of_complex_f64(real_part, imag_part);
 }
 
@@ -210,4 +210,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp_op) = {"845a9c1475f1bb79", loops};
+const of_op_loops OF_LOOPS(exp_op) = {"75459c8372f40568", loops};

@@ -53,7 +53,7 @@ OF_INLINE of_c64 exp2_c64(of_c64 x, of_care *care)
     const of_c64 t_9 = multiply_f32_c64(of_pow_f32(2.0f, t - whole), of_complex_f32(cosine, sine));
     const float t_10 = of_select_f32(no_direction, of_select_f32(0.0f < a, of_inf_f32, 0.0f), of_scale_f32(t_9.re, whole));
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float t_11 = of_select_f32(vanishes, of_copysign_f32(0.0f, b), of_scale_f32(t_9.im, whole));
+    const float t_11 = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), of_scale_f32(t_9.im, whole));
     return of_complex_f32(t_10, t_11);
 }
 
@@ -107,7 +107,7 @@ OF_INLINE of_c128 exp2_c128(of_c128 x, of_care *care)
     const of_c128 t_8 = multiply_f64_c128(of_pow_f64(2.0, t - whole), of_complex_f64(cosine, sine));
     const double t_9 = of_select_f64(no_direction, of_select_f64(0.0 < a, of_inf_f64, 0.0), of_scale_f64(t_8.re, whole));
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double t_10 = of_select_f64(vanishes, of_copysign_f64(0.0, b), of_scale_f64(t_8.im, whole));
+    const double t_10 = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), of_scale_f64(t_8.im, whole));
     return of_complex_f64(t_9, t_10);
 }
 
@@ -261,4 +261,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp2_op) = {"e406f6d39898ab98", loops};
+const of_op_loops OF_LOOPS(exp2_op) = {"590d866ad38c821a", loops};

@@ -182,17 +182,17 @@ def _tanh_c64(x):
     real_part = _prim.fma(rest, inverse, quotient)
     size = _prim.select(a == 0.0, _np.float32(0.0), _prim.select(t_2, _np.float32(1.0), real_part))
     vanishes = _prim.bit_or(b == 0.0, t_2)
-    t_13 = _prim.sin(b)
-    product_4 = product_2 * t_13
+    t_13 = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
+    t_14 = _prim.sin(b)
+    product_4 = product_2 * t_14
     quotient_2 = product_4 * inverse
-    t_14 = -quotient_2
-    error_5 = _prim.fma(product_2, t_13, -product_4)
-    t_15 = _prim.fma(product_2, _np.float32(0.0), _prim.fma(t_10, t_13, error_5))
-    rest_2 = _prim.fma(t_14, t_12, _prim.fma(t_14, total_3, product_4) + t_15)
+    t_15 = -quotient_2
+    error_5 = _prim.fma(product_2, t_14, -product_4)
+    t_16 = _prim.fma(product_2, _np.float32(0.0), _prim.fma(t_10, t_14, error_5))
+    rest_2 = _prim.fma(t_15, t_12, _prim.fma(t_15, total_3, product_4) + t_16)
     near_imag = _prim.fma(rest_2, inverse, quotient_2)
-    imag_part = _prim.select(far, ((4.0 * t_13) * t_5) * _prim.exp((-2.0) * t), near_imag)
-    t_16 = _prim.select(vanishes, _prim.copysign(_np.float32(0.0), b), imag_part)
-    return _prim.complex(_prim.copysign(size, a), t_16)
+    imag_part = _prim.select(far, ((4.0 * t_14) * t_5) * _prim.exp((-2.0) * t), near_imag)
+    return _prim.complex(_prim.copysign(size, a), _prim.select(vanishes, t_13, imag_part))
 
 
 def _multiply_c64(x1, x2):
@@ -339,17 +339,17 @@ def _tanh_c128(x):
     real_part = _prim.fma(rest, inverse, quotient)
     size = _prim.select(a == 0.0, _np.float64(0.0), _prim.select(t_2, _np.float64(1.0), real_part))
     vanishes = _prim.bit_or(b == 0.0, t_2)
-    t_13 = _prim.sin(b)
-    product_4 = product_2 * t_13
+    t_13 = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
+    t_14 = _prim.sin(b)
+    product_4 = product_2 * t_14
     quotient_2 = product_4 * inverse
-    t_14 = -quotient_2
-    error_5 = _prim.fma(product_2, t_13, -product_4)
-    t_15 = _prim.fma(product_2, _np.float64(0.0), _prim.fma(t_10, t_13, error_5))
-    rest_2 = _prim.fma(t_14, t_12, _prim.fma(t_14, total_3, product_4) + t_15)
+    t_15 = -quotient_2
+    error_5 = _prim.fma(product_2, t_14, -product_4)
+    t_16 = _prim.fma(product_2, _np.float64(0.0), _prim.fma(t_10, t_14, error_5))
+    rest_2 = _prim.fma(t_15, t_12, _prim.fma(t_15, total_3, product_4) + t_16)
     near_imag = _prim.fma(rest_2, inverse, quotient_2)
-    imag_part = _prim.select(far, ((4.0 * t_13) * t_5) * _prim.exp((-2.0) * t), near_imag)
-    t_16 = _prim.select(vanishes, _prim.copysign(_np.float64(0.0), b), imag_part)
-    return _prim.complex(_prim.copysign(size, a), t_16)
+    imag_part = _prim.select(far, ((4.0 * t_14) * t_5) * _prim.exp((-2.0) * t), near_imag)
+    return _prim.complex(_prim.copysign(size, a), _prim.select(vanishes, t_13, imag_part))
 
 
 def _multiply_c128(x1, x2):
@@ -375,7 +375,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="1e7982255dd9d7b0",
+    digest="07917b4f38d43310",
 )
 _op.kernel(_sech_squared_f32, "float32", "float32")
 _op.kernel(_sech_squared_grad_x_f32, "float32 float32 float32", "float32")

@@ -31,7 +31,8 @@ def _exp_c64(x):
     second = _prim.select(in_halves, first, _np.float32(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    imag_part = _prim.select(vanishes, _prim.copysign(_np.float32(0.0), b), (first * _prim.sin(b)) * second)
+    t = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
+    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -56,7 +57,8 @@ def _exp_c128(x):
     second = _prim.select(in_halves, first, _np.float64(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    imag_part = _prim.select(vanishes, _prim.copysign(_np.float64(0.0), b), (first * _prim.sin(b)) * second)
+    t = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
+    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -83,7 +85,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="845a9c1475f1bb79",
+    digest="75459c8372f40568",
 )
 _op.kernel(_exp_f32, "float32", "float32")
 _op.kernel(_exp_grad_x_f32, "float32 float32", "float32")

@@ -54,8 +54,9 @@ def _exp2_c64(x):
     t_12 = _multiply_f32_c64(_prim.pow(_np.float32(2.0), t_2 - whole), _prim.complex(cosine, sine))
     t_13 = _prim.select(no_direction, t, _prim.scale(t_12.real, whole))
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    t_14 = _prim.select(vanishes, _prim.copysign(_np.float32(0.0), b), _prim.scale(t_12.imag, whole))
-    return _prim.complex(t_13, t_14)
+    t_14 = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
+    t_15 = _prim.select(vanishes, t_14, _prim.scale(t_12.imag, whole))
+    return _prim.complex(t_13, t_15)
 
 
 def _multiply_c64_f32(x1, x2):
@@ -106,8 +107,9 @@ def _exp2_c128(x):
     t_12 = _multiply_f64_c128(_prim.pow(_np.float64(2.0), t_2 - whole), _prim.complex(cosine, sine))
     t_13 = _prim.select(no_direction, t, _prim.scale(t_12.real, whole))
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    t_14 = _prim.select(vanishes, _prim.copysign(_np.float64(0.0), b), _prim.scale(t_12.imag, whole))
-    return _prim.complex(t_13, t_14)
+    t_14 = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
+    t_15 = _prim.select(vanishes, t_14, _prim.scale(t_12.imag, whole))
+    return _prim.complex(t_13, t_15)
 
 
 def _multiply_c128_f64(x1, x2):
@@ -138,7 +140,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="e406f6d39898ab98",
+    digest="590d866ad38c821a",
 )
 _op.kernel(_exp2_f32, "float32", "float32")
 _op.kernel(_exp2_grad_x_f32, "float32 float32", "float32")

@@ -33,7 +33,8 @@ def _exp_c64(x):
     second = _prim.select(in_halves, first, _np.float32(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    imag_part = _prim.select(vanishes, _prim.copysign(_np.float32(0.0), b), (first * _prim.sin(b)) * second)
+    t = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
+    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -72,7 +73,8 @@ def _exp_c128(x):
     second = _prim.select(in_halves, first, _np.float64(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    imag_part = _prim.select(vanishes, _prim.copysign(_np.float64(0.0), b), (first * _prim.sin(b)) * second)
+    t = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
+    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -114,7 +116,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="f918181b6e713bd6",
+    digest="27108ee328ca6344",
 )
 _op.kernel(_expm1_f32, "float32", "float32")
 _op.kernel(_expm1_grad_x_f32, "float32 float32", "float32")

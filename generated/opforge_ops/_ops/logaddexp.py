@@ -116,7 +116,8 @@ def _exp_c64(x):
     second = _prim.select(in_halves, first, _np.float32(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    imag_part = _prim.select(vanishes, _prim.copysign(_np.float32(0.0), b), (first * _prim.sin(b)) * second)
+    t = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
+    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -205,68 +206,69 @@ def _sigmoid_c64(x):
     t = _prim.abs(a)
     t_2 = _prim.select(0.0 < a, _np.float32(1.0), _np.float32(0.0))
     b = x.imag
-    limit = _prim.complex(t_2, _prim.copysign(_np.float32(0.0), b))
-    t_3 = a < 0.0
+    t_3 = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
+    limit = _prim.complex(t_2, t_3)
+    t_4 = a < 0.0
     close = t < 0.6931472
-    t_4 = -t
-    change = _prim.expm1(t_4)
+    t_5 = -t
+    change = _prim.expm1(t_5)
     total = 1.0 + change
-    direct = _prim.exp(t_4)
-    t_5 = _prim.select(close, total, direct)
-    t_6 = _prim.cos(b)
-    t_7 = t_6 < (-0.75)
-    t_8 = _prim.cos(0.5 * b)
-    t_9 = 2.0 * t_8
-    product = t_9 * t_8
-    total_2 = 1.0 + t_6
-    t_10 = _prim.select(t_7, product, total_2)
-    t_11 = -direct
-    total_3 = 1.0 + t_11
-    t_12 = _prim.select(close, -change, total_3)
-    t_13 = -t_12
-    total_4 = t_10 + t_13
-    product_2 = t_5 * total_4
-    product_3 = t_5 * t_10
-    total_5 = t_12 + product_3
-    t_14 = _prim.select(t_3, product_2, total_5)
-    product_4 = t_12 * t_12
-    t_15 = 2.0 * product_3
-    total_6 = product_4 + t_15
+    direct = _prim.exp(t_5)
+    t_6 = _prim.select(close, total, direct)
+    t_7 = _prim.cos(b)
+    t_8 = t_7 < (-0.75)
+    t_9 = _prim.cos(0.5 * b)
+    t_10 = 2.0 * t_9
+    product = t_10 * t_9
+    total_2 = 1.0 + t_7
+    t_11 = _prim.select(t_8, product, total_2)
+    t_12 = -direct
+    total_3 = 1.0 + t_12
+    t_13 = _prim.select(close, -change, total_3)
+    t_14 = -t_13
+    total_4 = t_11 + t_14
+    product_2 = t_6 * total_4
+    product_3 = t_6 * t_11
+    total_5 = t_13 + product_3
+    t_15 = _prim.select(t_4, product_2, total_5)
+    product_4 = t_13 * t_13
+    t_16 = 2.0 * product_3
+    total_6 = product_4 + t_16
     inverse = 1.0 / total_6
-    quotient = t_14 * inverse
-    t_16 = -quotient
+    quotient = t_15 * inverse
+    t_17 = -quotient
     b_part = total_6 - product_4
-    error = (product_4 - (total_6 - b_part)) + (t_15 - b_part)
+    error = (product_4 - (total_6 - b_part)) + (t_16 - b_part)
     b_part_2 = total_3 - 1.0
-    t_17 = _prim.select(close, _np.float32(0.0), (1.0 - (total_3 - b_part_2)) + (t_11 - b_part_2))
-    error_2 = _prim.fma(t_12, t_12, -product_4)
+    t_18 = _prim.select(close, _np.float32(0.0), (1.0 - (total_3 - b_part_2)) + (t_12 - b_part_2))
+    error_2 = _prim.fma(t_13, t_13, -product_4)
     b_part_3 = total_2 - 1.0
-    t_18 = _prim.select(t_7, _prim.fma(t_9, t_8, -product), (1.0 - (total_2 - b_part_3)) + (t_6 - b_part_3))
+    t_19 = _prim.select(t_8, _prim.fma(t_10, t_9, -product), (1.0 - (total_2 - b_part_3)) + (t_7 - b_part_3))
     b_part_4 = total - 1.0
-    t_19 = _prim.select(close, (1.0 - (total - b_part_4)) + (change - b_part_4), _np.float32(0.0))
-    error_3 = _prim.fma(t_5, t_10, -product_3)
-    t_20 = _prim.fma(t_5, t_18, _prim.fma(t_19, t_10, error_3))
-    t_21 = _prim.fma(t_12, t_17, _prim.fma(t_17, t_12, error_2)) + (2.0 * t_20)
-    t_22 = error + t_21
-    b_part_5 = total_4 - t_10
-    error_4 = (t_10 - (total_4 - b_part_5)) + (t_13 - b_part_5)
-    error_5 = _prim.fma(t_5, total_4, -product_2)
-    t_23 = _prim.fma(t_5, error_4 + (t_18 + (-t_17)), _prim.fma(t_19, total_4, error_5))
-    b_part_6 = total_5 - t_12
-    error_6 = (t_12 - (total_5 - b_part_6)) + (product_3 - b_part_6)
-    t_24 = _prim.fma(t_16, total_6, t_14) + _prim.select(t_3, t_23, error_6 + (t_17 + t_20))
-    rest = _prim.fma(t_16, t_22, t_24)
+    t_20 = _prim.select(close, (1.0 - (total - b_part_4)) + (change - b_part_4), _np.float32(0.0))
+    error_3 = _prim.fma(t_6, t_11, -product_3)
+    t_21 = _prim.fma(t_6, t_19, _prim.fma(t_20, t_11, error_3))
+    t_22 = _prim.fma(t_13, t_18, _prim.fma(t_18, t_13, error_2)) + (2.0 * t_21)
+    t_23 = error + t_22
+    b_part_5 = total_4 - t_11
+    error_4 = (t_11 - (total_4 - b_part_5)) + (t_14 - b_part_5)
+    error_5 = _prim.fma(t_6, total_4, -product_2)
+    t_24 = _prim.fma(t_6, error_4 + (t_19 + (-t_18)), _prim.fma(t_20, total_4, error_5))
+    b_part_6 = total_5 - t_13
+    error_6 = (t_13 - (total_5 - b_part_6)) + (product_3 - b_part_6)
+    t_25 = _prim.fma(t_17, total_6, t_15) + _prim.select(t_4, t_24, error_6 + (t_18 + t_21))
+    rest = _prim.fma(t_17, t_23, t_25)
     real_part = _prim.fma(rest, inverse, quotient)
-    t_25 = _prim.sin(b)
-    product_5 = t_5 * t_25
+    t_26 = _prim.sin(b)
+    product_5 = t_6 * t_26
     quotient_2 = product_5 * inverse
-    t_26 = -quotient_2
-    error_7 = _prim.fma(t_5, t_25, -product_5)
-    t_27 = _prim.fma(t_5, _np.float32(0.0), _prim.fma(t_19, t_25, error_7))
-    rest_2 = _prim.fma(t_26, t_22, _prim.fma(t_26, total_6, product_5) + t_27)
+    t_27 = -quotient_2
+    error_7 = _prim.fma(t_6, t_26, -product_5)
+    t_28 = _prim.fma(t_6, _np.float32(0.0), _prim.fma(t_20, t_26, error_7))
+    rest_2 = _prim.fma(t_27, t_23, _prim.fma(t_27, total_6, product_5) + t_28)
     imag_part = _prim.fma(rest_2, inverse, quotient_2)
-    t_28 = _prim.complex(real_part, _prim.select(b == 0.0, b, imag_part))
-    return _prim.select(t == _math.inf, limit, t_28)
+    t_29 = _prim.complex(real_part, _prim.select(b == 0.0, b, imag_part))
+    return _prim.select(t == _math.inf, limit, t_29)
 
 
 def _conj_c64(x):
@@ -300,7 +302,8 @@ def _exp_c128(x):
     second = _prim.select(in_halves, first, _np.float64(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    imag_part = _prim.select(vanishes, _prim.copysign(_np.float64(0.0), b), (first * _prim.sin(b)) * second)
+    t = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
+    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -389,68 +392,69 @@ def _sigmoid_c128(x):
     t = _prim.abs(a)
     t_2 = _prim.select(0.0 < a, _np.float64(1.0), _np.float64(0.0))
     b = x.imag
-    limit = _prim.complex(t_2, _prim.copysign(_np.float64(0.0), b))
-    t_3 = a < 0.0
+    t_3 = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
+    limit = _prim.complex(t_2, t_3)
+    t_4 = a < 0.0
     close = t < 0.6931471805599453
-    t_4 = -t
-    change = _prim.expm1(t_4)
+    t_5 = -t
+    change = _prim.expm1(t_5)
     total = 1.0 + change
-    direct = _prim.exp(t_4)
-    t_5 = _prim.select(close, total, direct)
-    t_6 = _prim.cos(b)
-    t_7 = t_6 < (-0.75)
-    t_8 = _prim.cos(0.5 * b)
-    t_9 = 2.0 * t_8
-    product = t_9 * t_8
-    total_2 = 1.0 + t_6
-    t_10 = _prim.select(t_7, product, total_2)
-    t_11 = -direct
-    total_3 = 1.0 + t_11
-    t_12 = _prim.select(close, -change, total_3)
-    t_13 = -t_12
-    total_4 = t_10 + t_13
-    product_2 = t_5 * total_4
-    product_3 = t_5 * t_10
-    total_5 = t_12 + product_3
-    t_14 = _prim.select(t_3, product_2, total_5)
-    product_4 = t_12 * t_12
-    t_15 = 2.0 * product_3
-    total_6 = product_4 + t_15
+    direct = _prim.exp(t_5)
+    t_6 = _prim.select(close, total, direct)
+    t_7 = _prim.cos(b)
+    t_8 = t_7 < (-0.75)
+    t_9 = _prim.cos(0.5 * b)
+    t_10 = 2.0 * t_9
+    product = t_10 * t_9
+    total_2 = 1.0 + t_7
+    t_11 = _prim.select(t_8, product, total_2)
+    t_12 = -direct
+    total_3 = 1.0 + t_12
+    t_13 = _prim.select(close, -change, total_3)
+    t_14 = -t_13
+    total_4 = t_11 + t_14
+    product_2 = t_6 * total_4
+    product_3 = t_6 * t_11
+    total_5 = t_13 + product_3
+    t_15 = _prim.select(t_4, product_2, total_5)
+    product_4 = t_13 * t_13
+    t_16 = 2.0 * product_3
+    total_6 = product_4 + t_16
     inverse = 1.0 / total_6
-    quotient = t_14 * inverse
-    t_16 = -quotient
+    quotient = t_15 * inverse
+    t_17 = -quotient
     b_part = total_6 - product_4
-    error = (product_4 - (total_6 - b_part)) + (t_15 - b_part)
+    error = (product_4 - (total_6 - b_part)) + (t_16 - b_part)
     b_part_2 = total_3 - 1.0
-    t_17 = _prim.select(close, _np.float64(0.0), (1.0 - (total_3 - b_part_2)) + (t_11 - b_part_2))
-    error_2 = _prim.fma(t_12, t_12, -product_4)
+    t_18 = _prim.select(close, _np.float64(0.0), (1.0 - (total_3 - b_part_2)) + (t_12 - b_part_2))
+    error_2 = _prim.fma(t_13, t_13, -product_4)
     b_part_3 = total_2 - 1.0
-    t_18 = _prim.select(t_7, _prim.fma(t_9, t_8, -product), (1.0 - (total_2 - b_part_3)) + (t_6 - b_part_3))
+    t_19 = _prim.select(t_8, _prim.fma(t_10, t_9, -product), (1.0 - (total_2 - b_part_3)) + (t_7 - b_part_3))
     b_part_4 = total - 1.0
-    t_19 = _prim.select(close, (1.0 - (total - b_part_4)) + (change - b_part_4), _np.float64(0.0))
-    error_3 = _prim.fma(t_5, t_10, -product_3)
-    t_20 = _prim.fma(t_5, t_18, _prim.fma(t_19, t_10, error_3))
-    t_21 = _prim.fma(t_12, t_17, _prim.fma(t_17, t_12, error_2)) + (2.0 * t_20)
-    t_22 = error + t_21
-    b_part_5 = total_4 - t_10
-    error_4 = (t_10 - (total_4 - b_part_5)) + (t_13 - b_part_5)
-    error_5 = _prim.fma(t_5, total_4, -product_2)
-    t_23 = _prim.fma(t_5, error_4 + (t_18 + (-t_17)), _prim.fma(t_19, total_4, error_5))
-    b_part_6 = total_5 - t_12
-    error_6 = (t_12 - (total_5 - b_part_6)) + (product_3 - b_part_6)
-    t_24 = _prim.fma(t_16, total_6, t_14) + _prim.select(t_3, t_23, error_6 + (t_17 + t_20))
-    rest = _prim.fma(t_16, t_22, t_24)
+    t_20 = _prim.select(close, (1.0 - (total - b_part_4)) + (change - b_part_4), _np.float64(0.0))
+    error_3 = _prim.fma(t_6, t_11, -product_3)
+    t_21 = _prim.fma(t_6, t_19, _prim.fma(t_20, t_11, error_3))
+    t_22 = _prim.fma(t_13, t_18, _prim.fma(t_18, t_13, error_2)) + (2.0 * t_21)
+    t_23 = error + t_22
+    b_part_5 = total_4 - t_11
+    error_4 = (t_11 - (total_4 - b_part_5)) + (t_14 - b_part_5)
+    error_5 = _prim.fma(t_6, total_4, -product_2)
+    t_24 = _prim.fma(t_6, error_4 + (t_19 + (-t_18)), _prim.fma(t_20, total_4, error_5))
+    b_part_6 = total_5 - t_13
+    error_6 = (t_13 - (total_5 - b_part_6)) + (product_3 - b_part_6)
+    t_25 = _prim.fma(t_17, total_6, t_15) + _prim.select(t_4, t_24, error_6 + (t_18 + t_21))
+    rest = _prim.fma(t_17, t_23, t_25)
     real_part = _prim.fma(rest, inverse, quotient)
-    t_25 = _prim.sin(b)
-    product_5 = t_5 * t_25
+    t_26 = _prim.sin(b)
+    product_5 = t_6 * t_26
     quotient_2 = product_5 * inverse
-    t_26 = -quotient_2
-    error_7 = _prim.fma(t_5, t_25, -product_5)
-    t_27 = _prim.fma(t_5, _np.float64(0.0), _prim.fma(t_19, t_25, error_7))
-    rest_2 = _prim.fma(t_26, t_22, _prim.fma(t_26, total_6, product_5) + t_27)
+    t_27 = -quotient_2
+    error_7 = _prim.fma(t_6, t_26, -product_5)
+    t_28 = _prim.fma(t_6, _np.float64(0.0), _prim.fma(t_20, t_26, error_7))
+    rest_2 = _prim.fma(t_27, t_23, _prim.fma(t_27, total_6, product_5) + t_28)
     imag_part = _prim.fma(rest_2, inverse, quotient_2)
-    t_28 = _prim.complex(real_part, _prim.select(b == 0.0, b, imag_part))
-    return _prim.select(t == _math.inf, limit, t_28)
+    t_29 = _prim.complex(real_part, _prim.select(b == 0.0, b, imag_part))
+    return _prim.select(t == _math.inf, limit, t_29)
 
 
 def _conj_c128(x):
@@ -491,7 +495,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="3a7bcfd453f649f5",
+    digest="f6c0991ad0e58813",
 )
 _op.kernel(_logaddexp_f32, "float32 float32", "float32")
 _op.kernel(_logaddexp_grad_x1_f32, "float32 float32 float32", "float32")

@@ -183,7 +183,8 @@ def _exp_c64(x):
     second = _prim.select(in_halves, first, _np.float32(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    imag_part = _prim.select(vanishes, _prim.copysign(_np.float32(0.0), b), (first * _prim.sin(b)) * second)
+    t = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
+    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -358,7 +359,8 @@ def _exp_c128(x):
     second = _prim.select(in_halves, first, _np.float64(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    imag_part = _prim.select(vanishes, _prim.copysign(_np.float64(0.0), b), (first * _prim.sin(b)) * second)
+    t = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
+    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
@@ -436,7 +438,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="2782eced74241f25",
+    digest="9f0df6033cb6a86d",
 )
 _op.kernel(_pow_i8, "int8 int8", "int8")
 _op.kernel(_pow_i16, "int16 int16", "int16")

@@ -18,6 +18,7 @@
 #endif
 #ifdef __clang__
 #define OF_VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
+#pragma clang diagnostic ignored "-Wpass-failed"
 #else
 #define OF_VECTORIZE _Pragma("GCC ivdep")
 #endif

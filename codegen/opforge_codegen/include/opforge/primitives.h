@@ -37,6 +37,7 @@
 /* Goes before a loop whose outputs are each disjoint from its inputs or exactly one of them. */
 #ifdef __clang__
 #define OF_VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
+#pragma clang diagnostic ignored "-Wpass-failed" /* integer division has no vector form */
 #else
 #define OF_VECTORIZE _Pragma("GCC ivdep")
 #endif

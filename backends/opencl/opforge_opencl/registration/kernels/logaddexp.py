@@ -141,7 +141,7 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const float second = of_select_f32(in_halves, first, 1.0f);
     const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float imag_part = of_select_f32(vanishes, of_copysign_f32(0.0f, b), (first * of_sin_with_care_f32(b, care)) * second);
+    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), (first * of_sin_with_care_f32(b, care)) * second);
     return of_complex_f32(real_part, imag_part);
 }
 """,
@@ -246,7 +246,7 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
     const float a = x.re;
     const float t = of_abs_f32(a);
     const float b = x.im;
-    const of_c64 limit = of_complex_f32(of_select_f32(0.0f < a, 1.0f, 0.0f), of_copysign_f32(0.0f, b));
+    const of_c64 limit = of_complex_f32(of_select_f32(0.0f < a, 1.0f, 0.0f), of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f));
     const bool t_2 = a < 0.0f;
     const bool close = t < 0.6931472f;
     const float t_3 = -t;
@@ -353,7 +353,7 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const double second = of_select_f64(in_halves, first, 1.0);
     const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double imag_part = of_select_f64(vanishes, of_copysign_f64(0.0, b), (first * of_sin_with_care_f64(b, care)) * second);
+    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), (first * of_sin_with_care_f64(b, care)) * second);
     return of_complex_f64(real_part, imag_part);
 }
 """,
@@ -458,7 +458,7 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
     const double a = x.re;
     const double t = of_abs_f64(a);
     const double b = x.im;
-    const of_c128 limit = of_complex_f64(of_select_f64(0.0 < a, 1.0, 0.0), of_copysign_f64(0.0, b));
+    const of_c128 limit = of_complex_f64(of_select_f64(0.0 < a, 1.0, 0.0), of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0));
     const bool t_2 = a < 0.0;
     const bool close = t < 0.6931471805599453;
     const double t_3 = -t;

@@ -46,7 +46,7 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
     const float a = x.re;
     const float t = of_abs_f32(a);
     const float b = x.im;
-    const of_c64 limit = of_complex_f32(of_select_f32(0.0f < a, 1.0f, 0.0f), of_copysign_f32(0.0f, b));
+    const of_c64 limit = of_complex_f32(of_select_f32(0.0f < a, 1.0f, 0.0f), of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f));
     const bool t_2 = a < 0.0f;
     const bool close = t < 0.6931472f;
     const float t_3 = -t;
@@ -141,7 +141,7 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
     const double a = x.re;
     const double t = of_abs_f64(a);
     const double b = x.im;
-    const of_c128 limit = of_complex_f64(of_select_f64(0.0 < a, 1.0, 0.0), of_copysign_f64(0.0, b));
+    const of_c128 limit = of_complex_f64(of_select_f64(0.0 < a, 1.0, 0.0), of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0));
     const bool t_2 = a < 0.0;
     const bool close = t < 0.6931471805599453;
     const double t_3 = -t;

@@ -103,7 +103,7 @@ OF_INLINE of_c64 tanh_c64(of_c64 x, of_care *care)
     const float rest_2 = of_fma_f32(t_15, t_12, of_fma_f32(t_15, total_3, product_4) + t_16);
     const float near_imag = of_fma_f32(rest_2, inverse, quotient_2);
     const float imag_part = of_select_f32(far, ((4.0f * t_14) * t_5) * of_exp_f32((-2.0f) * t), near_imag);
-    const float t_17 = of_select_f32(vanishes, of_copysign_f32(0.0f, b), imag_part);
+    const float t_17 = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), imag_part);
     return of_complex_f32(of_copysign_f32(size, a), t_17);
 }
 """,
@@ -273,7 +273,7 @@ OF_INLINE of_c128 tanh_c128(of_c128 x, of_care *care)
     const double rest_2 = of_fma_f64(t_15, t_12, of_fma_f64(t_15, total_3, product_4) + t_16);
     const double near_imag = of_fma_f64(rest_2, inverse, quotient_2);
     const double imag_part = of_select_f64(far, ((4.0 * t_14) * t_5) * of_exp_f64((-2.0) * t), near_imag);
-    const double t_17 = of_select_f64(vanishes, of_copysign_f64(0.0, b), imag_part);
+    const double t_17 = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), imag_part);
     return of_complex_f64(of_copysign_f64(size, a), t_17);
 }
 """,
