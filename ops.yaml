@@ -206,9 +206,9 @@ helpers:
     scatter_add(zeros(shape, values.dtype), axis, places, lanes)
   positions(shape, axis): |
     reshape(arange(shapes.count(shapes.line(shape, axis), None)), shapes.line(shape, axis))
-  # A column's number less its row's, for each element of a matrix.
   # The sign of a NaN differs between CPUs, so it must not reach a result.
   signed_zero(x): prim.copysign(0, x) if x == x else 0
+  # A column's number less its row's, for each element of a matrix.
   diagonal_numbers(shape): arange(shapes.matrix(shape)[-1]) - arange(shapes.matrix(shape)[-2])[:, None]
   as_edge(edge, x, axis): |
     broadcast_to(edge, shapes.with_length(x.shape, axis, 1) if edge.ndim == 0 else edge.shape)
