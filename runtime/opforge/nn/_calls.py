@@ -3,9 +3,10 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from opforge.nn._backward_hooks import BackwardHooks
+from opforge.nn._members import Members
 from opforge_core._hooks import RemovableHandle
 
 Hook = Callable[..., Any]
@@ -76,7 +77,9 @@ class Calls:
         watches_backward = self._backward_pre_hooks or self._backward_hooks
         if not (watches_backward or self._forward_pre_hooks or self._forward_hooks):
             return self.forward(*args, **kwargs)
-        backward = BackwardHooks(self, self._backward_pre_hooks, self._backward_hooks)
+        backward = BackwardHooks(
+            cast(Members, self), self._backward_pre_hooks, self._backward_hooks
+        )
         result, called = None, set()
         try:
             for hook in list(self._forward_pre_hooks.values()):
