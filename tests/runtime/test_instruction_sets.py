@@ -54,8 +54,27 @@ def all_results():
     return results
 
 
-def assert_same_bits(theirs):
-    ours = all_results()
+def reduction_results():
+    """The loops on eight states, which only a whole reduction reaches."""
+    random, results = np.random.default_rng(0), {}
+    for path in sorted(SOURCES.glob("*.c")):
+        if "_of_eight" not in path.read_text(encoding="utf-8"):
+            continue
+        op = builtin_op(path.stem)
+        for signature in op._definition.signatures:
+            operands = []
+            for dtype in signature.operands:
+                real, imag = random.normal(0, 0.01, (2, 70, 1100))
+                values = {"f": 1 + real, "c": 1 + real + 1j * imag}.get(dtype.kind)
+                values = random.integers(0, 99, real.shape) if values is None else values
+                operands.append(values.astype(dtype))
+            found = [op(*operands, axis=axis).numpy() for axis in (0, 1)]
+            results[f"{path.stem} {signature.dtype}"] = found
+    assert results
+    return results
+
+
+def assert_same_bits(ours, theirs):
     assert len(ours) > 1000
     differing = [
         name
@@ -69,7 +88,8 @@ def assert_same_bits(theirs):
 def test_loops_agree_bit_for_bit(instruction_set, tmp_path):
     environment = os.environ | {"OPFORGE_CPU": instruction_set}
     subprocess.run([sys.executable, __file__, tmp_path / "results"], env=environment, check=True)
-    assert_same_bits(pickle.loads((tmp_path / "results").read_bytes()))
+    theirs = pickle.loads((tmp_path / "results").read_bytes())
+    assert_same_bits(all_results() | reduction_results(), theirs)
 
 
 def build_for_aarch64(folder):
@@ -98,9 +118,9 @@ def test_loops_agree_bit_for_bit_on_aarch64(tmp_path):
     for outputs in theirs.values():
         for array in outputs:
             assert answers.readinto(array) == array.nbytes
-    assert_same_bits(theirs)
+    assert_same_bits(all_results(), theirs)
 
 
 if __name__ == "__main__":
     assert opforge.cpu_instruction_set() == os.environ["OPFORGE_CPU"]
-    Path(sys.argv[1]).write_bytes(pickle.dumps(all_results()))
+    Path(sys.argv[1]).write_bytes(pickle.dumps(all_results() | reduction_results()))
