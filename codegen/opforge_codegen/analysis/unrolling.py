@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from opforge_codegen.analysis.plan import OpPlan
 from opforge_codegen.language.scalar import Function, Value
@@ -11,6 +12,7 @@ from opforge_codegen.model import Kind
 _LARGEST_UNROLLED = 24
 
 
+@cache
 def unrolled_combines(op: OpPlan) -> dict[Function, str]:
     """For each cheap `combine`, its form on eight states, with the name that the runtime seeks."""
     if op.op.kind is not Kind.REDUCTION:

@@ -93,12 +93,13 @@ class BackwardHooks:
         """
         if not self._pre_hooks and not self._hooks:
             return result
-        others = (*_leaves(result), *_attributes(self._module))
+        leaves = list(_leaves(result))
+        others = (*leaves, *_attributes(self._module))
         users = Counter(x._storage for x in others if isinstance(x, Tensor))
         users.update(self._input_storages)
         self._input_storages = []
         # A tuple has an entry for each item, as in PyTorch. Anything else has one for each leaf.
-        items = result if isinstance(result, tuple) else list(_leaves(result))
+        items = result if isinstance(result, tuple) else leaves
         places = [
             i if isinstance(item, Tensor) else None
             for i, item in enumerate(items)
@@ -114,7 +115,7 @@ class BackwardHooks:
             changed = self._enter(tuple(by_place.get(i) for i in range(count)))
             return tuple(g if i is None else changed[i] for i, g in zip(places, grads, strict=True))
 
-        return _rebuilt(result, iter(_through_node(list(_leaves(result)), stand_in, enter)))
+        return _rebuilt(result, iter(_through_node(leaves, stand_in, enter)))
 
     def _enter(self, grad_output: Gradients) -> Gradients:
         for hook in self._pre_hooks:

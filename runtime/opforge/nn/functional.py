@@ -8,6 +8,7 @@ import opforge_ops as ops
 from opforge_core import Tensor
 from opforge_core._creation import make_operand
 from opforge_core._registration import builtin_op
+from opforge_core._rules import as_dtype, working_dtype
 
 __all__ = ["cross_entropy", "embedding", "gelu", "layer_norm", "linear", "mse_loss", "relu"]
 
@@ -96,7 +97,7 @@ def _class_numbers(count: int, device: str) -> Tensor:
 
 
 def _widened(x: Tensor) -> Tensor:
-    return x.astype("float32") if x.dtype.char == "e" else x
+    return as_dtype(x, working_dtype(x.dtype))
 
 
 def cross_entropy(

@@ -124,11 +124,7 @@ class Optimizer:
         """It follows the parameter's device and dtype, but for float16, where squares underflow."""
         state = self.state[tensor]
         form = dtype, device = working_dtype(tensor.dtype), tensor.device
-        for name, value in state.items():
-            if (
-                name in self._moments
-                and type(value) is Tensor
-                and (value.dtype, value.device) != form
-            ):
+        for name in self._moments:
+            if type(value := state.get(name)) is Tensor and (value.dtype, value.device) != form:
                 state[name] = asarray(value, dtype, device=device)
         return state
