@@ -4,7 +4,9 @@ pack: opforge_ops
 
 helpers:
   ln_2: 0.6931471805599453
+  ln_2_error: 2.3190468138462996e-17 if eps < 1e-10 else -1.9046542e-09
   log2_e: 1.4426950408889634
+  two_over_root_pi: 1.1283791670955126
   log10_e: 0.4342944819032518
   log10_2: 0.3010299956639812
 
@@ -13,6 +15,7 @@ helpers:
     total = a + b
     b_part = total - a
     total, (a - (total - b_part)) + (b - b_part)
+  ordered_sum(larger, smaller): larger + smaller, (larger - (larger + smaller)) + smaller
   two_product(a, b): |
     product = a * b
     product, prim.fma(a, b, -product)
@@ -113,6 +116,12 @@ helpers:
     c, c_error = two_sum(even[0], even[1])
     (side * s, side * prim.fma(error, c, s_error)), (c, prim.fma(error, s, c_error)), power
   clamped(a, limit): limit if a > limit else -limit if a < -limit else a
+  # A step of 5/8 to 5/4 of the gap rounds to the next number, also just below a power of two.
+  neighbour(x, toward, gap, smallest, largest): |
+    is_inward = (toward < x and x > 0) or (toward > x and x < 0)
+    size = prim.fma(-0.625 * gap if is_inward else 0.625 * gap, maximum(abs(x), smallest), abs(x))
+    moved = prim.copysign(largest if abs(x) == inf else size, toward if x == 0 else x)
+    toward if x == toward or toward != toward else moved
   swapped(z): complex(z.imag, z.real)
 
   # 1 + z with the sign of a zero imaginary part kept, also on whole tensors.
@@ -169,6 +178,167 @@ helpers:
     double = horner(x, 0.12964515870278262, -0.11927366341527706, 0.068308027343099723, double)
     double = horner(x, 0.25300805826972966, -0.13562110612458134, -0.047562294353451932, double)
     double if eps < 1e-10 else single
+  # expm1(r) = r + r^2 / 2 + r^3 P(r), within 2^-31.0 and 2^-61.7.
+  exp_series(x): |
+    single = horner(x, 0.166666672, 0.0416664779, 0.00833319221, prim.fma(0.000199584465, x, 0.00139337149))
+    double = horner(x, 2.7557243661925588e-06, 2.7557259117012546e-07, 2.5109231494365722e-08, 2.0919536841426014e-09)
+    double = horner(x, 0.0013888888888877427, 0.00019841269886661521, 2.4801587340687264e-05, double)
+    double = horner(x, 0.16666666666666677, 0.041666666666666678, 0.0083333333333214209, double)
+    double if eps < 1e-10 else single
+  # 2 atanh(t / 2) = t + t^3 P(t^2), within 2^-33.0 and 2^-64.5.
+  log_series(x): |
+    single = horner(x, 0.0833333433, 0.0124996724, 0.00223555369, prim.fma(0.000118351854, x, 0.000418857875))
+    double = horner(x, 4.0700114847786136e-06, 8.9400817254928957e-07, 2.0903888487591494e-07, prim.fma(1.9540794927607247e-08, x, 3.3577474024266755e-08))
+    double = horner(x, 0.00043402777612917251, 8.8778431242443552e-05, 1.8779863183150917e-05, double)
+    double = horner(x, 0.083333333333333343, 0.012499999999998571, 0.0022321428572128236, double)
+    double if eps < 1e-10 else single
+
+  # log(1 + exp(p)) as a pair, to a sixth of an ulp, for a pair p <= 0.
+  log1p_exp(p): |
+    a, a_error = (-800, 0) if p[0] < -800 else p
+    power = prim.rint(a * log2_e)
+    r = prim.fma(-power, ln_2, a)
+    head = prim.fma(0.5 * r, r, r)
+    tail = prim.fma(r * r * r, exp_series(r), prim.fma(0.5 * r, r, r - head))
+    rough, rough_error = ordered_sum(1, head)
+    tail = prim.fma(prim.fma(-power, ln_2_error, a_error), rough + tail, rough_error + tail)
+    growth, growth_error = ordered_sum(rough, tail)
+    share, error = growth * prim.scale(1, power), growth_error * prim.scale(1, power)
+    bottom, bottom_error = ordered_sum(1, 0.5 * share)
+    inverse = 1 / bottom
+    t = share * inverse
+    rest = prim.fma(-t, prim.fma(0.5, error, bottom_error), prim.fma(-t, bottom, share) + error)
+    z = t * t
+    t, prim.fma(t * z, log_series(z), rest * inverse * prim.fma(0.28, z, 1))
+
+  # Complex numbers as tuples of their parts, which may be doubled or widened.
+  doubled_parts(z): prim.doubled(z.real), prim.doubled(z.imag)
+  widened_parts(z, bits): prim.widened(z.real, bits), prim.widened(z.imag, bits)
+  rounded_parts(p): complex(prim.rounded(p[0]), prim.rounded(p[1]))
+  parts_product(p, q): p[0] * q[0] - p[1] * q[1], p[0] * q[1] + p[1] * q[0]
+  extended_pi(one): one * pi + 1.2246467991473532e-16 - 2.9947698097183397e-33
+  within_range(a): prim.copysign(2000, prim.rounded(a)) if abs(prim.rounded(a)) > 2000 else a
+
+  rough_log(z): |
+    unit, power = safe_to_square(z)
+    complex(prim.fma(power, ln_2, 0.5 * log(rough_norm(unit))), phase(z))
+  # A step toward log(unit * 2^power) that triples the correct digits.
+  refined_log(guess, unit, power): |
+    shrink = prim.scaled_exp(-guess[0], power)
+    ratio, v = parts_product(unit, (shrink * cos(guess[1]), -shrink * sin(guess[1])))
+    u = ratio - 1
+    guess[0] + (u - 0.5 * (u * u - v * v)), guess[1] + (v - u * v)
+  # z = i^quarters * turned, with turned about the positive real axis.
+  quarter_turns(z): |
+    side = prim.copysign(1, z.imag)
+    is_steep = abs(z.imag) > abs(z.real)
+    turned = complex(abs(z.imag), -side * z.real) if is_steep else -z if z.real < 0 else z
+    side if is_steep else 2 * side if z.real < 0 else 0, turned
+  # w log(z) from log(turned), less a whole number of quarter turns. These are exact, so a power
+  # that lies on an axis comes out on it.
+  power_exponent(w, quarters, logarithm, one): |
+    half_pi = 0.5 * extended_pi(one)
+    turns = quarters * (w.real - 4 * prim.rint(0.25 * w.real))
+    size = w.real * logarithm[0] - w.imag * (logarithm[1] + quarters * half_pi)
+    angle = w.real * logarithm[1] + w.imag * logarithm[0] + (turns - prim.rint(turns)) * half_pi
+    size, angle, prim.rint(turns)
+  turned_by(z, quarters): |
+    left = quarters - 4 * prim.floor(0.25 * quarters)
+    y = times_i(z) if left == 1 or left == 3 else z
+    -y if left >= 2 else y
+  widened_log(guess, z, bits): |
+    refined_log((prim.widened(guess[0], bits), prim.widened(guess[1], bits)), (z.real, z.imag), 0)
+  # The angle of z ** w is as large as w, and every one of its digits counts.
+  widened_power(z, w): |
+    quarters, turned = quarter_turns(z)
+    slightness = -2 * prim.exponent(turned.imag) if turned.real == 1 else 0  # of log|z|
+    bits = 128 + maximum(prim.exponent(larger_part(w)), slightness)
+    first = widened_log((rough_log(turned).real, phase(turned)), turned, 128)
+    logarithm = widened_log(widened_log(first, turned, minimum(bits, 400)), turned, bits)
+    size, angle, whole = power_exponent(w, quarters, logarithm, prim.widened(1, bits))
+    turned_by(rounded_parts((exp(size) * cos(angle), exp(size) * sin(angle))), whole)
+
+  # log(exp(m) + exp(n)) - shift for m.real >= n.real, and whether too much cancelled for a doubled
+  # number. With expm1 and half angles, the sum less 1 is as exact as its terms are small.
+  log_of_sum(m, n, shift, is_alone): |
+    rise, gap = m[0] - shift, -2000 if is_alone else n[0] - shift
+    m_sine, n_sine = sin(0.5 * m[1]), sin(0.5 * n[1])
+    m_chord, n_chord = 2 * exp(rise) * m_sine, 2 * exp(gap) * n_sine
+    u = (expm1(rise) + exp(gap)) - (m_chord * m_sine + n_chord * n_sine)
+    v = m_chord * cos(0.5 * m[1]) + n_chord * cos(0.5 * n[1])
+    total, excess = rounded_parts((1 + u, v)), u * (2 + u) + v * v
+    rough = prim.rounded(excess)
+    square, rest, power = split_log_modulus(total, (rough, prim.rounded(excess - rough)))
+    terms = abs(prim.rounded(expm1(rise))) + abs(prim.rounded(m[1])) * prim.rounded(exp(rise))
+    terms = terms + (1 + abs(prim.rounded(gap)) + abs(prim.rounded(n[1]))) * prim.rounded(exp(gap))
+    is_sure = minimum(larger_part(total), larger_part(rounded_parts((u, v)))) >= 32 * eps * terms
+    complex(0.5 * log(square) + (rest + power * ln_2), phase(total)), is_sure
+
+  # erfc(z) = (2z / pi) exp(-z^2) times the integral of exp(-t^2) / (z^2 + t^2) over t > 0. The
+  # trapezoidal rule with step h, plus the residue of the pole, is within exp(-pi^2 / h^2) of it
+  # (Matta and Reichel). These add its terms; the weights exp(-t^2) follow from their ratios.
+  node(state, grid): |
+    total, shares, weight, ratio, t = state
+    u, v_squared, h, ratio_step = grid
+    gap = u + t * t
+    share = weight / (gap * gap + v_squared)
+    total + share * gap, shares + share, weight * ratio, ratio * ratio_step, t + h
+  four_nodes(state, grid): node(node(node(node(state, grid), grid), grid), grid)
+  eight_nodes(state, grid): four_nodes(four_nodes(state, grid), grid)
+  some_nodes(state, grid): eight_nodes(state, grid) if eps < 1e-10 else four_nodes(state, grid)
+  # The later terms are so small that plain numbers will do for them.
+  doubled_nodes(state, grid): |
+    total, shares, weight, ratio, t = some_nodes(state, grid)
+    plain = prim.rounded(grid[0]), prim.rounded(grid[1]), grid[2], prim.rounded(grid[3])
+    later = some_nodes((0, 0, prim.rounded(weight), prim.rounded(ratio), t), plain)
+    total + later[0], shares + later[1]
+  widened_nodes(state, grid): eight_nodes(eight_nodes(eight_nodes(eight_nodes(state, grid), grid), grid), grid)
+  # erfc(z) - offset as parts and a power of two, for z.real >= 0 and z^2 = u + iv. The nodes are the
+  # steps' ends or their midpoints, whichever are further from the pole.
+  erfc_less(offset, z, u, v, precise_v, one, is_wide): |
+    h = 0.3125 if is_wide else 0.46875 if eps < 1e-10 else 0.625
+    frequency = 2 * extended_pi(one) / h
+    has_pole = prim.rounded(z[0]) < pi / h and abs(prim.rounded(z[1])) < 30
+    turn, damping = frequency * (z[1] if has_pole else 0), exp(-frequency * z[0]) if has_pole else 0
+    at_midpoints = prim.rounded(cos(turn)) >= 0
+    side = damping if at_midpoints else -damping
+    q, q_imag = side * cos(turn), -side * sin(turn)
+    q_squared = damping * damping
+    pole_factor = 2 / (1 + (q + q) + q_squared)
+    first, second = exp(one * (-0.25 * h * h)), exp(one * (-h * h))
+    grid = u, v * v, h, second * second
+    start = (first, grid[3], 0.5 * h) if at_midpoints else (0.5, second, 0)
+    total, shares, _, _, t = node((0, 0, start[0], start[1], start[2]), grid)
+    state = total, shares, (first * grid[3] if at_midpoints else second), start[1] * grid[3], t
+    sums = widened_nodes(state, grid) if is_wide else doubled_nodes(state, grid)
+    size = -within_range(u)
+    is_scaled = prim.rounded(size) > 30 or (prim.rounded(size) < -30 and offset == 0)
+    power = prim.rint(prim.rounded(size) * log2_e) if is_scaled else 0
+    decay = prim.scaled_exp(size, -power) * (4 / frequency)
+    tail = parts_product(parts_product(z, (sums[0], -v * sums[1])), (decay * cos(precise_v), -decay * sin(precise_v)))
+    pole = pole_factor * (q + q_squared) - offset, pole_factor * q_imag
+    tail[0] + prim.scale(pole[0], -power), tail[1] + prim.scale(pole[1], -power), power
+  # erfc(w) - offset, or in the normal form -w/2 (erfc(w / sqrt(2)) - offset); and the difference's size.
+  error_form(offset, w, product, one, is_wide, is_normal): |
+    root_half = one * 0.7071067811865476 - 4.833646656726457e-17 + 2.0693376543497068e-33
+    z = (root_half * w[0], root_half * w[1]) if is_normal else w
+    difference, twice = (w[0] - w[1]) * (w[0] + w[1]), 1 if is_normal else 2
+    u, v = 0.5 * twice * difference, twice * (w[0] * w[1])
+    a, b, power = erfc_less(offset, z, u, v, twice * product, one, is_wide)
+    value = parts_product((a, b), (-0.5 * w[0], -0.5 * w[1])) if is_normal else (a, b)
+    scaled(rounded_parts(value), power), larger_part(rounded_parts((a, b))) if power == 0 else 1
+  erfc_vanishes(x): (abs(x.real) - abs(x.imag)) * (abs(x.real) + abs(x.imag)) > 4000
+  # error_form of x or -x, whichever has the positive real part. Doubled numbers fall short beside
+  # a zero, and for a phase too large to reduce.
+  error_function(offset, x, is_normal): |
+    w = 100 if erfc_vanishes(x) else -x if x.real < 0 else x
+    pair = doubled_parts(w)
+    usual, size = error_form(offset, pair, pair[0] * pair[1], prim.doubled(1), False, is_normal)
+    product = prim.widened(w.real, 160 + 2 * relu(prim.exponent(larger_part(w)))) * w.imag
+    careful, _ = error_form(offset, widened_parts(w, 160), product, prim.widened(1, 160), True, is_normal)
+    cancels = offset != 0 and larger_part(w) > 1 and size < 0.004 + 32 * eps * rough_norm(w)
+    is_far = (5e5 if eps < 1e-10 else 256) < larger_part(w) and isfinite(w)
+    careful if prim.rarely(cancels or is_far) else usual
 
   # 1 + erf(p) as a pair, for |p| < 1/2.
   one_plus_erf(p): pair_sum(two_sum(1, p[0]), (prim.fma(p[0], erf_series(p[0] * p[0]), p[1]), 0))
@@ -474,21 +644,35 @@ ops:
     kernel:
       default: prim.pow(x1, x2)
       complex: |
-        general = 0 if x1 == 0 and x2.real > 0 else exp(x2 * log(x1))
-        n = abs(x2.real)
-        odd, high = n - 2 * prim.floor(0.5 * n) == 1, n >= 4
-        lower = (x1 if odd else 1) * (square(x1) if n - (4 if high else 0) >= 2 else 1)
-        product = lower * square(square(x1)) if high else lower
-        is_product = x2.imag == 0 and n < 8 and n == prim.floor(n) and tiny < larger_part(product) < inf
-        whole = (1 / product if x2.real < 0 else product) if is_product and product == product else general
-        1 if x2 == 0 else x1 if x2 == 1 else x1 * x1 if x2 == 2 else whole
+        quarters, turned = quarter_turns(x1)
+        guess, octaves = rough_log(turned), prim.exponent(larger_part(x1))
+        logarithm = refined_log(doubled_parts(guess), doubled_parts(scaled(turned, -octaves)), octaves)
+        size, angle, whole = power_exponent(x2, quarters, logarithm, prim.doubled(1))
+        power = prim.rint(prim.rounded(within_range(size)) * log2_e)
+        growth = prim.scaled_exp(within_range(size), -power)
+        direction = rounded_parts((growth * cos(angle), growth * sin(angle)))
+        usual = scaled(turned_by(direction, whole), power)
+        is_ordinary = isfinite(x1) and isfinite(x2) and x1 != 0
+        careful = widened_power(x1, x2) if prim.rarely(is_ordinary) else exp(x2 * log(x1))
+        reach = (abs(x2.real) + abs(x2.imag)) * (4 + abs(guess.real))
+        vanishes = x2.real > 0 if x1 == 0 else is_ordinary and prim.rounded(size) < -2000 - eps * reach
+        # An overflow may reach a part so slight that only a widened number has it.
+        is_slight = power > prim.exponent(huge) and minimum(abs(direction.real), abs(direction.imag)) < eps
+        is_sure = vanishes or (reach < minimum(0.1 / eps, 1e12) and not is_slight)
+        y = careful if prim.rarely(not is_sure) else usual
+        on_axis = abs(x1.real) == abs(x1.imag) and is_ordinary and x2.imag == 0 and 2 * prim.rint(0.5 * x2.real) == x2.real
+        is_real = y.imag == 0 or (on_axis and 4 * prim.rint(0.25 * x2.real) == x2.real)
+        general = complex(0 if on_axis and not is_real else y.real + 0, signed_zero(x2.real * x1.imag) if is_real else y.imag)
+        1 if x2 == 0 else x1 if x2 == 1 else square(x1) if x2 == 2 else 0 if vanishes else general
     backward:
       x1: grad * conj(x2 * x1 ** (x2 - 1)) if x2 != 0 or abs(x1) >= tiny else 0
       x2: grad * conj(result * log(x1)) if x1 != 0 else 0
     reference: opforge._parity.references.scalars.power
     special_values: opforge._parity.special_values.power
-    ulp: {real: 1}
+    ulp: {real: 1, magnitude: 4}
     examples:
+      - {x1: [-1+0j, 4+0j, 1j], x2: [0.5+0j, 1.5+0j, 1e30+0j], result: [1j, 8, 1]}
+      - {x1: [1+1j, 1+1j, -1+1e-40j], x2: [4+0j, 10+0j, 3+0j], result: [-4, 32j, -1+3e-40j]}
       - {x1: 0j, x2: 0j, result: 1}
       - {x1: [1+1j, 1+2j, 1+1j], x2: [5+0j, 7+0j, -3+0j], result: [-4-4j, 29+278j, -0.25-0.25j]}
       - {x1: 0j, x2: 2.5+1j, result: 0}
@@ -553,23 +737,19 @@ ops:
     ulp: 0
 
   nextafter:
-    doc: The number next to x1 in the direction of x2. Not for float16, which has no kernels of its own.
+    doc: The number next to x1 in the direction of x2.
     args: [x1, x2]
-    dtypes: [float32, float64]
+    dtypes: floats
     promote: int_to_float
     out: true
-    # Below a power of two the numbers lie twice as close. Subnormals all lie tiny * eps apart.
-    kernel: |
-      size = minimum(abs(x1), huge)
-      inward = (x2 < x1 and x1 > 0) or (x2 > x1 and x1 < 0)
-      step = prim.scale(eps, prim.exponent(maximum(size * (1 - 0.5 * eps) if inward else size, tiny)))
-      moved = (size if abs(x1) == inf else size - step) if inward else size + step
-      x2 if x1 == x2 or x2 != x2 else prim.copysign(moved, x2 if x1 == 0 else x1)
+    kernel:
+      real: neighbour(x1, x2, eps, tiny, huge)
+      float16: neighbour(x1, x2, 2 ** -10, 2 ** -14, 65504)
     backward:
       x1: grad
       x2: 0
     reference: opforge._parity.references.scalars.first
-    special_values: numpy.nextafter
+    special_values: opforge._parity.special_values.nextafter
     ulp: 1
 
   hypot:
@@ -858,10 +1038,7 @@ ops:
     ulp: {real: 1, magnitude: 4}
 
   exp2:
-    doc: |
-      2 to the power x.
-
-      A complex x has its full accuracy while its imaginary part is below 1 / eps.
+    doc: 2 to the power x.
     args: [x]
     dtypes: floats
     complex: true
@@ -870,14 +1047,14 @@ ops:
     method: true
     kernel:
       real: prim.pow(2, x)
-      # The angle's rounding error is an angle too, and may be large.
       complex: |
         a, b = x.real, x.imag
-        angle, error = pair_product((b, 0), (ln_2, 2.3190468138462996e-17 if eps < 1e-10 else -1.9046542e-09))
-        cosine = sum_of_products(cos(angle), cos(error), -sin(angle), sin(error))
-        sine = sum_of_products(sin(angle), cos(error), cos(angle), sin(error))
+        angle, error = pair_product((b, 0), (ln_2, ln_2_error))
         whole = prim.rint(clamped(a, 3000))
-        y = scaled(exp2(clamped(a, 3000) - whole) * complex(cosine, sine), whole)
+        turned = complex(prim.fma(-error, sin(angle), cos(angle)), prim.fma(error, cos(angle), sin(angle)))
+        usual = scaled(exp2(clamped(a, 3000) - whole) * turned, whole)
+        careful = widened_power(complex(2, 0), complex(clamped(a, 3000), b))
+        y = careful if prim.rarely((3e7 if eps < 1e-10 else 2000) < abs(b) < inf) else usual
         no_direction = abs(a) == inf and not abs(b) < inf
         vanishes = b == 0 or (no_direction and a < 0)
         complex((inf if a > 0 else 0) if no_direction else y.real, signed_zero(b) if vanishes else y.imag)
@@ -886,7 +1063,6 @@ ops:
     reference: opforge._parity.references.scalars.exp2
     special_values: opforge._parity.special_values.exp2
     ulp: {real: 1, magnitude: 4}
-    domain: {x: [-4e6, 4e6]}
     examples:
       - {x: [0.0, 10.0, 52.0], result: [1, 1024, 4503599627370496]}
 
@@ -1014,20 +1190,38 @@ ops:
     promote: int_to_float
     out: true
     kernel:
+      # Near a result of 0 the two terms cancel. There it is log1p(exp(x1) + exp(x2) - 1), with as
+      # many digits as the sum needs.
       real: |
-        larger = maximum(x1, x2)
-        gap, error = (0, 0) if x1 == x2 else two_sum(minimum(x1, x2), -larger)
-        share = exp(gap)
-        larger + pair_log1p((share, share * error if share > 0 else 0))
+        larger, smaller = (x1, x2) if x1 > x2 else (x2, x1)
+        gain, error = log1p_exp((0, 0) if x1 == x2 else two_sum(smaller, -larger))
+        total, total_error = two_sum(larger, gain)
+        usual = total + (total_error + error if abs(total) < inf else 0)
+        doubled = prim.rounded(expm1(prim.doubled(larger)) + exp(prim.doubled(smaller)))
+        widened = prim.rounded(expm1(prim.widened(larger, 192)) + exp(prim.widened(smaller, 192)))
+        excess = widened if prim.rarely(abs(doubled) < tiny + 32 * eps * gain * (1 - smaller)) else doubled
+        log1p(excess) if prim.rarely(abs(usual) < gain / 6) else usual
       complex: |
-        shift = maximum(x1.real, x2.real)
-        shift if shift == -inf else shift + log(exp(x1 - shift) + exp(x2 - shift))
+        m, other = (x1, x2) if x1.real > x2.real else (x2, x1)
+        shift = 0 if -3 < m.real < 0.4 * prim.log(huge) else m.real
+        is_alone = other.real - m.real < -2000
+        n = 0 if is_alone else other
+        usual, is_sure = log_of_sum(doubled_parts(m), doubled_parts(n), shift, is_alone)
+        bits = 256 + relu(prim.exponent(maximum(abs(m.imag), abs(n.imag))))
+        widened, _ = log_of_sum(widened_parts(m, bits), widened_parts(n, bits), shift, is_alone)
+        top = maximum(x1.real, x2.real)
+        limit = top if top == -inf else top + log(exp(x1 - top) + exp(x2 - top))
+        careful = shift + widened if prim.rarely(isfinite(m) and isfinite(n)) else limit
+        y = careful if prim.rarely(not is_sure) else shift + usual
+        complex(y.real, x1.imag + x2.imag if x1.imag == 0 and x2.imag == 0 else y.imag)
     backward:
       x1: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x1 - x2))
       x2: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x2 - x1))
     reference: opforge._parity.references.scalars.logaddexp
     special_values: opforge._parity.special_values.logaddexp
+    ulp: {real: 2, magnitude: 4}
     examples:
+      - {x1: -0.6931471805599453, x2: -0.6931471805599453, result: 2.3190468138462996e-17}
       - {x1: 1000.0, x2: 1000.0, result: 1000.6931471805599}
       - {x1: -inf, x2: -inf, result: -inf, gradient: {x1: 0.5, x2: 0.5}}
 
@@ -1496,35 +1690,53 @@ ops:
     doc: The error function of x.
     args: [x]
     dtypes: floats
+    complex: true
     promote: int_to_float
     out: true
     method: true
-    # From 1 up the tail is so small beside the result that plain arithmetic will do for it.
-    kernel: |
-      a = 6 if abs(x) > 6 else abs(x)
-      tail = exp(-a * a) * (1 + erfc_series((a - 3) / (a + 3))) / prim.fma(2, a, 1)
-      prim.fma(x, erf_series(x * x), x) if a < 1 else prim.copysign(1 - tail, x)
+    kernel:
+      # From 1 up the tail is so small beside the result that plain arithmetic will do for it.
+      real: |
+        a = 6 if abs(x) > 6 else abs(x)
+        tail = exp(-a * a) * (1 + erfc_series((a - 3) / (a + 3))) / prim.fma(2, a, 1)
+        prim.fma(x, erf_series(x * x), x) if a < 1 else prim.copysign(1 - tail, x)
+      complex: |
+        less_one = error_function(1, x, False)
+        y = two_over_root_pi * x if larger_part(x) < sqrt(eps) / 4 else less_one if x.real < 0 else complex(0, 0) - less_one
+        is_kept = x.imag == 0 or (x.real == 0 and abs(x.imag) == inf)
+        complex(x.real if x.real == 0 else y.real, x.imag if is_kept else y.imag)
     backward:
-      x: grad * 1.1283791670955126 * exp(-x * x)
-    reference: mpmath.erf
+      x: grad * two_over_root_pi * conj(exp(-square(x)))
+    reference: opforge._parity.references.scalars.erf
     special_values: opforge._parity.special_values.erf
-    ulp: 1.5
+    ulp: {real: 1.5, magnitude: 4}
+    examples:
+      - {x: ["complex(inf, 1)", "complex(0, -inf)", "complex(-0.0, 0)"], result: [1, "complex(0, -inf)", "complex(-0.0, 0)"]}
 
   erfc:
     doc: 1 - erf(x), accurate where it is small.
     args: [x]
     dtypes: floats
+    complex: true
     promote: int_to_float
     out: true
     method: true
-    kernel: |
-      tail = erfc_times((abs(x), 0), 1)
-      rounded_product(one_plus_erf((-x, 0)), 1) if abs(x) < 0.5 else 2 - tail if x < 0 else tail
+    kernel:
+      real: |
+        tail = erfc_times((abs(x), 0), 1)
+        rounded_product(one_plus_erf((-x, 0)), 1) if abs(x) < 0.5 else 2 - tail if x < 0 else tail
+      complex: |
+        mirrored = error_function(2.0 if x.real < 0 else 0.0, x, False)
+        y = complex(0, 0) - mirrored if x.real < 0 else mirrored
+        is_kept = x.imag == 0 or (x.real == 0 and abs(x.imag) == inf)
+        complex(1 if x.real == 0 else y.real, -x.imag if is_kept else y.imag)
     backward:
-      x: grad * -1.1283791670955126 * exp(-x * x)
+      x: grad * -two_over_root_pi * conj(exp(-square(x)))
     reference: opforge._parity.references.scalars.erfc
     special_values: opforge._parity.special_values.erfc
-    ulp: 2
+    ulp: {real: 2, magnitude: 4}
+    examples:
+      - {x: ["complex(inf, 1)", "complex(-inf, 1)", "complex(0, inf)"], result: [0, 2, "complex(1, -inf)"]}
 
   # ---- Activations
 
@@ -1589,34 +1801,37 @@ ops:
     promote: int_to_float
     out: true
     kernel:
-      real: relu(x) + log1p(exp(-abs(x)))
-      complex: |
-        shift = x.real - 40 if x.real > 40 else 0
-        shift + log1p(exp(complex(minimum(x.real, 40), x.imag)))
+      real: |
+        gain, error = log1p_exp((-abs(x), 0))
+        relu(x) + (gain + error)
+      complex: logaddexp(x, complex(0, -0.0))
     backward:
       x: grad * conj(sigmoid(x))
     reference: opforge._parity.references.scalars.softplus
     special_values: opforge._parity.special_values.softplus
-    ulp: {real: 2}
+    ulp: {real: 2, magnitude: 4}
 
   gelu:
     doc: x times the normal distribution function of x.
     args: [x]
     dtypes: floats
+    complex: true
     promote: int_to_float
     out: true
-    kernel: |
-      z = pair_product((x, 0), (0.7071067811865476, -4.833646656726457e-17 if eps < 1e-10 else 1.2101617e-08))
-      tail = erfc_times((-z[0], -z[1]) if x < 0 else z, 0.5 * minimum(abs(x), 40))
-      size = rounded_product(one_plus_erf(z), 0.5 * x) if abs(z[0]) < 0.5 else tail if x < 0 else x - tail
-      prim.copysign(size, x)
+    kernel:
+      real: |
+        z = pair_product((x, 0), (0.7071067811865476, -4.833646656726457e-17 if eps < 1e-10 else 1.2101617e-08))
+        tail = erfc_times((-z[0], -z[1]) if x < 0 else z, 0.5 * minimum(abs(x), 40))
+        size = rounded_product(one_plus_erf(z), 0.5 * x) if abs(z[0]) < 0.5 else tail if x < 0 else x - tail
+        prim.copysign(size, x)
+      complex: (0 if x.real < 0 else x) if erfc_vanishes(x) else error_function(0.0 if x.real < 0 else 2.0, x, True)
     backward:
       x: |
-        bump = 0 if abs(x) > 40 else 0.3989422804014327 * x * exp(-0.5 * x * x)
-        grad * (0.5 * erfc(-0.7071067811865476 * x) + bump)
+        bump = 0 if real(square(x)) > 1600 else 0.3989422804014327 * x * exp(-0.5 * square(x))
+        grad * conj(0.5 * erfc(-0.7071067811865476 * x) + bump)
     reference: opforge._parity.references.scalars.gelu
     special_values: opforge._parity.special_values.gelu
-    ulp: 2
+    ulp: {real: 2, magnitude: 4}
 
   # ---- Comparisons and logic
 

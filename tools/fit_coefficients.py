@@ -113,12 +113,24 @@ def log_cells(fmt: Format) -> list[Cell]:
     return cells
 
 
+def odd_tail(function: Callable[[Real], Real], z: Real) -> Real:
+    return (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
+
+
+def exp_polynomial(name: str, terms: int) -> Polynomial:
+    return Polynomial(
+        name,
+        "expm1(r) = r + r^2 / 2 + r^3 P(r)",
+        lambda r: (mp.expm1(r) - r - r**2 / 2) / r**3,
+        lambda r: r**2,
+        (mp.mpf("-0.347"), mp.mpf("0.347")),
+        terms,
+    )
+
+
 def polynomials(fmt: Format) -> Iterator[Polynomial]:
     def terms(f32: int, f64: int) -> int:
         return f32 if fmt is F32 else f64
-
-    def odd_tail(function: Callable[[Real], Real], z: Real) -> Real:
-        return (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
 
     zero = mp.mpf(0)
     yield Polynomial(
@@ -137,14 +149,7 @@ def polynomials(fmt: Format) -> Iterator[Polynomial]:
         (zero, mp.mpf("0.0295")),
         terms(3, 8),
     )
-    yield Polynomial(
-        "exp",
-        "expm1(r) = r + r^2 / 2 + r^3 P(r)",
-        lambda r: (mp.expm1(r) - r - r**2 / 2) / r**3,
-        lambda r: r**2,
-        (mp.mpf("-0.347"), mp.mpf("0.347")),
-        terms(5, 10),
-    )
+    yield exp_polynomial("exp", terms(5, 10))
     # Beyond pi/4, because a rounded 2/pi can pick the neighbouring quadrant for a large angle.
     angles = (zero, mp.mpf("0.83" if fmt is F32 else "0.786") ** 2)
     yield Polynomial(
@@ -216,6 +221,9 @@ def constants(fmt: Format) -> Iterator[tuple[str, Real]]:
 
 
 def tables(fmt: Format) -> Iterator[tuple[str, list[Real]]]:
+    terms = [1 / mp.factorial(n) for n in range(17 if fmt is F32 else 28)]
+    yield "inverse_factorial_hi", [fmt.round(term) for term in terms]
+    yield "inverse_factorial_lo", [fmt.round(term - fmt.round(term)) for term in terms]
     inverses = [cell.inverse for cell in log_cells(fmt)]
     yield "log_table_inverse", inverses
     for name, base in LOG_BASES.items():
@@ -272,8 +280,8 @@ def render_blocks(fmt: Format) -> Iterator[str]:
 
 
 def render_two_over_pi() -> str:
-    """A word of zeros, then enough bits for the largest double."""
-    count = 38
+    """A word of zeros, then the digits of the widest number in wide.h."""
+    count = 76
     with mp.workprec(32 * count + 64):
         bits = int(mp.ldexp(2 / mp.pi, 32 * (count - 1)))
     words = " ".join(f"0x{bits >> 32 * i & 0xFFFFFFFF:08x}," for i in reversed(range(count)))
@@ -315,6 +323,15 @@ def spec_polynomials(fmt: Format) -> Iterator[Polynomial]:
         (mp.mpf(-5) / 7, (largest - 3) / (largest + 3)),
         10 if fmt is F32 else 22,
     )
+    yield exp_polynomial("exp_series", 5 if fmt is F32 else 10)
+    yield Polynomial(
+        "log_series",
+        "2 atanh(t / 2) = t + t^3 P(t^2)",
+        lambda z: odd_tail(mp.atanh, z / 4) / 4,
+        lambda z: z,
+        (mp.mpf(0), mp.mpf(4) / 9),
+        5 if fmt is F32 else 11,
+    )
 
 
 def render_helper(single: Polynomial, double: Polynomial) -> str:
@@ -323,6 +340,8 @@ def render_helper(single: Polynomial, double: Polynomial) -> str:
         coefficients, error = fit(polynomial, fmt)
         errors.append(f"2^{float(mp.log(error, 2)):.1f}")
         *terms, rest = (f"{float(c):.{9 if fmt is F32 else 17}g}" for c in coefficients)
+        while len(terms) % 3:
+            rest = f"prim.fma({rest}, x, {terms.pop()})"
         for start in reversed(range(0, len(terms), 3)):
             lines.append(f"{name} = horner(x, {', '.join(terms[start : start + 3])}, {rest})")
             rest = name

@@ -15,6 +15,7 @@ class DType:
     category: Category
     bits: int  # of one part, for a complex dtype
     signed: bool = True
+    is_extended: bool = False  # more precise than any tensor, and only within a kernel
 
     def __str__(self) -> str:
         return self.name
@@ -53,6 +54,11 @@ COMPLEX64 = DType("complex64", "c64", "complex", 32)
 COMPLEX128 = DType("complex128", "c128", "complex", 64)
 FLOAT16, FLOAT32, FLOAT64 = FLOATS
 INT64, UINT64 = SIGNED[-1], UNSIGNED[-1]
+DOUBLED = {
+    dtype: DType(f"doubled {dtype}", f"{dtype.suffix}x2", "real", dtype.bits, is_extended=True)
+    for dtype in (FLOAT32, FLOAT64)
+}
+WIDE = DType("widened", "wide", "real", 64, is_extended=True)
 
 ALL = (BOOL, *SIGNED, *UNSIGNED, *FLOATS, COMPLEX64, COMPLEX128)
 BY_NAME = {dtype.name: dtype for dtype in ALL}

@@ -120,9 +120,9 @@ copysign = _pack.op(
 
 nextafter = _pack.op(
     "nextafter",
-    "The number next to x1 in the direction of x2. Not for float16, which has no kernels of its own.\n"
+    "The number next to x1 in the direction of x2.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
 )
 
 hypot = _pack.op(
@@ -264,8 +264,6 @@ exp = _pack.op(
 exp2 = _pack.op(
     "exp2",
     "2 to the power x.\n"
-    "\n"
-    "A complex x has its full accuracy while its imaginary part is below 1 / eps.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
     {"exp2": "method"},
@@ -484,7 +482,7 @@ erf = _pack.op(
     "erf",
     "The error function of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
     {"erf": "method"},
 )
 
@@ -492,7 +490,7 @@ erfc = _pack.op(
     "erfc",
     "1 - erf(x), accurate where it is small.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
     {"erfc": "method"},
 )
 
@@ -523,7 +521,7 @@ gelu = _pack.op(
     "gelu",
     "x times the normal distribution function of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
 )
 
 equal = _pack.op(

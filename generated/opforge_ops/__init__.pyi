@@ -265,8 +265,6 @@ class _TensorMembers:
     def exp2(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """2 to the power x.
 
-        A complex x has its full accuracy while its imaginary part is below 1 / eps.
-
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
         """
     def expm1(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -372,12 +370,12 @@ class _TensorMembers:
     def erf(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The error function of x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
         """
     def erfc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """1 - erf(x), accurate where it is small.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
         """
     def relu(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.
@@ -628,9 +626,9 @@ def copysign(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> 
     """
 
 def nextafter(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The number next to x1 in the direction of x2. Not for float16, which has no kernels of its own.
+    """The number next to x1 in the direction of x2.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
     """
 
 def hypot(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -731,8 +729,6 @@ def exp(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 
 def exp2(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """2 to the power x.
-
-    A complex x has its full accuracy while its imaginary part is below 1 / eps.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
     """
@@ -878,13 +874,13 @@ def atanh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 def erf(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The error function of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
     """
 
 def erfc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """1 - erf(x), accurate where it is small.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
     """
 
 def relu(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -908,7 +904,7 @@ def softplus(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 def gelu(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x times the normal distribution function of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
     """
 
 def equal(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:

@@ -162,7 +162,7 @@ def copysign(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
 
 
 def nextafter(x1: _face.Operand, x2: _face.Operand) -> _face.Tensor:
-    """The number next to x1 in the direction of x2. Not for float16, which has no kernels of its own."""
+    """The number next to x1 in the direction of x2."""
     return _face.call("opforge_ops::nextafter", x1, x2)[0]
 
 
@@ -247,10 +247,7 @@ def exp(x: _face.Operand) -> _face.Tensor:
 
 
 def exp2(x: _face.Operand) -> _face.Tensor:
-    """2 to the power x.
-
-    A complex x has its full accuracy while its imaginary part is below 1 / eps.
-    """
+    """2 to the power x."""
     return _face.call("opforge_ops::exp2", x)[0]
 
 

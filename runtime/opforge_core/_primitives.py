@@ -41,6 +41,16 @@ def pow(base: Array, power: Array) -> Array:
     )
 
 
+def fall_back(
+    function: Callable[..., Array], condition: Array, usual: Array, *operands: Array
+) -> Array:
+    condition, usual, *spread = np.broadcast_arrays(condition, usual, *operands)
+    result = usual.copy()
+    if condition.any():
+        result[condition] = function(*(operand[condition] for operand in spread))
+    return result
+
+
 def complex(real: Array, imag: Array) -> Array:
     real, imag = np.broadcast_arrays(real, imag)
     result = np.empty(real.shape, np.result_type(real.dtype, np.complex64))
@@ -56,7 +66,7 @@ def scale(x: Array, power: Array) -> Array:
     return np.ldexp(x, np.clip(np.nan_to_num(power), -5000, 5000).astype(np.intc))
 
 
-def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)
@@ -64,7 +74,7 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 
 def _sum_rounded_to_odd(a: Array, b: Array) -> Array:
     """An inexact sum gets an odd last bit, so that rounding it again can't round twice."""
-    total, error = _two_sum(a, b)
+    total, error = two_sum(a, b)
     is_even = np.asarray(total).view(np.int64) & 1 == 0
     nudged = np.nextafter(total, np.copysign(np.inf, error))
     return np.where((np.absolute(error) > 0) & is_even, nudged, total)
@@ -76,6 +86,12 @@ def _halves(x: Array) -> tuple[Array, Array]:
     return high, x - high
 
 
+def two_product(a: Array, b: Array) -> tuple[Array, Array]:
+    """A float64 product and its rounding error (Dekker), for operands below 2**996."""
+    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
 def fma(a: Array, b: Array, c: Array) -> Array:
     """NumPy has none. Correctly rounded, except that a subnormal float64 may be rounded twice."""
     if a.dtype == np.float32:
@@ -83,10 +99,8 @@ def fma(a: Array, b: Array, c: Array) -> Array:
     # Scaled so that the product is near 1, and its exact error neither overflows nor underflows.
     (a_fraction, a_power), (b_fraction, b_power) = np.frexp(a), np.frexp(b)
     (c_fraction, c_power), power = np.frexp(c), a_power + b_power
-    (a_high, a_low), (b_high, b_low) = _halves(a_fraction), _halves(b_fraction)
-    product = a_fraction * b_fraction
-    error = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
-    total, rest = _two_sum(product, np.ldexp(c_fraction, np.clip(c_power - power, -200, 200)))
+    product, error = two_product(a_fraction, b_fraction)
+    total, rest = two_sum(product, np.ldexp(c_fraction, np.clip(c_power - power, -200, 200)))
     fused = np.ldexp(total + _sum_rounded_to_odd(rest, error), power)
     is_ordinary = np.isfinite(product) & (product != 0)
     addend_wins = ~np.isfinite(c) | ((c != 0) & (c_power - power > 200))

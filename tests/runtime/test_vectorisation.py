@@ -9,24 +9,28 @@ import pytest
 
 from opforge_ops import _kernels
 
-# x86 has no vector division of integers, and an integer power loops over its own bits.
-SCALAR = re.compile(r"loop_(floor_divide|remainder|pow)_[iu]\d+")
-
 
 def loops_of(instruction_set):
     library = Path(_kernels.__file__).with_name(f"lib{instruction_set}.a")
     command = ["objdump", "--disassemble", "--no-show-raw-insn", library]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return dict(re.findall(r"(?ms)^\w+ <(loop_\w+)>:$(.*?)^$", listing + "\n"))
+    functions = dict(re.findall(r"(?ms)^\w+ <((?:loop|block)_\w+)>:$(.*?)^$", listing + "\n"))
+    # A long kernel's loop only hands its block to the driver.
+    return {n: code for n, code in functions.items() if f"block_{n[5:]}" not in functions}
+
+
+def scalar_loops(instruction_set):
+    loops = loops_of(instruction_set)
+    assert len(loops) > 1000
+    # A constant result becomes a jump to memset, and a duplicate a jump to its twin.
+    return {
+        name
+        for name, code in loops.items()
+        if not re.search(r"%[yz]mm", code) and len(re.findall(r"\tj[a-ln-z]\w* ", code)) > 1
+    }
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 machine code")
-@pytest.mark.parametrize("instruction_set", ["avx2", "avx512"])
-def test_no_loop_stays_scalar(instruction_set):
-    loops = loops_of(instruction_set)
-    assert len(loops) > 1000
-    scalar = {name for name, code in loops.items() if not re.search(r"%[yz]mm", code)}
-    # A constant result becomes a jump to memset, and a duplicate a jump to its twin.
-    looping = {name for name in scalar if len(re.findall(r"\tj[a-ln-z]\w* ", loops[name])) > 1}
-    assert {name for name in looping if not SCALAR.fullmatch(name)} == set()
-    assert looping, "the known scalar loops should show, or this test has gone blind"
+def test_no_loop_stays_scalar():
+    assert scalar_loops("avx2") == scalar_loops("avx512") == set()
+    assert len(scalar_loops("baseline")) > 500, "these have no wide vectors; the test has gone blind"

@@ -18,13 +18,18 @@ from opforge_codegen.language.tensor_code import TensorFunction, print_function
 def plan(scope: Scope) -> OpPlan:
     planner, op = _Planner(scope), scope.op
     catching = scope.library.diagnostics.catching
-    for variant in op.expressions["kernel"].texts if "kernel" in op.expressions else ():
+    variants = op.expressions["kernel"].texts if "kernel" in op.expressions else {}
+    for variant in variants:
         with catching(op.name):
             scope.library.body(op, variant)  # also those that no declared dtype reaches
     signatures = []
     for dtype in op.dtypes:
         with catching(op.name):
-            signatures.append(replace(planner.signature(dtype.working), dtype=dtype))
+            signature = replace(planner.signature(dtype.working), dtype=dtype)
+            if dtype is not dtype.working and dtype.name in variants:
+                own = scope.library.kernel(op, dtype, dtype.name, op.where)
+                signature = replace(signature, kernels=(own,))
+            signatures.append(signature)
     return OpPlan(op, tuple(signatures))
 
 

@@ -21,11 +21,13 @@ _C_WORDS = """
     return short signed sizeof static static_assert stderr stdin stdout struct switch thread_local
     true typedef typeof union unix unsigned void volatile while
 """.split()
-_LOOP_VARIABLES = ("n", "i", "operands", "care", "start", "end", "rare")
+_LOOP_VARIABLES = ("n", "i", "operands", "care", "rare", "any_rare")
+_VECTOR_BITS = 512  # the widest
+_LONGEST_SHORT_KERNEL = 32
 
 
 def c_type(dtype: DType) -> str:
-    if dtype.category == "complex":
+    if dtype.category == "complex" or dtype.is_extended:
         return f"of_{dtype.suffix}"
     if dtype.category == "real":
         return "float" if dtype.bits == 32 else "double"
@@ -42,6 +44,9 @@ class _CSpeller(Speller):
     def identifier(self, name: str) -> str:
         could_be_taken = re.fullmatch(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+", name)
         return f"v_{name}_" if could_be_taken else name
+
+    def is_infix(self, value: Value) -> bool:
+        return super().is_infix(value) and not value.dtype.is_extended
 
     def term(self, product: str, function: Function) -> str:
         makes_complex = any(result.dtype.category == "complex" for result in function.results)
@@ -60,17 +65,21 @@ class _CSpeller(Speller):
     def call(self, value: Value, operands: list[str]) -> str:
         source = value.operands[0].dtype
         if value.function:
-            care = ["care"] * value.function.has_rare_inputs
-            return f"{c_name(self.function_names[value.function])}({', '.join(operands + care)})"
+            head, arguments = (operands[:2], operands[2:]) if value.form == "fallback" else ([], operands)
+            arguments += ["care"] * value.function.has_rare_inputs
+            call = f"{c_name(self.function_names[value.function])}({', '.join(arguments)})"
+            return f"(of_needs_care({head[0]}, care) ? {call} : {head[1]})" if head else call
         if value.form == "select":
             return f"of_select_{value.dtype.suffix}({', '.join(operands)})"
         if value.form == "convert" and source is dtypes.BOOL:
             return f"of_select_{value.dtype.suffix}({operands[0]}, 1, 0)"  # a cast stays scalar
+        if value.form == "convert" and (source.is_extended or value.dtype.is_extended):
+            return f"of_{source.suffix}_to_{value.dtype.suffix}({operands[0]})"
         if value.form == "convert":
             return f"({c_type(value.dtype)})({operands[0]})"
         if value.name in ("real", "imag"):
             return f"{operands[0]}.{value.name[:2]}"
-        if value.primitive and value.primitive.has_rare_inputs:
+        if value.has_rare_inputs:
             return f"of_{value.name}_with_care_{source.suffix}({', '.join(operands)}, care)"
         return f"of_{value.name}_{source.suffix}({', '.join(operands)})"
 
@@ -87,12 +96,22 @@ class _Scalar:
 
 
 @dataclass(frozen=True)
+class _Block:
+    """What a long kernel needs, to run as blocks.h says."""
+
+    lanes: int
+    flag: DType | None  # marks a rare element
+    fields: str  # of its of_block
+    spare: str  # bytes
+
+
+@dataclass(frozen=True)
 class _Loop:
     name: str
     arrays: tuple[str, ...]  # declarations
     whole: str | None  # a call that does the whole array
     step: tuple[str, ...]  # the statements for element i
-    probe: tuple[str, ...]  # the same without its stores, if some inputs need care
+    block: _Block | None
 
 
 def _scalar(speller: _CSpeller, function: Function) -> _Scalar:
@@ -112,7 +131,8 @@ def _scalar(speller: _CSpeller, function: Function) -> _Scalar:
             parameters.append(f"{c_type(value.dtype)} *{name}")
             lines.append(f"*{name} = {code};")
     name = c_name(speller.function_names[function])
-    return _Scalar(f"{returned} {name}({', '.join(parameters) or 'void'})", tuple(lines))
+    heading = f"{returned} {name}({', '.join(parameters) or 'void'})"
+    return _Scalar(f"OF_{'OUT_OF_LINE' if function.is_fallback else 'INLINE'} {heading}", tuple(lines))
 
 
 def _load(array: str, dtype: DType) -> str:
@@ -139,18 +159,31 @@ def _loop(speller: _CSpeller, function: Function) -> _Loop:
     is_one_step = len(types) == 1 and only.operands == function.parameters
     if is_one_step and only.primitive and only.primitive.has_array_form:
         whole = f"of_{only.name}_array_{only.dtype.suffix}(n, {body.parameters[0]}, {outputs[0]});"
-        return _Loop(name, tuple(arrays), whole, (), ())
+        return _Loop(name, tuple(arrays), whole, (), None)
     arguments = list(map(_load, body.parameters, function.dtypes))
     arguments += ["&care"] * function.has_rare_inputs
     if len(types) == 1:
-        call = f"{c_name(name)}({', '.join(arguments)})"
-        compute, step = [f"{call};"], [_store(outputs[0], types[0], call)]
+        step = [_store(outputs[0], types[0], f"{c_name(name)}({', '.join(arguments)})")]
     else:
         values = [body.names.fresh("value") for _ in types]
-        compute = [f"{c_type(dtype)} {value};" for dtype, value in zip(types, values, strict=True)]
-        compute.append(f"{c_name(name)}({', '.join(arguments + [f'&{v}' for v in values])});")
-        step = [*compute, *map(_store, outputs, types, values)]
-    return _Loop(name, tuple(arrays), None, tuple(step), tuple(compute) * function.has_rare_inputs)
+        step = [f"{c_type(dtype)} {value};" for dtype, value in zip(types, values, strict=True)]
+        step.append(f"{c_name(name)}({', '.join(arguments + [f'&{v}' for v in values])});")
+        step += map(_store, outputs, types, values)
+    return _Loop(name, tuple(arrays), None, tuple(step), _block(function))
+
+
+def _block(function: Function) -> _Block | None:
+    has_rare_inputs, inputs = function.has_rare_inputs, len(function.parameters)
+    if not (has_rare_inputs or function.is_costly or function.size > _LONGEST_SHORT_KERNEL):
+        return None
+    narrowest = min(dtype.bits for dtype in function.dtypes)
+    lanes = _VECTOR_BITS // narrowest
+    sizes = [dtype.bits // (4 if dtype.category == "complex" else 8) for dtype in function.dtypes]
+    fields = f"{lanes}, {inputs}, {len(sizes)}, {has_rare_inputs}, {{{str(sizes)[1:-1]}}}".lower()
+    spare = f"{lanes * sum(sizes)}" + f" + OF_CARE_BLOCK * {sum(sizes[inputs:])}" * has_rare_inputs
+    # A flag narrower than every number would lengthen the vector loop.
+    flag = dtypes.BY_NAME[f"uint{narrowest}"] if has_rare_inputs else None
+    return _Block(lanes, flag, fields, spare)
 
 
 @cache

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from opforge_codegen.analysis.plan import Gradient, OpPlan, PackPlan
-from opforge_codegen.dtypes import BOOL, DType
+from opforge_codegen.dtypes import BOOL, WIDE, DType
 from opforge_codegen.emit.c_kernels import digest_of
 from opforge_codegen.emit.rendering import Output, render
 from opforge_codegen.emit.statements import Speller, shortest_decimal
@@ -20,6 +20,7 @@ _IMPORTS = {
     "_np": "import numpy as _np",
     "_builtin": f"import {BUILTIN_PACK} as _builtin",
     "_own": "import {pack} as _own",
+    "_extended": "from opforge_core import _extended",
     "_layouts": "from opforge_core import _layouts",
     "_prim": "from opforge_core import _primitives as _prim",
     "_rules": "from opforge_core import _rules",
@@ -36,8 +37,16 @@ class _NumPySpeller(Speller):
 
     def call(self, value: Value, operands: list[str]) -> str:
         arguments = ", ".join(operands)
+        if value.function and value.form == "fallback":
+            return f"_prim.fall_back(_{self.function_names[value.function]}, {arguments})"
         if value.function:
             return f"_{self.function_names[value.function]}({arguments})"
+        if value.form == "convert" and value.dtype.is_extended:
+            return f"_extended.{'Wide' if value.dtype is WIDE else 'Doubled'}.of({arguments})"
+        if value.form == "convert" and value.operands[0].dtype.is_extended:
+            return f"_extended.rounded({arguments}, _np.{value.dtype})"
+        if value.dtype.is_extended:
+            return f"_extended.{value.name or value.form}({arguments})"
         if value.form == "convert":
             return f"_np.{value.dtype}({arguments})"
         if value.name in ("real", "imag"):

@@ -26,7 +26,10 @@ def expressions_of(scope: Scope) -> dict[str, Expression]:
     if op.kind is Kind.EXTERNAL:
         return {}
     by_key: dict[str, dict[str, Expression]] = {}
-    for category in dict.fromkeys(dtype.category for dtype in op.dtypes):
+    written = op.expressions["kernel"].texts if "kernel" in op.expressions else {}
+    for category in dict.fromkeys(
+        [*(d.category for d in op.dtypes), *(d.name for d in op.dtypes if d.name in written)]
+    ):
         for key, expression in _for_category(scope, category):
             by_key.setdefault(key, {})[category] = expression
     found = {}

@@ -1,12 +1,11 @@
 """A scalar function as a list of named steps, for a back end to spell."""
 
-import math
-import struct
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from opforge_codegen.language.literals import nearest
 from opforge_codegen.language.scalar import Function, Value
 from opforge_codegen.language.tensor_code import Names
 
@@ -100,13 +99,6 @@ def shortest_decimal(value: Value) -> str:
     """The fewest digits that give a finite float literal back in its own precision."""
     if value.dtype.bits == 64:
         return repr(float(value.number))
-    target = _to_float32(value.number)
+    target = nearest(value.number, value.dtype)
     candidates = (float(f"{target:.{digits}g}") for digits in range(1, 10))
-    return repr(next(c for c in candidates if _to_float32(c) == target))
-
-
-def _to_float32(number: float) -> float:
-    try:
-        return float(struct.unpack("f", struct.pack("f", number))[0])
-    except OverflowError:
-        return math.copysign(math.inf, number)
+    return repr(next(c for c in candidates if nearest(c, value.dtype) == target))

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from opforge_codegen import dtypes, limits
 from opforge_codegen.diagnostics import Location, SpecError
 from opforge_codegen.dtypes import DType
-from opforge_codegen.language import graph, primitives
+from opforge_codegen.language import graph, literals, primitives
 from opforge_codegen.language.graph import Node
-from opforge_codegen.language.scalar import Function, Value
+from opforge_codegen.language.scalar import Function, Value, dependencies
 from opforge_codegen.model import Kind, Op, Role
 
 Number: TypeAlias = bool | int | float | complex
@@ -23,6 +23,11 @@ _LIMITS = {
     64: {"eps": 2.0**-52, "tiny": 2.0**-1022, "huge": (2 - 2.0**-52) * 2.0**1023},
 }
 _WEAK_RANKS = {bool: 0, int: 1, float: 2, complex: 3}
+_ROUND_FIRST = "use prim.rounded() first"
+
+
+def _is_extended(operand: Operand) -> TypeGuard[Value]:
+    return isinstance(operand, Value) and operand.dtype.is_extended
 
 
 def rank_of(operand: Operand) -> int:
@@ -36,6 +41,8 @@ class Builder:
         self, op: Op, working: DType, names: Mapping[Node, str], kernels: KernelSource
     ) -> None:
         self.working = working
+        self._op = op
+        self._precision = working.real if working.is_inexact else dtypes.FLOAT64
         self._counts = any(result.dtype(working).category == "int" for result in op.results)
         self._is_floating = working.is_inexact and not self._counts
         self._names = names
@@ -83,8 +90,10 @@ class Builder:
 
     def common_dtype(self, operands: Sequence[Operand]) -> DType:
         """NumPy's promotion, except that a literal widens no further than the op's precision."""
-        strong = dtypes.promote(o.dtype for o in operands if isinstance(o, Value))
-        rank = max(map(rank_of, operands), default=0)
+        given = [o.dtype for o in operands if isinstance(o, Value)]
+        strong, rank = dtypes.promote(given), max(map(rank_of, operands), default=0)
+        if extended := [dtype for dtype in given if dtype.is_extended]:
+            return dtypes.WIDE if dtypes.WIDE in extended else extended[0]
         if rank <= strong.rank:
             return strong
         if strong.is_inexact:
@@ -98,6 +107,11 @@ class Builder:
     def convert(self, operand: Operand, dtype: DType, where: Location) -> Value:
         if isinstance(operand, Value) and operand.dtype is dtype:
             return operand
+        if dtype.is_extended:
+            return self._extend(operand, dtype, where)
+        if _is_extended(operand):
+            rounded = self._add(Value("convert", self._precision, (operand,)))
+            return self.convert(rounded, dtype, where)
         if dtype.category == "complex":
             halves: Sequence[Operand] = (operand, 0)
             if rank_of(operand) == 3:
@@ -112,6 +126,22 @@ class Builder:
         if dtype.bits <= 32 and abs(number) >= 2.0**128 - 2.0**103:
             number = math.copysign(math.inf, number)
         return self._add(Value("literal", dtype, number=number))
+
+    def _extend(self, operand: Operand, dtype: DType, where: Location) -> Value:
+        if rank_of(operand) == 3 or _is_extended(operand):
+            other = operand.dtype if _is_extended(operand) else "complex"
+            raise SpecError(where, f"{dtype} numbers don't mix with {other} ones; {_ROUND_FIRST}")
+        if isinstance(operand, Value):
+            plain = self.convert(operand, self._precision, where)
+            return self._add(Value("convert", dtype, (plain,)))
+        assert not isinstance(operand, complex)
+        total, *rest = (
+            self._extend(self.convert(term, self._precision, where), dtype, where)
+            for term in literals.as_sum(operand, self._precision)
+        )
+        for term in rest:
+            total = self._primitive("add", [total, term])
+        return total
 
     def real_part(self, operand: Operand) -> Operand:
         return self._split(operand)[0] if rank_of(operand) == 3 else operand
@@ -132,6 +162,8 @@ class Builder:
             o for o, r in zip(operands, roles, strict=True) if r in (Role.SHARED, Role.REAL)
         ]
         promoted = self.common_dtype(promoting)
+        if promoted.is_extended:
+            promoted = self._precision
         if promoted is dtypes.BOOL is not self.working and op.operator in ("+", "-"):
             raise SpecError(
                 call.where,
@@ -173,13 +205,15 @@ class Builder:
         first = operands[0]
         if name in ("real", "imag") and first.primitive and first.name == "complex":
             return first.operands[name == "imag"]
+        if (holds := literals.compare(name, operands)) is not None:
+            return self._add(Value("literal", dtypes.BOOL, number=int(holds)))
         dtype, rule = first.dtype, primitives.SCALAR[name].result
         by_rule = {"same": dtype, "bool": dtypes.BOOL, "real": dtype.real, "complex": dtype.complex}
         return self._add(Value("primitive", by_rule[rule], tuple(operands), name))
 
     def _lower(self, node: Node) -> Operand:
         operands = [self._lowered[operand] for operand in node.operands]
-        precision = self.working.real if self.working.is_inexact else dtypes.FLOAT64
+        precision = self._precision
         match node:
             case graph.Constant(value=bool() | int() | float() | complex() as number):
                 return number
@@ -203,24 +237,46 @@ class Builder:
         raise SpecError(node.where, "a kernel sees single numbers; this needs 'kind: composite'")
 
     def _lower_primitive(self, node: graph.Primitive, operands: list[Operand]) -> Value:
-        dtype, accepts = self.common_dtype(operands), primitives.SCALAR[node.name].accepts
-        if dtype.category not in accepts:
-            raise SpecError(
-                node.where, f"prim.{node.name} takes {' or '.join(accepts)}, not {dtype}"
-            )
-        return self._primitive(node.name, [self.convert(o, dtype, node.where) for o in operands])
+        name, where, first = node.name, node.where, operands[0]
+        if name in ("doubled", "rounded") and rank_of(first) < 3:
+            target = dtypes.DOUBLED[self._precision] if name == "doubled" else self._precision
+            return self.convert(first, target, where)
+        dtype = dtypes.WIDE if name == "widened" else self.common_dtype(operands)
+        primitive = primitives.SCALAR[name]
+        if not (primitive.extends if dtype.is_extended else dtype.category in primitive.accepts):
+            accepted = " or ".join(primitive.accepts or ("doubled", "widened"))
+            hint = f"; {_ROUND_FIRST}" * dtype.is_extended
+            raise SpecError(where, f"prim.{name} takes {accepted}, not {dtype}{hint}")
+        values = [self.convert(operand, dtype, where) for operand in operands]
+        return values[0] if name == "rarely" else self._primitive(name, values)
 
     def _lower_select(self, node: Node, operands: list[Operand]) -> Value:
         if rank_of(operands[0]) != 0:
             raise SpecError(node.where, "the condition must be bool; compare it, as in 'x != 0'")
         dtype = self.common_dtype(operands[1:])
         types = (dtypes.BOOL, dtype, dtype)
-        values = (self.convert(o, t, node.where) for o, t in zip(operands, types, strict=True))
-        return self._add(Value("select", dtype, tuple(values)))
+        condition, then, usual = map(self.convert, operands, types, [node.where] * 3)
+        if condition.form == "literal":
+            return then if condition.number else usual
+        if isinstance(test := node.operands[0], graph.Primitive) and test.name == "rarely":
+            return self._fall_back(condition, then, usual, node.where)
+        return self._add(Value("select", dtype, (condition, then, usual)))
+
+    def _fall_back(self, condition: Value, then: Value, usual: Value, where: Location) -> Value:
+        """The rare branch becomes a function that starts again from the arguments."""
+        if then.dtype.is_extended:
+            raise SpecError(where, f"the branches of prim.rarely are {then.dtype}; {_ROUND_FIRST}")
+        inputs = tuple(step for step in dependencies([then]) if step.form == "parameter")
+        name = f"{self._op.name}_rare_{self.working.suffix}"
+        function = Function(name, inputs, (then,), self._labels, is_fallback=True)
+        operands = (condition, usual, *inputs)
+        return self._add(Value("fallback", then.dtype, operands, function=function))
 
     def _lower_call(self, call: graph.Call, operands: list[Operand]) -> tuple[Value, ...]:
         op = call.op
         callee = self._kernels(op, *self.plan_call(call), call.where)
+        if any(map(_is_extended, operands)):
+            return (self._lower_extended_call(call, callee, operands),)
         by_name = dict(zip((p.name for p in op.parameters), operands, strict=True))
         arguments = []
         for parameter in callee.parameters:
@@ -235,6 +291,16 @@ class Builder:
             dtype = callee.results[0].dtype
             return (self._add(Value("invoke", dtype, tuple(arguments), function=callee)),)
         return self._inline(callee, arguments)
+
+    def _lower_extended_call(
+        self, call: graph.Call, callee: Function, operands: list[Operand]
+    ) -> Value:
+        """An op takes extended numbers if all that it does is a primitive which does."""
+        dtype, (step, *others) = self.common_dtype(operands), callee.results
+        values = [self.convert(operand, dtype, call.where) for operand in operands]
+        if others or step.operands != callee.parameters or not getattr(step.primitive, "extends", 0):
+            raise SpecError(call.where, f"{call.op.name} takes no {dtype} numbers; {_ROUND_FIRST}")
+        return self._primitive(step.name, values)
 
     def _inline(self, callee: Function, arguments: list[Value]) -> tuple[Value, ...]:
         copies = dict(zip(callee.parameters, arguments, strict=True))

@@ -19,7 +19,8 @@ class Primitive:
     result: Literal["same", "bool", "real", "complex"] = "same"
     infix: str | None = None  # spelt alike for floats in C and in NumPy
     costly: bool = False  # worth computing once for several gradients
-    has_rare_inputs: bool = False  # a few inputs need a slow, scalar path
+    has_rare_inputs: tuple[Category, ...] = ()  # in these, a few need a slow, scalar path
+    extends: bool = False  # to the doubled and widened dtypes
     has_array_form: bool = False  # `of_<name>_array_<dtype>` beats the plain loop
 
 
@@ -29,11 +30,11 @@ _BITS: tuple[Category, ...] = ("bool", "int")
 _LOGARITHM = Primitive(1, costly=True, has_array_form=True)
 
 SCALAR = {
-    "add": Primitive(2, _NUMBERS, infix="+"),
-    "subtract": Primitive(2, _NUMBERS, infix="-"),
-    "multiply": Primitive(2, _NUMBERS, infix="*"),
-    "divide": Primitive(2, infix="/", costly=True),
-    "negate": Primitive(1, _NUMBERS, infix="-"),
+    "add": Primitive(2, _NUMBERS, infix="+", extends=True),
+    "subtract": Primitive(2, _NUMBERS, infix="-", extends=True),
+    "multiply": Primitive(2, _NUMBERS, infix="*", extends=True),
+    "divide": Primitive(2, infix="/", costly=True, extends=True),
+    "negate": Primitive(1, _NUMBERS, infix="-", extends=True),
     "less": Primitive(2, _ORDERED, "bool", "<"),
     "less_equal": Primitive(2, _ORDERED, "bool", "<="),
     "equal": Primitive(2, _ORDERED, "bool", "=="),
@@ -43,7 +44,7 @@ SCALAR = {
     "bit_not": Primitive(1, _BITS),
     "shift_left": Primitive(2, ("int",)),
     "shift_right": Primitive(2, ("int",)),
-    "floor_divide": Primitive(2, ("int",), costly=True),
+    "floor_divide": Primitive(2, ("int",), costly=True, has_rare_inputs=("int",)),
     "complex": Primitive(2, result="complex"),
     "real": Primitive(1, ("complex",), "real"),
     "imag": Primitive(1, ("complex",), "real"),
@@ -55,22 +56,28 @@ SCALAR = {
     "trunc": Primitive(1),
     "rint": Primitive(1),
     "fma": Primitive(3),
-    "fmod": Primitive(2, costly=True, has_rare_inputs=True),
+    "fmod": Primitive(2, costly=True, has_rare_inputs=("real",)),
     "exponent": Primitive(1),
-    "scale": Primitive(2),
+    "scale": Primitive(2, extends=True),
     "sqrt": Primitive(1, costly=True),
     "hypot": Primitive(2, costly=True),
-    "exp": Primitive(1, costly=True),
-    "expm1": Primitive(1, costly=True),
+    "exp": Primitive(1, costly=True, extends=True),
+    "expm1": Primitive(1, costly=True, extends=True),
     "log": _LOGARITHM,
     "log2": _LOGARITHM,
     "log10": _LOGARITHM,
     "log1p": _LOGARITHM,
-    "pow": Primitive(2, _NUMBERS, costly=True),
-    "sin": Primitive(1, costly=True, has_rare_inputs=True),
-    "cos": Primitive(1, costly=True, has_rare_inputs=True),
-    "tan": Primitive(1, costly=True, has_rare_inputs=True),
+    "pow": Primitive(2, _NUMBERS, costly=True, has_rare_inputs=("int",)),
+    "sin": Primitive(1, costly=True, has_rare_inputs=("real",), extends=True),
+    "cos": Primitive(1, costly=True, has_rare_inputs=("real",), extends=True),
+    "tan": Primitive(1, costly=True, has_rare_inputs=("real",)),
     "atan2": Primitive(2, costly=True),
+    "scaled_exp": Primitive(2, (), costly=True, extends=True),
+    # The lowering deals with these itself.
+    "doubled": Primitive(1),
+    "widened": Primitive(2, extends=True),
+    "rounded": Primitive(1),
+    "rarely": Primitive(1, ("bool",)),
 }
 
 # By arity. In opforge_core._layouts; the first operand is the tensor to view.

@@ -11,7 +11,10 @@ from opforge_codegen.language import primitives
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    form: Literal["parameter", "literal", "primitive", "convert", "select", "invoke"]
+    """A `fallback` is `function(*rest) if condition else usual`, with its operands in the order
+    condition, usual, rest. Unlike a `select`, it calls the function only where it must."""
+
+    form: Literal["parameter", "literal", "primitive", "convert", "select", "invoke", "fallback"]
     dtype: DType
     operands: tuple["Value", ...] = ()
     name: str = ""  # of a parameter or a primitive
@@ -22,6 +25,13 @@ class Value:
     def primitive(self) -> primitives.Primitive | None:
         return primitives.SCALAR[self.name] if self.form == "primitive" else None
 
+    @property
+    def has_rare_inputs(self) -> bool:
+        if self.function:
+            return self.form == "fallback" or self.function.has_rare_inputs
+        is_plain = not self.dtype.is_extended
+        return is_plain and self.dtype.category in getattr(self.primitive, "has_rare_inputs", ())
+
 
 @dataclass(frozen=True, eq=False)
 class Function:
@@ -29,6 +39,7 @@ class Function:
     parameters: tuple[Value, ...]
     results: tuple[Value, ...]
     labels: Mapping[Value, str] = field(repr=False)
+    is_fallback: bool = False
 
     @cached_property
     def steps(self) -> tuple[Value, ...]:
@@ -42,7 +53,8 @@ class Function:
     @cached_property
     def size(self) -> int:
         """Operations, once the compiler has inlined every call."""
-        return sum(s.function.size if s.function else bool(s.operands) for s in self.steps)
+        inlined = (s.function.size for s in self.steps if s.function and s.form == "invoke")
+        return sum(inlined) + sum(bool(s.operands) for s in self.steps if s.form != "invoke")
 
     @cached_property
     def is_costly(self) -> bool:
@@ -50,8 +62,7 @@ class Function:
 
     @cached_property
     def has_rare_inputs(self) -> bool:
-        own = any(step.primitive and step.primitive.has_rare_inputs for step in self.steps)
-        return own or any(callee.has_rare_inputs for callee in self.callees)
+        return any(step.has_rare_inputs for step in self.steps)
 
     @property
     def is_identity(self) -> bool:

@@ -269,8 +269,9 @@ def _read_dtype(node: Node) -> tuple[DType, ...]:
 def _read_variants(node: Node, key: str, kind: Kind) -> Variants:
     if not isinstance(node, Table) or not kind.has_kernels:
         return Variants({"default": as_text(node, key)}, node.where)
+    choices = [name for name in keys.VARIANTS if name != "float16" or kind is Kind.ELEMENTWISE]
     texts = {
-        as_choice(category, f"{key} variant", keys.VARIANTS): as_text(text, key)
+        as_choice(category, f"{key} variant", choices): as_text(text, key)
         for category, text in node.pairs()
     }
     return Variants(texts, node.where)

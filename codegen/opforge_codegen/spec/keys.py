@@ -79,7 +79,7 @@ PACKAGE_MEMBERS = frozenset(
 EXPRESSION_KEYS = ("kernel", "start", "element", "combine", "finish", "shape", "length")
 
 # The last two serve a kernel that calls the op with one complex and one real value.
-VARIANTS = (*CATEGORIES, "default", "complex_real", "real_complex")
+VARIANTS = (*CATEGORIES, "default", "float16", "complex_real", "real_complex")
 RESULT_RULES = ("same", "real", "complex")
 ULP_BOUNDS = ("real", "complex", "magnitude")
 ARGUMENT_ROLES = {"real": Role.REAL, "bool": Role.MASK, "int": Role.INT, "like": Role.LIKE}

@@ -100,7 +100,7 @@ static void loop_adam_moments_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_adam_moments_c64(ptrdiff_t n, char *const *operands)
+static void block_adam_moments_c64(ptrdiff_t n, char *const *operands)
 {
     const float *gradient = (const float *)operands[0];
     const float *mean = (const float *)operands[1];
@@ -110,7 +110,7 @@ static void loop_adam_moments_c64(ptrdiff_t n, char *const *operands)
     float *result = (float *)operands[5];
     float *result_2 = (float *)operands[6];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_c64 value;
         of_c64 value_2;
         adam_moments_c64(of_load_c64(gradient, i), of_load_c64(mean, i), of_load_c64(square, i), mean_rate[i], square_rate[i], &value, &value_2);
@@ -119,7 +119,14 @@ static void loop_adam_moments_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_adam_moments_c128(ptrdiff_t n, char *const *operands)
+static void loop_adam_moments_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_adam_moments_c64, 16, 5, 7, false, {8, 8, 8, 4, 4, 8, 8}};
+    _Alignas(64) char spare[768];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_adam_moments_c128(ptrdiff_t n, char *const *operands)
 {
     const double *gradient = (const double *)operands[0];
     const double *mean = (const double *)operands[1];
@@ -129,13 +136,20 @@ static void loop_adam_moments_c128(ptrdiff_t n, char *const *operands)
     double *result = (double *)operands[5];
     double *result_2 = (double *)operands[6];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_c128 value;
         of_c128 value_2;
         adam_moments_c128(of_load_c128(gradient, i), of_load_c128(mean, i), of_load_c128(square, i), mean_rate[i], square_rate[i], &value, &value_2);
         of_store_c128(result, i, value);
         of_store_c128(result_2, i, value_2);
     }
+}
+
+static void loop_adam_moments_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_adam_moments_c128, 8, 5, 7, false, {16, 16, 16, 8, 8, 16, 16}};
+    _Alignas(64) char spare[768];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -146,4 +160,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adam_moments_op) = {"2da4e5f209a286ae", loops};
+const of_op_loops OF_LOOPS(_adam_moments_op) = {"416d34c973d4906b", loops};

@@ -28,7 +28,7 @@ OF_INLINE of_c128 adam_step_c128(of_c128 x, of_c128 mean, of_c128 square, double
     return of_complex_f64(real_part, t);
 }
 
-static void loop_adam_step_f32(ptrdiff_t n, char *const *operands)
+static void block_adam_step_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     const float *mean = (const float *)operands[1];
@@ -38,27 +38,41 @@ static void loop_adam_step_f32(ptrdiff_t n, char *const *operands)
     const float *epsilon = (const float *)operands[5];
     float *result = (float *)operands[6];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = adam_step_f32(x[i], mean[i], square[i], rate[i], scale[i], epsilon[i]);
+    }
+}
+
+static void loop_adam_step_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_adam_step_f32, 16, 6, 7, false, {4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[448];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_adam_step_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    const double *mean = (const double *)operands[1];
+    const double *square = (const double *)operands[2];
+    const double *rate = (const double *)operands[3];
+    const double *scale = (const double *)operands[4];
+    const double *epsilon = (const double *)operands[5];
+    double *result = (double *)operands[6];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = adam_step_f64(x[i], mean[i], square[i], rate[i], scale[i], epsilon[i]);
     }
 }
 
 static void loop_adam_step_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    const double *mean = (const double *)operands[1];
-    const double *square = (const double *)operands[2];
-    const double *rate = (const double *)operands[3];
-    const double *scale = (const double *)operands[4];
-    const double *epsilon = (const double *)operands[5];
-    double *result = (double *)operands[6];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = adam_step_f64(x[i], mean[i], square[i], rate[i], scale[i], epsilon[i]);
-    }
+    static const of_block block = {block_adam_step_f64, 8, 6, 7, false, {8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[448];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_adam_step_c64(ptrdiff_t n, char *const *operands)
+static void block_adam_step_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     const float *mean = (const float *)operands[1];
@@ -68,12 +82,19 @@ static void loop_adam_step_c64(ptrdiff_t n, char *const *operands)
     const float *epsilon = (const float *)operands[5];
     float *result = (float *)operands[6];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, adam_step_c64(of_load_c64(x, i), of_load_c64(mean, i), of_load_c64(square, i), rate[i], scale[i], epsilon[i]));
     }
 }
 
-static void loop_adam_step_c128(ptrdiff_t n, char *const *operands)
+static void loop_adam_step_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_adam_step_c64, 16, 6, 7, false, {8, 8, 8, 4, 4, 4, 8}};
+    _Alignas(64) char spare[704];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_adam_step_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     const double *mean = (const double *)operands[1];
@@ -83,9 +104,16 @@ static void loop_adam_step_c128(ptrdiff_t n, char *const *operands)
     const double *epsilon = (const double *)operands[5];
     double *result = (double *)operands[6];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, adam_step_c128(of_load_c128(x, i), of_load_c128(mean, i), of_load_c128(square, i), rate[i], scale[i], epsilon[i]));
     }
+}
+
+static void loop_adam_step_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_adam_step_c128, 8, 6, 7, false, {16, 16, 16, 8, 8, 8, 16}};
+    _Alignas(64) char spare[704];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -96,4 +124,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adam_step_op) = {"06af7c136376e088", loops};
+const of_op_loops OF_LOOPS(_adam_step_op) = {"9fa7576b479221c3", loops};

@@ -935,7 +935,7 @@ static void loop_argmax_finish_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_b_of_eight(ptrdiff_t n, char *const *operands)
+static void block_argmax_combine_b_of_eight(ptrdiff_t n, char *const *operands)
 {
     const uint8_t *state0 = (const uint8_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -956,7 +956,7 @@ static void loop_argmax_combine_b_of_eight(ptrdiff_t n, char *const *operands)
     uint8_t *result = (uint8_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 64); i++) {
         bool value;
         int64_t value_2;
         argmax_combine_b_of_eight(state0[i] != 0, state0_2[i], state1[i] != 0, state1_2[i], state2[i] != 0, state2_2[i], state3[i] != 0, state3_2[i], state4[i] != 0, state4_2[i], state5[i] != 0, state5_2[i], state6[i] != 0, state6_2[i], state7[i] != 0, state7_2[i], &value, &value_2);
@@ -965,7 +965,14 @@ static void loop_argmax_combine_b_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_b_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_b_of_eight, 64, 16, 18, false, {1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8}};
+    _Alignas(64) char spare[5184];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
 {
     const int8_t *state0 = (const int8_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -986,7 +993,7 @@ static void loop_argmax_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
     int8_t *result = (int8_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 64); i++) {
         int8_t value;
         int64_t value_2;
         argmax_combine_i8_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -995,7 +1002,14 @@ static void loop_argmax_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_i8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_i8_of_eight, 64, 16, 18, false, {1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8}};
+    _Alignas(64) char spare[5184];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
 {
     const int16_t *state0 = (const int16_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1016,7 +1030,7 @@ static void loop_argmax_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
     int16_t *result = (int16_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 32); i++) {
         int16_t value;
         int64_t value_2;
         argmax_combine_i16_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -1025,7 +1039,14 @@ static void loop_argmax_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_i16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_i16_of_eight, 32, 16, 18, false, {2, 8, 2, 8, 2, 8, 2, 8, 2, 8, 2, 8, 2, 8, 2, 8, 2, 8}};
+    _Alignas(64) char spare[2880];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
 {
     const int32_t *state0 = (const int32_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1046,7 +1067,7 @@ static void loop_argmax_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
     int32_t *result = (int32_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         int32_t value;
         int64_t value_2;
         argmax_combine_i32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -1055,7 +1076,14 @@ static void loop_argmax_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_i32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_i32_of_eight, 16, 16, 18, false, {4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8}};
+    _Alignas(64) char spare[1728];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
 {
     const int64_t *state0 = (const int64_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1076,7 +1104,7 @@ static void loop_argmax_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
     int64_t *result = (int64_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         int64_t value;
         int64_t value_2;
         argmax_combine_i64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -1085,7 +1113,14 @@ static void loop_argmax_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_i64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_i64_of_eight, 8, 16, 18, false, {8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
 {
     const uint8_t *state0 = (const uint8_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1106,7 +1141,7 @@ static void loop_argmax_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
     uint8_t *result = (uint8_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 64); i++) {
         uint8_t value;
         int64_t value_2;
         argmax_combine_u8_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -1115,7 +1150,14 @@ static void loop_argmax_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_u8_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_u8_of_eight, 64, 16, 18, false, {1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8, 1, 8}};
+    _Alignas(64) char spare[5184];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
 {
     const uint16_t *state0 = (const uint16_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1136,7 +1178,7 @@ static void loop_argmax_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
     uint16_t *result = (uint16_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 32); i++) {
         uint16_t value;
         int64_t value_2;
         argmax_combine_u16_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -1145,7 +1187,14 @@ static void loop_argmax_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_u16_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_u16_of_eight, 32, 16, 18, false, {2, 8, 2, 8, 2, 8, 2, 8, 2, 8, 2, 8, 2, 8, 2, 8, 2, 8}};
+    _Alignas(64) char spare[2880];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
 {
     const uint32_t *state0 = (const uint32_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1166,7 +1215,7 @@ static void loop_argmax_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
     uint32_t *result = (uint32_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         uint32_t value;
         int64_t value_2;
         argmax_combine_u32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -1175,7 +1224,14 @@ static void loop_argmax_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_u32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_u32_of_eight, 16, 16, 18, false, {4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8}};
+    _Alignas(64) char spare[1728];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
 {
     const uint64_t *state0 = (const uint64_t *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1196,7 +1252,7 @@ static void loop_argmax_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
     uint64_t *result = (uint64_t *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         uint64_t value;
         int64_t value_2;
         argmax_combine_u64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -1205,7 +1261,14 @@ static void loop_argmax_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_u64_of_eight, 8, 16, 18, false, {8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
 {
     const float *state0 = (const float *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1226,7 +1289,7 @@ static void loop_argmax_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
     float *result = (float *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         float value;
         int64_t value_2;
         argmax_combine_f32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
@@ -1235,7 +1298,14 @@ static void loop_argmax_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_argmax_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_argmax_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_f32_of_eight, 16, 16, 18, false, {4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8}};
+    _Alignas(64) char spare[1728];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_argmax_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
 {
     const double *state0 = (const double *)operands[0];
     const int64_t *state0_2 = (const int64_t *)operands[1];
@@ -1256,13 +1326,20 @@ static void loop_argmax_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
     double *result = (double *)operands[16];
     int64_t *result_2 = (int64_t *)operands[17];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         double value;
         int64_t value_2;
         argmax_combine_f64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
+}
+
+static void loop_argmax_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_argmax_combine_f64_of_eight, 8, 16, 18, false, {8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -1302,4 +1379,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_argmax_op) = {"da9ab468f641eca4", loops};
+const of_op_loops OF_LOOPS(_argmax_op) = {"2d5d7bb0aa4cef68", loops};

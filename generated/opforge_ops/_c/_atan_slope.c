@@ -178,14 +178,21 @@ OF_INLINE of_c128 atan_slope_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result
     return multiply_c128(multiply_f64_c128(-2.0, grad), t);
 }
 
-static void loop_atan_slope_f32(ptrdiff_t n, char *const *operands)
+static void block_atan_slope_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = atan_slope_f32(x[i]);
     }
+}
+
+static void loop_atan_slope_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan_slope_f32, 16, 1, 2, false, {4, 4}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_atan_slope_grad_x_f32(ptrdiff_t n, char *const *operands)
@@ -200,14 +207,21 @@ static void loop_atan_slope_grad_x_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_atan_slope_f64(ptrdiff_t n, char *const *operands)
+static void block_atan_slope_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = atan_slope_f64(x[i]);
     }
+}
+
+static void loop_atan_slope_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan_slope_f64, 8, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_atan_slope_grad_x_f64(ptrdiff_t n, char *const *operands)
@@ -222,48 +236,76 @@ static void loop_atan_slope_grad_x_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_atan_slope_c64(ptrdiff_t n, char *const *operands)
+static void block_atan_slope_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, atan_slope_c64(of_load_c64(x, i)));
     }
 }
 
-static void loop_atan_slope_grad_x_c64(ptrdiff_t n, char *const *operands)
+static void loop_atan_slope_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan_slope_c64, 16, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atan_slope_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     const float *result = (const float *)operands[2];
     float *result_2 = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result_2, i, atan_slope_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i)));
+    }
+}
+
+static void loop_atan_slope_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan_slope_grad_x_c64, 16, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atan_slope_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, atan_slope_c128(of_load_c128(x, i)));
     }
 }
 
 static void loop_atan_slope_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c128(result, i, atan_slope_c128(of_load_c128(x, i)));
-    }
+    static const of_block block = {block_atan_slope_c128, 8, 1, 2, false, {16, 16}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_atan_slope_grad_x_c128(ptrdiff_t n, char *const *operands)
+static void block_atan_slope_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     const double *result = (const double *)operands[2];
     double *result_2 = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result_2, i, atan_slope_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i)));
     }
+}
+
+static void loop_atan_slope_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan_slope_grad_x_c128, 8, 3, 4, false, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -278,4 +320,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_atan_slope_op) = {"10c598b18c635187", loops};
+const of_op_loops OF_LOOPS(_atan_slope_op) = {"b1854986306431fe", loops};

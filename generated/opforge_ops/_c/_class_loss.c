@@ -69,7 +69,7 @@ static void loop_class_loss_element_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_class_loss_combine_f32(ptrdiff_t n, char *const *operands)
+static void block_class_loss_combine_f32(ptrdiff_t n, char *const *operands)
 {
     const float *left_0 = (const float *)operands[0];
     const float *left_1 = (const float *)operands[1];
@@ -81,7 +81,7 @@ static void loop_class_loss_combine_f32(ptrdiff_t n, char *const *operands)
     float *result_2 = (float *)operands[7];
     float *result_3 = (float *)operands[8];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         float value;
         float value_2;
         float value_3;
@@ -92,7 +92,14 @@ static void loop_class_loss_combine_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_class_loss_finish_f32(ptrdiff_t n, char *const *operands)
+static void loop_class_loss_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_class_loss_combine_f32, 16, 6, 9, false, {4, 4, 4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[576];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_class_loss_finish_f32(ptrdiff_t n, char *const *operands)
 {
     const float *state_0 = (const float *)operands[0];
     const float *state_1 = (const float *)operands[1];
@@ -100,9 +107,16 @@ static void loop_class_loss_finish_f32(ptrdiff_t n, char *const *operands)
     const int64_t *count = (const int64_t *)operands[3];
     float *result = (float *)operands[4];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = class_loss_finish_f32(state_0[i], state_1[i], state_2[i], count[i]);
     }
+}
+
+static void loop_class_loss_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_class_loss_finish_f32, 16, 4, 5, false, {4, 4, 4, 8, 4}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_class_loss_element_f64(ptrdiff_t n, char *const *operands)
@@ -124,7 +138,7 @@ static void loop_class_loss_element_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_class_loss_combine_f64(ptrdiff_t n, char *const *operands)
+static void block_class_loss_combine_f64(ptrdiff_t n, char *const *operands)
 {
     const double *left_0 = (const double *)operands[0];
     const double *left_1 = (const double *)operands[1];
@@ -136,7 +150,7 @@ static void loop_class_loss_combine_f64(ptrdiff_t n, char *const *operands)
     double *result_2 = (double *)operands[7];
     double *result_3 = (double *)operands[8];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         double value;
         double value_2;
         double value_3;
@@ -147,7 +161,14 @@ static void loop_class_loss_combine_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_class_loss_finish_f64(ptrdiff_t n, char *const *operands)
+static void loop_class_loss_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_class_loss_combine_f64, 8, 6, 9, false, {8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[576];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_class_loss_finish_f64(ptrdiff_t n, char *const *operands)
 {
     const double *state_0 = (const double *)operands[0];
     const double *state_1 = (const double *)operands[1];
@@ -155,9 +176,16 @@ static void loop_class_loss_finish_f64(ptrdiff_t n, char *const *operands)
     const int64_t *count = (const int64_t *)operands[3];
     double *result = (double *)operands[4];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = class_loss_finish_f64(state_0[i], state_1[i], state_2[i], count[i]);
     }
+}
+
+static void loop_class_loss_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_class_loss_finish_f64, 8, 4, 5, false, {8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -170,4 +198,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_class_loss_op) = {"ae403ceefb3bb773", loops};
+const of_op_loops OF_LOOPS(_class_loss_op) = {"ab5b01932feaaba5", loops};

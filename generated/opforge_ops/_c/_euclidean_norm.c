@@ -82,15 +82,22 @@ static void loop_euclidean_norm_element_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_euclidean_norm_combine_f32(ptrdiff_t n, char *const *operands)
+static void block_euclidean_norm_combine_f32(ptrdiff_t n, char *const *operands)
 {
     const float *left = (const float *)operands[0];
     const float *right = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = euclidean_norm_combine_f32(left[i], right[i]);
     }
+}
+
+static void loop_euclidean_norm_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_euclidean_norm_combine_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_euclidean_norm_start_f32(ptrdiff_t n, char *const *operands)
@@ -112,15 +119,22 @@ static void loop_euclidean_norm_element_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_euclidean_norm_combine_f64(ptrdiff_t n, char *const *operands)
+static void block_euclidean_norm_combine_f64(ptrdiff_t n, char *const *operands)
 {
     const double *left = (const double *)operands[0];
     const double *right = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = euclidean_norm_combine_f64(left[i], right[i]);
     }
+}
+
+static void loop_euclidean_norm_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_euclidean_norm_combine_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_euclidean_norm_start_f64(ptrdiff_t n, char *const *operands)
@@ -132,25 +146,39 @@ static void loop_euclidean_norm_start_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_euclidean_norm_element_c64(ptrdiff_t n, char *const *operands)
+static void block_euclidean_norm_element_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = euclidean_norm_element_c64(of_load_c64(x, i));
     }
 }
 
-static void loop_euclidean_norm_combine_c64(ptrdiff_t n, char *const *operands)
+static void loop_euclidean_norm_element_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_euclidean_norm_element_c64, 16, 1, 2, false, {8, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_euclidean_norm_combine_c64(ptrdiff_t n, char *const *operands)
 {
     const float *left = (const float *)operands[0];
     const float *right = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = euclidean_norm_combine_c64(left[i], right[i]);
     }
+}
+
+static void loop_euclidean_norm_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_euclidean_norm_combine_c64, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_euclidean_norm_start_c64(ptrdiff_t n, char *const *operands)
@@ -162,25 +190,39 @@ static void loop_euclidean_norm_start_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_euclidean_norm_element_c128(ptrdiff_t n, char *const *operands)
+static void block_euclidean_norm_element_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = euclidean_norm_element_c128(of_load_c128(x, i));
     }
 }
 
-static void loop_euclidean_norm_combine_c128(ptrdiff_t n, char *const *operands)
+static void loop_euclidean_norm_element_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_euclidean_norm_element_c128, 8, 1, 2, false, {16, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_euclidean_norm_combine_c128(ptrdiff_t n, char *const *operands)
 {
     const double *left = (const double *)operands[0];
     const double *right = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = euclidean_norm_combine_c128(left[i], right[i]);
     }
+}
+
+static void loop_euclidean_norm_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_euclidean_norm_combine_c128, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_euclidean_norm_start_c128(ptrdiff_t n, char *const *operands)
@@ -208,4 +250,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_norm_op) = {"718a34193c984e9a", loops};
+const of_op_loops OF_LOOPS(_euclidean_norm_op) = {"17f00f9368f86042", loops};

@@ -292,46 +292,74 @@ static void loop_abs_grad_x_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_abs_c64(ptrdiff_t n, char *const *operands)
+static void block_abs_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = abs_c64(of_load_c64(x, i));
     }
 }
 
-static void loop_abs_grad_x_c64(ptrdiff_t n, char *const *operands)
+static void loop_abs_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_abs_c64, 16, 1, 2, false, {8, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_abs_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, abs_grad_x_c64(grad[i], of_load_c64(x, i)));
+    }
+}
+
+static void loop_abs_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_abs_grad_x_c64, 16, 2, 3, false, {4, 8, 8}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_abs_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = abs_c128(of_load_c128(x, i));
     }
 }
 
 static void loop_abs_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = abs_c128(of_load_c128(x, i));
-    }
+    static const of_block block = {block_abs_c128, 8, 1, 2, false, {16, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_abs_grad_x_c128(ptrdiff_t n, char *const *operands)
+static void block_abs_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, abs_grad_x_c128(grad[i], of_load_c128(x, i)));
     }
+}
+
+static void loop_abs_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_abs_grad_x_c128, 8, 2, 3, false, {8, 16, 16}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -354,4 +382,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(abs_op) = {"ce7ceff51425e9c0", loops};
+const of_op_loops OF_LOOPS(abs_op) = {"57f64d1444253e4a", loops};

@@ -157,15 +157,22 @@ static void loop_angle_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_angle_grad_x_f32(ptrdiff_t n, char *const *operands)
+static void block_angle_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = angle_grad_x_f32(grad[i], x[i]);
     }
+}
+
+static void loop_angle_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_angle_grad_x_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_angle_f64(ptrdiff_t n, char *const *operands)
@@ -178,57 +185,92 @@ static void loop_angle_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_angle_grad_x_f64(ptrdiff_t n, char *const *operands)
+static void block_angle_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = angle_grad_x_f64(grad[i], x[i]);
+    }
+}
+
+static void loop_angle_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_angle_grad_x_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_angle_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = angle_c64(of_load_c64(x, i));
     }
 }
 
 static void loop_angle_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = angle_c64(of_load_c64(x, i));
-    }
+    static const of_block block = {block_angle_c64, 16, 1, 2, false, {8, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_angle_grad_x_c64(ptrdiff_t n, char *const *operands)
+static void block_angle_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, angle_grad_x_c64(grad[i], of_load_c64(x, i)));
+    }
+}
+
+static void loop_angle_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_angle_grad_x_c64, 16, 2, 3, false, {4, 8, 8}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_angle_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = angle_c128(of_load_c128(x, i));
     }
 }
 
 static void loop_angle_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = angle_c128(of_load_c128(x, i));
-    }
+    static const of_block block = {block_angle_c128, 8, 1, 2, false, {16, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_angle_grad_x_c128(ptrdiff_t n, char *const *operands)
+static void block_angle_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, angle_grad_x_c128(grad[i], of_load_c128(x, i)));
     }
+}
+
+static void loop_angle_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_angle_grad_x_c128, 8, 2, 3, false, {8, 16, 16}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -243,4 +285,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(angle_op) = {"be7cb6ff3b22e54c", loops};
+const of_op_loops OF_LOOPS(angle_op) = {"24eefd7b4d386c08", loops};

@@ -341,88 +341,144 @@ OF_INLINE of_c128 asin_grad_x_c128(of_c128 grad, of_c128 x)
     return divide_c128(grad, conj_c128(t));
 }
 
-static void loop_asin_f32(ptrdiff_t n, char *const *operands)
+static void block_asin_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = asin_f32(x[i]);
+    }
+}
+
+static void loop_asin_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_asin_f32, 16, 1, 2, false, {4, 4}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_asin_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = asin_grad_x_f32(grad[i], x[i]);
     }
 }
 
 static void loop_asin_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x = (const float *)operands[1];
-    float *result = (float *)operands[2];
+    static const of_block block = {block_asin_grad_x_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_asin_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = asin_grad_x_f32(grad[i], x[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = asin_f64(x[i]);
     }
 }
 
 static void loop_asin_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
+    static const of_block block = {block_asin_f64, 8, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_asin_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x = (const double *)operands[1];
+    double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = asin_f64(x[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = asin_grad_x_f64(grad[i], x[i]);
     }
 }
 
 static void loop_asin_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x = (const double *)operands[1];
-    double *result = (double *)operands[2];
+    static const of_block block = {block_asin_grad_x_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_asin_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = asin_grad_x_f64(grad[i], x[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, asin_c64(of_load_c64(x, i)));
     }
 }
 
 static void loop_asin_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c64(result, i, asin_c64(of_load_c64(x, i)));
-    }
+    static const of_block block = {block_asin_c64, 16, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_asin_grad_x_c64(ptrdiff_t n, char *const *operands)
+static void block_asin_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, asin_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i)));
+    }
+}
+
+static void loop_asin_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_asin_grad_x_c64, 16, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_asin_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, asin_c128(of_load_c128(x, i)));
     }
 }
 
 static void loop_asin_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c128(result, i, asin_c128(of_load_c128(x, i)));
-    }
+    static const of_block block = {block_asin_c128, 8, 1, 2, false, {16, 16}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_asin_grad_x_c128(ptrdiff_t n, char *const *operands)
+static void block_asin_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, asin_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i)));
     }
+}
+
+static void loop_asin_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_asin_grad_x_c128, 8, 2, 3, false, {16, 16, 16}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -437,4 +493,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(asin_op) = {"517c8d9842c59ac5", loops};
+const of_op_loops OF_LOOPS(asin_op) = {"fadb254f452ada96", loops};

@@ -52,42 +52,63 @@ OF_INLINE void atan2_grads_f64(double grad, double x1, double x2, double *result
     *result_2 = of_select_f64(t, (-grad) * ((x1 / t_2) / t_2), 0.0);
 }
 
-static void loop_atan2_f32(ptrdiff_t n, char *const *operands)
+static void block_atan2_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = atan2_f32(x1[i], x2[i]);
+    }
+}
+
+static void loop_atan2_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan2_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atan2_grad_x1_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x1 = (const float *)operands[1];
+    const float *x2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = atan2_grad_x1_f32(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_atan2_grad_x1_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x1 = (const float *)operands[1];
-    const float *x2 = (const float *)operands[2];
-    float *result = (float *)operands[3];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = atan2_grad_x1_f32(grad[i], x1[i], x2[i]);
-    }
+    static const of_block block = {block_atan2_grad_x1_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_atan2_grad_x2_f32(ptrdiff_t n, char *const *operands)
+static void block_atan2_grad_x2_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = atan2_grad_x2_f32(grad[i], x1[i], x2[i]);
     }
 }
 
-static void loop_atan2_grads_f32(ptrdiff_t n, char *const *operands)
+static void loop_atan2_grad_x2_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan2_grad_x2_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atan2_grads_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
@@ -95,7 +116,7 @@ static void loop_atan2_grads_f32(ptrdiff_t n, char *const *operands)
     float *result = (float *)operands[3];
     float *result_2 = (float *)operands[4];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         float value;
         float value_2;
         atan2_grads_f32(grad[i], x1[i], x2[i], &value, &value_2);
@@ -104,42 +125,70 @@ static void loop_atan2_grads_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_atan2_f64(ptrdiff_t n, char *const *operands)
+static void loop_atan2_grads_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan2_grads_f32, 16, 3, 5, false, {4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atan2_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = atan2_f64(x1[i], x2[i]);
+    }
+}
+
+static void loop_atan2_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan2_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atan2_grad_x1_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x1 = (const double *)operands[1];
+    const double *x2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = atan2_grad_x1_f64(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_atan2_grad_x1_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x1 = (const double *)operands[1];
-    const double *x2 = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = atan2_grad_x1_f64(grad[i], x1[i], x2[i]);
-    }
+    static const of_block block = {block_atan2_grad_x1_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_atan2_grad_x2_f64(ptrdiff_t n, char *const *operands)
+static void block_atan2_grad_x2_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = atan2_grad_x2_f64(grad[i], x1[i], x2[i]);
     }
 }
 
-static void loop_atan2_grads_f64(ptrdiff_t n, char *const *operands)
+static void loop_atan2_grad_x2_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan2_grad_x2_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atan2_grads_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
@@ -147,13 +196,20 @@ static void loop_atan2_grads_f64(ptrdiff_t n, char *const *operands)
     double *result = (double *)operands[3];
     double *result_2 = (double *)operands[4];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         double value;
         double value_2;
         atan2_grads_f64(grad[i], x1[i], x2[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
+}
+
+static void loop_atan2_grads_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atan2_grads_f64, 8, 3, 5, false, {8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -168,4 +224,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atan2_op) = {"8f91352581155788", loops};
+const of_op_loops OF_LOOPS(atan2_op) = {"2b211eee438ee09a", loops};

@@ -247,88 +247,144 @@ OF_INLINE of_c128 atanh_grad_x_c128(of_c128 grad, of_c128 x)
     return divide_c128(divide_c128(grad, conj_c128(subtract_f64_c128(1.0, x))), conj_c128(add_f64_c128(1.0, x)));
 }
 
-static void loop_atanh_f32(ptrdiff_t n, char *const *operands)
+static void block_atanh_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = atanh_f32(x[i]);
+    }
+}
+
+static void loop_atanh_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atanh_f32, 16, 1, 2, false, {4, 4}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atanh_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = atanh_grad_x_f32(grad[i], x[i]);
     }
 }
 
 static void loop_atanh_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x = (const float *)operands[1];
-    float *result = (float *)operands[2];
+    static const of_block block = {block_atanh_grad_x_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atanh_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = atanh_grad_x_f32(grad[i], x[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = atanh_f64(x[i]);
     }
 }
 
 static void loop_atanh_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
+    static const of_block block = {block_atanh_f64, 8, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atanh_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x = (const double *)operands[1];
+    double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = atanh_f64(x[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = atanh_grad_x_f64(grad[i], x[i]);
     }
 }
 
 static void loop_atanh_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x = (const double *)operands[1];
-    double *result = (double *)operands[2];
+    static const of_block block = {block_atanh_grad_x_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atanh_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = atanh_grad_x_f64(grad[i], x[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, atanh_c64(of_load_c64(x, i)));
     }
 }
 
 static void loop_atanh_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c64(result, i, atanh_c64(of_load_c64(x, i)));
-    }
+    static const of_block block = {block_atanh_c64, 16, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_atanh_grad_x_c64(ptrdiff_t n, char *const *operands)
+static void block_atanh_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, atanh_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i)));
+    }
+}
+
+static void loop_atanh_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atanh_grad_x_c64, 16, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_atanh_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, atanh_c128(of_load_c128(x, i)));
     }
 }
 
 static void loop_atanh_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c128(result, i, atanh_c128(of_load_c128(x, i)));
-    }
+    static const of_block block = {block_atanh_c128, 8, 1, 2, false, {16, 16}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_atanh_grad_x_c128(ptrdiff_t n, char *const *operands)
+static void block_atanh_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, atanh_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i)));
     }
+}
+
+static void loop_atanh_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_atanh_grad_x_c128, 8, 2, 3, false, {16, 16, 16}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -343,4 +399,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atanh_op) = {"9d3b43cfd19fb619", loops};
+const of_op_loops OF_LOOPS(atanh_op) = {"ec5de7de1d18ab43", loops};

@@ -80,14 +80,21 @@ OF_INLINE of_c128 exp_grad_x_c128(of_c128 grad, of_c128 result)
     return multiply_c128(grad, conj_c128(result));
 }
 
-static void loop_exp_f32(ptrdiff_t n, char *const *operands)
+static void block_exp_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = exp_f32(x[i]);
     }
+}
+
+static void loop_exp_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_exp_f32, 16, 1, 2, false, {4, 4}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_exp_grad_x_f32(ptrdiff_t n, char *const *operands)
@@ -101,14 +108,21 @@ static void loop_exp_grad_x_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_exp_f64(ptrdiff_t n, char *const *operands)
+static void block_exp_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = exp_f64(x[i]);
     }
+}
+
+static void loop_exp_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_exp_f64, 8, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_exp_grad_x_f64(ptrdiff_t n, char *const *operands)
@@ -122,31 +136,30 @@ static void loop_exp_grad_x_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_exp_c64(ptrdiff_t n, char *const *operands)
+static void block_exp_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            exp_c64(of_load_c64(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, exp_c64(of_load_c64(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, exp_c64(of_load_c64(x, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
             of_store_c64(result, i, exp_c64(of_load_c64(x, i), &care));
         }
     }
+}
+
+static void loop_exp_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_exp_c64, 16, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_exp_grad_x_c64(ptrdiff_t n, char *const *operands)
@@ -160,31 +173,30 @@ static void loop_exp_grad_x_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_exp_c128(ptrdiff_t n, char *const *operands)
+static void block_exp_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            exp_c128(of_load_c128(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, exp_c128(of_load_c128(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, exp_c128(of_load_c128(x, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
             of_store_c128(result, i, exp_c128(of_load_c128(x, i), &care));
         }
     }
+}
+
+static void loop_exp_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_exp_c128, 8, 1, 2, true, {16, 16}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_exp_grad_x_c128(ptrdiff_t n, char *const *operands)
@@ -210,4 +222,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp_op) = {"75459c8372f40568", loops};
+const of_op_loops OF_LOOPS(exp_op) = {"d0786cb121d1c101", loops};

@@ -2,44 +2,44 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE int8_t floor_divide_i8(int8_t x1, int8_t x2)
+OF_INLINE int8_t floor_divide_i8(int8_t x1, int8_t x2, of_care *care)
 {
-    return of_floor_divide_i8(x1, x2);
+    return of_floor_divide_with_care_i8(x1, x2, care);
 }
 
-OF_INLINE int16_t floor_divide_i16(int16_t x1, int16_t x2)
+OF_INLINE int16_t floor_divide_i16(int16_t x1, int16_t x2, of_care *care)
 {
-    return of_floor_divide_i16(x1, x2);
+    return of_floor_divide_with_care_i16(x1, x2, care);
 }
 
-OF_INLINE int32_t floor_divide_i32(int32_t x1, int32_t x2)
+OF_INLINE int32_t floor_divide_i32(int32_t x1, int32_t x2, of_care *care)
 {
-    return of_floor_divide_i32(x1, x2);
+    return of_floor_divide_with_care_i32(x1, x2, care);
 }
 
-OF_INLINE int64_t floor_divide_i64(int64_t x1, int64_t x2)
+OF_INLINE int64_t floor_divide_i64(int64_t x1, int64_t x2, of_care *care)
 {
-    return of_floor_divide_i64(x1, x2);
+    return of_floor_divide_with_care_i64(x1, x2, care);
 }
 
-OF_INLINE uint8_t floor_divide_u8(uint8_t x1, uint8_t x2)
+OF_INLINE uint8_t floor_divide_u8(uint8_t x1, uint8_t x2, of_care *care)
 {
-    return of_floor_divide_u8(x1, x2);
+    return of_floor_divide_with_care_u8(x1, x2, care);
 }
 
-OF_INLINE uint16_t floor_divide_u16(uint16_t x1, uint16_t x2)
+OF_INLINE uint16_t floor_divide_u16(uint16_t x1, uint16_t x2, of_care *care)
 {
-    return of_floor_divide_u16(x1, x2);
+    return of_floor_divide_with_care_u16(x1, x2, care);
 }
 
-OF_INLINE uint32_t floor_divide_u32(uint32_t x1, uint32_t x2)
+OF_INLINE uint32_t floor_divide_u32(uint32_t x1, uint32_t x2, of_care *care)
 {
-    return of_floor_divide_u32(x1, x2);
+    return of_floor_divide_with_care_u32(x1, x2, care);
 }
 
-OF_INLINE uint64_t floor_divide_u64(uint64_t x1, uint64_t x2)
+OF_INLINE uint64_t floor_divide_u64(uint64_t x1, uint64_t x2, of_care *care)
 {
-    return of_floor_divide_u64(x1, x2);
+    return of_floor_divide_with_care_u64(x1, x2, care);
 }
 
 OF_INLINE float floor_divide_f32(float x1, float x2)
@@ -84,103 +84,238 @@ OF_INLINE double floor_divide_grad_x2_f64(double grad)
     return 0.0;
 }
 
-static void loop_floor_divide_i8(ptrdiff_t n, char *const *operands)
+static void block_floor_divide_i8(ptrdiff_t n, char *const *operands)
 {
     const int8_t *x1 = (const int8_t *)operands[0];
     const int8_t *x2 = (const int8_t *)operands[1];
     int8_t *result = (int8_t *)operands[2];
+    uint8_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = floor_divide_i8(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 64); i++) {
+        of_care care = {.careful = false};
+        result[i] = floor_divide_i8(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u8(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = floor_divide_i8(x1[i], x2[i], &care);
+        }
+    }
+}
+
+static void loop_floor_divide_i8(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_floor_divide_i8, 64, 2, 3, true, {1, 1, 1}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 1];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_floor_divide_i16(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *x1 = (const int16_t *)operands[0];
+    const int16_t *x2 = (const int16_t *)operands[1];
+    int16_t *result = (int16_t *)operands[2];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
+        result[i] = floor_divide_i16(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = floor_divide_i16(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_floor_divide_i16(ptrdiff_t n, char *const *operands)
 {
-    const int16_t *x1 = (const int16_t *)operands[0];
-    const int16_t *x2 = (const int16_t *)operands[1];
-    int16_t *result = (int16_t *)operands[2];
+    static const of_block block = {block_floor_divide_i16, 32, 2, 3, true, {2, 2, 2}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 2];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_floor_divide_i32(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *x1 = (const int32_t *)operands[0];
+    const int32_t *x2 = (const int32_t *)operands[1];
+    int32_t *result = (int32_t *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = floor_divide_i16(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = floor_divide_i32(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = floor_divide_i32(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_floor_divide_i32(ptrdiff_t n, char *const *operands)
 {
-    const int32_t *x1 = (const int32_t *)operands[0];
-    const int32_t *x2 = (const int32_t *)operands[1];
-    int32_t *result = (int32_t *)operands[2];
+    static const of_block block = {block_floor_divide_i32, 16, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_floor_divide_i64(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *x1 = (const int64_t *)operands[0];
+    const int64_t *x2 = (const int64_t *)operands[1];
+    int64_t *result = (int64_t *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = floor_divide_i32(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result[i] = floor_divide_i64(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = floor_divide_i64(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_floor_divide_i64(ptrdiff_t n, char *const *operands)
 {
-    const int64_t *x1 = (const int64_t *)operands[0];
-    const int64_t *x2 = (const int64_t *)operands[1];
-    int64_t *result = (int64_t *)operands[2];
+    static const of_block block = {block_floor_divide_i64, 8, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_floor_divide_u8(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *x1 = (const uint8_t *)operands[0];
+    const uint8_t *x2 = (const uint8_t *)operands[1];
+    uint8_t *result = (uint8_t *)operands[2];
+    uint8_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = floor_divide_i64(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 64); i++) {
+        of_care care = {.careful = false};
+        result[i] = floor_divide_u8(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u8(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = floor_divide_u8(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_floor_divide_u8(ptrdiff_t n, char *const *operands)
 {
-    const uint8_t *x1 = (const uint8_t *)operands[0];
-    const uint8_t *x2 = (const uint8_t *)operands[1];
-    uint8_t *result = (uint8_t *)operands[2];
+    static const of_block block = {block_floor_divide_u8, 64, 2, 3, true, {1, 1, 1}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 1];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_floor_divide_u16(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *x1 = (const uint16_t *)operands[0];
+    const uint16_t *x2 = (const uint16_t *)operands[1];
+    uint16_t *result = (uint16_t *)operands[2];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = floor_divide_u8(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
+        result[i] = floor_divide_u16(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = floor_divide_u16(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_floor_divide_u16(ptrdiff_t n, char *const *operands)
 {
-    const uint16_t *x1 = (const uint16_t *)operands[0];
-    const uint16_t *x2 = (const uint16_t *)operands[1];
-    uint16_t *result = (uint16_t *)operands[2];
+    static const of_block block = {block_floor_divide_u16, 32, 2, 3, true, {2, 2, 2}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 2];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_floor_divide_u32(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *x1 = (const uint32_t *)operands[0];
+    const uint32_t *x2 = (const uint32_t *)operands[1];
+    uint32_t *result = (uint32_t *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = floor_divide_u16(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = floor_divide_u32(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = floor_divide_u32(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_floor_divide_u32(ptrdiff_t n, char *const *operands)
 {
-    const uint32_t *x1 = (const uint32_t *)operands[0];
-    const uint32_t *x2 = (const uint32_t *)operands[1];
-    uint32_t *result = (uint32_t *)operands[2];
+    static const of_block block = {block_floor_divide_u32, 16, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_floor_divide_u64(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *x1 = (const uint64_t *)operands[0];
+    const uint64_t *x2 = (const uint64_t *)operands[1];
+    uint64_t *result = (uint64_t *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = floor_divide_u32(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result[i] = floor_divide_u64(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = floor_divide_u64(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_floor_divide_u64(ptrdiff_t n, char *const *operands)
 {
-    const uint64_t *x1 = (const uint64_t *)operands[0];
-    const uint64_t *x2 = (const uint64_t *)operands[1];
-    uint64_t *result = (uint64_t *)operands[2];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = floor_divide_u64(x1[i], x2[i]);
-    }
+    static const of_block block = {block_floor_divide_u64, 8, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_floor_divide_f32(ptrdiff_t n, char *const *operands)
+static void block_floor_divide_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = floor_divide_f32(x1[i], x2[i]);
     }
+}
+
+static void loop_floor_divide_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_floor_divide_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_floor_divide_grad_x1_f32(ptrdiff_t n, char *const *operands)
@@ -203,15 +338,22 @@ static void loop_floor_divide_grad_x2_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_floor_divide_f64(ptrdiff_t n, char *const *operands)
+static void block_floor_divide_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = floor_divide_f64(x1[i], x2[i]);
     }
+}
+
+static void loop_floor_divide_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_floor_divide_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_floor_divide_grad_x1_f64(ptrdiff_t n, char *const *operands)
@@ -252,4 +394,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(floor_divide_op) = {"99af1e1f8e4cf614", loops};
+const of_op_loops OF_LOOPS(floor_divide_op) = {"32ec502e8d7dacf7", loops};

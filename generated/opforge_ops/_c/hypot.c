@@ -112,42 +112,63 @@ OF_INLINE void hypot_grads_f64(double grad, double x1, double x2, double *result
     *result_2 = grad * t.im;
 }
 
-static void loop_hypot_f32(ptrdiff_t n, char *const *operands)
+static void block_hypot_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = hypot_f32(x1[i], x2[i]);
+    }
+}
+
+static void loop_hypot_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_hypot_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_hypot_grad_x1_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x1 = (const float *)operands[1];
+    const float *x2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = hypot_grad_x1_f32(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_hypot_grad_x1_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x1 = (const float *)operands[1];
-    const float *x2 = (const float *)operands[2];
-    float *result = (float *)operands[3];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = hypot_grad_x1_f32(grad[i], x1[i], x2[i]);
-    }
+    static const of_block block = {block_hypot_grad_x1_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_hypot_grad_x2_f32(ptrdiff_t n, char *const *operands)
+static void block_hypot_grad_x2_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = hypot_grad_x2_f32(grad[i], x1[i], x2[i]);
     }
 }
 
-static void loop_hypot_grads_f32(ptrdiff_t n, char *const *operands)
+static void loop_hypot_grad_x2_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_hypot_grad_x2_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_hypot_grads_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
@@ -155,7 +176,7 @@ static void loop_hypot_grads_f32(ptrdiff_t n, char *const *operands)
     float *result = (float *)operands[3];
     float *result_2 = (float *)operands[4];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         float value;
         float value_2;
         hypot_grads_f32(grad[i], x1[i], x2[i], &value, &value_2);
@@ -164,42 +185,70 @@ static void loop_hypot_grads_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_hypot_f64(ptrdiff_t n, char *const *operands)
+static void loop_hypot_grads_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_hypot_grads_f32, 16, 3, 5, false, {4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_hypot_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = hypot_f64(x1[i], x2[i]);
+    }
+}
+
+static void loop_hypot_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_hypot_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_hypot_grad_x1_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x1 = (const double *)operands[1];
+    const double *x2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = hypot_grad_x1_f64(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_hypot_grad_x1_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x1 = (const double *)operands[1];
-    const double *x2 = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = hypot_grad_x1_f64(grad[i], x1[i], x2[i]);
-    }
+    static const of_block block = {block_hypot_grad_x1_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_hypot_grad_x2_f64(ptrdiff_t n, char *const *operands)
+static void block_hypot_grad_x2_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = hypot_grad_x2_f64(grad[i], x1[i], x2[i]);
     }
 }
 
-static void loop_hypot_grads_f64(ptrdiff_t n, char *const *operands)
+static void loop_hypot_grad_x2_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_hypot_grad_x2_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_hypot_grads_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
@@ -207,13 +256,20 @@ static void loop_hypot_grads_f64(ptrdiff_t n, char *const *operands)
     double *result = (double *)operands[3];
     double *result_2 = (double *)operands[4];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         double value;
         double value_2;
         hypot_grads_f64(grad[i], x1[i], x2[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
+}
+
+static void loop_hypot_grads_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_hypot_grads_f64, 8, 3, 5, false, {8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -228,4 +284,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(hypot_op) = {"002acde9a22cb39c", loops};
+const of_op_loops OF_LOOPS(hypot_op) = {"1b633085e1b9897b", loops};

@@ -229,15 +229,22 @@ static void loop_log_f32(ptrdiff_t n, char *const *operands)
     of_log_array_f32(n, x, result);
 }
 
-static void loop_log_grad_x_f32(ptrdiff_t n, char *const *operands)
+static void block_log_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = log_grad_x_f32(grad[i], x[i]);
     }
+}
+
+static void loop_log_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_log_grad_x_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_log_f64(ptrdiff_t n, char *const *operands)
@@ -247,57 +254,92 @@ static void loop_log_f64(ptrdiff_t n, char *const *operands)
     of_log_array_f64(n, x, result);
 }
 
-static void loop_log_grad_x_f64(ptrdiff_t n, char *const *operands)
+static void block_log_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = log_grad_x_f64(grad[i], x[i]);
+    }
+}
+
+static void loop_log_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_log_grad_x_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_log_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, log_c64(of_load_c64(x, i)));
     }
 }
 
 static void loop_log_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c64(result, i, log_c64(of_load_c64(x, i)));
-    }
+    static const of_block block = {block_log_c64, 16, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_log_grad_x_c64(ptrdiff_t n, char *const *operands)
+static void block_log_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, log_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i)));
+    }
+}
+
+static void loop_log_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_log_grad_x_c64, 16, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_log_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, log_c128(of_load_c128(x, i)));
     }
 }
 
 static void loop_log_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c128(result, i, log_c128(of_load_c128(x, i)));
-    }
+    static const of_block block = {block_log_c128, 8, 1, 2, false, {16, 16}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_log_grad_x_c128(ptrdiff_t n, char *const *operands)
+static void block_log_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, log_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i)));
     }
+}
+
+static void loop_log_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_log_grad_x_c128, 8, 2, 3, false, {16, 16, 16}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -312,4 +354,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(log_op) = {"3953338797a351dc", loops};
+const of_op_loops OF_LOOPS(log_op) = {"31dc5df51a930106", loops};

@@ -2,29 +2,102 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE float maximum_f32(float x1, float x2)
+OF_OUT_OF_LINE float logaddexp_rare_f32(float x2, float x1)
 {
-    return of_select_f32(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+    const bool t = x2 < x1;
+    const float larger = of_select_f32(t, x1, x2);
+    const of_wide t_2 = of_f32_to_wide(192.0f);
+    const of_wide t_3 = of_expm1_wide(of_widened_wide(of_f32_to_wide(larger), t_2));
+    const float smaller = of_select_f32(t, x2, x1);
+    const of_wide t_4 = of_exp_wide(of_widened_wide(of_f32_to_wide(smaller), t_2));
+    const float widened = of_wide_to_f32(of_add_wide(t_3, t_4));
+    return widened;
 }
 
-OF_INLINE float minimum_f32(float x1, float x2)
+OF_OUT_OF_LINE float logaddexp_rare_f32_2(float x2, float x1, of_care *care)
 {
-    return of_select_f32(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+    const bool t = x2 < x1;
+    const float larger = of_select_f32(t, x1, x2);
+    const float smaller = of_select_f32(t, x2, x1);
+    const of_f32x2 t_2 = of_add_f32x2(of_expm1_f32x2(of_f32_to_f32x2(larger)), of_exp_f32x2(of_f32_to_f32x2(smaller)));
+    const float doubled = of_f32x2_to_f32(t_2);
+    const bool t_3 = x1 == x2;
+    const float t_4 = -larger;
+    const float total = smaller + t_4;
+    const float t_5 = of_select_f32(t_3, 0.0f, total);
+    const bool t_6 = t_5 < (-800.0f);
+    const float a = of_select_f32(t_6, -800.0f, t_5);
+    const float power = of_rint_f32(a * 1.442695f);
+    const float t_7 = -power;
+    const float r = of_fma_f32(t_7, 0.6931472f, a);
+    const float t_8 = 0.5f * r;
+    const float head = of_fma_f32(t_8, r, r);
+    const float rough = 1.0f + head;
+    const float b_part = total - smaller;
+    const float t_9 = of_select_f32(t_3, 0.0f, (smaller - (total - b_part)) + (t_4 - b_part));
+    const float a_error = of_select_f32(t_6, 0.0f, t_9);
+    const float t_10 = of_fma_f32(of_fma_f32(0.00019958447f, r, 0.0013933715f), r, 0.008333192f);
+    const float single = of_fma_f32(of_fma_f32(t_10, r, 0.041666478f), r, 0.16666667f);
+    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_8, r, r - head));
+    const float rough_error = (1.0f - rough) + head;
+    const float tail_2 = of_fma_f32(of_fma_f32(t_7, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
+    const float growth = rough + tail_2;
+    const float share = growth * of_scale_f32(1.0f, power);
+    const float bottom = 1.0f + (0.5f * share);
+    const float inverse = 1.0f / bottom;
+    const float gain = share * inverse;
+    const float t_11 = 1.1754944e-38f + (((32.0f * 1.1920929e-07f) * gain) * (1.0f - smaller));
+    const float excess = (of_needs_care(of_abs_f32(doubled) < t_11, care) ? logaddexp_rare_f32(x2, x1) : doubled);
+    return of_log1p_f32(excess);
 }
 
-OF_INLINE float logaddexp_f32(float x1, float x2)
+OF_INLINE float logaddexp_f32(float x1, float x2, of_care *care)
 {
-    const float larger = maximum_f32(x1, x2);
-    const bool t = x1 == x2;
-    const float t_2 = minimum_f32(x1, x2);
+    const bool t = x2 < x1;
+    const float larger = of_select_f32(t, x1, x2);
+    const bool t_2 = x1 == x2;
+    const float smaller = of_select_f32(t, x2, x1);
     const float t_3 = -larger;
-    const float total = t_2 + t_3;
-    const float gap = of_select_f32(t, 0.0f, total);
-    const float share = of_exp_f32(gap);
-    const float b_part = total - t_2;
-    const float error = of_select_f32(t, 0.0f, (t_2 - (total - b_part)) + (t_3 - b_part));
-    const float t_4 = of_select_f32(0.0f < share, share * error, 0.0f) / (1.0f + share);
-    return larger + (of_log1p_f32(share) + t_4);
+    const float total = smaller + t_3;
+    const float t_4 = of_select_f32(t_2, 0.0f, total);
+    const bool t_5 = t_4 < (-800.0f);
+    const float a = of_select_f32(t_5, -800.0f, t_4);
+    const float power = of_rint_f32(a * 1.442695f);
+    const float t_6 = -power;
+    const float r = of_fma_f32(t_6, 0.6931472f, a);
+    const float t_7 = 0.5f * r;
+    const float head = of_fma_f32(t_7, r, r);
+    const float rough = 1.0f + head;
+    const float b_part = total - smaller;
+    const float t_8 = of_select_f32(t_2, 0.0f, (smaller - (total - b_part)) + (t_3 - b_part));
+    const float a_error = of_select_f32(t_5, 0.0f, t_8);
+    const float t_9 = of_fma_f32(of_fma_f32(0.00019958447f, r, 0.0013933715f), r, 0.008333192f);
+    const float single = of_fma_f32(of_fma_f32(t_9, r, 0.041666478f), r, 0.16666667f);
+    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_7, r, r - head));
+    const float rough_error = (1.0f - rough) + head;
+    const float tail_2 = of_fma_f32(of_fma_f32(t_6, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
+    const float growth = rough + tail_2;
+    const float t_10 = of_scale_f32(1.0f, power);
+    const float share = growth * t_10;
+    const float t_11 = 0.5f * share;
+    const float bottom = 1.0f + t_11;
+    const float inverse = 1.0f / bottom;
+    const float gain = share * inverse;
+    const float total_2 = larger + gain;
+    const float b_part_2 = total_2 - larger;
+    const float total_error = (larger - (total_2 - b_part_2)) + (gain - b_part_2);
+    const float z = gain * gain;
+    const float t_12 = of_fma_f32(of_fma_f32(0.000118351854f, z, 0.00041885788f), z, 0.0022355537f);
+    const float single_2 = of_fma_f32(of_fma_f32(t_12, z, 0.012499672f), z, 0.08333334f);
+    const float t_13 = -gain;
+    const float growth_error = (rough - growth) + tail_2;
+    const float error = growth_error * t_10;
+    const float bottom_error = (1.0f - bottom) + t_11;
+    const float rest = of_fma_f32(t_13, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_13, bottom, share) + error);
+    const float error_2 = of_fma_f32(gain * z, single_2, (rest * inverse) * of_fma_f32(0.28f, z, 1.0f));
+    const float t_14 = of_select_f32(of_abs_f32(total_2) < of_inf_f32, total_error + error_2, 0.0f);
+    const float usual = total_2 + t_14;
+    return (of_needs_care(of_abs_f32(usual) < (gain / 6.0f), care) ? logaddexp_rare_f32_2(x2, x1, care) : usual);
 }
 
 OF_INLINE bool isinf_f32(float x)
@@ -57,29 +130,115 @@ OF_INLINE float logaddexp_grad_x2_f32(float grad, float x1, float x2)
     return grad * t;
 }
 
-OF_INLINE double maximum_f64(double x1, double x2)
+OF_OUT_OF_LINE double logaddexp_rare_f64(double x2, double x1)
 {
-    return of_select_f64(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+    const bool t = x2 < x1;
+    const double larger = of_select_f64(t, x1, x2);
+    const of_wide t_2 = of_f64_to_wide(192.0);
+    const of_wide t_3 = of_expm1_wide(of_widened_wide(of_f64_to_wide(larger), t_2));
+    const double smaller = of_select_f64(t, x2, x1);
+    const of_wide t_4 = of_exp_wide(of_widened_wide(of_f64_to_wide(smaller), t_2));
+    const double widened = of_wide_to_f64(of_add_wide(t_3, t_4));
+    return widened;
 }
 
-OF_INLINE double minimum_f64(double x1, double x2)
+OF_OUT_OF_LINE double logaddexp_rare_f64_2(double x2, double x1, of_care *care)
 {
-    return of_select_f64(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+    const bool t = x2 < x1;
+    const double larger = of_select_f64(t, x1, x2);
+    const double smaller = of_select_f64(t, x2, x1);
+    const of_f64x2 t_2 = of_add_f64x2(of_expm1_f64x2(of_f64_to_f64x2(larger)), of_exp_f64x2(of_f64_to_f64x2(smaller)));
+    const double doubled = of_f64x2_to_f64(t_2);
+    const bool t_3 = x1 == x2;
+    const double t_4 = -larger;
+    const double total = smaller + t_4;
+    const double t_5 = of_select_f64(t_3, 0.0, total);
+    const bool t_6 = t_5 < (-800.0);
+    const double a = of_select_f64(t_6, -800.0, t_5);
+    const double power = of_rint_f64(a * 1.4426950408889634);
+    const double t_7 = -power;
+    const double r = of_fma_f64(t_7, 0.6931471805599453, a);
+    const double t_8 = 0.5 * r;
+    const double head = of_fma_f64(t_8, r, r);
+    const double rough = 1.0 + head;
+    const double b_part = total - smaller;
+    const double t_9 = of_select_f64(t_3, 0.0, (smaller - (total - b_part)) + (t_4 - b_part));
+    const double a_error = of_select_f64(t_6, 0.0, t_9);
+    const double t_10 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double double_2 = of_fma_f64(of_fma_f64(t_10, r, 2.7557259117012546e-07), r, 2.7557243661925588e-06);
+    const double t_11 = of_fma_f64(of_fma_f64(double_2, r, 2.4801587340687264e-05), r, 0.0001984126988666152);
+    const double double_3 = of_fma_f64(t_11, r, 0.0013888888888877427);
+    const double t_12 = of_fma_f64(of_fma_f64(double_3, r, 0.008333333333321421), r, 0.04166666666666668);
+    const double double_4 = of_fma_f64(t_12, r, 0.16666666666666677);
+    const double tail = of_fma_f64((r * r) * r, double_4, of_fma_f64(t_8, r, r - head));
+    const double rough_error = (1.0 - rough) + head;
+    const double tail_2 = of_fma_f64(of_fma_f64(t_7, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
+    const double growth = rough + tail_2;
+    const double share = growth * of_scale_f64(1.0, power);
+    const double bottom = 1.0 + (0.5 * share);
+    const double inverse = 1.0 / bottom;
+    const double gain = share * inverse;
+    const double t_13 = ((32.0 * 2.220446049250313e-16) * gain) * (1.0 - smaller);
+    const double excess = (of_needs_care(of_abs_f64(doubled) < (2.2250738585072014e-308 + t_13), care) ? logaddexp_rare_f64(x2, x1) : doubled);
+    return of_log1p_f64(excess);
 }
 
-OF_INLINE double logaddexp_f64(double x1, double x2)
+OF_INLINE double logaddexp_f64(double x1, double x2, of_care *care)
 {
-    const double larger = maximum_f64(x1, x2);
-    const bool t = x1 == x2;
-    const double t_2 = minimum_f64(x1, x2);
+    const bool t = x2 < x1;
+    const double larger = of_select_f64(t, x1, x2);
+    const bool t_2 = x1 == x2;
+    const double smaller = of_select_f64(t, x2, x1);
     const double t_3 = -larger;
-    const double total = t_2 + t_3;
-    const double gap = of_select_f64(t, 0.0, total);
-    const double share = of_exp_f64(gap);
-    const double b_part = total - t_2;
-    const double error = of_select_f64(t, 0.0, (t_2 - (total - b_part)) + (t_3 - b_part));
-    const double t_4 = of_select_f64(0.0 < share, share * error, 0.0) / (1.0 + share);
-    return larger + (of_log1p_f64(share) + t_4);
+    const double total = smaller + t_3;
+    const double t_4 = of_select_f64(t_2, 0.0, total);
+    const bool t_5 = t_4 < (-800.0);
+    const double a = of_select_f64(t_5, -800.0, t_4);
+    const double power = of_rint_f64(a * 1.4426950408889634);
+    const double t_6 = -power;
+    const double r = of_fma_f64(t_6, 0.6931471805599453, a);
+    const double t_7 = 0.5 * r;
+    const double head = of_fma_f64(t_7, r, r);
+    const double rough = 1.0 + head;
+    const double b_part = total - smaller;
+    const double t_8 = of_select_f64(t_2, 0.0, (smaller - (total - b_part)) + (t_3 - b_part));
+    const double a_error = of_select_f64(t_5, 0.0, t_8);
+    const double t_9 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double double_2 = of_fma_f64(of_fma_f64(t_9, r, 2.7557259117012546e-07), r, 2.7557243661925588e-06);
+    const double t_10 = of_fma_f64(of_fma_f64(double_2, r, 2.4801587340687264e-05), r, 0.0001984126988666152);
+    const double double_3 = of_fma_f64(t_10, r, 0.0013888888888877427);
+    const double t_11 = of_fma_f64(of_fma_f64(double_3, r, 0.008333333333321421), r, 0.04166666666666668);
+    const double double_4 = of_fma_f64(t_11, r, 0.16666666666666677);
+    const double tail = of_fma_f64((r * r) * r, double_4, of_fma_f64(t_7, r, r - head));
+    const double rough_error = (1.0 - rough) + head;
+    const double tail_2 = of_fma_f64(of_fma_f64(t_6, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
+    const double growth = rough + tail_2;
+    const double t_12 = of_scale_f64(1.0, power);
+    const double share = growth * t_12;
+    const double t_13 = 0.5 * share;
+    const double bottom = 1.0 + t_13;
+    const double inverse = 1.0 / bottom;
+    const double gain = share * inverse;
+    const double total_2 = larger + gain;
+    const double b_part_2 = total_2 - larger;
+    const double total_error = (larger - (total_2 - b_part_2)) + (gain - b_part_2);
+    const double z = gain * gain;
+    const double t_14 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
+    const double t_15 = of_fma_f64(of_fma_f64(t_14, z, 2.0903888487591494e-07), z, 8.940081725492896e-07);
+    const double double_5 = of_fma_f64(t_15, z, 4.070011484778614e-06);
+    const double t_16 = of_fma_f64(of_fma_f64(double_5, z, 1.8779863183150917e-05), z, 8.877843124244355e-05);
+    const double double_6 = of_fma_f64(t_16, z, 0.0004340277761291725);
+    const double t_17 = of_fma_f64(of_fma_f64(double_6, z, 0.0022321428572128236), z, 0.012499999999998571);
+    const double double_7 = of_fma_f64(t_17, z, 0.08333333333333334);
+    const double t_18 = -gain;
+    const double growth_error = (rough - growth) + tail_2;
+    const double error = growth_error * t_12;
+    const double bottom_error = (1.0 - bottom) + t_13;
+    const double rest = of_fma_f64(t_18, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_18, bottom, share) + error);
+    const double error_2 = of_fma_f64(gain * z, double_7, (rest * inverse) * of_fma_f64(0.28, z, 1.0));
+    const double t_19 = of_select_f64(of_abs_f64(total_2) < of_inf_f64, total_error + error_2, 0.0);
+    const double usual = total_2 + t_19;
+    return (of_needs_care(of_abs_f64(usual) < (gain / 6.0), care) ? logaddexp_rare_f64_2(x2, x1, care) : usual);
 }
 
 OF_INLINE bool isinf_f64(double x)
@@ -112,6 +271,36 @@ OF_INLINE double logaddexp_grad_x2_f64(double grad, double x1, double x2)
     return grad * t;
 }
 
+OF_INLINE float minimum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE of_c64 add_f32_c64(float x1, of_c64 x2)
+{
+    return of_complex_f32(x1 + x2.re, x2.im);
+}
+
+OF_INLINE bool isfinite_f32(float x)
+{
+    return of_abs_f32(x) < of_inf_f32;
+}
+
+OF_INLINE bool isfinite_c64(of_c64 x)
+{
+    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
+}
+
+OF_INLINE float maximum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+}
+
 OF_INLINE of_c64 subtract_c64_f32(of_c64 x1, float x2)
 {
     return of_complex_f32(x1.re - x2, x1.im);
@@ -134,11 +323,6 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
 OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
 {
     return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
-}
-
-OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re * x2, x1.im * x2);
 }
 
 OF_INLINE of_c64 log_c64(of_c64 x)
@@ -191,16 +375,151 @@ OF_INLINE of_c64 log_c64(of_c64 x)
     return of_complex_f32(t_6, of_atan2_f32(x.im, x.re));
 }
 
-OF_INLINE of_c64 add_f32_c64(float x1, of_c64 x2)
+OF_INLINE float relu_f32(float x)
 {
-    return of_complex_f32(x1 + x2.re, x2.im);
+    return of_select_f32(x <= 0.0f, 0.0f, x);
+}
+
+OF_OUT_OF_LINE of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
+{
+    const bool t = x2.re < x1.re;
+    const of_c64 m = of_select_c64(t, x1, x2);
+    const bool t_2 = of_bit_and_b((-3.0f) < m.re, m.re < (0.4f * of_log_f32(3.4028235e+38f)));
+    const float shift = of_select_f32(t_2, 0.0f, m.re);
+    const of_c64 other = of_select_c64(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const float t_3 = of_exponent_f32(maximum_f32(of_abs_f32(m.im), of_abs_f32(n_2.im)));
+    const float bits = 256.0f + relu_f32(t_3);
+    const of_wide t_4 = of_f32_to_wide(bits);
+    const of_wide t_5 = of_f32_to_wide(shift);
+    const of_wide rise = of_subtract_wide(of_widened_wide(of_f32_to_wide(m.re), t_4), t_5);
+    const of_wide t_6 = of_subtract_wide(of_widened_wide(of_f32_to_wide(n_2.re), t_4), t_5);
+    const of_wide gap = of_select_wide(is_alone, of_f32_to_wide(-2000.0f), t_6);
+    const of_wide t_7 = of_exp_wide(gap);
+    const of_wide t_8 = of_f32_to_wide(2.0f);
+    const of_wide t_9 = of_f32_to_wide(0.5f);
+    const of_wide t_10 = of_multiply_wide(t_9, of_widened_wide(of_f32_to_wide(m.im), t_4));
+    const of_wide m_sine = of_sin_wide(t_10);
+    const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_8, of_exp_wide(rise)), m_sine);
+    const of_wide t_11 = of_multiply_wide(t_9, of_widened_wide(of_f32_to_wide(n_2.im), t_4));
+    const of_wide n_sine = of_sin_wide(t_11);
+    const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_8, t_7), n_sine);
+    const of_wide t_12 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
+    const of_wide u = of_subtract_wide(of_add_wide(of_expm1_wide(rise), t_7), t_12);
+    const of_wide v = of_add_wide(of_multiply_wide(m_chord, of_cos_wide(t_10)), of_multiply_wide(n_chord, of_cos_wide(t_11)));
+    const of_wide excess = of_add_wide(of_multiply_wide(u, of_add_wide(t_8, u)), of_multiply_wide(v, v));
+    const float t_13 = of_wide_to_f32(excess);
+    const bool near = of_bit_and_b((-0.999f) < t_13, t_13 < 1000.0f);
+    const bool on_circle = of_abs_f32(t_13) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_13;
+    const float t_14 = of_wide_to_f32(of_add_wide(of_f32_to_wide(1.0f), u));
+    const float t_15 = of_abs_f32(t_14);
+    const float t_16 = of_wide_to_f32(v);
+    const float t_17 = of_abs_f32(t_16);
+    const of_c64 total = of_complex_f32(t_14, t_16);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const float t_18 = of_select_f32(t_17 < t_15, t_15, t_17);
+    const bool large = of_scale_f32(1.0f, limit) < t_18;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_18 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(total, factor);
+    const float far = of_select_f32(of_bit_or_b(t_15 == of_inf_f32, t_17 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
+    const float t_error = of_wide_to_f32(of_subtract_wide(excess, of_f32_to_wide(t_13)));
+    const float b_part = square - 1.0f;
+    const float square_error = (1.0f - (square - b_part)) + (t_13 - b_part);
+    const float near_rest = of_select_f32(on_circle, t_13 + (t_error - of_unfused((0.5f * t_13) * t_13)), (square_error + t_error) / square);
+    const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float t_19 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    const of_c64 widened = of_complex_f32(t_19, of_atan2_f32(t_16, t_14));
+    return add_f32_c64(shift, widened);
+}
+
+OF_OUT_OF_LINE of_c64 logaddexp_rare_c64_2(of_c64 x2, of_c64 x1, of_care *care)
+{
+    const bool t = x2.re < x1.re;
+    const of_c64 m = of_select_c64(t, x1, x2);
+    const of_c64 other = of_select_c64(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const float top = maximum_f32(x1.re, x2.re);
+    const of_c64 t_2 = add_c64(exp_c64(subtract_c64_f32(x1, top), care), exp_c64(subtract_c64_f32(x2, top), care));
+    const of_c64 limit = of_select_c64(top == (-of_inf_f32), of_complex_f32(top, 0.0f), add_f32_c64(top, log_c64(t_2)));
+    const of_c64 careful = (of_needs_care(of_bit_and_b(isfinite_c64(m), isfinite_c64(n_2)), care) ? logaddexp_rare_c64(x2, x1) : limit);
+    return careful;
 }
 
 OF_INLINE of_c64 logaddexp_c64(of_c64 x1, of_c64 x2, of_care *care)
 {
-    const float shift = maximum_f32(x1.re, x2.re);
-    const of_c64 t = add_c64(exp_c64(subtract_c64_f32(x1, shift), care), exp_c64(subtract_c64_f32(x2, shift), care));
-    return of_select_c64(shift == (-of_inf_f32), of_complex_f32(shift, 0.0f), add_f32_c64(shift, log_c64(t)));
+    const bool t = x2.re < x1.re;
+    const of_c64 m = of_select_c64(t, x1, x2);
+    const bool t_2 = of_bit_and_b((-3.0f) < m.re, m.re < (0.4f * of_log_f32(3.4028235e+38f)));
+    const float shift = of_select_f32(t_2, 0.0f, m.re);
+    const of_f32x2 t_3 = of_f32_to_f32x2(shift);
+    const of_f32x2 rise = of_subtract_f32x2(of_f32_to_f32x2(m.re), t_3);
+    const of_f32x2 t_4 = of_expm1_f32x2(rise);
+    const of_f32x2 t_5 = of_f32_to_f32x2(m.im);
+    const of_f32x2 t_6 = of_exp_f32x2(rise);
+    const float terms = of_abs_f32(of_f32x2_to_f32(t_4)) + of_unfused(of_abs_f32(of_f32x2_to_f32(t_5)) * of_f32x2_to_f32(t_6));
+    const of_c64 other = of_select_c64(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const of_f32x2 gap = of_select_f32x2(is_alone, of_f32_to_f32x2(-2000.0f), of_subtract_f32x2(of_f32_to_f32x2(n_2.re), t_3));
+    const of_f32x2 t_7 = of_f32_to_f32x2(n_2.im);
+    const float t_8 = (1.0f + of_abs_f32(of_f32x2_to_f32(gap))) + of_abs_f32(of_f32x2_to_f32(t_7));
+    const of_f32x2 t_9 = of_exp_f32x2(gap);
+    const float terms_2 = terms + of_unfused(t_8 * of_f32x2_to_f32(t_9));
+    const of_f32x2 t_10 = of_f32_to_f32x2(2.0f);
+    const of_f32x2 t_11 = of_f32_to_f32x2(0.5f);
+    const of_f32x2 t_12 = of_multiply_f32x2(t_11, t_5);
+    const of_f32x2 m_sine = of_sin_f32x2(t_12);
+    const of_f32x2 m_chord = of_multiply_f32x2(of_multiply_f32x2(t_10, t_6), m_sine);
+    const of_f32x2 t_13 = of_multiply_f32x2(t_11, t_7);
+    const of_f32x2 n_sine = of_sin_f32x2(t_13);
+    const of_f32x2 n_chord = of_multiply_f32x2(of_multiply_f32x2(t_10, t_9), n_sine);
+    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(m_chord, of_cos_f32x2(t_12)), of_multiply_f32x2(n_chord, of_cos_f32x2(t_13)));
+    const float t_14 = of_f32x2_to_f32(v);
+    const float t_15 = of_abs_f32(t_14);
+    const of_f32x2 t_16 = of_add_f32x2(of_multiply_f32x2(m_chord, m_sine), of_multiply_f32x2(n_chord, n_sine));
+    const of_f32x2 u = of_subtract_f32x2(of_add_f32x2(t_4, t_9), t_16);
+    const float t_17 = of_f32x2_to_f32(of_add_f32x2(of_f32_to_f32x2(1.0f), u));
+    const float t_18 = of_abs_f32(t_17);
+    const float t_19 = of_select_f32(t_15 < t_18, t_18, t_15);
+    const float t_20 = of_abs_f32(of_f32x2_to_f32(u));
+    const float t_21 = minimum_f32(t_19, of_select_f32(t_15 < t_20, t_20, t_15));
+    const bool is_sure = ((32.0f * 1.1920929e-07f) * terms_2) <= t_21;
+    const of_f32x2 excess = of_add_f32x2(of_multiply_f32x2(u, of_add_f32x2(t_10, u)), of_multiply_f32x2(v, v));
+    const float t_22 = of_f32x2_to_f32(excess);
+    const bool near = of_bit_and_b((-0.999f) < t_22, t_22 < 1000.0f);
+    const bool on_circle = of_abs_f32(t_22) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_22;
+    const of_c64 total = of_complex_f32(t_17, t_14);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const bool large = of_scale_f32(1.0f, limit) < t_19;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_19 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(total, factor);
+    const float far = of_select_f32(of_bit_or_b(t_18 == of_inf_f32, t_15 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
+    const float t_error = of_f32x2_to_f32(of_subtract_f32x2(excess, of_f32_to_f32x2(t_22)));
+    const float b_part = square - 1.0f;
+    const float square_error = (1.0f - (square - b_part)) + (t_22 - b_part);
+    const float near_rest = of_select_f32(on_circle, t_22 + (t_error - of_unfused((0.5f * t_22) * t_22)), (square_error + t_error) / square);
+    const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float t_23 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    const of_c64 usual = of_complex_f32(t_23, of_atan2_f32(t_14, t_17));
+    const of_c64 y = (of_needs_care(of_bit_not_b(is_sure), care) ? logaddexp_rare_c64_2(x2, x1, care) : add_f32_c64(shift, usual));
+    const float t_24 = of_select_f32(of_bit_and_b(x1.im == 0.0f, x2.im == 0.0f), x1.im + x2.im, y.im);
+    return of_complex_f32(y.re, t_24);
 }
 
 OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
@@ -309,6 +628,36 @@ OF_INLINE of_c64 logaddexp_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2, of_car
     return multiply_c64(grad, conj_c64(t));
 }
 
+OF_INLINE double minimum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE of_c128 add_f64_c128(double x1, of_c128 x2)
+{
+    return of_complex_f64(x1 + x2.re, x2.im);
+}
+
+OF_INLINE bool isfinite_f64(double x)
+{
+    return of_abs_f64(x) < of_inf_f64;
+}
+
+OF_INLINE bool isfinite_c128(of_c128 x)
+{
+    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
+}
+
+OF_INLINE double maximum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+}
+
 OF_INLINE of_c128 subtract_c128_f64(of_c128 x1, double x2)
 {
     return of_complex_f64(x1.re - x2, x1.im);
@@ -331,11 +680,6 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
 OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
-}
-
-OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
-{
-    return of_complex_f64(x1.re * x2, x1.im * x2);
 }
 
 OF_INLINE of_c128 log_c128(of_c128 x)
@@ -388,16 +732,151 @@ OF_INLINE of_c128 log_c128(of_c128 x)
     return of_complex_f64(t_6, of_atan2_f64(x.im, x.re));
 }
 
-OF_INLINE of_c128 add_f64_c128(double x1, of_c128 x2)
+OF_INLINE double relu_f64(double x)
 {
-    return of_complex_f64(x1 + x2.re, x2.im);
+    return of_select_f64(x <= 0.0, 0.0, x);
+}
+
+OF_OUT_OF_LINE of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
+{
+    const bool t = x2.re < x1.re;
+    const of_c128 m = of_select_c128(t, x1, x2);
+    const bool t_2 = of_bit_and_b((-3.0) < m.re, m.re < (0.4 * of_log_f64(1.7976931348623157e+308)));
+    const double shift = of_select_f64(t_2, 0.0, m.re);
+    const of_c128 other = of_select_c128(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const double t_3 = of_exponent_f64(maximum_f64(of_abs_f64(m.im), of_abs_f64(n_2.im)));
+    const double bits = 256.0 + relu_f64(t_3);
+    const of_wide t_4 = of_f64_to_wide(bits);
+    const of_wide t_5 = of_f64_to_wide(shift);
+    const of_wide rise = of_subtract_wide(of_widened_wide(of_f64_to_wide(m.re), t_4), t_5);
+    const of_wide t_6 = of_subtract_wide(of_widened_wide(of_f64_to_wide(n_2.re), t_4), t_5);
+    const of_wide gap = of_select_wide(is_alone, of_f64_to_wide(-2000.0), t_6);
+    const of_wide t_7 = of_exp_wide(gap);
+    const of_wide t_8 = of_f64_to_wide(2.0);
+    const of_wide t_9 = of_f64_to_wide(0.5);
+    const of_wide t_10 = of_multiply_wide(t_9, of_widened_wide(of_f64_to_wide(m.im), t_4));
+    const of_wide m_sine = of_sin_wide(t_10);
+    const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_8, of_exp_wide(rise)), m_sine);
+    const of_wide t_11 = of_multiply_wide(t_9, of_widened_wide(of_f64_to_wide(n_2.im), t_4));
+    const of_wide n_sine = of_sin_wide(t_11);
+    const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_8, t_7), n_sine);
+    const of_wide t_12 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
+    const of_wide u = of_subtract_wide(of_add_wide(of_expm1_wide(rise), t_7), t_12);
+    const of_wide v = of_add_wide(of_multiply_wide(m_chord, of_cos_wide(t_10)), of_multiply_wide(n_chord, of_cos_wide(t_11)));
+    const of_wide excess = of_add_wide(of_multiply_wide(u, of_add_wide(t_8, u)), of_multiply_wide(v, v));
+    const double t_13 = of_wide_to_f64(excess);
+    const bool near = of_bit_and_b((-0.999) < t_13, t_13 < 1000.0);
+    const bool on_circle = of_abs_f64(t_13) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_13;
+    const double t_14 = of_wide_to_f64(of_add_wide(of_f64_to_wide(1.0), u));
+    const double t_15 = of_abs_f64(t_14);
+    const double t_16 = of_wide_to_f64(v);
+    const double t_17 = of_abs_f64(t_16);
+    const of_c128 total = of_complex_f64(t_14, t_16);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const double t_18 = of_select_f64(t_17 < t_15, t_15, t_17);
+    const bool large = of_scale_f64(1.0, limit) < t_18;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_18 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(total, factor);
+    const double far = of_select_f64(of_bit_or_b(t_15 == of_inf_f64, t_17 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
+    const double t_error = of_wide_to_f64(of_subtract_wide(excess, of_f64_to_wide(t_13)));
+    const double b_part = square - 1.0;
+    const double square_error = (1.0 - (square - b_part)) + (t_13 - b_part);
+    const double near_rest = of_select_f64(on_circle, t_13 + (t_error - of_unfused((0.5 * t_13) * t_13)), (square_error + t_error) / square);
+    const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double t_19 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    const of_c128 widened = of_complex_f64(t_19, of_atan2_f64(t_16, t_14));
+    return add_f64_c128(shift, widened);
+}
+
+OF_OUT_OF_LINE of_c128 logaddexp_rare_c128_2(of_c128 x2, of_c128 x1, of_care *care)
+{
+    const bool t = x2.re < x1.re;
+    const of_c128 m = of_select_c128(t, x1, x2);
+    const of_c128 other = of_select_c128(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const double top = maximum_f64(x1.re, x2.re);
+    const of_c128 t_2 = add_c128(exp_c128(subtract_c128_f64(x1, top), care), exp_c128(subtract_c128_f64(x2, top), care));
+    const of_c128 limit = of_select_c128(top == (-of_inf_f64), of_complex_f64(top, 0.0), add_f64_c128(top, log_c128(t_2)));
+    const of_c128 careful = (of_needs_care(of_bit_and_b(isfinite_c128(m), isfinite_c128(n_2)), care) ? logaddexp_rare_c128(x2, x1) : limit);
+    return careful;
 }
 
 OF_INLINE of_c128 logaddexp_c128(of_c128 x1, of_c128 x2, of_care *care)
 {
-    const double shift = maximum_f64(x1.re, x2.re);
-    const of_c128 t = add_c128(exp_c128(subtract_c128_f64(x1, shift), care), exp_c128(subtract_c128_f64(x2, shift), care));
-    return of_select_c128(shift == (-of_inf_f64), of_complex_f64(shift, 0.0), add_f64_c128(shift, log_c128(t)));
+    const bool t = x2.re < x1.re;
+    const of_c128 m = of_select_c128(t, x1, x2);
+    const bool t_2 = of_bit_and_b((-3.0) < m.re, m.re < (0.4 * of_log_f64(1.7976931348623157e+308)));
+    const double shift = of_select_f64(t_2, 0.0, m.re);
+    const of_f64x2 t_3 = of_f64_to_f64x2(shift);
+    const of_f64x2 rise = of_subtract_f64x2(of_f64_to_f64x2(m.re), t_3);
+    const of_f64x2 t_4 = of_expm1_f64x2(rise);
+    const of_f64x2 t_5 = of_f64_to_f64x2(m.im);
+    const of_f64x2 t_6 = of_exp_f64x2(rise);
+    const double terms = of_abs_f64(of_f64x2_to_f64(t_4)) + of_unfused(of_abs_f64(of_f64x2_to_f64(t_5)) * of_f64x2_to_f64(t_6));
+    const of_c128 other = of_select_c128(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const of_f64x2 gap = of_select_f64x2(is_alone, of_f64_to_f64x2(-2000.0), of_subtract_f64x2(of_f64_to_f64x2(n_2.re), t_3));
+    const of_f64x2 t_7 = of_f64_to_f64x2(n_2.im);
+    const double t_8 = (1.0 + of_abs_f64(of_f64x2_to_f64(gap))) + of_abs_f64(of_f64x2_to_f64(t_7));
+    const of_f64x2 t_9 = of_exp_f64x2(gap);
+    const double terms_2 = terms + of_unfused(t_8 * of_f64x2_to_f64(t_9));
+    const of_f64x2 t_10 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_11 = of_f64_to_f64x2(0.5);
+    const of_f64x2 t_12 = of_multiply_f64x2(t_11, t_5);
+    const of_f64x2 m_sine = of_sin_f64x2(t_12);
+    const of_f64x2 m_chord = of_multiply_f64x2(of_multiply_f64x2(t_10, t_6), m_sine);
+    const of_f64x2 t_13 = of_multiply_f64x2(t_11, t_7);
+    const of_f64x2 n_sine = of_sin_f64x2(t_13);
+    const of_f64x2 n_chord = of_multiply_f64x2(of_multiply_f64x2(t_10, t_9), n_sine);
+    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(m_chord, of_cos_f64x2(t_12)), of_multiply_f64x2(n_chord, of_cos_f64x2(t_13)));
+    const double t_14 = of_f64x2_to_f64(v);
+    const double t_15 = of_abs_f64(t_14);
+    const of_f64x2 t_16 = of_add_f64x2(of_multiply_f64x2(m_chord, m_sine), of_multiply_f64x2(n_chord, n_sine));
+    const of_f64x2 u = of_subtract_f64x2(of_add_f64x2(t_4, t_9), t_16);
+    const double t_17 = of_f64x2_to_f64(of_add_f64x2(of_f64_to_f64x2(1.0), u));
+    const double t_18 = of_abs_f64(t_17);
+    const double t_19 = of_select_f64(t_15 < t_18, t_18, t_15);
+    const double t_20 = of_abs_f64(of_f64x2_to_f64(u));
+    const double t_21 = minimum_f64(t_19, of_select_f64(t_15 < t_20, t_20, t_15));
+    const bool is_sure = ((32.0 * 2.220446049250313e-16) * terms_2) <= t_21;
+    const of_f64x2 excess = of_add_f64x2(of_multiply_f64x2(u, of_add_f64x2(t_10, u)), of_multiply_f64x2(v, v));
+    const double t_22 = of_f64x2_to_f64(excess);
+    const bool near = of_bit_and_b((-0.999) < t_22, t_22 < 1000.0);
+    const bool on_circle = of_abs_f64(t_22) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_22;
+    const of_c128 total = of_complex_f64(t_17, t_14);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const bool large = of_scale_f64(1.0, limit) < t_19;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_19 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(total, factor);
+    const double far = of_select_f64(of_bit_or_b(t_18 == of_inf_f64, t_15 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
+    const double t_error = of_f64x2_to_f64(of_subtract_f64x2(excess, of_f64_to_f64x2(t_22)));
+    const double b_part = square - 1.0;
+    const double square_error = (1.0 - (square - b_part)) + (t_22 - b_part);
+    const double near_rest = of_select_f64(on_circle, t_22 + (t_error - of_unfused((0.5 * t_22) * t_22)), (square_error + t_error) / square);
+    const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double t_23 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    const of_c128 usual = of_complex_f64(t_23, of_atan2_f64(t_14, t_17));
+    const of_c128 y = (of_needs_care(of_bit_not_b(is_sure), care) ? logaddexp_rare_c128_2(x2, x1, care) : add_f64_c128(shift, usual));
+    const double t_24 = of_select_f64(of_bit_and_b(x1.im == 0.0, x2.im == 0.0), x1.im + x2.im, y.im);
+    return of_complex_f64(y.re, t_24);
 }
 
 OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
@@ -506,246 +985,300 @@ OF_INLINE of_c128 logaddexp_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2, o
     return multiply_c128(grad, conj_c128(t));
 }
 
-static void loop_logaddexp_f32(ptrdiff_t n, char *const *operands)
+static void block_logaddexp_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = logaddexp_f32(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = logaddexp_f32(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = logaddexp_f32(x1[i], x2[i], &care);
+        }
+    }
+}
+
+static void loop_logaddexp_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logaddexp_f32, 16, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_grad_x1_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x1 = (const float *)operands[1];
+    const float *x2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = logaddexp_grad_x1_f32(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_logaddexp_grad_x1_f32(ptrdiff_t n, char *const *operands)
 {
+    static const of_block block = {block_logaddexp_grad_x1_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_grad_x2_f32(ptrdiff_t n, char *const *operands)
+{
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = logaddexp_grad_x1_f32(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = logaddexp_grad_x2_f32(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_logaddexp_grad_x2_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x1 = (const float *)operands[1];
-    const float *x2 = (const float *)operands[2];
-    float *result = (float *)operands[3];
+    static const of_block block = {block_logaddexp_grad_x2_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x1 = (const double *)operands[0];
+    const double *x2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = logaddexp_grad_x2_f32(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result[i] = logaddexp_f64(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = logaddexp_f64(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_logaddexp_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x1 = (const double *)operands[0];
-    const double *x2 = (const double *)operands[1];
-    double *result = (double *)operands[2];
+    static const of_block block = {block_logaddexp_f64, 8, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_grad_x1_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x1 = (const double *)operands[1];
+    const double *x2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = logaddexp_f64(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = logaddexp_grad_x1_f64(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_logaddexp_grad_x1_f64(ptrdiff_t n, char *const *operands)
 {
+    static const of_block block = {block_logaddexp_grad_x1_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_grad_x2_f64(ptrdiff_t n, char *const *operands)
+{
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = logaddexp_grad_x1_f64(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = logaddexp_grad_x2_f64(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_logaddexp_grad_x2_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x1 = (const double *)operands[1];
-    const double *x2 = (const double *)operands[2];
-    double *result = (double *)operands[3];
+    static const of_block block = {block_logaddexp_grad_x2_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x1 = (const float *)operands[0];
+    const float *x2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = logaddexp_grad_x2_f64(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, logaddexp_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, logaddexp_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        }
     }
 }
 
 static void loop_logaddexp_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x1 = (const float *)operands[0];
-    const float *x2 = (const float *)operands[1];
-    float *result = (float *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            logaddexp_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, logaddexp_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, logaddexp_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care));
+    static const of_block block = {block_logaddexp_c64, 16, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_grad_x1_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x1 = (const float *)operands[1];
+    const float *x2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, logaddexp_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, logaddexp_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
         }
     }
 }
 
 static void loop_logaddexp_grad_x1_c64(ptrdiff_t n, char *const *operands)
 {
+    static const of_block block = {block_logaddexp_grad_x1_c64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_grad_x2_c64(ptrdiff_t n, char *const *operands)
+{
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            logaddexp_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, logaddexp_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, logaddexp_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, logaddexp_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, logaddexp_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
         }
     }
 }
 
 static void loop_logaddexp_grad_x2_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x1 = (const float *)operands[1];
-    const float *x2 = (const float *)operands[2];
-    float *result = (float *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            logaddexp_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, logaddexp_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, logaddexp_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
+    static const of_block block = {block_logaddexp_grad_x2_c64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x1 = (const double *)operands[0];
+    const double *x2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, logaddexp_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, logaddexp_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care));
         }
     }
 }
 
 static void loop_logaddexp_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x1 = (const double *)operands[0];
-    const double *x2 = (const double *)operands[1];
-    double *result = (double *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            logaddexp_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, logaddexp_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, logaddexp_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care));
+    static const of_block block = {block_logaddexp_c128, 8, 2, 3, true, {16, 16, 16}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_grad_x1_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x1 = (const double *)operands[1];
+    const double *x2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, logaddexp_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, logaddexp_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
         }
     }
 }
 
 static void loop_logaddexp_grad_x1_c128(ptrdiff_t n, char *const *operands)
 {
+    static const of_block block = {block_logaddexp_grad_x1_c128, 8, 3, 4, true, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logaddexp_grad_x2_c128(ptrdiff_t n, char *const *operands)
+{
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            logaddexp_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, logaddexp_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, logaddexp_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, logaddexp_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, logaddexp_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
         }
     }
 }
 
 static void loop_logaddexp_grad_x2_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x1 = (const double *)operands[1];
-    const double *x2 = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            logaddexp_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, logaddexp_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, logaddexp_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
-        }
-    }
+    static const of_block block = {block_logaddexp_grad_x2_c128, 8, 3, 4, true, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -764,4 +1297,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logaddexp_op) = {"f6c0991ad0e58813", loops};
+const of_op_loops OF_LOOPS(logaddexp_op) = {"ee661e05c7f7b00b", loops};

@@ -269,7 +269,7 @@ static void loop_logsumexp_element_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_combine_f32(ptrdiff_t n, char *const *operands)
+static void block_logsumexp_combine_f32(ptrdiff_t n, char *const *operands)
 {
     const float *left_0 = (const float *)operands[0];
     const float *left_1 = (const float *)operands[1];
@@ -278,7 +278,7 @@ static void loop_logsumexp_combine_f32(ptrdiff_t n, char *const *operands)
     float *result = (float *)operands[4];
     float *result_2 = (float *)operands[5];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         float value;
         float value_2;
         logsumexp_combine_f32(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
@@ -287,16 +287,30 @@ static void loop_logsumexp_combine_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_finish_f32(ptrdiff_t n, char *const *operands)
+static void loop_logsumexp_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_combine_f32, 16, 4, 6, false, {4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logsumexp_finish_f32(ptrdiff_t n, char *const *operands)
 {
     const float *state_0 = (const float *)operands[0];
     const float *state_1 = (const float *)operands[1];
     const int64_t *count = (const int64_t *)operands[2];
     float *result = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = logsumexp_finish_f32(state_0[i], state_1[i], count[i]);
     }
+}
+
+static void loop_logsumexp_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_finish_f32, 16, 3, 4, false, {4, 4, 8, 4}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_logsumexp_start_f32(ptrdiff_t n, char *const *operands)
@@ -328,7 +342,7 @@ static void loop_logsumexp_element_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_combine_f64(ptrdiff_t n, char *const *operands)
+static void block_logsumexp_combine_f64(ptrdiff_t n, char *const *operands)
 {
     const double *left_0 = (const double *)operands[0];
     const double *left_1 = (const double *)operands[1];
@@ -337,7 +351,7 @@ static void loop_logsumexp_combine_f64(ptrdiff_t n, char *const *operands)
     double *result = (double *)operands[4];
     double *result_2 = (double *)operands[5];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         double value;
         double value_2;
         logsumexp_combine_f64(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
@@ -346,16 +360,30 @@ static void loop_logsumexp_combine_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_finish_f64(ptrdiff_t n, char *const *operands)
+static void loop_logsumexp_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_combine_f64, 8, 4, 6, false, {8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logsumexp_finish_f64(ptrdiff_t n, char *const *operands)
 {
     const double *state_0 = (const double *)operands[0];
     const double *state_1 = (const double *)operands[1];
     const int64_t *count = (const int64_t *)operands[2];
     double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = logsumexp_finish_f64(state_0[i], state_1[i], count[i]);
     }
+}
+
+static void loop_logsumexp_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_finish_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_logsumexp_start_f64(ptrdiff_t n, char *const *operands)
@@ -372,35 +400,25 @@ static void loop_logsumexp_start_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_element_c64(ptrdiff_t n, char *const *operands)
+static void block_logsumexp_element_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     float *result_2 = (float *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            float value;
-            of_c64 value_2;
-            logsumexp_element_c64(of_load_c64(x, i), &care, &value, &value_2);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                float value;
-                of_c64 value_2;
-                logsumexp_element_c64(of_load_c64(x, i), &care, &value, &value_2);
-                result[i] = value;
-                of_store_c64(result_2, i, value_2);
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        float value;
+        of_c64 value_2;
+        logsumexp_element_c64(of_load_c64(x, i), &care, &value, &value_2);
+        result[i] = value;
+        of_store_c64(result_2, i, value_2);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
             float value;
             of_c64 value_2;
             logsumexp_element_c64(of_load_c64(x, i), &care, &value, &value_2);
@@ -410,7 +428,14 @@ static void loop_logsumexp_element_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_combine_c64(ptrdiff_t n, char *const *operands)
+static void loop_logsumexp_element_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_element_c64, 16, 1, 3, true, {8, 4, 8}};
+    _Alignas(64) char spare[320 + OF_CARE_BLOCK * 12];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logsumexp_combine_c64(ptrdiff_t n, char *const *operands)
 {
     const float *left_0 = (const float *)operands[0];
     const float *left_1 = (const float *)operands[1];
@@ -419,7 +444,7 @@ static void loop_logsumexp_combine_c64(ptrdiff_t n, char *const *operands)
     float *result = (float *)operands[4];
     float *result_2 = (float *)operands[5];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         float value;
         of_c64 value_2;
         logsumexp_combine_c64(left_0[i], of_load_c64(left_1, i), right_0[i], of_load_c64(right_1, i), &value, &value_2);
@@ -428,16 +453,30 @@ static void loop_logsumexp_combine_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_finish_c64(ptrdiff_t n, char *const *operands)
+static void loop_logsumexp_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_combine_c64, 16, 4, 6, false, {4, 8, 4, 8, 4, 8}};
+    _Alignas(64) char spare[576];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logsumexp_finish_c64(ptrdiff_t n, char *const *operands)
 {
     const float *state_0 = (const float *)operands[0];
     const float *state_1 = (const float *)operands[1];
     const int64_t *count = (const int64_t *)operands[2];
     float *result = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, logsumexp_finish_c64(state_0[i], of_load_c64(state_1, i), count[i]));
     }
+}
+
+static void loop_logsumexp_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_finish_c64, 16, 3, 4, false, {4, 8, 8, 8}};
+    _Alignas(64) char spare[448];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_logsumexp_start_c64(ptrdiff_t n, char *const *operands)
@@ -454,35 +493,25 @@ static void loop_logsumexp_start_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_element_c128(ptrdiff_t n, char *const *operands)
+static void block_logsumexp_element_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
     double *result_2 = (double *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            double value;
-            of_c128 value_2;
-            logsumexp_element_c128(of_load_c128(x, i), &care, &value, &value_2);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                double value;
-                of_c128 value_2;
-                logsumexp_element_c128(of_load_c128(x, i), &care, &value, &value_2);
-                result[i] = value;
-                of_store_c128(result_2, i, value_2);
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        double value;
+        of_c128 value_2;
+        logsumexp_element_c128(of_load_c128(x, i), &care, &value, &value_2);
+        result[i] = value;
+        of_store_c128(result_2, i, value_2);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
             double value;
             of_c128 value_2;
             logsumexp_element_c128(of_load_c128(x, i), &care, &value, &value_2);
@@ -492,7 +521,14 @@ static void loop_logsumexp_element_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_combine_c128(ptrdiff_t n, char *const *operands)
+static void loop_logsumexp_element_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_element_c128, 8, 1, 3, true, {16, 8, 16}};
+    _Alignas(64) char spare[320 + OF_CARE_BLOCK * 24];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logsumexp_combine_c128(ptrdiff_t n, char *const *operands)
 {
     const double *left_0 = (const double *)operands[0];
     const double *left_1 = (const double *)operands[1];
@@ -501,7 +537,7 @@ static void loop_logsumexp_combine_c128(ptrdiff_t n, char *const *operands)
     double *result = (double *)operands[4];
     double *result_2 = (double *)operands[5];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         double value;
         of_c128 value_2;
         logsumexp_combine_c128(left_0[i], of_load_c128(left_1, i), right_0[i], of_load_c128(right_1, i), &value, &value_2);
@@ -510,16 +546,30 @@ static void loop_logsumexp_combine_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_logsumexp_finish_c128(ptrdiff_t n, char *const *operands)
+static void loop_logsumexp_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_combine_c128, 8, 4, 6, false, {8, 16, 8, 16, 8, 16}};
+    _Alignas(64) char spare[576];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_logsumexp_finish_c128(ptrdiff_t n, char *const *operands)
 {
     const double *state_0 = (const double *)operands[0];
     const double *state_1 = (const double *)operands[1];
     const int64_t *count = (const int64_t *)operands[2];
     double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, logsumexp_finish_c128(state_0[i], of_load_c128(state_1, i), count[i]));
     }
+}
+
+static void loop_logsumexp_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_logsumexp_finish_c128, 8, 3, 4, false, {8, 16, 8, 16}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_logsumexp_start_c128(ptrdiff_t n, char *const *operands)
@@ -556,4 +606,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logsumexp_op) = {"ae758894fcbd5416", loops};
+const of_op_loops OF_LOOPS(logsumexp_op) = {"bae1b96c24ffcef6", loops};

@@ -2,26 +2,19 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE float minimum_f32(float x1, float x2)
-{
-    return of_select_f32(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
-}
-
 OF_INLINE float maximum_f32(float x1, float x2)
 {
     return of_select_f32(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
 }
 
-OF_INLINE float nextafter_f32(float x1, float x2)
+OF_INLINE float nextafter_f16(float x1, float x2)
 {
-    const bool inward = of_bit_or_b(of_bit_and_b(x2 < x1, 0.0f < x1), of_bit_and_b(x1 < x2, x1 < 0.0f));
     const float t = of_abs_f32(x1);
-    const float size = minimum_f32(t, 3.4028235e+38f);
-    const float t_2 = of_select_f32(inward, size * (1.0f - (0.5f * 1.1920929e-07f)), size);
-    const float step = of_scale_f32(1.1920929e-07f, of_exponent_f32(maximum_f32(t_2, 1.1754944e-38f)));
-    const float moved = of_select_f32(inward, of_select_f32(t == of_inf_f32, size, size - step), size + step);
-    const float t_3 = of_copysign_f32(moved, of_select_f32(x1 == 0.0f, x2, x1));
-    return of_select_f32(of_bit_or_b(x1 == x2, x2 != x2), x2, t_3);
+    const bool is_inward = of_bit_or_b(of_bit_and_b(x2 < x1, 0.0f < x1), of_bit_and_b(x1 < x2, x1 < 0.0f));
+    const float t_2 = of_select_f32(is_inward, -0.00061035156f, 0.00061035156f);
+    const float size = of_fma_f32(t_2, maximum_f32(t, 6.1035156e-05f), t);
+    const float moved = of_copysign_f32(of_select_f32(t == of_inf_f32, 65504.0f, size), of_select_f32(x1 == 0.0f, x2, x1));
+    return of_select_f32(of_bit_or_b(x1 == x2, x2 != x2), x2, moved);
 }
 
 OF_INLINE float nextafter_grad_x2_f32(float grad)
@@ -30,9 +23,14 @@ OF_INLINE float nextafter_grad_x2_f32(float grad)
     return 0.0f;
 }
 
-OF_INLINE double minimum_f64(double x1, double x2)
+OF_INLINE float nextafter_f32(float x1, float x2)
 {
-    return of_select_f64(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+    const float t = of_abs_f32(x1);
+    const bool is_inward = of_bit_or_b(of_bit_and_b(x2 < x1, 0.0f < x1), of_bit_and_b(x1 < x2, x1 < 0.0f));
+    const float t_2 = of_select_f32(is_inward, (-0.625f) * 1.1920929e-07f, 0.625f * 1.1920929e-07f);
+    const float size = of_fma_f32(t_2, maximum_f32(t, 1.1754944e-38f), t);
+    const float moved = of_copysign_f32(of_select_f32(t == of_inf_f32, 3.4028235e+38f, size), of_select_f32(x1 == 0.0f, x2, x1));
+    return of_select_f32(of_bit_or_b(x1 == x2, x2 != x2), x2, moved);
 }
 
 OF_INLINE double maximum_f64(double x1, double x2)
@@ -42,14 +40,13 @@ OF_INLINE double maximum_f64(double x1, double x2)
 
 OF_INLINE double nextafter_f64(double x1, double x2)
 {
-    const bool inward = of_bit_or_b(of_bit_and_b(x2 < x1, 0.0 < x1), of_bit_and_b(x1 < x2, x1 < 0.0));
     const double t = of_abs_f64(x1);
-    const double size = minimum_f64(t, 1.7976931348623157e+308);
-    const double t_2 = of_select_f64(inward, size * (1.0 - (0.5 * 2.220446049250313e-16)), size);
-    const double t_3 = of_exponent_f64(maximum_f64(t_2, 2.2250738585072014e-308));
-    const double step = of_scale_f64(2.220446049250313e-16, t_3);
-    const double moved = of_select_f64(inward, of_select_f64(t == of_inf_f64, size, size - step), size + step);
-    return of_select_f64(of_bit_or_b(x1 == x2, x2 != x2), x2, of_copysign_f64(moved, of_select_f64(x1 == 0.0, x2, x1)));
+    const bool is_inward = of_bit_or_b(of_bit_and_b(x2 < x1, 0.0 < x1), of_bit_and_b(x1 < x2, x1 < 0.0));
+    const double t_2 = of_select_f64(is_inward, (-0.625) * 2.220446049250313e-16, 0.625 * 2.220446049250313e-16);
+    const double size = of_fma_f64(t_2, maximum_f64(t, 2.2250738585072014e-308), t);
+    const double t_3 = of_select_f64(t == of_inf_f64, 1.7976931348623157e+308, size);
+    const double moved = of_copysign_f64(t_3, of_select_f64(x1 == 0.0, x2, x1));
+    return of_select_f64(of_bit_or_b(x1 == x2, x2 != x2), x2, moved);
 }
 
 OF_INLINE double nextafter_grad_x2_f64(double grad)
@@ -58,14 +55,14 @@ OF_INLINE double nextafter_grad_x2_f64(double grad)
     return 0.0;
 }
 
-static void loop_nextafter_f32(ptrdiff_t n, char *const *operands)
+static void loop_nextafter_f16(ptrdiff_t n, char *const *operands)
 {
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = nextafter_f32(x1[i], x2[i]);
+        result[i] = nextafter_f16(x1[i], x2[i]);
     }
 }
 
@@ -76,6 +73,17 @@ static void loop_nextafter_grad_x2_f32(ptrdiff_t n, char *const *operands)
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         result[i] = nextafter_grad_x2_f32(grad[i]);
+    }
+}
+
+static void loop_nextafter_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *x1 = (const float *)operands[0];
+    const float *x2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = nextafter_f32(x1[i], x2[i]);
     }
 }
 
@@ -101,11 +109,12 @@ static void loop_nextafter_grad_x2_f64(ptrdiff_t n, char *const *operands)
 }
 
 static const of_named_loop loops[] = {
-    {"nextafter_f32", loop_nextafter_f32},
+    {"nextafter_f16", loop_nextafter_f16},
     {"nextafter_grad_x2_f32", loop_nextafter_grad_x2_f32},
+    {"nextafter_f32", loop_nextafter_f32},
     {"nextafter_f64", loop_nextafter_f64},
     {"nextafter_grad_x2_f64", loop_nextafter_grad_x2_f64},
     {0},
 };
 
-const of_op_loops OF_LOOPS(nextafter_op) = {"7687f52865bce114", loops};
+const of_op_loops OF_LOOPS(nextafter_op) = {"b07caec5b8e7b66e", loops};

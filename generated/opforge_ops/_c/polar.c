@@ -34,60 +34,58 @@ OF_INLINE double polar_grad_angle_f64(of_c128 grad, of_c128 result)
     return (grad.im * result.re) - (grad.re * result.im);
 }
 
-static void loop_polar_f32(ptrdiff_t n, char *const *operands)
+static void block_polar_f32(ptrdiff_t n, char *const *operands)
 {
     const float *abs = (const float *)operands[0];
     const float *angle = (const float *)operands[1];
     float *result = (float *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            polar_f32(abs[i], angle[i], &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, polar_f32(abs[i], angle[i], &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, polar_f32(abs[i], angle[i], &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
             of_store_c64(result, i, polar_f32(abs[i], angle[i], &care));
+        }
+    }
+}
+
+static void loop_polar_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_polar_f32, 16, 2, 3, true, {4, 4, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_polar_grad_abs_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *angle = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = polar_grad_abs_f32(of_load_c64(grad, i), angle[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = polar_grad_abs_f32(of_load_c64(grad, i), angle[i], &care);
         }
     }
 }
 
 static void loop_polar_grad_abs_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *angle = (const float *)operands[1];
-    float *result = (float *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            polar_grad_abs_f32(of_load_c64(grad, i), angle[i], &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                result[i] = polar_grad_abs_f32(of_load_c64(grad, i), angle[i], &care);
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            result[i] = polar_grad_abs_f32(of_load_c64(grad, i), angle[i], &care);
-        }
-    }
+    static const of_block block = {block_polar_grad_abs_f32, 16, 2, 3, true, {8, 4, 4}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_polar_grad_angle_f32(ptrdiff_t n, char *const *operands)
@@ -101,60 +99,58 @@ static void loop_polar_grad_angle_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_polar_f64(ptrdiff_t n, char *const *operands)
+static void block_polar_f64(ptrdiff_t n, char *const *operands)
 {
     const double *abs = (const double *)operands[0];
     const double *angle = (const double *)operands[1];
     double *result = (double *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            polar_f64(abs[i], angle[i], &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, polar_f64(abs[i], angle[i], &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, polar_f64(abs[i], angle[i], &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
             of_store_c128(result, i, polar_f64(abs[i], angle[i], &care));
+        }
+    }
+}
+
+static void loop_polar_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_polar_f64, 8, 2, 3, true, {8, 8, 16}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_polar_grad_abs_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *angle = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result[i] = polar_grad_abs_f64(of_load_c128(grad, i), angle[i], &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = polar_grad_abs_f64(of_load_c128(grad, i), angle[i], &care);
         }
     }
 }
 
 static void loop_polar_grad_abs_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *angle = (const double *)operands[1];
-    double *result = (double *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            polar_grad_abs_f64(of_load_c128(grad, i), angle[i], &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                result[i] = polar_grad_abs_f64(of_load_c128(grad, i), angle[i], &care);
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            result[i] = polar_grad_abs_f64(of_load_c128(grad, i), angle[i], &care);
-        }
-    }
+    static const of_block block = {block_polar_grad_abs_f64, 8, 2, 3, true, {16, 8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_polar_grad_angle_f64(ptrdiff_t n, char *const *operands)
@@ -178,4 +174,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(polar_op) = {"06b6e3894c791e4b", loops};
+const of_op_loops OF_LOOPS(polar_op) = {"8e45e8bdf0c1e672", loops};

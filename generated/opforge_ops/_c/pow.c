@@ -2,44 +2,44 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE int8_t pow_i8(int8_t x1, int8_t x2)
+OF_INLINE int8_t pow_i8(int8_t x1, int8_t x2, of_care *care)
 {
-    return of_pow_i8(x1, x2);
+    return of_pow_with_care_i8(x1, x2, care);
 }
 
-OF_INLINE int16_t pow_i16(int16_t x1, int16_t x2)
+OF_INLINE int16_t pow_i16(int16_t x1, int16_t x2, of_care *care)
 {
-    return of_pow_i16(x1, x2);
+    return of_pow_with_care_i16(x1, x2, care);
 }
 
-OF_INLINE int32_t pow_i32(int32_t x1, int32_t x2)
+OF_INLINE int32_t pow_i32(int32_t x1, int32_t x2, of_care *care)
 {
-    return of_pow_i32(x1, x2);
+    return of_pow_with_care_i32(x1, x2, care);
 }
 
-OF_INLINE int64_t pow_i64(int64_t x1, int64_t x2)
+OF_INLINE int64_t pow_i64(int64_t x1, int64_t x2, of_care *care)
 {
-    return of_pow_i64(x1, x2);
+    return of_pow_with_care_i64(x1, x2, care);
 }
 
-OF_INLINE uint8_t pow_u8(uint8_t x1, uint8_t x2)
+OF_INLINE uint8_t pow_u8(uint8_t x1, uint8_t x2, of_care *care)
 {
-    return of_pow_u8(x1, x2);
+    return of_pow_with_care_u8(x1, x2, care);
 }
 
-OF_INLINE uint16_t pow_u16(uint16_t x1, uint16_t x2)
+OF_INLINE uint16_t pow_u16(uint16_t x1, uint16_t x2, of_care *care)
 {
-    return of_pow_u16(x1, x2);
+    return of_pow_with_care_u16(x1, x2, care);
 }
 
-OF_INLINE uint32_t pow_u32(uint32_t x1, uint32_t x2)
+OF_INLINE uint32_t pow_u32(uint32_t x1, uint32_t x2, of_care *care)
 {
-    return of_pow_u32(x1, x2);
+    return of_pow_with_care_u32(x1, x2, care);
 }
 
-OF_INLINE uint64_t pow_u64(uint64_t x1, uint64_t x2)
+OF_INLINE uint64_t pow_u64(uint64_t x1, uint64_t x2, of_care *care)
 {
-    return of_pow_u64(x1, x2);
+    return of_pow_with_care_u64(x1, x2, care);
 }
 
 OF_INLINE float pow_f32(float x1, float x2)
@@ -79,11 +79,6 @@ OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
     return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
 }
 
-OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
-{
-    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
-}
-
 OF_INLINE of_c64 square_c64(of_c64 x)
 {
     const float t = of_abs_f32(x.re);
@@ -92,50 +87,34 @@ OF_INLINE of_c64 square_c64(of_c64 x)
     return of_complex_f32(of_select_f32(gap != 0.0f, gap * (t + t_2), 0.0f), 2.0f * (x.re * x.im));
 }
 
-OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
+OF_INLINE bool isfinite_f32(float x)
 {
-    return of_complex_f32(x1.re / x2, x1.im / x2);
+    return of_abs_f32(x) < of_inf_f32;
 }
 
-OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
+OF_INLINE bool isfinite_c64(of_c64 x)
 {
-    const bool is_real = x2.im == 0.0f;
-    const float t = of_abs_f32(x1.im);
-    const float t_2 = of_abs_f32(x1.re);
-    const float top_power = of_exponent_f32(of_select_f32(t < t_2, t_2, t));
-    const float t_3 = -top_power;
-    const float t_4 = of_scale_f32(x1.re, t_3);
-    const float t_5 = of_abs_f32(x2.re);
-    const bool t_6 = t_5 == of_inf_f32;
-    const float t_7 = of_abs_f32(x2.im);
-    const bool t_8 = t_7 == of_inf_f32;
-    const bool infinite = of_bit_or_b(t_6, t_8);
-    const float bottom_power = of_exponent_f32(of_select_f32(t_7 < t_5, t_5, t_7));
-    const float t_9 = -bottom_power;
-    const float c = of_select_f32(infinite, of_copysign_f32(of_select_f32(t_6, 1, 0), x2.re), of_scale_f32(x2.re, t_9));
-    const float t_10 = of_scale_f32(x1.im, t_3);
-    const float d = of_select_f32(infinite, of_copysign_f32(of_select_f32(t_8, 1, 0), x2.im), of_scale_f32(x2.im, t_9));
-    const float cd = t_10 * d;
-    const float cd_error = of_fma_f32(t_10, d, -cd);
-    const float real_part = of_fma_f32(t_4, c, cd) + of_select_f32(cd_error == cd_error, cd_error, 0.0f);
-    const float t_11 = -t_4;
-    const float cd_2 = t_11 * d;
-    const float cd_error_2 = of_fma_f32(t_11, d, -cd_2);
-    const float t_12 = of_select_f32(cd_error_2 == cd_error_2, cd_error_2, 0.0f);
-    const float imag_part = of_fma_f32(t_10, c, cd_2) + t_12;
-    const of_c64 t_13 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
-    const float cd_3 = d * d;
-    const float cd_error_3 = of_fma_f32(d, d, -cd_3);
-    const float t_14 = of_select_f32(cd_error_3 == cd_error_3, cd_error_3, 0.0f);
-    const float norm = of_select_f32(infinite, of_inf_f32, of_fma_f32(c, c, cd_3) + t_14);
-    const of_c64 quotient = divide_c64_f32(t_13, of_select_f32(is_real, x2.re, norm));
-    const float t_15 = of_select_f32(is_real, 0.0f, top_power - bottom_power);
-    return of_complex_f32(of_scale_f32(quotient.re, t_15), of_scale_f32(quotient.im, t_15));
+    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
+}
+
+OF_INLINE bool not_equal_c64(of_c64 x1, of_c64 x2)
+{
+    return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
+}
+
+OF_INLINE of_c64 negative_c64(of_c64 x)
+{
+    return of_complex_f32(-x.re, -x.im);
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
 {
     return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE float minimum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
 }
 
 OF_INLINE of_c64 log_c64(of_c64 x)
@@ -188,6 +167,11 @@ OF_INLINE of_c64 log_c64(of_c64 x)
     return of_complex_f32(t_6, of_atan2_f32(x.im, x.re));
 }
 
+OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
+{
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+
 OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
 {
     const float a = x.re;
@@ -202,32 +186,196 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     return of_complex_f32(real_part, imag_part);
 }
 
+OF_INLINE float maximum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+}
+
+OF_OUT_OF_LINE of_c64 pow_rare_c64(of_c64 x1, of_c64 x2)
+{
+    const float t = of_abs_f32(x1.im);
+    const bool is_steep = of_abs_f32(x1.re) < t;
+    const float side = of_copysign_f32(1.0f, x1.im);
+    const bool t_2 = x1.re < 0.0f;
+    const float quarters = of_select_f32(is_steep, side, of_select_f32(t_2, 2.0f * side, 0.0f));
+    const float turns = quarters * (x2.re - of_unfused(4.0f * of_rint_f32(0.25f * x2.re)));
+    const float whole = of_rint_f32(turns);
+    const float left = whole - of_unfused(4.0f * of_floor_f32(0.25f * whole));
+    const of_wide t_3 = of_f32_to_wide(x2.re);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const of_c64 turned = of_select_c64(is_steep, of_complex_f32(t, (-side) * x1.re), of_select_c64(t_2, negative_c64(x1), x1));
+    const float t_4 = of_abs_f32(turned.im);
+    const float t_5 = of_abs_f32(turned.re);
+    const float t_6 = of_select_f32(t_4 < t_5, t_5, t_4);
+    const bool large = of_scale_f32(1.0f, limit) < t_6;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_6 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(turned, factor);
+    const float t_7 = of_log_f32(of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const of_wide t_8 = of_f32_to_wide(of_fma_f32(power, 0.6931472f, 0.5f * t_7));
+    const of_wide t_9 = of_f32_to_wide(128.0f);
+    const of_wide t_10 = of_widened_wide(t_8, t_9);
+    const of_wide t_11 = of_f32_to_wide(turned.re);
+    const of_wide t_12 = of_f32_to_wide(0.0f);
+    const of_wide shrink = of_scaled_exp_wide(of_negate_wide(t_10), t_12);
+    const of_wide t_13 = of_widened_wide(of_f32_to_wide(of_atan2_f32(turned.im, turned.re)), t_9);
+    const of_wide t_14 = of_multiply_wide(shrink, of_cos_wide(t_13));
+    const of_wide t_15 = of_f32_to_wide(turned.im);
+    const of_wide t_16 = of_multiply_wide(of_negate_wide(shrink), of_sin_wide(t_13));
+    const of_wide ratio = of_subtract_wide(of_multiply_wide(t_11, t_14), of_multiply_wide(t_15, t_16));
+    const of_wide t_17 = of_f32_to_wide(1.0f);
+    const of_wide u = of_subtract_wide(ratio, t_17);
+    const of_wide t_18 = of_f32_to_wide(0.5f);
+    const of_wide v = of_add_wide(of_multiply_wide(t_11, t_16), of_multiply_wide(t_15, t_14));
+    const of_wide t_19 = of_subtract_wide(of_multiply_wide(u, u), of_multiply_wide(v, v));
+    const of_wide t_20 = of_add_wide(t_10, of_subtract_wide(u, of_multiply_wide(t_18, t_19)));
+    const float t_21 = of_abs_f32(x2.im);
+    const float t_22 = of_abs_f32(x2.re);
+    const float slightness = of_select_f32(turned.re == 1.0f, (-2.0f) * of_exponent_f32(turned.im), 0.0f);
+    const float t_23 = maximum_f32(of_exponent_f32(of_select_f32(t_21 < t_22, t_22, t_21)), slightness);
+    const float bits = 128.0f + t_23;
+    const of_wide t_24 = of_f32_to_wide(minimum_f32(bits, 400.0f));
+    const of_wide t_25 = of_widened_wide(t_20, t_24);
+    const of_wide shrink_2 = of_scaled_exp_wide(of_negate_wide(t_25), t_12);
+    const of_wide t_26 = of_add_wide(t_13, of_subtract_wide(v, of_multiply_wide(u, v)));
+    const of_wide t_27 = of_widened_wide(t_26, t_24);
+    const of_wide t_28 = of_multiply_wide(shrink_2, of_cos_wide(t_27));
+    const of_wide t_29 = of_multiply_wide(of_negate_wide(shrink_2), of_sin_wide(t_27));
+    const of_wide ratio_2 = of_subtract_wide(of_multiply_wide(t_11, t_28), of_multiply_wide(t_15, t_29));
+    const of_wide u_2 = of_subtract_wide(ratio_2, t_17);
+    const of_wide v_2 = of_add_wide(of_multiply_wide(t_11, t_29), of_multiply_wide(t_15, t_28));
+    const of_wide t_30 = of_subtract_wide(of_multiply_wide(u_2, u_2), of_multiply_wide(v_2, v_2));
+    const of_wide t_31 = of_add_wide(t_25, of_subtract_wide(u_2, of_multiply_wide(t_18, t_30)));
+    const of_wide t_32 = of_f32_to_wide(bits);
+    const of_wide t_33 = of_widened_wide(t_31, t_32);
+    const of_wide shrink_3 = of_scaled_exp_wide(of_negate_wide(t_33), t_12);
+    const of_wide t_34 = of_add_wide(t_27, of_subtract_wide(v_2, of_multiply_wide(u_2, v_2)));
+    const of_wide t_35 = of_widened_wide(t_34, t_32);
+    const of_wide t_36 = of_multiply_wide(shrink_3, of_cos_wide(t_35));
+    const of_wide t_37 = of_multiply_wide(of_negate_wide(shrink_3), of_sin_wide(t_35));
+    const of_wide ratio_3 = of_subtract_wide(of_multiply_wide(t_11, t_36), of_multiply_wide(t_15, t_37));
+    const of_wide u_3 = of_subtract_wide(ratio_3, t_17);
+    const of_wide v_3 = of_add_wide(of_multiply_wide(t_11, t_37), of_multiply_wide(t_15, t_36));
+    const of_wide t_38 = of_subtract_wide(of_multiply_wide(u_3, u_3), of_multiply_wide(v_3, v_3));
+    const of_wide t_39 = of_add_wide(t_33, of_subtract_wide(u_3, of_multiply_wide(t_18, t_38)));
+    const of_wide t_40 = of_f32_to_wide(x2.im);
+    const of_wide t_41 = of_add_wide(t_35, of_subtract_wide(v_3, of_multiply_wide(u_3, v_3)));
+    const of_wide t_42 = of_add_wide(of_f32_to_wide(3.1415927f), of_f32_to_wide(-8.742278e-08f));
+    const of_wide t_43 = of_multiply_wide(of_widened_wide(t_17, t_32), of_add_wide(t_42, of_f32_to_wide(-3.5527137e-15f)));
+    const of_wide t_44 = of_add_wide(of_f32_to_wide(1.2246469e-16f), of_f32_to_wide(-5.3437816e-24f));
+    const of_wide t_45 = of_add_wide(t_43, of_add_wide(t_44, of_f32_to_wide(1.7256332e-31f)));
+    const of_wide t_46 = of_add_wide(of_f32_to_wide(2.9947699e-33f), of_f32_to_wide(-4.6331e-41f));
+    const of_wide half_pi = of_multiply_wide(t_18, of_subtract_wide(t_45, t_46));
+    const of_wide t_47 = of_add_wide(t_41, of_multiply_wide(of_f32_to_wide(quarters), half_pi));
+    const of_wide size = of_subtract_wide(of_multiply_wide(t_3, t_39), of_multiply_wide(t_40, t_47));
+    const of_wide t_48 = of_exp_wide(size);
+    const of_wide t_49 = of_add_wide(of_multiply_wide(t_3, t_41), of_multiply_wide(t_40, t_39));
+    const of_wide t_50 = of_multiply_wide(of_f32_to_wide(of_unfused(turns) - whole), half_pi);
+    const of_wide angle = of_add_wide(t_49, t_50);
+    const float t_51 = of_wide_to_f32(of_multiply_wide(t_48, of_sin_wide(angle)));
+    const float t_52 = of_wide_to_f32(of_multiply_wide(t_48, of_cos_wide(angle)));
+    const of_c64 y = of_select_c64(of_bit_or_b(left == 1.0f, left == 3.0f), of_complex_f32(-t_51, t_52), of_complex_f32(t_52, t_51));
+    return of_select_c64(2.0f <= left, negative_c64(y), y);
+}
+
+OF_OUT_OF_LINE of_c64 pow_rare_c64_2(of_c64 x1, of_c64 x2, of_care *care)
+{
+    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c64(x1), isfinite_c64(x2)), not_equal_c64(x1, of_complex_f32(0.0f, 0.0f)));
+    const of_c64 careful = (of_needs_care(is_ordinary, care) ? pow_rare_c64(x1, x2) : exp_c64(multiply_c64(x2, log_c64(x1)), care));
+    return careful;
+}
+
 OF_INLINE of_c64 pow_c64(of_c64 x1, of_c64 x2, of_care *care)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     const of_c64 t_2 = of_complex_f32(1.0f, 0.0f);
-    const float n_2 = of_abs_f32(x2.re);
-    const bool t_3 = of_bit_and_b(of_bit_and_b(x2.im == 0.0f, n_2 < 8.0f), n_2 == of_floor_f32(n_2));
-    const bool high = 4.0f <= n_2;
-    const bool odd = (n_2 - of_unfused(2.0f * of_floor_f32(0.5f * n_2))) == 1.0f;
-    const of_c64 t_4 = square_c64(x1);
-    const of_c64 t_5 = of_select_c64(2.0f <= (n_2 - of_select_f32(high, 4.0f, 0.0f)), t_4, t_2);
-    const of_c64 lower = multiply_c64(of_select_c64(odd, x1, t_2), t_5);
-    const of_c64 product = of_select_c64(high, multiply_c64(lower, square_c64(t_4)), lower);
-    const float t_6 = of_abs_f32(product.im);
-    const float t_7 = of_abs_f32(product.re);
-    const float t_8 = of_select_f32(t_6 < t_7, t_7, t_6);
-    const bool is_product = of_bit_and_b(t_3, of_bit_and_b(1.1754944e-38f < t_8, t_8 < of_inf_f32));
-    const of_c64 t_9 = of_select_c64(x2.re < 0.0f, divide_c64(t_2, product), product);
-    const of_c64 general = of_select_c64(of_bit_and_b(equal_c64(x1, t), 0.0f < x2.re), t, exp_c64(multiply_c64(x2, log_c64(x1)), care));
-    const of_c64 whole = of_select_c64(of_bit_and_b(is_product, equal_c64(product, product)), t_9, general);
-    const of_c64 t_10 = of_select_c64(equal_c64(x2, of_complex_f32(2.0f, 0.0f)), multiply_c64(x1, x1), whole);
-    return of_select_c64(equal_c64(x2, t), t_2, of_select_c64(equal_c64(x2, t_2), x1, t_10));
-}
-
-OF_INLINE bool not_equal_c64(of_c64 x1, of_c64 x2)
-{
-    return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
+    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c64(x1), isfinite_c64(x2)), not_equal_c64(x1, t));
+    const of_f32x2 t_3 = of_f32_to_f32x2(x2.re);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const float t_4 = of_abs_f32(x1.re);
+    const float t_5 = of_abs_f32(x1.im);
+    const bool is_steep = t_4 < t_5;
+    const float side = of_copysign_f32(1.0f, x1.im);
+    const bool t_6 = x1.re < 0.0f;
+    const of_c64 turned = of_select_c64(is_steep, of_complex_f32(t_5, (-side) * x1.re), of_select_c64(t_6, negative_c64(x1), x1));
+    const float t_7 = of_abs_f32(turned.im);
+    const float t_8 = of_abs_f32(turned.re);
+    const float t_9 = of_select_f32(t_7 < t_8, t_8, t_7);
+    const bool large = of_scale_f32(1.0f, limit) < t_9;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_9 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(turned, factor);
+    const float t_10 = of_log_f32(of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float t_11 = of_fma_f32(power, 0.6931472f, 0.5f * t_10);
+    const of_f32x2 t_12 = of_f32_to_f32x2(t_11);
+    const float octaves = of_exponent_f32(of_select_f32(t_5 < t_4, t_4, t_5));
+    const float t_13 = -octaves;
+    const of_f32x2 t_14 = of_f32_to_f32x2(of_scale_f32(turned.re, t_13));
+    const of_f32x2 shrink = of_scaled_exp_f32x2(of_negate_f32x2(t_12), of_f32_to_f32x2(octaves));
+    const of_f32x2 t_15 = of_f32_to_f32x2(of_atan2_f32(turned.im, turned.re));
+    const of_f32x2 t_16 = of_multiply_f32x2(shrink, of_cos_f32x2(t_15));
+    const of_f32x2 t_17 = of_f32_to_f32x2(of_scale_f32(turned.im, t_13));
+    const of_f32x2 t_18 = of_multiply_f32x2(of_negate_f32x2(shrink), of_sin_f32x2(t_15));
+    const of_f32x2 ratio = of_subtract_f32x2(of_multiply_f32x2(t_14, t_16), of_multiply_f32x2(t_17, t_18));
+    const of_f32x2 t_19 = of_f32_to_f32x2(1.0f);
+    const of_f32x2 u = of_subtract_f32x2(ratio, t_19);
+    const of_f32x2 t_20 = of_f32_to_f32x2(0.5f);
+    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(t_14, t_18), of_multiply_f32x2(t_17, t_16));
+    const of_f32x2 t_21 = of_subtract_f32x2(of_multiply_f32x2(u, u), of_multiply_f32x2(v, v));
+    const of_f32x2 t_22 = of_add_f32x2(t_12, of_subtract_f32x2(u, of_multiply_f32x2(t_20, t_21)));
+    const of_f32x2 t_23 = of_f32_to_f32x2(x2.im);
+    const of_f32x2 t_24 = of_add_f32x2(t_15, of_subtract_f32x2(v, of_multiply_f32x2(u, v)));
+    const float quarters = of_select_f32(is_steep, side, of_select_f32(t_6, 2.0f * side, 0.0f));
+    const of_f32x2 t_25 = of_add_f32x2(of_f32_to_f32x2(3.1415927f), of_f32_to_f32x2(-8.742278e-08f));
+    const of_f32x2 t_26 = of_multiply_f32x2(t_19, of_add_f32x2(t_25, of_f32_to_f32x2(-3.5527137e-15f)));
+    const of_f32x2 t_27 = of_add_f32x2(of_f32_to_f32x2(1.2246469e-16f), of_f32_to_f32x2(-5.3437816e-24f));
+    const of_f32x2 t_28 = of_add_f32x2(t_26, of_add_f32x2(t_27, of_f32_to_f32x2(1.7256332e-31f)));
+    const of_f32x2 t_29 = of_add_f32x2(of_f32_to_f32x2(2.9947699e-33f), of_f32_to_f32x2(-4.6331e-41f));
+    const of_f32x2 half_pi = of_multiply_f32x2(t_20, of_subtract_f32x2(t_28, t_29));
+    const of_f32x2 t_30 = of_add_f32x2(t_24, of_multiply_f32x2(of_f32_to_f32x2(quarters), half_pi));
+    const of_f32x2 size = of_subtract_f32x2(of_multiply_f32x2(t_3, t_22), of_multiply_f32x2(t_23, t_30));
+    const float t_31 = of_f32x2_to_f32(size);
+    const float reach = (of_abs_f32(x2.re) + of_abs_f32(x2.im)) * (4.0f + of_abs_f32(t_11));
+    const bool t_32 = of_bit_and_b(is_ordinary, t_31 < ((-2000.0f) - of_unfused(1.1920929e-07f * reach)));
+    const bool vanishes = of_select_b(equal_c64(x1, t), 0.0f < x2.re, t_32);
+    const bool t_33 = of_bit_and_b(of_bit_and_b(t_4 == t_5, is_ordinary), x2.im == 0.0f);
+    const bool on_axis = of_bit_and_b(t_33, (2.0f * of_rint_f32(0.5f * x2.re)) == x2.re);
+    const bool t_34 = reach < minimum_f32(0.1f / 1.1920929e-07f, 1000000000000.0f);
+    const of_f32x2 t_35 = of_select_f32x2(2000.0f < of_abs_f32(t_31), of_f32_to_f32x2(of_copysign_f32(2000.0f, t_31)), size);
+    const float power_2 = of_rint_f32(of_f32x2_to_f32(t_35) * 1.442695f);
+    const of_f32x2 growth = of_scaled_exp_f32x2(t_35, of_f32_to_f32x2(-power_2));
+    const of_f32x2 t_36 = of_add_f32x2(of_multiply_f32x2(t_3, t_24), of_multiply_f32x2(t_23, t_22));
+    const float t_37 = 4.0f * of_rint_f32(0.25f * x2.re);
+    const float turns = quarters * (x2.re - of_unfused(t_37));
+    const float whole = of_rint_f32(turns);
+    const of_f32x2 t_38 = of_multiply_f32x2(of_f32_to_f32x2(of_unfused(turns) - whole), half_pi);
+    const of_f32x2 angle = of_add_f32x2(t_36, t_38);
+    const float t_39 = of_f32x2_to_f32(of_multiply_f32x2(growth, of_cos_f32x2(angle)));
+    const float t_40 = of_f32x2_to_f32(of_multiply_f32x2(growth, of_sin_f32x2(angle)));
+    const bool t_41 = minimum_f32(of_abs_f32(t_39), of_abs_f32(t_40)) < 1.1920929e-07f;
+    const bool is_slight = of_bit_and_b(top < power_2, t_41);
+    const bool is_sure = of_bit_or_b(vanishes, of_bit_and_b(t_34, of_bit_not_b(is_slight)));
+    const float left = whole - of_unfused(4.0f * of_floor_f32(0.25f * whole));
+    const of_c64 direction = of_complex_f32(t_39, t_40);
+    const of_c64 y = of_select_c64(of_bit_or_b(left == 1.0f, left == 3.0f), of_complex_f32(-t_40, t_39), direction);
+    const of_c64 t_42 = of_select_c64(2.0f <= left, negative_c64(y), y);
+    const of_c64 usual = of_complex_f32(of_scale_f32(t_42.re, power_2), of_scale_f32(t_42.im, power_2));
+    const of_c64 y_2 = (of_needs_care(of_bit_not_b(is_sure), care) ? pow_rare_c64_2(x1, x2, care) : usual);
+    const bool is_real = of_bit_or_b(y_2.im == 0.0f, of_bit_and_b(on_axis, t_37 == x2.re));
+    const float t_43 = of_select_f32(of_bit_and_b(on_axis, of_bit_not_b(is_real)), 0.0f, y_2.re + 0.0f);
+    const float t_44 = x2.re * x1.im;
+    const float t_45 = of_select_f32(t_44 == t_44, of_copysign_f32(0.0f, t_44), 0.0f);
+    const of_c64 general = of_complex_f32(t_43, of_select_f32(is_real, t_45, y_2.im));
+    const of_c64 t_46 = of_select_c64(equal_c64(x2, of_complex_f32(2.0f, 0.0f)), square_c64(x1), of_select_c64(vanishes, t, general));
+    return of_select_c64(equal_c64(x2, t), t_2, of_select_c64(equal_c64(x2, t_2), x1, t_46));
 }
 
 OF_INLINE float abs_c64(of_c64 x)
@@ -265,11 +413,6 @@ OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
     return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
 }
 
-OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
-{
-    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
-}
-
 OF_INLINE of_c128 square_c128(of_c128 x)
 {
     const double t = of_abs_f64(x.re);
@@ -278,49 +421,34 @@ OF_INLINE of_c128 square_c128(of_c128 x)
     return of_complex_f64(of_select_f64(gap != 0.0, gap * (t + t_2), 0.0), 2.0 * (x.re * x.im));
 }
 
-OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
+OF_INLINE bool isfinite_f64(double x)
 {
-    return of_complex_f64(x1.re / x2, x1.im / x2);
+    return of_abs_f64(x) < of_inf_f64;
 }
 
-OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
+OF_INLINE bool isfinite_c128(of_c128 x)
 {
-    const bool is_real = x2.im == 0.0;
-    const double t = of_abs_f64(x1.im);
-    const double t_2 = of_abs_f64(x1.re);
-    const double top_power = of_exponent_f64(of_select_f64(t < t_2, t_2, t));
-    const double t_3 = -top_power;
-    const double t_4 = of_scale_f64(x1.re, t_3);
-    const double t_5 = of_abs_f64(x2.re);
-    const bool t_6 = t_5 == of_inf_f64;
-    const double t_7 = of_abs_f64(x2.im);
-    const bool t_8 = t_7 == of_inf_f64;
-    const bool infinite = of_bit_or_b(t_6, t_8);
-    const double bottom_power = of_exponent_f64(of_select_f64(t_7 < t_5, t_5, t_7));
-    const double t_9 = -bottom_power;
-    const double c = of_select_f64(infinite, of_copysign_f64(of_select_f64(t_6, 1, 0), x2.re), of_scale_f64(x2.re, t_9));
-    const double t_10 = of_scale_f64(x1.im, t_3);
-    const double d = of_select_f64(infinite, of_copysign_f64(of_select_f64(t_8, 1, 0), x2.im), of_scale_f64(x2.im, t_9));
-    const double cd = t_10 * d;
-    const double cd_error = of_fma_f64(t_10, d, -cd);
-    const double real_part = of_fma_f64(t_4, c, cd) + of_select_f64(cd_error == cd_error, cd_error, 0.0);
-    const double t_11 = -t_4;
-    const double cd_2 = t_11 * d;
-    const double cd_error_2 = of_fma_f64(t_11, d, -cd_2);
-    const double imag_part = of_fma_f64(t_10, c, cd_2) + of_select_f64(cd_error_2 == cd_error_2, cd_error_2, 0.0);
-    const of_c128 t_12 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
-    const double cd_3 = d * d;
-    const double cd_error_3 = of_fma_f64(d, d, -cd_3);
-    const double t_13 = of_fma_f64(c, c, cd_3) + of_select_f64(cd_error_3 == cd_error_3, cd_error_3, 0.0);
-    const double norm = of_select_f64(infinite, of_inf_f64, t_13);
-    const of_c128 quotient = divide_c128_f64(t_12, of_select_f64(is_real, x2.re, norm));
-    const double t_14 = of_select_f64(is_real, 0.0, top_power - bottom_power);
-    return of_complex_f64(of_scale_f64(quotient.re, t_14), of_scale_f64(quotient.im, t_14));
+    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
+}
+
+OF_INLINE bool not_equal_c128(of_c128 x1, of_c128 x2)
+{
+    return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
+}
+
+OF_INLINE of_c128 negative_c128(of_c128 x)
+{
+    return of_complex_f64(-x.re, -x.im);
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
 {
     return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE double minimum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
 }
 
 OF_INLINE of_c128 log_c128(of_c128 x)
@@ -373,6 +501,11 @@ OF_INLINE of_c128 log_c128(of_c128 x)
     return of_complex_f64(t_6, of_atan2_f64(x.im, x.re));
 }
 
+OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
+{
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+
 OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
 {
     const double a = x.re;
@@ -387,33 +520,192 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     return of_complex_f64(real_part, imag_part);
 }
 
+OF_INLINE double maximum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+}
+
+OF_OUT_OF_LINE of_c128 pow_rare_c128(of_c128 x1, of_c128 x2)
+{
+    const double t = of_abs_f64(x1.im);
+    const bool is_steep = of_abs_f64(x1.re) < t;
+    const double side = of_copysign_f64(1.0, x1.im);
+    const bool t_2 = x1.re < 0.0;
+    const double quarters = of_select_f64(is_steep, side, of_select_f64(t_2, 2.0 * side, 0.0));
+    const double turns = quarters * (x2.re - of_unfused(4.0 * of_rint_f64(0.25 * x2.re)));
+    const double whole = of_rint_f64(turns);
+    const double left = whole - of_unfused(4.0 * of_floor_f64(0.25 * whole));
+    const of_wide t_3 = of_f64_to_wide(x2.re);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const of_c128 turned = of_select_c128(is_steep, of_complex_f64(t, (-side) * x1.re), of_select_c128(t_2, negative_c128(x1), x1));
+    const double t_4 = of_abs_f64(turned.im);
+    const double t_5 = of_abs_f64(turned.re);
+    const double t_6 = of_select_f64(t_4 < t_5, t_5, t_4);
+    const bool large = of_scale_f64(1.0, limit) < t_6;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_6 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(turned, factor);
+    const double t_7 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const of_wide t_8 = of_f64_to_wide(of_fma_f64(power, 0.6931471805599453, 0.5 * t_7));
+    const of_wide t_9 = of_f64_to_wide(128.0);
+    const of_wide t_10 = of_widened_wide(t_8, t_9);
+    const of_wide t_11 = of_f64_to_wide(turned.re);
+    const of_wide t_12 = of_f64_to_wide(0.0);
+    const of_wide shrink = of_scaled_exp_wide(of_negate_wide(t_10), t_12);
+    const of_wide t_13 = of_widened_wide(of_f64_to_wide(of_atan2_f64(turned.im, turned.re)), t_9);
+    const of_wide t_14 = of_multiply_wide(shrink, of_cos_wide(t_13));
+    const of_wide t_15 = of_f64_to_wide(turned.im);
+    const of_wide t_16 = of_multiply_wide(of_negate_wide(shrink), of_sin_wide(t_13));
+    const of_wide ratio = of_subtract_wide(of_multiply_wide(t_11, t_14), of_multiply_wide(t_15, t_16));
+    const of_wide t_17 = of_f64_to_wide(1.0);
+    const of_wide u = of_subtract_wide(ratio, t_17);
+    const of_wide t_18 = of_f64_to_wide(0.5);
+    const of_wide v = of_add_wide(of_multiply_wide(t_11, t_16), of_multiply_wide(t_15, t_14));
+    const of_wide t_19 = of_subtract_wide(of_multiply_wide(u, u), of_multiply_wide(v, v));
+    const of_wide t_20 = of_add_wide(t_10, of_subtract_wide(u, of_multiply_wide(t_18, t_19)));
+    const double t_21 = of_abs_f64(x2.im);
+    const double t_22 = of_abs_f64(x2.re);
+    const double slightness = of_select_f64(turned.re == 1.0, (-2.0) * of_exponent_f64(turned.im), 0.0);
+    const double t_23 = maximum_f64(of_exponent_f64(of_select_f64(t_21 < t_22, t_22, t_21)), slightness);
+    const double bits = 128.0 + t_23;
+    const of_wide t_24 = of_f64_to_wide(minimum_f64(bits, 400.0));
+    const of_wide t_25 = of_widened_wide(t_20, t_24);
+    const of_wide shrink_2 = of_scaled_exp_wide(of_negate_wide(t_25), t_12);
+    const of_wide t_26 = of_add_wide(t_13, of_subtract_wide(v, of_multiply_wide(u, v)));
+    const of_wide t_27 = of_widened_wide(t_26, t_24);
+    const of_wide t_28 = of_multiply_wide(shrink_2, of_cos_wide(t_27));
+    const of_wide t_29 = of_multiply_wide(of_negate_wide(shrink_2), of_sin_wide(t_27));
+    const of_wide ratio_2 = of_subtract_wide(of_multiply_wide(t_11, t_28), of_multiply_wide(t_15, t_29));
+    const of_wide u_2 = of_subtract_wide(ratio_2, t_17);
+    const of_wide v_2 = of_add_wide(of_multiply_wide(t_11, t_29), of_multiply_wide(t_15, t_28));
+    const of_wide t_30 = of_subtract_wide(of_multiply_wide(u_2, u_2), of_multiply_wide(v_2, v_2));
+    const of_wide t_31 = of_add_wide(t_25, of_subtract_wide(u_2, of_multiply_wide(t_18, t_30)));
+    const of_wide t_32 = of_f64_to_wide(bits);
+    const of_wide t_33 = of_widened_wide(t_31, t_32);
+    const of_wide shrink_3 = of_scaled_exp_wide(of_negate_wide(t_33), t_12);
+    const of_wide t_34 = of_add_wide(t_27, of_subtract_wide(v_2, of_multiply_wide(u_2, v_2)));
+    const of_wide t_35 = of_widened_wide(t_34, t_32);
+    const of_wide t_36 = of_multiply_wide(shrink_3, of_cos_wide(t_35));
+    const of_wide t_37 = of_multiply_wide(of_negate_wide(shrink_3), of_sin_wide(t_35));
+    const of_wide ratio_3 = of_subtract_wide(of_multiply_wide(t_11, t_36), of_multiply_wide(t_15, t_37));
+    const of_wide u_3 = of_subtract_wide(ratio_3, t_17);
+    const of_wide v_3 = of_add_wide(of_multiply_wide(t_11, t_37), of_multiply_wide(t_15, t_36));
+    const of_wide t_38 = of_subtract_wide(of_multiply_wide(u_3, u_3), of_multiply_wide(v_3, v_3));
+    const of_wide t_39 = of_add_wide(t_33, of_subtract_wide(u_3, of_multiply_wide(t_18, t_38)));
+    const of_wide t_40 = of_f64_to_wide(x2.im);
+    const of_wide t_41 = of_add_wide(t_35, of_subtract_wide(v_3, of_multiply_wide(u_3, v_3)));
+    const of_wide t_42 = of_multiply_wide(of_widened_wide(t_17, t_32), of_f64_to_wide(3.141592653589793));
+    const of_wide t_43 = of_add_wide(t_42, of_f64_to_wide(1.2246467991473532e-16));
+    const of_wide t_44 = of_subtract_wide(t_43, of_f64_to_wide(2.9947698097183397e-33));
+    const of_wide half_pi = of_multiply_wide(t_18, t_44);
+    const of_wide t_45 = of_add_wide(t_41, of_multiply_wide(of_f64_to_wide(quarters), half_pi));
+    const of_wide size = of_subtract_wide(of_multiply_wide(t_3, t_39), of_multiply_wide(t_40, t_45));
+    const of_wide t_46 = of_exp_wide(size);
+    const of_wide t_47 = of_add_wide(of_multiply_wide(t_3, t_41), of_multiply_wide(t_40, t_39));
+    const of_wide t_48 = of_multiply_wide(of_f64_to_wide(of_unfused(turns) - whole), half_pi);
+    const of_wide angle = of_add_wide(t_47, t_48);
+    const double t_49 = of_wide_to_f64(of_multiply_wide(t_46, of_sin_wide(angle)));
+    const double t_50 = of_wide_to_f64(of_multiply_wide(t_46, of_cos_wide(angle)));
+    const of_c128 y = of_select_c128(of_bit_or_b(left == 1.0, left == 3.0), of_complex_f64(-t_49, t_50), of_complex_f64(t_50, t_49));
+    return of_select_c128(2.0 <= left, negative_c128(y), y);
+}
+
+OF_OUT_OF_LINE of_c128 pow_rare_c128_2(of_c128 x1, of_c128 x2, of_care *care)
+{
+    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c128(x1), isfinite_c128(x2)), not_equal_c128(x1, of_complex_f64(0.0, 0.0)));
+    const of_c128 careful = (of_needs_care(is_ordinary, care) ? pow_rare_c128(x1, x2) : exp_c128(multiply_c128(x2, log_c128(x1)), care));
+    return careful;
+}
+
 OF_INLINE of_c128 pow_c128(of_c128 x1, of_c128 x2, of_care *care)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const of_c128 t_2 = of_complex_f64(1.0, 0.0);
-    const double n_2 = of_abs_f64(x2.re);
-    const bool t_3 = of_bit_and_b(of_bit_and_b(x2.im == 0.0, n_2 < 8.0), n_2 == of_floor_f64(n_2));
-    const bool high = 4.0 <= n_2;
-    const bool odd = (n_2 - of_unfused(2.0 * of_floor_f64(0.5 * n_2))) == 1.0;
-    const of_c128 t_4 = square_c128(x1);
-    const of_c128 t_5 = of_select_c128(2.0 <= (n_2 - of_select_f64(high, 4.0, 0.0)), t_4, t_2);
-    const of_c128 lower = multiply_c128(of_select_c128(odd, x1, t_2), t_5);
-    const of_c128 product = of_select_c128(high, multiply_c128(lower, square_c128(t_4)), lower);
-    const double t_6 = of_abs_f64(product.im);
-    const double t_7 = of_abs_f64(product.re);
-    const double t_8 = of_select_f64(t_6 < t_7, t_7, t_6);
-    const bool t_9 = of_bit_and_b(2.2250738585072014e-308 < t_8, t_8 < of_inf_f64);
-    const bool is_product = of_bit_and_b(t_3, t_9);
-    const of_c128 t_10 = of_select_c128(x2.re < 0.0, divide_c128(t_2, product), product);
-    const of_c128 general = of_select_c128(of_bit_and_b(equal_c128(x1, t), 0.0 < x2.re), t, exp_c128(multiply_c128(x2, log_c128(x1)), care));
-    const of_c128 whole = of_select_c128(of_bit_and_b(is_product, equal_c128(product, product)), t_10, general);
-    const of_c128 t_11 = of_select_c128(equal_c128(x2, of_complex_f64(2.0, 0.0)), multiply_c128(x1, x1), whole);
-    return of_select_c128(equal_c128(x2, t), t_2, of_select_c128(equal_c128(x2, t_2), x1, t_11));
-}
-
-OF_INLINE bool not_equal_c128(of_c128 x1, of_c128 x2)
-{
-    return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
+    const bool is_ordinary = of_bit_and_b(of_bit_and_b(isfinite_c128(x1), isfinite_c128(x2)), not_equal_c128(x1, t));
+    const of_f64x2 t_3 = of_f64_to_f64x2(x2.re);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const double t_4 = of_abs_f64(x1.re);
+    const double t_5 = of_abs_f64(x1.im);
+    const bool is_steep = t_4 < t_5;
+    const double side = of_copysign_f64(1.0, x1.im);
+    const bool t_6 = x1.re < 0.0;
+    const of_c128 turned = of_select_c128(is_steep, of_complex_f64(t_5, (-side) * x1.re), of_select_c128(t_6, negative_c128(x1), x1));
+    const double t_7 = of_abs_f64(turned.im);
+    const double t_8 = of_abs_f64(turned.re);
+    const double t_9 = of_select_f64(t_7 < t_8, t_8, t_7);
+    const bool large = of_scale_f64(1.0, limit) < t_9;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_9 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(turned, factor);
+    const double t_10 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double t_11 = of_fma_f64(power, 0.6931471805599453, 0.5 * t_10);
+    const of_f64x2 t_12 = of_f64_to_f64x2(t_11);
+    const double octaves = of_exponent_f64(of_select_f64(t_5 < t_4, t_4, t_5));
+    const double t_13 = -octaves;
+    const of_f64x2 t_14 = of_f64_to_f64x2(of_scale_f64(turned.re, t_13));
+    const of_f64x2 shrink = of_scaled_exp_f64x2(of_negate_f64x2(t_12), of_f64_to_f64x2(octaves));
+    const of_f64x2 t_15 = of_f64_to_f64x2(of_atan2_f64(turned.im, turned.re));
+    const of_f64x2 t_16 = of_multiply_f64x2(shrink, of_cos_f64x2(t_15));
+    const of_f64x2 t_17 = of_f64_to_f64x2(of_scale_f64(turned.im, t_13));
+    const of_f64x2 t_18 = of_multiply_f64x2(of_negate_f64x2(shrink), of_sin_f64x2(t_15));
+    const of_f64x2 ratio = of_subtract_f64x2(of_multiply_f64x2(t_14, t_16), of_multiply_f64x2(t_17, t_18));
+    const of_f64x2 t_19 = of_f64_to_f64x2(1.0);
+    const of_f64x2 u = of_subtract_f64x2(ratio, t_19);
+    const of_f64x2 t_20 = of_f64_to_f64x2(0.5);
+    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(t_14, t_18), of_multiply_f64x2(t_17, t_16));
+    const of_f64x2 t_21 = of_subtract_f64x2(of_multiply_f64x2(u, u), of_multiply_f64x2(v, v));
+    const of_f64x2 t_22 = of_add_f64x2(t_12, of_subtract_f64x2(u, of_multiply_f64x2(t_20, t_21)));
+    const of_f64x2 t_23 = of_f64_to_f64x2(x2.im);
+    const of_f64x2 t_24 = of_add_f64x2(t_15, of_subtract_f64x2(v, of_multiply_f64x2(u, v)));
+    const double quarters = of_select_f64(is_steep, side, of_select_f64(t_6, 2.0 * side, 0.0));
+    const of_f64x2 t_25 = of_multiply_f64x2(t_19, of_f64_to_f64x2(3.141592653589793));
+    const of_f64x2 t_26 = of_add_f64x2(t_25, of_f64_to_f64x2(1.2246467991473532e-16));
+    const of_f64x2 t_27 = of_subtract_f64x2(t_26, of_f64_to_f64x2(2.9947698097183397e-33));
+    const of_f64x2 half_pi = of_multiply_f64x2(t_20, t_27);
+    const of_f64x2 t_28 = of_add_f64x2(t_24, of_multiply_f64x2(of_f64_to_f64x2(quarters), half_pi));
+    const of_f64x2 size = of_subtract_f64x2(of_multiply_f64x2(t_3, t_22), of_multiply_f64x2(t_23, t_28));
+    const double t_29 = of_f64x2_to_f64(size);
+    const double reach = (of_abs_f64(x2.re) + of_abs_f64(x2.im)) * (4.0 + of_abs_f64(t_11));
+    const bool t_30 = t_29 < ((-2000.0) - of_unfused(2.220446049250313e-16 * reach));
+    const bool vanishes = of_select_b(equal_c128(x1, t), 0.0 < x2.re, of_bit_and_b(is_ordinary, t_30));
+    const bool t_31 = of_bit_and_b(of_bit_and_b(t_4 == t_5, is_ordinary), x2.im == 0.0);
+    const bool on_axis = of_bit_and_b(t_31, (2.0 * of_rint_f64(0.5 * x2.re)) == x2.re);
+    const double t_32 = minimum_f64(0.1 / 2.220446049250313e-16, 1000000000000.0);
+    const of_f64x2 t_33 = of_select_f64x2(2000.0 < of_abs_f64(t_29), of_f64_to_f64x2(of_copysign_f64(2000.0, t_29)), size);
+    const double power_2 = of_rint_f64(of_f64x2_to_f64(t_33) * 1.4426950408889634);
+    const of_f64x2 growth = of_scaled_exp_f64x2(t_33, of_f64_to_f64x2(-power_2));
+    const of_f64x2 t_34 = of_add_f64x2(of_multiply_f64x2(t_3, t_24), of_multiply_f64x2(t_23, t_22));
+    const double t_35 = 4.0 * of_rint_f64(0.25 * x2.re);
+    const double turns = quarters * (x2.re - of_unfused(t_35));
+    const double whole = of_rint_f64(turns);
+    const of_f64x2 t_36 = of_multiply_f64x2(of_f64_to_f64x2(of_unfused(turns) - whole), half_pi);
+    const of_f64x2 angle = of_add_f64x2(t_34, t_36);
+    const double t_37 = of_f64x2_to_f64(of_multiply_f64x2(growth, of_cos_f64x2(angle)));
+    const double t_38 = of_f64x2_to_f64(of_multiply_f64x2(growth, of_sin_f64x2(angle)));
+    const bool t_39 = minimum_f64(of_abs_f64(t_37), of_abs_f64(t_38)) < 2.220446049250313e-16;
+    const bool is_slight = of_bit_and_b(top < power_2, t_39);
+    const bool is_sure = of_bit_or_b(vanishes, of_bit_and_b(reach < t_32, of_bit_not_b(is_slight)));
+    const double left = whole - of_unfused(4.0 * of_floor_f64(0.25 * whole));
+    const of_c128 direction = of_complex_f64(t_37, t_38);
+    const of_c128 y = of_select_c128(of_bit_or_b(left == 1.0, left == 3.0), of_complex_f64(-t_38, t_37), direction);
+    const of_c128 t_40 = of_select_c128(2.0 <= left, negative_c128(y), y);
+    const of_c128 usual = of_complex_f64(of_scale_f64(t_40.re, power_2), of_scale_f64(t_40.im, power_2));
+    const of_c128 y_2 = (of_needs_care(of_bit_not_b(is_sure), care) ? pow_rare_c128_2(x1, x2, care) : usual);
+    const bool is_real = of_bit_or_b(y_2.im == 0.0, of_bit_and_b(on_axis, t_35 == x2.re));
+    const double t_41 = of_select_f64(of_bit_and_b(on_axis, of_bit_not_b(is_real)), 0.0, y_2.re + 0.0);
+    const double t_42 = x2.re * x1.im;
+    const double t_43 = of_select_f64(t_42 == t_42, of_copysign_f64(0.0, t_42), 0.0);
+    const of_c128 general = of_complex_f64(t_41, of_select_f64(is_real, t_43, y_2.im));
+    const of_c128 t_44 = of_select_c128(equal_c128(x2, of_complex_f64(2.0, 0.0)), square_c128(x1), of_select_c128(vanishes, t, general));
+    return of_select_c128(equal_c128(x2, t), t_2, of_select_c128(equal_c128(x2, t_2), x1, t_44));
 }
 
 OF_INLINE double abs_c128(of_c128 x)
@@ -446,300 +738,480 @@ OF_INLINE of_c128 pow_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 result)
     return of_select_c128(not_equal_c128(x1, t), t_2, t);
 }
 
-static void loop_pow_i8(ptrdiff_t n, char *const *operands)
+static void block_pow_i8(ptrdiff_t n, char *const *operands)
 {
     const int8_t *x1 = (const int8_t *)operands[0];
     const int8_t *x2 = (const int8_t *)operands[1];
     int8_t *result = (int8_t *)operands[2];
+    uint8_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = pow_i8(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 64); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_i8(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u8(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_i8(x1[i], x2[i], &care);
+        }
+    }
+}
+
+static void loop_pow_i8(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_i8, 64, 2, 3, true, {1, 1, 1}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 1];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_i16(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *x1 = (const int16_t *)operands[0];
+    const int16_t *x2 = (const int16_t *)operands[1];
+    int16_t *result = (int16_t *)operands[2];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_i16(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_i16(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_i16(ptrdiff_t n, char *const *operands)
 {
-    const int16_t *x1 = (const int16_t *)operands[0];
-    const int16_t *x2 = (const int16_t *)operands[1];
-    int16_t *result = (int16_t *)operands[2];
+    static const of_block block = {block_pow_i16, 32, 2, 3, true, {2, 2, 2}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 2];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_i32(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *x1 = (const int32_t *)operands[0];
+    const int32_t *x2 = (const int32_t *)operands[1];
+    int32_t *result = (int32_t *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = pow_i16(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_i32(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_i32(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_i32(ptrdiff_t n, char *const *operands)
 {
-    const int32_t *x1 = (const int32_t *)operands[0];
-    const int32_t *x2 = (const int32_t *)operands[1];
-    int32_t *result = (int32_t *)operands[2];
+    static const of_block block = {block_pow_i32, 16, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_i64(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *x1 = (const int64_t *)operands[0];
+    const int64_t *x2 = (const int64_t *)operands[1];
+    int64_t *result = (int64_t *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = pow_i32(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_i64(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_i64(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_i64(ptrdiff_t n, char *const *operands)
 {
-    const int64_t *x1 = (const int64_t *)operands[0];
-    const int64_t *x2 = (const int64_t *)operands[1];
-    int64_t *result = (int64_t *)operands[2];
+    static const of_block block = {block_pow_i64, 8, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_u8(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *x1 = (const uint8_t *)operands[0];
+    const uint8_t *x2 = (const uint8_t *)operands[1];
+    uint8_t *result = (uint8_t *)operands[2];
+    uint8_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = pow_i64(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 64); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_u8(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u8(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_u8(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_u8(ptrdiff_t n, char *const *operands)
 {
-    const uint8_t *x1 = (const uint8_t *)operands[0];
-    const uint8_t *x2 = (const uint8_t *)operands[1];
-    uint8_t *result = (uint8_t *)operands[2];
+    static const of_block block = {block_pow_u8, 64, 2, 3, true, {1, 1, 1}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 1];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_u16(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *x1 = (const uint16_t *)operands[0];
+    const uint16_t *x2 = (const uint16_t *)operands[1];
+    uint16_t *result = (uint16_t *)operands[2];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = pow_u8(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_u16(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_u16(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_u16(ptrdiff_t n, char *const *operands)
 {
-    const uint16_t *x1 = (const uint16_t *)operands[0];
-    const uint16_t *x2 = (const uint16_t *)operands[1];
-    uint16_t *result = (uint16_t *)operands[2];
+    static const of_block block = {block_pow_u16, 32, 2, 3, true, {2, 2, 2}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 2];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_u32(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *x1 = (const uint32_t *)operands[0];
+    const uint32_t *x2 = (const uint32_t *)operands[1];
+    uint32_t *result = (uint32_t *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = pow_u16(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_u32(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_u32(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_u32(ptrdiff_t n, char *const *operands)
 {
-    const uint32_t *x1 = (const uint32_t *)operands[0];
-    const uint32_t *x2 = (const uint32_t *)operands[1];
-    uint32_t *result = (uint32_t *)operands[2];
+    static const of_block block = {block_pow_u32, 16, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_u64(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *x1 = (const uint64_t *)operands[0];
+    const uint64_t *x2 = (const uint64_t *)operands[1];
+    uint64_t *result = (uint64_t *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = pow_u32(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_u64(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_u64(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_u64(ptrdiff_t n, char *const *operands)
 {
-    const uint64_t *x1 = (const uint64_t *)operands[0];
-    const uint64_t *x2 = (const uint64_t *)operands[1];
-    uint64_t *result = (uint64_t *)operands[2];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = pow_u64(x1[i], x2[i]);
-    }
+    static const of_block block = {block_pow_u64, 8, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_pow_f32(ptrdiff_t n, char *const *operands)
+static void block_pow_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = pow_f32(x1[i], x2[i]);
     }
 }
 
-static void loop_pow_grad_x1_f32(ptrdiff_t n, char *const *operands)
+static void loop_pow_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_grad_x1_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = pow_grad_x1_f32(grad[i], x1[i], x2[i]);
     }
 }
 
-static void loop_pow_grad_x2_f32(ptrdiff_t n, char *const *operands)
+static void loop_pow_grad_x1_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_grad_x1_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_grad_x2_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *result = (const float *)operands[2];
     float *result_2 = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result_2[i] = pow_grad_x2_f32(grad[i], x1[i], result[i]);
     }
 }
 
-static void loop_pow_f64(ptrdiff_t n, char *const *operands)
+static void loop_pow_grad_x2_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_grad_x2_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = pow_f64(x1[i], x2[i]);
     }
 }
 
-static void loop_pow_grad_x1_f64(ptrdiff_t n, char *const *operands)
+static void loop_pow_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_grad_x1_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = pow_grad_x1_f64(grad[i], x1[i], x2[i]);
     }
 }
 
-static void loop_pow_grad_x2_f64(ptrdiff_t n, char *const *operands)
+static void loop_pow_grad_x1_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_grad_x1_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_grad_x2_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *result = (const double *)operands[2];
     double *result_2 = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result_2[i] = pow_grad_x2_f64(grad[i], x1[i], result[i]);
+    }
+}
+
+static void loop_pow_grad_x2_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_grad_x2_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x1 = (const float *)operands[0];
+    const float *x2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, pow_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, pow_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        }
     }
 }
 
 static void loop_pow_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x1 = (const float *)operands[0];
-    const float *x2 = (const float *)operands[1];
-    float *result = (float *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            pow_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, pow_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, pow_c64(of_load_c64(x1, i), of_load_c64(x2, i), &care));
+    static const of_block block = {block_pow_c64, 16, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_grad_x1_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x1 = (const float *)operands[1];
+    const float *x2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, pow_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, pow_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
         }
     }
 }
 
 static void loop_pow_grad_x1_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x1 = (const float *)operands[1];
-    const float *x2 = (const float *)operands[2];
-    float *result = (float *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            pow_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, pow_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, pow_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
-        }
-    }
+    static const of_block block = {block_pow_grad_x1_c64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_pow_grad_x2_c64(ptrdiff_t n, char *const *operands)
+static void block_pow_grad_x2_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *result = (const float *)operands[2];
     float *result_2 = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result_2, i, pow_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(result, i)));
+    }
+}
+
+static void loop_pow_grad_x2_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_grad_x2_c64, 16, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x1 = (const double *)operands[0];
+    const double *x2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, pow_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, pow_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care));
+        }
     }
 }
 
 static void loop_pow_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x1 = (const double *)operands[0];
-    const double *x2 = (const double *)operands[1];
-    double *result = (double *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            pow_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, pow_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, pow_c128(of_load_c128(x1, i), of_load_c128(x2, i), &care));
+    static const of_block block = {block_pow_c128, 8, 2, 3, true, {16, 16, 16}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_pow_grad_x1_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x1 = (const double *)operands[1];
+    const double *x2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, pow_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, pow_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
         }
     }
 }
 
 static void loop_pow_grad_x1_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x1 = (const double *)operands[1];
-    const double *x2 = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            pow_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, pow_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, pow_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
-        }
-    }
+    static const of_block block = {block_pow_grad_x1_c128, 8, 3, 4, true, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_pow_grad_x2_c128(ptrdiff_t n, char *const *operands)
+static void block_pow_grad_x2_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *result = (const double *)operands[2];
     double *result_2 = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result_2, i, pow_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(result, i)));
     }
+}
+
+static void loop_pow_grad_x2_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_pow_grad_x2_c128, 8, 3, 4, false, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -766,4 +1238,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"9f0df6033cb6a86d", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"0201f1a09fdb334a", loops};

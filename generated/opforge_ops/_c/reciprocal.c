@@ -155,14 +155,21 @@ OF_INLINE of_c128 reciprocal_grad_x_c128(of_c128 grad, of_c128 result)
     return multiply_c128(multiply_c128(negative_c128(grad), t), t);
 }
 
-static void loop_reciprocal_f32(ptrdiff_t n, char *const *operands)
+static void block_reciprocal_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = reciprocal_f32(x[i]);
     }
+}
+
+static void loop_reciprocal_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_reciprocal_f32, 16, 1, 2, false, {4, 4}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_reciprocal_grad_x_f32(ptrdiff_t n, char *const *operands)
@@ -176,14 +183,21 @@ static void loop_reciprocal_grad_x_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_reciprocal_f64(ptrdiff_t n, char *const *operands)
+static void block_reciprocal_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = reciprocal_f64(x[i]);
     }
+}
+
+static void loop_reciprocal_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_reciprocal_f64, 8, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_reciprocal_grad_x_f64(ptrdiff_t n, char *const *operands)
@@ -197,14 +211,21 @@ static void loop_reciprocal_grad_x_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_reciprocal_c64(ptrdiff_t n, char *const *operands)
+static void block_reciprocal_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, reciprocal_c64(of_load_c64(x, i)));
     }
+}
+
+static void loop_reciprocal_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_reciprocal_c64, 16, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_reciprocal_grad_x_c64(ptrdiff_t n, char *const *operands)
@@ -218,14 +239,21 @@ static void loop_reciprocal_grad_x_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_reciprocal_c128(ptrdiff_t n, char *const *operands)
+static void block_reciprocal_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, reciprocal_c128(of_load_c128(x, i)));
     }
+}
+
+static void loop_reciprocal_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_reciprocal_c128, 8, 1, 2, false, {16, 16}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_reciprocal_grad_x_c128(ptrdiff_t n, char *const *operands)
@@ -251,4 +279,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(reciprocal_op) = {"82087e21f3f309ca", loops};
+const of_op_loops OF_LOOPS(reciprocal_op) = {"7abacd3f3176295a", loops};

@@ -199,92 +199,148 @@ OF_INLINE of_c128 rsqrt_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result)
     return multiply_c128(multiply_f64_c128(-0.5, grad), conj_c128(divide_c128(result, x)));
 }
 
-static void loop_rsqrt_f32(ptrdiff_t n, char *const *operands)
+static void block_rsqrt_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = rsqrt_f32(x[i]);
+    }
+}
+
+static void loop_rsqrt_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_rsqrt_f32, 16, 1, 2, false, {4, 4}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_rsqrt_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x = (const float *)operands[1];
+    const float *result = (const float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result_2[i] = rsqrt_grad_x_f32(grad[i], x[i], result[i]);
     }
 }
 
 static void loop_rsqrt_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x = (const float *)operands[1];
-    const float *result = (const float *)operands[2];
-    float *result_2 = (float *)operands[3];
+    static const of_block block = {block_rsqrt_grad_x_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_rsqrt_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result_2[i] = rsqrt_grad_x_f32(grad[i], x[i], result[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = rsqrt_f64(x[i]);
     }
 }
 
 static void loop_rsqrt_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = rsqrt_f64(x[i]);
-    }
+    static const of_block block = {block_rsqrt_f64, 8, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_rsqrt_grad_x_f64(ptrdiff_t n, char *const *operands)
+static void block_rsqrt_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     const double *result = (const double *)operands[2];
     double *result_2 = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result_2[i] = rsqrt_grad_x_f64(grad[i], x[i], result[i]);
+    }
+}
+
+static void loop_rsqrt_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_rsqrt_grad_x_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_rsqrt_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, rsqrt_c64(of_load_c64(x, i)));
     }
 }
 
 static void loop_rsqrt_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c64(result, i, rsqrt_c64(of_load_c64(x, i)));
-    }
+    static const of_block block = {block_rsqrt_c64, 16, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_rsqrt_grad_x_c64(ptrdiff_t n, char *const *operands)
+static void block_rsqrt_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     const float *result = (const float *)operands[2];
     float *result_2 = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result_2, i, rsqrt_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i)));
+    }
+}
+
+static void loop_rsqrt_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_rsqrt_grad_x_c64, 16, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_rsqrt_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, rsqrt_c128(of_load_c128(x, i)));
     }
 }
 
 static void loop_rsqrt_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c128(result, i, rsqrt_c128(of_load_c128(x, i)));
-    }
+    static const of_block block = {block_rsqrt_c128, 8, 1, 2, false, {16, 16}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_rsqrt_grad_x_c128(ptrdiff_t n, char *const *operands)
+static void block_rsqrt_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     const double *result = (const double *)operands[2];
     double *result_2 = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result_2, i, rsqrt_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i)));
     }
+}
+
+static void loop_rsqrt_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_rsqrt_grad_x_c128, 8, 3, 4, false, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -299,4 +355,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(rsqrt_op) = {"822ae906393f5da2", loops};
+const of_op_loops OF_LOOPS(rsqrt_op) = {"6ca931413e519898", loops};

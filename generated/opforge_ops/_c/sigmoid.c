@@ -218,160 +218,184 @@ OF_INLINE of_c128 sigmoid_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, o
     return multiply_c128(grad, conj_c128(t));
 }
 
-static void loop_sigmoid_f32(ptrdiff_t n, char *const *operands)
+static void block_sigmoid_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = sigmoid_f32(x[i]);
     }
 }
 
-static void loop_sigmoid_grad_x_f32(ptrdiff_t n, char *const *operands)
+static void loop_sigmoid_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sigmoid_f32, 16, 1, 2, false, {4, 4}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sigmoid_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     const float *result = (const float *)operands[2];
     float *result_2 = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result_2[i] = sigmoid_grad_x_f32(grad[i], x[i], result[i]);
+    }
+}
+
+static void loop_sigmoid_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sigmoid_grad_x_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sigmoid_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = sigmoid_f64(x[i]);
     }
 }
 
 static void loop_sigmoid_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = sigmoid_f64(x[i]);
-    }
+    static const of_block block = {block_sigmoid_f64, 8, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_sigmoid_grad_x_f64(ptrdiff_t n, char *const *operands)
+static void block_sigmoid_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     const double *result = (const double *)operands[2];
     double *result_2 = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result_2[i] = sigmoid_grad_x_f64(grad[i], x[i], result[i]);
+    }
+}
+
+static void loop_sigmoid_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sigmoid_grad_x_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sigmoid_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, sigmoid_c64(of_load_c64(x, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, sigmoid_c64(of_load_c64(x, i), &care));
+        }
     }
 }
 
 static void loop_sigmoid_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sigmoid_c64(of_load_c64(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, sigmoid_c64(of_load_c64(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, sigmoid_c64(of_load_c64(x, i), &care));
+    static const of_block block = {block_sigmoid_c64, 16, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sigmoid_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x = (const float *)operands[1];
+    const float *result = (const float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result_2, i, sigmoid_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result_2, i, sigmoid_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care));
         }
     }
 }
 
 static void loop_sigmoid_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x = (const float *)operands[1];
-    const float *result = (const float *)operands[2];
-    float *result_2 = (float *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sigmoid_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result_2, i, sigmoid_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result_2, i, sigmoid_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care));
+    static const of_block block = {block_sigmoid_grad_x_c64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sigmoid_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, sigmoid_c128(of_load_c128(x, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, sigmoid_c128(of_load_c128(x, i), &care));
         }
     }
 }
 
 static void loop_sigmoid_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sigmoid_c128(of_load_c128(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, sigmoid_c128(of_load_c128(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, sigmoid_c128(of_load_c128(x, i), &care));
+    static const of_block block = {block_sigmoid_c128, 8, 1, 2, true, {16, 16}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sigmoid_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x = (const double *)operands[1];
+    const double *result = (const double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result_2, i, sigmoid_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result_2, i, sigmoid_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care));
         }
     }
 }
 
 static void loop_sigmoid_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x = (const double *)operands[1];
-    const double *result = (const double *)operands[2];
-    double *result_2 = (double *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sigmoid_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result_2, i, sigmoid_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result_2, i, sigmoid_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care));
-        }
-    }
+    static const of_block block = {block_sigmoid_grad_x_c128, 8, 3, 4, true, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -386,4 +410,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sigmoid_op) = {"97ea176e389155ed", loops};
+const of_op_loops OF_LOOPS(sigmoid_op) = {"fe125d9946f4cf59", loops};

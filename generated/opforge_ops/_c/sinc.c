@@ -14,15 +14,14 @@ OF_INLINE float sinc_f32(float x, of_care *care)
     const float inverse = 1.0f / product;
     const float quotient = sine * inverse;
     const float t_3 = -quotient;
-    const float t_4 = of_select_f32(1.1920929e-07f < 1e-10f, 1.2246469e-16f, -8.742278e-08f);
     const float error = of_fma_f32(x, 3.1415927f, -product);
     const float error_2 = of_fma_f32(t_2, 3.1415927f, -angle);
-    const float error_3 = of_fma_f32(t_2, t_4, error_2);
+    const float error_3 = of_fma_f32(t_2, -8.742278e-08f, error_2);
     const float cosine = parity * of_cos_with_care_f32(angle, care);
-    const float rest = of_fma_f32(t_3, of_fma_f32(x, t_4, error), of_fma_f32(t_3, product, sine) + (error_3 * cosine));
+    const float rest = of_fma_f32(t_3, of_fma_f32(x, -8.742278e-08f, error), of_fma_f32(t_3, product, sine) + (error_3 * cosine));
     const float general = of_fma_f32(rest, inverse, quotient);
-    const float t_5 = of_select_f32((1.0f / 1.1920929e-07f) < t, x - x, general);
-    return of_select_f32(t < 1.1920929e-07f, 1.0f, t_5);
+    const float t_4 = of_select_f32((1.0f / 1.1920929e-07f) < t, x - x, general);
+    return of_select_f32(t < 1.1920929e-07f, 1.0f, t_4);
 }
 
 OF_INLINE float sinc_grad_x_f32(float grad, float x, float result, of_care *care)
@@ -54,15 +53,14 @@ OF_INLINE double sinc_f64(double x, of_care *care)
     const double inverse = 1.0 / product;
     const double quotient = sine * inverse;
     const double t_3 = -quotient;
-    const double t_4 = of_select_f64(2.220446049250313e-16 < 1e-10, 1.2246467991473532e-16, -8.742278e-08);
     const double error = of_fma_f64(x, 3.141592653589793, -product);
     const double error_2 = of_fma_f64(t_2, 3.141592653589793, -angle);
-    const double error_3 = of_fma_f64(t_2, t_4, error_2);
+    const double error_3 = of_fma_f64(t_2, 1.2246467991473532e-16, error_2);
     const double cosine = parity * of_cos_with_care_f64(angle, care);
-    const double rest = of_fma_f64(t_3, of_fma_f64(x, t_4, error), of_fma_f64(t_3, product, sine) + (error_3 * cosine));
+    const double rest = of_fma_f64(t_3, of_fma_f64(x, 1.2246467991473532e-16, error), of_fma_f64(t_3, product, sine) + (error_3 * cosine));
     const double general = of_fma_f64(rest, inverse, quotient);
-    const double t_5 = of_select_f64((1.0 / 2.220446049250313e-16) < t, x - x, general);
-    return of_select_f64(t < 2.220446049250313e-16, 1.0, t_5);
+    const double t_4 = of_select_f64((1.0 / 2.220446049250313e-16) < t, x - x, general);
+    return of_select_f64(t < 2.220446049250313e-16, 1.0, t_4);
 }
 
 OF_INLINE double sinc_grad_x_f64(double grad, double x, double result, of_care *care)
@@ -116,30 +114,29 @@ OF_INLINE of_c64 sinc_c64(of_c64 x, of_care *care)
     const float power = of_select_f32(40.0f < size, of_floor_f32((size - 30.0f) * 1.442695f), 0.0f);
     const float t_8 = of_fma_f32(-power, 0.69314575f, size);
     const float side = of_copysign_f32(1.0f, product);
-    const float t_9 = of_select_f32(1.1920929e-07f < 1e-10f, 1.2246469e-16f, -8.742278e-08f);
     const float error = of_fma_f32(x.im, 3.1415927f, -product);
-    const float size_error = of_select_f32(t_7, 0.0f, side * of_fma_f32(x.im, t_9, error));
+    const float size_error = of_select_f32(t_7, 0.0f, side * of_fma_f32(x.im, -8.742278e-08f, error));
     const float rest = size_error - of_unfused(power * 1.4286068e-06f);
     const float reduced = t_8 + rest;
-    const float t_10 = of_expm1_f32(reduced);
-    const bool t_11 = t_10 < 1.0f;
-    const float t_12 = 0.5f * t_10;
-    const float t_13 = of_select_f32(t_11, 1.0f, t_12);
-    const float half_ratio = 0.5f * (t_10 / (t_10 + 1.0f));
-    const float t_14 = of_select_f32(t_11, t_10 * half_ratio, 1.0f - of_unfused(half_ratio));
-    const float c = t_13 + t_14;
+    const float t_9 = of_expm1_f32(reduced);
+    const bool t_10 = t_9 < 1.0f;
+    const float t_11 = 0.5f * t_9;
+    const float t_12 = of_select_f32(t_10, 1.0f, t_11);
+    const float half_ratio = 0.5f * (t_9 / (t_9 + 1.0f));
+    const float t_13 = of_select_f32(t_10, t_9 * half_ratio, 1.0f - of_unfused(half_ratio));
+    const float c = t_12 + t_13;
     const float product_2 = sine * c;
     const float bottom_power = of_exponent_f32(t_3);
-    const float t_15 = -bottom_power;
-    const float c_2 = of_scale_f32(x.re, t_15);
+    const float t_14 = -bottom_power;
+    const float c_2 = of_scale_f32(x.re, t_14);
     const float product_3 = product_2 * c_2;
     const float cosine = parity * of_cos_with_care_f32(angle, care);
-    const float t_16 = of_select_f32(t_11, t_10, t_12);
-    const float t_17 = of_select_f32(t_11, (-t_10) * half_ratio, half_ratio);
-    const float s = t_16 + t_17;
-    const float t_18 = side * s;
-    const float product_4 = cosine * t_18;
-    const float d = of_scale_f32(x.im, t_15);
+    const float t_15 = of_select_f32(t_10, t_9, t_11);
+    const float t_16 = of_select_f32(t_10, (-t_9) * half_ratio, half_ratio);
+    const float s = t_15 + t_16;
+    const float t_17 = side * s;
+    const float product_4 = cosine * t_17;
+    const float d = of_scale_f32(x.im, t_14);
     const float product_5 = product_4 * d;
     const float total = of_unfused(product_3) + of_unfused(product_5);
     const float product_6 = c_2 * 3.1415927f;
@@ -149,36 +146,37 @@ OF_INLINE of_c64 sinc_c64(of_c64 x, of_care *care)
     const float total_2 = of_unfused(product_7) + of_unfused(product_9);
     const float inverse = 1.0f / total_2;
     const float quotient = total * inverse;
-    const float t_19 = -quotient;
+    const float t_18 = -quotient;
     const float b_part = total_2 - of_unfused(product_7);
     const float error_2 = (of_unfused(product_7) - (total_2 - b_part)) + (of_unfused(product_9) - b_part);
     const float error_3 = of_fma_f32(c_2, 3.1415927f, -product_6);
     const float error_4 = of_fma_f32(product_6, c_2, -product_7);
-    const float t_20 = of_fma_f32(product_6, 0.0f, of_fma_f32(of_fma_f32(c_2, t_9, error_3), c_2, error_4));
+    const float t_19 = of_fma_f32(of_fma_f32(c_2, -8.742278e-08f, error_3), c_2, error_4);
     const float error_5 = of_fma_f32(d, 3.1415927f, -product_8);
     const float error_6 = of_fma_f32(product_8, d, -product_9);
-    const float t_21 = of_fma_f32(product_8, 0.0f, of_fma_f32(of_fma_f32(d, t_9, error_5), d, error_6));
-    const float t_22 = error_2 + (t_20 + t_21);
+    const float t_20 = of_fma_f32(of_fma_f32(d, -8.742278e-08f, error_5), d, error_6);
+    const float t_21 = of_fma_f32(product_6, 0.0f, t_19) + of_fma_f32(product_8, 0.0f, t_20);
+    const float t_22 = error_2 + t_21;
     const float b_part_2 = total - of_unfused(product_3);
     const float error_7 = (of_unfused(product_3) - (total - b_part_2)) + (of_unfused(product_5) - b_part_2);
     const float b_part_3 = reduced - t_8;
     const float error_8 = (t_8 - (reduced - b_part_3)) + (rest - b_part_3);
-    const float b_part_4 = c - t_13;
-    const float c_error = (t_13 - (c - b_part_4)) + (t_14 - b_part_4);
+    const float b_part_4 = c - t_12;
+    const float c_error = (t_12 - (c - b_part_4)) + (t_13 - b_part_4);
     const float error_9 = of_fma_f32(t_5, 3.1415927f, -angle);
-    const float error_10 = of_fma_f32(t_5, t_9, error_9);
+    const float error_10 = of_fma_f32(t_5, -8.742278e-08f, error_9);
     const float error_11 = of_fma_f32(sine, c, -product_2);
     const float t_23 = of_fma_f32(sine, of_fma_f32(error_8, s, c_error), of_fma_f32(error_10 * cosine, c, error_11));
     const float error_12 = of_fma_f32(product_2, c_2, -product_3);
     const float t_24 = of_fma_f32(product_2, 0.0f, of_fma_f32(t_23, c_2, error_12));
-    const float b_part_5 = s - t_16;
-    const float s_error = (t_16 - (s - b_part_5)) + (t_17 - b_part_5);
-    const float error_13 = of_fma_f32(cosine, t_18, -product_4);
-    const float t_25 = of_fma_f32(cosine, side * of_fma_f32(error_8, c, s_error), of_fma_f32((-error_10) * sine, t_18, error_13));
+    const float b_part_5 = s - t_15;
+    const float s_error = (t_15 - (s - b_part_5)) + (t_16 - b_part_5);
+    const float error_13 = of_fma_f32(cosine, t_17, -product_4);
+    const float t_25 = of_fma_f32(cosine, side * of_fma_f32(error_8, c, s_error), of_fma_f32((-error_10) * sine, t_17, error_13));
     const float error_14 = of_fma_f32(product_4, d, -product_5);
     const float t_26 = of_fma_f32(product_4, 0.0f, of_fma_f32(t_25, d, error_14));
-    const float t_27 = of_fma_f32(t_19, total_2, total) + (error_7 + (t_24 + t_26));
-    const float rest_2 = of_fma_f32(t_19, t_22, t_27);
+    const float t_27 = of_fma_f32(t_18, total_2, total) + (error_7 + (t_24 + t_26));
+    const float rest_2 = of_fma_f32(t_18, t_22, t_27);
     const float t_28 = power - bottom_power;
     const float t_29 = of_scale_f32(of_fma_f32(rest_2, inverse, quotient), t_28);
     const float product_10 = product_4 * c_2;
@@ -366,30 +364,29 @@ OF_INLINE of_c128 sinc_c128(of_c128 x, of_care *care)
     const double power = of_select_f64(40.0 < size, of_floor_f64((size - 30.0) * 1.4426950408889634), 0.0);
     const double t_8 = of_fma_f64(-power, 0.693145751953125, size);
     const double side = of_copysign_f64(1.0, product);
-    const double t_9 = of_select_f64(2.220446049250313e-16 < 1e-10, 1.2246467991473532e-16, -8.742278e-08);
     const double error = of_fma_f64(x.im, 3.141592653589793, -product);
-    const double size_error = of_select_f64(t_7, 0.0, side * of_fma_f64(x.im, t_9, error));
+    const double size_error = of_select_f64(t_7, 0.0, side * of_fma_f64(x.im, 1.2246467991473532e-16, error));
     const double rest = size_error - of_unfused(power * 1.4286068203094173e-06);
     const double reduced = t_8 + rest;
-    const double t_10 = of_expm1_f64(reduced);
-    const bool t_11 = t_10 < 1.0;
-    const double t_12 = 0.5 * t_10;
-    const double t_13 = of_select_f64(t_11, 1.0, t_12);
-    const double half_ratio = 0.5 * (t_10 / (t_10 + 1.0));
-    const double t_14 = of_select_f64(t_11, t_10 * half_ratio, 1.0 - of_unfused(half_ratio));
-    const double c = t_13 + t_14;
+    const double t_9 = of_expm1_f64(reduced);
+    const bool t_10 = t_9 < 1.0;
+    const double t_11 = 0.5 * t_9;
+    const double t_12 = of_select_f64(t_10, 1.0, t_11);
+    const double half_ratio = 0.5 * (t_9 / (t_9 + 1.0));
+    const double t_13 = of_select_f64(t_10, t_9 * half_ratio, 1.0 - of_unfused(half_ratio));
+    const double c = t_12 + t_13;
     const double product_2 = sine * c;
     const double bottom_power = of_exponent_f64(t_3);
-    const double t_15 = -bottom_power;
-    const double c_2 = of_scale_f64(x.re, t_15);
+    const double t_14 = -bottom_power;
+    const double c_2 = of_scale_f64(x.re, t_14);
     const double product_3 = product_2 * c_2;
     const double cosine = parity * of_cos_with_care_f64(angle, care);
-    const double t_16 = of_select_f64(t_11, t_10, t_12);
-    const double t_17 = of_select_f64(t_11, (-t_10) * half_ratio, half_ratio);
-    const double s = t_16 + t_17;
-    const double t_18 = side * s;
-    const double product_4 = cosine * t_18;
-    const double d = of_scale_f64(x.im, t_15);
+    const double t_15 = of_select_f64(t_10, t_9, t_11);
+    const double t_16 = of_select_f64(t_10, (-t_9) * half_ratio, half_ratio);
+    const double s = t_15 + t_16;
+    const double t_17 = side * s;
+    const double product_4 = cosine * t_17;
+    const double d = of_scale_f64(x.im, t_14);
     const double product_5 = product_4 * d;
     const double total = of_unfused(product_3) + of_unfused(product_5);
     const double product_6 = c_2 * 3.141592653589793;
@@ -399,36 +396,37 @@ OF_INLINE of_c128 sinc_c128(of_c128 x, of_care *care)
     const double total_2 = of_unfused(product_7) + of_unfused(product_9);
     const double inverse = 1.0 / total_2;
     const double quotient = total * inverse;
-    const double t_19 = -quotient;
+    const double t_18 = -quotient;
     const double b_part = total_2 - of_unfused(product_7);
     const double error_2 = (of_unfused(product_7) - (total_2 - b_part)) + (of_unfused(product_9) - b_part);
     const double error_3 = of_fma_f64(c_2, 3.141592653589793, -product_6);
     const double error_4 = of_fma_f64(product_6, c_2, -product_7);
-    const double t_20 = of_fma_f64(product_6, 0.0, of_fma_f64(of_fma_f64(c_2, t_9, error_3), c_2, error_4));
+    const double t_19 = of_fma_f64(of_fma_f64(c_2, 1.2246467991473532e-16, error_3), c_2, error_4);
     const double error_5 = of_fma_f64(d, 3.141592653589793, -product_8);
     const double error_6 = of_fma_f64(product_8, d, -product_9);
-    const double t_21 = of_fma_f64(product_8, 0.0, of_fma_f64(of_fma_f64(d, t_9, error_5), d, error_6));
-    const double t_22 = error_2 + (t_20 + t_21);
+    const double t_20 = of_fma_f64(of_fma_f64(d, 1.2246467991473532e-16, error_5), d, error_6);
+    const double t_21 = of_fma_f64(product_6, 0.0, t_19) + of_fma_f64(product_8, 0.0, t_20);
+    const double t_22 = error_2 + t_21;
     const double b_part_2 = total - of_unfused(product_3);
     const double error_7 = (of_unfused(product_3) - (total - b_part_2)) + (of_unfused(product_5) - b_part_2);
     const double b_part_3 = reduced - t_8;
     const double error_8 = (t_8 - (reduced - b_part_3)) + (rest - b_part_3);
-    const double b_part_4 = c - t_13;
-    const double c_error = (t_13 - (c - b_part_4)) + (t_14 - b_part_4);
+    const double b_part_4 = c - t_12;
+    const double c_error = (t_12 - (c - b_part_4)) + (t_13 - b_part_4);
     const double error_9 = of_fma_f64(t_5, 3.141592653589793, -angle);
-    const double error_10 = of_fma_f64(t_5, t_9, error_9);
+    const double error_10 = of_fma_f64(t_5, 1.2246467991473532e-16, error_9);
     const double error_11 = of_fma_f64(sine, c, -product_2);
     const double t_23 = of_fma_f64(sine, of_fma_f64(error_8, s, c_error), of_fma_f64(error_10 * cosine, c, error_11));
     const double error_12 = of_fma_f64(product_2, c_2, -product_3);
     const double t_24 = of_fma_f64(product_2, 0.0, of_fma_f64(t_23, c_2, error_12));
-    const double b_part_5 = s - t_16;
-    const double s_error = (t_16 - (s - b_part_5)) + (t_17 - b_part_5);
-    const double error_13 = of_fma_f64(cosine, t_18, -product_4);
-    const double t_25 = of_fma_f64(cosine, side * of_fma_f64(error_8, c, s_error), of_fma_f64((-error_10) * sine, t_18, error_13));
+    const double b_part_5 = s - t_15;
+    const double s_error = (t_15 - (s - b_part_5)) + (t_16 - b_part_5);
+    const double error_13 = of_fma_f64(cosine, t_17, -product_4);
+    const double t_25 = of_fma_f64(cosine, side * of_fma_f64(error_8, c, s_error), of_fma_f64((-error_10) * sine, t_17, error_13));
     const double error_14 = of_fma_f64(product_4, d, -product_5);
     const double t_26 = of_fma_f64(product_4, 0.0, of_fma_f64(t_25, d, error_14));
-    const double t_27 = of_fma_f64(t_19, total_2, total) + (error_7 + (t_24 + t_26));
-    const double rest_2 = of_fma_f64(t_19, t_22, t_27);
+    const double t_27 = of_fma_f64(t_18, total_2, total) + (error_7 + (t_24 + t_26));
+    const double rest_2 = of_fma_f64(t_18, t_22, t_27);
     const double t_28 = power - bottom_power;
     const double t_29 = of_scale_f64(of_fma_f64(rest_2, inverse, quotient), t_28);
     const double product_10 = product_4 * c_2;
@@ -587,228 +585,220 @@ OF_INLINE of_c128 sinc_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, of_c
     return multiply_c128(grad, t_16);
 }
 
-static void loop_sinc_f32(ptrdiff_t n, char *const *operands)
+static void block_sinc_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sinc_f32(x[i], &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                result[i] = sinc_f32(x[i], &care);
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = sinc_f32(x[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
             result[i] = sinc_f32(x[i], &care);
+        }
+    }
+}
+
+static void loop_sinc_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sinc_f32, 16, 1, 2, true, {4, 4}};
+    _Alignas(64) char spare[128 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sinc_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x = (const float *)operands[1];
+    const float *result = (const float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result_2[i] = sinc_grad_x_f32(grad[i], x[i], result[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result_2[i] = sinc_grad_x_f32(grad[i], x[i], result[i], &care);
         }
     }
 }
 
 static void loop_sinc_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x = (const float *)operands[1];
-    const float *result = (const float *)operands[2];
-    float *result_2 = (float *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sinc_grad_x_f32(grad[i], x[i], result[i], &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                result_2[i] = sinc_grad_x_f32(grad[i], x[i], result[i], &care);
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            result_2[i] = sinc_grad_x_f32(grad[i], x[i], result[i], &care);
+    static const of_block block = {block_sinc_grad_x_f32, 16, 3, 4, true, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sinc_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result[i] = sinc_f64(x[i], &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = sinc_f64(x[i], &care);
         }
     }
 }
 
 static void loop_sinc_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sinc_f64(x[i], &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                result[i] = sinc_f64(x[i], &care);
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            result[i] = sinc_f64(x[i], &care);
+    static const of_block block = {block_sinc_f64, 8, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[128 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sinc_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x = (const double *)operands[1];
+    const double *result = (const double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result_2[i] = sinc_grad_x_f64(grad[i], x[i], result[i], &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result_2[i] = sinc_grad_x_f64(grad[i], x[i], result[i], &care);
         }
     }
 }
 
 static void loop_sinc_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x = (const double *)operands[1];
-    const double *result = (const double *)operands[2];
-    double *result_2 = (double *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sinc_grad_x_f64(grad[i], x[i], result[i], &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                result_2[i] = sinc_grad_x_f64(grad[i], x[i], result[i], &care);
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            result_2[i] = sinc_grad_x_f64(grad[i], x[i], result[i], &care);
+    static const of_block block = {block_sinc_grad_x_f64, 8, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sinc_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, sinc_c64(of_load_c64(x, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, sinc_c64(of_load_c64(x, i), &care));
         }
     }
 }
 
 static void loop_sinc_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sinc_c64(of_load_c64(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, sinc_c64(of_load_c64(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, sinc_c64(of_load_c64(x, i), &care));
+    static const of_block block = {block_sinc_c64, 16, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sinc_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x = (const float *)operands[1];
+    const float *result = (const float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result_2, i, sinc_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result_2, i, sinc_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care));
         }
     }
 }
 
 static void loop_sinc_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x = (const float *)operands[1];
-    const float *result = (const float *)operands[2];
-    float *result_2 = (float *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sinc_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result_2, i, sinc_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result_2, i, sinc_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(result, i), &care));
+    static const of_block block = {block_sinc_grad_x_c64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sinc_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, sinc_c128(of_load_c128(x, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, sinc_c128(of_load_c128(x, i), &care));
         }
     }
 }
 
 static void loop_sinc_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sinc_c128(of_load_c128(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, sinc_c128(of_load_c128(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, sinc_c128(of_load_c128(x, i), &care));
+    static const of_block block = {block_sinc_c128, 8, 1, 2, true, {16, 16}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sinc_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x = (const double *)operands[1];
+    const double *result = (const double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result_2, i, sinc_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result_2, i, sinc_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care));
         }
     }
 }
 
 static void loop_sinc_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x = (const double *)operands[1];
-    const double *result = (const double *)operands[2];
-    double *result_2 = (double *)operands[3];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            sinc_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result_2, i, sinc_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result_2, i, sinc_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(result, i), &care));
-        }
-    }
+    static const of_block block = {block_sinc_grad_x_c128, 8, 3, 4, true, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -823,4 +813,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sinc_op) = {"a36b39946a30a320", loops};
+const of_op_loops OF_LOOPS(sinc_op) = {"67aec7590db3c73a", loops};

@@ -622,7 +622,7 @@ static void loop_sum_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_sum_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+static void block_sum_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
 {
     const float *state0 = (const float *)operands[0];
     const float *state1 = (const float *)operands[1];
@@ -634,12 +634,19 @@ static void loop_sum_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
     const float *state7 = (const float *)operands[7];
     float *result = (float *)operands[8];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, sum_combine_c64_of_eight(of_load_c64(state0, i), of_load_c64(state1, i), of_load_c64(state2, i), of_load_c64(state3, i), of_load_c64(state4, i), of_load_c64(state5, i), of_load_c64(state6, i), of_load_c64(state7, i)));
     }
 }
 
-static void loop_sum_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_sum_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sum_combine_c64_of_eight, 16, 8, 9, false, {8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_sum_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
 {
     const double *state0 = (const double *)operands[0];
     const double *state1 = (const double *)operands[1];
@@ -651,9 +658,16 @@ static void loop_sum_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
     const double *state7 = (const double *)operands[7];
     double *result = (double *)operands[8];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, sum_combine_c128_of_eight(of_load_c128(state0, i), of_load_c128(state1, i), of_load_c128(state2, i), of_load_c128(state3, i), of_load_c128(state4, i), of_load_c128(state5, i), of_load_c128(state6, i), of_load_c128(state7, i)));
     }
+}
+
+static void loop_sum_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sum_combine_c128_of_eight, 8, 8, 9, false, {16, 16, 16, 16, 16, 16, 16, 16, 16}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -696,4 +710,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sum_op) = {"2566d56bc36748ff", loops};
+const of_op_loops OF_LOOPS(sum_op) = {"4941e3140812e368", loops};

@@ -373,156 +373,180 @@ OF_INLINE of_c128 tanh_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
     return multiply_c128(grad, conj_c128(sech_squared_c128(x, care)));
 }
 
-static void loop_tanh_f32(ptrdiff_t n, char *const *operands)
+static void block_tanh_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = tanh_f32(x[i]);
     }
 }
 
-static void loop_tanh_grad_x_f32(ptrdiff_t n, char *const *operands)
+static void loop_tanh_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_tanh_f32, 16, 1, 2, false, {4, 4}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_tanh_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = tanh_grad_x_f32(grad[i], x[i]);
+    }
+}
+
+static void loop_tanh_grad_x_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_tanh_grad_x_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_tanh_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = tanh_f64(x[i]);
     }
 }
 
 static void loop_tanh_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = tanh_f64(x[i]);
-    }
+    static const of_block block = {block_tanh_f64, 8, 1, 2, false, {8, 8}};
+    _Alignas(64) char spare[128];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_tanh_grad_x_f64(ptrdiff_t n, char *const *operands)
+static void block_tanh_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         result[i] = tanh_grad_x_f64(grad[i], x[i]);
+    }
+}
+
+static void loop_tanh_grad_x_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_tanh_grad_x_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_tanh_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, tanh_c64(of_load_c64(x, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, tanh_c64(of_load_c64(x, i), &care));
+        }
     }
 }
 
 static void loop_tanh_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *x = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            tanh_c64(of_load_c64(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, tanh_c64(of_load_c64(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, tanh_c64(of_load_c64(x, i), &care));
+    static const of_block block = {block_tanh_c64, 16, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_tanh_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, tanh_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, tanh_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), &care));
         }
     }
 }
 
 static void loop_tanh_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x = (const float *)operands[1];
-    float *result = (float *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            tanh_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c64(result, i, tanh_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c64(result, i, tanh_grad_x_c64(of_load_c64(grad, i), of_load_c64(x, i), &care));
+    static const of_block block = {block_tanh_grad_x_c64, 16, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_tanh_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, tanh_c128(of_load_c128(x, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, tanh_c128(of_load_c128(x, i), &care));
         }
     }
 }
 
 static void loop_tanh_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            tanh_c128(of_load_c128(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, tanh_c128(of_load_c128(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, tanh_c128(of_load_c128(x, i), &care));
+    static const of_block block = {block_tanh_c128, 8, 1, 2, true, {16, 16}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_tanh_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, tanh_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, tanh_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), &care));
         }
     }
 }
 
 static void loop_tanh_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x = (const double *)operands[1];
-    double *result = (double *)operands[2];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        const ptrdiff_t end = n - start < OF_CARE_BLOCK ? n : start + OF_CARE_BLOCK;
-        int rare = 0;
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            tanh_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), &care);
-            rare |= care.rare;
-        }
-        if (rare) {
-            for (ptrdiff_t i = start; i < end; i++) {
-                of_care care = {.careful = true};
-                of_store_c128(result, i, tanh_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), &care));
-            }
-            continue;
-        }
-        OF_VECTORIZE
-        for (ptrdiff_t i = start; i < end; i++) {
-            of_care care = {.careful = false};
-            of_store_c128(result, i, tanh_grad_x_c128(of_load_c128(grad, i), of_load_c128(x, i), &care));
-        }
-    }
+    static const of_block block = {block_tanh_grad_x_c128, 8, 2, 3, true, {16, 16, 16}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -537,4 +561,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(tanh_op) = {"68460b20b6ce59c4", loops};
+const of_op_loops OF_LOOPS(tanh_op) = {"490d3d177e5013b6", loops};

@@ -301,144 +301,228 @@ OF_INLINE of_c128 xlogy_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2)
     return of_select_c128(t_2, multiply_c128(grad, conj_c128(divide_c128(x1, x2))), t);
 }
 
-static void loop_xlogy_f32(ptrdiff_t n, char *const *operands)
+static void block_xlogy_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         result[i] = xlogy_f32(x1[i], x2[i]);
+    }
+}
+
+static void loop_xlogy_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_xlogy_f32, 16, 2, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_xlogy_grad_x1_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x1 = (const float *)operands[1];
+    const float *x2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = xlogy_grad_x1_f32(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_xlogy_grad_x1_f32(ptrdiff_t n, char *const *operands)
 {
+    static const of_block block = {block_xlogy_grad_x1_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_xlogy_grad_x2_f32(ptrdiff_t n, char *const *operands)
+{
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = xlogy_grad_x1_f32(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = xlogy_grad_x2_f32(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_xlogy_grad_x2_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x1 = (const float *)operands[1];
-    const float *x2 = (const float *)operands[2];
-    float *result = (float *)operands[3];
+    static const of_block block = {block_xlogy_grad_x2_f32, 16, 3, 4, false, {4, 4, 4, 4}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_xlogy_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x1 = (const double *)operands[0];
+    const double *x2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = xlogy_grad_x2_f32(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = xlogy_f64(x1[i], x2[i]);
     }
 }
 
 static void loop_xlogy_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x1 = (const double *)operands[0];
-    const double *x2 = (const double *)operands[1];
-    double *result = (double *)operands[2];
+    static const of_block block = {block_xlogy_f64, 8, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_xlogy_grad_x1_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x1 = (const double *)operands[1];
+    const double *x2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = xlogy_f64(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = xlogy_grad_x1_f64(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_xlogy_grad_x1_f64(ptrdiff_t n, char *const *operands)
 {
+    static const of_block block = {block_xlogy_grad_x1_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_xlogy_grad_x2_f64(ptrdiff_t n, char *const *operands)
+{
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = xlogy_grad_x1_f64(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = xlogy_grad_x2_f64(grad[i], x1[i], x2[i]);
     }
 }
 
 static void loop_xlogy_grad_x2_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x1 = (const double *)operands[1];
-    const double *x2 = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = xlogy_grad_x2_f64(grad[i], x1[i], x2[i]);
-    }
+    static const of_block block = {block_xlogy_grad_x2_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_xlogy_c64(ptrdiff_t n, char *const *operands)
+static void block_xlogy_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result, i, xlogy_c64(of_load_c64(x1, i), of_load_c64(x2, i)));
+    }
+}
+
+static void loop_xlogy_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_xlogy_c64, 16, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_xlogy_grad_x1_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *x1 = (const float *)operands[1];
+    const float *x2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, xlogy_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i)));
     }
 }
 
 static void loop_xlogy_grad_x1_c64(ptrdiff_t n, char *const *operands)
 {
+    static const of_block block = {block_xlogy_grad_x1_c64, 16, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_xlogy_grad_x2_c64(ptrdiff_t n, char *const *operands)
+{
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c64(result, i, xlogy_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i)));
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, xlogy_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i)));
     }
 }
 
 static void loop_xlogy_grad_x2_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *x1 = (const float *)operands[1];
-    const float *x2 = (const float *)operands[2];
-    float *result = (float *)operands[3];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c64(result, i, xlogy_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i)));
-    }
+    static const of_block block = {block_xlogy_grad_x2_c64, 16, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_xlogy_c128(ptrdiff_t n, char *const *operands)
+static void block_xlogy_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, xlogy_c128(of_load_c128(x1, i), of_load_c128(x2, i)));
+    }
+}
+
+static void loop_xlogy_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_xlogy_c128, 8, 2, 3, false, {16, 16, 16}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_xlogy_grad_x1_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *x1 = (const double *)operands[1];
+    const double *x2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, xlogy_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i)));
     }
 }
 
 static void loop_xlogy_grad_x1_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *x1 = (const double *)operands[1];
-    const double *x2 = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c128(result, i, xlogy_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i)));
-    }
+    static const of_block block = {block_xlogy_grad_x1_c128, 8, 3, 4, false, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_xlogy_grad_x2_c128(ptrdiff_t n, char *const *operands)
+static void block_xlogy_grad_x2_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result, i, xlogy_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i)));
     }
+}
+
+static void loop_xlogy_grad_x2_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_xlogy_grad_x2_c128, 8, 3, 4, false, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -457,4 +541,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(xlogy_op) = {"57a716ef3d0ee8b7", loops};
+const of_op_loops OF_LOOPS(xlogy_op) = {"2da3eaee4dd49d3a", loops};

@@ -60,7 +60,7 @@ _op = _definition.Definer(
         ("square_rate", "scalar", "float", _definition.REQUIRED),
     ],
     results=["mean", "square"],
-    digest="2da4e5f209a286ae",
+    digest="416d34c973d4906b",
 )
 _op.kernel(_adam_moments_f32, "float32 float32 float32 float32 float32", "float32 float32")
 _op.kernel(_adam_moments_f64, "float64 float64 float64 float64 float64", "float64 float64")

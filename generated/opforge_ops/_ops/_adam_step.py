@@ -35,7 +35,7 @@ _op = _definition.Definer(
         ("epsilon", "scalar", "float", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="06af7c136376e088",
+    digest="9fa7576b479221c3",
 )
 _op.kernel(_adam_step_f32, "float32 float32 float32 float32 float32 float32", "float32")
 _op.kernel(_adam_step_f64, "float64 float64 float64 float64 float64 float64", "float64")

@@ -134,7 +134,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="da9ab468f641eca4",
+    digest="2d5d7bb0aa4cef68",
 )
 _op.kernel(_argmax_combine_b, "bool int64 bool int64", "bool int64")
 _op.kernel(_argmax_finish_b, "bool int64 int64", "int64")

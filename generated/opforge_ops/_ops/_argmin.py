@@ -134,7 +134,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="c39994d0d98bbb39",
+    digest="943ff9cfcc3c294e",
 )
 _op.kernel(_argmin_combine_b, "bool int64 bool int64", "bool int64")
 _op.kernel(_argmin_finish_b, "bool int64 int64", "int64")

@@ -175,7 +175,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="10c598b18c635187",
+    digest="b1854986306431fe",
 )
 _op.kernel(_atan_slope_f32, "float32", "float32")
 _op.kernel(_atan_slope_grad_x_f32, "float32 float32 float32", "float32")

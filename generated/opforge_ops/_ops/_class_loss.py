@@ -53,7 +53,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="ae403ceefb3bb773",
+    digest="ab5b01932feaaba5",
 )
 _op.kernel(_class_loss_element_f32, "float32 bool", "float32 float32 float32")
 _op.kernel(_class_loss_combine_f32, "float32 float32 float32 float32 float32 float32", "float32 float32 float32")

@@ -76,7 +76,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="718a34193c984e9a",
+    digest="17f00f9368f86042",
 )
 _op.kernel(_euclidean_norm_element_f32, "float32", "float32")
 _op.kernel(_euclidean_norm_combine_f32, "float32 float32", "float32")

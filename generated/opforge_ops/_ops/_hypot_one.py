@@ -205,7 +205,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="7d1256b96a46b008",
+    digest="62d7c0bf17f8d788",
 )
 _op.kernel(_hypot_one_f32, "float32", "float32")
 _op.kernel(_hypot_one_grad_x_f32, "float32 float32 float32", "float32")

@@ -375,7 +375,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="07917b4f38d43310",
+    digest="a9954e7113c02f76",
 )
 _op.kernel(_sech_squared_f32, "float32", "float32")
 _op.kernel(_sech_squared_grad_x_f32, "float32 float32 float32", "float32")

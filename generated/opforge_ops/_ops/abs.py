@@ -158,7 +158,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="ce7ceff51425e9c0",
+    digest="57f64d1444253e4a",
 )
 _op.kernel(_abs_i8, "int8", "int8")
 _op.kernel(_abs_i16, "int16", "int16")

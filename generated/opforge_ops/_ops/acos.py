@@ -338,7 +338,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="4f45626226c4f45a",
+    digest="8821dd2eb7ec8d63",
 )
 _op.kernel(_acos_f32, "float32", "float32")
 _op.kernel(_acos_grad_x_f32, "float32 float32", "float32")

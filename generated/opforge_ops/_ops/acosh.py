@@ -355,7 +355,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="c50b2fbe835d8e4b",
+    digest="f07c8c8eba59ad72",
 )
 _op.kernel(_acosh_f32, "float32", "float32")
 _op.kernel(_acosh_grad_x_f32, "float32 float32", "float32")

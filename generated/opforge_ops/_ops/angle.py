@@ -158,7 +158,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="be7cb6ff3b22e54c",
+    digest="24eefd7b4d386c08",
 )
 _op.kernel(_angle_f32, "float32", "float32")
 _op.kernel(_angle_grad_x_f32, "float32 float32", "float32")

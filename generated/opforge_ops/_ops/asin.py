@@ -338,7 +338,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="517c8d9842c59ac5",
+    digest="fadb254f452ada96",
 )
 _op.kernel(_asin_f32, "float32", "float32")
 _op.kernel(_asin_grad_x_f32, "float32 float32", "float32")

@@ -323,7 +323,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="a09e979d88d8d16d",
+    digest="82422887cc985329",
 )
 _op.kernel(_asinh_f32, "float32", "float32")
 _op.kernel(_asinh_grad_x_f32, "float32 float32", "float32")

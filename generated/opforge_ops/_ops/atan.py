@@ -265,7 +265,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="b912a0827e1a7692",
+    digest="d834e3103be46aa3",
 )
 _op.kernel(_atan_f32, "float32", "float32")
 _op.kernel(_atan_grad_x_f32, "float32 float32", "float32")

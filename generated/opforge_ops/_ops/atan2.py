@@ -70,7 +70,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="8f91352581155788",
+    digest="2b211eee438ee09a",
 )
 _op.kernel(_atan2_f32, "float32 float32", "float32")
 _op.kernel(_atan2_grad_x1_f32, "float32 float32 float32", "float32")

@@ -249,7 +249,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="9d3b43cfd19fb619",
+    digest="ec5de7de1d18ab43",
 )
 _op.kernel(_atanh_f32, "float32", "float32")
 _op.kernel(_atanh_grad_x_f32, "float32 float32", "float32")

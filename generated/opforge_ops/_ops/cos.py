@@ -243,7 +243,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="b3857a4324b5c40d",
+    digest="055d24deb98d043d",
 )
 _op.kernel(_cos_f32, "float32", "float32")
 _op.kernel(_cos_grad_x_f32, "float32 float32", "float32")

@@ -257,7 +257,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="532850ec5f5f9ced",
+    digest="db89e5b70def39ce",
 )
 _op.kernel(_cosh_f32, "float32", "float32")
 _op.kernel(_cosh_grad_x_f32, "float32 float32", "float32")

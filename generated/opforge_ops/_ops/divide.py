@@ -166,7 +166,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="36663413337e0b12",
+    digest="2c262fd02bd890e7",
 )
 _op.kernel(_divide_f32, "float32 float32", "float32")
 _op.kernel(_divide_grad_x1_f32, "float32 float32", "float32")

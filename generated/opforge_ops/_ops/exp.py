@@ -85,7 +85,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="75459c8372f40568",
+    digest="d0786cb121d1c101",
 )
 _op.kernel(_exp_f32, "float32", "float32")
 _op.kernel(_exp_grad_x_f32, "float32 float32", "float32")

@@ -2,6 +2,7 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
+from opforge_core import _extended
 from opforge_core import _primitives as _prim
 from opforge_core import _definition
 
@@ -26,41 +27,128 @@ def _multiply_f32_c64(x1, x2):
     return _prim.complex(x1 * x2.real, x1 * x2.imag)
 
 
+def _multiply_c64_f32(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
+
+
+def _maximum_f32(x1, x2):
+    return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
+
+
+def _minimum_f32(x1, x2):
+    return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
+
+
+def _negative_c64(x):
+    return _prim.complex(-x.real, -x.imag)
+
+
+def _exp2_rare_c64(x):
+    t = _prim.abs(_np.float32(0.0))
+    is_steep = _prim.abs(_np.float32(2.0)) < t
+    side = _prim.copysign(_np.float32(1.0), _np.float32(0.0))
+    quarters = _prim.select(is_steep, side, _np.float32(0.0))
+    a = x.real
+    t_2 = _prim.select(3000.0 < a, _np.float32(3000.0), _prim.select(a < (-3000.0), _np.float32(-3000.0), a))
+    turns = quarters * (t_2 - (4.0 * _prim.rint(0.25 * t_2)))
+    whole = _prim.rint(turns)
+    left = whole - (4.0 * _prim.floor(0.25 * whole))
+    t_3 = _extended.Wide.of(t_2)
+    top = _prim.exponent(_np.float32(3.4028235e+38))
+    limit = _prim.floor(0.48 * top)
+    turned = _prim.select(is_steep, _prim.complex(t, (-side) * 2.0), _prim.complex(_np.float32(2.0), _np.float32(0.0)))
+    t_4 = _prim.abs(turned.imag)
+    t_5 = _prim.abs(turned.real)
+    t_6 = _prim.select(t_4 < t_5, t_5, t_4)
+    large = _prim.scale(_np.float32(1.0), limit) < t_6
+    down = _prim.floor(0.52 * top)
+    small = t_6 < _prim.scale(_np.float32(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
+    t_7 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_7)
+    unit = _multiply_c64_f32(turned, factor)
+    t_8 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_9 = _extended.Wide.of(_prim.fma(power, _np.float32(0.6931472), 0.5 * t_8))
+    t_10 = _extended.Wide.of(_np.float32(128.0))
+    t_11 = _extended.widened(t_9, t_10)
+    t_12 = _extended.Wide.of(turned.real)
+    t_13 = _extended.Wide.of(_np.float32(0.0))
+    shrink = _extended.scaled_exp(-t_11, t_13)
+    t_14 = _extended.widened(_extended.Wide.of(_prim.atan2(turned.imag, turned.real)), t_10)
+    t_15 = shrink * _extended.cos(t_14)
+    t_16 = _extended.Wide.of(turned.imag)
+    t_17 = (-shrink) * _extended.sin(t_14)
+    ratio = (t_12 * t_15) - (t_16 * t_17)
+    t_18 = _extended.Wide.of(_np.float32(1.0))
+    u = ratio - t_18
+    t_19 = _extended.Wide.of(_np.float32(0.5))
+    v = (t_12 * t_17) + (t_16 * t_15)
+    b = x.imag
+    t_20 = _prim.abs(b)
+    t_21 = _prim.abs(t_2)
+    slightness = _prim.select(turned.real == 1.0, (-2.0) * _prim.exponent(turned.imag), _np.float32(0.0))
+    t_22 = _maximum_f32(_prim.exponent(_prim.select(t_20 < t_21, t_21, t_20)), slightness)
+    bits = 128.0 + t_22
+    t_23 = _extended.Wide.of(_minimum_f32(bits, _np.float32(400.0)))
+    t_24 = _extended.widened(t_11 + (u - (t_19 * ((u * u) - (v * v)))), t_23)
+    shrink_2 = _extended.scaled_exp(-t_24, t_13)
+    t_25 = _extended.widened(t_14 + (v - (u * v)), t_23)
+    t_26 = shrink_2 * _extended.cos(t_25)
+    t_27 = (-shrink_2) * _extended.sin(t_25)
+    ratio_2 = (t_12 * t_26) - (t_16 * t_27)
+    u_2 = ratio_2 - t_18
+    v_2 = (t_12 * t_27) + (t_16 * t_26)
+    t_28 = _extended.Wide.of(bits)
+    t_29 = _extended.widened(t_24 + (u_2 - (t_19 * ((u_2 * u_2) - (v_2 * v_2)))), t_28)
+    shrink_3 = _extended.scaled_exp(-t_29, t_13)
+    t_30 = _extended.widened(t_25 + (v_2 - (u_2 * v_2)), t_28)
+    t_31 = shrink_3 * _extended.cos(t_30)
+    t_32 = (-shrink_3) * _extended.sin(t_30)
+    ratio_3 = (t_12 * t_31) - (t_16 * t_32)
+    u_3 = ratio_3 - t_18
+    v_3 = (t_12 * t_32) + (t_16 * t_31)
+    t_33 = t_29 + (u_3 - (t_19 * ((u_3 * u_3) - (v_3 * v_3))))
+    t_34 = _extended.Wide.of(b)
+    t_35 = t_30 + (v_3 - (u_3 * v_3))
+    t_36 = _extended.Wide.of(_np.float32(3.1415927)) + _extended.Wide.of(_np.float32(-8.742278e-08))
+    t_37 = _extended.widened(t_18, t_28) * (t_36 + _extended.Wide.of(_np.float32(-3.5527137e-15)))
+    t_38 = _extended.Wide.of(_np.float32(1.2246469e-16)) + _extended.Wide.of(_np.float32(-5.3437816e-24))
+    t_39 = t_37 + (t_38 + _extended.Wide.of(_np.float32(1.7256332e-31)))
+    t_40 = _extended.Wide.of(_np.float32(2.9947699e-33)) + _extended.Wide.of(_np.float32(-4.6331e-41))
+    half_pi = t_19 * (t_39 - t_40)
+    size = (t_3 * t_33) - (t_34 * (t_35 + (_extended.Wide.of(quarters) * half_pi)))
+    t_41 = _extended.exp(size)
+    angle = ((t_3 * t_35) + (t_34 * t_33)) + (_extended.Wide.of(turns - whole) * half_pi)
+    t_42 = _extended.rounded(t_41 * _extended.sin(angle), _np.float32)
+    t_43 = _extended.rounded(t_41 * _extended.cos(angle), _np.float32)
+    y = _prim.select(_prim.bit_or(left == 1.0, left == 3.0), _prim.complex(-t_42, t_43), _prim.complex(t_43, t_42))
+    careful = _prim.select(2.0 <= left, _negative_c64(y), y)
+    return careful
+
+
 def _exp2_c64(x):
     a = x.real
     b = x.imag
-    no_direction = _prim.bit_and(_prim.abs(a) == _math.inf, _prim.bit_not(_prim.abs(b) < _math.inf))
-    t = _prim.select(0.0 < a, _np.float32(_math.inf), _np.float32(0.0))
-    t_2 = _prim.select(3000.0 < a, _np.float32(3000.0), _prim.select(a < (-3000.0), _np.float32(-3000.0), a))
-    whole = _prim.rint(t_2)
+    t = _prim.abs(b)
+    t_2 = t < _math.inf
+    no_direction = _prim.bit_and(_prim.abs(a) == _math.inf, _prim.bit_not(t_2))
+    t_3 = _prim.select(0.0 < a, _np.float32(_math.inf), _np.float32(0.0))
+    t_4 = _prim.select(3000.0 < a, _np.float32(3000.0), _prim.select(a < (-3000.0), _np.float32(-3000.0), a))
+    whole = _prim.rint(t_4)
     angle = b * 0.6931472
-    t_3 = _prim.cos(angle)
-    t_4 = _prim.select(_np.float32(1.1920929e-07) < _np.float32(1e-10), _np.float32(2.3190468e-17), _np.float32(-1.9046542e-09))
     error = _prim.fma(b, _np.float32(0.6931472), -angle)
     t_5 = _prim.fma(_np.float32(0.0), _np.float32(0.6931472), error)
-    error_2 = _prim.fma(b, t_4, t_5)
-    t_6 = _prim.cos(error_2)
-    t_7 = _prim.sin(angle)
-    t_8 = -t_7
-    t_9 = _prim.sin(error_2)
-    cd = t_8 * t_9
-    cd_error = _prim.fma(t_8, t_9, -cd)
-    t_10 = _prim.select(cd_error == cd_error, cd_error, _np.float32(0.0))
-    cosine = _prim.fma(t_3, t_6, cd) + t_10
-    cd_2 = t_3 * t_9
-    cd_error_2 = _prim.fma(t_3, t_9, -cd_2)
-    t_11 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float32(0.0))
-    sine = _prim.fma(t_7, t_6, cd_2) + t_11
-    t_12 = _multiply_f32_c64(_prim.pow(_np.float32(2.0), t_2 - whole), _prim.complex(cosine, sine))
-    t_13 = _prim.select(no_direction, t, _prim.scale(t_12.real, whole))
+    error_2 = _prim.fma(b, _np.float32(-1.9046542e-09), t_5)
+    t_6 = _prim.sin(angle)
+    t_7 = _prim.cos(angle)
+    turned = _prim.complex(_prim.fma(-error_2, t_6, t_7), _prim.fma(error_2, t_7, t_6))
+    t_8 = _multiply_f32_c64(_prim.pow(_np.float32(2.0), t_4 - whole), turned)
+    usual = _prim.complex(_prim.scale(t_8.real, whole), _prim.scale(t_8.imag, whole))
+    y = _prim.fall_back(_exp2_rare_c64, _prim.bit_and(2000.0 < t, t_2), usual, x)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    t_14 = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
-    t_15 = _prim.select(vanishes, t_14, _prim.scale(t_12.imag, whole))
-    return _prim.complex(t_13, t_15)
-
-
-def _multiply_c64_f32(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
+    t_9 = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
+    return _prim.complex(_prim.select(no_direction, t_3, y.real), _prim.select(vanishes, t_9, y.imag))
 
 
 def _conj_c64(x):
@@ -79,41 +167,126 @@ def _multiply_f64_c128(x1, x2):
     return _prim.complex(x1 * x2.real, x1 * x2.imag)
 
 
+def _multiply_c128_f64(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
+
+
+def _maximum_f64(x1, x2):
+    return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
+
+
+def _minimum_f64(x1, x2):
+    return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
+
+
+def _negative_c128(x):
+    return _prim.complex(-x.real, -x.imag)
+
+
+def _exp2_rare_c128(x):
+    t = _prim.abs(_np.float64(0.0))
+    is_steep = _prim.abs(_np.float64(2.0)) < t
+    side = _prim.copysign(_np.float64(1.0), _np.float64(0.0))
+    quarters = _prim.select(is_steep, side, _np.float64(0.0))
+    a = x.real
+    t_2 = _prim.select(3000.0 < a, _np.float64(3000.0), _prim.select(a < (-3000.0), _np.float64(-3000.0), a))
+    turns = quarters * (t_2 - (4.0 * _prim.rint(0.25 * t_2)))
+    whole = _prim.rint(turns)
+    left = whole - (4.0 * _prim.floor(0.25 * whole))
+    t_3 = _extended.Wide.of(t_2)
+    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
+    limit = _prim.floor(0.48 * top)
+    turned = _prim.select(is_steep, _prim.complex(t, (-side) * 2.0), _prim.complex(_np.float64(2.0), _np.float64(0.0)))
+    t_4 = _prim.abs(turned.imag)
+    t_5 = _prim.abs(turned.real)
+    t_6 = _prim.select(t_4 < t_5, t_5, t_4)
+    large = _prim.scale(_np.float64(1.0), limit) < t_6
+    down = _prim.floor(0.52 * top)
+    small = t_6 < _prim.scale(_np.float64(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
+    t_7 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_7)
+    unit = _multiply_c128_f64(turned, factor)
+    t_8 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_9 = _prim.fma(power, _np.float64(0.6931471805599453), 0.5 * t_8)
+    t_10 = _extended.Wide.of(_np.float64(128.0))
+    t_11 = _extended.widened(_extended.Wide.of(t_9), t_10)
+    t_12 = _extended.Wide.of(turned.real)
+    t_13 = _extended.Wide.of(_np.float64(0.0))
+    shrink = _extended.scaled_exp(-t_11, t_13)
+    t_14 = _extended.widened(_extended.Wide.of(_prim.atan2(turned.imag, turned.real)), t_10)
+    t_15 = shrink * _extended.cos(t_14)
+    t_16 = _extended.Wide.of(turned.imag)
+    t_17 = (-shrink) * _extended.sin(t_14)
+    ratio = (t_12 * t_15) - (t_16 * t_17)
+    t_18 = _extended.Wide.of(_np.float64(1.0))
+    u = ratio - t_18
+    t_19 = _extended.Wide.of(_np.float64(0.5))
+    v = (t_12 * t_17) + (t_16 * t_15)
+    b = x.imag
+    t_20 = _prim.abs(b)
+    t_21 = _prim.abs(t_2)
+    slightness = _prim.select(turned.real == 1.0, (-2.0) * _prim.exponent(turned.imag), _np.float64(0.0))
+    t_22 = _maximum_f64(_prim.exponent(_prim.select(t_20 < t_21, t_21, t_20)), slightness)
+    bits = 128.0 + t_22
+    t_23 = _extended.Wide.of(_minimum_f64(bits, _np.float64(400.0)))
+    t_24 = _extended.widened(t_11 + (u - (t_19 * ((u * u) - (v * v)))), t_23)
+    shrink_2 = _extended.scaled_exp(-t_24, t_13)
+    t_25 = _extended.widened(t_14 + (v - (u * v)), t_23)
+    t_26 = shrink_2 * _extended.cos(t_25)
+    t_27 = (-shrink_2) * _extended.sin(t_25)
+    ratio_2 = (t_12 * t_26) - (t_16 * t_27)
+    u_2 = ratio_2 - t_18
+    v_2 = (t_12 * t_27) + (t_16 * t_26)
+    t_28 = _extended.Wide.of(bits)
+    t_29 = _extended.widened(t_24 + (u_2 - (t_19 * ((u_2 * u_2) - (v_2 * v_2)))), t_28)
+    shrink_3 = _extended.scaled_exp(-t_29, t_13)
+    t_30 = _extended.widened(t_25 + (v_2 - (u_2 * v_2)), t_28)
+    t_31 = shrink_3 * _extended.cos(t_30)
+    t_32 = (-shrink_3) * _extended.sin(t_30)
+    ratio_3 = (t_12 * t_31) - (t_16 * t_32)
+    u_3 = ratio_3 - t_18
+    v_3 = (t_12 * t_32) + (t_16 * t_31)
+    t_33 = t_29 + (u_3 - (t_19 * ((u_3 * u_3) - (v_3 * v_3))))
+    t_34 = _extended.Wide.of(b)
+    t_35 = t_30 + (v_3 - (u_3 * v_3))
+    t_36 = _extended.widened(t_18, t_28) * _extended.Wide.of(_np.float64(3.141592653589793))
+    t_37 = t_36 + _extended.Wide.of(_np.float64(1.2246467991473532e-16))
+    t_38 = t_37 - _extended.Wide.of(_np.float64(2.9947698097183397e-33))
+    half_pi = t_19 * t_38
+    size = (t_3 * t_33) - (t_34 * (t_35 + (_extended.Wide.of(quarters) * half_pi)))
+    t_39 = _extended.exp(size)
+    angle = ((t_3 * t_35) + (t_34 * t_33)) + (_extended.Wide.of(turns - whole) * half_pi)
+    t_40 = _extended.rounded(t_39 * _extended.sin(angle), _np.float64)
+    t_41 = _extended.rounded(t_39 * _extended.cos(angle), _np.float64)
+    y = _prim.select(_prim.bit_or(left == 1.0, left == 3.0), _prim.complex(-t_40, t_41), _prim.complex(t_41, t_40))
+    careful = _prim.select(2.0 <= left, _negative_c128(y), y)
+    return careful
+
+
 def _exp2_c128(x):
     a = x.real
     b = x.imag
-    no_direction = _prim.bit_and(_prim.abs(a) == _math.inf, _prim.bit_not(_prim.abs(b) < _math.inf))
-    t = _prim.select(0.0 < a, _np.float64(_math.inf), _np.float64(0.0))
-    t_2 = _prim.select(3000.0 < a, _np.float64(3000.0), _prim.select(a < (-3000.0), _np.float64(-3000.0), a))
-    whole = _prim.rint(t_2)
+    t = _prim.abs(b)
+    t_2 = t < _math.inf
+    no_direction = _prim.bit_and(_prim.abs(a) == _math.inf, _prim.bit_not(t_2))
+    t_3 = _prim.select(0.0 < a, _np.float64(_math.inf), _np.float64(0.0))
+    t_4 = _prim.select(3000.0 < a, _np.float64(3000.0), _prim.select(a < (-3000.0), _np.float64(-3000.0), a))
+    whole = _prim.rint(t_4)
     angle = b * 0.6931471805599453
-    t_3 = _prim.cos(angle)
-    t_4 = _prim.select(_np.float64(2.220446049250313e-16) < _np.float64(1e-10), _np.float64(2.3190468138462996e-17), _np.float64(-1.9046542e-09))
     error = _prim.fma(b, _np.float64(0.6931471805599453), -angle)
     t_5 = _prim.fma(_np.float64(0.0), _np.float64(0.6931471805599453), error)
-    error_2 = _prim.fma(b, t_4, t_5)
-    t_6 = _prim.cos(error_2)
-    t_7 = _prim.sin(angle)
-    t_8 = -t_7
-    t_9 = _prim.sin(error_2)
-    cd = t_8 * t_9
-    cd_error = _prim.fma(t_8, t_9, -cd)
-    t_10 = _prim.select(cd_error == cd_error, cd_error, _np.float64(0.0))
-    cosine = _prim.fma(t_3, t_6, cd) + t_10
-    cd_2 = t_3 * t_9
-    cd_error_2 = _prim.fma(t_3, t_9, -cd_2)
-    t_11 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float64(0.0))
-    sine = _prim.fma(t_7, t_6, cd_2) + t_11
-    t_12 = _multiply_f64_c128(_prim.pow(_np.float64(2.0), t_2 - whole), _prim.complex(cosine, sine))
-    t_13 = _prim.select(no_direction, t, _prim.scale(t_12.real, whole))
+    error_2 = _prim.fma(b, _np.float64(2.3190468138462996e-17), t_5)
+    t_6 = _prim.sin(angle)
+    t_7 = _prim.cos(angle)
+    turned = _prim.complex(_prim.fma(-error_2, t_6, t_7), _prim.fma(error_2, t_7, t_6))
+    t_8 = _multiply_f64_c128(_prim.pow(_np.float64(2.0), t_4 - whole), turned)
+    usual = _prim.complex(_prim.scale(t_8.real, whole), _prim.scale(t_8.imag, whole))
+    y = _prim.fall_back(_exp2_rare_c128, _prim.bit_and(30000000.0 < t, t_2), usual, x)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    t_14 = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
-    t_15 = _prim.select(vanishes, t_14, _prim.scale(t_12.imag, whole))
-    return _prim.complex(t_13, t_15)
-
-
-def _multiply_c128_f64(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
+    t_9 = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
+    return _prim.complex(_prim.select(no_direction, t_3, y.real), _prim.select(vanishes, t_9, y.imag))
 
 
 def _conj_c128(x):
@@ -140,7 +313,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="590d866ad38c821a",
+    digest="931876ad5d9ea212",
 )
 _op.kernel(_exp2_f32, "float32", "float32")
 _op.kernel(_exp2_grad_x_f32, "float32 float32", "float32")

@@ -116,7 +116,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="27108ee328ca6344",
+    digest="635d79e39dd50e81",
 )
 _op.kernel(_expm1_f32, "float32", "float32")
 _op.kernel(_expm1_grad_x_f32, "float32 float32", "float32")

@@ -80,7 +80,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="99af1e1f8e4cf614",
+    digest="32ec502e8d7dacf7",
 )
 _op.kernel(_floor_divide_i8, "int8 int8", "int8")
 _op.kernel(_floor_divide_i16, "int16 int16", "int16")

@@ -115,7 +115,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="002acde9a22cb39c",
+    digest="1b633085e1b9897b",
 )
 _op.kernel(_hypot_f32, "float32 float32", "float32")
 _op.kernel(_hypot_grad_x1_f32, "float32 float32 float32", "float32")

@@ -237,7 +237,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="3953338797a351dc",
+    digest="31dc5df51a930106",
 )
 _op.kernel(_log_f32, "float32", "float32")
 _op.kernel(_log_grad_x_f32, "float32 float32", "float32")

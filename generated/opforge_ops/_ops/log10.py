@@ -238,7 +238,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="a07e62f1aeab3e53",
+    digest="9ba5590edbb2c066",
 )
 _op.kernel(_log10_f32, "float32", "float32")
 _op.kernel(_log10_grad_x_f32, "float32 float32", "float32")

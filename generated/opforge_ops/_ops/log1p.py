@@ -254,7 +254,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="0f7a567589a50a68",
+    digest="7b29bbd73d57f372",
 )
 _op.kernel(_log1p_f32, "float32", "float32")
 _op.kernel(_log1p_grad_x_f32, "float32 float32", "float32")

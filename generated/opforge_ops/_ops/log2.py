@@ -238,7 +238,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="7a5de12a760ddbab",
+    digest="b984703a97ea8418",
 )
 _op.kernel(_log2_f32, "float32", "float32")
 _op.kernel(_log2_grad_x_f32, "float32 float32", "float32")

@@ -233,7 +233,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="ae758894fcbd5416",
+    digest="bae1b96c24ffcef6",
 )
 _op.kernel(_logsumexp_element_f32, "float32", "float32 float32")
 _op.kernel(_logsumexp_combine_f32, "float32 float32 float32 float32", "float32 float32")

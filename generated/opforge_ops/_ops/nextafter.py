@@ -5,31 +5,31 @@ from opforge_core import _primitives as _prim
 from opforge_core import _definition
 
 
-def _minimum_f32(x1, x2):
-    return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
-
-
 def _maximum_f32(x1, x2):
     return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
 
 
-def _nextafter_f32(x1, x2):
-    inward = _prim.bit_or(_prim.bit_and(x2 < x1, 0.0 < x1), _prim.bit_and(x1 < x2, x1 < 0.0))
+def _nextafter_f16(x1, x2):
     t = _prim.abs(x1)
-    size = _minimum_f32(t, _np.float32(3.4028235e+38))
-    t_2 = size * (1.0 - (_np.float32(0.5) * _np.float32(1.1920929e-07)))
-    t_3 = _maximum_f32(_prim.select(inward, t_2, size), _np.float32(1.1754944e-38))
-    step = _prim.scale(_np.float32(1.1920929e-07), _prim.exponent(t_3))
-    moved = _prim.select(inward, _prim.select(t == _math.inf, size, size - step), size + step)
-    return _prim.select(_prim.bit_or(x1 == x2, x2 != x2), x2, _prim.copysign(moved, _prim.select(x1 == 0.0, x2, x1)))
+    is_inward = _prim.bit_or(_prim.bit_and(x2 < x1, 0.0 < x1), _prim.bit_and(x1 < x2, x1 < 0.0))
+    t_2 = _prim.select(is_inward, _np.float32(-0.00061035156), _np.float32(0.00061035156))
+    size = _prim.fma(t_2, _maximum_f32(t, _np.float32(6.1035156e-05)), t)
+    moved = _prim.copysign(_prim.select(t == _math.inf, _np.float32(65504.0), size), _prim.select(x1 == 0.0, x2, x1))
+    return _prim.select(_prim.bit_or(x1 == x2, x2 != x2), x2, moved)
 
 
 def _nextafter_grad_x2_f32(grad):
     return _np.float32(0.0)
 
 
-def _minimum_f64(x1, x2):
-    return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
+def _nextafter_f32(x1, x2):
+    t = _prim.abs(x1)
+    is_inward = _prim.bit_or(_prim.bit_and(x2 < x1, 0.0 < x1), _prim.bit_and(x1 < x2, x1 < 0.0))
+    t_2 = _prim.select(is_inward, _np.float32(-0.625) * _np.float32(1.1920929e-07), _np.float32(0.625) * _np.float32(1.1920929e-07))
+    size = _prim.fma(t_2, _maximum_f32(t, _np.float32(1.1754944e-38)), t)
+    t_3 = _prim.select(t == _math.inf, _np.float32(3.4028235e+38), size)
+    moved = _prim.copysign(t_3, _prim.select(x1 == 0.0, x2, x1))
+    return _prim.select(_prim.bit_or(x1 == x2, x2 != x2), x2, moved)
 
 
 def _maximum_f64(x1, x2):
@@ -37,14 +37,13 @@ def _maximum_f64(x1, x2):
 
 
 def _nextafter_f64(x1, x2):
-    inward = _prim.bit_or(_prim.bit_and(x2 < x1, 0.0 < x1), _prim.bit_and(x1 < x2, x1 < 0.0))
     t = _prim.abs(x1)
-    size = _minimum_f64(t, _np.float64(1.7976931348623157e+308))
-    t_2 = 1.0 - (_np.float64(0.5) * _np.float64(2.220446049250313e-16))
-    t_3 = _maximum_f64(_prim.select(inward, size * t_2, size), _np.float64(2.2250738585072014e-308))
-    step = _prim.scale(_np.float64(2.220446049250313e-16), _prim.exponent(t_3))
-    moved = _prim.select(inward, _prim.select(t == _math.inf, size, size - step), size + step)
-    return _prim.select(_prim.bit_or(x1 == x2, x2 != x2), x2, _prim.copysign(moved, _prim.select(x1 == 0.0, x2, x1)))
+    is_inward = _prim.bit_or(_prim.bit_and(x2 < x1, 0.0 < x1), _prim.bit_and(x1 < x2, x1 < 0.0))
+    t_2 = _prim.select(is_inward, _np.float64(-0.625) * _np.float64(2.220446049250313e-16), _np.float64(0.625) * _np.float64(2.220446049250313e-16))
+    size = _prim.fma(t_2, _maximum_f64(t, _np.float64(2.2250738585072014e-308)), t)
+    t_3 = _prim.select(t == _math.inf, _np.float64(1.7976931348623157e+308), size)
+    moved = _prim.copysign(t_3, _prim.select(x1 == 0.0, x2, x1))
+    return _prim.select(_prim.bit_or(x1 == x2, x2 != x2), x2, moved)
 
 
 def _nextafter_grad_x2_f64(grad):
@@ -63,12 +62,17 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="7687f52865bce114",
+    digest="b07caec5b8e7b66e",
 )
-_op.kernel(_nextafter_f32, "float32 float32", "float32")
+_op.kernel(_nextafter_f16, "float32 float32", "float32")
 _op.kernel(_nextafter_grad_x2_f32, "float32", "float32")
+_op.kernel(_nextafter_f32, "float32 float32", "float32")
 _op.kernel(_nextafter_f64, "float64 float64", "float64")
 _op.kernel(_nextafter_grad_x2_f64, "float64", "float64")
+_op.signature("float16", "float16 float16", "float16", [_nextafter_f16], [
+    _op.gradient("x1", "grad", None, None),
+    _op.gradient("x2", "grad", _nextafter_grad_x2_f32, _formula_grad_x2),
+])
 _op.signature("float32", "float32 float32", "float32", [_nextafter_f32], [
     _op.gradient("x1", "grad", None, None),
     _op.gradient("x2", "grad", _nextafter_grad_x2_f32, _formula_grad_x2),

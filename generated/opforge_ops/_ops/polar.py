@@ -49,7 +49,7 @@ _op = _definition.Definer(
         ("angle", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="06b6e3894c791e4b",
+    digest="8e45e8bdf0c1e672",
 )
 _op.kernel(_polar_f32, "float32 float32", "complex64")
 _op.kernel(_polar_grad_abs_f32, "complex64 float32", "float32")

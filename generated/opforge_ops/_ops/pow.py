@@ -2,6 +2,7 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
+from opforge_core import _extended
 from opforge_core import _primitives as _prim
 from opforge_core import _rules
 from opforge_core import _definition
@@ -68,10 +69,6 @@ def _equal_c64(x1, x2):
     return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
 
 
-def _multiply_c64(x1, x2):
-    return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
-
-
 def _square_c64(x):
     t = _prim.abs(x.real)
     t_2 = _prim.abs(x.imag)
@@ -80,48 +77,28 @@ def _square_c64(x):
     return _prim.complex(t_3, 2.0 * (x.real * x.imag))
 
 
-def _divide_c64_f32(x1, x2):
-    return _prim.complex(x1.real / x2, x1.imag / x2)
+def _isfinite_f32(x):
+    return _prim.abs(x) < _math.inf
 
 
-def _divide_c64(x1, x2):
-    is_real = x2.imag == 0.0
-    t = _prim.abs(x1.imag)
-    t_2 = _prim.abs(x1.real)
-    top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
-    t_3 = -top_power
-    t_4 = _prim.scale(x1.real, t_3)
-    t_5 = _prim.abs(x2.real)
-    t_6 = t_5 == _math.inf
-    t_7 = _prim.abs(x2.imag)
-    t_8 = t_7 == _math.inf
-    infinite = _prim.bit_or(t_6, t_8)
-    bottom_power = _prim.exponent(_prim.select(t_7 < t_5, t_5, t_7))
-    t_9 = -bottom_power
-    c = _prim.select(infinite, _prim.copysign(_np.float32(t_6), x2.real), _prim.scale(x2.real, t_9))
-    t_10 = _prim.scale(x1.imag, t_3)
-    d = _prim.select(infinite, _prim.copysign(_np.float32(t_8), x2.imag), _prim.scale(x2.imag, t_9))
-    cd = t_10 * d
-    cd_error = _prim.fma(t_10, d, -cd)
-    t_11 = _prim.select(cd_error == cd_error, cd_error, _np.float32(0.0))
-    real_part = _prim.fma(t_4, c, cd) + t_11
-    t_12 = -t_4
-    cd_2 = t_12 * d
-    cd_error_2 = _prim.fma(t_12, d, -cd_2)
-    t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float32(0.0))
-    imag_part = _prim.fma(t_10, c, cd_2) + t_13
-    t_14 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
-    cd_3 = d * d
-    cd_error_3 = _prim.fma(d, d, -cd_3)
-    t_15 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float32(0.0))
-    norm = _prim.select(infinite, _np.float32(_math.inf), _prim.fma(c, c, cd_3) + t_15)
-    quotient = _divide_c64_f32(t_14, _prim.select(is_real, x2.real, norm))
-    t_16 = _prim.select(is_real, _np.float32(0.0), top_power - bottom_power)
-    return _prim.complex(_prim.scale(quotient.real, t_16), _prim.scale(quotient.imag, t_16))
+def _isfinite_c64(x):
+    return _prim.bit_and(_isfinite_f32(x.real), _isfinite_f32(x.imag))
+
+
+def _not_equal_c64(x1, x2):
+    return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
+
+
+def _negative_c64(x):
+    return _prim.complex(-x.real, -x.imag)
 
 
 def _multiply_c64_f32(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
+
+
+def _minimum_f32(x1, x2):
+    return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
 
 
 def _log_c64(x):
@@ -174,6 +151,10 @@ def _log_c64(x):
     return _prim.complex(t_7, _prim.atan2(x.imag, x.real))
 
 
+def _multiply_c64(x1, x2):
+    return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
+
+
 def _exp_c64(x):
     a = x.real
     b = x.imag
@@ -188,31 +169,184 @@ def _exp_c64(x):
     return _prim.complex(real_part, imag_part)
 
 
+def _maximum_f32(x1, x2):
+    return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
+
+
+def _pow_rare_c64(x1, x2):
+    t = _prim.abs(x1.imag)
+    is_steep = _prim.abs(x1.real) < t
+    side = _prim.copysign(_np.float32(1.0), x1.imag)
+    t_2 = x1.real < 0.0
+    quarters = _prim.select(is_steep, side, _prim.select(t_2, 2.0 * side, _np.float32(0.0)))
+    turns = quarters * (x2.real - (4.0 * _prim.rint(0.25 * x2.real)))
+    whole = _prim.rint(turns)
+    left = whole - (4.0 * _prim.floor(0.25 * whole))
+    t_3 = _extended.Wide.of(x2.real)
+    top = _prim.exponent(_np.float32(3.4028235e+38))
+    limit = _prim.floor(0.48 * top)
+    turned = _prim.select(is_steep, _prim.complex(t, (-side) * x1.real), _prim.select(t_2, _negative_c64(x1), x1))
+    t_4 = _prim.abs(turned.imag)
+    t_5 = _prim.abs(turned.real)
+    t_6 = _prim.select(t_4 < t_5, t_5, t_4)
+    large = _prim.scale(_np.float32(1.0), limit) < t_6
+    down = _prim.floor(0.52 * top)
+    small = t_6 < _prim.scale(_np.float32(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
+    t_7 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_7)
+    unit = _multiply_c64_f32(turned, factor)
+    t_8 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_9 = _extended.Wide.of(_prim.fma(power, _np.float32(0.6931472), 0.5 * t_8))
+    t_10 = _extended.Wide.of(_np.float32(128.0))
+    t_11 = _extended.widened(t_9, t_10)
+    t_12 = _extended.Wide.of(turned.real)
+    t_13 = _extended.Wide.of(_np.float32(0.0))
+    shrink = _extended.scaled_exp(-t_11, t_13)
+    t_14 = _extended.widened(_extended.Wide.of(_prim.atan2(turned.imag, turned.real)), t_10)
+    t_15 = shrink * _extended.cos(t_14)
+    t_16 = _extended.Wide.of(turned.imag)
+    t_17 = (-shrink) * _extended.sin(t_14)
+    ratio = (t_12 * t_15) - (t_16 * t_17)
+    t_18 = _extended.Wide.of(_np.float32(1.0))
+    u = ratio - t_18
+    t_19 = _extended.Wide.of(_np.float32(0.5))
+    v = (t_12 * t_17) + (t_16 * t_15)
+    t_20 = _prim.abs(x2.imag)
+    t_21 = _prim.abs(x2.real)
+    slightness = _prim.select(turned.real == 1.0, (-2.0) * _prim.exponent(turned.imag), _np.float32(0.0))
+    t_22 = _maximum_f32(_prim.exponent(_prim.select(t_20 < t_21, t_21, t_20)), slightness)
+    bits = 128.0 + t_22
+    t_23 = _extended.Wide.of(_minimum_f32(bits, _np.float32(400.0)))
+    t_24 = _extended.widened(t_11 + (u - (t_19 * ((u * u) - (v * v)))), t_23)
+    shrink_2 = _extended.scaled_exp(-t_24, t_13)
+    t_25 = _extended.widened(t_14 + (v - (u * v)), t_23)
+    t_26 = shrink_2 * _extended.cos(t_25)
+    t_27 = (-shrink_2) * _extended.sin(t_25)
+    ratio_2 = (t_12 * t_26) - (t_16 * t_27)
+    u_2 = ratio_2 - t_18
+    v_2 = (t_12 * t_27) + (t_16 * t_26)
+    t_28 = _extended.Wide.of(bits)
+    t_29 = _extended.widened(t_24 + (u_2 - (t_19 * ((u_2 * u_2) - (v_2 * v_2)))), t_28)
+    shrink_3 = _extended.scaled_exp(-t_29, t_13)
+    t_30 = _extended.widened(t_25 + (v_2 - (u_2 * v_2)), t_28)
+    t_31 = shrink_3 * _extended.cos(t_30)
+    t_32 = (-shrink_3) * _extended.sin(t_30)
+    ratio_3 = (t_12 * t_31) - (t_16 * t_32)
+    u_3 = ratio_3 - t_18
+    v_3 = (t_12 * t_32) + (t_16 * t_31)
+    t_33 = t_29 + (u_3 - (t_19 * ((u_3 * u_3) - (v_3 * v_3))))
+    t_34 = _extended.Wide.of(x2.imag)
+    t_35 = t_30 + (v_3 - (u_3 * v_3))
+    t_36 = _extended.Wide.of(_np.float32(3.1415927)) + _extended.Wide.of(_np.float32(-8.742278e-08))
+    t_37 = _extended.widened(t_18, t_28) * (t_36 + _extended.Wide.of(_np.float32(-3.5527137e-15)))
+    t_38 = _extended.Wide.of(_np.float32(1.2246469e-16)) + _extended.Wide.of(_np.float32(-5.3437816e-24))
+    t_39 = t_37 + (t_38 + _extended.Wide.of(_np.float32(1.7256332e-31)))
+    t_40 = _extended.Wide.of(_np.float32(2.9947699e-33)) + _extended.Wide.of(_np.float32(-4.6331e-41))
+    half_pi = t_19 * (t_39 - t_40)
+    size = (t_3 * t_33) - (t_34 * (t_35 + (_extended.Wide.of(quarters) * half_pi)))
+    t_41 = _extended.exp(size)
+    angle = ((t_3 * t_35) + (t_34 * t_33)) + (_extended.Wide.of(turns - whole) * half_pi)
+    t_42 = _extended.rounded(t_41 * _extended.sin(angle), _np.float32)
+    t_43 = _extended.rounded(t_41 * _extended.cos(angle), _np.float32)
+    y = _prim.select(_prim.bit_or(left == 1.0, left == 3.0), _prim.complex(-t_42, t_43), _prim.complex(t_43, t_42))
+    return _prim.select(2.0 <= left, _negative_c64(y), y)
+
+
+def _pow_rare_c64_2(x1, x2):
+    t = _not_equal_c64(x1, _prim.complex(_np.float32(0.0), _np.float32(0.0)))
+    is_ordinary = _prim.bit_and(_prim.bit_and(_isfinite_c64(x1), _isfinite_c64(x2)), t)
+    careful = _prim.fall_back(_pow_rare_c64, is_ordinary, _exp_c64(_multiply_c64(x2, _log_c64(x1))), x1, x2)
+    return careful
+
+
 def _pow_c64(x1, x2):
     t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
     t_2 = _prim.complex(_np.float32(1.0), _np.float32(0.0))
     t_3 = _equal_c64(x2, _prim.complex(_np.float32(2.0), _np.float32(0.0)))
-    n = _prim.abs(x2.real)
-    t_4 = _prim.bit_and(_prim.bit_and(x2.imag == 0.0, n < 8.0), n == _prim.floor(n))
-    high = 4.0 <= n
-    odd = (n - (2.0 * _prim.floor(0.5 * n))) == 1.0
-    t_5 = n - _prim.select(high, _np.float32(4.0), _np.float32(0.0))
-    t_6 = _square_c64(x1)
-    lower = _multiply_c64(_prim.select(odd, x1, t_2), _prim.select(2.0 <= t_5, t_6, t_2))
-    product = _prim.select(high, _multiply_c64(lower, _square_c64(t_6)), lower)
-    t_7 = _prim.abs(product.imag)
-    t_8 = _prim.abs(product.real)
-    t_9 = _prim.select(t_7 < t_8, t_8, t_7)
-    is_product = _prim.bit_and(t_4, _prim.bit_and(1.1754944e-38 < t_9, t_9 < _math.inf))
-    t_10 = _prim.select(x2.real < 0.0, _divide_c64(t_2, product), product)
-    general = _prim.select(_prim.bit_and(_equal_c64(x1, t), 0.0 < x2.real), t, _exp_c64(_multiply_c64(x2, _log_c64(x1))))
-    whole = _prim.select(_prim.bit_and(is_product, _equal_c64(product, product)), t_10, general)
-    t_11 = _prim.select(_equal_c64(x2, t_2), x1, _prim.select(t_3, _multiply_c64(x1, x1), whole))
-    return _prim.select(_equal_c64(x2, t), t_2, t_11)
-
-
-def _not_equal_c64(x1, x2):
-    return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
+    is_ordinary = _prim.bit_and(_prim.bit_and(_isfinite_c64(x1), _isfinite_c64(x2)), _not_equal_c64(x1, t))
+    t_4 = _extended.Doubled.of(x2.real)
+    top = _prim.exponent(_np.float32(3.4028235e+38))
+    limit = _prim.floor(0.48 * top)
+    t_5 = _prim.abs(x1.real)
+    t_6 = _prim.abs(x1.imag)
+    is_steep = t_5 < t_6
+    side = _prim.copysign(_np.float32(1.0), x1.imag)
+    t_7 = x1.real < 0.0
+    turned = _prim.select(is_steep, _prim.complex(t_6, (-side) * x1.real), _prim.select(t_7, _negative_c64(x1), x1))
+    t_8 = _prim.abs(turned.imag)
+    t_9 = _prim.abs(turned.real)
+    t_10 = _prim.select(t_8 < t_9, t_9, t_8)
+    large = _prim.scale(_np.float32(1.0), limit) < t_10
+    down = _prim.floor(0.52 * top)
+    small = t_10 < _prim.scale(_np.float32(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
+    t_11 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_11)
+    unit = _multiply_c64_f32(turned, factor)
+    t_12 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_13 = _prim.fma(power, _np.float32(0.6931472), 0.5 * t_12)
+    t_14 = _extended.Doubled.of(t_13)
+    octaves = _prim.exponent(_prim.select(t_6 < t_5, t_5, t_6))
+    t_15 = -octaves
+    t_16 = _extended.Doubled.of(_prim.scale(turned.real, t_15))
+    shrink = _extended.scaled_exp(-t_14, _extended.Doubled.of(octaves))
+    t_17 = _extended.Doubled.of(_prim.atan2(turned.imag, turned.real))
+    t_18 = shrink * _extended.cos(t_17)
+    t_19 = _extended.Doubled.of(_prim.scale(turned.imag, t_15))
+    t_20 = (-shrink) * _extended.sin(t_17)
+    ratio = (t_16 * t_18) - (t_19 * t_20)
+    t_21 = _extended.Doubled.of(_np.float32(1.0))
+    u = ratio - t_21
+    t_22 = _extended.Doubled.of(_np.float32(0.5))
+    v = (t_16 * t_20) + (t_19 * t_18)
+    t_23 = t_14 + (u - (t_22 * ((u * u) - (v * v))))
+    t_24 = _extended.Doubled.of(x2.imag)
+    t_25 = t_17 + (v - (u * v))
+    quarters = _prim.select(is_steep, side, _prim.select(t_7, 2.0 * side, _np.float32(0.0)))
+    t_26 = _extended.Doubled.of(_np.float32(3.1415927)) + _extended.Doubled.of(_np.float32(-8.742278e-08))
+    t_27 = t_21 * (t_26 + _extended.Doubled.of(_np.float32(-3.5527137e-15)))
+    t_28 = _extended.Doubled.of(_np.float32(1.2246469e-16)) + _extended.Doubled.of(_np.float32(-5.3437816e-24))
+    t_29 = t_27 + (t_28 + _extended.Doubled.of(_np.float32(1.7256332e-31)))
+    t_30 = _extended.Doubled.of(_np.float32(2.9947699e-33)) + _extended.Doubled.of(_np.float32(-4.6331e-41))
+    half_pi = t_22 * (t_29 - t_30)
+    t_31 = t_24 * (t_25 + (_extended.Doubled.of(quarters) * half_pi))
+    size = (t_4 * t_23) - t_31
+    t_32 = _extended.rounded(size, _np.float32)
+    reach = (_prim.abs(x2.real) + _prim.abs(x2.imag)) * (4.0 + _prim.abs(t_13))
+    t_33 = _prim.bit_and(is_ordinary, t_32 < ((-2000.0) - (1.1920929e-07 * reach)))
+    vanishes = _prim.select(_equal_c64(x1, t), 0.0 < x2.real, t_33)
+    t_34 = _prim.bit_and(_prim.bit_and(t_5 == t_6, is_ordinary), x2.imag == 0.0)
+    on_axis = _prim.bit_and(t_34, (2.0 * _prim.rint(0.5 * x2.real)) == x2.real)
+    t_35 = _minimum_f32(_np.float32(0.1) / _np.float32(1.1920929e-07), _np.float32(1000000000000.0))
+    t_36 = _extended.Doubled.of(_prim.copysign(_np.float32(2000.0), t_32))
+    t_37 = _extended.select(2000.0 < _prim.abs(t_32), t_36, size)
+    power_2 = _prim.rint(_extended.rounded(t_37, _np.float32) * 1.442695)
+    growth = _extended.scaled_exp(t_37, _extended.Doubled.of(-power_2))
+    t_38 = 4.0 * _prim.rint(0.25 * x2.real)
+    turns = quarters * (x2.real - t_38)
+    whole = _prim.rint(turns)
+    angle = ((t_4 * t_25) + (t_24 * t_23)) + (_extended.Doubled.of(turns - whole) * half_pi)
+    t_39 = _extended.rounded(growth * _extended.cos(angle), _np.float32)
+    t_40 = _extended.rounded(growth * _extended.sin(angle), _np.float32)
+    t_41 = _minimum_f32(_prim.abs(t_39), _prim.abs(t_40)) < 1.1920929e-07
+    is_slight = _prim.bit_and(top < power_2, t_41)
+    is_sure = _prim.bit_or(vanishes, _prim.bit_and(reach < t_35, _prim.bit_not(is_slight)))
+    left = whole - (4.0 * _prim.floor(0.25 * whole))
+    direction = _prim.complex(t_39, t_40)
+    y = _prim.select(_prim.bit_or(left == 1.0, left == 3.0), _prim.complex(-t_40, t_39), direction)
+    t_42 = _prim.select(2.0 <= left, _negative_c64(y), y)
+    usual = _prim.complex(_prim.scale(t_42.real, power_2), _prim.scale(t_42.imag, power_2))
+    y_2 = _prim.fall_back(_pow_rare_c64_2, _prim.bit_not(is_sure), usual, x1, x2)
+    is_real = _prim.bit_or(y_2.imag == 0.0, _prim.bit_and(on_axis, t_38 == x2.real))
+    t_43 = _prim.select(_prim.bit_and(on_axis, _prim.bit_not(is_real)), _np.float32(0.0), y_2.real + 0.0)
+    t_44 = x2.real * x1.imag
+    t_45 = _prim.select(t_44 == t_44, _prim.copysign(_np.float32(0.0), t_44), _np.float32(0.0))
+    general = _prim.complex(t_43, _prim.select(is_real, t_45, y_2.imag))
+    t_46 = _prim.select(t_3, _square_c64(x1), _prim.select(vanishes, t, general))
+    return _prim.select(_equal_c64(x2, t), t_2, _prim.select(_equal_c64(x2, t_2), x1, t_46))
 
 
 def _abs_c64(x):
@@ -244,10 +378,6 @@ def _equal_c128(x1, x2):
     return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
 
 
-def _multiply_c128(x1, x2):
-    return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
-
-
 def _square_c128(x):
     t = _prim.abs(x.real)
     t_2 = _prim.abs(x.imag)
@@ -256,48 +386,28 @@ def _square_c128(x):
     return _prim.complex(t_3, 2.0 * (x.real * x.imag))
 
 
-def _divide_c128_f64(x1, x2):
-    return _prim.complex(x1.real / x2, x1.imag / x2)
+def _isfinite_f64(x):
+    return _prim.abs(x) < _math.inf
 
 
-def _divide_c128(x1, x2):
-    is_real = x2.imag == 0.0
-    t = _prim.abs(x1.imag)
-    t_2 = _prim.abs(x1.real)
-    top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
-    t_3 = -top_power
-    t_4 = _prim.scale(x1.real, t_3)
-    t_5 = _prim.abs(x2.real)
-    t_6 = t_5 == _math.inf
-    t_7 = _prim.abs(x2.imag)
-    t_8 = t_7 == _math.inf
-    infinite = _prim.bit_or(t_6, t_8)
-    bottom_power = _prim.exponent(_prim.select(t_7 < t_5, t_5, t_7))
-    t_9 = -bottom_power
-    c = _prim.select(infinite, _prim.copysign(_np.float64(t_6), x2.real), _prim.scale(x2.real, t_9))
-    t_10 = _prim.scale(x1.imag, t_3)
-    d = _prim.select(infinite, _prim.copysign(_np.float64(t_8), x2.imag), _prim.scale(x2.imag, t_9))
-    cd = t_10 * d
-    cd_error = _prim.fma(t_10, d, -cd)
-    t_11 = _prim.select(cd_error == cd_error, cd_error, _np.float64(0.0))
-    real_part = _prim.fma(t_4, c, cd) + t_11
-    t_12 = -t_4
-    cd_2 = t_12 * d
-    cd_error_2 = _prim.fma(t_12, d, -cd_2)
-    t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float64(0.0))
-    imag_part = _prim.fma(t_10, c, cd_2) + t_13
-    t_14 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
-    cd_3 = d * d
-    cd_error_3 = _prim.fma(d, d, -cd_3)
-    t_15 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float64(0.0))
-    norm = _prim.select(infinite, _np.float64(_math.inf), _prim.fma(c, c, cd_3) + t_15)
-    quotient = _divide_c128_f64(t_14, _prim.select(is_real, x2.real, norm))
-    t_16 = _prim.select(is_real, _np.float64(0.0), top_power - bottom_power)
-    return _prim.complex(_prim.scale(quotient.real, t_16), _prim.scale(quotient.imag, t_16))
+def _isfinite_c128(x):
+    return _prim.bit_and(_isfinite_f64(x.real), _isfinite_f64(x.imag))
+
+
+def _not_equal_c128(x1, x2):
+    return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
+
+
+def _negative_c128(x):
+    return _prim.complex(-x.real, -x.imag)
 
 
 def _multiply_c128_f64(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
+
+
+def _minimum_f64(x1, x2):
+    return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
 
 
 def _log_c128(x):
@@ -350,6 +460,10 @@ def _log_c128(x):
     return _prim.complex(t_7, _prim.atan2(x.imag, x.real))
 
 
+def _multiply_c128(x1, x2):
+    return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
+
+
 def _exp_c128(x):
     a = x.real
     b = x.imag
@@ -364,32 +478,181 @@ def _exp_c128(x):
     return _prim.complex(real_part, imag_part)
 
 
+def _maximum_f64(x1, x2):
+    return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
+
+
+def _pow_rare_c128(x1, x2):
+    t = _prim.abs(x1.imag)
+    is_steep = _prim.abs(x1.real) < t
+    side = _prim.copysign(_np.float64(1.0), x1.imag)
+    t_2 = x1.real < 0.0
+    quarters = _prim.select(is_steep, side, _prim.select(t_2, 2.0 * side, _np.float64(0.0)))
+    turns = quarters * (x2.real - (4.0 * _prim.rint(0.25 * x2.real)))
+    whole = _prim.rint(turns)
+    left = whole - (4.0 * _prim.floor(0.25 * whole))
+    t_3 = _extended.Wide.of(x2.real)
+    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
+    limit = _prim.floor(0.48 * top)
+    turned = _prim.select(is_steep, _prim.complex(t, (-side) * x1.real), _prim.select(t_2, _negative_c128(x1), x1))
+    t_4 = _prim.abs(turned.imag)
+    t_5 = _prim.abs(turned.real)
+    t_6 = _prim.select(t_4 < t_5, t_5, t_4)
+    large = _prim.scale(_np.float64(1.0), limit) < t_6
+    down = _prim.floor(0.52 * top)
+    small = t_6 < _prim.scale(_np.float64(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
+    t_7 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_7)
+    unit = _multiply_c128_f64(turned, factor)
+    t_8 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_9 = _prim.fma(power, _np.float64(0.6931471805599453), 0.5 * t_8)
+    t_10 = _extended.Wide.of(_np.float64(128.0))
+    t_11 = _extended.widened(_extended.Wide.of(t_9), t_10)
+    t_12 = _extended.Wide.of(turned.real)
+    t_13 = _extended.Wide.of(_np.float64(0.0))
+    shrink = _extended.scaled_exp(-t_11, t_13)
+    t_14 = _extended.widened(_extended.Wide.of(_prim.atan2(turned.imag, turned.real)), t_10)
+    t_15 = shrink * _extended.cos(t_14)
+    t_16 = _extended.Wide.of(turned.imag)
+    t_17 = (-shrink) * _extended.sin(t_14)
+    ratio = (t_12 * t_15) - (t_16 * t_17)
+    t_18 = _extended.Wide.of(_np.float64(1.0))
+    u = ratio - t_18
+    t_19 = _extended.Wide.of(_np.float64(0.5))
+    v = (t_12 * t_17) + (t_16 * t_15)
+    t_20 = _prim.abs(x2.imag)
+    t_21 = _prim.abs(x2.real)
+    slightness = _prim.select(turned.real == 1.0, (-2.0) * _prim.exponent(turned.imag), _np.float64(0.0))
+    t_22 = _maximum_f64(_prim.exponent(_prim.select(t_20 < t_21, t_21, t_20)), slightness)
+    bits = 128.0 + t_22
+    t_23 = _extended.Wide.of(_minimum_f64(bits, _np.float64(400.0)))
+    t_24 = _extended.widened(t_11 + (u - (t_19 * ((u * u) - (v * v)))), t_23)
+    shrink_2 = _extended.scaled_exp(-t_24, t_13)
+    t_25 = _extended.widened(t_14 + (v - (u * v)), t_23)
+    t_26 = shrink_2 * _extended.cos(t_25)
+    t_27 = (-shrink_2) * _extended.sin(t_25)
+    ratio_2 = (t_12 * t_26) - (t_16 * t_27)
+    u_2 = ratio_2 - t_18
+    v_2 = (t_12 * t_27) + (t_16 * t_26)
+    t_28 = _extended.Wide.of(bits)
+    t_29 = _extended.widened(t_24 + (u_2 - (t_19 * ((u_2 * u_2) - (v_2 * v_2)))), t_28)
+    shrink_3 = _extended.scaled_exp(-t_29, t_13)
+    t_30 = _extended.widened(t_25 + (v_2 - (u_2 * v_2)), t_28)
+    t_31 = shrink_3 * _extended.cos(t_30)
+    t_32 = (-shrink_3) * _extended.sin(t_30)
+    ratio_3 = (t_12 * t_31) - (t_16 * t_32)
+    u_3 = ratio_3 - t_18
+    v_3 = (t_12 * t_32) + (t_16 * t_31)
+    t_33 = t_29 + (u_3 - (t_19 * ((u_3 * u_3) - (v_3 * v_3))))
+    t_34 = _extended.Wide.of(x2.imag)
+    t_35 = t_30 + (v_3 - (u_3 * v_3))
+    t_36 = _extended.widened(t_18, t_28) * _extended.Wide.of(_np.float64(3.141592653589793))
+    t_37 = t_36 + _extended.Wide.of(_np.float64(1.2246467991473532e-16))
+    t_38 = t_37 - _extended.Wide.of(_np.float64(2.9947698097183397e-33))
+    half_pi = t_19 * t_38
+    size = (t_3 * t_33) - (t_34 * (t_35 + (_extended.Wide.of(quarters) * half_pi)))
+    t_39 = _extended.exp(size)
+    angle = ((t_3 * t_35) + (t_34 * t_33)) + (_extended.Wide.of(turns - whole) * half_pi)
+    t_40 = _extended.rounded(t_39 * _extended.sin(angle), _np.float64)
+    t_41 = _extended.rounded(t_39 * _extended.cos(angle), _np.float64)
+    y = _prim.select(_prim.bit_or(left == 1.0, left == 3.0), _prim.complex(-t_40, t_41), _prim.complex(t_41, t_40))
+    return _prim.select(2.0 <= left, _negative_c128(y), y)
+
+
+def _pow_rare_c128_2(x1, x2):
+    t = _not_equal_c128(x1, _prim.complex(_np.float64(0.0), _np.float64(0.0)))
+    is_ordinary = _prim.bit_and(_prim.bit_and(_isfinite_c128(x1), _isfinite_c128(x2)), t)
+    careful = _prim.fall_back(_pow_rare_c128, is_ordinary, _exp_c128(_multiply_c128(x2, _log_c128(x1))), x1, x2)
+    return careful
+
+
 def _pow_c128(x1, x2):
     t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
     t_2 = _prim.complex(_np.float64(1.0), _np.float64(0.0))
     t_3 = _equal_c128(x2, _prim.complex(_np.float64(2.0), _np.float64(0.0)))
-    n = _prim.abs(x2.real)
-    t_4 = _prim.bit_and(_prim.bit_and(x2.imag == 0.0, n < 8.0), n == _prim.floor(n))
-    high = 4.0 <= n
-    odd = (n - (2.0 * _prim.floor(0.5 * n))) == 1.0
-    t_5 = n - _prim.select(high, _np.float64(4.0), _np.float64(0.0))
-    t_6 = _square_c128(x1)
-    lower = _multiply_c128(_prim.select(odd, x1, t_2), _prim.select(2.0 <= t_5, t_6, t_2))
-    product = _prim.select(high, _multiply_c128(lower, _square_c128(t_6)), lower)
-    t_7 = _prim.abs(product.imag)
-    t_8 = _prim.abs(product.real)
-    t_9 = _prim.select(t_7 < t_8, t_8, t_7)
-    t_10 = _prim.bit_and(2.2250738585072014e-308 < t_9, t_9 < _math.inf)
-    is_product = _prim.bit_and(t_4, t_10)
-    t_11 = _prim.select(x2.real < 0.0, _divide_c128(t_2, product), product)
-    general = _prim.select(_prim.bit_and(_equal_c128(x1, t), 0.0 < x2.real), t, _exp_c128(_multiply_c128(x2, _log_c128(x1))))
-    whole = _prim.select(_prim.bit_and(is_product, _equal_c128(product, product)), t_11, general)
-    t_12 = _prim.select(_equal_c128(x2, t_2), x1, _prim.select(t_3, _multiply_c128(x1, x1), whole))
-    return _prim.select(_equal_c128(x2, t), t_2, t_12)
-
-
-def _not_equal_c128(x1, x2):
-    return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
+    is_ordinary = _prim.bit_and(_prim.bit_and(_isfinite_c128(x1), _isfinite_c128(x2)), _not_equal_c128(x1, t))
+    t_4 = _extended.Doubled.of(x2.real)
+    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
+    limit = _prim.floor(0.48 * top)
+    t_5 = _prim.abs(x1.real)
+    t_6 = _prim.abs(x1.imag)
+    is_steep = t_5 < t_6
+    side = _prim.copysign(_np.float64(1.0), x1.imag)
+    t_7 = x1.real < 0.0
+    turned = _prim.select(is_steep, _prim.complex(t_6, (-side) * x1.real), _prim.select(t_7, _negative_c128(x1), x1))
+    t_8 = _prim.abs(turned.imag)
+    t_9 = _prim.abs(turned.real)
+    t_10 = _prim.select(t_8 < t_9, t_9, t_8)
+    large = _prim.scale(_np.float64(1.0), limit) < t_10
+    down = _prim.floor(0.52 * top)
+    small = t_10 < _prim.scale(_np.float64(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
+    t_11 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_11)
+    unit = _multiply_c128_f64(turned, factor)
+    t_12 = _prim.log(_prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_13 = _prim.fma(power, _np.float64(0.6931471805599453), 0.5 * t_12)
+    t_14 = _extended.Doubled.of(t_13)
+    octaves = _prim.exponent(_prim.select(t_6 < t_5, t_5, t_6))
+    t_15 = -octaves
+    t_16 = _extended.Doubled.of(_prim.scale(turned.real, t_15))
+    shrink = _extended.scaled_exp(-t_14, _extended.Doubled.of(octaves))
+    t_17 = _extended.Doubled.of(_prim.atan2(turned.imag, turned.real))
+    t_18 = shrink * _extended.cos(t_17)
+    t_19 = _extended.Doubled.of(_prim.scale(turned.imag, t_15))
+    t_20 = (-shrink) * _extended.sin(t_17)
+    ratio = (t_16 * t_18) - (t_19 * t_20)
+    t_21 = _extended.Doubled.of(_np.float64(1.0))
+    u = ratio - t_21
+    t_22 = _extended.Doubled.of(_np.float64(0.5))
+    v = (t_16 * t_20) + (t_19 * t_18)
+    t_23 = t_14 + (u - (t_22 * ((u * u) - (v * v))))
+    t_24 = _extended.Doubled.of(x2.imag)
+    t_25 = t_17 + (v - (u * v))
+    quarters = _prim.select(is_steep, side, _prim.select(t_7, 2.0 * side, _np.float64(0.0)))
+    t_26 = t_21 * _extended.Doubled.of(_np.float64(3.141592653589793))
+    t_27 = _extended.Doubled.of(_np.float64(1.2246467991473532e-16))
+    t_28 = _extended.Doubled.of(_np.float64(2.9947698097183397e-33))
+    half_pi = t_22 * ((t_26 + t_27) - t_28)
+    t_29 = t_24 * (t_25 + (_extended.Doubled.of(quarters) * half_pi))
+    size = (t_4 * t_23) - t_29
+    t_30 = _extended.rounded(size, _np.float64)
+    reach = (_prim.abs(x2.real) + _prim.abs(x2.imag)) * (4.0 + _prim.abs(t_13))
+    t_31 = _prim.bit_and(is_ordinary, t_30 < ((-2000.0) - (2.220446049250313e-16 * reach)))
+    vanishes = _prim.select(_equal_c128(x1, t), 0.0 < x2.real, t_31)
+    t_32 = _prim.bit_and(_prim.bit_and(t_5 == t_6, is_ordinary), x2.imag == 0.0)
+    on_axis = _prim.bit_and(t_32, (2.0 * _prim.rint(0.5 * x2.real)) == x2.real)
+    t_33 = _minimum_f64(_np.float64(0.1) / _np.float64(2.220446049250313e-16), _np.float64(1000000000000.0))
+    t_34 = _extended.Doubled.of(_prim.copysign(_np.float64(2000.0), t_30))
+    t_35 = _extended.select(2000.0 < _prim.abs(t_30), t_34, size)
+    t_36 = _extended.rounded(t_35, _np.float64) * 1.4426950408889634
+    power_2 = _prim.rint(t_36)
+    growth = _extended.scaled_exp(t_35, _extended.Doubled.of(-power_2))
+    t_37 = 4.0 * _prim.rint(0.25 * x2.real)
+    turns = quarters * (x2.real - t_37)
+    whole = _prim.rint(turns)
+    angle = ((t_4 * t_25) + (t_24 * t_23)) + (_extended.Doubled.of(turns - whole) * half_pi)
+    t_38 = _extended.rounded(growth * _extended.cos(angle), _np.float64)
+    t_39 = _extended.rounded(growth * _extended.sin(angle), _np.float64)
+    t_40 = _minimum_f64(_prim.abs(t_38), _prim.abs(t_39)) < 2.220446049250313e-16
+    is_slight = _prim.bit_and(top < power_2, t_40)
+    is_sure = _prim.bit_or(vanishes, _prim.bit_and(reach < t_33, _prim.bit_not(is_slight)))
+    left = whole - (4.0 * _prim.floor(0.25 * whole))
+    direction = _prim.complex(t_38, t_39)
+    y = _prim.select(_prim.bit_or(left == 1.0, left == 3.0), _prim.complex(-t_39, t_38), direction)
+    t_41 = _prim.select(2.0 <= left, _negative_c128(y), y)
+    usual = _prim.complex(_prim.scale(t_41.real, power_2), _prim.scale(t_41.imag, power_2))
+    y_2 = _prim.fall_back(_pow_rare_c128_2, _prim.bit_not(is_sure), usual, x1, x2)
+    is_real = _prim.bit_or(y_2.imag == 0.0, _prim.bit_and(on_axis, t_37 == x2.real))
+    t_42 = _prim.select(_prim.bit_and(on_axis, _prim.bit_not(is_real)), _np.float64(0.0), y_2.real + 0.0)
+    t_43 = x2.real * x1.imag
+    t_44 = _prim.select(t_43 == t_43, _prim.copysign(_np.float64(0.0), t_43), _np.float64(0.0))
+    general = _prim.complex(t_42, _prim.select(is_real, t_44, y_2.imag))
+    t_45 = _prim.select(t_3, _square_c128(x1), _prim.select(vanishes, t, general))
+    return _prim.select(_equal_c128(x2, t), t_2, _prim.select(_equal_c128(x2, t_2), x1, t_45))
 
 
 def _abs_c128(x):
@@ -438,7 +701,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="9f0df6033cb6a86d",
+    digest="0201f1a09fdb334a",
 )
 _op.kernel(_pow_i8, "int8 int8", "int8")
 _op.kernel(_pow_i16, "int16 int16", "int16")

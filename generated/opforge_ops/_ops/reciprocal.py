@@ -156,7 +156,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="82087e21f3f309ca",
+    digest="7abacd3f3176295a",
 )
 _op.kernel(_reciprocal_f32, "float32", "float32")
 _op.kernel(_reciprocal_grad_x_f32, "float32 float32", "float32")

@@ -92,7 +92,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="80c5ab5d4427f53d",
+    digest="dc4abc93783c5596",
 )
 _op.kernel(_remainder_i8, "int8 int8", "int8")
 _op.kernel(_remainder_i16, "int16 int16", "int16")

@@ -195,7 +195,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="822ae906393f5da2",
+    digest="6ca931413e519898",
 )
 _op.kernel(_rsqrt_f32, "float32", "float32")
 _op.kernel(_rsqrt_grad_x_f32, "float32 float32 float32", "float32")

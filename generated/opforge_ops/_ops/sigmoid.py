@@ -223,7 +223,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="97ea176e389155ed",
+    digest="fe125d9946f4cf59",
 )
 _op.kernel(_sigmoid_f32, "float32", "float32")
 _op.kernel(_sigmoid_grad_x_f32, "float32 float32 float32", "float32")

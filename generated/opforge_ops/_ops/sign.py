@@ -192,7 +192,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="ee47d34d39e87ed1",
+    digest="f3bc97f12c7d976b",
 )
 _op.kernel(_sign_i8, "int8", "int8")
 _op.kernel(_sign_i16, "int16", "int16")

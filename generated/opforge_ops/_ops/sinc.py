@@ -18,15 +18,14 @@ def _sinc_f32(x):
     inverse = 1.0 / product
     quotient = sine * inverse
     t_3 = -quotient
-    t_4 = _prim.select(_np.float32(1.1920929e-07) < _np.float32(1e-10), _np.float32(1.2246469e-16), _np.float32(-8.742278e-08))
     error = _prim.fma(x, _np.float32(3.1415927), -product)
     error_2 = _prim.fma(t_2, _np.float32(3.1415927), -angle)
-    error_3 = _prim.fma(t_2, t_4, error_2)
+    error_3 = _prim.fma(t_2, _np.float32(-8.742278e-08), error_2)
     cosine = parity * _prim.cos(angle)
-    rest = _prim.fma(t_3, _prim.fma(x, t_4, error), _prim.fma(t_3, product, sine) + (error_3 * cosine))
+    rest = _prim.fma(t_3, _prim.fma(x, _np.float32(-8.742278e-08), error), _prim.fma(t_3, product, sine) + (error_3 * cosine))
     general = _prim.fma(rest, inverse, quotient)
-    t_5 = _prim.select((_np.float32(1.0) / _np.float32(1.1920929e-07)) < t, x - x, general)
-    return _prim.select(t < 1.1920929e-07, _np.float32(1.0), t_5)
+    t_4 = _prim.select((_np.float32(1.0) / _np.float32(1.1920929e-07)) < t, x - x, general)
+    return _prim.select(t < 1.1920929e-07, _np.float32(1.0), t_4)
 
 
 def _sinc_grad_x_f32(grad, x, result):
@@ -57,12 +56,11 @@ def _sinc_f64(x):
     inverse = 1.0 / product
     quotient = sine * inverse
     t_4 = -quotient
-    t_5 = _prim.select(_np.float64(2.220446049250313e-16) < _np.float64(1e-10), _np.float64(1.2246467991473532e-16), _np.float64(-8.742278e-08))
     error = _prim.fma(x, _np.float64(3.141592653589793), -product)
     error_2 = _prim.fma(t_3, _np.float64(3.141592653589793), -angle)
-    error_3 = _prim.fma(t_3, t_5, error_2)
+    error_3 = _prim.fma(t_3, _np.float64(1.2246467991473532e-16), error_2)
     cosine = parity * _prim.cos(angle)
-    rest = _prim.fma(t_4, _prim.fma(x, t_5, error), _prim.fma(t_4, product, sine) + (error_3 * cosine))
+    rest = _prim.fma(t_4, _prim.fma(x, _np.float64(1.2246467991473532e-16), error), _prim.fma(t_4, product, sine) + (error_3 * cosine))
     general = _prim.fma(rest, inverse, quotient)
     return _prim.select(t < 2.220446049250313e-16, _np.float64(1.0), _prim.select(t_2, x - x, general))
 
@@ -113,9 +111,9 @@ def _sinc_c64(x):
     power = _prim.select(40.0 < size, _prim.floor((size - 30.0) * 1.442695), _np.float32(0.0))
     t_8 = _prim.fma(-power, _np.float32(0.69314575), size)
     side = _prim.copysign(_np.float32(1.0), product)
-    t_9 = _prim.select(_np.float32(1.1920929e-07) < _np.float32(1e-10), _np.float32(1.2246469e-16), _np.float32(-8.742278e-08))
     error = _prim.fma(x.imag, _np.float32(3.1415927), -product)
-    size_error = _prim.select(t_7, _np.float32(0.0), side * _prim.fma(x.imag, t_9, error))
+    t_9 = side * _prim.fma(x.imag, _np.float32(-8.742278e-08), error)
+    size_error = _prim.select(t_7, _np.float32(0.0), t_9)
     rest = size_error - (power * 1.4286068e-06)
     reduced = t_8 + rest
     t_10 = _prim.expm1(reduced)
@@ -151,11 +149,12 @@ def _sinc_c64(x):
     error_2 = (product_7 - (total_2 - b_part)) + (product_9 - b_part)
     error_3 = _prim.fma(c_2, _np.float32(3.1415927), -product_6)
     error_4 = _prim.fma(product_6, c_2, -product_7)
-    t_20 = _prim.fma(product_6, _np.float32(0.0), _prim.fma(_prim.fma(c_2, t_9, error_3), c_2, error_4))
+    t_20 = _prim.fma(_prim.fma(c_2, _np.float32(-8.742278e-08), error_3), c_2, error_4)
     error_5 = _prim.fma(d, _np.float32(3.1415927), -product_8)
     error_6 = _prim.fma(product_8, d, -product_9)
-    t_21 = _prim.fma(product_8, _np.float32(0.0), _prim.fma(_prim.fma(d, t_9, error_5), d, error_6))
-    t_22 = error_2 + (t_20 + t_21)
+    t_21 = _prim.fma(_prim.fma(d, _np.float32(-8.742278e-08), error_5), d, error_6)
+    t_22 = _prim.fma(product_6, _np.float32(0.0), t_20) + _prim.fma(product_8, _np.float32(0.0), t_21)
+    t_23 = error_2 + t_22
     b_part_2 = total - product_3
     error_7 = (product_3 - (total - b_part_2)) + (product_5 - b_part_2)
     b_part_3 = reduced - t_8
@@ -163,37 +162,37 @@ def _sinc_c64(x):
     b_part_4 = c - t_13
     c_error = (t_13 - (c - b_part_4)) + (t_14 - b_part_4)
     error_9 = _prim.fma(t_5, _np.float32(3.1415927), -angle)
-    error_10 = _prim.fma(t_5, t_9, error_9)
+    error_10 = _prim.fma(t_5, _np.float32(-8.742278e-08), error_9)
     error_11 = _prim.fma(sine, c, -product_2)
-    t_23 = _prim.fma(sine, _prim.fma(error_8, s, c_error), _prim.fma(error_10 * cosine, c, error_11))
+    t_24 = _prim.fma(sine, _prim.fma(error_8, s, c_error), _prim.fma(error_10 * cosine, c, error_11))
     error_12 = _prim.fma(product_2, c_2, -product_3)
-    t_24 = _prim.fma(product_2, _np.float32(0.0), _prim.fma(t_23, c_2, error_12))
+    t_25 = _prim.fma(product_2, _np.float32(0.0), _prim.fma(t_24, c_2, error_12))
     b_part_5 = s - t_16
     s_error = (t_16 - (s - b_part_5)) + (t_17 - b_part_5)
     error_13 = _prim.fma(cosine, t_18, -product_4)
-    t_25 = _prim.fma(cosine, side * _prim.fma(error_8, c, s_error), _prim.fma((-error_10) * sine, t_18, error_13))
+    t_26 = _prim.fma(cosine, side * _prim.fma(error_8, c, s_error), _prim.fma((-error_10) * sine, t_18, error_13))
     error_14 = _prim.fma(product_4, d, -product_5)
-    t_26 = _prim.fma(product_4, _np.float32(0.0), _prim.fma(t_25, d, error_14))
-    t_27 = _prim.fma(t_19, total_2, total) + (error_7 + (t_24 + t_26))
-    rest_2 = _prim.fma(t_19, t_22, t_27)
-    t_28 = power - bottom_power
+    t_27 = _prim.fma(product_4, _np.float32(0.0), _prim.fma(t_26, d, error_14))
+    t_28 = _prim.fma(t_19, total_2, total) + (error_7 + (t_25 + t_27))
+    rest_2 = _prim.fma(t_19, t_23, t_28)
+    t_29 = power - bottom_power
     product_10 = product_4 * c_2
-    t_29 = -d
-    product_11 = product_2 * t_29
+    t_30 = -d
+    product_11 = product_2 * t_30
     total_3 = product_10 + product_11
     quotient_2 = total_3 * inverse
-    t_30 = -quotient_2
+    t_31 = -quotient_2
     b_part_6 = total_3 - product_10
     error_15 = (product_10 - (total_3 - b_part_6)) + (product_11 - b_part_6)
     error_16 = _prim.fma(product_4, c_2, -product_10)
-    t_31 = _prim.fma(product_4, _np.float32(0.0), _prim.fma(t_25, c_2, error_16))
-    error_17 = _prim.fma(product_2, t_29, -product_11)
-    t_32 = _prim.fma(product_2, _np.float32(0.0), _prim.fma(t_23, t_29, error_17))
-    t_33 = _prim.fma(t_30, total_2, total_3) + (error_15 + (t_31 + t_32))
-    rest_3 = _prim.fma(t_30, t_22, t_33)
-    t_34 = _prim.scale(_prim.fma(rest_3, inverse, quotient_2), t_28)
-    t_35 = _prim.complex(_prim.scale(_prim.fma(rest_2, inverse, quotient), t_28), t_34)
-    return _prim.select(t_3 < 1.1920929e-07, _subtract_f32_c64(_np.float32(1.0), t_4), t_35)
+    t_32 = _prim.fma(product_4, _np.float32(0.0), _prim.fma(t_26, c_2, error_16))
+    error_17 = _prim.fma(product_2, t_30, -product_11)
+    t_33 = _prim.fma(product_2, _np.float32(0.0), _prim.fma(t_24, t_30, error_17))
+    t_34 = _prim.fma(t_31, total_2, total_3) + (error_15 + (t_32 + t_33))
+    rest_3 = _prim.fma(t_31, t_23, t_34)
+    t_35 = _prim.scale(_prim.fma(rest_3, inverse, quotient_2), t_29)
+    t_36 = _prim.complex(_prim.scale(_prim.fma(rest_2, inverse, quotient), t_29), t_35)
+    return _prim.select(t_3 < 1.1920929e-07, _subtract_f32_c64(_np.float32(1.0), t_4), t_36)
 
 
 def _abs_c64(x):
@@ -354,9 +353,9 @@ def _sinc_c128(x):
     power = _prim.select(40.0 < size, _prim.floor((size - 30.0) * 1.4426950408889634), _np.float64(0.0))
     t_8 = _prim.fma(-power, _np.float64(0.693145751953125), size)
     side = _prim.copysign(_np.float64(1.0), product)
-    t_9 = _prim.select(_np.float64(2.220446049250313e-16) < _np.float64(1e-10), _np.float64(1.2246467991473532e-16), _np.float64(-8.742278e-08))
     error = _prim.fma(x.imag, _np.float64(3.141592653589793), -product)
-    size_error = _prim.select(t_7, _np.float64(0.0), side * _prim.fma(x.imag, t_9, error))
+    t_9 = _prim.fma(x.imag, _np.float64(1.2246467991473532e-16), error)
+    size_error = _prim.select(t_7, _np.float64(0.0), side * t_9)
     rest = size_error - (power * 1.4286068203094173e-06)
     reduced = t_8 + rest
     t_10 = _prim.expm1(reduced)
@@ -391,12 +390,14 @@ def _sinc_c128(x):
     b_part = total_2 - product_7
     error_2 = (product_7 - (total_2 - b_part)) + (product_9 - b_part)
     error_3 = _prim.fma(c_2, _np.float64(3.141592653589793), -product_6)
+    t_20 = _prim.fma(c_2, _np.float64(1.2246467991473532e-16), error_3)
     error_4 = _prim.fma(product_6, c_2, -product_7)
-    t_20 = _prim.fma(product_6, _np.float64(0.0), _prim.fma(_prim.fma(c_2, t_9, error_3), c_2, error_4))
+    t_21 = _prim.fma(product_6, _np.float64(0.0), _prim.fma(t_20, c_2, error_4))
     error_5 = _prim.fma(d, _np.float64(3.141592653589793), -product_8)
+    t_22 = _prim.fma(d, _np.float64(1.2246467991473532e-16), error_5)
     error_6 = _prim.fma(product_8, d, -product_9)
-    t_21 = _prim.fma(product_8, _np.float64(0.0), _prim.fma(_prim.fma(d, t_9, error_5), d, error_6))
-    t_22 = error_2 + (t_20 + t_21)
+    t_23 = _prim.fma(product_8, _np.float64(0.0), _prim.fma(t_22, d, error_6))
+    t_24 = error_2 + (t_21 + t_23)
     b_part_2 = total - product_3
     error_7 = (product_3 - (total - b_part_2)) + (product_5 - b_part_2)
     b_part_3 = reduced - t_8
@@ -404,37 +405,37 @@ def _sinc_c128(x):
     b_part_4 = c - t_13
     c_error = (t_13 - (c - b_part_4)) + (t_14 - b_part_4)
     error_9 = _prim.fma(t_5, _np.float64(3.141592653589793), -angle)
-    error_10 = _prim.fma(t_5, t_9, error_9)
+    error_10 = _prim.fma(t_5, _np.float64(1.2246467991473532e-16), error_9)
     error_11 = _prim.fma(sine, c, -product_2)
-    t_23 = _prim.fma(sine, _prim.fma(error_8, s, c_error), _prim.fma(error_10 * cosine, c, error_11))
+    t_25 = _prim.fma(sine, _prim.fma(error_8, s, c_error), _prim.fma(error_10 * cosine, c, error_11))
     error_12 = _prim.fma(product_2, c_2, -product_3)
-    t_24 = _prim.fma(product_2, _np.float64(0.0), _prim.fma(t_23, c_2, error_12))
+    t_26 = _prim.fma(product_2, _np.float64(0.0), _prim.fma(t_25, c_2, error_12))
     b_part_5 = s - t_16
     s_error = (t_16 - (s - b_part_5)) + (t_17 - b_part_5)
     error_13 = _prim.fma(cosine, t_18, -product_4)
-    t_25 = _prim.fma(cosine, side * _prim.fma(error_8, c, s_error), _prim.fma((-error_10) * sine, t_18, error_13))
+    t_27 = _prim.fma(cosine, side * _prim.fma(error_8, c, s_error), _prim.fma((-error_10) * sine, t_18, error_13))
     error_14 = _prim.fma(product_4, d, -product_5)
-    t_26 = _prim.fma(product_4, _np.float64(0.0), _prim.fma(t_25, d, error_14))
-    t_27 = _prim.fma(t_19, total_2, total) + (error_7 + (t_24 + t_26))
-    rest_2 = _prim.fma(t_19, t_22, t_27)
-    t_28 = power - bottom_power
+    t_28 = _prim.fma(product_4, _np.float64(0.0), _prim.fma(t_27, d, error_14))
+    t_29 = _prim.fma(t_19, total_2, total) + (error_7 + (t_26 + t_28))
+    rest_2 = _prim.fma(t_19, t_24, t_29)
+    t_30 = power - bottom_power
     product_10 = product_4 * c_2
-    t_29 = -d
-    product_11 = product_2 * t_29
+    t_31 = -d
+    product_11 = product_2 * t_31
     total_3 = product_10 + product_11
     quotient_2 = total_3 * inverse
-    t_30 = -quotient_2
+    t_32 = -quotient_2
     b_part_6 = total_3 - product_10
     error_15 = (product_10 - (total_3 - b_part_6)) + (product_11 - b_part_6)
     error_16 = _prim.fma(product_4, c_2, -product_10)
-    t_31 = _prim.fma(product_4, _np.float64(0.0), _prim.fma(t_25, c_2, error_16))
-    error_17 = _prim.fma(product_2, t_29, -product_11)
-    t_32 = _prim.fma(product_2, _np.float64(0.0), _prim.fma(t_23, t_29, error_17))
-    t_33 = _prim.fma(t_30, total_2, total_3) + (error_15 + (t_31 + t_32))
-    rest_3 = _prim.fma(t_30, t_22, t_33)
-    t_34 = _prim.scale(_prim.fma(rest_3, inverse, quotient_2), t_28)
-    t_35 = _prim.complex(_prim.scale(_prim.fma(rest_2, inverse, quotient), t_28), t_34)
-    return _prim.select(t_3 < 2.220446049250313e-16, _subtract_f64_c128(_np.float64(1.0), t_4), t_35)
+    t_33 = _prim.fma(product_4, _np.float64(0.0), _prim.fma(t_27, c_2, error_16))
+    error_17 = _prim.fma(product_2, t_31, -product_11)
+    t_34 = _prim.fma(product_2, _np.float64(0.0), _prim.fma(t_25, t_31, error_17))
+    t_35 = _prim.fma(t_32, total_2, total_3) + (error_15 + (t_33 + t_34))
+    rest_3 = _prim.fma(t_32, t_24, t_35)
+    t_36 = _prim.scale(_prim.fma(rest_3, inverse, quotient_2), t_30)
+    t_37 = _prim.complex(_prim.scale(_prim.fma(rest_2, inverse, quotient), t_30), t_36)
+    return _prim.select(t_3 < 2.220446049250313e-16, _subtract_f64_c128(_np.float64(1.0), t_4), t_37)
 
 
 def _abs_c128(x):
@@ -597,7 +598,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="a36b39946a30a320",
+    digest="67aec7590db3c73a",
 )
 _op.kernel(_sinc_f32, "float32", "float32")
 _op.kernel(_sinc_grad_x_f32, "float32 float32 float32", "float32")

@@ -257,7 +257,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="527a2285ce0a7b02",
+    digest="808ec86218532d33",
 )
 _op.kernel(_sinh_f32, "float32", "float32")
 _op.kernel(_sinh_grad_x_f32, "float32 float32", "float32")

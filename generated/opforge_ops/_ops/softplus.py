@@ -2,6 +2,7 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
+from opforge_core import _extended
 from opforge_core import _primitives as _prim
 from opforge_core import _definition
 
@@ -11,7 +12,41 @@ def _relu_f32(x):
 
 
 def _softplus_f32(x):
-    return _relu_f32(x) + _prim.log1p(_prim.exp(-_prim.abs(x)))
+    t = -_prim.abs(x)
+    t_2 = t < (-800.0)
+    a = _prim.select(t_2, _np.float32(-800.0), t)
+    power = _prim.rint(a * 1.442695)
+    t_3 = -power
+    r = _prim.fma(t_3, _np.float32(0.6931472), a)
+    t_4 = 0.5 * r
+    head = _prim.fma(t_4, r, r)
+    rough = 1.0 + head
+    a_error = _prim.select(t_2, _np.float32(0.0), _np.float32(0.0))
+    t_5 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
+    t_6 = _prim.fma(_prim.fma(t_5, r, _np.float32(0.008333192)), r, _np.float32(0.041666478))
+    single = _prim.fma(t_6, r, _np.float32(0.16666667))
+    tail = _prim.fma((r * r) * r, single, _prim.fma(t_4, r, r - head))
+    rough_error = (1.0 - rough) + head
+    tail_2 = _prim.fma(_prim.fma(t_3, _np.float32(-1.9046542e-09), a_error), rough + tail, rough_error + tail)
+    growth = rough + tail_2
+    t_7 = _prim.scale(_np.float32(1.0), power)
+    share = growth * t_7
+    t_8 = 0.5 * share
+    bottom = 1.0 + t_8
+    inverse = 1.0 / bottom
+    gain = share * inverse
+    z = gain * gain
+    t_9 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
+    t_10 = _prim.fma(_prim.fma(t_9, z, _np.float32(0.0022355537)), z, _np.float32(0.012499672))
+    single_2 = _prim.fma(t_10, z, _np.float32(0.08333334))
+    t_11 = -gain
+    growth_error = (rough - growth) + tail_2
+    error = growth_error * t_7
+    bottom_error = (1.0 - bottom) + t_8
+    rest = _prim.fma(t_11, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_11, bottom, share) + error)
+    t_12 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
+    error_2 = _prim.fma(gain * z, single_2, t_12)
+    return _relu_f32(x) + (gain + error_2)
 
 
 def _sigmoid_f32(x):
@@ -35,7 +70,49 @@ def _relu_f64(x):
 
 
 def _softplus_f64(x):
-    return _relu_f64(x) + _prim.log1p(_prim.exp(-_prim.abs(x)))
+    t = -_prim.abs(x)
+    t_2 = t < (-800.0)
+    a = _prim.select(t_2, _np.float64(-800.0), t)
+    power = _prim.rint(a * 1.4426950408889634)
+    t_3 = -power
+    r = _prim.fma(t_3, _np.float64(0.6931471805599453), a)
+    t_4 = 0.5 * r
+    head = _prim.fma(t_4, r, r)
+    rough = 1.0 + head
+    a_error = _prim.select(t_2, _np.float64(0.0), _np.float64(0.0))
+    t_5 = _prim.fma(t_3, _np.float64(2.3190468138462996e-17), a_error)
+    t_6 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    double = _prim.fma(_prim.fma(t_6, r, _np.float64(2.7557259117012546e-07)), r, _np.float64(2.7557243661925588e-06))
+    t_7 = _prim.fma(double, r, _np.float64(2.4801587340687264e-05))
+    double_2 = _prim.fma(_prim.fma(t_7, r, _np.float64(0.0001984126988666152)), r, _np.float64(0.0013888888888877427))
+    t_8 = _prim.fma(double_2, r, _np.float64(0.008333333333321421))
+    double_3 = _prim.fma(_prim.fma(t_8, r, _np.float64(0.04166666666666668)), r, _np.float64(0.16666666666666677))
+    tail = _prim.fma((r * r) * r, double_3, _prim.fma(t_4, r, r - head))
+    rough_error = (1.0 - rough) + head
+    tail_2 = _prim.fma(t_5, rough + tail, rough_error + tail)
+    growth = rough + tail_2
+    t_9 = _prim.scale(_np.float64(1.0), power)
+    share = growth * t_9
+    t_10 = 0.5 * share
+    bottom = 1.0 + t_10
+    inverse = 1.0 / bottom
+    gain = share * inverse
+    z = gain * gain
+    t_11 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
+    t_12 = _prim.fma(_prim.fma(t_11, z, _np.float64(2.0903888487591494e-07)), z, _np.float64(8.940081725492896e-07))
+    double_4 = _prim.fma(t_12, z, _np.float64(4.070011484778614e-06))
+    t_13 = _prim.fma(double_4, z, _np.float64(1.8779863183150917e-05))
+    double_5 = _prim.fma(_prim.fma(t_13, z, _np.float64(8.877843124244355e-05)), z, _np.float64(0.0004340277761291725))
+    t_14 = _prim.fma(double_5, z, _np.float64(0.0022321428572128236))
+    double_6 = _prim.fma(_prim.fma(t_14, z, _np.float64(0.012499999999998571)), z, _np.float64(0.08333333333333334))
+    t_15 = -gain
+    growth_error = (rough - growth) + tail_2
+    error = growth_error * t_9
+    bottom_error = (1.0 - bottom) + t_10
+    rest = _prim.fma(t_15, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_15, bottom, share) + error)
+    t_16 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
+    error_2 = _prim.fma(gain * z, double_6, t_16)
+    return _relu_f64(x) + (gain + error_2)
 
 
 def _sigmoid_f64(x):
@@ -58,6 +135,30 @@ def _minimum_f32(x1, x2):
     return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
 
 
+def _multiply_c64_f32(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
+
+
+def _add_f32_c64(x1, x2):
+    return _prim.complex(x1 + x2.real, x2.imag)
+
+
+def _isfinite_f32(x):
+    return _prim.abs(x) < _math.inf
+
+
+def _isfinite_c64(x):
+    return _prim.bit_and(_isfinite_f32(x.real), _isfinite_f32(x.imag))
+
+
+def _maximum_f32(x1, x2):
+    return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
+
+
+def _subtract_c64_f32(x1, x2):
+    return _prim.complex(x1.real - x2, x1.imag)
+
+
 def _exp_c64(x):
     a = x.real
     b = x.imag
@@ -72,20 +173,15 @@ def _exp_c64(x):
     return _prim.complex(real_part, imag_part)
 
 
-def _add_f32_c64(x1, x2):
-    return _prim.complex(x1 + x2.real, x2.imag)
+def _add_c64(x1, x2):
+    return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
 
 
-def _multiply_c64_f32(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
-
-
-def _log1p_c64(x):
+def _log_c64(x):
     aa = x.real * x.real
     bb = x.imag * x.imag
     norm = aa + bb
-    t = 2.0 * x.real
-    shifted = norm + t
+    shifted = norm + (-1.0)
     b_part = norm - aa
     norm_error = (aa - (norm - b_part)) + (bb - b_part)
     upper = shifted + norm_error
@@ -100,42 +196,179 @@ def _log1p_c64(x):
     b_part_4 = lower - aa_error
     lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4)
     b_part_5 = shifted - norm
-    shifted_error = (norm - (shifted - b_part_5)) + (t - b_part_5)
-    t_2 = leading_error + ((upper_error + lower_error) + shifted_error)
-    t_3 = leading + t_2
-    near = _prim.bit_and((-0.999) < t_3, t_3 < 1000.0)
-    on_circle = _prim.abs(t_3) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
-    square = 1.0 + t_3
-    w = _add_f32_c64(_np.float32(1.0), x)
-    t_4 = _prim.abs(w.real)
-    t_5 = _prim.abs(w.imag)
+    shifted_error = (norm - (shifted - b_part_5)) + ((-1.0) - b_part_5)
+    t = leading_error + ((upper_error + lower_error) + shifted_error)
+    t_2 = leading + t
+    near = _prim.bit_and((-0.999) < t_2, t_2 < 1000.0)
+    on_circle = _prim.abs(t_2) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
+    square = 1.0 + t_2
+    t_3 = _prim.abs(x.real)
+    t_4 = _prim.abs(x.imag)
     top = _prim.exponent(_np.float32(3.4028235e+38))
     limit = _prim.floor(0.48 * top)
-    t_6 = _prim.select(t_5 < t_4, t_4, t_5)
-    large = _prim.scale(_np.float32(1.0), limit) < t_6
+    t_5 = _prim.select(t_4 < t_3, t_3, t_4)
+    large = _prim.scale(_np.float32(1.0), limit) < t_5
     down = _prim.floor(0.52 * top)
-    small = t_6 < _prim.scale(_np.float32(1.0), -limit)
+    small = t_5 < _prim.scale(_np.float32(1.0), -limit)
     up = _prim.floor(0.7 * top)
-    t_7 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
-    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_7)
-    unit = _multiply_c64_f32(w, factor)
-    far = _prim.select(_prim.bit_or(t_4 == _math.inf, t_5 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_6 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_6)
+    unit = _multiply_c64_f32(x, factor)
+    far = _prim.select(_prim.bit_or(t_3 == _math.inf, t_4 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
     square_2 = _prim.select(near, _prim.select(on_circle, _np.float32(1.0), square), far)
-    b_part_6 = t_3 - leading
-    t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6)
+    b_part_6 = t_2 - leading
+    t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6)
     b_part_7 = square - 1.0
-    square_error = (1.0 - (square - b_part_7)) + (t_3 - b_part_7)
-    near_rest = _prim.select(on_circle, t_3 + (t_error - ((0.5 * t_3) * t_3)), (square_error + t_error) / square)
+    square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7)
+    near_rest = _prim.select(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square)
     rest = _prim.select(near, 0.5 * near_rest, _np.float32(0.0))
     power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
-    t_8 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
-    return _prim.complex(t_8, _prim.atan2(w.imag, w.real))
+    t_7 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
+    return _prim.complex(t_7, _prim.atan2(x.imag, x.real))
+
+
+def _logaddexp_rare_c64(x2, x1):
+    t = x2.real < x1.real
+    m = _prim.select(t, x1, x2)
+    t_2 = _prim.bit_and((-3.0) < m.real, m.real < (0.4 * _prim.log(_np.float32(3.4028235e+38))))
+    shift = _prim.select(t_2, _np.float32(0.0), m.real)
+    other = _prim.select(t, x2, x1)
+    is_alone = (other.real - m.real) < (-2000.0)
+    n = _prim.select(is_alone, _prim.complex(_np.float32(0.0), _np.float32(0.0)), other)
+    t_3 = _prim.exponent(_maximum_f32(_prim.abs(m.imag), _prim.abs(n.imag)))
+    bits = 256.0 + _relu_f32(t_3)
+    t_4 = _extended.Wide.of(bits)
+    t_5 = _extended.Wide.of(shift)
+    rise = _extended.widened(_extended.Wide.of(m.real), t_4) - t_5
+    gap = _extended.select(is_alone, _extended.Wide.of(_np.float32(-2000.0)), _extended.widened(_extended.Wide.of(n.real), t_4) - t_5)
+    t_6 = _extended.exp(gap)
+    t_7 = _extended.Wide.of(_np.float32(2.0))
+    t_8 = _extended.Wide.of(_np.float32(0.5))
+    t_9 = t_8 * _extended.widened(_extended.Wide.of(m.imag), t_4)
+    m_sine = _extended.sin(t_9)
+    m_chord = (t_7 * _extended.exp(rise)) * m_sine
+    t_10 = t_8 * _extended.widened(_extended.Wide.of(n.imag), t_4)
+    n_sine = _extended.sin(t_10)
+    n_chord = (t_7 * t_6) * n_sine
+    u = (_extended.expm1(rise) + t_6) - ((m_chord * m_sine) + (n_chord * n_sine))
+    v = (m_chord * _extended.cos(t_9)) + (n_chord * _extended.cos(t_10))
+    excess = (u * (t_7 + u)) + (v * v)
+    t_11 = _extended.rounded(excess, _np.float32)
+    near = _prim.bit_and((-0.999) < t_11, t_11 < 1000.0)
+    on_circle = _prim.abs(t_11) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
+    square = 1.0 + t_11
+    t_12 = _extended.rounded(_extended.Wide.of(_np.float32(1.0)) + u, _np.float32)
+    t_13 = _prim.abs(t_12)
+    t_14 = _extended.rounded(v, _np.float32)
+    t_15 = _prim.abs(t_14)
+    total = _prim.complex(t_12, t_14)
+    top = _prim.exponent(_np.float32(3.4028235e+38))
+    limit = _prim.floor(0.48 * top)
+    t_16 = _prim.select(t_15 < t_13, t_13, t_15)
+    large = _prim.scale(_np.float32(1.0), limit) < t_16
+    down = _prim.floor(0.52 * top)
+    small = t_16 < _prim.scale(_np.float32(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_17 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_17)
+    unit = _multiply_c64_f32(total, factor)
+    far = _prim.select(_prim.bit_or(t_13 == _math.inf, t_15 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    square_2 = _prim.select(near, _prim.select(on_circle, _np.float32(1.0), square), far)
+    t_error = _extended.rounded(excess - _extended.Wide.of(t_11), _np.float32)
+    b_part = square - 1.0
+    square_error = (1.0 - (square - b_part)) + (t_11 - b_part)
+    near_rest = _prim.select(on_circle, t_11 + (t_error - ((0.5 * t_11) * t_11)), (square_error + t_error) / square)
+    rest = _prim.select(near, 0.5 * near_rest, _np.float32(0.0))
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
+    t_18 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
+    widened = _prim.complex(t_18, _prim.atan2(t_14, t_12))
+    return _add_f32_c64(shift, widened)
+
+
+def _logaddexp_rare_c64_2(x2, x1):
+    t = x2.real < x1.real
+    m = _prim.select(t, x1, x2)
+    other = _prim.select(t, x2, x1)
+    is_alone = (other.real - m.real) < (-2000.0)
+    n = _prim.select(is_alone, _prim.complex(_np.float32(0.0), _np.float32(0.0)), other)
+    top = _maximum_f32(x1.real, x2.real)
+    t_2 = _add_c64(_exp_c64(_subtract_c64_f32(x1, top)), _exp_c64(_subtract_c64_f32(x2, top)))
+    limit = _prim.select(top == (-_math.inf), _prim.complex(top, _np.float32(0.0)), _add_f32_c64(top, _log_c64(t_2)))
+    careful = _prim.fall_back(_logaddexp_rare_c64, _prim.bit_and(_isfinite_c64(m), _isfinite_c64(n)), limit, x2, x1)
+    return careful
+
+
+def _logaddexp_c64(x1, x2):
+    t = x2.real < x1.real
+    m = _prim.select(t, x1, x2)
+    t_2 = _prim.bit_and((-3.0) < m.real, m.real < (0.4 * _prim.log(_np.float32(3.4028235e+38))))
+    shift = _prim.select(t_2, _np.float32(0.0), m.real)
+    t_3 = _extended.Doubled.of(shift)
+    rise = _extended.Doubled.of(m.real) - t_3
+    t_4 = _extended.expm1(rise)
+    t_5 = _extended.Doubled.of(m.imag)
+    t_6 = _extended.exp(rise)
+    t_7 = _prim.abs(_extended.rounded(t_5, _np.float32)) * _extended.rounded(t_6, _np.float32)
+    terms = _prim.abs(_extended.rounded(t_4, _np.float32)) + t_7
+    other = _prim.select(t, x2, x1)
+    is_alone = (other.real - m.real) < (-2000.0)
+    n = _prim.select(is_alone, _prim.complex(_np.float32(0.0), _np.float32(0.0)), other)
+    gap = _extended.select(is_alone, _extended.Doubled.of(_np.float32(-2000.0)), _extended.Doubled.of(n.real) - t_3)
+    t_8 = _extended.Doubled.of(n.imag)
+    t_9 = (1.0 + _prim.abs(_extended.rounded(gap, _np.float32))) + _prim.abs(_extended.rounded(t_8, _np.float32))
+    t_10 = _extended.exp(gap)
+    terms_2 = terms + (t_9 * _extended.rounded(t_10, _np.float32))
+    t_11 = (_np.float32(32.0) * _np.float32(1.1920929e-07)) * terms_2
+    t_12 = _extended.Doubled.of(_np.float32(2.0))
+    t_13 = _extended.Doubled.of(_np.float32(0.5))
+    t_14 = t_13 * t_5
+    m_sine = _extended.sin(t_14)
+    m_chord = (t_12 * t_6) * m_sine
+    t_15 = t_13 * t_8
+    n_sine = _extended.sin(t_15)
+    n_chord = (t_12 * t_10) * n_sine
+    v = (m_chord * _extended.cos(t_14)) + (n_chord * _extended.cos(t_15))
+    t_16 = _extended.rounded(v, _np.float32)
+    t_17 = _prim.abs(t_16)
+    u = (t_4 + t_10) - ((m_chord * m_sine) + (n_chord * n_sine))
+    t_18 = _extended.rounded(_extended.Doubled.of(_np.float32(1.0)) + u, _np.float32)
+    t_19 = _prim.abs(t_18)
+    t_20 = _prim.select(t_17 < t_19, t_19, t_17)
+    t_21 = _prim.abs(_extended.rounded(u, _np.float32))
+    t_22 = _minimum_f32(t_20, _prim.select(t_17 < t_21, t_21, t_17))
+    is_sure = t_11 <= t_22
+    excess = (u * (t_12 + u)) + (v * v)
+    t_23 = _extended.rounded(excess, _np.float32)
+    near = _prim.bit_and((-0.999) < t_23, t_23 < 1000.0)
+    on_circle = _prim.abs(t_23) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
+    square = 1.0 + t_23
+    total = _prim.complex(t_18, t_16)
+    top = _prim.exponent(_np.float32(3.4028235e+38))
+    limit = _prim.floor(0.48 * top)
+    large = _prim.scale(_np.float32(1.0), limit) < t_20
+    down = _prim.floor(0.52 * top)
+    small = t_20 < _prim.scale(_np.float32(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_24 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_24)
+    unit = _multiply_c64_f32(total, factor)
+    far = _prim.select(_prim.bit_or(t_19 == _math.inf, t_17 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    square_2 = _prim.select(near, _prim.select(on_circle, _np.float32(1.0), square), far)
+    t_error = _extended.rounded(excess - _extended.Doubled.of(t_23), _np.float32)
+    b_part = square - 1.0
+    square_error = (1.0 - (square - b_part)) + (t_23 - b_part)
+    near_rest = _prim.select(on_circle, t_23 + (t_error - ((0.5 * t_23) * t_23)), (square_error + t_error) / square)
+    rest = _prim.select(near, 0.5 * near_rest, _np.float32(0.0))
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
+    t_25 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
+    usual = _prim.complex(t_25, _prim.atan2(t_16, t_18))
+    y = _prim.fall_back(_logaddexp_rare_c64_2, _prim.bit_not(is_sure), _add_f32_c64(shift, usual), x2, x1)
+    t_26 = _prim.select(_prim.bit_and(x1.imag == 0.0, x2.imag == 0.0), x1.imag + x2.imag, y.imag)
+    return _prim.complex(y.real, t_26)
 
 
 def _softplus_c64(x):
-    shift = _prim.select(40.0 < x.real, x.real - 40.0, _np.float32(0.0))
-    t = _prim.complex(_minimum_f32(x.real, _np.float32(40.0)), x.imag)
-    return _add_f32_c64(shift, _log1p_c64(_exp_c64(t)))
+    return _logaddexp_c64(x, _prim.complex(_np.float32(0.0), _np.float32(-0.0)))
 
 
 def _sigmoid_c64(x):
@@ -224,6 +457,30 @@ def _minimum_f64(x1, x2):
     return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
 
 
+def _multiply_c128_f64(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
+
+
+def _add_f64_c128(x1, x2):
+    return _prim.complex(x1 + x2.real, x2.imag)
+
+
+def _isfinite_f64(x):
+    return _prim.abs(x) < _math.inf
+
+
+def _isfinite_c128(x):
+    return _prim.bit_and(_isfinite_f64(x.real), _isfinite_f64(x.imag))
+
+
+def _maximum_f64(x1, x2):
+    return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
+
+
+def _subtract_c128_f64(x1, x2):
+    return _prim.complex(x1.real - x2, x1.imag)
+
+
 def _exp_c128(x):
     a = x.real
     b = x.imag
@@ -238,20 +495,15 @@ def _exp_c128(x):
     return _prim.complex(real_part, imag_part)
 
 
-def _add_f64_c128(x1, x2):
-    return _prim.complex(x1 + x2.real, x2.imag)
+def _add_c128(x1, x2):
+    return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
 
 
-def _multiply_c128_f64(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
-
-
-def _log1p_c128(x):
+def _log_c128(x):
     aa = x.real * x.real
     bb = x.imag * x.imag
     norm = aa + bb
-    t = 2.0 * x.real
-    shifted = norm + t
+    shifted = norm + (-1.0)
     b_part = norm - aa
     norm_error = (aa - (norm - b_part)) + (bb - b_part)
     upper = shifted + norm_error
@@ -266,42 +518,179 @@ def _log1p_c128(x):
     b_part_4 = lower - aa_error
     lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4)
     b_part_5 = shifted - norm
-    shifted_error = (norm - (shifted - b_part_5)) + (t - b_part_5)
-    t_2 = leading_error + ((upper_error + lower_error) + shifted_error)
-    t_3 = leading + t_2
-    near = _prim.bit_and((-0.999) < t_3, t_3 < 1000.0)
-    on_circle = _prim.abs(t_3) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
-    square = 1.0 + t_3
-    w = _add_f64_c128(_np.float64(1.0), x)
-    t_4 = _prim.abs(w.real)
-    t_5 = _prim.abs(w.imag)
+    shifted_error = (norm - (shifted - b_part_5)) + ((-1.0) - b_part_5)
+    t = leading_error + ((upper_error + lower_error) + shifted_error)
+    t_2 = leading + t
+    near = _prim.bit_and((-0.999) < t_2, t_2 < 1000.0)
+    on_circle = _prim.abs(t_2) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
+    square = 1.0 + t_2
+    t_3 = _prim.abs(x.real)
+    t_4 = _prim.abs(x.imag)
     top = _prim.exponent(_np.float64(1.7976931348623157e+308))
     limit = _prim.floor(0.48 * top)
-    t_6 = _prim.select(t_5 < t_4, t_4, t_5)
-    large = _prim.scale(_np.float64(1.0), limit) < t_6
+    t_5 = _prim.select(t_4 < t_3, t_3, t_4)
+    large = _prim.scale(_np.float64(1.0), limit) < t_5
     down = _prim.floor(0.52 * top)
-    small = t_6 < _prim.scale(_np.float64(1.0), -limit)
+    small = t_5 < _prim.scale(_np.float64(1.0), -limit)
     up = _prim.floor(0.7 * top)
-    t_7 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
-    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_7)
-    unit = _multiply_c128_f64(w, factor)
-    far = _prim.select(_prim.bit_or(t_4 == _math.inf, t_5 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    t_6 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_6)
+    unit = _multiply_c128_f64(x, factor)
+    far = _prim.select(_prim.bit_or(t_3 == _math.inf, t_4 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
     square_2 = _prim.select(near, _prim.select(on_circle, _np.float64(1.0), square), far)
-    b_part_6 = t_3 - leading
-    t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6)
+    b_part_6 = t_2 - leading
+    t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6)
     b_part_7 = square - 1.0
-    square_error = (1.0 - (square - b_part_7)) + (t_3 - b_part_7)
-    near_rest = _prim.select(on_circle, t_3 + (t_error - ((0.5 * t_3) * t_3)), (square_error + t_error) / square)
+    square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7)
+    near_rest = _prim.select(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square)
     rest = _prim.select(near, 0.5 * near_rest, _np.float64(0.0))
     power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
-    t_8 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
-    return _prim.complex(t_8, _prim.atan2(w.imag, w.real))
+    t_7 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
+    return _prim.complex(t_7, _prim.atan2(x.imag, x.real))
+
+
+def _logaddexp_rare_c128(x2, x1):
+    t = x2.real < x1.real
+    m = _prim.select(t, x1, x2)
+    t_2 = m.real < (0.4 * _prim.log(_np.float64(1.7976931348623157e+308)))
+    shift = _prim.select(_prim.bit_and((-3.0) < m.real, t_2), _np.float64(0.0), m.real)
+    other = _prim.select(t, x2, x1)
+    is_alone = (other.real - m.real) < (-2000.0)
+    n = _prim.select(is_alone, _prim.complex(_np.float64(0.0), _np.float64(0.0)), other)
+    t_3 = _prim.exponent(_maximum_f64(_prim.abs(m.imag), _prim.abs(n.imag)))
+    bits = 256.0 + _relu_f64(t_3)
+    t_4 = _extended.Wide.of(bits)
+    t_5 = _extended.Wide.of(shift)
+    rise = _extended.widened(_extended.Wide.of(m.real), t_4) - t_5
+    gap = _extended.select(is_alone, _extended.Wide.of(_np.float64(-2000.0)), _extended.widened(_extended.Wide.of(n.real), t_4) - t_5)
+    t_6 = _extended.exp(gap)
+    t_7 = _extended.Wide.of(_np.float64(2.0))
+    t_8 = _extended.Wide.of(_np.float64(0.5))
+    t_9 = t_8 * _extended.widened(_extended.Wide.of(m.imag), t_4)
+    m_sine = _extended.sin(t_9)
+    m_chord = (t_7 * _extended.exp(rise)) * m_sine
+    t_10 = t_8 * _extended.widened(_extended.Wide.of(n.imag), t_4)
+    n_sine = _extended.sin(t_10)
+    n_chord = (t_7 * t_6) * n_sine
+    u = (_extended.expm1(rise) + t_6) - ((m_chord * m_sine) + (n_chord * n_sine))
+    v = (m_chord * _extended.cos(t_9)) + (n_chord * _extended.cos(t_10))
+    excess = (u * (t_7 + u)) + (v * v)
+    t_11 = _extended.rounded(excess, _np.float64)
+    near = _prim.bit_and((-0.999) < t_11, t_11 < 1000.0)
+    on_circle = _prim.abs(t_11) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
+    square = 1.0 + t_11
+    t_12 = _extended.rounded(_extended.Wide.of(_np.float64(1.0)) + u, _np.float64)
+    t_13 = _prim.abs(t_12)
+    t_14 = _extended.rounded(v, _np.float64)
+    t_15 = _prim.abs(t_14)
+    total = _prim.complex(t_12, t_14)
+    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
+    limit = _prim.floor(0.48 * top)
+    t_16 = _prim.select(t_15 < t_13, t_13, t_15)
+    large = _prim.scale(_np.float64(1.0), limit) < t_16
+    down = _prim.floor(0.52 * top)
+    small = t_16 < _prim.scale(_np.float64(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_17 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_17)
+    unit = _multiply_c128_f64(total, factor)
+    far = _prim.select(_prim.bit_or(t_13 == _math.inf, t_15 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    square_2 = _prim.select(near, _prim.select(on_circle, _np.float64(1.0), square), far)
+    t_error = _extended.rounded(excess - _extended.Wide.of(t_11), _np.float64)
+    b_part = square - 1.0
+    square_error = (1.0 - (square - b_part)) + (t_11 - b_part)
+    near_rest = _prim.select(on_circle, t_11 + (t_error - ((0.5 * t_11) * t_11)), (square_error + t_error) / square)
+    rest = _prim.select(near, 0.5 * near_rest, _np.float64(0.0))
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
+    t_18 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
+    widened = _prim.complex(t_18, _prim.atan2(t_14, t_12))
+    return _add_f64_c128(shift, widened)
+
+
+def _logaddexp_rare_c128_2(x2, x1):
+    t = x2.real < x1.real
+    m = _prim.select(t, x1, x2)
+    other = _prim.select(t, x2, x1)
+    is_alone = (other.real - m.real) < (-2000.0)
+    n = _prim.select(is_alone, _prim.complex(_np.float64(0.0), _np.float64(0.0)), other)
+    top = _maximum_f64(x1.real, x2.real)
+    t_2 = _add_c128(_exp_c128(_subtract_c128_f64(x1, top)), _exp_c128(_subtract_c128_f64(x2, top)))
+    limit = _prim.select(top == (-_math.inf), _prim.complex(top, _np.float64(0.0)), _add_f64_c128(top, _log_c128(t_2)))
+    careful = _prim.fall_back(_logaddexp_rare_c128, _prim.bit_and(_isfinite_c128(m), _isfinite_c128(n)), limit, x2, x1)
+    return careful
+
+
+def _logaddexp_c128(x1, x2):
+    t = x2.real < x1.real
+    m = _prim.select(t, x1, x2)
+    t_2 = m.real < (0.4 * _prim.log(_np.float64(1.7976931348623157e+308)))
+    shift = _prim.select(_prim.bit_and((-3.0) < m.real, t_2), _np.float64(0.0), m.real)
+    t_3 = _extended.Doubled.of(shift)
+    rise = _extended.Doubled.of(m.real) - t_3
+    t_4 = _extended.expm1(rise)
+    t_5 = _extended.Doubled.of(m.imag)
+    t_6 = _extended.exp(rise)
+    t_7 = _prim.abs(_extended.rounded(t_5, _np.float64)) * _extended.rounded(t_6, _np.float64)
+    terms = _prim.abs(_extended.rounded(t_4, _np.float64)) + t_7
+    other = _prim.select(t, x2, x1)
+    is_alone = (other.real - m.real) < (-2000.0)
+    n = _prim.select(is_alone, _prim.complex(_np.float64(0.0), _np.float64(0.0)), other)
+    gap = _extended.select(is_alone, _extended.Doubled.of(_np.float64(-2000.0)), _extended.Doubled.of(n.real) - t_3)
+    t_8 = _extended.Doubled.of(n.imag)
+    t_9 = (1.0 + _prim.abs(_extended.rounded(gap, _np.float64))) + _prim.abs(_extended.rounded(t_8, _np.float64))
+    t_10 = _extended.exp(gap)
+    terms_2 = terms + (t_9 * _extended.rounded(t_10, _np.float64))
+    t_11 = (_np.float64(32.0) * _np.float64(2.220446049250313e-16)) * terms_2
+    t_12 = _extended.Doubled.of(_np.float64(2.0))
+    t_13 = _extended.Doubled.of(_np.float64(0.5))
+    t_14 = t_13 * t_5
+    m_sine = _extended.sin(t_14)
+    m_chord = (t_12 * t_6) * m_sine
+    t_15 = t_13 * t_8
+    n_sine = _extended.sin(t_15)
+    n_chord = (t_12 * t_10) * n_sine
+    v = (m_chord * _extended.cos(t_14)) + (n_chord * _extended.cos(t_15))
+    t_16 = _extended.rounded(v, _np.float64)
+    t_17 = _prim.abs(t_16)
+    u = (t_4 + t_10) - ((m_chord * m_sine) + (n_chord * n_sine))
+    t_18 = _extended.rounded(_extended.Doubled.of(_np.float64(1.0)) + u, _np.float64)
+    t_19 = _prim.abs(t_18)
+    t_20 = _prim.select(t_17 < t_19, t_19, t_17)
+    t_21 = _prim.abs(_extended.rounded(u, _np.float64))
+    t_22 = _minimum_f64(t_20, _prim.select(t_17 < t_21, t_21, t_17))
+    is_sure = t_11 <= t_22
+    excess = (u * (t_12 + u)) + (v * v)
+    t_23 = _extended.rounded(excess, _np.float64)
+    near = _prim.bit_and((-0.999) < t_23, t_23 < 1000.0)
+    on_circle = _prim.abs(t_23) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
+    square = 1.0 + t_23
+    total = _prim.complex(t_18, t_16)
+    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
+    limit = _prim.floor(0.48 * top)
+    large = _prim.scale(_np.float64(1.0), limit) < t_20
+    down = _prim.floor(0.52 * top)
+    small = t_20 < _prim.scale(_np.float64(1.0), -limit)
+    up = _prim.floor(0.7 * top)
+    t_24 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_24)
+    unit = _multiply_c128_f64(total, factor)
+    far = _prim.select(_prim.bit_or(t_19 == _math.inf, t_17 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    square_2 = _prim.select(near, _prim.select(on_circle, _np.float64(1.0), square), far)
+    t_error = _extended.rounded(excess - _extended.Doubled.of(t_23), _np.float64)
+    b_part = square - 1.0
+    square_error = (1.0 - (square - b_part)) + (t_23 - b_part)
+    near_rest = _prim.select(on_circle, t_23 + (t_error - ((0.5 * t_23) * t_23)), (square_error + t_error) / square)
+    rest = _prim.select(near, 0.5 * near_rest, _np.float64(0.0))
+    power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
+    t_25 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
+    usual = _prim.complex(t_25, _prim.atan2(t_16, t_18))
+    y = _prim.fall_back(_logaddexp_rare_c128_2, _prim.bit_not(is_sure), _add_f64_c128(shift, usual), x2, x1)
+    t_26 = _prim.select(_prim.bit_and(x1.imag == 0.0, x2.imag == 0.0), x1.imag + x2.imag, y.imag)
+    return _prim.complex(y.real, t_26)
 
 
 def _softplus_c128(x):
-    shift = _prim.select(40.0 < x.real, x.real - 40.0, _np.float64(0.0))
-    t = _prim.complex(_minimum_f64(x.real, _np.float64(40.0)), x.imag)
-    return _add_f64_c128(shift, _log1p_c128(_exp_c128(t)))
+    return _logaddexp_c128(x, _prim.complex(_np.float64(0.0), _np.float64(-0.0)))
 
 
 def _sigmoid_c128(x):
@@ -397,7 +786,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="e972170997e69a82",
+    digest="6941396cb806cfdc",
 )
 _op.kernel(_softplus_f32, "float32", "float32")
 _op.kernel(_softplus_grad_x_f32, "float32 float32", "float32")

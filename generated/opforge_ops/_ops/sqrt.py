@@ -179,7 +179,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="9d74410df7fe8202",
+    digest="13a7faebe1d35f13",
 )
 _op.kernel(_sqrt_f32, "float32", "float32")
 _op.kernel(_sqrt_grad_x_f32, "float32 float32", "float32")

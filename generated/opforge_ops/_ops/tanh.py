@@ -367,7 +367,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="68460b20b6ce59c4",
+    digest="490d3d177e5013b6",
 )
 _op.kernel(_tanh_f32, "float32", "float32")
 _op.kernel(_tanh_grad_x_f32, "float32 float32", "float32")

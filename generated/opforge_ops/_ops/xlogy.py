@@ -305,7 +305,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="57a716ef3d0ee8b7",
+    digest="2da3eaee4dd49d3a",
 )
 _op.kernel(_xlogy_f32, "float32 float32", "float32")
 _op.kernel(_xlogy_grad_x1_f32, "float32 float32 float32", "float32")

@@ -15,8 +15,7 @@ OP = Op(
     reference="opforge._parity.references.scalars.exp2",
     special_values="opforge._parity.special_values.exp2",
     ulp={"real": 1.0, "magnitude": 4.0},
-    domain={"x": (-4000000.0, 4000000.0)},
-    landmarks=(-3000.0, -1e-10, 1e-10, 3000.0),
+    landmarks=(-3000.0, -400.0, -3.0, -2.0, -1e-10, 1e-10, 2.0, 3.0, 400.0, 3000.0),
     examples=(Example({"x": (0.0, 10.0, 52.0)}, result=(1, 1024, 4503599627370496)),),
 )
 

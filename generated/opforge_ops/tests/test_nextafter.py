@@ -8,13 +8,14 @@ OP = Op(
     name="nextafter",
     kind="elementwise",
     parameters=(Parameter("x1"), Parameter("x2")),
-    dtypes="f32 f64",
+    dtypes="f16 f32 f64",
     promotion="int_to_float",
     has_out=True,
     differentiable=("x1", "x2"),
     reference="opforge._parity.references.scalars.first",
-    special_values="numpy.nextafter",
+    special_values="opforge._parity.special_values.nextafter",
     ulp={"real": 1.0, "complex": 1.0},
+    landmarks=(-6.103515625e-05, 6.103515625e-05),
 )
 
 

@@ -23,7 +23,9 @@ def from_positive_side(function: Function, numbers: Sequence[Number]) -> list[Nu
         is_far = any(_gap(a, b) > 2.0**-80 * abs(a) for a, b in zip(values, beside, strict=True))
         if is_far and _jumps(function, numbers, index, step):
             with mpmath.extraprec(2 * _BEYOND_SUBNORMALS):
-                return _moved(function, numbers, index, step / 2**_BEYOND_SUBNORMALS)
+                shift = abs(step) / 2**_BEYOND_SUBNORMALS
+                shifts = {i: shift * mpmath.sign(across) for i, across in _zero_parts(numbers)}
+                return function(*(n + shifts[i] if i in shifts else n for i, n in enumerate(numbers)))
     return values
 
 

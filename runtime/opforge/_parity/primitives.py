@@ -73,6 +73,12 @@ SCALAR: dict[str, tuple[Callable[..., Number], float]] = {
     "cos": (mpmath.cos, 2),
     "tan": (mpmath.tan, 2),
     "atan2": (lambda y, x: mpmath.atan2(y if x > 0 else _nonzero(y), x), 2),
+    "scaled_exp": (lambda x, n: mpmath.ldexp(mpmath.exp(x), int(n)), 2),
+    # Extra precision earns no credit, so the bound is that of the same formula without it.
+    "doubled": (operator.pos, 0),
+    "widened": (lambda x, bits: x, 0),
+    "rounded": (operator.pos, 0.5),
+    "rarely": (bool, 0),
 }
 
 LAYOUTS: dict[str, Callable[..., Any]] = {

@@ -140,7 +140,7 @@ class ScalarModel:
         dtypes: Sequence[DType] | None = None,
     ) -> list[Ball]:
         """One of the op's own expressions; a missing one passes its operands on."""
-        program = op.program(key, category(compute))
+        program = op.programs.get(f"{key}.{compute}") or op.program(key, category(compute))
         found = programs.run(program, operands, self) if program else list(operands)
         return list(map(self.convert, found, dtypes)) if dtypes else found
 

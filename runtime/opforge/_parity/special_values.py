@@ -25,7 +25,7 @@ sigmoid = _real_only(lambda x: 1 / (1 + np.exp(-x)))
 softplus = _real_only(lambda x: np.logaddexp(x, 0))
 logaddexp = _real_only(np.logaddexp)
 xlogy = _real_only(lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y)))
-erf, erfc = np.vectorize(math.erf, "d"), np.vectorize(math.erfc, "d")
+erf, erfc = (_real_only(np.vectorize(function, "d")) for function in (math.erf, math.erfc))
 sinc = _real_only(lambda x: np.sinc(x.astype(np.float64)))
 
 
@@ -50,6 +50,11 @@ def floor_divide(x1: Array, x2: Array) -> Array:
     return np.where(np.isinf(x1) | np.isinf(x2), x1 / x2, np.floor_divide(x1, x2))
 
 
+def nextafter(x1: Array, x2: Array) -> Array:
+    # Between equals C and the standard give x2, and NumPy's float16 gives x1.
+    return np.where(x1 == x2, x2, np.nextafter(x1, x2))
+
+
 def relu(x: Array) -> Array:
     result: Array = np.maximum(x, 0) + 0.0
     return result
@@ -61,6 +66,7 @@ def exp2(x: Array) -> Array:
     return np.asarray(np.exp(pair(x.real * np.log(2), x.imag * np.log(2))))
 
 
+@_real_only
 def gelu(x: Array) -> Array:
     return np.where(x == -np.inf, -0.0, x * erfc(-x * np.sqrt(0.5)) / 2)
 

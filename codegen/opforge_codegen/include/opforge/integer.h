@@ -4,6 +4,8 @@
 
 #include "primitives.h"
 
+enum { OF_POWER_BITS = 6 }; /* any larger power of 2 overflows */
+
 #define OF_DEFINE_ORDERED(suffix, type)                                                    \
     OF_INLINE bool of_less_##suffix(type a, type b) { return a < b; }                      \
     OF_INLINE bool of_less_equal_##suffix(type a, type b) { return a <= b; }               \
@@ -39,14 +41,28 @@
         const type sign = (type)-(wide)of_less_##suffix(a, 0);                             \
         return of_select_##suffix((wide)count > last, sign, (type)(a >> (count & last)));  \
     }                                                                                      \
-    OF_INLINE type of_floor_divide_##suffix(type a, type b)                                \
+    OF_INLINE type of_floor_divide_careful_##suffix(type a, type b)                        \
     {                                                                                      \
         const bool negative = of_less_##suffix(b, 0);                                      \
         if (b == 0 || (negative && b == (type)-1))                                         \
             return of_multiply_##suffix(a, b);                                             \
         return (type)(a / b - (a % b != 0 && of_less_##suffix(a, 0) != negative));         \
     }                                                                                      \
+    OF_INLINE bool of_is_rare_power_##suffix(type base, type power)                        \
+    {                                                                                      \
+        return (void)base, (wide)power >= 1 << OF_POWER_BITS;                              \
+    }                                                                                      \
     OF_INLINE type of_pow_##suffix(type base, type power)                                  \
+    {                                                                                      \
+        type result = 1;                                                                   \
+        _Pragma("GCC unroll 8") for (int bit = 0; bit < OF_POWER_BITS; bit++) {            \
+            type factor = of_select_##suffix((type)(power & 1 << bit) != 0, base, 1);      \
+            result = of_multiply_##suffix(result, factor);                                 \
+            base = of_multiply_##suffix(base, base);                                       \
+        }                                                                                  \
+        return result;                                                                     \
+    }                                                                                      \
+    OF_INLINE type of_pow_careful_##suffix(type base, type power)                          \
     {                                                                                      \
         if (of_less_##suffix(power, 0) && base != 1 && base != (type)-1)                   \
             return 0;                                                                      \
@@ -64,6 +80,41 @@ OF_DEFINE_INTEGER(u8, uint8_t, uint32_t)
 OF_DEFINE_INTEGER(u16, uint16_t, uint32_t)
 OF_DEFINE_INTEGER(u32, uint32_t, uint32_t)
 OF_DEFINE_INTEGER(u64, uint64_t, uint64_t)
+
+/* CPUs have no vector division of integers. Below 2^(fraction_bits - 1) a quotient of floats has
+   the right floor, and the shifter converts both ways. A device divides each element itself. */
+#ifdef OF_DEVICE
+#define OF_DEFINE_DIVISION(suffix, type, real)                                             \
+    OF_INLINE bool of_is_rare_quotient_##suffix(type a, type b) { return true; }           \
+    OF_INLINE type of_floor_divide_##suffix(type a, type b) { return 0; }
+#else
+#define OF_AS_REAL(real, n)                                                                \
+    (of_from_bits_##real(of_to_bits_##real(of_shifter_##real) + (n)) - of_shifter_##real)
+
+#define OF_DEFINE_DIVISION(suffix, type, real)                                             \
+    OF_INLINE bool of_is_rare_quotient_##suffix(type a, type b)                            \
+    {                                                                                      \
+        const uint64_t bias = (uint64_t)of_less_##suffix((type)-1, 0) << 50;               \
+        return sizeof a == 8 && (((uint64_t)a + bias) | ((uint64_t)b + bias)) >> 51 != 0;  \
+    }                                                                                      \
+    OF_INLINE type of_floor_divide_##suffix(type a, type b)                                \
+    {                                                                                      \
+        return of_select_##suffix(                                                         \
+            b == 0, 0,                                                                     \
+            (type)(of_to_bits_##real(of_floor_##real(OF_AS_REAL(real, a) / OF_AS_REAL(real, b)) + \
+                                     of_shifter_##real) -                                  \
+                   of_to_bits_##real(of_shifter_##real)));                                 \
+    }
+#endif
+
+OF_DEFINE_DIVISION(i8, int8_t, f32)
+OF_DEFINE_DIVISION(i16, int16_t, f32)
+OF_DEFINE_DIVISION(i32, int32_t, f64)
+OF_DEFINE_DIVISION(i64, int64_t, f64)
+OF_DEFINE_DIVISION(u8, uint8_t, f32)
+OF_DEFINE_DIVISION(u16, uint16_t, f32)
+OF_DEFINE_DIVISION(u32, uint32_t, f64)
+OF_DEFINE_DIVISION(u64, uint64_t, f64)
 
 OF_DEFINE_ORDERED(b, bool)
 OF_INLINE bool of_bit_not_b(bool a) { return !a; }

@@ -26,7 +26,14 @@
 #endif
 
 #ifndef OF_DEVICE
+/* Without hardware fma little can be vectorised, so forced inlining would only slow the build. */
+#if defined(__x86_64__) && !defined(__FMA__)
+#define OF_HAS_VECTORS 0
+#define OF_INLINE static inline
+#else
+#define OF_HAS_VECTORS 1
 #define OF_INLINE static inline __attribute__((always_inline))
+#endif
 #define OF_OUT_OF_LINE static __attribute__((noinline, unused))
 #define OF_CONSTANT static const
 #define OF_MATH_f32(name) __builtin_##name##f
@@ -37,7 +44,7 @@
 /* Goes before a loop whose outputs are each disjoint from its inputs or exactly one of them. */
 #ifdef __clang__
 #define OF_VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
-#pragma clang diagnostic ignored "-Wpass-failed" /* integer division has no vector form */
+#pragma clang diagnostic ignored "-Wpass-failed" /* x86's baseline has no vector fma */
 #else
 #define OF_VECTORIZE _Pragma("GCC ivdep")
 #endif

@@ -141,6 +141,11 @@ def log2(x: Number) -> Number:
 def power(x1: Number, x2: Number) -> Number:
     if isinstance(x1, int):
         return pow(x1, abs(x2), 1 << 64) if x2 >= 0 or abs(x1) == 1 else 0
+    if x1 != 0 and isinstance(x1, mpmath.mpc):
+        # Quarter turns are kept exact, or a part that is 0 could overflow with the other.
+        quarters = int(mpmath.nint(2 * mpmath.arg(x1) / mpmath.pi))
+        turned = x1 * (1, -1j, -1, 1j)[quarters]
+        return mpmath.expjpi(x2 * quarters / 2) * mpmath.exp(x2 * mpmath.log(turned))
     if x1 == 0 or abs(x2) < 1024:
         return mpmath.power(x1, x2)
     # mpmath would take a huge whole exponent by repeated squaring.
@@ -173,9 +178,24 @@ def xlogy(x1: Number, x2: Number) -> Number:
     return x1 * mpmath.log(x2) if x1 else 0
 
 
+def erf(x: Number) -> Number:
+    return mpmath.erf(x) if abs(x) < 1 else 1 - erfc(x)
+
+
 def erfc(x: Number) -> Number:
-    # Beyond this it is below every subnormal, and mpmath's series overflows.
-    return mpmath.erfc(x) if x < 100 else 0
+    """Far out mpmath's series overflow, and the asymptotic one is exact to 300 bits."""
+    if abs(x) < 100:
+        return mpmath.erfc(x)
+    if x.real < 0:
+        return 2 - erfc(-x)
+    square = x * x
+    if square.real > _NEGLIGIBLE:
+        return 0
+    decay = mpmath.exp(-square if square.real > -_NEGLIGIBLE else _NEGLIGIBLE - 1j * square.imag)
+    series = 1
+    for odd in range(63, 0, -2):
+        series = 1 - series * odd / (2 * square)
+    return decay * series / (x * mpmath.sqrt(mpmath.pi))
 
 
 def gelu(x: Number) -> Number:

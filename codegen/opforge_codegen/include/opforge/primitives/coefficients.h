@@ -1,11 +1,16 @@
 /* Written by tools/fit_coefficients.py; do not edit. */
 
-OF_CONSTANT uint32_t of_two_over_pi_bits[38] = {
+OF_CONSTANT uint32_t of_two_over_pi_bits[76] = {
     0x00000000, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab,
     0xdebbc561, 0xb7246e3a, 0x424dd2e0, 0x06492eea, 0x09d1921c, 0xfe1deb1c, 0xb129a73e, 0xe88235f5,
     0x2ebb4484, 0xe99c7026, 0xb45f7e41, 0x3991d639, 0x835339f4, 0x9c845f8b, 0xbdf9283b, 0x1ff897ff,
     0xde05980f, 0xef2f118b, 0x5a0a6d1f, 0x6d367ecf, 0x27cb09b7, 0x4f463f66, 0x9e5fea2d, 0x7527bac7,
-    0xebe5f17b, 0x3d0739f7, 0x8a5292ea, 0x6bfb5fb1, 0x1f8d5d08, 0x56033046,
+    0xebe5f17b, 0x3d0739f7, 0x8a5292ea, 0x6bfb5fb1, 0x1f8d5d08, 0x56033046, 0xfc7b6bab, 0xf0cfbc20,
+    0x9af4361d, 0xa9e39161, 0x5ee61b08, 0x6599855f, 0x14a06840, 0x8dffd880, 0x4d732731, 0x06061556,
+    0xca73a8c9, 0x60e27bc0, 0x8c6b47c4, 0x19c367cd, 0xdce8092a, 0x8359c476, 0x8b961ca6, 0xddaf44d1,
+    0x5719053e, 0xa5ff0705, 0x3f7e33e8, 0x32c2de4f, 0x98327dbb, 0xc33d26ef, 0x6b1e5ef8, 0x9f3a1f35,
+    0xcaf27f1d, 0x87f12190, 0x7c7c246a, 0xfa6ed577, 0x2d30433b, 0x15c614b5, 0x9d19c3c2, 0xc4ad414d,
+    0x2c5d000c, 0x467d862d, 0x71e39ac6, 0x9b006233,
 };
 
 OF_CONSTANT float of_ln2_hi_f32 = 0x1.62e43p-1f;
@@ -104,6 +109,19 @@ OF_CONSTANT float of_log2_table_poly_f32[4] = {
 /* log10(1 + r) = r log10_of_e_hi + r P(r); P on [-0.02051, 0.03125], relative error 2^-26.4. */
 OF_CONSTANT float of_log10_table_poly_f32[4] = {
     -0x1.ca669ap-27f, -0x1.bcb7fcp-3f, 0x1.289102p-3f, -0x1.b56134p-4f,
+};
+
+OF_CONSTANT float of_inverse_factorial_hi_f32[17] = {
+    0x1p+0f, 0x1p+0f, 0x1p-1f, 0x1.555556p-3f, 0x1.555556p-5f, 0x1.111112p-7f, 0x1.6c16c2p-10f,
+    0x1.a01a02p-13f, 0x1.a01a02p-16f, 0x1.71de3ap-19f, 0x1.27e4fcp-22f, 0x1.ae6456p-26f,
+    0x1.1eed8ep-29f, 0x1.612462p-33f, 0x1.93974ap-37f, 0x1.ae7f3ep-41f, 0x1.ae7f3ep-45f,
+};
+
+OF_CONSTANT float of_inverse_factorial_lo_f32[17] = {
+    0x0p+0f, 0x0p+0f, 0x0p+0f, -0x1.555556p-28f, -0x1.555556p-30f, -0x1.dddddep-32f,
+    -0x1.27d27ep-35f, -0x1.7f97fap-39f, -0x1.7f97fap-42f, 0x1.55b1ccp-45f, -0x1.10ec14p-47f,
+    0x1.fd5138p-52f, 0x1.ff1b12p-54f, -0x1.8af25ep-58f, 0x1.180f94p-62f, 0x1.ccee08p-67f,
+    0x1.ccee08p-71f,
 };
 
 OF_CONSTANT float of_log_table_inverse_f32[32] = {
@@ -297,6 +315,26 @@ OF_CONSTANT double of_log10_table_poly_f64[10] = {
     0x1.9dd586844b16ep-58, -0x1.bcb7b1526e4f3p-3, 0x1.287a7636f5356p-3, -0x1.bcb7b152d7e74p-4,
     0x1.63c6275d263fdp-4, -0x1.287a72500b396p-4, 0x1.fc4047258c30dp-5, -0x1.bcd4cd8796a1dp-5,
     0x1.8b2046315770ap-5, -0x1.3f032ed531fb2p-5,
+};
+
+OF_CONSTANT double of_inverse_factorial_hi_f64[28] = {
+    0x1p+0, 0x1p+0, 0x1p-1, 0x1.5555555555555p-3, 0x1.5555555555555p-5, 0x1.1111111111111p-7,
+    0x1.6c16c16c16c17p-10, 0x1.a01a01a01a01ap-13, 0x1.a01a01a01a01ap-16, 0x1.71de3a556c734p-19,
+    0x1.27e4fb7789f5cp-22, 0x1.ae64567f544e4p-26, 0x1.1eed8eff8d898p-29, 0x1.6124613a86d09p-33,
+    0x1.93974a8c07c9dp-37, 0x1.ae7f3e733b81fp-41, 0x1.ae7f3e733b81fp-45, 0x1.952c77030ad4ap-49,
+    0x1.6827863b97d97p-53, 0x1.2f49b46814157p-57, 0x1.e542ba4020225p-62, 0x1.71b8ef6dcf572p-66,
+    0x1.0ce396db7f853p-70, 0x1.761b41316381ap-75, 0x1.f2cf01972f578p-80, 0x1.3f3ccdd165fa9p-84,
+    0x1.88e85fc6a4e5ap-89, 0x1.d1ab1c2dccea3p-94,
+};
+
+OF_CONSTANT double of_inverse_factorial_lo_f64[28] = {
+    0x0p+0, 0x0p+0, 0x0p+0, 0x1.5555555555555p-57, 0x1.5555555555555p-59, 0x1.1111111111111p-63,
+    -0x1.f49f49f49f49fp-65, 0x1.a01a01a01a01ap-73, 0x1.a01a01a01a01ap-76, -0x1.c154f8ddc6cp-73,
+    0x1.cbbc05b4fa99ap-76, -0x1.c062e06d1f209p-80, -0x1.2aec959e14c06p-83, 0x1.f28e0cc748ebep-87,
+    0x1.05d6f8a2efd1fp-92, 0x1.1d8656b0ee8cbp-97, 0x1.1d8656b0ee8cbp-101, 0x1.ac981465ddc6cp-103,
+    0x1.eec01221a8b0bp-107, 0x1.2650f61dbdcb4p-112, 0x1.ea72b4afe3c2fp-120, -0x1.d043ae40c4647p-120,
+    -0x1.aebcdbd20331cp-124, -0x1.3423c7d91404fp-130, -0x1.9ada5fcc1ab14p-135,
+    -0x1.58ddadf344487p-139, -0x1.71c37ebd1654p-143, 0x1.054d0c78aea14p-149,
 };
 
 OF_CONSTANT double of_log_table_inverse_f64[16] = {

@@ -14,6 +14,7 @@
 #include "log.h"
 #include "trig.h"
 
+#include "doubled.h"
 #include "pow.h"
 
 #ifndef OF_NO_ARRAY_PRIMITIVES
