@@ -94,15 +94,6 @@ helpers:
     small = (t, -t * half_ratio), (1, t * half_ratio)
     small if t < 1 else ((0.5 * t, half_ratio), (0.5 * t, 1 - half_ratio))
 
-  # sinh(|a|) and cosh(|a|). Where exp(a) nears overflow, a short number just over ln(2) is
-  # subtracted from a, exactly, and the excess is put back as a factor.
-  hyperbolic(a): |
-    large = abs(a) > 80
-    t = expm1(abs(a) - (0.6931610107421875 if large else 0))
-    odd, even = hyperbolic_terms(t)
-    half_exp = prim.fma(t, 1.3830277879601902e-05, t)
-    (half_exp, half_exp) if large else (odd[0] + odd[1], even[0] + even[1])
-
   # sinh and cosh of a pair, as pairs over 2**power: a small factor may bring either back in range.
   # ln(2) is split so that its first part's multiples are exact. Past 3000, no factor is that small.
   scaled_hyperbolic(p): |
@@ -127,18 +118,6 @@ helpers:
   # 1 + z with the sign of a zero imaginary part kept, also on whole tensors.
   one_plus(z): z - -1
   times_i(z): complex(-imag(z), real(z))
-
-  pair_root(p): |
-    root = sqrt(p[0])
-    root, (prim.fma(-root, root, p[0]) + p[1]) / (2 * root) if root > 0 else 0
-  pair_log1p(p): log1p(p[0]) + p[1] / (1 + p[0])
-  square_plus(a, b): |
-    total = pair_sum(two_product(a, a), (b, 0))
-    two_sum(total[0], total[1])
-  # sqrt(1 - x*x) as a pair: the cosine that goes with the sine x.
-  other_side(x): |
-    excess = square_plus(x, -1)
-    pair_root((0 - excess[0], -excess[1]))
 
   # For asin(x) = u + iv: |cos(u)| cosh(v), the partner of x.real in atan2, and |v|. With r and s the
   # distances from -1 and 1, cosh(v) = (r + s) / 2, and the differences from it that are needed
@@ -165,18 +144,31 @@ helpers:
     double = horner(x, -0.026866170645631897, 0.0052239776292456498, -0.00085483271993582724, double)
     double = horner(x, 0.12837916709551259, -0.37612638903183876, 0.11283791670958783, double)
     double if eps < 1e-10 else single
-  # (1 + 2a) exp(a^2) erfc(a) = 1 + P((a - 3) / (a + 3)), within 2^-26.3 and 2^-56.0.
+  # (1 + 2a) exp(a^2) erfc(a) = 1 + t P(t - 3/8) with t = a / (a + 3), within 2^-27.6 and 2^-55.6.
   erfc_series(x): |
-    single = horner(x, -0.0237649903, 0.00238734763, 0.00183116773, -0.000532121572)
-    single = horner(x, 0.129642367, -0.119272158, 0.0683400854, single)
-    single = horner(x, 0.253008068, -0.135621041, -0.0475625657, single)
-    double = horner(x, -1.2193382434761926e-07, 1.1175814892858134e-07, 2.2999893861979846e-08, -1.5411555872619711e-08)
-    double = horner(x, 3.4816257710175038e-06, 3.4515501673208335e-07, -6.2986130134056972e-07, double)
-    double = horner(x, 4.9485726468203154e-06, -2.0104415930178817e-05, -7.2731297241322264e-07, double)
-    double = horner(x, -0.00077983243663418416, -0.00010515968782287826, 0.00012510035860519594, double)
-    double = horner(x, -0.023770514918793246, 0.002529391832254813, 0.0018886903532868505, double)
-    double = horner(x, 0.12964515870278262, -0.11927366341527706, 0.068308027343099723, double)
-    double = horner(x, 0.25300805826972966, -0.13562110612458134, -0.047562294353451932, double)
+    single = horner(x, -0.624712527, 0.749521971, 0.0490583517, -0.275126725)
+    single = horner(x, -5.09007883, 3.85729384, -1.30104017, single)
+    single = horner(x, 0.750337183, -2.42009997, 4.30291176, single)
+    double = horner(x, -0.037417802130886385, -0.0018475542976616373, 0.026381270983870723, prim.fma(-0.0087993298614425682, x, 0.0017369998205258301))
+    double = horner(x, 0.049113967935315202, 0.04183922641805661, -0.015448781753540603, double)
+    double = horner(x, 0.021251484170071489, -0.09969604882129865, -0.037023522193364022, double)
+    double = horner(x, -0.35775128392998651, -0.0035828706601966085, 0.18384210629801334, double)
+    double = horner(x, -0.62582027090589121, 0.76228751339025647, 0.054884242448330491, double)
+    double = horner(x, -5.0900625933939274, 3.8573512338885965, -1.3018160538583083, double)
+    double = horner(x, 0.75033717314031279, -2.4201000218563262, 4.3029113580626603, double)
+    double if eps < 1e-10 else single
+  # (2 + 2.5a) exp(a^2 / 2) ncdf(-a) = 1 + t P(t - 3/8) with t = a / (a + 4), within 2^-27.7 and 2^-56.4.
+  normal_series(x): |
+    single = horner(x, -0.714057207, 0.315131426, 0.239890829, -0.186645553)
+    single = horner(x, -3.50461626, 2.17047191, -0.223148525, single)
+    single = horner(x, 0.448707074, -1.81420219, 3.215873, single)
+    double = horner(x, -0.0054167000523369056, -0.041100124276132098, -0.0031696444304626717, prim.fma(-0.016518492183930457, x, 0.038294895860056688))
+    double = horner(x, -0.018555147057689517, 0.033783071567356278, 0.033796833303292098, double)
+    double = horner(x, 0.098925464614766201, -0.013720557464212461, -0.06557912392714145, double)
+    double = horner(x, -0.16442725920051576, -0.14779003249528533, 0.070169896585326907, double)
+    double = horner(x, -0.71664202483523542, 0.30648639548427448, 0.27287583911243157, double)
+    double = horner(x, -3.5046408483974627, 2.1705497611570514, -0.22235598690763309, double)
+    double = horner(x, 0.44870707968939338, -1.8142019950134327, 3.2158721087513507, double)
     double if eps < 1e-10 else single
   # expm1(r) = r + r^2 / 2 + r^3 P(r), within 2^-31.0 and 2^-61.7.
   exp_series(x): |
@@ -203,7 +195,8 @@ helpers:
     rough, rough_error = ordered_sum(1, head)
     tail = prim.fma(prim.fma(-power, ln_2_error, a_error), rough + tail, rough_error + tail)
     growth, growth_error = ordered_sum(rough, tail)
-    share, error = growth * prim.scale(1, power), growth_error * prim.scale(1, power)
+    factor = prim.power_of_two(power + 64) * 2.0 ** -64
+    share, error = growth * factor, growth_error * factor
     bottom, bottom_error = ordered_sum(1, 0.5 * share)
     inverse = 1 / bottom
     t = share * inverse
@@ -340,20 +333,20 @@ helpers:
     is_far = (5e5 if eps < 1e-10 else 256) < larger_part(w) and isfinite(w)
     careful if prim.rarely(cancels or is_far) else usual
 
-  # 1 + erf(p) as a pair, for |p| < 1/2.
-  one_plus_erf(p): pair_sum(two_sum(1, p[0]), (prim.fma(p[0], erf_series(p[0] * p[0]), p[1]), 0))
-  # factor * erfc(p) for p >= 1/2, rounded once, as exp(-p*p) (1 + series) / (1 + 2p).
-  erfc_times(p, factor): |
-    limit = 28 if eps < 1e-10 else 11
-    a, a_error = (limit, 0) if p[0] > limit else p
-    square, square_error = two_product(a, a)
-    power = prim.rint(-square * log2_e)
-    rest = -prim.fma(power, 1.4286068203094173e-06, prim.fma(2 * a, a_error, square_error))
-    reduced, error = two_sum(prim.fma(-power, 0.693145751953125, -square), rest)
-    decay = pair_product(two_sum(1, expm1(reduced)), (1, error))
-    q = rounded_quotient(pair_sum((a, a_error), (-3, 0)), pair_sum((a, a_error), (3, 0)))
-    top = pair_product(pair_product(decay, two_sum(1, erfc_series(q))), (factor, 0))
-    prim.scale(rounded_quotient(top, pair_sum((2 * a, 2 * a_error), (1, 0))), power)
+  # top / (base + slope * a) * (1 + excess) * exp(-rate * a * a), rounded once, for a small excess.
+  gaussian_tail(a, rate, excess, top, base, slope): |
+    square, square_error = two_product(-rate * a, a)
+    power = prim.rint(square * log2_e)
+    r = prim.fma(-power, ln_2, square) + prim.fma(-power, ln_2_error, square_error)
+    growth = prim.fma(r * r, prim.fma(r, exp_series(r), 0.5), r)
+    bottom = prim.fma(slope, a, base)
+    inverse = 1 / bottom
+    ratio = top * inverse
+    rest = prim.fma(-ratio, prim.fma(slope, a, base - bottom), prim.fma(-ratio, bottom, top)) * inverse
+    factor = prim.fma(ratio, excess, ratio)
+    error = prim.fma(ratio, excess, ratio - factor) + prim.fma(rest, excess, rest)
+    (factor + prim.fma(factor, growth, prim.fma(error, growth, error))) * prim.power_of_two(power + 64) * 2.0 ** -64
+  erfc_excess(a): a / (a + 3) * erfc_series(a / (a + 3) - 0.375)
 
   # Two states of logsumexp in order, and the factor from the smaller one's scale to the larger's.
   by_scale(left, right): |
@@ -578,7 +571,11 @@ ops:
     promote: int_to_float
     out: true
     method: true
-    kernel: 1 / x
+    kernel:
+      real: 1 / x
+      complex: |
+        norm = rough_norm(x)
+        1 / x if prim.rarely(not tiny / eps < norm < huge) else conj(x) / norm
     backward:
       x: -grad * conj(result) * conj(result)
     reference: opforge._parity.references.scalars.reciprocal
@@ -1046,7 +1043,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: prim.pow(2, x)
+      real: prim.exp2(x)
       complex: |
         a, b = x.real, x.imag
         angle, error = pair_product((b, 0), (ln_2, ln_2_error))
@@ -1374,9 +1371,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: |
-        side, error = other_side(x)
-        prim.copysign(prim.fma(-x, error, prim.atan2(x, side)), x)
+      real: prim.asin(x)
       complex: |
         adjacent, height = inverse_sine(x)
         complex(x.real if x.real == 0 else prim.atan2(x.real, adjacent), prim.copysign(height, x.imag))
@@ -1395,9 +1390,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: |
-        side, error = other_side(x)
-        prim.fma(x, error, prim.atan2(side, x))
+      real: prim.acos(x)
       complex: |
         adjacent, height = inverse_sine(x)
         complex(0.5 * pi if x.real == 0 else prim.atan2(adjacent, x.real), prim.copysign(height, -x.imag))
@@ -1416,7 +1409,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: prim.atan2(x, 1)
+      real: prim.atan(x)
       complex: swapped(atanh(swapped(x)))
     backward:
       x: grad * conj(_atan_slope(x))
@@ -1504,7 +1497,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: prim.copysign(hyperbolic(x)[0], x)
+      real: prim.sinh(x)
       complex: |
         a, b = x.real, x.imag
         odd, even, power = scaled_hyperbolic((a, 0))
@@ -1529,7 +1522,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: hyperbolic(x)[1]
+      real: prim.cosh(x)
       complex: |
         a, b = x.real, x.imag
         odd, even, power = scaled_hyperbolic((a, 0))
@@ -1551,11 +1544,9 @@ ops:
     promote: int_to_float
     out: true
     method: true
-    # With t = expm1(2|a|) nothing cancels, even at the poles. Past 20 the real part rounds to 1.
     kernel:
-      real: |
-        t = expm1(40 if abs(x) > 20 else 2 * abs(x))
-        prim.copysign(rounded_quotient((t, 0), two_sum(t, 2)), x)
+      real: prim.tanh(x)
+      # With t = expm1(2|a|) nothing cancels, even at the poles. Past 20 the real part rounds to 1.
       # (t (t + 2) + 4i (t + 1) cos(b) sin(b)) / (t^2 + 4 (t + 1) cos(b)^2)
       complex: |
         a, b = x.real, x.imag
@@ -1604,13 +1595,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: |
-        a = abs(x)
-        root = pair_root(square_plus(a, 1))
-        excess = pair_sum(pair_sum(root, (-1, 0)), (a, 0))
-        large = a > 1 / eps
-        size = pair_log1p((a, 0) if large else two_sum(excess[0], excess[1])) + (ln_2 if large else 0)
-        prim.copysign(size, x)
+      real: prim.asinh(x)
       complex: swapped(asin(swapped(x)))
     backward:
       x: grad / conj(_hypot_one(x))
@@ -1639,10 +1624,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: |
-        excess = pair_sum(pair_root(square_plus(x, -1)), two_sum(x, -1))
-        large = x > 1 / eps
-        nan if x < 1 else pair_log1p((x, 0) if large else excess) + (ln_2 if large else 0)
+      real: prim.acosh(x)
       complex: |
         turned = acos(x)
         complex(abs(turned.imag), prim.copysign(turned.real, x.imag))
@@ -1661,12 +1643,7 @@ ops:
     out: true
     method: true
     kernel:
-      real: |
-        a = abs(x)
-        gap, gap_error = two_sum(1, -a)
-        ratio = 2 * a / gap
-        error = prim.fma(-ratio, gap_error, prim.fma(-ratio, gap, 2 * a)) / gap
-        prim.copysign(inf if a == 1 else nan if a > 1 else 0.5 * pair_log1p((ratio, error)), x)
+      real: prim.atanh(x)
       # Beside 1, where b*b underflows, the real part is log(2 / b) / 2. Far out it is that of 1 / x.
       complex: |
         a, b = abs(x.real), abs(x.imag)
@@ -1698,7 +1675,7 @@ ops:
       # From 1 up the tail is so small beside the result that plain arithmetic will do for it.
       real: |
         a = 6 if abs(x) > 6 else abs(x)
-        tail = exp(-a * a) * (1 + erfc_series((a - 3) / (a + 3))) / prim.fma(2, a, 1)
+        tail = exp(-a * a) * (1 + erfc_excess(a)) / prim.fma(2, a, 1)
         prim.fma(x, erf_series(x * x), x) if a < 1 else prim.copysign(1 - tail, x)
       complex: |
         less_one = error_function(1, x, False)
@@ -1723,8 +1700,9 @@ ops:
     method: true
     kernel:
       real: |
-        tail = erfc_times((abs(x), 0), 1)
-        rounded_product(one_plus_erf((-x, 0)), 1) if abs(x) < 0.5 else 2 - tail if x < 0 else tail
+        a = minimum(abs(x), 28 if eps < 1e-10 else 11)
+        tail = gaussian_tail(a, 1, erfc_excess(a), 1, 1, 2)
+        2 - tail if x < 0 else tail
       complex: |
         mirrored = error_function(2.0 if x.real < 0 else 0.0, x, False)
         y = complex(0, 0) - mirrored if x.real < 0 else mirrored
@@ -1767,7 +1745,9 @@ ops:
     kernel:
       real: |
         decay = exp(-abs(x))
-        rounded_quotient((decay if x < 0 else 1, 0), two_sum(1, decay))
+        top, inverse = decay if x < 0 else 1, 1 / (1 + decay)
+        rough = top * inverse
+        prim.fma(prim.fma(-rough, decay, top - rough), inverse, rough)
       # With gap = 1 - decay and rise = 1 + cos(b), |1 + exp(-|a| + ib)|^2 = gap^2 + 2 decay rise.
       # Near a pole both are small, so they come from expm1 and from the half angle.
       complex: |
@@ -1820,10 +1800,10 @@ ops:
     out: true
     kernel:
       real: |
-        z = pair_product((x, 0), (0.7071067811865476, -4.833646656726457e-17 if eps < 1e-10 else 1.2101617e-08))
-        tail = erfc_times((-z[0], -z[1]) if x < 0 else z, 0.5 * minimum(abs(x), 40))
-        size = rounded_product(one_plus_erf(z), 0.5 * x) if abs(z[0]) < 0.5 else tail if x < 0 else x - tail
-        prim.copysign(size, x)
+        limit = 40 if eps < 1e-10 else 15
+        a = limit if abs(x) > limit else abs(x)
+        t = a / (a + 4)
+        (x if x >= 0 else -0.0) - gaussian_tail(a, 0.5, t * normal_series(t - 0.375), a, 2, 2.5)
       complex: (0 if x.real < 0 else x) if erfc_vanishes(x) else error_function(0.0 if x.real < 0 else 2.0, x, True)
     backward:
       x: |

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -176,6 +177,49 @@ def polynomials(fmt: Format) -> Iterator[Polynomial]:
         (zero, mp.mpf(1) / 4),
         terms(6, 12),
     )
+    odd_functions = {
+        "wide_atan": (mp.atan, "0.55", terms(6, 13)),
+        "asin": (mp.asin, "0.5", terms(5, 12)),
+        "tan": (mp.tan, "0.83" if fmt is F32 else "0.786", terms(7, 15)),
+        "atanh": (mp.atanh, "0.334", terms(4, 10)),
+    }
+    for name, (function, reach, count) in odd_functions.items():
+        formula = f"{name.removeprefix('wide_')}(t) = t + t^3 P(t^2)"
+        target = partial(odd_tail, function)
+        yield Polynomial(name, formula, target, lambda z: z, (zero, mp.mpf(reach) ** 2), count)
+    octave = (zero, mp.mpf("0.347") ** 2)
+    yield Polynomial(
+        "sinh",
+        "2 sinh(r) = 2 r + r^3 P(r^2)",
+        lambda z: 2 * odd_tail(mp.sinh, z),
+        lambda z: z / 2,
+        octave,
+        terms(3, 5),
+    )
+    yield Polynomial(
+        "cosh",
+        "2 cosh(r) = 2 + r^2 P(r^2)",
+        lambda z: 2 * (mp.cosh(mp.sqrt(z)) - 1) / z,
+        lambda z: z / 2,
+        octave,
+        terms(3, 5),
+    )
+    yield Polynomial(
+        "tanh",
+        "expm1(2 r) / 2 = r + r^2 P(r)",
+        lambda r: (mp.expm1(2 * r) / 2 - r) / r**2,
+        lambda r: r,
+        (mp.mpf("-0.002"), mp.mpf("0.346")),
+        terms(6, 11),
+    )
+    yield Polynomial(
+        "exp2",
+        "2^r = 1 + r P(r)",
+        lambda r: (2**r - 1) / r,
+        lambda r: r / 2**r,
+        (mp.mpf(-0.5), mp.mpf(0.5)),
+        terms(6, 11),
+    )
     for name, base in LOG_BASES.items():
         yield table_polynomial(name, mp.log(base), fmt, terms(4, 10))
 
@@ -301,12 +345,21 @@ def render_header() -> str:
     return "\n\n".join(["/* Written by tools/fit_coefficients.py; do not edit. */", *blocks]) + "\n"
 
 
-def spec_polynomials(fmt: Format) -> Iterator[Polynomial]:
-    def scaled_erfc(q: Real) -> Real:
-        a = 3 * (1 + q) / (1 - q)
-        return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a) - 1
+def tail_polynomial(
+    name: str, formula: str, ratio: Callable[[Real], Real], centre: int, limit: int, terms: int
+) -> Polynomial:
+    shift = mp.mpf(3) / 8
+    return Polynomial(
+        name,
+        formula,
+        lambda q: (ratio(centre * (q + shift) / (1 - q - shift)) - 1) / (q + shift),
+        lambda q: q + shift,
+        (-shift, mp.mpf(limit) / (limit + centre) - shift),
+        terms,
+    )
 
-    largest = mp.mpf(11 if fmt is F32 else 28)
+
+def spec_polynomials(fmt: Format) -> Iterator[Polynomial]:
     yield Polynomial(
         "erf_series",
         "erf(a) = a + a P(a^2)",
@@ -315,13 +368,21 @@ def spec_polynomials(fmt: Format) -> Iterator[Polynomial]:
         (mp.mpf(0), mp.mpf(1)),
         7 if fmt is F32 else 13,
     )
-    yield Polynomial(
+    yield tail_polynomial(
         "erfc_series",
-        "(1 + 2a) exp(a^2) erfc(a) = 1 + P((a - 3) / (a + 3))",
-        scaled_erfc,
-        lambda q: 1,
-        (mp.mpf(-5) / 7, (largest - 3) / (largest + 3)),
-        10 if fmt is F32 else 22,
+        "(1 + 2a) exp(a^2) erfc(a) = 1 + t P(t - 3/8) with t = a / (a + 3)",
+        lambda a: (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a),
+        3,
+        11 if fmt is F32 else 28,
+        10 if fmt is F32 else 23,
+    )
+    yield tail_polynomial(
+        "normal_series",
+        "(2 + 2.5a) exp(a^2 / 2) ncdf(-a) = 1 + t P(t - 3/8) with t = a / (a + 4)",
+        lambda a: (2 + 2.5 * a) * mp.exp(a * a / 2) * mp.ncdf(-a),
+        4,
+        15 if fmt is F32 else 40,
+        10 if fmt is F32 else 23,
     )
     yield exp_polynomial("exp_series", 5 if fmt is F32 else 10)
     yield Polynomial(

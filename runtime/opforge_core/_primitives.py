@@ -29,6 +29,9 @@ def _in_double(ufunc: np.ufunc) -> Callable[..., Array]:
 
 exp, expm1, sin, cos, tan = map(_in_double, (np.exp, np.expm1, np.sin, np.cos, np.tan))
 log, log2, log10, log1p = map(_in_double, (np.log, np.log2, np.log10, np.log1p))
+sinh, cosh, tanh, exp2 = map(_in_double, (np.sinh, np.cosh, np.tanh, np.exp2))
+asin, acos, atan = map(_in_double, (np.arcsin, np.arccos, np.arctan))
+asinh, acosh, atanh = map(_in_double, (np.arcsinh, np.arccosh, np.arctanh))
 atan2, hypot, _float_power = map(_in_double, (np.arctan2, np.hypot, np.float_power))
 
 
@@ -64,6 +67,10 @@ def exponent(x: Array) -> Array:
 
 def scale(x: Array, power: Array) -> Array:
     return np.ldexp(x, np.clip(np.nan_to_num(power), -5000, 5000).astype(np.intc))
+
+
+def power_of_two(power: Array) -> Array:
+    return scale((power >= np.finfo(power.dtype).minexp).astype(power.dtype), power)
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:

@@ -59,9 +59,11 @@ SCALAR = {
     "fmod": Primitive(2, costly=True, has_rare_inputs=("real",)),
     "exponent": Primitive(1),
     "scale": Primitive(2, extends=True),
+    "power_of_two": Primitive(1),
     "sqrt": Primitive(1, costly=True),
     "hypot": Primitive(2, costly=True),
     "exp": Primitive(1, costly=True, extends=True),
+    "exp2": Primitive(1, costly=True),
     "expm1": Primitive(1, costly=True, extends=True),
     "log": _LOGARITHM,
     "log2": _LOGARITHM,
@@ -72,6 +74,10 @@ SCALAR = {
     "cos": Primitive(1, costly=True, has_rare_inputs=("real",), extends=True),
     "tan": Primitive(1, costly=True, has_rare_inputs=("real",)),
     "atan2": Primitive(2, costly=True),
+    **dict.fromkeys(
+        ("asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+        Primitive(1, costly=True),
+    ),
     "scaled_exp": Primitive(2, (), costly=True, extends=True),
     # The lowering deals with these itself.
     "doubled": Primitive(1),

@@ -4,7 +4,7 @@
 
 OF_INLINE float atan_f32(float x)
 {
-    return of_atan2_f32(x, 1.0f);
+    return of_atan_f32(x);
 }
 
 OF_INLINE float atan_slope_f32(float x)
@@ -19,7 +19,7 @@ OF_INLINE float atan_grad_x_f32(float grad, float x)
 
 OF_INLINE double atan_f64(double x)
 {
-    return of_atan2_f64(x, 1.0);
+    return of_atan_f64(x);
 }
 
 OF_INLINE double atan_slope_f64(double x)
@@ -425,4 +425,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(atan_op) = {"d834e3103be46aa3", loops};
+const of_op_loops OF_LOOPS(atan_op) = {"dc6b39492e30f5f7", loops};

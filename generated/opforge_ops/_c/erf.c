@@ -11,14 +11,15 @@ OF_INLINE float erf_f32(float x)
     const float single = of_fma_f32(t_3, t_2, -0.026855124f);
     const float t_4 = of_fma_f32(of_fma_f32(single, t_2, 0.11283618f), t_2, -0.3761263f);
     const float single_2 = of_fma_f32(t_4, t_2, 0.12837917f);
-    const float t_5 = (a - 3.0f) / (a + 3.0f);
-    const float t_6 = of_fma_f32(of_fma_f32(-0.0005321216f, t_5, 0.0018311677f), t_5, 0.0023873476f);
-    const float single_3 = of_fma_f32(t_6, t_5, -0.02376499f);
-    const float t_7 = of_fma_f32(of_fma_f32(single_3, t_5, 0.068340085f), t_5, -0.11927216f);
-    const float single_4 = of_fma_f32(t_7, t_5, 0.12964237f);
-    const float t_8 = of_fma_f32(of_fma_f32(single_4, t_5, -0.047562566f), t_5, -0.13562104f);
-    const float single_5 = of_fma_f32(t_8, t_5, 0.25300807f);
-    const float tail = (of_exp_f32((-a) * a) * (1.0f + single_5)) / of_fma_f32(2.0f, a, 1.0f);
+    const float t_5 = a / (a + 3.0f);
+    const float t_6 = t_5 - 0.375f;
+    const float t_7 = of_fma_f32(of_fma_f32(-0.27512673f, t_6, 0.04905835f), t_6, 0.749522f);
+    const float single_3 = of_fma_f32(t_7, t_6, -0.6247125f);
+    const float t_8 = of_fma_f32(of_fma_f32(single_3, t_6, -1.3010402f), t_6, 3.8572938f);
+    const float single_4 = of_fma_f32(t_8, t_6, -5.090079f);
+    const float t_9 = of_fma_f32(of_fma_f32(single_4, t_6, 4.3029118f), t_6, -2.4201f);
+    const float single_5 = of_fma_f32(t_9, t_6, 0.7503372f);
+    const float tail = (of_exp_f32((-a) * a) * (1.0f + (t_5 * single_5))) / of_fma_f32(2.0f, a, 1.0f);
     return of_select_f32(a < 1.0f, of_fma_f32(x, single_2, x), of_copysign_f32(1.0f - tail, x));
 }
 
@@ -40,22 +41,24 @@ OF_INLINE double erf_f64(double x)
     const double double_4 = of_fma_f64(t_5, t_2, -0.026866170645631897);
     const double t_6 = of_fma_f64(of_fma_f64(double_4, t_2, 0.11283791670958783), t_2, -0.37612638903183876);
     const double double_5 = of_fma_f64(t_6, t_2, 0.1283791670955126);
-    const double t_7 = (a - 3.0) / (a + 3.0);
-    const double t_8 = of_fma_f64(-1.541155587261971e-08, t_7, 2.2999893861979846e-08);
-    const double double_6 = of_fma_f64(of_fma_f64(t_8, t_7, 1.1175814892858134e-07), t_7, -1.2193382434761926e-07);
-    const double t_9 = of_fma_f64(of_fma_f64(double_6, t_7, -6.298613013405697e-07), t_7, 3.4515501673208335e-07);
-    const double double_7 = of_fma_f64(t_9, t_7, 3.4816257710175038e-06);
-    const double t_10 = of_fma_f64(of_fma_f64(double_7, t_7, -7.273129724132226e-07), t_7, -2.0104415930178817e-05);
-    const double double_8 = of_fma_f64(t_10, t_7, 4.9485726468203154e-06);
-    const double t_11 = of_fma_f64(of_fma_f64(double_8, t_7, 0.00012510035860519594), t_7, -0.00010515968782287826);
-    const double double_9 = of_fma_f64(t_11, t_7, -0.0007798324366341842);
-    const double t_12 = of_fma_f64(of_fma_f64(double_9, t_7, 0.0018886903532868505), t_7, 0.002529391832254813);
-    const double double_10 = of_fma_f64(t_12, t_7, -0.023770514918793246);
-    const double t_13 = of_fma_f64(of_fma_f64(double_10, t_7, 0.06830802734309972), t_7, -0.11927366341527706);
-    const double double_11 = of_fma_f64(t_13, t_7, 0.12964515870278262);
-    const double t_14 = of_fma_f64(of_fma_f64(double_11, t_7, -0.04756229435345193), t_7, -0.13562110612458134);
-    const double double_12 = of_fma_f64(t_14, t_7, 0.25300805826972966);
-    const double tail = (of_exp_f64((-a) * a) * (1.0 + double_12)) / of_fma_f64(2.0, a, 1.0);
+    const double t_7 = a / (a + 3.0);
+    const double t_8 = t_7 - 0.375;
+    const double t_9 = of_fma_f64(-0.008799329861442568, t_8, 0.0017369998205258301);
+    const double t_10 = of_fma_f64(of_fma_f64(t_9, t_8, 0.026381270983870723), t_8, -0.0018475542976616373);
+    const double double_6 = of_fma_f64(t_10, t_8, -0.037417802130886385);
+    const double t_11 = of_fma_f64(of_fma_f64(double_6, t_8, -0.015448781753540603), t_8, 0.04183922641805661);
+    const double double_7 = of_fma_f64(t_11, t_8, 0.0491139679353152);
+    const double t_12 = of_fma_f64(of_fma_f64(double_7, t_8, -0.03702352219336402), t_8, -0.09969604882129865);
+    const double double_8 = of_fma_f64(t_12, t_8, 0.02125148417007149);
+    const double t_13 = of_fma_f64(of_fma_f64(double_8, t_8, 0.18384210629801334), t_8, -0.0035828706601966085);
+    const double double_9 = of_fma_f64(t_13, t_8, -0.3577512839299865);
+    const double t_14 = of_fma_f64(of_fma_f64(double_9, t_8, 0.05488424244833049), t_8, 0.7622875133902565);
+    const double double_10 = of_fma_f64(t_14, t_8, -0.6258202709058912);
+    const double t_15 = of_fma_f64(of_fma_f64(double_10, t_8, -1.3018160538583083), t_8, 3.8573512338885965);
+    const double double_11 = of_fma_f64(t_15, t_8, -5.090062593393927);
+    const double t_16 = of_fma_f64(of_fma_f64(double_11, t_8, 4.30291135806266), t_8, -2.4201000218563262);
+    const double double_12 = of_fma_f64(t_16, t_8, 0.7503371731403128);
+    const double tail = (of_exp_f64((-a) * a) * (1.0 + (t_7 * double_12))) / of_fma_f64(2.0, a, 1.0);
     return of_select_f64(a < 1.0, of_fma_f64(x, double_5, x), of_copysign_f64(1.0 - tail, x));
 }
 
@@ -1331,4 +1334,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erf_op) = {"e7888f52e65601e0", loops};
+const of_op_loops OF_LOOPS(erf_op) = {"0052cf4d7d4308c0", loops};

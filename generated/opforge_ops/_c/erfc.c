@@ -2,78 +2,43 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
+OF_INLINE float minimum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+
 OF_INLINE float erfc_f32(float x)
 {
-    const float t = of_abs_f32(x);
-    const float t_2 = -x;
-    const float total = 1.0f + t_2;
-    const float t_3 = t_2 * t_2;
-    const float t_4 = of_fma_f32(of_fma_f32(7.919902e-05f, t_3, -0.0008030654f), t_3, 0.005190726f);
-    const float single = of_fma_f32(t_4, t_3, -0.026855124f);
-    const float t_5 = of_fma_f32(of_fma_f32(single, t_3, 0.11283618f), t_3, -0.3761263f);
-    const float single_2 = of_fma_f32(t_5, t_3, 0.12837917f);
-    const float t_6 = of_fma_f32(t_2, single_2, 0.0f);
-    const float total_2 = total + t_6;
-    const float b_part = total_2 - total;
-    const float error = (total - (total_2 - b_part)) + (t_6 - b_part);
-    const float b_part_2 = total - 1.0f;
-    const float t_7 = error + (((1.0f - (total - b_part_2)) + (t_2 - b_part_2)) + 0.0f);
-    const bool t_8 = 11.0f < t;
-    const float a = of_select_f32(t_8, 11.0f, t);
-    const float square = a * a;
-    const float t_9 = -square;
-    const float power = of_rint_f32(t_9 * 1.442695f);
-    const float t_10 = of_fma_f32(-power, 0.69314575f, t_9);
-    const float t_11 = 2.0f * a;
-    const float a_error = of_select_f32(t_8, 0.0f, 0.0f);
-    const float square_error = of_fma_f32(a, a, t_9);
-    const float t_12 = of_fma_f32(power, 1.4286068e-06f, of_fma_f32(t_11, a_error, square_error));
-    const float rest = -t_12;
-    const float reduced = t_10 + rest;
-    const float t_13 = of_expm1_f32(reduced);
-    const float total_3 = 1.0f + t_13;
-    const float product = total_3 * 1.0f;
-    const float total_4 = a + (-3.0f);
-    const float total_5 = a + 3.0f;
-    const float inverse = 1.0f / total_5;
-    const float quotient = total_4 * inverse;
-    const float t_14 = -quotient;
-    const float b_part_3 = total_5 - a;
-    const float error_2 = (a - (total_5 - b_part_3)) + (3.0f - b_part_3);
-    const float t_15 = a_error + 0.0f;
-    const float b_part_4 = total_4 - a;
-    const float error_3 = (a - (total_4 - b_part_4)) + ((-3.0f) - b_part_4);
-    const float rest_2 = of_fma_f32(t_14, error_2 + t_15, of_fma_f32(t_14, total_5, total_4) + (error_3 + t_15));
-    const float q = of_fma_f32(rest_2, inverse, quotient);
-    const float t_16 = of_fma_f32(of_fma_f32(-0.0005321216f, q, 0.0018311677f), q, 0.0023873476f);
-    const float single_3 = of_fma_f32(t_16, q, -0.02376499f);
-    const float t_17 = of_fma_f32(of_fma_f32(single_3, q, 0.068340085f), q, -0.11927216f);
-    const float single_4 = of_fma_f32(t_17, q, 0.12964237f);
-    const float t_18 = of_fma_f32(of_fma_f32(single_4, q, -0.047562566f), q, -0.13562104f);
-    const float single_5 = of_fma_f32(t_18, q, 0.25300807f);
-    const float total_6 = 1.0f + single_5;
-    const float product_2 = product * total_6;
-    const float product_3 = product_2 * 1.0f;
-    const float total_7 = t_11 + 1.0f;
-    const float inverse_2 = 1.0f / total_7;
-    const float quotient_2 = product_3 * inverse_2;
-    const float t_19 = -quotient_2;
-    const float b_part_5 = total_7 - t_11;
-    const float error_4 = (t_11 - (total_7 - b_part_5)) + (1.0f - b_part_5);
-    const float b_part_6 = total_6 - 1.0f;
-    const float b_part_7 = reduced - t_10;
-    const float error_5 = (t_10 - (reduced - b_part_7)) + (rest - b_part_7);
-    const float b_part_8 = total_3 - 1.0f;
-    const float error_6 = of_fma_f32(total_3, 1.0f, -product);
-    const float t_20 = of_fma_f32((1.0f - (total_3 - b_part_8)) + (t_13 - b_part_8), 1.0f, error_6);
-    const float error_7 = of_fma_f32(product, total_6, -product_2);
-    const float t_21 = of_fma_f32(of_fma_f32(total_3, error_5, t_20), total_6, error_7);
-    const float t_22 = of_fma_f32(product, (1.0f - (total_6 - b_part_6)) + (single_5 - b_part_6), t_21);
-    const float error_8 = of_fma_f32(product_2, 1.0f, -product_3);
-    const float t_23 = of_fma_f32(product_2, 0.0f, of_fma_f32(t_22, 1.0f, error_8));
-    const float rest_3 = of_fma_f32(t_19, error_4 + ((2.0f * a_error) + 0.0f), of_fma_f32(t_19, total_7, product_3) + t_23);
-    const float tail = of_scale_f32(of_fma_f32(rest_3, inverse_2, quotient_2), power);
-    return of_select_f32(t < 0.5f, of_fma_f32(total_2, 1.0f, t_7 * 1.0f), of_select_f32(x < 0.0f, 2.0f - tail, tail));
+    const float a = minimum_f32(of_abs_f32(x), 11.0f);
+    const float bottom = of_fma_f32(2.0f, a, 1.0f);
+    const float inverse = 1.0f / bottom;
+    const float ratio = 1.0f * inverse;
+    const float t = a / (a + 3.0f);
+    const float t_2 = t - 0.375f;
+    const float t_3 = of_fma_f32(of_fma_f32(-0.27512673f, t_2, 0.04905835f), t_2, 0.749522f);
+    const float single = of_fma_f32(t_3, t_2, -0.6247125f);
+    const float t_4 = of_fma_f32(of_fma_f32(single, t_2, -1.3010402f), t_2, 3.8572938f);
+    const float single_2 = of_fma_f32(t_4, t_2, -5.090079f);
+    const float t_5 = of_fma_f32(of_fma_f32(single_2, t_2, 4.3029118f), t_2, -2.4201f);
+    const float single_3 = of_fma_f32(t_5, t_2, 0.7503372f);
+    const float t_6 = t * single_3;
+    const float factor = of_fma_f32(ratio, t_6, ratio);
+    const float t_7 = (-1.0f) * a;
+    const float square = t_7 * a;
+    const float power = of_rint_f32(square * 1.442695f);
+    const float t_8 = -power;
+    const float square_error = of_fma_f32(t_7, a, -square);
+    const float r = of_fma_f32(t_8, 0.6931472f, square) + of_fma_f32(t_8, -1.9046542e-09f, square_error);
+    const float t_9 = of_fma_f32(of_fma_f32(0.00019958447f, r, 0.0013933715f), r, 0.008333192f);
+    const float single_4 = of_fma_f32(of_fma_f32(t_9, r, 0.041666478f), r, 0.16666667f);
+    const float growth = of_fma_f32(r * r, of_fma_f32(r, single_4, 0.5f), r);
+    const float t_10 = -ratio;
+    const float t_11 = of_fma_f32(t_10, of_fma_f32(2.0f, a, 1.0f - bottom), of_fma_f32(t_10, bottom, 1.0f));
+    const float rest = t_11 * inverse;
+    const float error = of_fma_f32(ratio, t_6, ratio - factor) + of_fma_f32(rest, t_6, rest);
+    const float t_12 = of_fma_f32(factor, growth, of_fma_f32(error, growth, error));
+    const float tail = ((factor + t_12) * of_power_of_two_f32(power + 64.0f)) * 5.421011e-20f;
+    return of_select_f32(x < 0.0f, 2.0f - tail, tail);
 }
 
 OF_INLINE float erfc_grad_x_f32(float grad, float x)
@@ -81,90 +46,56 @@ OF_INLINE float erfc_grad_x_f32(float grad, float x)
     return (grad * (-1.1283792f)) * of_exp_f32(-(x * x));
 }
 
+OF_INLINE double minimum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+
 OF_INLINE double erfc_f64(double x)
 {
-    const double t = of_abs_f64(x);
-    const double t_2 = -x;
-    const double total = 1.0 + t_2;
-    const double t_3 = t_2 * t_2;
-    const double t_4 = of_fma_f64(6.762801638832501e-11, t_3, -1.1876555591839105e-09);
-    const double double_2 = of_fma_f64(of_fma_f64(t_4, t_3, 1.4798357234369911e-08), t_3, -1.6372371891698225e-07);
-    const double t_5 = of_fma_f64(of_fma_f64(double_2, t_3, 1.6463247307130268e-06), t_3, -1.4925748180206354e-05);
-    const double double_3 = of_fma_f64(t_5, t_3, 0.00012055338161400656);
-    const double t_6 = of_fma_f64(of_fma_f64(double_3, t_3, -0.0008548327199358272), t_3, 0.00522397762924565);
-    const double double_4 = of_fma_f64(t_6, t_3, -0.026866170645631897);
-    const double t_7 = of_fma_f64(of_fma_f64(double_4, t_3, 0.11283791670958783), t_3, -0.37612638903183876);
-    const double double_5 = of_fma_f64(t_7, t_3, 0.1283791670955126);
-    const double t_8 = of_fma_f64(t_2, double_5, 0.0);
-    const double total_2 = total + t_8;
-    const double b_part = total_2 - total;
-    const double error = (total - (total_2 - b_part)) + (t_8 - b_part);
-    const double b_part_2 = total - 1.0;
-    const double t_9 = error + (((1.0 - (total - b_part_2)) + (t_2 - b_part_2)) + 0.0);
-    const bool t_10 = 28.0 < t;
-    const double a = of_select_f64(t_10, 28.0, t);
-    const double square = a * a;
-    const double t_11 = -square;
-    const double power = of_rint_f64(t_11 * 1.4426950408889634);
-    const double t_12 = of_fma_f64(-power, 0.693145751953125, t_11);
-    const double t_13 = 2.0 * a;
-    const double a_error = of_select_f64(t_10, 0.0, 0.0);
-    const double square_error = of_fma_f64(a, a, t_11);
-    const double t_14 = of_fma_f64(power, 1.4286068203094173e-06, of_fma_f64(t_13, a_error, square_error));
-    const double rest = -t_14;
-    const double reduced = t_12 + rest;
-    const double t_15 = of_expm1_f64(reduced);
-    const double total_3 = 1.0 + t_15;
-    const double product = total_3 * 1.0;
-    const double total_4 = a + (-3.0);
-    const double total_5 = a + 3.0;
-    const double inverse = 1.0 / total_5;
-    const double quotient = total_4 * inverse;
-    const double t_16 = -quotient;
-    const double b_part_3 = total_5 - a;
-    const double error_2 = (a - (total_5 - b_part_3)) + (3.0 - b_part_3);
-    const double t_17 = a_error + 0.0;
-    const double b_part_4 = total_4 - a;
-    const double error_3 = (a - (total_4 - b_part_4)) + ((-3.0) - b_part_4);
-    const double rest_2 = of_fma_f64(t_16, error_2 + t_17, of_fma_f64(t_16, total_5, total_4) + (error_3 + t_17));
-    const double q = of_fma_f64(rest_2, inverse, quotient);
-    const double t_18 = of_fma_f64(-1.541155587261971e-08, q, 2.2999893861979846e-08);
-    const double double_6 = of_fma_f64(of_fma_f64(t_18, q, 1.1175814892858134e-07), q, -1.2193382434761926e-07);
-    const double t_19 = of_fma_f64(of_fma_f64(double_6, q, -6.298613013405697e-07), q, 3.4515501673208335e-07);
-    const double double_7 = of_fma_f64(t_19, q, 3.4816257710175038e-06);
-    const double t_20 = of_fma_f64(of_fma_f64(double_7, q, -7.273129724132226e-07), q, -2.0104415930178817e-05);
-    const double double_8 = of_fma_f64(t_20, q, 4.9485726468203154e-06);
-    const double t_21 = of_fma_f64(of_fma_f64(double_8, q, 0.00012510035860519594), q, -0.00010515968782287826);
-    const double double_9 = of_fma_f64(t_21, q, -0.0007798324366341842);
-    const double t_22 = of_fma_f64(of_fma_f64(double_9, q, 0.0018886903532868505), q, 0.002529391832254813);
-    const double double_10 = of_fma_f64(t_22, q, -0.023770514918793246);
-    const double t_23 = of_fma_f64(of_fma_f64(double_10, q, 0.06830802734309972), q, -0.11927366341527706);
-    const double double_11 = of_fma_f64(t_23, q, 0.12964515870278262);
-    const double t_24 = of_fma_f64(of_fma_f64(double_11, q, -0.04756229435345193), q, -0.13562110612458134);
-    const double double_12 = of_fma_f64(t_24, q, 0.25300805826972966);
-    const double total_6 = 1.0 + double_12;
-    const double product_2 = product * total_6;
-    const double product_3 = product_2 * 1.0;
-    const double total_7 = t_13 + 1.0;
-    const double inverse_2 = 1.0 / total_7;
-    const double quotient_2 = product_3 * inverse_2;
-    const double t_25 = -quotient_2;
-    const double b_part_5 = total_7 - t_13;
-    const double error_4 = (t_13 - (total_7 - b_part_5)) + (1.0 - b_part_5);
-    const double b_part_6 = total_6 - 1.0;
-    const double b_part_7 = reduced - t_12;
-    const double error_5 = (t_12 - (reduced - b_part_7)) + (rest - b_part_7);
-    const double b_part_8 = total_3 - 1.0;
-    const double error_6 = of_fma_f64(total_3, 1.0, -product);
-    const double t_26 = of_fma_f64((1.0 - (total_3 - b_part_8)) + (t_15 - b_part_8), 1.0, error_6);
-    const double error_7 = of_fma_f64(product, total_6, -product_2);
-    const double t_27 = of_fma_f64(of_fma_f64(total_3, error_5, t_26), total_6, error_7);
-    const double t_28 = of_fma_f64(product, (1.0 - (total_6 - b_part_6)) + (double_12 - b_part_6), t_27);
-    const double error_8 = of_fma_f64(product_2, 1.0, -product_3);
-    const double t_29 = of_fma_f64(product_2, 0.0, of_fma_f64(t_28, 1.0, error_8));
-    const double rest_3 = of_fma_f64(t_25, error_4 + ((2.0 * a_error) + 0.0), of_fma_f64(t_25, total_7, product_3) + t_29);
-    const double tail = of_scale_f64(of_fma_f64(rest_3, inverse_2, quotient_2), power);
-    return of_select_f64(t < 0.5, of_fma_f64(total_2, 1.0, t_9 * 1.0), of_select_f64(x < 0.0, 2.0 - tail, tail));
+    const double a = minimum_f64(of_abs_f64(x), 28.0);
+    const double bottom = of_fma_f64(2.0, a, 1.0);
+    const double inverse = 1.0 / bottom;
+    const double ratio = 1.0 * inverse;
+    const double t = a / (a + 3.0);
+    const double t_2 = t - 0.375;
+    const double t_3 = of_fma_f64(-0.008799329861442568, t_2, 0.0017369998205258301);
+    const double t_4 = of_fma_f64(of_fma_f64(t_3, t_2, 0.026381270983870723), t_2, -0.0018475542976616373);
+    const double double_2 = of_fma_f64(t_4, t_2, -0.037417802130886385);
+    const double t_5 = of_fma_f64(of_fma_f64(double_2, t_2, -0.015448781753540603), t_2, 0.04183922641805661);
+    const double double_3 = of_fma_f64(t_5, t_2, 0.0491139679353152);
+    const double t_6 = of_fma_f64(of_fma_f64(double_3, t_2, -0.03702352219336402), t_2, -0.09969604882129865);
+    const double double_4 = of_fma_f64(t_6, t_2, 0.02125148417007149);
+    const double t_7 = of_fma_f64(of_fma_f64(double_4, t_2, 0.18384210629801334), t_2, -0.0035828706601966085);
+    const double double_5 = of_fma_f64(t_7, t_2, -0.3577512839299865);
+    const double t_8 = of_fma_f64(of_fma_f64(double_5, t_2, 0.05488424244833049), t_2, 0.7622875133902565);
+    const double double_6 = of_fma_f64(t_8, t_2, -0.6258202709058912);
+    const double t_9 = of_fma_f64(of_fma_f64(double_6, t_2, -1.3018160538583083), t_2, 3.8573512338885965);
+    const double double_7 = of_fma_f64(t_9, t_2, -5.090062593393927);
+    const double t_10 = of_fma_f64(of_fma_f64(double_7, t_2, 4.30291135806266), t_2, -2.4201000218563262);
+    const double double_8 = of_fma_f64(t_10, t_2, 0.7503371731403128);
+    const double t_11 = t * double_8;
+    const double factor = of_fma_f64(ratio, t_11, ratio);
+    const double t_12 = (-1.0) * a;
+    const double square = t_12 * a;
+    const double power = of_rint_f64(square * 1.4426950408889634);
+    const double t_13 = -power;
+    const double square_error = of_fma_f64(t_12, a, -square);
+    const double r = of_fma_f64(t_13, 0.6931471805599453, square) + of_fma_f64(t_13, 2.3190468138462996e-17, square_error);
+    const double t_14 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double double_9 = of_fma_f64(of_fma_f64(t_14, r, 2.7557259117012546e-07), r, 2.7557243661925588e-06);
+    const double t_15 = of_fma_f64(of_fma_f64(double_9, r, 2.4801587340687264e-05), r, 0.0001984126988666152);
+    const double double_10 = of_fma_f64(t_15, r, 0.0013888888888877427);
+    const double t_16 = of_fma_f64(of_fma_f64(double_10, r, 0.008333333333321421), r, 0.04166666666666668);
+    const double double_11 = of_fma_f64(t_16, r, 0.16666666666666677);
+    const double growth = of_fma_f64(r * r, of_fma_f64(r, double_11, 0.5), r);
+    const double t_17 = -ratio;
+    const double t_18 = of_fma_f64(t_17, of_fma_f64(2.0, a, 1.0 - bottom), of_fma_f64(t_17, bottom, 1.0));
+    const double rest = t_18 * inverse;
+    const double error = of_fma_f64(ratio, t_11, ratio - factor) + of_fma_f64(rest, t_11, rest);
+    const double t_19 = of_fma_f64(factor, growth, of_fma_f64(error, growth, error));
+    const double tail = ((factor + t_19) * of_power_of_two_f64(power + 64.0)) * 5.421010862427522e-20;
+    return of_select_f64(x < 0.0, 2.0 - tail, tail);
 }
 
 OF_INLINE double erfc_grad_x_f64(double grad, double x)
@@ -1434,4 +1365,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfc_op) = {"f4479e46a82eede4", loops};
+const of_op_loops OF_LOOPS(erfc_op) = {"8f94ec7d3af69b91", loops};

@@ -4,7 +4,7 @@
 
 OF_INLINE float exp2_f32(float x)
 {
-    return of_pow_f32(2.0f, x);
+    return of_exp2_f32(x);
 }
 
 OF_INLINE float exp2_grad_x_f32(float grad, float result)
@@ -14,7 +14,7 @@ OF_INLINE float exp2_grad_x_f32(float grad, float result)
 
 OF_INLINE double exp2_f64(double x)
 {
-    return of_pow_f64(2.0, x);
+    return of_exp2_f64(x);
 }
 
 OF_INLINE double exp2_grad_x_f64(double grad, double result)
@@ -156,7 +156,7 @@ OF_INLINE of_c64 exp2_c64(of_c64 x, of_care *care)
     const float t_4 = of_sin_with_care_f32(angle, care);
     const float t_5 = of_cos_with_care_f32(angle, care);
     const of_c64 turned = of_complex_f32(of_fma_f32(-error_2, t_4, t_5), of_fma_f32(error_2, t_5, t_4));
-    const of_c64 t_6 = multiply_f32_c64(of_pow_f32(2.0f, t_3 - whole), turned);
+    const of_c64 t_6 = multiply_f32_c64(of_exp2_f32(t_3 - whole), turned);
     const of_c64 usual = of_complex_f32(of_scale_f32(t_6.re, whole), of_scale_f32(t_6.im, whole));
     const of_c64 y = (of_needs_care(of_bit_and_b(2000.0f < t, t_2), care) ? exp2_rare_c64(x) : usual);
     const float t_7 = of_select_f32(no_direction, of_select_f32(0.0f < a, of_inf_f32, 0.0f), y.re);
@@ -312,7 +312,7 @@ OF_INLINE of_c128 exp2_c128(of_c128 x, of_care *care)
     const double t_4 = of_sin_with_care_f64(angle, care);
     const double t_5 = of_cos_with_care_f64(angle, care);
     const of_c128 turned = of_complex_f64(of_fma_f64(-error_2, t_4, t_5), of_fma_f64(error_2, t_5, t_4));
-    const of_c128 t_6 = multiply_f64_c128(of_pow_f64(2.0, t_3 - whole), turned);
+    const of_c128 t_6 = multiply_f64_c128(of_exp2_f64(t_3 - whole), turned);
     const of_c128 usual = of_complex_f64(of_scale_f64(t_6.re, whole), of_scale_f64(t_6.im, whole));
     const of_c128 y = (of_needs_care(of_bit_and_b(30000000.0 < t, t_2), care) ? exp2_rare_c128(x) : usual);
     const double t_7 = of_select_f64(no_direction, of_select_f64(0.0 < a, of_inf_f64, 0.0), y.re);
@@ -478,4 +478,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(exp2_op) = {"931876ad5d9ea212", loops};
+const of_op_loops OF_LOOPS(exp2_op) = {"dd49b6b113eef788", loops};

@@ -42,7 +42,8 @@ OF_OUT_OF_LINE float logaddexp_rare_f32_2(float x2, float x1, of_care *care)
     const float rough_error = (1.0f - rough) + head;
     const float tail_2 = of_fma_f32(of_fma_f32(t_7, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
     const float growth = rough + tail_2;
-    const float share = growth * of_scale_f32(1.0f, power);
+    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
+    const float share = growth * factor;
     const float bottom = 1.0f + (0.5f * share);
     const float inverse = 1.0f / bottom;
     const float gain = share * inverse;
@@ -77,26 +78,26 @@ OF_INLINE float logaddexp_f32(float x1, float x2, of_care *care)
     const float rough_error = (1.0f - rough) + head;
     const float tail_2 = of_fma_f32(of_fma_f32(t_6, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
     const float growth = rough + tail_2;
-    const float t_10 = of_scale_f32(1.0f, power);
-    const float share = growth * t_10;
-    const float t_11 = 0.5f * share;
-    const float bottom = 1.0f + t_11;
+    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
+    const float share = growth * factor;
+    const float t_10 = 0.5f * share;
+    const float bottom = 1.0f + t_10;
     const float inverse = 1.0f / bottom;
     const float gain = share * inverse;
     const float total_2 = larger + gain;
     const float b_part_2 = total_2 - larger;
     const float total_error = (larger - (total_2 - b_part_2)) + (gain - b_part_2);
     const float z = gain * gain;
-    const float t_12 = of_fma_f32(of_fma_f32(0.000118351854f, z, 0.00041885788f), z, 0.0022355537f);
-    const float single_2 = of_fma_f32(of_fma_f32(t_12, z, 0.012499672f), z, 0.08333334f);
-    const float t_13 = -gain;
+    const float t_11 = of_fma_f32(of_fma_f32(0.000118351854f, z, 0.00041885788f), z, 0.0022355537f);
+    const float single_2 = of_fma_f32(of_fma_f32(t_11, z, 0.012499672f), z, 0.08333334f);
+    const float t_12 = -gain;
     const float growth_error = (rough - growth) + tail_2;
-    const float error = growth_error * t_10;
-    const float bottom_error = (1.0f - bottom) + t_11;
-    const float rest = of_fma_f32(t_13, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_13, bottom, share) + error);
+    const float error = growth_error * factor;
+    const float bottom_error = (1.0f - bottom) + t_10;
+    const float rest = of_fma_f32(t_12, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_12, bottom, share) + error);
     const float error_2 = of_fma_f32(gain * z, single_2, (rest * inverse) * of_fma_f32(0.28f, z, 1.0f));
-    const float t_14 = of_select_f32(of_abs_f32(total_2) < of_inf_f32, total_error + error_2, 0.0f);
-    const float usual = total_2 + t_14;
+    const float t_13 = of_select_f32(of_abs_f32(total_2) < of_inf_f32, total_error + error_2, 0.0f);
+    const float usual = total_2 + t_13;
     return (of_needs_care(of_abs_f32(usual) < (gain / 6.0f), care) ? logaddexp_rare_f32_2(x2, x1, care) : usual);
 }
 
@@ -108,14 +109,10 @@ OF_INLINE bool isinf_f32(float x)
 OF_INLINE float sigmoid_f32(float x)
 {
     const float decay = of_exp_f32(-of_abs_f32(x));
-    const float t = of_select_f32(x < 0.0f, decay, 1.0f);
-    const float total = 1.0f + decay;
-    const float inverse = 1.0f / total;
-    const float quotient = t * inverse;
-    const float t_2 = -quotient;
-    const float b_part = total - 1.0f;
-    const float rest = of_fma_f32(t_2, (1.0f - (total - b_part)) + (decay - b_part), of_fma_f32(t_2, total, t) + 0.0f);
-    return of_fma_f32(rest, inverse, quotient);
+    const float top = of_select_f32(x < 0.0f, decay, 1.0f);
+    const float inverse = 1.0f / (1.0f + decay);
+    const float rough = top * inverse;
+    return of_fma_f32(of_fma_f32(-rough, decay, top - rough), inverse, rough);
 }
 
 OF_INLINE float logaddexp_grad_x1_f32(float grad, float x1, float x2)
@@ -174,7 +171,8 @@ OF_OUT_OF_LINE double logaddexp_rare_f64_2(double x2, double x1, of_care *care)
     const double rough_error = (1.0 - rough) + head;
     const double tail_2 = of_fma_f64(of_fma_f64(t_7, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
     const double growth = rough + tail_2;
-    const double share = growth * of_scale_f64(1.0, power);
+    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
+    const double share = growth * factor;
     const double bottom = 1.0 + (0.5 * share);
     const double inverse = 1.0 / bottom;
     const double gain = share * inverse;
@@ -213,31 +211,31 @@ OF_INLINE double logaddexp_f64(double x1, double x2, of_care *care)
     const double rough_error = (1.0 - rough) + head;
     const double tail_2 = of_fma_f64(of_fma_f64(t_6, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
     const double growth = rough + tail_2;
-    const double t_12 = of_scale_f64(1.0, power);
-    const double share = growth * t_12;
-    const double t_13 = 0.5 * share;
-    const double bottom = 1.0 + t_13;
+    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
+    const double share = growth * factor;
+    const double t_12 = 0.5 * share;
+    const double bottom = 1.0 + t_12;
     const double inverse = 1.0 / bottom;
     const double gain = share * inverse;
     const double total_2 = larger + gain;
     const double b_part_2 = total_2 - larger;
     const double total_error = (larger - (total_2 - b_part_2)) + (gain - b_part_2);
     const double z = gain * gain;
-    const double t_14 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
-    const double t_15 = of_fma_f64(of_fma_f64(t_14, z, 2.0903888487591494e-07), z, 8.940081725492896e-07);
-    const double double_5 = of_fma_f64(t_15, z, 4.070011484778614e-06);
-    const double t_16 = of_fma_f64(of_fma_f64(double_5, z, 1.8779863183150917e-05), z, 8.877843124244355e-05);
-    const double double_6 = of_fma_f64(t_16, z, 0.0004340277761291725);
-    const double t_17 = of_fma_f64(of_fma_f64(double_6, z, 0.0022321428572128236), z, 0.012499999999998571);
-    const double double_7 = of_fma_f64(t_17, z, 0.08333333333333334);
-    const double t_18 = -gain;
+    const double t_13 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
+    const double t_14 = of_fma_f64(of_fma_f64(t_13, z, 2.0903888487591494e-07), z, 8.940081725492896e-07);
+    const double double_5 = of_fma_f64(t_14, z, 4.070011484778614e-06);
+    const double t_15 = of_fma_f64(of_fma_f64(double_5, z, 1.8779863183150917e-05), z, 8.877843124244355e-05);
+    const double double_6 = of_fma_f64(t_15, z, 0.0004340277761291725);
+    const double t_16 = of_fma_f64(of_fma_f64(double_6, z, 0.0022321428572128236), z, 0.012499999999998571);
+    const double double_7 = of_fma_f64(t_16, z, 0.08333333333333334);
+    const double t_17 = -gain;
     const double growth_error = (rough - growth) + tail_2;
-    const double error = growth_error * t_12;
-    const double bottom_error = (1.0 - bottom) + t_13;
-    const double rest = of_fma_f64(t_18, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_18, bottom, share) + error);
+    const double error = growth_error * factor;
+    const double bottom_error = (1.0 - bottom) + t_12;
+    const double rest = of_fma_f64(t_17, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_17, bottom, share) + error);
     const double error_2 = of_fma_f64(gain * z, double_7, (rest * inverse) * of_fma_f64(0.28, z, 1.0));
-    const double t_19 = of_select_f64(of_abs_f64(total_2) < of_inf_f64, total_error + error_2, 0.0);
-    const double usual = total_2 + t_19;
+    const double t_18 = of_select_f64(of_abs_f64(total_2) < of_inf_f64, total_error + error_2, 0.0);
+    const double usual = total_2 + t_18;
     return (of_needs_care(of_abs_f64(usual) < (gain / 6.0), care) ? logaddexp_rare_f64_2(x2, x1, care) : usual);
 }
 
@@ -249,14 +247,10 @@ OF_INLINE bool isinf_f64(double x)
 OF_INLINE double sigmoid_f64(double x)
 {
     const double decay = of_exp_f64(-of_abs_f64(x));
-    const double t = of_select_f64(x < 0.0, decay, 1.0);
-    const double total = 1.0 + decay;
-    const double inverse = 1.0 / total;
-    const double quotient = t * inverse;
-    const double t_2 = -quotient;
-    const double b_part = total - 1.0;
-    const double rest = of_fma_f64(t_2, (1.0 - (total - b_part)) + (decay - b_part), of_fma_f64(t_2, total, t) + 0.0);
-    return of_fma_f64(rest, inverse, quotient);
+    const double top = of_select_f64(x < 0.0, decay, 1.0);
+    const double inverse = 1.0 / (1.0 + decay);
+    const double rough = top * inverse;
+    return of_fma_f64(of_fma_f64(-rough, decay, top - rough), inverse, rough);
 }
 
 OF_INLINE double logaddexp_grad_x1_f64(double grad, double x1, double x2)
@@ -1297,4 +1291,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logaddexp_op) = {"ee661e05c7f7b00b", loops};
+const of_op_loops OF_LOOPS(logaddexp_op) = {"391dc32bc5837505", loops};

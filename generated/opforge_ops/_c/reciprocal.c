@@ -22,6 +22,11 @@ OF_INLINE double reciprocal_grad_x_f64(double grad, double result)
     return ((-grad) * result) * result;
 }
 
+OF_INLINE of_c64 conj_c64(of_c64 x)
+{
+    return of_complex_f32(x.re, -x.im);
+}
+
 OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 {
     return of_complex_f32(x1.re / x2, x1.im / x2);
@@ -63,19 +68,21 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(of_scale_f32(quotient.re, t_15), of_scale_f32(quotient.im, t_15));
 }
 
-OF_INLINE of_c64 reciprocal_c64(of_c64 x)
+OF_OUT_OF_LINE of_c64 reciprocal_rare_c64(of_c64 x)
 {
     return divide_c64(of_complex_f32(1.0f, 0.0f), x);
+}
+
+OF_INLINE of_c64 reciprocal_c64(of_c64 x, of_care *care)
+{
+    const float norm = of_fma_f32(x.re, x.re, x.im * x.im);
+    const bool t = of_bit_and_b((1.1754944e-38f / 1.1920929e-07f) < norm, norm < 3.4028235e+38f);
+    return (of_needs_care(of_bit_not_b(t), care) ? reciprocal_rare_c64(x) : divide_c64_f32(conj_c64(x), norm));
 }
 
 OF_INLINE of_c64 negative_c64(of_c64 x)
 {
     return of_complex_f32(-x.re, -x.im);
-}
-
-OF_INLINE of_c64 conj_c64(of_c64 x)
-{
-    return of_complex_f32(x.re, -x.im);
 }
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
@@ -87,6 +94,11 @@ OF_INLINE of_c64 reciprocal_grad_x_c64(of_c64 grad, of_c64 result)
 {
     const of_c64 t = conj_c64(result);
     return multiply_c64(multiply_c64(negative_c64(grad), t), t);
+}
+
+OF_INLINE of_c128 conj_c128(of_c128 x)
+{
+    return of_complex_f64(x.re, -x.im);
 }
 
 OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
@@ -129,19 +141,21 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(of_scale_f64(quotient.re, t_14), of_scale_f64(quotient.im, t_14));
 }
 
-OF_INLINE of_c128 reciprocal_c128(of_c128 x)
+OF_OUT_OF_LINE of_c128 reciprocal_rare_c128(of_c128 x)
 {
     return divide_c128(of_complex_f64(1.0, 0.0), x);
+}
+
+OF_INLINE of_c128 reciprocal_c128(of_c128 x, of_care *care)
+{
+    const double norm = of_fma_f64(x.re, x.re, x.im * x.im);
+    const bool t = of_bit_and_b((2.2250738585072014e-308 / 2.220446049250313e-16) < norm, norm < 1.7976931348623157e+308);
+    return (of_needs_care(of_bit_not_b(t), care) ? reciprocal_rare_c128(x) : divide_c128_f64(conj_c128(x), norm));
 }
 
 OF_INLINE of_c128 negative_c128(of_c128 x)
 {
     return of_complex_f64(-x.re, -x.im);
-}
-
-OF_INLINE of_c128 conj_c128(of_c128 x)
-{
-    return of_complex_f64(x.re, -x.im);
 }
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
@@ -215,16 +229,25 @@ static void block_reciprocal_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        of_store_c64(result, i, reciprocal_c64(of_load_c64(x, i)));
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, reciprocal_c64(of_load_c64(x, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, reciprocal_c64(of_load_c64(x, i), &care));
+        }
     }
 }
 
 static void loop_reciprocal_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_reciprocal_c64, 16, 1, 2, false, {8, 8}};
-    _Alignas(64) char spare[256];
+    static const of_block block = {block_reciprocal_c64, 16, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -243,16 +266,25 @@ static void block_reciprocal_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        of_store_c128(result, i, reciprocal_c128(of_load_c128(x, i)));
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, reciprocal_c128(of_load_c128(x, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, reciprocal_c128(of_load_c128(x, i), &care));
+        }
     }
 }
 
 static void loop_reciprocal_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_reciprocal_c128, 8, 1, 2, false, {16, 16}};
-    _Alignas(64) char spare[256];
+    static const of_block block = {block_reciprocal_c128, 8, 1, 2, true, {16, 16}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 16];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -279,4 +311,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(reciprocal_op) = {"7abacd3f3176295a", loops};
+const of_op_loops OF_LOOPS(reciprocal_op) = {"931335ccfb659b72", loops};

@@ -4,60 +4,22 @@
 
 OF_INLINE float sinh_f32(float x)
 {
-    const float t = of_abs_f32(x);
-    const bool large = 80.0f < t;
-    const float t_2 = of_expm1_f32(t - of_select_f32(large, 0.693161f, 0.0f));
-    const float half_exp = of_fma_f32(t_2, 1.3830278e-05f, t_2);
-    const bool t_3 = t_2 < 1.0f;
-    const float half_ratio = 0.5f * (t_2 / (t_2 + 1.0f));
-    const float t_4 = of_select_f32(t_3, t_2, 0.5f * t_2) + of_select_f32(t_3, (-t_2) * half_ratio, half_ratio);
-    return of_copysign_f32(of_select_f32(large, half_exp, t_4), x);
-}
-
-OF_INLINE float cosh_f32(float x)
-{
-    const float t = of_abs_f32(x);
-    const bool large = 80.0f < t;
-    const float t_2 = of_expm1_f32(t - of_select_f32(large, 0.693161f, 0.0f));
-    const float half_exp = of_fma_f32(t_2, 1.3830278e-05f, t_2);
-    const bool t_3 = t_2 < 1.0f;
-    const float half_ratio = 0.5f * (t_2 / (t_2 + 1.0f));
-    const float t_4 = of_select_f32(t_3, 1.0f, 0.5f * t_2) + of_select_f32(t_3, t_2 * half_ratio, 1.0f - half_ratio);
-    return of_select_f32(large, half_exp, t_4);
+    return of_sinh_f32(x);
 }
 
 OF_INLINE float sinh_grad_x_f32(float grad, float x)
 {
-    return grad * cosh_f32(x);
+    return grad * of_cosh_f32(x);
 }
 
 OF_INLINE double sinh_f64(double x)
 {
-    const double t = of_abs_f64(x);
-    const bool large = 80.0 < t;
-    const double t_2 = of_expm1_f64(t - of_select_f64(large, 0.6931610107421875, 0.0));
-    const double half_exp = of_fma_f64(t_2, 1.3830277879601902e-05, t_2);
-    const bool t_3 = t_2 < 1.0;
-    const double half_ratio = 0.5 * (t_2 / (t_2 + 1.0));
-    const double t_4 = of_select_f64(t_3, t_2, 0.5 * t_2) + of_select_f64(t_3, (-t_2) * half_ratio, half_ratio);
-    return of_copysign_f64(of_select_f64(large, half_exp, t_4), x);
-}
-
-OF_INLINE double cosh_f64(double x)
-{
-    const double t = of_abs_f64(x);
-    const bool large = 80.0 < t;
-    const double t_2 = of_expm1_f64(t - of_select_f64(large, 0.6931610107421875, 0.0));
-    const double half_exp = of_fma_f64(t_2, 1.3830277879601902e-05, t_2);
-    const bool t_3 = t_2 < 1.0;
-    const double half_ratio = 0.5 * (t_2 / (t_2 + 1.0));
-    const double t_4 = of_select_f64(t_3, 1.0, 0.5 * t_2) + of_select_f64(t_3, t_2 * half_ratio, 1.0 - half_ratio);
-    return of_select_f64(large, half_exp, t_4);
+    return of_sinh_f64(x);
 }
 
 OF_INLINE double sinh_grad_x_f64(double grad, double x)
 {
-    return grad * cosh_f64(x);
+    return grad * of_cosh_f64(x);
 }
 
 OF_INLINE of_c64 sinh_c64(of_c64 x, of_care *care)
@@ -440,4 +402,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sinh_op) = {"808ec86218532d33", loops};
+const of_op_loops OF_LOOPS(sinh_op) = {"e0cdb1001f7da39b", loops};

@@ -25,20 +25,20 @@ OF_INLINE float softplus_f32(float x)
     const float rough_error = (1.0f - rough) + head;
     const float tail_2 = of_fma_f32(of_fma_f32(t_3, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
     const float growth = rough + tail_2;
-    const float t_6 = of_scale_f32(1.0f, power);
-    const float share = growth * t_6;
-    const float t_7 = 0.5f * share;
-    const float bottom = 1.0f + t_7;
+    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
+    const float share = growth * factor;
+    const float t_6 = 0.5f * share;
+    const float bottom = 1.0f + t_6;
     const float inverse = 1.0f / bottom;
     const float gain = share * inverse;
     const float z = gain * gain;
-    const float t_8 = of_fma_f32(of_fma_f32(0.000118351854f, z, 0.00041885788f), z, 0.0022355537f);
-    const float single_2 = of_fma_f32(of_fma_f32(t_8, z, 0.012499672f), z, 0.08333334f);
-    const float t_9 = -gain;
+    const float t_7 = of_fma_f32(of_fma_f32(0.000118351854f, z, 0.00041885788f), z, 0.0022355537f);
+    const float single_2 = of_fma_f32(of_fma_f32(t_7, z, 0.012499672f), z, 0.08333334f);
+    const float t_8 = -gain;
     const float growth_error = (rough - growth) + tail_2;
-    const float error = growth_error * t_6;
-    const float bottom_error = (1.0f - bottom) + t_7;
-    const float rest = of_fma_f32(t_9, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_9, bottom, share) + error);
+    const float error = growth_error * factor;
+    const float bottom_error = (1.0f - bottom) + t_6;
+    const float rest = of_fma_f32(t_8, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_8, bottom, share) + error);
     const float error_2 = of_fma_f32(gain * z, single_2, (rest * inverse) * of_fma_f32(0.28f, z, 1.0f));
     return relu_f32(x) + (gain + error_2);
 }
@@ -46,14 +46,10 @@ OF_INLINE float softplus_f32(float x)
 OF_INLINE float sigmoid_f32(float x)
 {
     const float decay = of_exp_f32(-of_abs_f32(x));
-    const float t = of_select_f32(x < 0.0f, decay, 1.0f);
-    const float total = 1.0f + decay;
-    const float inverse = 1.0f / total;
-    const float quotient = t * inverse;
-    const float t_2 = -quotient;
-    const float b_part = total - 1.0f;
-    const float rest = of_fma_f32(t_2, (1.0f - (total - b_part)) + (decay - b_part), of_fma_f32(t_2, total, t) + 0.0f);
-    return of_fma_f32(rest, inverse, quotient);
+    const float top = of_select_f32(x < 0.0f, decay, 1.0f);
+    const float inverse = 1.0f / (1.0f + decay);
+    const float rough = top * inverse;
+    return of_fma_f32(of_fma_f32(-rough, decay, top - rough), inverse, rough);
 }
 
 OF_INLINE float softplus_grad_x_f32(float grad, float x)
@@ -88,25 +84,25 @@ OF_INLINE double softplus_f64(double x)
     const double rough_error = (1.0 - rough) + head;
     const double tail_2 = of_fma_f64(of_fma_f64(t_3, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
     const double growth = rough + tail_2;
-    const double t_8 = of_scale_f64(1.0, power);
-    const double share = growth * t_8;
-    const double t_9 = 0.5 * share;
-    const double bottom = 1.0 + t_9;
+    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
+    const double share = growth * factor;
+    const double t_8 = 0.5 * share;
+    const double bottom = 1.0 + t_8;
     const double inverse = 1.0 / bottom;
     const double gain = share * inverse;
     const double z = gain * gain;
-    const double t_10 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
-    const double t_11 = of_fma_f64(of_fma_f64(t_10, z, 2.0903888487591494e-07), z, 8.940081725492896e-07);
-    const double double_5 = of_fma_f64(t_11, z, 4.070011484778614e-06);
-    const double t_12 = of_fma_f64(of_fma_f64(double_5, z, 1.8779863183150917e-05), z, 8.877843124244355e-05);
-    const double double_6 = of_fma_f64(t_12, z, 0.0004340277761291725);
-    const double t_13 = of_fma_f64(of_fma_f64(double_6, z, 0.0022321428572128236), z, 0.012499999999998571);
-    const double double_7 = of_fma_f64(t_13, z, 0.08333333333333334);
-    const double t_14 = -gain;
+    const double t_9 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
+    const double t_10 = of_fma_f64(of_fma_f64(t_9, z, 2.0903888487591494e-07), z, 8.940081725492896e-07);
+    const double double_5 = of_fma_f64(t_10, z, 4.070011484778614e-06);
+    const double t_11 = of_fma_f64(of_fma_f64(double_5, z, 1.8779863183150917e-05), z, 8.877843124244355e-05);
+    const double double_6 = of_fma_f64(t_11, z, 0.0004340277761291725);
+    const double t_12 = of_fma_f64(of_fma_f64(double_6, z, 0.0022321428572128236), z, 0.012499999999998571);
+    const double double_7 = of_fma_f64(t_12, z, 0.08333333333333334);
+    const double t_13 = -gain;
     const double growth_error = (rough - growth) + tail_2;
-    const double error = growth_error * t_8;
-    const double bottom_error = (1.0 - bottom) + t_9;
-    const double rest = of_fma_f64(t_14, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_14, bottom, share) + error);
+    const double error = growth_error * factor;
+    const double bottom_error = (1.0 - bottom) + t_8;
+    const double rest = of_fma_f64(t_13, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_13, bottom, share) + error);
     const double error_2 = of_fma_f64(gain * z, double_7, (rest * inverse) * of_fma_f64(0.28, z, 1.0));
     return relu_f64(x) + (gain + error_2);
 }
@@ -114,14 +110,10 @@ OF_INLINE double softplus_f64(double x)
 OF_INLINE double sigmoid_f64(double x)
 {
     const double decay = of_exp_f64(-of_abs_f64(x));
-    const double t = of_select_f64(x < 0.0, decay, 1.0);
-    const double total = 1.0 + decay;
-    const double inverse = 1.0 / total;
-    const double quotient = t * inverse;
-    const double t_2 = -quotient;
-    const double b_part = total - 1.0;
-    const double rest = of_fma_f64(t_2, (1.0 - (total - b_part)) + (decay - b_part), of_fma_f64(t_2, total, t) + 0.0);
-    return of_fma_f64(rest, inverse, quotient);
+    const double top = of_select_f64(x < 0.0, decay, 1.0);
+    const double inverse = 1.0 / (1.0 + decay);
+    const double rough = top * inverse;
+    return of_fma_f64(of_fma_f64(-rough, decay, top - rough), inverse, rough);
 }
 
 OF_INLINE double softplus_grad_x_f64(double grad, double x)
@@ -987,4 +979,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(softplus_op) = {"6941396cb806cfdc", loops};
+const of_op_loops OF_LOOPS(softplus_op) = {"07bb637bd13521e1", loops};

@@ -12,20 +12,8 @@ def _sech_squared_f32(x):
     return (4.0 * decay) / (t * t)
 
 
-def _tanh_f32(x):
-    t = _prim.abs(x)
-    t_2 = _prim.expm1(_prim.select(20.0 < t, _np.float32(40.0), 2.0 * t))
-    total = t_2 + 2.0
-    inverse = 1.0 / total
-    quotient = t_2 * inverse
-    t_3 = -quotient
-    b_part = total - t_2
-    rest = _prim.fma(t_3, (t_2 - (total - b_part)) + (2.0 - b_part), _prim.fma(t_3, total, t_2) + 0.0)
-    return _prim.copysign(_prim.fma(rest, inverse, quotient), x)
-
-
 def _sech_squared_grad_x_f32(grad, x, result):
-    return ((-2.0) * grad) * (result * _tanh_f32(x))
+    return ((-2.0) * grad) * (result * _prim.tanh(x))
 
 
 def _sech_squared_f64(x):
@@ -34,20 +22,8 @@ def _sech_squared_f64(x):
     return (4.0 * decay) / (t * t)
 
 
-def _tanh_f64(x):
-    t = _prim.abs(x)
-    t_2 = _prim.expm1(_prim.select(20.0 < t, _np.float64(40.0), 2.0 * t))
-    total = t_2 + 2.0
-    inverse = 1.0 / total
-    quotient = t_2 * inverse
-    t_3 = -quotient
-    b_part = total - t_2
-    rest = _prim.fma(t_3, (t_2 - (total - b_part)) + (2.0 - b_part), _prim.fma(t_3, total, t_2) + 0.0)
-    return _prim.copysign(_prim.fma(rest, inverse, quotient), x)
-
-
 def _sech_squared_grad_x_f64(grad, x, result):
-    return ((-2.0) * grad) * (result * _tanh_f64(x))
+    return ((-2.0) * grad) * (result * _prim.tanh(x))
 
 
 def _cosh_c64(x):
@@ -375,7 +351,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="a9954e7113c02f76",
+    digest="2f7c0a38bf986c0b",
 )
 _op.kernel(_sech_squared_f32, "float32", "float32")
 _op.kernel(_sech_squared_grad_x_f32, "float32 float32 float32", "float32")

@@ -7,27 +7,7 @@ from opforge_core import _definition
 
 
 def _acosh_f32(x):
-    large = (_np.float32(1.0) / _np.float32(1.1920929e-07)) < x
-    product = x * x
-    total = product + (-1.0)
-    b_part = total - product
-    error = (product - (total - b_part)) + ((-1.0) - b_part)
-    t = error + (_prim.fma(x, x, -product) + 0.0)
-    total_2 = total + t
-    root = _prim.sqrt(total_2)
-    total_3 = x + (-1.0)
-    total_4 = root + total_3
-    t_2 = _prim.select(large, x, total_4)
-    b_part_2 = total_4 - root
-    error_2 = (root - (total_4 - b_part_2)) + (total_3 - b_part_2)
-    b_part_3 = total_2 - total
-    t_3 = _prim.fma(-root, root, total_2) + ((total - (total_2 - b_part_3)) + (t - b_part_3))
-    t_4 = _prim.select(0.0 < root, t_3 / (2.0 * root), _np.float32(0.0))
-    b_part_4 = total_3 - x
-    t_5 = error_2 + (t_4 + ((x - (total_3 - b_part_4)) + ((-1.0) - b_part_4)))
-    t_6 = _prim.log1p(t_2) + (_prim.select(large, _np.float32(0.0), t_5) / (1.0 + t_2))
-    t_7 = _prim.select(large, _np.float32(0.6931472), _np.float32(0.0))
-    return _prim.select(x < 1.0, _np.float32(_math.nan), t_6 + t_7)
+    return _prim.acosh(x)
 
 
 def _acosh_grad_x_f32(grad, x):
@@ -35,60 +15,11 @@ def _acosh_grad_x_f32(grad, x):
 
 
 def _acosh_f64(x):
-    large = (_np.float64(1.0) / _np.float64(2.220446049250313e-16)) < x
-    product = x * x
-    total = product + (-1.0)
-    b_part = total - product
-    error = (product - (total - b_part)) + ((-1.0) - b_part)
-    t = error + (_prim.fma(x, x, -product) + 0.0)
-    total_2 = total + t
-    root = _prim.sqrt(total_2)
-    total_3 = x + (-1.0)
-    total_4 = root + total_3
-    t_2 = _prim.select(large, x, total_4)
-    b_part_2 = total_4 - root
-    error_2 = (root - (total_4 - b_part_2)) + (total_3 - b_part_2)
-    b_part_3 = total_2 - total
-    t_3 = _prim.fma(-root, root, total_2) + ((total - (total_2 - b_part_3)) + (t - b_part_3))
-    t_4 = _prim.select(0.0 < root, t_3 / (2.0 * root), _np.float64(0.0))
-    b_part_4 = total_3 - x
-    t_5 = error_2 + (t_4 + ((x - (total_3 - b_part_4)) + ((-1.0) - b_part_4)))
-    t_6 = _prim.log1p(t_2) + (_prim.select(large, _np.float64(0.0), t_5) / (1.0 + t_2))
-    t_7 = _prim.select(large, _np.float64(0.6931471805599453), _np.float64(0.0))
-    return _prim.select(x < 1.0, _np.float64(_math.nan), t_6 + t_7)
+    return _prim.acosh(x)
 
 
 def _acosh_grad_x_f64(grad, x):
     return grad / (_prim.sqrt(x - 1.0) * _prim.sqrt(x - (-1.0)))
-
-
-def _asinh_f32(x):
-    a = _prim.abs(x)
-    large = (_np.float32(1.0) / _np.float32(1.1920929e-07)) < a
-    product = a * a
-    total = product + 1.0
-    b_part = total - product
-    error = (product - (total - b_part)) + (1.0 - b_part)
-    t = error + (_prim.fma(a, a, -product) + 0.0)
-    total_2 = total + t
-    root = _prim.sqrt(total_2)
-    total_3 = root + (-1.0)
-    total_4 = total_3 + a
-    b_part_2 = total_4 - total_3
-    error_2 = (total_3 - (total_4 - b_part_2)) + (a - b_part_2)
-    b_part_3 = total_3 - root
-    error_3 = (root - (total_3 - b_part_3)) + ((-1.0) - b_part_3)
-    b_part_4 = total_2 - total
-    t_2 = _prim.fma(-root, root, total_2) + ((total - (total_2 - b_part_4)) + (t - b_part_4))
-    t_3 = _prim.select(0.0 < root, t_2 / (2.0 * root), _np.float32(0.0))
-    t_4 = error_2 + ((error_3 + (t_3 + 0.0)) + 0.0)
-    total_5 = total_4 + t_4
-    t_5 = _prim.select(large, a, total_5)
-    b_part_5 = total_5 - total_4
-    t_6 = _prim.select(large, _np.float32(0.0), (total_4 - (total_5 - b_part_5)) + (t_4 - b_part_5))
-    t_7 = _prim.select(large, _np.float32(0.6931472), _np.float32(0.0))
-    size = (_prim.log1p(t_5) + (t_6 / (1.0 + t_5))) + t_7
-    return _prim.copysign(size, x)
 
 
 def _acos_c64(x):
@@ -114,7 +45,7 @@ def _acos_c64(x):
     t_8 = a < 1.0
     t_9 = _prim.sqrt(_prim.select(t_8, near, far) * (half_cosh + 0.5))
     odd = t_9 * _prim.select(t_8, b, _np.float32(1.0))
-    t_10 = _asinh_f32(_prim.select(large, _prim.hypot(t_5, 0.5 * b), odd))
+    t_10 = _prim.asinh(_prim.select(large, _prim.hypot(t_5, 0.5 * b), odd))
     t_11 = _prim.select(large, _np.float32(0.6931472), _np.float32(0.0))
     height = t_10 + t_11
     return _prim.complex(t_7, _prim.copysign(height, -x.imag))
@@ -203,35 +134,6 @@ def _acosh_grad_x_c64(grad, x):
     return _divide_c64(grad, _conj_c64(t))
 
 
-def _asinh_f64(x):
-    a = _prim.abs(x)
-    large = (_np.float64(1.0) / _np.float64(2.220446049250313e-16)) < a
-    product = a * a
-    total = product + 1.0
-    b_part = total - product
-    error = (product - (total - b_part)) + (1.0 - b_part)
-    t = error + (_prim.fma(a, a, -product) + 0.0)
-    total_2 = total + t
-    root = _prim.sqrt(total_2)
-    total_3 = root + (-1.0)
-    total_4 = total_3 + a
-    b_part_2 = total_4 - total_3
-    error_2 = (total_3 - (total_4 - b_part_2)) + (a - b_part_2)
-    b_part_3 = total_3 - root
-    error_3 = (root - (total_3 - b_part_3)) + ((-1.0) - b_part_3)
-    b_part_4 = total_2 - total
-    t_2 = _prim.fma(-root, root, total_2) + ((total - (total_2 - b_part_4)) + (t - b_part_4))
-    t_3 = _prim.select(0.0 < root, t_2 / (2.0 * root), _np.float64(0.0))
-    t_4 = error_2 + ((error_3 + (t_3 + 0.0)) + 0.0)
-    total_5 = total_4 + t_4
-    t_5 = _prim.select(large, a, total_5)
-    b_part_5 = total_5 - total_4
-    t_6 = _prim.select(large, _np.float64(0.0), (total_4 - (total_5 - b_part_5)) + (t_4 - b_part_5))
-    t_7 = _prim.select(large, _np.float64(0.6931471805599453), _np.float64(0.0))
-    size = (_prim.log1p(t_5) + (t_6 / (1.0 + t_5))) + t_7
-    return _prim.copysign(size, x)
-
-
 def _acos_c128(x):
     t = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
     a = _prim.abs(x.real)
@@ -255,7 +157,7 @@ def _acos_c128(x):
     t_8 = a < 1.0
     t_9 = _prim.sqrt(_prim.select(t_8, near, far) * (half_cosh + 0.5))
     odd = t_9 * _prim.select(t_8, b, _np.float64(1.0))
-    t_10 = _asinh_f64(_prim.select(large, _prim.hypot(t_5, 0.5 * b), odd))
+    t_10 = _prim.asinh(_prim.select(large, _prim.hypot(t_5, 0.5 * b), odd))
     t_11 = _prim.select(large, _np.float64(0.6931471805599453), _np.float64(0.0))
     height = t_10 + t_11
     return _prim.complex(t_7, _prim.copysign(height, -x.imag))
@@ -355,7 +257,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="f07c8c8eba59ad72",
+    digest="ea3c9c6c3faa38ab",
 )
 _op.kernel(_acosh_f32, "float32", "float32")
 _op.kernel(_acosh_grad_x_f32, "float32 float32", "float32")

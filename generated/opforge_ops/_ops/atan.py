@@ -7,7 +7,7 @@ from opforge_core import _definition
 
 
 def _atan_f32(x):
-    return _prim.atan2(x, _np.float32(1.0))
+    return _prim.atan(x)
 
 
 def _atan_slope_f32(x):
@@ -19,7 +19,7 @@ def _atan_grad_x_f32(grad, x):
 
 
 def _atan_f64(x):
-    return _prim.atan2(x, _np.float64(1.0))
+    return _prim.atan(x)
 
 
 def _atan_slope_f64(x):
@@ -265,7 +265,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="d834e3103be46aa3",
+    digest="dc6b39492e30f5f7",
 )
 _op.kernel(_atan_f32, "float32", "float32")
 _op.kernel(_atan_grad_x_f32, "float32 float32", "float32")

@@ -7,17 +7,7 @@ from opforge_core import _definition
 
 
 def _atanh_f32(x):
-    a = _prim.abs(x)
-    t = 2.0 * a
-    t_2 = -a
-    gap = 1.0 + t_2
-    ratio = t / gap
-    t_3 = -ratio
-    b_part = gap - 1.0
-    gap_error = (1.0 - (gap - b_part)) + (t_2 - b_part)
-    error = _prim.fma(t_3, gap_error, _prim.fma(t_3, gap, t)) / gap
-    t_4 = _prim.select(1.0 < a, _np.float32(_math.nan), 0.5 * (_prim.log1p(ratio) + (error / (1.0 + ratio))))
-    return _prim.copysign(_prim.select(a == 1.0, _np.float32(_math.inf), t_4), x)
+    return _prim.atanh(x)
 
 
 def _atanh_grad_x_f32(grad, x):
@@ -25,17 +15,7 @@ def _atanh_grad_x_f32(grad, x):
 
 
 def _atanh_f64(x):
-    a = _prim.abs(x)
-    t = 2.0 * a
-    t_2 = -a
-    gap = 1.0 + t_2
-    ratio = t / gap
-    t_3 = -ratio
-    b_part = gap - 1.0
-    gap_error = (1.0 - (gap - b_part)) + (t_2 - b_part)
-    error = _prim.fma(t_3, gap_error, _prim.fma(t_3, gap, t)) / gap
-    t_4 = _prim.select(1.0 < a, _np.float64(_math.nan), 0.5 * (_prim.log1p(ratio) + (error / (1.0 + ratio))))
-    return _prim.copysign(_prim.select(a == 1.0, _np.float64(_math.inf), t_4), x)
+    return _prim.atanh(x)
 
 
 def _atanh_grad_x_f64(grad, x):
@@ -249,7 +229,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="ec5de7de1d18ab43",
+    digest="c089bbccaba13eff",
 )
 _op.kernel(_atanh_f32, "float32", "float32")
 _op.kernel(_atanh_grad_x_f32, "float32 float32", "float32")

@@ -7,59 +7,19 @@ from opforge_core import _definition
 
 
 def _cosh_f32(x):
-    t = _prim.abs(x)
-    large = 80.0 < t
-    t_2 = _prim.select(large, _np.float32(0.693161), _np.float32(0.0))
-    t_3 = _prim.expm1(t - t_2)
-    half_exp = _prim.fma(t_3, _np.float32(1.3830278e-05), t_3)
-    t_4 = t_3 < 1.0
-    half_ratio = 0.5 * (t_3 / (t_3 + 1.0))
-    t_5 = _prim.select(t_4, _np.float32(1.0), 0.5 * t_3) + _prim.select(t_4, t_3 * half_ratio, 1.0 - half_ratio)
-    return _prim.select(large, half_exp, t_5)
-
-
-def _sinh_f32(x):
-    t = _prim.abs(x)
-    large = 80.0 < t
-    t_2 = _prim.select(large, _np.float32(0.693161), _np.float32(0.0))
-    t_3 = _prim.expm1(t - t_2)
-    half_exp = _prim.fma(t_3, _np.float32(1.3830278e-05), t_3)
-    t_4 = t_3 < 1.0
-    half_ratio = 0.5 * (t_3 / (t_3 + 1.0))
-    t_5 = _prim.select(t_4, t_3, 0.5 * t_3) + _prim.select(t_4, (-t_3) * half_ratio, half_ratio)
-    return _prim.copysign(_prim.select(large, half_exp, t_5), x)
+    return _prim.cosh(x)
 
 
 def _cosh_grad_x_f32(grad, x):
-    return grad * _sinh_f32(x)
+    return grad * _prim.sinh(x)
 
 
 def _cosh_f64(x):
-    t = _prim.abs(x)
-    large = 80.0 < t
-    t_2 = _prim.select(large, _np.float64(0.6931610107421875), _np.float64(0.0))
-    t_3 = _prim.expm1(t - t_2)
-    half_exp = _prim.fma(t_3, _np.float64(1.3830277879601902e-05), t_3)
-    t_4 = t_3 < 1.0
-    half_ratio = 0.5 * (t_3 / (t_3 + 1.0))
-    t_5 = _prim.select(t_4, _np.float64(1.0), 0.5 * t_3) + _prim.select(t_4, t_3 * half_ratio, 1.0 - half_ratio)
-    return _prim.select(large, half_exp, t_5)
-
-
-def _sinh_f64(x):
-    t = _prim.abs(x)
-    large = 80.0 < t
-    t_2 = _prim.select(large, _np.float64(0.6931610107421875), _np.float64(0.0))
-    t_3 = _prim.expm1(t - t_2)
-    half_exp = _prim.fma(t_3, _np.float64(1.3830277879601902e-05), t_3)
-    t_4 = t_3 < 1.0
-    half_ratio = 0.5 * (t_3 / (t_3 + 1.0))
-    t_5 = _prim.select(t_4, t_3, 0.5 * t_3) + _prim.select(t_4, (-t_3) * half_ratio, half_ratio)
-    return _prim.copysign(_prim.select(large, half_exp, t_5), x)
+    return _prim.cosh(x)
 
 
 def _cosh_grad_x_f64(grad, x):
-    return grad * _sinh_f64(x)
+    return grad * _prim.sinh(x)
 
 
 def _cosh_c64(x):
@@ -257,7 +217,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="db89e5b70def39ce",
+    digest="cdbad697f50d2948",
 )
 _op.kernel(_cosh_f32, "float32", "float32")
 _op.kernel(_cosh_grad_x_f32, "float32 float32", "float32")

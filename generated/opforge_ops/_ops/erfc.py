@@ -7,167 +7,98 @@ from opforge_core import _primitives as _prim
 from opforge_core import _definition
 
 
+def _minimum_f32(x1, x2):
+    return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
+
+
 def _erfc_f32(x):
-    t = _prim.abs(x)
-    t_2 = -x
-    total = 1.0 + t_2
-    t_3 = t_2 * t_2
-    t_4 = _prim.fma(_np.float32(7.919902e-05), t_3, _np.float32(-0.0008030654))
-    single = _prim.fma(_prim.fma(t_4, t_3, _np.float32(0.005190726)), t_3, _np.float32(-0.026855124))
-    t_5 = _prim.fma(_prim.fma(single, t_3, _np.float32(0.11283618)), t_3, _np.float32(-0.3761263))
-    single_2 = _prim.fma(t_5, t_3, _np.float32(0.12837917))
-    t_6 = _prim.fma(t_2, single_2, _np.float32(0.0))
-    total_2 = total + t_6
-    b_part = total_2 - total
-    error = (total - (total_2 - b_part)) + (t_6 - b_part)
-    b_part_2 = total - 1.0
-    t_7 = error + (((1.0 - (total - b_part_2)) + (t_2 - b_part_2)) + 0.0)
-    t_8 = 11.0 < t
-    a = _prim.select(t_8, _np.float32(11.0), t)
-    square = a * a
-    t_9 = -square
-    power = _prim.rint(t_9 * 1.442695)
-    t_10 = _prim.fma(-power, _np.float32(0.69314575), t_9)
-    t_11 = 2.0 * a
-    a_error = _prim.select(t_8, _np.float32(0.0), _np.float32(0.0))
-    square_error = _prim.fma(a, a, t_9)
-    t_12 = _prim.fma(power, _np.float32(1.4286068e-06), _prim.fma(t_11, a_error, square_error))
-    rest = -t_12
-    reduced = t_10 + rest
-    t_13 = _prim.expm1(reduced)
-    total_3 = 1.0 + t_13
-    product = total_3 * 1.0
-    total_4 = a + (-3.0)
-    total_5 = a + 3.0
-    inverse = 1.0 / total_5
-    quotient = total_4 * inverse
-    t_14 = -quotient
-    b_part_3 = total_5 - a
-    error_2 = (a - (total_5 - b_part_3)) + (3.0 - b_part_3)
-    t_15 = a_error + 0.0
-    b_part_4 = total_4 - a
-    error_3 = (a - (total_4 - b_part_4)) + ((-3.0) - b_part_4)
-    rest_2 = _prim.fma(t_14, error_2 + t_15, _prim.fma(t_14, total_5, total_4) + (error_3 + t_15))
-    q = _prim.fma(rest_2, inverse, quotient)
-    t_16 = _prim.fma(_np.float32(-0.0005321216), q, _np.float32(0.0018311677))
-    single_3 = _prim.fma(_prim.fma(t_16, q, _np.float32(0.0023873476)), q, _np.float32(-0.02376499))
-    t_17 = _prim.fma(_prim.fma(single_3, q, _np.float32(0.068340085)), q, _np.float32(-0.11927216))
-    single_4 = _prim.fma(t_17, q, _np.float32(0.12964237))
-    t_18 = _prim.fma(_prim.fma(single_4, q, _np.float32(-0.047562566)), q, _np.float32(-0.13562104))
-    single_5 = _prim.fma(t_18, q, _np.float32(0.25300807))
-    total_6 = 1.0 + single_5
-    product_2 = product * total_6
-    product_3 = product_2 * 1.0
-    total_7 = t_11 + 1.0
-    inverse_2 = 1.0 / total_7
-    quotient_2 = product_3 * inverse_2
-    t_19 = -quotient_2
-    b_part_5 = total_7 - t_11
-    error_4 = (t_11 - (total_7 - b_part_5)) + (1.0 - b_part_5)
-    b_part_6 = total_6 - 1.0
-    b_part_7 = reduced - t_10
-    error_5 = (t_10 - (reduced - b_part_7)) + (rest - b_part_7)
-    b_part_8 = total_3 - 1.0
-    error_6 = _prim.fma(total_3, _np.float32(1.0), -product)
-    t_20 = _prim.fma((1.0 - (total_3 - b_part_8)) + (t_13 - b_part_8), _np.float32(1.0), error_6)
-    error_7 = _prim.fma(product, total_6, -product_2)
-    t_21 = _prim.fma(_prim.fma(total_3, error_5, t_20), total_6, error_7)
-    t_22 = _prim.fma(product, (1.0 - (total_6 - b_part_6)) + (single_5 - b_part_6), t_21)
-    error_8 = _prim.fma(product_2, _np.float32(1.0), -product_3)
-    t_23 = _prim.fma(product_2, _np.float32(0.0), _prim.fma(t_22, _np.float32(1.0), error_8))
-    rest_3 = _prim.fma(t_19, error_4 + ((2.0 * a_error) + 0.0), _prim.fma(t_19, total_7, product_3) + t_23)
-    tail = _prim.scale(_prim.fma(rest_3, inverse_2, quotient_2), power)
-    return _prim.select(t < 0.5, _prim.fma(total_2, _np.float32(1.0), t_7 * 1.0), _prim.select(x < 0.0, 2.0 - tail, tail))
+    a = _minimum_f32(_prim.abs(x), _np.float32(11.0))
+    bottom = _prim.fma(_np.float32(2.0), a, _np.float32(1.0))
+    inverse = 1.0 / bottom
+    ratio = 1.0 * inverse
+    t = a / (a + 3.0)
+    t_2 = t - 0.375
+    t_3 = _prim.fma(_np.float32(-0.27512673), t_2, _np.float32(0.04905835))
+    single = _prim.fma(_prim.fma(t_3, t_2, _np.float32(0.749522)), t_2, _np.float32(-0.6247125))
+    t_4 = _prim.fma(_prim.fma(single, t_2, _np.float32(-1.3010402)), t_2, _np.float32(3.8572938))
+    single_2 = _prim.fma(t_4, t_2, _np.float32(-5.090079))
+    t_5 = _prim.fma(_prim.fma(single_2, t_2, _np.float32(4.3029118)), t_2, _np.float32(-2.4201))
+    single_3 = _prim.fma(t_5, t_2, _np.float32(0.7503372))
+    t_6 = t * single_3
+    factor = _prim.fma(ratio, t_6, ratio)
+    t_7 = (-1.0) * a
+    square = t_7 * a
+    power = _prim.rint(square * 1.442695)
+    t_8 = -power
+    square_error = _prim.fma(t_7, a, -square)
+    t_9 = _prim.fma(t_8, _np.float32(-1.9046542e-09), square_error)
+    r = _prim.fma(t_8, _np.float32(0.6931472), square) + t_9
+    t_10 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
+    t_11 = _prim.fma(_prim.fma(t_10, r, _np.float32(0.008333192)), r, _np.float32(0.041666478))
+    single_4 = _prim.fma(t_11, r, _np.float32(0.16666667))
+    growth = _prim.fma(r * r, _prim.fma(r, single_4, _np.float32(0.5)), r)
+    t_12 = -ratio
+    t_13 = _prim.fma(t_12, _prim.fma(_np.float32(2.0), a, 1.0 - bottom), _prim.fma(t_12, bottom, _np.float32(1.0)))
+    rest = t_13 * inverse
+    error = _prim.fma(ratio, t_6, ratio - factor) + _prim.fma(rest, t_6, rest)
+    t_14 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    tail = ((factor + t_14) * _prim.power_of_two(power + 64.0)) * 5.421011e-20
+    return _prim.select(x < 0.0, 2.0 - tail, tail)
 
 
 def _erfc_grad_x_f32(grad, x):
     return (grad * (-1.1283792)) * _prim.exp(-(x * x))
 
 
+def _minimum_f64(x1, x2):
+    return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
+
+
 def _erfc_f64(x):
-    t = _prim.abs(x)
-    t_2 = -x
-    total = 1.0 + t_2
-    t_3 = t_2 * t_2
-    t_4 = _prim.fma(_np.float64(6.762801638832501e-11), t_3, _np.float64(-1.1876555591839105e-09))
-    double = _prim.fma(_prim.fma(t_4, t_3, _np.float64(1.4798357234369911e-08)), t_3, _np.float64(-1.6372371891698225e-07))
-    t_5 = _prim.fma(double, t_3, _np.float64(1.6463247307130268e-06))
-    t_6 = _prim.fma(t_5, t_3, _np.float64(-1.4925748180206354e-05))
-    double_2 = _prim.fma(t_6, t_3, _np.float64(0.00012055338161400656))
-    t_7 = _prim.fma(double_2, t_3, _np.float64(-0.0008548327199358272))
-    double_3 = _prim.fma(_prim.fma(t_7, t_3, _np.float64(0.00522397762924565)), t_3, _np.float64(-0.026866170645631897))
-    t_8 = _prim.fma(double_3, t_3, _np.float64(0.11283791670958783))
-    double_4 = _prim.fma(_prim.fma(t_8, t_3, _np.float64(-0.37612638903183876)), t_3, _np.float64(0.1283791670955126))
-    t_9 = _prim.fma(t_2, double_4, _np.float64(0.0))
-    total_2 = total + t_9
-    b_part = total_2 - total
-    error = (total - (total_2 - b_part)) + (t_9 - b_part)
-    b_part_2 = total - 1.0
-    t_10 = error + (((1.0 - (total - b_part_2)) + (t_2 - b_part_2)) + 0.0)
-    t_11 = 28.0 < t
-    a = _prim.select(t_11, _np.float64(28.0), t)
-    square = a * a
-    t_12 = -square
-    power = _prim.rint(t_12 * 1.4426950408889634)
-    t_13 = _prim.fma(-power, _np.float64(0.693145751953125), t_12)
-    t_14 = 2.0 * a
-    a_error = _prim.select(t_11, _np.float64(0.0), _np.float64(0.0))
-    square_error = _prim.fma(a, a, t_12)
-    t_15 = _prim.fma(power, _np.float64(1.4286068203094173e-06), _prim.fma(t_14, a_error, square_error))
-    rest = -t_15
-    reduced = t_13 + rest
-    t_16 = _prim.expm1(reduced)
-    total_3 = 1.0 + t_16
-    product = total_3 * 1.0
-    total_4 = a + (-3.0)
-    total_5 = a + 3.0
-    inverse = 1.0 / total_5
-    quotient = total_4 * inverse
-    t_17 = -quotient
-    b_part_3 = total_5 - a
-    error_2 = (a - (total_5 - b_part_3)) + (3.0 - b_part_3)
-    t_18 = a_error + 0.0
-    b_part_4 = total_4 - a
-    error_3 = (a - (total_4 - b_part_4)) + ((-3.0) - b_part_4)
-    rest_2 = _prim.fma(t_17, error_2 + t_18, _prim.fma(t_17, total_5, total_4) + (error_3 + t_18))
-    q = _prim.fma(rest_2, inverse, quotient)
-    t_19 = _prim.fma(_np.float64(-1.541155587261971e-08), q, _np.float64(2.2999893861979846e-08))
-    double_5 = _prim.fma(_prim.fma(t_19, q, _np.float64(1.1175814892858134e-07)), q, _np.float64(-1.2193382434761926e-07))
-    t_20 = _prim.fma(double_5, q, _np.float64(-6.298613013405697e-07))
-    double_6 = _prim.fma(_prim.fma(t_20, q, _np.float64(3.4515501673208335e-07)), q, _np.float64(3.4816257710175038e-06))
-    t_21 = _prim.fma(double_6, q, _np.float64(-7.273129724132226e-07))
-    double_7 = _prim.fma(_prim.fma(t_21, q, _np.float64(-2.0104415930178817e-05)), q, _np.float64(4.9485726468203154e-06))
-    t_22 = _prim.fma(double_7, q, _np.float64(0.00012510035860519594))
-    double_8 = _prim.fma(_prim.fma(t_22, q, _np.float64(-0.00010515968782287826)), q, _np.float64(-0.0007798324366341842))
-    t_23 = _prim.fma(double_8, q, _np.float64(0.0018886903532868505))
-    double_9 = _prim.fma(_prim.fma(t_23, q, _np.float64(0.002529391832254813)), q, _np.float64(-0.023770514918793246))
-    t_24 = _prim.fma(_prim.fma(double_9, q, _np.float64(0.06830802734309972)), q, _np.float64(-0.11927366341527706))
-    double_10 = _prim.fma(t_24, q, _np.float64(0.12964515870278262))
-    t_25 = _prim.fma(double_10, q, _np.float64(-0.04756229435345193))
-    double_11 = _prim.fma(_prim.fma(t_25, q, _np.float64(-0.13562110612458134)), q, _np.float64(0.25300805826972966))
-    total_6 = 1.0 + double_11
-    product_2 = product * total_6
-    product_3 = product_2 * 1.0
-    total_7 = t_14 + 1.0
-    inverse_2 = 1.0 / total_7
-    quotient_2 = product_3 * inverse_2
-    t_26 = -quotient_2
-    b_part_5 = total_7 - t_14
-    error_4 = (t_14 - (total_7 - b_part_5)) + (1.0 - b_part_5)
-    b_part_6 = total_6 - 1.0
-    b_part_7 = reduced - t_13
-    error_5 = (t_13 - (reduced - b_part_7)) + (rest - b_part_7)
-    b_part_8 = total_3 - 1.0
-    error_6 = _prim.fma(total_3, _np.float64(1.0), -product)
-    t_27 = _prim.fma((1.0 - (total_3 - b_part_8)) + (t_16 - b_part_8), _np.float64(1.0), error_6)
-    error_7 = _prim.fma(product, total_6, -product_2)
-    t_28 = _prim.fma(_prim.fma(total_3, error_5, t_27), total_6, error_7)
-    t_29 = _prim.fma(product, (1.0 - (total_6 - b_part_6)) + (double_11 - b_part_6), t_28)
-    error_8 = _prim.fma(product_2, _np.float64(1.0), -product_3)
-    t_30 = _prim.fma(product_2, _np.float64(0.0), _prim.fma(t_29, _np.float64(1.0), error_8))
-    rest_3 = _prim.fma(t_26, error_4 + ((2.0 * a_error) + 0.0), _prim.fma(t_26, total_7, product_3) + t_30)
-    tail = _prim.scale(_prim.fma(rest_3, inverse_2, quotient_2), power)
-    return _prim.select(t < 0.5, _prim.fma(total_2, _np.float64(1.0), t_10 * 1.0), _prim.select(x < 0.0, 2.0 - tail, tail))
+    a = _minimum_f64(_prim.abs(x), _np.float64(28.0))
+    bottom = _prim.fma(_np.float64(2.0), a, _np.float64(1.0))
+    inverse = 1.0 / bottom
+    ratio = 1.0 * inverse
+    t = a / (a + 3.0)
+    t_2 = t - 0.375
+    t_3 = _prim.fma(_np.float64(-0.008799329861442568), t_2, _np.float64(0.0017369998205258301))
+    t_4 = _prim.fma(_prim.fma(t_3, t_2, _np.float64(0.026381270983870723)), t_2, _np.float64(-0.0018475542976616373))
+    double = _prim.fma(t_4, t_2, _np.float64(-0.037417802130886385))
+    t_5 = _prim.fma(double, t_2, _np.float64(-0.015448781753540603))
+    double_2 = _prim.fma(_prim.fma(t_5, t_2, _np.float64(0.04183922641805661)), t_2, _np.float64(0.0491139679353152))
+    t_6 = _prim.fma(double_2, t_2, _np.float64(-0.03702352219336402))
+    double_3 = _prim.fma(_prim.fma(t_6, t_2, _np.float64(-0.09969604882129865)), t_2, _np.float64(0.02125148417007149))
+    t_7 = _prim.fma(double_3, t_2, _np.float64(0.18384210629801334))
+    double_4 = _prim.fma(_prim.fma(t_7, t_2, _np.float64(-0.0035828706601966085)), t_2, _np.float64(-0.3577512839299865))
+    t_8 = _prim.fma(double_4, t_2, _np.float64(0.05488424244833049))
+    double_5 = _prim.fma(_prim.fma(t_8, t_2, _np.float64(0.7622875133902565)), t_2, _np.float64(-0.6258202709058912))
+    t_9 = _prim.fma(double_5, t_2, _np.float64(-1.3018160538583083))
+    double_6 = _prim.fma(_prim.fma(t_9, t_2, _np.float64(3.8573512338885965)), t_2, _np.float64(-5.090062593393927))
+    t_10 = _prim.fma(_prim.fma(double_6, t_2, _np.float64(4.30291135806266)), t_2, _np.float64(-2.4201000218563262))
+    double_7 = _prim.fma(t_10, t_2, _np.float64(0.7503371731403128))
+    t_11 = t * double_7
+    factor = _prim.fma(ratio, t_11, ratio)
+    t_12 = (-1.0) * a
+    square = t_12 * a
+    power = _prim.rint(square * 1.4426950408889634)
+    t_13 = -power
+    square_error = _prim.fma(t_12, a, -square)
+    t_14 = _prim.fma(t_13, _np.float64(2.3190468138462996e-17), square_error)
+    r = _prim.fma(t_13, _np.float64(0.6931471805599453), square) + t_14
+    t_15 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    double_8 = _prim.fma(_prim.fma(t_15, r, _np.float64(2.7557259117012546e-07)), r, _np.float64(2.7557243661925588e-06))
+    t_16 = _prim.fma(double_8, r, _np.float64(2.4801587340687264e-05))
+    double_9 = _prim.fma(_prim.fma(t_16, r, _np.float64(0.0001984126988666152)), r, _np.float64(0.0013888888888877427))
+    t_17 = _prim.fma(double_9, r, _np.float64(0.008333333333321421))
+    double_10 = _prim.fma(_prim.fma(t_17, r, _np.float64(0.04166666666666668)), r, _np.float64(0.16666666666666677))
+    growth = _prim.fma(r * r, _prim.fma(r, double_10, _np.float64(0.5)), r)
+    t_18 = -ratio
+    t_19 = _prim.fma(t_18, _prim.fma(_np.float64(2.0), a, 1.0 - bottom), _prim.fma(t_18, bottom, _np.float64(1.0)))
+    rest = t_19 * inverse
+    error = _prim.fma(ratio, t_11, ratio - factor) + _prim.fma(rest, t_11, rest)
+    t_20 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    tail = ((factor + t_20) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
+    return _prim.select(x < 0.0, 2.0 - tail, tail)
 
 
 def _erfc_grad_x_f64(grad, x):
@@ -1218,7 +1149,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="f4479e46a82eede4",
+    digest="8f94ec7d3af69b91",
 )
 _op.kernel(_erfc_f32, "float32", "float32")
 _op.kernel(_erfc_grad_x_f32, "float32 float32", "float32")

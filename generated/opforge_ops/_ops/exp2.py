@@ -8,7 +8,7 @@ from opforge_core import _definition
 
 
 def _exp2_f32(x):
-    return _prim.pow(_np.float32(2.0), x)
+    return _prim.exp2(x)
 
 
 def _exp2_grad_x_f32(grad, result):
@@ -16,7 +16,7 @@ def _exp2_grad_x_f32(grad, result):
 
 
 def _exp2_f64(x):
-    return _prim.pow(_np.float64(2.0), x)
+    return _prim.exp2(x)
 
 
 def _exp2_grad_x_f64(grad, result):
@@ -143,7 +143,7 @@ def _exp2_c64(x):
     t_6 = _prim.sin(angle)
     t_7 = _prim.cos(angle)
     turned = _prim.complex(_prim.fma(-error_2, t_6, t_7), _prim.fma(error_2, t_7, t_6))
-    t_8 = _multiply_f32_c64(_prim.pow(_np.float32(2.0), t_4 - whole), turned)
+    t_8 = _multiply_f32_c64(_prim.exp2(t_4 - whole), turned)
     usual = _prim.complex(_prim.scale(t_8.real, whole), _prim.scale(t_8.imag, whole))
     y = _prim.fall_back(_exp2_rare_c64, _prim.bit_and(2000.0 < t, t_2), usual, x)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
@@ -281,7 +281,7 @@ def _exp2_c128(x):
     t_6 = _prim.sin(angle)
     t_7 = _prim.cos(angle)
     turned = _prim.complex(_prim.fma(-error_2, t_6, t_7), _prim.fma(error_2, t_7, t_6))
-    t_8 = _multiply_f64_c128(_prim.pow(_np.float64(2.0), t_4 - whole), turned)
+    t_8 = _multiply_f64_c128(_prim.exp2(t_4 - whole), turned)
     usual = _prim.complex(_prim.scale(t_8.real, whole), _prim.scale(t_8.imag, whole))
     y = _prim.fall_back(_exp2_rare_c128, _prim.bit_and(30000000.0 < t, t_2), usual, x)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
@@ -313,7 +313,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="931876ad5d9ea212",
+    digest="dd49b6b113eef788",
 )
 _op.kernel(_exp2_f32, "float32", "float32")
 _op.kernel(_exp2_grad_x_f32, "float32 float32", "float32")

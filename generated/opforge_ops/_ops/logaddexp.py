@@ -47,7 +47,8 @@ def _logaddexp_rare_f32_2(x2, x1):
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(_prim.fma(t_7, _np.float32(-1.9046542e-09), a_error), rough + tail, rough_error + tail)
     growth = rough + tail_2
-    share = growth * _prim.scale(_np.float32(1.0), power)
+    factor = _prim.power_of_two(power + 64.0) * 5.421011e-20
+    share = growth * factor
     bottom = 1.0 + (0.5 * share)
     inverse = 1.0 / bottom
     gain = share * inverse
@@ -82,28 +83,28 @@ def _logaddexp_f32(x1, x2):
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(_prim.fma(t_6, _np.float32(-1.9046542e-09), a_error), rough + tail, rough_error + tail)
     growth = rough + tail_2
-    t_11 = _prim.scale(_np.float32(1.0), power)
-    share = growth * t_11
-    t_12 = 0.5 * share
-    bottom = 1.0 + t_12
+    factor = _prim.power_of_two(power + 64.0) * 5.421011e-20
+    share = growth * factor
+    t_11 = 0.5 * share
+    bottom = 1.0 + t_11
     inverse = 1.0 / bottom
     gain = share * inverse
     total_2 = larger + gain
     b_part_2 = total_2 - larger
     total_error = (larger - (total_2 - b_part_2)) + (gain - b_part_2)
     z = gain * gain
-    t_13 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
-    t_14 = _prim.fma(_prim.fma(t_13, z, _np.float32(0.0022355537)), z, _np.float32(0.012499672))
-    single_2 = _prim.fma(t_14, z, _np.float32(0.08333334))
-    t_15 = -gain
+    t_12 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
+    t_13 = _prim.fma(_prim.fma(t_12, z, _np.float32(0.0022355537)), z, _np.float32(0.012499672))
+    single_2 = _prim.fma(t_13, z, _np.float32(0.08333334))
+    t_14 = -gain
     growth_error = (rough - growth) + tail_2
-    error = growth_error * t_11
-    bottom_error = (1.0 - bottom) + t_12
-    rest = _prim.fma(t_15, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_15, bottom, share) + error)
-    t_16 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
-    error_2 = _prim.fma(gain * z, single_2, t_16)
-    t_17 = _prim.select(_prim.abs(total_2) < _math.inf, total_error + error_2, _np.float32(0.0))
-    usual = total_2 + t_17
+    error = growth_error * factor
+    bottom_error = (1.0 - bottom) + t_11
+    rest = _prim.fma(t_14, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_14, bottom, share) + error)
+    t_15 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
+    error_2 = _prim.fma(gain * z, single_2, t_15)
+    t_16 = _prim.select(_prim.abs(total_2) < _math.inf, total_error + error_2, _np.float32(0.0))
+    usual = total_2 + t_16
     return _prim.fall_back(_logaddexp_rare_f32_2, _prim.abs(usual) < (gain / 6.0), usual, x2, x1)
 
 
@@ -113,14 +114,10 @@ def _isinf_f32(x):
 
 def _sigmoid_f32(x):
     decay = _prim.exp(-_prim.abs(x))
-    t = _prim.select(x < 0.0, decay, _np.float32(1.0))
-    total = 1.0 + decay
-    inverse = 1.0 / total
-    quotient = t * inverse
-    t_2 = -quotient
-    b_part = total - 1.0
-    rest = _prim.fma(t_2, (1.0 - (total - b_part)) + (decay - b_part), _prim.fma(t_2, total, t) + 0.0)
-    return _prim.fma(rest, inverse, quotient)
+    top = _prim.select(x < 0.0, decay, _np.float32(1.0))
+    inverse = 1.0 / (1.0 + decay)
+    rough = top * inverse
+    return _prim.fma(_prim.fma(-rough, decay, top - rough), inverse, rough)
 
 
 def _logaddexp_grad_x1_f32(grad, x1, x2):
@@ -176,7 +173,8 @@ def _logaddexp_rare_f64_2(x2, x1):
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(t_10, rough + tail, rough_error + tail)
     growth = rough + tail_2
-    share = growth * _prim.scale(_np.float64(1.0), power)
+    factor = _prim.power_of_two(power + 64.0) * 5.421010862427522e-20
+    share = growth * factor
     bottom = 1.0 + (0.5 * share)
     inverse = 1.0 / bottom
     gain = share * inverse
@@ -216,32 +214,32 @@ def _logaddexp_f64(x1, x2):
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(t_9, rough + tail, rough_error + tail)
     growth = rough + tail_2
-    t_13 = _prim.scale(_np.float64(1.0), power)
-    share = growth * t_13
-    t_14 = 0.5 * share
-    bottom = 1.0 + t_14
+    factor = _prim.power_of_two(power + 64.0) * 5.421010862427522e-20
+    share = growth * factor
+    t_13 = 0.5 * share
+    bottom = 1.0 + t_13
     inverse = 1.0 / bottom
     gain = share * inverse
     total_2 = larger + gain
     b_part_2 = total_2 - larger
     total_error = (larger - (total_2 - b_part_2)) + (gain - b_part_2)
     z = gain * gain
-    t_15 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
-    t_16 = _prim.fma(_prim.fma(t_15, z, _np.float64(2.0903888487591494e-07)), z, _np.float64(8.940081725492896e-07))
-    double_4 = _prim.fma(t_16, z, _np.float64(4.070011484778614e-06))
-    t_17 = _prim.fma(double_4, z, _np.float64(1.8779863183150917e-05))
-    double_5 = _prim.fma(_prim.fma(t_17, z, _np.float64(8.877843124244355e-05)), z, _np.float64(0.0004340277761291725))
-    t_18 = _prim.fma(double_5, z, _np.float64(0.0022321428572128236))
-    double_6 = _prim.fma(_prim.fma(t_18, z, _np.float64(0.012499999999998571)), z, _np.float64(0.08333333333333334))
-    t_19 = -gain
+    t_14 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
+    t_15 = _prim.fma(_prim.fma(t_14, z, _np.float64(2.0903888487591494e-07)), z, _np.float64(8.940081725492896e-07))
+    double_4 = _prim.fma(t_15, z, _np.float64(4.070011484778614e-06))
+    t_16 = _prim.fma(double_4, z, _np.float64(1.8779863183150917e-05))
+    double_5 = _prim.fma(_prim.fma(t_16, z, _np.float64(8.877843124244355e-05)), z, _np.float64(0.0004340277761291725))
+    t_17 = _prim.fma(double_5, z, _np.float64(0.0022321428572128236))
+    double_6 = _prim.fma(_prim.fma(t_17, z, _np.float64(0.012499999999998571)), z, _np.float64(0.08333333333333334))
+    t_18 = -gain
     growth_error = (rough - growth) + tail_2
-    error = growth_error * t_13
-    bottom_error = (1.0 - bottom) + t_14
-    rest = _prim.fma(t_19, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_19, bottom, share) + error)
-    t_20 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
-    error_2 = _prim.fma(gain * z, double_6, t_20)
-    t_21 = _prim.select(_prim.abs(total_2) < _math.inf, total_error + error_2, _np.float64(0.0))
-    usual = total_2 + t_21
+    error = growth_error * factor
+    bottom_error = (1.0 - bottom) + t_13
+    rest = _prim.fma(t_18, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_18, bottom, share) + error)
+    t_19 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
+    error_2 = _prim.fma(gain * z, double_6, t_19)
+    t_20 = _prim.select(_prim.abs(total_2) < _math.inf, total_error + error_2, _np.float64(0.0))
+    usual = total_2 + t_20
     return _prim.fall_back(_logaddexp_rare_f64_2, _prim.abs(usual) < (gain / 6.0), usual, x2, x1)
 
 
@@ -251,14 +249,10 @@ def _isinf_f64(x):
 
 def _sigmoid_f64(x):
     decay = _prim.exp(-_prim.abs(x))
-    t = _prim.select(x < 0.0, decay, _np.float64(1.0))
-    total = 1.0 + decay
-    inverse = 1.0 / total
-    quotient = t * inverse
-    t_2 = -quotient
-    b_part = total - 1.0
-    rest = _prim.fma(t_2, (1.0 - (total - b_part)) + (decay - b_part), _prim.fma(t_2, total, t) + 0.0)
-    return _prim.fma(rest, inverse, quotient)
+    top = _prim.select(x < 0.0, decay, _np.float64(1.0))
+    inverse = 1.0 / (1.0 + decay)
+    rough = top * inverse
+    return _prim.fma(_prim.fma(-rough, decay, top - rough), inverse, rough)
 
 
 def _logaddexp_grad_x1_f64(grad, x1, x2):
@@ -971,7 +965,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="ee661e05c7f7b00b",
+    digest="391dc32bc5837505",
 )
 _op.kernel(_logaddexp_f32, "float32 float32", "float32")
 _op.kernel(_logaddexp_grad_x1_f32, "float32 float32 float32", "float32")

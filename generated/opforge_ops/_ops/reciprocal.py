@@ -22,6 +22,10 @@ def _reciprocal_grad_x_f64(grad, result):
     return ((-grad) * result) * result
 
 
+def _conj_c64(x):
+    return _prim.complex(x.real, -x.imag)
+
+
 def _divide_c64_f32(x1, x2):
     return _prim.complex(x1.real / x2, x1.imag / x2)
 
@@ -62,16 +66,18 @@ def _divide_c64(x1, x2):
     return _prim.complex(_prim.scale(quotient.real, t_16), _prim.scale(quotient.imag, t_16))
 
 
-def _reciprocal_c64(x):
+def _reciprocal_rare_c64(x):
     return _divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), x)
+
+
+def _reciprocal_c64(x):
+    norm = _prim.fma(x.real, x.real, x.imag * x.imag)
+    t = (_np.float32(1.1754944e-38) / _np.float32(1.1920929e-07)) < norm
+    return _prim.fall_back(_reciprocal_rare_c64, _prim.bit_not(_prim.bit_and(t, norm < 3.4028235e+38)), _divide_c64_f32(_conj_c64(x), norm), x)
 
 
 def _negative_c64(x):
     return _prim.complex(-x.real, -x.imag)
-
-
-def _conj_c64(x):
-    return _prim.complex(x.real, -x.imag)
 
 
 def _multiply_c64(x1, x2):
@@ -81,6 +87,10 @@ def _multiply_c64(x1, x2):
 def _reciprocal_grad_x_c64(grad, result):
     t = _conj_c64(result)
     return _multiply_c64(_multiply_c64(_negative_c64(grad), t), t)
+
+
+def _conj_c128(x):
+    return _prim.complex(x.real, -x.imag)
 
 
 def _divide_c128_f64(x1, x2):
@@ -123,16 +133,19 @@ def _divide_c128(x1, x2):
     return _prim.complex(_prim.scale(quotient.real, t_16), _prim.scale(quotient.imag, t_16))
 
 
-def _reciprocal_c128(x):
+def _reciprocal_rare_c128(x):
     return _divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), x)
+
+
+def _reciprocal_c128(x):
+    t = _np.float64(2.2250738585072014e-308) / _np.float64(2.220446049250313e-16)
+    norm = _prim.fma(x.real, x.real, x.imag * x.imag)
+    t_2 = _prim.bit_not(_prim.bit_and(t < norm, norm < 1.7976931348623157e+308))
+    return _prim.fall_back(_reciprocal_rare_c128, t_2, _divide_c128_f64(_conj_c128(x), norm), x)
 
 
 def _negative_c128(x):
     return _prim.complex(-x.real, -x.imag)
-
-
-def _conj_c128(x):
-    return _prim.complex(x.real, -x.imag)
 
 
 def _multiply_c128(x1, x2):
@@ -156,7 +169,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="7abacd3f3176295a",
+    digest="931335ccfb659b72",
 )
 _op.kernel(_reciprocal_f32, "float32", "float32")
 _op.kernel(_reciprocal_grad_x_f32, "float32 float32", "float32")

@@ -8,14 +8,10 @@ from opforge_core import _definition
 
 def _sigmoid_f32(x):
     decay = _prim.exp(-_prim.abs(x))
-    t = _prim.select(x < 0.0, decay, _np.float32(1.0))
-    total = 1.0 + decay
-    inverse = 1.0 / total
-    quotient = t * inverse
-    t_2 = -quotient
-    b_part = total - 1.0
-    rest = _prim.fma(t_2, (1.0 - (total - b_part)) + (decay - b_part), _prim.fma(t_2, total, t) + 0.0)
-    return _prim.fma(rest, inverse, quotient)
+    top = _prim.select(x < 0.0, decay, _np.float32(1.0))
+    inverse = 1.0 / (1.0 + decay)
+    rough = top * inverse
+    return _prim.fma(_prim.fma(-rough, decay, top - rough), inverse, rough)
 
 
 def _sigmoid_grad_x_f32(grad, x, result):
@@ -24,14 +20,10 @@ def _sigmoid_grad_x_f32(grad, x, result):
 
 def _sigmoid_f64(x):
     decay = _prim.exp(-_prim.abs(x))
-    t = _prim.select(x < 0.0, decay, _np.float64(1.0))
-    total = 1.0 + decay
-    inverse = 1.0 / total
-    quotient = t * inverse
-    t_2 = -quotient
-    b_part = total - 1.0
-    rest = _prim.fma(t_2, (1.0 - (total - b_part)) + (decay - b_part), _prim.fma(t_2, total, t) + 0.0)
-    return _prim.fma(rest, inverse, quotient)
+    top = _prim.select(x < 0.0, decay, _np.float64(1.0))
+    inverse = 1.0 / (1.0 + decay)
+    rough = top * inverse
+    return _prim.fma(_prim.fma(-rough, decay, top - rough), inverse, rough)
 
 
 def _sigmoid_grad_x_f64(grad, x, result):
@@ -223,7 +215,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="fe125d9946f4cf59",
+    digest="b4e44fc703d3b42e",
 )
 _op.kernel(_sigmoid_f32, "float32", "float32")
 _op.kernel(_sigmoid_grad_x_f32, "float32 float32 float32", "float32")

@@ -29,36 +29,32 @@ def _softplus_f32(x):
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(_prim.fma(t_3, _np.float32(-1.9046542e-09), a_error), rough + tail, rough_error + tail)
     growth = rough + tail_2
-    t_7 = _prim.scale(_np.float32(1.0), power)
-    share = growth * t_7
-    t_8 = 0.5 * share
-    bottom = 1.0 + t_8
+    factor = _prim.power_of_two(power + 64.0) * 5.421011e-20
+    share = growth * factor
+    t_7 = 0.5 * share
+    bottom = 1.0 + t_7
     inverse = 1.0 / bottom
     gain = share * inverse
     z = gain * gain
-    t_9 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
-    t_10 = _prim.fma(_prim.fma(t_9, z, _np.float32(0.0022355537)), z, _np.float32(0.012499672))
-    single_2 = _prim.fma(t_10, z, _np.float32(0.08333334))
-    t_11 = -gain
+    t_8 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
+    t_9 = _prim.fma(_prim.fma(t_8, z, _np.float32(0.0022355537)), z, _np.float32(0.012499672))
+    single_2 = _prim.fma(t_9, z, _np.float32(0.08333334))
+    t_10 = -gain
     growth_error = (rough - growth) + tail_2
-    error = growth_error * t_7
-    bottom_error = (1.0 - bottom) + t_8
-    rest = _prim.fma(t_11, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_11, bottom, share) + error)
-    t_12 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
-    error_2 = _prim.fma(gain * z, single_2, t_12)
+    error = growth_error * factor
+    bottom_error = (1.0 - bottom) + t_7
+    rest = _prim.fma(t_10, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_10, bottom, share) + error)
+    t_11 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
+    error_2 = _prim.fma(gain * z, single_2, t_11)
     return _relu_f32(x) + (gain + error_2)
 
 
 def _sigmoid_f32(x):
     decay = _prim.exp(-_prim.abs(x))
-    t = _prim.select(x < 0.0, decay, _np.float32(1.0))
-    total = 1.0 + decay
-    inverse = 1.0 / total
-    quotient = t * inverse
-    t_2 = -quotient
-    b_part = total - 1.0
-    rest = _prim.fma(t_2, (1.0 - (total - b_part)) + (decay - b_part), _prim.fma(t_2, total, t) + 0.0)
-    return _prim.fma(rest, inverse, quotient)
+    top = _prim.select(x < 0.0, decay, _np.float32(1.0))
+    inverse = 1.0 / (1.0 + decay)
+    rough = top * inverse
+    return _prim.fma(_prim.fma(-rough, decay, top - rough), inverse, rough)
 
 
 def _softplus_grad_x_f32(grad, x):
@@ -91,40 +87,36 @@ def _softplus_f64(x):
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(t_5, rough + tail, rough_error + tail)
     growth = rough + tail_2
-    t_9 = _prim.scale(_np.float64(1.0), power)
-    share = growth * t_9
-    t_10 = 0.5 * share
-    bottom = 1.0 + t_10
+    factor = _prim.power_of_two(power + 64.0) * 5.421010862427522e-20
+    share = growth * factor
+    t_9 = 0.5 * share
+    bottom = 1.0 + t_9
     inverse = 1.0 / bottom
     gain = share * inverse
     z = gain * gain
-    t_11 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
-    t_12 = _prim.fma(_prim.fma(t_11, z, _np.float64(2.0903888487591494e-07)), z, _np.float64(8.940081725492896e-07))
-    double_4 = _prim.fma(t_12, z, _np.float64(4.070011484778614e-06))
-    t_13 = _prim.fma(double_4, z, _np.float64(1.8779863183150917e-05))
-    double_5 = _prim.fma(_prim.fma(t_13, z, _np.float64(8.877843124244355e-05)), z, _np.float64(0.0004340277761291725))
-    t_14 = _prim.fma(double_5, z, _np.float64(0.0022321428572128236))
-    double_6 = _prim.fma(_prim.fma(t_14, z, _np.float64(0.012499999999998571)), z, _np.float64(0.08333333333333334))
-    t_15 = -gain
+    t_10 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
+    t_11 = _prim.fma(_prim.fma(t_10, z, _np.float64(2.0903888487591494e-07)), z, _np.float64(8.940081725492896e-07))
+    double_4 = _prim.fma(t_11, z, _np.float64(4.070011484778614e-06))
+    t_12 = _prim.fma(double_4, z, _np.float64(1.8779863183150917e-05))
+    double_5 = _prim.fma(_prim.fma(t_12, z, _np.float64(8.877843124244355e-05)), z, _np.float64(0.0004340277761291725))
+    t_13 = _prim.fma(double_5, z, _np.float64(0.0022321428572128236))
+    double_6 = _prim.fma(_prim.fma(t_13, z, _np.float64(0.012499999999998571)), z, _np.float64(0.08333333333333334))
+    t_14 = -gain
     growth_error = (rough - growth) + tail_2
-    error = growth_error * t_9
-    bottom_error = (1.0 - bottom) + t_10
-    rest = _prim.fma(t_15, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_15, bottom, share) + error)
-    t_16 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
-    error_2 = _prim.fma(gain * z, double_6, t_16)
+    error = growth_error * factor
+    bottom_error = (1.0 - bottom) + t_9
+    rest = _prim.fma(t_14, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_14, bottom, share) + error)
+    t_15 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
+    error_2 = _prim.fma(gain * z, double_6, t_15)
     return _relu_f64(x) + (gain + error_2)
 
 
 def _sigmoid_f64(x):
     decay = _prim.exp(-_prim.abs(x))
-    t = _prim.select(x < 0.0, decay, _np.float64(1.0))
-    total = 1.0 + decay
-    inverse = 1.0 / total
-    quotient = t * inverse
-    t_2 = -quotient
-    b_part = total - 1.0
-    rest = _prim.fma(t_2, (1.0 - (total - b_part)) + (decay - b_part), _prim.fma(t_2, total, t) + 0.0)
-    return _prim.fma(rest, inverse, quotient)
+    top = _prim.select(x < 0.0, decay, _np.float64(1.0))
+    inverse = 1.0 / (1.0 + decay)
+    rough = top * inverse
+    return _prim.fma(_prim.fma(-rough, decay, top - rough), inverse, rough)
 
 
 def _softplus_grad_x_f64(grad, x):
@@ -786,7 +778,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="6941396cb806cfdc",
+    digest="07bb637bd13521e1",
 )
 _op.kernel(_softplus_f32, "float32", "float32")
 _op.kernel(_softplus_grad_x_f32, "float32 float32", "float32")

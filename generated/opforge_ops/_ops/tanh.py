@@ -7,15 +7,7 @@ from opforge_core import _definition
 
 
 def _tanh_f32(x):
-    t = _prim.abs(x)
-    t_2 = _prim.expm1(_prim.select(20.0 < t, _np.float32(40.0), 2.0 * t))
-    total = t_2 + 2.0
-    inverse = 1.0 / total
-    quotient = t_2 * inverse
-    t_3 = -quotient
-    b_part = total - t_2
-    rest = _prim.fma(t_3, (t_2 - (total - b_part)) + (2.0 - b_part), _prim.fma(t_3, total, t_2) + 0.0)
-    return _prim.copysign(_prim.fma(rest, inverse, quotient), x)
+    return _prim.tanh(x)
 
 
 def _sech_squared_f32(x):
@@ -29,15 +21,7 @@ def _tanh_grad_x_f32(grad, x):
 
 
 def _tanh_f64(x):
-    t = _prim.abs(x)
-    t_2 = _prim.expm1(_prim.select(20.0 < t, _np.float64(40.0), 2.0 * t))
-    total = t_2 + 2.0
-    inverse = 1.0 / total
-    quotient = t_2 * inverse
-    t_3 = -quotient
-    b_part = total - t_2
-    rest = _prim.fma(t_3, (t_2 - (total - b_part)) + (2.0 - b_part), _prim.fma(t_3, total, t_2) + 0.0)
-    return _prim.copysign(_prim.fma(rest, inverse, quotient), x)
+    return _prim.tanh(x)
 
 
 def _sech_squared_f64(x):
@@ -367,7 +351,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="490d3d177e5013b6",
+    digest="259c218c367a052a",
 )
 _op.kernel(_tanh_f32, "float32", "float32")
 _op.kernel(_tanh_grad_x_f32, "float32 float32", "float32")

@@ -15,7 +15,7 @@ OP = Op(
     reference="mpmath.cosh",
     special_values="numpy.cosh",
     ulp={"real": 2.0, "magnitude": 4.0},
-    landmarks=(-3000.0, -80.0, -40.0, 40.0, 80.0, 3000.0),
+    landmarks=(-3000.0, -40.0, 40.0, 3000.0),
 )
 
 

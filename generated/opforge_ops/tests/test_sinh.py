@@ -15,7 +15,7 @@ OP = Op(
     reference="mpmath.sinh",
     special_values="numpy.sinh",
     ulp={"real": 2.0, "magnitude": 4.0},
-    landmarks=(-3000.0, -80.0, -40.0, 40.0, 80.0, 3000.0),
+    landmarks=(-3000.0, -40.0, 40.0, 3000.0),
     examples=(Example({"x": 710.4}, result=1.6663642832806496e308),),
 )
 

@@ -60,9 +60,11 @@ SCALAR: dict[str, tuple[Callable[..., Number], float]] = {
     "fmod": (_fmod, 0),
     "exponent": (lambda x: mpmath.mpf(exponent(x) if x else 0), 0),
     "scale": (lambda x, n: mpmath.ldexp(x, int(n)), 0.5),
+    "power_of_two": (lambda n: mpmath.ldexp(1, int(n)), 0.5),
     "sqrt": (mpmath.sqrt, 0.5),
     "hypot": (mpmath.hypot, 2),
     "exp": (mpmath.exp, 2),
+    "exp2": (lambda x: mpmath.exp(x * mpmath.ln2), 2),
     "expm1": (mpmath.expm1, 2),
     "log": (mpmath.log, 2),
     "log2": (lambda x: mpmath.log(x, 2), 2),
@@ -73,6 +75,10 @@ SCALAR: dict[str, tuple[Callable[..., Number], float]] = {
     "cos": (mpmath.cos, 2),
     "tan": (mpmath.tan, 2),
     "atan2": (lambda y, x: mpmath.atan2(y if x > 0 else _nonzero(y), x), 2),
+    **{
+        name: (getattr(mpmath, name), 3)
+        for name in ("asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
+    },
     "scaled_exp": (lambda x, n: mpmath.ldexp(mpmath.exp(x), int(n)), 2),
     # Extra precision earns no credit, so the bound is that of the same formula without it.
     "doubled": (operator.pos, 0),

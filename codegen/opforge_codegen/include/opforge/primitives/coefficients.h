@@ -96,6 +96,94 @@ OF_INLINE float of_atan_poly_f32(float x)
     return p;
 }
 
+/* atan(t) = t + t^3 P(t^2); P on [0, 0.3025], relative error 2^-30.2. */
+OF_INLINE float of_wide_atan_poly_f32(float x)
+{
+    float p = 0x1.16bfdp-5f;
+    p = OF_MATH_f32(fma)(p, x, -0x1.38c26ep-4f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.bc3b8p-4f);
+    p = OF_MATH_f32(fma)(p, x, -0x1.240d2p-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.9993a8p-3f);
+    p = OF_MATH_f32(fma)(p, x, -0x1.55554ap-2f);
+    return p;
+}
+
+/* asin(t) = t + t^3 P(t^2); P on [0, 0.25], relative error 2^-27.5. */
+OF_INLINE float of_asin_poly_f32(float x)
+{
+    float p = 0x1.59652cp-5f;
+    p = OF_MATH_f32(fma)(p, x, 0x1.8c2538p-6f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.74808cp-5f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.3301acp-4f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.5555cap-3f);
+    return p;
+}
+
+/* tan(t) = t + t^3 P(t^2); P on [0, 0.6889], relative error 2^-27.8. */
+OF_INLINE float of_tan_poly_f32(float x)
+{
+    float p = 0x1.4e3fcap-8f;
+    p = OF_MATH_f32(fma)(p, x, -0x1.785e8cp-10f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.8c174ep-7f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.54704ep-6f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.bbb1a8p-5f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.110898p-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.555574p-2f);
+    return p;
+}
+
+/* atanh(t) = t + t^3 P(t^2); P on [0, 0.1116], relative error 2^-27.7. */
+OF_INLINE float of_atanh_poly_f32(float x)
+{
+    float p = 0x1.1f45aep-3f;
+    p = OF_MATH_f32(fma)(p, x, 0x1.1ea6bp-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.99d36ep-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.5554fep-2f);
+    return p;
+}
+
+/* 2 sinh(r) = 2 r + r^3 P(r^2); P on [0, 0.1204], relative error 2^-34.1. */
+OF_INLINE float of_sinh_poly_f32(float x)
+{
+    float p = 0x1.a28f18p-12f;
+    p = OF_MATH_f32(fma)(p, x, 0x1.110fe2p-6f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.555556p-2f);
+    return p;
+}
+
+/* 2 cosh(r) = 2 + r^2 P(r^2); P on [0, 0.1204], relative error 2^-33.2. */
+OF_INLINE float of_cosh_poly_f32(float x)
+{
+    float p = 0x1.6d517p-9f;
+    p = OF_MATH_f32(fma)(p, x, 0x1.5554e4p-4f);
+    p = OF_MATH_f32(fma)(p, x, 0x1p+0f);
+    return p;
+}
+
+/* expm1(2 r) / 2 = r + r^2 P(r); P on [-0.002, 0.346], relative error 2^-31.4. */
+OF_INLINE float of_tanh_poly_f32(float x)
+{
+    float p = 0x1.19d6b8p-6f;
+    p = OF_MATH_f32(fma)(p, x, 0x1.59dbf8p-5f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.12251p-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.554504p-2f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.5555c6p-1f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.fffffep-1f);
+    return p;
+}
+
+/* 2^r = 1 + r P(r); P on [-0.5, 0.5], relative error 2^-28.1. */
+OF_INLINE float of_exp2_poly_f32(float x)
+{
+    float p = 0x1.3f906cp-13f;
+    p = OF_MATH_f32(fma)(p, x, 0x1.5f0a66p-10f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.3b30bp-7f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.c6af78p-5f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.ebfbd8p-3f);
+    p = OF_MATH_f32(fma)(p, x, 0x1.62e43p-1f);
+    return p;
+}
+
 /* log(1 + r) = r log_of_e_hi + r P(r); P on [-0.02051, 0.03125], relative error 2^-26.4. */
 OF_CONSTANT float of_log_table_poly_f32[4] = {
     -0x1.003112p-27f, -0x1.00002ap-1f, 0x1.556f68p-2f, -0x1.f7a8a8p-3f,
@@ -294,6 +382,136 @@ OF_INLINE double of_atan_poly_f64(double x)
     even = OF_MATH_f64(fma)(even, square, -0x1.745cf44eecf12p-4);
     even = OF_MATH_f64(fma)(even, square, -0x1.249249214a0fp-3);
     return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, -0x1.5555555555513p-2);
+}
+
+/* atan(t) = t + t^3 P(t^2); P on [0, 0.3025], relative error 2^-58.6. */
+OF_INLINE double of_wide_atan_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.4911c662152a3p-6;
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.6e2e66946d4cfp-5);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.e0f97a343095ep-5);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.3b12906149d5bp-4);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.c71c7130a03c6p-4);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.999999999518fp-3);
+    double even = -0x1.9b94d5479bc75p-8;
+    even = OF_MATH_f64(fma)(even, square, -0x1.19e9359eee1bfp-5);
+    even = OF_MATH_f64(fma)(even, square, -0x1.a9a7d9b224498p-5);
+    even = OF_MATH_f64(fma)(even, square, -0x1.110364e95abafp-4);
+    even = OF_MATH_f64(fma)(even, square, -0x1.745d070f80bc8p-4);
+    even = OF_MATH_f64(fma)(even, square, -0x1.24924922f461p-3);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, -0x1.5555555555532p-2);
+}
+
+/* asin(t) = t + t^3 P(t^2); P on [0, 0.25], relative error 2^-55.8. */
+OF_INLINE double of_asin_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.04fbc67cdbda1p-5;
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.3f20bef217577p-6);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.8e9fc26940bb2p-7);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.1c6ba0146a008p-6);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.f1c72c11eeafep-6);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.333333336e26dp-4);
+    double even = -0x1.08868a923d7cdp-6;
+    even = OF_MATH_f64(fma)(even, square, 0x1.ad039c008b9f5p-8);
+    even = OF_MATH_f64(fma)(even, square, 0x1.c70301f298704p-7);
+    even = OF_MATH_f64(fma)(even, square, 0x1.6e89f85557e58p-6);
+    even = OF_MATH_f64(fma)(even, square, 0x1.6db6db42dc67cp-5);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, 0x1.555555555538fp-3);
+}
+
+/* tan(t) = t + t^3 P(t^2); P on [0, 0.6178], relative error 2^-59.8. */
+OF_INLINE double of_tan_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = -0x1.95f324435ee28p-16;
+    odd = OF_MATH_f64(fma)(odd, square, -0x1.ab4094715cf6cp-16);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.5ebc4f583568cp-14);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.34bcd1ba89977p-11);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.d6d2e88e86a51p-9);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.664f485d3aa0ep-6);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.11111111105d3p-3);
+    double even = 0x1.48320d8d3305p-17;
+    even = OF_MATH_f64(fma)(even, square, 0x1.96be3b9ce47afp-15);
+    even = OF_MATH_f64(fma)(even, square, 0x1.196df336858d6p-14);
+    even = OF_MATH_f64(fma)(even, square, 0x1.ff22cf720ef12p-13);
+    even = OF_MATH_f64(fma)(even, square, 0x1.7db17f838d4a9p-10);
+    even = OF_MATH_f64(fma)(even, square, 0x1.226e3a7d619f2p-7);
+    even = OF_MATH_f64(fma)(even, square, 0x1.ba1ba1babefeap-5);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, 0x1.555555555555ep-2);
+}
+
+/* atanh(t) = t + t^3 P(t^2); P on [0, 0.1116], relative error 2^-59.3. */
+OF_INLINE double of_atanh_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.5d43c1b3c6b7ap-4;
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.f008eb23f8cb3p-5);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.3b1e15d403847p-4);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.c71c743018cc6p-4);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.99999999a0c9cp-3);
+    double even = 0x1.54d973ea9ccc3p-5;
+    even = OF_MATH_f64(fma)(even, square, 0x1.1064bd22290a7p-4);
+    even = OF_MATH_f64(fma)(even, square, 0x1.745cb1490c6d6p-4);
+    even = OF_MATH_f64(fma)(even, square, 0x1.2492492063a44p-3);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, 0x1.5555555555533p-2);
+}
+
+/* 2 sinh(r) = 2 r + r^3 P(r^2); P on [0, 0.1204], relative error 2^-61.7. */
+OF_INLINE double of_sinh_poly_f64(double x)
+{
+    double p = 0x1.af5f9166805e5p-25;
+    p = OF_MATH_f64(fma)(p, x, 0x1.71ddf7de5c3ccp-18);
+    p = OF_MATH_f64(fma)(p, x, 0x1.a01a01b012868p-12);
+    p = OF_MATH_f64(fma)(p, x, 0x1.111111110f63ep-6);
+    p = OF_MATH_f64(fma)(p, x, 0x1.5555555555559p-2);
+    return p;
+}
+
+/* 2 cosh(r) = 2 + r^2 P(r^2); P on [0, 0.1204], relative error 2^-58.0. */
+OF_INLINE double of_cosh_poly_f64(double x)
+{
+    double p = 0x1.28b13edf45491p-21;
+    p = OF_MATH_f64(fma)(p, x, 0x1.a0199576e19bep-15);
+    p = OF_MATH_f64(fma)(p, x, 0x1.6c16c1861b12fp-9);
+    p = OF_MATH_f64(fma)(p, x, 0x1.555555554fdccp-4);
+    p = OF_MATH_f64(fma)(p, x, 0x1.000000000000cp+0);
+    return p;
+}
+
+/* expm1(2 r) / 2 = r + r^2 P(r); P on [-0.002, 0.346], relative error 2^-60.6. */
+OF_INLINE double of_tanh_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.94425fca7c0d6p-16;
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.71b889d121494p-11);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.a019ee14f2debp-7);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.1111110f3c555p-3);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.5555555555421p-1);
+    double even = 0x1.8be3473decfb5p-18;
+    even = OF_MATH_f64(fma)(even, square, 0x1.29a550c0eb262p-13);
+    even = OF_MATH_f64(fma)(even, square, 0x1.a01c164a41a2bp-9);
+    even = OF_MATH_f64(fma)(even, square, 0x1.6c16c1e48a1b9p-5);
+    even = OF_MATH_f64(fma)(even, square, 0x1.555555555daep-2);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, 0x1.0000000000001p+0);
+}
+
+/* 2^r = 1 + r P(r); P on [-0.5, 0.5], relative error 2^-57.3. */
+OF_INLINE double of_exp2_poly_f64(double x)
+{
+    double square = x * x;
+    double odd = 0x1.e61c1058a1947p-28;
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.62bfc71ea7788p-20);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.4309130f139cbp-13);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.3b2ab6fb9ffb3p-7);
+    odd = OF_MATH_f64(fma)(odd, square, 0x1.ebfbdff82c5a5p-3);
+    double even = 0x1.e9471c875b804p-32;
+    even = OF_MATH_f64(fma)(even, square, 0x1.b5253f6036401p-24);
+    even = OF_MATH_f64(fma)(even, square, 0x1.ffcbfc595bcf6p-17);
+    even = OF_MATH_f64(fma)(even, square, 0x1.5d87fe78a111cp-10);
+    even = OF_MATH_f64(fma)(even, square, 0x1.c6b08d704a122p-5);
+    return OF_MATH_f64(fma)(OF_MATH_f64(fma)(even, x, odd), x, 0x1.62e42fefa39efp-1);
 }
 
 /* log(1 + r) = r log_of_e_hi + r P(r); P on [-0.03711, 0.0625], relative error 2^-55.9. */

@@ -4,22 +4,25 @@
  * microcode that x86 runs for a product just below the subnormals. */
 OF_CONSTANT real T(exp_limit) = BY_TYPE(170, 1000);
 
+/* Adding this rounds to k, and leaves two exponent fields' worth of it in the low bits. */
+OF_CONSTANT real T(octave_shifter) = BY_TYPE(0x1.8p23f + 254, 0x1.8p52 + 2046);
+
 typedef struct {
-    real k;
+    real shifted, k;
     T(pair) r;
 } T(octaves);
 
 /* r.hi is exact. */
 OF_INLINE T(octaves) T(reduce_octaves)(real x)
 {
-    real k = T(fma)(x, T(log2_of_e_hi), T(shifter)) - T(shifter);
-    return (T(octaves)){k, {T(fma)(-k, T(ln2_hi), x), -k * T(ln2_lo)}};
+    real shifted = T(fma)(x, T(log2_of_e_hi), T(octave_shifter)), k = shifted - T(octave_shifter);
+    return (T(octaves)){shifted, k, {T(fma)(-k, T(ln2_hi), x), -k * T(ln2_lo)}};
 }
 
 /* y * 2^k for y near 1, in two halves so that each is normal. Cheaper than the general scale. */
-OF_INLINE real T(scale_near_one)(real y, real k)
+OF_INLINE real T(scale_near_one)(real y, real shifted)
 {
-    word both = T(to_bits)(k + (T(shifter) + 2 * T(bias))), half = both >> 1;
+    word both = T(to_bits)(shifted), half = both >> 1;
     return y * T(from_bits)(half << T(fraction_bits)) *
            T(from_bits)((both - half) << T(fraction_bits));
 }
@@ -29,7 +32,7 @@ OF_INLINE real T(exp_reduced)(T(octaves) x)
     real r = x.r.hi + x.r.lo;
     T(pair) head = T(sum_pair)(1, x.r.hi);
     real tail = T(fma)(r * r, T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.r.lo);
-    return T(scale_near_one)(head.hi + tail, x.k);
+    return T(scale_near_one)(head.hi + tail, x.shifted);
 }
 
 OF_INLINE real T(exp)(real x)
@@ -37,17 +40,23 @@ OF_INLINE real T(exp)(real x)
     return T(exp_reduced)(T(reduce_octaves)(T(clamp)(x, -T(exp_limit), T(exp_limit))));
 }
 
-/* 2^k ((1 - 2^-k) + expm1(r)). The sum can cancel two bits, so r + r^2/2 is kept exactly. */
+OF_INLINE real T(exp2)(real x)
+{
+    x = T(clamp)(x, BY_TYPE(-250, -1500), BY_TYPE(250, 1500));
+    real shifted = x + T(octave_shifter), r = x - (shifted - T(octave_shifter));
+    return T(scale_near_one)(T(fma)(r, T(exp2_poly)(r), 1), shifted);
+}
+
+/* 2 (h - 1/2 + h expm1(r)) with h = 2^(k - 1). The sum can cancel two bits, so r + r^2/2 is kept
+ * exactly. Halving would round a subnormal x, which is its own result. */
 OF_INLINE real T(expm1)(real x)
 {
-    T(octaves) reduced = T(reduce_octaves)(T(clamp)(x, -40, T(exp_limit)));
-    real k = reduced.k, r = reduced.r.hi;
-    T(pair) head = T(fma_pair)(0.5f * r, r, r);
-    real tail = T(fma)(r, r * r * T(exp_poly)(r), head.lo);
-    tail = T(fma)(reduced.r.lo, 1 + head.hi + tail, tail);
-
-    /* Past 2^-64 the 1 that is subtracted no longer shows. */
-    T(pair) offset = T(sum_pair)(1, -T(power_of_two)(T(select)(k > 64, -64, -k)));
-    T(pair) sum = T(sum_pair)(offset.hi, head.hi);
-    return T(copysign)(T(scale_near_one)(sum.hi + (sum.lo + offset.lo + tail), k), x);
+    T(octaves) reduced = T(reduce_octaves)(T(clamp)(x, -40, BY_TYPE(89, 710)));
+    real exact = reduced.r.hi, lo = reduced.r.lo, r = exact + lo;
+    T(pair) head = T(fma_pair)(0.5f * exact, exact, exact);
+    real tail = T(fma)(r * r * r, T(exp_poly)(r), T(fma)(lo, exact, head.lo + lo));
+    real h = T(from_bits)((T(to_bits)(reduced.shifted) - (T(bias) + 1)) << T(fraction_bits));
+    T(pair) offset = T(sum_pair)(h, -0.5f), sum = T(fma_pair)(h, head.hi, offset.hi);
+    real half = sum.hi + T(fma)(h, tail, sum.lo + offset.lo);
+    return T(select)(T(abs)(x) < 0x1p-60f, x, half + half);
 }

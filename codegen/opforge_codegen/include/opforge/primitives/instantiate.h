@@ -15,6 +15,9 @@
 #include "trig.h"
 
 #include "doubled.h"
+#include "hyperbolic.h"
+#include "inverse_hyperbolic.h"
+#include "inverse_trig.h"
 #include "pow.h"
 
 #ifndef OF_NO_ARRAY_PRIMITIVES

@@ -5,10 +5,13 @@ typedef struct {
 } T(parts);
 
 /* 2^k for an integer k in the normal range. */
-OF_INLINE real T(power_of_two)(real k)
+OF_INLINE real T(normal_power)(real k)
 {
     return T(from_bits)(T(to_bits)(k + (T(shifter) + T(bias))) << T(fraction_bits));
 }
+
+/* 2^k for any integer k, but 0 below the normal range. */
+OF_INLINE real T(power_of_two)(real k) { return T(normal_power)(T(clamp)(k, -T(bias), T(bias) + 1)); }
 
 /* x = 2^exponent * mantissa with the mantissa in [low, 2 low), for normal x > 0 and low <= 1. */
 OF_INLINE T(parts) T(split_normal)(real x, real low)
@@ -42,5 +45,5 @@ OF_INLINE real T(scale)(real x, real k)
     real last = T(clamp)(k, 1 - T(bias), T(bias));
     real second = T(clamp)(k - last, 1 - T(bias), T(bias));
     real first = T(clamp)(k - last - second, 1 - T(bias), T(bias));
-    return x * T(power_of_two)(first) * T(power_of_two)(second) * T(power_of_two)(last);
+    return x * T(normal_power)(first) * T(normal_power)(second) * T(normal_power)(last);
 }

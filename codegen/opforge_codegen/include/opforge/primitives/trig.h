@@ -16,25 +16,16 @@ OF_INLINE T(pair) T(reduce_angle)(real x, real k)
     return r;
 }
 
-/* The sine and cosine of r, before their last rounding. The quadrant is in the low two bits. */
+/* r, and the quadrant in the low two bits. */
 typedef struct {
-    T(pair) sine, cosine;
+    T(pair) r;
     word quadrant;
 } T(direction);
-
-OF_INLINE T(direction) T(direction_from)(T(pair) r, word quadrant)
-{
-    real z = r.hi * r.hi;
-    T(pair) head = T(fma_pair)(-0.5f * r.hi, r.hi, 1);
-    real sine_tail = T(fma)(r.hi, z * T(sin_poly)(z), r.lo * head.hi);
-    real cosine_tail = T(fma)(z, z * T(cos_poly)(z), T(fma)(-r.hi, r.lo, head.lo));
-    return (T(direction)){T(sum_pair)(r.hi, sine_tail), T(sum_pair)(head.hi, cosine_tail), quadrant};
-}
 
 OF_INLINE T(direction) T(direction_of)(real x)
 {
     real shifted = T(fma)(x, T(two_over_pi), T(shifter));
-    return T(direction_from)(T(reduce_angle)(x, shifted - T(shifter)), T(to_bits)(shifted));
+    return (T(direction)){T(reduce_angle)(x, shifted - T(shifter)), T(to_bits)(shifted)};
 }
 
 /* For a rare x = m 2^e (Payne and Hanek). The bits of 2/pi down to 2^(2 - e) only add whole turns,
@@ -69,29 +60,31 @@ OF_OUT_OF_LINE T(direction) T(direction_of_rare)(real x)
     T(pair) r = T(product_pair)(sum.hi, T(half_pi_hi));
     r = T(sum_pair)(r.hi, T(fma)(sum.lo, T(half_pi_hi), T(fma)(sum.hi, T(half_pi_mid), r.lo)));
     real side = backward == (x < 0) ? 1 : -1;
-    return T(direction_from)((T(pair)){side * r.hi, side * r.lo}, x < 0 ? -quadrant : quadrant);
+    return (T(direction)){{side * r.hi, side * r.lo}, x < 0 ? -quadrant : quadrant};
 }
 
-/* sin(x + quarter_turns pi/2). The direction doesn't depend on the turns, so sin and cos of one x
- * share it. */
+/* sin(x + quarter_turns pi/2). Only the last steps depend on the turns, so sin and cos of one x
+ * share the rest. */
 OF_INLINE real T(sin_turned)(T(direction) d, word quarter_turns)
 {
+    real r = d.r.hi, z = r * r;
+    T(pair) head = T(fma_pair)(-0.5f * r, r, 1);
+    real sine = r + T(fma)(r, z * T(sin_poly)(z), d.r.lo * head.hi);
+    real cosine = head.hi + T(fma)(z, z * T(cos_poly)(z), T(fma)(-r, d.r.lo, head.lo));
     word quadrant = d.quadrant + quarter_turns;
-    real y = T(select)((quadrant & 1) == 0, d.sine.hi, d.cosine.hi);
+    real y = T(select)((signed_word)(quadrant << (T(width) - 1)) < 0, cosine, sine);
     return T(from_bits)(T(to_bits)(y) ^ (quadrant & 2) << (T(width) - 2));
 }
 
-/* The quotient of the rounded sine and cosine could be 3 ulp off. */
+/* tan(r), or in an odd quadrant -1 / tan(r), from the value before its rounding. */
 OF_INLINE real T(slope)(T(direction) d)
 {
-    bool even = (d.quadrant & 1) == 0;
-    real top = T(select)(even, d.sine.hi, -d.cosine.hi);
-    real top_lo = T(select)(even, d.sine.lo, -d.cosine.lo);
-    real bottom = T(select)(even, d.cosine.hi, d.sine.hi);
-    real bottom_lo = T(select)(even, d.cosine.lo, d.sine.lo);
-    real inverse = 1 / bottom, y = top * inverse;
-    real rest = T(fma)(-y, bottom_lo, T(fma)(-y, bottom, top) + top_lo);
-    return T(fma)(rest, inverse, y);
+    real r = d.r.hi, z = r * r;
+    real tail = T(fma)(r * z, T(tan_poly)(z), d.r.lo * T(fma)(z, 1.5f, 1));
+    T(pair) y = T(sum_pair)(r, tail);
+    real inverse = -1 / y.hi, rest = T(fma)(inverse, y.lo, T(fma)(inverse, y.hi, 1));
+    bool odd = (signed_word)(d.quadrant << (T(width) - 1)) < 0;
+    return T(select)(odd, T(fma)(inverse, rest, inverse), y.hi);
 }
 
 OF_INLINE real T(sin)(real x) { return T(select)(x == 0, x, T(sin_turned)(T(direction_of)(x), 0)); }
