@@ -2457,6 +2457,17 @@ ops:
     reference: opforge._parity.references.folds.peak
     ulp: 0
 
+  _exp_below:
+    doc: exp(x - peak) in one pass.
+    args: [x, peak: real]
+    dtypes: floats
+    complex: true
+    kernel: exp(x - peak)
+    backward:
+      x: grad * conj(result)
+      peak: -grad * conj(result)
+    reference: opforge._parity.references.scalars.exp_below
+
   softmax: &normalising
     doc: exp(x) over its sum along the axes, without overflow.
     kind: composite
@@ -2469,7 +2480,7 @@ ops:
     out: true
     method: true
     kernel: |
-      weights = exp(x - _peak(x, axis, True))
+      weights = _exp_below(x, _peak(x, axis, True))
       weights / sum(weights, axis, keepdims=True)
     reference: opforge._parity.references.folds.softmax
     cases:
@@ -2492,13 +2503,13 @@ ops:
   _argmax:
     doc: The first position of the largest element, or of a NaN.
     kind: reduction
-    args: [x, position: int]
+    args: [x]
     dtypes: [bool, ints, floats]
     result: int64
+    element: x, position
     combine: |
       a, b = left[0], right[0]
-      is_tie = a == b or (a != a and b != b)
-      left if (left[1] < right[1] if is_tie else a > b or a != a) else right
+      left if (a >= b or a != a if left[1] < right[1] else not (b >= a or b != b)) else right
     finish: state[1]
     reference: opforge._parity.references.folds.position_of_max
 
@@ -2513,7 +2524,7 @@ ops:
     result: int64
     out: true
     method: true
-    kernel: _argmax(x, positions(x.shape, axis), axis, keepdims)
+    kernel: _argmax(x, axis, keepdims)
     reference: numpy.argmax
     cases:
       - {x: [3, 70]}
@@ -2526,13 +2537,13 @@ ops:
   _argmin:
     doc: The first position of the smallest element, or of a NaN.
     kind: reduction
-    args: [x, position: int]
+    args: [x]
     dtypes: [bool, ints, floats]
     result: int64
+    element: x, position
     combine: |
       a, b = left[0], right[0]
-      is_tie = a == b or (a != a and b != b)
-      left if (left[1] < right[1] if is_tie else a < b or a != a) else right
+      left if (a <= b or a != a if left[1] < right[1] else not (b <= a or b != b)) else right
     finish: state[1]
     reference: opforge._parity.references.folds.position_of_min
 
@@ -2547,7 +2558,7 @@ ops:
     result: int64
     out: true
     method: true
-    kernel: _argmin(x, positions(x.shape, axis), axis, keepdims)
+    kernel: _argmin(x, axis, keepdims)
     reference: numpy.argmin
     cases:
       - {x: [3, 70]}

@@ -45,6 +45,11 @@ def calls() -> None:
     x = np.linspace(1, 2, 8)
     cases = [_call_case("`add`", "add", x, x[::-1].copy())]
     cases += [_call_case(f"`{op}`", op, x) for op in ("log", "sum")]
+    scaling, writing = {}, {}
+    for name, (module, wrap) in _LIBRARIES.items():
+        scaling[name] = partial(module.multiply, wrap(x), 2.0)
+        writing[name] = partial(module.add, wrap(x), wrap(x), out=wrap(x.copy()))
+    cases += [Case("`multiply` by a scalar", scaling), Case("`add` with `out=`", writing)]
     report("One call on 8 float64 elements, ns", cases)
 
 

@@ -1,58 +1,27 @@
 """Every elementwise op in the manifest, and the usual reductions, beside the faster peer."""
 
-import json
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+import charts
 import numpy as np
 import torch
+from peers import FLOATING, OPS, TRANSCENDENTAL, peers
 from timing import Case, measure
 
 import opforge
 
-_MANIFEST = Path(__file__).resolve().parents[1] / "generated/opforge_ops/manifest.json"
 _ELEMENTS = 65_536
 _SIDE = 256
-_TRANSCENDENTAL = """
-    exp exp2 expm1 log log2 log10 log1p logaddexp xlogy pow sqrt rsqrt hypot angle polar sin cos tan
-    asin acos atan atan2 sinc sinh cosh tanh asinh acosh atanh erf erfc sigmoid softplus gelu
-""".split()
-_TORCH_NAMES = {"equal": "eq", "bitwise_invert": "bitwise_not", "conj": "conj_physical"}
-
-
-def _peers(name: str, arrays: list[Any], **settings: Any) -> dict[str, Callable[[], Any]]:
-    """Those that have the op in this dtype, and compute it rather than give a view."""
-    torch_name = _TORCH_NAMES.get(name, name)
-    found: dict[str, Any] = {
-        "NumPy": (getattr(np, name, None), arrays, settings),
-        "PyTorch": (
-            getattr(torch, torch_name, None) or getattr(torch.nn.functional, name, None),
-            list(map(torch.from_numpy, arrays)),
-            {"dim" if key == "axis" else key: value for key, value in settings.items()},
-        ),
-    }
-    if name in ("max", "var"):
-        found["PyTorch"] = (
-            {"max": torch.amax}.get(name, partial(torch.var, correction=0)),
-            *found["PyTorch"][1:],
-        )
-    peers: dict[str, Callable[[], Any]] = {}
-    for peer, (function, operands, keywords) in found.items():
-        try:
-            result = np.asarray(function(*operands, **keywords))
-        except (TypeError, RuntimeError, ValueError):
-            continue
-        if not np.may_share_memory(result, arrays[0]):
-            peers[peer] = partial(function, *operands, **keywords)
-    return peers
 
 
 def _case(label: str, name: str, arrays: list[Any], **settings: Any) -> Case:
     ours = partial(getattr(opforge, name), *map(opforge.asarray, arrays), **settings)
-    return Case(label, {"opforge": ours, **_peers(name, arrays, **settings)}, tolerance=1e-3)
+    with_jax = name in TRANSCENDENTAL and arrays[0].dtype.kind == "c"
+    contenders = {"opforge": ours, **peers(name, arrays, with_jax, **settings)}
+    return Case(label, contenders, tolerance=1e-3)
 
 
 def _values(random: np.random.Generator, dtype: str, name: str) -> Any:
@@ -69,19 +38,18 @@ def _values(random: np.random.Generator, dtype: str, name: str) -> Any:
 
 def _elementwise_cases() -> Iterator[tuple[str, Case]]:
     random = np.random.default_rng(0)
-    for name, entry in json.loads(_MANIFEST.read_text(encoding="utf-8"))["ops"].items():
+    for name, entry in OPS.items():
         parameters = entry["parameters"]
         if entry["kind"] != "elementwise" or any(p["role"] == "setting" for p in parameters):
             continue
-        dtypes = [
-            d for d in ("float32", "float64", "complex64", "complex128") if d in entry["dtypes"]
-        ]
-        for dtype in dtypes or ["int32" if "int32" in entry["dtypes"] else "bool"]:
+        for dtype in [d for d in (*FLOATING, "int32") if d in entry["dtypes"]] or ["bool"]:
+            if dtype == "int32" and entry.get("promote") == "int_to_float":
+                continue
             arrays = [
                 _values(random, "bool" if p["role"] == "mask" else dtype, name) for p in parameters
             ]
             family = "Arithmetic, comparisons and casts"
-            if name in _TRANSCENDENTAL:
+            if name in TRANSCENDENTAL and dtype != "int32":
                 family = f"{'Complex' if 'complex' in dtype else 'Real'} transcendental"
             yield family, _case(f"`{name}` {dtype}", name, arrays)
     x, y = (_values(random, "float32", "").reshape(_SIDE, _SIDE) for _ in range(2))
@@ -110,30 +78,33 @@ def _reduction_cases() -> Iterator[tuple[str, Case]]:
             yield "Reductions of 2048 x 2048", _case(f"`{name}` axis {axis}", name, [x], axis=axis)
 
 
+def _row(label: str, ratios: Mapping[str, float]) -> str:
+    figures = (figure(ratios.values()) for figure in (statistics.geometric_mean, min, max))
+    return f"| {label} | {len(ratios)} | {' | '.join(f'{x:.2f}' for x in figures)} |"
+
+
 def _summarise(cases: Iterable[tuple[str, Case]]) -> None:
     ratios: dict[str, dict[str, float]] = {}
-    alone = []
+    beside_jax, alone = {}, []
     for family, case in cases:
-        if len(case.contenders) == 1:
-            alone.append(case.name)
-            continue
         times = measure(case, seconds_per_sample=0.002)
         ours = times.pop("opforge")
-        ratios.setdefault(family, {})[case.name] = min(times.values()) / ours
+        if "jax.jit" in times:
+            beside_jax[case.name] = times.pop("jax.jit") / ours
+        if times:
+            ratios.setdefault(family, {})[case.name] = min(times.values()) / ours
+        else:
+            alone.append(case.name)
     print("\n### The catalogue: times as fast as the faster of NumPy and PyTorch\n")
     print("| | Cases | Geometric mean | Lowest | Highest |\n|---|---:|---:|---:|---:|")
-    for family, found in ratios.items():
-        figures = (
-            statistics.geometric_mean(found.values()),
-            min(found.values()),
-            max(found.values()),
-        )
-        print(f"| {family} | {len(found)} | {' | '.join(f'{x:.2f}' for x in figures)} |")
+    for family, found in (*ratios.items(), ("Complex transcendental, beside jax.jit", beside_jax)):
+        print(_row(family, found))
     print("\nThe cases under 0.8, which we lose:\n")
     for family, found in ratios.items():
         lost = sorted((ratio, name) for name, ratio in found.items() if ratio < 0.8)
         print(f"- {family}: {', '.join(f'{name} {ratio:.2f}' for ratio, name in lost) or 'none'}.")
-    print(f"\nNo peer computes {', '.join(alone)}.", flush=True)
+    print(f"\nNeither computes {', '.join(alone)}.", flush=True)
+    charts.speed(ratios)
 
 
 def catalogue() -> None:

@@ -12,6 +12,7 @@ GROUPS = {
     "autograd": "builtin_ops",
     "catalogue": "catalogue",
     "threads": "threads",
+    "package": "package",
     "training": "training",
     "soft_threshold": "pack_op",
 }

@@ -1,11 +1,12 @@
 """Large loops on two threads, beside themselves on one."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
-from timing import Case, report
+from timing import Case, fastest, report
 
 import opforge
 
@@ -15,6 +16,17 @@ _ELEMENTS = 2**24
 def _with_threads(count: int, op: str, *operands: Any) -> Any:
     opforge.set_num_threads(count)
     return getattr(opforge, op)(*operands)
+
+
+def _move_bytes(pool: ThreadPoolExecutor, x: Any, y: Any) -> None:
+    """What `add` must do besides adding: read two arrays, and fill a new one."""
+    result = np.empty_like(x)
+
+    def move(half: slice) -> None:
+        result[half] = x[half]
+        y[half].view(np.uint8).max()
+
+    list(pool.map(move, (slice(_ELEMENTS // 2), slice(_ELEMENTS // 2, None))))
 
 
 def threads() -> None:
@@ -34,5 +46,9 @@ def threads() -> None:
     pinned = os.sched_getaffinity(0)
     os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
     report("2^24 float32 elements on two threads, ns per element", cases)
+    with ThreadPoolExecutor(2) as pool:
+        moving = partial(_move_bytes, pool, *(each.numpy() for each in calls["add"]))
+        times = fastest({"add": cases[0].contenders["opforge"], "move": moving})
+    print(f"\n`add` takes {times['add'] / times['move']:.2f} times as long as moving its bytes.")
     os.sched_setaffinity(0, pinned)
     opforge.set_num_threads(1)

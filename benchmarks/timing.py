@@ -28,23 +28,30 @@ def _as_arrays(result: Any) -> list[Any]:
     return [np.asarray(part.detach() if hasattr(part, "detach") else part) for part in parts]
 
 
+def fastest(
+    contenders: Mapping[str, Callable[[], Any]], seconds_per_sample: float = _SECONDS_PER_SAMPLE
+) -> dict[str, float]:
+    """Seconds per call: the best of interleaved rounds, so that noise hits all alike."""
+    timers = {name: timeit.Timer(run, setup=gc.enable) for name, run in contenders.items()}
+    repeats = {name: math.ceil(3 * seconds_per_sample / t.timeit(3)) for name, t in timers.items()}
+    best = dict.fromkeys(timers, math.inf)
+    for _ in range(_ROUNDS):
+        for name, timer in timers.items():
+            best[name] = min(best[name], timer.timeit(repeats[name]) / repeats[name])
+    return best
+
+
 def measure(case: Case, seconds_per_sample: float = _SECONDS_PER_SAMPLE) -> dict[str, float]:
-    """Nanoseconds per unit: the best of interleaved rounds, so that noise hits all alike."""
+    """Nanoseconds per unit, once the results are seen to agree."""
     expected = _as_arrays(case.contenders["opforge"]())
-    timers, repeats = {}, {}
     for name, run in case.contenders.items():
         for got, want in zip(_as_arrays(run()), expected, strict=True):
             scale = case.tolerance * np.abs(want).max()
             np.testing.assert_allclose(
                 got, want, rtol=0, atol=scale, err_msg=f"{case.name}: {name}"
             )
-        timers[name] = timeit.Timer(run, setup=gc.enable)
-        repeats[name] = math.ceil(seconds_per_sample / (timers[name].timeit(3) / 3))
-    best = dict.fromkeys(timers, math.inf)
-    for _ in range(_ROUNDS):
-        for name, timer in timers.items():
-            best[name] = min(best[name], timer.timeit(repeats[name]) / repeats[name])
-    return {name: seconds * 1e9 / case.per for name, seconds in best.items()}
+    times = fastest(case.contenders, seconds_per_sample)
+    return {name: seconds * 1e9 / case.per for name, seconds in times.items()}
 
 
 def report(title: str, cases: Sequence[Case]) -> None:

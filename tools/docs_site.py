@@ -43,7 +43,8 @@ def on_files(files: Any, config: Any) -> Any:
         return _LINK.sub(target, page.read_text("utf-8"))
 
     pages = {_page_for(page): relinked(page) for page in (*(ROOT / "docs").glob("*.md"), *OUTSIDE)}
-    pages |= {_page_for(path): _listing(path) for path in linked if _page_for(path) not in pages}
+    sources = (path for path in linked if path.parent != ROOT / "docs" and path not in OUTSIDE)
+    pages |= {_page_for(path): _listing(path) for path in sources}
     for name, content in pages.items():
         if known := files.get_file_from_path(name):
             files.remove(known)

@@ -25,6 +25,10 @@ class DType:
         return CATEGORIES.index(self.category)
 
     @property
+    def itemsize(self) -> int:
+        return self.bits // (4 if self.category == "complex" else 8)
+
+    @property
     def is_inexact(self) -> bool:
         return self.category in ("real", "complex")
 

@@ -879,6 +879,13 @@ _peak = _pack.op(
     "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
+_exp_below = _pack.op(
+    "_exp_below",
+    "exp(x - peak) in one pass.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
 softmax = _pack.op(
     "softmax",
     "exp(x) over its sum along the axes, without overflow.\n"

@@ -98,6 +98,7 @@ sources = files(
   '_c/_squared_deviations.c',
   '_c/logsumexp.c',
   '_c/_peak.c',
+  '_c/_exp_below.c',
   '_c/_argmax.c',
   '_c/_argmin.c',
   '_c/all.c',

@@ -69,6 +69,7 @@ class Kernel:
         dtypes: tuple[str, ...],
         inputs: int,
         loop_of_eight: object = None,
+        loop_of_run: object = None,
         /,
     ) -> Kernel: ...
     def __call__(self, *inputs_then_outputs: Tensor) -> None: ...

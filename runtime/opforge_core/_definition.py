@@ -129,9 +129,9 @@ class Definer:
     def kernel(self, function: Function, inputs: str, outputs: str) -> None:
         """Pair a Python kernel with the C loop of the same name."""
         name = function.__name__.removeprefix("_")
-        loop, of_eight = self._loops.get(name), self._loops.get(f"{name}_of_eight")
+        loop, *unrolled = (self._loops.get(name + form) for form in ("", "_of_eight", "_of_run"))
         dtypes = (*inputs.split(), *outputs.split())
-        self._kernels[function] = _C.Kernel(function, loop, dtypes, len(inputs.split()), of_eight)
+        self._kernels[function] = _C.Kernel(function, loop, dtypes, len(inputs.split()), *unrolled)
 
     def gradient(
         self, targets: str, sources: str, kernel: Function | None, formula: Function | None

@@ -1,5 +1,6 @@
 """Running the generated Python kernels: the `numpy` device, and `cpu` in a pack without C."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy.typing as npt
 
 from opforge_core import _C, _layouts
 from opforge_core._C import Tensor
+from opforge_core._creation import asarray
 
 if TYPE_CHECKING:
     from opforge_core._definition import Signature
@@ -50,6 +52,10 @@ def reduce_by_halves(
     element, combine = signature.kernels[:2]
     assert combine is not None
     states = [_C.empty(shape, result.dtype, result.device) for result in results]
+    if element and element.inputs > len(inputs):
+        lengths = [length if axes_mask >> axis & 1 else 1 for axis, length in enumerate(shape)]
+        positions = np.arange(math.prod(lengths), dtype=np.int64).reshape(lengths)
+        inputs = (*inputs, asarray(positions, device=states[0].device))
     element_states(element, inputs, states)
     for axis in (axis for axis in range(len(shape)) if axes_mask >> axis & 1):
         while (length := states[0].shape[axis]) > 1:

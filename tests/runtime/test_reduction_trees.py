@@ -33,3 +33,14 @@ def test_an_extreme_is_found_at_every_position(length, special):
     for axis in (0, 1):
         assert_array_equal(of.max(values, axis), np.full(length, special))
         assert_array_equal(of.argmax(values, axis), np.arange(length))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(3, 5000), (700, 9), (4, 130, 3), (2, 300, 260)])
+def test_the_first_of_equals_is_found_in_any_layout(shape, dtype, device):
+    values = np.random.default_rng(0).integers(0, 120, shape).astype(dtype)
+    for array in (values, values.T, values[..., ::-1], np.asfortranarray(values), values[:, ::2]):
+        x = of.asarray(array, device=device)
+        for axis in (None, *range(array.ndim)):
+            assert_array_equal(of.argmax(x, axis).numpy(), array.argmax(axis))
+            assert_array_equal(of.argmin(x, axis).numpy(), array.argmin(axis))

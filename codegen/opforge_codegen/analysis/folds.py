@@ -38,7 +38,8 @@ class _Stages:
     def build(self) -> tuple[Function | None, ...]:
         element = self._element()
         self._state = [value.dtype for value in element.results]
-        stages: list[Function | None] = [None if element.is_identity else element]
+        only_copies = element.is_identity and len(element.parameters) <= len(self._op.operands)
+        stages: list[Function | None] = [None if only_copies else element]
         for stage in (self._combine, self._finish, self._start):
             with self._scope.library.diagnostics.catching(self._op.name):
                 stages.append(stage())
@@ -83,9 +84,13 @@ class _Stages:
     def _element(self) -> Function:
         inputs = self._operand_types(scalars=False)
         default = self._scope.bundle(list(inputs))
-        root = self._resolve("element", self._scope.arguments(with_settings=False), default)
-        if not self._operand_types(scalars=True).keys().isdisjoint(graph.walk(root)):
-            inputs |= self._operand_types(scalars=True)
+        position = self._scope.element_position()
+        root = self._resolve("element", self._scope.arguments(with_settings=False) | position, default)
+        used, scalars = set(graph.walk(root)), self._operand_types(scalars=True)
+        # The runtime tells from the number of inputs what they are.
+        counted = {variable: dtypes.INT64 for variable in position.values() if variable in used}
+        if counted or not used.isdisjoint(scalars):
+            inputs |= scalars | counted
         return self._function("element", inputs, root, None)
 
     def _combine(self) -> Function:

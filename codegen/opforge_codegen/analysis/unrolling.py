@@ -1,27 +1,58 @@
 """Three levels of a reduction's tree as one function, so that they run in registers."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
+from opforge_codegen import dtypes
 from opforge_codegen.analysis.plan import OpPlan
 from opforge_codegen.language.scalar import Function, Value
 from opforge_codegen.model import Kind
 
-# A larger `combine` is bound by its arithmetic, and seven copies would only slow the compiler.
+# A larger stage is bound by its arithmetic, and eight copies would only slow the compiler.
 _LARGEST_UNROLLED = 24
+_VECTOR_BYTES = 64  # as in reduce.c
+
+
+@dataclass(frozen=True)
+class Run:
+    """From the elements at one lane of eight vectors in a row, to their state.
+
+    The parameters are each array's element in the first vector, then in the second, and so on;
+    and last, if the op counts them, the position of the first.
+    """
+
+    function: Function
+    arrays: tuple[Value, ...]
+    has_position: bool
+    lanes: int
+
+
+def _is_cheap(stage: Function | None) -> bool:
+    return not stage or not (
+        stage.size > _LARGEST_UNROLLED or stage.is_costly or stage.has_rare_inputs
+    )
+
+
+def _cheap_combines(op: OpPlan) -> dict[Function, Function | None]:
+    """Each with its `element`."""
+    stages = [each.kernels[:2] for each in op.signatures if op.op.kind is Kind.REDUCTION]
+    return {combine: element for element, combine in stages if combine and _is_cheap(combine)}
 
 
 @cache
 def unrolled_combines(op: OpPlan) -> dict[Function, str]:
     """For each cheap `combine`, its form on eight states, with the name that the runtime seeks."""
-    if op.op.kind is not Kind.REDUCTION:
-        return {}
-    combines = dict.fromkeys(signature.kernels[1] for signature in op.signatures)
+    return {_of_eight(each): f"{op.function_names[each]}_of_eight" for each in _cheap_combines(op)}
+
+
+@cache
+def unrolled_runs(op: OpPlan) -> dict[str, Run]:
+    """The same with `element` fused in, for neighbours in memory, which it reads in order."""
     return {
-        _of_eight(combine): f"{op.function_names[combine]}_of_eight"
-        for combine in combines
-        if combine and combine.size <= _LARGEST_UNROLLED and not combine.is_costly
+        f"{op.function_names[combine]}_of_run": _of_run(op, element, combine)
+        for combine, element in _cheap_combines(op).items()
+        if _is_cheap(element)
     }
 
 
@@ -31,15 +62,61 @@ def _of_eight(combine: Function) -> Function:
         for i in range(8)
     ]
     parameters = tuple(part for state in states for part in state)
-    while len(states) > 1:
-        pairs = zip(states[::2], states[1::2], strict=True)
-        states = [_inlined(combine, left + right) for left, right in pairs]
-    return Function(combine.name, parameters, states[0], {})
+    return Function(combine.name, parameters, _Tree().join(combine, states), {})
 
 
-def _inlined(function: Function, arguments: Sequence[Value]) -> tuple[Value, ...]:
-    copies = dict(zip(function.parameters, arguments, strict=True))
-    for step in function.steps:
-        if step not in copies:
-            copies[step] = replace(step, operands=tuple(copies[each] for each in step.operands))
-    return tuple(copies[result] for result in function.results)
+def _of_run(op: OpPlan, element: Function | None, combine: Function) -> Run:
+    inputs = element.parameters if element else combine.parameters[: len(combine.results)]
+    has_position = element is not None and len(inputs) > len(op.op.operands)
+    arrays, first = (inputs[:-1], inputs[-1:]) if has_position else (inputs, ())
+    lanes = _VECTOR_BYTES // min(8, *(part.dtype.itemsize for part in combine.results))
+    tree = _Tree()
+    columns = [tuple(replace(array) for array in arrays) for _ in range(8)]
+    states = [
+        tree.inline(element, (*column, *(tree.position(each, i * lanes) for each in first)))
+        if element
+        else column
+        for i, column in enumerate(columns)
+    ]
+    parameters = (*(value for column in columns for value in column), *first)
+    function = Function(combine.name, parameters, tree.join(combine, states), {})
+    return Run(function, arrays, has_position, lanes)
+
+
+class _Tree:
+    """Inlines stages. It knows the order of positions, so that a tie costs no comparison."""
+
+    def __init__(self) -> None:
+        self._offsets: dict[Value, set[int]] = {}  # what a position may be, from the first
+
+    def position(self, first: Value, offset: int) -> Value:
+        step = Value("literal", dtypes.INT64, number=offset)
+        value = Value("primitive", dtypes.INT64, (first, step), "add")
+        self._offsets[value] = {offset}
+        return value
+
+    def join(self, combine: Function, states: list[tuple[Value, ...]]) -> tuple[Value, ...]:
+        while len(states) > 1:
+            pairs = zip(states[::2], states[1::2], strict=True)
+            states = [self.inline(combine, left + right) for left, right in pairs]
+        return states[0]
+
+    def inline(self, function: Function, arguments: Sequence[Value]) -> tuple[Value, ...]:
+        copies = dict(zip(function.parameters, arguments, strict=True))
+        for step in function.steps:
+            if step not in copies:
+                operands = tuple(copies[each] for each in step.operands)
+                copies[step] = self._simplified(replace(step, operands=operands))
+        return tuple(copies[result] for result in function.results)
+
+    def _simplified(self, step: Value) -> Value:
+        if step.form == "select" and step.operands[0].form == "literal":
+            return step.operands[1 if step.operands[0].number else 2]
+        last_two = [self._offsets[each] for each in step.operands[-2:] if each in self._offsets]
+        if len(last_two) == 2 and step.form == "select":
+            self._offsets[step] = last_two[0] | last_two[1]
+        if len(last_two) == 2 and step.name == "less":
+            outcomes = {a < b for a in last_two[0] for b in last_two[1]}
+            if len(outcomes) == 1:
+                return Value("literal", dtypes.BOOL, number=outcomes.pop())
+        return step

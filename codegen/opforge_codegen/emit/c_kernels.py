@@ -3,17 +3,18 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from opforge_codegen import dtypes, targets
 from opforge_codegen.analysis.plan import OpPlan, PackPlan
-from opforge_codegen.analysis.unrolling import unrolled_combines
+from opforge_codegen.analysis.unrolling import Run, unrolled_combines, unrolled_runs
 from opforge_codegen.dtypes import DType
 from opforge_codegen.emit.rendering import Output, fill, render
 from opforge_codegen.emit.statements import Speller, shortest_decimal
 from opforge_codegen.language.scalar import Function, Value
+from opforge_codegen.language.tensor_code import Names
 
 _C_WORDS = """
     alignas alignof asm auto bool break case char const constexpr continue default do double else
@@ -111,7 +112,8 @@ class _Loop:
     arrays: tuple[str, ...]  # declarations
     whole: str | None  # a call that does the whole array
     step: tuple[str, ...]  # the statements for element i
-    block: _Block | None
+    block: _Block | None = None
+    run_lanes: int = 0  # of a Run
 
 
 def _scalar(speller: _CSpeller, function: Function) -> _Scalar:
@@ -135,10 +137,10 @@ def _scalar(speller: _CSpeller, function: Function) -> _Scalar:
     return _Scalar(f"OF_{'OUT_OF_LINE' if function.is_fallback else 'INLINE'} {heading}", tuple(lines))
 
 
-def _load(array: str, dtype: DType) -> str:
+def _load(array: str, dtype: DType, index: str = "i") -> str:
     if dtype.category == "complex":
-        return f"of_load_{dtype.suffix}({array}, i)"
-    return f"{array}[i] != 0" if dtype is dtypes.BOOL else f"{array}[i]"
+        return f"of_load_{dtype.suffix}({array}, {index})"
+    return f"{array}[{index}] != 0" if dtype is dtypes.BOOL else f"{array}[{index}]"
 
 
 def _store(array: str, dtype: DType, code: str) -> str:
@@ -147,29 +149,58 @@ def _store(array: str, dtype: DType, code: str) -> str:
     return f"{array}[i] = {code};"
 
 
+def _declarations(names: Sequence[str], types: Sequence[DType], inputs: int) -> tuple[str, ...]:
+    pointers = [f"{'const ' * (i < inputs)}{_stored_type(each)} *" for i, each in enumerate(types)]
+    return tuple(
+        f"{pointer}{name} = ({pointer})operands[{i}];"
+        for i, (pointer, name) in enumerate(zip(pointers, names, strict=True))
+    )
+
+
+def _step(
+    name: str, arguments: list[str], outputs: list[str], types: list[DType], names: Names
+) -> tuple[str, ...]:
+    if len(types) == 1:
+        return (_store(outputs[0], types[0], f"{c_name(name)}({', '.join(arguments)})"),)
+    values = [names.fresh("value") for _ in types]
+    return (
+        *(f"{c_type(dtype)} {value};" for dtype, value in zip(types, values, strict=True)),
+        f"{c_name(name)}({', '.join(arguments + [f'&{value}' for value in values])});",
+        *map(_store, outputs, types, values),
+    )
+
+
 def _loop(speller: _CSpeller, function: Function) -> _Loop:
     body, name = speller.body(function), speller.function_names[function]
     types = [result.dtype for result in function.results]
     outputs = [body.names.fresh("result") for _ in types]
-    arrays = []
-    for index, array in enumerate([*body.parameters, *outputs]):
-        pointer = f"{'const ' * (array not in outputs)}{_stored_type(function.dtypes[index])} *"
-        arrays.append(f"{pointer}{array} = ({pointer})operands[{index}];")
+    arrays = _declarations([*body.parameters, *outputs], function.dtypes, len(body.parameters))
     only = function.results[0]
     is_one_step = len(types) == 1 and only.operands == function.parameters
     if is_one_step and only.primitive and only.primitive.has_array_form:
         whole = f"of_{only.name}_array_{only.dtype.suffix}(n, {body.parameters[0]}, {outputs[0]});"
-        return _Loop(name, tuple(arrays), whole, (), None)
+        return _Loop(name, arrays, whole, ())
     arguments = list(map(_load, body.parameters, function.dtypes))
     arguments += ["&care"] * function.has_rare_inputs
-    if len(types) == 1:
-        step = [_store(outputs[0], types[0], f"{c_name(name)}({', '.join(arguments)})")]
-    else:
-        values = [body.names.fresh("value") for _ in types]
-        step = [f"{c_type(dtype)} {value};" for dtype, value in zip(types, values, strict=True)]
-        step.append(f"{c_name(name)}({', '.join(arguments + [f'&{v}' for v in values])});")
-        step += map(_store, outputs, types, values)
-    return _Loop(name, tuple(arrays), None, tuple(step), _block(function))
+    step = _step(name, arguments, outputs, types, body.names)
+    return _Loop(name, arrays, None, step, _block(function))
+
+
+def _run_loop(name: str, run: Run) -> _Loop:
+    names, types = Names(), [result.dtype for result in run.function.results]
+    inputs = {names.fresh("input"): array.dtype for array in run.arrays}
+    arguments = [
+        _load(array, dtype, f"first + {vector * run.lanes}")
+        for vector in range(8)
+        for array, dtype in inputs.items()
+    ]
+    if run.has_position:
+        inputs["position"] = dtypes.INT64
+        arguments.append("start + first")
+    outputs = [names.fresh("result") for _ in types]
+    arrays = _declarations([*inputs, *outputs], [*inputs.values(), *types], len(inputs))
+    arrays += ("const int64_t start = *position;",) * run.has_position
+    return _Loop(name, arrays, None, _step(name, arguments, outputs, types, names), None, run.lanes)
 
 
 def _block(function: Function) -> _Block | None:
@@ -178,7 +209,7 @@ def _block(function: Function) -> _Block | None:
         return None
     narrowest = min(dtype.bits for dtype in function.dtypes)
     lanes = _VECTOR_BITS // narrowest
-    sizes = [dtype.bits // (4 if dtype.category == "complex" else 8) for dtype in function.dtypes]
+    sizes = [dtype.itemsize for dtype in function.dtypes]
     fields = f"{lanes}, {inputs}, {len(sizes)}, {has_rare_inputs}, {{{str(sizes)[1:-1]}}}".lower()
     spare = f"{lanes * sum(sizes)}" + f" + OF_CARE_BLOCK * {sum(sizes[inputs:])}" * has_rare_inputs
     # A flag narrower than every number would lengthen the vector loop.
@@ -189,9 +220,11 @@ def _block(function: Function) -> _Block | None:
 @cache
 def _source(op: OpPlan) -> str:
     unrolled = unrolled_combines(op)
-    names = op.function_names | unrolled
+    runs = unrolled_runs(op)
+    names = op.function_names | unrolled | {run.function: name for name, run in runs.items()}
     speller = _CSpeller(names)
     loops = {kernel: _loop(speller, kernel) for kernel in (*op.kernels, *unrolled)}
+    loops |= {run.function: _run_loop(name, run) for name, run in runs.items()}
     called = {callee for function in names for callee in function.callees}
     needed = [f for f in names if f in called or not loops[f].whole]
     return fill(
@@ -222,7 +255,7 @@ def emit(plan: PackPlan) -> Iterator[Output]:
     compiled = [op for op in plan.ops if op.kernels]
     for op in compiled:
         names = [op.function_names[kernel] for kernel in op.kernels]
-        names += unrolled_combines(op).values()
+        names += [*unrolled_combines(op).values(), *unrolled_runs(op)]
         yield render(
             "op.c.j2",
             source_path(op),

@@ -68,6 +68,7 @@ def _fold_stages(scope: Scope, category: str) -> Iterator[tuple[str, Expression]
         return {name: [scope.variable(name)] for name in names}
 
     operands, width = single(*(p.name for p in op.operands)), len(op.tensors)
+    operands |= single(*scope.element_position())
     if "element" in op.expressions:
         width = len(graph.parts(stage("element", operands).root))
 

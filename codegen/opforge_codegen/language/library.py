@@ -18,7 +18,7 @@ from opforge_codegen.language.lowering import Builder
 from opforge_codegen.language.namespace import Namespace
 from opforge_codegen.language.resolver import Resolver, Site
 from opforge_codegen.language.scalar import Function
-from opforge_codegen.model import Op, Parameter, Role, Text
+from opforge_codegen.model import Kind, Op, Parameter, Role, Text
 
 
 class Scope:
@@ -53,6 +53,12 @@ class Scope:
 
     def arguments(self, *, with_settings: bool) -> dict[str, Node]:
         return {node.name: node for node in [*self.operands, *self.settings * with_settings]}
+
+    def element_position(self) -> dict[str, Variable]:
+        """What a reduction's `element` also sees, unless the spec has its own use for the name."""
+        taken = [*(p.name for p in self.op.parameters), *self.library.namespace.packs[self.op.pack].helpers]
+        is_free = self.op.kind is Kind.REDUCTION and "position" not in taken
+        return {"position": self.variable("position")} if is_free else {}
 
     def backward_variables(self, *, with_settings: bool) -> dict[str, Node]:
         outputs = {"grad": self.bundle(self.grads), "result": self.bundle(self.results)}

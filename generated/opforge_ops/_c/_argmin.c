@@ -2,13 +2,19 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
+OF_INLINE void argmin_element_b(bool x, int64_t position, bool *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_b(bool left_0, int64_t left_1, bool right_0, int64_t right_1, bool *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_b(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_b(left_0, right_0), of_bit_and_b(t, of_not_equal_b(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_b(left_0, right_0), t));
-    *result = of_select_b(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_b(left_0, right_0), of_not_equal_b(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_b(right_0, left_0), of_not_equal_b(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_b(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_b(bool state_0, int64_t state_1, int64_t count)
@@ -18,13 +24,19 @@ OF_INLINE int64_t argmin_finish_b(bool state_0, int64_t state_1, int64_t count)
     return state_1;
 }
 
+OF_INLINE void argmin_element_i8(int8_t x, int64_t position, int8_t *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_i8(int8_t left_0, int64_t left_1, int8_t right_0, int64_t right_1, int8_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_i8(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_i8(left_0, right_0), of_bit_and_b(t, of_not_equal_i8(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_i8(left_0, right_0), t));
-    *result = of_select_i8(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_i8(left_0, right_0), of_not_equal_i8(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_i8(right_0, left_0), of_not_equal_i8(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_i8(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_i8(int8_t state_0, int64_t state_1, int64_t count)
@@ -34,13 +46,19 @@ OF_INLINE int64_t argmin_finish_i8(int8_t state_0, int64_t state_1, int64_t coun
     return state_1;
 }
 
+OF_INLINE void argmin_element_i16(int16_t x, int64_t position, int16_t *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_i16(int16_t left_0, int64_t left_1, int16_t right_0, int64_t right_1, int16_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_i16(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_i16(left_0, right_0), of_bit_and_b(t, of_not_equal_i16(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_i16(left_0, right_0), t));
-    *result = of_select_i16(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_i16(left_0, right_0), of_not_equal_i16(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_i16(right_0, left_0), of_not_equal_i16(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_i16(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_i16(int16_t state_0, int64_t state_1, int64_t count)
@@ -50,13 +68,19 @@ OF_INLINE int64_t argmin_finish_i16(int16_t state_0, int64_t state_1, int64_t co
     return state_1;
 }
 
+OF_INLINE void argmin_element_i32(int32_t x, int64_t position, int32_t *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_i32(int32_t left_0, int64_t left_1, int32_t right_0, int64_t right_1, int32_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_i32(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_i32(left_0, right_0), of_bit_and_b(t, of_not_equal_i32(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_i32(left_0, right_0), t));
-    *result = of_select_i32(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_i32(left_0, right_0), of_not_equal_i32(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_i32(right_0, left_0), of_not_equal_i32(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_i32(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_i32(int32_t state_0, int64_t state_1, int64_t count)
@@ -66,13 +90,19 @@ OF_INLINE int64_t argmin_finish_i32(int32_t state_0, int64_t state_1, int64_t co
     return state_1;
 }
 
+OF_INLINE void argmin_element_i64(int64_t x, int64_t position, int64_t *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_i64(int64_t left_0, int64_t left_1, int64_t right_0, int64_t right_1, int64_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_i64(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_i64(left_0, right_0), of_bit_and_b(t, of_not_equal_i64(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_i64(left_0, right_0), t));
-    *result = of_select_i64(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_i64(left_0, right_0), of_not_equal_i64(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_i64(right_0, left_0), of_not_equal_i64(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_i64(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_i64(int64_t state_0, int64_t state_1, int64_t count)
@@ -82,13 +112,19 @@ OF_INLINE int64_t argmin_finish_i64(int64_t state_0, int64_t state_1, int64_t co
     return state_1;
 }
 
+OF_INLINE void argmin_element_u8(uint8_t x, int64_t position, uint8_t *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_u8(uint8_t left_0, int64_t left_1, uint8_t right_0, int64_t right_1, uint8_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_u8(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_u8(left_0, right_0), of_bit_and_b(t, of_not_equal_u8(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_u8(left_0, right_0), t));
-    *result = of_select_u8(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_u8(left_0, right_0), of_not_equal_u8(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_u8(right_0, left_0), of_not_equal_u8(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_u8(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_u8(uint8_t state_0, int64_t state_1, int64_t count)
@@ -98,13 +134,19 @@ OF_INLINE int64_t argmin_finish_u8(uint8_t state_0, int64_t state_1, int64_t cou
     return state_1;
 }
 
+OF_INLINE void argmin_element_u16(uint16_t x, int64_t position, uint16_t *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_u16(uint16_t left_0, int64_t left_1, uint16_t right_0, int64_t right_1, uint16_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_u16(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_u16(left_0, right_0), of_bit_and_b(t, of_not_equal_u16(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_u16(left_0, right_0), t));
-    *result = of_select_u16(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_u16(left_0, right_0), of_not_equal_u16(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_u16(right_0, left_0), of_not_equal_u16(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_u16(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_u16(uint16_t state_0, int64_t state_1, int64_t count)
@@ -114,13 +156,19 @@ OF_INLINE int64_t argmin_finish_u16(uint16_t state_0, int64_t state_1, int64_t c
     return state_1;
 }
 
+OF_INLINE void argmin_element_u32(uint32_t x, int64_t position, uint32_t *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_u32(uint32_t left_0, int64_t left_1, uint32_t right_0, int64_t right_1, uint32_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_u32(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_u32(left_0, right_0), of_bit_and_b(t, of_not_equal_u32(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_u32(left_0, right_0), t));
-    *result = of_select_u32(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_u32(left_0, right_0), of_not_equal_u32(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_u32(right_0, left_0), of_not_equal_u32(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_u32(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_u32(uint32_t state_0, int64_t state_1, int64_t count)
@@ -130,13 +178,19 @@ OF_INLINE int64_t argmin_finish_u32(uint32_t state_0, int64_t state_1, int64_t c
     return state_1;
 }
 
+OF_INLINE void argmin_element_u64(uint64_t x, int64_t position, uint64_t *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_u64(uint64_t left_0, int64_t left_1, uint64_t right_0, int64_t right_1, uint64_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_u64(left_0, left_0);
-    const bool is_tie = of_bit_or_b(of_equal_u64(left_0, right_0), of_bit_and_b(t, of_not_equal_u64(right_0, right_0)));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(of_less_u64(left_0, right_0), t));
-    *result = of_select_u64(t_2, left_0, right_0);
-    *result_2 = of_select_i64(t_2, left_1, right_1);
+    const bool t = of_bit_or_b(of_less_equal_u64(left_0, right_0), of_not_equal_u64(left_0, left_0));
+    const bool t_2 = of_bit_or_b(of_less_equal_u64(right_0, left_0), of_not_equal_u64(right_0, right_0));
+    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
+    *result = of_select_u64(t_3, left_0, right_0);
+    *result_2 = of_select_i64(t_3, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_u64(uint64_t state_0, int64_t state_1, int64_t count)
@@ -146,11 +200,16 @@ OF_INLINE int64_t argmin_finish_u64(uint64_t state_0, int64_t state_1, int64_t c
     return state_1;
 }
 
+OF_INLINE void argmin_element_f32(float x, int64_t position, float *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_f32(float left_0, int64_t left_1, float right_0, int64_t right_1, float *result, int64_t *result_2)
 {
-    const bool t = left_0 != left_0;
-    const bool is_tie = of_bit_or_b(left_0 == right_0, of_bit_and_b(t, right_0 != right_0));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(left_0 < right_0, t));
+    const bool t = of_bit_not_b(of_bit_or_b(right_0 <= left_0, right_0 != right_0));
+    const bool t_2 = of_select_b(of_less_i64(left_1, right_1), of_bit_or_b(left_0 <= right_0, left_0 != left_0), t);
     *result = of_select_f32(t_2, left_0, right_0);
     *result_2 = of_select_i64(t_2, left_1, right_1);
 }
@@ -162,11 +221,16 @@ OF_INLINE int64_t argmin_finish_f32(float state_0, int64_t state_1, int64_t coun
     return state_1;
 }
 
+OF_INLINE void argmin_element_f64(double x, int64_t position, double *result, int64_t *result_2)
+{
+    *result = x;
+    *result_2 = position;
+}
+
 OF_INLINE void argmin_combine_f64(double left_0, int64_t left_1, double right_0, int64_t right_1, double *result, int64_t *result_2)
 {
-    const bool t = left_0 != left_0;
-    const bool is_tie = of_bit_or_b(left_0 == right_0, of_bit_and_b(t, right_0 != right_0));
-    const bool t_2 = of_select_b(is_tie, of_less_i64(left_1, right_1), of_bit_or_b(left_0 < right_0, t));
+    const bool t = of_bit_not_b(of_bit_or_b(right_0 <= left_0, right_0 != right_0));
+    const bool t_2 = of_select_b(of_less_i64(left_1, right_1), of_bit_or_b(left_0 <= right_0, left_0 != left_0), t);
     *result = of_select_f64(t_2, left_0, right_0);
     *result_2 = of_select_i64(t_2, left_1, right_1);
 }
@@ -180,429 +244,680 @@ OF_INLINE int64_t argmin_finish_f64(double state_0, int64_t state_1, int64_t cou
 
 OF_INLINE void argmin_combine_b_of_eight(bool state0, int64_t state0_2, bool state1, int64_t state1_2, bool state2, int64_t state2_2, bool state3, int64_t state3_2, bool state4, int64_t state4_2, bool state5, int64_t state5_2, bool state6, int64_t state6_2, bool state7, int64_t state7_2, bool *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_b(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_b(state0, state1), of_bit_and_b(t, of_not_equal_b(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_b(state0, state1), t));
-    const bool t_4 = of_select_b(t_3, state0, state1);
-    const bool t_5 = of_not_equal_b(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_b(state2, state3), of_bit_and_b(t_5, of_not_equal_b(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_b(state2, state3), t_5));
-    const bool t_8 = of_select_b(t_7, state2, state3);
-    const bool t_9 = of_not_equal_b(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_b(t_4, t_8), of_bit_and_b(t_9, of_not_equal_b(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_b(t_4, t_8), t_9));
-    const bool t_14 = of_select_b(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_b(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_b(state4, state5), of_bit_and_b(t_15, of_not_equal_b(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_b(state4, state5), t_15));
-    const bool t_18 = of_select_b(t_17, state4, state5);
-    const bool t_19 = of_not_equal_b(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_b(state6, state7), of_bit_and_b(t_19, of_not_equal_b(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_b(state6, state7), t_19));
-    const bool t_22 = of_select_b(t_21, state6, state7);
-    const bool t_23 = of_not_equal_b(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_b(t_18, t_22), of_bit_and_b(t_23, of_not_equal_b(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_b(t_18, t_22), t_23));
-    const bool t_28 = of_select_b(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_b(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_b(t_14, t_28), of_bit_and_b(t_29, of_not_equal_b(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_b(t_14, t_28), t_29));
-    *result = of_select_b(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const bool t = of_bit_or_b(of_less_equal_b(state0, state1), of_not_equal_b(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_b(state1, state0), of_not_equal_b(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_b(state2, state3), of_not_equal_b(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_b(state3, state2), of_not_equal_b(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const bool t_9 = of_select_b(t_3, state0, state1);
+    const bool t_10 = of_select_b(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_b(t_9, t_10), of_not_equal_b(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_b(t_10, t_9), of_not_equal_b(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_bit_or_b(of_less_equal_b(state4, state5), of_not_equal_b(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_b(state5, state4), of_not_equal_b(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_b(state6, state7), of_not_equal_b(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_b(state7, state6), of_not_equal_b(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const bool t_23 = of_select_b(t_17, state4, state5);
+    const bool t_24 = of_select_b(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_b(t_23, t_24), of_not_equal_b(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_b(t_24, t_23), of_not_equal_b(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const bool t_29 = of_select_b(t_13, t_9, t_10);
+    const bool t_30 = of_select_b(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_b(t_29, t_30), of_not_equal_b(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_b(t_30, t_29), of_not_equal_b(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_b(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_i8_of_eight(int8_t state0, int64_t state0_2, int8_t state1, int64_t state1_2, int8_t state2, int64_t state2_2, int8_t state3, int64_t state3_2, int8_t state4, int64_t state4_2, int8_t state5, int64_t state5_2, int8_t state6, int64_t state6_2, int8_t state7, int64_t state7_2, int8_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_i8(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_i8(state0, state1), of_bit_and_b(t, of_not_equal_i8(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_i8(state0, state1), t));
-    const int8_t t_4 = of_select_i8(t_3, state0, state1);
-    const bool t_5 = of_not_equal_i8(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_i8(state2, state3), of_bit_and_b(t_5, of_not_equal_i8(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_i8(state2, state3), t_5));
-    const int8_t t_8 = of_select_i8(t_7, state2, state3);
-    const bool t_9 = of_not_equal_i8(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_i8(t_4, t_8), of_bit_and_b(t_9, of_not_equal_i8(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_i8(t_4, t_8), t_9));
-    const int8_t t_14 = of_select_i8(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_i8(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_i8(state4, state5), of_bit_and_b(t_15, of_not_equal_i8(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_i8(state4, state5), t_15));
-    const int8_t t_18 = of_select_i8(t_17, state4, state5);
-    const bool t_19 = of_not_equal_i8(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_i8(state6, state7), of_bit_and_b(t_19, of_not_equal_i8(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_i8(state6, state7), t_19));
-    const int8_t t_22 = of_select_i8(t_21, state6, state7);
-    const bool t_23 = of_not_equal_i8(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_i8(t_18, t_22), of_bit_and_b(t_23, of_not_equal_i8(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_i8(t_18, t_22), t_23));
-    const int8_t t_28 = of_select_i8(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_i8(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_i8(t_14, t_28), of_bit_and_b(t_29, of_not_equal_i8(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_i8(t_14, t_28), t_29));
-    *result = of_select_i8(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const bool t = of_bit_or_b(of_less_equal_i8(state0, state1), of_not_equal_i8(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_i8(state1, state0), of_not_equal_i8(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_i8(state2, state3), of_not_equal_i8(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_i8(state3, state2), of_not_equal_i8(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const int8_t t_9 = of_select_i8(t_3, state0, state1);
+    const int8_t t_10 = of_select_i8(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_i8(t_9, t_10), of_not_equal_i8(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_i8(t_10, t_9), of_not_equal_i8(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_bit_or_b(of_less_equal_i8(state4, state5), of_not_equal_i8(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_i8(state5, state4), of_not_equal_i8(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_i8(state6, state7), of_not_equal_i8(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_i8(state7, state6), of_not_equal_i8(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const int8_t t_23 = of_select_i8(t_17, state4, state5);
+    const int8_t t_24 = of_select_i8(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_i8(t_23, t_24), of_not_equal_i8(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_i8(t_24, t_23), of_not_equal_i8(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const int8_t t_29 = of_select_i8(t_13, t_9, t_10);
+    const int8_t t_30 = of_select_i8(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_i8(t_29, t_30), of_not_equal_i8(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_i8(t_30, t_29), of_not_equal_i8(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_i8(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_i16_of_eight(int16_t state0, int64_t state0_2, int16_t state1, int64_t state1_2, int16_t state2, int64_t state2_2, int16_t state3, int64_t state3_2, int16_t state4, int64_t state4_2, int16_t state5, int64_t state5_2, int16_t state6, int64_t state6_2, int16_t state7, int64_t state7_2, int16_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_i16(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_i16(state0, state1), of_bit_and_b(t, of_not_equal_i16(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_i16(state0, state1), t));
-    const int16_t t_4 = of_select_i16(t_3, state0, state1);
-    const bool t_5 = of_not_equal_i16(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_i16(state2, state3), of_bit_and_b(t_5, of_not_equal_i16(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_i16(state2, state3), t_5));
-    const int16_t t_8 = of_select_i16(t_7, state2, state3);
-    const bool t_9 = of_not_equal_i16(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_i16(t_4, t_8), of_bit_and_b(t_9, of_not_equal_i16(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_i16(t_4, t_8), t_9));
-    const int16_t t_14 = of_select_i16(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_i16(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_i16(state4, state5), of_bit_and_b(t_15, of_not_equal_i16(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_i16(state4, state5), t_15));
-    const int16_t t_18 = of_select_i16(t_17, state4, state5);
-    const bool t_19 = of_not_equal_i16(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_i16(state6, state7), of_bit_and_b(t_19, of_not_equal_i16(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_i16(state6, state7), t_19));
-    const int16_t t_22 = of_select_i16(t_21, state6, state7);
-    const bool t_23 = of_not_equal_i16(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_i16(t_18, t_22), of_bit_and_b(t_23, of_not_equal_i16(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_i16(t_18, t_22), t_23));
-    const int16_t t_28 = of_select_i16(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_i16(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_i16(t_14, t_28), of_bit_and_b(t_29, of_not_equal_i16(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_i16(t_14, t_28), t_29));
-    *result = of_select_i16(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const bool t = of_bit_or_b(of_less_equal_i16(state0, state1), of_not_equal_i16(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_i16(state1, state0), of_not_equal_i16(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_i16(state2, state3), of_not_equal_i16(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_i16(state3, state2), of_not_equal_i16(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const int16_t t_9 = of_select_i16(t_3, state0, state1);
+    const int16_t t_10 = of_select_i16(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_i16(t_9, t_10), of_not_equal_i16(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_i16(t_10, t_9), of_not_equal_i16(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_bit_or_b(of_less_equal_i16(state4, state5), of_not_equal_i16(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_i16(state5, state4), of_not_equal_i16(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_i16(state6, state7), of_not_equal_i16(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_i16(state7, state6), of_not_equal_i16(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const int16_t t_23 = of_select_i16(t_17, state4, state5);
+    const int16_t t_24 = of_select_i16(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_i16(t_23, t_24), of_not_equal_i16(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_i16(t_24, t_23), of_not_equal_i16(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const int16_t t_29 = of_select_i16(t_13, t_9, t_10);
+    const int16_t t_30 = of_select_i16(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_i16(t_29, t_30), of_not_equal_i16(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_i16(t_30, t_29), of_not_equal_i16(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_i16(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_i32_of_eight(int32_t state0, int64_t state0_2, int32_t state1, int64_t state1_2, int32_t state2, int64_t state2_2, int32_t state3, int64_t state3_2, int32_t state4, int64_t state4_2, int32_t state5, int64_t state5_2, int32_t state6, int64_t state6_2, int32_t state7, int64_t state7_2, int32_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_i32(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_i32(state0, state1), of_bit_and_b(t, of_not_equal_i32(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_i32(state0, state1), t));
-    const int32_t t_4 = of_select_i32(t_3, state0, state1);
-    const bool t_5 = of_not_equal_i32(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_i32(state2, state3), of_bit_and_b(t_5, of_not_equal_i32(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_i32(state2, state3), t_5));
-    const int32_t t_8 = of_select_i32(t_7, state2, state3);
-    const bool t_9 = of_not_equal_i32(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_i32(t_4, t_8), of_bit_and_b(t_9, of_not_equal_i32(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_i32(t_4, t_8), t_9));
-    const int32_t t_14 = of_select_i32(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_i32(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_i32(state4, state5), of_bit_and_b(t_15, of_not_equal_i32(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_i32(state4, state5), t_15));
-    const int32_t t_18 = of_select_i32(t_17, state4, state5);
-    const bool t_19 = of_not_equal_i32(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_i32(state6, state7), of_bit_and_b(t_19, of_not_equal_i32(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_i32(state6, state7), t_19));
-    const int32_t t_22 = of_select_i32(t_21, state6, state7);
-    const bool t_23 = of_not_equal_i32(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_i32(t_18, t_22), of_bit_and_b(t_23, of_not_equal_i32(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_i32(t_18, t_22), t_23));
-    const int32_t t_28 = of_select_i32(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_i32(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_i32(t_14, t_28), of_bit_and_b(t_29, of_not_equal_i32(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_i32(t_14, t_28), t_29));
-    *result = of_select_i32(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const bool t = of_bit_or_b(of_less_equal_i32(state0, state1), of_not_equal_i32(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_i32(state1, state0), of_not_equal_i32(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_i32(state2, state3), of_not_equal_i32(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_i32(state3, state2), of_not_equal_i32(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const int32_t t_9 = of_select_i32(t_3, state0, state1);
+    const int32_t t_10 = of_select_i32(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_i32(t_9, t_10), of_not_equal_i32(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_i32(t_10, t_9), of_not_equal_i32(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_bit_or_b(of_less_equal_i32(state4, state5), of_not_equal_i32(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_i32(state5, state4), of_not_equal_i32(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_i32(state6, state7), of_not_equal_i32(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_i32(state7, state6), of_not_equal_i32(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const int32_t t_23 = of_select_i32(t_17, state4, state5);
+    const int32_t t_24 = of_select_i32(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_i32(t_23, t_24), of_not_equal_i32(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_i32(t_24, t_23), of_not_equal_i32(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const int32_t t_29 = of_select_i32(t_13, t_9, t_10);
+    const int32_t t_30 = of_select_i32(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_i32(t_29, t_30), of_not_equal_i32(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_i32(t_30, t_29), of_not_equal_i32(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_i32(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_i64_of_eight(int64_t state0, int64_t state0_2, int64_t state1, int64_t state1_2, int64_t state2, int64_t state2_2, int64_t state3, int64_t state3_2, int64_t state4, int64_t state4_2, int64_t state5, int64_t state5_2, int64_t state6, int64_t state6_2, int64_t state7, int64_t state7_2, int64_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_i64(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_i64(state0, state1), of_bit_and_b(t, of_not_equal_i64(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_i64(state0, state1), t));
-    const int64_t t_4 = of_select_i64(t_3, state0, state1);
-    const bool t_5 = of_not_equal_i64(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_i64(state2, state3), of_bit_and_b(t_5, of_not_equal_i64(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_i64(state2, state3), t_5));
-    const int64_t t_8 = of_select_i64(t_7, state2, state3);
-    const bool t_9 = of_not_equal_i64(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_i64(t_4, t_8), of_bit_and_b(t_9, of_not_equal_i64(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_i64(t_4, t_8), t_9));
+    const bool t = of_bit_or_b(of_less_equal_i64(state0, state1), of_not_equal_i64(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_i64(state1, state0), of_not_equal_i64(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_i64(state2, state3), of_not_equal_i64(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_i64(state3, state2), of_not_equal_i64(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const int64_t t_9 = of_select_i64(t_3, state0, state1);
+    const int64_t t_10 = of_select_i64(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_i64(t_9, t_10), of_not_equal_i64(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_i64(t_10, t_9), of_not_equal_i64(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
     const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_i64(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_i64(state4, state5), of_bit_and_b(t_15, of_not_equal_i64(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_i64(state4, state5), t_15));
-    const int64_t t_18 = of_select_i64(t_17, state4, state5);
-    const bool t_19 = of_not_equal_i64(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_i64(state6, state7), of_bit_and_b(t_19, of_not_equal_i64(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_i64(state6, state7), t_19));
-    const int64_t t_22 = of_select_i64(t_21, state6, state7);
-    const bool t_23 = of_not_equal_i64(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_i64(t_18, t_22), of_bit_and_b(t_23, of_not_equal_i64(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_i64(t_18, t_22), t_23));
+    const bool t_15 = of_bit_or_b(of_less_equal_i64(state4, state5), of_not_equal_i64(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_i64(state5, state4), of_not_equal_i64(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_i64(state6, state7), of_not_equal_i64(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_i64(state7, state6), of_not_equal_i64(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const int64_t t_23 = of_select_i64(t_17, state4, state5);
+    const int64_t t_24 = of_select_i64(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_i64(t_23, t_24), of_not_equal_i64(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_i64(t_24, t_23), of_not_equal_i64(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
     const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_i64(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_i64(t_14, t_28), of_bit_and_b(t_29, of_not_equal_i64(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_i64(t_14, t_28), t_29));
-    *result = of_select_i64(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const int64_t t_29 = of_select_i64(t_13, t_9, t_10);
+    const int64_t t_30 = of_select_i64(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_i64(t_29, t_30), of_not_equal_i64(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_i64(t_30, t_29), of_not_equal_i64(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_i64(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_u8_of_eight(uint8_t state0, int64_t state0_2, uint8_t state1, int64_t state1_2, uint8_t state2, int64_t state2_2, uint8_t state3, int64_t state3_2, uint8_t state4, int64_t state4_2, uint8_t state5, int64_t state5_2, uint8_t state6, int64_t state6_2, uint8_t state7, int64_t state7_2, uint8_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_u8(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_u8(state0, state1), of_bit_and_b(t, of_not_equal_u8(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_u8(state0, state1), t));
-    const uint8_t t_4 = of_select_u8(t_3, state0, state1);
-    const bool t_5 = of_not_equal_u8(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_u8(state2, state3), of_bit_and_b(t_5, of_not_equal_u8(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_u8(state2, state3), t_5));
-    const uint8_t t_8 = of_select_u8(t_7, state2, state3);
-    const bool t_9 = of_not_equal_u8(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_u8(t_4, t_8), of_bit_and_b(t_9, of_not_equal_u8(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_u8(t_4, t_8), t_9));
-    const uint8_t t_14 = of_select_u8(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_u8(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_u8(state4, state5), of_bit_and_b(t_15, of_not_equal_u8(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_u8(state4, state5), t_15));
-    const uint8_t t_18 = of_select_u8(t_17, state4, state5);
-    const bool t_19 = of_not_equal_u8(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_u8(state6, state7), of_bit_and_b(t_19, of_not_equal_u8(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_u8(state6, state7), t_19));
-    const uint8_t t_22 = of_select_u8(t_21, state6, state7);
-    const bool t_23 = of_not_equal_u8(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_u8(t_18, t_22), of_bit_and_b(t_23, of_not_equal_u8(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_u8(t_18, t_22), t_23));
-    const uint8_t t_28 = of_select_u8(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_u8(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_u8(t_14, t_28), of_bit_and_b(t_29, of_not_equal_u8(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_u8(t_14, t_28), t_29));
-    *result = of_select_u8(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const bool t = of_bit_or_b(of_less_equal_u8(state0, state1), of_not_equal_u8(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_u8(state1, state0), of_not_equal_u8(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_u8(state2, state3), of_not_equal_u8(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_u8(state3, state2), of_not_equal_u8(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const uint8_t t_9 = of_select_u8(t_3, state0, state1);
+    const uint8_t t_10 = of_select_u8(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_u8(t_9, t_10), of_not_equal_u8(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_u8(t_10, t_9), of_not_equal_u8(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_bit_or_b(of_less_equal_u8(state4, state5), of_not_equal_u8(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_u8(state5, state4), of_not_equal_u8(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_u8(state6, state7), of_not_equal_u8(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_u8(state7, state6), of_not_equal_u8(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const uint8_t t_23 = of_select_u8(t_17, state4, state5);
+    const uint8_t t_24 = of_select_u8(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_u8(t_23, t_24), of_not_equal_u8(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_u8(t_24, t_23), of_not_equal_u8(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const uint8_t t_29 = of_select_u8(t_13, t_9, t_10);
+    const uint8_t t_30 = of_select_u8(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_u8(t_29, t_30), of_not_equal_u8(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_u8(t_30, t_29), of_not_equal_u8(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_u8(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_u16_of_eight(uint16_t state0, int64_t state0_2, uint16_t state1, int64_t state1_2, uint16_t state2, int64_t state2_2, uint16_t state3, int64_t state3_2, uint16_t state4, int64_t state4_2, uint16_t state5, int64_t state5_2, uint16_t state6, int64_t state6_2, uint16_t state7, int64_t state7_2, uint16_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_u16(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_u16(state0, state1), of_bit_and_b(t, of_not_equal_u16(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_u16(state0, state1), t));
-    const uint16_t t_4 = of_select_u16(t_3, state0, state1);
-    const bool t_5 = of_not_equal_u16(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_u16(state2, state3), of_bit_and_b(t_5, of_not_equal_u16(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_u16(state2, state3), t_5));
-    const uint16_t t_8 = of_select_u16(t_7, state2, state3);
-    const bool t_9 = of_not_equal_u16(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_u16(t_4, t_8), of_bit_and_b(t_9, of_not_equal_u16(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_u16(t_4, t_8), t_9));
-    const uint16_t t_14 = of_select_u16(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_u16(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_u16(state4, state5), of_bit_and_b(t_15, of_not_equal_u16(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_u16(state4, state5), t_15));
-    const uint16_t t_18 = of_select_u16(t_17, state4, state5);
-    const bool t_19 = of_not_equal_u16(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_u16(state6, state7), of_bit_and_b(t_19, of_not_equal_u16(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_u16(state6, state7), t_19));
-    const uint16_t t_22 = of_select_u16(t_21, state6, state7);
-    const bool t_23 = of_not_equal_u16(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_u16(t_18, t_22), of_bit_and_b(t_23, of_not_equal_u16(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_u16(t_18, t_22), t_23));
-    const uint16_t t_28 = of_select_u16(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_u16(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_u16(t_14, t_28), of_bit_and_b(t_29, of_not_equal_u16(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_u16(t_14, t_28), t_29));
-    *result = of_select_u16(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const bool t = of_bit_or_b(of_less_equal_u16(state0, state1), of_not_equal_u16(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_u16(state1, state0), of_not_equal_u16(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_u16(state2, state3), of_not_equal_u16(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_u16(state3, state2), of_not_equal_u16(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const uint16_t t_9 = of_select_u16(t_3, state0, state1);
+    const uint16_t t_10 = of_select_u16(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_u16(t_9, t_10), of_not_equal_u16(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_u16(t_10, t_9), of_not_equal_u16(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_bit_or_b(of_less_equal_u16(state4, state5), of_not_equal_u16(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_u16(state5, state4), of_not_equal_u16(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_u16(state6, state7), of_not_equal_u16(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_u16(state7, state6), of_not_equal_u16(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const uint16_t t_23 = of_select_u16(t_17, state4, state5);
+    const uint16_t t_24 = of_select_u16(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_u16(t_23, t_24), of_not_equal_u16(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_u16(t_24, t_23), of_not_equal_u16(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const uint16_t t_29 = of_select_u16(t_13, t_9, t_10);
+    const uint16_t t_30 = of_select_u16(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_u16(t_29, t_30), of_not_equal_u16(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_u16(t_30, t_29), of_not_equal_u16(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_u16(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_u32_of_eight(uint32_t state0, int64_t state0_2, uint32_t state1, int64_t state1_2, uint32_t state2, int64_t state2_2, uint32_t state3, int64_t state3_2, uint32_t state4, int64_t state4_2, uint32_t state5, int64_t state5_2, uint32_t state6, int64_t state6_2, uint32_t state7, int64_t state7_2, uint32_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_u32(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_u32(state0, state1), of_bit_and_b(t, of_not_equal_u32(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_u32(state0, state1), t));
-    const uint32_t t_4 = of_select_u32(t_3, state0, state1);
-    const bool t_5 = of_not_equal_u32(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_u32(state2, state3), of_bit_and_b(t_5, of_not_equal_u32(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_u32(state2, state3), t_5));
-    const uint32_t t_8 = of_select_u32(t_7, state2, state3);
-    const bool t_9 = of_not_equal_u32(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_u32(t_4, t_8), of_bit_and_b(t_9, of_not_equal_u32(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_u32(t_4, t_8), t_9));
-    const uint32_t t_14 = of_select_u32(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_u32(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_u32(state4, state5), of_bit_and_b(t_15, of_not_equal_u32(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_u32(state4, state5), t_15));
-    const uint32_t t_18 = of_select_u32(t_17, state4, state5);
-    const bool t_19 = of_not_equal_u32(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_u32(state6, state7), of_bit_and_b(t_19, of_not_equal_u32(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_u32(state6, state7), t_19));
-    const uint32_t t_22 = of_select_u32(t_21, state6, state7);
-    const bool t_23 = of_not_equal_u32(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_u32(t_18, t_22), of_bit_and_b(t_23, of_not_equal_u32(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_u32(t_18, t_22), t_23));
-    const uint32_t t_28 = of_select_u32(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_u32(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_u32(t_14, t_28), of_bit_and_b(t_29, of_not_equal_u32(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_u32(t_14, t_28), t_29));
-    *result = of_select_u32(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const bool t = of_bit_or_b(of_less_equal_u32(state0, state1), of_not_equal_u32(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_u32(state1, state0), of_not_equal_u32(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_u32(state2, state3), of_not_equal_u32(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_u32(state3, state2), of_not_equal_u32(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const uint32_t t_9 = of_select_u32(t_3, state0, state1);
+    const uint32_t t_10 = of_select_u32(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_u32(t_9, t_10), of_not_equal_u32(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_u32(t_10, t_9), of_not_equal_u32(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_bit_or_b(of_less_equal_u32(state4, state5), of_not_equal_u32(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_u32(state5, state4), of_not_equal_u32(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_u32(state6, state7), of_not_equal_u32(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_u32(state7, state6), of_not_equal_u32(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const uint32_t t_23 = of_select_u32(t_17, state4, state5);
+    const uint32_t t_24 = of_select_u32(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_u32(t_23, t_24), of_not_equal_u32(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_u32(t_24, t_23), of_not_equal_u32(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const uint32_t t_29 = of_select_u32(t_13, t_9, t_10);
+    const uint32_t t_30 = of_select_u32(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_u32(t_29, t_30), of_not_equal_u32(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_u32(t_30, t_29), of_not_equal_u32(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_u32(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_u64_of_eight(uint64_t state0, int64_t state0_2, uint64_t state1, int64_t state1_2, uint64_t state2, int64_t state2_2, uint64_t state3, int64_t state3_2, uint64_t state4, int64_t state4_2, uint64_t state5, int64_t state5_2, uint64_t state6, int64_t state6_2, uint64_t state7, int64_t state7_2, uint64_t *result, int64_t *result_2)
 {
-    const bool t = of_not_equal_u64(state0, state0);
-    const bool t_2 = of_bit_or_b(of_equal_u64(state0, state1), of_bit_and_b(t, of_not_equal_u64(state1, state1)));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(of_less_u64(state0, state1), t));
-    const uint64_t t_4 = of_select_u64(t_3, state0, state1);
-    const bool t_5 = of_not_equal_u64(state2, state2);
-    const bool t_6 = of_bit_or_b(of_equal_u64(state2, state3), of_bit_and_b(t_5, of_not_equal_u64(state3, state3)));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(of_less_u64(state2, state3), t_5));
-    const uint64_t t_8 = of_select_u64(t_7, state2, state3);
-    const bool t_9 = of_not_equal_u64(t_4, t_4);
-    const bool t_10 = of_bit_or_b(of_equal_u64(t_4, t_8), of_bit_and_b(t_9, of_not_equal_u64(t_8, t_8)));
-    const int64_t t_11 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_12 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_13 = of_select_b(t_10, of_less_i64(t_11, t_12), of_bit_or_b(of_less_u64(t_4, t_8), t_9));
-    const uint64_t t_14 = of_select_u64(t_13, t_4, t_8);
-    const bool t_15 = of_not_equal_u64(state4, state4);
-    const bool t_16 = of_bit_or_b(of_equal_u64(state4, state5), of_bit_and_b(t_15, of_not_equal_u64(state5, state5)));
-    const bool t_17 = of_select_b(t_16, of_less_i64(state4_2, state5_2), of_bit_or_b(of_less_u64(state4, state5), t_15));
-    const uint64_t t_18 = of_select_u64(t_17, state4, state5);
-    const bool t_19 = of_not_equal_u64(state6, state6);
-    const bool t_20 = of_bit_or_b(of_equal_u64(state6, state7), of_bit_and_b(t_19, of_not_equal_u64(state7, state7)));
-    const bool t_21 = of_select_b(t_20, of_less_i64(state6_2, state7_2), of_bit_or_b(of_less_u64(state6, state7), t_19));
-    const uint64_t t_22 = of_select_u64(t_21, state6, state7);
-    const bool t_23 = of_not_equal_u64(t_18, t_18);
-    const bool t_24 = of_bit_or_b(of_equal_u64(t_18, t_22), of_bit_and_b(t_23, of_not_equal_u64(t_22, t_22)));
-    const int64_t t_25 = of_select_i64(t_17, state4_2, state5_2);
-    const int64_t t_26 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_27 = of_select_b(t_24, of_less_i64(t_25, t_26), of_bit_or_b(of_less_u64(t_18, t_22), t_23));
-    const uint64_t t_28 = of_select_u64(t_27, t_18, t_22);
-    const bool t_29 = of_not_equal_u64(t_14, t_14);
-    const bool t_30 = of_bit_or_b(of_equal_u64(t_14, t_28), of_bit_and_b(t_29, of_not_equal_u64(t_28, t_28)));
-    const int64_t t_31 = of_select_i64(t_13, t_11, t_12);
-    const int64_t t_32 = of_select_i64(t_27, t_25, t_26);
-    const bool t_33 = of_select_b(t_30, of_less_i64(t_31, t_32), of_bit_or_b(of_less_u64(t_14, t_28), t_29));
-    *result = of_select_u64(t_33, t_14, t_28);
-    *result_2 = of_select_i64(t_33, t_31, t_32);
+    const bool t = of_bit_or_b(of_less_equal_u64(state0, state1), of_not_equal_u64(state0, state0));
+    const bool t_2 = of_bit_or_b(of_less_equal_u64(state1, state0), of_not_equal_u64(state1, state1));
+    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
+    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
+    const bool t_5 = of_bit_or_b(of_less_equal_u64(state2, state3), of_not_equal_u64(state2, state2));
+    const bool t_6 = of_bit_or_b(of_less_equal_u64(state3, state2), of_not_equal_u64(state3, state3));
+    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
+    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
+    const uint64_t t_9 = of_select_u64(t_3, state0, state1);
+    const uint64_t t_10 = of_select_u64(t_7, state2, state3);
+    const bool t_11 = of_bit_or_b(of_less_equal_u64(t_9, t_10), of_not_equal_u64(t_9, t_9));
+    const bool t_12 = of_bit_or_b(of_less_equal_u64(t_10, t_9), of_not_equal_u64(t_10, t_10));
+    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
+    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
+    const bool t_15 = of_bit_or_b(of_less_equal_u64(state4, state5), of_not_equal_u64(state4, state4));
+    const bool t_16 = of_bit_or_b(of_less_equal_u64(state5, state4), of_not_equal_u64(state5, state5));
+    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
+    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
+    const bool t_19 = of_bit_or_b(of_less_equal_u64(state6, state7), of_not_equal_u64(state6, state6));
+    const bool t_20 = of_bit_or_b(of_less_equal_u64(state7, state6), of_not_equal_u64(state7, state7));
+    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
+    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
+    const uint64_t t_23 = of_select_u64(t_17, state4, state5);
+    const uint64_t t_24 = of_select_u64(t_21, state6, state7);
+    const bool t_25 = of_bit_or_b(of_less_equal_u64(t_23, t_24), of_not_equal_u64(t_23, t_23));
+    const bool t_26 = of_bit_or_b(of_less_equal_u64(t_24, t_23), of_not_equal_u64(t_24, t_24));
+    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
+    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
+    const uint64_t t_29 = of_select_u64(t_13, t_9, t_10);
+    const uint64_t t_30 = of_select_u64(t_27, t_23, t_24);
+    const bool t_31 = of_bit_or_b(of_less_equal_u64(t_29, t_30), of_not_equal_u64(t_29, t_29));
+    const bool t_32 = of_bit_or_b(of_less_equal_u64(t_30, t_29), of_not_equal_u64(t_30, t_30));
+    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
+    *result = of_select_u64(t_33, t_29, t_30);
+    *result_2 = of_select_i64(t_33, t_14, t_28);
 }
 
 OF_INLINE void argmin_combine_f32_of_eight(float state0, int64_t state0_2, float state1, int64_t state1_2, float state2, int64_t state2_2, float state3, int64_t state3_2, float state4, int64_t state4_2, float state5, int64_t state5_2, float state6, int64_t state6_2, float state7, int64_t state7_2, float *result, int64_t *result_2)
 {
-    const bool t = state0 != state0;
-    const bool t_2 = of_bit_or_b(state0 == state1, of_bit_and_b(t, state1 != state1));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(state0 < state1, t));
-    const float t_4 = of_select_f32(t_3, state0, state1);
-    const bool t_5 = state2 != state2;
-    const bool t_6 = of_bit_or_b(state2 == state3, of_bit_and_b(t_5, state3 != state3));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(state2 < state3, t_5));
-    const float t_8 = of_select_f32(t_7, state2, state3);
-    const bool t_9 = t_4 != t_4;
-    const int64_t t_10 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_11 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_12 = of_select_b(of_bit_or_b(t_4 == t_8, of_bit_and_b(t_9, t_8 != t_8)), of_less_i64(t_10, t_11), of_bit_or_b(t_4 < t_8, t_9));
-    const float t_13 = of_select_f32(t_12, t_4, t_8);
-    const bool t_14 = state4 != state4;
-    const bool t_15 = of_bit_or_b(state4 == state5, of_bit_and_b(t_14, state5 != state5));
-    const bool t_16 = of_select_b(t_15, of_less_i64(state4_2, state5_2), of_bit_or_b(state4 < state5, t_14));
-    const float t_17 = of_select_f32(t_16, state4, state5);
-    const bool t_18 = state6 != state6;
-    const bool t_19 = of_bit_or_b(state6 == state7, of_bit_and_b(t_18, state7 != state7));
-    const bool t_20 = of_select_b(t_19, of_less_i64(state6_2, state7_2), of_bit_or_b(state6 < state7, t_18));
-    const float t_21 = of_select_f32(t_20, state6, state7);
-    const bool t_22 = t_17 != t_17;
-    const bool t_23 = of_bit_or_b(t_17 == t_21, of_bit_and_b(t_22, t_21 != t_21));
-    const int64_t t_24 = of_select_i64(t_16, state4_2, state5_2);
-    const int64_t t_25 = of_select_i64(t_20, state6_2, state7_2);
-    const bool t_26 = of_select_b(t_23, of_less_i64(t_24, t_25), of_bit_or_b(t_17 < t_21, t_22));
-    const float t_27 = of_select_f32(t_26, t_17, t_21);
-    const bool t_28 = t_13 != t_13;
-    const bool t_29 = of_bit_or_b(t_13 == t_27, of_bit_and_b(t_28, t_27 != t_27));
-    const int64_t t_30 = of_select_i64(t_12, t_10, t_11);
-    const int64_t t_31 = of_select_i64(t_26, t_24, t_25);
-    const bool t_32 = of_select_b(t_29, of_less_i64(t_30, t_31), of_bit_or_b(t_13 < t_27, t_28));
-    *result = of_select_f32(t_32, t_13, t_27);
-    *result_2 = of_select_i64(t_32, t_30, t_31);
+    const bool t = of_bit_not_b(of_bit_or_b(state1 <= state0, state1 != state1));
+    const bool t_2 = of_select_b(of_less_i64(state0_2, state1_2), of_bit_or_b(state0 <= state1, state0 != state0), t);
+    const int64_t t_3 = of_select_i64(t_2, state0_2, state1_2);
+    const bool t_4 = of_bit_not_b(of_bit_or_b(state3 <= state2, state3 != state3));
+    const bool t_5 = of_select_b(of_less_i64(state2_2, state3_2), of_bit_or_b(state2 <= state3, state2 != state2), t_4);
+    const int64_t t_6 = of_select_i64(t_5, state2_2, state3_2);
+    const float t_7 = of_select_f32(t_2, state0, state1);
+    const float t_8 = of_select_f32(t_5, state2, state3);
+    const bool t_9 = of_select_b(of_less_i64(t_3, t_6), of_bit_or_b(t_7 <= t_8, t_7 != t_7), of_bit_not_b(of_bit_or_b(t_8 <= t_7, t_8 != t_8)));
+    const int64_t t_10 = of_select_i64(t_9, t_3, t_6);
+    const bool t_11 = of_bit_not_b(of_bit_or_b(state5 <= state4, state5 != state5));
+    const bool t_12 = of_select_b(of_less_i64(state4_2, state5_2), of_bit_or_b(state4 <= state5, state4 != state4), t_11);
+    const int64_t t_13 = of_select_i64(t_12, state4_2, state5_2);
+    const bool t_14 = of_bit_not_b(of_bit_or_b(state7 <= state6, state7 != state7));
+    const bool t_15 = of_select_b(of_less_i64(state6_2, state7_2), of_bit_or_b(state6 <= state7, state6 != state6), t_14);
+    const int64_t t_16 = of_select_i64(t_15, state6_2, state7_2);
+    const float t_17 = of_select_f32(t_12, state4, state5);
+    const float t_18 = of_select_f32(t_15, state6, state7);
+    const bool t_19 = of_select_b(of_less_i64(t_13, t_16), of_bit_or_b(t_17 <= t_18, t_17 != t_17), of_bit_not_b(of_bit_or_b(t_18 <= t_17, t_18 != t_18)));
+    const int64_t t_20 = of_select_i64(t_19, t_13, t_16);
+    const float t_21 = of_select_f32(t_9, t_7, t_8);
+    const float t_22 = of_select_f32(t_19, t_17, t_18);
+    const bool t_23 = of_select_b(of_less_i64(t_10, t_20), of_bit_or_b(t_21 <= t_22, t_21 != t_21), of_bit_not_b(of_bit_or_b(t_22 <= t_21, t_22 != t_22)));
+    *result = of_select_f32(t_23, t_21, t_22);
+    *result_2 = of_select_i64(t_23, t_10, t_20);
 }
 
 OF_INLINE void argmin_combine_f64_of_eight(double state0, int64_t state0_2, double state1, int64_t state1_2, double state2, int64_t state2_2, double state3, int64_t state3_2, double state4, int64_t state4_2, double state5, int64_t state5_2, double state6, int64_t state6_2, double state7, int64_t state7_2, double *result, int64_t *result_2)
 {
-    const bool t = state0 != state0;
-    const bool t_2 = of_bit_or_b(state0 == state1, of_bit_and_b(t, state1 != state1));
-    const bool t_3 = of_select_b(t_2, of_less_i64(state0_2, state1_2), of_bit_or_b(state0 < state1, t));
-    const double t_4 = of_select_f64(t_3, state0, state1);
-    const bool t_5 = state2 != state2;
-    const bool t_6 = of_bit_or_b(state2 == state3, of_bit_and_b(t_5, state3 != state3));
-    const bool t_7 = of_select_b(t_6, of_less_i64(state2_2, state3_2), of_bit_or_b(state2 < state3, t_5));
-    const double t_8 = of_select_f64(t_7, state2, state3);
-    const bool t_9 = t_4 != t_4;
-    const int64_t t_10 = of_select_i64(t_3, state0_2, state1_2);
-    const int64_t t_11 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_12 = of_select_b(of_bit_or_b(t_4 == t_8, of_bit_and_b(t_9, t_8 != t_8)), of_less_i64(t_10, t_11), of_bit_or_b(t_4 < t_8, t_9));
-    const double t_13 = of_select_f64(t_12, t_4, t_8);
-    const bool t_14 = state4 != state4;
-    const bool t_15 = of_bit_or_b(state4 == state5, of_bit_and_b(t_14, state5 != state5));
-    const bool t_16 = of_select_b(t_15, of_less_i64(state4_2, state5_2), of_bit_or_b(state4 < state5, t_14));
-    const double t_17 = of_select_f64(t_16, state4, state5);
-    const bool t_18 = state6 != state6;
-    const bool t_19 = of_bit_or_b(state6 == state7, of_bit_and_b(t_18, state7 != state7));
-    const bool t_20 = of_select_b(t_19, of_less_i64(state6_2, state7_2), of_bit_or_b(state6 < state7, t_18));
-    const double t_21 = of_select_f64(t_20, state6, state7);
-    const bool t_22 = t_17 != t_17;
-    const bool t_23 = of_bit_or_b(t_17 == t_21, of_bit_and_b(t_22, t_21 != t_21));
-    const int64_t t_24 = of_select_i64(t_16, state4_2, state5_2);
-    const int64_t t_25 = of_select_i64(t_20, state6_2, state7_2);
-    const bool t_26 = of_select_b(t_23, of_less_i64(t_24, t_25), of_bit_or_b(t_17 < t_21, t_22));
-    const double t_27 = of_select_f64(t_26, t_17, t_21);
-    const bool t_28 = t_13 != t_13;
-    const bool t_29 = of_bit_or_b(t_13 == t_27, of_bit_and_b(t_28, t_27 != t_27));
-    const int64_t t_30 = of_select_i64(t_12, t_10, t_11);
-    const int64_t t_31 = of_select_i64(t_26, t_24, t_25);
-    const bool t_32 = of_select_b(t_29, of_less_i64(t_30, t_31), of_bit_or_b(t_13 < t_27, t_28));
-    *result = of_select_f64(t_32, t_13, t_27);
-    *result_2 = of_select_i64(t_32, t_30, t_31);
+    const bool t = of_bit_not_b(of_bit_or_b(state1 <= state0, state1 != state1));
+    const bool t_2 = of_select_b(of_less_i64(state0_2, state1_2), of_bit_or_b(state0 <= state1, state0 != state0), t);
+    const int64_t t_3 = of_select_i64(t_2, state0_2, state1_2);
+    const bool t_4 = of_bit_not_b(of_bit_or_b(state3 <= state2, state3 != state3));
+    const bool t_5 = of_select_b(of_less_i64(state2_2, state3_2), of_bit_or_b(state2 <= state3, state2 != state2), t_4);
+    const int64_t t_6 = of_select_i64(t_5, state2_2, state3_2);
+    const double t_7 = of_select_f64(t_2, state0, state1);
+    const double t_8 = of_select_f64(t_5, state2, state3);
+    const bool t_9 = of_select_b(of_less_i64(t_3, t_6), of_bit_or_b(t_7 <= t_8, t_7 != t_7), of_bit_not_b(of_bit_or_b(t_8 <= t_7, t_8 != t_8)));
+    const int64_t t_10 = of_select_i64(t_9, t_3, t_6);
+    const bool t_11 = of_bit_not_b(of_bit_or_b(state5 <= state4, state5 != state5));
+    const bool t_12 = of_select_b(of_less_i64(state4_2, state5_2), of_bit_or_b(state4 <= state5, state4 != state4), t_11);
+    const int64_t t_13 = of_select_i64(t_12, state4_2, state5_2);
+    const bool t_14 = of_bit_not_b(of_bit_or_b(state7 <= state6, state7 != state7));
+    const bool t_15 = of_select_b(of_less_i64(state6_2, state7_2), of_bit_or_b(state6 <= state7, state6 != state6), t_14);
+    const int64_t t_16 = of_select_i64(t_15, state6_2, state7_2);
+    const double t_17 = of_select_f64(t_12, state4, state5);
+    const double t_18 = of_select_f64(t_15, state6, state7);
+    const bool t_19 = of_select_b(of_less_i64(t_13, t_16), of_bit_or_b(t_17 <= t_18, t_17 != t_17), of_bit_not_b(of_bit_or_b(t_18 <= t_17, t_18 != t_18)));
+    const int64_t t_20 = of_select_i64(t_19, t_13, t_16);
+    const double t_21 = of_select_f64(t_9, t_7, t_8);
+    const double t_22 = of_select_f64(t_19, t_17, t_18);
+    const bool t_23 = of_select_b(of_less_i64(t_10, t_20), of_bit_or_b(t_21 <= t_22, t_21 != t_21), of_bit_not_b(of_bit_or_b(t_22 <= t_21, t_22 != t_22)));
+    *result = of_select_f64(t_23, t_21, t_22);
+    *result_2 = of_select_i64(t_23, t_10, t_20);
+}
+
+OF_INLINE void argmin_combine_b_of_run(bool x, bool x_2, bool x_3, bool x_4, bool x_5, bool x_6, bool x_7, bool x_8, int64_t position, bool *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_b(x, x_2), of_not_equal_b(x, x));
+    const bool t_2 = of_select_b(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_b(x_3, x_4), of_not_equal_b(x_3, x_3));
+    const bool t_4 = of_select_b(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_b(t_2, t_4), of_not_equal_b(t_2, t_2));
+    const bool t_6 = of_select_b(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_b(x_5, x_6), of_not_equal_b(x_5, x_5));
+    const bool t_8 = of_select_b(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_b(x_7, x_8), of_not_equal_b(x_7, x_7));
+    const bool t_10 = of_select_b(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_b(t_8, t_10), of_not_equal_b(t_8, t_8));
+    const bool t_12 = of_select_b(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_b(t_6, t_12), of_not_equal_b(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 64));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 128), of_add_i64(position, 192));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 256), of_add_i64(position, 320));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 384), of_add_i64(position, 448));
+    *result = of_select_b(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_i8_of_run(int8_t x, int8_t x_2, int8_t x_3, int8_t x_4, int8_t x_5, int8_t x_6, int8_t x_7, int8_t x_8, int64_t position, int8_t *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_i8(x, x_2), of_not_equal_i8(x, x));
+    const int8_t t_2 = of_select_i8(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_i8(x_3, x_4), of_not_equal_i8(x_3, x_3));
+    const int8_t t_4 = of_select_i8(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_i8(t_2, t_4), of_not_equal_i8(t_2, t_2));
+    const int8_t t_6 = of_select_i8(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_i8(x_5, x_6), of_not_equal_i8(x_5, x_5));
+    const int8_t t_8 = of_select_i8(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_i8(x_7, x_8), of_not_equal_i8(x_7, x_7));
+    const int8_t t_10 = of_select_i8(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_i8(t_8, t_10), of_not_equal_i8(t_8, t_8));
+    const int8_t t_12 = of_select_i8(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_i8(t_6, t_12), of_not_equal_i8(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 64));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 128), of_add_i64(position, 192));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 256), of_add_i64(position, 320));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 384), of_add_i64(position, 448));
+    *result = of_select_i8(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_i16_of_run(int16_t x, int16_t x_2, int16_t x_3, int16_t x_4, int16_t x_5, int16_t x_6, int16_t x_7, int16_t x_8, int64_t position, int16_t *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_i16(x, x_2), of_not_equal_i16(x, x));
+    const int16_t t_2 = of_select_i16(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_i16(x_3, x_4), of_not_equal_i16(x_3, x_3));
+    const int16_t t_4 = of_select_i16(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_i16(t_2, t_4), of_not_equal_i16(t_2, t_2));
+    const int16_t t_6 = of_select_i16(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_i16(x_5, x_6), of_not_equal_i16(x_5, x_5));
+    const int16_t t_8 = of_select_i16(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_i16(x_7, x_8), of_not_equal_i16(x_7, x_7));
+    const int16_t t_10 = of_select_i16(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_i16(t_8, t_10), of_not_equal_i16(t_8, t_8));
+    const int16_t t_12 = of_select_i16(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_i16(t_6, t_12), of_not_equal_i16(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 32));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 64), of_add_i64(position, 96));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 128), of_add_i64(position, 160));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 192), of_add_i64(position, 224));
+    *result = of_select_i16(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_i32_of_run(int32_t x, int32_t x_2, int32_t x_3, int32_t x_4, int32_t x_5, int32_t x_6, int32_t x_7, int32_t x_8, int64_t position, int32_t *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_i32(x, x_2), of_not_equal_i32(x, x));
+    const int32_t t_2 = of_select_i32(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_i32(x_3, x_4), of_not_equal_i32(x_3, x_3));
+    const int32_t t_4 = of_select_i32(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_i32(t_2, t_4), of_not_equal_i32(t_2, t_2));
+    const int32_t t_6 = of_select_i32(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_i32(x_5, x_6), of_not_equal_i32(x_5, x_5));
+    const int32_t t_8 = of_select_i32(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_i32(x_7, x_8), of_not_equal_i32(x_7, x_7));
+    const int32_t t_10 = of_select_i32(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_i32(t_8, t_10), of_not_equal_i32(t_8, t_8));
+    const int32_t t_12 = of_select_i32(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_i32(t_6, t_12), of_not_equal_i32(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 16));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 32), of_add_i64(position, 48));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 64), of_add_i64(position, 80));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 96), of_add_i64(position, 112));
+    *result = of_select_i32(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_i64_of_run(int64_t x, int64_t x_2, int64_t x_3, int64_t x_4, int64_t x_5, int64_t x_6, int64_t x_7, int64_t x_8, int64_t position, int64_t *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_i64(x, x_2), of_not_equal_i64(x, x));
+    const int64_t t_2 = of_select_i64(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_i64(x_3, x_4), of_not_equal_i64(x_3, x_3));
+    const int64_t t_4 = of_select_i64(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_i64(t_2, t_4), of_not_equal_i64(t_2, t_2));
+    const int64_t t_6 = of_select_i64(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_i64(x_5, x_6), of_not_equal_i64(x_5, x_5));
+    const int64_t t_8 = of_select_i64(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_i64(x_7, x_8), of_not_equal_i64(x_7, x_7));
+    const int64_t t_10 = of_select_i64(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_i64(t_8, t_10), of_not_equal_i64(t_8, t_8));
+    const int64_t t_12 = of_select_i64(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_i64(t_6, t_12), of_not_equal_i64(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 8));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 16), of_add_i64(position, 24));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 32), of_add_i64(position, 40));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 48), of_add_i64(position, 56));
+    *result = of_select_i64(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_u8_of_run(uint8_t x, uint8_t x_2, uint8_t x_3, uint8_t x_4, uint8_t x_5, uint8_t x_6, uint8_t x_7, uint8_t x_8, int64_t position, uint8_t *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_u8(x, x_2), of_not_equal_u8(x, x));
+    const uint8_t t_2 = of_select_u8(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_u8(x_3, x_4), of_not_equal_u8(x_3, x_3));
+    const uint8_t t_4 = of_select_u8(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_u8(t_2, t_4), of_not_equal_u8(t_2, t_2));
+    const uint8_t t_6 = of_select_u8(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_u8(x_5, x_6), of_not_equal_u8(x_5, x_5));
+    const uint8_t t_8 = of_select_u8(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_u8(x_7, x_8), of_not_equal_u8(x_7, x_7));
+    const uint8_t t_10 = of_select_u8(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_u8(t_8, t_10), of_not_equal_u8(t_8, t_8));
+    const uint8_t t_12 = of_select_u8(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_u8(t_6, t_12), of_not_equal_u8(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 64));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 128), of_add_i64(position, 192));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 256), of_add_i64(position, 320));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 384), of_add_i64(position, 448));
+    *result = of_select_u8(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_u16_of_run(uint16_t x, uint16_t x_2, uint16_t x_3, uint16_t x_4, uint16_t x_5, uint16_t x_6, uint16_t x_7, uint16_t x_8, int64_t position, uint16_t *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_u16(x, x_2), of_not_equal_u16(x, x));
+    const uint16_t t_2 = of_select_u16(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_u16(x_3, x_4), of_not_equal_u16(x_3, x_3));
+    const uint16_t t_4 = of_select_u16(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_u16(t_2, t_4), of_not_equal_u16(t_2, t_2));
+    const uint16_t t_6 = of_select_u16(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_u16(x_5, x_6), of_not_equal_u16(x_5, x_5));
+    const uint16_t t_8 = of_select_u16(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_u16(x_7, x_8), of_not_equal_u16(x_7, x_7));
+    const uint16_t t_10 = of_select_u16(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_u16(t_8, t_10), of_not_equal_u16(t_8, t_8));
+    const uint16_t t_12 = of_select_u16(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_u16(t_6, t_12), of_not_equal_u16(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 32));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 64), of_add_i64(position, 96));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 128), of_add_i64(position, 160));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 192), of_add_i64(position, 224));
+    *result = of_select_u16(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_u32_of_run(uint32_t x, uint32_t x_2, uint32_t x_3, uint32_t x_4, uint32_t x_5, uint32_t x_6, uint32_t x_7, uint32_t x_8, int64_t position, uint32_t *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_u32(x, x_2), of_not_equal_u32(x, x));
+    const uint32_t t_2 = of_select_u32(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_u32(x_3, x_4), of_not_equal_u32(x_3, x_3));
+    const uint32_t t_4 = of_select_u32(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_u32(t_2, t_4), of_not_equal_u32(t_2, t_2));
+    const uint32_t t_6 = of_select_u32(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_u32(x_5, x_6), of_not_equal_u32(x_5, x_5));
+    const uint32_t t_8 = of_select_u32(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_u32(x_7, x_8), of_not_equal_u32(x_7, x_7));
+    const uint32_t t_10 = of_select_u32(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_u32(t_8, t_10), of_not_equal_u32(t_8, t_8));
+    const uint32_t t_12 = of_select_u32(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_u32(t_6, t_12), of_not_equal_u32(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 16));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 32), of_add_i64(position, 48));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 64), of_add_i64(position, 80));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 96), of_add_i64(position, 112));
+    *result = of_select_u32(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_u64_of_run(uint64_t x, uint64_t x_2, uint64_t x_3, uint64_t x_4, uint64_t x_5, uint64_t x_6, uint64_t x_7, uint64_t x_8, int64_t position, uint64_t *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(of_less_equal_u64(x, x_2), of_not_equal_u64(x, x));
+    const uint64_t t_2 = of_select_u64(t, x, x_2);
+    const bool t_3 = of_bit_or_b(of_less_equal_u64(x_3, x_4), of_not_equal_u64(x_3, x_3));
+    const uint64_t t_4 = of_select_u64(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(of_less_equal_u64(t_2, t_4), of_not_equal_u64(t_2, t_2));
+    const uint64_t t_6 = of_select_u64(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(of_less_equal_u64(x_5, x_6), of_not_equal_u64(x_5, x_5));
+    const uint64_t t_8 = of_select_u64(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(of_less_equal_u64(x_7, x_8), of_not_equal_u64(x_7, x_7));
+    const uint64_t t_10 = of_select_u64(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(of_less_equal_u64(t_8, t_10), of_not_equal_u64(t_8, t_8));
+    const uint64_t t_12 = of_select_u64(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(of_less_equal_u64(t_6, t_12), of_not_equal_u64(t_6, t_6));
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 8));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 16), of_add_i64(position, 24));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 32), of_add_i64(position, 40));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 48), of_add_i64(position, 56));
+    *result = of_select_u64(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_f32_of_run(float x, float x_2, float x_3, float x_4, float x_5, float x_6, float x_7, float x_8, int64_t position, float *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(x <= x_2, x != x);
+    const float t_2 = of_select_f32(t, x, x_2);
+    const bool t_3 = of_bit_or_b(x_3 <= x_4, x_3 != x_3);
+    const float t_4 = of_select_f32(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(t_2 <= t_4, t_2 != t_2);
+    const float t_6 = of_select_f32(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(x_5 <= x_6, x_5 != x_5);
+    const float t_8 = of_select_f32(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(x_7 <= x_8, x_7 != x_7);
+    const float t_10 = of_select_f32(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(t_8 <= t_10, t_8 != t_8);
+    const float t_12 = of_select_f32(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(t_6 <= t_12, t_6 != t_6);
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 16));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 32), of_add_i64(position, 48));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 64), of_add_i64(position, 80));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 96), of_add_i64(position, 112));
+    *result = of_select_f32(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+OF_INLINE void argmin_combine_f64_of_run(double x, double x_2, double x_3, double x_4, double x_5, double x_6, double x_7, double x_8, int64_t position, double *result, int64_t *result_2)
+{
+    const bool t = of_bit_or_b(x <= x_2, x != x);
+    const double t_2 = of_select_f64(t, x, x_2);
+    const bool t_3 = of_bit_or_b(x_3 <= x_4, x_3 != x_3);
+    const double t_4 = of_select_f64(t_3, x_3, x_4);
+    const bool t_5 = of_bit_or_b(t_2 <= t_4, t_2 != t_2);
+    const double t_6 = of_select_f64(t_5, t_2, t_4);
+    const bool t_7 = of_bit_or_b(x_5 <= x_6, x_5 != x_5);
+    const double t_8 = of_select_f64(t_7, x_5, x_6);
+    const bool t_9 = of_bit_or_b(x_7 <= x_8, x_7 != x_7);
+    const double t_10 = of_select_f64(t_9, x_7, x_8);
+    const bool t_11 = of_bit_or_b(t_8 <= t_10, t_8 != t_8);
+    const double t_12 = of_select_f64(t_11, t_8, t_10);
+    const bool t_13 = of_bit_or_b(t_6 <= t_12, t_6 != t_6);
+    const int64_t t_14 = of_select_i64(t, of_add_i64(position, 0), of_add_i64(position, 8));
+    const int64_t t_15 = of_select_i64(t_3, of_add_i64(position, 16), of_add_i64(position, 24));
+    const int64_t t_16 = of_select_i64(t_7, of_add_i64(position, 32), of_add_i64(position, 40));
+    const int64_t t_17 = of_select_i64(t_9, of_add_i64(position, 48), of_add_i64(position, 56));
+    *result = of_select_f64(t_13, t_6, t_12);
+    *result_2 = of_select_i64(t_13, of_select_i64(t_5, t_14, t_15), of_select_i64(t_11, t_16, t_17));
+}
+
+static void loop_argmin_element_b(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *x = (const uint8_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint8_t *result = (uint8_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        bool value;
+        int64_t value_2;
+        argmin_element_b(x[i] != 0, position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
 }
 
 static void loop_argmin_combine_b(ptrdiff_t n, char *const *operands)
@@ -632,6 +947,22 @@ static void loop_argmin_finish_b(ptrdiff_t n, char *const *operands)
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         result[i] = argmin_finish_b(state_0[i] != 0, state_1[i], count[i]);
+    }
+}
+
+static void loop_argmin_element_i8(ptrdiff_t n, char *const *operands)
+{
+    const int8_t *x = (const int8_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    int8_t *result = (int8_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int8_t value;
+        int64_t value_2;
+        argmin_element_i8(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
     }
 }
 
@@ -665,6 +996,22 @@ static void loop_argmin_finish_i8(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_argmin_element_i16(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *x = (const int16_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    int16_t *result = (int16_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int16_t value;
+        int64_t value_2;
+        argmin_element_i16(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
 static void loop_argmin_combine_i16(ptrdiff_t n, char *const *operands)
 {
     const int16_t *left_0 = (const int16_t *)operands[0];
@@ -692,6 +1039,22 @@ static void loop_argmin_finish_i16(ptrdiff_t n, char *const *operands)
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         result[i] = argmin_finish_i16(state_0[i], state_1[i], count[i]);
+    }
+}
+
+static void loop_argmin_element_i32(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *x = (const int32_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    int32_t *result = (int32_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int32_t value;
+        int64_t value_2;
+        argmin_element_i32(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
     }
 }
 
@@ -725,6 +1088,22 @@ static void loop_argmin_finish_i32(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_argmin_element_i64(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *x = (const int64_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    int64_t *result = (int64_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        int64_t value;
+        int64_t value_2;
+        argmin_element_i64(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
 static void loop_argmin_combine_i64(ptrdiff_t n, char *const *operands)
 {
     const int64_t *left_0 = (const int64_t *)operands[0];
@@ -752,6 +1131,22 @@ static void loop_argmin_finish_i64(ptrdiff_t n, char *const *operands)
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         result[i] = argmin_finish_i64(state_0[i], state_1[i], count[i]);
+    }
+}
+
+static void loop_argmin_element_u8(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *x = (const uint8_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint8_t *result = (uint8_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint8_t value;
+        int64_t value_2;
+        argmin_element_u8(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
     }
 }
 
@@ -785,6 +1180,22 @@ static void loop_argmin_finish_u8(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_argmin_element_u16(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *x = (const uint16_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint16_t *result = (uint16_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint16_t value;
+        int64_t value_2;
+        argmin_element_u16(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
 static void loop_argmin_combine_u16(ptrdiff_t n, char *const *operands)
 {
     const uint16_t *left_0 = (const uint16_t *)operands[0];
@@ -812,6 +1223,22 @@ static void loop_argmin_finish_u16(ptrdiff_t n, char *const *operands)
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         result[i] = argmin_finish_u16(state_0[i], state_1[i], count[i]);
+    }
+}
+
+static void loop_argmin_element_u32(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *x = (const uint32_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint32_t *result = (uint32_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint32_t value;
+        int64_t value_2;
+        argmin_element_u32(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
     }
 }
 
@@ -845,6 +1272,22 @@ static void loop_argmin_finish_u32(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_argmin_element_u64(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *x = (const uint64_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint64_t *result = (uint64_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        uint64_t value;
+        int64_t value_2;
+        argmin_element_u64(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
 static void loop_argmin_combine_u64(ptrdiff_t n, char *const *operands)
 {
     const uint64_t *left_0 = (const uint64_t *)operands[0];
@@ -875,6 +1318,22 @@ static void loop_argmin_finish_u64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_argmin_element_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    float *result = (float *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float value;
+        int64_t value_2;
+        argmin_element_f32(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
 static void loop_argmin_combine_f32(ptrdiff_t n, char *const *operands)
 {
     const float *left_0 = (const float *)operands[0];
@@ -902,6 +1361,22 @@ static void loop_argmin_finish_f32(ptrdiff_t n, char *const *operands)
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         result[i] = argmin_finish_f32(state_0[i], state_1[i], count[i]);
+    }
+}
+
+static void loop_argmin_element_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    double *result = (double *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value;
+        int64_t value_2;
+        argmin_element_f64(x[i], position[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
     }
 }
 
@@ -1342,27 +1817,258 @@ static void loop_argmin_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
     of_run_in_blocks(&block, n, operands, spare);
 }
 
+static void loop_argmin_combine_b_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *input = (const uint8_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint8_t *result = (uint8_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            bool value;
+            int64_t value_2;
+            argmin_combine_b_of_run(input[first + 0] != 0, input[first + 64] != 0, input[first + 128] != 0, input[first + 192] != 0, input[first + 256] != 0, input[first + 320] != 0, input[first + 384] != 0, input[first + 448] != 0, start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_i8_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int8_t *input = (const int8_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    int8_t *result = (int8_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            int8_t value;
+            int64_t value_2;
+            argmin_combine_i8_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_i16_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *input = (const int16_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    int16_t *result = (int16_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 32) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 32; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            int16_t value;
+            int64_t value_2;
+            argmin_combine_i16_of_run(input[first + 0], input[first + 32], input[first + 64], input[first + 96], input[first + 128], input[first + 160], input[first + 192], input[first + 224], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_i32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *input = (const int32_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    int32_t *result = (int32_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            int32_t value;
+            int64_t value_2;
+            argmin_combine_i32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_i64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *input = (const int64_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    int64_t *result = (int64_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            int64_t value;
+            int64_t value_2;
+            argmin_combine_i64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_u8_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *input = (const uint8_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint8_t *result = (uint8_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            uint8_t value;
+            int64_t value_2;
+            argmin_combine_u8_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_u16_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *input = (const uint16_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint16_t *result = (uint16_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 32) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 32; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            uint16_t value;
+            int64_t value_2;
+            argmin_combine_u16_of_run(input[first + 0], input[first + 32], input[first + 64], input[first + 96], input[first + 128], input[first + 160], input[first + 192], input[first + 224], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_u32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *input = (const uint32_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint32_t *result = (uint32_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            uint32_t value;
+            int64_t value_2;
+            argmin_combine_u32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_u64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *input = (const uint64_t *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    uint64_t *result = (uint64_t *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            uint64_t value;
+            int64_t value_2;
+            argmin_combine_u64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    float *result = (float *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            float value;
+            int64_t value_2;
+            argmin_combine_f32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_argmin_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    const int64_t *position = (const int64_t *)operands[1];
+    double *result = (double *)operands[2];
+    int64_t *result_2 = (int64_t *)operands[3];
+    const int64_t start = *position;
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            double value;
+            int64_t value_2;
+            argmin_combine_f64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56], start + first, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
+    {"argmin_element_b", loop_argmin_element_b},
     {"argmin_combine_b", loop_argmin_combine_b},
     {"argmin_finish_b", loop_argmin_finish_b},
+    {"argmin_element_i8", loop_argmin_element_i8},
     {"argmin_combine_i8", loop_argmin_combine_i8},
     {"argmin_finish_i8", loop_argmin_finish_i8},
+    {"argmin_element_i16", loop_argmin_element_i16},
     {"argmin_combine_i16", loop_argmin_combine_i16},
     {"argmin_finish_i16", loop_argmin_finish_i16},
+    {"argmin_element_i32", loop_argmin_element_i32},
     {"argmin_combine_i32", loop_argmin_combine_i32},
     {"argmin_finish_i32", loop_argmin_finish_i32},
+    {"argmin_element_i64", loop_argmin_element_i64},
     {"argmin_combine_i64", loop_argmin_combine_i64},
     {"argmin_finish_i64", loop_argmin_finish_i64},
+    {"argmin_element_u8", loop_argmin_element_u8},
     {"argmin_combine_u8", loop_argmin_combine_u8},
     {"argmin_finish_u8", loop_argmin_finish_u8},
+    {"argmin_element_u16", loop_argmin_element_u16},
     {"argmin_combine_u16", loop_argmin_combine_u16},
     {"argmin_finish_u16", loop_argmin_finish_u16},
+    {"argmin_element_u32", loop_argmin_element_u32},
     {"argmin_combine_u32", loop_argmin_combine_u32},
     {"argmin_finish_u32", loop_argmin_finish_u32},
+    {"argmin_element_u64", loop_argmin_element_u64},
     {"argmin_combine_u64", loop_argmin_combine_u64},
     {"argmin_finish_u64", loop_argmin_finish_u64},
+    {"argmin_element_f32", loop_argmin_element_f32},
     {"argmin_combine_f32", loop_argmin_combine_f32},
     {"argmin_finish_f32", loop_argmin_finish_f32},
+    {"argmin_element_f64", loop_argmin_element_f64},
     {"argmin_combine_f64", loop_argmin_combine_f64},
     {"argmin_finish_f64", loop_argmin_finish_f64},
     {"argmin_combine_b_of_eight", loop_argmin_combine_b_of_eight},
@@ -1376,7 +2082,18 @@ static const of_named_loop loops[] = {
     {"argmin_combine_u64_of_eight", loop_argmin_combine_u64_of_eight},
     {"argmin_combine_f32_of_eight", loop_argmin_combine_f32_of_eight},
     {"argmin_combine_f64_of_eight", loop_argmin_combine_f64_of_eight},
+    {"argmin_combine_b_of_run", loop_argmin_combine_b_of_run},
+    {"argmin_combine_i8_of_run", loop_argmin_combine_i8_of_run},
+    {"argmin_combine_i16_of_run", loop_argmin_combine_i16_of_run},
+    {"argmin_combine_i32_of_run", loop_argmin_combine_i32_of_run},
+    {"argmin_combine_i64_of_run", loop_argmin_combine_i64_of_run},
+    {"argmin_combine_u8_of_run", loop_argmin_combine_u8_of_run},
+    {"argmin_combine_u16_of_run", loop_argmin_combine_u16_of_run},
+    {"argmin_combine_u32_of_run", loop_argmin_combine_u32_of_run},
+    {"argmin_combine_u64_of_run", loop_argmin_combine_u64_of_run},
+    {"argmin_combine_f32_of_run", loop_argmin_combine_f32_of_run},
+    {"argmin_combine_f64_of_run", loop_argmin_combine_f64_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_argmin_op) = {"943ff9cfcc3c294e", loops};
+const of_op_loops OF_LOOPS(_argmin_op) = {"ada1c8f51d6166f5", loops};

@@ -90,6 +90,34 @@ OF_INLINE double peak_combine_c128_of_eight(double state0, double state1, double
     return maximum_f64(t, t_2);
 }
 
+OF_INLINE float peak_combine_f32_of_run(float left, float left_2, float left_3, float left_4, float left_5, float left_6, float left_7, float left_8)
+{
+    const float t = maximum_f32(maximum_f32(left, left_2), maximum_f32(left_3, left_4));
+    const float t_2 = maximum_f32(maximum_f32(left_5, left_6), maximum_f32(left_7, left_8));
+    return maximum_f32(t, t_2);
+}
+
+OF_INLINE double peak_combine_f64_of_run(double left, double left_2, double left_3, double left_4, double left_5, double left_6, double left_7, double left_8)
+{
+    const double t = maximum_f64(maximum_f64(left, left_2), maximum_f64(left_3, left_4));
+    const double t_2 = maximum_f64(maximum_f64(left_5, left_6), maximum_f64(left_7, left_8));
+    return maximum_f64(t, t_2);
+}
+
+OF_INLINE float peak_combine_c64_of_run(of_c64 x, of_c64 x_2, of_c64 x_3, of_c64 x_4, of_c64 x_5, of_c64 x_6, of_c64 x_7, of_c64 x_8)
+{
+    const float t = maximum_f32(maximum_f32(x.re, x_2.re), maximum_f32(x_3.re, x_4.re));
+    const float t_2 = maximum_f32(maximum_f32(x_5.re, x_6.re), maximum_f32(x_7.re, x_8.re));
+    return maximum_f32(t, t_2);
+}
+
+OF_INLINE double peak_combine_c128_of_run(of_c128 x, of_c128 x_2, of_c128 x_3, of_c128 x_4, of_c128 x_5, of_c128 x_6, of_c128 x_7, of_c128 x_8)
+{
+    const double t = maximum_f64(maximum_f64(x.re, x_2.re), maximum_f64(x_3.re, x_4.re));
+    const double t_2 = maximum_f64(maximum_f64(x_5.re, x_6.re), maximum_f64(x_7.re, x_8.re));
+    return maximum_f64(t, t_2);
+}
+
 static void loop_peak_combine_f32(ptrdiff_t n, char *const *operands)
 {
     const float *left = (const float *)operands[0];
@@ -258,6 +286,58 @@ static void loop_peak_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_peak_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = peak_combine_f32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
+        }
+    }
+}
+
+static void loop_peak_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = peak_combine_f64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
+static void loop_peak_combine_c64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = peak_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input, first + 16), of_load_c64(input, first + 32), of_load_c64(input, first + 48), of_load_c64(input, first + 64), of_load_c64(input, first + 80), of_load_c64(input, first + 96), of_load_c64(input, first + 112));
+        }
+    }
+}
+
+static void loop_peak_combine_c128_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = peak_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input, first + 8), of_load_c128(input, first + 16), of_load_c128(input, first + 24), of_load_c128(input, first + 32), of_load_c128(input, first + 40), of_load_c128(input, first + 48), of_load_c128(input, first + 56));
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"peak_combine_f32", loop_peak_combine_f32},
     {"peak_start_f32", loop_peak_start_f32},
@@ -273,7 +353,11 @@ static const of_named_loop loops[] = {
     {"peak_combine_f64_of_eight", loop_peak_combine_f64_of_eight},
     {"peak_combine_c64_of_eight", loop_peak_combine_c64_of_eight},
     {"peak_combine_c128_of_eight", loop_peak_combine_c128_of_eight},
+    {"peak_combine_f32_of_run", loop_peak_combine_f32_of_run},
+    {"peak_combine_f64_of_run", loop_peak_combine_f64_of_run},
+    {"peak_combine_c64_of_run", loop_peak_combine_c64_of_run},
+    {"peak_combine_c128_of_run", loop_peak_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_peak_op) = {"644aa1575b958692", loops};
+const of_op_loops OF_LOOPS(_peak_op) = {"480148a775217cfb", loops};

@@ -96,6 +96,68 @@ OF_INLINE double squared_deviations_combine_c128_of_eight(double state0, double 
     return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
 }
 
+OF_INLINE float squared_deviations_combine_f32_of_run(float x, float centre, float x_2, float centre_2, float x_3, float centre_3, float x_4, float centre_4, float x_5, float centre_5, float x_6, float centre_6, float x_7, float centre_7, float x_8, float centre_8)
+{
+    const float t = x - centre;
+    const float t_2 = x_2 - centre_2;
+    const float t_3 = x_3 - centre_3;
+    const float t_4 = x_4 - centre_4;
+    const float t_5 = x_5 - centre_5;
+    const float t_6 = x_6 - centre_6;
+    const float t_7 = x_7 - centre_7;
+    const float t_8 = x_8 - centre_8;
+    const float t_9 = ((t_5 * t_5) + (t_6 * t_6)) + ((t_7 * t_7) + (t_8 * t_8));
+    return (((t * t) + (t_2 * t_2)) + ((t_3 * t_3) + (t_4 * t_4))) + t_9;
+}
+
+OF_INLINE double squared_deviations_combine_f64_of_run(double x, double centre, double x_2, double centre_2, double x_3, double centre_3, double x_4, double centre_4, double x_5, double centre_5, double x_6, double centre_6, double x_7, double centre_7, double x_8, double centre_8)
+{
+    const double t = x - centre;
+    const double t_2 = x_2 - centre_2;
+    const double t_3 = x_3 - centre_3;
+    const double t_4 = x_4 - centre_4;
+    const double t_5 = x_5 - centre_5;
+    const double t_6 = x_6 - centre_6;
+    const double t_7 = x_7 - centre_7;
+    const double t_8 = x_8 - centre_8;
+    const double t_9 = ((t_5 * t_5) + (t_6 * t_6)) + ((t_7 * t_7) + (t_8 * t_8));
+    return (((t * t) + (t_2 * t_2)) + ((t_3 * t_3) + (t_4 * t_4))) + t_9;
+}
+
+OF_INLINE float squared_deviations_combine_c64_of_run(of_c64 x, of_c64 centre, of_c64 x_2, of_c64 centre_2, of_c64 x_3, of_c64 centre_3, of_c64 x_4, of_c64 centre_4, of_c64 x_5, of_c64 centre_5, of_c64 x_6, of_c64 centre_6, of_c64 x_7, of_c64 centre_7, of_c64 x_8, of_c64 centre_8)
+{
+    const of_c64 t = subtract_c64(x, centre);
+    const of_c64 t_2 = subtract_c64(x_2, centre_2);
+    const float t_3 = ((t.re * t.re) + (t.im * t.im)) + ((t_2.re * t_2.re) + (t_2.im * t_2.im));
+    const of_c64 t_4 = subtract_c64(x_3, centre_3);
+    const of_c64 t_5 = subtract_c64(x_4, centre_4);
+    const float t_6 = ((t_4.re * t_4.re) + (t_4.im * t_4.im)) + ((t_5.re * t_5.re) + (t_5.im * t_5.im));
+    const of_c64 t_7 = subtract_c64(x_5, centre_5);
+    const of_c64 t_8 = subtract_c64(x_6, centre_6);
+    const float t_9 = ((t_7.re * t_7.re) + (t_7.im * t_7.im)) + ((t_8.re * t_8.re) + (t_8.im * t_8.im));
+    const of_c64 t_10 = subtract_c64(x_7, centre_7);
+    const of_c64 t_11 = subtract_c64(x_8, centre_8);
+    const float t_12 = ((t_10.re * t_10.re) + (t_10.im * t_10.im)) + ((t_11.re * t_11.re) + (t_11.im * t_11.im));
+    return (t_3 + t_6) + (t_9 + t_12);
+}
+
+OF_INLINE double squared_deviations_combine_c128_of_run(of_c128 x, of_c128 centre, of_c128 x_2, of_c128 centre_2, of_c128 x_3, of_c128 centre_3, of_c128 x_4, of_c128 centre_4, of_c128 x_5, of_c128 centre_5, of_c128 x_6, of_c128 centre_6, of_c128 x_7, of_c128 centre_7, of_c128 x_8, of_c128 centre_8)
+{
+    const of_c128 t = subtract_c128(x, centre);
+    const of_c128 t_2 = subtract_c128(x_2, centre_2);
+    const double t_3 = ((t.re * t.re) + (t.im * t.im)) + ((t_2.re * t_2.re) + (t_2.im * t_2.im));
+    const of_c128 t_4 = subtract_c128(x_3, centre_3);
+    const of_c128 t_5 = subtract_c128(x_4, centre_4);
+    const double t_6 = ((t_4.re * t_4.re) + (t_4.im * t_4.im)) + ((t_5.re * t_5.re) + (t_5.im * t_5.im));
+    const of_c128 t_7 = subtract_c128(x_5, centre_5);
+    const of_c128 t_8 = subtract_c128(x_6, centre_6);
+    const double t_9 = ((t_7.re * t_7.re) + (t_7.im * t_7.im)) + ((t_8.re * t_8.re) + (t_8.im * t_8.im));
+    const of_c128 t_10 = subtract_c128(x_7, centre_7);
+    const of_c128 t_11 = subtract_c128(x_8, centre_8);
+    const double t_12 = ((t_10.re * t_10.re) + (t_10.im * t_10.im)) + ((t_11.re * t_11.re) + (t_11.im * t_11.im));
+    return (t_3 + t_6) + (t_9 + t_12);
+}
+
 static void loop_squared_deviations_element_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
@@ -288,6 +350,62 @@ static void loop_squared_deviations_combine_c128_of_eight(ptrdiff_t n, char *con
     }
 }
 
+static void loop_squared_deviations_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    const float *input_2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = squared_deviations_combine_f32_of_run(input[first + 0], input_2[first + 0], input[first + 16], input_2[first + 16], input[first + 32], input_2[first + 32], input[first + 48], input_2[first + 48], input[first + 64], input_2[first + 64], input[first + 80], input_2[first + 80], input[first + 96], input_2[first + 96], input[first + 112], input_2[first + 112]);
+        }
+    }
+}
+
+static void loop_squared_deviations_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    const double *input_2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = squared_deviations_combine_f64_of_run(input[first + 0], input_2[first + 0], input[first + 8], input_2[first + 8], input[first + 16], input_2[first + 16], input[first + 24], input_2[first + 24], input[first + 32], input_2[first + 32], input[first + 40], input_2[first + 40], input[first + 48], input_2[first + 48], input[first + 56], input_2[first + 56]);
+        }
+    }
+}
+
+static void loop_squared_deviations_combine_c64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    const float *input_2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = squared_deviations_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input_2, first + 0), of_load_c64(input, first + 16), of_load_c64(input_2, first + 16), of_load_c64(input, first + 32), of_load_c64(input_2, first + 32), of_load_c64(input, first + 48), of_load_c64(input_2, first + 48), of_load_c64(input, first + 64), of_load_c64(input_2, first + 64), of_load_c64(input, first + 80), of_load_c64(input_2, first + 80), of_load_c64(input, first + 96), of_load_c64(input_2, first + 96), of_load_c64(input, first + 112), of_load_c64(input_2, first + 112));
+        }
+    }
+}
+
+static void loop_squared_deviations_combine_c128_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    const double *input_2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = squared_deviations_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input_2, first + 0), of_load_c128(input, first + 8), of_load_c128(input_2, first + 8), of_load_c128(input, first + 16), of_load_c128(input_2, first + 16), of_load_c128(input, first + 24), of_load_c128(input_2, first + 24), of_load_c128(input, first + 32), of_load_c128(input_2, first + 32), of_load_c128(input, first + 40), of_load_c128(input_2, first + 40), of_load_c128(input, first + 48), of_load_c128(input_2, first + 48), of_load_c128(input, first + 56), of_load_c128(input_2, first + 56));
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"squared_deviations_element_f32", loop_squared_deviations_element_f32},
     {"squared_deviations_combine_f32", loop_squared_deviations_combine_f32},
@@ -305,7 +423,11 @@ static const of_named_loop loops[] = {
     {"squared_deviations_combine_f64_of_eight", loop_squared_deviations_combine_f64_of_eight},
     {"squared_deviations_combine_c64_of_eight", loop_squared_deviations_combine_c64_of_eight},
     {"squared_deviations_combine_c128_of_eight", loop_squared_deviations_combine_c128_of_eight},
+    {"squared_deviations_combine_f32_of_run", loop_squared_deviations_combine_f32_of_run},
+    {"squared_deviations_combine_f64_of_run", loop_squared_deviations_combine_f64_of_run},
+    {"squared_deviations_combine_c64_of_run", loop_squared_deviations_combine_c64_of_run},
+    {"squared_deviations_combine_c128_of_run", loop_squared_deviations_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_squared_deviations_op) = {"6015567656ca824e", loops};
+const of_op_loops OF_LOOPS(_squared_deviations_op) = {"ac14bfc576fe4796", loops};

@@ -293,6 +293,117 @@ OF_INLINE bool all_combine_c128_of_eight(bool state0, bool state1, bool state2, 
     return of_bit_and_b(t, t_2);
 }
 
+OF_INLINE bool all_combine_b_of_run(bool left, bool left_2, bool left_3, bool left_4, bool left_5, bool left_6, bool left_7, bool left_8)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(left, left_2), of_bit_and_b(left_3, left_4));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(left_5, left_6), of_bit_and_b(left_7, left_8));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_i8_of_run(int8_t x, int8_t x_2, int8_t x_3, int8_t x_4, int8_t x_5, int8_t x_6, int8_t x_7, int8_t x_8)
+{
+    const bool t = of_bit_and_b(of_not_equal_i8(x, 0), of_not_equal_i8(x_2, 0));
+    const bool t_2 = of_bit_and_b(of_not_equal_i8(x_3, 0), of_not_equal_i8(x_4, 0));
+    const bool t_3 = of_bit_and_b(of_not_equal_i8(x_5, 0), of_not_equal_i8(x_6, 0));
+    const bool t_4 = of_bit_and_b(of_not_equal_i8(x_7, 0), of_not_equal_i8(x_8, 0));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_i16_of_run(int16_t x, int16_t x_2, int16_t x_3, int16_t x_4, int16_t x_5, int16_t x_6, int16_t x_7, int16_t x_8)
+{
+    const bool t = of_bit_and_b(of_not_equal_i16(x, 0), of_not_equal_i16(x_2, 0));
+    const bool t_2 = of_bit_and_b(of_not_equal_i16(x_3, 0), of_not_equal_i16(x_4, 0));
+    const bool t_3 = of_bit_and_b(of_not_equal_i16(x_5, 0), of_not_equal_i16(x_6, 0));
+    const bool t_4 = of_bit_and_b(of_not_equal_i16(x_7, 0), of_not_equal_i16(x_8, 0));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_i32_of_run(int32_t x, int32_t x_2, int32_t x_3, int32_t x_4, int32_t x_5, int32_t x_6, int32_t x_7, int32_t x_8)
+{
+    const bool t = of_bit_and_b(of_not_equal_i32(x, 0), of_not_equal_i32(x_2, 0));
+    const bool t_2 = of_bit_and_b(of_not_equal_i32(x_3, 0), of_not_equal_i32(x_4, 0));
+    const bool t_3 = of_bit_and_b(of_not_equal_i32(x_5, 0), of_not_equal_i32(x_6, 0));
+    const bool t_4 = of_bit_and_b(of_not_equal_i32(x_7, 0), of_not_equal_i32(x_8, 0));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_i64_of_run(int64_t x, int64_t x_2, int64_t x_3, int64_t x_4, int64_t x_5, int64_t x_6, int64_t x_7, int64_t x_8)
+{
+    const bool t = of_bit_and_b(of_not_equal_i64(x, 0), of_not_equal_i64(x_2, 0));
+    const bool t_2 = of_bit_and_b(of_not_equal_i64(x_3, 0), of_not_equal_i64(x_4, 0));
+    const bool t_3 = of_bit_and_b(of_not_equal_i64(x_5, 0), of_not_equal_i64(x_6, 0));
+    const bool t_4 = of_bit_and_b(of_not_equal_i64(x_7, 0), of_not_equal_i64(x_8, 0));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_u8_of_run(uint8_t x, uint8_t x_2, uint8_t x_3, uint8_t x_4, uint8_t x_5, uint8_t x_6, uint8_t x_7, uint8_t x_8)
+{
+    const bool t = of_bit_and_b(of_not_equal_u8(x, 0), of_not_equal_u8(x_2, 0));
+    const bool t_2 = of_bit_and_b(of_not_equal_u8(x_3, 0), of_not_equal_u8(x_4, 0));
+    const bool t_3 = of_bit_and_b(of_not_equal_u8(x_5, 0), of_not_equal_u8(x_6, 0));
+    const bool t_4 = of_bit_and_b(of_not_equal_u8(x_7, 0), of_not_equal_u8(x_8, 0));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_u16_of_run(uint16_t x, uint16_t x_2, uint16_t x_3, uint16_t x_4, uint16_t x_5, uint16_t x_6, uint16_t x_7, uint16_t x_8)
+{
+    const bool t = of_bit_and_b(of_not_equal_u16(x, 0), of_not_equal_u16(x_2, 0));
+    const bool t_2 = of_bit_and_b(of_not_equal_u16(x_3, 0), of_not_equal_u16(x_4, 0));
+    const bool t_3 = of_bit_and_b(of_not_equal_u16(x_5, 0), of_not_equal_u16(x_6, 0));
+    const bool t_4 = of_bit_and_b(of_not_equal_u16(x_7, 0), of_not_equal_u16(x_8, 0));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_u32_of_run(uint32_t x, uint32_t x_2, uint32_t x_3, uint32_t x_4, uint32_t x_5, uint32_t x_6, uint32_t x_7, uint32_t x_8)
+{
+    const bool t = of_bit_and_b(of_not_equal_u32(x, 0), of_not_equal_u32(x_2, 0));
+    const bool t_2 = of_bit_and_b(of_not_equal_u32(x_3, 0), of_not_equal_u32(x_4, 0));
+    const bool t_3 = of_bit_and_b(of_not_equal_u32(x_5, 0), of_not_equal_u32(x_6, 0));
+    const bool t_4 = of_bit_and_b(of_not_equal_u32(x_7, 0), of_not_equal_u32(x_8, 0));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_u64_of_run(uint64_t x, uint64_t x_2, uint64_t x_3, uint64_t x_4, uint64_t x_5, uint64_t x_6, uint64_t x_7, uint64_t x_8)
+{
+    const bool t = of_bit_and_b(of_not_equal_u64(x, 0), of_not_equal_u64(x_2, 0));
+    const bool t_2 = of_bit_and_b(of_not_equal_u64(x_3, 0), of_not_equal_u64(x_4, 0));
+    const bool t_3 = of_bit_and_b(of_not_equal_u64(x_5, 0), of_not_equal_u64(x_6, 0));
+    const bool t_4 = of_bit_and_b(of_not_equal_u64(x_7, 0), of_not_equal_u64(x_8, 0));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_f32_of_run(float x, float x_2, float x_3, float x_4, float x_5, float x_6, float x_7, float x_8)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(x != 0.0f, x_2 != 0.0f), of_bit_and_b(x_3 != 0.0f, x_4 != 0.0f));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(x_5 != 0.0f, x_6 != 0.0f), of_bit_and_b(x_7 != 0.0f, x_8 != 0.0f));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_f64_of_run(double x, double x_2, double x_3, double x_4, double x_5, double x_6, double x_7, double x_8)
+{
+    const bool t = of_bit_and_b(of_bit_and_b(x != 0.0, x_2 != 0.0), of_bit_and_b(x_3 != 0.0, x_4 != 0.0));
+    const bool t_2 = of_bit_and_b(of_bit_and_b(x_5 != 0.0, x_6 != 0.0), of_bit_and_b(x_7 != 0.0, x_8 != 0.0));
+    return of_bit_and_b(t, t_2);
+}
+
+OF_INLINE bool all_combine_c64_of_run(of_c64 x, of_c64 x_2, of_c64 x_3, of_c64 x_4, of_c64 x_5, of_c64 x_6, of_c64 x_7, of_c64 x_8)
+{
+    const bool t = of_bit_and_b(not_equal_c64(x, of_complex_f32(0.0f, 0.0f)), not_equal_c64(x_2, of_complex_f32(0.0f, 0.0f)));
+    const bool t_2 = of_bit_and_b(not_equal_c64(x_3, of_complex_f32(0.0f, 0.0f)), not_equal_c64(x_4, of_complex_f32(0.0f, 0.0f)));
+    const bool t_3 = of_bit_and_b(not_equal_c64(x_5, of_complex_f32(0.0f, 0.0f)), not_equal_c64(x_6, of_complex_f32(0.0f, 0.0f)));
+    const bool t_4 = of_bit_and_b(not_equal_c64(x_7, of_complex_f32(0.0f, 0.0f)), not_equal_c64(x_8, of_complex_f32(0.0f, 0.0f)));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
+OF_INLINE bool all_combine_c128_of_run(of_c128 x, of_c128 x_2, of_c128 x_3, of_c128 x_4, of_c128 x_5, of_c128 x_6, of_c128 x_7, of_c128 x_8)
+{
+    const bool t = of_bit_and_b(not_equal_c128(x, of_complex_f64(0.0, 0.0)), not_equal_c128(x_2, of_complex_f64(0.0, 0.0)));
+    const bool t_2 = of_bit_and_b(not_equal_c128(x_3, of_complex_f64(0.0, 0.0)), not_equal_c128(x_4, of_complex_f64(0.0, 0.0)));
+    const bool t_3 = of_bit_and_b(not_equal_c128(x_5, of_complex_f64(0.0, 0.0)), not_equal_c128(x_6, of_complex_f64(0.0, 0.0)));
+    const bool t_4 = of_bit_and_b(not_equal_c128(x_7, of_complex_f64(0.0, 0.0)), not_equal_c128(x_8, of_complex_f64(0.0, 0.0)));
+    return of_bit_and_b(of_bit_and_b(t, t_2), of_bit_and_b(t_3, t_4));
+}
+
 static void loop_all_combine_b(ptrdiff_t n, char *const *operands)
 {
     const uint8_t *left = (const uint8_t *)operands[0];
@@ -894,6 +1005,175 @@ static void loop_all_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_all_combine_b_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *input = (const uint8_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_b_of_run(input[first + 0] != 0, input[first + 64] != 0, input[first + 128] != 0, input[first + 192] != 0, input[first + 256] != 0, input[first + 320] != 0, input[first + 384] != 0, input[first + 448] != 0);
+        }
+    }
+}
+
+static void loop_all_combine_i8_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int8_t *input = (const int8_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_i8_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_i16_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *input = (const int16_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_i16_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_i32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *input = (const int32_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_i32_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_i64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *input = (const int64_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_i64_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_u8_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *input = (const uint8_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_u8_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_u16_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *input = (const uint16_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_u16_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_u32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *input = (const uint32_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_u32_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_u64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *input = (const uint64_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_u64_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_f32_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_f64_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_all_combine_c64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input, first + 64), of_load_c64(input, first + 128), of_load_c64(input, first + 192), of_load_c64(input, first + 256), of_load_c64(input, first + 320), of_load_c64(input, first + 384), of_load_c64(input, first + 448));
+        }
+    }
+}
+
+static void loop_all_combine_c128_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = all_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input, first + 64), of_load_c128(input, first + 128), of_load_c128(input, first + 192), of_load_c128(input, first + 256), of_load_c128(input, first + 320), of_load_c128(input, first + 384), of_load_c128(input, first + 448));
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"all_combine_b", loop_all_combine_b},
     {"all_start_b", loop_all_start_b},
@@ -946,7 +1226,20 @@ static const of_named_loop loops[] = {
     {"all_combine_f64_of_eight", loop_all_combine_f64_of_eight},
     {"all_combine_c64_of_eight", loop_all_combine_c64_of_eight},
     {"all_combine_c128_of_eight", loop_all_combine_c128_of_eight},
+    {"all_combine_b_of_run", loop_all_combine_b_of_run},
+    {"all_combine_i8_of_run", loop_all_combine_i8_of_run},
+    {"all_combine_i16_of_run", loop_all_combine_i16_of_run},
+    {"all_combine_i32_of_run", loop_all_combine_i32_of_run},
+    {"all_combine_i64_of_run", loop_all_combine_i64_of_run},
+    {"all_combine_u8_of_run", loop_all_combine_u8_of_run},
+    {"all_combine_u16_of_run", loop_all_combine_u16_of_run},
+    {"all_combine_u32_of_run", loop_all_combine_u32_of_run},
+    {"all_combine_u64_of_run", loop_all_combine_u64_of_run},
+    {"all_combine_f32_of_run", loop_all_combine_f32_of_run},
+    {"all_combine_f64_of_run", loop_all_combine_f64_of_run},
+    {"all_combine_c64_of_run", loop_all_combine_c64_of_run},
+    {"all_combine_c128_of_run", loop_all_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(all_op) = {"e7d58c532e1005dd", loops};
+const of_op_loops OF_LOOPS(all_op) = {"83a6de1ae7d7f3ca", loops};

@@ -189,6 +189,83 @@ OF_INLINE double max_combine_f64_of_eight(double state0, double state1, double s
     return maximum_f64(t, t_2);
 }
 
+OF_INLINE bool max_combine_b_of_run(bool left, bool left_2, bool left_3, bool left_4, bool left_5, bool left_6, bool left_7, bool left_8)
+{
+    const bool t = maximum_b(maximum_b(left, left_2), maximum_b(left_3, left_4));
+    const bool t_2 = maximum_b(maximum_b(left_5, left_6), maximum_b(left_7, left_8));
+    return maximum_b(t, t_2);
+}
+
+OF_INLINE int8_t max_combine_i8_of_run(int8_t left, int8_t left_2, int8_t left_3, int8_t left_4, int8_t left_5, int8_t left_6, int8_t left_7, int8_t left_8)
+{
+    const int8_t t = maximum_i8(maximum_i8(left, left_2), maximum_i8(left_3, left_4));
+    const int8_t t_2 = maximum_i8(maximum_i8(left_5, left_6), maximum_i8(left_7, left_8));
+    return maximum_i8(t, t_2);
+}
+
+OF_INLINE int16_t max_combine_i16_of_run(int16_t left, int16_t left_2, int16_t left_3, int16_t left_4, int16_t left_5, int16_t left_6, int16_t left_7, int16_t left_8)
+{
+    const int16_t t = maximum_i16(maximum_i16(left, left_2), maximum_i16(left_3, left_4));
+    const int16_t t_2 = maximum_i16(maximum_i16(left_5, left_6), maximum_i16(left_7, left_8));
+    return maximum_i16(t, t_2);
+}
+
+OF_INLINE int32_t max_combine_i32_of_run(int32_t left, int32_t left_2, int32_t left_3, int32_t left_4, int32_t left_5, int32_t left_6, int32_t left_7, int32_t left_8)
+{
+    const int32_t t = maximum_i32(maximum_i32(left, left_2), maximum_i32(left_3, left_4));
+    const int32_t t_2 = maximum_i32(maximum_i32(left_5, left_6), maximum_i32(left_7, left_8));
+    return maximum_i32(t, t_2);
+}
+
+OF_INLINE int64_t max_combine_i64_of_run(int64_t left, int64_t left_2, int64_t left_3, int64_t left_4, int64_t left_5, int64_t left_6, int64_t left_7, int64_t left_8)
+{
+    const int64_t t = maximum_i64(maximum_i64(left, left_2), maximum_i64(left_3, left_4));
+    const int64_t t_2 = maximum_i64(maximum_i64(left_5, left_6), maximum_i64(left_7, left_8));
+    return maximum_i64(t, t_2);
+}
+
+OF_INLINE uint8_t max_combine_u8_of_run(uint8_t left, uint8_t left_2, uint8_t left_3, uint8_t left_4, uint8_t left_5, uint8_t left_6, uint8_t left_7, uint8_t left_8)
+{
+    const uint8_t t = maximum_u8(maximum_u8(left, left_2), maximum_u8(left_3, left_4));
+    const uint8_t t_2 = maximum_u8(maximum_u8(left_5, left_6), maximum_u8(left_7, left_8));
+    return maximum_u8(t, t_2);
+}
+
+OF_INLINE uint16_t max_combine_u16_of_run(uint16_t left, uint16_t left_2, uint16_t left_3, uint16_t left_4, uint16_t left_5, uint16_t left_6, uint16_t left_7, uint16_t left_8)
+{
+    const uint16_t t = maximum_u16(maximum_u16(left, left_2), maximum_u16(left_3, left_4));
+    const uint16_t t_2 = maximum_u16(maximum_u16(left_5, left_6), maximum_u16(left_7, left_8));
+    return maximum_u16(t, t_2);
+}
+
+OF_INLINE uint32_t max_combine_u32_of_run(uint32_t left, uint32_t left_2, uint32_t left_3, uint32_t left_4, uint32_t left_5, uint32_t left_6, uint32_t left_7, uint32_t left_8)
+{
+    const uint32_t t = maximum_u32(maximum_u32(left, left_2), maximum_u32(left_3, left_4));
+    const uint32_t t_2 = maximum_u32(maximum_u32(left_5, left_6), maximum_u32(left_7, left_8));
+    return maximum_u32(t, t_2);
+}
+
+OF_INLINE uint64_t max_combine_u64_of_run(uint64_t left, uint64_t left_2, uint64_t left_3, uint64_t left_4, uint64_t left_5, uint64_t left_6, uint64_t left_7, uint64_t left_8)
+{
+    const uint64_t t = maximum_u64(maximum_u64(left, left_2), maximum_u64(left_3, left_4));
+    const uint64_t t_2 = maximum_u64(maximum_u64(left_5, left_6), maximum_u64(left_7, left_8));
+    return maximum_u64(t, t_2);
+}
+
+OF_INLINE float max_combine_f32_of_run(float left, float left_2, float left_3, float left_4, float left_5, float left_6, float left_7, float left_8)
+{
+    const float t = maximum_f32(maximum_f32(left, left_2), maximum_f32(left_3, left_4));
+    const float t_2 = maximum_f32(maximum_f32(left_5, left_6), maximum_f32(left_7, left_8));
+    return maximum_f32(t, t_2);
+}
+
+OF_INLINE double max_combine_f64_of_run(double left, double left_2, double left_3, double left_4, double left_5, double left_6, double left_7, double left_8)
+{
+    const double t = maximum_f64(maximum_f64(left, left_2), maximum_f64(left_3, left_4));
+    const double t_2 = maximum_f64(maximum_f64(left_5, left_6), maximum_f64(left_7, left_8));
+    return maximum_f64(t, t_2);
+}
+
 static void loop_max_combine_b(ptrdiff_t n, char *const *operands)
 {
     const uint8_t *left = (const uint8_t *)operands[0];
@@ -497,6 +574,149 @@ static void loop_max_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_max_combine_b_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *input = (const uint8_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_b_of_run(input[first + 0] != 0, input[first + 64] != 0, input[first + 128] != 0, input[first + 192] != 0, input[first + 256] != 0, input[first + 320] != 0, input[first + 384] != 0, input[first + 448] != 0);
+        }
+    }
+}
+
+static void loop_max_combine_i8_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int8_t *input = (const int8_t *)operands[0];
+    int8_t *result = (int8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_i8_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_max_combine_i16_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *input = (const int16_t *)operands[0];
+    int16_t *result = (int16_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 32) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 32; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_i16_of_run(input[first + 0], input[first + 32], input[first + 64], input[first + 96], input[first + 128], input[first + 160], input[first + 192], input[first + 224]);
+        }
+    }
+}
+
+static void loop_max_combine_i32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *input = (const int32_t *)operands[0];
+    int32_t *result = (int32_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_i32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
+        }
+    }
+}
+
+static void loop_max_combine_i64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *input = (const int64_t *)operands[0];
+    int64_t *result = (int64_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_i64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
+static void loop_max_combine_u8_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *input = (const uint8_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_u8_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_max_combine_u16_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *input = (const uint16_t *)operands[0];
+    uint16_t *result = (uint16_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 32) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 32; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_u16_of_run(input[first + 0], input[first + 32], input[first + 64], input[first + 96], input[first + 128], input[first + 160], input[first + 192], input[first + 224]);
+        }
+    }
+}
+
+static void loop_max_combine_u32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *input = (const uint32_t *)operands[0];
+    uint32_t *result = (uint32_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_u32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
+        }
+    }
+}
+
+static void loop_max_combine_u64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *input = (const uint64_t *)operands[0];
+    uint64_t *result = (uint64_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_u64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
+static void loop_max_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_f32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
+        }
+    }
+}
+
+static void loop_max_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = max_combine_f64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"max_combine_b", loop_max_combine_b},
     {"max_combine_i8", loop_max_combine_i8},
@@ -520,7 +740,18 @@ static const of_named_loop loops[] = {
     {"max_combine_u64_of_eight", loop_max_combine_u64_of_eight},
     {"max_combine_f32_of_eight", loop_max_combine_f32_of_eight},
     {"max_combine_f64_of_eight", loop_max_combine_f64_of_eight},
+    {"max_combine_b_of_run", loop_max_combine_b_of_run},
+    {"max_combine_i8_of_run", loop_max_combine_i8_of_run},
+    {"max_combine_i16_of_run", loop_max_combine_i16_of_run},
+    {"max_combine_i32_of_run", loop_max_combine_i32_of_run},
+    {"max_combine_i64_of_run", loop_max_combine_i64_of_run},
+    {"max_combine_u8_of_run", loop_max_combine_u8_of_run},
+    {"max_combine_u16_of_run", loop_max_combine_u16_of_run},
+    {"max_combine_u32_of_run", loop_max_combine_u32_of_run},
+    {"max_combine_u64_of_run", loop_max_combine_u64_of_run},
+    {"max_combine_f32_of_run", loop_max_combine_f32_of_run},
+    {"max_combine_f64_of_run", loop_max_combine_f64_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(max_op) = {"bff5e4ebf0adf9b5", loops};
+const of_op_loops OF_LOOPS(max_op) = {"754c9d93a66e8dbe", loops};

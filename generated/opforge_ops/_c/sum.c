@@ -212,6 +212,85 @@ OF_INLINE of_c128 sum_combine_c128_of_eight(of_c128 state0, of_c128 state1, of_c
     return add_c128(t, t_2);
 }
 
+OF_INLINE int8_t sum_combine_i8_of_run(int8_t left, int8_t left_2, int8_t left_3, int8_t left_4, int8_t left_5, int8_t left_6, int8_t left_7, int8_t left_8)
+{
+    const int8_t t = of_add_i8(of_add_i8(left, left_2), of_add_i8(left_3, left_4));
+    const int8_t t_2 = of_add_i8(of_add_i8(left_5, left_6), of_add_i8(left_7, left_8));
+    return of_add_i8(t, t_2);
+}
+
+OF_INLINE int16_t sum_combine_i16_of_run(int16_t left, int16_t left_2, int16_t left_3, int16_t left_4, int16_t left_5, int16_t left_6, int16_t left_7, int16_t left_8)
+{
+    const int16_t t = of_add_i16(of_add_i16(left, left_2), of_add_i16(left_3, left_4));
+    const int16_t t_2 = of_add_i16(of_add_i16(left_5, left_6), of_add_i16(left_7, left_8));
+    return of_add_i16(t, t_2);
+}
+
+OF_INLINE int32_t sum_combine_i32_of_run(int32_t left, int32_t left_2, int32_t left_3, int32_t left_4, int32_t left_5, int32_t left_6, int32_t left_7, int32_t left_8)
+{
+    const int32_t t = of_add_i32(of_add_i32(left, left_2), of_add_i32(left_3, left_4));
+    const int32_t t_2 = of_add_i32(of_add_i32(left_5, left_6), of_add_i32(left_7, left_8));
+    return of_add_i32(t, t_2);
+}
+
+OF_INLINE int64_t sum_combine_i64_of_run(int64_t left, int64_t left_2, int64_t left_3, int64_t left_4, int64_t left_5, int64_t left_6, int64_t left_7, int64_t left_8)
+{
+    const int64_t t = of_add_i64(of_add_i64(left, left_2), of_add_i64(left_3, left_4));
+    const int64_t t_2 = of_add_i64(of_add_i64(left_5, left_6), of_add_i64(left_7, left_8));
+    return of_add_i64(t, t_2);
+}
+
+OF_INLINE uint8_t sum_combine_u8_of_run(uint8_t left, uint8_t left_2, uint8_t left_3, uint8_t left_4, uint8_t left_5, uint8_t left_6, uint8_t left_7, uint8_t left_8)
+{
+    const uint8_t t = of_add_u8(of_add_u8(left, left_2), of_add_u8(left_3, left_4));
+    const uint8_t t_2 = of_add_u8(of_add_u8(left_5, left_6), of_add_u8(left_7, left_8));
+    return of_add_u8(t, t_2);
+}
+
+OF_INLINE uint16_t sum_combine_u16_of_run(uint16_t left, uint16_t left_2, uint16_t left_3, uint16_t left_4, uint16_t left_5, uint16_t left_6, uint16_t left_7, uint16_t left_8)
+{
+    const uint16_t t = of_add_u16(of_add_u16(left, left_2), of_add_u16(left_3, left_4));
+    const uint16_t t_2 = of_add_u16(of_add_u16(left_5, left_6), of_add_u16(left_7, left_8));
+    return of_add_u16(t, t_2);
+}
+
+OF_INLINE uint32_t sum_combine_u32_of_run(uint32_t left, uint32_t left_2, uint32_t left_3, uint32_t left_4, uint32_t left_5, uint32_t left_6, uint32_t left_7, uint32_t left_8)
+{
+    const uint32_t t = of_add_u32(of_add_u32(left, left_2), of_add_u32(left_3, left_4));
+    const uint32_t t_2 = of_add_u32(of_add_u32(left_5, left_6), of_add_u32(left_7, left_8));
+    return of_add_u32(t, t_2);
+}
+
+OF_INLINE uint64_t sum_combine_u64_of_run(uint64_t left, uint64_t left_2, uint64_t left_3, uint64_t left_4, uint64_t left_5, uint64_t left_6, uint64_t left_7, uint64_t left_8)
+{
+    const uint64_t t = of_add_u64(of_add_u64(left, left_2), of_add_u64(left_3, left_4));
+    const uint64_t t_2 = of_add_u64(of_add_u64(left_5, left_6), of_add_u64(left_7, left_8));
+    return of_add_u64(t, t_2);
+}
+
+OF_INLINE float sum_combine_f32_of_run(float left, float left_2, float left_3, float left_4, float left_5, float left_6, float left_7, float left_8)
+{
+    return ((left + left_2) + (left_3 + left_4)) + ((left_5 + left_6) + (left_7 + left_8));
+}
+
+OF_INLINE double sum_combine_f64_of_run(double left, double left_2, double left_3, double left_4, double left_5, double left_6, double left_7, double left_8)
+{
+    return ((left + left_2) + (left_3 + left_4)) + ((left_5 + left_6) + (left_7 + left_8));
+}
+
+OF_INLINE of_c64 sum_combine_c64_of_run(of_c64 left, of_c64 left_2, of_c64 left_3, of_c64 left_4, of_c64 left_5, of_c64 left_6, of_c64 left_7, of_c64 left_8)
+{
+    const of_c64 t = add_c64(add_c64(left_5, left_6), add_c64(left_7, left_8));
+    return add_c64(add_c64(add_c64(left, left_2), add_c64(left_3, left_4)), t);
+}
+
+OF_INLINE of_c128 sum_combine_c128_of_run(of_c128 left, of_c128 left_2, of_c128 left_3, of_c128 left_4, of_c128 left_5, of_c128 left_6, of_c128 left_7, of_c128 left_8)
+{
+    const of_c128 t = add_c128(add_c128(left, left_2), add_c128(left_3, left_4));
+    const of_c128 t_2 = add_c128(add_c128(left_5, left_6), add_c128(left_7, left_8));
+    return add_c128(t, t_2);
+}
+
 static void loop_sum_combine_i8(ptrdiff_t n, char *const *operands)
 {
     const int8_t *left = (const int8_t *)operands[0];
@@ -670,6 +749,162 @@ static void loop_sum_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
     of_run_in_blocks(&block, n, operands, spare);
 }
 
+static void loop_sum_combine_i8_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int8_t *input = (const int8_t *)operands[0];
+    int8_t *result = (int8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_i8_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_sum_combine_i16_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int16_t *input = (const int16_t *)operands[0];
+    int16_t *result = (int16_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 32) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 32; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_i16_of_run(input[first + 0], input[first + 32], input[first + 64], input[first + 96], input[first + 128], input[first + 160], input[first + 192], input[first + 224]);
+        }
+    }
+}
+
+static void loop_sum_combine_i32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int32_t *input = (const int32_t *)operands[0];
+    int32_t *result = (int32_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_i32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
+        }
+    }
+}
+
+static void loop_sum_combine_i64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const int64_t *input = (const int64_t *)operands[0];
+    int64_t *result = (int64_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_i64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
+static void loop_sum_combine_u8_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint8_t *input = (const uint8_t *)operands[0];
+    uint8_t *result = (uint8_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 64) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 64; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_u8_of_run(input[first + 0], input[first + 64], input[first + 128], input[first + 192], input[first + 256], input[first + 320], input[first + 384], input[first + 448]);
+        }
+    }
+}
+
+static void loop_sum_combine_u16_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint16_t *input = (const uint16_t *)operands[0];
+    uint16_t *result = (uint16_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 32) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 32; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_u16_of_run(input[first + 0], input[first + 32], input[first + 64], input[first + 96], input[first + 128], input[first + 160], input[first + 192], input[first + 224]);
+        }
+    }
+}
+
+static void loop_sum_combine_u32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint32_t *input = (const uint32_t *)operands[0];
+    uint32_t *result = (uint32_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_u32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
+        }
+    }
+}
+
+static void loop_sum_combine_u64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const uint64_t *input = (const uint64_t *)operands[0];
+    uint64_t *result = (uint64_t *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_u64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
+static void loop_sum_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_f32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
+        }
+    }
+}
+
+static void loop_sum_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_combine_f64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
+static void loop_sum_combine_c64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            of_store_c64(result, i, sum_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input, first + 8), of_load_c64(input, first + 16), of_load_c64(input, first + 24), of_load_c64(input, first + 32), of_load_c64(input, first + 40), of_load_c64(input, first + 48), of_load_c64(input, first + 56)));
+        }
+    }
+}
+
+static void loop_sum_combine_c128_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            of_store_c128(result, i, sum_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input, first + 8), of_load_c128(input, first + 16), of_load_c128(input, first + 24), of_load_c128(input, first + 32), of_load_c128(input, first + 40), of_load_c128(input, first + 48), of_load_c128(input, first + 56)));
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"sum_combine_i8", loop_sum_combine_i8},
     {"sum_start_i8", loop_sum_start_i8},
@@ -707,7 +942,19 @@ static const of_named_loop loops[] = {
     {"sum_combine_f64_of_eight", loop_sum_combine_f64_of_eight},
     {"sum_combine_c64_of_eight", loop_sum_combine_c64_of_eight},
     {"sum_combine_c128_of_eight", loop_sum_combine_c128_of_eight},
+    {"sum_combine_i8_of_run", loop_sum_combine_i8_of_run},
+    {"sum_combine_i16_of_run", loop_sum_combine_i16_of_run},
+    {"sum_combine_i32_of_run", loop_sum_combine_i32_of_run},
+    {"sum_combine_i64_of_run", loop_sum_combine_i64_of_run},
+    {"sum_combine_u8_of_run", loop_sum_combine_u8_of_run},
+    {"sum_combine_u16_of_run", loop_sum_combine_u16_of_run},
+    {"sum_combine_u32_of_run", loop_sum_combine_u32_of_run},
+    {"sum_combine_u64_of_run", loop_sum_combine_u64_of_run},
+    {"sum_combine_f32_of_run", loop_sum_combine_f32_of_run},
+    {"sum_combine_f64_of_run", loop_sum_combine_f64_of_run},
+    {"sum_combine_c64_of_run", loop_sum_combine_c64_of_run},
+    {"sum_combine_c128_of_run", loop_sum_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(sum_op) = {"4941e3140812e368", loops};
+const of_op_loops OF_LOOPS(sum_op) = {"c1ffb98a08f91512", loops};

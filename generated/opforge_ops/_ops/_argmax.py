@@ -3,109 +3,148 @@ from opforge_core import _primitives as _prim
 from opforge_core import _definition
 
 
+def _argmax_element_b(x, position):
+    return x, position
+
+
 def _argmax_combine_b(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_b(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_i8(x, position):
+    return x, position
+
+
 def _argmax_combine_i8(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_i8(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_i16(x, position):
+    return x, position
+
+
 def _argmax_combine_i16(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_i16(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_i32(x, position):
+    return x, position
+
+
 def _argmax_combine_i32(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_i32(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_i64(x, position):
+    return x, position
+
+
 def _argmax_combine_i64(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_i64(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_u8(x, position):
+    return x, position
+
+
 def _argmax_combine_u8(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_u8(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_u16(x, position):
+    return x, position
+
+
 def _argmax_combine_u16(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_u16(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_u32(x, position):
+    return x, position
+
+
 def _argmax_combine_u32(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_u32(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_u64(x, position):
+    return x, position
+
+
 def _argmax_combine_u64(left_0, left_1, right_0, right_1):
-    t = _prim.not_equal(left_0, left_0)
-    is_tie = _prim.bit_or(_prim.equal(left_0, right_0), _prim.bit_and(t, _prim.not_equal(right_0, right_0)))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(_prim.less(right_0, left_0), t))
-    return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
+    t = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(left_0, left_0))
+    t_2 = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(right_0, right_0))
+    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
+    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
 
 
 def _argmax_finish_u64(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_f32(x, position):
+    return x, position
+
+
 def _argmax_combine_f32(left_0, left_1, right_0, right_1):
-    t = left_0 != left_0
-    is_tie = _prim.bit_or(left_0 == right_0, _prim.bit_and(t, right_0 != right_0))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(right_0 < left_0, t))
+    t = _prim.bit_not(_prim.bit_or(left_0 <= right_0, right_0 != right_0))
+    t_2 = _prim.select(_prim.less(left_1, right_1), _prim.bit_or(right_0 <= left_0, left_0 != left_0), t)
     return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
 
 
@@ -113,10 +152,13 @@ def _argmax_finish_f32(state_0, state_1, count):
     return state_1
 
 
+def _argmax_element_f64(x, position):
+    return x, position
+
+
 def _argmax_combine_f64(left_0, left_1, right_0, right_1):
-    t = left_0 != left_0
-    is_tie = _prim.bit_or(left_0 == right_0, _prim.bit_and(t, right_0 != right_0))
-    t_2 = _prim.select(is_tie, _prim.less(left_1, right_1), _prim.bit_or(right_0 < left_0, t))
+    t = _prim.bit_not(_prim.bit_or(left_0 <= right_0, right_0 != right_0))
+    t_2 = _prim.select(_prim.less(left_1, right_1), _prim.bit_or(right_0 <= left_0, left_0 != left_0), t)
     return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
 
 
@@ -129,47 +171,57 @@ _op = _definition.Definer(
     kind="reduction",
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
-        ("position", "int", "tensor", _definition.REQUIRED),
         ("axis", "axes", "axes", None),
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="2d5d7bb0aa4cef68",
+    digest="776ef564f8e08231",
 )
+_op.kernel(_argmax_element_b, "bool int64", "bool int64")
 _op.kernel(_argmax_combine_b, "bool int64 bool int64", "bool int64")
 _op.kernel(_argmax_finish_b, "bool int64 int64", "int64")
+_op.kernel(_argmax_element_i8, "int8 int64", "int8 int64")
 _op.kernel(_argmax_combine_i8, "int8 int64 int8 int64", "int8 int64")
 _op.kernel(_argmax_finish_i8, "int8 int64 int64", "int64")
+_op.kernel(_argmax_element_i16, "int16 int64", "int16 int64")
 _op.kernel(_argmax_combine_i16, "int16 int64 int16 int64", "int16 int64")
 _op.kernel(_argmax_finish_i16, "int16 int64 int64", "int64")
+_op.kernel(_argmax_element_i32, "int32 int64", "int32 int64")
 _op.kernel(_argmax_combine_i32, "int32 int64 int32 int64", "int32 int64")
 _op.kernel(_argmax_finish_i32, "int32 int64 int64", "int64")
+_op.kernel(_argmax_element_i64, "int64 int64", "int64 int64")
 _op.kernel(_argmax_combine_i64, "int64 int64 int64 int64", "int64 int64")
 _op.kernel(_argmax_finish_i64, "int64 int64 int64", "int64")
+_op.kernel(_argmax_element_u8, "uint8 int64", "uint8 int64")
 _op.kernel(_argmax_combine_u8, "uint8 int64 uint8 int64", "uint8 int64")
 _op.kernel(_argmax_finish_u8, "uint8 int64 int64", "int64")
+_op.kernel(_argmax_element_u16, "uint16 int64", "uint16 int64")
 _op.kernel(_argmax_combine_u16, "uint16 int64 uint16 int64", "uint16 int64")
 _op.kernel(_argmax_finish_u16, "uint16 int64 int64", "int64")
+_op.kernel(_argmax_element_u32, "uint32 int64", "uint32 int64")
 _op.kernel(_argmax_combine_u32, "uint32 int64 uint32 int64", "uint32 int64")
 _op.kernel(_argmax_finish_u32, "uint32 int64 int64", "int64")
+_op.kernel(_argmax_element_u64, "uint64 int64", "uint64 int64")
 _op.kernel(_argmax_combine_u64, "uint64 int64 uint64 int64", "uint64 int64")
 _op.kernel(_argmax_finish_u64, "uint64 int64 int64", "int64")
+_op.kernel(_argmax_element_f32, "float32 int64", "float32 int64")
 _op.kernel(_argmax_combine_f32, "float32 int64 float32 int64", "float32 int64")
 _op.kernel(_argmax_finish_f32, "float32 int64 int64", "int64")
+_op.kernel(_argmax_element_f64, "float64 int64", "float64 int64")
 _op.kernel(_argmax_combine_f64, "float64 int64 float64 int64", "float64 int64")
 _op.kernel(_argmax_finish_f64, "float64 int64 int64", "int64")
-_op.signature("bool", "bool int64", "int64", [None, _argmax_combine_b, _argmax_finish_b, None])
-_op.signature("int8", "int8 int64", "int64", [None, _argmax_combine_i8, _argmax_finish_i8, None])
-_op.signature("int16", "int16 int64", "int64", [None, _argmax_combine_i16, _argmax_finish_i16, None])
-_op.signature("int32", "int32 int64", "int64", [None, _argmax_combine_i32, _argmax_finish_i32, None])
-_op.signature("int64", "int64 int64", "int64", [None, _argmax_combine_i64, _argmax_finish_i64, None])
-_op.signature("uint8", "uint8 int64", "int64", [None, _argmax_combine_u8, _argmax_finish_u8, None])
-_op.signature("uint16", "uint16 int64", "int64", [None, _argmax_combine_u16, _argmax_finish_u16, None])
-_op.signature("uint32", "uint32 int64", "int64", [None, _argmax_combine_u32, _argmax_finish_u32, None])
-_op.signature("uint64", "uint64 int64", "int64", [None, _argmax_combine_u64, _argmax_finish_u64, None])
-_op.signature("float16", "float16 int64", "int64", [None, _argmax_combine_f32, _argmax_finish_f32, None])
-_op.signature("float32", "float32 int64", "int64", [None, _argmax_combine_f32, _argmax_finish_f32, None])
-_op.signature("float64", "float64 int64", "int64", [None, _argmax_combine_f64, _argmax_finish_f64, None])
+_op.signature("bool", "bool", "int64", [_argmax_element_b, _argmax_combine_b, _argmax_finish_b, None])
+_op.signature("int8", "int8", "int64", [_argmax_element_i8, _argmax_combine_i8, _argmax_finish_i8, None])
+_op.signature("int16", "int16", "int64", [_argmax_element_i16, _argmax_combine_i16, _argmax_finish_i16, None])
+_op.signature("int32", "int32", "int64", [_argmax_element_i32, _argmax_combine_i32, _argmax_finish_i32, None])
+_op.signature("int64", "int64", "int64", [_argmax_element_i64, _argmax_combine_i64, _argmax_finish_i64, None])
+_op.signature("uint8", "uint8", "int64", [_argmax_element_u8, _argmax_combine_u8, _argmax_finish_u8, None])
+_op.signature("uint16", "uint16", "int64", [_argmax_element_u16, _argmax_combine_u16, _argmax_finish_u16, None])
+_op.signature("uint32", "uint32", "int64", [_argmax_element_u32, _argmax_combine_u32, _argmax_finish_u32, None])
+_op.signature("uint64", "uint64", "int64", [_argmax_element_u64, _argmax_combine_u64, _argmax_finish_u64, None])
+_op.signature("float16", "float16", "int64", [_argmax_element_f32, _argmax_combine_f32, _argmax_finish_f32, None])
+_op.signature("float32", "float32", "int64", [_argmax_element_f32, _argmax_combine_f32, _argmax_finish_f32, None])
+_op.signature("float64", "float64", "int64", [_argmax_element_f64, _argmax_combine_f64, _argmax_finish_f64, None])
 
 DEFINITION = _op.finish(
     out=False,

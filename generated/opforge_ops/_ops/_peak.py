@@ -62,7 +62,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="644aa1575b958692",
+    digest="480148a775217cfb",
 )
 _op.kernel(_peak_combine_f32, "float32 float32", "float32")
 _op.kernel(_peak_start_f32, "", "float32")

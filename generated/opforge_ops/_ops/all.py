@@ -173,7 +173,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="e7d58c532e1005dd",
+    digest="83a6de1ae7d7f3ca",
 )
 _op.kernel(_all_combine_b, "bool bool", "bool")
 _op.kernel(_all_start_b, "", "bool")

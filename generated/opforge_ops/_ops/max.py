@@ -109,7 +109,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="bff5e4ebf0adf9b5",
+    digest="754c9d93a66e8dbe",
 )
 _op.kernel(_max_combine_b, "bool bool", "bool")
 _op.kernel(_max_combine_i8, "int8 int8", "int8")

@@ -133,7 +133,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="4f00bf6adf7fb699",
+    digest="cba9446ef1608d25",
 )
 _op.kernel(_prod_combine_i8, "int8 int8", "int8")
 _op.kernel(_prod_start_i8, "", "int8")

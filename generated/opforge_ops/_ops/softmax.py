@@ -4,7 +4,7 @@ from opforge_core import _definition
 
 
 def _formula_kernel(x, axis):
-    weights = _own.exp(x - _own._peak(x, axis=axis, keepdims=True))
+    weights = _own._exp_below(x, _own._peak(x, axis=axis, keepdims=True))
     return weights / _own.sum(weights, axis=axis, keepdims=True)
 
 

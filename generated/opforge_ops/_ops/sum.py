@@ -122,7 +122,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="4941e3140812e368",
+    digest="c1ffb98a08f91512",
 )
 _op.kernel(_sum_combine_i8, "int8 int8", "int8")
 _op.kernel(_sum_start_i8, "", "int8")

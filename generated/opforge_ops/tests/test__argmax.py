@@ -9,7 +9,6 @@ OP = Op(
     kind="reduction",
     parameters=(
         Parameter("x"),
-        Parameter("position", "int"),
         Parameter("axis", "setting", "axes", None),
         Parameter("keepdims", "setting", "bool", False),
     ),

@@ -24,7 +24,7 @@ OP = Op(
     ),
     programs={
         "element": Program(
-            ("x", "is_target"),
+            ("x", "is_target", "position"),
             {"t": ("if", "is_target", "x", 0.0)},
             ("x", 0.0, "t"),
         ),

@@ -19,7 +19,7 @@ OP = Op(
     reference="opforge._parity.references.folds.euclidean_norm",
     programs={
         "start": Program((), {}, (0.0,)),
-        "element": Program(("x",), {"t": ("call", "opforge_ops.abs", "x")}, ("t",)),
+        "element": Program(("x", "position"), {"t": ("call", "opforge_ops.abs", "x")}, ("t",)),
         "combine": Program(
             ("left", "right"),
             {

@@ -21,7 +21,7 @@ OP = Op(
     programs={
         "start": Program((), {}, (0.0,)),
         "element.real": Program(
-            ("x", "centre"),
+            ("x", "centre", "position"),
             {
                 "t": ("call", "opforge_ops.subtract", "x", "centre"),
                 "t_2": ("call", "opforge_ops.multiply", "t", "t"),
@@ -29,7 +29,7 @@ OP = Op(
             ("t_2",),
         ),
         "element.complex": Program(
-            ("x", "centre"),
+            ("x", "centre", "position"),
             {
                 "t": ("call", "opforge_ops.subtract", "x", "centre"),
                 "t_2": ("call", "opforge_ops.real", "t"),

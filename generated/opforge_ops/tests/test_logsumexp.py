@@ -37,9 +37,9 @@ OP = Op(
     ),
     programs={
         "start": Program((), {}, (float("-inf"), 0.0)),
-        "element.real": Program(("x",), {}, ("x", 0.0)),
+        "element.real": Program(("x", "position"), {}, ("x", 0.0)),
         "element.complex": Program(
-            ("x",),
+            ("x", "position"),
             {
                 "t": ("call", "opforge_ops.real", "x"),
                 "t_2": ("call", "opforge_ops.imag", "x"),

@@ -20,12 +20,11 @@ OP = Op(
             ("x", "axis"),
             {
                 "t": ("call", "opforge_ops._peak", "x", "axis", True),
-                "t_2": ("call", "opforge_ops.subtract", "x", "t"),
-                "weights": ("call", "opforge_ops.exp", "t_2"),
-                "t_3": ("call", "opforge_ops.sum", "weights", "axis", None, True),
-                "t_4": ("call", "opforge_ops.divide", "weights", "t_3"),
+                "weights": ("call", "opforge_ops._exp_below", "x", "t"),
+                "t_2": ("call", "opforge_ops.sum", "weights", "axis", None, True),
+                "t_3": ("call", "opforge_ops.divide", "weights", "t_2"),
             },
-            ("t_4",),
+            ("t_3",),
         ),
     },
 )

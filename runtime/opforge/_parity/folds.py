@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from opforge._parity import balls
 from opforge._parity.balls import Ball, UninformativeError
-from opforge._parity.description import Array, DType, Op
+from opforge._parity.description import Array, DType, Op, category
 from opforge._parity.scalar_model import ScalarModel
 
 
@@ -24,12 +24,14 @@ def apply(op: Op, compute: DType, values: Mapping[str, Any], model: ScalarModel)
     outer, count = tuple(shape[each] for each in kept), math.prod(shape[each] for each in axes)
     lanes = [array.transpose([*kept, *axes]).reshape(math.prod(outer), count) for array in arrays]
     scalars = [model.literal(values[p.name]) for p in op.parameters if p.role == "scalar"]
-    seen = scalars if any(key.startswith("element") for key in op.programs) else []
+    program = op.program("element", category(compute))
+    inputs = len(program.inputs) if program else len(arrays)
     fold = _Fold(op, compute, model)
 
     rows = []
     for lane in zip(*lanes, strict=True):
-        states = fold.prefixes([(*element, *seen) for element in zip(*lane, strict=True)])
+        elements = enumerate(zip(*lane, strict=True))
+        states = fold.prefixes([(*each, *scalars, Ball(i))[:inputs] for i, each in elements])
         if op.kind == "reduction":
             rows.append(
                 fold.finish(states[-1] if states else fold.start(), [Ball(count), *scalars])

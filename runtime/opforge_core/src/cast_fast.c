@@ -1,8 +1,6 @@
 /* Quicker forms of the commonest conversions, for elements that lie side by side. */
 #include "dtype.h"
 
-#include <math.h>
-
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -11,31 +9,58 @@ enum { BLOCK = 1024 };
 
 static Cast general[DT_COUNT][DT_COUNT];
 
-/* A block whose values all fit needs no wrapping, and vectorises. Any other is done again. */
-#define DEFINE_TO_INT32(name, type, dtype, magnitude)                                             \
-    static void name(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to,              \
-                     Py_ssize_t to_step)                                                          \
+#ifdef __x86_64__
+/* The instruction marks a value that doesn't fit with the least int32, so a block with one is redone. */
+#define DEFINE_AVX2_TO_INT32(name, type, dtype, eight)                                            \
+    __attribute__((target("avx2"))) static void name(Py_ssize_t n, const char *from,              \
+                                                     Py_ssize_t from_step, char *to,              \
+                                                     Py_ssize_t to_step)                          \
     {                                                                                             \
         bool is_dense = from_step == sizeof(type) && to_step == sizeof(int32_t);                  \
-        for (; n > 0; n -= BLOCK, from += BLOCK * from_step, to += BLOCK * to_step) {             \
-            int fit = 0, count = (int)Py_MIN(n, BLOCK);                                           \
-            for (int i = 0; i < (is_dense ? count : 0); i++) {                                    \
-                type value;                                                                       \
-                memcpy(&value, from + i * sizeof value, sizeof value);                            \
-                bool fits = magnitude(value) < 0x1p31f;                                           \
-                int32_t whole = (int32_t)(fits ? value : 0);                                      \
-                memcpy(to + i * sizeof whole, &whole, sizeof whole);                              \
-                fit += fits;                                                                      \
+        for (int count; is_dense && n >= 8; n -= count) {                                         \
+            __m256i least = _mm256_setzero_si256();                                               \
+            count = (int)Py_MIN(n, BLOCK) & -8;                                                   \
+            for (int i = 0; i < count; i += 8) {                                                  \
+                const type *values = (const void *)(from + i * sizeof(type));                     \
+                __m256i whole = eight;                                                            \
+                _mm256_storeu_si256((void *)(to + i * sizeof(int32_t)), whole);                   \
+                least = _mm256_min_epi32(least, whole);                                           \
             }                                                                                     \
-            if (fit < count)                                                                      \
+            if (_mm256_movemask_epi8(_mm256_cmpeq_epi32(least, _mm256_set1_epi32(INT32_MIN))))    \
                 general[dtype][DT_I32](count, from, from_step, to, to_step);                      \
+            from += count * from_step;                                                            \
+            to += count * to_step;                                                                \
         }                                                                                         \
+        _mm256_zeroupper();                                                                       \
+        general[dtype][DT_I32](n, from, from_step, to, to_step);                                  \
     }
 
-DEFINE_TO_INT32(float_to_int32, float, DT_F32, fabsf)
-DEFINE_TO_INT32(double_to_int32, double, DT_F64, fabs)
+DEFINE_AVX2_TO_INT32(float_to_int32, float, DT_F32, _mm256_cvttps_epi32(_mm256_loadu_ps(values)))
+DEFINE_AVX2_TO_INT32(double_to_int32, double, DT_F64,
+                     _mm256_set_m128i(_mm256_cvttpd_epi32(_mm256_loadu_pd(values + 4)),
+                                      _mm256_cvttpd_epi32(_mm256_loadu_pd(values))))
 
-#ifdef __x86_64__
+/* A column is broadcast along a row by filling a block with its value. */
+#define DEFINE_AVX2_COPY(name, type, dtype, splat)                                                \
+    __attribute__((target("avx2"))) static void name(Py_ssize_t n, const char *from,              \
+                                                     Py_ssize_t from_step, char *to,              \
+                                                     Py_ssize_t to_step)                          \
+    {                                                                                             \
+        enum { LANES = 32 / sizeof(type) };                                                       \
+        if (from_step || to_step != sizeof(type) || n < LANES) {                                  \
+            general[dtype][dtype](n, from, from_step, to, to_step);                               \
+            return;                                                                               \
+        }                                                                                         \
+        type bits;                                                                                \
+        memcpy(&bits, from, sizeof bits);                                                         \
+        _Pragma("GCC unroll 4") for (Py_ssize_t i = 0; i < n - LANES; i += LANES)                 \
+            _mm256_storeu_si256((void *)(to + i * sizeof bits), splat(bits));                     \
+        _mm256_storeu_si256((void *)(to + (n - LANES) * sizeof bits), splat(bits));               \
+    }
+
+DEFINE_AVX2_COPY(copy_float, int32_t, DT_F32, _mm256_set1_epi32)
+DEFINE_AVX2_COPY(copy_double, int64_t, DT_F64, _mm256_set1_epi64x)
+
 __attribute__((target("avx,f16c"))) static void
 float_to_half(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
 {
@@ -61,10 +86,12 @@ void choose_fast_casts(void)
     if (general[0][0])
         return;
     memcpy(general, casts, sizeof general);
-    casts[DT_F32][DT_I32] = float_to_int32;
-    casts[DT_F64][DT_I32] = double_to_int32;
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2")) { /* every CPU with AVX2 has F16C */
+        casts[DT_F32][DT_F32] = copy_float;
+        casts[DT_F64][DT_F64] = copy_double;
+        casts[DT_F32][DT_I32] = float_to_int32;
+        casts[DT_F64][DT_I32] = double_to_int32;
         casts[DT_F32][DT_F16] = float_to_half;
         casts[DT_F16][DT_F32] = half_to_float;
     }

@@ -10,10 +10,10 @@ static bool read_loop(PyObject *capsule, of_loop *loop)
 
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *function, *capsule, *dtypes, *eight = Py_None;
+    PyObject *function, *capsule, *dtypes, *eight = Py_None, *run = Py_None;
     int inputs;
-    if (!PyArg_ParseTuple(args, "OOO!i|O", &function, &capsule, &PyTuple_Type, &dtypes, &inputs,
-                          &eight))
+    if (!PyArg_ParseTuple(args, "OOO!i|OO", &function, &capsule, &PyTuple_Type, &dtypes, &inputs,
+                          &eight, &run))
         return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(dtypes);
     if (count > MAX_OPERANDS || inputs < 0 || inputs >= count)
@@ -28,7 +28,8 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     bool valid = true;
     for (int i = 0; i < count && valid; i++)
         valid = dtype_converter(PyTuple_GET_ITEM(dtypes, i), &kernel->dtypes[i]);
-    if (!valid || !read_loop(capsule, &kernel->loop) || !read_loop(eight, &kernel->loop_of_eight))
+    if (!valid || !read_loop(capsule, &kernel->loop) || !read_loop(eight, &kernel->loop_of_eight) ||
+        !read_loop(run, &kernel->loop_of_run))
         Py_CLEAR(kernel);
     return (PyObject *)kernel;
 }

@@ -12,6 +12,7 @@ typedef struct {
     DType dtypes[MAX_OPERANDS]; /* what the loop reads and writes; never float16 */
     of_loop loop;               /* NULL in a pack built without C */
     of_loop loop_of_eight;      /* of a cheap `combine`: eight states to one, pairwise; else NULL */
+    of_loop loop_of_run;        /* likewise from eight vectors in a row, with `element` fused in */
     PyObject *function;         /* the same on ndarrays */
 } Kernel;
 
@@ -29,8 +30,9 @@ int copy_into(Tensor *target, Tensor *source);
 Tensor *tensor_copy(Tensor *source, DType dtype);
 
 /* reduce.c: folds the axes whose bit is set. `shape` is what the inputs broadcast to, and is not
-   empty; `states` are contiguous. `element` may be NULL. */
-int reduce_on_cpu(const Kernel *element, const Kernel *combine, Tensor *const *inputs,
+   empty; `states` are contiguous. `element` may be NULL. If it has more than `count` inputs, the
+   last is each element's position. */
+int reduce_on_cpu(const Kernel *element, const Kernel *combine, Tensor *const *inputs, int count,
                   const Shape *shape, uint64_t axes, Tensor *const *states);
 
 /* A stretch of work that runs without the GIL if it is long enough to repay the switch. */

@@ -75,10 +75,11 @@ static int fill_states(Call *call, const Shape *shape, uint64_t axes, Py_ssize_t
         return launch(kernels[STAGE_START], states);
     if (call->device == DEVICE_META || !states[0]->size)
         return 0;
+    int inputs = kernels[STAGE_ELEMENT] ? Py_MIN(kernels[STAGE_ELEMENT]->inputs, call->op->operand_count)
+                                        : call->op->tensor_count;
     if (call->device == DEVICE_CPU && kernels[STAGE_COMBINE]->loop)
-        return reduce_on_cpu(kernels[STAGE_ELEMENT], kernels[STAGE_COMBINE], call->operands, shape,
-                             axes, states);
-    int inputs = kernels[STAGE_ELEMENT] ? kernels[STAGE_ELEMENT]->inputs : call->op->tensor_count;
+        return reduce_on_cpu(kernels[STAGE_ELEMENT], kernels[STAGE_COMBINE], call->operands, inputs,
+                             shape, axes, states);
     return discard(call_back("reduce_by_halves", "(ONNKN)", call->signature->definition,
                              tuple_of(call->operands, inputs),
                              dims_tuple(shape->ndim, shape->dims), (unsigned long long)axes,

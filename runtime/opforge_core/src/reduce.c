@@ -10,10 +10,10 @@
 
 enum {
     LEAF_BYTES = 4 << 10,
+    RUN_LEAF_BYTES = 16 << 10, /* of a leaf that is cut to an eighth as it is read */
     LONG_RUN = 32,    /* reduced elements that are worth a pass of their own */
     SUBTREES = 16,    /* that threads share, where there are too few results to */
     FEW_RESULTS = 16, /* too few to fill the lanes */
-    CACHE_LINE = 64,
     VECTOR_BYTES = 64, /* the widest; the same for every CPU, as it shapes the tree */
 };
 
@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     const Kernel *element, *combine;
     int inputs, parts;
+    int position; /* the input that counts the elements, or -1. Its strides are in elements. */
     const Walk *kept, *reduced;
     const Memory *memory;
     bool lanes_are_results;
@@ -48,37 +49,103 @@ static Py_ssize_t part_size(const Reduction *r, int part)
     return dtype_itemsize[r->combine->dtypes[part]];
 }
 
-/* A fold reads a leaf from several places at once, which the CPU can't foresee. */
-static void prefetch_after(const char *leaf, Py_ssize_t bytes)
+/* Where a leaf's elements are: a stretch of one walk, at one position of the other. */
+typedef struct {
+    const Walk *along, *across;
+    Py_ssize_t start, lanes, row;
+} Leaf;
+
+static void count_positions(const Reduction *r, const Leaf *leaf, int64_t *positions)
 {
-    for (Py_ssize_t offset = 0; offset < bytes; offset += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)leaf + LEAF_BYTES + offset));
+    const Walk *walk = leaf->along;
+    Py_ssize_t base = walk_offset(leaf->across, r->position, leaf->row);
+    for (Py_ssize_t done = 0, n; done < leaf->lanes; done += n) {
+        Py_ssize_t start = leaf->start + done, step = walk->strides[0][r->position];
+        int64_t position = base + walk_offset(walk, r->position, start);
+        n = Py_MIN(leaf->lanes - done, walk->shape[0] - start % walk->shape[0]);
+        for (Py_ssize_t i = 0; i < n; i++, position += step)
+            positions[done + i] = position;
+    }
 }
 
-static void read_leaf(const Reduction *r, Py_ssize_t leaf, int level, States *states)
+static char *read_input(const Reduction *r, const Leaf *leaf, int input, char *block)
 {
-    const Walk *along = r->lanes_are_results ? r->kept : r->reduced;
-    Py_ssize_t start = r->lanes_are_results ? r->result : leaf * r->capacity;
-    Py_ssize_t lanes = states->lanes =
-        r->lanes_are_results ? r->result_lanes : Py_MIN(r->capacity, r->reduced->size - start);
-    char *pointers[MAX_OPERANDS];
-    for (int i = 0; i < r->inputs; i++) {
-        Memory memory = r->memory[i];
-        memory.data += r->lanes_are_results ? walk_offset(r->reduced, i, leaf)
-                                            : walk_offset(r->kept, i, r->result);
-        DType dtype = (r->element ? r->element : r->combine)->dtypes[i];
-        if (!(pointers[i] = walk_in_place(along, i, memory, dtype, start, lanes))) {
-            pointers[i] = r->element ? block_at(r, i) : state_block(r, level, i);
-            walk_gather(along, i, memory, dtype, start, lanes, pointers[i]);
-        } else if (!r->lanes_are_results && !r->element) {
-            prefetch_after(pointers[i], lanes * dtype_itemsize[dtype]);
-        }
+    if (input == r->position) {
+        count_positions(r, leaf, (int64_t *)block);
+        return block;
     }
-    for (int part = 0; part < r->parts; part++)
-        states->parts[part] =
-            r->element ? pointers[r->inputs + part] = state_block(r, level, part) : pointers[part];
+    Memory memory = r->memory[input];
+    memory.data += walk_offset(leaf->across, input, leaf->row);
+    DType dtype = (r->element ? r->element : r->combine)->dtypes[input];
+    char *array = walk_in_place(leaf->along, input, memory, dtype, leaf->start, leaf->lanes);
+    if (!array)
+        walk_gather(leaf->along, input, memory, dtype, leaf->start, leaf->lanes, block);
+    return array ? array : block;
+}
+
+/* The states of a leaf's elements. Where they must be written, they go to `states->parts`. */
+static void read_elements(const Reduction *r, const Leaf *leaf, States *states)
+{
+    char *pointers[MAX_OPERANDS];
+    for (int i = 0; i < r->inputs; i++)
+        pointers[i] = read_input(r, leaf, i, r->element ? block_at(r, i) : states->parts[i]);
+    for (int part = 0; part < r->parts; part++) {
+        if (r->element)
+            pointers[r->inputs + part] = states->parts[part];
+        else
+            states->parts[part] = pointers[part];
+    }
     if (r->element)
-        r->element->loop(lanes, pointers);
+        r->element->loop(leaf->lanes, pointers);
+    states->lanes = leaf->lanes;
+}
+
+static bool can_read_runs(const Reduction *r, const Leaf *leaf)
+{
+    const Walk *walk = r->reduced;
+    if (r->lanes_are_results || !r->combine->loop_of_run || leaf->lanes < 8 * r->vector)
+        return false;
+    return r->position < 0 || (walk->strides[0][r->position] == 1 &&
+                               leaf->start % walk->shape[0] + leaf->lanes <= walk->shape[0]);
+}
+
+/* Each run of eight vectors becomes one, and the elements left over follow as they are. */
+static void read_runs(const Reduction *r, const Leaf *leaf, States *states)
+{
+    char *pointers[MAX_OPERANDS];
+    Leaf runs = *leaf, first = *leaf, rest = *leaf;
+    runs.lanes &= -8 * r->vector;
+    first.lanes = 1;
+    for (int i = 0; i < r->inputs; i++)
+        pointers[i] = read_input(r, i == r->position ? &first : &runs, i, block_at(r, i));
+    for (int part = 0; part < r->parts; part++)
+        pointers[r->inputs + part] = states->parts[part];
+    r->combine->loop_of_run(states->lanes = runs.lanes / 8, pointers);
+    rest.start += runs.lanes;
+    if (!(rest.lanes -= runs.lanes))
+        return;
+    States others;
+    for (int part = 0; part < r->parts; part++)
+        pointers[part] = others.parts[part] = states->parts[part] + states->lanes * part_size(r, part);
+    read_elements(r, &rest, &others);
+    for (int part = 0; part < r->parts; part++)
+        if (others.parts[part] != pointers[part])
+            memcpy(pointers[part], others.parts[part], (size_t)(rest.lanes * part_size(r, part)));
+    states->lanes += rest.lanes;
+}
+
+static void read_leaf(const Reduction *r, Py_ssize_t index, int level, States *states)
+{
+    Py_ssize_t start = index * r->capacity;
+    Leaf leaf = {r->reduced, r->kept, start, Py_MIN(r->capacity, r->reduced->size - start), r->result};
+    if (r->lanes_are_results)
+        leaf = (Leaf){r->kept, r->reduced, r->result, r->result_lanes, index};
+    for (int part = 0; part < r->parts; part++)
+        states->parts[part] = state_block(r, level, part);
+    if (can_read_runs(r, &leaf))
+        read_runs(r, &leaf, states);
+    else
+        read_elements(r, &leaf, states);
 }
 
 /* Combines `right` into `left`, which has at least as many lanes; the rest pass through. */
@@ -274,9 +341,12 @@ static void plan_walks(Reduction *r, Walk walks[2], Tensor *const *inputs, const
     r->kept = &walks[0];
     r->reduced = &walks[1];
     int order[MAX_DIMS];
-    Py_ssize_t strides[MAX_ARGUMENTS];
-    for (int i = 0; i < shape->ndim; i++)
-        order[i] = shape->ndim - 1 - i;
+    Py_ssize_t strides[MAX_OPERANDS], position_steps[MAX_DIMS], step = 1;
+    for (int i = 0; i < shape->ndim; i++) {
+        int axis = order[i] = shape->ndim - 1 - i;
+        position_steps[axis] = axes >> axis & 1 ? step : 0;
+        step *= axes >> axis & 1 ? shape->dims[axis] : 1;
+    }
     for (int reduced = 0; reduced < 2; reduced++) {
         Walk *walk = &walks[reduced];
         walk_start(walk, r->inputs);
@@ -287,7 +357,8 @@ static void plan_walks(Reduction *r, Walk walks[2], Tensor *const *inputs, const
             if ((int)(axes >> axis & 1) != reduced)
                 continue;
             for (int i = 0; i < r->inputs; i++)
-                strides[i] = broadcast_stride(inputs[i], shape->ndim, axis);
+                strides[i] = i == r->position ? position_steps[axis]
+                                              : broadcast_stride(inputs[i], shape->ndim, axis);
             walk_add_axis(walk, shape->dims[axis], strides);
         }
     }
@@ -298,7 +369,7 @@ static void plan_walks(Reduction *r, Walk walks[2], Tensor *const *inputs, const
 }
 
 int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *const *inputs,
-                  const Shape *shape, uint64_t axes, Tensor *const *states)
+                  int count, const Shape *shape, uint64_t axes, Tensor *const *states)
 {
     Reduction r;
     Walk walks[2];
@@ -308,12 +379,14 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *c
     r.combine = combine_kernel;
     r.parts = combine_kernel->outputs;
     r.inputs = element ? element->inputs : r.parts;
+    r.position = r.inputs > count ? count : -1;
     plan_walks(&r, walks, inputs, shape, axes);
 
     int itemsize = 1, narrowest = MAX_ITEMSIZE;
     char *outputs[MAX_RESULTS];
     for (int i = 0; i < r.inputs; i++) {
-        memory[i] = (Memory){data_of(inputs[i]), inputs[i]->dtype};
+        if (i != r.position)
+            memory[i] = (Memory){data_of(inputs[i]), inputs[i]->dtype};
         if (element)
             itemsize = Py_MAX(itemsize, dtype_itemsize[element->dtypes[i]]);
     }
@@ -322,7 +395,8 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *c
         itemsize = Py_MAX(itemsize, dtype_itemsize[combine_kernel->dtypes[part]]);
         narrowest = Py_MIN(narrowest, dtype_itemsize[combine_kernel->dtypes[part]]);
     }
-    r.capacity = Py_MIN(LEAF_BYTES / itemsize, r.lanes_are_results ? r.kept->size : r.reduced->size);
+    int leaf_bytes = !r.lanes_are_results && combine_kernel->loop_of_run ? RUN_LEAF_BYTES : LEAF_BYTES;
+    r.capacity = Py_MIN(leaf_bytes / itemsize, r.lanes_are_results ? r.kept->size : r.reduced->size);
     r.vector = VECTOR_BYTES / Py_MIN(narrowest, 8); /* a complex lane is two real ones */
     Py_ssize_t batch = r.lanes_are_results ? 1 : Py_MIN(LEAF_BYTES / itemsize / r.vector, r.kept->size);
     r.block_bytes = (Py_MAX(r.capacity, batch * r.vector) * itemsize + 63) & ~(Py_ssize_t)63;
@@ -350,7 +424,7 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *c
     job.batch = batch;
     job.levels = levels;
     Unlocked unlocked;
-    unlock_gil(&unlocked, work, inputs, r.inputs);
+    unlock_gil(&unlocked, work, inputs, count);
     if (by_subtrees)
         run_by_subtrees(&job, threads);
     else if (threads == 1)

@@ -6,6 +6,7 @@ from typing import Any
 
 import mpmath
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from opforge._parity.description import Array
 
@@ -66,12 +67,20 @@ def any(x: Array, axis: Any, keepdims: bool) -> Any:
     return np.any(x.astype(bool), axis, keepdims=keepdims)
 
 
-def position_of_max(x: Array, position: Array, axis: Any, keepdims: bool) -> Any:
-    return min(np.where(x == max(x, axis, True), position, math.inf), axis, keepdims)
+def _first_position(is_wanted: Any, axis: Any, keepdims: bool) -> Any:
+    shape = np.shape(is_wanted)
+    axes = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape))
+    lengths = [length if each in axes else 1 for each, length in enumerate(shape)]
+    positions = np.arange(math.prod(lengths)).astype(object).reshape(lengths)
+    return min(np.where(is_wanted, positions, math.inf), axis, keepdims)
 
 
-def position_of_min(x: Array, position: Array, axis: Any, keepdims: bool) -> Any:
-    return min(np.where(x == min(x, axis, True), position, math.inf), axis, keepdims)
+def position_of_max(x: Array, axis: Any, keepdims: bool) -> Any:
+    return _first_position(x == max(x, axis, True), axis, keepdims)
+
+
+def position_of_min(x: Array, axis: Any, keepdims: bool) -> Any:
+    return _first_position(x == min(x, axis, True), axis, keepdims)
 
 
 def peak(x: Array, axis: Any, keepdims: bool) -> Any:

@@ -110,6 +110,10 @@ def exp2(x: Number) -> Number:
     return mpmath.exp(x * mpmath.ln2)
 
 
+def exp_below(x: Number, peak: Number) -> Number:
+    return mpmath.exp(x - peak)
+
+
 def relu(x: Number) -> Number:
     return builtins.max(x, 0)
 

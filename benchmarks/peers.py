@@ -1,0 +1,63 @@
+"""The catalogue's ops in NumPy, PyTorch and JAX."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.scipy.special
+import numpy as np
+import torch
+
+jax.config.update("jax_enable_x64", True)
+
+_MANIFEST = Path(__file__).resolve().parents[1] / "generated/opforge_ops/manifest.json"
+OPS: dict[str, Any] = json.loads(_MANIFEST.read_text(encoding="utf-8"))["ops"]
+FLOATING = ("float32", "float64", "complex64", "complex128")
+TRANSCENDENTAL = """
+    exp exp2 expm1 log log2 log10 log1p logaddexp xlogy pow sqrt rsqrt hypot angle polar sin cos tan
+    asin acos atan atan2 sinc sinh cosh tanh asinh acosh atanh erf erfc sigmoid softplus gelu
+""".split()
+
+_TORCH = {
+    "equal": torch.eq,
+    "bitwise_invert": torch.bitwise_not,
+    "conj": torch.conj_physical,
+    "max": torch.amax,
+    "var": partial(torch.var, correction=0),
+}
+_JAX = {"gelu": partial(jax.nn.gelu, approximate=False), "rsqrt": jax.lax.rsqrt}
+
+
+def _first(name: str, *modules: Any) -> Any:
+    return next(filter(None, (getattr(module, name, None) for module in modules)), None)
+
+
+def _waiting(function: Callable[..., Any]) -> Callable[..., Any]:
+    jitted = jax.jit(function)
+    return lambda *operands: jitted(*operands).block_until_ready()
+
+
+def peers(
+    name: str, arrays: list[Any], with_jax: bool = False, **settings: Any
+) -> dict[str, Callable[[], Any]]:
+    """Those that have the op in this dtype, and compute it rather than give a view."""
+    in_torch = _TORCH.get(name) or _first(name, torch, torch.nn.functional)
+    dims = {"dim" if key == "axis" else key: value for key, value in settings.items()}
+    found = {
+        "NumPy": (_first(name, np), arrays, settings),
+        "PyTorch": (in_torch, list(map(torch.from_numpy, arrays)), dims),
+    }
+    if with_jax and (in_jax := _JAX.get(name) or _first(name, jax.numpy, jax.scipy.special, jax.nn)):
+        found["jax.jit"] = (_waiting(in_jax), list(map(jax.numpy.asarray, arrays)), settings)
+    usable: dict[str, Callable[[], Any]] = {}
+    for peer, (function, operands, keywords) in found.items():
+        try:
+            result = np.asarray(function(*operands, **keywords))
+        except (TypeError, RuntimeError, ValueError):
+            continue
+        if not np.may_share_memory(result, arrays[0]):
+            usable[peer] = partial(function, *operands, **keywords)
+    return usable
