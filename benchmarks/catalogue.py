@@ -43,8 +43,8 @@ def _elementwise_cases() -> Iterator[tuple[str, Case]]:
         if entry["kind"] != "elementwise" or any(p["role"] == "setting" for p in parameters):
             continue
         for dtype in [d for d in (*FLOATING, "int32") if d in entry["dtypes"]] or ["bool"]:
-            if dtype == "int32" and entry.get("promote") == "int_to_float":
-                continue
+            if dtype == "int32" and np.dtype(entry["dtypes"][dtype][0]).kind in "fc":
+                continue  # it would be converted to float64
             arrays = [
                 _values(random, "bool" if p["role"] == "mask" else dtype, name) for p in parameters
             ]

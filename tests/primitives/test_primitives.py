@@ -35,8 +35,10 @@ if shutil.which("clang"):
 
 LOGS = ["log", "log2", "log10", "log1p"]
 ARRAY_LOGS = [f"{name}_array" for name in LOGS]
+INVERSES = ["asin", "acos", "atan", "asinh", "acosh", "atanh"]
 ULP = {
-    **dict.fromkeys([*LOGS, *ARRAY_LOGS, "exp", "expm1", "hypot"], 1),
+    **dict.fromkeys([*LOGS, *ARRAY_LOGS, "exp", "exp2", "expm1", "hypot"], 1),
+    **dict.fromkeys([*INVERSES, "sinh", "cosh", "tanh"], 2),
     **dict.fromkeys(["pow", "sin_careful", "cos_careful", "tan_careful"], 1.5),
     "atan2": 1.2,
 }
@@ -154,7 +156,12 @@ def hard_unary(function, draw):
     if function == "log1p":
         sizes = [draw.any_size(), draw.octaves(0, 60), -draw.subnormal(), draw.small()]
         return [*sizes, draw.uniform(-1, 3), abs(draw.small()) - 1]
-    if function in ("exp", "expm1"):
+    if function in INVERSES:
+        sizes = [draw.signed(draw.any_size()), draw.octaves(0, 70), draw.signed(1 + draw.small())]
+        return [*sizes, draw.small(), draw.uniform(-1, 1), draw.uniform(1, 3)]
+    if function == "exp2":
+        return [draw.exp_range() / np.log(2), draw.small(), draw.uniform(-3, 3)]
+    if function in ("exp", "expm1", "sinh", "cosh", "tanh"):
         ends = np.log([float(draw.info.max), float(draw.info.tiny)])
         edges = [end + draw.uniform(-1, 1) for end in ends]
         sizes = [draw.exp_range(), draw.small(), draw.signed(draw.any_size())]
@@ -199,8 +206,8 @@ def reference(function, dtype):
     mpmath has no signed zero, so C99's special cases come from libm, with an ulp of 0.
     """
     operands, info = hard_operands(function, dtype), np.finfo(dtype)
-    exact = {"log2": lambda x: mpmath.log(x, 2), "pow": mpmath.power}.get(function)
-    exact = exact or getattr(mpmath, function)
+    exact = {"log2": lambda x: mpmath.log(x, 2), "exp2": lambda x: 2**x, "pow": mpmath.power}
+    exact = exact.get(function) or getattr(mpmath, function)
     rounded = numpy_result(function, operands).astype(dtype)
     offset, ulp = np.zeros(rounded.size), np.zeros(rounded.size)
     ordinary = np.all([np.isfinite(x) & (x != 0) for x in (*operands, rounded)], axis=0)
@@ -310,6 +317,13 @@ def test_exponent(call, dtype):
     (x,) = hard_operands("log1p", dtype)
     expected = np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, 0)
     assert_same(call("exponent", x), expected.astype(dtype))
+
+
+def test_powers_of_two_are_exact(call, dtype):
+    k = np.arange(-2000, 2000, dtype=np.intc)
+    powers = np.ldexp(dtype(1), k)
+    assert_same(call("exp2", k.astype(dtype)), powers)
+    assert_same(call("power_of_two", k.astype(dtype)), powers * (powers >= np.finfo(dtype).tiny))
 
 
 def test_scale_rounds_once(call, dtype):
