@@ -1,22 +1,21 @@
 """Mistakes in a spec: where they are, and how they are shown."""
 
 import difflib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SourceFile:
     name: str
-    lines: tuple[str, ...] = field(repr=False, compare=False)
+    lines: tuple[str, ...] = field(repr=False)
 
 
-@dataclass(frozen=True)
-class Location:
+class Location(NamedTuple):
     """A place in a file, counted from 0.
 
-    A place inside a scalar is kept as the scalar's start and the text before the place. Quoting,
+    A place inside a scalar is kept as the scalar's start, its text and an offset into that. Quoting,
     folding and indentation shift such places, and only an error needs them worked out.
     """
 
@@ -24,12 +23,13 @@ class Location:
     line: int
     column: int
     width: int = 1
-    through: str = ""
+    scalar: str = ""
+    offset: int = 0
 
     def resolve(self) -> tuple[int, int]:
         line, column = self.line, self.column
         found = line, column
-        for character in "".join(self.through.split()):
+        for character in "".join(self.scalar[: self.offset + 1].split()):
             while line < len(self.file.lines):
                 position = self.file.lines[line].find(character, column)
                 if position >= 0:
@@ -73,16 +73,16 @@ class Diagnostics:
         text = f"{subject}: {message}" if subject else message
         self._messages.setdefault((where, "" if once else message), text)
 
-    @contextmanager
-    def catching(self, subject: str = "") -> Iterator[None]:
+    def catching(self, subject: str = "") -> "_Catching":
         """Report a mistake raised in the block, and go on after it."""
-        try:
-            yield
-        except SpecError as error:
+        return _Catching(self, subject)
+
+    def absorb(self, error: BaseException | None, subject: str) -> bool:
+        """Whether the error is a spec's mistake, which is then reported."""
+        if isinstance(error, SpecError):
             # One bad expression fails once for each dtype.
             self.report(error.where, subject, error.message, once=True)
-        except AlreadyReportedError:
-            pass
+        return isinstance(error, SpecError | AlreadyReportedError)
 
     def raise_if_any(self) -> None:
         if not self._messages:
@@ -93,6 +93,18 @@ class Diagnostics:
         shown = [_render(where, text) for (where, _), text in ordered]
         count = f"{len(shown)} mistake{'s' * (len(shown) > 1)} found"
         raise CommandError("\n".join([*shown, count]))
+
+
+class _Catching:
+    def __init__(self, diagnostics: Diagnostics, subject: str) -> None:
+        self._diagnostics = diagnostics
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        return error is not None and self._diagnostics.absorb(error, self._subject)
 
 
 _WIDEST_EXCERPT = 160

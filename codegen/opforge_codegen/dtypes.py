@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Literal, TypeAlias
 
 Category: TypeAlias = Literal["bool", "int", "real", "complex"]
@@ -19,23 +20,23 @@ class DType:
     def __str__(self) -> str:
         return self.name
 
-    @property
+    @cached_property
     def rank(self) -> int:
         return CATEGORIES.index(self.category)
 
-    @property
+    @cached_property
     def is_inexact(self) -> bool:
         return self.category in ("real", "complex")
 
-    @property
+    @cached_property
     def real(self) -> "DType":
         return BY_NAME[f"float{self.bits}"] if self.category == "complex" else self
 
-    @property
+    @cached_property
     def complex(self) -> "DType":
         return COMPLEX64 if self.is_inexact and self.bits <= 32 else COMPLEX128
 
-    @property
+    @cached_property
     def working(self) -> "DType":
         """What kernels compute in: float16 is widened, and rounded once at the end."""
         return FLOAT32 if self is FLOAT16 else self
@@ -65,6 +66,11 @@ def in_order(dtypes: Iterable[DType]) -> tuple[DType, ...]:
 
 
 def promote(dtypes: Iterable[DType]) -> DType:
+    return _promote_set(frozenset(dtypes))
+
+
+@cache
+def _promote_set(dtypes: frozenset[DType]) -> DType:
     # Widest first: int8 and uint8 each fit float16, though their own promotion, int16, doesn't.
     result = BOOL
     for dtype in reversed(in_order(dtypes)):

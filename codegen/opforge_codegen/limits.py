@@ -8,5 +8,6 @@ NAME_LENGTH = 100
 EXPRESSION_CHARACTERS = 20_000
 EXPRESSION_DEPTH = 200  # through locals and helpers
 EXPRESSION_NODES = 20_000  # in one op, with its helpers expanded and its derivatives
+EXPANSION_STEPS = 500_000  # to get there, with repeats counted each time
 CALL_DEPTH = 32  # helpers within helpers, or kernels within kernels
 INLINED_OPERATIONS = 20_000  # in one kernel

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import Location
@@ -57,7 +58,7 @@ class Form(StrEnum):
     VARIADIC = "variadic"  # a list, given as separate arguments
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Text:
     """A scalar from the spec, able to say where each of its characters came from."""
 
@@ -66,7 +67,7 @@ class Text:
 
     def at(self, offset: int, width: int = 1) -> Location:
         start = self.where
-        return Location(start.file, start.line, start.column, width, self.value[: offset + 1])
+        return Location(start.file, start.line, start.column, width, self.value, offset)
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Parameter:
     def carries_gradient(self) -> bool:
         return self.role in (Role.SHARED, Role.REAL)
 
-    @property
+    @cached_property
     def is_tensor(self) -> bool:
         return self.type == "tensor"
 
@@ -108,8 +109,11 @@ class Result:
     rule: str = "same"  # or real, complex, or a dtype's name
 
     def dtype(self, compute: DType) -> DType:
-        by_rule = {"same": compute, "real": compute.real, "complex": compute.complex}
-        return by_rule.get(self.rule) or dtypes.BY_NAME[self.rule]
+        if self.rule == "same":
+            return compute
+        if self.rule in ("real", "complex"):
+            return compute.real if self.rule == "real" else compute.complex
+        return dtypes.BY_NAME[self.rule]
 
 
 @dataclass(frozen=True)
@@ -188,25 +192,25 @@ class Op:
     def is_public(self) -> bool:
         return not self.name.startswith("_")
 
-    @property
+    @cached_property
     def is_open(self) -> bool:
         """Whether the call decides how many tensors go in or come out, or only looks at one."""
         unusual = (p.form is not Form.SINGLE or p.role is Role.LIKE for p in self.parameters)
         return "length" in self.expressions or any(unusual)
 
-    @property
+    @cached_property
     def tensors(self) -> tuple[Parameter, ...]:
         return tuple(p for p in self.parameters if p.is_tensor)
 
-    @property
+    @cached_property
     def scalars(self) -> tuple[Parameter, ...]:
         return tuple(p for p in self.parameters if p.role is Role.SCALAR)
 
-    @property
+    @cached_property
     def operands(self) -> tuple[Parameter, ...]:
         return self.tensors + self.scalars
 
-    @property
+    @cached_property
     def settings(self) -> tuple[Parameter, ...]:
         return tuple(p for p in self.parameters if p.role is Role.SETTING)
 
@@ -218,7 +222,7 @@ class Op:
             promoted = dtypes.UINT64 if promoted in dtypes.UNSIGNED else dtypes.INT64
         return promoted if promoted in self.dtypes else None
 
-    @property
+    @cached_property
     def accepted_dtypes(self) -> tuple[DType, ...]:
         return tuple(dtype for dtype in dtypes.ALL if self.compute_dtype(dtype))
 

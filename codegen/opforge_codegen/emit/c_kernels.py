@@ -14,6 +14,7 @@ from opforge_codegen.dtypes import DType
 from opforge_codegen.emit.rendering import Output, fill, render
 from opforge_codegen.emit.statements import Speller, shortest_decimal
 from opforge_codegen.language.scalar import Function, Value
+from opforge_codegen.language.tensor_code import plain_name
 
 _C_WORDS = """
     alignas alignof asm auto bool break case char const constexpr continue default do double else
@@ -22,6 +23,7 @@ _C_WORDS = """
     true typedef typeof union unix unsigned void volatile while
 """.split()
 _LOOP_VARIABLES = ("n", "i", "operands", "care", "start", "end", "rare")
+_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+")  # by a header's type or macro
 
 
 def c_type(dtype: DType) -> str:
@@ -37,11 +39,11 @@ def _stored_type(dtype: DType) -> str:
 
 
 class _CSpeller(Speller):
-    reserved = (*_C_WORDS, *_LOOP_VARIABLES)
+    reserved = frozenset((*_C_WORDS, *_LOOP_VARIABLES))
 
     def identifier(self, name: str) -> str:
-        could_be_taken = re.fullmatch(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+", name)
-        return f"v_{name}_" if could_be_taken else name
+        name = plain_name(name)
+        return f"v_{name}_" if _COULD_BE_TAKEN.fullmatch(name) else name
 
     def term(self, product: str, function: Function) -> str:
         makes_complex = any(result.dtype.category == "complex" for result in function.results)
@@ -106,9 +108,9 @@ def _scalar(speller: _CSpeller, function: Function) -> _Scalar:
     if len(function.results) == 1:
         lines.append(f"return {body.results[0]};")
     else:
-        returned = "void"
+        returned, names = "void", body.names.copy()
         for value, code in zip(function.results, body.results, strict=True):
-            name = body.names.fresh("result")
+            name = names.fresh("result")
             parameters.append(f"{c_type(value.dtype)} *{name}")
             lines.append(f"*{name} = {code};")
     name = c_name(speller.function_names[function])
@@ -130,7 +132,8 @@ def _store(array: str, dtype: DType, code: str) -> str:
 def _loop(speller: _CSpeller, function: Function) -> _Loop:
     body, name = speller.body(function), speller.function_names[function]
     types = [result.dtype for result in function.results]
-    outputs = [body.names.fresh("result") for _ in types]
+    names = body.names.copy()
+    outputs = [names.fresh("result") for _ in types]
     arrays = []
     for index, array in enumerate([*body.parameters, *outputs]):
         pointer = f"{'const ' * (array not in outputs)}{_stored_type(function.dtypes[index])} *"
@@ -146,7 +149,7 @@ def _loop(speller: _CSpeller, function: Function) -> _Loop:
         call = f"{c_name(name)}({', '.join(arguments)})"
         compute, step = [f"{call};"], [_store(outputs[0], types[0], call)]
     else:
-        values = [body.names.fresh("value") for _ in types]
+        values = [names.fresh("value") for _ in types]
         compute = [f"{c_type(dtype)} {value};" for dtype, value in zip(types, values, strict=True)]
         compute.append(f"{c_name(name)}({', '.join(arguments + [f'&{v}' for v in values])});")
         step = [*compute, *map(_store, outputs, types, values)]

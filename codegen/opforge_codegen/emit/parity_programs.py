@@ -81,9 +81,8 @@ def _fold_stages(scope: Scope, category: str) -> Iterator[tuple[str, Expression]
     return ((key, stage(key, given)) for key, given in stages.items() if key in op.expressions)
 
 
-def landmarks(scope: Scope, expressions: dict[str, Expression]) -> tuple[float, ...]:
+def landmarks(expressions: dict[str, Expression], compared: "Comparisons") -> tuple[float, ...]:
     """Where branches meet: the constants that the expressions, or the ops called, compare with."""
-    compared = _Comparisons(scope.library)
     found = {
         sign * float(operand.value)
         for expression in expressions.values()
@@ -95,7 +94,7 @@ def landmarks(scope: Scope, expressions: dict[str, Expression]) -> tuple[float, 
     return tuple(sorted(mark for mark in found if 0 < abs(mark) < float("inf") and abs(mark) != 1))
 
 
-class _Comparisons:
+class Comparisons:
     """Finds the ops that branch on how one argument compares with another."""
 
     def __init__(self, library: Library) -> None:

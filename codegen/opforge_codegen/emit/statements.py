@@ -3,9 +3,10 @@
 import math
 import struct
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from opforge_codegen.language.scalar import Function, Value
 from opforge_codegen.language.tensor_code import Names
@@ -13,25 +14,26 @@ from opforge_codegen.language.tensor_code import Names
 _WIDEST_INLINE = 56
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     value: Value
     name: str
     code: str
 
 
-@dataclass(frozen=True)
-class Body:
+class Body(NamedTuple):
     parameters: tuple[str, ...]
     statements: tuple[Statement, ...]
     results: tuple[str, ...]
-    names: Names  # for any further variables
+    names: Names  # copy it for any further variables
+
+
+_BODIES: WeakKeyDictionary[Function, dict[object, Body]] = WeakKeyDictionary()
 
 
 class Speller(ABC):
     """A step gets a variable if the spec named it, if it is used twice, or if it is long."""
 
-    reserved: Iterable[str] = ()
+    reserved: frozenset[str] = frozenset()
 
     def __init__(self, function_names: Mapping[Function, str]) -> None:
         self.function_names = function_names
@@ -50,57 +52,66 @@ class Speller(ABC):
         """A product that is added or subtracted."""
         return product
 
-    def is_infix(self, value: Value) -> bool:
-        primitive = value.primitive
-        return bool(primitive and primitive.infix and value.operands[0].dtype.category == "real")
-
     def body(self, function: Function) -> Body:
-        names = Names([*self.reserved, *self.function_names.values()])
+        """A function is repeated in the file of each op that calls it, but spelt only once."""
+        visible = tuple([self.function_names[each] for each in (function, *function.callees)])
+        key, known = (type(self), visible), _BODIES.setdefault(function, {})
+        if key not in known:
+            known[key] = self._spell(function, Names(visible, self.reserved))
+        return known[key]
+
+    def _spell(self, function: Function, names: Names) -> Body:
         spelt = {p: names.fresh(self.identifier(p.name)) for p in function.parameters}
         parameters = tuple(spelt.values())
-        uses = Counter([*(o for step in function.steps for o in step.operands), *function.results])
         inline_infix: set[Value] = set()
 
-        def operand(value: Value, user: Value | None) -> str:
-            in_infix = user is not None and self.is_infix(user)
+        def infix_operand(value: Value, user: Value) -> str:
             if value.form == "literal":
-                beside = user is not None and any(o.form != "literal" for o in user.operands)
-                code = self.literal(value, in_infix and beside)
-                return f"({code})" if in_infix and code.startswith("-") else code
-            is_term = in_infix and user is not None and user.name in ("add", "subtract")
-            if is_term and value.primitive and value.name == "multiply":
+                code = self.literal(value, any(o.form != "literal" for o in user.operands))
+                return f"({code})" if code.startswith("-") else code
+            if value.name == "multiply" and value.primitive and user.name in ("add", "subtract"):
                 if (term := self.term(spelt[value], function)) != spelt[value]:
                     return term
-            return f"({spelt[value]})" if in_infix and value in inline_infix else spelt[value]
+            return f"({spelt[value]})" if value in inline_infix else spelt[value]
 
-        statements = []
-        for step in (step for step in function.steps if step.operands):
-            operands = [operand(value, step) for value in step.operands]
-            if step.primitive and self.is_infix(step):
-                symbol = step.primitive.infix
+        statements, shared = [], function.shared_steps
+        for step in function.steps:
+            if not step.operands:
+                if step.form == "literal":
+                    spelt[step] = self.literal(step, False)
+                continue
+            symbol = step.primitive and step.primitive.infix
+            if is_infix := symbol and step.operands[0].dtype.category == "real":
+                operands = [infix_operand(value, step) for value in step.operands]
                 code = f" {symbol} ".join(operands) if operands[1:] else f"{symbol}{operands[0]}"
             else:
+                operands = [spelt[value] for value in step.operands]
                 code = self.call(step, operands)
             label = function.labels.get(step)
-            is_part = step.name in ("real", "imag") and operands[0].isidentifier()
-            is_needed_again = uses[step] > 1 and not is_part
+            is_needed_again = step in shared and not (
+                step.name in ("real", "imag") and operands[0].isidentifier()
+            )
             is_long = len(code) > _WIDEST_INLINE and step not in function.results
             if label or is_needed_again or is_long:
-                spelt[step] = names.fresh(self.identifier(label or "t"))
+                spelt[step] = names.fresh(self.identifier(label) if label else "t")
                 statements.append(Statement(step, spelt[step], code))
             else:
                 spelt[step] = code
-                if self.is_infix(step):
+                if is_infix:
                     inline_infix.add(step)
-        results = tuple(operand(result, None) for result in function.results)
+        results = tuple([spelt[result] for result in function.results])
         return Body(parameters, tuple(statements), results, names)
 
 
 def shortest_decimal(value: Value) -> str:
     """The fewest digits that give a finite float literal back in its own precision."""
-    if value.dtype.bits == 64:
-        return repr(float(value.number))
-    target = _to_float32(value.number)
+    exact = repr(float(value.number))
+    return exact if value.dtype.bits == 64 else _shortest_float32(exact)
+
+
+@lru_cache(maxsize=4096)
+def _shortest_float32(exact: str) -> str:
+    target = _to_float32(float(exact))
     candidates = (float(f"{target:.{digits}g}") for digits in range(1, 10))
     return repr(next(c for c in candidates if _to_float32(c) == target))
 

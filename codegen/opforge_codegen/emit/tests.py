@@ -15,9 +15,10 @@ _HIGH_PRECISION = ("mpmath.", "operator.", "opforge._parity.references.")
 
 def emit(pack: PackPlan) -> Iterator[Output]:
     yield render("empty.py.j2", "tests/__init__.py", pack)
+    compared = parity_programs.Comparisons(pack.library)
     for plan in pack.ops:
         op = plan.op
-        description = _describe(plan, pack.library.scope(op))
+        description = _describe(plan, pack.library.scope(op), compared)
         text = source(description, "OP = ")
         used = {"Example": "examples", "Parameter": "parameters", "Program": "programs"}
         classes = ["Op", *(name for name, key in used.items() if description.keywords.get(key))]
@@ -32,7 +33,7 @@ def emit(pack: PackPlan) -> Iterator[Output]:
         )
 
 
-def _describe(plan: OpPlan, scope: Scope) -> Construct:
+def _describe(plan: OpPlan, scope: Scope, compared: parity_programs.Comparisons) -> Construct:
     op, checks = scope.op, scope.op.checks
     expressions = parity_programs.expressions_of(scope)
     needed = expressions if _needs_expressions(op) else {}
@@ -50,7 +51,7 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
         "prepare": checks.prepare,
         "ulp": checks.ulp,
         "domain": checks.domain,
-        "landmarks": op.kind is Kind.ELEMENTWISE and parity_programs.landmarks(scope, expressions),
+        "landmarks": op.kind is Kind.ELEMENTWISE and parity_programs.landmarks(expressions, compared),
         "examples": tuple(map(_example, checks.examples)),
         "cases": checks.cases,
         "programs": {key: parity_programs.program(scope, each) for key, each in needed.items()},

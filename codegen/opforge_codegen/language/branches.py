@@ -15,6 +15,7 @@ def guard_branches(graph: Graph, root: Node) -> Node:
 
     def visit(node: Node, guards: tuple[tuple[Node, str], ...]) -> Node:
         if (node, guards) not in done:
+            graph.spend(node.where)
             done[node, guards] = rebuild(node, guards)
         return done[node, guards]
 

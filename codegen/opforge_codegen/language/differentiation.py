@@ -110,7 +110,8 @@ class _Differentiation:
         """The gradients that reach the wanted arguments."""
         adjoints = dict(seeds)
         roots = self._graph.add(graph.Group(self._scope.op.where, tuple(seeds)))
-        for node in reversed(list(graph.walk(roots, lambda node: not isinstance(node, Select)))):
+        for node in reversed(graph.walk(roots, lambda node: not isinstance(node, Select))):
+            self._graph.spend(node.where)
             if isinstance(node, Call):
                 self._through_call(node, adjoints)
             elif node not in adjoints or isinstance(node, Variable | Item):

@@ -3,12 +3,12 @@
 A Graph makes one node for equal subexpressions, so nodes compare by identity.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from opforge_codegen import limits
-from opforge_codegen.diagnostics import Location, SpecError
+from opforge_codegen.diagnostics import AlreadyReportedError, Location, SpecError
 from opforge_codegen.model import Op
 
 
@@ -115,6 +115,8 @@ class Item(Node):
 
 
 N = TypeVar("N", bound=Node)
+_STATIC = frozenset((Constant, Setting, Static, Query))
+_STATIC_OF_STATICS = frozenset((Group, Select))
 
 
 class Graph:
@@ -125,23 +127,38 @@ class Graph:
         self._nodes: dict[tuple[object, ...], Node] = {}
         self._depths: dict[Node, int] = {}
         self._static: set[Node] = set()
+        self._steps_left = limits.EXPANSION_STEPS
+        self._gave_up = False
 
     def add(self, node: N) -> N:
-        found = self._nodes.setdefault((type(node), node.head(), node.operands), node)
-        if found is node:
-            if len(self._nodes) > limits.EXPRESSION_NODES:
-                raise SpecError(
-                    node.where,
-                    f"the op's expressions and derivatives grow past {limits.EXPRESSION_NODES:,} "
-                    "operations; move part of them into an op with its own backward",
-                )
-            self._depths[node] = 1 + max((self._depths[o] for o in node.operands), default=0)
-            if isinstance(node, Constant | Setting | Static | Query) or (
-                isinstance(node, Group | Select) and self._static.issuperset(node.operands)
-            ):
-                self._static.add(node)
-        assert isinstance(found, type(node))
-        return found
+        kind, operands = type(node), node.operands
+        key = kind, node.head(), operands
+        if found := self._nodes.get(key):
+            assert isinstance(found, kind)
+            return found
+        if len(self._nodes) >= limits.EXPRESSION_NODES:
+            self.give_up(node.where)
+        self._nodes[key] = node
+        self._depths[node] = 1 + max(map(self._depths.__getitem__, operands)) if operands else 1
+        if kind in _STATIC or (kind in _STATIC_OF_STATICS and self._static.issuperset(operands)):
+            self._static.add(node)
+        return node
+
+    def spend(self, where: Location, steps: int = 1) -> None:
+        """Bounds work that can double and double again without making a new node."""
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            self.give_up(where)
+
+    def give_up(self, where: Location) -> NoReturn:
+        if self._gave_up:
+            raise AlreadyReportedError
+        self._gave_up, self._steps_left = True, 0
+        raise SpecError(
+            where,
+            f"the op's expressions and derivatives grow past {limits.EXPRESSION_NODES:,} "
+            "operations; move part of them into an op with its own backward",
+        )
 
     def constant(self, where: Location, value: object) -> Constant:
         return self.add(Constant(where, (), value))
@@ -177,19 +194,23 @@ def with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
     return replace(node, operands=operands)
 
 
-def walk(root: Node, enters: Callable[[Node], bool] = lambda node: True) -> Iterator[Node]:
+def walk(root: Node, enters: Callable[[Node], bool] | None = None) -> list[Node]:
     """Each node once, after its operands. Nodes that `enters` refuses count as leaves."""
-    seen = set()
-    stack = [(root, False)]
+    if not root.operands or (enters and not enters(root)):
+        return [root]
+    ordered, seen = [], {root}
+    stack = [(root, iter(root.operands))]
     while stack:
-        node, finished = stack.pop()
-        if finished:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            if enters(node):
-                stack += [(operand, False) for operand in reversed(node.operands)]
+        for node in stack[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                if node.operands and (enters is None or enters(node)):
+                    stack.append((node, iter(node.operands)))
+                    break
+                ordered.append(node)
+        else:
+            ordered.append(stack.pop()[0])
+    return ordered
 
 
 def parts(node: Node) -> tuple[Node, ...]:

@@ -1,6 +1,7 @@
 """The ops of a pack and of the built-ins, resolved and lowered on demand, once each."""
 
 from collections.abc import Mapping
+from functools import cache
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
@@ -18,6 +19,7 @@ from opforge_codegen.language.lowering import Builder
 from opforge_codegen.language.namespace import Namespace
 from opforge_codegen.language.resolver import Resolver, Site
 from opforge_codegen.language.scalar import Function
+from opforge_codegen.language.syntax import Program
 from opforge_codegen.model import Op, Parameter, Role, Text
 
 
@@ -28,7 +30,7 @@ class Scope:
         self.op = op
         self.library = library
         self.graph = Graph()
-        self.resolver = Resolver(self.graph, library.namespace, library.diagnostics)
+        self.resolver = Resolver(self.graph, library.namespace, library.diagnostics, library.parse)
         self.operands = [self.variable(parameter.name) for parameter in op.operands]
         self.position = self.graph.add(Setting(op.where, (), "position"))  # in a list
         self.settings = [
@@ -90,8 +92,8 @@ class Library:
     def __init__(self, namespace: Namespace, diagnostics: Diagnostics) -> None:
         self.namespace = namespace
         self.diagnostics = diagnostics
+        self.parse = cache(Program)  # a helper is resolved again for each op that uses it
         self._scopes: dict[Op, Scope] = {}
-        self._bodies: dict[tuple[Op, Text], Node] = {}
         self._kernels: dict[tuple[Op, DType, str], Function | None] = {}
         self._inlining: list[tuple[Op, DType, str]] = []
 
@@ -103,10 +105,7 @@ class Library:
     def body(self, op: Op, variant: str) -> Node:
         """The graph of an elementwise op's kernel."""
         text, scope = expression_for(op, "kernel", variant), self.scope(op)
-        if (op, text) not in self._bodies:
-            variables = scope.arguments(with_settings=False)
-            self._bodies[op, text] = scope.resolve(text, "kernel", variables)
-        return self._bodies[op, text]
+        return scope.resolve(text, "kernel", scope.arguments(with_settings=False))
 
     def kernel(self, op: Op, dtype: DType, variant: str, caller: Location) -> Function:
         key = op, dtype, variant

@@ -2,9 +2,9 @@
 
 import ast
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import (
@@ -35,8 +35,8 @@ from opforge_codegen.language.graph import (
 )
 from opforge_codegen.language.namespace import Namespace
 from opforge_codegen.language.operators import BY_SYMBOL, BY_SYNTAX, Operator
-from opforge_codegen.language.syntax import Program, parse
-from opforge_codegen.model import Form, Helper, Op, Pack, Text
+from opforge_codegen.language.syntax import Program
+from opforge_codegen.model import Form, Helper, Op, Pack, Role, Text
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _LIMITS = ("eps", "tiny", "huge")
@@ -46,8 +46,7 @@ _MULTIPLIED_POWERS = range(2, 5)
 _LARGEST_FOLDED_SHIFT = 2048
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """Where an expression stands: whose names it sees, and how messages refer to it."""
 
     pack: Pack
@@ -58,20 +57,35 @@ class Site:
 
 
 class Resolver:
-    def __init__(self, graph: Graph, namespace: Namespace, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        namespace: Namespace,
+        diagnostics: Diagnostics,
+        parse: Callable[[Text], Program],
+    ) -> None:
         self.graph = graph
         self.namespace = namespace
         self.diagnostics = diagnostics
-        self.expansions: dict[tuple[str, str, tuple[Node, ...]], Node] = {}
+        self._parse = parse
+        self._resolved: dict[tuple[object, ...], Node | None] = {}  # None: it has a mistake
 
     def resolve(self, text: Text, variables: Mapping[str, Node], site: Site) -> Node:
-        return _Expression(self, parse(text), variables, site).build()
+        key = text, site.subject, site.key, *variables.items()
+        if key not in self._resolved:
+            try:
+                self._resolved[key] = _Expression(self, self._parse(text), variables, site).build()
+            except AlreadyReportedError:
+                self._resolved[key] = None
+        if (node := self._resolved[key]) is None:
+            raise AlreadyReportedError
+        return node
 
     def operate(self, operator: Operator, where: Location, *operands: Node) -> Node:
-        values = [operand.value for operand in operands if isinstance(operand, Constant)]
-        if len(values) == len(operands):
-            return self.graph.constant(where, _fold(operator, values, where))
         if all(map(self.graph.is_static, operands)):
+            values = [operand.value for operand in operands if isinstance(operand, Constant)]
+            if len(values) == len(operands):
+                return self.graph.constant(where, _fold(operator, values, where))
             symbol = operator.symbol
             template = f"({symbol} {{}})" if operator.arity == 1 else f"({{}} {symbol} {{}})"
             return self.graph.add(Static(where, operands, "{}[{}]" if symbol == "[]" else template))
@@ -84,36 +98,48 @@ class Resolver:
     def call(
         self, op: Op, where: Location, positional: Sequence[Node], keywords: Mapping[str, Node]
     ) -> Node:
+        operands = tuple(positional)
+        if keywords or len(operands) != len(op.parameters) or op.is_open:
+            operands = self._bind(op, where, positional, keywords)
+        for parameter, node in zip(op.parameters, operands, strict=True):
+            if parameter.is_tensor and not _could_be_number(node):
+                is_absent = not parameter.required and node.head() == "None"
+                if not (parameter.is_list or is_absent):
+                    raise SpecError(
+                        where, f"'{parameter.name}' of {_usage(op)} must be a tensor or number"
+                    )
+            elif parameter.role is Role.SETTING:
+                _check_choices(Setting(where, (), parameter.name, parameter.choices), node)
+                if not self.graph.is_static(node):
+                    raise SpecError(where, f"'{parameter.name}' of {_usage(op)} can't be a tensor")
+        call = self.graph.add(Call(where, operands, op))
+        if len(op.results) == 1:
+            return call
+        items = (self.graph.add(Item(where, (call,), i)) for i in range(len(op.results)))
+        return self.graph.add(Group(where, tuple(items)))
+
+    def _bind(
+        self, op: Op, where: Location, positional: Sequence[Node], keywords: Mapping[str, Node]
+    ) -> tuple[Node, ...]:
+        """A node for each parameter."""
         names = [parameter.name for parameter in op.parameters]
-        usage = f"{op.name}({', '.join(names)})"
         for first, parameter in enumerate(op.parameters):
             if parameter.form is Form.VARIADIC and positional[first:]:
                 listed = self.graph.add(Group(where, tuple(positional[first:])))
                 positional = [*positional[:first], listed]
         if len(positional) > len(names):
-            raise SpecError(where, f"too many arguments ({len(positional)}) for {usage}")
+            raise SpecError(where, f"too many arguments ({len(positional)}) for {_usage(op)}")
         given = dict(zip(names, positional, strict=False))
         for name, node in keywords.items():
             if name not in names or name in given:
-                raise SpecError(where, f"unexpected or repeated '{name}' for {usage}")
+                raise SpecError(where, f"unexpected or repeated '{name}' for {_usage(op)}")
             given[name] = node
         for parameter in op.parameters:
-            if parameter.name not in given and parameter.required:
-                raise SpecError(where, f"missing argument '{parameter.name}' for {usage}")
-            node = given.setdefault(parameter.name, self.graph.constant(where, parameter.default))
-            is_absent = not parameter.required and node.head() == "None"
-            if parameter.is_tensor and not (
-                parameter.is_list or is_absent or _could_be_number(node)
-            ):
-                raise SpecError(where, f"'{parameter.name}' of {usage} must be a tensor or number")
-            _check_choices(Setting(where, (), parameter.name, parameter.choices), node)
-            if parameter in op.settings and not self.graph.is_static(node):
-                raise SpecError(where, f"'{parameter.name}' of {usage} can't be a tensor")
-        call = self.graph.add(Call(where, tuple(given[name] for name in names), op))
-        if len(op.results) == 1:
-            return call
-        items = (self.graph.add(Item(where, (call,), i)) for i in range(len(op.results)))
-        return self.graph.add(Group(where, tuple(items)))
+            if parameter.name not in given:
+                if parameter.required:
+                    raise SpecError(where, f"missing argument '{parameter.name}' for {_usage(op)}")
+                given[parameter.name] = self.graph.constant(where, parameter.default)
+        return tuple([given[name] for name in names])
 
     def select(self, where: Location, condition: Node, then: Node, otherwise: Node) -> Node:
         if isinstance(condition, Constant):
@@ -129,10 +155,14 @@ class Resolver:
         return self.graph.add(Select(where, operands))
 
 
+def _usage(op: Op) -> str:
+    return f"{op.name}({', '.join(parameter.name for parameter in op.parameters)})"
+
+
 def _could_be_number(node: Node) -> bool:
     if isinstance(node, Constant):
-        return isinstance(node.value, int | float | complex)
-    return not isinstance(node, Group | ListVariable)
+        return isinstance(node.value, (int, float, complex))
+    return not isinstance(node, (Group, ListVariable))
 
 
 def _check_choices(setting: Node, compared: Node) -> None:
@@ -171,6 +201,8 @@ class _Expression:
         self._site = site
         self._variables: dict[str, Node | None] = dict(variables)  # None: failed to resolve
         self._nesting = 0
+        # The variables may be deep already, where a derivative expands a called op's formula.
+        self._deepest = limits.EXPRESSION_DEPTH * (1 if site.key != "auto" else 20)
 
     def build(self) -> Node:
         valid = [self._assign(target, tree) for target, tree in self._program.assignments]
@@ -180,23 +212,24 @@ class _Expression:
         return value
 
     def _attempt(self, tree: ast.expr) -> Node | None:
+        if type(tree) is ast.Name and (known := self._variables.get(tree.id)):
+            return known
         where = self._program.where(tree)
         self._nesting += 1
-        node = None
-        with self._resolver.diagnostics.catching(self._site.subject):
+        try:
+            self._graph.spend(where)
             too_deep = self._nesting > limits.EXPRESSION_DEPTH
-            if too_deep or self._graph.depth(found := self._node(tree, where)) > self._deepest():
+            if too_deep or self._graph.depth(node := self._node(tree, where)) > self._deepest:
                 raise SpecError(
                     self._program.text.where,
                     f"over {limits.EXPRESSION_DEPTH} operations in a row; split the op",
                 )
-            node = found
-        self._nesting -= 1
-        return node
-
-    def _deepest(self) -> int:
-        """The variables may be deep already, where a derivative expands a called op's formula."""
-        return limits.EXPRESSION_DEPTH * (1 if self._site.key != "auto" else 20)
+            return node
+        except (SpecError, AlreadyReportedError) as error:
+            self._resolver.diagnostics.absorb(error, self._site.subject)
+            return None
+        finally:
+            self._nesting -= 1
 
     def _all(self, trees: Sequence[ast.expr]) -> tuple[Node, ...]:
         nodes = tuple(filter(None, [self._attempt(tree) for tree in trees]))
@@ -235,6 +268,8 @@ class _Expression:
                 return self._name(name, where)
             case ast.BinOp(left, operator, right):
                 return operate(BY_SYNTAX[type(operator)], where, *self._all([left, right]))
+            case ast.Call():
+                return self._call(tree, where)
             case ast.UnaryOp(unary, operand):
                 return operate(BY_SYNTAX[type(unary)], where, *self._all([operand]))
             case ast.BoolOp(connective, operands):
@@ -254,8 +289,6 @@ class _Expression:
                 return self._subscript(where, *self._all([container, key]))
             case ast.Attribute(owner, name):
                 return self._attribute(self._all([owner])[0], name, where)
-            case ast.Call():
-                return self._call(tree, where)
         raise SpecError(
             where,
             f"this is not allowed in {self._site.key}: expressions have numbers, names, "
@@ -385,10 +418,7 @@ class _Expression:
             raise SpecError(where, f"helper {helper.name} takes {len(names)} argument(s)")
         if helper.name in expanding or len(expanding) >= limits.CALL_DEPTH:
             chain = " -> ".join((*expanding, helper.name))
-            raise SpecError(where, f"helpers expand each other without end: {chain}")
-        key, expansions = (self._site.pack.name, helper.name, arguments), self._resolver.expansions
-        if key not in expansions:
-            site = replace(self._site, expanding=(*expanding, helper.name))
-            variables = dict(zip(names, arguments, strict=True))
-            expansions[key] = self._resolver.resolve(helper.body, variables, site)
-        return expansions[key]
+            problem = "without end" if helper.name in expanding else f"over {len(expanding)} deep"
+            raise SpecError(where, f"helpers expand each other {problem}: {chain}")
+        site = self._site._replace(expanding=(*expanding, helper.name))
+        return self._resolver.resolve(helper.body, dict(zip(names, arguments, strict=True)), site)

@@ -1,6 +1,7 @@
 """Typed functions on single elements: what the C and the Python kernels are both printed from."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -9,7 +10,8 @@ from opforge_codegen.dtypes import DType
 from opforge_codegen.language import primitives
 
 
-@dataclass(frozen=True, eq=False)
+# Never changed, but not frozen: a pack makes so many that the slower constructor would show.
+@dataclass(eq=False, slots=True)
 class Value:
     form: Literal["parameter", "literal", "primitive", "convert", "select", "invoke"]
     dtype: DType
@@ -17,10 +19,10 @@ class Value:
     name: str = ""  # of a parameter or a primitive
     number: float = 0  # of a literal, which is never complex
     function: "Function | None" = None
+    primitive: primitives.Primitive | None = field(init=False, repr=False)
 
-    @property
-    def primitive(self) -> primitives.Primitive | None:
-        return primitives.SCALAR[self.name] if self.form == "primitive" else None
+    def __post_init__(self) -> None:
+        self.primitive = primitives.SCALAR[self.name] if self.form == "primitive" else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +37,15 @@ class Function:
         """What the results depend on, each after its operands."""
         return tuple(dependencies(self.results))
 
-    @property
-    def callees(self) -> Iterator["Function"]:
-        return (step.function for step in self.steps if step.function)
+    @cached_property
+    def shared_steps(self) -> frozenset[Value]:
+        """Those that are used more than once."""
+        uses = Counter([*[o for step in self.steps for o in step.operands], *self.results])
+        return frozenset([value for value, count in uses.items() if count > 1])
+
+    @cached_property
+    def callees(self) -> tuple["Function", ...]:
+        return tuple(dict.fromkeys([step.function for step in self.steps if step.function]))
 
     @cached_property
     def size(self) -> int:
@@ -57,7 +65,7 @@ class Function:
     def is_identity(self) -> bool:
         return self.results == self.parameters
 
-    @property
+    @cached_property
     def dtypes(self) -> tuple[DType, ...]:
         return tuple(value.dtype for value in self.parameters + self.results)
 
@@ -68,13 +76,22 @@ def is_costly(step: Value) -> bool:
     return bool(step.primitive and step.primitive.costly)
 
 
-def dependencies(roots: Iterable[Value]) -> Iterator[Value]:
+def dependencies(roots: Iterable[Value]) -> list[Value]:
+    ordered: list[Value] = []
     seen: set[Value] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        value, finished = stack.pop()
-        if finished:
-            yield value
-        elif value not in seen:
-            seen.add(value)
-            stack += [(value, True), *((operand, False) for operand in reversed(value.operands))]
+    path: list[Value] = []
+    pending = [iter(roots)]
+    while pending:
+        for value in pending[-1]:
+            if value not in seen:
+                seen.add(value)
+                if value.operands:
+                    path.append(value)
+                    pending.append(iter(value.operands))
+                    break
+                ordered.append(value)
+        else:
+            pending.pop()
+            if path:
+                ordered.append(path.pop())
+    return ordered

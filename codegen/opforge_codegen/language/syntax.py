@@ -1,75 +1,75 @@
 """An expression's text as a Python syntax tree, with each node's place in the spec."""
 
 import ast
+import re
 import warnings
-from dataclasses import dataclass
-from functools import lru_cache
+from itertools import accumulate
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import Location, SpecError
 from opforge_codegen.model import Text
 
+# As Python sees them. Each is one character, since the \r of \r\n stays on its line.
+_LINE_END = re.compile(r"\n|\r(?!\n)")
 
-@dataclass(frozen=True)
+
 class Program:
-    """Assignments to locals, then the expression that gives the value."""
+    """Assignments to locals, then the expression that gives the value. Raises SpecError."""
 
-    text: Text
-    assignments: tuple[tuple[ast.expr, ast.expr], ...]
-    value: ast.expr
+    def __init__(self, text: Text) -> None:
+        self.text = text
+        source = text.value.lstrip()
+        self._lines = _LINE_END.split(source)
+        indent = len(text.value) - len(source)
+        self._line_starts = [*accumulate((len(line) + 1 for line in self._lines), initial=indent)]
+        self._last_offset = len(text.value.rstrip()) - 1
+        self._is_ascii = source.isascii()
+        self._places: dict[ast.AST, Location] = {}
+        statements = self._parse(source)
+        if not statements or not isinstance(last := statements[-1], ast.Expr):
+            where = self.where(statements[-1]) if statements else text.where
+            raise SpecError(
+                where, "the last line must be the value itself, with no 'return' or '='"
+            )
+        self.assignments = tuple(map(self._assignment, statements[:-1]))
+        self.value = last.value
 
-    def where(self, tree: ast.AST) -> Location:
-        return _locate(self.text, tree)
+    def where(self, tree: ast.expr | ast.stmt) -> Location:
+        if (place := self._places.get(tree)) is None:
+            line, column = tree.lineno, tree.col_offset
+            width = (tree.end_col_offset or 0) - column if tree.end_lineno == line else 1
+            if not self._is_ascii:  # the tree counts UTF-8 bytes
+                column = len(self._lines[line - 1].encode()[:column].decode(errors="ignore"))
+            place = self._places[tree] = self._at(line, column, width)
+        return place
 
+    def _at(self, line: int, column: int, width: int = 1) -> Location:
+        return self.text.at(min(self._line_starts[line - 1] + column, self._last_offset), width)
 
-def _offset(text: Text, line: int, column: int) -> int:
-    lines = text.value.lstrip().split("\n")
-    indent = len(text.value) - len(text.value.lstrip())
-    offset = indent + sum(len(earlier) + 1 for earlier in lines[: line - 1]) + column
-    return min(offset, len(text.value.rstrip()) - 1)
+    def _parse(self, source: str) -> list[ast.stmt]:
+        text = self.text
+        if len(text.value) > limits.EXPRESSION_CHARACTERS:
+            raise SpecError(
+                text.where,
+                f"an expression has at most {limits.EXPRESSION_CHARACTERS:,} characters; "
+                "use helpers",
+            )
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ast.parse(source).body
+        except SyntaxError as error:
+            line = min(error.lineno or 1, len(self._lines))
+            where = self._at(line, max(0, (error.offset or 1) - 1))
+            raise SpecError(where, f"invalid expression: {error.msg}{_hint(text)}") from None
+        except (RecursionError, MemoryError, ValueError):
+            raise SpecError(text.where, "the expression is nested too deeply; use locals") from None
 
-
-def _locate(text: Text, tree: ast.AST) -> Location:
-    line, column = getattr(tree, "lineno", 1), getattr(tree, "col_offset", 0)
-    one_line = getattr(tree, "end_lineno", None) == line
-    width = getattr(tree, "end_col_offset", 0) - column if one_line else 1
-    if not text.value.isascii():  # the tree counts UTF-8 bytes
-        source_line = text.value.lstrip().split("\n")[line - 1]
-        column = len(source_line.encode()[:column].decode(errors="ignore"))
-    return text.at(_offset(text, line, column), width)
-
-
-def parse(text: Text) -> Program:
-    if len(text.value) > limits.EXPRESSION_CHARACTERS:
-        raise SpecError(
-            text.where,
-            f"an expression has at most {limits.EXPRESSION_CHARACTERS:,} characters; use helpers",
-        )
-    try:
-        statements = _statements(text.value.lstrip())
-    except SyntaxError as error:
-        where = text.at(_offset(text, error.lineno or 1, max(0, (error.offset or 1) - 1)))
-        raise SpecError(where, f"invalid expression: {error.msg}{_hint(text)}") from None
-    except (RecursionError, MemoryError, ValueError):
-        raise SpecError(text.where, "the expression is nested too deeply; use locals") from None
-    if not statements or not isinstance(last := statements[-1], ast.Expr):
-        where = _locate(text, statements[-1]) if statements else text.where
-        raise SpecError(where, "the last line must be the value itself, with no 'return' or '='")
-    assignments = []
-    for statement in statements[:-1]:
+    def _assignment(self, statement: ast.stmt) -> tuple[ast.expr, ast.expr]:
         if not isinstance(statement, ast.Assign) or len(statement.targets) != 1:
             raise SpecError(
-                _locate(text, statement), "only 'name = value' lines can come before the last one"
+                self.where(statement), "only 'name = value' lines can come before the last one"
             )
-        assignments.append((statement.targets[0], statement.value))
-    return Program(text, tuple(assignments), last.value)
-
-
-@lru_cache(maxsize=4096)
-def _statements(source: str) -> tuple[ast.stmt, ...]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return tuple(ast.parse(source).body)
+        return statement.targets[0], statement.value
 
 
 def _hint(text: Text) -> str:

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.language import graph, primitives
@@ -28,19 +29,28 @@ class TensorFunction:
 class Names:
     """Hands out distinct identifiers that stay close to the spec's own."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
+    def __init__(self, taken: Iterable[str] = (), reserved: frozenset[str] = frozenset()) -> None:
         self._taken = set(taken)
+        self._reserved = reserved
+        self._last_numbers: dict[str, int] = {}
+
+    def copy(self) -> "Names":
+        return Names(self._taken, self._reserved)
 
     def fresh(self, wanted: str) -> str:
-        stem = wanted.replace(":", "_").lstrip("_")
-        if not stem.isascii() or not stem.isidentifier():
-            stem = "t"
-        name, number = stem, 1
-        while name in self._taken or keyword.iskeyword(name):
-            number += 1
+        name = stem = plain_name(wanted)
+        while name in self._taken or name in self._reserved or keyword.iskeyword(name):
+            number = self._last_numbers[stem] = self._last_numbers.get(stem, 1) + 1
             name = f"{stem}_{number}"
         self._taken.add(name)
         return name
+
+
+@lru_cache(maxsize=4096)
+def plain_name(wanted: str) -> str:
+    """An ASCII identifier with no leading underscore, which generated code keeps for its own."""
+    stem = wanted.replace(":", "_").lstrip("_")
+    return stem if stem.isascii() and stem.isidentifier() else "t"
 
 
 def python_literal(value: object) -> str:

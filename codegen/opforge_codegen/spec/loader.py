@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import CommandError, Diagnostics, SpecError, one_of
-from opforge_codegen.language.syntax import parse
+from opforge_codegen.language.syntax import Program
 from opforge_codegen.model import FORMAT, Helper, Op, Pack, Text
 from opforge_codegen.spec import keys
 from opforge_codegen.spec.document import Node, Table, read_document
@@ -127,7 +127,7 @@ class _Loader:
             if len(set(parameters)) < len(parameters):
                 raise SpecError(key.where, "two parameters have the same name")
         body = as_text(node, "a helper's body")
-        parse(body)  # even if nothing uses it
+        Program(body)  # even if nothing uses it
         self.helpers[name] = Helper(name, parameters, body)
         self.unreadable.remove(name)
 
