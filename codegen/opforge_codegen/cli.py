@@ -1,51 +1,46 @@
 """The `opforge` command."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from opforge_codegen import compiler, writer
-from opforge_codegen.analysis import analyse
-from opforge_codegen.backends.emit import PACKAGE, emit_backend
-from opforge_codegen.backends.spec import analyse_backend, is_backend_spec
-from opforge_codegen.diagnostics import CommandError
-from opforge_codegen.emit import emit_all
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+from opforge_codegen import compiler
+from opforge_codegen.analysis import plan_pack
+from opforge_codegen.backends.spec import plan_backend
+from opforge_codegen.diagnostics import CommandError, counted
+from opforge_codegen.generation import Generation
+from opforge_codegen.spec.loader import load_builtins, load_packs, open_spec
 
 
 def _check(args: argparse.Namespace) -> int:
-    plan = (analyse_backend if is_backend_spec(args.spec) else analyse)(args.spec)
-    print(f"{args.spec}: {_count(len(plan.ops), 'op')}, no mistakes")
+    spec = open_spec(args.spec)
+    if spec.is_backend:
+        count = len(plan_backend(spec, load_builtins()).ops)
+    else:
+        count = len(plan_pack(*load_packs(spec), spec.diagnostics).ops)
+    print(f"{args.spec}: {counted(count, 'op')}, no mistakes")
     return 0
 
 
 def _generate(args: argparse.Namespace) -> int:
-    if is_backend_spec(args.spec):
-        backend = analyse_backend(args.spec)
-        outputs, package = emit_backend(backend), args.output / PACKAGE
-        contents = _count(len(backend.ops), "op")
-    else:
-        plan = analyse(args.spec)
-        outputs, package = emit_all(plan), args.output / plan.pack.name
-        kernels = sum(len(op.kernels) for op in plan.ops)
-        contents = f"{_count(len(plan.ops), 'op')}, {_count(kernels, 'kernel')}"
+    generation = Generation(open_spec(args.spec), args.output)
+    package = generation.package
     if args.check:
-        changes = writer.find_changes(package, outputs)
-        problems = [f"{package / output.path}: out of date" for output in changes.stale]
+        changes = generation.changes()
+        problems = [f"{package / name}: out of date" for name in changes.stale]
         problems += [f"{package / name}: no longer generated" for name in changes.orphans]
         if problems:
             raise CommandError("\n".join([*problems, "stale: run without --check to update"]))
         print(f"{package} is up to date")
         return 0
-    with writer.locked(package):
-        changes = writer.update(package, outputs, force=args.force)
+    with generation.updated(force=args.force) as changes:
+        made = generation.record
     print(
-        f"{package}: {contents}, {_count(len(outputs), 'file')} ({len(changes.stale)} written, "
-        f"{len(changes.orphans)} removed)"
+        f"{package}: {made.summary}, {counted(len(made.digests), 'file')} "
+        f"({len(changes.stale)} written, {len(changes.orphans)} removed)"
     )
     return 0
 
@@ -94,7 +89,7 @@ def _diff(args: argparse.Namespace) -> int:
     for change in changes:
         print(f"{'BREAKS' if change.breaks else 'adds'}: {change.text}")
     breaks = sum(change.breaks for change in changes)
-    print(f"{_count(len(changes) - breaks, 'addition')}, {_count(breaks, 'break')}")
+    print(f"{counted(len(changes) - breaks, 'addition')}, {counted(breaks, 'break')}")
     return int(breaks > 0)
 
 
@@ -132,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     for each in (generate, build):
         each.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
         each.add_argument(
-            "--force", action="store_true", help="overwrite a folder that opforge didn't write"
+            "--force", action="store_true", help="overwrite files that opforge didn't write"
         )
     for each in (build, test):
         each.add_argument("--no-c", action="store_true", help="use the Python kernels only")
@@ -166,6 +161,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
+    if arguments is None:
+        # The process is ours. Nearly all that it makes lives to the end, so searching for garbage,
+        # now or at exit, would only add half to the time.
+        gc.disable()
+        atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a spec's text, under any locale
     try:

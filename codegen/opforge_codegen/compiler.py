@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opforge_codegen import targets, writer
-from opforge_codegen.analysis import analyse
 from opforge_codegen.diagnostics import CommandError
-from opforge_codegen.emit import emit_all
+from opforge_codegen.generation import Generation
+from opforge_codegen.spec.loader import open_pack_spec
 
-_OBJECTS = "__pycache__/opforge-objects"  # tools already know not to ship or commit this folder
+_OBJECTS = f"{writer.UNSHIPPED}/opforge-objects"
 _EXTENSION = f"_kernels{sysconfig.get_config_var('EXT_SUFFIX')}"
 _PYTHON_ONLY = "_python_only"  # the runtime looks for this file
 _SECONDS_BETWEEN_REPORTS = 1.0
@@ -34,17 +34,15 @@ class _Job:
 
 def build(spec: Path, directory: Path, *, no_c: bool = False, force: bool = False) -> Path:
     """Generate and compile the pack; return its folder within `directory`."""
-    plan = analyse(spec)
-    outputs = emit_all(plan)
+    generation = Generation(open_pack_spec(spec), directory)
     compiler = None if no_c else _find_compiler()
-    package = directory / plan.pack.name
-    with writer.locked(package):
-        writer.update(package, outputs, force=force)
+    package = generation.package
+    with generation.updated(force=force):
         if compiler is None:
             (package / _EXTENSION).unlink(missing_ok=True)
             (package / _PYTHON_ONLY).touch()
         else:
-            sources = [package / output.path for output in outputs if output.path.endswith(".c")]
+            sources = [package / name for name in generation.record.digests if name.endswith(".c")]
             _compile(compiler, package.resolve(), sources)
             (package / _PYTHON_ONLY).unlink(missing_ok=True)
     return package
@@ -103,7 +101,8 @@ def _plan_jobs(compiler: list[str], package: Path, sources: list[Path]) -> list[
 
 def _produce(job: _Job) -> _Job:
     """An output appears whole or not at all, and never changes under a process that loaded it."""
-    partial = job.output.with_name(f"{job.output.name}.opforge-partial")
+    # The compiler of a killed run may still be writing its own.
+    partial = job.output.with_name(f"{job.output.name}.{os.getpid()}{writer.PARTIAL}")
     _run([*job.command, "-o", str(partial)], job.label)
     partial.replace(job.output)
     return job
@@ -134,6 +133,6 @@ def _compile(compiler: list[str], package: Path, sources: list[Path]) -> None:
         shared = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
         command = (*compiler, *(shared or ["-shared"]), *map(str, objects), "-lm")
         for path in set((package / _OBJECTS).iterdir()) - set(objects):
-            path.unlink()
+            path.unlink(missing_ok=True)
         _produce(_Job("the extension module", command, package / _EXTENSION))
         linked.touch()

@@ -1,22 +1,27 @@
 """Mistakes in a spec: where they are, and how they are shown."""
 
 import difflib
+import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
+
+from opforge_codegen import limits
 
 
 @dataclass(frozen=True, eq=False)
 class SourceFile:
     name: str
     lines: tuple[str, ...] = field(repr=False)
+    digest: str = ""  # of the bytes that were read
 
 
 class Location(NamedTuple):
     """A place in a file, counted from 0.
 
-    A place inside a scalar is kept as the scalar's start, its text and an offset into that. Quoting,
-    folding and indentation shift such places, and only an error needs them worked out.
+    A place inside a scalar is kept as the scalar's start, its text and an offset into that.
+    Quoting, folding and indentation shift such places, and only an error needs them worked out.
     """
 
     file: SourceFile
@@ -27,22 +32,27 @@ class Location(NamedTuple):
     offset: int = 0
 
     def resolve(self) -> tuple[int, int]:
-        line, column = self.line, self.column
-        found = line, column
-        for character in "".join(self.scalar[: self.offset + 1].split()):
-            while line < len(self.file.lines):
-                position = self.file.lines[line].find(character, column)
-                if position >= 0:
-                    found, column = (line, position), position + 1
-                    break
-                line, column = line + 1, 0
-            else:
-                return self.line, self.column
-        return found
+        places = _places(self.file, self.line, self.column, self.scalar)
+        return places[self.offset] if 0 <= self.offset < len(places) else (self.line, self.column)
 
     def __str__(self) -> str:
         line, column = self.resolve()
         return f"{self.file.name}:{line + 1}:{column + 1}"
+
+
+@lru_cache(maxsize=64)
+def _places(file: SourceFile, line: int, column: int, scalar: str) -> list[tuple[int, int]]:
+    """The line and column of each of a scalar's characters, as far as they can be found."""
+    places, found = [], (line, column)
+    for character in scalar:
+        if not character.isspace():
+            while line < len(file.lines) and (at := file.lines[line].find(character, column)) < 0:
+                line, column = line + 1, 0
+            if line >= len(file.lines):
+                break
+            found, column = (line, at), at + 1
+        places.append(found)
+    return places
 
 
 class SpecError(Exception):
@@ -72,6 +82,8 @@ class Diagnostics:
         """With `once`, further such reports at this place are dropped."""
         text = f"{subject}: {message}" if subject else message
         self._messages.setdefault((where, "" if once else message), text)
+        if len(self._messages) >= limits.MISTAKES:
+            raise CommandError(f"{self.as_error()}; the rest was not checked")
 
     def catching(self, subject: str = "") -> "_Catching":
         """Report a mistake raised in the block, and go on after it."""
@@ -84,15 +96,20 @@ class Diagnostics:
             self.report(error.where, subject, error.message, once=True)
         return isinstance(error, SpecError | AlreadyReportedError)
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._messages)
+
     def raise_if_any(self) -> None:
-        if not self._messages:
-            return
+        if self._messages:
+            raise self.as_error()
+
+    def as_error(self) -> CommandError:
         ordered = sorted(
             self._messages.items(), key=lambda item: (item[0][0].file.name, item[0][0].resolve())
         )
         shown = [_render(where, text) for (where, _), text in ordered]
-        count = f"{len(shown)} mistake{'s' * (len(shown) > 1)} found"
-        raise CommandError("\n".join([*shown, count]))
+        return CommandError("\n".join([*shown, f"{counted(len(shown), 'mistake')} found"]))
 
 
 class _Catching:
@@ -108,10 +125,16 @@ class _Catching:
 
 
 _WIDEST_EXCERPT = 160
+_LONGEST_MESSAGE = 600
+_CLOSELY_COMPARED = 20
 
 
 def _render(where: Location, text: str) -> str:
     line, column = where.resolve()
+    if len(text) > _LONGEST_MESSAGE:
+        text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
+    # A message may quote the spec, and must stay one line that a terminal only shows.
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     heading = f"{where}: error: {text}"
     if line >= len(where.file.lines) or not where.file.lines[line].strip():
         return heading
@@ -123,10 +146,20 @@ def _render(where: Location, text: str) -> str:
     return f"{heading}\n{excerpt}\n{' ' * column}^{'~' * (width - 1)}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """The tail of a message: the likeliest of `choices`, or else the hint `otherwise`."""
     by_lower_case = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    word, candidates = word.lower()[: 2 * limits.NAME_LENGTH], list(by_lower_case)
+    if len(candidates) > 20 * _CLOSELY_COMPARED:  # difflib is slow, so shortlist by letter pairs
+        pairs = {word[i : i + 2] for i in range(len(word) - 1)}
+        candidates = heapq.nlargest(
+            _CLOSELY_COMPARED, candidates, lambda c: 3 * sum(map(c.__contains__, pairs)) - len(c)
+        )
+    close = difflib.get_close_matches(word, candidates, n=1)
     if close:
         return f"; did you mean '{by_lower_case[close[0]]}'?"
     return f"; {otherwise}" if otherwise else ""

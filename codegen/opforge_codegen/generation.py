@@ -22,7 +22,7 @@ class Generation:
     def __init__(self, spec: Spec, directory: Path) -> None:
         self._spec = spec
         if spec.is_backend:
-            self._pack = self._builtins = load_builtins(spec.diagnostics)
+            self._pack = self._builtins = load_builtins()
         else:
             self._pack, self._builtins = load_packs(spec)
         self.package = directory / (PACKAGE if spec.is_backend else self._pack.name)

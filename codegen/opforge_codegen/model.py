@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from opforge_codegen import dtypes
-from opforge_codegen.diagnostics import Location
+from opforge_codegen.diagnostics import Location, SourceFile
 from opforge_codegen.dtypes import DType
 
 FORMAT = 1
@@ -199,6 +199,10 @@ class Op:
         return "length" in self.expressions or any(unusual)
 
     @cached_property
+    def positions(self) -> Mapping[str, int]:
+        return {parameter.name: index for index, parameter in enumerate(self.parameters)}
+
+    @cached_property
     def tensors(self) -> tuple[Parameter, ...]:
         return tuple(p for p in self.parameters if p.is_tensor)
 
@@ -223,8 +227,12 @@ class Op:
         return promoted if promoted in self.dtypes else None
 
     @cached_property
+    def compute_dtypes(self) -> Mapping[DType, DType]:
+        return {dtype: compute for dtype in dtypes.ALL if (compute := self.compute_dtype(dtype))}
+
+    @property
     def accepted_dtypes(self) -> tuple[DType, ...]:
-        return tuple(dtype for dtype in dtypes.ALL if self.compute_dtype(dtype))
+        return tuple(self.compute_dtypes)
 
 
 @dataclass(frozen=True)
@@ -243,3 +251,4 @@ class Pack:
     ops: Mapping[str, Op]
     helpers: Mapping[str, Helper]
     unreadable: frozenset[str]  # entries too broken to model; using one is no further mistake
+    sources: tuple[SourceFile, ...]  # the spec and those that it includes

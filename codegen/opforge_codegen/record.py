@@ -25,7 +25,7 @@ class Record:
 
 
 def digest_of_inputs(spec_name: str, sources: Iterable[SourceFile]) -> str:
-    """Covers all that output depends on: the specs, and the generator's code, templates, headers."""
+    """All that output depends on: the specs, and the generator's code, templates and headers."""
     own = [
         (name, writer.digest((_GENERATOR / name).read_bytes()))
         for name in writer.files_under(_GENERATOR)

@@ -1,49 +1,68 @@
 """Bringing a generated package on disk up to date, touching only what changed."""
 
 import fcntl
+import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from opforge_codegen.diagnostics import CommandError
-from opforge_codegen.emit.rendering import Output, is_generated
+from opforge_codegen.emit.rendering import is_generated
 
-_PARTIAL = ".opforge-partial"
+PARTIAL = ".opforge-partial"
+UNSHIPPED = "__pycache__"  # tools already know not to ship or commit this folder
+_LONGEST_HEADING = 1024
 
 
 @dataclass(frozen=True)
 class Changes:
-    stale: tuple[Output, ...]  # missing, or not as they should be
+    stale: tuple[str, ...]  # missing, or not as they should be
     orphans: tuple[str, ...]  # generated once, but no longer
-    is_foreign: bool  # it would overwrite files in a folder that opforge never wrote to
+    unmarked: tuple[str, ...]  # those of the stale ones that are there, without their first line
 
 
-def find_changes(package: Path, outputs: Sequence[Output]) -> Changes:
-    on_disk = {
-        path.relative_to(package).as_posix(): path
-        for path in sorted(package.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.relative_to(package).parts
-    }
-    ours = [name for name, path in on_disk.items() if _was_generated(path, name)]
-    wanted = {output.path for output in outputs}
-    return Changes(
-        tuple(o for o in outputs if o.path not in on_disk or not _holds(on_disk[o.path], o)),
-        tuple(name for name in ours if name not in wanted),
-        is_foreign=not ours and not wanted.isdisjoint(on_disk),
-    )
-
-
-def _was_generated(path: Path, name: str) -> bool:
-    with path.open("rb") as stream:
-        first_line = stream.readline(1024).decode(errors="replace")
-    return name.endswith(_PARTIAL) or is_generated(first_line, name)
-
-
-def _holds(path: Path, output: Output) -> bool:
+def digest(content: bytes) -> str:
     # A checkout may have given the file Windows line ends.
-    return path.read_bytes().replace(b"\r\n", b"\n") == output.content.encode()
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def files_under(folder: Path) -> list[str]:
+    """Their paths within it, sorted."""
+    found = []
+    for parent, children, names in os.walk(folder):
+        children[:] = (child for child in children if child != UNSHIPPED)
+        prefix = f"{os.path.relpath(parent, folder)}/".removeprefix("./")
+        found += [prefix + name for name in names if os.path.isfile(f"{parent}/{name}")]
+    return sorted(found)
+
+
+def find_changes(package: Path, digests: Mapping[str, str]) -> Changes:
+    """`digests` has every file that the package should hold."""
+    stale, unmarked = [], []
+    for name, wanted in digests.items():
+        path = f"{package}/{name}"
+        if not os.path.isfile(path) or digest(_read(path)) != wanted:
+            stale.append(name)
+            if os.path.lexists(path) and not _was_generated(package, name):
+                unmarked.append(name)
+    others = (name for name in files_under(package) if name not in digests)
+    orphans = (name for name in others if _was_generated(package, name))
+    return Changes(tuple(stale), tuple(orphans), tuple(unmarked))
+
+
+def _read(path: str, size: int = -1) -> bytes:
+    with open(path, "rb") as stream:
+        return stream.read(size)
+
+
+def _was_generated(package: Path, name: str) -> bool:
+    try:
+        start = _read(f"{package}/{name}", _LONGEST_HEADING).decode(errors="replace")
+    except OSError:
+        return False
+    return name.endswith(PARTIAL) or is_generated(start.partition("\n")[0], name)
 
 
 @contextmanager
@@ -59,36 +78,50 @@ def locked(package: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def update(package: Path, outputs: Sequence[Output], *, force: bool = False) -> Changes:
-    """The caller holds the lock. Files are replaced only once all of them have been written."""
-    changes = find_changes(package, outputs)
-    if changes.is_foreign and not force:
+def refuse_to_overwrite(package: Path, changes: Changes, allowed: Collection[str]) -> None:
+    """Of the files that don't show that they were generated, only the `allowed` may go."""
+    for name in changes.unmarked:
+        if (package / name).is_dir():
+            raise CommandError(
+                f"{package / name}: error: this folder is in a file's place; move it"
+            )
+    if foreign := [name for name in changes.unmarked if name not in allowed]:
         raise CommandError(
-            f"{package}: error: this folder has files that opforge didn't write and would "
-            "overwrite; choose another -o folder or pack name, or pass --force"
+            f"{package}: error: opforge didn't write {', '.join(foreign[:5])}, and would overwrite "
+            f"{'them' if foreign[1:] else 'it'}; move your files, choose another -o folder or pack "
+            "name, or pass --force"
         )
-    for name in changes.orphans:
-        if name.endswith(_PARTIAL):
-            (package / name).unlink()
-    staged = {package / (output.path + _PARTIAL): output for output in changes.stale}
+
+
+def apply(package: Path, changes: Changes, contents: Mapping[str, bytes]) -> None:
+    """The caller holds the lock. Files are replaced only once all of them have been written."""
+    _remove(package, (name for name in changes.orphans if name.endswith(PARTIAL)))
     try:
-        for partial, output in staged.items():
-            partial.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(output.content.encode())
-        for partial, output in staged.items():
-            partial.replace(package / output.path)
-            _drop_bytecode(package / output.path)
-    finally:
-        for partial in staged:
-            partial.unlink(missing_ok=True)
-    for name in changes.orphans:
-        (package / name).unlink(missing_ok=True)
-        _drop_bytecode(package / name)
-    return changes
+        for folder in {os.path.dirname(name) for name in changes.stale}:
+            (package / folder).mkdir(parents=True, exist_ok=True)
+        for name in changes.stale:
+            with open(f"{package}/{name}{PARTIAL}", "wb") as stream:
+                stream.write(contents[name])
+        # Both come first. A killed run must leave no new source with old bytecode, and where case
+        # is ignored, an orphan may be the very file that is about to be replaced.
+        _drop_bytecode(package, {*changes.stale, *changes.orphans})
+        _remove(package, changes.orphans)
+        for name in changes.stale:
+            os.replace(f"{package}/{name}{PARTIAL}", f"{package}/{name}")
+    except BaseException:
+        _remove(package, (name + PARTIAL for name in changes.stale))
+        raise
 
 
-def _drop_bytecode(source: Path) -> None:
+def _remove(package: Path, names: Iterable[str]) -> None:
+    for name in names:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(f"{package}/{name}")
+
+
+def _drop_bytecode(package: Path, sources: set[str]) -> None:
     """Python would trust it after a rewrite of the same size within the same second."""
-    if source.suffix == ".py":
-        for cached in source.parent.glob(f"__pycache__/{source.stem}.*.pyc"):
-            cached.unlink(missing_ok=True)
+    for folder in {os.path.dirname(name) for name in sources}:
+        for cached in (package / folder / UNSHIPPED).glob("*.pyc"):
+            if os.path.join(folder, f"{cached.name.partition('.')[0]}.py") in sources:
+                cached.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from opforge_codegen.language.differentiation import differentiate
 from opforge_codegen.language.graph import Node
 from opforge_codegen.language.library import Scope
 from opforge_codegen.language.scalar import Function, dependencies, is_costly
-from opforge_codegen.language.tensor_code import TensorFunction, print_function
+from opforge_codegen.language.tensor_code import Names, TensorFunction, print_function
 
 
 def plan(scope: Scope) -> OpPlan:
@@ -34,6 +34,7 @@ class _Planner:
         self._written = resolve_formulas(scope, scope.backward_variables(with_settings=False))
         self._derived: dict[str, dict[str, Node]] = {}
         self._formulas: dict[Node, TensorFunction] = {}
+        self._formula_names = Names()  # `x` may be auto, and have `x_real` beside it
         self.signature = cache(self._signature)
 
     def _signature(self, dtype: DType) -> Signature:
@@ -64,8 +65,9 @@ class _Planner:
             return Gradient((name,), tuple(sources), None, None)
         if formula not in self._formulas:
             suffix = f"_{dtype.category}" if name in self._scope.op.backward.automatic else ""
+            function_name = self._formula_names.fresh(f"grad_{name}{suffix}")
             self._formulas[formula] = print_function(
-                self._scope, f"grad_{name}{suffix}", list(sources.values()), formula
+                self._scope, function_name, list(sources.values()), formula
             )
         return Gradient((name,), tuple(sources), kernel, self._formulas[formula])
 

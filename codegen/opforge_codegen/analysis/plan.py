@@ -74,7 +74,7 @@ class OpPlan:
 
         for kernel in self.kernels:
             visit(kernel)
-        names = Names()
+        names = Names(f"formula_{formula.name}" for formula in self.tensor_functions())
         return {function: names.fresh(function.name) for function in ordered}
 
     def tensor_functions(self) -> Iterator[TensorFunction]:

@@ -1,11 +1,12 @@
 """Views, composites and external ops, whose expressions run on whole tensors."""
 
+from opforge_codegen import limits
 from opforge_codegen.analysis.gradients import find_sources, resolve_formulas
 from opforge_codegen.analysis.plan import Gradient, OpPlan, Signature
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.language import graph
 from opforge_codegen.language.graph import Node
-from opforge_codegen.language.library import Scope, expression_for
+from opforge_codegen.language.library import Reach, Scope, expression_for
 from opforge_codegen.language.tensor_code import print_function
 from opforge_codegen.model import Kind, Op
 
@@ -45,20 +46,39 @@ def _plan(scope: Scope, key: str, root: Node, gradients: tuple[Gradient, ...]) -
             raise SpecError(count.where, "length must be a Python value, such as x.shape[0]")
         length = print_function(scope, "length", inputs_of(scope, "length"), count)
     signatures = (Signature(d, (), gradients if d.is_inexact else ()) for d in scope.op.dtypes)
-    return OpPlan(scope.op, tuple(signatures), body, length, _shape_needs_values(scope, set()))
+    return OpPlan(scope.op, tuple(signatures), body, length, _reach(scope, {}).shape_needs_values)
 
 
-def _shape_needs_values(scope: Scope, seen: set[Op]) -> bool:
-    key = {Kind.COMPOSITE: "kernel", Kind.EXTERNAL: "shape"}.get(scope.op.kind)
-    if key is None or scope.op in seen:
-        return False
-    seen.add(scope.op)
-    return any(
-        _shape_needs_values(scope.library.scope(node.op), seen)
-        if isinstance(node, graph.Call)
-        else isinstance(node, graph.Static) and node.name.startswith("_shapes.unknown(")
-        for node in graph.walk(_resolve(scope, key))
-    )
+def _reach(scope: Scope, callers: dict[Op, None]) -> Reach:
+    """Follows each op's calls once for the whole pack, and refuses any that lead back to it."""
+    op, known = scope.op, scope.library.reaches
+    key = {Kind.COMPOSITE: "kernel", Kind.EXTERNAL: "shape"}.get(op.kind)
+    if key is None or op in known:
+        return known.get(op, Reach())
+    known[op], callers[op] = Reach(), None
+    with scope.library.diagnostics.catching(op.name):
+        nodes = graph.walk(_resolve(scope, key))
+        reached = [_follow(scope, node, callers) for node in nodes if isinstance(node, graph.Call)]
+        statics = (node.name for node in nodes if isinstance(node, graph.Static))
+        is_unknown = any(code.startswith("_shapes.unknown(") for code in statics)
+        known[op] = Reach(
+            1 + max((each.depth for each in reached), default=0),
+            is_unknown or any(each.shape_needs_values for each in reached),
+        )
+    del callers[op]
+    return known[op]
+
+
+def _follow(scope: Scope, call: graph.Call, callers: dict[Op, None]) -> Reach:
+    if call.op in callers:
+        names = [caller.name for caller in callers]
+        route = " -> ".join([*names[names.index(call.op.name) :], call.op.name])
+        raise SpecError(call.where, f"composites call each other without end: {route}")
+    if len(callers) <= limits.COMPOSITE_DEPTH:
+        reach = _reach(scope.library.scope(call.op), callers)
+        if reach.depth < limits.COMPOSITE_DEPTH:
+            return reach
+    raise SpecError(call.where, f"composites call each other over {limits.COMPOSITE_DEPTH:,} deep")
 
 
 def plan_view(scope: Scope) -> OpPlan:
@@ -79,21 +99,7 @@ def plan_composite(scope: Scope) -> OpPlan:
             raise SpecError(node.where, "a composite calls ops, not primitives")
     if any(map(scope.graph.is_static, scope.result_parts(root, "kernel"))):
         raise SpecError(root.where, "a composite must give a tensor computed from its arguments")
-    _refuse_recursion(scope, root, [scope.op.name], set())
     return _plan(scope, "kernel", root, ())
-
-
-def _refuse_recursion(scope: Scope, root: Node, chain: list[str], seen: set[str]) -> None:
-    for node in graph.walk(root):
-        if not isinstance(node, graph.Call) or node.op.kind != "composite":
-            continue
-        if node.op is scope.op:
-            route = " -> ".join([*chain, node.op.name])
-            raise SpecError(node.where, f"composites call each other without end: {route}")
-        if node.op.pack == scope.op.pack and node.op.name not in seen:
-            seen.add(node.op.name)
-            body = _resolve(scope.library.scope(node.op), "kernel")
-            _refuse_recursion(scope, body, [*chain, node.op.name], seen)
 
 
 def plan_external(scope: Scope) -> OpPlan:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from opforge_codegen import dtypes
-from opforge_codegen.analysis import analyse
+from opforge_codegen.analysis import plan_pack
 from opforge_codegen.analysis.plan import OpPlan, PackPlan
 from opforge_codegen.diagnostics import Diagnostics, Location, SpecError, one_of, suggest
 from opforge_codegen.dtypes import DType
-from opforge_codegen.model import FORMAT, Kind
-from opforge_codegen.spec.document import Node, Table, read_document
-from opforge_codegen.spec.loader import builtin_spec
+from opforge_codegen.model import Kind, Pack
+from opforge_codegen.spec.document import Node, Table
+from opforge_codegen.spec.loader import Spec, check_format
 from opforge_codegen.spec.values import (
     as_choice,
     as_dotted_name,
@@ -19,7 +18,6 @@ from opforge_codegen.spec.values import (
     as_name,
     as_pairs,
     as_table,
-    as_text,
 )
 
 KEYS = ("format", "backend", "dtypes", "kinds", "ops")
@@ -44,18 +42,9 @@ class BackendPlan:
     builtins: PackPlan
 
 
-def is_backend_spec(path: Path) -> bool:
-    try:
-        document = read_document(path, Diagnostics())
-    except (OSError, SpecError):
-        return False  # the pack's loader reports it
-    return isinstance(document, Table) and "backend" in document.keys
-
-
-def analyse_backend(path: Path) -> BackendPlan:
+def plan_backend(spec: Spec, builtins: Pack) -> BackendPlan:
     """Raises CommandError with all the spec's mistakes, if it has any."""
-    diagnostics = Diagnostics()
-    top = as_table(read_document(path, diagnostics), "a spec")
+    top, diagnostics = spec.top, spec.diagnostics
     for name, key in top.keys.items():
         if name not in KEYS and not name.startswith("x-"):
             diagnostics.report(key.where, "", f"unknown key '{name}'{one_of(name, KEYS)}")
@@ -64,14 +53,13 @@ def analyse_backend(path: Path) -> BackendPlan:
     device = ""
     with diagnostics.catching():
         device = _read_heading(top)
-    reader = _Reader(analyse(builtin_spec()), diagnostics, top)
+    reader = _Reader(plan_pack(builtins, builtins, Diagnostics()), diagnostics, top)
     diagnostics.raise_if_any()
-    return BackendPlan(device, path.name, reader.dtypes, reader.ops, reader.builtins)
+    return BackendPlan(device, spec.path.name, reader.dtypes, reader.ops, reader.builtins)
 
 
 def _read_heading(top: Table) -> str:
-    if (node := top.values.get("format")) and as_text(node, "format").value != str(FORMAT):
-        raise SpecError(node.where, f"unknown format; this opforge reads {FORMAT}")
+    check_format(top.values.get("format"))
     device = as_name(top.values["backend"], "a device's name")
     if device in _BUILTIN_DEVICES:
         raise SpecError(top.values["backend"].where, f"'{device}' is a built-in device")

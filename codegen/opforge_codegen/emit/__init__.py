@@ -1,5 +1,6 @@
 """From plans to files. An output is a module with `emit(plan)`, listed here."""
 
+from opforge_codegen import limits
 from opforge_codegen.analysis.plan import PackPlan
 from opforge_codegen.emit import c_kernels, definitions, faces, manifest, package, reference, tests
 from opforge_codegen.emit.rendering import Output
@@ -8,4 +9,5 @@ _EMITTERS = (c_kernels, definitions, package, faces, reference, tests, manifest)
 
 
 def emit_all(plan: PackPlan) -> list[Output]:
-    return [output for emitter in _EMITTERS for output in emitter.emit(plan)]
+    with limits.room_to_recurse():
+        return [output for emitter in _EMITTERS for output in emitter.emit(plan)]

@@ -23,7 +23,8 @@ _C_WORDS = """
     true typedef typeof union unix unsigned void volatile while
 """.split()
 _LOOP_VARIABLES = ("n", "i", "operands", "care", "start", "end", "rare")
-_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+")  # by a header's type or macro
+# By a header's function, type or macro, or by c_name.
+_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+|op_(of|loop|op)_.*")
 
 
 def c_type(dtype: DType) -> str:
@@ -78,8 +79,9 @@ class _CSpeller(Speller):
 
 
 def c_name(function_name: str) -> str:
-    """`of_` is the primitives' prefix."""
-    return f"op_{function_name}" if function_name.startswith("of_") else function_name
+    """`of_` is the primitives' prefix, and `loop_` the loops'."""
+    is_taken = function_name.startswith(("of_", "loop_", "op_"))
+    return f"op_{function_name}" if is_taken else function_name
 
 
 @dataclass(frozen=True)

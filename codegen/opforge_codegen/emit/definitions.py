@@ -64,7 +64,7 @@ def _dispatch_role(op: Op, parameter: Parameter) -> str:
 
 
 def _words(items: Iterable[str | DType]) -> str:
-    return f'"{" ".join(map(str, items))}"'
+    return f'"{" ".join([item if isinstance(item, str) else item.name for item in items])}"'
 
 
 def _reference(function: Function | None, names: Mapping[Function, str]) -> str:
@@ -81,8 +81,8 @@ def _options(plan: OpPlan) -> dict[str, str]:
     op = plan.op
     options = {"out": str(op.has_out)}
     promoted: dict[str, list[DType]] = {}
-    for dtype in op.accepted_dtypes:
-        if (compute := op.compute_dtype(dtype)) is not dtype:
+    for dtype, compute in op.compute_dtypes.items():
+        if compute is not dtype:
             promoted.setdefault(str(compute), []).append(dtype)
     if promoted:
         rows = ", ".join(f'"{compute}": {_words(given)}' for compute, given in promoted.items())
@@ -114,12 +114,12 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         for p in op.parameters
     ]
     code = "\n".join([*parameters, *(line for f in functions + formulas for line in f.lines)])
-    used = set(re.findall(r"(?<![\w.])(_\w+)\.", code))
+    used = [name for name in _IMPORTS if re.search(rf"{name}\.(?<![\w.]{name}\.)", code)]
     return render(
         "op.py.j2",
         f"_ops/{op.name}.py",
         pack,
-        imports=[line.format(pack=op.pack) for name, line in _IMPORTS.items() if name in used],
+        imports=[_IMPORTS[name].format(pack=op.pack) for name in used],
         functions=functions,
         formulas=formulas,
         kind=op.kind.value,

@@ -20,8 +20,8 @@ def with_stars(parameters: Sequence[Parameter], words: list[str], keywords: list
 
 def result_dtypes(op: Op) -> dict[str, list[str]]:
     """For each dtype that the inputs may promote to, the dtypes of the results."""
-    computed = {dtype: op.compute_dtype(dtype) or dtype for dtype in op.accepted_dtypes}
-    return {str(d): [str(r.dtype(compute)) for r in op.results] for d, compute in computed.items()}
+    computed = op.compute_dtypes.items()
+    return {d.name: [r.dtype(compute).name for r in op.results] for d, compute in computed}
 
 
 def dtype_summary(op: Op) -> str:

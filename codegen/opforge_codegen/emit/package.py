@@ -65,7 +65,8 @@ def _member_stub(op: Op, name: str, form: str) -> _Stub:
     if form == "property":
         return _Stub(name, "self", _returns(op), op.doc, is_property=True)
     if not name.startswith("__"):
-        return _function_stub(op, name, ["self"], op.parameters[1:])
+        taken = any(parameter.name == "self" for parameter in op.parameters[1:])
+        return _function_stub(op, name, ["_self" if taken else "self"], op.parameters[1:])
     other = [f"{_annotated(parameter)}, /" for parameter in op.parameters[1:]]
     return _Stub(name, ", ".join(["self", *other]), _returns(op))
 
@@ -76,7 +77,8 @@ def _module(
     """An op is declared in the module of its path, and its other namespaces import it."""
     is_main = namespace == MAIN_NAMESPACE
     held = [op for op in ops if namespace in op.namespaces]
-    own = [op for op in held if op.path == (op.name if is_main else f"{namespace}.{op.name}")]
+    prefix = "" if is_main else f"{namespace}."
+    own = dict.fromkeys(op for op in held if op.path == prefix + op.name)
     stem = "__init__" if is_main else namespace
     shared = {
         "namespace": None if is_main else namespace,
@@ -109,8 +111,12 @@ def _module(
 
 def emit(plan: PackPlan) -> Iterator[Output]:
     ops = [op_plan.op for op_plan in plan.ops]
-    submodules = sorted({name for op in ops for name in op.namespaces} - {MAIN_NAMESPACE})
+    members: dict[str, list[Op]] = {}
+    for op in ops:
+        for name in op.namespaces:
+            members.setdefault(name, []).append(op)
+    submodules = sorted(members.keys() - {MAIN_NAMESPACE})
     yield from _module(plan, MAIN_NAMESPACE, ops, submodules)
     for name in submodules:
-        yield from _module(plan, name, ops, [])
+        yield from _module(plan, name, members[name], [])
     yield render("empty.py.j2", "py.typed", plan)

@@ -1,9 +1,9 @@
 """Python values as source, laid out the way that ruff's formatter leaves them."""
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 _WIDTH = 100
 
@@ -26,41 +26,71 @@ class Construct:
 
 def source(value: object, prefix: str = "", suffix: str = "", indent: str = "") -> str:
     """On one line if it fits, and otherwise with a line for each item."""
-    line, brackets = f"{indent}{prefix}{_flat(value)}{suffix}", _brackets(value)
-    if len(line) <= _WIDTH or brackets is None:
+    return _laid_out(_piece(value), prefix, suffix, indent)
+
+
+class _Group(NamedTuple):
+    flat: str
+    opening: str
+    items: list[tuple[str, "_Group | str"]]  # each with its label
+    closing: str
+
+
+def _laid_out(piece: _Group | str, prefix: str, suffix: str, indent: str) -> str:
+    if isinstance(piece, str):
+        return f"{indent}{prefix}{piece}{suffix}"
+    if len(line := f"{indent}{prefix}{piece.flat}{suffix}") <= _WIDTH:
         return line
-    opening, items, closing = brackets
-    inner = [source(item, label, ",", indent + "    ") for label, item in items]
-    return "\n".join([f"{indent}{prefix}{opening}", *inner, f"{indent}{closing}{suffix}"])
+    inner = [_laid_out(item, label, ",", indent + "    ") for label, item in piece.items]
+    first, last = f"{indent}{prefix}{piece.opening}", f"{indent}{piece.closing}{suffix}"
+    return "\n".join([first, *inner, last])
 
 
-def _brackets(value: object) -> tuple[str, list[tuple[str, object]], str] | None:
-    if isinstance(value, Construct):
-        keywords = [(f"{name}=", item) for name, item in value.keywords.items()]
-        return f"{value.name}(", [*(("", item) for item in value.positional), *keywords], ")"
-    if isinstance(value, Mapping):
-        return "{", [(f"{_flat(key)}: ", item) for key, item in value.items()], "}"
+def _piece(value: object) -> _Group | str:
+    if isinstance(value, str):
+        return string_literal(value)
     if isinstance(value, tuple):
-        return "(", [("", item) for item in value], ")"
-    return None
-
-
-def _flat(value: object) -> str:
-    if brackets := _brackets(value):
-        opening, items, closing = brackets
-        comma = "," * (isinstance(value, tuple) and len(value) == 1)
-        return f"{opening}{', '.join(label + _flat(item) for label, item in items)}{comma}{closing}"
+        return _group("(", [("", _piece(item)) for item in value], ")", "," * (len(value) == 1))
+    if isinstance(value, float):
+        return _float(value)
+    if isinstance(value, Construct):
+        items = [("", _piece(item)) for item in value.positional]
+        items += [(f"{name}=", _piece(item)) for name, item in value.keywords.items()]
+        return _group(f"{value.name}(", items, ")")
+    if isinstance(value, dict):
+        return _group("{", [(f"{_piece(k)}: ", _piece(item)) for k, item in value.items()], "}")
     match value:
         case Code(text):
             return text
-        case str():
-            return json.dumps(value)
-        case float() if not math.isfinite(value):
-            return f'float("{value}")'
-        case float():
-            return repr(value).replace("e+", "e")
         case complex():
-            return f"complex({_flat(value.real)}, {_flat(value.imag)})"
+            return f"complex({_float(value.real)}, {_float(value.imag)})"
         case slice():
-            return f"slice{_flat((value.start, value.stop, value.step))}"
+            return f"slice{_flat(_piece((value.start, value.stop, value.step)))}"
     return "..." if value is ... else repr(value)
+
+
+def _group(
+    opening: str, items: list[tuple[str, _Group | str]], closing: str, comma: str = ""
+) -> _Group:
+    inner = ", ".join([label + _flat(item) for label, item in items])
+    return _Group(f"{opening}{inner}{comma}{closing}", opening, items, closing)
+
+
+def _flat(piece: _Group | str) -> str:
+    return piece if isinstance(piece, str) else piece.flat
+
+
+def _float(value: float) -> str:
+    return repr(value).replace("e+", "e") if math.isfinite(value) else f'float("{value}")'
+
+
+def string_literal(text: str) -> str:
+    return f'"{escaped(text)}"'
+
+
+def escaped(text: str) -> str:
+    """Text as it is written between double quotes, with all that is invisible spelt out."""
+    text = text.replace("\\", "\\\\").replace('"', '\\"')
+    if text.isprintable():
+        return text
+    return "".join([c if c.isprintable() else ascii(c)[1:-1] for c in text])

@@ -8,14 +8,16 @@ from opforge_codegen.emit import descriptions
 from opforge_codegen.emit.package import members_of
 from opforge_codegen.emit.rendering import Output, render
 
-_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;", "}": "&#125;"}
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+# Also an indent that would start a code block, what looks like a link's target, and controls.
+_AS_ENTITY = re.compile(r"(?m)[&<>{}]|^(?= {4}| *\t).|(?<=\])\(|[\0-\x08\x0e-\x1f]")
 
 
 def as_plain_markdown(text: str) -> str:
     """Text that every Markdown renderer shows as it is."""
-    text = re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", text)
-    text = re.sub(r"(?m)^(\s*\d*)([-+=]|(?<=\d)[.)])(?=[\s=-]|$)", r"\1\\\2", text)
-    return re.sub("[&<>{}]", lambda match: _ENTITIES[match[0]], text)
+    text = re.sub(r"([\\`*_\[\]|#~$])", r"\\\1", "\n".join(text.splitlines()))
+    text = re.sub(r"(?m)^([ \t]*\d*)([-+=]|(?<=\d)[.)])(?=[\s=-]|$)", r"\1\\\2", text)
+    return _AS_ENTITY.sub(lambda match: _ENTITIES.get(match[0], f"&#{ord(match[0])};"), text)
 
 
 def emit(plan: PackPlan) -> Iterator[Output]:

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from opforge_codegen.language.scalar import Function, Value
 from opforge_codegen.language.tensor_code import Names
@@ -25,9 +24,6 @@ class Body(NamedTuple):
     statements: tuple[Statement, ...]
     results: tuple[str, ...]
     names: Names  # copy it for any further variables
-
-
-_BODIES: WeakKeyDictionary[Function, dict[object, Body]] = WeakKeyDictionary()
 
 
 class Speller(ABC):
@@ -55,10 +51,13 @@ class Speller(ABC):
     def body(self, function: Function) -> Body:
         """A function is repeated in the file of each op that calls it, but spelt only once."""
         visible = tuple([self.function_names[each] for each in (function, *function.callees)])
-        key, known = (type(self), visible), _BODIES.setdefault(function, {})
-        if key not in known:
-            known[key] = self._spell(function, Names(visible, self.reserved))
-        return known[key]
+        return self._recent_body(function, visible)
+
+    @classmethod
+    @lru_cache(maxsize=2048)
+    def _recent_body(cls, function: Function, visible: tuple[str, ...]) -> Body:
+        speller = cls(dict(zip((function, *function.callees), visible, strict=True)))
+        return speller._spell(function, Names(visible, cls.reserved))
 
     def _spell(self, function: Function, names: Names) -> Body:
         spelt = {p: names.fresh(self.identifier(p.name)) for p in function.parameters}

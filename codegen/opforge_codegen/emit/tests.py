@@ -51,7 +51,8 @@ def _describe(plan: OpPlan, scope: Scope, compared: parity_programs.Comparisons)
         "prepare": checks.prepare,
         "ulp": checks.ulp,
         "domain": checks.domain,
-        "landmarks": op.kind is Kind.ELEMENTWISE and parity_programs.landmarks(expressions, compared),
+        "landmarks": op.kind is Kind.ELEMENTWISE
+        and parity_programs.landmarks(expressions, compared),
         "examples": tuple(map(_example, checks.examples)),
         "cases": checks.cases,
         "programs": {key: parity_programs.program(scope, each) for key, each in needed.items()},

@@ -28,12 +28,12 @@ def guard_branches(graph: Graph, root: Node) -> Node:
             condition, side = guards[-1]
             return graph.add(Guard(node.where, (condition, visit(node, guards[:-1])), side))
         if not isinstance(node, Select) or graph.is_static(node.operands[0]):
-            return graph.rebuild(node, (visit(operand, guards) for operand in node.operands))
+            return graph.rebuild(node, [visit(operand, guards) for operand in node.operands])
         condition = visit(node.operands[0], ())
-        branches = (
+        branches = [
             visit(branch, (*guards, (condition, side)) if _acts_on_each_element(branch) else guards)
             for branch, side in zip(node.operands[1:], ("within", "outside"), strict=True)
-        )
+        ]
         return graph.rebuild(node, (condition, *branches))
 
     return visit(root, ())

@@ -32,6 +32,7 @@ class _Differentiation:
         for variable, result in zip(scope.grads, scope.op.results, strict=True):
             self._types.parameter(variable, result.dtype(dtype).working)
         self._wanted = [v for v in scope.operands if v.name in scope.op.backward.automatic]
+        self._expanded: dict[Node, Node] = {}
         self._active: dict[Node, bool] = {}
 
     def run(self) -> dict[str, Node]:
@@ -54,7 +55,13 @@ class _Differentiation:
                 return node
             return self._kernel_of(node)
 
-        return self._graph.rewrite(root, expand)
+        done = self._expanded
+        for node in graph.walk(root, lambda node: node not in done):
+            if node not in done:
+                self._graph.spend(node.where)
+                expanded = expand(self._graph.rebuild(node, [done[o] for o in node.operands]))
+                done[node] = done[expanded] = expanded
+        return done[root]
 
     @staticmethod
     def _is_wholly_automatic(call: Call) -> bool:

@@ -1,6 +1,7 @@
 """An expression as a graph: names resolved, locals and helpers substituted, no dtypes yet.
 
-A Graph makes one node for equal subexpressions, so nodes compare by identity.
+A Graph makes one node for equal subexpressions, so nodes compare by identity. They are never
+changed, but not frozen either: a pack makes so many that the slower constructor would show.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -12,7 +13,7 @@ from opforge_codegen.diagnostics import AlreadyReportedError, Location, SpecErro
 from opforge_codegen.model import Op
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     where: Location = field(repr=False)
     operands: tuple["Node", ...]
@@ -22,7 +23,7 @@ class Node:
         return None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Named(Node):
     name: str
 
@@ -42,7 +43,7 @@ class Member(Node):
     """A list and a key: one of its tensors, or a list of some."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Setting(Named):
     """A parameter that stays a Python value."""
 
@@ -84,7 +85,7 @@ class Group(Node):
     """A tuple."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Constant(Node):
     """Weak, as a Python number is in NumPy 2."""
 
@@ -94,7 +95,7 @@ class Constant(Node):
         return repr(self.value)  # 1, 1.0 and True are equal, and so are the two zeros
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Call(Node):
     """The operands follow `op.parameters`, with defaults filled in."""
 
@@ -104,7 +105,7 @@ class Call(Node):
         return self.op
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Item(Node):
     """One result of a call that has several."""
 
@@ -181,13 +182,6 @@ class Graph:
         if node in self.labels:
             self.labels.setdefault(rebuilt, self.labels[node])
         return rebuilt
-
-    def rewrite(self, root: Node, change: Callable[[Node], Node]) -> Node:
-        """Apply `change` to each node from the leaves up, after its operands have had theirs."""
-        changed: dict[Node, Node] = {}
-        for node in walk(root):
-            changed[node] = change(self.rebuild(node, (changed[o] for o in node.operands)))
-        return changed[root]
 
 
 def with_operands(node: Node, operands: tuple[Node, ...]) -> Node:

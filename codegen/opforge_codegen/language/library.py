@@ -1,7 +1,8 @@
 """The ops of a pack and of the built-ins, resolved and lowered on demand, once each."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
+from typing import NamedTuple
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
@@ -15,7 +16,7 @@ from opforge_codegen.language.graph import (
     Variable,
     parts,
 )
-from opforge_codegen.language.lowering import Builder
+from opforge_codegen.language.lowering import Builder, CallPlans
 from opforge_codegen.language.namespace import Namespace
 from opforge_codegen.language.resolver import Resolver, Site
 from opforge_codegen.language.scalar import Function
@@ -70,7 +71,8 @@ class Scope:
         return self.resolver.resolve(text, variables, Site(pack, owner.name, key, fields))
 
     def builder(self, dtype: DType) -> Builder:
-        return Builder(self.op, dtype.working, self.graph.labels, self.library.kernel)
+        library, names = self.library, self.graph.labels
+        return Builder(self.op, dtype.working, names, library.kernel, library.call_plans)
 
     def result_parts(self, root: Node, key: str) -> tuple[Node, ...]:
         found, count = parts(root), len(self.op.results)
@@ -88,13 +90,23 @@ def expression_for(op: Op, key: str, variant: str) -> Text:
     raise SpecError(variants.where, f"{key} has no '{variant}' variant, which its dtypes need")
 
 
+class Reach(NamedTuple):
+    """What a call of an op on whole tensors leads to."""
+
+    depth: int = 0
+    shape_needs_values: bool = False
+
+
 class Library:
     def __init__(self, namespace: Namespace, diagnostics: Diagnostics) -> None:
         self.namespace = namespace
         self.diagnostics = diagnostics
-        self.parse = cache(Program)  # a helper is resolved again for each op that uses it
+        self.parse = lru_cache(512)(Program)  # a helper is resolved for each op that uses it
+        self.call_plans: CallPlans = {}
+        self.reaches: dict[Op, Reach] = {}  # filled in by analysis/whole_tensor.py
         self._scopes: dict[Op, Scope] = {}
         self._kernels: dict[tuple[Op, DType, str], Function | None] = {}
+        self._deepest_chains: dict[tuple[Op, DType, str], tuple[str, ...]] = {}
         self._inlining: list[tuple[Op, DType, str]] = []
 
     def scope(self, op: Op) -> Scope:
@@ -109,18 +121,24 @@ class Library:
 
     def kernel(self, op: Op, dtype: DType, variant: str, caller: Location) -> Function:
         key = op, dtype, variant
-        if key in self._inlining or len(self._inlining) > limits.CALL_DEPTH:
-            chain = " -> ".join(entry[0].name for entry in [*self._inlining, key])
+        # A kernel that is lowered already brings the depth of those within it.
+        nested = self._deepest_chains.get(key, (op.name,))
+        if key in self._inlining or len(self._inlining) + len(nested) > limits.CALL_DEPTH + 1:
+            chain = " -> ".join([*(entry[0].name for entry in self._inlining), *nested])
             problem = "without end" if key in self._inlining else f"over {limits.CALL_DEPTH} deep"
             raise SpecError(caller, f"kernels inline each other {problem}: {chain}")
         if key not in self._kernels:
             self._inlining.append(key)
-            self._kernels[key] = None
+            self._kernels[key], self._deepest_chains[key] = None, nested
             with self.diagnostics.catching(op.name):
                 self._kernels[key] = self._lower_kernel(op, dtype, variant)
             self._inlining.pop()
         if (function := self._kernels[key]) is None:
             raise AlreadyReportedError
+        if self._inlining:
+            outer, nested = self._inlining[-1], self._deepest_chains[key]
+            if len(nested) >= len(self._deepest_chains[outer]):
+                self._deepest_chains[outer] = (outer[0].name, *nested)
         return function
 
     def _lower_kernel(self, op: Op, dtype: DType, variant: str) -> Function:

@@ -18,6 +18,9 @@ Operand: TypeAlias = Value | Number  # a Python number is a literal that has no 
 # The kernel of an op for a compute dtype and a variant such as "complex_real".
 KernelSource: TypeAlias = Callable[[Op, DType, str, Location], Function]
 
+# What plan_call found, by what the caller computes in, and then by the op and its operands' types.
+CallPlans: TypeAlias = dict[Hashable, dict[object, tuple[DType, str]]]
+
 _LIMITS = {
     32: {"eps": 2.0**-23, "tiny": 2.0**-126, "huge": (2 - 2.0**-23) * 2.0**127},
     64: {"eps": 2.0**-52, "tiny": 2.0**-1022, "huge": (2 - 2.0**-52) * 2.0**1023},
@@ -33,13 +36,19 @@ class Builder:
     """Makes one function. `working` is the dtype that its op computes in."""
 
     def __init__(
-        self, op: Op, working: DType, names: Mapping[Node, str], kernels: KernelSource
+        self,
+        op: Op,
+        working: DType,
+        names: Mapping[Node, str],
+        kernels: KernelSource,
+        call_plans: CallPlans,
     ) -> None:
         self.working = working
         self._counts = any(result.dtype(working).category == "int" for result in op.results)
         self._is_floating = working.is_inexact and not self._counts
         self._names = names
         self._kernels = kernels
+        self._call_plans = call_plans.setdefault((working, self._counts), {})
         self._values: dict[Hashable, Value] = {}
         self._labels: dict[Value, str] = {}
         self._lowered: dict[Node, Operand] = {}
@@ -118,6 +127,15 @@ class Builder:
 
     def plan_call(self, call: graph.Call) -> tuple[DType, str]:
         """The dtype that a called op computes in, and which variant of its kernel applies."""
+        return self._planned(call, [self.lower(node) for node in call.operands])
+
+    def _planned(self, call: graph.Call, operands: list[Operand]) -> tuple[DType, str]:
+        key = call.op, *[o.dtype if isinstance(o, Value) else type(o) for o in operands]
+        if key not in self._call_plans:
+            self._call_plans[key] = self._plan_call(call, operands)
+        return self._call_plans[key]
+
+    def _plan_call(self, call: graph.Call, operands: list[Operand]) -> tuple[DType, str]:
         op = call.op
         if op.kind is not Kind.ELEMENTWISE or op.settings:
             reason = "has settings" if op.kind is Kind.ELEMENTWISE else f"is of kind {op.kind}"
@@ -126,7 +144,6 @@ class Builder:
                 f"{op.name} {reason}, so it can't go in a loop; call its elementwise counterpart, "
                 "or use 'kind: composite' to work on whole tensors",
             )
-        operands = [self.lower(node) for node in call.operands]
         roles = [parameter.role for parameter in op.parameters]
         promoting = [
             o for o, r in zip(operands, roles, strict=True) if r in (Role.SHARED, Role.REAL)
@@ -174,11 +191,15 @@ class Builder:
         if name in ("real", "imag") and first.primitive and first.name == "complex":
             return first.operands[name == "imag"]
         dtype, rule = first.dtype, primitives.SCALAR[name].result
-        by_rule = {"same": dtype, "bool": dtypes.BOOL, "real": dtype.real, "complex": dtype.complex}
-        return self._add(Value("primitive", by_rule[rule], tuple(operands), name))
+        if rule != "same":
+            dtype = {"bool": dtypes.BOOL, "real": dtype.real, "complex": dtype.complex}[rule]
+        return self._add(Value("primitive", dtype, tuple(operands), name))
 
     def _lower(self, node: Node) -> Operand:
         operands = [self._lowered[operand] for operand in node.operands]
+        if isinstance(node, graph.Call):
+            self._results_of[node] = self._lower_call(node, operands)
+            return self._results_of[node][0]
         precision = self.working.real if self.working.is_inexact else dtypes.FLOAT64
         match node:
             case graph.Constant(value=bool() | int() | float() | complex() as number):
@@ -193,9 +214,6 @@ class Builder:
                 return self._lower_primitive(node, operands)
             case graph.Select():
                 return self._lower_select(node, operands)
-            case graph.Call():
-                self._results_of[node] = self._lower_call(node, operands)
-                return self._results_of[node][0]
             case graph.Item(index=index):
                 return self._results_of[node.operands[0]][index]
             case graph.Group():
@@ -220,11 +238,13 @@ class Builder:
 
     def _lower_call(self, call: graph.Call, operands: list[Operand]) -> tuple[Value, ...]:
         op = call.op
-        callee = self._kernels(op, *self.plan_call(call), call.where)
-        by_name = dict(zip((p.name for p in op.parameters), operands, strict=True))
+        callee = self._kernels(op, *self._planned(call, operands), call.where)
         arguments = []
         for parameter in callee.parameters:
-            operand = by_name[parameter.name]
+            operand = operands[op.positions[parameter.name]]
+            if isinstance(operand, Value) and operand.dtype is parameter.dtype:
+                arguments.append(operand)
+                continue
             if rank_of(operand) > parameter.dtype.rank:
                 raise SpecError(
                     call.where,
@@ -238,8 +258,10 @@ class Builder:
 
     def _inline(self, callee: Function, arguments: list[Value]) -> tuple[Value, ...]:
         copies = dict(zip(callee.parameters, arguments, strict=True))
-        for step in (step for step in callee.steps if step.form != "parameter"):
-            operands = tuple(copies[operand] for operand in step.operands)
+        for step in callee.steps:
+            if step.form == "parameter":
+                continue
+            operands = tuple([copies[operand] for operand in step.operands])
             copies[step] = (
                 self._primitive(step.name, operands)
                 if step.primitive
@@ -247,4 +269,4 @@ class Builder:
                     Value(step.form, step.dtype, operands, "", step.number, step.function)
                 )
             )
-        return tuple(copies[result] for result in callee.results)
+        return tuple([copies[result] for result in callee.results])

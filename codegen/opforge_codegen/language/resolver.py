@@ -146,8 +146,9 @@ class Resolver:
             return then if condition.value else otherwise
         if isinstance(then, Group) and isinstance(otherwise, Group):
             if len(then.operands) == len(otherwise.operands):
+                self.graph.spend(where, len(then.operands))
                 pairs = zip(then.operands, otherwise.operands, strict=True)
-                chosen = tuple(self.select(where, condition, a, b) for a, b in pairs)
+                chosen = tuple([self.select(where, condition, a, b) for a, b in pairs])
                 return self.graph.add(Group(where, chosen))
         operands = (condition, then, otherwise)
         if not self.graph.is_static(condition) and not all(map(_could_be_number, operands)):
@@ -212,12 +213,12 @@ class _Expression:
         return value
 
     def _attempt(self, tree: ast.expr) -> Node | None:
-        if type(tree) is ast.Name and (known := self._variables.get(tree.id)):
-            return known
-        where = self._program.where(tree)
         self._nesting += 1
         try:
-            self._graph.spend(where)
+            self._graph.spend(self._program.text.where)
+            if type(tree) is ast.Name and (known := self._variables.get(tree.id)):
+                return known
+            where = self._program.where(tree)
             too_deep = self._nesting > limits.EXPRESSION_DEPTH
             if too_deep or self._graph.depth(node := self._node(tree, where)) > self._deepest:
                 raise SpecError(
@@ -232,10 +233,13 @@ class _Expression:
             self._nesting -= 1
 
     def _all(self, trees: Sequence[ast.expr]) -> tuple[Node, ...]:
-        nodes = tuple(filter(None, [self._attempt(tree) for tree in trees]))
+        nodes = []
+        for tree in trees:
+            if (node := self._attempt(tree)) is not None:
+                nodes.append(node)
         if len(nodes) < len(trees):
             raise AlreadyReportedError
-        return nodes
+        return tuple(nodes)
 
     def _assign(self, target: ast.expr, tree: ast.expr) -> bool:
         targets = target.elts if isinstance(target, ast.Tuple) else [target]

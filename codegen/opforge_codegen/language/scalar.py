@@ -10,8 +10,7 @@ from opforge_codegen.dtypes import DType
 from opforge_codegen.language import primitives
 
 
-# Never changed, but not frozen: a pack makes so many that the slower constructor would show.
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True)  # never changed, but like a graph's nodes too many to freeze
 class Value:
     form: Literal["parameter", "literal", "primitive", "convert", "select", "invoke"]
     dtype: DType

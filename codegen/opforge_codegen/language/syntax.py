@@ -72,9 +72,16 @@ class Program:
         return statement.targets[0], statement.value
 
 
+def _is_cut_at_comma(text: Text) -> bool:
+    line, column = text.at(len(text.value) - 1).resolve()
+    return text.where.file.lines[line][column + 1 :].lstrip().startswith(",")
+
+
 def _hint(text: Text) -> str:
     if " = " in text.value and "\n" not in text.value.strip():
         return "; for several lines, start the value with '|'"
+    if text.value.count("(") > text.value.count(")") and _is_cut_at_comma(text):
+        return "; within YAML's { } or [ ], put quotes around text that has a comma"
     if "?" in text.value:
         return "; a choice is written 'a if condition else b'"
     if "&&" in text.value or "||" in text.value:

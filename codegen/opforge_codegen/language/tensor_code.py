@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.language import graph, primitives
 from opforge_codegen.language.branches import guard_branches
@@ -138,6 +139,14 @@ class _Printer:
 
     def _branch(self, node: Node, known: dict[Node, str], indent: str) -> str:
         """A condition on settings or shapes: only the branch taken runs."""
+        if len(self.lines) > limits.EXPRESSION_NODES:  # what both branches use is printed in each
+            self._graph.give_up(node.where)
+        if len(indent) >= 4 * limits.NESTED_BRANCHES:
+            raise SpecError(
+                node.where,
+                f"over {limits.NESTED_BRANCHES} choices on settings or shapes within each other; "
+                "split the op",
+            )
         condition = _unwrapped(self.expression(node.operands[0], known, indent))
         local = self._local(node)
         for heading, branch in zip((f"if {condition}:", "else:"), node.operands[1:], strict=True):

@@ -4,6 +4,7 @@ Scalars stay text, and each key reads its own: YAML's guesses make `1e-6` a stri
 """
 
 import codecs
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ class Table:
 Node: TypeAlias = Text | Items | Table
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TOO_DEEP = f"nested more than {limits.YAML_DEPTH} levels deep"
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _ANCHORS_AND_TAGS = re.compile(r"(?:[&!]\S*\s+)*")
 _BYTE_ORDER_MARKS = (
@@ -54,7 +56,9 @@ def read_document(path: Path, diagnostics: Diagnostics) -> Node:
     if len(content) > limits.FILE_BYTES:
         raise SpecError(start, f"the file is over {limits.FILE_BYTES >> 20} MiB; use include")
     text = re.sub("\r\n?", "\n", _decode(content, start.file))
-    file = SourceFile(str(path), tuple(_LINE_BREAK.split(text)))
+    file = SourceFile(
+        str(path), tuple(_LINE_BREAK.split(text)), hashlib.sha256(content).hexdigest()
+    )
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         before = _LINE_BREAK.split(text[: control.start()])
         where = Location(file, len(before) - 1, len(before[-1]))
@@ -63,6 +67,11 @@ def read_document(path: Path, diagnostics: Diagnostics) -> Node:
         return _Composer(file, text, diagnostics).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, error) from None
+
+
+def is_unchanged(file: SourceFile) -> bool:
+    path = Path(file.name)
+    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == file.digest
 
 
 def _decode(content: bytes, file: SourceFile) -> str:
@@ -87,6 +96,8 @@ def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
     message = f"invalid YAML: {error.problem}"
     if "\t" in line[: where.column + 1]:
         message += "; indent with spaces, not tabs"
+    elif "\xa0" in "".join(file.lines[max(0, where.line - 1) : where.line + 1]):
+        message += "; this line or the one above has a no-break space, which YAML takes for text"
     elif "mapping values" in message:
         message += "; check the indentation, and quote text that contains ': '"
     elif error.context and error.context_mark:
@@ -94,13 +105,20 @@ def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
     return SpecError(where, message)
 
 
+def _height(node: Node) -> int:
+    if isinstance(node, Text):
+        return 0
+    children = node.items if isinstance(node, Items) else node.values.values()
+    return 1 + max(map(_height, children), default=0)
+
+
 class _Composer:
     def __init__(self, file: SourceFile, text: str, diagnostics: Diagnostics) -> None:
         self._file = file
         self._diagnostics = diagnostics
         self._events: Iterator[Any] = iter(yaml.parse(text, Loader=_LOADER))
-        self._anchors: dict[str, tuple[Node, int]] = {}
-        self._expanded_size = 0
+        self._anchors: dict[str, tuple[Node, int, int]] = {}  # each with its share of the counts
+        self._values = self._characters = 0  # so far, with aliases expanded
 
     def document(self) -> Node:
         next(self._events)
@@ -118,32 +136,40 @@ class _Composer:
 
     def _node(self, event: Any, depth: int) -> Node:
         where = Location(self._file, event.start_mark.line, event.start_mark.column)
-        if depth > limits.YAML_DEPTH:
-            raise SpecError(where, f"nested more than {limits.YAML_DEPTH} levels deep")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise SpecError(where, f"no finished anchor &{event.anchor} comes before this")
-            node, size = self._anchors[event.anchor]
-            self._count(size, where)
+            node, values, characters = self._anchors[event.anchor]
+            self._count(values, characters, where)
             return node
-        size_before = self._expanded_size
-        self._count(1, where)
+        if depth > limits.YAML_DEPTH:
+            raise SpecError(where, _TOO_DEEP)
         if event.tag and "python/" in event.tag:
             raise SpecError(where, "a spec holds only text, lists and mappings; remove the tag")
+        values, characters = self._values, self._characters
         if isinstance(event, yaml.ScalarEvent):
+            self._count(1, len(event.value), where)
             node = self._scalar(event, where)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            node = Items(tuple(self._children(depth)), where)
         else:
-            node = self._table(self._children(depth), where)
+            self._count(1, 0, where)
+            if isinstance(event, yaml.SequenceStartEvent):
+                node = Items(tuple(self._children(depth)), where)
+            else:
+                node = self._table(self._children(depth), where)
         if event.anchor:
-            self._anchors[event.anchor] = node, self._expanded_size - size_before
+            self._anchors[event.anchor] = node, self._values - values, self._characters - characters
+            if _height(node) > limits.YAML_DEPTH:  # only anchors can stack up beyond the nesting
+                raise SpecError(where, f"{_TOO_DEEP}, with aliases expanded")
         return node
 
-    def _count(self, nodes: int, where: Location) -> None:
-        self._expanded_size += nodes
-        if self._expanded_size > limits.YAML_NODES:
+    def _count(self, values: int, characters: int, where: Location) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > limits.YAML_NODES:
             raise SpecError(where, f"over {limits.YAML_NODES:,} values, with aliases expanded")
+        if self._characters > limits.YAML_CHARACTERS:
+            size = limits.YAML_CHARACTERS >> 20
+            raise SpecError(where, f"over {size} MiB of text, with aliases expanded")
 
     def _children(self, depth: int) -> Iterator[Node]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -162,12 +188,12 @@ class _Composer:
 
     def _table(self, children: Iterator[Node], where: Location) -> Table:
         table = Table({}, {}, where)
-        merged: list[Node] = []
+        merged: list[tuple[Text, Node]] = []
         for key, value in zip(children, children, strict=False):
             if not isinstance(key, Text):
                 self._diagnostics.report(key.where, "", "a key must be plain text")
             elif key.value == "<<":
-                merged += value.items if isinstance(value, Items) else [value]
+                merged += [(key, v) for v in (value.items if isinstance(value, Items) else [value])]
             elif key.value in table.keys:
                 first = table.keys[key.value].where.line + 1
                 self._diagnostics.report(
@@ -178,10 +204,18 @@ class _Composer:
                 )
             else:
                 table.keys[key.value], table.values[key.value] = key, value
-        for source in merged:
+        merged_by: dict[str, Text] = {}
+        for merge, source in merged:
             if not isinstance(source, Table):
                 raise SpecError(source.where, "'<<' merges mappings, and this is not one")
             for key, value in source.pairs():
-                table.keys.setdefault(key.value, key)
-                table.values.setdefault(key.value, value)
+                if key.value not in table.keys:
+                    table.keys[key.value], table.values[key.value] = key, value
+                    merged_by[key.value] = merge
+                elif merged_by.get(key.value, merge) is not merge and (
+                    table.values[key.value] is not value
+                ):
+                    # YAML readers disagree on which would count.
+                    message = f"an earlier '<<' gives '{key.value}' too; write '<<: [*a, *b]'"
+                    self._diagnostics.report(merge.where, "", message)
         return table

@@ -31,6 +31,7 @@ from opforge_codegen.spec.values import (
     as_name,
     as_table,
     as_text,
+    is_bool,
 )
 
 T = TypeVar("T")
@@ -253,7 +254,7 @@ class EntryReader:
         return names
 
     def _read_member_name(self, node: Node) -> str | None:
-        if as_text(node, "a member name").value.lower() in ("true", "false"):
+        if is_bool(node):
             return self._name.value if as_bool(node, "a member name") else None
         return as_name(node, "a member name")
 
@@ -269,8 +270,10 @@ def _read_dtype(node: Node) -> tuple[DType, ...]:
 def _read_variants(node: Node, key: str, kind: Kind) -> Variants:
     if not isinstance(node, Table) or not kind.has_kernels:
         return Variants({"default": as_text(node, key)}, node.where)
-    texts = {
-        as_choice(category, f"{key} variant", keys.VARIANTS): as_text(text, key)
-        for category, text in node.pairs()
-    }
+    texts: dict[str, Text] = {}
+    for category, text in node.pairs():
+        if (variant := as_choice(category, f"{key} variant", keys.VARIANTS)) in texts:
+            first = texts[variant].where.line + 1
+            raise SpecError(category.where, f"the {variant} variant is already on line {first}")
+        texts[variant] = as_text(text, key)
     return Variants(texts, node.where)

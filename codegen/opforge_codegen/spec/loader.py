@@ -2,21 +2,25 @@
 
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from opforge_codegen import limits
-from opforge_codegen.diagnostics import CommandError, Diagnostics, SpecError, one_of
+from opforge_codegen.diagnostics import CommandError, Diagnostics, SourceFile, SpecError, one_of
 from opforge_codegen.language.syntax import Program
-from opforge_codegen.model import FORMAT, Helper, Op, Pack, Text
+from opforge_codegen.model import BUILTIN_PACK, FORMAT, Helper, Op, Pack, Text
 from opforge_codegen.spec import keys
-from opforge_codegen.spec.document import Node, Table, read_document
+from opforge_codegen.spec.document import Node, Table, is_unchanged, read_document
 from opforge_codegen.spec.entry import EntryReader
 from opforge_codegen.spec.values import as_list, as_name, as_table, as_text
 
 # A pack by one of these names would hide a package that it needs in order to run or be tested.
 _NEEDED_PACKAGES = frozenset(
-    "opforge opforge_core opforge_codegen numpy torch yaml jinja2 pytest mpmath".split()
+    "opforge opforge_core opforge_codegen numpy torch safetensors yaml jinja2 pytest mpmath".split()
 )
+_IMPORTED_AT_START_UP = ("sitecustomize", "usercustomize")
+
+_loaded_builtins: dict[Path, Pack] = {}
 
 
 def builtin_spec() -> Path:
@@ -26,21 +30,80 @@ def builtin_spec() -> Path:
     return installed if installed.exists() else package.parents[1] / "ops.yaml"
 
 
+def check_format(node: Node | None) -> None:
+    if node and (given := as_text(node, "format").value) not in (f"{FORMAT}", f"{FORMAT}.0"):
+        raise SpecError(node.where, f"unknown format {given}; this opforge reads {FORMAT}")
+
+
 def as_pack_name(node: Node) -> str:
     name = as_name(node, "a pack name")
-    if name in sys.stdlib_module_names or name in _NEEDED_PACKAGES:
+    if name in sys.stdlib_module_names or name in (*_NEEDED_PACKAGES, *_IMPORTED_AT_START_UP):
         raise SpecError(node.where, f"a pack named '{name}' would hide that module; rename it")
     return name
 
 
-def load_pack(path: Path, diagnostics: Diagnostics) -> Pack:
-    loader = _Loader(diagnostics)
+@dataclass(frozen=True)
+class Spec:
+    """A pack's or a back end's file, read once, and the mistakes found in it so far."""
+
+    path: Path
+    top: Table
+    diagnostics: Diagnostics
+
+    @property
+    def is_backend(self) -> bool:
+        return "backend" in self.top.keys
+
+
+def open_spec(path: Path) -> Spec:
+    """Raises CommandError unless the file holds a YAML mapping."""
+    diagnostics = Diagnostics()
     try:
-        with diagnostics.catching():
-            loader.read_file(path, ())
+        return Spec(path, _read_top(path, diagnostics), diagnostics)
     except OSError as error:
         raise CommandError(f"{path}: error: cannot read the spec: {error.strerror}") from None
-    return Pack(loader.name, path.name, loader.ops, loader.helpers, frozenset(loader.unreadable))
+    except SpecError as error:
+        diagnostics.absorb(error, "")
+        raise diagnostics.as_error() from None
+
+
+def open_pack_spec(path: Path) -> Spec:
+    spec = open_spec(path)
+    if spec.is_backend and "pack" not in spec.top.keys:
+        raise CommandError(
+            f"{spec.top.keys['backend'].where}: error: this is a back end's spec, not a pack's; "
+            "use `opforge generate`, and run pytest on the test_parity.py that it writes"
+        )
+    return spec
+
+
+def load_packs(spec: Spec) -> tuple[Pack, Pack]:
+    """The spec's pack, and the built-in one."""
+    pack = _load(spec)
+    return pack, pack if pack.name == BUILTIN_PACK else load_builtins()
+
+
+def load_builtins() -> Pack:
+    """Read again only if its files have changed, since one process may make many packs."""
+    path = builtin_spec()
+    if (pack := _loaded_builtins.get(path)) and all(map(is_unchanged, pack.sources)):
+        return pack
+    spec = open_spec(path)
+    pack = _load(spec)
+    spec.diagnostics.raise_if_any()
+    _loaded_builtins[path] = pack
+    return pack
+
+
+def _read_top(path: Path, diagnostics: Diagnostics) -> Table:
+    return as_table(read_document(path, diagnostics), "a spec (with format, pack and ops)")
+
+
+def _load(spec: Spec) -> Pack:
+    loader = _Loader(spec.diagnostics)
+    loader.read_file(spec.path, spec.top, ())
+    unreadable, sources = frozenset(loader.unreadable), tuple(loader.files.values())
+    return Pack(loader.name, spec.path.name, loader.ops, loader.helpers, unreadable, sources)
 
 
 class _Loader:
@@ -49,16 +112,15 @@ class _Loader:
         self.ops: dict[str, Op] = {}
         self.helpers: dict[str, Helper] = {}
         self.unreadable: set[str] = set()
+        self.files: dict[Path, SourceFile] = {}
         self._diagnostics = diagnostics
         self._defined: dict[str, Text] = {}
-        self._files: set[Path] = set()
 
-    def read_file(self, path: Path, includers: tuple[Path, ...]) -> None:
-        self._files.add(path.resolve())
-        top = as_table(read_document(path, self._diagnostics), "a spec (with format, pack and ops)")
+    def read_file(self, path: Path, top: Table, includers: tuple[Path, ...]) -> None:
+        self.files[path.resolve()] = top.where.file
         self._check_keys(top, is_included=bool(includers))
         with self._diagnostics.catching():
-            self._read_format(top.values.get("format"))
+            check_format(top.values.get("format"))
         with self._diagnostics.catching():
             self._read_name(top.values.get("pack"), is_included=bool(includers))
         for item in as_list(top.values.get("include")):
@@ -84,10 +146,6 @@ class _Loader:
             if not is_included and name not in top.keys and f"'{name}'" not in hints:
                 self._diagnostics.report(top.where, "", f"missing key '{name}'; add '{example}'")
 
-    def _read_format(self, node: Node | None) -> None:
-        if node and (given := as_text(node, "format").value) not in (f"{FORMAT}", f"{FORMAT}.0"):
-            raise SpecError(node.where, f"unknown format {given}; this opforge reads {FORMAT}")
-
     def _read_name(self, node: Node | None, is_included: bool) -> None:
         if node is None:
             return
@@ -103,8 +161,8 @@ class _Loader:
                 raise SpecError(item.where, f"including {item.value} here makes a cycle")
             if len(includers) > limits.INCLUDE_DEPTH:
                 raise SpecError(item.where, f"includes nest at most {limits.INCLUDE_DEPTH} deep")
-            if path.resolve() not in self._files:
-                self.read_file(path, includers)
+            if path.resolve() not in self.files:
+                self.read_file(path, _read_top(path, self._diagnostics), includers)
         except (OSError, ValueError, RuntimeError) as error:
             cause = getattr(error, "strerror", None) or error
             raise SpecError(item.where, f"cannot read {item.value}: {cause}") from None
@@ -132,6 +190,7 @@ class _Loader:
         self.unreadable.remove(name)
 
     def _read_op(self, key: Text, node: Node) -> None:
+        key = Text(key.value.strip(), key.where)
         with self._diagnostics.catching():
             if as_name(key, "an op name", private=True) in keys.PACKAGE_MEMBERS:
                 raise SpecError(key.where, f"every pack has a '{key.value}'; rename the op")

@@ -4,6 +4,7 @@ import ast
 import keyword
 import math
 import re
+import warnings
 from collections.abc import Iterable
 
 from opforge_codegen import dtypes, limits
@@ -12,6 +13,7 @@ from opforge_codegen.model import Text
 from opforge_codegen.spec.document import Items, Node, Table
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _WORDS: dict[str, object] = {
     "true": True,
     "false": False,
@@ -56,10 +58,18 @@ def as_pairs(node: Node | None, what: str) -> list[tuple[Text, Node | None]]:
     pairs: list[tuple[Text, Node | None]] = []
     for item in as_list(node):
         if isinstance(item, Table):
-            pairs += [(key, value if as_list(value) else None) for key, value in item.pairs()]
+            pairs += [(key, None if _is_null(value) else value) for key, value in item.pairs()]
         else:
             pairs.append((as_text(item, f"each of {what}"), None))
     return pairs
+
+
+def _is_null(node: Node) -> bool:
+    return not as_list(node) or (isinstance(node, Text) and node.value.lower() in ("null", "~"))
+
+
+def is_bool(node: Node) -> bool:
+    return isinstance(node, Text) and node.value.strip().lower() in _TRUTH
 
 
 def as_bool(node: Node | None, what: str) -> bool:
@@ -117,11 +127,15 @@ def as_literal(node: Node, what: str) -> object:
     """A Python value: a number, None, a dtype's name, a slice, or a tuple of such."""
     if isinstance(node, Items):
         return tuple(as_literal(item, what) for item in node.items)
-    source = re.sub(r"(?i)^([+-]?)\.(inf|nan)$", r"\1\2", as_text(node, what).value.strip())
+    source = as_text(node, what).value.strip()
+    if _PLAIN_NUMBER.fullmatch(source):  # most are, and parsing them would take far longer
+        return float(source) if "." in source else int(source)
+    source = re.sub(r"(?i)^([+-]?)\.(inf|nan)$", r"\1\2", source)
     try:
         if len(source) > limits.EXPRESSION_CHARACTERS:
             raise ValueError(source)
-        return _evaluate(ast.parse(source, mode="eval").body)
+        with warnings.catch_warnings(action="ignore"):
+            return _evaluate(ast.parse(source, mode="eval").body)
     except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
         raise SpecError(
             node.where,
@@ -147,6 +161,12 @@ def as_plain_value(node: Node, what: str) -> object:
 
 
 def _evaluate(tree: ast.expr) -> object:
+    if isinstance(value := _value_of(tree), int):
+        float(value)  # refuses an integer beyond every float, which Python might not even print
+    return value
+
+
+def _value_of(tree: ast.expr) -> object:
     match tree:
         case ast.Constant(value) if not isinstance(value, bytes):
             return value
