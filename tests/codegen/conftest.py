@@ -1,4 +1,5 @@
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +25,15 @@ def write(tmp_path):
         (tmp_path / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
 
     return write_file
+
+
+@pytest.fixture
+def snapshot():
+    def contents(folder):
+        files = (path for path in Path(folder).rglob("*") if path.is_file())
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+    return contents
 
 
 @pytest.fixture

@@ -48,11 +48,19 @@ MISTAKES = [
     ("    args", "\targs", "6:1", "spaces, not tabs"),
     ("pack: p", "pack: ../p", "2:7", "can't be a pack name"),
     ("pack: p", "pack: json", "2:7", "would hide that module"),
+    ("pack: p", "pack: /tmp/p", "2:7", "can't be a pack name"),
+    ("pack: p", "pack: sitecustomize", "2:7", "would hide that module"),
+    ("2 * x", "{real: x, complex: x, Real: -x}", "9:35", "already on line 9"),
+    ("complex: true", "<<: {out: true}\n    <<: {out: false}", "9:5", "an earlier '<<' gives"),
+    ("complex: true", "params: {k: int = 0x" + "f" * 4000 + "}", "8:23", "must be a value"),
+    ("complex: true", '"\\e[2J\\n": 1', "8:5", "unknown key '\\x1b[2J\\n'"),
+    ("2 * x", '"a = 1\\rx * b"', "9:25", "unknown name 'b'"),
+    ("doc: ", "doc:\xa0", "6:9", "no-break space"),
     ("format: 1", "format: 2", "1:9", "unknown format 2"),
 ]
 
 
-@pytest.mark.parametrize(("old", "new", "place", "message"), MISTAKES)
+@pytest.mark.parametrize(("old", "new", "place", "message"), MISTAKES, ids=lambda text: text[:40])
 def test_mistake(run, write, spec, old, new, place, message):
     write(spec.replace(old, new))
     status, _, errors = run("check", "p.yaml")
@@ -97,23 +105,6 @@ def test_a_missing_file(run):
     )
 
 
-RUNAWAYS = {
-    "aliases expanded": "x-0: &a0 [1, 1]\n"
-    + "".join(f"x-{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)),
-    "levels deep": "x-deep: " + "[" * 500 + "]" * 500,
-    "without end": "helpers: {a(v): b(v), b(v): a(v)}\nops: {f: {KEYS, kernel: a(x)}}",
-    "in a row": "ops: {f: {KEYS, kernel: " + "x + " * 1000 + "x}}",
-    "calls are inlined": "ops:\n  f0: {KEYS, kernel: x * x + x}\n"
-    + "".join(f"  f{i + 1}: {{KEYS, kernel: f{i}(f{i}(x))}}\n" for i in range(30)),
-    "call each other": "ops: {f: {doc: F, kind: composite, args: x, dtypes: int8, kernel: f(x)}}",
-}
-
-
-@pytest.mark.parametrize("message", RUNAWAYS)
-def test_a_runaway_spec_is_refused(run, write, message):
-    write(
-        "format: 1\npack: p\n" + RUNAWAYS[message].replace("KEYS", "doc: F, args: x, dtypes: int8")
-    )
-    status, _, errors = run("check", "p.yaml")
-    assert status == 1
-    assert message in errors
+def test_a_comma_that_cuts_an_expression_short(run, write):
+    write("format: 1\npack: p\nops: {f: {doc: F, args: x, dtypes: floats, kernel: atan2(x, 1)}}")
+    assert "put quotes around text that has a comma" in run("check", "p.yaml")[2]

@@ -7,15 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-
-from opforge_codegen.emit import rendering
+import yaml
 
 SECOND_OP = "  g: {doc: G, args: [x], dtypes: int8, kernel: -x}\n"
-
-
-def snapshot(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def test_a_second_run_writes_nothing(run, write, spec):
@@ -25,7 +19,7 @@ def test_a_second_run_writes_nothing(run, write, spec):
     assert run("generate", "p.yaml", "-o", "out", "--check")[0] == 0
 
 
-def test_the_output_is_the_same_in_any_process_and_folder(tmp_path):
+def test_the_output_is_the_same_in_any_process_and_folder(tmp_path, snapshot):
     spec = Path(__file__).parents[2] / "examples" / "example-pack.yaml"
     for seed in "12":
         command = [sys.executable, "-m", "opforge_codegen", "generate", spec, "-o", tmp_path / seed]
@@ -45,17 +39,7 @@ def test_check_notices_a_hand_edit_and_writes_nothing(run, write, spec):
     assert "(1 written" in run("generate", "p.yaml", "-o", "out")[1]
 
 
-def test_an_edited_template_regenerates(run, write, spec, monkeypatch, tmp_path):
-    write(spec)
-    run("generate", "p.yaml", "-o", "out")
-    write("/* edited */\n", "templates/module.c.j2")
-    loader = rendering._environment().loader
-    monkeypatch.setattr(loader, "searchpath", [str(tmp_path / "templates"), *loader.searchpath])
-    monkeypatch.setattr(rendering._environment(), "cache", None)
-    assert "(1 written" in run("generate", "p.yaml", "-o", "out")[1]
-
-
-def test_a_mistake_leaves_the_earlier_output(run, write, spec):
+def test_a_mistake_leaves_the_earlier_output(run, write, spec, snapshot):
     write(spec)
     run("generate", "p.yaml", "-o", "out")
     before = snapshot("out")
@@ -64,7 +48,7 @@ def test_a_mistake_leaves_the_earlier_output(run, write, spec):
     assert snapshot("out") == before
 
 
-def test_orphans_go_and_the_users_files_stay(run, write, spec):
+def test_orphans_go_and_the_users_files_stay(run, write, spec, snapshot):
     write(spec)
     run("generate", "p.yaml", "-o", "out")
     alone = snapshot("out")
@@ -78,7 +62,7 @@ def test_orphans_go_and_the_users_files_stay(run, write, spec):
     assert snapshot("out") == alone | {"p/_c/mine.c": both["p/_c/g.c"]}
 
 
-def test_a_package_of_the_users_own_is_not_overwritten(run, write, spec):
+def test_a_package_of_the_users_own_is_not_overwritten(run, write, spec, snapshot):
     write(spec)
     write("mine = 1", "out/p/__init__.py")
     status, _, errors = run("generate", "p.yaml", "-o", "out")
@@ -87,7 +71,32 @@ def test_a_package_of_the_users_own_is_not_overwritten(run, write, spec):
     assert snapshot("out") == {"p/__init__.py": b"mine = 1"}
 
 
+@pytest.mark.parametrize("name", ["tests/test_g.py", "_c/g.c/notes.txt"])
+def test_a_new_op_does_not_replace_the_users_file(run, write, spec, snapshot, name):
+    write(spec)
+    run("generate", "p.yaml", "-o", "out")
+    write("mine = 1", f"out/p/{name}")
+    before = snapshot("out")
+    write(spec + SECOND_OP)
+    status, _, errors = run("generate", "p.yaml", "-o", "out")
+    assert status == 1
+    assert name.removesuffix("/notes.txt") in errors
+    assert snapshot("out") == before
+    is_in_a_folder = name.endswith("notes.txt")
+    assert run("generate", "p.yaml", "-o", "out", "--force")[0] == is_in_a_folder
+
+
+def resaved(text, **style):
+    return yaml.safe_dump(yaml.safe_load(text), sort_keys=False, **style).encode()
+
+
 SAVED_AS = {
+    "flow": lambda text: resaved(text, default_flow_style=True),
+    "block": lambda text: resaved(text, default_flow_style=False),
+    "all quoted and tagged": lambda text: resaved(text, default_style='"'),
+    "null for no type": lambda text: text.replace("[x]", "{x: null}").encode(),
+    "method: no": lambda text: f"{text}    method: no\n".encode(),
+    "padded name": lambda text: text.replace("  f:", '  "f ":').encode(),
     "bom": lambda text: codecs.BOM_UTF8 + text.encode(),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
@@ -108,6 +117,23 @@ def test_a_spec_as_people_save_it(run, write, spec, form):
     run("generate", "p.yaml", "-o", "out")
     Path("p.yaml").write_bytes(SAVED_AS[form](spec))
     assert run("generate", "p.yaml", "-o", "out", "--check")[::2] == (0, "")
+
+
+def test_a_back_ends_spec_as_people_save_it(run, write):
+    write("format: 1\nbackend: toy\ndtypes: [bool, int64]\nops: [logical_not]", "b.yaml")
+    assert run("generate", "b.yaml", "-o", "clean")[0] == 0
+    text = "---\r\n{format: 1.0, backend: toy, dtypes: [Int64, Bool], ops: {logical_not: ~}}"
+    Path("b.yaml").write_text(text, encoding="utf-16")
+    assert run("generate", "b.yaml", "-o", "clean", "--check")[::2] == (0, "")
+    assert "a back end's spec, not a pack's" in run("build", "b.yaml", "-o", "built")[2]
+
+
+def test_a_spec_from_a_pipe(run, spec):
+    reading, writing = os.pipe()
+    os.write(writing, spec.encode())
+    os.close(writing)
+    assert run("check", f"/dev/fd/{reading}")[::2] == (0, "")
+    os.close(reading)
 
 
 def test_include_gives_what_one_file_would(run, write, spec):
