@@ -14,6 +14,7 @@ GROUPS = {
     "threads": "threads",
     "training": "training",
     "soft_threshold": "pack_op",
+    "generation": "generation",
 }
 
 
