@@ -32,7 +32,7 @@ class Generation:
         self.record = earlier if earlier and earlier.inputs == self._inputs else self._made[0]
 
     @cached_property
-    def _made(self) -> tuple[Record, dict[str, bytes]]:
+    def _made(self) -> tuple[Record, dict[str, str]]:
         if self._spec.is_backend:
             backend = plan_backend(self._spec, self._builtins)
             outputs, summary = emit_backend(backend), counted(len(backend.ops), "op")
@@ -41,8 +41,8 @@ class Generation:
             kernels = sum(len(op.kernels) for op in plan.ops)
             outputs = emit_all(plan)
             summary = f"{counted(len(plan.ops), 'op')}, {counted(kernels, 'kernel')}"
-        contents = {output.path: output.content.encode() for output in outputs}
-        digests = {name: writer.digest(content) for name, content in contents.items()}
+        contents = {output.path: output.content for output in outputs}
+        digests = {name: writer.digest(content.encode()) for name, content in contents.items()}
         return Record(self._inputs, summary, digests), contents
 
     def changes(self) -> Changes:

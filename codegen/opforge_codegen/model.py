@@ -94,6 +94,8 @@ class Parameter:
 
     def dtype(self, compute: DType) -> DType:
         """The dtype of this operand when the op computes in `compute`."""
+        if self.role is Role.SHARED:
+            return compute
         if self.role is Role.MASK or self.type == "bool":
             return dtypes.BOOL
         if self.role is Role.INT or self.type == "int":

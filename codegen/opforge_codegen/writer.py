@@ -93,7 +93,7 @@ def refuse_to_overwrite(package: Path, changes: Changes, allowed: Collection[str
         )
 
 
-def apply(package: Path, changes: Changes, contents: Mapping[str, bytes]) -> None:
+def apply(package: Path, changes: Changes, contents: Mapping[str, str]) -> None:
     """The caller holds the lock. Files are replaced only once all of them have been written."""
     _remove(package, (name for name in changes.orphans if name.endswith(PARTIAL)))
     try:
@@ -101,7 +101,7 @@ def apply(package: Path, changes: Changes, contents: Mapping[str, bytes]) -> Non
             (package / folder).mkdir(parents=True, exist_ok=True)
         for name in changes.stale:
             with open(f"{package}/{name}{PARTIAL}", "wb") as stream:
-                stream.write(contents[name])
+                stream.write(contents[name].encode())
         # Both come first. A killed run must leave no new source with old bytecode, and where case
         # is ignored, an orphan may be the very file that is about to be replaced.
         _drop_bytecode(package, {*changes.stale, *changes.orphans})

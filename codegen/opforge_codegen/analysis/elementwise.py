@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from opforge_codegen.analysis.gradients import find_sources, resolve_formulas
 from opforge_codegen.analysis.plan import Gradient, OpPlan, Signature
@@ -24,7 +24,8 @@ def plan(scope: Scope) -> OpPlan:
     signatures = []
     for dtype in op.dtypes:
         with catching(op.name):
-            signatures.append(replace(planner.signature(dtype.working), dtype=dtype))
+            found = planner.signature(dtype.working)
+            signatures.append(found if found.dtype is dtype else replace(found, dtype=dtype))
     return OpPlan(op, tuple(signatures))
 
 
@@ -35,6 +36,7 @@ class _Planner:
         self._derived: dict[str, dict[str, Node]] = {}
         self._formulas: dict[Node, TensorFunction] = {}
         self._formula_names = Names()  # `x` may be auto, and have `x_real` beside it
+        self._sources = cache(partial(find_sources, scope))  # the same for every dtype
         self.signature = cache(self._signature)
 
     def _signature(self, dtype: DType) -> Signature:
@@ -59,7 +61,7 @@ class _Planner:
         return Signature(dtype, (None if only_copies else kernel,), tuple(gradients), joint)
 
     def _gradient(self, dtype: DType, name: str, formula: Node) -> Gradient:
-        sources = find_sources(self._scope, formula)
+        sources = self._sources(formula)
         kernel = self._lower(dtype, {name: formula})
         if kernel.is_identity:
             return Gradient((name,), tuple(sources), None, None)
@@ -78,7 +80,7 @@ class _Planner:
         uses = Counter(step for result in kernel.results for step in dependencies([result]))
         if not any(count > 1 and is_costly(step) for step, count in uses.items()):
             return None
-        sources = find_sources(self._scope, *formulas.values())
+        sources = self._sources(*formulas.values())
         return Gradient(tuple(formulas), tuple(sources), kernel, None)
 
     def _lower(self, dtype: DType, formulas: dict[str, Node]) -> Function:
@@ -87,7 +89,7 @@ class _Planner:
         for variables in (scope.grads, scope.results):
             types |= {v: r.dtype(dtype) for v, r in zip(variables, op.results, strict=True)}
         builder = scope.builder(dtype)
-        sources = find_sources(scope, *formulas.values()).values()
+        sources = self._sources(*formulas.values()).values()
         parameters = [builder.parameter(source, types[source].working) for source in sources]
         results = []
         for name, formula in formulas.items():

@@ -23,13 +23,14 @@ def _check_formula(scope: Scope, formula: Node, name: str) -> None:
     where = scope.op.backward.formulas[name].where
     if isinstance(formula, graph.Group):
         raise SpecError(where, f"the gradient of {name} must be one value, not a tuple")
-    for node in graph.walk(formula):
+    nodes = graph.walk(formula)
+    for node in nodes:
         if isinstance(node, graph.Primitive):
             raise SpecError(
                 node.where, "a primitive has no derivative, so backward can only call ops"
             )
     is_zero = isinstance(formula, graph.Constant) and formula.value == 0
-    if not is_zero and not any(node in scope.grads for node in graph.walk(formula)):
+    if not is_zero and set(scope.grads).isdisjoint(nodes):
         raise SpecError(
             where, f"the gradient of {name} doesn't use 'grad'; multiply the derivative by it"
         )
@@ -39,14 +40,10 @@ def find_sources(scope: Scope, *roots: Node) -> dict[str, Variable]:
     """What the formulas read, by source name. `grad` always comes first."""
     whole = scope.graph.add(graph.Group(scope.op.where, roots))
     mentioned = set(graph.walk(whole))
-    read = set(graph.walk(whole, lambda node: not _is_query_of_variable(node)))
+    read = {o for node in mentioned if not isinstance(node, graph.Query) for o in node.operands}
     grads = [grad for grad in scope.grads if grad in mentioned] or scope.grads[:1]
     sources = {grad.name: grad for grad in grads}
     for value in (*scope.operands, *scope.results):
         if value in mentioned:
             sources[value.name if value in read else f"{value.name}.shape"] = value
     return sources
-
-
-def _is_query_of_variable(node: Node) -> bool:
-    return isinstance(node, graph.Query) and isinstance(node.operands[0], Variable)

@@ -27,6 +27,7 @@ _LOOP_VARIABLES = ("n", "i", "operands", "care", "start", "end", "rare")
 _COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+|op_(of|loop|op)_.*")
 
 
+@cache
 def c_type(dtype: DType) -> str:
     if dtype.category == "complex":
         return f"of_{dtype.suffix}"
@@ -35,6 +36,7 @@ def c_type(dtype: DType) -> str:
     return "bool" if dtype is dtypes.BOOL else f"{dtype.name}_t"
 
 
+@cache
 def _stored_type(dtype: DType) -> str:
     return "uint8_t" if dtype is dtypes.BOOL else c_type(dtype.real)
 
@@ -181,6 +183,7 @@ def scalar_sources(op: OpPlan) -> dict[Function, str]:
     return {f: fill("scalar.c.j2", scalar=scalar) for f, scalar in scalars.items()}
 
 
+@cache
 def digest_of(op: OpPlan) -> str:
     """Ties an op's Python tables to the C that they describe."""
     return hashlib.sha256(_source(op).encode()).hexdigest()[:16]

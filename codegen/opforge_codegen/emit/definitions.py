@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from opforge_codegen.analysis.plan import Gradient, OpPlan, PackPlan
-from opforge_codegen.dtypes import BOOL, DType
+from opforge_codegen.dtypes import BOOL
 from opforge_codegen.emit.c_kernels import digest_of
 from opforge_codegen.emit.rendering import Output, render
 from opforge_codegen.emit.statements import Speller, shortest_decimal
@@ -25,6 +26,7 @@ _IMPORTS = {
     "_rules": "from opforge_core import _rules",
     "_shapes": "from opforge_core import _shapes",
 }
+_USE = r"{0}\.(?<![\w.]{0}\.)"
 
 
 class _NumPySpeller(Speller):
@@ -63,8 +65,20 @@ def _dispatch_role(op: Op, parameter: Parameter) -> str:
     return "keepdims" if op.kind is Kind.REDUCTION else "plain"
 
 
-def _words(items: Iterable[str | DType]) -> str:
-    return f'"{" ".join([item if isinstance(item, str) else item.name for item in items])}"'
+class _SignatureRow(NamedTuple):
+    dtype: str
+    operands: str
+    results: str
+    kernels: str
+    gradients: list[str]
+
+
+def _words(words: Iterable[str]) -> str:
+    return f'"{" ".join(words)}"'
+
+
+def _dtype_words(values: Iterable[Value]) -> str:
+    return _words([value.dtype.name for value in values])
 
 
 def _reference(function: Function | None, names: Mapping[Function, str]) -> str:
@@ -80,10 +94,10 @@ def _gradient(gradient: Gradient, names: Mapping[Function, str]) -> str:
 def _options(plan: OpPlan) -> dict[str, str]:
     op = plan.op
     options = {"out": str(op.has_out)}
-    promoted: dict[str, list[DType]] = {}
+    promoted: dict[str, list[str]] = {}
     for dtype, compute in op.compute_dtypes.items():
         if compute is not dtype:
-            promoted.setdefault(str(compute), []).append(dtype)
+            promoted.setdefault(compute.name, []).append(dtype.name)
     if promoted:
         rows = ", ".join(f'"{compute}": {_words(given)}' for compute, given in promoted.items())
         options["promotion"] = f"{{{rows}}}"
@@ -114,7 +128,7 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         for p in op.parameters
     ]
     code = "\n".join([*parameters, *(line for f in functions + formulas for line in f.lines)])
-    used = [name for name in _IMPORTS if re.search(rf"{name}\.(?<![\w.]{name}\.)", code)]
+    used = [name for name in _IMPORTS if name in code and re.search(_USE.format(name), code)]
     return render(
         "op.py.j2",
         f"_ops/{op.name}.py",
@@ -127,17 +141,16 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         results=[result.name for result in op.results],
         digest=f'"{digest_of(plan)}"' if plan.kernels else None,
         kernels=[
-            (names[k], _words(p.dtype for p in k.parameters), _words(r.dtype for r in k.results))
-            for k in plan.kernels
+            (names[k], _dtype_words(k.parameters), _dtype_words(k.results)) for k in plan.kernels
         ],
         signatures=[
-            {
-                "dtype": s.dtype,
-                "operands": _words(parameter.dtype(s.dtype) for parameter in op.operands),
-                "results": _words(result.dtype(s.dtype) for result in op.results),
-                "kernels": ", ".join(_reference(kernel, names) for kernel in s.kernels),
-                "gradients": [_gradient(gradient, names) for gradient in s.all_gradients],
-            }
+            _SignatureRow(
+                s.dtype.name,
+                _words([parameter.dtype(s.dtype).name for parameter in op.operands]),
+                _words([result.dtype(s.dtype).name for result in op.results]),
+                ", ".join([_reference(kernel, names) for kernel in s.kernels]),
+                [_gradient(gradient, names) for gradient in s.all_gradients],
+            )
             for s in plan.signatures
         ],
         options=_options(plan),

@@ -1,9 +1,11 @@
 """An op in words, for its docstring, the reference, the manifest and `opforge explain`."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from opforge_codegen.analysis.plan import OpPlan
-from opforge_codegen.model import Form, Kind, Op, Parameter
+from opforge_codegen.dtypes import DType
+from opforge_codegen.model import Form, Kind, Op, Parameter, Result
 
 
 def signature(op: Op) -> str:
@@ -25,8 +27,14 @@ def result_dtypes(op: Op) -> dict[str, list[str]]:
 
 
 def dtype_summary(op: Op) -> str:
+    return _summary(tuple(op.compute_dtypes.items()), op.results)
+
+
+@lru_cache  # many ops have the same table
+def _summary(computed: tuple[tuple[DType, DType], ...], rules: tuple[Result, ...]) -> str:
     groups: dict[tuple[str, ...], list[str]] = {}
-    for given, results in result_dtypes(op).items():
+    for dtype, compute in computed:
+        given, results = dtype.name, [rule.dtype(compute).name for rule in rules]
         groups.setdefault(() if set(results) == {given} else tuple(results), []).append(given)
     return "; ".join(
         ", ".join(given) + (f" -> {', '.join(results)}" if results else "")

@@ -6,11 +6,13 @@ inputs, locals included: every path between the branch and the rest then passes 
 both directions, and that stays true of the derivative's own graph.
 """
 
-from opforge_codegen.language.graph import Call, Convert, Graph, Guard, Item, Node, Select
+from opforge_codegen.language.graph import Call, Convert, Graph, Guard, Item, Node, Select, walk
 from opforge_codegen.model import Kind
 
 
 def guard_branches(graph: Graph, root: Node) -> Node:
+    if not any(isinstance(n, Select) and not graph.is_static(n.operands[0]) for n in walk(root)):
+        return root
     done: dict[tuple[Node, tuple[tuple[Node, str], ...]], Node] = {}
 
     def visit(node: Node, guards: tuple[tuple[Node, str], ...]) -> Node:

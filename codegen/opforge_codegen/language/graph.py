@@ -164,9 +164,6 @@ class Graph:
     def constant(self, where: Location, value: object) -> Constant:
         return self.add(Constant(where, (), value))
 
-    def variable(self, where: Location, name: str) -> Variable:
-        return self.add(Variable(where, (), name))
-
     def depth(self, node: Node) -> int:
         return self._depths[node]
 

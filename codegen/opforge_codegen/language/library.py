@@ -31,6 +31,7 @@ class Scope:
         self.op = op
         self.library = library
         self.graph = Graph()
+        self._variables: dict[str, Variable] = {}
         self.resolver = Resolver(self.graph, library.namespace, library.diagnostics, library.parse)
         self.operands = [self.variable(parameter.name) for parameter in op.operands]
         self.position = self.graph.add(Setting(op.where, (), "position"))  # in a list
@@ -40,9 +41,11 @@ class Scope:
         self.grads, self.results = self._per_result("grad"), self._per_result("result")
 
     def variable(self, name: str) -> Variable:
-        if any(p.name == name and p.is_list for p in self.op.parameters):
-            return self.graph.add(ListVariable(self.op.where, (), name))
-        return self.graph.variable(self.op.where, name)
+        if name not in self._variables:
+            is_list = any(p.name == name and p.is_list for p in self.op.parameters)
+            kind = ListVariable if is_list else Variable
+            self._variables[name] = self.graph.add(kind(self.op.where, (), name))
+        return self._variables[name]
 
     def _per_result(self, stem: str) -> list[Variable]:
         if len(self.op.results) == 1:
@@ -122,7 +125,7 @@ class Library:
     def kernel(self, op: Op, dtype: DType, variant: str, caller: Location) -> Function:
         key = op, dtype, variant
         # A kernel that is lowered already brings the depth of those within it.
-        nested = self._deepest_chains.get(key, (op.name,))
+        nested = self._deepest_chains.get(key) or (op.name,)
         if key in self._inlining or len(self._inlining) + len(nested) > limits.CALL_DEPTH + 1:
             chain = " -> ".join([*(entry[0].name for entry in self._inlining), *nested])
             problem = "without end" if key in self._inlining else f"over {limits.CALL_DEPTH} deep"

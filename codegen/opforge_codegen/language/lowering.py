@@ -44,7 +44,7 @@ class Builder:
         call_plans: CallPlans,
     ) -> None:
         self.working = working
-        self._counts = any(result.dtype(working).category == "int" for result in op.results)
+        self._counts = "int" in [result.dtype(working).category for result in op.results]
         self._is_floating = working.is_inexact and not self._counts
         self._names = names
         self._kernels = kernels
@@ -69,9 +69,10 @@ class Builder:
         return function
 
     def lower(self, root: Node) -> Operand:
-        for node in graph.walk(root, lambda node: node not in self._lowered):
-            if node not in self._lowered:
-                value = self._lowered[node] = self._lower(node)
+        lowered = self._lowered
+        for node in graph.walk(root, lambda node: node not in lowered):
+            if node not in lowered:
+                value = lowered[node] = self._lower(node)
                 if node in self._names and isinstance(value, Value) and value.operands:
                     self._labels.setdefault(value, self._names[node])
         return self._lowered[root]
@@ -80,6 +81,8 @@ class Builder:
         """`text` is the expression's place: a leaf has only that of its first use in the op."""
         where = root.where if root.operands else text
         operand = self.lower(root)
+        if isinstance(operand, Value) and operand.dtype is dtype:
+            return operand
         if rank_of(operand) > dtype.rank:
             found = dtypes.CATEGORIES[rank_of(operand)]
             hint = "take real() or abs(), or " if found == "complex" else ""
@@ -131,9 +134,9 @@ class Builder:
 
     def _planned(self, call: graph.Call, operands: list[Operand]) -> tuple[DType, str]:
         key = call.op, *[o.dtype if isinstance(o, Value) else type(o) for o in operands]
-        if key not in self._call_plans:
-            self._call_plans[key] = self._plan_call(call, operands)
-        return self._call_plans[key]
+        if (plan := self._call_plans.get(key)) is None:
+            plan = self._call_plans[key] = self._plan_call(call, operands)
+        return plan
 
     def _plan_call(self, call: graph.Call, operands: list[Operand]) -> tuple[DType, str]:
         op = call.op
@@ -190,16 +193,19 @@ class Builder:
         first = operands[0]
         if name in ("real", "imag") and first.primitive and first.name == "complex":
             return first.operands[name == "imag"]
-        dtype, rule = first.dtype, primitives.SCALAR[name].result
-        if rule != "same":
-            dtype = {"bool": dtypes.BOOL, "real": dtype.real, "complex": dtype.complex}[rule]
-        return self._add(Value("primitive", dtype, tuple(operands), name))
+        key = name, *operands
+        if (value := self._values.get(key)) is None:
+            dtype, rule = first.dtype, primitives.SCALAR[name].result
+            if rule != "same":
+                dtype = {"bool": dtypes.BOOL, "real": dtype.real, "complex": dtype.complex}[rule]
+            value = self._values[key] = Value("primitive", dtype, tuple(operands), name)
+        return value
 
     def _lower(self, node: Node) -> Operand:
         operands = [self._lowered[operand] for operand in node.operands]
         if isinstance(node, graph.Call):
-            self._results_of[node] = self._lower_call(node, operands)
-            return self._results_of[node][0]
+            results = self._results_of[node] = self._lower_call(node, operands)
+            return results[0]
         precision = self.working.real if self.working.is_inexact else dtypes.FLOAT64
         match node:
             case graph.Constant(value=bool() | int() | float() | complex() as number):
@@ -257,6 +263,9 @@ class Builder:
         return self._inline(callee, arguments)
 
     def _inline(self, callee: Function, arguments: list[Value]) -> tuple[Value, ...]:
+        only = callee.results[0]
+        if only.primitive and only.operands == callee.parameters and len(callee.results) == 1:
+            return (self._primitive(only.name, arguments),)  # as most operators are
         copies = dict(zip(callee.parameters, arguments, strict=True))
         for step in callee.steps:
             if step.form == "parameter":

@@ -54,9 +54,9 @@ class Namespace:
         yield from (name for name, op in self._builtins.ops.items() if op.is_public)
 
     def for_operator(self, operator: Operator, where: Location) -> Op:
-        if operator not in self._operators:
+        if (op := self._operators.get(operator)) is None:
             raise SpecError(where, f"no op stands for the operator '{operator.symbol}'")
-        return self._operators[operator]
+        return op
 
     def for_property(self, name: str) -> Op | None:
         op = self._members.get(name)

@@ -44,6 +44,7 @@ _QUERIES = ("shape", "ndim", "size", "dtype")
 _STATIC_TESTS = {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
 _MULTIPLIED_POWERS = range(2, 5)
 _LARGEST_FOLDED_SHIFT = 2048
+_CHARACTERS_PER_STEP = 4
 
 
 class Site(NamedTuple):
@@ -71,7 +72,7 @@ class Resolver:
         self._resolved: dict[tuple[object, ...], Node | None] = {}  # None: it has a mistake
 
     def resolve(self, text: Text, variables: Mapping[str, Node], site: Site) -> Node:
-        key = text, site.subject, site.key, *variables.items()
+        key = text, site.subject, site.key == "auto", *variables.items()
         if key not in self._resolved:
             try:
                 self._resolved[key] = _Expression(self, self._parse(text), variables, site).build()
@@ -89,8 +90,9 @@ class Resolver:
             symbol = operator.symbol
             template = f"({symbol} {{}})" if operator.arity == 1 else f"({{}} {symbol} {{}})"
             return self.graph.add(Static(where, operands, "{}[{}]" if symbol == "[]" else template))
-        power = operands[-1].value if isinstance(operands[-1], Constant) else None
-        if operator.symbol == "**" and type(power) is int and power in _MULTIPLIED_POWERS:
+        last = operands[-1]
+        power = last.value if operator.symbol == "**" and isinstance(last, Constant) else None
+        if type(power) is int and power in _MULTIPLIED_POWERS:
             factors = [operands[0]] * power
             return reduce(lambda a, b: self.operate(BY_SYMBOL["*", 2], where, a, b), factors)
         return self.call(self.namespace.for_operator(operator, where), where, operands, {})
@@ -206,6 +208,8 @@ class _Expression:
         self._deepest = limits.EXPRESSION_DEPTH * (1 if site.key != "auto" else 20)
 
     def build(self) -> Node:
+        text = self._program.text
+        self._graph.spend(text.where, 1 + len(text.value) // _CHARACTERS_PER_STEP)
         valid = [self._assign(target, tree) for target, tree in self._program.assignments]
         (value,) = self._all([self._program.value])
         if not all(valid):
@@ -213,11 +217,10 @@ class _Expression:
         return value
 
     def _attempt(self, tree: ast.expr) -> Node | None:
+        if type(tree) is ast.Name and (known := self._variables.get(tree.id)):
+            return known
         self._nesting += 1
         try:
-            self._graph.spend(self._program.text.where)
-            if type(tree) is ast.Name and (known := self._variables.get(tree.id)):
-                return known
             where = self._program.where(tree)
             too_deep = self._nesting > limits.EXPRESSION_DEPTH
             if too_deep or self._graph.depth(node := self._node(tree, where)) > self._deepest:
@@ -263,6 +266,11 @@ class _Expression:
 
     def _node(self, tree: ast.expr, where: Location) -> Node:
         operate = self._resolver.operate
+        # The commonest forms come first, since class patterns are slow.
+        if isinstance(tree, ast.BinOp):
+            return operate(BY_SYNTAX[type(tree.op)], where, *self._all([tree.left, tree.right]))
+        if isinstance(tree, ast.Call):
+            return self._call(tree, where)
         match tree:
             case ast.Constant(value) if not isinstance(value, bytes):
                 if isinstance(value, int):
@@ -270,10 +278,6 @@ class _Expression:
                 return self._graph.constant(where, value)
             case ast.Name(name):
                 return self._name(name, where)
-            case ast.BinOp(left, operator, right):
-                return operate(BY_SYNTAX[type(operator)], where, *self._all([left, right]))
-            case ast.Call():
-                return self._call(tree, where)
             case ast.UnaryOp(unary, operand):
                 return operate(BY_SYNTAX[type(unary)], where, *self._all([operand]))
             case ast.BoolOp(connective, operands):

@@ -1,9 +1,7 @@
 """Typed functions on single elements: what the C and the Python kernels are both printed from."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 from opforge_codegen.dtypes import DType
@@ -24,49 +22,39 @@ class Value:
         self.primitive = primitives.SCALAR[self.name] if self.form == "primitive" else None
 
 
-@dataclass(frozen=True, eq=False)
 class Function:
-    name: str
-    parameters: tuple[Value, ...]
-    results: tuple[Value, ...]
-    labels: Mapping[Value, str] = field(repr=False)
-
-    @cached_property
-    def steps(self) -> tuple[Value, ...]:
-        """What the results depend on, each after its operands."""
-        return tuple(dependencies(self.results))
-
-    @cached_property
-    def shared_steps(self) -> frozenset[Value]:
-        """Those that are used more than once."""
-        uses = Counter([*[o for step in self.steps for o in step.operands], *self.results])
-        return frozenset([value for value, count in uses.items() if count > 1])
-
-    @cached_property
-    def callees(self) -> tuple["Function", ...]:
-        return tuple(dict.fromkeys([step.function for step in self.steps if step.function]))
-
-    @cached_property
-    def size(self) -> int:
-        """Operations, once the compiler has inlined every call."""
-        return sum(s.function.size if s.function else bool(s.operands) for s in self.steps)
-
-    @cached_property
-    def is_costly(self) -> bool:
-        return any(map(is_costly, self.steps))
-
-    @cached_property
-    def has_rare_inputs(self) -> bool:
-        own = any(step.primitive and step.primitive.has_rare_inputs for step in self.steps)
-        return own or any(callee.has_rare_inputs for callee in self.callees)
+    def __init__(
+        self,
+        name: str,
+        parameters: tuple[Value, ...],
+        results: tuple[Value, ...],
+        labels: Mapping[Value, str],
+    ) -> None:
+        self.name = name
+        self.parameters = parameters
+        self.results = results
+        self.labels = labels
+        self.dtypes = tuple([value.dtype for value in parameters + results])
+        # What the results depend on, each after its operands; and those used more than once.
+        self.shared_steps: set[Value] = set()
+        self.steps = tuple(dependencies(results, self.shared_steps))
+        self.size = 0  # operations, once the compiler has inlined every call
+        self.is_costly = self.has_rare_inputs = False
+        callees: dict[Function, None] = {}
+        for step in self.steps:
+            if step.function:
+                callees[step.function] = None
+                self.size += step.function.size
+            elif step.operands:
+                self.size += 1
+            if work := step.function or step.primitive:
+                self.is_costly |= is_costly(step)
+                self.has_rare_inputs |= work.has_rare_inputs
+        self.callees = tuple(callees)
 
     @property
     def is_identity(self) -> bool:
         return self.results == self.parameters
-
-    @cached_property
-    def dtypes(self) -> tuple[DType, ...]:
-        return tuple(value.dtype for value in self.parameters + self.results)
 
 
 def is_costly(step: Value) -> bool:
@@ -75,7 +63,7 @@ def is_costly(step: Value) -> bool:
     return bool(step.primitive and step.primitive.costly)
 
 
-def dependencies(roots: Iterable[Value]) -> list[Value]:
+def dependencies(roots: Iterable[Value], met_again: set[Value] | None = None) -> list[Value]:
     ordered: list[Value] = []
     seen: set[Value] = set()
     path: list[Value] = []
@@ -89,6 +77,8 @@ def dependencies(roots: Iterable[Value]) -> list[Value]:
                     pending.append(iter(value.operands))
                     break
                 ordered.append(value)
+            elif met_again is not None:
+                met_again.add(value)
         else:
             pending.pop()
             if path:

@@ -40,11 +40,11 @@ class Program:
             width = (tree.end_col_offset or 0) - column if tree.end_lineno == line else 1
             if not self._is_ascii:  # the tree counts UTF-8 bytes
                 column = len(self._lines[line - 1].encode()[:column].decode(errors="ignore"))
-            place = self._places[tree] = self._at(line, column, width)
+            place = self._places[tree] = self.text.at(self._offset(line, column), width)
         return place
 
-    def _at(self, line: int, column: int, width: int = 1) -> Location:
-        return self.text.at(min(self._line_starts[line - 1] + column, self._last_offset), width)
+    def _offset(self, line: int, column: int) -> int:
+        return min(self._line_starts[line - 1] + column, self._last_offset)
 
     def _parse(self, source: str) -> list[ast.stmt]:
         text = self.text
@@ -59,7 +59,7 @@ class Program:
                 return ast.parse(source).body
         except SyntaxError as error:
             line = min(error.lineno or 1, len(self._lines))
-            where = self._at(line, max(0, (error.offset or 1) - 1))
+            where = text.at(self._offset(line, max(0, (error.offset or 1) - 1)))
             raise SpecError(where, f"invalid expression: {error.msg}{_hint(text)}") from None
         except (RecursionError, MemoryError, ValueError):
             raise SpecError(text.where, "the expression is nested too deeply; use locals") from None

@@ -70,10 +70,11 @@ def print_function(
 ) -> TensorFunction:
     """The first parameter is the tensor whose precision and device constants take."""
     root = guard_branches(scope.graph, root)
-    printer = _Printer(scope, parameters, root)
+    nodes = graph.walk(root)
+    printer = _Printer(scope, parameters, nodes)
     value = printer.expression(root, printer.known, "")
     spelt = tuple(printer.known[parameter] for parameter in parameters)
-    callees = frozenset(node.op for node in graph.walk(root) if isinstance(node, graph.Call))
+    callees = frozenset(node.op for node in nodes if isinstance(node, graph.Call))
     return TensorFunction(name, spelt, (*printer.lines, f"return {_unwrapped(value)}"), callees)
 
 
@@ -85,7 +86,7 @@ def _unwrapped(code: str) -> str:
     return code[1:-1] if isinstance(code, _Bracketed) else code
 
 
-def _integral_nodes(scope: Scope, root: Node) -> set[Node]:
+def _integral_nodes(scope: Scope, nodes: list[Node]) -> set[Node]:
     """In the gradient of an op with loops: what is made of integers and conditions alone.
 
     The loops multiply such values as floats, so the formula on tensors must too.
@@ -94,7 +95,7 @@ def _integral_nodes(scope: Scope, root: Node) -> set[Node]:
         return set()
     found: set[Node] = {scope.variable(p.name) for p in scope.op.scalars if p.type != "float"}
     found |= {scope.variable(p.name) for p in scope.op.tensors if p.role is Role.MASK}
-    for node in graph.walk(root):
+    for node in nodes:
         if isinstance(node, graph.Call | graph.Select | graph.Guard):
             is_test = isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
             is_static = scope.graph.is_static
@@ -105,7 +106,7 @@ def _integral_nodes(scope: Scope, root: Node) -> set[Node]:
 
 
 class _Printer:
-    def __init__(self, scope: Scope, parameters: Sequence[graph.Named], root: Node) -> None:
+    def __init__(self, scope: Scope, parameters: Sequence[graph.Named], nodes: list[Node]) -> None:
         self._scope = scope
         self._graph = scope.graph
         self._names = Names()
@@ -116,8 +117,8 @@ class _Printer:
         tensors = [p for p in parameters if isinstance(p, graph.Variable) and p.name not in absent]
         tensors.sort(key=lambda tensor: tensor.name in unfit)
         self._model = self.known[tensors[0]] if tensors else "None"
-        self._uses = Counter(operand for node in graph.walk(root) for operand in node.operands)
-        self._integral = _integral_nodes(scope, root)
+        self._uses = Counter([operand for node in nodes for operand in node.operands])
+        self._integral = _integral_nodes(scope, nodes)
 
     def expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
         if node in known:
@@ -156,6 +157,8 @@ class _Printer:
         return local
 
     def _spell(self, node: Node, operands: list[str]) -> str:
+        if isinstance(node, graph.Call):
+            return self._spell_call(node, operands)
         arguments = ", ".join(map(_unwrapped, operands))
         match node:
             case graph.Constant(value=value):
@@ -184,14 +187,12 @@ class _Printer:
                 return f"_rules.select({arguments}, {self._model})"
             case graph.Primitive(name=name) if name in primitives.VIEW:
                 return f"_layouts.{name}({arguments})"
-            case graph.Call():
-                return self._spell_call(node, operands)
         raise SpecError(node.where, "a primitive can only be used in a kernel; call an op instead")
 
     def _spell_call(self, call: graph.Call, operands: list[str]) -> str:
         op = call.op
         tensors = [i for i, p in enumerate(op.parameters) if p.is_tensor and p.required]
-        for i in (i for i in tensors if op.parameters[i].is_list):
+        for i in [i for i in tensors if op.is_open and op.parameters[i].is_list]:
             star = "*" * (op.parameters[i].form is Form.VARIADIC)
             operands[i] = f"{star}_rules.joined({operands[i]})"
         if tensors and all(self._graph.is_static(call.operands[i]) for i in tensors):

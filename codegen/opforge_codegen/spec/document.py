@@ -135,7 +135,8 @@ class _Composer:
         return found[0]
 
     def _node(self, event: Any, depth: int) -> Node:
-        where = Location(self._file, event.start_mark.line, event.start_mark.column)
+        is_scalar, mark = isinstance(event, yaml.ScalarEvent), event.start_mark
+        where = Location(self._file, mark.line, mark.column, len(event.value) if is_scalar else 1)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise SpecError(where, f"no finished anchor &{event.anchor} comes before this")
@@ -147,8 +148,8 @@ class _Composer:
         if event.tag and "python/" in event.tag:
             raise SpecError(where, "a spec holds only text, lists and mappings; remove the tag")
         values, characters = self._values, self._characters
-        if isinstance(event, yaml.ScalarEvent):
-            self._count(1, len(event.value), where)
+        if is_scalar:
+            self._count(1, where.width, where)
             node = self._scalar(event, where)
         else:
             self._count(1, 0, where)
@@ -176,6 +177,8 @@ class _Composer:
             yield self._node(event, depth + 1)
 
     def _scalar(self, event: Any, where: Location) -> Text:
+        if not (event.style or event.anchor or event.tag):
+            return Text(event.value, where)
         line, column = where.line, where.column
         if event.style in ("|", ">") and event.value.strip():
             line += 1
@@ -184,7 +187,7 @@ class _Composer:
             prefix := _ANCHORS_AND_TAGS.match(self._file.lines[line], column)
         ):
             column = prefix.end()
-        return Text(event.value, Location(self._file, line, column, len(event.value)))
+        return Text(event.value, Location(self._file, line, column, where.width))
 
     def _table(self, children: Iterator[Node], where: Location) -> Table:
         table = Table({}, {}, where)
