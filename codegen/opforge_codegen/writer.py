@@ -105,7 +105,7 @@ def apply(package: Path, changes: Changes, contents: Mapping[str, str]) -> None:
         # Both come first. A killed run must leave no new source with old bytecode, and where case
         # is ignored, an orphan may be the very file that is about to be replaced.
         _drop_bytecode(package, {*changes.stale, *changes.orphans})
-        _remove(package, changes.orphans)
+        _remove(package, (name for name in changes.orphans if not name.endswith(PARTIAL)))
         for name in changes.stale:
             os.replace(f"{package}/{name}{PARTIAL}", f"{package}/{name}")
     except BaseException:

@@ -34,16 +34,19 @@ main(sys.argv[4:])
     "moment", [("open", "-partial", "3"), ("os.remove", ".py", "2"), ("os.rename", "-partial", "3")]
 )
 def test_a_rerun_mends_a_killed_generate(run, write, spec, snapshot, moment):
-    write(spec)
-    write("mine", "out/p/_c/notes.txt")
-    run(*GENERATE)
-    whole = snapshot("out")
-    write(spec.replace("  f:", "  g:"))
-    assert subprocess.run([sys.executable, "-c", DYING, *moment, *GENERATE]).returncode == 9
-    assert snapshot("out") != whole
-    write(spec)  # so that the record of the last whole run matches again
-    assert run(*GENERATE)[0] == 0
-    assert snapshot("out") == whole
+    whole = {}
+    for name in "gf":
+        write(spec.replace("  f:", f"  {name}:"), f"{name}/p.yaml")
+        write("mine", "out/p/_c/notes.txt")
+        run("generate", f"{name}/p.yaml", "-o", "out")
+        whole[name] = snapshot("out")
+    killed = subprocess.run([sys.executable, "-c", DYING, *moment, "generate", "g/p.yaml", "-oout"])
+    assert killed.returncode == 9
+    assert snapshot("out") not in whole.values()
+    for name in "gf":  # the same run again, and the last one that finished
+        shutil.copytree("out", f"{name}/out")
+        assert run("generate", f"{name}/p.yaml", "-o", f"{name}/out")[::2] == (0, "")
+        assert snapshot(f"{name}/out") == whole[name]
 
 
 def test_a_failed_write_changes_nothing(run, write, spec, snapshot):
