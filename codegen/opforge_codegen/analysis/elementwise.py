@@ -18,14 +18,20 @@ from opforge_codegen.language.tensor_code import Names, TensorFunction, print_fu
 def plan(scope: Scope) -> OpPlan:
     planner, op = _Planner(scope), scope.op
     catching = scope.library.diagnostics.catching
-    for variant in op.expressions["kernel"].texts if "kernel" in op.expressions else ():
+    variants = op.expressions["kernel"].texts if "kernel" in op.expressions else {}
+    for variant in variants:
         with catching(op.name):
             scope.library.body(op, variant)  # also those that no declared dtype reaches
     signatures = []
     for dtype in op.dtypes:
         with catching(op.name):
-            found = planner.signature(dtype.working)
-            signatures.append(found if found.dtype is dtype else replace(found, dtype=dtype))
+            signature = planner.signature(dtype.working)
+            if dtype is not dtype.working:
+                signature = replace(signature, dtype=dtype)
+                if dtype.name in variants:
+                    own = scope.library.kernel(op, dtype, dtype.name, op.where)
+                    signature = replace(signature, kernels=(own,))
+            signatures.append(signature)
     return OpPlan(op, tuple(signatures))
 
 

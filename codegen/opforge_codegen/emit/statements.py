@@ -1,12 +1,12 @@
 """A scalar function as a list of named steps, for a back end to spell."""
 
-import math
-import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from opforge_codegen.dtypes import FLOAT32
+from opforge_codegen.language.literals import nearest
 from opforge_codegen.language.scalar import Function, Value
 from opforge_codegen.language.tensor_code import Names
 
@@ -30,6 +30,7 @@ class Speller(ABC):
     """A step gets a variable if the spec named it, if it is used twice, or if it is long."""
 
     reserved: frozenset[str] = frozenset()
+    extends_operators = True  # whether they give extended numbers too
 
     def __init__(self, function_names: Mapping[Function, str]) -> None:
         self.function_names = function_names
@@ -79,7 +80,8 @@ class Speller(ABC):
                 if step.form == "literal":
                     spelt[step] = self.literal(step, False)
                 continue
-            symbol = step.primitive and step.primitive.infix
+            has_operators = self.extends_operators or not step.dtype.is_extended
+            symbol = has_operators and step.primitive and step.primitive.infix
             if is_infix := symbol and step.operands[0].dtype.category == "real":
                 operands = [infix_operand(value, step) for value in step.operands]
                 code = f" {symbol} ".join(operands) if operands[1:] else f"{symbol}{operands[0]}"
@@ -110,13 +112,6 @@ def shortest_decimal(value: Value) -> str:
 
 @lru_cache(maxsize=4096)
 def _shortest_float32(exact: str) -> str:
-    target = _to_float32(float(exact))
+    target = nearest(float(exact), FLOAT32)
     candidates = (float(f"{target:.{digits}g}") for digits in range(1, 10))
-    return repr(next(c for c in candidates if _to_float32(c) == target))
-
-
-def _to_float32(number: float) -> float:
-    try:
-        return float(struct.unpack("f", struct.pack("f", number))[0])
-    except OverflowError:
-        return math.copysign(math.inf, number)
+    return repr(next(c for c in candidates if nearest(c, FLOAT32) == target))

@@ -10,7 +10,10 @@ from opforge_codegen.language import primitives
 
 @dataclass(eq=False, slots=True)  # never changed, but like a graph's nodes too many to freeze
 class Value:
-    form: Literal["parameter", "literal", "primitive", "convert", "select", "invoke"]
+    """A `fallback` is `function(*rest) if condition else usual`, with its operands in the order
+    condition, usual, rest. Unlike a `select`, it calls the function only where it must."""
+
+    form: Literal["parameter", "literal", "primitive", "convert", "select", "invoke", "fallback"]
     dtype: DType
     operands: tuple["Value", ...] = ()
     name: str = ""  # of a parameter or a primitive
@@ -21,6 +24,13 @@ class Value:
     def __post_init__(self) -> None:
         self.primitive = primitives.SCALAR[self.name] if self.form == "primitive" else None
 
+    @property
+    def has_rare_inputs(self) -> bool:
+        if self.function:
+            return self.form == "fallback" or self.function.has_rare_inputs
+        is_plain = not self.dtype.is_extended
+        return is_plain and self.dtype.category in getattr(self.primitive, "has_rare_inputs", ())
+
 
 class Function:
     def __init__(
@@ -29,11 +39,13 @@ class Function:
         parameters: tuple[Value, ...],
         results: tuple[Value, ...],
         labels: Mapping[Value, str],
+        is_fallback: bool = False,
     ) -> None:
         self.name = name
         self.parameters = parameters
         self.results = results
         self.labels = labels
+        self.is_fallback = is_fallback
         self.dtypes = tuple([value.dtype for value in parameters + results])
         # What the results depend on, each after its operands; and those used more than once.
         self.shared_steps: set[Value] = set()
@@ -44,12 +56,11 @@ class Function:
         for step in self.steps:
             if step.function:
                 callees[step.function] = None
-                self.size += step.function.size
-            elif step.operands:
-                self.size += 1
-            if work := step.function or step.primitive:
+            if step.operands:
+                self.size += step.function.size if step.function and step.form == "invoke" else 1
+            if step.function or step.primitive:
                 self.is_costly |= is_costly(step)
-                self.has_rare_inputs |= work.has_rare_inputs
+                self.has_rare_inputs |= step.has_rare_inputs
         self.callees = tuple(callees)
 
     @property

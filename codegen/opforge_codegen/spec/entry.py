@@ -270,9 +270,10 @@ def _read_dtype(node: Node) -> tuple[DType, ...]:
 def _read_variants(node: Node, key: str, kind: Kind) -> Variants:
     if not isinstance(node, Table) or not kind.has_kernels:
         return Variants({"default": as_text(node, key)}, node.where)
+    choices = [name for name in keys.VARIANTS if name != "float16" or kind is Kind.ELEMENTWISE]
     texts: dict[str, Text] = {}
     for category, text in node.pairs():
-        if (variant := as_choice(category, f"{key} variant", keys.VARIANTS)) in texts:
+        if (variant := as_choice(category, f"{key} variant", choices)) in texts:
             first = texts[variant].where.line + 1
             raise SpecError(category.where, f"the {variant} variant is already on line {first}")
         texts[variant] = as_text(text, key)
