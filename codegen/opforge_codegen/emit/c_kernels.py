@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from opforge_codegen import dtypes, targets
 from opforge_codegen.analysis.plan import OpPlan, PackPlan
@@ -43,13 +43,18 @@ def _stored_type(dtype: DType) -> str:
     return "uint8_t" if dtype is dtypes.BOOL else c_type(dtype.real)
 
 
+@lru_cache(maxsize=4096)
+def _free_name(wanted: str) -> str:
+    name = plain_name(wanted)
+    return f"v_{name}_" if _COULD_BE_TAKEN.fullmatch(name) else name
+
+
 class _CSpeller(Speller):
     reserved = frozenset((*_C_WORDS, *_LOOP_VARIABLES))
     extends_operators = False
 
     def identifier(self, name: str) -> str:
-        name = plain_name(name)
-        return f"v_{name}_" if _COULD_BE_TAKEN.fullmatch(name) else name
+        return _free_name(name)
 
     def term(self, product: str, function: Function) -> str:
         makes_complex = any(result.dtype.category == "complex" for result in function.results)

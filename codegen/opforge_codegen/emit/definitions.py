@@ -136,7 +136,7 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         + (f", {python_literal(p.choices)}" if p.choices else "")
         for p in op.parameters
     ]
-    code = "\n".join([*parameters, *(line for f in functions + formulas for line in f.lines)])
+    code = "\n".join([*parameters, *("\n".join(f.lines) for f in functions + formulas)])
     used = [name for name in _IMPORTS if name in code and re.search(_USE.format(name), code)]
     return render(
         "op.py.j2",

@@ -110,17 +110,21 @@ class Comparisons:
             return []
         if _is_test(node):
             return [operand for operand in node.operands if not _is_test(operand)]
-        names = self._parameters(node.op)
+        if not (names := self._parameters(node.op)):
+            return []
         pairs = zip(node.op.parameters, node.operands, strict=True)
         return [operand for parameter, operand in pairs if parameter.name in names]
 
     def _parameters(self, op: Op) -> set[str]:
         if op.kind is Kind.ELEMENTWISE and op not in self._known:
             found = self._known[op] = set()  # one variant may call the op for another
-            for category in dict.fromkeys(dtype.category for dtype in op.dtypes):
+            categories = dict.fromkeys(dtype.category for dtype in op.dtypes)
+            for category in categories if len(op.operands) > 1 else ():
+                read: dict[Node, set[str]] = {}  # the arguments that each node depends on
                 for node in graph.walk(self._library.body(op, category)):
-                    sources = (n for each in self.operands(node) for n in graph.walk(each))
-                    names = {n.name for n in sources if isinstance(n, graph.Variable)}
+                    own = {node.name} if isinstance(node, graph.Variable) else set()
+                    read[node] = own.union(*map(read.__getitem__, node.operands))
+                    names = set[str]().union(*map(read.__getitem__, self.operands(node)))
                     if len(names) > 1:
                         found |= names
         return self._known.get(op, set())

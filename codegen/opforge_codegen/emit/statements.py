@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from opforge_codegen.language.tensor_code import Names
 _WIDEST_INLINE = 56
 
 
-class Statement(NamedTuple):
+@dataclass(slots=True)
+class Statement:
     value: Value
     name: str
     code: str
@@ -67,7 +69,7 @@ class Speller(ABC):
 
         def infix_operand(value: Value, user: Value) -> str:
             if value.form == "literal":
-                code = self.literal(value, any(o.form != "literal" for o in user.operands))
+                code = self.literal(value, user.operands[0].form != user.operands[-1].form)
                 return f"({code})" if code.startswith("-") else code
             if value.name == "multiply" and value.primitive and user.name in ("add", "subtract"):
                 if (term := self.term(spelt[value], function)) != spelt[value]:
@@ -83,19 +85,21 @@ class Speller(ABC):
             has_operators = self.extends_operators or not step.dtype.is_extended
             symbol = has_operators and step.primitive and step.primitive.infix
             if is_infix := symbol and step.operands[0].dtype.category == "real":
-                operands = [infix_operand(value, step) for value in step.operands]
-                code = f" {symbol} ".join(operands) if operands[1:] else f"{symbol}{operands[0]}"
+                code = infix_operand(step.operands[0], step)
+                if len(step.operands) == 1:
+                    code = f"{symbol}{code}"
+                else:
+                    code = f"{code} {symbol} {infix_operand(step.operands[1], step)}"
             else:
-                operands = [spelt[value] for value in step.operands]
-                code = self.call(step, operands)
+                code = self.call(step, list(map(spelt.__getitem__, step.operands)))
             label = function.labels.get(step)
             is_needed_again = step in shared and not (
-                step.name in ("real", "imag") and operands[0].isidentifier()
+                step.name in ("real", "imag") and spelt[step.operands[0]].isidentifier()
             )
             is_long = len(code) > _WIDEST_INLINE and step not in function.results
             if label or is_needed_again or is_long:
-                spelt[step] = names.fresh(self.identifier(label) if label else "t")
-                statements.append(Statement(step, spelt[step], code))
+                name = spelt[step] = names.fresh(self.identifier(label) if label else "t")
+                statements.append(Statement(step, name, code))
             else:
                 spelt[step] = code
                 if is_infix:

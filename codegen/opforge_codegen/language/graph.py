@@ -171,6 +171,9 @@ class Graph:
         """Whether the node is a Python value and not a tensor."""
         return node in self._static
 
+    def are_static(self, nodes: Iterable[Node]) -> bool:
+        return self._static.issuperset(nodes)
+
     def rebuild(self, node: Node, operands: Iterable[Node]) -> Node:
         operands = tuple(operands)
         if operands == node.operands:

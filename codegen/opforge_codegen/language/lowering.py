@@ -37,6 +37,10 @@ def rank_of(operand: Operand) -> int:
     return operand.dtype.rank if isinstance(operand, Value) else _WEAK_RANKS[type(operand)]
 
 
+def _call_key(call: graph.Call, operands: list[Operand]) -> object:
+    return call.op, *[o.dtype if isinstance(o, Value) else type(o) for o in operands]
+
+
 class Builder:
     """Makes one function. `working` is the dtype that its op computes in."""
 
@@ -57,6 +61,7 @@ class Builder:
         self._kernels = kernels
         self._call_plans = call_plans.setdefault((working, self._counts), {})
         self._values: dict[Hashable, Value] = {}
+        self._callees: dict[object, tuple[Function, bool]] = {}
         self._labels: dict[Value, str] = {}
         self._lowered: dict[Node, Operand] = {}
         self._results_of: dict[Node, tuple[Value, ...]] = {}
@@ -160,10 +165,10 @@ class Builder:
 
     def plan_call(self, call: graph.Call) -> tuple[DType, str]:
         """The dtype that a called op computes in, and which variant of its kernel applies."""
-        return self._planned(call, [self.lower(node) for node in call.operands])
+        operands = [self.lower(node) for node in call.operands]
+        return self._planned(call, operands, _call_key(call, operands))
 
-    def _planned(self, call: graph.Call, operands: list[Operand]) -> tuple[DType, str]:
-        key = call.op, *[o.dtype if isinstance(o, Value) else type(o) for o in operands]
+    def _planned(self, call: graph.Call, operands: list[Operand], key: object) -> tuple[DType, str]:
         if (plan := self._call_plans.get(key)) is None:
             plan = self._call_plans[key] = self._plan_call(call, operands)
         return plan
@@ -225,7 +230,7 @@ class Builder:
         first = operands[0]
         if name in ("real", "imag") and first.primitive and first.name == "complex":
             return first.operands[name == "imag"]
-        if (holds := literals.compare(name, operands)) is not None:
+        if first.form == "literal" and (holds := literals.compare(name, operands)) is not None:
             return self._add(Value("literal", dtypes.BOOL, number=int(holds)))
         key = name, *operands
         if (value := self._values.get(key)) is None:
@@ -236,7 +241,7 @@ class Builder:
         return value
 
     def _lower(self, node: Node) -> Operand:
-        operands = [self._lowered[operand] for operand in node.operands]
+        operands = list(map(self._lowered.__getitem__, node.operands))
         if isinstance(node, graph.Call):
             results = self._results_of[node] = self._lower_call(node, operands)
             return results[0]
@@ -297,9 +302,12 @@ class Builder:
         return self._add(Value("fallback", then.dtype, operands, function=function))
 
     def _lower_call(self, call: graph.Call, operands: list[Operand]) -> tuple[Value, ...]:
-        op = call.op
-        callee = self._kernels(op, *self._planned(call, operands), call.where)
-        if any(map(_is_extended, operands)):
+        op, key = call.op, _call_key(call, operands)
+        if (known := self._callees.get(key)) is None:
+            callee = self._kernels(op, *self._planned(call, operands, key), call.where)
+            known = self._callees[key] = callee, any(map(_is_extended, operands))
+        callee, has_extended = known
+        if has_extended:
             return (self._lower_extended_call(call, callee, operands),)
         arguments = []
         for parameter in callee.parameters:

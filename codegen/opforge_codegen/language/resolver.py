@@ -42,6 +42,7 @@ _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _LIMITS = ("eps", "tiny", "huge")
 _QUERIES = ("shape", "ndim", "size", "dtype")
 _STATIC_TESTS = {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
+_PRIMITIVE_ARITIES = {name: p.arity for name, p in primitives.SCALAR.items()} | primitives.VIEW
 _MULTIPLIED_POWERS = range(2, 5)
 _LARGEST_FOLDED_SHIFT = 2048
 _CHARACTERS_PER_STEP = 4
@@ -83,7 +84,7 @@ class Resolver:
         return node
 
     def operate(self, operator: Operator, where: Location, *operands: Node) -> Node:
-        if all(map(self.graph.is_static, operands)):
+        if self.graph.are_static(operands):
             values = [operand.value for operand in operands if isinstance(operand, Constant)]
             if len(values) == len(operands):
                 return self.graph.constant(where, _fold(operator, values, where))
@@ -104,7 +105,7 @@ class Resolver:
         if keywords or len(operands) != len(op.parameters) or op.is_open:
             operands = self._bind(op, where, positional, keywords)
         for parameter, node in zip(op.parameters, operands, strict=True):
-            if parameter.is_tensor and not _could_be_number(node):
+            if parameter.is_tensor and type(node) is not Call and not _could_be_number(node):
                 is_absent = not parameter.required and node.head() == "None"
                 if not (parameter.is_list or is_absent):
                     raise SpecError(
@@ -268,7 +269,12 @@ class _Expression:
         operate = self._resolver.operate
         # The commonest forms come first, since class patterns are slow.
         if isinstance(tree, ast.BinOp):
-            return operate(BY_SYNTAX[type(tree.op)], where, *self._all([tree.left, tree.right]))
+            left, right = self._attempt(tree.left), self._attempt(tree.right)
+            if left is None or right is None:
+                raise AlreadyReportedError
+            return operate(BY_SYNTAX[type(tree.op)], where, left, right)
+        if isinstance(tree, ast.Constant) and isinstance(tree.value, float):
+            return self._graph.constant(where, tree.value)
         if isinstance(tree, ast.Call):
             return self._call(tree, where)
         match tree:
@@ -347,7 +353,7 @@ class _Expression:
         return self._static(f"({{}} {_STATIC_TESTS[operator]} {{}})", (left, right), where)
 
     def _static(self, template: str, operands: tuple[Node, ...], where: Location) -> Node:
-        if not all(map(self._graph.is_static, operands)):
+        if not self._graph.are_static(operands):
             raise SpecError(where, "this takes Python values such as x.shape, not tensors")
         return self._graph.add(Static(where, operands, template))
 
@@ -381,6 +387,8 @@ class _Expression:
         arguments = [*tree.args, *(keyword.value for keyword in tree.keywords)]
         pack, namespace = self._site.pack, self._resolver.namespace
         match tree.func:
+            case ast.Attribute(ast.Name("prim" | "shapes" as space), name) if not tree.keywords:
+                return self._primitive(space, name, self._all(arguments), callee)
             case ast.Name(name) if name in pack.unreadable:
                 self._all(arguments)
                 raise AlreadyReportedError
@@ -391,8 +399,6 @@ class _Expression:
                 names = [keyword.arg or "**" for keyword in tree.keywords]
                 keywords = dict(zip(names, nodes[len(tree.args) :], strict=True))
                 return self._resolver.call(op, where, nodes[: len(tree.args)], keywords)
-            case ast.Attribute(ast.Name("prim" | "shapes" as space), name) if not tree.keywords:
-                return self._primitive(space, name, self._all(arguments), callee)
             case ast.Name(name) | ast.Attribute(_, name):
                 for argument in arguments:
                     self._attempt(argument)
@@ -409,9 +415,7 @@ class _Expression:
         return f"unknown op '{spelt}' in {self._site.key}{suggest(name, names)}"
 
     def _primitive(self, space: str, name: str, nodes: tuple[Node, ...], where: Location) -> Node:
-        arities = shape_functions.ARITIES
-        if space == "prim":
-            arities = {n: p.arity for n, p in primitives.SCALAR.items()} | primitives.VIEW
+        arities = _PRIMITIVE_ARITIES if space == "prim" else shape_functions.ARITIES
         if name not in arities:
             raise SpecError(where, f"unknown function '{space}.{name}'{one_of(name, arities)}")
         if len(nodes) != arities[name]:

@@ -59,8 +59,8 @@ class Function:
             if step.operands:
                 self.size += step.function.size if step.function and step.form == "invoke" else 1
             if step.function or step.primitive:
-                self.is_costly |= is_costly(step)
-                self.has_rare_inputs |= step.has_rare_inputs
+                self.is_costly = self.is_costly or is_costly(step)
+                self.has_rare_inputs = self.has_rare_inputs or step.has_rare_inputs
         self.callees = tuple(callees)
 
     @property
