@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from opforge_codegen.analysis.gradients import find_sources, resolve_formulas
 from opforge_codegen.analysis.plan import Gradient, OpPlan, Signature
@@ -12,7 +12,7 @@ from opforge_codegen.language.differentiation import differentiate
 from opforge_codegen.language.graph import Node
 from opforge_codegen.language.library import Scope
 from opforge_codegen.language.scalar import Function, dependencies, is_costly
-from opforge_codegen.language.tensor_code import TensorFunction, print_function
+from opforge_codegen.language.tensor_code import Names, TensorFunction, print_function
 
 
 def plan(scope: Scope) -> OpPlan:
@@ -25,10 +25,12 @@ def plan(scope: Scope) -> OpPlan:
     signatures = []
     for dtype in op.dtypes:
         with catching(op.name):
-            signature = replace(planner.signature(dtype.working), dtype=dtype)
-            if dtype is not dtype.working and dtype.name in variants:
-                own = scope.library.kernel(op, dtype, dtype.name, op.where)
-                signature = replace(signature, kernels=(own,))
+            signature = planner.signature(dtype.working)
+            if dtype is not dtype.working:
+                signature = replace(signature, dtype=dtype)
+                if dtype.name in variants:
+                    own = scope.library.kernel(op, dtype, dtype.name, op.where)
+                    signature = replace(signature, kernels=(own,))
             signatures.append(signature)
     return OpPlan(op, tuple(signatures))
 
@@ -39,6 +41,8 @@ class _Planner:
         self._written = resolve_formulas(scope, scope.backward_variables(with_settings=False))
         self._derived: dict[str, dict[str, Node]] = {}
         self._formulas: dict[Node, TensorFunction] = {}
+        self._formula_names = Names()  # `x` may be auto, and have `x_real` beside it
+        self._sources = cache(partial(find_sources, scope))  # the same for every dtype
         self.signature = cache(self._signature)
 
     def _signature(self, dtype: DType) -> Signature:
@@ -63,14 +67,15 @@ class _Planner:
         return Signature(dtype, (None if only_copies else kernel,), tuple(gradients), joint)
 
     def _gradient(self, dtype: DType, name: str, formula: Node) -> Gradient:
-        sources = find_sources(self._scope, formula)
+        sources = self._sources(formula)
         kernel = self._lower(dtype, {name: formula})
         if kernel.is_identity:
             return Gradient((name,), tuple(sources), None, None)
         if formula not in self._formulas:
             suffix = f"_{dtype.category}" if name in self._scope.op.backward.automatic else ""
+            function_name = self._formula_names.fresh(f"grad_{name}{suffix}")
             self._formulas[formula] = print_function(
-                self._scope, f"grad_{name}{suffix}", list(sources.values()), formula
+                self._scope, function_name, list(sources.values()), formula
             )
         return Gradient((name,), tuple(sources), kernel, self._formulas[formula])
 
@@ -81,7 +86,7 @@ class _Planner:
         uses = Counter(step for result in kernel.results for step in dependencies([result]))
         if not any(count > 1 and is_costly(step) for step, count in uses.items()):
             return None
-        sources = find_sources(self._scope, *formulas.values())
+        sources = self._sources(*formulas.values())
         return Gradient(tuple(formulas), tuple(sources), kernel, None)
 
     def _lower(self, dtype: DType, formulas: dict[str, Node]) -> Function:
@@ -90,7 +95,7 @@ class _Planner:
         for variables in (scope.grads, scope.results):
             types |= {v: r.dtype(dtype) for v, r in zip(variables, op.results, strict=True)}
         builder = scope.builder(dtype)
-        sources = find_sources(scope, *formulas.values()).values()
+        sources = self._sources(*formulas.values()).values()
         parameters = [builder.parameter(source, types[source].working) for source in sources]
         results = []
         for name, formula in formulas.items():

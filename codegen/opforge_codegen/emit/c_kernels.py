@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from opforge_codegen import dtypes, targets
 from opforge_codegen.analysis.plan import OpPlan, PackPlan
@@ -14,7 +14,7 @@ from opforge_codegen.dtypes import DType
 from opforge_codegen.emit.rendering import Output, fill, render
 from opforge_codegen.emit.statements import Speller, shortest_decimal
 from opforge_codegen.language.scalar import Function, Value
-from opforge_codegen.language.tensor_code import Names
+from opforge_codegen.language.tensor_code import Names, plain_name
 
 _C_WORDS = """
     alignas alignof asm auto bool break case char const constexpr continue default do double else
@@ -25,8 +25,11 @@ _C_WORDS = """
 _LOOP_VARIABLES = ("n", "i", "operands", "care", "rare", "any_rare")
 _VECTOR_BITS = 512  # the widest
 _LONGEST_SHORT_KERNEL = 32
+# By a header's function, type or macro, or by c_name.
+_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+|op_(of|loop|block|op)_.*")
 
 
+@cache
 def c_type(dtype: DType) -> str:
     if dtype.category == "complex" or dtype.is_extended:
         return f"of_{dtype.suffix}"
@@ -35,19 +38,23 @@ def c_type(dtype: DType) -> str:
     return "bool" if dtype is dtypes.BOOL else f"{dtype.name}_t"
 
 
+@cache
 def _stored_type(dtype: DType) -> str:
     return "uint8_t" if dtype is dtypes.BOOL else c_type(dtype.real)
 
 
+@lru_cache(maxsize=4096)
+def _free_name(wanted: str) -> str:
+    name = plain_name(wanted)
+    return f"v_{name}_" if _COULD_BE_TAKEN.fullmatch(name) else name
+
+
 class _CSpeller(Speller):
-    reserved = (*_C_WORDS, *_LOOP_VARIABLES)
+    reserved = frozenset((*_C_WORDS, *_LOOP_VARIABLES))
+    extends_operators = False
 
     def identifier(self, name: str) -> str:
-        could_be_taken = re.fullmatch(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+", name)
-        return f"v_{name}_" if could_be_taken else name
-
-    def is_infix(self, value: Value) -> bool:
-        return super().is_infix(value) and not value.dtype.is_extended
+        return _free_name(name)
 
     def term(self, product: str, function: Function) -> str:
         makes_complex = any(result.dtype.category == "complex" for result in function.results)
@@ -66,7 +73,9 @@ class _CSpeller(Speller):
     def call(self, value: Value, operands: list[str]) -> str:
         source = value.operands[0].dtype
         if value.function:
-            head, arguments = (operands[:2], operands[2:]) if value.form == "fallback" else ([], operands)
+            head, arguments = (
+                (operands[:2], operands[2:]) if value.form == "fallback" else ([], operands)
+            )
             arguments += ["care"] * value.function.has_rare_inputs
             call = f"{c_name(self.function_names[value.function])}({', '.join(arguments)})"
             return f"(of_needs_care({head[0]}, care) ? {call} : {head[1]})" if head else call
@@ -86,8 +95,9 @@ class _CSpeller(Speller):
 
 
 def c_name(function_name: str) -> str:
-    """`of_` is the primitives' prefix."""
-    return f"op_{function_name}" if function_name.startswith("of_") else function_name
+    """`of_` is the primitives' prefix, and `loop_` and `block_` are the loops'."""
+    is_taken = function_name.startswith(("of_", "loop_", "block_", "op_"))
+    return f"op_{function_name}" if is_taken else function_name
 
 
 @dataclass(frozen=True)
@@ -127,14 +137,16 @@ def _scalar(speller: _CSpeller, function: Function) -> _Scalar:
     if len(function.results) == 1:
         lines.append(f"return {body.results[0]};")
     else:
-        returned = "void"
+        returned, names = "void", body.names.copy()
         for value, code in zip(function.results, body.results, strict=True):
-            name = body.names.fresh("result")
+            name = names.fresh("result")
             parameters.append(f"{c_type(value.dtype)} *{name}")
             lines.append(f"*{name} = {code};")
     name = c_name(speller.function_names[function])
     heading = f"{returned} {name}({', '.join(parameters) or 'void'})"
-    return _Scalar(f"OF_{'OUT_OF_LINE' if function.is_fallback else 'INLINE'} {heading}", tuple(lines))
+    return _Scalar(
+        f"OF_{'OUT_OF_LINE' if function.is_fallback else 'INLINE'} {heading}", tuple(lines)
+    )
 
 
 def _load(array: str, dtype: DType, index: str = "i") -> str:
@@ -173,7 +185,8 @@ def _step(
 def _loop(speller: _CSpeller, function: Function) -> _Loop:
     body, name = speller.body(function), speller.function_names[function]
     types = [result.dtype for result in function.results]
-    outputs = [body.names.fresh("result") for _ in types]
+    names = body.names.copy()
+    outputs = [names.fresh("result") for _ in types]
     arrays = _declarations([*body.parameters, *outputs], function.dtypes, len(body.parameters))
     only = function.results[0]
     is_one_step = len(types) == 1 and only.operands == function.parameters
@@ -182,7 +195,7 @@ def _loop(speller: _CSpeller, function: Function) -> _Loop:
         return _Loop(name, arrays, whole, ())
     arguments = list(map(_load, body.parameters, function.dtypes))
     arguments += ["&care"] * function.has_rare_inputs
-    step = _step(name, arguments, outputs, types, body.names)
+    step = _step(name, arguments, outputs, types, names)
     return _Loop(name, arrays, None, step, _block(function))
 
 
@@ -242,6 +255,7 @@ def scalar_sources(op: OpPlan) -> dict[Function, str]:
     return {f: fill("scalar.c.j2", scalar=scalar) for f, scalar in scalars.items()}
 
 
+@cache
 def digest_of(op: OpPlan) -> str:
     """Ties an op's Python tables to the C that they describe."""
     return hashlib.sha256(_source(op).encode()).hexdigest()[:16]

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from opforge_codegen.analysis.plan import Gradient, OpPlan, PackPlan
-from opforge_codegen.dtypes import BOOL, WIDE, DType
+from opforge_codegen.dtypes import BOOL, WIDE
 from opforge_codegen.emit.c_kernels import digest_of
 from opforge_codegen.emit.rendering import Output, render
 from opforge_codegen.emit.statements import Speller, shortest_decimal
@@ -26,6 +27,7 @@ _IMPORTS = {
     "_rules": "from opforge_core import _rules",
     "_shapes": "from opforge_core import _shapes",
 }
+_USE = r"{0}\.(?<![\w.]{0}\.)"
 
 
 class _NumPySpeller(Speller):
@@ -72,8 +74,20 @@ def _dispatch_role(op: Op, parameter: Parameter) -> str:
     return "keepdims" if op.kind is Kind.REDUCTION else "plain"
 
 
-def _words(items: Iterable[str | DType]) -> str:
-    return f'"{" ".join(map(str, items))}"'
+class _SignatureRow(NamedTuple):
+    dtype: str
+    operands: str
+    results: str
+    kernels: str
+    gradients: list[str]
+
+
+def _words(words: Iterable[str]) -> str:
+    return f'"{" ".join(words)}"'
+
+
+def _dtype_words(values: Iterable[Value]) -> str:
+    return _words([value.dtype.name for value in values])
 
 
 def _reference(function: Function | None, names: Mapping[Function, str]) -> str:
@@ -89,10 +103,10 @@ def _gradient(gradient: Gradient, names: Mapping[Function, str]) -> str:
 def _options(plan: OpPlan) -> dict[str, str]:
     op = plan.op
     options = {"out": str(op.has_out)}
-    promoted: dict[str, list[DType]] = {}
-    for dtype in op.accepted_dtypes:
-        if (compute := op.compute_dtype(dtype)) is not dtype:
-            promoted.setdefault(str(compute), []).append(dtype)
+    promoted: dict[str, list[str]] = {}
+    for dtype, compute in op.compute_dtypes.items():
+        if compute is not dtype:
+            promoted.setdefault(compute.name, []).append(dtype.name)
     if promoted:
         rows = ", ".join(f'"{compute}": {_words(given)}' for compute, given in promoted.items())
         options["promotion"] = f"{{{rows}}}"
@@ -122,13 +136,13 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         + (f", {python_literal(p.choices)}" if p.choices else "")
         for p in op.parameters
     ]
-    code = "\n".join([*parameters, *(line for f in functions + formulas for line in f.lines)])
-    used = set(re.findall(r"(?<![\w.])(_\w+)\.", code))
+    code = "\n".join([*parameters, *("\n".join(f.lines) for f in functions + formulas)])
+    used = [name for name in _IMPORTS if name in code and re.search(_USE.format(name), code)]
     return render(
         "op.py.j2",
         f"_ops/{op.name}.py",
         pack,
-        imports=[line.format(pack=op.pack) for name, line in _IMPORTS.items() if name in used],
+        imports=[_IMPORTS[name].format(pack=op.pack) for name in used],
         functions=functions,
         formulas=formulas,
         kind=op.kind.value,
@@ -136,17 +150,16 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         results=[result.name for result in op.results],
         digest=f'"{digest_of(plan)}"' if plan.kernels else None,
         kernels=[
-            (names[k], _words(p.dtype for p in k.parameters), _words(r.dtype for r in k.results))
-            for k in plan.kernels
+            (names[k], _dtype_words(k.parameters), _dtype_words(k.results)) for k in plan.kernels
         ],
         signatures=[
-            {
-                "dtype": s.dtype,
-                "operands": _words(parameter.dtype(s.dtype) for parameter in op.operands),
-                "results": _words(result.dtype(s.dtype) for result in op.results),
-                "kernels": ", ".join(_reference(kernel, names) for kernel in s.kernels),
-                "gradients": [_gradient(gradient, names) for gradient in s.all_gradients],
-            }
+            _SignatureRow(
+                s.dtype.name,
+                _words([parameter.dtype(s.dtype).name for parameter in op.operands]),
+                _words([result.dtype(s.dtype).name for result in op.results]),
+                ", ".join([_reference(kernel, names) for kernel in s.kernels]),
+                [_gradient(gradient, names) for gradient in s.all_gradients],
+            )
             for s in plan.signatures
         ],
         options=_options(plan),

@@ -85,9 +85,8 @@ def _fold_stages(scope: Scope, category: str) -> Iterator[tuple[str, Expression]
     return ((key, stage(key, given)) for key, given in stages.items() if key in op.expressions)
 
 
-def landmarks(scope: Scope, expressions: dict[str, Expression]) -> tuple[float, ...]:
+def landmarks(expressions: dict[str, Expression], compared: "Comparisons") -> tuple[float, ...]:
     """Where branches meet: the constants that the expressions, or the ops called, compare with."""
-    compared = _Comparisons(scope.library)
     found = {
         sign * float(operand.value)
         for expression in expressions.values()
@@ -99,7 +98,7 @@ def landmarks(scope: Scope, expressions: dict[str, Expression]) -> tuple[float, 
     return tuple(sorted(mark for mark in found if 0 < abs(mark) < float("inf") and abs(mark) != 1))
 
 
-class _Comparisons:
+class Comparisons:
     """Finds the ops that branch on how one argument compares with another."""
 
     def __init__(self, library: Library) -> None:
@@ -112,17 +111,21 @@ class _Comparisons:
             return []
         if _is_test(node):
             return [operand for operand in node.operands if not _is_test(operand)]
-        names = self._parameters(node.op)
+        if not (names := self._parameters(node.op)):
+            return []
         pairs = zip(node.op.parameters, node.operands, strict=True)
         return [operand for parameter, operand in pairs if parameter.name in names]
 
     def _parameters(self, op: Op) -> set[str]:
         if op.kind is Kind.ELEMENTWISE and op not in self._known:
             found = self._known[op] = set()  # one variant may call the op for another
-            for category in dict.fromkeys(dtype.category for dtype in op.dtypes):
+            categories = dict.fromkeys(dtype.category for dtype in op.dtypes)
+            for category in categories if len(op.operands) > 1 else ():
+                read: dict[Node, set[str]] = {}  # the arguments that each node depends on
                 for node in graph.walk(self._library.body(op, category)):
-                    sources = (n for each in self.operands(node) for n in graph.walk(each))
-                    names = {n.name for n in sources if isinstance(n, graph.Variable)}
+                    own = {node.name} if isinstance(node, graph.Variable) else set()
+                    read[node] = own.union(*map(read.__getitem__, node.operands))
+                    names = set[str]().union(*map(read.__getitem__, self.operands(node)))
                     if len(names) > 1:
                         found |= names
         return self._known.get(op, set())

@@ -1,18 +1,19 @@
 """An expression as a graph: names resolved, locals and helpers substituted, no dtypes yet.
 
-A Graph makes one node for equal subexpressions, so nodes compare by identity.
+A Graph makes one node for equal subexpressions, so nodes compare by identity. They are never
+changed, but not frozen either: a pack makes so many that the slower constructor would show.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from opforge_codegen import limits
-from opforge_codegen.diagnostics import Location, SpecError
+from opforge_codegen.diagnostics import AlreadyReportedError, Location, SpecError
 from opforge_codegen.model import Op
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     where: Location = field(repr=False)
     operands: tuple["Node", ...]
@@ -22,7 +23,7 @@ class Node:
         return None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Named(Node):
     name: str
 
@@ -42,7 +43,7 @@ class Member(Node):
     """A list and a key: one of its tensors, or a list of some."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Setting(Named):
     """A parameter that stays a Python value."""
 
@@ -84,7 +85,7 @@ class Group(Node):
     """A tuple."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Constant(Node):
     """Weak, as a Python number is in NumPy 2."""
 
@@ -94,7 +95,7 @@ class Constant(Node):
         return repr(self.value)  # 1, 1.0 and True are equal, and so are the two zeros
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Call(Node):
     """The operands follow `op.parameters`, with defaults filled in."""
 
@@ -104,7 +105,7 @@ class Call(Node):
         return self.op
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Item(Node):
     """One result of a call that has several."""
 
@@ -115,6 +116,8 @@ class Item(Node):
 
 
 N = TypeVar("N", bound=Node)
+_STATIC = frozenset((Constant, Setting, Static, Query))
+_STATIC_OF_STATICS = frozenset((Group, Select))
 
 
 class Graph:
@@ -125,29 +128,41 @@ class Graph:
         self._nodes: dict[tuple[object, ...], Node] = {}
         self._depths: dict[Node, int] = {}
         self._static: set[Node] = set()
+        self._steps_left = limits.EXPANSION_STEPS
+        self._gave_up = False
 
     def add(self, node: N) -> N:
-        found = self._nodes.setdefault((type(node), node.head(), node.operands), node)
-        if found is node:
-            if len(self._nodes) > limits.EXPRESSION_NODES:
-                raise SpecError(
-                    node.where,
-                    f"the op's expressions and derivatives grow past {limits.EXPRESSION_NODES:,} "
-                    "operations; move part of them into an op with its own backward",
-                )
-            self._depths[node] = 1 + max((self._depths[o] for o in node.operands), default=0)
-            if isinstance(node, Constant | Setting | Static | Query) or (
-                isinstance(node, Group | Select) and self._static.issuperset(node.operands)
-            ):
-                self._static.add(node)
-        assert isinstance(found, type(node))
-        return found
+        kind, operands = type(node), node.operands
+        key = kind, node.head(), operands
+        if found := self._nodes.get(key):
+            assert isinstance(found, kind)
+            return found
+        if len(self._nodes) >= limits.EXPRESSION_NODES:
+            self.give_up(node.where)
+        self._nodes[key] = node
+        self._depths[node] = 1 + max(map(self._depths.__getitem__, operands)) if operands else 1
+        if kind in _STATIC or (kind in _STATIC_OF_STATICS and self._static.issuperset(operands)):
+            self._static.add(node)
+        return node
+
+    def spend(self, where: Location, steps: int = 1) -> None:
+        """Bounds work that can double and double again without making a new node."""
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            self.give_up(where)
+
+    def give_up(self, where: Location) -> NoReturn:
+        if self._gave_up:
+            raise AlreadyReportedError
+        self._gave_up, self._steps_left = True, 0
+        raise SpecError(
+            where,
+            f"the op's expressions and derivatives grow past {limits.EXPRESSION_NODES:,} "
+            "operations; move part of them into an op with its own backward",
+        )
 
     def constant(self, where: Location, value: object) -> Constant:
         return self.add(Constant(where, (), value))
-
-    def variable(self, where: Location, name: str) -> Variable:
-        return self.add(Variable(where, (), name))
 
     def depth(self, node: Node) -> int:
         return self._depths[node]
@@ -155,6 +170,9 @@ class Graph:
     def is_static(self, node: Node) -> bool:
         """Whether the node is a Python value and not a tensor."""
         return node in self._static
+
+    def are_static(self, nodes: Iterable[Node]) -> bool:
+        return self._static.issuperset(nodes)
 
     def rebuild(self, node: Node, operands: Iterable[Node]) -> Node:
         operands = tuple(operands)
@@ -165,31 +183,28 @@ class Graph:
             self.labels.setdefault(rebuilt, self.labels[node])
         return rebuilt
 
-    def rewrite(self, root: Node, change: Callable[[Node], Node]) -> Node:
-        """Apply `change` to each node from the leaves up, after its operands have had theirs."""
-        changed: dict[Node, Node] = {}
-        for node in walk(root):
-            changed[node] = change(self.rebuild(node, (changed[o] for o in node.operands)))
-        return changed[root]
-
 
 def with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
     return replace(node, operands=operands)
 
 
-def walk(root: Node, enters: Callable[[Node], bool] = lambda node: True) -> Iterator[Node]:
+def walk(root: Node, enters: Callable[[Node], bool] | None = None) -> list[Node]:
     """Each node once, after its operands. Nodes that `enters` refuses count as leaves."""
-    seen = set()
-    stack = [(root, False)]
+    if not root.operands or (enters and not enters(root)):
+        return [root]
+    ordered, seen = [], {root}
+    stack = [(root, iter(root.operands))]
     while stack:
-        node, finished = stack.pop()
-        if finished:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            if enters(node):
-                stack += [(operand, False) for operand in reversed(node.operands)]
+        for node in stack[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                if node.operands and (enters is None or enters(node)):
+                    stack.append((node, iter(node.operands)))
+                    break
+                ordered.append(node)
+        else:
+            ordered.append(stack.pop()[0])
+    return ordered
 
 
 def parts(node: Node) -> tuple[Node, ...]:

@@ -18,6 +18,9 @@ Operand: TypeAlias = Value | Number  # a Python number is a literal that has no 
 # The kernel of an op for a compute dtype and a variant such as "complex_real".
 KernelSource: TypeAlias = Callable[[Op, DType, str, Location], Function]
 
+# What plan_call found, by what the caller computes in, and then by the op and its operands' types.
+CallPlans: TypeAlias = dict[Hashable, dict[object, tuple[DType, str]]]
+
 _LIMITS = {
     32: {"eps": 2.0**-23, "tiny": 2.0**-126, "huge": (2 - 2.0**-23) * 2.0**127},
     64: {"eps": 2.0**-52, "tiny": 2.0**-1022, "huge": (2 - 2.0**-52) * 2.0**1023},
@@ -34,20 +37,31 @@ def rank_of(operand: Operand) -> int:
     return operand.dtype.rank if isinstance(operand, Value) else _WEAK_RANKS[type(operand)]
 
 
+def _call_key(call: graph.Call, operands: list[Operand]) -> object:
+    return call.op, *[o.dtype if isinstance(o, Value) else type(o) for o in operands]
+
+
 class Builder:
     """Makes one function. `working` is the dtype that its op computes in."""
 
     def __init__(
-        self, op: Op, working: DType, names: Mapping[Node, str], kernels: KernelSource
+        self,
+        op: Op,
+        working: DType,
+        names: Mapping[Node, str],
+        kernels: KernelSource,
+        call_plans: CallPlans,
     ) -> None:
         self.working = working
         self._op = op
         self._precision = working.real if working.is_inexact else dtypes.FLOAT64
-        self._counts = any(result.dtype(working).category == "int" for result in op.results)
+        self._counts = "int" in [result.dtype(working).category for result in op.results]
         self._is_floating = working.is_inexact and not self._counts
         self._names = names
         self._kernels = kernels
+        self._call_plans = call_plans.setdefault((working, self._counts), {})
         self._values: dict[Hashable, Value] = {}
+        self._callees: dict[object, tuple[Function, bool]] = {}
         self._labels: dict[Value, str] = {}
         self._lowered: dict[Node, Operand] = {}
         self._results_of: dict[Node, tuple[Value, ...]] = {}
@@ -67,9 +81,10 @@ class Builder:
         return function
 
     def lower(self, root: Node) -> Operand:
-        for node in graph.walk(root, lambda node: node not in self._lowered):
-            if node not in self._lowered:
-                value = self._lowered[node] = self._lower(node)
+        lowered = self._lowered
+        for node in graph.walk(root, lambda node: node not in lowered):
+            if node not in lowered:
+                value = lowered[node] = self._lower(node)
                 if node in self._names and isinstance(value, Value) and value.operands:
                     self._labels.setdefault(value, self._names[node])
         return self._lowered[root]
@@ -78,6 +93,8 @@ class Builder:
         """`text` is the expression's place: a leaf has only that of its first use in the op."""
         where = root.where if root.operands else text
         operand = self.lower(root)
+        if isinstance(operand, Value) and operand.dtype is dtype:
+            return operand
         if rank_of(operand) > dtype.rank:
             found = dtypes.CATEGORIES[rank_of(operand)]
             hint = "take real() or abs(), or " if found == "complex" else ""
@@ -148,6 +165,15 @@ class Builder:
 
     def plan_call(self, call: graph.Call) -> tuple[DType, str]:
         """The dtype that a called op computes in, and which variant of its kernel applies."""
+        operands = [self.lower(node) for node in call.operands]
+        return self._planned(call, operands, _call_key(call, operands))
+
+    def _planned(self, call: graph.Call, operands: list[Operand], key: object) -> tuple[DType, str]:
+        if (plan := self._call_plans.get(key)) is None:
+            plan = self._call_plans[key] = self._plan_call(call, operands)
+        return plan
+
+    def _plan_call(self, call: graph.Call, operands: list[Operand]) -> tuple[DType, str]:
         op = call.op
         if op.kind is not Kind.ELEMENTWISE or op.settings:
             reason = "has settings" if op.kind is Kind.ELEMENTWISE else f"is of kind {op.kind}"
@@ -156,7 +182,6 @@ class Builder:
                 f"{op.name} {reason}, so it can't go in a loop; call its elementwise counterpart, "
                 "or use 'kind: composite' to work on whole tensors",
             )
-        operands = [self.lower(node) for node in call.operands]
         roles = [parameter.role for parameter in op.parameters]
         promoting = [
             o for o, r in zip(operands, roles, strict=True) if r in (Role.SHARED, Role.REAL)
@@ -205,14 +230,21 @@ class Builder:
         first = operands[0]
         if name in ("real", "imag") and first.primitive and first.name == "complex":
             return first.operands[name == "imag"]
-        if (holds := literals.compare(name, operands)) is not None:
+        if first.form == "literal" and (holds := literals.compare(name, operands)) is not None:
             return self._add(Value("literal", dtypes.BOOL, number=int(holds)))
-        dtype, rule = first.dtype, primitives.SCALAR[name].result
-        by_rule = {"same": dtype, "bool": dtypes.BOOL, "real": dtype.real, "complex": dtype.complex}
-        return self._add(Value("primitive", by_rule[rule], tuple(operands), name))
+        key = name, *operands
+        if (value := self._values.get(key)) is None:
+            dtype, rule = first.dtype, primitives.SCALAR[name].result
+            if rule != "same":
+                dtype = {"bool": dtypes.BOOL, "real": dtype.real, "complex": dtype.complex}[rule]
+            value = self._values[key] = Value("primitive", dtype, tuple(operands), name)
+        return value
 
     def _lower(self, node: Node) -> Operand:
-        operands = [self._lowered[operand] for operand in node.operands]
+        operands = list(map(self._lowered.__getitem__, node.operands))
+        if isinstance(node, graph.Call):
+            results = self._results_of[node] = self._lower_call(node, operands)
+            return results[0]
         precision = self._precision
         match node:
             case graph.Constant(value=bool() | int() | float() | complex() as number):
@@ -227,9 +259,6 @@ class Builder:
                 return self._lower_primitive(node, operands)
             case graph.Select():
                 return self._lower_select(node, operands)
-            case graph.Call():
-                self._results_of[node] = self._lower_call(node, operands)
-                return self._results_of[node][0]
             case graph.Item(index=index):
                 return self._results_of[node.operands[0]][index]
             case graph.Group():
@@ -273,14 +302,19 @@ class Builder:
         return self._add(Value("fallback", then.dtype, operands, function=function))
 
     def _lower_call(self, call: graph.Call, operands: list[Operand]) -> tuple[Value, ...]:
-        op = call.op
-        callee = self._kernels(op, *self.plan_call(call), call.where)
-        if any(map(_is_extended, operands)):
+        op, key = call.op, _call_key(call, operands)
+        if (known := self._callees.get(key)) is None:
+            callee = self._kernels(op, *self._planned(call, operands, key), call.where)
+            known = self._callees[key] = callee, any(map(_is_extended, operands))
+        callee, has_extended = known
+        if has_extended:
             return (self._lower_extended_call(call, callee, operands),)
-        by_name = dict(zip((p.name for p in op.parameters), operands, strict=True))
         arguments = []
         for parameter in callee.parameters:
-            operand = by_name[parameter.name]
+            operand = operands[op.positions[parameter.name]]
+            if isinstance(operand, Value) and operand.dtype is parameter.dtype:
+                arguments.append(operand)
+                continue
             if rank_of(operand) > parameter.dtype.rank:
                 raise SpecError(
                     call.where,
@@ -298,14 +332,23 @@ class Builder:
         """An op takes extended numbers if all that it does is a primitive which does."""
         dtype, (step, *others) = self.common_dtype(operands), callee.results
         values = [self.convert(operand, dtype, call.where) for operand in operands]
-        if others or step.operands != callee.parameters or not getattr(step.primitive, "extends", 0):
+        if (
+            others
+            or step.operands != callee.parameters
+            or not getattr(step.primitive, "extends", 0)
+        ):
             raise SpecError(call.where, f"{call.op.name} takes no {dtype} numbers; {_ROUND_FIRST}")
         return self._primitive(step.name, values)
 
     def _inline(self, callee: Function, arguments: list[Value]) -> tuple[Value, ...]:
+        only = callee.results[0]
+        if only.primitive and only.operands == callee.parameters and len(callee.results) == 1:
+            return (self._primitive(only.name, arguments),)  # as most operators are
         copies = dict(zip(callee.parameters, arguments, strict=True))
-        for step in (step for step in callee.steps if step.form != "parameter"):
-            operands = tuple(copies[operand] for operand in step.operands)
+        for step in callee.steps:
+            if step.form == "parameter":
+                continue
+            operands = tuple([copies[operand] for operand in step.operands])
             copies[step] = (
                 self._primitive(step.name, operands)
                 if step.primitive
@@ -313,4 +356,4 @@ class Builder:
                     Value(step.form, step.dtype, operands, "", step.number, step.function)
                 )
             )
-        return tuple(copies[result] for result in callee.results)
+        return tuple([copies[result] for result in callee.results])

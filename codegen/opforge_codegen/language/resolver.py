@@ -2,9 +2,9 @@
 
 import ast
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import (
@@ -35,19 +35,20 @@ from opforge_codegen.language.graph import (
 )
 from opforge_codegen.language.namespace import Namespace
 from opforge_codegen.language.operators import BY_SYMBOL, BY_SYNTAX, Operator
-from opforge_codegen.language.syntax import Program, parse
-from opforge_codegen.model import Form, Helper, Op, Pack, Text
+from opforge_codegen.language.syntax import Program
+from opforge_codegen.model import Form, Helper, Op, Pack, Role, Text
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _LIMITS = ("eps", "tiny", "huge")
 _QUERIES = ("shape", "ndim", "size", "dtype")
 _STATIC_TESTS = {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
+_PRIMITIVE_ARITIES = {name: p.arity for name, p in primitives.SCALAR.items()} | primitives.VIEW
 _MULTIPLIED_POWERS = range(2, 5)
 _LARGEST_FOLDED_SHIFT = 2048
+_CHARACTERS_PER_STEP = 4
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """Where an expression stands: whose names it sees, and how messages refer to it."""
 
     pack: Pack
@@ -58,25 +59,41 @@ class Site:
 
 
 class Resolver:
-    def __init__(self, graph: Graph, namespace: Namespace, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        namespace: Namespace,
+        diagnostics: Diagnostics,
+        parse: Callable[[Text], Program],
+    ) -> None:
         self.graph = graph
         self.namespace = namespace
         self.diagnostics = diagnostics
-        self.expansions: dict[tuple[str, str, tuple[Node, ...]], Node] = {}
+        self._parse = parse
+        self._resolved: dict[tuple[object, ...], Node | None] = {}  # None: it has a mistake
 
     def resolve(self, text: Text, variables: Mapping[str, Node], site: Site) -> Node:
-        return _Expression(self, parse(text), variables, site).build()
+        key = text, site.subject, site.key == "auto", *variables.items()
+        if key not in self._resolved:
+            try:
+                self._resolved[key] = _Expression(self, self._parse(text), variables, site).build()
+            except AlreadyReportedError:
+                self._resolved[key] = None
+        if (node := self._resolved[key]) is None:
+            raise AlreadyReportedError
+        return node
 
     def operate(self, operator: Operator, where: Location, *operands: Node) -> Node:
-        values = [operand.value for operand in operands if isinstance(operand, Constant)]
-        if len(values) == len(operands):
-            return self.graph.constant(where, _fold(operator, values, where))
-        if all(map(self.graph.is_static, operands)):
+        if self.graph.are_static(operands):
+            values = [operand.value for operand in operands if isinstance(operand, Constant)]
+            if len(values) == len(operands):
+                return self.graph.constant(where, _fold(operator, values, where))
             symbol = operator.symbol
             template = f"({symbol} {{}})" if operator.arity == 1 else f"({{}} {symbol} {{}})"
             return self.graph.add(Static(where, operands, "{}[{}]" if symbol == "[]" else template))
-        power = operands[-1].value if isinstance(operands[-1], Constant) else None
-        if operator.symbol == "**" and type(power) is int and power in _MULTIPLIED_POWERS:
+        last = operands[-1]
+        power = last.value if operator.symbol == "**" and isinstance(last, Constant) else None
+        if type(power) is int and power in _MULTIPLIED_POWERS:
             factors = [operands[0]] * power
             return reduce(lambda a, b: self.operate(BY_SYMBOL["*", 2], where, a, b), factors)
         return self.call(self.namespace.for_operator(operator, where), where, operands, {})
@@ -84,44 +101,57 @@ class Resolver:
     def call(
         self, op: Op, where: Location, positional: Sequence[Node], keywords: Mapping[str, Node]
     ) -> Node:
+        operands = tuple(positional)
+        if keywords or len(operands) != len(op.parameters) or op.is_open:
+            operands = self._bind(op, where, positional, keywords)
+        for parameter, node in zip(op.parameters, operands, strict=True):
+            if parameter.is_tensor and type(node) is not Call and not _could_be_number(node):
+                is_absent = not parameter.required and node.head() == "None"
+                if not (parameter.is_list or is_absent):
+                    raise SpecError(
+                        where, f"'{parameter.name}' of {_usage(op)} must be a tensor or number"
+                    )
+            elif parameter.role is Role.SETTING:
+                _check_choices(Setting(where, (), parameter.name, parameter.choices), node)
+                if not self.graph.is_static(node):
+                    raise SpecError(where, f"'{parameter.name}' of {_usage(op)} can't be a tensor")
+        call = self.graph.add(Call(where, operands, op))
+        if len(op.results) == 1:
+            return call
+        items = (self.graph.add(Item(where, (call,), i)) for i in range(len(op.results)))
+        return self.graph.add(Group(where, tuple(items)))
+
+    def _bind(
+        self, op: Op, where: Location, positional: Sequence[Node], keywords: Mapping[str, Node]
+    ) -> tuple[Node, ...]:
+        """A node for each parameter."""
         names = [parameter.name for parameter in op.parameters]
-        usage = f"{op.name}({', '.join(names)})"
         for first, parameter in enumerate(op.parameters):
             if parameter.form is Form.VARIADIC and positional[first:]:
                 listed = self.graph.add(Group(where, tuple(positional[first:])))
                 positional = [*positional[:first], listed]
         if len(positional) > len(names):
-            raise SpecError(where, f"too many arguments ({len(positional)}) for {usage}")
+            raise SpecError(where, f"too many arguments ({len(positional)}) for {_usage(op)}")
         given = dict(zip(names, positional, strict=False))
         for name, node in keywords.items():
             if name not in names or name in given:
-                raise SpecError(where, f"unexpected or repeated '{name}' for {usage}")
+                raise SpecError(where, f"unexpected or repeated '{name}' for {_usage(op)}")
             given[name] = node
         for parameter in op.parameters:
-            if parameter.name not in given and parameter.required:
-                raise SpecError(where, f"missing argument '{parameter.name}' for {usage}")
-            node = given.setdefault(parameter.name, self.graph.constant(where, parameter.default))
-            is_absent = not parameter.required and node.head() == "None"
-            if parameter.is_tensor and not (
-                parameter.is_list or is_absent or _could_be_number(node)
-            ):
-                raise SpecError(where, f"'{parameter.name}' of {usage} must be a tensor or number")
-            _check_choices(Setting(where, (), parameter.name, parameter.choices), node)
-            if parameter in op.settings and not self.graph.is_static(node):
-                raise SpecError(where, f"'{parameter.name}' of {usage} can't be a tensor")
-        call = self.graph.add(Call(where, tuple(given[name] for name in names), op))
-        if len(op.results) == 1:
-            return call
-        items = (self.graph.add(Item(where, (call,), i)) for i in range(len(op.results)))
-        return self.graph.add(Group(where, tuple(items)))
+            if parameter.name not in given:
+                if parameter.required:
+                    raise SpecError(where, f"missing argument '{parameter.name}' for {_usage(op)}")
+                given[parameter.name] = self.graph.constant(where, parameter.default)
+        return tuple([given[name] for name in names])
 
     def select(self, where: Location, condition: Node, then: Node, otherwise: Node) -> Node:
         if isinstance(condition, Constant):
             return then if condition.value else otherwise
         if isinstance(then, Group) and isinstance(otherwise, Group):
             if len(then.operands) == len(otherwise.operands):
+                self.graph.spend(where, len(then.operands))
                 pairs = zip(then.operands, otherwise.operands, strict=True)
-                chosen = tuple(self.select(where, condition, a, b) for a, b in pairs)
+                chosen = tuple([self.select(where, condition, a, b) for a, b in pairs])
                 return self.graph.add(Group(where, chosen))
         operands = (condition, then, otherwise)
         if not self.graph.is_static(condition) and not all(map(_could_be_number, operands)):
@@ -129,10 +159,14 @@ class Resolver:
         return self.graph.add(Select(where, operands))
 
 
+def _usage(op: Op) -> str:
+    return f"{op.name}({', '.join(parameter.name for parameter in op.parameters)})"
+
+
 def _could_be_number(node: Node) -> bool:
     if isinstance(node, Constant):
-        return isinstance(node.value, int | float | complex)
-    return not isinstance(node, Group | ListVariable)
+        return isinstance(node.value, (int, float, complex))
+    return not isinstance(node, (Group, ListVariable))
 
 
 def _check_choices(setting: Node, compared: Node) -> None:
@@ -171,8 +205,12 @@ class _Expression:
         self._site = site
         self._variables: dict[str, Node | None] = dict(variables)  # None: failed to resolve
         self._nesting = 0
+        # The variables may be deep already, where a derivative expands a called op's formula.
+        self._deepest = limits.EXPRESSION_DEPTH * (1 if site.key != "auto" else 20)
 
     def build(self) -> Node:
+        text = self._program.text
+        self._graph.spend(text.where, 1 + len(text.value) // _CHARACTERS_PER_STEP)
         valid = [self._assign(target, tree) for target, tree in self._program.assignments]
         (value,) = self._all([self._program.value])
         if not all(valid):
@@ -180,29 +218,32 @@ class _Expression:
         return value
 
     def _attempt(self, tree: ast.expr) -> Node | None:
-        where = self._program.where(tree)
+        if type(tree) is ast.Name and (known := self._variables.get(tree.id)):
+            return known
         self._nesting += 1
-        node = None
-        with self._resolver.diagnostics.catching(self._site.subject):
+        try:
+            where = self._program.where(tree)
             too_deep = self._nesting > limits.EXPRESSION_DEPTH
-            if too_deep or self._graph.depth(found := self._node(tree, where)) > self._deepest():
+            if too_deep or self._graph.depth(node := self._node(tree, where)) > self._deepest:
                 raise SpecError(
                     self._program.text.where,
                     f"over {limits.EXPRESSION_DEPTH} operations in a row; split the op",
                 )
-            node = found
-        self._nesting -= 1
-        return node
-
-    def _deepest(self) -> int:
-        """The variables may be deep already, where a derivative expands a called op's formula."""
-        return limits.EXPRESSION_DEPTH * (1 if self._site.key != "auto" else 20)
+            return node
+        except (SpecError, AlreadyReportedError) as error:
+            self._resolver.diagnostics.absorb(error, self._site.subject)
+            return None
+        finally:
+            self._nesting -= 1
 
     def _all(self, trees: Sequence[ast.expr]) -> tuple[Node, ...]:
-        nodes = tuple(filter(None, [self._attempt(tree) for tree in trees]))
+        nodes = []
+        for tree in trees:
+            if (node := self._attempt(tree)) is not None:
+                nodes.append(node)
         if len(nodes) < len(trees):
             raise AlreadyReportedError
-        return nodes
+        return tuple(nodes)
 
     def _assign(self, target: ast.expr, tree: ast.expr) -> bool:
         targets = target.elts if isinstance(target, ast.Tuple) else [target]
@@ -226,6 +267,16 @@ class _Expression:
 
     def _node(self, tree: ast.expr, where: Location) -> Node:
         operate = self._resolver.operate
+        # The commonest forms come first, since class patterns are slow.
+        if isinstance(tree, ast.BinOp):
+            left, right = self._attempt(tree.left), self._attempt(tree.right)
+            if left is None or right is None:
+                raise AlreadyReportedError
+            return operate(BY_SYNTAX[type(tree.op)], where, left, right)
+        if isinstance(tree, ast.Constant) and isinstance(tree.value, float):
+            return self._graph.constant(where, tree.value)
+        if isinstance(tree, ast.Call):
+            return self._call(tree, where)
         match tree:
             case ast.Constant(value) if not isinstance(value, bytes):
                 if isinstance(value, int):
@@ -233,8 +284,6 @@ class _Expression:
                 return self._graph.constant(where, value)
             case ast.Name(name):
                 return self._name(name, where)
-            case ast.BinOp(left, operator, right):
-                return operate(BY_SYNTAX[type(operator)], where, *self._all([left, right]))
             case ast.UnaryOp(unary, operand):
                 return operate(BY_SYNTAX[type(unary)], where, *self._all([operand]))
             case ast.BoolOp(connective, operands):
@@ -254,8 +303,6 @@ class _Expression:
                 return self._subscript(where, *self._all([container, key]))
             case ast.Attribute(owner, name):
                 return self._attribute(self._all([owner])[0], name, where)
-            case ast.Call():
-                return self._call(tree, where)
         raise SpecError(
             where,
             f"this is not allowed in {self._site.key}: expressions have numbers, names, "
@@ -306,7 +353,7 @@ class _Expression:
         return self._static(f"({{}} {_STATIC_TESTS[operator]} {{}})", (left, right), where)
 
     def _static(self, template: str, operands: tuple[Node, ...], where: Location) -> Node:
-        if not all(map(self._graph.is_static, operands)):
+        if not self._graph.are_static(operands):
             raise SpecError(where, "this takes Python values such as x.shape, not tensors")
         return self._graph.add(Static(where, operands, template))
 
@@ -340,6 +387,8 @@ class _Expression:
         arguments = [*tree.args, *(keyword.value for keyword in tree.keywords)]
         pack, namespace = self._site.pack, self._resolver.namespace
         match tree.func:
+            case ast.Attribute(ast.Name("prim" | "shapes" as space), name) if not tree.keywords:
+                return self._primitive(space, name, self._all(arguments), callee)
             case ast.Name(name) if name in pack.unreadable:
                 self._all(arguments)
                 raise AlreadyReportedError
@@ -350,8 +399,6 @@ class _Expression:
                 names = [keyword.arg or "**" for keyword in tree.keywords]
                 keywords = dict(zip(names, nodes[len(tree.args) :], strict=True))
                 return self._resolver.call(op, where, nodes[: len(tree.args)], keywords)
-            case ast.Attribute(ast.Name("prim" | "shapes" as space), name) if not tree.keywords:
-                return self._primitive(space, name, self._all(arguments), callee)
             case ast.Name(name) | ast.Attribute(_, name):
                 for argument in arguments:
                     self._attempt(argument)
@@ -368,9 +415,7 @@ class _Expression:
         return f"unknown op '{spelt}' in {self._site.key}{suggest(name, names)}"
 
     def _primitive(self, space: str, name: str, nodes: tuple[Node, ...], where: Location) -> Node:
-        arities = shape_functions.ARITIES
-        if space == "prim":
-            arities = {n: p.arity for n, p in primitives.SCALAR.items()} | primitives.VIEW
+        arities = _PRIMITIVE_ARITIES if space == "prim" else shape_functions.ARITIES
         if name not in arities:
             raise SpecError(where, f"unknown function '{space}.{name}'{one_of(name, arities)}")
         if len(nodes) != arities[name]:
@@ -385,10 +430,7 @@ class _Expression:
             raise SpecError(where, f"helper {helper.name} takes {len(names)} argument(s)")
         if helper.name in expanding or len(expanding) >= limits.CALL_DEPTH:
             chain = " -> ".join((*expanding, helper.name))
-            raise SpecError(where, f"helpers expand each other without end: {chain}")
-        key, expansions = (self._site.pack.name, helper.name, arguments), self._resolver.expansions
-        if key not in expansions:
-            site = replace(self._site, expanding=(*expanding, helper.name))
-            variables = dict(zip(names, arguments, strict=True))
-            expansions[key] = self._resolver.resolve(helper.body, variables, site)
-        return expansions[key]
+            problem = "without end" if helper.name in expanding else f"over {len(expanding)} deep"
+            raise SpecError(where, f"helpers expand each other {problem}: {chain}")
+        site = self._site._replace(expanding=(*expanding, helper.name))
+        return self._resolver.resolve(helper.body, dict(zip(names, arguments, strict=True)), site)

@@ -1,15 +1,14 @@
 """Typed functions on single elements: what the C and the Python kernels are both printed from."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 from opforge_codegen.dtypes import DType
 from opforge_codegen.language import primitives
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # never changed, but like a graph's nodes too many to freeze
 class Value:
     """A `fallback` is `function(*rest) if condition else usual`, with its operands in the order
     condition, usual, rest. Unlike a `select`, it calls the function only where it must."""
@@ -20,10 +19,10 @@ class Value:
     name: str = ""  # of a parameter or a primitive
     number: float = 0  # of a literal, which is never complex
     function: "Function | None" = None
+    primitive: primitives.Primitive | None = field(init=False, repr=False)
 
-    @property
-    def primitive(self) -> primitives.Primitive | None:
-        return primitives.SCALAR[self.name] if self.form == "primitive" else None
+    def __post_init__(self) -> None:
+        self.primitive = primitives.SCALAR[self.name] if self.form == "primitive" else None
 
     @property
     def has_rare_inputs(self) -> bool:
@@ -33,44 +32,40 @@ class Value:
         return is_plain and self.dtype.category in getattr(self.primitive, "has_rare_inputs", ())
 
 
-@dataclass(frozen=True, eq=False)
 class Function:
-    name: str
-    parameters: tuple[Value, ...]
-    results: tuple[Value, ...]
-    labels: Mapping[Value, str] = field(repr=False)
-    is_fallback: bool = False
-
-    @cached_property
-    def steps(self) -> tuple[Value, ...]:
-        """What the results depend on, each after its operands."""
-        return tuple(dependencies(self.results))
-
-    @property
-    def callees(self) -> Iterator["Function"]:
-        return (step.function for step in self.steps if step.function)
-
-    @cached_property
-    def size(self) -> int:
-        """Operations, once the compiler has inlined every call."""
-        inlined = (s.function.size for s in self.steps if s.function and s.form == "invoke")
-        return sum(inlined) + sum(bool(s.operands) for s in self.steps if s.form != "invoke")
-
-    @cached_property
-    def is_costly(self) -> bool:
-        return any(map(is_costly, self.steps))
-
-    @cached_property
-    def has_rare_inputs(self) -> bool:
-        return any(step.has_rare_inputs for step in self.steps)
+    def __init__(
+        self,
+        name: str,
+        parameters: tuple[Value, ...],
+        results: tuple[Value, ...],
+        labels: Mapping[Value, str],
+        is_fallback: bool = False,
+    ) -> None:
+        self.name = name
+        self.parameters = parameters
+        self.results = results
+        self.labels = labels
+        self.is_fallback = is_fallback
+        self.dtypes = tuple([value.dtype for value in parameters + results])
+        # What the results depend on, each after its operands; and those used more than once.
+        self.shared_steps: set[Value] = set()
+        self.steps = tuple(dependencies(results, self.shared_steps))
+        self.size = 0  # operations, once the compiler has inlined every call
+        self.is_costly = self.has_rare_inputs = False
+        callees: dict[Function, None] = {}
+        for step in self.steps:
+            if step.function:
+                callees[step.function] = None
+            if step.operands:
+                self.size += step.function.size if step.function and step.form == "invoke" else 1
+            if step.function or step.primitive:
+                self.is_costly = self.is_costly or is_costly(step)
+                self.has_rare_inputs = self.has_rare_inputs or step.has_rare_inputs
+        self.callees = tuple(callees)
 
     @property
     def is_identity(self) -> bool:
         return self.results == self.parameters
-
-    @property
-    def dtypes(self) -> tuple[DType, ...]:
-        return tuple(value.dtype for value in self.parameters + self.results)
 
 
 def is_costly(step: Value) -> bool:
@@ -79,13 +74,24 @@ def is_costly(step: Value) -> bool:
     return bool(step.primitive and step.primitive.costly)
 
 
-def dependencies(roots: Iterable[Value]) -> Iterator[Value]:
+def dependencies(roots: Iterable[Value], met_again: set[Value] | None = None) -> list[Value]:
+    ordered: list[Value] = []
     seen: set[Value] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        value, finished = stack.pop()
-        if finished:
-            yield value
-        elif value not in seen:
-            seen.add(value)
-            stack += [(value, True), *((operand, False) for operand in reversed(value.operands))]
+    path: list[Value] = []
+    pending = [iter(roots)]
+    while pending:
+        for value in pending[-1]:
+            if value not in seen:
+                seen.add(value)
+                if value.operands:
+                    path.append(value)
+                    pending.append(iter(value.operands))
+                    break
+                ordered.append(value)
+            elif met_again is not None:
+                met_again.add(value)
+        else:
+            pending.pop()
+            if path:
+                ordered.append(path.pop())
+    return ordered

@@ -5,7 +5,9 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
+from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.language import graph, primitives
 from opforge_codegen.language.branches import guard_branches
@@ -28,19 +30,28 @@ class TensorFunction:
 class Names:
     """Hands out distinct identifiers that stay close to the spec's own."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
+    def __init__(self, taken: Iterable[str] = (), reserved: frozenset[str] = frozenset()) -> None:
         self._taken = set(taken)
+        self._reserved = reserved
+        self._last_numbers: dict[str, int] = {}
+
+    def copy(self) -> "Names":
+        return Names(self._taken, self._reserved)
 
     def fresh(self, wanted: str) -> str:
-        stem = wanted.replace(":", "_").lstrip("_")
-        if not stem.isascii() or not stem.isidentifier():
-            stem = "t"
-        name, number = stem, 1
-        while name in self._taken or keyword.iskeyword(name):
-            number += 1
+        name = stem = plain_name(wanted)
+        while name in self._taken or name in self._reserved or keyword.iskeyword(name):
+            number = self._last_numbers[stem] = self._last_numbers.get(stem, 1) + 1
             name = f"{stem}_{number}"
         self._taken.add(name)
         return name
+
+
+@lru_cache(maxsize=4096)
+def plain_name(wanted: str) -> str:
+    """An ASCII identifier with no leading underscore, which generated code keeps for its own."""
+    stem = wanted.replace(":", "_").lstrip("_")
+    return stem if stem.isascii() and stem.isidentifier() else "t"
 
 
 def python_literal(value: object) -> str:
@@ -59,10 +70,11 @@ def print_function(
 ) -> TensorFunction:
     """The first parameter is the tensor whose precision and device constants take."""
     root = guard_branches(scope.graph, root)
-    printer = _Printer(scope, parameters, root)
+    nodes = graph.walk(root)
+    printer = _Printer(scope, parameters, nodes)
     value = printer.expression(root, printer.known, "")
     spelt = tuple(printer.known[parameter] for parameter in parameters)
-    callees = frozenset(node.op for node in graph.walk(root) if isinstance(node, graph.Call))
+    callees = frozenset(node.op for node in nodes if isinstance(node, graph.Call))
     return TensorFunction(name, spelt, (*printer.lines, f"return {_unwrapped(value)}"), callees)
 
 
@@ -74,7 +86,7 @@ def _unwrapped(code: str) -> str:
     return code[1:-1] if isinstance(code, _Bracketed) else code
 
 
-def _integral_nodes(scope: Scope, root: Node) -> set[Node]:
+def _integral_nodes(scope: Scope, nodes: list[Node]) -> set[Node]:
     """In the gradient of an op with loops: what is made of integers and conditions alone.
 
     The loops multiply such values as floats, so the formula on tensors must too.
@@ -83,7 +95,7 @@ def _integral_nodes(scope: Scope, root: Node) -> set[Node]:
         return set()
     found: set[Node] = {scope.variable(p.name) for p in scope.op.scalars if p.type != "float"}
     found |= {scope.variable(p.name) for p in scope.op.tensors if p.role is Role.MASK}
-    for node in graph.walk(root):
+    for node in nodes:
         if isinstance(node, graph.Call | graph.Select | graph.Guard):
             is_test = isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
             is_static = scope.graph.is_static
@@ -94,7 +106,7 @@ def _integral_nodes(scope: Scope, root: Node) -> set[Node]:
 
 
 class _Printer:
-    def __init__(self, scope: Scope, parameters: Sequence[graph.Named], root: Node) -> None:
+    def __init__(self, scope: Scope, parameters: Sequence[graph.Named], nodes: list[Node]) -> None:
         self._scope = scope
         self._graph = scope.graph
         self._names = Names()
@@ -105,8 +117,8 @@ class _Printer:
         tensors = [p for p in parameters if isinstance(p, graph.Variable) and p.name not in absent]
         tensors.sort(key=lambda tensor: tensor.name in unfit)
         self._model = self.known[tensors[0]] if tensors else "None"
-        self._uses = Counter(operand for node in graph.walk(root) for operand in node.operands)
-        self._integral = _integral_nodes(scope, root)
+        self._uses = Counter([operand for node in nodes for operand in node.operands])
+        self._integral = _integral_nodes(scope, nodes)
 
     def expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
         if node in known:
@@ -128,6 +140,14 @@ class _Printer:
 
     def _branch(self, node: Node, known: dict[Node, str], indent: str) -> str:
         """A condition on settings or shapes: only the branch taken runs."""
+        if len(self.lines) > limits.EXPRESSION_NODES:  # what both branches use is printed in each
+            self._graph.give_up(node.where)
+        if len(indent) >= 4 * limits.NESTED_BRANCHES:
+            raise SpecError(
+                node.where,
+                f"over {limits.NESTED_BRANCHES} choices on settings or shapes within each other; "
+                "split the op",
+            )
         condition = _unwrapped(self.expression(node.operands[0], known, indent))
         local = self._local(node)
         for heading, branch in zip((f"if {condition}:", "else:"), node.operands[1:], strict=True):
@@ -137,6 +157,8 @@ class _Printer:
         return local
 
     def _spell(self, node: Node, operands: list[str]) -> str:
+        if isinstance(node, graph.Call):
+            return self._spell_call(node, operands)
         arguments = ", ".join(map(_unwrapped, operands))
         match node:
             case graph.Constant(value=value):
@@ -165,14 +187,12 @@ class _Printer:
                 return f"_rules.select({arguments}, {self._model})"
             case graph.Primitive(name=name) if name in primitives.VIEW:
                 return f"_layouts.{name}({arguments})"
-            case graph.Call():
-                return self._spell_call(node, operands)
         raise SpecError(node.where, "a primitive can only be used in a kernel; call an op instead")
 
     def _spell_call(self, call: graph.Call, operands: list[str]) -> str:
         op = call.op
         tensors = [i for i, p in enumerate(op.parameters) if p.is_tensor and p.required]
-        for i in (i for i in tensors if op.parameters[i].is_list):
+        for i in [i for i in tensors if op.is_open and op.parameters[i].is_list]:
             star = "*" * (op.parameters[i].form is Form.VARIADIC)
             operands[i] = f"{star}_rules.joined({operands[i]})"
         if tensors and all(self._graph.is_static(call.operands[i]) for i in tensors):

@@ -22,6 +22,8 @@ enum { OF_POWER_BITS = 6 }; /* any larger power of 2 overflows */
     OF_DEFINE_ORDERED(suffix, type)                                                        \
     OF_INLINE type of_select_##suffix(bool condition, type a, type b)                      \
     {                                                                                      \
+        if (sizeof a == 8) /* widening a narrower comparison to such a mask is slow */     \
+            return condition ? a : b;                                                      \
         return (type)(b ^ ((a ^ b) & -(wide)condition));                                   \
     }                                                                                      \
     OF_INLINE type of_bit_not_##suffix(type a) { return (type)~a; }                        \
