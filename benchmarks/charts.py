@@ -50,5 +50,7 @@ def accuracy(errors: Mapping[str, Mapping[str, list[float]]]) -> None:
             axes.plot(shown, heights, "o", markersize=3, color=f"C{colour}")
             labels.append(f"{library}, {dtype}")
     axes.set_yticks(range(len(labels)), labels)
-    _log_axis(axes, [0.5, 1, 2, 4, 10, 100, 1000], "each op's worst error in ulps, 1000 for any more")
+    _log_axis(
+        axes, [0.5, 1, 2, 4, 10, 100, 1000], "each op's worst error in ulps, 1000 for any more"
+    )
     _save(figure, "accuracy.svg")

@@ -31,7 +31,9 @@ def package() -> None:
         wheel = build_wheel(folder)
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(folder)
-        rounds = [[_import_seconds(m, folder) for m in ("opforge", "numpy")] for _ in range(_ROUNDS)]
+        rounds = [
+            [_import_seconds(m, folder) for m in ("opforge", "numpy")] for _ in range(_ROUNDS)
+        ]
         ours, theirs = map(min, zip(*rounds, strict=True))
         print(f"\n### The package\n\nThe wheel has {wheel.stat().st_size / 1e6:.1f} MB.", end=" ")
         print(f"`import opforge` takes {ours * 1e3:.0f} ms, {ours / theirs:.2f}x `import numpy`.")

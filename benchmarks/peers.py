@@ -50,7 +50,9 @@ def peers(
         "NumPy": (_first(name, np), arrays, settings),
         "PyTorch": (in_torch, list(map(torch.from_numpy, arrays)), dims),
     }
-    if with_jax and (in_jax := _JAX.get(name) or _first(name, jax.numpy, jax.scipy.special, jax.nn)):
+    if with_jax and (
+        in_jax := _JAX.get(name) or _first(name, jax.numpy, jax.scipy.special, jax.nn)
+    ):
         found["jax.jit"] = (_waiting(in_jax), list(map(jax.numpy.asarray, arrays)), settings)
     usable: dict[str, Callable[[], Any]] = {}
     for peer, (function, operands, keywords) in found.items():

@@ -14,11 +14,8 @@ from opforge_codegen.diagnostics import CommandError, one_of
 
 def run_tests(spec: Path, ops: list[str], no_c: bool) -> int:
     """Tests the named ops, or all of them; returns the exit status."""
-    if missing := [name for name in ("pytest", "mpmath") if find_spec(name) is None]:
-        raise CommandError(
-            f"opforge: error: the generated tests need {' and '.join(missing)}; "
-            f"run `pip install {' '.join(missing)}`"
-        )
+    if find_spec("pytest") is None:
+        raise CommandError("opforge: error: the generated tests need pytest; `pip install pytest`")
     known = analyse(spec).pack.ops
     for name in (name for name in ops if name not in known):
         raise CommandError(f"{spec}: error: no op named '{name}'{one_of(name, known)}")

@@ -73,7 +73,7 @@ class OpenOp:
         variadic = next((each.name for each in arguments if each.form == "variadic"), None)
         self.signature = signature_of(definition, variadic)
 
-    def __call__(self, *positional: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
         try:
             bound = self.signature.bind(*positional, **keywords)
         except TypeError as error:

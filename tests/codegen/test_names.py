@@ -86,6 +86,12 @@ def test_names_that_meet_only_once_the_generator_adds_to_them(build_pack):
     check_c(pack, "f")
 
 
+def test_an_optional_argument_named_self(build_pack):
+    entry = "{doc: F, kind: composite, args: [x, self: optional], dtypes: int8, kernel: x + self}"
+    pack = build_pack(f"format: 1\npack: optional_self\nops: {{f: {entry}}}", no_c=True)
+    assert pack.f(opforge.asarray(1, "int8"), self=2).item() == 3
+
+
 def test_the_stub_of_a_method_with_an_argument_named_self(run, write):
     entry = "{doc: F, args: [x, self], dtypes: int8, kernel: x + self, method: yes}"
     write(f"format: 1\npack: p\nops: {{f: {entry}}}")

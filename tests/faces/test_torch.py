@@ -291,3 +291,11 @@ def test_import_loads_no_op_and_no_compiler():
         "assert torch.compile(log1p, fullgraph=True, backend='eager')(torch.zeros(1)) == 0"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_op_called_name(build_pack):
+    entry = "{doc: F, args: x, dtypes: floats, kernel: 2 * x, backward: auto}"
+    pack = build_pack(f"format: 1\npack: named\nops: {{name: {entry}}}", no_c=True)
+    x = torch.ones(2, requires_grad=True)
+    torch.vmap(pack.torch.name)(x).sum().backward()
+    assert x.grad.tolist() == torch.ops.named.name__(x).tolist() == [2, 2]

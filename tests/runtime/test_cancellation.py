@@ -86,7 +86,9 @@ def test_the_bound_holds(case, real, device):
     (name, draw), info = CASES[case], np.finfo(real)
     columns = draw(np.random.default_rng(0))
     is_complex = np.iscomplexobj(columns[0])
-    columns = [column.astype(np.result_type(real, 1j) if is_complex else real) for column in columns]
+    columns = [
+        column.astype(np.result_type(real, 1j) if is_complex else real) for column in columns
+    ]
     found = getattr(of, name)(*(of.asarray(column, device=device) for column in columns))
     reference, checked = getattr(scalars, {"pow": "power"}.get(name, name)), 0
     with mpmath.workprec(400):

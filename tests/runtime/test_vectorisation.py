@@ -33,4 +33,6 @@ def scalar_loops(instruction_set):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 machine code")
 def test_no_loop_stays_scalar():
     assert scalar_loops("avx2") == scalar_loops("avx512") == set()
-    assert len(scalar_loops("baseline")) > 500, "these have no wide vectors; the test has gone blind"
+    assert len(scalar_loops("baseline")) > 500, (
+        "these have no wide vectors; the test has gone blind"
+    )

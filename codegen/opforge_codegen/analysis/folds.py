@@ -85,7 +85,9 @@ class _Stages:
         inputs = self._operand_types(scalars=False)
         default = self._scope.bundle(list(inputs))
         position = self._scope.element_position()
-        root = self._resolve("element", self._scope.arguments(with_settings=False) | position, default)
+        root = self._resolve(
+            "element", self._scope.arguments(with_settings=False) | position, default
+        )
         used, scalars = set(graph.walk(root)), self._operand_types(scalars=True)
         # The runtime tells from the number of inputs what they are.
         counted = {variable: dtypes.INT64 for variable in position.values() if variable in used}

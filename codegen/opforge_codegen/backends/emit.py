@@ -10,7 +10,7 @@ from opforge_codegen import dtypes, targets
 from opforge_codegen.backends.spec import BackendPlan, Support
 from opforge_codegen.dtypes import DType
 from opforge_codegen.emit import c_kernels
-from opforge_codegen.emit.c_kernels import c_name, c_type
+from opforge_codegen.emit.c_functions import c_name, c_type, scalar_sources
 from opforge_codegen.emit.manifest import MANIFEST_FORMAT
 from opforge_codegen.emit.rendering import Output, render_from
 from opforge_codegen.language.scalar import Function
@@ -61,7 +61,7 @@ def _kernels(support: Support) -> dict[str, object]:
     plan, names = support.plan, support.plan.function_names
     kernels = plan.kernels_of([s for s in plan.signatures if s.dtype in support.dtypes])
     used = {function for kernel in kernels for function in _needed(kernel)}
-    sources = c_kernels.scalar_sources(plan)
+    sources = scalar_sources(plan)
     return {
         "functions": {names[f]: source for f, source in sources.items() if f in used},
         "kernels": {names[kernel]: _kernel_row(kernel, names) for kernel in kernels},

@@ -62,7 +62,10 @@ class Scope:
 
     def element_position(self) -> dict[str, Variable]:
         """What a reduction's `element` also sees, unless the spec has its own use for the name."""
-        taken = [*(p.name for p in self.op.parameters), *self.library.namespace.packs[self.op.pack].helpers]
+        taken = [
+            *(p.name for p in self.op.parameters),
+            *self.library.namespace.packs[self.op.pack].helpers,
+        ]
         is_free = self.op.kind is Kind.REDUCTION and "position" not in taken
         return {"position": self.variable("position")} if is_free else {}
 

@@ -1,6 +1,6 @@
 """The harness that the generated parity tests run on. docs/testing.md says what it checks.
 
-It needs pytest and mpmath, so `import opforge` never loads it.
+It needs pytest, so `import opforge` never loads it.
 """
 
 from collections.abc import Callable, Iterator

@@ -25,7 +25,9 @@ def from_positive_side(function: Function, numbers: Sequence[Number]) -> list[Nu
             with mpmath.extraprec(2 * _BEYOND_SUBNORMALS):
                 shift = abs(step) / 2**_BEYOND_SUBNORMALS
                 shifts = {i: shift * mpmath.sign(across) for i, across in _zero_parts(numbers)}
-                return function(*(n + shifts[i] if i in shifts else n for i, n in enumerate(numbers)))
+                return function(
+                    *(n + shifts[i] if i in shifts else n for i, n in enumerate(numbers))
+                )
     return values
 
 

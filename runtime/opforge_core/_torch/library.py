@@ -29,6 +29,11 @@ _NO_MODES = _key_set("BackendSelect", "ADInplaceOrView")
 _PLAIN_TENSOR = _key_set("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
 
 
+def name_in_torch(name: str) -> str:
+    """`torch.ops.<pack>.name` is the namespace's own name."""
+    return name + "__" * name.endswith("::name")
+
+
 class Operator:
     """One op of a pack. Its tables are loaded at the first call."""
 
@@ -43,7 +48,7 @@ class Operator:
 
     @cached_property
     def overload(self) -> Callable[..., Any]:
-        pack, _, name = self.name.partition("::")
+        pack, _, name = name_in_torch(self.name).partition("::")
         return getattr(getattr(torch.ops, pack), name).default  # type: ignore[no-any-return]
 
     def step_for(self, tensors: Sequence[Tensor]) -> Forward:

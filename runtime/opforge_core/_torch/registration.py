@@ -63,15 +63,16 @@ def _define(
         results = library.batch(library.dispatch, *unpack(*args), axes)
         return pack(results), pack([0] * len(results))  # type: ignore[list-item]
 
-    namespace, _, short_name = name.partition("::")
+    full_name = library.name_in_torch(name)
+    namespace, _, short_name = full_name.partition("::")
     home = _libraries[name] = torch.library.Library(namespace, "FRAGMENT")
     home.define(short_name + schema, tags=(torch.Tag.pt2_compliant_tag,))
     # For every device, so that the refusal of the others is ours, and clear.
     home.impl(short_name, partial(run, memory.compute), "CompositeExplicitAutograd")
     # torch.library.register_autograd would let forward mode through, as zeros.
     home.impl(short_name, differentiate, "Autograd")
-    torch.library.register_fake(name, partial(run, memory.allocate), lib=home)
-    torch.library.register_vmap(name, batch, lib=home)
+    torch.library.register_fake(full_name, partial(run, memory.allocate), lib=home)
+    torch.library.register_vmap(full_name, batch, lib=home)
 
 
 _define(
