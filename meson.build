@@ -9,6 +9,8 @@ project(
 
 py = import('python').find_installation(pure: false)
 opforge_include = include_directories('codegen/opforge_codegen/include')
+opforge_instruction_set = get_option('instruction_set')
+opforge_kernel_flags = get_option('kernel_flags')
 
 subdir('runtime/opforge_core/src')
 subdir('generated/opforge_ops')

@@ -8,8 +8,11 @@
 
 #include "abi.h"
 
-/* The instruction sets of targets.py. */
-#ifdef __x86_64__
+/* The instruction sets of targets.py, or the one that a quick build has chosen. */
+#ifdef OF_ONLY_TARGET
+#define OF_FOR_EXPANDED(X, target, op) X(target, op)
+#define OF_EACH_TARGET(X, op) OF_FOR_EXPANDED(X, OF_ONLY_TARGET, op)
+#elif defined(__x86_64__)
 #define OF_EACH_TARGET(X, op) X(baseline, op) X(avx2, op) X(avx512, op)
 #else
 #define OF_EACH_TARGET(X, op) X(baseline, op)
