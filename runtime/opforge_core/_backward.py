@@ -8,6 +8,7 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._creation import make_operand
+from opforge_core._modes import call_with
 from opforge_core._registration import builtin_op
 from opforge_core._rules import cast
 
@@ -61,12 +62,11 @@ def _run(
         given = upstream
     if len(given) != len(roots):
         raise ValueError(f"got {len(given)} upstream gradients for {len(roots)} outputs")
-    token = _C.grad_mode.set(bool(create_graph))
-    try:
-        retains = create_graph if retain_graph is None else retain_graph
-        return _C.run_backward(roots, tuple(map(_seed, roots, given)), inputs, retains)
-    finally:
-        _C.grad_mode.reset(token)
+    seeds = tuple(map(_seed, roots, given))
+    retains = create_graph if retain_graph is None else retain_graph
+    return call_with(
+        _C.grad_mode, bool(create_graph), _C.run_backward, roots, seeds, inputs, retains
+    )
 
 
 def backward(
@@ -85,13 +85,7 @@ def backward(
         return
     targets = tuple({id(tensor): tensor for tensor in as_tensors(inputs, "inputs")}.values())
     gradients = _run(tensors, grad_tensors, targets, retain_graph, create_graph)
-    token = _C.grad_mode.set(bool(create_graph))
-    try:
-        for target, gradient in zip(targets, gradients, strict=True):
-            if gradient is not None:
-                _C.accumulate_grad(target, gradient)
-    finally:
-        _C.grad_mode.reset(token)
+    call_with(_C.grad_mode, bool(create_graph), _C.accumulate_grads, targets, gradients)
 
 
 def grad(

@@ -6,6 +6,7 @@ from typing import Any
 
 from opforge_core import _C
 from opforge_core._C import Tensor
+from opforge_core._modes import call_with
 
 
 def describe(value: object) -> str:
@@ -69,11 +70,8 @@ def pack_saved(tensor: Tensor) -> _Packed:
     hooks = _C.saved_hooks.get()
     assert hooks is not None
     description = describe(tensor)
-    token = _C.saved_hooks.set(None)  # what the hook itself computes isn't packed in turn
-    try:
-        return _Packed(hooks[0](tensor), hooks[1], description)
-    finally:
-        _C.saved_hooks.reset(token)
+    # What the hook itself computes isn't packed in turn.
+    return _Packed(call_with(_C.saved_hooks, None, hooks[0], tensor), hooks[1], description)
 
 
 def unpack_saved(op: str, packed: _Packed) -> Tensor:

@@ -9,10 +9,23 @@ from typing import Any, TypeVar
 from opforge_core import _C
 
 F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 # The values to restore, as nested pairs. They live here and not in the Mode, so that one Mode can
 # be entered by several threads at once.
 _outer_values: ContextVar[Any] = ContextVar("outer_values", default=None)
+
+
+def call_with(
+    variable: ContextVar[Any], value: object, function: Callable[..., R], *args: Any
+) -> R:
+    """Calls with the variable set. Unlike with a `with` block, no Ctrl-C can leave it set."""
+    outer = variable.get()
+    try:
+        variable.set(value)
+        return function(*args)
+    finally:
+        variable.set(outer)
 
 
 class Mode:

@@ -13,12 +13,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from opforge.autograd._modes import saved_tensors_hooks
 from opforge.autograd._nesting import map_nested
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._hooks import describe
-from opforge_core._modes import enable_grad
+from opforge_core._modes import call_with
 
 R = TypeVar("R")
 
@@ -95,14 +94,16 @@ class _Region:
             values.append(tensor)
             return tensor
 
-        with enable_grad():
+        def run_again() -> None:
             inputs = list(map(_with_strides, self._inputs._unpack_saved(), self._strides))
             args, kwargs = map_nested(
                 lambda value: inputs[value.index] if isinstance(value, _Input) else value,
                 self._arguments,
             )
-            with saved_tensors_hooks(keep, lambda tensor: tensor):
-                self._function(*args, **kwargs)
+            hooks = keep, lambda tensor: tensor
+            call_with(_C.saved_hooks, hooks, lambda: self._function(*args, **kwargs))
+
+        call_with(_C.grad_mode, True, run_again)
         # A function that differentiates within itself gets here before it has saved everything.
         if len(values) < len(self._saved) or (self.finished and len(values) > len(self._saved)):
             raise self._mismatch(f"saved {len(values)} values, not {len(self._saved)}")
@@ -148,7 +149,7 @@ def checkpoint(
     if not _C.grad_mode.get():
         return function(*args, **kwargs)
     region = _Region(function, (args, kwargs), determinism_check == "default")
-    with saved_tensors_hooks(region.pack, _Placeholder.take):
-        result = function(*args, **kwargs)
+    hooks = region.pack, _Placeholder.take
+    result = call_with(_C.saved_hooks, hooks, lambda: function(*args, **kwargs))
     region.finished = True
     return result

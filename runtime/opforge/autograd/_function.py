@@ -11,7 +11,7 @@ from opforge.autograd._function_backward import FunctionBackward
 from opforge.autograd._nesting import tensors_in
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._modes import no_grad
+from opforge_core._modes import call_with, no_grad
 from opforge_core._rules import cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -101,12 +101,11 @@ def _as_positional(
 def _run_forward(function: type[Function], ctx: FunctionCtx, args: tuple[Any, ...]) -> _Call:
     name = function.__name__
     versions = {i: args[i]._version for i, needs in enumerate(ctx.needs_input_grad) if needs}
-    with no_grad():
-        if hasattr(function, "setup_context"):
-            result = function.forward(*args)
-            function.setup_context(ctx, args, result)
-        else:
-            result = function.forward(ctx, *args)
+    if hasattr(function, "setup_context"):
+        result = call_with(_C.grad_mode, False, function.forward, *args)
+        call_with(_C.grad_mode, False, function.setup_context, ctx, args, result)
+    else:
+        result = call_with(_C.grad_mode, False, function.forward, ctx, *args)
     outputs = result if isinstance(result, tuple) else (result,)
     to_save, dirty, constants = ctx._to_save, ctx._dirty, set(map(id, ctx._non_differentiable))
     ctx._to_save = ctx._dirty = ctx._non_differentiable = ()

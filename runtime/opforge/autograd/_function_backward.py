@@ -11,6 +11,7 @@ from opforge.autograd._context import FunctionCtx, running_backward
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._hooks import describe
+from opforge_core._modes import call_with
 from opforge_core._rules import cast
 
 _Gradients = tuple[Tensor | None, ...]
@@ -43,11 +44,10 @@ class FunctionBackward:
     def __call__(self, node: _C.Node, grads: _Gradients, needed: Sequence[bool]) -> _Gradients:
         if self.formula is None:
             raise NotImplementedError(f"{self.name} has no backward")
-        token = running_backward.set((self.ctx, functools.cache(lambda: self._unpack(node))))
-        try:
-            answer = self.formula(self.ctx, *self._upstream(grads))
-        finally:
-            running_backward.reset(token)
+        running = self.ctx, functools.cache(lambda: self._unpack(node))
+        answer = call_with(
+            running_backward, running, self.formula, self.ctx, *self._upstream(grads)
+        )
         gradients = self._check(answer)
         if not _C.grad_mode.get():
             return gradients

@@ -25,6 +25,7 @@ static void *reuse(size_t size)
             void *block = kept[i].block;
             kept[i] = kept[--kept_count];
             kept_bytes -= size;
+            ALLOW_ACCESS(block, size);
             return block;
         }
     }
@@ -49,6 +50,7 @@ void block_release(void *block, size_t size)
         free(block);
         return;
     }
+    FORBID_ACCESS(block, size);
     kept[kept_count].block = block;
     kept[kept_count++].size = size;
     kept_bytes += size;

@@ -3,13 +3,17 @@
 
 enum { MAX_SOURCES = MAX_RESULTS + MAX_OPERANDS };
 
-/* A bit for each saved value that the gradients of the operands that need one will read. */
-static uint64_t needed_values(const Call *call)
+/* A bit for each saved value that the gradients of the operands that need one will read. Sets
+   a bit of `tracked` for each such operand. */
+static uint64_t needed_values(const Call *call, unsigned *tracked)
 {
     uint64_t needed = 0;
     for (int i = 0; i < call->op->tensor_count; i++) {
         const Gradient *gradient = &call->signature->gradients[i];
-        for (int s = 0; call->operands[i]->edge.node && s < gradient->source_count; s++)
+        if (!call->operands[i]->edge.node || !gradient->targets)
+            continue;
+        *tracked |= 1u << i;
+        for (int s = 0; s < gradient->source_count; s++)
             if (gradient->sources[s] >= call->op->result_count)
                 needed |= UINT64_C(1) << (gradient->sources[s] - call->op->result_count);
     }
@@ -52,7 +56,8 @@ static int save_source(const Call *call, Node *node, int index)
 int record_call(Call *call)
 {
     Op *op = call->op;
-    uint64_t needed = needed_values(call);
+    unsigned tracked = 0; /* fixed now: making a node can run Python code */
+    uint64_t needed = needed_values(call, &tracked);
     Node *node = node_new(op->name, op->tensor_count, call->results, op->result_count,
                           needed ? 64 - __builtin_clzll(needed) : 0);
     if (!node)
@@ -60,7 +65,7 @@ int record_call(Call *call)
     node->op = (Op *)Py_NewRef(op);
     node->signature = call->signature;
     for (int i = 0; i < op->tensor_count; i++)
-        if (call->signature->gradients[i].targets)
+        if (tracked >> i & 1)
             node->edges[i] = edge_copy(call->operands[i]->edge);
     int status = 0;
     if (op->kind != KIND_ELEMENTWISE && !(node->context = tuple_of(call->settings, op->setting_count)))
@@ -68,6 +73,8 @@ int record_call(Call *call)
     for (int index = 0; index < node->saved_count && status == 0; index++)
         if (needed >> index & 1)
             status = save_source(call, node, index);
+    if (status == 0)
+        status = pack_saved_values(node);
     for (int i = 0; i < op->result_count && status == 0; i++)
         if (is_inexact(call->results[i]->dtype))
             history_set_edge(call->results[i], (Edge){node, i});

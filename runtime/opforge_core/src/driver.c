@@ -181,9 +181,12 @@ static void plan_walk(Walk *walk, Memory *memory, Tensor *const *operands, int c
 }
 
 /* Python code runs between inference and the launch, so memory safety is checked here. */
-static int check_operands(Tensor *const *operands, int count)
+static int check_operands(Tensor *const *operands, int inputs, int count)
 {
     const Tensor *output = operands[count - 1];
+    for (int i = inputs; i < count; i++)
+        if (operands[i]->readonly)
+            return discard(PyErr_Format(PyExc_ValueError, "a kernel's output is read-only"));
     for (int i = 0; i < count - 1; i++) {
         if (device_of(operands[i]) != device_of(output) ||
             !broadcasts_to(operands[i], output->ndim, output->shape)) {
@@ -209,7 +212,7 @@ static bool find_arrays(const Kernel *kernel, Tensor *const *operands, int count
 int launch(Kernel *kernel, Tensor *const *operands)
 {
     int count = kernel->inputs + kernel->outputs;
-    if (check_operands(operands, count) < 0)
+    if (check_operands(operands, kernel->inputs, count) < 0)
         return -1;
     Py_ssize_t size = operands[count - 1]->size;
     Device device = device_of(operands[0]);
@@ -255,9 +258,14 @@ static void copy_apart(Tensor *target, Tensor *source)
     relock_gil(&unlocked);
 }
 
+int check_copy(Tensor *target, Tensor *source)
+{
+    return check_operands((Tensor *[]){source, target}, 1, 2);
+}
+
 int copy_into(Tensor *target, Tensor *source)
 {
-    if (check_operands((Tensor *[]){source, target}, 2) < 0)
+    if (check_copy(target, source) < 0)
         return -1;
     if (device_of(target) == DEVICE_META || !target->size || same_elements(target, source))
         return 0;

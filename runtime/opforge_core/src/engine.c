@@ -68,11 +68,10 @@ static int observe(Pass *pass, Node *node, Slot *slot, Tensor **grad)
             return -1;
     }
     if (pass->fills_grad && node->outdated)
-        return discard(PyErr_Format(PyExc_RuntimeError,
-                                    "a leaf of this graph has since been given .data of another "
-                                    "shape, dtype or device, which its gradient doesn't fit"));
+        return refuse_outdated_leaf();
+    /* A subclass's attributes, and so their finalizers, go before it leaves the slot. */
     Tensor *tensor = slot->retainer;
-    if (!pass->fills_grad || !tensor || tensor->edge.node != node)
+    if (!pass->fills_grad || !tensor || !Py_REFCNT(tensor) || tensor->edge.node != node)
         return 0;
     return PyList_Append(pass->deposits, (PyObject *)tensor) < 0 ||
                    PyList_Append(pass->deposits, (PyObject *)*grad) < 0
@@ -129,16 +128,15 @@ static int run_task(Pass *pass, Task *task)
 static int make_deposits(PyObject *deposits)
 {
     PyObject **items = PySequence_Fast_ITEMS(deposits);
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(deposits); i += 2) {
-        Tensor *tensor = (Tensor *)items[i], *grad = (Tensor *)items[i + 1];
-        items[i + 1] = Py_NewRef(Py_None);
-        grad = own_gradient(grad);
-        int status = grad ? accumulate_grad(tensor, grad) : -1;
-        Py_XDECREF(grad);
-        if (status < 0)
+    Py_ssize_t count = PyList_GET_SIZE(deposits);
+    for (Py_ssize_t i = 1; i < count; i += 2) {
+        Tensor *grad = (Tensor *)items[i];
+        items[i] = Py_NewRef(Py_None);
+        if (!(grad = own_gradient(grad)))
             return -1;
+        Py_SETREF(items[i], (PyObject *)grad);
     }
-    return 0;
+    return accumulate_grads(items, items + 1, count / 2, 2);
 }
 
 static PyObject *collect(Pass *pass, const Edge *inputs, Py_ssize_t count)

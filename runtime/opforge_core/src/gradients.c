@@ -56,7 +56,7 @@ static bool can_add_in_place(Tensor *total)
 
 /* The addition may release the GIL. Taking .grad out first means that no thread's share is lost:
    whatever another thread puts there meanwhile is merged in the next round. */
-int accumulate_grad(Tensor *tensor, Tensor *grad)
+static int accumulate_grad(Tensor *tensor, Tensor *grad)
 {
     Tensor *total = (Tensor *)Py_NewRef(grad);
     while (tensor->grad) {
@@ -70,5 +70,23 @@ int accumulate_grad(Tensor *tensor, Tensor *grad)
         Py_DECREF(earlier);
     }
     tensor->grad = total;
+    return 0;
+}
+
+int refuse_outdated_leaf(void)
+{
+    return discard(PyErr_Format(PyExc_RuntimeError,
+                                "a leaf of this graph has since been given .data of another "
+                                "shape, dtype or device, which its gradient doesn't fit"));
+}
+
+int accumulate_grads(PyObject *const *tensors, PyObject *const *grads, Py_ssize_t count, int step)
+{
+    for (Py_ssize_t i = 0; i < count * step; i += step)
+        if (grads[i] != Py_None && !same_description((Tensor *)tensors[i], (Tensor *)grads[i]))
+            return refuse_outdated_leaf();
+    for (Py_ssize_t i = 0; i < count * step; i += step)
+        if (grads[i] != Py_None && accumulate_grad((Tensor *)tensors[i], (Tensor *)grads[i]) < 0)
+            return -1;
     return 0;
 }

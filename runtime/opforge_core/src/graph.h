@@ -75,9 +75,11 @@ static inline Edge edge_copy(Edge edge)
 
 /* saved.c */
 int save_value(Saved *saved, Tensor *tensor, Edge edge, int own_slot);
-/* The value that `other` holds, without packing it again. */
+/* The value that `other` holds, which is then packed only once. */
 void save_again(Saved *saved, const Saved *other, Edge edge);
 int save_shape(Saved *saved, const Tensor *tensor);
+/* Once all are saved, so that a hook can't change a later one unnoticed. */
+int pack_saved_values(Node *node);
 /* With its history if grad mode is on. */
 Tensor *unpack_saved(Node *node, int index);
 void release_saved(Saved *saved);
@@ -110,7 +112,9 @@ Tensor *conform_gradient(Tensor *grad, const Slot *slot, PyObject *producer);
 Tensor *add_gradient(Tensor *total, Tensor *grad);
 /* `grad` if nobody else can see its memory; otherwise a copy. */
 Tensor *own_gradient(Tensor *grad);
-int accumulate_grad(Tensor *tensor, Tensor *grad);
+int refuse_outdated_leaf(void);
+/* Adds to each .grad, if all fit. Both arrays have `step` between items; a gradient may be None. */
+int accumulate_grads(PyObject *const *tensors, PyObject *const *grads, Py_ssize_t count, int step);
 /* Differentiable where grad mode is on. Borrows `tensor`. */
 Tensor *cast_tensor(Tensor *tensor, DType dtype, bool copy);
 

@@ -109,7 +109,7 @@ int history_check_write(PyObject *op_name, Tensor *target, bool value_needs_grad
 
 int history_record_write(Tensor *target, Tensor *value)
 {
-    if (!is_inexact(target->dtype) || (!history_root(target).node && !value->edge.node))
+    if (!is_inexact(target->dtype))
         return 0;
     if (target->is_view)
         return discard(call_back("record_view_write", "(NOO)", history_base(target), target, value));
@@ -169,11 +169,6 @@ int history_require_grad(Tensor *tensor, bool required)
     return 0;
 }
 
-static bool same_description(const Tensor *a, const Tensor *b)
-{
-    return a->dtype == b->dtype && device_of(a) == device_of(b) && has_shape(a, b->ndim, b->shape);
-}
-
 int history_replace_data(Tensor *tensor, Tensor *source)
 {
     if (tensor_refresh(tensor) < 0)
@@ -209,7 +204,15 @@ void history_clear(Tensor *tensor)
     move_edge(tensor, (Edge){0});
     Py_CLEAR(tensor->accumulator);
     leave_family(tensor);
-    Py_CLEAR(tensor->grad);
+    /* A gradient may have a .grad too. Taking that out first frees a chain without recursion. */
+    Tensor *grad = tensor->grad;
+    tensor->grad = NULL;
+    while (grad) {
+        Tensor *next = Py_REFCNT(grad) == 1 ? grad->grad : NULL;
+        if (next)
+            grad->grad = NULL;
+        Py_SETREF(grad, next);
+    }
 }
 
 static int family_traverse(Family *family, visitproc visit, void *arg)

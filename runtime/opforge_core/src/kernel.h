@@ -26,6 +26,8 @@ int launch(Kernel *kernel, Tensor *const *operands);
 
 /* Broadcasts and converts `source` into `target`, whatever their overlap. Counts no write. */
 int copy_into(Tensor *target, Tensor *source);
+/* Raises what copy_into would refuse them for. */
+int check_copy(Tensor *target, Tensor *source);
 Tensor *tensor_copy(Tensor *source, DType dtype);
 
 /* reduce.c: folds the axes whose bit is set. `shape` is what the inputs broadcast to, and is not

@@ -75,6 +75,13 @@ static int fill_states(Call *call, const Shape *shape, uint64_t axes, Py_ssize_t
         return launch(kernels[STAGE_START], states);
     if (call->device == DEVICE_META || !states[0]->size)
         return 0;
+    /* Python code has run since these were read, and may have assigned .data. */
+    for (int i = 0; i < call->op->tensor_count; i++)
+        if (device_of(call->operands[i]) != call->device ||
+            !broadcasts_to(call->operands[i], shape->ndim, shape->dims))
+            return discard(PyErr_Format(PyExc_RuntimeError,
+                                        "%U: an argument was given other .data during the call",
+                                        call->op->name));
     if (call->device == DEVICE_CPU && kernels[STAGE_COMBINE]->loop)
         return reduce_on_cpu(kernels[STAGE_ELEMENT], kernels[STAGE_COMBINE], call->operands, shape,
                              axes, states);

@@ -46,10 +46,11 @@ static PyObject *py_strided(PyObject *Py_UNUSED(module), PyObject *args)
         offset = 0; /* an empty view may start anywhere, even outside */
     if (!valid || offset < 0 || offset > nbytes || offset + low < 0 || high > nbytes - offset)
         return PyErr_Format(PyExc_ValueError, "the view does not lie within its storage");
+    bool readonly = tensor->readonly;
     Tensor *view =
         tensor_view(tensor->storage, tensor->dtype, shape.ndim, shape.dims, strides.dims, offset);
     if (view)
-        view->readonly = tensor->readonly;
+        view->readonly = readonly;
     return (PyObject *)view;
 }
 
@@ -115,11 +116,19 @@ static PyObject *py_run_backward(PyObject *Py_UNUSED(module), PyObject *args)
     return run_backward(outputs, grads, inputs, retain_graph);
 }
 
-static PyObject *py_accumulate_grad(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *py_accumulate_grads(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    Tensor *tensor, *grad;
-    if (!PyArg_ParseTuple(args, "O!O!", TensorType, &tensor, TensorType, &grad) ||
-        accumulate_grad(tensor, grad) < 0)
+    PyObject *tensors, *grads;
+    if (!PyArg_ParseTuple(args, "O&O!", tensors_converter, &tensors, &PyTuple_Type, &grads))
+        return NULL;
+    Py_ssize_t count = PyTuple_GET_SIZE(grads);
+    PyObject **items = PySequence_Fast_ITEMS(grads);
+    bool valid = count == PyTuple_GET_SIZE(tensors);
+    for (Py_ssize_t i = 0; valid && i < count; i++)
+        valid = items[i] == Py_None || is_tensor(items[i]);
+    if (!valid)
+        return PyErr_Format(PyExc_TypeError, "each tensor needs one gradient, or None");
+    if (accumulate_grads(PySequence_Fast_ITEMS(tensors), items, count, 1) < 0)
         return NULL;
     Py_RETURN_NONE;
 }
@@ -161,7 +170,7 @@ static PyMethodDef functions[] = {
     {"check_write", py_check_write, METH_VARARGS, NULL},
     {"record", py_record, METH_VARARGS, NULL},
     {"run_backward", py_run_backward, METH_VARARGS, NULL},
-    {"accumulate_grad", py_accumulate_grad, METH_VARARGS, NULL},
+    {"accumulate_grads", py_accumulate_grads, METH_VARARGS, NULL},
     {"thread_limit", py_thread_limit, METH_VARARGS, NULL},
     {"make_ufunc", py_make_ufunc, METH_VARARGS, NULL},
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},

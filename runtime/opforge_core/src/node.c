@@ -86,6 +86,8 @@ PyObject *record_function(PyObject *name, PyObject *backward, PyObject *inputs, 
     }
     for (int i = 0; i < node->saved_count && status == 0; i++)
         status = save_for_function(node, i, saved, outputs);
+    if (status == 0)
+        status = pack_saved_values(node);
     for (int i = 0; i < node->slot_count && status == 0; i++)
         if (is_inexact(results[i]->dtype))
             history_set_edge(results[i], (Edge){node, i});

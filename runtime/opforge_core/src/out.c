@@ -112,12 +112,39 @@ bool can_compute_in_place(const Call *call, int index)
     return true;
 }
 
-static int write_value(Tensor *target, Tensor *value)
+static int copy_and_count(Tensor *target, Tensor *value)
 {
-    if (tensor_refresh(value) < 0 || copy_into(target, value) < 0)
+    if (copy_into(target, value) < 0)
         return -1;
     storage_note_write(target->storage);
-    return grad_enabled() ? history_record_write(target, value) : 0;
+    return 0;
+}
+
+/* Values and history change together or not at all, even if memory runs out or Ctrl-C comes. So
+   the copy is last, as between separate host memory it cannot fail. */
+static int write_with_history(Tensor *target, Tensor *value)
+{
+    Tensor *snapshot = NULL;
+    if (may_overlap(target, value) && !same_elements(target, value) &&
+        !(snapshot = tensor_copy(value, value->dtype)))
+        return -1;
+    const Node *before = history_root(target).node;
+    int status = history_record_write(target, value);
+    if (status == 0 || history_root(target).node != before)
+        status |= copy_and_count(target, snapshot ? snapshot : value);
+    Py_XDECREF(snapshot);
+    return status;
+}
+
+static int write_value(Tensor *target, Tensor *value)
+{
+    if (tensor_refresh(value) < 0)
+        return -1;
+    if ((!history_root(target).node && !value->edge.node) || !grad_enabled())
+        return copy_and_count(target, value);
+    if (is_plugin(device_of(target)))
+        return copy_and_count(target, value) < 0 ? -1 : history_record_write(target, value);
+    return check_copy(target, value) < 0 ? -1 : write_with_history(target, value);
 }
 
 int deliver_outs(Call *call)

@@ -3,24 +3,38 @@
 
 int save_value(Saved *saved, Tensor *tensor, Edge edge, int own_slot)
 {
-    /* Read before packing, so that a pack hook that writes the value is caught too. */
     if (!(saved->version = storage_watch(tensor->storage)))
         return -1;
     saved->writes = saved->version->writes;
     saved->edge = edge_copy(edge);
     saved->own_slot = own_slot;
     saved->state = SAVED_TENSOR;
-    if (tensor->from_scalar) { /* the call made it, so nobody can write it or gain by packing it */
-        saved->value = Py_NewRef(tensor);
-        return 0;
-    }
-    if (!(saved->value = (PyObject *)tensor_alias(tensor)))
-        return -1;
-    if (context_value(saved_hooks_var) != Py_None) {
-        saved->state = SAVED_PACKED;
-        Py_SETREF(saved->value, call_back("pack_saved", "(O)", saved->value));
-    }
+    /* The call made a scalar, so nobody can write it or gain by packing it. */
+    saved->value = tensor->from_scalar ? Py_NewRef(tensor) : (PyObject *)tensor_alias(tensor);
     return saved->value ? 0 : -1;
+}
+
+int pack_saved_values(Node *node)
+{
+    if (!node->saved_count || context_value(saved_hooks_var) == Py_None)
+        return 0;
+    Saved *end = node->saved + node->saved_count;
+    for (Saved *saved = node->saved; saved < end; saved++) {
+        PyObject *alias = saved->value;
+        if (saved->state != SAVED_TENSOR || ((Tensor *)alias)->from_scalar)
+            continue;
+        PyObject *packed = call_back("pack_saved", "(O)", alias);
+        if (!packed)
+            return -1;
+        for (Saved *same = end; same-- > saved;) {
+            if (same->value == alias) {
+                same->state = SAVED_PACKED;
+                Py_SETREF(same->value, Py_NewRef(packed));
+            }
+        }
+        Py_DECREF(packed);
+    }
+    return 0;
 }
 
 void save_again(Saved *saved, const Saved *other, Edge edge)

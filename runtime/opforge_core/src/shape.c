@@ -3,7 +3,8 @@
 
 PyObject *dims_tuple(int ndim, const Py_ssize_t *dims)
 {
-    return PyArray_IntTupleFromIntp(ndim, (const npy_intp *)dims);
+    npy_intp copy[MAX_DIMS]; /* making the tuple can run a finalizer that frees `dims` */
+    return PyArray_IntTupleFromIntp(ndim, memcpy(copy, dims, (size_t)ndim * sizeof *copy));
 }
 
 int shape_converter(PyObject *object, void *result)

@@ -13,6 +13,7 @@ enum {
     CACHE_LINE = 64,
     PAGE = 4096,
     HUGE_PAGE_BYTES = 4 << 20,
+    MOST_NESTED_FREES = 8,
 };
 
 PyObject *device_names[DEVICE_COUNT];
@@ -83,6 +84,8 @@ Storage *storage_new(Py_ssize_t nbytes, Device device)
         return NULL;
     }
     storage->data = align_up(storage->allocation, CACHE_LINE);
+    FORBID_ACCESS(storage->allocation, (size_t)nbytes + CACHE_LINE);
+    ALLOW_ACCESS(storage->data, (size_t)nbytes);
 #ifdef MADV_HUGEPAGE
     if (nbytes >= HUGE_PAGE_BYTES) /* page faults would otherwise cost more than most kernels */
         madvise(align_up(storage->data, PAGE), (size_t)nbytes - PAGE, MADV_HUGEPAGE);
@@ -117,13 +120,34 @@ void version_release(Version *version)
         PyMem_Free(version);
 }
 
+/* An owner may borrow from another storage in turn, as after each round trip through DLPack. Beyond
+   a small depth such a chain is freed in a loop, with `allocation` for a link. */
+static void free_with_owner(Storage *storage)
+{
+    static _Thread_local Storage *waiting;
+    static _Thread_local int depth;
+    storage->allocation = waiting;
+    waiting = storage;
+    if (depth == MOST_NESTED_FREES)
+        return;
+    depth++;
+    while ((storage = waiting)) {
+        waiting = storage->allocation;
+        Py_DECREF(storage->owner);
+        PyObject_Free(storage);
+    }
+    depth--;
+}
+
 static void storage_dealloc(Storage *storage)
 {
     version_release(storage->version);
     if (storage->allocation)
         block_release(storage->allocation, (size_t)storage->nbytes + CACHE_LINE);
-    Py_XDECREF(storage->owner);
-    PyObject_Free(storage);
+    if (storage->owner)
+        free_with_owner(storage);
+    else
+        PyObject_Free(storage);
 }
 
 static PyMemberDef storage_members[] = {

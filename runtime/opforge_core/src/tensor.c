@@ -1,3 +1,5 @@
+/* Allocating can run Python code, through the collector or a plug-in, which can assign .data to the
+   tensor that a shape or strides belong to. So each function here copies them first. */
 #include "tensor.h"
 
 PyTypeObject *TensorType;
@@ -13,8 +15,8 @@ static bool is_contiguous(const Tensor *tensor)
     return true;
 }
 
-/* Refuses a shape whose bytes can't be counted, so that no later product overflows. */
-static Py_ssize_t count_elements(int ndim, const Py_ssize_t *shape, DType dtype)
+/* Gives the size. Refuses a shape whose bytes can't be counted, lest a later product overflow. */
+static Py_ssize_t read_shape(int ndim, const Py_ssize_t *shape, DType dtype, Py_ssize_t *copy)
 {
     Py_ssize_t bytes = dtype_itemsize[dtype], size = 1;
     for (int axis = 0; axis < ndim; axis++) {
@@ -26,7 +28,7 @@ static Py_ssize_t count_elements(int ndim, const Py_ssize_t *shape, DType dtype)
             PyErr_SetString(PyExc_ValueError, "the shape is too large: its size overflows");
             return -1;
         }
-        size *= shape[axis];
+        size *= copy[axis] = shape[axis];
     }
     return size;
 }
@@ -80,12 +82,14 @@ static Tensor *tensor_new(Storage *storage, DType dtype, int ndim, const Py_ssiz
     return tensor;
 }
 
-Tensor *tensor_view(Storage *storage, DType dtype, int ndim, const Py_ssize_t *shape,
-                    const Py_ssize_t *strides, Py_ssize_t offset)
+Tensor *tensor_view(Storage *storage, DType dtype, int ndim, const Py_ssize_t *given_shape,
+                    const Py_ssize_t *given_strides, Py_ssize_t offset)
 {
-    Py_ssize_t size = count_elements(ndim, shape, dtype);
+    Py_ssize_t shape[MAX_DIMS], strides[MAX_DIMS], size = read_shape(ndim, given_shape, dtype, shape);
     if (size < 0)
         return NULL;
+    for (int axis = 0; axis < ndim; axis++)
+        strides[axis] = given_strides[axis];
     Tensor *tensor = tensor_new((Storage *)Py_NewRef(storage), dtype, ndim, shape, size);
     if (!tensor)
         return NULL;
@@ -96,9 +100,10 @@ Tensor *tensor_view(Storage *storage, DType dtype, int ndim, const Py_ssize_t *s
     return tensor;
 }
 
-Tensor *tensor_empty(int ndim, const Py_ssize_t *shape, DType dtype, Device device)
+Tensor *tensor_empty(int ndim, const Py_ssize_t *given_shape, DType dtype, Device device)
 {
-    Py_ssize_t size = count_elements(ndim, shape, dtype), stride = dtype_itemsize[dtype];
+    Py_ssize_t shape[MAX_DIMS], size = read_shape(ndim, given_shape, dtype, shape);
+    Py_ssize_t stride = dtype_itemsize[dtype];
     if (size < 0)
         return NULL;
     Tensor *tensor = tensor_new(storage_new(size * stride, device), dtype, ndim, shape, size);
@@ -112,16 +117,24 @@ Tensor *tensor_empty(int ndim, const Py_ssize_t *shape, DType dtype, Device devi
     return tensor;
 }
 
+/* A broadcast has no order to follow. */
+static bool has_own_order(const Tensor *tensor)
+{
+    for (int axis = 0; !tensor->contiguous && axis < tensor->ndim; axis++)
+        if (tensor->strides[axis] == 0 && tensor->shape[axis] > 1)
+            return false;
+    return !tensor->contiguous;
+}
+
 Tensor *tensor_empty_like(const Tensor *model, DType dtype)
 {
-    Tensor *tensor = tensor_empty(model->ndim, model->shape, dtype, device_of(model));
-    if (!tensor || model->contiguous)
-        return tensor;
-    for (int axis = 0; axis < model->ndim; axis++)
-        if (model->strides[axis] == 0 && model->shape[axis] > 1)
-            return tensor; /* a broadcast has no order to follow */
+    if (!has_own_order(model))
+        return tensor_empty(model->ndim, model->shape, dtype, device_of(model));
     int axes[MAX_DIMS];
     axes_by_stride(model, axes);
+    Tensor *tensor = tensor_empty(model->ndim, model->shape, dtype, device_of(model));
+    if (!tensor)
+        return NULL;
     Py_ssize_t stride = dtype_itemsize[dtype];
     for (int i = 0; i < tensor->ndim; i++) {
         tensor->strides[axes[i]] = stride;
@@ -143,10 +156,11 @@ Tensor *tensor_zeros(int ndim, const Py_ssize_t *shape, DType dtype, Device devi
 
 Tensor *tensor_alias(const Tensor *tensor)
 {
+    bool readonly = tensor->readonly;
     Tensor *alias = tensor_view(tensor->storage, tensor->dtype, tensor->ndim, tensor->shape,
                                 tensor->strides, tensor->offset);
     if (alias)
-        alias->readonly = tensor->readonly;
+        alias->readonly = readonly;
     return alias;
 }
 

@@ -61,6 +61,11 @@ static inline bool has_shape(const Tensor *tensor, int ndim, const Py_ssize_t *s
     return true;
 }
 
+static inline bool same_description(const Tensor *a, const Tensor *b)
+{
+    return a->dtype == b->dtype && device_of(a) == device_of(b) && has_shape(a, b->ndim, b->shape);
+}
+
 /* tensor.c: making tensors. None of these records history. */
 Tensor *tensor_view(Storage *storage, DType dtype, int ndim, const Py_ssize_t *shape,
                     const Py_ssize_t *strides, Py_ssize_t offset);
