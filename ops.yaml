@@ -2943,7 +2943,7 @@ ops:
       axis: axis
     dtypes: [bool, ints, floats]
     complex: true
-    function: numpy.diff
+    function: opforge_core._externals.arrays.difference
     shape: |
       left = x.shape[axis] - shapes.non_negative("n", n)
       shapes.with_length(x.shape, axis, left if left > 0 else 0)

@@ -58,5 +58,5 @@ _op.signature("complex128", "complex128", "complex128", [], [
 DEFINITION = _op.finish(
     out=False,
     body=_formula_shape,
-    function="numpy.diff",
+    function="opforge_core._externals.arrays.difference",
 )

@@ -49,6 +49,12 @@ def repeat(x: Array, repeats: tuple[int, ...], axis: int | None) -> Array:
     return np.repeat(x, np.array(repeats, np.int64), axis)
 
 
+def difference(x: Array, n: int, axis: int) -> Array:
+    return np.diff(
+        x, min(n, x.shape[axis]), axis
+    )  # NumPy would go on for n rounds with nothing left
+
+
 def argsort(x: Array, axis: int, descending: bool, stable: bool) -> Any:
     if not descending:
         return np.argsort(x, axis, stable=stable)
