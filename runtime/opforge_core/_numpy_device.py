@@ -11,6 +11,8 @@ from opforge_core._C import Tensor
 if TYPE_CHECKING:
     from opforge_core._definition import Signature
 
+_MOST_BROADCAST_DIMS = 32  # that some of NumPy's functions take, although arrays may have 64
+
 
 def array_as(tensor: Tensor, dtype: np.dtype[Any]) -> npt.NDArray[Any]:
     """The runtime's own casts, which are defined for NaN, so that all devices agree."""
@@ -19,9 +21,17 @@ def array_as(tensor: Tensor, dtype: np.dtype[Any]) -> npt.NDArray[Any]:
     return _C.to_array(tensor)
 
 
+def _squeezed(arrays: list[npt.NDArray[Any]], shape: tuple[int, ...]) -> list[npt.NDArray[Any]]:
+    """Views without the axes where `shape`, which they broadcast to, has length 1."""
+    ones = [axis for axis in range(-len(shape), 0) if shape[axis] == 1]
+    return [array.squeeze(tuple(axis for axis in ones if axis >= -array.ndim)) for array in arrays]
+
+
 def run_python_kernel(kernel: _C.Kernel, operands: tuple[Tensor, ...]) -> None:
     inputs = list(map(array_as, operands[: kernel.inputs], kernel.dtypes))
     outputs = list(map(_C.to_array, operands[kernel.inputs :]))
+    if outputs[0].ndim > _MOST_BROADCAST_DIMS:
+        inputs, outputs = _squeezed(inputs, outputs[0].shape), _squeezed(outputs, outputs[0].shape)
     with np.errstate(all="ignore"):
         results = kernel.function(*inputs)
         # Copies first: a result may be an input, which an earlier output may overwrite.
