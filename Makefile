@@ -11,8 +11,15 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 # The generator runs from its sources, so that a broken build or generated/ can't lock it out.
 GENERATOR := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)" PYTHONPATH=codegen $(RUN) -m opforge_codegen
 PYTEST := $(RUN) -m pytest -q
+ORDINARY := not (peers or emulated or long)
 
-.PHONY: builtins generate test test-peers test-opencl test-aarch64 docs lint bench clean
+NUMPY ?= newest
+INSTALLED := build/$(notdir $(PYTHON))-numpy-$(NUMPY)
+OLDEST_NUMPY = $(shell sed -n 's/^dependencies.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
+NUMPY_PIN = $(if $(filter newest,$(NUMPY)),,==$(subst oldest,$(OLDEST_NUMPY),$(NUMPY)))
+
+.PHONY: builtins generate test test-peers test-opencl test-aarch64 test-long test-installed \
+  sanitize docs lint bench clean
 
 builtins: $(VENV)/.dev
 	@$(GENERATOR) generate ops.yaml -o generated --force
@@ -27,7 +34,7 @@ test: $(if $(OP),builtins,generate)
 ifdef OP
 	$(PYTEST) -n auto generated/opforge_ops/tests/test_$(OP).py
 else
-	$(PYTEST) -n auto --dist loadfile -m "not peers and not emulated"
+	$(PYTEST) -n auto --dist loadfile -m "$(ORDINARY)"
 endif
 
 test-peers: generate $(VENV)/.peers
@@ -38,6 +45,20 @@ test-opencl: generate $(VENV)/.plugin
 
 test-aarch64: generate
 	$(PYTEST) -m emulated tests/runtime/test_instruction_sets.py
+
+test-long: builtins
+	$(PYTEST) -n auto --dist loadgroup -m long tests/runtime
+
+# As a user gets it: built in isolation, and installed for another Python or NumPy.
+test-installed:
+	$(PYTHON) -m venv --clear $(INSTALLED)/env
+	$(INSTALLED)/env/bin/python -m pip install --quiet --disable-pip-version-check \
+	  -Cbuild-dir=$(INSTALLED) ".[dev]" "numpy$(NUMPY_PIN)"
+	PATH="$(CURDIR)/$(INSTALLED)/env/bin:$$PATH" $(INSTALLED)/env/bin/python -m pytest -q \
+	  -n auto --dist loadfile -m "$(ORDINARY) and not editable" $(TESTS)
+
+sanitize: builtins
+	$(RUN) tools/sanitize.py $(BUILD) $(TESTS)
 
 docs: generate $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(RUN) -m mkdocs build --strict

@@ -18,3 +18,19 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
+
+  installed:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { python: "3.12", numpy: oldest }
+          - { python: "3.13", numpy: newest }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: make test-installed NUMPY=${{ matrix.numpy }}

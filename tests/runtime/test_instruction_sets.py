@@ -84,6 +84,7 @@ def assert_same_bits(ours, theirs):
     assert differing == []
 
 
+@pytest.mark.unsanitized  # that build has one instruction set
 @pytest.mark.parametrize("instruction_set", _C.instruction_sets()[:-1])
 def test_loops_agree_bit_for_bit(instruction_set, tmp_path):
     environment = os.environ | {"OPFORGE_CPU": instruction_set}

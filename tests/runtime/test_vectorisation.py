@@ -20,6 +20,7 @@ def loops_of(instruction_set):
     return dict(re.findall(r"(?ms)^\w+ <(loop_\w+)>:$(.*?)^$", listing + "\n"))
 
 
+@pytest.mark.editable
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 machine code")
 @pytest.mark.parametrize("instruction_set", ["avx2", "avx512"])
 def test_no_loop_stays_scalar(instruction_set):
