@@ -58,7 +58,7 @@ test-installed:
 	  -n auto --dist loadfile -m "$(ORDINARY) and not editable" $(TESTS)
 
 sanitize: builtins
-	$(RUN) tools/sanitize.py $(BUILD) $(TESTS)
+	$(RUN) tools/sanitize.py build/sanitize $(TESTS)
 
 docs: generate $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(RUN) -m mkdocs build --strict

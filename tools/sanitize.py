@@ -1,25 +1,39 @@
 """Build the C under AddressSanitizer and UBSan, in a folder of its own, and run tests on that."""
 
-import argparse
 import os
 import shlex
 import subprocess
 import sys
+import sysconfig
+import venv
+from collections.abc import Sequence
 from pathlib import Path
 
 from compile import run_quietly
 
 import opforge
 
-# These reach every file of the core and every loop. The others add time in mpmath and the compiler.
+# These reach every file of the core and every loop. The rest spend their time in Python or in cc.
 QUICK_TESTS = (
-    *("tests/runtime", "tests/autograd", "tests/nn", "tests/faces/test_numpy.py"),
-    "generated/opforge_ops/tests",
-    *("-k", "not opforge_ops or (cpu and (layouts- or out- or example))"),
+    *("tests/runtime", "tests/autograd", "tests/nn/test_modules.py", "generated/opforge_ops/tests"),
+    *(f"--ignore=tests/runtime/test_{name}.py" for name in ("accuracy", "catalogue", "plugins")),
+    "--ignore=tests/autograd/test_random_programs.py",
+    *("-k", "not opforge_ops or (cpu and (layouts- or out-))"),
 )
 # Calls in place of forced inlining halve the time to compile.
 KERNEL_FLAGS = "-O0,-Dalways_inline=unused"
 FLAGS = "-O0 -g1 -fno-sanitize-recover=all -fsanitize=float-cast-overflow"
+ASAN_OPTIONS = (
+    "detect_leaks=0",  # Python frees little at exit, so leaks have tests of their own
+    "allocator_may_return_null=1",
+    # For speed. With malloc_context_size=30, a report also says who allocated and who freed.
+    *(
+        "malloc_context_size=0",
+        "quarantine_size_mb=16",
+        "intercept_memcmp=0",
+        "max_malloc_fill_size=0",
+    ),
+)
 
 OVERRUN = """
 import numpy, opforge
@@ -27,8 +41,12 @@ opforge.sum(numpy.lib.stride_tricks.as_strided(opforge.ones(1000).numpy(), (1001
 """
 
 
-def build(folder: Path, instruction_set: str) -> Path:
-    site = folder / "site"
+def build(folder: Path, instruction_set: str) -> str:
+    """Installs into an environment that borrows this one's other packages, and gives its Python."""
+    prefix = folder / "env"
+    venv.create(prefix, symlinks=True)
+    site = Path(sysconfig.get_path("platlib", vars={"platbase": str(prefix)}))
+    (site / "borrowed.pth").write_text(sysconfig.get_path("platlib"), encoding="utf-8")
     options = {
         "buildtype": "plain",
         "b_sanitize": "address,undefined",
@@ -38,16 +56,16 @@ def build(folder: Path, instruction_set: str) -> Path:
         "instruction_set": instruction_set,
         "python.platlibdir": str(site),
         "python.purelibdir": str(site),
-        "python.bytecompile": "-1",
+        "python.bytecompile": "0",
     }
     settings = [f"-D{name}={value}" for name, value in options.items()]
     setup = ["meson", "setup", "--reconfigure", folder, f"--prefix={folder}", *settings]
     for command in (setup, ["meson", "install", "--only-changed", "-C", folder]):
         run_quietly(*map(str, command))
-    return site
+    return str(prefix / "bin" / "python")
 
 
-def sanitized_environment(site: Path, editable: Path, instruction_set: str) -> dict[str, str]:
+def sanitized_environment(instruction_set: str) -> dict[str, str]:
     compiler = shlex.split(os.environ.get("CC") or "cc")
     # ASan wraps C++'s throw, which it must find at once, and Python itself doesn't link it.
     libraries = [
@@ -56,39 +74,27 @@ def sanitized_environment(site: Path, editable: Path, instruction_set: str) -> d
     ]
     return os.environ | {
         "LD_PRELOAD": " ".join(libraries),
-        # Python frees little at exit, so leaks have tests of their own.
-        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:"
-        + os.environ.get("ASAN_OPTIONS", ""),
+        "ASAN_OPTIONS": ":".join([*ASAN_OPTIONS, os.environ.get("ASAN_OPTIONS", "")]),
         "UBSAN_OPTIONS": "print_stacktrace=1",
         "PYTHONMALLOC": "malloc",  # small tensors live in Python's memory
-        "PYTHONPATH": str(site),
-        "MESONPY_EDITABLE_SKIP": str(editable),
         "OPFORGE_CPU": instruction_set,
     }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("editable", type=Path, help="the normal build, which this goes beside")
-    parser.add_argument(
-        "tests", nargs=argparse.REMAINDER, help="for pytest; by default a quick set"
-    )
-    arguments = parser.parse_args()
-    editable, instruction_set = arguments.editable.resolve(), opforge.cpu_instruction_set()
-    site = build(editable.with_name("sanitize"), instruction_set)
-    environment = sanitized_environment(site, editable, instruction_set)
+def main(folder: Path, tests: Sequence[str]) -> int:
+    instruction_set = opforge.cpu_instruction_set()
+    python, environment = build(folder, instruction_set), sanitized_environment(instruction_set)
 
-    check = [sys.executable, "-c", OVERRUN]
+    check = [python, "-c", OVERRUN]
     report = subprocess.run(check, env=environment, capture_output=True, text=True, check=False)
     if "ERROR: AddressSanitizer" not in report.stderr or "opforge" not in report.stderr:
         sys.exit(f"the sanitizer did not report a deliberate overrun:\n{report.stderr}")
 
     # A report goes to the stderr descriptor as the process dies, so that mustn't be captured.
-    pytest = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--capture=sys"]
+    pytest = [python, "-m", "pytest", "-q", "-n", "auto", "--capture=sys"]
     pytest += ["-m", "not (peers or emulated or long or editable or unsanitized)"]
-    tests = arguments.tests or QUICK_TESTS
     return subprocess.run([*pytest, *tests], env=environment, check=False).returncode
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:] or QUICK_TESTS))

@@ -32,6 +32,8 @@ def run_python_kernel(kernel: _C.Kernel, operands: tuple[Tensor, ...]) -> None:
     outputs = list(map(_C.to_array, operands[kernel.inputs :]))
     if outputs[0].ndim > _MOST_BROADCAST_DIMS:
         inputs, outputs = _squeezed(inputs, outputs[0].shape), _squeezed(outputs, outputs[0].shape)
+    # Older NumPy warns of np.float64(array) where the array has axes and one element.
+    inputs = [array.reshape(()) if array.size == 1 else array for array in inputs]
     with np.errstate(all="ignore"):
         results = kernel.function(*inputs)
         # Copies first: a result may be an input, which an earlier output may overwrite.

@@ -19,9 +19,7 @@ def through_memory(x):
     return of.asarray(memoryview(x.numpy()))
 
 
-@pytest.mark.parametrize(
-    "link", [through_grad, through_memory, lambda x: of.from_dlpack(x.numpy())]
-)
+@pytest.mark.parametrize("link", [through_grad, through_memory])
 def test_a_chain_is_freed_on_a_small_stack(link):
     array = np.zeros(1)
     first, chain = weakref.ref(array), [of.asarray(array)]

@@ -265,9 +265,11 @@ int check_copy(Tensor *target, Tensor *source)
 
 int copy_into(Tensor *target, Tensor *source)
 {
+    if (same_elements(target, source))
+        return 0;
     if (check_copy(target, source) < 0)
         return -1;
-    if (device_of(target) == DEVICE_META || !target->size || same_elements(target, source))
+    if (device_of(target) == DEVICE_META || !target->size)
         return 0;
     if (!may_overlap(target, source)) {
         if (is_plugin(device_of(target)))

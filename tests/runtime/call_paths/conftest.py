@@ -234,6 +234,7 @@ def growth(shared_objects):
         watched += [tensor._storage for tensor in operands.tensors()]
 
         def counts():
+            sys._clear_type_cache()  # which keeps the names that NumPy looks up
             gc.collect()
             blocks = sys.getallocatedblocks()
             return np.append(np.fromiter(map(sys.getrefcount, watched), np.int64), blocks)

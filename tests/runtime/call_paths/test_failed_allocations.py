@@ -3,6 +3,7 @@
 import _testcapi
 import contextvars
 import itertools
+import sys
 from functools import partial
 
 import pytest
@@ -12,6 +13,10 @@ from opforge_core import _C
 
 ROUNDS = 30
 ALL_IN_C = "contiguous scalar strided several_results several_outs overlapping_out graph_dropped"
+
+through_python = pytest.mark.skipif(
+    sys.version_info >= (3, 12), reason="CPython itself crashes if it can't allocate a closure"
+)
 
 
 def starved(position, call, *arguments):
@@ -43,6 +48,7 @@ def attempt_on(path, operands, position):
     return not isinstance(outcome, errors)
 
 
+@through_python
 def test_the_right_result_or_a_memory_error(path):
     operands = path.operands()
     sweep(partial(attempt_on, path, operands))
@@ -77,6 +83,7 @@ def test_a_failed_pass_leaks_nothing(path, growth):
         assert work() and growth(work, t) < ROUNDS // 2
 
 
+@through_python
 @pytest.mark.parametrize("key", [0, ..., [0]])
 def test_a_failed_write_leaves_values_and_history_in_step(key):
     def attempt(position):
