@@ -13,13 +13,22 @@ from compile import run_quietly
 
 import opforge
 
-# These reach every file of the core and every loop. The rest spend their time in Python or in cc.
-QUICK_TESTS = (
-    *("tests/runtime", "tests/autograd", "tests/nn/test_modules.py", "generated/opforge_ops/tests"),
-    *(f"--ignore=tests/runtime/test_{name}.py" for name in ("accuracy", "catalogue", "plugins")),
-    "--ignore=tests/autograd/test_random_programs.py",
-    *("-k", "not opforge_ops or (cpu and (layouts- or out-))"),
-)
+# By default two runs side by side, which reach every file of the core and every op's loops. With
+# malloc for Python's allocator, ASan also sees small objects, but Python takes twice as long.
+QUICK_RUNS = {
+    "malloc": """
+        tests/runtime/call_paths tests/runtime/test_copying.py tests/runtime/test_dispatch.py
+        tests/runtime/test_every_op.py tests/runtime/test_layouts.py
+        tests/runtime/test_long_chains.py tests/runtime/test_memory.py tests/runtime/test_out.py
+        tests/runtime/test_tensor.py tests/nn/test_modules.py tests/autograd
+        --ignore=tests/autograd/test_graphs.py --ignore=tests/autograd/test_random_programs.py
+    """,
+    "pymalloc": """
+        tests/runtime/test_indexing.py tests/runtime/test_random_calls.py
+        tests/runtime/test_reduction_trees.py generated/opforge_ops/tests
+        -k 'not opforge_ops or (cpu and (layouts- or out-))'
+    """,
+}
 # Calls in place of forced inlining halve the time to compile.
 KERNEL_FLAGS = "-O0,-Dalways_inline=unused"
 FLAGS = "-O0 -g1 -fno-sanitize-recover=all -fsanitize=float-cast-overflow"
@@ -76,7 +85,6 @@ def sanitized_environment(instruction_set: str) -> dict[str, str]:
         "LD_PRELOAD": " ".join(libraries),
         "ASAN_OPTIONS": ":".join([*ASAN_OPTIONS, os.environ.get("ASAN_OPTIONS", "")]),
         "UBSAN_OPTIONS": "print_stacktrace=1",
-        "PYTHONMALLOC": "malloc",  # small tensors live in Python's memory
         "OPFORGE_CPU": instruction_set,
     }
 
@@ -91,10 +99,18 @@ def main(folder: Path, tests: Sequence[str]) -> int:
         sys.exit(f"the sanitizer did not report a deliberate overrun:\n{report.stderr}")
 
     # A report goes to the stderr descriptor as the process dies, so that mustn't be captured.
-    pytest = [python, "-m", "pytest", "-q", "-n", "auto", "--capture=sys"]
+    pytest = [python, "-m", "pytest", "-q", "--capture=sys"]
     pytest += ["-m", "not (peers or emulated or long or editable or unsanitized)"]
-    return subprocess.run([*pytest, *tests], env=environment, check=False).returncode
+    runs = {allocator: shlex.split(chosen) for allocator, chosen in QUICK_RUNS.items()}
+    if tests:
+        runs = {"malloc": ["-n", "auto", *tests]}
+    started = [
+        subprocess.Popen([*pytest, *chosen], env=environment | {"PYTHONMALLOC": allocator})
+        for allocator, chosen in runs.items()
+    ]
+    statuses = [process.wait() for process in started]
+    return int(any(statuses))
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:] or QUICK_TESTS))
+    sys.exit(main(Path(sys.argv[1]).resolve(), sys.argv[2:]))
