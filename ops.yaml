@@ -1189,7 +1189,7 @@ ops:
     backward:
       x: grad / conj(sqrt(one_plus(-x)) * sqrt(one_plus(x)))
     reference: mpmath.asin
-    special_values: numpy.arcsin
+    special_values: opforge._parity.special_values.asin
     ulp: {real: 2, magnitude: 4}
 
   acos:
@@ -1421,7 +1421,7 @@ ops:
     backward:
       x: grad / conj(_hypot_one(x))
     reference: mpmath.asinh
-    special_values: numpy.arcsinh
+    special_values: opforge._parity.special_values.asinh
     ulp: {real: 2, magnitude: 4}
 
   _hypot_one:
@@ -1455,7 +1455,7 @@ ops:
     backward:
       x: grad / conj(sqrt(x - 1) * sqrt(one_plus(x)))
     reference: mpmath.acosh
-    special_values: numpy.arccosh
+    special_values: opforge._parity.special_values.acosh
     ulp: {real: 2, magnitude: 4}
 
   atanh:

@@ -13,7 +13,7 @@ OP = Op(
     has_out=True,
     differentiable=("x",),
     reference="mpmath.acosh",
-    special_values="numpy.arccosh",
+    special_values="opforge._parity.special_values.acosh",
     ulp={"real": 2.0, "magnitude": 4.0},
 )
 

@@ -13,7 +13,7 @@ OP = Op(
     has_out=True,
     differentiable=("x",),
     reference="mpmath.asin",
-    special_values="numpy.arcsin",
+    special_values="opforge._parity.special_values.asin",
     ulp={"real": 2.0, "magnitude": 4.0},
 )
 

@@ -13,7 +13,7 @@ OP = Op(
     has_out=True,
     differentiable=("x",),
     reference="mpmath.asinh",
-    special_values="numpy.arcsinh",
+    special_values="opforge._parity.special_values.asinh",
     ulp={"real": 2.0, "magnitude": 4.0},
 )
 

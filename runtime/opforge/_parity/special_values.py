@@ -78,3 +78,25 @@ def tan(x: Array) -> Array:
         return np.asarray(np.tan(x))
     swapped = tanh(pair(x.imag, x.real))
     return pair(swapped.imag, swapped.real)
+
+
+# Older NumPy picks the other sign for the infinity in these two, where the standard allows both.
+def asin(x: Array) -> Array:
+    result: Array = np.arcsin(x)
+    if x.dtype.kind == "c":
+        result.imag = np.where(np.isinf(x.real) & np.isnan(x.imag), np.inf, result.imag)
+    return result
+
+
+def asinh(x: Array) -> Array:
+    result: Array = np.arcsinh(x)
+    if x.dtype.kind == "c":
+        result.real = np.where(np.isnan(x.real) & np.isinf(x.imag), np.inf, result.real)
+    return result
+
+
+def acosh(x: Array) -> Array:
+    result: Array = np.arccosh(x)
+    if x.dtype.kind == "c":  # as the standard has it; older NumPy gives NaN
+        result.imag = np.where((x.real == 0) & np.isnan(x.imag), np.pi / 2, result.imag)
+    return result
