@@ -50,12 +50,13 @@ test-long: builtins
 	$(PYTEST) -n auto --dist loadgroup -m long tests/runtime
 
 # As a user gets it: built in isolation, and installed for another Python or NumPy.
+# -p imports the installed pack before pytest can take the one beside the generated tests.
 test-installed:
 	$(PYTHON) -m venv --clear $(INSTALLED)/env
 	$(INSTALLED)/env/bin/python -m pip install --quiet --disable-pip-version-check \
 	  -Cbuild-dir=$(INSTALLED) ".[dev]" "numpy$(NUMPY_PIN)"
 	PATH="$(CURDIR)/$(INSTALLED)/env/bin:$$PATH" $(INSTALLED)/env/bin/python -m pytest -q \
-	  -n auto --dist loadfile -m "$(ORDINARY) and not editable" $(TESTS)
+	  -p opforge_ops -n auto --dist loadfile -m "$(ORDINARY) and not editable" $(TESTS)
 
 sanitize: builtins
 	$(RUN) tools/sanitize.py build/sanitize $(TESTS)
