@@ -4,6 +4,8 @@ import itertools
 
 import pytest
 
+import opforge as of
+
 pytestmark = pytest.mark.unsanitized  # with malloc for an allocator, Python counts no blocks
 
 CALLS = 200
@@ -23,7 +25,7 @@ def test_calls_leak_nothing(path, growth, calls):
     assert path.is_right(path.call(operands))
 
 
-@pytest.mark.parametrize("leaked", [lambda t: t.x.data, lambda t: t.x, lambda t: t.x.dtype])
+@pytest.mark.parametrize("leaked", [lambda t: t.x.data, lambda t: t.x, lambda t: of.add])
 def test_a_leak_would_show(all_paths, growth, leaked):
     operands, kept = all_paths[0].operands(), []
     assert (
