@@ -1378,7 +1378,7 @@ ops:
     backward:
       x: grad / conj(sqrt(one_plus(-x)) * sqrt(one_plus(x)))
     reference: mpmath.asin
-    special_values: numpy.arcsin
+    special_values: opforge._parity.special_values.asin
     ulp: {real: 2, magnitude: 4}
 
   acos:
@@ -1600,7 +1600,7 @@ ops:
     backward:
       x: grad / conj(_hypot_one(x))
     reference: mpmath.asinh
-    special_values: numpy.arcsinh
+    special_values: opforge._parity.special_values.asinh
     ulp: {real: 2, magnitude: 4}
 
   _hypot_one:
@@ -1631,7 +1631,7 @@ ops:
     backward:
       x: grad / conj(sqrt(x - 1) * sqrt(one_plus(x)))
     reference: mpmath.acosh
-    special_values: numpy.arccosh
+    special_values: opforge._parity.special_values.acosh
     ulp: {real: 2, magnitude: 4}
 
   atanh:
@@ -3149,7 +3149,7 @@ ops:
       axis: axis
     dtypes: [bool, ints, floats]
     complex: true
-    function: numpy.diff
+    function: opforge_core._externals.arrays.difference
     shape: |
       left = x.shape[axis] - shapes.non_negative("n", n)
       shapes.with_length(x.shape, axis, left if left > 0 else 0)

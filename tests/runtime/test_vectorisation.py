@@ -30,6 +30,7 @@ def scalar_loops(instruction_set):
     }
 
 
+@pytest.mark.editable
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 machine code")
 def test_no_loop_stays_scalar():
     assert scalar_loops("avx2") == scalar_loops("avx512") == set()
