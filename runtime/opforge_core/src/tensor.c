@@ -19,6 +19,7 @@ static bool is_contiguous(const Tensor *tensor)
 static Py_ssize_t read_shape(int ndim, const Py_ssize_t *shape, DType dtype, Py_ssize_t *copy)
 {
     Py_ssize_t bytes = dtype_itemsize[dtype], size = 1;
+    copy[0] = 0; /* or GCC fears that a shape of no axes is read */
     for (int axis = 0; axis < ndim; axis++) {
         if (shape[axis] < 0) {
             PyErr_SetString(PyExc_ValueError, "a shape cannot have a negative length");

@@ -8,24 +8,10 @@ OF_INLINE float sech_squared_f32(float x)
     return (4.0f * decay) / (t * t);
 }
 """,
-    "tanh_f32": """
-OF_INLINE float tanh_f32(float x)
-{
-    const float t = of_abs_f32(x);
-    const float t_2 = of_expm1_f32(of_select_f32(20.0f < t, 40.0f, 2.0f * t));
-    const float total = t_2 + 2.0f;
-    const float inverse = 1.0f / total;
-    const float quotient = t_2 * inverse;
-    const float t_3 = -quotient;
-    const float b_part = total - t_2;
-    const float rest = of_fma_f32(t_3, (t_2 - (total - b_part)) + (2.0f - b_part), of_fma_f32(t_3, total, t_2) + 0.0f);
-    return of_copysign_f32(of_fma_f32(rest, inverse, quotient), x);
-}
-""",
     "sech_squared_grad_x_f32": """
 OF_INLINE float sech_squared_grad_x_f32(float grad, float x, float result)
 {
-    return ((-2.0f) * grad) * (result * tanh_f32(x));
+    return ((-2.0f) * grad) * (result * of_tanh_f32(x));
 }
 """,
     "sech_squared_f64": """
@@ -36,24 +22,10 @@ OF_INLINE double sech_squared_f64(double x)
     return (4.0 * decay) / (t * t);
 }
 """,
-    "tanh_f64": """
-OF_INLINE double tanh_f64(double x)
-{
-    const double t = of_abs_f64(x);
-    const double t_2 = of_expm1_f64(of_select_f64(20.0 < t, 40.0, 2.0 * t));
-    const double total = t_2 + 2.0;
-    const double inverse = 1.0 / total;
-    const double quotient = t_2 * inverse;
-    const double t_3 = -quotient;
-    const double b_part = total - t_2;
-    const double rest = of_fma_f64(t_3, (t_2 - (total - b_part)) + (2.0 - b_part), of_fma_f64(t_3, total, t_2) + 0.0);
-    return of_copysign_f64(of_fma_f64(rest, inverse, quotient), x);
-}
-""",
     "sech_squared_grad_x_f64": """
 OF_INLINE double sech_squared_grad_x_f64(double grad, double x, double result)
 {
-    return ((-2.0) * grad) * (result * tanh_f64(x));
+    return ((-2.0) * grad) * (result * of_tanh_f64(x));
 }
 """,
     "cosh_c64": """
@@ -412,9 +384,9 @@ OF_INLINE of_c128 sech_squared_grad_x_c128(of_c128 grad, of_c128 x, of_c128 resu
 # Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
     "sech_squared_f32": ("float32", "float32", "sech_squared_f32", "OF_INLINE void of_element_sech_squared_f32(float in0, float *out0) { *out0 = sech_squared_f32(in0); }"),
-    "sech_squared_grad_x_f32": ("float32 float32 float32", "float32", "tanh_f32 sech_squared_grad_x_f32", "OF_INLINE void of_element_sech_squared_grad_x_f32(float in0, float in1, float in2, float *out0) { *out0 = sech_squared_grad_x_f32(in0, in1, in2); }"),
+    "sech_squared_grad_x_f32": ("float32 float32 float32", "float32", "sech_squared_grad_x_f32", "OF_INLINE void of_element_sech_squared_grad_x_f32(float in0, float in1, float in2, float *out0) { *out0 = sech_squared_grad_x_f32(in0, in1, in2); }"),
     "sech_squared_f64": ("float64", "float64", "sech_squared_f64", "OF_INLINE void of_element_sech_squared_f64(double in0, double *out0) { *out0 = sech_squared_f64(in0); }"),
-    "sech_squared_grad_x_f64": ("float64 float64 float64", "float64", "tanh_f64 sech_squared_grad_x_f64", "OF_INLINE void of_element_sech_squared_grad_x_f64(double in0, double in1, double in2, double *out0) { *out0 = sech_squared_grad_x_f64(in0, in1, in2); }"),
+    "sech_squared_grad_x_f64": ("float64 float64 float64", "float64", "sech_squared_grad_x_f64", "OF_INLINE void of_element_sech_squared_grad_x_f64(double in0, double in1, double in2, double *out0) { *out0 = sech_squared_grad_x_f64(in0, in1, in2); }"),
     "sech_squared_c64": ("complex64", "complex64", "cosh_c64 divide_c64_f32 divide_c64 square_c64 sech_squared_c64", "OF_INLINE void of_element_sech_squared_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = sech_squared_c64(in0, &care); }"),
     "sech_squared_grad_x_c64": ("complex64 complex64 complex64", "complex64", "multiply_f32_c64 tanh_c64 multiply_c64 conj_c64 sech_squared_grad_x_c64", "OF_INLINE void of_element_sech_squared_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = sech_squared_grad_x_c64(in0, in1, in2, &care); }"),
     "sech_squared_c128": ("complex128", "complex128", "cosh_c128 divide_c128_f64 divide_c128 square_c128 sech_squared_c128", "OF_INLINE void of_element_sech_squared_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = sech_squared_c128(in0, &care); }"),

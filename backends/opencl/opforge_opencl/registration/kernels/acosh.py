@@ -3,25 +3,7 @@ FUNCTIONS = {
     "acosh_f32": """
 OF_INLINE float acosh_f32(float x)
 {
-    const bool large = (1.0f / 1.1920929e-07f) < x;
-    const float product = x * x;
-    const float total = product + (-1.0f);
-    const float b_part = total - product;
-    const float error = (product - (total - b_part)) + ((-1.0f) - b_part);
-    const float t = error + (of_fma_f32(x, x, -product) + 0.0f);
-    const float total_2 = total + t;
-    const float root = of_sqrt_f32(total_2);
-    const float total_3 = x + (-1.0f);
-    const float total_4 = root + total_3;
-    const float t_2 = of_select_f32(large, x, total_4);
-    const float b_part_2 = total_4 - root;
-    const float error_2 = (root - (total_4 - b_part_2)) + (total_3 - b_part_2);
-    const float b_part_3 = total_2 - total;
-    const float t_3 = of_fma_f32(-root, root, total_2) + ((total - (total_2 - b_part_3)) + (t - b_part_3));
-    const float b_part_4 = total_3 - x;
-    const float t_4 = of_select_f32(0.0f < root, t_3 / (2.0f * root), 0.0f) + ((x - (total_3 - b_part_4)) + ((-1.0f) - b_part_4));
-    const float t_5 = of_log1p_f32(t_2) + (of_select_f32(large, 0.0f, error_2 + t_4) / (1.0f + t_2));
-    return of_select_f32(x < 1.0f, of_nan_f32, t_5 + of_select_f32(large, 0.6931472f, 0.0f));
+    return of_acosh_f32(x);
 }
 """,
     "acosh_grad_x_f32": """
@@ -33,61 +15,13 @@ OF_INLINE float acosh_grad_x_f32(float grad, float x)
     "acosh_f64": """
 OF_INLINE double acosh_f64(double x)
 {
-    const bool large = (1.0 / 2.220446049250313e-16) < x;
-    const double product = x * x;
-    const double total = product + (-1.0);
-    const double b_part = total - product;
-    const double error = (product - (total - b_part)) + ((-1.0) - b_part);
-    const double t = error + (of_fma_f64(x, x, -product) + 0.0);
-    const double total_2 = total + t;
-    const double root = of_sqrt_f64(total_2);
-    const double total_3 = x + (-1.0);
-    const double total_4 = root + total_3;
-    const double t_2 = of_select_f64(large, x, total_4);
-    const double b_part_2 = total_4 - root;
-    const double error_2 = (root - (total_4 - b_part_2)) + (total_3 - b_part_2);
-    const double b_part_3 = total_2 - total;
-    const double t_3 = of_fma_f64(-root, root, total_2) + ((total - (total_2 - b_part_3)) + (t - b_part_3));
-    const double b_part_4 = total_3 - x;
-    const double t_4 = of_select_f64(0.0 < root, t_3 / (2.0 * root), 0.0) + ((x - (total_3 - b_part_4)) + ((-1.0) - b_part_4));
-    const double t_5 = of_log1p_f64(t_2) + (of_select_f64(large, 0.0, error_2 + t_4) / (1.0 + t_2));
-    return of_select_f64(x < 1.0, of_nan_f64, t_5 + of_select_f64(large, 0.6931471805599453, 0.0));
+    return of_acosh_f64(x);
 }
 """,
     "acosh_grad_x_f64": """
 OF_INLINE double acosh_grad_x_f64(double grad, double x)
 {
     return grad / (of_sqrt_f64(x - 1.0) * of_sqrt_f64(x - (-1.0)));
-}
-""",
-    "asinh_f32": """
-OF_INLINE float asinh_f32(float x)
-{
-    const float a = of_abs_f32(x);
-    const bool large = (1.0f / 1.1920929e-07f) < a;
-    const float product = a * a;
-    const float total = product + 1.0f;
-    const float b_part = total - product;
-    const float error = (product - (total - b_part)) + (1.0f - b_part);
-    const float t = error + (of_fma_f32(a, a, -product) + 0.0f);
-    const float total_2 = total + t;
-    const float root = of_sqrt_f32(total_2);
-    const float total_3 = root + (-1.0f);
-    const float total_4 = total_3 + a;
-    const float b_part_2 = total_4 - total_3;
-    const float error_2 = (total_3 - (total_4 - b_part_2)) + (a - b_part_2);
-    const float b_part_3 = total_3 - root;
-    const float error_3 = (root - (total_3 - b_part_3)) + ((-1.0f) - b_part_3);
-    const float b_part_4 = total_2 - total;
-    const float t_2 = of_fma_f32(-root, root, total_2) + ((total - (total_2 - b_part_4)) + (t - b_part_4));
-    const float t_3 = of_select_f32(0.0f < root, t_2 / (2.0f * root), 0.0f) + 0.0f;
-    const float t_4 = error_2 + ((error_3 + t_3) + 0.0f);
-    const float total_5 = total_4 + t_4;
-    const float t_5 = of_select_f32(large, a, total_5);
-    const float b_part_5 = total_5 - total_4;
-    const float t_6 = of_select_f32(large, 0.0f, (total_4 - (total_5 - b_part_5)) + (t_4 - b_part_5));
-    const float size = (of_log1p_f32(t_5) + (t_6 / (1.0f + t_5))) + of_select_f32(large, 0.6931472f, 0.0f);
-    return of_copysign_f32(size, x);
 }
 """,
     "acos_c64": """
@@ -115,7 +49,7 @@ OF_INLINE of_c64 acos_c64(of_c64 x)
     const bool t_8 = a < 1.0f;
     const float t_9 = of_select_f32(t_8, near, far) * (of_unfused(half_cosh) + 0.5f);
     const float odd = of_sqrt_f32(t_9) * of_select_f32(t_8, b, 1.0f);
-    const float t_10 = asinh_f32(of_select_f32(large, of_hypot_f32(t_5, 0.5f * b), odd));
+    const float t_10 = of_asinh_f32(of_select_f32(large, of_hypot_f32(t_5, 0.5f * b), odd));
     const float height = t_10 + of_select_f32(large, 0.6931472f, 0.0f);
     return of_complex_f32(t_7, of_copysign_f32(height, -x.im));
 }
@@ -221,36 +155,6 @@ OF_INLINE of_c64 acosh_grad_x_c64(of_c64 grad, of_c64 x)
     return divide_c64(grad, conj_c64(t));
 }
 """,
-    "asinh_f64": """
-OF_INLINE double asinh_f64(double x)
-{
-    const double a = of_abs_f64(x);
-    const bool large = (1.0 / 2.220446049250313e-16) < a;
-    const double product = a * a;
-    const double total = product + 1.0;
-    const double b_part = total - product;
-    const double error = (product - (total - b_part)) + (1.0 - b_part);
-    const double t = error + (of_fma_f64(a, a, -product) + 0.0);
-    const double total_2 = total + t;
-    const double root = of_sqrt_f64(total_2);
-    const double total_3 = root + (-1.0);
-    const double total_4 = total_3 + a;
-    const double b_part_2 = total_4 - total_3;
-    const double error_2 = (total_3 - (total_4 - b_part_2)) + (a - b_part_2);
-    const double b_part_3 = total_3 - root;
-    const double error_3 = (root - (total_3 - b_part_3)) + ((-1.0) - b_part_3);
-    const double b_part_4 = total_2 - total;
-    const double t_2 = of_fma_f64(-root, root, total_2) + ((total - (total_2 - b_part_4)) + (t - b_part_4));
-    const double t_3 = error_3 + (of_select_f64(0.0 < root, t_2 / (2.0 * root), 0.0) + 0.0);
-    const double t_4 = error_2 + (t_3 + 0.0);
-    const double total_5 = total_4 + t_4;
-    const double t_5 = of_select_f64(large, a, total_5);
-    const double b_part_5 = total_5 - total_4;
-    const double t_6 = of_select_f64(large, 0.0, (total_4 - (total_5 - b_part_5)) + (t_4 - b_part_5));
-    const double size = (of_log1p_f64(t_5) + (t_6 / (1.0 + t_5))) + of_select_f64(large, 0.6931471805599453, 0.0);
-    return of_copysign_f64(size, x);
-}
-""",
     "acos_c128": """
 OF_INLINE of_c128 acos_c128(of_c128 x)
 {
@@ -276,7 +180,7 @@ OF_INLINE of_c128 acos_c128(of_c128 x)
     const bool t_8 = a < 1.0;
     const double t_9 = of_select_f64(t_8, near, far) * (of_unfused(half_cosh) + 0.5);
     const double odd = of_sqrt_f64(t_9) * of_select_f64(t_8, b, 1.0);
-    const double t_10 = asinh_f64(of_select_f64(large, of_hypot_f64(t_5, 0.5 * b), odd));
+    const double t_10 = of_asinh_f64(of_select_f64(large, of_hypot_f64(t_5, 0.5 * b), odd));
     const double height = t_10 + of_select_f64(large, 0.6931471805599453, 0.0);
     return of_complex_f64(t_7, of_copysign_f64(height, -x.im));
 }
@@ -389,8 +293,8 @@ KERNELS = {
     "acosh_grad_x_f32": ("float32 float32", "float32", "acosh_grad_x_f32", "OF_INLINE void of_element_acosh_grad_x_f32(float in0, float in1, float *out0) { *out0 = acosh_grad_x_f32(in0, in1); }"),
     "acosh_f64": ("float64", "float64", "acosh_f64", "OF_INLINE void of_element_acosh_f64(double in0, double *out0) { *out0 = acosh_f64(in0); }"),
     "acosh_grad_x_f64": ("float64 float64", "float64", "acosh_grad_x_f64", "OF_INLINE void of_element_acosh_grad_x_f64(double in0, double in1, double *out0) { *out0 = acosh_grad_x_f64(in0, in1); }"),
-    "acosh_c64": ("complex64", "complex64", "asinh_f32 acos_c64 acosh_c64", "OF_INLINE void of_element_acosh_c64(of_c64 in0, of_c64 *out0) { *out0 = acosh_c64(in0); }"),
+    "acosh_c64": ("complex64", "complex64", "acos_c64 acosh_c64", "OF_INLINE void of_element_acosh_c64(of_c64 in0, of_c64 *out0) { *out0 = acosh_c64(in0); }"),
     "acosh_grad_x_c64": ("complex64 complex64", "complex64", "subtract_c64_f32 abs_c64 sqrt_c64 multiply_c64 conj_c64 divide_c64_f32 divide_c64 acosh_grad_x_c64", "OF_INLINE void of_element_acosh_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = acosh_grad_x_c64(in0, in1); }"),
-    "acosh_c128": ("complex128", "complex128", "asinh_f64 acos_c128 acosh_c128", "OF_INLINE void of_element_acosh_c128(of_c128 in0, of_c128 *out0) { *out0 = acosh_c128(in0); }"),
+    "acosh_c128": ("complex128", "complex128", "acos_c128 acosh_c128", "OF_INLINE void of_element_acosh_c128(of_c128 in0, of_c128 *out0) { *out0 = acosh_c128(in0); }"),
     "acosh_grad_x_c128": ("complex128 complex128", "complex128", "subtract_c128_f64 abs_c128 sqrt_c128 multiply_c128 conj_c128 divide_c128_f64 divide_c128 acosh_grad_x_c128", "OF_INLINE void of_element_acosh_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = acosh_grad_x_c128(in0, in1); }"),
 }

@@ -3,7 +3,7 @@ FUNCTIONS = {
     "atan_f32": """
 OF_INLINE float atan_f32(float x)
 {
-    return of_atan2_f32(x, 1.0f);
+    return of_atan_f32(x);
 }
 """,
     "atan_slope_f32": """
@@ -21,7 +21,7 @@ OF_INLINE float atan_grad_x_f32(float grad, float x)
     "atan_f64": """
 OF_INLINE double atan_f64(double x)
 {
-    return of_atan2_f64(x, 1.0);
+    return of_atan_f64(x);
 }
 """,
     "atan_slope_f64": """

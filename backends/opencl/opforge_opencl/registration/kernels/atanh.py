@@ -3,17 +3,7 @@ FUNCTIONS = {
     "atanh_f32": """
 OF_INLINE float atanh_f32(float x)
 {
-    const float a = of_abs_f32(x);
-    const float t = 2.0f * a;
-    const float t_2 = -a;
-    const float gap = 1.0f + t_2;
-    const float ratio = t / gap;
-    const float t_3 = -ratio;
-    const float b_part = gap - 1.0f;
-    const float gap_error = (1.0f - (gap - b_part)) + (t_2 - b_part);
-    const float error = of_fma_f32(t_3, gap_error, of_fma_f32(t_3, gap, t)) / gap;
-    const float t_4 = of_select_f32(1.0f < a, of_nan_f32, 0.5f * (of_log1p_f32(ratio) + (error / (1.0f + ratio))));
-    return of_copysign_f32(of_select_f32(a == 1.0f, of_inf_f32, t_4), x);
+    return of_atanh_f32(x);
 }
 """,
     "atanh_grad_x_f32": """
@@ -25,17 +15,7 @@ OF_INLINE float atanh_grad_x_f32(float grad, float x)
     "atanh_f64": """
 OF_INLINE double atanh_f64(double x)
 {
-    const double a = of_abs_f64(x);
-    const double t = 2.0 * a;
-    const double t_2 = -a;
-    const double gap = 1.0 + t_2;
-    const double ratio = t / gap;
-    const double t_3 = -ratio;
-    const double b_part = gap - 1.0;
-    const double gap_error = (1.0 - (gap - b_part)) + (t_2 - b_part);
-    const double error = of_fma_f64(t_3, gap_error, of_fma_f64(t_3, gap, t)) / gap;
-    const double t_4 = of_select_f64(1.0 < a, of_nan_f64, 0.5 * (of_log1p_f64(ratio) + (error / (1.0 + ratio))));
-    return of_copysign_f64(of_select_f64(a == 1.0, of_inf_f64, t_4), x);
+    return of_atanh_f64(x);
 }
 """,
     "atanh_grad_x_f64": """

@@ -3,65 +3,25 @@ FUNCTIONS = {
     "cosh_f32": """
 OF_INLINE float cosh_f32(float x)
 {
-    const float t = of_abs_f32(x);
-    const bool large = 80.0f < t;
-    const float t_2 = of_expm1_f32(t - of_select_f32(large, 0.693161f, 0.0f));
-    const float half_exp = of_fma_f32(t_2, 1.3830278e-05f, t_2);
-    const bool t_3 = t_2 < 1.0f;
-    const float half_ratio = 0.5f * (t_2 / (t_2 + 1.0f));
-    const float t_4 = of_select_f32(t_3, 1.0f, 0.5f * t_2) + of_select_f32(t_3, t_2 * half_ratio, 1.0f - half_ratio);
-    return of_select_f32(large, half_exp, t_4);
-}
-""",
-    "sinh_f32": """
-OF_INLINE float sinh_f32(float x)
-{
-    const float t = of_abs_f32(x);
-    const bool large = 80.0f < t;
-    const float t_2 = of_expm1_f32(t - of_select_f32(large, 0.693161f, 0.0f));
-    const float half_exp = of_fma_f32(t_2, 1.3830278e-05f, t_2);
-    const bool t_3 = t_2 < 1.0f;
-    const float half_ratio = 0.5f * (t_2 / (t_2 + 1.0f));
-    const float t_4 = of_select_f32(t_3, t_2, 0.5f * t_2) + of_select_f32(t_3, (-t_2) * half_ratio, half_ratio);
-    return of_copysign_f32(of_select_f32(large, half_exp, t_4), x);
+    return of_cosh_f32(x);
 }
 """,
     "cosh_grad_x_f32": """
 OF_INLINE float cosh_grad_x_f32(float grad, float x)
 {
-    return grad * sinh_f32(x);
+    return grad * of_sinh_f32(x);
 }
 """,
     "cosh_f64": """
 OF_INLINE double cosh_f64(double x)
 {
-    const double t = of_abs_f64(x);
-    const bool large = 80.0 < t;
-    const double t_2 = of_expm1_f64(t - of_select_f64(large, 0.6931610107421875, 0.0));
-    const double half_exp = of_fma_f64(t_2, 1.3830277879601902e-05, t_2);
-    const bool t_3 = t_2 < 1.0;
-    const double half_ratio = 0.5 * (t_2 / (t_2 + 1.0));
-    const double t_4 = of_select_f64(t_3, 1.0, 0.5 * t_2) + of_select_f64(t_3, t_2 * half_ratio, 1.0 - half_ratio);
-    return of_select_f64(large, half_exp, t_4);
-}
-""",
-    "sinh_f64": """
-OF_INLINE double sinh_f64(double x)
-{
-    const double t = of_abs_f64(x);
-    const bool large = 80.0 < t;
-    const double t_2 = of_expm1_f64(t - of_select_f64(large, 0.6931610107421875, 0.0));
-    const double half_exp = of_fma_f64(t_2, 1.3830277879601902e-05, t_2);
-    const bool t_3 = t_2 < 1.0;
-    const double half_ratio = 0.5 * (t_2 / (t_2 + 1.0));
-    const double t_4 = of_select_f64(t_3, t_2, 0.5 * t_2) + of_select_f64(t_3, (-t_2) * half_ratio, half_ratio);
-    return of_copysign_f64(of_select_f64(large, half_exp, t_4), x);
+    return of_cosh_f64(x);
 }
 """,
     "cosh_grad_x_f64": """
 OF_INLINE double cosh_grad_x_f64(double grad, double x)
 {
-    return grad * sinh_f64(x);
+    return grad * of_sinh_f64(x);
 }
 """,
     "cosh_c64": """
@@ -271,9 +231,9 @@ OF_INLINE of_c128 cosh_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
 # Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
     "cosh_f32": ("float32", "float32", "cosh_f32", "OF_INLINE void of_element_cosh_f32(float in0, float *out0) { *out0 = cosh_f32(in0); }"),
-    "cosh_grad_x_f32": ("float32 float32", "float32", "sinh_f32 cosh_grad_x_f32", "OF_INLINE void of_element_cosh_grad_x_f32(float in0, float in1, float *out0) { *out0 = cosh_grad_x_f32(in0, in1); }"),
+    "cosh_grad_x_f32": ("float32 float32", "float32", "cosh_grad_x_f32", "OF_INLINE void of_element_cosh_grad_x_f32(float in0, float in1, float *out0) { *out0 = cosh_grad_x_f32(in0, in1); }"),
     "cosh_f64": ("float64", "float64", "cosh_f64", "OF_INLINE void of_element_cosh_f64(double in0, double *out0) { *out0 = cosh_f64(in0); }"),
-    "cosh_grad_x_f64": ("float64 float64", "float64", "sinh_f64 cosh_grad_x_f64", "OF_INLINE void of_element_cosh_grad_x_f64(double in0, double in1, double *out0) { *out0 = cosh_grad_x_f64(in0, in1); }"),
+    "cosh_grad_x_f64": ("float64 float64", "float64", "cosh_grad_x_f64", "OF_INLINE void of_element_cosh_grad_x_f64(double in0, double in1, double *out0) { *out0 = cosh_grad_x_f64(in0, in1); }"),
     "cosh_c64": ("complex64", "complex64", "cosh_c64", "OF_INLINE void of_element_cosh_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = cosh_c64(in0, &care); }"),
     "cosh_grad_x_c64": ("complex64 complex64", "complex64", "sinh_c64 conj_c64 multiply_c64 cosh_grad_x_c64", "OF_INLINE void of_element_cosh_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = cosh_grad_x_c64(in0, in1, &care); }"),
     "cosh_c128": ("complex128", "complex128", "cosh_c128", "OF_INLINE void of_element_cosh_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = cosh_c128(in0, &care); }"),

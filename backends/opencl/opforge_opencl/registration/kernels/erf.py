@@ -5,50 +5,27 @@ OF_INLINE float erf_f32(float x)
 {
     const float t = of_abs_f32(x);
     const float a = of_select_f32(6.0f < t, 6.0f, t);
-    const bool t_2 = 1.1920929e-07f < 1e-10f;
-    const float t_3 = x * x;
-    const float t_4 = of_fma_f32(of_fma_f32(6.7628014e-11f, t_3, -1.1876555e-09f), t_3, 1.4798357e-08f);
-    const float double_2 = of_fma_f32(t_4, t_3, -1.6372371e-07f);
-    const float t_5 = of_fma_f32(of_fma_f32(double_2, t_3, 1.6463247e-06f), t_3, -1.49257485e-05f);
-    const float double_3 = of_fma_f32(t_5, t_3, 0.000120553384f);
-    const float t_6 = of_fma_f32(of_fma_f32(double_3, t_3, -0.0008548327f), t_3, 0.005223978f);
-    const float double_4 = of_fma_f32(t_6, t_3, -0.026866172f);
-    const float t_7 = of_fma_f32(of_fma_f32(double_4, t_3, 0.11283792f), t_3, -0.37612638f);
-    const float double_5 = of_fma_f32(t_7, t_3, 0.12837917f);
-    const float t_8 = of_fma_f32(of_fma_f32(7.919902e-05f, t_3, -0.0008030654f), t_3, 0.005190726f);
-    const float single = of_fma_f32(t_8, t_3, -0.026855124f);
-    const float t_9 = of_fma_f32(of_fma_f32(single, t_3, 0.11283618f), t_3, -0.3761263f);
-    const float single_2 = of_fma_f32(t_9, t_3, 0.12837917f);
-    const float t_10 = (a - 3.0f) / (a + 3.0f);
-    const float t_11 = of_fma_f32(of_fma_f32(-1.5411556e-08f, t_10, 2.2999894e-08f), t_10, 1.1175815e-07f);
-    const float double_6 = of_fma_f32(t_11, t_10, -1.2193382e-07f);
-    const float t_12 = of_fma_f32(of_fma_f32(double_6, t_10, -6.298613e-07f), t_10, 3.4515503e-07f);
-    const float double_7 = of_fma_f32(t_12, t_10, 3.4816258e-06f);
-    const float t_13 = of_fma_f32(of_fma_f32(double_7, t_10, -7.2731297e-07f), t_10, -2.0104417e-05f);
-    const float double_8 = of_fma_f32(t_13, t_10, 4.9485725e-06f);
-    const float t_14 = of_fma_f32(of_fma_f32(double_8, t_10, 0.00012510036f), t_10, -0.000105159685f);
-    const float double_9 = of_fma_f32(t_14, t_10, -0.0007798324f);
-    const float t_15 = of_fma_f32(of_fma_f32(double_9, t_10, 0.0018886904f), t_10, 0.0025293918f);
-    const float double_10 = of_fma_f32(t_15, t_10, -0.023770515f);
-    const float t_16 = of_fma_f32(of_fma_f32(double_10, t_10, 0.068308026f), t_10, -0.11927366f);
-    const float double_11 = of_fma_f32(t_16, t_10, 0.12964515f);
-    const float t_17 = of_fma_f32(of_fma_f32(double_11, t_10, -0.047562294f), t_10, -0.1356211f);
-    const float double_12 = of_fma_f32(t_17, t_10, 0.25300807f);
-    const float t_18 = of_fma_f32(of_fma_f32(-0.0005321216f, t_10, 0.0018311677f), t_10, 0.0023873476f);
-    const float single_3 = of_fma_f32(t_18, t_10, -0.02376499f);
-    const float t_19 = of_fma_f32(of_fma_f32(single_3, t_10, 0.068340085f), t_10, -0.11927216f);
-    const float single_4 = of_fma_f32(t_19, t_10, 0.12964237f);
-    const float t_20 = of_fma_f32(of_fma_f32(single_4, t_10, -0.047562566f), t_10, -0.13562104f);
-    const float single_5 = of_fma_f32(t_20, t_10, 0.25300807f);
-    const float t_21 = of_exp_f32((-a) * a) * (1.0f + of_select_f32(t_2, double_12, single_5));
-    const float tail = t_21 / of_fma_f32(2.0f, a, 1.0f);
-    return of_select_f32(a < 1.0f, of_fma_f32(x, of_select_f32(t_2, double_5, single_2), x), of_copysign_f32(1.0f - tail, x));
+    const float t_2 = x * x;
+    const float t_3 = of_fma_f32(of_fma_f32(7.919902e-05f, t_2, -0.0008030654f), t_2, 0.005190726f);
+    const float single = of_fma_f32(t_3, t_2, -0.026855124f);
+    const float t_4 = of_fma_f32(of_fma_f32(single, t_2, 0.11283618f), t_2, -0.3761263f);
+    const float single_2 = of_fma_f32(t_4, t_2, 0.12837917f);
+    const float t_5 = a / (a + 3.0f);
+    const float t_6 = t_5 - 0.375f;
+    const float t_7 = of_fma_f32(of_fma_f32(-0.27512673f, t_6, 0.04905835f), t_6, 0.749522f);
+    const float single_3 = of_fma_f32(t_7, t_6, -0.6247125f);
+    const float t_8 = of_fma_f32(of_fma_f32(single_3, t_6, -1.3010402f), t_6, 3.8572938f);
+    const float single_4 = of_fma_f32(t_8, t_6, -5.090079f);
+    const float t_9 = of_fma_f32(of_fma_f32(single_4, t_6, 4.3029118f), t_6, -2.4201f);
+    const float single_5 = of_fma_f32(t_9, t_6, 0.7503372f);
+    const float tail = (of_exp_f32((-a) * a) * (1.0f + (t_5 * single_5))) / of_fma_f32(2.0f, a, 1.0f);
+    return of_select_f32(a < 1.0f, of_fma_f32(x, single_2, x), of_copysign_f32(1.0f - tail, x));
 }
 """,
     "erf_grad_x_f32": """
 OF_INLINE float erf_grad_x_f32(float grad, float x)
 {
-    return (grad * 1.1283792f) * of_exp_f32((-x) * x);
+    return (grad * 1.1283792f) * of_exp_f32(-(x * x));
 }
 """,
     "erf_f64": """
@@ -56,50 +33,1147 @@ OF_INLINE double erf_f64(double x)
 {
     const double t = of_abs_f64(x);
     const double a = of_select_f64(6.0 < t, 6.0, t);
-    const bool t_2 = 2.220446049250313e-16 < 1e-10;
-    const double t_3 = x * x;
-    const double t_4 = of_fma_f64(6.762801638832501e-11, t_3, -1.1876555591839105e-09);
-    const double double_2 = of_fma_f64(of_fma_f64(t_4, t_3, 1.4798357234369911e-08), t_3, -1.6372371891698225e-07);
-    const double t_5 = of_fma_f64(of_fma_f64(double_2, t_3, 1.6463247307130268e-06), t_3, -1.4925748180206354e-05);
-    const double double_3 = of_fma_f64(t_5, t_3, 0.00012055338161400656);
-    const double t_6 = of_fma_f64(of_fma_f64(double_3, t_3, -0.0008548327199358272), t_3, 0.00522397762924565);
-    const double double_4 = of_fma_f64(t_6, t_3, -0.026866170645631897);
-    const double t_7 = of_fma_f64(of_fma_f64(double_4, t_3, 0.11283791670958783), t_3, -0.37612638903183876);
-    const double double_5 = of_fma_f64(t_7, t_3, 0.1283791670955126);
-    const double t_8 = of_fma_f64(of_fma_f64(7.91990169e-05, t_3, -0.000803065428), t_3, 0.0051907259);
-    const double single = of_fma_f64(t_8, t_3, -0.0268551242);
-    const double t_9 = of_fma_f64(of_fma_f64(single, t_3, 0.112836182), t_3, -0.376126289);
-    const double single_2 = of_fma_f64(t_9, t_3, 0.128379166);
-    const double t_10 = (a - 3.0) / (a + 3.0);
-    const double t_11 = of_fma_f64(-1.541155587261971e-08, t_10, 2.2999893861979846e-08);
-    const double double_6 = of_fma_f64(of_fma_f64(t_11, t_10, 1.1175814892858134e-07), t_10, -1.2193382434761926e-07);
-    const double t_12 = of_fma_f64(of_fma_f64(double_6, t_10, -6.298613013405697e-07), t_10, 3.4515501673208335e-07);
-    const double double_7 = of_fma_f64(t_12, t_10, 3.4816257710175038e-06);
-    const double t_13 = of_fma_f64(of_fma_f64(double_7, t_10, -7.273129724132226e-07), t_10, -2.0104415930178817e-05);
-    const double double_8 = of_fma_f64(t_13, t_10, 4.9485726468203154e-06);
-    const double t_14 = of_fma_f64(of_fma_f64(double_8, t_10, 0.00012510035860519594), t_10, -0.00010515968782287826);
-    const double double_9 = of_fma_f64(t_14, t_10, -0.0007798324366341842);
-    const double t_15 = of_fma_f64(of_fma_f64(double_9, t_10, 0.0018886903532868505), t_10, 0.002529391832254813);
-    const double double_10 = of_fma_f64(t_15, t_10, -0.023770514918793246);
-    const double t_16 = of_fma_f64(of_fma_f64(double_10, t_10, 0.06830802734309972), t_10, -0.11927366341527706);
-    const double double_11 = of_fma_f64(t_16, t_10, 0.12964515870278262);
-    const double t_17 = of_fma_f64(of_fma_f64(double_11, t_10, -0.04756229435345193), t_10, -0.13562110612458134);
-    const double double_12 = of_fma_f64(t_17, t_10, 0.25300805826972966);
-    const double t_18 = of_fma_f64(of_fma_f64(-0.000532121572, t_10, 0.00183116773), t_10, 0.00238734763);
-    const double single_3 = of_fma_f64(t_18, t_10, -0.0237649903);
-    const double t_19 = of_fma_f64(of_fma_f64(single_3, t_10, 0.0683400854), t_10, -0.119272158);
-    const double single_4 = of_fma_f64(t_19, t_10, 0.129642367);
-    const double t_20 = of_fma_f64(of_fma_f64(single_4, t_10, -0.0475625657), t_10, -0.135621041);
-    const double single_5 = of_fma_f64(t_20, t_10, 0.253008068);
-    const double t_21 = of_exp_f64((-a) * a) * (1.0 + of_select_f64(t_2, double_12, single_5));
-    const double tail = t_21 / of_fma_f64(2.0, a, 1.0);
-    return of_select_f64(a < 1.0, of_fma_f64(x, of_select_f64(t_2, double_5, single_2), x), of_copysign_f64(1.0 - tail, x));
+    const double t_2 = x * x;
+    const double t_3 = of_fma_f64(6.762801638832501e-11, t_2, -1.1876555591839105e-09);
+    const double double_2 = of_fma_f64(of_fma_f64(t_3, t_2, 1.4798357234369911e-08), t_2, -1.6372371891698225e-07);
+    const double t_4 = of_fma_f64(of_fma_f64(double_2, t_2, 1.6463247307130268e-06), t_2, -1.4925748180206354e-05);
+    const double double_3 = of_fma_f64(t_4, t_2, 0.00012055338161400656);
+    const double t_5 = of_fma_f64(of_fma_f64(double_3, t_2, -0.0008548327199358272), t_2, 0.00522397762924565);
+    const double double_4 = of_fma_f64(t_5, t_2, -0.026866170645631897);
+    const double t_6 = of_fma_f64(of_fma_f64(double_4, t_2, 0.11283791670958783), t_2, -0.37612638903183876);
+    const double double_5 = of_fma_f64(t_6, t_2, 0.1283791670955126);
+    const double t_7 = a / (a + 3.0);
+    const double t_8 = t_7 - 0.375;
+    const double t_9 = of_fma_f64(-0.008799329861442568, t_8, 0.0017369998205258301);
+    const double t_10 = of_fma_f64(of_fma_f64(t_9, t_8, 0.026381270983870723), t_8, -0.0018475542976616373);
+    const double double_6 = of_fma_f64(t_10, t_8, -0.037417802130886385);
+    const double t_11 = of_fma_f64(of_fma_f64(double_6, t_8, -0.015448781753540603), t_8, 0.04183922641805661);
+    const double double_7 = of_fma_f64(t_11, t_8, 0.0491139679353152);
+    const double t_12 = of_fma_f64(of_fma_f64(double_7, t_8, -0.03702352219336402), t_8, -0.09969604882129865);
+    const double double_8 = of_fma_f64(t_12, t_8, 0.02125148417007149);
+    const double t_13 = of_fma_f64(of_fma_f64(double_8, t_8, 0.18384210629801334), t_8, -0.0035828706601966085);
+    const double double_9 = of_fma_f64(t_13, t_8, -0.3577512839299865);
+    const double t_14 = of_fma_f64(of_fma_f64(double_9, t_8, 0.05488424244833049), t_8, 0.7622875133902565);
+    const double double_10 = of_fma_f64(t_14, t_8, -0.6258202709058912);
+    const double t_15 = of_fma_f64(of_fma_f64(double_10, t_8, -1.3018160538583083), t_8, 3.8573512338885965);
+    const double double_11 = of_fma_f64(t_15, t_8, -5.090062593393927);
+    const double t_16 = of_fma_f64(of_fma_f64(double_11, t_8, 4.30291135806266), t_8, -2.4201000218563262);
+    const double double_12 = of_fma_f64(t_16, t_8, 0.7503371731403128);
+    const double tail = (of_exp_f64((-a) * a) * (1.0 + (t_7 * double_12))) / of_fma_f64(2.0, a, 1.0);
+    return of_select_f64(a < 1.0, of_fma_f64(x, double_5, x), of_copysign_f64(1.0 - tail, x));
 }
 """,
     "erf_grad_x_f64": """
 OF_INLINE double erf_grad_x_f64(double grad, double x)
 {
-    return (grad * 1.1283791670955126) * of_exp_f64((-x) * x);
+    return (grad * 1.1283791670955126) * of_exp_f64(-(x * x));
+}
+""",
+    "multiply_f32_c64": """
+OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
+{
+    return of_complex_f32(x1 * x2.re, x1 * x2.im);
+}
+""",
+    "negative_c64": """
+OF_INLINE of_c64 negative_c64(of_c64 x)
+{
+    return of_complex_f32(-x.re, -x.im);
+}
+""",
+    "isfinite_f32": """
+OF_INLINE bool isfinite_f32(float x)
+{
+    return of_abs_f32(x) < of_inf_f32;
+}
+""",
+    "isfinite_c64": """
+OF_INLINE bool isfinite_c64(of_c64 x)
+{
+    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
+}
+""",
+    "relu_f32": """
+OF_INLINE float relu_f32(float x)
+{
+    return of_select_f32(x <= 0.0f, 0.0f, x);
+}
+""",
+    "erf_rare_c64": """
+OF_OUT_OF_LINE of_c64 erf_rare_c64(of_c64 x)
+{
+    const float t = of_abs_f32(x.re);
+    const float t_2 = of_abs_f32(x.im);
+    const of_c64 w = of_select_c64(4000.0f < ((t - t_2) * (t + t_2)), of_complex_f32(100.0f, 0.0f), of_select_c64(x.re < 0.0f, negative_c64(x), x));
+    const of_wide t_3 = of_f32_to_wide(w.re);
+    const of_wide t_4 = of_f32_to_wide(160.0f);
+    const of_wide t_5 = of_widened_wide(t_3, t_4);
+    const of_wide t_6 = of_f32_to_wide(0.0f);
+    const of_wide t_7 = of_f32_to_wide(2.0f);
+    const of_wide t_8 = of_f32_to_wide(1.0f);
+    const of_wide t_9 = of_widened_wide(t_8, t_4);
+    const of_wide t_10 = of_add_wide(of_f32_to_wide(3.1415927f), of_f32_to_wide(-8.742278e-08f));
+    const of_wide t_11 = of_multiply_wide(t_9, of_add_wide(t_10, of_f32_to_wide(-3.5527137e-15f)));
+    const of_wide t_12 = of_add_wide(of_f32_to_wide(1.2246469e-16f), of_f32_to_wide(-5.3437816e-24f));
+    const of_wide t_13 = of_add_wide(t_11, of_add_wide(t_12, of_f32_to_wide(1.7256332e-31f)));
+    const of_wide t_14 = of_add_wide(of_f32_to_wide(2.9947699e-33f), of_f32_to_wide(-4.6331e-41f));
+    const of_wide frequency = of_divide_wide(of_multiply_wide(t_7, of_subtract_wide(t_13, t_14)), of_f32_to_wide(0.3125f));
+    const of_wide t_15 = of_f32_to_wide(w.im);
+    const of_wide t_16 = of_widened_wide(t_15, t_4);
+    const bool has_pole = of_bit_and_b(of_wide_to_f32(t_5) < 10.053097f, of_abs_f32(of_wide_to_f32(t_16)) < 30.0f);
+    const of_wide turn = of_multiply_wide(frequency, of_select_wide(has_pole, t_16, t_6));
+    const of_wide t_17 = of_cos_wide(turn);
+    const bool at_midpoints = 0.0f <= of_wide_to_f32(t_17);
+    const of_wide first = of_exp_wide(of_multiply_wide(t_9, of_f32_to_wide(-0.024414062f)));
+    const of_wide weight = of_select_wide(at_midpoints, first, of_f32_to_wide(0.5f));
+    const of_wide difference = of_multiply_wide(of_subtract_wide(t_5, t_16), of_add_wide(t_5, t_16));
+    const of_wide u = of_multiply_wide(t_8, difference);
+    const float t_18 = of_select_f32(at_midpoints, 0.15625f, 0.0f);
+    const of_wide gap = of_add_wide(u, of_f32_to_wide(t_18 * t_18));
+    const of_wide v = of_multiply_wide(t_7, of_multiply_wide(t_5, t_16));
+    const of_wide v_squared = of_multiply_wide(v, v);
+    const of_wide share = of_divide_wide(weight, of_add_wide(of_multiply_wide(gap, gap), v_squared));
+    const of_wide total = of_add_wide(t_6, of_multiply_wide(share, gap));
+    const of_wide second = of_exp_wide(of_multiply_wide(t_9, of_f32_to_wide(-0.09765625f)));
+    const of_wide ratio_step = of_multiply_wide(second, second);
+    const of_wide weight_2 = of_select_wide(at_midpoints, of_multiply_wide(first, ratio_step), second);
+    const float t_19 = t_18 + 0.3125f;
+    const of_wide gap_2 = of_add_wide(u, of_f32_to_wide(t_19 * t_19));
+    const of_wide share_2 = of_divide_wide(weight_2, of_add_wide(of_multiply_wide(gap_2, gap_2), v_squared));
+    const of_wide total_2 = of_add_wide(total, of_multiply_wide(share_2, gap_2));
+    const of_wide ratio = of_select_wide(at_midpoints, ratio_step, second);
+    const of_wide ratio_2 = of_multiply_wide(ratio, ratio_step);
+    const of_wide weight_3 = of_multiply_wide(weight_2, ratio_2);
+    const float t_20 = t_19 + 0.3125f;
+    const of_wide gap_3 = of_add_wide(u, of_f32_to_wide(t_20 * t_20));
+    const of_wide share_3 = of_divide_wide(weight_3, of_add_wide(of_multiply_wide(gap_3, gap_3), v_squared));
+    const of_wide total_3 = of_add_wide(total_2, of_multiply_wide(share_3, gap_3));
+    const of_wide ratio_3 = of_multiply_wide(ratio_2, ratio_step);
+    const of_wide weight_4 = of_multiply_wide(weight_3, ratio_3);
+    const float t_21 = t_20 + 0.3125f;
+    const of_wide gap_4 = of_add_wide(u, of_f32_to_wide(t_21 * t_21));
+    const of_wide share_4 = of_divide_wide(weight_4, of_add_wide(of_multiply_wide(gap_4, gap_4), v_squared));
+    const of_wide total_4 = of_add_wide(total_3, of_multiply_wide(share_4, gap_4));
+    const of_wide ratio_4 = of_multiply_wide(ratio_3, ratio_step);
+    const of_wide weight_5 = of_multiply_wide(weight_4, ratio_4);
+    const float t_22 = t_21 + 0.3125f;
+    const of_wide gap_5 = of_add_wide(u, of_f32_to_wide(t_22 * t_22));
+    const of_wide share_5 = of_divide_wide(weight_5, of_add_wide(of_multiply_wide(gap_5, gap_5), v_squared));
+    const of_wide total_5 = of_add_wide(total_4, of_multiply_wide(share_5, gap_5));
+    const of_wide ratio_5 = of_multiply_wide(ratio_4, ratio_step);
+    const of_wide weight_6 = of_multiply_wide(weight_5, ratio_5);
+    const float t_23 = t_22 + 0.3125f;
+    const of_wide gap_6 = of_add_wide(u, of_f32_to_wide(t_23 * t_23));
+    const of_wide share_6 = of_divide_wide(weight_6, of_add_wide(of_multiply_wide(gap_6, gap_6), v_squared));
+    const of_wide total_6 = of_add_wide(total_5, of_multiply_wide(share_6, gap_6));
+    const of_wide ratio_6 = of_multiply_wide(ratio_5, ratio_step);
+    const of_wide weight_7 = of_multiply_wide(weight_6, ratio_6);
+    const float t_24 = t_23 + 0.3125f;
+    const of_wide gap_7 = of_add_wide(u, of_f32_to_wide(t_24 * t_24));
+    const of_wide share_7 = of_divide_wide(weight_7, of_add_wide(of_multiply_wide(gap_7, gap_7), v_squared));
+    const of_wide total_7 = of_add_wide(total_6, of_multiply_wide(share_7, gap_7));
+    const of_wide ratio_7 = of_multiply_wide(ratio_6, ratio_step);
+    const of_wide weight_8 = of_multiply_wide(weight_7, ratio_7);
+    const float t_25 = t_24 + 0.3125f;
+    const of_wide gap_8 = of_add_wide(u, of_f32_to_wide(t_25 * t_25));
+    const of_wide share_8 = of_divide_wide(weight_8, of_add_wide(of_multiply_wide(gap_8, gap_8), v_squared));
+    const of_wide total_8 = of_add_wide(total_7, of_multiply_wide(share_8, gap_8));
+    const of_wide ratio_8 = of_multiply_wide(ratio_7, ratio_step);
+    const of_wide weight_9 = of_multiply_wide(weight_8, ratio_8);
+    const float t_26 = t_25 + 0.3125f;
+    const of_wide gap_9 = of_add_wide(u, of_f32_to_wide(t_26 * t_26));
+    const of_wide share_9 = of_divide_wide(weight_9, of_add_wide(of_multiply_wide(gap_9, gap_9), v_squared));
+    const of_wide total_9 = of_add_wide(total_8, of_multiply_wide(share_9, gap_9));
+    const of_wide ratio_9 = of_multiply_wide(ratio_8, ratio_step);
+    const of_wide weight_10 = of_multiply_wide(weight_9, ratio_9);
+    const float t_27 = t_26 + 0.3125f;
+    const of_wide gap_10 = of_add_wide(u, of_f32_to_wide(t_27 * t_27));
+    const of_wide share_10 = of_divide_wide(weight_10, of_add_wide(of_multiply_wide(gap_10, gap_10), v_squared));
+    const of_wide total_10 = of_add_wide(total_9, of_multiply_wide(share_10, gap_10));
+    const of_wide ratio_10 = of_multiply_wide(ratio_9, ratio_step);
+    const of_wide weight_11 = of_multiply_wide(weight_10, ratio_10);
+    const float t_28 = t_27 + 0.3125f;
+    const of_wide gap_11 = of_add_wide(u, of_f32_to_wide(t_28 * t_28));
+    const of_wide share_11 = of_divide_wide(weight_11, of_add_wide(of_multiply_wide(gap_11, gap_11), v_squared));
+    const of_wide total_11 = of_add_wide(total_10, of_multiply_wide(share_11, gap_11));
+    const of_wide ratio_11 = of_multiply_wide(ratio_10, ratio_step);
+    const of_wide weight_12 = of_multiply_wide(weight_11, ratio_11);
+    const float t_29 = t_28 + 0.3125f;
+    const of_wide gap_12 = of_add_wide(u, of_f32_to_wide(t_29 * t_29));
+    const of_wide share_12 = of_divide_wide(weight_12, of_add_wide(of_multiply_wide(gap_12, gap_12), v_squared));
+    const of_wide total_12 = of_add_wide(total_11, of_multiply_wide(share_12, gap_12));
+    const of_wide ratio_12 = of_multiply_wide(ratio_11, ratio_step);
+    const of_wide weight_13 = of_multiply_wide(weight_12, ratio_12);
+    const float t_30 = t_29 + 0.3125f;
+    const of_wide gap_13 = of_add_wide(u, of_f32_to_wide(t_30 * t_30));
+    const of_wide share_13 = of_divide_wide(weight_13, of_add_wide(of_multiply_wide(gap_13, gap_13), v_squared));
+    const of_wide total_13 = of_add_wide(total_12, of_multiply_wide(share_13, gap_13));
+    const of_wide ratio_13 = of_multiply_wide(ratio_12, ratio_step);
+    const of_wide weight_14 = of_multiply_wide(weight_13, ratio_13);
+    const float t_31 = t_30 + 0.3125f;
+    const of_wide gap_14 = of_add_wide(u, of_f32_to_wide(t_31 * t_31));
+    const of_wide share_14 = of_divide_wide(weight_14, of_add_wide(of_multiply_wide(gap_14, gap_14), v_squared));
+    const of_wide total_14 = of_add_wide(total_13, of_multiply_wide(share_14, gap_14));
+    const of_wide ratio_14 = of_multiply_wide(ratio_13, ratio_step);
+    const of_wide weight_15 = of_multiply_wide(weight_14, ratio_14);
+    const float t_32 = t_31 + 0.3125f;
+    const of_wide gap_15 = of_add_wide(u, of_f32_to_wide(t_32 * t_32));
+    const of_wide share_15 = of_divide_wide(weight_15, of_add_wide(of_multiply_wide(gap_15, gap_15), v_squared));
+    const of_wide total_15 = of_add_wide(total_14, of_multiply_wide(share_15, gap_15));
+    const of_wide ratio_15 = of_multiply_wide(ratio_14, ratio_step);
+    const of_wide weight_16 = of_multiply_wide(weight_15, ratio_15);
+    const float t_33 = t_32 + 0.3125f;
+    const of_wide gap_16 = of_add_wide(u, of_f32_to_wide(t_33 * t_33));
+    const of_wide share_16 = of_divide_wide(weight_16, of_add_wide(of_multiply_wide(gap_16, gap_16), v_squared));
+    const of_wide total_16 = of_add_wide(total_15, of_multiply_wide(share_16, gap_16));
+    const of_wide ratio_16 = of_multiply_wide(ratio_15, ratio_step);
+    const of_wide weight_17 = of_multiply_wide(weight_16, ratio_16);
+    const float t_34 = t_33 + 0.3125f;
+    const of_wide gap_17 = of_add_wide(u, of_f32_to_wide(t_34 * t_34));
+    const of_wide share_17 = of_divide_wide(weight_17, of_add_wide(of_multiply_wide(gap_17, gap_17), v_squared));
+    const of_wide total_17 = of_add_wide(total_16, of_multiply_wide(share_17, gap_17));
+    const of_wide ratio_17 = of_multiply_wide(ratio_16, ratio_step);
+    const of_wide weight_18 = of_multiply_wide(weight_17, ratio_17);
+    const float t_35 = t_34 + 0.3125f;
+    const of_wide gap_18 = of_add_wide(u, of_f32_to_wide(t_35 * t_35));
+    const of_wide share_18 = of_divide_wide(weight_18, of_add_wide(of_multiply_wide(gap_18, gap_18), v_squared));
+    const of_wide total_18 = of_add_wide(total_17, of_multiply_wide(share_18, gap_18));
+    const of_wide ratio_18 = of_multiply_wide(ratio_17, ratio_step);
+    const of_wide weight_19 = of_multiply_wide(weight_18, ratio_18);
+    const float t_36 = t_35 + 0.3125f;
+    const of_wide gap_19 = of_add_wide(u, of_f32_to_wide(t_36 * t_36));
+    const of_wide share_19 = of_divide_wide(weight_19, of_add_wide(of_multiply_wide(gap_19, gap_19), v_squared));
+    const of_wide total_19 = of_add_wide(total_18, of_multiply_wide(share_19, gap_19));
+    const of_wide ratio_19 = of_multiply_wide(ratio_18, ratio_step);
+    const of_wide weight_20 = of_multiply_wide(weight_19, ratio_19);
+    const float t_37 = t_36 + 0.3125f;
+    const of_wide gap_20 = of_add_wide(u, of_f32_to_wide(t_37 * t_37));
+    const of_wide share_20 = of_divide_wide(weight_20, of_add_wide(of_multiply_wide(gap_20, gap_20), v_squared));
+    const of_wide total_20 = of_add_wide(total_19, of_multiply_wide(share_20, gap_20));
+    const of_wide ratio_20 = of_multiply_wide(ratio_19, ratio_step);
+    const of_wide weight_21 = of_multiply_wide(weight_20, ratio_20);
+    const float t_38 = t_37 + 0.3125f;
+    const of_wide gap_21 = of_add_wide(u, of_f32_to_wide(t_38 * t_38));
+    const of_wide share_21 = of_divide_wide(weight_21, of_add_wide(of_multiply_wide(gap_21, gap_21), v_squared));
+    const of_wide total_21 = of_add_wide(total_20, of_multiply_wide(share_21, gap_21));
+    const of_wide ratio_21 = of_multiply_wide(ratio_20, ratio_step);
+    const of_wide weight_22 = of_multiply_wide(weight_21, ratio_21);
+    const float t_39 = t_38 + 0.3125f;
+    const of_wide gap_22 = of_add_wide(u, of_f32_to_wide(t_39 * t_39));
+    const of_wide share_22 = of_divide_wide(weight_22, of_add_wide(of_multiply_wide(gap_22, gap_22), v_squared));
+    const of_wide total_22 = of_add_wide(total_21, of_multiply_wide(share_22, gap_22));
+    const of_wide ratio_22 = of_multiply_wide(ratio_21, ratio_step);
+    const of_wide weight_23 = of_multiply_wide(weight_22, ratio_22);
+    const float t_40 = t_39 + 0.3125f;
+    const of_wide gap_23 = of_add_wide(u, of_f32_to_wide(t_40 * t_40));
+    const of_wide share_23 = of_divide_wide(weight_23, of_add_wide(of_multiply_wide(gap_23, gap_23), v_squared));
+    const of_wide total_23 = of_add_wide(total_22, of_multiply_wide(share_23, gap_23));
+    const of_wide ratio_23 = of_multiply_wide(ratio_22, ratio_step);
+    const of_wide weight_24 = of_multiply_wide(weight_23, ratio_23);
+    const float t_41 = t_40 + 0.3125f;
+    const of_wide gap_24 = of_add_wide(u, of_f32_to_wide(t_41 * t_41));
+    const of_wide share_24 = of_divide_wide(weight_24, of_add_wide(of_multiply_wide(gap_24, gap_24), v_squared));
+    const of_wide total_24 = of_add_wide(total_23, of_multiply_wide(share_24, gap_24));
+    const of_wide ratio_24 = of_multiply_wide(ratio_23, ratio_step);
+    const of_wide weight_25 = of_multiply_wide(weight_24, ratio_24);
+    const float t_42 = t_41 + 0.3125f;
+    const of_wide gap_25 = of_add_wide(u, of_f32_to_wide(t_42 * t_42));
+    const of_wide share_25 = of_divide_wide(weight_25, of_add_wide(of_multiply_wide(gap_25, gap_25), v_squared));
+    const of_wide total_25 = of_add_wide(total_24, of_multiply_wide(share_25, gap_25));
+    const of_wide ratio_25 = of_multiply_wide(ratio_24, ratio_step);
+    const of_wide weight_26 = of_multiply_wide(weight_25, ratio_25);
+    const float t_43 = t_42 + 0.3125f;
+    const of_wide gap_26 = of_add_wide(u, of_f32_to_wide(t_43 * t_43));
+    const of_wide share_26 = of_divide_wide(weight_26, of_add_wide(of_multiply_wide(gap_26, gap_26), v_squared));
+    const of_wide total_26 = of_add_wide(total_25, of_multiply_wide(share_26, gap_26));
+    const of_wide ratio_26 = of_multiply_wide(ratio_25, ratio_step);
+    const of_wide weight_27 = of_multiply_wide(weight_26, ratio_26);
+    const float t_44 = t_43 + 0.3125f;
+    const of_wide gap_27 = of_add_wide(u, of_f32_to_wide(t_44 * t_44));
+    const of_wide share_27 = of_divide_wide(weight_27, of_add_wide(of_multiply_wide(gap_27, gap_27), v_squared));
+    const of_wide total_27 = of_add_wide(total_26, of_multiply_wide(share_27, gap_27));
+    const of_wide ratio_27 = of_multiply_wide(ratio_26, ratio_step);
+    const of_wide weight_28 = of_multiply_wide(weight_27, ratio_27);
+    const float t_45 = t_44 + 0.3125f;
+    const of_wide gap_28 = of_add_wide(u, of_f32_to_wide(t_45 * t_45));
+    const of_wide share_28 = of_divide_wide(weight_28, of_add_wide(of_multiply_wide(gap_28, gap_28), v_squared));
+    const of_wide total_28 = of_add_wide(total_27, of_multiply_wide(share_28, gap_28));
+    const of_wide ratio_28 = of_multiply_wide(ratio_27, ratio_step);
+    const of_wide weight_29 = of_multiply_wide(weight_28, ratio_28);
+    const float t_46 = t_45 + 0.3125f;
+    const of_wide gap_29 = of_add_wide(u, of_f32_to_wide(t_46 * t_46));
+    const of_wide share_29 = of_divide_wide(weight_29, of_add_wide(of_multiply_wide(gap_29, gap_29), v_squared));
+    const of_wide total_29 = of_add_wide(total_28, of_multiply_wide(share_29, gap_29));
+    const of_wide ratio_29 = of_multiply_wide(ratio_28, ratio_step);
+    const of_wide weight_30 = of_multiply_wide(weight_29, ratio_29);
+    const float t_47 = t_46 + 0.3125f;
+    const of_wide gap_30 = of_add_wide(u, of_f32_to_wide(t_47 * t_47));
+    const of_wide share_30 = of_divide_wide(weight_30, of_add_wide(of_multiply_wide(gap_30, gap_30), v_squared));
+    const of_wide total_30 = of_add_wide(total_29, of_multiply_wide(share_30, gap_30));
+    const of_wide ratio_30 = of_multiply_wide(ratio_29, ratio_step);
+    const of_wide weight_31 = of_multiply_wide(weight_30, ratio_30);
+    const float t_48 = t_47 + 0.3125f;
+    const of_wide gap_31 = of_add_wide(u, of_f32_to_wide(t_48 * t_48));
+    const of_wide share_31 = of_divide_wide(weight_31, of_add_wide(of_multiply_wide(gap_31, gap_31), v_squared));
+    const of_wide total_31 = of_add_wide(total_30, of_multiply_wide(share_31, gap_31));
+    const of_wide ratio_31 = of_multiply_wide(ratio_30, ratio_step);
+    const of_wide weight_32 = of_multiply_wide(weight_31, ratio_31);
+    const float t_49 = t_48 + 0.3125f;
+    const of_wide gap_32 = of_add_wide(u, of_f32_to_wide(t_49 * t_49));
+    const of_wide share_32 = of_divide_wide(weight_32, of_add_wide(of_multiply_wide(gap_32, gap_32), v_squared));
+    const of_wide total_32 = of_add_wide(total_31, of_multiply_wide(share_32, gap_32));
+    const of_wide ratio_32 = of_multiply_wide(ratio_31, ratio_step);
+    const of_wide weight_33 = of_multiply_wide(weight_32, ratio_32);
+    const float t_50 = t_49 + 0.3125f;
+    const of_wide gap_33 = of_add_wide(u, of_f32_to_wide(t_50 * t_50));
+    const of_wide share_33 = of_divide_wide(weight_33, of_add_wide(of_multiply_wide(gap_33, gap_33), v_squared));
+    const of_wide t_51 = of_add_wide(total_32, of_multiply_wide(share_33, gap_33));
+    const of_wide shares = of_add_wide(t_6, share);
+    const of_wide shares_2 = of_add_wide(shares, share_2);
+    const of_wide shares_3 = of_add_wide(shares_2, share_3);
+    const of_wide shares_4 = of_add_wide(shares_3, share_4);
+    const of_wide shares_5 = of_add_wide(shares_4, share_5);
+    const of_wide shares_6 = of_add_wide(shares_5, share_6);
+    const of_wide shares_7 = of_add_wide(shares_6, share_7);
+    const of_wide shares_8 = of_add_wide(shares_7, share_8);
+    const of_wide shares_9 = of_add_wide(shares_8, share_9);
+    const of_wide shares_10 = of_add_wide(shares_9, share_10);
+    const of_wide shares_11 = of_add_wide(shares_10, share_11);
+    const of_wide shares_12 = of_add_wide(shares_11, share_12);
+    const of_wide shares_13 = of_add_wide(shares_12, share_13);
+    const of_wide shares_14 = of_add_wide(shares_13, share_14);
+    const of_wide shares_15 = of_add_wide(shares_14, share_15);
+    const of_wide shares_16 = of_add_wide(shares_15, share_16);
+    const of_wide shares_17 = of_add_wide(shares_16, share_17);
+    const of_wide shares_18 = of_add_wide(shares_17, share_18);
+    const of_wide shares_19 = of_add_wide(shares_18, share_19);
+    const of_wide shares_20 = of_add_wide(shares_19, share_20);
+    const of_wide shares_21 = of_add_wide(shares_20, share_21);
+    const of_wide shares_22 = of_add_wide(shares_21, share_22);
+    const of_wide shares_23 = of_add_wide(shares_22, share_23);
+    const of_wide shares_24 = of_add_wide(shares_23, share_24);
+    const of_wide shares_25 = of_add_wide(shares_24, share_25);
+    const of_wide shares_26 = of_add_wide(shares_25, share_26);
+    const of_wide shares_27 = of_add_wide(shares_26, share_27);
+    const of_wide shares_28 = of_add_wide(shares_27, share_28);
+    const of_wide shares_29 = of_add_wide(shares_28, share_29);
+    const of_wide shares_30 = of_add_wide(shares_29, share_30);
+    const of_wide shares_31 = of_add_wide(shares_30, share_31);
+    const of_wide shares_32 = of_add_wide(shares_31, share_32);
+    const of_wide t_52 = of_multiply_wide(of_negate_wide(v), of_add_wide(shares_32, share_33));
+    const of_wide t_53 = of_subtract_wide(of_multiply_wide(t_5, t_51), of_multiply_wide(t_16, t_52));
+    const float u_2 = of_wide_to_f32(u);
+    const of_wide t_54 = of_select_wide(2000.0f < of_abs_f32(u_2), of_f32_to_wide(of_copysign_f32(2000.0f, u_2)), u);
+    const of_wide size = of_negate_wide(t_54);
+    const float t_55 = of_wide_to_f32(size);
+    const bool is_scaled = of_bit_or_b(30.0f < t_55, of_bit_and_b(t_55 < (-30.0f), false));
+    const float power = of_select_f32(is_scaled, of_rint_f32(t_55 * 1.442695f), 0.0f);
+    const of_wide t_56 = of_f32_to_wide(-power);
+    const of_wide decay = of_multiply_wide(of_scaled_exp_wide(size, t_56), of_divide_wide(of_f32_to_wide(4.0f), frequency));
+    const float t_57 = of_abs_f32(w.im);
+    const float t_58 = of_abs_f32(w.re);
+    const float t_59 = relu_f32(of_exponent_f32(of_select_f32(t_57 < t_58, t_58, t_57)));
+    const of_wide t_60 = of_widened_wide(t_3, of_f32_to_wide(160.0f + of_unfused(2.0f * t_59)));
+    const of_wide product = of_multiply_wide(t_60, t_15);
+    const of_wide t_61 = of_multiply_wide(t_7, product);
+    const of_wide t_62 = of_multiply_wide(decay, of_cos_wide(t_61));
+    const of_wide t_63 = of_add_wide(of_multiply_wide(t_5, t_52), of_multiply_wide(t_16, t_51));
+    const of_wide t_64 = of_multiply_wide(of_negate_wide(decay), of_sin_wide(t_61));
+    const of_wide t_65 = of_subtract_wide(of_multiply_wide(t_53, t_62), of_multiply_wide(t_63, t_64));
+    const of_wide t_66 = of_exp_wide(of_multiply_wide(of_negate_wide(frequency), t_5));
+    const of_wide damping = of_select_wide(has_pole, t_66, t_6);
+    const of_wide side = of_select_wide(at_midpoints, damping, of_negate_wide(damping));
+    const of_wide q = of_multiply_wide(side, t_17);
+    const of_wide q_squared = of_multiply_wide(damping, damping);
+    const of_wide t_67 = of_add_wide(of_add_wide(t_8, of_add_wide(q, q)), q_squared);
+    const of_wide pole_factor = of_divide_wide(t_7, t_67);
+    const of_wide t_68 = of_subtract_wide(of_multiply_wide(pole_factor, of_add_wide(q, q_squared)), t_8);
+    const of_wide a = of_add_wide(t_65, of_scale_wide(t_68, t_56));
+    const of_wide t_69 = of_add_wide(of_multiply_wide(t_53, t_64), of_multiply_wide(t_63, t_62));
+    const of_wide q_imag = of_multiply_wide(of_negate_wide(side), of_sin_wide(turn));
+    const of_wide t_70 = of_scale_wide(of_multiply_wide(pole_factor, q_imag), t_56);
+    const of_wide b = of_add_wide(t_69, t_70);
+    const of_c64 careful = of_complex_f32(of_scale_f32(of_wide_to_f32(a), power), of_scale_f32(of_wide_to_f32(b), power));
+    return careful;
+}
+""",
+    "subtract_c64": """
+OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
+{
+    return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
+}
+""",
+    "erf_c64": """
+OF_INLINE of_c64 erf_c64(of_c64 x, of_care *care)
+{
+    const bool t = x.re == 0.0f;
+    const float t_2 = of_abs_f32(x.im);
+    const float t_3 = of_abs_f32(x.re);
+    const bool t_4 = of_select_f32(t_2 < t_3, t_3, t_2) < (of_sqrt_f32(1.1920929e-07f) / 4.0f);
+    const bool t_5 = x.re < 0.0f;
+    const of_c64 w = of_select_c64(4000.0f < ((t_3 - t_2) * (t_3 + t_2)), of_complex_f32(100.0f, 0.0f), of_select_c64(t_5, negative_c64(x), x));
+    const float t_6 = of_abs_f32(w.im);
+    const float t_7 = of_abs_f32(w.re);
+    const float t_8 = of_select_f32(t_6 < t_7, t_7, t_6);
+    const of_f32x2 t_9 = of_f32_to_f32x2(1.0f);
+    const of_f32x2 t_10 = of_f32_to_f32x2(w.re);
+    const of_f32x2 t_11 = of_f32_to_f32x2(w.im);
+    const of_f32x2 difference = of_multiply_f32x2(of_subtract_f32x2(t_10, t_11), of_add_f32x2(t_10, t_11));
+    const of_f32x2 u = of_multiply_f32x2(t_9, difference);
+    const float u_2 = of_f32x2_to_f32(u);
+    const of_f32x2 t_12 = of_select_f32x2(2000.0f < of_abs_f32(u_2), of_f32_to_f32x2(of_copysign_f32(2000.0f, u_2)), u);
+    const of_f32x2 size = of_negate_f32x2(t_12);
+    const float t_13 = of_f32x2_to_f32(size);
+    const bool is_scaled = of_bit_or_b(30.0f < t_13, of_bit_and_b(t_13 < (-30.0f), false));
+    const float power = of_select_f32(is_scaled, of_rint_f32(t_13 * 1.442695f), 0.0f);
+    const of_f32x2 t_14 = of_f32_to_f32x2(0.0f);
+    const of_f32x2 t_15 = of_f32_to_f32x2(2.0f);
+    const of_f32x2 t_16 = of_add_f32x2(of_f32_to_f32x2(3.1415927f), of_f32_to_f32x2(-8.742278e-08f));
+    const of_f32x2 t_17 = of_multiply_f32x2(t_9, of_add_f32x2(t_16, of_f32_to_f32x2(-3.5527137e-15f)));
+    const of_f32x2 t_18 = of_add_f32x2(of_f32_to_f32x2(1.2246469e-16f), of_f32_to_f32x2(-5.3437816e-24f));
+    const of_f32x2 t_19 = of_add_f32x2(t_17, of_add_f32x2(t_18, of_f32_to_f32x2(1.7256332e-31f)));
+    const of_f32x2 t_20 = of_add_f32x2(of_f32_to_f32x2(2.9947699e-33f), of_f32_to_f32x2(-4.6331e-41f));
+    const of_f32x2 frequency = of_divide_f32x2(of_multiply_f32x2(t_15, of_subtract_f32x2(t_19, t_20)), of_f32_to_f32x2(0.625f));
+    const bool has_pole = of_bit_and_b(of_f32x2_to_f32(t_10) < (3.1415927f / 0.625f), of_abs_f32(of_f32x2_to_f32(t_11)) < 30.0f);
+    const of_f32x2 turn = of_multiply_f32x2(frequency, of_select_f32x2(has_pole, t_11, t_14));
+    const of_f32x2 t_21 = of_cos_f32x2(turn);
+    const bool at_midpoints = 0.0f <= of_f32x2_to_f32(t_21);
+    const of_f32x2 t_22 = of_multiply_f32x2(t_9, of_f32_to_f32x2(((-0.25f) * 0.625f) * 0.625f));
+    const of_f32x2 first = of_exp_f32x2(t_22);
+    const of_f32x2 weight = of_select_f32x2(at_midpoints, first, of_f32_to_f32x2(0.5f));
+    const float t_23 = of_select_f32(at_midpoints, 0.5f * 0.625f, 0.0f);
+    const of_f32x2 gap = of_add_f32x2(u, of_f32_to_f32x2(t_23 * t_23));
+    const of_f32x2 v = of_multiply_f32x2(t_15, of_multiply_f32x2(t_10, t_11));
+    const of_f32x2 v_squared = of_multiply_f32x2(v, v);
+    const of_f32x2 share = of_divide_f32x2(weight, of_add_f32x2(of_multiply_f32x2(gap, gap), v_squared));
+    const of_f32x2 total = of_add_f32x2(t_14, of_multiply_f32x2(share, gap));
+    const of_f32x2 t_24 = of_multiply_f32x2(t_9, of_f32_to_f32x2((-0.625f) * 0.625f));
+    const of_f32x2 second = of_exp_f32x2(t_24);
+    const of_f32x2 ratio_step = of_multiply_f32x2(second, second);
+    const of_f32x2 weight_2 = of_select_f32x2(at_midpoints, of_multiply_f32x2(first, ratio_step), second);
+    const float t_25 = t_23 + 0.625f;
+    const of_f32x2 gap_2 = of_add_f32x2(u, of_f32_to_f32x2(t_25 * t_25));
+    const of_f32x2 share_2 = of_divide_f32x2(weight_2, of_add_f32x2(of_multiply_f32x2(gap_2, gap_2), v_squared));
+    const of_f32x2 total_2 = of_add_f32x2(total, of_multiply_f32x2(share_2, gap_2));
+    const of_f32x2 ratio = of_select_f32x2(at_midpoints, ratio_step, second);
+    const of_f32x2 ratio_2 = of_multiply_f32x2(ratio, ratio_step);
+    const of_f32x2 weight_3 = of_multiply_f32x2(weight_2, ratio_2);
+    const float t_26 = t_25 + 0.625f;
+    const of_f32x2 gap_3 = of_add_f32x2(u, of_f32_to_f32x2(t_26 * t_26));
+    const of_f32x2 share_3 = of_divide_f32x2(weight_3, of_add_f32x2(of_multiply_f32x2(gap_3, gap_3), v_squared));
+    const of_f32x2 total_3 = of_add_f32x2(total_2, of_multiply_f32x2(share_3, gap_3));
+    const of_f32x2 ratio_3 = of_multiply_f32x2(ratio_2, ratio_step);
+    const of_f32x2 weight_4 = of_multiply_f32x2(weight_3, ratio_3);
+    const float t_27 = t_26 + 0.625f;
+    const of_f32x2 gap_4 = of_add_f32x2(u, of_f32_to_f32x2(t_27 * t_27));
+    const of_f32x2 share_4 = of_divide_f32x2(weight_4, of_add_f32x2(of_multiply_f32x2(gap_4, gap_4), v_squared));
+    const of_f32x2 total_4 = of_add_f32x2(total_3, of_multiply_f32x2(share_4, gap_4));
+    const of_f32x2 ratio_4 = of_multiply_f32x2(ratio_3, ratio_step);
+    const of_f32x2 weight_5 = of_multiply_f32x2(weight_4, ratio_4);
+    const float t_28 = t_27 + 0.625f;
+    const of_f32x2 gap_5 = of_add_f32x2(u, of_f32_to_f32x2(t_28 * t_28));
+    const of_f32x2 share_5 = of_divide_f32x2(weight_5, of_add_f32x2(of_multiply_f32x2(gap_5, gap_5), v_squared));
+    const of_f32x2 total_5 = of_add_f32x2(total_4, of_multiply_f32x2(share_5, gap_5));
+    const of_f32x2 ratio_5 = of_multiply_f32x2(ratio_4, ratio_step);
+    const of_f32x2 weight_6 = of_multiply_f32x2(weight_5, ratio_5);
+    const float weight_7 = of_f32x2_to_f32(weight_6);
+    const float t_29 = t_28 + 0.625f;
+    const float gap_6 = u_2 + of_unfused(t_29 * t_29);
+    const float v_squared_2 = of_f32x2_to_f32(v_squared);
+    const float share_6 = weight_7 / (of_unfused(gap_6 * gap_6) + v_squared_2);
+    const float total_6 = 0.0f + of_unfused(share_6 * gap_6);
+    const of_f32x2 ratio_6 = of_multiply_f32x2(ratio_5, ratio_step);
+    const float ratio_7 = of_f32x2_to_f32(ratio_6);
+    const float weight_8 = weight_7 * ratio_7;
+    const float t_30 = t_29 + 0.625f;
+    const float gap_7 = u_2 + of_unfused(t_30 * t_30);
+    const float share_7 = weight_8 / (of_unfused(gap_7 * gap_7) + v_squared_2);
+    const float total_7 = total_6 + of_unfused(share_7 * gap_7);
+    const float ratio_step_2 = of_f32x2_to_f32(ratio_step);
+    const float ratio_8 = ratio_7 * ratio_step_2;
+    const float weight_9 = weight_8 * ratio_8;
+    const float t_31 = t_30 + 0.625f;
+    const float gap_8 = u_2 + of_unfused(t_31 * t_31);
+    const float share_8 = weight_9 / (of_unfused(gap_8 * gap_8) + v_squared_2);
+    const float total_8 = total_7 + of_unfused(share_8 * gap_8);
+    const float ratio_9 = ratio_8 * ratio_step_2;
+    const float weight_10 = weight_9 * ratio_9;
+    const float t_32 = t_31 + 0.625f;
+    const float gap_9 = u_2 + of_unfused(t_32 * t_32);
+    const float share_9 = weight_10 / (of_unfused(gap_9 * gap_9) + v_squared_2);
+    const float total_9 = total_8 + of_unfused(share_9 * gap_9);
+    const of_f32x2 t_33 = of_add_f32x2(total_5, of_f32_to_f32x2(total_9));
+    const of_f32x2 shares = of_add_f32x2(t_14, share);
+    const of_f32x2 shares_2 = of_add_f32x2(shares, share_2);
+    const of_f32x2 shares_3 = of_add_f32x2(shares_2, share_3);
+    const of_f32x2 shares_4 = of_add_f32x2(shares_3, share_4);
+    const of_f32x2 shares_5 = of_add_f32x2(shares_4, share_5);
+    const float shares_6 = 0.0f + share_6;
+    const float shares_7 = shares_6 + share_7;
+    const float shares_8 = shares_7 + share_8;
+    const float shares_9 = shares_8 + share_9;
+    const of_f32x2 t_34 = of_multiply_f32x2(of_negate_f32x2(v), of_add_f32x2(shares_5, of_f32_to_f32x2(shares_9)));
+    const of_f32x2 t_35 = of_subtract_f32x2(of_multiply_f32x2(t_10, t_33), of_multiply_f32x2(t_11, t_34));
+    const of_f32x2 t_36 = of_f32_to_f32x2(-power);
+    const of_f32x2 decay = of_multiply_f32x2(of_scaled_exp_f32x2(size, t_36), of_divide_f32x2(of_f32_to_f32x2(4.0f), frequency));
+    const of_f32x2 t_37 = of_multiply_f32x2(of_negate_f32x2(decay), of_sin_f32x2(v));
+    const of_f32x2 t_38 = of_add_f32x2(of_multiply_f32x2(t_10, t_34), of_multiply_f32x2(t_11, t_33));
+    const of_f32x2 t_39 = of_multiply_f32x2(decay, of_cos_f32x2(v));
+    const of_f32x2 t_40 = of_add_f32x2(of_multiply_f32x2(t_35, t_37), of_multiply_f32x2(t_38, t_39));
+    const of_f32x2 t_41 = of_exp_f32x2(of_multiply_f32x2(of_negate_f32x2(frequency), t_10));
+    const of_f32x2 damping = of_select_f32x2(has_pole, t_41, t_14);
+    const of_f32x2 side = of_select_f32x2(at_midpoints, damping, of_negate_f32x2(damping));
+    const of_f32x2 q = of_multiply_f32x2(side, t_21);
+    const of_f32x2 q_squared = of_multiply_f32x2(damping, damping);
+    const of_f32x2 t_42 = of_add_f32x2(of_add_f32x2(t_9, of_add_f32x2(q, q)), q_squared);
+    const of_f32x2 pole_factor = of_divide_f32x2(t_15, t_42);
+    const of_f32x2 q_imag = of_multiply_f32x2(of_negate_f32x2(side), of_sin_f32x2(turn));
+    const of_f32x2 t_43 = of_scale_f32x2(of_multiply_f32x2(pole_factor, q_imag), t_36);
+    const of_f32x2 b = of_add_f32x2(t_40, t_43);
+    const float t_44 = of_f32x2_to_f32(b);
+    const float t_45 = of_abs_f32(t_44);
+    const of_f32x2 t_46 = of_subtract_f32x2(of_multiply_f32x2(t_35, t_39), of_multiply_f32x2(t_38, t_37));
+    const of_f32x2 t_47 = of_multiply_f32x2(pole_factor, of_add_f32x2(q, q_squared));
+    const of_f32x2 a = of_add_f32x2(t_46, of_scale_f32x2(of_subtract_f32x2(t_47, t_9), t_36));
+    const float t_48 = of_f32x2_to_f32(a);
+    const float t_49 = of_abs_f32(t_48);
+    const float size_2 = of_select_f32(power == 0.0f, of_select_f32(t_45 < t_49, t_49, t_45), 1.0f);
+    const float t_50 = (32.0f * 1.1920929e-07f) * of_fma_f32(w.re, w.re, w.im * w.im);
+    const bool cancels = of_bit_and_b(of_bit_and_b(true, 1.0f < t_8), size_2 < (0.004f + of_unfused(t_50)));
+    const bool is_far = of_bit_and_b(256.0f < t_8, isfinite_c64(w));
+    const of_c64 usual = of_complex_f32(of_scale_f32(t_48, power), of_scale_f32(t_44, power));
+    const of_c64 less_one = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? erf_rare_c64(x) : usual);
+    const of_c64 t_51 = of_select_c64(t_5, less_one, subtract_c64(of_complex_f32(0.0f, 0.0f), less_one));
+    const of_c64 y = of_select_c64(t_4, multiply_f32_c64(1.1283792f, x), t_51);
+    const bool is_kept = of_bit_or_b(x.im == 0.0f, of_bit_and_b(t, t_2 == of_inf_f32));
+    return of_complex_f32(of_select_f32(t, x.re, y.re), of_select_f32(is_kept, x.im, y.im));
+}
+""",
+    "multiply_c64_f32": """
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+""",
+    "square_c64": """
+OF_INLINE of_c64 square_c64(of_c64 x)
+{
+    const float t = of_abs_f32(x.re);
+    const float t_2 = of_abs_f32(x.im);
+    const float gap = t - t_2;
+    return of_complex_f32(of_select_f32(gap != 0.0f, gap * (t + t_2), 0.0f), 2.0f * (x.re * x.im));
+}
+""",
+    "exp_c64": """
+OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
+{
+    const float a = x.re;
+    const float b = x.im;
+    const bool no_direction = of_bit_and_b(of_abs_f32(a) == of_inf_f32, of_bit_not_b(of_abs_f32(b) < of_inf_f32));
+    const bool in_halves = (of_log_f32(3.4028235e+38f) - 1.0f) < a;
+    const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
+    const float second = of_select_f32(in_halves, first, 1.0f);
+    const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
+    const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
+    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), (first * of_sin_with_care_f32(b, care)) * second);
+    return of_complex_f32(real_part, imag_part);
+}
+""",
+    "conj_c64": """
+OF_INLINE of_c64 conj_c64(of_c64 x)
+{
+    return of_complex_f32(x.re, -x.im);
+}
+""",
+    "multiply_c64": """
+OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
+{
+    return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+""",
+    "erf_grad_x_c64": """
+OF_INLINE of_c64 erf_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+{
+    return multiply_c64(multiply_c64_f32(grad, 1.1283792f), conj_c64(exp_c64(negative_c64(square_c64(x)), care)));
+}
+""",
+    "multiply_f64_c128": """
+OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
+{
+    return of_complex_f64(x1 * x2.re, x1 * x2.im);
+}
+""",
+    "negative_c128": """
+OF_INLINE of_c128 negative_c128(of_c128 x)
+{
+    return of_complex_f64(-x.re, -x.im);
+}
+""",
+    "isfinite_f64": """
+OF_INLINE bool isfinite_f64(double x)
+{
+    return of_abs_f64(x) < of_inf_f64;
+}
+""",
+    "isfinite_c128": """
+OF_INLINE bool isfinite_c128(of_c128 x)
+{
+    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
+}
+""",
+    "relu_f64": """
+OF_INLINE double relu_f64(double x)
+{
+    return of_select_f64(x <= 0.0, 0.0, x);
+}
+""",
+    "erf_rare_c128": """
+OF_OUT_OF_LINE of_c128 erf_rare_c128(of_c128 x)
+{
+    const double t = of_abs_f64(x.re);
+    const double t_2 = of_abs_f64(x.im);
+    const of_c128 w = of_select_c128(4000.0 < ((t - t_2) * (t + t_2)), of_complex_f64(100.0, 0.0), of_select_c128(x.re < 0.0, negative_c128(x), x));
+    const of_wide t_3 = of_f64_to_wide(w.re);
+    const of_wide t_4 = of_f64_to_wide(160.0);
+    const of_wide t_5 = of_widened_wide(t_3, t_4);
+    const of_wide t_6 = of_f64_to_wide(0.0);
+    const of_wide t_7 = of_f64_to_wide(2.0);
+    const of_wide t_8 = of_f64_to_wide(1.0);
+    const of_wide t_9 = of_widened_wide(t_8, t_4);
+    const of_wide t_10 = of_add_wide(of_multiply_wide(t_9, of_f64_to_wide(3.141592653589793)), of_f64_to_wide(1.2246467991473532e-16));
+    const of_wide t_11 = of_subtract_wide(t_10, of_f64_to_wide(2.9947698097183397e-33));
+    const of_wide frequency = of_divide_wide(of_multiply_wide(t_7, t_11), of_f64_to_wide(0.3125));
+    const of_wide t_12 = of_f64_to_wide(w.im);
+    const of_wide t_13 = of_widened_wide(t_12, t_4);
+    const bool has_pole = of_bit_and_b(of_wide_to_f64(t_5) < 10.053096491487338, of_abs_f64(of_wide_to_f64(t_13)) < 30.0);
+    const of_wide turn = of_multiply_wide(frequency, of_select_wide(has_pole, t_13, t_6));
+    const of_wide t_14 = of_cos_wide(turn);
+    const bool at_midpoints = 0.0 <= of_wide_to_f64(t_14);
+    const of_wide first = of_exp_wide(of_multiply_wide(t_9, of_f64_to_wide(-0.0244140625)));
+    const of_wide weight = of_select_wide(at_midpoints, first, of_f64_to_wide(0.5));
+    const of_wide difference = of_multiply_wide(of_subtract_wide(t_5, t_13), of_add_wide(t_5, t_13));
+    const of_wide u = of_multiply_wide(t_8, difference);
+    const double t_15 = of_select_f64(at_midpoints, 0.15625, 0.0);
+    const of_wide gap = of_add_wide(u, of_f64_to_wide(t_15 * t_15));
+    const of_wide v = of_multiply_wide(t_7, of_multiply_wide(t_5, t_13));
+    const of_wide v_squared = of_multiply_wide(v, v);
+    const of_wide share = of_divide_wide(weight, of_add_wide(of_multiply_wide(gap, gap), v_squared));
+    const of_wide total = of_add_wide(t_6, of_multiply_wide(share, gap));
+    const of_wide second = of_exp_wide(of_multiply_wide(t_9, of_f64_to_wide(-0.09765625)));
+    const of_wide ratio_step = of_multiply_wide(second, second);
+    const of_wide weight_2 = of_select_wide(at_midpoints, of_multiply_wide(first, ratio_step), second);
+    const double t_16 = t_15 + 0.3125;
+    const of_wide gap_2 = of_add_wide(u, of_f64_to_wide(t_16 * t_16));
+    const of_wide share_2 = of_divide_wide(weight_2, of_add_wide(of_multiply_wide(gap_2, gap_2), v_squared));
+    const of_wide total_2 = of_add_wide(total, of_multiply_wide(share_2, gap_2));
+    const of_wide ratio = of_select_wide(at_midpoints, ratio_step, second);
+    const of_wide ratio_2 = of_multiply_wide(ratio, ratio_step);
+    const of_wide weight_3 = of_multiply_wide(weight_2, ratio_2);
+    const double t_17 = t_16 + 0.3125;
+    const of_wide gap_3 = of_add_wide(u, of_f64_to_wide(t_17 * t_17));
+    const of_wide share_3 = of_divide_wide(weight_3, of_add_wide(of_multiply_wide(gap_3, gap_3), v_squared));
+    const of_wide total_3 = of_add_wide(total_2, of_multiply_wide(share_3, gap_3));
+    const of_wide ratio_3 = of_multiply_wide(ratio_2, ratio_step);
+    const of_wide weight_4 = of_multiply_wide(weight_3, ratio_3);
+    const double t_18 = t_17 + 0.3125;
+    const of_wide gap_4 = of_add_wide(u, of_f64_to_wide(t_18 * t_18));
+    const of_wide share_4 = of_divide_wide(weight_4, of_add_wide(of_multiply_wide(gap_4, gap_4), v_squared));
+    const of_wide total_4 = of_add_wide(total_3, of_multiply_wide(share_4, gap_4));
+    const of_wide ratio_4 = of_multiply_wide(ratio_3, ratio_step);
+    const of_wide weight_5 = of_multiply_wide(weight_4, ratio_4);
+    const double t_19 = t_18 + 0.3125;
+    const of_wide gap_5 = of_add_wide(u, of_f64_to_wide(t_19 * t_19));
+    const of_wide share_5 = of_divide_wide(weight_5, of_add_wide(of_multiply_wide(gap_5, gap_5), v_squared));
+    const of_wide total_5 = of_add_wide(total_4, of_multiply_wide(share_5, gap_5));
+    const of_wide ratio_5 = of_multiply_wide(ratio_4, ratio_step);
+    const of_wide weight_6 = of_multiply_wide(weight_5, ratio_5);
+    const double t_20 = t_19 + 0.3125;
+    const of_wide gap_6 = of_add_wide(u, of_f64_to_wide(t_20 * t_20));
+    const of_wide share_6 = of_divide_wide(weight_6, of_add_wide(of_multiply_wide(gap_6, gap_6), v_squared));
+    const of_wide total_6 = of_add_wide(total_5, of_multiply_wide(share_6, gap_6));
+    const of_wide ratio_6 = of_multiply_wide(ratio_5, ratio_step);
+    const of_wide weight_7 = of_multiply_wide(weight_6, ratio_6);
+    const double t_21 = t_20 + 0.3125;
+    const of_wide gap_7 = of_add_wide(u, of_f64_to_wide(t_21 * t_21));
+    const of_wide share_7 = of_divide_wide(weight_7, of_add_wide(of_multiply_wide(gap_7, gap_7), v_squared));
+    const of_wide total_7 = of_add_wide(total_6, of_multiply_wide(share_7, gap_7));
+    const of_wide ratio_7 = of_multiply_wide(ratio_6, ratio_step);
+    const of_wide weight_8 = of_multiply_wide(weight_7, ratio_7);
+    const double t_22 = t_21 + 0.3125;
+    const of_wide gap_8 = of_add_wide(u, of_f64_to_wide(t_22 * t_22));
+    const of_wide share_8 = of_divide_wide(weight_8, of_add_wide(of_multiply_wide(gap_8, gap_8), v_squared));
+    const of_wide total_8 = of_add_wide(total_7, of_multiply_wide(share_8, gap_8));
+    const of_wide ratio_8 = of_multiply_wide(ratio_7, ratio_step);
+    const of_wide weight_9 = of_multiply_wide(weight_8, ratio_8);
+    const double t_23 = t_22 + 0.3125;
+    const of_wide gap_9 = of_add_wide(u, of_f64_to_wide(t_23 * t_23));
+    const of_wide share_9 = of_divide_wide(weight_9, of_add_wide(of_multiply_wide(gap_9, gap_9), v_squared));
+    const of_wide total_9 = of_add_wide(total_8, of_multiply_wide(share_9, gap_9));
+    const of_wide ratio_9 = of_multiply_wide(ratio_8, ratio_step);
+    const of_wide weight_10 = of_multiply_wide(weight_9, ratio_9);
+    const double t_24 = t_23 + 0.3125;
+    const of_wide gap_10 = of_add_wide(u, of_f64_to_wide(t_24 * t_24));
+    const of_wide share_10 = of_divide_wide(weight_10, of_add_wide(of_multiply_wide(gap_10, gap_10), v_squared));
+    const of_wide total_10 = of_add_wide(total_9, of_multiply_wide(share_10, gap_10));
+    const of_wide ratio_10 = of_multiply_wide(ratio_9, ratio_step);
+    const of_wide weight_11 = of_multiply_wide(weight_10, ratio_10);
+    const double t_25 = t_24 + 0.3125;
+    const of_wide gap_11 = of_add_wide(u, of_f64_to_wide(t_25 * t_25));
+    const of_wide share_11 = of_divide_wide(weight_11, of_add_wide(of_multiply_wide(gap_11, gap_11), v_squared));
+    const of_wide total_11 = of_add_wide(total_10, of_multiply_wide(share_11, gap_11));
+    const of_wide ratio_11 = of_multiply_wide(ratio_10, ratio_step);
+    const of_wide weight_12 = of_multiply_wide(weight_11, ratio_11);
+    const double t_26 = t_25 + 0.3125;
+    const of_wide gap_12 = of_add_wide(u, of_f64_to_wide(t_26 * t_26));
+    const of_wide share_12 = of_divide_wide(weight_12, of_add_wide(of_multiply_wide(gap_12, gap_12), v_squared));
+    const of_wide total_12 = of_add_wide(total_11, of_multiply_wide(share_12, gap_12));
+    const of_wide ratio_12 = of_multiply_wide(ratio_11, ratio_step);
+    const of_wide weight_13 = of_multiply_wide(weight_12, ratio_12);
+    const double t_27 = t_26 + 0.3125;
+    const of_wide gap_13 = of_add_wide(u, of_f64_to_wide(t_27 * t_27));
+    const of_wide share_13 = of_divide_wide(weight_13, of_add_wide(of_multiply_wide(gap_13, gap_13), v_squared));
+    const of_wide total_13 = of_add_wide(total_12, of_multiply_wide(share_13, gap_13));
+    const of_wide ratio_13 = of_multiply_wide(ratio_12, ratio_step);
+    const of_wide weight_14 = of_multiply_wide(weight_13, ratio_13);
+    const double t_28 = t_27 + 0.3125;
+    const of_wide gap_14 = of_add_wide(u, of_f64_to_wide(t_28 * t_28));
+    const of_wide share_14 = of_divide_wide(weight_14, of_add_wide(of_multiply_wide(gap_14, gap_14), v_squared));
+    const of_wide total_14 = of_add_wide(total_13, of_multiply_wide(share_14, gap_14));
+    const of_wide ratio_14 = of_multiply_wide(ratio_13, ratio_step);
+    const of_wide weight_15 = of_multiply_wide(weight_14, ratio_14);
+    const double t_29 = t_28 + 0.3125;
+    const of_wide gap_15 = of_add_wide(u, of_f64_to_wide(t_29 * t_29));
+    const of_wide share_15 = of_divide_wide(weight_15, of_add_wide(of_multiply_wide(gap_15, gap_15), v_squared));
+    const of_wide total_15 = of_add_wide(total_14, of_multiply_wide(share_15, gap_15));
+    const of_wide ratio_15 = of_multiply_wide(ratio_14, ratio_step);
+    const of_wide weight_16 = of_multiply_wide(weight_15, ratio_15);
+    const double t_30 = t_29 + 0.3125;
+    const of_wide gap_16 = of_add_wide(u, of_f64_to_wide(t_30 * t_30));
+    const of_wide share_16 = of_divide_wide(weight_16, of_add_wide(of_multiply_wide(gap_16, gap_16), v_squared));
+    const of_wide total_16 = of_add_wide(total_15, of_multiply_wide(share_16, gap_16));
+    const of_wide ratio_16 = of_multiply_wide(ratio_15, ratio_step);
+    const of_wide weight_17 = of_multiply_wide(weight_16, ratio_16);
+    const double t_31 = t_30 + 0.3125;
+    const of_wide gap_17 = of_add_wide(u, of_f64_to_wide(t_31 * t_31));
+    const of_wide share_17 = of_divide_wide(weight_17, of_add_wide(of_multiply_wide(gap_17, gap_17), v_squared));
+    const of_wide total_17 = of_add_wide(total_16, of_multiply_wide(share_17, gap_17));
+    const of_wide ratio_17 = of_multiply_wide(ratio_16, ratio_step);
+    const of_wide weight_18 = of_multiply_wide(weight_17, ratio_17);
+    const double t_32 = t_31 + 0.3125;
+    const of_wide gap_18 = of_add_wide(u, of_f64_to_wide(t_32 * t_32));
+    const of_wide share_18 = of_divide_wide(weight_18, of_add_wide(of_multiply_wide(gap_18, gap_18), v_squared));
+    const of_wide total_18 = of_add_wide(total_17, of_multiply_wide(share_18, gap_18));
+    const of_wide ratio_18 = of_multiply_wide(ratio_17, ratio_step);
+    const of_wide weight_19 = of_multiply_wide(weight_18, ratio_18);
+    const double t_33 = t_32 + 0.3125;
+    const of_wide gap_19 = of_add_wide(u, of_f64_to_wide(t_33 * t_33));
+    const of_wide share_19 = of_divide_wide(weight_19, of_add_wide(of_multiply_wide(gap_19, gap_19), v_squared));
+    const of_wide total_19 = of_add_wide(total_18, of_multiply_wide(share_19, gap_19));
+    const of_wide ratio_19 = of_multiply_wide(ratio_18, ratio_step);
+    const of_wide weight_20 = of_multiply_wide(weight_19, ratio_19);
+    const double t_34 = t_33 + 0.3125;
+    const of_wide gap_20 = of_add_wide(u, of_f64_to_wide(t_34 * t_34));
+    const of_wide share_20 = of_divide_wide(weight_20, of_add_wide(of_multiply_wide(gap_20, gap_20), v_squared));
+    const of_wide total_20 = of_add_wide(total_19, of_multiply_wide(share_20, gap_20));
+    const of_wide ratio_20 = of_multiply_wide(ratio_19, ratio_step);
+    const of_wide weight_21 = of_multiply_wide(weight_20, ratio_20);
+    const double t_35 = t_34 + 0.3125;
+    const of_wide gap_21 = of_add_wide(u, of_f64_to_wide(t_35 * t_35));
+    const of_wide share_21 = of_divide_wide(weight_21, of_add_wide(of_multiply_wide(gap_21, gap_21), v_squared));
+    const of_wide total_21 = of_add_wide(total_20, of_multiply_wide(share_21, gap_21));
+    const of_wide ratio_21 = of_multiply_wide(ratio_20, ratio_step);
+    const of_wide weight_22 = of_multiply_wide(weight_21, ratio_21);
+    const double t_36 = t_35 + 0.3125;
+    const of_wide gap_22 = of_add_wide(u, of_f64_to_wide(t_36 * t_36));
+    const of_wide share_22 = of_divide_wide(weight_22, of_add_wide(of_multiply_wide(gap_22, gap_22), v_squared));
+    const of_wide total_22 = of_add_wide(total_21, of_multiply_wide(share_22, gap_22));
+    const of_wide ratio_22 = of_multiply_wide(ratio_21, ratio_step);
+    const of_wide weight_23 = of_multiply_wide(weight_22, ratio_22);
+    const double t_37 = t_36 + 0.3125;
+    const of_wide gap_23 = of_add_wide(u, of_f64_to_wide(t_37 * t_37));
+    const of_wide share_23 = of_divide_wide(weight_23, of_add_wide(of_multiply_wide(gap_23, gap_23), v_squared));
+    const of_wide total_23 = of_add_wide(total_22, of_multiply_wide(share_23, gap_23));
+    const of_wide ratio_23 = of_multiply_wide(ratio_22, ratio_step);
+    const of_wide weight_24 = of_multiply_wide(weight_23, ratio_23);
+    const double t_38 = t_37 + 0.3125;
+    const of_wide gap_24 = of_add_wide(u, of_f64_to_wide(t_38 * t_38));
+    const of_wide share_24 = of_divide_wide(weight_24, of_add_wide(of_multiply_wide(gap_24, gap_24), v_squared));
+    const of_wide total_24 = of_add_wide(total_23, of_multiply_wide(share_24, gap_24));
+    const of_wide ratio_24 = of_multiply_wide(ratio_23, ratio_step);
+    const of_wide weight_25 = of_multiply_wide(weight_24, ratio_24);
+    const double t_39 = t_38 + 0.3125;
+    const of_wide gap_25 = of_add_wide(u, of_f64_to_wide(t_39 * t_39));
+    const of_wide share_25 = of_divide_wide(weight_25, of_add_wide(of_multiply_wide(gap_25, gap_25), v_squared));
+    const of_wide total_25 = of_add_wide(total_24, of_multiply_wide(share_25, gap_25));
+    const of_wide ratio_25 = of_multiply_wide(ratio_24, ratio_step);
+    const of_wide weight_26 = of_multiply_wide(weight_25, ratio_25);
+    const double t_40 = t_39 + 0.3125;
+    const of_wide gap_26 = of_add_wide(u, of_f64_to_wide(t_40 * t_40));
+    const of_wide share_26 = of_divide_wide(weight_26, of_add_wide(of_multiply_wide(gap_26, gap_26), v_squared));
+    const of_wide total_26 = of_add_wide(total_25, of_multiply_wide(share_26, gap_26));
+    const of_wide ratio_26 = of_multiply_wide(ratio_25, ratio_step);
+    const of_wide weight_27 = of_multiply_wide(weight_26, ratio_26);
+    const double t_41 = t_40 + 0.3125;
+    const of_wide gap_27 = of_add_wide(u, of_f64_to_wide(t_41 * t_41));
+    const of_wide share_27 = of_divide_wide(weight_27, of_add_wide(of_multiply_wide(gap_27, gap_27), v_squared));
+    const of_wide total_27 = of_add_wide(total_26, of_multiply_wide(share_27, gap_27));
+    const of_wide ratio_27 = of_multiply_wide(ratio_26, ratio_step);
+    const of_wide weight_28 = of_multiply_wide(weight_27, ratio_27);
+    const double t_42 = t_41 + 0.3125;
+    const of_wide gap_28 = of_add_wide(u, of_f64_to_wide(t_42 * t_42));
+    const of_wide share_28 = of_divide_wide(weight_28, of_add_wide(of_multiply_wide(gap_28, gap_28), v_squared));
+    const of_wide total_28 = of_add_wide(total_27, of_multiply_wide(share_28, gap_28));
+    const of_wide ratio_28 = of_multiply_wide(ratio_27, ratio_step);
+    const of_wide weight_29 = of_multiply_wide(weight_28, ratio_28);
+    const double t_43 = t_42 + 0.3125;
+    const of_wide gap_29 = of_add_wide(u, of_f64_to_wide(t_43 * t_43));
+    const of_wide share_29 = of_divide_wide(weight_29, of_add_wide(of_multiply_wide(gap_29, gap_29), v_squared));
+    const of_wide total_29 = of_add_wide(total_28, of_multiply_wide(share_29, gap_29));
+    const of_wide ratio_29 = of_multiply_wide(ratio_28, ratio_step);
+    const of_wide weight_30 = of_multiply_wide(weight_29, ratio_29);
+    const double t_44 = t_43 + 0.3125;
+    const of_wide gap_30 = of_add_wide(u, of_f64_to_wide(t_44 * t_44));
+    const of_wide share_30 = of_divide_wide(weight_30, of_add_wide(of_multiply_wide(gap_30, gap_30), v_squared));
+    const of_wide total_30 = of_add_wide(total_29, of_multiply_wide(share_30, gap_30));
+    const of_wide ratio_30 = of_multiply_wide(ratio_29, ratio_step);
+    const of_wide weight_31 = of_multiply_wide(weight_30, ratio_30);
+    const double t_45 = t_44 + 0.3125;
+    const of_wide gap_31 = of_add_wide(u, of_f64_to_wide(t_45 * t_45));
+    const of_wide share_31 = of_divide_wide(weight_31, of_add_wide(of_multiply_wide(gap_31, gap_31), v_squared));
+    const of_wide total_31 = of_add_wide(total_30, of_multiply_wide(share_31, gap_31));
+    const of_wide ratio_31 = of_multiply_wide(ratio_30, ratio_step);
+    const of_wide weight_32 = of_multiply_wide(weight_31, ratio_31);
+    const double t_46 = t_45 + 0.3125;
+    const of_wide gap_32 = of_add_wide(u, of_f64_to_wide(t_46 * t_46));
+    const of_wide share_32 = of_divide_wide(weight_32, of_add_wide(of_multiply_wide(gap_32, gap_32), v_squared));
+    const of_wide total_32 = of_add_wide(total_31, of_multiply_wide(share_32, gap_32));
+    const of_wide ratio_32 = of_multiply_wide(ratio_31, ratio_step);
+    const of_wide weight_33 = of_multiply_wide(weight_32, ratio_32);
+    const double t_47 = t_46 + 0.3125;
+    const of_wide gap_33 = of_add_wide(u, of_f64_to_wide(t_47 * t_47));
+    const of_wide share_33 = of_divide_wide(weight_33, of_add_wide(of_multiply_wide(gap_33, gap_33), v_squared));
+    const of_wide t_48 = of_add_wide(total_32, of_multiply_wide(share_33, gap_33));
+    const of_wide shares = of_add_wide(t_6, share);
+    const of_wide shares_2 = of_add_wide(shares, share_2);
+    const of_wide shares_3 = of_add_wide(shares_2, share_3);
+    const of_wide shares_4 = of_add_wide(shares_3, share_4);
+    const of_wide shares_5 = of_add_wide(shares_4, share_5);
+    const of_wide shares_6 = of_add_wide(shares_5, share_6);
+    const of_wide shares_7 = of_add_wide(shares_6, share_7);
+    const of_wide shares_8 = of_add_wide(shares_7, share_8);
+    const of_wide shares_9 = of_add_wide(shares_8, share_9);
+    const of_wide shares_10 = of_add_wide(shares_9, share_10);
+    const of_wide shares_11 = of_add_wide(shares_10, share_11);
+    const of_wide shares_12 = of_add_wide(shares_11, share_12);
+    const of_wide shares_13 = of_add_wide(shares_12, share_13);
+    const of_wide shares_14 = of_add_wide(shares_13, share_14);
+    const of_wide shares_15 = of_add_wide(shares_14, share_15);
+    const of_wide shares_16 = of_add_wide(shares_15, share_16);
+    const of_wide shares_17 = of_add_wide(shares_16, share_17);
+    const of_wide shares_18 = of_add_wide(shares_17, share_18);
+    const of_wide shares_19 = of_add_wide(shares_18, share_19);
+    const of_wide shares_20 = of_add_wide(shares_19, share_20);
+    const of_wide shares_21 = of_add_wide(shares_20, share_21);
+    const of_wide shares_22 = of_add_wide(shares_21, share_22);
+    const of_wide shares_23 = of_add_wide(shares_22, share_23);
+    const of_wide shares_24 = of_add_wide(shares_23, share_24);
+    const of_wide shares_25 = of_add_wide(shares_24, share_25);
+    const of_wide shares_26 = of_add_wide(shares_25, share_26);
+    const of_wide shares_27 = of_add_wide(shares_26, share_27);
+    const of_wide shares_28 = of_add_wide(shares_27, share_28);
+    const of_wide shares_29 = of_add_wide(shares_28, share_29);
+    const of_wide shares_30 = of_add_wide(shares_29, share_30);
+    const of_wide shares_31 = of_add_wide(shares_30, share_31);
+    const of_wide shares_32 = of_add_wide(shares_31, share_32);
+    const of_wide t_49 = of_multiply_wide(of_negate_wide(v), of_add_wide(shares_32, share_33));
+    const of_wide t_50 = of_subtract_wide(of_multiply_wide(t_5, t_48), of_multiply_wide(t_13, t_49));
+    const double u_2 = of_wide_to_f64(u);
+    const of_wide t_51 = of_select_wide(2000.0 < of_abs_f64(u_2), of_f64_to_wide(of_copysign_f64(2000.0, u_2)), u);
+    const of_wide size = of_negate_wide(t_51);
+    const double t_52 = of_wide_to_f64(size);
+    const bool is_scaled = of_bit_or_b(30.0 < t_52, of_bit_and_b(t_52 < (-30.0), false));
+    const double power = of_select_f64(is_scaled, of_rint_f64(t_52 * 1.4426950408889634), 0.0);
+    const of_wide t_53 = of_f64_to_wide(-power);
+    const of_wide decay = of_multiply_wide(of_scaled_exp_wide(size, t_53), of_divide_wide(of_f64_to_wide(4.0), frequency));
+    const double t_54 = of_abs_f64(w.im);
+    const double t_55 = of_abs_f64(w.re);
+    const double t_56 = relu_f64(of_exponent_f64(of_select_f64(t_54 < t_55, t_55, t_54)));
+    const of_wide t_57 = of_widened_wide(t_3, of_f64_to_wide(160.0 + of_unfused(2.0 * t_56)));
+    const of_wide product = of_multiply_wide(t_57, t_12);
+    const of_wide t_58 = of_multiply_wide(t_7, product);
+    const of_wide t_59 = of_multiply_wide(decay, of_cos_wide(t_58));
+    const of_wide t_60 = of_add_wide(of_multiply_wide(t_5, t_49), of_multiply_wide(t_13, t_48));
+    const of_wide t_61 = of_multiply_wide(of_negate_wide(decay), of_sin_wide(t_58));
+    const of_wide t_62 = of_subtract_wide(of_multiply_wide(t_50, t_59), of_multiply_wide(t_60, t_61));
+    const of_wide t_63 = of_exp_wide(of_multiply_wide(of_negate_wide(frequency), t_5));
+    const of_wide damping = of_select_wide(has_pole, t_63, t_6);
+    const of_wide side = of_select_wide(at_midpoints, damping, of_negate_wide(damping));
+    const of_wide q = of_multiply_wide(side, t_14);
+    const of_wide q_squared = of_multiply_wide(damping, damping);
+    const of_wide t_64 = of_add_wide(of_add_wide(t_8, of_add_wide(q, q)), q_squared);
+    const of_wide pole_factor = of_divide_wide(t_7, t_64);
+    const of_wide t_65 = of_subtract_wide(of_multiply_wide(pole_factor, of_add_wide(q, q_squared)), t_8);
+    const of_wide a = of_add_wide(t_62, of_scale_wide(t_65, t_53));
+    const of_wide t_66 = of_add_wide(of_multiply_wide(t_50, t_61), of_multiply_wide(t_60, t_59));
+    const of_wide q_imag = of_multiply_wide(of_negate_wide(side), of_sin_wide(turn));
+    const of_wide t_67 = of_scale_wide(of_multiply_wide(pole_factor, q_imag), t_53);
+    const of_wide b = of_add_wide(t_66, t_67);
+    const of_c128 careful = of_complex_f64(of_scale_f64(of_wide_to_f64(a), power), of_scale_f64(of_wide_to_f64(b), power));
+    return careful;
+}
+""",
+    "subtract_c128": """
+OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
+{
+    return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
+}
+""",
+    "erf_c128": """
+OF_INLINE of_c128 erf_c128(of_c128 x, of_care *care)
+{
+    const bool t = x.re == 0.0;
+    const double t_2 = of_abs_f64(x.im);
+    const double t_3 = of_abs_f64(x.re);
+    const bool t_4 = of_select_f64(t_2 < t_3, t_3, t_2) < (of_sqrt_f64(2.220446049250313e-16) / 4.0);
+    const bool t_5 = x.re < 0.0;
+    const of_c128 w = of_select_c128(4000.0 < ((t_3 - t_2) * (t_3 + t_2)), of_complex_f64(100.0, 0.0), of_select_c128(t_5, negative_c128(x), x));
+    const double t_6 = of_abs_f64(w.im);
+    const double t_7 = of_abs_f64(w.re);
+    const double t_8 = of_select_f64(t_6 < t_7, t_7, t_6);
+    const of_f64x2 t_9 = of_f64_to_f64x2(1.0);
+    const of_f64x2 t_10 = of_f64_to_f64x2(w.re);
+    const of_f64x2 t_11 = of_f64_to_f64x2(w.im);
+    const of_f64x2 difference = of_multiply_f64x2(of_subtract_f64x2(t_10, t_11), of_add_f64x2(t_10, t_11));
+    const of_f64x2 u = of_multiply_f64x2(t_9, difference);
+    const double u_2 = of_f64x2_to_f64(u);
+    const of_f64x2 t_12 = of_select_f64x2(2000.0 < of_abs_f64(u_2), of_f64_to_f64x2(of_copysign_f64(2000.0, u_2)), u);
+    const of_f64x2 size = of_negate_f64x2(t_12);
+    const double t_13 = of_f64x2_to_f64(size);
+    const bool is_scaled = of_bit_or_b(30.0 < t_13, of_bit_and_b(t_13 < (-30.0), false));
+    const double power = of_select_f64(is_scaled, of_rint_f64(t_13 * 1.4426950408889634), 0.0);
+    const of_f64x2 t_14 = of_f64_to_f64x2(0.0);
+    const of_f64x2 t_15 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_16 = of_multiply_f64x2(t_9, of_f64_to_f64x2(3.141592653589793));
+    const of_f64x2 t_17 = of_add_f64x2(t_16, of_f64_to_f64x2(1.2246467991473532e-16));
+    const of_f64x2 t_18 = of_subtract_f64x2(t_17, of_f64_to_f64x2(2.9947698097183397e-33));
+    const of_f64x2 frequency = of_divide_f64x2(of_multiply_f64x2(t_15, t_18), of_f64_to_f64x2(0.46875));
+    const bool has_pole = of_bit_and_b(of_f64x2_to_f64(t_10) < (3.141592653589793 / 0.46875), of_abs_f64(of_f64x2_to_f64(t_11)) < 30.0);
+    const of_f64x2 turn = of_multiply_f64x2(frequency, of_select_f64x2(has_pole, t_11, t_14));
+    const of_f64x2 t_19 = of_cos_f64x2(turn);
+    const bool at_midpoints = 0.0 <= of_f64x2_to_f64(t_19);
+    const of_f64x2 t_20 = of_multiply_f64x2(t_9, of_f64_to_f64x2(((-0.25) * 0.46875) * 0.46875));
+    const of_f64x2 first = of_exp_f64x2(t_20);
+    const of_f64x2 weight = of_select_f64x2(at_midpoints, first, of_f64_to_f64x2(0.5));
+    const double t_21 = of_select_f64(at_midpoints, 0.5 * 0.46875, 0.0);
+    const of_f64x2 gap = of_add_f64x2(u, of_f64_to_f64x2(t_21 * t_21));
+    const of_f64x2 v = of_multiply_f64x2(t_15, of_multiply_f64x2(t_10, t_11));
+    const of_f64x2 v_squared = of_multiply_f64x2(v, v);
+    const of_f64x2 share = of_divide_f64x2(weight, of_add_f64x2(of_multiply_f64x2(gap, gap), v_squared));
+    const of_f64x2 total = of_add_f64x2(t_14, of_multiply_f64x2(share, gap));
+    const of_f64x2 t_22 = of_multiply_f64x2(t_9, of_f64_to_f64x2((-0.46875) * 0.46875));
+    const of_f64x2 second = of_exp_f64x2(t_22);
+    const of_f64x2 ratio_step = of_multiply_f64x2(second, second);
+    const of_f64x2 weight_2 = of_select_f64x2(at_midpoints, of_multiply_f64x2(first, ratio_step), second);
+    const double t_23 = t_21 + 0.46875;
+    const of_f64x2 gap_2 = of_add_f64x2(u, of_f64_to_f64x2(t_23 * t_23));
+    const of_f64x2 share_2 = of_divide_f64x2(weight_2, of_add_f64x2(of_multiply_f64x2(gap_2, gap_2), v_squared));
+    const of_f64x2 total_2 = of_add_f64x2(total, of_multiply_f64x2(share_2, gap_2));
+    const of_f64x2 ratio = of_select_f64x2(at_midpoints, ratio_step, second);
+    const of_f64x2 ratio_2 = of_multiply_f64x2(ratio, ratio_step);
+    const of_f64x2 weight_3 = of_multiply_f64x2(weight_2, ratio_2);
+    const double t_24 = t_23 + 0.46875;
+    const of_f64x2 gap_3 = of_add_f64x2(u, of_f64_to_f64x2(t_24 * t_24));
+    const of_f64x2 share_3 = of_divide_f64x2(weight_3, of_add_f64x2(of_multiply_f64x2(gap_3, gap_3), v_squared));
+    const of_f64x2 total_3 = of_add_f64x2(total_2, of_multiply_f64x2(share_3, gap_3));
+    const of_f64x2 ratio_3 = of_multiply_f64x2(ratio_2, ratio_step);
+    const of_f64x2 weight_4 = of_multiply_f64x2(weight_3, ratio_3);
+    const double t_25 = t_24 + 0.46875;
+    const of_f64x2 gap_4 = of_add_f64x2(u, of_f64_to_f64x2(t_25 * t_25));
+    const of_f64x2 share_4 = of_divide_f64x2(weight_4, of_add_f64x2(of_multiply_f64x2(gap_4, gap_4), v_squared));
+    const of_f64x2 total_4 = of_add_f64x2(total_3, of_multiply_f64x2(share_4, gap_4));
+    const of_f64x2 ratio_4 = of_multiply_f64x2(ratio_3, ratio_step);
+    const of_f64x2 weight_5 = of_multiply_f64x2(weight_4, ratio_4);
+    const double t_26 = t_25 + 0.46875;
+    const of_f64x2 gap_5 = of_add_f64x2(u, of_f64_to_f64x2(t_26 * t_26));
+    const of_f64x2 share_5 = of_divide_f64x2(weight_5, of_add_f64x2(of_multiply_f64x2(gap_5, gap_5), v_squared));
+    const of_f64x2 total_5 = of_add_f64x2(total_4, of_multiply_f64x2(share_5, gap_5));
+    const of_f64x2 ratio_5 = of_multiply_f64x2(ratio_4, ratio_step);
+    const of_f64x2 weight_6 = of_multiply_f64x2(weight_5, ratio_5);
+    const double t_27 = t_26 + 0.46875;
+    const of_f64x2 gap_6 = of_add_f64x2(u, of_f64_to_f64x2(t_27 * t_27));
+    const of_f64x2 share_6 = of_divide_f64x2(weight_6, of_add_f64x2(of_multiply_f64x2(gap_6, gap_6), v_squared));
+    const of_f64x2 total_6 = of_add_f64x2(total_5, of_multiply_f64x2(share_6, gap_6));
+    const of_f64x2 ratio_6 = of_multiply_f64x2(ratio_5, ratio_step);
+    const of_f64x2 weight_7 = of_multiply_f64x2(weight_6, ratio_6);
+    const double t_28 = t_27 + 0.46875;
+    const of_f64x2 gap_7 = of_add_f64x2(u, of_f64_to_f64x2(t_28 * t_28));
+    const of_f64x2 share_7 = of_divide_f64x2(weight_7, of_add_f64x2(of_multiply_f64x2(gap_7, gap_7), v_squared));
+    const of_f64x2 total_7 = of_add_f64x2(total_6, of_multiply_f64x2(share_7, gap_7));
+    const of_f64x2 ratio_7 = of_multiply_f64x2(ratio_6, ratio_step);
+    const of_f64x2 weight_8 = of_multiply_f64x2(weight_7, ratio_7);
+    const double t_29 = t_28 + 0.46875;
+    const of_f64x2 gap_8 = of_add_f64x2(u, of_f64_to_f64x2(t_29 * t_29));
+    const of_f64x2 share_8 = of_divide_f64x2(weight_8, of_add_f64x2(of_multiply_f64x2(gap_8, gap_8), v_squared));
+    const of_f64x2 total_8 = of_add_f64x2(total_7, of_multiply_f64x2(share_8, gap_8));
+    const of_f64x2 ratio_8 = of_multiply_f64x2(ratio_7, ratio_step);
+    const of_f64x2 weight_9 = of_multiply_f64x2(weight_8, ratio_8);
+    const double t_30 = t_29 + 0.46875;
+    const of_f64x2 gap_9 = of_add_f64x2(u, of_f64_to_f64x2(t_30 * t_30));
+    const of_f64x2 share_9 = of_divide_f64x2(weight_9, of_add_f64x2(of_multiply_f64x2(gap_9, gap_9), v_squared));
+    const of_f64x2 total_9 = of_add_f64x2(total_8, of_multiply_f64x2(share_9, gap_9));
+    const of_f64x2 ratio_9 = of_multiply_f64x2(ratio_8, ratio_step);
+    const of_f64x2 weight_10 = of_multiply_f64x2(weight_9, ratio_9);
+    const double weight_11 = of_f64x2_to_f64(weight_10);
+    const double t_31 = t_30 + 0.46875;
+    const double gap_10 = u_2 + of_unfused(t_31 * t_31);
+    const double v_squared_2 = of_f64x2_to_f64(v_squared);
+    const double share_10 = weight_11 / (of_unfused(gap_10 * gap_10) + v_squared_2);
+    const double total_10 = 0.0 + of_unfused(share_10 * gap_10);
+    const of_f64x2 ratio_10 = of_multiply_f64x2(ratio_9, ratio_step);
+    const double ratio_11 = of_f64x2_to_f64(ratio_10);
+    const double weight_12 = weight_11 * ratio_11;
+    const double t_32 = t_31 + 0.46875;
+    const double gap_11 = u_2 + of_unfused(t_32 * t_32);
+    const double share_11 = weight_12 / (of_unfused(gap_11 * gap_11) + v_squared_2);
+    const double total_11 = total_10 + of_unfused(share_11 * gap_11);
+    const double ratio_step_2 = of_f64x2_to_f64(ratio_step);
+    const double ratio_12 = ratio_11 * ratio_step_2;
+    const double weight_13 = weight_12 * ratio_12;
+    const double t_33 = t_32 + 0.46875;
+    const double gap_12 = u_2 + of_unfused(t_33 * t_33);
+    const double share_12 = weight_13 / (of_unfused(gap_12 * gap_12) + v_squared_2);
+    const double total_12 = total_11 + of_unfused(share_12 * gap_12);
+    const double ratio_13 = ratio_12 * ratio_step_2;
+    const double weight_14 = weight_13 * ratio_13;
+    const double t_34 = t_33 + 0.46875;
+    const double gap_13 = u_2 + of_unfused(t_34 * t_34);
+    const double share_13 = weight_14 / (of_unfused(gap_13 * gap_13) + v_squared_2);
+    const double total_13 = total_12 + of_unfused(share_13 * gap_13);
+    const double ratio_14 = ratio_13 * ratio_step_2;
+    const double weight_15 = weight_14 * ratio_14;
+    const double t_35 = t_34 + 0.46875;
+    const double gap_14 = u_2 + of_unfused(t_35 * t_35);
+    const double share_14 = weight_15 / (of_unfused(gap_14 * gap_14) + v_squared_2);
+    const double total_14 = total_13 + of_unfused(share_14 * gap_14);
+    const double ratio_15 = ratio_14 * ratio_step_2;
+    const double weight_16 = weight_15 * ratio_15;
+    const double t_36 = t_35 + 0.46875;
+    const double gap_15 = u_2 + of_unfused(t_36 * t_36);
+    const double share_15 = weight_16 / (of_unfused(gap_15 * gap_15) + v_squared_2);
+    const double total_15 = total_14 + of_unfused(share_15 * gap_15);
+    const double ratio_16 = ratio_15 * ratio_step_2;
+    const double weight_17 = weight_16 * ratio_16;
+    const double t_37 = t_36 + 0.46875;
+    const double gap_16 = u_2 + of_unfused(t_37 * t_37);
+    const double share_16 = weight_17 / (of_unfused(gap_16 * gap_16) + v_squared_2);
+    const double total_16 = total_15 + of_unfused(share_16 * gap_16);
+    const double ratio_17 = ratio_16 * ratio_step_2;
+    const double weight_18 = weight_17 * ratio_17;
+    const double t_38 = t_37 + 0.46875;
+    const double gap_17 = u_2 + of_unfused(t_38 * t_38);
+    const double share_17 = weight_18 / (of_unfused(gap_17 * gap_17) + v_squared_2);
+    const of_f64x2 t_39 = of_f64_to_f64x2(total_16 + of_unfused(share_17 * gap_17));
+    const of_f64x2 t_40 = of_add_f64x2(total_9, t_39);
+    const of_f64x2 shares = of_add_f64x2(t_14, share);
+    const of_f64x2 shares_2 = of_add_f64x2(shares, share_2);
+    const of_f64x2 shares_3 = of_add_f64x2(shares_2, share_3);
+    const of_f64x2 shares_4 = of_add_f64x2(shares_3, share_4);
+    const of_f64x2 shares_5 = of_add_f64x2(shares_4, share_5);
+    const of_f64x2 shares_6 = of_add_f64x2(shares_5, share_6);
+    const of_f64x2 shares_7 = of_add_f64x2(shares_6, share_7);
+    const of_f64x2 shares_8 = of_add_f64x2(shares_7, share_8);
+    const of_f64x2 shares_9 = of_add_f64x2(shares_8, share_9);
+    const double shares_10 = 0.0 + share_10;
+    const double shares_11 = shares_10 + share_11;
+    const double shares_12 = shares_11 + share_12;
+    const double shares_13 = shares_12 + share_13;
+    const double shares_14 = shares_13 + share_14;
+    const double shares_15 = shares_14 + share_15;
+    const double shares_16 = shares_15 + share_16;
+    const of_f64x2 t_41 = of_add_f64x2(shares_9, of_f64_to_f64x2(shares_16 + share_17));
+    const of_f64x2 t_42 = of_multiply_f64x2(of_negate_f64x2(v), t_41);
+    const of_f64x2 t_43 = of_subtract_f64x2(of_multiply_f64x2(t_10, t_40), of_multiply_f64x2(t_11, t_42));
+    const of_f64x2 t_44 = of_f64_to_f64x2(-power);
+    const of_f64x2 decay = of_multiply_f64x2(of_scaled_exp_f64x2(size, t_44), of_divide_f64x2(of_f64_to_f64x2(4.0), frequency));
+    const of_f64x2 t_45 = of_multiply_f64x2(of_negate_f64x2(decay), of_sin_f64x2(v));
+    const of_f64x2 t_46 = of_add_f64x2(of_multiply_f64x2(t_10, t_42), of_multiply_f64x2(t_11, t_40));
+    const of_f64x2 t_47 = of_multiply_f64x2(decay, of_cos_f64x2(v));
+    const of_f64x2 t_48 = of_add_f64x2(of_multiply_f64x2(t_43, t_45), of_multiply_f64x2(t_46, t_47));
+    const of_f64x2 t_49 = of_exp_f64x2(of_multiply_f64x2(of_negate_f64x2(frequency), t_10));
+    const of_f64x2 damping = of_select_f64x2(has_pole, t_49, t_14);
+    const of_f64x2 side = of_select_f64x2(at_midpoints, damping, of_negate_f64x2(damping));
+    const of_f64x2 q = of_multiply_f64x2(side, t_19);
+    const of_f64x2 q_squared = of_multiply_f64x2(damping, damping);
+    const of_f64x2 t_50 = of_add_f64x2(of_add_f64x2(t_9, of_add_f64x2(q, q)), q_squared);
+    const of_f64x2 pole_factor = of_divide_f64x2(t_15, t_50);
+    const of_f64x2 q_imag = of_multiply_f64x2(of_negate_f64x2(side), of_sin_f64x2(turn));
+    const of_f64x2 t_51 = of_scale_f64x2(of_multiply_f64x2(pole_factor, q_imag), t_44);
+    const of_f64x2 b = of_add_f64x2(t_48, t_51);
+    const double t_52 = of_f64x2_to_f64(b);
+    const double t_53 = of_abs_f64(t_52);
+    const of_f64x2 t_54 = of_subtract_f64x2(of_multiply_f64x2(t_43, t_47), of_multiply_f64x2(t_46, t_45));
+    const of_f64x2 t_55 = of_multiply_f64x2(pole_factor, of_add_f64x2(q, q_squared));
+    const of_f64x2 a = of_add_f64x2(t_54, of_scale_f64x2(of_subtract_f64x2(t_55, t_9), t_44));
+    const double t_56 = of_f64x2_to_f64(a);
+    const double t_57 = of_abs_f64(t_56);
+    const double size_2 = of_select_f64(power == 0.0, of_select_f64(t_53 < t_57, t_57, t_53), 1.0);
+    const double t_58 = (32.0 * 2.220446049250313e-16) * of_fma_f64(w.re, w.re, w.im * w.im);
+    const bool cancels = of_bit_and_b(of_bit_and_b(true, 1.0 < t_8), size_2 < (0.004 + of_unfused(t_58)));
+    const bool is_far = of_bit_and_b(500000.0 < t_8, isfinite_c128(w));
+    const of_c128 usual = of_complex_f64(of_scale_f64(t_56, power), of_scale_f64(t_52, power));
+    const of_c128 less_one = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? erf_rare_c128(x) : usual);
+    const of_c128 t_59 = of_select_c128(t_5, less_one, subtract_c128(of_complex_f64(0.0, 0.0), less_one));
+    const of_c128 y = of_select_c128(t_4, multiply_f64_c128(1.1283791670955126, x), t_59);
+    const bool is_kept = of_bit_or_b(x.im == 0.0, of_bit_and_b(t, t_2 == of_inf_f64));
+    return of_complex_f64(of_select_f64(t, x.re, y.re), of_select_f64(is_kept, x.im, y.im));
+}
+""",
+    "multiply_c128_f64": """
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+""",
+    "square_c128": """
+OF_INLINE of_c128 square_c128(of_c128 x)
+{
+    const double t = of_abs_f64(x.re);
+    const double t_2 = of_abs_f64(x.im);
+    const double gap = t - t_2;
+    return of_complex_f64(of_select_f64(gap != 0.0, gap * (t + t_2), 0.0), 2.0 * (x.re * x.im));
+}
+""",
+    "exp_c128": """
+OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
+{
+    const double a = x.re;
+    const double b = x.im;
+    const bool no_direction = of_bit_and_b(of_abs_f64(a) == of_inf_f64, of_bit_not_b(of_abs_f64(b) < of_inf_f64));
+    const bool in_halves = (of_log_f64(1.7976931348623157e+308) - 1.0) < a;
+    const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
+    const double second = of_select_f64(in_halves, first, 1.0);
+    const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
+    const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
+    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), (first * of_sin_with_care_f64(b, care)) * second);
+    return of_complex_f64(real_part, imag_part);
+}
+""",
+    "conj_c128": """
+OF_INLINE of_c128 conj_c128(of_c128 x)
+{
+    return of_complex_f64(x.re, -x.im);
+}
+""",
+    "multiply_c128": """
+OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
+{
+    return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
+}
+""",
+    "erf_grad_x_c128": """
+OF_INLINE of_c128 erf_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+{
+    return multiply_c128(multiply_c128_f64(grad, 1.1283791670955126), conj_c128(exp_c128(negative_c128(square_c128(x)), care)));
 }
 """,
 }
@@ -110,4 +1184,8 @@ KERNELS = {
     "erf_grad_x_f32": ("float32 float32", "float32", "erf_grad_x_f32", "OF_INLINE void of_element_erf_grad_x_f32(float in0, float in1, float *out0) { *out0 = erf_grad_x_f32(in0, in1); }"),
     "erf_f64": ("float64", "float64", "erf_f64", "OF_INLINE void of_element_erf_f64(double in0, double *out0) { *out0 = erf_f64(in0); }"),
     "erf_grad_x_f64": ("float64 float64", "float64", "erf_grad_x_f64", "OF_INLINE void of_element_erf_grad_x_f64(double in0, double in1, double *out0) { *out0 = erf_grad_x_f64(in0, in1); }"),
+    "erf_c64": ("complex64", "complex64", "multiply_f32_c64 negative_c64 isfinite_f32 isfinite_c64 relu_f32 erf_rare_c64 subtract_c64 erf_c64", "OF_INLINE void of_element_erf_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = erf_c64(in0, &care); }"),
+    "erf_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 square_c64 negative_c64 exp_c64 conj_c64 multiply_c64 erf_grad_x_c64", "OF_INLINE void of_element_erf_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = erf_grad_x_c64(in0, in1, &care); }"),
+    "erf_c128": ("complex128", "complex128", "multiply_f64_c128 negative_c128 isfinite_f64 isfinite_c128 relu_f64 erf_rare_c128 subtract_c128 erf_c128", "OF_INLINE void of_element_erf_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = erf_c128(in0, &care); }"),
+    "erf_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 square_c128 negative_c128 exp_c128 conj_c128 multiply_c128 erf_grad_x_c128", "OF_INLINE void of_element_erf_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = erf_grad_x_c128(in0, in1, &care); }"),
 }

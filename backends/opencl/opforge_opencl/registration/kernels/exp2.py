@@ -3,7 +3,7 @@ FUNCTIONS = {
     "exp2_f32": """
 OF_INLINE float exp2_f32(float x)
 {
-    return of_pow_f32(2.0f, x);
+    return of_exp2_f32(x);
 }
 """,
     "exp2_grad_x_f32": """
@@ -15,7 +15,7 @@ OF_INLINE float exp2_grad_x_f32(float grad, float result)
     "exp2_f64": """
 OF_INLINE double exp2_f64(double x)
 {
-    return of_pow_f64(2.0, x);
+    return of_exp2_f64(x);
 }
 """,
     "exp2_grad_x_f64": """
@@ -30,41 +30,148 @@ OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
     return of_complex_f32(x1 * x2.re, x1 * x2.im);
 }
 """,
+    "multiply_c64_f32": """
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+""",
+    "maximum_f32": """
+OF_INLINE float maximum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+}
+""",
+    "minimum_f32": """
+OF_INLINE float minimum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+""",
+    "negative_c64": """
+OF_INLINE of_c64 negative_c64(of_c64 x)
+{
+    return of_complex_f32(-x.re, -x.im);
+}
+""",
+    "exp2_rare_c64": """
+OF_OUT_OF_LINE of_c64 exp2_rare_c64(of_c64 x)
+{
+    const float t = of_abs_f32(0.0f);
+    const bool is_steep = of_abs_f32(2.0f) < t;
+    const float side = of_copysign_f32(1.0f, 0.0f);
+    const float quarters = of_select_f32(is_steep, side, 0.0f);
+    const float a = x.re;
+    const float t_2 = of_select_f32(3000.0f < a, 3000.0f, of_select_f32(a < (-3000.0f), -3000.0f, a));
+    const float turns = quarters * (t_2 - of_unfused(4.0f * of_rint_f32(0.25f * t_2)));
+    const float whole = of_rint_f32(turns);
+    const float left = whole - of_unfused(4.0f * of_floor_f32(0.25f * whole));
+    const of_wide t_3 = of_f32_to_wide(t_2);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const of_c64 turned = of_select_c64(is_steep, of_complex_f32(t, (-side) * 2.0f), of_complex_f32(2.0f, 0.0f));
+    const float t_4 = of_abs_f32(turned.im);
+    const float t_5 = of_abs_f32(turned.re);
+    const float t_6 = of_select_f32(t_4 < t_5, t_5, t_4);
+    const bool large = of_scale_f32(1.0f, limit) < t_6;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_6 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(turned, factor);
+    const float t_7 = of_log_f32(of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const of_wide t_8 = of_f32_to_wide(of_fma_f32(power, 0.6931472f, 0.5f * t_7));
+    const of_wide t_9 = of_f32_to_wide(128.0f);
+    const of_wide t_10 = of_widened_wide(t_8, t_9);
+    const of_wide t_11 = of_f32_to_wide(turned.re);
+    const of_wide t_12 = of_f32_to_wide(0.0f);
+    const of_wide shrink = of_scaled_exp_wide(of_negate_wide(t_10), t_12);
+    const of_wide t_13 = of_widened_wide(of_f32_to_wide(of_atan2_f32(turned.im, turned.re)), t_9);
+    const of_wide t_14 = of_multiply_wide(shrink, of_cos_wide(t_13));
+    const of_wide t_15 = of_f32_to_wide(turned.im);
+    const of_wide t_16 = of_multiply_wide(of_negate_wide(shrink), of_sin_wide(t_13));
+    const of_wide ratio = of_subtract_wide(of_multiply_wide(t_11, t_14), of_multiply_wide(t_15, t_16));
+    const of_wide t_17 = of_f32_to_wide(1.0f);
+    const of_wide u = of_subtract_wide(ratio, t_17);
+    const of_wide t_18 = of_f32_to_wide(0.5f);
+    const of_wide v = of_add_wide(of_multiply_wide(t_11, t_16), of_multiply_wide(t_15, t_14));
+    const of_wide t_19 = of_subtract_wide(of_multiply_wide(u, u), of_multiply_wide(v, v));
+    const of_wide t_20 = of_add_wide(t_10, of_subtract_wide(u, of_multiply_wide(t_18, t_19)));
+    const float b = x.im;
+    const float t_21 = of_abs_f32(b);
+    const float t_22 = of_abs_f32(t_2);
+    const float slightness = of_select_f32(turned.re == 1.0f, (-2.0f) * of_exponent_f32(turned.im), 0.0f);
+    const float t_23 = maximum_f32(of_exponent_f32(of_select_f32(t_21 < t_22, t_22, t_21)), slightness);
+    const float bits = 128.0f + t_23;
+    const of_wide t_24 = of_f32_to_wide(minimum_f32(bits, 400.0f));
+    const of_wide t_25 = of_widened_wide(t_20, t_24);
+    const of_wide shrink_2 = of_scaled_exp_wide(of_negate_wide(t_25), t_12);
+    const of_wide t_26 = of_add_wide(t_13, of_subtract_wide(v, of_multiply_wide(u, v)));
+    const of_wide t_27 = of_widened_wide(t_26, t_24);
+    const of_wide t_28 = of_multiply_wide(shrink_2, of_cos_wide(t_27));
+    const of_wide t_29 = of_multiply_wide(of_negate_wide(shrink_2), of_sin_wide(t_27));
+    const of_wide ratio_2 = of_subtract_wide(of_multiply_wide(t_11, t_28), of_multiply_wide(t_15, t_29));
+    const of_wide u_2 = of_subtract_wide(ratio_2, t_17);
+    const of_wide v_2 = of_add_wide(of_multiply_wide(t_11, t_29), of_multiply_wide(t_15, t_28));
+    const of_wide t_30 = of_subtract_wide(of_multiply_wide(u_2, u_2), of_multiply_wide(v_2, v_2));
+    const of_wide t_31 = of_add_wide(t_25, of_subtract_wide(u_2, of_multiply_wide(t_18, t_30)));
+    const of_wide t_32 = of_f32_to_wide(bits);
+    const of_wide t_33 = of_widened_wide(t_31, t_32);
+    const of_wide shrink_3 = of_scaled_exp_wide(of_negate_wide(t_33), t_12);
+    const of_wide t_34 = of_add_wide(t_27, of_subtract_wide(v_2, of_multiply_wide(u_2, v_2)));
+    const of_wide t_35 = of_widened_wide(t_34, t_32);
+    const of_wide t_36 = of_multiply_wide(shrink_3, of_cos_wide(t_35));
+    const of_wide t_37 = of_multiply_wide(of_negate_wide(shrink_3), of_sin_wide(t_35));
+    const of_wide ratio_3 = of_subtract_wide(of_multiply_wide(t_11, t_36), of_multiply_wide(t_15, t_37));
+    const of_wide u_3 = of_subtract_wide(ratio_3, t_17);
+    const of_wide v_3 = of_add_wide(of_multiply_wide(t_11, t_37), of_multiply_wide(t_15, t_36));
+    const of_wide t_38 = of_subtract_wide(of_multiply_wide(u_3, u_3), of_multiply_wide(v_3, v_3));
+    const of_wide t_39 = of_add_wide(t_33, of_subtract_wide(u_3, of_multiply_wide(t_18, t_38)));
+    const of_wide t_40 = of_f32_to_wide(b);
+    const of_wide t_41 = of_add_wide(t_35, of_subtract_wide(v_3, of_multiply_wide(u_3, v_3)));
+    const of_wide t_42 = of_add_wide(of_f32_to_wide(3.1415927f), of_f32_to_wide(-8.742278e-08f));
+    const of_wide t_43 = of_multiply_wide(of_widened_wide(t_17, t_32), of_add_wide(t_42, of_f32_to_wide(-3.5527137e-15f)));
+    const of_wide t_44 = of_add_wide(of_f32_to_wide(1.2246469e-16f), of_f32_to_wide(-5.3437816e-24f));
+    const of_wide t_45 = of_add_wide(t_43, of_add_wide(t_44, of_f32_to_wide(1.7256332e-31f)));
+    const of_wide t_46 = of_add_wide(of_f32_to_wide(2.9947699e-33f), of_f32_to_wide(-4.6331e-41f));
+    const of_wide half_pi = of_multiply_wide(t_18, of_subtract_wide(t_45, t_46));
+    const of_wide t_47 = of_add_wide(t_41, of_multiply_wide(of_f32_to_wide(quarters), half_pi));
+    const of_wide size = of_subtract_wide(of_multiply_wide(t_3, t_39), of_multiply_wide(t_40, t_47));
+    const of_wide t_48 = of_exp_wide(size);
+    const of_wide t_49 = of_add_wide(of_multiply_wide(t_3, t_41), of_multiply_wide(t_40, t_39));
+    const of_wide t_50 = of_multiply_wide(of_f32_to_wide(of_unfused(turns) - whole), half_pi);
+    const of_wide angle = of_add_wide(t_49, t_50);
+    const float t_51 = of_wide_to_f32(of_multiply_wide(t_48, of_sin_wide(angle)));
+    const float t_52 = of_wide_to_f32(of_multiply_wide(t_48, of_cos_wide(angle)));
+    const of_c64 y = of_select_c64(of_bit_or_b(left == 1.0f, left == 3.0f), of_complex_f32(-t_51, t_52), of_complex_f32(t_52, t_51));
+    const of_c64 careful = of_select_c64(2.0f <= left, negative_c64(y), y);
+    return careful;
+}
+""",
     "exp2_c64": """
 OF_INLINE of_c64 exp2_c64(of_c64 x, of_care *care)
 {
     const float a = x.re;
     const float b = x.im;
-    const bool no_direction = of_bit_and_b(of_abs_f32(a) == of_inf_f32, of_bit_not_b(of_abs_f32(b) < of_inf_f32));
-    const float t = of_select_f32(3000.0f < a, 3000.0f, of_select_f32(a < (-3000.0f), -3000.0f, a));
-    const float whole = of_rint_f32(t);
+    const float t = of_abs_f32(b);
+    const bool t_2 = t < of_inf_f32;
+    const bool no_direction = of_bit_and_b(of_abs_f32(a) == of_inf_f32, of_bit_not_b(t_2));
+    const float t_3 = of_select_f32(3000.0f < a, 3000.0f, of_select_f32(a < (-3000.0f), -3000.0f, a));
+    const float whole = of_rint_f32(t_3);
     const float angle = b * 0.6931472f;
-    const float t_2 = of_cos_with_care_f32(angle, care);
-    const float t_3 = of_select_f32(1.1920929e-07f < 1e-10f, 2.3190468e-17f, -1.9046542e-09f);
     const float error = of_fma_f32(b, 0.6931472f, -angle);
-    const float error_2 = of_fma_f32(b, t_3, of_fma_f32(0.0f, 0.6931472f, error));
-    const float t_4 = of_cos_with_care_f32(error_2, care);
-    const float t_5 = of_sin_with_care_f32(angle, care);
-    const float t_6 = -t_5;
-    const float t_7 = of_sin_with_care_f32(error_2, care);
-    const float cd = t_6 * t_7;
-    const float cd_error = of_fma_f32(t_6, t_7, -cd);
-    const float cosine = of_fma_f32(t_2, t_4, cd) + of_select_f32(cd_error == cd_error, cd_error, 0.0f);
-    const float cd_2 = t_2 * t_7;
-    const float cd_error_2 = of_fma_f32(t_2, t_7, -cd_2);
-    const float t_8 = of_select_f32(cd_error_2 == cd_error_2, cd_error_2, 0.0f);
-    const float sine = of_fma_f32(t_5, t_4, cd_2) + t_8;
-    const of_c64 t_9 = multiply_f32_c64(of_pow_f32(2.0f, t - whole), of_complex_f32(cosine, sine));
-    const float t_10 = of_select_f32(no_direction, of_select_f32(0.0f < a, of_inf_f32, 0.0f), of_scale_f32(t_9.re, whole));
+    const float error_2 = of_fma_f32(b, -1.9046542e-09f, of_fma_f32(0.0f, 0.6931472f, error));
+    const float t_4 = of_sin_with_care_f32(angle, care);
+    const float t_5 = of_cos_with_care_f32(angle, care);
+    const of_c64 turned = of_complex_f32(of_fma_f32(-error_2, t_4, t_5), of_fma_f32(error_2, t_5, t_4));
+    const of_c64 t_6 = multiply_f32_c64(of_exp2_f32(t_3 - whole), turned);
+    const of_c64 usual = of_complex_f32(of_scale_f32(t_6.re, whole), of_scale_f32(t_6.im, whole));
+    const of_c64 y = (of_needs_care(of_bit_and_b(2000.0f < t, t_2), care) ? exp2_rare_c64(x) : usual);
+    const float t_7 = of_select_f32(no_direction, of_select_f32(0.0f < a, of_inf_f32, 0.0f), y.re);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float t_11 = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), of_scale_f32(t_9.im, whole));
-    return of_complex_f32(t_10, t_11);
-}
-""",
-    "multiply_c64_f32": """
-OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re * x2, x1.im * x2);
+    const float t_8 = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), y.im);
+    return of_complex_f32(t_7, t_8);
 }
 """,
     "conj_c64": """
@@ -91,40 +198,146 @@ OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
     return of_complex_f64(x1 * x2.re, x1 * x2.im);
 }
 """,
+    "multiply_c128_f64": """
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+""",
+    "maximum_f64": """
+OF_INLINE double maximum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+}
+""",
+    "minimum_f64": """
+OF_INLINE double minimum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+""",
+    "negative_c128": """
+OF_INLINE of_c128 negative_c128(of_c128 x)
+{
+    return of_complex_f64(-x.re, -x.im);
+}
+""",
+    "exp2_rare_c128": """
+OF_OUT_OF_LINE of_c128 exp2_rare_c128(of_c128 x)
+{
+    const double t = of_abs_f64(0.0);
+    const bool is_steep = of_abs_f64(2.0) < t;
+    const double side = of_copysign_f64(1.0, 0.0);
+    const double quarters = of_select_f64(is_steep, side, 0.0);
+    const double a = x.re;
+    const double t_2 = of_select_f64(3000.0 < a, 3000.0, of_select_f64(a < (-3000.0), -3000.0, a));
+    const double turns = quarters * (t_2 - of_unfused(4.0 * of_rint_f64(0.25 * t_2)));
+    const double whole = of_rint_f64(turns);
+    const double left = whole - of_unfused(4.0 * of_floor_f64(0.25 * whole));
+    const of_wide t_3 = of_f64_to_wide(t_2);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const of_c128 turned = of_select_c128(is_steep, of_complex_f64(t, (-side) * 2.0), of_complex_f64(2.0, 0.0));
+    const double t_4 = of_abs_f64(turned.im);
+    const double t_5 = of_abs_f64(turned.re);
+    const double t_6 = of_select_f64(t_4 < t_5, t_5, t_4);
+    const bool large = of_scale_f64(1.0, limit) < t_6;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_6 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(turned, factor);
+    const double t_7 = of_log_f64(of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const of_wide t_8 = of_f64_to_wide(of_fma_f64(power, 0.6931471805599453, 0.5 * t_7));
+    const of_wide t_9 = of_f64_to_wide(128.0);
+    const of_wide t_10 = of_widened_wide(t_8, t_9);
+    const of_wide t_11 = of_f64_to_wide(turned.re);
+    const of_wide t_12 = of_f64_to_wide(0.0);
+    const of_wide shrink = of_scaled_exp_wide(of_negate_wide(t_10), t_12);
+    const of_wide t_13 = of_widened_wide(of_f64_to_wide(of_atan2_f64(turned.im, turned.re)), t_9);
+    const of_wide t_14 = of_multiply_wide(shrink, of_cos_wide(t_13));
+    const of_wide t_15 = of_f64_to_wide(turned.im);
+    const of_wide t_16 = of_multiply_wide(of_negate_wide(shrink), of_sin_wide(t_13));
+    const of_wide ratio = of_subtract_wide(of_multiply_wide(t_11, t_14), of_multiply_wide(t_15, t_16));
+    const of_wide t_17 = of_f64_to_wide(1.0);
+    const of_wide u = of_subtract_wide(ratio, t_17);
+    const of_wide t_18 = of_f64_to_wide(0.5);
+    const of_wide v = of_add_wide(of_multiply_wide(t_11, t_16), of_multiply_wide(t_15, t_14));
+    const of_wide t_19 = of_subtract_wide(of_multiply_wide(u, u), of_multiply_wide(v, v));
+    const of_wide t_20 = of_add_wide(t_10, of_subtract_wide(u, of_multiply_wide(t_18, t_19)));
+    const double b = x.im;
+    const double t_21 = of_abs_f64(b);
+    const double t_22 = of_abs_f64(t_2);
+    const double slightness = of_select_f64(turned.re == 1.0, (-2.0) * of_exponent_f64(turned.im), 0.0);
+    const double t_23 = maximum_f64(of_exponent_f64(of_select_f64(t_21 < t_22, t_22, t_21)), slightness);
+    const double bits = 128.0 + t_23;
+    const of_wide t_24 = of_f64_to_wide(minimum_f64(bits, 400.0));
+    const of_wide t_25 = of_widened_wide(t_20, t_24);
+    const of_wide shrink_2 = of_scaled_exp_wide(of_negate_wide(t_25), t_12);
+    const of_wide t_26 = of_add_wide(t_13, of_subtract_wide(v, of_multiply_wide(u, v)));
+    const of_wide t_27 = of_widened_wide(t_26, t_24);
+    const of_wide t_28 = of_multiply_wide(shrink_2, of_cos_wide(t_27));
+    const of_wide t_29 = of_multiply_wide(of_negate_wide(shrink_2), of_sin_wide(t_27));
+    const of_wide ratio_2 = of_subtract_wide(of_multiply_wide(t_11, t_28), of_multiply_wide(t_15, t_29));
+    const of_wide u_2 = of_subtract_wide(ratio_2, t_17);
+    const of_wide v_2 = of_add_wide(of_multiply_wide(t_11, t_29), of_multiply_wide(t_15, t_28));
+    const of_wide t_30 = of_subtract_wide(of_multiply_wide(u_2, u_2), of_multiply_wide(v_2, v_2));
+    const of_wide t_31 = of_add_wide(t_25, of_subtract_wide(u_2, of_multiply_wide(t_18, t_30)));
+    const of_wide t_32 = of_f64_to_wide(bits);
+    const of_wide t_33 = of_widened_wide(t_31, t_32);
+    const of_wide shrink_3 = of_scaled_exp_wide(of_negate_wide(t_33), t_12);
+    const of_wide t_34 = of_add_wide(t_27, of_subtract_wide(v_2, of_multiply_wide(u_2, v_2)));
+    const of_wide t_35 = of_widened_wide(t_34, t_32);
+    const of_wide t_36 = of_multiply_wide(shrink_3, of_cos_wide(t_35));
+    const of_wide t_37 = of_multiply_wide(of_negate_wide(shrink_3), of_sin_wide(t_35));
+    const of_wide ratio_3 = of_subtract_wide(of_multiply_wide(t_11, t_36), of_multiply_wide(t_15, t_37));
+    const of_wide u_3 = of_subtract_wide(ratio_3, t_17);
+    const of_wide v_3 = of_add_wide(of_multiply_wide(t_11, t_37), of_multiply_wide(t_15, t_36));
+    const of_wide t_38 = of_subtract_wide(of_multiply_wide(u_3, u_3), of_multiply_wide(v_3, v_3));
+    const of_wide t_39 = of_add_wide(t_33, of_subtract_wide(u_3, of_multiply_wide(t_18, t_38)));
+    const of_wide t_40 = of_f64_to_wide(b);
+    const of_wide t_41 = of_add_wide(t_35, of_subtract_wide(v_3, of_multiply_wide(u_3, v_3)));
+    const of_wide t_42 = of_multiply_wide(of_widened_wide(t_17, t_32), of_f64_to_wide(3.141592653589793));
+    const of_wide t_43 = of_add_wide(t_42, of_f64_to_wide(1.2246467991473532e-16));
+    const of_wide t_44 = of_subtract_wide(t_43, of_f64_to_wide(2.9947698097183397e-33));
+    const of_wide half_pi = of_multiply_wide(t_18, t_44);
+    const of_wide t_45 = of_add_wide(t_41, of_multiply_wide(of_f64_to_wide(quarters), half_pi));
+    const of_wide size = of_subtract_wide(of_multiply_wide(t_3, t_39), of_multiply_wide(t_40, t_45));
+    const of_wide t_46 = of_exp_wide(size);
+    const of_wide t_47 = of_add_wide(of_multiply_wide(t_3, t_41), of_multiply_wide(t_40, t_39));
+    const of_wide t_48 = of_multiply_wide(of_f64_to_wide(of_unfused(turns) - whole), half_pi);
+    const of_wide angle = of_add_wide(t_47, t_48);
+    const double t_49 = of_wide_to_f64(of_multiply_wide(t_46, of_sin_wide(angle)));
+    const double t_50 = of_wide_to_f64(of_multiply_wide(t_46, of_cos_wide(angle)));
+    const of_c128 y = of_select_c128(of_bit_or_b(left == 1.0, left == 3.0), of_complex_f64(-t_49, t_50), of_complex_f64(t_50, t_49));
+    const of_c128 careful = of_select_c128(2.0 <= left, negative_c128(y), y);
+    return careful;
+}
+""",
     "exp2_c128": """
 OF_INLINE of_c128 exp2_c128(of_c128 x, of_care *care)
 {
     const double a = x.re;
     const double b = x.im;
-    const bool no_direction = of_bit_and_b(of_abs_f64(a) == of_inf_f64, of_bit_not_b(of_abs_f64(b) < of_inf_f64));
-    const double t = of_select_f64(3000.0 < a, 3000.0, of_select_f64(a < (-3000.0), -3000.0, a));
-    const double whole = of_rint_f64(t);
+    const double t = of_abs_f64(b);
+    const bool t_2 = t < of_inf_f64;
+    const bool no_direction = of_bit_and_b(of_abs_f64(a) == of_inf_f64, of_bit_not_b(t_2));
+    const double t_3 = of_select_f64(3000.0 < a, 3000.0, of_select_f64(a < (-3000.0), -3000.0, a));
+    const double whole = of_rint_f64(t_3);
     const double angle = b * 0.6931471805599453;
-    const double t_2 = of_cos_with_care_f64(angle, care);
-    const double t_3 = of_select_f64(2.220446049250313e-16 < 1e-10, 2.3190468138462996e-17, -1.9046542e-09);
     const double error = of_fma_f64(b, 0.6931471805599453, -angle);
-    const double error_2 = of_fma_f64(b, t_3, of_fma_f64(0.0, 0.6931471805599453, error));
-    const double t_4 = of_cos_with_care_f64(error_2, care);
-    const double t_5 = of_sin_with_care_f64(angle, care);
-    const double t_6 = -t_5;
-    const double t_7 = of_sin_with_care_f64(error_2, care);
-    const double cd = t_6 * t_7;
-    const double cd_error = of_fma_f64(t_6, t_7, -cd);
-    const double cosine = of_fma_f64(t_2, t_4, cd) + of_select_f64(cd_error == cd_error, cd_error, 0.0);
-    const double cd_2 = t_2 * t_7;
-    const double cd_error_2 = of_fma_f64(t_2, t_7, -cd_2);
-    const double sine = of_fma_f64(t_5, t_4, cd_2) + of_select_f64(cd_error_2 == cd_error_2, cd_error_2, 0.0);
-    const of_c128 t_8 = multiply_f64_c128(of_pow_f64(2.0, t - whole), of_complex_f64(cosine, sine));
-    const double t_9 = of_select_f64(no_direction, of_select_f64(0.0 < a, of_inf_f64, 0.0), of_scale_f64(t_8.re, whole));
+    const double error_2 = of_fma_f64(b, 2.3190468138462996e-17, of_fma_f64(0.0, 0.6931471805599453, error));
+    const double t_4 = of_sin_with_care_f64(angle, care);
+    const double t_5 = of_cos_with_care_f64(angle, care);
+    const of_c128 turned = of_complex_f64(of_fma_f64(-error_2, t_4, t_5), of_fma_f64(error_2, t_5, t_4));
+    const of_c128 t_6 = multiply_f64_c128(of_exp2_f64(t_3 - whole), turned);
+    const of_c128 usual = of_complex_f64(of_scale_f64(t_6.re, whole), of_scale_f64(t_6.im, whole));
+    const of_c128 y = (of_needs_care(of_bit_and_b(30000000.0 < t, t_2), care) ? exp2_rare_c128(x) : usual);
+    const double t_7 = of_select_f64(no_direction, of_select_f64(0.0 < a, of_inf_f64, 0.0), y.re);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double t_10 = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), of_scale_f64(t_8.im, whole));
-    return of_complex_f64(t_9, t_10);
-}
-""",
-    "multiply_c128_f64": """
-OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
-{
-    return of_complex_f64(x1.re * x2, x1.im * x2);
+    const double t_8 = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), y.im);
+    return of_complex_f64(t_7, t_8);
 }
 """,
     "conj_c128": """
@@ -153,8 +366,8 @@ KERNELS = {
     "exp2_grad_x_f32": ("float32 float32", "float32", "exp2_grad_x_f32", "OF_INLINE void of_element_exp2_grad_x_f32(float in0, float in1, float *out0) { *out0 = exp2_grad_x_f32(in0, in1); }"),
     "exp2_f64": ("float64", "float64", "exp2_f64", "OF_INLINE void of_element_exp2_f64(double in0, double *out0) { *out0 = exp2_f64(in0); }"),
     "exp2_grad_x_f64": ("float64 float64", "float64", "exp2_grad_x_f64", "OF_INLINE void of_element_exp2_grad_x_f64(double in0, double in1, double *out0) { *out0 = exp2_grad_x_f64(in0, in1); }"),
-    "exp2_c64": ("complex64", "complex64", "multiply_f32_c64 exp2_c64", "OF_INLINE void of_element_exp2_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = exp2_c64(in0, &care); }"),
+    "exp2_c64": ("complex64", "complex64", "multiply_f32_c64 multiply_c64_f32 maximum_f32 minimum_f32 negative_c64 exp2_rare_c64 exp2_c64", "OF_INLINE void of_element_exp2_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = exp2_c64(in0, &care); }"),
     "exp2_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 conj_c64 multiply_c64 exp2_grad_x_c64", "OF_INLINE void of_element_exp2_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = exp2_grad_x_c64(in0, in1); }"),
-    "exp2_c128": ("complex128", "complex128", "multiply_f64_c128 exp2_c128", "OF_INLINE void of_element_exp2_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = exp2_c128(in0, &care); }"),
+    "exp2_c128": ("complex128", "complex128", "multiply_f64_c128 multiply_c128_f64 maximum_f64 minimum_f64 negative_c128 exp2_rare_c128 exp2_c128", "OF_INLINE void of_element_exp2_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = exp2_c128(in0, &care); }"),
     "exp2_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 conj_c128 multiply_c128 exp2_grad_x_c128", "OF_INLINE void of_element_exp2_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = exp2_grad_x_c128(in0, in1); }"),
 }

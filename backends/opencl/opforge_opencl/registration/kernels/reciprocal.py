@@ -24,6 +24,12 @@ OF_INLINE double reciprocal_grad_x_f64(double grad, double result)
     return ((-grad) * result) * result;
 }
 """,
+    "conj_c64": """
+OF_INLINE of_c64 conj_c64(of_c64 x)
+{
+    return of_complex_f32(x.re, -x.im);
+}
+""",
     "divide_c64_f32": """
 OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 {
@@ -67,22 +73,24 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(of_scale_f32(quotient.re, t_15), of_scale_f32(quotient.im, t_15));
 }
 """,
-    "reciprocal_c64": """
-OF_INLINE of_c64 reciprocal_c64(of_c64 x)
+    "reciprocal_rare_c64": """
+OF_OUT_OF_LINE of_c64 reciprocal_rare_c64(of_c64 x)
 {
     return divide_c64(of_complex_f32(1.0f, 0.0f), x);
+}
+""",
+    "reciprocal_c64": """
+OF_INLINE of_c64 reciprocal_c64(of_c64 x, of_care *care)
+{
+    const float norm = of_fma_f32(x.re, x.re, x.im * x.im);
+    const bool t = of_bit_and_b((1.1754944e-38f / 1.1920929e-07f) < norm, norm < 3.4028235e+38f);
+    return (of_needs_care(of_bit_not_b(t), care) ? reciprocal_rare_c64(x) : divide_c64_f32(conj_c64(x), norm));
 }
 """,
     "negative_c64": """
 OF_INLINE of_c64 negative_c64(of_c64 x)
 {
     return of_complex_f32(-x.re, -x.im);
-}
-""",
-    "conj_c64": """
-OF_INLINE of_c64 conj_c64(of_c64 x)
-{
-    return of_complex_f32(x.re, -x.im);
 }
 """,
     "multiply_c64": """
@@ -96,6 +104,12 @@ OF_INLINE of_c64 reciprocal_grad_x_c64(of_c64 grad, of_c64 result)
 {
     const of_c64 t = conj_c64(result);
     return multiply_c64(multiply_c64(negative_c64(grad), t), t);
+}
+""",
+    "conj_c128": """
+OF_INLINE of_c128 conj_c128(of_c128 x)
+{
+    return of_complex_f64(x.re, -x.im);
 }
 """,
     "divide_c128_f64": """
@@ -140,22 +154,24 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(of_scale_f64(quotient.re, t_14), of_scale_f64(quotient.im, t_14));
 }
 """,
-    "reciprocal_c128": """
-OF_INLINE of_c128 reciprocal_c128(of_c128 x)
+    "reciprocal_rare_c128": """
+OF_OUT_OF_LINE of_c128 reciprocal_rare_c128(of_c128 x)
 {
     return divide_c128(of_complex_f64(1.0, 0.0), x);
+}
+""",
+    "reciprocal_c128": """
+OF_INLINE of_c128 reciprocal_c128(of_c128 x, of_care *care)
+{
+    const double norm = of_fma_f64(x.re, x.re, x.im * x.im);
+    const bool t = of_bit_and_b((2.2250738585072014e-308 / 2.220446049250313e-16) < norm, norm < 1.7976931348623157e+308);
+    return (of_needs_care(of_bit_not_b(t), care) ? reciprocal_rare_c128(x) : divide_c128_f64(conj_c128(x), norm));
 }
 """,
     "negative_c128": """
 OF_INLINE of_c128 negative_c128(of_c128 x)
 {
     return of_complex_f64(-x.re, -x.im);
-}
-""",
-    "conj_c128": """
-OF_INLINE of_c128 conj_c128(of_c128 x)
-{
-    return of_complex_f64(x.re, -x.im);
 }
 """,
     "multiply_c128": """
@@ -179,8 +195,8 @@ KERNELS = {
     "reciprocal_grad_x_f32": ("float32 float32", "float32", "reciprocal_grad_x_f32", "OF_INLINE void of_element_reciprocal_grad_x_f32(float in0, float in1, float *out0) { *out0 = reciprocal_grad_x_f32(in0, in1); }"),
     "reciprocal_f64": ("float64", "float64", "reciprocal_f64", "OF_INLINE void of_element_reciprocal_f64(double in0, double *out0) { *out0 = reciprocal_f64(in0); }"),
     "reciprocal_grad_x_f64": ("float64 float64", "float64", "reciprocal_grad_x_f64", "OF_INLINE void of_element_reciprocal_grad_x_f64(double in0, double in1, double *out0) { *out0 = reciprocal_grad_x_f64(in0, in1); }"),
-    "reciprocal_c64": ("complex64", "complex64", "divide_c64_f32 divide_c64 reciprocal_c64", "OF_INLINE void of_element_reciprocal_c64(of_c64 in0, of_c64 *out0) { *out0 = reciprocal_c64(in0); }"),
+    "reciprocal_c64": ("complex64", "complex64", "conj_c64 divide_c64_f32 divide_c64 reciprocal_rare_c64 reciprocal_c64", "OF_INLINE void of_element_reciprocal_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = reciprocal_c64(in0, &care); }"),
     "reciprocal_grad_x_c64": ("complex64 complex64", "complex64", "negative_c64 conj_c64 multiply_c64 reciprocal_grad_x_c64", "OF_INLINE void of_element_reciprocal_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = reciprocal_grad_x_c64(in0, in1); }"),
-    "reciprocal_c128": ("complex128", "complex128", "divide_c128_f64 divide_c128 reciprocal_c128", "OF_INLINE void of_element_reciprocal_c128(of_c128 in0, of_c128 *out0) { *out0 = reciprocal_c128(in0); }"),
+    "reciprocal_c128": ("complex128", "complex128", "conj_c128 divide_c128_f64 divide_c128 reciprocal_rare_c128 reciprocal_c128", "OF_INLINE void of_element_reciprocal_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = reciprocal_c128(in0, &care); }"),
     "reciprocal_grad_x_c128": ("complex128 complex128", "complex128", "negative_c128 conj_c128 multiply_c128 reciprocal_grad_x_c128", "OF_INLINE void of_element_reciprocal_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = reciprocal_grad_x_c128(in0, in1); }"),
 }

@@ -4,14 +4,10 @@ FUNCTIONS = {
 OF_INLINE float sigmoid_f32(float x)
 {
     const float decay = of_exp_f32(-of_abs_f32(x));
-    const float t = of_select_f32(x < 0.0f, decay, 1.0f);
-    const float total = 1.0f + decay;
-    const float inverse = 1.0f / total;
-    const float quotient = t * inverse;
-    const float t_2 = -quotient;
-    const float b_part = total - 1.0f;
-    const float rest = of_fma_f32(t_2, (1.0f - (total - b_part)) + (decay - b_part), of_fma_f32(t_2, total, t) + 0.0f);
-    return of_fma_f32(rest, inverse, quotient);
+    const float top = of_select_f32(x < 0.0f, decay, 1.0f);
+    const float inverse = 1.0f / (1.0f + decay);
+    const float rough = top * inverse;
+    return of_fma_f32(of_fma_f32(-rough, decay, top - rough), inverse, rough);
 }
 """,
     "sigmoid_grad_x_f32": """
@@ -24,14 +20,10 @@ OF_INLINE float sigmoid_grad_x_f32(float grad, float x, float result)
 OF_INLINE double sigmoid_f64(double x)
 {
     const double decay = of_exp_f64(-of_abs_f64(x));
-    const double t = of_select_f64(x < 0.0, decay, 1.0);
-    const double total = 1.0 + decay;
-    const double inverse = 1.0 / total;
-    const double quotient = t * inverse;
-    const double t_2 = -quotient;
-    const double b_part = total - 1.0;
-    const double rest = of_fma_f64(t_2, (1.0 - (total - b_part)) + (decay - b_part), of_fma_f64(t_2, total, t) + 0.0);
-    return of_fma_f64(rest, inverse, quotient);
+    const double top = of_select_f64(x < 0.0, decay, 1.0);
+    const double inverse = 1.0 / (1.0 + decay);
+    const double rough = top * inverse;
+    return of_fma_f64(of_fma_f64(-rough, decay, top - rough), inverse, rough);
 }
 """,
     "sigmoid_grad_x_f64": """

@@ -9,21 +9,48 @@ OF_INLINE float relu_f32(float x)
     "softplus_f32": """
 OF_INLINE float softplus_f32(float x)
 {
-    return relu_f32(x) + of_log1p_f32(of_exp_f32(-of_abs_f32(x)));
+    const float t = -of_abs_f32(x);
+    const bool t_2 = t < (-800.0f);
+    const float a = of_select_f32(t_2, -800.0f, t);
+    const float power = of_rint_f32(a * 1.442695f);
+    const float t_3 = -power;
+    const float r = of_fma_f32(t_3, 0.6931472f, a);
+    const float t_4 = 0.5f * r;
+    const float head = of_fma_f32(t_4, r, r);
+    const float rough = 1.0f + head;
+    const float a_error = of_select_f32(t_2, 0.0f, 0.0f);
+    const float t_5 = of_fma_f32(of_fma_f32(0.00019958447f, r, 0.0013933715f), r, 0.008333192f);
+    const float single = of_fma_f32(of_fma_f32(t_5, r, 0.041666478f), r, 0.16666667f);
+    const float tail = of_fma_f32((r * r) * r, single, of_fma_f32(t_4, r, r - head));
+    const float rough_error = (1.0f - rough) + head;
+    const float tail_2 = of_fma_f32(of_fma_f32(t_3, -1.9046542e-09f, a_error), rough + tail, rough_error + tail);
+    const float growth = rough + tail_2;
+    const float factor = of_power_of_two_f32(power + 64.0f) * 5.421011e-20f;
+    const float share = growth * factor;
+    const float t_6 = 0.5f * share;
+    const float bottom = 1.0f + t_6;
+    const float inverse = 1.0f / bottom;
+    const float gain = share * inverse;
+    const float z = gain * gain;
+    const float t_7 = of_fma_f32(of_fma_f32(0.000118351854f, z, 0.00041885788f), z, 0.0022355537f);
+    const float single_2 = of_fma_f32(of_fma_f32(t_7, z, 0.012499672f), z, 0.08333334f);
+    const float t_8 = -gain;
+    const float growth_error = (rough - growth) + tail_2;
+    const float error = growth_error * factor;
+    const float bottom_error = (1.0f - bottom) + t_6;
+    const float rest = of_fma_f32(t_8, of_fma_f32(0.5f, error, bottom_error), of_fma_f32(t_8, bottom, share) + error);
+    const float error_2 = of_fma_f32(gain * z, single_2, (rest * inverse) * of_fma_f32(0.28f, z, 1.0f));
+    return relu_f32(x) + (gain + error_2);
 }
 """,
     "sigmoid_f32": """
 OF_INLINE float sigmoid_f32(float x)
 {
     const float decay = of_exp_f32(-of_abs_f32(x));
-    const float t = of_select_f32(x < 0.0f, decay, 1.0f);
-    const float total = 1.0f + decay;
-    const float inverse = 1.0f / total;
-    const float quotient = t * inverse;
-    const float t_2 = -quotient;
-    const float b_part = total - 1.0f;
-    const float rest = of_fma_f32(t_2, (1.0f - (total - b_part)) + (decay - b_part), of_fma_f32(t_2, total, t) + 0.0f);
-    return of_fma_f32(rest, inverse, quotient);
+    const float top = of_select_f32(x < 0.0f, decay, 1.0f);
+    const float inverse = 1.0f / (1.0f + decay);
+    const float rough = top * inverse;
+    return of_fma_f32(of_fma_f32(-rough, decay, top - rough), inverse, rough);
 }
 """,
     "softplus_grad_x_f32": """
@@ -41,21 +68,57 @@ OF_INLINE double relu_f64(double x)
     "softplus_f64": """
 OF_INLINE double softplus_f64(double x)
 {
-    return relu_f64(x) + of_log1p_f64(of_exp_f64(-of_abs_f64(x)));
+    const double t = -of_abs_f64(x);
+    const bool t_2 = t < (-800.0);
+    const double a = of_select_f64(t_2, -800.0, t);
+    const double power = of_rint_f64(a * 1.4426950408889634);
+    const double t_3 = -power;
+    const double r = of_fma_f64(t_3, 0.6931471805599453, a);
+    const double t_4 = 0.5 * r;
+    const double head = of_fma_f64(t_4, r, r);
+    const double rough = 1.0 + head;
+    const double a_error = of_select_f64(t_2, 0.0, 0.0);
+    const double t_5 = of_fma_f64(2.0919536841426014e-09, r, 2.510923149436572e-08);
+    const double double_2 = of_fma_f64(of_fma_f64(t_5, r, 2.7557259117012546e-07), r, 2.7557243661925588e-06);
+    const double t_6 = of_fma_f64(of_fma_f64(double_2, r, 2.4801587340687264e-05), r, 0.0001984126988666152);
+    const double double_3 = of_fma_f64(t_6, r, 0.0013888888888877427);
+    const double t_7 = of_fma_f64(of_fma_f64(double_3, r, 0.008333333333321421), r, 0.04166666666666668);
+    const double double_4 = of_fma_f64(t_7, r, 0.16666666666666677);
+    const double tail = of_fma_f64((r * r) * r, double_4, of_fma_f64(t_4, r, r - head));
+    const double rough_error = (1.0 - rough) + head;
+    const double tail_2 = of_fma_f64(of_fma_f64(t_3, 2.3190468138462996e-17, a_error), rough + tail, rough_error + tail);
+    const double growth = rough + tail_2;
+    const double factor = of_power_of_two_f64(power + 64.0) * 5.421010862427522e-20;
+    const double share = growth * factor;
+    const double t_8 = 0.5 * share;
+    const double bottom = 1.0 + t_8;
+    const double inverse = 1.0 / bottom;
+    const double gain = share * inverse;
+    const double z = gain * gain;
+    const double t_9 = of_fma_f64(1.9540794927607247e-08, z, 3.3577474024266755e-08);
+    const double t_10 = of_fma_f64(of_fma_f64(t_9, z, 2.0903888487591494e-07), z, 8.940081725492896e-07);
+    const double double_5 = of_fma_f64(t_10, z, 4.070011484778614e-06);
+    const double t_11 = of_fma_f64(of_fma_f64(double_5, z, 1.8779863183150917e-05), z, 8.877843124244355e-05);
+    const double double_6 = of_fma_f64(t_11, z, 0.0004340277761291725);
+    const double t_12 = of_fma_f64(of_fma_f64(double_6, z, 0.0022321428572128236), z, 0.012499999999998571);
+    const double double_7 = of_fma_f64(t_12, z, 0.08333333333333334);
+    const double t_13 = -gain;
+    const double growth_error = (rough - growth) + tail_2;
+    const double error = growth_error * factor;
+    const double bottom_error = (1.0 - bottom) + t_8;
+    const double rest = of_fma_f64(t_13, of_fma_f64(0.5, error, bottom_error), of_fma_f64(t_13, bottom, share) + error);
+    const double error_2 = of_fma_f64(gain * z, double_7, (rest * inverse) * of_fma_f64(0.28, z, 1.0));
+    return relu_f64(x) + (gain + error_2);
 }
 """,
     "sigmoid_f64": """
 OF_INLINE double sigmoid_f64(double x)
 {
     const double decay = of_exp_f64(-of_abs_f64(x));
-    const double t = of_select_f64(x < 0.0, decay, 1.0);
-    const double total = 1.0 + decay;
-    const double inverse = 1.0 / total;
-    const double quotient = t * inverse;
-    const double t_2 = -quotient;
-    const double b_part = total - 1.0;
-    const double rest = of_fma_f64(t_2, (1.0 - (total - b_part)) + (decay - b_part), of_fma_f64(t_2, total, t) + 0.0);
-    return of_fma_f64(rest, inverse, quotient);
+    const double top = of_select_f64(x < 0.0, decay, 1.0);
+    const double inverse = 1.0 / (1.0 + decay);
+    const double rough = top * inverse;
+    return of_fma_f64(of_fma_f64(-rough, decay, top - rough), inverse, rough);
 }
 """,
     "softplus_grad_x_f64": """
@@ -68,6 +131,42 @@ OF_INLINE double softplus_grad_x_f64(double grad, double x)
 OF_INLINE float minimum_f32(float x1, float x2)
 {
     return of_select_f32(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
+}
+""",
+    "multiply_c64_f32": """
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+""",
+    "add_f32_c64": """
+OF_INLINE of_c64 add_f32_c64(float x1, of_c64 x2)
+{
+    return of_complex_f32(x1 + x2.re, x2.im);
+}
+""",
+    "isfinite_f32": """
+OF_INLINE bool isfinite_f32(float x)
+{
+    return of_abs_f32(x) < of_inf_f32;
+}
+""",
+    "isfinite_c64": """
+OF_INLINE bool isfinite_c64(of_c64 x)
+{
+    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
+}
+""",
+    "maximum_f32": """
+OF_INLINE float maximum_f32(float x1, float x2)
+{
+    return of_select_f32(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+}
+""",
+    "subtract_c64_f32": """
+OF_INLINE of_c64 subtract_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re - x2, x1.im);
 }
 """,
     "exp_c64": """
@@ -85,26 +184,19 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     return of_complex_f32(real_part, imag_part);
 }
 """,
-    "add_f32_c64": """
-OF_INLINE of_c64 add_f32_c64(float x1, of_c64 x2)
+    "add_c64": """
+OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
 {
-    return of_complex_f32(x1 + x2.re, x2.im);
+    return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
 }
 """,
-    "multiply_c64_f32": """
-OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re * x2, x1.im * x2);
-}
-""",
-    "log1p_c64": """
-OF_INLINE of_c64 log1p_c64(of_c64 x)
+    "log_c64": """
+OF_INLINE of_c64 log_c64(of_c64 x)
 {
     const float aa = x.re * x.re;
     const float bb = x.im * x.im;
     const float norm = of_unfused(aa) + of_unfused(bb);
-    const float t = 2.0f * x.re;
-    const float shifted = norm + of_unfused(t);
+    const float shifted = norm + (-1.0f);
     const float b_part = norm - of_unfused(aa);
     const float norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const float upper = shifted + norm_error;
@@ -119,43 +211,185 @@ OF_INLINE of_c64 log1p_c64(of_c64 x)
     const float b_part_4 = lower - aa_error;
     const float lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4);
     const float b_part_5 = shifted - norm;
-    const float shifted_error = (norm - (shifted - b_part_5)) + (of_unfused(t) - b_part_5);
-    const float t_2 = leading_error + ((upper_error + lower_error) + shifted_error);
-    const float t_3 = leading + t_2;
-    const bool near = of_bit_and_b((-0.999f) < t_3, t_3 < 1000.0f);
-    const bool on_circle = of_abs_f32(t_3) < (64.0f * 1.1920929e-07f);
-    const float square = 1.0f + t_3;
-    const of_c64 w = add_f32_c64(1.0f, x);
-    const float t_4 = of_abs_f32(w.re);
-    const float t_5 = of_abs_f32(w.im);
+    const float shifted_error = (norm - (shifted - b_part_5)) + ((-1.0f) - b_part_5);
+    const float t = leading_error + ((upper_error + lower_error) + shifted_error);
+    const float t_2 = leading + t;
+    const bool near = of_bit_and_b((-0.999f) < t_2, t_2 < 1000.0f);
+    const bool on_circle = of_abs_f32(t_2) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_2;
+    const float t_3 = of_abs_f32(x.re);
+    const float t_4 = of_abs_f32(x.im);
     const float top = of_exponent_f32(3.4028235e+38f);
     const float limit = of_floor_f32(0.48f * top);
-    const float t_6 = of_select_f32(t_5 < t_4, t_4, t_5);
-    const bool large = of_scale_f32(1.0f, limit) < t_6;
+    const float t_5 = of_select_f32(t_4 < t_3, t_3, t_4);
+    const bool large = of_scale_f32(1.0f, limit) < t_5;
     const float down = of_floor_f32(0.52f * top);
-    const bool small = t_6 < of_scale_f32(1.0f, -limit);
+    const bool small = t_5 < of_scale_f32(1.0f, -limit);
     const float up = of_floor_f32(0.7f * top);
     const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
-    const of_c64 unit = multiply_c64_f32(w, factor);
-    const float far = of_select_f32(of_bit_or_b(t_4 == of_inf_f32, t_5 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const of_c64 unit = multiply_c64_f32(x, factor);
+    const float far = of_select_f32(of_bit_or_b(t_3 == of_inf_f32, t_4 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
     const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
-    const float b_part_6 = t_3 - leading;
-    const float t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6);
+    const float b_part_6 = t_2 - leading;
+    const float t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const float b_part_7 = square - 1.0f;
-    const float square_error = (1.0f - (square - b_part_7)) + (t_3 - b_part_7);
-    const float near_rest = of_select_f32(on_circle, t_3 + (t_error - of_unfused((0.5f * t_3) * t_3)), (square_error + t_error) / square);
+    const float square_error = (1.0f - (square - b_part_7)) + (t_2 - b_part_7);
+    const float near_rest = of_select_f32(on_circle, t_2 + (t_error - of_unfused((0.5f * t_2) * t_2)), (square_error + t_error) / square);
     const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
     const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
-    const float t_7 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
-    return of_complex_f32(t_7, of_atan2_f32(w.im, w.re));
+    const float t_6 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    return of_complex_f32(t_6, of_atan2_f32(x.im, x.re));
+}
+""",
+    "logaddexp_rare_c64": """
+OF_OUT_OF_LINE of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
+{
+    const bool t = x2.re < x1.re;
+    const of_c64 m = of_select_c64(t, x1, x2);
+    const bool t_2 = of_bit_and_b((-3.0f) < m.re, m.re < (0.4f * of_log_f32(3.4028235e+38f)));
+    const float shift = of_select_f32(t_2, 0.0f, m.re);
+    const of_c64 other = of_select_c64(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const float t_3 = of_exponent_f32(maximum_f32(of_abs_f32(m.im), of_abs_f32(n_2.im)));
+    const float bits = 256.0f + relu_f32(t_3);
+    const of_wide t_4 = of_f32_to_wide(bits);
+    const of_wide t_5 = of_f32_to_wide(shift);
+    const of_wide rise = of_subtract_wide(of_widened_wide(of_f32_to_wide(m.re), t_4), t_5);
+    const of_wide t_6 = of_subtract_wide(of_widened_wide(of_f32_to_wide(n_2.re), t_4), t_5);
+    const of_wide gap = of_select_wide(is_alone, of_f32_to_wide(-2000.0f), t_6);
+    const of_wide t_7 = of_exp_wide(gap);
+    const of_wide t_8 = of_f32_to_wide(2.0f);
+    const of_wide t_9 = of_f32_to_wide(0.5f);
+    const of_wide t_10 = of_multiply_wide(t_9, of_widened_wide(of_f32_to_wide(m.im), t_4));
+    const of_wide m_sine = of_sin_wide(t_10);
+    const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_8, of_exp_wide(rise)), m_sine);
+    const of_wide t_11 = of_multiply_wide(t_9, of_widened_wide(of_f32_to_wide(n_2.im), t_4));
+    const of_wide n_sine = of_sin_wide(t_11);
+    const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_8, t_7), n_sine);
+    const of_wide t_12 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
+    const of_wide u = of_subtract_wide(of_add_wide(of_expm1_wide(rise), t_7), t_12);
+    const of_wide v = of_add_wide(of_multiply_wide(m_chord, of_cos_wide(t_10)), of_multiply_wide(n_chord, of_cos_wide(t_11)));
+    const of_wide excess = of_add_wide(of_multiply_wide(u, of_add_wide(t_8, u)), of_multiply_wide(v, v));
+    const float t_13 = of_wide_to_f32(excess);
+    const bool near = of_bit_and_b((-0.999f) < t_13, t_13 < 1000.0f);
+    const bool on_circle = of_abs_f32(t_13) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_13;
+    const float t_14 = of_wide_to_f32(of_add_wide(of_f32_to_wide(1.0f), u));
+    const float t_15 = of_abs_f32(t_14);
+    const float t_16 = of_wide_to_f32(v);
+    const float t_17 = of_abs_f32(t_16);
+    const of_c64 total = of_complex_f32(t_14, t_16);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const float t_18 = of_select_f32(t_17 < t_15, t_15, t_17);
+    const bool large = of_scale_f32(1.0f, limit) < t_18;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_18 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(total, factor);
+    const float far = of_select_f32(of_bit_or_b(t_15 == of_inf_f32, t_17 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
+    const float t_error = of_wide_to_f32(of_subtract_wide(excess, of_f32_to_wide(t_13)));
+    const float b_part = square - 1.0f;
+    const float square_error = (1.0f - (square - b_part)) + (t_13 - b_part);
+    const float near_rest = of_select_f32(on_circle, t_13 + (t_error - of_unfused((0.5f * t_13) * t_13)), (square_error + t_error) / square);
+    const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float t_19 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    const of_c64 widened = of_complex_f32(t_19, of_atan2_f32(t_16, t_14));
+    return add_f32_c64(shift, widened);
+}
+""",
+    "logaddexp_rare_c64_2": """
+OF_OUT_OF_LINE of_c64 logaddexp_rare_c64_2(of_c64 x2, of_c64 x1, of_care *care)
+{
+    const bool t = x2.re < x1.re;
+    const of_c64 m = of_select_c64(t, x1, x2);
+    const of_c64 other = of_select_c64(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const float top = maximum_f32(x1.re, x2.re);
+    const of_c64 t_2 = add_c64(exp_c64(subtract_c64_f32(x1, top), care), exp_c64(subtract_c64_f32(x2, top), care));
+    const of_c64 limit = of_select_c64(top == (-of_inf_f32), of_complex_f32(top, 0.0f), add_f32_c64(top, log_c64(t_2)));
+    const of_c64 careful = (of_needs_care(of_bit_and_b(isfinite_c64(m), isfinite_c64(n_2)), care) ? logaddexp_rare_c64(x2, x1) : limit);
+    return careful;
+}
+""",
+    "logaddexp_c64": """
+OF_INLINE of_c64 logaddexp_c64(of_c64 x1, of_c64 x2, of_care *care)
+{
+    const bool t = x2.re < x1.re;
+    const of_c64 m = of_select_c64(t, x1, x2);
+    const bool t_2 = of_bit_and_b((-3.0f) < m.re, m.re < (0.4f * of_log_f32(3.4028235e+38f)));
+    const float shift = of_select_f32(t_2, 0.0f, m.re);
+    const of_f32x2 t_3 = of_f32_to_f32x2(shift);
+    const of_f32x2 rise = of_subtract_f32x2(of_f32_to_f32x2(m.re), t_3);
+    const of_f32x2 t_4 = of_expm1_f32x2(rise);
+    const of_f32x2 t_5 = of_f32_to_f32x2(m.im);
+    const of_f32x2 t_6 = of_exp_f32x2(rise);
+    const float terms = of_abs_f32(of_f32x2_to_f32(t_4)) + of_unfused(of_abs_f32(of_f32x2_to_f32(t_5)) * of_f32x2_to_f32(t_6));
+    const of_c64 other = of_select_c64(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const of_f32x2 gap = of_select_f32x2(is_alone, of_f32_to_f32x2(-2000.0f), of_subtract_f32x2(of_f32_to_f32x2(n_2.re), t_3));
+    const of_f32x2 t_7 = of_f32_to_f32x2(n_2.im);
+    const float t_8 = (1.0f + of_abs_f32(of_f32x2_to_f32(gap))) + of_abs_f32(of_f32x2_to_f32(t_7));
+    const of_f32x2 t_9 = of_exp_f32x2(gap);
+    const float terms_2 = terms + of_unfused(t_8 * of_f32x2_to_f32(t_9));
+    const of_f32x2 t_10 = of_f32_to_f32x2(2.0f);
+    const of_f32x2 t_11 = of_f32_to_f32x2(0.5f);
+    const of_f32x2 t_12 = of_multiply_f32x2(t_11, t_5);
+    const of_f32x2 m_sine = of_sin_f32x2(t_12);
+    const of_f32x2 m_chord = of_multiply_f32x2(of_multiply_f32x2(t_10, t_6), m_sine);
+    const of_f32x2 t_13 = of_multiply_f32x2(t_11, t_7);
+    const of_f32x2 n_sine = of_sin_f32x2(t_13);
+    const of_f32x2 n_chord = of_multiply_f32x2(of_multiply_f32x2(t_10, t_9), n_sine);
+    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(m_chord, of_cos_f32x2(t_12)), of_multiply_f32x2(n_chord, of_cos_f32x2(t_13)));
+    const float t_14 = of_f32x2_to_f32(v);
+    const float t_15 = of_abs_f32(t_14);
+    const of_f32x2 t_16 = of_add_f32x2(of_multiply_f32x2(m_chord, m_sine), of_multiply_f32x2(n_chord, n_sine));
+    const of_f32x2 u = of_subtract_f32x2(of_add_f32x2(t_4, t_9), t_16);
+    const float t_17 = of_f32x2_to_f32(of_add_f32x2(of_f32_to_f32x2(1.0f), u));
+    const float t_18 = of_abs_f32(t_17);
+    const float t_19 = of_select_f32(t_15 < t_18, t_18, t_15);
+    const float t_20 = of_abs_f32(of_f32x2_to_f32(u));
+    const float t_21 = minimum_f32(t_19, of_select_f32(t_15 < t_20, t_20, t_15));
+    const bool is_sure = ((32.0f * 1.1920929e-07f) * terms_2) <= t_21;
+    const of_f32x2 excess = of_add_f32x2(of_multiply_f32x2(u, of_add_f32x2(t_10, u)), of_multiply_f32x2(v, v));
+    const float t_22 = of_f32x2_to_f32(excess);
+    const bool near = of_bit_and_b((-0.999f) < t_22, t_22 < 1000.0f);
+    const bool on_circle = of_abs_f32(t_22) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_22;
+    const of_c64 total = of_complex_f32(t_17, t_14);
+    const float top = of_exponent_f32(3.4028235e+38f);
+    const float limit = of_floor_f32(0.48f * top);
+    const bool large = of_scale_f32(1.0f, limit) < t_19;
+    const float down = of_floor_f32(0.52f * top);
+    const bool small = t_19 < of_scale_f32(1.0f, -limit);
+    const float up = of_floor_f32(0.7f * top);
+    const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
+    const of_c64 unit = multiply_c64_f32(total, factor);
+    const float far = of_select_f32(of_bit_or_b(t_18 == of_inf_f32, t_15 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
+    const float t_error = of_f32x2_to_f32(of_subtract_f32x2(excess, of_f32_to_f32x2(t_22)));
+    const float b_part = square - 1.0f;
+    const float square_error = (1.0f - (square - b_part)) + (t_22 - b_part);
+    const float near_rest = of_select_f32(on_circle, t_22 + (t_error - of_unfused((0.5f * t_22) * t_22)), (square_error + t_error) / square);
+    const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
+    const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
+    const float t_23 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    const of_c64 usual = of_complex_f32(t_23, of_atan2_f32(t_14, t_17));
+    const of_c64 y = (of_needs_care(of_bit_not_b(is_sure), care) ? logaddexp_rare_c64_2(x2, x1, care) : add_f32_c64(shift, usual));
+    const float t_24 = of_select_f32(of_bit_and_b(x1.im == 0.0f, x2.im == 0.0f), x1.im + x2.im, y.im);
+    return of_complex_f32(y.re, t_24);
 }
 """,
     "softplus_c64": """
 OF_INLINE of_c64 softplus_c64(of_c64 x, of_care *care)
 {
-    const float shift = of_select_f32(40.0f < x.re, x.re - 40.0f, 0.0f);
-    const of_c64 t = exp_c64(of_complex_f32(minimum_f32(x.re, 40.0f), x.im), care);
-    return add_f32_c64(shift, log1p_c64(t));
+    return logaddexp_c64(x, of_complex_f32(0.0f, -0.0f), care);
 }
 """,
     "sigmoid_c64": """
@@ -252,6 +486,42 @@ OF_INLINE double minimum_f64(double x1, double x2)
     return of_select_f64(of_bit_or_b(x1 < x2, x1 != x1), x1, x2);
 }
 """,
+    "multiply_c128_f64": """
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+""",
+    "add_f64_c128": """
+OF_INLINE of_c128 add_f64_c128(double x1, of_c128 x2)
+{
+    return of_complex_f64(x1 + x2.re, x2.im);
+}
+""",
+    "isfinite_f64": """
+OF_INLINE bool isfinite_f64(double x)
+{
+    return of_abs_f64(x) < of_inf_f64;
+}
+""",
+    "isfinite_c128": """
+OF_INLINE bool isfinite_c128(of_c128 x)
+{
+    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
+}
+""",
+    "maximum_f64": """
+OF_INLINE double maximum_f64(double x1, double x2)
+{
+    return of_select_f64(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
+}
+""",
+    "subtract_c128_f64": """
+OF_INLINE of_c128 subtract_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re - x2, x1.im);
+}
+""",
     "exp_c128": """
 OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
 {
@@ -267,26 +537,19 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     return of_complex_f64(real_part, imag_part);
 }
 """,
-    "add_f64_c128": """
-OF_INLINE of_c128 add_f64_c128(double x1, of_c128 x2)
+    "add_c128": """
+OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
 {
-    return of_complex_f64(x1 + x2.re, x2.im);
+    return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
 }
 """,
-    "multiply_c128_f64": """
-OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
-{
-    return of_complex_f64(x1.re * x2, x1.im * x2);
-}
-""",
-    "log1p_c128": """
-OF_INLINE of_c128 log1p_c128(of_c128 x)
+    "log_c128": """
+OF_INLINE of_c128 log_c128(of_c128 x)
 {
     const double aa = x.re * x.re;
     const double bb = x.im * x.im;
     const double norm = of_unfused(aa) + of_unfused(bb);
-    const double t = 2.0 * x.re;
-    const double shifted = norm + of_unfused(t);
+    const double shifted = norm + (-1.0);
     const double b_part = norm - of_unfused(aa);
     const double norm_error = (of_unfused(aa) - (norm - b_part)) + (of_unfused(bb) - b_part);
     const double upper = shifted + norm_error;
@@ -301,43 +564,185 @@ OF_INLINE of_c128 log1p_c128(of_c128 x)
     const double b_part_4 = lower - aa_error;
     const double lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4);
     const double b_part_5 = shifted - norm;
-    const double shifted_error = (norm - (shifted - b_part_5)) + (of_unfused(t) - b_part_5);
-    const double t_2 = leading_error + ((upper_error + lower_error) + shifted_error);
-    const double t_3 = leading + t_2;
-    const bool near = of_bit_and_b((-0.999) < t_3, t_3 < 1000.0);
-    const bool on_circle = of_abs_f64(t_3) < (64.0 * 2.220446049250313e-16);
-    const double square = 1.0 + t_3;
-    const of_c128 w = add_f64_c128(1.0, x);
-    const double t_4 = of_abs_f64(w.re);
-    const double t_5 = of_abs_f64(w.im);
+    const double shifted_error = (norm - (shifted - b_part_5)) + ((-1.0) - b_part_5);
+    const double t = leading_error + ((upper_error + lower_error) + shifted_error);
+    const double t_2 = leading + t;
+    const bool near = of_bit_and_b((-0.999) < t_2, t_2 < 1000.0);
+    const bool on_circle = of_abs_f64(t_2) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_2;
+    const double t_3 = of_abs_f64(x.re);
+    const double t_4 = of_abs_f64(x.im);
     const double top = of_exponent_f64(1.7976931348623157e+308);
     const double limit = of_floor_f64(0.48 * top);
-    const double t_6 = of_select_f64(t_5 < t_4, t_4, t_5);
-    const bool large = of_scale_f64(1.0, limit) < t_6;
+    const double t_5 = of_select_f64(t_4 < t_3, t_3, t_4);
+    const bool large = of_scale_f64(1.0, limit) < t_5;
     const double down = of_floor_f64(0.52 * top);
-    const bool small = t_6 < of_scale_f64(1.0, -limit);
+    const bool small = t_5 < of_scale_f64(1.0, -limit);
     const double up = of_floor_f64(0.7 * top);
     const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
-    const of_c128 unit = multiply_c128_f64(w, factor);
-    const double far = of_select_f64(of_bit_or_b(t_4 == of_inf_f64, t_5 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const of_c128 unit = multiply_c128_f64(x, factor);
+    const double far = of_select_f64(of_bit_or_b(t_3 == of_inf_f64, t_4 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
     const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
-    const double b_part_6 = t_3 - leading;
-    const double t_error = (leading - (t_3 - b_part_6)) + (t_2 - b_part_6);
+    const double b_part_6 = t_2 - leading;
+    const double t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6);
     const double b_part_7 = square - 1.0;
-    const double square_error = (1.0 - (square - b_part_7)) + (t_3 - b_part_7);
-    const double near_rest = of_select_f64(on_circle, t_3 + (t_error - of_unfused((0.5 * t_3) * t_3)), (square_error + t_error) / square);
+    const double square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7);
+    const double near_rest = of_select_f64(on_circle, t_2 + (t_error - of_unfused((0.5 * t_2) * t_2)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
     const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
-    const double t_7 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
-    return of_complex_f64(t_7, of_atan2_f64(w.im, w.re));
+    const double t_6 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    return of_complex_f64(t_6, of_atan2_f64(x.im, x.re));
+}
+""",
+    "logaddexp_rare_c128": """
+OF_OUT_OF_LINE of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
+{
+    const bool t = x2.re < x1.re;
+    const of_c128 m = of_select_c128(t, x1, x2);
+    const bool t_2 = of_bit_and_b((-3.0) < m.re, m.re < (0.4 * of_log_f64(1.7976931348623157e+308)));
+    const double shift = of_select_f64(t_2, 0.0, m.re);
+    const of_c128 other = of_select_c128(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const double t_3 = of_exponent_f64(maximum_f64(of_abs_f64(m.im), of_abs_f64(n_2.im)));
+    const double bits = 256.0 + relu_f64(t_3);
+    const of_wide t_4 = of_f64_to_wide(bits);
+    const of_wide t_5 = of_f64_to_wide(shift);
+    const of_wide rise = of_subtract_wide(of_widened_wide(of_f64_to_wide(m.re), t_4), t_5);
+    const of_wide t_6 = of_subtract_wide(of_widened_wide(of_f64_to_wide(n_2.re), t_4), t_5);
+    const of_wide gap = of_select_wide(is_alone, of_f64_to_wide(-2000.0), t_6);
+    const of_wide t_7 = of_exp_wide(gap);
+    const of_wide t_8 = of_f64_to_wide(2.0);
+    const of_wide t_9 = of_f64_to_wide(0.5);
+    const of_wide t_10 = of_multiply_wide(t_9, of_widened_wide(of_f64_to_wide(m.im), t_4));
+    const of_wide m_sine = of_sin_wide(t_10);
+    const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_8, of_exp_wide(rise)), m_sine);
+    const of_wide t_11 = of_multiply_wide(t_9, of_widened_wide(of_f64_to_wide(n_2.im), t_4));
+    const of_wide n_sine = of_sin_wide(t_11);
+    const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_8, t_7), n_sine);
+    const of_wide t_12 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
+    const of_wide u = of_subtract_wide(of_add_wide(of_expm1_wide(rise), t_7), t_12);
+    const of_wide v = of_add_wide(of_multiply_wide(m_chord, of_cos_wide(t_10)), of_multiply_wide(n_chord, of_cos_wide(t_11)));
+    const of_wide excess = of_add_wide(of_multiply_wide(u, of_add_wide(t_8, u)), of_multiply_wide(v, v));
+    const double t_13 = of_wide_to_f64(excess);
+    const bool near = of_bit_and_b((-0.999) < t_13, t_13 < 1000.0);
+    const bool on_circle = of_abs_f64(t_13) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_13;
+    const double t_14 = of_wide_to_f64(of_add_wide(of_f64_to_wide(1.0), u));
+    const double t_15 = of_abs_f64(t_14);
+    const double t_16 = of_wide_to_f64(v);
+    const double t_17 = of_abs_f64(t_16);
+    const of_c128 total = of_complex_f64(t_14, t_16);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const double t_18 = of_select_f64(t_17 < t_15, t_15, t_17);
+    const bool large = of_scale_f64(1.0, limit) < t_18;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_18 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(total, factor);
+    const double far = of_select_f64(of_bit_or_b(t_15 == of_inf_f64, t_17 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
+    const double t_error = of_wide_to_f64(of_subtract_wide(excess, of_f64_to_wide(t_13)));
+    const double b_part = square - 1.0;
+    const double square_error = (1.0 - (square - b_part)) + (t_13 - b_part);
+    const double near_rest = of_select_f64(on_circle, t_13 + (t_error - of_unfused((0.5 * t_13) * t_13)), (square_error + t_error) / square);
+    const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double t_19 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    const of_c128 widened = of_complex_f64(t_19, of_atan2_f64(t_16, t_14));
+    return add_f64_c128(shift, widened);
+}
+""",
+    "logaddexp_rare_c128_2": """
+OF_OUT_OF_LINE of_c128 logaddexp_rare_c128_2(of_c128 x2, of_c128 x1, of_care *care)
+{
+    const bool t = x2.re < x1.re;
+    const of_c128 m = of_select_c128(t, x1, x2);
+    const of_c128 other = of_select_c128(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const double top = maximum_f64(x1.re, x2.re);
+    const of_c128 t_2 = add_c128(exp_c128(subtract_c128_f64(x1, top), care), exp_c128(subtract_c128_f64(x2, top), care));
+    const of_c128 limit = of_select_c128(top == (-of_inf_f64), of_complex_f64(top, 0.0), add_f64_c128(top, log_c128(t_2)));
+    const of_c128 careful = (of_needs_care(of_bit_and_b(isfinite_c128(m), isfinite_c128(n_2)), care) ? logaddexp_rare_c128(x2, x1) : limit);
+    return careful;
+}
+""",
+    "logaddexp_c128": """
+OF_INLINE of_c128 logaddexp_c128(of_c128 x1, of_c128 x2, of_care *care)
+{
+    const bool t = x2.re < x1.re;
+    const of_c128 m = of_select_c128(t, x1, x2);
+    const bool t_2 = of_bit_and_b((-3.0) < m.re, m.re < (0.4 * of_log_f64(1.7976931348623157e+308)));
+    const double shift = of_select_f64(t_2, 0.0, m.re);
+    const of_f64x2 t_3 = of_f64_to_f64x2(shift);
+    const of_f64x2 rise = of_subtract_f64x2(of_f64_to_f64x2(m.re), t_3);
+    const of_f64x2 t_4 = of_expm1_f64x2(rise);
+    const of_f64x2 t_5 = of_f64_to_f64x2(m.im);
+    const of_f64x2 t_6 = of_exp_f64x2(rise);
+    const double terms = of_abs_f64(of_f64x2_to_f64(t_4)) + of_unfused(of_abs_f64(of_f64x2_to_f64(t_5)) * of_f64x2_to_f64(t_6));
+    const of_c128 other = of_select_c128(t, x2, x1);
+    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const of_f64x2 gap = of_select_f64x2(is_alone, of_f64_to_f64x2(-2000.0), of_subtract_f64x2(of_f64_to_f64x2(n_2.re), t_3));
+    const of_f64x2 t_7 = of_f64_to_f64x2(n_2.im);
+    const double t_8 = (1.0 + of_abs_f64(of_f64x2_to_f64(gap))) + of_abs_f64(of_f64x2_to_f64(t_7));
+    const of_f64x2 t_9 = of_exp_f64x2(gap);
+    const double terms_2 = terms + of_unfused(t_8 * of_f64x2_to_f64(t_9));
+    const of_f64x2 t_10 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_11 = of_f64_to_f64x2(0.5);
+    const of_f64x2 t_12 = of_multiply_f64x2(t_11, t_5);
+    const of_f64x2 m_sine = of_sin_f64x2(t_12);
+    const of_f64x2 m_chord = of_multiply_f64x2(of_multiply_f64x2(t_10, t_6), m_sine);
+    const of_f64x2 t_13 = of_multiply_f64x2(t_11, t_7);
+    const of_f64x2 n_sine = of_sin_f64x2(t_13);
+    const of_f64x2 n_chord = of_multiply_f64x2(of_multiply_f64x2(t_10, t_9), n_sine);
+    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(m_chord, of_cos_f64x2(t_12)), of_multiply_f64x2(n_chord, of_cos_f64x2(t_13)));
+    const double t_14 = of_f64x2_to_f64(v);
+    const double t_15 = of_abs_f64(t_14);
+    const of_f64x2 t_16 = of_add_f64x2(of_multiply_f64x2(m_chord, m_sine), of_multiply_f64x2(n_chord, n_sine));
+    const of_f64x2 u = of_subtract_f64x2(of_add_f64x2(t_4, t_9), t_16);
+    const double t_17 = of_f64x2_to_f64(of_add_f64x2(of_f64_to_f64x2(1.0), u));
+    const double t_18 = of_abs_f64(t_17);
+    const double t_19 = of_select_f64(t_15 < t_18, t_18, t_15);
+    const double t_20 = of_abs_f64(of_f64x2_to_f64(u));
+    const double t_21 = minimum_f64(t_19, of_select_f64(t_15 < t_20, t_20, t_15));
+    const bool is_sure = ((32.0 * 2.220446049250313e-16) * terms_2) <= t_21;
+    const of_f64x2 excess = of_add_f64x2(of_multiply_f64x2(u, of_add_f64x2(t_10, u)), of_multiply_f64x2(v, v));
+    const double t_22 = of_f64x2_to_f64(excess);
+    const bool near = of_bit_and_b((-0.999) < t_22, t_22 < 1000.0);
+    const bool on_circle = of_abs_f64(t_22) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_22;
+    const of_c128 total = of_complex_f64(t_17, t_14);
+    const double top = of_exponent_f64(1.7976931348623157e+308);
+    const double limit = of_floor_f64(0.48 * top);
+    const bool large = of_scale_f64(1.0, limit) < t_19;
+    const double down = of_floor_f64(0.52 * top);
+    const bool small = t_19 < of_scale_f64(1.0, -limit);
+    const double up = of_floor_f64(0.7 * top);
+    const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
+    const of_c128 unit = multiply_c128_f64(total, factor);
+    const double far = of_select_f64(of_bit_or_b(t_18 == of_inf_f64, t_15 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
+    const double t_error = of_f64x2_to_f64(of_subtract_f64x2(excess, of_f64_to_f64x2(t_22)));
+    const double b_part = square - 1.0;
+    const double square_error = (1.0 - (square - b_part)) + (t_22 - b_part);
+    const double near_rest = of_select_f64(on_circle, t_22 + (t_error - of_unfused((0.5 * t_22) * t_22)), (square_error + t_error) / square);
+    const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
+    const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
+    const double t_23 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    const of_c128 usual = of_complex_f64(t_23, of_atan2_f64(t_14, t_17));
+    const of_c128 y = (of_needs_care(of_bit_not_b(is_sure), care) ? logaddexp_rare_c128_2(x2, x1, care) : add_f64_c128(shift, usual));
+    const double t_24 = of_select_f64(of_bit_and_b(x1.im == 0.0, x2.im == 0.0), x1.im + x2.im, y.im);
+    return of_complex_f64(y.re, t_24);
 }
 """,
     "softplus_c128": """
 OF_INLINE of_c128 softplus_c128(of_c128 x, of_care *care)
 {
-    const double shift = of_select_f64(40.0 < x.re, x.re - 40.0, 0.0);
-    const of_c128 t = exp_c128(of_complex_f64(minimum_f64(x.re, 40.0), x.im), care);
-    return add_f64_c128(shift, log1p_c128(t));
+    return logaddexp_c128(x, of_complex_f64(0.0, -0.0), care);
 }
 """,
     "sigmoid_c128": """
@@ -436,8 +841,8 @@ KERNELS = {
     "softplus_grad_x_f32": ("float32 float32", "float32", "sigmoid_f32 softplus_grad_x_f32", "OF_INLINE void of_element_softplus_grad_x_f32(float in0, float in1, float *out0) { *out0 = softplus_grad_x_f32(in0, in1); }"),
     "softplus_f64": ("float64", "float64", "relu_f64 softplus_f64", "OF_INLINE void of_element_softplus_f64(double in0, double *out0) { *out0 = softplus_f64(in0); }"),
     "softplus_grad_x_f64": ("float64 float64", "float64", "sigmoid_f64 softplus_grad_x_f64", "OF_INLINE void of_element_softplus_grad_x_f64(double in0, double in1, double *out0) { *out0 = softplus_grad_x_f64(in0, in1); }"),
-    "softplus_c64": ("complex64", "complex64", "minimum_f32 exp_c64 add_f32_c64 multiply_c64_f32 log1p_c64 softplus_c64", "OF_INLINE void of_element_softplus_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_c64(in0, &care); }"),
+    "softplus_c64": ("complex64", "complex64", "minimum_f32 multiply_c64_f32 add_f32_c64 isfinite_f32 isfinite_c64 maximum_f32 subtract_c64_f32 exp_c64 add_c64 log_c64 relu_f32 logaddexp_rare_c64 logaddexp_rare_c64_2 logaddexp_c64 softplus_c64", "OF_INLINE void of_element_softplus_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_c64(in0, &care); }"),
     "softplus_grad_x_c64": ("complex64 complex64", "complex64", "sigmoid_c64 conj_c64 multiply_c64 softplus_grad_x_c64", "OF_INLINE void of_element_softplus_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_grad_x_c64(in0, in1, &care); }"),
-    "softplus_c128": ("complex128", "complex128", "minimum_f64 exp_c128 add_f64_c128 multiply_c128_f64 log1p_c128 softplus_c128", "OF_INLINE void of_element_softplus_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_c128(in0, &care); }"),
+    "softplus_c128": ("complex128", "complex128", "minimum_f64 multiply_c128_f64 add_f64_c128 isfinite_f64 isfinite_c128 maximum_f64 subtract_c128_f64 exp_c128 add_c128 log_c128 relu_f64 logaddexp_rare_c128 logaddexp_rare_c128_2 logaddexp_c128 softplus_c128", "OF_INLINE void of_element_softplus_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_c128(in0, &care); }"),
     "softplus_grad_x_c128": ("complex128 complex128", "complex128", "sigmoid_c128 conj_c128 multiply_c128 softplus_grad_x_c128", "OF_INLINE void of_element_softplus_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_grad_x_c128(in0, in1, &care); }"),
 }

@@ -3,15 +3,7 @@ FUNCTIONS = {
     "tanh_f32": """
 OF_INLINE float tanh_f32(float x)
 {
-    const float t = of_abs_f32(x);
-    const float t_2 = of_expm1_f32(of_select_f32(20.0f < t, 40.0f, 2.0f * t));
-    const float total = t_2 + 2.0f;
-    const float inverse = 1.0f / total;
-    const float quotient = t_2 * inverse;
-    const float t_3 = -quotient;
-    const float b_part = total - t_2;
-    const float rest = of_fma_f32(t_3, (t_2 - (total - b_part)) + (2.0f - b_part), of_fma_f32(t_3, total, t_2) + 0.0f);
-    return of_copysign_f32(of_fma_f32(rest, inverse, quotient), x);
+    return of_tanh_f32(x);
 }
 """,
     "sech_squared_f32": """
@@ -31,15 +23,7 @@ OF_INLINE float tanh_grad_x_f32(float grad, float x)
     "tanh_f64": """
 OF_INLINE double tanh_f64(double x)
 {
-    const double t = of_abs_f64(x);
-    const double t_2 = of_expm1_f64(of_select_f64(20.0 < t, 40.0, 2.0 * t));
-    const double total = t_2 + 2.0;
-    const double inverse = 1.0 / total;
-    const double quotient = t_2 * inverse;
-    const double t_3 = -quotient;
-    const double b_part = total - t_2;
-    const double rest = of_fma_f64(t_3, (t_2 - (total - b_part)) + (2.0 - b_part), of_fma_f64(t_3, total, t_2) + 0.0);
-    return of_copysign_f64(of_fma_f64(rest, inverse, quotient), x);
+    return of_tanh_f64(x);
 }
 """,
     "sech_squared_f64": """
