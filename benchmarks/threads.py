@@ -31,10 +31,11 @@ def _move_bytes(pool: ThreadPoolExecutor, x: Any, y: Any) -> None:
 
 def threads() -> None:
     x = opforge.asarray(np.random.default_rng(0).random(_ELEMENTS, np.float32))
-    calls = {"add": (x, x + 1), "sum": (x,), "sin": (x,), "asinh": (x,)}
+    calls = {"add": (x, x + 1), "sum": (x,), "sin": (x,), "asinh": (x,), "pow": (x, x)}
+    calls["acos"] = (opforge.complex(x, x),)
     cases = [
         Case(
-            f"`{op}`",
+            f"`{op}` {operands[0].dtype}",
             {
                 name: partial(_with_threads, n, op, *operands)
                 for name, n in (("opforge", 2), ("One thread", 1))
@@ -45,7 +46,7 @@ def threads() -> None:
     ]
     pinned = os.sched_getaffinity(0)
     os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
-    report("2^24 float32 elements on two threads, ns per element", cases)
+    report("2^24 elements on two threads, ns per element", cases)
     with ThreadPoolExecutor(2) as pool:
         moving = partial(_move_bytes, pool, *(each.numpy() for each in calls["add"]))
         times = fastest({"add": cases[0].contenders["opforge"], "move": moving})

@@ -15,8 +15,8 @@
 #define VECTOR(name, ...) KERNEL(name, OF_VECTORIZE, __VA_ARGS__)
 #define SCALAR(name, ...) KERNEL(name, , __VA_ARGS__)
 
-#define PREDICATE(name)                                                                            \
-    LOOP(name, f32, float, OF_VECTORIZE, of_select_f32(of_##name##_f32(a[i]), 1, 0))               \
+#define PREDICATE(name, ...)                                                                       \
+    LOOP(name, f32, float, OF_VECTORIZE, of_select_f32(of_##name##_f32(__VA_ARGS__), 1, 0))        \
     LOOP(name, f64, double, OF_VECTORIZE, of_select_f64(of_##name##_f64(a[i]), 1, 0))
 
 #define ARRAY_OF(name, suffix, real)                                                               \
@@ -31,7 +31,7 @@
 VECTOR(select, a[i] > 0, b[i], c[i])
 VECTOR(abs, a[i])
 VECTOR(copysign, a[i], b[i])
-PREDICATE(signbit)
+PREDICATE(signbit, a[i])
 VECTOR(sqrt, a[i])
 VECTOR(fma, a[i], b[i], c[i])
 VECTOR(floor, a[i])
@@ -64,10 +64,12 @@ VECTOR(sin, a[i])
 VECTOR(cos, a[i])
 VECTOR(tan, a[i])
 VECTOR(fmod, a[i], b[i])
-PREDICATE(is_rare_angle)
+PREDICATE(is_rare_angle, a[i])
+PREDICATE(is_rare_power, a[i], b[i])
 SCALAR(sin_careful, a[i])
 SCALAR(cos_careful, a[i])
 SCALAR(tan_careful, a[i])
+SCALAR(pow_careful, a[i], b[i])
 SCALAR(fmod_careful, a[i], b[i])
 ARRAY(log_array)
 ARRAY(log2_array)

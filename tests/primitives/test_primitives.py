@@ -39,7 +39,7 @@ INVERSES = ["asin", "acos", "atan", "asinh", "acosh", "atanh"]
 ULP = {
     **dict.fromkeys([*LOGS, *ARRAY_LOGS, "exp", "exp2", "expm1", "hypot"], 1),
     **dict.fromkeys([*INVERSES, "sinh", "cosh", "tanh"], 2),
-    **dict.fromkeys(["pow", "sin_careful", "cos_careful", "tan_careful"], 1.5),
+    **dict.fromkeys(["pow_careful", "sin_careful", "cos_careful", "tan_careful"], 1.5),
     "atan2": 1.2,
 }
 BINARY = {"hypot", "atan2", "pow"}
@@ -285,15 +285,22 @@ def test_fmod_is_exact(call, dtype):
         assert_same(call("fmod", a, b)[fast], np.fmod(a, b)[fast])
 
 
+def test_fast_powers_match_careful_ones_unless_rare(call, dtype):
+    x, y = hard_operands("pow", dtype)
+    usual = call("is_rare_power", x, y) == 0
+    assert_same(call("pow", x, y)[usual], call("pow_careful", x, y)[usual])
+    assert usual[(x == 0) & (y == 2)].all() and usual[(x < 0) & (y == 3)].mean() > 0.5
+
+
 def test_exact_powers(call, dtype):
     cases = itertools.product(range(-100, 101), range(54))
     limit = 2 ** (np.finfo(dtype).nmant + 1)
     x, y, power = np.array([(x, y, x**y) for x, y in cases if abs(x**y) <= limit], dtype).T
-    assert_same(call("pow", x, y), power)
+    assert_same(call("pow_careful", x, y), power)
     (x,) = hard_operands("log", dtype)
-    assert_same(call("pow", x, np.ones_like(x)), x)
+    assert_same(call("pow_careful", x, np.ones_like(x)), x)
     roots = np.arange(4096, dtype=dtype)
-    assert_same(call("pow", roots**2, np.full_like(roots, 0.5)), roots)
+    assert_same(call("pow_careful", roots**2, np.full_like(roots, 0.5)), roots)
 
 
 @pytest.mark.parametrize("name", ["abs", "signbit", "sqrt", "floor", "ceil", "trunc", "rint"])

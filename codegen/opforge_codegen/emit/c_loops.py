@@ -33,6 +33,7 @@ class Loop:
     step: tuple[str, ...]  # the statements for element i
     block: Block | None = None
     run_lanes: int = 0  # of a Run
+    prefetched: tuple[tuple[str, int], ...] = ()  # its arrays, with their itemsizes
 
 
 @cache
@@ -98,13 +99,15 @@ def run_loop(name: str, run: Run) -> Loop:
         for vector in range(8)
         for array, dtype in inputs.items()
     ]
+    prefetched = tuple((array, dtype.itemsize) for array, dtype in inputs.items())
     if run.has_position:
         inputs["position"] = dtypes.INT64
         arguments.append("start + first")
     outputs = [names.fresh("result") for _ in types]
     arrays = _declarations([*inputs, *outputs], [*inputs.values(), *types], len(inputs))
     arrays += ("const int64_t start = *position;",) * run.has_position
-    return Loop(name, arrays, None, _step(name, arguments, outputs, types, names), None, run.lanes)
+    step = _step(name, arguments, outputs, types, names)
+    return Loop(name, arrays, None, step, None, run.lanes, prefetched)
 
 
 def _block(function: Function) -> Block | None:
@@ -112,10 +115,13 @@ def _block(function: Function) -> Block | None:
     if not (has_rare_inputs or function.is_costly or function.size > _LONGEST_SHORT_KERNEL):
         return None
     narrowest = min(dtype.bits for dtype in function.dtypes)
+    if has_rare_inputs and all(dtype.category == "real" for dtype in function.dtypes):
+        narrowest //= 2
     lanes = _VECTOR_BITS // narrowest
     sizes = [dtype.itemsize for dtype in function.dtypes]
     fields = f"{lanes}, {inputs}, {len(sizes)}, {has_rare_inputs}, {{{str(sizes)[1:-1]}}}".lower()
     spare = f"{lanes * sum(sizes)}" + f" + OF_CARE_BLOCK * {sum(sizes[inputs:])}" * has_rare_inputs
-    # A flag narrower than every number would lengthen the vector loop.
+    # A flag of half the width makes the compiler interleave two vectors, which hides latency. A
+    # complex kernel has enough to do in one, and is too long to double.
     flag = dtypes.BY_NAME[f"uint{narrowest}"] if has_rare_inputs else None
     return Block(lanes, flag, fields, spare)

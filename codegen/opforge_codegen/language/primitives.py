@@ -69,7 +69,7 @@ SCALAR = {
     "log2": _LOGARITHM,
     "log10": _LOGARITHM,
     "log1p": _LOGARITHM,
-    "pow": Primitive(2, _NUMBERS, costly=True, has_rare_inputs=("int",)),
+    "pow": Primitive(2, _NUMBERS, costly=True, has_rare_inputs=_NUMBERS),
     "sin": Primitive(1, costly=True, has_rare_inputs=("real",), extends=True),
     "cos": Primitive(1, costly=True, has_rare_inputs=("real",), extends=True),
     "tan": Primitive(1, costly=True, has_rare_inputs=("real",)),

@@ -1825,6 +1825,7 @@ static void loop_argmax_combine_b_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1845,6 +1846,7 @@ static void loop_argmax_combine_i8_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1865,6 +1867,7 @@ static void loop_argmax_combine_i16_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 32) {
+        of_prefetch_ahead(input, row * 16, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 32; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1885,6 +1888,7 @@ static void loop_argmax_combine_i32_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1905,6 +1909,7 @@ static void loop_argmax_combine_i64_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1925,6 +1930,7 @@ static void loop_argmax_combine_u8_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1945,6 +1951,7 @@ static void loop_argmax_combine_u16_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 32) {
+        of_prefetch_ahead(input, row * 16, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 32; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1965,6 +1972,7 @@ static void loop_argmax_combine_u32_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1985,6 +1993,7 @@ static void loop_argmax_combine_u64_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -2005,6 +2014,7 @@ static void loop_argmax_combine_f32_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -2025,6 +2035,7 @@ static void loop_argmax_combine_f64_of_run(ptrdiff_t n, char *const *operands)
     int64_t *result_2 = (int64_t *)operands[3];
     const int64_t start = *position;
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -2096,4 +2107,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_argmax_op) = {"776ef564f8e08231", loops};
+const of_op_loops OF_LOOPS(_argmax_op) = {"e135c9bc7f5e51c5", loops};

@@ -291,6 +291,7 @@ static void loop_peak_combine_f32_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     float *result = (float *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -304,6 +305,7 @@ static void loop_peak_combine_f64_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     double *result = (double *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -317,6 +319,7 @@ static void loop_peak_combine_c64_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     float *result = (float *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 64, 1024);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -330,6 +333,7 @@ static void loop_peak_combine_c128_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     double *result = (double *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 128, 1024);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -360,4 +364,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_peak_op) = {"480148a775217cfb", loops};
+const of_op_loops OF_LOOPS(_peak_op) = {"6a7762fa85fdcc19", loops};

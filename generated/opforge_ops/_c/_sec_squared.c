@@ -379,12 +379,12 @@ static void block_sec_squared_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
-    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
         of_care care = {.careful = false};
         result[i] = sec_squared_f32(x[i], &care);
-        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -396,8 +396,8 @@ static void block_sec_squared_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_sec_squared_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_sec_squared_f32, 16, 1, 2, true, {4, 4}};
-    _Alignas(64) char spare[128 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_sec_squared_f32, 32, 1, 2, true, {4, 4}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -407,12 +407,12 @@ static void block_sec_squared_grad_x_f32(ptrdiff_t n, char *const *operands)
     const float *x = (const float *)operands[1];
     const float *result = (const float *)operands[2];
     float *result_2 = (float *)operands[3];
-    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
         of_care care = {.careful = false};
         result_2[i] = sec_squared_grad_x_f32(grad[i], x[i], result[i], &care);
-        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -424,8 +424,8 @@ static void block_sec_squared_grad_x_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_sec_squared_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_sec_squared_grad_x_f32, 16, 3, 4, true, {4, 4, 4, 4}};
-    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_sec_squared_grad_x_f32, 32, 3, 4, true, {4, 4, 4, 4}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -433,12 +433,12 @@ static void block_sec_squared_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
-    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
         of_care care = {.careful = false};
         result[i] = sec_squared_f64(x[i], &care);
-        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -450,8 +450,8 @@ static void block_sec_squared_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_sec_squared_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_sec_squared_f64, 8, 1, 2, true, {8, 8}};
-    _Alignas(64) char spare[128 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_sec_squared_f64, 16, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -461,12 +461,12 @@ static void block_sec_squared_grad_x_f64(ptrdiff_t n, char *const *operands)
     const double *x = (const double *)operands[1];
     const double *result = (const double *)operands[2];
     double *result_2 = (double *)operands[3];
-    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
         of_care care = {.careful = false};
         result_2[i] = sec_squared_grad_x_f64(grad[i], x[i], result[i], &care);
-        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -478,8 +478,8 @@ static void block_sec_squared_grad_x_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_sec_squared_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_sec_squared_grad_x_f64, 8, 3, 4, true, {8, 8, 8, 8}};
-    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_sec_squared_grad_x_f64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -603,4 +603,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_sec_squared_op) = {"d613756918cacb99", loops};
+const of_op_loops OF_LOOPS(_sec_squared_op) = {"a7021642161a37db", loops};

@@ -356,6 +356,8 @@ static void loop_squared_deviations_combine_f32_of_run(ptrdiff_t n, char *const 
     const float *input_2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
+        of_prefetch_ahead(input_2, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -370,6 +372,8 @@ static void loop_squared_deviations_combine_f64_of_run(ptrdiff_t n, char *const 
     const double *input_2 = (const double *)operands[1];
     double *result = (double *)operands[2];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
+        of_prefetch_ahead(input_2, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -384,6 +388,8 @@ static void loop_squared_deviations_combine_c64_of_run(ptrdiff_t n, char *const 
     const float *input_2 = (const float *)operands[1];
     float *result = (float *)operands[2];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 64, 1024);
+        of_prefetch_ahead(input_2, row * 64, 1024);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -398,6 +404,8 @@ static void loop_squared_deviations_combine_c128_of_run(ptrdiff_t n, char *const
     const double *input_2 = (const double *)operands[1];
     double *result = (double *)operands[2];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 128, 1024);
+        of_prefetch_ahead(input_2, row * 128, 1024);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -430,4 +438,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_squared_deviations_op) = {"ac14bfc576fe4796", loops};
+const of_op_loops OF_LOOPS(_squared_deviations_op) = {"0aa693208880f13c", loops};

@@ -1010,6 +1010,7 @@ static void loop_any_combine_b_of_run(ptrdiff_t n, char *const *operands)
     const uint8_t *input = (const uint8_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1023,6 +1024,7 @@ static void loop_any_combine_i8_of_run(ptrdiff_t n, char *const *operands)
     const int8_t *input = (const int8_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1036,6 +1038,7 @@ static void loop_any_combine_i16_of_run(ptrdiff_t n, char *const *operands)
     const int16_t *input = (const int16_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 16, 1024);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1049,6 +1052,7 @@ static void loop_any_combine_i32_of_run(ptrdiff_t n, char *const *operands)
     const int32_t *input = (const int32_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 32, 2048);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1062,6 +1066,7 @@ static void loop_any_combine_i64_of_run(ptrdiff_t n, char *const *operands)
     const int64_t *input = (const int64_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 64, 4096);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1075,6 +1080,7 @@ static void loop_any_combine_u8_of_run(ptrdiff_t n, char *const *operands)
     const uint8_t *input = (const uint8_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1088,6 +1094,7 @@ static void loop_any_combine_u16_of_run(ptrdiff_t n, char *const *operands)
     const uint16_t *input = (const uint16_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 16, 1024);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1101,6 +1108,7 @@ static void loop_any_combine_u32_of_run(ptrdiff_t n, char *const *operands)
     const uint32_t *input = (const uint32_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 32, 2048);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1114,6 +1122,7 @@ static void loop_any_combine_u64_of_run(ptrdiff_t n, char *const *operands)
     const uint64_t *input = (const uint64_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 64, 4096);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1127,6 +1136,7 @@ static void loop_any_combine_f32_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 32, 2048);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1140,6 +1150,7 @@ static void loop_any_combine_f64_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 64, 4096);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1153,6 +1164,7 @@ static void loop_any_combine_c64_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 64, 4096);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1166,6 +1178,7 @@ static void loop_any_combine_c128_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 128, 8192);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -1242,4 +1255,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(any_op) = {"64523d60f35edcf3", loops};
+const of_op_loops OF_LOOPS(any_op) = {"da321111d479aa40", loops};

@@ -250,12 +250,12 @@ static void block_cos_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
-    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
         of_care care = {.careful = false};
         result[i] = cos_f32(x[i], &care);
-        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -267,8 +267,8 @@ static void block_cos_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_cos_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_cos_f32, 16, 1, 2, true, {4, 4}};
-    _Alignas(64) char spare[128 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_cos_f32, 32, 1, 2, true, {4, 4}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -277,12 +277,12 @@ static void block_cos_grad_x_f32(ptrdiff_t n, char *const *operands)
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     float *result = (float *)operands[2];
-    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
         of_care care = {.careful = false};
         result[i] = cos_grad_x_f32(grad[i], x[i], &care);
-        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -294,8 +294,8 @@ static void block_cos_grad_x_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_cos_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_cos_grad_x_f32, 16, 2, 3, true, {4, 4, 4}};
-    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_cos_grad_x_f32, 32, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -303,12 +303,12 @@ static void block_cos_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
-    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
         of_care care = {.careful = false};
         result[i] = cos_f64(x[i], &care);
-        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -320,8 +320,8 @@ static void block_cos_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_cos_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_cos_f64, 8, 1, 2, true, {8, 8}};
-    _Alignas(64) char spare[128 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_cos_f64, 16, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -330,12 +330,12 @@ static void block_cos_grad_x_f64(ptrdiff_t n, char *const *operands)
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     double *result = (double *)operands[2];
-    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
         of_care care = {.careful = false};
         result[i] = cos_grad_x_f64(grad[i], x[i], &care);
-        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -347,8 +347,8 @@ static void block_cos_grad_x_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_cos_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_cos_grad_x_f64, 8, 2, 3, true, {8, 8, 8}};
-    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_cos_grad_x_f64, 16, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -470,4 +470,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(cos_op) = {"055d24deb98d043d", loops};
+const of_op_loops OF_LOOPS(cos_op) = {"9d8e1fb0ceb6bf96", loops};

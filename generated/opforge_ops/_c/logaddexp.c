@@ -984,12 +984,12 @@ static void block_logaddexp_f32(ptrdiff_t n, char *const *operands)
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
-    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
         of_care care = {.careful = false};
         result[i] = logaddexp_f32(x1[i], x2[i], &care);
-        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -1001,8 +1001,8 @@ static void block_logaddexp_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_logaddexp_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_logaddexp_f32, 16, 2, 3, true, {4, 4, 4}};
-    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_logaddexp_f32, 32, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -1049,12 +1049,12 @@ static void block_logaddexp_f64(ptrdiff_t n, char *const *operands)
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
-    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
         of_care care = {.careful = false};
         result[i] = logaddexp_f64(x1[i], x2[i], &care);
-        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -1066,8 +1066,8 @@ static void block_logaddexp_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_logaddexp_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_logaddexp_f64, 8, 2, 3, true, {8, 8, 8}};
-    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_logaddexp_f64, 16, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -1291,4 +1291,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(logaddexp_op) = {"391dc32bc5837505", loops};
+const of_op_loops OF_LOOPS(logaddexp_op) = {"99f38d2d306d1987", loops};

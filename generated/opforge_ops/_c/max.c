@@ -579,6 +579,7 @@ static void loop_max_combine_b_of_run(ptrdiff_t n, char *const *operands)
     const uint8_t *input = (const uint8_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -592,6 +593,7 @@ static void loop_max_combine_i8_of_run(ptrdiff_t n, char *const *operands)
     const int8_t *input = (const int8_t *)operands[0];
     int8_t *result = (int8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -605,6 +607,7 @@ static void loop_max_combine_i16_of_run(ptrdiff_t n, char *const *operands)
     const int16_t *input = (const int16_t *)operands[0];
     int16_t *result = (int16_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 32) {
+        of_prefetch_ahead(input, row * 16, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 32; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -618,6 +621,7 @@ static void loop_max_combine_i32_of_run(ptrdiff_t n, char *const *operands)
     const int32_t *input = (const int32_t *)operands[0];
     int32_t *result = (int32_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -631,6 +635,7 @@ static void loop_max_combine_i64_of_run(ptrdiff_t n, char *const *operands)
     const int64_t *input = (const int64_t *)operands[0];
     int64_t *result = (int64_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -644,6 +649,7 @@ static void loop_max_combine_u8_of_run(ptrdiff_t n, char *const *operands)
     const uint8_t *input = (const uint8_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -657,6 +663,7 @@ static void loop_max_combine_u16_of_run(ptrdiff_t n, char *const *operands)
     const uint16_t *input = (const uint16_t *)operands[0];
     uint16_t *result = (uint16_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 32) {
+        of_prefetch_ahead(input, row * 16, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 32; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -670,6 +677,7 @@ static void loop_max_combine_u32_of_run(ptrdiff_t n, char *const *operands)
     const uint32_t *input = (const uint32_t *)operands[0];
     uint32_t *result = (uint32_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -683,6 +691,7 @@ static void loop_max_combine_u64_of_run(ptrdiff_t n, char *const *operands)
     const uint64_t *input = (const uint64_t *)operands[0];
     uint64_t *result = (uint64_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -696,6 +705,7 @@ static void loop_max_combine_f32_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     float *result = (float *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -709,6 +719,7 @@ static void loop_max_combine_f64_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     double *result = (double *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -754,4 +765,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(max_op) = {"754c9d93a66e8dbe", loops};
+const of_op_loops OF_LOOPS(max_op) = {"4f3fab40d60c129b", loops};

@@ -42,15 +42,15 @@ OF_INLINE uint64_t pow_u64(uint64_t x1, uint64_t x2, of_care *care)
     return of_pow_with_care_u64(x1, x2, care);
 }
 
-OF_INLINE float pow_f32(float x1, float x2)
+OF_INLINE float pow_f32(float x1, float x2, of_care *care)
 {
-    return of_pow_f32(x1, x2);
+    return of_pow_with_care_f32(x1, x2, care);
 }
 
-OF_INLINE float pow_grad_x1_f32(float grad, float x1, float x2)
+OF_INLINE float pow_grad_x1_f32(float grad, float x1, float x2, of_care *care)
 {
     const bool t = of_bit_or_b(x2 != 0.0f, 1.1754944e-38f <= of_abs_f32(x1));
-    return of_select_f32(t, grad * (x2 * of_pow_f32(x1, x2 - 1.0f)), 0.0f);
+    return of_select_f32(t, grad * (x2 * of_pow_with_care_f32(x1, x2 - 1.0f, care)), 0.0f);
 }
 
 OF_INLINE float pow_grad_x2_f32(float grad, float x1, float result)
@@ -58,15 +58,15 @@ OF_INLINE float pow_grad_x2_f32(float grad, float x1, float result)
     return of_select_f32(x1 != 0.0f, grad * (result * of_log_f32(x1)), 0.0f);
 }
 
-OF_INLINE double pow_f64(double x1, double x2)
+OF_INLINE double pow_f64(double x1, double x2, of_care *care)
 {
-    return of_pow_f64(x1, x2);
+    return of_pow_with_care_f64(x1, x2, care);
 }
 
-OF_INLINE double pow_grad_x1_f64(double grad, double x1, double x2)
+OF_INLINE double pow_grad_x1_f64(double grad, double x1, double x2, of_care *care)
 {
     const bool t = of_bit_or_b(x2 != 0.0, 2.2250738585072014e-308 <= of_abs_f64(x1));
-    return of_select_f64(t, grad * (x2 * of_pow_f64(x1, x2 - 1.0)), 0.0);
+    return of_select_f64(t, grad * (x2 * of_pow_with_care_f64(x1, x2 - 1.0, care)), 0.0);
 }
 
 OF_INLINE double pow_grad_x2_f64(double grad, double x1, double result)
@@ -959,16 +959,25 @@ static void block_pow_f32(ptrdiff_t n, char *const *operands)
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        result[i] = pow_f32(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_f32(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_f32(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_pow_f32, 16, 2, 3, false, {4, 4, 4}};
-    _Alignas(64) char spare[192];
+    static const of_block block = {block_pow_f32, 32, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -978,16 +987,25 @@ static void block_pow_grad_x1_f32(ptrdiff_t n, char *const *operands)
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        result[i] = pow_grad_x1_f32(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_grad_x1_f32(grad[i], x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_grad_x1_f32(grad[i], x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_grad_x1_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_pow_grad_x1_f32, 16, 3, 4, false, {4, 4, 4, 4}};
-    _Alignas(64) char spare[256];
+    static const of_block block = {block_pow_grad_x1_f32, 32, 3, 4, true, {4, 4, 4, 4}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -1015,16 +1033,25 @@ static void block_pow_f64(ptrdiff_t n, char *const *operands)
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        result[i] = pow_f64(x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_f64(x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_f64(x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_pow_f64, 8, 2, 3, false, {8, 8, 8}};
-    _Alignas(64) char spare[192];
+    static const of_block block = {block_pow_f64, 16, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -1034,16 +1061,25 @@ static void block_pow_grad_x1_f64(ptrdiff_t n, char *const *operands)
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        result[i] = pow_grad_x1_f64(grad[i], x1[i], x2[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = pow_grad_x1_f64(grad[i], x1[i], x2[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = pow_grad_x1_f64(grad[i], x1[i], x2[i], &care);
+        }
     }
 }
 
 static void loop_pow_grad_x1_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_pow_grad_x1_f64, 8, 3, 4, false, {8, 8, 8, 8}};
-    _Alignas(64) char spare[256];
+    static const of_block block = {block_pow_grad_x1_f64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -1238,4 +1274,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"0201f1a09fdb334a", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"c937365a11907063", loops};

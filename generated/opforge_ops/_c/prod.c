@@ -755,6 +755,7 @@ static void loop_prod_combine_i8_of_run(ptrdiff_t n, char *const *operands)
     const int8_t *input = (const int8_t *)operands[0];
     int8_t *result = (int8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -768,6 +769,7 @@ static void loop_prod_combine_i16_of_run(ptrdiff_t n, char *const *operands)
     const int16_t *input = (const int16_t *)operands[0];
     int16_t *result = (int16_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 32) {
+        of_prefetch_ahead(input, row * 16, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 32; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -781,6 +783,7 @@ static void loop_prod_combine_i32_of_run(ptrdiff_t n, char *const *operands)
     const int32_t *input = (const int32_t *)operands[0];
     int32_t *result = (int32_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -794,6 +797,7 @@ static void loop_prod_combine_i64_of_run(ptrdiff_t n, char *const *operands)
     const int64_t *input = (const int64_t *)operands[0];
     int64_t *result = (int64_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -807,6 +811,7 @@ static void loop_prod_combine_u8_of_run(ptrdiff_t n, char *const *operands)
     const uint8_t *input = (const uint8_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -820,6 +825,7 @@ static void loop_prod_combine_u16_of_run(ptrdiff_t n, char *const *operands)
     const uint16_t *input = (const uint16_t *)operands[0];
     uint16_t *result = (uint16_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 32) {
+        of_prefetch_ahead(input, row * 16, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 32; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -833,6 +839,7 @@ static void loop_prod_combine_u32_of_run(ptrdiff_t n, char *const *operands)
     const uint32_t *input = (const uint32_t *)operands[0];
     uint32_t *result = (uint32_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -846,6 +853,7 @@ static void loop_prod_combine_u64_of_run(ptrdiff_t n, char *const *operands)
     const uint64_t *input = (const uint64_t *)operands[0];
     uint64_t *result = (uint64_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -859,6 +867,7 @@ static void loop_prod_combine_f32_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     float *result = (float *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -872,6 +881,7 @@ static void loop_prod_combine_f64_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     double *result = (double *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -885,6 +895,7 @@ static void loop_prod_combine_c64_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     float *result = (float *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -898,6 +909,7 @@ static void loop_prod_combine_c128_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     double *result = (double *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 128, 1024);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -958,4 +970,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(prod_op) = {"cba9446ef1608d25", loops};
+const of_op_loops OF_LOOPS(prod_op) = {"32fd8b337d0115f9", loops};

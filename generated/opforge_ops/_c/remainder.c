@@ -313,12 +313,12 @@ static void block_remainder_f32(ptrdiff_t n, char *const *operands)
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
-    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
         of_care care = {.careful = false};
         result[i] = remainder_f32(x1[i], x2[i], &care);
-        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -330,8 +330,8 @@ static void block_remainder_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_remainder_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_remainder_f32, 16, 2, 3, true, {4, 4, 4}};
-    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_remainder_f32, 32, 2, 3, true, {4, 4, 4}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -359,12 +359,12 @@ static void block_remainder_f64(ptrdiff_t n, char *const *operands)
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
-    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
         of_care care = {.careful = false};
         result[i] = remainder_f64(x1[i], x2[i], &care);
-        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -376,8 +376,8 @@ static void block_remainder_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_remainder_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_remainder_f64, 8, 2, 3, true, {8, 8, 8}};
-    _Alignas(64) char spare[192 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_remainder_f64, 16, 2, 3, true, {8, 8, 8}};
+    _Alignas(64) char spare[384 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -416,4 +416,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(remainder_op) = {"dc4abc93783c5596", loops};
+const of_op_loops OF_LOOPS(remainder_op) = {"c1a79f5764df476a", loops};

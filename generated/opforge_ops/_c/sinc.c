@@ -589,12 +589,12 @@ static void block_sinc_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
-    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
         of_care care = {.careful = false};
         result[i] = sinc_f32(x[i], &care);
-        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -606,8 +606,8 @@ static void block_sinc_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_sinc_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_sinc_f32, 16, 1, 2, true, {4, 4}};
-    _Alignas(64) char spare[128 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_sinc_f32, 32, 1, 2, true, {4, 4}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -617,12 +617,12 @@ static void block_sinc_grad_x_f32(ptrdiff_t n, char *const *operands)
     const float *x = (const float *)operands[1];
     const float *result = (const float *)operands[2];
     float *result_2 = (float *)operands[3];
-    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
         of_care care = {.careful = false};
         result_2[i] = sinc_grad_x_f32(grad[i], x[i], result[i], &care);
-        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -634,8 +634,8 @@ static void block_sinc_grad_x_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_sinc_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_sinc_grad_x_f32, 16, 3, 4, true, {4, 4, 4, 4}};
-    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_sinc_grad_x_f32, 32, 3, 4, true, {4, 4, 4, 4}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -643,12 +643,12 @@ static void block_sinc_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
-    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
         of_care care = {.careful = false};
         result[i] = sinc_f64(x[i], &care);
-        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -660,8 +660,8 @@ static void block_sinc_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_sinc_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_sinc_f64, 8, 1, 2, true, {8, 8}};
-    _Alignas(64) char spare[128 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_sinc_f64, 16, 1, 2, true, {8, 8}};
+    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -671,12 +671,12 @@ static void block_sinc_grad_x_f64(ptrdiff_t n, char *const *operands)
     const double *x = (const double *)operands[1];
     const double *result = (const double *)operands[2];
     double *result_2 = (double *)operands[3];
-    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
         of_care care = {.careful = false};
         result_2[i] = sinc_grad_x_f64(grad[i], x[i], result[i], &care);
-        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
     for (ptrdiff_t i = 0; any_rare && i < n; i++) {
         if (!OF_HAS_VECTORS || rare[i]) {
@@ -688,8 +688,8 @@ static void block_sinc_grad_x_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_sinc_grad_x_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_sinc_grad_x_f64, 8, 3, 4, true, {8, 8, 8, 8}};
-    _Alignas(64) char spare[256 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_sinc_grad_x_f64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -813,4 +813,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sinc_op) = {"67aec7590db3c73a", loops};
+const of_op_loops OF_LOOPS(sinc_op) = {"d72622b6d5370a6f", loops};

@@ -754,6 +754,7 @@ static void loop_sum_combine_i8_of_run(ptrdiff_t n, char *const *operands)
     const int8_t *input = (const int8_t *)operands[0];
     int8_t *result = (int8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -767,6 +768,7 @@ static void loop_sum_combine_i16_of_run(ptrdiff_t n, char *const *operands)
     const int16_t *input = (const int16_t *)operands[0];
     int16_t *result = (int16_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 32) {
+        of_prefetch_ahead(input, row * 16, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 32; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -780,6 +782,7 @@ static void loop_sum_combine_i32_of_run(ptrdiff_t n, char *const *operands)
     const int32_t *input = (const int32_t *)operands[0];
     int32_t *result = (int32_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -793,6 +796,7 @@ static void loop_sum_combine_i64_of_run(ptrdiff_t n, char *const *operands)
     const int64_t *input = (const int64_t *)operands[0];
     int64_t *result = (int64_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -806,6 +810,7 @@ static void loop_sum_combine_u8_of_run(ptrdiff_t n, char *const *operands)
     const uint8_t *input = (const uint8_t *)operands[0];
     uint8_t *result = (uint8_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 64) {
+        of_prefetch_ahead(input, row * 8, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 64; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -819,6 +824,7 @@ static void loop_sum_combine_u16_of_run(ptrdiff_t n, char *const *operands)
     const uint16_t *input = (const uint16_t *)operands[0];
     uint16_t *result = (uint16_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 32) {
+        of_prefetch_ahead(input, row * 16, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 32; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -832,6 +838,7 @@ static void loop_sum_combine_u32_of_run(ptrdiff_t n, char *const *operands)
     const uint32_t *input = (const uint32_t *)operands[0];
     uint32_t *result = (uint32_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -845,6 +852,7 @@ static void loop_sum_combine_u64_of_run(ptrdiff_t n, char *const *operands)
     const uint64_t *input = (const uint64_t *)operands[0];
     uint64_t *result = (uint64_t *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -858,6 +866,7 @@ static void loop_sum_combine_f32_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     float *result = (float *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -871,6 +880,7 @@ static void loop_sum_combine_f64_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     double *result = (double *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -884,6 +894,7 @@ static void loop_sum_combine_c64_of_run(ptrdiff_t n, char *const *operands)
     const float *input = (const float *)operands[0];
     float *result = (float *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -897,6 +908,7 @@ static void loop_sum_combine_c128_of_run(ptrdiff_t n, char *const *operands)
     const double *input = (const double *)operands[0];
     double *result = (double *)operands[1];
     for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 128, 1024);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
@@ -957,4 +969,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(sum_op) = {"c1ffb98a08f91512", loops};
+const of_op_loops OF_LOOPS(sum_op) = {"7fa380518b7c0a00", loops};

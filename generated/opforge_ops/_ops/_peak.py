@@ -62,7 +62,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="480148a775217cfb",
+    digest="6a7762fa85fdcc19",
 )
 _op.kernel(_peak_combine_f32, "float32 float32", "float32")
 _op.kernel(_peak_start_f32, "", "float32")

@@ -367,7 +367,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="d613756918cacb99",
+    digest="a7021642161a37db",
 )
 _op.kernel(_sec_squared_f32, "float32", "float32")
 _op.kernel(_sec_squared_grad_x_f32, "float32 float32 float32", "float32")

@@ -82,7 +82,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="ac14bfc576fe4796",
+    digest="0aa693208880f13c",
 )
 _op.kernel(_squared_deviations_element_f32, "float32 float32", "float32")
 _op.kernel(_squared_deviations_combine_f32, "float32 float32", "float32")

@@ -173,7 +173,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="83a6de1ae7d7f3ca",
+    digest="47e84e2e4e538a22",
 )
 _op.kernel(_all_combine_b, "bool bool", "bool")
 _op.kernel(_all_start_b, "", "bool")

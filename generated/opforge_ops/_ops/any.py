@@ -173,7 +173,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="64523d60f35edcf3",
+    digest="da321111d479aa40",
 )
 _op.kernel(_any_combine_b, "bool bool", "bool")
 _op.kernel(_any_start_b, "", "bool")

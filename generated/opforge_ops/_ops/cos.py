@@ -243,7 +243,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="055d24deb98d043d",
+    digest="9d8e1fb0ceb6bf96",
 )
 _op.kernel(_cos_f32, "float32", "float32")
 _op.kernel(_cos_grad_x_f32, "float32 float32", "float32")

@@ -965,7 +965,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="391dc32bc5837505",
+    digest="99f38d2d306d1987",
 )
 _op.kernel(_logaddexp_f32, "float32 float32", "float32")
 _op.kernel(_logaddexp_grad_x1_f32, "float32 float32 float32", "float32")

@@ -109,7 +109,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="754c9d93a66e8dbe",
+    digest="4f3fab40d60c129b",
 )
 _op.kernel(_max_combine_b, "bool bool", "bool")
 _op.kernel(_max_combine_i8, "int8 int8", "int8")

@@ -109,7 +109,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="3721f4347f217506",
+    digest="5983e0b835912104",
 )
 _op.kernel(_min_combine_b, "bool bool", "bool")
 _op.kernel(_min_combine_i8, "int8 int8", "int8")

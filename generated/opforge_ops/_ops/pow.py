@@ -701,7 +701,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="0201f1a09fdb334a",
+    digest="c937365a11907063",
 )
 _op.kernel(_pow_i8, "int8 int8", "int8")
 _op.kernel(_pow_i16, "int16 int16", "int16")

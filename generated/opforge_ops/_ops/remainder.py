@@ -92,7 +92,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="dc4abc93783c5596",
+    digest="c1a79f5764df476a",
 )
 _op.kernel(_remainder_i8, "int8 int8", "int8")
 _op.kernel(_remainder_i16, "int16 int16", "int16")

@@ -235,7 +235,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="65035ae36452ea16",
+    digest="255068bb45b72559",
 )
 _op.kernel(_sin_f32, "float32", "float32")
 _op.kernel(_sin_grad_x_f32, "float32 float32", "float32")

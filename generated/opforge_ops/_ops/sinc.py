@@ -598,7 +598,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="67aec7590db3c73a",
+    digest="d72622b6d5370a6f",
 )
 _op.kernel(_sinc_f32, "float32", "float32")
 _op.kernel(_sinc_grad_x_f32, "float32 float32 float32", "float32")

@@ -122,7 +122,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="c1ffb98a08f91512",
+    digest="7fa380518b7c0a00",
 )
 _op.kernel(_sum_combine_i8, "int8 int8", "int8")
 _op.kernel(_sum_start_i8, "", "int8")

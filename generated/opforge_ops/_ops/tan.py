@@ -367,7 +367,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="740c6462ff9a4492",
+    digest="62542d20fd703958",
 )
 _op.kernel(_tan_f32, "float32", "float32")
 _op.kernel(_tan_grad_x_f32, "float32 float32", "float32")

@@ -58,8 +58,8 @@ DEFINE_AVX2_TO_INT32(double_to_int32, double, DT_F64,
         _mm256_storeu_si256((void *)(to + (n - LANES) * sizeof bits), splat(bits));               \
     }
 
-DEFINE_AVX2_COPY(copy_float, int32_t, DT_F32, _mm256_set1_epi32)
-DEFINE_AVX2_COPY(copy_double, int64_t, DT_F64, _mm256_set1_epi64x)
+DEFINE_AVX2_COPY(copy_32_bits, int32_t, DT_F32, _mm256_set1_epi32)
+DEFINE_AVX2_COPY(copy_64_bits, int64_t, DT_F64, _mm256_set1_epi64x)
 
 __attribute__((target("avx,f16c"))) static void
 float_to_half(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
@@ -88,8 +88,8 @@ void choose_fast_casts(void)
     memcpy(general, casts, sizeof general);
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2")) { /* every CPU with AVX2 has F16C */
-        casts[DT_F32][DT_F32] = copy_float;
-        casts[DT_F64][DT_F64] = copy_double;
+        casts[DT_F32][DT_F32] = casts[DT_I32][DT_I32] = copy_32_bits;
+        casts[DT_F64][DT_F64] = casts[DT_I64][DT_I64] = copy_64_bits;
         casts[DT_F32][DT_I32] = float_to_int32;
         casts[DT_F64][DT_I32] = double_to_int32;
         casts[DT_F32][DT_F16] = float_to_half;

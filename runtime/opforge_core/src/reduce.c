@@ -14,6 +14,7 @@ enum {
     LONG_RUN = 32,    /* reduced elements that are worth a pass of their own */
     SUBTREES = 16,    /* that threads share, where there are too few results to */
     FEW_RESULTS = 16, /* too few to fill the lanes */
+    CACHE_LINE = 64,
     VECTOR_BYTES = 64, /* the widest; the same for every CPU, as it shapes the tree */
 };
 
@@ -55,6 +56,11 @@ typedef struct {
     Py_ssize_t start, lanes, row;
 } Leaf;
 
+static Py_ssize_t left_in_row(const Walk *walk, Py_ssize_t start)
+{
+    return walk->shape[0] - (walk->ndim == 1 ? start : start % walk->shape[0]);
+}
+
 static void count_positions(const Reduction *r, const Leaf *leaf, int64_t *positions)
 {
     const Walk *walk = leaf->along;
@@ -62,10 +68,19 @@ static void count_positions(const Reduction *r, const Leaf *leaf, int64_t *posit
     for (Py_ssize_t done = 0, n; done < leaf->lanes; done += n) {
         Py_ssize_t start = leaf->start + done, step = walk->strides[0][r->position];
         int64_t position = base + walk_offset(walk, r->position, start);
-        n = Py_MIN(leaf->lanes - done, walk->shape[0] - start % walk->shape[0]);
-        for (Py_ssize_t i = 0; i < n; i++, position += step)
+        n = Py_MIN(leaf->lanes - done, left_in_row(walk, start));
+        if (!step)
+            casts[DT_I64][DT_I64](n, (char *)&position, 0, (char *)(positions + done), sizeof position);
+        for (Py_ssize_t i = 0; step && i < n; i++, position += step)
             positions[done + i] = position;
     }
+}
+
+/* The next leaf lies a row further on, which the CPU can't foresee. */
+static void prefetch(const char *leaf, Py_ssize_t step, Py_ssize_t bytes)
+{
+    for (Py_ssize_t offset = 0; step && offset < bytes; offset += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)leaf + (uintptr_t)(step + offset)));
 }
 
 static char *read_input(const Reduction *r, const Leaf *leaf, int input, char *block)
@@ -80,6 +95,8 @@ static char *read_input(const Reduction *r, const Leaf *leaf, int input, char *b
     char *array = walk_in_place(leaf->along, input, memory, dtype, leaf->start, leaf->lanes);
     if (!array)
         walk_gather(leaf->along, input, memory, dtype, leaf->start, leaf->lanes, block);
+    else if (r->lanes_are_results && r->element)
+        prefetch(array, leaf->across->strides[0][input], leaf->lanes * dtype_itemsize[dtype]);
     return array ? array : block;
 }
 
@@ -105,33 +122,34 @@ static bool can_read_runs(const Reduction *r, const Leaf *leaf)
     const Walk *walk = r->reduced;
     if (r->lanes_are_results || !r->combine->loop_of_run || leaf->lanes < 8 * r->vector)
         return false;
-    return r->position < 0 || (walk->strides[0][r->position] == 1 &&
-                               leaf->start % walk->shape[0] + leaf->lanes <= walk->shape[0]);
+    return r->position < 0 ||
+           (walk->strides[0][r->position] == 1 && leaf->lanes <= left_in_row(walk, leaf->start));
 }
 
 /* Each run of eight vectors becomes one, and the elements left over follow as they are. */
-static void read_runs(const Reduction *r, const Leaf *leaf, States *states)
+static void read_runs(const Reduction *r, Leaf *leaf, States *states)
 {
     char *pointers[MAX_OPERANDS];
-    Leaf runs = *leaf, first = *leaf, rest = *leaf;
-    runs.lanes &= -8 * r->vector;
-    first.lanes = 1;
-    for (int i = 0; i < r->inputs; i++)
-        pointers[i] = read_input(r, i == r->position ? &first : &runs, i, block_at(r, i));
+    Py_ssize_t whole = leaf->lanes & -8 * r->vector, left = leaf->lanes - whole;
+    for (int i = 0; i < r->inputs; i++) {
+        leaf->lanes = i == r->position ? 1 : whole;
+        pointers[i] = read_input(r, leaf, i, block_at(r, i));
+    }
     for (int part = 0; part < r->parts; part++)
         pointers[r->inputs + part] = states->parts[part];
-    r->combine->loop_of_run(states->lanes = runs.lanes / 8, pointers);
-    rest.start += runs.lanes;
-    if (!(rest.lanes -= runs.lanes))
+    r->combine->loop_of_run(states->lanes = whole / 8, pointers);
+    if (!left)
         return;
+    leaf->start += whole;
+    leaf->lanes = left;
     States others;
     for (int part = 0; part < r->parts; part++)
         pointers[part] = others.parts[part] = states->parts[part] + states->lanes * part_size(r, part);
-    read_elements(r, &rest, &others);
+    read_elements(r, leaf, &others);
     for (int part = 0; part < r->parts; part++)
         if (others.parts[part] != pointers[part])
-            memcpy(pointers[part], others.parts[part], (size_t)(rest.lanes * part_size(r, part)));
-    states->lanes += rest.lanes;
+            memcpy(pointers[part], others.parts[part], (size_t)(left * part_size(r, part)));
+    states->lanes += left;
 }
 
 static void read_leaf(const Reduction *r, Py_ssize_t index, int level, States *states)

@@ -681,12 +681,15 @@ OF_INLINE real T(scale_near_one)(real y, real shifted)
     return y * T(from_bits)(half << T(fraction_bits)) *
            T(from_bits)((both - half) << T(fraction_bits));
 }
+OF_INLINE real T(exp_near_zero)(T(pair) x)
+{
+    real r = x.hi + x.lo;
+    T(pair) head = T(sum_pair)(1, x.hi);
+    return head.hi + T(fma)(r * r, T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.lo);
+}
 OF_INLINE real T(exp_reduced)(T(octaves) x)
 {
-    real r = x.r.hi + x.r.lo;
-    T(pair) head = T(sum_pair)(1, x.r.hi);
-    real tail = T(fma)(r * r, T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.r.lo);
-    return T(scale_near_one)(head.hi + tail, x.shifted);
+    return T(scale_near_one)(T(exp_near_zero)(x.r), x.shifted);
 }
 OF_INLINE real T(exp)(real x)
 {
@@ -1068,9 +1071,8 @@ OF_INLINE real T(atan)(real x)
     real tail = T(fma)(t * z, T(wide_atan_poly)(z), n * T(quarter_pi_lo));
     return T(copysign)(T(fma)(n, T(quarter_pi_hi), t + tail), x);
 }
-OF_INLINE T(pair) T(log_pair)(real x)
+OF_INLINE T(pair) T(log_pair)(T(parts) parts)
 {
-    T(parts) parts = T(split)(x, T(sqrt_half));
     real f = parts.mantissa - 1, s = f / (2 + f);
     T(pair) z = T(product_pair)(s, s);
     T(pair) cube = T(product_pair)(s, z.hi);
@@ -1085,10 +1087,29 @@ OF_INLINE T(pair) T(log_pair)(real x)
     y.lo = T(fma)(T(fma)(-s, remainder, remainder), series, y.lo);
     return T(add_octaves)(parts.exponent, y);
 }
+OF_INLINE bool T(is_rare_power)(real x, real y)
+{
+    real base = T(abs)(x), size = T(abs)(y * T(log_pair)(T(split_normal)(base, T(sqrt_half))).hi);
+    bool is_whole = (y + T(shifter)) - T(shifter) == y;
+    bool is_usual = (base >= T(tiny)) & (base < T(inf)) & (size < BY_TYPE(86, 707));
+    return !((is_usual | ((x == 0) & (y > 0))) & ((x >= 0) | is_whole) & (T(abs)(y) < 0x1p21f));
+}
 OF_INLINE real T(pow)(real x, real y)
 {
+    T(pair) log = T(log_pair)(T(split_normal)(T(abs)(x), T(sqrt_half)));
+    T(pair) product = T(product_pair)(y, log.hi);
+    T(octaves) reduced = T(reduce_octaves)(product.hi);
+    reduced.r.lo += T(fma)(y, log.lo, product.lo);
+    word octaves = (T(to_bits)(reduced.shifted) - 2 * T(bias)) << T(fraction_bits);
+    word size = (T(to_bits)(T(exp_near_zero)(reduced.r)) + octaves) & -(word)(x != 0);
+    real shifted = y + T(shifter);
+    word is_odd = T(to_bits)(shifted) << (T(width) - 1) & -(word)(shifted - T(shifter) == y);
+    return T(from_bits)(size | (T(to_bits)(x) & is_odd));
+}
+OF_INLINE real T(pow_careful)(real x, real y)
+{
     real base = T(abs)(x);
-    T(pair) log = T(log_pair)(base);
+    T(pair) log = T(log_pair)(T(split)(base, T(sqrt_half)));
     T(pair) product = T(product_pair)(y, T(log_special)(base, log.hi));
     bool in_range = T(abs)(product.hi) < T(exp_limit);
     T(octaves) reduced = T(reduce_octaves)(T(clamp)(product.hi, -T(exp_limit), T(exp_limit)));
@@ -1244,12 +1265,15 @@ OF_INLINE real T(scale_near_one)(real y, real shifted)
     return y * T(from_bits)(half << T(fraction_bits)) *
            T(from_bits)((both - half) << T(fraction_bits));
 }
+OF_INLINE real T(exp_near_zero)(T(pair) x)
+{
+    real r = x.hi + x.lo;
+    T(pair) head = T(sum_pair)(1, x.hi);
+    return head.hi + T(fma)(r * r, T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.lo);
+}
 OF_INLINE real T(exp_reduced)(T(octaves) x)
 {
-    real r = x.r.hi + x.r.lo;
-    T(pair) head = T(sum_pair)(1, x.r.hi);
-    real tail = T(fma)(r * r, T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.r.lo);
-    return T(scale_near_one)(head.hi + tail, x.shifted);
+    return T(scale_near_one)(T(exp_near_zero)(x.r), x.shifted);
 }
 OF_INLINE real T(exp)(real x)
 {
@@ -1631,9 +1655,8 @@ OF_INLINE real T(atan)(real x)
     real tail = T(fma)(t * z, T(wide_atan_poly)(z), n * T(quarter_pi_lo));
     return T(copysign)(T(fma)(n, T(quarter_pi_hi), t + tail), x);
 }
-OF_INLINE T(pair) T(log_pair)(real x)
+OF_INLINE T(pair) T(log_pair)(T(parts) parts)
 {
-    T(parts) parts = T(split)(x, T(sqrt_half));
     real f = parts.mantissa - 1, s = f / (2 + f);
     T(pair) z = T(product_pair)(s, s);
     T(pair) cube = T(product_pair)(s, z.hi);
@@ -1648,10 +1671,29 @@ OF_INLINE T(pair) T(log_pair)(real x)
     y.lo = T(fma)(T(fma)(-s, remainder, remainder), series, y.lo);
     return T(add_octaves)(parts.exponent, y);
 }
+OF_INLINE bool T(is_rare_power)(real x, real y)
+{
+    real base = T(abs)(x), size = T(abs)(y * T(log_pair)(T(split_normal)(base, T(sqrt_half))).hi);
+    bool is_whole = (y + T(shifter)) - T(shifter) == y;
+    bool is_usual = (base >= T(tiny)) & (base < T(inf)) & (size < BY_TYPE(86, 707));
+    return !((is_usual | ((x == 0) & (y > 0))) & ((x >= 0) | is_whole) & (T(abs)(y) < 0x1p21f));
+}
 OF_INLINE real T(pow)(real x, real y)
 {
+    T(pair) log = T(log_pair)(T(split_normal)(T(abs)(x), T(sqrt_half)));
+    T(pair) product = T(product_pair)(y, log.hi);
+    T(octaves) reduced = T(reduce_octaves)(product.hi);
+    reduced.r.lo += T(fma)(y, log.lo, product.lo);
+    word octaves = (T(to_bits)(reduced.shifted) - 2 * T(bias)) << T(fraction_bits);
+    word size = (T(to_bits)(T(exp_near_zero)(reduced.r)) + octaves) & -(word)(x != 0);
+    real shifted = y + T(shifter);
+    word is_odd = T(to_bits)(shifted) << (T(width) - 1) & -(word)(shifted - T(shifter) == y);
+    return T(from_bits)(size | (T(to_bits)(x) & is_odd));
+}
+OF_INLINE real T(pow_careful)(real x, real y)
+{
     real base = T(abs)(x);
-    T(pair) log = T(log_pair)(base);
+    T(pair) log = T(log_pair)(T(split)(base, T(sqrt_half)));
     T(pair) product = T(product_pair)(y, T(log_special)(base, log.hi));
     bool in_range = T(abs)(product.hi) < T(exp_limit);
     T(octaves) reduced = T(reduce_octaves)(T(clamp)(product.hi, -T(exp_limit), T(exp_limit)));
@@ -1804,7 +1846,8 @@ OF_INLINE bool of_needs_care(bool is_rare, of_care *care)
     OF_DEFINE_ANGLE_WITH_CARE(sin, suffix, type)                                           \
     OF_DEFINE_ANGLE_WITH_CARE(cos, suffix, type)                                           \
     OF_DEFINE_ANGLE_WITH_CARE(tan, suffix, type)                                           \
-    OF_DEFINE_BINARY_WITH_CARE(fmod, quotient, suffix, type)
+    OF_DEFINE_BINARY_WITH_CARE(fmod, quotient, suffix, type)                               \
+    OF_DEFINE_BINARY_WITH_CARE(pow, power, suffix, type)
 #define OF_DEFINE_INTEGER_WITH_CARE(suffix, type)                                          \
     OF_DEFINE_BINARY_WITH_CARE(floor_divide, quotient, suffix, type)                       \
     OF_DEFINE_BINARY_WITH_CARE(pow, power, suffix, type)

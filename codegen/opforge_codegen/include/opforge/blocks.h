@@ -10,6 +10,14 @@ enum { OF_CARE_BLOCK = 512, OF_MOST_OPERANDS = 48 };
 
 #define OF_PADDED(n, lanes) (OF_HAS_VECTORS ? ((n) + (lanes) - 1) & -(lanes) : (n))
 
+/* The CPU's own prefetching stops at each page, and falls behind a loop with much to do. */
+OF_INLINE void of_prefetch_ahead(const void *array, ptrdiff_t offset, ptrdiff_t bytes)
+{
+    enum { AHEAD = 2048, CACHE_LINE = 64 };
+    for (ptrdiff_t line = 0; line < bytes; line += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)array + (uintptr_t)(offset + AHEAD + line)));
+}
+
 typedef struct {
     of_loop run; /* reads and writes OF_PADDED(n, lanes) elements */
     int lanes, inputs, count;

@@ -35,7 +35,8 @@ OF_INLINE bool of_needs_care(bool is_rare, of_care *care)
     OF_DEFINE_ANGLE_WITH_CARE(sin, suffix, type)                                           \
     OF_DEFINE_ANGLE_WITH_CARE(cos, suffix, type)                                           \
     OF_DEFINE_ANGLE_WITH_CARE(tan, suffix, type)                                           \
-    OF_DEFINE_BINARY_WITH_CARE(fmod, quotient, suffix, type)
+    OF_DEFINE_BINARY_WITH_CARE(fmod, quotient, suffix, type)                               \
+    OF_DEFINE_BINARY_WITH_CARE(pow, power, suffix, type)
 
 #define OF_DEFINE_INTEGER_WITH_CARE(suffix, type)                                          \
     OF_DEFINE_BINARY_WITH_CARE(floor_divide, quotient, suffix, type)                       \

@@ -13,16 +13,16 @@ OF_INLINE int64_t pow_i64(int64_t x1, int64_t x2, of_care *care)
 }
 """,
     "pow_f32": """
-OF_INLINE float pow_f32(float x1, float x2)
+OF_INLINE float pow_f32(float x1, float x2, of_care *care)
 {
-    return of_pow_f32(x1, x2);
+    return of_pow_with_care_f32(x1, x2, care);
 }
 """,
     "pow_grad_x1_f32": """
-OF_INLINE float pow_grad_x1_f32(float grad, float x1, float x2)
+OF_INLINE float pow_grad_x1_f32(float grad, float x1, float x2, of_care *care)
 {
     const bool t = of_bit_or_b(x2 != 0.0f, 1.1754944e-38f <= of_abs_f32(x1));
-    return of_select_f32(t, grad * (x2 * of_pow_f32(x1, x2 - 1.0f)), 0.0f);
+    return of_select_f32(t, grad * (x2 * of_pow_with_care_f32(x1, x2 - 1.0f, care)), 0.0f);
 }
 """,
     "pow_grad_x2_f32": """
@@ -32,16 +32,16 @@ OF_INLINE float pow_grad_x2_f32(float grad, float x1, float result)
 }
 """,
     "pow_f64": """
-OF_INLINE double pow_f64(double x1, double x2)
+OF_INLINE double pow_f64(double x1, double x2, of_care *care)
 {
-    return of_pow_f64(x1, x2);
+    return of_pow_with_care_f64(x1, x2, care);
 }
 """,
     "pow_grad_x1_f64": """
-OF_INLINE double pow_grad_x1_f64(double grad, double x1, double x2)
+OF_INLINE double pow_grad_x1_f64(double grad, double x1, double x2, of_care *care)
 {
     const bool t = of_bit_or_b(x2 != 0.0, 2.2250738585072014e-308 <= of_abs_f64(x1));
-    return of_select_f64(t, grad * (x2 * of_pow_f64(x1, x2 - 1.0)), 0.0);
+    return of_select_f64(t, grad * (x2 * of_pow_with_care_f64(x1, x2 - 1.0, care)), 0.0);
 }
 """,
     "pow_grad_x2_f64": """
@@ -760,11 +760,11 @@ OF_INLINE of_c128 pow_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 result)
 KERNELS = {
     "pow_i32": ("int32 int32", "int32", "pow_i32", "OF_INLINE void of_element_pow_i32(int32_t in0, int32_t in1, int32_t *out0) { of_care care = {true, 0}; *out0 = pow_i32(in0, in1, &care); }"),
     "pow_i64": ("int64 int64", "int64", "pow_i64", "OF_INLINE void of_element_pow_i64(int64_t in0, int64_t in1, int64_t *out0) { of_care care = {true, 0}; *out0 = pow_i64(in0, in1, &care); }"),
-    "pow_f32": ("float32 float32", "float32", "pow_f32", "OF_INLINE void of_element_pow_f32(float in0, float in1, float *out0) { *out0 = pow_f32(in0, in1); }"),
-    "pow_grad_x1_f32": ("float32 float32 float32", "float32", "pow_grad_x1_f32", "OF_INLINE void of_element_pow_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = pow_grad_x1_f32(in0, in1, in2); }"),
+    "pow_f32": ("float32 float32", "float32", "pow_f32", "OF_INLINE void of_element_pow_f32(float in0, float in1, float *out0) { of_care care = {true, 0}; *out0 = pow_f32(in0, in1, &care); }"),
+    "pow_grad_x1_f32": ("float32 float32 float32", "float32", "pow_grad_x1_f32", "OF_INLINE void of_element_pow_grad_x1_f32(float in0, float in1, float in2, float *out0) { of_care care = {true, 0}; *out0 = pow_grad_x1_f32(in0, in1, in2, &care); }"),
     "pow_grad_x2_f32": ("float32 float32 float32", "float32", "pow_grad_x2_f32", "OF_INLINE void of_element_pow_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = pow_grad_x2_f32(in0, in1, in2); }"),
-    "pow_f64": ("float64 float64", "float64", "pow_f64", "OF_INLINE void of_element_pow_f64(double in0, double in1, double *out0) { *out0 = pow_f64(in0, in1); }"),
-    "pow_grad_x1_f64": ("float64 float64 float64", "float64", "pow_grad_x1_f64", "OF_INLINE void of_element_pow_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = pow_grad_x1_f64(in0, in1, in2); }"),
+    "pow_f64": ("float64 float64", "float64", "pow_f64", "OF_INLINE void of_element_pow_f64(double in0, double in1, double *out0) { of_care care = {true, 0}; *out0 = pow_f64(in0, in1, &care); }"),
+    "pow_grad_x1_f64": ("float64 float64 float64", "float64", "pow_grad_x1_f64", "OF_INLINE void of_element_pow_grad_x1_f64(double in0, double in1, double in2, double *out0) { of_care care = {true, 0}; *out0 = pow_grad_x1_f64(in0, in1, in2, &care); }"),
     "pow_grad_x2_f64": ("float64 float64 float64", "float64", "pow_grad_x2_f64", "OF_INLINE void of_element_pow_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = pow_grad_x2_f64(in0, in1, in2); }"),
     "pow_c64": ("complex64 complex64", "complex64", "equal_c64 square_c64 isfinite_f32 isfinite_c64 not_equal_c64 negative_c64 multiply_c64_f32 minimum_f32 log_c64 multiply_c64 exp_c64 maximum_f32 pow_rare_c64 pow_rare_c64_2 pow_c64", "OF_INLINE void of_element_pow_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = pow_c64(in0, in1, &care); }"),
     "pow_grad_x1_c64": ("complex64 complex64 complex64", "complex64", "not_equal_c64 abs_c64 subtract_c64_f32 equal_c64 square_c64 isfinite_f32 isfinite_c64 negative_c64 multiply_c64_f32 minimum_f32 log_c64 multiply_c64 exp_c64 maximum_f32 pow_rare_c64 pow_rare_c64_2 pow_c64 conj_c64 pow_grad_x1_c64", "OF_INLINE void of_element_pow_grad_x1_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = pow_grad_x1_c64(in0, in1, in2, &care); }"),

@@ -27,12 +27,16 @@ OF_INLINE real T(scale_near_one)(real y, real shifted)
            T(from_bits)((both - half) << T(fraction_bits));
 }
 
+OF_INLINE real T(exp_near_zero)(T(pair) x)
+{
+    real r = x.hi + x.lo;
+    T(pair) head = T(sum_pair)(1, x.hi);
+    return head.hi + T(fma)(r * r, T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.lo);
+}
+
 OF_INLINE real T(exp_reduced)(T(octaves) x)
 {
-    real r = x.r.hi + x.r.lo;
-    T(pair) head = T(sum_pair)(1, x.r.hi);
-    real tail = T(fma)(r * r, T(fma)(r, T(exp_poly)(r), 0.5f), head.lo + x.r.lo);
-    return T(scale_near_one)(head.hi + tail, x.shifted);
+    return T(scale_near_one)(T(exp_near_zero)(x.r), x.shifted);
 }
 
 OF_INLINE real T(exp)(real x)
