@@ -50,7 +50,12 @@ def fall_back(
     condition, usual, *spread = np.broadcast_arrays(condition, usual, *operands)
     result = usual.copy()
     if condition.any():
-        result[condition] = function(*(operand[condition] for operand in spread))
+        # It may take a millisecond for each element, so equal ones are computed once.
+        columns = [operand[condition] for operand in spread]
+        as_bytes = [c.view(np.uint8).reshape(len(c), -1) for c in (*columns, condition[condition])]
+        _, first, inverse = np.unique(np.hstack(as_bytes), True, True, axis=0)
+        found = function(*(column[first] for column in columns))
+        result[condition] = np.broadcast_to(found, first.shape)[inverse.ravel()]
     return result
 
 
@@ -100,7 +105,7 @@ def two_product(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def fma(a: Array, b: Array, c: Array) -> Array:
-    """NumPy has none. Correctly rounded, except that a subnormal float64 may be rounded twice."""
+    """NumPy has none. Correctly rounded."""
     if a.dtype == np.float32:
         return _sum_rounded_to_odd(np.float64(a) * np.float64(b), np.float64(c)).astype(np.float32)
     # Scaled so that the product is near 1, and its exact error neither overflows nor underflows.
@@ -108,7 +113,11 @@ def fma(a: Array, b: Array, c: Array) -> Array:
     (c_fraction, c_power), power = np.frexp(c), a_power + b_power
     product, error = two_product(a_fraction, b_fraction)
     total, rest = two_sum(product, np.ldexp(c_fraction, np.clip(c_power - power, -200, 200)))
-    fused = np.ldexp(total + _sum_rounded_to_odd(rest, error), power)
+    fused, lost = two_sum(total, _sum_rounded_to_odd(rest, error))
+    # Rounding a second time, to a subnormal, must not meet a tie that the first one made.
+    is_false_tie = (np.absolute(np.ldexp(fused, power + 1074)) % 1 == 0.5) & (lost != 0)
+    nudged = np.nextafter(fused, np.copysign(np.inf, lost))
+    fused = np.ldexp(np.where(is_false_tie, nudged, fused), power)
     is_ordinary = np.isfinite(product) & (product != 0)
     addend_wins = ~np.isfinite(c) | ((c != 0) & (c_power - power > 200))
     return np.where(is_ordinary, np.where(addend_wins, c, fused), a * b + c)

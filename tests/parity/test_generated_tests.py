@@ -86,8 +86,8 @@ def test_unknown_op_is_named():
 
 
 def test_missing_dependency_is_named(monkeypatch):
-    monkeypatch.setattr(testing, "find_spec", lambda name: None if name == "mpmath" else name)
-    with pytest.raises(CommandError, match="pip install mpmath"):
+    monkeypatch.setattr(testing, "find_spec", lambda name: None if name == "pytest" else name)
+    with pytest.raises(CommandError, match="pip install pytest"):
         testing.run_tests(EXAMPLE, [], no_c=True)
 
 

@@ -17,7 +17,7 @@
 
 #define PREDICATE(name, ...)                                                                       \
     LOOP(name, f32, float, OF_VECTORIZE, of_select_f32(of_##name##_f32(__VA_ARGS__), 1, 0))        \
-    LOOP(name, f64, double, OF_VECTORIZE, of_select_f64(of_##name##_f64(a[i]), 1, 0))
+    LOOP(name, f64, double, OF_VECTORIZE, of_select_f64(of_##name##_f64(__VA_ARGS__), 1, 0))
 
 #define ARRAY_OF(name, suffix, real)                                                               \
     void name##_##suffix(ptrdiff_t n, const real *a, const real *b, const real *c, real *out)      \

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -23,7 +24,10 @@ def test_a_wheel_builds_packs_and_projects(tmp_path):
 
     python, opforge = tmp_path / "env/bin/python", tmp_path / "env/bin/opforge"
     run(sys.executable, "-m", "venv", "env")
-    run(python, "-m", "pip", "wheel", "--no-deps", ROOT)
+    # Compiled as the checkout is, and as deep within it, so that ccache can help if it is there.
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as build:
+        werror = f"-Csetup-args=-Dwerror={os.environ.get('OPFORGE_WERROR', 'false')}"
+        run(python, "-m", "pip", "wheel", "--no-deps", f"-Cbuild-dir={build}", werror, ROOT)
     (wheel,) = tmp_path.glob("opforge-*.whl")
     names = zipfile.ZipFile(wheel).namelist()
     packages = {name.split("/")[0] for name in names if ".dist-info" not in name}
