@@ -43,7 +43,7 @@ def _exact(name: str, row: tuple[Any, ...]) -> Any:
 def _worst_errors(name: str, dtype: str) -> dict[str, float]:
     """In ulps of the result's magnitude, wherever that is a normal number."""
     columns, info = _points(name, dtype), np.finfo(dtype)
-    contenders = {"opforge": partial(getattr(opforge, name), *columns)}
+    contenders: dict[str, Any] = {"opforge": partial(getattr(opforge, name), *columns)}
     with np.errstate(all="ignore"):
         contenders |= peers(name, columns, with_jax=True)
         results = {library: np.asarray(run()) for library, run in contenders.items()}

@@ -20,8 +20,9 @@ _SIDE = 256
 def _case(label: str, name: str, arrays: list[Any], **settings: Any) -> Case:
     ours = partial(getattr(opforge, name), *map(opforge.asarray, arrays), **settings)
     with_jax = name in TRANSCENDENTAL and arrays[0].dtype.kind == "c"
-    contenders = {"opforge": ours, **peers(name, arrays, with_jax, **settings)}
-    return Case(label, contenders, tolerance=1e-3)
+    return Case(
+        label, {"opforge": ours, **peers(name, arrays, with_jax, **settings)}, tolerance=1e-3
+    )
 
 
 def _values(random: np.random.Generator, dtype: str, name: str) -> Any:

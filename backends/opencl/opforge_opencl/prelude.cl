@@ -16,7 +16,7 @@
 
 #define OF_DEVICE
 #define OF_INLINE static inline
-#define OF_OUT_OF_LINE static inline
+#define OF_OUT_OF_LINE static __attribute__((noinline))
 #define OF_CONSTANT static __constant
 
 /* OpenCL's functions are overloaded, so arguments are converted here, as C would convert them. */

@@ -1,11 +1,7 @@
-/* Pairwise reduction along any axes, built from the elementwise `combine` loop.
+/* Planning a reduction, and sharing it among threads. They take whole results, or whole subtrees,
+   so their number never changes the tree. */
+#include "reduce.h"
 
-   A leaf is a block of lanes, and leaves are combined lane by lane in a balanced tree. The lanes
-   are either neighbouring results, or neighbouring elements of one result, which are folded down
-   to one vector. Either way the rounding error grows with the logarithm of the count.
-
-   Threads take whole results, or whole subtrees, so their number never changes the tree. */
-#include "kernel.h"
 #include "pool.h"
 
 enum {
@@ -14,246 +10,14 @@ enum {
     LONG_RUN = 32,    /* reduced elements that are worth a pass of their own */
     SUBTREES = 16,    /* that threads share, where there are too few results to */
     FEW_RESULTS = 16, /* too few to fill the lanes */
-    CACHE_LINE = 64,
     VECTOR_BYTES = 64, /* the widest; the same for every CPU, as it shapes the tree */
 };
-
-/* Always passed by address: copying one just after it is written stalls the CPU. */
-typedef struct {
-    Py_ssize_t lanes;
-    char *parts[MAX_RESULTS]; /* one array for each part of the state */
-} States;
-
-typedef struct {
-    const Kernel *element, *combine;
-    int inputs, parts;
-    int position; /* the input that counts the elements, or -1. Its strides are in elements. */
-    const Walk *kept, *reduced;
-    const Memory *memory;
-    bool lanes_are_results;
-    Py_ssize_t capacity;            /* lanes in a block */
-    Py_ssize_t vector;              /* the fewest lanes that keep the loop vectorised */
-    Py_ssize_t result, result_lanes; /* the results being computed */
-    char *scratch;                  /* a block for each input, then `parts` for each tree level */
-    Py_ssize_t block_bytes;
-} Reduction;
-
-static char *block_at(const Reduction *r, int index) { return r->scratch + index * r->block_bytes; }
-
-static char *state_block(const Reduction *r, int level, int part)
-{
-    return block_at(r, r->inputs + level * r->parts + part);
-}
-
-static Py_ssize_t part_size(const Reduction *r, int part)
-{
-    return dtype_itemsize[r->combine->dtypes[part]];
-}
-
-/* Where a leaf's elements are: a stretch of one walk, at one position of the other. */
-typedef struct {
-    const Walk *along, *across;
-    Py_ssize_t start, lanes, row;
-} Leaf;
-
-static Py_ssize_t left_in_row(const Walk *walk, Py_ssize_t start)
-{
-    return walk->shape[0] - (walk->ndim == 1 ? start : start % walk->shape[0]);
-}
-
-static void count_positions(const Reduction *r, const Leaf *leaf, int64_t *positions)
-{
-    const Walk *walk = leaf->along;
-    Py_ssize_t base = walk_offset(leaf->across, r->position, leaf->row);
-    for (Py_ssize_t done = 0, n; done < leaf->lanes; done += n) {
-        Py_ssize_t start = leaf->start + done, step = walk->strides[0][r->position];
-        int64_t position = base + walk_offset(walk, r->position, start);
-        n = Py_MIN(leaf->lanes - done, left_in_row(walk, start));
-        if (!step)
-            casts[DT_I64][DT_I64](n, (char *)&position, 0, (char *)(positions + done), sizeof position);
-        for (Py_ssize_t i = 0; step && i < n; i++, position += step)
-            positions[done + i] = position;
-    }
-}
-
-/* The next leaf lies a row further on, which the CPU can't foresee. */
-static void prefetch(const char *leaf, Py_ssize_t step, Py_ssize_t bytes)
-{
-    for (Py_ssize_t offset = 0; step && offset < bytes; offset += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)leaf + (uintptr_t)(step + offset)));
-}
-
-static char *read_input(const Reduction *r, const Leaf *leaf, int input, char *block)
-{
-    if (input == r->position) {
-        count_positions(r, leaf, (int64_t *)block);
-        return block;
-    }
-    Memory memory = r->memory[input];
-    memory.data += walk_offset(leaf->across, input, leaf->row);
-    DType dtype = (r->element ? r->element : r->combine)->dtypes[input];
-    char *array = walk_in_place(leaf->along, input, memory, dtype, leaf->start, leaf->lanes);
-    if (!array)
-        walk_gather(leaf->along, input, memory, dtype, leaf->start, leaf->lanes, block);
-    else if (r->lanes_are_results && r->element)
-        prefetch(array, leaf->across->strides[0][input], leaf->lanes * dtype_itemsize[dtype]);
-    return array ? array : block;
-}
-
-/* The states of a leaf's elements. Where they must be written, they go to `states->parts`. */
-static void read_elements(const Reduction *r, const Leaf *leaf, States *states)
-{
-    char *pointers[MAX_OPERANDS];
-    for (int i = 0; i < r->inputs; i++)
-        pointers[i] = read_input(r, leaf, i, r->element ? block_at(r, i) : states->parts[i]);
-    for (int part = 0; part < r->parts; part++) {
-        if (r->element)
-            pointers[r->inputs + part] = states->parts[part];
-        else
-            states->parts[part] = pointers[part];
-    }
-    if (r->element)
-        r->element->loop(leaf->lanes, pointers);
-    states->lanes = leaf->lanes;
-}
-
-static bool can_read_runs(const Reduction *r, const Leaf *leaf)
-{
-    const Walk *walk = r->reduced;
-    if (r->lanes_are_results || !r->combine->loop_of_run || leaf->lanes < 8 * r->vector)
-        return false;
-    return r->position < 0 ||
-           (walk->strides[0][r->position] == 1 && leaf->lanes <= left_in_row(walk, leaf->start));
-}
-
-/* Each run of eight vectors becomes one, and the elements left over follow as they are. */
-static void read_runs(const Reduction *r, Leaf *leaf, States *states)
-{
-    char *pointers[MAX_OPERANDS];
-    Py_ssize_t whole = leaf->lanes & -8 * r->vector, left = leaf->lanes - whole;
-    for (int i = 0; i < r->inputs; i++) {
-        leaf->lanes = i == r->position ? 1 : whole;
-        pointers[i] = read_input(r, leaf, i, block_at(r, i));
-    }
-    for (int part = 0; part < r->parts; part++)
-        pointers[r->inputs + part] = states->parts[part];
-    r->combine->loop_of_run(states->lanes = whole / 8, pointers);
-    if (!left)
-        return;
-    leaf->start += whole;
-    leaf->lanes = left;
-    States others;
-    for (int part = 0; part < r->parts; part++)
-        pointers[part] = others.parts[part] = states->parts[part] + states->lanes * part_size(r, part);
-    read_elements(r, leaf, &others);
-    for (int part = 0; part < r->parts; part++)
-        if (others.parts[part] != pointers[part])
-            memcpy(pointers[part], others.parts[part], (size_t)(left * part_size(r, part)));
-    states->lanes += left;
-}
-
-static void read_leaf(const Reduction *r, Py_ssize_t index, int level, States *states)
-{
-    Py_ssize_t start = index * r->capacity;
-    Leaf leaf = {r->reduced, r->kept, start, Py_MIN(r->capacity, r->reduced->size - start), r->result};
-    if (r->lanes_are_results)
-        leaf = (Leaf){r->kept, r->reduced, r->result, r->result_lanes, index};
-    for (int part = 0; part < r->parts; part++)
-        states->parts[part] = state_block(r, level, part);
-    if (can_read_runs(r, &leaf))
-        read_runs(r, &leaf, states);
-    else
-        read_elements(r, &leaf, states);
-}
-
-/* Combines `right` into `left`, which has at least as many lanes; the rest pass through. */
-static void combine(const Reduction *r, States *left, const States *right, int level)
-{
-    char *pointers[3 * MAX_RESULTS];
-    for (int part = 0; part < r->parts; part++) {
-        char *merged = state_block(r, level, part);
-        Py_ssize_t paired = right->lanes * part_size(r, part);
-        if (left->lanes > right->lanes && merged != left->parts[part])
-            memcpy(merged + paired, left->parts[part] + paired,
-                   (size_t)(left->lanes * part_size(r, part) - paired));
-        pointers[part] = left->parts[part];
-        pointers[r->parts + part] = right->parts[part];
-        pointers[2 * r->parts + part] = left->parts[part] = merged;
-    }
-    r->combine->loop(right->lanes, pointers);
-}
-
-/* `pointers` starts with the parts of eight states, each with as many lanes as `merged`. */
-static void combine_eight(const Reduction *r, char **pointers, int level, States *merged)
-{
-    for (int part = 0; part < r->parts; part++)
-        pointers[8 * r->parts + part] = merged->parts[part] = state_block(r, level, part);
-    r->combine->loop_of_eight(merged->lanes, pointers);
-}
-
-/* Folds `rows` rows, each `width` lanes long, until at most `wanted` are left, a power of two. */
-static void fold(const Reduction *r, States *states, Py_ssize_t rows, Py_ssize_t width,
-                 Py_ssize_t wanted, int level)
-{
-    while (rows > wanted) {
-        if (r->combine->loop_of_eight && (rows & (8 * wanted - 1)) == 0) {
-            char *pointers[9 * MAX_RESULTS];
-            rows /= 8;
-            states->lanes = rows * width;
-            for (int part = 0; part < r->parts; part++)
-                for (int i = 0; i < 8; i++)
-                    pointers[i * r->parts + part] =
-                        states->parts[part] + i * states->lanes * part_size(r, part);
-            combine_eight(r, pointers, level, states);
-            continue;
-        }
-        /* A power of two stays, so that only the first step can end in a partial vector. */
-        Py_ssize_t lower = (Py_ssize_t)1 << (63 - __builtin_clzll((unsigned long long)rows - 1));
-        States upper;
-        upper.lanes = (rows - lower) * width;
-        states->lanes = lower * width;
-        for (int part = 0; part < r->parts; part++)
-            upper.parts[part] = states->parts[part] + states->lanes * part_size(r, part);
-        combine(r, states, &upper, level);
-        rows = lower;
-    }
-}
-
-/* Leaves stay in whole eights as long as they can. */
-static Py_ssize_t left_share(Py_ssize_t count)
-{
-    return count > 8 ? (count + 15) / 16 * 8 : (count + 1) / 2;
-}
-
-static void combine_leaves(const Reduction *r, Py_ssize_t first, Py_ssize_t count, int level,
-                           States *states)
-{
-    if (count == 1) {
-        read_leaf(r, first, level, states);
-        if (!r->lanes_are_results)
-            fold(r, states, states->lanes, 1, r->vector, level);
-    } else if (count == 8 && r->lanes_are_results && r->combine->loop_of_eight) {
-        char *pointers[9 * MAX_RESULTS];
-        for (int i = 0; i < 8; i++) {
-            read_leaf(r, first + i, level + i, states);
-            for (int part = 0; part < r->parts; part++)
-                pointers[i * r->parts + part] = states->parts[part];
-        }
-        combine_eight(r, pointers, level, states);
-    } else {
-        Py_ssize_t half = left_share(count);
-        States right;
-        combine_leaves(r, first, half, level, states);
-        combine_leaves(r, first + half, count - half, level + 1, &right);
-        combine(r, states, &right, level);
-    }
-}
 
 /* Each row of `states` has a lane for each of `width` results, from `first` on. */
 static void store(const Reduction *r, States *states, Py_ssize_t first, Py_ssize_t width,
                   char *const *outputs)
 {
-    fold(r, states, states->lanes / width, width, 1, 0);
+    fold_rows(r, states, states->lanes / width, width, 1, 0);
     for (int part = 0; part < r->parts; part++)
         memcpy(outputs[part] + first * part_size(r, part), states->parts[part],
                (size_t)(width * part_size(r, part)));
@@ -347,7 +111,7 @@ static void run_by_subtrees(Job *job, int threads)
         pool_run(run_subtree, job, SUBTREES, threads);
         for (int width = 1; width < SUBTREES; width *= 2)
             for (int i = 0; i < SUBTREES; i += 2 * width)
-                combine(r, &subtrees[i], &subtrees[i + width], job->levels + i);
+                combine_states(r, &subtrees[i], &subtrees[i + width], job->levels + i);
         store(r, &subtrees[0], r->result, r->result_lanes, job->outputs);
     }
 }

@@ -222,6 +222,8 @@ def shared_objects():
             is_namespace = isinstance(item, dict) and "__builtins__" in item
             if not is_namespace and not isinstance(item, ModuleType | type):
                 pending += gc.get_referents(item)
+    gc.collect()
+    gc.freeze()  # or each count walks all that earlier tests have cached
     return list(found.values())
 
 
