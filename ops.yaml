@@ -251,6 +251,7 @@ helpers:
     size, angle, whole = power_exponent(w, quarters, logarithm, prim.widened(1, bits))
     turned_by(rounded_parts((exp(size) * cos(angle), exp(size) * sin(angle))), whole)
 
+  below(z, top): complex(0 if z.real == top else z.real - top, z.imag)
   # log(exp(m) + exp(n)) - shift for m.real >= n.real, and whether too much cancelled for a doubled
   # number. With expm1 and half angles, the sum less 1 is as exact as its terms are small.
   log_of_sum(m, n, shift, is_alone): |
@@ -575,12 +576,15 @@ ops:
       real: 1 / x
       complex: |
         norm = rough_norm(x)
-        1 / x if prim.rarely(not tiny / eps < norm < huge) else conj(x) / norm
+        scaled = complex(prim.copysign(real(1 / x), x.real), prim.copysign(imag(1 / x), -x.imag))
+        scaled if prim.rarely(not tiny / eps < norm < huge) else conj(x) / norm
     backward:
       x: -grad * conj(result) * conj(result)
     reference: opforge._parity.references.scalars.reciprocal
     special_values: opforge._parity.special_values.reciprocal
     ulp: {real: 0.5, magnitude: 4}
+    examples:
+      - {x: ["complex(-1, -0.0)", "complex(-1e200, -0.0)"], result: ["complex(-1, 0)", "complex(-1e-200, 0)"]}
 
   square:
     doc: x times itself.
@@ -1201,16 +1205,16 @@ ops:
       complex: |
         m, other = (x1, x2) if x1.real > x2.real else (x2, x1)
         shift = 0 if -3 < m.real < 0.4 * prim.log(huge) else m.real
-        is_alone = other.real - m.real < -2000
+        is_alone = other.real - m.real < -2000 and (isfinite(other.imag) or other.real == -inf)
         n = 0 if is_alone else other
         usual, is_sure = log_of_sum(doubled_parts(m), doubled_parts(n), shift, is_alone)
         bits = 256 + relu(prim.exponent(maximum(abs(m.imag), abs(n.imag))))
         widened, _ = log_of_sum(widened_parts(m, bits), widened_parts(n, bits), shift, is_alone)
         top = maximum(x1.real, x2.real)
-        limit = top if top == -inf else top + log(exp(x1 - top) + exp(x2 - top))
+        limit = top if top == -inf else top + log(exp(below(x1, top)) + exp(below(x2, top)))
         careful = shift + widened if prim.rarely(isfinite(m) and isfinite(n)) else limit
         y = careful if prim.rarely(not is_sure) else shift + usual
-        complex(y.real, x1.imag + x2.imag if x1.imag == 0 and x2.imag == 0 else y.imag)
+        complex(y.real, m.imag + signed_zero(sin(other.imag)) if y.imag == 0 and m.imag == 0 else y.imag)
     backward:
       x1: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x1 - x2))
       x2: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x2 - x1))
@@ -1219,6 +1223,7 @@ ops:
     ulp: {real: 2, magnitude: 4}
     examples:
       - {x1: -0.6931471805599453, x2: -0.6931471805599453, result: 2.3190468138462996e-17}
+      - {x1: ["complex(inf, 1)", "complex(1, nan)"], x2: [1+0j, 3000+0j], result: ["complex(inf, 1)", "complex(nan, nan)"]}
       - {x1: 1000.0, x2: 1000.0, result: 1000.6931471805599}
       - {x1: -inf, x2: -inf, result: -inf, gradient: {x1: 0.5, x2: 0.5}}
 
@@ -1790,6 +1795,8 @@ ops:
     reference: opforge._parity.references.scalars.softplus
     special_values: opforge._parity.special_values.softplus
     ulp: {real: 2, magnitude: 4}
+    examples:
+      - {x: ["complex(inf, 0)", "complex(inf, 1)", "complex(-inf, -1)"], result: ["complex(inf, 0)", "complex(inf, 1)", "complex(0, -0.0)"]}
 
   gelu:
     doc: x times the normal distribution function of x.
@@ -1804,7 +1811,10 @@ ops:
         a = limit if abs(x) > limit else abs(x)
         t = a / (a + 4)
         (x if x >= 0 else -0.0) - gaussian_tail(a, 0.5, t * normal_series(t - 0.375), a, 2, 2.5)
-      complex: (0 if x.real < 0 else x) if erfc_vanishes(x) else error_function(0.0 if x.real < 0 else 2.0, x, True)
+      # Left of its minimum it falls, which turns the sign of a zero imaginary part.
+      complex: |
+        y = (0 if x.real < 0 else x) if erfc_vanishes(x) else error_function(0.0 if x.real < 0 else 2.0, x, True)
+        complex(y.real, (-x.imag if x.real < -0.7517915246935645 else x.imag) if x.imag == 0 else y.imag)
     backward:
       x: |
         bump = 0 if real(square(x)) > 1600 else 0.3989422804014327 * x * exp(-0.5 * square(x))
@@ -1812,6 +1822,8 @@ ops:
     reference: opforge._parity.references.scalars.gelu
     special_values: opforge._parity.special_values.gelu
     ulp: {real: 2, magnitude: 4}
+    examples:
+      - {x: "complex(1, -0.0)", result: "complex(0.8413447460685429, -0.0)"}
 
   # ---- Comparisons and logic
 

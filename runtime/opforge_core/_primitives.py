@@ -93,13 +93,13 @@ def _sum_rounded_to_odd(a: Array, b: Array) -> Array:
 
 
 def _halves(x: Array) -> tuple[Array, Array]:
-    scaled = x * (2.0**27 + 1)
-    high = scaled - (scaled - x)
+    """x rounded to 26 bits, and the rest."""
+    high = ((np.asarray(x, np.float64).view(np.int64) + 2**26) & -(2**27)).view(np.float64)
     return high, x - high
 
 
 def two_product(a: Array, b: Array) -> tuple[Array, Array]:
-    """A float64 product and its rounding error (Dekker), for operands below 2**996."""
+    """A float64 product and its rounding error (Dekker)."""
     (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 

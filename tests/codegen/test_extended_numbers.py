@@ -35,6 +35,7 @@ helpers:
 ops:
   widened_sine: {<<: *float, kernel: "sin(prim.widened(x, y))"}
   doubled_sine: {<<: *float, kernel: "sin(prim.doubled(x))"}
+  doubled_ratio: {<<: *float, kernel: "expm1(prim.doubled(x)) / y"}
   swapped_if_odd:
     <<: *float
     results: [first, second]
@@ -79,6 +80,26 @@ def test_an_angle_beyond_the_precision_is_nan(pack, device):
     found = pack.widened_sine(x, of.asarray([1100.0, 200, 2400, 200], device=device))
     assert_array_equal(found.numpy(), [float(mpmath.sin(1e300)), np.nan, np.nan, np.nan])
     assert_array_equal(of.isnan(pack.doubled_sine(x, x)).numpy(), [True, True, False, True])
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("float32", 88.5), ("float64", 709.5)])
+def test_doubled_numbers_span_the_range(pack, dtype, large, device):
+    small = float(np.finfo(dtype).tiny) / 64
+    x, y = (of.asarray(v, dtype, device=device) for v in ([large, small], [3, 2 * small]))
+    expected = np.array([float(mpmath.expm1(large) / 3), 0.5], dtype)
+    assert_array_equal(pack.doubled_ratio(x, y).numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("kind: reduction, element: prim.doubled(x), combine: left, backward: none", "state can't"),
+        ("kernel: {real: x, float16: 2 * x}, backward: auto", "can't follow the float16 variant"),
+    ],
+)
+def test_refusals(run, write, keys, message):
+    write(f"format: 1\npack: p\nops: {{f: {{doc: F, args: x, dtypes: floats, {keys}}}}}")
+    assert message in run("check", "p.yaml")[2]
 
 
 @pytest.mark.parametrize("length", [1, 7, 512, 1301])

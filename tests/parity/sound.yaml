@@ -191,3 +191,42 @@ ops:
     finish: state / count
     backward: none
     reference: numpy.mean
+
+  total1:
+    doc: Some of its sums are exact from left to right, and not in the runtime's order.
+    kind: reduction
+    args: [x]
+    dtypes: [float32, float64]
+    start: 0
+    combine: left + right
+    backward: none
+
+  last_position:
+    doc: Its positions outgrow the dtype that it computes in.
+    kind: reduction
+    args: [x]
+    dtypes: [int8]
+    result: int64
+    element: position
+    combine: maximum(left, right)
+
+  own_float16:
+    doc: Its float16 variant is another function.
+    args: [x]
+    dtypes: [float16, float32]
+    kernel: {real: 2 * x, float16: 3 * x}
+    backward: {x: 2 * grad}
+
+  calls_own_float16:
+    doc: It computes in float32, and so never meets that variant.
+    kind: composite
+    args: [x]
+    dtypes: [float16]
+    kernel: own_float16(x)
+
+  rare_branch:
+    doc: A rare condition has no derivative, like any other.
+    args: [x]
+    dtypes: [float64]
+    kernel: sin(x) if prim.rarely(x > 2) else x * x
+    backward: auto

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from opforge_codegen.analysis.gradients import find_sources, resolve_formulas
 from opforge_codegen.analysis.plan import Gradient, OpPlan, Signature
+from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.dtypes import DType
 from opforge_codegen.language import graph
 from opforge_codegen.language.differentiation import differentiate
@@ -29,10 +30,16 @@ def plan(scope: Scope) -> OpPlan:
             if dtype is not dtype.working:
                 signature = replace(signature, dtype=dtype)
                 if dtype.name in variants:
-                    own = scope.library.kernel(op, dtype, dtype.name, op.where)
-                    signature = replace(signature, kernels=(own,))
+                    signature = replace(signature, kernels=(_own_kernel(scope, dtype),))
             signatures.append(signature)
     return OpPlan(op, tuple(signatures))
+
+
+def _own_kernel(scope: Scope, dtype: DType) -> Function:
+    op = scope.op
+    if op.backward.automatic:
+        raise SpecError(op.backward.where, f"'auto' can't follow the {dtype} variant; write it out")
+    return scope.library.kernel(op, dtype, dtype.name, op.where)
 
 
 class _Planner:

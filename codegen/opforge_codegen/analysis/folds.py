@@ -70,6 +70,8 @@ class _Stages:
         if len(nodes) != len(outputs) or not 0 < len(nodes) <= MAX_RESULTS:
             needed = min(max(len(outputs), 1), MAX_RESULTS)
             raise SpecError(where, f"{key} gives {len(nodes)} value(s), not {needed}")
+        if extended := [dtype for dtype in outputs if dtype.is_extended]:
+            raise SpecError(where, f"a state can't hold {extended[0]} numbers; use prim.rounded()")
         what = "the result" if key == "finish" else "the state that element makes"
         results = [
             builder.lower_as(n, dtype, what, where) for n, dtype in zip(nodes, outputs, strict=True)

@@ -17,7 +17,7 @@ _LONGEST_SHORT_KERNEL = 32
 
 @dataclass(frozen=True)
 class Block:
-    """What a long kernel needs, to run as blocks.h says."""
+    """What a long kernel needs, to run as whole_vectors.h says."""
 
     lanes: int
     flag: DType | None  # marks a rare element

@@ -185,6 +185,8 @@ class _Printer:
                 return f"_rules.{side}({arguments})"
             case graph.Select():
                 return f"_rules.select({arguments}, {self._model})"
+            case graph.Primitive(name="rarely"):
+                return arguments
             case graph.Primitive(name=name) if name in primitives.VIEW:
                 return f"_layouts.{name}({arguments})"
         raise SpecError(node.where, "a primitive can only be used in a kernel; call an op instead")

@@ -675,7 +675,9 @@ OF_INLINE of_c64 gelu_c64(of_c64 x, of_care *care)
     const of_f32x2 t_62 = of_add_f32x2(of_multiply_f32x2(a, t_60), of_multiply_f32x2(b, t_59));
     const of_c64 usual = of_complex_f32(of_scale_f32(of_f32x2_to_f32(t_61), power), of_scale_f32(of_f32x2_to_f32(t_62), power));
     const of_c64 t_63 = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? gelu_rare_c64(x) : usual);
-    return of_select_c64(t_3, of_select_c64(t_4, of_complex_f32(0.0f, 0.0f), x), t_63);
+    const of_c64 y = of_select_c64(t_3, of_select_c64(t_4, of_complex_f32(0.0f, 0.0f), x), t_63);
+    const float t_64 = of_select_f32(x.im == 0.0f, of_select_f32(x.re < (-0.75179154f), -x.im, x.im), y.im);
+    return of_complex_f32(y.re, t_64);
 }
 
 OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
@@ -1708,7 +1710,9 @@ OF_INLINE of_c128 gelu_c128(of_c128 x, of_care *care)
     const of_f64x2 t_67 = of_add_f64x2(of_multiply_f64x2(a, t_65), of_multiply_f64x2(b, t_64));
     const of_c128 usual = of_complex_f64(of_scale_f64(of_f64x2_to_f64(t_66), power), of_scale_f64(of_f64x2_to_f64(t_67), power));
     const of_c128 t_68 = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? gelu_rare_c128(x) : usual);
-    return of_select_c128(t_3, of_select_c128(t_4, of_complex_f64(0.0, 0.0), x), t_68);
+    const of_c128 y = of_select_c128(t_3, of_select_c128(t_4, of_complex_f64(0.0, 0.0), x), t_68);
+    const double t_69 = of_select_f64(x.im == 0.0, of_select_f64(x.re < (-0.7517915246935645), -x.im, x.im), y.im);
+    return of_complex_f64(y.re, t_69);
 }
 
 OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
@@ -2451,4 +2455,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(gelu_op) = {"29efa2289b692d72", loops};
+const of_op_loops OF_LOOPS(gelu_op) = {"e9d7865e2c1ab724", loops};

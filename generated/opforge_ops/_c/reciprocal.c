@@ -70,7 +70,9 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
 
 OF_OUT_OF_LINE of_c64 reciprocal_rare_c64(of_c64 x)
 {
-    return divide_c64(of_complex_f32(1.0f, 0.0f), x);
+    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), x);
+    const of_c64 scaled = of_complex_f32(of_copysign_f32(t.re, x.re), of_copysign_f32(t.im, -x.im));
+    return scaled;
 }
 
 OF_INLINE of_c64 reciprocal_c64(of_c64 x, of_care *care)
@@ -143,7 +145,9 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
 
 OF_OUT_OF_LINE of_c128 reciprocal_rare_c128(of_c128 x)
 {
-    return divide_c128(of_complex_f64(1.0, 0.0), x);
+    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), x);
+    const of_c128 scaled = of_complex_f64(of_copysign_f64(t.re, x.re), of_copysign_f64(t.im, -x.im));
+    return scaled;
 }
 
 OF_INLINE of_c128 reciprocal_c128(of_c128 x, of_care *care)
@@ -311,4 +315,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(reciprocal_op) = {"931335ccfb659b72", loops};
+const of_op_loops OF_LOOPS(reciprocal_op) = {"44bf9ea81c6fba51", loops};

@@ -664,7 +664,9 @@ def _gelu_c64(x):
     t_58 = _prim.scale(_extended.rounded((a * t_56) + (b * t_55), _np.float32), power)
     usual = _prim.complex(t_57, t_58)
     t_59 = _prim.fall_back(_gelu_rare_c64, _prim.bit_or(cancels, is_far), usual, x)
-    return _prim.select(t_3, t_5, t_59)
+    y = _prim.select(t_3, t_5, t_59)
+    t_60 = _prim.select(x.imag == 0.0, _prim.select(x.real < (-0.75179154), -x.imag, x.imag), y.imag)
+    return _prim.complex(y.real, t_60)
 
 
 def _multiply_f32_c64(x1, x2):
@@ -1665,7 +1667,9 @@ def _gelu_c128(x):
     t_62 = _prim.scale(_extended.rounded((a * t_60) + (b * t_59), _np.float64), power)
     usual = _prim.complex(t_61, t_62)
     t_63 = _prim.fall_back(_gelu_rare_c128, _prim.bit_or(cancels, is_far), usual, x)
-    return _prim.select(t_3, t_5, t_63)
+    y = _prim.select(t_3, t_5, t_63)
+    t_64 = _prim.select(x.real < (-0.7517915246935645), -x.imag, x.imag)
+    return _prim.complex(y.real, _prim.select(x.imag == 0.0, t_64, y.imag))
 
 
 def _multiply_f64_c128(x1, x2):
@@ -2217,7 +2221,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="29efa2289b692d72",
+    digest="e9d7865e2c1ab724",
 )
 _op.kernel(_gelu_f32, "float32", "float32")
 _op.kernel(_gelu_grad_x_f32, "float32 float32", "float32")

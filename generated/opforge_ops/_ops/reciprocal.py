@@ -67,7 +67,9 @@ def _divide_c64(x1, x2):
 
 
 def _reciprocal_rare_c64(x):
-    return _divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), x)
+    t = _divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), x)
+    scaled = _prim.complex(_prim.copysign(t.real, x.real), _prim.copysign(t.imag, -x.imag))
+    return scaled
 
 
 def _reciprocal_c64(x):
@@ -134,7 +136,9 @@ def _divide_c128(x1, x2):
 
 
 def _reciprocal_rare_c128(x):
-    return _divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), x)
+    t = _divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), x)
+    scaled = _prim.complex(_prim.copysign(t.real, x.real), _prim.copysign(t.imag, -x.imag))
+    return scaled
 
 
 def _reciprocal_c128(x):
@@ -169,7 +173,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="931335ccfb659b72",
+    digest="44bf9ea81c6fba51",
 )
 _op.kernel(_reciprocal_f32, "float32", "float32")
 _op.kernel(_reciprocal_grad_x_f32, "float32 float32", "float32")

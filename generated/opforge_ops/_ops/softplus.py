@@ -123,6 +123,10 @@ def _softplus_grad_x_f64(grad, x):
     return grad * _sigmoid_f64(x)
 
 
+def _isfinite_f32(x):
+    return _prim.abs(x) < _math.inf
+
+
 def _minimum_f32(x1, x2):
     return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
 
@@ -135,20 +139,12 @@ def _add_f32_c64(x1, x2):
     return _prim.complex(x1 + x2.real, x2.imag)
 
 
-def _isfinite_f32(x):
-    return _prim.abs(x) < _math.inf
-
-
 def _isfinite_c64(x):
     return _prim.bit_and(_isfinite_f32(x.real), _isfinite_f32(x.imag))
 
 
 def _maximum_f32(x1, x2):
     return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
-
-
-def _subtract_c64_f32(x1, x2):
-    return _prim.complex(x1.real - x2, x1.imag)
 
 
 def _exp_c64(x):
@@ -225,55 +221,56 @@ def _logaddexp_rare_c64(x2, x1):
     t_2 = _prim.bit_and((-3.0) < m.real, m.real < (0.4 * _prim.log(_np.float32(3.4028235e+38))))
     shift = _prim.select(t_2, _np.float32(0.0), m.real)
     other = _prim.select(t, x2, x1)
-    is_alone = (other.real - m.real) < (-2000.0)
+    t_3 = _prim.bit_or(_isfinite_f32(other.imag), other.real == (-_math.inf))
+    is_alone = _prim.bit_and((other.real - m.real) < (-2000.0), t_3)
     n = _prim.select(is_alone, _prim.complex(_np.float32(0.0), _np.float32(0.0)), other)
-    t_3 = _prim.exponent(_maximum_f32(_prim.abs(m.imag), _prim.abs(n.imag)))
-    bits = 256.0 + _relu_f32(t_3)
-    t_4 = _extended.Wide.of(bits)
-    t_5 = _extended.Wide.of(shift)
-    rise = _extended.widened(_extended.Wide.of(m.real), t_4) - t_5
-    gap = _extended.select(is_alone, _extended.Wide.of(_np.float32(-2000.0)), _extended.widened(_extended.Wide.of(n.real), t_4) - t_5)
-    t_6 = _extended.exp(gap)
-    t_7 = _extended.Wide.of(_np.float32(2.0))
-    t_8 = _extended.Wide.of(_np.float32(0.5))
-    t_9 = t_8 * _extended.widened(_extended.Wide.of(m.imag), t_4)
-    m_sine = _extended.sin(t_9)
-    m_chord = (t_7 * _extended.exp(rise)) * m_sine
-    t_10 = t_8 * _extended.widened(_extended.Wide.of(n.imag), t_4)
-    n_sine = _extended.sin(t_10)
-    n_chord = (t_7 * t_6) * n_sine
-    u = (_extended.expm1(rise) + t_6) - ((m_chord * m_sine) + (n_chord * n_sine))
-    v = (m_chord * _extended.cos(t_9)) + (n_chord * _extended.cos(t_10))
-    excess = (u * (t_7 + u)) + (v * v)
-    t_11 = _extended.rounded(excess, _np.float32)
-    near = _prim.bit_and((-0.999) < t_11, t_11 < 1000.0)
-    on_circle = _prim.abs(t_11) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
-    square = 1.0 + t_11
-    t_12 = _extended.rounded(_extended.Wide.of(_np.float32(1.0)) + u, _np.float32)
-    t_13 = _prim.abs(t_12)
-    t_14 = _extended.rounded(v, _np.float32)
-    t_15 = _prim.abs(t_14)
-    total = _prim.complex(t_12, t_14)
+    t_4 = _prim.exponent(_maximum_f32(_prim.abs(m.imag), _prim.abs(n.imag)))
+    bits = 256.0 + _relu_f32(t_4)
+    t_5 = _extended.Wide.of(bits)
+    t_6 = _extended.Wide.of(shift)
+    rise = _extended.widened(_extended.Wide.of(m.real), t_5) - t_6
+    gap = _extended.select(is_alone, _extended.Wide.of(_np.float32(-2000.0)), _extended.widened(_extended.Wide.of(n.real), t_5) - t_6)
+    t_7 = _extended.exp(gap)
+    t_8 = _extended.Wide.of(_np.float32(2.0))
+    t_9 = _extended.Wide.of(_np.float32(0.5))
+    t_10 = t_9 * _extended.widened(_extended.Wide.of(m.imag), t_5)
+    m_sine = _extended.sin(t_10)
+    m_chord = (t_8 * _extended.exp(rise)) * m_sine
+    t_11 = t_9 * _extended.widened(_extended.Wide.of(n.imag), t_5)
+    n_sine = _extended.sin(t_11)
+    n_chord = (t_8 * t_7) * n_sine
+    u = (_extended.expm1(rise) + t_7) - ((m_chord * m_sine) + (n_chord * n_sine))
+    v = (m_chord * _extended.cos(t_10)) + (n_chord * _extended.cos(t_11))
+    excess = (u * (t_8 + u)) + (v * v)
+    t_12 = _extended.rounded(excess, _np.float32)
+    near = _prim.bit_and((-0.999) < t_12, t_12 < 1000.0)
+    on_circle = _prim.abs(t_12) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
+    square = 1.0 + t_12
+    t_13 = _extended.rounded(_extended.Wide.of(_np.float32(1.0)) + u, _np.float32)
+    t_14 = _prim.abs(t_13)
+    t_15 = _extended.rounded(v, _np.float32)
+    t_16 = _prim.abs(t_15)
+    total = _prim.complex(t_13, t_15)
     top = _prim.exponent(_np.float32(3.4028235e+38))
     limit = _prim.floor(0.48 * top)
-    t_16 = _prim.select(t_15 < t_13, t_13, t_15)
-    large = _prim.scale(_np.float32(1.0), limit) < t_16
+    t_17 = _prim.select(t_16 < t_14, t_14, t_16)
+    large = _prim.scale(_np.float32(1.0), limit) < t_17
     down = _prim.floor(0.52 * top)
-    small = t_16 < _prim.scale(_np.float32(1.0), -limit)
+    small = t_17 < _prim.scale(_np.float32(1.0), -limit)
     up = _prim.floor(0.7 * top)
-    t_17 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
-    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_17)
+    t_18 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_18)
     unit = _multiply_c64_f32(total, factor)
-    far = _prim.select(_prim.bit_or(t_13 == _math.inf, t_15 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    far = _prim.select(_prim.bit_or(t_14 == _math.inf, t_16 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
     square_2 = _prim.select(near, _prim.select(on_circle, _np.float32(1.0), square), far)
-    t_error = _extended.rounded(excess - _extended.Wide.of(t_11), _np.float32)
+    t_error = _extended.rounded(excess - _extended.Wide.of(t_12), _np.float32)
     b_part = square - 1.0
-    square_error = (1.0 - (square - b_part)) + (t_11 - b_part)
-    near_rest = _prim.select(on_circle, t_11 + (t_error - ((0.5 * t_11) * t_11)), (square_error + t_error) / square)
+    square_error = (1.0 - (square - b_part)) + (t_12 - b_part)
+    near_rest = _prim.select(on_circle, t_12 + (t_error - ((0.5 * t_12) * t_12)), (square_error + t_error) / square)
     rest = _prim.select(near, 0.5 * near_rest, _np.float32(0.0))
     power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
-    t_18 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
-    widened = _prim.complex(t_18, _prim.atan2(t_14, t_12))
+    t_19 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
+    widened = _prim.complex(t_19, _prim.atan2(t_15, t_13))
     return _add_f32_c64(shift, widened)
 
 
@@ -281,11 +278,14 @@ def _logaddexp_rare_c64_2(x2, x1):
     t = x2.real < x1.real
     m = _prim.select(t, x1, x2)
     other = _prim.select(t, x2, x1)
-    is_alone = (other.real - m.real) < (-2000.0)
+    t_2 = _prim.bit_or(_isfinite_f32(other.imag), other.real == (-_math.inf))
+    is_alone = _prim.bit_and((other.real - m.real) < (-2000.0), t_2)
     n = _prim.select(is_alone, _prim.complex(_np.float32(0.0), _np.float32(0.0)), other)
     top = _maximum_f32(x1.real, x2.real)
-    t_2 = _add_c64(_exp_c64(_subtract_c64_f32(x1, top)), _exp_c64(_subtract_c64_f32(x2, top)))
-    limit = _prim.select(top == (-_math.inf), _prim.complex(top, _np.float32(0.0)), _add_f32_c64(top, _log_c64(t_2)))
+    t_3 = _prim.select(x1.real == top, _np.float32(0.0), x1.real - top)
+    t_4 = _prim.select(x2.real == top, _np.float32(0.0), x2.real - top)
+    t_5 = _add_c64(_exp_c64(_prim.complex(t_3, x1.imag)), _exp_c64(_prim.complex(t_4, x2.imag)))
+    limit = _prim.select(top == (-_math.inf), _prim.complex(top, _np.float32(0.0)), _add_f32_c64(top, _log_c64(t_5)))
     careful = _prim.fall_back(_logaddexp_rare_c64, _prim.bit_and(_isfinite_c64(m), _isfinite_c64(n)), limit, x2, x1)
     return careful
 
@@ -303,60 +303,63 @@ def _logaddexp_c64(x1, x2):
     t_7 = _prim.abs(_extended.rounded(t_5, _np.float32)) * _extended.rounded(t_6, _np.float32)
     terms = _prim.abs(_extended.rounded(t_4, _np.float32)) + t_7
     other = _prim.select(t, x2, x1)
-    is_alone = (other.real - m.real) < (-2000.0)
+    t_8 = _prim.bit_or(_isfinite_f32(other.imag), other.real == (-_math.inf))
+    is_alone = _prim.bit_and((other.real - m.real) < (-2000.0), t_8)
     n = _prim.select(is_alone, _prim.complex(_np.float32(0.0), _np.float32(0.0)), other)
     gap = _extended.select(is_alone, _extended.Doubled.of(_np.float32(-2000.0)), _extended.Doubled.of(n.real) - t_3)
-    t_8 = _extended.Doubled.of(n.imag)
-    t_9 = (1.0 + _prim.abs(_extended.rounded(gap, _np.float32))) + _prim.abs(_extended.rounded(t_8, _np.float32))
-    t_10 = _extended.exp(gap)
-    terms_2 = terms + (t_9 * _extended.rounded(t_10, _np.float32))
-    t_11 = (_np.float32(32.0) * _np.float32(1.1920929e-07)) * terms_2
-    t_12 = _extended.Doubled.of(_np.float32(2.0))
-    t_13 = _extended.Doubled.of(_np.float32(0.5))
-    t_14 = t_13 * t_5
-    m_sine = _extended.sin(t_14)
-    m_chord = (t_12 * t_6) * m_sine
-    t_15 = t_13 * t_8
-    n_sine = _extended.sin(t_15)
-    n_chord = (t_12 * t_10) * n_sine
-    v = (m_chord * _extended.cos(t_14)) + (n_chord * _extended.cos(t_15))
-    t_16 = _extended.rounded(v, _np.float32)
-    t_17 = _prim.abs(t_16)
-    u = (t_4 + t_10) - ((m_chord * m_sine) + (n_chord * n_sine))
-    t_18 = _extended.rounded(_extended.Doubled.of(_np.float32(1.0)) + u, _np.float32)
-    t_19 = _prim.abs(t_18)
-    t_20 = _prim.select(t_17 < t_19, t_19, t_17)
-    t_21 = _prim.abs(_extended.rounded(u, _np.float32))
-    t_22 = _minimum_f32(t_20, _prim.select(t_17 < t_21, t_21, t_17))
-    is_sure = t_11 <= t_22
-    excess = (u * (t_12 + u)) + (v * v)
-    t_23 = _extended.rounded(excess, _np.float32)
-    near = _prim.bit_and((-0.999) < t_23, t_23 < 1000.0)
-    on_circle = _prim.abs(t_23) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
-    square = 1.0 + t_23
-    total = _prim.complex(t_18, t_16)
+    t_9 = _extended.Doubled.of(n.imag)
+    t_10 = (1.0 + _prim.abs(_extended.rounded(gap, _np.float32))) + _prim.abs(_extended.rounded(t_9, _np.float32))
+    t_11 = _extended.exp(gap)
+    terms_2 = terms + (t_10 * _extended.rounded(t_11, _np.float32))
+    t_12 = (_np.float32(32.0) * _np.float32(1.1920929e-07)) * terms_2
+    t_13 = _extended.Doubled.of(_np.float32(2.0))
+    t_14 = _extended.Doubled.of(_np.float32(0.5))
+    t_15 = t_14 * t_5
+    m_sine = _extended.sin(t_15)
+    m_chord = (t_13 * t_6) * m_sine
+    t_16 = t_14 * t_9
+    n_sine = _extended.sin(t_16)
+    n_chord = (t_13 * t_11) * n_sine
+    v = (m_chord * _extended.cos(t_15)) + (n_chord * _extended.cos(t_16))
+    t_17 = _extended.rounded(v, _np.float32)
+    t_18 = _prim.abs(t_17)
+    u = (t_4 + t_11) - ((m_chord * m_sine) + (n_chord * n_sine))
+    t_19 = _extended.rounded(_extended.Doubled.of(_np.float32(1.0)) + u, _np.float32)
+    t_20 = _prim.abs(t_19)
+    t_21 = _prim.select(t_18 < t_20, t_20, t_18)
+    t_22 = _prim.abs(_extended.rounded(u, _np.float32))
+    t_23 = _minimum_f32(t_21, _prim.select(t_18 < t_22, t_22, t_18))
+    is_sure = t_12 <= t_23
+    excess = (u * (t_13 + u)) + (v * v)
+    t_24 = _extended.rounded(excess, _np.float32)
+    near = _prim.bit_and((-0.999) < t_24, t_24 < 1000.0)
+    on_circle = _prim.abs(t_24) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
+    square = 1.0 + t_24
+    total = _prim.complex(t_19, t_17)
     top = _prim.exponent(_np.float32(3.4028235e+38))
     limit = _prim.floor(0.48 * top)
-    large = _prim.scale(_np.float32(1.0), limit) < t_20
+    large = _prim.scale(_np.float32(1.0), limit) < t_21
     down = _prim.floor(0.52 * top)
-    small = t_20 < _prim.scale(_np.float32(1.0), -limit)
+    small = t_21 < _prim.scale(_np.float32(1.0), -limit)
     up = _prim.floor(0.7 * top)
-    t_24 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
-    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_24)
+    t_25 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_25)
     unit = _multiply_c64_f32(total, factor)
-    far = _prim.select(_prim.bit_or(t_19 == _math.inf, t_17 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    far = _prim.select(_prim.bit_or(t_20 == _math.inf, t_18 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
     square_2 = _prim.select(near, _prim.select(on_circle, _np.float32(1.0), square), far)
-    t_error = _extended.rounded(excess - _extended.Doubled.of(t_23), _np.float32)
+    t_error = _extended.rounded(excess - _extended.Doubled.of(t_24), _np.float32)
     b_part = square - 1.0
-    square_error = (1.0 - (square - b_part)) + (t_23 - b_part)
-    near_rest = _prim.select(on_circle, t_23 + (t_error - ((0.5 * t_23) * t_23)), (square_error + t_error) / square)
+    square_error = (1.0 - (square - b_part)) + (t_24 - b_part)
+    near_rest = _prim.select(on_circle, t_24 + (t_error - ((0.5 * t_24) * t_24)), (square_error + t_error) / square)
     rest = _prim.select(near, 0.5 * near_rest, _np.float32(0.0))
     power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
-    t_25 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
-    usual = _prim.complex(t_25, _prim.atan2(t_16, t_18))
+    t_26 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931472))
+    usual = _prim.complex(t_26, _prim.atan2(t_17, t_19))
     y = _prim.fall_back(_logaddexp_rare_c64_2, _prim.bit_not(is_sure), _add_f32_c64(shift, usual), x2, x1)
-    t_26 = _prim.select(_prim.bit_and(x1.imag == 0.0, x2.imag == 0.0), x1.imag + x2.imag, y.imag)
-    return _prim.complex(y.real, t_26)
+    t_27 = _prim.sin(other.imag)
+    t_28 = _prim.select(t_27 == t_27, _prim.copysign(_np.float32(0.0), t_27), _np.float32(0.0))
+    t_29 = _prim.select(_prim.bit_and(y.imag == 0.0, m.imag == 0.0), m.imag + t_28, y.imag)
+    return _prim.complex(y.real, t_29)
 
 
 def _softplus_c64(x):
@@ -445,6 +448,10 @@ def _softplus_grad_x_c64(grad, x):
     return _multiply_c64(grad, _conj_c64(_sigmoid_c64(x)))
 
 
+def _isfinite_f64(x):
+    return _prim.abs(x) < _math.inf
+
+
 def _minimum_f64(x1, x2):
     return _prim.select(_prim.bit_or(x1 < x2, x1 != x1), x1, x2)
 
@@ -457,20 +464,12 @@ def _add_f64_c128(x1, x2):
     return _prim.complex(x1 + x2.real, x2.imag)
 
 
-def _isfinite_f64(x):
-    return _prim.abs(x) < _math.inf
-
-
 def _isfinite_c128(x):
     return _prim.bit_and(_isfinite_f64(x.real), _isfinite_f64(x.imag))
 
 
 def _maximum_f64(x1, x2):
     return _prim.select(_prim.bit_or(x2 < x1, x1 != x1), x1, x2)
-
-
-def _subtract_c128_f64(x1, x2):
-    return _prim.complex(x1.real - x2, x1.imag)
 
 
 def _exp_c128(x):
@@ -547,55 +546,56 @@ def _logaddexp_rare_c128(x2, x1):
     t_2 = m.real < (0.4 * _prim.log(_np.float64(1.7976931348623157e+308)))
     shift = _prim.select(_prim.bit_and((-3.0) < m.real, t_2), _np.float64(0.0), m.real)
     other = _prim.select(t, x2, x1)
-    is_alone = (other.real - m.real) < (-2000.0)
+    t_3 = _prim.bit_or(_isfinite_f64(other.imag), other.real == (-_math.inf))
+    is_alone = _prim.bit_and((other.real - m.real) < (-2000.0), t_3)
     n = _prim.select(is_alone, _prim.complex(_np.float64(0.0), _np.float64(0.0)), other)
-    t_3 = _prim.exponent(_maximum_f64(_prim.abs(m.imag), _prim.abs(n.imag)))
-    bits = 256.0 + _relu_f64(t_3)
-    t_4 = _extended.Wide.of(bits)
-    t_5 = _extended.Wide.of(shift)
-    rise = _extended.widened(_extended.Wide.of(m.real), t_4) - t_5
-    gap = _extended.select(is_alone, _extended.Wide.of(_np.float64(-2000.0)), _extended.widened(_extended.Wide.of(n.real), t_4) - t_5)
-    t_6 = _extended.exp(gap)
-    t_7 = _extended.Wide.of(_np.float64(2.0))
-    t_8 = _extended.Wide.of(_np.float64(0.5))
-    t_9 = t_8 * _extended.widened(_extended.Wide.of(m.imag), t_4)
-    m_sine = _extended.sin(t_9)
-    m_chord = (t_7 * _extended.exp(rise)) * m_sine
-    t_10 = t_8 * _extended.widened(_extended.Wide.of(n.imag), t_4)
-    n_sine = _extended.sin(t_10)
-    n_chord = (t_7 * t_6) * n_sine
-    u = (_extended.expm1(rise) + t_6) - ((m_chord * m_sine) + (n_chord * n_sine))
-    v = (m_chord * _extended.cos(t_9)) + (n_chord * _extended.cos(t_10))
-    excess = (u * (t_7 + u)) + (v * v)
-    t_11 = _extended.rounded(excess, _np.float64)
-    near = _prim.bit_and((-0.999) < t_11, t_11 < 1000.0)
-    on_circle = _prim.abs(t_11) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
-    square = 1.0 + t_11
-    t_12 = _extended.rounded(_extended.Wide.of(_np.float64(1.0)) + u, _np.float64)
-    t_13 = _prim.abs(t_12)
-    t_14 = _extended.rounded(v, _np.float64)
-    t_15 = _prim.abs(t_14)
-    total = _prim.complex(t_12, t_14)
+    t_4 = _prim.exponent(_maximum_f64(_prim.abs(m.imag), _prim.abs(n.imag)))
+    bits = 256.0 + _relu_f64(t_4)
+    t_5 = _extended.Wide.of(bits)
+    t_6 = _extended.Wide.of(shift)
+    rise = _extended.widened(_extended.Wide.of(m.real), t_5) - t_6
+    gap = _extended.select(is_alone, _extended.Wide.of(_np.float64(-2000.0)), _extended.widened(_extended.Wide.of(n.real), t_5) - t_6)
+    t_7 = _extended.exp(gap)
+    t_8 = _extended.Wide.of(_np.float64(2.0))
+    t_9 = _extended.Wide.of(_np.float64(0.5))
+    t_10 = t_9 * _extended.widened(_extended.Wide.of(m.imag), t_5)
+    m_sine = _extended.sin(t_10)
+    m_chord = (t_8 * _extended.exp(rise)) * m_sine
+    t_11 = t_9 * _extended.widened(_extended.Wide.of(n.imag), t_5)
+    n_sine = _extended.sin(t_11)
+    n_chord = (t_8 * t_7) * n_sine
+    u = (_extended.expm1(rise) + t_7) - ((m_chord * m_sine) + (n_chord * n_sine))
+    v = (m_chord * _extended.cos(t_10)) + (n_chord * _extended.cos(t_11))
+    excess = (u * (t_8 + u)) + (v * v)
+    t_12 = _extended.rounded(excess, _np.float64)
+    near = _prim.bit_and((-0.999) < t_12, t_12 < 1000.0)
+    on_circle = _prim.abs(t_12) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
+    square = 1.0 + t_12
+    t_13 = _extended.rounded(_extended.Wide.of(_np.float64(1.0)) + u, _np.float64)
+    t_14 = _prim.abs(t_13)
+    t_15 = _extended.rounded(v, _np.float64)
+    t_16 = _prim.abs(t_15)
+    total = _prim.complex(t_13, t_15)
     top = _prim.exponent(_np.float64(1.7976931348623157e+308))
     limit = _prim.floor(0.48 * top)
-    t_16 = _prim.select(t_15 < t_13, t_13, t_15)
-    large = _prim.scale(_np.float64(1.0), limit) < t_16
+    t_17 = _prim.select(t_16 < t_14, t_14, t_16)
+    large = _prim.scale(_np.float64(1.0), limit) < t_17
     down = _prim.floor(0.52 * top)
-    small = t_16 < _prim.scale(_np.float64(1.0), -limit)
+    small = t_17 < _prim.scale(_np.float64(1.0), -limit)
     up = _prim.floor(0.7 * top)
-    t_17 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
-    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_17)
+    t_18 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_18)
     unit = _multiply_c128_f64(total, factor)
-    far = _prim.select(_prim.bit_or(t_13 == _math.inf, t_15 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    far = _prim.select(_prim.bit_or(t_14 == _math.inf, t_16 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
     square_2 = _prim.select(near, _prim.select(on_circle, _np.float64(1.0), square), far)
-    t_error = _extended.rounded(excess - _extended.Wide.of(t_11), _np.float64)
+    t_error = _extended.rounded(excess - _extended.Wide.of(t_12), _np.float64)
     b_part = square - 1.0
-    square_error = (1.0 - (square - b_part)) + (t_11 - b_part)
-    near_rest = _prim.select(on_circle, t_11 + (t_error - ((0.5 * t_11) * t_11)), (square_error + t_error) / square)
+    square_error = (1.0 - (square - b_part)) + (t_12 - b_part)
+    near_rest = _prim.select(on_circle, t_12 + (t_error - ((0.5 * t_12) * t_12)), (square_error + t_error) / square)
     rest = _prim.select(near, 0.5 * near_rest, _np.float64(0.0))
     power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
-    t_18 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
-    widened = _prim.complex(t_18, _prim.atan2(t_14, t_12))
+    t_19 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
+    widened = _prim.complex(t_19, _prim.atan2(t_15, t_13))
     return _add_f64_c128(shift, widened)
 
 
@@ -603,11 +603,14 @@ def _logaddexp_rare_c128_2(x2, x1):
     t = x2.real < x1.real
     m = _prim.select(t, x1, x2)
     other = _prim.select(t, x2, x1)
-    is_alone = (other.real - m.real) < (-2000.0)
+    t_2 = _prim.bit_or(_isfinite_f64(other.imag), other.real == (-_math.inf))
+    is_alone = _prim.bit_and((other.real - m.real) < (-2000.0), t_2)
     n = _prim.select(is_alone, _prim.complex(_np.float64(0.0), _np.float64(0.0)), other)
     top = _maximum_f64(x1.real, x2.real)
-    t_2 = _add_c128(_exp_c128(_subtract_c128_f64(x1, top)), _exp_c128(_subtract_c128_f64(x2, top)))
-    limit = _prim.select(top == (-_math.inf), _prim.complex(top, _np.float64(0.0)), _add_f64_c128(top, _log_c128(t_2)))
+    t_3 = _prim.select(x1.real == top, _np.float64(0.0), x1.real - top)
+    t_4 = _prim.select(x2.real == top, _np.float64(0.0), x2.real - top)
+    t_5 = _add_c128(_exp_c128(_prim.complex(t_3, x1.imag)), _exp_c128(_prim.complex(t_4, x2.imag)))
+    limit = _prim.select(top == (-_math.inf), _prim.complex(top, _np.float64(0.0)), _add_f64_c128(top, _log_c128(t_5)))
     careful = _prim.fall_back(_logaddexp_rare_c128, _prim.bit_and(_isfinite_c128(m), _isfinite_c128(n)), limit, x2, x1)
     return careful
 
@@ -625,60 +628,63 @@ def _logaddexp_c128(x1, x2):
     t_7 = _prim.abs(_extended.rounded(t_5, _np.float64)) * _extended.rounded(t_6, _np.float64)
     terms = _prim.abs(_extended.rounded(t_4, _np.float64)) + t_7
     other = _prim.select(t, x2, x1)
-    is_alone = (other.real - m.real) < (-2000.0)
+    t_8 = _prim.bit_or(_isfinite_f64(other.imag), other.real == (-_math.inf))
+    is_alone = _prim.bit_and((other.real - m.real) < (-2000.0), t_8)
     n = _prim.select(is_alone, _prim.complex(_np.float64(0.0), _np.float64(0.0)), other)
     gap = _extended.select(is_alone, _extended.Doubled.of(_np.float64(-2000.0)), _extended.Doubled.of(n.real) - t_3)
-    t_8 = _extended.Doubled.of(n.imag)
-    t_9 = (1.0 + _prim.abs(_extended.rounded(gap, _np.float64))) + _prim.abs(_extended.rounded(t_8, _np.float64))
-    t_10 = _extended.exp(gap)
-    terms_2 = terms + (t_9 * _extended.rounded(t_10, _np.float64))
-    t_11 = (_np.float64(32.0) * _np.float64(2.220446049250313e-16)) * terms_2
-    t_12 = _extended.Doubled.of(_np.float64(2.0))
-    t_13 = _extended.Doubled.of(_np.float64(0.5))
-    t_14 = t_13 * t_5
-    m_sine = _extended.sin(t_14)
-    m_chord = (t_12 * t_6) * m_sine
-    t_15 = t_13 * t_8
-    n_sine = _extended.sin(t_15)
-    n_chord = (t_12 * t_10) * n_sine
-    v = (m_chord * _extended.cos(t_14)) + (n_chord * _extended.cos(t_15))
-    t_16 = _extended.rounded(v, _np.float64)
-    t_17 = _prim.abs(t_16)
-    u = (t_4 + t_10) - ((m_chord * m_sine) + (n_chord * n_sine))
-    t_18 = _extended.rounded(_extended.Doubled.of(_np.float64(1.0)) + u, _np.float64)
-    t_19 = _prim.abs(t_18)
-    t_20 = _prim.select(t_17 < t_19, t_19, t_17)
-    t_21 = _prim.abs(_extended.rounded(u, _np.float64))
-    t_22 = _minimum_f64(t_20, _prim.select(t_17 < t_21, t_21, t_17))
-    is_sure = t_11 <= t_22
-    excess = (u * (t_12 + u)) + (v * v)
-    t_23 = _extended.rounded(excess, _np.float64)
-    near = _prim.bit_and((-0.999) < t_23, t_23 < 1000.0)
-    on_circle = _prim.abs(t_23) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
-    square = 1.0 + t_23
-    total = _prim.complex(t_18, t_16)
+    t_9 = _extended.Doubled.of(n.imag)
+    t_10 = (1.0 + _prim.abs(_extended.rounded(gap, _np.float64))) + _prim.abs(_extended.rounded(t_9, _np.float64))
+    t_11 = _extended.exp(gap)
+    terms_2 = terms + (t_10 * _extended.rounded(t_11, _np.float64))
+    t_12 = (_np.float64(32.0) * _np.float64(2.220446049250313e-16)) * terms_2
+    t_13 = _extended.Doubled.of(_np.float64(2.0))
+    t_14 = _extended.Doubled.of(_np.float64(0.5))
+    t_15 = t_14 * t_5
+    m_sine = _extended.sin(t_15)
+    m_chord = (t_13 * t_6) * m_sine
+    t_16 = t_14 * t_9
+    n_sine = _extended.sin(t_16)
+    n_chord = (t_13 * t_11) * n_sine
+    v = (m_chord * _extended.cos(t_15)) + (n_chord * _extended.cos(t_16))
+    t_17 = _extended.rounded(v, _np.float64)
+    t_18 = _prim.abs(t_17)
+    u = (t_4 + t_11) - ((m_chord * m_sine) + (n_chord * n_sine))
+    t_19 = _extended.rounded(_extended.Doubled.of(_np.float64(1.0)) + u, _np.float64)
+    t_20 = _prim.abs(t_19)
+    t_21 = _prim.select(t_18 < t_20, t_20, t_18)
+    t_22 = _prim.abs(_extended.rounded(u, _np.float64))
+    t_23 = _minimum_f64(t_21, _prim.select(t_18 < t_22, t_22, t_18))
+    is_sure = t_12 <= t_23
+    excess = (u * (t_13 + u)) + (v * v)
+    t_24 = _extended.rounded(excess, _np.float64)
+    near = _prim.bit_and((-0.999) < t_24, t_24 < 1000.0)
+    on_circle = _prim.abs(t_24) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
+    square = 1.0 + t_24
+    total = _prim.complex(t_19, t_17)
     top = _prim.exponent(_np.float64(1.7976931348623157e+308))
     limit = _prim.floor(0.48 * top)
-    large = _prim.scale(_np.float64(1.0), limit) < t_20
+    large = _prim.scale(_np.float64(1.0), limit) < t_21
     down = _prim.floor(0.52 * top)
-    small = t_20 < _prim.scale(_np.float64(1.0), -limit)
+    small = t_21 < _prim.scale(_np.float64(1.0), -limit)
     up = _prim.floor(0.7 * top)
-    t_24 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
-    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_24)
+    t_25 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
+    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_25)
     unit = _multiply_c128_f64(total, factor)
-    far = _prim.select(_prim.bit_or(t_19 == _math.inf, t_17 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    far = _prim.select(_prim.bit_or(t_20 == _math.inf, t_18 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
     square_2 = _prim.select(near, _prim.select(on_circle, _np.float64(1.0), square), far)
-    t_error = _extended.rounded(excess - _extended.Doubled.of(t_23), _np.float64)
+    t_error = _extended.rounded(excess - _extended.Doubled.of(t_24), _np.float64)
     b_part = square - 1.0
-    square_error = (1.0 - (square - b_part)) + (t_23 - b_part)
-    near_rest = _prim.select(on_circle, t_23 + (t_error - ((0.5 * t_23) * t_23)), (square_error + t_error) / square)
+    square_error = (1.0 - (square - b_part)) + (t_24 - b_part)
+    near_rest = _prim.select(on_circle, t_24 + (t_error - ((0.5 * t_24) * t_24)), (square_error + t_error) / square)
     rest = _prim.select(near, 0.5 * near_rest, _np.float64(0.0))
     power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
-    t_25 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
-    usual = _prim.complex(t_25, _prim.atan2(t_16, t_18))
+    t_26 = (0.5 * _prim.log(square_2)) + (rest + (power * 0.6931471805599453))
+    usual = _prim.complex(t_26, _prim.atan2(t_17, t_19))
     y = _prim.fall_back(_logaddexp_rare_c128_2, _prim.bit_not(is_sure), _add_f64_c128(shift, usual), x2, x1)
-    t_26 = _prim.select(_prim.bit_and(x1.imag == 0.0, x2.imag == 0.0), x1.imag + x2.imag, y.imag)
-    return _prim.complex(y.real, t_26)
+    t_27 = _prim.sin(other.imag)
+    t_28 = _prim.select(t_27 == t_27, _prim.copysign(_np.float64(0.0), t_27), _np.float64(0.0))
+    t_29 = _prim.select(_prim.bit_and(y.imag == 0.0, m.imag == 0.0), m.imag + t_28, y.imag)
+    return _prim.complex(y.real, t_29)
 
 
 def _softplus_c128(x):
@@ -778,7 +784,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="07bb637bd13521e1",
+    digest="a90aff8c6c3f10c4",
 )
 _op.kernel(_softplus_f32, "float32", "float32")
 _op.kernel(_softplus_grad_x_f32, "float32 float32", "float32")

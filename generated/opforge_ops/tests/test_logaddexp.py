@@ -36,6 +36,13 @@ OP = Op(
             {"x1": -0.6931471805599453, "x2": -0.6931471805599453},
             result=2.3190468138462996e-17,
         ),
+        Example(
+            {
+                "x1": (complex(float("inf"), 1.0), complex(1.0, float("nan"))),
+                "x2": (complex(1.0, 0.0), complex(3000.0, 0.0)),
+            },
+            result=(complex(float("inf"), 1.0), complex(float("nan"), float("nan"))),
+        ),
         Example({"x1": 1000.0, "x2": 1000.0}, result=1000.6931471805599),
         Example(
             {"x1": float("-inf"), "x2": float("-inf")},

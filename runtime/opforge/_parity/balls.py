@@ -26,6 +26,7 @@ class UninformativeError(Exception):
 class Ball:
     value: Number
     radius: Number = 0
+    is_int64: bool = False  # a count or position, whatever the op computes in
 
 
 def rank(number: Number) -> int:

@@ -67,9 +67,11 @@ class Expectation:
         spread = max((abs(balls.exponent(h)) for h in halves if h and abs(h) < np.inf), default=0)
         bits = _BITS + 2 * spread
 
+        key = f"kernel.{compute}" if f"kernel.{compute}" in op.programs else "kernel"
+
         def modelled(bits: int) -> list[Ball]:
             with mpmath.workprec(bits):
-                found = self._model.stage(op, "kernel", compute, operands, dtypes)
+                found = self._model.stage(op, key, compute, operands, dtypes)
             if any(_is_loose(ball, self._model.working) for ball in found):
                 raise UninformativeError
             return found

@@ -5,6 +5,7 @@ The runtime combines in a tree, so this also catches a `combine` that isn't asso
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,14 @@ def apply(op: Op, compute: DType, values: Mapping[str, Any], model: ScalarModel)
     rows = []
     for lane in zip(*lanes, strict=True):
         elements = enumerate(zip(*lane, strict=True))
-        states = fold.prefixes([(*each, *scalars, Ball(i))[:inputs] for i, each in elements])
+        states = fold.prefixes(
+            [(*each, *scalars, Ball(i, is_int64=True))[:inputs] for i, each in elements]
+        )
         if op.kind == "reduction":
             rows.append(
-                fold.finish(states[-1] if states else fold.start(), [Ball(count), *scalars])
+                fold.finish(
+                    states[-1] if states else fold.start(), [Ball(count, is_int64=True), *scalars]
+                )
             )
         else:
             initial = [fold.start()] if values.get("include_initial") else []
@@ -58,6 +63,7 @@ class _Fold:
         self._op = op
         self._compute = compute
         self._model = model
+        self._regrouping = replace(model, regroups=True)
 
     def start(self) -> State:
         return self._stage("start", [])
@@ -77,7 +83,8 @@ class _Fold:
         return found or [None] * len(dtypes)
 
     def _stage(self, key: str, operands: list[Ball], dtypes: list[DType] | None = None) -> State:
+        model = self._regrouping if key == "combine" else self._model
         try:
-            return self._model.stage(self._op, key, self._compute, operands, dtypes)
+            return model.stage(self._op, key, self._compute, operands, dtypes)
         except UninformativeError:
             return None

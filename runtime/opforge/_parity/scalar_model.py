@@ -66,6 +66,7 @@ class ScalarModel:
     bounds_error: bool = True
     is_picky: bool = True  # refuses overflow and branch cuts
     refuses_kinks: bool = False  # where a called op has one, its gradient is a convention
+    regroups: bool = False  # the terms of a sum may meet in another order, so none is exact
 
     @cached_property
     def working(self) -> DType:
@@ -116,11 +117,19 @@ class ScalarModel:
         )
         if op.promotion == "int_to_float" or is_rounded:
             promoted = max(promoted, 2)
+        if promoted == 1 and self.compute.kind in "iu" and any(b.is_int64 for b in operands):
+            widened = replace(self, compute=np.dtype(np.int64))
+            found = widened.call(op, [Ball(ball.value, ball.radius) for ball in operands])
+            return [replace(ball, is_int64=rank(ball.value) == 1) for ball in found]
         compute = self.dtype_of(promoted)
         converted = [
             self.convert(ball, p.dtype(compute)) if p.is_tensor else ball for p, ball in pairs
         ]
-        return self.apply(op, compute, converted)
+        found = self.apply(op, compute, converted)
+        if self.regroups and op.name == "add" and promoted >= 2:
+            slack = self._rounding(sum(balls.size(ball.value) for ball in converted), 0.5, False)
+            return [Ball(found[0].value, found[0].radius + slack)]
+        return found
 
     def apply(self, op: Op, compute: DType, operands: Sequence[Ball]) -> list[Ball]:
         bound = op.bound(category(compute))
@@ -140,7 +149,7 @@ class ScalarModel:
         dtypes: Sequence[DType] | None = None,
     ) -> list[Ball]:
         """One of the op's own expressions; a missing one passes its operands on."""
-        program = op.programs.get(f"{key}.{compute}") or op.program(key, category(compute))
+        program = op.program(key, category(compute))
         found = programs.run(program, operands, self) if program else list(operands)
         return list(map(self.convert, found, dtypes)) if dtypes else found
 

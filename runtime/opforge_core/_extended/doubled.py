@@ -59,7 +59,8 @@ class Doubled:
 
     def expm1(self) -> "Doubled":
         octaves, excess = self._growth
-        return (_ONE.scale(octaves) - _ONE) + excess.scale(octaves)
+        near = (_ONE.scale(octaves) - _ONE) + excess.scale(octaves)
+        return self.scaled_exp(0.0).where(octaves > 120, near)
 
     def sin(self) -> "Doubled":
         return self._sin_turned(0)

@@ -3,11 +3,11 @@
 #define OPFORGE_GENERATED_KERNEL_H
 
 #include "abi.h"
-#include "blocks.h"
 #include "care.h"
 #include "complex.h"
 #include "integer.h"
 #include "primitives.h"
+#include "whole_vectors.h"
 #include "wide.h"
 
 /* A file is compiled once for each instruction set, with OF_TARGET set to its name. */

@@ -45,7 +45,7 @@
 #ifdef __clang__
 #define OF_VECTORIZE _Pragma("clang loop vectorize(assume_safety)")
 #pragma clang diagnostic ignored "-Wpass-failed" /* x86's baseline has no vector fma */
-#define OF_KEEP_ROLLED
+#define OF_KEEP_ROLLED _Pragma("clang loop unroll(disable)")
 #else
 #define OF_VECTORIZE _Pragma("GCC ivdep")
 #define OF_KEEP_ROLLED _Pragma("GCC unroll 1") /* GCC would unroll a short loop, not vectorise it */

@@ -277,6 +277,12 @@ OF_INLINE double logaddexp_grad_x2_f64(double grad, double x1, double x2)
     return grad * t;
 }
 """,
+    "isfinite_f32": """
+OF_INLINE bool isfinite_f32(float x)
+{
+    return of_abs_f32(x) < of_inf_f32;
+}
+""",
     "minimum_f32": """
 OF_INLINE float minimum_f32(float x1, float x2)
 {
@@ -295,12 +301,6 @@ OF_INLINE of_c64 add_f32_c64(float x1, of_c64 x2)
     return of_complex_f32(x1 + x2.re, x2.im);
 }
 """,
-    "isfinite_f32": """
-OF_INLINE bool isfinite_f32(float x)
-{
-    return of_abs_f32(x) < of_inf_f32;
-}
-""",
     "isfinite_c64": """
 OF_INLINE bool isfinite_c64(of_c64 x)
 {
@@ -311,12 +311,6 @@ OF_INLINE bool isfinite_c64(of_c64 x)
 OF_INLINE float maximum_f32(float x1, float x2)
 {
     return of_select_f32(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
-}
-""",
-    "subtract_c64_f32": """
-OF_INLINE of_c64 subtract_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re - x2, x1.im);
 }
 """,
     "exp_c64": """
@@ -405,56 +399,57 @@ OF_OUT_OF_LINE of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
     const bool t_2 = of_bit_and_b((-3.0f) < m.re, m.re < (0.4f * of_log_f32(3.4028235e+38f)));
     const float shift = of_select_f32(t_2, 0.0f, m.re);
     const of_c64 other = of_select_c64(t, x2, x1);
-    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const bool t_3 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
+    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_3);
     const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
-    const float t_3 = of_exponent_f32(maximum_f32(of_abs_f32(m.im), of_abs_f32(n_2.im)));
-    const float bits = 256.0f + relu_f32(t_3);
-    const of_wide t_4 = of_f32_to_wide(bits);
-    const of_wide t_5 = of_f32_to_wide(shift);
-    const of_wide rise = of_subtract_wide(of_widened_wide(of_f32_to_wide(m.re), t_4), t_5);
-    const of_wide t_6 = of_subtract_wide(of_widened_wide(of_f32_to_wide(n_2.re), t_4), t_5);
-    const of_wide gap = of_select_wide(is_alone, of_f32_to_wide(-2000.0f), t_6);
-    const of_wide t_7 = of_exp_wide(gap);
-    const of_wide t_8 = of_f32_to_wide(2.0f);
-    const of_wide t_9 = of_f32_to_wide(0.5f);
-    const of_wide t_10 = of_multiply_wide(t_9, of_widened_wide(of_f32_to_wide(m.im), t_4));
-    const of_wide m_sine = of_sin_wide(t_10);
-    const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_8, of_exp_wide(rise)), m_sine);
-    const of_wide t_11 = of_multiply_wide(t_9, of_widened_wide(of_f32_to_wide(n_2.im), t_4));
-    const of_wide n_sine = of_sin_wide(t_11);
-    const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_8, t_7), n_sine);
-    const of_wide t_12 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
-    const of_wide u = of_subtract_wide(of_add_wide(of_expm1_wide(rise), t_7), t_12);
-    const of_wide v = of_add_wide(of_multiply_wide(m_chord, of_cos_wide(t_10)), of_multiply_wide(n_chord, of_cos_wide(t_11)));
-    const of_wide excess = of_add_wide(of_multiply_wide(u, of_add_wide(t_8, u)), of_multiply_wide(v, v));
-    const float t_13 = of_wide_to_f32(excess);
-    const bool near = of_bit_and_b((-0.999f) < t_13, t_13 < 1000.0f);
-    const bool on_circle = of_abs_f32(t_13) < (64.0f * 1.1920929e-07f);
-    const float square = 1.0f + t_13;
-    const float t_14 = of_wide_to_f32(of_add_wide(of_f32_to_wide(1.0f), u));
-    const float t_15 = of_abs_f32(t_14);
-    const float t_16 = of_wide_to_f32(v);
-    const float t_17 = of_abs_f32(t_16);
-    const of_c64 total = of_complex_f32(t_14, t_16);
+    const float t_4 = of_exponent_f32(maximum_f32(of_abs_f32(m.im), of_abs_f32(n_2.im)));
+    const float bits = 256.0f + relu_f32(t_4);
+    const of_wide t_5 = of_f32_to_wide(bits);
+    const of_wide t_6 = of_f32_to_wide(shift);
+    const of_wide rise = of_subtract_wide(of_widened_wide(of_f32_to_wide(m.re), t_5), t_6);
+    const of_wide t_7 = of_subtract_wide(of_widened_wide(of_f32_to_wide(n_2.re), t_5), t_6);
+    const of_wide gap = of_select_wide(is_alone, of_f32_to_wide(-2000.0f), t_7);
+    const of_wide t_8 = of_exp_wide(gap);
+    const of_wide t_9 = of_f32_to_wide(2.0f);
+    const of_wide t_10 = of_f32_to_wide(0.5f);
+    const of_wide t_11 = of_multiply_wide(t_10, of_widened_wide(of_f32_to_wide(m.im), t_5));
+    const of_wide m_sine = of_sin_wide(t_11);
+    const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_9, of_exp_wide(rise)), m_sine);
+    const of_wide t_12 = of_multiply_wide(t_10, of_widened_wide(of_f32_to_wide(n_2.im), t_5));
+    const of_wide n_sine = of_sin_wide(t_12);
+    const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_9, t_8), n_sine);
+    const of_wide t_13 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
+    const of_wide u = of_subtract_wide(of_add_wide(of_expm1_wide(rise), t_8), t_13);
+    const of_wide v = of_add_wide(of_multiply_wide(m_chord, of_cos_wide(t_11)), of_multiply_wide(n_chord, of_cos_wide(t_12)));
+    const of_wide excess = of_add_wide(of_multiply_wide(u, of_add_wide(t_9, u)), of_multiply_wide(v, v));
+    const float t_14 = of_wide_to_f32(excess);
+    const bool near = of_bit_and_b((-0.999f) < t_14, t_14 < 1000.0f);
+    const bool on_circle = of_abs_f32(t_14) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_14;
+    const float t_15 = of_wide_to_f32(of_add_wide(of_f32_to_wide(1.0f), u));
+    const float t_16 = of_abs_f32(t_15);
+    const float t_17 = of_wide_to_f32(v);
+    const float t_18 = of_abs_f32(t_17);
+    const of_c64 total = of_complex_f32(t_15, t_17);
     const float top = of_exponent_f32(3.4028235e+38f);
     const float limit = of_floor_f32(0.48f * top);
-    const float t_18 = of_select_f32(t_17 < t_15, t_15, t_17);
-    const bool large = of_scale_f32(1.0f, limit) < t_18;
+    const float t_19 = of_select_f32(t_18 < t_16, t_16, t_18);
+    const bool large = of_scale_f32(1.0f, limit) < t_19;
     const float down = of_floor_f32(0.52f * top);
-    const bool small = t_18 < of_scale_f32(1.0f, -limit);
+    const bool small = t_19 < of_scale_f32(1.0f, -limit);
     const float up = of_floor_f32(0.7f * top);
     const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
     const of_c64 unit = multiply_c64_f32(total, factor);
-    const float far = of_select_f32(of_bit_or_b(t_15 == of_inf_f32, t_17 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float far = of_select_f32(of_bit_or_b(t_16 == of_inf_f32, t_18 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
     const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
-    const float t_error = of_wide_to_f32(of_subtract_wide(excess, of_f32_to_wide(t_13)));
+    const float t_error = of_wide_to_f32(of_subtract_wide(excess, of_f32_to_wide(t_14)));
     const float b_part = square - 1.0f;
-    const float square_error = (1.0f - (square - b_part)) + (t_13 - b_part);
-    const float near_rest = of_select_f32(on_circle, t_13 + (t_error - of_unfused((0.5f * t_13) * t_13)), (square_error + t_error) / square);
+    const float square_error = (1.0f - (square - b_part)) + (t_14 - b_part);
+    const float near_rest = of_select_f32(on_circle, t_14 + (t_error - of_unfused((0.5f * t_14) * t_14)), (square_error + t_error) / square);
     const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
     const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
-    const float t_19 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
-    const of_c64 widened = of_complex_f32(t_19, of_atan2_f32(t_16, t_14));
+    const float t_20 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    const of_c64 widened = of_complex_f32(t_20, of_atan2_f32(t_17, t_15));
     return add_f32_c64(shift, widened);
 }
 """,
@@ -464,11 +459,14 @@ OF_OUT_OF_LINE of_c64 logaddexp_rare_c64_2(of_c64 x2, of_c64 x1, of_care *care)
     const bool t = x2.re < x1.re;
     const of_c64 m = of_select_c64(t, x1, x2);
     const of_c64 other = of_select_c64(t, x2, x1);
-    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const bool t_2 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
+    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_2);
     const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
     const float top = maximum_f32(x1.re, x2.re);
-    const of_c64 t_2 = add_c64(exp_c64(subtract_c64_f32(x1, top), care), exp_c64(subtract_c64_f32(x2, top), care));
-    const of_c64 limit = of_select_c64(top == (-of_inf_f32), of_complex_f32(top, 0.0f), add_f32_c64(top, log_c64(t_2)));
+    const of_c64 t_3 = of_complex_f32(of_select_f32(x1.re == top, 0.0f, x1.re - top), x1.im);
+    const of_c64 t_4 = of_complex_f32(of_select_f32(x2.re == top, 0.0f, x2.re - top), x2.im);
+    const of_c64 t_5 = add_f32_c64(top, log_c64(add_c64(exp_c64(t_3, care), exp_c64(t_4, care))));
+    const of_c64 limit = of_select_c64(top == (-of_inf_f32), of_complex_f32(top, 0.0f), t_5);
     const of_c64 careful = (of_needs_care(of_bit_and_b(isfinite_c64(m), isfinite_c64(n_2)), care) ? logaddexp_rare_c64(x2, x1) : limit);
     return careful;
 }
@@ -487,59 +485,62 @@ OF_INLINE of_c64 logaddexp_c64(of_c64 x1, of_c64 x2, of_care *care)
     const of_f32x2 t_6 = of_exp_f32x2(rise);
     const float terms = of_abs_f32(of_f32x2_to_f32(t_4)) + of_unfused(of_abs_f32(of_f32x2_to_f32(t_5)) * of_f32x2_to_f32(t_6));
     const of_c64 other = of_select_c64(t, x2, x1);
-    const bool is_alone = (other.re - m.re) < (-2000.0f);
+    const bool t_7 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
+    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_7);
     const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
     const of_f32x2 gap = of_select_f32x2(is_alone, of_f32_to_f32x2(-2000.0f), of_subtract_f32x2(of_f32_to_f32x2(n_2.re), t_3));
-    const of_f32x2 t_7 = of_f32_to_f32x2(n_2.im);
-    const float t_8 = (1.0f + of_abs_f32(of_f32x2_to_f32(gap))) + of_abs_f32(of_f32x2_to_f32(t_7));
-    const of_f32x2 t_9 = of_exp_f32x2(gap);
-    const float terms_2 = terms + of_unfused(t_8 * of_f32x2_to_f32(t_9));
-    const of_f32x2 t_10 = of_f32_to_f32x2(2.0f);
-    const of_f32x2 t_11 = of_f32_to_f32x2(0.5f);
-    const of_f32x2 t_12 = of_multiply_f32x2(t_11, t_5);
-    const of_f32x2 m_sine = of_sin_f32x2(t_12);
-    const of_f32x2 m_chord = of_multiply_f32x2(of_multiply_f32x2(t_10, t_6), m_sine);
-    const of_f32x2 t_13 = of_multiply_f32x2(t_11, t_7);
-    const of_f32x2 n_sine = of_sin_f32x2(t_13);
-    const of_f32x2 n_chord = of_multiply_f32x2(of_multiply_f32x2(t_10, t_9), n_sine);
-    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(m_chord, of_cos_f32x2(t_12)), of_multiply_f32x2(n_chord, of_cos_f32x2(t_13)));
-    const float t_14 = of_f32x2_to_f32(v);
-    const float t_15 = of_abs_f32(t_14);
-    const of_f32x2 t_16 = of_add_f32x2(of_multiply_f32x2(m_chord, m_sine), of_multiply_f32x2(n_chord, n_sine));
-    const of_f32x2 u = of_subtract_f32x2(of_add_f32x2(t_4, t_9), t_16);
-    const float t_17 = of_f32x2_to_f32(of_add_f32x2(of_f32_to_f32x2(1.0f), u));
-    const float t_18 = of_abs_f32(t_17);
-    const float t_19 = of_select_f32(t_15 < t_18, t_18, t_15);
-    const float t_20 = of_abs_f32(of_f32x2_to_f32(u));
-    const float t_21 = minimum_f32(t_19, of_select_f32(t_15 < t_20, t_20, t_15));
-    const bool is_sure = ((32.0f * 1.1920929e-07f) * terms_2) <= t_21;
-    const of_f32x2 excess = of_add_f32x2(of_multiply_f32x2(u, of_add_f32x2(t_10, u)), of_multiply_f32x2(v, v));
-    const float t_22 = of_f32x2_to_f32(excess);
-    const bool near = of_bit_and_b((-0.999f) < t_22, t_22 < 1000.0f);
-    const bool on_circle = of_abs_f32(t_22) < (64.0f * 1.1920929e-07f);
-    const float square = 1.0f + t_22;
-    const of_c64 total = of_complex_f32(t_17, t_14);
+    const of_f32x2 t_8 = of_f32_to_f32x2(n_2.im);
+    const float t_9 = (1.0f + of_abs_f32(of_f32x2_to_f32(gap))) + of_abs_f32(of_f32x2_to_f32(t_8));
+    const of_f32x2 t_10 = of_exp_f32x2(gap);
+    const float terms_2 = terms + of_unfused(t_9 * of_f32x2_to_f32(t_10));
+    const of_f32x2 t_11 = of_f32_to_f32x2(2.0f);
+    const of_f32x2 t_12 = of_f32_to_f32x2(0.5f);
+    const of_f32x2 t_13 = of_multiply_f32x2(t_12, t_5);
+    const of_f32x2 m_sine = of_sin_f32x2(t_13);
+    const of_f32x2 m_chord = of_multiply_f32x2(of_multiply_f32x2(t_11, t_6), m_sine);
+    const of_f32x2 t_14 = of_multiply_f32x2(t_12, t_8);
+    const of_f32x2 n_sine = of_sin_f32x2(t_14);
+    const of_f32x2 n_chord = of_multiply_f32x2(of_multiply_f32x2(t_11, t_10), n_sine);
+    const of_f32x2 v = of_add_f32x2(of_multiply_f32x2(m_chord, of_cos_f32x2(t_13)), of_multiply_f32x2(n_chord, of_cos_f32x2(t_14)));
+    const float t_15 = of_f32x2_to_f32(v);
+    const float t_16 = of_abs_f32(t_15);
+    const of_f32x2 t_17 = of_add_f32x2(of_multiply_f32x2(m_chord, m_sine), of_multiply_f32x2(n_chord, n_sine));
+    const of_f32x2 u = of_subtract_f32x2(of_add_f32x2(t_4, t_10), t_17);
+    const float t_18 = of_f32x2_to_f32(of_add_f32x2(of_f32_to_f32x2(1.0f), u));
+    const float t_19 = of_abs_f32(t_18);
+    const float t_20 = of_select_f32(t_16 < t_19, t_19, t_16);
+    const float t_21 = of_abs_f32(of_f32x2_to_f32(u));
+    const float t_22 = minimum_f32(t_20, of_select_f32(t_16 < t_21, t_21, t_16));
+    const bool is_sure = ((32.0f * 1.1920929e-07f) * terms_2) <= t_22;
+    const of_f32x2 excess = of_add_f32x2(of_multiply_f32x2(u, of_add_f32x2(t_11, u)), of_multiply_f32x2(v, v));
+    const float t_23 = of_f32x2_to_f32(excess);
+    const bool near = of_bit_and_b((-0.999f) < t_23, t_23 < 1000.0f);
+    const bool on_circle = of_abs_f32(t_23) < (64.0f * 1.1920929e-07f);
+    const float square = 1.0f + t_23;
+    const of_c64 total = of_complex_f32(t_18, t_15);
     const float top = of_exponent_f32(3.4028235e+38f);
     const float limit = of_floor_f32(0.48f * top);
-    const bool large = of_scale_f32(1.0f, limit) < t_19;
+    const bool large = of_scale_f32(1.0f, limit) < t_20;
     const float down = of_floor_f32(0.52f * top);
-    const bool small = t_19 < of_scale_f32(1.0f, -limit);
+    const bool small = t_20 < of_scale_f32(1.0f, -limit);
     const float up = of_floor_f32(0.7f * top);
     const float factor = of_select_f32(large, of_scale_f32(1.0f, -down), of_select_f32(small, of_scale_f32(1.0f, up), 1.0f));
     const of_c64 unit = multiply_c64_f32(total, factor);
-    const float far = of_select_f32(of_bit_or_b(t_18 == of_inf_f32, t_15 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
+    const float far = of_select_f32(of_bit_or_b(t_19 == of_inf_f32, t_16 == of_inf_f32), of_inf_f32, of_fma_f32(unit.re, unit.re, unit.im * unit.im));
     const float square_2 = of_select_f32(near, of_select_f32(on_circle, 1.0f, square), far);
-    const float t_error = of_f32x2_to_f32(of_subtract_f32x2(excess, of_f32_to_f32x2(t_22)));
+    const float t_error = of_f32x2_to_f32(of_subtract_f32x2(excess, of_f32_to_f32x2(t_23)));
     const float b_part = square - 1.0f;
-    const float square_error = (1.0f - (square - b_part)) + (t_22 - b_part);
-    const float near_rest = of_select_f32(on_circle, t_22 + (t_error - of_unfused((0.5f * t_22) * t_22)), (square_error + t_error) / square);
+    const float square_error = (1.0f - (square - b_part)) + (t_23 - b_part);
+    const float near_rest = of_select_f32(on_circle, t_23 + (t_error - of_unfused((0.5f * t_23) * t_23)), (square_error + t_error) / square);
     const float rest = of_select_f32(near, 0.5f * near_rest, 0.0f);
     const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
-    const float t_23 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
-    const of_c64 usual = of_complex_f32(t_23, of_atan2_f32(t_14, t_17));
+    const float t_24 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
+    const of_c64 usual = of_complex_f32(t_24, of_atan2_f32(t_15, t_18));
     const of_c64 y = (of_needs_care(of_bit_not_b(is_sure), care) ? logaddexp_rare_c64_2(x2, x1, care) : add_f32_c64(shift, usual));
-    const float t_24 = of_select_f32(of_bit_and_b(x1.im == 0.0f, x2.im == 0.0f), x1.im + x2.im, y.im);
-    return of_complex_f32(y.re, t_24);
+    const float t_25 = of_sin_with_care_f32(other.im, care);
+    const float t_26 = of_select_f32(t_25 == t_25, of_copysign_f32(0.0f, t_25), 0.0f);
+    const float t_27 = of_select_f32(of_bit_and_b(y.im == 0.0f, m.im == 0.0f), m.im + t_26, y.im);
+    return of_complex_f32(y.re, t_27);
 }
 """,
     "equal_c64": """
@@ -656,6 +657,12 @@ OF_INLINE of_c64 logaddexp_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2, of_car
     return multiply_c64(grad, conj_c64(t));
 }
 """,
+    "isfinite_f64": """
+OF_INLINE bool isfinite_f64(double x)
+{
+    return of_abs_f64(x) < of_inf_f64;
+}
+""",
     "minimum_f64": """
 OF_INLINE double minimum_f64(double x1, double x2)
 {
@@ -674,12 +681,6 @@ OF_INLINE of_c128 add_f64_c128(double x1, of_c128 x2)
     return of_complex_f64(x1 + x2.re, x2.im);
 }
 """,
-    "isfinite_f64": """
-OF_INLINE bool isfinite_f64(double x)
-{
-    return of_abs_f64(x) < of_inf_f64;
-}
-""",
     "isfinite_c128": """
 OF_INLINE bool isfinite_c128(of_c128 x)
 {
@@ -690,12 +691,6 @@ OF_INLINE bool isfinite_c128(of_c128 x)
 OF_INLINE double maximum_f64(double x1, double x2)
 {
     return of_select_f64(of_bit_or_b(x2 < x1, x1 != x1), x1, x2);
-}
-""",
-    "subtract_c128_f64": """
-OF_INLINE of_c128 subtract_c128_f64(of_c128 x1, double x2)
-{
-    return of_complex_f64(x1.re - x2, x1.im);
 }
 """,
     "exp_c128": """
@@ -784,56 +779,57 @@ OF_OUT_OF_LINE of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
     const bool t_2 = of_bit_and_b((-3.0) < m.re, m.re < (0.4 * of_log_f64(1.7976931348623157e+308)));
     const double shift = of_select_f64(t_2, 0.0, m.re);
     const of_c128 other = of_select_c128(t, x2, x1);
-    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const bool t_3 = of_bit_or_b(isfinite_f64(other.im), other.re == (-of_inf_f64));
+    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0), t_3);
     const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
-    const double t_3 = of_exponent_f64(maximum_f64(of_abs_f64(m.im), of_abs_f64(n_2.im)));
-    const double bits = 256.0 + relu_f64(t_3);
-    const of_wide t_4 = of_f64_to_wide(bits);
-    const of_wide t_5 = of_f64_to_wide(shift);
-    const of_wide rise = of_subtract_wide(of_widened_wide(of_f64_to_wide(m.re), t_4), t_5);
-    const of_wide t_6 = of_subtract_wide(of_widened_wide(of_f64_to_wide(n_2.re), t_4), t_5);
-    const of_wide gap = of_select_wide(is_alone, of_f64_to_wide(-2000.0), t_6);
-    const of_wide t_7 = of_exp_wide(gap);
-    const of_wide t_8 = of_f64_to_wide(2.0);
-    const of_wide t_9 = of_f64_to_wide(0.5);
-    const of_wide t_10 = of_multiply_wide(t_9, of_widened_wide(of_f64_to_wide(m.im), t_4));
-    const of_wide m_sine = of_sin_wide(t_10);
-    const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_8, of_exp_wide(rise)), m_sine);
-    const of_wide t_11 = of_multiply_wide(t_9, of_widened_wide(of_f64_to_wide(n_2.im), t_4));
-    const of_wide n_sine = of_sin_wide(t_11);
-    const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_8, t_7), n_sine);
-    const of_wide t_12 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
-    const of_wide u = of_subtract_wide(of_add_wide(of_expm1_wide(rise), t_7), t_12);
-    const of_wide v = of_add_wide(of_multiply_wide(m_chord, of_cos_wide(t_10)), of_multiply_wide(n_chord, of_cos_wide(t_11)));
-    const of_wide excess = of_add_wide(of_multiply_wide(u, of_add_wide(t_8, u)), of_multiply_wide(v, v));
-    const double t_13 = of_wide_to_f64(excess);
-    const bool near = of_bit_and_b((-0.999) < t_13, t_13 < 1000.0);
-    const bool on_circle = of_abs_f64(t_13) < (64.0 * 2.220446049250313e-16);
-    const double square = 1.0 + t_13;
-    const double t_14 = of_wide_to_f64(of_add_wide(of_f64_to_wide(1.0), u));
-    const double t_15 = of_abs_f64(t_14);
-    const double t_16 = of_wide_to_f64(v);
-    const double t_17 = of_abs_f64(t_16);
-    const of_c128 total = of_complex_f64(t_14, t_16);
+    const double t_4 = of_exponent_f64(maximum_f64(of_abs_f64(m.im), of_abs_f64(n_2.im)));
+    const double bits = 256.0 + relu_f64(t_4);
+    const of_wide t_5 = of_f64_to_wide(bits);
+    const of_wide t_6 = of_f64_to_wide(shift);
+    const of_wide rise = of_subtract_wide(of_widened_wide(of_f64_to_wide(m.re), t_5), t_6);
+    const of_wide t_7 = of_subtract_wide(of_widened_wide(of_f64_to_wide(n_2.re), t_5), t_6);
+    const of_wide gap = of_select_wide(is_alone, of_f64_to_wide(-2000.0), t_7);
+    const of_wide t_8 = of_exp_wide(gap);
+    const of_wide t_9 = of_f64_to_wide(2.0);
+    const of_wide t_10 = of_f64_to_wide(0.5);
+    const of_wide t_11 = of_multiply_wide(t_10, of_widened_wide(of_f64_to_wide(m.im), t_5));
+    const of_wide m_sine = of_sin_wide(t_11);
+    const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_9, of_exp_wide(rise)), m_sine);
+    const of_wide t_12 = of_multiply_wide(t_10, of_widened_wide(of_f64_to_wide(n_2.im), t_5));
+    const of_wide n_sine = of_sin_wide(t_12);
+    const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_9, t_8), n_sine);
+    const of_wide t_13 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
+    const of_wide u = of_subtract_wide(of_add_wide(of_expm1_wide(rise), t_8), t_13);
+    const of_wide v = of_add_wide(of_multiply_wide(m_chord, of_cos_wide(t_11)), of_multiply_wide(n_chord, of_cos_wide(t_12)));
+    const of_wide excess = of_add_wide(of_multiply_wide(u, of_add_wide(t_9, u)), of_multiply_wide(v, v));
+    const double t_14 = of_wide_to_f64(excess);
+    const bool near = of_bit_and_b((-0.999) < t_14, t_14 < 1000.0);
+    const bool on_circle = of_abs_f64(t_14) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_14;
+    const double t_15 = of_wide_to_f64(of_add_wide(of_f64_to_wide(1.0), u));
+    const double t_16 = of_abs_f64(t_15);
+    const double t_17 = of_wide_to_f64(v);
+    const double t_18 = of_abs_f64(t_17);
+    const of_c128 total = of_complex_f64(t_15, t_17);
     const double top = of_exponent_f64(1.7976931348623157e+308);
     const double limit = of_floor_f64(0.48 * top);
-    const double t_18 = of_select_f64(t_17 < t_15, t_15, t_17);
-    const bool large = of_scale_f64(1.0, limit) < t_18;
+    const double t_19 = of_select_f64(t_18 < t_16, t_16, t_18);
+    const bool large = of_scale_f64(1.0, limit) < t_19;
     const double down = of_floor_f64(0.52 * top);
-    const bool small = t_18 < of_scale_f64(1.0, -limit);
+    const bool small = t_19 < of_scale_f64(1.0, -limit);
     const double up = of_floor_f64(0.7 * top);
     const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
     const of_c128 unit = multiply_c128_f64(total, factor);
-    const double far = of_select_f64(of_bit_or_b(t_15 == of_inf_f64, t_17 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double far = of_select_f64(of_bit_or_b(t_16 == of_inf_f64, t_18 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
     const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
-    const double t_error = of_wide_to_f64(of_subtract_wide(excess, of_f64_to_wide(t_13)));
+    const double t_error = of_wide_to_f64(of_subtract_wide(excess, of_f64_to_wide(t_14)));
     const double b_part = square - 1.0;
-    const double square_error = (1.0 - (square - b_part)) + (t_13 - b_part);
-    const double near_rest = of_select_f64(on_circle, t_13 + (t_error - of_unfused((0.5 * t_13) * t_13)), (square_error + t_error) / square);
+    const double square_error = (1.0 - (square - b_part)) + (t_14 - b_part);
+    const double near_rest = of_select_f64(on_circle, t_14 + (t_error - of_unfused((0.5 * t_14) * t_14)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
     const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
-    const double t_19 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
-    const of_c128 widened = of_complex_f64(t_19, of_atan2_f64(t_16, t_14));
+    const double t_20 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    const of_c128 widened = of_complex_f64(t_20, of_atan2_f64(t_17, t_15));
     return add_f64_c128(shift, widened);
 }
 """,
@@ -843,11 +839,14 @@ OF_OUT_OF_LINE of_c128 logaddexp_rare_c128_2(of_c128 x2, of_c128 x1, of_care *ca
     const bool t = x2.re < x1.re;
     const of_c128 m = of_select_c128(t, x1, x2);
     const of_c128 other = of_select_c128(t, x2, x1);
-    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const bool t_2 = of_bit_or_b(isfinite_f64(other.im), other.re == (-of_inf_f64));
+    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0), t_2);
     const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
     const double top = maximum_f64(x1.re, x2.re);
-    const of_c128 t_2 = add_c128(exp_c128(subtract_c128_f64(x1, top), care), exp_c128(subtract_c128_f64(x2, top), care));
-    const of_c128 limit = of_select_c128(top == (-of_inf_f64), of_complex_f64(top, 0.0), add_f64_c128(top, log_c128(t_2)));
+    const of_c128 t_3 = of_complex_f64(of_select_f64(x1.re == top, 0.0, x1.re - top), x1.im);
+    const of_c128 t_4 = of_complex_f64(of_select_f64(x2.re == top, 0.0, x2.re - top), x2.im);
+    const of_c128 t_5 = log_c128(add_c128(exp_c128(t_3, care), exp_c128(t_4, care)));
+    const of_c128 limit = of_select_c128(top == (-of_inf_f64), of_complex_f64(top, 0.0), add_f64_c128(top, t_5));
     const of_c128 careful = (of_needs_care(of_bit_and_b(isfinite_c128(m), isfinite_c128(n_2)), care) ? logaddexp_rare_c128(x2, x1) : limit);
     return careful;
 }
@@ -866,59 +865,62 @@ OF_INLINE of_c128 logaddexp_c128(of_c128 x1, of_c128 x2, of_care *care)
     const of_f64x2 t_6 = of_exp_f64x2(rise);
     const double terms = of_abs_f64(of_f64x2_to_f64(t_4)) + of_unfused(of_abs_f64(of_f64x2_to_f64(t_5)) * of_f64x2_to_f64(t_6));
     const of_c128 other = of_select_c128(t, x2, x1);
-    const bool is_alone = (other.re - m.re) < (-2000.0);
+    const bool t_7 = of_bit_or_b(isfinite_f64(other.im), other.re == (-of_inf_f64));
+    const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0), t_7);
     const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
     const of_f64x2 gap = of_select_f64x2(is_alone, of_f64_to_f64x2(-2000.0), of_subtract_f64x2(of_f64_to_f64x2(n_2.re), t_3));
-    const of_f64x2 t_7 = of_f64_to_f64x2(n_2.im);
-    const double t_8 = (1.0 + of_abs_f64(of_f64x2_to_f64(gap))) + of_abs_f64(of_f64x2_to_f64(t_7));
-    const of_f64x2 t_9 = of_exp_f64x2(gap);
-    const double terms_2 = terms + of_unfused(t_8 * of_f64x2_to_f64(t_9));
-    const of_f64x2 t_10 = of_f64_to_f64x2(2.0);
-    const of_f64x2 t_11 = of_f64_to_f64x2(0.5);
-    const of_f64x2 t_12 = of_multiply_f64x2(t_11, t_5);
-    const of_f64x2 m_sine = of_sin_f64x2(t_12);
-    const of_f64x2 m_chord = of_multiply_f64x2(of_multiply_f64x2(t_10, t_6), m_sine);
-    const of_f64x2 t_13 = of_multiply_f64x2(t_11, t_7);
-    const of_f64x2 n_sine = of_sin_f64x2(t_13);
-    const of_f64x2 n_chord = of_multiply_f64x2(of_multiply_f64x2(t_10, t_9), n_sine);
-    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(m_chord, of_cos_f64x2(t_12)), of_multiply_f64x2(n_chord, of_cos_f64x2(t_13)));
-    const double t_14 = of_f64x2_to_f64(v);
-    const double t_15 = of_abs_f64(t_14);
-    const of_f64x2 t_16 = of_add_f64x2(of_multiply_f64x2(m_chord, m_sine), of_multiply_f64x2(n_chord, n_sine));
-    const of_f64x2 u = of_subtract_f64x2(of_add_f64x2(t_4, t_9), t_16);
-    const double t_17 = of_f64x2_to_f64(of_add_f64x2(of_f64_to_f64x2(1.0), u));
-    const double t_18 = of_abs_f64(t_17);
-    const double t_19 = of_select_f64(t_15 < t_18, t_18, t_15);
-    const double t_20 = of_abs_f64(of_f64x2_to_f64(u));
-    const double t_21 = minimum_f64(t_19, of_select_f64(t_15 < t_20, t_20, t_15));
-    const bool is_sure = ((32.0 * 2.220446049250313e-16) * terms_2) <= t_21;
-    const of_f64x2 excess = of_add_f64x2(of_multiply_f64x2(u, of_add_f64x2(t_10, u)), of_multiply_f64x2(v, v));
-    const double t_22 = of_f64x2_to_f64(excess);
-    const bool near = of_bit_and_b((-0.999) < t_22, t_22 < 1000.0);
-    const bool on_circle = of_abs_f64(t_22) < (64.0 * 2.220446049250313e-16);
-    const double square = 1.0 + t_22;
-    const of_c128 total = of_complex_f64(t_17, t_14);
+    const of_f64x2 t_8 = of_f64_to_f64x2(n_2.im);
+    const double t_9 = (1.0 + of_abs_f64(of_f64x2_to_f64(gap))) + of_abs_f64(of_f64x2_to_f64(t_8));
+    const of_f64x2 t_10 = of_exp_f64x2(gap);
+    const double terms_2 = terms + of_unfused(t_9 * of_f64x2_to_f64(t_10));
+    const of_f64x2 t_11 = of_f64_to_f64x2(2.0);
+    const of_f64x2 t_12 = of_f64_to_f64x2(0.5);
+    const of_f64x2 t_13 = of_multiply_f64x2(t_12, t_5);
+    const of_f64x2 m_sine = of_sin_f64x2(t_13);
+    const of_f64x2 m_chord = of_multiply_f64x2(of_multiply_f64x2(t_11, t_6), m_sine);
+    const of_f64x2 t_14 = of_multiply_f64x2(t_12, t_8);
+    const of_f64x2 n_sine = of_sin_f64x2(t_14);
+    const of_f64x2 n_chord = of_multiply_f64x2(of_multiply_f64x2(t_11, t_10), n_sine);
+    const of_f64x2 v = of_add_f64x2(of_multiply_f64x2(m_chord, of_cos_f64x2(t_13)), of_multiply_f64x2(n_chord, of_cos_f64x2(t_14)));
+    const double t_15 = of_f64x2_to_f64(v);
+    const double t_16 = of_abs_f64(t_15);
+    const of_f64x2 t_17 = of_add_f64x2(of_multiply_f64x2(m_chord, m_sine), of_multiply_f64x2(n_chord, n_sine));
+    const of_f64x2 u = of_subtract_f64x2(of_add_f64x2(t_4, t_10), t_17);
+    const double t_18 = of_f64x2_to_f64(of_add_f64x2(of_f64_to_f64x2(1.0), u));
+    const double t_19 = of_abs_f64(t_18);
+    const double t_20 = of_select_f64(t_16 < t_19, t_19, t_16);
+    const double t_21 = of_abs_f64(of_f64x2_to_f64(u));
+    const double t_22 = minimum_f64(t_20, of_select_f64(t_16 < t_21, t_21, t_16));
+    const bool is_sure = ((32.0 * 2.220446049250313e-16) * terms_2) <= t_22;
+    const of_f64x2 excess = of_add_f64x2(of_multiply_f64x2(u, of_add_f64x2(t_11, u)), of_multiply_f64x2(v, v));
+    const double t_23 = of_f64x2_to_f64(excess);
+    const bool near = of_bit_and_b((-0.999) < t_23, t_23 < 1000.0);
+    const bool on_circle = of_abs_f64(t_23) < (64.0 * 2.220446049250313e-16);
+    const double square = 1.0 + t_23;
+    const of_c128 total = of_complex_f64(t_18, t_15);
     const double top = of_exponent_f64(1.7976931348623157e+308);
     const double limit = of_floor_f64(0.48 * top);
-    const bool large = of_scale_f64(1.0, limit) < t_19;
+    const bool large = of_scale_f64(1.0, limit) < t_20;
     const double down = of_floor_f64(0.52 * top);
-    const bool small = t_19 < of_scale_f64(1.0, -limit);
+    const bool small = t_20 < of_scale_f64(1.0, -limit);
     const double up = of_floor_f64(0.7 * top);
     const double factor = of_select_f64(large, of_scale_f64(1.0, -down), of_select_f64(small, of_scale_f64(1.0, up), 1.0));
     const of_c128 unit = multiply_c128_f64(total, factor);
-    const double far = of_select_f64(of_bit_or_b(t_18 == of_inf_f64, t_15 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
+    const double far = of_select_f64(of_bit_or_b(t_19 == of_inf_f64, t_16 == of_inf_f64), of_inf_f64, of_fma_f64(unit.re, unit.re, unit.im * unit.im));
     const double square_2 = of_select_f64(near, of_select_f64(on_circle, 1.0, square), far);
-    const double t_error = of_f64x2_to_f64(of_subtract_f64x2(excess, of_f64_to_f64x2(t_22)));
+    const double t_error = of_f64x2_to_f64(of_subtract_f64x2(excess, of_f64_to_f64x2(t_23)));
     const double b_part = square - 1.0;
-    const double square_error = (1.0 - (square - b_part)) + (t_22 - b_part);
-    const double near_rest = of_select_f64(on_circle, t_22 + (t_error - of_unfused((0.5 * t_22) * t_22)), (square_error + t_error) / square);
+    const double square_error = (1.0 - (square - b_part)) + (t_23 - b_part);
+    const double near_rest = of_select_f64(on_circle, t_23 + (t_error - of_unfused((0.5 * t_23) * t_23)), (square_error + t_error) / square);
     const double rest = of_select_f64(near, 0.5 * near_rest, 0.0);
     const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
-    const double t_23 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
-    const of_c128 usual = of_complex_f64(t_23, of_atan2_f64(t_14, t_17));
+    const double t_24 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
+    const of_c128 usual = of_complex_f64(t_24, of_atan2_f64(t_15, t_18));
     const of_c128 y = (of_needs_care(of_bit_not_b(is_sure), care) ? logaddexp_rare_c128_2(x2, x1, care) : add_f64_c128(shift, usual));
-    const double t_24 = of_select_f64(of_bit_and_b(x1.im == 0.0, x2.im == 0.0), x1.im + x2.im, y.im);
-    return of_complex_f64(y.re, t_24);
+    const double t_25 = of_sin_with_care_f64(other.im, care);
+    const double t_26 = of_select_f64(t_25 == t_25, of_copysign_f64(0.0, t_25), 0.0);
+    const double t_27 = of_select_f64(of_bit_and_b(y.im == 0.0, m.im == 0.0), m.im + t_26, y.im);
+    return of_complex_f64(y.re, t_27);
 }
 """,
     "equal_c128": """
@@ -1045,10 +1047,10 @@ KERNELS = {
     "logaddexp_f64": ("float64 float64", "float64", "logaddexp_rare_f64 logaddexp_rare_f64_2 logaddexp_f64", "OF_INLINE void of_element_logaddexp_f64(double in0, double in1, double *out0) { of_care care = {true, 0}; *out0 = logaddexp_f64(in0, in1, &care); }"),
     "logaddexp_grad_x1_f64": ("float64 float64 float64", "float64", "isinf_f64 sigmoid_f64 logaddexp_grad_x1_f64", "OF_INLINE void of_element_logaddexp_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = logaddexp_grad_x1_f64(in0, in1, in2); }"),
     "logaddexp_grad_x2_f64": ("float64 float64 float64", "float64", "isinf_f64 sigmoid_f64 logaddexp_grad_x2_f64", "OF_INLINE void of_element_logaddexp_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = logaddexp_grad_x2_f64(in0, in1, in2); }"),
-    "logaddexp_c64": ("complex64 complex64", "complex64", "minimum_f32 multiply_c64_f32 add_f32_c64 isfinite_f32 isfinite_c64 maximum_f32 subtract_c64_f32 exp_c64 add_c64 log_c64 relu_f32 logaddexp_rare_c64 logaddexp_rare_c64_2 logaddexp_c64", "OF_INLINE void of_element_logaddexp_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = logaddexp_c64(in0, in1, &care); }"),
+    "logaddexp_c64": ("complex64 complex64", "complex64", "isfinite_f32 minimum_f32 multiply_c64_f32 add_f32_c64 isfinite_c64 maximum_f32 exp_c64 add_c64 log_c64 relu_f32 logaddexp_rare_c64 logaddexp_rare_c64_2 logaddexp_c64", "OF_INLINE void of_element_logaddexp_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = logaddexp_c64(in0, in1, &care); }"),
     "logaddexp_grad_x1_c64": ("complex64 complex64 complex64", "complex64", "equal_c64 isinf_f32 isinf_c64 subtract_c64 sigmoid_c64 conj_c64 multiply_c64 logaddexp_grad_x1_c64", "OF_INLINE void of_element_logaddexp_grad_x1_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = logaddexp_grad_x1_c64(in0, in1, in2, &care); }"),
     "logaddexp_grad_x2_c64": ("complex64 complex64 complex64", "complex64", "equal_c64 isinf_f32 isinf_c64 subtract_c64 sigmoid_c64 conj_c64 multiply_c64 logaddexp_grad_x2_c64", "OF_INLINE void of_element_logaddexp_grad_x2_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = logaddexp_grad_x2_c64(in0, in1, in2, &care); }"),
-    "logaddexp_c128": ("complex128 complex128", "complex128", "minimum_f64 multiply_c128_f64 add_f64_c128 isfinite_f64 isfinite_c128 maximum_f64 subtract_c128_f64 exp_c128 add_c128 log_c128 relu_f64 logaddexp_rare_c128 logaddexp_rare_c128_2 logaddexp_c128", "OF_INLINE void of_element_logaddexp_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = logaddexp_c128(in0, in1, &care); }"),
+    "logaddexp_c128": ("complex128 complex128", "complex128", "isfinite_f64 minimum_f64 multiply_c128_f64 add_f64_c128 isfinite_c128 maximum_f64 exp_c128 add_c128 log_c128 relu_f64 logaddexp_rare_c128 logaddexp_rare_c128_2 logaddexp_c128", "OF_INLINE void of_element_logaddexp_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = logaddexp_c128(in0, in1, &care); }"),
     "logaddexp_grad_x1_c128": ("complex128 complex128 complex128", "complex128", "equal_c128 isinf_f64 isinf_c128 subtract_c128 sigmoid_c128 conj_c128 multiply_c128 logaddexp_grad_x1_c128", "OF_INLINE void of_element_logaddexp_grad_x1_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = logaddexp_grad_x1_c128(in0, in1, in2, &care); }"),
     "logaddexp_grad_x2_c128": ("complex128 complex128 complex128", "complex128", "equal_c128 isinf_f64 isinf_c128 subtract_c128 sigmoid_c128 conj_c128 multiply_c128 logaddexp_grad_x2_c128", "OF_INLINE void of_element_logaddexp_grad_x2_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = logaddexp_grad_x2_c128(in0, in1, in2, &care); }"),
 }

@@ -76,7 +76,9 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
     "reciprocal_rare_c64": """
 OF_OUT_OF_LINE of_c64 reciprocal_rare_c64(of_c64 x)
 {
-    return divide_c64(of_complex_f32(1.0f, 0.0f), x);
+    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), x);
+    const of_c64 scaled = of_complex_f32(of_copysign_f32(t.re, x.re), of_copysign_f32(t.im, -x.im));
+    return scaled;
 }
 """,
     "reciprocal_c64": """
@@ -157,7 +159,9 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
     "reciprocal_rare_c128": """
 OF_OUT_OF_LINE of_c128 reciprocal_rare_c128(of_c128 x)
 {
-    return divide_c128(of_complex_f64(1.0, 0.0), x);
+    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), x);
+    const of_c128 scaled = of_complex_f64(of_copysign_f64(t.re, x.re), of_copysign_f64(t.im, -x.im));
+    return scaled;
 }
 """,
     "reciprocal_c128": """

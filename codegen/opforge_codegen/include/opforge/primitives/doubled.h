@@ -31,9 +31,9 @@ OF_INLINE T(pair) D(multiply)(T(pair) a, T(pair) b)
 
 OF_INLINE T(pair) D(divide)(T(pair) a, T(pair) b)
 {
-    real inverse = 1 / b.hi, quotient = a.hi * inverse;
+    real quotient = a.hi / b.hi;
     real rest = T(fma)(-quotient, b.lo, T(fma)(-quotient, b.hi, a.hi) + a.lo);
-    return (T(pair)){quotient, rest * inverse};
+    return (T(pair)){quotient, rest / b.hi};
 }
 
 OF_INLINE T(pair) D(scale)(T(pair) a, T(pair) k)
@@ -82,8 +82,11 @@ OF_INLINE T(pair) D(exp)(T(pair) x) { return D(scaled_exp)(x, (T(pair)){0, 0}); 
 OF_INLINE T(pair) D(expm1)(T(pair) x)
 {
     D(growth) growth = D(growth_of)(x);
-    T(pair) one = {1, 0};
-    return D(add)(D(subtract)(D(scale)(one, growth.k), one), D(scale)(growth.excess, growth.k));
+    /* 2^k may overflow where the result doesn't. By then the 1 is lost anyway. */
+    real last = T(select)(growth.k.hi > 120, 2, 1);
+    T(pair) one = {1, 0}, k = {growth.k.hi - (last - 1), 0};
+    T(pair) y = D(add)(D(subtract)(D(scale)(one, k), one), D(scale)(growth.excess, k));
+    return (T(pair)){last * y.hi, last * y.lo};
 }
 
 /* sin(x + quarter_turns pi/2), or NaN for an angle too large to reduce. */

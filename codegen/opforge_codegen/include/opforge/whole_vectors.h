@@ -1,7 +1,7 @@
 /* Feeding a long kernel whole vectors only. The compiler then emits no scalar copy of it for the
  * tail, which would double the time to build it and be slower to run. */
-#ifndef OPFORGE_BLOCKS_H
-#define OPFORGE_BLOCKS_H
+#ifndef OPFORGE_WHOLE_VECTORS_H
+#define OPFORGE_WHOLE_VECTORS_H
 
 #include "abi.h"
 #include "primitives.h"
