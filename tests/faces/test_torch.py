@@ -293,7 +293,7 @@ def test_import_loads_no_op_and_no_compiler():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_an_op_called_name(build_pack):
+def test_an_op_called_name(torch, build_pack):
     entry = "{doc: F, args: x, dtypes: floats, kernel: 2 * x, backward: auto}"
     pack = build_pack(f"format: 1\npack: named\nops: {{name: {entry}}}", no_c=True)
     x = torch.ones(2, requires_grad=True)
