@@ -24,9 +24,24 @@ helpers:
   sum_of_products(a, b, c, d): |
     cd, cd_error = two_product(c, d)
     prim.fma(a, b, cd) + (cd_error if cd_error == cd_error else 0)
+  finite_sum_of_products(a, b, c, d): prim.fma(a, b, c * d) + two_product(c, d)[1]
 
   larger_part(z): abs(z.real) if abs(z.real) > abs(z.imag) else abs(z.imag)
   scaled(z, power): complex(prim.scale(z.real, power), prim.scale(z.imag, power))
+  # Both are scaled to near 1 first, so that no product overflows or underflows. An infinite
+  # divisor keeps only its direction.
+  scaled_quotient(x1, x2): |
+    top_power = prim.exponent(larger_part(x1))
+    bottom_power = prim.exponent(larger_part(x2))
+    top = scaled(x1, -top_power)
+    bottom = scaled(x2, -bottom_power)
+    infinite = abs(x2.real) == inf or abs(x2.imag) == inf
+    c = prim.copysign(abs(x2.real) == inf, x2.real) if infinite else bottom.real
+    d = prim.copysign(abs(x2.imag) == inf, x2.imag) if infinite else bottom.imag
+    norm = inf if infinite else sum_of_products(c, c, d, d)
+    real_part = sum_of_products(top.real, c, top.imag, d)
+    imag_part = sum_of_products(top.imag, c, -top.real, d)
+    scaled(complex(real_part, imag_part) / norm, top_power - bottom_power)
 
   # a*a + b*b + c in twice the precision. Where the large terms cancel they do so exactly, and
   # the rounding errors that are left are the answer.
@@ -143,6 +158,24 @@ helpers:
     double = horner(x, 0.00012055338161400656, -1.4925748180206354e-05, 1.6463247307130268e-06, double)
     double = horner(x, -0.026866170645631897, 0.0052239776292456498, -0.00085483271993582724, double)
     double = horner(x, 0.12837916709551259, -0.37612638903183876, 0.11283791670958783, double)
+    double if eps < 1e-10 else single
+  # erf(1 + t) = 1 - 2^P(t), within 2^-27.7 and 2^-57.0.
+  erf_tail_series(x): |
+    single = horner(x, -0.0598470308, 0.0142327854, -0.00261107623, 0.00026227592)
+    single = horner(x, -2.66841674, -3.80722332, -1.21637082, single)
+    double = horner(x, 8.2394582971596524e-08, -4.7682078716231924e-08, 1.2160506642883173e-08, prim.fma(prim.fma(-6.9124524710980896e-12, x, 1.698371671306461e-10), x, -1.8805559860392707e-09))
+    double = horner(x, 1.3956254379816587e-05, -3.079128169384231e-06, 2.979413425339984e-07, double)
+    double = horner(x, 0.0003423747701244745, 3.7938878507412238e-05, -3.924230869705559e-05, double)
+    double = horner(x, -0.059959990013084073, 0.014475749809066598, -0.0028535081593581853, double)
+    double = horner(x, -2.6684166967815997, -3.8072253458535852, -1.2163466576872919, double)
+    double if eps < 1e-10 else single
+  # 2^r = P(r), within 2^-28.1 and 2^-57.3.
+  exp2_series(x): |
+    single = horner(x, 0.0555035919, 0.00961884111, 0.00133911369, 0.00015238006)
+    single = horner(x, 1, 0.693147182, 0.240226448, single)
+    double = horner(x, 0.00015403530457765014, 1.5252733805508415e-05, 1.3215435001110848e-06, prim.fma(prim.fma(4.4499554775395611e-10, x, 7.0738260463033581e-09), x, 1.0178086773687693e-07))
+    double = horner(x, 0.055504108664822263, 0.0096181291075934979, 0.0013333558146380658, double)
+    double = horner(x, 1, 0.69314718055994529, 0.24022650695910133, double)
     double if eps < 1e-10 else single
   # (1 + 2a) exp(a^2) erfc(a) = 1 + t P(t - 3/8) with t = a / (a + 3), within 2^-27.6 and 2^-55.6.
   erfc_series(x): |
@@ -347,7 +380,6 @@ helpers:
     factor = prim.fma(ratio, excess, ratio)
     error = prim.fma(ratio, excess, ratio - factor) + prim.fma(rest, excess, rest)
     (factor + prim.fma(factor, growth, prim.fma(error, growth, error))) * prim.power_of_two(power + 64) * 2.0 ** -64
-  erfc_excess(a): a / (a + 3) * erfc_series(a / (a + 3) - 0.375)
 
   # Two states of logsumexp in order, and the factor from the smaller one's scale to the larger's.
   by_scale(left, right): |
@@ -486,22 +518,15 @@ ops:
     kernel:
       real: prim.divide(x1, x2)
       complex_real: complex(x1.real / x2, x1.imag / x2)
-      # Both are scaled to near 1 first, so that no product overflows or underflows. A real
-      # divisor divides each part directly, and an infinite one keeps only its direction.
+      # A real divisor divides each part directly.
       complex: |
-        top_power = prim.exponent(larger_part(x1))
-        bottom_power = prim.exponent(larger_part(x2))
-        top = scaled(x1, -top_power)
-        bottom = scaled(x2, -bottom_power)
-        infinite = abs(x2.real) == inf or abs(x2.imag) == inf
-        c = prim.copysign(abs(x2.real) == inf, x2.real) if infinite else bottom.real
-        d = prim.copysign(abs(x2.imag) == inf, x2.imag) if infinite else bottom.imag
-        norm = inf if infinite else sum_of_products(c, c, d, d)
-        real_part = sum_of_products(top.real, c, top.imag, d)
-        imag_part = sum_of_products(top.imag, c, -top.real, d)
-        is_real = x2.imag == 0
-        quotient = (x1 if is_real else complex(real_part, imag_part)) / (x2.real if is_real else norm)
-        scaled(quotient, 0 if is_real else top_power - bottom_power)
+        norm = finite_sum_of_products(x2.real, x2.real, x2.imag, x2.imag)
+        real_part = finite_sum_of_products(x1.real, x2.real, x1.imag, x2.imag)
+        imag_part = finite_sum_of_products(x1.imag, x2.real, -x1.real, x2.imag)
+        is_real, size = x2.imag == 0, abs(real_part) + abs(imag_part)
+        in_range = tiny / eps < norm < huge and (tiny / eps < size < huge or x1 == 0)
+        usual = (x1 if is_real else complex(real_part, imag_part)) / (x2.real if is_real else norm)
+        scaled_quotient(x1, x2) if prim.rarely(not (is_real or in_range)) else usual
     backward:
       x1: grad / conj(x2)
       x2: -grad * conj(x1 / x2 / x2)
@@ -1679,8 +1704,11 @@ ops:
     kernel:
       # From 1 up the tail is so small beside the result that plain arithmetic will do for it.
       real: |
-        a = 6 if abs(x) > 6 else abs(x)
-        tail = exp(-a * a) * (1 + erfc_excess(a)) / prim.fma(2, a, 1)
+        limit = 6 if eps < 1e-10 else 4
+        a = limit if abs(x) > limit else abs(x)
+        logarithm = erf_tail_series(a - 1)
+        power = prim.rint(logarithm)
+        tail = exp2_series(logarithm - power) * prim.power_of_two(power)
         prim.fma(x, erf_series(x * x), x) if a < 1 else prim.copysign(1 - tail, x)
       complex: |
         less_one = error_function(1, x, False)
@@ -1706,7 +1734,8 @@ ops:
     kernel:
       real: |
         a = minimum(abs(x), 28 if eps < 1e-10 else 11)
-        tail = gaussian_tail(a, 1, erfc_excess(a), 1, 1, 2)
+        t = a / (a + 3)
+        tail = gaussian_tail(a, 1, t * erfc_series(t - 0.375), 1, 1, 2)
         2 - tail if x < 0 else tail
       complex: |
         mirrored = error_function(2.0 if x.real < 0 else 0.0, x, False)

@@ -41,6 +41,10 @@ def logarithms() -> None:
     report(f"Logarithms of {_ELEMENTS:,} elements, ns per element", cases)
 
 
+def _adding_into(add: Callable[..., Any], x: Any, out: Any) -> Callable[[], Any]:
+    return lambda: add(x, x, out=out)  # partial copies its keywords, which takes half as long again
+
+
 def calls() -> None:
     x = np.linspace(1, 2, 8)
     cases = [_call_case("`add`", "add", x, x[::-1].copy())]
@@ -48,7 +52,7 @@ def calls() -> None:
     scaling, writing = {}, {}
     for name, (module, wrap) in _LIBRARIES.items():
         scaling[name] = partial(module.multiply, wrap(x), 2.0)
-        writing[name] = partial(module.add, wrap(x), wrap(x), out=wrap(x.copy()))
+        writing[name] = _adding_into(module.add, wrap(x), wrap(x.copy()))
     cases += [Case("`multiply` by a scalar", scaling), Case("`add` with `out=`", writing)]
     report("One call on 8 float64 elements, ns", cases)
 

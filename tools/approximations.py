@@ -222,6 +222,22 @@ def spec_polynomials(fmt: Format) -> Iterator[Polynomial]:
         (mp.mpf(0), mp.mpf(1)),
         7 if fmt is F32 else 13,
     )
+    yield Polynomial(
+        "erf_tail_series",
+        "erf(1 + t) = 1 - 2^P(t)",
+        lambda t: mp.log(mp.erfc(1 + t), 2),
+        lambda t: mp.erfc(1 + t) * mp.ln2,
+        (mp.mpf(0), mp.mpf(3 if fmt is F32 else 5)),
+        7 if fmt is F32 else 18,
+    )
+    yield Polynomial(
+        "exp2_series",
+        "2^r = P(r)",
+        lambda r: 2**r,
+        lambda r: 2**-r,
+        (mp.mpf(-0.5), mp.mpf(0.5)),
+        7 if fmt is F32 else 12,
+    )
     yield tail_polynomial(
         "erfc_series",
         "(1 + 2a) exp(a^2) erfc(a) = 1 + t P(t - 3/8) with t = a / (a + 3)",

@@ -6,6 +6,7 @@ from functools import cache
 
 from opforge_codegen import dtypes
 from opforge_codegen.analysis.plan import OpPlan
+from opforge_codegen.dtypes import DType
 from opforge_codegen.language.scalar import Function, Value
 from opforge_codegen.model import Kind
 
@@ -69,8 +70,10 @@ def _of_run(op: OpPlan, element: Function | None, combine: Function) -> Run:
     inputs = element.parameters if element else combine.parameters[: len(combine.results)]
     has_position = element is not None and len(inputs) > len(op.op.operands)
     arrays, first = (inputs[:-1], inputs[-1:]) if has_position else (inputs, ())
-    lanes = _VECTOR_BYTES // min(8, *(part.dtype.itemsize for part in combine.results))
-    tree = _Tree()
+    narrowest = min(8, *(part.dtype.itemsize for part in combine.results))
+    lanes = _VECTOR_BYTES // narrowest
+    # As narrow as the lanes, so that one mask selects both a value and its offset.
+    tree = _Tree(dtypes.BY_NAME[f"int{8 * max(narrowest, 2)}"])
     columns = [tuple(replace(array) for array in arrays) for _ in range(8)]
     states = [
         tree.inline(element, (*column, *(tree.position(each, i * lanes) for each in first)))
@@ -83,16 +86,31 @@ def _of_run(op: OpPlan, element: Function | None, combine: Function) -> Run:
     return Run(function, arrays, has_position, lanes)
 
 
+@dataclass(frozen=True)
+class _Position:
+    first: Value
+    offset: Value
+    possible: set[int]  # the values that `offset` may have
+
+
 class _Tree:
     """Inlines stages. It knows the order of positions, so that a tie costs no comparison."""
 
-    def __init__(self) -> None:
-        self._offsets: dict[Value, set[int]] = {}  # what a position may be, from the first
+    def __init__(self, offset_type: DType = dtypes.INT64) -> None:
+        self._offset_type = offset_type
+        self._positions: dict[Value, _Position] = {}
 
     def position(self, first: Value, offset: int) -> Value:
-        step = Value("literal", dtypes.INT64, number=offset)
-        value = Value("primitive", dtypes.INT64, (first, step), "add")
-        self._offsets[value] = {offset}
+        return self._at(
+            _Position(first, Value("literal", self._offset_type, number=offset), {offset})
+        )
+
+    def _at(self, position: _Position) -> Value:
+        step = position.offset
+        if step.dtype is not dtypes.INT64:
+            step = Value("convert", dtypes.INT64, (step,))
+        value = Value("primitive", dtypes.INT64, (position.first, step), "add")
+        self._positions[value] = position
         return value
 
     def join(self, combine: Function, states: list[tuple[Value, ...]]) -> tuple[Value, ...]:
@@ -112,11 +130,15 @@ class _Tree:
     def _simplified(self, step: Value) -> Value:
         if step.form == "select" and step.operands[0].form == "literal":
             return step.operands[1 if step.operands[0].number else 2]
-        last_two = [self._offsets[each] for each in step.operands[-2:] if each in self._offsets]
-        if len(last_two) == 2 and step.form == "select":
-            self._offsets[step] = last_two[0] | last_two[1]
-        if len(last_two) == 2 and step.name == "less":
-            outcomes = {a < b for a in last_two[0] for b in last_two[1]}
+        known = [self._positions[each] for each in step.operands[-2:] if each in self._positions]
+        if len(known) != 2:
+            return step
+        a, b = known
+        if step.form == "select":
+            offset = Value("select", self._offset_type, (step.operands[0], a.offset, b.offset))
+            return self._at(_Position(a.first, offset, a.possible | b.possible))
+        if step.name == "less":
+            outcomes = {left < right for left in a.possible for right in b.possible}
             if len(outcomes) == 1:
                 return Value("literal", dtypes.BOOL, number=outcomes.pop())
         return step

@@ -666,12 +666,10 @@ OF_INLINE void argmax_combine_b_of_run(bool x, bool x_2, bool x_3, bool x_4, boo
     const bool t_11 = of_bit_or_b(of_less_equal_b(t_8, t_10), of_not_equal_b(t_10, t_10));
     const bool t_12 = of_select_b(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_b(t_6, t_12), of_not_equal_b(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 64));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 128), of_add_i64(position, 192));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 256), of_add_i64(position, 320));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 384), of_add_i64(position, 448));
+    const int16_t t_14 = of_select_i16(t_11, of_select_i16(t_9, 0, 64), of_select_i16(t_7, 128, 192));
+    const int16_t t_15 = of_select_i16(t_5, of_select_i16(t_3, 256, 320), of_select_i16(t, 384, 448));
     *result = of_select_b(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, (int64_t)(of_select_i16(t_13, t_14, t_15)));
 }
 
 OF_INLINE void argmax_combine_i8_of_run(int8_t x, int8_t x_2, int8_t x_3, int8_t x_4, int8_t x_5, int8_t x_6, int8_t x_7, int8_t x_8, int64_t position, int8_t *result, int64_t *result_2)
@@ -689,12 +687,10 @@ OF_INLINE void argmax_combine_i8_of_run(int8_t x, int8_t x_2, int8_t x_3, int8_t
     const bool t_11 = of_bit_or_b(of_less_equal_i8(t_8, t_10), of_not_equal_i8(t_10, t_10));
     const int8_t t_12 = of_select_i8(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_i8(t_6, t_12), of_not_equal_i8(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 64));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 128), of_add_i64(position, 192));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 256), of_add_i64(position, 320));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 384), of_add_i64(position, 448));
+    const int16_t t_14 = of_select_i16(t_11, of_select_i16(t_9, 0, 64), of_select_i16(t_7, 128, 192));
+    const int16_t t_15 = of_select_i16(t_5, of_select_i16(t_3, 256, 320), of_select_i16(t, 384, 448));
     *result = of_select_i8(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, (int64_t)(of_select_i16(t_13, t_14, t_15)));
 }
 
 OF_INLINE void argmax_combine_i16_of_run(int16_t x, int16_t x_2, int16_t x_3, int16_t x_4, int16_t x_5, int16_t x_6, int16_t x_7, int16_t x_8, int64_t position, int16_t *result, int64_t *result_2)
@@ -712,12 +708,10 @@ OF_INLINE void argmax_combine_i16_of_run(int16_t x, int16_t x_2, int16_t x_3, in
     const bool t_11 = of_bit_or_b(of_less_equal_i16(t_8, t_10), of_not_equal_i16(t_10, t_10));
     const int16_t t_12 = of_select_i16(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_i16(t_6, t_12), of_not_equal_i16(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 32));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 64), of_add_i64(position, 96));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 128), of_add_i64(position, 160));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 192), of_add_i64(position, 224));
+    const int16_t t_14 = of_select_i16(t_11, of_select_i16(t_9, 0, 32), of_select_i16(t_7, 64, 96));
+    const int16_t t_15 = of_select_i16(t_5, of_select_i16(t_3, 128, 160), of_select_i16(t, 192, 224));
     *result = of_select_i16(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, (int64_t)(of_select_i16(t_13, t_14, t_15)));
 }
 
 OF_INLINE void argmax_combine_i32_of_run(int32_t x, int32_t x_2, int32_t x_3, int32_t x_4, int32_t x_5, int32_t x_6, int32_t x_7, int32_t x_8, int64_t position, int32_t *result, int64_t *result_2)
@@ -735,12 +729,10 @@ OF_INLINE void argmax_combine_i32_of_run(int32_t x, int32_t x_2, int32_t x_3, in
     const bool t_11 = of_bit_or_b(of_less_equal_i32(t_8, t_10), of_not_equal_i32(t_10, t_10));
     const int32_t t_12 = of_select_i32(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_i32(t_6, t_12), of_not_equal_i32(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 16));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 32), of_add_i64(position, 48));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 64), of_add_i64(position, 80));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 96), of_add_i64(position, 112));
+    const int32_t t_14 = of_select_i32(t_11, of_select_i32(t_9, 0, 16), of_select_i32(t_7, 32, 48));
+    const int32_t t_15 = of_select_i32(t_5, of_select_i32(t_3, 64, 80), of_select_i32(t, 96, 112));
     *result = of_select_i32(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, (int64_t)(of_select_i32(t_13, t_14, t_15)));
 }
 
 OF_INLINE void argmax_combine_i64_of_run(int64_t x, int64_t x_2, int64_t x_3, int64_t x_4, int64_t x_5, int64_t x_6, int64_t x_7, int64_t x_8, int64_t position, int64_t *result, int64_t *result_2)
@@ -758,12 +750,10 @@ OF_INLINE void argmax_combine_i64_of_run(int64_t x, int64_t x_2, int64_t x_3, in
     const bool t_11 = of_bit_or_b(of_less_equal_i64(t_8, t_10), of_not_equal_i64(t_10, t_10));
     const int64_t t_12 = of_select_i64(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_i64(t_6, t_12), of_not_equal_i64(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 8));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 16), of_add_i64(position, 24));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 32), of_add_i64(position, 40));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 48), of_add_i64(position, 56));
+    const int64_t t_14 = of_select_i64(t_11, of_select_i64(t_9, 0, 8), of_select_i64(t_7, 16, 24));
+    const int64_t t_15 = of_select_i64(t_5, of_select_i64(t_3, 32, 40), of_select_i64(t, 48, 56));
     *result = of_select_i64(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, of_select_i64(t_13, t_14, t_15));
 }
 
 OF_INLINE void argmax_combine_u8_of_run(uint8_t x, uint8_t x_2, uint8_t x_3, uint8_t x_4, uint8_t x_5, uint8_t x_6, uint8_t x_7, uint8_t x_8, int64_t position, uint8_t *result, int64_t *result_2)
@@ -781,12 +771,10 @@ OF_INLINE void argmax_combine_u8_of_run(uint8_t x, uint8_t x_2, uint8_t x_3, uin
     const bool t_11 = of_bit_or_b(of_less_equal_u8(t_8, t_10), of_not_equal_u8(t_10, t_10));
     const uint8_t t_12 = of_select_u8(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_u8(t_6, t_12), of_not_equal_u8(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 64));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 128), of_add_i64(position, 192));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 256), of_add_i64(position, 320));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 384), of_add_i64(position, 448));
+    const int16_t t_14 = of_select_i16(t_11, of_select_i16(t_9, 0, 64), of_select_i16(t_7, 128, 192));
+    const int16_t t_15 = of_select_i16(t_5, of_select_i16(t_3, 256, 320), of_select_i16(t, 384, 448));
     *result = of_select_u8(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, (int64_t)(of_select_i16(t_13, t_14, t_15)));
 }
 
 OF_INLINE void argmax_combine_u16_of_run(uint16_t x, uint16_t x_2, uint16_t x_3, uint16_t x_4, uint16_t x_5, uint16_t x_6, uint16_t x_7, uint16_t x_8, int64_t position, uint16_t *result, int64_t *result_2)
@@ -804,12 +792,10 @@ OF_INLINE void argmax_combine_u16_of_run(uint16_t x, uint16_t x_2, uint16_t x_3,
     const bool t_11 = of_bit_or_b(of_less_equal_u16(t_8, t_10), of_not_equal_u16(t_10, t_10));
     const uint16_t t_12 = of_select_u16(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_u16(t_6, t_12), of_not_equal_u16(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 32));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 64), of_add_i64(position, 96));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 128), of_add_i64(position, 160));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 192), of_add_i64(position, 224));
+    const int16_t t_14 = of_select_i16(t_11, of_select_i16(t_9, 0, 32), of_select_i16(t_7, 64, 96));
+    const int16_t t_15 = of_select_i16(t_5, of_select_i16(t_3, 128, 160), of_select_i16(t, 192, 224));
     *result = of_select_u16(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, (int64_t)(of_select_i16(t_13, t_14, t_15)));
 }
 
 OF_INLINE void argmax_combine_u32_of_run(uint32_t x, uint32_t x_2, uint32_t x_3, uint32_t x_4, uint32_t x_5, uint32_t x_6, uint32_t x_7, uint32_t x_8, int64_t position, uint32_t *result, int64_t *result_2)
@@ -827,12 +813,10 @@ OF_INLINE void argmax_combine_u32_of_run(uint32_t x, uint32_t x_2, uint32_t x_3,
     const bool t_11 = of_bit_or_b(of_less_equal_u32(t_8, t_10), of_not_equal_u32(t_10, t_10));
     const uint32_t t_12 = of_select_u32(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_u32(t_6, t_12), of_not_equal_u32(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 16));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 32), of_add_i64(position, 48));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 64), of_add_i64(position, 80));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 96), of_add_i64(position, 112));
+    const int32_t t_14 = of_select_i32(t_11, of_select_i32(t_9, 0, 16), of_select_i32(t_7, 32, 48));
+    const int32_t t_15 = of_select_i32(t_5, of_select_i32(t_3, 64, 80), of_select_i32(t, 96, 112));
     *result = of_select_u32(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, (int64_t)(of_select_i32(t_13, t_14, t_15)));
 }
 
 OF_INLINE void argmax_combine_u64_of_run(uint64_t x, uint64_t x_2, uint64_t x_3, uint64_t x_4, uint64_t x_5, uint64_t x_6, uint64_t x_7, uint64_t x_8, int64_t position, uint64_t *result, int64_t *result_2)
@@ -850,12 +834,10 @@ OF_INLINE void argmax_combine_u64_of_run(uint64_t x, uint64_t x_2, uint64_t x_3,
     const bool t_11 = of_bit_or_b(of_less_equal_u64(t_8, t_10), of_not_equal_u64(t_10, t_10));
     const uint64_t t_12 = of_select_u64(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(of_less_equal_u64(t_6, t_12), of_not_equal_u64(t_12, t_12));
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 8));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 16), of_add_i64(position, 24));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 32), of_add_i64(position, 40));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 48), of_add_i64(position, 56));
+    const int64_t t_14 = of_select_i64(t_11, of_select_i64(t_9, 0, 8), of_select_i64(t_7, 16, 24));
+    const int64_t t_15 = of_select_i64(t_5, of_select_i64(t_3, 32, 40), of_select_i64(t, 48, 56));
     *result = of_select_u64(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, of_select_i64(t_13, t_14, t_15));
 }
 
 OF_INLINE void argmax_combine_f32_of_run(float x, float x_2, float x_3, float x_4, float x_5, float x_6, float x_7, float x_8, int64_t position, float *result, int64_t *result_2)
@@ -873,12 +855,10 @@ OF_INLINE void argmax_combine_f32_of_run(float x, float x_2, float x_3, float x_
     const bool t_11 = of_bit_or_b(t_8 <= t_10, t_10 != t_10);
     const float t_12 = of_select_f32(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(t_6 <= t_12, t_12 != t_12);
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 16));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 32), of_add_i64(position, 48));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 64), of_add_i64(position, 80));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 96), of_add_i64(position, 112));
+    const int32_t t_14 = of_select_i32(t_11, of_select_i32(t_9, 0, 16), of_select_i32(t_7, 32, 48));
+    const int32_t t_15 = of_select_i32(t_5, of_select_i32(t_3, 64, 80), of_select_i32(t, 96, 112));
     *result = of_select_f32(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, (int64_t)(of_select_i32(t_13, t_14, t_15)));
 }
 
 OF_INLINE void argmax_combine_f64_of_run(double x, double x_2, double x_3, double x_4, double x_5, double x_6, double x_7, double x_8, int64_t position, double *result, int64_t *result_2)
@@ -896,12 +876,10 @@ OF_INLINE void argmax_combine_f64_of_run(double x, double x_2, double x_3, doubl
     const bool t_11 = of_bit_or_b(t_8 <= t_10, t_10 != t_10);
     const double t_12 = of_select_f64(t_11, t_10, t_8);
     const bool t_13 = of_bit_or_b(t_6 <= t_12, t_12 != t_12);
-    const int64_t t_14 = of_select_i64(t_9, of_add_i64(position, 0), of_add_i64(position, 8));
-    const int64_t t_15 = of_select_i64(t_7, of_add_i64(position, 16), of_add_i64(position, 24));
-    const int64_t t_16 = of_select_i64(t_3, of_add_i64(position, 32), of_add_i64(position, 40));
-    const int64_t t_17 = of_select_i64(t, of_add_i64(position, 48), of_add_i64(position, 56));
+    const int64_t t_14 = of_select_i64(t_11, of_select_i64(t_9, 0, 8), of_select_i64(t_7, 16, 24));
+    const int64_t t_15 = of_select_i64(t_5, of_select_i64(t_3, 32, 40), of_select_i64(t, 48, 56));
     *result = of_select_f64(t_13, t_12, t_6);
-    *result_2 = of_select_i64(t_13, of_select_i64(t_11, t_14, t_15), of_select_i64(t_5, t_16, t_17));
+    *result_2 = of_add_i64(position, of_select_i64(t_13, t_14, t_15));
 }
 
 static void loop_argmax_element_b(ptrdiff_t n, char *const *operands)
@@ -2107,4 +2085,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_argmax_op) = {"e135c9bc7f5e51c5", loops};
+const of_op_loops OF_LOOPS(_argmax_op) = {"12a9cc08ded82aa5", loops};

@@ -5,21 +5,24 @@
 OF_INLINE float erf_f32(float x)
 {
     const float t = of_abs_f32(x);
-    const float a = of_select_f32(6.0f < t, 6.0f, t);
+    const float a = of_select_f32(4.0f < t, 4.0f, t);
     const float t_2 = x * x;
     const float t_3 = of_fma_f32(of_fma_f32(7.919902e-05f, t_2, -0.0008030654f), t_2, 0.005190726f);
     const float single = of_fma_f32(t_3, t_2, -0.026855124f);
     const float t_4 = of_fma_f32(of_fma_f32(single, t_2, 0.11283618f), t_2, -0.3761263f);
     const float single_2 = of_fma_f32(t_4, t_2, 0.12837917f);
-    const float t_5 = a / (a + 3.0f);
-    const float t_6 = t_5 - 0.375f;
-    const float t_7 = of_fma_f32(of_fma_f32(-0.27512673f, t_6, 0.04905835f), t_6, 0.749522f);
-    const float single_3 = of_fma_f32(t_7, t_6, -0.6247125f);
-    const float t_8 = of_fma_f32(of_fma_f32(single_3, t_6, -1.3010402f), t_6, 3.8572938f);
-    const float single_4 = of_fma_f32(t_8, t_6, -5.090079f);
-    const float t_9 = of_fma_f32(of_fma_f32(single_4, t_6, 4.3029118f), t_6, -2.4201f);
-    const float single_5 = of_fma_f32(t_9, t_6, 0.7503372f);
-    const float tail = (of_exp_f32((-a) * a) * (1.0f + (t_5 * single_5))) / of_fma_f32(2.0f, a, 1.0f);
+    const float t_5 = a - 1.0f;
+    const float t_6 = of_fma_f32(of_fma_f32(0.00026227592f, t_5, -0.0026110762f), t_5, 0.014232785f);
+    const float single_3 = of_fma_f32(t_6, t_5, -0.05984703f);
+    const float t_7 = of_fma_f32(of_fma_f32(single_3, t_5, -1.2163708f), t_5, -3.8072233f);
+    const float single_4 = of_fma_f32(t_7, t_5, -2.6684167f);
+    const float power = of_rint_f32(single_4);
+    const float t_8 = single_4 - power;
+    const float t_9 = of_fma_f32(of_fma_f32(0.00015238006f, t_8, 0.0013391137f), t_8, 0.009618841f);
+    const float single_5 = of_fma_f32(t_9, t_8, 0.055503592f);
+    const float t_10 = of_fma_f32(of_fma_f32(single_5, t_8, 0.24022645f), t_8, 0.6931472f);
+    const float single_6 = of_fma_f32(t_10, t_8, 1.0f);
+    const float tail = single_6 * of_power_of_two_f32(power);
     return of_select_f32(a < 1.0f, of_fma_f32(x, single_2, x), of_copysign_f32(1.0f - tail, x));
 }
 
@@ -41,24 +44,28 @@ OF_INLINE double erf_f64(double x)
     const double double_4 = of_fma_f64(t_5, t_2, -0.026866170645631897);
     const double t_6 = of_fma_f64(of_fma_f64(double_4, t_2, 0.11283791670958783), t_2, -0.37612638903183876);
     const double double_5 = of_fma_f64(t_6, t_2, 0.1283791670955126);
-    const double t_7 = a / (a + 3.0);
-    const double t_8 = t_7 - 0.375;
-    const double t_9 = of_fma_f64(-0.008799329861442568, t_8, 0.0017369998205258301);
-    const double t_10 = of_fma_f64(of_fma_f64(t_9, t_8, 0.026381270983870723), t_8, -0.0018475542976616373);
-    const double double_6 = of_fma_f64(t_10, t_8, -0.037417802130886385);
-    const double t_11 = of_fma_f64(of_fma_f64(double_6, t_8, -0.015448781753540603), t_8, 0.04183922641805661);
-    const double double_7 = of_fma_f64(t_11, t_8, 0.0491139679353152);
-    const double t_12 = of_fma_f64(of_fma_f64(double_7, t_8, -0.03702352219336402), t_8, -0.09969604882129865);
-    const double double_8 = of_fma_f64(t_12, t_8, 0.02125148417007149);
-    const double t_13 = of_fma_f64(of_fma_f64(double_8, t_8, 0.18384210629801334), t_8, -0.0035828706601966085);
-    const double double_9 = of_fma_f64(t_13, t_8, -0.3577512839299865);
-    const double t_14 = of_fma_f64(of_fma_f64(double_9, t_8, 0.05488424244833049), t_8, 0.7622875133902565);
-    const double double_10 = of_fma_f64(t_14, t_8, -0.6258202709058912);
-    const double t_15 = of_fma_f64(of_fma_f64(double_10, t_8, -1.3018160538583083), t_8, 3.8573512338885965);
-    const double double_11 = of_fma_f64(t_15, t_8, -5.090062593393927);
-    const double t_16 = of_fma_f64(of_fma_f64(double_11, t_8, 4.30291135806266), t_8, -2.4201000218563262);
-    const double double_12 = of_fma_f64(t_16, t_8, 0.7503371731403128);
-    const double tail = (of_exp_f64((-a) * a) * (1.0 + (t_7 * double_12))) / of_fma_f64(2.0, a, 1.0);
+    const double t_7 = a - 1.0;
+    const double t_8 = of_fma_f64(-6.91245247109809e-12, t_7, 1.698371671306461e-10);
+    const double t_9 = of_fma_f64(of_fma_f64(t_8, t_7, -1.8805559860392707e-09), t_7, 1.2160506642883173e-08);
+    const double double_6 = of_fma_f64(of_fma_f64(t_9, t_7, -4.7682078716231924e-08), t_7, 8.239458297159652e-08);
+    const double t_10 = of_fma_f64(of_fma_f64(double_6, t_7, 2.979413425339984e-07), t_7, -3.079128169384231e-06);
+    const double double_7 = of_fma_f64(t_10, t_7, 1.3956254379816587e-05);
+    const double t_11 = of_fma_f64(of_fma_f64(double_7, t_7, -3.924230869705559e-05), t_7, 3.793887850741224e-05);
+    const double double_8 = of_fma_f64(t_11, t_7, 0.0003423747701244745);
+    const double t_12 = of_fma_f64(of_fma_f64(double_8, t_7, -0.0028535081593581853), t_7, 0.014475749809066598);
+    const double double_9 = of_fma_f64(t_12, t_7, -0.05995999001308407);
+    const double t_13 = of_fma_f64(of_fma_f64(double_9, t_7, -1.2163466576872919), t_7, -3.807225345853585);
+    const double double_10 = of_fma_f64(t_13, t_7, -2.6684166967815997);
+    const double power = of_rint_f64(double_10);
+    const double t_14 = double_10 - power;
+    const double t_15 = of_fma_f64(4.449955477539561e-10, t_14, 7.073826046303358e-09);
+    const double t_16 = of_fma_f64(of_fma_f64(t_15, t_14, 1.0178086773687693e-07), t_14, 1.3215435001110848e-06);
+    const double double_11 = of_fma_f64(of_fma_f64(t_16, t_14, 1.5252733805508415e-05), t_14, 0.00015403530457765014);
+    const double t_17 = of_fma_f64(of_fma_f64(double_11, t_14, 0.0013333558146380658), t_14, 0.009618129107593498);
+    const double double_12 = of_fma_f64(t_17, t_14, 0.05550410866482226);
+    const double t_18 = of_fma_f64(of_fma_f64(double_12, t_14, 0.24022650695910133), t_14, 0.6931471805599453);
+    const double double_13 = of_fma_f64(t_18, t_14, 1.0);
+    const double tail = double_13 * of_power_of_two_f64(power);
     return of_select_f64(a < 1.0, of_fma_f64(x, double_5, x), of_copysign_f64(1.0 - tail, x));
 }
 
@@ -1146,21 +1153,14 @@ OF_INLINE of_c128 erf_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
     return multiply_c128(multiply_c128_f64(grad, 1.1283791670955126), conj_c128(exp_c128(negative_c128(square_c128(x)), care)));
 }
 
-static void block_erf_f32(ptrdiff_t n, char *const *operands)
+static void loop_erf_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < n; i++) {
         result[i] = erf_f32(x[i]);
     }
-}
-
-static void loop_erf_f32(ptrdiff_t n, char *const *operands)
-{
-    static const of_block block = {block_erf_f32, 16, 1, 2, false, {4, 4}};
-    _Alignas(64) char spare[128];
-    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void block_erf_grad_x_f32(ptrdiff_t n, char *const *operands)
@@ -1334,4 +1334,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erf_op) = {"0052cf4d7d4308c0", loops};
+const of_op_loops OF_LOOPS(erf_op) = {"277a4208f9e4d149", loops};

@@ -124,9 +124,8 @@ OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
     return of_complex_f32(x1.re / x2, x1.im / x2);
 }
 
-OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
+OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 {
-    const bool is_real = x2.im == 0.0f;
     const float t = of_abs_f32(x1.im);
     const float t_2 = of_abs_f32(x1.re);
     const float top_power = of_exponent_f32(of_select_f32(t < t_2, t_2, t));
@@ -150,20 +149,38 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
     const float cd_error_2 = of_fma_f32(t_11, d, -cd_2);
     const float t_12 = of_select_f32(cd_error_2 == cd_error_2, cd_error_2, 0.0f);
     const float imag_part = of_fma_f32(t_10, c, cd_2) + t_12;
-    const of_c64 t_13 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
     const float cd_3 = d * d;
     const float cd_error_3 = of_fma_f32(d, d, -cd_3);
-    const float t_14 = of_select_f32(cd_error_3 == cd_error_3, cd_error_3, 0.0f);
-    const float norm = of_select_f32(infinite, of_inf_f32, of_fma_f32(c, c, cd_3) + t_14);
-    const of_c64 quotient = divide_c64_f32(t_13, of_select_f32(is_real, x2.re, norm));
-    const float t_15 = of_select_f32(is_real, 0.0f, top_power - bottom_power);
-    return of_complex_f32(of_scale_f32(quotient.re, t_15), of_scale_f32(quotient.im, t_15));
+    const float t_13 = of_select_f32(cd_error_3 == cd_error_3, cd_error_3, 0.0f);
+    const float norm = of_select_f32(infinite, of_inf_f32, of_fma_f32(c, c, cd_3) + t_13);
+    const of_c64 t_14 = divide_c64_f32(of_complex_f32(real_part, imag_part), norm);
+    const float t_15 = top_power - bottom_power;
+    return of_complex_f32(of_scale_f32(t_14.re, t_15), of_scale_f32(t_14.im, t_15));
 }
 
-OF_INLINE of_c64 xlogy_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2)
+OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
+{
+    const bool is_real = x2.im == 0.0f;
+    const float t = 1.1754944e-38f / 1.1920929e-07f;
+    const float product = x2.im * x2.im;
+    const float norm = of_fma_f32(x2.re, x2.re, product) + of_fma_f32(x2.im, x2.im, -product);
+    const float product_2 = x1.im * x2.im;
+    const float real_part = of_fma_f32(x1.re, x2.re, product_2) + of_fma_f32(x1.im, x2.im, -product_2);
+    const float t_2 = -x1.re;
+    const float product_3 = t_2 * x2.im;
+    const float imag_part = of_fma_f32(x1.im, x2.re, product_3) + of_fma_f32(t_2, x2.im, -product_3);
+    const float size = of_abs_f32(real_part) + of_abs_f32(imag_part);
+    const bool t_3 = of_bit_or_b(of_bit_and_b(t < size, size < 3.4028235e+38f), equal_c64(x1, of_complex_f32(0.0f, 0.0f)));
+    const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 3.4028235e+38f), t_3);
+    const of_c64 t_4 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
+    const of_c64 usual = divide_c64_f32(t_4, of_select_f32(is_real, x2.re, norm));
+    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c64(x1, x2) : usual);
+}
+
+OF_INLINE of_c64 xlogy_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 x2, of_care *care)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
-    return of_select_c64(of_bit_or_b(not_equal_c64(x1, t), not_equal_c64(x2, t)), multiply_c64(grad, conj_c64(divide_c64(x1, x2))), t);
+    return of_select_c64(of_bit_or_b(not_equal_c64(x1, t), not_equal_c64(x2, t)), multiply_c64(grad, conj_c64(divide_c64(x1, x2, care))), t);
 }
 
 OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
@@ -259,9 +276,8 @@ OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
     return of_complex_f64(x1.re / x2, x1.im / x2);
 }
 
-OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
+OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 {
-    const bool is_real = x2.im == 0.0;
     const double t = of_abs_f64(x1.im);
     const double t_2 = of_abs_f64(x1.re);
     const double top_power = of_exponent_f64(of_select_f64(t < t_2, t_2, t));
@@ -284,21 +300,40 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
     const double cd_2 = t_11 * d;
     const double cd_error_2 = of_fma_f64(t_11, d, -cd_2);
     const double imag_part = of_fma_f64(t_10, c, cd_2) + of_select_f64(cd_error_2 == cd_error_2, cd_error_2, 0.0);
-    const of_c128 t_12 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
     const double cd_3 = d * d;
     const double cd_error_3 = of_fma_f64(d, d, -cd_3);
-    const double t_13 = of_fma_f64(c, c, cd_3) + of_select_f64(cd_error_3 == cd_error_3, cd_error_3, 0.0);
-    const double norm = of_select_f64(infinite, of_inf_f64, t_13);
-    const of_c128 quotient = divide_c128_f64(t_12, of_select_f64(is_real, x2.re, norm));
-    const double t_14 = of_select_f64(is_real, 0.0, top_power - bottom_power);
-    return of_complex_f64(of_scale_f64(quotient.re, t_14), of_scale_f64(quotient.im, t_14));
+    const double t_12 = of_fma_f64(c, c, cd_3) + of_select_f64(cd_error_3 == cd_error_3, cd_error_3, 0.0);
+    const double norm = of_select_f64(infinite, of_inf_f64, t_12);
+    const of_c128 t_13 = divide_c128_f64(of_complex_f64(real_part, imag_part), norm);
+    const double t_14 = top_power - bottom_power;
+    return of_complex_f64(of_scale_f64(t_13.re, t_14), of_scale_f64(t_13.im, t_14));
 }
 
-OF_INLINE of_c128 xlogy_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2)
+OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
+{
+    const bool is_real = x2.im == 0.0;
+    const double t = 2.2250738585072014e-308 / 2.220446049250313e-16;
+    const double product = x2.im * x2.im;
+    const double norm = of_fma_f64(x2.re, x2.re, product) + of_fma_f64(x2.im, x2.im, -product);
+    const double product_2 = x1.im * x2.im;
+    const double real_part = of_fma_f64(x1.re, x2.re, product_2) + of_fma_f64(x1.im, x2.im, -product_2);
+    const double t_2 = -x1.re;
+    const double product_3 = t_2 * x2.im;
+    const double imag_part = of_fma_f64(x1.im, x2.re, product_3) + of_fma_f64(t_2, x2.im, -product_3);
+    const double size = of_abs_f64(real_part) + of_abs_f64(imag_part);
+    const bool t_3 = of_bit_or_b(of_bit_and_b(t < size, size < 1.7976931348623157e+308), equal_c128(x1, of_complex_f64(0.0, 0.0)));
+    const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 1.7976931348623157e+308), t_3);
+    const of_c128 t_4 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
+    const of_c128 usual = divide_c128_f64(t_4, of_select_f64(is_real, x2.re, norm));
+    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c128(x1, x2) : usual);
+}
+
+OF_INLINE of_c128 xlogy_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 x2, of_care *care)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const bool t_2 = of_bit_or_b(not_equal_c128(x1, t), not_equal_c128(x2, t));
-    return of_select_c128(t_2, multiply_c128(grad, conj_c128(divide_c128(x1, x2))), t);
+    const of_c128 t_3 = multiply_c128(grad, conj_c128(divide_c128(x1, x2, care)));
+    return of_select_c128(t_2, t_3, t);
 }
 
 static void block_xlogy_f32(ptrdiff_t n, char *const *operands)
@@ -456,16 +491,25 @@ static void block_xlogy_grad_x2_c64(ptrdiff_t n, char *const *operands)
     const float *x1 = (const float *)operands[1];
     const float *x2 = (const float *)operands[2];
     float *result = (float *)operands[3];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        of_store_c64(result, i, xlogy_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i)));
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, xlogy_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, xlogy_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i), of_load_c64(x2, i), &care));
+        }
     }
 }
 
 static void loop_xlogy_grad_x2_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_xlogy_grad_x2_c64, 16, 3, 4, false, {8, 8, 8, 8}};
-    _Alignas(64) char spare[512];
+    static const of_block block = {block_xlogy_grad_x2_c64, 16, 3, 4, true, {8, 8, 8, 8}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -512,16 +556,25 @@ static void block_xlogy_grad_x2_c128(ptrdiff_t n, char *const *operands)
     const double *x1 = (const double *)operands[1];
     const double *x2 = (const double *)operands[2];
     double *result = (double *)operands[3];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        of_store_c128(result, i, xlogy_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i)));
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, xlogy_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, xlogy_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i), of_load_c128(x2, i), &care));
+        }
     }
 }
 
 static void loop_xlogy_grad_x2_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_xlogy_grad_x2_c128, 8, 3, 4, false, {16, 16, 16, 16}};
-    _Alignas(64) char spare[512];
+    static const of_block block = {block_xlogy_grad_x2_c128, 8, 3, 4, true, {16, 16, 16, 16}};
+    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 16];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -541,4 +594,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(xlogy_op) = {"2da3eaee4dd49d3a", loops};
+const of_op_loops OF_LOOPS(xlogy_op) = {"9f8ec0cbe8480ae0", loops};

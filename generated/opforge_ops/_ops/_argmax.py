@@ -175,7 +175,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="e135c9bc7f5e51c5",
+    digest="12a9cc08ded82aa5",
 )
 _op.kernel(_argmax_element_b, "bool int64", "bool int64")
 _op.kernel(_argmax_combine_b, "bool int64 bool int64", "bool int64")

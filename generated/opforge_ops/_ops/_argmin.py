@@ -175,7 +175,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="1bae88fc765f0a94",
+    digest="dee4d07dad4663b5",
 )
 _op.kernel(_argmin_element_b, "bool int64", "bool int64")
 _op.kernel(_argmin_combine_b, "bool int64 bool int64", "bool int64")

@@ -49,8 +49,11 @@ def _conj_c64(x):
     return _prim.complex(x.real, -x.imag)
 
 
-def _divide_c64(x1, x2):
-    is_real = x2.imag == 0.0
+def _equal_c64(x1, x2):
+    return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
+
+
+def _divide_rare_c64(x1, x2):
     t = _prim.abs(x1.imag)
     t_2 = _prim.abs(x1.real)
     top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
@@ -75,14 +78,32 @@ def _divide_c64(x1, x2):
     cd_error_2 = _prim.fma(t_12, d, -cd_2)
     t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float32(0.0))
     imag_part = _prim.fma(t_10, c, cd_2) + t_13
-    t_14 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
     cd_3 = d * d
     cd_error_3 = _prim.fma(d, d, -cd_3)
-    t_15 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float32(0.0))
-    norm = _prim.select(infinite, _np.float32(_math.inf), _prim.fma(c, c, cd_3) + t_15)
-    quotient = _divide_c64_f32(t_14, _prim.select(is_real, x2.real, norm))
-    t_16 = _prim.select(is_real, _np.float32(0.0), top_power - bottom_power)
-    return _prim.complex(_prim.scale(quotient.real, t_16), _prim.scale(quotient.imag, t_16))
+    t_14 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float32(0.0))
+    norm = _prim.select(infinite, _np.float32(_math.inf), _prim.fma(c, c, cd_3) + t_14)
+    t_15 = _divide_c64_f32(_prim.complex(real_part, imag_part), norm)
+    t_16 = top_power - bottom_power
+    return _prim.complex(_prim.scale(t_15.real, t_16), _prim.scale(t_15.imag, t_16))
+
+
+def _divide_c64(x1, x2):
+    is_real = x2.imag == 0.0
+    t = _np.float32(1.1754944e-38) / _np.float32(1.1920929e-07)
+    product = x2.imag * x2.imag
+    norm = _prim.fma(x2.real, x2.real, product) + _prim.fma(x2.imag, x2.imag, -product)
+    product_2 = x1.imag * x2.imag
+    real_part = _prim.fma(x1.real, x2.real, product_2) + _prim.fma(x1.imag, x2.imag, -product_2)
+    t_2 = -x1.real
+    product_3 = t_2 * x2.imag
+    imag_part = _prim.fma(x1.imag, x2.real, product_3) + _prim.fma(t_2, x2.imag, -product_3)
+    size = _prim.abs(real_part) + _prim.abs(imag_part)
+    t_3 = _equal_c64(x1, _prim.complex(_np.float32(0.0), _np.float32(0.0)))
+    t_4 = _prim.bit_or(_prim.bit_and(t < size, size < 3.4028235e+38), t_3)
+    in_range = _prim.bit_and(_prim.bit_and(t < norm, norm < 3.4028235e+38), t_4)
+    t_5 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
+    usual = _divide_c64_f32(t_5, _prim.select(is_real, x2.real, norm))
+    return _prim.fall_back(_divide_rare_c64, _prim.bit_not(_prim.bit_or(is_real, in_range)), usual, x1, x2)
 
 
 def _angle_grad_x_c64(grad, x):
@@ -103,8 +124,11 @@ def _conj_c128(x):
     return _prim.complex(x.real, -x.imag)
 
 
-def _divide_c128(x1, x2):
-    is_real = x2.imag == 0.0
+def _equal_c128(x1, x2):
+    return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
+
+
+def _divide_rare_c128(x1, x2):
     t = _prim.abs(x1.imag)
     t_2 = _prim.abs(x1.real)
     top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
@@ -129,14 +153,32 @@ def _divide_c128(x1, x2):
     cd_error_2 = _prim.fma(t_12, d, -cd_2)
     t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float64(0.0))
     imag_part = _prim.fma(t_10, c, cd_2) + t_13
-    t_14 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
     cd_3 = d * d
     cd_error_3 = _prim.fma(d, d, -cd_3)
-    t_15 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float64(0.0))
-    norm = _prim.select(infinite, _np.float64(_math.inf), _prim.fma(c, c, cd_3) + t_15)
-    quotient = _divide_c128_f64(t_14, _prim.select(is_real, x2.real, norm))
-    t_16 = _prim.select(is_real, _np.float64(0.0), top_power - bottom_power)
-    return _prim.complex(_prim.scale(quotient.real, t_16), _prim.scale(quotient.imag, t_16))
+    t_14 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float64(0.0))
+    norm = _prim.select(infinite, _np.float64(_math.inf), _prim.fma(c, c, cd_3) + t_14)
+    t_15 = _divide_c128_f64(_prim.complex(real_part, imag_part), norm)
+    t_16 = top_power - bottom_power
+    return _prim.complex(_prim.scale(t_15.real, t_16), _prim.scale(t_15.imag, t_16))
+
+
+def _divide_c128(x1, x2):
+    is_real = x2.imag == 0.0
+    t = _np.float64(2.2250738585072014e-308) / _np.float64(2.220446049250313e-16)
+    product = x2.imag * x2.imag
+    norm = _prim.fma(x2.real, x2.real, product) + _prim.fma(x2.imag, x2.imag, -product)
+    product_2 = x1.imag * x2.imag
+    real_part = _prim.fma(x1.real, x2.real, product_2) + _prim.fma(x1.imag, x2.imag, -product_2)
+    t_2 = -x1.real
+    product_3 = t_2 * x2.imag
+    imag_part = _prim.fma(x1.imag, x2.real, product_3) + _prim.fma(t_2, x2.imag, -product_3)
+    size = _prim.abs(real_part) + _prim.abs(imag_part)
+    t_3 = _equal_c128(x1, _prim.complex(_np.float64(0.0), _np.float64(0.0)))
+    t_4 = _prim.bit_or(_prim.bit_and(t < size, size < 1.7976931348623157e+308), t_3)
+    in_range = _prim.bit_and(_prim.bit_and(t < norm, norm < 1.7976931348623157e+308), t_4)
+    t_5 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
+    usual = _divide_c128_f64(t_5, _prim.select(is_real, x2.real, norm))
+    return _prim.fall_back(_divide_rare_c128, _prim.bit_not(_prim.bit_or(is_real, in_range)), usual, x1, x2)
 
 
 def _angle_grad_x_c128(grad, x):
@@ -158,7 +200,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="24eefd7b4d386c08",
+    digest="3279448db6e99622",
 )
 _op.kernel(_angle_f32, "float32", "float32")
 _op.kernel(_angle_grad_x_f32, "float32 float32", "float32")

@@ -9,21 +9,24 @@ from opforge_core import _definition
 
 def _erf_f32(x):
     t = _prim.abs(x)
-    a = _prim.select(6.0 < t, _np.float32(6.0), t)
+    a = _prim.select(4.0 < t, _np.float32(4.0), t)
     t_2 = x * x
     t_3 = _prim.fma(_np.float32(7.919902e-05), t_2, _np.float32(-0.0008030654))
     single = _prim.fma(_prim.fma(t_3, t_2, _np.float32(0.005190726)), t_2, _np.float32(-0.026855124))
     t_4 = _prim.fma(_prim.fma(single, t_2, _np.float32(0.11283618)), t_2, _np.float32(-0.3761263))
     single_2 = _prim.fma(t_4, t_2, _np.float32(0.12837917))
-    t_5 = a / (a + 3.0)
-    t_6 = t_5 - 0.375
-    t_7 = _prim.fma(_np.float32(-0.27512673), t_6, _np.float32(0.04905835))
-    single_3 = _prim.fma(_prim.fma(t_7, t_6, _np.float32(0.749522)), t_6, _np.float32(-0.6247125))
-    t_8 = _prim.fma(_prim.fma(single_3, t_6, _np.float32(-1.3010402)), t_6, _np.float32(3.8572938))
-    single_4 = _prim.fma(t_8, t_6, _np.float32(-5.090079))
-    t_9 = _prim.fma(_prim.fma(single_4, t_6, _np.float32(4.3029118)), t_6, _np.float32(-2.4201))
-    single_5 = _prim.fma(t_9, t_6, _np.float32(0.7503372))
-    tail = (_prim.exp((-a) * a) * (1.0 + (t_5 * single_5))) / _prim.fma(_np.float32(2.0), a, _np.float32(1.0))
+    t_5 = a - 1.0
+    t_6 = _prim.fma(_np.float32(0.00026227592), t_5, _np.float32(-0.0026110762))
+    single_3 = _prim.fma(_prim.fma(t_6, t_5, _np.float32(0.014232785)), t_5, _np.float32(-0.05984703))
+    t_7 = _prim.fma(_prim.fma(single_3, t_5, _np.float32(-1.2163708)), t_5, _np.float32(-3.8072233))
+    single_4 = _prim.fma(t_7, t_5, _np.float32(-2.6684167))
+    power = _prim.rint(single_4)
+    t_8 = single_4 - power
+    t_9 = _prim.fma(_np.float32(0.00015238006), t_8, _np.float32(0.0013391137))
+    single_5 = _prim.fma(_prim.fma(t_9, t_8, _np.float32(0.009618841)), t_8, _np.float32(0.055503592))
+    t_10 = _prim.fma(_prim.fma(single_5, t_8, _np.float32(0.24022645)), t_8, _np.float32(0.6931472))
+    single_6 = _prim.fma(t_10, t_8, _np.float32(1.0))
+    tail = single_6 * _prim.power_of_two(power)
     return _prim.select(a < 1.0, _prim.fma(x, single_2, x), _prim.copysign(1.0 - tail, x))
 
 
@@ -44,25 +47,33 @@ def _erf_f64(x):
     double_3 = _prim.fma(_prim.fma(t_6, t_2, _np.float64(0.00522397762924565)), t_2, _np.float64(-0.026866170645631897))
     t_7 = _prim.fma(double_3, t_2, _np.float64(0.11283791670958783))
     double_4 = _prim.fma(_prim.fma(t_7, t_2, _np.float64(-0.37612638903183876)), t_2, _np.float64(0.1283791670955126))
-    t_8 = a / (a + 3.0)
-    t_9 = t_8 - 0.375
-    t_10 = _prim.fma(_np.float64(-0.008799329861442568), t_9, _np.float64(0.0017369998205258301))
-    t_11 = _prim.fma(_prim.fma(t_10, t_9, _np.float64(0.026381270983870723)), t_9, _np.float64(-0.0018475542976616373))
-    double_5 = _prim.fma(t_11, t_9, _np.float64(-0.037417802130886385))
-    t_12 = _prim.fma(double_5, t_9, _np.float64(-0.015448781753540603))
-    double_6 = _prim.fma(_prim.fma(t_12, t_9, _np.float64(0.04183922641805661)), t_9, _np.float64(0.0491139679353152))
-    t_13 = _prim.fma(double_6, t_9, _np.float64(-0.03702352219336402))
-    double_7 = _prim.fma(_prim.fma(t_13, t_9, _np.float64(-0.09969604882129865)), t_9, _np.float64(0.02125148417007149))
-    t_14 = _prim.fma(double_7, t_9, _np.float64(0.18384210629801334))
-    t_15 = _prim.fma(t_14, t_9, _np.float64(-0.0035828706601966085))
-    double_8 = _prim.fma(t_15, t_9, _np.float64(-0.3577512839299865))
-    t_16 = _prim.fma(double_8, t_9, _np.float64(0.05488424244833049))
-    double_9 = _prim.fma(_prim.fma(t_16, t_9, _np.float64(0.7622875133902565)), t_9, _np.float64(-0.6258202709058912))
-    t_17 = _prim.fma(double_9, t_9, _np.float64(-1.3018160538583083))
-    double_10 = _prim.fma(_prim.fma(t_17, t_9, _np.float64(3.8573512338885965)), t_9, _np.float64(-5.090062593393927))
-    t_18 = _prim.fma(_prim.fma(double_10, t_9, _np.float64(4.30291135806266)), t_9, _np.float64(-2.4201000218563262))
-    double_11 = _prim.fma(t_18, t_9, _np.float64(0.7503371731403128))
-    tail = (_prim.exp((-a) * a) * (1.0 + (t_8 * double_11))) / _prim.fma(_np.float64(2.0), a, _np.float64(1.0))
+    t_8 = a - 1.0
+    t_9 = _prim.fma(_np.float64(-6.91245247109809e-12), t_8, _np.float64(1.698371671306461e-10))
+    t_10 = _prim.fma(t_9, t_8, _np.float64(-1.8805559860392707e-09))
+    t_11 = _prim.fma(t_10, t_8, _np.float64(1.2160506642883173e-08))
+    t_12 = _prim.fma(t_11, t_8, _np.float64(-4.7682078716231924e-08))
+    double_5 = _prim.fma(t_12, t_8, _np.float64(8.239458297159652e-08))
+    t_13 = _prim.fma(double_5, t_8, _np.float64(2.979413425339984e-07))
+    t_14 = _prim.fma(t_13, t_8, _np.float64(-3.079128169384231e-06))
+    double_6 = _prim.fma(t_14, t_8, _np.float64(1.3956254379816587e-05))
+    t_15 = _prim.fma(double_6, t_8, _np.float64(-3.924230869705559e-05))
+    double_7 = _prim.fma(_prim.fma(t_15, t_8, _np.float64(3.793887850741224e-05)), t_8, _np.float64(0.0003423747701244745))
+    t_16 = _prim.fma(double_7, t_8, _np.float64(-0.0028535081593581853))
+    double_8 = _prim.fma(_prim.fma(t_16, t_8, _np.float64(0.014475749809066598)), t_8, _np.float64(-0.05995999001308407))
+    t_17 = _prim.fma(double_8, t_8, _np.float64(-1.2163466576872919))
+    double_9 = _prim.fma(_prim.fma(t_17, t_8, _np.float64(-3.807225345853585)), t_8, _np.float64(-2.6684166967815997))
+    power = _prim.rint(double_9)
+    t_18 = double_9 - power
+    t_19 = _prim.fma(_np.float64(4.449955477539561e-10), t_18, _np.float64(7.073826046303358e-09))
+    t_20 = _prim.fma(t_19, t_18, _np.float64(1.0178086773687693e-07))
+    t_21 = _prim.fma(t_20, t_18, _np.float64(1.3215435001110848e-06))
+    t_22 = _prim.fma(t_21, t_18, _np.float64(1.5252733805508415e-05))
+    double_10 = _prim.fma(t_22, t_18, _np.float64(0.00015403530457765014))
+    t_23 = _prim.fma(double_10, t_18, _np.float64(0.0013333558146380658))
+    double_11 = _prim.fma(_prim.fma(t_23, t_18, _np.float64(0.009618129107593498)), t_18, _np.float64(0.05550410866482226))
+    t_24 = _prim.fma(double_11, t_18, _np.float64(0.24022650695910133))
+    double_12 = _prim.fma(_prim.fma(t_24, t_18, _np.float64(0.6931471805599453)), t_18, _np.float64(1.0))
+    tail = double_12 * _prim.power_of_two(power)
     return _prim.select(a < 1.0, _prim.fma(x, double_4, x), _prim.copysign(1.0 - tail, x))
 
 
@@ -1118,7 +1129,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="0052cf4d7d4308c0",
+    digest="277a4208f9e4d149",
 )
 _op.kernel(_erf_f32, "float32", "float32")
 _op.kernel(_erf_grad_x_f32, "float32 float32", "float32")

@@ -731,11 +731,9 @@ OF_INLINE real T(hypot)(real x, real y)
 {
     real a = T(abs)(x), b = T(abs)(y);
     real large = T(select)(a < b, b, a), small = T(select)(a < b, a, b);
-    const real up = BY_TYPE(0x1p90f, 0x1p600), down = BY_TYPE(0x1p-70f, 0x1p-600);
-    bool too_large = large > BY_TYPE(0x1p50f, 0x1p500);
-    bool too_small = large < BY_TYPE(0x1p-30f, 0x1p-400);
-    real factor = T(select)(too_large, down, T(select)(too_small, up, 1));
-    real undo = T(select)(too_large, 1 / down, T(select)(too_small, 1 / up, 1));
+    word quarter = T(to_bits)(large) & (word)3 << (T(width) - 3);
+    real factor = T(from_bits)(((word)(2 * T(bias) - 2) << T(fraction_bits)) - quarter);
+    real undo = T(from_bits)(((word)2 << T(fraction_bits)) + quarter);
     large *= factor;
     small *= factor;
     T(pair) square = T(product_pair)(large, large);
@@ -1317,11 +1315,9 @@ OF_INLINE real T(hypot)(real x, real y)
 {
     real a = T(abs)(x), b = T(abs)(y);
     real large = T(select)(a < b, b, a), small = T(select)(a < b, a, b);
-    const real up = BY_TYPE(0x1p90f, 0x1p600), down = BY_TYPE(0x1p-70f, 0x1p-600);
-    bool too_large = large > BY_TYPE(0x1p50f, 0x1p500);
-    bool too_small = large < BY_TYPE(0x1p-30f, 0x1p-400);
-    real factor = T(select)(too_large, down, T(select)(too_small, up, 1));
-    real undo = T(select)(too_large, 1 / down, T(select)(too_small, 1 / up, 1));
+    word quarter = T(to_bits)(large) & (word)3 << (T(width) - 3);
+    real factor = T(from_bits)(((word)(2 * T(bias) - 2) << T(fraction_bits)) - quarter);
+    real undo = T(from_bits)(((word)2 << T(fraction_bits)) + quarter);
     large *= factor;
     small *= factor;
     T(pair) square = T(product_pair)(large, large);

@@ -87,16 +87,21 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
     return of_complex_f32(x.re, -x.im);
 }
 """,
+    "equal_c64": """
+OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+""",
     "divide_c64_f32": """
 OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 {
     return of_complex_f32(x1.re / x2, x1.im / x2);
 }
 """,
-    "divide_c64": """
-OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
+    "divide_rare_c64": """
+OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 {
-    const bool is_real = x2.im == 0.0f;
     const float t = of_abs_f32(x1.im);
     const float t_2 = of_abs_f32(x1.re);
     const float top_power = of_exponent_f32(of_select_f32(t < t_2, t_2, t));
@@ -120,20 +125,39 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2)
     const float cd_error_2 = of_fma_f32(t_11, d, -cd_2);
     const float t_12 = of_select_f32(cd_error_2 == cd_error_2, cd_error_2, 0.0f);
     const float imag_part = of_fma_f32(t_10, c, cd_2) + t_12;
-    const of_c64 t_13 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
     const float cd_3 = d * d;
     const float cd_error_3 = of_fma_f32(d, d, -cd_3);
-    const float t_14 = of_select_f32(cd_error_3 == cd_error_3, cd_error_3, 0.0f);
-    const float norm = of_select_f32(infinite, of_inf_f32, of_fma_f32(c, c, cd_3) + t_14);
-    const of_c64 quotient = divide_c64_f32(t_13, of_select_f32(is_real, x2.re, norm));
-    const float t_15 = of_select_f32(is_real, 0.0f, top_power - bottom_power);
-    return of_complex_f32(of_scale_f32(quotient.re, t_15), of_scale_f32(quotient.im, t_15));
+    const float t_13 = of_select_f32(cd_error_3 == cd_error_3, cd_error_3, 0.0f);
+    const float norm = of_select_f32(infinite, of_inf_f32, of_fma_f32(c, c, cd_3) + t_13);
+    const of_c64 t_14 = divide_c64_f32(of_complex_f32(real_part, imag_part), norm);
+    const float t_15 = top_power - bottom_power;
+    return of_complex_f32(of_scale_f32(t_14.re, t_15), of_scale_f32(t_14.im, t_15));
+}
+""",
+    "divide_c64": """
+OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
+{
+    const bool is_real = x2.im == 0.0f;
+    const float t = 1.1754944e-38f / 1.1920929e-07f;
+    const float product = x2.im * x2.im;
+    const float norm = of_fma_f32(x2.re, x2.re, product) + of_fma_f32(x2.im, x2.im, -product);
+    const float product_2 = x1.im * x2.im;
+    const float real_part = of_fma_f32(x1.re, x2.re, product_2) + of_fma_f32(x1.im, x2.im, -product_2);
+    const float t_2 = -x1.re;
+    const float product_3 = t_2 * x2.im;
+    const float imag_part = of_fma_f32(x1.im, x2.re, product_3) + of_fma_f32(t_2, x2.im, -product_3);
+    const float size = of_abs_f32(real_part) + of_abs_f32(imag_part);
+    const bool t_3 = of_bit_or_b(of_bit_and_b(t < size, size < 3.4028235e+38f), equal_c64(x1, of_complex_f32(0.0f, 0.0f)));
+    const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 3.4028235e+38f), t_3);
+    const of_c64 t_4 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
+    const of_c64 usual = divide_c64_f32(t_4, of_select_f32(is_real, x2.re, norm));
+    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c64(x1, x2) : usual);
 }
 """,
     "log10_grad_x_c64": """
-OF_INLINE of_c64 log10_grad_x_c64(of_c64 grad, of_c64 x)
+OF_INLINE of_c64 log10_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
 {
-    return divide_c64(multiply_c64_f32(grad, 0.4342945f), conj_c64(x));
+    return divide_c64(multiply_c64_f32(grad, 0.4342945f), conj_c64(x), care);
 }
 """,
     "multiply_c128_f64": """
@@ -199,16 +223,21 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
     return of_complex_f64(x.re, -x.im);
 }
 """,
+    "equal_c128": """
+OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+""",
     "divide_c128_f64": """
 OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
 {
     return of_complex_f64(x1.re / x2, x1.im / x2);
 }
 """,
-    "divide_c128": """
-OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
+    "divide_rare_c128": """
+OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 {
-    const bool is_real = x2.im == 0.0;
     const double t = of_abs_f64(x1.im);
     const double t_2 = of_abs_f64(x1.re);
     const double top_power = of_exponent_f64(of_select_f64(t < t_2, t_2, t));
@@ -231,20 +260,39 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2)
     const double cd_2 = t_11 * d;
     const double cd_error_2 = of_fma_f64(t_11, d, -cd_2);
     const double imag_part = of_fma_f64(t_10, c, cd_2) + of_select_f64(cd_error_2 == cd_error_2, cd_error_2, 0.0);
-    const of_c128 t_12 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
     const double cd_3 = d * d;
     const double cd_error_3 = of_fma_f64(d, d, -cd_3);
-    const double t_13 = of_fma_f64(c, c, cd_3) + of_select_f64(cd_error_3 == cd_error_3, cd_error_3, 0.0);
-    const double norm = of_select_f64(infinite, of_inf_f64, t_13);
-    const of_c128 quotient = divide_c128_f64(t_12, of_select_f64(is_real, x2.re, norm));
-    const double t_14 = of_select_f64(is_real, 0.0, top_power - bottom_power);
-    return of_complex_f64(of_scale_f64(quotient.re, t_14), of_scale_f64(quotient.im, t_14));
+    const double t_12 = of_fma_f64(c, c, cd_3) + of_select_f64(cd_error_3 == cd_error_3, cd_error_3, 0.0);
+    const double norm = of_select_f64(infinite, of_inf_f64, t_12);
+    const of_c128 t_13 = divide_c128_f64(of_complex_f64(real_part, imag_part), norm);
+    const double t_14 = top_power - bottom_power;
+    return of_complex_f64(of_scale_f64(t_13.re, t_14), of_scale_f64(t_13.im, t_14));
+}
+""",
+    "divide_c128": """
+OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
+{
+    const bool is_real = x2.im == 0.0;
+    const double t = 2.2250738585072014e-308 / 2.220446049250313e-16;
+    const double product = x2.im * x2.im;
+    const double norm = of_fma_f64(x2.re, x2.re, product) + of_fma_f64(x2.im, x2.im, -product);
+    const double product_2 = x1.im * x2.im;
+    const double real_part = of_fma_f64(x1.re, x2.re, product_2) + of_fma_f64(x1.im, x2.im, -product_2);
+    const double t_2 = -x1.re;
+    const double product_3 = t_2 * x2.im;
+    const double imag_part = of_fma_f64(x1.im, x2.re, product_3) + of_fma_f64(t_2, x2.im, -product_3);
+    const double size = of_abs_f64(real_part) + of_abs_f64(imag_part);
+    const bool t_3 = of_bit_or_b(of_bit_and_b(t < size, size < 1.7976931348623157e+308), equal_c128(x1, of_complex_f64(0.0, 0.0)));
+    const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 1.7976931348623157e+308), t_3);
+    const of_c128 t_4 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
+    const of_c128 usual = divide_c128_f64(t_4, of_select_f64(is_real, x2.re, norm));
+    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c128(x1, x2) : usual);
 }
 """,
     "log10_grad_x_c128": """
-OF_INLINE of_c128 log10_grad_x_c128(of_c128 grad, of_c128 x)
+OF_INLINE of_c128 log10_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
 {
-    return divide_c128(multiply_c128_f64(grad, 0.4342944819032518), conj_c128(x));
+    return divide_c128(multiply_c128_f64(grad, 0.4342944819032518), conj_c128(x), care);
 }
 """,
 }
@@ -256,7 +304,7 @@ KERNELS = {
     "log10_f64": ("float64", "float64", "log10_f64", "OF_INLINE void of_element_log10_f64(double in0, double *out0) { *out0 = log10_f64(in0); }"),
     "log10_grad_x_f64": ("float64 float64", "float64", "log10_grad_x_f64", "OF_INLINE void of_element_log10_grad_x_f64(double in0, double in1, double *out0) { *out0 = log10_grad_x_f64(in0, in1); }"),
     "log10_c64": ("complex64", "complex64", "multiply_c64_f32 log10_c64", "OF_INLINE void of_element_log10_c64(of_c64 in0, of_c64 *out0) { *out0 = log10_c64(in0); }"),
-    "log10_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 conj_c64 divide_c64_f32 divide_c64 log10_grad_x_c64", "OF_INLINE void of_element_log10_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = log10_grad_x_c64(in0, in1); }"),
+    "log10_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 conj_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 log10_grad_x_c64", "OF_INLINE void of_element_log10_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = log10_grad_x_c64(in0, in1, &care); }"),
     "log10_c128": ("complex128", "complex128", "multiply_c128_f64 log10_c128", "OF_INLINE void of_element_log10_c128(of_c128 in0, of_c128 *out0) { *out0 = log10_c128(in0); }"),
-    "log10_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 conj_c128 divide_c128_f64 divide_c128 log10_grad_x_c128", "OF_INLINE void of_element_log10_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = log10_grad_x_c128(in0, in1); }"),
+    "log10_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 conj_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 log10_grad_x_c128", "OF_INLINE void of_element_log10_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = log10_grad_x_c128(in0, in1, &care); }"),
 }
