@@ -5,6 +5,8 @@ OPENCL := backends/opencl
 OPENCL_MANIFEST := $(OPENCL)/opforge_opencl/registration/manifest.json
 RUN := $(VENV)/bin/python
 PIP := $(RUN) -m pip install --quiet --disable-pip-version-check --no-compile
+# pip compiles nothing, so Python must cache what it does import, or every process would start slowly.
+unexport PYTHONDONTWRITEBYTECODE
 # The build finds meson and ninja here.
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 

@@ -26,7 +26,7 @@ QUICK_RUNS = {
     "pymalloc": """
         tests/runtime/test_indexing.py tests/runtime/test_random_calls.py
         tests/runtime/test_reduction_trees.py generated/opforge_ops/tests
-        -k 'not opforge_ops or (cpu and (layouts- or out-))'
+        -k 'not opforge_ops or (cpu and (layouts- or out-))' -n 2 --dist loadfile
     """,
 }
 # Calls in place of forced inlining halve the time to compile.
