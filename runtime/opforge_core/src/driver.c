@@ -6,6 +6,7 @@ enum {
     BLOCK_BYTES = 24 << 10, /* all operands' blocks together stay in the L1 cache */
     LONG_ROW = 64,          /* from here on, a call per row is cheaper than gathering rows */
     LONG_WORK = 1 << 14,
+    SPARE_BYTES = 1 << 10,
 };
 
 void unlock_gil(Unlocked *unlocked, Py_ssize_t work, Tensor *const *tensors, int count)
@@ -197,14 +198,23 @@ static int check_operands(Tensor *const *operands, int inputs, int count)
     return 0;
 }
 
-static bool find_arrays(const Kernel *kernel, Tensor *const *operands, int count, char **arrays)
+/* Beside short arrays, one scalar is repeated in `spare`, since a walk would cost more than the loop. */
+static bool find_arrays(const Kernel *kernel, Tensor *const *operands, int count, char **arrays,
+                        char *spare)
 {
+    Py_ssize_t size = operands[count - 1]->size;
     for (int i = 0; i < count; i++) {
         const Tensor *operand = operands[i];
+        DType dtype = kernel->dtypes[i];
         arrays[i] = data_of(operand);
-        if (!operand->contiguous || operand->size != operands[count - 1]->size ||
-            operand->dtype != kernel->dtypes[i] || !is_aligned((uintptr_t)arrays[i], operand->dtype))
+        if (operand->contiguous && operand->size == size && operand->dtype == dtype &&
+            is_aligned((uintptr_t)arrays[i], dtype))
+            continue;
+        if (!spare || i >= kernel->inputs || operand->size > 1 || size > SPARE_BYTES / MAX_ITEMSIZE)
             return false;
+        casts[operand->dtype][dtype](size, arrays[i], 0, spare, dtype_itemsize[dtype]);
+        arrays[i] = spare;
+        spare = NULL;
     }
     return true;
 }
@@ -226,7 +236,8 @@ int launch(Kernel *kernel, Tensor *const *operands)
     char *arrays[MAX_OPERANDS];
     Walk walk;
     Memory memory[MAX_OPERANDS];
-    bool are_arrays = find_arrays(kernel, operands, count, arrays);
+    _Alignas(64) char spare[SPARE_BYTES];
+    bool are_arrays = find_arrays(kernel, operands, count, arrays, spare);
     if (are_arrays && size < LONG_WORK) {
         kernel->loop(size, arrays);
         return 0;
