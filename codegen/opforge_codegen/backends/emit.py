@@ -17,7 +17,7 @@ from opforge_codegen.language.scalar import Function
 
 PACKAGE = "registration"
 _FORMAT = 1  # as in opforge_core/_plugins/registry.py
-_HOST_ONLY = ("abi.h", "whole_vectors.h", "log_array.h", "log_array_avx512.h")
+_HOST_ONLY = ("abi.h", "split_complex.h", "whole_vectors.h", "log_array.h", "log_array_avx512.h")
 
 
 def _flattened(path: Path, once: set[Path]) -> str:

@@ -26,6 +26,16 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Split:
+    """What a short kernel on complex numbers alone needs, to run as split_complex.h says."""
+
+    suffix: str
+    inputs: tuple[str, ...]
+    output: str
+    step: str
+
+
+@dataclass(frozen=True)
 class Loop:
     name: str
     arrays: tuple[str, ...]  # declarations
@@ -34,6 +44,7 @@ class Loop:
     block: Block | None = None
     run_lanes: int = 0  # of a Run
     prefetched: tuple[tuple[str, int], ...] = ()  # its arrays, with their itemsizes
+    split: Split | None = None
 
 
 @cache
@@ -88,7 +99,18 @@ def loop(speller: CSpeller, function: Function) -> Loop:
     arguments = list(map(_load, body.parameters, function.dtypes))
     arguments += ["&care"] * function.has_rare_inputs
     step = _step(name, arguments, outputs, types, names)
-    return Loop(name, arrays, None, step, _block(function))
+    block, dtype = _block(function), only.dtype
+    is_uniform = len(types) == 1 and body.parameters and set(function.dtypes) == {dtype}
+    if block or not is_uniform or dtype.category != "complex":
+        return Loop(name, arrays, None, step, block)
+    return Loop(name, arrays, None, step, split=_split(name, dtype, body.parameters, outputs[0]))
+
+
+def _split(name: str, dtype: DType, inputs: tuple[str, ...], output: str) -> Split:
+    *read, written = (f"&of_parts[{i}], of_lane" for i in range(len(inputs) + 1))
+    arguments = ", ".join(f"of_get_{dtype.suffix}({place})" for place in read)
+    step = f"of_put_{dtype.suffix}({written}, {c_name(name)}({arguments}));"
+    return Split(dtype.suffix, inputs, output, step)
 
 
 def run_loop(name: str, run: Run) -> Loop:

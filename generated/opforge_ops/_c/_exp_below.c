@@ -242,8 +242,20 @@ static void loop_exp_below_grad_x_c64(ptrdiff_t n, char *const *operands)
     const float *grad = (const float *)operands[0];
     const float *result = (const float *)operands[1];
     float *result_2 = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], grad, i);
+        of_split_c64(&of_parts[1], result, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, exp_below_grad_x_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result_2, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result_2, i, exp_below_grad_x_c64(of_load_c64(grad, i), of_load_c64(result, i)));
     }
 }
@@ -291,8 +303,20 @@ static void loop_exp_below_grad_x_c128(ptrdiff_t n, char *const *operands)
     const double *grad = (const double *)operands[0];
     const double *result = (const double *)operands[1];
     double *result_2 = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], grad, i);
+        of_split_c128(&of_parts[1], result, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, exp_below_grad_x_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result_2, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result_2, i, exp_below_grad_x_c128(of_load_c128(grad, i), of_load_c128(result, i)));
     }
 }
@@ -324,4 +348,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_exp_below_op) = {"c6559039e0fd813f", loops};
+const of_op_loops OF_LOOPS(_exp_below_op) = {"68d15065a0621488", loops};

@@ -151,8 +151,20 @@ static void loop_recurrence_finish_c64(ptrdiff_t n, char *const *operands)
     const float *state_0 = (const float *)operands[0];
     const float *state_1 = (const float *)operands[1];
     float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], state_0, i);
+        of_split_c64(&of_parts[1], state_1, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, recurrence_finish_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result, i, recurrence_finish_c64(of_load_c64(state_0, i), of_load_c64(state_1, i)));
     }
 }
@@ -180,8 +192,20 @@ static void loop_recurrence_finish_c128(ptrdiff_t n, char *const *operands)
     const double *state_0 = (const double *)operands[0];
     const double *state_1 = (const double *)operands[1];
     double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], state_0, i);
+        of_split_c128(&of_parts[1], state_1, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, recurrence_finish_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result, i, recurrence_finish_c128(of_load_c128(state_0, i), of_load_c128(state_1, i)));
     }
 }
@@ -198,4 +222,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_recurrence_op) = {"0e9c19f8529f1091", loops};
+const of_op_loops OF_LOOPS(_recurrence_op) = {"00f1d3eb14928740", loops};

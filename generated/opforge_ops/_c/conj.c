@@ -26,8 +26,19 @@ static void loop_conj_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     float *result = (float *)operands[1];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[2];
+        of_split_c64(&of_parts[0], x, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[1], of_lane, conj_c64(of_get_c64(&of_parts[0], of_lane)));
+        of_join_c64(&of_parts[1], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result, i, conj_c64(of_load_c64(x, i)));
     }
 }
@@ -36,8 +47,19 @@ static void loop_conj_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     float *result = (float *)operands[1];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[2];
+        of_split_c64(&of_parts[0], grad, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[1], of_lane, conj_grad_x_c64(of_get_c64(&of_parts[0], of_lane)));
+        of_join_c64(&of_parts[1], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result, i, conj_grad_x_c64(of_load_c64(grad, i)));
     }
 }
@@ -46,8 +68,19 @@ static void loop_conj_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     double *result = (double *)operands[1];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[2];
+        of_split_c128(&of_parts[0], x, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[1], of_lane, conj_c128(of_get_c128(&of_parts[0], of_lane)));
+        of_join_c128(&of_parts[1], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result, i, conj_c128(of_load_c128(x, i)));
     }
 }
@@ -56,8 +89,19 @@ static void loop_conj_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     double *result = (double *)operands[1];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[2];
+        of_split_c128(&of_parts[0], grad, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[1], of_lane, conj_grad_x_c128(of_get_c128(&of_parts[0], of_lane)));
+        of_join_c128(&of_parts[1], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result, i, conj_grad_x_c128(of_load_c128(grad, i)));
     }
 }
@@ -70,4 +114,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(conj_op) = {"e54684a760dbf435", loops};
+const of_op_loops OF_LOOPS(conj_op) = {"27aea256bde1806e", loops};

@@ -337,8 +337,20 @@ static void loop_cumulative_prod_combine_c64(ptrdiff_t n, char *const *operands)
     const float *left = (const float *)operands[0];
     const float *right = (const float *)operands[1];
     float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], left, i);
+        of_split_c64(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, cumulative_prod_combine_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result, i, cumulative_prod_combine_c64(of_load_c64(left, i), of_load_c64(right, i)));
     }
 }
@@ -357,8 +369,20 @@ static void loop_cumulative_prod_combine_c128(ptrdiff_t n, char *const *operands
     const double *left = (const double *)operands[0];
     const double *right = (const double *)operands[1];
     double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], left, i);
+        of_split_c128(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, cumulative_prod_combine_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result, i, cumulative_prod_combine_c128(of_load_c128(left, i), of_load_c128(right, i)));
     }
 }
@@ -400,4 +424,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(cumulative_prod_op) = {"b48f1f92a52322b1", loops};
+const of_op_loops OF_LOOPS(cumulative_prod_op) = {"4c779b69ba738e98", loops};

@@ -287,8 +287,20 @@ static void loop_multiply_c64(ptrdiff_t n, char *const *operands)
     const float *x1 = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], x1, i);
+        of_split_c64(&of_parts[1], x2, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, multiply_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result, i, multiply_c64(of_load_c64(x1, i), of_load_c64(x2, i)));
     }
 }
@@ -298,8 +310,20 @@ static void loop_multiply_grad_x1_c64(ptrdiff_t n, char *const *operands)
     const float *grad = (const float *)operands[0];
     const float *x2 = (const float *)operands[1];
     float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], grad, i);
+        of_split_c64(&of_parts[1], x2, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, multiply_grad_x1_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result, i, multiply_grad_x1_c64(of_load_c64(grad, i), of_load_c64(x2, i)));
     }
 }
@@ -309,8 +333,20 @@ static void loop_multiply_grad_x2_c64(ptrdiff_t n, char *const *operands)
     const float *grad = (const float *)operands[0];
     const float *x1 = (const float *)operands[1];
     float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], grad, i);
+        of_split_c64(&of_parts[1], x1, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, multiply_grad_x2_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result, i, multiply_grad_x2_c64(of_load_c64(grad, i), of_load_c64(x1, i)));
     }
 }
@@ -320,8 +356,20 @@ static void loop_multiply_c128(ptrdiff_t n, char *const *operands)
     const double *x1 = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], x1, i);
+        of_split_c128(&of_parts[1], x2, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, multiply_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result, i, multiply_c128(of_load_c128(x1, i), of_load_c128(x2, i)));
     }
 }
@@ -331,8 +379,20 @@ static void loop_multiply_grad_x1_c128(ptrdiff_t n, char *const *operands)
     const double *grad = (const double *)operands[0];
     const double *x2 = (const double *)operands[1];
     double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], grad, i);
+        of_split_c128(&of_parts[1], x2, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, multiply_grad_x1_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result, i, multiply_grad_x1_c128(of_load_c128(grad, i), of_load_c128(x2, i)));
     }
 }
@@ -342,8 +402,20 @@ static void loop_multiply_grad_x2_c128(ptrdiff_t n, char *const *operands)
     const double *grad = (const double *)operands[0];
     const double *x1 = (const double *)operands[1];
     double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], grad, i);
+        of_split_c128(&of_parts[1], x1, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, multiply_grad_x2_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result, i, multiply_grad_x2_c128(of_load_c128(grad, i), of_load_c128(x1, i)));
     }
 }
@@ -373,4 +445,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(multiply_op) = {"48dce4bf6598d3eb", loops};
+const of_op_loops OF_LOOPS(multiply_op) = {"ee9542dd0f88a8d5", loops};

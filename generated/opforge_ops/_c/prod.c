@@ -497,8 +497,20 @@ static void loop_prod_combine_c64(ptrdiff_t n, char *const *operands)
     const float *left = (const float *)operands[0];
     const float *right = (const float *)operands[1];
     float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], left, i);
+        of_split_c64(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, prod_combine_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c64(result, i, prod_combine_c64(of_load_c64(left, i), of_load_c64(right, i)));
     }
 }
@@ -517,8 +529,20 @@ static void loop_prod_combine_c128(ptrdiff_t n, char *const *operands)
     const double *left = (const double *)operands[0];
     const double *right = (const double *)operands[1];
     double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], left, i);
+        of_split_c128(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, prod_combine_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (; i < n; i++) {
         of_store_c128(result, i, prod_combine_c128(of_load_c128(left, i), of_load_c128(right, i)));
     }
 }
@@ -970,4 +994,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(prod_op) = {"32fd8b337d0115f9", loops};
+const of_op_loops OF_LOOPS(prod_op) = {"23f3d3b693808125", loops};

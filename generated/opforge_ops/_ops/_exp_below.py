@@ -130,7 +130,7 @@ _op = _definition.Definer(
         ("peak", "real", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="c6559039e0fd813f",
+    digest="68d15065a0621488",
 )
 _op.kernel(_exp_below_f32, "float32 float32", "float32")
 _op.kernel(_exp_below_grad_x_f32, "float32 float32", "float32")

@@ -77,7 +77,7 @@ _op = _definition.Definer(
         ("axis", "plain", "axis", None),
     ],
     results=["result"],
-    digest="0e9c19f8529f1091",
+    digest="00f1d3eb14928740",
 )
 _op.kernel(_recurrence_combine_f32, "float32 float32 float32 float32", "float32 float32")
 _op.kernel(_recurrence_finish_f32, "float32 float32", "float32")

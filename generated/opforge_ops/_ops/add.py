@@ -63,7 +63,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="768dcf3c83b9c549",
+    digest="1b0504f8abf67e5a",
 )
 _op.kernel(_add_b, "bool bool", "bool")
 _op.kernel(_add_i8, "int8 int8", "int8")

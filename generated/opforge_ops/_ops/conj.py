@@ -31,7 +31,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="e54684a760dbf435",
+    digest="27aea256bde1806e",
 )
 _op.kernel(_conj_c64, "complex64", "complex64")
 _op.kernel(_conj_grad_x_c64, "complex64", "complex64")

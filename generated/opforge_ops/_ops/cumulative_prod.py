@@ -130,7 +130,7 @@ _op = _definition.Definer(
         ("include_initial", "plain", "bool", False),
     ],
     results=["result"],
-    digest="b48f1f92a52322b1",
+    digest="4c779b69ba738e98",
 )
 _op.kernel(_cumulative_prod_combine_i8, "int8 int8", "int8")
 _op.kernel(_cumulative_prod_start_i8, "", "int8")

@@ -124,7 +124,7 @@ _op = _definition.Definer(
         ("include_initial", "plain", "bool", False),
     ],
     results=["result"],
-    digest="230f527d3a218058",
+    digest="249a24e3c3ca564d",
 )
 _op.kernel(_cumulative_sum_combine_i8, "int8 int8", "int8")
 _op.kernel(_cumulative_sum_start_i8, "", "int8")

@@ -85,7 +85,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="d0786cb121d1c101",
+    digest="d01a619d86d1b115",
 )
 _op.kernel(_exp_f32, "float32", "float32")
 _op.kernel(_exp_grad_x_f32, "float32 float32", "float32")

@@ -313,7 +313,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="dd49b6b113eef788",
+    digest="7a61558b3fcdaef7",
 )
 _op.kernel(_exp2_f32, "float32", "float32")
 _op.kernel(_exp2_grad_x_f32, "float32 float32", "float32")

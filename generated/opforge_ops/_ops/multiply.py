@@ -112,7 +112,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="48dce4bf6598d3eb",
+    digest="ee9542dd0f88a8d5",
 )
 _op.kernel(_multiply_b, "bool bool", "bool")
 _op.kernel(_multiply_i8, "int8 int8", "int8")

@@ -78,7 +78,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="c19a7061cc6bd9e0",
+    digest="121920eb75f61b01",
 )
 _op.kernel(_negative_i8, "int8", "int8")
 _op.kernel(_negative_i16, "int16", "int16")

@@ -133,7 +133,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="32fd8b337d0115f9",
+    digest="23f3d3b693808125",
 )
 _op.kernel(_prod_combine_i8, "int8 int8", "int8")
 _op.kernel(_prod_start_i8, "", "int8")

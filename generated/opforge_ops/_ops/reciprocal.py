@@ -215,7 +215,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="bcb1bf09c226becb",
+    digest="9b655d2202b8c47c",
 )
 _op.kernel(_reciprocal_f32, "float32", "float32")
 _op.kernel(_reciprocal_grad_x_f32, "float32 float32", "float32")

@@ -47,7 +47,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="4c799c57913f97e1",
+    digest="02f049cf1ee21907",
 )
 _op.kernel(_round_f32, "float32", "float32")
 _op.kernel(_round_grad_x_f32, "float32", "float32")

@@ -112,7 +112,7 @@ _op = _definition.Definer(
         ("x", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="36debfdad3c87ff4",
+    digest="d0bb08104eae384c",
 )
 _op.kernel(_square_i8, "int8", "int8")
 _op.kernel(_square_i16, "int16", "int16")

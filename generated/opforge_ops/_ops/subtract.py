@@ -87,7 +87,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="d6db462252c5b5f0",
+    digest="dc2b47d86b3f8810",
 )
 _op.kernel(_subtract_i8, "int8 int8", "int8")
 _op.kernel(_subtract_i16, "int16 int16", "int16")

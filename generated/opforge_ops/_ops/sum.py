@@ -122,7 +122,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="7fa380518b7c0a00",
+    digest="a6855987c5e80f8a",
 )
 _op.kernel(_sum_combine_i8, "int8 int8", "int8")
 _op.kernel(_sum_start_i8, "", "int8")

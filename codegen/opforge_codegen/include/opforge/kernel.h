@@ -7,6 +7,7 @@
 #include "complex.h"
 #include "integer.h"
 #include "primitives.h"
+#include "split_complex.h"
 #include "whole_vectors.h"
 #include "wide.h"
 
