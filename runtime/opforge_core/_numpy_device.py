@@ -9,6 +9,7 @@ import numpy.typing as npt
 from opforge_core import _C, _layouts
 from opforge_core._C import Tensor
 from opforge_core._creation import asarray
+from opforge_core._primitives import kernel_input
 
 if TYPE_CHECKING:
     from opforge_core._definition import Signature
@@ -34,10 +35,8 @@ def run_python_kernel(kernel: _C.Kernel, operands: tuple[Tensor, ...]) -> None:
     outputs = list(map(_C.to_array, operands[kernel.inputs :]))
     if outputs[0].ndim > _MOST_BROADCAST_DIMS:
         inputs, outputs = _squeezed(inputs, outputs[0].shape), _squeezed(outputs, outputs[0].shape)
-    # Older NumPy warns of np.float64(array) where the array has axes and one element.
-    inputs = [array.reshape(()) if array.size == 1 else array for array in inputs]
     with np.errstate(all="ignore"):
-        results = kernel.function(*inputs)
+        results = kernel.function(*map(kernel_input, inputs))
         # Copies first: a result may be an input, which an earlier output may overwrite.
         results = [np.array(result) for result in results] if outputs[1:] else [results]
         for output, result in zip(outputs, results, strict=True):

@@ -44,6 +44,11 @@ def pow(base: Array, power: Array) -> Array:
     )
 
 
+def kernel_input(array: Array) -> Array:
+    """Older NumPy warns of np.float64(array) where the array has axes and one element."""
+    return array.reshape(()) if array.size == 1 else array
+
+
 def fall_back(
     function: Callable[..., Array], condition: Array, usual: Array, *operands: Array
 ) -> Array:
@@ -54,7 +59,7 @@ def fall_back(
         columns = [operand[condition] for operand in spread]
         as_bytes = [c.view(np.uint8).reshape(len(c), -1) for c in (*columns, condition[condition])]
         _, first, inverse = np.unique(np.hstack(as_bytes), True, True, axis=0)
-        found = function(*(column[first] for column in columns))
+        found = function(*(kernel_input(column[first]) for column in columns))
         result[condition] = np.broadcast_to(found, first.shape)[inverse.ravel()]
     return result
 
