@@ -12,7 +12,7 @@ import numpy as np
 from peers import FLOATING, OPS, TRANSCENDENTAL, peers
 
 import opforge
-from opforge._parity import balls
+from opforge._parity.oracles import numbers
 from opforge._parity.description import described, resolve
 from opforge._parity.samples import Sampler
 
@@ -54,7 +54,7 @@ def _worst_errors(name: str, dtype: str) -> dict[str, float]:
         if is_outside or not float(info.tiny) <= abs(exact) <= float(info.max):
             continue
         for library, found in results.items():
-            error = float(abs(found[i].item() - exact) / balls.ulp(abs(exact), info.dtype))
+            error = float(abs(found[i].item() - exact) / numbers.ulp(abs(exact), info.dtype))
             worst[library] = max(worst[library], error if error == error else np.inf)
     return worst
 

@@ -54,7 +54,7 @@ def _build(args: argparse.Namespace) -> int:
 def _test(args: argparse.Namespace) -> int:
     from opforge_codegen.testing import run_tests
 
-    return run_tests(args.spec, args.op, args.no_c)
+    return run_tests(args.spec, args.op, args.no_c, args.strict, args.check)
 
 
 def _explain(args: argparse.Namespace) -> int:
@@ -133,6 +133,8 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--no-c", action="store_true", help="use the Python kernels only")
     generate.add_argument("--check", action="store_true", help="write nothing; exit 1 if stale")
     test.add_argument("--op", action="append", default=[], help="test only this op; repeatable")
+    test.add_argument("--check", metavar="ID", help="run only this check, as a report names it")
+    test.add_argument("--strict", action="store_true", help="fail on warnings too")
     explain.add_argument("op", metavar="OP")
     explain.add_argument(
         "spec", type=Path, nargs="?", metavar="SPEC", help="default: ./ops.yaml, then the built-ins"

@@ -1,6 +1,7 @@
 """`opforge test`: building a pack in a temporary folder, and running its generated tests."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from opforge_codegen.analysis import analyse
 from opforge_codegen.diagnostics import CommandError, one_of
 
 
-def run_tests(spec: Path, ops: list[str], no_c: bool) -> int:
+def run_tests(spec: Path, ops: list[str], no_c: bool, strict: bool = False, check: str | None = None) -> int:
     """Tests the named ops, or all of them; returns the exit status."""
     if find_spec("pytest") is None:
         raise CommandError("opforge: error: the generated tests need pytest; `pip install pytest`")
@@ -30,8 +31,13 @@ def run_tests(spec: Path, ops: list[str], no_c: bool) -> int:
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, path))}
         # An empty configuration keeps a surrounding project's options and conftest.py out.
         Path(folder, "pytest.ini").write_text("[pytest]\n")
-        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-        if len(files) > 1 and find_spec("xdist"):
+        flags = ["--no-c"] * no_c + ["--strict"] * strict
+        rerun = shlex.join(["opforge", "test", str(spec), *flags]) + " --op {op} --check {check}"
+        command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", "-p", "no:cacheprovider"]
+        command += ["-p", "opforge._parity.report", f"--rerun={rerun}", "--disable-warnings"]
+        command += ["--continue-on-collection-errors", *["--strict-ops"] * strict]
+        command += [f"--check={check}"] if check else []
+        if len(files) > 1 and not check and find_spec("xdist"):
             command += ["-n", "auto", f"--maxprocesses={len(files)}", "--dist=loadfile"]
         status = subprocess.call([*command, *files], cwd=folder, env=environment)
     return int(status != 0)

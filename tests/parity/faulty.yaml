@@ -154,9 +154,201 @@ ops:
     backward: none
     reference: numpy.mean
 
-  late_guard:
-    doc: softplus, guarded so late that a term of its second derivative underflows.
+  overflowing_tanh:
+    doc: NaN well inside its domain.
     args: [x]
     dtypes: [float32]
-    kernel: x if x > 80 else log1p(exp(x))
+    kernel: (exp(2 * x) - 1) / (exp(2 * x) + 1) if abs(x) > 0.5 else tanh(x)
+    backward: none
+    reference: mpmath.tanh
+    domain: {x: [-100, 100]}
+
+  overflowing_softplus:
+    doc: Infinite at 100, with no reference and no domain.
+    args: [x]
+    dtypes: [float32]
+    kernel: log1p(exp(x))
+    backward: none
+
+  vanishing_far_out:
+    doc: Zero where the square overflows, and the function is 1.
+    args: [x]
+    dtypes: [float32]
+    kernel: x / sqrt(1 + x * x)
+    backward: none
+    reference: parity_references.algebraic_sigmoid
+
+  cancelling_expm1:
+    doc: The kernel cancels, where the function is well conditioned.
+    args: [x]
+    dtypes: [float64]
+    kernel: exp(x) - 1
+    backward: none
+    reference: numpy.expm1
+
+  open_step:
+    doc: Wrong exactly at its threshold.
+    args: [x]
+    params: {threshold: float = 0.5}
+    dtypes: [float32]
+    kernel: 1 if x > threshold else 0
+    backward: none
+    reference: parity_references.step
+
+  one_pass_variance:
+    doc: It cancels on offset data.
+    kind: composite
+    args: [x]
+    dtypes: [float32]
+    kernel: mean(x * x, -1) - mean(x, -1) ** 2
+    reference: parity_references.row_variance
+    domain: {x: [10000, 10001]}
+
+  unshifted_softmax:
+    doc: NaN for large logits.
+    kind: composite
+    args: [x]
+    dtypes: [float64]
+    kernel: exp(x) / sum(exp(x), -1, keepdims=True)
+
+  wrong_length:
+    doc: Right for square matrices only.
+    kind: composite
+    args: [x]
+    dtypes: [float64]
+    kernel: sum(x, -1) / x.shape[0]
+    reference: parity_references.row_mean
+
+  short_sighted:
+    doc: Right for short rows only.
+    kind: reduction
+    args: [x]
+    dtypes: [float32]
+    element: x if position < 1000 else 0
+    combine: left + right
+    backward: none
+    reference: numpy.sum
+
+  max_without_nan:
+    doc: It drops NaN, on either side.
+    kind: reduction
+    args: [x]
+    dtypes: [float32]
+    combine: left if left > right or right != right else right
+    backward: none
+    reference: numpy.max
+
+  max_from_zero:
+    doc: Its start is no identity.
+    kind: reduction
+    args: [x]
+    dtypes: [float32]
+    start: 0
+    combine: maximum(left, right)
+    backward: none
+
+  saturating_sum:
+    doc: Not associative, but only for large terms.
+    kind: reduction
+    args: [x]
+    dtypes: [float64]
+    combine: minimum(left + right, 100000)
+    backward: none
+
+  first_element:
+    doc: Associative, but not commutative.
+    kind: reduction
+    args: [x]
+    dtypes: [int32]
+    combine: left
+    backward: none
+
+  unshared_ties:
+    doc: Each of the largest elements gets the whole gradient.
+    kind: reduction
+    args: [x]
+    dtypes: [float64]
+    combine: maximum(left, right)
+    backward:
+      x: grad if x == result else 0
+
+  product_by_quotient:
+    doc: Its gradient is NaN at a zero.
+    kind: reduction
+    args: [x]
+    dtypes: [float64]
+    start: 1
+    combine: left * right
+    backward:
+      x: grad * result / x
+
+  own_count:
+    doc: It divides by the count of an argument that may have been broadcast.
+    kind: reduction
+    args: [x, y]
+    dtypes: [float64]
+    element: x * y
+    combine: left + right
+    finish: state / count
+    backward:
+      x: grad * y / shapes.count(x.shape, axis)
+      y: none
+
+  unsigned_rate:
+    doc: Its gradient is wrong for a negative parameter.
+    args: [x]
+    params: {a: float = 1.0}
+    dtypes: [float32]
+    kernel: abs(a) * x
+    backward:
+      x: grad * a
+
+  tangled_flags:
+    doc: Right if both flags are set, or neither.
+    args: [x]
+    params: {negated: bool = false, doubled: bool = false}
+    dtypes: [float32]
+    kernel: -2 * x if negated else x
     backward: auto
+    reference: parity_references.scaled
+
+  rough_gradient:
+    doc: A constant of four digits.
+    args: [x]
+    dtypes: [float32]
+    kernel: log2(x)
+    backward:
+      x: grad * 1.443 / x
+
+  gradient_nan_far_out:
+    doc: The value is right at -100, and the gradient NaN.
+    args: [x]
+    dtypes: [float32]
+    kernel: 1 / (1 + exp(-x))
+    backward: auto
+
+  flat_small_branch:
+    doc: The branch is good enough for the value, and has no slope.
+    args: [x]
+    dtypes: [float32]
+    kernel: 1 if abs(x) < 1e-8 else expm1(x) / x
+    backward: auto
+    reference: parity_references.exprel
+    domain: {x: [-10, 10]}
+
+  narrow_window:
+    doc: Its gradient is wrong within 0.001 of 37.
+    args: [x]
+    dtypes: [float64]
+    kernel: x * x
+    backward:
+      x: grad * x if (x - 37) ** 2 < 1e-6 else 2 * grad * x
+
+  scaled_threshold:
+    doc: Its gradient changes at 6, and its kernel at 6.01 times a parameter.
+    args: [x]
+    params: {scale: float = 1.0}
+    dtypes: [float32]
+    kernel: maximum(x - 6.01 * scale, 0)
+    backward:
+      x: grad if x > 6 * scale else 0

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from opforge_codegen.emit.python_data import Code, Construct, source
 from opforge_codegen.language import graph
 from opforge_codegen.language.graph import Named, Node
-from opforge_codegen.language.library import Library, Scope, expression_for
+from opforge_codegen.language.library import Scope, expression_for
 from opforge_codegen.language.tensor_code import Names
-from opforge_codegen.model import Kind, Op
+from opforge_codegen.model import Kind
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,16 @@ def expressions_of(scope: Scope) -> dict[str, Expression]:
         is_uniform = len({expression.root for expression in variants.values()}) == 1
         for variant, expression in variants.items():
             found[key if is_uniform else f"{key}.{variant}"] = expression
-    return found
+    return found | dict(_written_gradients(scope) if op.kind is Kind.ELEMENTWISE else ())
+
+
+def _written_gradients(scope: Scope) -> Iterator[tuple[str, Expression]]:
+    """The tests look for their breakpoints too."""
+    operands = [scope.variable(p.name) for p in scope.op.parameters if p in scope.op.operands]
+    variables = scope.backward_variables(with_settings=False)
+    for name, text in scope.op.backward.formulas.items():
+        root = scope.resolve(text, "backward", variables)
+        yield f"backward.{name}", Expression([*scope.grads, *scope.results, *operands], root)
 
 
 def _for_category(scope: Scope, category: str) -> Iterator[tuple[str, Expression]]:
@@ -83,56 +92,6 @@ def _fold_stages(scope: Scope, category: str) -> Iterator[tuple[str, Expression]
         "finish": state("state") | single(*count, *(p.name for p in op.scalars)),
     }
     return ((key, stage(key, given)) for key, given in stages.items() if key in op.expressions)
-
-
-def landmarks(expressions: dict[str, Expression], compared: "Comparisons") -> tuple[float, ...]:
-    """Where branches meet: the constants that the expressions, or the ops called, compare with."""
-    found = {
-        sign * float(operand.value)
-        for expression in expressions.values()
-        for node in graph.walk(expression.root)
-        for operand in compared.operands(node)
-        if isinstance(operand, graph.Constant) and isinstance(operand.value, int | float)
-        for sign in (1, -1)
-    }
-    return tuple(sorted(mark for mark in found if 0 < abs(mark) < float("inf") and abs(mark) != 1))
-
-
-class Comparisons:
-    """Finds the ops that branch on how one argument compares with another."""
-
-    def __init__(self, library: Library) -> None:
-        self._library = library
-        self._known: dict[Op, set[str]] = {}
-
-    def operands(self, node: Node) -> list[Node]:
-        """Those that the node compares, itself or within the op that it calls."""
-        if not isinstance(node, graph.Call):
-            return []
-        if _is_test(node):
-            return [operand for operand in node.operands if not _is_test(operand)]
-        if not (names := self._parameters(node.op)):
-            return []
-        pairs = zip(node.op.parameters, node.operands, strict=True)
-        return [operand for parameter, operand in pairs if parameter.name in names]
-
-    def _parameters(self, op: Op) -> set[str]:
-        if op.kind is Kind.ELEMENTWISE and op not in self._known:
-            found = self._known[op] = set()  # one variant may call the op for another
-            categories = dict.fromkeys(dtype.category for dtype in op.dtypes)
-            for category in categories if len(op.operands) > 1 else ():
-                read: dict[Node, set[str]] = {}  # the arguments that each node depends on
-                for node in graph.walk(self._library.body(op, category)):
-                    own = {node.name} if isinstance(node, graph.Variable) else set()
-                    read[node] = own.union(*map(read.__getitem__, node.operands))
-                    names = set[str]().union(*map(read.__getitem__, self.operands(node)))
-                    if len(names) > 1:
-                        found |= names
-        return self._known.get(op, set())
-
-
-def _is_test(node: Node) -> bool:
-    return isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
 
 
 def program(scope: Scope, expression: Expression) -> Construct:

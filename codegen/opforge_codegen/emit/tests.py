@@ -9,16 +9,12 @@ from opforge_codegen.emit.rendering import Output, render
 from opforge_codegen.language.library import Scope
 from opforge_codegen.model import Example, Form, Kind, Op, Parameter, Role
 
-# Their functions take mpmath numbers. opforge/_parity/description.py knows the same modules.
-_HIGH_PRECISION = ("mpmath.", "operator.", "opforge._parity.references.")
-
 
 def emit(pack: PackPlan) -> Iterator[Output]:
     yield render("empty.py.j2", "tests/__init__.py", pack)
-    compared = parity_programs.Comparisons(pack.library)
     for plan in pack.ops:
         op = plan.op
-        description = _describe(plan, pack.library.scope(op), compared)
+        description = _describe(plan, pack.library.scope(op))
         text = source(description, "OP = ")
         used = {"Example": "examples", "Parameter": "parameters", "Program": "programs"}
         classes = ["Op", *(name for name, key in used.items() if description.keywords.get(key))]
@@ -33,10 +29,9 @@ def emit(pack: PackPlan) -> Iterator[Output]:
         )
 
 
-def _describe(plan: OpPlan, scope: Scope, compared: parity_programs.Comparisons) -> Construct:
+def _describe(plan: OpPlan, scope: Scope) -> Construct:
     op, checks = scope.op, scope.op.checks
     expressions = parity_programs.expressions_of(scope)
-    needed = expressions if _needs_expressions(op) else {}
     rules = tuple(result.rule for result in op.results)
     optional = {
         "results": rules if rules != ("same",) else None,
@@ -51,11 +46,9 @@ def _describe(plan: OpPlan, scope: Scope, compared: parity_programs.Comparisons)
         "prepare": checks.prepare,
         "ulp": checks.ulp,
         "domain": checks.domain,
-        "landmarks": op.kind is Kind.ELEMENTWISE
-        and parity_programs.landmarks(expressions, compared),
         "examples": tuple(map(_example, checks.examples)),
         "cases": checks.cases,
-        "programs": {key: parity_programs.program(scope, each) for key, each in needed.items()},
+        "programs": {key: parity_programs.program(scope, each) for key, each in expressions.items()},
     }
     required = {
         "pack": op.pack,
@@ -65,22 +58,6 @@ def _describe(plan: OpPlan, scope: Scope, compared: parity_programs.Comparisons)
         "dtypes": " ".join(dtype.suffix for dtype in op.dtypes),
     }
     return Construct("Op", (), required | {key: value for key, value in optional.items() if value})
-
-
-def _needs_expressions(op: Op) -> bool:
-    """They stand in for a missing reference, and give the tolerance where `ulp` doesn't."""
-    reference, ulp = op.checks.reference, op.checks.ulp
-    if reference is None or op.kind is Kind.VIEW:
-        return reference is None
-    bounded = all(
-        ulp.keys() & ({"complex", "magnitude"} if dtype.category == "complex" else {"real"})
-        for dtype in op.dtypes
-        if any(result.dtype(dtype).is_inexact for result in op.results)
-    )
-    # Where another op calls an elementwise one, a float64 reference won't do.
-    return not bounded or (
-        op.kind is Kind.ELEMENTWISE and not reference.startswith(_HIGH_PRECISION)
-    )
 
 
 def _has_gradient(op: Op, parameter: Parameter) -> bool:
@@ -95,8 +72,9 @@ def _parameter(parameter: Parameter) -> Construct:
         fields += (parameter.role.value,)
     if not parameter.is_tensor:
         fields += (parameter.type,) if parameter.required else (parameter.type, parameter.default)
-    form = {} if parameter.form is Form.SINGLE else {"form": parameter.form.value}
-    return Construct("Parameter", fields, form)
+    form = None if parameter.form is Form.SINGLE else parameter.form.value
+    keywords = {"form": form, "choices": parameter.choices}
+    return Construct("Parameter", fields, {key: value for key, value in keywords.items() if value})
 
 
 def _example(example: Example) -> Construct:

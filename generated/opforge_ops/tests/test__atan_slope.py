@@ -31,6 +31,17 @@ OP = Op(
             },
             ("t_8",),
         ),
+        "backward.x": Program(
+            ("grad", "result", "x"),
+            {
+                "t": ("call", "opforge_ops.multiply", -2, "grad"),
+                "t_2": ("call", "opforge_ops.multiply", "x", "result"),
+                "t_3": ("call", "opforge_ops.multiply", "t_2", "result"),
+                "t_4": ("call", "opforge_ops.conj", "t_3"),
+                "t_5": ("call", "opforge_ops.multiply", "t", "t_4"),
+            },
+            ("t_5",),
+        ),
     },
 )
 

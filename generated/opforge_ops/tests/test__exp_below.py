@@ -20,6 +20,23 @@ OP = Op(
             },
             ("t_2",),
         ),
+        "backward.x": Program(
+            ("grad", "result", "x", "peak"),
+            {
+                "t": ("call", "opforge_ops.conj", "result"),
+                "t_2": ("call", "opforge_ops.multiply", "grad", "t"),
+            },
+            ("t_2",),
+        ),
+        "backward.peak": Program(
+            ("grad", "result", "x", "peak"),
+            {
+                "t": ("call", "opforge_ops.negative", "grad"),
+                "t_2": ("call", "opforge_ops.conj", "result"),
+                "t_3": ("call", "opforge_ops.multiply", "t", "t_2"),
+            },
+            ("t_3",),
+        ),
     },
 )
 

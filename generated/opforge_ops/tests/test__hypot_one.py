@@ -28,6 +28,15 @@ OP = Op(
             },
             ("t_9",),
         ),
+        "backward.x": Program(
+            ("grad", "result", "x"),
+            {
+                "t": ("call", "opforge_ops.divide", "x", "result"),
+                "t_2": ("call", "opforge_ops.conj", "t"),
+                "t_3": ("call", "opforge_ops.multiply", "grad", "t_2"),
+            },
+            ("t_3",),
+        ),
     },
 )
 

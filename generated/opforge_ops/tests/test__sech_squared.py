@@ -34,6 +34,17 @@ OP = Op(
             },
             ("t_3",),
         ),
+        "backward.x": Program(
+            ("grad", "result", "x"),
+            {
+                "t": ("call", "opforge_ops.multiply", -2, "grad"),
+                "t_2": ("call", "opforge_ops.tanh", "x"),
+                "t_3": ("call", "opforge_ops.multiply", "result", "t_2"),
+                "t_4": ("call", "opforge_ops.conj", "t_3"),
+                "t_5": ("call", "opforge_ops.multiply", "t", "t_4"),
+            },
+            ("t_5",),
+        ),
     },
 )
 

@@ -11,7 +11,13 @@ OP = Op(
     parameters=(
         Parameter("x"),
         Parameter("keepdims", "setting", "bool", False),
-        Parameter("ord", "setting", "one_of", "fro"),
+        Parameter(
+            "ord",
+            "setting",
+            "one_of",
+            "fro",
+            choices=("fro", "nuc", 1, -1, 2, -2, float("inf"), float("-inf")),
+        ),
     ),
     dtypes="f32 f64 c64 c128",
     results=("real",),

@@ -39,6 +39,22 @@ OP = Op(
             },
             ("t_11",),
         ),
+        "backward.x1": Program(
+            ("grad", "result", "x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.conj", "x2"),
+                "t_2": ("call", "opforge_ops.multiply", "grad", "t"),
+            },
+            ("t_2",),
+        ),
+        "backward.x2": Program(
+            ("grad", "result", "x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.conj", "x1"),
+                "t_2": ("call", "opforge_ops.multiply", "grad", "t"),
+            },
+            ("t_2",),
+        ),
     },
 )
 

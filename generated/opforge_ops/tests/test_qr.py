@@ -7,7 +7,10 @@ OP = Op(
     pack="opforge_ops",
     name="qr",
     kind="external",
-    parameters=(Parameter("x"), Parameter("mode", "setting", "one_of", "reduced")),
+    parameters=(
+        Parameter("x"),
+        Parameter("mode", "setting", "one_of", "reduced", choices=("reduced", "complete")),
+    ),
     dtypes="f32 f64 c64 c128",
     results=("same", "same"),
     promotion="int_to_float",

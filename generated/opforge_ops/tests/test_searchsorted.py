@@ -10,7 +10,7 @@ OP = Op(
     parameters=(
         Parameter("x1"),
         Parameter("x2"),
-        Parameter("side", "setting", "one_of", "left"),
+        Parameter("side", "setting", "one_of", "left", choices=("left", "right")),
         Parameter("sorter", "int", form="optional"),
     ),
     dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",

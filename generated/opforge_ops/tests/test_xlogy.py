@@ -29,6 +29,32 @@ OP = Op(
             },
             ("t_6",),
         ),
+        "backward.x1": Program(
+            ("grad", "result", "x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.not_equal", "x1", 0),
+                "t_2": ("call", "opforge_ops.not_equal", "x2", 0),
+                "t_3": ("call", "opforge_ops.logical_or", "t", "t_2"),
+                "t_4": ("call", "opforge_ops.log", "x2"),
+                "t_5": ("call", "opforge_ops.conj", "t_4"),
+                "t_6": ("call", "opforge_ops.multiply", "grad", "t_5"),
+                "t_7": ("if", "t_3", "t_6", 0),
+            },
+            ("t_7",),
+        ),
+        "backward.x2": Program(
+            ("grad", "result", "x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.not_equal", "x1", 0),
+                "t_2": ("call", "opforge_ops.not_equal", "x2", 0),
+                "t_3": ("call", "opforge_ops.logical_or", "t", "t_2"),
+                "t_4": ("call", "opforge_ops.divide", "x1", "x2"),
+                "t_5": ("call", "opforge_ops.conj", "t_4"),
+                "t_6": ("call", "opforge_ops.multiply", "grad", "t_5"),
+                "t_7": ("if", "t_3", "t_6", 0),
+            },
+            ("t_7",),
+        ),
     },
 )
 

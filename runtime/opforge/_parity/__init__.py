@@ -10,10 +10,10 @@ from typing import Any
 
 import pytest
 
-from opforge._parity import closed_forms, contracts, derivatives, examples, layouts, values
+from opforge._parity import branches, closed_forms, contracts, derivatives, examples, laws, layouts, values
 from opforge._parity.cases import input_dtypes, ordinary_calls
-from opforge._parity.description import DEVICES, DType, Example, Op, Parameter, Program
-from opforge._parity.numerical import differentiable_calls
+from opforge._parity.description import DEVICES, FOLDS, DType, Example, Op, Parameter, Program
+from opforge._parity.trials import differentiable_calls
 
 __all__ = ["Example", "Op", "Parameter", "Program", "checks"]
 
@@ -59,6 +59,10 @@ def _checks_of(op: Op) -> dict[str, Callable[[], None]]:
         for name, check in _on_each_device(op, dtype):
             found |= {f"{name}-{dtype}-{d}": partial(check, op, dtype, d) for d in DEVICES}
         found[f"agreement-{dtype}-cpu-numpy-meta"] = partial(values.check_devices_agree, op, dtype)
+        if op.kind in FOLDS and dtype in op.declared_dtypes:
+            found[f"laws-{dtype}"] = partial(laws.check_laws, op, dtype)
+    if branches.has_branches(op):
+        found["branches"] = partial(branches.check_branches, op)
     for device in (*DEVICES, "meta"):
         found[f"refusals-{device}"] = partial(contracts.check_refusals, op, device)
     return found

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 import opforge
-from opforge._parity import balls
-from opforge._parity.description import REQUIRED, Array, DType, Op
+from opforge._parity.description import REQUIRED, Array, DType, Op, is_inexact, working_dtype
+from opforge._parity.findings import Mismatch
 from opforge_core import _C
 from opforge_core._plugins.registry import BUILTIN_DEVICES
+
+_SHOWN = 48  # elements of an array
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,30 @@ class Call:
     arrays: Mapping[str, Array]
     settings: Mapping[str, Any]  # the parameters that the call gives
     is_prepared: bool = False  # the arrays have a structure that a change could spoil
+    is_ordinary: bool = True  # the values are near 1 in size
+    is_optional: bool = False  # the harness made it up, so the op may refuse it
+
+    @cached_property
+    def is_pointwise(self) -> bool:
+        """Whether each element of the arrays is a call of its own."""
+        shapes = {array.shape for array in self.arrays.values()}
+        return self.op.kind == "elementwise" and not self.op.setting("shape") and len(shapes) == 1
+
+    @cached_property
+    def working(self) -> DType:
+        """The coarsest real dtype that intermediates are rounded to."""
+        is_narrow = self.compute == np.float16 and self.op.kind == "external"
+        return self.compute if is_narrow else working_dtype(self.compute)
+
+    @cached_property
+    def has_nan(self) -> bool:
+        return any(is_inexact(a.dtype) and np.isnan(a).any() for a in self.arrays.values())
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        """The settings, and the defaults of the others."""
+        defaults = {p.name: p.default for p in self.op.parameters if p.default is not REQUIRED}
+        return defaults | dict(self.settings)
 
     @property
     def result_dtypes(self) -> list[DType]:
@@ -31,6 +58,10 @@ class Call:
 
     def with_arrays(self, arrays: Mapping[str, Array]) -> "Call":
         return replace(self, arrays={**self.arrays, **arrays})
+
+    def at(self, rows: Any) -> "Call":
+        """Some of the points of a pointwise call."""
+        return self.with_arrays({name: a.ravel()[rows] for name, a in self.arrays.items()})
 
     def tensors(self, device: str, needing_grad: Sequence[str] = ()) -> dict[str, Any]:
         """They have the arrays' strides, and on the host their memory."""
@@ -61,20 +92,15 @@ class Call:
                 p.name: self.arrays[p.name].astype(p.dtype(self.compute)) for p in self.op.tensors
             }
 
-    def model_values(self) -> dict[str, Any]:
-        defaults = {p.name: p.default for p in self.op.parameters if p.default is not REQUIRED}
-        tensors = {name: balls.to_balls(array) for name, array in self.converted().items()}
-        return {**defaults, **self.settings, **tensors}
-
     def describe(self, index: tuple[int, ...] | None = None) -> str:
-        """With an index into the result, an elementwise call shows only that element's inputs."""
+        """As Python. With an index into the result, an elementwise call shows only that element."""
         arrays = list(self.arrays.values())
         if index is not None and self.op.kind == "elementwise" and not self.op.setting("shape"):
             arrays = [array[index] for array in np.broadcast_arrays(*arrays)]
-        shown = [f"{name}={show(array)}" for name, array in zip(self.arrays, arrays, strict=True)]
+        pairs = zip(self.arrays, arrays, strict=True)
+        shown = [f"{name}=np.{array.dtype.name}({show(array)})" for name, array in pairs]
         shown += [f"{name}={value!r}" for name, value in self.settings.items()]
-        dtypes = ", ".join(dict.fromkeys(array.dtype.name for array in arrays))
-        return f"{self.op.name}({', '.join(shown)})" + (f" with {dtypes} input" if dtypes else "")
+        return f"{self.op.name}({', '.join(shown)})"
 
     def mismatch(
         self,
@@ -84,13 +110,15 @@ class Call:
         expected: object,
         actual: object,
         note: str = "",
-    ) -> AssertionError:
+        subject: str | None = None,
+    ) -> Mismatch:
         position = f" at {list(index)}" if index and self.op.kind != "elementwise" else ""
-        return AssertionError(
-            f"{self.op.name}: wrong {what}{position} on {device}\n"
+        return Mismatch(
+            subject or what,
+            f"wrong {what}{position} on {device}\n"
             f"  input:    {self.describe(index)}\n"
             f"  expected: {show(expected)}\n"
-            f"  actual:   {show(actual)}" + (f"\n  {note}" if note else "")
+            f"  actual:   {show(actual)}" + (f"\n  {note}" if note else ""),
         )
 
     def result_name(self, number: int) -> str:
@@ -108,9 +136,16 @@ def _placed(array: Array, device: str) -> opforge.Tensor:
 
 
 def show(value: object) -> str:
-    if isinstance(value, np.ndarray | np.generic):
-        return repr(value.tolist()) if value.size <= 24 else f"<array of shape {value.shape}>"
-    return str(value)
+    """With the fewest digits that give the same value in its dtype."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return str(value)
+    if value.size > _SHOWN:
+        return f"<shape {value.shape}: {show(value.ravel()[:3])[1:-1]}, ...>"
+    if value.ndim:
+        return f"[{', '.join(show(item) for item in np.asarray(value))}]"
+    if value.dtype.kind == "c":
+        return f"complex({show(value.real)}, {show(value.imag)})"
+    return str(value[()]).replace("nan", "np.nan").replace("inf", "np.inf")
 
 
 def indices(mask: Any) -> list[tuple[int, ...]]:

@@ -1,6 +1,9 @@
-"""Which calls an op is tried with: the entry's `cases`, and those that its kind supplies."""
+"""The shapes and parameters that an op is tried with: its `cases`, and those of its kind."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +18,8 @@ Case = Mapping[str, Any]
 
 ALL_DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]
 
+_MOST_FLAGS = 5
+_LONG_ROW = 300
 _FALLBACKS = {"number": 3, "axis": 0, "axes": 0, "shape": (3, 3), "index": 0}
 
 # A shape, the axis, and whether to set keepdims or include_initial.
@@ -51,8 +56,12 @@ def input_dtypes(op: Op) -> list[DType]:
 @lru_cache(maxsize=16)
 def ordinary_calls(op: Op, dtype: DType) -> list[Call]:
     sampler = Sampler(op.name, dtype.name, "ordinary")
+    return calls_of(op, dtype, _cases(op, sampler), sampler)
+
+
+def calls_of(op: Op, dtype: DType, cases: Iterable[Case], sampler: Sampler) -> list[Call]:
     calls = []
-    for case in _cases(op, sampler):
+    for case in cases:
         settings = {
             p.name: case[p.name] for p in op.parameters if p.name in case and not p.is_tensor
         }
@@ -64,10 +73,19 @@ def ordinary_calls(op: Op, dtype: DType) -> list[Call]:
             if compute.kind == "u" and is_inexact(dtype):
                 # No standard says what a negative float becomes.
                 arrays = {name: np.asarray(abs(array)) for name, array in arrays.items()}
-            valid = flattened(op, resolve(op.prepare)(**op.regrouped(arrays))) if op.prepare else {}
-            arrays |= {name: np.asarray(array, arrays[name].dtype) for name, array in valid.items()}
-            calls.append(Call(op, compute, arrays, settings | forced, bool(valid)))
+            calls.append(prepared(Call(op, compute, arrays, settings | forced)))
     return calls
+
+
+def prepared(call: Call) -> Call:
+    """With the structure that the entry's `prepare` gives its arrays."""
+    op, arrays = call.op, {name: array.copy() for name, array in call.arrays.items()}
+    if not op.prepare:
+        return call
+    with np.errstate(all="ignore"):
+        valid = flattened(op, resolve(op.prepare)(**op.regrouped(arrays)))
+        arrays |= {name: np.asarray(array, arrays[name].dtype) for name, array in valid.items()}
+    return replace(call, arrays=arrays, is_prepared=bool(valid))
 
 
 def pointwise_calls(op: Op, dtype: DType) -> list[Call]:
@@ -78,32 +96,62 @@ def pointwise_calls(op: Op, dtype: DType) -> list[Call]:
     return list({repr(call.settings): call for call in calls}.values())
 
 
-def with_positive_inputs(call: Call) -> Iterator[Call]:
-    """A second try for whole tensors, where one element outside a log or root spoils the rest."""
-    arrays = {
-        name: np.asarray(abs(array))
-        for name, array in call.arrays.items()
-        if array.dtype.kind in "if" and name not in call.op.domain and np.any(array < 0)
-    }
-    if arrays and not call.is_prepared:
-        yield call.with_arrays(arrays)
+def other_settings(call: Call) -> list[Case]:
+    """Each number with the other sign, at 0 and above 1; every mix of flags; and every choice."""
+    op, sampler = call.op, Sampler(call.op.name, "settings")
+    numbers = {p.name: _numbers(op, p, sampler) for p in op.parameters if p.type in ("float", "int")}
+    # With `cases`, an integer is most often a length or an axis that has to fit the shapes.
+    if op.cases and op.kind not in ("elementwise", *FOLDS):
+        numbers = {p.name: numbers[p.name] for p in op.parameters if p.type == "float"}
+    flags = [p.name for p in op.parameters if p.type == "bool"][:_MOST_FLAGS]
+    if op.kind in FOLDS:
+        flags = [name for name in flags if name not in ("keepdims", "include_initial")]
+    changes: list[Case] = [{name: value} for name, values in numbers.items() for value in values]
+    changes += [{p.name: choice} for p in op.parameters for choice in p.choices]
+    lowest = {name: min(values) for name, values in numbers.items() if values}
+    for mix in itertools.product((False, True), repeat=len(flags)):
+        flagged = dict(zip(flags, mix, strict=True))
+        changes += [flagged, flagged | lowest]
+    distinct = {repr(sorted((call.parameters | dict(c)).items())): c for c in changes}
+    distinct.pop(repr(sorted(call.parameters.items())), None)
+    return [{**call.settings, **change} for change in distinct.values()]
 
 
-def integer_end_calls(op: Op, dtype: DType) -> Iterator[Call]:
-    """A fold of large integers, whose state may overflow. Each has one sign, so none cancels."""
-    if op.kind not in FOLDS or dtype.kind not in "iu":
+def _numbers(op: Op, parameter: Parameter, sampler: Sampler) -> list[Any]:
+    low, high = op.domain.get(parameter.name, (-math.inf, math.inf))
+    values: list[Any] = [-2, 0, 1, 5]
+    if parameter.type == "float":
+        small, large = (_between(span, sampler) for span in ((0.25, 0.875), (1.5, 3)))
+        values = [-small, 0.0, large]
+        if math.isfinite(high - low):  # its two halves
+            values += [_between((end, low / 2 + high / 2), sampler) for end in (low, high)]
+    return [value for value in values if low <= value <= high]
+
+
+def other_shapes(call: Call) -> Iterator[Case]:
+    """Unequal axes, a long row and broadcast operands, for an op that may or may not take them."""
+    op, shapes = call.op, {name: array.shape for name, array in call.arrays.items()}
+    if op.kind in FOLDS:
+        for length, axis in ((1100, None), (_LONG_ROW, -1)):
+            shape = (length,) if axis is None else (2, length)
+            yield {**call.settings, "axis": axis} | dict.fromkeys(shapes, shape)
         return
-    sampler, limits = Sampler(op.name, dtype.name, "ends"), np.iinfo(dtype)
-    for call in ordinary_calls(op, dtype):
-        if is_inexact(call.compute):
-            continue
-        for end in filter(None, (limits.min, limits.max)):
-            arrays = {
-                name: sampler.towards(end, dtype, array.shape, op.domain.get(name))
-                for name, array in call.arrays.items()
-                if array.dtype == dtype
-            }
-            yield call.with_arrays(arrays)
+    if not op.cases:
+        has_axis = op.setting("axis") or op.setting("axes")
+        for shape in [(2, 5), (5, 2), *([(2, 3, 4)] if has_axis else [])]:
+            yield {**call.settings, **dict.fromkeys(shapes, shape)}
+        for name in shapes if len(shapes) > 1 else ():
+            for small in ((5,), (2, 1)):
+                yield {**call.settings, **dict.fromkeys(shapes, (2, 5)), name: small}
+        shapes = dict.fromkeys(shapes, (2, 3))
+    first = next(iter(shapes.values()), ())
+    if first and op.kind == "composite" and not op.calls_external and not op.is_exact:
+        longer = {
+            name: tuple(_LONG_ROW if length == first[-1] else length for length in shape)
+            for name, shape in shapes.items()
+        }
+        if all(math.prod(shape) <= 6 * _LONG_ROW for shape in longer.values()):
+            yield {**call.settings, **longer}
 
 
 def _dtype_choices(op: Op, dtype: DType, settings: Case) -> Iterator[tuple[DType, dict[str, Any]]]:
@@ -142,6 +190,8 @@ def _cases(op: Op, sampler: Sampler) -> list[Case]:
             shaped(shape, {**required, "axis": axis} | ({flag: True} if flagged and flag else {}))
             for shape, axis, flagged in layouts + empty
         ]
+        for name in (p.name for p in op.tensors if len(op.tensors) > 1):
+            supplied += [{**supplied[0], name: (4,)}, {**supplied[1], name: (3, 1)}]
         return [*supplied, *([{**supplied[0], **drawn}] if drawn else []), *op.cases]
     if op.cases and (op.kind != "elementwise" or op.setting("shape")):
         return [required | dict(case) for case in op.cases]
@@ -156,9 +206,14 @@ def _drawn(op: Op, parameter: Parameter, sampler: Sampler) -> Any:
     """A value other than the default, which is often one that hides a mistake."""
     if parameter.type == "bool":
         return parameter.default is not True
-    dtype = np.dtype(np.float16 if parameter.type == "float" else np.int64)
-    usual = (0.25, 0.875) if parameter.type == "float" else (2, 4)
-    domain = op.domain.get(parameter.name, usual)
-    if is_inexact(dtype) and not 2.0**-10 < max(map(abs, domain)) < 2.0**10:
-        dtype = np.dtype(np.float32)
-    return sampler.ordinary(dtype, (), domain).item()
+    if parameter.type == "float":
+        return _between(op.domain.get(parameter.name, (0.25, 0.875)), sampler)
+    return sampler.ordinary(np.dtype(np.int64), (), op.domain.get(parameter.name, (2, 4))).item()
+
+
+def _between(ends: tuple[float, float], sampler: Sampler) -> float:
+    """One that the narrowest dtype holds exactly."""
+    low, high = sorted(ends)
+    is_moderate = 2.0**-10 < max(abs(low), abs(high)) < 2.0**10 and high - low > abs(high) / 64
+    dtype = np.dtype(np.float16 if is_moderate else np.float32)
+    return float(sampler.ordinary(dtype, (), (low, high)))

@@ -1,9 +1,10 @@
 """What a generated test file says about its op."""
 
+import math
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from opforge_core._lists import TensorList
-from opforge_core._registration import find_op
+from opforge_core._registration import BUILTIN_PACK, find_op
 
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -48,6 +49,7 @@ class Parameter(NamedTuple):
     type: str = "tensor"
     default: Any = REQUIRED
     form: str = "single"  # or optional, list, variadic
+    choices: tuple[Any, ...] = ()  # of the type one_of
 
     @property
     def is_tensor(self) -> bool:
@@ -94,7 +96,6 @@ class Op:
     prepare: str | None = None
     ulp: Mapping[str, float] = field(default_factory=dict)
     domain: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    landmarks: tuple[float, ...] = ()  # the constants that its kernel compares with
     examples: tuple[Example, ...] = ()
     cases: tuple[Mapping[str, Any], ...] = ()
     programs: Mapping[str, Program] = field(default_factory=dict)  # by "key" or "key.category"
@@ -108,6 +109,43 @@ class Op:
     @property
     def declared(self) -> tuple[Parameter, ...]:
         return self.open_parameters or self.parameters
+
+    @cached_property
+    def is_builtin(self) -> bool:
+        return self.pack == BUILTIN_PACK
+
+    @cached_property
+    def callees(self) -> list["Op"]:
+        """The ops that its expressions call, other than in a backward formula."""
+        forward = (p for key, p in self.programs.items() if not key.startswith("backward"))
+        names = (step[1] for p in forward for step in p.steps.values() if step[0] == "call")
+        return list(map(described, dict.fromkeys(names)))
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether it only moves or picks elements."""
+        return self.kind == "view" or bool(self.ulp and not any(self.ulp.values()))
+
+    @cached_property
+    def has_rounded_constants(self) -> bool:
+        """Whether a kernel may see another number than the entry or the call has, as for 0.1."""
+        steps = (step for program in self.programs.values() for step in program.steps.values())
+        floats = (x for step in steps for x in step if type(x) is float)
+        is_rounded = any(x.as_integer_ratio()[1] > 2**24 for x in floats if math.isfinite(x))
+        return is_rounded or self.setting("float") is not None
+
+    @cached_property
+    def calls_external(self) -> bool:
+        """Whether some of its arithmetic is done by a function that the tests can't see into."""
+        if self.kind == "external":
+            return not self.is_exact
+        return self.kind == "composite" and any(op.calls_external for op in self.callees)
+
+    def expression_inputs(self, values: Mapping[str, Any]) -> list[Any]:
+        """What the dispatcher hands to an expression on whole tensors."""
+        ndim = max(values[p.name].ndim for p in self.tensors if p.role != "int")
+        values = self.regrouped(values)
+        return [_normalised(p.type, values[p.name], ndim) for p in self.declared]
 
     def regrouped(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Values by declared parameter: a closed form's `arrays[0]` and so on become a list."""
@@ -133,9 +171,13 @@ class Op:
     def declared_dtypes(self) -> list[DType]:
         return [np.dtype(_KINDS[name[0]] + name[1:]) for name in self.dtypes.split()]
 
-    def function(self) -> Any:
+    @cached_property
+    def _function(self) -> Any:
         import_module(self.pack)
         return find_op(f"{self.pack}.{self.name}")
+
+    def function(self) -> Any:
+        return self._function
 
     def setting(self, type_name: str) -> Parameter | None:
         return next((p for p in self.parameters if p.type == type_name), None)
@@ -161,6 +203,16 @@ class Op:
         return min((self.ulp[key] for key in keys if key in self.ulp), default=None)
 
 
+def _normalised(type_name: str, value: Any, ndim: int) -> Any:
+    if value is None or type_name not in ("axis", "axes", "shape", "ints", "dtype"):
+        return value
+    if type_name in ("axis", "dtype"):
+        return value % ndim if type_name == "axis" else np.dtype(value)
+    items = value if isinstance(value, tuple) else (value,)
+    return tuple(axis % ndim for axis in items) if type_name == "axes" else items
+
+
+@cache
 def described(qualified_name: str) -> Op:
     """Another op's description, from its own generated test file."""
     pack, name = qualified_name.split(".")
@@ -168,13 +220,15 @@ def described(qualified_name: str) -> Op:
     return op
 
 
+@cache
 def resolve(dotted_name: str) -> Callable[..., Any]:
     function: Callable[..., Any] = pkgutil.resolve_name(dotted_name)
     return function
 
 
+@cache
 def is_high_precision(dotted_name: str | None) -> bool:
-    """Whether a reference takes mpmath numbers. emit/tests.py knows the same modules."""
+    """Whether a reference takes mpmath numbers."""
     if dotted_name is None:
         return False
     known = dotted_name.startswith(("mpmath.", "operator.", "opforge._parity.references."))

@@ -13,14 +13,14 @@ import pytest
 
 import opforge
 from opforge import _runtime_apis
-from opforge._parity import derivatives, forms_of, layouts, values
+from opforge._parity import derivatives, forms_of, inventory, layouts, values
 from opforge._parity.api_probes import PROBES
 from opforge._parity.calls import Call, identical, require_identical
 from opforge._parity.cases import ALL_DTYPES, ordinary_calls
 from opforge._parity.description import Array, DType, Op, described
 from opforge._parity.expectation import Expectation
-from opforge._parity.numerical import differentiable_calls
 from opforge._parity.samples import Sampler
+from opforge._parity.trials import differentiable_calls
 from opforge_core._registration import BUILTIN_PACK, builtin_names
 
 
@@ -70,7 +70,7 @@ def _require_close(call: Call, device: str, actual: list[Array]) -> None:
 
 
 def _check_dtype(op: Op, dtype: DType, device: str) -> None:
-    calls = [call for call in values.value_calls(op, dtype) if _is_available(call, device)]
+    calls = [call for call in inventory.value_calls(op, dtype) if _is_available(call, device)]
     for call in calls:
         _require_close(call, device, call.run(device))
     for call in calls[:2]:
@@ -79,7 +79,7 @@ def _check_dtype(op: Op, dtype: DType, device: str) -> None:
             _require_close(changed, device, changed.run(device))
         if op.has_out:
             _check_out(call, device)
-    special = [call for call in values.special_calls(op, dtype) if _is_available(call, device)]
+    special = [call for call in inventory.special_calls(op, dtype) if _is_available(call, device)]
     if not all(_same(call.run("cpu"), call.run(device)) for call in special):
         values.check_special_agreement(special, "cpu", device)
     smooth = [call for call in differentiable_calls(op, dtype) if _is_available(call, device)]

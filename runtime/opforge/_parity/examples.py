@@ -6,12 +6,12 @@ import mpmath
 import numpy as np
 
 import opforge
-from opforge._parity import balls
 from opforge._parity.calls import Call, identical, indices, parts, require_form
 from opforge._parity.cases import ALL_DTYPES
 from opforge._parity.derivatives import as_array, gradients
 from opforge._parity.description import Array, DType, Example, Op, category, is_inexact
-from opforge._parity.scalar_model import NUMPY_ULP
+from opforge._parity.expectation import NUMPY_ULP
+from opforge._parity.oracles import numbers
 
 _RUN = 17  # meets both the vector body and the tail
 _DEFAULT_ULP = 64
@@ -99,19 +99,19 @@ def _compare(
     for index in indices(~identical(expected, actual)):
         wanted, found = expected[index], actual[index]
         if not is_inexact(actual.dtype) or not _is_close(wanted, found, bounds, signed_zeros):
-            raise call.mismatch(what, device, index, wanted, found)
+            raise call.mismatch(what, device, index, wanted, found, subject=f"example {what}")
 
 
 def _is_close(wanted: Any, found: Any, bounds: dict[str, float], signed_zeros: bool) -> bool:
-    finite = [balls.to_number(part) for part in parts(wanted) if np.isfinite(part)]
-    whole = balls.ulp(mpmath.norm(finite) if finite else 0, wanted.dtype)
+    finite = [numbers.to_number(part) for part in parts(wanted) if np.isfinite(part)]
+    whole = numbers.ulp(mpmath.norm(finite) if finite else 0, wanted.dtype)
     for a, b in zip(parts(wanted), parts(found), strict=True):
         if not (np.isfinite(a) and np.isfinite(b)) or (signed_zeros and a == b == 0):
             if not identical(a, b):
                 return False
             continue
-        error = abs(balls.to_number(a) - balls.to_number(b))
-        units = {"complex": balls.ulp(balls.to_number(a), wanted.dtype), "magnitude": whole}
+        error = abs(numbers.to_number(a) - numbers.to_number(b))
+        units = {"complex": numbers.ulp(numbers.to_number(a), wanted.dtype), "magnitude": whole}
         if any(error > limit * units[key] for key, limit in bounds.items()):
             return False
     return True

@@ -1,28 +1,35 @@
-"""What a call should give, and how far from that each element may be."""
+"""What a call should give, and the verdict on each element that it did give."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import mpmath
 import numpy as np
 
-from opforge._parity import balls, cuts
-from opforge._parity.balls import Ball, Number, UninformativeError
-from opforge._parity.calls import Call, indices, parts, require_form
-from opforge._parity.description import Array, DType, category, is_high_precision, is_inexact
-from opforge._parity.scalar_model import NUMPY_ULP, ScalarModel, reference_function
-from opforge._parity.tensor_model import TensorModel, Values, as_array, each_element
+from opforge._parity import findings, limits
+from opforge._parity.calls import Call, require_form, show
+from opforge._parity.description import Array, category, is_inexact, resolve
+from opforge._parity.findings import Mismatch, Reason
+from opforge._parity.oracles import conditioning, numbers, rounding, store
+from opforge._parity.oracles.conditioning import Sway
+from opforge._parity.oracles.numbers import Number, UndefinedError
+from opforge._parity.oracles.sites import Sites, precision
+from opforge._parity.oracles.truth import Truth, true_results, ulps
 
-_BITS = 160
+# The numpy device's allowance, on a function that isn't correctly rounded.
+NUMPY_ULP = 1
 _REFERENCE_ULP = 4  # of float64, for a reference that computes in it
+_MORE_BITS = 2400
+_FLOAT64 = np.dtype(np.float64)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expectation:
     call: Call
-    allows_for_formula: bool = False  # which may cancel where the function is well conditioned
+    _sways: dict[tuple[int, bool], Sway] = field(default_factory=dict)
 
     @cached_property
     def bound(self) -> float | None:
@@ -30,199 +37,322 @@ class Expectation:
         return 0 if op.kind == "view" else op.bound(category(self.call.compute))
 
     @cached_property
-    def results(self) -> list[Array]:
-        """A ball for each element, or None where nothing can be said."""
-        call = self.call
-        with mpmath.workprec(_BITS), np.errstate(all="ignore"):
-            values = call.model_values()
-            if call.op.kind != "elementwise":
-                return self._whole(values)
-            for name, array in call.converted().items():
-                values[name][_beyond_mpmath(array)] = None
-            return each_element(call.op, values, self._point)
+    def reference(self) -> Sites | None:
+        return Sites(self.call, "reference") if self.call.op.reference else None
 
     @cached_property
-    def _model(self) -> ScalarModel:
-        all_inexact = all(map(is_inexact, self.call.result_dtypes))
-        return ScalarModel(self.call.compute, bounds_error=self.bound is None or not all_inexact)
+    def formula(self) -> Sites | None:
+        return Sites(self.call, "formula") if self.call.op.programs else None
 
     @cached_property
-    def _reference(self) -> Any:
-        return self.call.op.reference and reference_function(self.call.op, self.call.compute)
-
-    def _whole(self, values: Values) -> list[Array]:
-        op, compute, model = self.call.op, self.call.compute, TensorModel(self._model)
-        results = model.apply(op, compute, values)
-        if not self.allows_for_formula:
-            return results
-        widen = np.frompyfunc(lambda a, b: a and b and Ball(a.value, max(a.radius, b.radius)), 2, 1)
-        modelled = model.by_expression(op, compute, values)
-        return [as_array(widen(*pair)) for pair in zip(results, modelled, strict=True)]
-
-    def _point(self, operands: list[Ball]) -> list[Ball]:
-        op, compute, dtypes = self.call.op, self.call.compute, self.call.result_dtypes
-        numbers = [ball.value for ball in operands]
-        # Enough bits that 1 + x * x loses nothing of a tiny x, or of the 1 beside a huge one.
-        halves = (half for n in numbers if balls.rank(n) >= 2 for half in (n.real, n.imag))
-        spread = max((abs(balls.exponent(h)) for h in halves if h and abs(h) < np.inf), default=0)
-        bits = _BITS + 2 * spread
-
-        key = f"kernel.{compute}" if f"kernel.{compute}" in op.programs else "kernel"
-
-        def modelled(bits: int) -> list[Ball]:
-            with mpmath.workprec(bits):
-                found = self._model.stage(op, key, compute, operands, dtypes)
-            if any(_is_loose(ball, self._model.working) for ball in found):
-                raise UninformativeError
-            return found
-
-        if not self._reference:
-            # An error bound allows for far more than is lost at the usual precision.
-            return modelled(_BITS if self._model.bounds_error else bits)
-        found = modelled(_BITS) if self.bound is None and op.programs else None
-        with mpmath.workprec(bits):
-            values = cuts.from_positive_side(self._reference, numbers)
-        if found is None:
-            return [Ball(value) for value in values]
-        if any(abs(v - b.value) > b.radius for v, b in zip(values, found, strict=True)):
-            found = modelled(bits)  # a tiny term may have gone unseen
-        return [Ball(value, ball.radius) for value, ball in zip(values, found, strict=True)]
-
-    @cached_property
-    def _rounded(self) -> list[Array]:
-        """Most elements are simply the nearest value, which saves measuring their error."""
-        return [
-            np.array(
-                [balls.nearest(ball.value if ball else 0, dtype) for ball in result.flat], dtype
-            ).reshape(result.shape)
-            for result, dtype in zip(self.results, self.call.result_dtypes, strict=True)
-        ]
+    def truths(self) -> list[Truth] | Reason:
+        """For each result; or why nothing can be said of the call."""
+        call, reference = self.call, self.reference
+        if call.has_nan and reference and reference.is_precise and call.op.kind == "external":
+            return Reason.NAN
+        return store.remembered(call, "values", lambda: true_results(call, reference, self.formula))
 
     def informative_count(self) -> int:
         """Few integers may lie in a function's domain, so for them a NaN counts too."""
-        is_whole = self.call.op.kind == "elementwise" and not any(
-            is_inexact(array.dtype) for array in self.call.arrays.values()
-        )
-        pairs = zip(self.results, self._rounded, strict=True)
-        return min(int(np.sum(_is_known(r) & (np.isfinite(near) | is_whole))) for r, near in pairs)
+        if isinstance(self.truths, Reason):
+            return 0
+        is_whole = not any(is_inexact(array.dtype) for array in self.call.arrays.values())
+        masks = ((t.reason == 0) & (np.isfinite(t.value) | is_whole) for t in self.truths)
+        return min((int(mask.sum()) for mask in masks), default=0)
 
-    @cached_property
-    def _fallback(self) -> "Expectation | None":
-        """The formula's own error bound is slow to find, and seldom needed."""
-        op = self.call.op
-        applies = op.kind != "elementwise" and op.reference and op.programs and self.bound is None
-        is_untried = is_inexact(self.call.compute) and not self.allows_for_formula
-        return Expectation(self.call, True) if applies and is_untried else None
-
-    def _with_fallback(self, check: Callable[["Expectation"], None]) -> None:
-        try:
-            check(self)
-        except AssertionError:
-            if self._fallback is None:
-                raise
-            check(self._fallback)
+    @property
+    def has_gaps(self) -> bool:
+        if isinstance(self.truths, Reason):
+            return self.truths is Reason.NO_VALUE
+        return any(truth.reason.any() or not np.isfinite(truth.value).all() for truth in self.truths)
 
     def check(self, device: str, actual: list[Array], what: str = "") -> None:
-        self._with_fallback(lambda expectation: expectation._check(device, actual, what))
+        if isinstance(self.truths, Reason):
+            count = sum(result.size for result in actual)
+            findings.current().count("result", count, Counter({self.truths: count}))
+            return
+        if len(actual) != len(self.truths):
+            raise self.call.mismatch("count of results", device, None, len(self.truths), len(actual))
+        offset = 0
+        for number, (truth, found) in enumerate(zip(self.truths, actual, strict=True)):
+            with np.errstate(all="ignore"):
+                _Verdicts(self, number, offset, truth, found, device, what).give()
+            offset += truth.value.size
 
-    def check_agreement(self, on_cpu: list[Array], on_numpy: list[Array]) -> None:
-        self._with_fallback(lambda expectation: expectation._check_agreement(on_cpu, on_numpy))
+    def sway(self, row: int, by_formula: bool, is_exact: bool) -> Sway:
+        """Of the point, or else of the whole call. For an exact result, ties are meant as ties."""
+        call = self.call
+        key = row if call.is_pointwise else -1, is_exact
+        if key not in self._sways:
+            sites = self.formula if by_formula else self.reference
+            assert sites is not None
+            site = sites[row]
 
-    def _check(self, device: str, actual: list[Array], what: str) -> None:
-        for number, (result, found) in enumerate(zip(self.results, actual, strict=True)):
-            name, rounded = self.call.result_name(number) + what, self._rounded[number]
-            require_form(self.call, name, device, (result.shape, rounded.dtype), found)
-            for index in indices(_is_known(result) & (found != rounded)):
-                with mpmath.workprec(_BITS):
-                    fault = self._fault(result[index], found[index], device)
-                if fault is not None:
-                    expected = mpmath.nstr(result[index].value, 20)
-                    raise self.call.mismatch(name, device, index, expected, found[index], fault)
+            def compute() -> Sway:
+                with precision(site.bits):
+                    given = site.function, site.point, site.centre(), call.working
+                    if call.is_pointwise:
+                        moved = 1 if is_exact else conditioning.ULPS
+                        return conditioning.of_point(*given, moved, keeps_jumps=not by_formula)
+                    return conditioning.of_tensors(*given, is_exact, call.op.calls_external)
 
-    def _check_agreement(self, on_cpu: list[Array], on_numpy: list[Array]) -> None:
-        for number, (result, a, b) in enumerate(zip(self.results, on_cpu, on_numpy, strict=True)):
-            name = f"{self.call.result_name(number)} (expected is the numpy device's)"
-            require_form(self.call, name, "cpu", (b.shape, b.dtype), a)
-            for index in indices(_is_known(result) & np.isfinite(a) & np.isfinite(b) & (a != b)):
-                gap = abs(balls.to_number(a[index]) - balls.to_number(b[index]))
-                if not is_inexact(a.dtype) or gap > 3 * self._reach(
-                    result[index], a.dtype, "numpy"
-                ):
-                    raise self.call.mismatch(name, "cpu", index, b[index], a[index])
+            own = call.at([row]) if call.is_pointwise else call
+            self._sways[key] = store.remembered(own, f"sway {is_exact}", compute)
+        return self._sways[key]
 
-    def _fault(self, ball: Ball, actual: Any, device: str) -> str | None:
-        dtype, value = actual.dtype, ball.value
+
+class _Verdicts:
+    """On the elements of one result. A row is a flat position in it."""
+
+    def __init__(
+        self,
+        expectation: Expectation,
+        number: int,
+        offset: int,
+        truth: Truth,
+        actual: Array,
+        device: str,
+        what: str,
+    ) -> None:
+        self._expectation, self._call = expectation, expectation.call
+        self._number, self._offset, self._device = number, offset, device
+        self._name = self._call.result_name(number) + what
+        self._shape, self._found = truth.value.shape, actual
+        self._truth = Truth(*(array.ravel() for array in truth))
+        self._actual = actual.ravel()
+        self._reasons = self._truth.reason.copy()
+        self._findings = findings.current()
+
+    def give(self) -> None:
+        call, truth, reference = self._call, self._truth, self._expectation.reference
+        dtype = call.result_dtypes[min(self._number, len(call.result_dtypes) - 1)]
+        if call.has_nan and reference and reference.is_precise:
+            # Whether mpmath's NaN survives a comparison is luck, so only its presence tells.
+            if self._found.shape != self._shape:
+                return
+            self._reasons[~np.isnan(truth.value)] = Reason.NAN
+        require_form(call, self._name, self._device, (self._shape, dtype), self._found)
         if not is_inexact(dtype):
-            return ""
-        if not mpmath.isfinite(value):
-            # Which part of a complex infinity is what is for `special_values` to say.
-            agrees = dtype.kind == "c" or (mpmath.isnan(value) and np.isnan(actual))
-            return None if agrees else ""
-        if np.isnan(actual):
-            return ""
-        halves = (value.real, value.imag)
-        errors = [_error(half, found) for half, found in zip(halves, parts(actual), strict=False)]
-        whole = balls.ulp(min(abs(value), float(np.finfo(dtype).max)), dtype)
-        limits = self.call.op.ulp if self.call.compute.kind == "c" else {"complex": self.bound or 0}
-        if self.bound is None:
-            measured = [(mpmath.norm(errors), whole, self._reach(ball, dtype, device))]
-            return _first_excess(measured)
-        measured = []
-        slack, extra = self._slack(value), self._extra_ulp(device)
-        if "complex" in limits or "magnitude" not in limits:
-            for error, half in zip(errors, halves, strict=False):
-                unit = balls.ulp(half, dtype)
-                measured.append((error, unit, (limits.get("complex", 0) + extra) * unit + slack))
-        if "magnitude" in limits:
-            allowed = (limits["magnitude"] + extra) * whole + slack
-            measured.append((mpmath.norm(errors), whole, allowed))
-        return _first_excess(measured)
+            self._judge_integers()
+        else:
+            self._judge_where_not_finite()
+            if self._expectation.bound is None:
+                self._judge_by_conditioning()
+            else:
+                self._judge_by_bound(self._expectation.bound)
+        left_out = Counter(map(Reason, self._reasons[self._reasons != 0].tolist()))
+        self._findings.count("result", self._reasons.size, left_out)
 
-    def _reach(self, ball: Ball, dtype: DType, device: str) -> Number:
-        ulps = 1 if self.bound is None else self.bound + self._extra_ulp(device)
-        own = ulps * balls.ulp(abs(ball.value), dtype)
-        return 2 * ball.radius + own + self._slack(ball.value)
+    def _rows(self, mask: Array) -> list[int]:
+        mask = mask & (self._reasons == 0)
+        return limits.plainest_first(self._call, mask) if mask.any() else []
 
-    def _extra_ulp(self, device: str) -> int:
-        return NUMPY_ULP if device == "numpy" and (self.bound or 0) > 0.5 else 0
+    def _index(self, row: int) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(row, self._shape)))
 
-    def _slack(self, value: Number) -> Number:
-        reference = self.call.op.reference
-        if not reference or is_high_precision(reference) or self.bound == 0:
-            return 0
-        return _REFERENCE_ULP * balls.ulp(abs(value), np.dtype(np.float64))
+    def _where(self, row: int) -> str:
+        return self._call.describe(self._index(row))
 
+    def _mismatch(self, row: int, note: str = "") -> Mismatch:
+        expected, actual = self._truth.value[row], self._actual[row]
+        return self._call.mismatch(
+            self._name, self._device, self._index(row), expected, actual, note, "result"
+        )
 
-def _first_excess(measured: list[tuple[Number, Number, Number]]) -> str | None:
-    for error, unit, allowed in measured:
-        if error > allowed:
-            return (
-                f"error:    {float(error / unit):.3g} ulp, of {float(allowed / unit):.3g} allowed"
-            )
-    return None
+    def _sway(self, row: int, is_exact: bool = False) -> tuple[float, bool]:
+        sway = self._expectation.sway(row, bool(self._truth.by_formula[row]), is_exact)
+        output = self._number if self._call.is_pointwise else self._offset + row
+        return float(sway.sizes[output]), bool(sway.is_at_edge[output])
 
+    def _reaches(self, rows: list[int]) -> Iterator[Array]:
+        """How far the formula's rounding can take each of the rows."""
+        call = self._call.at(rows) if self._call.is_pointwise else self._call
+        for reach in rounding.reaches(call, lambda moved: moved.run("numpy")[self._number]):
+            yield reach if call.is_pointwise else reach.ravel()[rows]
 
-def _error(expected: Number, actual: Any) -> Number:
-    if np.isfinite(actual):
-        return abs(balls.to_number(actual) - expected)
-    # An infinity stands for everything from the largest number up.
-    beyond = expected if actual > 0 else -expected
-    return max(0, mpmath.ldexp(1, int(np.finfo(actual.dtype).maxexp)) - beyond)
+    def _evaluated(self, sites: Sites, row: int, more_bits: int = 0) -> Number:
+        with precision(sites[row].bits + more_bits):
+            found = sites[row].centre()[self._number if self._call.is_pointwise else self._offset + row]
+        if found is None:
+            raise UndefinedError
+        return found
 
+    def _judge_integers(self) -> None:
+        """They are exact, unless rounding decides a comparison."""
+        call, rows = self._call, self._rows(self._truth.value != self._actual)
+        if rows and is_inexact(call.compute) and not call.has_nan:
+            if call.op.calls_external or call.op.has_rounded_constants:
+                self._reasons[[r for r in rows if any(self._sway(r, True))]] = Reason.ILL_CONDITIONED
+            if rows := self._rows(self._truth.value != self._actual):
+                reach = next((r for r in self._reaches(rows) if r.all()), None)
+                self._reasons[rows if reach is not None else []] = Reason.ILL_CONDITIONED
+        for row in self._rows(self._truth.value != self._actual):
+            raise self._mismatch(row)
 
-def _is_loose(ball: Ball, working: DType) -> bool:
-    """Whether rounding can change the result so much that a first-order bound means nothing."""
-    if not ball.radius:
+    def _judge_where_not_finite(self) -> None:
+        """The truth, that is."""
+        value, actual = self._truth.value, self._actual
+        differs = ~np.isfinite(value) & (value != actual) & ~(np.isnan(value) & np.isnan(actual))
+        for row in self._rows(differs):
+            if self._expectation.bound is not None or not self._is_near_a_value(row):
+                raise self._mismatch(row)
+            self._reasons[row] = Reason.NO_VALUE
+
+    def _is_near_a_value(self, row: int) -> bool:
+        """An op may fill in a point, such as 0/0, that its reference leaves open."""
+        call, reference = self._call, self._expectation.reference
+        if not call.is_pointwise or reference is None:
+            return not call.is_ordinary and not call.has_nan
+        site = reference[row]
+        with precision(site.bits):
+            for index, number in enumerate(site.point):
+                for side in (1, -1) if numbers.rank(number) == 2 else ():
+                    step = side * conditioning.ULPS * numbers.ulp(number or 2.0**-20, call.working)
+                    moved = [n + step if i == index else n for i, n in enumerate(site.point)]
+                    try:
+                        if numbers.is_finite(site.function(moved)[self._number]):
+                            return True
+                    except UndefinedError:
+                        continue
         return False
-    return bool(ball.radius > max(balls.size(ball.value) / 64, 64 * balls.ulp(0, working)))
 
+    def _judge_by_bound(self, bound: float) -> None:
+        truth, actual, call = self._truth, self._actual, self._call
+        stated = call.op.ulp if call.compute.kind == "c" else {"complex": bound}
+        extra = NUMPY_ULP if self._device == "numpy" and bound > 0.5 else 0
+        slack, reference = np.zeros(actual.shape), self._expectation.reference
+        if bound and reference and not reference.is_precise:  # which may also flush subnormals
+            slack += _REFERENCE_ULP * ulps(truth.value, _FLOAT64) + np.finfo(_FLOAT64).tiny
+        measures = []
+        if "complex" in stated or "magnitude" not in stated:
+            units, limit = truth.units(actual.dtype), stated.get("complex", 0) + extra
+            pairs = zip(truth.errors(actual, units), units, strict=True)
+            measures += [(error, limit + slack / unit) for error, unit in pairs]
+        if "magnitude" in stated:
+            unit = ulps(truth.value, actual.dtype)
+            error = np.hypot.reduce(truth.errors(actual, [unit] * (1 + (actual.dtype.kind == "c"))))
+            measures.append((error, stated["magnitude"] + extra + slack / unit))
+        for error, allowed in measures:
+            for row in self._rows(np.isfinite(truth.value) & ~(error <= allowed)):
+                note = f"error:    {error[row]:.3g} ulp, of {allowed[row]:.3g} allowed by `ulp`"
+                raise self._mismatch(row, note)
+            self._note_worst(np.where(slack < limits.negligible(_FLOAT64) * (slack > 0), 0, error))
 
-def _is_known(result: Array) -> Array:
-    return np.array([ball is not None for ball in result.flat], bool).reshape(result.shape)
+    def _note_worst(self, error: Array) -> None:
+        error = np.where((self._reasons == 0) & np.isfinite(error), error, -1)
+        if error.size and error[row := int(error.argmax())] >= 0:
+            self._findings.note_error("result", float(error[row]), lambda: self._where(row))
 
+    def _judge_by_conditioning(self) -> None:
+        truth, actual, call = self._truth, self._actual, self._call
+        ones = [np.ones(actual.shape)] * (1 + (actual.dtype.kind == "c"))
+        error, size = np.hypot.reduce(truth.errors(actual, ones)), abs(truth.value)
+        unit, negligible = ulps(size, actual.dtype), limits.negligible(call.compute)
+        allowed = unit + conditioning.ULPS * ulps(size, call.working) + negligible
+        if call.op.calls_external:  # LAPACK and its like are accurate in norm
+            allowed += conditioning.ULPS * ulps(np.max(size, initial=0), call.working)
+        is_off = np.isfinite(truth.value) & ~(error <= allowed)
+        if is_off.any():
+            is_beyond = size + allowed >= np.finfo(actual.dtype).max
+            self._reasons[self._rows(is_off & is_beyond & ~np.isfinite(actual))] = Reason.OUT_OF_RANGE
+            self._judge_not_finite(self._rows(is_off & ~np.isfinite(actual)))
+            for row in self._rows(is_off):
+                sway, is_at_edge = self._sway(row)
+                allowed[row] += sway
+                is_decided = error[row] <= allowed[row] and sway > limits.UNINFORMATIVE * size[row]
+                if is_decided or (is_at_edge and not call.is_pointwise):
+                    self._reasons[row] = Reason.ILL_CONDITIONED
+            if rows := self._rows(is_off & ~(error <= allowed)):
+                self._judge_lost_digits(rows, error, allowed, unit)
+        self._note_worst(np.where(error > negligible, error / unit, 0))
 
-def _beyond_mpmath(array: Array) -> Array:
-    if not is_inexact(array.dtype):
-        return np.zeros(array.shape, bool)
-    awkward = [~np.isfinite(half) | (half == 0) & np.signbit(half) for half in parts(array)]
-    return np.asarray(np.any(awkward, axis=0))
+    def _judge_not_finite(self, rows: list[int]) -> None:
+        """Where the truth is finite."""
+        is_extreme = np.broadcast_to(limits.is_extreme(self._call, 0).ravel(), self._actual.shape)
+        is_warned = False
+        for row in rows:
+            if is_warned and is_extreme[row]:
+                self._reasons[row] = Reason.NOT_FINITE
+                continue
+            (sway, is_at_edge), size = self._sway(row), abs(self._truth.value[row])
+            is_singular = is_at_edge or 0 < size < 64 * sway
+            if is_singular and any(np.isinf(reach).all() for reach in self._reaches([row])):
+                self._reasons[row] = Reason.ILL_CONDITIONED
+            elif reason := self._excuse(row):
+                self._reasons[row] = reason
+            elif is_extreme[row]:
+                self._reasons[row], is_warned = Reason.NOT_FINITE, True
+                self._warn("result is not finite", row, 0, f"{self._name} is")
+            else:
+                raise self._mismatch(row)
+
+    def _judge_lost_digits(self, rows: list[int], error: Array, allowed: Array, unit: Array) -> None:
+        """Where the error is more than the function's conditioning explains."""
+        reach = np.zeros(error.shape)
+        if own := [row for row in rows if self._truth.by_formula[row]]:
+            for reach[own] in self._reaches(own):
+                if np.all(error[own] <= allowed[own] + reach[own]):
+                    break
+        reach += self._beside_the_largest()
+        for row in rows:
+            if not error[row] <= allowed[row] + reach[row]:
+                if not (reason := self._excuse(row, allowed[row])):
+                    limit = (allowed[row] + reach[row]) / unit[row]
+                    cause = "rounding" if self._truth.by_formula[row] else "conditioning"
+                    note = f"{error[row] / unit[row]:.3g} ulp, where {cause} explains {limit:.3g}"
+                    raise self._mismatch(row, f"error:    {note}")
+                self._reasons[row] = reason
+            elif error[row] > max(4 * allowed[row], limits.LOST_ULPS * unit[row]):
+                loss = min(error[row] / unit[row], 1 / np.finfo(self._actual.dtype).eps)
+                share = float(loss * np.finfo(self._actual.dtype).eps)
+                self._warn("result loses digits", row, share, f"digits are lost: {self._name} is")
+                if error[row] > limits.UNINFORMATIVE * abs(self._truth.value[row]):
+                    self._reasons[row] = Reason.ALL_DIGITS_LOST
+
+    def _beside_the_largest(self) -> float:
+        """A loss of 1e-22 beside logits of 50 may be 0: that is digits lost, but no failure."""
+        if self._call.is_pointwise or self._call.is_ordinary:
+            return 0
+        inputs = [abs(array).ravel() for array in self._call.arrays.values() if is_inexact(array.dtype)]
+        sizes = np.concatenate([*inputs, np.zeros(1)])
+        largest = np.nanmax([*sizes[sizes <= limits.LARGEST_USUAL], *abs(self._truth.value)])
+        return float(4 * ulps(np.asarray(largest), self._call.working))
+
+    def _warn(self, subject: str, row: int, severity: float, start: str) -> None:
+        found, true = show(self._actual[row]), f"{self._truth.value[row]:.7g}"
+        self._findings.warn(
+            subject, severity, lambda: f"{start} {found} for {true}, at {self._where(row)}"
+        )
+
+    def _excuse(self, row: int, allowed: float = 0) -> Reason | None:
+        """Before a failure: whether the fault may be the oracle's."""
+        expectation, call = self._expectation, self._call
+        sites = expectation.formula if self._truth.by_formula[row] else expectation.reference
+        assert sites is not None
+
+        def is_actual(number: Any) -> bool:
+            return bool(abs(number - mpmath.mpmathify(self._actual[row].item())) <= allowed)
+
+        try:
+            if expectation.formula and "c" in (call.compute.kind, self._actual.dtype.kind):
+                if sites is expectation.formula or call.is_pointwise:
+                    self._evaluated(Sites(call, "cuts"), row)
+            if sites.is_precise:
+                is_cancelled = is_actual(self._evaluated(sites, row, _MORE_BITS))
+                return Reason.ILL_CONDITIONED if is_cancelled else None
+            if call.is_pointwise and expectation.formula and self._may_cancel(row):
+                exact = self._evaluated(expectation.formula, row)
+                return Reason.REFERENCE_DIGITS if exact and is_actual(exact) else None
+        except UndefinedError as error:
+            return error.reason if error.reason is Reason.SIGNED_ZERO else None
+        return None
+
+    def _may_cancel(self, row: int) -> bool:
+        """Whether a formula in float64, as 1 + erf(x) is, could be that far off by itself."""
+        assert self._call.op.reference is not None
+        if isinstance(resolve(self._call.op.reference), np.ufunc):
+            return False
+        sizes = [float(abs(array.flat[row])) for array in self._call.arrays.values()]
+        largest = min(max(1, *sizes), limits.LARGEST_USUAL)
+        gap = abs(self._truth.value[row] - self._actual[row])
+        return bool(gap <= _REFERENCE_ULP * np.finfo(_FLOAT64).eps * largest)

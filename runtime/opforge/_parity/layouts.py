@@ -1,16 +1,18 @@
 """Results don't depend on how the operands lie in memory."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opforge._parity.calls import Call, require_form, require_identical
-from opforge._parity.cases import pointwise_calls
+from opforge._parity.cases import ordinary_calls, pointwise_calls
 from opforge._parity.description import Array, DType, Op
 from opforge._parity.expectation import Expectation
 from opforge._parity.samples import Sampler
-from opforge._parity.values import expectations
+from opforge._parity.values import with_retries
 
 _SHAPE = (35, 67)  # several of the driver's blocks, and no multiple of a vector
 
@@ -40,7 +42,7 @@ def check_layouts(op: Op, dtype: DType, device: str) -> None:
     pointwise = pointwise_calls(op, dtype)
     for call in pointwise:
         _check_elementwise(_filled(call), device)
-    for expectation in [] if pointwise else expectations(op, dtype):
+    for expectation in [] if pointwise else with_retries(ordinary_calls(op, dtype)):
         _check_whole(expectation, device)
 
 
@@ -48,7 +50,7 @@ def _filled(call: Call) -> Call:
     """The call on a matrix of points from the whole range, special ones among them."""
     sampler = Sampler(call.op.name, "layouts")
     dtypes = [array.dtype for array in call.arrays.values()]
-    ranged = sampler.whole_range(dtypes, [None] * len(dtypes), call.op.landmarks)
+    ranged = sampler.whole_range(dtypes, [None] * len(dtypes))
     columns = list(map(np.concatenate, zip(ranged, sampler.special(dtypes), strict=True)))
     rows = sampler.random.integers(len(columns[0]), size=_SHAPE)
     return call.with_arrays({n: c[rows] for n, c in zip(call.arrays, columns, strict=True)})
@@ -100,9 +102,6 @@ def _check_whole(expectation: Expectation, device: str) -> None:
         and all(array.ndim for array in call.arrays.values())
     ):
         spread = {n: np.broadcast_to(array[:1], array.shape) for n, array in call.arrays.items()}
-        repeated = Expectation(call.with_arrays(spread))
-        try:
-            repeated.informative_count()
-        except np.linalg.LinAlgError:
-            return  # equal rows make a matrix singular
-        repeated.check(device, repeated.call.run(device), " for broadcast input")
+        repeated = Expectation(replace(call.with_arrays(spread), is_ordinary=False))
+        with suppress(np.linalg.LinAlgError):  # equal rows make a matrix singular
+            repeated.check(device, repeated.call.run(device), " for broadcast input")

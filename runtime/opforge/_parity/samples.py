@@ -30,9 +30,12 @@ class Sampler:
         self, dtype: DType, shape: tuple[int, ...], low: float, high: float, domain: Span = None
     ) -> Array:
         """Sizes from 2**low to 2**high, in any direction."""
-        direction = self._signs(shape) if dtype.kind == "f" else self._turns(shape)
-        values = direction * np.exp2(self.random.uniform(low, high, shape))
-        return self.confined(_cast(values, dtype), domain)
+        return self.sized(dtype, np.exp2(self.random.uniform(low, high, shape)), domain)
+
+    def sized(self, dtype: DType, sizes: Array, domain: Span = None) -> Array:
+        """Values of these sizes, in any direction."""
+        direction = self._signs(sizes.shape) if dtype.kind == "f" else self._turns(sizes.shape)
+        return self.confined(_cast(direction * sizes, dtype), domain)
 
     def towards(self, end: int, dtype: DType, shape: tuple[int, ...], domain: Span = None) -> Array:
         """Integers from half of `end` up to it, the first being `end` itself."""
@@ -61,10 +64,13 @@ class Sampler:
         return chosen
 
     def whole_range(
-        self, dtypes: Sequence[DType], domains: Sequence[Span], landmarks: Sequence[float]
+        self, dtypes: Sequence[DType], domains: Sequence[Span], marks: Sequence[float] = ()
     ) -> list[Array]:
-        """Finite points, a column for each argument: like with like, mixed, and equal."""
-        families = [self._families(dtype, landmarks) for dtype in dtypes]
+        """Finite points, a column for each argument: like with like, mixed, and equal.
+
+        Some lie on and near the marks.
+        """
+        families = [self._families(dtype, marks) for dtype in dtypes]
         count = max(map(len, families), default=0)
         columns = [np.concatenate([own[i % len(own)] for i in range(count)]) for own in families]
         if len(columns) > 1:
@@ -89,7 +95,7 @@ class Sampler:
             return column[: len(leader)]
         return np.where(self.random.random(len(leader)) < 0.75, leader, 0 - leader)
 
-    def _families(self, dtype: DType, landmarks: Sequence[float]) -> list[Array]:
+    def _families(self, dtype: DType, marks: Sequence[float]) -> list[Array]:
         shape = (_FAMILY_SIZE,)
         ordinary = self.ordinary(dtype, shape)
         if dtype.kind == "b":
@@ -104,9 +110,9 @@ class Sampler:
         bits, low, high = int(info.nmant), int(info.minexp), int(info.maxexp) - 2.0**-8
         spans = [(-4, 4), (0, 10), (-bits - 4, 0), (low, high), (low - bits, low + 2)]
         families = [self.scattered(dtype, shape, *span) for span in (*spans, (high - 2, high))]
-        marks = [m for m in (0, 1, -1, 2, 0.5, 8, 1000, *landmarks) if _cast(m, dtype).item() == m]
-        exact = np.resize([*marks, float(info.max), float(info.smallest_subnormal)], shape)
-        near = self.random.choice([1, 1, -1, *landmarks], shape) * (1 + self._small(bits))
+        held = [m for m in (0, 1, -1, 2, 0.5, 8, 1000, -1000, *marks) if _cast(m, dtype).item() == m]
+        exact = np.resize([*held, float(info.max), float(info.smallest_subnormal)], shape)
+        near = self.random.choice([1, 1, -1, *marks], shape) * (1 + self._small(bits))
         families += [ordinary, _cast(exact, dtype), _cast(near, dtype)]
         return families + (self._complex_families(dtype) if dtype.kind == "c" else [])
 

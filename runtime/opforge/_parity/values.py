@@ -1,52 +1,47 @@
 """Results against the reference, at special values, and between devices."""
 
+from collections import Counter
 from functools import lru_cache
 
 import numpy as np
 import pytest
 
+from opforge._parity import findings
 from opforge._parity.calls import Call, indices, parts, require_form
-from opforge._parity.cases import (
-    integer_end_calls,
-    ordinary_calls,
-    pointwise_calls,
-    with_positive_inputs,
-)
+from opforge._parity.cases import pointwise_calls
 from opforge._parity.description import Array, DType, Op, is_inexact, resolve
 from opforge._parity.expectation import Expectation
-from opforge._parity.samples import Sampler
+from opforge._parity.families import with_positive_inputs
+from opforge._parity.findings import Mismatch, Reason
+from opforge._parity.inventory import refused_calls, special_calls, value_calls
 
 _ENOUGH_POINTS = 24
 
 
-def value_calls(op: Op, dtype: DType) -> list[Call]:
-    sampler = Sampler(op.name, dtype.name, "values")
-    calls = [*ordinary_calls(op, dtype), *integer_end_calls(op, dtype)]
-    for call in pointwise_calls(op, dtype):
-        dtypes = [array.dtype for array in call.arrays.values()]
-        domains = [op.domain.get(name) for name in call.arrays]
-        columns = sampler.whole_range(dtypes, domains, op.landmarks)
-        calls.append(call.with_arrays(dict(zip(call.arrays, columns, strict=True))))
-    return calls
-
-
 @lru_cache(maxsize=2)
 def expectations(op: Op, dtype: DType) -> list[Expectation]:
-    found = [Expectation(call) for call in value_calls(op, dtype)]
-    if pointwise_calls(op, dtype):
-        return found
-    spoilt = [e.call for e in found if e.informative_count() < min(r.size for r in e.results)]
+    return with_retries(value_calls(op, dtype))
+
+
+def with_retries(calls: list[Call]) -> list[Expectation]:
+    found = [Expectation(call) for call in calls]
+    spoilt = [e.call for e in found if not (e.call.is_pointwise or e.call.has_nan) and e.has_gaps]
     return found + [Expectation(retry) for call in spoilt for retry in with_positive_inputs(call)]
 
 
 def check_values(op: Op, dtype: DType, device: str) -> None:
     for expectation in expectations(op, dtype):
         expectation.check(device, expectation.call.run(device))
+    if refused := len(refused_calls(op, dtype)):
+        findings.current().count("result", refused, Counter({Reason.REFUSED: refused}))
     count = sum(expectation.informative_count() for expectation in expectations(op, dtype))
-    if count < (_ENOUGH_POINTS if pointwise_calls(op, dtype) else 1):
-        raise AssertionError(
-            f"{op.name}: only {count} of the {dtype} points have a finite, well-conditioned "
-            "result; give the entry a `domain`, or `cases`"
+    # There may be no integer in the domain of an op that only promotes them.
+    is_needed = op.compute_dtype(dtype) in (dtype, None) or not op.domain
+    if is_needed and count < (_ENOUGH_POINTS if pointwise_calls(op, dtype) else 1):
+        raise Mismatch(
+            "too few points",
+            f"only {count} of the {dtype} points have a finite result; "
+            "give the entry a `domain`, or `cases`",
         )
 
 
@@ -59,7 +54,7 @@ def has_special_values(op: Op, dtype: DType) -> bool:
 def check_special_values(op: Op, dtype: DType, device: str) -> None:
     assert op.special_values is not None
     for call in special_calls(op, dtype):
-        values = {**call.model_values(), **call.converted()}
+        values = call.parameters | call.converted()
         with np.errstate(all="ignore"):
             found = resolve(op.special_values)(*(values[p.name] for p in op.operands))
             arrays = found if len(op.results) > 1 else [found]
@@ -67,14 +62,12 @@ def check_special_values(op: Op, dtype: DType, device: str) -> None:
         for number, (wanted, actual) in enumerate(zip(expected, call.run(device), strict=True)):
             for index in indices(~_alike(wanted, actual)):
                 name, note = call.result_name(number), f"expected is from {op.special_values}"
-                raise call.mismatch(name, device, index, wanted[index], actual[index], note)
+                raise call.mismatch(name, device, index, wanted[index], actual[index], note, "special")
 
 
 def check_devices_agree(op: Op, dtype: DType) -> None:
-    for expectation in expectations(op, dtype):
-        call = expectation.call
-        on_cpu, on_numpy = call.run("cpu"), call.run("numpy")
-        expectation.check_agreement(on_cpu, on_numpy)
+    for call in (call for call in value_calls(op, dtype) if call.is_ordinary):
+        on_cpu = call.run("cpu")
         if op.shape_needs_values:
             with pytest.raises(ValueError, match=f"{op.name}.*depends on values"):
                 call.invoke("meta", call.tensors("meta"))
@@ -95,16 +88,6 @@ def check_special_agreement(calls: list[Call], model: str, device: str) -> None:
             for index in indices((beyond | zeros) & ~_alike(wanted, actual)):
                 note = f"expected is from the {model} device"
                 raise call.mismatch("result", device, index, wanted[index], actual[index], note)
-
-
-def special_calls(op: Op, dtype: DType) -> list[Call]:
-    sampler = Sampler(op.name, dtype.name, "special")
-    calls = []
-    for call in pointwise_calls(op, dtype) if is_inexact(dtype) else []:
-        columns = sampler.special([array.dtype for array in call.arrays.values()])
-        confined = map(sampler.confined, columns, map(op.domain.get, call.arrays))
-        calls.append(call.with_arrays(dict(zip(call.arrays, confined, strict=True))))
-    return calls
 
 
 def _alike(a: Array, b: Array) -> Array:

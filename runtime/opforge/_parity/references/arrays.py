@@ -10,7 +10,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge._parity.balls import Number, objects
+from opforge._parity.oracles.numbers import Number, objects
 from opforge._parity.description import Array, DType
 
 Dims = tuple[int, ...]

@@ -9,7 +9,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge._parity.balls import Number, objects
+from opforge._parity.oracles.numbers import Number, objects
 from opforge._parity.description import Array
 from opforge._parity.references.folds import sum
 

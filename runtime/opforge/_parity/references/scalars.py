@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import mpmath
 
-from opforge._parity.balls import Number
+from opforge._parity.oracles.numbers import Number
 
 # exp(-x) is then below any precision in use, and mpmath is slow to say so.
 _NEGLIGIBLE = 10**4

@@ -5,7 +5,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge._parity.balls import Number
+from opforge._parity.oracles.numbers import Number
 from opforge._parity.description import Array
 from opforge._parity.references import folds
 

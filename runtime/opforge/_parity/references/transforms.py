@@ -6,7 +6,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge._parity.balls import objects
+from opforge._parity.oracles.numbers import objects
 from opforge._parity.description import Array, DType
 
 _conj, _real = np.frompyfunc(mpmath.conj, 1, 1), np.frompyfunc(mpmath.re, 1, 1)

@@ -1,32 +1,37 @@
-"""Numbers in high precision, each with a bound on how far a correct kernel may be from it."""
+"""Numbers in high precision, and their relation to the dtypes."""
 
 import math
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import mpmath
 import numpy as np
 
 from opforge._parity.description import CATEGORIES, Array, DType, category, is_inexact
+from opforge._parity.findings import Reason
 
 Number: TypeAlias = Any  # bool, int, mpmath.mpf or mpmath.mpc
-# Far below any subnormal. The cost of mpmath's complex log grows with the exponent.
-_VANISHING = -20_000
-_RANKS = {bool: 0, int: 1, complex: 3, mpmath.mpc: 3}
+Numbers: TypeAlias = Sequence[Number]
+
+# In bits, far beyond any dtype. Some of mpmath's costs grow with the exponent.
+VAST = 20_000
+
+
+class UndefinedError(Exception):
+    """There is nothing to hold the op to at this point."""
+
+    def __init__(self, reason: Reason = Reason.NO_VALUE) -> None:
+        self.reason = reason
+
+
+class Index(int):
+    """A count or position, which is an int64 whatever the op computes in."""
+
+
+_RANKS = {bool: 0, int: 1, Index: 1, complex: 3, mpmath.mpc: 3}
 _KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-_NUMBERS = (bool, int, mpmath.mpf, mpmath.mpc)
-
-
-class UninformativeError(Exception):
-    """A correct kernel could give almost anything here: a pole, an overflow, a doubtful branch."""
-
-
-@dataclass(frozen=True, slots=True)
-class Ball:
-    value: Number
-    radius: Number = 0
-    is_int64: bool = False  # a count or position, whatever the op computes in
+_NUMBERS = frozenset((bool, int, Index, mpmath.mpf, mpmath.mpc))
 
 
 def rank(number: Number) -> int:
@@ -48,14 +53,14 @@ def to_category(number: Number, name: str) -> Number:
     if name == "bool":
         return bool(number != 0)
     if name == "complex":
-        return mpmath.mpc(int(number) if rank(number) == 0 else number)
+        return mpmath.mpc(int(number) if rank(number) < 2 else number)
     if rank(number) == 3:
         # mpmath leaves the real line where a real function has no value.
         number = mpmath.nan if number.imag else number.real
     if name == "real":
-        return mpmath.mpf(int(number) if rank(number) == 0 else number)
-    if not mpmath.isfinite(number):
-        raise UninformativeError
+        return mpmath.mpf(int(number) if rank(number) < 2 else number)
+    if not mpmath.mag(number) < VAST:
+        raise UndefinedError
     return int(number)
 
 
@@ -67,17 +72,26 @@ def wrap(integer: int, dtype: DType) -> int:
 
 def to_dtype(number: Number, dtype: DType) -> Number:
     """The number in the dtype's category; an integer wraps, but a float isn't rounded."""
-    if rank(number) != _KIND_RANKS[dtype.kind]:
+    wanted = _KIND_RANKS[dtype.kind]
+    if _RANKS.get(type(number), 2) != wanted:
         number = to_category(number, category(dtype))
-    if dtype.kind == "c" and -math.inf < mpmath.mag(number) < _VANISHING:
+    if wanted == 3 and -math.inf < mpmath.mag(number) < -VAST:
         return mpmath.mpc(0)
-    return wrap(number, dtype) if dtype.kind in "iu" else number
+    return wrap(number, dtype) if wanted == 1 else number
+
+
+def is_nan(number: Number) -> bool:
+    return bool(number != number)
+
+
+def is_finite(number: Number | None) -> bool:
+    return number is not None and (rank(number) < 2 or bool(mpmath.isfinite(number)))
 
 
 @cache
-def _limits(dtype: DType) -> tuple[int, int, int]:
+def _limits(dtype: DType) -> tuple[int, int]:
     info = np.finfo(dtype)
-    return int(info.nmant), int(info.minexp), int(info.maxexp)
+    return int(info.nmant), int(info.minexp)
 
 
 def exponent(real: Number) -> int:
@@ -86,23 +100,9 @@ def exponent(real: Number) -> int:
 
 
 def ulp(real: Number, dtype: DType) -> Number:
-    fraction_bits, lowest, _ = _limits(dtype)
+    fraction_bits, lowest = _limits(dtype)
     power = max(exponent(real), lowest) if real else lowest
-    return _power_of_two(power - fraction_bits)
-
-
-@lru_cache(maxsize=4096)
-def _power_of_two(power: int) -> Number:
-    return mpmath.ldexp(1, power)
-
-
-def is_well_in_range(number: Number, dtype: DType) -> bool:
-    return bool(mpmath.mag(number) < _limits(dtype)[2] - 1)
-
-
-def overflows(size: Number, dtype: DType) -> bool:
-    fraction_bits, _, highest = _limits(dtype)
-    return bool(abs(size) >= mpmath.ldexp(1 - mpmath.ldexp(1, -fraction_bits - 2), highest))
+    return mpmath.ldexp(1, power - fraction_bits)
 
 
 def size(number: Number) -> Number:
@@ -117,10 +117,10 @@ def nearest(number: Number, dtype: DType) -> Any:
         return dtype.type(complex(number) if dtype.kind == "c" else float(number))
 
 
-def to_balls(values: Any) -> Array:
+def to_numbers(values: Any) -> Array:
     array = np.asarray(values)
-    return objects([Ball(to_number(value)) for value in array.ravel().tolist()], array.shape)
+    return objects(map(to_number, array.ravel().tolist()), array.shape)
 
 
-def objects(items: list[Any], shape: tuple[int, ...]) -> Array:
-    return np.fromiter(items, object, len(items)).reshape(shape)
+def objects(items: Iterable[Any], shape: tuple[int, ...]) -> Array:
+    return np.fromiter(items, object, math.prod(shape)).reshape(shape)

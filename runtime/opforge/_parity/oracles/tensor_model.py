@@ -1,13 +1,14 @@
-"""Ops of every kind on object arrays of balls. None stands for an element that tells nothing."""
+"""Ops of every kind on object arrays of numbers. None stands for an element with no value."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from opforge._parity import balls, closed_forms, folds, primitives, programs, tensor_reference
-from opforge._parity.balls import Ball, UninformativeError
+from opforge._parity import closed_forms
 from opforge._parity.description import (
     CATEGORIES,
     FOLDS,
@@ -19,49 +20,54 @@ from opforge._parity.description import (
     is_high_precision,
     is_inexact,
 )
-from opforge._parity.scalar_model import ScalarModel
+from opforge._parity.findings import Reason
+from opforge._parity.oracles import folds, numbers, primitives, programs, tensor_reference
+from opforge._parity.oracles.numbers import Number, UndefinedError
+from opforge._parity.oracles.scalar_model import ScalarModel
 from opforge_core._rules import joined
 
 _LISTS = ("list", "variadic")
-Values = Mapping[str, Any]  # by parameter: an array of balls, or a setting's value
+Values = Mapping[str, Any]  # by parameter: an array of numbers, or a setting's value
 
 
 def each_element(
-    op: Op, values: Values, function: Callable[[list[Ball]], list[Ball]]
+    op: Op, values: Values, function: Callable[[list[Number]], list[Number]]
 ) -> list[Array]:
     """Applies a scalar function over the op's broadcast operands."""
     arrays = [as_array(values[parameter.name]) for parameter in op.operands]
     given = op.setting("shape")
     shape = np.broadcast_shapes(*(a.shape for a in arrays), values[given.name] if given else ())
-    columns = [np.broadcast_to(array, shape).ravel() for array in arrays]
+    columns = [np.broadcast_to(array, shape).ravel().tolist() for array in arrays]
     rows: list[list[Any]] = []
-    for index in range(int(np.prod(shape))):
+    for index in range(math.prod(shape)):
         operands = [column[index] for column in columns]
         try:
-            if None in operands:
-                raise UninformativeError
+            if any(number is None for number in operands):
+                raise UndefinedError
             rows.append(function(operands))
-        except UninformativeError:
+        except UndefinedError as error:
+            if error.reason.is_refusal:
+                raise
             rows.append([None] * len(op.results))
-    return [balls.objects([row[i] for row in rows], shape) for i in range(len(op.results))]
+    return [numbers.objects((row[i] for row in rows), shape) for i in range(len(op.results))]
 
 
 def as_array(value: Any) -> Array:
     if isinstance(value, np.ndarray):
         return value
-    if value is None or isinstance(value, Ball):
-        return balls.objects([value], ())
-    return balls.to_balls(value)
+    return numbers.objects([None if value is None else numbers.to_number(value)], ())
 
 
+def _has_exact_reference(op: Op) -> bool:
+    return op.reference is not None and (op.kind == "view" or is_high_precision(op.reference))
+
+
+@cache
 def is_precise(op: Op) -> bool:
-    """Whether the model of the op never passes through float64."""
-    if op.kind == "elementwise":
+    """Whether the op, as another one calls it, is modelled without passing through float64."""
+    if op.kind == "elementwise" or (op.is_builtin and _has_exact_reference(op)):
         return True
-    if op.reference:
-        return is_high_precision(op.reference) or op.kind == "view"
-    steps = (step for program in op.programs.values() for step in program.steps.values())
-    return all(is_precise(described(step[1])) for step in steps if step[0] == "call")
+    return all(map(is_precise, op.callees)) if op.programs else _has_exact_reference(op)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,19 +75,20 @@ class TensorModel:
     scalar: ScalarModel
 
     def apply(self, op: Op, compute: DType, values: Values) -> list[Array]:
-        """The tensors in `values` are already of the category that the op computes in."""
+        """A called op. Its tensors are already of the category that it computes in."""
         if op.kind == "elementwise":
             return each_element(op, values, lambda row: self.scalar.apply(op, compute, row))
-        if op.reference:
-            return tensor_reference.apply(op, compute, values, self.scalar)
+        has_nan = any(n != n for p in op.tensors for n in values[p.name].flat)
+        if not op.programs and has_nan and op.bound(category(compute)) == 0:
+            raise UndefinedError(Reason.NAN)  # it may sort, and mpmath's NaN has no place
+        if not op.programs or (op.is_builtin and _has_exact_reference(op) and not has_nan):
+            return tensor_reference.apply(op, compute, values)
         return self.by_expression(op, compute, values)
 
     def by_expression(self, op: Op, compute: DType, values: Values) -> list[Array]:
         if op.kind in FOLDS:
             return folds.apply(op, compute, values, self.scalar)
-        ndim = max(values[p.name].ndim for p in op.tensors if p.role != "int")
-        values = op.regrouped(values)
-        inputs = [_normalised(p.type, values[p.name], ndim) for p in op.declared]
+        inputs = op.expression_inputs(values)
         if op.has_length:
             (length,) = programs.run(op.programs["length"], inputs, self)
             return [
@@ -91,7 +98,8 @@ class TensorModel:
         return list(map(self._convert, found, op.result_dtypes(compute)))
 
     def for_conditions(self) -> "TensorModel":
-        return self
+        scalar = self.scalar.for_conditions()
+        return self if scalar is self.scalar else TensorModel(scalar)
 
     def literal(self, value: Any) -> Any:
         return value
@@ -99,8 +107,8 @@ class TensorModel:
     def select(self, condition: Any, then: Callable[[], Any], other: Callable[[], Any]) -> Any:
         if not isinstance(condition, np.ndarray):
             return then() if condition else other()
-        pick = np.frompyfunc(lambda test, a, b: test and (a if test.value else b), 3, 1)
-        return as_array(pick(condition, self._operand(then()), self._operand(other())))
+        pick = np.frompyfunc(lambda test, a, b: None if test is None else a if test else b, 3, 1)
+        return as_array(pick(condition, as_array(then()), as_array(other())))
 
     def perform(self, action: str, detail: Any, operands: list[Any]) -> Any:
         if action == "static":
@@ -127,41 +135,33 @@ class TensorModel:
             values |= {p.name: joined(values[p.name]) for p in op.tensors if p.form in _LISTS}
             values = closed_forms.flattened(op, values)
             op = closed_forms.closed(op, values)
-        values |= {p.name: self._operand(values[p.name]) for p in op.tensors}
-        compute = self._dtype([values[p.name] for p in op.tensors if p.role not in ("mask", "int")])
+        values |= {p.name: as_array(values[p.name]) for p in op.tensors}
+        promoted = [values[p.name] for p in op.tensors if p.role not in ("mask", "int")]
+        promoted += [as_array(values[p.name]) for p in op.parameters if p.type == "number"]
+        compute = self._dtype(promoted)
         if op.promotion == "int_to_float" and not is_inexact(compute):
             compute = self.scalar.working
-        elif op.promotion == "widen_ints":
+        elif op.promotion == "widen_ints" or not op.tensors:
             compute = op.compute_dtype(compute) or compute
         if (forced := op.setting("dtype")) and values[forced.name] is not None:
             compute = np.dtype(values[forced.name])
         values |= {p.name: self._convert(values[p.name], p.dtype(compute)) for p in op.tensors}
-        return TensorModel(replace(self.scalar, compute=compute)).apply(op, compute, values)
-
-    def _operand(self, value: Any) -> Array:
-        return value if isinstance(value, np.ndarray) else as_array(self.scalar.literal(value))
+        scalar = self.scalar
+        if compute != scalar.compute:
+            scalar = replace(scalar, compute=compute)
+        return TensorModel(scalar).apply(op, compute, values)
 
     def _dtype(self, arrays: list[Array]) -> DType:
         own = CATEGORIES.index(category(self.scalar.compute))
-        found = (balls.rank(ball.value) for array in arrays for ball in array.flat if ball)
+        found = (numbers.rank(n) for array in arrays for n in array.flat if n is not None)
         highest = max(found, default=own)
         return self.scalar.compute if highest == own else self.scalar.dtype_of(highest)
 
     def _convert(self, array: Array, dtype: DType) -> Array:
-        def convert(ball: Ball | None) -> Ball | None:
+        def convert(number: Number | None) -> Number | None:
             try:
-                return ball and self.scalar.convert(ball, dtype)
-            except UninformativeError:
+                return None if number is None else numbers.to_dtype(number, dtype)
+            except UndefinedError:
                 return None
 
-        return balls.objects([convert(ball) for ball in array.flat], array.shape)
-
-
-def _normalised(type_name: str, value: Any, ndim: int) -> Any:
-    """A setting as the dispatcher hands it to an expression."""
-    if value is None or type_name not in ("axis", "axes", "shape", "ints", "dtype"):
-        return value
-    if type_name in ("axis", "dtype"):
-        return value % ndim if type_name == "axis" else np.dtype(value)
-    items = value if isinstance(value, tuple) else (value,)
-    return tuple(axis % ndim for axis in items) if type_name == "axes" else items
+        return numbers.objects(map(convert, array.flat), array.shape)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import mpmath
 
-from opforge._parity.balls import Number, rank, size
+from opforge._parity.oracles.numbers import Number, rank, size
 
 Function = Callable[..., list[Number]]
 

@@ -1,0 +1,92 @@
+"""What a check learns besides its verdict: its worst error, what it left out, and warnings."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+
+class Reason(IntEnum):
+    """Why a point is left out. 0 stands for a point that isn't."""
+
+    text: str
+
+    def __new__(cls, number: int, text: str = "") -> "Reason":
+        reason = int.__new__(cls, number)
+        reason._value_, reason.text = number, text
+        return reason
+
+    NO_VALUE = 1, "no finite value"
+    OUT_OF_RANGE = 2, "beyond the dtype's range"
+    OUTSIDE_DOMAIN = 3, "outside the domain"
+    ILL_CONDITIONED = 4, "the last bits of the input decide it"
+    ALL_DIGITS_LOST = 5, "the formula loses every digit"
+    NOT_FINITE = 6, "not finite at an extreme input"
+    NO_DERIVATIVE = 7, "no derivative"
+    CALLED_KINK = 8, "at the kink of a called op"
+    SIGNED_ZERO = 9, "the sign of a zero decides it"
+    NAN = 10, "mpmath can't follow a NaN"
+    VAST = 11, "too large to evaluate"
+    REFERENCE_RANGE = 12, "the reference leaves float64's range"
+    REFERENCE_DIGITS = 13, "the float64 reference may have lost the digits"
+    REFUSED = 14, "the op or its reference refuses the call"
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether only a model that was asked to look for this gives it."""
+        return self is Reason.CALLED_KINK
+
+
+class Mismatch(AssertionError):
+    """A failed check. Those with one subject are reported as one fault."""
+
+    def __init__(self, subject: str, message: str) -> None:
+        super().__init__(message)
+        self.subject = subject
+
+
+Ranked = tuple[float, str]  # how bad, and the text that says where
+
+
+@dataclass
+class Findings:
+    """Each is by subject, such as "result" or "gradient"."""
+
+    tried: Counter[str] = field(default_factory=Counter)
+    left_out: dict[str, Counter[str]] = field(default_factory=dict)
+    worst: dict[str, Ranked] = field(default_factory=dict)
+    warnings: dict[str, Ranked] = field(default_factory=dict)
+
+    def count(self, subject: str, tried: int, left_out: Counter[Reason]) -> None:
+        self.tried[subject] += tried
+        texts = {reason.text: number for reason, number in left_out.items()}
+        self.left_out.setdefault(subject, Counter()).update(texts)
+
+    def note_error(self, subject: str, ulps: float, where: Callable[[], str]) -> None:
+        if subject not in self.worst or ulps > self.worst[subject][0]:
+            self.worst[subject] = ulps, where()
+
+    def warn(self, subject: str, severity: float, text: Callable[[], str]) -> None:
+        """Only the worst of a subject is kept."""
+        if subject not in self.warnings or severity > self.warnings[subject][0]:
+            self.warnings[subject] = severity, text()
+
+
+_current: ContextVar[Findings | None] = ContextVar("findings", default=None)
+
+
+def current() -> Findings:
+    """Those of the running check. With nobody collecting, they are dropped."""
+    return _current.get() or Findings()
+
+
+@contextmanager
+def collected() -> Iterator[Findings]:
+    findings = Findings()
+    token = _current.set(findings)
+    try:
+        yield findings
+    finally:
+        _current.reset(token)

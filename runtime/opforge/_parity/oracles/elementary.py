@@ -1,0 +1,69 @@
+"""mpmath's elementary functions on Arb, which is 5 to 40 times as fast.
+
+Arb bounds its own error. Where that isn't small, as at a pole or an infinity, mpmath answers.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import flint
+import mpmath
+
+from opforge._parity.findings import Reason
+from opforge._parity.oracles.numbers import VAST, Number, UndefinedError
+
+Function = Callable[[Number], Number]
+
+_GUARD_BITS = 24
+
+
+def _to_mpf(ball: Any) -> Number:
+    mantissa, power = ball.mid().man_exp()
+    return mpmath.mpf((int(mantissa), int(power)))
+
+
+def _on_arb(name: str, method: str | None = None) -> Function:
+    on_mpmath = getattr(mpmath, name)
+    on_real, on_complex = (getattr(kind, method or name) for kind in (flint.arb, flint.acb))
+
+    def function(x: Number) -> Number:
+        if not x or not isinstance(x, mpmath.mpf | mpmath.mpc) or not mpmath.isfinite(x):
+            return on_mpmath(x)
+        bits = mpmath.mp.prec
+        for flint.ctx.prec in (bits + _GUARD_BITS, 2 * bits + _GUARD_BITS):
+            if isinstance(x, mpmath.mpf) and (y := on_real(flint.arb(x))).is_finite():
+                if y.rel_accuracy_bits() >= bits:
+                    return _to_mpf(y)
+            elif (y := on_complex(flint.acb(x))).is_finite() and y.rel_accuracy_bits() >= bits:
+                return mpmath.mpc(_to_mpf(y.real), _to_mpf(y.imag))
+        if mpmath.mag(x) > VAST:
+            raise UndefinedError(Reason.VAST)
+        return on_mpmath(x)
+
+    return function
+
+
+exp, expm1, log, log1p = map(_on_arb, ("exp", "expm1", "log", "log1p"))
+sin, cos, tan, sec = map(_on_arb, ("sin", "cos", "tan", "sec"))
+sinh, cosh, tanh, sech = map(_on_arb, ("sinh", "cosh", "tanh", "sech"))
+asin, acos, atan = map(_on_arb, ("asin", "acos", "atan"))
+asinh, acosh, atanh = map(_on_arb, ("asinh", "acosh", "atanh"))
+sqrt, erf, erfc = map(_on_arb, ("sqrt", "erf", "erfc"))
+sinpi = _on_arb("sinpi", "sin_pi")
+
+
+def log10(x: Number) -> Number:
+    return log(x) / mpmath.ln10
+
+
+def sigmoid(x: Number) -> Number:
+    return 1 / (1 + exp(-x))
+
+
+_NAMES = (
+    *("exp", "expm1", "log", "log1p", "log10", "sqrt", "sigmoid", "erf", "erfc", "sinpi"),
+    *("sin", "cos", "tan", "sec", "asin", "acos", "atan"),
+    *("sinh", "cosh", "tanh", "sech", "asinh", "acosh", "atanh"),
+)
+# For a reference of one argument, by its dotted name.
+STAND_INS: dict[str, Function] = {f"mpmath.{name}": globals()[name] for name in _NAMES}
