@@ -225,7 +225,7 @@ OF_INLINE of_wide of_scaled_exp_wide(of_wide x, of_wide k)
 /* sin(x + quarter_turns pi/2), or NaN if x is too large for its precision to say. */
 OF_OUT_OF_LINE of_wide of_wide_sin_turned(of_wide x, uint32_t quarter_turns)
 {
-    uint32_t digits[OF_WIDE_DIGITS];
+    uint32_t digits[OF_WIDE_DIGITS] = {0}; /* GCC 13 can't see that x.size is positive */
     for (int i = 0; i < x.size; i++)
         digits[i] = of_two_over_pi_bits[i + 1];
     of_wide two_over_pi = of_wide_from(1, -1, digits, x.size, x.size, false);
