@@ -225,3 +225,28 @@ def test_files_move_both_ways(torch, tmp_path):
     torch.save(tensors, path)
     with pytest.raises(ValueError, match=r"torch\.save"):
         opforge.load(path)
+
+
+def test_a_buffer_that_is_a_slice_of_another_is_not_given_the_whole(torch, tmp_path):
+    from safetensors.torch import save_model
+
+    def sliced(lib, whole):
+        model = lib.nn.Module()
+        model.register_buffer("whole", whole)
+        model.register_buffer("part", whole[1:3])
+        return model
+
+    save_model(sliced(torch, torch.arange(4.0)), tmp_path / "model")
+    state, ours = opforge.load(tmp_path / "model"), sliced(opforge, opforge.zeros(4))
+    ours.load_state_dict(state)
+    assert list(state) == ["whole"] and ours.part.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("assign", [False, True])
+@pytest.mark.parametrize("keep_vars", [False, True])
+def test_a_module_loads_pytorchs_tensors(torch, assign, keep_vars):
+    ours, theirs = opforge.nn.Linear(2, 3), torch.nn.Linear(2, 3)
+    ours.load_state_dict(theirs.state_dict(keep_vars=keep_vars), assign=assign)
+    with pytest.raises(RuntimeError, match=r"type mismatch for bias: .*BFloat16"):
+        ours.load_state_dict({"weight": torch.ones(3, 2), "bias": torch.ones(3).bfloat16()})
+    assert ours.weight.tolist() == theirs.weight.tolist() and ours.weight.requires_grad

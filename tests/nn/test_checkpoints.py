@@ -1,6 +1,11 @@
 import json
 import math
 import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,3 +124,134 @@ def test_bad_files_get_a_clear_error(path):
         safetensors.numpy.save_file({"x": np.ones(3)}, path, {"opforge": text})
         with pytest.raises(ValueError, match=problem):
             of.load(path)
+
+
+def test_a_file_from_the_first_release_opens_whole():
+    state = of.load(Path(__file__).parent / "data/written-by-0.1.0.safetensors")
+    assert (
+        state["a"] is state["b"] and state["a"].dtype == of.float32 and state.pop("n") == (3, None)
+    )
+    values = {name: tensor.tolist() for name, tensor in state.items()}
+    assert values == {"a": [[1, 2]], "b": [[1, 2]], "row": [2], "z": [1 + 2j]}
+
+
+def test_metadata_makes_no_tensors(path):
+    safetensors.numpy.save_file({"weight": np.ones(2)}, path, {"quantised": "weight"})
+    assert list(of.load(path)) == ["weight"]
+
+
+def sharing_memory(device="cpu"):
+    model = nn.Sequential(nn.Embedding(3, 2, device=device), nn.Linear(2, 3, False, device))
+    model[1].weight = model[0].weight
+    model.register_buffer("same", model[0].weight.data)
+    return model
+
+
+def test_a_tensor_is_loaded_through_the_one_that_holds_it():
+    model, values = sharing_memory(), of.arange(6.0).reshape((3, 2))
+    model.register_buffer("row", model.same[1])
+    for kept in ("0.weight", "1.weight", "same"):
+        values += 1
+        assert model.load_state_dict({kept: values}) == ([], [])
+        assert model[1].weight.tolist() == values.tolist() and model.row[0] == values[1, 0]
+    assert len(model.load_state_dict({"row": values[0]}, strict=False).missing_keys) == 3
+    with pytest.raises(RuntimeError, match=r'Missing key.*"row"'):
+        model.load_state_dict({"same": values}, assign=True)
+
+
+def test_a_view_with_gaps_loads_nothing_between_them():
+    model, memory = nn.Module(), of.zeros(5)
+    model.register_buffer("even", memory[::2])
+    model.register_buffer("odd", memory[1::2])
+    with pytest.raises(RuntimeError, match=r'Missing key.*"odd"'):
+        model.load_state_dict({"even": of.ones(3)})
+
+
+def test_assigning_keeps_the_ties_that_the_state_leaves_out():
+    model = sharing_memory("meta")
+    model.load_state_dict({"1.weight": of.ones((3, 2))}, assign=True)
+    model.same[0] = 5
+    assert model[0].weight is model[1].weight and model[0].weight[:, 0].tolist() == [5, 1, 1]
+
+
+def test_only_a_regular_file_is_replaced_or_read(path, tmp_path):
+    os.mkfifo(path)
+    (link := tmp_path / "link").symlink_to(path)
+    for call in (of.load, lambda place: of.save({"x": 1}, place)):
+        for place in (path, link):
+            with pytest.raises(OSError, match="needs a regular file"):
+                call(place)
+        with pytest.raises(IsADirectoryError):
+            call(tmp_path)
+    assert path.is_fifo() and set(tmp_path.iterdir()) == {path, link}
+
+
+def test_the_next_save_clears_up_after_a_killed_one(path, tmp_path):
+    program = """if True:
+        import resource, signal, sys, opforge as of
+        save = of.save
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        save({"x": of.ones(10_000)}, sys.argv[1])
+        """
+    of.save({"x": 1}, path)
+    for _ in range(2):
+        assert subprocess.run([sys.executable, "-c", program, path]).returncode == -signal.SIGXFSZ
+        assert of.load(path) == {"x": 1} and len(list(tmp_path.iterdir())) == 2
+    of.save({}, tmp_path / "other")
+    assert set(tmp_path.iterdir()) == {path, tmp_path / "other"}
+
+
+def test_saves_and_loads_at_once_leave_each_other_alone(path, tmp_path):
+    def save_and_load(length):
+        of.save({"x": of.full(length, length)}, path)
+        x = of.load(path)["x"]
+        return x.tolist() == [len(x)] * len(x)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(save_and_load, range(1, 200)))
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.unsanitized  # which needs terabytes of address space
+@pytest.mark.parametrize("spare", [0.5, 1.5])
+def test_a_load_that_is_short_of_memory_works_or_raises_memory_error(path, spare):
+    size = 2**26
+    of.save({"x": of.ones(size, of.uint8)}, path)
+    program = f"""if True:
+        import resource, sys, opforge as of
+        load = of.load
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + {int(spare * size)},) * 2)
+        try:
+            print(load(sys.argv[1])["x"].size)
+        except MemoryError:
+            print("MemoryError")
+        """
+    done = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr) == (str(size) if spare > 1 else "MemoryError", "")
+
+
+def test_an_index_gives_its_shards(tmp_path):
+    def load(places, **options):
+        index = tmp_path / "model.safetensors.index.json"
+        index.write_text(json.dumps({"metadata": {}, "weight_map": places}, **options))
+        return [(name, tensor.tolist()) for name, tensor in of.load(index).items()]
+
+    safetensors.numpy.save_file({"a": np.ones(1), "c": np.zeros(1)}, tmp_path / "1")
+    of.save({"b": of.asarray([2j]), "a": of.zeros(1)}, tmp_path / "2")
+    expected = [("a", [1]), ("b", [2j]), ("c", [0])]
+    assert load({"a": "1", "b": "2", "c": "1"}) == load({"a": "1", "b": "2"}, indent=2) == expected
+    for places, error, problem in (
+        ({"b": "1"}, ValueError, "says that 'b' is in"),
+        ({"b": "2", "c": "1"}, ValueError, "doesn't list 'a'"),
+        ({"a": "3"}, FileNotFoundError, "3"),
+        ({"a": f"../{tmp_path.name}/1"}, ValueError, "outside its folder"),
+        ({"a": str(tmp_path / "1")}, ValueError, "outside its folder"),
+        ({"a": "model.safetensors.index.json"}, ValueError, "not a safetensors file"),
+        ({"a": 1}, ValueError, "nor an index"),
+        (None, ValueError, "nor an index"),
+    ):
+        with pytest.raises(error, match=problem):
+            load(places)

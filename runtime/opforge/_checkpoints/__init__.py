@@ -2,17 +2,15 @@
 
 import json
 import os
-import secrets
-import stat
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors
 import safetensors.numpy
 
+from opforge._checkpoints.reading import read_file, read_index
+from opforge._checkpoints.replacing import replacing
 from opforge._checkpoints.structure import Decoder, Encoder
 
 _KEY = "opforge"
@@ -30,40 +28,42 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
     description = {"format": _FORMAT, "state": encoder.encode(state, ())}
     # "format" and the ties are in the form that PyTorch's tools read.
     metadata = {**encoder.ties, "format": "pt", _KEY: json.dumps(description, allow_nan=False)}
-    with _replacing(Path(path)) as partial:
+    with replacing(Path(path)) as partial:
         try:
             safetensors.numpy.save_file(encoder.arrays, partial, metadata)
         except safetensors.SafetensorError as error:
             raise OSError(f"could not write {path}: {error}") from None
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    target = path.resolve()  # a link stays one
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        partial.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        mode = stat.S_IMODE((target if target.exists() else partial).stat().st_mode)
-        yield partial
-        with partial.open("rb") as written:
-            os.fsync(written.fileno())
-        partial.chmod(mode)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def load(path: str | os.PathLike[str], device: str = "cpu") -> dict[Any, Any]:
-    """What `save` wrote, or the tensors of any other safetensors file, on the device."""
-    metadata, arrays = _read(path)
+    """What `save` wrote, or the tensors of any other safetensors file, on the device.
+
+    The `index.json` of a sharded model gives the tensors of all its shards.
+    """
+    file = Path(path)
+    places = read_index(file)
+    if places is None:
+        return _load_file(file, device)
+    shards = {shard: _load_file(shard, device) for shard in dict.fromkeys(places.values())}
+    state = {}
+    for name, shard in places.items():
+        if name not in shards[shard]:
+            raise ValueError(f"{path} says that '{name}' is in {shard}, but it isn't")
+        state[name] = shards[shard][name]
+    for shard, tensors in shards.items():
+        for name in (name for name in tensors if name not in places):
+            if name in state:
+                raise ValueError(f"{path} doesn't list '{name}', which {shard} and another hold")
+            state[name] = tensors[name]
+    return state
+
+
+def _load_file(path: Path, device: str) -> dict[Any, Any]:
+    metadata, arrays = read_file(path)
     decoder = Decoder(arrays, device)
     if _KEY not in metadata:
-        tensors = {name: decoder.tensor(name) for name in arrays}
-        is_tie = (name for name, kept in metadata.items() if kept in arrays and name != "format")
-        return {name: tensors[metadata[name]] for name in is_tie} | tensors
+        # Other tools note a dropped name there, but alike for a tie, a slice and a user's remark.
+        return {name: decoder.tensor(name) for name in arrays}
     try:
         description = json.loads(metadata[_KEY])
         if (version := description["format"]) == _FORMAT:
@@ -78,25 +78,3 @@ def load(path: str | os.PathLike[str], device: str = "cpu") -> dict[Any, Any]:
         f"{path} has checkpoint format {version!r}, but this opforge reads format {_FORMAT}; "
         "upgrade opforge"
     )
-
-
-def _read(path: str | os.PathLike[str]) -> tuple[dict[str, str], dict[str, Any]]:
-    with open(path, "rb") as file:
-        start = file.read(9)
-    try:
-        with safetensors.safe_open(path, "numpy") as opened:
-            names = opened.offset_keys()
-            kinds = {name: opened.get_slice(name).get_dtype() for name in names}
-            if unknown := [
-                name for name in names if kinds[name].startswith(("BF", "F8_", "F6_", "F4"))
-            ]:
-                raise ValueError(
-                    f"{path}: '{unknown[0]}' is {kinds[unknown[0]]}, which opforge has no dtype "
-                    "for; convert it to float32 before saving"
-                )
-            return opened.metadata() or {}, {n: np.asarray(opened.get_tensor(n)) for n in names}
-    except safetensors.SafetensorError as error:
-        problem = "is truncated or damaged" if start[8:] == b"{" else "is not a safetensors file"
-        if start.startswith((b"PK", b"\x80")) and start[8:] != b"{":
-            problem += "; it looks like a pickle or torch.save, which opforge never reads"
-        raise ValueError(f"{path} {problem} ({error})") from None

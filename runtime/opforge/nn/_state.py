@@ -10,6 +10,7 @@ import numpy as np
 
 from opforge.nn._members import Members
 from opforge.nn._parameter import Parameter
+from opforge.nn._ties import Ties
 from opforge_core import Tensor
 from opforge_core._creation import asarray
 from opforge_core._hooks import RemovableHandle
@@ -104,13 +105,15 @@ class State(Members):
     ) -> IncompatibleKeys:
         """Copy the state into this module's tensors, or with `assign` take its tensors over.
 
-        Unless `strict`, missing and unexpected keys are only returned. If anything fails, the error
-        names every key at fault, and the parameters and buffers are as they were.
+        Unless `strict`, missing and unexpected keys are only returned. A tensor that is loaded
+        through one that it is tied to isn't missing. If anything fails, the error names every key
+        at fault, and the parameters and buffers are as they were.
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"a state dict must be a mapping, not {type(state_dict).__name__}")
         keys, errors = IncompatibleKeys([], []), list[str]()
         metadata = getattr(state_dict, "_metadata", {})
+        ties = Ties(self)
 
         def load(module: State, state: dict[str, Any], prefix: str) -> None:
             local = dict(metadata.get(prefix[:-1], {}))
@@ -120,6 +123,8 @@ class State(Members):
                 if child is not None:
                     inner = f"{prefix}{name}."
                     load(child, {k: v for k, v in state.items() if str(k).startswith(inner)}, inner)
+            if not prefix:
+                ties.settle(keys.missing_keys)
             for hook in list(module._load_state_dict_post_hooks.values()):
                 _require_none(hook(module, keys))
 
@@ -157,17 +162,20 @@ class State(Members):
                 missing_keys += [key] * strict
             elif name == _EXTRA:
                 self.set_extra_state(state_dict[key])
-            elif problem := _misfit(getattr(self, name), state_dict[key], assign):
-                error_msgs.append(f"{problem[0]} for {key}: {problem[1]}.")
             else:
-                self._load_tensor(name, state_dict[key], assign)
+                try:
+                    value = _fitted(getattr(self, name), state_dict[key], assign)
+                except _Misfit as misfit:
+                    error_msgs.append(f"{misfit.args[0]} for {key}: {misfit.args[1]}.")
+                else:
+                    self._load_tensor(name, value, assign)
         for key in state_dict if strict else ():
             name, dot, _ = str(key).removeprefix(prefix).partition(".")
             is_known = self._modules.get(name) is not None if dot else name in expected
             if str(key).startswith(prefix) and not is_known:
                 unexpected_keys.append(key)
 
-    def _load_tensor(self, name: str, value: Any, assign: bool) -> None:
+    def _load_tensor(self, name: str, value: Tensor, assign: bool) -> None:
         target = getattr(self, name)
         if not assign:
             with no_grad():
@@ -176,7 +184,7 @@ class State(Members):
             adopted = value if isinstance(value, Parameter) else Parameter(value, False)
             setattr(self, name, adopted.requires_grad_(target.requires_grad))
         else:
-            setattr(self, name, asarray(value))
+            setattr(self, name, value)
 
 
 def _quoted(key: object) -> str:
@@ -188,18 +196,34 @@ def _require_none(answer: object) -> None:
         raise RuntimeError("a state dict hook must edit its argument in place, and return None")
 
 
-def _misfit(target: Tensor, value: object, assign: bool) -> tuple[str, str] | None:
-    if not isinstance(value, Tensor | np.ndarray):
-        return "type mismatch", f"expected a tensor, but got a {type(value).__name__}"
+class _Misfit(Exception):
+    """Its arguments are the kind of mismatch, and the details."""
+
+
+def _as_tensor(value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if not hasattr(value, "__dlpack__"):
+        raise _Misfit("type mismatch", f"expected a tensor, but got a {type(value).__name__}")
+    try:
+        # PyTorch shares no tensor that requires grad.
+        return asarray(value.detach() if hasattr(value, "detach") else value)
+    except (TypeError, RuntimeError, BufferError) as error:
+        details = f"cannot read this {type(value).__name__} ({error})"
+        raise _Misfit("type mismatch", details) from None
+
+
+def _fitted(target: Tensor, given: object, assign: bool) -> Tensor:
+    value = _as_tensor(given)
     if value.shape != target.shape:
-        return "size mismatch", f"the state has shape {value.shape}, the module {target.shape}"
-    if assign:
-        return None
-    if not np.can_cast(value.dtype, target.dtype, "same_kind"):
-        return "dtype mismatch", f"the state has {value.dtype}, the module {target.dtype}"
-    if (value.device == "meta") != (target.device == "meta"):
-        return "device mismatch", "a meta tensor holds no values; pass assign=True to replace one"
-    return None
+        details = f"the state has shape {value.shape}, the module {target.shape}"
+        raise _Misfit("size mismatch", details)
+    if not assign and not np.can_cast(value.dtype, target.dtype, "same_kind"):
+        raise _Misfit("dtype mismatch", f"the state has {value.dtype}, the module {target.dtype}")
+    if not assign and (value.device == "meta") != (target.device == "meta"):
+        details = "a meta tensor holds no values; pass assign=True to replace one"
+        raise _Misfit("device mismatch", details)
+    return value
 
 
 @contextmanager
@@ -237,10 +261,15 @@ def _seems_to_fit(modules: Mapping[str, State], state: Mapping[str, Any]) -> boo
         members = {**module._saved_tensors()} | {_EXTRA: None}
         names = list(members)[: None if module._overrides("set_extra_state") else -1]
         expected |= {f"{path}.{name}".lstrip("."): members[name] for name in names}
-    return expected.keys() == state.keys() and not any(
-        tensor is not None and _misfit(tensor, state[key], False)
-        for key, tensor in expected.items()
-    )
+    if expected.keys() != state.keys():
+        return False
+    try:
+        for key, tensor in expected.items():
+            if tensor is not None:
+                _fitted(tensor, state[key], False)
+    except _Misfit:
+        return False
+    return True
 
 
 def _extra_states(modules: Mapping[str, State]) -> Iterator[tuple[State, Any]]:
