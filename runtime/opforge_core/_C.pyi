@@ -1,7 +1,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, Self, final
+from typing import Any, Generic, Self, TypeVar, final
 
 import numpy as np
 import numpy.typing as npt
@@ -13,10 +13,18 @@ from opforge_ops import _TensorMembers
 _Dims = tuple[int, ...]
 _Tensors = tuple[Tensor, ...]
 _Gradients = tuple[Tensor | None, ...]
+_T = TypeVar("_T")
 
-grad_mode: ContextVar[bool]
-saved_hooks: ContextVar[tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None]
-anomaly_mode: ContextVar[bool]
+@final
+class Switch(Generic[_T]):
+    def __new__(cls, name: str, default: _T, /) -> Self: ...
+    @property
+    def variable(self) -> ContextVar[list[Any] | None]: ...
+    def get(self) -> _T: ...
+
+grad_mode: Switch[bool]
+saved_hooks: Switch[tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None]
+anomaly_mode: Switch[bool]
 
 class Tensor(TensorMethods, _TensorMembers):
     requires_grad: bool

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Generator
 from contextvars import ContextVar
+from threading import get_ident
 from typing import Any, TypeVar
 
 from opforge_core import _C
@@ -11,46 +12,52 @@ from opforge_core import _C
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
 
-# The values to restore, as nested pairs. They live here and not in the Mode, so that one Mode can
-# be entered by several threads at once.
-_outer_values: ContextVar[Any] = ContextVar("outer_values", default=None)
+# A block's setting is [value, outer setting, thread, whether it has ended], as src/switch.c reads.
+_OUTER, _HAS_ENDED = 1, 3
+
+# The open blocks, as nested pairs. They live here and not in the Mode, so that one Mode can be
+# entered by several threads at once.
+_open_blocks: ContextVar[Any] = ContextVar("open_blocks", default=None)
 
 
-def call_with(
-    variable: ContextVar[Any], value: object, function: Callable[..., R], *args: Any
-) -> R:
-    """Calls with the variable set. Unlike with a `with` block, no Ctrl-C can leave it set."""
+def call_with(switch: "_C.Switch[Any]", value: object, function: Callable[..., R], *args: Any) -> R:
+    """Calls with the switch set. Unlike with a `with` block, no Ctrl-C can leave it set."""
+    variable = switch.variable
     outer = variable.get()
+    setting = [value, outer, get_ident(), False]
     try:
-        variable.set(value)
+        variable.set(setting)
         return function(*args)
     finally:
+        setting[_HAS_ENDED] = True
         variable.set(outer)
 
 
 class Mode:
-    """A context manager, and a decorator, that sets one context variable."""
+    """A context manager, and a decorator, that sets one switch."""
 
-    def __init__(self, variable: ContextVar[Any], value: object) -> None:
-        self._variable = variable
+    def __init__(self, switch: "_C.Switch[Any]", value: object) -> None:
+        self._variable = switch.variable
         self._value = value
 
     def __enter__(self) -> None:
-        _outer_values.set(((self, self._variable.get()), _outer_values.get()))
-        self._variable.set(self._value)
+        setting = [self._value, self._variable.get(), get_ident(), False]
+        _open_blocks.set(((self, setting), _open_blocks.get()))
+        self._variable.set(setting)
 
     def __exit__(self, *exception: object) -> None:
         # Blocks in suspended generators can end out of order.
-        skipped, entries = [], _outer_values.get()
+        skipped, entries = [], _open_blocks.get()
         while entries and entries[0][0] is not self:
             skipped.append(entries[0])
             entries = entries[1]
         if entries:
-            (_, outer), entries = entries
-            self._variable.set(outer)
+            (_, setting), entries = entries
+            setting[_HAS_ENDED] = True
+            self._variable.set(setting[_OUTER])
             for entry in reversed(skipped):
                 entries = (entry, entries)
-            _outer_values.set(entries)
+            _open_blocks.set(entries)
 
     def __call__(self, function: F) -> F:
         def plain(*args: Any, **kwargs: Any) -> Any:

@@ -1,16 +1,15 @@
 """What a Function's forward tells its backward."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from opforge_core._C import Tensor
+from opforge_core._C import Switch, Tensor
 from opforge_core._hooks import describe
 
 # The context whose backward is running, and the way to its saved values. Those are in the node,
 # which owns the context, so a reference from the context would be a cycle.
-running_backward: ContextVar[tuple["FunctionCtx", Callable[[], tuple[Any, ...]]] | None] = (
-    ContextVar("running_backward", default=None)
+running_backward: "Switch[tuple[FunctionCtx, Callable[[], tuple[Any, ...]]] | None]" = Switch(
+    "running_backward", None
 )
 
 

@@ -4,11 +4,11 @@ import importlib
 import pkgutil
 import threading
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from opforge_core import _C
 from opforge_core._plugins.interface import Backend, DeviceError, DType, Kernel, Library
 
 if TYPE_CHECKING:
@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 BUILTIN_DEVICES = ("cpu", "numpy", "meta")
 GROUP = "opforge.backends"
 _FORMAT = 1  # as in opforge_codegen/backends/emit.py
+_SINGLE: dict[str, DType] = {"float64": np.dtype(np.float32), "complex128": np.dtype(np.complex64)}
 
 loaded: dict[str, "Plugin"] = {}
-falls_back = ContextVar("cpu_fallback", default=False)
+falls_back = _C.Switch("cpu_fallback", False)
 ADVICE = "Move the tensors with to_device, or use opforge.backends.cpu_fallback()."
 _loading = threading.RLock()
 
@@ -42,6 +43,12 @@ class Plugin:
             op: (set(_dtypes(dtypes)), *rest) for op, (dtypes, *rest) in tables.OPS.items()
         }
         self._libraries: dict[str, Library] = {}
+
+    def default_for(self, dtype: DType) -> DType:
+        """What stands for a default dtype here: single precision, where there is no double."""
+        single = _SINGLE.get(dtype.name)
+        lacks_double = np.dtype(np.float64) not in self.dtypes and _SINGLE["float64"] in self.dtypes
+        return single if single is not None and lacks_double else dtype
 
     def runs(self, definition: "Definition", signature: "Signature") -> bool:
         facts = definition.facts

@@ -42,17 +42,12 @@ PyObject *tuple_of(void *items, Py_ssize_t count);
 /* Drops `count` references, any of which may be NULL. */
 void release_all(void *items, Py_ssize_t count);
 
-/* Context variables, so that each thread and async task has its own. */
+/* Context variables, so that each thread and async task has its own. See switch.c. */
+extern PyTypeObject SwitchType;
 extern PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var;
 
-/* Borrowed: the context keeps it until the variable is next set. */
-static inline PyObject *context_value(PyObject *variable)
-{
-    PyObject *value = NULL;
-    PyContextVar_Get(variable, NULL, &value); /* fails only on a non-variable */
-    Py_DECREF(value);
-    return value;
-}
+/* Borrowed: the context keeps it until the switch is next set. */
+PyObject *context_value(PyObject *variable);
 
 static inline bool grad_enabled(void) { return context_value(grad_mode_var) == Py_True; }
 

@@ -31,6 +31,7 @@ py.extension_module(
     'saved.c',
     'shape.c',
     'storage.c',
+    'switch.c',
     'tensor.c',
     'tensor_type.c',
     'tree.c',

@@ -179,7 +179,8 @@ static PyMethodDef functions[] = {
 
 static int add_variable(PyObject *module, const char *name, PyObject *fallback, PyObject **variable)
 {
-    return PyModule_AddObjectRef(module, name, *variable = PyContextVar_New(name, fallback));
+    *variable = PyObject_CallFunction((PyObject *)&SwitchType, "sO", name, fallback);
+    return PyModule_AddObjectRef(module, name, *variable);
 }
 
 static int fill_module(PyObject *module)
@@ -192,7 +193,7 @@ static int fill_module(PyObject *module)
     if (dtypes_init() < 0 || tensor_type_init() < 0)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,
-                             &NodeType,  &OperatorType, &FamilyType};
+                             &NodeType,  &OperatorType, &FamilyType, &SwitchType};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)
             return -1;
