@@ -30,7 +30,10 @@ class NamespaceInfo:
             "integral": "int64",
             "indexing": "int64",
         }
-        return {kind: _C.empty((), name, device or "meta").dtype for kind, name in names.items()}
+        usual = {kind: _C.empty((), name, device or "meta").dtype for kind, name in names.items()}
+        if device in loaded:
+            return {kind: loaded[device].default_for(dtype) for kind, dtype in usual.items()}
+        return usual
 
     def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
         """The standard's dtypes, which leave out float16."""

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from opforge_core import _C, _layouts
 from opforge_core._C import Tensor
-from opforge_core._creation import make_operand
+from opforge_core._creation import SEQUENCES, make_operand
 from opforge_core._parameters import index_key
 from opforge_core._plugins.memory import write
 from opforge_core._plugins.registry import loaded
@@ -13,10 +15,32 @@ from opforge_core._registration import builtin_op
 _NAME = "item assignment"
 
 
+def _in_dtype(numbers: Any, dtype: np.dtype[Any]) -> Any:
+    """Integers have no dtype until they meet the target's, which must hold each of them."""
+    try:
+        array = np.array(numbers)
+    except (TypeError, ValueError):
+        return numbers  # for make_operand to refuse
+    if dtype.kind == "b" and array.size:
+        return array
+    if array.dtype.kind in "iu" and dtype.kind in "iu" and array.size:
+        np.array([int(array.min()), int(array.max())], dtype)  # raises if they don't fit
+        return array.astype(dtype)
+    if array.dtype == object or (array.dtype.kind == "f" and dtype.kind in "biu"):
+        # NumPy makes these of integers too, where none of its integer dtypes holds them all.
+        items = np.array(numbers, object)
+        if all(isinstance(item, int | np.integer) for item in items.flat):
+            with np.errstate(over="ignore"):
+                return np.array(list(map(int, items.flat)), dtype).reshape(items.shape)
+        if all(isinstance(item, int | float) for item in items.flat):
+            return items.astype(float)
+    return array
+
+
 def _fill(target: Tensor, value: Any) -> None:
     """As in NumPy, the value may have further leading axes of length 1."""
-    if isinstance(value, list | tuple):
-        value = make_operand(_NAME, "value", value, target.device)
+    if isinstance(value, (np.integer, *SEQUENCES)):
+        value = make_operand(_NAME, "value", _in_dtype(value, target.dtype), target.device)
     extra = getattr(value, "ndim", 0) - target.ndim
     if extra > 0 and tuple(value.shape[:extra]) == (1,) * extra:
         value = value[(*[0] * extra, ...)]

@@ -1,15 +1,20 @@
 """Tensors from other things, and from tensors on other devices."""
 
+from collections import UserList, deque
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import _C
+from opforge_core import _C, _dlpack
 from opforge_core._C import Tensor
 from opforge_core._plugins.memory import write
 from opforge_core._plugins.registry import loaded
 from opforge_core._rules import cast
+
+Array = npt.NDArray[Any]
+SEQUENCES = (list, tuple, range, deque, UserList)
 
 
 def asarray(
@@ -31,8 +36,11 @@ def asarray(
     if isinstance(obj, Tensor):
         tensor, copied = obj, False
     else:
-        array, copied = _read_array(obj, wanted)
+        array, copied = _read_array(obj, wanted, device, copy)
         tensor = _C.from_array(array, "cpu")
+        if wanted is None and device is not None and _C.empty((), bool, device).device in loaded:
+            default = loaded[device].default_for(tensor.dtype)
+            wanted = default if default != tensor.dtype and is_untyped(obj) else None
         if device in ("numpy", "meta"):
             tensor = _C.from_array(array, device)
     moves = device is not None and device != tensor.device
@@ -52,23 +60,56 @@ def asarray(
     return tensor
 
 
+def is_untyped(value: object) -> bool:
+    """Whether it is a Python number or sequences of them, which bring no dtype of their own."""
+    if isinstance(value, SEQUENCES):
+        return all(map(is_untyped, value))
+    return isinstance(value, int | float | complex) and not isinstance(value, np.generic)
+
+
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
-    """A tensor on the memory of any object with `__dlpack__`; `copy` is as for `asarray`."""
+    """A tensor on the memory of any object with `__dlpack__`; `copy` is as for `asarray`.
+
+    With a `device`, memory that the host can't reach is copied by the library that owns it.
+    """
     if isinstance(x, Tensor):
-        x.__dlpack__()  # refuses what no other consumer could have
+        _dlpack.require_exportable(x, device is not None)
+        moves = device not in (None, x.device)
+    else:
+        moves = device is not None and _C.empty((), bool, device).device in loaded
+    if moves and copy is False:
+        raise _dlpack.CopyError(
+            f"from_dlpack: a move to {device!r} needs a copy, and copy is False"
+        )
+    if isinstance(x, Tensor):
         return asarray(x.data, device=device, copy=copy)
-    return asarray(np.from_dlpack(x), device=device, copy=copy)
+    return asarray(_dlpack.read(x, device is not None, copy), device=device)
 
 
-def _read_array(obj: object, dtype: np.dtype[Any] | None) -> tuple[npt.NDArray[Any], bool]:
+def _shared_array(obj: Any) -> tuple[Array, bool]:
+    """An ndarray on the object's memory; or a copy, and True."""
+    if isinstance(obj, np.ndarray) or not hasattr(obj, "__array__"):
+        return np.asarray(obj, copy=False), False
+    with suppress(TypeError):
+        return np.asarray(obj.__array__(copy=False)), False
+    # It takes no `copy`, as in PyTorch. But two copies that are both alive can't overlap.
+    array = np.asarray(obj)
+    return array, array.size > 0 and not np.may_share_memory(array, np.asarray(obj))
+
+
+def _read_array(
+    obj: object, dtype: np.dtype[Any] | None, device: str | None, copy: bool | None
+) -> tuple[Array, bool]:
     """An ndarray that a tensor can wrap, and whether it is known to be a copy."""
     if isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
         raise TypeError("asarray: a masked array would lose its mask; use its filled() first")
-    if not isinstance(obj, int | float | complex | list | tuple | range | np.generic):
-        only_dlpack = hasattr(obj, "__dlpack__") and not hasattr(obj, "__array__")
-        array = np.from_dlpack(obj) if only_dlpack else np.asarray(obj)  # type: ignore[arg-type]
+    if not isinstance(obj, (int, float, complex, np.generic, *SEQUENCES)):
+        if hasattr(obj, "__dlpack__") and not hasattr(obj, "__array__"):
+            array, copied = _dlpack.read(obj, device is not None, copy), bool(copy)
+        else:
+            array, copied = _shared_array(obj) if copy is False else (np.asarray(obj), False)
         if array.dtype.isnative:
-            return array, False
+            return array, copied
         return array.astype(array.dtype.newbyteorder("=")), True
     array = np.array(obj)
     is_castable = array.dtype.kind in "biuf" or all(type(item) is int for item in array.flat)

@@ -4,14 +4,15 @@
 # mypy: disable-error-code="misc"
 
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
 from types import ModuleType
 from typing import Any, SupportsIndex
 
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import _C, _copying
+from opforge_core import _C, _copying, _dlpack, _numpy_protocols
 from opforge_core._assignment import set_item
 from opforge_core._backward import backward
 from opforge_core._C import Tensor
@@ -23,7 +24,7 @@ _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
 class TensorMethods:
-    __array_priority__ = 1000  # so that `ndarray + tensor` is ours to compute
+    __array_priority__ = 1000  # for the libraries that choose by this whose operator runs
 
     def numpy(self: Tensor) -> npt.NDArray[Any]:
         """An ndarray on the same memory. Autograd can't see writes through it."""
@@ -41,6 +42,16 @@ class TensorMethods:
     def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
+    def __array_ufunc__(
+        self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
+    ) -> Any:
+        return _numpy_protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(
+        self: Tensor, function: Any, types: Collection[type], arguments: Any, options: Any
+    ) -> Any:
+        return _numpy_protocols.call_function(function, types, arguments, options)
+
     def __dlpack__(
         self: Tensor,
         /,
@@ -50,20 +61,12 @@ class TensorMethods:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        options: dict[str, Any] = {
-            "stream": stream,
-            "max_version": max_version,
-            "dl_device": dl_device,
-            "copy": copy,
-        }
-        try:
-            array = self.numpy()
-        except (RuntimeError, TypeError) as error:
-            raise _ExportError(str(error)) from None
-        return array.__dlpack__(**{name: v for name, v in options.items() if v is not None})
+        caller = sys._getframe().f_back
+        consumer = caller.f_globals.get("__name__", "") if caller else ""
+        return _dlpack.export(self, stream, max_version, dl_device, copy, consumer)
 
     def __dlpack_device__(self: Tensor) -> tuple[int, int]:
-        return self.data.numpy().__dlpack_device__()
+        return _dlpack.device_of(self)
 
     def __array_namespace__(self: Tensor, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *_API_VERSIONS):
@@ -173,10 +176,6 @@ class TensorMethods:
         `gradient` is the upstream one, which only a real scalar can do without.
         """
         backward(self, (gradient,), retain_graph, create_graph, inputs)
-
-
-class _ExportError(BufferError, RuntimeError):
-    """DLPack asks for a BufferError; `.numpy()` raises a RuntimeError for the same cause."""
 
 
 for _name, _member in vars(TensorMethods).items():

@@ -108,3 +108,41 @@ def test_every_mistake_in_a_spec_is_reported(tmp_path, capsys):
         "did you mean 'dtypes'",
     ):
         assert expected in errors
+
+
+def test_without_float64_the_default_is_float32(site):
+    program = """
+        import numpy as np, opforge as of
+        defaults = of.__array_namespace_info__().default_dtypes(device="toy")
+        made = [of.zeros(1, device="toy"), of.full(1, 0.5, device="toy")]
+        made += [of.asarray([[0.5]], device="toy"), of.nn.Linear(1, 1, device="toy").weight]
+        with of.backends.cpu_fallback():
+            made += [of.linspace(0, 1, 3, device="toy"), of.arange(0.5, device="toy")]
+            typed = [of.zeros(1, float, "toy"), of.full(1, np.float64(1), device="toy")]
+        typed += [of.asarray(np.ones(1), device="toy"), of.asarray([1.0], float, device="toy")]
+        assert {x.dtype for x in made} == {defaults["real floating"]} == {of.float32}
+        assert {x.dtype for x in typed} == {of.float64}
+        assert of.full(1, 2, device="toy").dtype == defaults["integral"] == of.int64
+        """
+    python(site, "-c", textwrap.dedent(program))
+
+
+def test_dlpack_gives_a_copy_to_those_who_ask_for_the_host(site):
+    program = """
+        import numpy as np, pytest, opforge as of
+        x = of.asarray([1, 2], device="toy")[::-1]
+        class Foreign:
+            __dlpack__ = x.__dlpack__
+        assert x.__dlpack_device__() == (12, 0)
+        for source in (x, Foreign()):
+            for copy in (None, True):
+                y = of.from_dlpack(source, device="cpu", copy=copy)
+                assert (y.tolist(), y.device) == ([2, 1], "cpu")
+            y[0] = 7
+            with pytest.raises(BufferError, match="needs a copy"):
+                of.from_dlpack(source, device="cpu", copy=False)
+            with pytest.raises(BufferError, match="isn't in host memory"):
+                of.from_dlpack(source)
+        assert x.tolist() == [2, 1] and of.from_dlpack(np.ones(1), device="toy").device == "toy"
+        """
+    python(site, "-c", textwrap.dedent(program))

@@ -1,4 +1,4 @@
-"""Layers. Their weights are float64 unless a dtype is given, and start as in PyTorch."""
+"""Layers. Their weights are of the device's default float dtype, and start as in PyTorch."""
 
 from collections.abc import Sequence
 

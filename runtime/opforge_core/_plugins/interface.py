@@ -56,6 +56,7 @@ class Backend(ABC):
     """One device. Calls may come from any thread, and must take effect in the order made."""
 
     registration: ModuleType  # the package that `opforge generate` made from the plug-in's YAML
+    dlpack_device = (12, 0)  # its type and number in DLPack; 12 is for types that DLPack lacks
 
     def lacking_dtypes(self) -> Collection[str]:
         """Those of the YAML's dtypes that this hardware turns out not to have."""

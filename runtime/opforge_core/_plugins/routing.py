@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._creation import to_device
+from opforge_core._creation import is_untyped, to_device
 from opforge_core._plugins.interface import UnsupportedError
 from opforge_core._plugins.portable import PORTABLE
 from opforge_core._plugins.registry import ADVICE, falls_back, loaded
@@ -67,6 +67,16 @@ def on_cpu(
     return type(results)(*outs) if outs[1:] else outs[0]
 
 
+def _unset_dtype(definition: "Definition", values: Sequence[Any]) -> str | None:
+    """The op's dtype parameter, if neither it nor an array has chosen the call's dtype."""
+    from opforge_core._definition import ROLES  # which imports this module
+
+    pairs = [(ROLES[p.role], p.name, v) for p, v in zip(definition.parameters, values, strict=True)]
+    if any(role in ("shared", "real") and not is_untyped(value) for role, _, value in pairs):
+        return None
+    return next((name for role, name, value in pairs if role == "dtype" and value is None), None)
+
+
 def divert_from_plugin(
     op: _C.Op,
     signature: "Signature",
@@ -77,6 +87,10 @@ def divert_from_plugin(
 ) -> Any:
     """None if the plug-in runs the call."""
     definition = op._definition
+    default = loaded[device].default_for(signature.dtype)
+    if default != signature.dtype and (name := _unset_dtype(definition, values)):
+        given = {p.name: value for p, value in zip(definition.parameters, values, strict=True)}
+        return op(**given | {name: default}, **({} if out is None else {"out": out}))
     if not must_fall_back(definition, signature, device, operands):
         return None
     named = {
