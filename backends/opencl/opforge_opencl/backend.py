@@ -35,10 +35,12 @@ def _choose_device() -> Any:
 
 class OpenCLBackend(Backend):
     registration = registration
+    dlpack_device = (4, 0)  # kDLOpenCL
 
     def __init__(self) -> None:
         device = _choose_device()
-        self._queue = cl.CommandQueue(cl.Context([device]))
+        self._context = cl.Context([device])  # on Intel's runtime, a queue doesn't keep it alive
+        self._queue = cl.CommandQueue(self._context)
         self._process = os.getpid()
         self._programs: dict[Hashable, Program] = {}
         self._has_double = bool(device.double_fp_config) and not os.environ.get(

@@ -109,6 +109,12 @@ def test_overlap_casts_and_copies():
         assert (duplicate.device, duplicate[0, 1].item(), a[1, 0].item()) == ("opencl", 16, 15)
 
 
+def test_dlpack_names_the_device_and_copies_to_the_host():
+    x = on_device([1, 2])
+    assert x.__dlpack_device__() == (4, 0)
+    assert of.from_dlpack(x, device="cpu").numpy().tolist() == [1, 2]
+
+
 def test_long_sums_and_threads():
     x = of.full((2**20, 2), 0.1, of.float32, "opencl")
     np.testing.assert_allclose(x.sum(0).tolist(), 104857.6, rtol=3e-7)
@@ -124,6 +130,9 @@ def test_a_device_without_double_precision():
         (abs(of.sin(x)).max() + of.log1p(x).real.mean()).backward()
         assert of.supported_dtypes("log", "opencl") == (of.float32, of.complex64)
         assert of.isfinite(x.grad).all() and x.to_device("cpu").astype(complex).shape == (3,)
+        defaults = of.__array_namespace_info__().default_dtypes(device="opencl")
+        assert of.zeros(1, device="opencl").dtype == defaults["real floating"] == of.float32
+        assert of.full(1, 1j, device="opencl").dtype == defaults["complex floating"] == of.complex64
         """
     environment = {"OPFORGE_OPENCL_NO_DOUBLE": "1"}
     subprocess.run([sys.executable, "-c", program], env=os.environ | environment, check=True)
