@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opforge_codegen import targets, writer
+from opforge_codegen.cores import usable_cores
 from opforge_codegen.diagnostics import CommandError
 from opforge_codegen.generation import Generation
 from opforge_codegen.spec.loader import open_pack_spec
@@ -109,9 +110,8 @@ def _produce(job: _Job) -> _Job:
 
 
 def _run_all(jobs: list[_Job]) -> None:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     reported = time.monotonic()
-    pool = ThreadPoolExecutor(cores)
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         futures = [pool.submit(_produce, job) for job in jobs]
         for count, future in enumerate(as_completed(futures), 1):

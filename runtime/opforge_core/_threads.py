@@ -4,6 +4,7 @@ import operator
 import os
 
 from opforge_core import _C
+from opforge_core._cores import usable_cores
 
 
 def get_num_threads() -> int:
@@ -21,8 +22,7 @@ def set_num_threads(threads: int, /) -> None:
 def _default() -> int:
     """OMP_NUM_THREADS, which may list a number for each level of nesting, or the usable cores."""
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(asked) if asked.isdecimal() and int(asked) else cores or 1
+    return int(asked) if asked.isdecimal() and int(asked) else usable_cores()
 
 
 set_num_threads(_default())
