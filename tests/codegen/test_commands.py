@@ -97,3 +97,21 @@ def test_init(run):
     assert "nothing was written" in run("init", "my-ops")[2]
     assert "would hide that module" in run("init", "math")[2]
     assert not Path("math").exists()
+
+
+@pytest.mark.peers
+def test_a_starter_wheel_is_refused_if_opforge_belongs_to_another_python(run):
+    assert run("init", "my_ops")[0] == 0
+    subprocess.run([sys.executable, "-m", "venv", "env"], check=True)
+    other = Path("other/opforge").absolute()
+    other.parent.mkdir()
+    other.write_text(
+        '#!/bin/sh\n[ "$1" = --help ] && exit\n'
+        'mkdir -p "$4/my_ops" && touch "$4/my_ops/_kernels.cpython-39-other.so"\n'
+    )
+    other.chmod(0o755)
+    environment = os.environ | {"PATH": f"{other.parent}:{os.environ['PATH']}"}
+    command = ["env/bin/python", "-m", "pip", "wheel", "./my_ops"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode and "belongs to another Python" in done.stdout + done.stderr
+    assert not list(Path().glob("*.whl"))
