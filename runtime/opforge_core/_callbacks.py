@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from opforge_core import _C
+from opforge_core._absence import absent_gradient
 from opforge_core._anomaly import capture_origin, check_for_nan
 from opforge_core._backward import conform_gradient
 from opforge_core._C import Tensor
@@ -26,6 +27,7 @@ from opforge_core._rules import cast, saturated_int64
 from opforge_core._view_history import derive_view, record_copy, record_view_write
 
 __all__ = [
+    "absent_gradient",
     "allocate_buffer",
     "builtin_op",
     "capture_origin",

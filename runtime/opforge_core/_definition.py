@@ -6,11 +6,12 @@ src/op.c reads the named tuples by position.
 import sys
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opforge_core import _C, _folds, _kinds, _loops, _open_calls, _parameters
+from opforge_core import _C, _absence, _folds, _kinds, _loops, _open_calls, _parameters
 
 # Mirrored in src/op.h.
 _KINDS = {"elementwise": 0, "reduction": 1, "view": 2, "composite": 3, "scan": 4, "external": 4}
@@ -140,6 +141,8 @@ class Definer:
         if formula and self._kind in ("reduction", "scan"):
             tensors = self._operands[: self._tensor_count]
             formula = _folds.gradient(self._kind, formula, names, tensors, self._settings)
+        if formula and self._results[1:]:
+            formula = partial(_absence.none_if_absent, formula)
         return Gradient(
             sum(1 << self._operands.index(target) for target in targets.split()),
             bytes(self._sources.index(name) for name in names),

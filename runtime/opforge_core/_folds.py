@@ -5,6 +5,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from opforge_core import _C, _layouts, _shapes
+from opforge_core._absence import term
 from opforge_core._C import Tensor
 from opforge_core._numpy_device import element_states
 from opforge_core._registration import builtin_op
@@ -77,10 +78,10 @@ def gradient(
         shape = reduce(_shapes.broadcast, [arguments[i].shape for i in operands])
         options, changed = _named(settings, arguments[len(sources) :]), list(arguments)
         for i in folded:
-            changed[i] = _line_up(kind, arguments[i], shape, options)
+            changed[i] = term(_line_up(kind, arguments[i], shape, options), arguments[i])
         result = formula(*changed)
         is_smaller = isinstance(result, Tensor) and result.shape != shape
-        return builtin_op("broadcast_to")(result, shape) if is_smaller else result
+        return term(builtin_op("broadcast_to")(result, shape), result) if is_smaller else result
 
     return lined_up
 

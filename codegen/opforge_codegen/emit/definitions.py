@@ -21,6 +21,7 @@ _IMPORTS = {
     "_np": "import numpy as _np",
     "_builtin": f"import {BUILTIN_PACK} as _builtin",
     "_own": "import {pack} as _own",
+    "_absence": "from opforge_core import _absence",
     "_extended": "from opforge_core import _extended",
     "_layouts": "from opforge_core import _layouts",
     "_prim": "from opforge_core import _primitives as _prim",

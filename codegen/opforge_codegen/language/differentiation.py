@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from opforge_codegen.diagnostics import Location, SpecError
+from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.dtypes import DType
 from opforge_codegen.language import graph
+from opforge_codegen.language.absence import absent_gradient, drop_absent_terms
 from opforge_codegen.language.graph import Call, Constant, Convert, Item, Node, Select, Variable
 from opforge_codegen.language.library import Scope, expression_for, operand_dtype
 from opforge_codegen.language.lowering import rank_of
@@ -163,7 +164,9 @@ class _Differentiation:
             return
         compute = self._types.plan_call(call)[0]
         grads = [
-            self._widen(adjoints.get(output) or self._zero(call.where), result.dtype(compute).real)
+            self._widen(adjoints[output], result.dtype(compute).real)
+            if output in adjoints
+            else absent_gradient(self._scope)
             for output, result in zip(outputs, op.results, strict=True)
         ]
         variables = self._arguments(call)
@@ -176,10 +179,9 @@ class _Differentiation:
             else:
                 text = op.backward.formulas[parameter.name]
                 gradient = self._scope.resolve(text, "auto", variables, op)
+            if not all(output in adjoints for output in outputs):
+                gradient = drop_absent_terms(self._scope, gradient)
             self._contribute(adjoints, operand, gradient)
-
-    def _zero(self, where: Location) -> Node:
-        return self._graph.constant(where, 0)
 
     def _derived_formula(self, call: Call, name: str, variables: Mapping[str, Node]) -> Node:
         """The gradient of an op that is `auto` for only some of its arguments."""

@@ -81,6 +81,10 @@ class Guard(Named):
     """Condition and value: the value, whose gradient passes only `within` or `outside`."""
 
 
+class Term(Node):
+    """A value, then the factors that it is linear in: it is absent if they all are."""
+
+
 class Group(Node):
     """A tuple."""
 

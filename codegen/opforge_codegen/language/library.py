@@ -116,6 +116,7 @@ class Library:
         self.parse = lru_cache(512)(Program)  # a helper is resolved for each op that uses it
         self.call_plans: CallPlans = {}
         self.reaches: dict[Op, Reach] = {}  # filled in by analysis/whole_tensor.py
+        self.linearities: dict[tuple[Op, frozenset[str]], bool] = {}  # and by linearity.py
         self._scopes: dict[Op, Scope] = {}
         self._kernels: dict[tuple[Op, DType, str], Function | None] = {}
         self._deepest_chains: dict[tuple[Op, DType, str], tuple[str, ...]] = {}

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.language import graph, primitives
+from opforge_codegen.language import absence, graph, primitives
 from opforge_codegen.language.branches import guard_branches
 from opforge_codegen.language.graph import Node
 from opforge_codegen.language.library import Scope
@@ -69,7 +69,11 @@ def print_function(
     scope: Scope, name: str, parameters: Sequence[graph.Named], root: Node
 ) -> TensorFunction:
     """The first parameter is the tensor whose precision and device constants take."""
-    root = guard_branches(scope.graph, root)
+    if len(scope.grads) > 1 and not set(scope.grads).isdisjoint(parameters):
+        root = absence.distribute_over_choices(scope, root, scope.grads)
+        root = absence.mark_terms(scope, guard_branches(scope.graph, root))
+    else:
+        root = guard_branches(scope.graph, root)
     nodes = graph.walk(root)
     printer = _Printer(scope, parameters, nodes)
     value = printer.expression(root, printer.known, "")
@@ -183,6 +187,8 @@ class _Printer:
                 return f"_rules.as_{name}({arguments}, {self._model})"
             case graph.Guard(name=side):
                 return f"_rules.{side}({arguments})"
+            case graph.Term():
+                return f"_absence.term({arguments})"
             case graph.Select():
                 return f"_rules.select({arguments}, {self._model})"
             case graph.Primitive(name="rarely"):

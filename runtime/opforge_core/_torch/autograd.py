@@ -75,9 +75,9 @@ class OpforgeStep(torch.autograd.Function):
     def save(ctx: Any, step: Step, tensors: Sequence[Tensor], output: Outputs) -> None:
         values = (*tensors, *output)
         ctx.step = step
-        ctx.pullbacks = step.pullbacks(_mask(ctx.needs_input_grad[1:]))
+        ctx.wanted = _mask(ctx.needs_input_grad[1:])
         ctx.layouts = [(value.shape, value.dtype) for value in values]
-        read = {source - len(output) for one in ctx.pullbacks for source in one.sources}
+        read = {s - len(output) for one in step.pullbacks(ctx.wanted) for s in one.sources}
         ctx.save_for_backward(*(value if i in read else None for i, value in enumerate(values)))
         ctx.save_for_forward(*values)
         # A tangent of zeros would turn an infinite partial derivative into NaN.
@@ -91,12 +91,19 @@ class OpforgeStep(torch.autograd.Function):
         model = next((grad for grad in grads if grad is not None), None)
         if model is not None:
             available = (*grads, *ctx.saved_tensors)
-            for pullback in ctx.pullbacks:
+            unused = _mask([grad is None for grad in grads])
+            for pullback in ctx.step.pullbacks(ctx.wanted, unused):
                 sources = _gather(pullback, available, model)
                 results = apply(pullback.step, sources) if pullback.step else sources
                 for target, result in zip(pullback.targets, results, strict=True):
                     shape, dtype = ctx.layouts[target]
                     found[target] = _convert(result.sum_to_size(shape), dtype)
+            if unused and isinstance(ctx.step, Forward):
+                # PyTorch would take None to mean that the call didn't use the argument.
+                for target in (i for one in ctx.step.pullbacks(ctx.wanted) for i in one.targets):
+                    if found[target] is None:
+                        shape, dtype = ctx.layouts[target]
+                        found[target] = torch.zeros(shape, dtype=dtype, device=model.device)
         return None, *found
 
     @staticmethod
@@ -151,7 +158,7 @@ def _transpose(
 
 
 def _gather(pullback: Pullback, available: Sequence[Tensor | None], model: Tensor) -> list[Tensor]:
-    """Zeros stand in for an unused output's gradient, and for a source that is never read."""
+    """Zeros stand in for a source that is never read."""
     sources = []
     for position, source in enumerate(pullback.sources):
         tensor = available[source] if source < len(available) else None

@@ -89,9 +89,23 @@ typedef struct {
     Tensor *sources[MAX_SOURCES];
 } Step;
 
-static Tensor *zero_gradient(const Slot *slot)
+/* What a formula gets for an unused result. It is made in the dtype that a cast would give it. */
+static Tensor *absent_gradient(const Slot *slot)
 {
-    return tensor_zeros(slot->ndim, slot->shape, slot->dtype, slot->device);
+    return (Tensor *)call_back("absent_gradient", "(NOO)", dims_tuple(slot->ndim, slot->shape),
+                               dtype_descr[slot->dtype == DT_F16 ? DT_F32 : slot->dtype],
+                               device_names[slot->device]);
+}
+
+typedef enum { NONE_PRESENT, SOME_PRESENT, ALL_PRESENT } Presence;
+
+/* Of the results' gradients that `gradient` reads. */
+static Presence presence(const Step *step, const Gradient *gradient)
+{
+    int read = 0, present = 0;
+    for (; read < gradient->source_count && gradient->sources[read] < step->node->slot_count; read++)
+        present += step->grads[gradient->sources[read]] != NULL;
+    return present == read ? ALL_PRESENT : present ? SOME_PRESENT : NONE_PRESENT;
 }
 
 static Tensor *fetch_source(Step *step, int source)
@@ -100,7 +114,7 @@ static Tensor *fetch_source(Step *step, int source)
     int first_saved = node->slot_count, index = source - first_saved;
     if (index < 0)
         return step->grads[source] ? (Tensor *)Py_NewRef(step->grads[source])
-                                   : zero_gradient(&node->slots[source]);
+                                   : absent_gradient(&node->slots[source]);
     const Saved *saved = &node->saved[index];
     for (int other = 0; saved->state == SAVED_PACKED && other < node->saved_count; other++)
         if (node->saved[other].value == saved->value && step->sources[first_saved + other] &&
@@ -158,6 +172,7 @@ static DType formula_dtype(const Step *step, const Gradient *gradient, int posit
     return dtype == DT_F16 && node->op->kind != KIND_VIEW ? DT_F32 : dtype;
 }
 
+/* NULL with no error set if the gradient is absent. */
 static Tensor *run_formula(Step *step, const Gradient *gradient, Edge target)
 {
     Tensor *sources[MAX_OPERANDS];
@@ -182,7 +197,7 @@ static Tensor *run_formula(Step *step, const Gradient *gradient, Edge target)
         return (Tensor *)result;
     /* A formula that doesn't use grad can only be the number 0. */
     bool is_zero = scalar_dtype(result) != DT_NONE && PyObject_Not(result);
-    if (!is_zero)
+    if (!is_zero && result != Py_None)
         PyErr_Format(PyExc_TypeError, "the backward of %U gave %R, not a tensor", step->node->name,
                      result);
     Py_DECREF(result);
@@ -202,19 +217,22 @@ int differentiate_op(Node *node, Tensor **grads, const bool *needed, Tensor **re
     for (int i = 0; i < node->edge_count; i++)
         wanted |= (unsigned)needed[i] << i;
 
-    /* A fused kernel leaves no graph, so higher orders go through the formula. */
+    /* A fused kernel leaves no graph and drops no term, so higher orders and absent gradients go
+       through the formula. */
     bool fuse = !grad_enabled();
-    if (fuse && signature->joint.targets && !(signature->joint.targets & ~wanted)) {
+    if (fuse && signature->joint.targets && !(signature->joint.targets & ~wanted) &&
+        presence(&step, &signature->joint) == ALL_PRESENT) {
         status = run_fused(&step, &signature->joint, results);
         wanted &= ~signature->joint.targets;
     }
     for (int i = 0; i < node->edge_count && status == 0; i++) {
         const Gradient *gradient = &signature->gradients[i];
-        if (!(wanted >> i & 1))
+        Presence present = wanted >> i & 1 ? presence(&step, gradient) : NONE_PRESENT;
+        if (present == NONE_PRESENT)
             continue;
-        if (fuse && gradient->kernel)
+        if (fuse && gradient->kernel && present == ALL_PRESENT)
             status = run_fused(&step, gradient, results);
-        else if (!(results[i] = run_formula(&step, gradient, node->edges[i])))
+        else if (!(results[i] = run_formula(&step, gradient, node->edges[i])) && PyErr_Occurred())
             status = -1;
     }
     release_all(step.sources, source_count);

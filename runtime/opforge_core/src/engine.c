@@ -1,11 +1,15 @@
 /* The backward loop. A node runs once all its gradients have arrived, the newest node first.
-   No .grad changes until the whole pass has succeeded. */
+   No .grad changes until the whole pass has succeeded.
+
+   A gradient that only unused results would have given is absent. No backward runs on it, and it
+   becomes zeros only where the user sees it. */
 #include "plan.h"
 
 typedef struct {
     Plan plan;
     bool fills_grad, retain_graph, checks_nan;
     Tensor **grads;  /* for every slot of every task */
+    bool *absent;    /* likewise: an absent gradient has arrived */
     Task **ready;    /* a heap on the nodes' sequence numbers */
     Py_ssize_t ready_count;
     Tensor **results; /* for the edges of the running node, as is `needed` */
@@ -79,7 +83,19 @@ static int observe(Pass *pass, Node *node, Slot *slot, Tensor **grad)
                : 0;
 }
 
-static int pass_on(Pass *pass, Node *node, Tensor **grads, bool has_gradient)
+/* The zeros go no further, unless there are hooks, which may replace them. */
+static int observe_absent(Pass *pass, Node *node, Slot *slot, Tensor **grad)
+{
+    bool has_hooks = slot->hooks && PyDict_GET_SIZE(slot->hooks);
+    if (!has_hooks && !(pass->fills_grad && slot->retainer))
+        return 0;
+    int status = (*grad = zero_gradient(slot)) ? observe(pass, node, slot, grad) : -1;
+    if (!has_hooks)
+        Py_CLEAR(*grad);
+    return status;
+}
+
+static int pass_on(Pass *pass, Node *node, Tensor **grads, bool has_gradient, bool has_absent)
 {
     int status = 0;
     for (int i = 0; i < node->edge_count; i++) {
@@ -102,6 +118,8 @@ static int pass_on(Pass *pass, Node *node, Tensor **grads, bool has_gradient)
         Task *input = plan_task(&pass->plan, node->edges[i].node);
         if (pass->results[i])
             status = deliver(pass, input, node->edges[i].slot, pass->results[i], node->name);
+        else if (has_gradient ? node->op != NULL : has_absent)
+            pass->absent[input->grads + node->edges[i].slot] = true;
         input->pending--;
         push_if_ready(pass, input);
     }
@@ -112,13 +130,17 @@ static int run_task(Pass *pass, Task *task)
 {
     Node *node = task->node;
     Tensor **grads = &pass->grads[task->grads];
-    bool has_gradient = false;
+    const bool *absent = &pass->absent[task->grads];
+    bool has_gradient = false, has_absent = false;
     for (int i = 0; i < node->slot_count; i++) {
-        if (grads[i] && observe(pass, node, &node->slots[i], &grads[i]) < 0)
+        Slot *slot = &node->slots[i];
+        if (grads[i] ? observe(pass, node, slot, &grads[i]) < 0
+                     : absent[i] && observe_absent(pass, node, slot, &grads[i]) < 0)
             return -1;
+        has_absent |= absent[i];
         has_gradient |= grads[i] != NULL;
     }
-    if (task->runs && pass_on(pass, node, grads, has_gradient) < 0)
+    if (task->runs && pass_on(pass, node, grads, has_gradient, has_absent) < 0)
         return -1;
     for (int i = 0; (pass->fills_grad || !task->requested) && i < node->slot_count; i++)
         Py_CLEAR(grads[i]);
@@ -143,8 +165,13 @@ static PyObject *collect(Pass *pass, const Edge *inputs, Py_ssize_t count)
 {
     PyObject *found = PyTuple_New(count);
     for (Py_ssize_t i = 0; found && i < count; i++) {
-        Tensor *grad = pass->grads[plan_task(&pass->plan, inputs[i].node)->grads + inputs[i].slot];
-        PyTuple_SET_ITEM(found, i, Py_NewRef(grad ? (PyObject *)grad : Py_None));
+        Py_ssize_t at = plan_task(&pass->plan, inputs[i].node)->grads + inputs[i].slot;
+        Tensor **grad = &pass->grads[at];
+        if (!*grad && pass->absent[at] &&
+            !(*grad = zero_gradient(&inputs[i].node->slots[inputs[i].slot])))
+            Py_CLEAR(found);
+        else
+            PyTuple_SET_ITEM(found, i, Py_NewRef(*grad ? (PyObject *)*grad : Py_None));
     }
     /* Only now can a gradient be told to be nobody else's. */
     for (Py_ssize_t i = 0; i < pass->plan.slot_total; i++)
@@ -172,10 +199,11 @@ static int prepare(Pass *pass, const Edge *roots, Py_ssize_t root_count, const E
         if (plan_explore(plan, roots[i].node, pass->fills_grad) < 0)
             return -1;
     pass->grads = PyMem_Calloc((size_t)plan->slot_total, sizeof(Tensor *));
+    pass->absent = PyMem_Calloc((size_t)plan->slot_total, sizeof(bool));
     pass->ready = PyMem_New(Task *, plan->count);
     pass->results = PyMem_New(Tensor *, plan->widest);
     pass->needed = PyMem_New(bool, plan->widest);
-    if (!pass->grads || !pass->ready || !pass->results || !pass->needed)
+    if (!pass->grads || !pass->absent || !pass->ready || !pass->results || !pass->needed)
         return discard(PyErr_NoMemory());
     return (pass->deposits = PyList_New(0)) ? 0 : -1;
 }
@@ -228,6 +256,7 @@ PyObject *run_backward(PyObject *outputs, PyObject *grads, PyObject *inputs, boo
         release_all(pass.grads, pass.plan.slot_total);
     Py_XDECREF(pass.deposits);
     PyMem_Free(pass.grads);
+    PyMem_Free(pass.absent);
     PyMem_Free(pass.ready);
     PyMem_Free(pass.results);
     PyMem_Free(pass.needed);

@@ -62,6 +62,11 @@ extern PyTypeObject NodeType, FamilyType;
 Node *node_new(PyObject *name, int edge_count, Tensor *const *outputs, int slot_count,
                int saved_count);
 bool slot_fits(const Slot *slot, const Tensor *tensor);
+static inline Tensor *zero_gradient(const Slot *slot)
+{
+    return tensor_zeros(slot->ndim, slot->shape, slot->dtype, slot->device);
+}
+/* A needed result that a generated op leaves NULL is absent. */
 int node_differentiate(Node *node, Tensor **grads, const bool *needed, Tensor **results);
 /* Adds a node with a Python `backward(node, grads, needed)`, and gives its outputs their edges. */
 PyObject *record_function(PyObject *name, PyObject *backward, PyObject *inputs, PyObject *outputs,
