@@ -17,6 +17,7 @@ _Gradients = tuple[Tensor | None, ...]
 grad_mode: ContextVar[bool]
 saved_hooks: ContextVar[tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None]
 anomaly_mode: ContextVar[bool]
+tape: ContextVar[list[Any] | None]
 
 class Tensor(TensorMethods, _TensorMembers):
     requires_grad: bool

@@ -4,7 +4,8 @@ It follows src/dispatch.c, on the flat sequence of the call's tensors.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from inspect import BoundArguments
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -237,7 +238,12 @@ class OpenOp:
         )
         if _C.grad_mode.get() and not self._length:
             _record(self._name, call, results[0])
+            if results[0].requires_grad and (tape := _C.tape.get()) is not None:
+                tape.append((partial(self._run_again, call), call.operands, results))
         return results
+
+    def _run_again(self, call: _Call, *operands: Tensor) -> Tensors:
+        return self._run_external(replace(call, operands=operands))
 
 
 def _record(name: str, call: _Call, result: Tensor) -> None:

@@ -22,6 +22,7 @@ _IMPORTS = {
     "_builtin": f"import {BUILTIN_PACK} as _builtin",
     "_own": "import {pack} as _own",
     "_absence": "from opforge_core import _absence",
+    "_branches": "from opforge_core import _branches",
     "_extended": "from opforge_core import _extended",
     "_layouts": "from opforge_core import _layouts",
     "_prim": "from opforge_core import _primitives as _prim",
@@ -138,6 +139,7 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         for p in op.parameters
     ]
     code = "\n".join([*parameters, *("\n".join(f.lines) for f in functions + formulas)])
+    code += "\n_branches.guarded" * any(formula.is_taped for formula in formulas)
     used = [name for name in _IMPORTS if name in code and re.search(_USE.format(name), code)]
     return render(
         "op.py.j2",

@@ -4,10 +4,49 @@ There both branches are computed, and `where` picks. Its backward sends zeros in
 taken, which turn to NaN at any infinite derivative. So each branch is recomputed from guarded
 inputs, locals included: every path between the branch and the rest then passes a selection, in
 both directions, and that stays true of the derivative's own graph.
+
+That takes a branch whose elements line up with the condition's. For any other the runtime does
+the same from a tape, in opforge_core/_branches.py.
 """
 
 from opforge_codegen.language.graph import Call, Convert, Graph, Guard, Item, Node, Select, walk
-from opforge_codegen.model import Kind
+from opforge_codegen.language.library import Scope
+from opforge_codegen.model import Kind, Op
+
+
+def needs_tape(scope: Scope, root: Node) -> bool:
+    """Whether a branch could leak NaN from where `guard_branches` doesn't reach."""
+    computed: set[Node] = set()  # by more than views, so that 0 sent back may turn to NaN
+    out_of_reach: set[Node] = set()
+    for node in walk(root):
+        if scope.graph.is_static(node) or (isinstance(node, Call) and not _has_gradient(node.op)):
+            continue
+        if isinstance(node, Select) and not scope.graph.is_static(node.operands[0]):
+            if not out_of_reach.isdisjoint(node.operands[1:]):
+                return True
+        is_fed = not computed.isdisjoint(node.operands)
+        if isinstance(node, Call) and is_fed and _only_selects(scope, node.op):
+            return True
+        if is_fed or (isinstance(node, Call) and node.op.kind is not Kind.VIEW):
+            computed.add(node)
+            if not _acts_on_each_element(node) or not out_of_reach.isdisjoint(node.operands):
+                out_of_reach.add(node)
+    return False
+
+
+def _has_gradient(op: Op) -> bool:
+    is_floating = any(r.dtype(dtype).is_inexact for r in op.results for dtype in op.dtypes)
+    covered = (op.kind is Kind.COMPOSITE or op.backward.covers(p.name) for p in op.tensors)
+    return is_floating and any(covered)
+
+
+def _only_selects(scope: Scope, op: Op) -> bool:
+    """Whether the op's kernel is a choice among its own arguments, by another of them."""
+    kernel = op.expressions.get("kernel")
+    if op.kind is not Kind.ELEMENTWISE or not kernel or list(kernel.texts) != ["default"]:
+        return False
+    body = scope.library.body(op, "default")
+    return isinstance(body, Select) and not any(operand.operands for operand in body.operands)
 
 
 def guard_branches(graph: Graph, root: Node) -> Node:

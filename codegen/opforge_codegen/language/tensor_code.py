@@ -10,7 +10,7 @@ from functools import lru_cache
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.language import absence, graph, primitives
-from opforge_codegen.language.branches import guard_branches
+from opforge_codegen.language.branches import guard_branches, needs_tape
 from opforge_codegen.language.graph import Node
 from opforge_codegen.language.library import Scope
 from opforge_codegen.language.namespace import operator_of
@@ -25,6 +25,7 @@ class TensorFunction:
     parameters: tuple[str, ...]
     lines: tuple[str, ...]
     callees: frozenset[Op] = frozenset()
+    is_taped: bool = False  # the runtime guards its branches
 
 
 class Names:
@@ -69,17 +70,20 @@ def print_function(
     scope: Scope, name: str, parameters: Sequence[graph.Named], root: Node
 ) -> TensorFunction:
     """The first parameter is the tensor whose precision and device constants take."""
-    if len(scope.grads) > 1 and not set(scope.grads).isdisjoint(parameters):
+    may_lack_gradients = len(scope.grads) > 1 and not set(scope.grads).isdisjoint(parameters)
+    if may_lack_gradients:
         root = absence.distribute_over_choices(scope, root, scope.grads)
-        root = absence.mark_terms(scope, guard_branches(scope.graph, root))
-    else:
+    if not (is_taped := needs_tape(scope, root)):
         root = guard_branches(scope.graph, root)
+    if may_lack_gradients:
+        root = absence.mark_terms(scope, root)
     nodes = graph.walk(root)
     printer = _Printer(scope, parameters, nodes)
     value = printer.expression(root, printer.known, "")
     spelt = tuple(printer.known[parameter] for parameter in parameters)
     callees = frozenset(node.op for node in nodes if isinstance(node, graph.Call))
-    return TensorFunction(name, spelt, (*printer.lines, f"return {_unwrapped(value)}"), callees)
+    lines = (*printer.lines, f"return {_unwrapped(value)}")
+    return TensorFunction(name, spelt, lines, callees, is_taped)
 
 
 class _Bracketed(str):

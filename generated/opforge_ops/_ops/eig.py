@@ -2,6 +2,7 @@
 import builtins as _builtins
 import opforge_ops as _own
 from opforge_core import _absence
+from opforge_core import _branches
 from opforge_core import _rules
 from opforge_core import _shapes
 from opforge_core import _definition
@@ -12,6 +13,7 @@ def _formula_shape(x):
     return t
 
 
+@_branches.guarded
 def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, result_eigenvectors):
     t = _own.matrix_transpose(result_eigenvectors)
     if _shapes.is_complex(t.dtype):
@@ -25,41 +27,36 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     t_7 = _absence.term(t_6, grad_eigenvalues)
     t_8 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
     t_9 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
-    t_10 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
-    if t_10:
-        t_11 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
-        t_12 = _own.arange(_shapes.count(t_11, None), device=grad_eigenvalues.device)
-        t_13 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot = _own.reshape(t_12, t_11) == t_13
-        t_14 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
-        t_15 = _absence.term(_own.imag(t_14), t_14)
-        t_16 = _absence.term(_own.complex(0, t_15), t_15)
-        t_17 = _absence.term(t_16[(..., None, _builtins.slice(None, None, None))], t_16)
-        t_18 = _absence.term(_rules.within(is_pivot, t_17), t_17)
-        t_19 = t_18 / _own.conj(_rules.within(is_pivot, result_eigenvectors))
-        t_20 = _absence.term(t_19, t_18)
-        shift = _absence.term(_rules.select(is_pivot, t_20, 0, grad_eigenvalues), t_20)
-        t_21 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
-        free = t_21
+    t_10 = _own.conj(t_8 - t_9)
+    t_11 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
+    if t_11:
+        t_12 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
+        t_13 = _own.arange(_shapes.count(t_12, None), device=grad_eigenvalues.device)
+        t_14 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot = _own.reshape(t_13, t_12) == t_14
+        t_15 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
+        t_16 = _absence.term(_own.imag(t_15), t_15)
+        t_17 = _absence.term(_own.complex(0, t_16), t_16)
+        t_18 = _absence.term(t_17[(..., None, _builtins.slice(None, None, None))], t_17)
+        t_19 = _absence.term(t_18 / _own.conj(result_eigenvectors), t_18)
+        shift = _absence.term(_rules.select(is_pivot, t_19, 0, grad_eigenvalues), t_19)
+        t_20 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
+        free = t_20
     else:
         free = grad_eigenvectors
-    t_22 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
-    t_23 = _absence.term(_own.real(t_22), t_22)
-    t_24 = _absence.term(t_23[(..., None, _builtins.slice(None, None, None))], t_23)
-    t_25 = _absence.term(result_eigenvectors * t_24, t_24)
-    tangent = _absence.term(free - t_25, free, t_25)
-    t_26 = _absence.term(t_2 @ tangent, tangent)
-    t_27 = _absence.term(_rules.select(t_5, 0, t_26, grad_eigenvalues), t_26)
-    t_28 = _own.logical_or(_own.conj(t_8 - t_9) != 0, t_27 != 0)
-    t_29 = _absence.term(_rules.outside(t_5, t_26), t_26)
-    t_30 = _absence.term(_rules.within(t_28, t_29), t_29)
-    t_31 = _absence.term(_rules.select(t_5, 0, t_30, grad_eigenvalues), t_30)
-    t_32 = _rules.within(t_28, _rules.outside(t_5, t_8)) - _rules.within(t_28, _rules.outside(t_5, t_9))
-    t_33 = _absence.term(t_31 / _own.conj(t_32), t_31)
-    mixing = _absence.term(_rules.select(t_28, t_33, 0, grad_eigenvalues), t_33)
+    t_21 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
+    t_22 = _absence.term(_own.real(t_21), t_21)
+    t_23 = _absence.term(t_22[(..., None, _builtins.slice(None, None, None))], t_22)
+    t_24 = _absence.term(result_eigenvectors * t_23, t_23)
+    tangent = _absence.term(free - t_24, free, t_24)
+    t_25 = _absence.term(t_2 @ tangent, tangent)
+    t_26 = _absence.term(_rules.select(t_5, 0, t_25, grad_eigenvalues), t_25)
+    t_27 = _absence.term(t_26 / t_10, t_26)
+    t_28 = _rules.select(_own.logical_or(t_10 != 0, t_26 != 0), t_27, 0, grad_eigenvalues)
+    mixing = _absence.term(t_28, t_27)
     inner = _absence.term(_rules.select(t_5, t_7, mixing, grad_eigenvalues), t_7, mixing)
-    t_34 = _absence.term(inner @ t_2, inner)
-    return _absence.term(_own.linalg.solve(t_2, t_34), t_34)
+    t_29 = _absence.term(inner @ t_2, inner)
+    return _absence.term(_own.linalg.solve(t_2, t_29), t_29)
 
 
 _op = _definition.Definer(

@@ -2,6 +2,7 @@
 import builtins as _builtins
 import opforge_ops as _own
 from opforge_core import _absence
+from opforge_core import _branches
 from opforge_core import _rules
 from opforge_core import _shapes
 from opforge_core import _definition
@@ -12,6 +13,7 @@ def _formula_shape(x):
     return t
 
 
+@_branches.guarded
 def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, result_eigenvectors):
     t = _own.arange(_shapes.matrix(x.shape)[(-1)], device=grad_eigenvalues.device)
     t_2 = _own.arange(_shapes.matrix(x.shape)[(-2)], device=grad_eigenvalues.device)
@@ -20,83 +22,43 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     t_5 = _absence.term(t_4, grad_eigenvalues)
     t_6 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
     t_7 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
-    t_8 = _own.matrix_transpose(result_eigenvectors)
-    if _shapes.is_complex(t_8.dtype):
-        t_9 = _own.conj(t_8)
+    t_8 = t_6 - t_7
+    t_9 = _own.matrix_transpose(result_eigenvectors)
+    if _shapes.is_complex(t_9.dtype):
+        t_10 = _own.conj(t_9)
     else:
-        t_9 = t_8
-    t_10 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
-    if t_10:
-        t_11 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
-        t_12 = _own.arange(_shapes.count(t_11, None), device=grad_eigenvalues.device)
-        t_13 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot = _own.reshape(t_12, t_11) == t_13
-        t_14 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
-        t_15 = _absence.term(_own.imag(t_14), t_14)
-        t_16 = _absence.term(_own.complex(0, t_15), t_15)
-        t_17 = _absence.term(t_16[(..., None, _builtins.slice(None, None, None))], t_16)
-        t_18 = _absence.term(_rules.within(is_pivot, t_17), t_17)
-        t_19 = t_18 / _own.conj(_rules.within(is_pivot, result_eigenvectors))
-        t_20 = _absence.term(t_19, t_18)
-        shift = _absence.term(_rules.select(is_pivot, t_20, 0, grad_eigenvalues), t_20)
-        t_21 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
-        free = t_21
+        t_10 = t_9
+    t_11 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
+    if t_11:
+        t_12 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
+        t_13 = _own.arange(_shapes.count(t_12, None), device=grad_eigenvalues.device)
+        t_14 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot = _own.reshape(t_13, t_12) == t_14
+        t_15 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
+        t_16 = _absence.term(_own.imag(t_15), t_15)
+        t_17 = _absence.term(_own.complex(0, t_16), t_16)
+        t_18 = _absence.term(t_17[(..., None, _builtins.slice(None, None, None))], t_17)
+        t_19 = _absence.term(t_18 / _own.conj(result_eigenvectors), t_18)
+        shift = _absence.term(_rules.select(is_pivot, t_19, 0, grad_eigenvalues), t_19)
+        t_20 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
+        free = t_20
     else:
         free = grad_eigenvectors
-    t_22 = _absence.term(t_9 @ free, free)
-    t_23 = _absence.term(_rules.outside(t_3, t_22), t_22)
-    if t_10:
-        t_24 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
-        t_25 = _own.arange(_shapes.count(t_24, None), device=grad_eigenvalues.device)
-        t_26 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot_2 = _own.reshape(t_25, t_24) == t_26
-        t_27 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
-        t_28 = _absence.term(_own.imag(t_27), t_27)
-        t_29 = _absence.term(_own.complex(0, t_28), t_28)
-        t_30 = _absence.term(t_29[(..., None, _builtins.slice(None, None, None))], t_29)
-        t_31 = _absence.term(t_30 / _own.conj(result_eigenvectors), t_30)
-        shift_2 = _absence.term(_rules.select(is_pivot_2, t_31, 0, grad_eigenvalues), t_31)
-        t_32 = _absence.term(grad_eigenvectors - shift_2, grad_eigenvectors, shift_2)
-        free_2 = t_32
+    t_21 = _absence.term(t_10 @ free, free)
+    t_22 = _absence.term(_own.matrix_transpose(t_21), t_21)
+    if _shapes.is_complex(t_22.dtype):
+        t_23 = _absence.term(_own.conj(t_22), t_22)
     else:
-        free_2 = grad_eigenvectors
-    t_33 = _absence.term(t_9 @ free_2, free_2)
-    t_34 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_33), t_33).dtype)
-    if t_34:
-        t_36 = _absence.term(_own.matrix_transpose(t_22), t_22)
-        t_37 = _absence.term(_rules.outside(t_3, t_36), t_36)
-        t_35 = _absence.term(_own.conj(t_37), t_37)
-    else:
-        t_38 = _absence.term(_own.matrix_transpose(t_22), t_22)
-        t_39 = _absence.term(_rules.outside(t_3, t_38), t_38)
-        t_35 = t_39
-    t_40 = _absence.term(t_23 - t_35, t_23, t_35)
-    t_41 = _absence.term(0.5 * t_40, t_40)
-    t_42 = _absence.term(_rules.select(t_3, 0, t_41, grad_eigenvalues), t_41)
-    t_43 = _own.logical_or((t_6 - t_7) != 0, t_42 != 0)
-    t_44 = _absence.term(_rules.within(t_43, t_23), t_23)
-    t_45 = _absence.term(_rules.outside(t_3, t_44), t_44)
-    if t_34:
-        t_47 = _absence.term(_own.matrix_transpose(t_22), t_22)
-        t_48 = _absence.term(_rules.outside(t_3, t_47), t_47)
-        t_49 = _absence.term(_rules.within(t_43, t_48), t_48)
-        t_50 = _absence.term(_rules.outside(t_3, t_49), t_49)
-        t_46 = _absence.term(_own.conj(t_50), t_50)
-    else:
-        t_51 = _absence.term(_own.matrix_transpose(t_22), t_22)
-        t_52 = _absence.term(_rules.outside(t_3, t_51), t_51)
-        t_53 = _absence.term(_rules.within(t_43, t_52), t_52)
-        t_54 = _absence.term(_rules.outside(t_3, t_53), t_53)
-        t_46 = t_54
-    t_55 = _absence.term(t_45 - t_46, t_45, t_46)
-    t_56 = _absence.term(0.5 * t_55, t_55)
-    t_57 = _absence.term(_rules.select(t_3, 0, t_56, grad_eigenvalues), t_56)
-    t_58 = _rules.within(t_43, _rules.outside(t_3, t_6)) - _rules.within(t_43, _rules.outside(t_3, t_7))
-    t_59 = _absence.term(t_57 / t_58, t_57)
-    mixing = _absence.term(_rules.select(t_43, t_59, 0, grad_eigenvalues), t_59)
-    t_60 = _absence.term(_rules.select(t_3, t_5, mixing, grad_eigenvalues), t_5, mixing)
-    t_61 = _absence.term(result_eigenvectors @ t_60, t_60)
-    return _absence.term(t_61 @ t_9, t_61)
+        t_23 = t_22
+    t_24 = _absence.term(t_21 - t_23, t_21, t_23)
+    t_25 = _absence.term(0.5 * t_24, t_24)
+    t_26 = _absence.term(_rules.select(t_3, 0, t_25, grad_eigenvalues), t_25)
+    t_27 = _absence.term(t_26 / t_8, t_26)
+    t_28 = _rules.select(_own.logical_or(t_8 != 0, t_26 != 0), t_27, 0, grad_eigenvalues)
+    mixing = _absence.term(t_28, t_27)
+    t_29 = _absence.term(_rules.select(t_3, t_5, mixing, grad_eigenvalues), t_5, mixing)
+    t_30 = _absence.term(result_eigenvectors @ t_29, t_29)
+    return _absence.term(t_30 @ t_10, t_30)
 
 
 _op = _definition.Definer(

@@ -2,6 +2,7 @@
 import builtins as _builtins
 import opforge_ops as _own
 from opforge_core import _absence
+from opforge_core import _branches
 from opforge_core import _rules
 from opforge_core import _shapes
 from opforge_core import _definition
@@ -17,6 +18,7 @@ def _formula_shape(x, mode):
     return (x.shape[_builtins.slice(None, (-1), None)] + (inner,), t)
 
 
+@_branches.guarded
 def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     k = _shapes.shorter_side(x.shape)
     t = (..., _builtins.slice(None, k, None), _builtins.slice(None, k, None))
@@ -79,82 +81,14 @@ def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     else:
         t_30 = t_29
     t_31 = _absence.term(_own.linalg.solve(r, t_30), t_30)
-    t_32 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_31), t_31).dtype)
-    if t_32:
-        if _shapes.is_complex(t_29.dtype):
-            t_35 = _absence.term(_rules.within(t_22, upper), upper)
-            t_36 = _absence.term(_own.real(t_35), t_35)
-            t_37 = _absence.term(_rules.outside(t_22, upper), upper)
-            if _shapes.is_complex(t_24.dtype):
-                t_39 = _absence.term(_rules.outside(t_22, t_24), t_24)
-                t_38 = _absence.term(_own.conj(t_39), t_39)
-            else:
-                t_40 = _absence.term(_rules.outside(t_22, t_24), t_24)
-                t_38 = t_40
-            t_41 = _absence.term(t_37 + t_38, t_37, t_38)
-            mirrored_2 = _absence.term(_rules.select(t_22, t_36, t_41, grad_Q), t_36, t_41)
-            t_42 = _absence.term(q @ mirrored_2, mirrored_2)
-            t_43 = _absence.term(t_42 + q_grad, t_42, q_grad)
-            t_44 = _absence.term(_own.matrix_transpose(t_43), t_43)
-            t_34 = _absence.term(_own.conj(t_44), t_44)
-        else:
-            t_45 = _absence.term(_rules.within(t_22, upper), upper)
-            t_46 = _absence.term(_own.real(t_45), t_45)
-            t_47 = _absence.term(_rules.outside(t_22, upper), upper)
-            if _shapes.is_complex(t_24.dtype):
-                t_49 = _absence.term(_rules.outside(t_22, t_24), t_24)
-                t_48 = _absence.term(_own.conj(t_49), t_49)
-            else:
-                t_50 = _absence.term(_rules.outside(t_22, t_24), t_24)
-                t_48 = t_50
-            t_51 = _absence.term(t_47 + t_48, t_47, t_48)
-            mirrored_3 = _absence.term(_rules.select(t_22, t_46, t_51, grad_Q), t_46, t_51)
-            t_52 = _absence.term(q @ mirrored_3, mirrored_3)
-            t_53 = _absence.term(t_52 + q_grad, t_52, q_grad)
-            t_54 = _absence.term(_own.matrix_transpose(t_53), t_53)
-            t_34 = t_54
-        t_55 = _absence.term(_own.linalg.solve(r, t_34), t_34)
-        t_56 = _absence.term(_own.matrix_transpose(t_55), t_55)
-        t_33 = _absence.term(_own.conj(t_56), t_56)
+    t_32 = _absence.term(_own.matrix_transpose(t_31), t_31)
+    if _shapes.is_complex(t_32.dtype):
+        t_33 = _absence.term(_own.conj(t_32), t_32)
     else:
-        if _shapes.is_complex(t_29.dtype):
-            t_58 = _absence.term(_rules.within(t_22, upper), upper)
-            t_59 = _absence.term(_own.real(t_58), t_58)
-            t_60 = _absence.term(_rules.outside(t_22, upper), upper)
-            if _shapes.is_complex(t_24.dtype):
-                t_62 = _absence.term(_rules.outside(t_22, t_24), t_24)
-                t_61 = _absence.term(_own.conj(t_62), t_62)
-            else:
-                t_63 = _absence.term(_rules.outside(t_22, t_24), t_24)
-                t_61 = t_63
-            t_64 = _absence.term(t_60 + t_61, t_60, t_61)
-            mirrored_4 = _absence.term(_rules.select(t_22, t_59, t_64, grad_Q), t_59, t_64)
-            t_65 = _absence.term(q @ mirrored_4, mirrored_4)
-            t_66 = _absence.term(t_65 + q_grad, t_65, q_grad)
-            t_67 = _absence.term(_own.matrix_transpose(t_66), t_66)
-            t_57 = _absence.term(_own.conj(t_67), t_67)
-        else:
-            t_68 = _absence.term(_rules.within(t_22, upper), upper)
-            t_69 = _absence.term(_own.real(t_68), t_68)
-            t_70 = _absence.term(_rules.outside(t_22, upper), upper)
-            if _shapes.is_complex(t_24.dtype):
-                t_72 = _absence.term(_rules.outside(t_22, t_24), t_24)
-                t_71 = _absence.term(_own.conj(t_72), t_72)
-            else:
-                t_73 = _absence.term(_rules.outside(t_22, t_24), t_24)
-                t_71 = t_73
-            t_74 = _absence.term(t_70 + t_71, t_70, t_71)
-            mirrored_5 = _absence.term(_rules.select(t_22, t_69, t_74, grad_Q), t_69, t_74)
-            t_75 = _absence.term(q @ mirrored_5, mirrored_5)
-            t_76 = _absence.term(t_75 + q_grad, t_75, q_grad)
-            t_77 = _absence.term(_own.matrix_transpose(t_76), t_76)
-            t_57 = t_77
-        t_78 = _absence.term(_own.linalg.solve(r, t_57), t_57)
-        t_79 = _absence.term(_own.matrix_transpose(t_78), t_78)
-        t_33 = t_79
-    t_80 = (t_33, _absence.term(q @ rest_grad, rest_grad))
-    t_81 = _absence.term(_own.concat(_rules.joined(t_80), axis=-1), t_80)
-    return t_81
+        t_33 = t_32
+    t_34 = (t_33, _absence.term(q @ rest_grad, rest_grad))
+    t_35 = _absence.term(_own.concat(_rules.joined(t_34), axis=-1), t_34)
+    return t_35
 
 
 _op = _definition.Definer(

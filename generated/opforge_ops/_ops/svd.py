@@ -2,6 +2,7 @@
 import builtins as _builtins
 import opforge_ops as _own
 from opforge_core import _absence
+from opforge_core import _branches
 from opforge_core import _rules
 from opforge_core import _shapes
 from opforge_core import _definition
@@ -23,6 +24,7 @@ def _formula_shape(x, full_matrices):
     return t
 
 
+@_branches.guarded
 def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, full_matrices):
     k = _shapes.shorter_side(x.shape)
     if x.shape[(-1)] > k:
@@ -60,359 +62,393 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
             t_16 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
             t_17 = result_S[(..., None, _builtins.slice(None, None, None))]
             t_18 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_19 = _absence.term(_rules.outside(t_15, t_9), t_9)
-            if _shapes.is_complex(t_10.dtype):
-                t_21 = _absence.term(_rules.outside(t_15, t_10), t_10)
-                t_20 = _absence.term(_own.conj(t_21), t_21)
+            t_19 = t_17 - t_18
+            t_20 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_20.dtype):
+                t_21 = _own.conj(t_20)
             else:
-                t_22 = _absence.term(_rules.outside(t_15, t_10), t_10)
-                t_20 = t_22
-            t_23 = _absence.term(t_19 - t_20, t_19, t_20)
-            left_2 = _absence.term(0.5 * t_23, t_23)
-            t_24 = _own.matrix_transpose(result_Vh)
-            if _shapes.is_complex(t_24.dtype):
-                t_25 = _own.conj(t_24)
+                t_21 = t_20
+            v = t_21[(..., _builtins.slice(None, k, None))]
+            t_22 = _own.matrix_transpose(v)
+            if _shapes.is_complex(t_22.dtype):
+                t_23 = _own.conj(t_22)
             else:
-                t_25 = t_24
-            v = t_25[(..., _builtins.slice(None, k, None))]
-            t_26 = _own.matrix_transpose(v)
-            if _shapes.is_complex(t_26.dtype):
-                t_27 = _own.conj(t_26)
-            else:
-                t_27 = t_26
+                t_23 = t_22
             if _shapes.is_complex(v.dtype) and (v.size > 0):
-                if t_25.shape[(-1)] == k:
-                    t_28 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_28.dtype):
-                        t_29 = _absence.term(_own.conj(t_28), t_28)
+                if t_21.shape[(-1)] == k:
+                    t_24 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_24.dtype):
+                        t_25 = _absence.term(_own.conj(t_24), t_24)
                     else:
-                        t_29 = t_28
-                    given = t_29
+                        t_25 = t_24
+                    given = t_25
                 else:
-                    t_30 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    t_26 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_26.dtype):
+                        t_27 = _absence.term(_own.conj(t_26), t_26)
+                    else:
+                        t_27 = t_26
+                    t_28 = _absence.term(t_27[(..., _builtins.slice(None, k, None))], t_27)
+                    t_29 = _absence.term(t_27[(..., _builtins.slice(k, None, None))], t_27)
+                    t_30 = _absence.term(_own.matrix_transpose(t_29), t_29)
                     if _shapes.is_complex(t_30.dtype):
                         t_31 = _absence.term(_own.conj(t_30), t_30)
                     else:
                         t_31 = t_30
-                    t_32 = _absence.term(t_31[(..., _builtins.slice(None, k, None))], t_31)
-                    t_33 = _absence.term(t_31[(..., _builtins.slice(k, None, None))], t_31)
-                    t_34 = _absence.term(_own.matrix_transpose(t_33), t_33)
-                    if _shapes.is_complex(t_34.dtype):
-                        t_35 = _absence.term(_own.conj(t_34), t_34)
-                    else:
-                        t_35 = t_34
-                    t_36 = _absence.term(t_35 @ v, t_35)
-                    following_2 = _absence.term(t_25[(..., _builtins.slice(k, None, None))] @ t_36, t_36)
-                    given = _absence.term(t_32 - following_2, t_32, following_2)
-                t_37 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
-                is_pivot = _own.reshape(t_37, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
-                t_38 = _absence.term(_own.vecdot(u, u_grad, axis=-2), u_grad)
-                t_39 = _absence.term(_own.imag(t_38), t_38)
-                t_40 = _absence.term(_own.vecdot(v, given, axis=-2), given)
-                t_41 = _absence.term(_own.imag(t_40), t_40)
-                t_42 = _absence.term(t_39 + t_41, t_39, t_41)
-                t_43 = _absence.term(_own.complex(0, t_42), t_42)
-                t_44 = _absence.term(t_43[(..., None, _builtins.slice(None, None, None))], t_43)
-                t_45 = _absence.term(_rules.within(is_pivot, t_44), t_44)
-                t_46 = _absence.term(t_45 / _own.conj(_rules.within(is_pivot, v)), t_45)
-                shift = _absence.term(_rules.select(is_pivot, t_46, 0, grad_U), t_46)
+                    t_32 = _absence.term(t_31 @ v, t_31)
+                    following_2 = _absence.term(t_21[(..., _builtins.slice(k, None, None))] @ t_32, t_32)
+                    given = _absence.term(t_28 - following_2, t_28, following_2)
+                t_33 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
+                is_pivot = _own.reshape(t_33, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
+                t_34 = _absence.term(_own.vecdot(u, u_grad, axis=-2), u_grad)
+                t_35 = _absence.term(_own.imag(t_34), t_34)
+                t_36 = _absence.term(_own.vecdot(v, given, axis=-2), given)
+                t_37 = _absence.term(_own.imag(t_36), t_36)
+                t_38 = _absence.term(t_35 + t_37, t_35, t_37)
+                t_39 = _absence.term(_own.complex(0, t_38), t_38)
+                t_40 = _absence.term(t_39[(..., None, _builtins.slice(None, None, None))], t_39)
+                t_41 = _absence.term(t_40 / _own.conj(v), t_40)
+                shift = _absence.term(_rules.select(is_pivot, t_41, 0, grad_U), t_41)
                 v_grad = _absence.term(given - shift, given, shift)
             else:
-                if t_25.shape[(-1)] == k:
-                    t_47 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_47.dtype):
-                        t_48 = _absence.term(_own.conj(t_47), t_47)
+                if t_21.shape[(-1)] == k:
+                    t_42 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_42.dtype):
+                        t_43 = _absence.term(_own.conj(t_42), t_42)
                     else:
-                        t_48 = t_47
-                    given_2 = t_48
+                        t_43 = t_42
+                    given_2 = t_43
                 else:
-                    t_49 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_49.dtype):
-                        t_50 = _absence.term(_own.conj(t_49), t_49)
+                    t_44 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_44.dtype):
+                        t_45 = _absence.term(_own.conj(t_44), t_44)
                     else:
-                        t_50 = t_49
-                    t_51 = _absence.term(t_50[(..., _builtins.slice(None, k, None))], t_50)
-                    t_52 = _absence.term(t_50[(..., _builtins.slice(k, None, None))], t_50)
-                    t_53 = _absence.term(_own.matrix_transpose(t_52), t_52)
-                    if _shapes.is_complex(t_53.dtype):
-                        t_54 = _absence.term(_own.conj(t_53), t_53)
+                        t_45 = t_44
+                    t_46 = _absence.term(t_45[(..., _builtins.slice(None, k, None))], t_45)
+                    t_47 = _absence.term(t_45[(..., _builtins.slice(k, None, None))], t_45)
+                    t_48 = _absence.term(_own.matrix_transpose(t_47), t_47)
+                    if _shapes.is_complex(t_48.dtype):
+                        t_49 = _absence.term(_own.conj(t_48), t_48)
                     else:
-                        t_54 = t_53
-                    t_55 = _absence.term(t_54 @ v, t_54)
-                    following_3 = _absence.term(t_25[(..., _builtins.slice(k, None, None))] @ t_55, t_55)
-                    given_2 = _absence.term(t_51 - following_3, t_51, following_3)
+                        t_49 = t_48
+                    t_50 = _absence.term(t_49 @ v, t_49)
+                    following_3 = _absence.term(t_21[(..., _builtins.slice(k, None, None))] @ t_50, t_50)
+                    given_2 = _absence.term(t_46 - following_3, t_46, following_3)
                 v_grad = given_2
-            t_56 = _absence.term(t_27 @ v_grad, v_grad)
-            t_57 = _absence.term(_rules.outside(t_15, t_56), t_56)
-            if _shapes.is_complex(v.dtype) and (v.size > 0):
-                if t_25.shape[(-1)] == k:
-                    t_58 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_58.dtype):
-                        t_59 = _absence.term(_own.conj(t_58), t_58)
-                    else:
-                        t_59 = t_58
-                    given_3 = t_59
-                else:
-                    t_60 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_60.dtype):
-                        t_61 = _absence.term(_own.conj(t_60), t_60)
-                    else:
-                        t_61 = t_60
-                    t_62 = _absence.term(t_61[(..., _builtins.slice(None, k, None))], t_61)
-                    t_63 = _absence.term(t_61[(..., _builtins.slice(k, None, None))], t_61)
-                    t_64 = _absence.term(_own.matrix_transpose(t_63), t_63)
-                    if _shapes.is_complex(t_64.dtype):
-                        t_65 = _absence.term(_own.conj(t_64), t_64)
-                    else:
-                        t_65 = t_64
-                    t_66 = _absence.term(t_65 @ v, t_65)
-                    following_4 = _absence.term(t_25[(..., _builtins.slice(k, None, None))] @ t_66, t_66)
-                    given_3 = _absence.term(t_62 - following_4, t_62, following_4)
-                t_67 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
-                is_pivot_2 = _own.reshape(t_67, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
-                t_68 = _absence.term(_own.vecdot(u, u_grad, axis=-2), u_grad)
-                t_69 = _absence.term(_own.imag(t_68), t_68)
-                t_70 = _absence.term(_own.vecdot(v, given_3, axis=-2), given_3)
-                t_71 = _absence.term(_own.imag(t_70), t_70)
-                t_72 = _absence.term(t_69 + t_71, t_69, t_71)
-                t_73 = _absence.term(_own.complex(0, t_72), t_72)
-                t_74 = _absence.term(t_73[(..., None, _builtins.slice(None, None, None))], t_73)
-                t_75 = _absence.term(t_74 / _own.conj(v), t_74)
-                shift_2 = _absence.term(_rules.select(is_pivot_2, t_75, 0, grad_U), t_75)
-                v_grad_2 = _absence.term(given_3 - shift_2, given_3, shift_2)
+            t_51 = _absence.term(t_23 @ v_grad, v_grad)
+            t_52 = _absence.term(_own.matrix_transpose(t_51), t_51)
+            if _shapes.is_complex(t_52.dtype):
+                t_53 = _absence.term(_own.conj(t_52), t_52)
             else:
-                if t_25.shape[(-1)] == k:
-                    t_76 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_76.dtype):
-                        t_77 = _absence.term(_own.conj(t_76), t_76)
-                    else:
-                        t_77 = t_76
-                    given_4 = t_77
-                else:
-                    t_78 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_78.dtype):
-                        t_79 = _absence.term(_own.conj(t_78), t_78)
-                    else:
-                        t_79 = t_78
-                    t_80 = _absence.term(t_79[(..., _builtins.slice(None, k, None))], t_79)
-                    t_81 = _absence.term(t_79[(..., _builtins.slice(k, None, None))], t_79)
-                    t_82 = _absence.term(_own.matrix_transpose(t_81), t_81)
-                    if _shapes.is_complex(t_82.dtype):
-                        t_83 = _absence.term(_own.conj(t_82), t_82)
-                    else:
-                        t_83 = t_82
-                    t_84 = _absence.term(t_83 @ v, t_83)
-                    following_5 = _absence.term(t_25[(..., _builtins.slice(k, None, None))] @ t_84, t_84)
-                    given_4 = _absence.term(t_80 - following_5, t_80, following_5)
-                v_grad_2 = given_4
-            t_85 = _absence.term(t_27 @ v_grad_2, v_grad_2)
-            t_86 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_85), t_85).dtype)
-            if t_86:
-                t_88 = _absence.term(_own.matrix_transpose(t_56), t_56)
-                t_89 = _absence.term(_rules.outside(t_15, t_88), t_88)
-                t_87 = _absence.term(_own.conj(t_89), t_89)
-            else:
-                t_90 = _absence.term(_own.matrix_transpose(t_56), t_56)
-                t_91 = _absence.term(_rules.outside(t_15, t_90), t_90)
-                t_87 = t_91
-            t_92 = _absence.term(t_57 - t_87, t_57, t_87)
-            right = _absence.term(0.5 * t_92, t_92)
-            t_93 = _absence.term(left_2 + right, left_2, right)
-            t_94 = _absence.term(_rules.select(t_15, 0, t_93, grad_U), t_93) != 0
-            t_95 = _own.logical_or((t_17 - t_18) != 0, t_94)
-            t_96 = _absence.term(_rules.within(t_95, t_19), t_19)
-            t_97 = _absence.term(_rules.outside(t_15, t_96), t_96)
-            if _shapes.is_complex(t_10.dtype):
-                t_99 = _absence.term(_rules.outside(t_15, t_10), t_10)
-                t_100 = _absence.term(_rules.within(t_95, t_99), t_99)
-                t_101 = _absence.term(_rules.outside(t_15, t_100), t_100)
-                t_98 = _absence.term(_own.conj(t_101), t_101)
-            else:
-                t_102 = _absence.term(_rules.outside(t_15, t_10), t_10)
-                t_103 = _absence.term(_rules.within(t_95, t_102), t_102)
-                t_104 = _absence.term(_rules.outside(t_15, t_103), t_103)
-                t_98 = t_104
-            t_105 = _absence.term(t_97 - t_98, t_97, t_98)
-            left_3 = _absence.term(0.5 * t_105, t_105)
-            t_106 = _absence.term(_rules.within(t_95, t_57), t_57)
-            t_107 = _absence.term(_rules.outside(t_15, t_106), t_106)
-            if t_86:
-                t_109 = _absence.term(_own.matrix_transpose(t_56), t_56)
-                t_110 = _absence.term(_rules.outside(t_15, t_109), t_109)
-                t_111 = _absence.term(_rules.within(t_95, t_110), t_110)
-                t_112 = _absence.term(_rules.outside(t_15, t_111), t_111)
-                t_108 = _absence.term(_own.conj(t_112), t_112)
-            else:
-                t_113 = _absence.term(_own.matrix_transpose(t_56), t_56)
-                t_114 = _absence.term(_rules.outside(t_15, t_113), t_113)
-                t_115 = _absence.term(_rules.within(t_95, t_114), t_114)
-                t_116 = _absence.term(_rules.outside(t_15, t_115), t_115)
-                t_108 = t_116
-            t_117 = _absence.term(t_107 - t_108, t_107, t_108)
-            right_2 = _absence.term(0.5 * t_117, t_117)
-            t_118 = _absence.term(left_3 + right_2, left_3, right_2)
-            t_119 = _absence.term(_rules.select(t_15, 0, t_118, grad_U), t_118)
-            t_120 = _rules.within(t_95, _rules.outside(t_15, t_17)) - _rules.within(t_95, _rules.outside(t_15, t_18))
-            t_121 = _absence.term(t_119 / t_120, t_119)
-            mixing = _absence.term(_rules.select(t_95, t_121, 0, grad_U), t_121)
-            t_122 = _absence.term(_rules.select(t_15, t_16, mixing, grad_U), t_16, mixing)
-            if t_86:
-                t_124 = _absence.term(_own.matrix_transpose(t_56), t_56)
-                t_123 = _absence.term(_own.conj(t_124), t_124)
-            else:
-                t_125 = _absence.term(_own.matrix_transpose(t_56), t_56)
-                t_123 = t_125
-            t_126 = _absence.term(t_56 - t_123, t_56, t_123)
-            right_3 = _absence.term(0.5 * t_126, t_126)
-            t_127 = _own.logical_or((t_17 + t_18) != 0, _absence.term(left - right_3, left, right_3) != 0)
-            t_128 = _absence.term(_rules.within(t_127, t_9), t_9)
-            if _shapes.is_complex(t_10.dtype):
-                t_130 = _absence.term(_rules.within(t_127, t_10), t_10)
-                t_129 = _absence.term(_own.conj(t_130), t_130)
-            else:
-                t_131 = _absence.term(_rules.within(t_127, t_10), t_10)
-                t_129 = t_131
-            t_132 = _absence.term(t_128 - t_129, t_128, t_129)
-            left_4 = _absence.term(0.5 * t_132, t_132)
-            t_133 = _absence.term(_rules.within(t_127, t_56), t_56)
-            if t_86:
-                t_135 = _absence.term(_own.matrix_transpose(t_56), t_56)
-                t_136 = _absence.term(_rules.within(t_127, t_135), t_135)
-                t_134 = _absence.term(_own.conj(t_136), t_136)
-            else:
-                t_137 = _absence.term(_own.matrix_transpose(t_56), t_56)
-                t_138 = _absence.term(_rules.within(t_127, t_137), t_137)
-                t_134 = t_138
-            t_139 = _absence.term(t_133 - t_134, t_133, t_134)
-            right_4 = _absence.term(0.5 * t_139, t_139)
-            t_140 = _absence.term(left_4 - right_4, left_4, right_4)
-            t_141 = t_140 / (_rules.within(t_127, t_17) + _rules.within(t_127, t_18))
-            t_142 = _absence.term(t_141, t_140)
-            turning = _absence.term(_rules.select(t_127, t_142, 0, grad_U), t_142)
-            t_143 = _absence.term(t_122 + turning, t_122, turning)
-            inner = _absence.term(u @ t_143, t_143)
-            t_144 = t_17 != 0
-            t_145 = _absence.term(u @ t_9, t_9)
-            t_146 = _own.logical_or(t_144, _absence.term(u_grad - t_145, u_grad, t_145) != 0)
-            if result_U.shape[(-1)] == k:
-                u_grad_2 = _absence.term(_rules.within(t_146, grad_U), grad_U)
-            else:
-                t_147 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_148 = _absence.term(_rules.within(t_146, t_147), t_147)
-                t_149 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_150 = _absence.term(_own.matrix_transpose(t_149), t_149)
-                if _shapes.is_complex(t_150.dtype):
-                    t_151 = _absence.term(_own.conj(t_150), t_150)
-                else:
-                    t_151 = t_150
-                t_152 = _absence.term(t_151 @ u, t_151)
-                following_6 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_152, t_152)
-                t_153 = _absence.term(_rules.within(t_146, following_6), following_6)
-                u_grad_2 = _absence.term(t_148 - t_153, t_148, t_153)
-            t_154 = _absence.term(_rules.within(t_146, t_145), t_145)
-            t_155 = _absence.term(u_grad_2 - t_154, u_grad_2, t_154)
-            t_156 = _absence.term(t_155 / _rules.within(t_146, t_17), t_155)
-            t_157 = _absence.term(_rules.select(t_146, t_156, 0, grad_U), t_156)
-            tall = _absence.term(inner + t_157, inner, t_157)
+                t_53 = t_52
+            t_54 = _absence.term(t_51 - t_53, t_51, t_53)
+            right = _absence.term(0.5 * t_54, t_54)
+            t_55 = _absence.term(left + right, left, right)
+            t_56 = _absence.term(_rules.select(t_15, 0, t_55, grad_U), t_55)
+            t_57 = _absence.term(t_56 / t_19, t_56)
+            t_58 = _rules.select(_own.logical_or(t_19 != 0, t_56 != 0), t_57, 0, grad_U)
+            mixing = _absence.term(t_58, t_57)
+            t_59 = _absence.term(_rules.select(t_15, t_16, mixing, grad_U), t_16, mixing)
+            t_60 = t_17 + t_18
+            t_61 = _absence.term(left - right, left, right)
+            t_62 = _absence.term(t_61 / t_60, t_61)
+            t_63 = _rules.select(_own.logical_or(t_60 != 0, t_61 != 0), t_62, 0, grad_U)
+            turning = _absence.term(t_63, t_62)
+            t_64 = _absence.term(t_59 + turning, t_59, turning)
+            inner = _absence.term(u @ t_64, t_64)
+            t_65 = t_17 != 0
+            t_66 = _absence.term(u @ t_9, t_9)
+            t_67 = _absence.term(u_grad - t_66, u_grad, t_66)
+            t_68 = _absence.term(t_67 / t_17, t_67)
+            t_69 = _rules.select(_own.logical_or(t_65, t_67 != 0), t_68, 0, grad_U)
+            t_70 = _absence.term(t_69, t_68)
+            tall = _absence.term(inner + t_70, inner, t_70)
         else:
             u_2 = result_U[(..., _builtins.slice(None, k, None))]
-            t_158 = _own.matrix_transpose(u_2)
-            if _shapes.is_complex(t_158.dtype):
-                t_159 = _own.conj(t_158)
+            t_71 = _own.matrix_transpose(u_2)
+            if _shapes.is_complex(t_71.dtype):
+                t_72 = _own.conj(t_71)
             else:
-                t_159 = t_158
+                t_72 = t_71
+            if result_U.shape[(-1)] == k:
+                u_grad_2 = grad_U
+            else:
+                t_73 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
+                t_74 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                t_75 = _absence.term(_own.matrix_transpose(t_74), t_74)
+                if _shapes.is_complex(t_75.dtype):
+                    t_76 = _absence.term(_own.conj(t_75), t_75)
+                else:
+                    t_76 = t_75
+                t_77 = _absence.term(t_76 @ u_2, t_76)
+                following_4 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_77, t_77)
+                u_grad_2 = _absence.term(t_73 - following_4, t_73, following_4)
+            t_78 = _absence.term(t_72 @ u_grad_2, u_grad_2)
+            t_79 = _absence.term(_own.matrix_transpose(t_78), t_78)
+            if _shapes.is_complex(t_79.dtype):
+                t_80 = _absence.term(_own.conj(t_79), t_79)
+            else:
+                t_80 = t_79
+            t_81 = _absence.term(t_78 - t_80, t_78, t_80)
+            left_2 = _absence.term(0.5 * t_81, t_81)
+            t_82 = _own.arange(_shapes.matrix(left_2.shape)[(-1)], device=grad_U.device)
+            t_83 = _own.arange(_shapes.matrix(left_2.shape)[(-2)], device=grad_U.device)
+            t_84 = (t_82 - t_83[(_builtins.slice(None, None, None), None)]) == 0
+            t_85 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
+            t_86 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_87 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_88 = t_86 - t_87
+            t_89 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_89.dtype):
+                t_90 = _own.conj(t_89)
+            else:
+                t_90 = t_89
+            v_2 = t_90[(..., _builtins.slice(None, k, None))]
+            t_91 = _own.matrix_transpose(v_2)
+            if _shapes.is_complex(t_91.dtype):
+                t_92 = _own.conj(t_91)
+            else:
+                t_92 = t_91
+            if _shapes.is_complex(v_2.dtype) and (v_2.size > 0):
+                if t_90.shape[(-1)] == k:
+                    t_93 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_93.dtype):
+                        t_94 = _absence.term(_own.conj(t_93), t_93)
+                    else:
+                        t_94 = t_93
+                    given_3 = t_94
+                else:
+                    t_95 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_95.dtype):
+                        t_96 = _absence.term(_own.conj(t_95), t_95)
+                    else:
+                        t_96 = t_95
+                    t_97 = _absence.term(t_96[(..., _builtins.slice(None, k, None))], t_96)
+                    t_98 = _absence.term(t_96[(..., _builtins.slice(k, None, None))], t_96)
+                    t_99 = _absence.term(_own.matrix_transpose(t_98), t_98)
+                    if _shapes.is_complex(t_99.dtype):
+                        t_100 = _absence.term(_own.conj(t_99), t_99)
+                    else:
+                        t_100 = t_99
+                    t_101 = _absence.term(t_100 @ v_2, t_100)
+                    following_5 = _absence.term(t_90[(..., _builtins.slice(k, None, None))] @ t_101, t_101)
+                    given_3 = _absence.term(t_97 - following_5, t_97, following_5)
+                t_102 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
+                is_pivot_2 = _own.reshape(t_102, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
+                t_103 = _absence.term(_own.vecdot(u_2, u_grad_2, axis=-2), u_grad_2)
+                t_104 = _absence.term(_own.imag(t_103), t_103)
+                t_105 = _absence.term(_own.vecdot(v_2, given_3, axis=-2), given_3)
+                t_106 = _absence.term(_own.imag(t_105), t_105)
+                t_107 = _absence.term(t_104 + t_106, t_104, t_106)
+                t_108 = _absence.term(_own.complex(0, t_107), t_107)
+                t_109 = _absence.term(t_108[(..., None, _builtins.slice(None, None, None))], t_108)
+                t_110 = _absence.term(t_109 / _own.conj(v_2), t_109)
+                shift_2 = _absence.term(_rules.select(is_pivot_2, t_110, 0, grad_U), t_110)
+                v_grad_2 = _absence.term(given_3 - shift_2, given_3, shift_2)
+            else:
+                if t_90.shape[(-1)] == k:
+                    t_111 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_111.dtype):
+                        t_112 = _absence.term(_own.conj(t_111), t_111)
+                    else:
+                        t_112 = t_111
+                    given_4 = t_112
+                else:
+                    t_113 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_113.dtype):
+                        t_114 = _absence.term(_own.conj(t_113), t_113)
+                    else:
+                        t_114 = t_113
+                    t_115 = _absence.term(t_114[(..., _builtins.slice(None, k, None))], t_114)
+                    t_116 = _absence.term(t_114[(..., _builtins.slice(k, None, None))], t_114)
+                    t_117 = _absence.term(_own.matrix_transpose(t_116), t_116)
+                    if _shapes.is_complex(t_117.dtype):
+                        t_118 = _absence.term(_own.conj(t_117), t_117)
+                    else:
+                        t_118 = t_117
+                    t_119 = _absence.term(t_118 @ v_2, t_118)
+                    following_6 = _absence.term(t_90[(..., _builtins.slice(k, None, None))] @ t_119, t_119)
+                    given_4 = _absence.term(t_115 - following_6, t_115, following_6)
+                v_grad_2 = given_4
+            t_120 = _absence.term(t_92 @ v_grad_2, v_grad_2)
+            t_121 = _absence.term(_own.matrix_transpose(t_120), t_120)
+            if _shapes.is_complex(t_121.dtype):
+                t_122 = _absence.term(_own.conj(t_121), t_121)
+            else:
+                t_122 = t_121
+            t_123 = _absence.term(t_120 - t_122, t_120, t_122)
+            right_2 = _absence.term(0.5 * t_123, t_123)
+            t_124 = _absence.term(left_2 + right_2, left_2, right_2)
+            t_125 = _absence.term(_rules.select(t_84, 0, t_124, grad_U), t_124)
+            t_126 = _absence.term(t_125 / t_88, t_125)
+            t_127 = _rules.select(_own.logical_or(t_88 != 0, t_125 != 0), t_126, 0, grad_U)
+            mixing_2 = _absence.term(t_127, t_126)
+            t_128 = _absence.term(_rules.select(t_84, t_85, mixing_2, grad_U), t_85, mixing_2)
+            t_129 = t_86 + t_87
+            t_130 = _absence.term(left_2 - right_2, left_2, right_2)
+            t_131 = _absence.term(t_130 / t_129, t_130)
+            t_132 = _rules.select(_own.logical_or(t_129 != 0, t_130 != 0), t_131, 0, grad_U)
+            turning_2 = _absence.term(t_132, t_131)
+            t_133 = _absence.term(t_128 + turning_2, t_128, turning_2)
+            inner_2 = _absence.term(u_2 @ t_133, t_133)
+            tall = inner_2
+        t_134 = _own.matrix_transpose(result_Vh)
+        if _shapes.is_complex(t_134.dtype):
+            t_135 = _own.conj(t_134)
+        else:
+            t_135 = t_134
+        v_3 = t_135[(..., _builtins.slice(None, k, None))]
+        t_136 = _own.matrix_transpose(v_3)
+        if _shapes.is_complex(t_136.dtype):
+            t_137 = _own.conj(t_136)
+        else:
+            t_137 = t_136
+        t_138 = _absence.term(tall @ t_137, tall)
+        u_3 = result_U[(..., _builtins.slice(None, k, None))]
+        t_139 = result_S[(..., None, _builtins.slice(None, None, None))]
+        t_140 = t_139 != 0
+        if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
+            if t_135.shape[(-1)] == k:
+                t_141 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if _shapes.is_complex(t_141.dtype):
+                    t_142 = _absence.term(_own.conj(t_141), t_141)
+                else:
+                    t_142 = t_141
+                given_5 = t_142
+            else:
+                t_143 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if _shapes.is_complex(t_143.dtype):
+                    t_144 = _absence.term(_own.conj(t_143), t_143)
+                else:
+                    t_144 = t_143
+                t_145 = _absence.term(t_144[(..., _builtins.slice(None, k, None))], t_144)
+                t_146 = _absence.term(t_144[(..., _builtins.slice(k, None, None))], t_144)
+                t_147 = _absence.term(_own.matrix_transpose(t_146), t_146)
+                if _shapes.is_complex(t_147.dtype):
+                    t_148 = _absence.term(_own.conj(t_147), t_147)
+                else:
+                    t_148 = t_147
+                t_149 = _absence.term(t_148 @ v_3, t_148)
+                following_7 = _absence.term(t_135[(..., _builtins.slice(k, None, None))] @ t_149, t_149)
+                given_5 = _absence.term(t_145 - following_7, t_145, following_7)
+            t_150 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
+            is_pivot_3 = _own.reshape(t_150, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
             if result_U.shape[(-1)] == k:
                 u_grad_3 = grad_U
             else:
-                t_160 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_161 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_162 = _absence.term(_own.matrix_transpose(t_161), t_161)
-                if _shapes.is_complex(t_162.dtype):
-                    t_163 = _absence.term(_own.conj(t_162), t_162)
+                t_151 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
+                t_152 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                t_153 = _absence.term(_own.matrix_transpose(t_152), t_152)
+                if _shapes.is_complex(t_153.dtype):
+                    t_154 = _absence.term(_own.conj(t_153), t_153)
                 else:
-                    t_163 = t_162
-                t_164 = _absence.term(t_163 @ u_2, t_163)
-                following_7 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_164, t_164)
-                u_grad_3 = _absence.term(t_160 - following_7, t_160, following_7)
-            t_165 = _absence.term(t_159 @ u_grad_3, u_grad_3)
-            t_166 = _absence.term(_own.matrix_transpose(t_165), t_165)
-            if _shapes.is_complex(t_166.dtype):
-                t_167 = _absence.term(_own.conj(t_166), t_166)
-            else:
-                t_167 = t_166
-            t_168 = _absence.term(t_165 - t_167, t_165, t_167)
-            left_5 = _absence.term(0.5 * t_168, t_168)
-            t_169 = _own.arange(_shapes.matrix(left_5.shape)[(-1)], device=grad_U.device)
-            t_170 = _own.arange(_shapes.matrix(left_5.shape)[(-2)], device=grad_U.device)
-            t_171 = (t_169 - t_170[(_builtins.slice(None, None, None), None)]) == 0
-            t_172 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
-            t_173 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_174 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_175 = _absence.term(_rules.outside(t_171, t_165), t_165)
-            if _shapes.is_complex(t_166.dtype):
-                t_177 = _absence.term(_rules.outside(t_171, t_166), t_166)
-                t_176 = _absence.term(_own.conj(t_177), t_177)
-            else:
-                t_178 = _absence.term(_rules.outside(t_171, t_166), t_166)
-                t_176 = t_178
-            t_179 = _absence.term(t_175 - t_176, t_175, t_176)
-            left_6 = _absence.term(0.5 * t_179, t_179)
-            t_180 = _own.matrix_transpose(result_Vh)
-            if _shapes.is_complex(t_180.dtype):
-                t_181 = _own.conj(t_180)
-            else:
-                t_181 = t_180
-            v_2 = t_181[(..., _builtins.slice(None, k, None))]
-            t_182 = _own.matrix_transpose(v_2)
-            if _shapes.is_complex(t_182.dtype):
-                t_183 = _own.conj(t_182)
-            else:
-                t_183 = t_182
-            if _shapes.is_complex(v_2.dtype) and (v_2.size > 0):
-                if t_181.shape[(-1)] == k:
-                    t_184 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_184.dtype):
-                        t_185 = _absence.term(_own.conj(t_184), t_184)
-                    else:
-                        t_185 = t_184
-                    given_5 = t_185
+                    t_154 = t_153
+                t_155 = _absence.term(t_154 @ u_3, t_154)
+                following_8 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_155, t_155)
+                u_grad_3 = _absence.term(t_151 - following_8, t_151, following_8)
+            t_156 = _absence.term(_own.vecdot(u_3, u_grad_3, axis=-2), u_grad_3)
+            t_157 = _absence.term(_own.imag(t_156), t_156)
+            t_158 = _absence.term(_own.vecdot(v_3, given_5, axis=-2), given_5)
+            t_159 = _absence.term(_own.imag(t_158), t_158)
+            t_160 = _absence.term(t_157 + t_159, t_157, t_159)
+            t_161 = _absence.term(_own.complex(0, t_160), t_160)
+            t_162 = _absence.term(t_161[(..., None, _builtins.slice(None, None, None))], t_161)
+            t_163 = _absence.term(t_162 / _own.conj(v_3), t_162)
+            shift_3 = _absence.term(_rules.select(is_pivot_3, t_163, 0, grad_U), t_163)
+            v_grad_3 = _absence.term(given_5 - shift_3, given_5, shift_3)
+        else:
+            if t_135.shape[(-1)] == k:
+                t_164 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if _shapes.is_complex(t_164.dtype):
+                    t_165 = _absence.term(_own.conj(t_164), t_164)
                 else:
-                    t_186 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_186.dtype):
-                        t_187 = _absence.term(_own.conj(t_186), t_186)
-                    else:
-                        t_187 = t_186
-                    t_188 = _absence.term(t_187[(..., _builtins.slice(None, k, None))], t_187)
-                    t_189 = _absence.term(t_187[(..., _builtins.slice(k, None, None))], t_187)
-                    t_190 = _absence.term(_own.matrix_transpose(t_189), t_189)
-                    if _shapes.is_complex(t_190.dtype):
-                        t_191 = _absence.term(_own.conj(t_190), t_190)
-                    else:
-                        t_191 = t_190
-                    t_192 = _absence.term(t_191 @ v_2, t_191)
-                    following_8 = _absence.term(t_181[(..., _builtins.slice(k, None, None))] @ t_192, t_192)
-                    given_5 = _absence.term(t_188 - following_8, t_188, following_8)
-                t_193 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
-                is_pivot_3 = _own.reshape(t_193, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
-                t_194 = _absence.term(_own.vecdot(u_2, u_grad_3, axis=-2), u_grad_3)
-                t_195 = _absence.term(_own.imag(t_194), t_194)
-                t_196 = _absence.term(_own.vecdot(v_2, given_5, axis=-2), given_5)
-                t_197 = _absence.term(_own.imag(t_196), t_196)
-                t_198 = _absence.term(t_195 + t_197, t_195, t_197)
-                t_199 = _absence.term(_own.complex(0, t_198), t_198)
-                t_200 = _absence.term(t_199[(..., None, _builtins.slice(None, None, None))], t_199)
-                t_201 = _absence.term(_rules.within(is_pivot_3, t_200), t_200)
-                t_202 = _absence.term(t_201 / _own.conj(_rules.within(is_pivot_3, v_2)), t_201)
-                shift_3 = _absence.term(_rules.select(is_pivot_3, t_202, 0, grad_U), t_202)
-                v_grad_3 = _absence.term(given_5 - shift_3, given_5, shift_3)
+                    t_165 = t_164
+                given_6 = t_165
             else:
-                if t_181.shape[(-1)] == k:
+                t_166 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if _shapes.is_complex(t_166.dtype):
+                    t_167 = _absence.term(_own.conj(t_166), t_166)
+                else:
+                    t_167 = t_166
+                t_168 = _absence.term(t_167[(..., _builtins.slice(None, k, None))], t_167)
+                t_169 = _absence.term(t_167[(..., _builtins.slice(k, None, None))], t_167)
+                t_170 = _absence.term(_own.matrix_transpose(t_169), t_169)
+                if _shapes.is_complex(t_170.dtype):
+                    t_171 = _absence.term(_own.conj(t_170), t_170)
+                else:
+                    t_171 = t_170
+                t_172 = _absence.term(t_171 @ v_3, t_171)
+                following_9 = _absence.term(t_135[(..., _builtins.slice(k, None, None))] @ t_172, t_172)
+                given_6 = _absence.term(t_168 - following_9, t_168, following_9)
+            v_grad_3 = given_6
+        t_173 = _absence.term(t_137 @ v_grad_3, v_grad_3)
+        t_174 = _absence.term(v_3 @ t_173, t_173)
+        t_175 = _absence.term(v_grad_3 - t_174, v_grad_3, t_174)
+        t_176 = _absence.term(t_175 / t_139, t_175)
+        t_177 = _rules.select(_own.logical_or(t_140, t_175 != 0), t_176, 0, grad_U)
+        t_178 = _absence.term(t_177, t_176)
+        t_179 = _absence.term(_own.matrix_transpose(t_178), t_178)
+        if _shapes.is_complex(t_179.dtype):
+            t_180 = _absence.term(_own.conj(t_179), t_179)
+        else:
+            t_180 = t_179
+        wide = _absence.term(u_3 @ t_180, t_180)
+        t = _absence.term(t_138 + wide, t_138, wide)
+    else:
+        if x.shape[(-2)] > k:
+            u_4 = result_U[(..., _builtins.slice(None, k, None))]
+            t_181 = _own.matrix_transpose(u_4)
+            if _shapes.is_complex(t_181.dtype):
+                t_182 = _own.conj(t_181)
+            else:
+                t_182 = t_181
+            if result_U.shape[(-1)] == k:
+                u_grad_4 = grad_U
+            else:
+                t_183 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
+                t_184 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                t_185 = _absence.term(_own.matrix_transpose(t_184), t_184)
+                if _shapes.is_complex(t_185.dtype):
+                    t_186 = _absence.term(_own.conj(t_185), t_185)
+                else:
+                    t_186 = t_185
+                t_187 = _absence.term(t_186 @ u_4, t_186)
+                following_10 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_187, t_187)
+                u_grad_4 = _absence.term(t_183 - following_10, t_183, following_10)
+            t_188 = _absence.term(t_182 @ u_grad_4, u_grad_4)
+            t_189 = _absence.term(_own.matrix_transpose(t_188), t_188)
+            if _shapes.is_complex(t_189.dtype):
+                t_190 = _absence.term(_own.conj(t_189), t_189)
+            else:
+                t_190 = t_189
+            t_191 = _absence.term(t_188 - t_190, t_188, t_190)
+            left_3 = _absence.term(0.5 * t_191, t_191)
+            t_192 = _own.arange(_shapes.matrix(left_3.shape)[(-1)], device=grad_U.device)
+            t_193 = _own.arange(_shapes.matrix(left_3.shape)[(-2)], device=grad_U.device)
+            t_194 = (t_192 - t_193[(_builtins.slice(None, None, None), None)]) == 0
+            t_195 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
+            t_196 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_197 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_198 = t_196 - t_197
+            t_199 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_199.dtype):
+                t_200 = _own.conj(t_199)
+            else:
+                t_200 = t_199
+            v_4 = t_200[(..., _builtins.slice(None, k, None))]
+            t_201 = _own.matrix_transpose(v_4)
+            if _shapes.is_complex(t_201.dtype):
+                t_202 = _own.conj(t_201)
+            else:
+                t_202 = t_201
+            if _shapes.is_complex(v_4.dtype) and (v_4.size > 0):
+                if t_200.shape[(-1)] == k:
                     t_203 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
                     if _shapes.is_complex(t_203.dtype):
                         t_204 = _absence.term(_own.conj(t_203), t_203)
                     else:
                         t_204 = t_203
-                    given_6 = t_204
+                    given_7 = t_204
                 else:
                     t_205 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
                     if _shapes.is_complex(t_205.dtype):
@@ -426,1212 +462,216 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
                         t_210 = _absence.term(_own.conj(t_209), t_209)
                     else:
                         t_210 = t_209
-                    t_211 = _absence.term(t_210 @ v_2, t_210)
-                    following_9 = _absence.term(t_181[(..., _builtins.slice(k, None, None))] @ t_211, t_211)
-                    given_6 = _absence.term(t_207 - following_9, t_207, following_9)
-                v_grad_3 = given_6
-            t_212 = _absence.term(t_183 @ v_grad_3, v_grad_3)
-            t_213 = _absence.term(_rules.outside(t_171, t_212), t_212)
-            if _shapes.is_complex(v_2.dtype) and (v_2.size > 0):
-                if t_181.shape[(-1)] == k:
-                    t_214 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_214.dtype):
-                        t_215 = _absence.term(_own.conj(t_214), t_214)
-                    else:
-                        t_215 = t_214
-                    given_7 = t_215
-                else:
-                    t_216 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_216.dtype):
-                        t_217 = _absence.term(_own.conj(t_216), t_216)
-                    else:
-                        t_217 = t_216
-                    t_218 = _absence.term(t_217[(..., _builtins.slice(None, k, None))], t_217)
-                    t_219 = _absence.term(t_217[(..., _builtins.slice(k, None, None))], t_217)
-                    t_220 = _absence.term(_own.matrix_transpose(t_219), t_219)
-                    if _shapes.is_complex(t_220.dtype):
-                        t_221 = _absence.term(_own.conj(t_220), t_220)
-                    else:
-                        t_221 = t_220
-                    t_222 = _absence.term(t_221 @ v_2, t_221)
-                    following_10 = _absence.term(t_181[(..., _builtins.slice(k, None, None))] @ t_222, t_222)
-                    given_7 = _absence.term(t_218 - following_10, t_218, following_10)
-                t_223 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
-                is_pivot_4 = _own.reshape(t_223, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
-                t_224 = _absence.term(_own.vecdot(u_2, u_grad_3, axis=-2), u_grad_3)
-                t_225 = _absence.term(_own.imag(t_224), t_224)
-                t_226 = _absence.term(_own.vecdot(v_2, given_7, axis=-2), given_7)
-                t_227 = _absence.term(_own.imag(t_226), t_226)
-                t_228 = _absence.term(t_225 + t_227, t_225, t_227)
-                t_229 = _absence.term(_own.complex(0, t_228), t_228)
-                t_230 = _absence.term(t_229[(..., None, _builtins.slice(None, None, None))], t_229)
-                t_231 = _absence.term(t_230 / _own.conj(v_2), t_230)
-                shift_4 = _absence.term(_rules.select(is_pivot_4, t_231, 0, grad_U), t_231)
+                    t_211 = _absence.term(t_210 @ v_4, t_210)
+                    following_11 = _absence.term(t_200[(..., _builtins.slice(k, None, None))] @ t_211, t_211)
+                    given_7 = _absence.term(t_207 - following_11, t_207, following_11)
+                t_212 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
+                is_pivot_4 = _own.reshape(t_212, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
+                t_213 = _absence.term(_own.vecdot(u_4, u_grad_4, axis=-2), u_grad_4)
+                t_214 = _absence.term(_own.imag(t_213), t_213)
+                t_215 = _absence.term(_own.vecdot(v_4, given_7, axis=-2), given_7)
+                t_216 = _absence.term(_own.imag(t_215), t_215)
+                t_217 = _absence.term(t_214 + t_216, t_214, t_216)
+                t_218 = _absence.term(_own.complex(0, t_217), t_217)
+                t_219 = _absence.term(t_218[(..., None, _builtins.slice(None, None, None))], t_218)
+                t_220 = _absence.term(t_219 / _own.conj(v_4), t_219)
+                shift_4 = _absence.term(_rules.select(is_pivot_4, t_220, 0, grad_U), t_220)
                 v_grad_4 = _absence.term(given_7 - shift_4, given_7, shift_4)
             else:
-                if t_181.shape[(-1)] == k:
-                    t_232 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_232.dtype):
-                        t_233 = _absence.term(_own.conj(t_232), t_232)
+                if t_200.shape[(-1)] == k:
+                    t_221 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_221.dtype):
+                        t_222 = _absence.term(_own.conj(t_221), t_221)
                     else:
-                        t_233 = t_232
-                    given_8 = t_233
+                        t_222 = t_221
+                    given_8 = t_222
                 else:
-                    t_234 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_234.dtype):
-                        t_235 = _absence.term(_own.conj(t_234), t_234)
+                    t_223 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_223.dtype):
+                        t_224 = _absence.term(_own.conj(t_223), t_223)
                     else:
-                        t_235 = t_234
-                    t_236 = _absence.term(t_235[(..., _builtins.slice(None, k, None))], t_235)
-                    t_237 = _absence.term(t_235[(..., _builtins.slice(k, None, None))], t_235)
-                    t_238 = _absence.term(_own.matrix_transpose(t_237), t_237)
-                    if _shapes.is_complex(t_238.dtype):
-                        t_239 = _absence.term(_own.conj(t_238), t_238)
+                        t_224 = t_223
+                    t_225 = _absence.term(t_224[(..., _builtins.slice(None, k, None))], t_224)
+                    t_226 = _absence.term(t_224[(..., _builtins.slice(k, None, None))], t_224)
+                    t_227 = _absence.term(_own.matrix_transpose(t_226), t_226)
+                    if _shapes.is_complex(t_227.dtype):
+                        t_228 = _absence.term(_own.conj(t_227), t_227)
                     else:
-                        t_239 = t_238
-                    t_240 = _absence.term(t_239 @ v_2, t_239)
-                    following_11 = _absence.term(t_181[(..., _builtins.slice(k, None, None))] @ t_240, t_240)
-                    given_8 = _absence.term(t_236 - following_11, t_236, following_11)
+                        t_228 = t_227
+                    t_229 = _absence.term(t_228 @ v_4, t_228)
+                    following_12 = _absence.term(t_200[(..., _builtins.slice(k, None, None))] @ t_229, t_229)
+                    given_8 = _absence.term(t_225 - following_12, t_225, following_12)
                 v_grad_4 = given_8
-            t_241 = _absence.term(t_183 @ v_grad_4, v_grad_4)
-            t_242 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_241), t_241).dtype)
-            if t_242:
-                t_244 = _absence.term(_own.matrix_transpose(t_212), t_212)
-                t_245 = _absence.term(_rules.outside(t_171, t_244), t_244)
-                t_243 = _absence.term(_own.conj(t_245), t_245)
+            t_230 = _absence.term(t_202 @ v_grad_4, v_grad_4)
+            t_231 = _absence.term(_own.matrix_transpose(t_230), t_230)
+            if _shapes.is_complex(t_231.dtype):
+                t_232 = _absence.term(_own.conj(t_231), t_231)
             else:
-                t_246 = _absence.term(_own.matrix_transpose(t_212), t_212)
-                t_247 = _absence.term(_rules.outside(t_171, t_246), t_246)
-                t_243 = t_247
-            t_248 = _absence.term(t_213 - t_243, t_213, t_243)
-            right_5 = _absence.term(0.5 * t_248, t_248)
-            t_249 = _absence.term(left_6 + right_5, left_6, right_5)
-            t_250 = _absence.term(_rules.select(t_171, 0, t_249, grad_U), t_249) != 0
-            t_251 = _own.logical_or((t_173 - t_174) != 0, t_250)
-            t_252 = _absence.term(_rules.within(t_251, t_175), t_175)
-            t_253 = _absence.term(_rules.outside(t_171, t_252), t_252)
-            if _shapes.is_complex(t_166.dtype):
-                t_255 = _absence.term(_rules.outside(t_171, t_166), t_166)
-                t_256 = _absence.term(_rules.within(t_251, t_255), t_255)
-                t_257 = _absence.term(_rules.outside(t_171, t_256), t_256)
-                t_254 = _absence.term(_own.conj(t_257), t_257)
-            else:
-                t_258 = _absence.term(_rules.outside(t_171, t_166), t_166)
-                t_259 = _absence.term(_rules.within(t_251, t_258), t_258)
-                t_260 = _absence.term(_rules.outside(t_171, t_259), t_259)
-                t_254 = t_260
-            t_261 = _absence.term(t_253 - t_254, t_253, t_254)
-            left_7 = _absence.term(0.5 * t_261, t_261)
-            t_262 = _absence.term(_rules.within(t_251, t_213), t_213)
-            t_263 = _absence.term(_rules.outside(t_171, t_262), t_262)
-            if t_242:
-                t_265 = _absence.term(_own.matrix_transpose(t_212), t_212)
-                t_266 = _absence.term(_rules.outside(t_171, t_265), t_265)
-                t_267 = _absence.term(_rules.within(t_251, t_266), t_266)
-                t_268 = _absence.term(_rules.outside(t_171, t_267), t_267)
-                t_264 = _absence.term(_own.conj(t_268), t_268)
-            else:
-                t_269 = _absence.term(_own.matrix_transpose(t_212), t_212)
-                t_270 = _absence.term(_rules.outside(t_171, t_269), t_269)
-                t_271 = _absence.term(_rules.within(t_251, t_270), t_270)
-                t_272 = _absence.term(_rules.outside(t_171, t_271), t_271)
-                t_264 = t_272
-            t_273 = _absence.term(t_263 - t_264, t_263, t_264)
-            right_6 = _absence.term(0.5 * t_273, t_273)
-            t_274 = _absence.term(left_7 + right_6, left_7, right_6)
-            t_275 = _absence.term(_rules.select(t_171, 0, t_274, grad_U), t_274)
-            t_276 = _rules.within(t_251, _rules.outside(t_171, t_173)) - _rules.within(t_251, _rules.outside(t_171, t_174))
-            t_277 = _absence.term(t_275 / t_276, t_275)
-            mixing_2 = _absence.term(_rules.select(t_251, t_277, 0, grad_U), t_277)
-            t_278 = _absence.term(_rules.select(t_171, t_172, mixing_2, grad_U), t_172, mixing_2)
-            if t_242:
-                t_280 = _absence.term(_own.matrix_transpose(t_212), t_212)
-                t_279 = _absence.term(_own.conj(t_280), t_280)
-            else:
-                t_281 = _absence.term(_own.matrix_transpose(t_212), t_212)
-                t_279 = t_281
-            t_282 = _absence.term(t_212 - t_279, t_212, t_279)
-            right_7 = _absence.term(0.5 * t_282, t_282)
-            t_283 = _own.logical_or((t_173 + t_174) != 0, _absence.term(left_5 - right_7, left_5, right_7) != 0)
-            t_284 = _absence.term(_rules.within(t_283, t_165), t_165)
-            if _shapes.is_complex(t_166.dtype):
-                t_286 = _absence.term(_rules.within(t_283, t_166), t_166)
-                t_285 = _absence.term(_own.conj(t_286), t_286)
-            else:
-                t_287 = _absence.term(_rules.within(t_283, t_166), t_166)
-                t_285 = t_287
-            t_288 = _absence.term(t_284 - t_285, t_284, t_285)
-            left_8 = _absence.term(0.5 * t_288, t_288)
-            t_289 = _absence.term(_rules.within(t_283, t_212), t_212)
-            if t_242:
-                t_291 = _absence.term(_own.matrix_transpose(t_212), t_212)
-                t_292 = _absence.term(_rules.within(t_283, t_291), t_291)
-                t_290 = _absence.term(_own.conj(t_292), t_292)
-            else:
-                t_293 = _absence.term(_own.matrix_transpose(t_212), t_212)
-                t_294 = _absence.term(_rules.within(t_283, t_293), t_293)
-                t_290 = t_294
-            t_295 = _absence.term(t_289 - t_290, t_289, t_290)
-            right_8 = _absence.term(0.5 * t_295, t_295)
-            t_296 = _absence.term(left_8 - right_8, left_8, right_8)
-            t_297 = t_296 / (_rules.within(t_283, t_173) + _rules.within(t_283, t_174))
-            t_298 = _absence.term(t_297, t_296)
-            turning_2 = _absence.term(_rules.select(t_283, t_298, 0, grad_U), t_298)
-            t_299 = _absence.term(t_278 + turning_2, t_278, turning_2)
-            inner_2 = _absence.term(u_2 @ t_299, t_299)
-            tall = inner_2
-        t_300 = _own.matrix_transpose(result_Vh)
-        if _shapes.is_complex(t_300.dtype):
-            t_301 = _own.conj(t_300)
-        else:
-            t_301 = t_300
-        v_3 = t_301[(..., _builtins.slice(None, k, None))]
-        t_302 = _own.matrix_transpose(v_3)
-        if _shapes.is_complex(t_302.dtype):
-            t_303 = _own.conj(t_302)
-        else:
-            t_303 = t_302
-        t_304 = _absence.term(tall @ t_303, tall)
-        u_3 = result_U[(..., _builtins.slice(None, k, None))]
-        t_305 = result_S[(..., None, _builtins.slice(None, None, None))]
-        t_306 = t_305 != 0
-        if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-            if t_301.shape[(-1)] == k:
-                t_307 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                if _shapes.is_complex(t_307.dtype):
-                    t_308 = _absence.term(_own.conj(t_307), t_307)
-                else:
-                    t_308 = t_307
-                given_9 = t_308
-            else:
-                t_309 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                if _shapes.is_complex(t_309.dtype):
-                    t_310 = _absence.term(_own.conj(t_309), t_309)
-                else:
-                    t_310 = t_309
-                t_311 = _absence.term(t_310[(..., _builtins.slice(None, k, None))], t_310)
-                t_312 = _absence.term(t_310[(..., _builtins.slice(k, None, None))], t_310)
-                t_313 = _absence.term(_own.matrix_transpose(t_312), t_312)
-                if _shapes.is_complex(t_313.dtype):
-                    t_314 = _absence.term(_own.conj(t_313), t_313)
-                else:
-                    t_314 = t_313
-                t_315 = _absence.term(t_314 @ v_3, t_314)
-                following_12 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_315, t_315)
-                given_9 = _absence.term(t_311 - following_12, t_311, following_12)
-            t_316 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-            is_pivot_5 = _own.reshape(t_316, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
-            if result_U.shape[(-1)] == k:
-                u_grad_4 = grad_U
-            else:
-                t_317 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_318 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_319 = _absence.term(_own.matrix_transpose(t_318), t_318)
-                if _shapes.is_complex(t_319.dtype):
-                    t_320 = _absence.term(_own.conj(t_319), t_319)
-                else:
-                    t_320 = t_319
-                t_321 = _absence.term(t_320 @ u_3, t_320)
-                following_13 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_321, t_321)
-                u_grad_4 = _absence.term(t_317 - following_13, t_317, following_13)
-            t_322 = _absence.term(_own.vecdot(u_3, u_grad_4, axis=-2), u_grad_4)
-            t_323 = _absence.term(_own.imag(t_322), t_322)
-            t_324 = _absence.term(_own.vecdot(v_3, given_9, axis=-2), given_9)
-            t_325 = _absence.term(_own.imag(t_324), t_324)
-            t_326 = _absence.term(t_323 + t_325, t_323, t_325)
-            t_327 = _absence.term(_own.complex(0, t_326), t_326)
-            t_328 = _absence.term(t_327[(..., None, _builtins.slice(None, None, None))], t_327)
-            t_329 = _absence.term(t_328 / _own.conj(v_3), t_328)
-            shift_5 = _absence.term(_rules.select(is_pivot_5, t_329, 0, grad_U), t_329)
-            v_grad_5 = _absence.term(given_9 - shift_5, given_9, shift_5)
-        else:
-            if t_301.shape[(-1)] == k:
-                t_330 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                if _shapes.is_complex(t_330.dtype):
-                    t_331 = _absence.term(_own.conj(t_330), t_330)
-                else:
-                    t_331 = t_330
-                given_10 = t_331
-            else:
-                t_332 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                if _shapes.is_complex(t_332.dtype):
-                    t_333 = _absence.term(_own.conj(t_332), t_332)
-                else:
-                    t_333 = t_332
-                t_334 = _absence.term(t_333[(..., _builtins.slice(None, k, None))], t_333)
-                t_335 = _absence.term(t_333[(..., _builtins.slice(k, None, None))], t_333)
-                t_336 = _absence.term(_own.matrix_transpose(t_335), t_335)
-                if _shapes.is_complex(t_336.dtype):
-                    t_337 = _absence.term(_own.conj(t_336), t_336)
-                else:
-                    t_337 = t_336
-                t_338 = _absence.term(t_337 @ v_3, t_337)
-                following_14 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_338, t_338)
-                given_10 = _absence.term(t_334 - following_14, t_334, following_14)
-            v_grad_5 = given_10
-        t_339 = _absence.term(t_303 @ v_grad_5, v_grad_5)
-        t_340 = _absence.term(v_3 @ t_339, t_339)
-        t_341 = _absence.term(v_grad_5 - t_340, v_grad_5, t_340)
-        t_342 = _absence.term(t_341 / t_305, t_341)
-        t_343 = _rules.select(_own.logical_or(t_306, t_341 != 0), t_342, 0, grad_U)
-        t_344 = _absence.term(t_343, t_342)
-        t_345 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_344), t_344).dtype)
-        if t_345:
-            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-                if t_301.shape[(-1)] == k:
-                    t_347 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_347.dtype):
-                        t_348 = _absence.term(_own.conj(t_347), t_347)
-                    else:
-                        t_348 = t_347
-                    given_11 = t_348
-                else:
-                    t_349 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_349.dtype):
-                        t_350 = _absence.term(_own.conj(t_349), t_349)
-                    else:
-                        t_350 = t_349
-                    t_351 = _absence.term(t_350[(..., _builtins.slice(None, k, None))], t_350)
-                    t_352 = _absence.term(t_350[(..., _builtins.slice(k, None, None))], t_350)
-                    t_353 = _absence.term(_own.matrix_transpose(t_352), t_352)
-                    if _shapes.is_complex(t_353.dtype):
-                        t_354 = _absence.term(_own.conj(t_353), t_353)
-                    else:
-                        t_354 = t_353
-                    t_355 = _absence.term(t_354 @ v_3, t_354)
-                    following_15 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_355, t_355)
-                    given_11 = _absence.term(t_351 - following_15, t_351, following_15)
-                t_356 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-                is_pivot_6 = _own.reshape(t_356, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
-                if result_U.shape[(-1)] == k:
-                    u_grad_5 = grad_U
-                else:
-                    t_357 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                    t_358 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                    t_359 = _absence.term(_own.matrix_transpose(t_358), t_358)
-                    if _shapes.is_complex(t_359.dtype):
-                        t_360 = _absence.term(_own.conj(t_359), t_359)
-                    else:
-                        t_360 = t_359
-                    t_361 = _absence.term(t_360 @ u_3, t_360)
-                    following_16 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_361, t_361)
-                    u_grad_5 = _absence.term(t_357 - following_16, t_357, following_16)
-                t_362 = _absence.term(_own.vecdot(u_3, u_grad_5, axis=-2), u_grad_5)
-                t_363 = _absence.term(_own.imag(t_362), t_362)
-                t_364 = _absence.term(_own.vecdot(v_3, given_11, axis=-2), given_11)
-                t_365 = _absence.term(_own.imag(t_364), t_364)
-                t_366 = _absence.term(t_363 + t_365, t_363, t_365)
-                t_367 = _absence.term(_own.complex(0, t_366), t_366)
-                t_368 = _absence.term(t_367[(..., None, _builtins.slice(None, None, None))], t_367)
-                t_369 = _absence.term(_rules.within(is_pivot_6, t_368), t_368)
-                t_370 = _absence.term(t_369 / _own.conj(_rules.within(is_pivot_6, v_3)), t_369)
-                shift_6 = _absence.term(_rules.select(is_pivot_6, t_370, 0, grad_U), t_370)
-                v_grad_6 = _absence.term(given_11 - shift_6, given_11, shift_6)
-            else:
-                if t_301.shape[(-1)] == k:
-                    t_371 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_371.dtype):
-                        t_372 = _absence.term(_own.conj(t_371), t_371)
-                    else:
-                        t_372 = t_371
-                    given_12 = t_372
-                else:
-                    t_373 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_373.dtype):
-                        t_374 = _absence.term(_own.conj(t_373), t_373)
-                    else:
-                        t_374 = t_373
-                    t_375 = _absence.term(t_374[(..., _builtins.slice(None, k, None))], t_374)
-                    t_376 = _absence.term(t_374[(..., _builtins.slice(k, None, None))], t_374)
-                    t_377 = _absence.term(_own.matrix_transpose(t_376), t_376)
-                    if _shapes.is_complex(t_377.dtype):
-                        t_378 = _absence.term(_own.conj(t_377), t_377)
-                    else:
-                        t_378 = t_377
-                    t_379 = _absence.term(t_378 @ v_3, t_378)
-                    following_17 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_379, t_379)
-                    given_12 = _absence.term(t_375 - following_17, t_375, following_17)
-                v_grad_6 = given_12
-            t_380 = _absence.term(t_303 @ v_grad_6, v_grad_6)
-            t_381 = _absence.term(v_3 @ t_380, t_380)
-            t_382 = _own.logical_or(t_306, _absence.term(v_grad_6 - t_381, v_grad_6, t_381) != 0)
-            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-                if t_301.shape[(-1)] == k:
-                    t_383 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_383.dtype):
-                        t_385 = _absence.term(_rules.within(t_382, t_383), t_383)
-                        t_384 = _absence.term(_own.conj(t_385), t_385)
-                    else:
-                        t_386 = _absence.term(_rules.within(t_382, t_383), t_383)
-                        t_384 = t_386
-                    given_13 = t_384
-                else:
-                    t_387 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_387.dtype):
-                        t_388 = _absence.term(_own.conj(t_387), t_387)
-                    else:
-                        t_388 = t_387
-                    t_389 = _absence.term(t_388[(..., _builtins.slice(None, k, None))], t_388)
-                    t_390 = _absence.term(_rules.within(t_382, t_389), t_389)
-                    t_391 = _absence.term(t_388[(..., _builtins.slice(k, None, None))], t_388)
-                    t_392 = _absence.term(_own.matrix_transpose(t_391), t_391)
-                    if _shapes.is_complex(t_392.dtype):
-                        t_393 = _absence.term(_own.conj(t_392), t_392)
-                    else:
-                        t_393 = t_392
-                    t_394 = _absence.term(t_393 @ v_3, t_393)
-                    following_18 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_394, t_394)
-                    t_395 = _absence.term(_rules.within(t_382, following_18), following_18)
-                    given_13 = _absence.term(t_390 - t_395, t_390, t_395)
-                t_396 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-                is_pivot_7 = _own.reshape(t_396, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
-                if result_U.shape[(-1)] == k:
-                    u_grad_6 = grad_U
-                else:
-                    t_397 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                    t_398 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                    t_399 = _absence.term(_own.matrix_transpose(t_398), t_398)
-                    if _shapes.is_complex(t_399.dtype):
-                        t_400 = _absence.term(_own.conj(t_399), t_399)
-                    else:
-                        t_400 = t_399
-                    t_401 = _absence.term(t_400 @ u_3, t_400)
-                    following_19 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_401, t_401)
-                    u_grad_6 = _absence.term(t_397 - following_19, t_397, following_19)
-                t_402 = _absence.term(_own.vecdot(u_3, u_grad_6, axis=-2), u_grad_6)
-                t_403 = _absence.term(_own.imag(t_402), t_402)
-                if t_301.shape[(-1)] == k:
-                    t_404 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_404.dtype):
-                        t_405 = _absence.term(_own.conj(t_404), t_404)
-                    else:
-                        t_405 = t_404
-                    given_14 = t_405
-                else:
-                    t_406 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_406.dtype):
-                        t_407 = _absence.term(_own.conj(t_406), t_406)
-                    else:
-                        t_407 = t_406
-                    t_408 = _absence.term(t_407[(..., _builtins.slice(None, k, None))], t_407)
-                    t_409 = _absence.term(t_407[(..., _builtins.slice(k, None, None))], t_407)
-                    t_410 = _absence.term(_own.matrix_transpose(t_409), t_409)
-                    if _shapes.is_complex(t_410.dtype):
-                        t_411 = _absence.term(_own.conj(t_410), t_410)
-                    else:
-                        t_411 = t_410
-                    t_412 = _absence.term(t_411 @ v_3, t_411)
-                    following_20 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_412, t_412)
-                    given_14 = _absence.term(t_408 - following_20, t_408, following_20)
-                t_413 = _absence.term(_own.vecdot(v_3, given_14, axis=-2), given_14)
-                t_414 = _absence.term(_own.imag(t_413), t_413)
-                t_415 = _absence.term(t_403 + t_414, t_403, t_414)
-                t_416 = _absence.term(_own.complex(0, t_415), t_415)
-                t_417 = _absence.term(t_416[(..., None, _builtins.slice(None, None, None))], t_416)
-                t_418 = _absence.term(_rules.within(t_382, t_417), t_417)
-                t_419 = _absence.term(_rules.within(is_pivot_7, t_418), t_418)
-                t_420 = _own.conj(_rules.within(is_pivot_7, _rules.within(t_382, v_3)))
-                t_421 = _absence.term(t_419 / t_420, t_419)
-                shift_7 = _absence.term(_rules.select(is_pivot_7, t_421, 0, grad_U), t_421)
-                v_grad_7 = _absence.term(given_13 - shift_7, given_13, shift_7)
-            else:
-                if t_301.shape[(-1)] == k:
-                    t_422 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_422.dtype):
-                        t_424 = _absence.term(_rules.within(t_382, t_422), t_422)
-                        t_423 = _absence.term(_own.conj(t_424), t_424)
-                    else:
-                        t_425 = _absence.term(_rules.within(t_382, t_422), t_422)
-                        t_423 = t_425
-                    given_15 = t_423
-                else:
-                    t_426 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_426.dtype):
-                        t_427 = _absence.term(_own.conj(t_426), t_426)
-                    else:
-                        t_427 = t_426
-                    t_428 = _absence.term(t_427[(..., _builtins.slice(None, k, None))], t_427)
-                    t_429 = _absence.term(_rules.within(t_382, t_428), t_428)
-                    t_430 = _absence.term(t_427[(..., _builtins.slice(k, None, None))], t_427)
-                    t_431 = _absence.term(_own.matrix_transpose(t_430), t_430)
-                    if _shapes.is_complex(t_431.dtype):
-                        t_432 = _absence.term(_own.conj(t_431), t_431)
-                    else:
-                        t_432 = t_431
-                    t_433 = _absence.term(t_432 @ v_3, t_432)
-                    following_21 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_433, t_433)
-                    t_434 = _absence.term(_rules.within(t_382, following_21), following_21)
-                    given_15 = _absence.term(t_429 - t_434, t_429, t_434)
-                v_grad_7 = given_15
-            t_435 = _absence.term(_rules.within(t_382, t_381), t_381)
-            t_436 = _absence.term(v_grad_7 - t_435, v_grad_7, t_435)
-            t_437 = _absence.term(t_436 / _rules.within(t_382, t_305), t_436)
-            t_438 = _absence.term(_rules.select(t_382, t_437, 0, grad_U), t_437)
-            t_439 = _absence.term(_own.matrix_transpose(t_438), t_438)
-            t_346 = _absence.term(_own.conj(t_439), t_439)
-        else:
-            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-                if t_301.shape[(-1)] == k:
-                    t_440 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_440.dtype):
-                        t_441 = _absence.term(_own.conj(t_440), t_440)
-                    else:
-                        t_441 = t_440
-                    given_16 = t_441
-                else:
-                    t_442 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_442.dtype):
-                        t_443 = _absence.term(_own.conj(t_442), t_442)
-                    else:
-                        t_443 = t_442
-                    t_444 = _absence.term(t_443[(..., _builtins.slice(None, k, None))], t_443)
-                    t_445 = _absence.term(t_443[(..., _builtins.slice(k, None, None))], t_443)
-                    t_446 = _absence.term(_own.matrix_transpose(t_445), t_445)
-                    if _shapes.is_complex(t_446.dtype):
-                        t_447 = _absence.term(_own.conj(t_446), t_446)
-                    else:
-                        t_447 = t_446
-                    t_448 = _absence.term(t_447 @ v_3, t_447)
-                    following_22 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_448, t_448)
-                    given_16 = _absence.term(t_444 - following_22, t_444, following_22)
-                t_449 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-                is_pivot_8 = _own.reshape(t_449, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
-                if result_U.shape[(-1)] == k:
-                    u_grad_7 = grad_U
-                else:
-                    t_450 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                    t_451 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                    t_452 = _absence.term(_own.matrix_transpose(t_451), t_451)
-                    if _shapes.is_complex(t_452.dtype):
-                        t_453 = _absence.term(_own.conj(t_452), t_452)
-                    else:
-                        t_453 = t_452
-                    t_454 = _absence.term(t_453 @ u_3, t_453)
-                    following_23 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_454, t_454)
-                    u_grad_7 = _absence.term(t_450 - following_23, t_450, following_23)
-                t_455 = _absence.term(_own.vecdot(u_3, u_grad_7, axis=-2), u_grad_7)
-                t_456 = _absence.term(_own.imag(t_455), t_455)
-                t_457 = _absence.term(_own.vecdot(v_3, given_16, axis=-2), given_16)
-                t_458 = _absence.term(_own.imag(t_457), t_457)
-                t_459 = _absence.term(t_456 + t_458, t_456, t_458)
-                t_460 = _absence.term(_own.complex(0, t_459), t_459)
-                t_461 = _absence.term(t_460[(..., None, _builtins.slice(None, None, None))], t_460)
-                t_462 = _absence.term(_rules.within(is_pivot_8, t_461), t_461)
-                t_463 = _absence.term(t_462 / _own.conj(_rules.within(is_pivot_8, v_3)), t_462)
-                shift_8 = _absence.term(_rules.select(is_pivot_8, t_463, 0, grad_U), t_463)
-                v_grad_8 = _absence.term(given_16 - shift_8, given_16, shift_8)
-            else:
-                if t_301.shape[(-1)] == k:
-                    t_464 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_464.dtype):
-                        t_465 = _absence.term(_own.conj(t_464), t_464)
-                    else:
-                        t_465 = t_464
-                    given_17 = t_465
-                else:
-                    t_466 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_466.dtype):
-                        t_467 = _absence.term(_own.conj(t_466), t_466)
-                    else:
-                        t_467 = t_466
-                    t_468 = _absence.term(t_467[(..., _builtins.slice(None, k, None))], t_467)
-                    t_469 = _absence.term(t_467[(..., _builtins.slice(k, None, None))], t_467)
-                    t_470 = _absence.term(_own.matrix_transpose(t_469), t_469)
-                    if _shapes.is_complex(t_470.dtype):
-                        t_471 = _absence.term(_own.conj(t_470), t_470)
-                    else:
-                        t_471 = t_470
-                    t_472 = _absence.term(t_471 @ v_3, t_471)
-                    following_24 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_472, t_472)
-                    given_17 = _absence.term(t_468 - following_24, t_468, following_24)
-                v_grad_8 = given_17
-            t_473 = _absence.term(t_303 @ v_grad_8, v_grad_8)
-            t_474 = _absence.term(v_3 @ t_473, t_473)
-            t_475 = _own.logical_or(t_306, _absence.term(v_grad_8 - t_474, v_grad_8, t_474) != 0)
-            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-                if t_301.shape[(-1)] == k:
-                    t_476 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_476.dtype):
-                        t_478 = _absence.term(_rules.within(t_475, t_476), t_476)
-                        t_477 = _absence.term(_own.conj(t_478), t_478)
-                    else:
-                        t_479 = _absence.term(_rules.within(t_475, t_476), t_476)
-                        t_477 = t_479
-                    given_18 = t_477
-                else:
-                    t_480 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_480.dtype):
-                        t_481 = _absence.term(_own.conj(t_480), t_480)
-                    else:
-                        t_481 = t_480
-                    t_482 = _absence.term(t_481[(..., _builtins.slice(None, k, None))], t_481)
-                    t_483 = _absence.term(_rules.within(t_475, t_482), t_482)
-                    t_484 = _absence.term(t_481[(..., _builtins.slice(k, None, None))], t_481)
-                    t_485 = _absence.term(_own.matrix_transpose(t_484), t_484)
-                    if _shapes.is_complex(t_485.dtype):
-                        t_486 = _absence.term(_own.conj(t_485), t_485)
-                    else:
-                        t_486 = t_485
-                    t_487 = _absence.term(t_486 @ v_3, t_486)
-                    following_25 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_487, t_487)
-                    t_488 = _absence.term(_rules.within(t_475, following_25), following_25)
-                    given_18 = _absence.term(t_483 - t_488, t_483, t_488)
-                t_489 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-                is_pivot_9 = _own.reshape(t_489, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
-                if result_U.shape[(-1)] == k:
-                    u_grad_8 = grad_U
-                else:
-                    t_490 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                    t_491 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                    t_492 = _absence.term(_own.matrix_transpose(t_491), t_491)
-                    if _shapes.is_complex(t_492.dtype):
-                        t_493 = _absence.term(_own.conj(t_492), t_492)
-                    else:
-                        t_493 = t_492
-                    t_494 = _absence.term(t_493 @ u_3, t_493)
-                    following_26 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_494, t_494)
-                    u_grad_8 = _absence.term(t_490 - following_26, t_490, following_26)
-                t_495 = _absence.term(_own.vecdot(u_3, u_grad_8, axis=-2), u_grad_8)
-                t_496 = _absence.term(_own.imag(t_495), t_495)
-                if t_301.shape[(-1)] == k:
-                    t_497 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_497.dtype):
-                        t_498 = _absence.term(_own.conj(t_497), t_497)
-                    else:
-                        t_498 = t_497
-                    given_19 = t_498
-                else:
-                    t_499 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_499.dtype):
-                        t_500 = _absence.term(_own.conj(t_499), t_499)
-                    else:
-                        t_500 = t_499
-                    t_501 = _absence.term(t_500[(..., _builtins.slice(None, k, None))], t_500)
-                    t_502 = _absence.term(t_500[(..., _builtins.slice(k, None, None))], t_500)
-                    t_503 = _absence.term(_own.matrix_transpose(t_502), t_502)
-                    if _shapes.is_complex(t_503.dtype):
-                        t_504 = _absence.term(_own.conj(t_503), t_503)
-                    else:
-                        t_504 = t_503
-                    t_505 = _absence.term(t_504 @ v_3, t_504)
-                    following_27 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_505, t_505)
-                    given_19 = _absence.term(t_501 - following_27, t_501, following_27)
-                t_506 = _absence.term(_own.vecdot(v_3, given_19, axis=-2), given_19)
-                t_507 = _absence.term(_own.imag(t_506), t_506)
-                t_508 = _absence.term(t_496 + t_507, t_496, t_507)
-                t_509 = _absence.term(_own.complex(0, t_508), t_508)
-                t_510 = _absence.term(t_509[(..., None, _builtins.slice(None, None, None))], t_509)
-                t_511 = _absence.term(_rules.within(t_475, t_510), t_510)
-                t_512 = _absence.term(_rules.within(is_pivot_9, t_511), t_511)
-                t_513 = _own.conj(_rules.within(is_pivot_9, _rules.within(t_475, v_3)))
-                t_514 = _absence.term(t_512 / t_513, t_512)
-                shift_9 = _absence.term(_rules.select(is_pivot_9, t_514, 0, grad_U), t_514)
-                v_grad_9 = _absence.term(given_18 - shift_9, given_18, shift_9)
-            else:
-                if t_301.shape[(-1)] == k:
-                    t_515 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_515.dtype):
-                        t_517 = _absence.term(_rules.within(t_475, t_515), t_515)
-                        t_516 = _absence.term(_own.conj(t_517), t_517)
-                    else:
-                        t_518 = _absence.term(_rules.within(t_475, t_515), t_515)
-                        t_516 = t_518
-                    given_20 = t_516
-                else:
-                    t_519 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_519.dtype):
-                        t_520 = _absence.term(_own.conj(t_519), t_519)
-                    else:
-                        t_520 = t_519
-                    t_521 = _absence.term(t_520[(..., _builtins.slice(None, k, None))], t_520)
-                    t_522 = _absence.term(_rules.within(t_475, t_521), t_521)
-                    t_523 = _absence.term(t_520[(..., _builtins.slice(k, None, None))], t_520)
-                    t_524 = _absence.term(_own.matrix_transpose(t_523), t_523)
-                    if _shapes.is_complex(t_524.dtype):
-                        t_525 = _absence.term(_own.conj(t_524), t_524)
-                    else:
-                        t_525 = t_524
-                    t_526 = _absence.term(t_525 @ v_3, t_525)
-                    following_28 = _absence.term(t_301[(..., _builtins.slice(k, None, None))] @ t_526, t_526)
-                    t_527 = _absence.term(_rules.within(t_475, following_28), following_28)
-                    given_20 = _absence.term(t_522 - t_527, t_522, t_527)
-                v_grad_9 = given_20
-            t_528 = _absence.term(_rules.within(t_475, t_474), t_474)
-            t_529 = _absence.term(v_grad_9 - t_528, v_grad_9, t_528)
-            t_530 = _absence.term(t_529 / _rules.within(t_475, t_305), t_529)
-            t_531 = _absence.term(_rules.select(t_475, t_530, 0, grad_U), t_530)
-            t_532 = _absence.term(_own.matrix_transpose(t_531), t_531)
-            t_346 = t_532
-        wide = _absence.term(u_3 @ t_346, t_346)
-        t = _absence.term(t_304 + wide, t_304, wide)
-    else:
-        if x.shape[(-2)] > k:
-            u_4 = result_U[(..., _builtins.slice(None, k, None))]
-            t_533 = _own.matrix_transpose(u_4)
-            if _shapes.is_complex(t_533.dtype):
-                t_534 = _own.conj(t_533)
-            else:
-                t_534 = t_533
-            if result_U.shape[(-1)] == k:
-                u_grad_9 = grad_U
-            else:
-                t_535 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_536 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_537 = _absence.term(_own.matrix_transpose(t_536), t_536)
-                if _shapes.is_complex(t_537.dtype):
-                    t_538 = _absence.term(_own.conj(t_537), t_537)
-                else:
-                    t_538 = t_537
-                t_539 = _absence.term(t_538 @ u_4, t_538)
-                following_29 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_539, t_539)
-                u_grad_9 = _absence.term(t_535 - following_29, t_535, following_29)
-            t_540 = _absence.term(t_534 @ u_grad_9, u_grad_9)
-            t_541 = _absence.term(_own.matrix_transpose(t_540), t_540)
-            if _shapes.is_complex(t_541.dtype):
-                t_542 = _absence.term(_own.conj(t_541), t_541)
-            else:
-                t_542 = t_541
-            t_543 = _absence.term(t_540 - t_542, t_540, t_542)
-            left_9 = _absence.term(0.5 * t_543, t_543)
-            t_544 = _own.arange(_shapes.matrix(left_9.shape)[(-1)], device=grad_U.device)
-            t_545 = _own.arange(_shapes.matrix(left_9.shape)[(-2)], device=grad_U.device)
-            t_546 = (t_544 - t_545[(_builtins.slice(None, None, None), None)]) == 0
-            t_547 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
-            t_548 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_549 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_550 = _absence.term(_rules.outside(t_546, t_540), t_540)
-            if _shapes.is_complex(t_541.dtype):
-                t_552 = _absence.term(_rules.outside(t_546, t_541), t_541)
-                t_551 = _absence.term(_own.conj(t_552), t_552)
-            else:
-                t_553 = _absence.term(_rules.outside(t_546, t_541), t_541)
-                t_551 = t_553
-            t_554 = _absence.term(t_550 - t_551, t_550, t_551)
-            left_10 = _absence.term(0.5 * t_554, t_554)
-            t_555 = _own.matrix_transpose(result_Vh)
-            if _shapes.is_complex(t_555.dtype):
-                t_556 = _own.conj(t_555)
-            else:
-                t_556 = t_555
-            v_4 = t_556[(..., _builtins.slice(None, k, None))]
-            t_557 = _own.matrix_transpose(v_4)
-            if _shapes.is_complex(t_557.dtype):
-                t_558 = _own.conj(t_557)
-            else:
-                t_558 = t_557
-            if _shapes.is_complex(v_4.dtype) and (v_4.size > 0):
-                if t_556.shape[(-1)] == k:
-                    t_559 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_559.dtype):
-                        t_560 = _absence.term(_own.conj(t_559), t_559)
-                    else:
-                        t_560 = t_559
-                    given_21 = t_560
-                else:
-                    t_561 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_561.dtype):
-                        t_562 = _absence.term(_own.conj(t_561), t_561)
-                    else:
-                        t_562 = t_561
-                    t_563 = _absence.term(t_562[(..., _builtins.slice(None, k, None))], t_562)
-                    t_564 = _absence.term(t_562[(..., _builtins.slice(k, None, None))], t_562)
-                    t_565 = _absence.term(_own.matrix_transpose(t_564), t_564)
-                    if _shapes.is_complex(t_565.dtype):
-                        t_566 = _absence.term(_own.conj(t_565), t_565)
-                    else:
-                        t_566 = t_565
-                    t_567 = _absence.term(t_566 @ v_4, t_566)
-                    following_30 = _absence.term(t_556[(..., _builtins.slice(k, None, None))] @ t_567, t_567)
-                    given_21 = _absence.term(t_563 - following_30, t_563, following_30)
-                t_568 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
-                is_pivot_10 = _own.reshape(t_568, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
-                t_569 = _absence.term(_own.vecdot(u_4, u_grad_9, axis=-2), u_grad_9)
-                t_570 = _absence.term(_own.imag(t_569), t_569)
-                t_571 = _absence.term(_own.vecdot(v_4, given_21, axis=-2), given_21)
-                t_572 = _absence.term(_own.imag(t_571), t_571)
-                t_573 = _absence.term(t_570 + t_572, t_570, t_572)
-                t_574 = _absence.term(_own.complex(0, t_573), t_573)
-                t_575 = _absence.term(t_574[(..., None, _builtins.slice(None, None, None))], t_574)
-                t_576 = _absence.term(_rules.within(is_pivot_10, t_575), t_575)
-                t_577 = _absence.term(t_576 / _own.conj(_rules.within(is_pivot_10, v_4)), t_576)
-                shift_10 = _absence.term(_rules.select(is_pivot_10, t_577, 0, grad_U), t_577)
-                v_grad_10 = _absence.term(given_21 - shift_10, given_21, shift_10)
-            else:
-                if t_556.shape[(-1)] == k:
-                    t_578 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_578.dtype):
-                        t_579 = _absence.term(_own.conj(t_578), t_578)
-                    else:
-                        t_579 = t_578
-                    given_22 = t_579
-                else:
-                    t_580 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_580.dtype):
-                        t_581 = _absence.term(_own.conj(t_580), t_580)
-                    else:
-                        t_581 = t_580
-                    t_582 = _absence.term(t_581[(..., _builtins.slice(None, k, None))], t_581)
-                    t_583 = _absence.term(t_581[(..., _builtins.slice(k, None, None))], t_581)
-                    t_584 = _absence.term(_own.matrix_transpose(t_583), t_583)
-                    if _shapes.is_complex(t_584.dtype):
-                        t_585 = _absence.term(_own.conj(t_584), t_584)
-                    else:
-                        t_585 = t_584
-                    t_586 = _absence.term(t_585 @ v_4, t_585)
-                    following_31 = _absence.term(t_556[(..., _builtins.slice(k, None, None))] @ t_586, t_586)
-                    given_22 = _absence.term(t_582 - following_31, t_582, following_31)
-                v_grad_10 = given_22
-            t_587 = _absence.term(t_558 @ v_grad_10, v_grad_10)
-            t_588 = _absence.term(_rules.outside(t_546, t_587), t_587)
-            if _shapes.is_complex(v_4.dtype) and (v_4.size > 0):
-                if t_556.shape[(-1)] == k:
-                    t_589 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_589.dtype):
-                        t_590 = _absence.term(_own.conj(t_589), t_589)
-                    else:
-                        t_590 = t_589
-                    given_23 = t_590
-                else:
-                    t_591 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_591.dtype):
-                        t_592 = _absence.term(_own.conj(t_591), t_591)
-                    else:
-                        t_592 = t_591
-                    t_593 = _absence.term(t_592[(..., _builtins.slice(None, k, None))], t_592)
-                    t_594 = _absence.term(t_592[(..., _builtins.slice(k, None, None))], t_592)
-                    t_595 = _absence.term(_own.matrix_transpose(t_594), t_594)
-                    if _shapes.is_complex(t_595.dtype):
-                        t_596 = _absence.term(_own.conj(t_595), t_595)
-                    else:
-                        t_596 = t_595
-                    t_597 = _absence.term(t_596 @ v_4, t_596)
-                    following_32 = _absence.term(t_556[(..., _builtins.slice(k, None, None))] @ t_597, t_597)
-                    given_23 = _absence.term(t_593 - following_32, t_593, following_32)
-                t_598 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
-                is_pivot_11 = _own.reshape(t_598, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
-                t_599 = _absence.term(_own.vecdot(u_4, u_grad_9, axis=-2), u_grad_9)
-                t_600 = _absence.term(_own.imag(t_599), t_599)
-                t_601 = _absence.term(_own.vecdot(v_4, given_23, axis=-2), given_23)
-                t_602 = _absence.term(_own.imag(t_601), t_601)
-                t_603 = _absence.term(t_600 + t_602, t_600, t_602)
-                t_604 = _absence.term(_own.complex(0, t_603), t_603)
-                t_605 = _absence.term(t_604[(..., None, _builtins.slice(None, None, None))], t_604)
-                t_606 = _absence.term(t_605 / _own.conj(v_4), t_605)
-                shift_11 = _absence.term(_rules.select(is_pivot_11, t_606, 0, grad_U), t_606)
-                v_grad_11 = _absence.term(given_23 - shift_11, given_23, shift_11)
-            else:
-                if t_556.shape[(-1)] == k:
-                    t_607 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_607.dtype):
-                        t_608 = _absence.term(_own.conj(t_607), t_607)
-                    else:
-                        t_608 = t_607
-                    given_24 = t_608
-                else:
-                    t_609 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_609.dtype):
-                        t_610 = _absence.term(_own.conj(t_609), t_609)
-                    else:
-                        t_610 = t_609
-                    t_611 = _absence.term(t_610[(..., _builtins.slice(None, k, None))], t_610)
-                    t_612 = _absence.term(t_610[(..., _builtins.slice(k, None, None))], t_610)
-                    t_613 = _absence.term(_own.matrix_transpose(t_612), t_612)
-                    if _shapes.is_complex(t_613.dtype):
-                        t_614 = _absence.term(_own.conj(t_613), t_613)
-                    else:
-                        t_614 = t_613
-                    t_615 = _absence.term(t_614 @ v_4, t_614)
-                    following_33 = _absence.term(t_556[(..., _builtins.slice(k, None, None))] @ t_615, t_615)
-                    given_24 = _absence.term(t_611 - following_33, t_611, following_33)
-                v_grad_11 = given_24
-            t_616 = _absence.term(t_558 @ v_grad_11, v_grad_11)
-            t_617 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_616), t_616).dtype)
-            if t_617:
-                t_619 = _absence.term(_own.matrix_transpose(t_587), t_587)
-                t_620 = _absence.term(_rules.outside(t_546, t_619), t_619)
-                t_618 = _absence.term(_own.conj(t_620), t_620)
-            else:
-                t_621 = _absence.term(_own.matrix_transpose(t_587), t_587)
-                t_622 = _absence.term(_rules.outside(t_546, t_621), t_621)
-                t_618 = t_622
-            t_623 = _absence.term(t_588 - t_618, t_588, t_618)
-            right_9 = _absence.term(0.5 * t_623, t_623)
-            t_624 = _absence.term(left_10 + right_9, left_10, right_9)
-            t_625 = _absence.term(_rules.select(t_546, 0, t_624, grad_U), t_624) != 0
-            t_626 = _own.logical_or((t_548 - t_549) != 0, t_625)
-            t_627 = _absence.term(_rules.within(t_626, t_550), t_550)
-            t_628 = _absence.term(_rules.outside(t_546, t_627), t_627)
-            if _shapes.is_complex(t_541.dtype):
-                t_630 = _absence.term(_rules.outside(t_546, t_541), t_541)
-                t_631 = _absence.term(_rules.within(t_626, t_630), t_630)
-                t_632 = _absence.term(_rules.outside(t_546, t_631), t_631)
-                t_629 = _absence.term(_own.conj(t_632), t_632)
-            else:
-                t_633 = _absence.term(_rules.outside(t_546, t_541), t_541)
-                t_634 = _absence.term(_rules.within(t_626, t_633), t_633)
-                t_635 = _absence.term(_rules.outside(t_546, t_634), t_634)
-                t_629 = t_635
-            t_636 = _absence.term(t_628 - t_629, t_628, t_629)
-            left_11 = _absence.term(0.5 * t_636, t_636)
-            t_637 = _absence.term(_rules.within(t_626, t_588), t_588)
-            t_638 = _absence.term(_rules.outside(t_546, t_637), t_637)
-            if t_617:
-                t_640 = _absence.term(_own.matrix_transpose(t_587), t_587)
-                t_641 = _absence.term(_rules.outside(t_546, t_640), t_640)
-                t_642 = _absence.term(_rules.within(t_626, t_641), t_641)
-                t_643 = _absence.term(_rules.outside(t_546, t_642), t_642)
-                t_639 = _absence.term(_own.conj(t_643), t_643)
-            else:
-                t_644 = _absence.term(_own.matrix_transpose(t_587), t_587)
-                t_645 = _absence.term(_rules.outside(t_546, t_644), t_644)
-                t_646 = _absence.term(_rules.within(t_626, t_645), t_645)
-                t_647 = _absence.term(_rules.outside(t_546, t_646), t_646)
-                t_639 = t_647
-            t_648 = _absence.term(t_638 - t_639, t_638, t_639)
-            right_10 = _absence.term(0.5 * t_648, t_648)
-            t_649 = _absence.term(left_11 + right_10, left_11, right_10)
-            t_650 = _absence.term(_rules.select(t_546, 0, t_649, grad_U), t_649)
-            t_651 = _rules.within(t_626, _rules.outside(t_546, t_548)) - _rules.within(t_626, _rules.outside(t_546, t_549))
-            t_652 = _absence.term(t_650 / t_651, t_650)
-            mixing_3 = _absence.term(_rules.select(t_626, t_652, 0, grad_U), t_652)
-            t_653 = _absence.term(_rules.select(t_546, t_547, mixing_3, grad_U), t_547, mixing_3)
-            if t_617:
-                t_655 = _absence.term(_own.matrix_transpose(t_587), t_587)
-                t_654 = _absence.term(_own.conj(t_655), t_655)
-            else:
-                t_656 = _absence.term(_own.matrix_transpose(t_587), t_587)
-                t_654 = t_656
-            t_657 = _absence.term(t_587 - t_654, t_587, t_654)
-            right_11 = _absence.term(0.5 * t_657, t_657)
-            t_658 = _own.logical_or((t_548 + t_549) != 0, _absence.term(left_9 - right_11, left_9, right_11) != 0)
-            t_659 = _absence.term(_rules.within(t_658, t_540), t_540)
-            if _shapes.is_complex(t_541.dtype):
-                t_661 = _absence.term(_rules.within(t_658, t_541), t_541)
-                t_660 = _absence.term(_own.conj(t_661), t_661)
-            else:
-                t_662 = _absence.term(_rules.within(t_658, t_541), t_541)
-                t_660 = t_662
-            t_663 = _absence.term(t_659 - t_660, t_659, t_660)
-            left_12 = _absence.term(0.5 * t_663, t_663)
-            t_664 = _absence.term(_rules.within(t_658, t_587), t_587)
-            if t_617:
-                t_666 = _absence.term(_own.matrix_transpose(t_587), t_587)
-                t_667 = _absence.term(_rules.within(t_658, t_666), t_666)
-                t_665 = _absence.term(_own.conj(t_667), t_667)
-            else:
-                t_668 = _absence.term(_own.matrix_transpose(t_587), t_587)
-                t_669 = _absence.term(_rules.within(t_658, t_668), t_668)
-                t_665 = t_669
-            t_670 = _absence.term(t_664 - t_665, t_664, t_665)
-            right_12 = _absence.term(0.5 * t_670, t_670)
-            t_671 = _absence.term(left_12 - right_12, left_12, right_12)
-            t_672 = t_671 / (_rules.within(t_658, t_548) + _rules.within(t_658, t_549))
-            t_673 = _absence.term(t_672, t_671)
-            turning_3 = _absence.term(_rules.select(t_658, t_673, 0, grad_U), t_673)
-            t_674 = _absence.term(t_653 + turning_3, t_653, turning_3)
-            inner_3 = _absence.term(u_4 @ t_674, t_674)
-            t_675 = t_548 != 0
-            t_676 = _absence.term(u_4 @ t_540, t_540)
-            t_677 = _own.logical_or(t_675, _absence.term(u_grad_9 - t_676, u_grad_9, t_676) != 0)
-            if result_U.shape[(-1)] == k:
-                u_grad_10 = _absence.term(_rules.within(t_677, grad_U), grad_U)
-            else:
-                t_678 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_679 = _absence.term(_rules.within(t_677, t_678), t_678)
-                t_680 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_681 = _absence.term(_own.matrix_transpose(t_680), t_680)
-                if _shapes.is_complex(t_681.dtype):
-                    t_682 = _absence.term(_own.conj(t_681), t_681)
-                else:
-                    t_682 = t_681
-                t_683 = _absence.term(t_682 @ u_4, t_682)
-                following_34 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_683, t_683)
-                t_684 = _absence.term(_rules.within(t_677, following_34), following_34)
-                u_grad_10 = _absence.term(t_679 - t_684, t_679, t_684)
-            t_685 = _absence.term(_rules.within(t_677, t_676), t_676)
-            t_686 = _absence.term(u_grad_10 - t_685, u_grad_10, t_685)
-            t_687 = _absence.term(t_686 / _rules.within(t_677, t_548), t_686)
-            t_688 = _absence.term(_rules.select(t_677, t_687, 0, grad_U), t_687)
-            tall_2 = _absence.term(inner_3 + t_688, inner_3, t_688)
+                t_232 = t_231
+            t_233 = _absence.term(t_230 - t_232, t_230, t_232)
+            right_3 = _absence.term(0.5 * t_233, t_233)
+            t_234 = _absence.term(left_3 + right_3, left_3, right_3)
+            t_235 = _absence.term(_rules.select(t_194, 0, t_234, grad_U), t_234)
+            t_236 = _absence.term(t_235 / t_198, t_235)
+            t_237 = _rules.select(_own.logical_or(t_198 != 0, t_235 != 0), t_236, 0, grad_U)
+            mixing_3 = _absence.term(t_237, t_236)
+            t_238 = _absence.term(_rules.select(t_194, t_195, mixing_3, grad_U), t_195, mixing_3)
+            t_239 = t_196 + t_197
+            t_240 = _absence.term(left_3 - right_3, left_3, right_3)
+            t_241 = _absence.term(t_240 / t_239, t_240)
+            t_242 = _rules.select(_own.logical_or(t_239 != 0, t_240 != 0), t_241, 0, grad_U)
+            turning_3 = _absence.term(t_242, t_241)
+            t_243 = _absence.term(t_238 + turning_3, t_238, turning_3)
+            inner_3 = _absence.term(u_4 @ t_243, t_243)
+            t_244 = t_196 != 0
+            t_245 = _absence.term(u_4 @ t_188, t_188)
+            t_246 = _absence.term(u_grad_4 - t_245, u_grad_4, t_245)
+            t_247 = _absence.term(t_246 / t_196, t_246)
+            t_248 = _rules.select(_own.logical_or(t_244, t_246 != 0), t_247, 0, grad_U)
+            t_249 = _absence.term(t_248, t_247)
+            tall_2 = _absence.term(inner_3 + t_249, inner_3, t_249)
         else:
             u_5 = result_U[(..., _builtins.slice(None, k, None))]
-            t_689 = _own.matrix_transpose(u_5)
-            if _shapes.is_complex(t_689.dtype):
-                t_690 = _own.conj(t_689)
+            t_250 = _own.matrix_transpose(u_5)
+            if _shapes.is_complex(t_250.dtype):
+                t_251 = _own.conj(t_250)
             else:
-                t_690 = t_689
+                t_251 = t_250
             if result_U.shape[(-1)] == k:
-                u_grad_11 = grad_U
+                u_grad_5 = grad_U
             else:
-                t_691 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_692 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_693 = _absence.term(_own.matrix_transpose(t_692), t_692)
-                if _shapes.is_complex(t_693.dtype):
-                    t_694 = _absence.term(_own.conj(t_693), t_693)
+                t_252 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
+                t_253 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                t_254 = _absence.term(_own.matrix_transpose(t_253), t_253)
+                if _shapes.is_complex(t_254.dtype):
+                    t_255 = _absence.term(_own.conj(t_254), t_254)
                 else:
-                    t_694 = t_693
-                t_695 = _absence.term(t_694 @ u_5, t_694)
-                following_35 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_695, t_695)
-                u_grad_11 = _absence.term(t_691 - following_35, t_691, following_35)
-            t_696 = _absence.term(t_690 @ u_grad_11, u_grad_11)
-            t_697 = _absence.term(_own.matrix_transpose(t_696), t_696)
-            if _shapes.is_complex(t_697.dtype):
-                t_698 = _absence.term(_own.conj(t_697), t_697)
+                    t_255 = t_254
+                t_256 = _absence.term(t_255 @ u_5, t_255)
+                following_13 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_256, t_256)
+                u_grad_5 = _absence.term(t_252 - following_13, t_252, following_13)
+            t_257 = _absence.term(t_251 @ u_grad_5, u_grad_5)
+            t_258 = _absence.term(_own.matrix_transpose(t_257), t_257)
+            if _shapes.is_complex(t_258.dtype):
+                t_259 = _absence.term(_own.conj(t_258), t_258)
             else:
-                t_698 = t_697
-            t_699 = _absence.term(t_696 - t_698, t_696, t_698)
-            left_13 = _absence.term(0.5 * t_699, t_699)
-            t_700 = _own.arange(_shapes.matrix(left_13.shape)[(-1)], device=grad_U.device)
-            t_701 = _own.arange(_shapes.matrix(left_13.shape)[(-2)], device=grad_U.device)
-            t_702 = (t_700 - t_701[(_builtins.slice(None, None, None), None)]) == 0
-            t_703 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
-            t_704 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_705 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_706 = _absence.term(_rules.outside(t_702, t_696), t_696)
-            if _shapes.is_complex(t_697.dtype):
-                t_708 = _absence.term(_rules.outside(t_702, t_697), t_697)
-                t_707 = _absence.term(_own.conj(t_708), t_708)
+                t_259 = t_258
+            t_260 = _absence.term(t_257 - t_259, t_257, t_259)
+            left_4 = _absence.term(0.5 * t_260, t_260)
+            t_261 = _own.arange(_shapes.matrix(left_4.shape)[(-1)], device=grad_U.device)
+            t_262 = _own.arange(_shapes.matrix(left_4.shape)[(-2)], device=grad_U.device)
+            t_263 = (t_261 - t_262[(_builtins.slice(None, None, None), None)]) == 0
+            t_264 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
+            t_265 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_266 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_267 = t_265 - t_266
+            t_268 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_268.dtype):
+                t_269 = _own.conj(t_268)
             else:
-                t_709 = _absence.term(_rules.outside(t_702, t_697), t_697)
-                t_707 = t_709
-            t_710 = _absence.term(t_706 - t_707, t_706, t_707)
-            left_14 = _absence.term(0.5 * t_710, t_710)
-            t_711 = _own.matrix_transpose(result_Vh)
-            if _shapes.is_complex(t_711.dtype):
-                t_712 = _own.conj(t_711)
+                t_269 = t_268
+            v_5 = t_269[(..., _builtins.slice(None, k, None))]
+            t_270 = _own.matrix_transpose(v_5)
+            if _shapes.is_complex(t_270.dtype):
+                t_271 = _own.conj(t_270)
             else:
-                t_712 = t_711
-            v_5 = t_712[(..., _builtins.slice(None, k, None))]
-            t_713 = _own.matrix_transpose(v_5)
-            if _shapes.is_complex(t_713.dtype):
-                t_714 = _own.conj(t_713)
-            else:
-                t_714 = t_713
+                t_271 = t_270
             if _shapes.is_complex(v_5.dtype) and (v_5.size > 0):
-                if t_712.shape[(-1)] == k:
-                    t_715 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_715.dtype):
-                        t_716 = _absence.term(_own.conj(t_715), t_715)
+                if t_269.shape[(-1)] == k:
+                    t_272 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_272.dtype):
+                        t_273 = _absence.term(_own.conj(t_272), t_272)
                     else:
-                        t_716 = t_715
-                    given_25 = t_716
+                        t_273 = t_272
+                    given_9 = t_273
                 else:
-                    t_717 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_717.dtype):
-                        t_718 = _absence.term(_own.conj(t_717), t_717)
+                    t_274 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_274.dtype):
+                        t_275 = _absence.term(_own.conj(t_274), t_274)
                     else:
-                        t_718 = t_717
-                    t_719 = _absence.term(t_718[(..., _builtins.slice(None, k, None))], t_718)
-                    t_720 = _absence.term(t_718[(..., _builtins.slice(k, None, None))], t_718)
-                    t_721 = _absence.term(_own.matrix_transpose(t_720), t_720)
-                    if _shapes.is_complex(t_721.dtype):
-                        t_722 = _absence.term(_own.conj(t_721), t_721)
+                        t_275 = t_274
+                    t_276 = _absence.term(t_275[(..., _builtins.slice(None, k, None))], t_275)
+                    t_277 = _absence.term(t_275[(..., _builtins.slice(k, None, None))], t_275)
+                    t_278 = _absence.term(_own.matrix_transpose(t_277), t_277)
+                    if _shapes.is_complex(t_278.dtype):
+                        t_279 = _absence.term(_own.conj(t_278), t_278)
                     else:
-                        t_722 = t_721
-                    t_723 = _absence.term(t_722 @ v_5, t_722)
-                    following_36 = _absence.term(t_712[(..., _builtins.slice(k, None, None))] @ t_723, t_723)
-                    given_25 = _absence.term(t_719 - following_36, t_719, following_36)
-                t_724 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
-                is_pivot_12 = _own.reshape(t_724, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
-                t_725 = _absence.term(_own.vecdot(u_5, u_grad_11, axis=-2), u_grad_11)
-                t_726 = _absence.term(_own.imag(t_725), t_725)
-                t_727 = _absence.term(_own.vecdot(v_5, given_25, axis=-2), given_25)
-                t_728 = _absence.term(_own.imag(t_727), t_727)
-                t_729 = _absence.term(t_726 + t_728, t_726, t_728)
-                t_730 = _absence.term(_own.complex(0, t_729), t_729)
-                t_731 = _absence.term(t_730[(..., None, _builtins.slice(None, None, None))], t_730)
-                t_732 = _absence.term(_rules.within(is_pivot_12, t_731), t_731)
-                t_733 = _absence.term(t_732 / _own.conj(_rules.within(is_pivot_12, v_5)), t_732)
-                shift_12 = _absence.term(_rules.select(is_pivot_12, t_733, 0, grad_U), t_733)
-                v_grad_12 = _absence.term(given_25 - shift_12, given_25, shift_12)
+                        t_279 = t_278
+                    t_280 = _absence.term(t_279 @ v_5, t_279)
+                    following_14 = _absence.term(t_269[(..., _builtins.slice(k, None, None))] @ t_280, t_280)
+                    given_9 = _absence.term(t_276 - following_14, t_276, following_14)
+                t_281 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
+                is_pivot_5 = _own.reshape(t_281, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
+                t_282 = _absence.term(_own.vecdot(u_5, u_grad_5, axis=-2), u_grad_5)
+                t_283 = _absence.term(_own.imag(t_282), t_282)
+                t_284 = _absence.term(_own.vecdot(v_5, given_9, axis=-2), given_9)
+                t_285 = _absence.term(_own.imag(t_284), t_284)
+                t_286 = _absence.term(t_283 + t_285, t_283, t_285)
+                t_287 = _absence.term(_own.complex(0, t_286), t_286)
+                t_288 = _absence.term(t_287[(..., None, _builtins.slice(None, None, None))], t_287)
+                t_289 = _absence.term(t_288 / _own.conj(v_5), t_288)
+                shift_5 = _absence.term(_rules.select(is_pivot_5, t_289, 0, grad_U), t_289)
+                v_grad_5 = _absence.term(given_9 - shift_5, given_9, shift_5)
             else:
-                if t_712.shape[(-1)] == k:
-                    t_734 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_734.dtype):
-                        t_735 = _absence.term(_own.conj(t_734), t_734)
+                if t_269.shape[(-1)] == k:
+                    t_290 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_290.dtype):
+                        t_291 = _absence.term(_own.conj(t_290), t_290)
                     else:
-                        t_735 = t_734
-                    given_26 = t_735
+                        t_291 = t_290
+                    given_10 = t_291
                 else:
-                    t_736 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_736.dtype):
-                        t_737 = _absence.term(_own.conj(t_736), t_736)
+                    t_292 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_292.dtype):
+                        t_293 = _absence.term(_own.conj(t_292), t_292)
                     else:
-                        t_737 = t_736
-                    t_738 = _absence.term(t_737[(..., _builtins.slice(None, k, None))], t_737)
-                    t_739 = _absence.term(t_737[(..., _builtins.slice(k, None, None))], t_737)
-                    t_740 = _absence.term(_own.matrix_transpose(t_739), t_739)
-                    if _shapes.is_complex(t_740.dtype):
-                        t_741 = _absence.term(_own.conj(t_740), t_740)
+                        t_293 = t_292
+                    t_294 = _absence.term(t_293[(..., _builtins.slice(None, k, None))], t_293)
+                    t_295 = _absence.term(t_293[(..., _builtins.slice(k, None, None))], t_293)
+                    t_296 = _absence.term(_own.matrix_transpose(t_295), t_295)
+                    if _shapes.is_complex(t_296.dtype):
+                        t_297 = _absence.term(_own.conj(t_296), t_296)
                     else:
-                        t_741 = t_740
-                    t_742 = _absence.term(t_741 @ v_5, t_741)
-                    following_37 = _absence.term(t_712[(..., _builtins.slice(k, None, None))] @ t_742, t_742)
-                    given_26 = _absence.term(t_738 - following_37, t_738, following_37)
-                v_grad_12 = given_26
-            t_743 = _absence.term(t_714 @ v_grad_12, v_grad_12)
-            t_744 = _absence.term(_rules.outside(t_702, t_743), t_743)
-            if _shapes.is_complex(v_5.dtype) and (v_5.size > 0):
-                if t_712.shape[(-1)] == k:
-                    t_745 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_745.dtype):
-                        t_746 = _absence.term(_own.conj(t_745), t_745)
-                    else:
-                        t_746 = t_745
-                    given_27 = t_746
-                else:
-                    t_747 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_747.dtype):
-                        t_748 = _absence.term(_own.conj(t_747), t_747)
-                    else:
-                        t_748 = t_747
-                    t_749 = _absence.term(t_748[(..., _builtins.slice(None, k, None))], t_748)
-                    t_750 = _absence.term(t_748[(..., _builtins.slice(k, None, None))], t_748)
-                    t_751 = _absence.term(_own.matrix_transpose(t_750), t_750)
-                    if _shapes.is_complex(t_751.dtype):
-                        t_752 = _absence.term(_own.conj(t_751), t_751)
-                    else:
-                        t_752 = t_751
-                    t_753 = _absence.term(t_752 @ v_5, t_752)
-                    following_38 = _absence.term(t_712[(..., _builtins.slice(k, None, None))] @ t_753, t_753)
-                    given_27 = _absence.term(t_749 - following_38, t_749, following_38)
-                t_754 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
-                is_pivot_13 = _own.reshape(t_754, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
-                t_755 = _absence.term(_own.vecdot(u_5, u_grad_11, axis=-2), u_grad_11)
-                t_756 = _absence.term(_own.imag(t_755), t_755)
-                t_757 = _absence.term(_own.vecdot(v_5, given_27, axis=-2), given_27)
-                t_758 = _absence.term(_own.imag(t_757), t_757)
-                t_759 = _absence.term(t_756 + t_758, t_756, t_758)
-                t_760 = _absence.term(_own.complex(0, t_759), t_759)
-                t_761 = _absence.term(t_760[(..., None, _builtins.slice(None, None, None))], t_760)
-                t_762 = _absence.term(t_761 / _own.conj(v_5), t_761)
-                shift_13 = _absence.term(_rules.select(is_pivot_13, t_762, 0, grad_U), t_762)
-                v_grad_13 = _absence.term(given_27 - shift_13, given_27, shift_13)
+                        t_297 = t_296
+                    t_298 = _absence.term(t_297 @ v_5, t_297)
+                    following_15 = _absence.term(t_269[(..., _builtins.slice(k, None, None))] @ t_298, t_298)
+                    given_10 = _absence.term(t_294 - following_15, t_294, following_15)
+                v_grad_5 = given_10
+            t_299 = _absence.term(t_271 @ v_grad_5, v_grad_5)
+            t_300 = _absence.term(_own.matrix_transpose(t_299), t_299)
+            if _shapes.is_complex(t_300.dtype):
+                t_301 = _absence.term(_own.conj(t_300), t_300)
             else:
-                if t_712.shape[(-1)] == k:
-                    t_763 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_763.dtype):
-                        t_764 = _absence.term(_own.conj(t_763), t_763)
-                    else:
-                        t_764 = t_763
-                    given_28 = t_764
-                else:
-                    t_765 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_765.dtype):
-                        t_766 = _absence.term(_own.conj(t_765), t_765)
-                    else:
-                        t_766 = t_765
-                    t_767 = _absence.term(t_766[(..., _builtins.slice(None, k, None))], t_766)
-                    t_768 = _absence.term(t_766[(..., _builtins.slice(k, None, None))], t_766)
-                    t_769 = _absence.term(_own.matrix_transpose(t_768), t_768)
-                    if _shapes.is_complex(t_769.dtype):
-                        t_770 = _absence.term(_own.conj(t_769), t_769)
-                    else:
-                        t_770 = t_769
-                    t_771 = _absence.term(t_770 @ v_5, t_770)
-                    following_39 = _absence.term(t_712[(..., _builtins.slice(k, None, None))] @ t_771, t_771)
-                    given_28 = _absence.term(t_767 - following_39, t_767, following_39)
-                v_grad_13 = given_28
-            t_772 = _absence.term(t_714 @ v_grad_13, v_grad_13)
-            t_773 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_772), t_772).dtype)
-            if t_773:
-                t_775 = _absence.term(_own.matrix_transpose(t_743), t_743)
-                t_776 = _absence.term(_rules.outside(t_702, t_775), t_775)
-                t_774 = _absence.term(_own.conj(t_776), t_776)
-            else:
-                t_777 = _absence.term(_own.matrix_transpose(t_743), t_743)
-                t_778 = _absence.term(_rules.outside(t_702, t_777), t_777)
-                t_774 = t_778
-            t_779 = _absence.term(t_744 - t_774, t_744, t_774)
-            right_13 = _absence.term(0.5 * t_779, t_779)
-            t_780 = _absence.term(left_14 + right_13, left_14, right_13)
-            t_781 = _absence.term(_rules.select(t_702, 0, t_780, grad_U), t_780) != 0
-            t_782 = _own.logical_or((t_704 - t_705) != 0, t_781)
-            t_783 = _absence.term(_rules.within(t_782, t_706), t_706)
-            t_784 = _absence.term(_rules.outside(t_702, t_783), t_783)
-            if _shapes.is_complex(t_697.dtype):
-                t_786 = _absence.term(_rules.outside(t_702, t_697), t_697)
-                t_787 = _absence.term(_rules.within(t_782, t_786), t_786)
-                t_788 = _absence.term(_rules.outside(t_702, t_787), t_787)
-                t_785 = _absence.term(_own.conj(t_788), t_788)
-            else:
-                t_789 = _absence.term(_rules.outside(t_702, t_697), t_697)
-                t_790 = _absence.term(_rules.within(t_782, t_789), t_789)
-                t_791 = _absence.term(_rules.outside(t_702, t_790), t_790)
-                t_785 = t_791
-            t_792 = _absence.term(t_784 - t_785, t_784, t_785)
-            left_15 = _absence.term(0.5 * t_792, t_792)
-            t_793 = _absence.term(_rules.within(t_782, t_744), t_744)
-            t_794 = _absence.term(_rules.outside(t_702, t_793), t_793)
-            if t_773:
-                t_796 = _absence.term(_own.matrix_transpose(t_743), t_743)
-                t_797 = _absence.term(_rules.outside(t_702, t_796), t_796)
-                t_798 = _absence.term(_rules.within(t_782, t_797), t_797)
-                t_799 = _absence.term(_rules.outside(t_702, t_798), t_798)
-                t_795 = _absence.term(_own.conj(t_799), t_799)
-            else:
-                t_800 = _absence.term(_own.matrix_transpose(t_743), t_743)
-                t_801 = _absence.term(_rules.outside(t_702, t_800), t_800)
-                t_802 = _absence.term(_rules.within(t_782, t_801), t_801)
-                t_803 = _absence.term(_rules.outside(t_702, t_802), t_802)
-                t_795 = t_803
-            t_804 = _absence.term(t_794 - t_795, t_794, t_795)
-            right_14 = _absence.term(0.5 * t_804, t_804)
-            t_805 = _absence.term(left_15 + right_14, left_15, right_14)
-            t_806 = _absence.term(_rules.select(t_702, 0, t_805, grad_U), t_805)
-            t_807 = _rules.within(t_782, _rules.outside(t_702, t_704)) - _rules.within(t_782, _rules.outside(t_702, t_705))
-            t_808 = _absence.term(t_806 / t_807, t_806)
-            mixing_4 = _absence.term(_rules.select(t_782, t_808, 0, grad_U), t_808)
-            t_809 = _absence.term(_rules.select(t_702, t_703, mixing_4, grad_U), t_703, mixing_4)
-            if t_773:
-                t_811 = _absence.term(_own.matrix_transpose(t_743), t_743)
-                t_810 = _absence.term(_own.conj(t_811), t_811)
-            else:
-                t_812 = _absence.term(_own.matrix_transpose(t_743), t_743)
-                t_810 = t_812
-            t_813 = _absence.term(t_743 - t_810, t_743, t_810)
-            right_15 = _absence.term(0.5 * t_813, t_813)
-            t_814 = _own.logical_or((t_704 + t_705) != 0, _absence.term(left_13 - right_15, left_13, right_15) != 0)
-            t_815 = _absence.term(_rules.within(t_814, t_696), t_696)
-            if _shapes.is_complex(t_697.dtype):
-                t_817 = _absence.term(_rules.within(t_814, t_697), t_697)
-                t_816 = _absence.term(_own.conj(t_817), t_817)
-            else:
-                t_818 = _absence.term(_rules.within(t_814, t_697), t_697)
-                t_816 = t_818
-            t_819 = _absence.term(t_815 - t_816, t_815, t_816)
-            left_16 = _absence.term(0.5 * t_819, t_819)
-            t_820 = _absence.term(_rules.within(t_814, t_743), t_743)
-            if t_773:
-                t_822 = _absence.term(_own.matrix_transpose(t_743), t_743)
-                t_823 = _absence.term(_rules.within(t_814, t_822), t_822)
-                t_821 = _absence.term(_own.conj(t_823), t_823)
-            else:
-                t_824 = _absence.term(_own.matrix_transpose(t_743), t_743)
-                t_825 = _absence.term(_rules.within(t_814, t_824), t_824)
-                t_821 = t_825
-            t_826 = _absence.term(t_820 - t_821, t_820, t_821)
-            right_16 = _absence.term(0.5 * t_826, t_826)
-            t_827 = _absence.term(left_16 - right_16, left_16, right_16)
-            t_828 = t_827 / (_rules.within(t_814, t_704) + _rules.within(t_814, t_705))
-            t_829 = _absence.term(t_828, t_827)
-            turning_4 = _absence.term(_rules.select(t_814, t_829, 0, grad_U), t_829)
-            t_830 = _absence.term(t_809 + turning_4, t_809, turning_4)
-            inner_4 = _absence.term(u_5 @ t_830, t_830)
+                t_301 = t_300
+            t_302 = _absence.term(t_299 - t_301, t_299, t_301)
+            right_4 = _absence.term(0.5 * t_302, t_302)
+            t_303 = _absence.term(left_4 + right_4, left_4, right_4)
+            t_304 = _absence.term(_rules.select(t_263, 0, t_303, grad_U), t_303)
+            t_305 = _absence.term(t_304 / t_267, t_304)
+            t_306 = _rules.select(_own.logical_or(t_267 != 0, t_304 != 0), t_305, 0, grad_U)
+            mixing_4 = _absence.term(t_306, t_305)
+            t_307 = _absence.term(_rules.select(t_263, t_264, mixing_4, grad_U), t_264, mixing_4)
+            t_308 = t_265 + t_266
+            t_309 = _absence.term(left_4 - right_4, left_4, right_4)
+            t_310 = _absence.term(t_309 / t_308, t_309)
+            t_311 = _rules.select(_own.logical_or(t_308 != 0, t_309 != 0), t_310, 0, grad_U)
+            turning_4 = _absence.term(t_311, t_310)
+            t_312 = _absence.term(t_307 + turning_4, t_307, turning_4)
+            inner_4 = _absence.term(u_5 @ t_312, t_312)
             tall_2 = inner_4
-        t_831 = _own.matrix_transpose(result_Vh)
-        if _shapes.is_complex(t_831.dtype):
-            t_832 = _own.conj(t_831)
+        t_313 = _own.matrix_transpose(result_Vh)
+        if _shapes.is_complex(t_313.dtype):
+            t_314 = _own.conj(t_313)
         else:
-            t_832 = t_831
-        v_6 = t_832[(..., _builtins.slice(None, k, None))]
-        t_833 = _own.matrix_transpose(v_6)
-        if _shapes.is_complex(t_833.dtype):
-            t_834 = _own.conj(t_833)
+            t_314 = t_313
+        v_6 = t_314[(..., _builtins.slice(None, k, None))]
+        t_315 = _own.matrix_transpose(v_6)
+        if _shapes.is_complex(t_315.dtype):
+            t_316 = _own.conj(t_315)
         else:
-            t_834 = t_833
-        t_835 = _absence.term(tall_2 @ t_834, tall_2)
-        t = t_835
+            t_316 = t_315
+        t_317 = _absence.term(tall_2 @ t_316, tall_2)
+        t = t_317
     return t
 
 

@@ -1,6 +1,6 @@
 #include "core.h"
 
-PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var;
+PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var, *tape_var;
 
 PyObject *call_back(const char *name, const char *format, ...)
 {

@@ -43,7 +43,7 @@ PyObject *tuple_of(void *items, Py_ssize_t count);
 void release_all(void *items, Py_ssize_t count);
 
 /* Context variables, so that each thread and async task has its own. */
-extern PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var;
+extern PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var, *tape_var;
 
 /* Borrowed: the context keeps it until the variable is next set. */
 static inline PyObject *context_value(PyObject *variable)

@@ -52,7 +52,21 @@ static int decide_recording(Call *call)
     return 0;
 }
 
-static int add_history(Call *call)
+/* For _branches.py, which may have to make the call again. */
+static int put_on_tape(const Call *call, PyObject **values)
+{
+    PyObject *tape = context_value(tape_var);
+    if (tape == Py_None)
+        return 0;
+    Py_INCREF(tape);
+    PyObject *step = Py_BuildValue("(ONN)", call->op, tuple_of(values, call->op->parameter_count),
+                                   tuple_of((void *)call->results, call->op->result_count));
+    int status = step ? PyList_Append(tape, step) : -1;
+    release_all((PyObject *[]){step, tape}, 2);
+    return status;
+}
+
+static int add_history(Call *call, PyObject **values)
 {
     Tensor *result = call->results[0];
     if (call->op->operand_count && result == call->operands[0])
@@ -60,7 +74,9 @@ static int add_history(Call *call)
     if (call->op->kind == KIND_VIEW && result->storage == call->operands[0]->storage &&
         history_make_view(result, call->operands[0]) < 0)
         return -1;
-    return call->records ? record_call(call) : 0;
+    if (!call->records)
+        return 0;
+    return record_call(call) < 0 ? -1 : put_on_tape(call, values);
 }
 
 static PyObject *returned_value(const Call *call)
@@ -111,7 +127,7 @@ static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObj
     if (resolve_call(&call, values) == 0 && runs_on_device(&call, values, out, &result) &&
         decide_recording(&call) == 0 &&
         (!out || read_outs(&call, out) == 0) && compute_results(&call) == 0 &&
-        add_history(&call) == 0 && (!out || deliver_outs(&call) == 0))
+        add_history(&call, values) == 0 && (!out || deliver_outs(&call) == 0))
         result = returned_value(&call);
     release_all(call.operands, op->operand_count);
     release_all(call.settings, op->setting_count);

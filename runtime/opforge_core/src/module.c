@@ -197,7 +197,8 @@ static int fill_module(PyObject *module)
         if (PyModule_AddType(module, types[i]) < 0)
             return -1;
     if (add_variable(module, "grad_mode", Py_True, &grad_mode_var) < 0 ||
-        add_variable(module, "saved_hooks", Py_None, &saved_hooks_var) < 0)
+        add_variable(module, "saved_hooks", Py_None, &saved_hooks_var) < 0 ||
+        add_variable(module, "tape", Py_None, &tape_var) < 0)
         return -1;
     return add_variable(module, "anomaly_mode", Py_False, &anomaly_mode_var);
 }
