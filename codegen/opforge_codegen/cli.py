@@ -10,7 +10,7 @@ from pathlib import Path
 from opforge_codegen import compiler
 from opforge_codegen.analysis import plan_pack
 from opforge_codegen.backends.spec import plan_backend
-from opforge_codegen.diagnostics import CommandError, counted
+from opforge_codegen.diagnostics import CommandError, counted, show_warnings
 from opforge_codegen.generation import Generation
 from opforge_codegen.spec.loader import load_builtins, load_packs, open_spec
 
@@ -21,7 +21,9 @@ def _check(args: argparse.Namespace) -> int:
         count = len(plan_backend(spec, load_builtins()).ops)
     else:
         count = len(plan_pack(*load_packs(spec), spec.diagnostics).ops)
-    print(f"{args.spec}: {counted(count, 'op')}, no mistakes")
+    show_warnings(warnings := spec.diagnostics.warnings)
+    remark = f", {counted(len(warnings), 'warning')}" if warnings else ""
+    print(f"{args.spec}: {counted(count, 'op')}, no mistakes{remark}")
     return 0
 
 

@@ -1,7 +1,8 @@
-"""Mistakes in a spec: where they are, and how they are shown."""
+"""Mistakes in a spec, and warnings: where they are, and how they are shown."""
 
 import difflib
 import heapq
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -77,6 +78,17 @@ class Diagnostics:
 
     def __init__(self) -> None:
         self._messages: dict[tuple[Location, str], str] = {}
+        self._warnings: dict[tuple[Location, str], None] = {}
+
+    def warn(self, where: Location, subject: str, message: str) -> None:
+        """For what has a meaning, but probably not the one that its author had in mind."""
+        if len(self._warnings) < limits.MISTAKES:
+            self._warnings[where, f"{subject}: {message}"] = None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        ordered = sorted(self._warnings, key=lambda item: (item[0].file.name, item[0].resolve()))
+        return tuple(_render(where, text, "warning") for where, text in ordered)
 
     def report(self, where: Location, subject: str, message: str, *, once: bool = False) -> None:
         """With `once`, further such reports at this place are dropped."""
@@ -129,13 +141,13 @@ _LONGEST_MESSAGE = 600
 _CLOSELY_COMPARED = 20
 
 
-def _render(where: Location, text: str) -> str:
+def _render(where: Location, text: str, severity: str = "error") -> str:
     line, column = where.resolve()
     if len(text) > _LONGEST_MESSAGE:
         text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
     # A message may quote the spec, and must stay one line that a terminal only shows.
     text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    heading = f"{where}: error: {text}"
+    heading = f"{where}: {severity}: {text}"
     if line >= len(where.file.lines) or not where.file.lines[line].strip():
         return heading
     skipped = max(0, column - _WIDEST_EXCERPT // 2)
@@ -144,6 +156,11 @@ def _render(where: Location, text: str) -> str:
     column -= skipped
     width = max(1, min(where.width, len(excerpt) - column))
     return f"{heading}\n{excerpt}\n{' ' * column}^{'~' * (width - 1)}"
+
+
+def show_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(warning, file=sys.stderr)
 
 
 def counted(number: int, noun: str) -> str:

@@ -9,7 +9,7 @@ from opforge_codegen import record, writer
 from opforge_codegen.analysis import plan_pack
 from opforge_codegen.backends.emit import PACKAGE, emit_backend
 from opforge_codegen.backends.spec import plan_backend
-from opforge_codegen.diagnostics import counted
+from opforge_codegen.diagnostics import counted, show_warnings
 from opforge_codegen.emit import emit_all
 from opforge_codegen.record import Record
 from opforge_codegen.spec.loader import Spec, load_builtins, load_packs
@@ -29,7 +29,8 @@ class Generation:
         sources = (spec.top.where.file, *self._pack.sources, *self._builtins.sources)
         self._inputs = record.digest_of_inputs(spec.path.name, sources)
         earlier = None if spec.diagnostics.has_any else record.read(self.package)
-        self.record = earlier if earlier and earlier.inputs == self._inputs else self._made[0]
+        is_current = earlier and earlier.inputs == self._inputs and not earlier.has_warnings
+        self.record = earlier if earlier and is_current else self._made[0]
 
     @cached_property
     def _made(self) -> tuple[Record, dict[str, str]]:
@@ -43,7 +44,8 @@ class Generation:
             summary = f"{counted(len(plan.ops), 'op')}, {counted(kernels, 'kernel')}"
         contents = {output.path: output.content for output in outputs}
         digests = {name: writer.digest(content.encode()) for name, content in contents.items()}
-        return Record(self._inputs, summary, digests), contents
+        show_warnings(warnings := self._spec.diagnostics.warnings)
+        return Record(self._inputs, summary, digests, bool(warnings)), contents
 
     def changes(self) -> Changes:
         found = writer.find_changes(self.package, self.record.digests)

@@ -22,6 +22,7 @@ class Record:
     inputs: str
     summary: str
     digests: Mapping[str, str]  # of each generated file
+    has_warnings: bool = False  # then the spec is read again, so that each run shows them
 
 
 def digest_of_inputs(spec_name: str, sources: Iterable[SourceFile]) -> str:
@@ -37,7 +38,10 @@ def digest_of_inputs(spec_name: str, sources: Iterable[SourceFile]) -> str:
 def read(package: Path) -> Record | None:
     try:
         fields = json.loads((package / _PATH).read_bytes())
-        return Record(fields["inputs"], fields["summary"], dict(fields["digests"]))
+        digests = dict(fields["digests"])
+        return Record(
+            fields["inputs"], fields["summary"], digests, bool(fields.get("has_warnings"))
+        )
     except (OSError, ValueError, TypeError, KeyError):
         return None
 

@@ -36,4 +36,4 @@ def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
             with diagnostics.catching(op.name):
                 plans.append(_PLANNERS[op.kind](library.scope(op)))
     diagnostics.raise_if_any()
-    return PackPlan(pack, tuple(plans), library)
+    return PackPlan(pack, tuple(plans), library, diagnostics.warnings)

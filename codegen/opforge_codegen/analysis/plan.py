@@ -95,3 +95,4 @@ class PackPlan:
     pack: Pack
     ops: tuple[OpPlan, ...]
     library: Library
+    warnings: tuple[str, ...] = ()

@@ -315,6 +315,7 @@ class _Expression:
             if (node := self._variables[name]) is None:
                 raise AlreadyReportedError
             return node
+        self._warn_if_misread(name, where)
         if name in pack.helpers and pack.helpers[name].parameters is None:
             return self._expand(pack.helpers[name], (), where)
         if name in _CONSTANTS:
@@ -328,6 +329,27 @@ class _Expression:
         if self._resolver.namespace.op(pack, name):
             hint = f"; to use the op, call it: {name}(...)"
         raise SpecError(where, f"unknown name '{name}' in {self._site.key}{hint}")
+
+    def _warn_if_misread(self, name: str, where: Location) -> None:
+        """A constant, where the op has a parameter of that name which this text can't see."""
+        site = self._site
+        op, helper = site.pack.ops.get(site.subject), site.pack.helpers.get(name)
+        if op is None or name not in op.positions:
+            return
+        if helper and helper.parameters is None:
+            meaning = "the helper of that name"
+        elif name in _CONSTANTS or name in _LIMITS:
+            meaning = "the machine epsilon" if name == "eps" else "the built-in constant"
+        else:
+            return
+        remedy = f"{site.key} can't see it, so rename one"
+        if site.expanding:
+            user = site.pack.helpers[site.expanding[-1]]
+            if user.parameters is None and user.body.value.strip() == name:
+                return  # an alias, which says that the constant is meant
+            remedy = f"pass that to the helper {user.name}, or rename one"
+        message = f"'{name}' here is {meaning}, not the op's own '{name}'; {remedy}"
+        self._resolver.diagnostics.warn(where, site.subject, message)
 
     def _compare(self, nodes: Sequence[Node], operators: list[ast.cmpop], where: Location) -> Node:
         operate = self._resolver.operate

@@ -90,7 +90,20 @@ class EntryReader:
         )
         if op.is_open:
             self._check_open(op)
+        self._check_defaults(op)
         return op
+
+    def _check_defaults(self, op: Op) -> None:
+        """Beside a `real` variant, a `default` that integers use was written for them."""
+        for key, variants in op.expressions.items():
+            served = {dtype.category for dtype in op.dtypes} - variants.texts.keys()
+            if {"real", "default"} <= variants.texts.keys() and served > {"complex"}:
+                self._diagnostics.warn(
+                    variants.texts["default"].where,
+                    op.name,
+                    f"complex numbers get this 'default' {key}, as integers or bools do, and not "
+                    "the 'real' one; add a 'complex' variant",
+                )
 
     def _check_open(self, op: Op) -> None:
         has_length, has_formulas = "length" in op.expressions, bool(op.backward.formulas)
