@@ -54,10 +54,31 @@ def constant(value: complex, model: Tensor) -> Tensor:
     return result
 
 
-def limit(name: str, model: Tensor) -> Tensor:
+def limit(name: str, model: Tensor, holder: Tensor | None = None) -> Tensor:
+    """The model's limit, in the precision and on the device of `holder` if there is one."""
+    holder = model if holder is None else holder
     limits = np.finfo(_precision(model))
     value = {"eps": limits.eps, "tiny": limits.tiny, "huge": limits.max}[name]
-    return _C.from_array(np.array(value), model.device)
+    return _C.from_array(np.array(value, _precision(holder)), holder.device)
+
+
+def float64_model(model: Tensor, on_device: bool = False) -> Tensor:
+    """The model for what depends only on parameters. A device may lack float64, but cpu doesn't."""
+    if _precision(model).itemsize == 8:
+        return model
+    return _C.empty((), np.float64, model.device if on_device else "cpu")
+
+
+def rounded(value: Value, model: Tensor) -> Value:
+    """What was computed with `float64_model`, in the precision and on the device of the model."""
+    precision = _precision(model)
+    if not isinstance(value, Tensor) or precision.itemsize == 8:
+        return value
+    dtype = {"f": precision, "c": np.result_type(precision, 1j)}.get(value.dtype.kind, value.dtype)
+    if value.device == model.device:
+        return as_dtype(value, dtype)
+    result: Tensor = builtin_op("full")((), value.item(), dtype, model.device)
+    return result
 
 
 def _convert(value: Value, dtype: np.dtype[Any], model: Tensor) -> Tensor:

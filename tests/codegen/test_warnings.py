@@ -30,6 +30,7 @@ ROUNDING = "complex: true, kernel: {default: x, real: prim.trunc(x)}"
         (f"{EPS}, kind: reduction, combine: left + right + eps", "combine can't see it"),
         ("dtypes: floats, params: {gain: float}, kernel: amplified(x)", "the helper of that name"),
         ("dtypes: floats, params: {e: int}, kernel: amplified(x)", "the built-in constant"),
+        ("dtypes: ints, params: {n: int}, result: bool, kernel: x % n == 0", "rounds beyond 2**53"),
         (f"dtypes: [ints, floats], {ROUNDING}", "f: complex numbers get this 'default' kernel"),
         (
             "dtypes: [int8, float32], complex: true, kind: reduction, combine: left + right, "

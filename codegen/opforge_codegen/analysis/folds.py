@@ -53,8 +53,7 @@ class _Stages:
         )
 
     def _state_variables(self, name: str) -> list[Variable]:
-        names = [f"{name}:{i}" for i in range(len(self._state))]
-        return [self._scope.variable(each) for each in (names if len(names) > 1 else [name])]
+        return self._scope.state_variables(name, len(self._state))
 
     def _function(
         self,
@@ -108,8 +107,8 @@ class _Stages:
         others = self._operand_types(scalars=True)
         if self._op.kind is Kind.REDUCTION:
             others = {self._scope.variable("count"): dtypes.INT64} | others
-        bundle = self._scope.bundle(state)
-        root = self._resolve("finish", {"state": bundle} | {v.name: v for v in others}, bundle)
+        variables = self._scope.finish_variables(len(state))
+        root = self._resolve("finish", variables, variables["state"])
         results = [result.dtype(self._dtype).working for result in self._op.results]
         inputs = dict(zip(state, self._state, strict=True)) | others
         finish = self._function("finish", inputs, root, results)

@@ -111,8 +111,10 @@ class _Reader:
         return dtypes.in_order(found)
 
     def _possible(self, plan: OpPlan) -> tuple[DType, ...]:
+        scope = self.builtins.library.scope(plan.op)
+
         def is_held(dtype: DType) -> bool:
-            operands = (parameter.dtype(dtype) for parameter in plan.op.operands)
+            operands = (scope.operand_dtype(parameter, dtype) for parameter in plan.op.operands)
             return set(self.dtypes) >= {
                 dtype,
                 *operands,

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from functools import cache
 
 from opforge_codegen import targets
+from opforge_codegen.analysis.hoisting import hoist
 from opforge_codegen.analysis.plan import OpPlan, PackPlan
 from opforge_codegen.analysis.unrolling import unrolled_combines, unrolled_runs
 from opforge_codegen.emit.c_functions import CSpeller, scalar
-from opforge_codegen.emit.c_loops import loop, run_loop
+from opforge_codegen.emit.c_loops import hoisted_loop, loop, run_loop
 from opforge_codegen.emit.rendering import Output, fill, render
+from opforge_codegen.language.tensor_code import Names
 
 
 @cache
@@ -17,16 +19,23 @@ def _source(op: OpPlan) -> str:
     unrolled = unrolled_combines(op)
     runs = unrolled_runs(op)
     names = op.function_names | unrolled | {run.function: name for name, run in runs.items()}
+    parameters = {parameter.name for parameter in op.op.scalars}
+    hoisted = {kernel: parts for kernel in op.kernels if (parts := hoist(kernel, parameters))}
+    halves = [half for parts in hoisted.values() for half in (parts.once, parts.each)]
+    free = Names(names.values())
+    names |= {half: free.fresh(half.name) for half in halves}
     speller = CSpeller(names)
-    loops = {kernel: loop(speller, kernel) for kernel in (*op.kernels, *unrolled)}
+    plain = [kernel for kernel in (*op.kernels, *unrolled, *halves) if kernel not in hoisted]
+    loops = {kernel: loop(speller, kernel) for kernel in plain}
     loops |= {run.function: run_loop(name, run) for name, run in runs.items()}
     called = {callee for function in names for callee in function.callees}
-    needed = [f for f in names if f in called or not loops[f].whole]
+    needed = [f for f in names if f in called or (f in loops and not loops[f].whole)]
     return fill(
         "kernels.c.j2",
         uses_arrays=any(each.whole for each in loops.values()),
         scalars=[scalar(speller, function) for function in needed],
         loops=loops.values(),
+        hoisted=[hoisted_loop(names, kernel, parts) for kernel, parts in hoisted.items()],
     )
 
 

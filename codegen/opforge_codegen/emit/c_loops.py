@@ -1,10 +1,11 @@
 """The C loops that run scalar functions over arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from opforge_codegen import dtypes
+from opforge_codegen.analysis.hoisting import Hoisted
 from opforge_codegen.analysis.unrolling import Run
 from opforge_codegen.dtypes import DType
 from opforge_codegen.emit.c_functions import CSpeller, c_name, c_type
@@ -45,6 +46,15 @@ class Loop:
     run_lanes: int = 0  # of a Run
     prefetched: tuple[tuple[str, int], ...] = ()  # its arrays, with their itemsizes
     split: Split | None = None
+
+
+@dataclass(frozen=True)
+class HoistedLoop:
+    """What a kernel needs, to run as hoisted.h says."""
+
+    name: str
+    fields: str  # of its of_hoisted
+    value_bytes: int
 
 
 @cache
@@ -130,6 +140,17 @@ def run_loop(name: str, run: Run) -> Loop:
     arrays += ("const int64_t start = *position;",) * run.has_position
     step = _step(name, arguments, outputs, types, names)
     return Loop(name, arrays, None, step, None, run.lanes, prefetched)
+
+
+def hoisted_loop(names: Mapping[Function, str], kernel: Function, parts: Hoisted) -> HoistedLoop:
+    once, each = parts.once, parts.each
+    counts = map(len, (once.parameters, kernel.parameters, once.results, each.dtypes))
+    lists = (parts.parameters, [dtype.itemsize for dtype in each.dtypes])
+    fields = [f"loop_{names[once]}", f"loop_{names[each]}", *map(str, counts)]
+    fields += [f"{{{', '.join(map(str, numbers))}}}" for numbers in lists]
+    return HoistedLoop(
+        names[kernel], ", ".join(fields), sum(v.dtype.itemsize for v in once.results)
+    )
 
 
 def _block(function: Function) -> Block | None:

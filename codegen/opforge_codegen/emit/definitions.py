@@ -128,7 +128,7 @@ def _options(plan: OpPlan) -> dict[str, str]:
 
 
 def _module(pack: PackPlan, plan: OpPlan) -> Output:
-    op, names = plan.op, plan.function_names
+    op, names, scope = plan.op, plan.function_names, pack.library.scope(plan.op)
     speller = _NumPySpeller(names)
     functions = [_python_function(speller, function) for function in names]
     formulas = list(plan.tensor_functions())
@@ -158,7 +158,7 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         signatures=[
             _SignatureRow(
                 s.dtype.name,
-                _words([parameter.dtype(s.dtype).name for parameter in op.operands]),
+                _words([scope.operand_dtype(p, s.dtype).name for p in op.operands]),
                 _words([result.dtype(s.dtype).name for result in op.results]),
                 ", ".join([_reference(kernel, names) for kernel in s.kernels]),
                 [_gradient(gradient, names) for gradient in s.all_gradients],

@@ -9,6 +9,8 @@ That takes a branch whose elements line up with the condition's. For any other t
 the same from a tape, in opforge_core/_branches.py.
 """
 
+from collections.abc import Collection
+
 from opforge_codegen.language.graph import Call, Convert, Graph, Guard, Item, Node, Select, walk
 from opforge_codegen.language.library import Scope
 from opforge_codegen.model import Kind, Op
@@ -49,7 +51,8 @@ def _only_selects(scope: Scope, op: Op) -> bool:
     return isinstance(body, Select) and not any(operand.operands for operand in body.operands)
 
 
-def guard_branches(graph: Graph, root: Node) -> Node:
+def guard_branches(graph: Graph, root: Node, invariants: Collection[Node]) -> Node:
+    """The `invariants` are made of parameters, and have no gradient to guard."""
     if not any(isinstance(n, Select) and not graph.is_static(n.operands[0]) for n in walk(root)):
         return root
     done: dict[tuple[Node, tuple[tuple[Node, str], ...]], Node] = {}
@@ -61,7 +64,7 @@ def guard_branches(graph: Graph, root: Node) -> Node:
         return done[node, guards]
 
     def rebuild(node: Node, guards: tuple[tuple[Node, str], ...]) -> Node:
-        if graph.is_static(node):
+        if graph.is_static(node) or node in invariants:
             return node
         if isinstance(node, Call) and all(result.rule == "bool" for result in node.op.results):
             guards = ()  # no gradient passes

@@ -87,10 +87,15 @@ class _Differentiation:
 
     def _arguments(self, call: Call) -> dict[str, Node]:
         compute, variant = self._types.plan_call(call)
-        return {
+        arguments = {
             parameter.name: self._widen(node, operand_dtype(call.op, parameter, compute, variant))
             for parameter, node in zip(call.op.parameters, call.operands, strict=True)
         }
+        for name in self._scope.library.scope(call.op).exact_parameters:
+            if not any(isinstance(node, Variable) for node in graph.walk(arguments[name])):
+                arguments[name] = self._graph.add(Convert(call.where, (arguments[name],), "real"))
+                self._scope.literal_parameters.add(arguments[name])
+        return arguments
 
     def _is_active(self, root: Node) -> bool:
         """Whether the node is a floating value that depends on a wanted argument."""
@@ -193,4 +198,6 @@ class _Differentiation:
             if node not in copies:
                 operands = tuple(copies[operand] for operand in node.operands)
                 copies[node] = self._graph.add(graph.with_operands(node, operands))
+            if node in callee.literal_parameters:
+                self._scope.literal_parameters.add(copies[node])
         return copies[formula]

@@ -1,12 +1,13 @@
 """The ops of a pack and of the built-ins, resolved and lowered on demand, once each."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
-from opforge_codegen.dtypes import DType
+from opforge_codegen.dtypes import FLOAT64, DType
+from opforge_codegen.language import exactness
 from opforge_codegen.language.graph import (
     Graph,
     Group,
@@ -39,6 +40,8 @@ class Scope:
             self.graph.add(Setting(op.where, (), p.name, p.choices)) for p in op.settings
         ]
         self.grads, self.results = self._per_result("grad"), self._per_result("result")
+        # Numbers that `auto` has put in place of the exact parameters of called ops.
+        self.literal_parameters: set[Node] = set()
 
     def variable(self, name: str) -> Variable:
         if name not in self._variables:
@@ -69,6 +72,35 @@ class Scope:
         is_free = self.op.kind is Kind.REDUCTION and "position" not in taken
         return {"position": self.variable("position")} if is_free else {}
 
+    def state_variables(self, name: str, parts: int) -> list[Variable]:
+        is_numbered = parts > 1 or name in self.op.positions  # a parameter may be called `left`
+        return [self.variable(f"{name}:{i}" if is_numbered else name) for i in range(parts)]
+
+    def finish_variables(self, parts: int) -> dict[str, Node]:
+        names = ["count"] * (self.op.kind is Kind.REDUCTION) + [p.name for p in self.op.scalars]
+        state = self.bundle(self.state_variables("state", parts))
+        return {"state": state} | {name: self.variable(name) for name in names}
+
+    @cached_property
+    def invariants(self) -> list[Variable]:
+        """The parameters that loops see, and beside them a reduction's `count`."""
+        names = [parameter.name for parameter in self.op.scalars]
+        names += ["count"] * bool(names and self.op.kind is Kind.REDUCTION)
+        return list(map(self.variable, names))
+
+    @cached_property
+    def parameter_uses(self) -> Mapping[str, exactness.Uses]:
+        return exactness.find_uses(self)
+
+    @cached_property
+    def exact_parameters(self) -> frozenset[str]:
+        return exactness.exact_parameters(self)
+
+    def operand_dtype(self, parameter: Parameter, compute: DType) -> DType:
+        """The dtype in which an argument or parameter reaches the op's own loops."""
+        is_exact = parameter.role is Role.SCALAR and parameter.name in self.exact_parameters
+        return FLOAT64 if is_exact else parameter.dtype(compute)
+
     def backward_variables(self, *, with_settings: bool) -> dict[str, Node]:
         outputs = {"grad": self.bundle(self.grads), "result": self.bundle(self.results)}
         return outputs | self.arguments(with_settings=with_settings)
@@ -84,7 +116,17 @@ class Scope:
 
     def builder(self, dtype: DType) -> Builder:
         library, names = self.library, self.graph.labels
-        return Builder(self.op, dtype.working, names, library.kernel, library.call_plans)
+        rounded = {p.name for p in self.op.scalars if p.type == "float"} - self.exact_parameters
+        unrounded = [variable for variable in self.invariants if variable.name not in rounded]
+        return Builder(
+            self.op,
+            dtype.working,
+            names,
+            library.kernel,
+            library.call_plans,
+            library.diagnostics,
+            [*unrounded, *self.literal_parameters],
+        )
 
     def result_parts(self, root: Node, key: str) -> tuple[Node, ...]:
         found, count = parts(root), len(self.op.results)

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from typing import TypeAlias, TypeGuard
 
 from opforge_codegen import dtypes, limits
-from opforge_codegen.diagnostics import Location, SpecError
+from opforge_codegen.diagnostics import Diagnostics, Location, SpecError
 from opforge_codegen.dtypes import DType
 from opforge_codegen.language import graph, literals, primitives
 from opforge_codegen.language.graph import Node
+from opforge_codegen.language.invariance import Invariants
 from opforge_codegen.language.scalar import Function, Value, dependencies
-from opforge_codegen.model import Kind, Op, Role
+from opforge_codegen.model import Kind, Op, Promotion, Role
 
 Number: TypeAlias = bool | int | float | complex
 Operand: TypeAlias = Value | Number  # a Python number is a literal that has no dtype yet
@@ -26,6 +29,8 @@ _LIMITS = {
     64: {"eps": 2.0**-52, "tiny": 2.0**-1022, "huge": (2 - 2.0**-52) * 2.0**1023},
 }
 _WEAK_RANKS = {bool: 0, int: 1, float: 2, complex: 3}
+_COMPUTATIONS = (graph.Call, graph.Primitive, graph.Item)
+_SIGN = dtypes.SIGNED[0]
 _ROUND_FIRST = "use prim.rounded() first"
 
 
@@ -37,12 +42,24 @@ def rank_of(operand: Operand) -> int:
     return operand.dtype.rank if isinstance(operand, Value) else _WEAK_RANKS[type(operand)]
 
 
+def _mixes_signs(operands: Sequence[Operand]) -> bool:
+    """Whether these are integers that only float64 holds together."""
+    given = [operand.dtype for operand in operands if isinstance(operand, Value)]
+    if dtypes.UINT64 not in given or max(map(rank_of, operands)) > 1:
+        return False
+    return dtypes.promote(given).is_inexact
+
+
 def _call_key(call: graph.Call, operands: list[Operand]) -> object:
     return call.op, *[o.dtype if isinstance(o, Value) else type(o) for o in operands]
 
 
 class Builder:
-    """Makes one function. `working` is the dtype that its op computes in."""
+    """Makes one function. `working` is the dtype that its op computes in.
+
+    What depends only on the `unrounded` parameters gets the dtype that any value would, but is
+    computed by a twin of the builder that works in float64, and converted.
+    """
 
     def __init__(
         self,
@@ -51,6 +68,8 @@ class Builder:
         names: Mapping[Node, str],
         kernels: KernelSource,
         call_plans: CallPlans,
+        diagnostics: Diagnostics,
+        unrounded: Sequence[Node],
     ) -> None:
         self.working = working
         self._op = op
@@ -65,9 +84,30 @@ class Builder:
         self._labels: dict[Value, str] = {}
         self._lowered: dict[Node, Operand] = {}
         self._results_of: dict[Node, tuple[Value, ...]] = {}
+        self._diagnostics = diagnostics
+        self._limits = _LIMITS[self._precision.bits]
+        self._invariants = Invariants(unrounded)
+        self._twin: Builder | None = None
+        if unrounded and self._precision is dtypes.FLOAT32:
+            self._twin = self._in_float64(call_plans)
+
+    def _in_float64(self, call_plans: CallPlans) -> "Builder":
+        """It shares this builder's values, and keeps its `eps`."""
+        twin = copy(self)
+        twin.working = dtypes.promote([self.working, dtypes.FLOAT64])
+        twin._precision = dtypes.FLOAT64
+        twin._call_plans = call_plans.setdefault((twin.working, self._counts), {})
+        twin._callees, twin._lowered, twin._results_of = {}, {}, {}
+        return twin
 
     def parameter(self, variable: graph.Variable, dtype: DType) -> Value:
-        value = self._lowered[variable] = self._add(Value("parameter", dtype, name=variable.name))
+        """`dtype` is the one that expressions see, and an unrounded float arrives in float64."""
+        twin = self._twin if self._invariants.of(variable) else None
+        given = dtypes.FLOAT64 if twin and dtype.is_inexact else dtype
+        value = self._add(Value("parameter", given, name=variable.name))
+        self._lowered[variable] = self.convert(value, dtype, variable.where)
+        if twin:
+            twin._lowered[variable] = value
         return value
 
     def finish(
@@ -84,10 +124,20 @@ class Builder:
         lowered = self._lowered
         for node in graph.walk(root, lambda node: node not in lowered):
             if node not in lowered:
-                value = lowered[node] = self._lower(node)
+                value = self._lower(node)
+                if self._twin and self._invariants.add([node]).of(node):
+                    if isinstance(value, Value) and isinstance(node, _COMPUTATIONS):
+                        value = self.convert(self._unrounded(node, value), value.dtype, node.where)
+                lowered[node] = value
                 if node in self._names and isinstance(value, Value) and value.operands:
                     self._labels.setdefault(value, self._names[node])
         return self._lowered[root]
+
+    def _unrounded(self, node: Node, rounded: Operand) -> Operand:
+        if self._twin and node in self._invariants.sources:
+            with suppress(SpecError):  # it calls an op that has no float64
+                return self._twin.lower(node)
+        return rounded
 
     def lower_as(self, root: Node, dtype: DType, what: str, text: Location) -> Value:
         """`text` is the expression's place: a leaf has only that of its first use in the op."""
@@ -250,7 +300,7 @@ class Builder:
             case graph.Constant(value=bool() | int() | float() | complex() as number):
                 return number
             case graph.Limit(name=name):
-                return self.convert(_LIMITS[precision.bits][name], precision, node.where)
+                return self.convert(self._limits[name], precision, node.where)
             case graph.Convert(name=name):
                 if name == "complex":
                     return self.convert(operands[0], precision.complex, node.where)
@@ -283,6 +333,7 @@ class Builder:
         if rank_of(operands[0]) != 0:
             raise SpecError(node.where, "the condition must be bool; compare it, as in 'x != 0'")
         dtype = self.common_dtype(operands[1:])
+        self._warn_if_rounded(operands[1:], node.where)
         types = (dtypes.BOOL, dtype, dtype)
         condition, then, usual = map(self.convert, operands, types, [node.where] * 3)
         if condition.form == "literal":
@@ -302,7 +353,15 @@ class Builder:
         return self._add(Value("fallback", then.dtype, operands, function=function))
 
     def _lower_call(self, call: graph.Call, operands: list[Operand]) -> tuple[Value, ...]:
-        op, key = call.op, _call_key(call, operands)
+        op = call.op
+        if _mixes_signs(operands) and dtypes.UINT64 in op.dtypes:
+            pairs = zip(op.parameters, operands, strict=True)
+            shared = [operand for parameter, operand in pairs if parameter.role is Role.SHARED]
+            if op.promotion is Promotion.ORDER and len(operands) == 2 and _SIGN in op.dtypes:
+                operands = self._order_of(operands, call.where)
+            else:
+                self._warn_if_rounded(shared, call.where)
+        key = _call_key(call, operands)
         if (known := self._callees.get(key)) is None:
             callee = self._kernels(op, *self._planned(call, operands, key), call.where)
             known = self._callees[key] = callee, any(map(_is_extended, operands))
@@ -311,7 +370,9 @@ class Builder:
             return (self._lower_extended_call(call, callee, operands),)
         arguments = []
         for parameter in callee.parameters:
-            operand = operands[op.positions[parameter.name]]
+            operand = operands[position := op.positions[parameter.name]]
+            if parameter.dtype is dtypes.FLOAT64 and op.parameters[position].role is Role.SCALAR:
+                operand = self._unrounded(call.operands[position], operand)
             if isinstance(operand, Value) and operand.dtype is parameter.dtype:
                 arguments.append(operand)
                 continue
@@ -325,6 +386,30 @@ class Builder:
             dtype = callee.results[0].dtype
             return (self._add(Value("invoke", dtype, tuple(arguments), function=callee)),)
         return self._inline(callee, arguments)
+
+    def _order_of(self, pair: list[Operand], where: Location) -> list[Operand]:
+        """As the dispatcher compares uint64 with a signed integer: by their difference's sign."""
+        left, right = (self.convert(each, dtypes.UINT64, where) for each in pair)
+        below, zero, above = (self.convert(number, _SIGN, where) for number in (-1, 0, 1))
+        choices = [(self._primitive("less", [left, right]), below)]
+        choices += [(self._primitive("less", [right, left]), above)]
+        for operand, outcome in zip(pair, (below, above), strict=True):
+            if isinstance(operand, Value) and operand.dtype.signed:
+                origin = self.convert(0, operand.dtype, where)
+                choices += [(self._primitive("less", [operand, origin]), outcome)]
+        sign = zero
+        for condition, outcome in choices:
+            sign = self._add(Value("select", _SIGN, (condition, outcome, sign)))
+        return [sign, zero]
+
+    def _warn_if_rounded(self, operands: Sequence[Operand], where: Location) -> None:
+        if _mixes_signs(operands):
+            self._diagnostics.warn(
+                where,
+                self._op.name,
+                "no integer dtype holds both uint64 and a signed integer, so for uint64 input this "
+                "is computed in float64, and rounds beyond 2**53; leave uint64 out of dtypes",
+            )
 
     def _lower_extended_call(
         self, call: graph.Call, callee: Function, operands: list[Operand]

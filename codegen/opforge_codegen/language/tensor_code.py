@@ -12,6 +12,7 @@ from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.language import absence, graph, primitives
 from opforge_codegen.language.branches import guard_branches, needs_tape
 from opforge_codegen.language.graph import Node
+from opforge_codegen.language.invariance import Invariants
 from opforge_codegen.language.library import Scope
 from opforge_codegen.language.namespace import operator_of
 from opforge_codegen.model import Form, Op, Role
@@ -74,7 +75,7 @@ def print_function(
     if may_lack_gradients:
         root = absence.distribute_over_choices(scope, root, scope.grads)
     if not (is_taped := needs_tape(scope, root)):
-        root = guard_branches(scope.graph, root)
+        root = guard_branches(scope.graph, root, _unrounded_nodes(scope, graph.walk(root))[0])
     if may_lack_gradients:
         root = absence.mark_terms(scope, root)
     nodes = graph.walk(root)
@@ -113,6 +114,26 @@ def _integral_nodes(scope: Scope, nodes: list[Node]) -> set[Node]:
     return found
 
 
+def _unrounded_nodes(scope: Scope, nodes: list[Node]) -> tuple[set[Node], set[Node]]:
+    """What is computed from parameters alone, in float64; and of that, what is then rounded."""
+    op, statics = scope.op, set(filter(scope.graph.is_static, nodes))
+    if op.kind.has_kernels:
+        floats = {*map(scope.variable, scope.exact_parameters), *scope.literal_parameters}
+        others = {p: scope.variable(p.name) for p in op.scalars if p.type != "float"}
+        invariants = Invariants([*floats, *others.values()]).add(nodes, statics)
+        found = {node for node in nodes if not floats.isdisjoint(invariants.of(node))}
+        # In the loops too, a product with an integer parameter stays in float64.
+        integers = {variable for p, variable in others.items() if p.type == "int"}
+        return found, {node for node in found if integers.isdisjoint(invariants.of(node))}
+    from_settings: set[Node] = set(scope.settings)
+    for node in nodes:
+        if node in statics and not from_settings.isdisjoint(node.operands):
+            from_settings.add(node)
+    invariants = Invariants(from_settings).add(nodes, statics)
+    found = {node for node in nodes if invariants.of(node)} - statics
+    return found, found
+
+
 class _Printer:
     def __init__(self, scope: Scope, parameters: Sequence[graph.Named], nodes: list[Node]) -> None:
         self._scope = scope
@@ -124,17 +145,55 @@ class _Printer:
         absent = {p.name for p in scope.op.operands if not p.required}
         tensors = [p for p in parameters if isinstance(p, graph.Variable) and p.name not in absent]
         tensors.sort(key=lambda tensor: tensor.name in unfit)
-        self._model = self.known[tensors[0]] if tensors else "None"
+        self._own_model = self.known[tensors[0]] if tensors else "None"
         self._uses = Counter([operand for node in nodes for operand in node.operands])
         self._integral = _integral_nodes(scope, nodes)
+        self._unrounded, self._rounded = _unrounded_nodes(scope, nodes if tensors else [])
+        self._outside: dict[Node, str] | None = None  # `known`, while printing in float64
 
     def expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
+        if (outside := self._outside) is not None and isinstance(node, graph.Query):
+            self._outside = None  # it asks about a tensor
+            code = self._expression(node, dict(outside), indent)
+            self._outside = outside
+            return code
+        if outside is not None or node not in self._unrounded:
+            return self._expression(node, known, indent)
+        code = self._in_float64(node, known, indent)
+        if node not in self._rounded:
+            return code
+        return f"_rules.rounded({_unwrapped(code)}, {self._model})"
+
+    def _in_float64(self, node: Node, known: dict[Node, str], indent: str) -> str:
+        """Constants differ between the two precisions, so no local that holds one is shared."""
+        shared = {n: code for n, code in known.items() if n in self._unrounded or not n.operands}
+        self._outside = known
+        code = self._expression(node, shared, indent)
+        self._outside = None
+        known |= {n: code for n, code in shared.items() if n in self._unrounded}
+        return code
+
+    @property
+    def _model(self) -> str:
+        if self._outside is None:
+            return self._own_model
+        on_device = ", on_device=True" * self._scope.op.kind.has_kernels  # as its parameters are
+        return f"_rules.float64_model({self._own_model}{on_device})"
+
+    def _operand(self, user: Node, index: int, known: dict[Node, str], indent: str) -> str:
+        node = user.operands[index]
+        is_passed_on = isinstance(user, graph.Call) and not user.op.parameters[index].is_tensor
+        if is_passed_on and node in self._unrounded and self._outside is None:
+            return self._in_float64(node, known, indent)
+        return self.expression(node, known, indent)
+
+    def _expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
         if node in known:
             return known[node]
         if isinstance(node, graph.Select) and self._graph.is_static(node.operands[0]):
             known[node] = self._branch(node, known, indent)
             return known[node]
-        operands = [self.expression(operand, known, indent) for operand in node.operands]
+        operands = [self._operand(node, i, known, indent) for i in range(len(node.operands))]
         code = self._spell(node, operands)
         shared = self._uses[node] > 1 and not self._graph.is_static(node)
         if node.operands and (shared or node in self._graph.labels or len(code) > _WIDEST_INLINE):
@@ -186,7 +245,8 @@ class _Printer:
             case graph.Item(index=index):
                 return f"{operands[0]}[{index}]"
             case graph.Limit(name=name):
-                return f"_rules.limit({name!r}, {self._model})"
+                holder = f", {self._model}" * (self._outside is not None)
+                return f"_rules.limit({name!r}, {self._own_model}{holder})"
             case graph.Convert(name=name):
                 return f"_rules.as_{name}({arguments}, {self._model})"
             case graph.Guard(name=side):

@@ -14,7 +14,7 @@ from opforge_core import _C
 from opforge_core._absence import absent_gradient
 from opforge_core._C import Tensor
 from opforge_core._definition import Gradient, Signature
-from opforge_core._promotion import DType
+from opforge_core._promotion import DType, is_scalar
 from opforge_core._registration import builtin_op
 from opforge_core._rules import cast
 
@@ -37,6 +37,7 @@ class Step:
     key: str  # the route to this step, by which a compiled graph finds it in any process
     inputs: tuple[DType, ...]
     outputs: tuple[DType, ...]
+    parameters: int  # a bit for each input that is a parameter of the op, and so has no gradient
     _pullbacks: dict[tuple[int, int], tuple[Pullback, ...]] = field(
         default_factory=dict, init=False
     )
@@ -93,6 +94,7 @@ class Step:
             f"{self.key}/{wanted}-{unused}:{','.join(map(str, read))}",
             tuple(read.values()),
             tuple(dtypes[len(sources) :]),
+            sum((self.parameters << len(self.outputs) >> s & 1) << i for i, s in enumerate(read)),
             kernel if len(read) == len(sources) else None,  # it can't drop a term
             lambda tensors: formula(dict(zip(read, tensors, strict=True))),
             sum(self._is_one_of_several_results(source) << i for i, source in enumerate(read)),
@@ -102,7 +104,10 @@ class Step:
 
 class Forward(Step):
     def __init__(self, name: str, op: _C.Op, signature: Signature, by_order: bool) -> None:
-        super().__init__(f"{name}/{signature.dtype}", signature.operands, signature.results)
+        tensors = sum(not is_scalar(parameter) for parameter in op._definition.parameters)
+        parameters = (1 << len(signature.operands)) - (1 << tensors)
+        key = f"{name}/{signature.dtype}"
+        super().__init__(key, signature.operands, signature.results, parameters)
         self.name = name
         self._op = op
         self._signature = signature
@@ -184,9 +189,12 @@ class _Derivative(Step):
         self, inputs: Sequence[Tensor], shape: tuple[int, ...]
     ) -> Sequence[Tensor | None]:
         leaves = []
-        for tensor, dtype in zip(inputs, self.inputs, strict=True):
-            leaves.append(_C.copy_into(_C.empty(shape, dtype, "cpu"), tensor))
-            leaves[-1].requires_grad = dtype.kind in "fc"
+        for i, (tensor, dtype) in enumerate(zip(inputs, self.inputs, strict=True)):
+            # A parameter stays one number, which the formula may pass to another op.
+            is_parameter = bool(self.parameters >> i & 1)
+            leaf = _C.empty(tensor.shape if is_parameter else shape, dtype, "cpu")
+            leaves.append(_C.copy_into(leaf, tensor))
+            leaf.requires_grad = dtype.kind in "fc" and not is_parameter
         return self.formula(leaves)
 
     def _is_one_of_several_results(self, source: int) -> bool:
@@ -196,6 +204,7 @@ class _Derivative(Step):
 
     def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
         wanted &= sum(1 << i for i, dtype in enumerate(self.inputs) if dtype.kind in "fc")
+        wanted &= ~self.parameters
         if wanted & self.results_read:
             wanted &= ~Context().run(self._unreached, wanted & self.results_read, unused)
         return (self._pullback_to(wanted, unused),) if wanted else ()
