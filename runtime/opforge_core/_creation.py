@@ -94,6 +94,8 @@ def to_device(tensor: Tensor, device: str) -> Tensor:
             return (to_device(grads[0], origin),)
 
         _C.record("to_device", backward, (tensor,), (moved,), ())
+        if (tape := _C.tape.get()) is not None:  # as when an op in a branch falls back to cpu
+            tape.append((lambda x: to_device(x, device), (tensor,), (moved,)))
     return moved
 
 

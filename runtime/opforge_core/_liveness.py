@@ -20,7 +20,7 @@ Mask: TypeAlias = bool | Flags  # an array only if it has both values
 class Step(NamedTuple):
     """A call that recorded a node, as src/dispatch.c puts it on the tape."""
 
-    op: Callable[..., Any]  # for an open op, a function of its tensors
+    op: Callable[..., Any]  # or a function of tensors, as for an open op
     values: tuple[Any, ...]
     results: tuple[Tensor, ...]
 
@@ -130,13 +130,15 @@ def _probed_needs(step: Step, index: int, live: Flags, tensors: dict[int, Tensor
     """
     given = {i: tensor.detach() for i, tensor in tensors.items()}
     if step.kind == "external":
-        with suppress(ValueError, ArithmeticError):
+        with suppress(Exception):  # the op may refuse these values, in any way
             ordinary = {i: _ordinary(tensor) for i, tensor in given.items()}
             found = _probe(step, index, live, ordinary)
             trial = _run_with(step, {n.position: passed(given[n.position], n) for n in found})
             if _agree(trial[index], step.results[index], live):
                 return found
-    return _probe(step, index, live, given)
+    with suppress(Exception):  # an error of the op's backward belongs to the backward pass
+        return _probe(step, index, live, given)
+    return [Need(i, True, None) for i in tensors]
 
 
 def _probe(step: Step, index: int, live: Flags, inputs: dict[int, Tensor]) -> list[Need]:

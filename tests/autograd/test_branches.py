@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 from opforge.autograd import checkpoint, detect_anomaly, grad
+from opforge.autograd.functional import jvp
 
 # For each, a branch that is sound on a row of positive numbers, and singular on one of zeros.
 BY_ROWS = {
@@ -41,6 +42,15 @@ ops:
       total = sum(log(x), -1)
       total if min(x, -1) > 0 else 0, total
   volume: {<<: *whole, kernel: slogdet(x).logabsdet if det(x) != 0 else 0}
+  picky:
+    doc: Test.
+    kind: external
+    args: [x]
+    dtypes: [float64]
+    function: numpy.copy
+    shape: x.shape
+    backward: {x: "grad * sum(inv(zeros((2, 2))))"}
+  picky_rows: {<<: *whole, kernel: picky(x) if x > 0 else 0}
   square_sum:
     doc: Test.
     kind: reduction
@@ -140,3 +150,16 @@ def test_checkpoints_anomaly_mode_and_meta(pack, leaf):
         assert_array_equal(grad(checkpoint(pack.multiplied, x, w).sum(), x)[0], [[2, 3], [0, 0]])
     x = of.zeros((3, 2), device="meta").requires_grad_()
     assert grad(pack.reduced(x, x).sum(), x)[0].shape == (3, 2)
+
+
+def test_forward_mode(pack, leaf):
+    x = leaf([[1, 2], [0, 0]])
+    _, tangent = jvp(lambda x: pack.reduced(x, x), x, of.ones((2, 2)))
+    assert_array_equal(tangent, [0.75, 0])
+
+
+def test_an_error_in_a_backward_formula_waits_for_the_backward_pass(pack, leaf):
+    y = pack.picky_rows(leaf([-1, 2]))
+    assert_array_equal(y.detach(), [0, 2])
+    with pytest.raises(np.linalg.LinAlgError):
+        y.sum().backward()
