@@ -25,6 +25,7 @@ class Switch(Generic[_T]):
 grad_mode: Switch[bool]
 saved_hooks: Switch[tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None]
 anomaly_mode: Switch[bool]
+tape: Switch[list[Any] | None]
 
 class Tensor(TensorMethods, _TensorMembers):
     requires_grad: bool

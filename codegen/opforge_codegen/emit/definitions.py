@@ -21,6 +21,8 @@ _IMPORTS = {
     "_np": "import numpy as _np",
     "_builtin": f"import {BUILTIN_PACK} as _builtin",
     "_own": "import {pack} as _own",
+    "_absence": "from opforge_core import _absence",
+    "_branches": "from opforge_core import _branches",
     "_extended": "from opforge_core import _extended",
     "_layouts": "from opforge_core import _layouts",
     "_prim": "from opforge_core import _primitives as _prim",
@@ -126,7 +128,7 @@ def _options(plan: OpPlan) -> dict[str, str]:
 
 
 def _module(pack: PackPlan, plan: OpPlan) -> Output:
-    op, names = plan.op, plan.function_names
+    op, names, scope = plan.op, plan.function_names, pack.library.scope(plan.op)
     speller = _NumPySpeller(names)
     functions = [_python_function(speller, function) for function in names]
     formulas = list(plan.tensor_functions())
@@ -137,6 +139,7 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         for p in op.parameters
     ]
     code = "\n".join([*parameters, *("\n".join(f.lines) for f in functions + formulas)])
+    code += "\n_branches.guarded" * any(formula.is_taped for formula in formulas)
     used = [name for name in _IMPORTS if name in code and re.search(_USE.format(name), code)]
     return render(
         "op.py.j2",
@@ -155,7 +158,7 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
         signatures=[
             _SignatureRow(
                 s.dtype.name,
-                _words([parameter.dtype(s.dtype).name for parameter in op.operands]),
+                _words([scope.operand_dtype(p, s.dtype).name for p in op.operands]),
                 _words([result.dtype(s.dtype).name for result in op.results]),
                 ", ".join([_reference(kernel, names) for kernel in s.kernels]),
                 [_gradient(gradient, names) for gradient in s.all_gradients],

@@ -66,12 +66,12 @@ class Findings:
 
     def note_error(self, subject: str, ulps: float, where: Callable[[], str]) -> None:
         if subject not in self.worst or ulps > self.worst[subject][0]:
-            self.worst[subject] = ulps, where()
+            self.worst[subject] = float(ulps), where()
 
     def warn(self, subject: str, severity: float, text: Callable[[], str]) -> None:
         """Only the worst of a subject is kept."""
         if subject not in self.warnings or severity > self.warnings[subject][0]:
-            self.warnings[subject] = severity, text()
+            self.warnings[subject] = float(severity), text()
 
 
 _current: ContextVar[Findings | None] = ContextVar("findings", default=None)

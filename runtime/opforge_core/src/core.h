@@ -44,7 +44,7 @@ void release_all(void *items, Py_ssize_t count);
 
 /* Context variables, so that each thread and async task has its own. See switch.c. */
 extern PyTypeObject SwitchType;
-extern PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var;
+extern PyObject *grad_mode_var, *saved_hooks_var, *anomaly_mode_var, *tape_var;
 
 /* Borrowed: the context keeps it until the switch is next set. */
 PyObject *context_value(PyObject *variable);
