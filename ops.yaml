@@ -389,6 +389,58 @@ helpers:
     larger, smaller, ratio = by_scale(left, right)
     larger[0], larger[1] + (1 + smaller[1]) * ratio
 
+  # Whether a weight, relative to the largest, is the only one that _split_sum counts as leading.
+  leads_alone(weight, leading): real(weight) > 0.5 and real(leading) < real(weight) + 0.25
+  # exp(x) over its largest value, and the two parts of its sum.
+  exponentials(x, axis): |
+    weights = _exp_below(x, _peak(x, axis, True))
+    sums = _split_sum(weights, axis, True)
+    weights, sums.leading, sums.rest
+
+  # A sum with a spare, 2^44 times smaller, which is needed only if the sum overflows.
+  spare: 2.0 ** -44
+  mean_from(total, spare_total, count): total / count if isfinite(total) else spare_total / count / spare
+  deviation(x, centre, scale): x * scale - centre * scale if scale < 1 else (x - centre) * scale
+  squared_size(z): z.real * z.real + z.imag * z.imag
+  # Without the test for NaN, for where a sum beside them shows it.
+  higher(a, b): a if a > b else b
+  lower(a, b): a if a < b else b
+  # The power of two that brings a width near enough to 1 for its cube to be in range.
+  scale_for(width, low, high): |
+    octave = -inf if width == 0 else prim.exponent(huge) + 1 if width == inf else prim.exponent(width)
+    power = higher(clamped(octave, 21) - octave, prim.exponent(low) if low > 0 else -inf)
+    prim.scale(1, lower(power, prim.exponent(lower(high, 1 / tiny))))
+  # The variance times the square of a scale, and that scale. The centre is a constant: the sum of
+  # the deviations makes up for that, and for its rounding.
+  scaled_variance(x, axis, correction, keepdims, low, high): |
+    centre, scale = _centring(x, axis=axis, keepdims=True, low=low, high=high)
+    first, second = _moments(x, centre, scale, axis, keepdims)
+    count = shapes.count(x.shape, axis)
+    variance = _variance(first, second, count if count > 0 else 1, count - correction if count > correction else nan)
+    variance, scale if keepdims else reshape(scale, variance.shape)
+
+  # A number as (value, power), for value * 2^power. The product of two such values is in range.
+  in_window(value, power): |
+    size, step = abs(value.real) + abs(value.imag), 720 if eps < 1e-10 else 100
+    is_large, is_small = size > window, size < 1 / window
+    factor = 1 / (window * window) if is_large else window * window if is_small else 1
+    value * factor, power + (step if is_large else -step if is_small else 0)
+  window: prim.power_of_two(360.0 if eps < 1e-10 else 50.0)
+  window_product(p, q): in_window(p[0] * q[0], p[1] + q[1])
+  window_sum(p, q): |
+    power = q[1] if p[0] == 0 else p[1] if q[0] == 0 else higher(p[1], q[1])
+    in_window(_ldexp(p[0], p[1] - power) + _ldexp(q[0], q[1] - power), power)
+  # Powers of two near the product before each factor and near that of all; and the factors scaled so
+  # that their running products stay near 1.
+  balanced(factors, axis): |
+    levels = round(cumulative_sum(_octaves(factors), axis, include_initial=True))
+    before = levels[shapes.slicing(axis, None, -1)]
+    steps = before - levels[shapes.slicing(axis, 1, None)]
+    _ldexp(factors, steps), steps, before, levels[shapes.slicing(axis, -1, None)]
+  products_before(x, axis): cumulative_prod(x, axis, include_initial=True)[shapes.slicing(axis, None, -1)]
+  # The formula of a fold gets float16 as it is, which holds neither a count nor a part of a product.
+  past_half(x): astype(x, "float32") if x.dtype == "float16" else x
+
   # x moved one place along the axis, with a zero first.
   delayed(x, axis): _embed(x[shapes.slicing(axis, None, -1)], x.shape, shapes.slicing(axis, 1, None))
   # x cut short or padded with zeros at the end of each axis.
@@ -408,9 +460,9 @@ helpers:
   diagonal_numbers(shape): arange(shapes.matrix(shape)[-1]) - arange(shapes.matrix(shape)[-2])[:, None]
   as_edge(edge, x, axis): |
     broadcast_to(edge, shapes.with_length(x.shape, axis, 1) if edge.ndim == 0 else edge.shape)
-  # Solves h[i] = a[i + 1] * h[i + 1] + b[i] from the far end.
-  recurrence_from_end(a, b, axis): |
-    flip(_recurrence(delayed(flip(a, axis), axis), flip(b, axis), axis), axis)
+  # Solves h[i] = a[i + 1] * h[i + 1] + b[i] from the far end. The powers come reversed.
+  recurrence_from_end(a, b, powers, axis): |
+    flip(_recurrence(delayed(flip(a, axis), axis), flip(b, axis), powers, axis), axis)
 
   # conj would copy a real tensor.
   conjugated(x): conj(x) if shapes.is_complex(x.dtype) else x
@@ -421,8 +473,18 @@ helpers:
   on_diagonal(x): diagonal_numbers(x.shape) == 0
   # Each entry is values[column] - values[row].
   gaps(values): values[..., None, :] - values[..., :, None]
-  # Where a gap is 0 the vectors aren't unique, and only a gradient that ignores that is finite.
-  over_gap(top, gap): top / gap if gap != 0 or top != 0 else 0
+  rounding_noise: 8 * eps + 2.0 ** -47
+  # `top` is made from gradients of size `terms`. If it and the gap are both lost in rounding, their
+  # quotient is 0/0 in all but name.
+  over_gap(top, gap, values, terms): |
+    is_tied = abs(gap) <= rounding_noise * _peak(abs(values), -1, True)[..., None]
+    top / (nan if is_tied and abs(top) < rounding_noise * terms else gap)
+  column_sizes(x): _euclidean_norm(x, -2, True)
+  pair_sizes(x): column_sizes(x) + column_sizes(x).mT
+  # NaN for a matrix whose columns, of about unit size, are dependent to within rounding.
+  trusted_inverse(x): |
+    inverse = _inverse_or_nan(x)
+    inverse * (1 if rounding_noise * _peak(abs(inverse), (-2, -1), True) < 1 else nan)
   # A complex vector's phase is fixed by making its largest element real. This moves `turn`, the
   # gradient for that phase, onto the element, and leaves a gradient that no phase changes.
   pinned(grad, vectors, turn): |
@@ -434,7 +496,11 @@ helpers:
   leading_gradient(grad, columns, count): |
     following = columns[..., count:] @ (adjoint(grad[..., count:]) @ columns[..., :count])
     grad if columns.shape[-1] == count else grad[..., :count] - following
-  off_span(grad, columns): grad - columns @ (adjoint(columns) @ grad)
+  # The part of the gradient outside the columns' span, over their singular values.
+  off_span_over(grad, columns, values): |
+    outside = grad - columns @ (adjoint(columns) @ grad)
+    is_tied = values[..., None, :] <= rounding_noise * values[..., None, :1]
+    outside / (nan if is_tied and column_sizes(outside) < rounding_noise * column_sizes(grad) else values[..., None, :])
   as_columns(x, is_vector): x[..., None] if is_vector else x
   # The default rtol: the longer side, in rounding errors.
   rank_tolerance(x, rtol): shapes.longer_side(x.shape) * eps if rtol is None else rtol
@@ -443,6 +509,16 @@ helpers:
   adjoint_norm(norm): ("forward" if norm == "backward" else "backward" if norm == "forward" else norm)
   fft_axes(x, s, axes): shapes.transform_axes(x.ndim, s, axes)
   fft_lengths(x, s, axes, is_half): shapes.transform_lengths(x.shape, s, fft_axes(x, s, axes), is_half)
+
+  gelu_logit(x): x * (1.5957691216057308 + 0.07135481627260025 * square(x))
+  # A running mean's step. 1 - rate would lose a small rate's digits.
+  moved(mean, term, rate): mean - rate * mean + term
+  held_root(square): -square if square < 0 else sqrt(square)
+  moved_square(square, gradient, rate, low, high): |
+    usual = moved(square, rate * gradient * gradient, rate)
+    root = hypot(sqrt(1 - rate) * held_root(square), sqrt(rate) * gradient)
+    is_usual = square >= 0 and usual <= high * high and (usual >= low * low or (square == 0 and gradient == 0))
+    (root * root if low <= root <= high or root == 0 else -root) if prim.rarely(not is_usual) else usual
 
 ops:
   # ---- Arithmetic
@@ -2320,25 +2396,82 @@ ops:
     promote: widen_ints
     out: true
     method: true
-    start: 1
-    combine: left * right
+    # A power of two is kept apart, so that only the whole product can overflow or underflow.
+    <<: &multiplying
+      start:
+        int: 1
+        default: 1.0, 0.0
+      element:
+        int: x
+        default: in_window(x, 0.0)
+      combine:
+        int: left * right
+        default: window_product(left, right)
+      finish:
+        int: state
+        default: _ldexp(state[0], state[1])
     # The product of the others is that of those before times that of those after. result / x
     # would fail at a zero.
     backward:
       x: |
-        order = shapes.moved_last(x.ndim, axis)
-        moved = permute_dims(astype(x, grad.dtype, copy=False), order)
+        order, upstream = shapes.moved_last(x.ndim, axis), past_half(grad)
+        moved = permute_dims(conjugated(astype(x, upstream.dtype, copy=False)), order)
         lanes = reshape(moved, shapes.merged_last(x.shape, axis))
-        before = cumulative_prod(lanes, -1, include_initial=True)[..., :-1]
-        after = cumulative_prod(flip(lanes, -1), -1, include_initial=True)[..., :-1]
-        others = reshape(before * flip(after, -1), moved.shape)
-        grad * conj(permute_dims(others, shapes.inverse(order)))
+        along = lanes.ndim - 1
+        factors, steps, _, whole = balanced(lanes, along)
+        others = products_before(factors, along) * flip(products_before(flip(factors, along), along), along)
+        gradient = _ldexp(reshape(upstream, whole.shape) * others, whole + steps)
+        permute_dims(reshape(gradient, moved.shape), shapes.inverse(order))
     reference: opforge._parity.references.folds.prod
     cases:
       - {x: [4], dtype: complex128}
     examples:
       - {x: [5.0, 0.0, 7.0], result: 0, gradient: {x: [0, 35, 0]}}
       - {x: [5.0, 0.0, 0.0], gradient: {x: [0, 0, 0]}}
+      - {x: [0, 1e30, 1e30, 1e30], result: 0, gradient: {x: [inf, 0, 0, 0]}, in: float32}
+      - {x: [1e-200, 1e-200, 1e200, 1e200], result: 1, gradient: {x: [1e200, 1e200, 1e-200, 1e-200]}}
+      - {x: [1e-200, 1e-200], result: 0, gradient: {x: [1e-200, 1e-200]}}
+
+  _ldexp:
+    doc: x times 2 to the nearest whole power, rounded once.
+    args: [x, power: real]
+    dtypes: floats
+    complex: true
+    kernel:
+      real: prim.scale(x, prim.rint(clamped(power, 3000)))
+      complex: complex(_ldexp(x.real, power), _ldexp(x.imag, power))
+    backward:
+      x: _ldexp(grad, power)
+      power: none
+    reference: opforge._parity.references.scalars.ldexp
+    domain: {power: [-4000, 4000]}
+    ulp: {real: 0.5, complex: 0.5}
+
+  _octaves:
+    doc: log2(abs(x)) as a constant, or 0 where that isn't finite.
+    args: [x]
+    dtypes: floats
+    complex: true
+    result: real
+    kernel:
+      real: log2(abs(x)) if 0 < abs(x) < inf else 0
+      complex: real(log2(x)) if x != 0 and isfinite(x) else 0
+    backward: none
+    reference: opforge._parity.references.scalars.octaves
+    ulp: 3
+
+  _weighted:
+    doc: weight * x, where x may be infinite or NaN and still stand for a number, so that a weight of 0 gives 0.
+    args: [weight, x]
+    dtypes: floats
+    complex: true
+    kernel: 0 if weight == 0 and not isfinite(x) else weight * x
+    backward:
+      weight: _weighted(grad, conj(x))
+      x: _weighted(conj(weight), grad)
+    reference: operator.mul
+    examples:
+      - {weight: [0.0, 0.0, 2.0], x: [nan, inf, inf], result: [0, 0, inf]}
 
   max:
     doc: The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
@@ -2351,7 +2484,7 @@ ops:
     backward:
       x: |
         is_largest = x == result or x != x
-        grad / sum(is_largest, axis, grad.dtype, True) if is_largest else 0
+        past_half(grad) / sum(is_largest, axis, past_half(grad).dtype, True) if is_largest else 0
     reference: opforge._parity.references.folds.max
     ulp: 0
     examples:
@@ -2369,7 +2502,7 @@ ops:
     backward:
       x: |
         is_smallest = x == result or x != x
-        grad / sum(is_smallest, axis, grad.dtype, True) if is_smallest else 0
+        past_half(grad) / sum(is_smallest, axis, past_half(grad).dtype, True) if is_smallest else 0
     reference: opforge._parity.references.folds.min
     ulp: 0
     examples:
@@ -2377,18 +2510,20 @@ ops:
       - {x: [[nan, 1, 2], [1, nan, 2], [1, 2, nan]], axis: 1, result: [nan, nan, nan]}
 
   mean:
-    doc: The mean of x over the axes.
-    kind: composite
+    doc: The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
+    kind: reduction
     args: [x]
-    params:
-      axis: axes = None
-      keepdims: bool = False
     dtypes: floats
     complex: true
     promote: int_to_float
     out: true
     method: true
-    kernel: sum(x, axis, keepdims=keepdims) / shapes.count(x.shape, axis)
+    start: 0.0, 0.0
+    element: x, x * spare
+    combine: left[0] + right[0], left[1] + right[1]
+    finish: mean_from(state[0], state[1], count)
+    backward:
+      x: past_half(grad) / shapes.count(x.shape, axis)
     reference: opforge._parity.references.folds.mean
     cases:
       - {x: [7]}
@@ -2396,6 +2531,9 @@ ops:
       - {x: [2, 3, 4], axis: [0, -1], keepdims: true}
       - {x: []}
       - {x: [0, 3], axis: 1}
+    examples:
+      - {x: [3e38, 3e38], result: 3e38, in: float32}
+      - {x: [[1e308, 1e308, -1e308, -1e308], [inf, 1, 1, 1], [inf, -inf, 1, 1]], axis: 1, result: [0, inf, nan]}
 
   _squared_deviations:
     doc: The sum of |x - centre|**2 over the axes.
@@ -2407,12 +2545,118 @@ ops:
     start: 0.0
     element:
       real: (x - centre) ** 2
-      complex: real(x - centre) ** 2 + imag(x - centre) ** 2
+      complex: squared_size(x - centre)
     combine: left + right
     backward:
       x: 2 * grad * (x - centre)
       centre: 2 * grad * (centre - x)
     reference: opforge._parity.references.folds.squared_deviations
+
+  _mean_squared_deviation:
+    doc: The mean of |x - centre|**2 over the axes. It is finite even if a square or their sum overflows.
+    kind: reduction
+    args: [x, centre]
+    dtypes: [float32, float64]
+    complex: true
+    result: real
+    start: 0.0, 0.0
+    element:
+      real: (x - centre) ** 2, (x - centre) * spare * (x - centre)
+      complex: squared_size(x - centre), squared_size((x - centre) * spare ** 0.5)
+    combine: left[0] + right[0], left[1] + right[1]
+    finish: mean_from(state[0], state[1], count)
+    backward:
+      x: 2 * grad / shapes.count(shapes.broadcast(x.shape, centre.shape), axis) * (x - centre)
+      centre: 2 * grad / shapes.count(shapes.broadcast(x.shape, centre.shape), axis) * (centre - x)
+    reference: opforge._parity.references.folds.mean_squared_deviation
+    examples:
+      - {x: [3e19, 0, 0, 0], centre: [0, 0, 0, 0], result: 2.25e38, in: float32}
+
+  _centring:
+    doc: |
+      Two constants for the deviations over the axes: the mean, exact if all elements are equal; and
+      a power of two, from about low to high, that brings their width within 2**21 of 1.
+    kind: reduction
+    args: [x]
+    params:
+      low: float = 0.0
+      high: float = 1024.0
+    results: [centre, scale: real]
+    dtypes: [float32, float64]
+    complex: true
+    start:
+      real: 0.0, 0.0, inf, -inf
+      complex: 0.0, 0.0, inf, -inf, inf, -inf
+    element:
+      real: x, x * spare, x, x
+      complex: x, x * spare, x.real, x.real, x.imag, x.imag
+    combine:
+      real: left[0] + right[0], left[1] + right[1], lower(left[2], right[2]), higher(left[3], right[3])
+      complex: |
+        total, spare_total = left[0] + right[0], left[1] + right[1]
+        total, spare_total, lower(left[2], right[2]), higher(left[3], right[3]), lower(left[4], right[4]), higher(left[5], right[5])
+    finish:
+      real: |
+        centre = mean_from(state[0], state[1], count)
+        _at_most(_at_least(centre, state[2]), state[3]), scale_for(state[3] - state[2] if centre == centre else 1, low, high)
+      complex: |
+        real_part = _at_most(_at_least(mean_from(state[0].real, state[1].real, count), state[2]), state[3])
+        centre = complex(real_part, _at_most(_at_least(mean_from(state[0].imag, state[1].imag, count), state[4]), state[5]))
+        centre, scale_for(higher(state[3] - state[2], state[5] - state[4]) if centre == centre else 1, low, high)
+    backward: none
+    reference: opforge._parity.references.folds.centring
+    domain: {low: [0, 1], high: [1, 1e30]}
+
+  _moments:
+    doc: The sums over the axes of d and of |d|**2, for d = (x - centre) * scale. Those two are constants.
+    kind: reduction
+    args: [x, centre, scale: real]
+    results: [first, second: real]
+    dtypes: [float32, float64]
+    complex: true
+    start: 0.0, 0.0
+    element:
+      real: deviation(x, centre, scale), deviation(x, centre, scale) ** 2
+      complex: deviation(x, centre, scale), squared_size(deviation(x, centre, scale))
+    combine: left[0] + right[0], left[1] + right[1]
+    backward:
+      x: _rescaled(x, centre, scale, 2 * grad.second * scale, grad.first * scale)
+      centre: none
+      scale: none
+    reference: opforge._parity.references.folds.moments
+    domain: {scale: [0, 4]}
+
+  _rescaled:
+    doc: (x - centre) * scale * factor + offset, where centre and scale are constants.
+    args: [x, centre, scale: real, factor: real, offset]
+    dtypes: [float32, float64]
+    complex: true
+    kernel: deviation(x, centre, scale) * factor + offset
+    backward:
+      x: grad * factor * scale
+      centre: none
+      scale: none
+      factor: grad * conj(deviation(x, centre, scale))
+      offset: grad
+    reference: opforge._parity.references.scalars.rescaled
+    domain: {scale: [0, 4]}
+
+  _variance:
+    doc: The variance from the sums of `count` deviations and of their squares, about any centre.
+    args: [first, second: real]
+    params:
+      count: float
+      freedom: float
+    dtypes: [float32, float64]
+    complex: true
+    result: real
+    kernel: |
+      shift = first / count
+      rest = second if second == inf else second - (first.real * shift.real + first.imag * shift.imag)
+      (0 if rest < 0 else rest) / freedom
+    backward: auto
+    reference: opforge._parity.references.scalars.variance
+    domain: {second: [0, inf], count: [1, 1e6], freedom: [0.5, 1e6]}
 
   var: &spread
     doc: |
@@ -2430,10 +2674,10 @@ ops:
     result: real
     out: true
     method: true
+    # Squares that need a scale beyond these leave the variance itself out of range.
     kernel: |
-      freedom = shapes.count(x.shape, axis) - correction
-      total = _squared_deviations(x, mean(x, axis, True), axis, keepdims)
-      total / (freedom if freedom > 0 else nan)
+      variance, scale = scaled_variance(x, axis, correction, keepdims, 2.0 ** -20, 1.0)
+      variance / (scale * scale)
     reference: opforge._parity.references.folds.var
     cases:
       - {x: [7]}
@@ -2442,16 +2686,23 @@ ops:
     examples:
       - {x: [1000000001.0, 1000000002.0, 1000000003.0], correction: 1, result: 1}
       - {x: [1.0, 2.0], correction: 2, result: nan}
+      - {x: [10000001, 10000002], result: 0.25, gradient: {x: [-0.5, 0.5]}, in: float32}
+      - {x: [3e19, 0, 0, 0], result: 1.6875e38, in: float32}
+      - {x: [3e38, 3e38, 3e38], result: 0, gradient: {x: [0, 0, 0]}, in: float32}
+      - {x: [-1e300, 1e300], result: inf, gradient: {x: [-1e300, 1e300]}}
 
   std:
     <<: *spread
     doc: The square root of var. Its gradient is 0 where the elements are all equal.
     kernel: |
-      variance = var(x, axis, correction, keepdims)
-      sqrt(variance) if variance != 0 else 0
+      variance, scale = scaled_variance(x, axis, correction, keepdims, 0.0, inf)
+      (sqrt(variance) if variance != 0 else 0) / scale
     reference: opforge._parity.references.folds.std
     examples:
       - {x: [2.0, 2.0], result: 0, gradient: {x: [0, 0]}}
+      - {x: [0.1, 0.1, 0.1], result: 0, gradient: {x: [0, 0, 0]}}
+      - {x: [1e-25, 3e-25], result: 1e-25, gradient: {x: [-0.5, 0.5]}, in: float32}
+      - {x: [-1.5e308, 1.5e308], result: 1.5e308, gradient: {x: [-0.5, 0.5]}}
 
   logsumexp:
     doc: log(sum(exp(x))) over the axes, without overflow.
@@ -2477,12 +2728,13 @@ ops:
       real: state[0] + log1p(state[1])
       complex: state[0] + log(state[1])
     backward:
-      x: grad * conj(softmax(x, shapes.transform_axes(x.ndim, None, axis)))
+      x: _weighted(grad, conjugated(softmax(x, shapes.transform_axes(x.ndim, None, axis))))
     reference: opforge._parity.references.folds.logsumexp
     examples:
       - {x: [0.0, -50.0], result: 1.9287498479639178e-22}
       - {x: [[-inf, -inf], [inf, inf], [inf, 1], [nan, inf], [1e308, 1e308]], axis: 1, result: [-inf, inf, inf, nan, 1e308]}
       - {x: [1e30, 1e30, -inf], gradient: {x: [0.5, 0.5, 0]}}
+      - {x: [[0.0, 0.0], [-inf, -inf]], axis: 1, grad: [1, 0], gradient: {x: [[0.5, 0.5], [0, 0]]}}
 
   _peak:
     doc: The largest real part over the axes, as a constant, for a shift that cancels.
@@ -2505,9 +2757,68 @@ ops:
     complex: true
     kernel: exp(x - peak)
     backward:
-      x: grad * conj(result)
-      peak: -grad * conj(result)
+      x: _weighted(grad, conj(result))
+      peak: -_weighted(grad, conj(result))
     reference: opforge._parity.references.scalars.exp_below
+
+  # Where one weight is nearly the whole sum, the gradient through it and that through the sum would
+  # cancel. So the sum is kept in two parts, and a weight that leads alone enters only as its part.
+  _split_sum:
+    doc: The sums over the axes of the elements whose real part is above a half, and of the rest.
+    kind: reduction
+    args: [x]
+    results: [leading, rest]
+    dtypes: floats
+    complex: true
+    start: 0.0, 0.0
+    element: (x, 0) if real(x) > 0.5 else (0, x)
+    combine: left[0] + right[0], left[1] + right[1]
+    backward:
+      x: grad.leading if real(x) > 0.5 else grad.rest
+    reference: opforge._parity.references.folds.split_sum
+
+  _share:
+    doc: weight / (leading + rest), with leading in the place of a weight that leads alone.
+    args: [weight, leading, rest]
+    dtypes: [float32, float64]
+    complex: true
+    kernel: (leading if leads_alone(weight, leading) else weight) / (leading + rest)
+    backward:
+      weight: 0 if leads_alone(weight, leading) else _weighted(grad, conj(1 / (leading + rest)))
+      leading: |
+        inverse = 1 / (leading + rest)
+        _weighted(grad, conj((rest if leads_alone(weight, leading) else -weight) * inverse * inverse))
+      rest: |
+        inverse = 1 / (leading + rest)
+        -_weighted(grad, conj((leading if leads_alone(weight, leading) else weight) * inverse * inverse))
+    reference: opforge._parity.references.scalars.share
+    domain: {weight: [-1, 1], leading: [1, 1e6], rest: [0, 1e6]}
+
+  _split_log:
+    doc: log(leading + rest) as two terms, of which the first is log(leading).
+    args: [leading, rest]
+    results: [lead, tail]
+    dtypes: [float32, float64]
+    kernel: log(leading), log1p(rest / leading)
+    backward:
+      leading: _weighted(grad.lead, 1 / leading) - _weighted(grad.tail, rest / leading / (leading + rest))
+      rest: _weighted(grad.tail, 1 / (leading + rest))
+    reference: opforge._parity.references.scalars.split_log
+    domain: {leading: [1, 1e6], rest: [0, 1e6]}
+
+  _log_share:
+    doc: x - peak - lead - tail for a constant peak, or just -tail for an x whose weight leads alone.
+    args: [x, peak, weight, lead, tail]
+    dtypes: [float32, float64]
+    kernel: (0 if weight > 0.5 and lead < 0.25 else x - peak - lead) - tail
+    backward:
+      x: 0 if weight > 0.5 and lead < 0.25 else grad
+      peak: none
+      weight: none
+      lead: 0 if weight > 0.5 and lead < 0.25 else -grad
+      tail: -grad
+    reference: opforge._parity.references.scalars.log_share
+    domain: {weight: [0, 1], lead: [0, 20], tail: [0, 20]}
 
   softmax: &normalising
     doc: exp(x) over its sum along the axes, without overflow.
@@ -2521,8 +2832,8 @@ ops:
     out: true
     method: true
     kernel: |
-      weights = _exp_below(x, _peak(x, axis, True))
-      weights / sum(weights, axis, keepdims=True)
+      weights, leading, rest = exponentials(x, axis)
+      _share(weights, leading, rest)
     reference: opforge._parity.references.folds.softmax
     cases:
       - {x: [2, 4]}
@@ -2530,16 +2841,22 @@ ops:
       - {x: [2, 0]}
     examples:
       - {x: [1000.0, 1000.0, -inf], result: [0.5, 0.5, 0]}
+      - {x: [50.0, 0.0], grad: [1, 0], gradient: {x: [1.9287498479639178e-22, -1.9287498479639178e-22]}}
+      - {x: [[0.0, 0.0], [-inf, -inf]], grad: [[1, 0], [0, 0]], gradient: {x: [[0.25, -0.25], [0, 0]]}}
 
   log_softmax:
     <<: *normalising
     doc: The logarithm of softmax, accurate where that underflows or is near 1.
     kernel: |
-      shifted = x - _peak(x, axis, True)
-      shifted - logsumexp(shifted, axis, True)
+      peak = _peak(x, axis, True)
+      weights, leading, rest = exponentials(x, axis)
+      lead, tail = _split_log(leading, rest)
+      x - peak - logsumexp(x - peak, axis, True) if shapes.is_complex(x.dtype) else _log_share(x, peak, weights, lead, tail)
     reference: opforge._parity.references.folds.log_softmax
     examples:
       - {x: [1000.0, 950.0, -1000.0], result: [-1.9287498479639178e-22, -50, -2000]}
+      - {x: [50.0, 0.0], grad: [1, 0], gradient: {x: [1.9287498479639178e-22, -1.9287498479639178e-22]}}
+      - {x: [[0.0, 0.0], [-inf, -inf]], grad: [[1, 0], [0, 0]], gradient: {x: [[0.5, -0.5], [0, 0]]}}
 
   _argmax:
     doc: The first position of the largest element, or of a NaN.
@@ -2690,35 +3007,49 @@ ops:
     complex: true
     promote: widen_ints
     out: true
-    start: 1
-    combine: left * right
+    <<: *multiplying
     # The product before each element, times the later gradients weighted by the products up to
-    # them. Nothing is divided, so zeros are no special case.
+    # them. Nothing is divided, so zeros are no special case. Either may be out of range, so the
+    # first one's power of two is moved into the second.
     backward:
       x: |
-        factors = conj(astype(x, grad.dtype, copy=False))
-        before = cumulative_prod(factors, axis, include_initial=True)[shapes.slicing(axis, None, -1)]
-        before * recurrence_from_end(factors, grad, axis)
+        along, upstream = shapes.only_axis(axis, x.ndim), past_half(grad)
+        factors = conjugated(astype(x, upstream.dtype, copy=False))
+        units, _, levels, _ = balanced(factors, along)
+        _weighted(products_before(units, along), recurrence_from_end(factors, upstream, flip(levels, along), along))
     reference: opforge._parity.references.folds.cumulative_prod
     examples:
       - {x: [2.0, 0.0, 3.0, 0.0], result: [2, 0, 0, 0], gradient: {x: [1, 8, 0, 0]}}
+      - {x: [0, 1, 1e30, 1e30], result: [0, 0, 0, 0], gradient: {x: [inf, 0, 0, 0]}, in: float32}
+      - {x: [1e-200, 1e-200, 1e200, 1e200], result: [1e-200, 0, 1e-200, 1], gradient: {x: [1e200, 1e200, 1e-200, 1e-200]}}
 
   _recurrence:
     doc: |
-      h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0], for a and b of one shape.
+      h times 2 to a constant power, where h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0].
 
-      Its adjoint is the same recurrence from the other end.
+      h itself may be out of range. The adjoint is the same recurrence from the other end.
     kind: scan
-    args: [a, b]
+    args: [a, b, power: real]
     dtypes: floats
     complex: true
     # The state is the map h -> a * h + b, and two of them compose.
-    combine: left[0] * right[0], right[0] * left[1] + right[1]
-    finish: state[1]
+    element: |
+      slope, term = in_window(a, 0.0), in_window(b, 0.0)
+      slope[0], slope[1], term[0], term[1], power
+    combine: |
+      slope = window_product((left[0], left[1]), (right[0], right[1]))
+      term = window_sum(window_product((left[2], left[3]), (right[0], right[1])), (right[2], right[3]))
+      slope[0], slope[1], term[0], term[1], right[4]
+    finish: _ldexp(state[2], state[3] + prim.rint(state[4]))
     backward:
-      a: recurrence_from_end(conj(a), grad, axis) * conj(delayed(result, axis))
-      b: recurrence_from_end(conj(a), grad, axis)
+      a: |
+        along, slopes = shapes.only_axis(axis, grad.ndim), broadcast_to(a, grad.shape)
+        later = recurrence_from_end(conjugated(slopes), _ldexp(grad, power), 0, along)
+        _weighted(conjugated(delayed(_recurrence(slopes, b, 0, along), along)), later)
+      b: recurrence_from_end(conjugated(broadcast_to(a, grad.shape)), _ldexp(grad, power), 0, shapes.only_axis(axis, grad.ndim))
+      power: none
     reference: opforge._parity.references.folds.recurrence
+    domain: {power: [-8, 8]}
 
   # ---- Views
 
@@ -3560,6 +3891,24 @@ ops:
       - {x: [2, 2, 2]}
       - {x: [0, 0]}
 
+  _inverse_or_nan:
+    doc: inv for use in a gradient, where a singular matrix gives NaN and leaves the others alone.
+    kind: external
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    promote: int_to_float
+    function: opforge_core._externals.matrices.inverse_or_nan
+    shape: x.shape
+    backward:
+      x: -adjoint(result) @ grad @ adjoint(result)
+    reference: opforge._parity.references.matrices.inv
+    prepare: opforge._parity.inputs.general_position
+    cases:
+      - {x: [2, 2, 2]}
+    examples:
+      - {x: [[[2.0]], [[0.0]]], result: [[[0.5]], [[nan]]]}
+
   solve:
     doc: The X with x1 @ X = x2, where a 1-d x2 is a vector. A singular x1 is a LinAlgError.
     namespace: linalg
@@ -3627,7 +3976,7 @@ ops:
     shape: x.shape
     backward:
       x: |
-        inverse = inv(x)
+        inverse = _inverse_or_nan(x)
         p, q = inverse @ step, inverse @ conj(grad)
         p_trace, q_trace = trace(p)[..., None, None], trace(q)[..., None, None]
         both = p_trace * q_trace - trace(p @ q)[..., None, None]
@@ -3655,7 +4004,7 @@ ops:
     backward:
       x: |
         turn = conj(result.sign) * grad.sign
-        (grad.logabsdet + (turn - real(turn)))[..., None, None] * adjoint(inv(x))
+        (grad.logabsdet + (turn - real(turn)))[..., None, None] * adjoint(_inverse_or_nan(x))
     reference: opforge._parity.references.matrices.slogdet
     prepare: opforge._parity.inputs.general_position
     cases:
@@ -3695,7 +4044,7 @@ ops:
     doc: |
       Q with orthonormal columns and upper triangular R, with Q @ R = x. Mode "complete" makes Q square.
 
-      The gradient needs the leading square block of R to be invertible.
+      The gradient is NaN unless the leading square block of R is invertible, beyond rounding.
     namespace: linalg
     kind: external
     args: [x]
@@ -3719,7 +4068,8 @@ ops:
         q_grad = leading_gradient(grad.Q, result.Q, k) + q @ rest @ adjoint(rest_grad)
         upper = triu(grad.R[..., :k, :k] @ adjoint(r) - adjoint(q) @ q_grad)
         mirrored = real(upper) if on_diagonal(upper) else upper + adjoint(upper)
-        concat((adjoint(solve(r, adjoint(q @ mirrored + q_grad))), q @ rest_grad), -1)
+        sizes = _peak(abs(r), -2, True)
+        concat(((q @ mirrored + q_grad) @ adjoint(trusted_inverse(r / sizes)) / sizes, q @ rest_grad), -1)
     reference: opforge._parity.references.decompositions.qr
     prepare: opforge._parity.inputs.general_position
     cases:
@@ -3742,7 +4092,7 @@ ops:
       x: |
         vectors = result.eigenvectors
         free = pinned(grad.eigenvectors, vectors, turn_of(grad.eigenvectors, vectors))
-        mixing = over_gap(0 if on_diagonal(x) else skew_part(adjoint(vectors) @ free), gaps(result.eigenvalues))
+        mixing = over_gap(skew_part(adjoint(vectors) @ free), gaps(result.eigenvalues), result.eigenvalues, pair_sizes(free))
         vectors @ (grad.eigenvalues[..., None, :] if on_diagonal(x) else mixing) @ adjoint(vectors)
     reference: opforge._parity.references.decompositions.eigh
     prepare: opforge._parity.inputs.general_position
@@ -3751,7 +4101,7 @@ ops:
       - {x: [2, 2, 2]}
       - {x: [0, 0]}
     examples:
-      - {x: [[1.0, 0], [0, 1]], grad: [1, 0], gradient: {x: [[1, 0], [0, 1]]}}
+      - {x: [[1.0, 0], [0, 2]], grad: [1, 0], gradient: {x: [[1, 0], [0, 1]]}}
 
   eigvalsh:
     doc: The eigenvalues, ascending, of each matrix's Hermitian part.
@@ -3790,9 +4140,9 @@ ops:
         vectors = result.eigenvectors
         free = pinned(grad.eigenvectors, vectors, turn_of(grad.eigenvectors, vectors))
         tangent = free - vectors * real(vecdot(vectors, free, -2))[..., None, :]
-        mixing = over_gap(0 if on_diagonal(x) else adjoint(vectors) @ tangent, conj(gaps(result.eigenvalues)))
+        mixing = over_gap(adjoint(vectors) @ tangent, conj(gaps(result.eigenvalues)), result.eigenvalues, column_sizes(free))
         inner = grad.eigenvalues[..., None, :] if on_diagonal(x) else mixing
-        solve(adjoint(vectors), inner @ adjoint(vectors))
+        adjoint(trusted_inverse(vectors)) @ (inner @ adjoint(vectors))
     reference: opforge._parity.references.decompositions.eig
     prepare: opforge._parity.inputs.general_position
     cases:
@@ -3843,11 +4193,14 @@ ops:
         given = leading_gradient(adjoint(grad.Vh), adjoint(result.Vh), k)
         v_grad = pinned(given, v, turn_of(u_grad, u) + turn_of(given, v))
         left, right = skew_part(adjoint(u) @ u_grad), skew_part(adjoint(v) @ v_grad)
-        mixing = over_gap(0 if on_diagonal(left) else left + right, gaps(s))
-        turning = over_gap(left - right, s[..., None, :] + s[..., :, None])
+        terms = pair_sizes(u_grad) + pair_sizes(v_grad)
+        mixing = over_gap(left + right, gaps(s), s, terms)
+        # Real vectors have no phase to turn, so there the diagonal is 0 even over a singular value of 0.
+        sums = s[..., None, :] + s[..., :, None]
+        turning = over_gap(left - right, sums if shapes.is_complex(x.dtype) else inf if on_diagonal(left) else sums, s, terms)
         inner = u @ ((grad.S[..., None, :] if on_diagonal(left) else mixing) + turning)
-        tall = inner + over_gap(off_span(u_grad, u), s[..., None, :]) if x.shape[-2] > k else inner
-        wide = u @ adjoint(over_gap(off_span(v_grad, v), s[..., None, :]))
+        tall = inner + off_span_over(u_grad, u, s) if x.shape[-2] > k else inner
+        wide = u @ adjoint(off_span_over(v_grad, v, s))
         tall @ adjoint(v) + wide if x.shape[-1] > k else tall @ adjoint(v)
     reference: opforge._parity.references.decompositions.svd
     prepare: opforge._parity.inputs.general_position
@@ -3915,7 +4268,8 @@ ops:
     out: true
     result: int64
     kernel: |
-      values = svdvals(x)
+      peak = _peak(abs(x), shapes.transform_axes(x.ndim, shapes.matrix(x.shape)[-2:], None), True)
+      values = svdvals(x * (spare if peak > huge * spare else 1))
       count_nonzero(values > values[..., :1] * rank_tolerance(x, rtol)[..., None], -1)
     reference: numpy.linalg.matrix_rank
     domain: {rtol: [0.1, 0.9]}
@@ -3924,6 +4278,7 @@ ops:
       - {x: [2, 3, 3], rtol: [2]}
     examples:
       - {x: [[1.0, 2, 3], [4, 5, 6], [7, 8, 9]], result: 2}
+      - {x: [[1e308, 1e308], [1e308, 1e308]], result: 1}
 
   _euclidean_norm:
     doc: The square root of the sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.
@@ -3936,8 +4291,28 @@ ops:
     element: abs(x)
     combine: left + right if left != left or right != right else hypot(left, right)
     backward:
-      x: grad * (x / result) if result != 0 else 0
+      # The result gives only a scale, since it may have overflowed or lost digits to underflow.
+      x: |
+        size = _peak(result, ())
+        unit = x / (huge if size == inf else tiny if size < tiny else size)
+        total = _squared_deviations(unit, 0, axis, True)
+        _weighted(_weighted(grad, rsqrt(total)) if total != 0 else 0, unit)
     reference: opforge._parity.references.folds.euclidean_norm
+
+  _ratio_power:
+    doc: (x / scale)**power for a constant scale, even if the quotient is out of range.
+    args: [x, scale]
+    params:
+      power: float
+    dtypes: [float32, float64]
+    kernel: |
+      ratio = x / scale
+      (ratio if tiny <= ratio <= huge else sqrt(x) / sqrt(scale)) ** (power if tiny <= ratio <= huge else 2 * power)
+    backward:
+      x: _weighted(grad / scale * power, _ratio_power(x, scale, power - 1))
+      scale: none
+    reference: opforge._parity.references.scalars.ratio_power
+    domain: {x: [1e-30, 1e30], scale: [1e-30, 1e30], power: [-8, 8]}
 
   vector_norm:
     doc: |
@@ -3962,8 +4337,11 @@ ops:
       extreme = _peak(sizes, axis, True) if ord > 0 else -_peak(-sizes, axis, True)
       scale = extreme if 0 < extreme < inf else 1
       at_zero = 0 if ord > 0 else inf
-      total = sum((sizes / scale) ** ord if sizes != 0 else at_zero, axis, keepdims=keepdims)
-      general = reshape(scale, total.shape) * (total ** (1 / ord) if total != 0 or ord < 0 else 0)
+      total = sum(_ratio_power(sizes, scale, ord) if sizes != 0 else at_zero, axis, keepdims=keepdims)
+      # The root of a small ord may be out of range where the norm isn't, so it is applied in halves.
+      root = total ** ((0.5 if -1 < ord < 1 else 1) / ord) if total != 0 or ord < 0 else 0
+      partial = reshape(scale, total.shape) * root
+      general = partial * root if -1 < ord < 1 else partial
       counted = astype(count_nonzero(x, axis, keepdims), sizes.dtype)
       rare = min(sizes, axis, keepdims) if ord == -inf else counted if ord == 0 else general
       common = sum(sizes, axis, keepdims=keepdims) if ord == 1 else largest if ord == inf else rare
@@ -3979,7 +4357,11 @@ ops:
       - {x: [3], ord: -inf}
     examples:
       - {x: [3e300, 4e300], result: 5e300, gradient: {x: [0.6, 0.8]}}
+      - {x: [1.2e308, 1.6e308], result: inf, gradient: {x: [0.6, 0.8]}}
+      - {x: [5e-324, 5e-324], gradient: {x: [0.7071067811865476, 0.7071067811865476]}}
+      - {x: [[3.0, 4.0], [inf, 1]], axis: 1, grad: [1, 0], gradient: {x: [[0.6, 0.8], [0, 0]]}}
       - {x: [3e-200, 4e-200, 5e-200], ord: 3, result: 6e-200}
+      - {x: [1e-200, 1e200], ord: 0.5, result: 1e200, gradient: {x: [1e200, 1]}}
       - {x: [0.0, 4.0], ord: 0.5, result: 4, gradient: {x: [0, 1]}}
       - {x: [0.0, 4.0], ord: -2, result: 0, gradient: {x: [0, 0]}}
       - {x: [0.0, 0.0], ord: 3, result: 0, gradient: {x: [0, 0]}}
@@ -4349,12 +4731,56 @@ ops:
     dtypes: floats
     complex: true
     kernel: |
-      centred = x - mean(x, axis, True)
-      variance = _squared_deviations(centred, 0, axis, True) / shapes.count(x.shape, axis)
-      centred * rsqrt(variance + epsilon)
+      high = inf if epsilon <= 0 else 1.0 if epsilon > 1 else epsilon ** -0.5
+      centre, scale = _centring(x, axis=axis, keepdims=True, high=high)
+      # Backward keeps these and not x, which a residual connection may then add to in place.
+      deviations = _rescaled(x, centre, scale, 1, 0)
+      first, second = _moments(deviations, 0, 1, axis, True)
+      count = shapes.count(x.shape, axis)
+      factor = rsqrt(_variance(first, second, count, count) + epsilon * scale * scale)
+      _rescaled(deviations, 0, 1, factor, first / -count * factor)
     reference: opforge._parity.references.training.standardised
     cases:
       - {x: [2, 4], axis: -1, epsilon: 0.125}
+    examples:
+      - {x: [1e25, 3e25], axis: -1, epsilon: 1e-5, result: [-1, 1], in: float32}
+      - {x: [10000001, 10000002], axis: -1, epsilon: 0, result: [-1, 1], in: float32}
+      - {x: [1e-200, 3e-200], axis: -1, epsilon: 0, result: [-1, 1]}
+      - {x: [1e308, 1e308], axis: -1, epsilon: 0.25, result: [0, 0], grad: [1, 0], gradient: {x: [1, -1]}}
+
+  _tanh_gelu:
+    doc: gelu with the normal distribution function approximated by a tanh.
+    args: [x]
+    dtypes: floats
+    complex: true
+    promote: int_to_float
+    # (1 + tanh(u / 2)) / 2 is sigmoid(u), which doesn't cancel.
+    kernel: |
+      u = gelu_logit(x)
+      x if real(u) > 2000 else -0.0 if real(u) < -2000 else x * sigmoid(u)
+    backward:
+      x: |
+        u = gelu_logit(x)
+        slope = sigmoid(u) * (1 + sigmoid(-u) * x * (1.5957691216057308 + 0.21406444881780073 * square(x)))
+        grad if real(u) > 2000 else 0 if real(u) < -2000 else grad * conj(slope)
+    reference: opforge._parity.references.training.tanh_gelu
+    examples:
+      - {x: [300, -300], result: [300, -0.0], gradient: {x: [1, 0]}, in: float16}
+      - {x: [1e200, -1e200, inf, -inf], result: [1e200, -0.0, inf, -0.0], gradient: {x: [1, 0, 1, 0]}}
+
+  _share_less_target:
+    doc: _share, less 1 for a target. For a weight that leads alone, that is minus the share of the rest.
+    args: [weight, leading, rest, is_target: bool]
+    dtypes: floats
+    kernel: |
+      total = leading + rest
+      ((-rest if is_target else leading) if leads_alone(weight, leading) else weight - total if is_target else weight) / total
+    backward:
+      weight: 0 if leads_alone(weight, leading) else _weighted(grad, 1 / (leading + rest))
+      leading: _weighted(grad, (rest if leads_alone(weight, leading) else -weight) / (leading + rest) / (leading + rest))
+      rest: -_weighted(grad, (leading if leads_alone(weight, leading) else weight) / (leading + rest) / (leading + rest))
+    reference: opforge._parity.references.training.share_less_target
+    domain: {weight: [0, 1], leading: [1, 1e4], rest: [0, 1e4]}
 
   _class_loss:
     doc: logsumexp(x) less the sum of x where it is the target.
@@ -4368,44 +4794,66 @@ ops:
       largest, rest, left[2] + right[2]
     finish: state[0] - state[2] + log1p(state[1])
     backward:
-      x: grad * (softmax(x, shapes.transform_axes(x.ndim, None, axis)) - is_target)
+      x: |
+        logits = x if x.shape == is_target.shape else broadcast_to(x, shapes.broadcast(x.shape, is_target.shape))
+        weights, leading, rest = exponentials(past_half(logits), axis)
+        _weighted(grad, _share_less_target(weights, leading, rest, is_target))
     reference: opforge._parity.references.training.class_loss
     examples:
       - {x: [60.0, 10.0, -inf], is_target: [true, false, false], result: 1.9287498479639178e-22}
+      - {x: [50.0, 0.0], is_target: [true, false], gradient: {x: [-1.9287498479639178e-22, 1.9287498479639178e-22]}}
 
   _adam_moments:
-    doc: The running means of the gradient and of each part's square, moved toward them at these rates.
+    doc: |
+      The running means of the gradient and of each part's square, moved toward them at these rates.
+
+      A mean square whose root isn't from low to high is held as minus that root, unless it is 0.
     args: [gradient, mean, square]
     params:
       mean_rate: float
       square_rate: float
+      low: float
+      high: float
     results: [mean, square]
     dtypes: [float32, float64]
     complex: true
     out: true
     kernel:
-      real: mean + mean_rate * (gradient - mean), square + square_rate * (gradient * gradient - square)
+      real: moved(mean, mean_rate * gradient, mean_rate), moved_square(square, gradient, square_rate, low, high)
       complex: |
-        squared = complex(gradient.real**2, gradient.imag**2)
-        mean + mean_rate * (gradient - mean), square + square_rate * (squared - square)
+        real_part = moved_square(square.real, gradient.real, square_rate, low, high)
+        moved(mean, mean_rate * gradient, mean_rate), complex(real_part, moved_square(square.imag, gradient.imag, square_rate, low, high))
     backward: none
     reference: opforge._parity.references.training.adam_moments
+    domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e18]}
+
+  _adam_peak:
+    doc: The larger of two mean squares as _adam_moments holds them, in each part.
+    args: [peak, square]
+    dtypes: [float32, float64]
+    complex: true
+    out: true
+    kernel:
+      real: |
+        is_kept = held_root(peak) > held_root(square) if peak < 0 or square < 0 else peak > square
+        peak if is_kept or peak != peak else square
+      complex: complex(_adam_peak(peak.real, square.real), _adam_peak(peak.imag, square.imag))
+    backward: none
+    reference: opforge._parity.references.training.adam_peak
 
   _adam_step:
-    doc: x - rate * mean / (scale * sqrt(square) + epsilon), in each part.
+    doc: x - rate * mean / (sqrt(square) + epsilon) in each part, for a square as _adam_moments holds it.
     args: [x, mean, square]
     params:
       rate: float
-      scale: float
       epsilon: float
     dtypes: [float32, float64]
     complex: true
     out: true
     kernel:
-      real: x - rate * (mean / (scale * sqrt(square) + epsilon))
+      real: x - rate * (mean / (held_root(square) + epsilon))
       complex: |
-        real_part = _adam_step(x.real, mean.real, square.real, rate, scale, epsilon)
-        complex(real_part, _adam_step(x.imag, mean.imag, square.imag, rate, scale, epsilon))
+        real_part = _adam_step(x.real, mean.real, square.real, rate, epsilon)
+        complex(real_part, _adam_step(x.imag, mean.imag, square.imag, rate, epsilon))
     backward: none
     reference: opforge._parity.references.training.adam_step
-    domain: {square: [0, inf]}

@@ -816,6 +816,27 @@ prod = _pack.op(
     {"prod": "method"},
 )
 
+_ldexp = _pack.op(
+    "_ldexp",
+    "x times 2 to the nearest whole power, rounded once.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_octaves = _pack.op(
+    "_octaves",
+    "log2(abs(x)) as a constant, or 0 where that isn't finite.\n"
+    "\n"
+    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_weighted = _pack.op(
+    "_weighted",
+    "weight * x, where x may be infinite or NaN and still stand for a number, so that a weight of 0 gives 0.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
 max = _pack.op(
     "max",
     "The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
@@ -834,7 +855,7 @@ min = _pack.op(
 
 mean = _pack.op(
     "mean",
-    "The mean of x over the axes.\n"
+    "The mean of x over the axes, added pairwise. It is finite even if the sum overflows.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
     {"mean": "method"},
@@ -845,6 +866,42 @@ _squared_deviations = _pack.op(
     "The sum of |x - centre|**2 over the axes.\n"
     "\n"
     "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_mean_squared_deviation = _pack.op(
+    "_mean_squared_deviation",
+    "The mean of |x - centre|**2 over the axes. It is finite even if a square or their sum overflows.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_centring = _pack.op(
+    "_centring",
+    "Two constants for the deviations over the axes: the mean, exact if all elements are equal; and\n"
+    "a power of two, from about low to high, that brings their width within 2**21 of 1.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> complex64, float32; complex128 -> complex128, float64.",
+)
+
+_moments = _pack.op(
+    "_moments",
+    "The sums over the axes of d and of |d|**2, for d = (x - centre) * scale. Those two are constants.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> complex64, float32; complex128 -> complex128, float64.",
+)
+
+_rescaled = _pack.op(
+    "_rescaled",
+    "(x - centre) * scale * factor + offset, where centre and scale are constants.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_variance = _pack.op(
+    "_variance",
+    "The variance from the sums of `count` deviations and of their squares, about any centre.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
 var = _pack.op(
@@ -884,6 +941,34 @@ _exp_below = _pack.op(
     "exp(x - peak) in one pass.\n"
     "\n"
     "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_split_sum = _pack.op(
+    "_split_sum",
+    "The sums over the axes of the elements whose real part is above a half, and of the rest.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_share = _pack.op(
+    "_share",
+    "weight / (leading + rest), with leading in the place of a weight that leads alone.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_split_log = _pack.op(
+    "_split_log",
+    "log(leading + rest) as two terms, of which the first is log(leading).\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_log_share = _pack.op(
+    "_log_share",
+    "x - peak - lead - tail for a constant peak, or just -tail for an x whose weight leads alone.\n"
+    "\n"
+    "Dtypes: float32, float64.",
 )
 
 softmax = _pack.op(
@@ -971,9 +1056,9 @@ cumulative_prod = _pack.op(
 
 _recurrence = _pack.op(
     "_recurrence",
-    "h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0], for a and b of one shape.\n"
+    "h times 2 to a constant power, where h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0].\n"
     "\n"
-    "Its adjoint is the same recurrence from the other end.\n"
+    "h itself may be out of range. The adjoint is the same recurrence from the other end.\n"
     "\n"
     "Dtypes: float16, float32, float64, complex64, complex128.",
 )
@@ -1263,6 +1348,13 @@ einsum = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
 )
 
+_inverse_or_nan = _pack.op(
+    "_inverse_or_nan",
+    "inv for use in a gradient, where a singular matrix gives NaN and leaves the others alone.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
+)
+
 _cofactors = _pack.op(
     "_cofactors",
     "The matrix of cofactors, which is the derivative of det.\n"
@@ -1284,6 +1376,13 @@ _euclidean_norm = _pack.op(
     "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
+_ratio_power = _pack.op(
+    "_ratio_power",
+    "(x / scale)**power for a constant scale, even if the quotient is out of range.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
 _linear = _pack.op(
     "_linear",
     "x @ weight.T along the last axis of x, as one matrix product.\n"
@@ -1298,6 +1397,20 @@ _standardised = _pack.op(
     "Dtypes: float16, float32, float64, complex64, complex128.",
 )
 
+_tanh_gelu = _pack.op(
+    "_tanh_gelu",
+    "gelu with the normal distribution function approximated by a tanh.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+)
+
+_share_less_target = _pack.op(
+    "_share_less_target",
+    "_share, less 1 for a target. For a weight that leads alone, that is minus the share of the rest.\n"
+    "\n"
+    "Dtypes: float16, float32, float64.",
+)
+
 _class_loss = _pack.op(
     "_class_loss",
     "logsumexp(x) less the sum of x where it is the target.\n"
@@ -1309,12 +1422,21 @@ _adam_moments = _pack.op(
     "_adam_moments",
     "The running means of the gradient and of each part's square, moved toward them at these rates.\n"
     "\n"
+    "A mean square whose root isn't from low to high is held as minus that root, unless it is 0.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_adam_peak = _pack.op(
+    "_adam_peak",
+    "The larger of two mean squares as _adam_moments holds them, in each part.\n"
+    "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
 _adam_step = _pack.op(
     "_adam_step",
-    "x - rate * mean / (scale * sqrt(square) + epsilon), in each part.\n"
+    "x - rate * mean / (sqrt(square) + epsilon) in each part, for a square as _adam_moments holds it.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )

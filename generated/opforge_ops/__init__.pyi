@@ -158,6 +158,22 @@ class _modf_result(_t.NamedTuple):
     fraction: _t.Tensor
     whole: _t.Tensor
 
+class __centring_result(_t.NamedTuple):
+    centre: _t.Tensor
+    scale: _t.Tensor
+
+class __moments_result(_t.NamedTuple):
+    first: _t.Tensor
+    second: _t.Tensor
+
+class __split_sum_result(_t.NamedTuple):
+    leading: _t.Tensor
+    rest: _t.Tensor
+
+class __split_log_result(_t.NamedTuple):
+    lead: _t.Tensor
+    tail: _t.Tensor
+
 class _unique_all_result(_t.NamedTuple):
     values: _t.Tensor
     indices: _t.Tensor
@@ -458,7 +474,7 @@ class _TensorMembers:
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
         """
     def mean(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-        """The mean of x over the axes.
+        """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
 
         Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
         """
@@ -1155,7 +1171,7 @@ def min(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, o
     """
 
 def mean(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The mean of x over the axes.
+    """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
     """

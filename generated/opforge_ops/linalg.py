@@ -93,7 +93,7 @@ qr = _pack.op(
     "qr",
     "Q with orthonormal columns and upper triangular R, with Q @ R = x. Mode \"complete\" makes Q square.\n"
     "\n"
-    "The gradient needs the leading square block of R to be invertible.\n"
+    "The gradient is NaN unless the leading square block of R is invertible, beyond rounding.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64, float64; float32, float64, complex64, complex128.",
     module=__name__,

@@ -121,7 +121,7 @@ def cholesky(x: _t.Operand, upper: _t.Bool = ..., *, out: _t.Tensor | None = ...
 def qr(x: _t.Operand, mode: _typing.Literal['reduced', 'complete'] = ..., *, out: _t.Tensors | None = ...) -> _qr_result:
     """Q with orthonormal columns and upper triangular R, with Q @ R = x. Mode \"complete\" makes Q square.
 
-    The gradient needs the leading square block of R to be invertible.
+    The gradient is NaN unless the leading square block of R is invertible, beyond rounding.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64, float64; float32, float64, complex64, complex128.
     """

@@ -2,21 +2,38 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE void adam_moments_f32(float gradient, float mean, float square, float mean_rate, float square_rate, float *result, float *result_2)
+OF_OUT_OF_LINE float adam_moments_rare_f32(float low, float square_rate, float square, float gradient, float high)
 {
-    *result = mean + (mean_rate * (gradient - mean));
-    *result_2 = square + (square_rate * ((gradient * gradient) - square));
+    const float t = of_select_f32(square < 0.0f, -square, of_sqrt_f32(square));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - square_rate) * t, of_sqrt_f32(square_rate) * gradient);
+    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0f);
+    return of_select_f32(t_2, root * root, -root);
 }
 
-OF_INLINE void adam_moments_f64(double gradient, double mean, double square, double mean_rate, double square_rate, double *result, double *result_2)
+OF_INLINE void adam_moments_f32(float gradient, float mean, float square, float mean_rate, float square_rate, float low, float high, of_care *care, float *result, float *result_2)
 {
-    *result = mean + (mean_rate * (gradient - mean));
-    *result_2 = square + (square_rate * ((gradient * gradient) - square));
+    const float usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
+    const bool t = of_bit_or_b((low * low) <= usual, of_bit_and_b(square == 0.0f, gradient == 0.0f));
+    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0f <= square, usual <= (high * high)), t);
+    *result = (mean - (mean_rate * mean)) + (mean_rate * gradient);
+    *result_2 = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_f32(low, square_rate, square, gradient, high) : usual);
 }
 
-OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
+OF_OUT_OF_LINE double adam_moments_rare_f64(double low, double square_rate, double square, double gradient, double high)
 {
-    return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
+    const double t = of_select_f64(square < 0.0, -square, of_sqrt_f64(square));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient);
+    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
+    return of_select_f64(t_2, root * root, -root);
+}
+
+OF_INLINE void adam_moments_f64(double gradient, double mean, double square, double mean_rate, double square_rate, double low, double high, of_care *care, double *result, double *result_2)
+{
+    const double usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
+    const bool t = of_bit_or_b((low * low) <= usual, of_bit_and_b(square == 0.0, gradient == 0.0));
+    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0 <= square, usual <= (high * high)), t);
+    *result = (mean - (mean_rate * mean)) + (mean_rate * gradient);
+    *result_2 = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_f64(low, square_rate, square, gradient, high) : usual);
 }
 
 OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
@@ -24,23 +41,46 @@ OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
     return of_complex_f32(x1 * x2.re, x1 * x2.im);
 }
 
+OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
+{
+    return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
+}
+
 OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
 {
     return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE void adam_moments_c64(of_c64 gradient, of_c64 mean, of_c64 square, float mean_rate, float square_rate, of_c64 *result, of_c64 *result_2)
+OF_OUT_OF_LINE float adam_moments_rare_c64(float low, float square_rate, of_c64 square, of_c64 gradient, float high)
 {
-    const of_c64 t = multiply_f32_c64(mean_rate, subtract_c64(gradient, mean));
-    const of_c64 squared = of_complex_f32(gradient.re * gradient.re, gradient.im * gradient.im);
-    const of_c64 t_2 = multiply_f32_c64(square_rate, subtract_c64(squared, square));
-    *result = add_c64(mean, t);
-    *result_2 = add_c64(square, t_2);
+    const float t = of_select_f32(square.re < 0.0f, -square.re, of_sqrt_f32(square.re));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - square_rate) * t, of_sqrt_f32(square_rate) * gradient.re);
+    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0f);
+    return of_select_f32(t_2, root * root, -root);
 }
 
-OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
+OF_OUT_OF_LINE float adam_moments_rare_c64_2(float low, float square_rate, of_c64 square, of_c64 gradient, float high)
 {
-    return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
+    const float t = of_select_f32(square.im < 0.0f, -square.im, of_sqrt_f32(square.im));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - square_rate) * t, of_sqrt_f32(square_rate) * gradient.im);
+    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0f);
+    return of_select_f32(t_2, root * root, -root);
+}
+
+OF_INLINE void adam_moments_c64(of_c64 gradient, of_c64 mean, of_c64 square, float mean_rate, float square_rate, float low, float high, of_care *care, of_c64 *result, of_c64 *result_2)
+{
+    const float usual = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
+    const float t = high * high;
+    const float t_2 = low * low;
+    const bool t_3 = of_bit_or_b(t_2 <= usual, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
+    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0f <= square.re, usual <= t), t_3);
+    const float real_part = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_c64(low, square_rate, square, gradient, high) : usual);
+    const float usual_2 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
+    const bool t_4 = of_bit_or_b(t_2 <= usual_2, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
+    const bool is_usual_2 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, usual_2 <= t), t_4);
+    const float t_5 = (of_needs_care(of_bit_not_b(is_usual_2), care) ? adam_moments_rare_c64_2(low, square_rate, square, gradient, high) : usual_2);
+    *result = add_c64(subtract_c64(mean, multiply_f32_c64(mean_rate, mean)), multiply_f32_c64(mean_rate, gradient));
+    *result_2 = of_complex_f32(real_part, t_5);
 }
 
 OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
@@ -48,56 +88,128 @@ OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
     return of_complex_f64(x1 * x2.re, x1 * x2.im);
 }
 
+OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
+{
+    return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
+}
+
 OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE void adam_moments_c128(of_c128 gradient, of_c128 mean, of_c128 square, double mean_rate, double square_rate, of_c128 *result, of_c128 *result_2)
+OF_OUT_OF_LINE double adam_moments_rare_c128(double low, double square_rate, of_c128 square, of_c128 gradient, double high)
 {
-    const of_c128 t = multiply_f64_c128(mean_rate, subtract_c128(gradient, mean));
-    const of_c128 squared = of_complex_f64(gradient.re * gradient.re, gradient.im * gradient.im);
-    const of_c128 t_2 = multiply_f64_c128(square_rate, subtract_c128(squared, square));
-    *result = add_c128(mean, t);
-    *result_2 = add_c128(square, t_2);
+    const double t = of_select_f64(square.re < 0.0, -square.re, of_sqrt_f64(square.re));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient.re);
+    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
+    return of_select_f64(t_2, root * root, -root);
 }
 
-static void loop_adam_moments_f32(ptrdiff_t n, char *const *operands)
+OF_OUT_OF_LINE double adam_moments_rare_c128_2(double low, double square_rate, of_c128 square, of_c128 gradient, double high)
+{
+    const double t = of_select_f64(square.im < 0.0, -square.im, of_sqrt_f64(square.im));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient.im);
+    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
+    return of_select_f64(t_2, root * root, -root);
+}
+
+OF_INLINE void adam_moments_c128(of_c128 gradient, of_c128 mean, of_c128 square, double mean_rate, double square_rate, double low, double high, of_care *care, of_c128 *result, of_c128 *result_2)
+{
+    const double usual = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
+    const double t = high * high;
+    const double t_2 = low * low;
+    const bool t_3 = of_bit_or_b(t_2 <= usual, of_bit_and_b(square.re == 0.0, gradient.re == 0.0));
+    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0 <= square.re, usual <= t), t_3);
+    const double real_part = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_c128(low, square_rate, square, gradient, high) : usual);
+    const double usual_2 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
+    const bool t_4 = of_bit_or_b(t_2 <= usual_2, of_bit_and_b(square.im == 0.0, gradient.im == 0.0));
+    const bool is_usual_2 = of_bit_and_b(of_bit_and_b(0.0 <= square.im, usual_2 <= t), t_4);
+    const double t_5 = (of_needs_care(of_bit_not_b(is_usual_2), care) ? adam_moments_rare_c128_2(low, square_rate, square, gradient, high) : usual_2);
+    *result = add_c128(subtract_c128(mean, multiply_f64_c128(mean_rate, mean)), multiply_f64_c128(mean_rate, gradient));
+    *result_2 = of_complex_f64(real_part, t_5);
+}
+
+static void block_adam_moments_f32(ptrdiff_t n, char *const *operands)
 {
     const float *gradient = (const float *)operands[0];
     const float *mean = (const float *)operands[1];
     const float *square = (const float *)operands[2];
     const float *mean_rate = (const float *)operands[3];
     const float *square_rate = (const float *)operands[4];
-    float *result = (float *)operands[5];
-    float *result_2 = (float *)operands[6];
+    const float *low = (const float *)operands[5];
+    const float *high = (const float *)operands[6];
+    float *result = (float *)operands[7];
+    float *result_2 = (float *)operands[8];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
         float value;
         float value_2;
-        adam_moments_f32(gradient[i], mean[i], square[i], mean_rate[i], square_rate[i], &value, &value_2);
+        adam_moments_f32(gradient[i], mean[i], square[i], mean_rate[i], square_rate[i], low[i], high[i], &care, &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            float value;
+            float value_2;
+            adam_moments_f32(gradient[i], mean[i], square[i], mean_rate[i], square_rate[i], low[i], high[i], &care, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
     }
 }
 
-static void loop_adam_moments_f64(ptrdiff_t n, char *const *operands)
+static void loop_adam_moments_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_adam_moments_f32, 32, 7, 9, true, {4, 4, 4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[1152 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_adam_moments_f64(ptrdiff_t n, char *const *operands)
 {
     const double *gradient = (const double *)operands[0];
     const double *mean = (const double *)operands[1];
     const double *square = (const double *)operands[2];
     const double *mean_rate = (const double *)operands[3];
     const double *square_rate = (const double *)operands[4];
-    double *result = (double *)operands[5];
-    double *result_2 = (double *)operands[6];
+    const double *low = (const double *)operands[5];
+    const double *high = (const double *)operands[6];
+    double *result = (double *)operands[7];
+    double *result_2 = (double *)operands[8];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
         double value;
         double value_2;
-        adam_moments_f64(gradient[i], mean[i], square[i], mean_rate[i], square_rate[i], &value, &value_2);
+        adam_moments_f64(gradient[i], mean[i], square[i], mean_rate[i], square_rate[i], low[i], high[i], &care, &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            double value;
+            double value_2;
+            adam_moments_f64(gradient[i], mean[i], square[i], mean_rate[i], square_rate[i], low[i], high[i], &care, &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_adam_moments_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_adam_moments_f64, 16, 7, 9, true, {8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[1152 + OF_CARE_BLOCK * 16];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void block_adam_moments_c64(ptrdiff_t n, char *const *operands)
@@ -107,22 +219,37 @@ static void block_adam_moments_c64(ptrdiff_t n, char *const *operands)
     const float *square = (const float *)operands[2];
     const float *mean_rate = (const float *)operands[3];
     const float *square_rate = (const float *)operands[4];
-    float *result = (float *)operands[5];
-    float *result_2 = (float *)operands[6];
+    const float *low = (const float *)operands[5];
+    const float *high = (const float *)operands[6];
+    float *result = (float *)operands[7];
+    float *result_2 = (float *)operands[8];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
         of_c64 value;
         of_c64 value_2;
-        adam_moments_c64(of_load_c64(gradient, i), of_load_c64(mean, i), of_load_c64(square, i), mean_rate[i], square_rate[i], &value, &value_2);
+        adam_moments_c64(of_load_c64(gradient, i), of_load_c64(mean, i), of_load_c64(square, i), mean_rate[i], square_rate[i], low[i], high[i], &care, &value, &value_2);
         of_store_c64(result, i, value);
         of_store_c64(result_2, i, value_2);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_c64 value;
+            of_c64 value_2;
+            adam_moments_c64(of_load_c64(gradient, i), of_load_c64(mean, i), of_load_c64(square, i), mean_rate[i], square_rate[i], low[i], high[i], &care, &value, &value_2);
+            of_store_c64(result, i, value);
+            of_store_c64(result_2, i, value_2);
+        }
     }
 }
 
 static void loop_adam_moments_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_moments_c64, 16, 5, 7, false, {8, 8, 8, 4, 4, 8, 8}};
-    _Alignas(64) char spare[768];
+    static const of_block block = {block_adam_moments_c64, 16, 7, 9, true, {8, 8, 8, 4, 4, 4, 4, 8, 8}};
+    _Alignas(64) char spare[896 + OF_CARE_BLOCK * 16];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -133,22 +260,37 @@ static void block_adam_moments_c128(ptrdiff_t n, char *const *operands)
     const double *square = (const double *)operands[2];
     const double *mean_rate = (const double *)operands[3];
     const double *square_rate = (const double *)operands[4];
-    double *result = (double *)operands[5];
-    double *result_2 = (double *)operands[6];
+    const double *low = (const double *)operands[5];
+    const double *high = (const double *)operands[6];
+    double *result = (double *)operands[7];
+    double *result_2 = (double *)operands[8];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
         of_c128 value;
         of_c128 value_2;
-        adam_moments_c128(of_load_c128(gradient, i), of_load_c128(mean, i), of_load_c128(square, i), mean_rate[i], square_rate[i], &value, &value_2);
+        adam_moments_c128(of_load_c128(gradient, i), of_load_c128(mean, i), of_load_c128(square, i), mean_rate[i], square_rate[i], low[i], high[i], &care, &value, &value_2);
         of_store_c128(result, i, value);
         of_store_c128(result_2, i, value_2);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_c128 value;
+            of_c128 value_2;
+            adam_moments_c128(of_load_c128(gradient, i), of_load_c128(mean, i), of_load_c128(square, i), mean_rate[i], square_rate[i], low[i], high[i], &care, &value, &value_2);
+            of_store_c128(result, i, value);
+            of_store_c128(result_2, i, value_2);
+        }
     }
 }
 
 static void loop_adam_moments_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_moments_c128, 8, 5, 7, false, {16, 16, 16, 8, 8, 16, 16}};
-    _Alignas(64) char spare[768];
+    static const of_block block = {block_adam_moments_c128, 8, 7, 9, true, {16, 16, 16, 8, 8, 8, 8, 16, 16}};
+    _Alignas(64) char spare[896 + OF_CARE_BLOCK * 32];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -160,4 +302,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adam_moments_op) = {"416d34c973d4906b", loops};
+const of_op_loops OF_LOOPS(_adam_moments_op) = {"aed93c53e693b6be", loops};

@@ -2,30 +2,28 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE float adam_step_f32(float x, float mean, float square, float rate, float scale, float epsilon)
+OF_INLINE float adam_step_f32(float x, float mean, float square, float rate, float epsilon)
 {
-    const float t = rate * (mean / ((scale * of_sqrt_f32(square)) + epsilon));
-    return x - t;
+    const float t = of_select_f32(square < 0.0f, -square, of_sqrt_f32(square));
+    return x - (rate * (mean / (t + epsilon)));
 }
 
-OF_INLINE double adam_step_f64(double x, double mean, double square, double rate, double scale, double epsilon)
+OF_INLINE double adam_step_f64(double x, double mean, double square, double rate, double epsilon)
 {
-    const double t = rate * (mean / ((scale * of_sqrt_f64(square)) + epsilon));
-    return x - t;
+    const double t = of_select_f64(square < 0.0, -square, of_sqrt_f64(square));
+    return x - (rate * (mean / (t + epsilon)));
 }
 
-OF_INLINE of_c64 adam_step_c64(of_c64 x, of_c64 mean, of_c64 square, float rate, float scale, float epsilon)
+OF_INLINE of_c64 adam_step_c64(of_c64 x, of_c64 mean, of_c64 square, float rate, float epsilon)
 {
-    const float real_part = adam_step_f32(x.re, mean.re, square.re, rate, scale, epsilon);
-    const float t = adam_step_f32(x.im, mean.im, square.im, rate, scale, epsilon);
-    return of_complex_f32(real_part, t);
+    const float real_part = adam_step_f32(x.re, mean.re, square.re, rate, epsilon);
+    return of_complex_f32(real_part, adam_step_f32(x.im, mean.im, square.im, rate, epsilon));
 }
 
-OF_INLINE of_c128 adam_step_c128(of_c128 x, of_c128 mean, of_c128 square, double rate, double scale, double epsilon)
+OF_INLINE of_c128 adam_step_c128(of_c128 x, of_c128 mean, of_c128 square, double rate, double epsilon)
 {
-    const double real_part = adam_step_f64(x.re, mean.re, square.re, rate, scale, epsilon);
-    const double t = adam_step_f64(x.im, mean.im, square.im, rate, scale, epsilon);
-    return of_complex_f64(real_part, t);
+    const double real_part = adam_step_f64(x.re, mean.re, square.re, rate, epsilon);
+    return of_complex_f64(real_part, adam_step_f64(x.im, mean.im, square.im, rate, epsilon));
 }
 
 static void block_adam_step_f32(ptrdiff_t n, char *const *operands)
@@ -34,19 +32,18 @@ static void block_adam_step_f32(ptrdiff_t n, char *const *operands)
     const float *mean = (const float *)operands[1];
     const float *square = (const float *)operands[2];
     const float *rate = (const float *)operands[3];
-    const float *scale = (const float *)operands[4];
-    const float *epsilon = (const float *)operands[5];
-    float *result = (float *)operands[6];
+    const float *epsilon = (const float *)operands[4];
+    float *result = (float *)operands[5];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        result[i] = adam_step_f32(x[i], mean[i], square[i], rate[i], scale[i], epsilon[i]);
+        result[i] = adam_step_f32(x[i], mean[i], square[i], rate[i], epsilon[i]);
     }
 }
 
 static void loop_adam_step_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_step_f32, 16, 6, 7, false, {4, 4, 4, 4, 4, 4, 4}};
-    _Alignas(64) char spare[448];
+    static const of_block block = {block_adam_step_f32, 16, 5, 6, false, {4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[384];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -56,19 +53,18 @@ static void block_adam_step_f64(ptrdiff_t n, char *const *operands)
     const double *mean = (const double *)operands[1];
     const double *square = (const double *)operands[2];
     const double *rate = (const double *)operands[3];
-    const double *scale = (const double *)operands[4];
-    const double *epsilon = (const double *)operands[5];
-    double *result = (double *)operands[6];
+    const double *epsilon = (const double *)operands[4];
+    double *result = (double *)operands[5];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        result[i] = adam_step_f64(x[i], mean[i], square[i], rate[i], scale[i], epsilon[i]);
+        result[i] = adam_step_f64(x[i], mean[i], square[i], rate[i], epsilon[i]);
     }
 }
 
 static void loop_adam_step_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_step_f64, 8, 6, 7, false, {8, 8, 8, 8, 8, 8, 8}};
-    _Alignas(64) char spare[448];
+    static const of_block block = {block_adam_step_f64, 8, 5, 6, false, {8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[384];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -78,19 +74,18 @@ static void block_adam_step_c64(ptrdiff_t n, char *const *operands)
     const float *mean = (const float *)operands[1];
     const float *square = (const float *)operands[2];
     const float *rate = (const float *)operands[3];
-    const float *scale = (const float *)operands[4];
-    const float *epsilon = (const float *)operands[5];
-    float *result = (float *)operands[6];
+    const float *epsilon = (const float *)operands[4];
+    float *result = (float *)operands[5];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        of_store_c64(result, i, adam_step_c64(of_load_c64(x, i), of_load_c64(mean, i), of_load_c64(square, i), rate[i], scale[i], epsilon[i]));
+        of_store_c64(result, i, adam_step_c64(of_load_c64(x, i), of_load_c64(mean, i), of_load_c64(square, i), rate[i], epsilon[i]));
     }
 }
 
 static void loop_adam_step_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_step_c64, 16, 6, 7, false, {8, 8, 8, 4, 4, 4, 8}};
-    _Alignas(64) char spare[704];
+    static const of_block block = {block_adam_step_c64, 16, 5, 6, false, {8, 8, 8, 4, 4, 8}};
+    _Alignas(64) char spare[640];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -100,19 +95,18 @@ static void block_adam_step_c128(ptrdiff_t n, char *const *operands)
     const double *mean = (const double *)operands[1];
     const double *square = (const double *)operands[2];
     const double *rate = (const double *)operands[3];
-    const double *scale = (const double *)operands[4];
-    const double *epsilon = (const double *)operands[5];
-    double *result = (double *)operands[6];
+    const double *epsilon = (const double *)operands[4];
+    double *result = (double *)operands[5];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        of_store_c128(result, i, adam_step_c128(of_load_c128(x, i), of_load_c128(mean, i), of_load_c128(square, i), rate[i], scale[i], epsilon[i]));
+        of_store_c128(result, i, adam_step_c128(of_load_c128(x, i), of_load_c128(mean, i), of_load_c128(square, i), rate[i], epsilon[i]));
     }
 }
 
 static void loop_adam_step_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_step_c128, 8, 6, 7, false, {16, 16, 16, 8, 8, 8, 16}};
-    _Alignas(64) char spare[704];
+    static const of_block block = {block_adam_step_c128, 8, 5, 6, false, {16, 16, 16, 8, 8, 16}};
+    _Alignas(64) char spare[640];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -124,4 +118,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adam_step_op) = {"9fa7576b479221c3", loops};
+const of_op_loops OF_LOOPS(_adam_step_op) = {"4891763bf81d24af", loops};

@@ -7,14 +7,25 @@ OF_INLINE float exp_below_f32(float x, float peak)
     return of_exp_f32(x - peak);
 }
 
+OF_INLINE bool isfinite_f32(float x)
+{
+    return of_abs_f32(x) < of_inf_f32;
+}
+
+OF_INLINE float weighted_f32(float weight, float x)
+{
+    const bool t = of_bit_and_b(weight == 0.0f, of_bit_not_b(isfinite_f32(x)));
+    return of_select_f32(t, 0.0f, weight * x);
+}
+
 OF_INLINE float exp_below_grad_x_f32(float grad, float result)
 {
-    return grad * result;
+    return weighted_f32(grad, result);
 }
 
 OF_INLINE float exp_below_grad_peak_f32(float grad, float result)
 {
-    return (-grad) * result;
+    return -weighted_f32(grad, result);
 }
 
 OF_INLINE double exp_below_f64(double x, double peak)
@@ -22,14 +33,25 @@ OF_INLINE double exp_below_f64(double x, double peak)
     return of_exp_f64(x - peak);
 }
 
+OF_INLINE bool isfinite_f64(double x)
+{
+    return of_abs_f64(x) < of_inf_f64;
+}
+
+OF_INLINE double weighted_f64(double weight, double x)
+{
+    const bool t = of_bit_and_b(weight == 0.0, of_bit_not_b(isfinite_f64(x)));
+    return of_select_f64(t, 0.0, weight * x);
+}
+
 OF_INLINE double exp_below_grad_x_f64(double grad, double result)
 {
-    return grad * result;
+    return weighted_f64(grad, result);
 }
 
 OF_INLINE double exp_below_grad_peak_f64(double grad, double result)
 {
-    return (-grad) * result;
+    return -weighted_f64(grad, result);
 }
 
 OF_INLINE of_c64 subtract_c64_f32(of_c64 x1, float x2)
@@ -61,14 +83,31 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
     return of_complex_f32(x.re, -x.im);
 }
 
+OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+
+OF_INLINE bool isfinite_c64(of_c64 x)
+{
+    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
+}
+
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 {
     return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
+OF_INLINE of_c64 weighted_c64(of_c64 weight, of_c64 x)
+{
+    const of_c64 t = of_complex_f32(0.0f, 0.0f);
+    const bool t_2 = of_bit_and_b(equal_c64(weight, t), of_bit_not_b(isfinite_c64(x)));
+    return of_select_c64(t_2, t, multiply_c64(weight, x));
+}
+
 OF_INLINE of_c64 exp_below_grad_x_c64(of_c64 grad, of_c64 result)
 {
-    return multiply_c64(grad, conj_c64(result));
+    return weighted_c64(grad, conj_c64(result));
 }
 
 OF_INLINE of_c64 negative_c64(of_c64 x)
@@ -78,7 +117,7 @@ OF_INLINE of_c64 negative_c64(of_c64 x)
 
 OF_INLINE float exp_below_grad_peak_c64(of_c64 grad, of_c64 result)
 {
-    return multiply_c64(negative_c64(grad), conj_c64(result)).re;
+    return negative_c64(weighted_c64(grad, conj_c64(result))).re;
 }
 
 OF_INLINE of_c128 subtract_c128_f64(of_c128 x1, double x2)
@@ -110,14 +149,31 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
     return of_complex_f64(x.re, -x.im);
 }
 
+OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+
+OF_INLINE bool isfinite_c128(of_c128 x)
+{
+    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
+}
+
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
+OF_INLINE of_c128 weighted_c128(of_c128 weight, of_c128 x)
+{
+    const of_c128 t = of_complex_f64(0.0, 0.0);
+    const bool t_2 = of_bit_and_b(equal_c128(weight, t), of_bit_not_b(isfinite_c128(x)));
+    return of_select_c128(t_2, t, multiply_c128(weight, x));
+}
+
 OF_INLINE of_c128 exp_below_grad_x_c128(of_c128 grad, of_c128 result)
 {
-    return multiply_c128(grad, conj_c128(result));
+    return weighted_c128(grad, conj_c128(result));
 }
 
 OF_INLINE of_c128 negative_c128(of_c128 x)
@@ -127,7 +183,7 @@ OF_INLINE of_c128 negative_c128(of_c128 x)
 
 OF_INLINE double exp_below_grad_peak_c128(of_c128 grad, of_c128 result)
 {
-    return multiply_c128(negative_c128(grad), conj_c128(result)).re;
+    return negative_c128(weighted_c128(grad, conj_c128(result))).re;
 }
 
 static void block_exp_below_f32(ptrdiff_t n, char *const *operands)
@@ -237,38 +293,40 @@ static void loop_exp_below_c64(ptrdiff_t n, char *const *operands)
     of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_exp_below_grad_x_c64(ptrdiff_t n, char *const *operands)
+static void block_exp_below_grad_x_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *result = (const float *)operands[1];
     float *result_2 = (float *)operands[2];
-    ptrdiff_t i = 0;
-#ifdef OF_SPLITS_COMPLEX
-    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
-        of_parts_c64 of_parts[3];
-        of_split_c64(&of_parts[0], grad, i);
-        of_split_c64(&of_parts[1], result, i);
-        OF_VECTORIZE OF_KEEP_ROLLED
-        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
-            of_put_c64(&of_parts[2], of_lane, exp_below_grad_x_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
-        of_join_c64(&of_parts[2], result_2, i);
-    }
-#endif
     OF_VECTORIZE
-    for (; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_store_c64(result_2, i, exp_below_grad_x_c64(of_load_c64(grad, i), of_load_c64(result, i)));
+    }
+}
+
+static void loop_exp_below_grad_x_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_exp_below_grad_x_c64, 16, 2, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_exp_below_grad_peak_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *result = (const float *)operands[1];
+    float *result_2 = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result_2[i] = exp_below_grad_peak_c64(of_load_c64(grad, i), of_load_c64(result, i));
     }
 }
 
 static void loop_exp_below_grad_peak_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *grad = (const float *)operands[0];
-    const float *result = (const float *)operands[1];
-    float *result_2 = (float *)operands[2];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result_2[i] = exp_below_grad_peak_c64(of_load_c64(grad, i), of_load_c64(result, i));
-    }
+    static const of_block block = {block_exp_below_grad_peak_c64, 16, 2, 3, false, {8, 8, 4}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void block_exp_below_c128(ptrdiff_t n, char *const *operands)
@@ -298,38 +356,40 @@ static void loop_exp_below_c128(ptrdiff_t n, char *const *operands)
     of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void loop_exp_below_grad_x_c128(ptrdiff_t n, char *const *operands)
+static void block_exp_below_grad_x_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *result = (const double *)operands[1];
     double *result_2 = (double *)operands[2];
-    ptrdiff_t i = 0;
-#ifdef OF_SPLITS_COMPLEX
-    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
-        of_parts_c128 of_parts[3];
-        of_split_c128(&of_parts[0], grad, i);
-        of_split_c128(&of_parts[1], result, i);
-        OF_VECTORIZE OF_KEEP_ROLLED
-        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
-            of_put_c128(&of_parts[2], of_lane, exp_below_grad_x_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
-        of_join_c128(&of_parts[2], result_2, i);
-    }
-#endif
     OF_VECTORIZE
-    for (; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_store_c128(result_2, i, exp_below_grad_x_c128(of_load_c128(grad, i), of_load_c128(result, i)));
+    }
+}
+
+static void loop_exp_below_grad_x_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_exp_below_grad_x_c128, 8, 2, 3, false, {16, 16, 16}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_exp_below_grad_peak_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *result = (const double *)operands[1];
+    double *result_2 = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result_2[i] = exp_below_grad_peak_c128(of_load_c128(grad, i), of_load_c128(result, i));
     }
 }
 
 static void loop_exp_below_grad_peak_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *grad = (const double *)operands[0];
-    const double *result = (const double *)operands[1];
-    double *result_2 = (double *)operands[2];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result_2[i] = exp_below_grad_peak_c128(of_load_c128(grad, i), of_load_c128(result, i));
-    }
+    static const of_block block = {block_exp_below_grad_peak_c128, 8, 2, 3, false, {16, 16, 8}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
@@ -348,4 +408,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_exp_below_op) = {"68d15065a0621488", loops};
+const of_op_loops OF_LOOPS(_exp_below_op) = {"eaab1b30d35498ee", loops};

@@ -2,28 +2,185 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE void recurrence_combine_f32(float left_0, float left_1, float right_0, float right_1, float *result, float *result_2)
+OF_INLINE void recurrence_element_f32(float a, float b, float power, float *result, float *result_2, float *result_3, float *result_4, float *result_5)
 {
-    *result = left_0 * right_0;
-    *result_2 = (right_0 * left_1) + right_1;
+    const float t = of_power_of_two_f32(50.0f);
+    const float t_2 = of_abs_f32(0.0f);
+    const float size = of_abs_f32(a) + t_2;
+    const bool is_large = t < size;
+    const float t_3 = t * t;
+    const float t_4 = 1.0f / t_3;
+    const float t_5 = 1.0f / t;
+    const bool is_small = size < t_5;
+    const float factor = of_select_f32(is_large, t_4, of_select_f32(is_small, t_3, 1.0f));
+    const float t_6 = -100.0f;
+    const float t_7 = of_select_f32(is_large, 100.0f, of_select_f32(is_small, t_6, 0.0f));
+    const float size_2 = of_abs_f32(b) + t_2;
+    const bool is_large_2 = t < size_2;
+    const bool is_small_2 = size_2 < t_5;
+    const float factor_2 = of_select_f32(is_large_2, t_4, of_select_f32(is_small_2, t_3, 1.0f));
+    const float t_8 = of_select_f32(is_large_2, 100.0f, of_select_f32(is_small_2, t_6, 0.0f));
+    *result = a * factor;
+    *result_2 = 0.0f + t_7;
+    *result_3 = b * factor_2;
+    *result_4 = 0.0f + t_8;
+    *result_5 = power;
 }
 
-OF_INLINE float recurrence_finish_f32(float state_0, float state_1)
+OF_INLINE float ldexp_f32(float x, float power)
+{
+    const float t = of_select_f32(3000.0f < power, 3000.0f, of_select_f32(power < (-3000.0f), -3000.0f, power));
+    return of_scale_f32(x, of_rint_f32(t));
+}
+
+OF_INLINE void recurrence_combine_f32(float left_0, float left_1, float left_2, float left_3, float left_4, float right_0, float right_1, float right_2, float right_3, float right_4, float *result, float *result_2, float *result_3, float *result_4, float *result_5)
+{
+    (void)left_4;
+    const float t = left_0 * right_0;
+    const float t_2 = of_power_of_two_f32(50.0f);
+    const float t_3 = of_abs_f32(0.0f);
+    const float size = of_abs_f32(t) + t_3;
+    const bool is_large = t_2 < size;
+    const float t_4 = t_2 * t_2;
+    const float t_5 = 1.0f / t_4;
+    const float t_6 = 1.0f / t_2;
+    const bool is_small = size < t_6;
+    const float factor = of_select_f32(is_large, t_5, of_select_f32(is_small, t_4, 1.0f));
+    const float t_7 = -100.0f;
+    const float t_8 = of_select_f32(is_large, 100.0f, of_select_f32(is_small, t_7, 0.0f));
+    const float t_9 = left_2 * right_0;
+    const float size_2 = of_abs_f32(t_9) + t_3;
+    const bool is_large_2 = t_2 < size_2;
+    const bool is_small_2 = size_2 < t_6;
+    const float factor_2 = of_select_f32(is_large_2, t_5, of_select_f32(is_small_2, t_4, 1.0f));
+    const float t_10 = t_9 * factor_2;
+    const float t_11 = of_select_f32(is_large_2, 100.0f, of_select_f32(is_small_2, t_7, 0.0f));
+    const float t_12 = (left_3 + right_1) + t_11;
+    const float t_13 = of_select_f32(right_2 == 0.0f, t_12, of_select_f32(right_3 < t_12, t_12, right_3));
+    const float power = of_select_f32(t_10 == 0.0f, right_3, t_13);
+    const float t_14 = ldexp_f32(t_10, t_12 - power) + ldexp_f32(right_2, right_3 - power);
+    const float size_3 = of_abs_f32(t_14) + t_3;
+    const bool is_large_3 = t_2 < size_3;
+    const bool is_small_3 = size_3 < t_6;
+    const float factor_3 = of_select_f32(is_large_3, t_5, of_select_f32(is_small_3, t_4, 1.0f));
+    const float t_15 = of_select_f32(is_large_3, 100.0f, of_select_f32(is_small_3, t_7, 0.0f));
+    *result = t * factor;
+    *result_2 = (left_1 + right_1) + t_8;
+    *result_3 = t_14 * factor_3;
+    *result_4 = power + t_15;
+    *result_5 = right_4;
+}
+
+OF_INLINE float recurrence_finish_f32(float state_0, float state_1, float state_2, float state_3, float state_4)
 {
     (void)state_0;
-    return state_1;
+    (void)state_1;
+    return ldexp_f32(state_2, state_3 + of_rint_f32(state_4));
 }
 
-OF_INLINE void recurrence_combine_f64(double left_0, double left_1, double right_0, double right_1, double *result, double *result_2)
+OF_INLINE void recurrence_element_f64(double a, double b, double power, double *result, double *result_2, double *result_3, double *result_4, double *result_5)
 {
-    *result = left_0 * right_0;
-    *result_2 = (right_0 * left_1) + right_1;
+    const double t = of_power_of_two_f64(360.0);
+    const double t_2 = of_abs_f64(0.0);
+    const double size = of_abs_f64(a) + t_2;
+    const bool is_large = t < size;
+    const double t_3 = t * t;
+    const double t_4 = 1.0 / t_3;
+    const double t_5 = 1.0 / t;
+    const bool is_small = size < t_5;
+    const double factor = of_select_f64(is_large, t_4, of_select_f64(is_small, t_3, 1.0));
+    const double t_6 = -720.0;
+    const double t_7 = of_select_f64(is_large, 720.0, of_select_f64(is_small, t_6, 0.0));
+    const double size_2 = of_abs_f64(b) + t_2;
+    const bool is_large_2 = t < size_2;
+    const bool is_small_2 = size_2 < t_5;
+    const double factor_2 = of_select_f64(is_large_2, t_4, of_select_f64(is_small_2, t_3, 1.0));
+    const double t_8 = of_select_f64(is_large_2, 720.0, of_select_f64(is_small_2, t_6, 0.0));
+    *result = a * factor;
+    *result_2 = 0.0 + t_7;
+    *result_3 = b * factor_2;
+    *result_4 = 0.0 + t_8;
+    *result_5 = power;
 }
 
-OF_INLINE double recurrence_finish_f64(double state_0, double state_1)
+OF_INLINE double ldexp_f64(double x, double power)
+{
+    const double t = of_select_f64(3000.0 < power, 3000.0, of_select_f64(power < (-3000.0), -3000.0, power));
+    return of_scale_f64(x, of_rint_f64(t));
+}
+
+OF_INLINE void recurrence_combine_f64(double left_0, double left_1, double left_2, double left_3, double left_4, double right_0, double right_1, double right_2, double right_3, double right_4, double *result, double *result_2, double *result_3, double *result_4, double *result_5)
+{
+    (void)left_4;
+    const double t = left_0 * right_0;
+    const double t_2 = of_power_of_two_f64(360.0);
+    const double t_3 = of_abs_f64(0.0);
+    const double size = of_abs_f64(t) + t_3;
+    const bool is_large = t_2 < size;
+    const double t_4 = t_2 * t_2;
+    const double t_5 = 1.0 / t_4;
+    const double t_6 = 1.0 / t_2;
+    const bool is_small = size < t_6;
+    const double factor = of_select_f64(is_large, t_5, of_select_f64(is_small, t_4, 1.0));
+    const double t_7 = -720.0;
+    const double t_8 = of_select_f64(is_large, 720.0, of_select_f64(is_small, t_7, 0.0));
+    const double t_9 = left_2 * right_0;
+    const double size_2 = of_abs_f64(t_9) + t_3;
+    const bool is_large_2 = t_2 < size_2;
+    const bool is_small_2 = size_2 < t_6;
+    const double factor_2 = of_select_f64(is_large_2, t_5, of_select_f64(is_small_2, t_4, 1.0));
+    const double t_10 = t_9 * factor_2;
+    const double t_11 = of_select_f64(is_large_2, 720.0, of_select_f64(is_small_2, t_7, 0.0));
+    const double t_12 = (left_3 + right_1) + t_11;
+    const double t_13 = of_select_f64(right_2 == 0.0, t_12, of_select_f64(right_3 < t_12, t_12, right_3));
+    const double power = of_select_f64(t_10 == 0.0, right_3, t_13);
+    const double t_14 = ldexp_f64(t_10, t_12 - power) + ldexp_f64(right_2, right_3 - power);
+    const double size_3 = of_abs_f64(t_14) + t_3;
+    const bool is_large_3 = t_2 < size_3;
+    const bool is_small_3 = size_3 < t_6;
+    const double factor_3 = of_select_f64(is_large_3, t_5, of_select_f64(is_small_3, t_4, 1.0));
+    const double t_15 = of_select_f64(is_large_3, 720.0, of_select_f64(is_small_3, t_7, 0.0));
+    *result = t * factor;
+    *result_2 = (left_1 + right_1) + t_8;
+    *result_3 = t_14 * factor_3;
+    *result_4 = power + t_15;
+    *result_5 = right_4;
+}
+
+OF_INLINE double recurrence_finish_f64(double state_0, double state_1, double state_2, double state_3, double state_4)
 {
     (void)state_0;
-    return state_1;
+    (void)state_1;
+    return ldexp_f64(state_2, state_3 + of_rint_f64(state_4));
+}
+
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE void recurrence_element_c64(of_c64 a, of_c64 b, float power, of_c64 *result, float *result_2, of_c64 *result_3, float *result_4, float *result_5)
+{
+    const float t = of_power_of_two_f32(50.0f);
+    const float size = of_abs_f32(a.re) + of_abs_f32(a.im);
+    const bool is_large = t < size;
+    const float t_2 = t * t;
+    const float t_3 = 1.0f / t_2;
+    const float t_4 = 1.0f / t;
+    const bool is_small = size < t_4;
+    const float factor = of_select_f32(is_large, t_3, of_select_f32(is_small, t_2, 1.0f));
+    const float t_5 = -100.0f;
+    const float t_6 = of_select_f32(is_large, 100.0f, of_select_f32(is_small, t_5, 0.0f));
+    const float size_2 = of_abs_f32(b.re) + of_abs_f32(b.im);
+    const bool is_large_2 = t < size_2;
+    const bool is_small_2 = size_2 < t_4;
+    const float factor_2 = of_select_f32(is_large_2, t_3, of_select_f32(is_small_2, t_2, 1.0f));
+    const float t_7 = of_select_f32(is_large_2, 100.0f, of_select_f32(is_small_2, t_5, 0.0f));
+    *result = multiply_c64_f32(a, factor);
+    *result_2 = 0.0f + t_6;
+    *result_3 = multiply_c64_f32(b, factor_2);
+    *result_4 = 0.0f + t_7;
+    *result_5 = power;
 }
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
@@ -31,21 +188,93 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
+OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+
+OF_INLINE of_c64 ldexp_c64(of_c64 x, float power)
+{
+    return of_complex_f32(ldexp_f32(x.re, power), ldexp_f32(x.im, power));
+}
+
 OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
 {
     return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE void recurrence_combine_c64(of_c64 left_0, of_c64 left_1, of_c64 right_0, of_c64 right_1, of_c64 *result, of_c64 *result_2)
+OF_INLINE void recurrence_combine_c64(of_c64 left_0, float left_1, of_c64 left_2, float left_3, float left_4, of_c64 right_0, float right_1, of_c64 right_2, float right_3, float right_4, of_c64 *result, float *result_2, of_c64 *result_3, float *result_4, float *result_5)
 {
-    *result = multiply_c64(left_0, right_0);
-    *result_2 = add_c64(multiply_c64(right_0, left_1), right_1);
+    (void)left_4;
+    const of_c64 t = multiply_c64(left_0, right_0);
+    const float t_2 = of_power_of_two_f32(50.0f);
+    const float size = of_abs_f32(t.re) + of_abs_f32(t.im);
+    const bool is_large = t_2 < size;
+    const float t_3 = t_2 * t_2;
+    const float t_4 = 1.0f / t_3;
+    const float t_5 = 1.0f / t_2;
+    const bool is_small = size < t_5;
+    const float factor = of_select_f32(is_large, t_4, of_select_f32(is_small, t_3, 1.0f));
+    const float t_6 = -100.0f;
+    const float t_7 = of_select_f32(is_large, 100.0f, of_select_f32(is_small, t_6, 0.0f));
+    const of_c64 t_8 = multiply_c64(left_2, right_0);
+    const float size_2 = of_abs_f32(t_8.re) + of_abs_f32(t_8.im);
+    const bool is_large_2 = t_2 < size_2;
+    const bool is_small_2 = size_2 < t_5;
+    const float factor_2 = of_select_f32(is_large_2, t_4, of_select_f32(is_small_2, t_3, 1.0f));
+    const of_c64 t_9 = multiply_c64_f32(t_8, factor_2);
+    const float t_10 = of_select_f32(is_large_2, 100.0f, of_select_f32(is_small_2, t_6, 0.0f));
+    const float t_11 = (left_3 + right_1) + t_10;
+    const of_c64 t_12 = of_complex_f32(0.0f, 0.0f);
+    const float t_13 = of_select_f32(equal_c64(right_2, t_12), t_11, of_select_f32(right_3 < t_11, t_11, right_3));
+    const float power = of_select_f32(equal_c64(t_9, t_12), right_3, t_13);
+    const of_c64 t_14 = add_c64(ldexp_c64(t_9, t_11 - power), ldexp_c64(right_2, right_3 - power));
+    const float size_3 = of_abs_f32(t_14.re) + of_abs_f32(t_14.im);
+    const bool is_large_3 = t_2 < size_3;
+    const bool is_small_3 = size_3 < t_5;
+    const float factor_3 = of_select_f32(is_large_3, t_4, of_select_f32(is_small_3, t_3, 1.0f));
+    const float t_15 = of_select_f32(is_large_3, 100.0f, of_select_f32(is_small_3, t_6, 0.0f));
+    *result = multiply_c64_f32(t, factor);
+    *result_2 = (left_1 + right_1) + t_7;
+    *result_3 = multiply_c64_f32(t_14, factor_3);
+    *result_4 = power + t_15;
+    *result_5 = right_4;
 }
 
-OF_INLINE of_c64 recurrence_finish_c64(of_c64 state_0, of_c64 state_1)
+OF_INLINE of_c64 recurrence_finish_c64(of_c64 state_0, float state_1, of_c64 state_2, float state_3, float state_4)
 {
     (void)state_0;
-    return state_1;
+    (void)state_1;
+    return ldexp_c64(state_2, state_3 + of_rint_f32(state_4));
+}
+
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE void recurrence_element_c128(of_c128 a, of_c128 b, double power, of_c128 *result, double *result_2, of_c128 *result_3, double *result_4, double *result_5)
+{
+    const double t = of_power_of_two_f64(360.0);
+    const double size = of_abs_f64(a.re) + of_abs_f64(a.im);
+    const bool is_large = t < size;
+    const double t_2 = t * t;
+    const double t_3 = 1.0 / t_2;
+    const double t_4 = 1.0 / t;
+    const bool is_small = size < t_4;
+    const double factor = of_select_f64(is_large, t_3, of_select_f64(is_small, t_2, 1.0));
+    const double t_5 = -720.0;
+    const double t_6 = of_select_f64(is_large, 720.0, of_select_f64(is_small, t_5, 0.0));
+    const double size_2 = of_abs_f64(b.re) + of_abs_f64(b.im);
+    const bool is_large_2 = t < size_2;
+    const bool is_small_2 = size_2 < t_4;
+    const double factor_2 = of_select_f64(is_large_2, t_3, of_select_f64(is_small_2, t_2, 1.0));
+    const double t_7 = of_select_f64(is_large_2, 720.0, of_select_f64(is_small_2, t_5, 0.0));
+    *result = multiply_c128_f64(a, factor);
+    *result_2 = 0.0 + t_6;
+    *result_3 = multiply_c128_f64(b, factor_2);
+    *result_4 = 0.0 + t_7;
+    *result_5 = power;
 }
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
@@ -53,173 +282,428 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
+OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+
+OF_INLINE of_c128 ldexp_c128(of_c128 x, double power)
+{
+    return of_complex_f64(ldexp_f64(x.re, power), ldexp_f64(x.im, power));
+}
+
 OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE void recurrence_combine_c128(of_c128 left_0, of_c128 left_1, of_c128 right_0, of_c128 right_1, of_c128 *result, of_c128 *result_2)
+OF_INLINE void recurrence_combine_c128(of_c128 left_0, double left_1, of_c128 left_2, double left_3, double left_4, of_c128 right_0, double right_1, of_c128 right_2, double right_3, double right_4, of_c128 *result, double *result_2, of_c128 *result_3, double *result_4, double *result_5)
 {
-    *result = multiply_c128(left_0, right_0);
-    *result_2 = add_c128(multiply_c128(right_0, left_1), right_1);
+    (void)left_4;
+    const of_c128 t = multiply_c128(left_0, right_0);
+    const double t_2 = of_power_of_two_f64(360.0);
+    const double size = of_abs_f64(t.re) + of_abs_f64(t.im);
+    const bool is_large = t_2 < size;
+    const double t_3 = t_2 * t_2;
+    const double t_4 = 1.0 / t_3;
+    const double t_5 = 1.0 / t_2;
+    const bool is_small = size < t_5;
+    const double factor = of_select_f64(is_large, t_4, of_select_f64(is_small, t_3, 1.0));
+    const double t_6 = -720.0;
+    const double t_7 = of_select_f64(is_large, 720.0, of_select_f64(is_small, t_6, 0.0));
+    const of_c128 t_8 = multiply_c128(left_2, right_0);
+    const double size_2 = of_abs_f64(t_8.re) + of_abs_f64(t_8.im);
+    const bool is_large_2 = t_2 < size_2;
+    const bool is_small_2 = size_2 < t_5;
+    const double factor_2 = of_select_f64(is_large_2, t_4, of_select_f64(is_small_2, t_3, 1.0));
+    const of_c128 t_9 = multiply_c128_f64(t_8, factor_2);
+    const double t_10 = of_select_f64(is_large_2, 720.0, of_select_f64(is_small_2, t_6, 0.0));
+    const double t_11 = (left_3 + right_1) + t_10;
+    const of_c128 t_12 = of_complex_f64(0.0, 0.0);
+    const double t_13 = of_select_f64(equal_c128(right_2, t_12), t_11, of_select_f64(right_3 < t_11, t_11, right_3));
+    const double power = of_select_f64(equal_c128(t_9, t_12), right_3, t_13);
+    const of_c128 t_14 = add_c128(ldexp_c128(t_9, t_11 - power), ldexp_c128(right_2, right_3 - power));
+    const double size_3 = of_abs_f64(t_14.re) + of_abs_f64(t_14.im);
+    const bool is_large_3 = t_2 < size_3;
+    const bool is_small_3 = size_3 < t_5;
+    const double factor_3 = of_select_f64(is_large_3, t_4, of_select_f64(is_small_3, t_3, 1.0));
+    const double t_15 = of_select_f64(is_large_3, 720.0, of_select_f64(is_small_3, t_6, 0.0));
+    *result = multiply_c128_f64(t, factor);
+    *result_2 = (left_1 + right_1) + t_7;
+    *result_3 = multiply_c128_f64(t_14, factor_3);
+    *result_4 = power + t_15;
+    *result_5 = right_4;
 }
 
-OF_INLINE of_c128 recurrence_finish_c128(of_c128 state_0, of_c128 state_1)
+OF_INLINE of_c128 recurrence_finish_c128(of_c128 state_0, double state_1, of_c128 state_2, double state_3, double state_4)
 {
     (void)state_0;
-    return state_1;
+    (void)state_1;
+    return ldexp_c128(state_2, state_3 + of_rint_f64(state_4));
+}
+
+static void block_recurrence_element_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *a = (const float *)operands[0];
+    const float *b = (const float *)operands[1];
+    const float *power = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    float *result_2 = (float *)operands[4];
+    float *result_3 = (float *)operands[5];
+    float *result_4 = (float *)operands[6];
+    float *result_5 = (float *)operands[7];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        float value;
+        float value_2;
+        float value_3;
+        float value_4;
+        float value_5;
+        recurrence_element_f32(a[i], b[i], power[i], &value, &value_2, &value_3, &value_4, &value_5);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+    }
+}
+
+static void loop_recurrence_element_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_recurrence_element_f32, 16, 3, 8, false, {4, 4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_recurrence_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *left_0 = (const float *)operands[0];
+    const float *left_1 = (const float *)operands[1];
+    const float *left_2 = (const float *)operands[2];
+    const float *left_3 = (const float *)operands[3];
+    const float *left_4 = (const float *)operands[4];
+    const float *right_0 = (const float *)operands[5];
+    const float *right_1 = (const float *)operands[6];
+    const float *right_2 = (const float *)operands[7];
+    const float *right_3 = (const float *)operands[8];
+    const float *right_4 = (const float *)operands[9];
+    float *result = (float *)operands[10];
+    float *result_2 = (float *)operands[11];
+    float *result_3 = (float *)operands[12];
+    float *result_4 = (float *)operands[13];
+    float *result_5 = (float *)operands[14];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        float value;
+        float value_2;
+        float value_3;
+        float value_4;
+        float value_5;
+        recurrence_combine_f32(left_0[i], left_1[i], left_2[i], left_3[i], left_4[i], right_0[i], right_1[i], right_2[i], right_3[i], right_4[i], &value, &value_2, &value_3, &value_4, &value_5);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+    }
 }
 
 static void loop_recurrence_combine_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *left_0 = (const float *)operands[0];
-    const float *left_1 = (const float *)operands[1];
-    const float *right_0 = (const float *)operands[2];
-    const float *right_1 = (const float *)operands[3];
-    float *result = (float *)operands[4];
-    float *result_2 = (float *)operands[5];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        float value;
-        float value_2;
-        recurrence_combine_f32(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
-        result[i] = value;
-        result_2[i] = value_2;
-    }
+    static const of_block block = {block_recurrence_combine_f32, 16, 10, 15, false, {4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[960];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_recurrence_finish_f32(ptrdiff_t n, char *const *operands)
 {
     const float *state_0 = (const float *)operands[0];
     const float *state_1 = (const float *)operands[1];
-    float *result = (float *)operands[2];
+    const float *state_2 = (const float *)operands[2];
+    const float *state_3 = (const float *)operands[3];
+    const float *state_4 = (const float *)operands[4];
+    float *result = (float *)operands[5];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = recurrence_finish_f32(state_0[i], state_1[i]);
+        result[i] = recurrence_finish_f32(state_0[i], state_1[i], state_2[i], state_3[i], state_4[i]);
+    }
+}
+
+static void block_recurrence_element_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *a = (const double *)operands[0];
+    const double *b = (const double *)operands[1];
+    const double *power = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    double *result_2 = (double *)operands[4];
+    double *result_3 = (double *)operands[5];
+    double *result_4 = (double *)operands[6];
+    double *result_5 = (double *)operands[7];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        double value;
+        double value_2;
+        double value_3;
+        double value_4;
+        double value_5;
+        recurrence_element_f64(a[i], b[i], power[i], &value, &value_2, &value_3, &value_4, &value_5);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+    }
+}
+
+static void loop_recurrence_element_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_recurrence_element_f64, 8, 3, 8, false, {8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[512];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_recurrence_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *left_0 = (const double *)operands[0];
+    const double *left_1 = (const double *)operands[1];
+    const double *left_2 = (const double *)operands[2];
+    const double *left_3 = (const double *)operands[3];
+    const double *left_4 = (const double *)operands[4];
+    const double *right_0 = (const double *)operands[5];
+    const double *right_1 = (const double *)operands[6];
+    const double *right_2 = (const double *)operands[7];
+    const double *right_3 = (const double *)operands[8];
+    const double *right_4 = (const double *)operands[9];
+    double *result = (double *)operands[10];
+    double *result_2 = (double *)operands[11];
+    double *result_3 = (double *)operands[12];
+    double *result_4 = (double *)operands[13];
+    double *result_5 = (double *)operands[14];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        double value;
+        double value_2;
+        double value_3;
+        double value_4;
+        double value_5;
+        recurrence_combine_f64(left_0[i], left_1[i], left_2[i], left_3[i], left_4[i], right_0[i], right_1[i], right_2[i], right_3[i], right_4[i], &value, &value_2, &value_3, &value_4, &value_5);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
     }
 }
 
 static void loop_recurrence_combine_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *left_0 = (const double *)operands[0];
-    const double *left_1 = (const double *)operands[1];
-    const double *right_0 = (const double *)operands[2];
-    const double *right_1 = (const double *)operands[3];
-    double *result = (double *)operands[4];
-    double *result_2 = (double *)operands[5];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double value;
-        double value_2;
-        recurrence_combine_f64(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
-        result[i] = value;
-        result_2[i] = value_2;
-    }
+    static const of_block block = {block_recurrence_combine_f64, 8, 10, 15, false, {8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[960];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_recurrence_finish_f64(ptrdiff_t n, char *const *operands)
 {
     const double *state_0 = (const double *)operands[0];
     const double *state_1 = (const double *)operands[1];
-    double *result = (double *)operands[2];
+    const double *state_2 = (const double *)operands[2];
+    const double *state_3 = (const double *)operands[3];
+    const double *state_4 = (const double *)operands[4];
+    double *result = (double *)operands[5];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = recurrence_finish_f64(state_0[i], state_1[i]);
+        result[i] = recurrence_finish_f64(state_0[i], state_1[i], state_2[i], state_3[i], state_4[i]);
+    }
+}
+
+static void block_recurrence_element_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *a = (const float *)operands[0];
+    const float *b = (const float *)operands[1];
+    const float *power = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    float *result_2 = (float *)operands[4];
+    float *result_3 = (float *)operands[5];
+    float *result_4 = (float *)operands[6];
+    float *result_5 = (float *)operands[7];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_c64 value;
+        float value_2;
+        of_c64 value_3;
+        float value_4;
+        float value_5;
+        recurrence_element_c64(of_load_c64(a, i), of_load_c64(b, i), power[i], &value, &value_2, &value_3, &value_4, &value_5);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+        of_store_c64(result_3, i, value_3);
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+    }
+}
+
+static void loop_recurrence_element_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_recurrence_element_c64, 16, 3, 8, false, {8, 8, 4, 8, 4, 8, 4, 4}};
+    _Alignas(64) char spare[768];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_recurrence_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *left_0 = (const float *)operands[0];
+    const float *left_1 = (const float *)operands[1];
+    const float *left_2 = (const float *)operands[2];
+    const float *left_3 = (const float *)operands[3];
+    const float *left_4 = (const float *)operands[4];
+    const float *right_0 = (const float *)operands[5];
+    const float *right_1 = (const float *)operands[6];
+    const float *right_2 = (const float *)operands[7];
+    const float *right_3 = (const float *)operands[8];
+    const float *right_4 = (const float *)operands[9];
+    float *result = (float *)operands[10];
+    float *result_2 = (float *)operands[11];
+    float *result_3 = (float *)operands[12];
+    float *result_4 = (float *)operands[13];
+    float *result_5 = (float *)operands[14];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_c64 value;
+        float value_2;
+        of_c64 value_3;
+        float value_4;
+        float value_5;
+        recurrence_combine_c64(of_load_c64(left_0, i), left_1[i], of_load_c64(left_2, i), left_3[i], left_4[i], of_load_c64(right_0, i), right_1[i], of_load_c64(right_2, i), right_3[i], right_4[i], &value, &value_2, &value_3, &value_4, &value_5);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+        of_store_c64(result_3, i, value_3);
+        result_4[i] = value_4;
+        result_5[i] = value_5;
     }
 }
 
 static void loop_recurrence_combine_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *left_0 = (const float *)operands[0];
-    const float *left_1 = (const float *)operands[1];
-    const float *right_0 = (const float *)operands[2];
-    const float *right_1 = (const float *)operands[3];
-    float *result = (float *)operands[4];
-    float *result_2 = (float *)operands[5];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_c64 value;
-        of_c64 value_2;
-        recurrence_combine_c64(of_load_c64(left_0, i), of_load_c64(left_1, i), of_load_c64(right_0, i), of_load_c64(right_1, i), &value, &value_2);
-        of_store_c64(result, i, value);
-        of_store_c64(result_2, i, value_2);
-    }
+    static const of_block block = {block_recurrence_combine_c64, 16, 10, 15, false, {8, 4, 8, 4, 4, 8, 4, 8, 4, 4, 8, 4, 8, 4, 4}};
+    _Alignas(64) char spare[1344];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_recurrence_finish_c64(ptrdiff_t n, char *const *operands)
 {
     const float *state_0 = (const float *)operands[0];
     const float *state_1 = (const float *)operands[1];
-    float *result = (float *)operands[2];
-    ptrdiff_t i = 0;
-#ifdef OF_SPLITS_COMPLEX
-    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
-        of_parts_c64 of_parts[3];
-        of_split_c64(&of_parts[0], state_0, i);
-        of_split_c64(&of_parts[1], state_1, i);
-        OF_VECTORIZE OF_KEEP_ROLLED
-        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
-            of_put_c64(&of_parts[2], of_lane, recurrence_finish_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
-        of_join_c64(&of_parts[2], result, i);
-    }
-#endif
+    const float *state_2 = (const float *)operands[2];
+    const float *state_3 = (const float *)operands[3];
+    const float *state_4 = (const float *)operands[4];
+    float *result = (float *)operands[5];
     OF_VECTORIZE
-    for (; i < n; i++) {
-        of_store_c64(result, i, recurrence_finish_c64(of_load_c64(state_0, i), of_load_c64(state_1, i)));
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c64(result, i, recurrence_finish_c64(of_load_c64(state_0, i), state_1[i], of_load_c64(state_2, i), state_3[i], state_4[i]));
+    }
+}
+
+static void block_recurrence_element_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *a = (const double *)operands[0];
+    const double *b = (const double *)operands[1];
+    const double *power = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    double *result_2 = (double *)operands[4];
+    double *result_3 = (double *)operands[5];
+    double *result_4 = (double *)operands[6];
+    double *result_5 = (double *)operands[7];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_c128 value;
+        double value_2;
+        of_c128 value_3;
+        double value_4;
+        double value_5;
+        recurrence_element_c128(of_load_c128(a, i), of_load_c128(b, i), power[i], &value, &value_2, &value_3, &value_4, &value_5);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
+        of_store_c128(result_3, i, value_3);
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+    }
+}
+
+static void loop_recurrence_element_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_recurrence_element_c128, 8, 3, 8, false, {16, 16, 8, 16, 8, 16, 8, 8}};
+    _Alignas(64) char spare[768];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_recurrence_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *left_0 = (const double *)operands[0];
+    const double *left_1 = (const double *)operands[1];
+    const double *left_2 = (const double *)operands[2];
+    const double *left_3 = (const double *)operands[3];
+    const double *left_4 = (const double *)operands[4];
+    const double *right_0 = (const double *)operands[5];
+    const double *right_1 = (const double *)operands[6];
+    const double *right_2 = (const double *)operands[7];
+    const double *right_3 = (const double *)operands[8];
+    const double *right_4 = (const double *)operands[9];
+    double *result = (double *)operands[10];
+    double *result_2 = (double *)operands[11];
+    double *result_3 = (double *)operands[12];
+    double *result_4 = (double *)operands[13];
+    double *result_5 = (double *)operands[14];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_c128 value;
+        double value_2;
+        of_c128 value_3;
+        double value_4;
+        double value_5;
+        recurrence_combine_c128(of_load_c128(left_0, i), left_1[i], of_load_c128(left_2, i), left_3[i], left_4[i], of_load_c128(right_0, i), right_1[i], of_load_c128(right_2, i), right_3[i], right_4[i], &value, &value_2, &value_3, &value_4, &value_5);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
+        of_store_c128(result_3, i, value_3);
+        result_4[i] = value_4;
+        result_5[i] = value_5;
     }
 }
 
 static void loop_recurrence_combine_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *left_0 = (const double *)operands[0];
-    const double *left_1 = (const double *)operands[1];
-    const double *right_0 = (const double *)operands[2];
-    const double *right_1 = (const double *)operands[3];
-    double *result = (double *)operands[4];
-    double *result_2 = (double *)operands[5];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_c128 value;
-        of_c128 value_2;
-        recurrence_combine_c128(of_load_c128(left_0, i), of_load_c128(left_1, i), of_load_c128(right_0, i), of_load_c128(right_1, i), &value, &value_2);
-        of_store_c128(result, i, value);
-        of_store_c128(result_2, i, value_2);
-    }
+    static const of_block block = {block_recurrence_combine_c128, 8, 10, 15, false, {16, 8, 16, 8, 8, 16, 8, 16, 8, 8, 16, 8, 16, 8, 8}};
+    _Alignas(64) char spare[1344];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_recurrence_finish_c128(ptrdiff_t n, char *const *operands)
 {
     const double *state_0 = (const double *)operands[0];
     const double *state_1 = (const double *)operands[1];
-    double *result = (double *)operands[2];
-    ptrdiff_t i = 0;
-#ifdef OF_SPLITS_COMPLEX
-    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
-        of_parts_c128 of_parts[3];
-        of_split_c128(&of_parts[0], state_0, i);
-        of_split_c128(&of_parts[1], state_1, i);
-        OF_VECTORIZE OF_KEEP_ROLLED
-        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
-            of_put_c128(&of_parts[2], of_lane, recurrence_finish_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
-        of_join_c128(&of_parts[2], result, i);
-    }
-#endif
+    const double *state_2 = (const double *)operands[2];
+    const double *state_3 = (const double *)operands[3];
+    const double *state_4 = (const double *)operands[4];
+    double *result = (double *)operands[5];
     OF_VECTORIZE
-    for (; i < n; i++) {
-        of_store_c128(result, i, recurrence_finish_c128(of_load_c128(state_0, i), of_load_c128(state_1, i)));
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c128(result, i, recurrence_finish_c128(of_load_c128(state_0, i), state_1[i], of_load_c128(state_2, i), state_3[i], state_4[i]));
     }
 }
 
 static const of_named_loop loops[] = {
+    {"recurrence_element_f32", loop_recurrence_element_f32},
     {"recurrence_combine_f32", loop_recurrence_combine_f32},
     {"recurrence_finish_f32", loop_recurrence_finish_f32},
+    {"recurrence_element_f64", loop_recurrence_element_f64},
     {"recurrence_combine_f64", loop_recurrence_combine_f64},
     {"recurrence_finish_f64", loop_recurrence_finish_f64},
+    {"recurrence_element_c64", loop_recurrence_element_c64},
     {"recurrence_combine_c64", loop_recurrence_combine_c64},
     {"recurrence_finish_c64", loop_recurrence_finish_c64},
+    {"recurrence_element_c128", loop_recurrence_element_c128},
     {"recurrence_combine_c128", loop_recurrence_combine_c128},
     {"recurrence_finish_c128", loop_recurrence_finish_c128},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_recurrence_op) = {"00f1d3eb14928740", loops};
+const of_op_loops OF_LOOPS(_recurrence_op) = {"8dad4bd15520589d", loops};

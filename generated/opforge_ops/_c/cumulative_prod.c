@@ -82,24 +82,110 @@ OF_INLINE uint64_t cumulative_prod_start_u64(void)
     return 1;
 }
 
-OF_INLINE float cumulative_prod_combine_f32(float left, float right)
+OF_INLINE void cumulative_prod_element_f32(float x, float *result, float *result_2)
 {
-    return left * right;
+    const float t = of_power_of_two_f32(50.0f);
+    const float size = of_abs_f32(x) + of_abs_f32(0.0f);
+    const bool is_large = t < size;
+    const float t_2 = t * t;
+    const bool is_small = size < (1.0f / t);
+    const float factor = of_select_f32(is_large, 1.0f / t_2, of_select_f32(is_small, t_2, 1.0f));
+    const float t_3 = of_select_f32(is_large, 100.0f, of_select_f32(is_small, -100.0f, 0.0f));
+    *result = x * factor;
+    *result_2 = 0.0f + t_3;
 }
 
-OF_INLINE float cumulative_prod_start_f32(void)
+OF_INLINE void cumulative_prod_combine_f32(float left_0, float left_1, float right_0, float right_1, float *result, float *result_2)
 {
-    return 1.0f;
+    const float t = left_0 * right_0;
+    const float t_2 = of_power_of_two_f32(50.0f);
+    const float size = of_abs_f32(t) + of_abs_f32(0.0f);
+    const bool is_large = t_2 < size;
+    const float t_3 = t_2 * t_2;
+    const bool is_small = size < (1.0f / t_2);
+    const float factor = of_select_f32(is_large, 1.0f / t_3, of_select_f32(is_small, t_3, 1.0f));
+    const float t_4 = of_select_f32(is_large, 100.0f, of_select_f32(is_small, -100.0f, 0.0f));
+    *result = t * factor;
+    *result_2 = (left_1 + right_1) + t_4;
 }
 
-OF_INLINE double cumulative_prod_combine_f64(double left, double right)
+OF_INLINE float ldexp_f32(float x, float power)
 {
-    return left * right;
+    const float t = of_select_f32(3000.0f < power, 3000.0f, of_select_f32(power < (-3000.0f), -3000.0f, power));
+    return of_scale_f32(x, of_rint_f32(t));
 }
 
-OF_INLINE double cumulative_prod_start_f64(void)
+OF_INLINE float cumulative_prod_finish_f32(float state_0, float state_1)
 {
-    return 1.0;
+    return ldexp_f32(state_0, state_1);
+}
+
+OF_INLINE void cumulative_prod_start_f32(float *result, float *result_2)
+{
+    *result = 1.0f;
+    *result_2 = 0.0f;
+}
+
+OF_INLINE void cumulative_prod_element_f64(double x, double *result, double *result_2)
+{
+    const double t = of_power_of_two_f64(360.0);
+    const double size = of_abs_f64(x) + of_abs_f64(0.0);
+    const bool is_large = t < size;
+    const double t_2 = t * t;
+    const bool is_small = size < (1.0 / t);
+    const double factor = of_select_f64(is_large, 1.0 / t_2, of_select_f64(is_small, t_2, 1.0));
+    const double t_3 = of_select_f64(is_large, 720.0, of_select_f64(is_small, -720.0, 0.0));
+    *result = x * factor;
+    *result_2 = 0.0 + t_3;
+}
+
+OF_INLINE void cumulative_prod_combine_f64(double left_0, double left_1, double right_0, double right_1, double *result, double *result_2)
+{
+    const double t = left_0 * right_0;
+    const double t_2 = of_power_of_two_f64(360.0);
+    const double size = of_abs_f64(t) + of_abs_f64(0.0);
+    const bool is_large = t_2 < size;
+    const double t_3 = t_2 * t_2;
+    const bool is_small = size < (1.0 / t_2);
+    const double factor = of_select_f64(is_large, 1.0 / t_3, of_select_f64(is_small, t_3, 1.0));
+    const double t_4 = of_select_f64(is_large, 720.0, of_select_f64(is_small, -720.0, 0.0));
+    *result = t * factor;
+    *result_2 = (left_1 + right_1) + t_4;
+}
+
+OF_INLINE double ldexp_f64(double x, double power)
+{
+    const double t = of_select_f64(3000.0 < power, 3000.0, of_select_f64(power < (-3000.0), -3000.0, power));
+    return of_scale_f64(x, of_rint_f64(t));
+}
+
+OF_INLINE double cumulative_prod_finish_f64(double state_0, double state_1)
+{
+    return ldexp_f64(state_0, state_1);
+}
+
+OF_INLINE void cumulative_prod_start_f64(double *result, double *result_2)
+{
+    *result = 1.0;
+    *result_2 = 0.0;
+}
+
+OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE void cumulative_prod_element_c64(of_c64 x, of_c64 *result, float *result_2)
+{
+    const float t = of_power_of_two_f32(50.0f);
+    const float size = of_abs_f32(x.re) + of_abs_f32(x.im);
+    const bool is_large = t < size;
+    const float t_2 = t * t;
+    const bool is_small = size < (1.0f / t);
+    const float factor = of_select_f32(is_large, 1.0f / t_2, of_select_f32(is_small, t_2, 1.0f));
+    const float t_3 = of_select_f32(is_large, 100.0f, of_select_f32(is_small, -100.0f, 0.0f));
+    *result = multiply_c64_f32(x, factor);
+    *result_2 = 0.0f + t_3;
 }
 
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
@@ -107,14 +193,52 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
-OF_INLINE of_c64 cumulative_prod_combine_c64(of_c64 left, of_c64 right)
+OF_INLINE void cumulative_prod_combine_c64(of_c64 left_0, float left_1, of_c64 right_0, float right_1, of_c64 *result, float *result_2)
 {
-    return multiply_c64(left, right);
+    const of_c64 t = multiply_c64(left_0, right_0);
+    const float t_2 = of_power_of_two_f32(50.0f);
+    const float size = of_abs_f32(t.re) + of_abs_f32(t.im);
+    const bool is_large = t_2 < size;
+    const float t_3 = t_2 * t_2;
+    const bool is_small = size < (1.0f / t_2);
+    const float factor = of_select_f32(is_large, 1.0f / t_3, of_select_f32(is_small, t_3, 1.0f));
+    const float t_4 = of_select_f32(is_large, 100.0f, of_select_f32(is_small, -100.0f, 0.0f));
+    *result = multiply_c64_f32(t, factor);
+    *result_2 = (left_1 + right_1) + t_4;
 }
 
-OF_INLINE of_c64 cumulative_prod_start_c64(void)
+OF_INLINE of_c64 ldexp_c64(of_c64 x, float power)
 {
-    return of_complex_f32(1.0f, 0.0f);
+    return of_complex_f32(ldexp_f32(x.re, power), ldexp_f32(x.im, power));
+}
+
+OF_INLINE of_c64 cumulative_prod_finish_c64(of_c64 state_0, float state_1)
+{
+    return ldexp_c64(state_0, state_1);
+}
+
+OF_INLINE void cumulative_prod_start_c64(of_c64 *result, float *result_2)
+{
+    *result = of_complex_f32(1.0f, 0.0f);
+    *result_2 = 0.0f;
+}
+
+OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re * x2, x1.im * x2);
+}
+
+OF_INLINE void cumulative_prod_element_c128(of_c128 x, of_c128 *result, double *result_2)
+{
+    const double t = of_power_of_two_f64(360.0);
+    const double size = of_abs_f64(x.re) + of_abs_f64(x.im);
+    const bool is_large = t < size;
+    const double t_2 = t * t;
+    const bool is_small = size < (1.0 / t);
+    const double factor = of_select_f64(is_large, 1.0 / t_2, of_select_f64(is_small, t_2, 1.0));
+    const double t_3 = of_select_f64(is_large, 720.0, of_select_f64(is_small, -720.0, 0.0));
+    *result = multiply_c128_f64(x, factor);
+    *result_2 = 0.0 + t_3;
 }
 
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
@@ -122,14 +246,34 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
-OF_INLINE of_c128 cumulative_prod_combine_c128(of_c128 left, of_c128 right)
+OF_INLINE void cumulative_prod_combine_c128(of_c128 left_0, double left_1, of_c128 right_0, double right_1, of_c128 *result, double *result_2)
 {
-    return multiply_c128(left, right);
+    const of_c128 t = multiply_c128(left_0, right_0);
+    const double t_2 = of_power_of_two_f64(360.0);
+    const double size = of_abs_f64(t.re) + of_abs_f64(t.im);
+    const bool is_large = t_2 < size;
+    const double t_3 = t_2 * t_2;
+    const bool is_small = size < (1.0 / t_2);
+    const double factor = of_select_f64(is_large, 1.0 / t_3, of_select_f64(is_small, t_3, 1.0));
+    const double t_4 = of_select_f64(is_large, 720.0, of_select_f64(is_small, -720.0, 0.0));
+    *result = multiply_c128_f64(t, factor);
+    *result_2 = (left_1 + right_1) + t_4;
 }
 
-OF_INLINE of_c128 cumulative_prod_start_c128(void)
+OF_INLINE of_c128 ldexp_c128(of_c128 x, double power)
 {
-    return of_complex_f64(1.0, 0.0);
+    return of_complex_f64(ldexp_f64(x.re, power), ldexp_f64(x.im, power));
+}
+
+OF_INLINE of_c128 cumulative_prod_finish_c128(of_c128 state_0, double state_1)
+{
+    return ldexp_c128(state_0, state_1);
+}
+
+OF_INLINE void cumulative_prod_start_c128(of_c128 *result, double *result_2)
+{
+    *result = of_complex_f64(1.0, 0.0);
+    *result_2 = 0.0;
 }
 
 static void loop_cumulative_prod_combine_i8(ptrdiff_t n, char *const *operands)
@@ -292,107 +436,291 @@ static void loop_cumulative_prod_start_u64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void block_cumulative_prod_element_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    float *result_2 = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        float value;
+        float value_2;
+        cumulative_prod_element_f32(x[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_cumulative_prod_element_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_cumulative_prod_element_f32, 16, 1, 3, false, {4, 4, 4}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_cumulative_prod_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *left_0 = (const float *)operands[0];
+    const float *left_1 = (const float *)operands[1];
+    const float *right_0 = (const float *)operands[2];
+    const float *right_1 = (const float *)operands[3];
+    float *result = (float *)operands[4];
+    float *result_2 = (float *)operands[5];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        float value;
+        float value_2;
+        cumulative_prod_combine_f32(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
 static void loop_cumulative_prod_combine_f32(ptrdiff_t n, char *const *operands)
 {
-    const float *left = (const float *)operands[0];
-    const float *right = (const float *)operands[1];
+    static const of_block block = {block_cumulative_prod_combine_f32, 16, 4, 6, false, {4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void loop_cumulative_prod_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *state_0 = (const float *)operands[0];
+    const float *state_1 = (const float *)operands[1];
     float *result = (float *)operands[2];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = cumulative_prod_combine_f32(left[i], right[i]);
+        result[i] = cumulative_prod_finish_f32(state_0[i], state_1[i]);
     }
 }
 
 static void loop_cumulative_prod_start_f32(ptrdiff_t n, char *const *operands)
 {
     float *result = (float *)operands[0];
+    float *result_2 = (float *)operands[1];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = cumulative_prod_start_f32();
+        float value;
+        float value_2;
+        cumulative_prod_start_f32(&value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void block_cumulative_prod_element_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    double *result_2 = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        double value;
+        double value_2;
+        cumulative_prod_element_f64(x[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_cumulative_prod_element_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_cumulative_prod_element_f64, 8, 1, 3, false, {8, 8, 8}};
+    _Alignas(64) char spare[192];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_cumulative_prod_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *left_0 = (const double *)operands[0];
+    const double *left_1 = (const double *)operands[1];
+    const double *right_0 = (const double *)operands[2];
+    const double *right_1 = (const double *)operands[3];
+    double *result = (double *)operands[4];
+    double *result_2 = (double *)operands[5];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        double value;
+        double value_2;
+        cumulative_prod_combine_f64(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
     }
 }
 
 static void loop_cumulative_prod_combine_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *left = (const double *)operands[0];
-    const double *right = (const double *)operands[1];
+    static const of_block block = {block_cumulative_prod_combine_f64, 8, 4, 6, false, {8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void loop_cumulative_prod_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *state_0 = (const double *)operands[0];
+    const double *state_1 = (const double *)operands[1];
     double *result = (double *)operands[2];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = cumulative_prod_combine_f64(left[i], right[i]);
+        result[i] = cumulative_prod_finish_f64(state_0[i], state_1[i]);
     }
 }
 
 static void loop_cumulative_prod_start_f64(ptrdiff_t n, char *const *operands)
 {
     double *result = (double *)operands[0];
+    double *result_2 = (double *)operands[1];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = cumulative_prod_start_f64();
+        double value;
+        double value_2;
+        cumulative_prod_start_f64(&value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void block_cumulative_prod_element_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    float *result_2 = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_c64 value;
+        float value_2;
+        cumulative_prod_element_c64(of_load_c64(x, i), &value, &value_2);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_cumulative_prod_element_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_cumulative_prod_element_c64, 16, 1, 3, false, {8, 8, 4}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_cumulative_prod_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *left_0 = (const float *)operands[0];
+    const float *left_1 = (const float *)operands[1];
+    const float *right_0 = (const float *)operands[2];
+    const float *right_1 = (const float *)operands[3];
+    float *result = (float *)operands[4];
+    float *result_2 = (float *)operands[5];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_c64 value;
+        float value_2;
+        cumulative_prod_combine_c64(of_load_c64(left_0, i), left_1[i], of_load_c64(right_0, i), right_1[i], &value, &value_2);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
     }
 }
 
 static void loop_cumulative_prod_combine_c64(ptrdiff_t n, char *const *operands)
 {
-    const float *left = (const float *)operands[0];
-    const float *right = (const float *)operands[1];
+    static const of_block block = {block_cumulative_prod_combine_c64, 16, 4, 6, false, {8, 4, 8, 4, 8, 4}};
+    _Alignas(64) char spare[576];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void loop_cumulative_prod_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *state_0 = (const float *)operands[0];
+    const float *state_1 = (const float *)operands[1];
     float *result = (float *)operands[2];
-    ptrdiff_t i = 0;
-#ifdef OF_SPLITS_COMPLEX
-    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
-        of_parts_c64 of_parts[3];
-        of_split_c64(&of_parts[0], left, i);
-        of_split_c64(&of_parts[1], right, i);
-        OF_VECTORIZE OF_KEEP_ROLLED
-        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
-            of_put_c64(&of_parts[2], of_lane, cumulative_prod_combine_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
-        of_join_c64(&of_parts[2], result, i);
-    }
-#endif
     OF_VECTORIZE
-    for (; i < n; i++) {
-        of_store_c64(result, i, cumulative_prod_combine_c64(of_load_c64(left, i), of_load_c64(right, i)));
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c64(result, i, cumulative_prod_finish_c64(of_load_c64(state_0, i), state_1[i]));
     }
 }
 
 static void loop_cumulative_prod_start_c64(ptrdiff_t n, char *const *operands)
 {
     float *result = (float *)operands[0];
+    float *result_2 = (float *)operands[1];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c64(result, i, cumulative_prod_start_c64());
+        of_c64 value;
+        float value_2;
+        cumulative_prod_start_c64(&value, &value_2);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+    }
+}
+
+static void block_cumulative_prod_element_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    double *result_2 = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_c128 value;
+        double value_2;
+        cumulative_prod_element_c128(of_load_c128(x, i), &value, &value_2);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_cumulative_prod_element_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_cumulative_prod_element_c128, 8, 1, 3, false, {16, 16, 8}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_cumulative_prod_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *left_0 = (const double *)operands[0];
+    const double *left_1 = (const double *)operands[1];
+    const double *right_0 = (const double *)operands[2];
+    const double *right_1 = (const double *)operands[3];
+    double *result = (double *)operands[4];
+    double *result_2 = (double *)operands[5];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_c128 value;
+        double value_2;
+        cumulative_prod_combine_c128(of_load_c128(left_0, i), left_1[i], of_load_c128(right_0, i), right_1[i], &value, &value_2);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
     }
 }
 
 static void loop_cumulative_prod_combine_c128(ptrdiff_t n, char *const *operands)
 {
-    const double *left = (const double *)operands[0];
-    const double *right = (const double *)operands[1];
+    static const of_block block = {block_cumulative_prod_combine_c128, 8, 4, 6, false, {16, 8, 16, 8, 16, 8}};
+    _Alignas(64) char spare[576];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void loop_cumulative_prod_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *state_0 = (const double *)operands[0];
+    const double *state_1 = (const double *)operands[1];
     double *result = (double *)operands[2];
-    ptrdiff_t i = 0;
-#ifdef OF_SPLITS_COMPLEX
-    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
-        of_parts_c128 of_parts[3];
-        of_split_c128(&of_parts[0], left, i);
-        of_split_c128(&of_parts[1], right, i);
-        OF_VECTORIZE OF_KEEP_ROLLED
-        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
-            of_put_c128(&of_parts[2], of_lane, cumulative_prod_combine_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
-        of_join_c128(&of_parts[2], result, i);
-    }
-#endif
     OF_VECTORIZE
-    for (; i < n; i++) {
-        of_store_c128(result, i, cumulative_prod_combine_c128(of_load_c128(left, i), of_load_c128(right, i)));
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c128(result, i, cumulative_prod_finish_c128(of_load_c128(state_0, i), state_1[i]));
     }
 }
 
 static void loop_cumulative_prod_start_c128(ptrdiff_t n, char *const *operands)
 {
     double *result = (double *)operands[0];
+    double *result_2 = (double *)operands[1];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
-        of_store_c128(result, i, cumulative_prod_start_c128());
+        of_c128 value;
+        double value_2;
+        cumulative_prod_start_c128(&value, &value_2);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
     }
 }
 
@@ -413,15 +741,23 @@ static const of_named_loop loops[] = {
     {"cumulative_prod_start_u32", loop_cumulative_prod_start_u32},
     {"cumulative_prod_combine_u64", loop_cumulative_prod_combine_u64},
     {"cumulative_prod_start_u64", loop_cumulative_prod_start_u64},
+    {"cumulative_prod_element_f32", loop_cumulative_prod_element_f32},
     {"cumulative_prod_combine_f32", loop_cumulative_prod_combine_f32},
+    {"cumulative_prod_finish_f32", loop_cumulative_prod_finish_f32},
     {"cumulative_prod_start_f32", loop_cumulative_prod_start_f32},
+    {"cumulative_prod_element_f64", loop_cumulative_prod_element_f64},
     {"cumulative_prod_combine_f64", loop_cumulative_prod_combine_f64},
+    {"cumulative_prod_finish_f64", loop_cumulative_prod_finish_f64},
     {"cumulative_prod_start_f64", loop_cumulative_prod_start_f64},
+    {"cumulative_prod_element_c64", loop_cumulative_prod_element_c64},
     {"cumulative_prod_combine_c64", loop_cumulative_prod_combine_c64},
+    {"cumulative_prod_finish_c64", loop_cumulative_prod_finish_c64},
     {"cumulative_prod_start_c64", loop_cumulative_prod_start_c64},
+    {"cumulative_prod_element_c128", loop_cumulative_prod_element_c128},
     {"cumulative_prod_combine_c128", loop_cumulative_prod_combine_c128},
+    {"cumulative_prod_finish_c128", loop_cumulative_prod_finish_c128},
     {"cumulative_prod_start_c128", loop_cumulative_prod_start_c128},
     {0},
 };
 
-const of_op_loops OF_LOOPS(cumulative_prod_op) = {"4c779b69ba738e98", loops};
+const of_op_loops OF_LOOPS(cumulative_prod_op) = {"1bda85c3f6e4c1e3", loops};

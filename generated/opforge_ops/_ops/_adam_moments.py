@@ -3,50 +3,113 @@ from opforge_core import _primitives as _prim
 from opforge_core import _definition
 
 
-def _adam_moments_f32(gradient, mean, square, mean_rate, square_rate):
-    return mean + (mean_rate * (gradient - mean)), square + (square_rate * ((gradient * gradient) - square))
+def _adam_moments_rare_f32(low, square_rate, square, gradient, high):
+    t = _prim.sqrt(1.0 - square_rate) * _prim.select(square < 0.0, -square, _prim.sqrt(square))
+    root = _prim.hypot(t, _prim.sqrt(square_rate) * gradient)
+    t_2 = _prim.bit_or(_prim.bit_and(low <= root, root <= high), root == 0.0)
+    return _prim.select(t_2, root * root, -root)
 
 
-def _adam_moments_f64(gradient, mean, square, mean_rate, square_rate):
-    return mean + (mean_rate * (gradient - mean)), square + (square_rate * ((gradient * gradient) - square))
+def _adam_moments_f32(gradient, mean, square, mean_rate, square_rate, low, high):
+    usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient)
+    t = _prim.bit_or((low * low) <= usual, _prim.bit_and(square == 0.0, gradient == 0.0))
+    is_usual = _prim.bit_and(_prim.bit_and(0.0 <= square, usual <= (high * high)), t)
+    return (mean - (mean_rate * mean)) + (mean_rate * gradient), _prim.fall_back(_adam_moments_rare_f32, _prim.bit_not(is_usual), usual, low, square_rate, square, gradient, high)
 
 
-def _subtract_c64(x1, x2):
-    return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
+def _adam_moments_rare_f64(low, square_rate, square, gradient, high):
+    t = _prim.sqrt(1.0 - square_rate) * _prim.select(square < 0.0, -square, _prim.sqrt(square))
+    root = _prim.hypot(t, _prim.sqrt(square_rate) * gradient)
+    t_2 = _prim.bit_or(_prim.bit_and(low <= root, root <= high), root == 0.0)
+    return _prim.select(t_2, root * root, -root)
+
+
+def _adam_moments_f64(gradient, mean, square, mean_rate, square_rate, low, high):
+    usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient)
+    t = _prim.bit_or((low * low) <= usual, _prim.bit_and(square == 0.0, gradient == 0.0))
+    is_usual = _prim.bit_and(_prim.bit_and(0.0 <= square, usual <= (high * high)), t)
+    return (mean - (mean_rate * mean)) + (mean_rate * gradient), _prim.fall_back(_adam_moments_rare_f64, _prim.bit_not(is_usual), usual, low, square_rate, square, gradient, high)
 
 
 def _multiply_f32_c64(x1, x2):
     return _prim.complex(x1 * x2.real, x1 * x2.imag)
 
 
+def _subtract_c64(x1, x2):
+    return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
+
+
 def _add_c64(x1, x2):
     return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
 
 
-def _adam_moments_c64(gradient, mean, square, mean_rate, square_rate):
-    t = _multiply_f32_c64(mean_rate, _subtract_c64(gradient, mean))
-    squared = _prim.complex(gradient.real * gradient.real, gradient.imag * gradient.imag)
-    t_2 = _multiply_f32_c64(square_rate, _subtract_c64(squared, square))
-    return _add_c64(mean, t), _add_c64(square, t_2)
+def _adam_moments_rare_c64(low, square_rate, square, gradient, high):
+    t = _prim.select(square.real < 0.0, -square.real, _prim.sqrt(square.real))
+    root = _prim.hypot(_prim.sqrt(1.0 - square_rate) * t, _prim.sqrt(square_rate) * gradient.real)
+    t_2 = _prim.bit_or(_prim.bit_and(low <= root, root <= high), root == 0.0)
+    return _prim.select(t_2, root * root, -root)
 
 
-def _subtract_c128(x1, x2):
-    return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
+def _adam_moments_rare_c64_2(low, square_rate, square, gradient, high):
+    t = _prim.select(square.imag < 0.0, -square.imag, _prim.sqrt(square.imag))
+    root = _prim.hypot(_prim.sqrt(1.0 - square_rate) * t, _prim.sqrt(square_rate) * gradient.imag)
+    t_2 = _prim.bit_or(_prim.bit_and(low <= root, root <= high), root == 0.0)
+    return _prim.select(t_2, root * root, -root)
+
+
+def _adam_moments_c64(gradient, mean, square, mean_rate, square_rate, low, high):
+    usual = (square.real - (square_rate * square.real)) + ((square_rate * gradient.real) * gradient.real)
+    t = high * high
+    t_2 = low * low
+    t_3 = _prim.bit_or(t_2 <= usual, _prim.bit_and(square.real == 0.0, gradient.real == 0.0))
+    is_usual = _prim.bit_and(_prim.bit_and(0.0 <= square.real, usual <= t), t_3)
+    real_part = _prim.fall_back(_adam_moments_rare_c64, _prim.bit_not(is_usual), usual, low, square_rate, square, gradient, high)
+    usual_2 = (square.imag - (square_rate * square.imag)) + ((square_rate * gradient.imag) * gradient.imag)
+    t_4 = _prim.bit_or(t_2 <= usual_2, _prim.bit_and(square.imag == 0.0, gradient.imag == 0.0))
+    is_usual_2 = _prim.bit_and(_prim.bit_and(0.0 <= square.imag, usual_2 <= t), t_4)
+    t_5 = _prim.fall_back(_adam_moments_rare_c64_2, _prim.bit_not(is_usual_2), usual_2, low, square_rate, square, gradient, high)
+    return _add_c64(_subtract_c64(mean, _multiply_f32_c64(mean_rate, mean)), _multiply_f32_c64(mean_rate, gradient)), _prim.complex(real_part, t_5)
 
 
 def _multiply_f64_c128(x1, x2):
     return _prim.complex(x1 * x2.real, x1 * x2.imag)
 
 
+def _subtract_c128(x1, x2):
+    return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
+
+
 def _add_c128(x1, x2):
     return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
 
 
-def _adam_moments_c128(gradient, mean, square, mean_rate, square_rate):
-    t = _multiply_f64_c128(mean_rate, _subtract_c128(gradient, mean))
-    squared = _prim.complex(gradient.real * gradient.real, gradient.imag * gradient.imag)
-    t_2 = _multiply_f64_c128(square_rate, _subtract_c128(squared, square))
-    return _add_c128(mean, t), _add_c128(square, t_2)
+def _adam_moments_rare_c128(low, square_rate, square, gradient, high):
+    t = _prim.select(square.real < 0.0, -square.real, _prim.sqrt(square.real))
+    root = _prim.hypot(_prim.sqrt(1.0 - square_rate) * t, _prim.sqrt(square_rate) * gradient.real)
+    t_2 = _prim.bit_or(_prim.bit_and(low <= root, root <= high), root == 0.0)
+    return _prim.select(t_2, root * root, -root)
+
+
+def _adam_moments_rare_c128_2(low, square_rate, square, gradient, high):
+    t = _prim.select(square.imag < 0.0, -square.imag, _prim.sqrt(square.imag))
+    root = _prim.hypot(_prim.sqrt(1.0 - square_rate) * t, _prim.sqrt(square_rate) * gradient.imag)
+    t_2 = _prim.bit_or(_prim.bit_and(low <= root, root <= high), root == 0.0)
+    return _prim.select(t_2, root * root, -root)
+
+
+def _adam_moments_c128(gradient, mean, square, mean_rate, square_rate, low, high):
+    t = _subtract_c128(mean, _multiply_f64_c128(mean_rate, mean))
+    usual = (square.real - (square_rate * square.real)) + ((square_rate * gradient.real) * gradient.real)
+    t_2 = high * high
+    t_3 = low * low
+    t_4 = _prim.bit_or(t_3 <= usual, _prim.bit_and(square.real == 0.0, gradient.real == 0.0))
+    is_usual = _prim.bit_and(_prim.bit_and(0.0 <= square.real, usual <= t_2), t_4)
+    real_part = _prim.fall_back(_adam_moments_rare_c128, _prim.bit_not(is_usual), usual, low, square_rate, square, gradient, high)
+    usual_2 = (square.imag - (square_rate * square.imag)) + ((square_rate * gradient.imag) * gradient.imag)
+    t_5 = _prim.bit_or(t_3 <= usual_2, _prim.bit_and(square.imag == 0.0, gradient.imag == 0.0))
+    is_usual_2 = _prim.bit_and(_prim.bit_and(0.0 <= square.imag, usual_2 <= t_2), t_5)
+    t_6 = _prim.fall_back(_adam_moments_rare_c128_2, _prim.bit_not(is_usual_2), usual_2, low, square_rate, square, gradient, high)
+    return _add_c128(t, _multiply_f64_c128(mean_rate, gradient)), _prim.complex(real_part, t_6)
 
 
 _op = _definition.Definer(
@@ -58,18 +121,20 @@ _op = _definition.Definer(
         ("square", "shared", "tensor", _definition.REQUIRED),
         ("mean_rate", "scalar", "float", _definition.REQUIRED),
         ("square_rate", "scalar", "float", _definition.REQUIRED),
+        ("low", "scalar", "float", _definition.REQUIRED),
+        ("high", "scalar", "float", _definition.REQUIRED),
     ],
     results=["mean", "square"],
-    digest="416d34c973d4906b",
+    digest="aed93c53e693b6be",
 )
-_op.kernel(_adam_moments_f32, "float32 float32 float32 float32 float32", "float32 float32")
-_op.kernel(_adam_moments_f64, "float64 float64 float64 float64 float64", "float64 float64")
-_op.kernel(_adam_moments_c64, "complex64 complex64 complex64 float32 float32", "complex64 complex64")
-_op.kernel(_adam_moments_c128, "complex128 complex128 complex128 float64 float64", "complex128 complex128")
-_op.signature("float32", "float32 float32 float32 float32 float32", "float32 float32", [_adam_moments_f32])
-_op.signature("float64", "float64 float64 float64 float64 float64", "float64 float64", [_adam_moments_f64])
-_op.signature("complex64", "complex64 complex64 complex64 float32 float32", "complex64 complex64", [_adam_moments_c64])
-_op.signature("complex128", "complex128 complex128 complex128 float64 float64", "complex128 complex128", [_adam_moments_c128])
+_op.kernel(_adam_moments_f32, "float32 float32 float32 float32 float32 float32 float32", "float32 float32")
+_op.kernel(_adam_moments_f64, "float64 float64 float64 float64 float64 float64 float64", "float64 float64")
+_op.kernel(_adam_moments_c64, "complex64 complex64 complex64 float32 float32 float32 float32", "complex64 complex64")
+_op.kernel(_adam_moments_c128, "complex128 complex128 complex128 float64 float64 float64 float64", "complex128 complex128")
+_op.signature("float32", "float32 float32 float32 float32 float32 float32 float32", "float32 float32", [_adam_moments_f32])
+_op.signature("float64", "float64 float64 float64 float64 float64 float64 float64", "float64 float64", [_adam_moments_f64])
+_op.signature("complex64", "complex64 complex64 complex64 float32 float32 float32 float32", "complex64 complex64", [_adam_moments_c64])
+_op.signature("complex128", "complex128 complex128 complex128 float64 float64 float64 float64", "complex128 complex128", [_adam_moments_c128])
 
 DEFINITION = _op.finish(
     out=True,

@@ -3,23 +3,25 @@ from opforge_core import _primitives as _prim
 from opforge_core import _definition
 
 
-def _adam_step_f32(x, mean, square, rate, scale, epsilon):
-    return x - (rate * (mean / ((scale * _prim.sqrt(square)) + epsilon)))
+def _adam_step_f32(x, mean, square, rate, epsilon):
+    t = _prim.select(square < 0.0, -square, _prim.sqrt(square)) + epsilon
+    return x - (rate * (mean / t))
 
 
-def _adam_step_f64(x, mean, square, rate, scale, epsilon):
-    return x - (rate * (mean / ((scale * _prim.sqrt(square)) + epsilon)))
+def _adam_step_f64(x, mean, square, rate, epsilon):
+    t = _prim.select(square < 0.0, -square, _prim.sqrt(square)) + epsilon
+    return x - (rate * (mean / t))
 
 
-def _adam_step_c64(x, mean, square, rate, scale, epsilon):
-    real_part = _adam_step_f32(x.real, mean.real, square.real, rate, scale, epsilon)
-    t = _adam_step_f32(x.imag, mean.imag, square.imag, rate, scale, epsilon)
+def _adam_step_c64(x, mean, square, rate, epsilon):
+    real_part = _adam_step_f32(x.real, mean.real, square.real, rate, epsilon)
+    t = _adam_step_f32(x.imag, mean.imag, square.imag, rate, epsilon)
     return _prim.complex(real_part, t)
 
 
-def _adam_step_c128(x, mean, square, rate, scale, epsilon):
-    real_part = _adam_step_f64(x.real, mean.real, square.real, rate, scale, epsilon)
-    t = _adam_step_f64(x.imag, mean.imag, square.imag, rate, scale, epsilon)
+def _adam_step_c128(x, mean, square, rate, epsilon):
+    real_part = _adam_step_f64(x.real, mean.real, square.real, rate, epsilon)
+    t = _adam_step_f64(x.imag, mean.imag, square.imag, rate, epsilon)
     return _prim.complex(real_part, t)
 
 
@@ -31,20 +33,19 @@ _op = _definition.Definer(
         ("mean", "shared", "tensor", _definition.REQUIRED),
         ("square", "shared", "tensor", _definition.REQUIRED),
         ("rate", "scalar", "float", _definition.REQUIRED),
-        ("scale", "scalar", "float", _definition.REQUIRED),
         ("epsilon", "scalar", "float", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="9fa7576b479221c3",
+    digest="4891763bf81d24af",
 )
-_op.kernel(_adam_step_f32, "float32 float32 float32 float32 float32 float32", "float32")
-_op.kernel(_adam_step_f64, "float64 float64 float64 float64 float64 float64", "float64")
-_op.kernel(_adam_step_c64, "complex64 complex64 complex64 float32 float32 float32", "complex64")
-_op.kernel(_adam_step_c128, "complex128 complex128 complex128 float64 float64 float64", "complex128")
-_op.signature("float32", "float32 float32 float32 float32 float32 float32", "float32", [_adam_step_f32])
-_op.signature("float64", "float64 float64 float64 float64 float64 float64", "float64", [_adam_step_f64])
-_op.signature("complex64", "complex64 complex64 complex64 float32 float32 float32", "complex64", [_adam_step_c64])
-_op.signature("complex128", "complex128 complex128 complex128 float64 float64 float64", "complex128", [_adam_step_c128])
+_op.kernel(_adam_step_f32, "float32 float32 float32 float32 float32", "float32")
+_op.kernel(_adam_step_f64, "float64 float64 float64 float64 float64", "float64")
+_op.kernel(_adam_step_c64, "complex64 complex64 complex64 float32 float32", "complex64")
+_op.kernel(_adam_step_c128, "complex128 complex128 complex128 float64 float64", "complex128")
+_op.signature("float32", "float32 float32 float32 float32 float32", "float32", [_adam_step_f32])
+_op.signature("float64", "float64 float64 float64 float64 float64", "float64", [_adam_step_f64])
+_op.signature("complex64", "complex64 complex64 complex64 float32 float32", "complex64", [_adam_step_c64])
+_op.signature("complex128", "complex128 complex128 complex128 float64 float64", "complex128", [_adam_step_c128])
 
 DEFINITION = _op.finish(
     out=True,

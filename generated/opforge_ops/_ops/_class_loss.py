@@ -39,8 +39,21 @@ def _class_loss_finish_f64(state_0, state_1, state_2, count):
 
 
 def _formula_grad_x(grad, x, is_target, axis, keepdims):
-    t = _own.softmax(x, axis=_shapes.transform_axes(x.ndim, None, axis))
-    return grad * (t - is_target)
+    if x.shape == is_target.shape:
+        logits = x
+    else:
+        t = _own.broadcast_to(x, _shapes.broadcast(x.shape, is_target.shape))
+        logits = t
+    if logits.dtype == 'float16':
+        t_2 = _own.astype(logits, 'float32', device=grad.device)
+    else:
+        t_2 = logits
+    weights = _own._exp_below(t_2, _own._peak(t_2, axis=axis, keepdims=True))
+    t_3 = _own._split_sum(weights, axis=axis, keepdims=True)
+    leading = t_3[0]
+    rest = t_3[1]
+    t_4 = _own._weighted(grad, _own._share_less_target(weights, leading, rest, is_target))
+    return t_4
 
 
 _op = _definition.Definer(

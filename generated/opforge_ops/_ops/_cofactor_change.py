@@ -9,7 +9,7 @@ def _formula_shape(x, step):
 
 
 def _formula_grad_x(grad, x, step):
-    inverse = _own.linalg.inv(x)
+    inverse = _own._inverse_or_nan(x)
     p = inverse @ step
     p_trace = _own.linalg.trace(p)[(..., None, None)]
     q = inverse @ _own.conj(grad)

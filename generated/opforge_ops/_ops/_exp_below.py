@@ -10,24 +10,42 @@ def _exp_below_f32(x, peak):
     return _prim.exp(x - peak)
 
 
+def _isfinite_f32(x):
+    return _prim.abs(x) < _math.inf
+
+
+def _weighted_f32(weight, x):
+    t = _prim.bit_and(weight == 0.0, _prim.bit_not(_isfinite_f32(x)))
+    return _prim.select(t, _np.float32(0.0), weight * x)
+
+
 def _exp_below_grad_x_f32(grad, result):
-    return grad * result
+    return _weighted_f32(grad, result)
 
 
 def _exp_below_grad_peak_f32(grad, result):
-    return (-grad) * result
+    return -_weighted_f32(grad, result)
 
 
 def _exp_below_f64(x, peak):
     return _prim.exp(x - peak)
 
 
+def _isfinite_f64(x):
+    return _prim.abs(x) < _math.inf
+
+
+def _weighted_f64(weight, x):
+    t = _prim.bit_and(weight == 0.0, _prim.bit_not(_isfinite_f64(x)))
+    return _prim.select(t, _np.float64(0.0), weight * x)
+
+
 def _exp_below_grad_x_f64(grad, result):
-    return grad * result
+    return _weighted_f64(grad, result)
 
 
 def _exp_below_grad_peak_f64(grad, result):
-    return (-grad) * result
+    return -_weighted_f64(grad, result)
 
 
 def _subtract_c64_f32(x1, x2):
@@ -56,12 +74,26 @@ def _conj_c64(x):
     return _prim.complex(x.real, -x.imag)
 
 
+def _equal_c64(x1, x2):
+    return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
+
+
+def _isfinite_c64(x):
+    return _prim.bit_and(_isfinite_f32(x.real), _isfinite_f32(x.imag))
+
+
 def _multiply_c64(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
+def _weighted_c64(weight, x):
+    t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
+    t_2 = _prim.bit_and(_equal_c64(weight, t), _prim.bit_not(_isfinite_c64(x)))
+    return _prim.select(t_2, t, _multiply_c64(weight, x))
+
+
 def _exp_below_grad_x_c64(grad, result):
-    return _multiply_c64(grad, _conj_c64(result))
+    return _weighted_c64(grad, _conj_c64(result))
 
 
 def _negative_c64(x):
@@ -69,7 +101,7 @@ def _negative_c64(x):
 
 
 def _exp_below_grad_peak_c64(grad, result):
-    return _multiply_c64(_negative_c64(grad), _conj_c64(result)).real
+    return _negative_c64(_weighted_c64(grad, _conj_c64(result))).real
 
 
 def _subtract_c128_f64(x1, x2):
@@ -98,12 +130,26 @@ def _conj_c128(x):
     return _prim.complex(x.real, -x.imag)
 
 
+def _equal_c128(x1, x2):
+    return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
+
+
+def _isfinite_c128(x):
+    return _prim.bit_and(_isfinite_f64(x.real), _isfinite_f64(x.imag))
+
+
 def _multiply_c128(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
+def _weighted_c128(weight, x):
+    t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    t_2 = _prim.bit_and(_equal_c128(weight, t), _prim.bit_not(_isfinite_c128(x)))
+    return _prim.select(t_2, t, _multiply_c128(weight, x))
+
+
 def _exp_below_grad_x_c128(grad, result):
-    return _multiply_c128(grad, _conj_c128(result))
+    return _weighted_c128(grad, _conj_c128(result))
 
 
 def _negative_c128(x):
@@ -111,15 +157,15 @@ def _negative_c128(x):
 
 
 def _exp_below_grad_peak_c128(grad, result):
-    return _multiply_c128(_negative_c128(grad), _conj_c128(result)).real
+    return _negative_c128(_weighted_c128(grad, _conj_c128(result))).real
 
 
 def _formula_grad_x(grad, result):
-    return grad * _own.conj(result)
+    return _own._weighted(grad, _own.conj(result))
 
 
 def _formula_grad_peak(grad, result):
-    return (-grad) * _own.conj(result)
+    return -_own._weighted(grad, _own.conj(result))
 
 
 _op = _definition.Definer(
@@ -130,7 +176,7 @@ _op = _definition.Definer(
         ("peak", "real", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="68d15065a0621488",
+    digest="eaab1b30d35498ee",
 )
 _op.kernel(_exp_below_f32, "float32 float32", "float32")
 _op.kernel(_exp_below_grad_x_f32, "float32 float32", "float32")

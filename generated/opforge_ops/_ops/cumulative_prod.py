@@ -70,54 +70,188 @@ def _cumulative_prod_start_u64():
     return _np.uint64(1)
 
 
-def _cumulative_prod_combine_f32(left, right):
-    return left * right
+def _cumulative_prod_element_f32(x):
+    t = _prim.power_of_two(_np.float32(50.0))
+    size = _prim.abs(x) + _prim.abs(_np.float32(0.0))
+    is_large = t < size
+    t_2 = t * t
+    is_small = size < (1.0 / t)
+    factor = _prim.select(is_large, 1.0 / t_2, _prim.select(is_small, t_2, _np.float32(1.0)))
+    t_3 = _prim.select(is_small, -_np.float32(100.0), _np.float32(0.0))
+    return x * factor, 0.0 + _prim.select(is_large, _np.float32(100.0), t_3)
+
+
+def _cumulative_prod_combine_f32(left_0, left_1, right_0, right_1):
+    t = left_0 * right_0
+    t_2 = _prim.power_of_two(_np.float32(50.0))
+    size = _prim.abs(t) + _prim.abs(_np.float32(0.0))
+    is_large = t_2 < size
+    t_3 = t_2 * t_2
+    is_small = size < (1.0 / t_2)
+    factor = _prim.select(is_large, 1.0 / t_3, _prim.select(is_small, t_3, _np.float32(1.0)))
+    t_4 = _prim.select(is_small, -_np.float32(100.0), _np.float32(0.0))
+    return t * factor, (left_1 + right_1) + _prim.select(is_large, _np.float32(100.0), t_4)
+
+
+def _ldexp_f32(x, power):
+    t = _prim.select(power < (-3000.0), _np.float32(-3000.0), power)
+    t_2 = _prim.rint(_prim.select(3000.0 < power, _np.float32(3000.0), t))
+    return _prim.scale(x, t_2)
+
+
+def _cumulative_prod_finish_f32(state_0, state_1):
+    return _ldexp_f32(state_0, state_1)
 
 
 def _cumulative_prod_start_f32():
-    return _np.float32(1.0)
+    return _np.float32(1.0), _np.float32(0.0)
 
 
-def _cumulative_prod_combine_f64(left, right):
-    return left * right
+def _cumulative_prod_element_f64(x):
+    t = _prim.power_of_two(_np.float64(360.0))
+    size = _prim.abs(x) + _prim.abs(_np.float64(0.0))
+    is_large = t < size
+    t_2 = t * t
+    is_small = size < (1.0 / t)
+    factor = _prim.select(is_large, 1.0 / t_2, _prim.select(is_small, t_2, _np.float64(1.0)))
+    t_3 = _prim.select(is_small, -_np.float64(720.0), _np.float64(0.0))
+    return x * factor, 0.0 + _prim.select(is_large, _np.float64(720.0), t_3)
+
+
+def _cumulative_prod_combine_f64(left_0, left_1, right_0, right_1):
+    t = left_0 * right_0
+    t_2 = _prim.power_of_two(_np.float64(360.0))
+    size = _prim.abs(t) + _prim.abs(_np.float64(0.0))
+    is_large = t_2 < size
+    t_3 = t_2 * t_2
+    is_small = size < (1.0 / t_2)
+    factor = _prim.select(is_large, 1.0 / t_3, _prim.select(is_small, t_3, _np.float64(1.0)))
+    t_4 = _prim.select(is_small, -_np.float64(720.0), _np.float64(0.0))
+    return t * factor, (left_1 + right_1) + _prim.select(is_large, _np.float64(720.0), t_4)
+
+
+def _ldexp_f64(x, power):
+    t = _prim.select(power < (-3000.0), _np.float64(-3000.0), power)
+    t_2 = _prim.rint(_prim.select(3000.0 < power, _np.float64(3000.0), t))
+    return _prim.scale(x, t_2)
+
+
+def _cumulative_prod_finish_f64(state_0, state_1):
+    return _ldexp_f64(state_0, state_1)
 
 
 def _cumulative_prod_start_f64():
-    return _np.float64(1.0)
+    return _np.float64(1.0), _np.float64(0.0)
+
+
+def _multiply_c64_f32(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
+
+
+def _cumulative_prod_element_c64(x):
+    t = _prim.power_of_two(_np.float32(50.0))
+    size = _prim.abs(x.real) + _prim.abs(x.imag)
+    is_large = t < size
+    t_2 = t * t
+    is_small = size < (1.0 / t)
+    factor = _prim.select(is_large, 1.0 / t_2, _prim.select(is_small, t_2, _np.float32(1.0)))
+    t_3 = _prim.select(is_small, -_np.float32(100.0), _np.float32(0.0))
+    return _multiply_c64_f32(x, factor), 0.0 + _prim.select(is_large, _np.float32(100.0), t_3)
 
 
 def _multiply_c64(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
-def _cumulative_prod_combine_c64(left, right):
-    return _multiply_c64(left, right)
+def _cumulative_prod_combine_c64(left_0, left_1, right_0, right_1):
+    t = _multiply_c64(left_0, right_0)
+    t_2 = _prim.power_of_two(_np.float32(50.0))
+    size = _prim.abs(t.real) + _prim.abs(t.imag)
+    is_large = t_2 < size
+    t_3 = t_2 * t_2
+    is_small = size < (1.0 / t_2)
+    factor = _prim.select(is_large, 1.0 / t_3, _prim.select(is_small, t_3, _np.float32(1.0)))
+    t_4 = _prim.select(is_small, -_np.float32(100.0), _np.float32(0.0))
+    return _multiply_c64_f32(t, factor), (left_1 + right_1) + _prim.select(is_large, _np.float32(100.0), t_4)
+
+
+def _ldexp_c64(x, power):
+    return _prim.complex(_ldexp_f32(x.real, power), _ldexp_f32(x.imag, power))
+
+
+def _cumulative_prod_finish_c64(state_0, state_1):
+    return _ldexp_c64(state_0, state_1)
 
 
 def _cumulative_prod_start_c64():
-    return _prim.complex(_np.float32(1.0), _np.float32(0.0))
+    return _prim.complex(_np.float32(1.0), _np.float32(0.0)), _np.float32(0.0)
+
+
+def _multiply_c128_f64(x1, x2):
+    return _prim.complex(x1.real * x2, x1.imag * x2)
+
+
+def _cumulative_prod_element_c128(x):
+    t = _prim.power_of_two(_np.float64(360.0))
+    size = _prim.abs(x.real) + _prim.abs(x.imag)
+    is_large = t < size
+    t_2 = t * t
+    is_small = size < (1.0 / t)
+    factor = _prim.select(is_large, 1.0 / t_2, _prim.select(is_small, t_2, _np.float64(1.0)))
+    t_3 = _prim.select(is_small, -_np.float64(720.0), _np.float64(0.0))
+    return _multiply_c128_f64(x, factor), 0.0 + _prim.select(is_large, _np.float64(720.0), t_3)
 
 
 def _multiply_c128(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
-def _cumulative_prod_combine_c128(left, right):
-    return _multiply_c128(left, right)
+def _cumulative_prod_combine_c128(left_0, left_1, right_0, right_1):
+    t = _multiply_c128(left_0, right_0)
+    t_2 = _prim.power_of_two(_np.float64(360.0))
+    size = _prim.abs(t.real) + _prim.abs(t.imag)
+    is_large = t_2 < size
+    t_3 = t_2 * t_2
+    is_small = size < (1.0 / t_2)
+    factor = _prim.select(is_large, 1.0 / t_3, _prim.select(is_small, t_3, _np.float64(1.0)))
+    t_4 = _prim.select(is_small, -_np.float64(720.0), _np.float64(0.0))
+    return _multiply_c128_f64(t, factor), (left_1 + right_1) + _prim.select(is_large, _np.float64(720.0), t_4)
+
+
+def _ldexp_c128(x, power):
+    return _prim.complex(_ldexp_f64(x.real, power), _ldexp_f64(x.imag, power))
+
+
+def _cumulative_prod_finish_c128(state_0, state_1):
+    return _ldexp_c128(state_0, state_1)
 
 
 def _cumulative_prod_start_c128():
-    return _prim.complex(_np.float64(1.0), _np.float64(0.0))
+    return _prim.complex(_np.float64(1.0), _np.float64(0.0)), _np.float64(0.0)
 
 
 def _formula_grad_x(grad, x, axis, dtype, include_initial):
-    factors = _own.conj(_own.astype(x, grad.dtype, copy=False, device=grad.device))
-    t = _own.cumulative_prod(factors, axis=axis, include_initial=True)
-    before = t[_shapes.slicing(axis, None, (-1))]
-    t_2 = _own.flip(factors, axis=axis)
-    t_3 = _own._embed(t_2[_shapes.slicing(axis, None, (-1))], t_2.shape, _shapes.slicing(axis, 1, None))
-    t_4 = _own.flip(_own._recurrence(t_3, _own.flip(grad, axis=axis), axis=axis), axis=axis)
-    return before * t_4
+    if grad.dtype == 'float16':
+        upstream = _own.astype(grad, 'float32', device=grad.device)
+    else:
+        upstream = grad
+    t = _own.astype(x, upstream.dtype, copy=False, device=grad.device)
+    if _shapes.is_complex(t.dtype):
+        factors = _own.conj(t)
+    else:
+        factors = t
+    along = _shapes.only_axis(axis, x.ndim)
+    t_2 = _own.cumulative_sum(_own._octaves(factors), axis=along, include_initial=True)
+    levels = _own.round(t_2)
+    levels_2 = levels[_shapes.slicing(along, None, (-1))]
+    t_3 = levels_2 - levels[_shapes.slicing(along, 1, None)]
+    units = _own._ldexp(factors, t_3)
+    t_4 = _own.cumulative_prod(units, axis=along, include_initial=True)
+    t_5 = _own.flip(factors, axis=along)
+    t_6 = _own._embed(t_5[_shapes.slicing(along, None, (-1))], t_5.shape, _shapes.slicing(along, 1, None))
+    t_7 = _own._recurrence(t_6, _own.flip(upstream, axis=along), _own.flip(levels_2, axis=along), axis=along)
+    t_8 = _own._weighted(t_4[_shapes.slicing(along, None, (-1))], _own.flip(t_7, axis=along))
+    return t_8
 
 
 _op = _definition.Definer(
@@ -130,7 +264,7 @@ _op = _definition.Definer(
         ("include_initial", "plain", "bool", False),
     ],
     results=["result"],
-    digest="4c779b69ba738e98",
+    digest="1bda85c3f6e4c1e3",
 )
 _op.kernel(_cumulative_prod_combine_i8, "int8 int8", "int8")
 _op.kernel(_cumulative_prod_start_i8, "", "int8")
@@ -148,14 +282,22 @@ _op.kernel(_cumulative_prod_combine_u32, "uint32 uint32", "uint32")
 _op.kernel(_cumulative_prod_start_u32, "", "uint32")
 _op.kernel(_cumulative_prod_combine_u64, "uint64 uint64", "uint64")
 _op.kernel(_cumulative_prod_start_u64, "", "uint64")
-_op.kernel(_cumulative_prod_combine_f32, "float32 float32", "float32")
-_op.kernel(_cumulative_prod_start_f32, "", "float32")
-_op.kernel(_cumulative_prod_combine_f64, "float64 float64", "float64")
-_op.kernel(_cumulative_prod_start_f64, "", "float64")
-_op.kernel(_cumulative_prod_combine_c64, "complex64 complex64", "complex64")
-_op.kernel(_cumulative_prod_start_c64, "", "complex64")
-_op.kernel(_cumulative_prod_combine_c128, "complex128 complex128", "complex128")
-_op.kernel(_cumulative_prod_start_c128, "", "complex128")
+_op.kernel(_cumulative_prod_element_f32, "float32", "float32 float32")
+_op.kernel(_cumulative_prod_combine_f32, "float32 float32 float32 float32", "float32 float32")
+_op.kernel(_cumulative_prod_finish_f32, "float32 float32", "float32")
+_op.kernel(_cumulative_prod_start_f32, "", "float32 float32")
+_op.kernel(_cumulative_prod_element_f64, "float64", "float64 float64")
+_op.kernel(_cumulative_prod_combine_f64, "float64 float64 float64 float64", "float64 float64")
+_op.kernel(_cumulative_prod_finish_f64, "float64 float64", "float64")
+_op.kernel(_cumulative_prod_start_f64, "", "float64 float64")
+_op.kernel(_cumulative_prod_element_c64, "complex64", "complex64 float32")
+_op.kernel(_cumulative_prod_combine_c64, "complex64 float32 complex64 float32", "complex64 float32")
+_op.kernel(_cumulative_prod_finish_c64, "complex64 float32", "complex64")
+_op.kernel(_cumulative_prod_start_c64, "", "complex64 float32")
+_op.kernel(_cumulative_prod_element_c128, "complex128", "complex128 float64")
+_op.kernel(_cumulative_prod_combine_c128, "complex128 float64 complex128 float64", "complex128 float64")
+_op.kernel(_cumulative_prod_finish_c128, "complex128 float64", "complex128")
+_op.kernel(_cumulative_prod_start_c128, "", "complex128 float64")
 _op.signature("int8", "int8", "int8", [None, _cumulative_prod_combine_i8, None, _cumulative_prod_start_i8])
 _op.signature("int16", "int16", "int16", [None, _cumulative_prod_combine_i16, None, _cumulative_prod_start_i16])
 _op.signature("int32", "int32", "int32", [None, _cumulative_prod_combine_i32, None, _cumulative_prod_start_i32])
@@ -164,19 +306,19 @@ _op.signature("uint8", "uint8", "uint8", [None, _cumulative_prod_combine_u8, Non
 _op.signature("uint16", "uint16", "uint16", [None, _cumulative_prod_combine_u16, None, _cumulative_prod_start_u16])
 _op.signature("uint32", "uint32", "uint32", [None, _cumulative_prod_combine_u32, None, _cumulative_prod_start_u32])
 _op.signature("uint64", "uint64", "uint64", [None, _cumulative_prod_combine_u64, None, _cumulative_prod_start_u64])
-_op.signature("float16", "float16", "float16", [None, _cumulative_prod_combine_f32, None, _cumulative_prod_start_f32], [
+_op.signature("float16", "float16", "float16", [_cumulative_prod_element_f32, _cumulative_prod_combine_f32, _cumulative_prod_finish_f32, _cumulative_prod_start_f32], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
 ])
-_op.signature("float32", "float32", "float32", [None, _cumulative_prod_combine_f32, None, _cumulative_prod_start_f32], [
+_op.signature("float32", "float32", "float32", [_cumulative_prod_element_f32, _cumulative_prod_combine_f32, _cumulative_prod_finish_f32, _cumulative_prod_start_f32], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
 ])
-_op.signature("float64", "float64", "float64", [None, _cumulative_prod_combine_f64, None, _cumulative_prod_start_f64], [
+_op.signature("float64", "float64", "float64", [_cumulative_prod_element_f64, _cumulative_prod_combine_f64, _cumulative_prod_finish_f64, _cumulative_prod_start_f64], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
 ])
-_op.signature("complex64", "complex64", "complex64", [None, _cumulative_prod_combine_c64, None, _cumulative_prod_start_c64], [
+_op.signature("complex64", "complex64", "complex64", [_cumulative_prod_element_c64, _cumulative_prod_combine_c64, _cumulative_prod_finish_c64, _cumulative_prod_start_c64], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
 ])
-_op.signature("complex128", "complex128", "complex128", [None, _cumulative_prod_combine_c128, None, _cumulative_prod_start_c128], [
+_op.signature("complex128", "complex128", "complex128", [_cumulative_prod_element_c128, _cumulative_prod_combine_c128, _cumulative_prod_finish_c128, _cumulative_prod_start_c128], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
 ])
 

@@ -221,7 +221,11 @@ def _logsumexp_start_c128():
 
 def _formula_grad_x(grad, x, axis, keepdims):
     t = _own.softmax(x, axis=_shapes.transform_axes(x.ndim, None, axis))
-    return grad * _own.conj(t)
+    if _shapes.is_complex(t.dtype):
+        t_2 = _own.conj(t)
+    else:
+        t_2 = t
+    return _own._weighted(grad, t_2)
 
 
 _op = _definition.Definer(

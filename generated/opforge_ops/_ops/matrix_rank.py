@@ -7,13 +7,16 @@ from opforge_core import _definition
 
 
 def _formula_kernel(x, rtol):
-    values = _own.linalg.svdvals(x)
+    t = _shapes.transform_axes(x.ndim, _shapes.matrix(x.shape)[_builtins.slice((-2), None, None)], None)
+    peak = _own._peak(_own.abs(x), axis=t, keepdims=True)
+    t_2 = _rules.select(peak > (_rules.limit('huge', x) * 5.684341886080802e-14), 5.684341886080802e-14, 1, x)
+    values = _own.linalg.svdvals(x * t_2)
     if rtol is None:
-        t = _shapes.longer_side(x.shape) * _rules.limit('eps', x)
+        t_3 = _shapes.longer_side(x.shape) * _rules.limit('eps', x)
     else:
-        t = rtol
-    t_2 = values[(..., _builtins.slice(None, 1, None))] * t[(..., None)]
-    return _own.count_nonzero(values > t_2, axis=-1)
+        t_3 = rtol
+    t_4 = values[(..., _builtins.slice(None, 1, None))] * t_3[(..., None)]
+    return _own.count_nonzero(values > t_4, axis=-1)
 
 
 _op = _definition.Definer(

@@ -95,9 +95,19 @@ def _min_combine_f64(left, right):
 
 def _formula_grad_x(grad, x, result, axis, keepdims):
     is_smallest = _own.logical_or(x == result, x != x)
-    t = _own.sum(is_smallest, axis=axis, dtype=grad.dtype, keepdims=True)
-    t_2 = _rules.within(is_smallest, grad) / _rules.within(is_smallest, t)
-    return _rules.select(is_smallest, t_2, 0, grad)
+    if grad.dtype == 'float16':
+        t_2 = _own.astype(grad, 'float32', device=grad.device)
+        t = _rules.within(is_smallest, t_2)
+    else:
+        t = _rules.within(is_smallest, grad)
+    if grad.dtype == 'float16':
+        t_4 = _own.astype(grad, 'float32', device=grad.device)
+        t_3 = t_4
+    else:
+        t_3 = grad
+    t_5 = _own.sum(is_smallest, axis=axis, dtype=t_3.dtype, keepdims=True)
+    t_6 = _rules.select(is_smallest, t / _rules.within(is_smallest, t_5), 0, grad)
+    return t_6
 
 
 _op = _definition.Definer(

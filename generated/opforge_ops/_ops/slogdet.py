@@ -17,7 +17,7 @@ def _formula_grad_x(grad_sign, grad_logabsdet, x, result_sign):
     t_2 = _absence.term(turn - t, turn, t)
     t_3 = _absence.term(grad_logabsdet + t_2, grad_logabsdet, t_2)
     t_4 = _absence.term(t_3[(..., None, None)], t_3)
-    t_5 = _own.matrix_transpose(_own.linalg.inv(x))
+    t_5 = _own.matrix_transpose(_own._inverse_or_nan(x))
     if _shapes.is_complex(t_5.dtype):
         t_6 = _own.conj(t_5)
     else:

@@ -5,7 +5,10 @@ from opforge_core import _definition
 
 def _formula_kernel(x, axis):
     weights = _own._exp_below(x, _own._peak(x, axis=axis, keepdims=True))
-    return weights / _own.sum(weights, axis=axis, keepdims=True)
+    t = _own._split_sum(weights, axis=axis, keepdims=True)
+    leading = t[0]
+    rest = t[1]
+    return _own._share(weights, leading, rest)
 
 
 _op = _definition.Definer(

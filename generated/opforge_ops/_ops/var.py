@@ -6,13 +6,27 @@ from opforge_core import _definition
 
 
 def _formula_kernel(x, axis, correction, keepdims):
-    total = _own._squared_deviations(x, _own.mean(x, axis=axis, keepdims=True), axis=axis, keepdims=keepdims)
-    freedom = _shapes.count(x.shape, axis) - correction
-    if freedom > 0:
-        t = freedom
+    t = _own._centring(x, axis=axis, low=9.5367431640625e-07, high=1.0, keepdims=True)
+    centre = t[0]
+    scale = t[1]
+    t_2 = _own._moments(x, centre, scale, axis=axis, keepdims=keepdims)
+    first = t_2[0]
+    second = t_2[1]
+    count = _shapes.count(x.shape, axis)
+    if count > 0:
+        t_3 = count
     else:
-        t = _math.nan
-    return total / t
+        t_3 = 1
+    if count > correction:
+        t_4 = count - correction
+    else:
+        t_4 = _math.nan
+    variance = _own._variance(first, second, t_3, t_4)
+    if keepdims:
+        scale_2 = scale
+    else:
+        scale_2 = _own.reshape(scale, variance.shape)
+    return variance / (scale_2 * scale_2)
 
 
 _op = _definition.Definer(

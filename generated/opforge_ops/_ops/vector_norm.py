@@ -33,44 +33,98 @@ def _formula_kernel(x, axis, keepdims, ord):
                         counted = _own.astype(_own.count_nonzero(x, axis=axis, keepdims=keepdims), sizes_5.dtype, device=x.device)
                         t_5 = counted
                     else:
-                        if ord > 0:
-                            sizes_6 = _own.abs(x)
-                            t_6 = _own._peak(sizes_6, axis=axis, keepdims=True)
-                            extreme = t_6
+                        if ((-1) < ord) and (ord < 1):
+                            if ord > 0:
+                                sizes_6 = _own.abs(x)
+                                t_6 = _own._peak(sizes_6, axis=axis, keepdims=True)
+                                extreme = t_6
+                            else:
+                                sizes_7 = _own.abs(x)
+                                t_7 = _own._peak(-sizes_7, axis=axis, keepdims=True)
+                                extreme = -t_7
+                            t_8 = _own.logical_and(0 < extreme, extreme < _math.inf)
+                            if ord > 0:
+                                sizes_8 = _own.abs(x)
+                                t_9 = _own._peak(sizes_8, axis=axis, keepdims=True)
+                                extreme_2 = _rules.within(t_8, t_9)
+                            else:
+                                sizes_9 = _own.abs(x)
+                                t_10 = _own._peak(-sizes_9, axis=axis, keepdims=True)
+                                extreme_2 = -_rules.within(t_8, t_10)
+                            scale = _rules.select(t_8, extreme_2, 1, x)
+                            sizes_10 = _own.abs(x)
+                            t_11 = sizes_10 != 0
+                            scale_2 = _rules.select(t_8, extreme, 1, x)
+                            if ord > 0:
+                                at_zero = 0
+                            else:
+                                at_zero = _math.inf
+                            t_12 = _rules.select(t_11, _own._ratio_power(sizes_10, scale_2, ord), at_zero, x)
+                            total = _own.sum(t_12, axis=axis, keepdims=keepdims)
+                            sizes_11 = _own.abs(_rules.within(t_11, x))
+                            if ord > 0:
+                                t_13 = _own._peak(sizes_10, axis=axis, keepdims=True)
+                                extreme_3 = _rules.within(t_8, _rules.within(t_11, t_13))
+                            else:
+                                t_14 = _own._peak(-sizes_10, axis=axis, keepdims=True)
+                                extreme_3 = -_rules.within(t_8, _rules.within(t_11, t_14))
+                            scale_3 = _rules.select(t_8, extreme_3, 1, x)
+                            t_15 = _rules.select(t_11, _own._ratio_power(sizes_11, scale_3, ord), at_zero, x)
+                            total_2 = _own.sum(t_15, axis=axis, keepdims=keepdims)
+                            t_16 = _own.logical_or(total_2 != 0, ord < 0)
+                            if ((-1) < ord) and (ord < 1):
+                                t_17 = 0.5
+                            else:
+                                t_17 = 1
+                            root = _rules.select(t_16, _rules.within(t_16, total_2) ** (t_17 / ord), 0, x)
+                            partial = _own.reshape(scale, total.shape) * root
+                            general = partial * root
                         else:
-                            sizes_7 = _own.abs(x)
-                            t_7 = _own._peak(-sizes_7, axis=axis, keepdims=True)
-                            extreme = -t_7
-                        t_8 = _own.logical_and(0 < extreme, extreme < _math.inf)
-                        if ord > 0:
-                            sizes_8 = _own.abs(x)
-                            t_9 = _own._peak(sizes_8, axis=axis, keepdims=True)
-                            extreme_2 = _rules.within(t_8, t_9)
-                        else:
-                            sizes_9 = _own.abs(x)
-                            t_10 = _own._peak(-sizes_9, axis=axis, keepdims=True)
-                            extreme_2 = -_rules.within(t_8, t_10)
-                        scale = _rules.select(t_8, extreme_2, 1, x)
-                        sizes_10 = _own.abs(x)
-                        t_11 = sizes_10 != 0
-                        scale_2 = _rules.select(t_8, extreme, 1, x)
-                        if ord > 0:
-                            at_zero = 0
-                        else:
-                            at_zero = _math.inf
-                        total = _own.sum(_rules.select(t_11, (sizes_10 / scale_2) ** ord, at_zero, x), axis=axis, keepdims=keepdims)
-                        sizes_11 = _own.abs(_rules.within(t_11, x))
-                        if ord > 0:
-                            t_12 = _own._peak(sizes_10, axis=axis, keepdims=True)
-                            extreme_3 = _rules.within(t_8, _rules.within(t_11, t_12))
-                        else:
-                            t_13 = _own._peak(-sizes_10, axis=axis, keepdims=True)
-                            extreme_3 = -_rules.within(t_8, _rules.within(t_11, t_13))
-                        scale_3 = _rules.select(t_8, extreme_3, 1, x)
-                        total_2 = _own.sum(_rules.select(t_11, (sizes_11 / scale_3) ** ord, at_zero, x), axis=axis, keepdims=keepdims)
-                        t_14 = _own.logical_or(total_2 != 0, ord < 0)
-                        t_15 = _rules.select(t_14, _rules.within(t_14, total_2) ** (1 / ord), 0, x)
-                        general = _own.reshape(scale, total.shape) * t_15
+                            if ord > 0:
+                                sizes_12 = _own.abs(x)
+                                t_18 = _own._peak(sizes_12, axis=axis, keepdims=True)
+                                extreme_4 = t_18
+                            else:
+                                sizes_13 = _own.abs(x)
+                                t_19 = _own._peak(-sizes_13, axis=axis, keepdims=True)
+                                extreme_4 = -t_19
+                            t_20 = _own.logical_and(0 < extreme_4, extreme_4 < _math.inf)
+                            if ord > 0:
+                                sizes_14 = _own.abs(x)
+                                t_21 = _own._peak(sizes_14, axis=axis, keepdims=True)
+                                extreme_5 = _rules.within(t_20, t_21)
+                            else:
+                                sizes_15 = _own.abs(x)
+                                t_22 = _own._peak(-sizes_15, axis=axis, keepdims=True)
+                                extreme_5 = -_rules.within(t_20, t_22)
+                            scale_4 = _rules.select(t_20, extreme_5, 1, x)
+                            sizes_16 = _own.abs(x)
+                            t_23 = sizes_16 != 0
+                            scale_5 = _rules.select(t_20, extreme_4, 1, x)
+                            if ord > 0:
+                                at_zero_2 = 0
+                            else:
+                                at_zero_2 = _math.inf
+                            t_24 = _rules.select(t_23, _own._ratio_power(sizes_16, scale_5, ord), at_zero_2, x)
+                            total_3 = _own.sum(t_24, axis=axis, keepdims=keepdims)
+                            sizes_17 = _own.abs(_rules.within(t_23, x))
+                            if ord > 0:
+                                t_25 = _own._peak(sizes_16, axis=axis, keepdims=True)
+                                extreme_6 = _rules.within(t_20, _rules.within(t_23, t_25))
+                            else:
+                                t_26 = _own._peak(-sizes_16, axis=axis, keepdims=True)
+                                extreme_6 = -_rules.within(t_20, _rules.within(t_23, t_26))
+                            scale_6 = _rules.select(t_20, extreme_6, 1, x)
+                            t_27 = _rules.select(t_23, _own._ratio_power(sizes_17, scale_6, ord), at_zero_2, x)
+                            total_4 = _own.sum(t_27, axis=axis, keepdims=keepdims)
+                            t_28 = _own.logical_or(total_4 != 0, ord < 0)
+                            if ((-1) < ord) and (ord < 1):
+                                t_29 = 0.5
+                            else:
+                                t_29 = 1
+                            root_2 = _rules.select(t_28, _rules.within(t_28, total_4) ** (t_29 / ord), 0, x)
+                            partial_2 = _own.reshape(scale_4, total_3.shape) * root_2
+                            general = partial_2
                         t_5 = general
                     rare = t_5
                 t_3 = rare

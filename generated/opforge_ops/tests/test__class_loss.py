@@ -21,6 +21,10 @@ OP = Op(
             {"x": (60.0, 10.0, float("-inf")), "is_target": (True, False, False)},
             result=1.9287498479639178e-22,
         ),
+        Example(
+            {"x": (50.0, 0.0), "is_target": (True, False)},
+            gradients={"x": (-1.9287498479639178e-22, 1.9287498479639178e-22)},
+        ),
     ),
     programs={
         "element": Program(

@@ -16,7 +16,7 @@ OP = Op(
     reference="opforge._parity.references.decompositions.eigh",
     prepare="opforge._parity.inputs.general_position",
     examples=(
-        Example({"x": ((1.0, 0), (0, 1))}, gradients={"x": ((1, 0), (0, 1))}, upstream=(1, 0)),
+        Example({"x": ((1.0, 0), (0, 2))}, gradients={"x": ((1, 0), (0, 1))}, upstream=(1, 0)),
     ),
     cases=({"x": (3, 3)}, {"x": (2, 2, 2)}, {"x": (0, 0)}),
 )

@@ -2,6 +2,7 @@
 import pytest
 
 from opforge._parity import Example, Op, Parameter, Program, checks
+from opforge_core import _shapes
 
 OP = Op(
     pack="opforge_ops",
@@ -15,18 +16,39 @@ OP = Op(
     reference="opforge._parity.references.folds.log_softmax",
     examples=(
         Example({"x": (1000.0, 950.0, -1000.0)}, result=(-1.9287498479639178e-22, -50, -2000)),
+        Example(
+            {"x": (50.0, 0.0)},
+            gradients={"x": (1.9287498479639178e-22, -1.9287498479639178e-22)},
+            upstream=(1, 0),
+        ),
+        Example(
+            {"x": ((0.0, 0.0), (float("-inf"), float("-inf")))},
+            gradients={"x": ((0.5, -0.5), (0, 0))},
+            upstream=((1, 0), (0, 0)),
+        ),
     ),
     cases=({"x": (2, 4)}, {"x": (2, 3, 2), "axis": (0, 1)}, {"x": (2, 0)}),
     programs={
         "kernel": Program(
             ("x", "axis"),
             {
-                "t": ("call", "opforge_ops._peak", "x", "axis", True),
-                "shifted": ("call", "opforge_ops.subtract", "x", "t"),
-                "t_2": ("call", "opforge_ops.logsumexp", "shifted", "axis", True),
-                "t_3": ("call", "opforge_ops.subtract", "shifted", "t_2"),
+                "t": ("query", "dtype", "x"),
+                "t_2": ("static", lambda a0: _shapes.is_complex(a0), "t"),
+                "peak": ("call", "opforge_ops._peak", "x", "axis", True),
+                "t_3": ("call", "opforge_ops.subtract", "x", "peak"),
+                "t_4": ("call", "opforge_ops.logsumexp", "t_3", "axis", True),
+                "t_5": ("call", "opforge_ops.subtract", "t_3", "t_4"),
+                "weights": ("call", "opforge_ops._exp_below", "x", "peak"),
+                "t_6": ("call", "opforge_ops._split_sum", "weights", "axis", True),
+                "leading": ("item", 0, "t_6"),
+                "rest": ("item", 1, "t_6"),
+                "t_7": ("call", "opforge_ops._split_log", "leading", "rest"),
+                "lead": ("item", 0, "t_7"),
+                "tail": ("item", 1, "t_7"),
+                "t_8": ("call", "opforge_ops._log_share", "x", "peak", "weights", "lead", "tail"),
+                "t_9": ("if", "t_2", "t_5", "t_8"),
             },
-            ("t_3",),
+            ("t_9",),
         ),
     },
 )

@@ -34,6 +34,11 @@ OP = Op(
             result=(float("-inf"), float("inf"), float("inf"), float("nan"), 1e308),
         ),
         Example({"x": (1e30, 1e30, float("-inf"))}, gradients={"x": (0.5, 0.5, 0)}),
+        Example(
+            {"x": ((0.0, 0.0), (float("-inf"), float("-inf"))), "axis": 1},
+            gradients={"x": ((0.5, 0.5), (0, 0))},
+            upstream=(1, 0),
+        ),
     ),
     programs={
         "start": Program((), {}, (float("-inf"), 0.0)),

@@ -15,7 +15,10 @@ OP = Op(
     differentiable=("x", "rtol"),
     reference="numpy.linalg.matrix_rank",
     domain={"rtol": (0.1, 0.9)},
-    examples=(Example({"x": ((1.0, 2, 3), (4, 5, 6), (7, 8, 9))}, result=2),),
+    examples=(
+        Example({"x": ((1.0, 2, 3), (4, 5, 6), (7, 8, 9))}, result=2),
+        Example({"x": ((1e308, 1e308), (1e308, 1e308))}, result=1),
+    ),
     cases=({"x": (2, 3, 4)}, {"x": (2, 3, 3), "rtol": (2,)}),
 )
 

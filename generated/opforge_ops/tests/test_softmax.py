@@ -13,7 +13,19 @@ OP = Op(
     has_out=True,
     differentiable=("x",),
     reference="opforge._parity.references.folds.softmax",
-    examples=(Example({"x": (1000.0, 1000.0, float("-inf"))}, result=(0.5, 0.5, 0)),),
+    examples=(
+        Example({"x": (1000.0, 1000.0, float("-inf"))}, result=(0.5, 0.5, 0)),
+        Example(
+            {"x": (50.0, 0.0)},
+            gradients={"x": (1.9287498479639178e-22, -1.9287498479639178e-22)},
+            upstream=(1, 0),
+        ),
+        Example(
+            {"x": ((0.0, 0.0), (float("-inf"), float("-inf")))},
+            gradients={"x": ((0.25, -0.25), (0, 0))},
+            upstream=((1, 0), (0, 0)),
+        ),
+    ),
     cases=({"x": (2, 4)}, {"x": (2, 3, 2), "axis": (0, 1)}, {"x": (2, 0)}),
     programs={
         "kernel": Program(
@@ -21,8 +33,10 @@ OP = Op(
             {
                 "t": ("call", "opforge_ops._peak", "x", "axis", True),
                 "weights": ("call", "opforge_ops._exp_below", "x", "t"),
-                "t_2": ("call", "opforge_ops.sum", "weights", "axis", None, True),
-                "t_3": ("call", "opforge_ops.divide", "weights", "t_2"),
+                "t_2": ("call", "opforge_ops._split_sum", "weights", "axis", True),
+                "leading": ("item", 0, "t_2"),
+                "rest": ("item", 1, "t_2"),
+                "t_3": ("call", "opforge_ops._share", "weights", "leading", "rest"),
             },
             ("t_3",),
         ),

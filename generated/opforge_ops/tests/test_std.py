@@ -2,6 +2,7 @@
 import pytest
 
 from opforge._parity import Example, Op, Parameter, Program, checks
+from opforge_core import _shapes
 
 OP = Op(
     pack="opforge_ops",
@@ -19,7 +20,12 @@ OP = Op(
     has_out=True,
     differentiable=("x",),
     reference="opforge._parity.references.folds.std",
-    examples=(Example({"x": (2.0, 2.0)}, result=0, gradients={"x": (0, 0)}),),
+    examples=(
+        Example({"x": (2.0, 2.0)}, result=0, gradients={"x": (0, 0)}),
+        Example({"x": (0.1, 0.1, 0.1)}, result=0, gradients={"x": (0, 0, 0)}),
+        Example({"x": (1e-25, 3e-25)}, result=1e-25, gradients={"x": (-0.5, 0.5)}, dtype="float32"),
+        Example({"x": (-1.5e308, 1.5e308)}, result=1.5e308, gradients={"x": (-0.5, 0.5)}),
+    ),
     cases=(
         {"x": (7,)},
         {"x": (3, 4), "axis": 0, "correction": 1},
@@ -29,12 +35,29 @@ OP = Op(
         "kernel": Program(
             ("x", "axis", "correction", "keepdims"),
             {
-                "variance": ("call", "opforge_ops.var", "x", "axis", "correction", "keepdims"),
-                "t": ("call", "opforge_ops.not_equal", "variance", 0),
-                "t_2": ("call", "opforge_ops.sqrt", "variance"),
-                "t_3": ("if", "t", "t_2", 0),
+                "t": ("call", "opforge_ops._centring", "x", "axis", 0.0, float("inf"), True),
+                "centre": ("item", 0, "t"),
+                "scale": ("item", 1, "t"),
+                "t_2": ("call", "opforge_ops._moments", "x", "centre", "scale", "axis", "keepdims"),
+                "first": ("item", 0, "t_2"),
+                "second": ("item", 1, "t_2"),
+                "t_3": ("query", "shape", "x"),
+                "count": ("static", lambda a0, a1: _shapes.count(a0, a1), "t_3", "axis"),
+                "t_4": ("static", lambda a0, a1: a0 > a1, "count", 0),
+                "t_5": ("if", "t_4", "count", 1),
+                "t_6": ("static", lambda a0, a1: a0 > a1, "count", "correction"),
+                "t_7": ("static", lambda a0, a1: a0 - a1, "count", "correction"),
+                "t_8": ("if", "t_6", "t_7", float("nan")),
+                "variance": ("call", "opforge_ops._variance", "first", "second", "t_5", "t_8"),
+                "t_9": ("call", "opforge_ops.not_equal", "variance", 0),
+                "t_10": ("call", "opforge_ops.sqrt", "variance"),
+                "t_11": ("if", "t_9", "t_10", 0),
+                "t_12": ("query", "shape", "variance"),
+                "t_13": ("call", "opforge_ops.reshape", "scale", "t_12", None),
+                "scale_2": ("if", "keepdims", "scale", "t_13"),
+                "t_14": ("call", "opforge_ops.divide", "t_11", "scale_2"),
             },
-            ("t_3",),
+            ("t_14",),
         ),
     },
 )

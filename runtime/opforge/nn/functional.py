@@ -1,8 +1,9 @@
 """The layers and losses as functions."""
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
+
+import numpy as np
 
 import opforge_ops as ops
 from opforge_core import Tensor
@@ -15,6 +16,17 @@ __all__ = ["cross_entropy", "embedding", "gelu", "layer_norm", "linear", "mse_lo
 
 def _beside(model: Tensor, function: str, name: str, value: object) -> Tensor:
     return value if isinstance(value, Tensor) else make_operand(function, name, value, model.device)
+
+
+def _widened(x: Tensor) -> Tensor:
+    """float16 can hold a layer's result and its gradient, but often not the steps between."""
+    return as_dtype(x, working_dtype(x.dtype))
+
+
+def _narrowed(result: Tensor, *operands: Tensor) -> Tensor:
+    """The result of widened operands, in the dtype that they would have given."""
+    is_half = result.dtype.char == "f" and np.result_type(*(x.dtype for x in operands)).char == "e"
+    return result.astype("float16") if is_half else result
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -52,9 +64,13 @@ def layer_norm(
     shape = tuple(normalized_shape)
     if not shape or input.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm: shape {input.shape} does not end in {shape}")
-    result: Tensor = builtin_op("_standardised")(input, range(-len(shape), 0), eps)
+    given = [x for x in (input, weight, bias) if x is not None]
+    is_half = all(isinstance(x, Tensor) and x.dtype.char == "e" for x in given)
+    widened = _widened(input) if is_half else input
+    result: Tensor = builtin_op("_standardised")(widened, range(-len(shape), 0), eps)
     result = result if weight is None else result * weight
-    return result if bias is None else result + bias
+    result = result if bias is None else result + bias
+    return result.astype("float16") if is_half else result
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -64,22 +80,19 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
-    if approximate == "none":
-        return ops.gelu(input)
-    # (1 + tanh(u)) / 2 is sigmoid(2u), which doesn't cancel.
-    return input * ops.sigmoid(math.sqrt(8 / math.pi) * input * (1 + 0.044715 * ops.square(input)))
+    result: Tensor = (ops.gelu if approximate == "none" else builtin_op("_tanh_gelu"))(input)
+    return result
 
 
-def _reduced(function: str, losses: Tensor, reduction: str, count: Tensor | int) -> Tensor:
+def _check_reduction(function: str, reduction: str) -> None:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(
             f"{function}: reduction must be 'mean', 'sum' or 'none', not {reduction!r}"
         )
-    if reduction != "mean":
-        return losses.sum() if reduction == "sum" else losses
-    if losses.dtype.char == "e":  # whose sum would overflow long before the mean does
-        return (losses.sum(dtype="float32") / count).astype(losses.dtype)
-    return losses.sum() / count
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
@@ -87,17 +100,15 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
     target = _beside(input, "mse_loss", "target", target)
     if input.shape != target.shape:
         raise ValueError(f"mse_loss: the input has shape {input.shape}, the target {target.shape}")
-    losses = builtin_op("_squared_deviations")(input, target, ())
-    return _reduced("mse_loss", losses, reduction, losses.size)
+    _check_reduction("mse_loss", reduction)
+    op = builtin_op("_mean_squared_deviation" if reduction == "mean" else "_squared_deviations")
+    loss: Tensor = op(_widened(input), _widened(target), () if reduction == "none" else None)
+    return _narrowed(loss, input, target)
 
 
 @lru_cache(maxsize=8)
 def _class_numbers(count: int, device: str) -> Tensor:
     return ops.arange(count).to_device(device)
-
-
-def _widened(x: Tensor) -> Tensor:
-    return as_dtype(x, working_dtype(x.dtype))
 
 
 def cross_entropy(
@@ -127,6 +138,7 @@ def cross_entropy(
         raise ValueError(f"cross_entropy: weight has shape {weight.shape}, for {classes} classes")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing {label_smoothing} is not from 0 to 1")
+    _check_reduction("cross_entropy", reduction)
     given = [x for x in (input, target, weight) if x is not None and x.dtype.kind == "f"]
     if any(x.dtype.char == "e" for x in given):  # float16 can't hold the sums of the weights
         weight = None if weight is None else _widened(weight)
@@ -140,22 +152,19 @@ def cross_entropy(
         )
         return loss.astype("float16") if all(x.dtype.char == "e" for x in given) else loss
     factors = 1 if weight is None else weight.reshape((classes, *trailing))
-    count: Tensor | int = input.size // max(classes, 1)
     if not has_indices:
         shares = (target * (1 - label_smoothing) + label_smoothing / classes) * factors
         logs = ops.log_softmax(input, axis)
         # A share of 0 cancels an infinite logarithm, but a finite one is its gradient.
         losses = -(shares * ops.where((shares != 0) | ops.isfinite(logs), logs, 0)).sum(axis)
-        return _reduced("cross_entropy", losses, reduction, count)
+        return _reduced(losses, reduction)
 
     numbers = _class_numbers(classes, input.device)
     labels = target[:, None] if axis else target
     is_target = (numbers.reshape((classes, *trailing)) if trailing else numbers) == labels
     is_plain = weight is None and not label_smoothing and not 0 <= ignore_index < classes
-    if is_plain and (input.device == "meta" or is_target.sum().item() == count):
-        return _reduced(
-            "cross_entropy", builtin_op("_class_loss")(input, is_target, axis), reduction, count
-        )
+    if is_plain and (input.device == "meta" or is_target.sum().item() == target.size):
+        return _reduced(builtin_op("_class_loss")(input, is_target, axis), reduction)
 
     counts = target != ignore_index
     if input.device != "meta" and (is_wrong := counts & ~is_target.any(axis)).any():
@@ -168,4 +177,5 @@ def cross_entropy(
     if label_smoothing:
         spread = -(ops.log_softmax(logits, axis) * factors).mean(axis) * counts
         losses = (1 - label_smoothing) * losses + label_smoothing * spread
-    return _reduced("cross_entropy", losses, reduction, weights.sum())
+    loss = _reduced(losses, reduction)
+    return loss / weights.mean() if reduction == "mean" else loss

@@ -1,6 +1,10 @@
 """Adam."""
 
+import math
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 import opforge_ops as ops
 from opforge.optim._optimizer import Group, Optimizer, Parameters
@@ -10,9 +14,13 @@ from opforge_core._rules import working_dtype
 
 
 class Adam(Optimizer):
-    """Adam (Kingma and Ba). `weight_decay` is added to the gradient."""
+    """Adam (Kingma and Ba). `weight_decay` is added to the gradient.
+
+    With `decoupled_weight_decay` it shrinks the parameter instead, as in AdamW.
+    """
 
     _moments = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+    _required_state = frozenset({"step", "exp_avg", "exp_avg_sq"})
 
     def __init__(
         self,
@@ -24,6 +32,7 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        decoupled_weight_decay: bool = False,
     ) -> None:
         defaults = {
             "lr": lr,
@@ -32,6 +41,7 @@ class Adam(Optimizer):
             "weight_decay": weight_decay,
             "amsgrad": amsgrad,
             "maximize": maximize,
+            "decoupled_weight_decay": decoupled_weight_decay,
         }
         super().__init__(params, defaults)
 
@@ -51,15 +61,19 @@ class Adam(Optimizer):
                 state[name] = ops.zeros(tensor.shape, working_dtype(tensor.dtype), tensor.device)
         step = state["step"] = state.get("step", 0) + 1
         mean, square = moments = state["exp_avg"], state["exp_avg_sq"]
-        builtin_op("_adam_moments")(grad, mean, square, 1 - first, 1 - second, out=moments)
+        eps, (small_eps, low, high) = float(group["eps"]), _root_limits(square.dtype)
+        low = low if eps < small_eps else 0.0
+        builtin_op("_adam_moments")(grad, *moments, 1 - first, 1 - second, low, high, out=moments)
         if group["amsgrad"]:
-            square = _raise_to(state["max_exp_avg_sq"], square)
-        rate, scale = float(group["lr"]) / (1 - first**step), (1 - second**step) ** -0.5
-        builtin_op("_adam_step")(tensor, mean, square, rate, scale, float(group["eps"]), out=tensor)
+            peak = state["max_exp_avg_sq"]
+            square = builtin_op("_adam_peak")(peak, square, out=peak)
+        bias = math.sqrt(1 - second**step)
+        rate = float(group["lr"]) * bias / (1 - first**step)
+        builtin_op("_adam_step")(tensor, mean, square, rate, eps * bias, out=tensor)
 
 
-def _raise_to(peak: Tensor, values: Tensor) -> Tensor:
-    if peak.dtype.kind != "c":
-        return ops.maximum(peak, values, out=peak)
-    parts = ops.maximum(peak.real, values.real), ops.maximum(peak.imag, values.imag)
-    return ops.complex(*parts, out=peak)
+@cache
+def _root_limits(dtype: np.dtype[Any]) -> tuple[float, float, float]:
+    """The least eps that hides a square's underflow, and the roots whose squares are in range."""
+    limits = np.finfo(dtype)
+    return math.sqrt(limits.tiny / limits.eps), math.sqrt(limits.tiny), math.sqrt(limits.max / 2)

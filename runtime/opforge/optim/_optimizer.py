@@ -9,16 +9,26 @@ from opforge.nn._module import clear_gradient
 from opforge_core import Tensor
 from opforge_core._creation import asarray
 from opforge_core._modes import enable_grad, no_grad
-from opforge_core._rules import working_dtype
+from opforge_core._rules import as_dtype, working_dtype
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]
+
+# States from before this setting existed lack it.
+_OPTIONAL_SETTINGS = frozenset({"decoupled_weight_decay"})
+# These change the update in one of PyTorch's optimisers. Other unknown keys, such as a scheduler's
+# or a group's name, are carried along.
+_UPDATE_SETTINGS = frozenset(
+    "alpha amsgrad betas centered dampening etas lambd lr_decay maximize "
+    "momentum momentum_decay nesterov ns_steps rho step_sizes t0 weight_decay".split()
+)
 
 
 class Optimizer:
     """Takes tensors, or dicts that each hold "params" and any settings of their own."""
 
     _moments: tuple[str, ...] = ()  # the state that has its parameter's shape and dtype
+    _required_state: frozenset[str] = frozenset()  # of a parameter that has any
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         if isinstance(params, Tensor | set):
@@ -65,9 +75,14 @@ class Optimizer:
         with no_grad():
             for group in self.param_groups:
                 for tensor in (tensor for tensor in group["params"] if tensor.grad is not None):
-                    grad = -tensor.grad if group.get("maximize") else tensor.grad
-                    if group.get("weight_decay"):
-                        grad = grad + group["weight_decay"] * tensor
+                    dtype = working_dtype(tensor.dtype)
+                    grad = as_dtype(tensor.grad, dtype)
+                    grad = -grad if group.get("maximize") else grad
+                    if decay := group.get("weight_decay"):
+                        if group.get("decoupled_weight_decay"):
+                            tensor -= float(group["lr"] * decay) * as_dtype(tensor, dtype)
+                        else:
+                            grad = grad + decay * as_dtype(tensor, dtype)
                     self._update(tensor, grad, group)
         return loss
 
@@ -97,8 +112,7 @@ class Optimizer:
             {**self.defaults, **copy.deepcopy(group), "params": own["params"]}
             for group, own in zip(saved, self.param_groups, strict=True)
         ]
-        if missing := self.defaults.keys() - set().union(*saved):
-            raise ValueError(f"the state is another optimiser's: it lacks {sorted(missing)}")
+        self._refuse_another_optimisers(saved, state_dict["state"].values())
         for group in groups:
             self._check(group)
         states = {
@@ -110,7 +124,23 @@ class Optimizer:
             own.clear()
             own.update(group)
 
+    def _refuse_another_optimisers(
+        self, groups: list[Group], states: Iterable[Mapping[str, Any]]
+    ) -> None:
+        missing = self.defaults.keys() - set().union(*groups) - _OPTIONAL_SETTINGS
+        missing.update(*(self._required_state - state.keys() for state in states if state))
+        if missing:
+            raise ValueError(f"the state is another optimiser's: it lacks {sorted(missing)}")
+        unknown = _UPDATE_SETTINGS.difference(*self.param_groups)
+        if ignored := {name for group in groups for name in unknown if group.get(name)}:
+            raise ValueError(
+                f"the state is another optimiser's: {type(self).__name__} would ignore its "
+                f"{sorted(ignored)}"
+            )
+
     def _loaded(self, name: str, value: Any, number: int, tensor: Tensor) -> Any:
+        if name in self._moments and value is not None and not isinstance(value, Tensor):
+            value = asarray(value)
         if not isinstance(value, Tensor):
             return copy.deepcopy(value)
         if name in self._moments and value.shape != tensor.shape:

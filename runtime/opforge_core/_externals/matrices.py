@@ -10,6 +10,7 @@ from opforge_core._externals.arrays import Array
 from opforge_core._shapes.contractions import read_subscripts
 
 _WORTH_PLANNING = 20_000  # products; below this, finding BLAS calls costs more than it saves
+_ROOM = 2.0**-32
 
 
 def einsum(operands: Sequence[Array], subscripts: str) -> Any:
@@ -42,7 +43,13 @@ def _products_without(values: Array, left_out: Array) -> Any:
     """The product of the values for each mask along the last axis of `left_out`."""
     lined_up = np.expand_dims(values, tuple(range(-left_out.ndim, -1)))
     shape = np.broadcast_shapes(lined_up.shape, left_out.shape)
-    return np.prod(np.broadcast_to(lined_up, shape), -1, where=~left_out)
+    factors = np.broadcast_to(lined_up, shape)
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return np.prod(factors, -1, where=~left_out)
+    except FloatingPointError:  # the values descend, so the first few may overflow alone
+        logarithms = np.broadcast_to(np.log(lined_up.astype(np.float64)), shape)
+        return np.exp(np.sum(logarithms, -1, where=~left_out)).astype(values.dtype)
 
 
 def _singular_bases(x: Array) -> tuple[Array, Array, Array, Array]:
@@ -53,14 +60,26 @@ def _singular_bases(x: Array) -> tuple[Array, Array, Array, Array]:
     return u.conj(), s, vh.conj(), np.where(is_finite, phase, np.nan)
 
 
+def inverse_or_nan(x: Array) -> Any:
+    try:
+        return np.linalg.inv(x)
+    except np.linalg.LinAlgError:
+        if x.ndim == 2:
+            return np.full_like(x, np.nan)
+        return np.stack([inverse_or_nan(item) for item in x])
+
+
 def cofactors(x: Array) -> Any:
     # Both come from one LU factorisation, whose errors cancel in the product (Stewart).
-    determinant = np.asarray(np.linalg.det(x))[..., None, None]
-    if (np.abs(determinant) >= np.finfo(x.dtype).tiny).all():
-        if np.isfinite(found := determinant * np.linalg.inv(x).mT).all():
-            return found
-    u, s, vh, phase = _singular_bases(x)
-    return phase * (u * _products_without(s, np.eye(s.shape[-1], dtype=bool))[..., None, :]) @ vh
+    determinant = np.asarray(np.linalg.det(x))
+    is_regular = np.abs(determinant) >= np.finfo(x.dtype).tiny
+    found = np.full_like(x, np.nan)
+    found[is_regular] = determinant[is_regular][:, None, None] * inverse_or_nan(x[is_regular]).mT
+    if (is_left := ~np.isfinite(found).all((-2, -1))).any():
+        u, s, vh, phase = _singular_bases(x[is_left])
+        others = _products_without(s, np.eye(s.shape[-1], dtype=bool))
+        found[is_left] = phase * (u * others[..., None, :]) @ vh
+    return found
 
 
 def cofactor_change(x: Array, step: Array) -> Any:
@@ -126,4 +145,9 @@ def svdvals(x: Array) -> Array:
 
 
 def pinv(x: Array, rtol: Any) -> Any:
-    return np.linalg.pinv(_finite(x), rtol=rtol)
+    """Scaled down first where the largest singular value might overflow."""
+    is_huge = np.abs(_finite(x)).max((-2, -1), keepdims=True, initial=0) > np.finfo(x.dtype).max * _ROOM
+    if not is_huge.any():
+        return np.linalg.pinv(x, rtol=rtol)
+    scale = np.where(is_huge, _ROOM, 1).astype(x.dtype)
+    return np.linalg.pinv(x * scale, rtol=rtol) * scale

@@ -1,5 +1,6 @@
 """References for reductions and scans."""
 
+import builtins
 import itertools
 import math
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from opforge._parity.description import Array
+from opforge._parity.references import scalars
 
 
 def sum(x: Array, axis: Any, keepdims: bool) -> Any:
@@ -28,7 +30,8 @@ def prod(x: Array, axis: Any, keepdims: bool) -> Any:
 
 
 def mean(x: Array, axis: Any, keepdims: bool) -> Any:
-    return sum(x, axis, keepdims) / sum(np.ones(x.shape, object), axis, keepdims)
+    total, count = sum(x, axis, keepdims), sum(np.ones(x.shape, object), axis, keepdims)
+    return total / count if x.size else total * mpmath.nan
 
 
 def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
@@ -47,11 +50,12 @@ def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
     return np.moveaxis(products if include_initial else products[..., 1:], -1, axis or 0)
 
 
-def recurrence(a: Array, b: Array, axis: int | None) -> Array:
+def recurrence(a: Array, b: Array, power: Array, axis: int | None) -> Any:
+    a, b, power = np.broadcast_arrays(a, b, power)
     factors, terms = np.moveaxis(a, axis or 0, 0), np.moveaxis(b, axis or 0, 0).copy()
     for i in range(1, len(terms)):
         terms[i] += factors[i] * terms[i - 1]
-    return np.moveaxis(terms, 0, axis or 0)
+    return np.frompyfunc(scalars.ldexp, 2, 1)(np.moveaxis(terms, 0, axis or 0), power)
 
 
 _exp, _log, _sqrt, _real = (
@@ -89,6 +93,36 @@ def peak(x: Array, axis: Any, keepdims: bool) -> Any:
 
 def squared_deviations(x: Array, centre: Any, axis: Any, keepdims: bool) -> Any:
     return sum(np.asarray(abs(x - centre) ** 2, object), axis, keepdims)
+
+
+def mean_squared_deviation(x: Array, centre: Array, axis: Any, keepdims: bool) -> Any:
+    return mean(np.asarray(abs(x - centre) ** 2, object), axis, keepdims)
+
+
+def centring(x: Array, axis: Any, low: float, high: float, keepdims: bool) -> tuple[Any, Any]:
+    def width(part: Any) -> Any:
+        parts = np.asarray(np.frompyfunc(part, 1, 1)(x), object)
+        top = np.max(parts, axis, keepdims=keepdims, initial=-math.inf)
+        return top - np.min(parts, axis, keepdims=keepdims, initial=math.inf)
+
+    def octave(value: Any) -> Any:
+        return mpmath.frexp(value)[1] - 1 if value > 0 else -math.inf
+
+    def scale(real_width: Any, imag_width: Any) -> Any:
+        size = octave(builtins.max(real_width, imag_width))
+        return mpmath.mpf(2) ** np.clip(np.clip(size, -21, 21) - size, octave(low), octave(high))
+
+    return mean(x, axis, keepdims), np.frompyfunc(scale, 2, 1)(width(mpmath.re), width(mpmath.im))
+
+
+def moments(x: Array, centre: Array, scale: Array, axis: Any, keepdims: bool) -> tuple[Any, Any]:
+    deviations = np.asarray((x - centre) * scale, object)
+    return sum(deviations, axis, keepdims), squared_deviations(deviations, 0, axis, keepdims)
+
+
+def split_sum(x: Array, axis: Any, keepdims: bool) -> tuple[Any, Any]:
+    leads = np.asarray(_real(x), object) > 0.5
+    return sum(np.where(leads, x, 0), axis, keepdims), sum(np.where(leads, 0, x), axis, keepdims)
 
 
 def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Any:

@@ -114,6 +114,42 @@ def exp_below(x: Number, peak: Number) -> Number:
     return mpmath.exp(x - peak)
 
 
+def ldexp(x: Number, power: Number) -> Number:
+    return x * mpmath.mpf(2) ** mpmath.nint(power)
+
+
+def octaves(x: Number) -> Number:
+    return mpmath.log(abs(x), 2) if x else 0
+
+
+def rescaled(x: Number, centre: Number, scale: Number, factor: Number, offset: Number) -> Number:
+    return (x - centre) * scale * factor + offset
+
+
+def variance(first: Number, second: Number, count: Number, freedom: Number) -> Number:
+    return builtins.max(second - abs(first) ** 2 / count, mpmath.mpf(0)) / freedom
+
+
+def leads_alone(weight: Number, leading: Number) -> bool:
+    return bool(weight.real > 0.5 and leading.real < weight.real + 0.25)
+
+
+def share(weight: Number, leading: Number, rest: Number) -> Number:
+    return (leading if leads_alone(weight, leading) else weight) / (leading + rest)
+
+
+def split_log(leading: Number, rest: Number) -> tuple[Number, Number]:
+    return mpmath.log(leading), mpmath.log1p(rest / leading)
+
+
+def log_share(x: Number, peak: Number, weight: Number, lead: Number, tail: Number) -> Number:
+    return -tail if weight > 0.5 and lead < 0.25 else x - peak - lead - tail
+
+
+def ratio_power(x: Number, scale: Number, power: Number) -> Number:
+    return (x / scale) ** power
+
+
 def relu(x: Number) -> Number:
     return builtins.max(x, 0)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from opforge._parity.balls import Number
 from opforge._parity.description import Array
-from opforge._parity.references import folds
+from opforge._parity.references import folds, scalars
 
 
 def linear(x: Array, weight: Array) -> Any:
@@ -23,18 +23,44 @@ def class_loss(x: Array, is_target: Array, axis: Any, keepdims: bool) -> Any:
     return folds.logsumexp(x, axis, keepdims) - picked
 
 
+def tanh_gelu(x: Number) -> Number:
+    """x (1 + tanh(u)) / 2, in a form that keeps the digits of the negative tail."""
+    u = mpmath.sqrt(2 / mpmath.pi) * (x + mpmath.mpf("0.044715") * x**3)
+    return x / (1 + mpmath.exp(-2 * u)) if abs(u.real) < 10**4 else x * (u.real > 0)
+
+
+def share_less_target(weight: Number, leading: Number, rest: Number, is_target: bool) -> Number:
+    if is_target and scalars.leads_alone(weight, leading):
+        return -rest / (leading + rest)
+    return scalars.share(weight, leading, rest) - int(is_target)
+
+
+def _mean_square(held: Number) -> Number:
+    return held**2 if held < 0 else held
+
+
 def adam_moments(
-    gradient: Number, mean: Number, square: Number, mean_rate: Number, square_rate: Number
+    gradient: Number,
+    mean: Number,
+    square: Number,
+    mean_rate: Number,
+    square_rate: Number,
+    low: Number,
+    high: Number,
 ) -> tuple[Number, Number]:
-    squared = mpmath.mpc(gradient.real**2, gradient.imag**2)
-    return (
-        (1 - mean_rate) * mean + mean_rate * gradient,
-        (1 - square_rate) * square + square_rate * squared,
-    )
+    def moved(held: Number, part: Number) -> Number:
+        value = (1 - square_rate) * _mean_square(held) + square_rate * part**2
+        return value if low**2 <= value <= high**2 else -mpmath.sqrt(value)
+
+    squares = moved(square.real, gradient.real), moved(square.imag, gradient.imag)
+    return (1 - mean_rate) * mean + mean_rate * gradient, mpmath.mpc(*squares)
 
 
-def adam_step(
-    x: Number, mean: Number, square: Number, rate: Number, scale: Number, epsilon: Number
-) -> Number:
+def adam_peak(peak: Number, square: Number) -> Number:
+    pairs = (square.real, peak.real), (square.imag, peak.imag)
+    return mpmath.mpc(*(max(pair, key=_mean_square) for pair in pairs))
+
+
+def adam_step(x: Number, mean: Number, square: Number, rate: Number, epsilon: Number) -> Number:
     pairs = (mean.real, square.real), (mean.imag, square.imag)
-    return x - rate * mpmath.mpc(*(m / (scale * mpmath.sqrt(abs(s)) + epsilon) for m, s in pairs))
+    return x - rate * mpmath.mpc(*(m / (mpmath.sqrt(_mean_square(s)) + epsilon) for m, s in pairs))

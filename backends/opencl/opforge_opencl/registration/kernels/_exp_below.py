@@ -6,16 +6,29 @@ OF_INLINE float exp_below_f32(float x, float peak)
     return of_exp_f32(x - peak);
 }
 """,
+    "isfinite_f32": """
+OF_INLINE bool isfinite_f32(float x)
+{
+    return of_abs_f32(x) < of_inf_f32;
+}
+""",
+    "weighted_f32": """
+OF_INLINE float weighted_f32(float weight, float x)
+{
+    const bool t = of_bit_and_b(weight == 0.0f, of_bit_not_b(isfinite_f32(x)));
+    return of_select_f32(t, 0.0f, weight * x);
+}
+""",
     "exp_below_grad_x_f32": """
 OF_INLINE float exp_below_grad_x_f32(float grad, float result)
 {
-    return grad * result;
+    return weighted_f32(grad, result);
 }
 """,
     "exp_below_grad_peak_f32": """
 OF_INLINE float exp_below_grad_peak_f32(float grad, float result)
 {
-    return (-grad) * result;
+    return -weighted_f32(grad, result);
 }
 """,
     "exp_below_f64": """
@@ -24,16 +37,29 @@ OF_INLINE double exp_below_f64(double x, double peak)
     return of_exp_f64(x - peak);
 }
 """,
+    "isfinite_f64": """
+OF_INLINE bool isfinite_f64(double x)
+{
+    return of_abs_f64(x) < of_inf_f64;
+}
+""",
+    "weighted_f64": """
+OF_INLINE double weighted_f64(double weight, double x)
+{
+    const bool t = of_bit_and_b(weight == 0.0, of_bit_not_b(isfinite_f64(x)));
+    return of_select_f64(t, 0.0, weight * x);
+}
+""",
     "exp_below_grad_x_f64": """
 OF_INLINE double exp_below_grad_x_f64(double grad, double result)
 {
-    return grad * result;
+    return weighted_f64(grad, result);
 }
 """,
     "exp_below_grad_peak_f64": """
 OF_INLINE double exp_below_grad_peak_f64(double grad, double result)
 {
-    return (-grad) * result;
+    return -weighted_f64(grad, result);
 }
 """,
     "subtract_c64_f32": """
@@ -69,16 +95,36 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
     return of_complex_f32(x.re, -x.im);
 }
 """,
+    "equal_c64": """
+OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+""",
+    "isfinite_c64": """
+OF_INLINE bool isfinite_c64(of_c64 x)
+{
+    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
+}
+""",
     "multiply_c64": """
 OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 {
     return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 """,
+    "weighted_c64": """
+OF_INLINE of_c64 weighted_c64(of_c64 weight, of_c64 x)
+{
+    const of_c64 t = of_complex_f32(0.0f, 0.0f);
+    const bool t_2 = of_bit_and_b(equal_c64(weight, t), of_bit_not_b(isfinite_c64(x)));
+    return of_select_c64(t_2, t, multiply_c64(weight, x));
+}
+""",
     "exp_below_grad_x_c64": """
 OF_INLINE of_c64 exp_below_grad_x_c64(of_c64 grad, of_c64 result)
 {
-    return multiply_c64(grad, conj_c64(result));
+    return weighted_c64(grad, conj_c64(result));
 }
 """,
     "negative_c64": """
@@ -90,7 +136,7 @@ OF_INLINE of_c64 negative_c64(of_c64 x)
     "exp_below_grad_peak_c64": """
 OF_INLINE float exp_below_grad_peak_c64(of_c64 grad, of_c64 result)
 {
-    return multiply_c64(negative_c64(grad), conj_c64(result)).re;
+    return negative_c64(weighted_c64(grad, conj_c64(result))).re;
 }
 """,
     "subtract_c128_f64": """
@@ -126,16 +172,36 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
     return of_complex_f64(x.re, -x.im);
 }
 """,
+    "equal_c128": """
+OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+""",
+    "isfinite_c128": """
+OF_INLINE bool isfinite_c128(of_c128 x)
+{
+    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
+}
+""",
     "multiply_c128": """
 OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 """,
+    "weighted_c128": """
+OF_INLINE of_c128 weighted_c128(of_c128 weight, of_c128 x)
+{
+    const of_c128 t = of_complex_f64(0.0, 0.0);
+    const bool t_2 = of_bit_and_b(equal_c128(weight, t), of_bit_not_b(isfinite_c128(x)));
+    return of_select_c128(t_2, t, multiply_c128(weight, x));
+}
+""",
     "exp_below_grad_x_c128": """
 OF_INLINE of_c128 exp_below_grad_x_c128(of_c128 grad, of_c128 result)
 {
-    return multiply_c128(grad, conj_c128(result));
+    return weighted_c128(grad, conj_c128(result));
 }
 """,
     "negative_c128": """
@@ -147,7 +213,7 @@ OF_INLINE of_c128 negative_c128(of_c128 x)
     "exp_below_grad_peak_c128": """
 OF_INLINE double exp_below_grad_peak_c128(of_c128 grad, of_c128 result)
 {
-    return multiply_c128(negative_c128(grad), conj_c128(result)).re;
+    return negative_c128(weighted_c128(grad, conj_c128(result))).re;
 }
 """,
 }
@@ -155,15 +221,15 @@ OF_INLINE double exp_below_grad_peak_c128(of_c128 grad, of_c128 result)
 # Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
     "exp_below_f32": ("float32 float32", "float32", "exp_below_f32", "OF_INLINE void of_element_exp_below_f32(float in0, float in1, float *out0) { *out0 = exp_below_f32(in0, in1); }"),
-    "exp_below_grad_x_f32": ("float32 float32", "float32", "exp_below_grad_x_f32", "OF_INLINE void of_element_exp_below_grad_x_f32(float in0, float in1, float *out0) { *out0 = exp_below_grad_x_f32(in0, in1); }"),
-    "exp_below_grad_peak_f32": ("float32 float32", "float32", "exp_below_grad_peak_f32", "OF_INLINE void of_element_exp_below_grad_peak_f32(float in0, float in1, float *out0) { *out0 = exp_below_grad_peak_f32(in0, in1); }"),
+    "exp_below_grad_x_f32": ("float32 float32", "float32", "isfinite_f32 weighted_f32 exp_below_grad_x_f32", "OF_INLINE void of_element_exp_below_grad_x_f32(float in0, float in1, float *out0) { *out0 = exp_below_grad_x_f32(in0, in1); }"),
+    "exp_below_grad_peak_f32": ("float32 float32", "float32", "isfinite_f32 weighted_f32 exp_below_grad_peak_f32", "OF_INLINE void of_element_exp_below_grad_peak_f32(float in0, float in1, float *out0) { *out0 = exp_below_grad_peak_f32(in0, in1); }"),
     "exp_below_f64": ("float64 float64", "float64", "exp_below_f64", "OF_INLINE void of_element_exp_below_f64(double in0, double in1, double *out0) { *out0 = exp_below_f64(in0, in1); }"),
-    "exp_below_grad_x_f64": ("float64 float64", "float64", "exp_below_grad_x_f64", "OF_INLINE void of_element_exp_below_grad_x_f64(double in0, double in1, double *out0) { *out0 = exp_below_grad_x_f64(in0, in1); }"),
-    "exp_below_grad_peak_f64": ("float64 float64", "float64", "exp_below_grad_peak_f64", "OF_INLINE void of_element_exp_below_grad_peak_f64(double in0, double in1, double *out0) { *out0 = exp_below_grad_peak_f64(in0, in1); }"),
+    "exp_below_grad_x_f64": ("float64 float64", "float64", "isfinite_f64 weighted_f64 exp_below_grad_x_f64", "OF_INLINE void of_element_exp_below_grad_x_f64(double in0, double in1, double *out0) { *out0 = exp_below_grad_x_f64(in0, in1); }"),
+    "exp_below_grad_peak_f64": ("float64 float64", "float64", "isfinite_f64 weighted_f64 exp_below_grad_peak_f64", "OF_INLINE void of_element_exp_below_grad_peak_f64(double in0, double in1, double *out0) { *out0 = exp_below_grad_peak_f64(in0, in1); }"),
     "exp_below_c64": ("complex64 float32", "complex64", "subtract_c64_f32 exp_c64 exp_below_c64", "OF_INLINE void of_element_exp_below_c64(of_c64 in0, float in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = exp_below_c64(in0, in1, &care); }"),
-    "exp_below_grad_x_c64": ("complex64 complex64", "complex64", "conj_c64 multiply_c64 exp_below_grad_x_c64", "OF_INLINE void of_element_exp_below_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = exp_below_grad_x_c64(in0, in1); }"),
-    "exp_below_grad_peak_c64": ("complex64 complex64", "float32", "negative_c64 conj_c64 multiply_c64 exp_below_grad_peak_c64", "OF_INLINE void of_element_exp_below_grad_peak_c64(of_c64 in0, of_c64 in1, float *out0) { *out0 = exp_below_grad_peak_c64(in0, in1); }"),
+    "exp_below_grad_x_c64": ("complex64 complex64", "complex64", "conj_c64 equal_c64 isfinite_f32 isfinite_c64 multiply_c64 weighted_c64 exp_below_grad_x_c64", "OF_INLINE void of_element_exp_below_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = exp_below_grad_x_c64(in0, in1); }"),
+    "exp_below_grad_peak_c64": ("complex64 complex64", "float32", "conj_c64 equal_c64 isfinite_f32 isfinite_c64 multiply_c64 weighted_c64 negative_c64 exp_below_grad_peak_c64", "OF_INLINE void of_element_exp_below_grad_peak_c64(of_c64 in0, of_c64 in1, float *out0) { *out0 = exp_below_grad_peak_c64(in0, in1); }"),
     "exp_below_c128": ("complex128 float64", "complex128", "subtract_c128_f64 exp_c128 exp_below_c128", "OF_INLINE void of_element_exp_below_c128(of_c128 in0, double in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = exp_below_c128(in0, in1, &care); }"),
-    "exp_below_grad_x_c128": ("complex128 complex128", "complex128", "conj_c128 multiply_c128 exp_below_grad_x_c128", "OF_INLINE void of_element_exp_below_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = exp_below_grad_x_c128(in0, in1); }"),
-    "exp_below_grad_peak_c128": ("complex128 complex128", "float64", "negative_c128 conj_c128 multiply_c128 exp_below_grad_peak_c128", "OF_INLINE void of_element_exp_below_grad_peak_c128(of_c128 in0, of_c128 in1, double *out0) { *out0 = exp_below_grad_peak_c128(in0, in1); }"),
+    "exp_below_grad_x_c128": ("complex128 complex128", "complex128", "conj_c128 equal_c128 isfinite_f64 isfinite_c128 multiply_c128 weighted_c128 exp_below_grad_x_c128", "OF_INLINE void of_element_exp_below_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = exp_below_grad_x_c128(in0, in1); }"),
+    "exp_below_grad_peak_c128": ("complex128 complex128", "float64", "conj_c128 equal_c128 isfinite_f64 isfinite_c128 multiply_c128 weighted_c128 negative_c128 exp_below_grad_peak_c128", "OF_INLINE void of_element_exp_below_grad_peak_c128(of_c128 in0, of_c128 in1, double *out0) { *out0 = exp_below_grad_peak_c128(in0, in1); }"),
 }
