@@ -2,6 +2,7 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
+from opforge_core import _branches
 from opforge_core import _primitives as _prim
 from opforge_core import _rules
 from opforge_core import _definition
@@ -63,15 +64,15 @@ def _euclidean_norm_start_c128():
     return _np.float64(0.0)
 
 
+@_branches.guarded
 def _formula_grad_x(grad, x, result, axis, keepdims):
     size = _own._peak(result, axis=())
-    t = size == _math.inf
-    t_2 = _rules.select(size < _rules.limit('tiny', grad), _rules.outside(t, _rules.limit('tiny', grad)), _rules.outside(t, size), grad)
-    unit = x / _rules.select(t, _rules.limit('huge', grad), t_2, grad)
+    t = _rules.select(size < _rules.limit('tiny', grad), _rules.limit('tiny', grad), size, grad)
+    t_2 = _rules.select(size == _math.inf, _rules.limit('huge', grad), t, grad)
+    unit = x / t_2
     total = _own._squared_deviations(unit, 0, axis=axis, keepdims=True)
-    t_3 = total != 0
-    t_4 = _own._weighted(_rules.within(t_3, grad), _own.rsqrt(_rules.within(t_3, total)))
-    return _own._weighted(_rules.select(t_3, t_4, 0, grad), unit)
+    t_3 = _rules.select(total != 0, _own._weighted(grad, _own.rsqrt(total)), 0, grad)
+    return _own._weighted(t_3, unit)
 
 
 _op = _definition.Definer(

@@ -3,6 +3,7 @@ import builtins as _builtins
 import math as _math
 import opforge_ops as _own
 from opforge_core import _absence
+from opforge_core import _branches
 from opforge_core import _rules
 from opforge_core import _shapes
 from opforge_core import _definition
@@ -13,6 +14,7 @@ def _formula_shape(x):
     return t
 
 
+@_branches.guarded
 def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, result_eigenvectors):
     inverse = _own._inverse_or_nan(result_eigenvectors)
     t = (8 * _rules.limit('eps', grad_eigenvalues)) + 7.105427357601002e-15
@@ -43,33 +45,29 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
         t_18 = _absence.term(_own.imag(t_17), t_17)
         t_19 = _absence.term(_own.complex(0, t_18), t_18)
         t_20 = _absence.term(t_19[(..., None, _builtins.slice(None, None, None))], t_19)
-        t_21 = _absence.term(_rules.within(is_pivot, t_20), t_20)
-        t_22 = t_21 / _own.conj(_rules.within(is_pivot, result_eigenvectors))
-        t_23 = _absence.term(t_22, t_21)
-        shift = _absence.term(_rules.select(is_pivot, t_23, 0, grad_eigenvalues), t_23)
-        t_24 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
-        free = t_24
+        t_21 = _absence.term(t_20 / _own.conj(result_eigenvectors), t_20)
+        shift = _absence.term(_rules.select(is_pivot, t_21, 0, grad_eigenvalues), t_21)
+        t_22 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
+        free = t_22
     else:
         free = grad_eigenvectors
-    t_25 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
-    t_26 = _absence.term(_own.real(t_25), t_25)
-    t_27 = _absence.term(t_26[(..., None, _builtins.slice(None, None, None))], t_26)
-    t_28 = _absence.term(result_eigenvectors * t_27, t_27)
-    tangent = _absence.term(free - t_28, free, t_28)
-    t_29 = _absence.term(t_12 @ tangent, tangent)
-    t_30 = _absence.term(_rules.outside(t_8, t_29), t_29)
-    t_31 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
-    t_32 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
-    t_33 = _own._peak(_own.abs(result_eigenvalues), axis=-1, keepdims=True)
-    is_tied = _own.abs(_own.conj(t_31 - t_32)) <= (t * t_33[(..., None)])
-    t_34 = _own.abs(t_29) < (t * _own._euclidean_norm(free, axis=-2, keepdims=True))
-    t_35 = _own.logical_and(is_tied, t_34)
-    t_36 = _rules.outside(t_35, _rules.outside(t_8, t_31)) - _rules.outside(t_35, _rules.outside(t_8, t_32))
-    t_37 = _rules.select(t_35, _math.nan, _own.conj(t_36), grad_eigenvalues)
-    mixing = _absence.term(t_30 / t_37, t_30)
+    t_23 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
+    t_24 = _absence.term(_own.real(t_23), t_23)
+    t_25 = _absence.term(t_24[(..., None, _builtins.slice(None, None, None))], t_24)
+    t_26 = _absence.term(result_eigenvectors * t_25, t_25)
+    tangent = _absence.term(free - t_26, free, t_26)
+    t_27 = _absence.term(t_12 @ tangent, tangent)
+    t_28 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
+    t_29 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
+    t_30 = _own.conj(t_28 - t_29)
+    t_31 = _own._peak(_own.abs(result_eigenvalues), axis=-1, keepdims=True)
+    is_tied = _own.abs(t_30) <= (t * t_31[(..., None)])
+    t_32 = _own.abs(t_27) < (t * _own._euclidean_norm(free, axis=-2, keepdims=True))
+    t_33 = _rules.select(_own.logical_and(is_tied, t_32), _math.nan, t_30, grad_eigenvalues)
+    mixing = _absence.term(t_27 / t_33, t_27)
     inner = _absence.term(_rules.select(t_8, t_10, mixing, grad_eigenvalues), t_10, mixing)
-    t_38 = _absence.term(inner @ t_12, inner)
-    return _absence.term(t_5 @ t_38, t_38)
+    t_34 = _absence.term(inner @ t_12, inner)
+    return _absence.term(t_5 @ t_34, t_34)
 
 
 _op = _definition.Definer(

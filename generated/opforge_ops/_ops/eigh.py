@@ -3,6 +3,7 @@ import builtins as _builtins
 import math as _math
 import opforge_ops as _own
 from opforge_core import _absence
+from opforge_core import _branches
 from opforge_core import _rules
 from opforge_core import _shapes
 from opforge_core import _definition
@@ -13,85 +14,55 @@ def _formula_shape(x):
     return t
 
 
+@_branches.guarded
 def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, result_eigenvectors):
     t = _own.arange(_shapes.matrix(x.shape)[(-1)], device=grad_eigenvalues.device)
     t_2 = _own.arange(_shapes.matrix(x.shape)[(-2)], device=grad_eigenvalues.device)
-    t_3 = (t - t_2[(_builtins.slice(None, None, None), None)]) == 0
-    t_4 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
-    t_5 = _absence.term(t_4, grad_eigenvalues)
-    t_6 = _own.matrix_transpose(result_eigenvectors)
-    if _shapes.is_complex(t_6.dtype):
-        t_7 = _own.conj(t_6)
+    t_3 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
+    t_4 = _absence.term(t_3, grad_eigenvalues)
+    t_5 = _own.matrix_transpose(result_eigenvectors)
+    if _shapes.is_complex(t_5.dtype):
+        t_6 = _own.conj(t_5)
     else:
-        t_7 = t_6
-    t_8 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
-    if t_8:
-        t_9 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
-        t_10 = _own.arange(_shapes.count(t_9, None), device=grad_eigenvalues.device)
-        t_11 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot = _own.reshape(t_10, t_9) == t_11
-        t_12 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
-        t_13 = _absence.term(_own.imag(t_12), t_12)
-        t_14 = _absence.term(_own.complex(0, t_13), t_13)
-        t_15 = _absence.term(t_14[(..., None, _builtins.slice(None, None, None))], t_14)
-        t_16 = _absence.term(_rules.within(is_pivot, t_15), t_15)
-        t_17 = t_16 / _own.conj(_rules.within(is_pivot, result_eigenvectors))
-        t_18 = _absence.term(t_17, t_16)
-        shift = _absence.term(_rules.select(is_pivot, t_18, 0, grad_eigenvalues), t_18)
-        t_19 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
-        free = t_19
+        t_6 = t_5
+    t_7 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
+    if t_7:
+        t_8 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
+        t_9 = _own.arange(_shapes.count(t_8, None), device=grad_eigenvalues.device)
+        t_10 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot = _own.reshape(t_9, t_8) == t_10
+        t_11 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
+        t_12 = _absence.term(_own.imag(t_11), t_11)
+        t_13 = _absence.term(_own.complex(0, t_12), t_12)
+        t_14 = _absence.term(t_13[(..., None, _builtins.slice(None, None, None))], t_13)
+        t_15 = _absence.term(t_14 / _own.conj(result_eigenvectors), t_14)
+        shift = _absence.term(_rules.select(is_pivot, t_15, 0, grad_eigenvalues), t_15)
+        t_16 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
+        free = t_16
     else:
         free = grad_eigenvectors
-    t_20 = _absence.term(t_7 @ free, free)
-    t_21 = _absence.term(_rules.outside(t_3, t_20), t_20)
-    if t_8:
-        t_22 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
-        t_23 = _own.arange(_shapes.count(t_22, None), device=grad_eigenvalues.device)
-        t_24 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot_2 = _own.reshape(t_23, t_22) == t_24
-        t_25 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
-        t_26 = _absence.term(_own.imag(t_25), t_25)
-        t_27 = _absence.term(_own.complex(0, t_26), t_26)
-        t_28 = _absence.term(t_27[(..., None, _builtins.slice(None, None, None))], t_27)
-        t_29 = _absence.term(t_28 / _own.conj(result_eigenvectors), t_28)
-        shift_2 = _absence.term(_rules.select(is_pivot_2, t_29, 0, grad_eigenvalues), t_29)
-        t_30 = _absence.term(grad_eigenvectors - shift_2, grad_eigenvectors, shift_2)
-        free_2 = t_30
+    t_17 = _absence.term(t_6 @ free, free)
+    t_18 = _absence.term(_own.matrix_transpose(t_17), t_17)
+    if _shapes.is_complex(t_18.dtype):
+        t_19 = _absence.term(_own.conj(t_18), t_18)
     else:
-        free_2 = grad_eigenvectors
-    t_31 = _absence.term(t_7 @ free_2, free_2)
-    t_32 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_31), t_31).dtype)
-    if t_32:
-        t_34 = _absence.term(_own.matrix_transpose(t_20), t_20)
-        t_35 = _absence.term(_rules.outside(t_3, t_34), t_34)
-        t_33 = _absence.term(_own.conj(t_35), t_35)
-    else:
-        t_36 = _absence.term(_own.matrix_transpose(t_20), t_20)
-        t_37 = _absence.term(_rules.outside(t_3, t_36), t_36)
-        t_33 = t_37
-    t_38 = _absence.term(t_21 - t_33, t_21, t_33)
-    t_39 = _absence.term(0.5 * t_38, t_38)
-    t_40 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
-    t_41 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
-    t_42 = (8 * _rules.limit('eps', grad_eigenvalues)) + 7.105427357601002e-15
-    t_43 = _own._peak(_own.abs(result_eigenvalues), axis=-1, keepdims=True)
-    is_tied = _own.abs(t_40 - t_41) <= (t_42 * t_43[(..., None)])
-    if t_32:
-        t_45 = _absence.term(_own.matrix_transpose(t_20), t_20)
-        t_44 = _absence.term(_own.conj(t_45), t_45)
-    else:
-        t_46 = _absence.term(_own.matrix_transpose(t_20), t_20)
-        t_44 = t_46
-    t_47 = _absence.term(t_20 - t_44, t_20, t_44)
-    t_48 = _own._euclidean_norm(free, axis=-2, keepdims=True)
-    t_49 = _own.abs(_absence.term(0.5 * t_47, t_47)) < (t_42 * (t_48 + _own.matrix_transpose(t_48)))
-    t_50 = _own.logical_and(is_tied, t_49)
-    t_51 = _rules.outside(t_50, _rules.outside(t_3, t_40)) - _rules.outside(t_50, _rules.outside(t_3, t_41))
-    t_52 = t_39 / _rules.select(t_50, _math.nan, t_51, grad_eigenvalues)
-    mixing = _absence.term(t_52, t_39)
-    t_53 = _absence.term(_rules.select(t_3, t_5, mixing, grad_eigenvalues), t_5, mixing)
-    t_54 = _absence.term(result_eigenvectors @ t_53, t_53)
-    return _absence.term(t_54 @ t_7, t_54)
+        t_19 = t_18
+    t_20 = _absence.term(t_17 - t_19, t_17, t_19)
+    t_21 = _absence.term(0.5 * t_20, t_20)
+    t_22 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
+    t_23 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
+    t_24 = t_22 - t_23
+    t_25 = (8 * _rules.limit('eps', grad_eigenvalues)) + 7.105427357601002e-15
+    t_26 = _own._peak(_own.abs(result_eigenvalues), axis=-1, keepdims=True)
+    is_tied = _own.abs(t_24) <= (t_25 * t_26[(..., None)])
+    t_27 = _own._euclidean_norm(free, axis=-2, keepdims=True)
+    t_28 = _own.abs(t_21) < (t_25 * (t_27 + _own.matrix_transpose(t_27)))
+    t_29 = _rules.select(_own.logical_and(is_tied, t_28), _math.nan, t_24, grad_eigenvalues)
+    mixing = _absence.term(t_21 / t_29, t_21)
+    t_30 = _rules.select((t - t_2[(_builtins.slice(None, None, None), None)]) == 0, t_4, mixing, grad_eigenvalues)
+    t_31 = _absence.term(t_30, t_4, mixing)
+    t_32 = _absence.term(result_eigenvectors @ t_31, t_31)
+    return _absence.term(t_32 @ t_6, t_32)
 
 
 _op = _definition.Definer(

@@ -3,6 +3,7 @@ import builtins as _builtins
 import math as _math
 import opforge_ops as _own
 from opforge_core import _absence
+from opforge_core import _branches
 from opforge_core import _rules
 from opforge_core import _shapes
 from opforge_core import _definition
@@ -18,6 +19,7 @@ def _formula_shape(x, mode):
     return (x.shape[_builtins.slice(None, (-1), None)] + (inner,), t)
 
 
+@_branches.guarded
 def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     k = _shapes.shorter_side(x.shape)
     q = result_Q[(..., _builtins.slice(None, k, None))]
@@ -64,32 +66,28 @@ def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     t_20 = _own.arange(_shapes.matrix(upper.shape)[(-1)], device=grad_Q.device)
     t_21 = _own.arange(_shapes.matrix(upper.shape)[(-2)], device=grad_Q.device)
     t_22 = (t_20 - t_21[(_builtins.slice(None, None, None), None)]) == 0
-    t_23 = _absence.term(_rules.within(t_22, upper), upper)
-    t_24 = _absence.term(_own.real(t_23), t_23)
-    t_25 = _absence.term(_rules.outside(t_22, upper), upper)
-    t_26 = _absence.term(_own.matrix_transpose(upper), upper)
-    if _shapes.is_complex(t_26.dtype):
-        t_28 = _absence.term(_rules.outside(t_22, t_26), t_26)
-        t_27 = _absence.term(_own.conj(t_28), t_28)
+    t_23 = _absence.term(_own.real(upper), upper)
+    t_24 = _absence.term(_own.matrix_transpose(upper), upper)
+    if _shapes.is_complex(t_24.dtype):
+        t_25 = _absence.term(_own.conj(t_24), t_24)
     else:
-        t_29 = _absence.term(_rules.outside(t_22, t_26), t_26)
-        t_27 = t_29
-    t_30 = _absence.term(t_25 + t_27, t_25, t_27)
-    mirrored = _absence.term(_rules.select(t_22, t_24, t_30, grad_Q), t_24, t_30)
-    t_31 = _absence.term(q @ mirrored, mirrored)
-    t_32 = _absence.term(t_31 + q_grad, t_31, q_grad)
+        t_25 = t_24
+    t_26 = _absence.term(upper + t_25, upper, t_25)
+    mirrored = _absence.term(_rules.select(t_22, t_23, t_26, grad_Q), t_23, t_26)
+    t_27 = _absence.term(q @ mirrored, mirrored)
+    t_28 = _absence.term(t_27 + q_grad, t_27, q_grad)
     sizes = _own._peak(_own.abs(r), axis=-2, keepdims=True)
     inverse = _own._inverse_or_nan(r / sizes)
-    t_33 = ((8 * _rules.limit('eps', grad_Q)) + 7.105427357601002e-15) * _own._peak(_own.abs(inverse), axis=(-2, -1), keepdims=True)
-    t_34 = _own.matrix_transpose(inverse * _rules.select(t_33 < 1, 1, _math.nan, grad_Q))
-    if _shapes.is_complex(t_34.dtype):
-        t_35 = _own.conj(t_34)
+    t_29 = ((8 * _rules.limit('eps', grad_Q)) + 7.105427357601002e-15) * _own._peak(_own.abs(inverse), axis=(-2, -1), keepdims=True)
+    t_30 = _own.matrix_transpose(inverse * _rules.select(t_29 < 1, 1, _math.nan, grad_Q))
+    if _shapes.is_complex(t_30.dtype):
+        t_31 = _own.conj(t_30)
     else:
-        t_35 = t_34
-    t_36 = _absence.term(t_32 @ t_35, t_32)
-    t_37 = (_absence.term(t_36 / sizes, t_36), _absence.term(q @ rest_grad, rest_grad))
-    t_38 = _absence.term(_own.concat(_rules.joined(t_37), axis=-1), t_37)
-    return t_38
+        t_31 = t_30
+    t_32 = _absence.term(t_28 @ t_31, t_28)
+    t_33 = (_absence.term(t_32 / sizes, t_32), _absence.term(q @ rest_grad, rest_grad))
+    t_34 = _absence.term(_own.concat(_rules.joined(t_33), axis=-1), t_33)
+    return t_34
 
 
 _op = _definition.Definer(

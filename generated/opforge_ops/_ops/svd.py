@@ -3,6 +3,7 @@ import builtins as _builtins
 import math as _math
 import opforge_ops as _own
 from opforge_core import _absence
+from opforge_core import _branches
 from opforge_core import _rules
 from opforge_core import _shapes
 from opforge_core import _definition
@@ -24,6 +25,7 @@ def _formula_shape(x, full_matrices):
     return t
 
 
+@_branches.guarded
 def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, full_matrices):
     k = _shapes.shorter_side(x.shape)
     if x.shape[(-1)] > k:
@@ -59,1225 +61,667 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
             t_14 = _own.arange(_shapes.matrix(left.shape)[(-2)], device=grad_U.device)
             t_15 = (t_13 - t_14[(_builtins.slice(None, None, None), None)]) == 0
             t_16 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
-            t_17 = _absence.term(_rules.outside(t_15, t_9), t_9)
-            if _shapes.is_complex(t_10.dtype):
-                t_19 = _absence.term(_rules.outside(t_15, t_10), t_10)
-                t_18 = _absence.term(_own.conj(t_19), t_19)
+            t_17 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_17.dtype):
+                t_18 = _own.conj(t_17)
             else:
-                t_20 = _absence.term(_rules.outside(t_15, t_10), t_10)
-                t_18 = t_20
-            t_21 = _absence.term(t_17 - t_18, t_17, t_18)
-            left_2 = _absence.term(0.5 * t_21, t_21)
-            t_22 = _own.matrix_transpose(result_Vh)
-            if _shapes.is_complex(t_22.dtype):
-                t_23 = _own.conj(t_22)
+                t_18 = t_17
+            v = t_18[(..., _builtins.slice(None, k, None))]
+            t_19 = _own.matrix_transpose(v)
+            if _shapes.is_complex(t_19.dtype):
+                t_20 = _own.conj(t_19)
             else:
-                t_23 = t_22
-            v = t_23[(..., _builtins.slice(None, k, None))]
-            t_24 = _own.matrix_transpose(v)
-            if _shapes.is_complex(t_24.dtype):
-                t_25 = _own.conj(t_24)
-            else:
-                t_25 = t_24
+                t_20 = t_19
             if _shapes.is_complex(v.dtype) and (v.size > 0):
-                if t_23.shape[(-1)] == k:
-                    t_26 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_26.dtype):
-                        t_27 = _absence.term(_own.conj(t_26), t_26)
+                if t_18.shape[(-1)] == k:
+                    t_21 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_21.dtype):
+                        t_22 = _absence.term(_own.conj(t_21), t_21)
                     else:
-                        t_27 = t_26
-                    given = t_27
+                        t_22 = t_21
+                    given = t_22
                 else:
-                    t_28 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_28.dtype):
-                        t_29 = _absence.term(_own.conj(t_28), t_28)
+                    t_23 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_23.dtype):
+                        t_24 = _absence.term(_own.conj(t_23), t_23)
                     else:
-                        t_29 = t_28
-                    t_30 = _absence.term(t_29[(..., _builtins.slice(None, k, None))], t_29)
-                    t_31 = _absence.term(t_29[(..., _builtins.slice(k, None, None))], t_29)
-                    t_32 = _absence.term(_own.matrix_transpose(t_31), t_31)
-                    if _shapes.is_complex(t_32.dtype):
-                        t_33 = _absence.term(_own.conj(t_32), t_32)
+                        t_24 = t_23
+                    t_25 = _absence.term(t_24[(..., _builtins.slice(None, k, None))], t_24)
+                    t_26 = _absence.term(t_24[(..., _builtins.slice(k, None, None))], t_24)
+                    t_27 = _absence.term(_own.matrix_transpose(t_26), t_26)
+                    if _shapes.is_complex(t_27.dtype):
+                        t_28 = _absence.term(_own.conj(t_27), t_27)
                     else:
-                        t_33 = t_32
-                    t_34 = _absence.term(t_33 @ v, t_33)
-                    following_2 = _absence.term(t_23[(..., _builtins.slice(k, None, None))] @ t_34, t_34)
-                    given = _absence.term(t_30 - following_2, t_30, following_2)
-                t_35 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
-                is_pivot = _own.reshape(t_35, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
-                t_36 = _absence.term(_own.vecdot(u, u_grad, axis=-2), u_grad)
-                t_37 = _absence.term(_own.imag(t_36), t_36)
-                t_38 = _absence.term(_own.vecdot(v, given, axis=-2), given)
-                t_39 = _absence.term(_own.imag(t_38), t_38)
-                t_40 = _absence.term(t_37 + t_39, t_37, t_39)
-                t_41 = _absence.term(_own.complex(0, t_40), t_40)
-                t_42 = _absence.term(t_41[(..., None, _builtins.slice(None, None, None))], t_41)
-                t_43 = _absence.term(_rules.within(is_pivot, t_42), t_42)
-                t_44 = _absence.term(t_43 / _own.conj(_rules.within(is_pivot, v)), t_43)
-                shift = _absence.term(_rules.select(is_pivot, t_44, 0, grad_U), t_44)
+                        t_28 = t_27
+                    t_29 = _absence.term(t_28 @ v, t_28)
+                    following_2 = _absence.term(t_18[(..., _builtins.slice(k, None, None))] @ t_29, t_29)
+                    given = _absence.term(t_25 - following_2, t_25, following_2)
+                t_30 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
+                is_pivot = _own.reshape(t_30, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
+                t_31 = _absence.term(_own.vecdot(u, u_grad, axis=-2), u_grad)
+                t_32 = _absence.term(_own.imag(t_31), t_31)
+                t_33 = _absence.term(_own.vecdot(v, given, axis=-2), given)
+                t_34 = _absence.term(_own.imag(t_33), t_33)
+                t_35 = _absence.term(t_32 + t_34, t_32, t_34)
+                t_36 = _absence.term(_own.complex(0, t_35), t_35)
+                t_37 = _absence.term(t_36[(..., None, _builtins.slice(None, None, None))], t_36)
+                t_38 = _absence.term(t_37 / _own.conj(v), t_37)
+                shift = _absence.term(_rules.select(is_pivot, t_38, 0, grad_U), t_38)
                 v_grad = _absence.term(given - shift, given, shift)
             else:
-                if t_23.shape[(-1)] == k:
-                    t_45 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if t_18.shape[(-1)] == k:
+                    t_39 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_39.dtype):
+                        t_40 = _absence.term(_own.conj(t_39), t_39)
+                    else:
+                        t_40 = t_39
+                    given_2 = t_40
+                else:
+                    t_41 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_41.dtype):
+                        t_42 = _absence.term(_own.conj(t_41), t_41)
+                    else:
+                        t_42 = t_41
+                    t_43 = _absence.term(t_42[(..., _builtins.slice(None, k, None))], t_42)
+                    t_44 = _absence.term(t_42[(..., _builtins.slice(k, None, None))], t_42)
+                    t_45 = _absence.term(_own.matrix_transpose(t_44), t_44)
                     if _shapes.is_complex(t_45.dtype):
                         t_46 = _absence.term(_own.conj(t_45), t_45)
                     else:
                         t_46 = t_45
-                    given_2 = t_46
-                else:
-                    t_47 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_47.dtype):
-                        t_48 = _absence.term(_own.conj(t_47), t_47)
-                    else:
-                        t_48 = t_47
-                    t_49 = _absence.term(t_48[(..., _builtins.slice(None, k, None))], t_48)
-                    t_50 = _absence.term(t_48[(..., _builtins.slice(k, None, None))], t_48)
-                    t_51 = _absence.term(_own.matrix_transpose(t_50), t_50)
-                    if _shapes.is_complex(t_51.dtype):
-                        t_52 = _absence.term(_own.conj(t_51), t_51)
-                    else:
-                        t_52 = t_51
-                    t_53 = _absence.term(t_52 @ v, t_52)
-                    following_3 = _absence.term(t_23[(..., _builtins.slice(k, None, None))] @ t_53, t_53)
-                    given_2 = _absence.term(t_49 - following_3, t_49, following_3)
+                    t_47 = _absence.term(t_46 @ v, t_46)
+                    following_3 = _absence.term(t_18[(..., _builtins.slice(k, None, None))] @ t_47, t_47)
+                    given_2 = _absence.term(t_43 - following_3, t_43, following_3)
                 v_grad = given_2
-            t_54 = _absence.term(t_25 @ v_grad, v_grad)
-            t_55 = _absence.term(_rules.outside(t_15, t_54), t_54)
-            if _shapes.is_complex(v.dtype) and (v.size > 0):
-                if t_23.shape[(-1)] == k:
-                    t_56 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_56.dtype):
-                        t_57 = _absence.term(_own.conj(t_56), t_56)
-                    else:
-                        t_57 = t_56
-                    given_3 = t_57
-                else:
-                    t_58 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_58.dtype):
-                        t_59 = _absence.term(_own.conj(t_58), t_58)
-                    else:
-                        t_59 = t_58
-                    t_60 = _absence.term(t_59[(..., _builtins.slice(None, k, None))], t_59)
-                    t_61 = _absence.term(t_59[(..., _builtins.slice(k, None, None))], t_59)
-                    t_62 = _absence.term(_own.matrix_transpose(t_61), t_61)
-                    if _shapes.is_complex(t_62.dtype):
-                        t_63 = _absence.term(_own.conj(t_62), t_62)
-                    else:
-                        t_63 = t_62
-                    t_64 = _absence.term(t_63 @ v, t_63)
-                    following_4 = _absence.term(t_23[(..., _builtins.slice(k, None, None))] @ t_64, t_64)
-                    given_3 = _absence.term(t_60 - following_4, t_60, following_4)
-                t_65 = _own.arange(_shapes.count(_shapes.line(v.shape, (v.ndim - 2)), None), device=grad_U.device)
-                is_pivot_2 = _own.reshape(t_65, _shapes.line(v.shape, (v.ndim - 2))) == _own.argmax(_own.abs(v), axis=-2, keepdims=True)
-                t_66 = _absence.term(_own.vecdot(u, u_grad, axis=-2), u_grad)
-                t_67 = _absence.term(_own.imag(t_66), t_66)
-                t_68 = _absence.term(_own.vecdot(v, given_3, axis=-2), given_3)
-                t_69 = _absence.term(_own.imag(t_68), t_68)
-                t_70 = _absence.term(t_67 + t_69, t_67, t_69)
-                t_71 = _absence.term(_own.complex(0, t_70), t_70)
-                t_72 = _absence.term(t_71[(..., None, _builtins.slice(None, None, None))], t_71)
-                t_73 = _absence.term(t_72 / _own.conj(v), t_72)
-                shift_2 = _absence.term(_rules.select(is_pivot_2, t_73, 0, grad_U), t_73)
-                v_grad_2 = _absence.term(given_3 - shift_2, given_3, shift_2)
+            t_48 = _absence.term(t_20 @ v_grad, v_grad)
+            t_49 = _absence.term(_own.matrix_transpose(t_48), t_48)
+            if _shapes.is_complex(t_49.dtype):
+                t_50 = _absence.term(_own.conj(t_49), t_49)
             else:
-                if t_23.shape[(-1)] == k:
-                    t_74 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_74.dtype):
-                        t_75 = _absence.term(_own.conj(t_74), t_74)
-                    else:
-                        t_75 = t_74
-                    given_4 = t_75
-                else:
-                    t_76 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_76.dtype):
-                        t_77 = _absence.term(_own.conj(t_76), t_76)
-                    else:
-                        t_77 = t_76
-                    t_78 = _absence.term(t_77[(..., _builtins.slice(None, k, None))], t_77)
-                    t_79 = _absence.term(t_77[(..., _builtins.slice(k, None, None))], t_77)
-                    t_80 = _absence.term(_own.matrix_transpose(t_79), t_79)
-                    if _shapes.is_complex(t_80.dtype):
-                        t_81 = _absence.term(_own.conj(t_80), t_80)
-                    else:
-                        t_81 = t_80
-                    t_82 = _absence.term(t_81 @ v, t_81)
-                    following_5 = _absence.term(t_23[(..., _builtins.slice(k, None, None))] @ t_82, t_82)
-                    given_4 = _absence.term(t_78 - following_5, t_78, following_5)
-                v_grad_2 = given_4
-            t_83 = _absence.term(t_25 @ v_grad_2, v_grad_2)
-            t_84 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_83), t_83).dtype)
-            if t_84:
-                t_86 = _absence.term(_own.matrix_transpose(t_54), t_54)
-                t_87 = _absence.term(_rules.outside(t_15, t_86), t_86)
-                t_85 = _absence.term(_own.conj(t_87), t_87)
-            else:
-                t_88 = _absence.term(_own.matrix_transpose(t_54), t_54)
-                t_89 = _absence.term(_rules.outside(t_15, t_88), t_88)
-                t_85 = t_89
-            t_90 = _absence.term(t_55 - t_85, t_55, t_85)
-            right = _absence.term(0.5 * t_90, t_90)
-            t_91 = _absence.term(left_2 + right, left_2, right)
-            t_92 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_93 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_94 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
-            t_95 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[(..., None)]
-            t_96 = t_94 * t_95
-            is_tied = _own.abs(t_92 - t_93) <= t_96
-            if t_84:
-                t_98 = _absence.term(_own.matrix_transpose(t_54), t_54)
-                t_97 = _absence.term(_own.conj(t_98), t_98)
-            else:
-                t_99 = _absence.term(_own.matrix_transpose(t_54), t_54)
-                t_97 = t_99
-            t_100 = _absence.term(t_54 - t_97, t_54, t_97)
-            right_2 = _absence.term(0.5 * t_100, t_100)
-            t_101 = _own._euclidean_norm(u_grad, axis=-2, keepdims=True)
-            t_102 = _own._euclidean_norm(v_grad, axis=-2, keepdims=True)
-            terms = (t_101 + _own.matrix_transpose(t_101)) + (t_102 + _own.matrix_transpose(t_102))
-            t_103 = t_94 * terms
-            t_104 = _own.abs(_absence.term(left + right_2, left, right_2)) < t_103
-            t_105 = _own.logical_and(is_tied, t_104)
-            t_106 = _rules.outside(t_15, t_92)
-            t_107 = _rules.outside(t_15, t_93)
-            t_108 = _rules.outside(t_105, t_106) - _rules.outside(t_105, t_107)
-            mixing = _absence.term(t_91 / _rules.select(t_105, _math.nan, t_108, grad_U), t_91)
-            t_109 = _absence.term(_rules.select(t_15, t_16, mixing, grad_U), t_16, mixing)
-            t_110 = _absence.term(left - right_2, left, right_2)
+                t_50 = t_49
+            t_51 = _absence.term(t_48 - t_50, t_48, t_50)
+            right = _absence.term(0.5 * t_51, t_51)
+            t_52 = _absence.term(left + right, left, right)
+            t_53 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_54 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_55 = t_53 - t_54
+            t_56 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
+            t_57 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[(..., None)]
+            t_58 = t_56 * t_57
+            is_tied = _own.abs(t_55) <= t_58
+            t_59 = _own._euclidean_norm(u_grad, axis=-2, keepdims=True)
+            t_60 = _own._euclidean_norm(v_grad, axis=-2, keepdims=True)
+            terms = (t_59 + _own.matrix_transpose(t_59)) + (t_60 + _own.matrix_transpose(t_60))
+            t_61 = t_56 * terms
+            t_62 = _rules.select(_own.logical_and(is_tied, _own.abs(t_52) < t_61), _math.nan, t_55, grad_U)
+            mixing = _absence.term(t_52 / t_62, t_52)
+            t_63 = _absence.term(_rules.select(t_15, t_16, mixing, grad_U), t_16, mixing)
+            t_64 = _absence.term(left - right, left, right)
             if _shapes.is_complex(x.dtype):
-                sums = t_92 + t_93
-                t_111 = sums
+                sums = t_53 + t_54
+                t_65 = sums
             else:
-                sums_2 = t_106 + t_107
-                t_111 = _rules.select(t_15, _math.inf, sums_2, grad_U)
-            is_tied_2 = _own.abs(t_111) <= t_96
-            t_112 = _own.logical_and(is_tied_2, _own.abs(t_110) < t_103)
-            if _shapes.is_complex(x.dtype):
-                t_114 = _rules.outside(t_112, t_92)
-                t_115 = _rules.outside(t_112, t_93)
-                sums_3 = t_114 + t_115
-                t_113 = sums_3
-            else:
-                t_116 = _rules.outside(t_112, t_92)
-                t_117 = _rules.outside(t_112, t_93)
-                sums_4 = _rules.outside(t_15, t_116) + _rules.outside(t_15, t_117)
-                t_113 = _rules.select(t_15, _math.inf, sums_4, grad_U)
-            turning = _absence.term(t_110 / _rules.select(t_112, _math.nan, t_113, grad_U), t_110)
-            t_118 = _absence.term(t_109 + turning, t_109, turning)
-            inner = _absence.term(u @ t_118, t_118)
-            t_119 = _absence.term(u @ t_9, t_9)
-            outside = _absence.term(u_grad - t_119, u_grad, t_119)
-            t_120 = t_94 * result_S[(..., None, _builtins.slice(None, 1, None))]
-            is_tied_3 = t_92 <= t_120
-            t_121 = _own._euclidean_norm(outside, axis=-2, keepdims=True) < (t_94 * t_101)
-            t_122 = _rules.select(_own.logical_and(is_tied_3, t_121), _math.nan, t_92, grad_U)
-            t_123 = _absence.term(outside / t_122, outside)
-            tall = _absence.term(inner + t_123, inner, t_123)
+                sums_2 = t_53 + t_54
+                t_65 = _rules.select(t_15, _math.inf, sums_2, grad_U)
+            is_tied_2 = _own.abs(t_65) <= t_58
+            t_66 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_64) < t_61), _math.nan, t_65, grad_U)
+            turning = _absence.term(t_64 / t_66, t_64)
+            t_67 = _absence.term(t_63 + turning, t_63, turning)
+            inner = _absence.term(u @ t_67, t_67)
+            t_68 = _absence.term(u @ t_9, t_9)
+            outside = _absence.term(u_grad - t_68, u_grad, t_68)
+            t_69 = t_56 * result_S[(..., None, _builtins.slice(None, 1, None))]
+            is_tied_3 = t_53 <= t_69
+            t_70 = _own._euclidean_norm(outside, axis=-2, keepdims=True) < (t_56 * t_59)
+            t_71 = _rules.select(_own.logical_and(is_tied_3, t_70), _math.nan, t_53, grad_U)
+            t_72 = _absence.term(outside / t_71, outside)
+            tall = _absence.term(inner + t_72, inner, t_72)
         else:
             u_2 = result_U[(..., _builtins.slice(None, k, None))]
-            t_124 = _own.matrix_transpose(u_2)
-            if _shapes.is_complex(t_124.dtype):
-                t_125 = _own.conj(t_124)
+            t_73 = _own.matrix_transpose(u_2)
+            if _shapes.is_complex(t_73.dtype):
+                t_74 = _own.conj(t_73)
             else:
-                t_125 = t_124
+                t_74 = t_73
             if result_U.shape[(-1)] == k:
                 u_grad_2 = grad_U
             else:
-                t_126 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_127 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_128 = _absence.term(_own.matrix_transpose(t_127), t_127)
-                if _shapes.is_complex(t_128.dtype):
-                    t_129 = _absence.term(_own.conj(t_128), t_128)
+                t_75 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
+                t_76 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                t_77 = _absence.term(_own.matrix_transpose(t_76), t_76)
+                if _shapes.is_complex(t_77.dtype):
+                    t_78 = _absence.term(_own.conj(t_77), t_77)
                 else:
-                    t_129 = t_128
-                t_130 = _absence.term(t_129 @ u_2, t_129)
-                following_6 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_130, t_130)
-                u_grad_2 = _absence.term(t_126 - following_6, t_126, following_6)
-            t_131 = _absence.term(t_125 @ u_grad_2, u_grad_2)
-            t_132 = _absence.term(_own.matrix_transpose(t_131), t_131)
-            if _shapes.is_complex(t_132.dtype):
-                t_133 = _absence.term(_own.conj(t_132), t_132)
+                    t_78 = t_77
+                t_79 = _absence.term(t_78 @ u_2, t_78)
+                following_4 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_79, t_79)
+                u_grad_2 = _absence.term(t_75 - following_4, t_75, following_4)
+            t_80 = _absence.term(t_74 @ u_grad_2, u_grad_2)
+            t_81 = _absence.term(_own.matrix_transpose(t_80), t_80)
+            if _shapes.is_complex(t_81.dtype):
+                t_82 = _absence.term(_own.conj(t_81), t_81)
             else:
-                t_133 = t_132
-            t_134 = _absence.term(t_131 - t_133, t_131, t_133)
-            left_3 = _absence.term(0.5 * t_134, t_134)
-            t_135 = _own.arange(_shapes.matrix(left_3.shape)[(-1)], device=grad_U.device)
-            t_136 = _own.arange(_shapes.matrix(left_3.shape)[(-2)], device=grad_U.device)
-            t_137 = (t_135 - t_136[(_builtins.slice(None, None, None), None)]) == 0
-            t_138 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
-            t_139 = _absence.term(_rules.outside(t_137, t_131), t_131)
-            if _shapes.is_complex(t_132.dtype):
-                t_141 = _absence.term(_rules.outside(t_137, t_132), t_132)
-                t_140 = _absence.term(_own.conj(t_141), t_141)
+                t_82 = t_81
+            t_83 = _absence.term(t_80 - t_82, t_80, t_82)
+            left_2 = _absence.term(0.5 * t_83, t_83)
+            t_84 = _own.arange(_shapes.matrix(left_2.shape)[(-1)], device=grad_U.device)
+            t_85 = _own.arange(_shapes.matrix(left_2.shape)[(-2)], device=grad_U.device)
+            t_86 = (t_84 - t_85[(_builtins.slice(None, None, None), None)]) == 0
+            t_87 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
+            t_88 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_88.dtype):
+                t_89 = _own.conj(t_88)
             else:
-                t_142 = _absence.term(_rules.outside(t_137, t_132), t_132)
-                t_140 = t_142
-            t_143 = _absence.term(t_139 - t_140, t_139, t_140)
-            left_4 = _absence.term(0.5 * t_143, t_143)
-            t_144 = _own.matrix_transpose(result_Vh)
-            if _shapes.is_complex(t_144.dtype):
-                t_145 = _own.conj(t_144)
+                t_89 = t_88
+            v_2 = t_89[(..., _builtins.slice(None, k, None))]
+            t_90 = _own.matrix_transpose(v_2)
+            if _shapes.is_complex(t_90.dtype):
+                t_91 = _own.conj(t_90)
             else:
-                t_145 = t_144
-            v_2 = t_145[(..., _builtins.slice(None, k, None))]
-            t_146 = _own.matrix_transpose(v_2)
-            if _shapes.is_complex(t_146.dtype):
-                t_147 = _own.conj(t_146)
-            else:
-                t_147 = t_146
+                t_91 = t_90
             if _shapes.is_complex(v_2.dtype) and (v_2.size > 0):
-                if t_145.shape[(-1)] == k:
-                    t_148 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_148.dtype):
-                        t_149 = _absence.term(_own.conj(t_148), t_148)
+                if t_89.shape[(-1)] == k:
+                    t_92 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_92.dtype):
+                        t_93 = _absence.term(_own.conj(t_92), t_92)
                     else:
-                        t_149 = t_148
-                    given_5 = t_149
+                        t_93 = t_92
+                    given_3 = t_93
                 else:
-                    t_150 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_150.dtype):
-                        t_151 = _absence.term(_own.conj(t_150), t_150)
+                    t_94 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_94.dtype):
+                        t_95 = _absence.term(_own.conj(t_94), t_94)
                     else:
-                        t_151 = t_150
-                    t_152 = _absence.term(t_151[(..., _builtins.slice(None, k, None))], t_151)
-                    t_153 = _absence.term(t_151[(..., _builtins.slice(k, None, None))], t_151)
-                    t_154 = _absence.term(_own.matrix_transpose(t_153), t_153)
-                    if _shapes.is_complex(t_154.dtype):
-                        t_155 = _absence.term(_own.conj(t_154), t_154)
+                        t_95 = t_94
+                    t_96 = _absence.term(t_95[(..., _builtins.slice(None, k, None))], t_95)
+                    t_97 = _absence.term(t_95[(..., _builtins.slice(k, None, None))], t_95)
+                    t_98 = _absence.term(_own.matrix_transpose(t_97), t_97)
+                    if _shapes.is_complex(t_98.dtype):
+                        t_99 = _absence.term(_own.conj(t_98), t_98)
                     else:
-                        t_155 = t_154
-                    t_156 = _absence.term(t_155 @ v_2, t_155)
-                    following_7 = _absence.term(t_145[(..., _builtins.slice(k, None, None))] @ t_156, t_156)
-                    given_5 = _absence.term(t_152 - following_7, t_152, following_7)
-                t_157 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
-                is_pivot_3 = _own.reshape(t_157, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
-                t_158 = _absence.term(_own.vecdot(u_2, u_grad_2, axis=-2), u_grad_2)
-                t_159 = _absence.term(_own.imag(t_158), t_158)
-                t_160 = _absence.term(_own.vecdot(v_2, given_5, axis=-2), given_5)
-                t_161 = _absence.term(_own.imag(t_160), t_160)
-                t_162 = _absence.term(t_159 + t_161, t_159, t_161)
-                t_163 = _absence.term(_own.complex(0, t_162), t_162)
-                t_164 = _absence.term(t_163[(..., None, _builtins.slice(None, None, None))], t_163)
-                t_165 = _absence.term(_rules.within(is_pivot_3, t_164), t_164)
-                t_166 = _absence.term(t_165 / _own.conj(_rules.within(is_pivot_3, v_2)), t_165)
-                shift_3 = _absence.term(_rules.select(is_pivot_3, t_166, 0, grad_U), t_166)
-                v_grad_3 = _absence.term(given_5 - shift_3, given_5, shift_3)
+                        t_99 = t_98
+                    t_100 = _absence.term(t_99 @ v_2, t_99)
+                    following_5 = _absence.term(t_89[(..., _builtins.slice(k, None, None))] @ t_100, t_100)
+                    given_3 = _absence.term(t_96 - following_5, t_96, following_5)
+                t_101 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
+                is_pivot_2 = _own.reshape(t_101, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
+                t_102 = _absence.term(_own.vecdot(u_2, u_grad_2, axis=-2), u_grad_2)
+                t_103 = _absence.term(_own.imag(t_102), t_102)
+                t_104 = _absence.term(_own.vecdot(v_2, given_3, axis=-2), given_3)
+                t_105 = _absence.term(_own.imag(t_104), t_104)
+                t_106 = _absence.term(t_103 + t_105, t_103, t_105)
+                t_107 = _absence.term(_own.complex(0, t_106), t_106)
+                t_108 = _absence.term(t_107[(..., None, _builtins.slice(None, None, None))], t_107)
+                t_109 = _absence.term(t_108 / _own.conj(v_2), t_108)
+                shift_2 = _absence.term(_rules.select(is_pivot_2, t_109, 0, grad_U), t_109)
+                v_grad_2 = _absence.term(given_3 - shift_2, given_3, shift_2)
             else:
-                if t_145.shape[(-1)] == k:
-                    t_167 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_167.dtype):
-                        t_168 = _absence.term(_own.conj(t_167), t_167)
+                if t_89.shape[(-1)] == k:
+                    t_110 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_110.dtype):
+                        t_111 = _absence.term(_own.conj(t_110), t_110)
                     else:
-                        t_168 = t_167
-                    given_6 = t_168
+                        t_111 = t_110
+                    given_4 = t_111
                 else:
-                    t_169 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_169.dtype):
-                        t_170 = _absence.term(_own.conj(t_169), t_169)
+                    t_112 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_112.dtype):
+                        t_113 = _absence.term(_own.conj(t_112), t_112)
                     else:
-                        t_170 = t_169
-                    t_171 = _absence.term(t_170[(..., _builtins.slice(None, k, None))], t_170)
-                    t_172 = _absence.term(t_170[(..., _builtins.slice(k, None, None))], t_170)
-                    t_173 = _absence.term(_own.matrix_transpose(t_172), t_172)
-                    if _shapes.is_complex(t_173.dtype):
-                        t_174 = _absence.term(_own.conj(t_173), t_173)
+                        t_113 = t_112
+                    t_114 = _absence.term(t_113[(..., _builtins.slice(None, k, None))], t_113)
+                    t_115 = _absence.term(t_113[(..., _builtins.slice(k, None, None))], t_113)
+                    t_116 = _absence.term(_own.matrix_transpose(t_115), t_115)
+                    if _shapes.is_complex(t_116.dtype):
+                        t_117 = _absence.term(_own.conj(t_116), t_116)
                     else:
-                        t_174 = t_173
-                    t_175 = _absence.term(t_174 @ v_2, t_174)
-                    following_8 = _absence.term(t_145[(..., _builtins.slice(k, None, None))] @ t_175, t_175)
-                    given_6 = _absence.term(t_171 - following_8, t_171, following_8)
-                v_grad_3 = given_6
-            t_176 = _absence.term(t_147 @ v_grad_3, v_grad_3)
-            t_177 = _absence.term(_rules.outside(t_137, t_176), t_176)
-            if _shapes.is_complex(v_2.dtype) and (v_2.size > 0):
-                if t_145.shape[(-1)] == k:
-                    t_178 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_178.dtype):
-                        t_179 = _absence.term(_own.conj(t_178), t_178)
-                    else:
-                        t_179 = t_178
-                    given_7 = t_179
-                else:
-                    t_180 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_180.dtype):
-                        t_181 = _absence.term(_own.conj(t_180), t_180)
-                    else:
-                        t_181 = t_180
-                    t_182 = _absence.term(t_181[(..., _builtins.slice(None, k, None))], t_181)
-                    t_183 = _absence.term(t_181[(..., _builtins.slice(k, None, None))], t_181)
-                    t_184 = _absence.term(_own.matrix_transpose(t_183), t_183)
-                    if _shapes.is_complex(t_184.dtype):
-                        t_185 = _absence.term(_own.conj(t_184), t_184)
-                    else:
-                        t_185 = t_184
-                    t_186 = _absence.term(t_185 @ v_2, t_185)
-                    following_9 = _absence.term(t_145[(..., _builtins.slice(k, None, None))] @ t_186, t_186)
-                    given_7 = _absence.term(t_182 - following_9, t_182, following_9)
-                t_187 = _own.arange(_shapes.count(_shapes.line(v_2.shape, (v_2.ndim - 2)), None), device=grad_U.device)
-                is_pivot_4 = _own.reshape(t_187, _shapes.line(v_2.shape, (v_2.ndim - 2))) == _own.argmax(_own.abs(v_2), axis=-2, keepdims=True)
-                t_188 = _absence.term(_own.vecdot(u_2, u_grad_2, axis=-2), u_grad_2)
-                t_189 = _absence.term(_own.imag(t_188), t_188)
-                t_190 = _absence.term(_own.vecdot(v_2, given_7, axis=-2), given_7)
-                t_191 = _absence.term(_own.imag(t_190), t_190)
-                t_192 = _absence.term(t_189 + t_191, t_189, t_191)
-                t_193 = _absence.term(_own.complex(0, t_192), t_192)
-                t_194 = _absence.term(t_193[(..., None, _builtins.slice(None, None, None))], t_193)
-                t_195 = _absence.term(t_194 / _own.conj(v_2), t_194)
-                shift_4 = _absence.term(_rules.select(is_pivot_4, t_195, 0, grad_U), t_195)
-                v_grad_4 = _absence.term(given_7 - shift_4, given_7, shift_4)
+                        t_117 = t_116
+                    t_118 = _absence.term(t_117 @ v_2, t_117)
+                    following_6 = _absence.term(t_89[(..., _builtins.slice(k, None, None))] @ t_118, t_118)
+                    given_4 = _absence.term(t_114 - following_6, t_114, following_6)
+                v_grad_2 = given_4
+            t_119 = _absence.term(t_91 @ v_grad_2, v_grad_2)
+            t_120 = _absence.term(_own.matrix_transpose(t_119), t_119)
+            if _shapes.is_complex(t_120.dtype):
+                t_121 = _absence.term(_own.conj(t_120), t_120)
             else:
-                if t_145.shape[(-1)] == k:
-                    t_196 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_196.dtype):
-                        t_197 = _absence.term(_own.conj(t_196), t_196)
-                    else:
-                        t_197 = t_196
-                    given_8 = t_197
-                else:
-                    t_198 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_198.dtype):
-                        t_199 = _absence.term(_own.conj(t_198), t_198)
-                    else:
-                        t_199 = t_198
-                    t_200 = _absence.term(t_199[(..., _builtins.slice(None, k, None))], t_199)
-                    t_201 = _absence.term(t_199[(..., _builtins.slice(k, None, None))], t_199)
-                    t_202 = _absence.term(_own.matrix_transpose(t_201), t_201)
-                    if _shapes.is_complex(t_202.dtype):
-                        t_203 = _absence.term(_own.conj(t_202), t_202)
-                    else:
-                        t_203 = t_202
-                    t_204 = _absence.term(t_203 @ v_2, t_203)
-                    following_10 = _absence.term(t_145[(..., _builtins.slice(k, None, None))] @ t_204, t_204)
-                    given_8 = _absence.term(t_200 - following_10, t_200, following_10)
-                v_grad_4 = given_8
-            t_205 = _absence.term(t_147 @ v_grad_4, v_grad_4)
-            t_206 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_205), t_205).dtype)
-            if t_206:
-                t_208 = _absence.term(_own.matrix_transpose(t_176), t_176)
-                t_209 = _absence.term(_rules.outside(t_137, t_208), t_208)
-                t_207 = _absence.term(_own.conj(t_209), t_209)
-            else:
-                t_210 = _absence.term(_own.matrix_transpose(t_176), t_176)
-                t_211 = _absence.term(_rules.outside(t_137, t_210), t_210)
-                t_207 = t_211
-            t_212 = _absence.term(t_177 - t_207, t_177, t_207)
-            right_3 = _absence.term(0.5 * t_212, t_212)
-            t_213 = _absence.term(left_4 + right_3, left_4, right_3)
-            t_214 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_215 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_216 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
-            t_217 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[(..., None)]
-            t_218 = t_216 * t_217
-            is_tied_4 = _own.abs(t_214 - t_215) <= t_218
-            if t_206:
-                t_220 = _absence.term(_own.matrix_transpose(t_176), t_176)
-                t_219 = _absence.term(_own.conj(t_220), t_220)
-            else:
-                t_221 = _absence.term(_own.matrix_transpose(t_176), t_176)
-                t_219 = t_221
-            t_222 = _absence.term(t_176 - t_219, t_176, t_219)
-            right_4 = _absence.term(0.5 * t_222, t_222)
-            t_223 = _own._euclidean_norm(u_grad_2, axis=-2, keepdims=True)
-            t_224 = _own._euclidean_norm(v_grad_3, axis=-2, keepdims=True)
-            terms_2 = (t_223 + _own.matrix_transpose(t_223)) + (t_224 + _own.matrix_transpose(t_224))
-            t_225 = t_216 * terms_2
-            t_226 = _own.abs(_absence.term(left_3 + right_4, left_3, right_4)) < t_225
-            t_227 = _own.logical_and(is_tied_4, t_226)
-            t_228 = _rules.outside(t_137, t_214)
-            t_229 = _rules.outside(t_137, t_215)
-            t_230 = _rules.outside(t_227, t_228) - _rules.outside(t_227, t_229)
-            mixing_2 = _absence.term(t_213 / _rules.select(t_227, _math.nan, t_230, grad_U), t_213)
-            t_231 = _absence.term(_rules.select(t_137, t_138, mixing_2, grad_U), t_138, mixing_2)
-            t_232 = _absence.term(left_3 - right_4, left_3, right_4)
+                t_121 = t_120
+            t_122 = _absence.term(t_119 - t_121, t_119, t_121)
+            right_2 = _absence.term(0.5 * t_122, t_122)
+            t_123 = _absence.term(left_2 + right_2, left_2, right_2)
+            t_124 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_125 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_126 = t_124 - t_125
+            t_127 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
+            t_128 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[(..., None)]
+            t_129 = t_127 * t_128
+            is_tied_4 = _own.abs(t_126) <= t_129
+            t_130 = _own._euclidean_norm(u_grad_2, axis=-2, keepdims=True)
+            t_131 = _own._euclidean_norm(v_grad_2, axis=-2, keepdims=True)
+            terms_2 = (t_130 + _own.matrix_transpose(t_130)) + (t_131 + _own.matrix_transpose(t_131))
+            t_132 = t_127 * terms_2
+            t_133 = _rules.select(_own.logical_and(is_tied_4, _own.abs(t_123) < t_132), _math.nan, t_126, grad_U)
+            mixing_2 = _absence.term(t_123 / t_133, t_123)
+            t_134 = _absence.term(_rules.select(t_86, t_87, mixing_2, grad_U), t_87, mixing_2)
+            t_135 = _absence.term(left_2 - right_2, left_2, right_2)
             if _shapes.is_complex(x.dtype):
-                sums_5 = t_214 + t_215
-                t_233 = sums_5
+                sums_3 = t_124 + t_125
+                t_136 = sums_3
             else:
-                sums_6 = t_228 + t_229
-                t_233 = _rules.select(t_137, _math.inf, sums_6, grad_U)
-            is_tied_5 = _own.abs(t_233) <= t_218
-            t_234 = _own.logical_and(is_tied_5, _own.abs(t_232) < t_225)
-            if _shapes.is_complex(x.dtype):
-                t_236 = _rules.outside(t_234, t_214)
-                t_237 = _rules.outside(t_234, t_215)
-                sums_7 = t_236 + t_237
-                t_235 = sums_7
-            else:
-                t_238 = _rules.outside(t_234, t_214)
-                t_239 = _rules.outside(t_234, t_215)
-                sums_8 = _rules.outside(t_137, t_238) + _rules.outside(t_137, t_239)
-                t_235 = _rules.select(t_137, _math.inf, sums_8, grad_U)
-            turning_2 = _absence.term(t_232 / _rules.select(t_234, _math.nan, t_235, grad_U), t_232)
-            t_240 = _absence.term(t_231 + turning_2, t_231, turning_2)
-            inner_2 = _absence.term(u_2 @ t_240, t_240)
+                sums_4 = t_124 + t_125
+                t_136 = _rules.select(t_86, _math.inf, sums_4, grad_U)
+            is_tied_5 = _own.abs(t_136) <= t_129
+            t_137 = _rules.select(_own.logical_and(is_tied_5, _own.abs(t_135) < t_132), _math.nan, t_136, grad_U)
+            turning_2 = _absence.term(t_135 / t_137, t_135)
+            t_138 = _absence.term(t_134 + turning_2, t_134, turning_2)
+            inner_2 = _absence.term(u_2 @ t_138, t_138)
             tall = inner_2
-        t_241 = _own.matrix_transpose(result_Vh)
-        if _shapes.is_complex(t_241.dtype):
-            t_242 = _own.conj(t_241)
+        t_139 = _own.matrix_transpose(result_Vh)
+        if _shapes.is_complex(t_139.dtype):
+            t_140 = _own.conj(t_139)
         else:
-            t_242 = t_241
-        v_3 = t_242[(..., _builtins.slice(None, k, None))]
-        t_243 = _own.matrix_transpose(v_3)
-        if _shapes.is_complex(t_243.dtype):
-            t_244 = _own.conj(t_243)
+            t_140 = t_139
+        v_3 = t_140[(..., _builtins.slice(None, k, None))]
+        t_141 = _own.matrix_transpose(v_3)
+        if _shapes.is_complex(t_141.dtype):
+            t_142 = _own.conj(t_141)
         else:
-            t_244 = t_243
-        t_245 = _absence.term(tall @ t_244, tall)
+            t_142 = t_141
+        t_143 = _absence.term(tall @ t_142, tall)
         u_3 = result_U[(..., _builtins.slice(None, k, None))]
         if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-            if t_242.shape[(-1)] == k:
-                t_246 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                if _shapes.is_complex(t_246.dtype):
-                    t_247 = _absence.term(_own.conj(t_246), t_246)
+            if t_140.shape[(-1)] == k:
+                t_144 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if _shapes.is_complex(t_144.dtype):
+                    t_145 = _absence.term(_own.conj(t_144), t_144)
                 else:
-                    t_247 = t_246
-                given_9 = t_247
+                    t_145 = t_144
+                given_5 = t_145
             else:
-                t_248 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                if _shapes.is_complex(t_248.dtype):
-                    t_249 = _absence.term(_own.conj(t_248), t_248)
+                t_146 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if _shapes.is_complex(t_146.dtype):
+                    t_147 = _absence.term(_own.conj(t_146), t_146)
                 else:
-                    t_249 = t_248
-                t_250 = _absence.term(t_249[(..., _builtins.slice(None, k, None))], t_249)
-                t_251 = _absence.term(t_249[(..., _builtins.slice(k, None, None))], t_249)
-                t_252 = _absence.term(_own.matrix_transpose(t_251), t_251)
-                if _shapes.is_complex(t_252.dtype):
-                    t_253 = _absence.term(_own.conj(t_252), t_252)
+                    t_147 = t_146
+                t_148 = _absence.term(t_147[(..., _builtins.slice(None, k, None))], t_147)
+                t_149 = _absence.term(t_147[(..., _builtins.slice(k, None, None))], t_147)
+                t_150 = _absence.term(_own.matrix_transpose(t_149), t_149)
+                if _shapes.is_complex(t_150.dtype):
+                    t_151 = _absence.term(_own.conj(t_150), t_150)
                 else:
-                    t_253 = t_252
-                t_254 = _absence.term(t_253 @ v_3, t_253)
-                following_11 = _absence.term(t_242[(..., _builtins.slice(k, None, None))] @ t_254, t_254)
-                given_9 = _absence.term(t_250 - following_11, t_250, following_11)
-            t_255 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-            is_pivot_5 = _own.reshape(t_255, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
+                    t_151 = t_150
+                t_152 = _absence.term(t_151 @ v_3, t_151)
+                following_7 = _absence.term(t_140[(..., _builtins.slice(k, None, None))] @ t_152, t_152)
+                given_5 = _absence.term(t_148 - following_7, t_148, following_7)
+            t_153 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
+            is_pivot_3 = _own.reshape(t_153, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
             if result_U.shape[(-1)] == k:
                 u_grad_3 = grad_U
             else:
-                t_256 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_257 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_258 = _absence.term(_own.matrix_transpose(t_257), t_257)
-                if _shapes.is_complex(t_258.dtype):
-                    t_259 = _absence.term(_own.conj(t_258), t_258)
+                t_154 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
+                t_155 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                t_156 = _absence.term(_own.matrix_transpose(t_155), t_155)
+                if _shapes.is_complex(t_156.dtype):
+                    t_157 = _absence.term(_own.conj(t_156), t_156)
                 else:
-                    t_259 = t_258
-                t_260 = _absence.term(t_259 @ u_3, t_259)
-                following_12 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_260, t_260)
-                u_grad_3 = _absence.term(t_256 - following_12, t_256, following_12)
-            t_261 = _absence.term(_own.vecdot(u_3, u_grad_3, axis=-2), u_grad_3)
-            t_262 = _absence.term(_own.imag(t_261), t_261)
-            t_263 = _absence.term(_own.vecdot(v_3, given_9, axis=-2), given_9)
-            t_264 = _absence.term(_own.imag(t_263), t_263)
-            t_265 = _absence.term(t_262 + t_264, t_262, t_264)
-            t_266 = _absence.term(_own.complex(0, t_265), t_265)
-            t_267 = _absence.term(t_266[(..., None, _builtins.slice(None, None, None))], t_266)
-            t_268 = _absence.term(t_267 / _own.conj(v_3), t_267)
-            shift_5 = _absence.term(_rules.select(is_pivot_5, t_268, 0, grad_U), t_268)
-            v_grad_5 = _absence.term(given_9 - shift_5, given_9, shift_5)
+                    t_157 = t_156
+                t_158 = _absence.term(t_157 @ u_3, t_157)
+                following_8 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_158, t_158)
+                u_grad_3 = _absence.term(t_154 - following_8, t_154, following_8)
+            t_159 = _absence.term(_own.vecdot(u_3, u_grad_3, axis=-2), u_grad_3)
+            t_160 = _absence.term(_own.imag(t_159), t_159)
+            t_161 = _absence.term(_own.vecdot(v_3, given_5, axis=-2), given_5)
+            t_162 = _absence.term(_own.imag(t_161), t_161)
+            t_163 = _absence.term(t_160 + t_162, t_160, t_162)
+            t_164 = _absence.term(_own.complex(0, t_163), t_163)
+            t_165 = _absence.term(t_164[(..., None, _builtins.slice(None, None, None))], t_164)
+            t_166 = _absence.term(t_165 / _own.conj(v_3), t_165)
+            shift_3 = _absence.term(_rules.select(is_pivot_3, t_166, 0, grad_U), t_166)
+            v_grad_3 = _absence.term(given_5 - shift_3, given_5, shift_3)
         else:
-            if t_242.shape[(-1)] == k:
-                t_269 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                if _shapes.is_complex(t_269.dtype):
-                    t_270 = _absence.term(_own.conj(t_269), t_269)
+            if t_140.shape[(-1)] == k:
+                t_167 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if _shapes.is_complex(t_167.dtype):
+                    t_168 = _absence.term(_own.conj(t_167), t_167)
                 else:
-                    t_270 = t_269
-                given_10 = t_270
+                    t_168 = t_167
+                given_6 = t_168
             else:
-                t_271 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                if _shapes.is_complex(t_271.dtype):
-                    t_272 = _absence.term(_own.conj(t_271), t_271)
+                t_169 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                if _shapes.is_complex(t_169.dtype):
+                    t_170 = _absence.term(_own.conj(t_169), t_169)
                 else:
-                    t_272 = t_271
-                t_273 = _absence.term(t_272[(..., _builtins.slice(None, k, None))], t_272)
-                t_274 = _absence.term(t_272[(..., _builtins.slice(k, None, None))], t_272)
-                t_275 = _absence.term(_own.matrix_transpose(t_274), t_274)
-                if _shapes.is_complex(t_275.dtype):
-                    t_276 = _absence.term(_own.conj(t_275), t_275)
+                    t_170 = t_169
+                t_171 = _absence.term(t_170[(..., _builtins.slice(None, k, None))], t_170)
+                t_172 = _absence.term(t_170[(..., _builtins.slice(k, None, None))], t_170)
+                t_173 = _absence.term(_own.matrix_transpose(t_172), t_172)
+                if _shapes.is_complex(t_173.dtype):
+                    t_174 = _absence.term(_own.conj(t_173), t_173)
                 else:
-                    t_276 = t_275
-                t_277 = _absence.term(t_276 @ v_3, t_276)
-                following_13 = _absence.term(t_242[(..., _builtins.slice(k, None, None))] @ t_277, t_277)
-                given_10 = _absence.term(t_273 - following_13, t_273, following_13)
-            v_grad_5 = given_10
-        t_278 = _absence.term(t_244 @ v_grad_5, v_grad_5)
-        t_279 = _absence.term(v_3 @ t_278, t_278)
-        outside_2 = _absence.term(v_grad_5 - t_279, v_grad_5, t_279)
-        t_280 = result_S[(..., None, _builtins.slice(None, None, None))]
-        t_281 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
-        t_282 = t_281 * result_S[(..., None, _builtins.slice(None, 1, None))]
-        is_tied_6 = t_280 <= t_282
-        t_283 = t_281 * _own._euclidean_norm(v_grad_5, axis=-2, keepdims=True)
-        t_284 = _own._euclidean_norm(outside_2, axis=-2, keepdims=True) < t_283
-        t_285 = _rules.select(_own.logical_and(is_tied_6, t_284), _math.nan, t_280, grad_U)
-        t_286 = _absence.term(outside_2 / t_285, outside_2)
-        t_287 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_286), t_286).dtype)
-        if t_287:
-            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-                if t_242.shape[(-1)] == k:
-                    t_289 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_289.dtype):
-                        t_290 = _absence.term(_own.conj(t_289), t_289)
+                    t_174 = t_173
+                t_175 = _absence.term(t_174 @ v_3, t_174)
+                following_9 = _absence.term(t_140[(..., _builtins.slice(k, None, None))] @ t_175, t_175)
+                given_6 = _absence.term(t_171 - following_9, t_171, following_9)
+            v_grad_3 = given_6
+        t_176 = _absence.term(t_142 @ v_grad_3, v_grad_3)
+        t_177 = _absence.term(v_3 @ t_176, t_176)
+        outside_2 = _absence.term(v_grad_3 - t_177, v_grad_3, t_177)
+        t_178 = result_S[(..., None, _builtins.slice(None, None, None))]
+        t_179 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
+        t_180 = t_179 * result_S[(..., None, _builtins.slice(None, 1, None))]
+        is_tied_6 = t_178 <= t_180
+        t_181 = _own._euclidean_norm(v_grad_3, axis=-2, keepdims=True)
+        t_182 = _own._euclidean_norm(outside_2, axis=-2, keepdims=True) < (t_179 * t_181)
+        t_183 = _rules.select(_own.logical_and(is_tied_6, t_182), _math.nan, t_178, grad_U)
+        t_184 = _absence.term(outside_2 / t_183, outside_2)
+        t_185 = _absence.term(_own.matrix_transpose(t_184), t_184)
+        if _shapes.is_complex(t_185.dtype):
+            t_186 = _absence.term(_own.conj(t_185), t_185)
+        else:
+            t_186 = t_185
+        wide = _absence.term(u_3 @ t_186, t_186)
+        t = _absence.term(t_143 + wide, t_143, wide)
+    else:
+        if x.shape[(-2)] > k:
+            u_4 = result_U[(..., _builtins.slice(None, k, None))]
+            t_187 = _own.matrix_transpose(u_4)
+            if _shapes.is_complex(t_187.dtype):
+                t_188 = _own.conj(t_187)
+            else:
+                t_188 = t_187
+            if result_U.shape[(-1)] == k:
+                u_grad_4 = grad_U
+            else:
+                t_189 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
+                t_190 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                t_191 = _absence.term(_own.matrix_transpose(t_190), t_190)
+                if _shapes.is_complex(t_191.dtype):
+                    t_192 = _absence.term(_own.conj(t_191), t_191)
+                else:
+                    t_192 = t_191
+                t_193 = _absence.term(t_192 @ u_4, t_192)
+                following_10 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_193, t_193)
+                u_grad_4 = _absence.term(t_189 - following_10, t_189, following_10)
+            t_194 = _absence.term(t_188 @ u_grad_4, u_grad_4)
+            t_195 = _absence.term(_own.matrix_transpose(t_194), t_194)
+            if _shapes.is_complex(t_195.dtype):
+                t_196 = _absence.term(_own.conj(t_195), t_195)
+            else:
+                t_196 = t_195
+            t_197 = _absence.term(t_194 - t_196, t_194, t_196)
+            left_3 = _absence.term(0.5 * t_197, t_197)
+            t_198 = _own.arange(_shapes.matrix(left_3.shape)[(-1)], device=grad_U.device)
+            t_199 = _own.arange(_shapes.matrix(left_3.shape)[(-2)], device=grad_U.device)
+            t_200 = (t_198 - t_199[(_builtins.slice(None, None, None), None)]) == 0
+            t_201 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
+            t_202 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_202.dtype):
+                t_203 = _own.conj(t_202)
+            else:
+                t_203 = t_202
+            v_4 = t_203[(..., _builtins.slice(None, k, None))]
+            t_204 = _own.matrix_transpose(v_4)
+            if _shapes.is_complex(t_204.dtype):
+                t_205 = _own.conj(t_204)
+            else:
+                t_205 = t_204
+            if _shapes.is_complex(v_4.dtype) and (v_4.size > 0):
+                if t_203.shape[(-1)] == k:
+                    t_206 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_206.dtype):
+                        t_207 = _absence.term(_own.conj(t_206), t_206)
                     else:
-                        t_290 = t_289
-                    given_11 = t_290
+                        t_207 = t_206
+                    given_7 = t_207
                 else:
-                    t_291 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_291.dtype):
-                        t_292 = _absence.term(_own.conj(t_291), t_291)
+                    t_208 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_208.dtype):
+                        t_209 = _absence.term(_own.conj(t_208), t_208)
                     else:
-                        t_292 = t_291
-                    t_293 = _absence.term(t_292[(..., _builtins.slice(None, k, None))], t_292)
-                    t_294 = _absence.term(t_292[(..., _builtins.slice(k, None, None))], t_292)
-                    t_295 = _absence.term(_own.matrix_transpose(t_294), t_294)
+                        t_209 = t_208
+                    t_210 = _absence.term(t_209[(..., _builtins.slice(None, k, None))], t_209)
+                    t_211 = _absence.term(t_209[(..., _builtins.slice(k, None, None))], t_209)
+                    t_212 = _absence.term(_own.matrix_transpose(t_211), t_211)
+                    if _shapes.is_complex(t_212.dtype):
+                        t_213 = _absence.term(_own.conj(t_212), t_212)
+                    else:
+                        t_213 = t_212
+                    t_214 = _absence.term(t_213 @ v_4, t_213)
+                    following_11 = _absence.term(t_203[(..., _builtins.slice(k, None, None))] @ t_214, t_214)
+                    given_7 = _absence.term(t_210 - following_11, t_210, following_11)
+                t_215 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
+                is_pivot_4 = _own.reshape(t_215, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
+                t_216 = _absence.term(_own.vecdot(u_4, u_grad_4, axis=-2), u_grad_4)
+                t_217 = _absence.term(_own.imag(t_216), t_216)
+                t_218 = _absence.term(_own.vecdot(v_4, given_7, axis=-2), given_7)
+                t_219 = _absence.term(_own.imag(t_218), t_218)
+                t_220 = _absence.term(t_217 + t_219, t_217, t_219)
+                t_221 = _absence.term(_own.complex(0, t_220), t_220)
+                t_222 = _absence.term(t_221[(..., None, _builtins.slice(None, None, None))], t_221)
+                t_223 = _absence.term(t_222 / _own.conj(v_4), t_222)
+                shift_4 = _absence.term(_rules.select(is_pivot_4, t_223, 0, grad_U), t_223)
+                v_grad_4 = _absence.term(given_7 - shift_4, given_7, shift_4)
+            else:
+                if t_203.shape[(-1)] == k:
+                    t_224 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_224.dtype):
+                        t_225 = _absence.term(_own.conj(t_224), t_224)
+                    else:
+                        t_225 = t_224
+                    given_8 = t_225
+                else:
+                    t_226 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_226.dtype):
+                        t_227 = _absence.term(_own.conj(t_226), t_226)
+                    else:
+                        t_227 = t_226
+                    t_228 = _absence.term(t_227[(..., _builtins.slice(None, k, None))], t_227)
+                    t_229 = _absence.term(t_227[(..., _builtins.slice(k, None, None))], t_227)
+                    t_230 = _absence.term(_own.matrix_transpose(t_229), t_229)
+                    if _shapes.is_complex(t_230.dtype):
+                        t_231 = _absence.term(_own.conj(t_230), t_230)
+                    else:
+                        t_231 = t_230
+                    t_232 = _absence.term(t_231 @ v_4, t_231)
+                    following_12 = _absence.term(t_203[(..., _builtins.slice(k, None, None))] @ t_232, t_232)
+                    given_8 = _absence.term(t_228 - following_12, t_228, following_12)
+                v_grad_4 = given_8
+            t_233 = _absence.term(t_205 @ v_grad_4, v_grad_4)
+            t_234 = _absence.term(_own.matrix_transpose(t_233), t_233)
+            if _shapes.is_complex(t_234.dtype):
+                t_235 = _absence.term(_own.conj(t_234), t_234)
+            else:
+                t_235 = t_234
+            t_236 = _absence.term(t_233 - t_235, t_233, t_235)
+            right_3 = _absence.term(0.5 * t_236, t_236)
+            t_237 = _absence.term(left_3 + right_3, left_3, right_3)
+            t_238 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_239 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_240 = t_238 - t_239
+            t_241 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
+            t_242 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[(..., None)]
+            t_243 = t_241 * t_242
+            is_tied_7 = _own.abs(t_240) <= t_243
+            t_244 = _own._euclidean_norm(u_grad_4, axis=-2, keepdims=True)
+            t_245 = _own._euclidean_norm(v_grad_4, axis=-2, keepdims=True)
+            terms_3 = (t_244 + _own.matrix_transpose(t_244)) + (t_245 + _own.matrix_transpose(t_245))
+            t_246 = t_241 * terms_3
+            t_247 = _rules.select(_own.logical_and(is_tied_7, _own.abs(t_237) < t_246), _math.nan, t_240, grad_U)
+            mixing_3 = _absence.term(t_237 / t_247, t_237)
+            t_248 = _absence.term(_rules.select(t_200, t_201, mixing_3, grad_U), t_201, mixing_3)
+            t_249 = _absence.term(left_3 - right_3, left_3, right_3)
+            if _shapes.is_complex(x.dtype):
+                sums_5 = t_238 + t_239
+                t_250 = sums_5
+            else:
+                sums_6 = t_238 + t_239
+                t_250 = _rules.select(t_200, _math.inf, sums_6, grad_U)
+            is_tied_8 = _own.abs(t_250) <= t_243
+            t_251 = _rules.select(_own.logical_and(is_tied_8, _own.abs(t_249) < t_246), _math.nan, t_250, grad_U)
+            turning_3 = _absence.term(t_249 / t_251, t_249)
+            t_252 = _absence.term(t_248 + turning_3, t_248, turning_3)
+            inner_3 = _absence.term(u_4 @ t_252, t_252)
+            t_253 = _absence.term(u_4 @ t_194, t_194)
+            outside_3 = _absence.term(u_grad_4 - t_253, u_grad_4, t_253)
+            t_254 = t_241 * result_S[(..., None, _builtins.slice(None, 1, None))]
+            is_tied_9 = t_238 <= t_254
+            t_255 = _own._euclidean_norm(outside_3, axis=-2, keepdims=True) < (t_241 * t_244)
+            t_256 = _rules.select(_own.logical_and(is_tied_9, t_255), _math.nan, t_238, grad_U)
+            t_257 = _absence.term(outside_3 / t_256, outside_3)
+            tall_2 = _absence.term(inner_3 + t_257, inner_3, t_257)
+        else:
+            u_5 = result_U[(..., _builtins.slice(None, k, None))]
+            t_258 = _own.matrix_transpose(u_5)
+            if _shapes.is_complex(t_258.dtype):
+                t_259 = _own.conj(t_258)
+            else:
+                t_259 = t_258
+            if result_U.shape[(-1)] == k:
+                u_grad_5 = grad_U
+            else:
+                t_260 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
+                t_261 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                t_262 = _absence.term(_own.matrix_transpose(t_261), t_261)
+                if _shapes.is_complex(t_262.dtype):
+                    t_263 = _absence.term(_own.conj(t_262), t_262)
+                else:
+                    t_263 = t_262
+                t_264 = _absence.term(t_263 @ u_5, t_263)
+                following_13 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_264, t_264)
+                u_grad_5 = _absence.term(t_260 - following_13, t_260, following_13)
+            t_265 = _absence.term(t_259 @ u_grad_5, u_grad_5)
+            t_266 = _absence.term(_own.matrix_transpose(t_265), t_265)
+            if _shapes.is_complex(t_266.dtype):
+                t_267 = _absence.term(_own.conj(t_266), t_266)
+            else:
+                t_267 = t_266
+            t_268 = _absence.term(t_265 - t_267, t_265, t_267)
+            left_4 = _absence.term(0.5 * t_268, t_268)
+            t_269 = _own.arange(_shapes.matrix(left_4.shape)[(-1)], device=grad_U.device)
+            t_270 = _own.arange(_shapes.matrix(left_4.shape)[(-2)], device=grad_U.device)
+            t_271 = (t_269 - t_270[(_builtins.slice(None, None, None), None)]) == 0
+            t_272 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
+            t_273 = _own.matrix_transpose(result_Vh)
+            if _shapes.is_complex(t_273.dtype):
+                t_274 = _own.conj(t_273)
+            else:
+                t_274 = t_273
+            v_5 = t_274[(..., _builtins.slice(None, k, None))]
+            t_275 = _own.matrix_transpose(v_5)
+            if _shapes.is_complex(t_275.dtype):
+                t_276 = _own.conj(t_275)
+            else:
+                t_276 = t_275
+            if _shapes.is_complex(v_5.dtype) and (v_5.size > 0):
+                if t_274.shape[(-1)] == k:
+                    t_277 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_277.dtype):
+                        t_278 = _absence.term(_own.conj(t_277), t_277)
+                    else:
+                        t_278 = t_277
+                    given_9 = t_278
+                else:
+                    t_279 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_279.dtype):
+                        t_280 = _absence.term(_own.conj(t_279), t_279)
+                    else:
+                        t_280 = t_279
+                    t_281 = _absence.term(t_280[(..., _builtins.slice(None, k, None))], t_280)
+                    t_282 = _absence.term(t_280[(..., _builtins.slice(k, None, None))], t_280)
+                    t_283 = _absence.term(_own.matrix_transpose(t_282), t_282)
+                    if _shapes.is_complex(t_283.dtype):
+                        t_284 = _absence.term(_own.conj(t_283), t_283)
+                    else:
+                        t_284 = t_283
+                    t_285 = _absence.term(t_284 @ v_5, t_284)
+                    following_14 = _absence.term(t_274[(..., _builtins.slice(k, None, None))] @ t_285, t_285)
+                    given_9 = _absence.term(t_281 - following_14, t_281, following_14)
+                t_286 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
+                is_pivot_5 = _own.reshape(t_286, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
+                t_287 = _absence.term(_own.vecdot(u_5, u_grad_5, axis=-2), u_grad_5)
+                t_288 = _absence.term(_own.imag(t_287), t_287)
+                t_289 = _absence.term(_own.vecdot(v_5, given_9, axis=-2), given_9)
+                t_290 = _absence.term(_own.imag(t_289), t_289)
+                t_291 = _absence.term(t_288 + t_290, t_288, t_290)
+                t_292 = _absence.term(_own.complex(0, t_291), t_291)
+                t_293 = _absence.term(t_292[(..., None, _builtins.slice(None, None, None))], t_292)
+                t_294 = _absence.term(t_293 / _own.conj(v_5), t_293)
+                shift_5 = _absence.term(_rules.select(is_pivot_5, t_294, 0, grad_U), t_294)
+                v_grad_5 = _absence.term(given_9 - shift_5, given_9, shift_5)
+            else:
+                if t_274.shape[(-1)] == k:
+                    t_295 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
                     if _shapes.is_complex(t_295.dtype):
                         t_296 = _absence.term(_own.conj(t_295), t_295)
                     else:
                         t_296 = t_295
-                    t_297 = _absence.term(t_296 @ v_3, t_296)
-                    following_14 = _absence.term(t_242[(..., _builtins.slice(k, None, None))] @ t_297, t_297)
-                    given_11 = _absence.term(t_293 - following_14, t_293, following_14)
-                t_298 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-                is_pivot_6 = _own.reshape(t_298, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
-                if result_U.shape[(-1)] == k:
-                    u_grad_4 = grad_U
+                    given_10 = t_296
                 else:
-                    t_299 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                    t_300 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
+                    t_297 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
+                    if _shapes.is_complex(t_297.dtype):
+                        t_298 = _absence.term(_own.conj(t_297), t_297)
+                    else:
+                        t_298 = t_297
+                    t_299 = _absence.term(t_298[(..., _builtins.slice(None, k, None))], t_298)
+                    t_300 = _absence.term(t_298[(..., _builtins.slice(k, None, None))], t_298)
                     t_301 = _absence.term(_own.matrix_transpose(t_300), t_300)
                     if _shapes.is_complex(t_301.dtype):
                         t_302 = _absence.term(_own.conj(t_301), t_301)
                     else:
                         t_302 = t_301
-                    t_303 = _absence.term(t_302 @ u_3, t_302)
-                    following_15 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_303, t_303)
-                    u_grad_4 = _absence.term(t_299 - following_15, t_299, following_15)
-                t_304 = _absence.term(_own.vecdot(u_3, u_grad_4, axis=-2), u_grad_4)
-                t_305 = _absence.term(_own.imag(t_304), t_304)
-                t_306 = _absence.term(_own.vecdot(v_3, given_11, axis=-2), given_11)
-                t_307 = _absence.term(_own.imag(t_306), t_306)
-                t_308 = _absence.term(t_305 + t_307, t_305, t_307)
-                t_309 = _absence.term(_own.complex(0, t_308), t_308)
-                t_310 = _absence.term(t_309[(..., None, _builtins.slice(None, None, None))], t_309)
-                t_311 = _absence.term(_rules.within(is_pivot_6, t_310), t_310)
-                t_312 = _absence.term(t_311 / _own.conj(_rules.within(is_pivot_6, v_3)), t_311)
-                shift_6 = _absence.term(_rules.select(is_pivot_6, t_312, 0, grad_U), t_312)
-                v_grad_6 = _absence.term(given_11 - shift_6, given_11, shift_6)
+                    t_303 = _absence.term(t_302 @ v_5, t_302)
+                    following_15 = _absence.term(t_274[(..., _builtins.slice(k, None, None))] @ t_303, t_303)
+                    given_10 = _absence.term(t_299 - following_15, t_299, following_15)
+                v_grad_5 = given_10
+            t_304 = _absence.term(t_276 @ v_grad_5, v_grad_5)
+            t_305 = _absence.term(_own.matrix_transpose(t_304), t_304)
+            if _shapes.is_complex(t_305.dtype):
+                t_306 = _absence.term(_own.conj(t_305), t_305)
             else:
-                if t_242.shape[(-1)] == k:
-                    t_313 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_313.dtype):
-                        t_314 = _absence.term(_own.conj(t_313), t_313)
-                    else:
-                        t_314 = t_313
-                    given_12 = t_314
-                else:
-                    t_315 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_315.dtype):
-                        t_316 = _absence.term(_own.conj(t_315), t_315)
-                    else:
-                        t_316 = t_315
-                    t_317 = _absence.term(t_316[(..., _builtins.slice(None, k, None))], t_316)
-                    t_318 = _absence.term(t_316[(..., _builtins.slice(k, None, None))], t_316)
-                    t_319 = _absence.term(_own.matrix_transpose(t_318), t_318)
-                    if _shapes.is_complex(t_319.dtype):
-                        t_320 = _absence.term(_own.conj(t_319), t_319)
-                    else:
-                        t_320 = t_319
-                    t_321 = _absence.term(t_320 @ v_3, t_320)
-                    following_16 = _absence.term(t_242[(..., _builtins.slice(k, None, None))] @ t_321, t_321)
-                    given_12 = _absence.term(t_317 - following_16, t_317, following_16)
-                v_grad_6 = given_12
-            t_322 = _absence.term(t_244 @ v_grad_6, v_grad_6)
-            t_323 = _absence.term(v_3 @ t_322, t_322)
-            outside_3 = _absence.term(v_grad_6 - t_323, v_grad_6, t_323)
-            t_324 = _own._euclidean_norm(v_grad_6, axis=-2, keepdims=True)
-            t_325 = _own._euclidean_norm(outside_3, axis=-2, keepdims=True) < (t_281 * t_324)
-            t_326 = _rules.select(_own.logical_and(is_tied_6, t_325), _math.nan, t_280, grad_U)
-            t_327 = _absence.term(outside_3 / t_326, outside_3)
-            t_328 = _absence.term(_own.matrix_transpose(t_327), t_327)
-            t_288 = _absence.term(_own.conj(t_328), t_328)
-        else:
-            if _shapes.is_complex(v_3.dtype) and (v_3.size > 0):
-                if t_242.shape[(-1)] == k:
-                    t_329 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_329.dtype):
-                        t_330 = _absence.term(_own.conj(t_329), t_329)
-                    else:
-                        t_330 = t_329
-                    given_13 = t_330
-                else:
-                    t_331 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_331.dtype):
-                        t_332 = _absence.term(_own.conj(t_331), t_331)
-                    else:
-                        t_332 = t_331
-                    t_333 = _absence.term(t_332[(..., _builtins.slice(None, k, None))], t_332)
-                    t_334 = _absence.term(t_332[(..., _builtins.slice(k, None, None))], t_332)
-                    t_335 = _absence.term(_own.matrix_transpose(t_334), t_334)
-                    if _shapes.is_complex(t_335.dtype):
-                        t_336 = _absence.term(_own.conj(t_335), t_335)
-                    else:
-                        t_336 = t_335
-                    t_337 = _absence.term(t_336 @ v_3, t_336)
-                    following_17 = _absence.term(t_242[(..., _builtins.slice(k, None, None))] @ t_337, t_337)
-                    given_13 = _absence.term(t_333 - following_17, t_333, following_17)
-                t_338 = _own.arange(_shapes.count(_shapes.line(v_3.shape, (v_3.ndim - 2)), None), device=grad_U.device)
-                is_pivot_7 = _own.reshape(t_338, _shapes.line(v_3.shape, (v_3.ndim - 2))) == _own.argmax(_own.abs(v_3), axis=-2, keepdims=True)
-                if result_U.shape[(-1)] == k:
-                    u_grad_5 = grad_U
-                else:
-                    t_339 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                    t_340 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                    t_341 = _absence.term(_own.matrix_transpose(t_340), t_340)
-                    if _shapes.is_complex(t_341.dtype):
-                        t_342 = _absence.term(_own.conj(t_341), t_341)
-                    else:
-                        t_342 = t_341
-                    t_343 = _absence.term(t_342 @ u_3, t_342)
-                    following_18 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_343, t_343)
-                    u_grad_5 = _absence.term(t_339 - following_18, t_339, following_18)
-                t_344 = _absence.term(_own.vecdot(u_3, u_grad_5, axis=-2), u_grad_5)
-                t_345 = _absence.term(_own.imag(t_344), t_344)
-                t_346 = _absence.term(_own.vecdot(v_3, given_13, axis=-2), given_13)
-                t_347 = _absence.term(_own.imag(t_346), t_346)
-                t_348 = _absence.term(t_345 + t_347, t_345, t_347)
-                t_349 = _absence.term(_own.complex(0, t_348), t_348)
-                t_350 = _absence.term(t_349[(..., None, _builtins.slice(None, None, None))], t_349)
-                t_351 = _absence.term(_rules.within(is_pivot_7, t_350), t_350)
-                t_352 = _absence.term(t_351 / _own.conj(_rules.within(is_pivot_7, v_3)), t_351)
-                shift_7 = _absence.term(_rules.select(is_pivot_7, t_352, 0, grad_U), t_352)
-                v_grad_7 = _absence.term(given_13 - shift_7, given_13, shift_7)
-            else:
-                if t_242.shape[(-1)] == k:
-                    t_353 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_353.dtype):
-                        t_354 = _absence.term(_own.conj(t_353), t_353)
-                    else:
-                        t_354 = t_353
-                    given_14 = t_354
-                else:
-                    t_355 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_355.dtype):
-                        t_356 = _absence.term(_own.conj(t_355), t_355)
-                    else:
-                        t_356 = t_355
-                    t_357 = _absence.term(t_356[(..., _builtins.slice(None, k, None))], t_356)
-                    t_358 = _absence.term(t_356[(..., _builtins.slice(k, None, None))], t_356)
-                    t_359 = _absence.term(_own.matrix_transpose(t_358), t_358)
-                    if _shapes.is_complex(t_359.dtype):
-                        t_360 = _absence.term(_own.conj(t_359), t_359)
-                    else:
-                        t_360 = t_359
-                    t_361 = _absence.term(t_360 @ v_3, t_360)
-                    following_19 = _absence.term(t_242[(..., _builtins.slice(k, None, None))] @ t_361, t_361)
-                    given_14 = _absence.term(t_357 - following_19, t_357, following_19)
-                v_grad_7 = given_14
-            t_362 = _absence.term(t_244 @ v_grad_7, v_grad_7)
-            t_363 = _absence.term(v_3 @ t_362, t_362)
-            outside_4 = _absence.term(v_grad_7 - t_363, v_grad_7, t_363)
-            t_364 = _own._euclidean_norm(v_grad_7, axis=-2, keepdims=True)
-            t_365 = _own._euclidean_norm(outside_4, axis=-2, keepdims=True) < (t_281 * t_364)
-            t_366 = _rules.select(_own.logical_and(is_tied_6, t_365), _math.nan, t_280, grad_U)
-            t_367 = _absence.term(outside_4 / t_366, outside_4)
-            t_368 = _absence.term(_own.matrix_transpose(t_367), t_367)
-            t_288 = t_368
-        wide = _absence.term(u_3 @ t_288, t_288)
-        t = _absence.term(t_245 + wide, t_245, wide)
-    else:
-        if x.shape[(-2)] > k:
-            u_4 = result_U[(..., _builtins.slice(None, k, None))]
-            t_369 = _own.matrix_transpose(u_4)
-            if _shapes.is_complex(t_369.dtype):
-                t_370 = _own.conj(t_369)
-            else:
-                t_370 = t_369
-            if result_U.shape[(-1)] == k:
-                u_grad_6 = grad_U
-            else:
-                t_371 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_372 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_373 = _absence.term(_own.matrix_transpose(t_372), t_372)
-                if _shapes.is_complex(t_373.dtype):
-                    t_374 = _absence.term(_own.conj(t_373), t_373)
-                else:
-                    t_374 = t_373
-                t_375 = _absence.term(t_374 @ u_4, t_374)
-                following_20 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_375, t_375)
-                u_grad_6 = _absence.term(t_371 - following_20, t_371, following_20)
-            t_376 = _absence.term(t_370 @ u_grad_6, u_grad_6)
-            t_377 = _absence.term(_own.matrix_transpose(t_376), t_376)
-            if _shapes.is_complex(t_377.dtype):
-                t_378 = _absence.term(_own.conj(t_377), t_377)
-            else:
-                t_378 = t_377
-            t_379 = _absence.term(t_376 - t_378, t_376, t_378)
-            left_5 = _absence.term(0.5 * t_379, t_379)
-            t_380 = _own.arange(_shapes.matrix(left_5.shape)[(-1)], device=grad_U.device)
-            t_381 = _own.arange(_shapes.matrix(left_5.shape)[(-2)], device=grad_U.device)
-            t_382 = (t_380 - t_381[(_builtins.slice(None, None, None), None)]) == 0
-            t_383 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
-            t_384 = _absence.term(_rules.outside(t_382, t_376), t_376)
-            if _shapes.is_complex(t_377.dtype):
-                t_386 = _absence.term(_rules.outside(t_382, t_377), t_377)
-                t_385 = _absence.term(_own.conj(t_386), t_386)
-            else:
-                t_387 = _absence.term(_rules.outside(t_382, t_377), t_377)
-                t_385 = t_387
-            t_388 = _absence.term(t_384 - t_385, t_384, t_385)
-            left_6 = _absence.term(0.5 * t_388, t_388)
-            t_389 = _own.matrix_transpose(result_Vh)
-            if _shapes.is_complex(t_389.dtype):
-                t_390 = _own.conj(t_389)
-            else:
-                t_390 = t_389
-            v_4 = t_390[(..., _builtins.slice(None, k, None))]
-            t_391 = _own.matrix_transpose(v_4)
-            if _shapes.is_complex(t_391.dtype):
-                t_392 = _own.conj(t_391)
-            else:
-                t_392 = t_391
-            if _shapes.is_complex(v_4.dtype) and (v_4.size > 0):
-                if t_390.shape[(-1)] == k:
-                    t_393 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_393.dtype):
-                        t_394 = _absence.term(_own.conj(t_393), t_393)
-                    else:
-                        t_394 = t_393
-                    given_15 = t_394
-                else:
-                    t_395 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_395.dtype):
-                        t_396 = _absence.term(_own.conj(t_395), t_395)
-                    else:
-                        t_396 = t_395
-                    t_397 = _absence.term(t_396[(..., _builtins.slice(None, k, None))], t_396)
-                    t_398 = _absence.term(t_396[(..., _builtins.slice(k, None, None))], t_396)
-                    t_399 = _absence.term(_own.matrix_transpose(t_398), t_398)
-                    if _shapes.is_complex(t_399.dtype):
-                        t_400 = _absence.term(_own.conj(t_399), t_399)
-                    else:
-                        t_400 = t_399
-                    t_401 = _absence.term(t_400 @ v_4, t_400)
-                    following_21 = _absence.term(t_390[(..., _builtins.slice(k, None, None))] @ t_401, t_401)
-                    given_15 = _absence.term(t_397 - following_21, t_397, following_21)
-                t_402 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
-                is_pivot_8 = _own.reshape(t_402, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
-                t_403 = _absence.term(_own.vecdot(u_4, u_grad_6, axis=-2), u_grad_6)
-                t_404 = _absence.term(_own.imag(t_403), t_403)
-                t_405 = _absence.term(_own.vecdot(v_4, given_15, axis=-2), given_15)
-                t_406 = _absence.term(_own.imag(t_405), t_405)
-                t_407 = _absence.term(t_404 + t_406, t_404, t_406)
-                t_408 = _absence.term(_own.complex(0, t_407), t_407)
-                t_409 = _absence.term(t_408[(..., None, _builtins.slice(None, None, None))], t_408)
-                t_410 = _absence.term(_rules.within(is_pivot_8, t_409), t_409)
-                t_411 = _absence.term(t_410 / _own.conj(_rules.within(is_pivot_8, v_4)), t_410)
-                shift_8 = _absence.term(_rules.select(is_pivot_8, t_411, 0, grad_U), t_411)
-                v_grad_8 = _absence.term(given_15 - shift_8, given_15, shift_8)
-            else:
-                if t_390.shape[(-1)] == k:
-                    t_412 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_412.dtype):
-                        t_413 = _absence.term(_own.conj(t_412), t_412)
-                    else:
-                        t_413 = t_412
-                    given_16 = t_413
-                else:
-                    t_414 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_414.dtype):
-                        t_415 = _absence.term(_own.conj(t_414), t_414)
-                    else:
-                        t_415 = t_414
-                    t_416 = _absence.term(t_415[(..., _builtins.slice(None, k, None))], t_415)
-                    t_417 = _absence.term(t_415[(..., _builtins.slice(k, None, None))], t_415)
-                    t_418 = _absence.term(_own.matrix_transpose(t_417), t_417)
-                    if _shapes.is_complex(t_418.dtype):
-                        t_419 = _absence.term(_own.conj(t_418), t_418)
-                    else:
-                        t_419 = t_418
-                    t_420 = _absence.term(t_419 @ v_4, t_419)
-                    following_22 = _absence.term(t_390[(..., _builtins.slice(k, None, None))] @ t_420, t_420)
-                    given_16 = _absence.term(t_416 - following_22, t_416, following_22)
-                v_grad_8 = given_16
-            t_421 = _absence.term(t_392 @ v_grad_8, v_grad_8)
-            t_422 = _absence.term(_rules.outside(t_382, t_421), t_421)
-            if _shapes.is_complex(v_4.dtype) and (v_4.size > 0):
-                if t_390.shape[(-1)] == k:
-                    t_423 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_423.dtype):
-                        t_424 = _absence.term(_own.conj(t_423), t_423)
-                    else:
-                        t_424 = t_423
-                    given_17 = t_424
-                else:
-                    t_425 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_425.dtype):
-                        t_426 = _absence.term(_own.conj(t_425), t_425)
-                    else:
-                        t_426 = t_425
-                    t_427 = _absence.term(t_426[(..., _builtins.slice(None, k, None))], t_426)
-                    t_428 = _absence.term(t_426[(..., _builtins.slice(k, None, None))], t_426)
-                    t_429 = _absence.term(_own.matrix_transpose(t_428), t_428)
-                    if _shapes.is_complex(t_429.dtype):
-                        t_430 = _absence.term(_own.conj(t_429), t_429)
-                    else:
-                        t_430 = t_429
-                    t_431 = _absence.term(t_430 @ v_4, t_430)
-                    following_23 = _absence.term(t_390[(..., _builtins.slice(k, None, None))] @ t_431, t_431)
-                    given_17 = _absence.term(t_427 - following_23, t_427, following_23)
-                t_432 = _own.arange(_shapes.count(_shapes.line(v_4.shape, (v_4.ndim - 2)), None), device=grad_U.device)
-                is_pivot_9 = _own.reshape(t_432, _shapes.line(v_4.shape, (v_4.ndim - 2))) == _own.argmax(_own.abs(v_4), axis=-2, keepdims=True)
-                t_433 = _absence.term(_own.vecdot(u_4, u_grad_6, axis=-2), u_grad_6)
-                t_434 = _absence.term(_own.imag(t_433), t_433)
-                t_435 = _absence.term(_own.vecdot(v_4, given_17, axis=-2), given_17)
-                t_436 = _absence.term(_own.imag(t_435), t_435)
-                t_437 = _absence.term(t_434 + t_436, t_434, t_436)
-                t_438 = _absence.term(_own.complex(0, t_437), t_437)
-                t_439 = _absence.term(t_438[(..., None, _builtins.slice(None, None, None))], t_438)
-                t_440 = _absence.term(t_439 / _own.conj(v_4), t_439)
-                shift_9 = _absence.term(_rules.select(is_pivot_9, t_440, 0, grad_U), t_440)
-                v_grad_9 = _absence.term(given_17 - shift_9, given_17, shift_9)
-            else:
-                if t_390.shape[(-1)] == k:
-                    t_441 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_441.dtype):
-                        t_442 = _absence.term(_own.conj(t_441), t_441)
-                    else:
-                        t_442 = t_441
-                    given_18 = t_442
-                else:
-                    t_443 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_443.dtype):
-                        t_444 = _absence.term(_own.conj(t_443), t_443)
-                    else:
-                        t_444 = t_443
-                    t_445 = _absence.term(t_444[(..., _builtins.slice(None, k, None))], t_444)
-                    t_446 = _absence.term(t_444[(..., _builtins.slice(k, None, None))], t_444)
-                    t_447 = _absence.term(_own.matrix_transpose(t_446), t_446)
-                    if _shapes.is_complex(t_447.dtype):
-                        t_448 = _absence.term(_own.conj(t_447), t_447)
-                    else:
-                        t_448 = t_447
-                    t_449 = _absence.term(t_448 @ v_4, t_448)
-                    following_24 = _absence.term(t_390[(..., _builtins.slice(k, None, None))] @ t_449, t_449)
-                    given_18 = _absence.term(t_445 - following_24, t_445, following_24)
-                v_grad_9 = given_18
-            t_450 = _absence.term(t_392 @ v_grad_9, v_grad_9)
-            t_451 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_450), t_450).dtype)
-            if t_451:
-                t_453 = _absence.term(_own.matrix_transpose(t_421), t_421)
-                t_454 = _absence.term(_rules.outside(t_382, t_453), t_453)
-                t_452 = _absence.term(_own.conj(t_454), t_454)
-            else:
-                t_455 = _absence.term(_own.matrix_transpose(t_421), t_421)
-                t_456 = _absence.term(_rules.outside(t_382, t_455), t_455)
-                t_452 = t_456
-            t_457 = _absence.term(t_422 - t_452, t_422, t_452)
-            right_5 = _absence.term(0.5 * t_457, t_457)
-            t_458 = _absence.term(left_6 + right_5, left_6, right_5)
-            t_459 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_460 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_461 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
-            t_462 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[(..., None)]
-            t_463 = t_461 * t_462
-            is_tied_7 = _own.abs(t_459 - t_460) <= t_463
-            if t_451:
-                t_465 = _absence.term(_own.matrix_transpose(t_421), t_421)
-                t_464 = _absence.term(_own.conj(t_465), t_465)
-            else:
-                t_466 = _absence.term(_own.matrix_transpose(t_421), t_421)
-                t_464 = t_466
-            t_467 = _absence.term(t_421 - t_464, t_421, t_464)
-            right_6 = _absence.term(0.5 * t_467, t_467)
-            t_468 = _own._euclidean_norm(u_grad_6, axis=-2, keepdims=True)
-            t_469 = _own._euclidean_norm(v_grad_8, axis=-2, keepdims=True)
-            terms_3 = (t_468 + _own.matrix_transpose(t_468)) + (t_469 + _own.matrix_transpose(t_469))
-            t_470 = t_461 * terms_3
-            t_471 = _own.abs(_absence.term(left_5 + right_6, left_5, right_6)) < t_470
-            t_472 = _own.logical_and(is_tied_7, t_471)
-            t_473 = _rules.outside(t_382, t_459)
-            t_474 = _rules.outside(t_382, t_460)
-            t_475 = _rules.outside(t_472, t_473) - _rules.outside(t_472, t_474)
-            mixing_3 = _absence.term(t_458 / _rules.select(t_472, _math.nan, t_475, grad_U), t_458)
-            t_476 = _absence.term(_rules.select(t_382, t_383, mixing_3, grad_U), t_383, mixing_3)
-            t_477 = _absence.term(left_5 - right_6, left_5, right_6)
+                t_306 = t_305
+            t_307 = _absence.term(t_304 - t_306, t_304, t_306)
+            right_4 = _absence.term(0.5 * t_307, t_307)
+            t_308 = _absence.term(left_4 + right_4, left_4, right_4)
+            t_309 = result_S[(..., None, _builtins.slice(None, None, None))]
+            t_310 = result_S[(..., _builtins.slice(None, None, None), None)]
+            t_311 = t_309 - t_310
+            t_312 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
+            t_313 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[(..., None)]
+            t_314 = t_312 * t_313
+            is_tied_10 = _own.abs(t_311) <= t_314
+            t_315 = _own._euclidean_norm(u_grad_5, axis=-2, keepdims=True)
+            t_316 = _own._euclidean_norm(v_grad_5, axis=-2, keepdims=True)
+            terms_4 = (t_315 + _own.matrix_transpose(t_315)) + (t_316 + _own.matrix_transpose(t_316))
+            t_317 = t_312 * terms_4
+            t_318 = _rules.select(_own.logical_and(is_tied_10, _own.abs(t_308) < t_317), _math.nan, t_311, grad_U)
+            mixing_4 = _absence.term(t_308 / t_318, t_308)
+            t_319 = _absence.term(_rules.select(t_271, t_272, mixing_4, grad_U), t_272, mixing_4)
+            t_320 = _absence.term(left_4 - right_4, left_4, right_4)
             if _shapes.is_complex(x.dtype):
-                sums_9 = t_459 + t_460
-                t_478 = sums_9
+                sums_7 = t_309 + t_310
+                t_321 = sums_7
             else:
-                sums_10 = t_473 + t_474
-                t_478 = _rules.select(t_382, _math.inf, sums_10, grad_U)
-            is_tied_8 = _own.abs(t_478) <= t_463
-            t_479 = _own.logical_and(is_tied_8, _own.abs(t_477) < t_470)
-            if _shapes.is_complex(x.dtype):
-                t_481 = _rules.outside(t_479, t_459)
-                t_482 = _rules.outside(t_479, t_460)
-                sums_11 = t_481 + t_482
-                t_480 = sums_11
-            else:
-                t_483 = _rules.outside(t_479, t_459)
-                t_484 = _rules.outside(t_479, t_460)
-                sums_12 = _rules.outside(t_382, t_483) + _rules.outside(t_382, t_484)
-                t_480 = _rules.select(t_382, _math.inf, sums_12, grad_U)
-            turning_3 = _absence.term(t_477 / _rules.select(t_479, _math.nan, t_480, grad_U), t_477)
-            t_485 = _absence.term(t_476 + turning_3, t_476, turning_3)
-            inner_3 = _absence.term(u_4 @ t_485, t_485)
-            t_486 = _absence.term(u_4 @ t_376, t_376)
-            outside_5 = _absence.term(u_grad_6 - t_486, u_grad_6, t_486)
-            t_487 = t_461 * result_S[(..., None, _builtins.slice(None, 1, None))]
-            is_tied_9 = t_459 <= t_487
-            t_488 = _own._euclidean_norm(outside_5, axis=-2, keepdims=True) < (t_461 * t_468)
-            t_489 = _rules.select(_own.logical_and(is_tied_9, t_488), _math.nan, t_459, grad_U)
-            t_490 = _absence.term(outside_5 / t_489, outside_5)
-            tall_2 = _absence.term(inner_3 + t_490, inner_3, t_490)
-        else:
-            u_5 = result_U[(..., _builtins.slice(None, k, None))]
-            t_491 = _own.matrix_transpose(u_5)
-            if _shapes.is_complex(t_491.dtype):
-                t_492 = _own.conj(t_491)
-            else:
-                t_492 = t_491
-            if result_U.shape[(-1)] == k:
-                u_grad_7 = grad_U
-            else:
-                t_493 = _absence.term(grad_U[(..., _builtins.slice(None, k, None))], grad_U)
-                t_494 = _absence.term(grad_U[(..., _builtins.slice(k, None, None))], grad_U)
-                t_495 = _absence.term(_own.matrix_transpose(t_494), t_494)
-                if _shapes.is_complex(t_495.dtype):
-                    t_496 = _absence.term(_own.conj(t_495), t_495)
-                else:
-                    t_496 = t_495
-                t_497 = _absence.term(t_496 @ u_5, t_496)
-                following_25 = _absence.term(result_U[(..., _builtins.slice(k, None, None))] @ t_497, t_497)
-                u_grad_7 = _absence.term(t_493 - following_25, t_493, following_25)
-            t_498 = _absence.term(t_492 @ u_grad_7, u_grad_7)
-            t_499 = _absence.term(_own.matrix_transpose(t_498), t_498)
-            if _shapes.is_complex(t_499.dtype):
-                t_500 = _absence.term(_own.conj(t_499), t_499)
-            else:
-                t_500 = t_499
-            t_501 = _absence.term(t_498 - t_500, t_498, t_500)
-            left_7 = _absence.term(0.5 * t_501, t_501)
-            t_502 = _own.arange(_shapes.matrix(left_7.shape)[(-1)], device=grad_U.device)
-            t_503 = _own.arange(_shapes.matrix(left_7.shape)[(-2)], device=grad_U.device)
-            t_504 = (t_502 - t_503[(_builtins.slice(None, None, None), None)]) == 0
-            t_505 = _absence.term(grad_S[(..., None, _builtins.slice(None, None, None))], grad_S)
-            t_506 = _absence.term(_rules.outside(t_504, t_498), t_498)
-            if _shapes.is_complex(t_499.dtype):
-                t_508 = _absence.term(_rules.outside(t_504, t_499), t_499)
-                t_507 = _absence.term(_own.conj(t_508), t_508)
-            else:
-                t_509 = _absence.term(_rules.outside(t_504, t_499), t_499)
-                t_507 = t_509
-            t_510 = _absence.term(t_506 - t_507, t_506, t_507)
-            left_8 = _absence.term(0.5 * t_510, t_510)
-            t_511 = _own.matrix_transpose(result_Vh)
-            if _shapes.is_complex(t_511.dtype):
-                t_512 = _own.conj(t_511)
-            else:
-                t_512 = t_511
-            v_5 = t_512[(..., _builtins.slice(None, k, None))]
-            t_513 = _own.matrix_transpose(v_5)
-            if _shapes.is_complex(t_513.dtype):
-                t_514 = _own.conj(t_513)
-            else:
-                t_514 = t_513
-            if _shapes.is_complex(v_5.dtype) and (v_5.size > 0):
-                if t_512.shape[(-1)] == k:
-                    t_515 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_515.dtype):
-                        t_516 = _absence.term(_own.conj(t_515), t_515)
-                    else:
-                        t_516 = t_515
-                    given_19 = t_516
-                else:
-                    t_517 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_517.dtype):
-                        t_518 = _absence.term(_own.conj(t_517), t_517)
-                    else:
-                        t_518 = t_517
-                    t_519 = _absence.term(t_518[(..., _builtins.slice(None, k, None))], t_518)
-                    t_520 = _absence.term(t_518[(..., _builtins.slice(k, None, None))], t_518)
-                    t_521 = _absence.term(_own.matrix_transpose(t_520), t_520)
-                    if _shapes.is_complex(t_521.dtype):
-                        t_522 = _absence.term(_own.conj(t_521), t_521)
-                    else:
-                        t_522 = t_521
-                    t_523 = _absence.term(t_522 @ v_5, t_522)
-                    following_26 = _absence.term(t_512[(..., _builtins.slice(k, None, None))] @ t_523, t_523)
-                    given_19 = _absence.term(t_519 - following_26, t_519, following_26)
-                t_524 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
-                is_pivot_10 = _own.reshape(t_524, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
-                t_525 = _absence.term(_own.vecdot(u_5, u_grad_7, axis=-2), u_grad_7)
-                t_526 = _absence.term(_own.imag(t_525), t_525)
-                t_527 = _absence.term(_own.vecdot(v_5, given_19, axis=-2), given_19)
-                t_528 = _absence.term(_own.imag(t_527), t_527)
-                t_529 = _absence.term(t_526 + t_528, t_526, t_528)
-                t_530 = _absence.term(_own.complex(0, t_529), t_529)
-                t_531 = _absence.term(t_530[(..., None, _builtins.slice(None, None, None))], t_530)
-                t_532 = _absence.term(_rules.within(is_pivot_10, t_531), t_531)
-                t_533 = _absence.term(t_532 / _own.conj(_rules.within(is_pivot_10, v_5)), t_532)
-                shift_10 = _absence.term(_rules.select(is_pivot_10, t_533, 0, grad_U), t_533)
-                v_grad_10 = _absence.term(given_19 - shift_10, given_19, shift_10)
-            else:
-                if t_512.shape[(-1)] == k:
-                    t_534 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_534.dtype):
-                        t_535 = _absence.term(_own.conj(t_534), t_534)
-                    else:
-                        t_535 = t_534
-                    given_20 = t_535
-                else:
-                    t_536 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_536.dtype):
-                        t_537 = _absence.term(_own.conj(t_536), t_536)
-                    else:
-                        t_537 = t_536
-                    t_538 = _absence.term(t_537[(..., _builtins.slice(None, k, None))], t_537)
-                    t_539 = _absence.term(t_537[(..., _builtins.slice(k, None, None))], t_537)
-                    t_540 = _absence.term(_own.matrix_transpose(t_539), t_539)
-                    if _shapes.is_complex(t_540.dtype):
-                        t_541 = _absence.term(_own.conj(t_540), t_540)
-                    else:
-                        t_541 = t_540
-                    t_542 = _absence.term(t_541 @ v_5, t_541)
-                    following_27 = _absence.term(t_512[(..., _builtins.slice(k, None, None))] @ t_542, t_542)
-                    given_20 = _absence.term(t_538 - following_27, t_538, following_27)
-                v_grad_10 = given_20
-            t_543 = _absence.term(t_514 @ v_grad_10, v_grad_10)
-            t_544 = _absence.term(_rules.outside(t_504, t_543), t_543)
-            if _shapes.is_complex(v_5.dtype) and (v_5.size > 0):
-                if t_512.shape[(-1)] == k:
-                    t_545 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_545.dtype):
-                        t_546 = _absence.term(_own.conj(t_545), t_545)
-                    else:
-                        t_546 = t_545
-                    given_21 = t_546
-                else:
-                    t_547 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_547.dtype):
-                        t_548 = _absence.term(_own.conj(t_547), t_547)
-                    else:
-                        t_548 = t_547
-                    t_549 = _absence.term(t_548[(..., _builtins.slice(None, k, None))], t_548)
-                    t_550 = _absence.term(t_548[(..., _builtins.slice(k, None, None))], t_548)
-                    t_551 = _absence.term(_own.matrix_transpose(t_550), t_550)
-                    if _shapes.is_complex(t_551.dtype):
-                        t_552 = _absence.term(_own.conj(t_551), t_551)
-                    else:
-                        t_552 = t_551
-                    t_553 = _absence.term(t_552 @ v_5, t_552)
-                    following_28 = _absence.term(t_512[(..., _builtins.slice(k, None, None))] @ t_553, t_553)
-                    given_21 = _absence.term(t_549 - following_28, t_549, following_28)
-                t_554 = _own.arange(_shapes.count(_shapes.line(v_5.shape, (v_5.ndim - 2)), None), device=grad_U.device)
-                is_pivot_11 = _own.reshape(t_554, _shapes.line(v_5.shape, (v_5.ndim - 2))) == _own.argmax(_own.abs(v_5), axis=-2, keepdims=True)
-                t_555 = _absence.term(_own.vecdot(u_5, u_grad_7, axis=-2), u_grad_7)
-                t_556 = _absence.term(_own.imag(t_555), t_555)
-                t_557 = _absence.term(_own.vecdot(v_5, given_21, axis=-2), given_21)
-                t_558 = _absence.term(_own.imag(t_557), t_557)
-                t_559 = _absence.term(t_556 + t_558, t_556, t_558)
-                t_560 = _absence.term(_own.complex(0, t_559), t_559)
-                t_561 = _absence.term(t_560[(..., None, _builtins.slice(None, None, None))], t_560)
-                t_562 = _absence.term(t_561 / _own.conj(v_5), t_561)
-                shift_11 = _absence.term(_rules.select(is_pivot_11, t_562, 0, grad_U), t_562)
-                v_grad_11 = _absence.term(given_21 - shift_11, given_21, shift_11)
-            else:
-                if t_512.shape[(-1)] == k:
-                    t_563 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_563.dtype):
-                        t_564 = _absence.term(_own.conj(t_563), t_563)
-                    else:
-                        t_564 = t_563
-                    given_22 = t_564
-                else:
-                    t_565 = _absence.term(_own.matrix_transpose(grad_Vh), grad_Vh)
-                    if _shapes.is_complex(t_565.dtype):
-                        t_566 = _absence.term(_own.conj(t_565), t_565)
-                    else:
-                        t_566 = t_565
-                    t_567 = _absence.term(t_566[(..., _builtins.slice(None, k, None))], t_566)
-                    t_568 = _absence.term(t_566[(..., _builtins.slice(k, None, None))], t_566)
-                    t_569 = _absence.term(_own.matrix_transpose(t_568), t_568)
-                    if _shapes.is_complex(t_569.dtype):
-                        t_570 = _absence.term(_own.conj(t_569), t_569)
-                    else:
-                        t_570 = t_569
-                    t_571 = _absence.term(t_570 @ v_5, t_570)
-                    following_29 = _absence.term(t_512[(..., _builtins.slice(k, None, None))] @ t_571, t_571)
-                    given_22 = _absence.term(t_567 - following_29, t_567, following_29)
-                v_grad_11 = given_22
-            t_572 = _absence.term(t_514 @ v_grad_11, v_grad_11)
-            t_573 = _shapes.is_complex(_absence.term(_own.matrix_transpose(t_572), t_572).dtype)
-            if t_573:
-                t_575 = _absence.term(_own.matrix_transpose(t_543), t_543)
-                t_576 = _absence.term(_rules.outside(t_504, t_575), t_575)
-                t_574 = _absence.term(_own.conj(t_576), t_576)
-            else:
-                t_577 = _absence.term(_own.matrix_transpose(t_543), t_543)
-                t_578 = _absence.term(_rules.outside(t_504, t_577), t_577)
-                t_574 = t_578
-            t_579 = _absence.term(t_544 - t_574, t_544, t_574)
-            right_7 = _absence.term(0.5 * t_579, t_579)
-            t_580 = _absence.term(left_8 + right_7, left_8, right_7)
-            t_581 = result_S[(..., None, _builtins.slice(None, None, None))]
-            t_582 = result_S[(..., _builtins.slice(None, None, None), None)]
-            t_583 = (8 * _rules.limit('eps', grad_U)) + 7.105427357601002e-15
-            t_584 = _own._peak(_own.abs(result_S), axis=-1, keepdims=True)[(..., None)]
-            t_585 = t_583 * t_584
-            is_tied_10 = _own.abs(t_581 - t_582) <= t_585
-            if t_573:
-                t_587 = _absence.term(_own.matrix_transpose(t_543), t_543)
-                t_586 = _absence.term(_own.conj(t_587), t_587)
-            else:
-                t_588 = _absence.term(_own.matrix_transpose(t_543), t_543)
-                t_586 = t_588
-            t_589 = _absence.term(t_543 - t_586, t_543, t_586)
-            right_8 = _absence.term(0.5 * t_589, t_589)
-            t_590 = _own._euclidean_norm(u_grad_7, axis=-2, keepdims=True)
-            t_591 = _own._euclidean_norm(v_grad_10, axis=-2, keepdims=True)
-            terms_4 = (t_590 + _own.matrix_transpose(t_590)) + (t_591 + _own.matrix_transpose(t_591))
-            t_592 = t_583 * terms_4
-            t_593 = _own.abs(_absence.term(left_7 + right_8, left_7, right_8)) < t_592
-            t_594 = _own.logical_and(is_tied_10, t_593)
-            t_595 = _rules.outside(t_504, t_581)
-            t_596 = _rules.outside(t_504, t_582)
-            t_597 = _rules.outside(t_594, t_595) - _rules.outside(t_594, t_596)
-            mixing_4 = _absence.term(t_580 / _rules.select(t_594, _math.nan, t_597, grad_U), t_580)
-            t_598 = _absence.term(_rules.select(t_504, t_505, mixing_4, grad_U), t_505, mixing_4)
-            t_599 = _absence.term(left_7 - right_8, left_7, right_8)
-            if _shapes.is_complex(x.dtype):
-                sums_13 = t_581 + t_582
-                t_600 = sums_13
-            else:
-                sums_14 = t_595 + t_596
-                t_600 = _rules.select(t_504, _math.inf, sums_14, grad_U)
-            is_tied_11 = _own.abs(t_600) <= t_585
-            t_601 = _own.logical_and(is_tied_11, _own.abs(t_599) < t_592)
-            if _shapes.is_complex(x.dtype):
-                t_603 = _rules.outside(t_601, t_581)
-                t_604 = _rules.outside(t_601, t_582)
-                sums_15 = t_603 + t_604
-                t_602 = sums_15
-            else:
-                t_605 = _rules.outside(t_601, t_581)
-                t_606 = _rules.outside(t_601, t_582)
-                sums_16 = _rules.outside(t_504, t_605) + _rules.outside(t_504, t_606)
-                t_602 = _rules.select(t_504, _math.inf, sums_16, grad_U)
-            turning_4 = _absence.term(t_599 / _rules.select(t_601, _math.nan, t_602, grad_U), t_599)
-            t_607 = _absence.term(t_598 + turning_4, t_598, turning_4)
-            inner_4 = _absence.term(u_5 @ t_607, t_607)
+                sums_8 = t_309 + t_310
+                t_321 = _rules.select(t_271, _math.inf, sums_8, grad_U)
+            is_tied_11 = _own.abs(t_321) <= t_314
+            t_322 = _rules.select(_own.logical_and(is_tied_11, _own.abs(t_320) < t_317), _math.nan, t_321, grad_U)
+            turning_4 = _absence.term(t_320 / t_322, t_320)
+            t_323 = _absence.term(t_319 + turning_4, t_319, turning_4)
+            inner_4 = _absence.term(u_5 @ t_323, t_323)
             tall_2 = inner_4
-        t_608 = _own.matrix_transpose(result_Vh)
-        if _shapes.is_complex(t_608.dtype):
-            t_609 = _own.conj(t_608)
+        t_324 = _own.matrix_transpose(result_Vh)
+        if _shapes.is_complex(t_324.dtype):
+            t_325 = _own.conj(t_324)
         else:
-            t_609 = t_608
-        v_6 = t_609[(..., _builtins.slice(None, k, None))]
-        t_610 = _own.matrix_transpose(v_6)
-        if _shapes.is_complex(t_610.dtype):
-            t_611 = _own.conj(t_610)
+            t_325 = t_324
+        v_6 = t_325[(..., _builtins.slice(None, k, None))]
+        t_326 = _own.matrix_transpose(v_6)
+        if _shapes.is_complex(t_326.dtype):
+            t_327 = _own.conj(t_326)
         else:
-            t_611 = t_610
-        t_612 = _absence.term(tall_2 @ t_611, tall_2)
-        t = t_612
+            t_327 = t_326
+        t_328 = _absence.term(tall_2 @ t_327, tall_2)
+        t = t_328
     return t
 
 
