@@ -4857,3 +4857,24 @@ ops:
         complex(real_part, _adam_step(x.imag, mean.imag, square.imag, rate, epsilon))
     backward: none
     reference: opforge._parity.references.training.adam_step
+
+  _adam_update:
+    doc: _adam_moments and then _adam_step, in one pass.
+    args: [x, gradient, mean, square]
+    params:
+      mean_rate: float
+      square_rate: float
+      low: float
+      high: float
+      rate: float
+      epsilon: float
+    results: [x, mean, square]
+    dtypes: [float32, float64]
+    complex: true
+    out: true
+    kernel: |
+      new_mean, new_square = _adam_moments(gradient, mean, square, mean_rate, square_rate, low, high)
+      _adam_step(x, new_mean, new_square, rate, epsilon), new_mean, new_square
+    backward: none
+    reference: opforge._parity.references.training.adam_update
+    domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e18]}

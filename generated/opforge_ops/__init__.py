@@ -1441,6 +1441,13 @@ _adam_step = _pack.op(
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
+_adam_update = _pack.op(
+    "_adam_update",
+    "_adam_moments and then _adam_step, in one pass.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 from opforge_ops import fft, linalg  # noqa: E402, F401 (they need the names above)
 
 __all__ = [

@@ -192,6 +192,11 @@ class __adam_moments_result(_t.NamedTuple):
     mean: _t.Tensor
     square: _t.Tensor
 
+class __adam_update_result(_t.NamedTuple):
+    x: _t.Tensor
+    mean: _t.Tensor
+    square: _t.Tensor
+
 class _TensorMembers:
     def __add__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __radd__(self, x2: _t.Operand, /) -> _t.Tensor: ...

@@ -126,6 +126,7 @@ OF_DECLARE(_class_loss_op)
 OF_DECLARE(_adam_moments_op)
 OF_DECLARE(_adam_peak_op)
 OF_DECLARE(_adam_step_op)
+OF_DECLARE(_adam_update_op)
 
 static const of_entry entries[] = {
     OF_ENTRIES(add_op)
@@ -253,6 +254,7 @@ static const of_entry entries[] = {
     OF_ENTRIES(_adam_moments_op)
     OF_ENTRIES(_adam_peak_op)
     OF_ENTRIES(_adam_step_op)
+    OF_ENTRIES(_adam_update_op)
     {0},
 };
 

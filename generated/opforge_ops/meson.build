@@ -128,6 +128,7 @@ sources = files(
   '_c/_adam_moments.c',
   '_c/_adam_peak.c',
   '_c/_adam_step.c',
+  '_c/_adam_update.c',
 )
 
 compiler = meson.get_compiler('c')

@@ -62,14 +62,17 @@ class Adam(Optimizer):
         step = state["step"] = state.get("step", 0) + 1
         mean, square = moments = state["exp_avg"], state["exp_avg_sq"]
         eps, (small_eps, low, high) = float(group["eps"]), _root_limits(square.dtype)
-        low = low if eps < small_eps else 0.0
-        builtin_op("_adam_moments")(grad, *moments, 1 - first, 1 - second, low, high, out=moments)
+        averaging = 1 - first, 1 - second, low if eps < small_eps else 0.0, high
+        bias = math.sqrt(1 - second**step)
+        stepping = float(group["lr"]) * bias / (1 - first**step), eps * bias
         if group["amsgrad"]:
             peak = state["max_exp_avg_sq"]
-            square = builtin_op("_adam_peak")(peak, square, out=peak)
-        bias = math.sqrt(1 - second**step)
-        rate = float(group["lr"]) * bias / (1 - first**step)
-        builtin_op("_adam_step")(tensor, mean, square, rate, eps * bias, out=tensor)
+            builtin_op("_adam_moments")(grad, *moments, *averaging, out=moments)
+            builtin_op("_adam_peak")(peak, square, out=peak)
+            builtin_op("_adam_step")(tensor, mean, peak, *stepping, out=tensor)
+        else:
+            update = builtin_op("_adam_update")
+            update(tensor, grad, *moments, *averaging, *stepping, out=(tensor, *moments))
 
 
 @cache

@@ -156,4 +156,5 @@ OPS = {
     "_adam_moments": ("float32 float64 complex64 complex128", "aed93c53e693b6be", None),
     "_adam_peak": ("float32 float64 complex64 complex128", "438cee28a5215efd", None),
     "_adam_step": ("float32 float64 complex64 complex128", "4891763bf81d24af", None),
+    "_adam_update": ("float32 float64 complex64 complex128", "b6cfef196cf7ba88", None),
 }

@@ -64,3 +64,9 @@ def adam_peak(peak: Number, square: Number) -> Number:
 def adam_step(x: Number, mean: Number, square: Number, rate: Number, epsilon: Number) -> Number:
     pairs = (mean.real, square.real), (mean.imag, square.imag)
     return x - rate * mpmath.mpc(*(m / (mpmath.sqrt(_mean_square(s)) + epsilon) for m, s in pairs))
+
+
+def adam_update(x: Number, *others: Number) -> tuple[Number, Number, Number]:
+    *of_moments, rate, epsilon = others
+    mean, square = adam_moments(*of_moments)
+    return adam_step(x, mean, square, rate, epsilon), mean, square
