@@ -391,6 +391,11 @@ helpers:
 
   # Whether a weight, relative to the largest, is the only one that _split_sum counts as leading.
   leads_alone(weight, leading): real(weight) > 0.5 and real(leading) < real(weight) + 0.25
+  # The weights of a row whose peak is infinite are NaN, but its derivatives are bounded.
+  is_unused(grad, rest): grad == 0 and rest != rest
+  share_slope(grad, top, leading, rest): |
+    inverse = 1 / (leading + rest)
+    0 if is_unused(grad, rest) else grad * conj(top * inverse * inverse)
   # exp(x) over its largest value, and the two parts of its sum.
   exponentials(x, axis): |
     weights = _exp_below(x, _peak(x, axis, True))
@@ -400,8 +405,11 @@ helpers:
   # A sum with a spare, 2^44 times smaller, which is needed only if the sum overflows.
   spare: 2.0 ** -44
   mean_from(total, spare_total, count): total / count if isfinite(total) else spare_total / count / spare
+  mean_within(total, spare_total, count, least, greatest): |
+    _at_most(_at_least(mean_from(total, spare_total, count), least), greatest)
   deviation(x, centre, scale): x * scale - centre * scale if scale < 1 else (x - centre) * scale
   squared_size(z): z.real * z.real + z.imag * z.imag
+  squared_over(z, count): z.real * (z.real / count) + z.imag * (z.imag / count)
   # Without the test for NaN, for where a sum beside them shows it.
   higher(a, b): a if a > b else b
   lower(a, b): a if a < b else b
@@ -767,7 +775,11 @@ ops:
         general = complex(0 if on_axis and not is_real else y.real + 0, signed_zero(x2.real * x1.imag) if is_real else y.imag)
         1 if x2 == 0 else x1 if x2 == 1 else square(x1) if x2 == 2 else 0 if vanishes else general
     backward:
-      x1: grad * conj(x2 * x1 ** (x2 - 1)) if x2 != 0 or abs(x1) >= tiny else 0
+      # Beside 0, x1 ** (x2 - 1) may overflow where its product with a small x2 doesn't.
+      x1: |
+        is_steep = 0 < abs(x1) < sqrt(tiny) and abs(x2) < 0.5
+        slope = x2 * x1 ** (x2 if is_steep else x2 - 1)
+        grad * conj(slope / x1 if is_steep else slope) if x2 != 0 or abs(x1) >= tiny else 0
       x2: grad * conj(result * log(x1)) if x1 != 0 else 0
     reference: opforge._parity.references.scalars.power
     special_values: opforge._parity.special_values.power
@@ -779,6 +791,7 @@ ops:
       - {x1: [1+1j, 1+2j, 1+1j], x2: [5+0j, 7+0j, -3+0j], result: [-4-4j, 29+278j, -0.25-0.25j]}
       - {x1: 0j, x2: 2.5+1j, result: 0}
       - {x1: [0, 0, 0], x2: [0, 1, 2], result: [1, 0, 0], gradient: {x1: [0, 1, 0]}}
+      - {x1: 1e-310, x2: 1e-300, gradient: {x1: 1e10}}
 
   abs:
     doc: The absolute value of x. Its gradient at 0 is 0.
@@ -863,14 +876,15 @@ ops:
     kernel: prim.hypot(x1, x2)
     # The direction is right even where the result is subnormal or overflows.
     backward:
-      x1: grad * real(sign(complex(x1, x2)))
-      x2: grad * imag(sign(complex(x1, x2)))
+      x1: _weighted(grad, real(sign(complex(x1, x2))))
+      x2: _weighted(grad, imag(sign(complex(x1, x2))))
     reference: mpmath.hypot
     special_values: numpy.hypot
     ulp: 1
     examples:
       - {x1: 0.0, x2: 0.0, gradient: {x1: 0, x2: 0}}
       - {x1: 3e-310, x2: 4e-310, gradient: {x1: 0.6, x2: 0.8}}
+      - {x1: inf, x2: 1.0, grad: 0, gradient: {x1: 0, x2: 0}}
 
   maximum:
     doc: The larger of x1 and x2, or NaN if either is. A tie shares the gradient evenly.
@@ -1544,11 +1558,13 @@ ops:
     kernel: prim.atan2(x1, x2)
     # Divided twice, since x1**2 + x2**2 overflows and underflows long before the gradient does.
     backward:
-      x1: grad * (x2 / hypot(x1, x2) / hypot(x1, x2)) if x1 != 0 or x2 != 0 else 0
-      x2: -grad * (x1 / hypot(x1, x2) / hypot(x1, x2)) if x1 != 0 or x2 != 0 else 0
+      x1: grad * (x2 / hypot(x1, x2) / hypot(x1, x2)) if not (hypot(x1, x2) == 0 or hypot(x1, x2) == inf) else 0
+      x2: -grad * (x1 / hypot(x1, x2) / hypot(x1, x2)) if not (hypot(x1, x2) == 0 or hypot(x1, x2) == inf) else 0
     reference: mpmath.atan2
     special_values: numpy.arctan2
     ulp: 1.5
+    examples:
+      - {x1: inf, x2: 1.0, gradient: {x1: 0, x2: 0}}
 
   sinc:
     doc: sin(pi x) / (pi x), and 1 at 0.
@@ -2584,25 +2600,26 @@ ops:
     results: [centre, scale: real]
     dtypes: [float32, float64]
     complex: true
+    # The sum and its spare, then the least and the greatest of each part.
     start:
       real: 0.0, 0.0, inf, -inf
-      complex: 0.0, 0.0, inf, -inf, inf, -inf
-    element:
-      real: x, x * spare, x, x
-      complex: x, x * spare, x.real, x.real, x.imag, x.imag
+      complex: 0.0, 0.0, complex(inf, inf), complex(-inf, -inf)
+    element: x, x * spare, x, x
     combine:
       real: left[0] + right[0], left[1] + right[1], lower(left[2], right[2]), higher(left[3], right[3])
       complex: |
-        total, spare_total = left[0] + right[0], left[1] + right[1]
-        total, spare_total, lower(left[2], right[2]), higher(left[3], right[3]), lower(left[4], right[4]), higher(left[5], right[5])
+        least = complex(lower(left[2].real, right[2].real), lower(left[2].imag, right[2].imag))
+        greatest = complex(higher(left[3].real, right[3].real), higher(left[3].imag, right[3].imag))
+        left[0] + right[0], left[1] + right[1], least, greatest
     finish:
       real: |
-        centre = mean_from(state[0], state[1], count)
-        _at_most(_at_least(centre, state[2]), state[3]), scale_for(state[3] - state[2] if centre == centre else 1, low, high)
+        centre = mean_within(state[0], state[1], count, state[2], state[3])
+        centre, scale_for(state[3] - state[2] if centre == centre else 1, low, high)
       complex: |
-        real_part = _at_most(_at_least(mean_from(state[0].real, state[1].real, count), state[2]), state[3])
-        centre = complex(real_part, _at_most(_at_least(mean_from(state[0].imag, state[1].imag, count), state[4]), state[5]))
-        centre, scale_for(higher(state[3] - state[2], state[5] - state[4]) if centre == centre else 1, low, high)
+        total, spare_total, least, greatest = state
+        real_part = mean_within(total.real, spare_total.real, count, least.real, greatest.real)
+        centre = complex(real_part, mean_within(total.imag, spare_total.imag, count, least.imag, greatest.imag))
+        centre, scale_for(larger_part(greatest - least) if centre == centre else 1, low, high)
     backward: none
     reference: opforge._parity.references.folds.centring
     domain: {low: [0, 1], high: [1, 1e30]}
@@ -2651,10 +2668,11 @@ ops:
     complex: true
     result: real
     kernel: |
-      shift = first / count
-      rest = second if second == inf else second - (first.real * shift.real + first.imag * shift.imag)
+      rest = second if second == inf else second - squared_over(first, count)
       (0 if rest < 0 else rest) / freedom
-    backward: auto
+    backward:
+      first: 0 if second < squared_over(first, count) else -2 * grad / freedom * (first / count)
+      second: 0 if second < squared_over(first, count) else grad / freedom
     reference: opforge._parity.references.scalars.variance
     domain: {second: [0, inf], count: [1, 1e6], freedom: [0.5, 1e6]}
 
@@ -2783,14 +2801,10 @@ ops:
     dtypes: [float32, float64]
     complex: true
     kernel: (leading if leads_alone(weight, leading) else weight) / (leading + rest)
-    backward:
-      weight: 0 if leads_alone(weight, leading) else _weighted(grad, conj(1 / (leading + rest)))
-      leading: |
-        inverse = 1 / (leading + rest)
-        _weighted(grad, conj((rest if leads_alone(weight, leading) else -weight) * inverse * inverse))
-      rest: |
-        inverse = 1 / (leading + rest)
-        -_weighted(grad, conj((leading if leads_alone(weight, leading) else weight) * inverse * inverse))
+    backward: &share_gradients
+      weight: 0 if leads_alone(weight, leading) or is_unused(grad, rest) else grad * conj(1 / (leading + rest))
+      leading: share_slope(grad, rest if leads_alone(weight, leading) else -weight, leading, rest)
+      rest: share_slope(grad, -leading if leads_alone(weight, leading) else -weight, leading, rest)
     reference: opforge._parity.references.scalars.share
     domain: {weight: [-1, 1], leading: [1, 1e6], rest: [0, 1e6]}
 
@@ -2801,8 +2815,10 @@ ops:
     dtypes: [float32, float64]
     kernel: log(leading), log1p(rest / leading)
     backward:
-      leading: _weighted(grad.lead, 1 / leading) - _weighted(grad.tail, rest / leading / (leading + rest))
-      rest: _weighted(grad.tail, 1 / (leading + rest))
+      leading: |
+        slope = (grad.lead - grad.tail * (rest / (leading + rest))) / leading
+        0 if is_unused(grad.tail, rest) and grad.lead == 0 else slope
+      rest: 0 if is_unused(grad.tail, rest) else grad.tail / (leading + rest)
     reference: opforge._parity.references.scalars.split_log
     domain: {leading: [1, 1e6], rest: [0, 1e6]}
 
@@ -3880,7 +3896,7 @@ ops:
     complex: true
     promote: int_to_float
     out: true
-    function: numpy.linalg.inv
+    function: opforge_core._externals.inverses.inv
     shape: shapes.square(x.shape)
     backward:
       x: -adjoint(result) @ grad @ adjoint(result)
@@ -3898,7 +3914,7 @@ ops:
     dtypes: [float32, float64]
     complex: true
     promote: int_to_float
-    function: opforge_core._externals.matrices.inverse_or_nan
+    function: opforge_core._externals.inverses.inverse_or_nan
     shape: x.shape
     backward:
       x: -adjoint(result) @ grad @ adjoint(result)
@@ -3918,7 +3934,7 @@ ops:
     complex: true
     promote: int_to_float
     out: true
-    function: numpy.linalg.solve
+    function: opforge_core._externals.inverses.solve
     shape: shapes.solution(x1.shape, x2.shape)
     backward:
       x1: -solve(adjoint(x1), as_columns(grad, x2.ndim == 1)) @ adjoint(as_columns(result, x2.ndim == 1))
@@ -3930,6 +3946,8 @@ ops:
     cases:
       - {x1: [3, 3], x2: [2, 3, 1]}
       - {x1: [2, 2, 2], x2: [2]}
+    examples:
+      - {x1: [[1e308, 1e308], [-1e308, 1e308]], x2: [1e308, 0], result: [0.5, 0.5]}
 
   det:
     doc: The determinant of each square matrix. Its first two derivatives hold at singular ones too.
@@ -3940,7 +3958,7 @@ ops:
     complex: true
     promote: int_to_float
     out: true
-    function: numpy.linalg.det
+    function: opforge_core._externals.inverses.det
     shape: shapes.square(x.shape)[:-2]
     backward:
       x: grad[..., None, None] * conj(_cofactors(x))
@@ -3951,6 +3969,7 @@ ops:
       - {x: [0, 0]}
     examples:
       - {x: [[1.0, 2], [2, 4]], gradient: {x: [[4, -2], [-2, 1]]}}
+      - {x: [[3e140, 0], [0, 5e150]], result: 1.5e291}
 
   _cofactors:
     doc: The matrix of cofactors, which is the derivative of det.
@@ -3958,7 +3977,7 @@ ops:
     args: [x]
     dtypes: [float32, float64]
     complex: true
-    function: opforge_core._externals.matrices.cofactors
+    function: opforge_core._externals.inverses.cofactors
     shape: x.shape
     backward:
       x: conj(_cofactor_change(x, conj(grad)))
@@ -3972,7 +3991,7 @@ ops:
     args: [x, step]
     dtypes: [float32, float64]
     complex: true
-    function: opforge_core._externals.matrices.cofactor_change
+    function: opforge_core._externals.inverses.cofactor_change
     shape: x.shape
     backward:
       x: |
@@ -3999,7 +4018,7 @@ ops:
     promote: int_to_float
     out: true
     results: [sign, logabsdet: real]
-    function: numpy.linalg.slogdet
+    function: opforge_core._externals.inverses.slogdet
     shape: shapes.square(x.shape)[:-2], x.shape[:-2]
     backward:
       x: |
@@ -4140,7 +4159,9 @@ ops:
         vectors = result.eigenvectors
         free = pinned(grad.eigenvectors, vectors, turn_of(grad.eigenvectors, vectors))
         tangent = free - vectors * real(vecdot(vectors, free, -2))[..., None, :]
-        mixing = over_gap(adjoint(vectors) @ tangent, conj(gaps(result.eigenvalues)), result.eigenvalues, column_sizes(free))
+        # Through the vectors and their inverse, the gradient may have cancelled before it gets here.
+        terms = column_sizes(free) + 8 * abs(grad.eigenvalues * result.eigenvalues)[..., None, :]
+        mixing = over_gap(adjoint(vectors) @ tangent, conj(gaps(result.eigenvalues)), result.eigenvalues, terms)
         inner = grad.eigenvalues[..., None, :] if on_diagonal(x) else mixing
         adjoint(trusted_inverse(vectors)) @ (inner @ adjoint(vectors))
     reference: opforge._parity.references.decompositions.eig
@@ -4241,7 +4262,7 @@ ops:
     complex: true
     promote: int_to_float
     out: true
-    function: opforge_core._externals.matrices.pinv
+    function: opforge_core._externals.inverses.pinv
     shape: shapes.matrix(x.shape)[:-2] + (x.shape[-1], x.shape[-2])
     backward:
       x: |
@@ -4539,6 +4560,8 @@ ops:
     result: complex
     kernel: ifftn(x, shapes.points(n), axis, norm)
     reference: opforge._parity.references.transforms.ifft
+    examples:
+      - {x: [3e38, 3e38], result: [3e38, 0], in: float32}
     cases:
       - {x: [4]}
       - {x: [3, 2], n: 5, axis: 0, norm: ortho}
@@ -4775,10 +4798,7 @@ ops:
     kernel: |
       total = leading + rest
       ((-rest if is_target else leading) if leads_alone(weight, leading) else weight - total if is_target else weight) / total
-    backward:
-      weight: 0 if leads_alone(weight, leading) else _weighted(grad, 1 / (leading + rest))
-      leading: _weighted(grad, (rest if leads_alone(weight, leading) else -weight) / (leading + rest) / (leading + rest))
-      rest: -_weighted(grad, (leading if leads_alone(weight, leading) else weight) / (leading + rest) / (leading + rest))
+    backward: *share_gradients
     reference: opforge._parity.references.training.share_less_target
     domain: {weight: [0, 1], leading: [1, 1e4], rest: [0, 1e4]}
 

@@ -36,8 +36,8 @@ OF_INLINE double at_most_f64(double x, double bound)
 OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, float low, float high, float *result, float *result_2)
 {
     const double t = (double)(count);
-    const double centre = of_select_f64(isfinite_f32(state_0), (double)(state_0) / t, ((double)(state_1) / t) / 5.684341886080802e-14);
-    const double t_2 = at_most_f64(at_least_f64(centre, (double)(state_2)), (double)(state_3));
+    const double t_2 = of_select_f64(isfinite_f32(state_0), (double)(state_0) / t, ((double)(state_1) / t) / 5.684341886080802e-14);
+    const double centre = at_most_f64(at_least_f64(t_2, (double)(state_2)), (double)(state_3));
     const float t_3 = of_select_f32(0.0f < low, of_exponent_f32(low), -of_inf_f32);
     const float t_4 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
     const float t_5 = of_select_f32(t_4 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_4));
@@ -47,7 +47,7 @@ OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, 
     const float power = of_select_f32(t_3 < t_7, t_7, t_3);
     const float t_8 = 1.0f / 1.1754944e-38f;
     const float t_9 = of_exponent_f32(of_select_f32(high < t_8, high, t_8));
-    *result = (float)(t_2);
+    *result = (float)(centre);
     *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_9, power, t_9));
 }
 
@@ -83,18 +83,19 @@ OF_INLINE bool isfinite_f64(double x)
 OF_INLINE void centring_finish_f64(double state_0, double state_1, double state_2, double state_3, int64_t count, double low, double high, double *result, double *result_2)
 {
     const double t = (double)(count);
-    const double centre = of_select_f64(isfinite_f64(state_0), state_0 / t, (state_1 / t) / 5.684341886080802e-14);
-    const double t_2 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const double t_3 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
-    const double t_4 = of_select_f64(t_3 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_3));
-    const double octave = of_select_f64(t_3 == 0.0, -of_inf_f64, t_4);
-    const double t_5 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_6 = t_5 - octave;
-    const double power = of_select_f64(t_2 < t_6, t_6, t_2);
-    const double t_7 = 1.0 / 2.2250738585072014e-308;
-    const double t_8 = of_exponent_f64(of_select_f64(high < t_7, high, t_7));
-    *result = at_most_f64(at_least_f64(centre, state_2), state_3);
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_8, power, t_8));
+    const double t_2 = of_select_f64(isfinite_f64(state_0), state_0 / t, (state_1 / t) / 5.684341886080802e-14);
+    const double centre = at_most_f64(at_least_f64(t_2, state_2), state_3);
+    const double t_3 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
+    const double t_4 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
+    const double t_5 = of_select_f64(t_4 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_4));
+    const double octave = of_select_f64(t_4 == 0.0, -of_inf_f64, t_5);
+    const double t_6 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_7 = t_6 - octave;
+    const double power = of_select_f64(t_3 < t_7, t_7, t_3);
+    const double t_8 = 1.0 / 2.2250738585072014e-308;
+    const double t_9 = of_exponent_f64(of_select_f64(high < t_8, high, t_8));
+    *result = centre;
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_9, power, t_9));
 }
 
 OF_INLINE void centring_start_f64(double *result, double *result_2, double *result_3, double *result_4)
@@ -110,14 +111,12 @@ OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
     return of_complex_f32(x1.re * x2, x1.im * x2);
 }
 
-OF_INLINE void centring_element_c64(of_c64 x, of_c64 *result, of_c64 *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
+OF_INLINE void centring_element_c64(of_c64 x, of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
 {
     *result = x;
     *result_2 = multiply_c64_f32(x, 5.684342e-14f);
-    *result_3 = x.re;
-    *result_4 = x.re;
-    *result_5 = x.im;
-    *result_6 = x.im;
+    *result_3 = x;
+    *result_4 = x;
 }
 
 OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
@@ -125,16 +124,18 @@ OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE void centring_combine_c64(of_c64 left_0, of_c64 left_1, float left_2, float left_3, float left_4, float left_5, of_c64 right_0, of_c64 right_1, float right_2, float right_3, float right_4, float right_5, of_c64 *result, of_c64 *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
+OF_INLINE void centring_combine_c64(of_c64 left_0, of_c64 left_1, of_c64 left_2, of_c64 left_3, of_c64 right_0, of_c64 right_1, of_c64 right_2, of_c64 right_3, of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
 {
-    const of_c64 total = add_c64(left_0, right_0);
-    const of_c64 spare_total = add_c64(left_1, right_1);
-    *result = total;
-    *result_2 = spare_total;
-    *result_3 = of_select_f32(left_2 < right_2, left_2, right_2);
-    *result_4 = of_select_f32(right_3 < left_3, left_3, right_3);
-    *result_5 = of_select_f32(left_4 < right_4, left_4, right_4);
-    *result_6 = of_select_f32(right_5 < left_5, left_5, right_5);
+    const float t = of_select_f32(left_2.re < right_2.re, left_2.re, right_2.re);
+    const float t_2 = of_select_f32(left_2.im < right_2.im, left_2.im, right_2.im);
+    const of_c64 least = of_complex_f32(t, t_2);
+    const float t_3 = of_select_f32(right_3.re < left_3.re, left_3.re, right_3.re);
+    const float t_4 = of_select_f32(right_3.im < left_3.im, left_3.im, right_3.im);
+    const of_c64 greatest = of_complex_f32(t_3, t_4);
+    *result = add_c64(left_0, right_0);
+    *result_2 = add_c64(left_1, right_1);
+    *result_3 = least;
+    *result_4 = greatest;
 }
 
 OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
@@ -142,38 +143,42 @@ OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
     return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
 }
 
-OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, float state_2, float state_3, float state_4, float state_5, int64_t count, float low, float high, of_c64 *result, float *result_2)
+OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
+{
+    return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
+}
+
+OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, float low, float high, of_c64 *result, float *result_2)
 {
     const double t = (double)(count);
     const double t_2 = of_select_f64(isfinite_f32(state_0.re), (double)(state_0.re) / t, ((double)(state_1.re) / t) / 5.684341886080802e-14);
-    const double real_part = at_most_f64(at_least_f64(t_2, (double)(state_2)), (double)(state_3));
+    const double real_part = at_most_f64(at_least_f64(t_2, (double)(state_2.re)), (double)(state_3.re));
     const double t_3 = of_select_f64(isfinite_f32(state_0.im), (double)(state_0.im) / t, ((double)(state_1.im) / t) / 5.684341886080802e-14);
-    const double t_4 = at_most_f64(at_least_f64(t_3, (double)(state_4)), (double)(state_5));
+    const double t_4 = at_most_f64(at_least_f64(t_3, (double)(state_2.im)), (double)(state_3.im));
     const float t_5 = of_select_f32(0.0f < low, of_exponent_f32(low), -of_inf_f32);
     const of_c128 centre = of_complex_f64(real_part, t_4);
-    const float t_6 = state_5 - state_4;
-    const float t_7 = state_3 - state_2;
-    const float t_8 = of_select_f32(equal_c128(centre, centre), of_select_f32(t_6 < t_7, t_7, t_6), 1.0f);
-    const float t_9 = of_select_f32(t_8 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_8));
-    const float octave = of_select_f32(t_8 == 0.0f, -of_inf_f32, t_9);
-    const float t_10 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
-    const float t_11 = t_10 - octave;
-    const float power = of_select_f32(t_5 < t_11, t_11, t_5);
-    const float t_12 = 1.0f / 1.1754944e-38f;
-    const float t_13 = of_exponent_f32(of_select_f32(high < t_12, high, t_12));
+    const of_c64 t_6 = subtract_c64(state_3, state_2);
+    const float t_7 = of_abs_f32(t_6.im);
+    const float t_8 = of_abs_f32(t_6.re);
+    const float t_9 = of_select_f32(equal_c128(centre, centre), of_select_f32(t_7 < t_8, t_8, t_7), 1.0f);
+    const float t_10 = of_select_f32(t_9 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_9));
+    const float octave = of_select_f32(t_9 == 0.0f, -of_inf_f32, t_10);
+    const float t_11 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
+    const float t_12 = t_11 - octave;
+    const float power = of_select_f32(t_5 < t_12, t_12, t_5);
+    const float t_13 = 1.0f / 1.1754944e-38f;
+    const float t_14 = of_exponent_f32(of_select_f32(high < t_13, high, t_13));
     *result = of_complex_f32((float)(real_part), (float)(t_4));
-    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_13, power, t_13));
+    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_14, power, t_14));
 }
 
-OF_INLINE void centring_start_c64(of_c64 *result, of_c64 *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
+OF_INLINE void centring_start_c64(of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     *result = t;
     *result_2 = t;
-    *result_3 = of_inf_f32;
-    *result_4 = -of_inf_f32;
-    *result_5 = of_inf_f32;
-    *result_6 = -of_inf_f32;
+    *result_3 = of_complex_f32(of_inf_f32, of_inf_f32);
+    *result_4 = of_complex_f32(-of_inf_f32, -of_inf_f32);
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
@@ -181,14 +186,12 @@ OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
     return of_complex_f64(x1.re * x2, x1.im * x2);
 }
 
-OF_INLINE void centring_element_c128(of_c128 x, of_c128 *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void centring_element_c128(of_c128 x, of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
 {
     *result = x;
     *result_2 = multiply_c128_f64(x, 5.684341886080802e-14);
-    *result_3 = x.re;
-    *result_4 = x.re;
-    *result_5 = x.im;
-    *result_6 = x.im;
+    *result_3 = x;
+    *result_4 = x;
 }
 
 OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
@@ -196,49 +199,55 @@ OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE void centring_combine_c128(of_c128 left_0, of_c128 left_1, double left_2, double left_3, double left_4, double left_5, of_c128 right_0, of_c128 right_1, double right_2, double right_3, double right_4, double right_5, of_c128 *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void centring_combine_c128(of_c128 left_0, of_c128 left_1, of_c128 left_2, of_c128 left_3, of_c128 right_0, of_c128 right_1, of_c128 right_2, of_c128 right_3, of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
 {
-    const of_c128 total = add_c128(left_0, right_0);
-    const of_c128 spare_total = add_c128(left_1, right_1);
-    *result = total;
-    *result_2 = spare_total;
-    *result_3 = of_select_f64(left_2 < right_2, left_2, right_2);
-    *result_4 = of_select_f64(right_3 < left_3, left_3, right_3);
-    *result_5 = of_select_f64(left_4 < right_4, left_4, right_4);
-    *result_6 = of_select_f64(right_5 < left_5, left_5, right_5);
+    const double t = of_select_f64(left_2.re < right_2.re, left_2.re, right_2.re);
+    const double t_2 = of_select_f64(left_2.im < right_2.im, left_2.im, right_2.im);
+    const of_c128 least = of_complex_f64(t, t_2);
+    const double t_3 = of_select_f64(right_3.re < left_3.re, left_3.re, right_3.re);
+    const double t_4 = of_select_f64(right_3.im < left_3.im, left_3.im, right_3.im);
+    const of_c128 greatest = of_complex_f64(t_3, t_4);
+    *result = add_c128(left_0, right_0);
+    *result_2 = add_c128(left_1, right_1);
+    *result_3 = least;
+    *result_4 = greatest;
 }
 
-OF_INLINE void centring_finish_c128(of_c128 state_0, of_c128 state_1, double state_2, double state_3, double state_4, double state_5, int64_t count, double low, double high, of_c128 *result, double *result_2)
+OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
+{
+    return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
+}
+
+OF_INLINE void centring_finish_c128(of_c128 state_0, of_c128 state_1, of_c128 state_2, of_c128 state_3, int64_t count, double low, double high, of_c128 *result, double *result_2)
 {
     const double t = (double)(count);
     const double t_2 = of_select_f64(isfinite_f64(state_0.re), state_0.re / t, (state_1.re / t) / 5.684341886080802e-14);
-    const double real_part = at_most_f64(at_least_f64(t_2, state_2), state_3);
+    const double real_part = at_most_f64(at_least_f64(t_2, state_2.re), state_3.re);
     const double t_3 = of_select_f64(isfinite_f64(state_0.im), state_0.im / t, (state_1.im / t) / 5.684341886080802e-14);
-    const of_c128 centre = of_complex_f64(real_part, at_most_f64(at_least_f64(t_3, state_4), state_5));
+    const of_c128 centre = of_complex_f64(real_part, at_most_f64(at_least_f64(t_3, state_2.im), state_3.im));
     const double t_4 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const double t_5 = state_5 - state_4;
-    const double t_6 = state_3 - state_2;
-    const double t_7 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_5 < t_6, t_6, t_5), 1.0);
-    const double t_8 = of_select_f64(t_7 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_7));
-    const double octave = of_select_f64(t_7 == 0.0, -of_inf_f64, t_8);
-    const double t_9 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_10 = t_9 - octave;
-    const double power = of_select_f64(t_4 < t_10, t_10, t_4);
-    const double t_11 = 1.0 / 2.2250738585072014e-308;
-    const double t_12 = of_exponent_f64(of_select_f64(high < t_11, high, t_11));
+    const of_c128 t_5 = subtract_c128(state_3, state_2);
+    const double t_6 = of_abs_f64(t_5.im);
+    const double t_7 = of_abs_f64(t_5.re);
+    const double t_8 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_6 < t_7, t_7, t_6), 1.0);
+    const double t_9 = of_select_f64(t_8 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_8));
+    const double octave = of_select_f64(t_8 == 0.0, -of_inf_f64, t_9);
+    const double t_10 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_11 = t_10 - octave;
+    const double power = of_select_f64(t_4 < t_11, t_11, t_4);
+    const double t_12 = 1.0 / 2.2250738585072014e-308;
+    const double t_13 = of_exponent_f64(of_select_f64(high < t_12, high, t_12));
     *result = centre;
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_12, power, t_12));
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_13, power, t_13));
 }
 
-OF_INLINE void centring_start_c128(of_c128 *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void centring_start_c128(of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     *result = t;
     *result_2 = t;
-    *result_3 = of_inf_f64;
-    *result_4 = -of_inf_f64;
-    *result_5 = of_inf_f64;
-    *result_6 = -of_inf_f64;
+    *result_3 = of_complex_f64(of_inf_f64, of_inf_f64);
+    *result_4 = of_complex_f64(-of_inf_f64, -of_inf_f64);
 }
 
 OF_INLINE void centring_combine_f32_of_eight(float state0, float state0_2, float state0_3, float state0_4, float state1, float state1_2, float state1_3, float state1_4, float state2, float state2_2, float state2_3, float state2_4, float state3, float state3_2, float state3_3, float state3_4, float state4, float state4_2, float state4_3, float state4_4, float state5, float state5_2, float state5_3, float state5_4, float state6, float state6_2, float state6_3, float state6_4, float state7, float state7_2, float state7_3, float state7_4, float *result, float *result_2, float *result_3, float *result_4)
@@ -279,82 +288,6 @@ OF_INLINE void centring_combine_f64_of_eight(double state0, double state0_2, dou
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
     *result_3 = of_select_f64(t_3 < t_6, t_3, t_6);
     *result_4 = of_select_f64(t_9 < t_12, t_12, t_9);
-}
-
-OF_INLINE void centring_combine_c64_of_eight(of_c64 state0, of_c64 state0_2, float state0_3, float state0_4, float state0_5, float state0_6, of_c64 state1, of_c64 state1_2, float state1_3, float state1_4, float state1_5, float state1_6, of_c64 state2, of_c64 state2_2, float state2_3, float state2_4, float state2_5, float state2_6, of_c64 state3, of_c64 state3_2, float state3_3, float state3_4, float state3_5, float state3_6, of_c64 state4, of_c64 state4_2, float state4_3, float state4_4, float state4_5, float state4_6, of_c64 state5, of_c64 state5_2, float state5_3, float state5_4, float state5_5, float state5_6, of_c64 state6, of_c64 state6_2, float state6_3, float state6_4, float state6_5, float state6_6, of_c64 state7, of_c64 state7_2, float state7_3, float state7_4, float state7_5, float state7_6, of_c64 *result, of_c64 *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
-{
-    const of_c64 t = add_c64(add_c64(state0, state1), add_c64(state2, state3));
-    const of_c64 t_2 = add_c64(add_c64(state4, state5), add_c64(state6, state7));
-    const of_c64 t_3 = add_c64(add_c64(state0_2, state1_2), add_c64(state2_2, state3_2));
-    const of_c64 t_4 = add_c64(add_c64(state4_2, state5_2), add_c64(state6_2, state7_2));
-    const float t_5 = of_select_f32(state0_3 < state1_3, state0_3, state1_3);
-    const float t_6 = of_select_f32(state2_3 < state3_3, state2_3, state3_3);
-    const float t_7 = of_select_f32(t_5 < t_6, t_5, t_6);
-    const float t_8 = of_select_f32(state4_3 < state5_3, state4_3, state5_3);
-    const float t_9 = of_select_f32(state6_3 < state7_3, state6_3, state7_3);
-    const float t_10 = of_select_f32(t_8 < t_9, t_8, t_9);
-    const float t_11 = of_select_f32(state7_4 < state6_4, state6_4, state7_4);
-    const float t_12 = of_select_f32(state5_4 < state4_4, state4_4, state5_4);
-    const float t_13 = of_select_f32(t_11 < t_12, t_12, t_11);
-    const float t_14 = of_select_f32(state3_4 < state2_4, state2_4, state3_4);
-    const float t_15 = of_select_f32(state1_4 < state0_4, state0_4, state1_4);
-    const float t_16 = of_select_f32(t_14 < t_15, t_15, t_14);
-    const float t_17 = of_select_f32(state0_5 < state1_5, state0_5, state1_5);
-    const float t_18 = of_select_f32(state2_5 < state3_5, state2_5, state3_5);
-    const float t_19 = of_select_f32(t_17 < t_18, t_17, t_18);
-    const float t_20 = of_select_f32(state4_5 < state5_5, state4_5, state5_5);
-    const float t_21 = of_select_f32(state6_5 < state7_5, state6_5, state7_5);
-    const float t_22 = of_select_f32(t_20 < t_21, t_20, t_21);
-    const float t_23 = of_select_f32(state7_6 < state6_6, state6_6, state7_6);
-    const float t_24 = of_select_f32(state5_6 < state4_6, state4_6, state5_6);
-    const float t_25 = of_select_f32(t_23 < t_24, t_24, t_23);
-    const float t_26 = of_select_f32(state3_6 < state2_6, state2_6, state3_6);
-    const float t_27 = of_select_f32(state1_6 < state0_6, state0_6, state1_6);
-    const float t_28 = of_select_f32(t_26 < t_27, t_27, t_26);
-    *result = add_c64(t, t_2);
-    *result_2 = add_c64(t_3, t_4);
-    *result_3 = of_select_f32(t_7 < t_10, t_7, t_10);
-    *result_4 = of_select_f32(t_13 < t_16, t_16, t_13);
-    *result_5 = of_select_f32(t_19 < t_22, t_19, t_22);
-    *result_6 = of_select_f32(t_25 < t_28, t_28, t_25);
-}
-
-OF_INLINE void centring_combine_c128_of_eight(of_c128 state0, of_c128 state0_2, double state0_3, double state0_4, double state0_5, double state0_6, of_c128 state1, of_c128 state1_2, double state1_3, double state1_4, double state1_5, double state1_6, of_c128 state2, of_c128 state2_2, double state2_3, double state2_4, double state2_5, double state2_6, of_c128 state3, of_c128 state3_2, double state3_3, double state3_4, double state3_5, double state3_6, of_c128 state4, of_c128 state4_2, double state4_3, double state4_4, double state4_5, double state4_6, of_c128 state5, of_c128 state5_2, double state5_3, double state5_4, double state5_5, double state5_6, of_c128 state6, of_c128 state6_2, double state6_3, double state6_4, double state6_5, double state6_6, of_c128 state7, of_c128 state7_2, double state7_3, double state7_4, double state7_5, double state7_6, of_c128 *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
-{
-    const of_c128 t = add_c128(add_c128(state0, state1), add_c128(state2, state3));
-    const of_c128 t_2 = add_c128(add_c128(state4, state5), add_c128(state6, state7));
-    const of_c128 t_3 = add_c128(add_c128(state0_2, state1_2), add_c128(state2_2, state3_2));
-    const of_c128 t_4 = add_c128(add_c128(state4_2, state5_2), add_c128(state6_2, state7_2));
-    const double t_5 = of_select_f64(state0_3 < state1_3, state0_3, state1_3);
-    const double t_6 = of_select_f64(state2_3 < state3_3, state2_3, state3_3);
-    const double t_7 = of_select_f64(t_5 < t_6, t_5, t_6);
-    const double t_8 = of_select_f64(state4_3 < state5_3, state4_3, state5_3);
-    const double t_9 = of_select_f64(state6_3 < state7_3, state6_3, state7_3);
-    const double t_10 = of_select_f64(t_8 < t_9, t_8, t_9);
-    const double t_11 = of_select_f64(state7_4 < state6_4, state6_4, state7_4);
-    const double t_12 = of_select_f64(state5_4 < state4_4, state4_4, state5_4);
-    const double t_13 = of_select_f64(t_11 < t_12, t_12, t_11);
-    const double t_14 = of_select_f64(state3_4 < state2_4, state2_4, state3_4);
-    const double t_15 = of_select_f64(state1_4 < state0_4, state0_4, state1_4);
-    const double t_16 = of_select_f64(t_14 < t_15, t_15, t_14);
-    const double t_17 = of_select_f64(state0_5 < state1_5, state0_5, state1_5);
-    const double t_18 = of_select_f64(state2_5 < state3_5, state2_5, state3_5);
-    const double t_19 = of_select_f64(t_17 < t_18, t_17, t_18);
-    const double t_20 = of_select_f64(state4_5 < state5_5, state4_5, state5_5);
-    const double t_21 = of_select_f64(state6_5 < state7_5, state6_5, state7_5);
-    const double t_22 = of_select_f64(t_20 < t_21, t_20, t_21);
-    const double t_23 = of_select_f64(state7_6 < state6_6, state6_6, state7_6);
-    const double t_24 = of_select_f64(state5_6 < state4_6, state4_6, state5_6);
-    const double t_25 = of_select_f64(t_23 < t_24, t_24, t_23);
-    const double t_26 = of_select_f64(state3_6 < state2_6, state2_6, state3_6);
-    const double t_27 = of_select_f64(state1_6 < state0_6, state0_6, state1_6);
-    const double t_28 = of_select_f64(t_26 < t_27, t_27, t_26);
-    *result = add_c128(t, t_2);
-    *result_2 = add_c128(t_3, t_4);
-    *result_3 = of_select_f64(t_7 < t_10, t_7, t_10);
-    *result_4 = of_select_f64(t_13 < t_16, t_16, t_13);
-    *result_5 = of_select_f64(t_19 < t_22, t_19, t_22);
-    *result_6 = of_select_f64(t_25 < t_28, t_28, t_25);
 }
 
 OF_INLINE void centring_combine_f32_of_run(float x, float x_2, float x_3, float x_4, float x_5, float x_6, float x_7, float x_8, float *result, float *result_2, float *result_3, float *result_4)
@@ -401,82 +334,6 @@ OF_INLINE void centring_combine_f64_of_run(double x, double x_2, double x_3, dou
     *result_2 = (t + t_2) + (t_3 + t_4);
     *result_3 = of_select_f64(t_7 < t_10, t_7, t_10);
     *result_4 = of_select_f64(t_13 < t_16, t_16, t_13);
-}
-
-OF_INLINE void centring_combine_c64_of_run(of_c64 x, of_c64 x_2, of_c64 x_3, of_c64 x_4, of_c64 x_5, of_c64 x_6, of_c64 x_7, of_c64 x_8, of_c64 *result, of_c64 *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
-{
-    const of_c64 t = add_c64(multiply_c64_f32(x, 5.684342e-14f), multiply_c64_f32(x_2, 5.684342e-14f));
-    const of_c64 t_2 = add_c64(multiply_c64_f32(x_3, 5.684342e-14f), multiply_c64_f32(x_4, 5.684342e-14f));
-    const of_c64 t_3 = add_c64(multiply_c64_f32(x_5, 5.684342e-14f), multiply_c64_f32(x_6, 5.684342e-14f));
-    const of_c64 t_4 = add_c64(multiply_c64_f32(x_7, 5.684342e-14f), multiply_c64_f32(x_8, 5.684342e-14f));
-    const float t_5 = of_select_f32(x.re < x_2.re, x.re, x_2.re);
-    const float t_6 = of_select_f32(x_3.re < x_4.re, x_3.re, x_4.re);
-    const float t_7 = of_select_f32(t_5 < t_6, t_5, t_6);
-    const float t_8 = of_select_f32(x_5.re < x_6.re, x_5.re, x_6.re);
-    const float t_9 = of_select_f32(x_7.re < x_8.re, x_7.re, x_8.re);
-    const float t_10 = of_select_f32(t_8 < t_9, t_8, t_9);
-    const float t_11 = of_select_f32(x_8.re < x_7.re, x_7.re, x_8.re);
-    const float t_12 = of_select_f32(x_6.re < x_5.re, x_5.re, x_6.re);
-    const float t_13 = of_select_f32(t_11 < t_12, t_12, t_11);
-    const float t_14 = of_select_f32(x_4.re < x_3.re, x_3.re, x_4.re);
-    const float t_15 = of_select_f32(x_2.re < x.re, x.re, x_2.re);
-    const float t_16 = of_select_f32(t_14 < t_15, t_15, t_14);
-    const float t_17 = of_select_f32(x.im < x_2.im, x.im, x_2.im);
-    const float t_18 = of_select_f32(x_3.im < x_4.im, x_3.im, x_4.im);
-    const float t_19 = of_select_f32(t_17 < t_18, t_17, t_18);
-    const float t_20 = of_select_f32(x_5.im < x_6.im, x_5.im, x_6.im);
-    const float t_21 = of_select_f32(x_7.im < x_8.im, x_7.im, x_8.im);
-    const float t_22 = of_select_f32(t_20 < t_21, t_20, t_21);
-    const float t_23 = of_select_f32(x_8.im < x_7.im, x_7.im, x_8.im);
-    const float t_24 = of_select_f32(x_6.im < x_5.im, x_5.im, x_6.im);
-    const float t_25 = of_select_f32(t_23 < t_24, t_24, t_23);
-    const float t_26 = of_select_f32(x_4.im < x_3.im, x_3.im, x_4.im);
-    const float t_27 = of_select_f32(x_2.im < x.im, x.im, x_2.im);
-    const float t_28 = of_select_f32(t_26 < t_27, t_27, t_26);
-    *result = add_c64(add_c64(add_c64(x, x_2), add_c64(x_3, x_4)), add_c64(add_c64(x_5, x_6), add_c64(x_7, x_8)));
-    *result_2 = add_c64(add_c64(t, t_2), add_c64(t_3, t_4));
-    *result_3 = of_select_f32(t_7 < t_10, t_7, t_10);
-    *result_4 = of_select_f32(t_13 < t_16, t_16, t_13);
-    *result_5 = of_select_f32(t_19 < t_22, t_19, t_22);
-    *result_6 = of_select_f32(t_25 < t_28, t_28, t_25);
-}
-
-OF_INLINE void centring_combine_c128_of_run(of_c128 x, of_c128 x_2, of_c128 x_3, of_c128 x_4, of_c128 x_5, of_c128 x_6, of_c128 x_7, of_c128 x_8, of_c128 *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
-{
-    const of_c128 t = add_c128(multiply_c128_f64(x, 5.684341886080802e-14), multiply_c128_f64(x_2, 5.684341886080802e-14));
-    const of_c128 t_2 = add_c128(multiply_c128_f64(x_3, 5.684341886080802e-14), multiply_c128_f64(x_4, 5.684341886080802e-14));
-    const of_c128 t_3 = add_c128(multiply_c128_f64(x_5, 5.684341886080802e-14), multiply_c128_f64(x_6, 5.684341886080802e-14));
-    const of_c128 t_4 = add_c128(multiply_c128_f64(x_7, 5.684341886080802e-14), multiply_c128_f64(x_8, 5.684341886080802e-14));
-    const double t_5 = of_select_f64(x.re < x_2.re, x.re, x_2.re);
-    const double t_6 = of_select_f64(x_3.re < x_4.re, x_3.re, x_4.re);
-    const double t_7 = of_select_f64(t_5 < t_6, t_5, t_6);
-    const double t_8 = of_select_f64(x_5.re < x_6.re, x_5.re, x_6.re);
-    const double t_9 = of_select_f64(x_7.re < x_8.re, x_7.re, x_8.re);
-    const double t_10 = of_select_f64(t_8 < t_9, t_8, t_9);
-    const double t_11 = of_select_f64(x_8.re < x_7.re, x_7.re, x_8.re);
-    const double t_12 = of_select_f64(x_6.re < x_5.re, x_5.re, x_6.re);
-    const double t_13 = of_select_f64(t_11 < t_12, t_12, t_11);
-    const double t_14 = of_select_f64(x_4.re < x_3.re, x_3.re, x_4.re);
-    const double t_15 = of_select_f64(x_2.re < x.re, x.re, x_2.re);
-    const double t_16 = of_select_f64(t_14 < t_15, t_15, t_14);
-    const double t_17 = of_select_f64(x.im < x_2.im, x.im, x_2.im);
-    const double t_18 = of_select_f64(x_3.im < x_4.im, x_3.im, x_4.im);
-    const double t_19 = of_select_f64(t_17 < t_18, t_17, t_18);
-    const double t_20 = of_select_f64(x_5.im < x_6.im, x_5.im, x_6.im);
-    const double t_21 = of_select_f64(x_7.im < x_8.im, x_7.im, x_8.im);
-    const double t_22 = of_select_f64(t_20 < t_21, t_20, t_21);
-    const double t_23 = of_select_f64(x_8.im < x_7.im, x_7.im, x_8.im);
-    const double t_24 = of_select_f64(x_6.im < x_5.im, x_5.im, x_6.im);
-    const double t_25 = of_select_f64(t_23 < t_24, t_24, t_23);
-    const double t_26 = of_select_f64(x_4.im < x_3.im, x_3.im, x_4.im);
-    const double t_27 = of_select_f64(x_2.im < x.im, x.im, x_2.im);
-    const double t_28 = of_select_f64(t_26 < t_27, t_27, t_26);
-    *result = add_c128(add_c128(add_c128(x, x_2), add_c128(x_3, x_4)), add_c128(add_c128(x_5, x_6), add_c128(x_7, x_8)));
-    *result_2 = add_c128(add_c128(t, t_2), add_c128(t_3, t_4));
-    *result_3 = of_select_f64(t_7 < t_10, t_7, t_10);
-    *result_4 = of_select_f64(t_13 < t_16, t_16, t_13);
-    *result_5 = of_select_f64(t_19 < t_22, t_19, t_22);
-    *result_6 = of_select_f64(t_25 < t_28, t_28, t_25);
 }
 
 static void loop_centring_element_f32(ptrdiff_t n, char *const *operands)
@@ -680,23 +537,17 @@ static void loop_centring_element_c64(ptrdiff_t n, char *const *operands)
     float *result_2 = (float *)operands[2];
     float *result_3 = (float *)operands[3];
     float *result_4 = (float *)operands[4];
-    float *result_5 = (float *)operands[5];
-    float *result_6 = (float *)operands[6];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         of_c64 value;
         of_c64 value_2;
-        float value_3;
-        float value_4;
-        float value_5;
-        float value_6;
-        centring_element_c64(of_load_c64(x, i), &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_c64 value_3;
+        of_c64 value_4;
+        centring_element_c64(of_load_c64(x, i), &value, &value_2, &value_3, &value_4);
         of_store_c64(result, i, value);
         of_store_c64(result_2, i, value_2);
-        result_3[i] = value_3;
-        result_4[i] = value_4;
-        result_5[i] = value_5;
-        result_6[i] = value_6;
+        of_store_c64(result_3, i, value_3);
+        of_store_c64(result_4, i, value_4);
     }
 }
 
@@ -706,35 +557,25 @@ static void loop_centring_combine_c64(ptrdiff_t n, char *const *operands)
     const float *left_1 = (const float *)operands[1];
     const float *left_2 = (const float *)operands[2];
     const float *left_3 = (const float *)operands[3];
-    const float *left_4 = (const float *)operands[4];
-    const float *left_5 = (const float *)operands[5];
-    const float *right_0 = (const float *)operands[6];
-    const float *right_1 = (const float *)operands[7];
-    const float *right_2 = (const float *)operands[8];
-    const float *right_3 = (const float *)operands[9];
-    const float *right_4 = (const float *)operands[10];
-    const float *right_5 = (const float *)operands[11];
-    float *result = (float *)operands[12];
-    float *result_2 = (float *)operands[13];
-    float *result_3 = (float *)operands[14];
-    float *result_4 = (float *)operands[15];
-    float *result_5 = (float *)operands[16];
-    float *result_6 = (float *)operands[17];
+    const float *right_0 = (const float *)operands[4];
+    const float *right_1 = (const float *)operands[5];
+    const float *right_2 = (const float *)operands[6];
+    const float *right_3 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    float *result_2 = (float *)operands[9];
+    float *result_3 = (float *)operands[10];
+    float *result_4 = (float *)operands[11];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         of_c64 value;
         of_c64 value_2;
-        float value_3;
-        float value_4;
-        float value_5;
-        float value_6;
-        centring_combine_c64(of_load_c64(left_0, i), of_load_c64(left_1, i), left_2[i], left_3[i], left_4[i], left_5[i], of_load_c64(right_0, i), of_load_c64(right_1, i), right_2[i], right_3[i], right_4[i], right_5[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_c64 value_3;
+        of_c64 value_4;
+        centring_combine_c64(of_load_c64(left_0, i), of_load_c64(left_1, i), of_load_c64(left_2, i), of_load_c64(left_3, i), of_load_c64(right_0, i), of_load_c64(right_1, i), of_load_c64(right_2, i), of_load_c64(right_3, i), &value, &value_2, &value_3, &value_4);
         of_store_c64(result, i, value);
         of_store_c64(result_2, i, value_2);
-        result_3[i] = value_3;
-        result_4[i] = value_4;
-        result_5[i] = value_5;
-        result_6[i] = value_6;
+        of_store_c64(result_3, i, value_3);
+        of_store_c64(result_4, i, value_4);
     }
 }
 
@@ -744,18 +585,16 @@ static void block_centring_finish_c64(ptrdiff_t n, char *const *operands)
     const float *state_1 = (const float *)operands[1];
     const float *state_2 = (const float *)operands[2];
     const float *state_3 = (const float *)operands[3];
-    const float *state_4 = (const float *)operands[4];
-    const float *state_5 = (const float *)operands[5];
-    const int64_t *count = (const int64_t *)operands[6];
-    const float *low = (const float *)operands[7];
-    const float *high = (const float *)operands[8];
-    float *result = (float *)operands[9];
-    float *result_2 = (float *)operands[10];
+    const int64_t *count = (const int64_t *)operands[4];
+    const float *low = (const float *)operands[5];
+    const float *high = (const float *)operands[6];
+    float *result = (float *)operands[7];
+    float *result_2 = (float *)operands[8];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_c64 value;
         float value_2;
-        centring_finish_c64(of_load_c64(state_0, i), of_load_c64(state_1, i), state_2[i], state_3[i], state_4[i], state_5[i], count[i], low[i], high[i], &value, &value_2);
+        centring_finish_c64(of_load_c64(state_0, i), of_load_c64(state_1, i), of_load_c64(state_2, i), of_load_c64(state_3, i), count[i], low[i], high[i], &value, &value_2);
         of_store_c64(result, i, value);
         result_2[i] = value_2;
     }
@@ -763,7 +602,7 @@ static void block_centring_finish_c64(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_c64, 16, 9, 11, false, {8, 8, 4, 4, 4, 4, 8, 4, 4, 8, 4}};
+    static const of_block block = {block_centring_finish_c64, 16, 7, 9, false, {8, 8, 8, 8, 8, 4, 4, 8, 4}};
     _Alignas(64) char spare[960];
     of_run_in_blocks(&block, n, operands, spare);
 }
@@ -774,23 +613,17 @@ static void loop_centring_start_c64(ptrdiff_t n, char *const *operands)
     float *result_2 = (float *)operands[1];
     float *result_3 = (float *)operands[2];
     float *result_4 = (float *)operands[3];
-    float *result_5 = (float *)operands[4];
-    float *result_6 = (float *)operands[5];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         of_c64 value;
         of_c64 value_2;
-        float value_3;
-        float value_4;
-        float value_5;
-        float value_6;
-        centring_start_c64(&value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_c64 value_3;
+        of_c64 value_4;
+        centring_start_c64(&value, &value_2, &value_3, &value_4);
         of_store_c64(result, i, value);
         of_store_c64(result_2, i, value_2);
-        result_3[i] = value_3;
-        result_4[i] = value_4;
-        result_5[i] = value_5;
-        result_6[i] = value_6;
+        of_store_c64(result_3, i, value_3);
+        of_store_c64(result_4, i, value_4);
     }
 }
 
@@ -801,23 +634,17 @@ static void loop_centring_element_c128(ptrdiff_t n, char *const *operands)
     double *result_2 = (double *)operands[2];
     double *result_3 = (double *)operands[3];
     double *result_4 = (double *)operands[4];
-    double *result_5 = (double *)operands[5];
-    double *result_6 = (double *)operands[6];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         of_c128 value;
         of_c128 value_2;
-        double value_3;
-        double value_4;
-        double value_5;
-        double value_6;
-        centring_element_c128(of_load_c128(x, i), &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_c128 value_3;
+        of_c128 value_4;
+        centring_element_c128(of_load_c128(x, i), &value, &value_2, &value_3, &value_4);
         of_store_c128(result, i, value);
         of_store_c128(result_2, i, value_2);
-        result_3[i] = value_3;
-        result_4[i] = value_4;
-        result_5[i] = value_5;
-        result_6[i] = value_6;
+        of_store_c128(result_3, i, value_3);
+        of_store_c128(result_4, i, value_4);
     }
 }
 
@@ -827,35 +654,25 @@ static void loop_centring_combine_c128(ptrdiff_t n, char *const *operands)
     const double *left_1 = (const double *)operands[1];
     const double *left_2 = (const double *)operands[2];
     const double *left_3 = (const double *)operands[3];
-    const double *left_4 = (const double *)operands[4];
-    const double *left_5 = (const double *)operands[5];
-    const double *right_0 = (const double *)operands[6];
-    const double *right_1 = (const double *)operands[7];
-    const double *right_2 = (const double *)operands[8];
-    const double *right_3 = (const double *)operands[9];
-    const double *right_4 = (const double *)operands[10];
-    const double *right_5 = (const double *)operands[11];
-    double *result = (double *)operands[12];
-    double *result_2 = (double *)operands[13];
-    double *result_3 = (double *)operands[14];
-    double *result_4 = (double *)operands[15];
-    double *result_5 = (double *)operands[16];
-    double *result_6 = (double *)operands[17];
+    const double *right_0 = (const double *)operands[4];
+    const double *right_1 = (const double *)operands[5];
+    const double *right_2 = (const double *)operands[6];
+    const double *right_3 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    double *result_2 = (double *)operands[9];
+    double *result_3 = (double *)operands[10];
+    double *result_4 = (double *)operands[11];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         of_c128 value;
         of_c128 value_2;
-        double value_3;
-        double value_4;
-        double value_5;
-        double value_6;
-        centring_combine_c128(of_load_c128(left_0, i), of_load_c128(left_1, i), left_2[i], left_3[i], left_4[i], left_5[i], of_load_c128(right_0, i), of_load_c128(right_1, i), right_2[i], right_3[i], right_4[i], right_5[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_c128 value_3;
+        of_c128 value_4;
+        centring_combine_c128(of_load_c128(left_0, i), of_load_c128(left_1, i), of_load_c128(left_2, i), of_load_c128(left_3, i), of_load_c128(right_0, i), of_load_c128(right_1, i), of_load_c128(right_2, i), of_load_c128(right_3, i), &value, &value_2, &value_3, &value_4);
         of_store_c128(result, i, value);
         of_store_c128(result_2, i, value_2);
-        result_3[i] = value_3;
-        result_4[i] = value_4;
-        result_5[i] = value_5;
-        result_6[i] = value_6;
+        of_store_c128(result_3, i, value_3);
+        of_store_c128(result_4, i, value_4);
     }
 }
 
@@ -865,18 +682,16 @@ static void block_centring_finish_c128(ptrdiff_t n, char *const *operands)
     const double *state_1 = (const double *)operands[1];
     const double *state_2 = (const double *)operands[2];
     const double *state_3 = (const double *)operands[3];
-    const double *state_4 = (const double *)operands[4];
-    const double *state_5 = (const double *)operands[5];
-    const int64_t *count = (const int64_t *)operands[6];
-    const double *low = (const double *)operands[7];
-    const double *high = (const double *)operands[8];
-    double *result = (double *)operands[9];
-    double *result_2 = (double *)operands[10];
+    const int64_t *count = (const int64_t *)operands[4];
+    const double *low = (const double *)operands[5];
+    const double *high = (const double *)operands[6];
+    double *result = (double *)operands[7];
+    double *result_2 = (double *)operands[8];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_c128 value;
         double value_2;
-        centring_finish_c128(of_load_c128(state_0, i), of_load_c128(state_1, i), state_2[i], state_3[i], state_4[i], state_5[i], count[i], low[i], high[i], &value, &value_2);
+        centring_finish_c128(of_load_c128(state_0, i), of_load_c128(state_1, i), of_load_c128(state_2, i), of_load_c128(state_3, i), count[i], low[i], high[i], &value, &value_2);
         of_store_c128(result, i, value);
         result_2[i] = value_2;
     }
@@ -884,7 +699,7 @@ static void block_centring_finish_c128(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_c128, 8, 9, 11, false, {16, 16, 8, 8, 8, 8, 8, 8, 8, 16, 8}};
+    static const of_block block = {block_centring_finish_c128, 8, 7, 9, false, {16, 16, 16, 16, 8, 8, 8, 16, 8}};
     _Alignas(64) char spare[896];
     of_run_in_blocks(&block, n, operands, spare);
 }
@@ -895,23 +710,17 @@ static void loop_centring_start_c128(ptrdiff_t n, char *const *operands)
     double *result_2 = (double *)operands[1];
     double *result_3 = (double *)operands[2];
     double *result_4 = (double *)operands[3];
-    double *result_5 = (double *)operands[4];
-    double *result_6 = (double *)operands[5];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         of_c128 value;
         of_c128 value_2;
-        double value_3;
-        double value_4;
-        double value_5;
-        double value_6;
-        centring_start_c128(&value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_c128 value_3;
+        of_c128 value_4;
+        centring_start_c128(&value, &value_2, &value_3, &value_4);
         of_store_c128(result, i, value);
         of_store_c128(result_2, i, value_2);
-        result_3[i] = value_3;
-        result_4[i] = value_4;
-        result_5[i] = value_5;
-        result_6[i] = value_6;
+        of_store_c128(result_3, i, value_3);
+        of_store_c128(result_4, i, value_4);
     }
 }
 
@@ -1033,168 +842,6 @@ static void loop_centring_combine_f64_of_eight(ptrdiff_t n, char *const *operand
     of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void block_centring_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
-{
-    const float *state0 = (const float *)operands[0];
-    const float *state0_2 = (const float *)operands[1];
-    const float *state0_3 = (const float *)operands[2];
-    const float *state0_4 = (const float *)operands[3];
-    const float *state0_5 = (const float *)operands[4];
-    const float *state0_6 = (const float *)operands[5];
-    const float *state1 = (const float *)operands[6];
-    const float *state1_2 = (const float *)operands[7];
-    const float *state1_3 = (const float *)operands[8];
-    const float *state1_4 = (const float *)operands[9];
-    const float *state1_5 = (const float *)operands[10];
-    const float *state1_6 = (const float *)operands[11];
-    const float *state2 = (const float *)operands[12];
-    const float *state2_2 = (const float *)operands[13];
-    const float *state2_3 = (const float *)operands[14];
-    const float *state2_4 = (const float *)operands[15];
-    const float *state2_5 = (const float *)operands[16];
-    const float *state2_6 = (const float *)operands[17];
-    const float *state3 = (const float *)operands[18];
-    const float *state3_2 = (const float *)operands[19];
-    const float *state3_3 = (const float *)operands[20];
-    const float *state3_4 = (const float *)operands[21];
-    const float *state3_5 = (const float *)operands[22];
-    const float *state3_6 = (const float *)operands[23];
-    const float *state4 = (const float *)operands[24];
-    const float *state4_2 = (const float *)operands[25];
-    const float *state4_3 = (const float *)operands[26];
-    const float *state4_4 = (const float *)operands[27];
-    const float *state4_5 = (const float *)operands[28];
-    const float *state4_6 = (const float *)operands[29];
-    const float *state5 = (const float *)operands[30];
-    const float *state5_2 = (const float *)operands[31];
-    const float *state5_3 = (const float *)operands[32];
-    const float *state5_4 = (const float *)operands[33];
-    const float *state5_5 = (const float *)operands[34];
-    const float *state5_6 = (const float *)operands[35];
-    const float *state6 = (const float *)operands[36];
-    const float *state6_2 = (const float *)operands[37];
-    const float *state6_3 = (const float *)operands[38];
-    const float *state6_4 = (const float *)operands[39];
-    const float *state6_5 = (const float *)operands[40];
-    const float *state6_6 = (const float *)operands[41];
-    const float *state7 = (const float *)operands[42];
-    const float *state7_2 = (const float *)operands[43];
-    const float *state7_3 = (const float *)operands[44];
-    const float *state7_4 = (const float *)operands[45];
-    const float *state7_5 = (const float *)operands[46];
-    const float *state7_6 = (const float *)operands[47];
-    float *result = (float *)operands[48];
-    float *result_2 = (float *)operands[49];
-    float *result_3 = (float *)operands[50];
-    float *result_4 = (float *)operands[51];
-    float *result_5 = (float *)operands[52];
-    float *result_6 = (float *)operands[53];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        of_c64 value;
-        of_c64 value_2;
-        float value_3;
-        float value_4;
-        float value_5;
-        float value_6;
-        centring_combine_c64_of_eight(of_load_c64(state0, i), of_load_c64(state0_2, i), state0_3[i], state0_4[i], state0_5[i], state0_6[i], of_load_c64(state1, i), of_load_c64(state1_2, i), state1_3[i], state1_4[i], state1_5[i], state1_6[i], of_load_c64(state2, i), of_load_c64(state2_2, i), state2_3[i], state2_4[i], state2_5[i], state2_6[i], of_load_c64(state3, i), of_load_c64(state3_2, i), state3_3[i], state3_4[i], state3_5[i], state3_6[i], of_load_c64(state4, i), of_load_c64(state4_2, i), state4_3[i], state4_4[i], state4_5[i], state4_6[i], of_load_c64(state5, i), of_load_c64(state5_2, i), state5_3[i], state5_4[i], state5_5[i], state5_6[i], of_load_c64(state6, i), of_load_c64(state6_2, i), state6_3[i], state6_4[i], state6_5[i], state6_6[i], of_load_c64(state7, i), of_load_c64(state7_2, i), state7_3[i], state7_4[i], state7_5[i], state7_6[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
-        of_store_c64(result, i, value);
-        of_store_c64(result_2, i, value_2);
-        result_3[i] = value_3;
-        result_4[i] = value_4;
-        result_5[i] = value_5;
-        result_6[i] = value_6;
-    }
-}
-
-static void loop_centring_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
-{
-    static const of_block block = {block_centring_combine_c64_of_eight, 16, 48, 54, false, {8, 8, 4, 4, 4, 4, 8, 8, 4, 4, 4, 4, 8, 8, 4, 4, 4, 4, 8, 8, 4, 4, 4, 4, 8, 8, 4, 4, 4, 4, 8, 8, 4, 4, 4, 4, 8, 8, 4, 4, 4, 4, 8, 8, 4, 4, 4, 4, 8, 8, 4, 4, 4, 4}};
-    _Alignas(64) char spare[4608];
-    of_run_in_blocks(&block, n, operands, spare);
-}
-
-static void block_centring_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
-{
-    const double *state0 = (const double *)operands[0];
-    const double *state0_2 = (const double *)operands[1];
-    const double *state0_3 = (const double *)operands[2];
-    const double *state0_4 = (const double *)operands[3];
-    const double *state0_5 = (const double *)operands[4];
-    const double *state0_6 = (const double *)operands[5];
-    const double *state1 = (const double *)operands[6];
-    const double *state1_2 = (const double *)operands[7];
-    const double *state1_3 = (const double *)operands[8];
-    const double *state1_4 = (const double *)operands[9];
-    const double *state1_5 = (const double *)operands[10];
-    const double *state1_6 = (const double *)operands[11];
-    const double *state2 = (const double *)operands[12];
-    const double *state2_2 = (const double *)operands[13];
-    const double *state2_3 = (const double *)operands[14];
-    const double *state2_4 = (const double *)operands[15];
-    const double *state2_5 = (const double *)operands[16];
-    const double *state2_6 = (const double *)operands[17];
-    const double *state3 = (const double *)operands[18];
-    const double *state3_2 = (const double *)operands[19];
-    const double *state3_3 = (const double *)operands[20];
-    const double *state3_4 = (const double *)operands[21];
-    const double *state3_5 = (const double *)operands[22];
-    const double *state3_6 = (const double *)operands[23];
-    const double *state4 = (const double *)operands[24];
-    const double *state4_2 = (const double *)operands[25];
-    const double *state4_3 = (const double *)operands[26];
-    const double *state4_4 = (const double *)operands[27];
-    const double *state4_5 = (const double *)operands[28];
-    const double *state4_6 = (const double *)operands[29];
-    const double *state5 = (const double *)operands[30];
-    const double *state5_2 = (const double *)operands[31];
-    const double *state5_3 = (const double *)operands[32];
-    const double *state5_4 = (const double *)operands[33];
-    const double *state5_5 = (const double *)operands[34];
-    const double *state5_6 = (const double *)operands[35];
-    const double *state6 = (const double *)operands[36];
-    const double *state6_2 = (const double *)operands[37];
-    const double *state6_3 = (const double *)operands[38];
-    const double *state6_4 = (const double *)operands[39];
-    const double *state6_5 = (const double *)operands[40];
-    const double *state6_6 = (const double *)operands[41];
-    const double *state7 = (const double *)operands[42];
-    const double *state7_2 = (const double *)operands[43];
-    const double *state7_3 = (const double *)operands[44];
-    const double *state7_4 = (const double *)operands[45];
-    const double *state7_5 = (const double *)operands[46];
-    const double *state7_6 = (const double *)operands[47];
-    double *result = (double *)operands[48];
-    double *result_2 = (double *)operands[49];
-    double *result_3 = (double *)operands[50];
-    double *result_4 = (double *)operands[51];
-    double *result_5 = (double *)operands[52];
-    double *result_6 = (double *)operands[53];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        of_c128 value;
-        of_c128 value_2;
-        double value_3;
-        double value_4;
-        double value_5;
-        double value_6;
-        centring_combine_c128_of_eight(of_load_c128(state0, i), of_load_c128(state0_2, i), state0_3[i], state0_4[i], state0_5[i], state0_6[i], of_load_c128(state1, i), of_load_c128(state1_2, i), state1_3[i], state1_4[i], state1_5[i], state1_6[i], of_load_c128(state2, i), of_load_c128(state2_2, i), state2_3[i], state2_4[i], state2_5[i], state2_6[i], of_load_c128(state3, i), of_load_c128(state3_2, i), state3_3[i], state3_4[i], state3_5[i], state3_6[i], of_load_c128(state4, i), of_load_c128(state4_2, i), state4_3[i], state4_4[i], state4_5[i], state4_6[i], of_load_c128(state5, i), of_load_c128(state5_2, i), state5_3[i], state5_4[i], state5_5[i], state5_6[i], of_load_c128(state6, i), of_load_c128(state6_2, i), state6_3[i], state6_4[i], state6_5[i], state6_6[i], of_load_c128(state7, i), of_load_c128(state7_2, i), state7_3[i], state7_4[i], state7_5[i], state7_6[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
-        of_store_c128(result, i, value);
-        of_store_c128(result_2, i, value_2);
-        result_3[i] = value_3;
-        result_4[i] = value_4;
-        result_5[i] = value_5;
-        result_6[i] = value_6;
-    }
-}
-
-static void loop_centring_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
-{
-    static const of_block block = {block_centring_combine_c128_of_eight, 8, 48, 54, false, {16, 16, 8, 8, 8, 8, 16, 16, 8, 8, 8, 8, 16, 16, 8, 8, 8, 8, 16, 16, 8, 8, 8, 8, 16, 16, 8, 8, 8, 8, 16, 16, 8, 8, 8, 8, 16, 16, 8, 8, 8, 8, 16, 16, 8, 8, 8, 8, 16, 16, 8, 8, 8, 8}};
-    _Alignas(64) char spare[4608];
-    of_run_in_blocks(&block, n, operands, spare);
-}
-
 static void loop_centring_combine_f32_of_run(ptrdiff_t n, char *const *operands)
 {
     const float *input = (const float *)operands[0];
@@ -1245,68 +892,6 @@ static void loop_centring_combine_f64_of_run(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_centring_combine_c64_of_run(ptrdiff_t n, char *const *operands)
-{
-    const float *input = (const float *)operands[0];
-    float *result = (float *)operands[1];
-    float *result_2 = (float *)operands[2];
-    float *result_3 = (float *)operands[3];
-    float *result_4 = (float *)operands[4];
-    float *result_5 = (float *)operands[5];
-    float *result_6 = (float *)operands[6];
-    for (ptrdiff_t row = 0; row < n; row += 16) {
-        of_prefetch_ahead(input, row * 64, 1024);
-        OF_VECTORIZE OF_KEEP_ROLLED
-        for (int lane = 0; lane < 16; lane++) {
-            const ptrdiff_t i = row + lane, first = 8 * row + lane;
-            of_c64 value;
-            of_c64 value_2;
-            float value_3;
-            float value_4;
-            float value_5;
-            float value_6;
-            centring_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input, first + 16), of_load_c64(input, first + 32), of_load_c64(input, first + 48), of_load_c64(input, first + 64), of_load_c64(input, first + 80), of_load_c64(input, first + 96), of_load_c64(input, first + 112), &value, &value_2, &value_3, &value_4, &value_5, &value_6);
-            of_store_c64(result, i, value);
-            of_store_c64(result_2, i, value_2);
-            result_3[i] = value_3;
-            result_4[i] = value_4;
-            result_5[i] = value_5;
-            result_6[i] = value_6;
-        }
-    }
-}
-
-static void loop_centring_combine_c128_of_run(ptrdiff_t n, char *const *operands)
-{
-    const double *input = (const double *)operands[0];
-    double *result = (double *)operands[1];
-    double *result_2 = (double *)operands[2];
-    double *result_3 = (double *)operands[3];
-    double *result_4 = (double *)operands[4];
-    double *result_5 = (double *)operands[5];
-    double *result_6 = (double *)operands[6];
-    for (ptrdiff_t row = 0; row < n; row += 8) {
-        of_prefetch_ahead(input, row * 128, 1024);
-        OF_VECTORIZE OF_KEEP_ROLLED
-        for (int lane = 0; lane < 8; lane++) {
-            const ptrdiff_t i = row + lane, first = 8 * row + lane;
-            of_c128 value;
-            of_c128 value_2;
-            double value_3;
-            double value_4;
-            double value_5;
-            double value_6;
-            centring_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input, first + 8), of_load_c128(input, first + 16), of_load_c128(input, first + 24), of_load_c128(input, first + 32), of_load_c128(input, first + 40), of_load_c128(input, first + 48), of_load_c128(input, first + 56), &value, &value_2, &value_3, &value_4, &value_5, &value_6);
-            of_store_c128(result, i, value);
-            of_store_c128(result_2, i, value_2);
-            result_3[i] = value_3;
-            result_4[i] = value_4;
-            result_5[i] = value_5;
-            result_6[i] = value_6;
-        }
-    }
-}
-
 static const of_named_loop loops[] = {
     {"centring_element_f32", loop_centring_element_f32},
     {"centring_combine_f32", loop_centring_combine_f32},
@@ -1326,13 +911,9 @@ static const of_named_loop loops[] = {
     {"centring_start_c128", loop_centring_start_c128},
     {"centring_combine_f32_of_eight", loop_centring_combine_f32_of_eight},
     {"centring_combine_f64_of_eight", loop_centring_combine_f64_of_eight},
-    {"centring_combine_c64_of_eight", loop_centring_combine_c64_of_eight},
-    {"centring_combine_c128_of_eight", loop_centring_combine_c128_of_eight},
     {"centring_combine_f32_of_run", loop_centring_combine_f32_of_run},
     {"centring_combine_f64_of_run", loop_centring_combine_f64_of_run},
-    {"centring_combine_c64_of_run", loop_centring_combine_c64_of_run},
-    {"centring_combine_c128_of_run", loop_centring_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_centring_op) = {"c6358e7f73e46937", loops};
+const of_op_loops OF_LOOPS(_centring_op) = {"fc1017e1af3d3238", loops};

@@ -9,35 +9,42 @@ OF_INLINE float share_less_target_f32(float weight, float leading, float rest, b
     return t / total;
 }
 
-OF_INLINE bool isfinite_f32(float x)
-{
-    return of_abs_f32(x) < of_inf_f32;
-}
-
-OF_INLINE float weighted_f32(float weight, float x)
-{
-    const bool t = of_bit_and_b(weight == 0.0f, of_bit_not_b(isfinite_f32(x)));
-    return of_select_f32(t, 0.0f, weight * x);
-}
-
 OF_INLINE float share_less_target_grad_weight_f32(float grad, float weight, float leading, float rest)
 {
+    const bool t = of_bit_or_b(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), of_bit_and_b(grad == 0.0f, rest != rest));
     const float total = leading + rest;
-    return of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), 0.0f, weighted_f32(grad, 1.0f / total));
+    const float inverse = 1.0f / total;
+    return of_select_f32(t, 0.0f, grad * inverse);
 }
 
 OF_INLINE float share_less_target_grad_leading_f32(float grad, float weight, float leading, float rest)
 {
     const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), rest, -weight);
     const float total = leading + rest;
-    return weighted_f32(grad, (t / total) / total);
+    const float inverse = 1.0f / total;
+    return of_select_f32(of_bit_and_b(grad == 0.0f, rest != rest), 0.0f, grad * ((t * inverse) * inverse));
 }
 
 OF_INLINE float share_less_target_grad_rest_f32(float grad, float weight, float leading, float rest)
 {
-    const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), leading, weight);
+    const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), -leading, -weight);
     const float total = leading + rest;
-    return -weighted_f32(grad, (t / total) / total);
+    const float inverse = 1.0f / total;
+    return of_select_f32(of_bit_and_b(grad == 0.0f, rest != rest), 0.0f, grad * ((t * inverse) * inverse));
+}
+
+OF_INLINE void share_less_target_grads_f32(float grad, float weight, float leading, float rest, float *result, float *result_2, float *result_3)
+{
+    const bool t = of_bit_and_b(0.5f < weight, leading < (weight + 0.25f));
+    const bool t_2 = of_bit_and_b(grad == 0.0f, rest != rest);
+    const float total = leading + rest;
+    const float inverse = 1.0f / total;
+    const float t_3 = -weight;
+    const float t_4 = grad * ((of_select_f32(t, rest, t_3) * inverse) * inverse);
+    const float t_5 = grad * ((of_select_f32(t, -leading, t_3) * inverse) * inverse);
+    *result = of_select_f32(of_bit_or_b(t, t_2), 0.0f, grad * inverse);
+    *result_2 = of_select_f32(t_2, 0.0f, t_4);
+    *result_3 = of_select_f32(t_2, 0.0f, t_5);
 }
 
 OF_INLINE double share_less_target_f64(double weight, double leading, double rest, bool is_target)
@@ -47,35 +54,42 @@ OF_INLINE double share_less_target_f64(double weight, double leading, double res
     return t / total;
 }
 
-OF_INLINE bool isfinite_f64(double x)
-{
-    return of_abs_f64(x) < of_inf_f64;
-}
-
-OF_INLINE double weighted_f64(double weight, double x)
-{
-    const bool t = of_bit_and_b(weight == 0.0, of_bit_not_b(isfinite_f64(x)));
-    return of_select_f64(t, 0.0, weight * x);
-}
-
 OF_INLINE double share_less_target_grad_weight_f64(double grad, double weight, double leading, double rest)
 {
+    const bool t = of_bit_or_b(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), of_bit_and_b(grad == 0.0, rest != rest));
     const double total = leading + rest;
-    return of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), 0.0, weighted_f64(grad, 1.0 / total));
+    const double inverse = 1.0 / total;
+    return of_select_f64(t, 0.0, grad * inverse);
 }
 
 OF_INLINE double share_less_target_grad_leading_f64(double grad, double weight, double leading, double rest)
 {
     const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), rest, -weight);
     const double total = leading + rest;
-    return weighted_f64(grad, (t / total) / total);
+    const double inverse = 1.0 / total;
+    return of_select_f64(of_bit_and_b(grad == 0.0, rest != rest), 0.0, grad * ((t * inverse) * inverse));
 }
 
 OF_INLINE double share_less_target_grad_rest_f64(double grad, double weight, double leading, double rest)
 {
-    const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), leading, weight);
+    const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), -leading, -weight);
     const double total = leading + rest;
-    return -weighted_f64(grad, (t / total) / total);
+    const double inverse = 1.0 / total;
+    return of_select_f64(of_bit_and_b(grad == 0.0, rest != rest), 0.0, grad * ((t * inverse) * inverse));
+}
+
+OF_INLINE void share_less_target_grads_f64(double grad, double weight, double leading, double rest, double *result, double *result_2, double *result_3)
+{
+    const bool t = of_bit_and_b(0.5 < weight, leading < (weight + 0.25));
+    const bool t_2 = of_bit_and_b(grad == 0.0, rest != rest);
+    const double total = leading + rest;
+    const double inverse = 1.0 / total;
+    const double t_3 = -weight;
+    const double t_4 = grad * ((of_select_f64(t, rest, t_3) * inverse) * inverse);
+    const double t_5 = grad * ((of_select_f64(t, -leading, t_3) * inverse) * inverse);
+    *result = of_select_f64(of_bit_or_b(t, t_2), 0.0, grad * inverse);
+    *result_2 = of_select_f64(t_2, 0.0, t_4);
+    *result_3 = of_select_f64(t_2, 0.0, t_5);
 }
 
 static void block_share_less_target_f32(ptrdiff_t n, char *const *operands)
@@ -155,6 +169,34 @@ static void loop_share_less_target_grad_rest_f32(ptrdiff_t n, char *const *opera
 {
     static const of_block block = {block_share_less_target_grad_rest_f32, 16, 4, 5, false, {4, 4, 4, 4, 4}};
     _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_share_less_target_grads_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *weight = (const float *)operands[1];
+    const float *leading = (const float *)operands[2];
+    const float *rest = (const float *)operands[3];
+    float *result = (float *)operands[4];
+    float *result_2 = (float *)operands[5];
+    float *result_3 = (float *)operands[6];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        float value;
+        float value_2;
+        float value_3;
+        share_less_target_grads_f32(grad[i], weight[i], leading[i], rest[i], &value, &value_2, &value_3);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_share_less_target_grads_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_share_less_target_grads_f32, 16, 4, 7, false, {4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[448];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -238,16 +280,46 @@ static void loop_share_less_target_grad_rest_f64(ptrdiff_t n, char *const *opera
     of_run_in_blocks(&block, n, operands, spare);
 }
 
+static void block_share_less_target_grads_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *weight = (const double *)operands[1];
+    const double *leading = (const double *)operands[2];
+    const double *rest = (const double *)operands[3];
+    double *result = (double *)operands[4];
+    double *result_2 = (double *)operands[5];
+    double *result_3 = (double *)operands[6];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        double value;
+        double value_2;
+        double value_3;
+        share_less_target_grads_f64(grad[i], weight[i], leading[i], rest[i], &value, &value_2, &value_3);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_share_less_target_grads_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_share_less_target_grads_f64, 8, 4, 7, false, {8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[448];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static const of_named_loop loops[] = {
     {"share_less_target_f32", loop_share_less_target_f32},
     {"share_less_target_grad_weight_f32", loop_share_less_target_grad_weight_f32},
     {"share_less_target_grad_leading_f32", loop_share_less_target_grad_leading_f32},
     {"share_less_target_grad_rest_f32", loop_share_less_target_grad_rest_f32},
+    {"share_less_target_grads_f32", loop_share_less_target_grads_f32},
     {"share_less_target_f64", loop_share_less_target_f64},
     {"share_less_target_grad_weight_f64", loop_share_less_target_grad_weight_f64},
     {"share_less_target_grad_leading_f64", loop_share_less_target_grad_leading_f64},
     {"share_less_target_grad_rest_f64", loop_share_less_target_grad_rest_f64},
+    {"share_less_target_grads_f64", loop_share_less_target_grads_f64},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_share_less_target_op) = {"0a2d59a686ac0f05", loops};
+const of_op_loops OF_LOOPS(_share_less_target_op) = {"d74dcf1d117ef07a", loops};

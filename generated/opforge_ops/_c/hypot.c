@@ -40,21 +40,32 @@ OF_INLINE of_c64 sign_c64(of_c64 x)
     return of_select_c64(not_equal_c64(x, t), divide_c64_f32(unit, t_5), t);
 }
 
+OF_INLINE bool isfinite_f32(float x)
+{
+    return of_abs_f32(x) < of_inf_f32;
+}
+
+OF_INLINE float weighted_f32(float weight, float x)
+{
+    const bool t = of_bit_and_b(weight == 0.0f, of_bit_not_b(isfinite_f32(x)));
+    return of_select_f32(t, 0.0f, weight * x);
+}
+
 OF_INLINE float hypot_grad_x1_f32(float grad, float x1, float x2)
 {
-    return grad * sign_c64(of_complex_f32(x1, x2)).re;
+    return weighted_f32(grad, sign_c64(of_complex_f32(x1, x2)).re);
 }
 
 OF_INLINE float hypot_grad_x2_f32(float grad, float x1, float x2)
 {
-    return grad * sign_c64(of_complex_f32(x1, x2)).im;
+    return weighted_f32(grad, sign_c64(of_complex_f32(x1, x2)).im);
 }
 
 OF_INLINE void hypot_grads_f32(float grad, float x1, float x2, float *result, float *result_2)
 {
     const of_c64 t = sign_c64(of_complex_f32(x1, x2));
-    *result = grad * t.re;
-    *result_2 = grad * t.im;
+    *result = weighted_f32(grad, t.re);
+    *result_2 = weighted_f32(grad, t.im);
 }
 
 OF_INLINE double hypot_f64(double x1, double x2)
@@ -95,21 +106,32 @@ OF_INLINE of_c128 sign_c128(of_c128 x)
     return of_select_c128(not_equal_c128(x, t), divide_c128_f64(unit, t_5), t);
 }
 
+OF_INLINE bool isfinite_f64(double x)
+{
+    return of_abs_f64(x) < of_inf_f64;
+}
+
+OF_INLINE double weighted_f64(double weight, double x)
+{
+    const bool t = of_bit_and_b(weight == 0.0, of_bit_not_b(isfinite_f64(x)));
+    return of_select_f64(t, 0.0, weight * x);
+}
+
 OF_INLINE double hypot_grad_x1_f64(double grad, double x1, double x2)
 {
-    return grad * sign_c128(of_complex_f64(x1, x2)).re;
+    return weighted_f64(grad, sign_c128(of_complex_f64(x1, x2)).re);
 }
 
 OF_INLINE double hypot_grad_x2_f64(double grad, double x1, double x2)
 {
-    return grad * sign_c128(of_complex_f64(x1, x2)).im;
+    return weighted_f64(grad, sign_c128(of_complex_f64(x1, x2)).im);
 }
 
 OF_INLINE void hypot_grads_f64(double grad, double x1, double x2, double *result, double *result_2)
 {
     const of_c128 t = sign_c128(of_complex_f64(x1, x2));
-    *result = grad * t.re;
-    *result_2 = grad * t.im;
+    *result = weighted_f64(grad, t.re);
+    *result_2 = weighted_f64(grad, t.im);
 }
 
 static void block_hypot_f32(ptrdiff_t n, char *const *operands)
@@ -284,4 +306,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(hypot_op) = {"1b633085e1b9897b", loops};
+const of_op_loops OF_LOOPS(hypot_op) = {"69d1daf44969b3ce", loops};

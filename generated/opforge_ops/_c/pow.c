@@ -49,8 +49,11 @@ OF_INLINE float pow_f32(float x1, float x2, of_care *care)
 
 OF_INLINE float pow_grad_x1_f32(float grad, float x1, float x2, of_care *care)
 {
-    const bool t = of_bit_or_b(x2 != 0.0f, 1.1754944e-38f <= of_abs_f32(x1));
-    return of_select_f32(t, grad * (x2 * of_pow_with_care_f32(x1, x2 - 1.0f, care)), 0.0f);
+    const float t = of_abs_f32(x1);
+    const bool is_steep = of_bit_and_b(of_bit_and_b(0.0f < t, t < of_sqrt_f32(1.1754944e-38f)), of_abs_f32(x2) < 0.5f);
+    const float t_2 = of_pow_with_care_f32(x1, of_select_f32(is_steep, x2, x2 - 1.0f), care);
+    const float slope = x2 * t_2;
+    return of_select_f32(of_bit_or_b(x2 != 0.0f, 1.1754944e-38f <= t), grad * of_select_f32(is_steep, slope / x1, slope), 0.0f);
 }
 
 OF_INLINE float pow_grad_x2_f32(float grad, float x1, float result)
@@ -65,8 +68,12 @@ OF_INLINE double pow_f64(double x1, double x2, of_care *care)
 
 OF_INLINE double pow_grad_x1_f64(double grad, double x1, double x2, of_care *care)
 {
-    const bool t = of_bit_or_b(x2 != 0.0, 2.2250738585072014e-308 <= of_abs_f64(x1));
-    return of_select_f64(t, grad * (x2 * of_pow_with_care_f64(x1, x2 - 1.0, care)), 0.0);
+    const double t = of_abs_f64(x1);
+    const bool t_2 = of_bit_and_b(0.0 < t, t < of_sqrt_f64(2.2250738585072014e-308));
+    const bool is_steep = of_bit_and_b(t_2, of_abs_f64(x2) < 0.5);
+    const double t_3 = of_pow_with_care_f64(x1, of_select_f64(is_steep, x2, x2 - 1.0), care);
+    const double slope = x2 * t_3;
+    return of_select_f64(of_bit_or_b(x2 != 0.0, 2.2250738585072014e-308 <= t), grad * of_select_f64(is_steep, slope / x1, slope), 0.0);
 }
 
 OF_INLINE double pow_grad_x2_f64(double grad, double x1, double result)
@@ -388,6 +395,64 @@ OF_INLINE of_c64 subtract_c64_f32(of_c64 x1, float x2)
     return of_complex_f32(x1.re - x2, x1.im);
 }
 
+OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re / x2, x1.im / x2);
+}
+
+OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
+{
+    const float t = of_abs_f32(x1.im);
+    const float t_2 = of_abs_f32(x1.re);
+    const float top_power = of_exponent_f32(of_select_f32(t < t_2, t_2, t));
+    const float t_3 = -top_power;
+    const float t_4 = of_scale_f32(x1.re, t_3);
+    const float t_5 = of_abs_f32(x2.re);
+    const bool t_6 = t_5 == of_inf_f32;
+    const float t_7 = of_abs_f32(x2.im);
+    const bool t_8 = t_7 == of_inf_f32;
+    const bool infinite = of_bit_or_b(t_6, t_8);
+    const float bottom_power = of_exponent_f32(of_select_f32(t_7 < t_5, t_5, t_7));
+    const float t_9 = -bottom_power;
+    const float c = of_select_f32(infinite, of_copysign_f32(of_select_f32(t_6, 1, 0), x2.re), of_scale_f32(x2.re, t_9));
+    const float t_10 = of_scale_f32(x1.im, t_3);
+    const float d = of_select_f32(infinite, of_copysign_f32(of_select_f32(t_8, 1, 0), x2.im), of_scale_f32(x2.im, t_9));
+    const float cd = t_10 * d;
+    const float cd_error = of_fma_f32(t_10, d, -cd);
+    const float real_part = of_fma_f32(t_4, c, cd) + of_select_f32(cd_error == cd_error, cd_error, 0.0f);
+    const float t_11 = -t_4;
+    const float cd_2 = t_11 * d;
+    const float cd_error_2 = of_fma_f32(t_11, d, -cd_2);
+    const float t_12 = of_select_f32(cd_error_2 == cd_error_2, cd_error_2, 0.0f);
+    const float imag_part = of_fma_f32(t_10, c, cd_2) + t_12;
+    const float cd_3 = d * d;
+    const float cd_error_3 = of_fma_f32(d, d, -cd_3);
+    const float t_13 = of_select_f32(cd_error_3 == cd_error_3, cd_error_3, 0.0f);
+    const float norm = of_select_f32(infinite, of_inf_f32, of_fma_f32(c, c, cd_3) + t_13);
+    const of_c64 t_14 = divide_c64_f32(of_complex_f32(real_part, imag_part), norm);
+    const float t_15 = top_power - bottom_power;
+    return of_complex_f32(of_scale_f32(t_14.re, t_15), of_scale_f32(t_14.im, t_15));
+}
+
+OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
+{
+    const bool is_real = x2.im == 0.0f;
+    const float t = 1.1754944e-38f / 1.1920929e-07f;
+    const float product = x2.im * x2.im;
+    const float norm = of_fma_f32(x2.re, x2.re, product) + of_fma_f32(x2.im, x2.im, -product);
+    const float product_2 = x1.im * x2.im;
+    const float real_part = of_fma_f32(x1.re, x2.re, product_2) + of_fma_f32(x1.im, x2.im, -product_2);
+    const float t_2 = -x1.re;
+    const float product_3 = t_2 * x2.im;
+    const float imag_part = of_fma_f32(x1.im, x2.re, product_3) + of_fma_f32(t_2, x2.im, -product_3);
+    const float size = of_abs_f32(real_part) + of_abs_f32(imag_part);
+    const bool t_3 = of_bit_or_b(of_bit_and_b(t < size, size < 3.4028235e+38f), equal_c64(x1, of_complex_f32(0.0f, 0.0f)));
+    const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 3.4028235e+38f), t_3);
+    const of_c64 t_4 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
+    const of_c64 usual = divide_c64_f32(t_4, of_select_f32(is_real, x2.re, norm));
+    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c64(x1, x2) : usual);
+}
+
 OF_INLINE of_c64 conj_c64(of_c64 x)
 {
     return of_complex_f32(x.re, -x.im);
@@ -396,9 +461,13 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
 OF_INLINE of_c64 pow_grad_x1_c64(of_c64 grad, of_c64 x1, of_c64 x2, of_care *care)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
-    const bool t_2 = of_bit_or_b(not_equal_c64(x2, t), 1.1754944e-38f <= abs_c64(x1));
-    const of_c64 t_3 = multiply_c64(x2, pow_c64(x1, subtract_c64_f32(x2, 1.0f), care));
-    return of_select_c64(t_2, multiply_c64(grad, conj_c64(t_3)), t);
+    const float t_2 = abs_c64(x1);
+    const bool t_3 = of_bit_and_b(0.0f < t_2, t_2 < of_sqrt_f32(1.1754944e-38f));
+    const bool is_steep = of_bit_and_b(t_3, abs_c64(x2) < 0.5f);
+    const of_c64 t_4 = pow_c64(x1, of_select_c64(is_steep, x2, subtract_c64_f32(x2, 1.0f)), care);
+    const of_c64 slope = multiply_c64(x2, t_4);
+    const of_c64 t_5 = of_select_c64(is_steep, divide_c64(slope, x1, care), slope);
+    return of_select_c64(of_bit_or_b(not_equal_c64(x2, t), 1.1754944e-38f <= t_2), multiply_c64(grad, conj_c64(t_5)), t);
 }
 
 OF_INLINE of_c64 pow_grad_x2_c64(of_c64 grad, of_c64 x1, of_c64 result)
@@ -718,6 +787,63 @@ OF_INLINE of_c128 subtract_c128_f64(of_c128 x1, double x2)
     return of_complex_f64(x1.re - x2, x1.im);
 }
 
+OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re / x2, x1.im / x2);
+}
+
+OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
+{
+    const double t = of_abs_f64(x1.im);
+    const double t_2 = of_abs_f64(x1.re);
+    const double top_power = of_exponent_f64(of_select_f64(t < t_2, t_2, t));
+    const double t_3 = -top_power;
+    const double t_4 = of_scale_f64(x1.re, t_3);
+    const double t_5 = of_abs_f64(x2.re);
+    const bool t_6 = t_5 == of_inf_f64;
+    const double t_7 = of_abs_f64(x2.im);
+    const bool t_8 = t_7 == of_inf_f64;
+    const bool infinite = of_bit_or_b(t_6, t_8);
+    const double bottom_power = of_exponent_f64(of_select_f64(t_7 < t_5, t_5, t_7));
+    const double t_9 = -bottom_power;
+    const double c = of_select_f64(infinite, of_copysign_f64(of_select_f64(t_6, 1, 0), x2.re), of_scale_f64(x2.re, t_9));
+    const double t_10 = of_scale_f64(x1.im, t_3);
+    const double d = of_select_f64(infinite, of_copysign_f64(of_select_f64(t_8, 1, 0), x2.im), of_scale_f64(x2.im, t_9));
+    const double cd = t_10 * d;
+    const double cd_error = of_fma_f64(t_10, d, -cd);
+    const double real_part = of_fma_f64(t_4, c, cd) + of_select_f64(cd_error == cd_error, cd_error, 0.0);
+    const double t_11 = -t_4;
+    const double cd_2 = t_11 * d;
+    const double cd_error_2 = of_fma_f64(t_11, d, -cd_2);
+    const double imag_part = of_fma_f64(t_10, c, cd_2) + of_select_f64(cd_error_2 == cd_error_2, cd_error_2, 0.0);
+    const double cd_3 = d * d;
+    const double cd_error_3 = of_fma_f64(d, d, -cd_3);
+    const double t_12 = of_fma_f64(c, c, cd_3) + of_select_f64(cd_error_3 == cd_error_3, cd_error_3, 0.0);
+    const double norm = of_select_f64(infinite, of_inf_f64, t_12);
+    const of_c128 t_13 = divide_c128_f64(of_complex_f64(real_part, imag_part), norm);
+    const double t_14 = top_power - bottom_power;
+    return of_complex_f64(of_scale_f64(t_13.re, t_14), of_scale_f64(t_13.im, t_14));
+}
+
+OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
+{
+    const bool is_real = x2.im == 0.0;
+    const double t = 2.2250738585072014e-308 / 2.220446049250313e-16;
+    const double product = x2.im * x2.im;
+    const double norm = of_fma_f64(x2.re, x2.re, product) + of_fma_f64(x2.im, x2.im, -product);
+    const double product_2 = x1.im * x2.im;
+    const double real_part = of_fma_f64(x1.re, x2.re, product_2) + of_fma_f64(x1.im, x2.im, -product_2);
+    const double t_2 = -x1.re;
+    const double product_3 = t_2 * x2.im;
+    const double imag_part = of_fma_f64(x1.im, x2.re, product_3) + of_fma_f64(t_2, x2.im, -product_3);
+    const double size = of_abs_f64(real_part) + of_abs_f64(imag_part);
+    const bool t_3 = of_bit_or_b(of_bit_and_b(t < size, size < 1.7976931348623157e+308), equal_c128(x1, of_complex_f64(0.0, 0.0)));
+    const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 1.7976931348623157e+308), t_3);
+    const of_c128 t_4 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
+    const of_c128 usual = divide_c128_f64(t_4, of_select_f64(is_real, x2.re, norm));
+    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c128(x1, x2) : usual);
+}
+
 OF_INLINE of_c128 conj_c128(of_c128 x)
 {
     return of_complex_f64(x.re, -x.im);
@@ -726,9 +852,14 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
 OF_INLINE of_c128 pow_grad_x1_c128(of_c128 grad, of_c128 x1, of_c128 x2, of_care *care)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
-    const bool t_2 = of_bit_or_b(not_equal_c128(x2, t), 2.2250738585072014e-308 <= abs_c128(x1));
-    const of_c128 t_3 = multiply_c128(x2, pow_c128(x1, subtract_c128_f64(x2, 1.0), care));
-    return of_select_c128(t_2, multiply_c128(grad, conj_c128(t_3)), t);
+    const double t_2 = abs_c128(x1);
+    const bool t_3 = of_bit_or_b(not_equal_c128(x2, t), 2.2250738585072014e-308 <= t_2);
+    const bool t_4 = of_bit_and_b(0.0 < t_2, t_2 < of_sqrt_f64(2.2250738585072014e-308));
+    const bool is_steep = of_bit_and_b(t_4, abs_c128(x2) < 0.5);
+    const of_c128 t_5 = pow_c128(x1, of_select_c128(is_steep, x2, subtract_c128_f64(x2, 1.0)), care);
+    const of_c128 slope = multiply_c128(x2, t_5);
+    const of_c128 t_6 = of_select_c128(is_steep, divide_c128(slope, x1, care), slope);
+    return of_select_c128(t_3, multiply_c128(grad, conj_c128(t_6)), t);
 }
 
 OF_INLINE of_c128 pow_grad_x2_c128(of_c128 grad, of_c128 x1, of_c128 result)
@@ -1274,4 +1405,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(pow_op) = {"c937365a11907063", loops};
+const of_op_loops OF_LOOPS(pow_op) = {"2bf636a92aec1796", loops};

@@ -27,8 +27,8 @@ def _at_most_f64(x, bound):
 
 def _centring_finish_f32(state_0, state_1, state_2, state_3, count, low, high):
     t = _np.float64(count)
-    centre = _prim.select(_isfinite_f32(state_0), _np.float64(state_0) / t, (_np.float64(state_1) / t) / 5.684341886080802e-14)
-    t_2 = _at_most_f64(_at_least_f64(centre, _np.float64(state_2)), _np.float64(state_3))
+    t_2 = _prim.select(_isfinite_f32(state_0), _np.float64(state_0) / t, (_np.float64(state_1) / t) / 5.684341886080802e-14)
+    centre = _at_most_f64(_at_least_f64(t_2, _np.float64(state_2)), _np.float64(state_3))
     t_3 = _prim.select(0.0 < low, _prim.exponent(low), _np.float32(-_math.inf))
     t_4 = _prim.select(centre == centre, state_3 - state_2, _np.float32(1.0))
     t_5 = _prim.select(t_4 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_4))
@@ -38,7 +38,7 @@ def _centring_finish_f32(state_0, state_1, state_2, state_3, count, low, high):
     power = _prim.select(t_3 < t_7, t_7, t_3)
     t_8 = _np.float32(1.0) / _np.float32(1.1754944e-38)
     t_9 = _prim.exponent(_prim.select(high < t_8, high, t_8))
-    return _np.float32(t_2), _prim.scale(_np.float32(1.0), _prim.select(power < t_9, power, t_9))
+    return _np.float32(centre), _prim.scale(_np.float32(1.0), _prim.select(power < t_9, power, t_9))
 
 
 def _centring_start_f32():
@@ -59,17 +59,18 @@ def _isfinite_f64(x):
 
 def _centring_finish_f64(state_0, state_1, state_2, state_3, count, low, high):
     t = _np.float64(count)
-    centre = _prim.select(_isfinite_f64(state_0), state_0 / t, (state_1 / t) / 5.684341886080802e-14)
-    t_2 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
-    t_3 = _prim.select(centre == centre, state_3 - state_2, _np.float64(1.0))
-    t_4 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
-    octave = _prim.select(t_3 == 0.0, _np.float64(-_math.inf), _prim.select(t_3 == _math.inf, t_4, _prim.exponent(t_3)))
-    t_5 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
-    t_6 = _prim.select(21.0 < octave, _np.float64(21.0), t_5) - octave
-    power = _prim.select(t_2 < t_6, t_6, t_2)
-    t_7 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    t_8 = _prim.exponent(_prim.select(high < t_7, high, t_7))
-    return _at_most_f64(_at_least_f64(centre, state_2), state_3), _prim.scale(_np.float64(1.0), _prim.select(power < t_8, power, t_8))
+    t_2 = _prim.select(_isfinite_f64(state_0), state_0 / t, (state_1 / t) / 5.684341886080802e-14)
+    centre = _at_most_f64(_at_least_f64(t_2, state_2), state_3)
+    t_3 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
+    t_4 = _prim.select(centre == centre, state_3 - state_2, _np.float64(1.0))
+    t_5 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
+    octave = _prim.select(t_4 == 0.0, _np.float64(-_math.inf), _prim.select(t_4 == _math.inf, t_5, _prim.exponent(t_4)))
+    t_6 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
+    t_7 = _prim.select(21.0 < octave, _np.float64(21.0), t_6) - octave
+    power = _prim.select(t_3 < t_7, t_7, t_3)
+    t_8 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
+    t_9 = _prim.exponent(_prim.select(high < t_8, high, t_8))
+    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_9, power, t_9))
 
 
 def _centring_start_f64():
@@ -81,47 +82,56 @@ def _multiply_c64_f32(x1, x2):
 
 
 def _centring_element_c64(x):
-    return x, _multiply_c64_f32(x, _np.float32(5.684342e-14)), x.real, x.real, x.imag, x.imag
+    return x, _multiply_c64_f32(x, _np.float32(5.684342e-14)), x, x
 
 
 def _add_c64(x1, x2):
     return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
 
 
-def _centring_combine_c64(left_0, left_1, left_2, left_3, left_4, left_5, right_0, right_1, right_2, right_3, right_4, right_5):
-    total = _add_c64(left_0, right_0)
-    spare_total = _add_c64(left_1, right_1)
-    return total, spare_total, _prim.select(left_2 < right_2, left_2, right_2), _prim.select(right_3 < left_3, left_3, right_3), _prim.select(left_4 < right_4, left_4, right_4), _prim.select(right_5 < left_5, left_5, right_5)
+def _centring_combine_c64(left_0, left_1, left_2, left_3, right_0, right_1, right_2, right_3):
+    t = _prim.select(left_2.real < right_2.real, left_2.real, right_2.real)
+    t_2 = _prim.select(left_2.imag < right_2.imag, left_2.imag, right_2.imag)
+    least = _prim.complex(t, t_2)
+    t_3 = _prim.select(right_3.real < left_3.real, left_3.real, right_3.real)
+    t_4 = _prim.select(right_3.imag < left_3.imag, left_3.imag, right_3.imag)
+    greatest = _prim.complex(t_3, t_4)
+    return _add_c64(left_0, right_0), _add_c64(left_1, right_1), least, greatest
 
 
 def _equal_c128(x1, x2):
     return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
 
 
-def _centring_finish_c64(state_0, state_1, state_2, state_3, state_4, state_5, count, low, high):
+def _subtract_c64(x1, x2):
+    return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
+
+
+def _centring_finish_c64(state_0, state_1, state_2, state_3, count, low, high):
     t = _np.float64(count)
     t_2 = _prim.select(_isfinite_f32(state_0.real), _np.float64(state_0.real) / t, (_np.float64(state_1.real) / t) / 5.684341886080802e-14)
-    real_part = _at_most_f64(_at_least_f64(t_2, _np.float64(state_2)), _np.float64(state_3))
+    real_part = _at_most_f64(_at_least_f64(t_2, _np.float64(state_2.real)), _np.float64(state_3.real))
     t_3 = _prim.select(_isfinite_f32(state_0.imag), _np.float64(state_0.imag) / t, (_np.float64(state_1.imag) / t) / 5.684341886080802e-14)
-    t_4 = _at_most_f64(_at_least_f64(t_3, _np.float64(state_4)), _np.float64(state_5))
+    t_4 = _at_most_f64(_at_least_f64(t_3, _np.float64(state_2.imag)), _np.float64(state_3.imag))
     t_5 = _prim.select(0.0 < low, _prim.exponent(low), _np.float32(-_math.inf))
     centre = _prim.complex(real_part, t_4)
-    t_6 = state_5 - state_4
-    t_7 = state_3 - state_2
-    t_8 = _prim.select(_equal_c128(centre, centre), _prim.select(t_6 < t_7, t_7, t_6), _np.float32(1.0))
-    t_9 = _prim.select(t_8 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_8))
-    octave = _prim.select(t_8 == 0.0, _np.float32(-_math.inf), t_9)
-    t_10 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
-    t_11 = _prim.select(21.0 < octave, _np.float32(21.0), t_10) - octave
-    power = _prim.select(t_5 < t_11, t_11, t_5)
-    t_12 = _np.float32(1.0) / _np.float32(1.1754944e-38)
-    t_13 = _prim.exponent(_prim.select(high < t_12, high, t_12))
-    return _prim.complex(_np.float32(real_part), _np.float32(t_4)), _prim.scale(_np.float32(1.0), _prim.select(power < t_13, power, t_13))
+    t_6 = _subtract_c64(state_3, state_2)
+    t_7 = _prim.abs(t_6.imag)
+    t_8 = _prim.abs(t_6.real)
+    t_9 = _prim.select(_equal_c128(centre, centre), _prim.select(t_7 < t_8, t_8, t_7), _np.float32(1.0))
+    t_10 = _prim.select(t_9 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_9))
+    octave = _prim.select(t_9 == 0.0, _np.float32(-_math.inf), t_10)
+    t_11 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
+    t_12 = _prim.select(21.0 < octave, _np.float32(21.0), t_11) - octave
+    power = _prim.select(t_5 < t_12, t_12, t_5)
+    t_13 = _np.float32(1.0) / _np.float32(1.1754944e-38)
+    t_14 = _prim.exponent(_prim.select(high < t_13, high, t_13))
+    return _prim.complex(_np.float32(real_part), _np.float32(t_4)), _prim.scale(_np.float32(1.0), _prim.select(power < t_14, power, t_14))
 
 
 def _centring_start_c64():
     t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
-    return t, t, _np.float32(_math.inf), _np.float32(-_math.inf), _np.float32(_math.inf), _np.float32(-_math.inf)
+    return t, t, _prim.complex(_np.float32(_math.inf), _np.float32(_math.inf)), _prim.complex(_np.float32(-_math.inf), _np.float32(-_math.inf))
 
 
 def _multiply_c128_f64(x1, x2):
@@ -129,42 +139,53 @@ def _multiply_c128_f64(x1, x2):
 
 
 def _centring_element_c128(x):
-    return x, _multiply_c128_f64(x, _np.float64(5.684341886080802e-14)), x.real, x.real, x.imag, x.imag
+    return x, _multiply_c128_f64(x, _np.float64(5.684341886080802e-14)), x, x
 
 
 def _add_c128(x1, x2):
     return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
 
 
-def _centring_combine_c128(left_0, left_1, left_2, left_3, left_4, left_5, right_0, right_1, right_2, right_3, right_4, right_5):
-    total = _add_c128(left_0, right_0)
-    spare_total = _add_c128(left_1, right_1)
-    return total, spare_total, _prim.select(left_2 < right_2, left_2, right_2), _prim.select(right_3 < left_3, left_3, right_3), _prim.select(left_4 < right_4, left_4, right_4), _prim.select(right_5 < left_5, left_5, right_5)
+def _centring_combine_c128(left_0, left_1, left_2, left_3, right_0, right_1, right_2, right_3):
+    t = _prim.select(left_2.real < right_2.real, left_2.real, right_2.real)
+    t_2 = _prim.select(left_2.imag < right_2.imag, left_2.imag, right_2.imag)
+    least = _prim.complex(t, t_2)
+    t_3 = _prim.select(right_3.real < left_3.real, left_3.real, right_3.real)
+    t_4 = _prim.select(right_3.imag < left_3.imag, left_3.imag, right_3.imag)
+    greatest = _prim.complex(t_3, t_4)
+    return _add_c128(left_0, right_0), _add_c128(left_1, right_1), least, greatest
 
 
-def _centring_finish_c128(state_0, state_1, state_2, state_3, state_4, state_5, count, low, high):
+def _subtract_c128(x1, x2):
+    return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
+
+
+def _centring_finish_c128(state_0, state_1, state_2, state_3, count, low, high):
     t = _np.float64(count)
     t_2 = _prim.select(_isfinite_f64(state_0.real), state_0.real / t, (state_1.real / t) / 5.684341886080802e-14)
-    real_part = _at_most_f64(_at_least_f64(t_2, state_2), state_3)
+    real_part = _at_most_f64(_at_least_f64(t_2, state_2.real), state_3.real)
     t_3 = _prim.select(_isfinite_f64(state_0.imag), state_0.imag / t, (state_1.imag / t) / 5.684341886080802e-14)
-    centre = _prim.complex(real_part, _at_most_f64(_at_least_f64(t_3, state_4), state_5))
-    t_4 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
-    t_5 = state_5 - state_4
-    t_6 = state_3 - state_2
-    t_7 = _prim.select(_equal_c128(centre, centre), _prim.select(t_5 < t_6, t_6, t_5), _np.float64(1.0))
-    t_8 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
-    octave = _prim.select(t_7 == 0.0, _np.float64(-_math.inf), _prim.select(t_7 == _math.inf, t_8, _prim.exponent(t_7)))
-    t_9 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
-    t_10 = _prim.select(21.0 < octave, _np.float64(21.0), t_9) - octave
-    power = _prim.select(t_4 < t_10, t_10, t_4)
-    t_11 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    t_12 = _prim.exponent(_prim.select(high < t_11, high, t_11))
-    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_12, power, t_12))
+    t_4 = _at_most_f64(_at_least_f64(t_3, state_2.imag), state_3.imag)
+    centre = _prim.complex(real_part, t_4)
+    t_5 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
+    t_6 = _subtract_c128(state_3, state_2)
+    t_7 = _prim.abs(t_6.imag)
+    t_8 = _prim.abs(t_6.real)
+    t_9 = _prim.select(_equal_c128(centre, centre), _prim.select(t_7 < t_8, t_8, t_7), _np.float64(1.0))
+    t_10 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
+    t_11 = _prim.select(t_9 == _math.inf, t_10, _prim.exponent(t_9))
+    octave = _prim.select(t_9 == 0.0, _np.float64(-_math.inf), t_11)
+    t_12 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
+    t_13 = _prim.select(21.0 < octave, _np.float64(21.0), t_12) - octave
+    power = _prim.select(t_5 < t_13, t_13, t_5)
+    t_14 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
+    t_15 = _prim.exponent(_prim.select(high < t_14, high, t_14))
+    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_15, power, t_15))
 
 
 def _centring_start_c128():
     t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    return t, t, _np.float64(_math.inf), _np.float64(-_math.inf), _np.float64(_math.inf), _np.float64(-_math.inf)
+    return t, t, _prim.complex(_np.float64(_math.inf), _np.float64(_math.inf)), _prim.complex(_np.float64(-_math.inf), _np.float64(-_math.inf))
 
 
 _op = _definition.Definer(
@@ -178,7 +199,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["centre", "scale"],
-    digest="c6358e7f73e46937",
+    digest="fc1017e1af3d3238",
 )
 _op.kernel(_centring_element_f32, "float32", "float32 float32 float32 float32")
 _op.kernel(_centring_combine_f32, "float32 float32 float32 float32 float32 float32 float32 float32", "float32 float32 float32 float32")
@@ -188,14 +209,14 @@ _op.kernel(_centring_element_f64, "float64", "float64 float64 float64 float64")
 _op.kernel(_centring_combine_f64, "float64 float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64 float64")
 _op.kernel(_centring_finish_f64, "float64 float64 float64 float64 int64 float64 float64", "float64 float64")
 _op.kernel(_centring_start_f64, "", "float64 float64 float64 float64")
-_op.kernel(_centring_element_c64, "complex64", "complex64 complex64 float32 float32 float32 float32")
-_op.kernel(_centring_combine_c64, "complex64 complex64 float32 float32 float32 float32 complex64 complex64 float32 float32 float32 float32", "complex64 complex64 float32 float32 float32 float32")
-_op.kernel(_centring_finish_c64, "complex64 complex64 float32 float32 float32 float32 int64 float32 float32", "complex64 float32")
-_op.kernel(_centring_start_c64, "", "complex64 complex64 float32 float32 float32 float32")
-_op.kernel(_centring_element_c128, "complex128", "complex128 complex128 float64 float64 float64 float64")
-_op.kernel(_centring_combine_c128, "complex128 complex128 float64 float64 float64 float64 complex128 complex128 float64 float64 float64 float64", "complex128 complex128 float64 float64 float64 float64")
-_op.kernel(_centring_finish_c128, "complex128 complex128 float64 float64 float64 float64 int64 float64 float64", "complex128 float64")
-_op.kernel(_centring_start_c128, "", "complex128 complex128 float64 float64 float64 float64")
+_op.kernel(_centring_element_c64, "complex64", "complex64 complex64 complex64 complex64")
+_op.kernel(_centring_combine_c64, "complex64 complex64 complex64 complex64 complex64 complex64 complex64 complex64", "complex64 complex64 complex64 complex64")
+_op.kernel(_centring_finish_c64, "complex64 complex64 complex64 complex64 int64 float32 float32", "complex64 float32")
+_op.kernel(_centring_start_c64, "", "complex64 complex64 complex64 complex64")
+_op.kernel(_centring_element_c128, "complex128", "complex128 complex128 complex128 complex128")
+_op.kernel(_centring_combine_c128, "complex128 complex128 complex128 complex128 complex128 complex128 complex128 complex128", "complex128 complex128 complex128 complex128")
+_op.kernel(_centring_finish_c128, "complex128 complex128 complex128 complex128 int64 float64 float64", "complex128 float64")
+_op.kernel(_centring_start_c128, "", "complex128 complex128 complex128 complex128")
 _op.signature("float32", "float32 float32 float32", "float32 float32", [_centring_element_f32, _centring_combine_f32, _centring_finish_f32, _centring_start_f32])
 _op.signature("float64", "float64 float64 float64", "float64 float64", [_centring_element_f64, _centring_combine_f64, _centring_finish_f64, _centring_start_f64])
 _op.signature("complex64", "complex64 float32 float32", "complex64 float32", [_centring_element_c64, _centring_combine_c64, _centring_finish_c64, _centring_start_c64])

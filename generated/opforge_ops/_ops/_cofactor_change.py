@@ -60,5 +60,5 @@ _op.signature("complex128", "complex128 complex128", "complex128", [], [
 DEFINITION = _op.finish(
     out=False,
     body=_formula_shape,
-    function="opforge_core._externals.matrices.cofactor_change",
+    function="opforge_core._externals.inverses.cofactor_change",
 )

@@ -36,5 +36,5 @@ _op.signature("complex128", "complex128", "complex128", [], [
 DEFINITION = _op.finish(
     out=False,
     body=_formula_shape,
-    function="opforge_core._externals.matrices.cofactors",
+    function="opforge_core._externals.inverses.cofactors",
 )

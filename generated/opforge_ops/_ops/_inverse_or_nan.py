@@ -43,5 +43,5 @@ DEFINITION = _op.finish(
     out=False,
     promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
     body=_formula_shape,
-    function="opforge_core._externals.matrices.inverse_or_nan",
+    function="opforge_core._externals.inverses.inverse_or_nan",
 )

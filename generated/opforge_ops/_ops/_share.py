@@ -12,37 +12,32 @@ def _share_f32(weight, leading, rest):
     return t / (leading + rest)
 
 
-def _isfinite_f32(x):
-    return _prim.abs(x) < _math.inf
-
-
-def _weighted_f32(weight, x):
-    t = _prim.bit_and(weight == 0.0, _prim.bit_not(_isfinite_f32(x)))
-    return _prim.select(t, _np.float32(0.0), weight * x)
-
-
 def _share_grad_weight_f32(grad, weight, leading, rest):
+    t = _prim.bit_or(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), _prim.bit_and(grad == 0.0, rest != rest))
     inverse = 1.0 / (leading + rest)
-    return _prim.select(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), _np.float32(0.0), _weighted_f32(grad, inverse))
+    return _prim.select(t, _np.float32(0.0), grad * inverse)
 
 
 def _share_grad_leading_f32(grad, weight, leading, rest):
     t = _prim.select(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), rest, -weight)
     inverse = 1.0 / (leading + rest)
-    return _weighted_f32(grad, (t * inverse) * inverse)
+    return _prim.select(_prim.bit_and(grad == 0.0, rest != rest), _np.float32(0.0), grad * ((t * inverse) * inverse))
 
 
 def _share_grad_rest_f32(grad, weight, leading, rest):
-    t = _prim.select(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), leading, weight)
+    t = _prim.select(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), -leading, -weight)
     inverse = 1.0 / (leading + rest)
-    return -_weighted_f32(grad, (t * inverse) * inverse)
+    return _prim.select(_prim.bit_and(grad == 0.0, rest != rest), _np.float32(0.0), grad * ((t * inverse) * inverse))
 
 
 def _share_grads_f32(grad, weight, leading, rest):
     t = _prim.bit_and(0.5 < weight, leading < (weight + 0.25))
+    t_2 = _prim.bit_and(grad == 0.0, rest != rest)
     inverse = 1.0 / (leading + rest)
-    t_2 = _weighted_f32(grad, (_prim.select(t, leading, weight) * inverse) * inverse)
-    return _prim.select(t, _np.float32(0.0), _weighted_f32(grad, inverse)), _weighted_f32(grad, (_prim.select(t, rest, -weight) * inverse) * inverse), -t_2
+    t_3 = -weight
+    t_4 = grad * ((_prim.select(t, rest, t_3) * inverse) * inverse)
+    t_5 = grad * ((_prim.select(t, -leading, t_3) * inverse) * inverse)
+    return _prim.select(_prim.bit_or(t, t_2), _np.float32(0.0), grad * inverse), _prim.select(t_2, _np.float32(0.0), t_4), _prim.select(t_2, _np.float32(0.0), t_5)
 
 
 def _share_f64(weight, leading, rest):
@@ -50,37 +45,32 @@ def _share_f64(weight, leading, rest):
     return t / (leading + rest)
 
 
-def _isfinite_f64(x):
-    return _prim.abs(x) < _math.inf
-
-
-def _weighted_f64(weight, x):
-    t = _prim.bit_and(weight == 0.0, _prim.bit_not(_isfinite_f64(x)))
-    return _prim.select(t, _np.float64(0.0), weight * x)
-
-
 def _share_grad_weight_f64(grad, weight, leading, rest):
+    t = _prim.bit_or(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), _prim.bit_and(grad == 0.0, rest != rest))
     inverse = 1.0 / (leading + rest)
-    return _prim.select(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), _np.float64(0.0), _weighted_f64(grad, inverse))
+    return _prim.select(t, _np.float64(0.0), grad * inverse)
 
 
 def _share_grad_leading_f64(grad, weight, leading, rest):
     t = _prim.select(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), rest, -weight)
     inverse = 1.0 / (leading + rest)
-    return _weighted_f64(grad, (t * inverse) * inverse)
+    return _prim.select(_prim.bit_and(grad == 0.0, rest != rest), _np.float64(0.0), grad * ((t * inverse) * inverse))
 
 
 def _share_grad_rest_f64(grad, weight, leading, rest):
-    t = _prim.select(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), leading, weight)
+    t = _prim.select(_prim.bit_and(0.5 < weight, leading < (weight + 0.25)), -leading, -weight)
     inverse = 1.0 / (leading + rest)
-    return -_weighted_f64(grad, (t * inverse) * inverse)
+    return _prim.select(_prim.bit_and(grad == 0.0, rest != rest), _np.float64(0.0), grad * ((t * inverse) * inverse))
 
 
 def _share_grads_f64(grad, weight, leading, rest):
     t = _prim.bit_and(0.5 < weight, leading < (weight + 0.25))
+    t_2 = _prim.bit_and(grad == 0.0, rest != rest)
     inverse = 1.0 / (leading + rest)
-    t_2 = _weighted_f64(grad, (_prim.select(t, leading, weight) * inverse) * inverse)
-    return _prim.select(t, _np.float64(0.0), _weighted_f64(grad, inverse)), _weighted_f64(grad, (_prim.select(t, rest, -weight) * inverse) * inverse), -t_2
+    t_3 = -weight
+    t_4 = grad * ((_prim.select(t, rest, t_3) * inverse) * inverse)
+    t_5 = grad * ((_prim.select(t, -leading, t_3) * inverse) * inverse)
+    return _prim.select(_prim.bit_or(t, t_2), _np.float64(0.0), grad * inverse), _prim.select(t_2, _np.float64(0.0), t_4), _prim.select(t_2, _np.float64(0.0), t_5)
 
 
 def _add_c64(x1, x2):
@@ -153,28 +143,24 @@ def _share_c64(weight, leading, rest):
     return _divide_c64(_prim.select(t, leading, weight), _add_c64(leading, rest))
 
 
+def _not_equal_c64(x1, x2):
+    return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
+
+
 def _conj_c64(x):
     return _prim.complex(x.real, -x.imag)
-
-
-def _isfinite_c64(x):
-    return _prim.bit_and(_isfinite_f32(x.real), _isfinite_f32(x.imag))
 
 
 def _multiply_c64(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
-def _weighted_c64(weight, x):
-    t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
-    t_2 = _prim.bit_and(_equal_c64(weight, t), _prim.bit_not(_isfinite_c64(x)))
-    return _prim.select(t_2, t, _multiply_c64(weight, x))
-
-
 def _share_grad_weight_c64(grad, weight, leading, rest):
     t = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t_2 = _prim.complex(_np.float32(0.0), _np.float32(0.0))
+    t_3 = _prim.bit_and(_equal_c64(grad, t_2), _not_equal_c64(rest, rest))
     inverse = _divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), _add_c64(leading, rest))
-    return _prim.select(t, _prim.complex(_np.float32(0.0), _np.float32(0.0)), _weighted_c64(grad, _conj_c64(inverse)))
+    return _prim.select(_prim.bit_or(t, t_3), t_2, _multiply_c64(grad, _conj_c64(inverse)))
 
 
 def _negative_c64(x):
@@ -182,25 +168,35 @@ def _negative_c64(x):
 
 
 def _share_grad_leading_c64(grad, weight, leading, rest):
-    t = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
+    t_2 = _prim.bit_and(_equal_c64(grad, t), _not_equal_c64(rest, rest))
+    t_3 = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
     inverse = _divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), _add_c64(leading, rest))
-    t_2 = _multiply_c64(_prim.select(t, rest, _negative_c64(weight)), inverse)
-    return _weighted_c64(grad, _conj_c64(_multiply_c64(t_2, inverse)))
+    t_4 = _multiply_c64(_prim.select(t_3, rest, _negative_c64(weight)), inverse)
+    t_5 = _multiply_c64(grad, _conj_c64(_multiply_c64(t_4, inverse)))
+    return _prim.select(t_2, t, t_5)
 
 
 def _share_grad_rest_c64(grad, weight, leading, rest):
-    t = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
+    t_2 = _prim.bit_and(_equal_c64(grad, t), _not_equal_c64(rest, rest))
+    t_3 = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t_4 = _prim.select(t_3, _negative_c64(leading), _negative_c64(weight))
     inverse = _divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), _add_c64(leading, rest))
-    t_2 = _multiply_c64(_multiply_c64(_prim.select(t, leading, weight), inverse), inverse)
-    return _negative_c64(_weighted_c64(grad, _conj_c64(t_2)))
+    t_5 = _conj_c64(_multiply_c64(_multiply_c64(t_4, inverse), inverse))
+    return _prim.select(t_2, t, _multiply_c64(grad, t_5))
 
 
 def _share_grads_c64(grad, weight, leading, rest):
     t = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t_2 = _prim.complex(_np.float32(0.0), _np.float32(0.0))
+    t_3 = _prim.bit_and(_equal_c64(grad, t_2), _not_equal_c64(rest, rest))
     inverse = _divide_c64(_prim.complex(_np.float32(1.0), _np.float32(0.0)), _add_c64(leading, rest))
-    t_2 = _multiply_c64(_prim.select(t, rest, _negative_c64(weight)), inverse)
-    t_3 = _multiply_c64(_multiply_c64(_prim.select(t, leading, weight), inverse), inverse)
-    return _prim.select(t, _prim.complex(_np.float32(0.0), _np.float32(0.0)), _weighted_c64(grad, _conj_c64(inverse))), _weighted_c64(grad, _conj_c64(_multiply_c64(t_2, inverse))), _negative_c64(_weighted_c64(grad, _conj_c64(t_3)))
+    t_4 = _negative_c64(weight)
+    t_5 = _multiply_c64(_multiply_c64(_prim.select(t, rest, t_4), inverse), inverse)
+    t_6 = _multiply_c64(_prim.select(t, _negative_c64(leading), t_4), inverse)
+    t_7 = _multiply_c64(grad, _conj_c64(_multiply_c64(t_6, inverse)))
+    return _prim.select(_prim.bit_or(t, t_3), t_2, _multiply_c64(grad, _conj_c64(inverse))), _prim.select(t_3, t_2, _multiply_c64(grad, _conj_c64(t_5))), _prim.select(t_3, t_2, t_7)
 
 
 def _add_c128(x1, x2):
@@ -273,28 +269,24 @@ def _share_c128(weight, leading, rest):
     return _divide_c128(_prim.select(t, leading, weight), _add_c128(leading, rest))
 
 
+def _not_equal_c128(x1, x2):
+    return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
+
+
 def _conj_c128(x):
     return _prim.complex(x.real, -x.imag)
-
-
-def _isfinite_c128(x):
-    return _prim.bit_and(_isfinite_f64(x.real), _isfinite_f64(x.imag))
 
 
 def _multiply_c128(x1, x2):
     return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
 
 
-def _weighted_c128(weight, x):
-    t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    t_2 = _prim.bit_and(_equal_c128(weight, t), _prim.bit_not(_isfinite_c128(x)))
-    return _prim.select(t_2, t, _multiply_c128(weight, x))
-
-
 def _share_grad_weight_c128(grad, weight, leading, rest):
     t = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t_2 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    t_3 = _prim.bit_and(_equal_c128(grad, t_2), _not_equal_c128(rest, rest))
     inverse = _divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), _add_c128(leading, rest))
-    return _prim.select(t, _prim.complex(_np.float64(0.0), _np.float64(0.0)), _weighted_c128(grad, _conj_c128(inverse)))
+    return _prim.select(_prim.bit_or(t, t_3), t_2, _multiply_c128(grad, _conj_c128(inverse)))
 
 
 def _negative_c128(x):
@@ -302,51 +294,65 @@ def _negative_c128(x):
 
 
 def _share_grad_leading_c128(grad, weight, leading, rest):
-    t = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    t_2 = _prim.bit_and(_equal_c128(grad, t), _not_equal_c128(rest, rest))
+    t_3 = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
     inverse = _divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), _add_c128(leading, rest))
-    t_2 = _multiply_c128(_prim.select(t, rest, _negative_c128(weight)), inverse)
-    return _weighted_c128(grad, _conj_c128(_multiply_c128(t_2, inverse)))
+    t_4 = _multiply_c128(_prim.select(t_3, rest, _negative_c128(weight)), inverse)
+    t_5 = _multiply_c128(grad, _conj_c128(_multiply_c128(t_4, inverse)))
+    return _prim.select(t_2, t, t_5)
 
 
 def _share_grad_rest_c128(grad, weight, leading, rest):
-    t = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    t_2 = _prim.bit_and(_equal_c128(grad, t), _not_equal_c128(rest, rest))
+    t_3 = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t_4 = _prim.select(t_3, _negative_c128(leading), _negative_c128(weight))
     inverse = _divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), _add_c128(leading, rest))
-    t_2 = _multiply_c128(_prim.select(t, leading, weight), inverse)
-    t_3 = _weighted_c128(grad, _conj_c128(_multiply_c128(t_2, inverse)))
-    return _negative_c128(t_3)
+    t_5 = _conj_c128(_multiply_c128(_multiply_c128(t_4, inverse), inverse))
+    return _prim.select(t_2, t, _multiply_c128(grad, t_5))
 
 
 def _share_grads_c128(grad, weight, leading, rest):
     t = _prim.bit_and(0.5 < weight.real, leading.real < (weight.real + 0.25))
+    t_2 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    t_3 = _prim.bit_and(_equal_c128(grad, t_2), _not_equal_c128(rest, rest))
     inverse = _divide_c128(_prim.complex(_np.float64(1.0), _np.float64(0.0)), _add_c128(leading, rest))
-    t_2 = _multiply_c128(_prim.select(t, rest, _negative_c128(weight)), inverse)
-    t_3 = _multiply_c128(_prim.select(t, leading, weight), inverse)
-    t_4 = _weighted_c128(grad, _conj_c128(_multiply_c128(t_3, inverse)))
-    return _prim.select(t, _prim.complex(_np.float64(0.0), _np.float64(0.0)), _weighted_c128(grad, _conj_c128(inverse))), _weighted_c128(grad, _conj_c128(_multiply_c128(t_2, inverse))), _negative_c128(t_4)
+    t_4 = _negative_c128(weight)
+    t_5 = _multiply_c128(_multiply_c128(_prim.select(t, rest, t_4), inverse), inverse)
+    t_6 = _multiply_c128(_prim.select(t, _negative_c128(leading), t_4), inverse)
+    t_7 = _multiply_c128(grad, _conj_c128(_multiply_c128(t_6, inverse)))
+    return _prim.select(_prim.bit_or(t, t_3), t_2, _multiply_c128(grad, _conj_c128(inverse))), _prim.select(t_3, t_2, _multiply_c128(grad, _conj_c128(t_5))), _prim.select(t_3, t_2, t_7)
 
 
 def _formula_grad_weight(grad, weight, leading, rest):
     t = _own.real(weight)
-    t_2 = _own.logical_and(t > 0.5, _own.real(leading) < (t + 0.25))
+    t_2 = _own.logical_or(_own.logical_and(t > 0.5, _own.real(leading) < (t + 0.25)), _own.logical_and(grad == 0, rest != rest))
     inverse = 1 / (_rules.outside(t_2, leading) + _rules.outside(t_2, rest))
-    t_3 = _own._weighted(_rules.outside(t_2, grad), _own.conj(inverse))
-    return _rules.select(t_2, 0, t_3, grad)
+    t_3 = _rules.select(t_2, 0, _rules.outside(t_2, grad) * _own.conj(inverse), grad)
+    return t_3
 
 
 def _formula_grad_leading(grad, weight, leading, rest):
-    t = _own.real(weight)
-    t_2 = _own.logical_and(t > 0.5, _own.real(leading) < (t + 0.25))
-    inverse = 1 / (leading + rest)
-    t_3 = _rules.select(t_2, rest, -_rules.outside(t_2, weight), grad) * inverse
-    return _own._weighted(grad, _own.conj(t_3 * inverse))
+    t = _own.logical_and(grad == 0, rest != rest)
+    t_2 = _own.real(weight)
+    t_3 = _own.logical_and(t_2 > 0.5, _own.real(leading) < (t_2 + 0.25))
+    t_4 = _rules.outside(t, rest)
+    t_5 = _rules.select(t_3, t_4, -_rules.outside(t_3, _rules.outside(t, weight)), grad)
+    inverse = 1 / (_rules.outside(t, leading) + t_4)
+    t_6 = _rules.outside(t, grad) * _own.conj((t_5 * inverse) * inverse)
+    return _rules.select(t, 0, t_6, grad)
 
 
 def _formula_grad_rest(grad, weight, leading, rest):
-    t = _own.real(weight)
-    t_2 = _rules.select(_own.logical_and(t > 0.5, _own.real(leading) < (t + 0.25)), leading, weight, grad)
-    inverse = 1 / (leading + rest)
-    t_3 = -_own._weighted(grad, _own.conj((t_2 * inverse) * inverse))
-    return t_3
+    t = _own.logical_and(grad == 0, rest != rest)
+    t_2 = _own.real(weight)
+    t_3 = _own.logical_and(t_2 > 0.5, _own.real(leading) < (t_2 + 0.25))
+    t_4 = _rules.outside(t, leading)
+    t_5 = _rules.select(t_3, -_rules.within(t_3, t_4), -_rules.outside(t_3, _rules.outside(t, weight)), grad)
+    inverse = 1 / (t_4 + _rules.outside(t, rest))
+    t_6 = _rules.outside(t, grad) * _own.conj((t_5 * inverse) * inverse)
+    return _rules.select(t, 0, t_6, grad)
 
 
 _op = _definition.Definer(
@@ -358,7 +364,7 @@ _op = _definition.Definer(
         ("rest", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="c8d28fc2448e5323",
+    digest="d7e1aa8a6b19042c",
 )
 _op.kernel(_share_f32, "float32 float32 float32", "float32")
 _op.kernel(_share_grad_weight_f32, "float32 float32 float32 float32", "float32")

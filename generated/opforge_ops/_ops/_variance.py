@@ -8,251 +8,128 @@ from opforge_core import _definition
 
 
 def _variance_f32(first, second, count, freedom):
-    shift = first / count
-    t = second - ((first * shift) + (_np.float32(0.0) * _np.float32(0.0)))
+    t = second - ((first * (first / count)) + (0.0 * (0.0 / count)))
     rest = _prim.select(second == _math.inf, second, t)
     return _prim.select(rest < 0.0, _np.float32(0.0), rest) / freedom
 
 
 def _variance_grad_first_f32(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = first / count
-    t_2 = second - ((first * shift) + (_np.float32(0.0) * _np.float32(0.0)))
-    rest = _prim.select(t, second, t_2)
-    grad_rest = grad / freedom
-    t_3 = -grad_rest
-    grad_shift = 0.0 + (t_3 * first)
-    t_4 = _prim.select(t, _np.float32(0.0), (0.0 + (grad_shift / count)) + (t_3 * shift))
-    return _prim.select(rest < 0.0, _np.float32(0.0), t_4)
+    t = first / count
+    return _prim.select(second < ((first * t) + (0.0 * (0.0 / count))), _np.float32(0.0), (((-2.0) * grad) / freedom) * t)
 
 
 def _variance_grad_second_f32(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = first / count
-    t_2 = second - ((first * shift) + (_np.float32(0.0) * _np.float32(0.0)))
-    rest = _prim.select(t, second, t_2)
-    grad_rest = grad / freedom
-    return _prim.select(rest < 0.0, _np.float32(0.0), _prim.select(t, grad_rest, grad_rest))
+    t = second < ((first * (first / count)) + (0.0 * (0.0 / count)))
+    return _prim.select(t, _np.float32(0.0), grad / freedom)
 
 
 def _variance_grads_f32(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = first / count
-    t_2 = second - ((first * shift) + (_np.float32(0.0) * _np.float32(0.0)))
-    rest = _prim.select(t, second, t_2)
-    t_3 = rest < 0.0
-    grad_rest = grad / freedom
-    t_4 = -grad_rest
-    grad_shift = 0.0 + (t_4 * first)
-    t_5 = _prim.select(t, _np.float32(0.0), (0.0 + (grad_shift / count)) + (t_4 * shift))
-    return _prim.select(t_3, _np.float32(0.0), t_5), _prim.select(t_3, _np.float32(0.0), _prim.select(t, grad_rest, grad_rest))
+    t = first / count
+    t_2 = second < ((first * t) + (0.0 * (0.0 / count)))
+    return _prim.select(t_2, _np.float32(0.0), (((-2.0) * grad) / freedom) * t), _prim.select(t_2, _np.float32(0.0), grad / freedom)
 
 
 def _variance_f64(first, second, count, freedom):
-    shift = first / count
-    t = second - ((first * shift) + (_np.float64(0.0) * _np.float64(0.0)))
+    t = second - ((first * (first / count)) + (0.0 * (0.0 / count)))
     rest = _prim.select(second == _math.inf, second, t)
     return _prim.select(rest < 0.0, _np.float64(0.0), rest) / freedom
 
 
 def _variance_grad_first_f64(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = first / count
-    t_2 = second - ((first * shift) + (_np.float64(0.0) * _np.float64(0.0)))
-    rest = _prim.select(t, second, t_2)
-    grad_rest = grad / freedom
-    t_3 = -grad_rest
-    grad_shift = 0.0 + (t_3 * first)
-    t_4 = _prim.select(t, _np.float64(0.0), (0.0 + (grad_shift / count)) + (t_3 * shift))
-    return _prim.select(rest < 0.0, _np.float64(0.0), t_4)
+    t = first / count
+    return _prim.select(second < ((first * t) + (0.0 * (0.0 / count))), _np.float64(0.0), (((-2.0) * grad) / freedom) * t)
 
 
 def _variance_grad_second_f64(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = first / count
-    t_2 = second - ((first * shift) + (_np.float64(0.0) * _np.float64(0.0)))
-    rest = _prim.select(t, second, t_2)
-    grad_rest = grad / freedom
-    return _prim.select(rest < 0.0, _np.float64(0.0), _prim.select(t, grad_rest, grad_rest))
+    t = second < ((first * (first / count)) + (0.0 * (0.0 / count)))
+    return _prim.select(t, _np.float64(0.0), grad / freedom)
 
 
 def _variance_grads_f64(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = first / count
-    t_2 = second - ((first * shift) + (_np.float64(0.0) * _np.float64(0.0)))
-    rest = _prim.select(t, second, t_2)
-    t_3 = rest < 0.0
-    grad_rest = grad / freedom
-    t_4 = -grad_rest
-    grad_shift = 0.0 + (t_4 * first)
-    t_5 = _prim.select(t, _np.float64(0.0), (0.0 + (grad_shift / count)) + (t_4 * shift))
-    return _prim.select(t_3, _np.float64(0.0), t_5), _prim.select(t_3, _np.float64(0.0), _prim.select(t, grad_rest, grad_rest))
+    t = first / count
+    t_2 = second < ((first * t) + (0.0 * (0.0 / count)))
+    return _prim.select(t_2, _np.float64(0.0), (((-2.0) * grad) / freedom) * t), _prim.select(t_2, _np.float64(0.0), grad / freedom)
+
+
+def _variance_c64(first, second, count, freedom):
+    t = (first.real * (first.real / count)) + (first.imag * (first.imag / count))
+    rest = _prim.select(second == _math.inf, second, second - t)
+    return _prim.select(rest < 0.0, _np.float32(0.0), rest) / freedom
 
 
 def _divide_c64_f32(x1, x2):
     return _prim.complex(x1.real / x2, x1.imag / x2)
 
 
-def _variance_c64(first, second, count, freedom):
-    shift = _divide_c64_f32(first, count)
-    t = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    rest = _prim.select(second == _math.inf, second, t)
-    return _prim.select(rest < 0.0, _np.float32(0.0), rest) / freedom
-
-
-def _add_c64_f32(x1, x2):
-    return _prim.complex(x1.real + x2, x1.imag)
-
-
-def _add_c64(x1, x2):
-    return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
+def _multiply_f32_c64(x1, x2):
+    return _prim.complex(x1 * x2.real, x1 * x2.imag)
 
 
 def _variance_grad_first_c64(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = _divide_c64_f32(first, count)
-    t_2 = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    rest = _prim.select(t, second, t_2)
-    t_3 = _prim.complex(_np.float32(0.0), _np.float32(0.0))
-    grad_rest = grad / freedom
-    t_4 = -grad_rest
-    grad_shift = _add_c64_f32(_prim.complex(_np.float32(0.0), t_4 * first.imag), t_4 * first.real)
-    t_5 = _add_c64(_prim.complex(_np.float32(0.0), t_4 * shift.imag), _divide_c64_f32(grad_shift, count))
-    t_6 = _prim.select(t, t_3, _add_c64_f32(t_5, t_4 * shift.real))
-    return _prim.select(rest < 0.0, t_3, t_6)
+    t = (first.real * (first.real / count)) + (first.imag * (first.imag / count))
+    t_2 = _multiply_f32_c64(((-2.0) * grad) / freedom, _divide_c64_f32(first, count))
+    return _prim.select(second < t, _prim.complex(_np.float32(0.0), _np.float32(0.0)), t_2)
 
 
 def _variance_grad_second_c64(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = _divide_c64_f32(first, count)
-    t_2 = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    rest = _prim.select(t, second, t_2)
-    grad_rest = grad / freedom
-    return _prim.select(rest < 0.0, _np.float32(0.0), _prim.select(t, grad_rest, grad_rest))
+    t = (first.real * (first.real / count)) + (first.imag * (first.imag / count))
+    return _prim.select(second < t, _np.float32(0.0), grad / freedom)
 
 
 def _variance_grads_c64(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = _divide_c64_f32(first, count)
-    t_2 = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    rest = _prim.select(t, second, t_2)
-    t_3 = rest < 0.0
-    t_4 = _prim.complex(_np.float32(0.0), _np.float32(0.0))
-    grad_rest = grad / freedom
-    t_5 = -grad_rest
-    grad_shift = _add_c64_f32(_prim.complex(_np.float32(0.0), t_5 * first.imag), t_5 * first.real)
-    t_6 = _add_c64(_prim.complex(_np.float32(0.0), t_5 * shift.imag), _divide_c64_f32(grad_shift, count))
-    t_7 = _prim.select(t, t_4, _add_c64_f32(t_6, t_5 * shift.real))
-    return _prim.select(t_3, t_4, t_7), _prim.select(t_3, _np.float32(0.0), _prim.select(t, grad_rest, grad_rest))
+    t = (first.real * (first.real / count)) + (first.imag * (first.imag / count))
+    t_2 = second < t
+    t_3 = _multiply_f32_c64(((-2.0) * grad) / freedom, _divide_c64_f32(first, count))
+    return _prim.select(t_2, _prim.complex(_np.float32(0.0), _np.float32(0.0)), t_3), _prim.select(t_2, _np.float32(0.0), grad / freedom)
+
+
+def _variance_c128(first, second, count, freedom):
+    t = (first.real * (first.real / count)) + (first.imag * (first.imag / count))
+    rest = _prim.select(second == _math.inf, second, second - t)
+    return _prim.select(rest < 0.0, _np.float64(0.0), rest) / freedom
 
 
 def _divide_c128_f64(x1, x2):
     return _prim.complex(x1.real / x2, x1.imag / x2)
 
 
-def _variance_c128(first, second, count, freedom):
-    shift = _divide_c128_f64(first, count)
-    t = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    rest = _prim.select(second == _math.inf, second, t)
-    return _prim.select(rest < 0.0, _np.float64(0.0), rest) / freedom
-
-
-def _add_c128_f64(x1, x2):
-    return _prim.complex(x1.real + x2, x1.imag)
-
-
-def _add_c128(x1, x2):
-    return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
+def _multiply_f64_c128(x1, x2):
+    return _prim.complex(x1 * x2.real, x1 * x2.imag)
 
 
 def _variance_grad_first_c128(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = _divide_c128_f64(first, count)
-    t_2 = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    rest = _prim.select(t, second, t_2)
-    t_3 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    grad_rest = grad / freedom
-    t_4 = -grad_rest
-    grad_shift = _add_c128_f64(_prim.complex(_np.float64(0.0), t_4 * first.imag), t_4 * first.real)
-    t_5 = _add_c128(_prim.complex(_np.float64(0.0), t_4 * shift.imag), _divide_c128_f64(grad_shift, count))
-    t_6 = _prim.select(t, t_3, _add_c128_f64(t_5, t_4 * shift.real))
-    return _prim.select(rest < 0.0, t_3, t_6)
+    t = (first.real * (first.real / count)) + (first.imag * (first.imag / count))
+    t_2 = _multiply_f64_c128(((-2.0) * grad) / freedom, _divide_c128_f64(first, count))
+    return _prim.select(second < t, _prim.complex(_np.float64(0.0), _np.float64(0.0)), t_2)
 
 
 def _variance_grad_second_c128(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = _divide_c128_f64(first, count)
-    t_2 = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    rest = _prim.select(t, second, t_2)
-    grad_rest = grad / freedom
-    return _prim.select(rest < 0.0, _np.float64(0.0), _prim.select(t, grad_rest, grad_rest))
+    t = (first.real * (first.real / count)) + (first.imag * (first.imag / count))
+    return _prim.select(second < t, _np.float64(0.0), grad / freedom)
 
 
 def _variance_grads_c128(grad, first, second, count, freedom):
-    t = second == _math.inf
-    shift = _divide_c128_f64(first, count)
-    t_2 = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    rest = _prim.select(t, second, t_2)
-    t_3 = rest < 0.0
-    t_4 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    grad_rest = grad / freedom
-    t_5 = -grad_rest
-    grad_shift = _add_c128_f64(_prim.complex(_np.float64(0.0), t_5 * first.imag), t_5 * first.real)
-    t_6 = _add_c128(_prim.complex(_np.float64(0.0), t_5 * shift.imag), _divide_c128_f64(grad_shift, count))
-    t_7 = _prim.select(t, t_4, _add_c128_f64(t_6, t_5 * shift.real))
-    return _prim.select(t_3, t_4, t_7), _prim.select(t_3, _np.float64(0.0), _prim.select(t, grad_rest, grad_rest))
+    t = (first.real * (first.real / count)) + (first.imag * (first.imag / count))
+    t_2 = second < t
+    t_3 = _multiply_f64_c128(((-2.0) * grad) / freedom, _divide_c128_f64(first, count))
+    return _prim.select(t_2, _prim.complex(_np.float64(0.0), _np.float64(0.0)), t_3), _prim.select(t_2, _np.float64(0.0), grad / freedom)
 
 
-def _formula_grad_first_real(grad, first, second, count, freedom):
-    t = second == _math.inf
-    t_2 = _rules.outside(t, first)
-    shift = t_2 / _rules.outside(t, count)
-    t_3 = (_own.real(t_2) * _own.real(shift)) + (_own.imag(t_2) * _own.imag(shift))
-    rest = _rules.select(t, second, _rules.outside(t, second) - t_3, grad)
-    t_4 = rest < 0
-    grad_rest = _rules.outside(t, _rules.outside(t_4, grad)) / _own.conj(_rules.outside(t, _rules.outside(t_4, freedom)))
-    t_5 = -grad_rest
-    t_6 = _rules.outside(t, _rules.outside(t_4, first))
-    t_7 = _rules.outside(t, _rules.outside(t_4, count))
-    shift_2 = t_6 / t_7
-    t_8 = _rules.as_real(_own.complex(0, t_5 * _own.conj(_own.imag(shift_2))), grad)
-    t_9 = _rules.as_real(_own.complex(0, t_5 * _own.conj(_own.imag(t_6))), grad)
-    grad_shift = t_9 + (t_5 * _own.conj(_own.real(t_6)))
-    t_10 = (t_8 + (grad_shift / _own.conj(t_7))) + (t_5 * _own.conj(_own.real(shift_2)))
-    return _rules.select(t_4, 0, _rules.select(t, 0, t_10, grad), grad)
+def _formula_grad_first(grad, first, second, count, freedom):
+    t = _own.real(first)
+    t_2 = _own.imag(first)
+    t_3 = second < ((t * (t / count)) + (t_2 * (t_2 / count)))
+    t_4 = ((-2) * _rules.outside(t_3, grad)) / _rules.outside(t_3, freedom)
+    t_5 = t_4 * (_rules.outside(t_3, first) / _rules.outside(t_3, count))
+    return _rules.select(t_3, 0, t_5, grad)
 
 
-def _formula_grad_second_real(grad, first, second, count, freedom):
-    t = second == _math.inf
-    t_2 = _rules.outside(t, first)
-    shift = t_2 / _rules.outside(t, count)
-    t_3 = (_own.real(t_2) * _own.real(shift)) + (_own.imag(t_2) * _own.imag(shift))
-    rest = _rules.select(t, second, _rules.outside(t, second) - t_3, grad)
-    t_4 = rest < 0
-    t_5 = _rules.outside(t_4, grad)
-    t_6 = _rules.outside(t_4, freedom)
-    grad_rest = _rules.within(t, t_5) / _own.conj(_rules.within(t, t_6))
-    grad_rest_2 = _rules.outside(t, t_5) / _own.conj(_rules.outside(t, t_6))
-    t_7 = _rules.select(t_4, 0, _rules.select(t, grad_rest, grad_rest_2, grad), grad)
-    return t_7
-
-
-def _formula_grad_first_complex(grad, first, second, count, freedom):
-    t = second == _math.inf
-    t_2 = _rules.outside(t, first)
-    shift = t_2 / _rules.outside(t, count)
-    t_3 = (_own.real(t_2) * _own.real(shift)) + (_own.imag(t_2) * _own.imag(shift))
-    rest = _rules.select(t, second, _rules.outside(t, second) - t_3, grad)
-    t_4 = rest < 0
-    grad_rest = _rules.outside(t, _rules.outside(t_4, grad)) / _own.conj(_rules.outside(t, _rules.outside(t_4, freedom)))
-    t_5 = -grad_rest
-    t_6 = _rules.outside(t, _rules.outside(t_4, first))
-    t_7 = _rules.outside(t, _rules.outside(t_4, count))
-    shift_2 = t_6 / t_7
-    grad_shift = _own.complex(0, t_5 * _own.conj(_own.imag(t_6))) + (t_5 * _own.conj(_own.real(t_6)))
-    t_8 = _own.complex(0, t_5 * _own.conj(_own.imag(shift_2))) + (grad_shift / _own.conj(t_7))
-    t_9 = _rules.select(t, 0, t_8 + (t_5 * _own.conj(_own.real(shift_2))), grad)
-    return _rules.select(t_4, 0, t_9, grad)
+def _formula_grad_second(grad, first, second, count, freedom):
+    t = _own.real(first)
+    t_2 = _own.imag(first)
+    t_3 = second < ((t * (t / count)) + (t_2 * (t_2 / count)))
+    t_4 = _rules.select(t_3, 0, _rules.outside(t_3, grad) / _rules.outside(t_3, freedom), grad)
+    return t_4
 
 
 _op = _definition.Definer(
@@ -265,7 +142,7 @@ _op = _definition.Definer(
         ("freedom", "scalar", "float", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="7dc17d8d4733e669",
+    digest="9178e47d5e67f4f2",
 )
 _op.kernel(_variance_f32, "float32 float32 float32 float32", "float32")
 _op.kernel(_variance_grad_first_f32, "float32 float32 float32 float32 float32", "float32")
@@ -284,23 +161,23 @@ _op.kernel(_variance_grad_first_c128, "float64 complex128 float64 float64 float6
 _op.kernel(_variance_grad_second_c128, "float64 complex128 float64 float64 float64", "float64")
 _op.kernel(_variance_grads_c128, "float64 complex128 float64 float64 float64", "complex128 float64")
 _op.signature("float32", "float32 float32 float32 float32", "float32", [_variance_f32], [
-    _op.gradient("first", "grad first second count freedom", _variance_grad_first_f32, _formula_grad_first_real),
-    _op.gradient("second", "grad first second count freedom", _variance_grad_second_f32, _formula_grad_second_real),
+    _op.gradient("first", "grad first second count freedom", _variance_grad_first_f32, _formula_grad_first),
+    _op.gradient("second", "grad first second count freedom", _variance_grad_second_f32, _formula_grad_second),
     _op.gradient("first second", "grad first second count freedom", _variance_grads_f32, None),
 ])
 _op.signature("float64", "float64 float64 float64 float64", "float64", [_variance_f64], [
-    _op.gradient("first", "grad first second count freedom", _variance_grad_first_f64, _formula_grad_first_real),
-    _op.gradient("second", "grad first second count freedom", _variance_grad_second_f64, _formula_grad_second_real),
+    _op.gradient("first", "grad first second count freedom", _variance_grad_first_f64, _formula_grad_first),
+    _op.gradient("second", "grad first second count freedom", _variance_grad_second_f64, _formula_grad_second),
     _op.gradient("first second", "grad first second count freedom", _variance_grads_f64, None),
 ])
 _op.signature("complex64", "complex64 float32 float32 float32", "float32", [_variance_c64], [
-    _op.gradient("first", "grad first second count freedom", _variance_grad_first_c64, _formula_grad_first_complex),
-    _op.gradient("second", "grad first second count freedom", _variance_grad_second_c64, _formula_grad_second_real),
+    _op.gradient("first", "grad first second count freedom", _variance_grad_first_c64, _formula_grad_first),
+    _op.gradient("second", "grad first second count freedom", _variance_grad_second_c64, _formula_grad_second),
     _op.gradient("first second", "grad first second count freedom", _variance_grads_c64, None),
 ])
 _op.signature("complex128", "complex128 float64 float64 float64", "float64", [_variance_c128], [
-    _op.gradient("first", "grad first second count freedom", _variance_grad_first_c128, _formula_grad_first_complex),
-    _op.gradient("second", "grad first second count freedom", _variance_grad_second_c128, _formula_grad_second_real),
+    _op.gradient("first", "grad first second count freedom", _variance_grad_first_c128, _formula_grad_first),
+    _op.gradient("second", "grad first second count freedom", _variance_grad_second_c128, _formula_grad_second),
     _op.gradient("first second", "grad first second count freedom", _variance_grads_c128, None),
 ])
 

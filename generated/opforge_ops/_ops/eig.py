@@ -62,12 +62,14 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     t_30 = _own.conj(t_28 - t_29)
     t_31 = _own._peak(_own.abs(result_eigenvalues), axis=-1, keepdims=True)
     is_tied = _own.abs(t_30) <= (t * t_31[(..., None)])
-    t_32 = _own.abs(t_27) < (t * _own._euclidean_norm(free, axis=-2, keepdims=True))
-    t_33 = _rules.select(_own.logical_and(is_tied, t_32), _math.nan, t_30, grad_eigenvalues)
-    mixing = _absence.term(t_27 / t_33, t_27)
+    t_32 = _absence.term(grad_eigenvalues * result_eigenvalues, grad_eigenvalues)
+    t_33 = _own.abs(t_32)[(..., None, _builtins.slice(None, None, None))]
+    terms = _own._euclidean_norm(free, axis=-2, keepdims=True) + (8 * t_33)
+    t_34 = _rules.select(_own.logical_and(is_tied, _own.abs(t_27) < (t * terms)), _math.nan, t_30, grad_eigenvalues)
+    mixing = _absence.term(t_27 / t_34, t_27)
     inner = _absence.term(_rules.select(t_8, t_10, mixing, grad_eigenvalues), t_10, mixing)
-    t_34 = _absence.term(inner @ t_12, inner)
-    return _absence.term(t_5 @ t_34, t_34)
+    t_35 = _absence.term(inner @ t_12, inner)
+    return _absence.term(t_5 @ t_35, t_35)
 
 
 _op = _definition.Definer(

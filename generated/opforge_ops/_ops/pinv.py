@@ -55,5 +55,5 @@ DEFINITION = _op.finish(
     promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
     body=_formula_shape,
     forms="single optional",
-    function="opforge_core._externals.matrices.pinv",
+    function="opforge_core._externals.inverses.pinv",
 )

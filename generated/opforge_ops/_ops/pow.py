@@ -45,7 +45,11 @@ def _pow_f32(x1, x2):
 
 
 def _pow_grad_x1_f32(grad, x1, x2):
-    return _prim.select(_prim.bit_or(x2 != 0.0, 1.1754944e-38 <= _prim.abs(x1)), grad * (x2 * _prim.pow(x1, x2 - 1.0)), _np.float32(0.0))
+    t = _prim.abs(x1)
+    t_2 = _prim.bit_and(0.0 < t, t < _prim.sqrt(_np.float32(1.1754944e-38)))
+    is_steep = _prim.bit_and(t_2, _prim.abs(x2) < 0.5)
+    slope = x2 * _prim.pow(x1, _prim.select(is_steep, x2, x2 - 1.0))
+    return _prim.select(_prim.bit_or(x2 != 0.0, 1.1754944e-38 <= t), grad * _prim.select(is_steep, slope / x1, slope), _np.float32(0.0))
 
 
 def _pow_grad_x2_f32(grad, x1, result):
@@ -57,8 +61,11 @@ def _pow_f64(x1, x2):
 
 
 def _pow_grad_x1_f64(grad, x1, x2):
-    t = _prim.bit_or(x2 != 0.0, 2.2250738585072014e-308 <= _prim.abs(x1))
-    return _prim.select(t, grad * (x2 * _prim.pow(x1, x2 - 1.0)), _np.float64(0.0))
+    t = _prim.abs(x1)
+    t_2 = _prim.bit_and(0.0 < t, t < _prim.sqrt(_np.float64(2.2250738585072014e-308)))
+    is_steep = _prim.bit_and(t_2, _prim.abs(x2) < 0.5)
+    slope = x2 * _prim.pow(x1, _prim.select(is_steep, x2, x2 - 1.0))
+    return _prim.select(_prim.bit_or(x2 != 0.0, 2.2250738585072014e-308 <= t), grad * _prim.select(is_steep, slope / x1, slope), _np.float64(0.0))
 
 
 def _pow_grad_x2_f64(grad, x1, result):
@@ -357,15 +364,77 @@ def _subtract_c64_f32(x1, x2):
     return _prim.complex(x1.real - x2, x1.imag)
 
 
+def _divide_c64_f32(x1, x2):
+    return _prim.complex(x1.real / x2, x1.imag / x2)
+
+
+def _divide_rare_c64(x1, x2):
+    t = _prim.abs(x1.imag)
+    t_2 = _prim.abs(x1.real)
+    top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
+    t_3 = -top_power
+    t_4 = _prim.scale(x1.real, t_3)
+    t_5 = _prim.abs(x2.real)
+    t_6 = t_5 == _math.inf
+    t_7 = _prim.abs(x2.imag)
+    t_8 = t_7 == _math.inf
+    infinite = _prim.bit_or(t_6, t_8)
+    bottom_power = _prim.exponent(_prim.select(t_7 < t_5, t_5, t_7))
+    t_9 = -bottom_power
+    c = _prim.select(infinite, _prim.copysign(_np.float32(t_6), x2.real), _prim.scale(x2.real, t_9))
+    t_10 = _prim.scale(x1.imag, t_3)
+    d = _prim.select(infinite, _prim.copysign(_np.float32(t_8), x2.imag), _prim.scale(x2.imag, t_9))
+    cd = t_10 * d
+    cd_error = _prim.fma(t_10, d, -cd)
+    t_11 = _prim.select(cd_error == cd_error, cd_error, _np.float32(0.0))
+    real_part = _prim.fma(t_4, c, cd) + t_11
+    t_12 = -t_4
+    cd_2 = t_12 * d
+    cd_error_2 = _prim.fma(t_12, d, -cd_2)
+    t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float32(0.0))
+    imag_part = _prim.fma(t_10, c, cd_2) + t_13
+    cd_3 = d * d
+    cd_error_3 = _prim.fma(d, d, -cd_3)
+    t_14 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float32(0.0))
+    norm = _prim.select(infinite, _np.float32(_math.inf), _prim.fma(c, c, cd_3) + t_14)
+    t_15 = _divide_c64_f32(_prim.complex(real_part, imag_part), norm)
+    t_16 = top_power - bottom_power
+    return _prim.complex(_prim.scale(t_15.real, t_16), _prim.scale(t_15.imag, t_16))
+
+
+def _divide_c64(x1, x2):
+    is_real = x2.imag == 0.0
+    t = _np.float32(1.1754944e-38) / _np.float32(1.1920929e-07)
+    product = x2.imag * x2.imag
+    norm = _prim.fma(x2.real, x2.real, product) + _prim.fma(x2.imag, x2.imag, -product)
+    product_2 = x1.imag * x2.imag
+    real_part = _prim.fma(x1.real, x2.real, product_2) + _prim.fma(x1.imag, x2.imag, -product_2)
+    t_2 = -x1.real
+    product_3 = t_2 * x2.imag
+    imag_part = _prim.fma(x1.imag, x2.real, product_3) + _prim.fma(t_2, x2.imag, -product_3)
+    size = _prim.abs(real_part) + _prim.abs(imag_part)
+    t_3 = _equal_c64(x1, _prim.complex(_np.float32(0.0), _np.float32(0.0)))
+    t_4 = _prim.bit_or(_prim.bit_and(t < size, size < 3.4028235e+38), t_3)
+    in_range = _prim.bit_and(_prim.bit_and(t < norm, norm < 3.4028235e+38), t_4)
+    t_5 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
+    usual = _divide_c64_f32(t_5, _prim.select(is_real, x2.real, norm))
+    return _prim.fall_back(_divide_rare_c64, _prim.bit_not(_prim.bit_or(is_real, in_range)), usual, x1, x2)
+
+
 def _conj_c64(x):
     return _prim.complex(x.real, -x.imag)
 
 
 def _pow_grad_x1_c64(grad, x1, x2):
     t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
-    t_2 = _prim.bit_or(_not_equal_c64(x2, t), 1.1754944e-38 <= _abs_c64(x1))
-    t_3 = _multiply_c64(x2, _pow_c64(x1, _subtract_c64_f32(x2, _np.float32(1.0))))
-    return _prim.select(t_2, _multiply_c64(grad, _conj_c64(t_3)), t)
+    t_2 = _abs_c64(x1)
+    t_3 = _prim.bit_or(_not_equal_c64(x2, t), 1.1754944e-38 <= t_2)
+    t_4 = _prim.bit_and(0.0 < t_2, t_2 < _prim.sqrt(_np.float32(1.1754944e-38)))
+    is_steep = _prim.bit_and(t_4, _abs_c64(x2) < 0.5)
+    t_5 = _prim.select(is_steep, x2, _subtract_c64_f32(x2, _np.float32(1.0)))
+    slope = _multiply_c64(x2, _pow_c64(x1, t_5))
+    t_6 = _conj_c64(_prim.select(is_steep, _divide_c64(slope, x1), slope))
+    return _prim.select(t_3, _multiply_c64(grad, t_6), t)
 
 
 def _pow_grad_x2_c64(grad, x1, result):
@@ -663,15 +732,77 @@ def _subtract_c128_f64(x1, x2):
     return _prim.complex(x1.real - x2, x1.imag)
 
 
+def _divide_c128_f64(x1, x2):
+    return _prim.complex(x1.real / x2, x1.imag / x2)
+
+
+def _divide_rare_c128(x1, x2):
+    t = _prim.abs(x1.imag)
+    t_2 = _prim.abs(x1.real)
+    top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
+    t_3 = -top_power
+    t_4 = _prim.scale(x1.real, t_3)
+    t_5 = _prim.abs(x2.real)
+    t_6 = t_5 == _math.inf
+    t_7 = _prim.abs(x2.imag)
+    t_8 = t_7 == _math.inf
+    infinite = _prim.bit_or(t_6, t_8)
+    bottom_power = _prim.exponent(_prim.select(t_7 < t_5, t_5, t_7))
+    t_9 = -bottom_power
+    c = _prim.select(infinite, _prim.copysign(_np.float64(t_6), x2.real), _prim.scale(x2.real, t_9))
+    t_10 = _prim.scale(x1.imag, t_3)
+    d = _prim.select(infinite, _prim.copysign(_np.float64(t_8), x2.imag), _prim.scale(x2.imag, t_9))
+    cd = t_10 * d
+    cd_error = _prim.fma(t_10, d, -cd)
+    t_11 = _prim.select(cd_error == cd_error, cd_error, _np.float64(0.0))
+    real_part = _prim.fma(t_4, c, cd) + t_11
+    t_12 = -t_4
+    cd_2 = t_12 * d
+    cd_error_2 = _prim.fma(t_12, d, -cd_2)
+    t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float64(0.0))
+    imag_part = _prim.fma(t_10, c, cd_2) + t_13
+    cd_3 = d * d
+    cd_error_3 = _prim.fma(d, d, -cd_3)
+    t_14 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float64(0.0))
+    norm = _prim.select(infinite, _np.float64(_math.inf), _prim.fma(c, c, cd_3) + t_14)
+    t_15 = _divide_c128_f64(_prim.complex(real_part, imag_part), norm)
+    t_16 = top_power - bottom_power
+    return _prim.complex(_prim.scale(t_15.real, t_16), _prim.scale(t_15.imag, t_16))
+
+
+def _divide_c128(x1, x2):
+    is_real = x2.imag == 0.0
+    t = _np.float64(2.2250738585072014e-308) / _np.float64(2.220446049250313e-16)
+    product = x2.imag * x2.imag
+    norm = _prim.fma(x2.real, x2.real, product) + _prim.fma(x2.imag, x2.imag, -product)
+    product_2 = x1.imag * x2.imag
+    real_part = _prim.fma(x1.real, x2.real, product_2) + _prim.fma(x1.imag, x2.imag, -product_2)
+    t_2 = -x1.real
+    product_3 = t_2 * x2.imag
+    imag_part = _prim.fma(x1.imag, x2.real, product_3) + _prim.fma(t_2, x2.imag, -product_3)
+    size = _prim.abs(real_part) + _prim.abs(imag_part)
+    t_3 = _equal_c128(x1, _prim.complex(_np.float64(0.0), _np.float64(0.0)))
+    t_4 = _prim.bit_or(_prim.bit_and(t < size, size < 1.7976931348623157e+308), t_3)
+    in_range = _prim.bit_and(_prim.bit_and(t < norm, norm < 1.7976931348623157e+308), t_4)
+    t_5 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
+    usual = _divide_c128_f64(t_5, _prim.select(is_real, x2.real, norm))
+    return _prim.fall_back(_divide_rare_c128, _prim.bit_not(_prim.bit_or(is_real, in_range)), usual, x1, x2)
+
+
 def _conj_c128(x):
     return _prim.complex(x.real, -x.imag)
 
 
 def _pow_grad_x1_c128(grad, x1, x2):
     t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    t_2 = _prim.bit_or(_not_equal_c128(x2, t), 2.2250738585072014e-308 <= _abs_c128(x1))
-    t_3 = _multiply_c128(x2, _pow_c128(x1, _subtract_c128_f64(x2, _np.float64(1.0))))
-    return _prim.select(t_2, _multiply_c128(grad, _conj_c128(t_3)), t)
+    t_2 = _abs_c128(x1)
+    t_3 = _prim.bit_or(_not_equal_c128(x2, t), 2.2250738585072014e-308 <= t_2)
+    t_4 = _prim.bit_and(0.0 < t_2, t_2 < _prim.sqrt(_np.float64(2.2250738585072014e-308)))
+    is_steep = _prim.bit_and(t_4, _abs_c128(x2) < 0.5)
+    t_5 = _prim.select(is_steep, x2, _subtract_c128_f64(x2, _np.float64(1.0)))
+    slope = _multiply_c128(x2, _pow_c128(x1, t_5))
+    t_6 = _conj_c128(_prim.select(is_steep, _divide_c128(slope, x1), slope))
+    return _prim.select(t_3, _multiply_c128(grad, t_6), t)
 
 
 def _pow_grad_x2_c128(grad, x1, result):
@@ -681,10 +812,21 @@ def _pow_grad_x2_c128(grad, x1, result):
 
 
 def _formula_grad_x1(grad, x1, x2):
-    t = _own.logical_or(x2 != 0, _own.abs(x1) >= _rules.limit('tiny', grad))
-    t_2 = _rules.within(t, x2)
-    t_3 = _rules.within(t, grad) * _own.conj(t_2 * (_rules.within(t, x1) ** (t_2 - 1)))
-    return _rules.select(t, t_3, 0, grad)
+    t = _own.abs(x1)
+    t_2 = _own.logical_or(x2 != 0, t >= _rules.limit('tiny', grad))
+    t_3 = _own.logical_and(0 < t, t < _own.sqrt(_rules.limit('tiny', grad)))
+    is_steep = _own.logical_and(t_3, _own.abs(x2) < 0.5)
+    t_4 = _rules.within(t_2, x2)
+    t_5 = _rules.within(is_steep, t_4)
+    t_6 = _rules.within(t_2, x1)
+    t_7 = _rules.within(is_steep, t_6)
+    t_8 = _rules.select(is_steep, t_5, _rules.outside(is_steep, t_5) - 1, grad)
+    slope = t_5 * (t_7 ** t_8)
+    t_9 = _rules.outside(is_steep, t_4)
+    t_10 = _rules.select(is_steep, t_9, _rules.outside(is_steep, t_9) - 1, grad)
+    slope_2 = t_9 * (_rules.outside(is_steep, t_6) ** t_10)
+    t_11 = _own.conj(_rules.select(is_steep, slope / t_7, slope_2, grad))
+    return _rules.select(t_2, _rules.within(t_2, grad) * t_11, 0, grad)
 
 
 def _formula_grad_x2(grad, x1, result):
@@ -701,7 +843,7 @@ _op = _definition.Definer(
         ("x2", "shared", "tensor", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="c937365a11907063",
+    digest="2bf636a92aec1796",
 )
 _op.kernel(_pow_i8, "int8 int8", "int8")
 _op.kernel(_pow_i16, "int16 int16", "int16")

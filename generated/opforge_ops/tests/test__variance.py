@@ -24,11 +24,10 @@ OP = Op(
             {
                 "t": ("call", "opforge_ops.equal", "second", float("inf")),
                 "t_2": ("call", "opforge_ops.real", "first"),
-                "shift": ("call", "opforge_ops.divide", "first", "count"),
-                "t_3": ("call", "opforge_ops.real", "shift"),
+                "t_3": ("call", "opforge_ops.divide", "t_2", "count"),
                 "t_4": ("call", "opforge_ops.multiply", "t_2", "t_3"),
                 "t_5": ("call", "opforge_ops.imag", "first"),
-                "t_6": ("call", "opforge_ops.imag", "shift"),
+                "t_6": ("call", "opforge_ops.divide", "t_5", "count"),
                 "t_7": ("call", "opforge_ops.multiply", "t_5", "t_6"),
                 "t_8": ("call", "opforge_ops.add", "t_4", "t_7"),
                 "t_9": ("call", "opforge_ops.subtract", "second", "t_8"),

@@ -13,7 +13,10 @@ OP = Op(
     has_out=True,
     differentiable=("x",),
     reference="opforge._parity.references.matrices.det",
-    examples=(Example({"x": ((1.0, 2), (2, 4))}, gradients={"x": ((4, -2), (-2, 1))}),),
+    examples=(
+        Example({"x": ((1.0, 2), (2, 4))}, gradients={"x": ((4, -2), (-2, 1))}),
+        Example({"x": ((3e140, 0), (0, 5e150))}, result=1.5e291),
+    ),
     cases=({"x": (3, 3)}, {"x": (2, 2, 2)}, {"x": (0, 0)}),
 )
 

@@ -18,6 +18,7 @@ OP = Op(
     examples=(
         Example({"x1": 0.0, "x2": 0.0}, gradients={"x1": 0, "x2": 0}),
         Example({"x1": 3e-310, "x2": 4e-310}, gradients={"x1": 0.6, "x2": 0.8}),
+        Example({"x1": float("inf"), "x2": 1.0}, gradients={"x1": 0, "x2": 0}, upstream=0),
     ),
 )
 

@@ -53,6 +53,7 @@ OP = Op(
         ),
         Example({"x1": complex(0.0, 0.0), "x2": complex(2.5, 1.0)}, result=0),
         Example({"x1": (0, 0, 0), "x2": (0, 1, 2)}, result=(1, 0, 0), gradients={"x1": (0, 1, 0)}),
+        Example({"x1": 1e-310, "x2": 1e-300}, gradients={"x1": 10000000000.0}),
     ),
 )
 

@@ -10,6 +10,7 @@ from opforge_core import _shapes
 from opforge_core._externals.arrays import Array, DType
 
 Dims = tuple[int, ...]
+_ROOM = 2.0**40
 
 
 def _transform(
@@ -21,7 +22,12 @@ def _transform(
         x = x.astype(np.float32)  # or NumPy would round the scale to float16
     if not x.size:  # NumPy leaves padded results unwritten
         x = np.zeros(_shapes.transformed(x.shape, lengths, axes, False), x.dtype)
-    return function(x, lengths, axes, norm)
+    try:
+        with np.errstate(over="raise"):
+            return function(x, lengths, axes, norm)
+    except FloatingPointError:  # a sum may overflow before the norm divides it
+        found = function(x, lengths, axes, norm)
+        return np.where(np.isfinite(found), found, function(x / _ROOM, lengths, axes, norm) * _ROOM)
 
 
 fftn, ifftn = partial(_transform, np.fft.fftn), partial(_transform, np.fft.ifftn)

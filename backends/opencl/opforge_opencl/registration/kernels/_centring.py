@@ -40,8 +40,8 @@ OF_INLINE double at_most_f64(double x, double bound)
 OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, float low, float high, float *result, float *result_2)
 {
     const double t = (double)(count);
-    const double centre = of_select_f64(isfinite_f32(state_0), (double)(state_0) / t, ((double)(state_1) / t) / 5.684341886080802e-14);
-    const double t_2 = at_most_f64(at_least_f64(centre, (double)(state_2)), (double)(state_3));
+    const double t_2 = of_select_f64(isfinite_f32(state_0), (double)(state_0) / t, ((double)(state_1) / t) / 5.684341886080802e-14);
+    const double centre = at_most_f64(at_least_f64(t_2, (double)(state_2)), (double)(state_3));
     const float t_3 = of_select_f32(0.0f < low, of_exponent_f32(low), -of_inf_f32);
     const float t_4 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
     const float t_5 = of_select_f32(t_4 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_4));
@@ -51,7 +51,7 @@ OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, 
     const float power = of_select_f32(t_3 < t_7, t_7, t_3);
     const float t_8 = 1.0f / 1.1754944e-38f;
     const float t_9 = of_exponent_f32(of_select_f32(high < t_8, high, t_8));
-    *result = (float)(t_2);
+    *result = (float)(centre);
     *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_9, power, t_9));
 }
 """,
@@ -92,18 +92,19 @@ OF_INLINE bool isfinite_f64(double x)
 OF_INLINE void centring_finish_f64(double state_0, double state_1, double state_2, double state_3, int64_t count, double low, double high, double *result, double *result_2)
 {
     const double t = (double)(count);
-    const double centre = of_select_f64(isfinite_f64(state_0), state_0 / t, (state_1 / t) / 5.684341886080802e-14);
-    const double t_2 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const double t_3 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
-    const double t_4 = of_select_f64(t_3 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_3));
-    const double octave = of_select_f64(t_3 == 0.0, -of_inf_f64, t_4);
-    const double t_5 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_6 = t_5 - octave;
-    const double power = of_select_f64(t_2 < t_6, t_6, t_2);
-    const double t_7 = 1.0 / 2.2250738585072014e-308;
-    const double t_8 = of_exponent_f64(of_select_f64(high < t_7, high, t_7));
-    *result = at_most_f64(at_least_f64(centre, state_2), state_3);
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_8, power, t_8));
+    const double t_2 = of_select_f64(isfinite_f64(state_0), state_0 / t, (state_1 / t) / 5.684341886080802e-14);
+    const double centre = at_most_f64(at_least_f64(t_2, state_2), state_3);
+    const double t_3 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
+    const double t_4 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
+    const double t_5 = of_select_f64(t_4 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_4));
+    const double octave = of_select_f64(t_4 == 0.0, -of_inf_f64, t_5);
+    const double t_6 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_7 = t_6 - octave;
+    const double power = of_select_f64(t_3 < t_7, t_7, t_3);
+    const double t_8 = 1.0 / 2.2250738585072014e-308;
+    const double t_9 = of_exponent_f64(of_select_f64(high < t_8, high, t_8));
+    *result = centre;
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_9, power, t_9));
 }
 """,
     "centring_start_f64": """
@@ -122,14 +123,12 @@ OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
 }
 """,
     "centring_element_c64": """
-OF_INLINE void centring_element_c64(of_c64 x, of_c64 *result, of_c64 *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
+OF_INLINE void centring_element_c64(of_c64 x, of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
 {
     *result = x;
     *result_2 = multiply_c64_f32(x, 5.684342e-14f);
-    *result_3 = x.re;
-    *result_4 = x.re;
-    *result_5 = x.im;
-    *result_6 = x.im;
+    *result_3 = x;
+    *result_4 = x;
 }
 """,
     "add_c64": """
@@ -139,16 +138,18 @@ OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "centring_combine_c64": """
-OF_INLINE void centring_combine_c64(of_c64 left_0, of_c64 left_1, float left_2, float left_3, float left_4, float left_5, of_c64 right_0, of_c64 right_1, float right_2, float right_3, float right_4, float right_5, of_c64 *result, of_c64 *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
+OF_INLINE void centring_combine_c64(of_c64 left_0, of_c64 left_1, of_c64 left_2, of_c64 left_3, of_c64 right_0, of_c64 right_1, of_c64 right_2, of_c64 right_3, of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
 {
-    const of_c64 total = add_c64(left_0, right_0);
-    const of_c64 spare_total = add_c64(left_1, right_1);
-    *result = total;
-    *result_2 = spare_total;
-    *result_3 = of_select_f32(left_2 < right_2, left_2, right_2);
-    *result_4 = of_select_f32(right_3 < left_3, left_3, right_3);
-    *result_5 = of_select_f32(left_4 < right_4, left_4, right_4);
-    *result_6 = of_select_f32(right_5 < left_5, left_5, right_5);
+    const float t = of_select_f32(left_2.re < right_2.re, left_2.re, right_2.re);
+    const float t_2 = of_select_f32(left_2.im < right_2.im, left_2.im, right_2.im);
+    const of_c64 least = of_complex_f32(t, t_2);
+    const float t_3 = of_select_f32(right_3.re < left_3.re, left_3.re, right_3.re);
+    const float t_4 = of_select_f32(right_3.im < left_3.im, left_3.im, right_3.im);
+    const of_c64 greatest = of_complex_f32(t_3, t_4);
+    *result = add_c64(left_0, right_0);
+    *result_2 = add_c64(left_1, right_1);
+    *result_3 = least;
+    *result_4 = greatest;
 }
 """,
     "equal_c128": """
@@ -157,40 +158,45 @@ OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
     return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
 }
 """,
+    "subtract_c64": """
+OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
+{
+    return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
+}
+""",
     "centring_finish_c64": """
-OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, float state_2, float state_3, float state_4, float state_5, int64_t count, float low, float high, of_c64 *result, float *result_2)
+OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, float low, float high, of_c64 *result, float *result_2)
 {
     const double t = (double)(count);
     const double t_2 = of_select_f64(isfinite_f32(state_0.re), (double)(state_0.re) / t, ((double)(state_1.re) / t) / 5.684341886080802e-14);
-    const double real_part = at_most_f64(at_least_f64(t_2, (double)(state_2)), (double)(state_3));
+    const double real_part = at_most_f64(at_least_f64(t_2, (double)(state_2.re)), (double)(state_3.re));
     const double t_3 = of_select_f64(isfinite_f32(state_0.im), (double)(state_0.im) / t, ((double)(state_1.im) / t) / 5.684341886080802e-14);
-    const double t_4 = at_most_f64(at_least_f64(t_3, (double)(state_4)), (double)(state_5));
+    const double t_4 = at_most_f64(at_least_f64(t_3, (double)(state_2.im)), (double)(state_3.im));
     const float t_5 = of_select_f32(0.0f < low, of_exponent_f32(low), -of_inf_f32);
     const of_c128 centre = of_complex_f64(real_part, t_4);
-    const float t_6 = state_5 - state_4;
-    const float t_7 = state_3 - state_2;
-    const float t_8 = of_select_f32(equal_c128(centre, centre), of_select_f32(t_6 < t_7, t_7, t_6), 1.0f);
-    const float t_9 = of_select_f32(t_8 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_8));
-    const float octave = of_select_f32(t_8 == 0.0f, -of_inf_f32, t_9);
-    const float t_10 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
-    const float t_11 = t_10 - octave;
-    const float power = of_select_f32(t_5 < t_11, t_11, t_5);
-    const float t_12 = 1.0f / 1.1754944e-38f;
-    const float t_13 = of_exponent_f32(of_select_f32(high < t_12, high, t_12));
+    const of_c64 t_6 = subtract_c64(state_3, state_2);
+    const float t_7 = of_abs_f32(t_6.im);
+    const float t_8 = of_abs_f32(t_6.re);
+    const float t_9 = of_select_f32(equal_c128(centre, centre), of_select_f32(t_7 < t_8, t_8, t_7), 1.0f);
+    const float t_10 = of_select_f32(t_9 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_9));
+    const float octave = of_select_f32(t_9 == 0.0f, -of_inf_f32, t_10);
+    const float t_11 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
+    const float t_12 = t_11 - octave;
+    const float power = of_select_f32(t_5 < t_12, t_12, t_5);
+    const float t_13 = 1.0f / 1.1754944e-38f;
+    const float t_14 = of_exponent_f32(of_select_f32(high < t_13, high, t_13));
     *result = of_complex_f32((float)(real_part), (float)(t_4));
-    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_13, power, t_13));
+    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_14, power, t_14));
 }
 """,
     "centring_start_c64": """
-OF_INLINE void centring_start_c64(of_c64 *result, of_c64 *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
+OF_INLINE void centring_start_c64(of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     *result = t;
     *result_2 = t;
-    *result_3 = of_inf_f32;
-    *result_4 = -of_inf_f32;
-    *result_5 = of_inf_f32;
-    *result_6 = -of_inf_f32;
+    *result_3 = of_complex_f32(of_inf_f32, of_inf_f32);
+    *result_4 = of_complex_f32(-of_inf_f32, -of_inf_f32);
 }
 """,
     "multiply_c128_f64": """
@@ -200,14 +206,12 @@ OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
 }
 """,
     "centring_element_c128": """
-OF_INLINE void centring_element_c128(of_c128 x, of_c128 *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void centring_element_c128(of_c128 x, of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
 {
     *result = x;
     *result_2 = multiply_c128_f64(x, 5.684341886080802e-14);
-    *result_3 = x.re;
-    *result_4 = x.re;
-    *result_5 = x.im;
-    *result_6 = x.im;
+    *result_3 = x;
+    *result_4 = x;
 }
 """,
     "add_c128": """
@@ -217,51 +221,58 @@ OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "centring_combine_c128": """
-OF_INLINE void centring_combine_c128(of_c128 left_0, of_c128 left_1, double left_2, double left_3, double left_4, double left_5, of_c128 right_0, of_c128 right_1, double right_2, double right_3, double right_4, double right_5, of_c128 *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void centring_combine_c128(of_c128 left_0, of_c128 left_1, of_c128 left_2, of_c128 left_3, of_c128 right_0, of_c128 right_1, of_c128 right_2, of_c128 right_3, of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
 {
-    const of_c128 total = add_c128(left_0, right_0);
-    const of_c128 spare_total = add_c128(left_1, right_1);
-    *result = total;
-    *result_2 = spare_total;
-    *result_3 = of_select_f64(left_2 < right_2, left_2, right_2);
-    *result_4 = of_select_f64(right_3 < left_3, left_3, right_3);
-    *result_5 = of_select_f64(left_4 < right_4, left_4, right_4);
-    *result_6 = of_select_f64(right_5 < left_5, left_5, right_5);
+    const double t = of_select_f64(left_2.re < right_2.re, left_2.re, right_2.re);
+    const double t_2 = of_select_f64(left_2.im < right_2.im, left_2.im, right_2.im);
+    const of_c128 least = of_complex_f64(t, t_2);
+    const double t_3 = of_select_f64(right_3.re < left_3.re, left_3.re, right_3.re);
+    const double t_4 = of_select_f64(right_3.im < left_3.im, left_3.im, right_3.im);
+    const of_c128 greatest = of_complex_f64(t_3, t_4);
+    *result = add_c128(left_0, right_0);
+    *result_2 = add_c128(left_1, right_1);
+    *result_3 = least;
+    *result_4 = greatest;
+}
+""",
+    "subtract_c128": """
+OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
+{
+    return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
 }
 """,
     "centring_finish_c128": """
-OF_INLINE void centring_finish_c128(of_c128 state_0, of_c128 state_1, double state_2, double state_3, double state_4, double state_5, int64_t count, double low, double high, of_c128 *result, double *result_2)
+OF_INLINE void centring_finish_c128(of_c128 state_0, of_c128 state_1, of_c128 state_2, of_c128 state_3, int64_t count, double low, double high, of_c128 *result, double *result_2)
 {
     const double t = (double)(count);
     const double t_2 = of_select_f64(isfinite_f64(state_0.re), state_0.re / t, (state_1.re / t) / 5.684341886080802e-14);
-    const double real_part = at_most_f64(at_least_f64(t_2, state_2), state_3);
+    const double real_part = at_most_f64(at_least_f64(t_2, state_2.re), state_3.re);
     const double t_3 = of_select_f64(isfinite_f64(state_0.im), state_0.im / t, (state_1.im / t) / 5.684341886080802e-14);
-    const of_c128 centre = of_complex_f64(real_part, at_most_f64(at_least_f64(t_3, state_4), state_5));
+    const of_c128 centre = of_complex_f64(real_part, at_most_f64(at_least_f64(t_3, state_2.im), state_3.im));
     const double t_4 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const double t_5 = state_5 - state_4;
-    const double t_6 = state_3 - state_2;
-    const double t_7 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_5 < t_6, t_6, t_5), 1.0);
-    const double t_8 = of_select_f64(t_7 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_7));
-    const double octave = of_select_f64(t_7 == 0.0, -of_inf_f64, t_8);
-    const double t_9 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_10 = t_9 - octave;
-    const double power = of_select_f64(t_4 < t_10, t_10, t_4);
-    const double t_11 = 1.0 / 2.2250738585072014e-308;
-    const double t_12 = of_exponent_f64(of_select_f64(high < t_11, high, t_11));
+    const of_c128 t_5 = subtract_c128(state_3, state_2);
+    const double t_6 = of_abs_f64(t_5.im);
+    const double t_7 = of_abs_f64(t_5.re);
+    const double t_8 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_6 < t_7, t_7, t_6), 1.0);
+    const double t_9 = of_select_f64(t_8 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_8));
+    const double octave = of_select_f64(t_8 == 0.0, -of_inf_f64, t_9);
+    const double t_10 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_11 = t_10 - octave;
+    const double power = of_select_f64(t_4 < t_11, t_11, t_4);
+    const double t_12 = 1.0 / 2.2250738585072014e-308;
+    const double t_13 = of_exponent_f64(of_select_f64(high < t_12, high, t_12));
     *result = centre;
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_12, power, t_12));
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_13, power, t_13));
 }
 """,
     "centring_start_c128": """
-OF_INLINE void centring_start_c128(of_c128 *result, of_c128 *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+OF_INLINE void centring_start_c128(of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     *result = t;
     *result_2 = t;
-    *result_3 = of_inf_f64;
-    *result_4 = -of_inf_f64;
-    *result_5 = of_inf_f64;
-    *result_6 = -of_inf_f64;
+    *result_3 = of_complex_f64(of_inf_f64, of_inf_f64);
+    *result_4 = of_complex_f64(-of_inf_f64, -of_inf_f64);
 }
 """,
 }
@@ -276,12 +287,12 @@ KERNELS = {
     "centring_combine_f64": ("float64 float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64 float64", "centring_combine_f64", "OF_INLINE void of_element_centring_combine_f64(double in0, double in1, double in2, double in3, double in4, double in5, double in6, double in7, double *out0, double *out1, double *out2, double *out3) { centring_combine_f64(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1, out2, out3); }"),
     "centring_finish_f64": ("float64 float64 float64 float64 int64 float64 float64", "float64 float64", "isfinite_f64 at_least_f64 at_most_f64 centring_finish_f64", "OF_INLINE void of_element_centring_finish_f64(double in0, double in1, double in2, double in3, int64_t in4, double in5, double in6, double *out0, double *out1) { centring_finish_f64(in0, in1, in2, in3, in4, in5, in6, out0, out1); }"),
     "centring_start_f64": ("", "float64 float64 float64 float64", "centring_start_f64", "OF_INLINE void of_element_centring_start_f64(double *out0, double *out1, double *out2, double *out3) { centring_start_f64(out0, out1, out2, out3); }"),
-    "centring_element_c64": ("complex64", "complex64 complex64 float32 float32 float32 float32", "multiply_c64_f32 centring_element_c64", "OF_INLINE void of_element_centring_element_c64(of_c64 in0, of_c64 *out0, of_c64 *out1, float *out2, float *out3, float *out4, float *out5) { centring_element_c64(in0, out0, out1, out2, out3, out4, out5); }"),
-    "centring_combine_c64": ("complex64 complex64 float32 float32 float32 float32 complex64 complex64 float32 float32 float32 float32", "complex64 complex64 float32 float32 float32 float32", "add_c64 centring_combine_c64", "OF_INLINE void of_element_centring_combine_c64(of_c64 in0, of_c64 in1, float in2, float in3, float in4, float in5, of_c64 in6, of_c64 in7, float in8, float in9, float in10, float in11, of_c64 *out0, of_c64 *out1, float *out2, float *out3, float *out4, float *out5) { centring_combine_c64(in0, in1, in2, in3, in4, in5, in6, in7, in8, in9, in10, in11, out0, out1, out2, out3, out4, out5); }"),
-    "centring_finish_c64": ("complex64 complex64 float32 float32 float32 float32 int64 float32 float32", "complex64 float32", "isfinite_f32 at_least_f64 at_most_f64 equal_c128 centring_finish_c64", "OF_INLINE void of_element_centring_finish_c64(of_c64 in0, of_c64 in1, float in2, float in3, float in4, float in5, int64_t in6, float in7, float in8, of_c64 *out0, float *out1) { centring_finish_c64(in0, in1, in2, in3, in4, in5, in6, in7, in8, out0, out1); }"),
-    "centring_start_c64": ("", "complex64 complex64 float32 float32 float32 float32", "centring_start_c64", "OF_INLINE void of_element_centring_start_c64(of_c64 *out0, of_c64 *out1, float *out2, float *out3, float *out4, float *out5) { centring_start_c64(out0, out1, out2, out3, out4, out5); }"),
-    "centring_element_c128": ("complex128", "complex128 complex128 float64 float64 float64 float64", "multiply_c128_f64 centring_element_c128", "OF_INLINE void of_element_centring_element_c128(of_c128 in0, of_c128 *out0, of_c128 *out1, double *out2, double *out3, double *out4, double *out5) { centring_element_c128(in0, out0, out1, out2, out3, out4, out5); }"),
-    "centring_combine_c128": ("complex128 complex128 float64 float64 float64 float64 complex128 complex128 float64 float64 float64 float64", "complex128 complex128 float64 float64 float64 float64", "add_c128 centring_combine_c128", "OF_INLINE void of_element_centring_combine_c128(of_c128 in0, of_c128 in1, double in2, double in3, double in4, double in5, of_c128 in6, of_c128 in7, double in8, double in9, double in10, double in11, of_c128 *out0, of_c128 *out1, double *out2, double *out3, double *out4, double *out5) { centring_combine_c128(in0, in1, in2, in3, in4, in5, in6, in7, in8, in9, in10, in11, out0, out1, out2, out3, out4, out5); }"),
-    "centring_finish_c128": ("complex128 complex128 float64 float64 float64 float64 int64 float64 float64", "complex128 float64", "isfinite_f64 at_least_f64 at_most_f64 equal_c128 centring_finish_c128", "OF_INLINE void of_element_centring_finish_c128(of_c128 in0, of_c128 in1, double in2, double in3, double in4, double in5, int64_t in6, double in7, double in8, of_c128 *out0, double *out1) { centring_finish_c128(in0, in1, in2, in3, in4, in5, in6, in7, in8, out0, out1); }"),
-    "centring_start_c128": ("", "complex128 complex128 float64 float64 float64 float64", "centring_start_c128", "OF_INLINE void of_element_centring_start_c128(of_c128 *out0, of_c128 *out1, double *out2, double *out3, double *out4, double *out5) { centring_start_c128(out0, out1, out2, out3, out4, out5); }"),
+    "centring_element_c64": ("complex64", "complex64 complex64 complex64 complex64", "multiply_c64_f32 centring_element_c64", "OF_INLINE void of_element_centring_element_c64(of_c64 in0, of_c64 *out0, of_c64 *out1, of_c64 *out2, of_c64 *out3) { centring_element_c64(in0, out0, out1, out2, out3); }"),
+    "centring_combine_c64": ("complex64 complex64 complex64 complex64 complex64 complex64 complex64 complex64", "complex64 complex64 complex64 complex64", "add_c64 centring_combine_c64", "OF_INLINE void of_element_centring_combine_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 in4, of_c64 in5, of_c64 in6, of_c64 in7, of_c64 *out0, of_c64 *out1, of_c64 *out2, of_c64 *out3) { centring_combine_c64(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1, out2, out3); }"),
+    "centring_finish_c64": ("complex64 complex64 complex64 complex64 int64 float32 float32", "complex64 float32", "isfinite_f32 at_least_f64 at_most_f64 equal_c128 subtract_c64 centring_finish_c64", "OF_INLINE void of_element_centring_finish_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, int64_t in4, float in5, float in6, of_c64 *out0, float *out1) { centring_finish_c64(in0, in1, in2, in3, in4, in5, in6, out0, out1); }"),
+    "centring_start_c64": ("", "complex64 complex64 complex64 complex64", "centring_start_c64", "OF_INLINE void of_element_centring_start_c64(of_c64 *out0, of_c64 *out1, of_c64 *out2, of_c64 *out3) { centring_start_c64(out0, out1, out2, out3); }"),
+    "centring_element_c128": ("complex128", "complex128 complex128 complex128 complex128", "multiply_c128_f64 centring_element_c128", "OF_INLINE void of_element_centring_element_c128(of_c128 in0, of_c128 *out0, of_c128 *out1, of_c128 *out2, of_c128 *out3) { centring_element_c128(in0, out0, out1, out2, out3); }"),
+    "centring_combine_c128": ("complex128 complex128 complex128 complex128 complex128 complex128 complex128 complex128", "complex128 complex128 complex128 complex128", "add_c128 centring_combine_c128", "OF_INLINE void of_element_centring_combine_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 in4, of_c128 in5, of_c128 in6, of_c128 in7, of_c128 *out0, of_c128 *out1, of_c128 *out2, of_c128 *out3) { centring_combine_c128(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1, out2, out3); }"),
+    "centring_finish_c128": ("complex128 complex128 complex128 complex128 int64 float64 float64", "complex128 float64", "isfinite_f64 at_least_f64 at_most_f64 equal_c128 subtract_c128 centring_finish_c128", "OF_INLINE void of_element_centring_finish_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, int64_t in4, double in5, double in6, of_c128 *out0, double *out1) { centring_finish_c128(in0, in1, in2, in3, in4, in5, in6, out0, out1); }"),
+    "centring_start_c128": ("", "complex128 complex128 complex128 complex128", "centring_start_c128", "OF_INLINE void of_element_centring_start_c128(of_c128 *out0, of_c128 *out1, of_c128 *out2, of_c128 *out3) { centring_start_c128(out0, out1, out2, out3); }"),
 }

@@ -7,24 +7,12 @@ OF_INLINE float share_f32(float weight, float leading, float rest)
     return t / (leading + rest);
 }
 """,
-    "isfinite_f32": """
-OF_INLINE bool isfinite_f32(float x)
-{
-    return of_abs_f32(x) < of_inf_f32;
-}
-""",
-    "weighted_f32": """
-OF_INLINE float weighted_f32(float weight, float x)
-{
-    const bool t = of_bit_and_b(weight == 0.0f, of_bit_not_b(isfinite_f32(x)));
-    return of_select_f32(t, 0.0f, weight * x);
-}
-""",
     "share_grad_weight_f32": """
 OF_INLINE float share_grad_weight_f32(float grad, float weight, float leading, float rest)
 {
+    const bool t = of_bit_or_b(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), of_bit_and_b(grad == 0.0f, rest != rest));
     const float inverse = 1.0f / (leading + rest);
-    return of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), 0.0f, weighted_f32(grad, inverse));
+    return of_select_f32(t, 0.0f, grad * inverse);
 }
 """,
     "share_grad_leading_f32": """
@@ -32,26 +20,29 @@ OF_INLINE float share_grad_leading_f32(float grad, float weight, float leading, 
 {
     const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), rest, -weight);
     const float inverse = 1.0f / (leading + rest);
-    return weighted_f32(grad, (t * inverse) * inverse);
+    return of_select_f32(of_bit_and_b(grad == 0.0f, rest != rest), 0.0f, grad * ((t * inverse) * inverse));
 }
 """,
     "share_grad_rest_f32": """
 OF_INLINE float share_grad_rest_f32(float grad, float weight, float leading, float rest)
 {
-    const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), leading, weight);
+    const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), -leading, -weight);
     const float inverse = 1.0f / (leading + rest);
-    return -weighted_f32(grad, (t * inverse) * inverse);
+    return of_select_f32(of_bit_and_b(grad == 0.0f, rest != rest), 0.0f, grad * ((t * inverse) * inverse));
 }
 """,
     "share_grads_f32": """
 OF_INLINE void share_grads_f32(float grad, float weight, float leading, float rest, float *result, float *result_2, float *result_3)
 {
     const bool t = of_bit_and_b(0.5f < weight, leading < (weight + 0.25f));
+    const bool t_2 = of_bit_and_b(grad == 0.0f, rest != rest);
     const float inverse = 1.0f / (leading + rest);
-    const float t_2 = weighted_f32(grad, (of_select_f32(t, leading, weight) * inverse) * inverse);
-    *result = of_select_f32(t, 0.0f, weighted_f32(grad, inverse));
-    *result_2 = weighted_f32(grad, (of_select_f32(t, rest, -weight) * inverse) * inverse);
-    *result_3 = -t_2;
+    const float t_3 = -weight;
+    const float t_4 = grad * ((of_select_f32(t, rest, t_3) * inverse) * inverse);
+    const float t_5 = grad * ((of_select_f32(t, -leading, t_3) * inverse) * inverse);
+    *result = of_select_f32(of_bit_or_b(t, t_2), 0.0f, grad * inverse);
+    *result_2 = of_select_f32(t_2, 0.0f, t_4);
+    *result_3 = of_select_f32(t_2, 0.0f, t_5);
 }
 """,
     "share_f64": """
@@ -61,24 +52,12 @@ OF_INLINE double share_f64(double weight, double leading, double rest)
     return t / (leading + rest);
 }
 """,
-    "isfinite_f64": """
-OF_INLINE bool isfinite_f64(double x)
-{
-    return of_abs_f64(x) < of_inf_f64;
-}
-""",
-    "weighted_f64": """
-OF_INLINE double weighted_f64(double weight, double x)
-{
-    const bool t = of_bit_and_b(weight == 0.0, of_bit_not_b(isfinite_f64(x)));
-    return of_select_f64(t, 0.0, weight * x);
-}
-""",
     "share_grad_weight_f64": """
 OF_INLINE double share_grad_weight_f64(double grad, double weight, double leading, double rest)
 {
+    const bool t = of_bit_or_b(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), of_bit_and_b(grad == 0.0, rest != rest));
     const double inverse = 1.0 / (leading + rest);
-    return of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), 0.0, weighted_f64(grad, inverse));
+    return of_select_f64(t, 0.0, grad * inverse);
 }
 """,
     "share_grad_leading_f64": """
@@ -86,26 +65,29 @@ OF_INLINE double share_grad_leading_f64(double grad, double weight, double leadi
 {
     const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), rest, -weight);
     const double inverse = 1.0 / (leading + rest);
-    return weighted_f64(grad, (t * inverse) * inverse);
+    return of_select_f64(of_bit_and_b(grad == 0.0, rest != rest), 0.0, grad * ((t * inverse) * inverse));
 }
 """,
     "share_grad_rest_f64": """
 OF_INLINE double share_grad_rest_f64(double grad, double weight, double leading, double rest)
 {
-    const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), leading, weight);
+    const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), -leading, -weight);
     const double inverse = 1.0 / (leading + rest);
-    return -weighted_f64(grad, (t * inverse) * inverse);
+    return of_select_f64(of_bit_and_b(grad == 0.0, rest != rest), 0.0, grad * ((t * inverse) * inverse));
 }
 """,
     "share_grads_f64": """
 OF_INLINE void share_grads_f64(double grad, double weight, double leading, double rest, double *result, double *result_2, double *result_3)
 {
     const bool t = of_bit_and_b(0.5 < weight, leading < (weight + 0.25));
+    const bool t_2 = of_bit_and_b(grad == 0.0, rest != rest);
     const double inverse = 1.0 / (leading + rest);
-    const double t_2 = weighted_f64(grad, (of_select_f64(t, leading, weight) * inverse) * inverse);
-    *result = of_select_f64(t, 0.0, weighted_f64(grad, inverse));
-    *result_2 = weighted_f64(grad, (of_select_f64(t, rest, -weight) * inverse) * inverse);
-    *result_3 = -t_2;
+    const double t_3 = -weight;
+    const double t_4 = grad * ((of_select_f64(t, rest, t_3) * inverse) * inverse);
+    const double t_5 = grad * ((of_select_f64(t, -leading, t_3) * inverse) * inverse);
+    *result = of_select_f64(of_bit_or_b(t, t_2), 0.0, grad * inverse);
+    *result_2 = of_select_f64(t_2, 0.0, t_4);
+    *result_3 = of_select_f64(t_2, 0.0, t_5);
 }
 """,
     "add_c64": """
@@ -188,16 +170,16 @@ OF_INLINE of_c64 share_c64(of_c64 weight, of_c64 leading, of_c64 rest, of_care *
     return divide_c64(of_select_c64(t, leading, weight), add_c64(leading, rest), care);
 }
 """,
+    "not_equal_c64": """
+OF_INLINE bool not_equal_c64(of_c64 x1, of_c64 x2)
+{
+    return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
+}
+""",
     "conj_c64": """
 OF_INLINE of_c64 conj_c64(of_c64 x)
 {
     return of_complex_f32(x.re, -x.im);
-}
-""",
-    "isfinite_c64": """
-OF_INLINE bool isfinite_c64(of_c64 x)
-{
-    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
 }
 """,
     "multiply_c64": """
@@ -206,20 +188,14 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 """,
-    "weighted_c64": """
-OF_INLINE of_c64 weighted_c64(of_c64 weight, of_c64 x)
-{
-    const of_c64 t = of_complex_f32(0.0f, 0.0f);
-    const bool t_2 = of_bit_and_b(equal_c64(weight, t), of_bit_not_b(isfinite_c64(x)));
-    return of_select_c64(t_2, t, multiply_c64(weight, x));
-}
-""",
     "share_grad_weight_c64": """
 OF_INLINE of_c64 share_grad_weight_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_care *care)
 {
     const bool t = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
+    const of_c64 t_2 = of_complex_f32(0.0f, 0.0f);
+    const bool t_3 = of_bit_and_b(equal_c64(grad, t_2), not_equal_c64(rest, rest));
     const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), care);
-    return of_select_c64(t, of_complex_f32(0.0f, 0.0f), weighted_c64(grad, conj_c64(inverse)));
+    return of_select_c64(of_bit_or_b(t, t_3), t_2, multiply_c64(grad, conj_c64(inverse)));
 }
 """,
     "negative_c64": """
@@ -231,31 +207,39 @@ OF_INLINE of_c64 negative_c64(of_c64 x)
     "share_grad_leading_c64": """
 OF_INLINE of_c64 share_grad_leading_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_care *care)
 {
-    const bool t = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
+    const of_c64 t = of_complex_f32(0.0f, 0.0f);
+    const bool t_2 = of_bit_and_b(equal_c64(grad, t), not_equal_c64(rest, rest));
+    const bool t_3 = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
     const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), care);
-    const of_c64 t_2 = multiply_c64(of_select_c64(t, rest, negative_c64(weight)), inverse);
-    return weighted_c64(grad, conj_c64(multiply_c64(t_2, inverse)));
+    const of_c64 t_4 = multiply_c64(of_select_c64(t_3, rest, negative_c64(weight)), inverse);
+    return of_select_c64(t_2, t, multiply_c64(grad, conj_c64(multiply_c64(t_4, inverse))));
 }
 """,
     "share_grad_rest_c64": """
 OF_INLINE of_c64 share_grad_rest_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_care *care)
 {
-    const bool t = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
+    const of_c64 t = of_complex_f32(0.0f, 0.0f);
+    const bool t_2 = of_bit_and_b(equal_c64(grad, t), not_equal_c64(rest, rest));
+    const bool t_3 = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
+    const of_c64 t_4 = of_select_c64(t_3, negative_c64(leading), negative_c64(weight));
     const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), care);
-    const of_c64 t_2 = multiply_c64(multiply_c64(of_select_c64(t, leading, weight), inverse), inverse);
-    return negative_c64(weighted_c64(grad, conj_c64(t_2)));
+    const of_c64 t_5 = conj_c64(multiply_c64(multiply_c64(t_4, inverse), inverse));
+    return of_select_c64(t_2, t, multiply_c64(grad, t_5));
 }
 """,
     "share_grads_c64": """
 OF_INLINE void share_grads_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_care *care, of_c64 *result, of_c64 *result_2, of_c64 *result_3)
 {
     const bool t = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
+    const of_c64 t_2 = of_complex_f32(0.0f, 0.0f);
+    const bool t_3 = of_bit_and_b(equal_c64(grad, t_2), not_equal_c64(rest, rest));
     const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), care);
-    const of_c64 t_2 = multiply_c64(of_select_c64(t, rest, negative_c64(weight)), inverse);
-    const of_c64 t_3 = multiply_c64(multiply_c64(of_select_c64(t, leading, weight), inverse), inverse);
-    *result = of_select_c64(t, of_complex_f32(0.0f, 0.0f), weighted_c64(grad, conj_c64(inverse)));
-    *result_2 = weighted_c64(grad, conj_c64(multiply_c64(t_2, inverse)));
-    *result_3 = negative_c64(weighted_c64(grad, conj_c64(t_3)));
+    const of_c64 t_4 = negative_c64(weight);
+    const of_c64 t_5 = multiply_c64(multiply_c64(of_select_c64(t, rest, t_4), inverse), inverse);
+    const of_c64 t_6 = multiply_c64(of_select_c64(t, negative_c64(leading), t_4), inverse);
+    *result = of_select_c64(of_bit_or_b(t, t_3), t_2, multiply_c64(grad, conj_c64(inverse)));
+    *result_2 = of_select_c64(t_3, t_2, multiply_c64(grad, conj_c64(t_5)));
+    *result_3 = of_select_c64(t_3, t_2, multiply_c64(grad, conj_c64(multiply_c64(t_6, inverse))));
 }
 """,
     "add_c128": """
@@ -337,16 +321,16 @@ OF_INLINE of_c128 share_c128(of_c128 weight, of_c128 leading, of_c128 rest, of_c
     return divide_c128(of_select_c128(t, leading, weight), add_c128(leading, rest), care);
 }
 """,
+    "not_equal_c128": """
+OF_INLINE bool not_equal_c128(of_c128 x1, of_c128 x2)
+{
+    return of_bit_or_b(x1.re != x2.re, x1.im != x2.im);
+}
+""",
     "conj_c128": """
 OF_INLINE of_c128 conj_c128(of_c128 x)
 {
     return of_complex_f64(x.re, -x.im);
-}
-""",
-    "isfinite_c128": """
-OF_INLINE bool isfinite_c128(of_c128 x)
-{
-    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
 }
 """,
     "multiply_c128": """
@@ -355,20 +339,14 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 """,
-    "weighted_c128": """
-OF_INLINE of_c128 weighted_c128(of_c128 weight, of_c128 x)
-{
-    const of_c128 t = of_complex_f64(0.0, 0.0);
-    const bool t_2 = of_bit_and_b(equal_c128(weight, t), of_bit_not_b(isfinite_c128(x)));
-    return of_select_c128(t_2, t, multiply_c128(weight, x));
-}
-""",
     "share_grad_weight_c128": """
 OF_INLINE of_c128 share_grad_weight_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_care *care)
 {
     const bool t = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
+    const of_c128 t_2 = of_complex_f64(0.0, 0.0);
+    const bool t_3 = of_bit_and_b(equal_c128(grad, t_2), not_equal_c128(rest, rest));
     const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), care);
-    return of_select_c128(t, of_complex_f64(0.0, 0.0), weighted_c128(grad, conj_c128(inverse)));
+    return of_select_c128(of_bit_or_b(t, t_3), t_2, multiply_c128(grad, conj_c128(inverse)));
 }
 """,
     "negative_c128": """
@@ -380,33 +358,41 @@ OF_INLINE of_c128 negative_c128(of_c128 x)
     "share_grad_leading_c128": """
 OF_INLINE of_c128 share_grad_leading_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_care *care)
 {
-    const bool t = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
+    const of_c128 t = of_complex_f64(0.0, 0.0);
+    const bool t_2 = of_bit_and_b(equal_c128(grad, t), not_equal_c128(rest, rest));
+    const bool t_3 = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
     const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), care);
-    const of_c128 t_2 = multiply_c128(of_select_c128(t, rest, negative_c128(weight)), inverse);
-    return weighted_c128(grad, conj_c128(multiply_c128(t_2, inverse)));
+    const of_c128 t_4 = multiply_c128(of_select_c128(t_3, rest, negative_c128(weight)), inverse);
+    const of_c128 t_5 = multiply_c128(grad, conj_c128(multiply_c128(t_4, inverse)));
+    return of_select_c128(t_2, t, t_5);
 }
 """,
     "share_grad_rest_c128": """
 OF_INLINE of_c128 share_grad_rest_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_care *care)
 {
-    const bool t = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
+    const of_c128 t = of_complex_f64(0.0, 0.0);
+    const bool t_2 = of_bit_and_b(equal_c128(grad, t), not_equal_c128(rest, rest));
+    const bool t_3 = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
+    const of_c128 t_4 = of_select_c128(t_3, negative_c128(leading), negative_c128(weight));
     const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), care);
-    const of_c128 t_2 = multiply_c128(of_select_c128(t, leading, weight), inverse);
-    const of_c128 t_3 = weighted_c128(grad, conj_c128(multiply_c128(t_2, inverse)));
-    return negative_c128(t_3);
+    const of_c128 t_5 = conj_c128(multiply_c128(multiply_c128(t_4, inverse), inverse));
+    return of_select_c128(t_2, t, multiply_c128(grad, t_5));
 }
 """,
     "share_grads_c128": """
 OF_INLINE void share_grads_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_care *care, of_c128 *result, of_c128 *result_2, of_c128 *result_3)
 {
     const bool t = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
+    const of_c128 t_2 = of_complex_f64(0.0, 0.0);
+    const bool t_3 = of_bit_and_b(equal_c128(grad, t_2), not_equal_c128(rest, rest));
     const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), care);
-    const of_c128 t_2 = multiply_c128(of_select_c128(t, rest, negative_c128(weight)), inverse);
-    const of_c128 t_3 = multiply_c128(of_select_c128(t, leading, weight), inverse);
-    const of_c128 t_4 = weighted_c128(grad, conj_c128(multiply_c128(t_3, inverse)));
-    *result = of_select_c128(t, of_complex_f64(0.0, 0.0), weighted_c128(grad, conj_c128(inverse)));
-    *result_2 = weighted_c128(grad, conj_c128(multiply_c128(t_2, inverse)));
-    *result_3 = negative_c128(t_4);
+    const of_c128 t_4 = negative_c128(weight);
+    const of_c128 t_5 = multiply_c128(multiply_c128(of_select_c128(t, rest, t_4), inverse), inverse);
+    const of_c128 t_6 = multiply_c128(of_select_c128(t, negative_c128(leading), t_4), inverse);
+    const of_c128 t_7 = multiply_c128(grad, conj_c128(multiply_c128(t_6, inverse)));
+    *result = of_select_c128(of_bit_or_b(t, t_3), t_2, multiply_c128(grad, conj_c128(inverse)));
+    *result_2 = of_select_c128(t_3, t_2, multiply_c128(grad, conj_c128(t_5)));
+    *result_3 = of_select_c128(t_3, t_2, t_7);
 }
 """,
 }
@@ -414,23 +400,23 @@ OF_INLINE void share_grads_c128(of_c128 grad, of_c128 weight, of_c128 leading, o
 # Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
     "share_f32": ("float32 float32 float32", "float32", "share_f32", "OF_INLINE void of_element_share_f32(float in0, float in1, float in2, float *out0) { *out0 = share_f32(in0, in1, in2); }"),
-    "share_grad_weight_f32": ("float32 float32 float32 float32", "float32", "isfinite_f32 weighted_f32 share_grad_weight_f32", "OF_INLINE void of_element_share_grad_weight_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_grad_weight_f32(in0, in1, in2, in3); }"),
-    "share_grad_leading_f32": ("float32 float32 float32 float32", "float32", "isfinite_f32 weighted_f32 share_grad_leading_f32", "OF_INLINE void of_element_share_grad_leading_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_grad_leading_f32(in0, in1, in2, in3); }"),
-    "share_grad_rest_f32": ("float32 float32 float32 float32", "float32", "isfinite_f32 weighted_f32 share_grad_rest_f32", "OF_INLINE void of_element_share_grad_rest_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_grad_rest_f32(in0, in1, in2, in3); }"),
-    "share_grads_f32": ("float32 float32 float32 float32", "float32 float32 float32", "isfinite_f32 weighted_f32 share_grads_f32", "OF_INLINE void of_element_share_grads_f32(float in0, float in1, float in2, float in3, float *out0, float *out1, float *out2) { share_grads_f32(in0, in1, in2, in3, out0, out1, out2); }"),
+    "share_grad_weight_f32": ("float32 float32 float32 float32", "float32", "share_grad_weight_f32", "OF_INLINE void of_element_share_grad_weight_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_grad_weight_f32(in0, in1, in2, in3); }"),
+    "share_grad_leading_f32": ("float32 float32 float32 float32", "float32", "share_grad_leading_f32", "OF_INLINE void of_element_share_grad_leading_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_grad_leading_f32(in0, in1, in2, in3); }"),
+    "share_grad_rest_f32": ("float32 float32 float32 float32", "float32", "share_grad_rest_f32", "OF_INLINE void of_element_share_grad_rest_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_grad_rest_f32(in0, in1, in2, in3); }"),
+    "share_grads_f32": ("float32 float32 float32 float32", "float32 float32 float32", "share_grads_f32", "OF_INLINE void of_element_share_grads_f32(float in0, float in1, float in2, float in3, float *out0, float *out1, float *out2) { share_grads_f32(in0, in1, in2, in3, out0, out1, out2); }"),
     "share_f64": ("float64 float64 float64", "float64", "share_f64", "OF_INLINE void of_element_share_f64(double in0, double in1, double in2, double *out0) { *out0 = share_f64(in0, in1, in2); }"),
-    "share_grad_weight_f64": ("float64 float64 float64 float64", "float64", "isfinite_f64 weighted_f64 share_grad_weight_f64", "OF_INLINE void of_element_share_grad_weight_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_grad_weight_f64(in0, in1, in2, in3); }"),
-    "share_grad_leading_f64": ("float64 float64 float64 float64", "float64", "isfinite_f64 weighted_f64 share_grad_leading_f64", "OF_INLINE void of_element_share_grad_leading_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_grad_leading_f64(in0, in1, in2, in3); }"),
-    "share_grad_rest_f64": ("float64 float64 float64 float64", "float64", "isfinite_f64 weighted_f64 share_grad_rest_f64", "OF_INLINE void of_element_share_grad_rest_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_grad_rest_f64(in0, in1, in2, in3); }"),
-    "share_grads_f64": ("float64 float64 float64 float64", "float64 float64 float64", "isfinite_f64 weighted_f64 share_grads_f64", "OF_INLINE void of_element_share_grads_f64(double in0, double in1, double in2, double in3, double *out0, double *out1, double *out2) { share_grads_f64(in0, in1, in2, in3, out0, out1, out2); }"),
+    "share_grad_weight_f64": ("float64 float64 float64 float64", "float64", "share_grad_weight_f64", "OF_INLINE void of_element_share_grad_weight_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_grad_weight_f64(in0, in1, in2, in3); }"),
+    "share_grad_leading_f64": ("float64 float64 float64 float64", "float64", "share_grad_leading_f64", "OF_INLINE void of_element_share_grad_leading_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_grad_leading_f64(in0, in1, in2, in3); }"),
+    "share_grad_rest_f64": ("float64 float64 float64 float64", "float64", "share_grad_rest_f64", "OF_INLINE void of_element_share_grad_rest_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_grad_rest_f64(in0, in1, in2, in3); }"),
+    "share_grads_f64": ("float64 float64 float64 float64", "float64 float64 float64", "share_grads_f64", "OF_INLINE void of_element_share_grads_f64(double in0, double in1, double in2, double in3, double *out0, double *out1, double *out2) { share_grads_f64(in0, in1, in2, in3, out0, out1, out2); }"),
     "share_c64": ("complex64 complex64 complex64", "complex64", "add_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 share_c64", "OF_INLINE void of_element_share_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_c64(in0, in1, in2, &care); }"),
-    "share_grad_weight_c64": ("complex64 complex64 complex64 complex64", "complex64", "add_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 conj_c64 isfinite_f32 isfinite_c64 multiply_c64 weighted_c64 share_grad_weight_c64", "OF_INLINE void of_element_share_grad_weight_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_weight_c64(in0, in1, in2, in3, &care); }"),
-    "share_grad_leading_c64": ("complex64 complex64 complex64 complex64", "complex64", "negative_c64 add_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 multiply_c64 conj_c64 isfinite_f32 isfinite_c64 weighted_c64 share_grad_leading_c64", "OF_INLINE void of_element_share_grad_leading_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_leading_c64(in0, in1, in2, in3, &care); }"),
-    "share_grad_rest_c64": ("complex64 complex64 complex64 complex64", "complex64", "add_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 multiply_c64 conj_c64 isfinite_f32 isfinite_c64 weighted_c64 negative_c64 share_grad_rest_c64", "OF_INLINE void of_element_share_grad_rest_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_rest_c64(in0, in1, in2, in3, &care); }"),
-    "share_grads_c64": ("complex64 complex64 complex64 complex64", "complex64 complex64 complex64", "add_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 conj_c64 isfinite_f32 isfinite_c64 multiply_c64 weighted_c64 negative_c64 share_grads_c64", "OF_INLINE void of_element_share_grads_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0, of_c64 *out1, of_c64 *out2) { of_care care = {true, 0}; share_grads_c64(in0, in1, in2, in3, &care, out0, out1, out2); }"),
+    "share_grad_weight_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 conj_c64 multiply_c64 share_grad_weight_c64", "OF_INLINE void of_element_share_grad_weight_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_weight_c64(in0, in1, in2, in3, &care); }"),
+    "share_grad_leading_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 negative_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 multiply_c64 conj_c64 share_grad_leading_c64", "OF_INLINE void of_element_share_grad_leading_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_leading_c64(in0, in1, in2, in3, &care); }"),
+    "share_grad_rest_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 negative_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 multiply_c64 conj_c64 share_grad_rest_c64", "OF_INLINE void of_element_share_grad_rest_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_rest_c64(in0, in1, in2, in3, &care); }"),
+    "share_grads_c64": ("complex64 complex64 complex64 complex64", "complex64 complex64 complex64", "equal_c64 not_equal_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 conj_c64 multiply_c64 negative_c64 share_grads_c64", "OF_INLINE void of_element_share_grads_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0, of_c64 *out1, of_c64 *out2) { of_care care = {true, 0}; share_grads_c64(in0, in1, in2, in3, &care, out0, out1, out2); }"),
     "share_c128": ("complex128 complex128 complex128", "complex128", "add_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 share_c128", "OF_INLINE void of_element_share_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_c128(in0, in1, in2, &care); }"),
-    "share_grad_weight_c128": ("complex128 complex128 complex128 complex128", "complex128", "add_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 conj_c128 isfinite_f64 isfinite_c128 multiply_c128 weighted_c128 share_grad_weight_c128", "OF_INLINE void of_element_share_grad_weight_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_weight_c128(in0, in1, in2, in3, &care); }"),
-    "share_grad_leading_c128": ("complex128 complex128 complex128 complex128", "complex128", "negative_c128 add_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 multiply_c128 conj_c128 isfinite_f64 isfinite_c128 weighted_c128 share_grad_leading_c128", "OF_INLINE void of_element_share_grad_leading_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_leading_c128(in0, in1, in2, in3, &care); }"),
-    "share_grad_rest_c128": ("complex128 complex128 complex128 complex128", "complex128", "add_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 multiply_c128 conj_c128 isfinite_f64 isfinite_c128 weighted_c128 negative_c128 share_grad_rest_c128", "OF_INLINE void of_element_share_grad_rest_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_rest_c128(in0, in1, in2, in3, &care); }"),
-    "share_grads_c128": ("complex128 complex128 complex128 complex128", "complex128 complex128 complex128", "add_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 conj_c128 isfinite_f64 isfinite_c128 multiply_c128 weighted_c128 negative_c128 share_grads_c128", "OF_INLINE void of_element_share_grads_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0, of_c128 *out1, of_c128 *out2) { of_care care = {true, 0}; share_grads_c128(in0, in1, in2, in3, &care, out0, out1, out2); }"),
+    "share_grad_weight_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 conj_c128 multiply_c128 share_grad_weight_c128", "OF_INLINE void of_element_share_grad_weight_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_weight_c128(in0, in1, in2, in3, &care); }"),
+    "share_grad_leading_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 negative_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 multiply_c128 conj_c128 share_grad_leading_c128", "OF_INLINE void of_element_share_grad_leading_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_leading_c128(in0, in1, in2, in3, &care); }"),
+    "share_grad_rest_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 negative_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 multiply_c128 conj_c128 share_grad_rest_c128", "OF_INLINE void of_element_share_grad_rest_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_rest_c128(in0, in1, in2, in3, &care); }"),
+    "share_grads_c128": ("complex128 complex128 complex128 complex128", "complex128 complex128 complex128", "equal_c128 not_equal_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 conj_c128 multiply_c128 negative_c128 share_grads_c128", "OF_INLINE void of_element_share_grads_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0, of_c128 *out1, of_c128 *out2) { of_care care = {true, 0}; share_grads_c128(in0, in1, in2, in3, &care, out0, out1, out2); }"),
 }

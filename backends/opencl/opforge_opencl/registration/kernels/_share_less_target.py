@@ -8,24 +8,13 @@ OF_INLINE float share_less_target_f32(float weight, float leading, float rest, b
     return t / total;
 }
 """,
-    "isfinite_f32": """
-OF_INLINE bool isfinite_f32(float x)
-{
-    return of_abs_f32(x) < of_inf_f32;
-}
-""",
-    "weighted_f32": """
-OF_INLINE float weighted_f32(float weight, float x)
-{
-    const bool t = of_bit_and_b(weight == 0.0f, of_bit_not_b(isfinite_f32(x)));
-    return of_select_f32(t, 0.0f, weight * x);
-}
-""",
     "share_less_target_grad_weight_f32": """
 OF_INLINE float share_less_target_grad_weight_f32(float grad, float weight, float leading, float rest)
 {
+    const bool t = of_bit_or_b(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), of_bit_and_b(grad == 0.0f, rest != rest));
     const float total = leading + rest;
-    return of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), 0.0f, weighted_f32(grad, 1.0f / total));
+    const float inverse = 1.0f / total;
+    return of_select_f32(t, 0.0f, grad * inverse);
 }
 """,
     "share_less_target_grad_leading_f32": """
@@ -33,15 +22,32 @@ OF_INLINE float share_less_target_grad_leading_f32(float grad, float weight, flo
 {
     const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), rest, -weight);
     const float total = leading + rest;
-    return weighted_f32(grad, (t / total) / total);
+    const float inverse = 1.0f / total;
+    return of_select_f32(of_bit_and_b(grad == 0.0f, rest != rest), 0.0f, grad * ((t * inverse) * inverse));
 }
 """,
     "share_less_target_grad_rest_f32": """
 OF_INLINE float share_less_target_grad_rest_f32(float grad, float weight, float leading, float rest)
 {
-    const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), leading, weight);
+    const float t = of_select_f32(of_bit_and_b(0.5f < weight, leading < (weight + 0.25f)), -leading, -weight);
     const float total = leading + rest;
-    return -weighted_f32(grad, (t / total) / total);
+    const float inverse = 1.0f / total;
+    return of_select_f32(of_bit_and_b(grad == 0.0f, rest != rest), 0.0f, grad * ((t * inverse) * inverse));
+}
+""",
+    "share_less_target_grads_f32": """
+OF_INLINE void share_less_target_grads_f32(float grad, float weight, float leading, float rest, float *result, float *result_2, float *result_3)
+{
+    const bool t = of_bit_and_b(0.5f < weight, leading < (weight + 0.25f));
+    const bool t_2 = of_bit_and_b(grad == 0.0f, rest != rest);
+    const float total = leading + rest;
+    const float inverse = 1.0f / total;
+    const float t_3 = -weight;
+    const float t_4 = grad * ((of_select_f32(t, rest, t_3) * inverse) * inverse);
+    const float t_5 = grad * ((of_select_f32(t, -leading, t_3) * inverse) * inverse);
+    *result = of_select_f32(of_bit_or_b(t, t_2), 0.0f, grad * inverse);
+    *result_2 = of_select_f32(t_2, 0.0f, t_4);
+    *result_3 = of_select_f32(t_2, 0.0f, t_5);
 }
 """,
     "share_less_target_f64": """
@@ -52,24 +58,13 @@ OF_INLINE double share_less_target_f64(double weight, double leading, double res
     return t / total;
 }
 """,
-    "isfinite_f64": """
-OF_INLINE bool isfinite_f64(double x)
-{
-    return of_abs_f64(x) < of_inf_f64;
-}
-""",
-    "weighted_f64": """
-OF_INLINE double weighted_f64(double weight, double x)
-{
-    const bool t = of_bit_and_b(weight == 0.0, of_bit_not_b(isfinite_f64(x)));
-    return of_select_f64(t, 0.0, weight * x);
-}
-""",
     "share_less_target_grad_weight_f64": """
 OF_INLINE double share_less_target_grad_weight_f64(double grad, double weight, double leading, double rest)
 {
+    const bool t = of_bit_or_b(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), of_bit_and_b(grad == 0.0, rest != rest));
     const double total = leading + rest;
-    return of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), 0.0, weighted_f64(grad, 1.0 / total));
+    const double inverse = 1.0 / total;
+    return of_select_f64(t, 0.0, grad * inverse);
 }
 """,
     "share_less_target_grad_leading_f64": """
@@ -77,15 +72,32 @@ OF_INLINE double share_less_target_grad_leading_f64(double grad, double weight, 
 {
     const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), rest, -weight);
     const double total = leading + rest;
-    return weighted_f64(grad, (t / total) / total);
+    const double inverse = 1.0 / total;
+    return of_select_f64(of_bit_and_b(grad == 0.0, rest != rest), 0.0, grad * ((t * inverse) * inverse));
 }
 """,
     "share_less_target_grad_rest_f64": """
 OF_INLINE double share_less_target_grad_rest_f64(double grad, double weight, double leading, double rest)
 {
-    const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), leading, weight);
+    const double t = of_select_f64(of_bit_and_b(0.5 < weight, leading < (weight + 0.25)), -leading, -weight);
     const double total = leading + rest;
-    return -weighted_f64(grad, (t / total) / total);
+    const double inverse = 1.0 / total;
+    return of_select_f64(of_bit_and_b(grad == 0.0, rest != rest), 0.0, grad * ((t * inverse) * inverse));
+}
+""",
+    "share_less_target_grads_f64": """
+OF_INLINE void share_less_target_grads_f64(double grad, double weight, double leading, double rest, double *result, double *result_2, double *result_3)
+{
+    const bool t = of_bit_and_b(0.5 < weight, leading < (weight + 0.25));
+    const bool t_2 = of_bit_and_b(grad == 0.0, rest != rest);
+    const double total = leading + rest;
+    const double inverse = 1.0 / total;
+    const double t_3 = -weight;
+    const double t_4 = grad * ((of_select_f64(t, rest, t_3) * inverse) * inverse);
+    const double t_5 = grad * ((of_select_f64(t, -leading, t_3) * inverse) * inverse);
+    *result = of_select_f64(of_bit_or_b(t, t_2), 0.0, grad * inverse);
+    *result_2 = of_select_f64(t_2, 0.0, t_4);
+    *result_3 = of_select_f64(t_2, 0.0, t_5);
 }
 """,
 }
@@ -93,11 +105,13 @@ OF_INLINE double share_less_target_grad_rest_f64(double grad, double weight, dou
 # Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
     "share_less_target_f32": ("float32 float32 float32 bool", "float32", "share_less_target_f32", "OF_INLINE void of_element_share_less_target_f32(float in0, float in1, float in2, bool in3, float *out0) { *out0 = share_less_target_f32(in0, in1, in2, in3); }"),
-    "share_less_target_grad_weight_f32": ("float32 float32 float32 float32", "float32", "isfinite_f32 weighted_f32 share_less_target_grad_weight_f32", "OF_INLINE void of_element_share_less_target_grad_weight_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_less_target_grad_weight_f32(in0, in1, in2, in3); }"),
-    "share_less_target_grad_leading_f32": ("float32 float32 float32 float32", "float32", "isfinite_f32 weighted_f32 share_less_target_grad_leading_f32", "OF_INLINE void of_element_share_less_target_grad_leading_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_less_target_grad_leading_f32(in0, in1, in2, in3); }"),
-    "share_less_target_grad_rest_f32": ("float32 float32 float32 float32", "float32", "isfinite_f32 weighted_f32 share_less_target_grad_rest_f32", "OF_INLINE void of_element_share_less_target_grad_rest_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_less_target_grad_rest_f32(in0, in1, in2, in3); }"),
+    "share_less_target_grad_weight_f32": ("float32 float32 float32 float32", "float32", "share_less_target_grad_weight_f32", "OF_INLINE void of_element_share_less_target_grad_weight_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_less_target_grad_weight_f32(in0, in1, in2, in3); }"),
+    "share_less_target_grad_leading_f32": ("float32 float32 float32 float32", "float32", "share_less_target_grad_leading_f32", "OF_INLINE void of_element_share_less_target_grad_leading_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_less_target_grad_leading_f32(in0, in1, in2, in3); }"),
+    "share_less_target_grad_rest_f32": ("float32 float32 float32 float32", "float32", "share_less_target_grad_rest_f32", "OF_INLINE void of_element_share_less_target_grad_rest_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = share_less_target_grad_rest_f32(in0, in1, in2, in3); }"),
+    "share_less_target_grads_f32": ("float32 float32 float32 float32", "float32 float32 float32", "share_less_target_grads_f32", "OF_INLINE void of_element_share_less_target_grads_f32(float in0, float in1, float in2, float in3, float *out0, float *out1, float *out2) { share_less_target_grads_f32(in0, in1, in2, in3, out0, out1, out2); }"),
     "share_less_target_f64": ("float64 float64 float64 bool", "float64", "share_less_target_f64", "OF_INLINE void of_element_share_less_target_f64(double in0, double in1, double in2, bool in3, double *out0) { *out0 = share_less_target_f64(in0, in1, in2, in3); }"),
-    "share_less_target_grad_weight_f64": ("float64 float64 float64 float64", "float64", "isfinite_f64 weighted_f64 share_less_target_grad_weight_f64", "OF_INLINE void of_element_share_less_target_grad_weight_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_less_target_grad_weight_f64(in0, in1, in2, in3); }"),
-    "share_less_target_grad_leading_f64": ("float64 float64 float64 float64", "float64", "isfinite_f64 weighted_f64 share_less_target_grad_leading_f64", "OF_INLINE void of_element_share_less_target_grad_leading_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_less_target_grad_leading_f64(in0, in1, in2, in3); }"),
-    "share_less_target_grad_rest_f64": ("float64 float64 float64 float64", "float64", "isfinite_f64 weighted_f64 share_less_target_grad_rest_f64", "OF_INLINE void of_element_share_less_target_grad_rest_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_less_target_grad_rest_f64(in0, in1, in2, in3); }"),
+    "share_less_target_grad_weight_f64": ("float64 float64 float64 float64", "float64", "share_less_target_grad_weight_f64", "OF_INLINE void of_element_share_less_target_grad_weight_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_less_target_grad_weight_f64(in0, in1, in2, in3); }"),
+    "share_less_target_grad_leading_f64": ("float64 float64 float64 float64", "float64", "share_less_target_grad_leading_f64", "OF_INLINE void of_element_share_less_target_grad_leading_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_less_target_grad_leading_f64(in0, in1, in2, in3); }"),
+    "share_less_target_grad_rest_f64": ("float64 float64 float64 float64", "float64", "share_less_target_grad_rest_f64", "OF_INLINE void of_element_share_less_target_grad_rest_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_less_target_grad_rest_f64(in0, in1, in2, in3); }"),
+    "share_less_target_grads_f64": ("float64 float64 float64 float64", "float64 float64 float64", "share_less_target_grads_f64", "OF_INLINE void of_element_share_less_target_grads_f64(double in0, double in1, double in2, double in3, double *out0, double *out1, double *out2) { share_less_target_grads_f64(in0, in1, in2, in3, out0, out1, out2); }"),
 }

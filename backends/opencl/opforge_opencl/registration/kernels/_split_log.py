@@ -7,30 +7,18 @@ OF_INLINE void split_log_f32(float leading, float rest, float *result, float *re
     *result_2 = of_log1p_f32(rest / leading);
 }
 """,
-    "isfinite_f32": """
-OF_INLINE bool isfinite_f32(float x)
-{
-    return of_abs_f32(x) < of_inf_f32;
-}
-""",
-    "weighted_f32": """
-OF_INLINE float weighted_f32(float weight, float x)
-{
-    const bool t = of_bit_and_b(weight == 0.0f, of_bit_not_b(isfinite_f32(x)));
-    return of_select_f32(t, 0.0f, weight * x);
-}
-""",
     "split_log_grad_leading_f32": """
 OF_INLINE float split_log_grad_leading_f32(float grad_lead, float grad_tail, float leading, float rest)
 {
-    const float t = weighted_f32(grad_tail, (rest / leading) / (leading + rest));
-    return weighted_f32(grad_lead, 1.0f / leading) - t;
+    const bool t = of_bit_and_b(of_bit_and_b(grad_tail == 0.0f, rest != rest), grad_lead == 0.0f);
+    const float slope = (grad_lead - (grad_tail * (rest / (leading + rest)))) / leading;
+    return of_select_f32(t, 0.0f, slope);
 }
 """,
     "split_log_grad_rest_f32": """
 OF_INLINE float split_log_grad_rest_f32(float grad_tail, float leading, float rest)
 {
-    return weighted_f32(grad_tail, 1.0f / (leading + rest));
+    return of_select_f32(of_bit_and_b(grad_tail == 0.0f, rest != rest), 0.0f, grad_tail / (leading + rest));
 }
 """,
     "split_log_f64": """
@@ -40,30 +28,18 @@ OF_INLINE void split_log_f64(double leading, double rest, double *result, double
     *result_2 = of_log1p_f64(rest / leading);
 }
 """,
-    "isfinite_f64": """
-OF_INLINE bool isfinite_f64(double x)
-{
-    return of_abs_f64(x) < of_inf_f64;
-}
-""",
-    "weighted_f64": """
-OF_INLINE double weighted_f64(double weight, double x)
-{
-    const bool t = of_bit_and_b(weight == 0.0, of_bit_not_b(isfinite_f64(x)));
-    return of_select_f64(t, 0.0, weight * x);
-}
-""",
     "split_log_grad_leading_f64": """
 OF_INLINE double split_log_grad_leading_f64(double grad_lead, double grad_tail, double leading, double rest)
 {
-    const double t = weighted_f64(grad_tail, (rest / leading) / (leading + rest));
-    return weighted_f64(grad_lead, 1.0 / leading) - t;
+    const bool t = of_bit_and_b(of_bit_and_b(grad_tail == 0.0, rest != rest), grad_lead == 0.0);
+    const double slope = (grad_lead - (grad_tail * (rest / (leading + rest)))) / leading;
+    return of_select_f64(t, 0.0, slope);
 }
 """,
     "split_log_grad_rest_f64": """
 OF_INLINE double split_log_grad_rest_f64(double grad_tail, double leading, double rest)
 {
-    return weighted_f64(grad_tail, 1.0 / (leading + rest));
+    return of_select_f64(of_bit_and_b(grad_tail == 0.0, rest != rest), 0.0, grad_tail / (leading + rest));
 }
 """,
 }
@@ -71,9 +47,9 @@ OF_INLINE double split_log_grad_rest_f64(double grad_tail, double leading, doubl
 # Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
     "split_log_f32": ("float32 float32", "float32 float32", "split_log_f32", "OF_INLINE void of_element_split_log_f32(float in0, float in1, float *out0, float *out1) { split_log_f32(in0, in1, out0, out1); }"),
-    "split_log_grad_leading_f32": ("float32 float32 float32 float32", "float32", "isfinite_f32 weighted_f32 split_log_grad_leading_f32", "OF_INLINE void of_element_split_log_grad_leading_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = split_log_grad_leading_f32(in0, in1, in2, in3); }"),
-    "split_log_grad_rest_f32": ("float32 float32 float32", "float32", "isfinite_f32 weighted_f32 split_log_grad_rest_f32", "OF_INLINE void of_element_split_log_grad_rest_f32(float in0, float in1, float in2, float *out0) { *out0 = split_log_grad_rest_f32(in0, in1, in2); }"),
+    "split_log_grad_leading_f32": ("float32 float32 float32 float32", "float32", "split_log_grad_leading_f32", "OF_INLINE void of_element_split_log_grad_leading_f32(float in0, float in1, float in2, float in3, float *out0) { *out0 = split_log_grad_leading_f32(in0, in1, in2, in3); }"),
+    "split_log_grad_rest_f32": ("float32 float32 float32", "float32", "split_log_grad_rest_f32", "OF_INLINE void of_element_split_log_grad_rest_f32(float in0, float in1, float in2, float *out0) { *out0 = split_log_grad_rest_f32(in0, in1, in2); }"),
     "split_log_f64": ("float64 float64", "float64 float64", "split_log_f64", "OF_INLINE void of_element_split_log_f64(double in0, double in1, double *out0, double *out1) { split_log_f64(in0, in1, out0, out1); }"),
-    "split_log_grad_leading_f64": ("float64 float64 float64 float64", "float64", "isfinite_f64 weighted_f64 split_log_grad_leading_f64", "OF_INLINE void of_element_split_log_grad_leading_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = split_log_grad_leading_f64(in0, in1, in2, in3); }"),
-    "split_log_grad_rest_f64": ("float64 float64 float64", "float64", "isfinite_f64 weighted_f64 split_log_grad_rest_f64", "OF_INLINE void of_element_split_log_grad_rest_f64(double in0, double in1, double in2, double *out0) { *out0 = split_log_grad_rest_f64(in0, in1, in2); }"),
+    "split_log_grad_leading_f64": ("float64 float64 float64 float64", "float64", "split_log_grad_leading_f64", "OF_INLINE void of_element_split_log_grad_leading_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = split_log_grad_leading_f64(in0, in1, in2, in3); }"),
+    "split_log_grad_rest_f64": ("float64 float64 float64", "float64", "split_log_grad_rest_f64", "OF_INLINE void of_element_split_log_grad_rest_f64(double in0, double in1, double in2, double *out0) { *out0 = split_log_grad_rest_f64(in0, in1, in2); }"),
 }

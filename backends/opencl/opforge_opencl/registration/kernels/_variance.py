@@ -3,93 +3,71 @@ FUNCTIONS = {
     "variance_f32": """
 OF_INLINE float variance_f32(float first, float second, float count, float freedom)
 {
-    const float shift = first / count;
-    const float rest = of_select_f32(second == of_inf_f32, second, second - ((first * shift) + (0.0f * 0.0f)));
+    const float t = second - ((first * (first / count)) + (0.0f * (0.0f / count)));
+    const float rest = of_select_f32(second == of_inf_f32, second, t);
     return of_select_f32(rest < 0.0f, 0.0f, rest) / freedom;
 }
 """,
     "variance_grad_first_f32": """
 OF_INLINE float variance_grad_first_f32(float grad, float first, float second, float count, float freedom)
 {
-    const bool t = second == of_inf_f32;
-    const float shift = first / count;
-    const float rest = of_select_f32(t, second, second - ((first * shift) + (0.0f * 0.0f)));
-    const float grad_rest = grad / freedom;
-    const float t_2 = -grad_rest;
-    const float grad_shift = 0.0f + (t_2 * first);
-    const float t_3 = of_select_f32(t, 0.0f, (0.0f + (grad_shift / count)) + (t_2 * shift));
-    return of_select_f32(rest < 0.0f, 0.0f, t_3);
+    const float t = first / count;
+    return of_select_f32(second < ((first * t) + (0.0f * (0.0f / count))), 0.0f, (((-2.0f) * grad) / freedom) * t);
 }
 """,
     "variance_grad_second_f32": """
 OF_INLINE float variance_grad_second_f32(float grad, float first, float second, float count, float freedom)
 {
-    const bool t = second == of_inf_f32;
-    const float shift = first / count;
-    const float rest = of_select_f32(t, second, second - ((first * shift) + (0.0f * 0.0f)));
-    const float grad_rest = grad / freedom;
-    return of_select_f32(rest < 0.0f, 0.0f, of_select_f32(t, grad_rest, grad_rest));
+    const bool t = second < ((first * (first / count)) + (0.0f * (0.0f / count)));
+    return of_select_f32(t, 0.0f, grad / freedom);
 }
 """,
     "variance_grads_f32": """
 OF_INLINE void variance_grads_f32(float grad, float first, float second, float count, float freedom, float *result, float *result_2)
 {
-    const bool t = second == of_inf_f32;
-    const float shift = first / count;
-    const float rest = of_select_f32(t, second, second - ((first * shift) + (0.0f * 0.0f)));
-    const bool t_2 = rest < 0.0f;
-    const float grad_rest = grad / freedom;
-    const float t_3 = -grad_rest;
-    const float grad_shift = 0.0f + (t_3 * first);
-    const float t_4 = of_select_f32(t, 0.0f, (0.0f + (grad_shift / count)) + (t_3 * shift));
-    *result = of_select_f32(t_2, 0.0f, t_4);
-    *result_2 = of_select_f32(t_2, 0.0f, of_select_f32(t, grad_rest, grad_rest));
+    const float t = first / count;
+    const bool t_2 = second < ((first * t) + (0.0f * (0.0f / count)));
+    *result = of_select_f32(t_2, 0.0f, (((-2.0f) * grad) / freedom) * t);
+    *result_2 = of_select_f32(t_2, 0.0f, grad / freedom);
 }
 """,
     "variance_f64": """
 OF_INLINE double variance_f64(double first, double second, double count, double freedom)
 {
-    const double shift = first / count;
-    const double rest = of_select_f64(second == of_inf_f64, second, second - ((first * shift) + (0.0 * 0.0)));
+    const double t = second - ((first * (first / count)) + (0.0 * (0.0 / count)));
+    const double rest = of_select_f64(second == of_inf_f64, second, t);
     return of_select_f64(rest < 0.0, 0.0, rest) / freedom;
 }
 """,
     "variance_grad_first_f64": """
 OF_INLINE double variance_grad_first_f64(double grad, double first, double second, double count, double freedom)
 {
-    const bool t = second == of_inf_f64;
-    const double shift = first / count;
-    const double rest = of_select_f64(t, second, second - ((first * shift) + (0.0 * 0.0)));
-    const double grad_rest = grad / freedom;
-    const double t_2 = -grad_rest;
-    const double grad_shift = 0.0 + (t_2 * first);
-    const double t_3 = of_select_f64(t, 0.0, (0.0 + (grad_shift / count)) + (t_2 * shift));
-    return of_select_f64(rest < 0.0, 0.0, t_3);
+    const double t = first / count;
+    return of_select_f64(second < ((first * t) + (0.0 * (0.0 / count))), 0.0, (((-2.0) * grad) / freedom) * t);
 }
 """,
     "variance_grad_second_f64": """
 OF_INLINE double variance_grad_second_f64(double grad, double first, double second, double count, double freedom)
 {
-    const bool t = second == of_inf_f64;
-    const double shift = first / count;
-    const double rest = of_select_f64(t, second, second - ((first * shift) + (0.0 * 0.0)));
-    const double grad_rest = grad / freedom;
-    return of_select_f64(rest < 0.0, 0.0, of_select_f64(t, grad_rest, grad_rest));
+    const bool t = second < ((first * (first / count)) + (0.0 * (0.0 / count)));
+    return of_select_f64(t, 0.0, grad / freedom);
 }
 """,
     "variance_grads_f64": """
 OF_INLINE void variance_grads_f64(double grad, double first, double second, double count, double freedom, double *result, double *result_2)
 {
-    const bool t = second == of_inf_f64;
-    const double shift = first / count;
-    const double rest = of_select_f64(t, second, second - ((first * shift) + (0.0 * 0.0)));
-    const bool t_2 = rest < 0.0;
-    const double grad_rest = grad / freedom;
-    const double t_3 = -grad_rest;
-    const double grad_shift = 0.0 + (t_3 * first);
-    const double t_4 = of_select_f64(t, 0.0, (0.0 + (grad_shift / count)) + (t_3 * shift));
-    *result = of_select_f64(t_2, 0.0, t_4);
-    *result_2 = of_select_f64(t_2, 0.0, of_select_f64(t, grad_rest, grad_rest));
+    const double t = first / count;
+    const bool t_2 = second < ((first * t) + (0.0 * (0.0 / count)));
+    *result = of_select_f64(t_2, 0.0, (((-2.0) * grad) / freedom) * t);
+    *result_2 = of_select_f64(t_2, 0.0, grad / freedom);
+}
+""",
+    "variance_c64": """
+OF_INLINE float variance_c64(of_c64 first, float second, float count, float freedom)
+{
+    const float t = (first.re * (first.re / count)) + (first.im * (first.im / count));
+    const float rest = of_select_f32(second == of_inf_f32, second, second - t);
+    return of_select_f32(rest < 0.0f, 0.0f, rest) / freedom;
 }
 """,
     "divide_c64_f32": """
@@ -98,66 +76,43 @@ OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
     return of_complex_f32(x1.re / x2, x1.im / x2);
 }
 """,
-    "variance_c64": """
-OF_INLINE float variance_c64(of_c64 first, float second, float count, float freedom)
+    "multiply_f32_c64": """
+OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
 {
-    const of_c64 shift = divide_c64_f32(first, count);
-    const float rest = of_select_f32(second == of_inf_f32, second, second - ((first.re * shift.re) + (first.im * shift.im)));
-    return of_select_f32(rest < 0.0f, 0.0f, rest) / freedom;
-}
-""",
-    "add_c64_f32": """
-OF_INLINE of_c64 add_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re + x2, x1.im);
-}
-""",
-    "add_c64": """
-OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
-{
-    return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
+    return of_complex_f32(x1 * x2.re, x1 * x2.im);
 }
 """,
     "variance_grad_first_c64": """
 OF_INLINE of_c64 variance_grad_first_c64(float grad, of_c64 first, float second, float count, float freedom)
 {
-    const bool t = second == of_inf_f32;
-    const of_c64 shift = divide_c64_f32(first, count);
-    const float t_2 = of_unfused(first.re * shift.re) + of_unfused(first.im * shift.im);
-    const float rest = of_select_f32(t, second, second - t_2);
-    const of_c64 t_3 = of_complex_f32(0.0f, 0.0f);
-    const float grad_rest = grad / freedom;
-    const float t_4 = -grad_rest;
-    const of_c64 grad_shift = add_c64_f32(of_complex_f32(0.0f, t_4 * first.im), t_4 * first.re);
-    const of_c64 t_5 = add_c64(of_complex_f32(0.0f, t_4 * shift.im), divide_c64_f32(grad_shift, count));
-    return of_select_c64(rest < 0.0f, t_3, of_select_c64(t, t_3, add_c64_f32(t_5, t_4 * shift.re)));
+    const float t = of_unfused(first.re * (first.re / count)) + of_unfused(first.im * (first.im / count));
+    const of_c64 t_2 = multiply_f32_c64(((-2.0f) * grad) / freedom, divide_c64_f32(first, count));
+    return of_select_c64(second < t, of_complex_f32(0.0f, 0.0f), t_2);
 }
 """,
     "variance_grad_second_c64": """
 OF_INLINE float variance_grad_second_c64(float grad, of_c64 first, float second, float count, float freedom)
 {
-    const bool t = second == of_inf_f32;
-    const of_c64 shift = divide_c64_f32(first, count);
-    const float rest = of_select_f32(t, second, second - ((first.re * shift.re) + (first.im * shift.im)));
-    const float grad_rest = grad / freedom;
-    return of_select_f32(rest < 0.0f, 0.0f, of_select_f32(t, grad_rest, grad_rest));
+    const float t = (first.re * (first.re / count)) + (first.im * (first.im / count));
+    return of_select_f32(second < t, 0.0f, grad / freedom);
 }
 """,
     "variance_grads_c64": """
 OF_INLINE void variance_grads_c64(float grad, of_c64 first, float second, float count, float freedom, of_c64 *result, float *result_2)
 {
-    const bool t = second == of_inf_f32;
-    const of_c64 shift = divide_c64_f32(first, count);
-    const float t_2 = of_unfused(first.re * shift.re) + of_unfused(first.im * shift.im);
-    const float rest = of_select_f32(t, second, second - t_2);
-    const bool t_3 = rest < 0.0f;
-    const of_c64 t_4 = of_complex_f32(0.0f, 0.0f);
-    const float grad_rest = grad / freedom;
-    const float t_5 = -grad_rest;
-    const of_c64 grad_shift = add_c64_f32(of_complex_f32(0.0f, t_5 * first.im), t_5 * first.re);
-    const of_c64 t_6 = add_c64(of_complex_f32(0.0f, t_5 * shift.im), divide_c64_f32(grad_shift, count));
-    *result = of_select_c64(t_3, t_4, of_select_c64(t, t_4, add_c64_f32(t_6, t_5 * shift.re)));
-    *result_2 = of_select_f32(t_3, 0.0f, of_select_f32(t, grad_rest, grad_rest));
+    const float t = of_unfused(first.re * (first.re / count)) + of_unfused(first.im * (first.im / count));
+    const bool t_2 = second < t;
+    const of_c64 t_3 = multiply_f32_c64(((-2.0f) * grad) / freedom, divide_c64_f32(first, count));
+    *result = of_select_c64(t_2, of_complex_f32(0.0f, 0.0f), t_3);
+    *result_2 = of_select_f32(t_2, 0.0f, grad / freedom);
+}
+""",
+    "variance_c128": """
+OF_INLINE double variance_c128(of_c128 first, double second, double count, double freedom)
+{
+    const double t = (first.re * (first.re / count)) + (first.im * (first.im / count));
+    const double rest = of_select_f64(second == of_inf_f64, second, second - t);
+    return of_select_f64(rest < 0.0, 0.0, rest) / freedom;
 }
 """,
     "divide_c128_f64": """
@@ -166,68 +121,35 @@ OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
     return of_complex_f64(x1.re / x2, x1.im / x2);
 }
 """,
-    "variance_c128": """
-OF_INLINE double variance_c128(of_c128 first, double second, double count, double freedom)
+    "multiply_f64_c128": """
+OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
 {
-    const of_c128 shift = divide_c128_f64(first, count);
-    const double rest = of_select_f64(second == of_inf_f64, second, second - ((first.re * shift.re) + (first.im * shift.im)));
-    return of_select_f64(rest < 0.0, 0.0, rest) / freedom;
-}
-""",
-    "add_c128_f64": """
-OF_INLINE of_c128 add_c128_f64(of_c128 x1, double x2)
-{
-    return of_complex_f64(x1.re + x2, x1.im);
-}
-""",
-    "add_c128": """
-OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
-{
-    return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
+    return of_complex_f64(x1 * x2.re, x1 * x2.im);
 }
 """,
     "variance_grad_first_c128": """
 OF_INLINE of_c128 variance_grad_first_c128(double grad, of_c128 first, double second, double count, double freedom)
 {
-    const bool t = second == of_inf_f64;
-    const of_c128 shift = divide_c128_f64(first, count);
-    const double t_2 = of_unfused(first.re * shift.re) + of_unfused(first.im * shift.im);
-    const double rest = of_select_f64(t, second, second - t_2);
-    const of_c128 t_3 = of_complex_f64(0.0, 0.0);
-    const double grad_rest = grad / freedom;
-    const double t_4 = -grad_rest;
-    const of_c128 grad_shift = add_c128_f64(of_complex_f64(0.0, t_4 * first.im), t_4 * first.re);
-    const of_c128 t_5 = add_c128(of_complex_f64(0.0, t_4 * shift.im), divide_c128_f64(grad_shift, count));
-    const of_c128 t_6 = of_select_c128(t, t_3, add_c128_f64(t_5, t_4 * shift.re));
-    return of_select_c128(rest < 0.0, t_3, t_6);
+    const double t = of_unfused(first.re * (first.re / count)) + of_unfused(first.im * (first.im / count));
+    const of_c128 t_2 = multiply_f64_c128(((-2.0) * grad) / freedom, divide_c128_f64(first, count));
+    return of_select_c128(second < t, of_complex_f64(0.0, 0.0), t_2);
 }
 """,
     "variance_grad_second_c128": """
 OF_INLINE double variance_grad_second_c128(double grad, of_c128 first, double second, double count, double freedom)
 {
-    const bool t = second == of_inf_f64;
-    const of_c128 shift = divide_c128_f64(first, count);
-    const double rest = of_select_f64(t, second, second - ((first.re * shift.re) + (first.im * shift.im)));
-    const double grad_rest = grad / freedom;
-    return of_select_f64(rest < 0.0, 0.0, of_select_f64(t, grad_rest, grad_rest));
+    const double t = (first.re * (first.re / count)) + (first.im * (first.im / count));
+    return of_select_f64(second < t, 0.0, grad / freedom);
 }
 """,
     "variance_grads_c128": """
 OF_INLINE void variance_grads_c128(double grad, of_c128 first, double second, double count, double freedom, of_c128 *result, double *result_2)
 {
-    const bool t = second == of_inf_f64;
-    const of_c128 shift = divide_c128_f64(first, count);
-    const double t_2 = of_unfused(first.re * shift.re) + of_unfused(first.im * shift.im);
-    const double rest = of_select_f64(t, second, second - t_2);
-    const bool t_3 = rest < 0.0;
-    const of_c128 t_4 = of_complex_f64(0.0, 0.0);
-    const double grad_rest = grad / freedom;
-    const double t_5 = -grad_rest;
-    const of_c128 grad_shift = add_c128_f64(of_complex_f64(0.0, t_5 * first.im), t_5 * first.re);
-    const of_c128 t_6 = add_c128(of_complex_f64(0.0, t_5 * shift.im), divide_c128_f64(grad_shift, count));
-    const of_c128 t_7 = of_select_c128(t, t_4, add_c128_f64(t_6, t_5 * shift.re));
-    *result = of_select_c128(t_3, t_4, t_7);
-    *result_2 = of_select_f64(t_3, 0.0, of_select_f64(t, grad_rest, grad_rest));
+    const double t = of_unfused(first.re * (first.re / count)) + of_unfused(first.im * (first.im / count));
+    const bool t_2 = second < t;
+    const of_c128 t_3 = multiply_f64_c128(((-2.0) * grad) / freedom, divide_c128_f64(first, count));
+    *result = of_select_c128(t_2, of_complex_f64(0.0, 0.0), t_3);
+    *result_2 = of_select_f64(t_2, 0.0, grad / freedom);
 }
 """,
 }
@@ -242,12 +164,12 @@ KERNELS = {
     "variance_grad_first_f64": ("float64 float64 float64 float64 float64", "float64", "variance_grad_first_f64", "OF_INLINE void of_element_variance_grad_first_f64(double in0, double in1, double in2, double in3, double in4, double *out0) { *out0 = variance_grad_first_f64(in0, in1, in2, in3, in4); }"),
     "variance_grad_second_f64": ("float64 float64 float64 float64 float64", "float64", "variance_grad_second_f64", "OF_INLINE void of_element_variance_grad_second_f64(double in0, double in1, double in2, double in3, double in4, double *out0) { *out0 = variance_grad_second_f64(in0, in1, in2, in3, in4); }"),
     "variance_grads_f64": ("float64 float64 float64 float64 float64", "float64 float64", "variance_grads_f64", "OF_INLINE void of_element_variance_grads_f64(double in0, double in1, double in2, double in3, double in4, double *out0, double *out1) { variance_grads_f64(in0, in1, in2, in3, in4, out0, out1); }"),
-    "variance_c64": ("complex64 float32 float32 float32", "float32", "divide_c64_f32 variance_c64", "OF_INLINE void of_element_variance_c64(of_c64 in0, float in1, float in2, float in3, float *out0) { *out0 = variance_c64(in0, in1, in2, in3); }"),
-    "variance_grad_first_c64": ("float32 complex64 float32 float32 float32", "complex64", "divide_c64_f32 add_c64_f32 add_c64 variance_grad_first_c64", "OF_INLINE void of_element_variance_grad_first_c64(float in0, of_c64 in1, float in2, float in3, float in4, of_c64 *out0) { *out0 = variance_grad_first_c64(in0, in1, in2, in3, in4); }"),
-    "variance_grad_second_c64": ("float32 complex64 float32 float32 float32", "float32", "divide_c64_f32 variance_grad_second_c64", "OF_INLINE void of_element_variance_grad_second_c64(float in0, of_c64 in1, float in2, float in3, float in4, float *out0) { *out0 = variance_grad_second_c64(in0, in1, in2, in3, in4); }"),
-    "variance_grads_c64": ("float32 complex64 float32 float32 float32", "complex64 float32", "divide_c64_f32 add_c64_f32 add_c64 variance_grads_c64", "OF_INLINE void of_element_variance_grads_c64(float in0, of_c64 in1, float in2, float in3, float in4, of_c64 *out0, float *out1) { variance_grads_c64(in0, in1, in2, in3, in4, out0, out1); }"),
-    "variance_c128": ("complex128 float64 float64 float64", "float64", "divide_c128_f64 variance_c128", "OF_INLINE void of_element_variance_c128(of_c128 in0, double in1, double in2, double in3, double *out0) { *out0 = variance_c128(in0, in1, in2, in3); }"),
-    "variance_grad_first_c128": ("float64 complex128 float64 float64 float64", "complex128", "divide_c128_f64 add_c128_f64 add_c128 variance_grad_first_c128", "OF_INLINE void of_element_variance_grad_first_c128(double in0, of_c128 in1, double in2, double in3, double in4, of_c128 *out0) { *out0 = variance_grad_first_c128(in0, in1, in2, in3, in4); }"),
-    "variance_grad_second_c128": ("float64 complex128 float64 float64 float64", "float64", "divide_c128_f64 variance_grad_second_c128", "OF_INLINE void of_element_variance_grad_second_c128(double in0, of_c128 in1, double in2, double in3, double in4, double *out0) { *out0 = variance_grad_second_c128(in0, in1, in2, in3, in4); }"),
-    "variance_grads_c128": ("float64 complex128 float64 float64 float64", "complex128 float64", "divide_c128_f64 add_c128_f64 add_c128 variance_grads_c128", "OF_INLINE void of_element_variance_grads_c128(double in0, of_c128 in1, double in2, double in3, double in4, of_c128 *out0, double *out1) { variance_grads_c128(in0, in1, in2, in3, in4, out0, out1); }"),
+    "variance_c64": ("complex64 float32 float32 float32", "float32", "variance_c64", "OF_INLINE void of_element_variance_c64(of_c64 in0, float in1, float in2, float in3, float *out0) { *out0 = variance_c64(in0, in1, in2, in3); }"),
+    "variance_grad_first_c64": ("float32 complex64 float32 float32 float32", "complex64", "divide_c64_f32 multiply_f32_c64 variance_grad_first_c64", "OF_INLINE void of_element_variance_grad_first_c64(float in0, of_c64 in1, float in2, float in3, float in4, of_c64 *out0) { *out0 = variance_grad_first_c64(in0, in1, in2, in3, in4); }"),
+    "variance_grad_second_c64": ("float32 complex64 float32 float32 float32", "float32", "variance_grad_second_c64", "OF_INLINE void of_element_variance_grad_second_c64(float in0, of_c64 in1, float in2, float in3, float in4, float *out0) { *out0 = variance_grad_second_c64(in0, in1, in2, in3, in4); }"),
+    "variance_grads_c64": ("float32 complex64 float32 float32 float32", "complex64 float32", "divide_c64_f32 multiply_f32_c64 variance_grads_c64", "OF_INLINE void of_element_variance_grads_c64(float in0, of_c64 in1, float in2, float in3, float in4, of_c64 *out0, float *out1) { variance_grads_c64(in0, in1, in2, in3, in4, out0, out1); }"),
+    "variance_c128": ("complex128 float64 float64 float64", "float64", "variance_c128", "OF_INLINE void of_element_variance_c128(of_c128 in0, double in1, double in2, double in3, double *out0) { *out0 = variance_c128(in0, in1, in2, in3); }"),
+    "variance_grad_first_c128": ("float64 complex128 float64 float64 float64", "complex128", "divide_c128_f64 multiply_f64_c128 variance_grad_first_c128", "OF_INLINE void of_element_variance_grad_first_c128(double in0, of_c128 in1, double in2, double in3, double in4, of_c128 *out0) { *out0 = variance_grad_first_c128(in0, in1, in2, in3, in4); }"),
+    "variance_grad_second_c128": ("float64 complex128 float64 float64 float64", "float64", "variance_grad_second_c128", "OF_INLINE void of_element_variance_grad_second_c128(double in0, of_c128 in1, double in2, double in3, double in4, double *out0) { *out0 = variance_grad_second_c128(in0, in1, in2, in3, in4); }"),
+    "variance_grads_c128": ("float64 complex128 float64 float64 float64", "complex128 float64", "divide_c128_f64 multiply_f64_c128 variance_grads_c128", "OF_INLINE void of_element_variance_grads_c128(double in0, of_c128 in1, double in2, double in3, double in4, of_c128 *out0, double *out1) { variance_grads_c128(in0, in1, in2, in3, in4, out0, out1); }"),
 }

@@ -10,23 +10,23 @@ OF_INLINE float atan2_f32(float x1, float x2)
 OF_INLINE float atan2_grad_x1_f32(float grad, float x1, float x2)
 {
     const float t = of_hypot_f32(x1, x2);
-    return of_select_f32(of_bit_or_b(x1 != 0.0f, x2 != 0.0f), grad * ((x2 / t) / t), 0.0f);
+    return of_select_f32(of_bit_not_b(of_bit_or_b(t == 0.0f, t == of_inf_f32)), grad * ((x2 / t) / t), 0.0f);
 }
 """,
     "atan2_grad_x2_f32": """
 OF_INLINE float atan2_grad_x2_f32(float grad, float x1, float x2)
 {
     const float t = of_hypot_f32(x1, x2);
-    return of_select_f32(of_bit_or_b(x1 != 0.0f, x2 != 0.0f), (-grad) * ((x1 / t) / t), 0.0f);
+    return of_select_f32(of_bit_not_b(of_bit_or_b(t == 0.0f, t == of_inf_f32)), (-grad) * ((x1 / t) / t), 0.0f);
 }
 """,
     "atan2_grads_f32": """
 OF_INLINE void atan2_grads_f32(float grad, float x1, float x2, float *result, float *result_2)
 {
-    const bool t = of_bit_or_b(x1 != 0.0f, x2 != 0.0f);
-    const float t_2 = of_hypot_f32(x1, x2);
-    *result = of_select_f32(t, grad * ((x2 / t_2) / t_2), 0.0f);
-    *result_2 = of_select_f32(t, (-grad) * ((x1 / t_2) / t_2), 0.0f);
+    const float t = of_hypot_f32(x1, x2);
+    const bool t_2 = of_bit_not_b(of_bit_or_b(t == 0.0f, t == of_inf_f32));
+    *result = of_select_f32(t_2, grad * ((x2 / t) / t), 0.0f);
+    *result_2 = of_select_f32(t_2, (-grad) * ((x1 / t) / t), 0.0f);
 }
 """,
     "atan2_f64": """
@@ -39,23 +39,23 @@ OF_INLINE double atan2_f64(double x1, double x2)
 OF_INLINE double atan2_grad_x1_f64(double grad, double x1, double x2)
 {
     const double t = of_hypot_f64(x1, x2);
-    return of_select_f64(of_bit_or_b(x1 != 0.0, x2 != 0.0), grad * ((x2 / t) / t), 0.0);
+    return of_select_f64(of_bit_not_b(of_bit_or_b(t == 0.0, t == of_inf_f64)), grad * ((x2 / t) / t), 0.0);
 }
 """,
     "atan2_grad_x2_f64": """
 OF_INLINE double atan2_grad_x2_f64(double grad, double x1, double x2)
 {
     const double t = of_hypot_f64(x1, x2);
-    return of_select_f64(of_bit_or_b(x1 != 0.0, x2 != 0.0), (-grad) * ((x1 / t) / t), 0.0);
+    return of_select_f64(of_bit_not_b(of_bit_or_b(t == 0.0, t == of_inf_f64)), (-grad) * ((x1 / t) / t), 0.0);
 }
 """,
     "atan2_grads_f64": """
 OF_INLINE void atan2_grads_f64(double grad, double x1, double x2, double *result, double *result_2)
 {
-    const bool t = of_bit_or_b(x1 != 0.0, x2 != 0.0);
-    const double t_2 = of_hypot_f64(x1, x2);
-    *result = of_select_f64(t, grad * ((x2 / t_2) / t_2), 0.0);
-    *result_2 = of_select_f64(t, (-grad) * ((x1 / t_2) / t_2), 0.0);
+    const double t = of_hypot_f64(x1, x2);
+    const bool t_2 = of_bit_not_b(of_bit_or_b(t == 0.0, t == of_inf_f64));
+    *result = of_select_f64(t_2, grad * ((x2 / t) / t), 0.0);
+    *result_2 = of_select_f64(t_2, (-grad) * ((x1 / t) / t), 0.0);
 }
 """,
 }

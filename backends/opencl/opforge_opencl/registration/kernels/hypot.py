@@ -43,24 +43,37 @@ OF_INLINE of_c64 sign_c64(of_c64 x)
     return of_select_c64(not_equal_c64(x, t), divide_c64_f32(unit, t_5), t);
 }
 """,
+    "isfinite_f32": """
+OF_INLINE bool isfinite_f32(float x)
+{
+    return of_abs_f32(x) < of_inf_f32;
+}
+""",
+    "weighted_f32": """
+OF_INLINE float weighted_f32(float weight, float x)
+{
+    const bool t = of_bit_and_b(weight == 0.0f, of_bit_not_b(isfinite_f32(x)));
+    return of_select_f32(t, 0.0f, weight * x);
+}
+""",
     "hypot_grad_x1_f32": """
 OF_INLINE float hypot_grad_x1_f32(float grad, float x1, float x2)
 {
-    return grad * sign_c64(of_complex_f32(x1, x2)).re;
+    return weighted_f32(grad, sign_c64(of_complex_f32(x1, x2)).re);
 }
 """,
     "hypot_grad_x2_f32": """
 OF_INLINE float hypot_grad_x2_f32(float grad, float x1, float x2)
 {
-    return grad * sign_c64(of_complex_f32(x1, x2)).im;
+    return weighted_f32(grad, sign_c64(of_complex_f32(x1, x2)).im);
 }
 """,
     "hypot_grads_f32": """
 OF_INLINE void hypot_grads_f32(float grad, float x1, float x2, float *result, float *result_2)
 {
     const of_c64 t = sign_c64(of_complex_f32(x1, x2));
-    *result = grad * t.re;
-    *result_2 = grad * t.im;
+    *result = weighted_f32(grad, t.re);
+    *result_2 = weighted_f32(grad, t.im);
 }
 """,
     "hypot_f64": """
@@ -106,24 +119,37 @@ OF_INLINE of_c128 sign_c128(of_c128 x)
     return of_select_c128(not_equal_c128(x, t), divide_c128_f64(unit, t_5), t);
 }
 """,
+    "isfinite_f64": """
+OF_INLINE bool isfinite_f64(double x)
+{
+    return of_abs_f64(x) < of_inf_f64;
+}
+""",
+    "weighted_f64": """
+OF_INLINE double weighted_f64(double weight, double x)
+{
+    const bool t = of_bit_and_b(weight == 0.0, of_bit_not_b(isfinite_f64(x)));
+    return of_select_f64(t, 0.0, weight * x);
+}
+""",
     "hypot_grad_x1_f64": """
 OF_INLINE double hypot_grad_x1_f64(double grad, double x1, double x2)
 {
-    return grad * sign_c128(of_complex_f64(x1, x2)).re;
+    return weighted_f64(grad, sign_c128(of_complex_f64(x1, x2)).re);
 }
 """,
     "hypot_grad_x2_f64": """
 OF_INLINE double hypot_grad_x2_f64(double grad, double x1, double x2)
 {
-    return grad * sign_c128(of_complex_f64(x1, x2)).im;
+    return weighted_f64(grad, sign_c128(of_complex_f64(x1, x2)).im);
 }
 """,
     "hypot_grads_f64": """
 OF_INLINE void hypot_grads_f64(double grad, double x1, double x2, double *result, double *result_2)
 {
     const of_c128 t = sign_c128(of_complex_f64(x1, x2));
-    *result = grad * t.re;
-    *result_2 = grad * t.im;
+    *result = weighted_f64(grad, t.re);
+    *result_2 = weighted_f64(grad, t.im);
 }
 """,
 }
@@ -131,11 +157,11 @@ OF_INLINE void hypot_grads_f64(double grad, double x1, double x2, double *result
 # Each kernel's input and output dtypes, the functions that it needs, and its entry.
 KERNELS = {
     "hypot_f32": ("float32 float32", "float32", "hypot_f32", "OF_INLINE void of_element_hypot_f32(float in0, float in1, float *out0) { *out0 = hypot_f32(in0, in1); }"),
-    "hypot_grad_x1_f32": ("float32 float32 float32", "float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 hypot_grad_x1_f32", "OF_INLINE void of_element_hypot_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x1_f32(in0, in1, in2); }"),
-    "hypot_grad_x2_f32": ("float32 float32 float32", "float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 hypot_grad_x2_f32", "OF_INLINE void of_element_hypot_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x2_f32(in0, in1, in2); }"),
-    "hypot_grads_f32": ("float32 float32 float32", "float32 float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 hypot_grads_f32", "OF_INLINE void of_element_hypot_grads_f32(float in0, float in1, float in2, float *out0, float *out1) { hypot_grads_f32(in0, in1, in2, out0, out1); }"),
+    "hypot_grad_x1_f32": ("float32 float32 float32", "float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 isfinite_f32 weighted_f32 hypot_grad_x1_f32", "OF_INLINE void of_element_hypot_grad_x1_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x1_f32(in0, in1, in2); }"),
+    "hypot_grad_x2_f32": ("float32 float32 float32", "float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 isfinite_f32 weighted_f32 hypot_grad_x2_f32", "OF_INLINE void of_element_hypot_grad_x2_f32(float in0, float in1, float in2, float *out0) { *out0 = hypot_grad_x2_f32(in0, in1, in2); }"),
+    "hypot_grads_f32": ("float32 float32 float32", "float32 float32", "not_equal_c64 multiply_c64_f32 divide_c64_f32 sign_c64 isfinite_f32 weighted_f32 hypot_grads_f32", "OF_INLINE void of_element_hypot_grads_f32(float in0, float in1, float in2, float *out0, float *out1) { hypot_grads_f32(in0, in1, in2, out0, out1); }"),
     "hypot_f64": ("float64 float64", "float64", "hypot_f64", "OF_INLINE void of_element_hypot_f64(double in0, double in1, double *out0) { *out0 = hypot_f64(in0, in1); }"),
-    "hypot_grad_x1_f64": ("float64 float64 float64", "float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 hypot_grad_x1_f64", "OF_INLINE void of_element_hypot_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x1_f64(in0, in1, in2); }"),
-    "hypot_grad_x2_f64": ("float64 float64 float64", "float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 hypot_grad_x2_f64", "OF_INLINE void of_element_hypot_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x2_f64(in0, in1, in2); }"),
-    "hypot_grads_f64": ("float64 float64 float64", "float64 float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 hypot_grads_f64", "OF_INLINE void of_element_hypot_grads_f64(double in0, double in1, double in2, double *out0, double *out1) { hypot_grads_f64(in0, in1, in2, out0, out1); }"),
+    "hypot_grad_x1_f64": ("float64 float64 float64", "float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 isfinite_f64 weighted_f64 hypot_grad_x1_f64", "OF_INLINE void of_element_hypot_grad_x1_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x1_f64(in0, in1, in2); }"),
+    "hypot_grad_x2_f64": ("float64 float64 float64", "float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 isfinite_f64 weighted_f64 hypot_grad_x2_f64", "OF_INLINE void of_element_hypot_grad_x2_f64(double in0, double in1, double in2, double *out0) { *out0 = hypot_grad_x2_f64(in0, in1, in2); }"),
+    "hypot_grads_f64": ("float64 float64 float64", "float64 float64", "not_equal_c128 multiply_c128_f64 divide_c128_f64 sign_c128 isfinite_f64 weighted_f64 hypot_grads_f64", "OF_INLINE void of_element_hypot_grads_f64(double in0, double in1, double in2, double *out0, double *out1) { hypot_grads_f64(in0, in1, in2, out0, out1); }"),
 }

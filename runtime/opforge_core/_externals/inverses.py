@@ -1,0 +1,114 @@
+"""Inverses, determinants and the cofactors that are their derivatives, on NumPy's LAPACK."""
+
+from typing import Any
+
+import numpy as np
+
+from opforge_core._externals.arrays import Array
+from opforge_core._externals.matrices import finite
+
+_ROOM = 2.0**-32
+_LARGEST_REFINED = 16  # the determinant of a larger matrix has more error from its elimination
+
+
+def _with_room(x: Array) -> tuple[Array, Array | None]:
+    """Scales down each matrix in which an elimination could overflow. Gives the scales, if any."""
+    sizes, limit = np.abs(x), np.finfo(x.dtype).max * _ROOM
+    if sizes.max(initial=0) <= limit:
+        return x, None
+    scale = np.where(sizes.max((-2, -1), keepdims=True) > limit, _ROOM, 1).astype(sizes.dtype)
+    return x * scale, scale
+
+
+def inv(x: Array) -> Any:
+    x, scale = _with_room(x)
+    return np.linalg.inv(x) if scale is None else np.linalg.inv(x) * scale
+
+
+def pinv(x: Array, rtol: Any) -> Any:
+    x, scale = _with_room(finite(x))
+    inverse = np.linalg.pinv(x, rtol=rtol)
+    return inverse if scale is None else inverse * scale
+
+
+def solve(x1: Array, x2: Array) -> Any:
+    x1, scale = _with_room(x1)
+    if scale is None:
+        return np.linalg.solve(x1, x2)
+    if x2.ndim == 1:
+        return np.linalg.solve(x1, x2[:, None] * scale)[..., 0]
+    return np.linalg.solve(x1, x2 * scale)
+
+
+def slogdet(x: Array) -> tuple[Any, Any]:
+    x, scale = _with_room(x)
+    sign, logarithm = np.linalg.slogdet(x)
+    return sign, logarithm if scale is None else logarithm - x.shape[-1] * np.log(scale[..., 0, 0])
+
+
+def det(x: Array) -> Any:
+    """NumPy takes exp of a sum of logarithms, which loses digits unless the result is near 1."""
+    found, side = np.asarray(np.linalg.det(x)), x.shape[-1]
+    if x.dtype.char in "fF" or side > _LARGEST_REFINED:  # single precision is computed in double
+        return found
+    octaves = np.frexp(np.abs(found))[1]
+    if (is_far := np.abs(octaves) > 24).any():
+        shift, rough = octaves[is_far] // side, found[is_far]
+        near = np.linalg.det(x[is_far] * np.ldexp(1.0, -shift)[:, None, None])
+        refined = near * np.ldexp(1.0, shift * side)
+        # They differ if the scaling took an element out of range.
+        found[is_far] = np.where(np.abs(refined / rough - 1) < 1e-11, refined, rough)
+    return found
+
+
+def _products_without(values: Array, left_out: Array) -> Any:
+    """The product of the values for each mask along the last axis of `left_out`."""
+    lined_up = np.expand_dims(values, tuple(range(-left_out.ndim, -1)))
+    shape = np.broadcast_shapes(lined_up.shape, left_out.shape)
+    factors = np.broadcast_to(lined_up, shape)
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return np.prod(factors, -1, where=~left_out)
+    except FloatingPointError:  # the values descend, so the first few may overflow alone
+        logarithms = np.broadcast_to(np.log(lined_up.astype(np.float64)), shape)
+        return np.exp(np.sum(logarithms, -1, where=~left_out)).astype(values.dtype)
+
+
+def _singular_bases(x: Array) -> tuple[Array, Array, Array, Array]:
+    """With the determinant of both bases together, which is NaN where x isn't finite."""
+    is_finite = np.isfinite(x).all((-2, -1), keepdims=True)
+    u, s, vh = np.linalg.svd(np.where(is_finite, x, 0))
+    phase = np.asarray(np.linalg.det(u @ vh))[..., None, None]
+    return u.conj(), s, vh.conj(), np.where(is_finite, phase, np.nan)
+
+
+def inverse_or_nan(x: Array) -> Any:
+    try:
+        return inv(x)
+    except np.linalg.LinAlgError:
+        if x.ndim == 2:
+            return np.full_like(x, np.nan)
+        return np.stack([inverse_or_nan(item) for item in x])
+
+
+def cofactors(x: Array) -> Any:
+    # Both come from one LU factorisation, whose errors cancel in the product (Stewart).
+    determinant = np.asarray(np.linalg.det(x))
+    is_regular = np.abs(determinant) >= np.finfo(x.dtype).tiny
+    found = np.full_like(x, np.nan)
+    found[is_regular] = determinant[is_regular][:, None, None] * inverse_or_nan(x[is_regular]).mT
+    if (is_left := ~np.isfinite(found).all((-2, -1))).any():
+        u, s, vh, phase = _singular_bases(x[is_left])
+        others = _products_without(s, np.eye(s.shape[-1], dtype=bool))
+        found[is_left] = phase * (u * others[..., None, :]) @ vh
+    return found
+
+
+def cofactor_change(x: Array, step: Array) -> Any:
+    """In the singular bases x is diagonal, and each second minor is a product of the others."""
+    u, s, vh, phase = _singular_bases(x)
+    diagonal = np.eye(s.shape[-1], dtype=bool)
+    minors = np.where(diagonal, 0, _products_without(s, diagonal[:, None] | diagonal))
+    moved = u.mT @ step @ vh.mT
+    along_diagonal = minors @ np.diagonal(moved, 0, -2, -1)[..., None]
+    return phase * u @ np.where(diagonal, along_diagonal, -minors * moved.mT) @ vh
