@@ -97,8 +97,12 @@ def _max_combine_f64(left, right):
 @_branches.guarded
 def _formula_grad_x(grad, x, result, axis, keepdims):
     is_largest = _own.logical_or(x == result, x != x)
-    t = _own.sum(is_largest, axis=axis, dtype=grad.dtype, keepdims=True)
-    return _rules.select(is_largest, grad / t, 0, grad)
+    if grad.dtype == 'float16':
+        t = _own.astype(grad, 'float32', device=grad.device)
+    else:
+        t = grad
+    t_2 = _own.sum(is_largest, axis=axis, dtype=t.dtype, keepdims=True)
+    return _rules.select(is_largest, t / t_2, 0, grad)
 
 
 _op = _definition.Definer(

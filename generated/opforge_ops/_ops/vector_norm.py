@@ -35,22 +35,50 @@ def _formula_kernel(x, axis, keepdims, ord):
                         counted = _own.astype(_own.count_nonzero(x, axis=axis, keepdims=keepdims), sizes_5.dtype, device=x.device)
                         t_5 = counted
                     else:
-                        if ord > 0:
-                            sizes_6 = _own.abs(x)
-                            extreme = _own._peak(sizes_6, axis=axis, keepdims=True)
+                        if ((-1) < ord) and (ord < 1):
+                            if ord > 0:
+                                sizes_6 = _own.abs(x)
+                                extreme = _own._peak(sizes_6, axis=axis, keepdims=True)
+                            else:
+                                sizes_7 = _own.abs(x)
+                                extreme = -_own._peak(-sizes_7, axis=axis, keepdims=True)
+                            scale = _rules.select(_own.logical_and(0 < extreme, extreme < _math.inf), extreme, 1, x)
+                            sizes_8 = _own.abs(x)
+                            if ord > 0:
+                                at_zero = 0
+                            else:
+                                at_zero = _math.inf
+                            t_6 = _rules.select(sizes_8 != 0, _own._ratio_power(sizes_8, scale, ord), at_zero, x)
+                            total = _own.sum(t_6, axis=axis, keepdims=keepdims)
+                            if ((-1) < ord) and (ord < 1):
+                                t_7 = 0.5
+                            else:
+                                t_7 = 1
+                            root = _rules.select(_own.logical_or(total != 0, ord < 0), total ** (t_7 / ord), 0, x)
+                            partial = _own.reshape(scale, total.shape) * root
+                            general = partial * root
                         else:
-                            sizes_7 = _own.abs(x)
-                            extreme = -_own._peak(-sizes_7, axis=axis, keepdims=True)
-                        scale = _rules.select(_own.logical_and(0 < extreme, extreme < _math.inf), extreme, 1, x)
-                        sizes_8 = _own.abs(x)
-                        if ord > 0:
-                            at_zero = 0
-                        else:
-                            at_zero = _math.inf
-                        t_6 = _rules.select(sizes_8 != 0, (sizes_8 / scale) ** ord, at_zero, x)
-                        total = _own.sum(t_6, axis=axis, keepdims=keepdims)
-                        t_7 = _rules.select(_own.logical_or(total != 0, ord < 0), total ** (1 / ord), 0, x)
-                        general = _own.reshape(scale, total.shape) * t_7
+                            if ord > 0:
+                                sizes_9 = _own.abs(x)
+                                extreme_2 = _own._peak(sizes_9, axis=axis, keepdims=True)
+                            else:
+                                sizes_10 = _own.abs(x)
+                                extreme_2 = -_own._peak(-sizes_10, axis=axis, keepdims=True)
+                            scale_2 = _rules.select(_own.logical_and(0 < extreme_2, extreme_2 < _math.inf), extreme_2, 1, x)
+                            sizes_11 = _own.abs(x)
+                            if ord > 0:
+                                at_zero_2 = 0
+                            else:
+                                at_zero_2 = _math.inf
+                            t_8 = _rules.select(sizes_11 != 0, _own._ratio_power(sizes_11, scale_2, ord), at_zero_2, x)
+                            total_2 = _own.sum(t_8, axis=axis, keepdims=keepdims)
+                            if ((-1) < ord) and (ord < 1):
+                                t_9 = 0.5
+                            else:
+                                t_9 = 1
+                            root_2 = _rules.select(_own.logical_or(total_2 != 0, ord < 0), total_2 ** (t_9 / ord), 0, x)
+                            partial_2 = _own.reshape(scale_2, total_2.shape) * root_2
+                            general = partial_2
                         t_5 = general
                     rare = t_5
                 t_3 = rare

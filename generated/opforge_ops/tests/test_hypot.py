@@ -18,6 +18,7 @@ OP = Op(
     examples=(
         Example({"x1": 0.0, "x2": 0.0}, gradients={"x1": 0, "x2": 0}),
         Example({"x1": 3e-310, "x2": 4e-310}, gradients={"x1": 0.6, "x2": 0.8}),
+        Example({"x1": float("inf"), "x2": 1.0}, gradients={"x1": 0, "x2": 0}, upstream=0),
     ),
     programs={
         "kernel": Program(("x1", "x2"), {"t": ("primitive", "hypot", "x1", "x2")}, ("t",)),
@@ -27,7 +28,7 @@ OP = Op(
                 "t": ("call", "opforge_ops.complex", "x1", "x2"),
                 "t_2": ("call", "opforge_ops.sign", "t"),
                 "t_3": ("call", "opforge_ops.real", "t_2"),
-                "t_4": ("call", "opforge_ops.multiply", "grad", "t_3"),
+                "t_4": ("call", "opforge_ops._weighted", "grad", "t_3"),
             },
             ("t_4",),
         ),
@@ -37,7 +38,7 @@ OP = Op(
                 "t": ("call", "opforge_ops.complex", "x1", "x2"),
                 "t_2": ("call", "opforge_ops.sign", "t"),
                 "t_3": ("call", "opforge_ops.imag", "t_2"),
-                "t_4": ("call", "opforge_ops.multiply", "grad", "t_3"),
+                "t_4": ("call", "opforge_ops._weighted", "grad", "t_3"),
             },
             ("t_4",),
         ),

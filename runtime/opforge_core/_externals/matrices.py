@@ -1,4 +1,4 @@
-"""Linear algebra, on NumPy's BLAS and LAPACK."""
+"""Products and factorisations, on NumPy's BLAS and LAPACK."""
 
 import math
 from collections.abc import Sequence
@@ -38,41 +38,6 @@ def matrix_power(x: Array, n: int) -> Array:
     return np.linalg.matrix_power(x, n)
 
 
-def _products_without(values: Array, left_out: Array) -> Any:
-    """The product of the values for each mask along the last axis of `left_out`."""
-    lined_up = np.expand_dims(values, tuple(range(-left_out.ndim, -1)))
-    shape = np.broadcast_shapes(lined_up.shape, left_out.shape)
-    return np.prod(np.broadcast_to(lined_up, shape), -1, where=~left_out)
-
-
-def _singular_bases(x: Array) -> tuple[Array, Array, Array, Array]:
-    """With the determinant of both bases together, which is NaN where x isn't finite."""
-    is_finite = np.isfinite(x).all((-2, -1), keepdims=True)
-    u, s, vh = np.linalg.svd(np.where(is_finite, x, 0))
-    phase = np.asarray(np.linalg.det(u @ vh))[..., None, None]
-    return u.conj(), s, vh.conj(), np.where(is_finite, phase, np.nan)
-
-
-def cofactors(x: Array) -> Any:
-    # Both come from one LU factorisation, whose errors cancel in the product (Stewart).
-    determinant = np.asarray(np.linalg.det(x))[..., None, None]
-    if (np.abs(determinant) >= np.finfo(x.dtype).tiny).all():
-        if np.isfinite(found := determinant * np.linalg.inv(x).mT).all():
-            return found
-    u, s, vh, phase = _singular_bases(x)
-    return phase * (u * _products_without(s, np.eye(s.shape[-1], dtype=bool))[..., None, :]) @ vh
-
-
-def cofactor_change(x: Array, step: Array) -> Any:
-    """In the singular bases x is diagonal, and each second minor is a product of the others."""
-    u, s, vh, phase = _singular_bases(x)
-    diagonal = np.eye(s.shape[-1], dtype=bool)
-    minors = np.where(diagonal, 0, _products_without(s, diagonal[:, None] | diagonal))
-    moved = u.mT @ step @ vh.mT
-    along_diagonal = minors @ np.diagonal(moved, 0, -2, -1)[..., None]
-    return phase * u @ np.where(diagonal, along_diagonal, -minors * moved.mT) @ vh
-
-
 def _hermitian_part(x: Array) -> Array:
     mirrored = x.mT.conj()
     return np.where(x == mirrored, x, x / 2 + mirrored / 2)
@@ -91,15 +56,15 @@ def cholesky(x: Array, upper: bool) -> Array:
 
 
 def eigh(x: Array) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eigh(_hermitian_part(_finite(x)))
+    values, vectors = np.linalg.eigh(_hermitian_part(finite(x)))
     return values, vectors * _pivot_phases(vectors)
 
 
 def eigvalsh(x: Array) -> Array:
-    return np.linalg.eigvalsh(_hermitian_part(_finite(x)))
+    return np.linalg.eigvalsh(_hermitian_part(finite(x)))
 
 
-def _finite(x: Array) -> Array:
+def finite(x: Array) -> Array:
     """LAPACK may answer NaN with ordinary numbers, and infinity with no answer at all."""
     if not np.isfinite(x).all():
         raise np.linalg.LinAlgError("the matrix holds an infinity or NaN")
@@ -107,13 +72,13 @@ def _finite(x: Array) -> Array:
 
 
 def eig(x: Array) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eig(_finite(x))
+    values, vectors = np.linalg.eig(finite(x))
     vectors = vectors.astype(np.promote_types(x.dtype, np.complex64))
     return values, vectors * _pivot_phases(vectors)
 
 
 def svd(x: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
-    u, s, vh = np.linalg.svd(_finite(x), full_matrices)
+    u, s, vh = np.linalg.svd(finite(x), full_matrices)
     k = s.shape[-1]
     phases = _pivot_phases(vh[..., :k, :].mT)
     vh[..., :k, :].mT[...] *= phases
@@ -122,8 +87,4 @@ def svd(x: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
 
 
 def svdvals(x: Array) -> Array:
-    return np.linalg.svdvals(_finite(x))
-
-
-def pinv(x: Array, rtol: Any) -> Any:
-    return np.linalg.pinv(_finite(x), rtol=rtol)
+    return np.linalg.svdvals(finite(x))
