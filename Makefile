@@ -10,18 +10,21 @@ unexport PYTHONDONTWRITEBYTECODE
 # The build finds meson and ninja here.
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
+# The generated tests keep their expected values here.
+export OPFORGE_TEST_CACHE := $(CURDIR)/build/expected
+
 # The generator runs from its sources, so that a broken build or generated/ can't lock it out.
 GENERATOR := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)" PYTHONPATH=codegen $(RUN) -m opforge_codegen
 PYTEST := $(RUN) -m pytest -q
-ORDINARY := not (peers or emulated or long)
+ORDINARY := not (peers or harness or emulated or long)
 
 NUMPY ?= newest
 INSTALLED := build/$(notdir $(PYTHON))-numpy-$(NUMPY)
 OLDEST_NUMPY = $(shell sed -n 's/^dependencies.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 NUMPY_PIN = $(if $(filter newest,$(NUMPY)),,==$(subst oldest,$(OLDEST_NUMPY),$(NUMPY)))
 
-.PHONY: builtins generate test test-peers test-opencl test-aarch64 test-long test-installed \
-  sanitize docs lint accuracy bench clean
+.PHONY: builtins generate test test-harness test-peers test-opencl test-aarch64 test-long test-installed \
+  sanitize docs lint mutate accuracy bench clean
 
 builtins: $(VENV)/.dev
 	@$(GENERATOR) generate ops.yaml -o generated --force
@@ -34,10 +37,17 @@ generate: builtins
 
 test: $(if $(OP),builtins,generate)
 ifdef OP
-	$(PYTEST) -n auto generated/opforge_ops/tests/test_$(OP).py
+	OPFORGE_TEST_OP=$(OP) $(PYTEST) -p opforge._parity.report --tb=no -rN \
+	  generated/opforge_ops/tests/test_$(OP).py tests/runtime/test_every_op.py
 else
 	$(PYTEST) -n auto --dist loadfile -m "$(ORDINARY)"
 endif
+
+test-harness: builtins
+	$(PYTEST) -n auto --dist loadscope -m harness tests/parity
+
+mutate: builtins
+	$(RUN) tools/mutate.py
 
 test-peers: generate $(VENV)/.peers
 	$(PYTEST) -n auto -m peers

@@ -101,7 +101,7 @@ def main(folder: Path, tests: Sequence[str]) -> int:
     # A report goes to the stderr descriptor as the process dies, so that mustn't be captured.
     pytest = [python, "-m", "pytest", "-q", "--capture=sys"]
     pytest += ["-p", "opforge_ops"]  # the built one, before pytest finds the one beside its tests
-    pytest += ["-m", "not (peers or emulated or long or editable or unsanitized)"]
+    pytest += ["-m", "not (peers or harness or emulated or long or editable or unsanitized)"]
     runs = {allocator: shlex.split(chosen) for allocator, chosen in QUICK_RUNS.items()}
     if tests:
         runs = {"malloc": ["-n", "auto", *tests]}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from opforge_codegen import compiler
 from opforge_codegen.analysis import analyse
+from opforge_codegen.cores import usable_cores
 from opforge_codegen.diagnostics import CommandError, one_of
 
 
@@ -17,7 +18,8 @@ def run_tests(spec: Path, ops: list[str], no_c: bool, strict: bool = False, chec
     """Tests the named ops, or all of them; returns the exit status."""
     if find_spec("pytest") is None:
         raise CommandError("opforge: error: the generated tests need pytest; `pip install pytest`")
-    known = analyse(spec).pack.ops
+    plan = analyse(spec)
+    known = plan.pack.ops
     for name in (name for name in ops if name not in known):
         raise CommandError(f"{spec}: error: no op named '{name}'{one_of(name, known)}")
     if not known:
@@ -38,6 +40,6 @@ def run_tests(spec: Path, ops: list[str], no_c: bool, strict: bool = False, chec
         command += ["--continue-on-collection-errors", *["--strict-ops"] * strict]
         command += [f"--check={check}"] if check else []
         if len(files) > 1 and not check and find_spec("xdist"):
-            command += ["-n", "auto", f"--maxprocesses={len(files)}", "--dist=loadfile"]
+            command += ["-n", str(min(len(files), usable_cores())), "--dist=loadfile"]
         status = subprocess.call([*command, *files], cwd=folder, env=environment)
-    return int(status != 0)
+    return int(status != 0 or (strict and bool(plan.warnings)))

@@ -30,6 +30,11 @@ def _squeezed(arrays: list[npt.NDArray[Any]], shape: tuple[int, ...]) -> list[np
     return [array.squeeze(tuple(axis for axis in ones if axis >= -array.ndim)) for array in arrays]
 
 
+def store(output: npt.NDArray[Any], result: Any) -> None:
+    """Where a float16 result is rounded."""
+    np.copyto(output, result, casting="unsafe")
+
+
 def run_python_kernel(kernel: _C.Kernel, operands: tuple[Tensor, ...]) -> None:
     inputs = list(map(array_as, operands[: kernel.inputs], kernel.dtypes))
     outputs = list(map(_C.to_array, operands[kernel.inputs :]))
@@ -40,7 +45,7 @@ def run_python_kernel(kernel: _C.Kernel, operands: tuple[Tensor, ...]) -> None:
         # Copies first: a result may be an input, which an earlier output may overwrite.
         results = [np.array(result) for result in results] if outputs[1:] else [results]
         for output, result in zip(outputs, results, strict=True):
-            np.copyto(output, result, casting="unsafe")
+            store(output, result)
 
 
 def element_states(

@@ -1,11 +1,13 @@
 """`opforge test` fails the ops that are wrong, says how, and passes those that are right."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from opforge_codegen import testing
 from opforge_codegen.diagnostics import CommandError
@@ -13,71 +15,146 @@ from opforge_codegen.diagnostics import CommandError
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parents[1] / "examples" / "example-pack.yaml"
 
-# The checks that each op of faulty.yaml fails, on both devices. It passes all its others.
-FAILURES = {
-    "wrong_constant": {"values-float64"},
-    "beyond_its_bound": {"values-float64"},
-    "scaled_backward": {
-        *("gradient-float16", "second_order-float16"),
-        *("gradient-float64", "second_order-float64"),
-    },
-    "missing_conj": {"gradient-complex64", "second_order-complex64"},
-    "misplaced_conj": {"gradient-complex64", "second_order-complex64"},
-    "removable": {"gradient-float64", "second_order-float64"},
-    "second_argument": {"gradient-float64", "second_order-float64"},
-    "lost_zero_sign": {"special-float64"},
-    "nowhere_finite": {"values-float64"},
-    "wrong_example": {"example1-float64"},
-    "not_associative": {"values-float64", "layouts-float64"},
-    "halved_fold_gradient": {"gradient-float64", "second_order-float64"},
-    "uncapped_gradient": {"gradient-float32", "second_order-float32"},
-    "wrong_above": {
-        *("gradient-float32", "second_order-float32"),
-        *("gradient-float64", "second_order-float64"),
-    },
-    "wrong_far_out": {"gradient-float32", "second_order-float32"},
-    "partly_held": {"gradient-float64", "second_order-float64"},
-    "overflowing_mean": {"values-int8", "layouts-int8"},
-    "late_guard": {"second_order-float32"},
+# What the report names as wrong with each op of faulty.yaml, which has no other failure.
+FAULTS = {
+    **dict.fromkeys(
+        """wrong_constant beyond_its_bound overflowing_mean overflowing_tanh overflowing_softplus
+        vanishing_far_out cancelling_expm1 open_step one_pass_variance wrong_length short_sighted
+        max_without_nan""".split(),
+        ("values",),
+    ),
+    **dict.fromkeys(
+        """scaled_backward missing_conj misplaced_conj removable second_argument
+        halved_fold_gradient uncapped_gradient wrong_above wrong_far_out partly_held unshared_ties
+        product_by_quotient own_count unsigned_rate rough_gradient gradient_nan_far_out
+        flat_small_branch narrow_window scaled_threshold""".split(),
+        ("gradient",),
+    ),
+    "unshifted_softmax": ("values", "gradient"),
+    "tangled_flags": ("values", "gradient"),
+    "lost_zero_sign": ("special",),
+    "nowhere_finite": ("values",),
+    "wrong_example": ("example1",),
+    "not_associative": ("values", "laws"),
+    "max_from_zero": ("laws",),
+    "saturating_sum": ("laws",),
+    "first_element": ("laws",),
+    "held": (),
 }
 
 
-def opforge_test(spec, *options):
-    command = [sys.executable, "-m", "opforge_codegen", "test", str(spec), *options]
+def opforge(*arguments):
+    command = [sys.executable, "-m", "opforge_codegen", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def test_each_mistake_fails_the_checks_that_concern_it():
-    done = opforge_test(HERE / "faulty.yaml")
-    assert done.returncode == 1, done.stderr
-    failed = set(re.findall(r"^FAILED \S+::test_(\w+)\[(\w+-\w+)-(cpu|numpy)\]", done.stdout, re.M))
-    assert failed == {
-        (op, check, device)
-        for op, checks in FAILURES.items()
-        for check in checks
-        for device in ("cpu", "numpy")
+def reports(done):
+    """The text on each op."""
+    found = re.findall(r"^(\w+): ((?:passed|FAILED) .*\n(?: .*\n)*)", done.stdout, re.M)
+    return dict(found)
+
+
+@pytest.fixture(scope="module")
+def faulty():
+    return opforge("test", HERE / "faulty.yaml")
+
+
+@pytest.mark.harness
+def test_each_mistake_is_reported_once_by_the_check_that_concerns_it(faulty):
+    assert faulty.returncode == 1, faulty.stderr
+    first_checks = {
+        op: tuple(re.findall(r"^    checks: +(\w+)-", text, re.M))
+        for op, text in reports(faulty).items()
     }
-    report = (
-        r"removable: wrong gradient of x on cpu\n"
-        r"E +input: +removable\(x=0\.0\) with float64 input\n"
-        r"E +expected: -?[01]\.\d+\n"
-        r"E +actual: +0\.0\n"
-    )
-    assert re.search(report, done.stdout)
-    assert "nowhere_finite: only 0 of the float64 points" in done.stdout
+    assert first_checks == FAULTS
+    assert "Traceback" not in faulty.stdout
 
 
-@pytest.mark.parametrize("spec", [HERE / "sound.yaml", EXAMPLE], ids=lambda spec: spec.stem)
+@pytest.mark.harness
+@pytest.mark.parametrize(
+    ("op", "pattern"),
+    [
+        (
+            "removable",
+            r"failure: wrong gradient of x on cpu\n +input: +removable\(x=np.float64\(0.0\)\)\n"
+            r" +expected: -?[01]\.\d+\n +actual: +0\.0\n",
+        ),
+        ("nowhere_finite", "only 0 of the float64 points"),
+        ("max_from_zero", "`start` is not an identity"),
+        ("saturating_sum", "`combine` is not associative"),
+        ("first_element", "`combine` is not commutative"),
+        ("narrow_window", r"input: +narrow_window\(x=np.float64\(3(6\.999|7\.0)"),
+        ("unsigned_rate", r"input: .* a=-"),
+        ("max_without_nan", r"input: .*np\.nan"),
+    ],
+)
+def test_a_failure_says_what_and_where(faulty, op, pattern):
+    assert re.search(pattern, reports(faulty)[op]), reports(faulty)[op]
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize("spec", [HERE / "sound.yaml", HERE / "ordinary.yaml"], ids=lambda s: s.stem)
 def test_correct_ops_pass_untuned(spec):
-    done = opforge_test(spec)
+    done = opforge("test", spec)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search(r"^\d+ passed in ", done.stdout, re.M)
+    assert reports(done).keys() == yaml.safe_load(spec.read_text(encoding="utf-8"))["ops"].keys()
 
 
-def test_one_op_without_c():
-    done = opforge_test(HERE / "faulty.yaml", "--no-c", "--op", "wrong_example")
+def test_the_example_pack_passes_with_a_report():
+    done = opforge("test", EXAMPLE, "--op", "soft_threshold")
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = reports(done)["soft_threshold"]
+    assert re.search(r"result: [\d,]+ points, worst [\d.e+]+ ulp at soft_threshold\(z=", report)
+    assert re.search(r"left out \d+: no derivative", report)
+
+
+def test_the_rerun_line_repeats_the_failure_alone():
+    first = opforge("test", HERE / "faulty.yaml", "--no-c", "--op", "rough_gradient")
+    (line,) = re.findall(r"rerun: +opforge (.*)", first.stdout)
+    again = opforge(*shlex.split(line))
+    assert (first.returncode, again.returncode) == (1, 1)
+    assert re.search(r"^1 failed in ", again.stdout, re.M)
+    failures = [re.search(r"failure: (.*\n){5}", done.stdout)[0] for done in (first, again)]
+    assert failures[0] == failures[1]
+
+
+WARNED = """
+format: 1
+pack: warned
+ops:
+  cancelling: {doc: d, args: [x], dtypes: [float32], kernel: sqrt(1 + abs(x)) - 1, backward: none}
+  far_out: {doc: d, args: [x], dtypes: [float32], kernel: x * 4 / 8, backward: none}
+  unreached:
+    doc: d
+    args: [x]
+    dtypes: [float32]
+    kernel: (0 if x < -5 else 1) if x > 3 else x
+    backward: none
+  clean: {doc: d, args: [x], dtypes: [float32], kernel: 1 if x > 3 else x, backward: auto}
+"""
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_warnings_fail_only_with_strict(tmp_path, strict):
+    (tmp_path / "ops.yaml").write_text(WARNED, encoding="utf-8")
+    done = opforge("test", tmp_path / "ops.yaml", "--no-c", *["--strict"] * strict)
+    found = reports(done)
+    assert done.returncode == strict
+    assert "digits are lost: result is 0.0 for" in found["cancelling"]
+    assert re.search(r"result is -?np.inf for", found["far_out"])
+    assert "no input reached the branch of kernel where `x < -5` is True" in found["unreached"]
+    assert "warning" not in found["clean"]
+    failed = {op for op, text in found.items() if text.startswith("FAILED")}
+    assert failed == (found.keys() - {"clean"} if strict else set())
+
+
+def test_a_missing_reference_is_one_line(tmp_path):
+    spec = tmp_path / "ops.yaml"
+    spec.write_text(WARNED.replace("backward: auto", "backward: auto, reference: gone.f"), "utf-8")
+    done = opforge("test", spec, "--no-c", "--op", "clean")
     assert done.returncode == 1
-    assert re.search(r"^2 failed, \d+ passed in ", done.stdout, re.M)
+    assert done.stdout.count("No module named 'gone'") == 1
+    assert "Traceback" not in done.stdout
 
 
 def test_unknown_op_is_named():

@@ -1,50 +1,55 @@
-"""Each built-in op meets odd arrays and wrong arguments."""
+"""Each built-in op meets odd arrays and wrong arguments, in a call from its own entry.
+
+`make test OP=name` sets OPFORGE_TEST_OP, which picks one.
+"""
 
 import contextlib
+import functools
 import inspect
+import os
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
-from opforge_core import _C
+from opforge._parity import forms_of
+from opforge._parity.cases import input_dtypes, ordinary_calls
+from opforge._parity.description import described
+from opforge_core._registration import BUILTIN_PACK, builtin_names
 
-OPS = {
-    name: op
-    for module in (of, of.linalg, of.fft)
-    for name in dir(module)
-    if isinstance(op := getattr(module, name), _C.Op) and not name.startswith("_")
-}
-MATRIX = np.array([[0.9, 0.2, 0.1], [0.2, 0.8, 0.3], [0.1, 0.3, 0.7]])
-WHOLE = np.array([[2, 0, 1], [1, 1, 0], [0, 2, 2]])
-# For the required parameters. The others get the matrix.
-BY_NAME = {
-    **dict.fromkeys(["n", "n_rows", "num", "start", "stop", "shift", "fill_value"], 2),
-    **{"shape": (3, 3), "dtype": of.float32, "axis": -1, "source": -1, "destination": -2},
-    **{"axes": (1, 0), "repetitions": (2,), "subscripts": "...ij->...ji", "arrays": [MATRIX]},
-    **{"condition": WHOLE > 0, "indices": WHOLE, "repeats": 2},
-}
-BY_OP = {
-    "squeeze": {"x": MATRIX[:, :1]},
-    "take": {"x": MATRIX[0], "indices": WHOLE[0]},
-    "searchsorted": {"x1": MATRIX[2]},
-    **{name: {"x": MATRIX[0]} for name in ("cumulative_sum", "cumulative_prod")},
-    **{name: {"arrays": MATRIX[0]} for name in ("meshgrid", "broadcast_arrays")},
-    "outer": {"x1": MATRIX[0], "x2": MATRIX[1]},
-}
+PUBLIC = [name for name in builtin_names() if not name.startswith("_")]
+OPS = [name for name in PUBLIC if os.environ.get("OPFORGE_TEST_OP", name) == name]
+
+
+@functools.cache
+def call_of(name):
+    """The first that has elements, in float64 if the op takes that."""
+    op = forms_of(described(f"{BUILTIN_PACK}.{name}"))[0]
+    dtypes = sorted(input_dtypes(op), key=lambda dtype: (dtype != "float64", dtype != "int64"))
+    calls = [call for dtype in dtypes for call in ordinary_calls(op, dtype)]
+    return max(calls, key=lambda call: all(a.size and a.ndim for a in call.arrays.values()))
+
+
+def from_the_end(axis, ndim):
+    """So that it stays the same axis when others are put in front."""
+    if isinstance(axis, tuple):
+        return tuple(from_the_end(each, ndim) for each in axis)
+    return axis if axis is None or axis < 0 else axis - ndim
 
 
 def arguments_of(name):
-    """A valid call by position, with the defaults spelled out."""
-    matrix = MATRIX if of.float64 in of.supported_dtypes(OPS[name]) else WHOLE
-    matrix = matrix if matrix.dtype in of.supported_dtypes(OPS[name]) else WHOLE > 0
-    given = BY_NAME | BY_OP.get(name, {})
-    return [
-        given.get(p.name, matrix) if p.default is p.empty else p.default
-        for p in inspect.signature(OPS[name]).parameters.values()
-        if p.kind != p.KEYWORD_ONLY
-    ]
+    """By position, with the defaults spelled out."""
+    call, arguments = call_of(name), []
+    given = call.op.regrouped(call.parameters | call.arrays)
+    for parameter in call.op.declared:
+        value = given.get(parameter.name, call.compute)
+        if parameter.type in ("axis", "axes") or parameter.name == "axis":
+            value = from_the_end(value, max(array.ndim for array in call.arrays.values()))
+        if parameter.form == "variadic":
+            return [*arguments, *value]
+        arguments.append(list(value) if parameter.form == "list" else value)
+    return arguments
 
 
 def results(name, change, device="cpu"):
@@ -53,7 +58,7 @@ def results(name, change, device="cpu"):
             return list(map(changed, value))
         return of.asarray(change(value), device=device) if isinstance(value, np.ndarray) else value
 
-    found = OPS[name](*map(changed, arguments_of(name)))
+    found = call_of(name).op.function()(*map(changed, arguments_of(name)))
     return list(found) if isinstance(found, tuple | list) else [found]
 
 
@@ -77,7 +82,7 @@ def loud_bools(array):
 
 
 def test_the_ops_were_found():
-    assert len(OPS) > 150
+    assert len(PUBLIC) > 150
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -91,14 +96,14 @@ def test_how_an_array_is_stored_changes_nothing(name, device):
 
 @pytest.mark.parametrize("name", OPS)
 def test_64_dimensions_give_the_same_values_or_an_error(name, device):
-    expected = results(name, np.copy, device)
+    op, expected = call_of(name).op, results(name, np.copy, device)
     try:
         found = results(name, lambda a: a.reshape((1,) * (64 - a.ndim) + a.shape), device)
     except (ValueError, IndexError, RuntimeError):
         # The others may add axes, or call a function of NumPy's that has a lower limit.
-        assert OPS[name]._definition.facts.kind not in ("elementwise", "reduction")
+        assert op.kind not in ("elementwise", "reduction") or op.setting("shape")
         return
-    if name not in ("nonzero", "unstack"):  # these have a result for each axis, or for each row
+    if not op.has_length:  # there may be a result for each axis, or for each row
         for got, want in zip(found, expected, strict=True):
             assert_allclose(got.numpy().ravel(), want.numpy().ravel(), rtol=1e-13, atol=1e-15)
 
@@ -126,23 +131,24 @@ REFUSALS = (TypeError, ValueError, IndexError, OverflowError, MemoryError)
 
 @pytest.mark.parametrize("name", OPS)
 def test_a_wrong_argument_is_refused_and_changes_no_other(name):
-    op, valid = OPS[name], arguments_of(name)
-    before = MATRIX.copy(), WHOLE.copy()
+    op, valid = call_of(name).op.function(), arguments_of(name)
+    before = {key: array.copy() for key, array in call_of(name).arrays.items()}
     for position in range(len(valid)):
         for wrong in WRONG:
             with contextlib.suppress(*REFUSALS):  # some of the values suit some parameters
                 op(*valid[:position], wrong, *valid[position + 1 :])
         with pytest.raises((TypeError, ValueError)):
             op(*valid[:position], object(), *valid[position + 1 :])
-    assert_array_equal((MATRIX, WHOLE), before)
+    for key, array in call_of(name).arrays.items():
+        assert_array_equal(array, before[key])
 
 
 @pytest.mark.parametrize("name", OPS)
 def test_wrong_counts_and_keywords(name):
-    op, valid = OPS[name], arguments_of(name)
-    calls = [lambda: op(*valid, unknown=1), lambda: op(*valid, out=MATRIX)]
+    op, valid = call_of(name).op.function(), arguments_of(name)
+    calls = [lambda: op(*valid, unknown=1), lambda: op(*valid, out=np.eye(3))]
     if not any(p.kind == p.VAR_POSITIONAL for p in inspect.signature(op).parameters.values()):
-        calls += [op, lambda: op(*valid, 1), lambda: op(*[MATRIX] * 100)]
+        calls += [op, lambda: op(*valid, 1), lambda: op(*[np.eye(3)] * 100)]
     for call in calls:
         with pytest.raises(TypeError):
             call()

@@ -1,7 +1,7 @@
 """The inputs at which an op's expressions change course, found by bisection on their graphs.
 
-A switch is a condition, the order of two operands that an op chooses between, or the sign of any
-intermediate: where that changes lie kinks, poles and cancellation. One coordinate of the input is
+A switch is the order of two operands that are compared or chosen between, or the sign of a sum:
+where that changes lie kinks, poles and cancellation. One coordinate of the input is
 swept at a time, with the others held at a few ordinary values.
 """
 
@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 
 from opforge._parity.calls import Call, parts
-from opforge._parity.description import Array, DType, category, is_inexact
+from opforge._parity.description import Array, DType, Op, category, described, is_inexact
 from opforge._parity.samples import Sampler
-from opforge._parity.traces import Trace, traces
+from opforge._parity.traces import UNKNOWN, Trace, traces
 
 _SECTIONS = 64
 _MOST = 32  # for each pass
 _EACH = 4  # for each switch: those nearest to 1 in size
-_BASES = 3
+_BASES = 2
+# They change course where their first operand passes the second, or 0.
+_CHOICES = """less less_equal greater greater_equal equal not_equal maximum minimum abs relu sign
+    signbit copysign""".split()
+_SUMS = ("add", "subtract", "fma")
 _BESIDE = (1 - 2.0**-10, 1 + 2.0**-10, 0.875, 1.125)
 
 
@@ -138,24 +142,34 @@ class _Sweep:
 
 def _switches(call: Call, trace: Trace) -> Iterator[tuple[bool, Array]]:
     """Each with whether a choice hangs on it."""
-    for op, operands, result in trace.calls():
-        is_choice = _is_array(result, "b") or bool(op and op.bound("real") == 0)
-        if is_choice and len(operands) == 2 and all(_is_real(x) for x in operands):
-            yield True, np.asarray(np.greater(*operands))
-        elif _is_array(result, "b"):
-            yield True, result
-        elif _is_array(result, "fiu"):
-            yield False, result > 0
-        variant = category(np.result_type(*operands)) if op and not op.is_builtin else ""
-        if op and (program := op.program("kernel", variant) if variant else None):
-            given = dict(zip((p.name for p in op.parameters), operands, strict=True))
-            inputs = [given[p.name] for p in op.operands]
+    for name, (action, detail, *names) in trace.program.steps.items():
+        if action not in ("call", "primitive"):
+            continue
+        op = described(detail) if action == "call" else None
+        function = op.name if op else detail
+        if op and not op.is_builtin:
+            yield from _of_callee(call, op, [trace[each] for each in names])
+        elif function in _CHOICES:
+            first, second, *_ = (*(trace[each] for each in names), 0)
+            first, second = (second, 0) if function == "copysign" else (first, second)
+            if _is_real(first) and _is_real(second):
+                yield True, np.asarray(np.greater(first, second))
+        elif function == "clip":
+            value, *bounds = (trace[each] for each in names)
+            pairs = ((value, bound) for bound in bounds if _is_real(value) and _is_real(bound))
+            yield from ((True, np.asarray(np.greater(*pair))) for pair in pairs)
+        elif function in _SUMS and call.compute.kind != "c" and _is_real(trace[name]):
+            yield False, np.asarray(trace[name] > 0)
+
+
+def _of_callee(call: Call, op: Op, operands: list[Any]) -> Iterator[tuple[bool, Array]]:
+    if op.kind == "elementwise" and not any(operand is UNKNOWN for operand in operands):
+        given = dict(zip((p.name for p in op.parameters), operands, strict=True))
+        inputs = [given[p.name] for p in op.operands]
+        program = op.program("kernel", category(np.result_type(*inputs, False)))
+        if program:
             yield from _switches(call, Trace(program, inputs, call.working, True))
 
 
-def _is_array(value: Any, kinds: str) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in kinds
-
-
 def _is_real(value: Any) -> bool:
-    return _is_array(value, "fiu") or type(value) in (int, float)
+    return value.dtype.kind in "fiu" if isinstance(value, np.ndarray) else type(value) in (int, float)

@@ -92,13 +92,13 @@ class Call:
                 p.name: self.arrays[p.name].astype(p.dtype(self.compute)) for p in self.op.tensors
             }
 
-    def describe(self, index: tuple[int, ...] | None = None) -> str:
+    def describe(self, index: tuple[int, ...] | None = None, is_brief: bool = False) -> str:
         """As Python. With an index into the result, an elementwise call shows only that element."""
         arrays = list(self.arrays.values())
         if index is not None and self.op.kind == "elementwise" and not self.op.setting("shape"):
             arrays = [array[index] for array in np.broadcast_arrays(*arrays)]
         pairs = zip(self.arrays, arrays, strict=True)
-        shown = [f"{name}=np.{array.dtype.name}({show(array)})" for name, array in pairs]
+        shown = [f"{name}=np.{array.dtype.name}({show(array, is_brief)})" for name, array in pairs]
         shown += [f"{name}={value!r}" for name, value in self.settings.items()]
         return f"{self.op.name}({', '.join(shown)})"
 
@@ -135,12 +135,12 @@ def _placed(array: Array, device: str) -> opforge.Tensor:
     return _C.strided(opforge.asarray(memory, device=device), array.shape, array.strides, below)
 
 
-def show(value: object) -> str:
+def show(value: object, is_brief: bool = False) -> str:
     """With the fewest digits that give the same value in its dtype."""
     if not isinstance(value, np.ndarray | np.generic):
         return str(value)
-    if value.size > _SHOWN:
-        return f"<shape {value.shape}: {show(value.ravel()[:3])[1:-1]}, ...>"
+    if value.size > (4 if is_brief else _SHOWN):
+        return f"<shape {value.shape}: {show(value.ravel()[:2])[1:-1]}, ...>"
     if value.ndim:
         return f"[{', '.join(show(item) for item in np.asarray(value))}]"
     if value.dtype.kind == "c":

@@ -29,7 +29,7 @@ _FLOAT64 = np.dtype(np.float64)
 @dataclass(frozen=True, eq=False)
 class Expectation:
     call: Call
-    _sways: dict[tuple[int, bool], Sway] = field(default_factory=dict)
+    _sways: dict[tuple[int, bool, bool], Sway] = field(default_factory=dict)
 
     @cached_property
     def bound(self) -> float | None:
@@ -82,7 +82,7 @@ class Expectation:
     def sway(self, row: int, by_formula: bool, is_exact: bool) -> Sway:
         """Of the point, or else of the whole call. For an exact result, ties are meant as ties."""
         call = self.call
-        key = row if call.is_pointwise else -1, is_exact
+        key = row if call.is_pointwise else -1, by_formula, is_exact
         if key not in self._sways:
             sites = self.formula if by_formula else self.reference
             assert sites is not None
@@ -97,7 +97,7 @@ class Expectation:
                     return conditioning.of_tensors(*given, is_exact, call.op.calls_external)
 
             own = call.at([row]) if call.is_pointwise else call
-            self._sways[key] = store.remembered(own, f"sway {is_exact}", compute)
+            self._sways[key] = store.remembered(own, f"sway {key[1:]}", compute)
         return self._sways[key]
 
 
@@ -151,7 +151,7 @@ class _Verdicts:
         return tuple(map(int, np.unravel_index(row, self._shape)))
 
     def _where(self, row: int) -> str:
-        return self._call.describe(self._index(row))
+        return self._call.describe(self._index(row), is_brief=True)
 
     def _mismatch(self, row: int, note: str = "") -> Mismatch:
         expected, actual = self._truth.value[row], self._actual[row]
@@ -232,8 +232,10 @@ class _Verdicts:
             unit = ulps(truth.value, actual.dtype)
             error = np.hypot.reduce(truth.errors(actual, [unit] * (1 + (actual.dtype.kind == "c"))))
             measures.append((error, stated["magnitude"] + extra + slack / unit))
+        # The nearest number is as near as any can be.
+        is_off = np.isfinite(truth.value) & (actual != truth.value.astype(actual.dtype))
         for error, allowed in measures:
-            for row in self._rows(np.isfinite(truth.value) & ~(error <= allowed)):
+            for row in self._rows(is_off & ~(error <= allowed)):
                 note = f"error:    {error[row]:.3g} ulp, of {allowed[row]:.3g} allowed by `ulp`"
                 raise self._mismatch(row, note)
             self._note_worst(np.where(slack < limits.negligible(_FLOAT64) * (slack > 0), 0, error))
@@ -259,8 +261,7 @@ class _Verdicts:
             for row in self._rows(is_off):
                 sway, is_at_edge = self._sway(row)
                 allowed[row] += sway
-                is_decided = error[row] <= allowed[row] and sway > limits.UNINFORMATIVE * size[row]
-                if is_decided or (is_at_edge and not call.is_pointwise):
+                if limits.is_ill_conditioned(size[row], sway, error[row]) or (is_at_edge and not call.is_pointwise):
                     self._reasons[row] = Reason.ILL_CONDITIONED
             if rows := self._rows(is_off & ~(error <= allowed)):
                 self._judge_lost_digits(rows, error, allowed, unit)
@@ -319,10 +320,11 @@ class _Verdicts:
         return float(4 * ulps(np.asarray(largest), self._call.working))
 
     def _warn(self, subject: str, row: int, severity: float, start: str) -> None:
-        found, true = show(self._actual[row]), f"{self._truth.value[row]:.7g}"
-        self._findings.warn(
-            subject, severity, lambda: f"{start} {found} for {true}, at {self._where(row)}"
-        )
+        def text() -> str:
+            true = np.asarray(self._truth.value[row], self._actual.dtype)
+            return f"{start} {show(self._actual[row])} for {show(true)}, at {self._where(row)}"
+
+        self._findings.warn(subject, severity, text)
 
     def _excuse(self, row: int, allowed: float = 0) -> Reason | None:
         """Before a failure: whether the fault may be the oracle's."""
@@ -342,6 +344,7 @@ class _Verdicts:
                 return Reason.ILL_CONDITIONED if is_cancelled else None
             if call.is_pointwise and expectation.formula and self._may_cancel(row):
                 exact = self._evaluated(expectation.formula, row)
+                allowed += expectation.sway(row, True, False).sizes[self._number]
                 return Reason.REFERENCE_DIGITS if exact and is_actual(exact) else None
         except UndefinedError as error:
             return error.reason if error.reason is Reason.SIGNED_ZERO else None

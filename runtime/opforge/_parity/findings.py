@@ -22,7 +22,7 @@ class Reason(IntEnum):
     OUT_OF_RANGE = 2, "beyond the dtype's range"
     OUTSIDE_DOMAIN = 3, "outside the domain"
     ILL_CONDITIONED = 4, "the last bits of the input decide it"
-    ALL_DIGITS_LOST = 5, "the formula loses every digit"
+    ALL_DIGITS_LOST = 5, "rounding leaves no digit"
     NOT_FINITE = 6, "not finite at an extreme input"
     NO_DERIVATIVE = 7, "no derivative"
     CALLED_KINK = 8, "at the kink of a called op"
@@ -32,6 +32,7 @@ class Reason(IntEnum):
     REFERENCE_RANGE = 12, "the reference leaves float64's range"
     REFERENCE_DIGITS = 13, "the float64 reference may have lost the digits"
     REFUSED = 14, "the op or its reference refuses the call"
+    APPROXIMATED = 15, "a branch only approximates the reference"
 
     @property
     def is_refusal(self) -> bool:

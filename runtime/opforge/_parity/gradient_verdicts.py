@@ -18,6 +18,8 @@ from opforge._parity.trials import Key, Probe, Trial, name_of
 Measure = Callable[[Probe, str], dict[Key, Array]]
 
 _WORKING_ULPS = 8  # pass at once, with no look at the formula
+_RUNS_BEFORE_A_LOOK = 2
+_MOST_LOOKS = 8
 _MOST_NOT_FINITE = 3  # elements of a whole tensor that are looked into
 
 
@@ -100,7 +102,7 @@ class Verdicts:
         return tuple(map(int, np.unravel_index(position, self._trial.like(self._key).shape)))
 
     def _where(self, row: int) -> str:
-        return self._call.describe(self._index(row) if self._call.is_pointwise else None)
+        return self._call.describe(self._index(row) if self._call.is_pointwise else None, True)
 
     def _mismatch(self, row: int, true: complex, actual: complex, note: str = "") -> Mismatch:
         call, probe, name = self._call, self._trial.probe, name_of(self._key)
@@ -120,8 +122,8 @@ class Verdicts:
 
     def _warn(self, subject: str, severity: float, row: int, true: complex, actual: complex) -> None:
         def text() -> str:
-            start = f"{subject}: the {name_of(self._key)}"
-            return f"{start} is {actual:.7g} for {true:.7g}, at {self._where(row)}"
+            found, wanted = (show(np.asarray(x, self._found.dtype)) for x in (actual, true))
+            return f"{subject}: the {name_of(self._key)} is {found} for {wanted}, at {self._where(row)}"
 
         self._findings.warn(f"{self._subject} {subject}", severity, text)
 
@@ -187,29 +189,34 @@ class Verdicts:
         raise self._mismatch(row, true, actual)
 
     def _judge_finite(self, rows: list[int]) -> None:
-        # Most of these are at a kink, and that is quicker to see than the formula's rounding.
-        for row in self._rows(self._error > limits.LOST_ULPS * self._unit + self._allowed):
-            self._confirm(row)
-        if not (rows := self._rows(~(self._error <= self._allowed))):
-            return
+        """The formula's rounding is found for all rows at once, and the rest one row at a time."""
         reach = np.zeros(self._unit.shape)
-        for reach[rows] in self._reaches(rows):
-            if np.all((self._error <= self._allowed + reach)[rows]):
+        for run, reach[rows] in enumerate(self._reaches(rows)):
+            if run == _RUNS_BEFORE_A_LOOK:  # no number of runs explains a kink
+                for row in self._rows(~(self._error <= self._allowed + reach)):
+                    self._confirm(row)
+                    if not self._reasons[row] and self._is_conditioning(row):
+                        reach[row] = self._allowed[row] = max(self._error[row], self._allowed[row])
+            if not self._rows(~(self._error <= self._allowed + reach)):
                 break
-        for row in rows:
-            is_explained = self._error[row] <= self._allowed[row] + reach[row]
-            is_slight = self._error[row] <= limits.LOST_ULPS * self._unit[row]
-            if is_explained and (is_slight or self._trial.order == 2):
-                continue
+        for row in self._rows(~(self._error <= self._allowed + reach)):
+            if not self._is_excused(row):
+                limit = (self._allowed[row] + reach[row]) / self._unit[row]
+                note = f"{self._error[row] / self._unit[row]:.3g} ulp, where rounding explains {limit:.3g};"
+                raise self._mismatch(row, self._true[row], self._actual[row], f"error:    {note}")
+        if self._trial.order == 1:
+            self._look_for_lost_digits()
+        self._reasons[(self._reasons == 0) & (self._error > self._allowed + limits.UNINFORMATIVE * self._size)] = Reason.ALL_DIGITS_LOST
+
+    def _look_for_lost_digits(self) -> None:
+        """Among the plainest inputs with the largest errors. A true 0 has no digits to lose."""
+        is_lost = (self._error > self._allowed + limits.LOST_ULPS * self._unit) & (self._true != 0)
+        shares = np.fmin(self._error / self._unit * self._eps, limits.UNINFORMATIVE)
+        for row in sorted(self._rows(is_lost), key=lambda row: -shares[row])[:_MOST_LOOKS]:
             self._confirm(row)
-            if self._reasons[row] or self._is_conditioning(row):
-                continue
-            if is_explained:
+            if not self._reasons[row] and not self._is_conditioning(row):
                 self._warn_of_lost_digits(row)
-            elif not self._is_excused(row):
-                error, limit = (x / self._unit[row] for x in (self._error[row], self._allowed[row] + reach[row]))
-                note = f"error:    {error:.3g} ulp, where rounding explains {limit:.3g};"
-                raise self._mismatch(row, self._true[row], self._actual[row], note)
+                return
 
     def _confirm(self, row: int) -> None:
         try:
@@ -225,17 +232,14 @@ class Verdicts:
             return True
         sway = self._trial.slope(self._key, row).sway
         is_at_edge = sway.is_at_edge[0] and not self._call.is_pointwise
-        if not (error <= allowed + sway.sizes[0] or is_at_edge):
-            return False
-        if is_at_edge or sway.sizes[0] > limits.UNINFORMATIVE * abs(self._true[row]):
+        if is_at_edge or limits.is_ill_conditioned(abs(self._true[row]), sway.sizes[0], error):
             self._reasons[row] = Reason.ILL_CONDITIONED
-        return True
+            return True
+        return bool(error <= allowed + sway.sizes[0])
 
     def _warn_of_lost_digits(self, row: int) -> None:
         share = min(self._error[row] / self._unit[row] * self._eps, 1)
         self._warn("digits are lost", share, row, self._true[row], self._actual[row])
-        if self._error[row] > limits.UNINFORMATIVE * self._size[row]:
-            self._reasons[row] = Reason.ALL_DIGITS_LOST
 
     def _require_smooth_calls(self, row: int) -> None:
         if self._call.op.programs:
@@ -270,5 +274,6 @@ class Verdicts:
         is_own = abs(own - self._actual[row]) <= limits.LOST_ULPS * ulps(np.asarray(own), self._coarsest)
         if is_own and self._error[row] <= self._eps**0.5 * self._typical:
             self._warn_of_lost_digits(row)  # as by a series that is good enough for the value
+            self._reasons[row] = Reason.APPROXIMATED
             return True
         return False

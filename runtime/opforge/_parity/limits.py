@@ -20,6 +20,11 @@ def negligible(dtype: DType) -> float:
     return float(info.tiny / info.eps)
 
 
+def is_ill_conditioned(size: float, sway: float, error: float) -> bool:
+    """Where the sway rivals the truth, a few neighbours may have missed much of it."""
+    return bool(sway > UNINFORMATIVE * size and error <= 16 * sway)
+
+
 def is_extreme(call: Call, order: int) -> Array:
     """Where an infinity or NaN in a derivative of this order is only a warning.
 

@@ -1,6 +1,7 @@
 """An expression run step by step on arrays, by the ops themselves, to see where it branches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,20 +24,24 @@ class Trace:
     def __init__(
         self, program: Program, inputs: Sequence[Any], working: DType, is_elementwise: bool
     ) -> None:
-        """If `is_elementwise`, ops of other kinds aren't called."""
+        """If `is_elementwise`, ops of other kinds aren't called. An input may be a partial."""
         self.program = program
         self._values = dict(zip(program.inputs, inputs, strict=True))
         self._working = working
         self._is_elementwise = is_elementwise
-        with np.errstate(all="ignore"):
-            for name, step in program.steps.items():
-                try:
-                    self._values[name] = self._narrowed(self._run(*step))
-                except (*REFUSALS, TypeError):  # a branch not taken needn't make sense
-                    self._values[name] = UNKNOWN
 
     def __getitem__(self, name: Any) -> Any:
-        return self._values[name] if isinstance(name, str) else name
+        """A step is run when it is first asked for."""
+        if not isinstance(name, str):
+            return name
+        if name not in self._values:
+            try:
+                with np.errstate(all="ignore"):
+                    self._values[name] = self._narrowed(self._run(*self.program.steps[name]))
+            except (*REFUSALS, TypeError):  # a branch not taken needn't make sense
+                self._values[name] = UNKNOWN
+        value = self._values[name]
+        return value() if isinstance(value, partial) else value
 
     def _run(self, action: str, detail: Any, *names: Any) -> Any:
         operands = [self[name] for name in names]
@@ -69,7 +74,8 @@ class Trace:
         return np.asarray(function(*(np.asarray(operand, dtype) for operand in operands)))
 
     def _call(self, op: Op, operands: list[Any]) -> Any:
-        if op.is_open or (self._is_elementwise and op.kind != "elementwise"):
+        is_listed = op.has_length or any(p.form in ("list", "variadic") for p in op.tensors)
+        if is_listed or (self._is_elementwise and op.kind != "elementwise"):
             return UNKNOWN
         found = op.function()(**{p.name: x for p, x in zip(op.parameters, operands, strict=True)})
         return tuple(map(_C.to_array, found)) if op.results[1:] else _C.to_array(found)
@@ -80,13 +86,6 @@ class Trace:
             lowest = np.complex64 if value.dtype.kind == "c" else self._working
             return value.astype(np.promote_types(self._working, lowest), copy=False)
         return value
-
-    def calls(self) -> Iterator[tuple[Op | None, list[Any], Any]]:
-        """The op, or None for a primitive; its operands; and its result."""
-        for name, (action, detail, *names) in self.program.steps.items():
-            if action in ("call", "primitive") and self[name] is not UNKNOWN:
-                op = described(detail) if action == "call" else None
-                yield op, [self[each] for each in names], self[name]
 
 
 def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
@@ -110,7 +109,7 @@ def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
     working = np.promote_types(call.working, np.float32)
     found = {key: (forward := Trace(program, inputs, working, is_elementwise))}
     if call.compute.kind in "fc":
-        results = [forward[name] for name in program.outputs]
+        results = [partial(forward.__getitem__, name) for name in program.outputs]
         for name, backward in op.programs.items():
             if name.startswith("backward"):
                 given = [*(1.0 for _ in results), *results, *inputs]

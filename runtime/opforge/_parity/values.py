@@ -36,7 +36,7 @@ def check_values(op: Op, dtype: DType, device: str) -> None:
         findings.current().count("result", refused, Counter({Reason.REFUSED: refused}))
     count = sum(expectation.informative_count() for expectation in expectations(op, dtype))
     # There may be no integer in the domain of an op that only promotes them.
-    is_needed = op.compute_dtype(dtype) in (dtype, None) or not op.domain
+    is_needed = is_inexact(dtype) or not op.promotion or not op.domain
     if is_needed and count < (_ENOUGH_POINTS if pointwise_calls(op, dtype) else 1):
         raise Mismatch(
             "too few points",

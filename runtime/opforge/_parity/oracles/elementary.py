@@ -8,6 +8,7 @@ from typing import Any
 
 import flint
 import mpmath
+from mpmath.libmp import MPZ, from_man_exp
 
 from opforge._parity.findings import Reason
 from opforge._parity.oracles.numbers import VAST, Number, UndefinedError
@@ -15,27 +16,31 @@ from opforge._parity.oracles.numbers import VAST, Number, UndefinedError
 Function = Callable[[Number], Number]
 
 _GUARD_BITS = 24
+_INEXACT = (mpmath.mpf, mpmath.mpc)
 
 
-def _to_mpf(ball: Any) -> Number:
+def _raw(ball: Any) -> Any:
+    """The midpoint, as mpmath holds a real number."""
     mantissa, power = ball.mid().man_exp()
-    return mpmath.mpf((int(mantissa), int(power)))
+    return from_man_exp(MPZ(int(mantissa)), int(power))
 
 
 def _on_arb(name: str, method: str | None = None) -> Function:
     on_mpmath = getattr(mpmath, name)
-    on_real, on_complex = (getattr(kind, method or name) for kind in (flint.arb, flint.acb))
+    on_real: Any
+    on_complex: Any
+    on_real, on_complex = (getattr(kind, method or name, None) for kind in (flint.arb, flint.acb))
 
     def function(x: Number) -> Number:
-        if not x or not isinstance(x, mpmath.mpf | mpmath.mpc) or not mpmath.isfinite(x):
+        if type(x) not in _INEXACT or not mpmath.isfinite(x):
             return on_mpmath(x)
         bits = mpmath.mp.prec
         for flint.ctx.prec in (bits + _GUARD_BITS, 2 * bits + _GUARD_BITS):
             if isinstance(x, mpmath.mpf) and (y := on_real(flint.arb(x))).is_finite():
                 if y.rel_accuracy_bits() >= bits:
-                    return _to_mpf(y)
+                    return mpmath.mp.make_mpf(_raw(y))
             elif (y := on_complex(flint.acb(x))).is_finite() and y.rel_accuracy_bits() >= bits:
-                return mpmath.mpc(_to_mpf(y.real), _to_mpf(y.imag))
+                return mpmath.mp.make_mpc((_raw(y.real), _raw(y.imag)))
         if mpmath.mag(x) > VAST:
             raise UndefinedError(Reason.VAST)
         return on_mpmath(x)
@@ -49,7 +54,11 @@ sinh, cosh, tanh, sech = map(_on_arb, ("sinh", "cosh", "tanh", "sech"))
 asin, acos, atan = map(_on_arb, ("asin", "acos", "atan"))
 asinh, acosh, atanh = map(_on_arb, ("asinh", "acosh", "atanh"))
 sqrt, erf, erfc = map(_on_arb, ("sqrt", "erf", "erfc"))
-sinpi = _on_arb("sinpi", "sin_pi")
+sinpi, _expjpi = _on_arb("sinpi", "sin_pi"), _on_arb("expjpi", "exp_pi_i")
+
+
+def expjpi(x: Number) -> Number:
+    return _expjpi(mpmath.mpc(x))
 
 
 def log10(x: Number) -> Number:

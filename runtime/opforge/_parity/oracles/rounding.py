@@ -57,7 +57,8 @@ def _disturbed(result: Any, operands: Sequence[Any], is_sum: bool = False) -> An
         [np.broadcast_to(np.isfinite(x) & (x != 0), result.shape) for x in operands]
     )
     # An underflow or overflow may as well have stopped at the end of the range.
-    is_stopped = is_plain & (draws % 2 == 0) & (np.isinf(result) | ((result == 0) & (not is_sum)))
+    is_chosen = (draws % 2 == 0) | (_Run.seed % 2 == 0)  # in every other run, all of them
+    is_stopped = is_plain & is_chosen & (np.isinf(result) | ((result == 0) & (not is_sum)))
     end = np.copysign(np.where(result == 0, info.smallest_subnormal, info.max), result)
     kept = np.where(np.isfinite(moved) & (result != 0), moved, result)
     return np.where(is_stopped, end, kept)
@@ -105,20 +106,16 @@ def _primitive(name: str) -> Callable[..., Any]:
 
 @contextmanager
 def _disturbance(call: Call, seed: int) -> Iterator[None]:
-    load, array_as, add = _primitives.kernel_input, _numpy_device.array_as, Doubled.__add__
+    load, store, add = _primitives.kernel_input, _numpy_device.store, Doubled.__add__
     squared_eps = float(np.finfo(call.working).eps) ** 2
 
-    def load_float16(tensor: Any, dtype: np.dtype[Any]) -> Array:
-        """What an earlier kernel stored in float16 was rounded once more."""
-        array = array_as(tensor, dtype)
-        if tensor.dtype != np.float16:
-            return array
-        stored = array_as(tensor, tensor.dtype)
-        if any(np.may_share_memory(stored, given) for given in call.arrays.values()):
-            return array
-        with np.errstate(all="ignore"):
-            gap = np.nan_to_num(np.spacing(stored)).astype(array.dtype) / 4
-            return np.asarray(array + gap * _STEPS[_draws([stored], stored.shape)], array.dtype)
+    def store_disturbed(output: Array, result: Any) -> None:
+        result = np.broadcast_to(_plain(result), output.shape)
+        if output.dtype == np.float16 and result.dtype.kind == "f":
+            rounded = result.astype(np.float16)
+            gap = np.nan_to_num(np.spacing(rounded)).astype(result.dtype) * (rounded != result)
+            result = result + gap / 2 * _STEPS[_draws([result], result.shape)]
+        store(output, result)
 
     def add_doubled(a: Doubled, b: Doubled) -> Doubled:
         total = add(a, b)
@@ -130,8 +127,8 @@ def _disturbance(call: Call, seed: int) -> Iterator[None]:
         primitives = {name: _primitive(name) for name in (*_ROUNDED, *_EXACT)}
         stack.enter_context(mock.patch.multiple(_primitives, **primitives))
         stack.enter_context(mock.patch.object(Doubled, "__add__", add_doubled))
-        loads = {"kernel_input": lambda array: _wrapped(load(array)), "array_as": load_float16}
-        stack.enter_context(mock.patch.multiple(_numpy_device, **loads))
+        ends = {"kernel_input": lambda array: _wrapped(load(array)), "store": store_disturbed}
+        stack.enter_context(mock.patch.multiple(_numpy_device, **ends))
         yield
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Literal
 
 import mpmath
@@ -23,7 +23,7 @@ from opforge._parity.oracles.tensor_model import TensorModel
 Source = Literal["reference", "formula", "cuts", "kinks"]
 Outputs = list[Number | None]
 
-_BITS = 160
+_BITS = 200
 # How a reference or a shape rule says that it doesn't take these arguments.
 REFUSALS = (ValueError, IndexError, ArithmeticError)
 
@@ -110,17 +110,19 @@ class Sites:
         op, compute, dtypes = self.call.op, self.call.compute, self.call.result_dtypes
         if self.source == "reference":
             reference = reference_function(op, compute)
-            if compute.kind == "c" and self.is_precise:
-                return lambda point: cuts.from_positive_side(reference, point)
             return lambda point: reference(*point)
         key = f"kernel.{compute}" if f"kernel.{compute}" in op.programs else "kernel"
         model = _model(compute, self.source)
         return lambda point: model.stage(op, key, compute, point, dtypes)
 
     def _point(self, row: int) -> Site:
-        point = [numbers.to_number(column[row]) for column in self._columns]
+        given, function = [column[row] for column in self._columns], self._on_scalars
+        is_on_axis = any(type(x) is complex and not (x.real and x.imag) for x in given)
+        if is_on_axis and self.source == "reference" and self.is_precise:
+            function = partial(cuts.from_positive_side, reference_function(self.call.op, self.call.compute))
+        point = list(map(numbers.to_number, given))
         spread = max((spreads[row] for spreads in self._spreads), default=0)
-        return Site(self._on_scalars, point, spread, self.is_precise)
+        return Site(function, point, spread, self.is_precise)
 
     def _whole(self) -> Site:
         point = [numbers.to_number(x) for a in self._arrays.values() for x in a.ravel().tolist()]

@@ -5,10 +5,11 @@ d/dRe + i d/dIm, which is g * conj(f'(x)) for a holomorphic f. The second loss i
 slope along a direction v; it has gradients for both x and g.
 """
 
-import itertools
+import cmath
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import mpmath
@@ -19,18 +20,27 @@ from opforge._parity.findings import Reason
 from opforge._parity.oracles import conditioning
 from opforge._parity.oracles.conditioning import Sway
 from opforge._parity.oracles.numbers import Number, Numbers, UndefinedError, is_finite, rank
-from opforge._parity.oracles.sites import Site, precision
+from opforge._parity.oracles.sites import Outputs, Site, precision
 
 Direction = Mapping[int, complex]  # how far each number of a site's point moves
 
 _STEP_BITS = 96  # below the smallest part of the point
-_SPARE_BITS = 100
-_FLOAT64_STEPS = {1: 2.0**-18, 2: 2.0**-13}  # by order
+_FLOAT64_POWERS = {1: -18, 2: -13}  # of the step, by order
 
 
 class Estimate(NamedTuple):
-    value: Number
-    doubt: float
+    value: complex
+    unresolved: float  # by the precision of the differences
+    rounding: float
+
+    @property
+    def doubt(self) -> float:
+        return self.unresolved + self.rounding
+
+
+@cache
+def _lowest_power(dtype: DType) -> int:
+    return int(np.finfo(dtype).minexp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +70,12 @@ class Slope:
         """How far the derivative moves with the last bits of the point."""
 
         def at(point: Numbers) -> list[Number]:
-            return [self._resolved(point, self._step_bits).value]
+            return [mpmath.mpc(self._resolved(point, self._step_bits).value)]
 
         if not self.site.is_precise:
             return Sway(np.zeros(1), np.zeros(1, bool))
         with precision(self.site.bits):
-            point, centre = self.site.point, [self.confirmed().value]
+            point, centre = self.site.point, [mpmath.mpc(self.confirmed().value)]
             if len(self.site.point) <= 4:
                 return conditioning.of_point(at, point, centre, self.dtype)
             return conditioning.of_tensors(at, point, centre, self.dtype, keeps_ties=True)
@@ -80,14 +90,16 @@ class Slope:
             fine, coarse, ratio = self._both_sides()
         except UndefinedError as error:
             return Reason.NO_DERIVATIVE if error.reason is Reason.NO_VALUE else error.reason
-        with precision(self.site.bits):
-            centre, coarse_centre = ((a.value + b.value) / 2 for a, b in (fine, coarse))
-            gap, coarse_gap = (abs(a.value - b.value) for a, b in (fine, coarse))
-            noise = 4 * max(side.doubt for side in fine)
-            # Where the function is smooth, the sides close in with the step, and don't run away.
-            if gap > coarse_gap / 4 + noise or abs(centre) > 2 * abs(coarse_centre) + gap + noise:
-                return Reason.NO_DERIVATIVE
-            return Estimate(centre, float(2 * abs(centre - coarse_centre) / ratio) + noise)
+        if not all(abs(e.value.real) + abs(e.value.imag) < 1e308 for e in (*fine, *coarse)):
+            return Reason.OUT_OF_RANGE
+        centre, coarse_centre = (a.value / 2 + b.value / 2 for a, b in (fine, coarse))
+        gap, coarse_gap = (abs(a.value / 2 - b.value / 2) for a, b in (fine, coarse))
+        noise = 4 * max(side.doubt for side in fine)
+        slack = noise + 2.0**-50 * abs(centre)
+        # Where the function is smooth, the sides close in with the step, and don't run away.
+        if gap > coarse_gap / 4 + slack or abs(centre) / 2 > abs(coarse_centre) + gap + slack:
+            return Reason.NO_DERIVATIVE
+        return Estimate(centre, 2 * abs(centre - coarse_centre) / ratio + noise, 0)
 
     def _both_sides(self) -> tuple[list[Estimate], list[Estimate], int]:
         point = self.site.point
@@ -97,53 +109,78 @@ class Slope:
                 for less in (0, 32)
             )
             return fine, coarse, 2**32
-        step = _FLOAT64_STEPS[len(self.directions)]
+        power = _FLOAT64_POWERS[len(self.directions)]
         with precision(self.site.bits):
             fine, coarse = (
-                [self._quotient(point, mpmath.mpf(side * ratio * step), 53) for side in (1, -1)]
-                for ratio in (1, 8)
+                [self._quotient(point, power + more, side, 53) for side in (1, -1)] for more in (0, 3)
             )
         return fine, coarse, 8
 
     def _resolved(self, point: Numbers, step_bits: int, side: int = 1) -> Estimate:
         """With more bits if the function is so flat that the difference has too few."""
-        info = np.finfo(self.dtype)
-        bits = len(self.directions) * step_bits + self.site.spread + _SPARE_BITS
-        for more in (0, -info.minexp):
+        lowest = _lowest_power(self.dtype)
+        bits = self.site.bits + len(self.directions) * step_bits - self._step_bits
+        for more in (0, -lowest):
             with precision(bits + more):
-                found = self._quotient(point, mpmath.ldexp(side, -step_bits), bits + more)
-            if found.doubt < 2.0**-64 * abs(found.value):
+                found = self._quotient(point, -step_bits, side, bits + more)
+            size = max(abs(found.value.real), abs(found.value.imag))
+            if found.unresolved < max(2.0**-60 * size, 2.0**lowest):
                 break
         return found
 
-    def _quotient(self, point: Numbers, step: Number, bits: int) -> Estimate:
+    def _quotient(self, point: Numbers, power: int, side: int, bits: int) -> Estimate:
+        """With a step of side * 2**power."""
         first, *others = self.directions
-        is_complex = self.is_gradient and rank(point[next(iter(first))]) == 3
-        total, size = 0, 0
-        for unit in (1, 1j) if is_complex else (1,):
-            turned = {index: unit * share for index, share in first.items()}
-            for taken in itertools.product((0, 1), repeat=len(self.directions)):
-                moved = list(point)
-                for direction in itertools.compress((turned, *others), taken):
-                    for index, share in direction.items():
-                        moved[index] += step * share
-                is_centre = point is self.site.point and not any(taken)
-                loss, reach = self._loss(self.site.centre() if is_centre else self.site.function(moved))
-                term = unit * loss.real if self.is_gradient else loss
-                total += -term if taken.count(0) % 2 else term
-                size = max(size, reach)
-        scale = step ** len(self.directions)
-        return Estimate(total / scale, float(mpmath.ldexp(size, 4 - bits) / abs(scale)))
+        step, scale = mpmath.ldexp(side, power), -power * len(self.directions)
+        centre = self.site.centre() if point is self.site.point else self.site.function(point)
+        here = self._weighted(centre, centre)
 
-    def _loss(self, outputs: list[Number]) -> tuple[Number, Number]:
-        """And the size of its terms."""
-        if len(outputs) != len(self.site.centre()):
+        def rise(start: Numbers, direction: Direction, base: Numbers) -> Numbers:
+            moved = self.site.function(_moved(start, direction, step))
+            return [a - b for a, b in zip(self._weighted(moved, centre), base, strict=True)]
+
+        beside = _moved(point, others[0], step) if others else point
+        there = self._weighted(self.site.function(beside), centre) if others else here
+        is_complex = self.is_gradient and rank(point[next(iter(first))]) == 3
+        total, size = 0j, 0.0
+        for unit in (1, 1j) if is_complex else (1,):
+            turned = first if unit == 1 else {index: unit * share for index, share in first.items()}
+            rises = rise(beside, turned, there)
+            if others:
+                rises = [a - b for a, b in zip(rises, rise(point, turned, here), strict=True)]
+            loss, terms = self._loss(rises, scale)
+            total += complex(0, loss.real) if unit == 1j else loss.real if self.is_gradient else loss
+            size += terms
+        largest = max((mpmath.mag(number) for number in here if number), default=-(10**6))
+        unresolved = 2.0 ** min(max(largest + 6 - bits + scale, -1074), 1023)
+        return Estimate(total * side ** len(self.directions), unresolved, size * 2.0**-52)
+
+    def _weighted(self, outputs: Outputs, like: Outputs) -> Numbers:
+        """Those that have a weight."""
+        found = [outputs[index] for index in self.weights] if len(outputs) == len(like) else [None]
+        if not all(map(is_finite, found)):
             raise UndefinedError
-        loss, size = 0, 0
-        for index, weight in self.weights.items():
-            if not is_finite(outputs[index]):
-                raise UndefinedError
-            term = outputs[index] * weight.conjugate()
-            loss += term
-            size += abs(term.real) + abs(term.imag) if rank(term) == 3 else abs(term)
-        return mpmath.mpmathify(loss), size
+        return found
+
+    def _loss(self, rises: Numbers, scale: int) -> tuple[complex, float]:
+        """Times 2**scale; and the size of the terms that were added up in float64."""
+        if len(rises) != 1:
+            total = mpmath.fdot(rises, self.weights.values(), conjugate=True)
+            return _scaled(total, scale), 0.0
+        (weight,), rise = self.weights.values(), _scaled(rises[0], scale)
+        if not cmath.isfinite(rise):
+            return complex(math.inf), 0.0
+        return rise * weight.conjugate(), (abs(rise.real) + abs(rise.imag)) * abs(weight) / 2
+
+
+def _moved(point: Numbers, direction: Direction, step: Number) -> Numbers:
+    moved = list(point)
+    for index, share in direction.items():
+        moved[index] += step if share == 1 else step * share
+    return moved
+
+
+def _scaled(number: Number, power: int) -> complex:
+    if rank(number) == 3:
+        return complex(mpmath.ldexp(number.real, power), mpmath.ldexp(number.imag, power))
+    return complex(mpmath.ldexp(number, power))

@@ -17,6 +17,7 @@ from opforge._parity.oracles.numbers import Number, UndefinedError
 from opforge._parity.oracles.sites import Outputs, Sites, precision
 
 _LARGEST = sys.float_info.max
+_AT_THE_END = 1000
 _FAR_OUT = 330  # an exponent, beyond which a square or cube leaves float64's range
 
 
@@ -67,7 +68,7 @@ def true_results(call: Call, reference: Sites | None, formula: Sites | None) -> 
 
 def _at_each_point(call: Call, reference: Sites | None, formula: Sites | None) -> list[Truth]:
     shape, count = next(iter(call.arrays.values())).shape, len(call.op.results)
-    reasons = unusable_points(call).ravel()
+    reasons = _unusable_points(call).ravel()
     by_formula = np.full(reasons.shape, reference is None)
     rows: list[Outputs] = []
     for row in range(len(reasons)):
@@ -105,15 +106,16 @@ def _point(row: int, reference: Sites | None, formula: Sites | None) -> tuple[Ou
 
 
 def _as_a_whole(call: Call, reference: Sites | None, formula: Sites | None) -> list[Truth]:
-    if unusable_points(call).any():
-        raise UndefinedError(Reason.OUTSIDE_DOMAIN)
+    if any(is_inexact(a.dtype) and np.isinf(a).any() for a in call.converted().values()):
+        raise UndefinedError(Reason.OUT_OF_RANGE)
     sites = reference or formula
     assert sites is not None
     site = sites[0]
     with precision(site.bits), _range_errors() as errors:
         results = sites.results(site.point)
     outputs = [number for result in results for number in result.flat]
-    if errors and not site.is_precise and _is_suspect(sites, site.spread, outputs):
+    may_overflow = errors or site.spread > _AT_THE_END  # LAPACK doesn't say so
+    if may_overflow and not site.is_precise and _is_suspect(sites, site.spread, outputs):
         if not (reference and formula):
             raise UndefinedError(Reason.REFERENCE_RANGE)
         return _as_a_whole(call, None, formula)
@@ -140,25 +142,17 @@ def _is_suspect(sites: Sites, spread: int, outputs: Outputs) -> bool:
     return spread > _FAR_OUT or not all(numbers.is_finite(n) and n for n in outputs)
 
 
-def unusable_points(call: Call) -> Array:
-    """For each element of a pointwise call, or else of all the arrays, a reason or 0."""
-    found = []
+def _unusable_points(call: Call) -> Array:
+    """A reason, or 0, for each point of a pointwise call."""
+    reasons = np.zeros(next(iter(call.arrays.values())).shape, np.uint8)
     for name, array in call.converted().items():
-        reasons = np.zeros(array.shape, np.uint8)
-        if call.is_pointwise and is_inexact(array.dtype):
-            for half in parts(array):
-                reasons[(half == 0) & np.signbit(half)] = Reason.SIGNED_ZERO
-                reasons[~np.isfinite(half)] = Reason.NO_VALUE
-        elif is_inexact(array.dtype):
-            reasons[np.isinf(array)] = Reason.NO_VALUE
-        if name in call.op.domain and not call.is_prepared:
-            low, high = call.op.domain[name]
-            real = call.arrays[name].real.astype(np.float64)
-            reasons[(real < low) | (real > high)] = Reason.OUTSIDE_DOMAIN
-        found.append(reasons)
-    if call.is_pointwise:
-        return np.asarray(np.maximum.reduce(found))
-    return np.concatenate([np.zeros(0, np.uint8), *(reasons.ravel() for reasons in found)])
+        for half in parts(array) if is_inexact(array.dtype) else ():
+            reasons[(half == 0) & np.signbit(half)] = Reason.SIGNED_ZERO
+            reasons[~np.isfinite(half)] = Reason.NO_VALUE
+        low, high = call.op.domain.get(name, (-math.inf, math.inf))
+        real = call.arrays[name].real.astype(np.float64)  # no integer may lie within
+        reasons[(real < low) | (real > high)] = Reason.OUTSIDE_DOMAIN
+    return reasons
 
 
 def _truth(

@@ -133,6 +133,8 @@ def diff(x: Array, axis: int, n: int, prepend: Any = None, append: Any = None) -
 
 
 def argsort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
+    if not stable and len(set(x.flat)) < x.size:
+        raise ValueError("any order of equal elements would do")
     def element(index: Dims) -> int:
         lane = [x[_with(index, axis, i)] for i in range(x.shape[axis])]
         return sorted(range(len(lane)), key=lane.__getitem__, reverse=descending)[index[axis]]

@@ -67,6 +67,8 @@ def _gram_schmidt(x: Array) -> _Factors:
 
 
 def qr(x: Array, mode: str) -> _Factors:
+    if mode == "complete" and x.shape[-2] > x.shape[-1]:
+        raise np.linalg.LinAlgError("any further orthonormal columns would do")
     return _each_matrix(_gram_schmidt, x)
 
 

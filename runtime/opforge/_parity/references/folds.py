@@ -3,6 +3,7 @@
 import builtins
 import itertools
 import math
+import operator
 from typing import Any
 
 import mpmath
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from opforge._parity.description import Array
+from opforge._parity.oracles import elementary
 from opforge._parity.references import scalars
 
 
@@ -17,12 +19,17 @@ def sum(x: Array, axis: Any, keepdims: bool) -> Any:
     return np.sum(x, axis, keepdims=keepdims, initial=0)
 
 
+def _nan_if_any(x: Array, axis: Any, keepdims: bool) -> Any:
+    """Or else 0. Comparisons alone would drop a NaN."""
+    return np.where(np.any(np.asarray(x != x, bool), axis, keepdims=keepdims), mpmath.nan, 0)
+
+
 def max(x: Array, axis: Any, keepdims: bool) -> Any:
-    return np.max(x, axis, keepdims=keepdims)
+    return np.max(x, axis, keepdims=keepdims) + _nan_if_any(x, axis, keepdims)
 
 
 def min(x: Array, axis: Any, keepdims: bool) -> Any:
-    return np.min(x, axis, keepdims=keepdims)
+    return np.min(x, axis, keepdims=keepdims) + _nan_if_any(x, axis, keepdims)
 
 
 def prod(x: Array, axis: Any, keepdims: bool) -> Any:
@@ -45,8 +52,8 @@ def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
 def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
     lanes = np.moveaxis(x, axis or 0, -1)
     products = np.empty((*lanes.shape[:-1], lanes.shape[-1] + 1), object)
-    for *position, length in np.ndindex(products.shape):
-        products[*position, length] = math.prod(lanes[*position, :length])
+    for position in np.ndindex(lanes.shape[:-1]):
+        products[position] = list(itertools.accumulate(lanes[position], operator.mul, initial=1))
     return np.moveaxis(products if include_initial else products[..., 1:], -1, axis or 0)
 
 
@@ -59,7 +66,7 @@ def recurrence(a: Array, b: Array, power: Array, axis: int | None) -> Any:
 
 
 _exp, _log, _sqrt, _real = (
-    np.frompyfunc(function, 1, 1) for function in (mpmath.exp, mpmath.log, mpmath.sqrt, mpmath.re)
+    np.frompyfunc(function, 1, 1) for function in (elementary.exp, elementary.log, mpmath.sqrt, mpmath.re)
 )
 
 

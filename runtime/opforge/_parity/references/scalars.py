@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import mpmath
 
+from opforge._parity.oracles import elementary
 from opforge._parity.oracles.numbers import Number
 
 # exp(-x) is then below any precision in use, and mpmath is slow to say so.
@@ -107,11 +108,11 @@ def signbit(x: Number) -> bool:
 
 
 def exp2(x: Number) -> Number:
-    return mpmath.exp(x * mpmath.ln2)
+    return elementary.exp(x * mpmath.ln2)
 
 
 def exp_below(x: Number, peak: Number) -> Number:
-    return mpmath.exp(x - peak)
+    return elementary.exp(x - peak)
 
 
 def ldexp(x: Number, power: Number) -> Number:
@@ -139,7 +140,7 @@ def share(weight: Number, leading: Number, rest: Number) -> Number:
 
 
 def split_log(leading: Number, rest: Number) -> tuple[Number, Number]:
-    return mpmath.log(leading), mpmath.log1p(rest / leading)
+    return elementary.log(leading), elementary.log1p(rest / leading)
 
 
 def log_share(x: Number, peak: Number, weight: Number, lead: Number, tail: Number) -> Number:
@@ -157,25 +158,25 @@ def relu(x: Number) -> Number:
 def softplus(x: Number) -> Number:
     if isinstance(x, mpmath.mpc):
         if abs(x.real) < _NEGLIGIBLE:
-            return mpmath.log1p(mpmath.exp(x))
+            return elementary.log1p(elementary.exp(x))
         return logaddexp(x, mpmath.mpc(0))
-    return builtins.max(x, 0) + (mpmath.log1p(mpmath.exp(-abs(x))) if abs(x) < _NEGLIGIBLE else 0)
+    return builtins.max(x, 0) + (elementary.log1p(elementary.exp(-abs(x))) if abs(x) < _NEGLIGIBLE else 0)
 
 
 def sinc(x: Number) -> Number:
-    return mpmath.sinpi(x) / (mpmath.pi * x) if x else 1
+    return elementary.sinpi(x) / (mpmath.pi * x) if x else 1
 
 
 def sec_squared(x: Number) -> Number:
-    return mpmath.sec(x) ** 2
+    return elementary.sec(x) ** 2
 
 
 def sech_squared(x: Number) -> Number:
-    return mpmath.sech(x) ** 2
+    return elementary.sech(x) ** 2
 
 
 def log2(x: Number) -> Number:
-    return mpmath.log(x) / mpmath.ln2
+    return elementary.log(x) / mpmath.ln2
 
 
 def power(x1: Number, x2: Number) -> Number:
@@ -183,15 +184,18 @@ def power(x1: Number, x2: Number) -> Number:
         return pow(x1, abs(x2), 1 << 64) if x2 >= 0 or abs(x1) == 1 else 0
     if x1 != 0 and isinstance(x1, mpmath.mpc):
         # Quarter turns are kept exact, or a part that is 0 could overflow with the other.
-        quarters = int(mpmath.nint(2 * mpmath.arg(x1) / mpmath.pi))
+        with mpmath.workprec(53):
+            quarters = int(mpmath.nint(2 * mpmath.arg(x1) / mpmath.pi))
         turned = x1 * (1, -1j, -1, 1j)[quarters]
-        return mpmath.expjpi(x2 * quarters / 2) * mpmath.exp(x2 * mpmath.log(turned))
+        return elementary.expjpi(x2 * quarters / 2) * elementary.exp(x2 * elementary.log(turned))
+    if isinstance(x1, mpmath.mpf) and 0 < x1 < mpmath.inf and not (abs(x2) < 1024 and mpmath.isint(x2)):
+        return elementary.exp(x2 * elementary.log(x1))
     if x1 == 0 or abs(x2) < 1024:
         return mpmath.power(x1, x2)
     # mpmath would take a huge whole exponent by repeated squaring.
     if isinstance(x1, mpmath.mpf) and mpmath.isint(x2):
-        return mpmath.sign(x1) ** (int(x2) % 2) * mpmath.exp(x2 * mpmath.log(abs(x1)))
-    return mpmath.exp(x2 * mpmath.log(x1))
+        return mpmath.sign(x1) ** (int(x2) % 2) * elementary.exp(x2 * elementary.log(abs(x1)))
+    return elementary.exp(x2 * elementary.log(x1))
 
 
 def first(x1: Number, x2: Number) -> Number:
@@ -210,28 +214,28 @@ def logaddexp(x1: Number, x2: Number) -> Number:
     if isinstance(x1, mpmath.mpf):
         return x1 + softplus(x2 - x1) if x1 > x2 else x2 + softplus(x1 - x2)
     shift = builtins.max(x1.real, x2.real)
-    terms = (mpmath.exp(x - shift) for x in (x1, x2) if shift - x.real < _NEGLIGIBLE)
-    return shift + mpmath.log(sum(terms))
+    terms = (elementary.exp(x - shift) for x in (x1, x2) if shift - x.real < _NEGLIGIBLE)
+    return shift + elementary.log(sum(terms))
 
 
 def xlogy(x1: Number, x2: Number) -> Number:
-    return x1 * mpmath.log(x2) if x1 else 0
+    return x1 * elementary.log(x2) if x1 else 0
 
 
 def erf(x: Number) -> Number:
-    return mpmath.erf(x) if abs(x) < 1 else 1 - erfc(x)
+    return elementary.erf(x) if abs(x) < 1 else 1 - erfc(x)
 
 
 def erfc(x: Number) -> Number:
     """Far out mpmath's series overflow, and the asymptotic one is exact to 300 bits."""
     if abs(x) < 100:
-        return mpmath.erfc(x)
+        return elementary.erfc(x)
     if x.real < 0:
         return 2 - erfc(-x)
     square = x * x
     if square.real > _NEGLIGIBLE:
         return 0
-    decay = mpmath.exp(-square if square.real > -_NEGLIGIBLE else _NEGLIGIBLE - 1j * square.imag)
+    decay = elementary.exp(-square if square.real > -_NEGLIGIBLE else _NEGLIGIBLE - 1j * square.imag)
     series = 1
     for odd in range(63, 0, -2):
         series = 1 - series * odd / (2 * square)
