@@ -33,20 +33,20 @@ OF_INLINE double at_most_f64(double x, double bound)
     return of_select_f64(of_bit_or_b(bound < x, bound != bound), bound, x);
 }
 
-OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, float low, float high, float *result, float *result_2)
+OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, double low, double high, float *result, float *result_2)
 {
     const double t = (double)(count);
     const double t_2 = of_select_f64(isfinite_f32(state_0), (double)(state_0) / t, ((double)(state_1) / t) / 5.684341886080802e-14);
     const double centre = at_most_f64(at_least_f64(t_2, (double)(state_2)), (double)(state_3));
-    const float t_3 = of_select_f32(0.0f < low, of_exponent_f32(low), -of_inf_f32);
+    const float t_3 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
     const float t_4 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
     const float t_5 = of_select_f32(t_4 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_4));
     const float octave = of_select_f32(t_4 == 0.0f, -of_inf_f32, t_5);
     const float t_6 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
     const float t_7 = t_6 - octave;
     const float power = of_select_f32(t_3 < t_7, t_7, t_3);
-    const float t_8 = 1.0f / 1.1754944e-38f;
-    const float t_9 = of_exponent_f32(of_select_f32(high < t_8, high, t_8));
+    const double t_8 = 1.0 / 1.1754943508222875e-38;
+    const float t_9 = (float)(of_exponent_f64(of_select_f64(high < t_8, high, t_8)));
     *result = (float)(centre);
     *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_9, power, t_9));
 }
@@ -148,14 +148,14 @@ OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
 }
 
-OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, float low, float high, of_c64 *result, float *result_2)
+OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, double low, double high, of_c64 *result, float *result_2)
 {
     const double t = (double)(count);
     const double t_2 = of_select_f64(isfinite_f32(state_0.re), (double)(state_0.re) / t, ((double)(state_1.re) / t) / 5.684341886080802e-14);
     const double real_part = at_most_f64(at_least_f64(t_2, (double)(state_2.re)), (double)(state_3.re));
     const double t_3 = of_select_f64(isfinite_f32(state_0.im), (double)(state_0.im) / t, ((double)(state_1.im) / t) / 5.684341886080802e-14);
     const double t_4 = at_most_f64(at_least_f64(t_3, (double)(state_2.im)), (double)(state_3.im));
-    const float t_5 = of_select_f32(0.0f < low, of_exponent_f32(low), -of_inf_f32);
+    const float t_5 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
     const of_c128 centre = of_complex_f64(real_part, t_4);
     const of_c64 t_6 = subtract_c64(state_3, state_2);
     const float t_7 = of_abs_f32(t_6.im);
@@ -166,8 +166,8 @@ OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_
     const float t_11 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
     const float t_12 = t_11 - octave;
     const float power = of_select_f32(t_5 < t_12, t_12, t_5);
-    const float t_13 = 1.0f / 1.1754944e-38f;
-    const float t_14 = of_exponent_f32(of_select_f32(high < t_13, high, t_13));
+    const double t_13 = 1.0 / 1.1754943508222875e-38;
+    const float t_14 = (float)(of_exponent_f64(of_select_f64(high < t_13, high, t_13)));
     *result = of_complex_f32((float)(real_part), (float)(t_4));
     *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_14, power, t_14));
 }
@@ -392,8 +392,8 @@ static void block_centring_finish_f32(ptrdiff_t n, char *const *operands)
     const float *state_2 = (const float *)operands[2];
     const float *state_3 = (const float *)operands[3];
     const int64_t *count = (const int64_t *)operands[4];
-    const float *low = (const float *)operands[5];
-    const float *high = (const float *)operands[6];
+    const double *low = (const double *)operands[5];
+    const double *high = (const double *)operands[6];
     float *result = (float *)operands[7];
     float *result_2 = (float *)operands[8];
     OF_VECTORIZE
@@ -408,8 +408,8 @@ static void block_centring_finish_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_f32, 16, 7, 9, false, {4, 4, 4, 4, 8, 4, 4, 4, 4}};
-    _Alignas(64) char spare[640];
+    static const of_block block = {block_centring_finish_f32, 16, 7, 9, false, {4, 4, 4, 4, 8, 8, 8, 4, 4}};
+    _Alignas(64) char spare[768];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -586,8 +586,8 @@ static void block_centring_finish_c64(ptrdiff_t n, char *const *operands)
     const float *state_2 = (const float *)operands[2];
     const float *state_3 = (const float *)operands[3];
     const int64_t *count = (const int64_t *)operands[4];
-    const float *low = (const float *)operands[5];
-    const float *high = (const float *)operands[6];
+    const double *low = (const double *)operands[5];
+    const double *high = (const double *)operands[6];
     float *result = (float *)operands[7];
     float *result_2 = (float *)operands[8];
     OF_VECTORIZE
@@ -602,8 +602,8 @@ static void block_centring_finish_c64(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_c64, 16, 7, 9, false, {8, 8, 8, 8, 8, 4, 4, 8, 4}};
-    _Alignas(64) char spare[960];
+    static const of_block block = {block_centring_finish_c64, 16, 7, 9, false, {8, 8, 8, 8, 8, 8, 8, 8, 4}};
+    _Alignas(64) char spare[1088];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -916,4 +916,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_centring_op) = {"fc1017e1af3d3238", loops};
+const of_op_loops OF_LOOPS(_centring_op) = {"f6724e587311b3a7", loops};

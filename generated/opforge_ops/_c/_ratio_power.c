@@ -2,12 +2,12 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE float ratio_power_f32(float x, float scale, float power, of_care *care)
+OF_INLINE float ratio_power_f32(float x, float scale, double power, of_care *care)
 {
     const float ratio = x / scale;
     const bool t = of_bit_and_b(1.1754944e-38f <= ratio, ratio <= 3.4028235e+38f);
     const float t_2 = of_select_f32(t, ratio, of_sqrt_f32(x) / of_sqrt_f32(scale));
-    return of_pow_with_care_f32(t_2, of_select_f32(t, power, 2.0f * power), care);
+    return of_pow_with_care_f32(t_2, of_select_f32(t, (float)(power), (float)(2.0 * power)), care);
 }
 
 OF_INLINE bool isfinite_f32(float x)
@@ -21,9 +21,9 @@ OF_INLINE float weighted_f32(float weight, float x)
     return of_select_f32(t, 0.0f, weight * x);
 }
 
-OF_INLINE float ratio_power_grad_x_f32(float grad, float x, float scale, float power, of_care *care)
+OF_INLINE float ratio_power_grad_x_f32(float grad, float x, float scale, double power, of_care *care)
 {
-    return weighted_f32((grad / scale) * power, ratio_power_f32(x, scale, power - 1.0f, care));
+    return weighted_f32((grad / scale) * (float)(power), ratio_power_f32(x, scale, power - 1.0, care));
 }
 
 OF_INLINE double ratio_power_f64(double x, double scale, double power, of_care *care)
@@ -54,7 +54,7 @@ static void block_ratio_power_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     const float *scale = (const float *)operands[1];
-    const float *power = (const float *)operands[2];
+    const double *power = (const double *)operands[2];
     float *result = (float *)operands[3];
     uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
@@ -73,8 +73,8 @@ static void block_ratio_power_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_ratio_power_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_ratio_power_f32, 32, 3, 4, true, {4, 4, 4, 4}};
-    _Alignas(64) char spare[512 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_ratio_power_f32, 32, 3, 4, true, {4, 4, 8, 4}};
+    _Alignas(64) char spare[640 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -83,7 +83,7 @@ static void block_ratio_power_grad_x_f32(ptrdiff_t n, char *const *operands)
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     const float *scale = (const float *)operands[2];
-    const float *power = (const float *)operands[3];
+    const double *power = (const double *)operands[3];
     float *result = (float *)operands[4];
     uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
@@ -102,8 +102,8 @@ static void block_ratio_power_grad_x_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_ratio_power_grad_x_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_ratio_power_grad_x_f32, 32, 4, 5, true, {4, 4, 4, 4, 4}};
-    _Alignas(64) char spare[640 + OF_CARE_BLOCK * 4];
+    static const of_block block = {block_ratio_power_grad_x_f32, 32, 4, 5, true, {4, 4, 4, 8, 4}};
+    _Alignas(64) char spare[768 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -172,4 +172,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_ratio_power_op) = {"288ce3bd426d9044", loops};
+const of_op_loops OF_LOOPS(_ratio_power_op) = {"5842bf1492eb66dc", loops};

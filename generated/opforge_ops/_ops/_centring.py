@@ -29,15 +29,15 @@ def _centring_finish_f32(state_0, state_1, state_2, state_3, count, low, high):
     t = _np.float64(count)
     t_2 = _prim.select(_isfinite_f32(state_0), _np.float64(state_0) / t, (_np.float64(state_1) / t) / 5.684341886080802e-14)
     centre = _at_most_f64(_at_least_f64(t_2, _np.float64(state_2)), _np.float64(state_3))
-    t_3 = _prim.select(0.0 < low, _prim.exponent(low), _np.float32(-_math.inf))
+    t_3 = _prim.select(0.0 < low, _np.float32(_prim.exponent(low)), _np.float32(-_math.inf))
     t_4 = _prim.select(centre == centre, state_3 - state_2, _np.float32(1.0))
     t_5 = _prim.select(t_4 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_4))
     octave = _prim.select(t_4 == 0.0, _np.float32(-_math.inf), t_5)
     t_6 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
     t_7 = _prim.select(21.0 < octave, _np.float32(21.0), t_6) - octave
     power = _prim.select(t_3 < t_7, t_7, t_3)
-    t_8 = _np.float32(1.0) / _np.float32(1.1754944e-38)
-    t_9 = _prim.exponent(_prim.select(high < t_8, high, t_8))
+    t_8 = _np.float64(1.0) / _np.float64(1.1754943508222875e-38)
+    t_9 = _np.float32(_prim.exponent(_prim.select(high < t_8, high, t_8)))
     return _np.float32(centre), _prim.scale(_np.float32(1.0), _prim.select(power < t_9, power, t_9))
 
 
@@ -113,7 +113,7 @@ def _centring_finish_c64(state_0, state_1, state_2, state_3, count, low, high):
     real_part = _at_most_f64(_at_least_f64(t_2, _np.float64(state_2.real)), _np.float64(state_3.real))
     t_3 = _prim.select(_isfinite_f32(state_0.imag), _np.float64(state_0.imag) / t, (_np.float64(state_1.imag) / t) / 5.684341886080802e-14)
     t_4 = _at_most_f64(_at_least_f64(t_3, _np.float64(state_2.imag)), _np.float64(state_3.imag))
-    t_5 = _prim.select(0.0 < low, _prim.exponent(low), _np.float32(-_math.inf))
+    t_5 = _prim.select(0.0 < low, _np.float32(_prim.exponent(low)), _np.float32(-_math.inf))
     centre = _prim.complex(real_part, t_4)
     t_6 = _subtract_c64(state_3, state_2)
     t_7 = _prim.abs(t_6.imag)
@@ -124,8 +124,8 @@ def _centring_finish_c64(state_0, state_1, state_2, state_3, count, low, high):
     t_11 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
     t_12 = _prim.select(21.0 < octave, _np.float32(21.0), t_11) - octave
     power = _prim.select(t_5 < t_12, t_12, t_5)
-    t_13 = _np.float32(1.0) / _np.float32(1.1754944e-38)
-    t_14 = _prim.exponent(_prim.select(high < t_13, high, t_13))
+    t_13 = _np.float64(1.0) / _np.float64(1.1754943508222875e-38)
+    t_14 = _np.float32(_prim.exponent(_prim.select(high < t_13, high, t_13)))
     return _prim.complex(_np.float32(real_part), _np.float32(t_4)), _prim.scale(_np.float32(1.0), _prim.select(power < t_14, power, t_14))
 
 
@@ -199,11 +199,11 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["centre", "scale"],
-    digest="fc1017e1af3d3238",
+    digest="f6724e587311b3a7",
 )
 _op.kernel(_centring_element_f32, "float32", "float32 float32 float32 float32")
 _op.kernel(_centring_combine_f32, "float32 float32 float32 float32 float32 float32 float32 float32", "float32 float32 float32 float32")
-_op.kernel(_centring_finish_f32, "float32 float32 float32 float32 int64 float32 float32", "float32 float32")
+_op.kernel(_centring_finish_f32, "float32 float32 float32 float32 int64 float64 float64", "float32 float32")
 _op.kernel(_centring_start_f32, "", "float32 float32 float32 float32")
 _op.kernel(_centring_element_f64, "float64", "float64 float64 float64 float64")
 _op.kernel(_centring_combine_f64, "float64 float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64 float64")
@@ -211,15 +211,15 @@ _op.kernel(_centring_finish_f64, "float64 float64 float64 float64 int64 float64 
 _op.kernel(_centring_start_f64, "", "float64 float64 float64 float64")
 _op.kernel(_centring_element_c64, "complex64", "complex64 complex64 complex64 complex64")
 _op.kernel(_centring_combine_c64, "complex64 complex64 complex64 complex64 complex64 complex64 complex64 complex64", "complex64 complex64 complex64 complex64")
-_op.kernel(_centring_finish_c64, "complex64 complex64 complex64 complex64 int64 float32 float32", "complex64 float32")
+_op.kernel(_centring_finish_c64, "complex64 complex64 complex64 complex64 int64 float64 float64", "complex64 float32")
 _op.kernel(_centring_start_c64, "", "complex64 complex64 complex64 complex64")
 _op.kernel(_centring_element_c128, "complex128", "complex128 complex128 complex128 complex128")
 _op.kernel(_centring_combine_c128, "complex128 complex128 complex128 complex128 complex128 complex128 complex128 complex128", "complex128 complex128 complex128 complex128")
 _op.kernel(_centring_finish_c128, "complex128 complex128 complex128 complex128 int64 float64 float64", "complex128 float64")
 _op.kernel(_centring_start_c128, "", "complex128 complex128 complex128 complex128")
-_op.signature("float32", "float32 float32 float32", "float32 float32", [_centring_element_f32, _centring_combine_f32, _centring_finish_f32, _centring_start_f32])
+_op.signature("float32", "float32 float64 float64", "float32 float32", [_centring_element_f32, _centring_combine_f32, _centring_finish_f32, _centring_start_f32])
 _op.signature("float64", "float64 float64 float64", "float64 float64", [_centring_element_f64, _centring_combine_f64, _centring_finish_f64, _centring_start_f64])
-_op.signature("complex64", "complex64 float32 float32", "complex64 float32", [_centring_element_c64, _centring_combine_c64, _centring_finish_c64, _centring_start_c64])
+_op.signature("complex64", "complex64 float64 float64", "complex64 float32", [_centring_element_c64, _centring_combine_c64, _centring_finish_c64, _centring_start_c64])
 _op.signature("complex128", "complex128 float64 float64", "complex128 float64", [_centring_element_c128, _centring_combine_c128, _centring_finish_c128, _centring_start_c128])
 
 DEFINITION = _op.finish(

@@ -3,6 +3,7 @@ import math as _math
 import numpy as _np
 import opforge_ops as _own
 from opforge_core import _primitives as _prim
+from opforge_core import _rules
 from opforge_core import _definition
 
 
@@ -10,7 +11,8 @@ def _ratio_power_f32(x, scale, power):
     ratio = x / scale
     t = _prim.bit_and(1.1754944e-38 <= ratio, ratio <= 3.4028235e+38)
     t_2 = _prim.select(t, ratio, _prim.sqrt(x) / _prim.sqrt(scale))
-    return _prim.pow(t_2, _prim.select(t, power, 2.0 * power))
+    t_3 = _prim.select(t, _np.float32(power), _np.float32(2.0 * power))
+    return _prim.pow(t_2, t_3)
 
 
 def _isfinite_f32(x):
@@ -23,7 +25,7 @@ def _weighted_f32(weight, x):
 
 
 def _ratio_power_grad_x_f32(grad, x, scale, power):
-    return _weighted_f32((grad / scale) * power, _ratio_power_f32(x, scale, power - 1.0))
+    return _weighted_f32((grad / scale) * _np.float32(power), _ratio_power_f32(x, scale, power - 1.0))
 
 
 def _ratio_power_f64(x, scale, power):
@@ -47,7 +49,7 @@ def _ratio_power_grad_x_f64(grad, x, scale, power):
 
 
 def _formula_grad_x(grad, x, scale, power):
-    t = _own._weighted((grad / scale) * power, _own._ratio_power(x, scale, power - 1))
+    t = _own._weighted((grad / scale) * _rules.rounded(power, grad), _own._ratio_power(x, scale, power - 1))
     return t
 
 
@@ -60,13 +62,13 @@ _op = _definition.Definer(
         ("power", "scalar", "float", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="288ce3bd426d9044",
+    digest="5842bf1492eb66dc",
 )
-_op.kernel(_ratio_power_f32, "float32 float32 float32", "float32")
-_op.kernel(_ratio_power_grad_x_f32, "float32 float32 float32 float32", "float32")
+_op.kernel(_ratio_power_f32, "float32 float32 float64", "float32")
+_op.kernel(_ratio_power_grad_x_f32, "float32 float32 float32 float64", "float32")
 _op.kernel(_ratio_power_f64, "float64 float64 float64", "float64")
 _op.kernel(_ratio_power_grad_x_f64, "float64 float64 float64 float64", "float64")
-_op.signature("float32", "float32 float32 float32", "float32", [_ratio_power_f32], [
+_op.signature("float32", "float32 float32 float64", "float32", [_ratio_power_f32], [
     _op.gradient("x", "grad x scale power", _ratio_power_grad_x_f32, _formula_grad_x),
 ])
 _op.signature("float64", "float64 float64 float64", "float64", [_ratio_power_f64], [

@@ -142,7 +142,7 @@ _op = _definition.Definer(
         ("freedom", "scalar", "float", _definition.REQUIRED),
     ],
     results=["result"],
-    digest="9178e47d5e67f4f2",
+    digest="c222dffc86f48537",
 )
 _op.kernel(_variance_f32, "float32 float32 float32 float32", "float32")
 _op.kernel(_variance_grad_first_f32, "float32 float32 float32 float32 float32", "float32")
