@@ -421,9 +421,9 @@ helpers:
   # The variance times the square of a scale, and that scale. The centre is a constant: the sum of
   # the deviations makes up for that, and for its rounding.
   scaled_variance(x, axis, correction, keepdims, low, high): |
-    centre, scale = _centring(x, axis=axis, keepdims=True, low=low, high=high)
-    first, second = _moments(x, centre, scale, axis, keepdims)
     count = shapes.count(x.shape, axis)
+    centre, scale = _centring(x, axis=axis, divisor=count, low=low, high=high, keepdims=True)
+    first, second = _moments(x, centre, scale, axis, keepdims)
     variance = _variance(first, second, count if count > 0 else 1, count - correction if count > correction else nan)
     variance, scale if keepdims else reshape(scale, variance.shape)
 
@@ -489,10 +489,10 @@ helpers:
     top / (nan if is_tied and abs(top) < rounding_noise * terms else gap)
   column_sizes(x): _euclidean_norm(x, -2, True)
   pair_sizes(x): column_sizes(x) + column_sizes(x).mT
-  # NaN for a matrix whose columns, of about unit size, are dependent to within rounding.
-  trusted_inverse(x): |
+  # NaN for a suspect matrix whose columns, of about unit size, are dependent to within rounding.
+  trusted_inverse(x, is_suspect): |
     inverse = _inverse_or_nan(x)
-    inverse * (1 if rounding_noise * _peak(abs(inverse), (-2, -1), True) < 1 else nan)
+    inverse * (nan if is_suspect and not rounding_noise * _peak(abs(inverse), (-2, -1), True) < 1 else 1)
   # A complex vector's phase is fixed by making its largest element real. This moves `turn`, the
   # gradient for that phase, onto the element, and leaves a gradient that no phase changes.
   pinned(grad, vectors, turn): |
@@ -2525,21 +2525,37 @@ ops:
       - {x: [1.0, 4.0, 1.0], result: 1, gradient: {x: [0.5, 0, 0.5]}}
       - {x: [[nan, 1, 2], [1, nan, 2], [1, 2, nan]], axis: 1, result: [nan, nan, nan]}
 
-  mean:
-    doc: The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
+  # These folds take a divisor, since a loop that converts `count` to a float isn't vectorised.
+  _sum_over:
+    doc: The sum of x over the axes, divided by the divisor. It may be finite though the sum overflows.
     kind: reduction
     args: [x]
+    params:
+      divisor: float = 1.0
+    dtypes: [float32, float64]
+    complex: true
+    start: 0.0, 0.0
+    element: x, x * spare
+    combine: left[0] + right[0], left[1] + right[1]
+    finish: mean_from(state[0], state[1], divisor)
+    backward:
+      x: grad / divisor
+    reference: opforge._parity.references.folds.sum_over
+    domain: {divisor: [1, 1e6]}
+
+  mean:
+    doc: The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
+    kind: composite
+    args: [x]
+    params:
+      axis: axes = None
+      keepdims: bool = False
     dtypes: floats
     complex: true
     promote: int_to_float
     out: true
     method: true
-    start: 0.0, 0.0
-    element: x, x * spare
-    combine: left[0] + right[0], left[1] + right[1]
-    finish: mean_from(state[0], state[1], count)
-    backward:
-      x: past_half(grad) / shapes.count(x.shape, axis)
+    kernel: _sum_over(x, axis=axis, divisor=shapes.count(x.shape, axis), keepdims=keepdims)
     reference: opforge._parity.references.folds.mean
     cases:
       - {x: [7]}
@@ -2568,10 +2584,12 @@ ops:
       centre: 2 * grad * (centre - x)
     reference: opforge._parity.references.folds.squared_deviations
 
-  _mean_squared_deviation:
-    doc: The mean of |x - centre|**2 over the axes. It is finite even if a square or their sum overflows.
+  _squared_deviations_over:
+    doc: _squared_deviations divided by the divisor. It may be finite though a square overflows.
     kind: reduction
     args: [x, centre]
+    params:
+      divisor: float = 1.0
     dtypes: [float32, float64]
     complex: true
     result: real
@@ -2580,21 +2598,24 @@ ops:
       real: (x - centre) ** 2, (x - centre) * spare * (x - centre)
       complex: squared_size(x - centre), squared_size((x - centre) * spare ** 0.5)
     combine: left[0] + right[0], left[1] + right[1]
-    finish: mean_from(state[0], state[1], count)
+    finish: mean_from(state[0], state[1], divisor)
     backward:
-      x: 2 * grad / shapes.count(shapes.broadcast(x.shape, centre.shape), axis) * (x - centre)
-      centre: 2 * grad / shapes.count(shapes.broadcast(x.shape, centre.shape), axis) * (centre - x)
-    reference: opforge._parity.references.folds.mean_squared_deviation
+      x: 2 * grad / divisor * (x - centre)
+      centre: 2 * grad / divisor * (centre - x)
+    reference: opforge._parity.references.folds.squared_deviations_over
+    domain: {divisor: [1, 1e6]}
     examples:
-      - {x: [3e19, 0, 0, 0], centre: [0, 0, 0, 0], result: 2.25e38, in: float32}
+      - {x: [3e19, 0, 0, 0], centre: [0, 0, 0, 0], divisor: 4, result: 2.25e38, in: float32}
 
   _centring:
     doc: |
-      Two constants for the deviations over the axes: the mean, exact if all elements are equal; and
-      a power of two, from about low to high, that brings their width within 2**21 of 1.
+      Two constants for the deviations over the axes. The centre is the sum over the divisor, kept within
+      the elements' span, and so exact if they are equal. The scale is a power of two, from about low to
+      high, that brings the width of that span within 2**21 of 1.
     kind: reduction
     args: [x]
     params:
+      divisor: float = 1.0
       low: float = 0.0
       high: float = 1024.0
     results: [centre, scale: real]
@@ -2613,16 +2634,16 @@ ops:
         left[0] + right[0], left[1] + right[1], least, greatest
     finish:
       real: |
-        centre = mean_within(state[0], state[1], count, state[2], state[3])
+        centre = mean_within(state[0], state[1], divisor, state[2], state[3])
         centre, scale_for(state[3] - state[2] if centre == centre else 1, low, high)
       complex: |
         total, spare_total, least, greatest = state
-        real_part = mean_within(total.real, spare_total.real, count, least.real, greatest.real)
-        centre = complex(real_part, mean_within(total.imag, spare_total.imag, count, least.imag, greatest.imag))
+        real_part = mean_within(total.real, spare_total.real, divisor, least.real, greatest.real)
+        centre = complex(real_part, mean_within(total.imag, spare_total.imag, divisor, least.imag, greatest.imag))
         centre, scale_for(larger_part(greatest - least) if centre == centre else 1, low, high)
     backward: none
     reference: opforge._parity.references.folds.centring
-    domain: {low: [0, 1], high: [1, 1e30]}
+    domain: {divisor: [1, 1e6], low: [0, 1], high: [1, 1e30]}
 
   _moments:
     doc: The sums over the axes of d and of |d|**2, for d = (x - centre) * scale. Those two are constants.
@@ -4088,7 +4109,7 @@ ops:
         upper = triu(grad.R[..., :k, :k] @ adjoint(r) - adjoint(q) @ q_grad)
         mirrored = real(upper) if on_diagonal(upper) else upper + adjoint(upper)
         sizes = _peak(abs(r), -2, True)
-        concat(((q @ mirrored + q_grad) @ adjoint(trusted_inverse(r / sizes)) / sizes, q @ rest_grad), -1)
+        concat(((q @ mirrored + q_grad) @ adjoint(trusted_inverse(r / sizes, True)) / sizes, q @ rest_grad), -1)
     reference: opforge._parity.references.decompositions.qr
     prepare: opforge._parity.inputs.general_position
     cases:
@@ -4163,7 +4184,9 @@ ops:
         terms = column_sizes(free) + 8 * abs(grad.eigenvalues * result.eigenvalues)[..., None, :]
         mixing = over_gap(adjoint(vectors) @ tangent, conj(gaps(result.eigenvalues)), result.eigenvalues, terms)
         inner = grad.eigenvalues[..., None, :] if on_diagonal(x) else mixing
-        adjoint(trusted_inverse(vectors)) @ (inner @ adjoint(vectors))
+        # Distinct eigenvalues have independent vectors, however unequal the scales of the rows.
+        is_tied = abs(gaps(result.eigenvalues)) <= rounding_noise * abs(result.eigenvalues)[..., None]
+        adjoint(trusted_inverse(vectors, any(is_tied and not on_diagonal(x), (-2, -1), True))) @ (inner @ adjoint(vectors))
     reference: opforge._parity.references.decompositions.eig
     prepare: opforge._parity.inputs.general_position
     cases:
@@ -4755,11 +4778,11 @@ ops:
     complex: true
     kernel: |
       high = inf if epsilon <= 0 else 1.0 if epsilon > 1 else epsilon ** -0.5
-      centre, scale = _centring(x, axis=axis, keepdims=True, high=high)
+      count = shapes.count(x.shape, axis)
+      centre, scale = _centring(x, axis=axis, divisor=count, high=high, keepdims=True)
       # Backward keeps these and not x, which a residual connection may then add to in place.
       deviations = _rescaled(x, centre, scale, 1, 0)
       first, second = _moments(deviations, 0, 1, axis, True)
-      count = shapes.count(x.shape, axis)
       factor = rsqrt(_variance(first, second, count, count) + epsilon * scale * scale)
       _rescaled(deviations, 0, 1, factor, first / -count * factor)
     reference: opforge._parity.references.training.standardised

@@ -853,6 +853,13 @@ min = _pack.op(
     {"min": "method"},
 )
 
+_sum_over = _pack.op(
+    "_sum_over",
+    "The sum of x over the axes, divided by the divisor. It may be finite though the sum overflows.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 mean = _pack.op(
     "mean",
     "The mean of x over the axes, added pairwise. It is finite even if the sum overflows.\n"
@@ -868,17 +875,18 @@ _squared_deviations = _pack.op(
     "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
-_mean_squared_deviation = _pack.op(
-    "_mean_squared_deviation",
-    "The mean of |x - centre|**2 over the axes. It is finite even if a square or their sum overflows.\n"
+_squared_deviations_over = _pack.op(
+    "_squared_deviations_over",
+    "_squared_deviations divided by the divisor. It may be finite though a square overflows.\n"
     "\n"
     "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
 _centring = _pack.op(
     "_centring",
-    "Two constants for the deviations over the axes: the mean, exact if all elements are equal; and\n"
-    "a power of two, from about low to high, that brings their width within 2**21 of 1.\n"
+    "Two constants for the deviations over the axes. The centre is the sum over the divisor, kept within\n"
+    "the elements' span, and so exact if they are equal. The scale is a power of two, from about low to\n"
+    "high, that brings the width of that span within 2**21 of 1.\n"
     "\n"
     "Dtypes: float32, float64; complex64 -> complex64, float32; complex128 -> complex128, float64.",
 )

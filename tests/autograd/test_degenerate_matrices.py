@@ -143,6 +143,13 @@ def test_a_defective_item_leaves_the_rest_of_a_batch_alone():
     assert_right_or_not_finite(found, [np.eye(3)] * 3)
 
 
+def test_a_defective_matrix_is_told_from_a_badly_scaled_one():
+    x = of.asarray([[[1.0, 1], [0, 1]], [[1, 1e20], [1e-20, 2]]])
+    found = jacobian(lambda a: (linalg.eigvals(a) ** 2).real.sum(), x)
+    assert_right_or_not_finite(found[0], 2 * x[0].mT)
+    assert_allclose(found[1], 2 * x[1].mT, rtol=1e-12)
+
+
 def test_cofactors_whose_partial_products_overflow():
     x = of.asarray(np.diag([1e30, 1e30, 1e-30, 0]), of.float32)
     assert_allclose(jacobian(linalg.det, x), np.diag([0, 0, 0, 1e30]), rtol=1e-6)

@@ -22,7 +22,9 @@ def loops_of(instruction_set):
 def scalar_loops(instruction_set):
     loops = loops_of(instruction_set)
     assert len(loops) > 1000
-    # A constant result becomes a jump to memset, and a duplicate a jump to its twin.
+    # A constant result becomes a jump to memset, and a duplicate a jump to its twin. A start of
+    # several zeros calls memset for each.
+    loops = {n: code for n, code in loops.items() if not ("_start_" in n and "\tcall" in code)}
     return {
         name
         for name, code in loops.items()

@@ -23,32 +23,32 @@ OF_INLINE bool isfinite_f32(float x)
     return of_abs_f32(x) < of_inf_f32;
 }
 
-OF_INLINE double at_least_f64(double x, double bound)
+OF_INLINE float at_least_f32(float x, float bound)
 {
-    return of_select_f64(of_bit_or_b(x < bound, bound != bound), bound, x);
+    return of_select_f32(of_bit_or_b(x < bound, bound != bound), bound, x);
 }
 
-OF_INLINE double at_most_f64(double x, double bound)
+OF_INLINE float at_most_f32(float x, float bound)
 {
-    return of_select_f64(of_bit_or_b(bound < x, bound != bound), bound, x);
+    return of_select_f32(of_bit_or_b(bound < x, bound != bound), bound, x);
 }
 
-OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, double low, double high, float *result, float *result_2)
+OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, float divisor, double low, double high, float *result, float *result_2)
 {
-    const double t = (double)(count);
-    const double t_2 = of_select_f64(isfinite_f32(state_0), (double)(state_0) / t, ((double)(state_1) / t) / 5.684341886080802e-14);
-    const double centre = at_most_f64(at_least_f64(t_2, (double)(state_2)), (double)(state_3));
-    const float t_3 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
-    const float t_4 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
-    const float t_5 = of_select_f32(t_4 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_4));
-    const float octave = of_select_f32(t_4 == 0.0f, -of_inf_f32, t_5);
-    const float t_6 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
-    const float t_7 = t_6 - octave;
-    const float power = of_select_f32(t_3 < t_7, t_7, t_3);
-    const double t_8 = 1.0 / 1.1754943508222875e-38;
-    const float t_9 = (float)(of_exponent_f64(of_select_f64(high < t_8, high, t_8)));
-    *result = (float)(centre);
-    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_9, power, t_9));
+    (void)count;
+    const float t = of_select_f32(isfinite_f32(state_0), state_0 / divisor, (state_1 / divisor) / 5.684342e-14f);
+    const float centre = at_most_f32(at_least_f32(t, state_2), state_3);
+    const float t_2 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
+    const float t_3 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
+    const float t_4 = of_select_f32(t_3 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_3));
+    const float octave = of_select_f32(t_3 == 0.0f, -of_inf_f32, t_4);
+    const float t_5 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
+    const float t_6 = t_5 - octave;
+    const float power = of_select_f32(t_2 < t_6, t_6, t_2);
+    const double t_7 = 1.0 / 1.1754943508222875e-38;
+    const float t_8 = (float)(of_exponent_f64(of_select_f64(high < t_7, high, t_7)));
+    *result = centre;
+    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_8, power, t_8));
 }
 
 OF_INLINE void centring_start_f32(float *result, float *result_2, float *result_3, float *result_4)
@@ -80,22 +80,32 @@ OF_INLINE bool isfinite_f64(double x)
     return of_abs_f64(x) < of_inf_f64;
 }
 
-OF_INLINE void centring_finish_f64(double state_0, double state_1, double state_2, double state_3, int64_t count, double low, double high, double *result, double *result_2)
+OF_INLINE double at_least_f64(double x, double bound)
 {
-    const double t = (double)(count);
-    const double t_2 = of_select_f64(isfinite_f64(state_0), state_0 / t, (state_1 / t) / 5.684341886080802e-14);
-    const double centre = at_most_f64(at_least_f64(t_2, state_2), state_3);
-    const double t_3 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const double t_4 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
-    const double t_5 = of_select_f64(t_4 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_4));
-    const double octave = of_select_f64(t_4 == 0.0, -of_inf_f64, t_5);
-    const double t_6 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_7 = t_6 - octave;
-    const double power = of_select_f64(t_3 < t_7, t_7, t_3);
-    const double t_8 = 1.0 / 2.2250738585072014e-308;
-    const double t_9 = of_exponent_f64(of_select_f64(high < t_8, high, t_8));
+    return of_select_f64(of_bit_or_b(x < bound, bound != bound), bound, x);
+}
+
+OF_INLINE double at_most_f64(double x, double bound)
+{
+    return of_select_f64(of_bit_or_b(bound < x, bound != bound), bound, x);
+}
+
+OF_INLINE void centring_finish_f64(double state_0, double state_1, double state_2, double state_3, int64_t count, double divisor, double low, double high, double *result, double *result_2)
+{
+    (void)count;
+    const double t = of_select_f64(isfinite_f64(state_0), state_0 / divisor, (state_1 / divisor) / 5.684341886080802e-14);
+    const double centre = at_most_f64(at_least_f64(t, state_2), state_3);
+    const double t_2 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
+    const double t_3 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
+    const double t_4 = of_select_f64(t_3 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_3));
+    const double octave = of_select_f64(t_3 == 0.0, -of_inf_f64, t_4);
+    const double t_5 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_6 = t_5 - octave;
+    const double power = of_select_f64(t_2 < t_6, t_6, t_2);
+    const double t_7 = 1.0 / 2.2250738585072014e-308;
+    const double t_8 = of_exponent_f64(of_select_f64(high < t_7, high, t_7));
     *result = centre;
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_9, power, t_9));
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_8, power, t_8));
 }
 
 OF_INLINE void centring_start_f64(double *result, double *result_2, double *result_3, double *result_4)
@@ -138,7 +148,7 @@ OF_INLINE void centring_combine_c64(of_c64 left_0, of_c64 left_1, of_c64 left_2,
     *result_4 = greatest;
 }
 
-OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
+OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
 {
     return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
 }
@@ -148,28 +158,27 @@ OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
 }
 
-OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, double low, double high, of_c64 *result, float *result_2)
+OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, float divisor, double low, double high, of_c64 *result, float *result_2)
 {
-    const double t = (double)(count);
-    const double t_2 = of_select_f64(isfinite_f32(state_0.re), (double)(state_0.re) / t, ((double)(state_1.re) / t) / 5.684341886080802e-14);
-    const double real_part = at_most_f64(at_least_f64(t_2, (double)(state_2.re)), (double)(state_3.re));
-    const double t_3 = of_select_f64(isfinite_f32(state_0.im), (double)(state_0.im) / t, ((double)(state_1.im) / t) / 5.684341886080802e-14);
-    const double t_4 = at_most_f64(at_least_f64(t_3, (double)(state_2.im)), (double)(state_3.im));
-    const float t_5 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
-    const of_c128 centre = of_complex_f64(real_part, t_4);
-    const of_c64 t_6 = subtract_c64(state_3, state_2);
-    const float t_7 = of_abs_f32(t_6.im);
-    const float t_8 = of_abs_f32(t_6.re);
-    const float t_9 = of_select_f32(equal_c128(centre, centre), of_select_f32(t_7 < t_8, t_8, t_7), 1.0f);
-    const float t_10 = of_select_f32(t_9 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_9));
-    const float octave = of_select_f32(t_9 == 0.0f, -of_inf_f32, t_10);
-    const float t_11 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
-    const float t_12 = t_11 - octave;
-    const float power = of_select_f32(t_5 < t_12, t_12, t_5);
-    const double t_13 = 1.0 / 1.1754943508222875e-38;
-    const float t_14 = (float)(of_exponent_f64(of_select_f64(high < t_13, high, t_13)));
-    *result = of_complex_f32((float)(real_part), (float)(t_4));
-    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_14, power, t_14));
+    (void)count;
+    const float t = of_select_f32(isfinite_f32(state_0.re), state_0.re / divisor, (state_1.re / divisor) / 5.684342e-14f);
+    const float real_part = at_most_f32(at_least_f32(t, state_2.re), state_3.re);
+    const float t_2 = of_select_f32(isfinite_f32(state_0.im), state_0.im / divisor, (state_1.im / divisor) / 5.684342e-14f);
+    const of_c64 centre = of_complex_f32(real_part, at_most_f32(at_least_f32(t_2, state_2.im), state_3.im));
+    const float t_3 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
+    const of_c64 t_4 = subtract_c64(state_3, state_2);
+    const float t_5 = of_abs_f32(t_4.im);
+    const float t_6 = of_abs_f32(t_4.re);
+    const float t_7 = of_select_f32(equal_c64(centre, centre), of_select_f32(t_5 < t_6, t_6, t_5), 1.0f);
+    const float t_8 = of_select_f32(t_7 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_7));
+    const float octave = of_select_f32(t_7 == 0.0f, -of_inf_f32, t_8);
+    const float t_9 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
+    const float t_10 = t_9 - octave;
+    const float power = of_select_f32(t_3 < t_10, t_10, t_3);
+    const double t_11 = 1.0 / 1.1754943508222875e-38;
+    const float t_12 = (float)(of_exponent_f64(of_select_f64(high < t_11, high, t_11)));
+    *result = centre;
+    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_12, power, t_12));
 }
 
 OF_INLINE void centring_start_c64(of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
@@ -213,32 +222,37 @@ OF_INLINE void centring_combine_c128(of_c128 left_0, of_c128 left_1, of_c128 lef
     *result_4 = greatest;
 }
 
+OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
+{
+    return of_bit_and_b(x1.re == x2.re, x1.im == x2.im);
+}
+
 OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
 }
 
-OF_INLINE void centring_finish_c128(of_c128 state_0, of_c128 state_1, of_c128 state_2, of_c128 state_3, int64_t count, double low, double high, of_c128 *result, double *result_2)
+OF_INLINE void centring_finish_c128(of_c128 state_0, of_c128 state_1, of_c128 state_2, of_c128 state_3, int64_t count, double divisor, double low, double high, of_c128 *result, double *result_2)
 {
-    const double t = (double)(count);
-    const double t_2 = of_select_f64(isfinite_f64(state_0.re), state_0.re / t, (state_1.re / t) / 5.684341886080802e-14);
-    const double real_part = at_most_f64(at_least_f64(t_2, state_2.re), state_3.re);
-    const double t_3 = of_select_f64(isfinite_f64(state_0.im), state_0.im / t, (state_1.im / t) / 5.684341886080802e-14);
-    const of_c128 centre = of_complex_f64(real_part, at_most_f64(at_least_f64(t_3, state_2.im), state_3.im));
-    const double t_4 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const of_c128 t_5 = subtract_c128(state_3, state_2);
-    const double t_6 = of_abs_f64(t_5.im);
-    const double t_7 = of_abs_f64(t_5.re);
-    const double t_8 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_6 < t_7, t_7, t_6), 1.0);
-    const double t_9 = of_select_f64(t_8 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_8));
-    const double octave = of_select_f64(t_8 == 0.0, -of_inf_f64, t_9);
-    const double t_10 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_11 = t_10 - octave;
-    const double power = of_select_f64(t_4 < t_11, t_11, t_4);
-    const double t_12 = 1.0 / 2.2250738585072014e-308;
-    const double t_13 = of_exponent_f64(of_select_f64(high < t_12, high, t_12));
+    (void)count;
+    const double t = of_select_f64(isfinite_f64(state_0.re), state_0.re / divisor, (state_1.re / divisor) / 5.684341886080802e-14);
+    const double real_part = at_most_f64(at_least_f64(t, state_2.re), state_3.re);
+    const double t_2 = of_select_f64(isfinite_f64(state_0.im), state_0.im / divisor, (state_1.im / divisor) / 5.684341886080802e-14);
+    const of_c128 centre = of_complex_f64(real_part, at_most_f64(at_least_f64(t_2, state_2.im), state_3.im));
+    const double t_3 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
+    const of_c128 t_4 = subtract_c128(state_3, state_2);
+    const double t_5 = of_abs_f64(t_4.im);
+    const double t_6 = of_abs_f64(t_4.re);
+    const double t_7 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_5 < t_6, t_6, t_5), 1.0);
+    const double t_8 = of_select_f64(t_7 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_7));
+    const double octave = of_select_f64(t_7 == 0.0, -of_inf_f64, t_8);
+    const double t_9 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_10 = t_9 - octave;
+    const double power = of_select_f64(t_3 < t_10, t_10, t_3);
+    const double t_11 = 1.0 / 2.2250738585072014e-308;
+    const double t_12 = of_exponent_f64(of_select_f64(high < t_11, high, t_11));
     *result = centre;
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_13, power, t_13));
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_12, power, t_12));
 }
 
 OF_INLINE void centring_start_c128(of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
@@ -392,15 +406,16 @@ static void block_centring_finish_f32(ptrdiff_t n, char *const *operands)
     const float *state_2 = (const float *)operands[2];
     const float *state_3 = (const float *)operands[3];
     const int64_t *count = (const int64_t *)operands[4];
-    const double *low = (const double *)operands[5];
-    const double *high = (const double *)operands[6];
-    float *result = (float *)operands[7];
-    float *result_2 = (float *)operands[8];
+    const float *divisor = (const float *)operands[5];
+    const double *low = (const double *)operands[6];
+    const double *high = (const double *)operands[7];
+    float *result = (float *)operands[8];
+    float *result_2 = (float *)operands[9];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         float value;
         float value_2;
-        centring_finish_f32(state_0[i], state_1[i], state_2[i], state_3[i], count[i], low[i], high[i], &value, &value_2);
+        centring_finish_f32(state_0[i], state_1[i], state_2[i], state_3[i], count[i], divisor[i], low[i], high[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
@@ -408,8 +423,8 @@ static void block_centring_finish_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_f32, 16, 7, 9, false, {4, 4, 4, 4, 8, 8, 8, 4, 4}};
-    _Alignas(64) char spare[768];
+    static const of_block block = {block_centring_finish_f32, 16, 8, 10, false, {4, 4, 4, 4, 8, 4, 8, 8, 4, 4}};
+    _Alignas(64) char spare[832];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -489,15 +504,16 @@ static void block_centring_finish_f64(ptrdiff_t n, char *const *operands)
     const double *state_2 = (const double *)operands[2];
     const double *state_3 = (const double *)operands[3];
     const int64_t *count = (const int64_t *)operands[4];
-    const double *low = (const double *)operands[5];
-    const double *high = (const double *)operands[6];
-    double *result = (double *)operands[7];
-    double *result_2 = (double *)operands[8];
+    const double *divisor = (const double *)operands[5];
+    const double *low = (const double *)operands[6];
+    const double *high = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    double *result_2 = (double *)operands[9];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         double value;
         double value_2;
-        centring_finish_f64(state_0[i], state_1[i], state_2[i], state_3[i], count[i], low[i], high[i], &value, &value_2);
+        centring_finish_f64(state_0[i], state_1[i], state_2[i], state_3[i], count[i], divisor[i], low[i], high[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
@@ -505,8 +521,8 @@ static void block_centring_finish_f64(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_f64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_f64, 8, 7, 9, false, {8, 8, 8, 8, 8, 8, 8, 8, 8}};
-    _Alignas(64) char spare[576];
+    static const of_block block = {block_centring_finish_f64, 8, 8, 10, false, {8, 8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[640];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -586,15 +602,16 @@ static void block_centring_finish_c64(ptrdiff_t n, char *const *operands)
     const float *state_2 = (const float *)operands[2];
     const float *state_3 = (const float *)operands[3];
     const int64_t *count = (const int64_t *)operands[4];
-    const double *low = (const double *)operands[5];
-    const double *high = (const double *)operands[6];
-    float *result = (float *)operands[7];
-    float *result_2 = (float *)operands[8];
+    const float *divisor = (const float *)operands[5];
+    const double *low = (const double *)operands[6];
+    const double *high = (const double *)operands[7];
+    float *result = (float *)operands[8];
+    float *result_2 = (float *)operands[9];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_c64 value;
         float value_2;
-        centring_finish_c64(of_load_c64(state_0, i), of_load_c64(state_1, i), of_load_c64(state_2, i), of_load_c64(state_3, i), count[i], low[i], high[i], &value, &value_2);
+        centring_finish_c64(of_load_c64(state_0, i), of_load_c64(state_1, i), of_load_c64(state_2, i), of_load_c64(state_3, i), count[i], divisor[i], low[i], high[i], &value, &value_2);
         of_store_c64(result, i, value);
         result_2[i] = value_2;
     }
@@ -602,8 +619,8 @@ static void block_centring_finish_c64(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_c64, 16, 7, 9, false, {8, 8, 8, 8, 8, 8, 8, 8, 4}};
-    _Alignas(64) char spare[1088];
+    static const of_block block = {block_centring_finish_c64, 16, 8, 10, false, {8, 8, 8, 8, 8, 4, 8, 8, 8, 4}};
+    _Alignas(64) char spare[1152];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -683,15 +700,16 @@ static void block_centring_finish_c128(ptrdiff_t n, char *const *operands)
     const double *state_2 = (const double *)operands[2];
     const double *state_3 = (const double *)operands[3];
     const int64_t *count = (const int64_t *)operands[4];
-    const double *low = (const double *)operands[5];
-    const double *high = (const double *)operands[6];
-    double *result = (double *)operands[7];
-    double *result_2 = (double *)operands[8];
+    const double *divisor = (const double *)operands[5];
+    const double *low = (const double *)operands[6];
+    const double *high = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    double *result_2 = (double *)operands[9];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_c128 value;
         double value_2;
-        centring_finish_c128(of_load_c128(state_0, i), of_load_c128(state_1, i), of_load_c128(state_2, i), of_load_c128(state_3, i), count[i], low[i], high[i], &value, &value_2);
+        centring_finish_c128(of_load_c128(state_0, i), of_load_c128(state_1, i), of_load_c128(state_2, i), of_load_c128(state_3, i), count[i], divisor[i], low[i], high[i], &value, &value_2);
         of_store_c128(result, i, value);
         result_2[i] = value_2;
     }
@@ -699,8 +717,8 @@ static void block_centring_finish_c128(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_c128, 8, 7, 9, false, {16, 16, 16, 16, 8, 8, 8, 16, 8}};
-    _Alignas(64) char spare[896];
+    static const of_block block = {block_centring_finish_c128, 8, 8, 10, false, {16, 16, 16, 16, 8, 8, 8, 8, 16, 8}};
+    _Alignas(64) char spare[960];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -916,4 +934,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_centring_op) = {"f6724e587311b3a7", loops};
+const of_op_loops OF_LOOPS(_centring_op) = {"451356282c2ef4b6", loops};

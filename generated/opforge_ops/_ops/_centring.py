@@ -17,28 +17,27 @@ def _isfinite_f32(x):
     return _prim.abs(x) < _math.inf
 
 
-def _at_least_f64(x, bound):
+def _at_least_f32(x, bound):
     return _prim.select(_prim.bit_or(x < bound, bound != bound), bound, x)
 
 
-def _at_most_f64(x, bound):
+def _at_most_f32(x, bound):
     return _prim.select(_prim.bit_or(bound < x, bound != bound), bound, x)
 
 
-def _centring_finish_f32(state_0, state_1, state_2, state_3, count, low, high):
-    t = _np.float64(count)
-    t_2 = _prim.select(_isfinite_f32(state_0), _np.float64(state_0) / t, (_np.float64(state_1) / t) / 5.684341886080802e-14)
-    centre = _at_most_f64(_at_least_f64(t_2, _np.float64(state_2)), _np.float64(state_3))
-    t_3 = _prim.select(0.0 < low, _np.float32(_prim.exponent(low)), _np.float32(-_math.inf))
-    t_4 = _prim.select(centre == centre, state_3 - state_2, _np.float32(1.0))
-    t_5 = _prim.select(t_4 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_4))
-    octave = _prim.select(t_4 == 0.0, _np.float32(-_math.inf), t_5)
-    t_6 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
-    t_7 = _prim.select(21.0 < octave, _np.float32(21.0), t_6) - octave
-    power = _prim.select(t_3 < t_7, t_7, t_3)
-    t_8 = _np.float64(1.0) / _np.float64(1.1754943508222875e-38)
-    t_9 = _np.float32(_prim.exponent(_prim.select(high < t_8, high, t_8)))
-    return _np.float32(centre), _prim.scale(_np.float32(1.0), _prim.select(power < t_9, power, t_9))
+def _centring_finish_f32(state_0, state_1, state_2, state_3, count, divisor, low, high):
+    t = _prim.select(_isfinite_f32(state_0), state_0 / divisor, (state_1 / divisor) / 5.684342e-14)
+    centre = _at_most_f32(_at_least_f32(t, state_2), state_3)
+    t_2 = _prim.select(0.0 < low, _np.float32(_prim.exponent(low)), _np.float32(-_math.inf))
+    t_3 = _prim.select(centre == centre, state_3 - state_2, _np.float32(1.0))
+    t_4 = _prim.select(t_3 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_3))
+    octave = _prim.select(t_3 == 0.0, _np.float32(-_math.inf), t_4)
+    t_5 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
+    t_6 = _prim.select(21.0 < octave, _np.float32(21.0), t_5) - octave
+    power = _prim.select(t_2 < t_6, t_6, t_2)
+    t_7 = _np.float64(1.0) / _np.float64(1.1754943508222875e-38)
+    t_8 = _np.float32(_prim.exponent(_prim.select(high < t_7, high, t_7)))
+    return centre, _prim.scale(_np.float32(1.0), _prim.select(power < t_8, power, t_8))
 
 
 def _centring_start_f32():
@@ -57,20 +56,27 @@ def _isfinite_f64(x):
     return _prim.abs(x) < _math.inf
 
 
-def _centring_finish_f64(state_0, state_1, state_2, state_3, count, low, high):
-    t = _np.float64(count)
-    t_2 = _prim.select(_isfinite_f64(state_0), state_0 / t, (state_1 / t) / 5.684341886080802e-14)
-    centre = _at_most_f64(_at_least_f64(t_2, state_2), state_3)
-    t_3 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
-    t_4 = _prim.select(centre == centre, state_3 - state_2, _np.float64(1.0))
-    t_5 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
-    octave = _prim.select(t_4 == 0.0, _np.float64(-_math.inf), _prim.select(t_4 == _math.inf, t_5, _prim.exponent(t_4)))
-    t_6 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
-    t_7 = _prim.select(21.0 < octave, _np.float64(21.0), t_6) - octave
-    power = _prim.select(t_3 < t_7, t_7, t_3)
-    t_8 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    t_9 = _prim.exponent(_prim.select(high < t_8, high, t_8))
-    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_9, power, t_9))
+def _at_least_f64(x, bound):
+    return _prim.select(_prim.bit_or(x < bound, bound != bound), bound, x)
+
+
+def _at_most_f64(x, bound):
+    return _prim.select(_prim.bit_or(bound < x, bound != bound), bound, x)
+
+
+def _centring_finish_f64(state_0, state_1, state_2, state_3, count, divisor, low, high):
+    t = _prim.select(_isfinite_f64(state_0), state_0 / divisor, (state_1 / divisor) / 5.684341886080802e-14)
+    centre = _at_most_f64(_at_least_f64(t, state_2), state_3)
+    t_2 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
+    t_3 = _prim.select(centre == centre, state_3 - state_2, _np.float64(1.0))
+    t_4 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
+    octave = _prim.select(t_3 == 0.0, _np.float64(-_math.inf), _prim.select(t_3 == _math.inf, t_4, _prim.exponent(t_3)))
+    t_5 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
+    t_6 = _prim.select(21.0 < octave, _np.float64(21.0), t_5) - octave
+    power = _prim.select(t_2 < t_6, t_6, t_2)
+    t_7 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
+    t_8 = _prim.exponent(_prim.select(high < t_7, high, t_7))
+    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_8, power, t_8))
 
 
 def _centring_start_f64():
@@ -99,7 +105,7 @@ def _centring_combine_c64(left_0, left_1, left_2, left_3, right_0, right_1, righ
     return _add_c64(left_0, right_0), _add_c64(left_1, right_1), least, greatest
 
 
-def _equal_c128(x1, x2):
+def _equal_c64(x1, x2):
     return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
 
 
@@ -107,26 +113,25 @@ def _subtract_c64(x1, x2):
     return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
 
 
-def _centring_finish_c64(state_0, state_1, state_2, state_3, count, low, high):
-    t = _np.float64(count)
-    t_2 = _prim.select(_isfinite_f32(state_0.real), _np.float64(state_0.real) / t, (_np.float64(state_1.real) / t) / 5.684341886080802e-14)
-    real_part = _at_most_f64(_at_least_f64(t_2, _np.float64(state_2.real)), _np.float64(state_3.real))
-    t_3 = _prim.select(_isfinite_f32(state_0.imag), _np.float64(state_0.imag) / t, (_np.float64(state_1.imag) / t) / 5.684341886080802e-14)
-    t_4 = _at_most_f64(_at_least_f64(t_3, _np.float64(state_2.imag)), _np.float64(state_3.imag))
-    t_5 = _prim.select(0.0 < low, _np.float32(_prim.exponent(low)), _np.float32(-_math.inf))
-    centre = _prim.complex(real_part, t_4)
-    t_6 = _subtract_c64(state_3, state_2)
-    t_7 = _prim.abs(t_6.imag)
-    t_8 = _prim.abs(t_6.real)
-    t_9 = _prim.select(_equal_c128(centre, centre), _prim.select(t_7 < t_8, t_8, t_7), _np.float32(1.0))
-    t_10 = _prim.select(t_9 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_9))
-    octave = _prim.select(t_9 == 0.0, _np.float32(-_math.inf), t_10)
-    t_11 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
-    t_12 = _prim.select(21.0 < octave, _np.float32(21.0), t_11) - octave
-    power = _prim.select(t_5 < t_12, t_12, t_5)
-    t_13 = _np.float64(1.0) / _np.float64(1.1754943508222875e-38)
-    t_14 = _np.float32(_prim.exponent(_prim.select(high < t_13, high, t_13)))
-    return _prim.complex(_np.float32(real_part), _np.float32(t_4)), _prim.scale(_np.float32(1.0), _prim.select(power < t_14, power, t_14))
+def _centring_finish_c64(state_0, state_1, state_2, state_3, count, divisor, low, high):
+    t = _prim.select(_isfinite_f32(state_0.real), state_0.real / divisor, (state_1.real / divisor) / 5.684342e-14)
+    real_part = _at_most_f32(_at_least_f32(t, state_2.real), state_3.real)
+    t_2 = _prim.select(_isfinite_f32(state_0.imag), state_0.imag / divisor, (state_1.imag / divisor) / 5.684342e-14)
+    t_3 = _at_most_f32(_at_least_f32(t_2, state_2.imag), state_3.imag)
+    centre = _prim.complex(real_part, t_3)
+    t_4 = _prim.select(0.0 < low, _np.float32(_prim.exponent(low)), _np.float32(-_math.inf))
+    t_5 = _subtract_c64(state_3, state_2)
+    t_6 = _prim.abs(t_5.imag)
+    t_7 = _prim.abs(t_5.real)
+    t_8 = _prim.select(_equal_c64(centre, centre), _prim.select(t_6 < t_7, t_7, t_6), _np.float32(1.0))
+    t_9 = _prim.select(t_8 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_8))
+    octave = _prim.select(t_8 == 0.0, _np.float32(-_math.inf), t_9)
+    t_10 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
+    t_11 = _prim.select(21.0 < octave, _np.float32(21.0), t_10) - octave
+    power = _prim.select(t_4 < t_11, t_11, t_4)
+    t_12 = _np.float64(1.0) / _np.float64(1.1754943508222875e-38)
+    t_13 = _np.float32(_prim.exponent(_prim.select(high < t_12, high, t_12)))
+    return centre, _prim.scale(_np.float32(1.0), _prim.select(power < t_13, power, t_13))
 
 
 def _centring_start_c64():
@@ -156,31 +161,33 @@ def _centring_combine_c128(left_0, left_1, left_2, left_3, right_0, right_1, rig
     return _add_c128(left_0, right_0), _add_c128(left_1, right_1), least, greatest
 
 
+def _equal_c128(x1, x2):
+    return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
+
+
 def _subtract_c128(x1, x2):
     return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
 
 
-def _centring_finish_c128(state_0, state_1, state_2, state_3, count, low, high):
-    t = _np.float64(count)
-    t_2 = _prim.select(_isfinite_f64(state_0.real), state_0.real / t, (state_1.real / t) / 5.684341886080802e-14)
-    real_part = _at_most_f64(_at_least_f64(t_2, state_2.real), state_3.real)
-    t_3 = _prim.select(_isfinite_f64(state_0.imag), state_0.imag / t, (state_1.imag / t) / 5.684341886080802e-14)
-    t_4 = _at_most_f64(_at_least_f64(t_3, state_2.imag), state_3.imag)
-    centre = _prim.complex(real_part, t_4)
-    t_5 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
-    t_6 = _subtract_c128(state_3, state_2)
-    t_7 = _prim.abs(t_6.imag)
-    t_8 = _prim.abs(t_6.real)
-    t_9 = _prim.select(_equal_c128(centre, centre), _prim.select(t_7 < t_8, t_8, t_7), _np.float64(1.0))
-    t_10 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
-    t_11 = _prim.select(t_9 == _math.inf, t_10, _prim.exponent(t_9))
-    octave = _prim.select(t_9 == 0.0, _np.float64(-_math.inf), t_11)
-    t_12 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
-    t_13 = _prim.select(21.0 < octave, _np.float64(21.0), t_12) - octave
-    power = _prim.select(t_5 < t_13, t_13, t_5)
-    t_14 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    t_15 = _prim.exponent(_prim.select(high < t_14, high, t_14))
-    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_15, power, t_15))
+def _centring_finish_c128(state_0, state_1, state_2, state_3, count, divisor, low, high):
+    t = _prim.select(_isfinite_f64(state_0.real), state_0.real / divisor, (state_1.real / divisor) / 5.684341886080802e-14)
+    real_part = _at_most_f64(_at_least_f64(t, state_2.real), state_3.real)
+    t_2 = _prim.select(_isfinite_f64(state_0.imag), state_0.imag / divisor, (state_1.imag / divisor) / 5.684341886080802e-14)
+    t_3 = _at_most_f64(_at_least_f64(t_2, state_2.imag), state_3.imag)
+    centre = _prim.complex(real_part, t_3)
+    t_4 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
+    t_5 = _subtract_c128(state_3, state_2)
+    t_6 = _prim.abs(t_5.imag)
+    t_7 = _prim.abs(t_5.real)
+    t_8 = _prim.select(_equal_c128(centre, centre), _prim.select(t_6 < t_7, t_7, t_6), _np.float64(1.0))
+    t_9 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
+    octave = _prim.select(t_8 == 0.0, _np.float64(-_math.inf), _prim.select(t_8 == _math.inf, t_9, _prim.exponent(t_8)))
+    t_10 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
+    t_11 = _prim.select(21.0 < octave, _np.float64(21.0), t_10) - octave
+    power = _prim.select(t_4 < t_11, t_11, t_4)
+    t_12 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
+    t_13 = _prim.exponent(_prim.select(high < t_12, high, t_12))
+    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_13, power, t_13))
 
 
 def _centring_start_c128():
@@ -194,33 +201,34 @@ _op = _definition.Definer(
     parameters=[
         ("x", "shared", "tensor", _definition.REQUIRED),
         ("axis", "axes", "axes", None),
+        ("divisor", "scalar", "float", 1.0),
         ("low", "scalar", "float", 0.0),
         ("high", "scalar", "float", 1024.0),
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["centre", "scale"],
-    digest="f6724e587311b3a7",
+    digest="451356282c2ef4b6",
 )
 _op.kernel(_centring_element_f32, "float32", "float32 float32 float32 float32")
 _op.kernel(_centring_combine_f32, "float32 float32 float32 float32 float32 float32 float32 float32", "float32 float32 float32 float32")
-_op.kernel(_centring_finish_f32, "float32 float32 float32 float32 int64 float64 float64", "float32 float32")
+_op.kernel(_centring_finish_f32, "float32 float32 float32 float32 int64 float32 float64 float64", "float32 float32")
 _op.kernel(_centring_start_f32, "", "float32 float32 float32 float32")
 _op.kernel(_centring_element_f64, "float64", "float64 float64 float64 float64")
 _op.kernel(_centring_combine_f64, "float64 float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64 float64")
-_op.kernel(_centring_finish_f64, "float64 float64 float64 float64 int64 float64 float64", "float64 float64")
+_op.kernel(_centring_finish_f64, "float64 float64 float64 float64 int64 float64 float64 float64", "float64 float64")
 _op.kernel(_centring_start_f64, "", "float64 float64 float64 float64")
 _op.kernel(_centring_element_c64, "complex64", "complex64 complex64 complex64 complex64")
 _op.kernel(_centring_combine_c64, "complex64 complex64 complex64 complex64 complex64 complex64 complex64 complex64", "complex64 complex64 complex64 complex64")
-_op.kernel(_centring_finish_c64, "complex64 complex64 complex64 complex64 int64 float64 float64", "complex64 float32")
+_op.kernel(_centring_finish_c64, "complex64 complex64 complex64 complex64 int64 float32 float64 float64", "complex64 float32")
 _op.kernel(_centring_start_c64, "", "complex64 complex64 complex64 complex64")
 _op.kernel(_centring_element_c128, "complex128", "complex128 complex128 complex128 complex128")
 _op.kernel(_centring_combine_c128, "complex128 complex128 complex128 complex128 complex128 complex128 complex128 complex128", "complex128 complex128 complex128 complex128")
-_op.kernel(_centring_finish_c128, "complex128 complex128 complex128 complex128 int64 float64 float64", "complex128 float64")
+_op.kernel(_centring_finish_c128, "complex128 complex128 complex128 complex128 int64 float64 float64 float64", "complex128 float64")
 _op.kernel(_centring_start_c128, "", "complex128 complex128 complex128 complex128")
-_op.signature("float32", "float32 float64 float64", "float32 float32", [_centring_element_f32, _centring_combine_f32, _centring_finish_f32, _centring_start_f32])
-_op.signature("float64", "float64 float64 float64", "float64 float64", [_centring_element_f64, _centring_combine_f64, _centring_finish_f64, _centring_start_f64])
-_op.signature("complex64", "complex64 float64 float64", "complex64 float32", [_centring_element_c64, _centring_combine_c64, _centring_finish_c64, _centring_start_c64])
-_op.signature("complex128", "complex128 float64 float64", "complex128 float64", [_centring_element_c128, _centring_combine_c128, _centring_finish_c128, _centring_start_c128])
+_op.signature("float32", "float32 float32 float64 float64", "float32 float32", [_centring_element_f32, _centring_combine_f32, _centring_finish_f32, _centring_start_f32])
+_op.signature("float64", "float64 float64 float64 float64", "float64 float64", [_centring_element_f64, _centring_combine_f64, _centring_finish_f64, _centring_start_f64])
+_op.signature("complex64", "complex64 float32 float64 float64", "complex64 float32", [_centring_element_c64, _centring_combine_c64, _centring_finish_c64, _centring_start_c64])
+_op.signature("complex128", "complex128 float64 float64 float64", "complex128 float64", [_centring_element_c128, _centring_combine_c128, _centring_finish_c128, _centring_start_c128])
 
 DEFINITION = _op.finish(
     out=False,

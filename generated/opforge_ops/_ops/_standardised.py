@@ -6,6 +6,7 @@ from opforge_core import _definition
 
 
 def _formula_kernel(x, axis, epsilon):
+    count = _shapes.count(x.shape, axis)
     if epsilon <= 0:
         high = _math.inf
     else:
@@ -14,14 +15,13 @@ def _formula_kernel(x, axis, epsilon):
         else:
             t = epsilon ** (-0.5)
         high = t
-    t_2 = _own._centring(x, axis=axis, high=high, keepdims=True)
+    t_2 = _own._centring(x, axis=axis, divisor=count, high=high, keepdims=True)
     centre = t_2[0]
     scale = t_2[1]
     deviations = _own._rescaled(x, centre, scale, 1, 0)
     t_3 = _own._moments(deviations, 0, 1, axis=axis, keepdims=True)
     first = t_3[0]
     second = t_3[1]
-    count = _shapes.count(x.shape, axis)
     t_4 = _own._variance(first, second, count, count) + ((epsilon * scale) * scale)
     factor = _own.rsqrt(t_4)
     t_5 = _own._rescaled(deviations, 0, 1, factor, (first / (- count)) * factor)

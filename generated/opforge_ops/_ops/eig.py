@@ -17,59 +17,62 @@ def _formula_shape(x):
 @_branches.guarded
 def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, result_eigenvectors):
     inverse = _own._inverse_or_nan(result_eigenvectors)
-    t = (8 * _rules.limit('eps', grad_eigenvalues)) + 7.105427357601002e-15
-    t_2 = t * _own._peak(_own.abs(inverse), axis=(-2, -1), keepdims=True)
-    t_3 = inverse * _rules.select(t_2 < 1, 1, _math.nan, grad_eigenvalues)
-    t_4 = _own.matrix_transpose(t_3)
-    if _shapes.is_complex(t_4.dtype):
-        t_5 = _own.conj(t_4)
-    else:
-        t_5 = t_4
+    t = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
+    t_2 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
+    t_3 = t - t_2
+    t_4 = (8 * _rules.limit('eps', grad_eigenvalues)) + 7.105427357601002e-15
+    t_5 = _own.abs(result_eigenvalues)
+    is_tied = _own.abs(t_3) <= (t_4 * t_5[(..., None)])
     t_6 = _own.arange(_shapes.matrix(x.shape)[(-1)], device=grad_eigenvalues.device)
     t_7 = _own.arange(_shapes.matrix(x.shape)[(-2)], device=grad_eigenvalues.device)
     t_8 = (t_6 - t_7[(_builtins.slice(None, None, None), None)]) == 0
-    t_9 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
-    t_10 = _absence.term(t_9, grad_eigenvalues)
-    t_11 = _own.matrix_transpose(result_eigenvectors)
-    if _shapes.is_complex(t_11.dtype):
-        t_12 = _own.conj(t_11)
+    t_9 = _own.any(_own.logical_and(is_tied, _own.logical_not(t_8)), axis=(-2, -1), keepdims=True)
+    t_10 = t_4 * _own._peak(_own.abs(inverse), axis=(-2, -1), keepdims=True)
+    t_11 = _rules.select(_own.logical_and(t_9, _own.logical_not(t_10 < 1)), _math.nan, 1, grad_eigenvalues)
+    t_12 = _own.matrix_transpose(inverse * t_11)
+    if _shapes.is_complex(t_12.dtype):
+        t_13 = _own.conj(t_12)
     else:
-        t_12 = t_11
-    t_13 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
-    if t_13:
-        t_14 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
-        t_15 = _own.arange(_shapes.count(t_14, None), device=grad_eigenvalues.device)
-        t_16 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
-        is_pivot = _own.reshape(t_15, t_14) == t_16
-        t_17 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
-        t_18 = _absence.term(_own.imag(t_17), t_17)
-        t_19 = _absence.term(_own.complex(0, t_18), t_18)
-        t_20 = _absence.term(t_19[(..., None, _builtins.slice(None, None, None))], t_19)
-        t_21 = _absence.term(t_20 / _own.conj(result_eigenvectors), t_20)
-        shift = _absence.term(_rules.select(is_pivot, t_21, 0, grad_eigenvalues), t_21)
-        t_22 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
-        free = t_22
+        t_13 = t_12
+    t_14 = grad_eigenvalues[(..., None, _builtins.slice(None, None, None))]
+    t_15 = _absence.term(t_14, grad_eigenvalues)
+    t_16 = _own.matrix_transpose(result_eigenvectors)
+    if _shapes.is_complex(t_16.dtype):
+        t_17 = _own.conj(t_16)
+    else:
+        t_17 = t_16
+    t_18 = _shapes.is_complex(result_eigenvectors.dtype) and (result_eigenvectors.size > 0)
+    if t_18:
+        t_19 = _shapes.line(result_eigenvectors.shape, (result_eigenvectors.ndim - 2))
+        t_20 = _own.arange(_shapes.count(t_19, None), device=grad_eigenvalues.device)
+        t_21 = _own.argmax(_own.abs(result_eigenvectors), axis=-2, keepdims=True)
+        is_pivot = _own.reshape(t_20, t_19) == t_21
+        t_22 = _absence.term(_own.vecdot(result_eigenvectors, grad_eigenvectors, axis=-2), grad_eigenvectors)
+        t_23 = _absence.term(_own.imag(t_22), t_22)
+        t_24 = _absence.term(_own.complex(0, t_23), t_23)
+        t_25 = _absence.term(t_24[(..., None, _builtins.slice(None, None, None))], t_24)
+        t_26 = _absence.term(t_25 / _own.conj(result_eigenvectors), t_25)
+        shift = _absence.term(_rules.select(is_pivot, t_26, 0, grad_eigenvalues), t_26)
+        t_27 = _absence.term(grad_eigenvectors - shift, grad_eigenvectors, shift)
+        free = t_27
     else:
         free = grad_eigenvectors
-    t_23 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
-    t_24 = _absence.term(_own.real(t_23), t_23)
-    t_25 = _absence.term(t_24[(..., None, _builtins.slice(None, None, None))], t_24)
-    t_26 = _absence.term(result_eigenvectors * t_25, t_25)
-    tangent = _absence.term(free - t_26, free, t_26)
-    t_27 = _absence.term(t_12 @ tangent, tangent)
-    t_28 = result_eigenvalues[(..., None, _builtins.slice(None, None, None))]
-    t_29 = result_eigenvalues[(..., _builtins.slice(None, None, None), None)]
-    t_30 = _own.conj(t_28 - t_29)
-    t_31 = _own._peak(_own.abs(result_eigenvalues), axis=-1, keepdims=True)
-    is_tied = _own.abs(t_30) <= (t * t_31[(..., None)])
-    t_32 = _absence.term(grad_eigenvalues * result_eigenvalues, grad_eigenvalues)
-    t_33 = _own.abs(t_32)[(..., None, _builtins.slice(None, None, None))]
-    terms = _own._euclidean_norm(free, axis=-2, keepdims=True) + (8 * t_33)
-    t_34 = _rules.select(_own.logical_and(is_tied, _own.abs(t_27) < (t * terms)), _math.nan, t_30, grad_eigenvalues)
-    mixing = _absence.term(t_27 / t_34, t_27)
-    inner = _absence.term(_rules.select(t_8, t_10, mixing, grad_eigenvalues), t_10, mixing)
-    t_35 = _absence.term(inner @ t_12, inner)
-    return _absence.term(t_5 @ t_35, t_35)
+    t_28 = _absence.term(_own.vecdot(result_eigenvectors, free, axis=-2), free)
+    t_29 = _absence.term(_own.real(t_28), t_28)
+    t_30 = _absence.term(t_29[(..., None, _builtins.slice(None, None, None))], t_29)
+    t_31 = _absence.term(result_eigenvectors * t_30, t_30)
+    tangent = _absence.term(free - t_31, free, t_31)
+    t_32 = _absence.term(t_17 @ tangent, tangent)
+    t_33 = _own.conj(t_3)
+    is_tied_2 = _own.abs(t_33) <= (t_4 * _own._peak(t_5, axis=-1, keepdims=True)[(..., None)])
+    t_34 = _absence.term(grad_eigenvalues * result_eigenvalues, grad_eigenvalues)
+    t_35 = _own.abs(t_34)[(..., None, _builtins.slice(None, None, None))]
+    terms = _own._euclidean_norm(free, axis=-2, keepdims=True) + (8 * t_35)
+    t_36 = _rules.select(_own.logical_and(is_tied_2, _own.abs(t_32) < (t_4 * terms)), _math.nan, t_33, grad_eigenvalues)
+    mixing = _absence.term(t_32 / t_36, t_32)
+    inner = _absence.term(_rules.select(t_8, t_15, mixing, grad_eigenvalues), t_15, mixing)
+    t_37 = _absence.term(inner @ t_17, inner)
+    return _absence.term(t_13 @ t_37, t_37)
 
 
 _op = _definition.Definer(

@@ -79,15 +79,16 @@ def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     sizes = _own._peak(_own.abs(r), axis=-2, keepdims=True)
     inverse = _own._inverse_or_nan(r / sizes)
     t_29 = ((8 * _rules.limit('eps', grad_Q)) + 7.105427357601002e-15) * _own._peak(_own.abs(inverse), axis=(-2, -1), keepdims=True)
-    t_30 = _own.matrix_transpose(inverse * _rules.select(t_29 < 1, 1, _math.nan, grad_Q))
-    if _shapes.is_complex(t_30.dtype):
-        t_31 = _own.conj(t_30)
+    t_30 = _rules.select(_own.logical_and(True, _own.logical_not(t_29 < 1)), _math.nan, 1, grad_Q)
+    t_31 = _own.matrix_transpose(inverse * t_30)
+    if _shapes.is_complex(t_31.dtype):
+        t_32 = _own.conj(t_31)
     else:
-        t_31 = t_30
-    t_32 = _absence.term(t_28 @ t_31, t_28)
-    t_33 = (_absence.term(t_32 / sizes, t_32), _absence.term(q @ rest_grad, rest_grad))
-    t_34 = _absence.term(_own.concat(_rules.joined(t_33), axis=-1), t_33)
-    return t_34
+        t_32 = t_31
+    t_33 = _absence.term(t_28 @ t_32, t_28)
+    t_34 = (_absence.term(t_33 / sizes, t_33), _absence.term(q @ rest_grad, rest_grad))
+    t_35 = _absence.term(_own.concat(_rules.joined(t_34), axis=-1), t_34)
+    return t_35
 
 
 _op = _definition.Definer(

@@ -6,13 +6,13 @@ from opforge_core import _definition
 
 
 def _formula_kernel(x, axis, correction, keepdims):
-    t = _own._centring(x, axis=axis, low=9.5367431640625e-07, high=1.0, keepdims=True)
+    count = _shapes.count(x.shape, axis)
+    t = _own._centring(x, axis=axis, divisor=count, low=9.5367431640625e-07, high=1.0, keepdims=True)
     centre = t[0]
     scale = t[1]
     t_2 = _own._moments(x, centre, scale, axis=axis, keepdims=keepdims)
     first = t_2[0]
     second = t_2[1]
-    count = _shapes.count(x.shape, axis)
     if count > 0:
         t_3 = count
     else:

@@ -10,6 +10,7 @@ OP = Op(
     parameters=(
         Parameter("x"),
         Parameter("axis", "setting", "axes", None),
+        Parameter("divisor", "scalar", "float", 1.0),
         Parameter("low", "scalar", "float", 0.0),
         Parameter("high", "scalar", "float", 1024.0),
         Parameter("keepdims", "setting", "bool", False),
@@ -18,7 +19,7 @@ OP = Op(
     results=("same", "real"),
     has_start=True,
     reference="opforge._parity.references.folds.centring",
-    domain={"low": (0.0, 1.0), "high": (1.0, 1e30)},
+    domain={"divisor": (1.0, 1000000.0), "low": (0.0, 1.0), "high": (1.0, 1e30)},
     programs={
         "start.real": Program((), {}, (0.0, 0.0, float("inf"), float("-inf"))),
         "start.complex": Program(
@@ -30,7 +31,7 @@ OP = Op(
             (0.0, 0.0, "t", "t_2"),
         ),
         "element": Program(
-            ("x", "low", "high", "position"),
+            ("x", "divisor", "low", "high", "position"),
             {"t": ("call", "opforge_ops.multiply", "x", 5.684341886080802e-14)},
             ("x", "t", "x", "x"),
         ),
@@ -73,11 +74,11 @@ OP = Op(
             ("t", "t_2", "least", "greatest"),
         ),
         "finish.real": Program(
-            ("state_0", "state_1", "state_2", "state_3", "count", "low", "high"),
+            ("state_0", "state_1", "state_2", "state_3", "count", "divisor", "low", "high"),
             {
                 "t": ("call", "opforge_ops.isfinite", "state_0"),
-                "t_2": ("call", "opforge_ops.divide", "state_0", "count"),
-                "t_3": ("call", "opforge_ops.divide", "state_1", "count"),
+                "t_2": ("call", "opforge_ops.divide", "state_0", "divisor"),
+                "t_3": ("call", "opforge_ops.divide", "state_1", "divisor"),
                 "t_4": ("call", "opforge_ops.divide", "t_3", 5.684341886080802e-14),
                 "t_5": ("if", "t", "t_2", "t_4"),
                 "t_6": ("call", "opforge_ops._at_least", "t_5", "state_2"),
@@ -115,13 +116,13 @@ OP = Op(
             ("centre", "t_33"),
         ),
         "finish.complex": Program(
-            ("state_0", "state_1", "state_2", "state_3", "count", "low", "high"),
+            ("state_0", "state_1", "state_2", "state_3", "count", "divisor", "low", "high"),
             {
                 "t": ("call", "opforge_ops.real", "state_0"),
                 "t_2": ("call", "opforge_ops.isfinite", "t"),
-                "t_3": ("call", "opforge_ops.divide", "t", "count"),
+                "t_3": ("call", "opforge_ops.divide", "t", "divisor"),
                 "t_4": ("call", "opforge_ops.real", "state_1"),
-                "t_5": ("call", "opforge_ops.divide", "t_4", "count"),
+                "t_5": ("call", "opforge_ops.divide", "t_4", "divisor"),
                 "t_6": ("call", "opforge_ops.divide", "t_5", 5.684341886080802e-14),
                 "t_7": ("if", "t_2", "t_3", "t_6"),
                 "t_8": ("call", "opforge_ops.real", "state_2"),
@@ -130,9 +131,9 @@ OP = Op(
                 "real_part": ("call", "opforge_ops._at_most", "t_9", "t_10"),
                 "t_11": ("call", "opforge_ops.imag", "state_0"),
                 "t_12": ("call", "opforge_ops.isfinite", "t_11"),
-                "t_13": ("call", "opforge_ops.divide", "t_11", "count"),
+                "t_13": ("call", "opforge_ops.divide", "t_11", "divisor"),
                 "t_14": ("call", "opforge_ops.imag", "state_1"),
-                "t_15": ("call", "opforge_ops.divide", "t_14", "count"),
+                "t_15": ("call", "opforge_ops.divide", "t_14", "divisor"),
                 "t_16": ("call", "opforge_ops.divide", "t_15", 5.684341886080802e-14),
                 "t_17": ("if", "t_12", "t_13", "t_16"),
                 "t_18": ("call", "opforge_ops.imag", "state_2"),

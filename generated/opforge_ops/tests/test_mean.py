@@ -2,11 +2,12 @@
 import pytest
 
 from opforge._parity import Example, Op, Parameter, Program, checks
+from opforge_core import _shapes
 
 OP = Op(
     pack="opforge_ops",
     name="mean",
-    kind="reduction",
+    kind="composite",
     parameters=(
         Parameter("x"),
         Parameter("axis", "setting", "axes", None),
@@ -15,7 +16,6 @@ OP = Op(
     dtypes="f16 f32 f64 c64 c128",
     promotion="int_to_float",
     has_out=True,
-    has_start=True,
     differentiable=("x",),
     reference="opforge._parity.references.folds.mean",
     examples=(
@@ -40,30 +40,14 @@ OP = Op(
         {"x": (0, 3), "axis": 1},
     ),
     programs={
-        "start": Program((), {}, (0.0, 0.0)),
-        "element": Program(
-            ("x", "position"),
-            {"t": ("call", "opforge_ops.multiply", "x", 5.684341886080802e-14)},
-            ("x", "t"),
-        ),
-        "combine": Program(
-            ("left_0", "left_1", "right_0", "right_1"),
+        "kernel": Program(
+            ("x", "axis", "keepdims"),
             {
-                "t": ("call", "opforge_ops.add", "left_0", "right_0"),
-                "t_2": ("call", "opforge_ops.add", "left_1", "right_1"),
+                "t": ("query", "shape", "x"),
+                "t_2": ("static", lambda a0, a1: _shapes.count(a0, a1), "t", "axis"),
+                "t_3": ("call", "opforge_ops._sum_over", "x", "axis", "t_2", "keepdims"),
             },
-            ("t", "t_2"),
-        ),
-        "finish": Program(
-            ("state_0", "state_1", "count"),
-            {
-                "t": ("call", "opforge_ops.isfinite", "state_0"),
-                "t_2": ("call", "opforge_ops.divide", "state_0", "count"),
-                "t_3": ("call", "opforge_ops.divide", "state_1", "count"),
-                "t_4": ("call", "opforge_ops.divide", "t_3", 5.684341886080802e-14),
-                "t_5": ("if", "t", "t_2", "t_4"),
-            },
-            ("t_5",),
+            ("t_3",),
         ),
     },
 )

@@ -101,8 +101,11 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
     if input.shape != target.shape:
         raise ValueError(f"mse_loss: the input has shape {input.shape}, the target {target.shape}")
     _check_reduction("mse_loss", reduction)
-    op = builtin_op("_mean_squared_deviation" if reduction == "mean" else "_squared_deviations")
-    loss: Tensor = op(_widened(input), _widened(target), () if reduction == "none" else None)
+    operands = _widened(input), _widened(target)
+    if reduction == "mean":
+        loss = builtin_op("_squared_deviations_over")(*operands, divisor=input.size)
+    else:
+        loss = builtin_op("_squared_deviations")(*operands, None if reduction == "sum" else ())
     return _narrowed(loss, input, target)
 
 

@@ -30,8 +30,11 @@ def prod(x: Array, axis: Any, keepdims: bool) -> Any:
 
 
 def mean(x: Array, axis: Any, keepdims: bool) -> Any:
-    total, count = sum(x, axis, keepdims), sum(np.ones(x.shape, object), axis, keepdims)
-    return total / count if x.size else total * mpmath.nan
+    return sum(x, axis, keepdims) / sum(np.ones(x.shape, object), axis, keepdims)
+
+
+def sum_over(x: Array, axis: Any, divisor: float, keepdims: bool) -> Any:
+    return sum(x, axis, keepdims) / mpmath.mpf(divisor)
 
 
 def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
@@ -95,15 +98,21 @@ def squared_deviations(x: Array, centre: Any, axis: Any, keepdims: bool) -> Any:
     return sum(np.asarray(abs(x - centre) ** 2, object), axis, keepdims)
 
 
-def mean_squared_deviation(x: Array, centre: Array, axis: Any, keepdims: bool) -> Any:
-    return mean(np.asarray(abs(x - centre) ** 2, object), axis, keepdims)
+def squared_deviations_over(
+    x: Array, centre: Array, axis: Any, divisor: float, keepdims: bool
+) -> Any:
+    return squared_deviations(x, centre, axis, keepdims) / divisor
 
 
-def centring(x: Array, axis: Any, low: float, high: float, keepdims: bool) -> tuple[Any, Any]:
-    def width(part: Any) -> Any:
+def centring(
+    x: Array, axis: Any, divisor: float, low: float, high: float, keepdims: bool
+) -> tuple[Any, Any]:
+    def centre_and_width(part: Any) -> tuple[Any, Any]:
         parts = np.asarray(np.frompyfunc(part, 1, 1)(x), object)
-        top = np.max(parts, axis, keepdims=keepdims, initial=-math.inf)
-        return top - np.min(parts, axis, keepdims=keepdims, initial=math.inf)
+        least = np.min(parts, axis, keepdims=keepdims, initial=mpmath.inf)
+        greatest = np.max(parts, axis, keepdims=keepdims, initial=-mpmath.inf)
+        centre = np.maximum(sum_over(parts, axis, divisor, keepdims), least)
+        return np.minimum(centre, greatest), greatest - least
 
     def octave(value: Any) -> Any:
         return mpmath.frexp(value)[1] - 1 if value > 0 else -math.inf
@@ -112,7 +121,8 @@ def centring(x: Array, axis: Any, low: float, high: float, keepdims: bool) -> tu
         size = octave(builtins.max(real_width, imag_width))
         return mpmath.mpf(2) ** np.clip(np.clip(size, -21, 21) - size, octave(low), octave(high))
 
-    return mean(x, axis, keepdims), np.frompyfunc(scale, 2, 1)(width(mpmath.re), width(mpmath.im))
+    centres, widths = zip(centre_and_width(mpmath.re), centre_and_width(mpmath.im), strict=True)
+    return np.frompyfunc(mpmath.mpc, 2, 1)(*centres), np.frompyfunc(scale, 2, 1)(*widths)
 
 
 def moments(x: Array, centre: Array, scale: Array, axis: Any, keepdims: bool) -> tuple[Any, Any]:
