@@ -413,11 +413,14 @@ helpers:
   # Without the test for NaN, for where a sum beside them shows it.
   higher(a, b): a if a > b else b
   lower(a, b): a if a < b else b
+  # A parameter in x's precision. Work on parameters alone is done in float64, which a device may lack.
+  beside(x, parameter): parameter if x == x else x
   # The power of two that brings a width near enough to 1 for its cube to be in range.
   scale_for(width, low, high): |
     octave = -inf if width == 0 else prim.exponent(huge) + 1 if width == inf else prim.exponent(width)
-    power = higher(clamped(octave, 21) - octave, prim.exponent(low) if low > 0 else -inf)
-    prim.scale(1, lower(power, prim.exponent(lower(high, 1 / tiny))))
+    least, most = beside(octave, low), lower(beside(octave, high), 1 / tiny)
+    power = higher(clamped(octave, 21) - octave, prim.exponent(least) if least > 0 else -inf)
+    prim.scale(1, lower(power, prim.exponent(most)))
   # The variance times the square of a scale, and that scale. The centre is a constant: the sum of
   # the deviations makes up for that, and for its rounding.
   scaled_variance(x, axis, correction, keepdims, low, high): |
@@ -524,9 +527,9 @@ helpers:
   held_root(square): -square if square < 0 else sqrt(square)
   moved_square(square, gradient, rate, low, high): |
     usual = moved(square, rate * gradient * gradient, rate)
-    root = hypot(sqrt(1 - rate) * held_root(square), sqrt(rate) * gradient)
-    is_usual = square >= 0 and usual <= high * high and (usual >= low * low or (square == 0 and gradient == 0))
-    (root * root if low <= root <= high or root == 0 else -root) if prim.rarely(not is_usual) else usual
+    root = hypot(sqrt(1 - beside(gradient, rate)) * held_root(square), sqrt(beside(gradient, rate)) * gradient)
+    is_usual = square >= 0 and usual <= high and (usual >= low or (square == 0 and gradient == 0))
+    (root * root if low <= root * root <= high or root == 0 else -root) if prim.rarely(not is_usual) else usual
 
 ops:
   # ---- Arithmetic
@@ -4850,7 +4853,7 @@ ops:
     doc: |
       The running means of the gradient and of each part's square, moved toward them at these rates.
 
-      A mean square whose root isn't from low to high is held as minus that root, unless it is 0.
+      A mean square that isn't from low to high is held as minus its root, unless it is 0.
     args: [gradient, mean, square]
     params:
       mean_rate: float
@@ -4868,7 +4871,7 @@ ops:
         moved(mean, mean_rate * gradient, mean_rate), complex(real_part, moved_square(square.imag, gradient.imag, square_rate, low, high))
     backward: none
     reference: opforge._parity.references.training.adam_moments
-    domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e18]}
+    domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e36]}
 
   _adam_peak:
     doc: The larger of two mean squares as _adam_moments holds them, in each part.
@@ -4920,4 +4923,4 @@ ops:
       _adam_step(x, new_mean, new_square, rate, epsilon), new_mean, new_square
     backward: none
     reference: opforge._parity.references.training.adam_update
-    domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e18]}
+    domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e36]}

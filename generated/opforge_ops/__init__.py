@@ -1430,7 +1430,7 @@ _adam_moments = _pack.op(
     "_adam_moments",
     "The running means of the gradient and of each part's square, moved toward them at these rates.\n"
     "\n"
-    "A mean square whose root isn't from low to high is held as minus that root, unless it is 0.\n"
+    "A mean square that isn't from low to high is held as minus its root, unless it is 0.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )

@@ -2,40 +2,42 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_OUT_OF_LINE float adam_moments_rare_f32(double low, double square_rate, float square, float gradient, double high)
+OF_OUT_OF_LINE float adam_moments_rare_f32(float low, float gradient, float square_rate, float square, float high)
 {
-    const float t = of_select_f32(square < 0.0f, -square, of_sqrt_f32(square));
-    const float root = of_hypot_f32((float)(of_sqrt_f64(1.0 - square_rate)) * t, (float)(of_sqrt_f64(square_rate)) * gradient);
-    const bool t_2 = of_bit_and_b((float)(low) <= root, root <= (float)(high));
-    return of_select_f32(of_bit_or_b(t_2, root == 0.0f), root * root, -root);
+    const float t = of_select_f32(gradient == gradient, square_rate, gradient);
+    const float t_2 = of_select_f32(square < 0.0f, -square, of_sqrt_f32(square));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - t) * t_2, of_sqrt_f32(t) * gradient);
+    const float t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0f);
+    return of_select_f32(t_4, t_3, -root);
 }
 
-OF_INLINE void adam_moments_f32(float gradient, float mean, float square, float mean_rate, double square_rate, double low, double high, of_care *care, float *result, float *result_2)
+OF_INLINE void adam_moments_f32(float gradient, float mean, float square, float mean_rate, float square_rate, float low, float high, of_care *care, float *result, float *result_2)
 {
-    const float t = (float)(square_rate);
-    const float usual = (square - (t * square)) + ((t * gradient) * gradient);
-    const bool t_2 = of_bit_and_b(0.0f <= square, usual <= (float)(high * high));
-    const bool t_3 = of_bit_or_b((float)(low * low) <= usual, of_bit_and_b(square == 0.0f, gradient == 0.0f));
-    const bool is_usual = of_bit_and_b(t_2, t_3);
+    const float usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
+    const bool t = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0f, gradient == 0.0f));
+    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0f <= square, usual <= high), t);
     *result = (mean - (mean_rate * mean)) + (mean_rate * gradient);
-    *result_2 = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_f32(low, square_rate, square, gradient, high) : usual);
+    *result_2 = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_f32(low, gradient, square_rate, square, high) : usual);
 }
 
-OF_OUT_OF_LINE double adam_moments_rare_f64(double low, double square_rate, double square, double gradient, double high)
+OF_OUT_OF_LINE double adam_moments_rare_f64(double low, double gradient, double square_rate, double square, double high)
 {
-    const double t = of_select_f64(square < 0.0, -square, of_sqrt_f64(square));
-    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient);
-    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
-    return of_select_f64(t_2, root * root, -root);
+    const double t = of_select_f64(gradient == gradient, square_rate, gradient);
+    const double t_2 = of_select_f64(square < 0.0, -square, of_sqrt_f64(square));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - t) * t_2, of_sqrt_f64(t) * gradient);
+    const double t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0);
+    return of_select_f64(t_4, t_3, -root);
 }
 
 OF_INLINE void adam_moments_f64(double gradient, double mean, double square, double mean_rate, double square_rate, double low, double high, of_care *care, double *result, double *result_2)
 {
     const double usual = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
-    const bool t = of_bit_or_b((low * low) <= usual, of_bit_and_b(square == 0.0, gradient == 0.0));
-    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0 <= square, usual <= (high * high)), t);
+    const bool t = of_bit_or_b(low <= usual, of_bit_and_b(square == 0.0, gradient == 0.0));
+    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0 <= square, usual <= high), t);
     *result = (mean - (mean_rate * mean)) + (mean_rate * gradient);
-    *result_2 = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_f64(low, square_rate, square, gradient, high) : usual);
+    *result_2 = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_f64(low, gradient, square_rate, square, high) : usual);
 }
 
 OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
@@ -53,37 +55,38 @@ OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_OUT_OF_LINE float adam_moments_rare_c64(double low, double square_rate, of_c64 square, of_c64 gradient, double high)
+OF_OUT_OF_LINE float adam_moments_rare_c64(float low, of_c64 gradient, float square_rate, of_c64 square, float high)
 {
-    const float t = of_select_f32(square.re < 0.0f, -square.re, of_sqrt_f32(square.re));
-    const float root = of_hypot_f32((float)(of_sqrt_f64(1.0 - square_rate)) * t, (float)(of_sqrt_f64(square_rate)) * gradient.re);
-    const bool t_2 = of_bit_and_b((float)(low) <= root, root <= (float)(high));
-    return of_select_f32(of_bit_or_b(t_2, root == 0.0f), root * root, -root);
+    const float t = of_select_f32(gradient.re == gradient.re, square_rate, gradient.re);
+    const float t_2 = of_select_f32(square.re < 0.0f, -square.re, of_sqrt_f32(square.re));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - t) * t_2, of_sqrt_f32(t) * gradient.re);
+    const float t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0f);
+    return of_select_f32(t_4, t_3, -root);
 }
 
-OF_OUT_OF_LINE float adam_moments_rare_c64_2(double low, double square_rate, of_c64 square, of_c64 gradient, double high)
+OF_OUT_OF_LINE float adam_moments_rare_c64_2(float low, of_c64 gradient, float square_rate, of_c64 square, float high)
 {
-    const float t = of_select_f32(square.im < 0.0f, -square.im, of_sqrt_f32(square.im));
-    const float root = of_hypot_f32((float)(of_sqrt_f64(1.0 - square_rate)) * t, (float)(of_sqrt_f64(square_rate)) * gradient.im);
-    const bool t_2 = of_bit_and_b((float)(low) <= root, root <= (float)(high));
-    return of_select_f32(of_bit_or_b(t_2, root == 0.0f), root * root, -root);
+    const float t = of_select_f32(gradient.im == gradient.im, square_rate, gradient.im);
+    const float t_2 = of_select_f32(square.im < 0.0f, -square.im, of_sqrt_f32(square.im));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - t) * t_2, of_sqrt_f32(t) * gradient.im);
+    const float t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0f);
+    return of_select_f32(t_4, t_3, -root);
 }
 
-OF_INLINE void adam_moments_c64(of_c64 gradient, of_c64 mean, of_c64 square, float mean_rate, double square_rate, double low, double high, of_care *care, of_c64 *result, of_c64 *result_2)
+OF_INLINE void adam_moments_c64(of_c64 gradient, of_c64 mean, of_c64 square, float mean_rate, float square_rate, float low, float high, of_care *care, of_c64 *result, of_c64 *result_2)
 {
-    const float t = (float)(square_rate);
-    const float usual = (square.re - of_unfused(t * square.re)) + of_unfused((t * gradient.re) * gradient.re);
-    const float t_2 = (float)(high * high);
-    const float t_3 = (float)(low * low);
-    const bool t_4 = of_bit_or_b(t_3 <= usual, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
-    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0f <= square.re, usual <= t_2), t_4);
-    const float real_part = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_c64(low, square_rate, square, gradient, high) : usual);
-    const float usual_2 = (square.im - of_unfused(t * square.im)) + of_unfused((t * gradient.im) * gradient.im);
-    const bool t_5 = of_bit_or_b(t_3 <= usual_2, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
-    const bool is_usual_2 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, usual_2 <= t_2), t_5);
-    const float t_6 = (of_needs_care(of_bit_not_b(is_usual_2), care) ? adam_moments_rare_c64_2(low, square_rate, square, gradient, high) : usual_2);
+    const float usual = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
+    const bool t = of_bit_or_b(low <= usual, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
+    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0f <= square.re, usual <= high), t);
+    const float real_part = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_c64(low, gradient, square_rate, square, high) : usual);
+    const float usual_2 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
+    const bool t_2 = of_bit_or_b(low <= usual_2, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
+    const bool is_usual_2 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, usual_2 <= high), t_2);
+    const float t_3 = (of_needs_care(of_bit_not_b(is_usual_2), care) ? adam_moments_rare_c64_2(low, gradient, square_rate, square, high) : usual_2);
     *result = add_c64(subtract_c64(mean, multiply_f32_c64(mean_rate, mean)), multiply_f32_c64(mean_rate, gradient));
-    *result_2 = of_complex_f32(real_part, t_6);
+    *result_2 = of_complex_f32(real_part, t_3);
 }
 
 OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
@@ -101,36 +104,38 @@ OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_OUT_OF_LINE double adam_moments_rare_c128(double low, double square_rate, of_c128 square, of_c128 gradient, double high)
+OF_OUT_OF_LINE double adam_moments_rare_c128(double low, of_c128 gradient, double square_rate, of_c128 square, double high)
 {
-    const double t = of_select_f64(square.re < 0.0, -square.re, of_sqrt_f64(square.re));
-    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient.re);
-    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
-    return of_select_f64(t_2, root * root, -root);
+    const double t = of_select_f64(gradient.re == gradient.re, square_rate, gradient.re);
+    const double t_2 = of_select_f64(square.re < 0.0, -square.re, of_sqrt_f64(square.re));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - t) * t_2, of_sqrt_f64(t) * gradient.re);
+    const double t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0);
+    return of_select_f64(t_4, t_3, -root);
 }
 
-OF_OUT_OF_LINE double adam_moments_rare_c128_2(double low, double square_rate, of_c128 square, of_c128 gradient, double high)
+OF_OUT_OF_LINE double adam_moments_rare_c128_2(double low, of_c128 gradient, double square_rate, of_c128 square, double high)
 {
-    const double t = of_select_f64(square.im < 0.0, -square.im, of_sqrt_f64(square.im));
-    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient.im);
-    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
-    return of_select_f64(t_2, root * root, -root);
+    const double t = of_select_f64(gradient.im == gradient.im, square_rate, gradient.im);
+    const double t_2 = of_select_f64(square.im < 0.0, -square.im, of_sqrt_f64(square.im));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - t) * t_2, of_sqrt_f64(t) * gradient.im);
+    const double t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0);
+    return of_select_f64(t_4, t_3, -root);
 }
 
 OF_INLINE void adam_moments_c128(of_c128 gradient, of_c128 mean, of_c128 square, double mean_rate, double square_rate, double low, double high, of_care *care, of_c128 *result, of_c128 *result_2)
 {
     const double usual = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
-    const double t = high * high;
-    const double t_2 = low * low;
-    const bool t_3 = of_bit_or_b(t_2 <= usual, of_bit_and_b(square.re == 0.0, gradient.re == 0.0));
-    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0 <= square.re, usual <= t), t_3);
-    const double real_part = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_c128(low, square_rate, square, gradient, high) : usual);
+    const bool t = of_bit_or_b(low <= usual, of_bit_and_b(square.re == 0.0, gradient.re == 0.0));
+    const bool is_usual = of_bit_and_b(of_bit_and_b(0.0 <= square.re, usual <= high), t);
+    const double real_part = (of_needs_care(of_bit_not_b(is_usual), care) ? adam_moments_rare_c128(low, gradient, square_rate, square, high) : usual);
     const double usual_2 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
-    const bool t_4 = of_bit_or_b(t_2 <= usual_2, of_bit_and_b(square.im == 0.0, gradient.im == 0.0));
-    const bool is_usual_2 = of_bit_and_b(of_bit_and_b(0.0 <= square.im, usual_2 <= t), t_4);
-    const double t_5 = (of_needs_care(of_bit_not_b(is_usual_2), care) ? adam_moments_rare_c128_2(low, square_rate, square, gradient, high) : usual_2);
+    const bool t_2 = of_bit_or_b(low <= usual_2, of_bit_and_b(square.im == 0.0, gradient.im == 0.0));
+    const bool is_usual_2 = of_bit_and_b(of_bit_and_b(0.0 <= square.im, usual_2 <= high), t_2);
+    const double t_3 = (of_needs_care(of_bit_not_b(is_usual_2), care) ? adam_moments_rare_c128_2(low, gradient, square_rate, square, high) : usual_2);
     *result = add_c128(subtract_c128(mean, multiply_f64_c128(mean_rate, mean)), multiply_f64_c128(mean_rate, gradient));
-    *result_2 = of_complex_f64(real_part, t_5);
+    *result_2 = of_complex_f64(real_part, t_3);
 }
 
 static void block_adam_moments_f32(ptrdiff_t n, char *const *operands)
@@ -139,9 +144,9 @@ static void block_adam_moments_f32(ptrdiff_t n, char *const *operands)
     const float *mean = (const float *)operands[1];
     const float *square = (const float *)operands[2];
     const float *mean_rate = (const float *)operands[3];
-    const double *square_rate = (const double *)operands[4];
-    const double *low = (const double *)operands[5];
-    const double *high = (const double *)operands[6];
+    const float *square_rate = (const float *)operands[4];
+    const float *low = (const float *)operands[5];
+    const float *high = (const float *)operands[6];
     float *result = (float *)operands[7];
     float *result_2 = (float *)operands[8];
     uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
@@ -169,8 +174,8 @@ static void block_adam_moments_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_adam_moments_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_moments_f32, 32, 7, 9, true, {4, 4, 4, 4, 8, 8, 8, 4, 4}};
-    _Alignas(64) char spare[1536 + OF_CARE_BLOCK * 8];
+    static const of_block block = {block_adam_moments_f32, 32, 7, 9, true, {4, 4, 4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[1152 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -221,9 +226,9 @@ static void block_adam_moments_c64(ptrdiff_t n, char *const *operands)
     const float *mean = (const float *)operands[1];
     const float *square = (const float *)operands[2];
     const float *mean_rate = (const float *)operands[3];
-    const double *square_rate = (const double *)operands[4];
-    const double *low = (const double *)operands[5];
-    const double *high = (const double *)operands[6];
+    const float *square_rate = (const float *)operands[4];
+    const float *low = (const float *)operands[5];
+    const float *high = (const float *)operands[6];
     float *result = (float *)operands[7];
     float *result_2 = (float *)operands[8];
     uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
@@ -251,8 +256,8 @@ static void block_adam_moments_c64(ptrdiff_t n, char *const *operands)
 
 static void loop_adam_moments_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_moments_c64, 16, 7, 9, true, {8, 8, 8, 4, 8, 8, 8, 8, 8}};
-    _Alignas(64) char spare[1088 + OF_CARE_BLOCK * 16];
+    static const of_block block = {block_adam_moments_c64, 16, 7, 9, true, {8, 8, 8, 4, 4, 4, 4, 8, 8}};
+    _Alignas(64) char spare[896 + OF_CARE_BLOCK * 16];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -305,4 +310,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adam_moments_op) = {"c9164dc53902c652", loops};
+const of_op_loops OF_LOOPS(_adam_moments_op) = {"2817aa084097710b", loops};

@@ -2,12 +2,14 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_OUT_OF_LINE float adam_moments_rare_f32(double low, double square_rate, float square, float gradient, double high)
+OF_OUT_OF_LINE float adam_moments_rare_f32(float low, float gradient, float square_rate, float square, float high)
 {
-    const float t = of_select_f32(square < 0.0f, -square, of_sqrt_f32(square));
-    const float root = of_hypot_f32((float)(of_sqrt_f64(1.0 - square_rate)) * t, (float)(of_sqrt_f64(square_rate)) * gradient);
-    const bool t_2 = of_bit_and_b((float)(low) <= root, root <= (float)(high));
-    return of_select_f32(of_bit_or_b(t_2, root == 0.0f), root * root, -root);
+    const float t = of_select_f32(gradient == gradient, square_rate, gradient);
+    const float t_2 = of_select_f32(square < 0.0f, -square, of_sqrt_f32(square));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - t) * t_2, of_sqrt_f32(t) * gradient);
+    const float t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0f);
+    return of_select_f32(t_4, t_3, -root);
 }
 
 OF_INLINE float adam_step_f32(float x, float mean, float square, float rate, float epsilon)
@@ -16,25 +18,26 @@ OF_INLINE float adam_step_f32(float x, float mean, float square, float rate, flo
     return x - (rate * (mean / (t + epsilon)));
 }
 
-OF_INLINE void adam_update_f32(float x, float gradient, float mean, float square, float mean_rate, double square_rate, double low, double high, float rate, float epsilon, of_care *care, float *result, float *result_2, float *result_3)
+OF_INLINE void adam_update_f32(float x, float gradient, float mean, float square, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, of_care *care, float *result, float *result_2, float *result_3)
 {
     const float new_mean = (mean - (mean_rate * mean)) + (mean_rate * gradient);
-    const float t = (float)(square_rate);
-    const float t_2 = (square - (t * square)) + ((t * gradient) * gradient);
-    const bool t_3 = of_bit_and_b(0.0f <= square, t_2 <= (float)(high * high));
-    const bool t_4 = of_bit_or_b((float)(low * low) <= t_2, of_bit_and_b(square == 0.0f, gradient == 0.0f));
-    const float new_square = (of_needs_care(of_bit_not_b(of_bit_and_b(t_3, t_4)), care) ? adam_moments_rare_f32(low, square_rate, square, gradient, high) : t_2);
+    const float t = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
+    const bool t_2 = of_bit_or_b(low <= t, of_bit_and_b(square == 0.0f, gradient == 0.0f));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0f <= square, t <= high), t_2);
+    const float new_square = (of_needs_care(of_bit_not_b(t_3), care) ? adam_moments_rare_f32(low, gradient, square_rate, square, high) : t);
     *result = adam_step_f32(x, new_mean, new_square, rate, epsilon);
     *result_2 = new_mean;
     *result_3 = new_square;
 }
 
-OF_OUT_OF_LINE double adam_moments_rare_f64(double low, double square_rate, double square, double gradient, double high)
+OF_OUT_OF_LINE double adam_moments_rare_f64(double low, double gradient, double square_rate, double square, double high)
 {
-    const double t = of_select_f64(square < 0.0, -square, of_sqrt_f64(square));
-    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient);
-    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
-    return of_select_f64(t_2, root * root, -root);
+    const double t = of_select_f64(gradient == gradient, square_rate, gradient);
+    const double t_2 = of_select_f64(square < 0.0, -square, of_sqrt_f64(square));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - t) * t_2, of_sqrt_f64(t) * gradient);
+    const double t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0);
+    return of_select_f64(t_4, t_3, -root);
 }
 
 OF_INLINE double adam_step_f64(double x, double mean, double square, double rate, double epsilon)
@@ -47,9 +50,9 @@ OF_INLINE void adam_update_f64(double x, double gradient, double mean, double sq
 {
     const double new_mean = (mean - (mean_rate * mean)) + (mean_rate * gradient);
     const double t = (square - (square_rate * square)) + ((square_rate * gradient) * gradient);
-    const bool t_2 = of_bit_or_b((low * low) <= t, of_bit_and_b(square == 0.0, gradient == 0.0));
-    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0 <= square, t <= (high * high)), t_2);
-    const double new_square = (of_needs_care(of_bit_not_b(t_3), care) ? adam_moments_rare_f64(low, square_rate, square, gradient, high) : t);
+    const bool t_2 = of_bit_or_b(low <= t, of_bit_and_b(square == 0.0, gradient == 0.0));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0 <= square, t <= high), t_2);
+    const double new_square = (of_needs_care(of_bit_not_b(t_3), care) ? adam_moments_rare_f64(low, gradient, square_rate, square, high) : t);
     *result = adam_step_f64(x, new_mean, new_square, rate, epsilon);
     *result_2 = new_mean;
     *result_3 = new_square;
@@ -70,20 +73,24 @@ OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_OUT_OF_LINE float adam_moments_rare_c64(double low, double square_rate, of_c64 square, of_c64 gradient, double high)
+OF_OUT_OF_LINE float adam_moments_rare_c64(float low, of_c64 gradient, float square_rate, of_c64 square, float high)
 {
-    const float t = of_select_f32(square.re < 0.0f, -square.re, of_sqrt_f32(square.re));
-    const float root = of_hypot_f32((float)(of_sqrt_f64(1.0 - square_rate)) * t, (float)(of_sqrt_f64(square_rate)) * gradient.re);
-    const bool t_2 = of_bit_and_b((float)(low) <= root, root <= (float)(high));
-    return of_select_f32(of_bit_or_b(t_2, root == 0.0f), root * root, -root);
+    const float t = of_select_f32(gradient.re == gradient.re, square_rate, gradient.re);
+    const float t_2 = of_select_f32(square.re < 0.0f, -square.re, of_sqrt_f32(square.re));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - t) * t_2, of_sqrt_f32(t) * gradient.re);
+    const float t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0f);
+    return of_select_f32(t_4, t_3, -root);
 }
 
-OF_OUT_OF_LINE float adam_moments_rare_c64_2(double low, double square_rate, of_c64 square, of_c64 gradient, double high)
+OF_OUT_OF_LINE float adam_moments_rare_c64_2(float low, of_c64 gradient, float square_rate, of_c64 square, float high)
 {
-    const float t = of_select_f32(square.im < 0.0f, -square.im, of_sqrt_f32(square.im));
-    const float root = of_hypot_f32((float)(of_sqrt_f64(1.0 - square_rate)) * t, (float)(of_sqrt_f64(square_rate)) * gradient.im);
-    const bool t_2 = of_bit_and_b((float)(low) <= root, root <= (float)(high));
-    return of_select_f32(of_bit_or_b(t_2, root == 0.0f), root * root, -root);
+    const float t = of_select_f32(gradient.im == gradient.im, square_rate, gradient.im);
+    const float t_2 = of_select_f32(square.im < 0.0f, -square.im, of_sqrt_f32(square.im));
+    const float root = of_hypot_f32(of_sqrt_f32(1.0f - t) * t_2, of_sqrt_f32(t) * gradient.im);
+    const float t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0f);
+    return of_select_f32(t_4, t_3, -root);
 }
 
 OF_INLINE of_c64 adam_step_c64(of_c64 x, of_c64 mean, of_c64 square, float rate, float epsilon)
@@ -92,21 +99,18 @@ OF_INLINE of_c64 adam_step_c64(of_c64 x, of_c64 mean, of_c64 square, float rate,
     return of_complex_f32(real_part, adam_step_f32(x.im, mean.im, square.im, rate, epsilon));
 }
 
-OF_INLINE void adam_update_c64(of_c64 x, of_c64 gradient, of_c64 mean, of_c64 square, float mean_rate, double square_rate, double low, double high, float rate, float epsilon, of_care *care, of_c64 *result, of_c64 *result_2, of_c64 *result_3)
+OF_INLINE void adam_update_c64(of_c64 x, of_c64 gradient, of_c64 mean, of_c64 square, float mean_rate, float square_rate, float low, float high, float rate, float epsilon, of_care *care, of_c64 *result, of_c64 *result_2, of_c64 *result_3)
 {
     const of_c64 new_mean = add_c64(subtract_c64(mean, multiply_f32_c64(mean_rate, mean)), multiply_f32_c64(mean_rate, gradient));
-    const float t = (float)(square_rate);
-    const float t_2 = (square.re - of_unfused(t * square.re)) + of_unfused((t * gradient.re) * gradient.re);
-    const float t_3 = (float)(high * high);
-    const float t_4 = (float)(low * low);
-    const bool t_5 = of_bit_or_b(t_4 <= t_2, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
-    const bool t_6 = of_bit_and_b(of_bit_and_b(0.0f <= square.re, t_2 <= t_3), t_5);
-    const float t_7 = (of_needs_care(of_bit_not_b(t_6), care) ? adam_moments_rare_c64(low, square_rate, square, gradient, high) : t_2);
-    const float t_8 = (square.im - of_unfused(t * square.im)) + of_unfused((t * gradient.im) * gradient.im);
-    const bool t_9 = of_bit_or_b(t_4 <= t_8, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
-    const bool t_10 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, t_8 <= t_3), t_9);
-    const float t_11 = (of_needs_care(of_bit_not_b(t_10), care) ? adam_moments_rare_c64_2(low, square_rate, square, gradient, high) : t_8);
-    const of_c64 new_square = of_complex_f32(t_7, t_11);
+    const float t = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
+    const bool t_2 = of_bit_or_b(low <= t, of_bit_and_b(square.re == 0.0f, gradient.re == 0.0f));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0f <= square.re, t <= high), t_2);
+    const float t_4 = (of_needs_care(of_bit_not_b(t_3), care) ? adam_moments_rare_c64(low, gradient, square_rate, square, high) : t);
+    const float t_5 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
+    const bool t_6 = of_bit_or_b(low <= t_5, of_bit_and_b(square.im == 0.0f, gradient.im == 0.0f));
+    const bool t_7 = of_bit_and_b(of_bit_and_b(0.0f <= square.im, t_5 <= high), t_6);
+    const float t_8 = (of_needs_care(of_bit_not_b(t_7), care) ? adam_moments_rare_c64_2(low, gradient, square_rate, square, high) : t_5);
+    const of_c64 new_square = of_complex_f32(t_4, t_8);
     *result = adam_step_c64(x, new_mean, new_square, rate, epsilon);
     *result_2 = new_mean;
     *result_3 = new_square;
@@ -127,20 +131,24 @@ OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_OUT_OF_LINE double adam_moments_rare_c128(double low, double square_rate, of_c128 square, of_c128 gradient, double high)
+OF_OUT_OF_LINE double adam_moments_rare_c128(double low, of_c128 gradient, double square_rate, of_c128 square, double high)
 {
-    const double t = of_select_f64(square.re < 0.0, -square.re, of_sqrt_f64(square.re));
-    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient.re);
-    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
-    return of_select_f64(t_2, root * root, -root);
+    const double t = of_select_f64(gradient.re == gradient.re, square_rate, gradient.re);
+    const double t_2 = of_select_f64(square.re < 0.0, -square.re, of_sqrt_f64(square.re));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - t) * t_2, of_sqrt_f64(t) * gradient.re);
+    const double t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0);
+    return of_select_f64(t_4, t_3, -root);
 }
 
-OF_OUT_OF_LINE double adam_moments_rare_c128_2(double low, double square_rate, of_c128 square, of_c128 gradient, double high)
+OF_OUT_OF_LINE double adam_moments_rare_c128_2(double low, of_c128 gradient, double square_rate, of_c128 square, double high)
 {
-    const double t = of_select_f64(square.im < 0.0, -square.im, of_sqrt_f64(square.im));
-    const double root = of_hypot_f64(of_sqrt_f64(1.0 - square_rate) * t, of_sqrt_f64(square_rate) * gradient.im);
-    const bool t_2 = of_bit_or_b(of_bit_and_b(low <= root, root <= high), root == 0.0);
-    return of_select_f64(t_2, root * root, -root);
+    const double t = of_select_f64(gradient.im == gradient.im, square_rate, gradient.im);
+    const double t_2 = of_select_f64(square.im < 0.0, -square.im, of_sqrt_f64(square.im));
+    const double root = of_hypot_f64(of_sqrt_f64(1.0 - t) * t_2, of_sqrt_f64(t) * gradient.im);
+    const double t_3 = root * root;
+    const bool t_4 = of_bit_or_b(of_bit_and_b(low <= t_3, t_3 <= high), root == 0.0);
+    return of_select_f64(t_4, t_3, -root);
 }
 
 OF_INLINE of_c128 adam_step_c128(of_c128 x, of_c128 mean, of_c128 square, double rate, double epsilon)
@@ -153,16 +161,14 @@ OF_INLINE void adam_update_c128(of_c128 x, of_c128 gradient, of_c128 mean, of_c1
 {
     const of_c128 new_mean = add_c128(subtract_c128(mean, multiply_f64_c128(mean_rate, mean)), multiply_f64_c128(mean_rate, gradient));
     const double t = (square.re - of_unfused(square_rate * square.re)) + of_unfused((square_rate * gradient.re) * gradient.re);
-    const double t_2 = high * high;
-    const double t_3 = low * low;
-    const bool t_4 = of_bit_or_b(t_3 <= t, of_bit_and_b(square.re == 0.0, gradient.re == 0.0));
-    const bool t_5 = of_bit_and_b(of_bit_and_b(0.0 <= square.re, t <= t_2), t_4);
-    const double t_6 = (of_needs_care(of_bit_not_b(t_5), care) ? adam_moments_rare_c128(low, square_rate, square, gradient, high) : t);
-    const double t_7 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
-    const bool t_8 = of_bit_or_b(t_3 <= t_7, of_bit_and_b(square.im == 0.0, gradient.im == 0.0));
-    const bool t_9 = of_bit_and_b(of_bit_and_b(0.0 <= square.im, t_7 <= t_2), t_8);
-    const double t_10 = (of_needs_care(of_bit_not_b(t_9), care) ? adam_moments_rare_c128_2(low, square_rate, square, gradient, high) : t_7);
-    const of_c128 new_square = of_complex_f64(t_6, t_10);
+    const bool t_2 = of_bit_or_b(low <= t, of_bit_and_b(square.re == 0.0, gradient.re == 0.0));
+    const bool t_3 = of_bit_and_b(of_bit_and_b(0.0 <= square.re, t <= high), t_2);
+    const double t_4 = (of_needs_care(of_bit_not_b(t_3), care) ? adam_moments_rare_c128(low, gradient, square_rate, square, high) : t);
+    const double t_5 = (square.im - of_unfused(square_rate * square.im)) + of_unfused((square_rate * gradient.im) * gradient.im);
+    const bool t_6 = of_bit_or_b(low <= t_5, of_bit_and_b(square.im == 0.0, gradient.im == 0.0));
+    const bool t_7 = of_bit_and_b(of_bit_and_b(0.0 <= square.im, t_5 <= high), t_6);
+    const double t_8 = (of_needs_care(of_bit_not_b(t_7), care) ? adam_moments_rare_c128_2(low, gradient, square_rate, square, high) : t_5);
+    const of_c128 new_square = of_complex_f64(t_4, t_8);
     *result = adam_step_c128(x, new_mean, new_square, rate, epsilon);
     *result_2 = new_mean;
     *result_3 = new_square;
@@ -175,9 +181,9 @@ static void block_adam_update_f32(ptrdiff_t n, char *const *operands)
     const float *mean = (const float *)operands[2];
     const float *square = (const float *)operands[3];
     const float *mean_rate = (const float *)operands[4];
-    const double *square_rate = (const double *)operands[5];
-    const double *low = (const double *)operands[6];
-    const double *high = (const double *)operands[7];
+    const float *square_rate = (const float *)operands[5];
+    const float *low = (const float *)operands[6];
+    const float *high = (const float *)operands[7];
     const float *rate = (const float *)operands[8];
     const float *epsilon = (const float *)operands[9];
     float *result = (float *)operands[10];
@@ -212,8 +218,8 @@ static void block_adam_update_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_adam_update_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_update_f32, 32, 10, 13, true, {4, 4, 4, 4, 4, 8, 8, 8, 4, 4, 4, 4, 4}};
-    _Alignas(64) char spare[2048 + OF_CARE_BLOCK * 12];
+    static const of_block block = {block_adam_update_f32, 32, 10, 13, true, {4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[1664 + OF_CARE_BLOCK * 12];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -273,9 +279,9 @@ static void block_adam_update_c64(ptrdiff_t n, char *const *operands)
     const float *mean = (const float *)operands[2];
     const float *square = (const float *)operands[3];
     const float *mean_rate = (const float *)operands[4];
-    const double *square_rate = (const double *)operands[5];
-    const double *low = (const double *)operands[6];
-    const double *high = (const double *)operands[7];
+    const float *square_rate = (const float *)operands[5];
+    const float *low = (const float *)operands[6];
+    const float *high = (const float *)operands[7];
     const float *rate = (const float *)operands[8];
     const float *epsilon = (const float *)operands[9];
     float *result = (float *)operands[10];
@@ -310,8 +316,8 @@ static void block_adam_update_c64(ptrdiff_t n, char *const *operands)
 
 static void loop_adam_update_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_adam_update_c64, 16, 10, 13, true, {8, 8, 8, 8, 4, 8, 8, 8, 4, 4, 8, 8, 8}};
-    _Alignas(64) char spare[1472 + OF_CARE_BLOCK * 24];
+    static const of_block block = {block_adam_update_c64, 16, 10, 13, true, {8, 8, 8, 8, 4, 4, 4, 4, 4, 4, 8, 8, 8}};
+    _Alignas(64) char spare[1280 + OF_CARE_BLOCK * 24];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -372,4 +378,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_adam_update_op) = {"cd69c31fcef5138e", loops};
+const of_op_loops OF_LOOPS(_adam_update_op) = {"e450e92d045309fa", loops};

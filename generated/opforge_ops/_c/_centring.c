@@ -33,22 +33,26 @@ OF_INLINE float at_most_f32(float x, float bound)
     return of_select_f32(of_bit_or_b(bound < x, bound != bound), bound, x);
 }
 
-OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, float divisor, double low, double high, float *result, float *result_2)
+OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, float divisor, float low, float high, float *result, float *result_2)
 {
     (void)count;
     const float t = of_select_f32(isfinite_f32(state_0), state_0 / divisor, (state_1 / divisor) / 5.684342e-14f);
     const float centre = at_most_f32(at_least_f32(t, state_2), state_3);
-    const float t_2 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
-    const float t_3 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
-    const float t_4 = of_select_f32(t_3 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_3));
-    const float octave = of_select_f32(t_3 == 0.0f, -of_inf_f32, t_4);
-    const float t_5 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
-    const float t_6 = t_5 - octave;
-    const float power = of_select_f32(t_2 < t_6, t_6, t_2);
-    const double t_7 = 1.0 / 1.1754943508222875e-38;
-    const float t_8 = (float)(of_exponent_f64(of_select_f64(high < t_7, high, t_7)));
+    const float t_2 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
+    const float t_3 = of_select_f32(t_2 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_2));
+    const float octave = of_select_f32(t_2 == 0.0f, -of_inf_f32, t_3);
+    const bool t_4 = octave == octave;
+    const float least = of_select_f32(t_4, low, octave);
+    const float t_5 = of_select_f32(0.0f < least, of_exponent_f32(least), -of_inf_f32);
+    const float t_6 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
+    const float t_7 = t_6 - octave;
+    const float power = of_select_f32(t_5 < t_7, t_7, t_5);
+    const float t_8 = of_select_f32(t_4, high, octave);
+    const float t_9 = 1.0f / 1.1754944e-38f;
+    const float most = of_select_f32(t_8 < t_9, t_8, t_9);
+    const float t_10 = of_exponent_f32(most);
     *result = centre;
-    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_8, power, t_8));
+    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_10, power, t_10));
 }
 
 OF_INLINE void centring_start_f32(float *result, float *result_2, float *result_3, float *result_4)
@@ -95,17 +99,21 @@ OF_INLINE void centring_finish_f64(double state_0, double state_1, double state_
     (void)count;
     const double t = of_select_f64(isfinite_f64(state_0), state_0 / divisor, (state_1 / divisor) / 5.684341886080802e-14);
     const double centre = at_most_f64(at_least_f64(t, state_2), state_3);
-    const double t_2 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const double t_3 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
-    const double t_4 = of_select_f64(t_3 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_3));
-    const double octave = of_select_f64(t_3 == 0.0, -of_inf_f64, t_4);
-    const double t_5 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_6 = t_5 - octave;
-    const double power = of_select_f64(t_2 < t_6, t_6, t_2);
-    const double t_7 = 1.0 / 2.2250738585072014e-308;
-    const double t_8 = of_exponent_f64(of_select_f64(high < t_7, high, t_7));
+    const double t_2 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
+    const double t_3 = of_select_f64(t_2 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_2));
+    const double octave = of_select_f64(t_2 == 0.0, -of_inf_f64, t_3);
+    const bool t_4 = octave == octave;
+    const double least = of_select_f64(t_4, low, octave);
+    const double t_5 = of_select_f64(0.0 < least, of_exponent_f64(least), -of_inf_f64);
+    const double t_6 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_7 = t_6 - octave;
+    const double power = of_select_f64(t_5 < t_7, t_7, t_5);
+    const double t_8 = of_select_f64(t_4, high, octave);
+    const double t_9 = 1.0 / 2.2250738585072014e-308;
+    const double most = of_select_f64(t_8 < t_9, t_8, t_9);
+    const double t_10 = of_exponent_f64(most);
     *result = centre;
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_8, power, t_8));
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_10, power, t_10));
 }
 
 OF_INLINE void centring_start_f64(double *result, double *result_2, double *result_3, double *result_4)
@@ -158,27 +166,31 @@ OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
 }
 
-OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, float divisor, double low, double high, of_c64 *result, float *result_2)
+OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, float divisor, float low, float high, of_c64 *result, float *result_2)
 {
     (void)count;
     const float t = of_select_f32(isfinite_f32(state_0.re), state_0.re / divisor, (state_1.re / divisor) / 5.684342e-14f);
     const float real_part = at_most_f32(at_least_f32(t, state_2.re), state_3.re);
     const float t_2 = of_select_f32(isfinite_f32(state_0.im), state_0.im / divisor, (state_1.im / divisor) / 5.684342e-14f);
     const of_c64 centre = of_complex_f32(real_part, at_most_f32(at_least_f32(t_2, state_2.im), state_3.im));
-    const float t_3 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
-    const of_c64 t_4 = subtract_c64(state_3, state_2);
-    const float t_5 = of_abs_f32(t_4.im);
-    const float t_6 = of_abs_f32(t_4.re);
-    const float t_7 = of_select_f32(equal_c64(centre, centre), of_select_f32(t_5 < t_6, t_6, t_5), 1.0f);
-    const float t_8 = of_select_f32(t_7 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_7));
-    const float octave = of_select_f32(t_7 == 0.0f, -of_inf_f32, t_8);
-    const float t_9 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
-    const float t_10 = t_9 - octave;
-    const float power = of_select_f32(t_3 < t_10, t_10, t_3);
-    const double t_11 = 1.0 / 1.1754943508222875e-38;
-    const float t_12 = (float)(of_exponent_f64(of_select_f64(high < t_11, high, t_11)));
+    const of_c64 t_3 = subtract_c64(state_3, state_2);
+    const float t_4 = of_abs_f32(t_3.im);
+    const float t_5 = of_abs_f32(t_3.re);
+    const float t_6 = of_select_f32(equal_c64(centre, centre), of_select_f32(t_4 < t_5, t_5, t_4), 1.0f);
+    const float t_7 = of_select_f32(t_6 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_6));
+    const float octave = of_select_f32(t_6 == 0.0f, -of_inf_f32, t_7);
+    const bool t_8 = octave == octave;
+    const float least = of_select_f32(t_8, low, octave);
+    const float t_9 = of_select_f32(0.0f < least, of_exponent_f32(least), -of_inf_f32);
+    const float t_10 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
+    const float t_11 = t_10 - octave;
+    const float power = of_select_f32(t_9 < t_11, t_11, t_9);
+    const float t_12 = of_select_f32(t_8, high, octave);
+    const float t_13 = 1.0f / 1.1754944e-38f;
+    const float most = of_select_f32(t_12 < t_13, t_12, t_13);
+    const float t_14 = of_exponent_f32(most);
     *result = centre;
-    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_12, power, t_12));
+    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_14, power, t_14));
 }
 
 OF_INLINE void centring_start_c64(of_c64 *result, of_c64 *result_2, of_c64 *result_3, of_c64 *result_4)
@@ -239,20 +251,24 @@ OF_INLINE void centring_finish_c128(of_c128 state_0, of_c128 state_1, of_c128 st
     const double real_part = at_most_f64(at_least_f64(t, state_2.re), state_3.re);
     const double t_2 = of_select_f64(isfinite_f64(state_0.im), state_0.im / divisor, (state_1.im / divisor) / 5.684341886080802e-14);
     const of_c128 centre = of_complex_f64(real_part, at_most_f64(at_least_f64(t_2, state_2.im), state_3.im));
-    const double t_3 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const of_c128 t_4 = subtract_c128(state_3, state_2);
-    const double t_5 = of_abs_f64(t_4.im);
-    const double t_6 = of_abs_f64(t_4.re);
-    const double t_7 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_5 < t_6, t_6, t_5), 1.0);
-    const double t_8 = of_select_f64(t_7 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_7));
-    const double octave = of_select_f64(t_7 == 0.0, -of_inf_f64, t_8);
-    const double t_9 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_10 = t_9 - octave;
-    const double power = of_select_f64(t_3 < t_10, t_10, t_3);
-    const double t_11 = 1.0 / 2.2250738585072014e-308;
-    const double t_12 = of_exponent_f64(of_select_f64(high < t_11, high, t_11));
+    const of_c128 t_3 = subtract_c128(state_3, state_2);
+    const double t_4 = of_abs_f64(t_3.im);
+    const double t_5 = of_abs_f64(t_3.re);
+    const double t_6 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_4 < t_5, t_5, t_4), 1.0);
+    const double t_7 = of_select_f64(t_6 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_6));
+    const double octave = of_select_f64(t_6 == 0.0, -of_inf_f64, t_7);
+    const bool t_8 = octave == octave;
+    const double least = of_select_f64(t_8, low, octave);
+    const double t_9 = of_select_f64(0.0 < least, of_exponent_f64(least), -of_inf_f64);
+    const double t_10 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_11 = t_10 - octave;
+    const double power = of_select_f64(t_9 < t_11, t_11, t_9);
+    const double t_12 = of_select_f64(t_8, high, octave);
+    const double t_13 = 1.0 / 2.2250738585072014e-308;
+    const double most = of_select_f64(t_12 < t_13, t_12, t_13);
+    const double t_14 = of_exponent_f64(most);
     *result = centre;
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_12, power, t_12));
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_14, power, t_14));
 }
 
 OF_INLINE void centring_start_c128(of_c128 *result, of_c128 *result_2, of_c128 *result_3, of_c128 *result_4)
@@ -407,8 +423,8 @@ static void block_centring_finish_f32(ptrdiff_t n, char *const *operands)
     const float *state_3 = (const float *)operands[3];
     const int64_t *count = (const int64_t *)operands[4];
     const float *divisor = (const float *)operands[5];
-    const double *low = (const double *)operands[6];
-    const double *high = (const double *)operands[7];
+    const float *low = (const float *)operands[6];
+    const float *high = (const float *)operands[7];
     float *result = (float *)operands[8];
     float *result_2 = (float *)operands[9];
     OF_VECTORIZE
@@ -423,8 +439,8 @@ static void block_centring_finish_f32(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_f32(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_f32, 16, 8, 10, false, {4, 4, 4, 4, 8, 4, 8, 8, 4, 4}};
-    _Alignas(64) char spare[832];
+    static const of_block block = {block_centring_finish_f32, 16, 8, 10, false, {4, 4, 4, 4, 8, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[704];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -603,8 +619,8 @@ static void block_centring_finish_c64(ptrdiff_t n, char *const *operands)
     const float *state_3 = (const float *)operands[3];
     const int64_t *count = (const int64_t *)operands[4];
     const float *divisor = (const float *)operands[5];
-    const double *low = (const double *)operands[6];
-    const double *high = (const double *)operands[7];
+    const float *low = (const float *)operands[6];
+    const float *high = (const float *)operands[7];
     float *result = (float *)operands[8];
     float *result_2 = (float *)operands[9];
     OF_VECTORIZE
@@ -619,8 +635,8 @@ static void block_centring_finish_c64(ptrdiff_t n, char *const *operands)
 
 static void loop_centring_finish_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_centring_finish_c64, 16, 8, 10, false, {8, 8, 8, 8, 8, 4, 8, 8, 8, 4}};
-    _Alignas(64) char spare[1152];
+    static const of_block block = {block_centring_finish_c64, 16, 8, 10, false, {8, 8, 8, 8, 8, 4, 4, 4, 8, 4}};
+    _Alignas(64) char spare[1024];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -934,4 +950,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_centring_op) = {"451356282c2ef4b6", loops};
+const of_op_loops OF_LOOPS(_centring_op) = {"b6ce13c3ab251eb0", loops};

@@ -28,16 +28,20 @@ def _at_most_f32(x, bound):
 def _centring_finish_f32(state_0, state_1, state_2, state_3, count, divisor, low, high):
     t = _prim.select(_isfinite_f32(state_0), state_0 / divisor, (state_1 / divisor) / 5.684342e-14)
     centre = _at_most_f32(_at_least_f32(t, state_2), state_3)
-    t_2 = _prim.select(0.0 < low, _np.float32(_prim.exponent(low)), _np.float32(-_math.inf))
-    t_3 = _prim.select(centre == centre, state_3 - state_2, _np.float32(1.0))
-    t_4 = _prim.select(t_3 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_3))
-    octave = _prim.select(t_3 == 0.0, _np.float32(-_math.inf), t_4)
-    t_5 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
-    t_6 = _prim.select(21.0 < octave, _np.float32(21.0), t_5) - octave
-    power = _prim.select(t_2 < t_6, t_6, t_2)
-    t_7 = _np.float64(1.0) / _np.float64(1.1754943508222875e-38)
-    t_8 = _np.float32(_prim.exponent(_prim.select(high < t_7, high, t_7)))
-    return centre, _prim.scale(_np.float32(1.0), _prim.select(power < t_8, power, t_8))
+    t_2 = _prim.select(centre == centre, state_3 - state_2, _np.float32(1.0))
+    t_3 = _prim.select(t_2 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_2))
+    octave = _prim.select(t_2 == 0.0, _np.float32(-_math.inf), t_3)
+    t_4 = octave == octave
+    least = _prim.select(t_4, low, octave)
+    t_5 = _prim.select(0.0 < least, _prim.exponent(least), _np.float32(-_math.inf))
+    t_6 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
+    t_7 = _prim.select(21.0 < octave, _np.float32(21.0), t_6) - octave
+    power = _prim.select(t_5 < t_7, t_7, t_5)
+    t_8 = _prim.select(t_4, high, octave)
+    t_9 = _np.float32(1.0) / _np.float32(1.1754944e-38)
+    most = _prim.select(t_8 < t_9, t_8, t_9)
+    t_10 = _prim.exponent(most)
+    return centre, _prim.scale(_np.float32(1.0), _prim.select(power < t_10, power, t_10))
 
 
 def _centring_start_f32():
@@ -67,16 +71,20 @@ def _at_most_f64(x, bound):
 def _centring_finish_f64(state_0, state_1, state_2, state_3, count, divisor, low, high):
     t = _prim.select(_isfinite_f64(state_0), state_0 / divisor, (state_1 / divisor) / 5.684341886080802e-14)
     centre = _at_most_f64(_at_least_f64(t, state_2), state_3)
-    t_2 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
-    t_3 = _prim.select(centre == centre, state_3 - state_2, _np.float64(1.0))
-    t_4 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
-    octave = _prim.select(t_3 == 0.0, _np.float64(-_math.inf), _prim.select(t_3 == _math.inf, t_4, _prim.exponent(t_3)))
-    t_5 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
-    t_6 = _prim.select(21.0 < octave, _np.float64(21.0), t_5) - octave
-    power = _prim.select(t_2 < t_6, t_6, t_2)
-    t_7 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    t_8 = _prim.exponent(_prim.select(high < t_7, high, t_7))
-    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_8, power, t_8))
+    t_2 = _prim.select(centre == centre, state_3 - state_2, _np.float64(1.0))
+    t_3 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
+    octave = _prim.select(t_2 == 0.0, _np.float64(-_math.inf), _prim.select(t_2 == _math.inf, t_3, _prim.exponent(t_2)))
+    t_4 = octave == octave
+    least = _prim.select(t_4, low, octave)
+    t_5 = _prim.select(0.0 < least, _prim.exponent(least), _np.float64(-_math.inf))
+    t_6 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
+    t_7 = _prim.select(21.0 < octave, _np.float64(21.0), t_6) - octave
+    power = _prim.select(t_5 < t_7, t_7, t_5)
+    t_8 = _prim.select(t_4, high, octave)
+    t_9 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
+    most = _prim.select(t_8 < t_9, t_8, t_9)
+    t_10 = _prim.exponent(most)
+    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_10, power, t_10))
 
 
 def _centring_start_f64():
@@ -119,19 +127,23 @@ def _centring_finish_c64(state_0, state_1, state_2, state_3, count, divisor, low
     t_2 = _prim.select(_isfinite_f32(state_0.imag), state_0.imag / divisor, (state_1.imag / divisor) / 5.684342e-14)
     t_3 = _at_most_f32(_at_least_f32(t_2, state_2.imag), state_3.imag)
     centre = _prim.complex(real_part, t_3)
-    t_4 = _prim.select(0.0 < low, _np.float32(_prim.exponent(low)), _np.float32(-_math.inf))
-    t_5 = _subtract_c64(state_3, state_2)
-    t_6 = _prim.abs(t_5.imag)
-    t_7 = _prim.abs(t_5.real)
-    t_8 = _prim.select(_equal_c64(centre, centre), _prim.select(t_6 < t_7, t_7, t_6), _np.float32(1.0))
-    t_9 = _prim.select(t_8 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_8))
-    octave = _prim.select(t_8 == 0.0, _np.float32(-_math.inf), t_9)
-    t_10 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
-    t_11 = _prim.select(21.0 < octave, _np.float32(21.0), t_10) - octave
-    power = _prim.select(t_4 < t_11, t_11, t_4)
-    t_12 = _np.float64(1.0) / _np.float64(1.1754943508222875e-38)
-    t_13 = _np.float32(_prim.exponent(_prim.select(high < t_12, high, t_12)))
-    return centre, _prim.scale(_np.float32(1.0), _prim.select(power < t_13, power, t_13))
+    t_4 = _subtract_c64(state_3, state_2)
+    t_5 = _prim.abs(t_4.imag)
+    t_6 = _prim.abs(t_4.real)
+    t_7 = _prim.select(_equal_c64(centre, centre), _prim.select(t_5 < t_6, t_6, t_5), _np.float32(1.0))
+    t_8 = _prim.select(t_7 == _math.inf, _prim.exponent(_np.float32(3.4028235e+38)) + 1.0, _prim.exponent(t_7))
+    octave = _prim.select(t_7 == 0.0, _np.float32(-_math.inf), t_8)
+    t_9 = octave == octave
+    least = _prim.select(t_9, low, octave)
+    t_10 = _prim.select(0.0 < least, _prim.exponent(least), _np.float32(-_math.inf))
+    t_11 = _prim.select(octave < (-21.0), _np.float32(-21.0), octave)
+    t_12 = _prim.select(21.0 < octave, _np.float32(21.0), t_11) - octave
+    power = _prim.select(t_10 < t_12, t_12, t_10)
+    t_13 = _prim.select(t_9, high, octave)
+    t_14 = _np.float32(1.0) / _np.float32(1.1754944e-38)
+    most = _prim.select(t_13 < t_14, t_13, t_14)
+    t_15 = _prim.exponent(most)
+    return centre, _prim.scale(_np.float32(1.0), _prim.select(power < t_15, power, t_15))
 
 
 def _centring_start_c64():
@@ -175,19 +187,23 @@ def _centring_finish_c128(state_0, state_1, state_2, state_3, count, divisor, lo
     t_2 = _prim.select(_isfinite_f64(state_0.imag), state_0.imag / divisor, (state_1.imag / divisor) / 5.684341886080802e-14)
     t_3 = _at_most_f64(_at_least_f64(t_2, state_2.imag), state_3.imag)
     centre = _prim.complex(real_part, t_3)
-    t_4 = _prim.select(0.0 < low, _prim.exponent(low), _np.float64(-_math.inf))
-    t_5 = _subtract_c128(state_3, state_2)
-    t_6 = _prim.abs(t_5.imag)
-    t_7 = _prim.abs(t_5.real)
-    t_8 = _prim.select(_equal_c128(centre, centre), _prim.select(t_6 < t_7, t_7, t_6), _np.float64(1.0))
-    t_9 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
-    octave = _prim.select(t_8 == 0.0, _np.float64(-_math.inf), _prim.select(t_8 == _math.inf, t_9, _prim.exponent(t_8)))
-    t_10 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
-    t_11 = _prim.select(21.0 < octave, _np.float64(21.0), t_10) - octave
-    power = _prim.select(t_4 < t_11, t_11, t_4)
-    t_12 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    t_13 = _prim.exponent(_prim.select(high < t_12, high, t_12))
-    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_13, power, t_13))
+    t_4 = _subtract_c128(state_3, state_2)
+    t_5 = _prim.abs(t_4.imag)
+    t_6 = _prim.abs(t_4.real)
+    t_7 = _prim.select(_equal_c128(centre, centre), _prim.select(t_5 < t_6, t_6, t_5), _np.float64(1.0))
+    t_8 = _prim.exponent(_np.float64(1.7976931348623157e+308)) + 1.0
+    octave = _prim.select(t_7 == 0.0, _np.float64(-_math.inf), _prim.select(t_7 == _math.inf, t_8, _prim.exponent(t_7)))
+    t_9 = octave == octave
+    least = _prim.select(t_9, low, octave)
+    t_10 = _prim.select(0.0 < least, _prim.exponent(least), _np.float64(-_math.inf))
+    t_11 = _prim.select(octave < (-21.0), _np.float64(-21.0), octave)
+    t_12 = _prim.select(21.0 < octave, _np.float64(21.0), t_11) - octave
+    power = _prim.select(t_10 < t_12, t_12, t_10)
+    t_13 = _prim.select(t_9, high, octave)
+    t_14 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
+    most = _prim.select(t_13 < t_14, t_13, t_14)
+    t_15 = _prim.exponent(most)
+    return centre, _prim.scale(_np.float64(1.0), _prim.select(power < t_15, power, t_15))
 
 
 def _centring_start_c128():
@@ -207,11 +223,11 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["centre", "scale"],
-    digest="451356282c2ef4b6",
+    digest="b6ce13c3ab251eb0",
 )
 _op.kernel(_centring_element_f32, "float32", "float32 float32 float32 float32")
 _op.kernel(_centring_combine_f32, "float32 float32 float32 float32 float32 float32 float32 float32", "float32 float32 float32 float32")
-_op.kernel(_centring_finish_f32, "float32 float32 float32 float32 int64 float32 float64 float64", "float32 float32")
+_op.kernel(_centring_finish_f32, "float32 float32 float32 float32 int64 float32 float32 float32", "float32 float32")
 _op.kernel(_centring_start_f32, "", "float32 float32 float32 float32")
 _op.kernel(_centring_element_f64, "float64", "float64 float64 float64 float64")
 _op.kernel(_centring_combine_f64, "float64 float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64 float64")
@@ -219,15 +235,15 @@ _op.kernel(_centring_finish_f64, "float64 float64 float64 float64 int64 float64 
 _op.kernel(_centring_start_f64, "", "float64 float64 float64 float64")
 _op.kernel(_centring_element_c64, "complex64", "complex64 complex64 complex64 complex64")
 _op.kernel(_centring_combine_c64, "complex64 complex64 complex64 complex64 complex64 complex64 complex64 complex64", "complex64 complex64 complex64 complex64")
-_op.kernel(_centring_finish_c64, "complex64 complex64 complex64 complex64 int64 float32 float64 float64", "complex64 float32")
+_op.kernel(_centring_finish_c64, "complex64 complex64 complex64 complex64 int64 float32 float32 float32", "complex64 float32")
 _op.kernel(_centring_start_c64, "", "complex64 complex64 complex64 complex64")
 _op.kernel(_centring_element_c128, "complex128", "complex128 complex128 complex128 complex128")
 _op.kernel(_centring_combine_c128, "complex128 complex128 complex128 complex128 complex128 complex128 complex128 complex128", "complex128 complex128 complex128 complex128")
 _op.kernel(_centring_finish_c128, "complex128 complex128 complex128 complex128 int64 float64 float64 float64", "complex128 float64")
 _op.kernel(_centring_start_c128, "", "complex128 complex128 complex128 complex128")
-_op.signature("float32", "float32 float32 float64 float64", "float32 float32", [_centring_element_f32, _centring_combine_f32, _centring_finish_f32, _centring_start_f32])
+_op.signature("float32", "float32 float32 float32 float32", "float32 float32", [_centring_element_f32, _centring_combine_f32, _centring_finish_f32, _centring_start_f32])
 _op.signature("float64", "float64 float64 float64 float64", "float64 float64", [_centring_element_f64, _centring_combine_f64, _centring_finish_f64, _centring_start_f64])
-_op.signature("complex64", "complex64 float32 float64 float64", "complex64 float32", [_centring_element_c64, _centring_combine_c64, _centring_finish_c64, _centring_start_c64])
+_op.signature("complex64", "complex64 float32 float32 float32", "complex64 float32", [_centring_element_c64, _centring_combine_c64, _centring_finish_c64, _centring_start_c64])
 _op.signature("complex128", "complex128 float64 float64 float64", "complex128 float64", [_centring_element_c128, _centring_combine_c128, _centring_finish_c128, _centring_start_c128])
 
 DEFINITION = _op.finish(

@@ -23,7 +23,7 @@ OP = Op(
     results=("same", "same", "same"),
     has_out=True,
     reference="opforge._parity.references.training.adam_update",
-    domain={"square_rate": (0.0, 1.0), "low": (0.0, 0.25), "high": (4.0, 1e18)},
+    domain={"square_rate": (0.0, 1.0), "low": (0.0, 0.25), "high": (4.0, 1e36)},
     programs={
         "kernel": Program(
             (

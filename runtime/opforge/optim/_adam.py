@@ -61,7 +61,7 @@ class Adam(Optimizer):
                 state[name] = ops.zeros(tensor.shape, working_dtype(tensor.dtype), tensor.device)
         step = state["step"] = state.get("step", 0) + 1
         mean, square = moments = state["exp_avg"], state["exp_avg_sq"]
-        eps, (small_eps, low, high) = float(group["eps"]), _root_limits(square.dtype)
+        eps, (small_eps, low, high) = float(group["eps"]), _square_limits(square.dtype)
         averaging = 1 - first, 1 - second, low if eps < small_eps else 0.0, high
         bias = math.sqrt(1 - second**step)
         stepping = float(group["lr"]) * bias / (1 - first**step), eps * bias
@@ -76,7 +76,7 @@ class Adam(Optimizer):
 
 
 @cache
-def _root_limits(dtype: np.dtype[Any]) -> tuple[float, float, float]:
-    """The least eps that hides a square's underflow, and the roots whose squares are in range."""
+def _square_limits(dtype: np.dtype[Any]) -> tuple[float, float, float]:
+    """The least eps that hides a square's underflow, and the range of a square."""
     limits = np.finfo(dtype)
-    return math.sqrt(limits.tiny / limits.eps), math.sqrt(limits.tiny), math.sqrt(limits.max / 2)
+    return math.sqrt(limits.tiny / limits.eps), float(limits.tiny), float(limits.max / 2)

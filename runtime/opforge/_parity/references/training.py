@@ -50,7 +50,7 @@ def adam_moments(
 ) -> tuple[Number, Number]:
     def moved(held: Number, part: Number) -> Number:
         value = (1 - square_rate) * _mean_square(held) + square_rate * part**2
-        return value if low**2 <= value <= high**2 else -mpmath.sqrt(value)
+        return value if low <= value <= high else -mpmath.sqrt(value)
 
     squares = moved(square.real, gradient.real), moved(square.imag, gradient.imag)
     return (1 - mean_rate) * mean + mean_rate * gradient, mpmath.mpc(*squares)

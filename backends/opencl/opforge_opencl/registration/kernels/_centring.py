@@ -37,22 +37,26 @@ OF_INLINE float at_most_f32(float x, float bound)
 }
 """,
     "centring_finish_f32": """
-OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, float divisor, double low, double high, float *result, float *result_2)
+OF_INLINE void centring_finish_f32(float state_0, float state_1, float state_2, float state_3, int64_t count, float divisor, float low, float high, float *result, float *result_2)
 {
     (void)count;
     const float t = of_select_f32(isfinite_f32(state_0), state_0 / divisor, (state_1 / divisor) / 5.684342e-14f);
     const float centre = at_most_f32(at_least_f32(t, state_2), state_3);
-    const float t_2 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
-    const float t_3 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
-    const float t_4 = of_select_f32(t_3 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_3));
-    const float octave = of_select_f32(t_3 == 0.0f, -of_inf_f32, t_4);
-    const float t_5 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
-    const float t_6 = t_5 - octave;
-    const float power = of_select_f32(t_2 < t_6, t_6, t_2);
-    const double t_7 = 1.0 / 1.1754943508222875e-38;
-    const float t_8 = (float)(of_exponent_f64(of_select_f64(high < t_7, high, t_7)));
+    const float t_2 = of_select_f32(centre == centre, state_3 - state_2, 1.0f);
+    const float t_3 = of_select_f32(t_2 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_2));
+    const float octave = of_select_f32(t_2 == 0.0f, -of_inf_f32, t_3);
+    const bool t_4 = octave == octave;
+    const float least = of_select_f32(t_4, low, octave);
+    const float t_5 = of_select_f32(0.0f < least, of_exponent_f32(least), -of_inf_f32);
+    const float t_6 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
+    const float t_7 = t_6 - octave;
+    const float power = of_select_f32(t_5 < t_7, t_7, t_5);
+    const float t_8 = of_select_f32(t_4, high, octave);
+    const float t_9 = 1.0f / 1.1754944e-38f;
+    const float most = of_select_f32(t_8 < t_9, t_8, t_9);
+    const float t_10 = of_exponent_f32(most);
     *result = centre;
-    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_8, power, t_8));
+    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_10, power, t_10));
 }
 """,
     "centring_start_f32": """
@@ -106,17 +110,21 @@ OF_INLINE void centring_finish_f64(double state_0, double state_1, double state_
     (void)count;
     const double t = of_select_f64(isfinite_f64(state_0), state_0 / divisor, (state_1 / divisor) / 5.684341886080802e-14);
     const double centre = at_most_f64(at_least_f64(t, state_2), state_3);
-    const double t_2 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const double t_3 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
-    const double t_4 = of_select_f64(t_3 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_3));
-    const double octave = of_select_f64(t_3 == 0.0, -of_inf_f64, t_4);
-    const double t_5 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_6 = t_5 - octave;
-    const double power = of_select_f64(t_2 < t_6, t_6, t_2);
-    const double t_7 = 1.0 / 2.2250738585072014e-308;
-    const double t_8 = of_exponent_f64(of_select_f64(high < t_7, high, t_7));
+    const double t_2 = of_select_f64(centre == centre, state_3 - state_2, 1.0);
+    const double t_3 = of_select_f64(t_2 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_2));
+    const double octave = of_select_f64(t_2 == 0.0, -of_inf_f64, t_3);
+    const bool t_4 = octave == octave;
+    const double least = of_select_f64(t_4, low, octave);
+    const double t_5 = of_select_f64(0.0 < least, of_exponent_f64(least), -of_inf_f64);
+    const double t_6 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_7 = t_6 - octave;
+    const double power = of_select_f64(t_5 < t_7, t_7, t_5);
+    const double t_8 = of_select_f64(t_4, high, octave);
+    const double t_9 = 1.0 / 2.2250738585072014e-308;
+    const double most = of_select_f64(t_8 < t_9, t_8, t_9);
+    const double t_10 = of_exponent_f64(most);
     *result = centre;
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_8, power, t_8));
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_10, power, t_10));
 }
 """,
     "centring_start_f64": """
@@ -177,27 +185,31 @@ OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "centring_finish_c64": """
-OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, float divisor, double low, double high, of_c64 *result, float *result_2)
+OF_INLINE void centring_finish_c64(of_c64 state_0, of_c64 state_1, of_c64 state_2, of_c64 state_3, int64_t count, float divisor, float low, float high, of_c64 *result, float *result_2)
 {
     (void)count;
     const float t = of_select_f32(isfinite_f32(state_0.re), state_0.re / divisor, (state_1.re / divisor) / 5.684342e-14f);
     const float real_part = at_most_f32(at_least_f32(t, state_2.re), state_3.re);
     const float t_2 = of_select_f32(isfinite_f32(state_0.im), state_0.im / divisor, (state_1.im / divisor) / 5.684342e-14f);
     const of_c64 centre = of_complex_f32(real_part, at_most_f32(at_least_f32(t_2, state_2.im), state_3.im));
-    const float t_3 = of_select_f32(0.0 < low, (float)(of_exponent_f64(low)), -of_inf_f32);
-    const of_c64 t_4 = subtract_c64(state_3, state_2);
-    const float t_5 = of_abs_f32(t_4.im);
-    const float t_6 = of_abs_f32(t_4.re);
-    const float t_7 = of_select_f32(equal_c64(centre, centre), of_select_f32(t_5 < t_6, t_6, t_5), 1.0f);
-    const float t_8 = of_select_f32(t_7 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_7));
-    const float octave = of_select_f32(t_7 == 0.0f, -of_inf_f32, t_8);
-    const float t_9 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
-    const float t_10 = t_9 - octave;
-    const float power = of_select_f32(t_3 < t_10, t_10, t_3);
-    const double t_11 = 1.0 / 1.1754943508222875e-38;
-    const float t_12 = (float)(of_exponent_f64(of_select_f64(high < t_11, high, t_11)));
+    const of_c64 t_3 = subtract_c64(state_3, state_2);
+    const float t_4 = of_abs_f32(t_3.im);
+    const float t_5 = of_abs_f32(t_3.re);
+    const float t_6 = of_select_f32(equal_c64(centre, centre), of_select_f32(t_4 < t_5, t_5, t_4), 1.0f);
+    const float t_7 = of_select_f32(t_6 == of_inf_f32, of_exponent_f32(3.4028235e+38f) + 1.0f, of_exponent_f32(t_6));
+    const float octave = of_select_f32(t_6 == 0.0f, -of_inf_f32, t_7);
+    const bool t_8 = octave == octave;
+    const float least = of_select_f32(t_8, low, octave);
+    const float t_9 = of_select_f32(0.0f < least, of_exponent_f32(least), -of_inf_f32);
+    const float t_10 = of_select_f32(21.0f < octave, 21.0f, of_select_f32(octave < (-21.0f), -21.0f, octave));
+    const float t_11 = t_10 - octave;
+    const float power = of_select_f32(t_9 < t_11, t_11, t_9);
+    const float t_12 = of_select_f32(t_8, high, octave);
+    const float t_13 = 1.0f / 1.1754944e-38f;
+    const float most = of_select_f32(t_12 < t_13, t_12, t_13);
+    const float t_14 = of_exponent_f32(most);
     *result = centre;
-    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_12, power, t_12));
+    *result_2 = of_scale_f32(1.0f, of_select_f32(power < t_14, power, t_14));
 }
 """,
     "centring_start_c64": """
@@ -266,20 +278,24 @@ OF_INLINE void centring_finish_c128(of_c128 state_0, of_c128 state_1, of_c128 st
     const double real_part = at_most_f64(at_least_f64(t, state_2.re), state_3.re);
     const double t_2 = of_select_f64(isfinite_f64(state_0.im), state_0.im / divisor, (state_1.im / divisor) / 5.684341886080802e-14);
     const of_c128 centre = of_complex_f64(real_part, at_most_f64(at_least_f64(t_2, state_2.im), state_3.im));
-    const double t_3 = of_select_f64(0.0 < low, of_exponent_f64(low), -of_inf_f64);
-    const of_c128 t_4 = subtract_c128(state_3, state_2);
-    const double t_5 = of_abs_f64(t_4.im);
-    const double t_6 = of_abs_f64(t_4.re);
-    const double t_7 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_5 < t_6, t_6, t_5), 1.0);
-    const double t_8 = of_select_f64(t_7 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_7));
-    const double octave = of_select_f64(t_7 == 0.0, -of_inf_f64, t_8);
-    const double t_9 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
-    const double t_10 = t_9 - octave;
-    const double power = of_select_f64(t_3 < t_10, t_10, t_3);
-    const double t_11 = 1.0 / 2.2250738585072014e-308;
-    const double t_12 = of_exponent_f64(of_select_f64(high < t_11, high, t_11));
+    const of_c128 t_3 = subtract_c128(state_3, state_2);
+    const double t_4 = of_abs_f64(t_3.im);
+    const double t_5 = of_abs_f64(t_3.re);
+    const double t_6 = of_select_f64(equal_c128(centre, centre), of_select_f64(t_4 < t_5, t_5, t_4), 1.0);
+    const double t_7 = of_select_f64(t_6 == of_inf_f64, of_exponent_f64(1.7976931348623157e+308) + 1.0, of_exponent_f64(t_6));
+    const double octave = of_select_f64(t_6 == 0.0, -of_inf_f64, t_7);
+    const bool t_8 = octave == octave;
+    const double least = of_select_f64(t_8, low, octave);
+    const double t_9 = of_select_f64(0.0 < least, of_exponent_f64(least), -of_inf_f64);
+    const double t_10 = of_select_f64(21.0 < octave, 21.0, of_select_f64(octave < (-21.0), -21.0, octave));
+    const double t_11 = t_10 - octave;
+    const double power = of_select_f64(t_9 < t_11, t_11, t_9);
+    const double t_12 = of_select_f64(t_8, high, octave);
+    const double t_13 = 1.0 / 2.2250738585072014e-308;
+    const double most = of_select_f64(t_12 < t_13, t_12, t_13);
+    const double t_14 = of_exponent_f64(most);
     *result = centre;
-    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_12, power, t_12));
+    *result_2 = of_scale_f64(1.0, of_select_f64(power < t_14, power, t_14));
 }
 """,
     "centring_start_c128": """
@@ -298,7 +314,7 @@ OF_INLINE void centring_start_c128(of_c128 *result, of_c128 *result_2, of_c128 *
 KERNELS = {
     "centring_element_f32": ("float32", "float32 float32 float32 float32", "centring_element_f32", "OF_INLINE void of_element_centring_element_f32(float in0, float *out0, float *out1, float *out2, float *out3) { centring_element_f32(in0, out0, out1, out2, out3); }"),
     "centring_combine_f32": ("float32 float32 float32 float32 float32 float32 float32 float32", "float32 float32 float32 float32", "centring_combine_f32", "OF_INLINE void of_element_centring_combine_f32(float in0, float in1, float in2, float in3, float in4, float in5, float in6, float in7, float *out0, float *out1, float *out2, float *out3) { centring_combine_f32(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1, out2, out3); }"),
-    "centring_finish_f32": ("float32 float32 float32 float32 int64 float32 float64 float64", "float32 float32", "isfinite_f32 at_least_f32 at_most_f32 centring_finish_f32", "OF_INLINE void of_element_centring_finish_f32(float in0, float in1, float in2, float in3, int64_t in4, float in5, double in6, double in7, float *out0, float *out1) { centring_finish_f32(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1); }"),
+    "centring_finish_f32": ("float32 float32 float32 float32 int64 float32 float32 float32", "float32 float32", "isfinite_f32 at_least_f32 at_most_f32 centring_finish_f32", "OF_INLINE void of_element_centring_finish_f32(float in0, float in1, float in2, float in3, int64_t in4, float in5, float in6, float in7, float *out0, float *out1) { centring_finish_f32(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1); }"),
     "centring_start_f32": ("", "float32 float32 float32 float32", "centring_start_f32", "OF_INLINE void of_element_centring_start_f32(float *out0, float *out1, float *out2, float *out3) { centring_start_f32(out0, out1, out2, out3); }"),
     "centring_element_f64": ("float64", "float64 float64 float64 float64", "centring_element_f64", "OF_INLINE void of_element_centring_element_f64(double in0, double *out0, double *out1, double *out2, double *out3) { centring_element_f64(in0, out0, out1, out2, out3); }"),
     "centring_combine_f64": ("float64 float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64 float64", "centring_combine_f64", "OF_INLINE void of_element_centring_combine_f64(double in0, double in1, double in2, double in3, double in4, double in5, double in6, double in7, double *out0, double *out1, double *out2, double *out3) { centring_combine_f64(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1, out2, out3); }"),
@@ -306,7 +322,7 @@ KERNELS = {
     "centring_start_f64": ("", "float64 float64 float64 float64", "centring_start_f64", "OF_INLINE void of_element_centring_start_f64(double *out0, double *out1, double *out2, double *out3) { centring_start_f64(out0, out1, out2, out3); }"),
     "centring_element_c64": ("complex64", "complex64 complex64 complex64 complex64", "multiply_c64_f32 centring_element_c64", "OF_INLINE void of_element_centring_element_c64(of_c64 in0, of_c64 *out0, of_c64 *out1, of_c64 *out2, of_c64 *out3) { centring_element_c64(in0, out0, out1, out2, out3); }"),
     "centring_combine_c64": ("complex64 complex64 complex64 complex64 complex64 complex64 complex64 complex64", "complex64 complex64 complex64 complex64", "add_c64 centring_combine_c64", "OF_INLINE void of_element_centring_combine_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 in4, of_c64 in5, of_c64 in6, of_c64 in7, of_c64 *out0, of_c64 *out1, of_c64 *out2, of_c64 *out3) { centring_combine_c64(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1, out2, out3); }"),
-    "centring_finish_c64": ("complex64 complex64 complex64 complex64 int64 float32 float64 float64", "complex64 float32", "isfinite_f32 at_least_f32 at_most_f32 equal_c64 subtract_c64 centring_finish_c64", "OF_INLINE void of_element_centring_finish_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, int64_t in4, float in5, double in6, double in7, of_c64 *out0, float *out1) { centring_finish_c64(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1); }"),
+    "centring_finish_c64": ("complex64 complex64 complex64 complex64 int64 float32 float32 float32", "complex64 float32", "isfinite_f32 at_least_f32 at_most_f32 equal_c64 subtract_c64 centring_finish_c64", "OF_INLINE void of_element_centring_finish_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, int64_t in4, float in5, float in6, float in7, of_c64 *out0, float *out1) { centring_finish_c64(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1); }"),
     "centring_start_c64": ("", "complex64 complex64 complex64 complex64", "centring_start_c64", "OF_INLINE void of_element_centring_start_c64(of_c64 *out0, of_c64 *out1, of_c64 *out2, of_c64 *out3) { centring_start_c64(out0, out1, out2, out3); }"),
     "centring_element_c128": ("complex128", "complex128 complex128 complex128 complex128", "multiply_c128_f64 centring_element_c128", "OF_INLINE void of_element_centring_element_c128(of_c128 in0, of_c128 *out0, of_c128 *out1, of_c128 *out2, of_c128 *out3) { centring_element_c128(in0, out0, out1, out2, out3); }"),
     "centring_combine_c128": ("complex128 complex128 complex128 complex128 complex128 complex128 complex128 complex128", "complex128 complex128 complex128 complex128", "add_c128 centring_combine_c128", "OF_INLINE void of_element_centring_combine_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 in4, of_c128 in5, of_c128 in6, of_c128 in7, of_c128 *out0, of_c128 *out1, of_c128 *out2, of_c128 *out3) { centring_combine_c128(in0, in1, in2, in3, in4, in5, in6, in7, out0, out1, out2, out3); }"),
