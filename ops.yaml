@@ -448,7 +448,7 @@ helpers:
     before = levels[shapes.slicing(axis, None, -1)]
     steps = before - levels[shapes.slicing(axis, 1, None)]
     _ldexp(factors, steps), steps, before, levels[shapes.slicing(axis, -1, None)]
-  products_before(x, axis): cumulative_prod(x, axis, include_initial=True)[shapes.slicing(axis, None, -1)]
+  products_before(x, axis): _unit_products(x, axis, include_initial=True)[shapes.slicing(axis, None, -1)]
   # The formula of a fold gets float16 as it is, which holds neither a count nor a part of a product.
   past_half(x): astype(x, "float32") if x.dtype == "float16" else x
 
@@ -3051,7 +3051,7 @@ ops:
     # The product before each element, times the later gradients weighted by the products up to
     # them. Nothing is divided, so zeros are no special case. Either may be out of range, so the
     # first one's power of two is moved into the second.
-    backward:
+    backward: &running_product_gradient
       x: |
         along, upstream = shapes.only_axis(axis, x.ndim), past_half(grad)
         factors = conjugated(astype(x, upstream.dtype, copy=False))
@@ -3062,6 +3062,18 @@ ops:
       - {x: [2.0, 0.0, 3.0, 0.0], result: [2, 0, 0, 0], gradient: {x: [1, 8, 0, 0]}}
       - {x: [0, 1, 1e30, 1e30], result: [0, 0, 0, 0], gradient: {x: [inf, 0, 0, 0]}, in: float32}
       - {x: [1e-200, 1e-200, 1e200, 1e200], result: [1e-200, 0, 1e-200, 1], gradient: {x: [1e200, 1e200, 1e-200, 1e-200]}}
+
+  _unit_products:
+    doc: cumulative_prod in half the time, for factors whose products all stay in range.
+    kind: scan
+    args: [x]
+    dtypes: [float32, float64]
+    complex: true
+    start: 1
+    combine: left * right
+    backward: *running_product_gradient
+    reference: opforge._parity.references.folds.cumulative_prod
+    domain: {x: [-1, 1]}
 
   _recurrence:
     doc: |

@@ -1062,6 +1062,13 @@ cumulative_prod = _pack.op(
     "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
 )
 
+_unit_products = _pack.op(
+    "_unit_products",
+    "cumulative_prod in half the time, for factors whose products all stay in range.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 _recurrence = _pack.op(
     "_recurrence",
     "h times 2 to a constant power, where h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0].\n"

@@ -119,6 +119,7 @@ sources = files(
   '_c/any.c',
   '_c/cumulative_sum.c',
   '_c/cumulative_prod.c',
+  '_c/_unit_products.c',
   '_c/_recurrence.c',
   '_c/_euclidean_norm.c',
   '_c/_ratio_power.c',

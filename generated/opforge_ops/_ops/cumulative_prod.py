@@ -246,12 +246,11 @@ def _formula_grad_x(grad, x, axis, dtype, include_initial):
     levels_2 = levels[_shapes.slicing(along, None, (-1))]
     t_3 = levels_2 - levels[_shapes.slicing(along, 1, None)]
     units = _own._ldexp(factors, t_3)
-    t_4 = _own.cumulative_prod(units, axis=along, include_initial=True)
+    t_4 = _own._unit_products(units, axis=along, include_initial=True)[_shapes.slicing(along, None, (-1))]
     t_5 = _own.flip(factors, axis=along)
     t_6 = _own._embed(t_5[_shapes.slicing(along, None, (-1))], t_5.shape, _shapes.slicing(along, 1, None))
     t_7 = _own._recurrence(t_6, _own.flip(upstream, axis=along), _own.flip(levels_2, axis=along), axis=along)
-    t_8 = _own._weighted(t_4[_shapes.slicing(along, None, (-1))], _own.flip(t_7, axis=along))
-    return t_8
+    return _own._weighted(t_4, _own.flip(t_7, axis=along))
 
 
 _op = _definition.Definer(

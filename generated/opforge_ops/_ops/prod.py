@@ -250,8 +250,8 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
     t_4 = levels[_shapes.slicing(along, None, (-1))]
     steps = t_4 - levels[_shapes.slicing(along, 1, None)]
     factors = _own._ldexp(lanes, steps)
-    t_5 = _own.cumulative_prod(factors, axis=along, include_initial=True)
-    t_6 = _own.cumulative_prod(_own.flip(factors, axis=along), axis=along, include_initial=True)
+    t_5 = _own._unit_products(factors, axis=along, include_initial=True)
+    t_6 = _own._unit_products(_own.flip(factors, axis=along), axis=along, include_initial=True)
     t_7 = _own.flip(t_6[_shapes.slicing(along, None, (-1))], axis=along)
     others = t_5[_shapes.slicing(along, None, (-1))] * t_7
     gradient = _own._ldexp(_own.reshape(upstream, whole.shape) * others, whole + steps)
