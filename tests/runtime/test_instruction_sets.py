@@ -3,6 +3,7 @@
 The exceptions are the array primitives, whose parity tests `.ci/run` repeats on each.
 """
 
+import inspect
 import io
 import os
 import pickle
@@ -22,6 +23,7 @@ from opforge._parity.samples import Sampler
 from opforge_codegen import targets
 from opforge_core import _C
 from opforge_core._registration import builtin_op
+from opforge_core._rules import joined
 
 SOURCES = Path(__file__).parents[2] / "generated" / opforge_ops.__name__ / "_c"
 
@@ -61,15 +63,16 @@ def reduction_results():
         if "_of_eight" not in path.read_text(encoding="utf-8"):
             continue
         op = builtin_op(path.stem)
+        tensors = list(inspect.signature(op).parameters).index("axis")
         for signature in op._definition.signatures:
             operands = []
-            for dtype in signature.operands:
+            for dtype in signature.operands[:tensors]:
                 real, imag = random.normal(0, 0.01, (2, 70, 1100))
                 values = {"f": 1 + real, "c": 1 + real + 1j * imag}.get(dtype.kind)
                 values = random.integers(0, 99, real.shape) if values is None else values
                 operands.append(values.astype(dtype))
-            found = [op(*operands, axis=axis).numpy() for axis in (0, 1)]
-            results[f"{path.stem} {signature.dtype}"] = found
+            found = joined(tuple(op(*operands, axis=axis) for axis in (0, 1)))
+            results[f"{path.stem} {signature.dtype}"] = [each.numpy() for each in found]
     assert results
     return results
 
