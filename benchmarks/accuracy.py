@@ -12,8 +12,8 @@ import numpy as np
 from peers import FLOATING, OPS, TRANSCENDENTAL, peers
 
 import opforge
-from opforge._parity.oracles import numbers
 from opforge._parity.description import described, resolve
+from opforge._parity.oracles import numbers
 from opforge._parity.samples import Sampler
 
 _LIBRARIES = ("opforge", "NumPy", "PyTorch", "jax.jit")

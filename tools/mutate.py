@@ -69,7 +69,10 @@ def _replacements(node: ast.AST, is_complex: bool) -> Iterator[tuple[str, ast.AS
     changed: Any = copy.deepcopy(node)
     match node:
         case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
-            yield "constant", ast.Constant(value + 1 if isinstance(value, int) else value * 1.01 or 1.0)
+            yield (
+                "constant",
+                ast.Constant(value + 1 if isinstance(value, int) else value * 1.01 or 1.0),
+            )
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             yield "sign", operand
         case ast.Name(id="grad", ctx=ast.Load()):
@@ -94,7 +97,9 @@ class _Replacing(ast.NodeTransformer):
 
 def _mutants_of(spec: Path, op: str) -> Iterator[Mutant]:
     entry = _loaded(spec)["ops"][op]
-    for path, text in (each for key in _KEYS if key in entry for each in _expressions(entry[key], (key,))):
+    for path, text in (
+        each for key in _KEYS if key in entry for each in _expressions(entry[key], (key,))
+    ):
         nodes = list(ast.walk(ast.parse(text)))
         # The `grad` of `grad.shape` or `grad.name` is no value by itself.
         owners = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
@@ -170,7 +175,9 @@ def killer(mutant: Mutant, name: str) -> str | None:
             mutated = _checks(_pack(mutant, name, True), Path(folder))
             # The wider dtypes come last, and show most mistakes.
             failed = next((key for key in reversed(mutated) if _fails(mutated[key])), None)
-            if failed and _fails(_checks(_pack(mutant, f"{name}_sound", False), Path(folder))[failed]):
+            if failed and _fails(
+                _checks(_pack(mutant, f"{name}_sound", False), Path(folder))[failed]
+            ):
                 raise RuntimeError(f"{mutant.op} fails {failed} with no mistake in it")
             return failed
         finally:

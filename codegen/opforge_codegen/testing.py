@@ -14,7 +14,9 @@ from opforge_codegen.cores import usable_cores
 from opforge_codegen.diagnostics import CommandError, one_of
 
 
-def run_tests(spec: Path, ops: list[str], no_c: bool, strict: bool = False, check: str | None = None) -> int:
+def run_tests(
+    spec: Path, ops: list[str], no_c: bool, strict: bool = False, check: str | None = None
+) -> int:
     """Tests the named ops, or all of them; returns the exit status."""
     if find_spec("pytest") is None:
         raise CommandError("opforge: error: the generated tests need pytest; `pip install pytest`")

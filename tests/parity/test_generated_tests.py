@@ -93,7 +93,9 @@ def test_a_failure_says_what_and_where(faulty, op, pattern):
 
 
 @pytest.mark.harness
-@pytest.mark.parametrize("spec", [HERE / "sound.yaml", HERE / "ordinary.yaml"], ids=lambda s: s.stem)
+@pytest.mark.parametrize(
+    "spec", [HERE / "sound.yaml", HERE / "ordinary.yaml"], ids=lambda s: s.stem
+)
 def test_correct_ops_pass_untuned(spec):
     done = opforge("test", spec)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -48,7 +48,9 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
         "domain": checks.domain,
         "examples": tuple(map(_example, checks.examples)),
         "cases": checks.cases,
-        "programs": {key: parity_programs.program(scope, each) for key, each in expressions.items()},
+        "programs": {
+            key: parity_programs.program(scope, each) for key, each in expressions.items()
+        },
     }
     required = {
         "pack": op.pack,

@@ -10,7 +10,16 @@ from typing import Any
 
 import pytest
 
-from opforge._parity import branches, closed_forms, contracts, derivatives, examples, laws, layouts, values
+from opforge._parity import (
+    branches,
+    closed_forms,
+    contracts,
+    derivatives,
+    examples,
+    laws,
+    layouts,
+    values,
+)
 from opforge._parity.cases import input_dtypes, ordinary_calls
 from opforge._parity.description import DEVICES, FOLDS, DType, Example, Op, Parameter, Program
 from opforge._parity.trials import differentiable_calls

@@ -33,7 +33,9 @@ def check_branches(op: Op) -> None:
                     branch = key, condition, side
                     reached[branch] = reached.get(branch, False) or is_reached
     for key, condition, side in (branch for branch in reached if not reached[branch]):
-        text = f"no input reached the branch of {key.partition('.')[0]} where `{condition}` is {side}"
+        text = (
+            f"no input reached the branch of {key.partition('.')[0]} where `{condition}` is {side}"
+        )
         findings.current().warn(text, 0, text.__str__)
 
 

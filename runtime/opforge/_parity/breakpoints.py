@@ -172,4 +172,6 @@ def _of_callee(call: Call, op: Op, operands: list[Any]) -> Iterator[tuple[bool, 
 
 
 def _is_real(value: Any) -> bool:
-    return value.dtype.kind in "fiu" if isinstance(value, np.ndarray) else type(value) in (int, float)
+    return (
+        value.dtype.kind in "fiu" if isinstance(value, np.ndarray) else type(value) in (int, float)
+    )

@@ -99,7 +99,9 @@ def pointwise_calls(op: Op, dtype: DType) -> list[Call]:
 def other_settings(call: Call) -> list[Case]:
     """Each number with the other sign, at 0 and above 1; every mix of flags; and every choice."""
     op, sampler = call.op, Sampler(call.op.name, "settings")
-    numbers = {p.name: _numbers(op, p, sampler) for p in op.parameters if p.type in ("float", "int")}
+    numbers = {
+        p.name: _numbers(op, p, sampler) for p in op.parameters if p.type in ("float", "int")
+    }
     # With `cases`, an integer is most often a length or an axis that has to fit the shapes.
     if op.cases and op.kind not in ("elementwise", *FOLDS):
         numbers = {p.name: numbers[p.name] for p in op.parameters if p.type == "float"}

@@ -64,7 +64,9 @@ class Expectation:
     def has_gaps(self) -> bool:
         if isinstance(self.truths, Reason):
             return self.truths is Reason.NO_VALUE
-        return any(truth.reason.any() or not np.isfinite(truth.value).all() for truth in self.truths)
+        return any(
+            truth.reason.any() or not np.isfinite(truth.value).all() for truth in self.truths
+        )
 
     def check(self, device: str, actual: list[Array], what: str = "") -> None:
         if isinstance(self.truths, Reason):
@@ -72,7 +74,9 @@ class Expectation:
             findings.current().count("result", count, Counter({self.truths: count}))
             return
         if len(actual) != len(self.truths):
-            raise self.call.mismatch("count of results", device, None, len(self.truths), len(actual))
+            raise self.call.mismatch(
+                "count of results", device, None, len(self.truths), len(actual)
+            )
         offset = 0
         for number, (truth, found) in enumerate(zip(self.truths, actual, strict=True)):
             with np.errstate(all="ignore"):
@@ -172,7 +176,9 @@ class _Verdicts:
 
     def _evaluated(self, sites: Sites, row: int, more_bits: int = 0) -> Number:
         with precision(sites[row].bits + more_bits):
-            found = sites[row].centre()[self._number if self._call.is_pointwise else self._offset + row]
+            found = sites[row].centre()[
+                self._number if self._call.is_pointwise else self._offset + row
+            ]
         if found is None:
             raise UndefinedError
         return found
@@ -182,7 +188,9 @@ class _Verdicts:
         call, rows = self._call, self._rows(self._truth.value != self._actual)
         if rows and is_inexact(call.compute) and not call.has_nan:
             if call.op.calls_external or call.op.has_rounded_constants:
-                self._reasons[[r for r in rows if any(self._sway(r, True))]] = Reason.ILL_CONDITIONED
+                self._reasons[[r for r in rows if any(self._sway(r, True))]] = (
+                    Reason.ILL_CONDITIONED
+                )
             if rows := self._rows(self._truth.value != self._actual):
                 reach = next((r for r in self._reaches(rows) if r.all()), None)
                 self._reasons[rows if reach is not None else []] = Reason.ILL_CONDITIONED
@@ -256,12 +264,16 @@ class _Verdicts:
         is_off = np.isfinite(truth.value) & ~(error <= allowed)
         if is_off.any():
             is_beyond = size + allowed >= np.finfo(actual.dtype).max
-            self._reasons[self._rows(is_off & is_beyond & ~np.isfinite(actual))] = Reason.OUT_OF_RANGE
+            self._reasons[self._rows(is_off & is_beyond & ~np.isfinite(actual))] = (
+                Reason.OUT_OF_RANGE
+            )
             self._judge_not_finite(self._rows(is_off & ~np.isfinite(actual)))
             for row in self._rows(is_off):
                 sway, is_at_edge = self._sway(row)
                 allowed[row] += sway
-                if limits.is_ill_conditioned(size[row], sway, error[row]) or (is_at_edge and not call.is_pointwise):
+                if limits.is_ill_conditioned(size[row], sway, error[row]) or (
+                    is_at_edge and not call.is_pointwise
+                ):
                     self._reasons[row] = Reason.ILL_CONDITIONED
             if rows := self._rows(is_off & ~(error <= allowed)):
                 self._judge_lost_digits(rows, error, allowed, unit)
@@ -287,7 +299,9 @@ class _Verdicts:
             else:
                 raise self._mismatch(row)
 
-    def _judge_lost_digits(self, rows: list[int], error: Array, allowed: Array, unit: Array) -> None:
+    def _judge_lost_digits(
+        self, rows: list[int], error: Array, allowed: Array, unit: Array
+    ) -> None:
         """Where the error is more than the function's conditioning explains."""
         reach = np.zeros(error.shape)
         if own := [row for row in rows if self._truth.by_formula[row]]:
@@ -314,7 +328,9 @@ class _Verdicts:
         """A loss of 1e-22 beside logits of 50 may be 0: that is digits lost, but no failure."""
         if self._call.is_pointwise or self._call.is_ordinary:
             return 0
-        inputs = [abs(array).ravel() for array in self._call.arrays.values() if is_inexact(array.dtype)]
+        inputs = [
+            abs(array).ravel() for array in self._call.arrays.values() if is_inexact(array.dtype)
+        ]
         sizes = np.concatenate([*inputs, np.zeros(1)])
         largest = np.nanmax([*sizes[sizes <= limits.LARGEST_USUAL], *abs(self._truth.value)])
         return float(4 * ulps(np.asarray(largest), self._call.working))

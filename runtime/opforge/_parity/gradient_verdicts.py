@@ -96,7 +96,11 @@ class Verdicts:
         if self._call.is_pointwise or row < 0:
             return row if row >= 0 else -1 - row
         shares = self._trial.rows(self._key)[row]
-        return int(shares.argmax()) if shares.sum() == abs(shares).max() == abs(shares).sum() == 1 else None
+        return (
+            int(shares.argmax())
+            if shares.sum() == abs(shares).max() == abs(shares).sum() == 1
+            else None
+        )
 
     def _index(self, position: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(position, self._trial.like(self._key).shape)))
@@ -107,7 +111,9 @@ class Verdicts:
     def _mismatch(self, row: int, true: complex, actual: complex, note: str = "") -> Mismatch:
         call, probe, name = self._call, self._trial.probe, name_of(self._key)
         at = self._index(row) if call.is_pointwise else None
-        notes = [f"upstream: {', '.join(show(a[at] if at is not None else a) for a in probe.upstream)}"]
+        notes = [
+            f"upstream: {', '.join(show(a[at] if at is not None else a) for a in probe.upstream)}"
+        ]
         if probe.along:
             along = (show(a[at] if at is not None else a) for a in probe.along.values())
             notes.append(f"then:     {', '.join(along)}")
@@ -118,9 +124,13 @@ class Verdicts:
             weights = self._trial.rows(self._key)[row].reshape(self._trial.like(self._key).shape)
             notes.append(f"weights:  {show(weights)}")
         notes.append(f"{note or 'found by:'} differentiating {self._how}")
-        return call.mismatch(name, self._device, at, true, actual, "\n  ".join(notes), self._subject)
+        return call.mismatch(
+            name, self._device, at, true, actual, "\n  ".join(notes), self._subject
+        )
 
-    def _warn(self, subject: str, severity: float, row: int, true: complex, actual: complex) -> None:
+    def _warn(
+        self, subject: str, severity: float, row: int, true: complex, actual: complex
+    ) -> None:
         def text() -> str:
             found, wanted = (show(np.asarray(x, self._found.dtype)) for x in (actual, true))
             return f"{subject}: the {name_of(self._key)} is {found} for {wanted}, at {self._where(row)}"
@@ -206,7 +216,9 @@ class Verdicts:
                 raise self._mismatch(row, self._true[row], self._actual[row], f"error:    {note}")
         if self._trial.order == 1:
             self._look_for_lost_digits()
-        self._reasons[(self._reasons == 0) & (self._error > self._allowed + limits.UNINFORMATIVE * self._size)] = Reason.ALL_DIGITS_LOST
+        self._reasons[
+            (self._reasons == 0) & (self._error > self._allowed + limits.UNINFORMATIVE * self._size)
+        ] = Reason.ALL_DIGITS_LOST
 
     def _look_for_lost_digits(self) -> None:
         """Among the plainest inputs with the largest errors. A true 0 has no digits to lose."""
@@ -271,7 +283,9 @@ class Verdicts:
             own = complex(trial.slope(self._key, row, of_formula=True).estimate().value)
         except UndefinedError:
             return False
-        is_own = abs(own - self._actual[row]) <= limits.LOST_ULPS * ulps(np.asarray(own), self._coarsest)
+        is_own = abs(own - self._actual[row]) <= limits.LOST_ULPS * ulps(
+            np.asarray(own), self._coarsest
+        )
         if is_own and self._error[row] <= self._eps**0.5 * self._typical:
             self._warn_of_lost_digits(row)  # as by a series that is good enough for the value
             self._reasons[row] = Reason.APPROXIMATED

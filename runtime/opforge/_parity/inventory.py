@@ -68,7 +68,9 @@ def _at_points(calls: list[Call], sampler: Sampler) -> Iterator[Call]:
             for array, span in zip(calls[-1].arrays.values(), domains, strict=True)
         ]
         call = replace(calls[-1], settings=settings, is_optional=True)
-        yield _with_breakpoints(call, columns, within=(2.0**-10, 2.0**6)) if _is_taken(call) else call
+        yield (
+            _with_breakpoints(call, columns, within=(2.0**-10, 2.0**6)) if _is_taken(call) else call
+        )
 
 
 def _with_breakpoints(

@@ -138,7 +138,9 @@ class _Reporter:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         """Ops that failed come last, where they are seen."""
-        for op, report in sorted(self._ops.items(), key=lambda pair: (bool(pair[1].failures), pair[0])):
+        for op, report in sorted(
+            self._ops.items(), key=lambda pair: (bool(pair[1].failures), pair[0])
+        ):
             terminalreporter.write_line("\n".join(["", *report.lines(op, self._rerun)]))
         for line in dict.fromkeys(self._broken):
             terminalreporter.write_line(f"\n{line}")

@@ -62,7 +62,9 @@ def check_special_values(op: Op, dtype: DType, device: str) -> None:
         for number, (wanted, actual) in enumerate(zip(expected, call.run(device), strict=True)):
             for index in indices(~_alike(wanted, actual)):
                 name, note = call.result_name(number), f"expected is from {op.special_values}"
-                raise call.mismatch(name, device, index, wanted[index], actual[index], note, "special")
+                raise call.mismatch(
+                    name, device, index, wanted[index], actual[index], note, "special"
+                )
 
 
 def check_devices_agree(op: Op, dtype: DType) -> None:

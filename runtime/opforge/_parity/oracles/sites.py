@@ -119,7 +119,9 @@ class Sites:
         given, function = [column[row] for column in self._columns], self._on_scalars
         is_on_axis = any(type(x) is complex and not (x.real and x.imag) for x in given)
         if is_on_axis and self.source == "reference" and self.is_precise:
-            function = partial(cuts.from_positive_side, reference_function(self.call.op, self.call.compute))
+            function = partial(
+                cuts.from_positive_side, reference_function(self.call.op, self.call.compute)
+            )
         point = list(map(numbers.to_number, given))
         spread = max((spreads[row] for spreads in self._spreads), default=0)
         return Site(function, point, spread, self.is_precise)
@@ -138,7 +140,9 @@ class Sites:
         op, compute, values = self.call.op, self.call.compute, dict(self.call.parameters)
         for name, array in self._arrays.items():
             start = self.offsets[name]
-            values[name] = numbers.objects(point[start : start + math.prod(array.shape)], array.shape)
+            values[name] = numbers.objects(
+                point[start : start + math.prod(array.shape)], array.shape
+            )
         try:
             if op.kind == "elementwise":
                 return tensor_model.each_element(op, values, self._on_scalars)

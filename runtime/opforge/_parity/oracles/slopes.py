@@ -112,7 +112,8 @@ class Slope:
         power = _FLOAT64_POWERS[len(self.directions)]
         with precision(self.site.bits):
             fine, coarse = (
-                [self._quotient(point, power + more, side, 53) for side in (1, -1)] for more in (0, 3)
+                [self._quotient(point, power + more, side, 53) for side in (1, -1)]
+                for more in (0, 3)
             )
         return fine, coarse, 8
 
@@ -149,7 +150,9 @@ class Slope:
             if others:
                 rises = [a - b for a, b in zip(rises, rise(point, turned, here), strict=True)]
             loss, terms = self._loss(rises, scale)
-            total += complex(0, loss.real) if unit == 1j else loss.real if self.is_gradient else loss
+            total += (
+                complex(0, loss.real) if unit == 1j else loss.real if self.is_gradient else loss
+            )
             size += terms
         largest = max((mpmath.mag(number) for number in here if number), default=-(10**6))
         unresolved = 2.0 ** min(max(largest + 6 - bits + scale, -1074), 1023)

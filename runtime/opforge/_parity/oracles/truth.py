@@ -56,7 +56,9 @@ def ulps(values: Array, dtype: DType) -> Array:
     return np.asarray(np.ldexp(1.0, np.frexp(sizes)[1] - 1 - info.nmant))
 
 
-def true_results(call: Call, reference: Sites | None, formula: Sites | None) -> list[Truth] | Reason:
+def true_results(
+    call: Call, reference: Sites | None, formula: Sites | None
+) -> list[Truth] | Reason:
     """From the reference, but for where it leaves float64's range: there from the formula."""
     if call.is_pointwise:
         return _at_each_point(call, reference, formula)
@@ -123,7 +125,9 @@ def _as_a_whole(call: Call, reference: Sites | None, formula: Sites | None) -> l
     found = []
     for result, dtype in zip(results, dtypes, strict=True):
         reasons, by_formula = np.zeros(result.size, np.uint8), np.full(result.size, not reference)
-        found.append(_truth(list(result.flat), result.shape, dtype, reasons, by_formula, call.has_nan))
+        found.append(
+            _truth(list(result.flat), result.shape, dtype, reasons, by_formula, call.has_nan)
+        )
     return found
 
 

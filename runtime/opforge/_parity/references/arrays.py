@@ -10,8 +10,8 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge._parity.oracles.numbers import Number, objects
 from opforge._parity.description import Array, DType
+from opforge._parity.oracles.numbers import Number, objects
 
 Dims = tuple[int, ...]
 
@@ -135,6 +135,7 @@ def diff(x: Array, axis: int, n: int, prepend: Any = None, append: Any = None) -
 def argsort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
     if not stable and len(set(x.flat)) < x.size:
         raise ValueError("any order of equal elements would do")
+
     def element(index: Dims) -> int:
         lane = [x[_with(index, axis, i)] for i in range(x.shape[axis])]
         return sorted(range(len(lane)), key=lane.__getitem__, reverse=descending)[index[axis]]
@@ -143,7 +144,7 @@ def argsort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
 
 
 def sort(x: Array, axis: int, descending: bool, stable: bool) -> Array:
-    return take_along_axis(x, argsort(x, axis, descending, stable), axis)
+    return take_along_axis(x, argsort(x, axis, descending, True), axis)
 
 
 def searchsorted(x1: Array, x2: Array, sorter: Array | None, side: str) -> Array:

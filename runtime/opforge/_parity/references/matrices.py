@@ -9,8 +9,8 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge._parity.oracles.numbers import Number, objects
 from opforge._parity.description import Array
+from opforge._parity.oracles.numbers import Number, objects
 from opforge._parity.references.folds import sum
 
 

@@ -160,7 +160,9 @@ def softplus(x: Number) -> Number:
         if abs(x.real) < _NEGLIGIBLE:
             return elementary.log1p(elementary.exp(x))
         return logaddexp(x, mpmath.mpc(0))
-    return builtins.max(x, 0) + (elementary.log1p(elementary.exp(-abs(x))) if abs(x) < _NEGLIGIBLE else 0)
+    return builtins.max(x, 0) + (
+        elementary.log1p(elementary.exp(-abs(x))) if abs(x) < _NEGLIGIBLE else 0
+    )
 
 
 def sinc(x: Number) -> Number:
@@ -188,7 +190,11 @@ def power(x1: Number, x2: Number) -> Number:
             quarters = int(mpmath.nint(2 * mpmath.arg(x1) / mpmath.pi))
         turned = x1 * (1, -1j, -1, 1j)[quarters]
         return elementary.expjpi(x2 * quarters / 2) * elementary.exp(x2 * elementary.log(turned))
-    if isinstance(x1, mpmath.mpf) and 0 < x1 < mpmath.inf and not (abs(x2) < 1024 and mpmath.isint(x2)):
+    if (
+        isinstance(x1, mpmath.mpf)
+        and 0 < x1 < mpmath.inf
+        and not (abs(x2) < 1024 and mpmath.isint(x2))
+    ):
         return elementary.exp(x2 * elementary.log(x1))
     if x1 == 0 or abs(x2) < 1024:
         return mpmath.power(x1, x2)
@@ -235,7 +241,9 @@ def erfc(x: Number) -> Number:
     square = x * x
     if square.real > _NEGLIGIBLE:
         return 0
-    decay = elementary.exp(-square if square.real > -_NEGLIGIBLE else _NEGLIGIBLE - 1j * square.imag)
+    decay = elementary.exp(
+        -square if square.real > -_NEGLIGIBLE else _NEGLIGIBLE - 1j * square.imag
+    )
     series = 1
     for odd in range(63, 0, -2):
         series = 1 - series * odd / (2 * square)
