@@ -8,7 +8,7 @@ ops:
     args: [x]
     dtypes: [float16, float32]
     complex: true
-    kernel: (exp(x) - 1 - x) / (x * x)
+    kernel: exp(x) - 1 - x
     backward: auto
 
   on_the_cut:
@@ -215,7 +215,7 @@ ops:
     args: [x]
     dtypes: [float16, float32]
     kernel: {real: 2 * x, float16: 3 * x}
-    backward: {x: 2 * grad}
+    backward: none
 
   calls_own_float16:
     doc: It computes in float32, and so never meets that variant.

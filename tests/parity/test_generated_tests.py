@@ -18,9 +18,9 @@ EXAMPLE = HERE.parents[1] / "examples" / "example-pack.yaml"
 # What the report names as wrong with each op of faulty.yaml, which has no other failure.
 FAULTS = {
     **dict.fromkeys(
-        """wrong_constant beyond_its_bound overflowing_mean overflowing_tanh overflowing_softplus
+        """beyond_its_bound overflowing_mean overflowing_tanh overflowing_softplus
         vanishing_far_out cancelling_expm1 open_step one_pass_variance wrong_length short_sighted
-        max_without_nan""".split(),
+        max_without_nan tangled_flags""".split(),
         ("values",),
     ),
     **dict.fromkeys(
@@ -31,13 +31,13 @@ FAULTS = {
         ("gradient",),
     ),
     "unshifted_softmax": ("values", "gradient"),
-    "tangled_flags": ("values", "gradient"),
+    "wrong_constant": ("values", "gradient"),
     "lost_zero_sign": ("special",),
     "nowhere_finite": ("values",),
     "wrong_example": ("example1",),
     "not_associative": ("values", "laws"),
     "max_from_zero": ("laws",),
-    "saturating_sum": ("laws",),
+    "saturating_sum": ("values", "laws"),
     "first_element": ("laws",),
     "held": (),
 }

@@ -73,8 +73,8 @@ class _Sweep:
         else:
             powers = np.linspace(0, min(np.iinfo(self._dtype).bits, 63) - 1.01, 12)
         sizes = np.exp2(np.concatenate([powers, np.arange(-12, 12, 0.37)]))
-        ends = np.clip(self._span, -1000, 1000)
-        values = np.concatenate([sizes, -sizes, [0], np.linspace(*ends, 17)])
+        low, high = np.clip(self._span, -1000, 1000)
+        values = np.concatenate([sizes, -sizes, [0], np.linspace(low, high, 17)])
         if not is_inexact(self._dtype):
             values = np.clip(values, np.iinfo(self._dtype).min, np.iinfo(self._dtype).max)
         with np.errstate(over="ignore"):

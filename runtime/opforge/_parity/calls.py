@@ -145,7 +145,7 @@ def show(value: object, is_brief: bool = False) -> str:
         return f"[{', '.join(show(item) for item in np.asarray(value))}]"
     if value.dtype.kind == "c":
         return f"complex({show(value.real)}, {show(value.imag)})"
-    return str(value[()]).replace("nan", "np.nan").replace("inf", "np.inf")
+    return str(np.asarray(value)[()]).replace("nan", "np.nan").replace("inf", "np.inf")
 
 
 def indices(mask: Any) -> list[tuple[int, ...]]:

@@ -45,6 +45,7 @@ _SCANS: _Layouts = [
     ((3, 0), 1, True),
     ((2, 70), 1, False),
 ]
+_LONG_FOLDS: _Layouts = [((1100,), None, False), ((2, _LONG_ROW), -1, False)]
 
 
 def input_dtypes(op: Op) -> list[DType]:
@@ -134,9 +135,8 @@ def other_shapes(call: Call) -> Iterator[Case]:
     """Unequal axes, a long row and broadcast operands, for an op that may or may not take them."""
     op, shapes = call.op, {name: array.shape for name, array in call.arrays.items()}
     if op.kind in FOLDS:
-        for length, axis in ((1100, None), (_LONG_ROW, -1)):
-            shape = (length,) if axis is None else (2, length)
-            yield {**call.settings, "axis": axis} | dict.fromkeys(shapes, shape)
+        for long, axis, _ in _LONG_FOLDS:
+            yield {**call.settings, "axis": axis} | dict.fromkeys(shapes, long)
         return
     if not op.cases:
         has_axis = op.setting("axis") or op.setting("axes")

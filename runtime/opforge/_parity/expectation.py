@@ -246,12 +246,13 @@ class _Verdicts:
             for row in self._rows(is_off & ~(error <= allowed)):
                 note = f"error:    {error[row]:.3g} ulp, of {allowed[row]:.3g} allowed by `ulp`"
                 raise self._mismatch(row, note)
-            self._note_worst(np.where(slack < limits.negligible(_FLOAT64) * (slack > 0), 0, error))
+            self._note_worst(np.where(allowed > 1 / np.finfo(actual.dtype).eps, 0, error), allowed)
 
-    def _note_worst(self, error: Array) -> None:
+    def _note_worst(self, error: Array, allowed: Array) -> None:
         error = np.where((self._reasons == 0) & np.isfinite(error), error, -1)
         if error.size and error[row := int(error.argmax())] >= 0:
-            self._findings.note_error("result", float(error[row]), lambda: self._where(row))
+            limit = f"(of {allowed[row]:.3g} allowed) " * bool(error[row] <= allowed[row])
+            self._findings.note_error("result", error[row], lambda: f"{limit}at {self._where(row)}")
 
     def _judge_by_conditioning(self) -> None:
         truth, actual, call = self._truth, self._actual, self._call
@@ -277,7 +278,7 @@ class _Verdicts:
                     self._reasons[row] = Reason.ILL_CONDITIONED
             if rows := self._rows(is_off & ~(error <= allowed)):
                 self._judge_lost_digits(rows, error, allowed, unit)
-        self._note_worst(np.where(error > negligible, error / unit, 0))
+        self._note_worst(np.where(error > negligible, error / unit, 0), allowed / unit)
 
     def _judge_not_finite(self, rows: list[int]) -> None:
         """Where the truth is finite."""
@@ -305,17 +306,21 @@ class _Verdicts:
         """Where the error is more than the function's conditioning explains."""
         reach = np.zeros(error.shape)
         if own := [row for row in rows if self._truth.by_formula[row]]:
-            for reach[own] in self._reaches(own):
+            for found in self._reaches(own):
+                reach[own] = found
                 if np.all(error[own] <= allowed[own] + reach[own]):
                     break
         reach += self._beside_the_largest()
+        sites = self._expectation.reference or self._expectation.formula
+        assert sites is not None
         for row in rows:
+            # What any way through a logarithm loses, as exp(mean(log(x))) does.
+            reach[row] += 2 * sites[row].spread * ulps(self._truth.value[row], self._call.working)
             if not error[row] <= allowed[row] + reach[row]:
                 if not (reason := self._excuse(row, allowed[row])):
-                    limit = (allowed[row] + reach[row]) / unit[row]
                     cause = "rounding" if self._truth.by_formula[row] else "conditioning"
-                    note = f"{error[row] / unit[row]:.3g} ulp, where {cause} explains {limit:.3g}"
-                    raise self._mismatch(row, f"error:    {note}")
+                    note = limits.excess(error[row], allowed[row] + reach[row], unit[row], cause)
+                    raise self._mismatch(row, note)
                 self._reasons[row] = reason
             elif error[row] > max(4 * allowed[row], limits.LOST_ULPS * unit[row]):
                 loss = min(error[row] / unit[row], 1 / np.finfo(self._actual.dtype).eps)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from opforge._parity import findings, limits
-from opforge._parity.calls import Call, require_form, show
+from opforge._parity.calls import Call, identical, require_form, show
 from opforge._parity.description import Array, is_inexact, real_dtype
 from opforge._parity.findings import Mismatch, Reason
 from opforge._parity.oracles import conditioning, rounding
@@ -72,10 +72,24 @@ class Verdicts:
         """Returns how many rows were held to a tolerance that means something."""
         is_beyond = ~(abs(self._true) < float(np.finfo(self._coarsest).max) / 4)
         self._reasons[is_beyond & (self._reasons == 0)] = Reason.OUT_OF_RANGE
+        # Other devices, and other ways to the same gradient, mostly give the same bits.
+        earlier = self._trial.passed.setdefault(self._key, [])
+        for actual, allowed, reasons in () if is_counted and self._device == "cpu" else earlier:
+            is_same = identical(actual, self._actual) & (
+                self._call.is_pointwise | np.isfinite(actual)
+            )
+            self._allowed[is_same], self._reasons[is_same] = allowed[is_same], reasons[is_same]
         if not np.isfinite(self._found).all():
             self._judge_not_finite()
         if rows := self._rows(~(self._error <= self._allowed)):
             self._judge_finite(rows)
+        earlier.append(
+            (
+                self._actual,
+                np.fmax(self._allowed, abs(self._actual - self._trial.derivative(self._key).value)),
+                self._reasons,
+            )
+        )
         is_held = self._reasons == 0
         if is_counted:
             left_out = Counter(map(Reason, self._reasons[~is_held].tolist()))
@@ -84,7 +98,7 @@ class Verdicts:
             is_seen = is_held & (self._error > limits.negligible(self._call.compute))
             errors = np.where(is_seen, self._error / self._unit, is_held - 1.0)
             row = int(errors.argmax())
-            self._findings.note_error(self._subject, float(errors[row]), lambda: self._where(row))
+            self._findings.note_error(self._subject, errors[row], lambda: f"at {self._where(row)}")
         return int(is_held.sum())
 
     def _rows(self, mask: Array) -> list[int]:
@@ -123,7 +137,7 @@ class Verdicts:
             name = f"weighted sum of the {name}"
             weights = self._trial.rows(self._key)[row].reshape(self._trial.like(self._key).shape)
             notes.append(f"weights:  {show(weights)}")
-        notes.append(f"{note or 'found by:'} differentiating {self._how}")
+        notes += [f"found by: differentiating {self._how}", *filter(None, [note])]
         return call.mismatch(
             name, self._device, at, true, actual, "\n  ".join(notes), self._subject
         )
@@ -133,7 +147,8 @@ class Verdicts:
     ) -> None:
         def text() -> str:
             found, wanted = (show(np.asarray(x, self._found.dtype)) for x in (actual, true))
-            return f"{subject}: the {name_of(self._key)} is {found} for {wanted}, at {self._where(row)}"
+            start = f"{subject}: the {name_of(self._key)}"
+            return f"{start} is {found} for {wanted}, at {self._where(row)}"
 
         self._findings.warn(f"{self._subject} {subject}", severity, text)
 
@@ -201,24 +216,27 @@ class Verdicts:
     def _judge_finite(self, rows: list[int]) -> None:
         """The formula's rounding is found for all rows at once, and the rest one row at a time."""
         reach = np.zeros(self._unit.shape)
-        for run, reach[rows] in enumerate(self._reaches(rows)):
-            if run == _RUNS_BEFORE_A_LOOK:  # no number of runs explains a kink
-                for row in self._rows(~(self._error <= self._allowed + reach)):
-                    self._confirm(row)
-                    if not self._reasons[row] and self._is_conditioning(row):
-                        reach[row] = self._allowed[row] = max(self._error[row], self._allowed[row])
-            if not self._rows(~(self._error <= self._allowed + reach)):
+
+        def unexplained() -> list[int]:
+            return self._rows(~(self._error <= self._allowed + reach))
+
+        for run, found in enumerate(self._reaches(rows)):
+            reach[rows] = found
+            for row in unexplained() if run == _RUNS_BEFORE_A_LOOK else ():  # it may be a kink
+                self._confirm(row)
+                if not self._reasons[row] and self._is_conditioning(row):
+                    self._allowed[row] = max(self._error[row], self._allowed[row])
+            if not unexplained():
                 break
-        for row in self._rows(~(self._error <= self._allowed + reach)):
+        for row in unexplained():
             if not self._is_excused(row):
-                limit = (self._allowed[row] + reach[row]) / self._unit[row]
-                note = f"{self._error[row] / self._unit[row]:.3g} ulp, where rounding explains {limit:.3g};"
-                raise self._mismatch(row, self._true[row], self._actual[row], f"error:    {note}")
+                error, limit = self._error[row], self._allowed[row] + reach[row]
+                note = limits.excess(error, limit, self._unit[row], "rounding")
+                raise self._mismatch(row, self._true[row], self._actual[row], note)
         if self._trial.order == 1:
             self._look_for_lost_digits()
-        self._reasons[
-            (self._reasons == 0) & (self._error > self._allowed + limits.UNINFORMATIVE * self._size)
-        ] = Reason.ALL_DIGITS_LOST
+        is_lost = self._error > self._allowed + limits.UNINFORMATIVE * self._size
+        self._reasons[is_lost & (self._reasons == 0)] = Reason.ALL_DIGITS_LOST
 
     def _look_for_lost_digits(self) -> None:
         """Among the plainest inputs with the largest errors. A true 0 has no digits to lose."""

@@ -32,7 +32,7 @@ def _sorted_out(op: Op, dtype: DType) -> tuple[list[Call], list[Call]]:
     sampler = Sampler(op.name, dtype.name, "values")
     ordinary, pointwise = cases.ordinary_calls(op, dtype), cases.pointwise_calls(op, dtype)
     made = _at_points(pointwise, sampler) if pointwise else _on_tensors(op, dtype, sampler)
-    taken, refused = list(ordinary), []
+    taken, refused = list(ordinary), list[Call]()
     for call in made:
         (taken if _is_taken(call) else refused).append(call)
     return taken, refused

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -13,7 +14,7 @@ from opforge._parity.cases import ordinary_calls
 from opforge._parity.description import Array, DType, Op, is_inexact
 from opforge._parity.findings import Mismatch
 from opforge._parity.inventory import breakpoints_of
-from opforge._parity.oracles import numbers
+from opforge._parity.oracles import numbers, store
 from opforge._parity.oracles.folds import Fold, State
 from opforge._parity.oracles.numbers import Number
 from opforge._parity.oracles.scalar_model import ScalarModel
@@ -31,10 +32,18 @@ def check_laws(op: Op, dtype: DType) -> None:
     sampler = Sampler(op.name, dtype.name, "laws")
     for call in {repr([call.parameters[n] for n in scalars]): call for call in calls}.values():
         triples = {name: _triples(call, name, sampler) for name in call.arrays}
-        with precision(_BITS):
-            fold = Fold(op, dtype, call.parameters, ScalarModel(dtype))
-            for row in range(min(map(len, triples.values()))):
-                _check(call, fold, {name: values[row] for name, values in triples.items()})
+        elements = call.with_arrays(triples)
+        if broken := store.remembered(elements, "laws", partial(_first_broken, elements)):
+            raise Mismatch(broken.partition("\n")[0], broken)
+
+
+def _first_broken(call: Call) -> str | None:
+    """Each row of the call's arrays holds three elements."""
+    with precision(_BITS):
+        fold = Fold(call.op, call.compute, call.parameters, ScalarModel(call.compute))
+        rows = zip(*call.arrays.values(), strict=True)
+        found = (_broken(call, fold, dict(zip(call.arrays, row, strict=True))) for row in rows)
+        return next(filter(None, found), None)
 
 
 def _triples(call: Call, name: str, sampler: Sampler) -> Array:
@@ -57,22 +66,22 @@ def _triples(call: Call, name: str, sampler: Sampler) -> Array:
     return np.resize(np.concatenate(groups), (11 * _TRIPLES, 3))
 
 
-def _check(call: Call, fold: Fold, triple: dict[str, Array]) -> None:
+def _broken(call: Call, fold: Fold, triple: dict[str, Array]) -> str | None:
     columns = [numbers.to_numbers(values) for values in triple.values()]
     a, b, c = (fold.element(operands, i) for i, operands in enumerate(zip(*columns, strict=True)))
     if not (a and b and c):
-        return
+        return None
     for law, count, (first_text, first), (second_text, second) in _laws(call.op, fold, a, b, c):
         results = [fold.finish(state, count) for state in (first, second)]
         if all(_agree(x, y, call.working) for x, y in zip(*results, strict=True)):
             continue
         shown = [", ".join(mpmath.nstr(number, 9) for number in each) for each in results]
         given = ", ".join(f"{name}={show(values[:count])}" for name, values in triple.items())
-        raise Mismatch(
-            law,
+        return (
             f"{law}\n  elements: {given}, as {', '.join('abc'[:count])}\n"
-            f"  {first_text} gives {shown[0]}\n  {second_text} gives {shown[1]}",
+            f"  {first_text} gives {shown[0]}\n  {second_text} gives {shown[1]}"
         )
+    return None
 
 
 def _laws(

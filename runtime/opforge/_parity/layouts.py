@@ -15,6 +15,7 @@ from opforge._parity.samples import Sampler
 from opforge._parity.values import with_retries
 
 _SHAPE = (35, 67)  # several of the driver's blocks, and no multiple of a vector
+_NUMPY_POINTS = 128
 
 
 def strided(array: Array) -> Array:
@@ -41,18 +42,20 @@ _LAYOUTS: dict[str, Callable[[Array], Array]] = {
 def check_layouts(op: Op, dtype: DType, device: str) -> None:
     pointwise = pointwise_calls(op, dtype)
     for call in pointwise:
-        _check_elementwise(_filled(call), device)
+        _check_elementwise(_filled(call, device), device)
     for expectation in [] if pointwise else with_retries(ordinary_calls(op, dtype)):
         _check_whole(expectation, device)
 
 
-def _filled(call: Call) -> Call:
+def _filled(call: Call, device: str) -> Call:
     """The call on a matrix of points from the whole range, special ones among them."""
     sampler = Sampler(call.op.name, "layouts")
     dtypes = [array.dtype for array in call.arrays.values()]
     ranged = sampler.whole_range(dtypes, [None] * len(dtypes))
     columns = list(map(np.concatenate, zip(ranged, sampler.special(dtypes), strict=True)))
     rows = sampler.random.integers(len(columns[0]), size=_SHAPE)
+    if device == "numpy":  # which has no vector body and tail, and is slow on rare values
+        rows = sampler.random.choice(rows.ravel()[:_NUMPY_POINTS], _SHAPE)
     return call.with_arrays({n: c[rows] for n, c in zip(call.arrays, columns, strict=True)})
 
 

@@ -45,6 +45,10 @@ def is_extreme(call: Call, order: int) -> Array:
     return np.asarray(np.any(found, axis=0))
 
 
+def excess(error: float, limit: float, unit: float, cause: str) -> str:
+    return f"error:    {error / unit:.3g} ulp, where {cause} explains {limit / unit:.3g}"
+
+
 def plainest_first(call: Call, rows: Array) -> list[int]:
     """The flat positions of a mask, so that a report shows an input that is easy to read."""
     chosen = np.flatnonzero(rows)

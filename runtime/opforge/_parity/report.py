@@ -97,7 +97,7 @@ class _OpReport:
             line = f"  {subject}: {count:,} points"
             if subject in self.worst:
                 ulps, where = self.worst[subject]
-                line += f", worst {ulps:.3g} ulp" + f" at {where}" * bool(ulps)
+                line += f", worst {ulps:.3g} ulp" + f" {where}" * bool(ulps)
             yield line
             for reason, number in self.left_out[subject].most_common():
                 yield f"    left out {number:,}: {reason}"

@@ -63,6 +63,8 @@ class Derivative(NamedTuple):
 class Trial:
     expectation: Expectation
     order: int
+    # For each gradient that has passed: its rows, the error allowed them, and their reasons.
+    passed: dict[Key, list[tuple[Array, Array, Array]]] = field(default_factory=dict)
     _rows: dict[Key, Array] = field(default_factory=dict)
     _derivatives: dict[Key, Derivative] = field(default_factory=dict)
     _slopes: dict[tuple[Key, int, bool], Slope] = field(default_factory=dict)
@@ -114,7 +116,7 @@ class Trial:
         """Of whole tensors: each row's share of each element of the gradient."""
         if key not in self._rows:
             values, random = self.like(key).ravel(), Sampler(self.call.op.name, key).random
-            # Equal elements move alike and zeros stay, which keeps clear of the kinks that they make.
+            # Equal elements move alike and zeros stay, to keep clear of the kinks that they make.
             distinct, places = np.unique(values, return_inverse=True)
             shares = random.choice([-1, 1], len(distinct)) * random.integers(32, 65, len(distinct))
             dense = shares[places] / 64 * ((values != 0) | (not values.any()))

@@ -56,17 +56,17 @@ class Wide:
         return self._apply(_mp().fneg)
 
     def __add__(self, other: "Wide") -> "Wide":
-        return self._apply(_mp().fadd, other)
+        return self._apply(_arithmetic("mpf_add"), other)
 
     def __sub__(self, other: "Wide") -> "Wide":
-        return self._apply(_mp().fsub, other)
+        return self._apply(_arithmetic("mpf_sub"), other)
 
     def __mul__(self, other: "Wide") -> "Wide":
-        return self._apply(_mp().fmul, other)
+        return self._apply(_arithmetic("mpf_mul"), other)
 
     def __truediv__(self, other: "Wide") -> "Wide":
-        mp = _mp()
-        return self._apply(lambda a, b, prec: mp.fdiv(a, b, prec=prec) if b else mp.nan, other)
+        divide, nan = _arithmetic("mpf_div"), _mp().nan
+        return self._apply(lambda a, b, prec: divide(a, b, prec) if b else nan, other)
 
     def scale(self, power: Array) -> "Wide":
         whole = np.clip(np.nan_to_num(power), -(2**24), 2**24).astype(int).astype(object)
@@ -90,6 +90,12 @@ class Wide:
 
     def cos(self) -> "Wide":
         return self._apply(_of_angle(_mp().cos))
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    """mpmath's fadd and its like take three times as long, over their arguments."""
+    function, make = getattr(_mp().libmp, name), _mp().mp.make_mpf
+    return lambda a, b, prec: make(function(a._mpf_, b._mpf_, prec, "n"))
 
 
 def _exp(x: Any, prec: int) -> Any:

@@ -82,7 +82,7 @@ def of_tensors(
         ]
         gaps.append(_gaps(centre, _outputs(function, moved), len(centre)))
     largest = np.nan_to_num(np.fmax.reduce(gaps), posinf=math.inf)
-    return Sway(largest, np.isnan(gaps).any(axis=0))
+    return Sway(largest, np.asarray(np.isnan(gaps).any(axis=0)))
 
 
 def _shares(point: Numbers, keeps_ties: bool) -> Iterator[list[complex]]:

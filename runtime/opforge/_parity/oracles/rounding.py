@@ -25,8 +25,8 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 _SUMS = (np.add, np.subtract)
 _OPERATORS = (*_SUMS, np.multiply, np.divide)
-_ROUNDED = """add subtract multiply fma sqrt hypot pow exp exp2 expm1 log log2 log10 log1p sin cos tan
-    asin acos atan atan2 sinh cosh tanh asinh acosh atanh""".split()
+_ROUNDED = """add subtract multiply fma sqrt hypot pow exp exp2 expm1 log log2 log10 log1p sin cos
+    tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh""".split()
 # They are exact, but would return a plain array. `scale` rounds only where it underflows.
 _EXACT = "select complex exponent scale power_of_two".split()
 
@@ -123,11 +123,14 @@ def _disturbance(call: Call, seed: int) -> Iterator[None]:
         return Doubled(total.hi, total.lo + steps * squared_eps * np.fmax(abs(a.hi), abs(b.hi)))
 
     _Run.seed = seed
+    primitives: dict[str, Any] = {name: _primitive(name) for name in (*_ROUNDED, *_EXACT)}
     with ExitStack() as stack:
-        primitives = {name: _primitive(name) for name in (*_ROUNDED, *_EXACT)}
         stack.enter_context(mock.patch.multiple(_primitives, **primitives))
         stack.enter_context(mock.patch.object(Doubled, "__add__", add_doubled))
-        ends = {"kernel_input": lambda array: _wrapped(load(array)), "store": store_disturbed}
+        ends: dict[str, Any] = {
+            "kernel_input": lambda array: _wrapped(load(array)),
+            "store": store_disturbed,
+        }
         stack.enter_context(mock.patch.multiple(_numpy_device, **ends))
         yield
 

@@ -138,7 +138,7 @@ class ScalarModel:
         return planned
 
     def apply(self, op: Op, compute: DType, operands: Numbers) -> list[Number]:
-        """A called op. A built-in one is what its reference says, which its own tests hold it to."""
+        """A called op. A built-in one is what its reference says, as its own tests require."""
         if op.is_builtin and is_high_precision(op.reference):
             if all(number == number for number in operands):
                 return self._operate(reference_function(op, compute), operands)

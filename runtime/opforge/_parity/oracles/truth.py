@@ -139,7 +139,7 @@ def _range_errors() -> Iterator[list[str]]:
 
 
 def _is_suspect(sites: Sites, spread: int, outputs: Outputs) -> bool:
-    """After an overflow or underflow, which is mostly harmless. A ufunc knows how to handle its own."""
+    """After an overflow or underflow, which is mostly harmless, and always is in a ufunc."""
     name = sites.call.op.reference
     if sites.source == "reference" and name and isinstance(resolve(name), np.ufunc):
         return False
