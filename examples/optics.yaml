@@ -11,3 +11,5 @@ ops:
     result: real
     kernel: (hypot(abs(field), smoothing) - hypot(measured, smoothing)) ** 2
     backward: auto
+    examples:
+      - {field: 3+4j, measured: 9, smoothing: 12, result: 4}

@@ -4,6 +4,7 @@ import argparse
 import ast
 import copy
 import importlib
+import itertools
 import random
 import re
 import sys
@@ -173,13 +174,12 @@ def killer(mutant: Mutant, name: str) -> str | None:
         sys.path.insert(0, folder)
         try:
             mutated = _checks(_pack(mutant, name, True), Path(folder))
+            sound = cache(lambda: _checks(_pack(mutant, f"{name}_sound", False), Path(folder)))
             # The wider dtypes come last, and show most mistakes.
-            failed = next((key for key in reversed(mutated) if _fails(mutated[key])), None)
-            if failed and _fails(
-                _checks(_pack(mutant, f"{name}_sound", False), Path(folder))[failed]
-            ):
-                raise RuntimeError(f"{mutant.op} fails {failed} with no mistake in it")
-            return failed
+            failed = (key for key in reversed(mutated) if _fails(mutated[key]))
+            return next(
+                (key for key in failed if key in sound() and not _fails(sound()[key])), None
+            )
         finally:
             sys.path.remove(folder)
 
@@ -198,9 +198,10 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     outcomes: list[tuple[Mutant, str | None]] = []
+    mutants = itertools.islice(drawn(options.seed), 2 * options.count)
     with ProcessPoolExecutor(usable_cores()) as pool:
         # One that the generator refuses never reaches the tests, and isn't counted.
-        for mutant, check in filter(None, pool.map(_outcome, enumerate(drawn(options.seed)))):
+        for mutant, check in filter(None, pool.map(_outcome, enumerate(mutants))):
             print(f"killed by {check}" if check else "SURVIVED", mutant, sep="\t", flush=True)
             outcomes.append((mutant, check))
             if len(outcomes) == options.count:

@@ -106,7 +106,7 @@ def test_the_example_pack_passes_with_a_report():
     done = opforge("test", EXAMPLE, "--op", "soft_threshold")
     assert done.returncode == 0, done.stdout + done.stderr
     report = reports(done)["soft_threshold"]
-    assert re.search(r"result: [\d,]+ points, worst [\d.e+]+ ulp at soft_threshold\(z=", report)
+    assert re.search(r"result: [\d,]+ points, worst [\d.e+]+ ulp .*at soft_threshold\(z=", report)
     assert re.search(r"left out \d+: no derivative", report)
 
 

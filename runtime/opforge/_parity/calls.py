@@ -115,7 +115,7 @@ class Call:
         position = f" at {list(index)}" if index and self.op.kind != "elementwise" else ""
         return Mismatch(
             subject or what,
-            f"wrong {what}{position} on {device}\n"
+            f"{self.op.name}: wrong {what}{position} on {device}\n"
             f"  input:    {self.describe(index)}\n"
             f"  expected: {show(expected)}\n"
             f"  actual:   {show(actual)}" + (f"\n  {note}" if note else ""),

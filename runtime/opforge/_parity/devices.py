@@ -21,6 +21,7 @@ from opforge._parity.description import Array, DType, Op, described
 from opforge._parity.expectation import Expectation
 from opforge._parity.samples import Sampler
 from opforge._parity.trials import differentiable_calls
+from opforge._parity.value_verdicts import check_results
 from opforge_core._registration import BUILTIN_PACK, builtin_names
 
 
@@ -66,7 +67,7 @@ def _same(expected: list[Array], actual: list[Array]) -> bool:
 
 def _require_close(call: Call, device: str, actual: list[Array]) -> None:
     if not _same(call.run("cpu"), actual):
-        Expectation(call).check(device, actual)
+        check_results(Expectation(call), device, actual)
 
 
 def _check_dtype(op: Op, dtype: DType, device: str) -> None:

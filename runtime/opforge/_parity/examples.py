@@ -10,8 +10,8 @@ from opforge._parity.calls import Call, identical, indices, parts, require_form
 from opforge._parity.cases import ALL_DTYPES
 from opforge._parity.derivatives import as_array, gradients
 from opforge._parity.description import Array, DType, Example, Op, category, is_inexact
-from opforge._parity.expectation import NUMPY_ULP
 from opforge._parity.oracles import numbers
+from opforge._parity.value_verdicts import NUMPY_ULP
 
 _RUN = 17  # meets both the vector body and the tail
 _DEFAULT_ULP = 64

@@ -69,7 +69,7 @@ _FOR_ARITHMETIC = (
     *(_within(-12, 12), _within(-60, 60), _LARGE, _within(-1000, -800), _within(100, 1000)),
     *(_OFFSET, _far_offset, _among(1, _OFFSET), _sizes(-14, -11)),
 )
-_EXTREME = (_of_range(-0.6), _of_range(0.6), _of_range(1))
+_EXTREME = (_of_range(-0.6), _of_range(0.6), _of_range(0.5), _of_range(1))
 _FOR_LONG_ROWS = (_within(1, 1000), _OFFSET)
 
 

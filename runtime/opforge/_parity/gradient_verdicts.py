@@ -48,6 +48,8 @@ class Verdicts:
             if call.op.calls_external:  # LAPACK and its like are accurate in norm
                 size = np.fmax(size, np.max(abs(finite), initial=0))
         self._size, self._unit = size, ulps(size, self._coarsest)
+        if not call.is_pointwise:  # each element was rounded, perhaps to a subnormal
+            self._unit = np.fmax(self._unit, abs(rows) @ ulps(finite, self._coarsest))
         self._allowed = self._unit + _WORKING_ULPS * ulps(size, call.working) + derivative.doubt
         self._allowed += limits.negligible(call.compute)
         if trial.order == 2:

@@ -10,6 +10,7 @@ import numpy as np
 from opforge._parity import breakpoints, cases, families
 from opforge._parity.calls import Call
 from opforge._parity.description import FOLDS, Array, DType, Op, is_inexact
+from opforge._parity.limits import LARGEST_USUAL
 from opforge._parity.oracles import store
 from opforge._parity.oracles.sites import REFUSALS
 from opforge._parity.samples import Sampler
@@ -56,6 +57,7 @@ def _at_points(calls: list[Call], sampler: Sampler) -> Iterator[Call]:
     op = calls[0].op
     domains = [op.domain.get(name) for name in calls[0].arrays]
     ends = [end for span in domains if span for end in span if math.isfinite(end)]
+    ends.append(-LARGEST_USUAL)
     for call in calls:
         dtypes = [array.dtype for array in call.arrays.values()]
         yield _with_breakpoints(call, sampler.whole_range(dtypes, domains, ends))

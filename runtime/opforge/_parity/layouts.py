@@ -12,6 +12,7 @@ from opforge._parity.cases import ordinary_calls, pointwise_calls
 from opforge._parity.description import Array, DType, Op
 from opforge._parity.expectation import Expectation
 from opforge._parity.samples import Sampler
+from opforge._parity.value_verdicts import check_results
 from opforge._parity.values import with_retries
 
 _SHAPE = (35, 67)  # several of the driver's blocks, and no multiple of a vector
@@ -98,7 +99,7 @@ def _check_whole(expectation: Expectation, device: str) -> None:
     call = expectation.call
     for what, layout in _LAYOUTS.items():
         changed = call.with_arrays({name: layout(array) for name, array in call.arrays.items()})
-        expectation.check(device, changed.run(device), f" for {what} input")
+        check_results(expectation, device, changed.run(device), f" for {what} input")
     if (
         0 < call.size <= 16
         and not call.is_prepared
@@ -107,4 +108,4 @@ def _check_whole(expectation: Expectation, device: str) -> None:
         spread = {n: np.broadcast_to(array[:1], array.shape) for n, array in call.arrays.items()}
         repeated = Expectation(replace(call.with_arrays(spread), is_ordinary=False))
         with suppress(np.linalg.LinAlgError):  # equal rows make a matrix singular
-            repeated.check(device, repeated.call.run(device), " for broadcast input")
+            check_results(repeated, device, repeated.call.run(device), " for broadcast input")

@@ -105,7 +105,7 @@ class _OpReport:
             if subject not in self.failures:
                 yield f"  warning: {text}"
         for text, checks in self.failures.values():
-            yield "  failure: " + text.replace("\n", "\n  ")
+            yield "  failure: " + text.removeprefix(f"{op}: ").replace("\n", "\n  ")
             more = len(checks) - _MOST_CHECKS_NAMED
             names = ", ".join(checks[:_MOST_CHECKS_NAMED]) + f" and {more} more" * (more > 0)
             yield f"    checks:   {names}"

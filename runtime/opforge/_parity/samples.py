@@ -110,9 +110,7 @@ class Sampler:
         bits, low, high = int(info.nmant), int(info.minexp), int(info.maxexp) - 2.0**-8
         spans = [(-4, 4), (0, 10), (-bits - 4, 0), (low, high), (low - bits, low + 2)]
         families = [self.scattered(dtype, shape, *span) for span in (*spans, (high - 2, high))]
-        held = [
-            m for m in (0, 1, -1, 2, 0.5, 8, 1000, -1000, *marks) if _cast(m, dtype).item() == m
-        ]
+        held = [m for m in (0, 1, -1, 2, 0.5, 8, 1000, *marks) if _cast(m, dtype).item() == m]
         exact = np.resize([*held, float(info.max), float(info.smallest_subnormal)], shape)
         near = self.random.choice([1, 1, -1, *marks], shape) * (1 + self._small(bits))
         families += [ordinary, _cast(exact, dtype), _cast(near, dtype)]

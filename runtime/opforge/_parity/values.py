@@ -14,6 +14,7 @@ from opforge._parity.expectation import Expectation
 from opforge._parity.families import with_positive_inputs
 from opforge._parity.findings import Mismatch, Reason
 from opforge._parity.inventory import refused_calls, special_calls, value_calls
+from opforge._parity.value_verdicts import check_results
 
 _ENOUGH_POINTS = 24
 
@@ -31,7 +32,7 @@ def with_retries(calls: list[Call]) -> list[Expectation]:
 
 def check_values(op: Op, dtype: DType, device: str) -> None:
     for expectation in expectations(op, dtype):
-        expectation.check(device, expectation.call.run(device))
+        check_results(expectation, device, expectation.call.run(device))
     if refused := len(refused_calls(op, dtype)):
         findings.current().count("result", refused, Counter({Reason.REFUSED: refused}))
     count = sum(expectation.informative_count() for expectation in expectations(op, dtype))
