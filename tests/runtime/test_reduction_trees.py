@@ -44,3 +44,32 @@ def test_the_first_of_equals_is_found_in_any_layout(shape, dtype, device):
         for axis in (None, *range(array.ndim)):
             assert_array_equal(of.argmax(x, axis).numpy(), array.argmax(axis))
             assert_array_equal(of.argmin(x, axis).numpy(), array.argmin(axis))
+
+
+@pytest.fixture(scope="module")
+def wide(build_pack):
+    def entry(parts):
+        return f"""
+          multiples_{parts}:
+            doc: The first multiples of the sum, weighted by powers of 10.
+            kind: reduction
+            args: [x]
+            dtypes: [float64]
+            element: {", ".join(f"{i + 1} * x" for i in range(parts))}
+            combine: {", ".join(f"left[{i}] + right[{i}]" for i in range(parts))}
+            finish: {" + ".join(f"{10**i} * state[{i}]" for i in range(parts))}
+            backward: none"""
+
+    heading = """
+        format: 1
+        pack: wide_states
+        ops:"""
+    return build_pack(heading + entry(6) + entry(8))
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+@pytest.mark.parametrize(("parts", "weight"), [(6, 654321), (8, 87654321)])
+def test_a_cheap_combine_of_many_parts(wide, parts, weight, axis):
+    values = np.random.default_rng(0).integers(-9, 10, (67, 1031)).astype(float)
+    found = getattr(wide, f"multiples_{parts}")(of.asarray(values), axis=axis)
+    assert_array_equal(found, weight * values.sum(axis))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from opforge_codegen.language.scalar import Function, Value, dependencies, is_costly
 
 _MOST_VALUES = 16  # as in hoisted.h
-_MOST_OPERANDS = 48  # as in whole_vectors.h
+MOST_OPERANDS = 48  # as in whole_vectors.h
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def hoist(kernel: Function, names: Collection[str]) -> Hoisted | None:
     invariant = _invariant_steps(steps, given)
     read = [operand for step in steps if step not in invariant for operand in step.operands]
     values = [v for v in dict.fromkeys([*read, *results]) if v in invariant and v not in given]
-    if not 0 < len(values) <= min(_MOST_VALUES, _MOST_OPERANDS - len(kernel.dtypes)):
+    if not 0 < len(values) <= min(_MOST_VALUES, MOST_OPERANDS - len(kernel.dtypes)):
         return None
     copies = {v: Value("parameter", v.dtype, name=labels.get(v, "fixed")) for v in values}
     parameters = (*kernel.parameters, *copies.values())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from opforge_codegen import dtypes
-from opforge_codegen.analysis.hoisting import Hoisted
+from opforge_codegen.analysis.hoisting import MOST_OPERANDS, Hoisted
 from opforge_codegen.analysis.unrolling import Run
 from opforge_codegen.dtypes import DType
 from opforge_codegen.emit.c_functions import CSpeller, c_name, c_type
@@ -156,6 +156,8 @@ def hoisted_loop(names: Mapping[Function, str], kernel: Function, parts: Hoisted
 def _block(function: Function) -> Block | None:
     has_rare_inputs, inputs = function.has_rare_inputs, len(function.parameters)
     if not (has_rare_inputs or function.is_costly or function.size > _LONGEST_SHORT_KERNEL):
+        return None
+    if len(function.dtypes) > MOST_OPERANDS:  # only a cheap `combine` on eight states is so wide
         return None
     narrowest = min(dtype.bits for dtype in function.dtypes)
     if has_rare_inputs and all(dtype.category == "real" for dtype in function.dtypes):
