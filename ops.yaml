@@ -3986,7 +3986,7 @@ ops:
       - {x1: [[1e308, 1e308], [-1e308, 1e308]], x2: [1e308, 0], result: [0.5, 0.5]}
 
   det:
-    doc: The determinant of each square matrix. Its first two derivatives hold at singular ones too.
+    doc: The determinant of each square matrix. Its derivatives hold at singular ones too.
     namespace: linalg
     kind: external
     args: [x]
@@ -4016,33 +4016,28 @@ ops:
     function: opforge_core._externals.inverses.cofactors
     shape: x.shape
     backward:
-      x: conj(_cofactor_change(x, conj(grad)))
+      x: conj(_cofactor_change(x, (conj(grad),)))
     reference: opforge._parity.references.matrices.cofactors
     cases:
       - {x: [3, 3]}
 
   _cofactor_change:
-    doc: The derivative of the cofactors of x along a step. It is symmetric in step and gradient.
+    doc: The derivative of the cofactors of x along each step in turn. It is symmetric in steps and gradient.
     kind: external
-    args: [x, step]
+    args: [x, steps: list]
     dtypes: [float32, float64]
     complex: true
     function: opforge_core._externals.inverses.cofactor_change
     shape: x.shape
     backward:
-      x: |
-        inverse = _inverse_or_nan(x)
-        p, q = inverse @ step, inverse @ conj(grad)
-        p_trace, q_trace = trace(p)[..., None, None], trace(q)[..., None, None]
-        both = p_trace * q_trace - trace(p @ q)[..., None, None]
-        mixed = p @ q + q @ p - p_trace * q - q_trace * p
-        adjoint(det(x)[..., None, None] * (both * inverse + mixed @ inverse))
-      step: conj(_cofactor_change(x, conj(grad)))
+      x: conj(_cofactor_change(x, (steps, conj(grad))))
+      steps: conj(_cofactor_change(x, (steps[:position], steps[position + 1:], conj(grad))))
     reference: opforge._parity.references.matrices.cofactor_change
     cases:
-      - {x: [3, 3], step: [3, 3]}
+      - {x: [3, 3], steps: [[3, 3]]}
+      - {x: [3, 3], steps: [[3, 3], [3, 3]]}
     examples:
-      - {x: [[0.0, 0], [0, 0]], step: [[1, 2], [3, 4]], result: [[4, -3], [-2, 1]]}
+      - {x: [[0.0, 0], [0, 0]], steps: [[[1, 2], [3, 4]]], result: [[4, -3], [-2, 1]]}
 
   slogdet:
     doc: The sign or phase of each determinant, and the logarithm of its absolute value.

@@ -1379,7 +1379,7 @@ _cofactors = _pack.op(
 
 _cofactor_change = _pack.op(
     "_cofactor_change",
-    "The derivative of the cofactors of x along a step. It is symmetric in step and gradient.\n"
+    "The derivative of the cofactors of x along each step in turn. It is symmetric in steps and gradient.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )

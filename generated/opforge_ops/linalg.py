@@ -65,7 +65,7 @@ solve = _pack.op(
 
 det = _pack.op(
     "det",
-    "The determinant of each square matrix. Its first two derivatives hold at singular ones too.\n"
+    "The determinant of each square matrix. Its derivatives hold at singular ones too.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
     module=__name__,

@@ -99,7 +99,7 @@ def solve(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.
     """
 
 def det(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
-    """The determinant of each square matrix. Its first two derivatives hold at singular ones too.
+    """The determinant of each square matrix. Its derivatives hold at singular ones too.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.
     """

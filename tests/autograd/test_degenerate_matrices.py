@@ -153,3 +153,18 @@ def test_a_defective_matrix_is_told_from_a_badly_scaled_one():
 def test_cofactors_whose_partial_products_overflow():
     x = of.asarray(np.diag([1e30, 1e30, 1e-30, 0]), of.float32)
     assert_allclose(jacobian(linalg.det, x), np.diag([0, 0, 0, 1e30]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("order", [3, 4])
+@pytest.mark.parametrize("rank", [0, 1, 2, 3])
+def test_higher_derivatives_of_a_singular_determinant(rank, order):
+    generator = np.random.default_rng(rank)
+    start = generator.integers(-3, 4, (4, rank)) @ generator.integers(-3, 4, (rank, 4))
+    step = generator.integers(-3, 4, (4, 4))
+    values = [round(np.linalg.det(start + t * step)) for t in range(-2, 3)]
+    expected = np.polynomial.Polynomial.fit(range(-2, 3), values, 4).deriv(order)(0)
+    t = of.zeros(()).requires_grad_()
+    found = linalg.det(of.asarray(start) + t * of.asarray(step))
+    for _ in range(order):
+        (found,) = of.autograd.grad(found, t, create_graph=True)
+    assert_allclose(found.item(), expected, atol=1e-9)

@@ -7,14 +7,14 @@ OP = Op(
     pack="opforge_ops",
     name="_cofactor_change",
     kind="external",
-    parameters=(Parameter("x"), Parameter("step")),
+    parameters=(Parameter("x"), Parameter("steps", form="list")),
     dtypes="f32 f64 c64 c128",
-    differentiable=("x", "step"),
+    differentiable=("x", "steps"),
     reference="opforge._parity.references.matrices.cofactor_change",
     examples=(
-        Example({"x": ((0.0, 0), (0, 0)), "step": ((1, 2), (3, 4))}, result=((4, -3), (-2, 1))),
+        Example({"x": ((0.0, 0), (0, 0)), "steps": (((1, 2), (3, 4)),)}, result=((4, -3), (-2, 1))),
     ),
-    cases=({"x": (3, 3), "step": (3, 3)},),
+    cases=({"x": (3, 3), "steps": ((3, 3),)}, {"x": (3, 3), "steps": ((3, 3), (3, 3))}),
 )
 
 

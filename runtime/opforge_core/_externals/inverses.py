@@ -1,5 +1,7 @@
 """Inverses, determinants and the cofactors that are their derivatives, on NumPy's LAPACK."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -70,8 +72,11 @@ def _products_without(values: Array, left_out: Array) -> Any:
         with np.errstate(over="raise", under="raise"):
             return np.prod(factors, -1, where=~left_out)
     except FloatingPointError:  # the values descend, so the first few may overflow alone
-        logarithms = np.broadcast_to(np.log(lined_up.astype(np.float64)), shape)
-        return np.exp(np.sum(logarithms, -1, where=~left_out)).astype(values.dtype)
+        fractions, powers = np.frexp(factors.astype(np.float64))
+        octaves = np.sum(np.log2(fractions), -1, where=~left_out)
+        whole = np.rint(np.where(np.isfinite(octaves), octaves, 0)).astype(np.int64)
+        power = whole + np.sum(powers, -1, where=~left_out)
+        return np.ldexp(np.exp2(octaves - whole), power).astype(values.dtype)
 
 
 def _singular_bases(x: Array) -> tuple[Array, Array, Array, Array]:
@@ -104,7 +109,7 @@ def cofactors(x: Array) -> Any:
     return found
 
 
-def cofactor_change(x: Array, step: Array) -> Any:
+def _first_change(x: Array, step: Array) -> Any:
     """In the singular bases x is diagonal, and each second minor is a product of the others."""
     u, s, vh, phase = _singular_bases(x)
     diagonal = np.eye(s.shape[-1], dtype=bool)
@@ -112,3 +117,23 @@ def cofactor_change(x: Array, step: Array) -> Any:
     moved = u.mT @ step @ vh.mT
     along_diagonal = minors @ np.diagonal(moved, 0, -2, -1)[..., None]
     return phase * u @ np.where(diagonal, along_diagonal, -minors * moved.mT) @ vh
+
+
+def _size(x: Array) -> Any:
+    largest = np.abs(x).max((-2, -1), keepdims=True, initial=0)
+    return np.where(largest == 0, 1, largest)
+
+
+def cofactor_change(x: Array, steps: Sequence[Array]) -> Any:
+    """Cofactors are linear in each row but their own, so a further step replaces each in turn."""
+    if len(steps) == 1:
+        return _first_change(x, steps[0])
+    total = np.zeros_like(x)
+    if len(steps) >= x.shape[-1]:
+        return total
+    *others, last = (step / _size(step) for step in steps)
+    for is_row in np.eye(x.shape[-1], dtype=bool)[..., None]:
+        replaced = np.where(is_row, last * _size(x), x)  # or some rows would be lost in rounding
+        rest = [np.where(is_row, 0, step) for step in others]
+        total += np.where(is_row, 0, cofactor_change(replaced, rest))
+    return math.prod(map(_size, steps), start=total / _size(x))

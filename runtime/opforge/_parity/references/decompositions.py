@@ -97,9 +97,15 @@ def eigvalsh(x: Array) -> Array:
 def _eig(x: Array) -> _Factors:
     values, vectors = mpmath.eig(mpmath.matrix(x.tolist()))
     _require_distinct(values)
-    order = [np.argmin([abs(v - near) for v in values]) for near in np.linalg.eig(_rounded(x))[0]]
+    room = 256 if abs(x).max(initial=0) > 1e300 else 1  # an eigenvalue that overflowed is near to none
+    lapacks = np.linalg.eig(_rounded(x / room))[0]
+    order = [np.argmin([abs(v / room - near) for v in values]) for near in lapacks]
     columns = _array(vectors)[:, order]
     columns /= [mpmath.norm(list(column)) for column in columns.T]
+    for column in columns.T:  # a tie for the largest element leaves the phase open
+        first, *others = sorted(column, key=abs, reverse=True)
+        if any(abs(first) - abs(z) < _SEPARATION < abs(first - z) for z in others):
+            raise np.linalg.LinAlgError("tied")
     return np.array(values, object)[order], columns * _phases(columns, None)
 
 

@@ -53,11 +53,13 @@ def cofactors(x: Array) -> Array:
     return result
 
 
-def cofactor_change(x: Array, step: Array) -> Any:
-    """Cofactors are linear in each row but their own."""
-    rows = np.arange(x.shape[-1])[:, None]
-    replaced = (np.where(rows == r, 0, cofactors(np.where(rows == r, step, x))) for r in rows)
-    return reduce(np.add, replaced)
+def cofactor_change(x: Array, steps: Sequence[Array]) -> Any:
+    """Cofactors are linear in each row but their own, so each step takes the place of a row."""
+    rows, total = np.arange(x.shape[-1])[:, None], np.zeros(x.shape, object)
+    for chosen in itertools.permutations(range(len(rows)), len(steps)):
+        replaced = np.select([rows == row for row in chosen], steps, x)
+        total = total + np.where(np.isin(rows, chosen), 0, cofactors(replaced))
+    return total
 
 
 def _invertible(determinant: Array) -> Array:
