@@ -179,6 +179,35 @@ def test_optimisers(torch, name, options, is_complex):
     compare(script, torch)
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours", "options"),
+    [
+        ("SGD", "SGD", {"momentum": 0.9}),
+        ("Adam", "Adam", {"amsgrad": True}),
+        ("Adam", "Adam", {"fused": True}),
+        ("AdamW", "Adam", {"weight_decay": 0.5}),
+    ],
+)
+def test_an_optimiser_resumes_from_pytorchs_own_state(torch, theirs, ours, options):
+    def train(x, optimiser):
+        for _ in range(3):
+            optimiser.zero_grad()
+            ((x * x - 1) ** 2).sum().backward()
+            optimiser.step()
+
+    x = torch.tensor([2.0, -0.5, 3], dtype=torch.float64, requires_grad=True)
+    first = getattr(torch.optim, theirs)([x], lr=0.01, **options)
+    train(x, first)
+    y = opforge.nn.Parameter(opforge.asarray(x.tolist()))
+    second = getattr(opforge.optim, ours)([y], lr=1)
+    second.load_state_dict(first.state_dict())
+    train(y, second)
+    train(x, first)
+    np.testing.assert_allclose(y.tolist(), x.tolist(), rtol=1e-13)
+    state = second.state_dict()["state"][0]
+    assert not any(isinstance(value, torch.Tensor) for value in state.values())
+
+
 @pytest.mark.parametrize("shape", [(4,), (5, 4), (3, 4, 2)])
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 @pytest.mark.parametrize("target", ["classes", "some ignored", "probabilities"])
