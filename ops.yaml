@@ -405,30 +405,59 @@ helpers:
   # A sum with a spare, 2^44 times smaller, which is needed only if the sum overflows.
   spare: 2.0 ** -44
   mean_from(total, spare_total, count): total / count if isfinite(total) else spare_total / count / spare
-  mean_within(total, spare_total, count, least, greatest): |
-    _at_most(_at_least(mean_from(total, spare_total, count), least), greatest)
+  # Rounding could take the mean of finite numbers past the largest.
+  finite_mean(total, spare_total, count): |
+    value = mean_from(total, spare_total, count)
+    clamped(value, huge) if abs(spare_total / count) <= huge * spare * (1 + 8 * eps) else value
   deviation(x, centre, scale): x * scale - centre * scale if scale < 1 else (x - centre) * scale
   squared_size(z): z.real * z.real + z.imag * z.imag
-  squared_over(z, count): z.real * (z.real / count) + z.imag * (z.imag / count)
   # Without the test for NaN, for where a sum beside them shows it.
   higher(a, b): a if a > b else b
   lower(a, b): a if a < b else b
   # A parameter in x's precision. Work on parameters alone is done in float64, which a device may lack.
   beside(x, parameter): parameter if x == x else x
-  # The power of two that brings a width near enough to 1 for its cube to be in range.
-  scale_for(width, low, high): |
-    octave = -inf if width == 0 else prim.exponent(huge) + 1 if width == inf else prim.exponent(width)
+  # Times 2 to one of these powers, or to none, any deviations have squares that sum within the range.
+  spread_step_down: -600.0 if eps < 1e-10 else -88.0
+  spread_step_up: 700.0 if eps < 1e-10 else 100.0
+  spread_terms(x, centre): |
+    lowered = x * prim.power_of_two(spread_step_down) - centre * prim.power_of_two(spread_step_down)
+    lowered, x - centre, (x - centre) * prim.power_of_two(spread_step_up)
+  # Of the three pairs of sums, the one that is in range, and its power.
+  spread_in_range(state): |
+    is_large, is_small = not state[3] < huge, state[3] < tiny * 2.0 ** 36
+    first = state[0] if is_large else state[4] if is_small else state[2]
+    second = state[1] if is_large else state[5] if is_small else state[3]
+    first, second, spread_step_down if is_large else spread_step_up if is_small else 0.0
+  # The sum of squares about the mean. What rounding alone leaves of equal elements counts as 0.
+  about_mean(second, explained): 0 if second - explained <= 2 * eps * second else second - explained
+  # The power of two that brings the root of `squares` within `reach` octaves of 1.
+  power_for(squares, given, reach, low, high): |
+    octave = prim.floor(prim.exponent(squares) * 0.5) - given if squares > 0 else 0
     least, most = beside(octave, low), lower(beside(octave, high), 1 / tiny)
-    power = higher(clamped(octave, 21) - octave, prim.exponent(least) if least > 0 else -inf)
-    prim.scale(1, lower(power, prim.exponent(most)))
-  # The variance times the square of a scale, and that scale. The centre is a constant: the sum of
-  # the deviations makes up for that, and for its rounding.
+    power = higher(clamped(octave, prim.floor(beside(octave, reach))) - octave, prim.exponent(least) if least > 0 else -inf)
+    lower(power, prim.exponent(most))
+  # The results of _moments, from sums of deviations that were scaled by 2 to the power `given`.
+  real_moments(sums, count, freedom, reach, low, high): |
+    first, second, given = sums
+    squares = about_mean(second, first * (first / count))
+    power = power_for(squares, given, reach, low, high)
+    rise = power - given
+    prim.scale(first / count, rise), prim.scale(squares, 2 * rise) / freedom, prim.scale(1, power)
+  complex_moments(sums, count, freedom, reach, low, high): |
+    first, second, given = sums
+    shift = first / count
+    squares = about_mean(second, first.real * shift.real + first.imag * shift.imag)
+    power = power_for(squares, given, reach, low, high)
+    _ldexp(shift, power - given), prim.scale(squares, 2 * (power - given)) / freedom, prim.scale(1, power)
+  # The variance times the square of a scale, and that scale. At this reach the root's cube is in range.
   scaled_variance(x, axis, correction, keepdims, low, high): |
     count = shapes.count(x.shape, axis)
-    centre, scale = _centring(x, axis=axis, divisor=count, low=low, high=high, keepdims=True)
-    first, second = _moments(x, centre, scale, axis, keepdims)
-    variance = _variance(first, second, count if count > 0 else 1, count - correction if count > correction else nan)
-    variance, scale if keepdims else reshape(scale, variance.shape)
+    centre = _centre(x, axis=axis, divisor=count, keepdims=True)
+    freedom = count - correction if count > correction else nan
+    _, variance, scale = _moments(x, centre, axis=axis, size=count if count > 0 else 1, freedom=freedom, reach=21.0, low=low, high=high, keepdims=keepdims)
+    variance, scale
+  # Halved, the distance from a large centre can't overflow.
+  room_beside(centre): 0.5 if larger_part(centre) > 2.0 ** 64 else 1.0
 
   # A number as (value, power), for value * 2^power. The product of two such values is in range.
   in_window(value, power): |
@@ -448,7 +477,7 @@ helpers:
     before = levels[shapes.slicing(axis, None, -1)]
     steps = before - levels[shapes.slicing(axis, 1, None)]
     _ldexp(factors, steps), steps, before, levels[shapes.slicing(axis, -1, None)]
-  products_before(x, axis): _unit_products(x, axis, include_initial=True)[shapes.slicing(axis, None, -1)]
+  products_before(x, axis): cumulative_prod(x, axis, include_initial=True)[shapes.slicing(axis, None, -1)]
   # The formula of a fold gets float16 as it is, which holds neither a count nor a part of a product.
   past_half(x): astype(x, "float32") if x.dtype == "float16" else x
 
@@ -2429,6 +2458,9 @@ ops:
       finish:
         int: state
         default: _ldexp(state[0], state[1])
+      quick:
+        start: 1
+        combine: left * right
     # The product of the others is that of those before times that of those after. result / x
     # would fail at a zero.
     backward:
@@ -2529,7 +2561,7 @@ ops:
       - {x: [[nan, 1, 2], [1, nan, 2], [1, 2, nan]], axis: 1, result: [nan, nan, nan]}
 
   # These folds take a divisor, since a loop that converts `count` to a float isn't vectorised.
-  _sum_over:
+  _sum_over: &summing_over
     doc: The sum of x over the axes, divided by the divisor. It may be finite though the sum overflows.
     kind: reduction
     args: [x]
@@ -2540,7 +2572,14 @@ ops:
     start: 0.0, 0.0
     element: x, x * spare
     combine: left[0] + right[0], left[1] + right[1]
-    finish: mean_from(state[0], state[1], divisor)
+    finish:
+      real: finite_mean(state[0], state[1], divisor)
+      complex: |
+        total, spare_total = state
+        complex(finite_mean(total.real, spare_total.real, divisor), finite_mean(total.imag, spare_total.imag, divisor))
+    quick:
+      combine: left + right
+      finish: state / divisor
     backward:
       x: grad / divisor
     reference: opforge._parity.references.folds.sum_over
@@ -2602,6 +2641,12 @@ ops:
       complex: squared_size(x - centre), squared_size((x - centre) * spare ** 0.5)
     combine: left[0] + right[0], left[1] + right[1]
     finish: mean_from(state[0], state[1], divisor)
+    quick:
+      element:
+        real: (x - centre) ** 2
+        complex: squared_size(x - centre)
+      combine: left + right
+      finish: state / divisor
     backward:
       x: 2 * grad / divisor * (x - centre)
       centre: 2 * grad / divisor * (centre - x)
@@ -2610,95 +2655,99 @@ ops:
     examples:
       - {x: [3e19, 0, 0, 0], centre: [0, 0, 0, 0], divisor: 4, result: 2.25e38, in: float32}
 
-  _centring:
-    doc: |
-      Two constants for the deviations over the axes. The centre is the sum over the divisor, kept within
-      the elements' span, and so exact if they are equal. The scale is a power of two, from about low to
-      high, that brings the width of that span within 2**21 of 1.
-    kind: reduction
-    args: [x]
-    params:
-      divisor: float = 1.0
-      low: float = 0.0
-      high: float = 1024.0
-    results: [centre, scale: real]
-    dtypes: [float32, float64]
-    complex: true
-    # The sum and its spare, then the least and the greatest of each part.
-    start:
-      real: 0.0, 0.0, inf, -inf
-      complex: 0.0, 0.0, complex(inf, inf), complex(-inf, -inf)
-    element: x, x * spare, x, x
-    combine:
-      real: left[0] + right[0], left[1] + right[1], lower(left[2], right[2]), higher(left[3], right[3])
-      complex: |
-        least = complex(lower(left[2].real, right[2].real), lower(left[2].imag, right[2].imag))
-        greatest = complex(higher(left[3].real, right[3].real), higher(left[3].imag, right[3].imag))
-        left[0] + right[0], left[1] + right[1], least, greatest
-    finish:
-      real: |
-        centre = mean_within(state[0], state[1], divisor, state[2], state[3])
-        centre, scale_for(state[3] - state[2] if centre == centre else 1, low, high)
-      complex: |
-        total, spare_total, least, greatest = state
-        real_part = mean_within(total.real, spare_total.real, divisor, least.real, greatest.real)
-        centre = complex(real_part, mean_within(total.imag, spare_total.imag, divisor, least.imag, greatest.imag))
-        centre, scale_for(larger_part(greatest - least) if centre == centre else 1, low, high)
+  _centre:
+    <<: *summing_over
+    doc: _sum_over as a constant.
     backward: none
-    reference: opforge._parity.references.folds.centring
-    domain: {divisor: [1, 1e6], low: [0, 1], high: [1, 1e30]}
 
   _moments:
-    doc: The sums over the axes of d and of |d|**2, for d = (x - centre) * scale. Those two are constants.
+    doc: |
+      The mean and the variance of (x - centre) * scale over `size` elements, and that scale.
+
+      The centre is a constant near the mean, and `shift` makes up for both its rounding and its
+      gradient. The scale is a constant power of two, from about low to high, that brings the norm of
+      the deviations from their mean within `reach` octaves of 1.
     kind: reduction
-    args: [x, centre, scale: real]
-    results: [first, second: real]
+    args: [x, centre]
+    params:
+      size: float = 100000.0
+      freedom: float = 1.0
+      reach: float = 0.0
+      low: float = 0.0
+      high: float = 1024.0
+    results: [shift, variance: real, scale: real]
     dtypes: [float32, float64]
     complex: true
-    start: 0.0, 0.0
+    start: 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     element:
-      real: deviation(x, centre, scale), deviation(x, centre, scale) ** 2
-      complex: deviation(x, centre, scale), squared_size(deviation(x, centre, scale))
-    combine: left[0] + right[0], left[1] + right[1]
+      real: |
+        lowered, plain, raised = spread_terms(x, centre)
+        lowered, lowered ** 2, plain, plain ** 2, raised, raised ** 2
+      complex: |
+        lowered, plain, raised = spread_terms(x, centre)
+        lowered, squared_size(lowered), plain, squared_size(plain), raised, squared_size(raised)
+    combine: left[0] + right[0], left[1] + right[1], left[2] + right[2], left[3] + right[3], left[4] + right[4], left[5] + right[5]
+    finish:
+      real: real_moments(spread_in_range(state), size, freedom, reach, low, high)
+      complex: complex_moments(spread_in_range(state), size, freedom, reach, low, high)
+    quick:
+      element:
+        real: x - centre, (x - centre) ** 2
+        complex: x - centre, squared_size(x - centre)
+      combine: left[0] + right[0], left[1] + right[1]
+      finish:
+        real: real_moments((state[0], state[1], 0.0), size, freedom, reach, low, high)
+        complex: complex_moments((state[0], state[1], 0.0), size, freedom, reach, low, high)
     backward:
-      x: _rescaled(x, centre, scale, 2 * grad.second * scale, grad.first * scale)
+      x: |
+        factor = 2 * grad.variance / freedom * result.scale
+        _rescaled(x, centre, result.scale, result.shift, factor, grad.shift / size * result.scale)
       centre: none
-      scale: none
     reference: opforge._parity.references.folds.moments
-    domain: {scale: [0, 4]}
+    domain: {size: [1e5, 1e6], freedom: [0.5, 1e6], reach: [0, 21], low: [0, 1], high: [1, 1e30]}
 
   _rescaled:
-    doc: (x - centre) * scale * factor + offset, where centre and scale are constants.
-    args: [x, centre, scale: real, factor: real, offset]
+    doc: ((x - centre) * scale - shift) * factor + offset, where centre and scale are constants.
+    args: [x, centre, scale: real, shift, factor: real, offset]
     dtypes: [float32, float64]
     complex: true
-    kernel: deviation(x, centre, scale) * factor + offset
+    # A small scale borrows a large factor's power of two, or the deviation could underflow first.
+    kernel: |
+      lift = prim.power_of_two(prim.exponent(factor))
+      lifted = (deviation(x, centre, scale * lift) - shift * lift) * (factor / lift)
+      usual = (deviation(x, centre, scale) - shift) * factor
+      (lifted if prim.rarely(scale < 1 and abs(factor) > 2.0 ** 40 and larger_part(shift) < 1) else usual) + offset
     backward:
       x: grad * factor * scale
       centre: none
       scale: none
-      factor: grad * conj(deviation(x, centre, scale))
+      shift: -grad * factor
+      factor: grad * conj(_rescaled(x, centre, scale, shift, 1, 0))
       offset: grad
     reference: opforge._parity.references.scalars.rescaled
     domain: {scale: [0, 4]}
 
-  _variance:
-    doc: The variance from the sums of `count` deviations and of their squares, about any centre.
-    args: [first, second: real]
-    params:
-      count: float
-      freedom: float
+  _unscaled_variance:
+    doc: variance / scale**2 for a constant scale.
+    args: [variance, scale]
     dtypes: [float32, float64]
-    complex: true
-    result: real
-    kernel: |
-      rest = second if second == inf else second - squared_over(first, count)
-      (0 if rest < 0 else rest) / freedom
+    kernel: variance / scale / scale
     backward:
-      first: 0 if second < squared_over(first, count) else -2 * grad / freedom * (first / count)
-      second: 0 if second < squared_over(first, count) else grad / freedom
-    reference: opforge._parity.references.scalars.variance
-    domain: {second: [0, inf], count: [1, 1e6], freedom: [0.5, 1e6]}
+      variance: _unscaled_variance(grad, scale)
+      scale: none
+    reference: opforge._parity.references.scalars.unscaled_variance
+    domain: {scale: [1e-6, 1]}
+
+  _unscaled_root:
+    doc: sqrt(variance) / scale for a constant scale. Its gradient at 0 is 0.
+    args: [variance, scale]
+    dtypes: [float32, float64]
+    kernel: sqrt(variance) / scale
+    backward:
+      variance: grad / (2 * sqrt(variance)) / scale if variance != 0 else 0
+      scale: none
+    reference: opforge._parity.references.scalars.unscaled_root
+    domain: {variance: [0, inf], scale: [1e-6, 1e6]}
 
   var: &spread
     doc: |
@@ -2719,7 +2768,7 @@ ops:
     # Squares that need a scale beyond these leave the variance itself out of range.
     kernel: |
       variance, scale = scaled_variance(x, axis, correction, keepdims, 2.0 ** -20, 1.0)
-      variance / (scale * scale)
+      _unscaled_variance(variance, scale)
     reference: opforge._parity.references.folds.var
     cases:
       - {x: [7]}
@@ -2738,7 +2787,7 @@ ops:
     doc: The square root of var. Its gradient is 0 where the elements are all equal.
     kernel: |
       variance, scale = scaled_variance(x, axis, correction, keepdims, 0.0, inf)
-      (sqrt(variance) if variance != 0 else 0) / scale
+      _unscaled_root(variance, scale)
     reference: opforge._parity.references.folds.std
     examples:
       - {x: [2.0, 2.0], result: 0, gradient: {x: [0, 0]}}
@@ -3051,7 +3100,7 @@ ops:
     # The product before each element, times the later gradients weighted by the products up to
     # them. Nothing is divided, so zeros are no special case. Either may be out of range, so the
     # first one's power of two is moved into the second.
-    backward: &running_product_gradient
+    backward:
       x: |
         along, upstream = shapes.only_axis(axis, x.ndim), past_half(grad)
         factors = conjugated(astype(x, upstream.dtype, copy=False))
@@ -3062,18 +3111,6 @@ ops:
       - {x: [2.0, 0.0, 3.0, 0.0], result: [2, 0, 0, 0], gradient: {x: [1, 8, 0, 0]}}
       - {x: [0, 1, 1e30, 1e30], result: [0, 0, 0, 0], gradient: {x: [inf, 0, 0, 0]}, in: float32}
       - {x: [1e-200, 1e-200, 1e200, 1e200], result: [1e-200, 0, 1e-200, 1], gradient: {x: [1e200, 1e200, 1e-200, 1e-200]}}
-
-  _unit_products:
-    doc: cumulative_prod in half the time, for factors whose products all stay in range.
-    kind: scan
-    args: [x]
-    dtypes: [float32, float64]
-    complex: true
-    start: 1
-    combine: left * right
-    backward: *running_product_gradient
-    reference: opforge._parity.references.folds.cumulative_prod
-    domain: {x: [-1, 1]}
 
   _recurrence:
     doc: |
@@ -3093,6 +3130,9 @@ ops:
       term = window_sum(window_product((left[2], left[3]), (right[0], right[1])), (right[2], right[3]))
       slope[0], slope[1], term[0], term[1], right[4]
     finish: _ldexp(state[2], state[3] + prim.rint(state[4]))
+    quick:
+      combine: left[0] * right[0], right[0] * left[1] + right[1], right[2]
+      finish: _ldexp(state[1], state[2])
     backward:
       a: |
         along, slopes = shapes.only_axis(axis, grad.ndim), broadcast_to(a, grad.shape)
@@ -4789,12 +4829,11 @@ ops:
     kernel: |
       high = inf if epsilon <= 0 else 1.0 if epsilon > 1 else epsilon ** -0.5
       count = shapes.count(x.shape, axis)
-      centre, scale = _centring(x, axis=axis, divisor=count, high=high, keepdims=True)
+      centre = _centre(x, axis=axis, divisor=count, keepdims=True)
       # Backward keeps these and not x, which a residual connection may then add to in place.
-      deviations = _rescaled(x, centre, scale, 1, 0)
-      first, second = _moments(deviations, 0, 1, axis, True)
-      factor = rsqrt(_variance(first, second, count, count) + epsilon * scale * scale)
-      _rescaled(deviations, 0, 1, factor, first / -count * factor)
+      deviations = _centred(x, centre)
+      shift, variance, scale = _moments(deviations, 0, axis=axis, size=count, freedom=count, high=high, keepdims=True)
+      _normalised(deviations, scale, shift, _inverse_spread(variance, scale, centre, epsilon))
     reference: opforge._parity.references.training.standardised
     cases:
       - {x: [2, 4], axis: -1, epsilon: 0.125}
@@ -4803,6 +4842,47 @@ ops:
       - {x: [10000001, 10000002], axis: -1, epsilon: 0, result: [-1, 1], in: float32}
       - {x: [1e-200, 3e-200], axis: -1, epsilon: 0, result: [-1, 1]}
       - {x: [1e308, 1e308], axis: -1, epsilon: 0.25, result: [0, 0], grad: [1, 0], gradient: {x: [1, -1]}}
+
+  _centred:
+    doc: x less a constant centre, and halved if a part of that is beyond 2**64.
+    args: [x, centre]
+    dtypes: [float32, float64]
+    complex: true
+    kernel: x * room_beside(centre) - centre * room_beside(centre)
+    backward:
+      x: grad * room_beside(centre)
+      centre: none
+    reference: opforge._parity.references.training.centred
+
+  _inverse_spread:
+    doc: rsqrt(variance + epsilon), for a variance of deviations that _centred and a constant scale have scaled.
+    args: [variance: real, scale: real, centre]
+    params:
+      epsilon: float
+    dtypes: [float32, float64]
+    complex: true
+    result: real
+    kernel: rsqrt(variance + epsilon * (scale * room_beside(centre)) * (scale * room_beside(centre)))
+    backward:
+      variance: -0.5 * grad * result * result * result
+      scale: none
+      centre: none
+    reference: opforge._parity.references.training.inverse_spread
+    domain: {variance: [1e-12, 1e12], scale: [0, 4], epsilon: [0, 4]}
+
+  _normalised:
+    doc: (x * scale - shift) * factor for a constant scale.
+    args: [x, scale: real, shift, factor: real]
+    dtypes: [float32, float64]
+    complex: true
+    kernel: (x * scale - shift) * factor
+    backward:
+      x: grad * factor * scale
+      scale: none
+      shift: -grad * factor
+      factor: grad * conj(x * scale - shift)
+    reference: opforge._parity.references.training.normalised
+    domain: {scale: [0, 4], factor: [0, 1e12]}
 
   _tanh_gelu:
     doc: gelu with the normal distribution function approximated by a tanh.
@@ -4931,3 +5011,36 @@ ops:
     backward: none
     reference: opforge._parity.references.training.adam_update
     domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e36]}
+
+  _adam_bound:
+    doc: A bound on each mean square that _adam_moments would reach. It is infinite if one is held as a root.
+    kind: reduction
+    args: [slope, square]
+    dtypes: [float32, float64]
+    start: 0.0
+    element: inf if square < 0 else square + slope * slope
+    combine: left + right
+    backward: none
+    reference: opforge._parity.references.training.adam_bound
+    domain: {square: [0, inf]}
+    examples:
+      - {slope: [1.0, 2.0], square: [1.0, -1.0], result: inf}
+
+  _adam_plain_update:
+    doc: _adam_update in half the time, where no mean square is held as a root, before or after.
+    args: [x, gradient, mean, square]
+    params:
+      mean_rate: float
+      square_rate: float
+      rate: float
+      epsilon: float
+    results: [x, mean, square]
+    dtypes: [float32, float64]
+    out: true
+    kernel: |
+      new_mean = moved(mean, mean_rate * gradient, mean_rate)
+      new_square = moved(square, square_rate * gradient * gradient, square_rate)
+      x - rate * (new_mean / (sqrt(new_square) + epsilon)), new_mean, new_square
+    backward: none
+    reference: opforge._parity.references.training.adam_plain_update
+    domain: {gradient: [-1e18, 1e18], square: [0, 1e36], square_rate: [0, 1], epsilon: [1e-8, 1]}

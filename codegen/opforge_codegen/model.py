@@ -11,6 +11,7 @@ from opforge_codegen.dtypes import DType
 
 FORMAT = 1
 BUILTIN_PACK = "opforge_ops"
+QUICK = "quick."  # before the key of a fold's quick stage
 MAIN_NAMESPACE = "main"  # the package itself
 
 # The runtime's fixed-size tables; see core.h.

@@ -882,34 +882,43 @@ _squared_deviations_over = _pack.op(
     "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
-_centring = _pack.op(
-    "_centring",
-    "Two constants for the deviations over the axes. The centre is the sum over the divisor, kept within\n"
-    "the elements' span, and so exact if they are equal. The scale is a power of two, from about low to\n"
-    "high, that brings the width of that span within 2**21 of 1.\n"
-    "\n"
-    "Dtypes: float32, float64; complex64 -> complex64, float32; complex128 -> complex128, float64.",
-)
-
-_moments = _pack.op(
-    "_moments",
-    "The sums over the axes of d and of |d|**2, for d = (x - centre) * scale. Those two are constants.\n"
-    "\n"
-    "Dtypes: float32, float64; complex64 -> complex64, float32; complex128 -> complex128, float64.",
-)
-
-_rescaled = _pack.op(
-    "_rescaled",
-    "(x - centre) * scale * factor + offset, where centre and scale are constants.\n"
+_centre = _pack.op(
+    "_centre",
+    "_sum_over as a constant.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
-_variance = _pack.op(
-    "_variance",
-    "The variance from the sums of `count` deviations and of their squares, about any centre.\n"
+_moments = _pack.op(
+    "_moments",
+    "The mean and the variance of (x - centre) * scale over `size` elements, and that scale.\n"
     "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+    "The centre is a constant near the mean, and `shift` makes up for both its rounding and its\n"
+    "gradient. The scale is a constant power of two, from about low to high, that brings the norm of\n"
+    "the deviations from their mean within `reach` octaves of 1.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> complex64, float32, float32; complex128 -> complex128, float64, float64.",
+)
+
+_rescaled = _pack.op(
+    "_rescaled",
+    "((x - centre) * scale - shift) * factor + offset, where centre and scale are constants.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_unscaled_variance = _pack.op(
+    "_unscaled_variance",
+    "variance / scale**2 for a constant scale.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_unscaled_root = _pack.op(
+    "_unscaled_root",
+    "sqrt(variance) / scale for a constant scale. Its gradient at 0 is 0.\n"
+    "\n"
+    "Dtypes: float32, float64.",
 )
 
 var = _pack.op(
@@ -1060,13 +1069,6 @@ cumulative_prod = _pack.op(
     "The running products of x along the axis. Small integers are multiplied in 64 bits.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
-)
-
-_unit_products = _pack.op(
-    "_unit_products",
-    "cumulative_prod in half the time, for factors whose products all stay in range.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
 )
 
 _recurrence = _pack.op(
@@ -1412,6 +1414,27 @@ _standardised = _pack.op(
     "Dtypes: float16, float32, float64, complex64, complex128.",
 )
 
+_centred = _pack.op(
+    "_centred",
+    "x less a constant centre, and halved if a part of that is beyond 2**64.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_inverse_spread = _pack.op(
+    "_inverse_spread",
+    "rsqrt(variance + epsilon), for a variance of deviations that _centred and a constant scale have scaled.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_normalised = _pack.op(
+    "_normalised",
+    "(x * scale - shift) * factor for a constant scale.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 _tanh_gelu = _pack.op(
     "_tanh_gelu",
     "gelu with the normal distribution function approximated by a tanh.\n"
@@ -1461,6 +1484,20 @@ _adam_update = _pack.op(
     "_adam_moments and then _adam_step, in one pass.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_adam_bound = _pack.op(
+    "_adam_bound",
+    "A bound on each mean square that _adam_moments would reach. It is infinite if one is held as a root.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_adam_plain_update = _pack.op(
+    "_adam_plain_update",
+    "_adam_update in half the time, where no mean square is held as a root, before or after.\n"
+    "\n"
+    "Dtypes: float32, float64.",
 )
 
 from opforge_ops import fft, linalg  # noqa: E402, F401 (they need the names above)

@@ -158,13 +158,10 @@ class _modf_result(_t.NamedTuple):
     fraction: _t.Tensor
     whole: _t.Tensor
 
-class __centring_result(_t.NamedTuple):
-    centre: _t.Tensor
-    scale: _t.Tensor
-
 class __moments_result(_t.NamedTuple):
-    first: _t.Tensor
-    second: _t.Tensor
+    shift: _t.Tensor
+    variance: _t.Tensor
+    scale: _t.Tensor
 
 class __split_sum_result(_t.NamedTuple):
     leading: _t.Tensor
@@ -193,6 +190,11 @@ class __adam_moments_result(_t.NamedTuple):
     square: _t.Tensor
 
 class __adam_update_result(_t.NamedTuple):
+    x: _t.Tensor
+    mean: _t.Tensor
+    square: _t.Tensor
+
+class __adam_plain_update_result(_t.NamedTuple):
     x: _t.Tensor
     mean: _t.Tensor
     square: _t.Tensor

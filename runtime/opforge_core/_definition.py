@@ -49,6 +49,7 @@ class Signature(NamedTuple):
     kernels: tuple[_C.Kernel | None, ...]  # None: the stage only copies
     gradients: tuple[Gradient | None, ...]  # by operand
     joint: Gradient | None
+    quick: tuple[_C.Kernel | None, ...]  # a fold's cheaper stages, if it has them in C
 
 
 class Facts(NamedTuple):
@@ -157,6 +158,7 @@ class Definer:
         results: str,
         kernels: Sequence[Function | None] = (),
         gradients: Sequence[Gradient] = (),
+        quick: Sequence[Function | None] = (),
     ) -> None:
         by_targets = {gradient.targets: gradient for gradient in gradients}
         single = tuple(by_targets.pop(1 << i, None) for i in range(len(self._operands)))
@@ -168,6 +170,7 @@ class Definer:
                 tuple(self._kernels[function] for function in kernels),
                 single,
                 next(iter(by_targets.values()), None),
+                tuple(self._kernels[function] for function in quick if self._loops),
             )
         )
 

@@ -1,7 +1,9 @@
 """Scans on any device, and the part of a gradient that reductions and scans have in common."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from opforge_core import _C, _layouts, _shapes
@@ -25,12 +27,26 @@ def _named(settings: Settings, values: Sequence[Any]) -> dict[str, Any]:
 def scan(
     settings: Settings, signature: "Signature", device: str, operands: Tensors, values: Any
 ) -> Tensors:
-    element, combine, finish, start = signature.kernels
+    options, quick = _named(settings, values), signature.quick
+    if quick and device == "cpu" and (quick[-1] or not options.get("include_initial")):
+        with suppress(FloatingPointError):
+            return _scan(quick, attrgetter("strictly"), signature, device, operands, options)
+    return _scan(signature.kernels, lambda kernel: kernel, signature, device, operands, options)
+
+
+def _scan(
+    stages: Sequence[_C.Kernel | None],
+    launcher: Callable[[_C.Kernel], Function],
+    signature: "Signature",
+    device: str,
+    operands: Tensors,
+    options: dict[str, Any],
+) -> Tensors:
+    element, combine, finish, start = stages
     assert combine is not None
     parts = combine.inputs // 2
     inputs = operands[: element.inputs if element else parts]
     shape = reduce(_shapes.broadcast, (tensor.shape for tensor in inputs))
-    options = _named(settings, values)
     if options["axis"] is None and len(shape) != 1:
         raise ValueError(f"needs an axis for a tensor with {len(shape)} axes")
     axis, initial = options["axis"] or 0, int(options.get("include_initial", False))
@@ -39,19 +55,19 @@ def scan(
     if start and initial:
         start(*(_layouts.along(state, axis, slice(1)) for state in states))
     scanned = [_layouts.along(state, axis, slice(initial, None)) for state in states]
-    element_states(element, inputs, scanned)
-    _scan_in_place(combine, scanned, axis)
+    element_states(launcher(element) if element else None, inputs, scanned)
+    _scan_in_place(launcher(combine), scanned, axis)
     if not finish and states[0].dtype == signature.results[0]:
         return (states[0],)
     results = tuple(_C.empty(shape, dtype, device) for dtype in signature.results)
     if finish:
         scalars = operands[len(operands) - (finish.inputs - parts) :]
-        finish(*states, *scalars, *results)
+        launcher(finish)(*states, *scalars, *results)
         return results
     return (_C.copy_into(results[0], states[0]),)
 
 
-def _scan_in_place(combine: _C.Kernel, states: list[Tensor], axis: int) -> None:
+def _scan_in_place(combine: Function, states: list[Tensor], axis: int) -> None:
     """Brent and Kung's scan: 2n combinations in vector loops, and a logarithmic rounding error."""
     length = states[0].shape[axis]
 

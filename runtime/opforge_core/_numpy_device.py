@@ -1,6 +1,7 @@
 """Running the generated Python kernels: the `numpy` device, and `cpu` in a pack without C."""
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def run_python_kernel(kernel: _C.Kernel, operands: tuple[Tensor, ...]) -> None:
 
 
 def element_states(
-    element: _C.Kernel | None, inputs: tuple[Tensor, ...], states: list[Tensor]
+    element: Callable[..., None] | None, inputs: tuple[Tensor, ...], states: list[Tensor]
 ) -> None:
     if element:
         element(*inputs, *states)

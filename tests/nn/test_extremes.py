@@ -106,15 +106,26 @@ def exact_adam(gradients, eps, amsgrad):
         ("float64", [1e200, 1, -1e308], 1e-8),
     ],
 )
-def test_adam_with_squares_out_of_range(dtype, gradients, eps, amsgrad, device):
+@pytest.mark.parametrize("size", [40, 5000])
+def test_adam_with_squares_out_of_range(size, dtype, gradients, eps, amsgrad, device):
     unit = 1 + 1j if dtype == "complex64" else 1
-    p = nn.Parameter(of.full(40, unit, dtype, device))
+    p = nn.Parameter(of.full(size, unit, dtype, device))
     adam = optim.Adam([p], 0.1, eps=eps, amsgrad=amsgrad)
     for gradient in gradients:
-        p.grad = of.full(40, gradient * unit, dtype, device)
+        p.grad = of.full(size, gradient * unit, dtype, device)
         adam.step()
         adam.load_state_dict(adam.state_dict())
     assert_allclose(p.data, exact_adam(gradients, eps, amsgrad) * unit, rtol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_adam_moves_an_element_alike_in_a_large_tensor_and_a_small_one(dtype):
+    large, small = (nn.Parameter(of.ones(size, dtype)) for size in (5000, 50))
+    adam = optim.Adam([large, small], 0.1)
+    for gradient in np.random.default_rng(0).normal(size=(4, 5000)):
+        large.grad, small.grad = of.asarray(gradient, dtype), of.asarray(gradient[:50], dtype)
+        adam.step()
+    assert_array_equal(large.data[:50], small.data)
 
 
 def test_adams_mean_square_is_itself_again_once_it_is_in_range():

@@ -111,6 +111,14 @@ def test_equal_elements_have_no_spread(level, dtype, device):
         assert_array_equal(gradient, 0)
 
 
+@pytest.mark.parametrize("count", [3, 7, 1001, 3_000_001])
+@pytest.mark.parametrize("level", [np.finfo(np.float32).max, 123456.7, 0.1])
+def test_any_number_of_equal_elements_have_no_spread(level, count):
+    x = of.broadcast_to(of.asarray(level, of.float32), (count,))
+    assert_allclose(x.mean(), level, rtol=1e-6)
+    assert x.var().item() == x.std().item() == 0
+
+
 def test_a_spread_with_an_infinity_or_nan_is_nan(device):
     x = of.asarray([[np.inf, 1], [np.nan, 1], [1, np.nan], [np.inf, np.inf]], device=device)
     assert of.isnan(x.var(1)).all() and of.isnan(x.std(1)).all()

@@ -13,13 +13,13 @@ from opforge_codegen.language import graph
 from opforge_codegen.language.graph import Node, Variable
 from opforge_codegen.language.library import Scope, expression_for
 from opforge_codegen.language.scalar import Function
-from opforge_codegen.model import MAX_RESULTS, Kind
+from opforge_codegen.model import MAX_RESULTS, QUICK, Kind
 
 
 def plan(scope: Scope) -> OpPlan:
     op = scope.op
     gradients = gradients_of(scope)
-    stages = cache(lambda dtype: Signature(dtype, _Stages(scope, dtype).build()))
+    stages = cache(lambda dtype: _signature(scope, dtype))
     signatures = []
     for dtype in op.dtypes:
         with scope.library.diagnostics.catching(op.name):
@@ -28,8 +28,16 @@ def plan(scope: Scope) -> OpPlan:
     return OpPlan(op, tuple(signatures))
 
 
+def _signature(scope: Scope, dtype: DType) -> Signature:
+    signature = Signature(dtype, _Stages(scope, dtype, "").build())
+    if dtype.is_inexact and f"{QUICK}combine" in scope.op.expressions:
+        return replace(signature, quick=_Stages(scope, dtype, QUICK).build())
+    return signature
+
+
 class _Stages:
-    def __init__(self, scope: Scope, dtype: DType) -> None:
+    def __init__(self, scope: Scope, dtype: DType, prefix: str) -> None:
+        self._prefix = prefix
         self._scope = scope
         self._op = scope.op
         self._dtype = dtype
@@ -46,6 +54,7 @@ class _Stages:
         return tuple(stages)
 
     def _resolve(self, key: str, variables: dict[str, Node], default: Node | None = None) -> Node:
+        key = self._prefix + key
         if default and key not in self._op.expressions:
             return default
         return self._scope.resolve(
@@ -62,6 +71,8 @@ class _Stages:
         root: Node,
         outputs: Sequence[DType] | None,
     ) -> Function:
+        what = "the result" if key == "finish" else "the state that element makes"
+        key = self._prefix + key
         builder, nodes = self._scope.builder(self._dtype), graph.parts(root)
         parameters = [builder.parameter(variable, dtype) for variable, dtype in inputs.items()]
         outputs = outputs or [builder.common_dtype([builder.lower(node)]) for node in nodes]
@@ -71,11 +82,10 @@ class _Stages:
             raise SpecError(where, f"{key} gives {len(nodes)} value(s), not {needed}")
         if extended := [dtype for dtype in outputs if dtype.is_extended]:
             raise SpecError(where, f"a state can't hold {extended[0]} numbers; use prim.rounded()")
-        what = "the result" if key == "finish" else "the state that element makes"
         results = [
             builder.lower_as(n, dtype, what, where) for n, dtype in zip(nodes, outputs, strict=True)
         ]
-        name = f"{self._op.name}_{key}_{self._dtype.suffix}"
+        name = f"{self._op.name}_{key.replace('.', '_')}_{self._dtype.suffix}"
         return builder.finish(name, parameters, results, root.where)
 
     def _operand_types(self, scalars: bool) -> dict[Variable, DType]:
@@ -115,6 +125,6 @@ class _Stages:
         return None if finish.results == finish.parameters[:1] and len(state) == 1 else finish
 
     def _start(self) -> Function | None:
-        if "start" not in self._op.expressions:
+        if f"{self._prefix}start" not in self._op.expressions:
             return None
         return self._function("start", {}, self._resolve("start", {}), self._state)

@@ -35,6 +35,7 @@ class Signature:
     kernels: tuple[Function | None, ...] = ()
     gradients: tuple[Gradient, ...] = ()  # one for each argument that has one
     joint: Gradient | None = None  # all of them in one loop, where they share costly work
+    quick: tuple[Function | None, ...] = ()  # a fold's cheaper stages, which `cpu` tries first
 
     @property
     def all_gradients(self) -> tuple[Gradient, ...]:
@@ -58,7 +59,8 @@ class OpPlan:
     def kernels_of(signatures: Iterable[Signature]) -> tuple[Function, ...]:
         found: list[Function | None] = []
         for signature in signatures:
-            found += [*signature.kernels, *(g.kernel for g in signature.all_gradients)]
+            found += [*signature.kernels, *signature.quick]
+            found += [gradient.kernel for gradient in signature.all_gradients]
         return tuple(dict.fromkeys(filter(None, found)))
 
     @cached_property

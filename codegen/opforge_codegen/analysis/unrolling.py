@@ -37,8 +37,9 @@ def _is_cheap(stage: Function | None) -> bool:
 
 def _cheap_combines(op: OpPlan) -> dict[Function, Function | None]:
     """Each with its `element`."""
-    stages = [each.kernels[:2] for each in op.signatures if op.op.kind is Kind.REDUCTION]
-    return {combine: element for element, combine in stages if combine and _is_cheap(combine)}
+    forms = [stages for each in op.signatures for stages in (each.kernels, each.quick) if stages]
+    pairs = [stages[:2] for stages in forms if op.op.kind is Kind.REDUCTION]
+    return {combine: element for element, combine in pairs if combine and _is_cheap(combine)}
 
 
 @cache

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def _needed(function: Function) -> dict[Function, None]:
 
 def _kernels(support: Support) -> dict[str, object]:
     plan, names = support.plan, support.plan.function_names
-    kernels = plan.kernels_of([s for s in plan.signatures if s.dtype in support.dtypes])
+    signatures = [replace(s, quick=()) for s in plan.signatures if s.dtype in support.dtypes]
+    kernels = plan.kernels_of(signatures)
     used = {function for kernel in kernels for function in _needed(kernel)}
     sources = scalar_sources(plan)
     return {

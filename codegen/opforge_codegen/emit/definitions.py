@@ -82,6 +82,7 @@ class _SignatureRow(NamedTuple):
     results: str
     kernels: str
     gradients: list[str]
+    quick: str
 
 
 def _words(words: Iterable[str]) -> str:
@@ -162,6 +163,7 @@ def _module(pack: PackPlan, plan: OpPlan) -> Output:
                 _words([result.dtype(s.dtype).name for result in op.results]),
                 ", ".join([_reference(kernel, names) for kernel in s.kernels]),
                 [_gradient(gradient, names) for gradient in s.all_gradients],
+                ", ".join([_reference(kernel, names) for kernel in s.quick]),
             )
             for s in plan.signatures
         ],

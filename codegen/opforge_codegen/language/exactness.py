@@ -12,7 +12,7 @@ from opforge_codegen.diagnostics import AlreadyReportedError, SpecError
 from opforge_codegen.language import graph
 from opforge_codegen.language.graph import Call, Node
 from opforge_codegen.language.invariance import Invariants
-from opforge_codegen.model import Kind, Op, Role
+from opforge_codegen.model import QUICK, Kind, Op, Role
 
 if TYPE_CHECKING:
     from opforge_codegen.language.library import Scope
@@ -70,15 +70,15 @@ def _expressions(scope: "Scope") -> Iterator[Node]:
             yield scope.resolve(text, "backward", backward)
     for dtype in {dtype.category: dtype for dtype in op.dtypes}.values():
         texts = {key: each.text_for(dtype.category) for key, each in op.expressions.items()}
-        with suppress(SpecError, AlreadyReportedError):
-            parts = len(op.tensors)
-            if element := texts.get("element"):
-                yield (
-                    root := scope.resolve(element, "element", arguments | scope.element_position())
-                )
-                parts = len(graph.parts(root))
-            if finish := texts.get("finish"):
-                yield scope.resolve(finish, "finish", scope.finish_variables(parts))
+        for form in ("", QUICK):
+            with suppress(SpecError, AlreadyReportedError):
+                parts = len(op.tensors)
+                if element := texts.get(f"{form}element"):
+                    root = scope.resolve(element, "element", arguments | scope.element_position())
+                    yield root
+                    parts = len(graph.parts(root))
+                if finish := texts.get(f"{form}finish"):
+                    yield scope.resolve(finish, "finish", scope.finish_variables(parts))
     for text in op.expressions["kernel"].texts.values() if "kernel" in op.expressions else ():
         with suppress(SpecError, AlreadyReportedError):
             yield scope.resolve(text, "kernel", arguments)

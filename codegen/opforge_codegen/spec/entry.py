@@ -9,6 +9,7 @@ from opforge_codegen.dtypes import DType
 from opforge_codegen.language.operators import SYMBOLS
 from opforge_codegen.model import (
     MAIN_NAMESPACE,
+    QUICK,
     Backward,
     Kind,
     Op,
@@ -195,6 +196,8 @@ class EntryReader:
             if node is not None and kind in keys.ENTRY[key].kinds:
                 with self._diagnostics.catching(self._name.value):
                     expressions[key] = _read_variants(node, key, kind)
+        if kind in keys.ENTRY["quick"].kinds:
+            expressions |= self._key("quick", lambda node: _read_quick(node, kind), {})
         return expressions
 
     def _read_backward(
@@ -278,6 +281,17 @@ def _read_dtype(node: Node) -> tuple[DType, ...]:
     real_names = [dtype.name for dtype in dtypes.ALL if dtype.category != "complex"]
     name = as_choice(node, "dtype", [*real_names, *dtypes.GROUPS])
     return dtypes.GROUPS.get(name) or (dtypes.BY_NAME[name],)
+
+
+def _read_quick(node: Node, kind: Kind) -> dict[str, Variants]:
+    stages = {}
+    for name, text in as_table(node, "quick").pairs():
+        if (key := QUICK + as_choice(name, "stage", keys.STAGE_KEYS)) in stages:
+            raise SpecError(name.where, f"{key} is given twice")
+        stages[key] = _read_variants(text, key, kind)
+    if f"{QUICK}combine" not in stages:
+        raise SpecError(node.where, "quick needs a combine")
+    return stages
 
 
 def _read_variants(node: Node, key: str, kind: Kind) -> Variants:

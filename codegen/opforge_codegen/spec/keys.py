@@ -45,6 +45,7 @@ ENTRY = {
     "element": Key("The state of one element. Default: the arguments themselves.", _FOLDS),
     "combine": Key("The state that joins the states `left` and `right`.", _FOLDS, required=True),
     "finish": Key("The result, from `state`. Default: the state itself.", _FOLDS),
+    "quick": Key("Cheaper stages, which serve unless they overflow or underflow.", _FOLDS),
     "function": Key("The dotted name of a function on ndarrays.", (Kind.EXTERNAL,), required=True),
     "shape": Key("The expression for the result's shape.", (Kind.EXTERNAL,), required=True),
     "length": Key(
@@ -76,7 +77,8 @@ PACKAGE_MEMBERS = frozenset(
     "numpy torch tests _c _ops _kernels _builtin _pack _Pack _t _typing".split()
 )
 
-EXPRESSION_KEYS = ("kernel", "start", "element", "combine", "finish", "shape", "length")
+STAGE_KEYS = ("start", "element", "combine", "finish")
+EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length")
 
 # The last two serve a kernel that calls the op with one complex and one real value.
 VARIANTS = (*CATEGORIES, "default", "float16", "complex_real", "real_complex")

@@ -48,6 +48,7 @@ def _entry() -> Schema:
         **dict.fromkeys(("doc", "function", "reference", "special_values", "prepare"), _TEXT),
         **dict.fromkeys(("complex", "out"), _BOOL),
         **dict.fromkeys(("method", "property"), _either(_BOOL, _TEXT)),
+        "quick": _record(dict.fromkeys(keys.STAGE_KEYS, variants), required=["combine"]),
         "kind": _enum(Kind),
         "args": _one_or_list(_either(_TEXT, _mapping(_enum(keys.ARGUMENT_TYPES)))),
         "params": _mapping({**_TEXT, "pattern": rf"^({type_names}) *(\(.*\))? *(=.*)?$"}),

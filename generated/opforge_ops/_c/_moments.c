@@ -2,56 +2,212 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE void moments_element_f32(float x, float centre, float scale, float *result, float *result_2)
+OF_INLINE void moments_element_f32(float x, float centre, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
 {
-    const float t = of_select_f32(scale < 1.0f, (x * scale) - (centre * scale), (x - centre) * scale);
-    *result = t;
-    *result_2 = t * t;
+    const float t = of_power_of_two_f32(-88.0f);
+    const float lowered = (x * t) - (centre * t);
+    const float plain = x - centre;
+    const float raised = plain * of_power_of_two_f32(100.0f);
+    *result = lowered;
+    *result_2 = lowered * lowered;
+    *result_3 = plain;
+    *result_4 = plain * plain;
+    *result_5 = raised;
+    *result_6 = raised * raised;
 }
 
-OF_INLINE void moments_combine_f32(float left_0, float left_1, float right_0, float right_1, float *result, float *result_2)
+OF_INLINE void moments_combine_f32(float left_0, float left_1, float left_2, float left_3, float left_4, float left_5, float right_0, float right_1, float right_2, float right_3, float right_4, float right_5, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
 {
     *result = left_0 + right_0;
     *result_2 = left_1 + right_1;
+    *result_3 = left_2 + right_2;
+    *result_4 = left_3 + right_3;
+    *result_5 = left_4 + right_4;
+    *result_6 = left_5 + right_5;
 }
 
-OF_INLINE void moments_finish_f32(float state_0, float state_1, int64_t count, float *result, float *result_2)
+OF_INLINE void moments_finish_f32(float state_0, float state_1, float state_2, float state_3, float state_4, float state_5, int64_t count, float size, float freedom, float reach, float low, float high, float *result, float *result_2, float *result_3)
 {
     (void)count;
-    *result = state_0;
-    *result_2 = state_1;
+    const bool is_large = of_bit_not_b(state_3 < 3.4028235e+38f);
+    const bool is_small = state_3 < (1.1754944e-38f * 68719480000.0f);
+    const float first = of_select_f32(is_large, state_0, of_select_f32(is_small, state_4, state_2));
+    const float shift = first / size;
+    const float second = of_select_f32(is_large, state_1, of_select_f32(is_small, state_5, state_3));
+    const float t = second - (first * shift);
+    const float squares = of_select_f32(t <= ((2.0f * 1.1920929e-07f) * second), 0.0f, t);
+    const float given = of_select_f32(is_large, -88.0f, of_select_f32(is_small, 100.0f, 0.0f));
+    const float octave = of_select_f32(0.0f < squares, of_floor_f32(of_exponent_f32(squares) * 0.5f) - given, 0.0f);
+    const bool t_2 = octave == octave;
+    const float least = of_select_f32(t_2, low, octave);
+    const float t_3 = of_select_f32(0.0f < least, of_exponent_f32(least), -of_inf_f32);
+    const float t_4 = of_floor_f32(of_select_f32(t_2, reach, octave));
+    const float t_5 = -t_4;
+    const float t_6 = of_select_f32(t_4 < octave, t_4, of_select_f32(octave < t_5, t_5, octave));
+    const float t_7 = t_6 - octave;
+    const float power = of_select_f32(t_3 < t_7, t_7, t_3);
+    const float t_8 = of_select_f32(t_2, high, octave);
+    const float t_9 = 1.0f / 1.1754944e-38f;
+    const float most = of_select_f32(t_8 < t_9, t_8, t_9);
+    const float t_10 = of_exponent_f32(most);
+    const float power_2 = of_select_f32(power < t_10, power, t_10);
+    const float rise = power_2 - given;
+    *result = of_scale_f32(shift, rise);
+    *result_2 = of_scale_f32(squares, 2.0f * rise) / freedom;
+    *result_3 = of_scale_f32(1.0f, power_2);
 }
 
-OF_INLINE void moments_start_f32(float *result, float *result_2)
+OF_INLINE void moments_start_f32(float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
 {
     *result = 0.0f;
     *result_2 = 0.0f;
+    *result_3 = 0.0f;
+    *result_4 = 0.0f;
+    *result_5 = 0.0f;
+    *result_6 = 0.0f;
 }
 
-OF_INLINE void moments_element_f64(double x, double centre, double scale, double *result, double *result_2)
+OF_INLINE void moments_quick_element_f32(float x, float centre, float *result, float *result_2)
 {
-    const double t = of_select_f64(scale < 1.0, (x * scale) - (centre * scale), (x - centre) * scale);
-    *result = t;
-    *result_2 = t * t;
+    const float plain = x - centre;
+    *result = plain;
+    *result_2 = plain * plain;
 }
 
-OF_INLINE void moments_combine_f64(double left_0, double left_1, double right_0, double right_1, double *result, double *result_2)
+OF_INLINE void moments_quick_combine_f32(float left_0, float left_1, float right_0, float right_1, float *result, float *result_2)
 {
     *result = left_0 + right_0;
     *result_2 = left_1 + right_1;
 }
 
-OF_INLINE void moments_finish_f64(double state_0, double state_1, int64_t count, double *result, double *result_2)
+OF_INLINE void moments_quick_finish_f32(float state_0, float state_1, int64_t count, float size, float freedom, float reach, float low, float high, float *result, float *result_2, float *result_3)
 {
     (void)count;
-    *result = state_0;
-    *result_2 = state_1;
+    const float shift = state_0 / size;
+    const float t = state_1 - (state_0 * shift);
+    const float squares = of_select_f32(t <= ((2.0f * 1.1920929e-07f) * state_1), 0.0f, t);
+    const float octave = of_select_f32(0.0f < squares, of_floor_f32(of_exponent_f32(squares) * 0.5f) - 0.0f, 0.0f);
+    const bool t_2 = octave == octave;
+    const float least = of_select_f32(t_2, low, octave);
+    const float t_3 = of_select_f32(0.0f < least, of_exponent_f32(least), -of_inf_f32);
+    const float t_4 = of_floor_f32(of_select_f32(t_2, reach, octave));
+    const float t_5 = -t_4;
+    const float t_6 = of_select_f32(t_4 < octave, t_4, of_select_f32(octave < t_5, t_5, octave));
+    const float t_7 = t_6 - octave;
+    const float power = of_select_f32(t_3 < t_7, t_7, t_3);
+    const float t_8 = of_select_f32(t_2, high, octave);
+    const float t_9 = 1.0f / 1.1754944e-38f;
+    const float most = of_select_f32(t_8 < t_9, t_8, t_9);
+    const float t_10 = of_exponent_f32(most);
+    const float power_2 = of_select_f32(power < t_10, power, t_10);
+    const float rise = power_2 - 0.0f;
+    *result = of_scale_f32(shift, rise);
+    *result_2 = of_scale_f32(squares, 2.0f * rise) / freedom;
+    *result_3 = of_scale_f32(1.0f, power_2);
 }
 
-OF_INLINE void moments_start_f64(double *result, double *result_2)
+OF_INLINE void moments_element_f64(double x, double centre, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+{
+    const double t = of_power_of_two_f64(-600.0);
+    const double lowered = (x * t) - (centre * t);
+    const double plain = x - centre;
+    const double raised = plain * of_power_of_two_f64(700.0);
+    *result = lowered;
+    *result_2 = lowered * lowered;
+    *result_3 = plain;
+    *result_4 = plain * plain;
+    *result_5 = raised;
+    *result_6 = raised * raised;
+}
+
+OF_INLINE void moments_combine_f64(double left_0, double left_1, double left_2, double left_3, double left_4, double left_5, double right_0, double right_1, double right_2, double right_3, double right_4, double right_5, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+{
+    *result = left_0 + right_0;
+    *result_2 = left_1 + right_1;
+    *result_3 = left_2 + right_2;
+    *result_4 = left_3 + right_3;
+    *result_5 = left_4 + right_4;
+    *result_6 = left_5 + right_5;
+}
+
+OF_INLINE void moments_finish_f64(double state_0, double state_1, double state_2, double state_3, double state_4, double state_5, int64_t count, double size, double freedom, double reach, double low, double high, double *result, double *result_2, double *result_3)
+{
+    (void)count;
+    const bool is_large = of_bit_not_b(state_3 < 1.7976931348623157e+308);
+    const bool is_small = state_3 < (2.2250738585072014e-308 * 68719476736.0);
+    const double first = of_select_f64(is_large, state_0, of_select_f64(is_small, state_4, state_2));
+    const double shift = first / size;
+    const double second = of_select_f64(is_large, state_1, of_select_f64(is_small, state_5, state_3));
+    const double t = second - (first * shift);
+    const double squares = of_select_f64(t <= ((2.0 * 2.220446049250313e-16) * second), 0.0, t);
+    const double given = of_select_f64(is_large, -600.0, of_select_f64(is_small, 700.0, 0.0));
+    const double octave = of_select_f64(0.0 < squares, of_floor_f64(of_exponent_f64(squares) * 0.5) - given, 0.0);
+    const bool t_2 = octave == octave;
+    const double least = of_select_f64(t_2, low, octave);
+    const double t_3 = of_select_f64(0.0 < least, of_exponent_f64(least), -of_inf_f64);
+    const double t_4 = of_floor_f64(of_select_f64(t_2, reach, octave));
+    const double t_5 = -t_4;
+    const double t_6 = of_select_f64(t_4 < octave, t_4, of_select_f64(octave < t_5, t_5, octave));
+    const double t_7 = t_6 - octave;
+    const double power = of_select_f64(t_3 < t_7, t_7, t_3);
+    const double t_8 = of_select_f64(t_2, high, octave);
+    const double t_9 = 1.0 / 2.2250738585072014e-308;
+    const double most = of_select_f64(t_8 < t_9, t_8, t_9);
+    const double t_10 = of_exponent_f64(most);
+    const double power_2 = of_select_f64(power < t_10, power, t_10);
+    const double rise = power_2 - given;
+    *result = of_scale_f64(shift, rise);
+    *result_2 = of_scale_f64(squares, 2.0 * rise) / freedom;
+    *result_3 = of_scale_f64(1.0, power_2);
+}
+
+OF_INLINE void moments_start_f64(double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
 {
     *result = 0.0;
     *result_2 = 0.0;
+    *result_3 = 0.0;
+    *result_4 = 0.0;
+    *result_5 = 0.0;
+    *result_6 = 0.0;
+}
+
+OF_INLINE void moments_quick_element_f64(double x, double centre, double *result, double *result_2)
+{
+    const double plain = x - centre;
+    *result = plain;
+    *result_2 = plain * plain;
+}
+
+OF_INLINE void moments_quick_combine_f64(double left_0, double left_1, double right_0, double right_1, double *result, double *result_2)
+{
+    *result = left_0 + right_0;
+    *result_2 = left_1 + right_1;
+}
+
+OF_INLINE void moments_quick_finish_f64(double state_0, double state_1, int64_t count, double size, double freedom, double reach, double low, double high, double *result, double *result_2, double *result_3)
+{
+    (void)count;
+    const double shift = state_0 / size;
+    const double t = state_1 - (state_0 * shift);
+    const double squares = of_select_f64(t <= ((2.0 * 2.220446049250313e-16) * state_1), 0.0, t);
+    const double octave = of_select_f64(0.0 < squares, of_floor_f64(of_exponent_f64(squares) * 0.5) - 0.0, 0.0);
+    const bool t_2 = octave == octave;
+    const double least = of_select_f64(t_2, low, octave);
+    const double t_3 = of_select_f64(0.0 < least, of_exponent_f64(least), -of_inf_f64);
+    const double t_4 = of_floor_f64(of_select_f64(t_2, reach, octave));
+    const double t_5 = -t_4;
+    const double t_6 = of_select_f64(t_4 < octave, t_4, of_select_f64(octave < t_5, t_5, octave));
+    const double t_7 = t_6 - octave;
+    const double power = of_select_f64(t_3 < t_7, t_7, t_3);
+    const double t_8 = of_select_f64(t_2, high, octave);
+    const double t_9 = 1.0 / 2.2250738585072014e-308;
+    const double most = of_select_f64(t_8 < t_9, t_8, t_9);
+    const double t_10 = of_exponent_f64(most);
+    const double power_2 = of_select_f64(power < t_10, power, t_10);
+    const double rise = power_2 - 0.0;
+    *result = of_scale_f64(shift, rise);
+    *result_2 = of_scale_f64(squares, 2.0 * rise) / freedom;
+    *result_3 = of_scale_f64(1.0, power_2);
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
@@ -64,12 +220,18 @@ OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
 }
 
-OF_INLINE void moments_element_c64(of_c64 x, of_c64 centre, float scale, of_c64 *result, float *result_2)
+OF_INLINE void moments_element_c64(of_c64 x, of_c64 centre, of_c64 *result, float *result_2, of_c64 *result_3, float *result_4, of_c64 *result_5, float *result_6)
 {
-    const of_c64 t = subtract_c64(multiply_c64_f32(x, scale), multiply_c64_f32(centre, scale));
-    const of_c64 t_2 = of_select_c64(scale < 1.0f, t, multiply_c64_f32(subtract_c64(x, centre), scale));
-    *result = t_2;
-    *result_2 = of_unfused(t_2.re * t_2.re) + of_unfused(t_2.im * t_2.im);
+    const float t = of_power_of_two_f32(-88.0f);
+    const of_c64 lowered = subtract_c64(multiply_c64_f32(x, t), multiply_c64_f32(centre, t));
+    const of_c64 plain = subtract_c64(x, centre);
+    const of_c64 raised = multiply_c64_f32(plain, of_power_of_two_f32(100.0f));
+    *result = lowered;
+    *result_2 = of_unfused(lowered.re * lowered.re) + of_unfused(lowered.im * lowered.im);
+    *result_3 = plain;
+    *result_4 = of_unfused(plain.re * plain.re) + of_unfused(plain.im * plain.im);
+    *result_5 = raised;
+    *result_6 = of_unfused(raised.re * raised.re) + of_unfused(raised.im * raised.im);
 }
 
 OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
@@ -77,23 +239,113 @@ OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE void moments_combine_c64(of_c64 left_0, float left_1, of_c64 right_0, float right_1, of_c64 *result, float *result_2)
+OF_INLINE void moments_combine_c64(of_c64 left_0, float left_1, of_c64 left_2, float left_3, of_c64 left_4, float left_5, of_c64 right_0, float right_1, of_c64 right_2, float right_3, of_c64 right_4, float right_5, of_c64 *result, float *result_2, of_c64 *result_3, float *result_4, of_c64 *result_5, float *result_6)
+{
+    *result = add_c64(left_0, right_0);
+    *result_2 = left_1 + right_1;
+    *result_3 = add_c64(left_2, right_2);
+    *result_4 = left_3 + right_3;
+    *result_5 = add_c64(left_4, right_4);
+    *result_6 = left_5 + right_5;
+}
+
+OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re / x2, x1.im / x2);
+}
+
+OF_INLINE float ldexp_f32(float x, float power)
+{
+    const float t = of_select_f32(3000.0f < power, 3000.0f, of_select_f32(power < (-3000.0f), -3000.0f, power));
+    return of_scale_f32(x, of_rint_f32(t));
+}
+
+OF_INLINE of_c64 ldexp_c64(of_c64 x, float power)
+{
+    return of_complex_f32(ldexp_f32(x.re, power), ldexp_f32(x.im, power));
+}
+
+OF_INLINE void moments_finish_c64(of_c64 state_0, float state_1, of_c64 state_2, float state_3, of_c64 state_4, float state_5, int64_t count, float size, float freedom, float reach, float low, float high, of_c64 *result, float *result_2, float *result_3)
+{
+    (void)count;
+    const bool is_large = of_bit_not_b(state_3 < 3.4028235e+38f);
+    const bool is_small = state_3 < (1.1754944e-38f * 68719480000.0f);
+    const of_c64 first = of_select_c64(is_large, state_0, of_select_c64(is_small, state_4, state_2));
+    const of_c64 shift = divide_c64_f32(first, size);
+    const float second = of_select_f32(is_large, state_1, of_select_f32(is_small, state_5, state_3));
+    const float t = of_unfused(first.re * shift.re) + of_unfused(first.im * shift.im);
+    const float t_2 = second - t;
+    const float squares = of_select_f32(t_2 <= ((2.0f * 1.1920929e-07f) * second), 0.0f, t_2);
+    const float given = of_select_f32(is_large, -88.0f, of_select_f32(is_small, 100.0f, 0.0f));
+    const float octave = of_select_f32(0.0f < squares, of_floor_f32(of_exponent_f32(squares) * 0.5f) - given, 0.0f);
+    const bool t_3 = octave == octave;
+    const float least = of_select_f32(t_3, low, octave);
+    const float t_4 = of_select_f32(0.0f < least, of_exponent_f32(least), -of_inf_f32);
+    const float t_5 = of_floor_f32(of_select_f32(t_3, reach, octave));
+    const float t_6 = -t_5;
+    const float t_7 = of_select_f32(t_5 < octave, t_5, of_select_f32(octave < t_6, t_6, octave));
+    const float t_8 = t_7 - octave;
+    const float power = of_select_f32(t_4 < t_8, t_8, t_4);
+    const float t_9 = of_select_f32(t_3, high, octave);
+    const float t_10 = 1.0f / 1.1754944e-38f;
+    const float most = of_select_f32(t_9 < t_10, t_9, t_10);
+    const float t_11 = of_exponent_f32(most);
+    const float power_2 = of_select_f32(power < t_11, power, t_11);
+    const float t_12 = power_2 - given;
+    *result = ldexp_c64(shift, t_12);
+    *result_2 = of_scale_f32(squares, 2.0f * t_12) / freedom;
+    *result_3 = of_scale_f32(1.0f, power_2);
+}
+
+OF_INLINE void moments_start_c64(of_c64 *result, float *result_2, of_c64 *result_3, float *result_4, of_c64 *result_5, float *result_6)
+{
+    const of_c64 t = of_complex_f32(0.0f, 0.0f);
+    *result = t;
+    *result_2 = 0.0f;
+    *result_3 = t;
+    *result_4 = 0.0f;
+    *result_5 = t;
+    *result_6 = 0.0f;
+}
+
+OF_INLINE void moments_quick_element_c64(of_c64 x, of_c64 centre, of_c64 *result, float *result_2)
+{
+    const of_c64 plain = subtract_c64(x, centre);
+    *result = plain;
+    *result_2 = of_unfused(plain.re * plain.re) + of_unfused(plain.im * plain.im);
+}
+
+OF_INLINE void moments_quick_combine_c64(of_c64 left_0, float left_1, of_c64 right_0, float right_1, of_c64 *result, float *result_2)
 {
     *result = add_c64(left_0, right_0);
     *result_2 = left_1 + right_1;
 }
 
-OF_INLINE void moments_finish_c64(of_c64 state_0, float state_1, int64_t count, of_c64 *result, float *result_2)
+OF_INLINE void moments_quick_finish_c64(of_c64 state_0, float state_1, int64_t count, float size, float freedom, float reach, float low, float high, of_c64 *result, float *result_2, float *result_3)
 {
     (void)count;
-    *result = state_0;
-    *result_2 = state_1;
-}
-
-OF_INLINE void moments_start_c64(of_c64 *result, float *result_2)
-{
-    *result = of_complex_f32(0.0f, 0.0f);
-    *result_2 = 0.0f;
+    const of_c64 shift = divide_c64_f32(state_0, size);
+    const float t = of_unfused(state_0.re * shift.re) + of_unfused(state_0.im * shift.im);
+    const float t_2 = state_1 - t;
+    const float squares = of_select_f32(t_2 <= ((2.0f * 1.1920929e-07f) * state_1), 0.0f, t_2);
+    const float octave = of_select_f32(0.0f < squares, of_floor_f32(of_exponent_f32(squares) * 0.5f) - 0.0f, 0.0f);
+    const bool t_3 = octave == octave;
+    const float least = of_select_f32(t_3, low, octave);
+    const float t_4 = of_select_f32(0.0f < least, of_exponent_f32(least), -of_inf_f32);
+    const float t_5 = of_floor_f32(of_select_f32(t_3, reach, octave));
+    const float t_6 = -t_5;
+    const float t_7 = of_select_f32(t_5 < octave, t_5, of_select_f32(octave < t_6, t_6, octave));
+    const float t_8 = t_7 - octave;
+    const float power = of_select_f32(t_4 < t_8, t_8, t_4);
+    const float t_9 = of_select_f32(t_3, high, octave);
+    const float t_10 = 1.0f / 1.1754944e-38f;
+    const float most = of_select_f32(t_9 < t_10, t_9, t_10);
+    const float t_11 = of_exponent_f32(most);
+    const float power_2 = of_select_f32(power < t_11, power, t_11);
+    const float t_12 = power_2 - 0.0f;
+    *result = ldexp_c64(shift, t_12);
+    *result_2 = of_scale_f32(squares, 2.0f * t_12) / freedom;
+    *result_3 = of_scale_f32(1.0f, power_2);
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
@@ -106,12 +358,18 @@ OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
 }
 
-OF_INLINE void moments_element_c128(of_c128 x, of_c128 centre, double scale, of_c128 *result, double *result_2)
+OF_INLINE void moments_element_c128(of_c128 x, of_c128 centre, of_c128 *result, double *result_2, of_c128 *result_3, double *result_4, of_c128 *result_5, double *result_6)
 {
-    const of_c128 t = subtract_c128(multiply_c128_f64(x, scale), multiply_c128_f64(centre, scale));
-    const of_c128 t_2 = of_select_c128(scale < 1.0, t, multiply_c128_f64(subtract_c128(x, centre), scale));
-    *result = t_2;
-    *result_2 = of_unfused(t_2.re * t_2.re) + of_unfused(t_2.im * t_2.im);
+    const double t = of_power_of_two_f64(-600.0);
+    const of_c128 lowered = subtract_c128(multiply_c128_f64(x, t), multiply_c128_f64(centre, t));
+    const of_c128 plain = subtract_c128(x, centre);
+    const of_c128 raised = multiply_c128_f64(plain, of_power_of_two_f64(700.0));
+    *result = lowered;
+    *result_2 = of_unfused(lowered.re * lowered.re) + of_unfused(lowered.im * lowered.im);
+    *result_3 = plain;
+    *result_4 = of_unfused(plain.re * plain.re) + of_unfused(plain.im * plain.im);
+    *result_5 = raised;
+    *result_6 = of_unfused(raised.re * raised.re) + of_unfused(raised.im * raised.im);
 }
 
 OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
@@ -119,38 +377,164 @@ OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE void moments_combine_c128(of_c128 left_0, double left_1, of_c128 right_0, double right_1, of_c128 *result, double *result_2)
+OF_INLINE void moments_combine_c128(of_c128 left_0, double left_1, of_c128 left_2, double left_3, of_c128 left_4, double left_5, of_c128 right_0, double right_1, of_c128 right_2, double right_3, of_c128 right_4, double right_5, of_c128 *result, double *result_2, of_c128 *result_3, double *result_4, of_c128 *result_5, double *result_6)
+{
+    *result = add_c128(left_0, right_0);
+    *result_2 = left_1 + right_1;
+    *result_3 = add_c128(left_2, right_2);
+    *result_4 = left_3 + right_3;
+    *result_5 = add_c128(left_4, right_4);
+    *result_6 = left_5 + right_5;
+}
+
+OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re / x2, x1.im / x2);
+}
+
+OF_INLINE double ldexp_f64(double x, double power)
+{
+    const double t = of_select_f64(3000.0 < power, 3000.0, of_select_f64(power < (-3000.0), -3000.0, power));
+    return of_scale_f64(x, of_rint_f64(t));
+}
+
+OF_INLINE of_c128 ldexp_c128(of_c128 x, double power)
+{
+    return of_complex_f64(ldexp_f64(x.re, power), ldexp_f64(x.im, power));
+}
+
+OF_INLINE void moments_finish_c128(of_c128 state_0, double state_1, of_c128 state_2, double state_3, of_c128 state_4, double state_5, int64_t count, double size, double freedom, double reach, double low, double high, of_c128 *result, double *result_2, double *result_3)
+{
+    (void)count;
+    const bool is_large = of_bit_not_b(state_3 < 1.7976931348623157e+308);
+    const bool is_small = state_3 < (2.2250738585072014e-308 * 68719476736.0);
+    const of_c128 first = of_select_c128(is_large, state_0, of_select_c128(is_small, state_4, state_2));
+    const of_c128 shift = divide_c128_f64(first, size);
+    const double second = of_select_f64(is_large, state_1, of_select_f64(is_small, state_5, state_3));
+    const double t = of_unfused(first.re * shift.re) + of_unfused(first.im * shift.im);
+    const double t_2 = second - t;
+    const double squares = of_select_f64(t_2 <= ((2.0 * 2.220446049250313e-16) * second), 0.0, t_2);
+    const double given = of_select_f64(is_large, -600.0, of_select_f64(is_small, 700.0, 0.0));
+    const double octave = of_select_f64(0.0 < squares, of_floor_f64(of_exponent_f64(squares) * 0.5) - given, 0.0);
+    const bool t_3 = octave == octave;
+    const double least = of_select_f64(t_3, low, octave);
+    const double t_4 = of_select_f64(0.0 < least, of_exponent_f64(least), -of_inf_f64);
+    const double t_5 = of_floor_f64(of_select_f64(t_3, reach, octave));
+    const double t_6 = -t_5;
+    const double t_7 = of_select_f64(t_5 < octave, t_5, of_select_f64(octave < t_6, t_6, octave));
+    const double t_8 = t_7 - octave;
+    const double power = of_select_f64(t_4 < t_8, t_8, t_4);
+    const double t_9 = of_select_f64(t_3, high, octave);
+    const double t_10 = 1.0 / 2.2250738585072014e-308;
+    const double most = of_select_f64(t_9 < t_10, t_9, t_10);
+    const double t_11 = of_exponent_f64(most);
+    const double power_2 = of_select_f64(power < t_11, power, t_11);
+    const double t_12 = power_2 - given;
+    *result = ldexp_c128(shift, t_12);
+    *result_2 = of_scale_f64(squares, 2.0 * t_12) / freedom;
+    *result_3 = of_scale_f64(1.0, power_2);
+}
+
+OF_INLINE void moments_start_c128(of_c128 *result, double *result_2, of_c128 *result_3, double *result_4, of_c128 *result_5, double *result_6)
+{
+    const of_c128 t = of_complex_f64(0.0, 0.0);
+    *result = t;
+    *result_2 = 0.0;
+    *result_3 = t;
+    *result_4 = 0.0;
+    *result_5 = t;
+    *result_6 = 0.0;
+}
+
+OF_INLINE void moments_quick_element_c128(of_c128 x, of_c128 centre, of_c128 *result, double *result_2)
+{
+    const of_c128 plain = subtract_c128(x, centre);
+    *result = plain;
+    *result_2 = of_unfused(plain.re * plain.re) + of_unfused(plain.im * plain.im);
+}
+
+OF_INLINE void moments_quick_combine_c128(of_c128 left_0, double left_1, of_c128 right_0, double right_1, of_c128 *result, double *result_2)
 {
     *result = add_c128(left_0, right_0);
     *result_2 = left_1 + right_1;
 }
 
-OF_INLINE void moments_finish_c128(of_c128 state_0, double state_1, int64_t count, of_c128 *result, double *result_2)
+OF_INLINE void moments_quick_finish_c128(of_c128 state_0, double state_1, int64_t count, double size, double freedom, double reach, double low, double high, of_c128 *result, double *result_2, double *result_3)
 {
     (void)count;
-    *result = state_0;
-    *result_2 = state_1;
+    const of_c128 shift = divide_c128_f64(state_0, size);
+    const double t = of_unfused(state_0.re * shift.re) + of_unfused(state_0.im * shift.im);
+    const double t_2 = state_1 - t;
+    const double squares = of_select_f64(t_2 <= ((2.0 * 2.220446049250313e-16) * state_1), 0.0, t_2);
+    const double octave = of_select_f64(0.0 < squares, of_floor_f64(of_exponent_f64(squares) * 0.5) - 0.0, 0.0);
+    const bool t_3 = octave == octave;
+    const double least = of_select_f64(t_3, low, octave);
+    const double t_4 = of_select_f64(0.0 < least, of_exponent_f64(least), -of_inf_f64);
+    const double t_5 = of_floor_f64(of_select_f64(t_3, reach, octave));
+    const double t_6 = -t_5;
+    const double t_7 = of_select_f64(t_5 < octave, t_5, of_select_f64(octave < t_6, t_6, octave));
+    const double t_8 = t_7 - octave;
+    const double power = of_select_f64(t_4 < t_8, t_8, t_4);
+    const double t_9 = of_select_f64(t_3, high, octave);
+    const double t_10 = 1.0 / 2.2250738585072014e-308;
+    const double most = of_select_f64(t_9 < t_10, t_9, t_10);
+    const double t_11 = of_exponent_f64(most);
+    const double power_2 = of_select_f64(power < t_11, power, t_11);
+    const double t_12 = power_2 - 0.0;
+    *result = ldexp_c128(shift, t_12);
+    *result_2 = of_scale_f64(squares, 2.0 * t_12) / freedom;
+    *result_3 = of_scale_f64(1.0, power_2);
 }
 
-OF_INLINE void moments_start_c128(of_c128 *result, double *result_2)
+OF_INLINE void moments_combine_f32_of_eight(float state0, float state0_2, float state0_3, float state0_4, float state0_5, float state0_6, float state1, float state1_2, float state1_3, float state1_4, float state1_5, float state1_6, float state2, float state2_2, float state2_3, float state2_4, float state2_5, float state2_6, float state3, float state3_2, float state3_3, float state3_4, float state3_5, float state3_6, float state4, float state4_2, float state4_3, float state4_4, float state4_5, float state4_6, float state5, float state5_2, float state5_3, float state5_4, float state5_5, float state5_6, float state6, float state6_2, float state6_3, float state6_4, float state6_5, float state6_6, float state7, float state7_2, float state7_3, float state7_4, float state7_5, float state7_6, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
 {
-    *result = of_complex_f64(0.0, 0.0);
-    *result_2 = 0.0;
+    *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+    *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
+    *result_3 = ((state0_3 + state1_3) + (state2_3 + state3_3)) + ((state4_3 + state5_3) + (state6_3 + state7_3));
+    *result_4 = ((state0_4 + state1_4) + (state2_4 + state3_4)) + ((state4_4 + state5_4) + (state6_4 + state7_4));
+    *result_5 = ((state0_5 + state1_5) + (state2_5 + state3_5)) + ((state4_5 + state5_5) + (state6_5 + state7_5));
+    *result_6 = ((state0_6 + state1_6) + (state2_6 + state3_6)) + ((state4_6 + state5_6) + (state6_6 + state7_6));
 }
 
-OF_INLINE void moments_combine_f32_of_eight(float state0, float state0_2, float state1, float state1_2, float state2, float state2_2, float state3, float state3_2, float state4, float state4_2, float state5, float state5_2, float state6, float state6_2, float state7, float state7_2, float *result, float *result_2)
+OF_INLINE void moments_quick_combine_f32_of_eight(float state0, float state0_2, float state1, float state1_2, float state2, float state2_2, float state3, float state3_2, float state4, float state4_2, float state5, float state5_2, float state6, float state6_2, float state7, float state7_2, float *result, float *result_2)
 {
     *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
 }
 
-OF_INLINE void moments_combine_f64_of_eight(double state0, double state0_2, double state1, double state1_2, double state2, double state2_2, double state3, double state3_2, double state4, double state4_2, double state5, double state5_2, double state6, double state6_2, double state7, double state7_2, double *result, double *result_2)
+OF_INLINE void moments_combine_f64_of_eight(double state0, double state0_2, double state0_3, double state0_4, double state0_5, double state0_6, double state1, double state1_2, double state1_3, double state1_4, double state1_5, double state1_6, double state2, double state2_2, double state2_3, double state2_4, double state2_5, double state2_6, double state3, double state3_2, double state3_3, double state3_4, double state3_5, double state3_6, double state4, double state4_2, double state4_3, double state4_4, double state4_5, double state4_6, double state5, double state5_2, double state5_3, double state5_4, double state5_5, double state5_6, double state6, double state6_2, double state6_3, double state6_4, double state6_5, double state6_6, double state7, double state7_2, double state7_3, double state7_4, double state7_5, double state7_6, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
+{
+    *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+    *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
+    *result_3 = ((state0_3 + state1_3) + (state2_3 + state3_3)) + ((state4_3 + state5_3) + (state6_3 + state7_3));
+    *result_4 = ((state0_4 + state1_4) + (state2_4 + state3_4)) + ((state4_4 + state5_4) + (state6_4 + state7_4));
+    *result_5 = ((state0_5 + state1_5) + (state2_5 + state3_5)) + ((state4_5 + state5_5) + (state6_5 + state7_5));
+    *result_6 = ((state0_6 + state1_6) + (state2_6 + state3_6)) + ((state4_6 + state5_6) + (state6_6 + state7_6));
+}
+
+OF_INLINE void moments_quick_combine_f64_of_eight(double state0, double state0_2, double state1, double state1_2, double state2, double state2_2, double state3, double state3_2, double state4, double state4_2, double state5, double state5_2, double state6, double state6_2, double state7, double state7_2, double *result, double *result_2)
 {
     *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
 }
 
-OF_INLINE void moments_combine_c64_of_eight(of_c64 state0, float state0_2, of_c64 state1, float state1_2, of_c64 state2, float state2_2, of_c64 state3, float state3_2, of_c64 state4, float state4_2, of_c64 state5, float state5_2, of_c64 state6, float state6_2, of_c64 state7, float state7_2, of_c64 *result, float *result_2)
+OF_INLINE void moments_combine_c64_of_eight(of_c64 state0, float state0_2, of_c64 state0_3, float state0_4, of_c64 state0_5, float state0_6, of_c64 state1, float state1_2, of_c64 state1_3, float state1_4, of_c64 state1_5, float state1_6, of_c64 state2, float state2_2, of_c64 state2_3, float state2_4, of_c64 state2_5, float state2_6, of_c64 state3, float state3_2, of_c64 state3_3, float state3_4, of_c64 state3_5, float state3_6, of_c64 state4, float state4_2, of_c64 state4_3, float state4_4, of_c64 state4_5, float state4_6, of_c64 state5, float state5_2, of_c64 state5_3, float state5_4, of_c64 state5_5, float state5_6, of_c64 state6, float state6_2, of_c64 state6_3, float state6_4, of_c64 state6_5, float state6_6, of_c64 state7, float state7_2, of_c64 state7_3, float state7_4, of_c64 state7_5, float state7_6, of_c64 *result, float *result_2, of_c64 *result_3, float *result_4, of_c64 *result_5, float *result_6)
+{
+    const of_c64 t = add_c64(add_c64(state0, state1), add_c64(state2, state3));
+    const of_c64 t_2 = add_c64(add_c64(state4, state5), add_c64(state6, state7));
+    const of_c64 t_3 = add_c64(add_c64(state0_3, state1_3), add_c64(state2_3, state3_3));
+    const of_c64 t_4 = add_c64(add_c64(state4_3, state5_3), add_c64(state6_3, state7_3));
+    const of_c64 t_5 = add_c64(add_c64(state0_5, state1_5), add_c64(state2_5, state3_5));
+    const of_c64 t_6 = add_c64(add_c64(state4_5, state5_5), add_c64(state6_5, state7_5));
+    *result = add_c64(t, t_2);
+    *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
+    *result_3 = add_c64(t_3, t_4);
+    *result_4 = ((state0_4 + state1_4) + (state2_4 + state3_4)) + ((state4_4 + state5_4) + (state6_4 + state7_4));
+    *result_5 = add_c64(t_5, t_6);
+    *result_6 = ((state0_6 + state1_6) + (state2_6 + state3_6)) + ((state4_6 + state5_6) + (state6_6 + state7_6));
+}
+
+OF_INLINE void moments_quick_combine_c64_of_eight(of_c64 state0, float state0_2, of_c64 state1, float state1_2, of_c64 state2, float state2_2, of_c64 state3, float state3_2, of_c64 state4, float state4_2, of_c64 state5, float state5_2, of_c64 state6, float state6_2, of_c64 state7, float state7_2, of_c64 *result, float *result_2)
 {
     const of_c64 t = add_c64(add_c64(state0, state1), add_c64(state2, state3));
     const of_c64 t_2 = add_c64(add_c64(state4, state5), add_c64(state6, state7));
@@ -158,7 +542,23 @@ OF_INLINE void moments_combine_c64_of_eight(of_c64 state0, float state0_2, of_c6
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
 }
 
-OF_INLINE void moments_combine_c128_of_eight(of_c128 state0, double state0_2, of_c128 state1, double state1_2, of_c128 state2, double state2_2, of_c128 state3, double state3_2, of_c128 state4, double state4_2, of_c128 state5, double state5_2, of_c128 state6, double state6_2, of_c128 state7, double state7_2, of_c128 *result, double *result_2)
+OF_INLINE void moments_combine_c128_of_eight(of_c128 state0, double state0_2, of_c128 state0_3, double state0_4, of_c128 state0_5, double state0_6, of_c128 state1, double state1_2, of_c128 state1_3, double state1_4, of_c128 state1_5, double state1_6, of_c128 state2, double state2_2, of_c128 state2_3, double state2_4, of_c128 state2_5, double state2_6, of_c128 state3, double state3_2, of_c128 state3_3, double state3_4, of_c128 state3_5, double state3_6, of_c128 state4, double state4_2, of_c128 state4_3, double state4_4, of_c128 state4_5, double state4_6, of_c128 state5, double state5_2, of_c128 state5_3, double state5_4, of_c128 state5_5, double state5_6, of_c128 state6, double state6_2, of_c128 state6_3, double state6_4, of_c128 state6_5, double state6_6, of_c128 state7, double state7_2, of_c128 state7_3, double state7_4, of_c128 state7_5, double state7_6, of_c128 *result, double *result_2, of_c128 *result_3, double *result_4, of_c128 *result_5, double *result_6)
+{
+    const of_c128 t = add_c128(add_c128(state0, state1), add_c128(state2, state3));
+    const of_c128 t_2 = add_c128(add_c128(state4, state5), add_c128(state6, state7));
+    const of_c128 t_3 = add_c128(add_c128(state0_3, state1_3), add_c128(state2_3, state3_3));
+    const of_c128 t_4 = add_c128(add_c128(state4_3, state5_3), add_c128(state6_3, state7_3));
+    const of_c128 t_5 = add_c128(add_c128(state0_5, state1_5), add_c128(state2_5, state3_5));
+    const of_c128 t_6 = add_c128(add_c128(state4_5, state5_5), add_c128(state6_5, state7_5));
+    *result = add_c128(t, t_2);
+    *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
+    *result_3 = add_c128(t_3, t_4);
+    *result_4 = ((state0_4 + state1_4) + (state2_4 + state3_4)) + ((state4_4 + state5_4) + (state6_4 + state7_4));
+    *result_5 = add_c128(t_5, t_6);
+    *result_6 = ((state0_6 + state1_6) + (state2_6 + state3_6)) + ((state4_6 + state5_6) + (state6_6 + state7_6));
+}
+
+OF_INLINE void moments_quick_combine_c128_of_eight(of_c128 state0, double state0_2, of_c128 state1, double state1_2, of_c128 state2, double state2_2, of_c128 state3, double state3_2, of_c128 state4, double state4_2, of_c128 state5, double state5_2, of_c128 state6, double state6_2, of_c128 state7, double state7_2, of_c128 *result, double *result_2)
 {
     const of_c128 t = add_c128(add_c128(state0, state1), add_c128(state2, state3));
     const of_c128 t_2 = add_c128(add_c128(state4, state5), add_c128(state6, state7));
@@ -166,50 +566,201 @@ OF_INLINE void moments_combine_c128_of_eight(of_c128 state0, double state0_2, of
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
 }
 
-OF_INLINE void moments_combine_f32_of_run(float x, float centre, float scale, float x_2, float centre_2, float scale_2, float x_3, float centre_3, float scale_3, float x_4, float centre_4, float scale_4, float x_5, float centre_5, float scale_5, float x_6, float centre_6, float scale_6, float x_7, float centre_7, float scale_7, float x_8, float centre_8, float scale_8, float *result, float *result_2)
+OF_INLINE void moments_combine_f32_of_run(float x, float centre, float x_2, float centre_2, float x_3, float centre_3, float x_4, float centre_4, float x_5, float centre_5, float x_6, float centre_6, float x_7, float centre_7, float x_8, float centre_8, float *result, float *result_2, float *result_3, float *result_4, float *result_5, float *result_6)
 {
-    const float t = of_select_f32(scale < 1.0f, (x * scale) - (centre * scale), (x - centre) * scale);
-    const float t_2 = of_select_f32(scale_2 < 1.0f, (x_2 * scale_2) - (centre_2 * scale_2), (x_2 - centre_2) * scale_2);
-    const float t_3 = of_select_f32(scale_3 < 1.0f, (x_3 * scale_3) - (centre_3 * scale_3), (x_3 - centre_3) * scale_3);
-    const float t_4 = of_select_f32(scale_4 < 1.0f, (x_4 * scale_4) - (centre_4 * scale_4), (x_4 - centre_4) * scale_4);
-    const float t_5 = of_select_f32(scale_5 < 1.0f, (x_5 * scale_5) - (centre_5 * scale_5), (x_5 - centre_5) * scale_5);
-    const float t_6 = of_select_f32(scale_6 < 1.0f, (x_6 * scale_6) - (centre_6 * scale_6), (x_6 - centre_6) * scale_6);
-    const float t_7 = of_select_f32(scale_7 < 1.0f, (x_7 * scale_7) - (centre_7 * scale_7), (x_7 - centre_7) * scale_7);
-    const float t_8 = of_select_f32(scale_8 < 1.0f, (x_8 * scale_8) - (centre_8 * scale_8), (x_8 - centre_8) * scale_8);
+    const float t = of_power_of_two_f32(-88.0f);
+    const float t_2 = (x * t) - (centre * t);
+    const float t_3 = of_power_of_two_f32(-88.0f);
+    const float t_4 = (x_2 * t_3) - (centre_2 * t_3);
+    const float t_5 = of_power_of_two_f32(-88.0f);
+    const float t_6 = (x_3 * t_5) - (centre_3 * t_5);
+    const float t_7 = of_power_of_two_f32(-88.0f);
+    const float t_8 = (x_4 * t_7) - (centre_4 * t_7);
+    const float t_9 = of_power_of_two_f32(-88.0f);
+    const float t_10 = (x_5 * t_9) - (centre_5 * t_9);
+    const float t_11 = of_power_of_two_f32(-88.0f);
+    const float t_12 = (x_6 * t_11) - (centre_6 * t_11);
+    const float t_13 = of_power_of_two_f32(-88.0f);
+    const float t_14 = (x_7 * t_13) - (centre_7 * t_13);
+    const float t_15 = of_power_of_two_f32(-88.0f);
+    const float t_16 = (x_8 * t_15) - (centre_8 * t_15);
+    const float t_17 = ((t_2 * t_2) + (t_4 * t_4)) + ((t_6 * t_6) + (t_8 * t_8));
+    const float t_18 = ((t_10 * t_10) + (t_12 * t_12)) + ((t_14 * t_14) + (t_16 * t_16));
+    const float t_19 = x - centre;
+    const float t_20 = x_2 - centre_2;
+    const float t_21 = x_3 - centre_3;
+    const float t_22 = x_4 - centre_4;
+    const float t_23 = x_5 - centre_5;
+    const float t_24 = x_6 - centre_6;
+    const float t_25 = x_7 - centre_7;
+    const float t_26 = x_8 - centre_8;
+    const float t_27 = ((t_19 * t_19) + (t_20 * t_20)) + ((t_21 * t_21) + (t_22 * t_22));
+    const float t_28 = ((t_23 * t_23) + (t_24 * t_24)) + ((t_25 * t_25) + (t_26 * t_26));
+    const float t_29 = t_19 * of_power_of_two_f32(100.0f);
+    const float t_30 = t_20 * of_power_of_two_f32(100.0f);
+    const float t_31 = t_21 * of_power_of_two_f32(100.0f);
+    const float t_32 = t_22 * of_power_of_two_f32(100.0f);
+    const float t_33 = t_23 * of_power_of_two_f32(100.0f);
+    const float t_34 = t_24 * of_power_of_two_f32(100.0f);
+    const float t_35 = t_25 * of_power_of_two_f32(100.0f);
+    const float t_36 = t_26 * of_power_of_two_f32(100.0f);
+    const float t_37 = ((t_29 * t_29) + (t_30 * t_30)) + ((t_31 * t_31) + (t_32 * t_32));
+    const float t_38 = ((t_33 * t_33) + (t_34 * t_34)) + ((t_35 * t_35) + (t_36 * t_36));
+    *result = ((t_2 + t_4) + (t_6 + t_8)) + ((t_10 + t_12) + (t_14 + t_16));
+    *result_2 = t_17 + t_18;
+    *result_3 = ((t_19 + t_20) + (t_21 + t_22)) + ((t_23 + t_24) + (t_25 + t_26));
+    *result_4 = t_27 + t_28;
+    *result_5 = ((t_29 + t_30) + (t_31 + t_32)) + ((t_33 + t_34) + (t_35 + t_36));
+    *result_6 = t_37 + t_38;
+}
+
+OF_INLINE void moments_quick_combine_f32_of_run(float x, float centre, float x_2, float centre_2, float x_3, float centre_3, float x_4, float centre_4, float x_5, float centre_5, float x_6, float centre_6, float x_7, float centre_7, float x_8, float centre_8, float *result, float *result_2)
+{
+    const float t = x - centre;
+    const float t_2 = x_2 - centre_2;
+    const float t_3 = x_3 - centre_3;
+    const float t_4 = x_4 - centre_4;
+    const float t_5 = x_5 - centre_5;
+    const float t_6 = x_6 - centre_6;
+    const float t_7 = x_7 - centre_7;
+    const float t_8 = x_8 - centre_8;
     const float t_9 = ((t_5 * t_5) + (t_6 * t_6)) + ((t_7 * t_7) + (t_8 * t_8));
     *result = ((t + t_2) + (t_3 + t_4)) + ((t_5 + t_6) + (t_7 + t_8));
     *result_2 = (((t * t) + (t_2 * t_2)) + ((t_3 * t_3) + (t_4 * t_4))) + t_9;
 }
 
-OF_INLINE void moments_combine_f64_of_run(double x, double centre, double scale, double x_2, double centre_2, double scale_2, double x_3, double centre_3, double scale_3, double x_4, double centre_4, double scale_4, double x_5, double centre_5, double scale_5, double x_6, double centre_6, double scale_6, double x_7, double centre_7, double scale_7, double x_8, double centre_8, double scale_8, double *result, double *result_2)
+OF_INLINE void moments_combine_f64_of_run(double x, double centre, double x_2, double centre_2, double x_3, double centre_3, double x_4, double centre_4, double x_5, double centre_5, double x_6, double centre_6, double x_7, double centre_7, double x_8, double centre_8, double *result, double *result_2, double *result_3, double *result_4, double *result_5, double *result_6)
 {
-    const double t = of_select_f64(scale < 1.0, (x * scale) - (centre * scale), (x - centre) * scale);
-    const double t_2 = of_select_f64(scale_2 < 1.0, (x_2 * scale_2) - (centre_2 * scale_2), (x_2 - centre_2) * scale_2);
-    const double t_3 = of_select_f64(scale_3 < 1.0, (x_3 * scale_3) - (centre_3 * scale_3), (x_3 - centre_3) * scale_3);
-    const double t_4 = of_select_f64(scale_4 < 1.0, (x_4 * scale_4) - (centre_4 * scale_4), (x_4 - centre_4) * scale_4);
-    const double t_5 = of_select_f64(scale_5 < 1.0, (x_5 * scale_5) - (centre_5 * scale_5), (x_5 - centre_5) * scale_5);
-    const double t_6 = of_select_f64(scale_6 < 1.0, (x_6 * scale_6) - (centre_6 * scale_6), (x_6 - centre_6) * scale_6);
-    const double t_7 = of_select_f64(scale_7 < 1.0, (x_7 * scale_7) - (centre_7 * scale_7), (x_7 - centre_7) * scale_7);
-    const double t_8 = of_select_f64(scale_8 < 1.0, (x_8 * scale_8) - (centre_8 * scale_8), (x_8 - centre_8) * scale_8);
+    const double t = of_power_of_two_f64(-600.0);
+    const double t_2 = (x * t) - (centre * t);
+    const double t_3 = of_power_of_two_f64(-600.0);
+    const double t_4 = (x_2 * t_3) - (centre_2 * t_3);
+    const double t_5 = of_power_of_two_f64(-600.0);
+    const double t_6 = (x_3 * t_5) - (centre_3 * t_5);
+    const double t_7 = of_power_of_two_f64(-600.0);
+    const double t_8 = (x_4 * t_7) - (centre_4 * t_7);
+    const double t_9 = of_power_of_two_f64(-600.0);
+    const double t_10 = (x_5 * t_9) - (centre_5 * t_9);
+    const double t_11 = of_power_of_two_f64(-600.0);
+    const double t_12 = (x_6 * t_11) - (centre_6 * t_11);
+    const double t_13 = of_power_of_two_f64(-600.0);
+    const double t_14 = (x_7 * t_13) - (centre_7 * t_13);
+    const double t_15 = of_power_of_two_f64(-600.0);
+    const double t_16 = (x_8 * t_15) - (centre_8 * t_15);
+    const double t_17 = ((t_2 * t_2) + (t_4 * t_4)) + ((t_6 * t_6) + (t_8 * t_8));
+    const double t_18 = ((t_10 * t_10) + (t_12 * t_12)) + ((t_14 * t_14) + (t_16 * t_16));
+    const double t_19 = x - centre;
+    const double t_20 = x_2 - centre_2;
+    const double t_21 = x_3 - centre_3;
+    const double t_22 = x_4 - centre_4;
+    const double t_23 = x_5 - centre_5;
+    const double t_24 = x_6 - centre_6;
+    const double t_25 = x_7 - centre_7;
+    const double t_26 = x_8 - centre_8;
+    const double t_27 = ((t_19 * t_19) + (t_20 * t_20)) + ((t_21 * t_21) + (t_22 * t_22));
+    const double t_28 = ((t_23 * t_23) + (t_24 * t_24)) + ((t_25 * t_25) + (t_26 * t_26));
+    const double t_29 = t_19 * of_power_of_two_f64(700.0);
+    const double t_30 = t_20 * of_power_of_two_f64(700.0);
+    const double t_31 = t_21 * of_power_of_two_f64(700.0);
+    const double t_32 = t_22 * of_power_of_two_f64(700.0);
+    const double t_33 = t_23 * of_power_of_two_f64(700.0);
+    const double t_34 = t_24 * of_power_of_two_f64(700.0);
+    const double t_35 = t_25 * of_power_of_two_f64(700.0);
+    const double t_36 = t_26 * of_power_of_two_f64(700.0);
+    const double t_37 = ((t_29 * t_29) + (t_30 * t_30)) + ((t_31 * t_31) + (t_32 * t_32));
+    const double t_38 = ((t_33 * t_33) + (t_34 * t_34)) + ((t_35 * t_35) + (t_36 * t_36));
+    *result = ((t_2 + t_4) + (t_6 + t_8)) + ((t_10 + t_12) + (t_14 + t_16));
+    *result_2 = t_17 + t_18;
+    *result_3 = ((t_19 + t_20) + (t_21 + t_22)) + ((t_23 + t_24) + (t_25 + t_26));
+    *result_4 = t_27 + t_28;
+    *result_5 = ((t_29 + t_30) + (t_31 + t_32)) + ((t_33 + t_34) + (t_35 + t_36));
+    *result_6 = t_37 + t_38;
+}
+
+OF_INLINE void moments_quick_combine_f64_of_run(double x, double centre, double x_2, double centre_2, double x_3, double centre_3, double x_4, double centre_4, double x_5, double centre_5, double x_6, double centre_6, double x_7, double centre_7, double x_8, double centre_8, double *result, double *result_2)
+{
+    const double t = x - centre;
+    const double t_2 = x_2 - centre_2;
+    const double t_3 = x_3 - centre_3;
+    const double t_4 = x_4 - centre_4;
+    const double t_5 = x_5 - centre_5;
+    const double t_6 = x_6 - centre_6;
+    const double t_7 = x_7 - centre_7;
+    const double t_8 = x_8 - centre_8;
     const double t_9 = ((t_5 * t_5) + (t_6 * t_6)) + ((t_7 * t_7) + (t_8 * t_8));
     *result = ((t + t_2) + (t_3 + t_4)) + ((t_5 + t_6) + (t_7 + t_8));
     *result_2 = (((t * t) + (t_2 * t_2)) + ((t_3 * t_3) + (t_4 * t_4))) + t_9;
+}
+
+OF_INLINE void moments_quick_combine_c64_of_run(of_c64 x, of_c64 centre, of_c64 x_2, of_c64 centre_2, of_c64 x_3, of_c64 centre_3, of_c64 x_4, of_c64 centre_4, of_c64 x_5, of_c64 centre_5, of_c64 x_6, of_c64 centre_6, of_c64 x_7, of_c64 centre_7, of_c64 x_8, of_c64 centre_8, of_c64 *result, float *result_2)
+{
+    const of_c64 t = subtract_c64(x, centre);
+    const of_c64 t_2 = subtract_c64(x_2, centre_2);
+    const of_c64 t_3 = subtract_c64(x_3, centre_3);
+    const of_c64 t_4 = subtract_c64(x_4, centre_4);
+    const of_c64 t_5 = subtract_c64(x_5, centre_5);
+    const of_c64 t_6 = subtract_c64(x_6, centre_6);
+    const of_c64 t_7 = subtract_c64(x_7, centre_7);
+    const of_c64 t_8 = subtract_c64(x_8, centre_8);
+    const float t_9 = of_unfused(t_2.re * t_2.re) + of_unfused(t_2.im * t_2.im);
+    const float t_10 = (of_unfused(t.re * t.re) + of_unfused(t.im * t.im)) + t_9;
+    const float t_11 = of_unfused(t_3.re * t_3.re) + of_unfused(t_3.im * t_3.im);
+    const float t_12 = of_unfused(t_4.re * t_4.re) + of_unfused(t_4.im * t_4.im);
+    const float t_13 = of_unfused(t_5.re * t_5.re) + of_unfused(t_5.im * t_5.im);
+    const float t_14 = of_unfused(t_6.re * t_6.re) + of_unfused(t_6.im * t_6.im);
+    const float t_15 = of_unfused(t_7.re * t_7.re) + of_unfused(t_7.im * t_7.im);
+    const float t_16 = of_unfused(t_8.re * t_8.re) + of_unfused(t_8.im * t_8.im);
+    *result = add_c64(add_c64(add_c64(t, t_2), add_c64(t_3, t_4)), add_c64(add_c64(t_5, t_6), add_c64(t_7, t_8)));
+    *result_2 = (t_10 + (t_11 + t_12)) + ((t_13 + t_14) + (t_15 + t_16));
+}
+
+OF_INLINE void moments_quick_combine_c128_of_run(of_c128 x, of_c128 centre, of_c128 x_2, of_c128 centre_2, of_c128 x_3, of_c128 centre_3, of_c128 x_4, of_c128 centre_4, of_c128 x_5, of_c128 centre_5, of_c128 x_6, of_c128 centre_6, of_c128 x_7, of_c128 centre_7, of_c128 x_8, of_c128 centre_8, of_c128 *result, double *result_2)
+{
+    const of_c128 t = subtract_c128(x, centre);
+    const of_c128 t_2 = subtract_c128(x_2, centre_2);
+    const of_c128 t_3 = subtract_c128(x_3, centre_3);
+    const of_c128 t_4 = subtract_c128(x_4, centre_4);
+    const of_c128 t_5 = subtract_c128(x_5, centre_5);
+    const of_c128 t_6 = subtract_c128(x_6, centre_6);
+    const of_c128 t_7 = subtract_c128(x_7, centre_7);
+    const of_c128 t_8 = subtract_c128(x_8, centre_8);
+    const double t_9 = of_unfused(t_2.re * t_2.re) + of_unfused(t_2.im * t_2.im);
+    const double t_10 = (of_unfused(t.re * t.re) + of_unfused(t.im * t.im)) + t_9;
+    const double t_11 = of_unfused(t_3.re * t_3.re) + of_unfused(t_3.im * t_3.im);
+    const double t_12 = of_unfused(t_4.re * t_4.re) + of_unfused(t_4.im * t_4.im);
+    const double t_13 = of_unfused(t_5.re * t_5.re) + of_unfused(t_5.im * t_5.im);
+    const double t_14 = of_unfused(t_6.re * t_6.re) + of_unfused(t_6.im * t_6.im);
+    const double t_15 = of_unfused(t_7.re * t_7.re) + of_unfused(t_7.im * t_7.im);
+    const double t_16 = of_unfused(t_8.re * t_8.re) + of_unfused(t_8.im * t_8.im);
+    *result = add_c128(add_c128(add_c128(t, t_2), add_c128(t_3, t_4)), add_c128(add_c128(t_5, t_6), add_c128(t_7, t_8)));
+    *result_2 = (t_10 + (t_11 + t_12)) + ((t_13 + t_14) + (t_15 + t_16));
 }
 
 static void loop_moments_element_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     const float *centre = (const float *)operands[1];
-    const float *scale = (const float *)operands[2];
-    float *result = (float *)operands[3];
-    float *result_2 = (float *)operands[4];
+    float *result = (float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    float *result_3 = (float *)operands[4];
+    float *result_4 = (float *)operands[5];
+    float *result_5 = (float *)operands[6];
+    float *result_6 = (float *)operands[7];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         float value;
         float value_2;
-        moments_element_f32(x[i], centre[i], scale[i], &value, &value_2);
+        float value_3;
+        float value_4;
+        float value_5;
+        float value_6;
+        moments_element_f32(x[i], centre[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
         result[i] = value;
         result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+        result_6[i] = value_6;
     }
 }
 
@@ -217,6 +768,122 @@ static void loop_moments_combine_f32(ptrdiff_t n, char *const *operands)
 {
     const float *left_0 = (const float *)operands[0];
     const float *left_1 = (const float *)operands[1];
+    const float *left_2 = (const float *)operands[2];
+    const float *left_3 = (const float *)operands[3];
+    const float *left_4 = (const float *)operands[4];
+    const float *left_5 = (const float *)operands[5];
+    const float *right_0 = (const float *)operands[6];
+    const float *right_1 = (const float *)operands[7];
+    const float *right_2 = (const float *)operands[8];
+    const float *right_3 = (const float *)operands[9];
+    const float *right_4 = (const float *)operands[10];
+    const float *right_5 = (const float *)operands[11];
+    float *result = (float *)operands[12];
+    float *result_2 = (float *)operands[13];
+    float *result_3 = (float *)operands[14];
+    float *result_4 = (float *)operands[15];
+    float *result_5 = (float *)operands[16];
+    float *result_6 = (float *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float value;
+        float value_2;
+        float value_3;
+        float value_4;
+        float value_5;
+        float value_6;
+        moments_combine_f32(left_0[i], left_1[i], left_2[i], left_3[i], left_4[i], left_5[i], right_0[i], right_1[i], right_2[i], right_3[i], right_4[i], right_5[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+        result_6[i] = value_6;
+    }
+}
+
+static void block_moments_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *state_0 = (const float *)operands[0];
+    const float *state_1 = (const float *)operands[1];
+    const float *state_2 = (const float *)operands[2];
+    const float *state_3 = (const float *)operands[3];
+    const float *state_4 = (const float *)operands[4];
+    const float *state_5 = (const float *)operands[5];
+    const int64_t *count = (const int64_t *)operands[6];
+    const float *size = (const float *)operands[7];
+    const float *freedom = (const float *)operands[8];
+    const float *reach = (const float *)operands[9];
+    const float *low = (const float *)operands[10];
+    const float *high = (const float *)operands[11];
+    float *result = (float *)operands[12];
+    float *result_2 = (float *)operands[13];
+    float *result_3 = (float *)operands[14];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        float value;
+        float value_2;
+        float value_3;
+        moments_finish_f32(state_0[i], state_1[i], state_2[i], state_3[i], state_4[i], state_5[i], count[i], size[i], freedom[i], reach[i], low[i], high[i], &value, &value_2, &value_3);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_moments_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_moments_finish_f32, 16, 12, 15, false, {4, 4, 4, 4, 4, 4, 8, 4, 4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[1024];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void loop_moments_start_f32(ptrdiff_t n, char *const *operands)
+{
+    float *result = (float *)operands[0];
+    float *result_2 = (float *)operands[1];
+    float *result_3 = (float *)operands[2];
+    float *result_4 = (float *)operands[3];
+    float *result_5 = (float *)operands[4];
+    float *result_6 = (float *)operands[5];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float value;
+        float value_2;
+        float value_3;
+        float value_4;
+        float value_5;
+        float value_6;
+        moments_start_f32(&value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+        result_6[i] = value_6;
+    }
+}
+
+static void loop_moments_quick_element_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    const float *centre = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float value;
+        float value_2;
+        moments_quick_element_f32(x[i], centre[i], &value, &value_2);
+        result[i] = value;
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_moments_quick_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *left_0 = (const float *)operands[0];
+    const float *left_1 = (const float *)operands[1];
     const float *right_0 = (const float *)operands[2];
     const float *right_1 = (const float *)operands[3];
     float *result = (float *)operands[4];
@@ -225,61 +892,189 @@ static void loop_moments_combine_f32(ptrdiff_t n, char *const *operands)
     for (ptrdiff_t i = 0; i < n; i++) {
         float value;
         float value_2;
-        moments_combine_f32(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
+        moments_quick_combine_f32(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
 }
 
-static void loop_moments_finish_f32(ptrdiff_t n, char *const *operands)
+static void block_moments_quick_finish_f32(ptrdiff_t n, char *const *operands)
 {
     const float *state_0 = (const float *)operands[0];
     const float *state_1 = (const float *)operands[1];
     const int64_t *count = (const int64_t *)operands[2];
-    float *result = (float *)operands[3];
-    float *result_2 = (float *)operands[4];
+    const float *size = (const float *)operands[3];
+    const float *freedom = (const float *)operands[4];
+    const float *reach = (const float *)operands[5];
+    const float *low = (const float *)operands[6];
+    const float *high = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    float *result_2 = (float *)operands[9];
+    float *result_3 = (float *)operands[10];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         float value;
         float value_2;
-        moments_finish_f32(state_0[i], state_1[i], count[i], &value, &value_2);
+        float value_3;
+        moments_quick_finish_f32(state_0[i], state_1[i], count[i], size[i], freedom[i], reach[i], low[i], high[i], &value, &value_2, &value_3);
         result[i] = value;
         result_2[i] = value_2;
+        result_3[i] = value_3;
     }
 }
 
-static void loop_moments_start_f32(ptrdiff_t n, char *const *operands)
+static void loop_moments_quick_finish_f32(ptrdiff_t n, char *const *operands)
 {
-    float *result = (float *)operands[0];
-    float *result_2 = (float *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        float value;
-        float value_2;
-        moments_start_f32(&value, &value_2);
-        result[i] = value;
-        result_2[i] = value_2;
-    }
+    static const of_block block = {block_moments_quick_finish_f32, 16, 8, 11, false, {4, 4, 8, 4, 4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[768];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_moments_element_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     const double *centre = (const double *)operands[1];
-    const double *scale = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    double *result_2 = (double *)operands[4];
+    double *result = (double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    double *result_3 = (double *)operands[4];
+    double *result_4 = (double *)operands[5];
+    double *result_5 = (double *)operands[6];
+    double *result_6 = (double *)operands[7];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         double value;
         double value_2;
-        moments_element_f64(x[i], centre[i], scale[i], &value, &value_2);
+        double value_3;
+        double value_4;
+        double value_5;
+        double value_6;
+        moments_element_f64(x[i], centre[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+        result_6[i] = value_6;
+    }
+}
+
+static void loop_moments_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *left_0 = (const double *)operands[0];
+    const double *left_1 = (const double *)operands[1];
+    const double *left_2 = (const double *)operands[2];
+    const double *left_3 = (const double *)operands[3];
+    const double *left_4 = (const double *)operands[4];
+    const double *left_5 = (const double *)operands[5];
+    const double *right_0 = (const double *)operands[6];
+    const double *right_1 = (const double *)operands[7];
+    const double *right_2 = (const double *)operands[8];
+    const double *right_3 = (const double *)operands[9];
+    const double *right_4 = (const double *)operands[10];
+    const double *right_5 = (const double *)operands[11];
+    double *result = (double *)operands[12];
+    double *result_2 = (double *)operands[13];
+    double *result_3 = (double *)operands[14];
+    double *result_4 = (double *)operands[15];
+    double *result_5 = (double *)operands[16];
+    double *result_6 = (double *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value;
+        double value_2;
+        double value_3;
+        double value_4;
+        double value_5;
+        double value_6;
+        moments_combine_f64(left_0[i], left_1[i], left_2[i], left_3[i], left_4[i], left_5[i], right_0[i], right_1[i], right_2[i], right_3[i], right_4[i], right_5[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+        result_6[i] = value_6;
+    }
+}
+
+static void block_moments_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *state_0 = (const double *)operands[0];
+    const double *state_1 = (const double *)operands[1];
+    const double *state_2 = (const double *)operands[2];
+    const double *state_3 = (const double *)operands[3];
+    const double *state_4 = (const double *)operands[4];
+    const double *state_5 = (const double *)operands[5];
+    const int64_t *count = (const int64_t *)operands[6];
+    const double *size = (const double *)operands[7];
+    const double *freedom = (const double *)operands[8];
+    const double *reach = (const double *)operands[9];
+    const double *low = (const double *)operands[10];
+    const double *high = (const double *)operands[11];
+    double *result = (double *)operands[12];
+    double *result_2 = (double *)operands[13];
+    double *result_3 = (double *)operands[14];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        double value;
+        double value_2;
+        double value_3;
+        moments_finish_f64(state_0[i], state_1[i], state_2[i], state_3[i], state_4[i], state_5[i], count[i], size[i], freedom[i], reach[i], low[i], high[i], &value, &value_2, &value_3);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_moments_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_moments_finish_f64, 8, 12, 15, false, {8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[960];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void loop_moments_start_f64(ptrdiff_t n, char *const *operands)
+{
+    double *result = (double *)operands[0];
+    double *result_2 = (double *)operands[1];
+    double *result_3 = (double *)operands[2];
+    double *result_4 = (double *)operands[3];
+    double *result_5 = (double *)operands[4];
+    double *result_6 = (double *)operands[5];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value;
+        double value_2;
+        double value_3;
+        double value_4;
+        double value_5;
+        double value_6;
+        moments_start_f64(&value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+        result_6[i] = value_6;
+    }
+}
+
+static void loop_moments_quick_element_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    const double *centre = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value;
+        double value_2;
+        moments_quick_element_f64(x[i], centre[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
 }
 
-static void loop_moments_combine_f64(ptrdiff_t n, char *const *operands)
+static void loop_moments_quick_combine_f64(ptrdiff_t n, char *const *operands)
 {
     const double *left_0 = (const double *)operands[0];
     const double *left_1 = (const double *)operands[1];
@@ -291,68 +1086,196 @@ static void loop_moments_combine_f64(ptrdiff_t n, char *const *operands)
     for (ptrdiff_t i = 0; i < n; i++) {
         double value;
         double value_2;
-        moments_combine_f64(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
+        moments_quick_combine_f64(left_0[i], left_1[i], right_0[i], right_1[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
 }
 
-static void loop_moments_finish_f64(ptrdiff_t n, char *const *operands)
+static void block_moments_quick_finish_f64(ptrdiff_t n, char *const *operands)
 {
     const double *state_0 = (const double *)operands[0];
     const double *state_1 = (const double *)operands[1];
     const int64_t *count = (const int64_t *)operands[2];
-    double *result = (double *)operands[3];
-    double *result_2 = (double *)operands[4];
+    const double *size = (const double *)operands[3];
+    const double *freedom = (const double *)operands[4];
+    const double *reach = (const double *)operands[5];
+    const double *low = (const double *)operands[6];
+    const double *high = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    double *result_2 = (double *)operands[9];
+    double *result_3 = (double *)operands[10];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         double value;
         double value_2;
-        moments_finish_f64(state_0[i], state_1[i], count[i], &value, &value_2);
+        double value_3;
+        moments_quick_finish_f64(state_0[i], state_1[i], count[i], size[i], freedom[i], reach[i], low[i], high[i], &value, &value_2, &value_3);
         result[i] = value;
         result_2[i] = value_2;
+        result_3[i] = value_3;
     }
 }
 
-static void loop_moments_start_f64(ptrdiff_t n, char *const *operands)
+static void loop_moments_quick_finish_f64(ptrdiff_t n, char *const *operands)
 {
-    double *result = (double *)operands[0];
-    double *result_2 = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double value;
-        double value_2;
-        moments_start_f64(&value, &value_2);
-        result[i] = value;
-        result_2[i] = value_2;
-    }
+    static const of_block block = {block_moments_quick_finish_f64, 8, 8, 11, false, {8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[704];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void block_moments_element_c64(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     const float *centre = (const float *)operands[1];
-    const float *scale = (const float *)operands[2];
-    float *result = (float *)operands[3];
-    float *result_2 = (float *)operands[4];
+    float *result = (float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    float *result_3 = (float *)operands[4];
+    float *result_4 = (float *)operands[5];
+    float *result_5 = (float *)operands[6];
+    float *result_6 = (float *)operands[7];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_c64 value;
         float value_2;
-        moments_element_c64(of_load_c64(x, i), of_load_c64(centre, i), scale[i], &value, &value_2);
+        of_c64 value_3;
+        float value_4;
+        of_c64 value_5;
+        float value_6;
+        moments_element_c64(of_load_c64(x, i), of_load_c64(centre, i), &value, &value_2, &value_3, &value_4, &value_5, &value_6);
         of_store_c64(result, i, value);
         result_2[i] = value_2;
+        of_store_c64(result_3, i, value_3);
+        result_4[i] = value_4;
+        of_store_c64(result_5, i, value_5);
+        result_6[i] = value_6;
     }
 }
 
 static void loop_moments_element_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_moments_element_c64, 16, 3, 5, false, {8, 8, 4, 8, 4}};
-    _Alignas(64) char spare[512];
+    static const of_block block = {block_moments_element_c64, 16, 2, 8, false, {8, 8, 8, 4, 8, 4, 8, 4}};
+    _Alignas(64) char spare[832];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_moments_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *left_0 = (const float *)operands[0];
+    const float *left_1 = (const float *)operands[1];
+    const float *left_2 = (const float *)operands[2];
+    const float *left_3 = (const float *)operands[3];
+    const float *left_4 = (const float *)operands[4];
+    const float *left_5 = (const float *)operands[5];
+    const float *right_0 = (const float *)operands[6];
+    const float *right_1 = (const float *)operands[7];
+    const float *right_2 = (const float *)operands[8];
+    const float *right_3 = (const float *)operands[9];
+    const float *right_4 = (const float *)operands[10];
+    const float *right_5 = (const float *)operands[11];
+    float *result = (float *)operands[12];
+    float *result_2 = (float *)operands[13];
+    float *result_3 = (float *)operands[14];
+    float *result_4 = (float *)operands[15];
+    float *result_5 = (float *)operands[16];
+    float *result_6 = (float *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c64 value;
+        float value_2;
+        of_c64 value_3;
+        float value_4;
+        of_c64 value_5;
+        float value_6;
+        moments_combine_c64(of_load_c64(left_0, i), left_1[i], of_load_c64(left_2, i), left_3[i], of_load_c64(left_4, i), left_5[i], of_load_c64(right_0, i), right_1[i], of_load_c64(right_2, i), right_3[i], of_load_c64(right_4, i), right_5[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+        of_store_c64(result_3, i, value_3);
+        result_4[i] = value_4;
+        of_store_c64(result_5, i, value_5);
+        result_6[i] = value_6;
+    }
+}
+
+static void block_moments_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *state_0 = (const float *)operands[0];
+    const float *state_1 = (const float *)operands[1];
+    const float *state_2 = (const float *)operands[2];
+    const float *state_3 = (const float *)operands[3];
+    const float *state_4 = (const float *)operands[4];
+    const float *state_5 = (const float *)operands[5];
+    const int64_t *count = (const int64_t *)operands[6];
+    const float *size = (const float *)operands[7];
+    const float *freedom = (const float *)operands[8];
+    const float *reach = (const float *)operands[9];
+    const float *low = (const float *)operands[10];
+    const float *high = (const float *)operands[11];
+    float *result = (float *)operands[12];
+    float *result_2 = (float *)operands[13];
+    float *result_3 = (float *)operands[14];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_c64 value;
+        float value_2;
+        float value_3;
+        moments_finish_c64(of_load_c64(state_0, i), state_1[i], of_load_c64(state_2, i), state_3[i], of_load_c64(state_4, i), state_5[i], count[i], size[i], freedom[i], reach[i], low[i], high[i], &value, &value_2, &value_3);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_moments_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_moments_finish_c64, 16, 12, 15, false, {8, 4, 8, 4, 8, 4, 8, 4, 4, 4, 4, 4, 8, 4, 4}};
+    _Alignas(64) char spare[1280];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void loop_moments_start_c64(ptrdiff_t n, char *const *operands)
+{
+    float *result = (float *)operands[0];
+    float *result_2 = (float *)operands[1];
+    float *result_3 = (float *)operands[2];
+    float *result_4 = (float *)operands[3];
+    float *result_5 = (float *)operands[4];
+    float *result_6 = (float *)operands[5];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c64 value;
+        float value_2;
+        of_c64 value_3;
+        float value_4;
+        of_c64 value_5;
+        float value_6;
+        moments_start_c64(&value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+        of_store_c64(result_3, i, value_3);
+        result_4[i] = value_4;
+        of_store_c64(result_5, i, value_5);
+        result_6[i] = value_6;
+    }
+}
+
+static void loop_moments_quick_element_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    const float *centre = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c64 value;
+        float value_2;
+        moments_quick_element_c64(of_load_c64(x, i), of_load_c64(centre, i), &value, &value_2);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_moments_quick_combine_c64(ptrdiff_t n, char *const *operands)
 {
     const float *left_0 = (const float *)operands[0];
     const float *left_1 = (const float *)operands[1];
@@ -364,68 +1287,196 @@ static void loop_moments_combine_c64(ptrdiff_t n, char *const *operands)
     for (ptrdiff_t i = 0; i < n; i++) {
         of_c64 value;
         float value_2;
-        moments_combine_c64(of_load_c64(left_0, i), left_1[i], of_load_c64(right_0, i), right_1[i], &value, &value_2);
+        moments_quick_combine_c64(of_load_c64(left_0, i), left_1[i], of_load_c64(right_0, i), right_1[i], &value, &value_2);
         of_store_c64(result, i, value);
         result_2[i] = value_2;
     }
 }
 
-static void loop_moments_finish_c64(ptrdiff_t n, char *const *operands)
+static void block_moments_quick_finish_c64(ptrdiff_t n, char *const *operands)
 {
     const float *state_0 = (const float *)operands[0];
     const float *state_1 = (const float *)operands[1];
     const int64_t *count = (const int64_t *)operands[2];
-    float *result = (float *)operands[3];
-    float *result_2 = (float *)operands[4];
+    const float *size = (const float *)operands[3];
+    const float *freedom = (const float *)operands[4];
+    const float *reach = (const float *)operands[5];
+    const float *low = (const float *)operands[6];
+    const float *high = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    float *result_2 = (float *)operands[9];
+    float *result_3 = (float *)operands[10];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_c64 value;
         float value_2;
-        moments_finish_c64(of_load_c64(state_0, i), state_1[i], count[i], &value, &value_2);
+        float value_3;
+        moments_quick_finish_c64(of_load_c64(state_0, i), state_1[i], count[i], size[i], freedom[i], reach[i], low[i], high[i], &value, &value_2, &value_3);
         of_store_c64(result, i, value);
         result_2[i] = value_2;
+        result_3[i] = value_3;
     }
 }
 
-static void loop_moments_start_c64(ptrdiff_t n, char *const *operands)
+static void loop_moments_quick_finish_c64(ptrdiff_t n, char *const *operands)
 {
-    float *result = (float *)operands[0];
-    float *result_2 = (float *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_c64 value;
-        float value_2;
-        moments_start_c64(&value, &value_2);
-        of_store_c64(result, i, value);
-        result_2[i] = value_2;
-    }
+    static const of_block block = {block_moments_quick_finish_c64, 16, 8, 11, false, {8, 4, 8, 4, 4, 4, 4, 4, 8, 4, 4}};
+    _Alignas(64) char spare[896];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void block_moments_element_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
     const double *centre = (const double *)operands[1];
-    const double *scale = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    double *result_2 = (double *)operands[4];
+    double *result = (double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    double *result_3 = (double *)operands[4];
+    double *result_4 = (double *)operands[5];
+    double *result_5 = (double *)operands[6];
+    double *result_6 = (double *)operands[7];
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_c128 value;
         double value_2;
-        moments_element_c128(of_load_c128(x, i), of_load_c128(centre, i), scale[i], &value, &value_2);
+        of_c128 value_3;
+        double value_4;
+        of_c128 value_5;
+        double value_6;
+        moments_element_c128(of_load_c128(x, i), of_load_c128(centre, i), &value, &value_2, &value_3, &value_4, &value_5, &value_6);
         of_store_c128(result, i, value);
         result_2[i] = value_2;
+        of_store_c128(result_3, i, value_3);
+        result_4[i] = value_4;
+        of_store_c128(result_5, i, value_5);
+        result_6[i] = value_6;
     }
 }
 
 static void loop_moments_element_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_moments_element_c128, 8, 3, 5, false, {16, 16, 8, 16, 8}};
-    _Alignas(64) char spare[512];
+    static const of_block block = {block_moments_element_c128, 8, 2, 8, false, {16, 16, 16, 8, 16, 8, 16, 8}};
+    _Alignas(64) char spare[832];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_moments_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *left_0 = (const double *)operands[0];
+    const double *left_1 = (const double *)operands[1];
+    const double *left_2 = (const double *)operands[2];
+    const double *left_3 = (const double *)operands[3];
+    const double *left_4 = (const double *)operands[4];
+    const double *left_5 = (const double *)operands[5];
+    const double *right_0 = (const double *)operands[6];
+    const double *right_1 = (const double *)operands[7];
+    const double *right_2 = (const double *)operands[8];
+    const double *right_3 = (const double *)operands[9];
+    const double *right_4 = (const double *)operands[10];
+    const double *right_5 = (const double *)operands[11];
+    double *result = (double *)operands[12];
+    double *result_2 = (double *)operands[13];
+    double *result_3 = (double *)operands[14];
+    double *result_4 = (double *)operands[15];
+    double *result_5 = (double *)operands[16];
+    double *result_6 = (double *)operands[17];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c128 value;
+        double value_2;
+        of_c128 value_3;
+        double value_4;
+        of_c128 value_5;
+        double value_6;
+        moments_combine_c128(of_load_c128(left_0, i), left_1[i], of_load_c128(left_2, i), left_3[i], of_load_c128(left_4, i), left_5[i], of_load_c128(right_0, i), right_1[i], of_load_c128(right_2, i), right_3[i], of_load_c128(right_4, i), right_5[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
+        of_store_c128(result_3, i, value_3);
+        result_4[i] = value_4;
+        of_store_c128(result_5, i, value_5);
+        result_6[i] = value_6;
+    }
+}
+
+static void block_moments_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *state_0 = (const double *)operands[0];
+    const double *state_1 = (const double *)operands[1];
+    const double *state_2 = (const double *)operands[2];
+    const double *state_3 = (const double *)operands[3];
+    const double *state_4 = (const double *)operands[4];
+    const double *state_5 = (const double *)operands[5];
+    const int64_t *count = (const int64_t *)operands[6];
+    const double *size = (const double *)operands[7];
+    const double *freedom = (const double *)operands[8];
+    const double *reach = (const double *)operands[9];
+    const double *low = (const double *)operands[10];
+    const double *high = (const double *)operands[11];
+    double *result = (double *)operands[12];
+    double *result_2 = (double *)operands[13];
+    double *result_3 = (double *)operands[14];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_c128 value;
+        double value_2;
+        double value_3;
+        moments_finish_c128(of_load_c128(state_0, i), state_1[i], of_load_c128(state_2, i), state_3[i], of_load_c128(state_4, i), state_5[i], count[i], size[i], freedom[i], reach[i], low[i], high[i], &value, &value_2, &value_3);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_moments_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_moments_finish_c128, 8, 12, 15, false, {16, 8, 16, 8, 16, 8, 8, 8, 8, 8, 8, 8, 16, 8, 8}};
+    _Alignas(64) char spare[1216];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void loop_moments_start_c128(ptrdiff_t n, char *const *operands)
+{
+    double *result = (double *)operands[0];
+    double *result_2 = (double *)operands[1];
+    double *result_3 = (double *)operands[2];
+    double *result_4 = (double *)operands[3];
+    double *result_5 = (double *)operands[4];
+    double *result_6 = (double *)operands[5];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c128 value;
+        double value_2;
+        of_c128 value_3;
+        double value_4;
+        of_c128 value_5;
+        double value_6;
+        moments_start_c128(&value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
+        of_store_c128(result_3, i, value_3);
+        result_4[i] = value_4;
+        of_store_c128(result_5, i, value_5);
+        result_6[i] = value_6;
+    }
+}
+
+static void loop_moments_quick_element_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    const double *centre = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c128 value;
+        double value_2;
+        moments_quick_element_c128(of_load_c128(x, i), of_load_c128(centre, i), &value, &value_2);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
+    }
+}
+
+static void loop_moments_quick_combine_c128(ptrdiff_t n, char *const *operands)
 {
     const double *left_0 = (const double *)operands[0];
     const double *left_1 = (const double *)operands[1];
@@ -437,44 +1488,119 @@ static void loop_moments_combine_c128(ptrdiff_t n, char *const *operands)
     for (ptrdiff_t i = 0; i < n; i++) {
         of_c128 value;
         double value_2;
-        moments_combine_c128(of_load_c128(left_0, i), left_1[i], of_load_c128(right_0, i), right_1[i], &value, &value_2);
+        moments_quick_combine_c128(of_load_c128(left_0, i), left_1[i], of_load_c128(right_0, i), right_1[i], &value, &value_2);
         of_store_c128(result, i, value);
         result_2[i] = value_2;
     }
 }
 
-static void loop_moments_finish_c128(ptrdiff_t n, char *const *operands)
+static void block_moments_quick_finish_c128(ptrdiff_t n, char *const *operands)
 {
     const double *state_0 = (const double *)operands[0];
     const double *state_1 = (const double *)operands[1];
     const int64_t *count = (const int64_t *)operands[2];
-    double *result = (double *)operands[3];
-    double *result_2 = (double *)operands[4];
+    const double *size = (const double *)operands[3];
+    const double *freedom = (const double *)operands[4];
+    const double *reach = (const double *)operands[5];
+    const double *low = (const double *)operands[6];
+    const double *high = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    double *result_2 = (double *)operands[9];
+    double *result_3 = (double *)operands[10];
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_c128 value;
         double value_2;
-        moments_finish_c128(of_load_c128(state_0, i), state_1[i], count[i], &value, &value_2);
+        double value_3;
+        moments_quick_finish_c128(of_load_c128(state_0, i), state_1[i], count[i], size[i], freedom[i], reach[i], low[i], high[i], &value, &value_2, &value_3);
         of_store_c128(result, i, value);
         result_2[i] = value_2;
+        result_3[i] = value_3;
     }
 }
 
-static void loop_moments_start_c128(ptrdiff_t n, char *const *operands)
+static void loop_moments_quick_finish_c128(ptrdiff_t n, char *const *operands)
 {
-    double *result = (double *)operands[0];
-    double *result_2 = (double *)operands[1];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        of_c128 value;
-        double value_2;
-        moments_start_c128(&value, &value_2);
-        of_store_c128(result, i, value);
-        result_2[i] = value_2;
-    }
+    static const of_block block = {block_moments_quick_finish_c128, 8, 8, 11, false, {16, 8, 8, 8, 8, 8, 8, 8, 16, 8, 8}};
+    _Alignas(64) char spare[832];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_moments_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state0_2 = (const float *)operands[1];
+    const float *state0_3 = (const float *)operands[2];
+    const float *state0_4 = (const float *)operands[3];
+    const float *state0_5 = (const float *)operands[4];
+    const float *state0_6 = (const float *)operands[5];
+    const float *state1 = (const float *)operands[6];
+    const float *state1_2 = (const float *)operands[7];
+    const float *state1_3 = (const float *)operands[8];
+    const float *state1_4 = (const float *)operands[9];
+    const float *state1_5 = (const float *)operands[10];
+    const float *state1_6 = (const float *)operands[11];
+    const float *state2 = (const float *)operands[12];
+    const float *state2_2 = (const float *)operands[13];
+    const float *state2_3 = (const float *)operands[14];
+    const float *state2_4 = (const float *)operands[15];
+    const float *state2_5 = (const float *)operands[16];
+    const float *state2_6 = (const float *)operands[17];
+    const float *state3 = (const float *)operands[18];
+    const float *state3_2 = (const float *)operands[19];
+    const float *state3_3 = (const float *)operands[20];
+    const float *state3_4 = (const float *)operands[21];
+    const float *state3_5 = (const float *)operands[22];
+    const float *state3_6 = (const float *)operands[23];
+    const float *state4 = (const float *)operands[24];
+    const float *state4_2 = (const float *)operands[25];
+    const float *state4_3 = (const float *)operands[26];
+    const float *state4_4 = (const float *)operands[27];
+    const float *state4_5 = (const float *)operands[28];
+    const float *state4_6 = (const float *)operands[29];
+    const float *state5 = (const float *)operands[30];
+    const float *state5_2 = (const float *)operands[31];
+    const float *state5_3 = (const float *)operands[32];
+    const float *state5_4 = (const float *)operands[33];
+    const float *state5_5 = (const float *)operands[34];
+    const float *state5_6 = (const float *)operands[35];
+    const float *state6 = (const float *)operands[36];
+    const float *state6_2 = (const float *)operands[37];
+    const float *state6_3 = (const float *)operands[38];
+    const float *state6_4 = (const float *)operands[39];
+    const float *state6_5 = (const float *)operands[40];
+    const float *state6_6 = (const float *)operands[41];
+    const float *state7 = (const float *)operands[42];
+    const float *state7_2 = (const float *)operands[43];
+    const float *state7_3 = (const float *)operands[44];
+    const float *state7_4 = (const float *)operands[45];
+    const float *state7_5 = (const float *)operands[46];
+    const float *state7_6 = (const float *)operands[47];
+    float *result = (float *)operands[48];
+    float *result_2 = (float *)operands[49];
+    float *result_3 = (float *)operands[50];
+    float *result_4 = (float *)operands[51];
+    float *result_5 = (float *)operands[52];
+    float *result_6 = (float *)operands[53];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float value;
+        float value_2;
+        float value_3;
+        float value_4;
+        float value_5;
+        float value_6;
+        moments_combine_f32_of_eight(state0[i], state0_2[i], state0_3[i], state0_4[i], state0_5[i], state0_6[i], state1[i], state1_2[i], state1_3[i], state1_4[i], state1_5[i], state1_6[i], state2[i], state2_2[i], state2_3[i], state2_4[i], state2_5[i], state2_6[i], state3[i], state3_2[i], state3_3[i], state3_4[i], state3_5[i], state3_6[i], state4[i], state4_2[i], state4_3[i], state4_4[i], state4_5[i], state4_6[i], state5[i], state5_2[i], state5_3[i], state5_4[i], state5_5[i], state5_6[i], state6[i], state6_2[i], state6_3[i], state6_4[i], state6_5[i], state6_6[i], state7[i], state7_2[i], state7_3[i], state7_4[i], state7_5[i], state7_6[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+        result_6[i] = value_6;
+    }
+}
+
+static void loop_moments_quick_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
 {
     const float *state0 = (const float *)operands[0];
     const float *state0_2 = (const float *)operands[1];
@@ -498,7 +1624,7 @@ static void loop_moments_combine_f32_of_eight(ptrdiff_t n, char *const *operands
     for (ptrdiff_t i = 0; i < n; i++) {
         float value;
         float value_2;
-        moments_combine_f32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        moments_quick_combine_f32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
@@ -508,6 +1634,80 @@ static void loop_moments_combine_f64_of_eight(ptrdiff_t n, char *const *operands
 {
     const double *state0 = (const double *)operands[0];
     const double *state0_2 = (const double *)operands[1];
+    const double *state0_3 = (const double *)operands[2];
+    const double *state0_4 = (const double *)operands[3];
+    const double *state0_5 = (const double *)operands[4];
+    const double *state0_6 = (const double *)operands[5];
+    const double *state1 = (const double *)operands[6];
+    const double *state1_2 = (const double *)operands[7];
+    const double *state1_3 = (const double *)operands[8];
+    const double *state1_4 = (const double *)operands[9];
+    const double *state1_5 = (const double *)operands[10];
+    const double *state1_6 = (const double *)operands[11];
+    const double *state2 = (const double *)operands[12];
+    const double *state2_2 = (const double *)operands[13];
+    const double *state2_3 = (const double *)operands[14];
+    const double *state2_4 = (const double *)operands[15];
+    const double *state2_5 = (const double *)operands[16];
+    const double *state2_6 = (const double *)operands[17];
+    const double *state3 = (const double *)operands[18];
+    const double *state3_2 = (const double *)operands[19];
+    const double *state3_3 = (const double *)operands[20];
+    const double *state3_4 = (const double *)operands[21];
+    const double *state3_5 = (const double *)operands[22];
+    const double *state3_6 = (const double *)operands[23];
+    const double *state4 = (const double *)operands[24];
+    const double *state4_2 = (const double *)operands[25];
+    const double *state4_3 = (const double *)operands[26];
+    const double *state4_4 = (const double *)operands[27];
+    const double *state4_5 = (const double *)operands[28];
+    const double *state4_6 = (const double *)operands[29];
+    const double *state5 = (const double *)operands[30];
+    const double *state5_2 = (const double *)operands[31];
+    const double *state5_3 = (const double *)operands[32];
+    const double *state5_4 = (const double *)operands[33];
+    const double *state5_5 = (const double *)operands[34];
+    const double *state5_6 = (const double *)operands[35];
+    const double *state6 = (const double *)operands[36];
+    const double *state6_2 = (const double *)operands[37];
+    const double *state6_3 = (const double *)operands[38];
+    const double *state6_4 = (const double *)operands[39];
+    const double *state6_5 = (const double *)operands[40];
+    const double *state6_6 = (const double *)operands[41];
+    const double *state7 = (const double *)operands[42];
+    const double *state7_2 = (const double *)operands[43];
+    const double *state7_3 = (const double *)operands[44];
+    const double *state7_4 = (const double *)operands[45];
+    const double *state7_5 = (const double *)operands[46];
+    const double *state7_6 = (const double *)operands[47];
+    double *result = (double *)operands[48];
+    double *result_2 = (double *)operands[49];
+    double *result_3 = (double *)operands[50];
+    double *result_4 = (double *)operands[51];
+    double *result_5 = (double *)operands[52];
+    double *result_6 = (double *)operands[53];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value;
+        double value_2;
+        double value_3;
+        double value_4;
+        double value_5;
+        double value_6;
+        moments_combine_f64_of_eight(state0[i], state0_2[i], state0_3[i], state0_4[i], state0_5[i], state0_6[i], state1[i], state1_2[i], state1_3[i], state1_4[i], state1_5[i], state1_6[i], state2[i], state2_2[i], state2_3[i], state2_4[i], state2_5[i], state2_6[i], state3[i], state3_2[i], state3_3[i], state3_4[i], state3_5[i], state3_6[i], state4[i], state4_2[i], state4_3[i], state4_4[i], state4_5[i], state4_6[i], state5[i], state5_2[i], state5_3[i], state5_4[i], state5_5[i], state5_6[i], state6[i], state6_2[i], state6_3[i], state6_4[i], state6_5[i], state6_6[i], state7[i], state7_2[i], state7_3[i], state7_4[i], state7_5[i], state7_6[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+        result_4[i] = value_4;
+        result_5[i] = value_5;
+        result_6[i] = value_6;
+    }
+}
+
+static void loop_moments_quick_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state0_2 = (const double *)operands[1];
     const double *state1 = (const double *)operands[2];
     const double *state1_2 = (const double *)operands[3];
     const double *state2 = (const double *)operands[4];
@@ -528,13 +1728,87 @@ static void loop_moments_combine_f64_of_eight(ptrdiff_t n, char *const *operands
     for (ptrdiff_t i = 0; i < n; i++) {
         double value;
         double value_2;
-        moments_combine_f64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
+        moments_quick_combine_f64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
     }
 }
 
-static void block_moments_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_moments_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state0_2 = (const float *)operands[1];
+    const float *state0_3 = (const float *)operands[2];
+    const float *state0_4 = (const float *)operands[3];
+    const float *state0_5 = (const float *)operands[4];
+    const float *state0_6 = (const float *)operands[5];
+    const float *state1 = (const float *)operands[6];
+    const float *state1_2 = (const float *)operands[7];
+    const float *state1_3 = (const float *)operands[8];
+    const float *state1_4 = (const float *)operands[9];
+    const float *state1_5 = (const float *)operands[10];
+    const float *state1_6 = (const float *)operands[11];
+    const float *state2 = (const float *)operands[12];
+    const float *state2_2 = (const float *)operands[13];
+    const float *state2_3 = (const float *)operands[14];
+    const float *state2_4 = (const float *)operands[15];
+    const float *state2_5 = (const float *)operands[16];
+    const float *state2_6 = (const float *)operands[17];
+    const float *state3 = (const float *)operands[18];
+    const float *state3_2 = (const float *)operands[19];
+    const float *state3_3 = (const float *)operands[20];
+    const float *state3_4 = (const float *)operands[21];
+    const float *state3_5 = (const float *)operands[22];
+    const float *state3_6 = (const float *)operands[23];
+    const float *state4 = (const float *)operands[24];
+    const float *state4_2 = (const float *)operands[25];
+    const float *state4_3 = (const float *)operands[26];
+    const float *state4_4 = (const float *)operands[27];
+    const float *state4_5 = (const float *)operands[28];
+    const float *state4_6 = (const float *)operands[29];
+    const float *state5 = (const float *)operands[30];
+    const float *state5_2 = (const float *)operands[31];
+    const float *state5_3 = (const float *)operands[32];
+    const float *state5_4 = (const float *)operands[33];
+    const float *state5_5 = (const float *)operands[34];
+    const float *state5_6 = (const float *)operands[35];
+    const float *state6 = (const float *)operands[36];
+    const float *state6_2 = (const float *)operands[37];
+    const float *state6_3 = (const float *)operands[38];
+    const float *state6_4 = (const float *)operands[39];
+    const float *state6_5 = (const float *)operands[40];
+    const float *state6_6 = (const float *)operands[41];
+    const float *state7 = (const float *)operands[42];
+    const float *state7_2 = (const float *)operands[43];
+    const float *state7_3 = (const float *)operands[44];
+    const float *state7_4 = (const float *)operands[45];
+    const float *state7_5 = (const float *)operands[46];
+    const float *state7_6 = (const float *)operands[47];
+    float *result = (float *)operands[48];
+    float *result_2 = (float *)operands[49];
+    float *result_3 = (float *)operands[50];
+    float *result_4 = (float *)operands[51];
+    float *result_5 = (float *)operands[52];
+    float *result_6 = (float *)operands[53];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c64 value;
+        float value_2;
+        of_c64 value_3;
+        float value_4;
+        of_c64 value_5;
+        float value_6;
+        moments_combine_c64_of_eight(of_load_c64(state0, i), state0_2[i], of_load_c64(state0_3, i), state0_4[i], of_load_c64(state0_5, i), state0_6[i], of_load_c64(state1, i), state1_2[i], of_load_c64(state1_3, i), state1_4[i], of_load_c64(state1_5, i), state1_6[i], of_load_c64(state2, i), state2_2[i], of_load_c64(state2_3, i), state2_4[i], of_load_c64(state2_5, i), state2_6[i], of_load_c64(state3, i), state3_2[i], of_load_c64(state3_3, i), state3_4[i], of_load_c64(state3_5, i), state3_6[i], of_load_c64(state4, i), state4_2[i], of_load_c64(state4_3, i), state4_4[i], of_load_c64(state4_5, i), state4_6[i], of_load_c64(state5, i), state5_2[i], of_load_c64(state5_3, i), state5_4[i], of_load_c64(state5_5, i), state5_6[i], of_load_c64(state6, i), state6_2[i], of_load_c64(state6_3, i), state6_4[i], of_load_c64(state6_5, i), state6_6[i], of_load_c64(state7, i), state7_2[i], of_load_c64(state7_3, i), state7_4[i], of_load_c64(state7_5, i), state7_6[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_store_c64(result, i, value);
+        result_2[i] = value_2;
+        of_store_c64(result_3, i, value_3);
+        result_4[i] = value_4;
+        of_store_c64(result_5, i, value_5);
+        result_6[i] = value_6;
+    }
+}
+
+static void block_moments_quick_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
 {
     const float *state0 = (const float *)operands[0];
     const float *state0_2 = (const float *)operands[1];
@@ -558,20 +1832,94 @@ static void block_moments_combine_c64_of_eight(ptrdiff_t n, char *const *operand
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
         of_c64 value;
         float value_2;
-        moments_combine_c64_of_eight(of_load_c64(state0, i), state0_2[i], of_load_c64(state1, i), state1_2[i], of_load_c64(state2, i), state2_2[i], of_load_c64(state3, i), state3_2[i], of_load_c64(state4, i), state4_2[i], of_load_c64(state5, i), state5_2[i], of_load_c64(state6, i), state6_2[i], of_load_c64(state7, i), state7_2[i], &value, &value_2);
+        moments_quick_combine_c64_of_eight(of_load_c64(state0, i), state0_2[i], of_load_c64(state1, i), state1_2[i], of_load_c64(state2, i), state2_2[i], of_load_c64(state3, i), state3_2[i], of_load_c64(state4, i), state4_2[i], of_load_c64(state5, i), state5_2[i], of_load_c64(state6, i), state6_2[i], of_load_c64(state7, i), state7_2[i], &value, &value_2);
         of_store_c64(result, i, value);
         result_2[i] = value_2;
     }
 }
 
-static void loop_moments_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_moments_quick_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_moments_combine_c64_of_eight, 16, 16, 18, false, {8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4}};
+    static const of_block block = {block_moments_quick_combine_c64_of_eight, 16, 16, 18, false, {8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4, 8, 4}};
     _Alignas(64) char spare[1728];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
-static void block_moments_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_moments_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state0_2 = (const double *)operands[1];
+    const double *state0_3 = (const double *)operands[2];
+    const double *state0_4 = (const double *)operands[3];
+    const double *state0_5 = (const double *)operands[4];
+    const double *state0_6 = (const double *)operands[5];
+    const double *state1 = (const double *)operands[6];
+    const double *state1_2 = (const double *)operands[7];
+    const double *state1_3 = (const double *)operands[8];
+    const double *state1_4 = (const double *)operands[9];
+    const double *state1_5 = (const double *)operands[10];
+    const double *state1_6 = (const double *)operands[11];
+    const double *state2 = (const double *)operands[12];
+    const double *state2_2 = (const double *)operands[13];
+    const double *state2_3 = (const double *)operands[14];
+    const double *state2_4 = (const double *)operands[15];
+    const double *state2_5 = (const double *)operands[16];
+    const double *state2_6 = (const double *)operands[17];
+    const double *state3 = (const double *)operands[18];
+    const double *state3_2 = (const double *)operands[19];
+    const double *state3_3 = (const double *)operands[20];
+    const double *state3_4 = (const double *)operands[21];
+    const double *state3_5 = (const double *)operands[22];
+    const double *state3_6 = (const double *)operands[23];
+    const double *state4 = (const double *)operands[24];
+    const double *state4_2 = (const double *)operands[25];
+    const double *state4_3 = (const double *)operands[26];
+    const double *state4_4 = (const double *)operands[27];
+    const double *state4_5 = (const double *)operands[28];
+    const double *state4_6 = (const double *)operands[29];
+    const double *state5 = (const double *)operands[30];
+    const double *state5_2 = (const double *)operands[31];
+    const double *state5_3 = (const double *)operands[32];
+    const double *state5_4 = (const double *)operands[33];
+    const double *state5_5 = (const double *)operands[34];
+    const double *state5_6 = (const double *)operands[35];
+    const double *state6 = (const double *)operands[36];
+    const double *state6_2 = (const double *)operands[37];
+    const double *state6_3 = (const double *)operands[38];
+    const double *state6_4 = (const double *)operands[39];
+    const double *state6_5 = (const double *)operands[40];
+    const double *state6_6 = (const double *)operands[41];
+    const double *state7 = (const double *)operands[42];
+    const double *state7_2 = (const double *)operands[43];
+    const double *state7_3 = (const double *)operands[44];
+    const double *state7_4 = (const double *)operands[45];
+    const double *state7_5 = (const double *)operands[46];
+    const double *state7_6 = (const double *)operands[47];
+    double *result = (double *)operands[48];
+    double *result_2 = (double *)operands[49];
+    double *result_3 = (double *)operands[50];
+    double *result_4 = (double *)operands[51];
+    double *result_5 = (double *)operands[52];
+    double *result_6 = (double *)operands[53];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c128 value;
+        double value_2;
+        of_c128 value_3;
+        double value_4;
+        of_c128 value_5;
+        double value_6;
+        moments_combine_c128_of_eight(of_load_c128(state0, i), state0_2[i], of_load_c128(state0_3, i), state0_4[i], of_load_c128(state0_5, i), state0_6[i], of_load_c128(state1, i), state1_2[i], of_load_c128(state1_3, i), state1_4[i], of_load_c128(state1_5, i), state1_6[i], of_load_c128(state2, i), state2_2[i], of_load_c128(state2_3, i), state2_4[i], of_load_c128(state2_5, i), state2_6[i], of_load_c128(state3, i), state3_2[i], of_load_c128(state3_3, i), state3_4[i], of_load_c128(state3_5, i), state3_6[i], of_load_c128(state4, i), state4_2[i], of_load_c128(state4_3, i), state4_4[i], of_load_c128(state4_5, i), state4_6[i], of_load_c128(state5, i), state5_2[i], of_load_c128(state5_3, i), state5_4[i], of_load_c128(state5_5, i), state5_6[i], of_load_c128(state6, i), state6_2[i], of_load_c128(state6_3, i), state6_4[i], of_load_c128(state6_5, i), state6_6[i], of_load_c128(state7, i), state7_2[i], of_load_c128(state7_3, i), state7_4[i], of_load_c128(state7_5, i), state7_6[i], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+        of_store_c128(result, i, value);
+        result_2[i] = value_2;
+        of_store_c128(result_3, i, value_3);
+        result_4[i] = value_4;
+        of_store_c128(result_5, i, value_5);
+        result_6[i] = value_6;
+    }
+}
+
+static void block_moments_quick_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
 {
     const double *state0 = (const double *)operands[0];
     const double *state0_2 = (const double *)operands[1];
@@ -595,15 +1943,15 @@ static void block_moments_combine_c128_of_eight(ptrdiff_t n, char *const *operan
     for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
         of_c128 value;
         double value_2;
-        moments_combine_c128_of_eight(of_load_c128(state0, i), state0_2[i], of_load_c128(state1, i), state1_2[i], of_load_c128(state2, i), state2_2[i], of_load_c128(state3, i), state3_2[i], of_load_c128(state4, i), state4_2[i], of_load_c128(state5, i), state5_2[i], of_load_c128(state6, i), state6_2[i], of_load_c128(state7, i), state7_2[i], &value, &value_2);
+        moments_quick_combine_c128_of_eight(of_load_c128(state0, i), state0_2[i], of_load_c128(state1, i), state1_2[i], of_load_c128(state2, i), state2_2[i], of_load_c128(state3, i), state3_2[i], of_load_c128(state4, i), state4_2[i], of_load_c128(state5, i), state5_2[i], of_load_c128(state6, i), state6_2[i], of_load_c128(state7, i), state7_2[i], &value, &value_2);
         of_store_c128(result, i, value);
         result_2[i] = value_2;
     }
 }
 
-static void loop_moments_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+static void loop_moments_quick_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_moments_combine_c128_of_eight, 8, 16, 18, false, {16, 8, 16, 8, 16, 8, 16, 8, 16, 8, 16, 8, 16, 8, 16, 8, 16, 8}};
+    static const of_block block = {block_moments_quick_combine_c128_of_eight, 8, 16, 18, false, {16, 8, 16, 8, 16, 8, 16, 8, 16, 8, 16, 8, 16, 8, 16, 8, 16, 8}};
     _Alignas(64) char spare[1728];
     of_run_in_blocks(&block, n, operands, spare);
 }
@@ -612,19 +1960,50 @@ static void loop_moments_combine_f32_of_run(ptrdiff_t n, char *const *operands)
 {
     const float *input = (const float *)operands[0];
     const float *input_2 = (const float *)operands[1];
-    const float *input_3 = (const float *)operands[2];
-    float *result = (float *)operands[3];
-    float *result_2 = (float *)operands[4];
+    float *result = (float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    float *result_3 = (float *)operands[4];
+    float *result_4 = (float *)operands[5];
+    float *result_5 = (float *)operands[6];
+    float *result_6 = (float *)operands[7];
     for (ptrdiff_t row = 0; row < n; row += 16) {
         of_prefetch_ahead(input, row * 32, 512);
         of_prefetch_ahead(input_2, row * 32, 512);
-        of_prefetch_ahead(input_3, row * 32, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 16; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
             float value;
             float value_2;
-            moments_combine_f32_of_run(input[first + 0], input_2[first + 0], input_3[first + 0], input[first + 16], input_2[first + 16], input_3[first + 16], input[first + 32], input_2[first + 32], input_3[first + 32], input[first + 48], input_2[first + 48], input_3[first + 48], input[first + 64], input_2[first + 64], input_3[first + 64], input[first + 80], input_2[first + 80], input_3[first + 80], input[first + 96], input_2[first + 96], input_3[first + 96], input[first + 112], input_2[first + 112], input_3[first + 112], &value, &value_2);
+            float value_3;
+            float value_4;
+            float value_5;
+            float value_6;
+            moments_combine_f32_of_run(input[first + 0], input_2[first + 0], input[first + 16], input_2[first + 16], input[first + 32], input_2[first + 32], input[first + 48], input_2[first + 48], input[first + 64], input_2[first + 64], input[first + 80], input_2[first + 80], input[first + 96], input_2[first + 96], input[first + 112], input_2[first + 112], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
+            result[i] = value;
+            result_2[i] = value_2;
+            result_3[i] = value_3;
+            result_4[i] = value_4;
+            result_5[i] = value_5;
+            result_6[i] = value_6;
+        }
+    }
+}
+
+static void loop_moments_quick_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    const float *input_2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
+        of_prefetch_ahead(input_2, row * 32, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            float value;
+            float value_2;
+            moments_quick_combine_f32_of_run(input[first + 0], input_2[first + 0], input[first + 16], input_2[first + 16], input[first + 32], input_2[first + 32], input[first + 48], input_2[first + 48], input[first + 64], input_2[first + 64], input[first + 80], input_2[first + 80], input[first + 96], input_2[first + 96], input[first + 112], input_2[first + 112], &value, &value_2);
             result[i] = value;
             result_2[i] = value_2;
         }
@@ -635,20 +2014,93 @@ static void loop_moments_combine_f64_of_run(ptrdiff_t n, char *const *operands)
 {
     const double *input = (const double *)operands[0];
     const double *input_2 = (const double *)operands[1];
-    const double *input_3 = (const double *)operands[2];
-    double *result = (double *)operands[3];
-    double *result_2 = (double *)operands[4];
+    double *result = (double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    double *result_3 = (double *)operands[4];
+    double *result_4 = (double *)operands[5];
+    double *result_5 = (double *)operands[6];
+    double *result_6 = (double *)operands[7];
     for (ptrdiff_t row = 0; row < n; row += 8) {
         of_prefetch_ahead(input, row * 64, 512);
         of_prefetch_ahead(input_2, row * 64, 512);
-        of_prefetch_ahead(input_3, row * 64, 512);
         OF_VECTORIZE OF_KEEP_ROLLED
         for (int lane = 0; lane < 8; lane++) {
             const ptrdiff_t i = row + lane, first = 8 * row + lane;
             double value;
             double value_2;
-            moments_combine_f64_of_run(input[first + 0], input_2[first + 0], input_3[first + 0], input[first + 8], input_2[first + 8], input_3[first + 8], input[first + 16], input_2[first + 16], input_3[first + 16], input[first + 24], input_2[first + 24], input_3[first + 24], input[first + 32], input_2[first + 32], input_3[first + 32], input[first + 40], input_2[first + 40], input_3[first + 40], input[first + 48], input_2[first + 48], input_3[first + 48], input[first + 56], input_2[first + 56], input_3[first + 56], &value, &value_2);
+            double value_3;
+            double value_4;
+            double value_5;
+            double value_6;
+            moments_combine_f64_of_run(input[first + 0], input_2[first + 0], input[first + 8], input_2[first + 8], input[first + 16], input_2[first + 16], input[first + 24], input_2[first + 24], input[first + 32], input_2[first + 32], input[first + 40], input_2[first + 40], input[first + 48], input_2[first + 48], input[first + 56], input_2[first + 56], &value, &value_2, &value_3, &value_4, &value_5, &value_6);
             result[i] = value;
+            result_2[i] = value_2;
+            result_3[i] = value_3;
+            result_4[i] = value_4;
+            result_5[i] = value_5;
+            result_6[i] = value_6;
+        }
+    }
+}
+
+static void loop_moments_quick_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    const double *input_2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
+        of_prefetch_ahead(input_2, row * 64, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            double value;
+            double value_2;
+            moments_quick_combine_f64_of_run(input[first + 0], input_2[first + 0], input[first + 8], input_2[first + 8], input[first + 16], input_2[first + 16], input[first + 24], input_2[first + 24], input[first + 32], input_2[first + 32], input[first + 40], input_2[first + 40], input[first + 48], input_2[first + 48], input[first + 56], input_2[first + 56], &value, &value_2);
+            result[i] = value;
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_moments_quick_combine_c64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    const float *input_2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    float *result_2 = (float *)operands[3];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 64, 1024);
+        of_prefetch_ahead(input_2, row * 64, 1024);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            of_c64 value;
+            float value_2;
+            moments_quick_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input_2, first + 0), of_load_c64(input, first + 16), of_load_c64(input_2, first + 16), of_load_c64(input, first + 32), of_load_c64(input_2, first + 32), of_load_c64(input, first + 48), of_load_c64(input_2, first + 48), of_load_c64(input, first + 64), of_load_c64(input_2, first + 64), of_load_c64(input, first + 80), of_load_c64(input_2, first + 80), of_load_c64(input, first + 96), of_load_c64(input_2, first + 96), of_load_c64(input, first + 112), of_load_c64(input_2, first + 112), &value, &value_2);
+            of_store_c64(result, i, value);
+            result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_moments_quick_combine_c128_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    const double *input_2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    double *result_2 = (double *)operands[3];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 128, 1024);
+        of_prefetch_ahead(input_2, row * 128, 1024);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            of_c128 value;
+            double value_2;
+            moments_quick_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input_2, first + 0), of_load_c128(input, first + 8), of_load_c128(input_2, first + 8), of_load_c128(input, first + 16), of_load_c128(input_2, first + 16), of_load_c128(input, first + 24), of_load_c128(input_2, first + 24), of_load_c128(input, first + 32), of_load_c128(input_2, first + 32), of_load_c128(input, first + 40), of_load_c128(input_2, first + 40), of_load_c128(input, first + 48), of_load_c128(input_2, first + 48), of_load_c128(input, first + 56), of_load_c128(input_2, first + 56), &value, &value_2);
+            of_store_c128(result, i, value);
             result_2[i] = value_2;
         }
     }
@@ -659,25 +2111,45 @@ static const of_named_loop loops[] = {
     {"moments_combine_f32", loop_moments_combine_f32},
     {"moments_finish_f32", loop_moments_finish_f32},
     {"moments_start_f32", loop_moments_start_f32},
+    {"moments_quick_element_f32", loop_moments_quick_element_f32},
+    {"moments_quick_combine_f32", loop_moments_quick_combine_f32},
+    {"moments_quick_finish_f32", loop_moments_quick_finish_f32},
     {"moments_element_f64", loop_moments_element_f64},
     {"moments_combine_f64", loop_moments_combine_f64},
     {"moments_finish_f64", loop_moments_finish_f64},
     {"moments_start_f64", loop_moments_start_f64},
+    {"moments_quick_element_f64", loop_moments_quick_element_f64},
+    {"moments_quick_combine_f64", loop_moments_quick_combine_f64},
+    {"moments_quick_finish_f64", loop_moments_quick_finish_f64},
     {"moments_element_c64", loop_moments_element_c64},
     {"moments_combine_c64", loop_moments_combine_c64},
     {"moments_finish_c64", loop_moments_finish_c64},
     {"moments_start_c64", loop_moments_start_c64},
+    {"moments_quick_element_c64", loop_moments_quick_element_c64},
+    {"moments_quick_combine_c64", loop_moments_quick_combine_c64},
+    {"moments_quick_finish_c64", loop_moments_quick_finish_c64},
     {"moments_element_c128", loop_moments_element_c128},
     {"moments_combine_c128", loop_moments_combine_c128},
     {"moments_finish_c128", loop_moments_finish_c128},
     {"moments_start_c128", loop_moments_start_c128},
+    {"moments_quick_element_c128", loop_moments_quick_element_c128},
+    {"moments_quick_combine_c128", loop_moments_quick_combine_c128},
+    {"moments_quick_finish_c128", loop_moments_quick_finish_c128},
     {"moments_combine_f32_of_eight", loop_moments_combine_f32_of_eight},
+    {"moments_quick_combine_f32_of_eight", loop_moments_quick_combine_f32_of_eight},
     {"moments_combine_f64_of_eight", loop_moments_combine_f64_of_eight},
+    {"moments_quick_combine_f64_of_eight", loop_moments_quick_combine_f64_of_eight},
     {"moments_combine_c64_of_eight", loop_moments_combine_c64_of_eight},
+    {"moments_quick_combine_c64_of_eight", loop_moments_quick_combine_c64_of_eight},
     {"moments_combine_c128_of_eight", loop_moments_combine_c128_of_eight},
+    {"moments_quick_combine_c128_of_eight", loop_moments_quick_combine_c128_of_eight},
     {"moments_combine_f32_of_run", loop_moments_combine_f32_of_run},
+    {"moments_quick_combine_f32_of_run", loop_moments_quick_combine_f32_of_run},
     {"moments_combine_f64_of_run", loop_moments_combine_f64_of_run},
+    {"moments_quick_combine_f64_of_run", loop_moments_quick_combine_f64_of_run},
+    {"moments_quick_combine_c64_of_run", loop_moments_quick_combine_c64_of_run},
+    {"moments_quick_combine_c128_of_run", loop_moments_quick_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_moments_op) = {"985d76b9e145a186", loops};
+const of_op_loops OF_LOOPS(_moments_op) = {"5d776c6f34165f79", loops};

@@ -78,6 +78,20 @@ OF_INLINE float recurrence_finish_f32(float state_0, float state_1, float state_
     return ldexp_f32(state_2, state_3 + of_rint_f32(state_4));
 }
 
+OF_INLINE void recurrence_quick_combine_f32(float left_0, float left_1, float left_2, float right_0, float right_1, float right_2, float *result, float *result_2, float *result_3)
+{
+    (void)left_2;
+    *result = left_0 * right_0;
+    *result_2 = (right_0 * left_1) + right_1;
+    *result_3 = right_2;
+}
+
+OF_INLINE float recurrence_quick_finish_f32(float state_0, float state_1, float state_2)
+{
+    (void)state_0;
+    return ldexp_f32(state_1, state_2);
+}
+
 OF_INLINE void recurrence_element_f64(double a, double b, double power, double *result, double *result_2, double *result_3, double *result_4, double *result_5)
 {
     const double t = of_power_of_two_f64(360.0);
@@ -152,6 +166,20 @@ OF_INLINE double recurrence_finish_f64(double state_0, double state_1, double st
     (void)state_0;
     (void)state_1;
     return ldexp_f64(state_2, state_3 + of_rint_f64(state_4));
+}
+
+OF_INLINE void recurrence_quick_combine_f64(double left_0, double left_1, double left_2, double right_0, double right_1, double right_2, double *result, double *result_2, double *result_3)
+{
+    (void)left_2;
+    *result = left_0 * right_0;
+    *result_2 = (right_0 * left_1) + right_1;
+    *result_3 = right_2;
+}
+
+OF_INLINE double recurrence_quick_finish_f64(double state_0, double state_1, double state_2)
+{
+    (void)state_0;
+    return ldexp_f64(state_1, state_2);
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
@@ -248,6 +276,20 @@ OF_INLINE of_c64 recurrence_finish_c64(of_c64 state_0, float state_1, of_c64 sta
     return ldexp_c64(state_2, state_3 + of_rint_f32(state_4));
 }
 
+OF_INLINE void recurrence_quick_combine_c64(of_c64 left_0, of_c64 left_1, float left_2, of_c64 right_0, of_c64 right_1, float right_2, of_c64 *result, of_c64 *result_2, float *result_3)
+{
+    (void)left_2;
+    *result = multiply_c64(left_0, right_0);
+    *result_2 = add_c64(multiply_c64(right_0, left_1), right_1);
+    *result_3 = right_2;
+}
+
+OF_INLINE of_c64 recurrence_quick_finish_c64(of_c64 state_0, of_c64 state_1, float state_2)
+{
+    (void)state_0;
+    return ldexp_c64(state_1, state_2);
+}
+
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
 {
     return of_complex_f64(x1.re * x2, x1.im * x2);
@@ -342,6 +384,20 @@ OF_INLINE of_c128 recurrence_finish_c128(of_c128 state_0, double state_1, of_c12
     return ldexp_c128(state_2, state_3 + of_rint_f64(state_4));
 }
 
+OF_INLINE void recurrence_quick_combine_c128(of_c128 left_0, of_c128 left_1, double left_2, of_c128 right_0, of_c128 right_1, double right_2, of_c128 *result, of_c128 *result_2, double *result_3)
+{
+    (void)left_2;
+    *result = multiply_c128(left_0, right_0);
+    *result_2 = add_c128(multiply_c128(right_0, left_1), right_1);
+    *result_3 = right_2;
+}
+
+OF_INLINE of_c128 recurrence_quick_finish_c128(of_c128 state_0, of_c128 state_1, double state_2)
+{
+    (void)state_0;
+    return ldexp_c128(state_1, state_2);
+}
+
 static void block_recurrence_element_f32(ptrdiff_t n, char *const *operands)
 {
     const float *a = (const float *)operands[0];
@@ -426,6 +482,41 @@ static void loop_recurrence_finish_f32(ptrdiff_t n, char *const *operands)
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         result[i] = recurrence_finish_f32(state_0[i], state_1[i], state_2[i], state_3[i], state_4[i]);
+    }
+}
+
+static void loop_recurrence_quick_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *left_0 = (const float *)operands[0];
+    const float *left_1 = (const float *)operands[1];
+    const float *left_2 = (const float *)operands[2];
+    const float *right_0 = (const float *)operands[3];
+    const float *right_1 = (const float *)operands[4];
+    const float *right_2 = (const float *)operands[5];
+    float *result = (float *)operands[6];
+    float *result_2 = (float *)operands[7];
+    float *result_3 = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float value;
+        float value_2;
+        float value_3;
+        recurrence_quick_combine_f32(left_0[i], left_1[i], left_2[i], right_0[i], right_1[i], right_2[i], &value, &value_2, &value_3);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_recurrence_quick_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *state_0 = (const float *)operands[0];
+    const float *state_1 = (const float *)operands[1];
+    const float *state_2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = recurrence_quick_finish_f32(state_0[i], state_1[i], state_2[i]);
     }
 }
 
@@ -516,6 +607,41 @@ static void loop_recurrence_finish_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_recurrence_quick_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *left_0 = (const double *)operands[0];
+    const double *left_1 = (const double *)operands[1];
+    const double *left_2 = (const double *)operands[2];
+    const double *right_0 = (const double *)operands[3];
+    const double *right_1 = (const double *)operands[4];
+    const double *right_2 = (const double *)operands[5];
+    double *result = (double *)operands[6];
+    double *result_2 = (double *)operands[7];
+    double *result_3 = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value;
+        double value_2;
+        double value_3;
+        recurrence_quick_combine_f64(left_0[i], left_1[i], left_2[i], right_0[i], right_1[i], right_2[i], &value, &value_2, &value_3);
+        result[i] = value;
+        result_2[i] = value_2;
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_recurrence_quick_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *state_0 = (const double *)operands[0];
+    const double *state_1 = (const double *)operands[1];
+    const double *state_2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = recurrence_quick_finish_f64(state_0[i], state_1[i], state_2[i]);
+    }
+}
+
 static void block_recurrence_element_c64(ptrdiff_t n, char *const *operands)
 {
     const float *a = (const float *)operands[0];
@@ -600,6 +726,41 @@ static void loop_recurrence_finish_c64(ptrdiff_t n, char *const *operands)
     OF_VECTORIZE
     for (ptrdiff_t i = 0; i < n; i++) {
         of_store_c64(result, i, recurrence_finish_c64(of_load_c64(state_0, i), state_1[i], of_load_c64(state_2, i), state_3[i], state_4[i]));
+    }
+}
+
+static void loop_recurrence_quick_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *left_0 = (const float *)operands[0];
+    const float *left_1 = (const float *)operands[1];
+    const float *left_2 = (const float *)operands[2];
+    const float *right_0 = (const float *)operands[3];
+    const float *right_1 = (const float *)operands[4];
+    const float *right_2 = (const float *)operands[5];
+    float *result = (float *)operands[6];
+    float *result_2 = (float *)operands[7];
+    float *result_3 = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c64 value;
+        of_c64 value_2;
+        float value_3;
+        recurrence_quick_combine_c64(of_load_c64(left_0, i), of_load_c64(left_1, i), left_2[i], of_load_c64(right_0, i), of_load_c64(right_1, i), right_2[i], &value, &value_2, &value_3);
+        of_store_c64(result, i, value);
+        of_store_c64(result_2, i, value_2);
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_recurrence_quick_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *state_0 = (const float *)operands[0];
+    const float *state_1 = (const float *)operands[1];
+    const float *state_2 = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c64(result, i, recurrence_quick_finish_c64(of_load_c64(state_0, i), of_load_c64(state_1, i), state_2[i]));
     }
 }
 
@@ -690,20 +851,63 @@ static void loop_recurrence_finish_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_recurrence_quick_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *left_0 = (const double *)operands[0];
+    const double *left_1 = (const double *)operands[1];
+    const double *left_2 = (const double *)operands[2];
+    const double *right_0 = (const double *)operands[3];
+    const double *right_1 = (const double *)operands[4];
+    const double *right_2 = (const double *)operands[5];
+    double *result = (double *)operands[6];
+    double *result_2 = (double *)operands[7];
+    double *result_3 = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_c128 value;
+        of_c128 value_2;
+        double value_3;
+        recurrence_quick_combine_c128(of_load_c128(left_0, i), of_load_c128(left_1, i), left_2[i], of_load_c128(right_0, i), of_load_c128(right_1, i), right_2[i], &value, &value_2, &value_3);
+        of_store_c128(result, i, value);
+        of_store_c128(result_2, i, value_2);
+        result_3[i] = value_3;
+    }
+}
+
+static void loop_recurrence_quick_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *state_0 = (const double *)operands[0];
+    const double *state_1 = (const double *)operands[1];
+    const double *state_2 = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c128(result, i, recurrence_quick_finish_c128(of_load_c128(state_0, i), of_load_c128(state_1, i), state_2[i]));
+    }
+}
+
 static const of_named_loop loops[] = {
     {"recurrence_element_f32", loop_recurrence_element_f32},
     {"recurrence_combine_f32", loop_recurrence_combine_f32},
     {"recurrence_finish_f32", loop_recurrence_finish_f32},
+    {"recurrence_quick_combine_f32", loop_recurrence_quick_combine_f32},
+    {"recurrence_quick_finish_f32", loop_recurrence_quick_finish_f32},
     {"recurrence_element_f64", loop_recurrence_element_f64},
     {"recurrence_combine_f64", loop_recurrence_combine_f64},
     {"recurrence_finish_f64", loop_recurrence_finish_f64},
+    {"recurrence_quick_combine_f64", loop_recurrence_quick_combine_f64},
+    {"recurrence_quick_finish_f64", loop_recurrence_quick_finish_f64},
     {"recurrence_element_c64", loop_recurrence_element_c64},
     {"recurrence_combine_c64", loop_recurrence_combine_c64},
     {"recurrence_finish_c64", loop_recurrence_finish_c64},
+    {"recurrence_quick_combine_c64", loop_recurrence_quick_combine_c64},
+    {"recurrence_quick_finish_c64", loop_recurrence_quick_finish_c64},
     {"recurrence_element_c128", loop_recurrence_element_c128},
     {"recurrence_combine_c128", loop_recurrence_combine_c128},
     {"recurrence_finish_c128", loop_recurrence_finish_c128},
+    {"recurrence_quick_combine_c128", loop_recurrence_quick_combine_c128},
+    {"recurrence_quick_finish_c128", loop_recurrence_quick_finish_c128},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_recurrence_op) = {"8dad4bd15520589d", loops};
+const of_op_loops OF_LOOPS(_recurrence_op) = {"e111350328846ca3", loops};

@@ -2,10 +2,25 @@
 #define OF_NO_ARRAY_PRIMITIVES
 #include "opforge/kernel.h"
 
-OF_INLINE float rescaled_f32(float x, float centre, float scale, float factor, float offset)
+OF_OUT_OF_LINE float rescaled_rare_f32(float scale, float factor, float x, float centre, float shift)
 {
-    const float t = of_select_f32(scale < 1.0f, (x * scale) - (centre * scale), (x - centre) * scale);
-    return (t * factor) + offset;
+    const float lift = of_power_of_two_f32(of_exponent_f32(factor));
+    const float t = scale * lift;
+    const float t_2 = of_select_f32(t < 1.0f, (x * t) - (centre * t), (x - centre) * t);
+    const float lifted = (t_2 - (shift * lift)) * (factor / lift);
+    return lifted;
+}
+
+OF_INLINE float rescaled_f32(float x, float centre, float scale, float shift, float factor, float offset, of_care *care)
+{
+    const bool t = scale < 1.0f;
+    const float t_2 = of_abs_f32(0.0f);
+    const float t_3 = of_abs_f32(shift);
+    const bool t_4 = of_bit_and_b(of_bit_and_b(t, 1099511600000.0f < of_abs_f32(factor)), of_select_f32(t_2 < t_3, t_3, t_2) < 1.0f);
+    const float t_5 = of_select_f32(t, (x * scale) - (centre * scale), (x - centre) * scale);
+    const float usual = (t_5 - shift) * factor;
+    const float t_6 = (of_needs_care(t_4, care) ? rescaled_rare_f32(scale, factor, x, centre, shift) : usual);
+    return t_6 + offset;
 }
 
 OF_INLINE float rescaled_grad_x_f32(float grad, float scale, float factor)
@@ -13,16 +28,35 @@ OF_INLINE float rescaled_grad_x_f32(float grad, float scale, float factor)
     return (grad * factor) * scale;
 }
 
-OF_INLINE float rescaled_grad_factor_f32(float grad, float x, float centre, float scale)
+OF_INLINE float rescaled_grad_shift_f32(float grad, float factor)
 {
-    const float t = of_select_f32(scale < 1.0f, (x * scale) - (centre * scale), (x - centre) * scale);
-    return grad * t;
+    return (-grad) * factor;
 }
 
-OF_INLINE double rescaled_f64(double x, double centre, double scale, double factor, double offset)
+OF_INLINE float rescaled_grad_factor_f32(float grad, float x, float centre, float scale, float shift, of_care *care)
 {
-    const double t = of_select_f64(scale < 1.0, (x * scale) - (centre * scale), (x - centre) * scale);
-    return (t * factor) + offset;
+    return grad * rescaled_f32(x, centre, scale, shift, 1.0f, 0.0f, care);
+}
+
+OF_OUT_OF_LINE double rescaled_rare_f64(double scale, double factor, double x, double centre, double shift)
+{
+    const double lift = of_power_of_two_f64(of_exponent_f64(factor));
+    const double t = scale * lift;
+    const double t_2 = of_select_f64(t < 1.0, (x * t) - (centre * t), (x - centre) * t);
+    const double lifted = (t_2 - (shift * lift)) * (factor / lift);
+    return lifted;
+}
+
+OF_INLINE double rescaled_f64(double x, double centre, double scale, double shift, double factor, double offset, of_care *care)
+{
+    const bool t = scale < 1.0;
+    const double t_2 = of_abs_f64(0.0);
+    const double t_3 = of_abs_f64(shift);
+    const bool t_4 = of_bit_and_b(of_bit_and_b(t, 1099511627776.0 < of_abs_f64(factor)), of_select_f64(t_2 < t_3, t_3, t_2) < 1.0);
+    const double t_5 = of_select_f64(t, (x * scale) - (centre * scale), (x - centre) * scale);
+    const double usual = (t_5 - shift) * factor;
+    const double t_6 = (of_needs_care(t_4, care) ? rescaled_rare_f64(scale, factor, x, centre, shift) : usual);
+    return t_6 + offset;
 }
 
 OF_INLINE double rescaled_grad_x_f64(double grad, double scale, double factor)
@@ -30,10 +64,14 @@ OF_INLINE double rescaled_grad_x_f64(double grad, double scale, double factor)
     return (grad * factor) * scale;
 }
 
-OF_INLINE double rescaled_grad_factor_f64(double grad, double x, double centre, double scale)
+OF_INLINE double rescaled_grad_shift_f64(double grad, double factor)
 {
-    const double t = of_select_f64(scale < 1.0, (x * scale) - (centre * scale), (x - centre) * scale);
-    return grad * t;
+    return (-grad) * factor;
+}
+
+OF_INLINE double rescaled_grad_factor_f64(double grad, double x, double centre, double scale, double shift, of_care *care)
+{
+    return grad * rescaled_f64(x, centre, scale, shift, 1.0, 0.0, care);
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
@@ -46,21 +84,47 @@ OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(x1.re - x2.re, x1.im - x2.im);
 }
 
+OF_OUT_OF_LINE of_c64 rescaled_rare_c64(float scale, float factor, of_c64 x, of_c64 centre, of_c64 shift)
+{
+    const float lift = of_power_of_two_f32(of_exponent_f32(factor));
+    const float t = scale * lift;
+    const of_c64 t_2 = subtract_c64(multiply_c64_f32(x, t), multiply_c64_f32(centre, t));
+    const of_c64 t_3 = of_select_c64(t < 1.0f, t_2, multiply_c64_f32(subtract_c64(x, centre), t));
+    const of_c64 lifted = multiply_c64_f32(subtract_c64(t_3, multiply_c64_f32(shift, lift)), factor / lift);
+    return lifted;
+}
+
 OF_INLINE of_c64 add_c64(of_c64 x1, of_c64 x2)
 {
     return of_complex_f32(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE of_c64 rescaled_c64(of_c64 x, of_c64 centre, float scale, float factor, of_c64 offset)
+OF_INLINE of_c64 rescaled_c64(of_c64 x, of_c64 centre, float scale, of_c64 shift, float factor, of_c64 offset, of_care *care)
 {
-    const of_c64 t = subtract_c64(multiply_c64_f32(x, scale), multiply_c64_f32(centre, scale));
-    const of_c64 t_2 = of_select_c64(scale < 1.0f, t, multiply_c64_f32(subtract_c64(x, centre), scale));
-    return add_c64(multiply_c64_f32(t_2, factor), offset);
+    const bool t = scale < 1.0f;
+    const float t_2 = of_abs_f32(shift.im);
+    const float t_3 = of_abs_f32(shift.re);
+    const bool t_4 = of_bit_and_b(of_bit_and_b(t, 1099511600000.0f < of_abs_f32(factor)), of_select_f32(t_2 < t_3, t_3, t_2) < 1.0f);
+    const of_c64 t_5 = subtract_c64(multiply_c64_f32(x, scale), multiply_c64_f32(centre, scale));
+    const of_c64 t_6 = of_select_c64(t, t_5, multiply_c64_f32(subtract_c64(x, centre), scale));
+    const of_c64 usual = multiply_c64_f32(subtract_c64(t_6, shift), factor);
+    const of_c64 t_7 = (of_needs_care(t_4, care) ? rescaled_rare_c64(scale, factor, x, centre, shift) : usual);
+    return add_c64(t_7, offset);
 }
 
 OF_INLINE of_c64 rescaled_grad_x_c64(of_c64 grad, float scale, float factor)
 {
     return multiply_c64_f32(multiply_c64_f32(grad, factor), scale);
+}
+
+OF_INLINE of_c64 negative_c64(of_c64 x)
+{
+    return of_complex_f32(-x.re, -x.im);
+}
+
+OF_INLINE of_c64 rescaled_grad_shift_c64(of_c64 grad, float factor)
+{
+    return multiply_c64_f32(negative_c64(grad), factor);
 }
 
 OF_INLINE of_c64 conj_c64(of_c64 x)
@@ -73,11 +137,10 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
     return of_complex_f32(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
-OF_INLINE float rescaled_grad_factor_c64(of_c64 grad, of_c64 x, of_c64 centre, float scale)
+OF_INLINE float rescaled_grad_factor_c64(of_c64 grad, of_c64 x, of_c64 centre, float scale, of_c64 shift, of_care *care)
 {
-    const of_c64 t = subtract_c64(multiply_c64_f32(x, scale), multiply_c64_f32(centre, scale));
-    const of_c64 t_2 = of_select_c64(scale < 1.0f, t, multiply_c64_f32(subtract_c64(x, centre), scale));
-    return multiply_c64(grad, conj_c64(t_2)).re;
+    const of_c64 t = rescaled_c64(x, centre, scale, shift, 1.0f, of_complex_f32(0.0f, 0.0f), care);
+    return multiply_c64(grad, conj_c64(t)).re;
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
@@ -90,21 +153,47 @@ OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
 }
 
+OF_OUT_OF_LINE of_c128 rescaled_rare_c128(double scale, double factor, of_c128 x, of_c128 centre, of_c128 shift)
+{
+    const double lift = of_power_of_two_f64(of_exponent_f64(factor));
+    const double t = scale * lift;
+    const of_c128 t_2 = subtract_c128(multiply_c128_f64(x, t), multiply_c128_f64(centre, t));
+    const of_c128 t_3 = of_select_c128(t < 1.0, t_2, multiply_c128_f64(subtract_c128(x, centre), t));
+    const of_c128 lifted = multiply_c128_f64(subtract_c128(t_3, multiply_c128_f64(shift, lift)), factor / lift);
+    return lifted;
+}
+
 OF_INLINE of_c128 add_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(x1.re + x2.re, x1.im + x2.im);
 }
 
-OF_INLINE of_c128 rescaled_c128(of_c128 x, of_c128 centre, double scale, double factor, of_c128 offset)
+OF_INLINE of_c128 rescaled_c128(of_c128 x, of_c128 centre, double scale, of_c128 shift, double factor, of_c128 offset, of_care *care)
 {
-    const of_c128 t = subtract_c128(multiply_c128_f64(x, scale), multiply_c128_f64(centre, scale));
-    const of_c128 t_2 = of_select_c128(scale < 1.0, t, multiply_c128_f64(subtract_c128(x, centre), scale));
-    return add_c128(multiply_c128_f64(t_2, factor), offset);
+    const bool t = scale < 1.0;
+    const double t_2 = of_abs_f64(shift.im);
+    const double t_3 = of_abs_f64(shift.re);
+    const bool t_4 = of_bit_and_b(of_bit_and_b(t, 1099511627776.0 < of_abs_f64(factor)), of_select_f64(t_2 < t_3, t_3, t_2) < 1.0);
+    const of_c128 t_5 = subtract_c128(multiply_c128_f64(x, scale), multiply_c128_f64(centre, scale));
+    const of_c128 t_6 = of_select_c128(t, t_5, multiply_c128_f64(subtract_c128(x, centre), scale));
+    const of_c128 usual = multiply_c128_f64(subtract_c128(t_6, shift), factor);
+    const of_c128 t_7 = (of_needs_care(t_4, care) ? rescaled_rare_c128(scale, factor, x, centre, shift) : usual);
+    return add_c128(t_7, offset);
 }
 
 OF_INLINE of_c128 rescaled_grad_x_c128(of_c128 grad, double scale, double factor)
 {
     return multiply_c128_f64(multiply_c128_f64(grad, factor), scale);
+}
+
+OF_INLINE of_c128 negative_c128(of_c128 x)
+{
+    return of_complex_f64(-x.re, -x.im);
+}
+
+OF_INLINE of_c128 rescaled_grad_shift_c128(of_c128 grad, double factor)
+{
+    return multiply_c128_f64(negative_c128(grad), factor);
 }
 
 OF_INLINE of_c128 conj_c128(of_c128 x)
@@ -117,25 +206,41 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
     return of_complex_f64(of_unfused(x1.re * x2.re) - of_unfused(x1.im * x2.im), of_unfused(x1.re * x2.im) + of_unfused(x1.im * x2.re));
 }
 
-OF_INLINE double rescaled_grad_factor_c128(of_c128 grad, of_c128 x, of_c128 centre, double scale)
+OF_INLINE double rescaled_grad_factor_c128(of_c128 grad, of_c128 x, of_c128 centre, double scale, of_c128 shift, of_care *care)
 {
-    const of_c128 t = subtract_c128(multiply_c128_f64(x, scale), multiply_c128_f64(centre, scale));
-    const of_c128 t_2 = of_select_c128(scale < 1.0, t, multiply_c128_f64(subtract_c128(x, centre), scale));
-    return multiply_c128(grad, conj_c128(t_2)).re;
+    const of_c128 t = rescaled_c128(x, centre, scale, shift, 1.0, of_complex_f64(0.0, 0.0), care);
+    return multiply_c128(grad, conj_c128(t)).re;
 }
 
-static void loop_rescaled_f32(ptrdiff_t n, char *const *operands)
+static void block_rescaled_f32(ptrdiff_t n, char *const *operands)
 {
     const float *x = (const float *)operands[0];
     const float *centre = (const float *)operands[1];
     const float *scale = (const float *)operands[2];
-    const float *factor = (const float *)operands[3];
-    const float *offset = (const float *)operands[4];
-    float *result = (float *)operands[5];
+    const float *shift = (const float *)operands[3];
+    const float *factor = (const float *)operands[4];
+    const float *offset = (const float *)operands[5];
+    float *result = (float *)operands[6];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = rescaled_f32(x[i], centre[i], scale[i], factor[i], offset[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
+        result[i] = rescaled_f32(x[i], centre[i], scale[i], shift[i], factor[i], offset[i], &care);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
     }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = rescaled_f32(x[i], centre[i], scale[i], shift[i], factor[i], offset[i], &care);
+        }
+    }
+}
+
+static void loop_rescaled_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_rescaled_f32, 32, 6, 7, true, {4, 4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[896 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_rescaled_grad_x_f32(ptrdiff_t n, char *const *operands)
@@ -150,31 +255,76 @@ static void loop_rescaled_grad_x_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_rescaled_grad_factor_f32(ptrdiff_t n, char *const *operands)
+static void loop_rescaled_grad_shift_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *factor = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = rescaled_grad_shift_f32(grad[i], factor[i]);
+    }
+}
+
+static void block_rescaled_grad_factor_f32(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     const float *centre = (const float *)operands[2];
     const float *scale = (const float *)operands[3];
-    float *result = (float *)operands[4];
+    const float *shift = (const float *)operands[4];
+    float *result = (float *)operands[5];
+    uint16_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = rescaled_grad_factor_f32(grad[i], x[i], centre[i], scale[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 32); i++) {
+        of_care care = {.careful = false};
+        result[i] = rescaled_grad_factor_f32(grad[i], x[i], centre[i], scale[i], shift[i], &care);
+        any_rare |= rare[i] = of_select_u16(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = rescaled_grad_factor_f32(grad[i], x[i], centre[i], scale[i], shift[i], &care);
+        }
+    }
+}
+
+static void loop_rescaled_grad_factor_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_rescaled_grad_factor_f32, 32, 5, 6, true, {4, 4, 4, 4, 4, 4}};
+    _Alignas(64) char spare[768 + OF_CARE_BLOCK * 4];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_rescaled_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    const double *centre = (const double *)operands[1];
+    const double *scale = (const double *)operands[2];
+    const double *shift = (const double *)operands[3];
+    const double *factor = (const double *)operands[4];
+    const double *offset = (const double *)operands[5];
+    double *result = (double *)operands[6];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = rescaled_f64(x[i], centre[i], scale[i], shift[i], factor[i], offset[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = rescaled_f64(x[i], centre[i], scale[i], shift[i], factor[i], offset[i], &care);
+        }
     }
 }
 
 static void loop_rescaled_f64(ptrdiff_t n, char *const *operands)
 {
-    const double *x = (const double *)operands[0];
-    const double *centre = (const double *)operands[1];
-    const double *scale = (const double *)operands[2];
-    const double *factor = (const double *)operands[3];
-    const double *offset = (const double *)operands[4];
-    double *result = (double *)operands[5];
-    OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = rescaled_f64(x[i], centre[i], scale[i], factor[i], offset[i]);
-    }
+    static const of_block block = {block_rescaled_f64, 16, 6, 7, true, {8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[896 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_rescaled_grad_x_f64(ptrdiff_t n, char *const *operands)
@@ -189,17 +339,45 @@ static void loop_rescaled_grad_x_f64(ptrdiff_t n, char *const *operands)
     }
 }
 
-static void loop_rescaled_grad_factor_f64(ptrdiff_t n, char *const *operands)
+static void loop_rescaled_grad_shift_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *factor = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = rescaled_grad_shift_f64(grad[i], factor[i]);
+    }
+}
+
+static void block_rescaled_grad_factor_f64(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     const double *centre = (const double *)operands[2];
     const double *scale = (const double *)operands[3];
-    double *result = (double *)operands[4];
+    const double *shift = (const double *)operands[4];
+    double *result = (double *)operands[5];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < n; i++) {
-        result[i] = rescaled_grad_factor_f64(grad[i], x[i], centre[i], scale[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = rescaled_grad_factor_f64(grad[i], x[i], centre[i], scale[i], shift[i], &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
     }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = rescaled_grad_factor_f64(grad[i], x[i], centre[i], scale[i], shift[i], &care);
+        }
+    }
+}
+
+static void loop_rescaled_grad_factor_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_rescaled_grad_factor_f64, 16, 5, 6, true, {8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[768 + OF_CARE_BLOCK * 8];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void block_rescaled_c64(ptrdiff_t n, char *const *operands)
@@ -207,19 +385,29 @@ static void block_rescaled_c64(ptrdiff_t n, char *const *operands)
     const float *x = (const float *)operands[0];
     const float *centre = (const float *)operands[1];
     const float *scale = (const float *)operands[2];
-    const float *factor = (const float *)operands[3];
-    const float *offset = (const float *)operands[4];
-    float *result = (float *)operands[5];
+    const float *shift = (const float *)operands[3];
+    const float *factor = (const float *)operands[4];
+    const float *offset = (const float *)operands[5];
+    float *result = (float *)operands[6];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        of_store_c64(result, i, rescaled_c64(of_load_c64(x, i), of_load_c64(centre, i), scale[i], factor[i], of_load_c64(offset, i)));
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        of_store_c64(result, i, rescaled_c64(of_load_c64(x, i), of_load_c64(centre, i), scale[i], of_load_c64(shift, i), factor[i], of_load_c64(offset, i), &care));
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c64(result, i, rescaled_c64(of_load_c64(x, i), of_load_c64(centre, i), scale[i], of_load_c64(shift, i), factor[i], of_load_c64(offset, i), &care));
+        }
     }
 }
 
 static void loop_rescaled_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_rescaled_c64, 16, 5, 6, false, {8, 8, 4, 4, 8, 8}};
-    _Alignas(64) char spare[640];
+    static const of_block block = {block_rescaled_c64, 16, 6, 7, true, {8, 8, 4, 8, 4, 8, 8}};
+    _Alignas(64) char spare[768 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -235,23 +423,44 @@ static void loop_rescaled_grad_x_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_rescaled_grad_shift_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *grad = (const float *)operands[0];
+    const float *factor = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c64(result, i, rescaled_grad_shift_c64(of_load_c64(grad, i), factor[i]));
+    }
+}
+
 static void block_rescaled_grad_factor_c64(ptrdiff_t n, char *const *operands)
 {
     const float *grad = (const float *)operands[0];
     const float *x = (const float *)operands[1];
     const float *centre = (const float *)operands[2];
     const float *scale = (const float *)operands[3];
-    float *result = (float *)operands[4];
+    const float *shift = (const float *)operands[4];
+    float *result = (float *)operands[5];
+    uint32_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
-        result[i] = rescaled_grad_factor_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(centre, i), scale[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 16); i++) {
+        of_care care = {.careful = false};
+        result[i] = rescaled_grad_factor_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(centre, i), scale[i], of_load_c64(shift, i), &care);
+        any_rare |= rare[i] = of_select_u32(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = rescaled_grad_factor_c64(of_load_c64(grad, i), of_load_c64(x, i), of_load_c64(centre, i), scale[i], of_load_c64(shift, i), &care);
+        }
     }
 }
 
 static void loop_rescaled_grad_factor_c64(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_rescaled_grad_factor_c64, 16, 4, 5, false, {8, 8, 8, 4, 4}};
-    _Alignas(64) char spare[512];
+    static const of_block block = {block_rescaled_grad_factor_c64, 16, 5, 6, true, {8, 8, 8, 4, 8, 4}};
+    _Alignas(64) char spare[640 + OF_CARE_BLOCK * 4];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -260,19 +469,29 @@ static void block_rescaled_c128(ptrdiff_t n, char *const *operands)
     const double *x = (const double *)operands[0];
     const double *centre = (const double *)operands[1];
     const double *scale = (const double *)operands[2];
-    const double *factor = (const double *)operands[3];
-    const double *offset = (const double *)operands[4];
-    double *result = (double *)operands[5];
+    const double *shift = (const double *)operands[3];
+    const double *factor = (const double *)operands[4];
+    const double *offset = (const double *)operands[5];
+    double *result = (double *)operands[6];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        of_store_c128(result, i, rescaled_c128(of_load_c128(x, i), of_load_c128(centre, i), scale[i], factor[i], of_load_c128(offset, i)));
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        of_store_c128(result, i, rescaled_c128(of_load_c128(x, i), of_load_c128(centre, i), scale[i], of_load_c128(shift, i), factor[i], of_load_c128(offset, i), &care));
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            of_store_c128(result, i, rescaled_c128(of_load_c128(x, i), of_load_c128(centre, i), scale[i], of_load_c128(shift, i), factor[i], of_load_c128(offset, i), &care));
+        }
     }
 }
 
 static void loop_rescaled_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_rescaled_c128, 8, 5, 6, false, {16, 16, 8, 8, 16, 16}};
-    _Alignas(64) char spare[640];
+    static const of_block block = {block_rescaled_c128, 8, 6, 7, true, {16, 16, 8, 16, 8, 16, 16}};
+    _Alignas(64) char spare[768 + OF_CARE_BLOCK * 16];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
@@ -288,40 +507,65 @@ static void loop_rescaled_grad_x_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_rescaled_grad_shift_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *grad = (const double *)operands[0];
+    const double *factor = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c128(result, i, rescaled_grad_shift_c128(of_load_c128(grad, i), factor[i]));
+    }
+}
+
 static void block_rescaled_grad_factor_c128(ptrdiff_t n, char *const *operands)
 {
     const double *grad = (const double *)operands[0];
     const double *x = (const double *)operands[1];
     const double *centre = (const double *)operands[2];
     const double *scale = (const double *)operands[3];
-    double *result = (double *)operands[4];
+    const double *shift = (const double *)operands[4];
+    double *result = (double *)operands[5];
+    uint64_t rare[OF_CARE_BLOCK], any_rare = !OF_HAS_VECTORS;
     OF_VECTORIZE
-    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
-        result[i] = rescaled_grad_factor_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(centre, i), scale[i]);
+    for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, 8); i++) {
+        of_care care = {.careful = false};
+        result[i] = rescaled_grad_factor_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(centre, i), scale[i], of_load_c128(shift, i), &care);
+        any_rare |= rare[i] = of_select_u64(care.rare, 1, 0);
+    }
+    for (ptrdiff_t i = 0; any_rare && i < n; i++) {
+        if (!OF_HAS_VECTORS || rare[i]) {
+            of_care care = {.careful = true};
+            result[i] = rescaled_grad_factor_c128(of_load_c128(grad, i), of_load_c128(x, i), of_load_c128(centre, i), scale[i], of_load_c128(shift, i), &care);
+        }
     }
 }
 
 static void loop_rescaled_grad_factor_c128(ptrdiff_t n, char *const *operands)
 {
-    static const of_block block = {block_rescaled_grad_factor_c128, 8, 4, 5, false, {16, 16, 16, 8, 8}};
-    _Alignas(64) char spare[512];
+    static const of_block block = {block_rescaled_grad_factor_c128, 8, 5, 6, true, {16, 16, 16, 8, 16, 8}};
+    _Alignas(64) char spare[640 + OF_CARE_BLOCK * 8];
     of_run_in_blocks(&block, n, operands, spare);
 }
 
 static const of_named_loop loops[] = {
     {"rescaled_f32", loop_rescaled_f32},
     {"rescaled_grad_x_f32", loop_rescaled_grad_x_f32},
+    {"rescaled_grad_shift_f32", loop_rescaled_grad_shift_f32},
     {"rescaled_grad_factor_f32", loop_rescaled_grad_factor_f32},
     {"rescaled_f64", loop_rescaled_f64},
     {"rescaled_grad_x_f64", loop_rescaled_grad_x_f64},
+    {"rescaled_grad_shift_f64", loop_rescaled_grad_shift_f64},
     {"rescaled_grad_factor_f64", loop_rescaled_grad_factor_f64},
     {"rescaled_c64", loop_rescaled_c64},
     {"rescaled_grad_x_c64", loop_rescaled_grad_x_c64},
+    {"rescaled_grad_shift_c64", loop_rescaled_grad_shift_c64},
     {"rescaled_grad_factor_c64", loop_rescaled_grad_factor_c64},
     {"rescaled_c128", loop_rescaled_c128},
     {"rescaled_grad_x_c128", loop_rescaled_grad_x_c128},
+    {"rescaled_grad_shift_c128", loop_rescaled_grad_shift_c128},
     {"rescaled_grad_factor_c128", loop_rescaled_grad_factor_c128},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_rescaled_op) = {"cb683fb3be8129ac", loops};
+const of_op_loops OF_LOOPS(_rescaled_op) = {"4e6632ae864e64b3", loops};

@@ -32,6 +32,23 @@ OF_INLINE void squared_deviations_over_start_f32(float *result, float *result_2)
     *result_2 = 0.0f;
 }
 
+OF_INLINE float squared_deviations_over_quick_element_f32(float x, float centre)
+{
+    const float t = x - centre;
+    return t * t;
+}
+
+OF_INLINE float squared_deviations_over_quick_combine_f32(float left, float right)
+{
+    return left + right;
+}
+
+OF_INLINE float squared_deviations_over_quick_finish_f32(float state, int64_t count, float divisor)
+{
+    (void)count;
+    return state / divisor;
+}
+
 OF_INLINE void squared_deviations_over_element_f64(double x, double centre, double *result, double *result_2)
 {
     const double t = x - centre;
@@ -60,6 +77,23 @@ OF_INLINE void squared_deviations_over_start_f64(double *result, double *result_
 {
     *result = 0.0;
     *result_2 = 0.0;
+}
+
+OF_INLINE double squared_deviations_over_quick_element_f64(double x, double centre)
+{
+    const double t = x - centre;
+    return t * t;
+}
+
+OF_INLINE double squared_deviations_over_quick_combine_f64(double left, double right)
+{
+    return left + right;
+}
+
+OF_INLINE double squared_deviations_over_quick_finish_f64(double state, int64_t count, double divisor)
+{
+    (void)count;
+    return state / divisor;
 }
 
 OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
@@ -98,6 +132,23 @@ OF_INLINE void squared_deviations_over_start_c64(float *result, float *result_2)
     *result_2 = 0.0f;
 }
 
+OF_INLINE float squared_deviations_over_quick_element_c64(of_c64 x, of_c64 centre)
+{
+    const of_c64 t = subtract_c64(x, centre);
+    return (t.re * t.re) + (t.im * t.im);
+}
+
+OF_INLINE float squared_deviations_over_quick_combine_c64(float left, float right)
+{
+    return left + right;
+}
+
+OF_INLINE float squared_deviations_over_quick_finish_c64(float state, int64_t count, float divisor)
+{
+    (void)count;
+    return state / divisor;
+}
+
 OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
 {
     return of_complex_f64(x1.re - x2.re, x1.im - x2.im);
@@ -134,10 +185,32 @@ OF_INLINE void squared_deviations_over_start_c128(double *result, double *result
     *result_2 = 0.0;
 }
 
+OF_INLINE double squared_deviations_over_quick_element_c128(of_c128 x, of_c128 centre)
+{
+    const of_c128 t = subtract_c128(x, centre);
+    return (t.re * t.re) + (t.im * t.im);
+}
+
+OF_INLINE double squared_deviations_over_quick_combine_c128(double left, double right)
+{
+    return left + right;
+}
+
+OF_INLINE double squared_deviations_over_quick_finish_c128(double state, int64_t count, double divisor)
+{
+    (void)count;
+    return state / divisor;
+}
+
 OF_INLINE void squared_deviations_over_combine_f32_of_eight(float state0, float state0_2, float state1, float state1_2, float state2, float state2_2, float state3, float state3_2, float state4, float state4_2, float state5, float state5_2, float state6, float state6_2, float state7, float state7_2, float *result, float *result_2)
 {
     *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
+}
+
+OF_INLINE float squared_deviations_over_quick_combine_f32_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
 }
 
 OF_INLINE void squared_deviations_over_combine_f64_of_eight(double state0, double state0_2, double state1, double state1_2, double state2, double state2_2, double state3, double state3_2, double state4, double state4_2, double state5, double state5_2, double state6, double state6_2, double state7, double state7_2, double *result, double *result_2)
@@ -146,16 +219,31 @@ OF_INLINE void squared_deviations_over_combine_f64_of_eight(double state0, doubl
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
 }
 
+OF_INLINE double squared_deviations_over_quick_combine_f64_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
 OF_INLINE void squared_deviations_over_combine_c64_of_eight(float state0, float state0_2, float state1, float state1_2, float state2, float state2_2, float state3, float state3_2, float state4, float state4_2, float state5, float state5_2, float state6, float state6_2, float state7, float state7_2, float *result, float *result_2)
 {
     *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
 }
 
+OF_INLINE float squared_deviations_over_quick_combine_c64_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
 OF_INLINE void squared_deviations_over_combine_c128_of_eight(double state0, double state0_2, double state1, double state1_2, double state2, double state2_2, double state3, double state3_2, double state4, double state4_2, double state5, double state5_2, double state6, double state6_2, double state7, double state7_2, double *result, double *result_2)
 {
     *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
+}
+
+OF_INLINE double squared_deviations_over_quick_combine_c128_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
 }
 
 OF_INLINE void squared_deviations_over_combine_f32_of_run(float x, float centre, float x_2, float centre_2, float x_3, float centre_3, float x_4, float centre_4, float x_5, float centre_5, float x_6, float centre_6, float x_7, float centre_7, float x_8, float centre_8, float *result, float *result_2)
@@ -177,6 +265,20 @@ OF_INLINE void squared_deviations_over_combine_f32_of_run(float x, float centre,
     *result_2 = (t_10 + t_11) + (t_12 + t_13);
 }
 
+OF_INLINE float squared_deviations_over_quick_combine_f32_of_run(float x, float centre, float x_2, float centre_2, float x_3, float centre_3, float x_4, float centre_4, float x_5, float centre_5, float x_6, float centre_6, float x_7, float centre_7, float x_8, float centre_8)
+{
+    const float t = x - centre;
+    const float t_2 = x_2 - centre_2;
+    const float t_3 = x_3 - centre_3;
+    const float t_4 = x_4 - centre_4;
+    const float t_5 = x_5 - centre_5;
+    const float t_6 = x_6 - centre_6;
+    const float t_7 = x_7 - centre_7;
+    const float t_8 = x_8 - centre_8;
+    const float t_9 = ((t_5 * t_5) + (t_6 * t_6)) + ((t_7 * t_7) + (t_8 * t_8));
+    return (((t * t) + (t_2 * t_2)) + ((t_3 * t_3) + (t_4 * t_4))) + t_9;
+}
+
 OF_INLINE void squared_deviations_over_combine_f64_of_run(double x, double centre, double x_2, double centre_2, double x_3, double centre_3, double x_4, double centre_4, double x_5, double centre_5, double x_6, double centre_6, double x_7, double centre_7, double x_8, double centre_8, double *result, double *result_2)
 {
     const double t = x - centre;
@@ -194,6 +296,20 @@ OF_INLINE void squared_deviations_over_combine_f64_of_run(double x, double centr
     const double t_13 = ((t_7 * 5.684341886080802e-14) * t_7) + ((t_8 * 5.684341886080802e-14) * t_8);
     *result = (((t * t) + (t_2 * t_2)) + ((t_3 * t_3) + (t_4 * t_4))) + t_9;
     *result_2 = (t_10 + t_11) + (t_12 + t_13);
+}
+
+OF_INLINE double squared_deviations_over_quick_combine_f64_of_run(double x, double centre, double x_2, double centre_2, double x_3, double centre_3, double x_4, double centre_4, double x_5, double centre_5, double x_6, double centre_6, double x_7, double centre_7, double x_8, double centre_8)
+{
+    const double t = x - centre;
+    const double t_2 = x_2 - centre_2;
+    const double t_3 = x_3 - centre_3;
+    const double t_4 = x_4 - centre_4;
+    const double t_5 = x_5 - centre_5;
+    const double t_6 = x_6 - centre_6;
+    const double t_7 = x_7 - centre_7;
+    const double t_8 = x_8 - centre_8;
+    const double t_9 = ((t_5 * t_5) + (t_6 * t_6)) + ((t_7 * t_7) + (t_8 * t_8));
+    return (((t * t) + (t_2 * t_2)) + ((t_3 * t_3) + (t_4 * t_4))) + t_9;
 }
 
 OF_INLINE void squared_deviations_over_combine_c64_of_run(of_c64 x, of_c64 centre, of_c64 x_2, of_c64 centre_2, of_c64 x_3, of_c64 centre_3, of_c64 x_4, of_c64 centre_4, of_c64 x_5, of_c64 centre_5, of_c64 x_6, of_c64 centre_6, of_c64 x_7, of_c64 centre_7, of_c64 x_8, of_c64 centre_8, float *result, float *result_2)
@@ -226,6 +342,23 @@ OF_INLINE void squared_deviations_over_combine_c64_of_run(of_c64 x, of_c64 centr
     *result_2 = (t_15 + t_18) + (t_21 + t_24);
 }
 
+OF_INLINE float squared_deviations_over_quick_combine_c64_of_run(of_c64 x, of_c64 centre, of_c64 x_2, of_c64 centre_2, of_c64 x_3, of_c64 centre_3, of_c64 x_4, of_c64 centre_4, of_c64 x_5, of_c64 centre_5, of_c64 x_6, of_c64 centre_6, of_c64 x_7, of_c64 centre_7, of_c64 x_8, of_c64 centre_8)
+{
+    const of_c64 t = subtract_c64(x, centre);
+    const of_c64 t_2 = subtract_c64(x_2, centre_2);
+    const float t_3 = ((t.re * t.re) + (t.im * t.im)) + ((t_2.re * t_2.re) + (t_2.im * t_2.im));
+    const of_c64 t_4 = subtract_c64(x_3, centre_3);
+    const of_c64 t_5 = subtract_c64(x_4, centre_4);
+    const float t_6 = ((t_4.re * t_4.re) + (t_4.im * t_4.im)) + ((t_5.re * t_5.re) + (t_5.im * t_5.im));
+    const of_c64 t_7 = subtract_c64(x_5, centre_5);
+    const of_c64 t_8 = subtract_c64(x_6, centre_6);
+    const float t_9 = ((t_7.re * t_7.re) + (t_7.im * t_7.im)) + ((t_8.re * t_8.re) + (t_8.im * t_8.im));
+    const of_c64 t_10 = subtract_c64(x_7, centre_7);
+    const of_c64 t_11 = subtract_c64(x_8, centre_8);
+    const float t_12 = ((t_10.re * t_10.re) + (t_10.im * t_10.im)) + ((t_11.re * t_11.re) + (t_11.im * t_11.im));
+    return (t_3 + t_6) + (t_9 + t_12);
+}
+
 OF_INLINE void squared_deviations_over_combine_c128_of_run(of_c128 x, of_c128 centre, of_c128 x_2, of_c128 centre_2, of_c128 x_3, of_c128 centre_3, of_c128 x_4, of_c128 centre_4, of_c128 x_5, of_c128 centre_5, of_c128 x_6, of_c128 centre_6, of_c128 x_7, of_c128 centre_7, of_c128 x_8, of_c128 centre_8, double *result, double *result_2)
 {
     const of_c128 t = subtract_c128(x, centre);
@@ -254,6 +387,23 @@ OF_INLINE void squared_deviations_over_combine_c128_of_run(of_c128 x, of_c128 ce
     const double t_24 = ((t_22.re * t_22.re) + (t_22.im * t_22.im)) + ((t_23.re * t_23.re) + (t_23.im * t_23.im));
     *result = (t_3 + t_6) + (t_9 + t_12);
     *result_2 = (t_15 + t_18) + (t_21 + t_24);
+}
+
+OF_INLINE double squared_deviations_over_quick_combine_c128_of_run(of_c128 x, of_c128 centre, of_c128 x_2, of_c128 centre_2, of_c128 x_3, of_c128 centre_3, of_c128 x_4, of_c128 centre_4, of_c128 x_5, of_c128 centre_5, of_c128 x_6, of_c128 centre_6, of_c128 x_7, of_c128 centre_7, of_c128 x_8, of_c128 centre_8)
+{
+    const of_c128 t = subtract_c128(x, centre);
+    const of_c128 t_2 = subtract_c128(x_2, centre_2);
+    const double t_3 = ((t.re * t.re) + (t.im * t.im)) + ((t_2.re * t_2.re) + (t_2.im * t_2.im));
+    const of_c128 t_4 = subtract_c128(x_3, centre_3);
+    const of_c128 t_5 = subtract_c128(x_4, centre_4);
+    const double t_6 = ((t_4.re * t_4.re) + (t_4.im * t_4.im)) + ((t_5.re * t_5.re) + (t_5.im * t_5.im));
+    const of_c128 t_7 = subtract_c128(x_5, centre_5);
+    const of_c128 t_8 = subtract_c128(x_6, centre_6);
+    const double t_9 = ((t_7.re * t_7.re) + (t_7.im * t_7.im)) + ((t_8.re * t_8.re) + (t_8.im * t_8.im));
+    const of_c128 t_10 = subtract_c128(x_7, centre_7);
+    const of_c128 t_11 = subtract_c128(x_8, centre_8);
+    const double t_12 = ((t_10.re * t_10.re) + (t_10.im * t_10.im)) + ((t_11.re * t_11.re) + (t_11.im * t_11.im));
+    return (t_3 + t_6) + (t_9 + t_12);
 }
 
 static void loop_squared_deviations_over_element_f32(ptrdiff_t n, char *const *operands)
@@ -324,6 +474,47 @@ static void loop_squared_deviations_over_start_f32(ptrdiff_t n, char *const *ope
     }
 }
 
+static void loop_squared_deviations_over_quick_element_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    const float *centre = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_element_f32(x[i], centre[i]);
+    }
+}
+
+static void loop_squared_deviations_over_quick_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *left = (const float *)operands[0];
+    const float *right = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_combine_f32(left[i], right[i]);
+    }
+}
+
+static void block_squared_deviations_over_quick_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *state = (const float *)operands[0];
+    const int64_t *count = (const int64_t *)operands[1];
+    const float *divisor = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = squared_deviations_over_quick_finish_f32(state[i], count[i], divisor[i]);
+    }
+}
+
+static void loop_squared_deviations_over_quick_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_squared_deviations_over_quick_finish_f32, 16, 3, 4, false, {4, 8, 4, 4}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void loop_squared_deviations_over_element_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
@@ -390,6 +581,47 @@ static void loop_squared_deviations_over_start_f64(ptrdiff_t n, char *const *ope
         result[i] = value;
         result_2[i] = value_2;
     }
+}
+
+static void loop_squared_deviations_over_quick_element_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    const double *centre = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_element_f64(x[i], centre[i]);
+    }
+}
+
+static void loop_squared_deviations_over_quick_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *left = (const double *)operands[0];
+    const double *right = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_combine_f64(left[i], right[i]);
+    }
+}
+
+static void block_squared_deviations_over_quick_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *state = (const double *)operands[0];
+    const int64_t *count = (const int64_t *)operands[1];
+    const double *divisor = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = squared_deviations_over_quick_finish_f64(state[i], count[i], divisor[i]);
+    }
+}
+
+static void loop_squared_deviations_over_quick_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_squared_deviations_over_quick_finish_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_squared_deviations_over_element_c64(ptrdiff_t n, char *const *operands)
@@ -460,6 +692,47 @@ static void loop_squared_deviations_over_start_c64(ptrdiff_t n, char *const *ope
     }
 }
 
+static void loop_squared_deviations_over_quick_element_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *x = (const float *)operands[0];
+    const float *centre = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_element_c64(of_load_c64(x, i), of_load_c64(centre, i));
+    }
+}
+
+static void loop_squared_deviations_over_quick_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *left = (const float *)operands[0];
+    const float *right = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_combine_c64(left[i], right[i]);
+    }
+}
+
+static void block_squared_deviations_over_quick_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *state = (const float *)operands[0];
+    const int64_t *count = (const int64_t *)operands[1];
+    const float *divisor = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = squared_deviations_over_quick_finish_c64(state[i], count[i], divisor[i]);
+    }
+}
+
+static void loop_squared_deviations_over_quick_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_squared_deviations_over_quick_finish_c64, 16, 3, 4, false, {4, 8, 4, 4}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void loop_squared_deviations_over_element_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
@@ -528,6 +801,47 @@ static void loop_squared_deviations_over_start_c128(ptrdiff_t n, char *const *op
     }
 }
 
+static void loop_squared_deviations_over_quick_element_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *x = (const double *)operands[0];
+    const double *centre = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_element_c128(of_load_c128(x, i), of_load_c128(centre, i));
+    }
+}
+
+static void loop_squared_deviations_over_quick_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *left = (const double *)operands[0];
+    const double *right = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_combine_c128(left[i], right[i]);
+    }
+}
+
+static void block_squared_deviations_over_quick_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *state = (const double *)operands[0];
+    const int64_t *count = (const int64_t *)operands[1];
+    const double *divisor = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = squared_deviations_over_quick_finish_c128(state[i], count[i], divisor[i]);
+    }
+}
+
+static void loop_squared_deviations_over_quick_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_squared_deviations_over_quick_finish_c128, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void loop_squared_deviations_over_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
 {
     const float *state0 = (const float *)operands[0];
@@ -555,6 +869,23 @@ static void loop_squared_deviations_over_combine_f32_of_eight(ptrdiff_t n, char 
         squared_deviations_over_combine_f32_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
+    }
+}
+
+static void loop_squared_deviations_over_quick_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_combine_f32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
     }
 }
 
@@ -588,6 +919,23 @@ static void loop_squared_deviations_over_combine_f64_of_eight(ptrdiff_t n, char 
     }
 }
 
+static void loop_squared_deviations_over_quick_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_combine_f64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
 static void loop_squared_deviations_over_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
 {
     const float *state0 = (const float *)operands[0];
@@ -615,6 +963,23 @@ static void loop_squared_deviations_over_combine_c64_of_eight(ptrdiff_t n, char 
         squared_deviations_over_combine_c64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
+    }
+}
+
+static void loop_squared_deviations_over_quick_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_combine_c64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
     }
 }
 
@@ -648,6 +1013,23 @@ static void loop_squared_deviations_over_combine_c128_of_eight(ptrdiff_t n, char
     }
 }
 
+static void loop_squared_deviations_over_quick_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = squared_deviations_over_quick_combine_c128_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
 static void loop_squared_deviations_over_combine_f32_of_run(ptrdiff_t n, char *const *operands)
 {
     const float *input = (const float *)operands[0];
@@ -665,6 +1047,22 @@ static void loop_squared_deviations_over_combine_f32_of_run(ptrdiff_t n, char *c
             squared_deviations_over_combine_f32_of_run(input[first + 0], input_2[first + 0], input[first + 16], input_2[first + 16], input[first + 32], input_2[first + 32], input[first + 48], input_2[first + 48], input[first + 64], input_2[first + 64], input[first + 80], input_2[first + 80], input[first + 96], input_2[first + 96], input[first + 112], input_2[first + 112], &value, &value_2);
             result[i] = value;
             result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_squared_deviations_over_quick_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    const float *input_2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
+        of_prefetch_ahead(input_2, row * 32, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = squared_deviations_over_quick_combine_f32_of_run(input[first + 0], input_2[first + 0], input[first + 16], input_2[first + 16], input[first + 32], input_2[first + 32], input[first + 48], input_2[first + 48], input[first + 64], input_2[first + 64], input[first + 80], input_2[first + 80], input[first + 96], input_2[first + 96], input[first + 112], input_2[first + 112]);
         }
     }
 }
@@ -690,6 +1088,22 @@ static void loop_squared_deviations_over_combine_f64_of_run(ptrdiff_t n, char *c
     }
 }
 
+static void loop_squared_deviations_over_quick_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    const double *input_2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
+        of_prefetch_ahead(input_2, row * 64, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = squared_deviations_over_quick_combine_f64_of_run(input[first + 0], input_2[first + 0], input[first + 8], input_2[first + 8], input[first + 16], input_2[first + 16], input[first + 24], input_2[first + 24], input[first + 32], input_2[first + 32], input[first + 40], input_2[first + 40], input[first + 48], input_2[first + 48], input[first + 56], input_2[first + 56]);
+        }
+    }
+}
+
 static void loop_squared_deviations_over_combine_c64_of_run(ptrdiff_t n, char *const *operands)
 {
     const float *input = (const float *)operands[0];
@@ -707,6 +1121,22 @@ static void loop_squared_deviations_over_combine_c64_of_run(ptrdiff_t n, char *c
             squared_deviations_over_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input_2, first + 0), of_load_c64(input, first + 16), of_load_c64(input_2, first + 16), of_load_c64(input, first + 32), of_load_c64(input_2, first + 32), of_load_c64(input, first + 48), of_load_c64(input_2, first + 48), of_load_c64(input, first + 64), of_load_c64(input_2, first + 64), of_load_c64(input, first + 80), of_load_c64(input_2, first + 80), of_load_c64(input, first + 96), of_load_c64(input_2, first + 96), of_load_c64(input, first + 112), of_load_c64(input_2, first + 112), &value, &value_2);
             result[i] = value;
             result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_squared_deviations_over_quick_combine_c64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    const float *input_2 = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 64, 1024);
+        of_prefetch_ahead(input_2, row * 64, 1024);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = squared_deviations_over_quick_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input_2, first + 0), of_load_c64(input, first + 16), of_load_c64(input_2, first + 16), of_load_c64(input, first + 32), of_load_c64(input_2, first + 32), of_load_c64(input, first + 48), of_load_c64(input_2, first + 48), of_load_c64(input, first + 64), of_load_c64(input_2, first + 64), of_load_c64(input, first + 80), of_load_c64(input_2, first + 80), of_load_c64(input, first + 96), of_load_c64(input_2, first + 96), of_load_c64(input, first + 112), of_load_c64(input_2, first + 112));
         }
     }
 }
@@ -732,32 +1162,68 @@ static void loop_squared_deviations_over_combine_c128_of_run(ptrdiff_t n, char *
     }
 }
 
+static void loop_squared_deviations_over_quick_combine_c128_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    const double *input_2 = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 128, 1024);
+        of_prefetch_ahead(input_2, row * 128, 1024);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = squared_deviations_over_quick_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input_2, first + 0), of_load_c128(input, first + 8), of_load_c128(input_2, first + 8), of_load_c128(input, first + 16), of_load_c128(input_2, first + 16), of_load_c128(input, first + 24), of_load_c128(input_2, first + 24), of_load_c128(input, first + 32), of_load_c128(input_2, first + 32), of_load_c128(input, first + 40), of_load_c128(input_2, first + 40), of_load_c128(input, first + 48), of_load_c128(input_2, first + 48), of_load_c128(input, first + 56), of_load_c128(input_2, first + 56));
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"squared_deviations_over_element_f32", loop_squared_deviations_over_element_f32},
     {"squared_deviations_over_combine_f32", loop_squared_deviations_over_combine_f32},
     {"squared_deviations_over_finish_f32", loop_squared_deviations_over_finish_f32},
     {"squared_deviations_over_start_f32", loop_squared_deviations_over_start_f32},
+    {"squared_deviations_over_quick_element_f32", loop_squared_deviations_over_quick_element_f32},
+    {"squared_deviations_over_quick_combine_f32", loop_squared_deviations_over_quick_combine_f32},
+    {"squared_deviations_over_quick_finish_f32", loop_squared_deviations_over_quick_finish_f32},
     {"squared_deviations_over_element_f64", loop_squared_deviations_over_element_f64},
     {"squared_deviations_over_combine_f64", loop_squared_deviations_over_combine_f64},
     {"squared_deviations_over_finish_f64", loop_squared_deviations_over_finish_f64},
     {"squared_deviations_over_start_f64", loop_squared_deviations_over_start_f64},
+    {"squared_deviations_over_quick_element_f64", loop_squared_deviations_over_quick_element_f64},
+    {"squared_deviations_over_quick_combine_f64", loop_squared_deviations_over_quick_combine_f64},
+    {"squared_deviations_over_quick_finish_f64", loop_squared_deviations_over_quick_finish_f64},
     {"squared_deviations_over_element_c64", loop_squared_deviations_over_element_c64},
     {"squared_deviations_over_combine_c64", loop_squared_deviations_over_combine_c64},
     {"squared_deviations_over_finish_c64", loop_squared_deviations_over_finish_c64},
     {"squared_deviations_over_start_c64", loop_squared_deviations_over_start_c64},
+    {"squared_deviations_over_quick_element_c64", loop_squared_deviations_over_quick_element_c64},
+    {"squared_deviations_over_quick_combine_c64", loop_squared_deviations_over_quick_combine_c64},
+    {"squared_deviations_over_quick_finish_c64", loop_squared_deviations_over_quick_finish_c64},
     {"squared_deviations_over_element_c128", loop_squared_deviations_over_element_c128},
     {"squared_deviations_over_combine_c128", loop_squared_deviations_over_combine_c128},
     {"squared_deviations_over_finish_c128", loop_squared_deviations_over_finish_c128},
     {"squared_deviations_over_start_c128", loop_squared_deviations_over_start_c128},
+    {"squared_deviations_over_quick_element_c128", loop_squared_deviations_over_quick_element_c128},
+    {"squared_deviations_over_quick_combine_c128", loop_squared_deviations_over_quick_combine_c128},
+    {"squared_deviations_over_quick_finish_c128", loop_squared_deviations_over_quick_finish_c128},
     {"squared_deviations_over_combine_f32_of_eight", loop_squared_deviations_over_combine_f32_of_eight},
+    {"squared_deviations_over_quick_combine_f32_of_eight", loop_squared_deviations_over_quick_combine_f32_of_eight},
     {"squared_deviations_over_combine_f64_of_eight", loop_squared_deviations_over_combine_f64_of_eight},
+    {"squared_deviations_over_quick_combine_f64_of_eight", loop_squared_deviations_over_quick_combine_f64_of_eight},
     {"squared_deviations_over_combine_c64_of_eight", loop_squared_deviations_over_combine_c64_of_eight},
+    {"squared_deviations_over_quick_combine_c64_of_eight", loop_squared_deviations_over_quick_combine_c64_of_eight},
     {"squared_deviations_over_combine_c128_of_eight", loop_squared_deviations_over_combine_c128_of_eight},
+    {"squared_deviations_over_quick_combine_c128_of_eight", loop_squared_deviations_over_quick_combine_c128_of_eight},
     {"squared_deviations_over_combine_f32_of_run", loop_squared_deviations_over_combine_f32_of_run},
+    {"squared_deviations_over_quick_combine_f32_of_run", loop_squared_deviations_over_quick_combine_f32_of_run},
     {"squared_deviations_over_combine_f64_of_run", loop_squared_deviations_over_combine_f64_of_run},
+    {"squared_deviations_over_quick_combine_f64_of_run", loop_squared_deviations_over_quick_combine_f64_of_run},
     {"squared_deviations_over_combine_c64_of_run", loop_squared_deviations_over_combine_c64_of_run},
+    {"squared_deviations_over_quick_combine_c64_of_run", loop_squared_deviations_over_quick_combine_c64_of_run},
     {"squared_deviations_over_combine_c128_of_run", loop_squared_deviations_over_combine_c128_of_run},
+    {"squared_deviations_over_quick_combine_c128_of_run", loop_squared_deviations_over_quick_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_squared_deviations_over_op) = {"8751aae2dd34639a", loops};
+const of_op_loops OF_LOOPS(_squared_deviations_over_op) = {"adfec8e209862493", loops};

@@ -22,13 +22,29 @@ OF_INLINE bool isfinite_f32(float x)
 OF_INLINE float sum_over_finish_f32(float state_0, float state_1, int64_t count, float divisor)
 {
     (void)count;
-    return of_select_f32(isfinite_f32(state_0), state_0 / divisor, (state_1 / divisor) / 5.684342e-14f);
+    const float t = state_1 / divisor;
+    const float t_2 = (3.4028235e+38f * 5.684342e-14f) * (1.0f + (8.0f * 1.1920929e-07f));
+    const float value = of_select_f32(isfinite_f32(state_0), state_0 / divisor, t / 5.684342e-14f);
+    const float t_3 = -3.4028235e+38f;
+    const float t_4 = of_select_f32(3.4028235e+38f < value, 3.4028235e+38f, of_select_f32(value < t_3, t_3, value));
+    return of_select_f32(of_abs_f32(t) <= t_2, t_4, value);
 }
 
 OF_INLINE void sum_over_start_f32(float *result, float *result_2)
 {
     *result = 0.0f;
     *result_2 = 0.0f;
+}
+
+OF_INLINE float sum_over_quick_combine_f32(float left, float right)
+{
+    return left + right;
+}
+
+OF_INLINE float sum_over_quick_finish_f32(float state, int64_t count, float divisor)
+{
+    (void)count;
+    return state / divisor;
 }
 
 OF_INLINE void sum_over_element_f64(double x, double *result, double *result_2)
@@ -51,13 +67,29 @@ OF_INLINE bool isfinite_f64(double x)
 OF_INLINE double sum_over_finish_f64(double state_0, double state_1, int64_t count, double divisor)
 {
     (void)count;
-    return of_select_f64(isfinite_f64(state_0), state_0 / divisor, (state_1 / divisor) / 5.684341886080802e-14);
+    const double t = state_1 / divisor;
+    const double t_2 = (1.7976931348623157e+308 * 5.684341886080802e-14) * (1.0 + (8.0 * 2.220446049250313e-16));
+    const double value = of_select_f64(isfinite_f64(state_0), state_0 / divisor, t / 5.684341886080802e-14);
+    const double t_3 = -1.7976931348623157e+308;
+    const double t_4 = of_select_f64(1.7976931348623157e+308 < value, 1.7976931348623157e+308, of_select_f64(value < t_3, t_3, value));
+    return of_select_f64(of_abs_f64(t) <= t_2, t_4, value);
 }
 
 OF_INLINE void sum_over_start_f64(double *result, double *result_2)
 {
     *result = 0.0;
     *result_2 = 0.0;
+}
+
+OF_INLINE double sum_over_quick_combine_f64(double left, double right)
+{
+    return left + right;
+}
+
+OF_INLINE double sum_over_quick_finish_f64(double state, int64_t count, double divisor)
+{
+    (void)count;
+    return state / divisor;
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
@@ -82,21 +114,18 @@ OF_INLINE void sum_over_combine_c64(of_c64 left_0, of_c64 left_1, of_c64 right_0
     *result_2 = add_c64(left_1, right_1);
 }
 
-OF_INLINE bool isfinite_c64(of_c64 x)
-{
-    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
-}
-
-OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re / x2, x1.im / x2);
-}
-
 OF_INLINE of_c64 sum_over_finish_c64(of_c64 state_0, of_c64 state_1, int64_t count, float divisor)
 {
     (void)count;
-    const of_c64 t = divide_c64_f32(divide_c64_f32(state_1, divisor), 5.684342e-14f);
-    return of_select_c64(isfinite_c64(state_0), divide_c64_f32(state_0, divisor), t);
+    const float t = state_1.re / divisor;
+    const float t_2 = (3.4028235e+38f * 5.684342e-14f) * (1.0f + of_unfused(8.0f * 1.1920929e-07f));
+    const float value = of_select_f32(isfinite_f32(state_0.re), state_0.re / divisor, t / 5.684342e-14f);
+    const float t_3 = -3.4028235e+38f;
+    const float t_4 = of_select_f32(3.4028235e+38f < value, 3.4028235e+38f, of_select_f32(value < t_3, t_3, value));
+    const float t_5 = state_1.im / divisor;
+    const float value_2 = of_select_f32(isfinite_f32(state_0.im), state_0.im / divisor, t_5 / 5.684342e-14f);
+    const float t_6 = of_select_f32(3.4028235e+38f < value_2, 3.4028235e+38f, of_select_f32(value_2 < t_3, t_3, value_2));
+    return of_complex_f32(of_select_f32(of_abs_f32(t) <= t_2, t_4, value), of_select_f32(of_abs_f32(t_5) <= t_2, t_6, value_2));
 }
 
 OF_INLINE void sum_over_start_c64(of_c64 *result, of_c64 *result_2)
@@ -104,6 +133,22 @@ OF_INLINE void sum_over_start_c64(of_c64 *result, of_c64 *result_2)
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     *result = t;
     *result_2 = t;
+}
+
+OF_INLINE of_c64 sum_over_quick_combine_c64(of_c64 left, of_c64 right)
+{
+    return add_c64(left, right);
+}
+
+OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
+{
+    return of_complex_f32(x1.re / x2, x1.im / x2);
+}
+
+OF_INLINE of_c64 sum_over_quick_finish_c64(of_c64 state, int64_t count, float divisor)
+{
+    (void)count;
+    return divide_c64_f32(state, divisor);
 }
 
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
@@ -128,21 +173,18 @@ OF_INLINE void sum_over_combine_c128(of_c128 left_0, of_c128 left_1, of_c128 rig
     *result_2 = add_c128(left_1, right_1);
 }
 
-OF_INLINE bool isfinite_c128(of_c128 x)
-{
-    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
-}
-
-OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
-{
-    return of_complex_f64(x1.re / x2, x1.im / x2);
-}
-
 OF_INLINE of_c128 sum_over_finish_c128(of_c128 state_0, of_c128 state_1, int64_t count, double divisor)
 {
     (void)count;
-    const of_c128 t = divide_c128_f64(divide_c128_f64(state_1, divisor), 5.684341886080802e-14);
-    return of_select_c128(isfinite_c128(state_0), divide_c128_f64(state_0, divisor), t);
+    const double t = state_1.re / divisor;
+    const double t_2 = (1.7976931348623157e+308 * 5.684341886080802e-14) * (1.0 + of_unfused(8.0 * 2.220446049250313e-16));
+    const double value = of_select_f64(isfinite_f64(state_0.re), state_0.re / divisor, t / 5.684341886080802e-14);
+    const double t_3 = -1.7976931348623157e+308;
+    const double t_4 = of_select_f64(1.7976931348623157e+308 < value, 1.7976931348623157e+308, of_select_f64(value < t_3, t_3, value));
+    const double t_5 = state_1.im / divisor;
+    const double value_2 = of_select_f64(isfinite_f64(state_0.im), state_0.im / divisor, t_5 / 5.684341886080802e-14);
+    const double t_6 = of_select_f64(1.7976931348623157e+308 < value_2, 1.7976931348623157e+308, of_select_f64(value_2 < t_3, t_3, value_2));
+    return of_complex_f64(of_select_f64(of_abs_f64(t) <= t_2, t_4, value), of_select_f64(of_abs_f64(t_5) <= t_2, t_6, value_2));
 }
 
 OF_INLINE void sum_over_start_c128(of_c128 *result, of_c128 *result_2)
@@ -152,16 +194,42 @@ OF_INLINE void sum_over_start_c128(of_c128 *result, of_c128 *result_2)
     *result_2 = t;
 }
 
+OF_INLINE of_c128 sum_over_quick_combine_c128(of_c128 left, of_c128 right)
+{
+    return add_c128(left, right);
+}
+
+OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
+{
+    return of_complex_f64(x1.re / x2, x1.im / x2);
+}
+
+OF_INLINE of_c128 sum_over_quick_finish_c128(of_c128 state, int64_t count, double divisor)
+{
+    (void)count;
+    return divide_c128_f64(state, divisor);
+}
+
 OF_INLINE void sum_over_combine_f32_of_eight(float state0, float state0_2, float state1, float state1_2, float state2, float state2_2, float state3, float state3_2, float state4, float state4_2, float state5, float state5_2, float state6, float state6_2, float state7, float state7_2, float *result, float *result_2)
 {
     *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
 }
 
+OF_INLINE float sum_over_quick_combine_f32_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
 OF_INLINE void sum_over_combine_f64_of_eight(double state0, double state0_2, double state1, double state1_2, double state2, double state2_2, double state3, double state3_2, double state4, double state4_2, double state5, double state5_2, double state6, double state6_2, double state7, double state7_2, double *result, double *result_2)
 {
     *result = ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
     *result_2 = ((state0_2 + state1_2) + (state2_2 + state3_2)) + ((state4_2 + state5_2) + (state6_2 + state7_2));
+}
+
+OF_INLINE double sum_over_quick_combine_f64_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
 }
 
 OF_INLINE void sum_over_combine_c64_of_eight(of_c64 state0, of_c64 state0_2, of_c64 state1, of_c64 state1_2, of_c64 state2, of_c64 state2_2, of_c64 state3, of_c64 state3_2, of_c64 state4, of_c64 state4_2, of_c64 state5, of_c64 state5_2, of_c64 state6, of_c64 state6_2, of_c64 state7, of_c64 state7_2, of_c64 *result, of_c64 *result_2)
@@ -174,6 +242,13 @@ OF_INLINE void sum_over_combine_c64_of_eight(of_c64 state0, of_c64 state0_2, of_
     *result_2 = add_c64(t_3, t_4);
 }
 
+OF_INLINE of_c64 sum_over_quick_combine_c64_of_eight(of_c64 state0, of_c64 state1, of_c64 state2, of_c64 state3, of_c64 state4, of_c64 state5, of_c64 state6, of_c64 state7)
+{
+    const of_c64 t = add_c64(add_c64(state0, state1), add_c64(state2, state3));
+    const of_c64 t_2 = add_c64(add_c64(state4, state5), add_c64(state6, state7));
+    return add_c64(t, t_2);
+}
+
 OF_INLINE void sum_over_combine_c128_of_eight(of_c128 state0, of_c128 state0_2, of_c128 state1, of_c128 state1_2, of_c128 state2, of_c128 state2_2, of_c128 state3, of_c128 state3_2, of_c128 state4, of_c128 state4_2, of_c128 state5, of_c128 state5_2, of_c128 state6, of_c128 state6_2, of_c128 state7, of_c128 state7_2, of_c128 *result, of_c128 *result_2)
 {
     const of_c128 t = add_c128(add_c128(state0, state1), add_c128(state2, state3));
@@ -184,12 +259,24 @@ OF_INLINE void sum_over_combine_c128_of_eight(of_c128 state0, of_c128 state0_2, 
     *result_2 = add_c128(t_3, t_4);
 }
 
+OF_INLINE of_c128 sum_over_quick_combine_c128_of_eight(of_c128 state0, of_c128 state1, of_c128 state2, of_c128 state3, of_c128 state4, of_c128 state5, of_c128 state6, of_c128 state7)
+{
+    const of_c128 t = add_c128(add_c128(state0, state1), add_c128(state2, state3));
+    const of_c128 t_2 = add_c128(add_c128(state4, state5), add_c128(state6, state7));
+    return add_c128(t, t_2);
+}
+
 OF_INLINE void sum_over_combine_f32_of_run(float x, float x_2, float x_3, float x_4, float x_5, float x_6, float x_7, float x_8, float *result, float *result_2)
 {
     const float t = ((x * 5.684342e-14f) + (x_2 * 5.684342e-14f)) + ((x_3 * 5.684342e-14f) + (x_4 * 5.684342e-14f));
     const float t_2 = ((x_5 * 5.684342e-14f) + (x_6 * 5.684342e-14f)) + ((x_7 * 5.684342e-14f) + (x_8 * 5.684342e-14f));
     *result = ((x + x_2) + (x_3 + x_4)) + ((x_5 + x_6) + (x_7 + x_8));
     *result_2 = t + t_2;
+}
+
+OF_INLINE float sum_over_quick_combine_f32_of_run(float left, float left_2, float left_3, float left_4, float left_5, float left_6, float left_7, float left_8)
+{
+    return ((left + left_2) + (left_3 + left_4)) + ((left_5 + left_6) + (left_7 + left_8));
 }
 
 OF_INLINE void sum_over_combine_f64_of_run(double x, double x_2, double x_3, double x_4, double x_5, double x_6, double x_7, double x_8, double *result, double *result_2)
@@ -202,6 +289,11 @@ OF_INLINE void sum_over_combine_f64_of_run(double x, double x_2, double x_3, dou
     *result_2 = (t + t_2) + (t_3 + t_4);
 }
 
+OF_INLINE double sum_over_quick_combine_f64_of_run(double left, double left_2, double left_3, double left_4, double left_5, double left_6, double left_7, double left_8)
+{
+    return ((left + left_2) + (left_3 + left_4)) + ((left_5 + left_6) + (left_7 + left_8));
+}
+
 OF_INLINE void sum_over_combine_c64_of_run(of_c64 x, of_c64 x_2, of_c64 x_3, of_c64 x_4, of_c64 x_5, of_c64 x_6, of_c64 x_7, of_c64 x_8, of_c64 *result, of_c64 *result_2)
 {
     const of_c64 t = add_c64(multiply_c64_f32(x, 5.684342e-14f), multiply_c64_f32(x_2, 5.684342e-14f));
@@ -212,6 +304,12 @@ OF_INLINE void sum_over_combine_c64_of_run(of_c64 x, of_c64 x_2, of_c64 x_3, of_
     *result_2 = add_c64(add_c64(t, t_2), add_c64(t_3, t_4));
 }
 
+OF_INLINE of_c64 sum_over_quick_combine_c64_of_run(of_c64 left, of_c64 left_2, of_c64 left_3, of_c64 left_4, of_c64 left_5, of_c64 left_6, of_c64 left_7, of_c64 left_8)
+{
+    const of_c64 t = add_c64(add_c64(left_5, left_6), add_c64(left_7, left_8));
+    return add_c64(add_c64(add_c64(left, left_2), add_c64(left_3, left_4)), t);
+}
+
 OF_INLINE void sum_over_combine_c128_of_run(of_c128 x, of_c128 x_2, of_c128 x_3, of_c128 x_4, of_c128 x_5, of_c128 x_6, of_c128 x_7, of_c128 x_8, of_c128 *result, of_c128 *result_2)
 {
     const of_c128 t = add_c128(multiply_c128_f64(x, 5.684341886080802e-14), multiply_c128_f64(x_2, 5.684341886080802e-14));
@@ -220,6 +318,13 @@ OF_INLINE void sum_over_combine_c128_of_run(of_c128 x, of_c128 x_2, of_c128 x_3,
     const of_c128 t_4 = add_c128(multiply_c128_f64(x_7, 5.684341886080802e-14), multiply_c128_f64(x_8, 5.684341886080802e-14));
     *result = add_c128(add_c128(add_c128(x, x_2), add_c128(x_3, x_4)), add_c128(add_c128(x_5, x_6), add_c128(x_7, x_8)));
     *result_2 = add_c128(add_c128(t, t_2), add_c128(t_3, t_4));
+}
+
+OF_INLINE of_c128 sum_over_quick_combine_c128_of_run(of_c128 left, of_c128 left_2, of_c128 left_3, of_c128 left_4, of_c128 left_5, of_c128 left_6, of_c128 left_7, of_c128 left_8)
+{
+    const of_c128 t = add_c128(add_c128(left, left_2), add_c128(left_3, left_4));
+    const of_c128 t_2 = add_c128(add_c128(left_5, left_6), add_c128(left_7, left_8));
+    return add_c128(t, t_2);
 }
 
 static void loop_sum_over_element_f32(ptrdiff_t n, char *const *operands)
@@ -289,6 +394,36 @@ static void loop_sum_over_start_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_sum_over_quick_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *left = (const float *)operands[0];
+    const float *right = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_over_quick_combine_f32(left[i], right[i]);
+    }
+}
+
+static void block_sum_over_quick_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *state = (const float *)operands[0];
+    const int64_t *count = (const int64_t *)operands[1];
+    const float *divisor = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        result[i] = sum_over_quick_finish_f32(state[i], count[i], divisor[i]);
+    }
+}
+
+static void loop_sum_over_quick_finish_f32(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sum_over_quick_finish_f32, 16, 3, 4, false, {4, 8, 4, 4}};
+    _Alignas(64) char spare[320];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void loop_sum_over_element_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
@@ -354,6 +489,36 @@ static void loop_sum_over_start_f64(ptrdiff_t n, char *const *operands)
         result[i] = value;
         result_2[i] = value_2;
     }
+}
+
+static void loop_sum_over_quick_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *left = (const double *)operands[0];
+    const double *right = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_over_quick_combine_f64(left[i], right[i]);
+    }
+}
+
+static void block_sum_over_quick_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *state = (const double *)operands[0];
+    const int64_t *count = (const int64_t *)operands[1];
+    const double *divisor = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        result[i] = sum_over_quick_finish_f64(state[i], count[i], divisor[i]);
+    }
+}
+
+static void loop_sum_over_quick_finish_f64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sum_over_quick_finish_f64, 8, 3, 4, false, {8, 8, 8, 8}};
+    _Alignas(64) char spare[256];
+    of_run_in_blocks(&block, n, operands, spare);
 }
 
 static void loop_sum_over_element_c64(ptrdiff_t n, char *const *operands)
@@ -423,6 +588,48 @@ static void loop_sum_over_start_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_sum_over_quick_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *left = (const float *)operands[0];
+    const float *right = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], left, i);
+        of_split_c64(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, sum_over_quick_combine_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
+    OF_VECTORIZE
+    for (; i < n; i++) {
+        of_store_c64(result, i, sum_over_quick_combine_c64(of_load_c64(left, i), of_load_c64(right, i)));
+    }
+}
+
+static void block_sum_over_quick_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *state = (const float *)operands[0];
+    const int64_t *count = (const int64_t *)operands[1];
+    const float *divisor = (const float *)operands[2];
+    float *result = (float *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, sum_over_quick_finish_c64(of_load_c64(state, i), count[i], divisor[i]));
+    }
+}
+
+static void loop_sum_over_quick_finish_c64(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sum_over_quick_finish_c64, 16, 3, 4, false, {8, 8, 4, 8}};
+    _Alignas(64) char spare[448];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void loop_sum_over_element_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
@@ -490,6 +697,48 @@ static void loop_sum_over_start_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_sum_over_quick_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *left = (const double *)operands[0];
+    const double *right = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], left, i);
+        of_split_c128(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, sum_over_quick_combine_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
+    OF_VECTORIZE
+    for (; i < n; i++) {
+        of_store_c128(result, i, sum_over_quick_combine_c128(of_load_c128(left, i), of_load_c128(right, i)));
+    }
+}
+
+static void block_sum_over_quick_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *state = (const double *)operands[0];
+    const int64_t *count = (const int64_t *)operands[1];
+    const double *divisor = (const double *)operands[2];
+    double *result = (double *)operands[3];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, sum_over_quick_finish_c128(of_load_c128(state, i), count[i], divisor[i]));
+    }
+}
+
+static void loop_sum_over_quick_finish_c128(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sum_over_quick_finish_c128, 8, 3, 4, false, {16, 8, 8, 16}};
+    _Alignas(64) char spare[384];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void loop_sum_over_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
 {
     const float *state0 = (const float *)operands[0];
@@ -520,6 +769,23 @@ static void loop_sum_over_combine_f32_of_eight(ptrdiff_t n, char *const *operand
     }
 }
 
+static void loop_sum_over_quick_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_over_quick_combine_f32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
 static void loop_sum_over_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
 {
     const double *state0 = (const double *)operands[0];
@@ -547,6 +813,23 @@ static void loop_sum_over_combine_f64_of_eight(ptrdiff_t n, char *const *operand
         sum_over_combine_f64_of_eight(state0[i], state0_2[i], state1[i], state1_2[i], state2[i], state2_2[i], state3[i], state3_2[i], state4[i], state4_2[i], state5[i], state5_2[i], state6[i], state6_2[i], state7[i], state7_2[i], &value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
+    }
+}
+
+static void loop_sum_over_quick_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = sum_over_quick_combine_f64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
     }
 }
 
@@ -587,6 +870,30 @@ static void loop_sum_over_combine_c64_of_eight(ptrdiff_t n, char *const *operand
     of_run_in_blocks(&block, n, operands, spare);
 }
 
+static void block_sum_over_quick_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, sum_over_quick_combine_c64_of_eight(of_load_c64(state0, i), of_load_c64(state1, i), of_load_c64(state2, i), of_load_c64(state3, i), of_load_c64(state4, i), of_load_c64(state5, i), of_load_c64(state6, i), of_load_c64(state7, i)));
+    }
+}
+
+static void loop_sum_over_quick_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sum_over_quick_combine_c64_of_eight, 16, 8, 9, false, {8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void block_sum_over_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
 {
     const double *state0 = (const double *)operands[0];
@@ -624,6 +931,30 @@ static void loop_sum_over_combine_c128_of_eight(ptrdiff_t n, char *const *operan
     of_run_in_blocks(&block, n, operands, spare);
 }
 
+static void block_sum_over_quick_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, sum_over_quick_combine_c128_of_eight(of_load_c128(state0, i), of_load_c128(state1, i), of_load_c128(state2, i), of_load_c128(state3, i), of_load_c128(state4, i), of_load_c128(state5, i), of_load_c128(state6, i), of_load_c128(state7, i)));
+    }
+}
+
+static void loop_sum_over_quick_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_sum_over_quick_combine_c128_of_eight, 8, 8, 9, false, {16, 16, 16, 16, 16, 16, 16, 16, 16}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void loop_sum_over_combine_f32_of_run(ptrdiff_t n, char *const *operands)
 {
     const float *input = (const float *)operands[0];
@@ -639,6 +970,20 @@ static void loop_sum_over_combine_f32_of_run(ptrdiff_t n, char *const *operands)
             sum_over_combine_f32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112], &value, &value_2);
             result[i] = value;
             result_2[i] = value_2;
+        }
+    }
+}
+
+static void loop_sum_over_quick_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_over_quick_combine_f32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
         }
     }
 }
@@ -662,6 +1007,20 @@ static void loop_sum_over_combine_f64_of_run(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_sum_over_quick_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = sum_over_quick_combine_f64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
 static void loop_sum_over_combine_c64_of_run(ptrdiff_t n, char *const *operands)
 {
     const float *input = (const float *)operands[0];
@@ -677,6 +1036,20 @@ static void loop_sum_over_combine_c64_of_run(ptrdiff_t n, char *const *operands)
             sum_over_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input, first + 8), of_load_c64(input, first + 16), of_load_c64(input, first + 24), of_load_c64(input, first + 32), of_load_c64(input, first + 40), of_load_c64(input, first + 48), of_load_c64(input, first + 56), &value, &value_2);
             of_store_c64(result, i, value);
             of_store_c64(result_2, i, value_2);
+        }
+    }
+}
+
+static void loop_sum_over_quick_combine_c64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            of_store_c64(result, i, sum_over_quick_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input, first + 8), of_load_c64(input, first + 16), of_load_c64(input, first + 24), of_load_c64(input, first + 32), of_load_c64(input, first + 40), of_load_c64(input, first + 48), of_load_c64(input, first + 56)));
         }
     }
 }
@@ -700,32 +1073,62 @@ static void loop_sum_over_combine_c128_of_run(ptrdiff_t n, char *const *operands
     }
 }
 
+static void loop_sum_over_quick_combine_c128_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 128, 1024);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            of_store_c128(result, i, sum_over_quick_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input, first + 8), of_load_c128(input, first + 16), of_load_c128(input, first + 24), of_load_c128(input, first + 32), of_load_c128(input, first + 40), of_load_c128(input, first + 48), of_load_c128(input, first + 56)));
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"sum_over_element_f32", loop_sum_over_element_f32},
     {"sum_over_combine_f32", loop_sum_over_combine_f32},
     {"sum_over_finish_f32", loop_sum_over_finish_f32},
     {"sum_over_start_f32", loop_sum_over_start_f32},
+    {"sum_over_quick_combine_f32", loop_sum_over_quick_combine_f32},
+    {"sum_over_quick_finish_f32", loop_sum_over_quick_finish_f32},
     {"sum_over_element_f64", loop_sum_over_element_f64},
     {"sum_over_combine_f64", loop_sum_over_combine_f64},
     {"sum_over_finish_f64", loop_sum_over_finish_f64},
     {"sum_over_start_f64", loop_sum_over_start_f64},
+    {"sum_over_quick_combine_f64", loop_sum_over_quick_combine_f64},
+    {"sum_over_quick_finish_f64", loop_sum_over_quick_finish_f64},
     {"sum_over_element_c64", loop_sum_over_element_c64},
     {"sum_over_combine_c64", loop_sum_over_combine_c64},
     {"sum_over_finish_c64", loop_sum_over_finish_c64},
     {"sum_over_start_c64", loop_sum_over_start_c64},
+    {"sum_over_quick_combine_c64", loop_sum_over_quick_combine_c64},
+    {"sum_over_quick_finish_c64", loop_sum_over_quick_finish_c64},
     {"sum_over_element_c128", loop_sum_over_element_c128},
     {"sum_over_combine_c128", loop_sum_over_combine_c128},
     {"sum_over_finish_c128", loop_sum_over_finish_c128},
     {"sum_over_start_c128", loop_sum_over_start_c128},
+    {"sum_over_quick_combine_c128", loop_sum_over_quick_combine_c128},
+    {"sum_over_quick_finish_c128", loop_sum_over_quick_finish_c128},
     {"sum_over_combine_f32_of_eight", loop_sum_over_combine_f32_of_eight},
+    {"sum_over_quick_combine_f32_of_eight", loop_sum_over_quick_combine_f32_of_eight},
     {"sum_over_combine_f64_of_eight", loop_sum_over_combine_f64_of_eight},
+    {"sum_over_quick_combine_f64_of_eight", loop_sum_over_quick_combine_f64_of_eight},
     {"sum_over_combine_c64_of_eight", loop_sum_over_combine_c64_of_eight},
+    {"sum_over_quick_combine_c64_of_eight", loop_sum_over_quick_combine_c64_of_eight},
     {"sum_over_combine_c128_of_eight", loop_sum_over_combine_c128_of_eight},
+    {"sum_over_quick_combine_c128_of_eight", loop_sum_over_quick_combine_c128_of_eight},
     {"sum_over_combine_f32_of_run", loop_sum_over_combine_f32_of_run},
+    {"sum_over_quick_combine_f32_of_run", loop_sum_over_quick_combine_f32_of_run},
     {"sum_over_combine_f64_of_run", loop_sum_over_combine_f64_of_run},
+    {"sum_over_quick_combine_f64_of_run", loop_sum_over_quick_combine_f64_of_run},
     {"sum_over_combine_c64_of_run", loop_sum_over_combine_c64_of_run},
+    {"sum_over_quick_combine_c64_of_run", loop_sum_over_quick_combine_c64_of_run},
     {"sum_over_combine_c128_of_run", loop_sum_over_combine_c128_of_run},
+    {"sum_over_quick_combine_c128_of_run", loop_sum_over_quick_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_sum_over_op) = {"898c132e46e37f34", loops};
+const of_op_loops OF_LOOPS(_sum_over_op) = {"7091bfde9f3e49e5", loops};

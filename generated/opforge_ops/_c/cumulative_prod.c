@@ -126,6 +126,16 @@ OF_INLINE void cumulative_prod_start_f32(float *result, float *result_2)
     *result_2 = 0.0f;
 }
 
+OF_INLINE float cumulative_prod_quick_combine_f32(float left, float right)
+{
+    return left * right;
+}
+
+OF_INLINE float cumulative_prod_quick_start_f32(void)
+{
+    return 1.0f;
+}
+
 OF_INLINE void cumulative_prod_element_f64(double x, double *result, double *result_2)
 {
     const double t = of_power_of_two_f64(360.0);
@@ -168,6 +178,16 @@ OF_INLINE void cumulative_prod_start_f64(double *result, double *result_2)
 {
     *result = 1.0;
     *result_2 = 0.0;
+}
+
+OF_INLINE double cumulative_prod_quick_combine_f64(double left, double right)
+{
+    return left * right;
+}
+
+OF_INLINE double cumulative_prod_quick_start_f64(void)
+{
+    return 1.0;
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
@@ -223,6 +243,16 @@ OF_INLINE void cumulative_prod_start_c64(of_c64 *result, float *result_2)
     *result_2 = 0.0f;
 }
 
+OF_INLINE of_c64 cumulative_prod_quick_combine_c64(of_c64 left, of_c64 right)
+{
+    return multiply_c64(left, right);
+}
+
+OF_INLINE of_c64 cumulative_prod_quick_start_c64(void)
+{
+    return of_complex_f32(1.0f, 0.0f);
+}
+
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
 {
     return of_complex_f64(x1.re * x2, x1.im * x2);
@@ -274,6 +304,16 @@ OF_INLINE void cumulative_prod_start_c128(of_c128 *result, double *result_2)
 {
     *result = of_complex_f64(1.0, 0.0);
     *result_2 = 0.0;
+}
+
+OF_INLINE of_c128 cumulative_prod_quick_combine_c128(of_c128 left, of_c128 right)
+{
+    return multiply_c128(left, right);
+}
+
+OF_INLINE of_c128 cumulative_prod_quick_start_c128(void)
+{
+    return of_complex_f64(1.0, 0.0);
 }
 
 static void loop_cumulative_prod_combine_i8(ptrdiff_t n, char *const *operands)
@@ -508,6 +548,26 @@ static void loop_cumulative_prod_start_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_cumulative_prod_quick_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *left = (const float *)operands[0];
+    const float *right = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = cumulative_prod_quick_combine_f32(left[i], right[i]);
+    }
+}
+
+static void loop_cumulative_prod_quick_start_f32(ptrdiff_t n, char *const *operands)
+{
+    float *result = (float *)operands[0];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = cumulative_prod_quick_start_f32();
+    }
+}
+
 static void block_cumulative_prod_element_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
@@ -577,6 +637,26 @@ static void loop_cumulative_prod_start_f64(ptrdiff_t n, char *const *operands)
         cumulative_prod_start_f64(&value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
+    }
+}
+
+static void loop_cumulative_prod_quick_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *left = (const double *)operands[0];
+    const double *right = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = cumulative_prod_quick_combine_f64(left[i], right[i]);
+    }
+}
+
+static void loop_cumulative_prod_quick_start_f64(ptrdiff_t n, char *const *operands)
+{
+    double *result = (double *)operands[0];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = cumulative_prod_quick_start_f64();
     }
 }
 
@@ -652,6 +732,38 @@ static void loop_cumulative_prod_start_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_cumulative_prod_quick_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *left = (const float *)operands[0];
+    const float *right = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], left, i);
+        of_split_c64(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, cumulative_prod_quick_combine_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
+    OF_VECTORIZE
+    for (; i < n; i++) {
+        of_store_c64(result, i, cumulative_prod_quick_combine_c64(of_load_c64(left, i), of_load_c64(right, i)));
+    }
+}
+
+static void loop_cumulative_prod_quick_start_c64(ptrdiff_t n, char *const *operands)
+{
+    float *result = (float *)operands[0];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c64(result, i, cumulative_prod_quick_start_c64());
+    }
+}
+
 static void block_cumulative_prod_element_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
@@ -724,6 +836,38 @@ static void loop_cumulative_prod_start_c128(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_cumulative_prod_quick_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *left = (const double *)operands[0];
+    const double *right = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], left, i);
+        of_split_c128(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, cumulative_prod_quick_combine_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
+    OF_VECTORIZE
+    for (; i < n; i++) {
+        of_store_c128(result, i, cumulative_prod_quick_combine_c128(of_load_c128(left, i), of_load_c128(right, i)));
+    }
+}
+
+static void loop_cumulative_prod_quick_start_c128(ptrdiff_t n, char *const *operands)
+{
+    double *result = (double *)operands[0];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c128(result, i, cumulative_prod_quick_start_c128());
+    }
+}
+
 static const of_named_loop loops[] = {
     {"cumulative_prod_combine_i8", loop_cumulative_prod_combine_i8},
     {"cumulative_prod_start_i8", loop_cumulative_prod_start_i8},
@@ -745,19 +889,27 @@ static const of_named_loop loops[] = {
     {"cumulative_prod_combine_f32", loop_cumulative_prod_combine_f32},
     {"cumulative_prod_finish_f32", loop_cumulative_prod_finish_f32},
     {"cumulative_prod_start_f32", loop_cumulative_prod_start_f32},
+    {"cumulative_prod_quick_combine_f32", loop_cumulative_prod_quick_combine_f32},
+    {"cumulative_prod_quick_start_f32", loop_cumulative_prod_quick_start_f32},
     {"cumulative_prod_element_f64", loop_cumulative_prod_element_f64},
     {"cumulative_prod_combine_f64", loop_cumulative_prod_combine_f64},
     {"cumulative_prod_finish_f64", loop_cumulative_prod_finish_f64},
     {"cumulative_prod_start_f64", loop_cumulative_prod_start_f64},
+    {"cumulative_prod_quick_combine_f64", loop_cumulative_prod_quick_combine_f64},
+    {"cumulative_prod_quick_start_f64", loop_cumulative_prod_quick_start_f64},
     {"cumulative_prod_element_c64", loop_cumulative_prod_element_c64},
     {"cumulative_prod_combine_c64", loop_cumulative_prod_combine_c64},
     {"cumulative_prod_finish_c64", loop_cumulative_prod_finish_c64},
     {"cumulative_prod_start_c64", loop_cumulative_prod_start_c64},
+    {"cumulative_prod_quick_combine_c64", loop_cumulative_prod_quick_combine_c64},
+    {"cumulative_prod_quick_start_c64", loop_cumulative_prod_quick_start_c64},
     {"cumulative_prod_element_c128", loop_cumulative_prod_element_c128},
     {"cumulative_prod_combine_c128", loop_cumulative_prod_combine_c128},
     {"cumulative_prod_finish_c128", loop_cumulative_prod_finish_c128},
     {"cumulative_prod_start_c128", loop_cumulative_prod_start_c128},
+    {"cumulative_prod_quick_combine_c128", loop_cumulative_prod_quick_combine_c128},
+    {"cumulative_prod_quick_start_c128", loop_cumulative_prod_quick_start_c128},
     {0},
 };
 
-const of_op_loops OF_LOOPS(cumulative_prod_op) = {"1bda85c3f6e4c1e3", loops};
+const of_op_loops OF_LOOPS(cumulative_prod_op) = {"6e27e72d922085ce", loops};

@@ -127,6 +127,16 @@ OF_INLINE void prod_start_f32(float *result, float *result_2)
     *result_2 = 0.0f;
 }
 
+OF_INLINE float prod_quick_combine_f32(float left, float right)
+{
+    return left * right;
+}
+
+OF_INLINE float prod_quick_start_f32(void)
+{
+    return 1.0f;
+}
+
 OF_INLINE void prod_element_f64(double x, double *result, double *result_2)
 {
     const double t = of_power_of_two_f64(360.0);
@@ -170,6 +180,16 @@ OF_INLINE void prod_start_f64(double *result, double *result_2)
 {
     *result = 1.0;
     *result_2 = 0.0;
+}
+
+OF_INLINE double prod_quick_combine_f64(double left, double right)
+{
+    return left * right;
+}
+
+OF_INLINE double prod_quick_start_f64(void)
+{
+    return 1.0;
 }
 
 OF_INLINE of_c64 multiply_c64_f32(of_c64 x1, float x2)
@@ -226,6 +246,16 @@ OF_INLINE void prod_start_c64(of_c64 *result, float *result_2)
     *result_2 = 0.0f;
 }
 
+OF_INLINE of_c64 prod_quick_combine_c64(of_c64 left, of_c64 right)
+{
+    return multiply_c64(left, right);
+}
+
+OF_INLINE of_c64 prod_quick_start_c64(void)
+{
+    return of_complex_f32(1.0f, 0.0f);
+}
+
 OF_INLINE of_c128 multiply_c128_f64(of_c128 x1, double x2)
 {
     return of_complex_f64(x1.re * x2, x1.im * x2);
@@ -278,6 +308,16 @@ OF_INLINE void prod_start_c128(of_c128 *result, double *result_2)
 {
     *result = of_complex_f64(1.0, 0.0);
     *result_2 = 0.0;
+}
+
+OF_INLINE of_c128 prod_quick_combine_c128(of_c128 left, of_c128 right)
+{
+    return multiply_c128(left, right);
+}
+
+OF_INLINE of_c128 prod_quick_start_c128(void)
+{
+    return of_complex_f64(1.0, 0.0);
 }
 
 OF_INLINE int8_t prod_combine_i8_of_eight(int8_t state0, int8_t state1, int8_t state2, int8_t state3, int8_t state4, int8_t state5, int8_t state6, int8_t state7)
@@ -336,6 +376,30 @@ OF_INLINE uint64_t prod_combine_u64_of_eight(uint64_t state0, uint64_t state1, u
     return of_multiply_u64(t, t_2);
 }
 
+OF_INLINE float prod_quick_combine_f32_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    return ((state0 * state1) * (state2 * state3)) * ((state4 * state5) * (state6 * state7));
+}
+
+OF_INLINE double prod_quick_combine_f64_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    return ((state0 * state1) * (state2 * state3)) * ((state4 * state5) * (state6 * state7));
+}
+
+OF_INLINE of_c64 prod_quick_combine_c64_of_eight(of_c64 state0, of_c64 state1, of_c64 state2, of_c64 state3, of_c64 state4, of_c64 state5, of_c64 state6, of_c64 state7)
+{
+    const of_c64 t = multiply_c64(multiply_c64(state0, state1), multiply_c64(state2, state3));
+    const of_c64 t_2 = multiply_c64(multiply_c64(state4, state5), multiply_c64(state6, state7));
+    return multiply_c64(t, t_2);
+}
+
+OF_INLINE of_c128 prod_quick_combine_c128_of_eight(of_c128 state0, of_c128 state1, of_c128 state2, of_c128 state3, of_c128 state4, of_c128 state5, of_c128 state6, of_c128 state7)
+{
+    const of_c128 t = multiply_c128(multiply_c128(state0, state1), multiply_c128(state2, state3));
+    const of_c128 t_2 = multiply_c128(multiply_c128(state4, state5), multiply_c128(state6, state7));
+    return multiply_c128(t, t_2);
+}
+
 OF_INLINE int8_t prod_combine_i8_of_run(int8_t left, int8_t left_2, int8_t left_3, int8_t left_4, int8_t left_5, int8_t left_6, int8_t left_7, int8_t left_8)
 {
     const int8_t t = of_multiply_i8(of_multiply_i8(left, left_2), of_multiply_i8(left_3, left_4));
@@ -390,6 +454,30 @@ OF_INLINE uint64_t prod_combine_u64_of_run(uint64_t left, uint64_t left_2, uint6
     const uint64_t t = of_multiply_u64(of_multiply_u64(left, left_2), of_multiply_u64(left_3, left_4));
     const uint64_t t_2 = of_multiply_u64(of_multiply_u64(left_5, left_6), of_multiply_u64(left_7, left_8));
     return of_multiply_u64(t, t_2);
+}
+
+OF_INLINE float prod_quick_combine_f32_of_run(float left, float left_2, float left_3, float left_4, float left_5, float left_6, float left_7, float left_8)
+{
+    return ((left * left_2) * (left_3 * left_4)) * ((left_5 * left_6) * (left_7 * left_8));
+}
+
+OF_INLINE double prod_quick_combine_f64_of_run(double left, double left_2, double left_3, double left_4, double left_5, double left_6, double left_7, double left_8)
+{
+    return ((left * left_2) * (left_3 * left_4)) * ((left_5 * left_6) * (left_7 * left_8));
+}
+
+OF_INLINE of_c64 prod_quick_combine_c64_of_run(of_c64 left, of_c64 left_2, of_c64 left_3, of_c64 left_4, of_c64 left_5, of_c64 left_6, of_c64 left_7, of_c64 left_8)
+{
+    const of_c64 t = multiply_c64(multiply_c64(left, left_2), multiply_c64(left_3, left_4));
+    const of_c64 t_2 = multiply_c64(multiply_c64(left_5, left_6), multiply_c64(left_7, left_8));
+    return multiply_c64(t, t_2);
+}
+
+OF_INLINE of_c128 prod_quick_combine_c128_of_run(of_c128 left, of_c128 left_2, of_c128 left_3, of_c128 left_4, of_c128 left_5, of_c128 left_6, of_c128 left_7, of_c128 left_8)
+{
+    const of_c128 t = multiply_c128(multiply_c128(left, left_2), multiply_c128(left_3, left_4));
+    const of_c128 t_2 = multiply_c128(multiply_c128(left_5, left_6), multiply_c128(left_7, left_8));
+    return multiply_c128(t, t_2);
 }
 
 static void loop_prod_combine_i8(ptrdiff_t n, char *const *operands)
@@ -625,6 +713,26 @@ static void loop_prod_start_f32(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_prod_quick_combine_f32(ptrdiff_t n, char *const *operands)
+{
+    const float *left = (const float *)operands[0];
+    const float *right = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = prod_quick_combine_f32(left[i], right[i]);
+    }
+}
+
+static void loop_prod_quick_start_f32(ptrdiff_t n, char *const *operands)
+{
+    float *result = (float *)operands[0];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = prod_quick_start_f32();
+    }
+}
+
 static void block_prod_element_f64(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
@@ -695,6 +803,26 @@ static void loop_prod_start_f64(ptrdiff_t n, char *const *operands)
         prod_start_f64(&value, &value_2);
         result[i] = value;
         result_2[i] = value_2;
+    }
+}
+
+static void loop_prod_quick_combine_f64(ptrdiff_t n, char *const *operands)
+{
+    const double *left = (const double *)operands[0];
+    const double *right = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = prod_quick_combine_f64(left[i], right[i]);
+    }
+}
+
+static void loop_prod_quick_start_f64(ptrdiff_t n, char *const *operands)
+{
+    double *result = (double *)operands[0];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = prod_quick_start_f64();
     }
 }
 
@@ -771,6 +899,38 @@ static void loop_prod_start_c64(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_prod_quick_combine_c64(ptrdiff_t n, char *const *operands)
+{
+    const float *left = (const float *)operands[0];
+    const float *right = (const float *)operands[1];
+    float *result = (float *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c64 <= n; i += of_lanes_c64) {
+        of_parts_c64 of_parts[3];
+        of_split_c64(&of_parts[0], left, i);
+        of_split_c64(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c64; of_lane++)
+            of_put_c64(&of_parts[2], of_lane, prod_quick_combine_c64(of_get_c64(&of_parts[0], of_lane), of_get_c64(&of_parts[1], of_lane)));
+        of_join_c64(&of_parts[2], result, i);
+    }
+#endif
+    OF_VECTORIZE
+    for (; i < n; i++) {
+        of_store_c64(result, i, prod_quick_combine_c64(of_load_c64(left, i), of_load_c64(right, i)));
+    }
+}
+
+static void loop_prod_quick_start_c64(ptrdiff_t n, char *const *operands)
+{
+    float *result = (float *)operands[0];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c64(result, i, prod_quick_start_c64());
+    }
+}
+
 static void block_prod_element_c128(ptrdiff_t n, char *const *operands)
 {
     const double *x = (const double *)operands[0];
@@ -841,6 +1001,38 @@ static void loop_prod_start_c128(ptrdiff_t n, char *const *operands)
         prod_start_c128(&value, &value_2);
         of_store_c128(result, i, value);
         result_2[i] = value_2;
+    }
+}
+
+static void loop_prod_quick_combine_c128(ptrdiff_t n, char *const *operands)
+{
+    const double *left = (const double *)operands[0];
+    const double *right = (const double *)operands[1];
+    double *result = (double *)operands[2];
+    ptrdiff_t i = 0;
+#ifdef OF_SPLITS_COMPLEX
+    for (; i + of_lanes_c128 <= n; i += of_lanes_c128) {
+        of_parts_c128 of_parts[3];
+        of_split_c128(&of_parts[0], left, i);
+        of_split_c128(&of_parts[1], right, i);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int of_lane = 0; of_lane < of_lanes_c128; of_lane++)
+            of_put_c128(&of_parts[2], of_lane, prod_quick_combine_c128(of_get_c128(&of_parts[0], of_lane), of_get_c128(&of_parts[1], of_lane)));
+        of_join_c128(&of_parts[2], result, i);
+    }
+#endif
+    OF_VECTORIZE
+    for (; i < n; i++) {
+        of_store_c128(result, i, prod_quick_combine_c128(of_load_c128(left, i), of_load_c128(right, i)));
+    }
+}
+
+static void loop_prod_quick_start_c128(ptrdiff_t n, char *const *operands)
+{
+    double *result = (double *)operands[0];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        of_store_c128(result, i, prod_quick_start_c128());
     }
 }
 
@@ -980,6 +1172,88 @@ static void loop_prod_combine_u64_of_eight(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_prod_quick_combine_f32_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = prod_quick_combine_f32_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void loop_prod_quick_combine_f64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < n; i++) {
+        result[i] = prod_quick_combine_f64_of_eight(state0[i], state1[i], state2[i], state3[i], state4[i], state5[i], state6[i], state7[i]);
+    }
+}
+
+static void block_prod_quick_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const float *state0 = (const float *)operands[0];
+    const float *state1 = (const float *)operands[1];
+    const float *state2 = (const float *)operands[2];
+    const float *state3 = (const float *)operands[3];
+    const float *state4 = (const float *)operands[4];
+    const float *state5 = (const float *)operands[5];
+    const float *state6 = (const float *)operands[6];
+    const float *state7 = (const float *)operands[7];
+    float *result = (float *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 16); i++) {
+        of_store_c64(result, i, prod_quick_combine_c64_of_eight(of_load_c64(state0, i), of_load_c64(state1, i), of_load_c64(state2, i), of_load_c64(state3, i), of_load_c64(state4, i), of_load_c64(state5, i), of_load_c64(state6, i), of_load_c64(state7, i)));
+    }
+}
+
+static void loop_prod_quick_combine_c64_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_prod_quick_combine_c64_of_eight, 16, 8, 9, false, {8, 8, 8, 8, 8, 8, 8, 8, 8}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
+static void block_prod_quick_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    const double *state0 = (const double *)operands[0];
+    const double *state1 = (const double *)operands[1];
+    const double *state2 = (const double *)operands[2];
+    const double *state3 = (const double *)operands[3];
+    const double *state4 = (const double *)operands[4];
+    const double *state5 = (const double *)operands[5];
+    const double *state6 = (const double *)operands[6];
+    const double *state7 = (const double *)operands[7];
+    double *result = (double *)operands[8];
+    OF_VECTORIZE
+    for (ptrdiff_t i = 0; i < OF_PADDED(n, 8); i++) {
+        of_store_c128(result, i, prod_quick_combine_c128_of_eight(of_load_c128(state0, i), of_load_c128(state1, i), of_load_c128(state2, i), of_load_c128(state3, i), of_load_c128(state4, i), of_load_c128(state5, i), of_load_c128(state6, i), of_load_c128(state7, i)));
+    }
+}
+
+static void loop_prod_quick_combine_c128_of_eight(ptrdiff_t n, char *const *operands)
+{
+    static const of_block block = {block_prod_quick_combine_c128_of_eight, 8, 8, 9, false, {16, 16, 16, 16, 16, 16, 16, 16, 16}};
+    _Alignas(64) char spare[1152];
+    of_run_in_blocks(&block, n, operands, spare);
+}
+
 static void loop_prod_combine_i8_of_run(ptrdiff_t n, char *const *operands)
 {
     const int8_t *input = (const int8_t *)operands[0];
@@ -1092,6 +1366,62 @@ static void loop_prod_combine_u64_of_run(ptrdiff_t n, char *const *operands)
     }
 }
 
+static void loop_prod_quick_combine_f32_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 16) {
+        of_prefetch_ahead(input, row * 32, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 16; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = prod_quick_combine_f32_of_run(input[first + 0], input[first + 16], input[first + 32], input[first + 48], input[first + 64], input[first + 80], input[first + 96], input[first + 112]);
+        }
+    }
+}
+
+static void loop_prod_quick_combine_f64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            result[i] = prod_quick_combine_f64_of_run(input[first + 0], input[first + 8], input[first + 16], input[first + 24], input[first + 32], input[first + 40], input[first + 48], input[first + 56]);
+        }
+    }
+}
+
+static void loop_prod_quick_combine_c64_of_run(ptrdiff_t n, char *const *operands)
+{
+    const float *input = (const float *)operands[0];
+    float *result = (float *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 64, 512);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            of_store_c64(result, i, prod_quick_combine_c64_of_run(of_load_c64(input, first + 0), of_load_c64(input, first + 8), of_load_c64(input, first + 16), of_load_c64(input, first + 24), of_load_c64(input, first + 32), of_load_c64(input, first + 40), of_load_c64(input, first + 48), of_load_c64(input, first + 56)));
+        }
+    }
+}
+
+static void loop_prod_quick_combine_c128_of_run(ptrdiff_t n, char *const *operands)
+{
+    const double *input = (const double *)operands[0];
+    double *result = (double *)operands[1];
+    for (ptrdiff_t row = 0; row < n; row += 8) {
+        of_prefetch_ahead(input, row * 128, 1024);
+        OF_VECTORIZE OF_KEEP_ROLLED
+        for (int lane = 0; lane < 8; lane++) {
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;
+            of_store_c128(result, i, prod_quick_combine_c128_of_run(of_load_c128(input, first + 0), of_load_c128(input, first + 8), of_load_c128(input, first + 16), of_load_c128(input, first + 24), of_load_c128(input, first + 32), of_load_c128(input, first + 40), of_load_c128(input, first + 48), of_load_c128(input, first + 56)));
+        }
+    }
+}
+
 static const of_named_loop loops[] = {
     {"prod_combine_i8", loop_prod_combine_i8},
     {"prod_start_i8", loop_prod_start_i8},
@@ -1113,18 +1443,26 @@ static const of_named_loop loops[] = {
     {"prod_combine_f32", loop_prod_combine_f32},
     {"prod_finish_f32", loop_prod_finish_f32},
     {"prod_start_f32", loop_prod_start_f32},
+    {"prod_quick_combine_f32", loop_prod_quick_combine_f32},
+    {"prod_quick_start_f32", loop_prod_quick_start_f32},
     {"prod_element_f64", loop_prod_element_f64},
     {"prod_combine_f64", loop_prod_combine_f64},
     {"prod_finish_f64", loop_prod_finish_f64},
     {"prod_start_f64", loop_prod_start_f64},
+    {"prod_quick_combine_f64", loop_prod_quick_combine_f64},
+    {"prod_quick_start_f64", loop_prod_quick_start_f64},
     {"prod_element_c64", loop_prod_element_c64},
     {"prod_combine_c64", loop_prod_combine_c64},
     {"prod_finish_c64", loop_prod_finish_c64},
     {"prod_start_c64", loop_prod_start_c64},
+    {"prod_quick_combine_c64", loop_prod_quick_combine_c64},
+    {"prod_quick_start_c64", loop_prod_quick_start_c64},
     {"prod_element_c128", loop_prod_element_c128},
     {"prod_combine_c128", loop_prod_combine_c128},
     {"prod_finish_c128", loop_prod_finish_c128},
     {"prod_start_c128", loop_prod_start_c128},
+    {"prod_quick_combine_c128", loop_prod_quick_combine_c128},
+    {"prod_quick_start_c128", loop_prod_quick_start_c128},
     {"prod_combine_i8_of_eight", loop_prod_combine_i8_of_eight},
     {"prod_combine_i16_of_eight", loop_prod_combine_i16_of_eight},
     {"prod_combine_i32_of_eight", loop_prod_combine_i32_of_eight},
@@ -1133,6 +1471,10 @@ static const of_named_loop loops[] = {
     {"prod_combine_u16_of_eight", loop_prod_combine_u16_of_eight},
     {"prod_combine_u32_of_eight", loop_prod_combine_u32_of_eight},
     {"prod_combine_u64_of_eight", loop_prod_combine_u64_of_eight},
+    {"prod_quick_combine_f32_of_eight", loop_prod_quick_combine_f32_of_eight},
+    {"prod_quick_combine_f64_of_eight", loop_prod_quick_combine_f64_of_eight},
+    {"prod_quick_combine_c64_of_eight", loop_prod_quick_combine_c64_of_eight},
+    {"prod_quick_combine_c128_of_eight", loop_prod_quick_combine_c128_of_eight},
     {"prod_combine_i8_of_run", loop_prod_combine_i8_of_run},
     {"prod_combine_i16_of_run", loop_prod_combine_i16_of_run},
     {"prod_combine_i32_of_run", loop_prod_combine_i32_of_run},
@@ -1141,7 +1483,11 @@ static const of_named_loop loops[] = {
     {"prod_combine_u16_of_run", loop_prod_combine_u16_of_run},
     {"prod_combine_u32_of_run", loop_prod_combine_u32_of_run},
     {"prod_combine_u64_of_run", loop_prod_combine_u64_of_run},
+    {"prod_quick_combine_f32_of_run", loop_prod_quick_combine_f32_of_run},
+    {"prod_quick_combine_f64_of_run", loop_prod_quick_combine_f64_of_run},
+    {"prod_quick_combine_c64_of_run", loop_prod_quick_combine_c64_of_run},
+    {"prod_quick_combine_c128_of_run", loop_prod_quick_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(prod_op) = {"34a34ff143df1493", loops};
+const of_op_loops OF_LOOPS(prod_op) = {"4501bdc6e4b3bbe5", loops};

@@ -68,6 +68,14 @@ def _recurrence_finish_f32(state_0, state_1, state_2, state_3, state_4):
     return _ldexp_f32(state_2, state_3 + _prim.rint(state_4))
 
 
+def _recurrence_quick_combine_f32(left_0, left_1, left_2, right_0, right_1, right_2):
+    return left_0 * right_0, (right_0 * left_1) + right_1, right_2
+
+
+def _recurrence_quick_finish_f32(state_0, state_1, state_2):
+    return _ldexp_f32(state_1, state_2)
+
+
 def _recurrence_element_f64(a, b, power):
     t = _prim.power_of_two(_np.float64(360.0))
     t_2 = _prim.abs(_np.float64(0.0))
@@ -128,6 +136,14 @@ def _recurrence_combine_f64(left_0, left_1, left_2, left_3, left_4, right_0, rig
 
 def _recurrence_finish_f64(state_0, state_1, state_2, state_3, state_4):
     return _ldexp_f64(state_2, state_3 + _prim.rint(state_4))
+
+
+def _recurrence_quick_combine_f64(left_0, left_1, left_2, right_0, right_1, right_2):
+    return left_0 * right_0, (right_0 * left_1) + right_1, right_2
+
+
+def _recurrence_quick_finish_f64(state_0, state_1, state_2):
+    return _ldexp_f64(state_1, state_2)
 
 
 def _multiply_c64_f32(x1, x2):
@@ -205,6 +221,14 @@ def _recurrence_finish_c64(state_0, state_1, state_2, state_3, state_4):
     return _ldexp_c64(state_2, state_3 + _prim.rint(state_4))
 
 
+def _recurrence_quick_combine_c64(left_0, left_1, left_2, right_0, right_1, right_2):
+    return _multiply_c64(left_0, right_0), _add_c64(_multiply_c64(right_0, left_1), right_1), right_2
+
+
+def _recurrence_quick_finish_c64(state_0, state_1, state_2):
+    return _ldexp_c64(state_1, state_2)
+
+
 def _multiply_c128_f64(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
@@ -280,6 +304,14 @@ def _recurrence_finish_c128(state_0, state_1, state_2, state_3, state_4):
     return _ldexp_c128(state_2, state_3 + _prim.rint(state_4))
 
 
+def _recurrence_quick_combine_c128(left_0, left_1, left_2, right_0, right_1, right_2):
+    return _multiply_c128(left_0, right_0), _add_c128(_multiply_c128(right_0, left_1), right_1), right_2
+
+
+def _recurrence_quick_finish_c128(state_0, state_1, state_2):
+    return _ldexp_c128(state_1, state_2)
+
+
 def _formula_grad_a(grad, a, b, power, axis):
     slopes = _own.broadcast_to(a, grad.shape)
     along = _shapes.only_axis(axis, grad.ndim)
@@ -324,40 +356,48 @@ _op = _definition.Definer(
         ("axis", "plain", "axis", None),
     ],
     results=["result"],
-    digest="8dad4bd15520589d",
+    digest="e111350328846ca3",
 )
 _op.kernel(_recurrence_element_f32, "float32 float32 float32", "float32 float32 float32 float32 float32")
 _op.kernel(_recurrence_combine_f32, "float32 float32 float32 float32 float32 float32 float32 float32 float32 float32", "float32 float32 float32 float32 float32")
 _op.kernel(_recurrence_finish_f32, "float32 float32 float32 float32 float32", "float32")
+_op.kernel(_recurrence_quick_combine_f32, "float32 float32 float32 float32 float32 float32", "float32 float32 float32")
+_op.kernel(_recurrence_quick_finish_f32, "float32 float32 float32", "float32")
 _op.kernel(_recurrence_element_f64, "float64 float64 float64", "float64 float64 float64 float64 float64")
 _op.kernel(_recurrence_combine_f64, "float64 float64 float64 float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64 float64 float64")
 _op.kernel(_recurrence_finish_f64, "float64 float64 float64 float64 float64", "float64")
+_op.kernel(_recurrence_quick_combine_f64, "float64 float64 float64 float64 float64 float64", "float64 float64 float64")
+_op.kernel(_recurrence_quick_finish_f64, "float64 float64 float64", "float64")
 _op.kernel(_recurrence_element_c64, "complex64 complex64 float32", "complex64 float32 complex64 float32 float32")
 _op.kernel(_recurrence_combine_c64, "complex64 float32 complex64 float32 float32 complex64 float32 complex64 float32 float32", "complex64 float32 complex64 float32 float32")
 _op.kernel(_recurrence_finish_c64, "complex64 float32 complex64 float32 float32", "complex64")
+_op.kernel(_recurrence_quick_combine_c64, "complex64 complex64 float32 complex64 complex64 float32", "complex64 complex64 float32")
+_op.kernel(_recurrence_quick_finish_c64, "complex64 complex64 float32", "complex64")
 _op.kernel(_recurrence_element_c128, "complex128 complex128 float64", "complex128 float64 complex128 float64 float64")
 _op.kernel(_recurrence_combine_c128, "complex128 float64 complex128 float64 float64 complex128 float64 complex128 float64 float64", "complex128 float64 complex128 float64 float64")
 _op.kernel(_recurrence_finish_c128, "complex128 float64 complex128 float64 float64", "complex128")
+_op.kernel(_recurrence_quick_combine_c128, "complex128 complex128 float64 complex128 complex128 float64", "complex128 complex128 float64")
+_op.kernel(_recurrence_quick_finish_c128, "complex128 complex128 float64", "complex128")
 _op.signature("float16", "float16 float16 float16", "float16", [_recurrence_element_f32, _recurrence_combine_f32, _recurrence_finish_f32, None], [
     _op.gradient("a", "grad a b power", None, _formula_grad_a),
     _op.gradient("b", "grad a power b.shape", None, _formula_grad_b),
-])
+], quick=[None, _recurrence_quick_combine_f32, _recurrence_quick_finish_f32, None])
 _op.signature("float32", "float32 float32 float32", "float32", [_recurrence_element_f32, _recurrence_combine_f32, _recurrence_finish_f32, None], [
     _op.gradient("a", "grad a b power", None, _formula_grad_a),
     _op.gradient("b", "grad a power b.shape", None, _formula_grad_b),
-])
+], quick=[None, _recurrence_quick_combine_f32, _recurrence_quick_finish_f32, None])
 _op.signature("float64", "float64 float64 float64", "float64", [_recurrence_element_f64, _recurrence_combine_f64, _recurrence_finish_f64, None], [
     _op.gradient("a", "grad a b power", None, _formula_grad_a),
     _op.gradient("b", "grad a power b.shape", None, _formula_grad_b),
-])
+], quick=[None, _recurrence_quick_combine_f64, _recurrence_quick_finish_f64, None])
 _op.signature("complex64", "complex64 complex64 float32", "complex64", [_recurrence_element_c64, _recurrence_combine_c64, _recurrence_finish_c64, None], [
     _op.gradient("a", "grad a b power", None, _formula_grad_a),
     _op.gradient("b", "grad a power b.shape", None, _formula_grad_b),
-])
+], quick=[None, _recurrence_quick_combine_c64, _recurrence_quick_finish_c64, None])
 _op.signature("complex128", "complex128 complex128 float64", "complex128", [_recurrence_element_c128, _recurrence_combine_c128, _recurrence_finish_c128, None], [
     _op.gradient("a", "grad a b power", None, _formula_grad_a),
     _op.gradient("b", "grad a power b.shape", None, _formula_grad_b),
-])
+], quick=[None, _recurrence_quick_combine_c128, _recurrence_quick_finish_c128, None])
 
 DEFINITION = _op.finish(
     out=False,

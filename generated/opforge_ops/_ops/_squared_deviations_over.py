@@ -26,6 +26,19 @@ def _squared_deviations_over_start_f32():
     return _np.float32(0.0), _np.float32(0.0)
 
 
+def _squared_deviations_over_quick_element_f32(x, centre):
+    t = x - centre
+    return t * t
+
+
+def _squared_deviations_over_quick_combine_f32(left, right):
+    return left + right
+
+
+def _squared_deviations_over_quick_finish_f32(state, count, divisor):
+    return state / divisor
+
+
 def _squared_deviations_over_element_f64(x, centre):
     t = x - centre
     return t * t, (t * 5.684341886080802e-14) * t
@@ -45,6 +58,19 @@ def _squared_deviations_over_finish_f64(state_0, state_1, count, divisor):
 
 def _squared_deviations_over_start_f64():
     return _np.float64(0.0), _np.float64(0.0)
+
+
+def _squared_deviations_over_quick_element_f64(x, centre):
+    t = x - centre
+    return t * t
+
+
+def _squared_deviations_over_quick_combine_f64(left, right):
+    return left + right
+
+
+def _squared_deviations_over_quick_finish_f64(state, count, divisor):
+    return state / divisor
 
 
 def _subtract_c64(x1, x2):
@@ -73,6 +99,19 @@ def _squared_deviations_over_start_c64():
     return _np.float32(0.0), _np.float32(0.0)
 
 
+def _squared_deviations_over_quick_element_c64(x, centre):
+    t = _subtract_c64(x, centre)
+    return (t.real * t.real) + (t.imag * t.imag)
+
+
+def _squared_deviations_over_quick_combine_c64(left, right):
+    return left + right
+
+
+def _squared_deviations_over_quick_finish_c64(state, count, divisor):
+    return state / divisor
+
+
 def _subtract_c128(x1, x2):
     return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
 
@@ -99,6 +138,19 @@ def _squared_deviations_over_start_c128():
     return _np.float64(0.0), _np.float64(0.0)
 
 
+def _squared_deviations_over_quick_element_c128(x, centre):
+    t = _subtract_c128(x, centre)
+    return (t.real * t.real) + (t.imag * t.imag)
+
+
+def _squared_deviations_over_quick_combine_c128(left, right):
+    return left + right
+
+
+def _squared_deviations_over_quick_finish_c128(state, count, divisor):
+    return state / divisor
+
+
 def _formula_grad_x(grad, x, centre, divisor, axis, keepdims):
     return ((2 * grad) / divisor) * (x - centre)
 
@@ -118,40 +170,52 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="8751aae2dd34639a",
+    digest="adfec8e209862493",
 )
 _op.kernel(_squared_deviations_over_element_f32, "float32 float32", "float32 float32")
 _op.kernel(_squared_deviations_over_combine_f32, "float32 float32 float32 float32", "float32 float32")
 _op.kernel(_squared_deviations_over_finish_f32, "float32 float32 int64 float32", "float32")
 _op.kernel(_squared_deviations_over_start_f32, "", "float32 float32")
+_op.kernel(_squared_deviations_over_quick_element_f32, "float32 float32", "float32")
+_op.kernel(_squared_deviations_over_quick_combine_f32, "float32 float32", "float32")
+_op.kernel(_squared_deviations_over_quick_finish_f32, "float32 int64 float32", "float32")
 _op.kernel(_squared_deviations_over_element_f64, "float64 float64", "float64 float64")
 _op.kernel(_squared_deviations_over_combine_f64, "float64 float64 float64 float64", "float64 float64")
 _op.kernel(_squared_deviations_over_finish_f64, "float64 float64 int64 float64", "float64")
 _op.kernel(_squared_deviations_over_start_f64, "", "float64 float64")
+_op.kernel(_squared_deviations_over_quick_element_f64, "float64 float64", "float64")
+_op.kernel(_squared_deviations_over_quick_combine_f64, "float64 float64", "float64")
+_op.kernel(_squared_deviations_over_quick_finish_f64, "float64 int64 float64", "float64")
 _op.kernel(_squared_deviations_over_element_c64, "complex64 complex64", "float32 float32")
 _op.kernel(_squared_deviations_over_combine_c64, "float32 float32 float32 float32", "float32 float32")
 _op.kernel(_squared_deviations_over_finish_c64, "float32 float32 int64 float32", "float32")
 _op.kernel(_squared_deviations_over_start_c64, "", "float32 float32")
+_op.kernel(_squared_deviations_over_quick_element_c64, "complex64 complex64", "float32")
+_op.kernel(_squared_deviations_over_quick_combine_c64, "float32 float32", "float32")
+_op.kernel(_squared_deviations_over_quick_finish_c64, "float32 int64 float32", "float32")
 _op.kernel(_squared_deviations_over_element_c128, "complex128 complex128", "float64 float64")
 _op.kernel(_squared_deviations_over_combine_c128, "float64 float64 float64 float64", "float64 float64")
 _op.kernel(_squared_deviations_over_finish_c128, "float64 float64 int64 float64", "float64")
 _op.kernel(_squared_deviations_over_start_c128, "", "float64 float64")
+_op.kernel(_squared_deviations_over_quick_element_c128, "complex128 complex128", "float64")
+_op.kernel(_squared_deviations_over_quick_combine_c128, "float64 float64", "float64")
+_op.kernel(_squared_deviations_over_quick_finish_c128, "float64 int64 float64", "float64")
 _op.signature("float32", "float32 float32 float32", "float32", [_squared_deviations_over_element_f32, _squared_deviations_over_combine_f32, _squared_deviations_over_finish_f32, _squared_deviations_over_start_f32], [
     _op.gradient("x", "grad x centre divisor", None, _formula_grad_x),
     _op.gradient("centre", "grad x centre divisor", None, _formula_grad_centre),
-])
+], quick=[_squared_deviations_over_quick_element_f32, _squared_deviations_over_quick_combine_f32, _squared_deviations_over_quick_finish_f32, None])
 _op.signature("float64", "float64 float64 float64", "float64", [_squared_deviations_over_element_f64, _squared_deviations_over_combine_f64, _squared_deviations_over_finish_f64, _squared_deviations_over_start_f64], [
     _op.gradient("x", "grad x centre divisor", None, _formula_grad_x),
     _op.gradient("centre", "grad x centre divisor", None, _formula_grad_centre),
-])
+], quick=[_squared_deviations_over_quick_element_f64, _squared_deviations_over_quick_combine_f64, _squared_deviations_over_quick_finish_f64, None])
 _op.signature("complex64", "complex64 complex64 float32", "float32", [_squared_deviations_over_element_c64, _squared_deviations_over_combine_c64, _squared_deviations_over_finish_c64, _squared_deviations_over_start_c64], [
     _op.gradient("x", "grad x centre divisor", None, _formula_grad_x),
     _op.gradient("centre", "grad x centre divisor", None, _formula_grad_centre),
-])
+], quick=[_squared_deviations_over_quick_element_c64, _squared_deviations_over_quick_combine_c64, _squared_deviations_over_quick_finish_c64, None])
 _op.signature("complex128", "complex128 complex128 float64", "float64", [_squared_deviations_over_element_c128, _squared_deviations_over_combine_c128, _squared_deviations_over_finish_c128, _squared_deviations_over_start_c128], [
     _op.gradient("x", "grad x centre divisor", None, _formula_grad_x),
     _op.gradient("centre", "grad x centre divisor", None, _formula_grad_centre),
-])
+], quick=[_squared_deviations_over_quick_element_c128, _squared_deviations_over_quick_combine_c128, _squared_deviations_over_quick_finish_c128, None])
 
 DEFINITION = _op.finish(
     out=False,

@@ -7,6 +7,8 @@ from opforge_core import _definition
 
 def _formula_kernel(x, axis, epsilon):
     count = _shapes.count(x.shape, axis)
+    centre = _own._centre(x, axis=axis, divisor=count, keepdims=True)
+    deviations = _own._centred(x, centre)
     if epsilon <= 0:
         high = _math.inf
     else:
@@ -15,17 +17,12 @@ def _formula_kernel(x, axis, epsilon):
         else:
             t = epsilon ** (-0.5)
         high = t
-    t_2 = _own._centring(x, axis=axis, divisor=count, high=high, keepdims=True)
-    centre = t_2[0]
-    scale = t_2[1]
-    deviations = _own._rescaled(x, centre, scale, 1, 0)
-    t_3 = _own._moments(deviations, 0, 1, axis=axis, keepdims=True)
-    first = t_3[0]
-    second = t_3[1]
-    t_4 = _own._variance(first, second, count, count) + ((epsilon * scale) * scale)
-    factor = _own.rsqrt(t_4)
-    t_5 = _own._rescaled(deviations, 0, 1, factor, (first / (- count)) * factor)
-    return t_5
+    t_2 = _own._moments(deviations, 0, axis=axis, size=count, freedom=count, high=high, keepdims=True)
+    scale = t_2[2]
+    shift = t_2[0]
+    variance = t_2[1]
+    t_3 = _own._normalised(deviations, scale, shift, _own._inverse_spread(variance, scale, centre, epsilon))
+    return t_3
 
 
 _op = _definition.Definer(

@@ -18,11 +18,24 @@ def _isfinite_f32(x):
 
 
 def _sum_over_finish_f32(state_0, state_1, count, divisor):
-    return _prim.select(_isfinite_f32(state_0), state_0 / divisor, (state_1 / divisor) / 5.684342e-14)
+    t = state_1 / divisor
+    t_2 = (_np.float32(3.4028235e+38) * _np.float32(5.684342e-14)) * (1.0 + (_np.float32(8.0) * _np.float32(1.1920929e-07)))
+    value = _prim.select(_isfinite_f32(state_0), state_0 / divisor, t / 5.684342e-14)
+    t_3 = -_np.float32(3.4028235e+38)
+    t_4 = _prim.select(3.4028235e+38 < value, _np.float32(3.4028235e+38), _prim.select(value < t_3, t_3, value))
+    return _prim.select(_prim.abs(t) <= t_2, t_4, value)
 
 
 def _sum_over_start_f32():
     return _np.float32(0.0), _np.float32(0.0)
+
+
+def _sum_over_quick_combine_f32(left, right):
+    return left + right
+
+
+def _sum_over_quick_finish_f32(state, count, divisor):
+    return state / divisor
 
 
 def _sum_over_element_f64(x):
@@ -38,11 +51,25 @@ def _isfinite_f64(x):
 
 
 def _sum_over_finish_f64(state_0, state_1, count, divisor):
-    return _prim.select(_isfinite_f64(state_0), state_0 / divisor, (state_1 / divisor) / 5.684341886080802e-14)
+    t = state_1 / divisor
+    t_2 = _np.float64(1.7976931348623157e+308) * _np.float64(5.684341886080802e-14)
+    t_3 = 1.0 + (_np.float64(8.0) * _np.float64(2.220446049250313e-16))
+    value = _prim.select(_isfinite_f64(state_0), state_0 / divisor, t / 5.684341886080802e-14)
+    t_4 = -_np.float64(1.7976931348623157e+308)
+    t_5 = _prim.select(1.7976931348623157e+308 < value, _np.float64(1.7976931348623157e+308), _prim.select(value < t_4, t_4, value))
+    return _prim.select(_prim.abs(t) <= (t_2 * t_3), t_5, value)
 
 
 def _sum_over_start_f64():
     return _np.float64(0.0), _np.float64(0.0)
+
+
+def _sum_over_quick_combine_f64(left, right):
+    return left + right
+
+
+def _sum_over_quick_finish_f64(state, count, divisor):
+    return state / divisor
 
 
 def _multiply_c64_f32(x1, x2):
@@ -61,22 +88,33 @@ def _sum_over_combine_c64(left_0, left_1, right_0, right_1):
     return _add_c64(left_0, right_0), _add_c64(left_1, right_1)
 
 
-def _isfinite_c64(x):
-    return _prim.bit_and(_isfinite_f32(x.real), _isfinite_f32(x.imag))
+def _sum_over_finish_c64(state_0, state_1, count, divisor):
+    t = state_1.real / divisor
+    t_2 = (_np.float32(3.4028235e+38) * _np.float32(5.684342e-14)) * (1.0 + (_np.float32(8.0) * _np.float32(1.1920929e-07)))
+    value = _prim.select(_isfinite_f32(state_0.real), state_0.real / divisor, t / 5.684342e-14)
+    t_3 = -_np.float32(3.4028235e+38)
+    t_4 = _prim.select(3.4028235e+38 < value, _np.float32(3.4028235e+38), _prim.select(value < t_3, t_3, value))
+    t_5 = state_1.imag / divisor
+    value_2 = _prim.select(_isfinite_f32(state_0.imag), state_0.imag / divisor, t_5 / 5.684342e-14)
+    t_6 = _prim.select(3.4028235e+38 < value_2, _np.float32(3.4028235e+38), _prim.select(value_2 < t_3, t_3, value_2))
+    return _prim.complex(_prim.select(_prim.abs(t) <= t_2, t_4, value), _prim.select(_prim.abs(t_5) <= t_2, t_6, value_2))
+
+
+def _sum_over_start_c64():
+    t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
+    return t, t
+
+
+def _sum_over_quick_combine_c64(left, right):
+    return _add_c64(left, right)
 
 
 def _divide_c64_f32(x1, x2):
     return _prim.complex(x1.real / x2, x1.imag / x2)
 
 
-def _sum_over_finish_c64(state_0, state_1, count, divisor):
-    t = _divide_c64_f32(_divide_c64_f32(state_1, divisor), _np.float32(5.684342e-14))
-    return _prim.select(_isfinite_c64(state_0), _divide_c64_f32(state_0, divisor), t)
-
-
-def _sum_over_start_c64():
-    t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
-    return t, t
+def _sum_over_quick_finish_c64(state, count, divisor):
+    return _divide_c64_f32(state, divisor)
 
 
 def _multiply_c128_f64(x1, x2):
@@ -95,22 +133,35 @@ def _sum_over_combine_c128(left_0, left_1, right_0, right_1):
     return _add_c128(left_0, right_0), _add_c128(left_1, right_1)
 
 
-def _isfinite_c128(x):
-    return _prim.bit_and(_isfinite_f64(x.real), _isfinite_f64(x.imag))
+def _sum_over_finish_c128(state_0, state_1, count, divisor):
+    t = state_1.real / divisor
+    t_2 = _np.float64(1.7976931348623157e+308) * _np.float64(5.684341886080802e-14)
+    t_3 = 1.0 + (_np.float64(8.0) * _np.float64(2.220446049250313e-16))
+    t_4 = t_2 * t_3
+    value = _prim.select(_isfinite_f64(state_0.real), state_0.real / divisor, t / 5.684341886080802e-14)
+    t_5 = -_np.float64(1.7976931348623157e+308)
+    t_6 = _prim.select(1.7976931348623157e+308 < value, _np.float64(1.7976931348623157e+308), _prim.select(value < t_5, t_5, value))
+    t_7 = state_1.imag / divisor
+    value_2 = _prim.select(_isfinite_f64(state_0.imag), state_0.imag / divisor, t_7 / 5.684341886080802e-14)
+    t_8 = _prim.select(1.7976931348623157e+308 < value_2, _np.float64(1.7976931348623157e+308), _prim.select(value_2 < t_5, t_5, value_2))
+    return _prim.complex(_prim.select(_prim.abs(t) <= t_4, t_6, value), _prim.select(_prim.abs(t_7) <= t_4, t_8, value_2))
+
+
+def _sum_over_start_c128():
+    t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
+    return t, t
+
+
+def _sum_over_quick_combine_c128(left, right):
+    return _add_c128(left, right)
 
 
 def _divide_c128_f64(x1, x2):
     return _prim.complex(x1.real / x2, x1.imag / x2)
 
 
-def _sum_over_finish_c128(state_0, state_1, count, divisor):
-    t = _divide_c128_f64(_divide_c128_f64(state_1, divisor), _np.float64(5.684341886080802e-14))
-    return _prim.select(_isfinite_c128(state_0), _divide_c128_f64(state_0, divisor), t)
-
-
-def _sum_over_start_c128():
-    t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    return t, t
+def _sum_over_quick_finish_c128(state, count, divisor):
+    return _divide_c128_f64(state, divisor)
 
 
 def _formula_grad_x(grad, divisor, x, axis, keepdims):
@@ -127,36 +178,44 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="898c132e46e37f34",
+    digest="7091bfde9f3e49e5",
 )
 _op.kernel(_sum_over_element_f32, "float32", "float32 float32")
 _op.kernel(_sum_over_combine_f32, "float32 float32 float32 float32", "float32 float32")
 _op.kernel(_sum_over_finish_f32, "float32 float32 int64 float32", "float32")
 _op.kernel(_sum_over_start_f32, "", "float32 float32")
+_op.kernel(_sum_over_quick_combine_f32, "float32 float32", "float32")
+_op.kernel(_sum_over_quick_finish_f32, "float32 int64 float32", "float32")
 _op.kernel(_sum_over_element_f64, "float64", "float64 float64")
 _op.kernel(_sum_over_combine_f64, "float64 float64 float64 float64", "float64 float64")
 _op.kernel(_sum_over_finish_f64, "float64 float64 int64 float64", "float64")
 _op.kernel(_sum_over_start_f64, "", "float64 float64")
+_op.kernel(_sum_over_quick_combine_f64, "float64 float64", "float64")
+_op.kernel(_sum_over_quick_finish_f64, "float64 int64 float64", "float64")
 _op.kernel(_sum_over_element_c64, "complex64", "complex64 complex64")
 _op.kernel(_sum_over_combine_c64, "complex64 complex64 complex64 complex64", "complex64 complex64")
 _op.kernel(_sum_over_finish_c64, "complex64 complex64 int64 float32", "complex64")
 _op.kernel(_sum_over_start_c64, "", "complex64 complex64")
+_op.kernel(_sum_over_quick_combine_c64, "complex64 complex64", "complex64")
+_op.kernel(_sum_over_quick_finish_c64, "complex64 int64 float32", "complex64")
 _op.kernel(_sum_over_element_c128, "complex128", "complex128 complex128")
 _op.kernel(_sum_over_combine_c128, "complex128 complex128 complex128 complex128", "complex128 complex128")
 _op.kernel(_sum_over_finish_c128, "complex128 complex128 int64 float64", "complex128")
 _op.kernel(_sum_over_start_c128, "", "complex128 complex128")
+_op.kernel(_sum_over_quick_combine_c128, "complex128 complex128", "complex128")
+_op.kernel(_sum_over_quick_finish_c128, "complex128 int64 float64", "complex128")
 _op.signature("float32", "float32 float32", "float32", [_sum_over_element_f32, _sum_over_combine_f32, _sum_over_finish_f32, _sum_over_start_f32], [
     _op.gradient("x", "grad divisor x.shape", None, _formula_grad_x),
-])
+], quick=[None, _sum_over_quick_combine_f32, _sum_over_quick_finish_f32, None])
 _op.signature("float64", "float64 float64", "float64", [_sum_over_element_f64, _sum_over_combine_f64, _sum_over_finish_f64, _sum_over_start_f64], [
     _op.gradient("x", "grad divisor x.shape", None, _formula_grad_x),
-])
+], quick=[None, _sum_over_quick_combine_f64, _sum_over_quick_finish_f64, None])
 _op.signature("complex64", "complex64 float32", "complex64", [_sum_over_element_c64, _sum_over_combine_c64, _sum_over_finish_c64, _sum_over_start_c64], [
     _op.gradient("x", "grad divisor x.shape", None, _formula_grad_x),
-])
+], quick=[None, _sum_over_quick_combine_c64, _sum_over_quick_finish_c64, None])
 _op.signature("complex128", "complex128 float64", "complex128", [_sum_over_element_c128, _sum_over_combine_c128, _sum_over_finish_c128, _sum_over_start_c128], [
     _op.gradient("x", "grad divisor x.shape", None, _formula_grad_x),
-])
+], quick=[None, _sum_over_quick_combine_c128, _sum_over_quick_finish_c128, None])
 
 DEFINITION = _op.finish(
     out=False,

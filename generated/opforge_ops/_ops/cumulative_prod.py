@@ -107,6 +107,14 @@ def _cumulative_prod_start_f32():
     return _np.float32(1.0), _np.float32(0.0)
 
 
+def _cumulative_prod_quick_combine_f32(left, right):
+    return left * right
+
+
+def _cumulative_prod_quick_start_f32():
+    return _np.float32(1.0)
+
+
 def _cumulative_prod_element_f64(x):
     t = _prim.power_of_two(_np.float64(360.0))
     size = _prim.abs(x) + _prim.abs(_np.float64(0.0))
@@ -142,6 +150,14 @@ def _cumulative_prod_finish_f64(state_0, state_1):
 
 def _cumulative_prod_start_f64():
     return _np.float64(1.0), _np.float64(0.0)
+
+
+def _cumulative_prod_quick_combine_f64(left, right):
+    return left * right
+
+
+def _cumulative_prod_quick_start_f64():
+    return _np.float64(1.0)
 
 
 def _multiply_c64_f32(x1, x2):
@@ -187,6 +203,14 @@ def _cumulative_prod_start_c64():
     return _prim.complex(_np.float32(1.0), _np.float32(0.0)), _np.float32(0.0)
 
 
+def _cumulative_prod_quick_combine_c64(left, right):
+    return _multiply_c64(left, right)
+
+
+def _cumulative_prod_quick_start_c64():
+    return _prim.complex(_np.float32(1.0), _np.float32(0.0))
+
+
 def _multiply_c128_f64(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
@@ -230,6 +254,14 @@ def _cumulative_prod_start_c128():
     return _prim.complex(_np.float64(1.0), _np.float64(0.0)), _np.float64(0.0)
 
 
+def _cumulative_prod_quick_combine_c128(left, right):
+    return _multiply_c128(left, right)
+
+
+def _cumulative_prod_quick_start_c128():
+    return _prim.complex(_np.float64(1.0), _np.float64(0.0))
+
+
 def _formula_grad_x(grad, x, axis, dtype, include_initial):
     if grad.dtype == 'float16':
         upstream = _own.astype(grad, 'float32', device=grad.device)
@@ -246,11 +278,12 @@ def _formula_grad_x(grad, x, axis, dtype, include_initial):
     levels_2 = levels[_shapes.slicing(along, None, (-1))]
     t_3 = levels_2 - levels[_shapes.slicing(along, 1, None)]
     units = _own._ldexp(factors, t_3)
-    t_4 = _own._unit_products(units, axis=along, include_initial=True)[_shapes.slicing(along, None, (-1))]
+    t_4 = _own.cumulative_prod(units, axis=along, include_initial=True)
     t_5 = _own.flip(factors, axis=along)
     t_6 = _own._embed(t_5[_shapes.slicing(along, None, (-1))], t_5.shape, _shapes.slicing(along, 1, None))
     t_7 = _own._recurrence(t_6, _own.flip(upstream, axis=along), _own.flip(levels_2, axis=along), axis=along)
-    return _own._weighted(t_4, _own.flip(t_7, axis=along))
+    t_8 = _own._weighted(t_4[_shapes.slicing(along, None, (-1))], _own.flip(t_7, axis=along))
+    return t_8
 
 
 _op = _definition.Definer(
@@ -263,7 +296,7 @@ _op = _definition.Definer(
         ("include_initial", "plain", "bool", False),
     ],
     results=["result"],
-    digest="1bda85c3f6e4c1e3",
+    digest="6e27e72d922085ce",
 )
 _op.kernel(_cumulative_prod_combine_i8, "int8 int8", "int8")
 _op.kernel(_cumulative_prod_start_i8, "", "int8")
@@ -285,18 +318,26 @@ _op.kernel(_cumulative_prod_element_f32, "float32", "float32 float32")
 _op.kernel(_cumulative_prod_combine_f32, "float32 float32 float32 float32", "float32 float32")
 _op.kernel(_cumulative_prod_finish_f32, "float32 float32", "float32")
 _op.kernel(_cumulative_prod_start_f32, "", "float32 float32")
+_op.kernel(_cumulative_prod_quick_combine_f32, "float32 float32", "float32")
+_op.kernel(_cumulative_prod_quick_start_f32, "", "float32")
 _op.kernel(_cumulative_prod_element_f64, "float64", "float64 float64")
 _op.kernel(_cumulative_prod_combine_f64, "float64 float64 float64 float64", "float64 float64")
 _op.kernel(_cumulative_prod_finish_f64, "float64 float64", "float64")
 _op.kernel(_cumulative_prod_start_f64, "", "float64 float64")
+_op.kernel(_cumulative_prod_quick_combine_f64, "float64 float64", "float64")
+_op.kernel(_cumulative_prod_quick_start_f64, "", "float64")
 _op.kernel(_cumulative_prod_element_c64, "complex64", "complex64 float32")
 _op.kernel(_cumulative_prod_combine_c64, "complex64 float32 complex64 float32", "complex64 float32")
 _op.kernel(_cumulative_prod_finish_c64, "complex64 float32", "complex64")
 _op.kernel(_cumulative_prod_start_c64, "", "complex64 float32")
+_op.kernel(_cumulative_prod_quick_combine_c64, "complex64 complex64", "complex64")
+_op.kernel(_cumulative_prod_quick_start_c64, "", "complex64")
 _op.kernel(_cumulative_prod_element_c128, "complex128", "complex128 float64")
 _op.kernel(_cumulative_prod_combine_c128, "complex128 float64 complex128 float64", "complex128 float64")
 _op.kernel(_cumulative_prod_finish_c128, "complex128 float64", "complex128")
 _op.kernel(_cumulative_prod_start_c128, "", "complex128 float64")
+_op.kernel(_cumulative_prod_quick_combine_c128, "complex128 complex128", "complex128")
+_op.kernel(_cumulative_prod_quick_start_c128, "", "complex128")
 _op.signature("int8", "int8", "int8", [None, _cumulative_prod_combine_i8, None, _cumulative_prod_start_i8])
 _op.signature("int16", "int16", "int16", [None, _cumulative_prod_combine_i16, None, _cumulative_prod_start_i16])
 _op.signature("int32", "int32", "int32", [None, _cumulative_prod_combine_i32, None, _cumulative_prod_start_i32])
@@ -307,19 +348,19 @@ _op.signature("uint32", "uint32", "uint32", [None, _cumulative_prod_combine_u32,
 _op.signature("uint64", "uint64", "uint64", [None, _cumulative_prod_combine_u64, None, _cumulative_prod_start_u64])
 _op.signature("float16", "float16", "float16", [_cumulative_prod_element_f32, _cumulative_prod_combine_f32, _cumulative_prod_finish_f32, _cumulative_prod_start_f32], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _cumulative_prod_quick_combine_f32, None, _cumulative_prod_quick_start_f32])
 _op.signature("float32", "float32", "float32", [_cumulative_prod_element_f32, _cumulative_prod_combine_f32, _cumulative_prod_finish_f32, _cumulative_prod_start_f32], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _cumulative_prod_quick_combine_f32, None, _cumulative_prod_quick_start_f32])
 _op.signature("float64", "float64", "float64", [_cumulative_prod_element_f64, _cumulative_prod_combine_f64, _cumulative_prod_finish_f64, _cumulative_prod_start_f64], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _cumulative_prod_quick_combine_f64, None, _cumulative_prod_quick_start_f64])
 _op.signature("complex64", "complex64", "complex64", [_cumulative_prod_element_c64, _cumulative_prod_combine_c64, _cumulative_prod_finish_c64, _cumulative_prod_start_c64], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _cumulative_prod_quick_combine_c64, None, _cumulative_prod_quick_start_c64])
 _op.signature("complex128", "complex128", "complex128", [_cumulative_prod_element_c128, _cumulative_prod_combine_c128, _cumulative_prod_finish_c128, _cumulative_prod_start_c128], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _cumulative_prod_quick_combine_c128, None, _cumulative_prod_quick_start_c128])
 
 DEFINITION = _op.finish(
     out=True,

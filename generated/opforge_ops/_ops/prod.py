@@ -107,6 +107,14 @@ def _prod_start_f32():
     return _np.float32(1.0), _np.float32(0.0)
 
 
+def _prod_quick_combine_f32(left, right):
+    return left * right
+
+
+def _prod_quick_start_f32():
+    return _np.float32(1.0)
+
+
 def _prod_element_f64(x):
     t = _prim.power_of_two(_np.float64(360.0))
     size = _prim.abs(x) + _prim.abs(_np.float64(0.0))
@@ -142,6 +150,14 @@ def _prod_finish_f64(state_0, state_1, count):
 
 def _prod_start_f64():
     return _np.float64(1.0), _np.float64(0.0)
+
+
+def _prod_quick_combine_f64(left, right):
+    return left * right
+
+
+def _prod_quick_start_f64():
+    return _np.float64(1.0)
 
 
 def _multiply_c64_f32(x1, x2):
@@ -187,6 +203,14 @@ def _prod_start_c64():
     return _prim.complex(_np.float32(1.0), _np.float32(0.0)), _np.float32(0.0)
 
 
+def _prod_quick_combine_c64(left, right):
+    return _multiply_c64(left, right)
+
+
+def _prod_quick_start_c64():
+    return _prim.complex(_np.float32(1.0), _np.float32(0.0))
+
+
 def _multiply_c128_f64(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
@@ -230,6 +254,14 @@ def _prod_start_c128():
     return _prim.complex(_np.float64(1.0), _np.float64(0.0)), _np.float64(0.0)
 
 
+def _prod_quick_combine_c128(left, right):
+    return _multiply_c128(left, right)
+
+
+def _prod_quick_start_c128():
+    return _prim.complex(_np.float64(1.0), _np.float64(0.0))
+
+
 def _formula_grad_x(grad, x, axis, dtype, keepdims):
     if grad.dtype == 'float16':
         upstream = _own.astype(grad, 'float32', device=grad.device)
@@ -250,8 +282,8 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
     t_4 = levels[_shapes.slicing(along, None, (-1))]
     steps = t_4 - levels[_shapes.slicing(along, 1, None)]
     factors = _own._ldexp(lanes, steps)
-    t_5 = _own._unit_products(factors, axis=along, include_initial=True)
-    t_6 = _own._unit_products(_own.flip(factors, axis=along), axis=along, include_initial=True)
+    t_5 = _own.cumulative_prod(factors, axis=along, include_initial=True)
+    t_6 = _own.cumulative_prod(_own.flip(factors, axis=along), axis=along, include_initial=True)
     t_7 = _own.flip(t_6[_shapes.slicing(along, None, (-1))], axis=along)
     others = t_5[_shapes.slicing(along, None, (-1))] * t_7
     gradient = _own._ldexp(_own.reshape(upstream, whole.shape) * others, whole + steps)
@@ -269,7 +301,7 @@ _op = _definition.Definer(
         ("keepdims", "keepdims", "bool", False),
     ],
     results=["result"],
-    digest="34a34ff143df1493",
+    digest="4501bdc6e4b3bbe5",
 )
 _op.kernel(_prod_combine_i8, "int8 int8", "int8")
 _op.kernel(_prod_start_i8, "", "int8")
@@ -291,18 +323,26 @@ _op.kernel(_prod_element_f32, "float32", "float32 float32")
 _op.kernel(_prod_combine_f32, "float32 float32 float32 float32", "float32 float32")
 _op.kernel(_prod_finish_f32, "float32 float32 int64", "float32")
 _op.kernel(_prod_start_f32, "", "float32 float32")
+_op.kernel(_prod_quick_combine_f32, "float32 float32", "float32")
+_op.kernel(_prod_quick_start_f32, "", "float32")
 _op.kernel(_prod_element_f64, "float64", "float64 float64")
 _op.kernel(_prod_combine_f64, "float64 float64 float64 float64", "float64 float64")
 _op.kernel(_prod_finish_f64, "float64 float64 int64", "float64")
 _op.kernel(_prod_start_f64, "", "float64 float64")
+_op.kernel(_prod_quick_combine_f64, "float64 float64", "float64")
+_op.kernel(_prod_quick_start_f64, "", "float64")
 _op.kernel(_prod_element_c64, "complex64", "complex64 float32")
 _op.kernel(_prod_combine_c64, "complex64 float32 complex64 float32", "complex64 float32")
 _op.kernel(_prod_finish_c64, "complex64 float32 int64", "complex64")
 _op.kernel(_prod_start_c64, "", "complex64 float32")
+_op.kernel(_prod_quick_combine_c64, "complex64 complex64", "complex64")
+_op.kernel(_prod_quick_start_c64, "", "complex64")
 _op.kernel(_prod_element_c128, "complex128", "complex128 float64")
 _op.kernel(_prod_combine_c128, "complex128 float64 complex128 float64", "complex128 float64")
 _op.kernel(_prod_finish_c128, "complex128 float64 int64", "complex128")
 _op.kernel(_prod_start_c128, "", "complex128 float64")
+_op.kernel(_prod_quick_combine_c128, "complex128 complex128", "complex128")
+_op.kernel(_prod_quick_start_c128, "", "complex128")
 _op.signature("int8", "int8", "int8", [None, _prod_combine_i8, None, _prod_start_i8])
 _op.signature("int16", "int16", "int16", [None, _prod_combine_i16, None, _prod_start_i16])
 _op.signature("int32", "int32", "int32", [None, _prod_combine_i32, None, _prod_start_i32])
@@ -313,19 +353,19 @@ _op.signature("uint32", "uint32", "uint32", [None, _prod_combine_u32, None, _pro
 _op.signature("uint64", "uint64", "uint64", [None, _prod_combine_u64, None, _prod_start_u64])
 _op.signature("float16", "float16", "float16", [_prod_element_f32, _prod_combine_f32, _prod_finish_f32, _prod_start_f32], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _prod_quick_combine_f32, None, _prod_quick_start_f32])
 _op.signature("float32", "float32", "float32", [_prod_element_f32, _prod_combine_f32, _prod_finish_f32, _prod_start_f32], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _prod_quick_combine_f32, None, _prod_quick_start_f32])
 _op.signature("float64", "float64", "float64", [_prod_element_f64, _prod_combine_f64, _prod_finish_f64, _prod_start_f64], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _prod_quick_combine_f64, None, _prod_quick_start_f64])
 _op.signature("complex64", "complex64", "complex64", [_prod_element_c64, _prod_combine_c64, _prod_finish_c64, _prod_start_c64], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _prod_quick_combine_c64, None, _prod_quick_start_c64])
 _op.signature("complex128", "complex128", "complex128", [_prod_element_c128, _prod_combine_c128, _prod_finish_c128, _prod_start_c128], [
     _op.gradient("x", "grad x", None, _formula_grad_x),
-])
+], quick=[None, _prod_quick_combine_c128, None, _prod_quick_start_c128])
 
 DEFINITION = _op.finish(
     out=True,

@@ -7,26 +7,19 @@ from opforge_core import _definition
 
 def _formula_kernel(x, axis, correction, keepdims):
     count = _shapes.count(x.shape, axis)
-    t = _own._centring(x, axis=axis, divisor=count, low=9.5367431640625e-07, high=1.0, keepdims=True)
-    centre = t[0]
-    scale = t[1]
-    t_2 = _own._moments(x, centre, scale, axis=axis, keepdims=keepdims)
-    first = t_2[0]
-    second = t_2[1]
+    centre = _own._centre(x, axis=axis, divisor=count, keepdims=True)
     if count > 0:
-        t_3 = count
+        t = count
     else:
-        t_3 = 1
+        t = 1
     if count > correction:
-        t_4 = count - correction
+        freedom = count - correction
     else:
-        t_4 = _math.nan
-    variance = _own._variance(first, second, t_3, t_4)
-    if keepdims:
-        scale_2 = scale
-    else:
-        scale_2 = _own.reshape(scale, variance.shape)
-    return variance / (scale_2 * scale_2)
+        freedom = _math.nan
+    t_2 = _own._moments(x, centre, axis=axis, size=t, freedom=freedom, reach=21.0, low=9.5367431640625e-07, high=1.0, keepdims=keepdims)
+    variance = t_2[1]
+    scale = t_2[2]
+    return _own._unscaled_variance(variance, scale)
 
 
 _op = _definition.Definer(

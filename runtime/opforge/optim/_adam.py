@@ -70,9 +70,21 @@ class Adam(Optimizer):
             builtin_op("_adam_moments")(grad, *moments, *averaging, out=moments)
             builtin_op("_adam_peak")(peak, square, out=peak)
             builtin_op("_adam_step")(tensor, mean, peak, *stepping, out=tensor)
+        elif eps >= small_eps and _is_worth_checking(square) and _stays_below(high, grad, square):
+            update = builtin_op("_adam_plain_update")
+            update(tensor, grad, *moments, *averaging[:2], *stepping, out=(tensor, *moments))
         else:
             update = builtin_op("_adam_update")
             update(tensor, grad, *moments, *averaging, *stepping, out=(tensor, *moments))
+
+
+def _is_worth_checking(square: Tensor) -> bool:
+    """A check and the plain update beat the careful one, unless a device must be waited for."""
+    return square.size >= 4096 and square.device == "cpu" and square.dtype.kind == "f"
+
+
+def _stays_below(high: float, grad: Tensor, square: Tensor) -> bool:
+    return bool(builtin_op("_adam_bound")(grad, square).item() < high / 2)
 
 
 @cache

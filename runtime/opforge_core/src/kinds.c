@@ -1,5 +1,6 @@
 /* Computing a call's results. Each kind infers the shapes first; kernels infer nothing. */
 #include "op.h"
+#include "range.h"
 
 static int elementwise_shape(const Call *call, Shape *shape)
 {
@@ -63,10 +64,18 @@ static uint64_t axes_mask(PyObject *axes)
     return mask;
 }
 
-static int fill_states(Call *call, const Shape *shape, uint64_t axes, Py_ssize_t count,
-                       Tensor **states)
+/* What a reduction's call folds. */
+typedef struct {
+    Shape shape, reduced;
+    uint64_t axes;
+    Py_ssize_t count;
+} Extent;
+
+static int fill_states(Call *call, Kernel *const *kernels, const Extent *extent, Tensor **states)
 {
-    Kernel *const *kernels = call->signature->kernels;
+    const Shape *shape = &extent->shape;
+    uint64_t axes = extent->axes;
+    Py_ssize_t count = extent->count;
     if (!count && !kernels[STAGE_START])
         return discard(PyErr_Format(PyExc_ValueError,
                                     "%U: cannot reduce an axis of length 0, as the op has no "
@@ -94,10 +103,10 @@ static int fill_states(Call *call, const Shape *shape, uint64_t axes, Py_ssize_t
 }
 
 /* `operands` starts with the states. The kernel also takes the count and the scalar parameters. */
-static int finish_reduction(Call *call, Tensor **operands, int parts, Py_ssize_t count)
+static int finish_reduction(Call *call, Kernel *finish, Tensor **operands, int parts,
+                            Py_ssize_t count)
 {
     const Op *op = call->op;
-    Kernel *finish = call->signature->kernels[STAGE_FINISH];
     const DType *dtypes = call->signature->results;
     if (!finish) {
         call->results[0] = operands[0]->dtype == dtypes[0] ? (Tensor *)Py_NewRef(operands[0])
@@ -119,34 +128,57 @@ static int finish_reduction(Call *call, Tensor **operands, int parts, Py_ssize_t
     return status;
 }
 
-static int compute_reduction(Call *call)
+static int find_extent(const Call *call, Extent *extent)
 {
-    Shape shape, reduced;
-    if (broadcast_shapes(call->op->name, call->operands, call->op->tensor_count, &shape) < 0)
+    Shape *shape = &extent->shape, *reduced = &extent->reduced;
+    if (broadcast_shapes(call->op->name, call->operands, call->op->tensor_count, shape) < 0)
         return -1;
-    uint64_t axes = axes_mask(call_setting(call, ROLE_AXES));
     bool keepdims = call_setting(call, ROLE_KEEPDIMS) == Py_True;
-    Py_ssize_t count = 1;
-    reduced.ndim = 0;
-    for (int axis = 0; axis < shape.ndim; axis++) {
-        bool folds = axes >> axis & 1;
-        if (folds && __builtin_mul_overflow(count, shape.dims[axis], &count))
+    extent->axes = axes_mask(call_setting(call, ROLE_AXES));
+    extent->count = 1;
+    reduced->ndim = 0;
+    for (int axis = 0; axis < shape->ndim; axis++) {
+        bool folds = extent->axes >> axis & 1;
+        if (folds && __builtin_mul_overflow(extent->count, shape->dims[axis], &extent->count))
             return discard(PyErr_Format(PyExc_ValueError, "%U: too many elements", call->op->name));
         if (!folds || keepdims)
-            reduced.dims[reduced.ndim++] = folds ? 1 : shape.dims[axis];
+            reduced->dims[reduced->ndim++] = folds ? 1 : shape->dims[axis];
     }
-    const Kernel *combine = call->signature->kernels[STAGE_COMBINE];
+    return 0;
+}
+
+static int run_stages(Call *call, Kernel *const *kernels, const Extent *extent)
+{
+    const Kernel *combine = kernels[STAGE_COMBINE];
+    const Shape *reduced = &extent->reduced;
     Tensor *states[MAX_OPERANDS];
     int made = 0;
-    while (made < combine->outputs && (states[made] = tensor_empty(reduced.ndim, reduced.dims,
+    while (made < combine->outputs && (states[made] = tensor_empty(reduced->ndim, reduced->dims,
                                                                    combine->dtypes[made],
                                                                    call->device)))
         made++;
-    int status = made == combine->outputs && fill_states(call, &shape, axes, count, states) == 0
-                     ? finish_reduction(call, states, made, count)
+    int status = made == combine->outputs && fill_states(call, kernels, extent, states) == 0
+                     ? finish_reduction(call, kernels[STAGE_FINISH], states, made, extent->count)
                      : -1;
     release_all(states, made);
     return status;
+}
+
+static int compute_reduction(Call *call)
+{
+    const Signature *signature = call->signature;
+    Extent extent;
+    if (find_extent(call, &extent) < 0)
+        return -1;
+    if (signature->quick[STAGE_COMBINE] && call->device == DEVICE_CPU && extent.count) {
+        watch_range();
+        int status = run_stages(call, signature->quick, &extent);
+        if (status < 0 || !has_left_range())
+            return status;
+        for (int i = 0; i < call->op->result_count; i++)
+            Py_CLEAR(call->results[i]);
+    }
+    return run_stages(call, signature->kernels, &extent);
 }
 
 static int compute_in_python(Call *call)

@@ -18,6 +18,14 @@ static int read_kernel(PyObject *object, void *kernel)
     return require(object == Py_None || Py_IS_TYPE(object, &KernelType));
 }
 
+static int read_stages(PyObject *tuple, Kernel **kernels)
+{
+    int valid = require(PyTuple_GET_SIZE(tuple) <= STAGE_COUNT);
+    for (int i = 0; valid && i < PyTuple_GET_SIZE(tuple); i++)
+        valid = read_kernel(PyTuple_GET_ITEM(tuple, i), &kernels[i]);
+    return valid;
+}
+
 static int read_dtypes(PyObject *tuple, DType *dtypes, int count)
 {
     int valid = require(PyTuple_GET_SIZE(tuple) == count);
@@ -45,10 +53,10 @@ static int read_gradient(PyObject *object, Gradient *gradient)
 static int read_signature(Op *op, PyObject *object)
 {
     DType dtype;
-    PyObject *operands, *results, *kernels, *gradients, *joint;
-    if (!PyArg_ParseTuple(object, "O&O!O!O!O!O", dtype_converter, &dtype, &PyTuple_Type, &operands,
+    PyObject *operands, *results, *kernels, *gradients, *joint, *quick;
+    if (!PyArg_ParseTuple(object, "O&O!O!O!O!OO!", dtype_converter, &dtype, &PyTuple_Type, &operands,
                           &PyTuple_Type, &results, &PyTuple_Type, &kernels, &PyTuple_Type,
-                          &gradients, &joint))
+                          &gradients, &joint, &PyTuple_Type, &quick))
         return 0;
     PyMem_Free(op->signatures[dtype]);
     Signature *signature = op->signatures[dtype] =
@@ -59,10 +67,8 @@ static int read_signature(Op *op, PyObject *object)
     int valid = read_dtypes(operands, signature->operands, op->operand_count) &&
                 read_dtypes(results, signature->results, op->result_count) &&
                 read_gradient(joint, &signature->joint) &&
-                require(PyTuple_GET_SIZE(kernels) <= STAGE_COUNT &&
-                        PyTuple_GET_SIZE(gradients) <= op->operand_count);
-    for (int i = 0; valid && i < PyTuple_GET_SIZE(kernels); i++)
-        valid = read_kernel(PyTuple_GET_ITEM(kernels, i), &signature->kernels[i]);
+                read_stages(kernels, signature->kernels) && read_stages(quick, signature->quick) &&
+                require(PyTuple_GET_SIZE(gradients) <= op->operand_count);
     for (int i = 0; valid && i < PyTuple_GET_SIZE(gradients); i++)
         valid = read_gradient(PyTuple_GET_ITEM(gradients, i), &signature->gradients[i]);
     return valid;

@@ -59,6 +59,7 @@ typedef struct {
     PyObject *definition;
     DType operands[MAX_ARGUMENTS], results[MAX_RESULTS];
     Kernel *kernels[STAGE_COUNT]; /* NULL where a stage would only copy */
+    Kernel *quick[STAGE_COUNT];   /* a fold's cheaper ones; all NULL if it has none */
     Gradient joint;               /* all at once, where they share work */
     Gradient gradients[];         /* one per operand */
 } Signature;

@@ -2,7 +2,8 @@
    library's threads. Tasks are claimed one at a time: a worker that wakes late just finds fewer. */
 #include "pool.h"
 
-#include <fenv.h>
+#include "range.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -15,6 +16,7 @@ typedef struct {
     atomic_ptrdiff_t next;
     int threads, joined, working;
     fenv_t environment; /* the caller's, so that no result depends on the thread */
+    int raised;         /* the workers' RANGE_FLAGS, for the caller to see */
 } Job;
 
 static atomic_int limit = 1;
@@ -57,6 +59,7 @@ static void *work(void *unused)
         fesetenv(&job->environment);
         run_tasks(job, thread);
         pthread_mutex_lock(&pool.lock);
+        job->raised |= fetestexcept(RANGE_FLAGS);
         if (--job->working == 0)
             pthread_cond_signal(&pool.left);
     }
@@ -120,4 +123,6 @@ void pool_run(PoolTask run, void *argument, ptrdiff_t tasks, int threads)
         pthread_cond_wait(&pool.left, &pool.lock);
     pool.is_busy = false;
     pthread_mutex_unlock(&pool.lock);
+    if (job.raised)
+        feraiseexcept(job.raised);
 }

@@ -178,6 +178,8 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine_kernel, Tensor *c
         narrowest = Py_MIN(narrowest, dtype_itemsize[combine_kernel->dtypes[part]]);
     }
     int leaf_bytes = !r.lanes_are_results && combine_kernel->loop_of_run ? RUN_LEAF_BYTES : LEAF_BYTES;
+    if (r.lanes_are_results && r.parts > 1) /* so that eight leaves' states stay in the L1 cache */
+        leaf_bytes /= r.parts > 2 ? 4 : 2;
     r.capacity = Py_MIN(leaf_bytes / itemsize, r.lanes_are_results ? r.kept->size : r.reduced->size);
     r.vector = VECTOR_BYTES / Py_MIN(narrowest, 8); /* a complex lane is two real ones */
     Py_ssize_t batch = r.lanes_are_results ? 1 : Py_MIN(LEAF_BYTES / itemsize / r.vector, r.kept->size);

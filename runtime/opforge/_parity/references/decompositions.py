@@ -97,7 +97,9 @@ def eigvalsh(x: Array) -> Array:
 def _eig(x: Array) -> _Factors:
     values, vectors = mpmath.eig(mpmath.matrix(x.tolist()))
     _require_distinct(values)
-    room = 256 if abs(x).max(initial=0) > 1e300 else 1  # an eigenvalue that overflowed is near to none
+    room = (
+        256 if abs(x).max(initial=0) > 1e300 else 1
+    )  # an eigenvalue that overflowed is near to none
     lapacks = np.linalg.eig(_rounded(x / room))[0]
     order = [np.argmin([abs(v / room - near) for v in values]) for near in lapacks]
     columns = _array(vectors)[:, order]

@@ -112,30 +112,29 @@ def squared_deviations_over(
     return squared_deviations(x, centre, axis, keepdims) / divisor
 
 
-def centring(
-    x: Array, axis: Any, divisor: float, low: float, high: float, keepdims: bool
-) -> tuple[Any, Any]:
-    def centre_and_width(part: Any) -> tuple[Any, Any]:
-        parts = np.asarray(np.frompyfunc(part, 1, 1)(x), object)
-        least = np.min(parts, axis, keepdims=keepdims, initial=mpmath.inf)
-        greatest = np.max(parts, axis, keepdims=keepdims, initial=-mpmath.inf)
-        centre = np.maximum(sum_over(parts, axis, divisor, keepdims), least)
-        return np.minimum(centre, greatest), greatest - least
-
+def moments(
+    x: Array,
+    centre: Array,
+    axis: Any,
+    size: float,
+    freedom: float,
+    reach: float,
+    low: float,
+    high: float,
+    keepdims: bool,
+) -> tuple[Any, Any, Any]:
     def octave(value: Any) -> Any:
         return mpmath.frexp(value)[1] - 1 if value > 0 else -math.inf
 
-    def scale(real_width: Any, imag_width: Any) -> Any:
-        size = octave(builtins.max(real_width, imag_width))
-        return mpmath.mpf(2) ** np.clip(np.clip(size, -21, 21) - size, octave(low), octave(high))
+    def scale_for(squares: Any) -> Any:
+        norm = octave(squares) // 2 if squares > 0 else 0
+        power = np.clip(norm, -int(reach), int(reach)) - norm
+        return mpmath.mpf(2) ** np.clip(power, octave(low), octave(high))
 
-    centres, widths = zip(centre_and_width(mpmath.re), centre_and_width(mpmath.im), strict=True)
-    return np.frompyfunc(mpmath.mpc, 2, 1)(*centres), np.frompyfunc(scale, 2, 1)(*widths)
-
-
-def moments(x: Array, centre: Array, scale: Array, axis: Any, keepdims: bool) -> tuple[Any, Any]:
-    deviations = np.asarray((x - centre) * scale, object)
-    return sum(deviations, axis, keepdims), squared_deviations(deviations, 0, axis, keepdims)
+    shift = sum_over(np.asarray(x - centre, object), axis, size, keepdims)
+    squares = squared_deviations(x, centre, axis, keepdims) - abs(shift) ** 2 * size
+    scale = np.frompyfunc(scale_for, 1, 1)(squares)
+    return shift * scale, squares * scale**2 / freedom, scale
 
 
 def split_sum(x: Array, axis: Any, keepdims: bool) -> tuple[Any, Any]:

@@ -123,12 +123,18 @@ def octaves(x: Number) -> Number:
     return mpmath.log(abs(x), 2) if x else 0
 
 
-def rescaled(x: Number, centre: Number, scale: Number, factor: Number, offset: Number) -> Number:
-    return (x - centre) * scale * factor + offset
+def rescaled(
+    x: Number, centre: Number, scale: Number, shift: Number, factor: Number, offset: Number
+) -> Number:
+    return ((x - centre) * scale - shift) * factor + offset
 
 
-def variance(first: Number, second: Number, count: Number, freedom: Number) -> Number:
-    return builtins.max(second - abs(first) ** 2 / count, mpmath.mpf(0)) / freedom
+def unscaled_variance(variance: Number, scale: Number) -> Number:
+    return variance / scale**2
+
+
+def unscaled_root(variance: Number, scale: Number) -> Number:
+    return mpmath.sqrt(variance) / scale
 
 
 def leads_alone(weight: Number, leading: Number) -> bool:

@@ -18,6 +18,22 @@ def standardised(x: Array, axis: Any, epsilon: float) -> Any:
     return (x - folds.mean(x, axis, True)) / (folds.var(x, axis, 0, True) + epsilon) ** 0.5
 
 
+def _room_beside(centre: Number) -> Number:
+    return 0.5 if max(abs(centre.real), abs(centre.imag)) > 2**64 else 1
+
+
+def centred(x: Number, centre: Number) -> Number:
+    return (x - centre) * _room_beside(centre)
+
+
+def inverse_spread(variance: Number, scale: Number, centre: Number, epsilon: Number) -> Number:
+    return 1 / mpmath.sqrt(variance + epsilon * (scale * _room_beside(centre)) ** 2)
+
+
+def normalised(x: Number, scale: Number, shift: Number, factor: Number) -> Number:
+    return (x * scale - shift) * factor
+
+
 def class_loss(x: Array, is_target: Array, axis: Any, keepdims: bool) -> Any:
     picked = folds.sum(np.where(is_target, x, 0), axis, keepdims)
     return folds.logsumexp(x, axis, keepdims) - picked
@@ -70,3 +86,16 @@ def adam_update(x: Number, *others: Number) -> tuple[Number, Number, Number]:
     *of_moments, rate, epsilon = others
     mean, square = adam_moments(*of_moments)
     return adam_step(x, mean, square, rate, epsilon), mean, square
+
+
+def adam_bound(slope: Array, square: Array, axis: Any, keepdims: bool) -> Any:
+    return folds.sum(np.where(square < 0, mpmath.inf, square + slope**2), axis, keepdims)
+
+
+def adam_plain_update(
+    x: Number, gradient: Number, mean: Number, square: Number, *others: Number
+) -> tuple[Number, Number, Number]:
+    mean_rate, square_rate, rate, epsilon = others
+    mean = (1 - mean_rate) * mean + mean_rate * gradient
+    square = (1 - square_rate) * square + square_rate * gradient**2
+    return x - rate * mean / (mpmath.sqrt(square) + epsilon), mean, square

@@ -24,7 +24,12 @@ OF_INLINE bool isfinite_f32(float x)
 OF_INLINE float sum_over_finish_f32(float state_0, float state_1, int64_t count, float divisor)
 {
     (void)count;
-    return of_select_f32(isfinite_f32(state_0), state_0 / divisor, (state_1 / divisor) / 5.684342e-14f);
+    const float t = state_1 / divisor;
+    const float t_2 = (3.4028235e+38f * 5.684342e-14f) * (1.0f + (8.0f * 1.1920929e-07f));
+    const float value = of_select_f32(isfinite_f32(state_0), state_0 / divisor, t / 5.684342e-14f);
+    const float t_3 = -3.4028235e+38f;
+    const float t_4 = of_select_f32(3.4028235e+38f < value, 3.4028235e+38f, of_select_f32(value < t_3, t_3, value));
+    return of_select_f32(of_abs_f32(t) <= t_2, t_4, value);
 }
 """,
     "sum_over_start_f32": """
@@ -58,7 +63,12 @@ OF_INLINE bool isfinite_f64(double x)
 OF_INLINE double sum_over_finish_f64(double state_0, double state_1, int64_t count, double divisor)
 {
     (void)count;
-    return of_select_f64(isfinite_f64(state_0), state_0 / divisor, (state_1 / divisor) / 5.684341886080802e-14);
+    const double t = state_1 / divisor;
+    const double t_2 = (1.7976931348623157e+308 * 5.684341886080802e-14) * (1.0 + (8.0 * 2.220446049250313e-16));
+    const double value = of_select_f64(isfinite_f64(state_0), state_0 / divisor, t / 5.684341886080802e-14);
+    const double t_3 = -1.7976931348623157e+308;
+    const double t_4 = of_select_f64(1.7976931348623157e+308 < value, 1.7976931348623157e+308, of_select_f64(value < t_3, t_3, value));
+    return of_select_f64(of_abs_f64(t) <= t_2, t_4, value);
 }
 """,
     "sum_over_start_f64": """
@@ -94,24 +104,19 @@ OF_INLINE void sum_over_combine_c64(of_c64 left_0, of_c64 left_1, of_c64 right_0
     *result_2 = add_c64(left_1, right_1);
 }
 """,
-    "isfinite_c64": """
-OF_INLINE bool isfinite_c64(of_c64 x)
-{
-    return of_bit_and_b(isfinite_f32(x.re), isfinite_f32(x.im));
-}
-""",
-    "divide_c64_f32": """
-OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
-{
-    return of_complex_f32(x1.re / x2, x1.im / x2);
-}
-""",
     "sum_over_finish_c64": """
 OF_INLINE of_c64 sum_over_finish_c64(of_c64 state_0, of_c64 state_1, int64_t count, float divisor)
 {
     (void)count;
-    const of_c64 t = divide_c64_f32(divide_c64_f32(state_1, divisor), 5.684342e-14f);
-    return of_select_c64(isfinite_c64(state_0), divide_c64_f32(state_0, divisor), t);
+    const float t = state_1.re / divisor;
+    const float t_2 = (3.4028235e+38f * 5.684342e-14f) * (1.0f + of_unfused(8.0f * 1.1920929e-07f));
+    const float value = of_select_f32(isfinite_f32(state_0.re), state_0.re / divisor, t / 5.684342e-14f);
+    const float t_3 = -3.4028235e+38f;
+    const float t_4 = of_select_f32(3.4028235e+38f < value, 3.4028235e+38f, of_select_f32(value < t_3, t_3, value));
+    const float t_5 = state_1.im / divisor;
+    const float value_2 = of_select_f32(isfinite_f32(state_0.im), state_0.im / divisor, t_5 / 5.684342e-14f);
+    const float t_6 = of_select_f32(3.4028235e+38f < value_2, 3.4028235e+38f, of_select_f32(value_2 < t_3, t_3, value_2));
+    return of_complex_f32(of_select_f32(of_abs_f32(t) <= t_2, t_4, value), of_select_f32(of_abs_f32(t_5) <= t_2, t_6, value_2));
 }
 """,
     "sum_over_start_c64": """
@@ -148,24 +153,19 @@ OF_INLINE void sum_over_combine_c128(of_c128 left_0, of_c128 left_1, of_c128 rig
     *result_2 = add_c128(left_1, right_1);
 }
 """,
-    "isfinite_c128": """
-OF_INLINE bool isfinite_c128(of_c128 x)
-{
-    return of_bit_and_b(isfinite_f64(x.re), isfinite_f64(x.im));
-}
-""",
-    "divide_c128_f64": """
-OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
-{
-    return of_complex_f64(x1.re / x2, x1.im / x2);
-}
-""",
     "sum_over_finish_c128": """
 OF_INLINE of_c128 sum_over_finish_c128(of_c128 state_0, of_c128 state_1, int64_t count, double divisor)
 {
     (void)count;
-    const of_c128 t = divide_c128_f64(divide_c128_f64(state_1, divisor), 5.684341886080802e-14);
-    return of_select_c128(isfinite_c128(state_0), divide_c128_f64(state_0, divisor), t);
+    const double t = state_1.re / divisor;
+    const double t_2 = (1.7976931348623157e+308 * 5.684341886080802e-14) * (1.0 + of_unfused(8.0 * 2.220446049250313e-16));
+    const double value = of_select_f64(isfinite_f64(state_0.re), state_0.re / divisor, t / 5.684341886080802e-14);
+    const double t_3 = -1.7976931348623157e+308;
+    const double t_4 = of_select_f64(1.7976931348623157e+308 < value, 1.7976931348623157e+308, of_select_f64(value < t_3, t_3, value));
+    const double t_5 = state_1.im / divisor;
+    const double value_2 = of_select_f64(isfinite_f64(state_0.im), state_0.im / divisor, t_5 / 5.684341886080802e-14);
+    const double t_6 = of_select_f64(1.7976931348623157e+308 < value_2, 1.7976931348623157e+308, of_select_f64(value_2 < t_3, t_3, value_2));
+    return of_complex_f64(of_select_f64(of_abs_f64(t) <= t_2, t_4, value), of_select_f64(of_abs_f64(t_5) <= t_2, t_6, value_2));
 }
 """,
     "sum_over_start_c128": """
@@ -190,10 +190,10 @@ KERNELS = {
     "sum_over_start_f64": ("", "float64 float64", "sum_over_start_f64", "OF_INLINE void of_element_sum_over_start_f64(double *out0, double *out1) { sum_over_start_f64(out0, out1); }"),
     "sum_over_element_c64": ("complex64", "complex64 complex64", "multiply_c64_f32 sum_over_element_c64", "OF_INLINE void of_element_sum_over_element_c64(of_c64 in0, of_c64 *out0, of_c64 *out1) { sum_over_element_c64(in0, out0, out1); }"),
     "sum_over_combine_c64": ("complex64 complex64 complex64 complex64", "complex64 complex64", "add_c64 sum_over_combine_c64", "OF_INLINE void of_element_sum_over_combine_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0, of_c64 *out1) { sum_over_combine_c64(in0, in1, in2, in3, out0, out1); }"),
-    "sum_over_finish_c64": ("complex64 complex64 int64 float32", "complex64", "isfinite_f32 isfinite_c64 divide_c64_f32 sum_over_finish_c64", "OF_INLINE void of_element_sum_over_finish_c64(of_c64 in0, of_c64 in1, int64_t in2, float in3, of_c64 *out0) { *out0 = sum_over_finish_c64(in0, in1, in2, in3); }"),
+    "sum_over_finish_c64": ("complex64 complex64 int64 float32", "complex64", "isfinite_f32 sum_over_finish_c64", "OF_INLINE void of_element_sum_over_finish_c64(of_c64 in0, of_c64 in1, int64_t in2, float in3, of_c64 *out0) { *out0 = sum_over_finish_c64(in0, in1, in2, in3); }"),
     "sum_over_start_c64": ("", "complex64 complex64", "sum_over_start_c64", "OF_INLINE void of_element_sum_over_start_c64(of_c64 *out0, of_c64 *out1) { sum_over_start_c64(out0, out1); }"),
     "sum_over_element_c128": ("complex128", "complex128 complex128", "multiply_c128_f64 sum_over_element_c128", "OF_INLINE void of_element_sum_over_element_c128(of_c128 in0, of_c128 *out0, of_c128 *out1) { sum_over_element_c128(in0, out0, out1); }"),
     "sum_over_combine_c128": ("complex128 complex128 complex128 complex128", "complex128 complex128", "add_c128 sum_over_combine_c128", "OF_INLINE void of_element_sum_over_combine_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0, of_c128 *out1) { sum_over_combine_c128(in0, in1, in2, in3, out0, out1); }"),
-    "sum_over_finish_c128": ("complex128 complex128 int64 float64", "complex128", "isfinite_f64 isfinite_c128 divide_c128_f64 sum_over_finish_c128", "OF_INLINE void of_element_sum_over_finish_c128(of_c128 in0, of_c128 in1, int64_t in2, double in3, of_c128 *out0) { *out0 = sum_over_finish_c128(in0, in1, in2, in3); }"),
+    "sum_over_finish_c128": ("complex128 complex128 int64 float64", "complex128", "isfinite_f64 sum_over_finish_c128", "OF_INLINE void of_element_sum_over_finish_c128(of_c128 in0, of_c128 in1, int64_t in2, double in3, of_c128 *out0) { *out0 = sum_over_finish_c128(in0, in1, in2, in3); }"),
     "sum_over_start_c128": ("", "complex128 complex128", "sum_over_start_c128", "OF_INLINE void of_element_sum_over_start_c128(of_c128 *out0, of_c128 *out1) { sum_over_start_c128(out0, out1); }"),
 }
