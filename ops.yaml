@@ -4145,7 +4145,7 @@ ops:
     promote: int_to_float
     out: true
     results: [Q, R]
-    function: numpy.linalg.qr
+    function: opforge_core._externals.matrices.qr
     shape: |
       inner = shapes.matrix(x.shape)[-2] if mode == "complete" else shapes.shorter_side(x.shape)
       x.shape[:-1] + (inner,), x.shape[:-2] + (inner, x.shape[-1])

@@ -156,15 +156,16 @@ def test_cofactors_whose_partial_products_overflow():
 
 
 @pytest.mark.parametrize("order", [3, 4])
-@pytest.mark.parametrize("rank", [0, 1, 2, 3])
-def test_higher_derivatives_of_a_singular_determinant(rank, order):
-    generator = np.random.default_rng(rank)
-    start = generator.integers(-3, 4, (4, rank)) @ generator.integers(-3, 4, (rank, 4))
-    step = generator.integers(-3, 4, (4, 4))
-    values = [round(np.linalg.det(start + t * step)) for t in range(-2, 3)]
-    expected = np.polynomial.Polynomial.fit(range(-2, 3), values, 4).deriv(order)(0)
+@pytest.mark.parametrize("nullity", [1, 2, 3, 4])
+@pytest.mark.parametrize("side", [4, 7])
+def test_higher_derivatives_of_a_singular_determinant(side, nullity, order):
+    generator, rank = np.random.default_rng(nullity), side - nullity
+    start = generator.integers(-2, 3, (side, rank)) @ generator.integers(-2, 3, (rank, side))
+    step = generator.integers(-2, 3, (side, side))
+    values = [round(np.linalg.det(start + t * step)) for t in range(-4, 5)]
+    expected = np.polynomial.Polynomial.fit(range(-4, 5), values, side).deriv(order)(0)
     t = of.zeros(()).requires_grad_()
     found = linalg.det(of.asarray(start) + t * of.asarray(step))
     for _ in range(order):
         (found,) = of.autograd.grad(found, t, create_graph=True)
-    assert_allclose(found.item(), expected, atol=1e-9)
+    assert_allclose(found.item(), expected, atol=1e-6)

@@ -177,6 +177,11 @@ def test_backward_needs_neither_the_argument_nor_the_result(function):
     assert_array_equal(autograd.grad(y.sum(), x)[0], value_and_gradient(function, x.tolist())[1])
 
 
+def test_qr_of_columns_whose_norms_overflow():
+    values = np.array([[-1.0, 0.9], [1.5, 1.2], [1.4, 1.6]])
+    assert_allclose(linalg.qr(of.asarray(values * 1e308)).Q, np.linalg.qr(values).Q, rtol=1e-14)
+
+
 def test_an_elimination_near_the_end_of_the_range():
     x = of.asarray([[[1e308, 1e308], [-1e308, 1e308]], [[1e-300, 0], [0, 1e-300]]])
     logarithms = [math.log(2) + 2 * math.log(1e308), 2 * math.log(1e-300)]

@@ -197,7 +197,8 @@ class EntryReader:
                 with self._diagnostics.catching(self._name.value):
                     expressions[key] = _read_variants(node, key, kind)
         if kind in keys.ENTRY["quick"].kinds:
-            expressions |= self._key("quick", lambda node: _read_quick(node, kind), {})
+            quick: dict[str, Variants] = self._key("quick", lambda n: _read_quick(n, kind), {})
+            expressions |= quick
         return expressions
 
     def _read_backward(

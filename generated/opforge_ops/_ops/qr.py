@@ -118,5 +118,5 @@ DEFINITION = _op.finish(
     out=True,
     promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
     body=_formula_shape,
-    function="numpy.linalg.qr",
+    function="opforge_core._externals.matrices.qr",
 )

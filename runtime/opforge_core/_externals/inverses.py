@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from opforge_core._externals.arrays import Array
-from opforge_core._externals.matrices import finite
+from opforge_core._externals.matrices import ROOM, finite
 
-_ROOM = 2.0**-32
+_LARGEST_EXPANDED = 6  # up to here, eliminations can replace the last SVD, and round less
 _LARGEST_REFINED = 16  # the determinant of a larger matrix has more error from its elimination
 
 
 def _with_room(x: Array) -> tuple[Array, Array | None]:
     """Scales down each matrix in which an elimination could overflow. Gives the scales, if any."""
-    sizes, limit = np.abs(x), np.finfo(x.dtype).max * _ROOM
+    sizes, limit = np.abs(x), np.finfo(x.dtype).max * ROOM
     if sizes.max(initial=0) <= limit:
         return x, None
-    scale = np.where(sizes.max((-2, -1), keepdims=True) > limit, _ROOM, 1).astype(sizes.dtype)
+    scale = np.where(sizes.max((-2, -1), keepdims=True) > limit, ROOM, 1).astype(sizes.dtype)
     return x * scale, scale
 
 
@@ -120,20 +120,35 @@ def _first_change(x: Array, step: Array) -> Any:
 
 
 def _size(x: Array) -> Any:
+    """A power of two near each matrix's largest element."""
     largest = np.abs(x).max((-2, -1), keepdims=True, initial=0)
-    return np.where(largest == 0, 1, largest)
+    return np.ldexp(np.ones_like(largest), np.frexp(largest)[1] - 1)
 
 
-def cofactor_change(x: Array, steps: Sequence[Array]) -> Any:
-    """Cofactors are linear in each row but their own, so a further step replaces each in turn."""
-    if len(steps) == 1:
+def _change_by_rows(x: Array, steps: Sequence[Array]) -> Any:
+    """Cofactors are linear in each row but their own, so a step replaces each row in turn."""
+    if not steps:
+        return cofactors(x)
+    if len(steps) == 1 and x.shape[-1] > _LARGEST_EXPANDED:
         return _first_change(x, steps[0])
     total = np.zeros_like(x)
-    if len(steps) >= x.shape[-1]:
-        return total
     *others, last = (step / _size(step) for step in steps)
     for is_row in np.eye(x.shape[-1], dtype=bool)[..., None]:
         replaced = np.where(is_row, last * _size(x), x)  # or some rows would be lost in rounding
         rest = [np.where(is_row, 0, step) for step in others]
-        total += np.where(is_row, 0, cofactor_change(replaced, rest))
-    return math.prod(map(_size, steps), start=total / _size(x))
+        total += np.where(is_row, 0, _change_by_rows(replaced, rest))
+    sizes = (_size(step) * step.any((-2, -1), keepdims=True) for step in steps)
+    return math.prod(sizes, start=total / _size(x))
+
+
+def cofactor_change(x: Array, steps: Sequence[Array]) -> Any:
+    side = x.shape[-1]
+    if len(steps) == 1:
+        return _first_change(x, steps[0])
+    if len(steps) >= side:
+        return np.zeros_like(x)
+    if side > _LARGEST_EXPANDED:
+        return _change_by_rows(x, steps)
+    # Cofactors are of a higher degree in x than their change is, and could leave the range alone.
+    sizes = [_size(x)] * (side - 1 - len(steps))
+    return math.prod(sizes, start=_change_by_rows(x / _size(x), steps))

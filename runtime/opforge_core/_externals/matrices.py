@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from opforge_core._externals.arrays import Array
 from opforge_core._shapes.contractions import read_subscripts
 
+ROOM = 2.0**-32  # scales down what could overflow in a factorisation
 _WORTH_PLANNING = 20_000  # products; below this, finding BLAS calls costs more than it saves
 
 
@@ -53,6 +54,16 @@ def _pivot_phases(columns: Array) -> Any:
 
 def cholesky(x: Array, upper: bool) -> Array:
     return np.linalg.cholesky(_hermitian_part(x), upper=upper)
+
+
+def qr(x: Array, mode: Literal["reduced", "complete"]) -> tuple[Array, Array]:
+    """A column whose norm could overflow is scaled down, which leaves Q as it is."""
+    sizes, limit = np.abs(x), np.finfo(x.dtype).max * ROOM
+    if sizes.max(initial=0) <= limit:
+        return np.linalg.qr(x, mode)
+    scale = np.where(sizes.max(-2, keepdims=True, initial=0) > limit, ROOM, 1).astype(sizes.dtype)
+    q, r = np.linalg.qr(x * scale, mode)
+    return q, r / scale
 
 
 def eigh(x: Array) -> tuple[Array, Array]:

@@ -31,6 +31,11 @@ def _rounded(x: Array) -> Array:
     return x.astype(complex if _is_complex(x) else float)
 
 
+def _room(x: Array) -> int:
+    """A divisor that keeps LAPACK from overflowing, and leaves its signs and order alone."""
+    return 256 if abs(x).max(initial=0) > 1e300 else 1
+
+
 def _array(matrix: Any) -> Array:
     return np.array(matrix.tolist(), object)
 
@@ -57,7 +62,7 @@ def cholesky(x: Array, upper: bool) -> Array:
 
 
 def _gram_schmidt(x: Array) -> _Factors:
-    signs = np.sign(np.linalg.qr(_rounded(x)).R.diagonal().real).tolist()
+    signs = np.sign(np.linalg.qr(_rounded(x / _room(x))).R.diagonal().real).tolist()
     q = np.zeros((len(x), len(signs)), object)
     for j, sign in enumerate(signs):
         rest = x[:, j] - q @ (adjoint(q) @ x[:, j])
@@ -97,9 +102,7 @@ def eigvalsh(x: Array) -> Array:
 def _eig(x: Array) -> _Factors:
     values, vectors = mpmath.eig(mpmath.matrix(x.tolist()))
     _require_distinct(values)
-    room = (
-        256 if abs(x).max(initial=0) > 1e300 else 1
-    )  # an eigenvalue that overflowed is near to none
+    room = _room(x)
     lapacks = np.linalg.eig(_rounded(x / room))[0]
     order = [np.argmin([abs(v / room - near) for v in values]) for near in lapacks]
     columns = _array(vectors)[:, order]

@@ -1,6 +1,5 @@
 """References for reductions and scans."""
 
-import builtins
 import itertools
 import math
 import operator
