@@ -1,22 +1,24 @@
 """Inverses, determinants and the cofactors that are their derivatives, on NumPy's LAPACK."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from opforge_core._externals.arrays import Array
-from opforge_core._externals.matrices import finite
+from opforge_core._externals.matrices import ROOM, finite
 
-_ROOM = 2.0**-32
+_LARGEST_EXPANDED = 6  # up to here, eliminations can replace the last SVD, and round less
 _LARGEST_REFINED = 16  # the determinant of a larger matrix has more error from its elimination
 
 
 def _with_room(x: Array) -> tuple[Array, Array | None]:
     """Scales down each matrix in which an elimination could overflow. Gives the scales, if any."""
-    sizes, limit = np.abs(x), np.finfo(x.dtype).max * _ROOM
+    sizes, limit = np.abs(x), np.finfo(x.dtype).max * ROOM
     if sizes.max(initial=0) <= limit:
         return x, None
-    scale = np.where(sizes.max((-2, -1), keepdims=True) > limit, _ROOM, 1).astype(sizes.dtype)
+    scale = np.where(sizes.max((-2, -1), keepdims=True) > limit, ROOM, 1).astype(sizes.dtype)
     return x * scale, scale
 
 
@@ -70,8 +72,11 @@ def _products_without(values: Array, left_out: Array) -> Any:
         with np.errstate(over="raise", under="raise"):
             return np.prod(factors, -1, where=~left_out)
     except FloatingPointError:  # the values descend, so the first few may overflow alone
-        logarithms = np.broadcast_to(np.log(lined_up.astype(np.float64)), shape)
-        return np.exp(np.sum(logarithms, -1, where=~left_out)).astype(values.dtype)
+        fractions, powers = np.frexp(factors.astype(np.float64))
+        octaves = np.sum(np.log2(fractions), -1, where=~left_out)
+        whole = np.rint(np.where(np.isfinite(octaves), octaves, 0)).astype(np.int64)
+        power = whole + np.sum(powers, -1, where=~left_out)
+        return np.ldexp(np.exp2(octaves - whole), power).astype(values.dtype)
 
 
 def _singular_bases(x: Array) -> tuple[Array, Array, Array, Array]:
@@ -104,7 +109,7 @@ def cofactors(x: Array) -> Any:
     return found
 
 
-def cofactor_change(x: Array, step: Array) -> Any:
+def _first_change(x: Array, step: Array) -> Any:
     """In the singular bases x is diagonal, and each second minor is a product of the others."""
     u, s, vh, phase = _singular_bases(x)
     diagonal = np.eye(s.shape[-1], dtype=bool)
@@ -112,3 +117,38 @@ def cofactor_change(x: Array, step: Array) -> Any:
     moved = u.mT @ step @ vh.mT
     along_diagonal = minors @ np.diagonal(moved, 0, -2, -1)[..., None]
     return phase * u @ np.where(diagonal, along_diagonal, -minors * moved.mT) @ vh
+
+
+def _size(x: Array) -> Any:
+    """A power of two near each matrix's largest element."""
+    largest = np.abs(x).max((-2, -1), keepdims=True, initial=0)
+    return np.ldexp(np.ones_like(largest), np.frexp(largest)[1] - 1)
+
+
+def _change_by_rows(x: Array, steps: Sequence[Array]) -> Any:
+    """Cofactors are linear in each row but their own, so a step replaces each row in turn."""
+    if not steps:
+        return cofactors(x)
+    if len(steps) == 1 and x.shape[-1] > _LARGEST_EXPANDED:
+        return _first_change(x, steps[0])
+    total = np.zeros_like(x)
+    *others, last = (step / _size(step) for step in steps)
+    for is_row in np.eye(x.shape[-1], dtype=bool)[..., None]:
+        replaced = np.where(is_row, last * _size(x), x)  # or some rows would be lost in rounding
+        rest = [np.where(is_row, 0, step) for step in others]
+        total += np.where(is_row, 0, _change_by_rows(replaced, rest))
+    sizes = (_size(step) * step.any((-2, -1), keepdims=True) for step in steps)
+    return math.prod(sizes, start=total / _size(x))
+
+
+def cofactor_change(x: Array, steps: Sequence[Array]) -> Any:
+    side = x.shape[-1]
+    if len(steps) == 1:
+        return _first_change(x, steps[0])
+    if len(steps) >= side:
+        return np.zeros_like(x)
+    if side > _LARGEST_EXPANDED:
+        return _change_by_rows(x, steps)
+    # Cofactors are of a higher degree in x than their change is, and could leave the range alone.
+    sizes = [_size(x)] * (side - 1 - len(steps))
+    return math.prod(sizes, start=_change_by_rows(x / _size(x), steps))
