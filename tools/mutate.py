@@ -173,8 +173,11 @@ def killer(mutant: Mutant, name: str) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         sys.path.insert(0, folder)
         try:
-            mutated = _checks(_pack(mutant, name, True), Path(folder))
             sound = cache(lambda: _checks(_pack(mutant, f"{name}_sound", False), Path(folder)))
+            try:
+                mutated = _checks(_pack(mutant, name, True), Path(folder))
+            except (ValueError, IndexError):  # some ops are called to find their checks
+                return "collection" if sound() else None
             # The wider dtypes come last, and show most mistakes.
             failed = (key for key in reversed(mutated) if _fails(mutated[key]))
             return next(

@@ -352,3 +352,55 @@ ops:
     kernel: maximum(x - 6.01 * scale, 0)
     backward:
       x: grad if x > 6 * scale else 0
+
+  ignored_axis:
+    doc: Right for the default axis only.
+    kind: composite
+    args: [x]
+    params: {axis: axis = -1}
+    dtypes: [float64]
+    kernel: sum(x, axis) / x.shape[-1]
+    reference: numpy.mean
+
+  uncapped_external:
+    doc: An external op whose gradient is wrong above 6.
+    kind: external
+    args: [x]
+    dtypes: [float64]
+    function: parity_references.relu6
+    shape: x.shape
+    backward:
+      x: grad if x > 0 else 0
+
+  filled_pole:
+    doc: Finite at its pole.
+    args: [x]
+    dtypes: [float32]
+    kernel: log(x) if x > 0 else 0
+    backward: none
+    reference: mpmath.log
+    domain: {x: [0, 100]}
+
+  closed_band:
+    doc: True at the edge of a band that is open.
+    args: [x, y]
+    dtypes: [float32]
+    result: bool
+    kernel: abs(x - y) <= 0.5
+    reference: parity_references.is_near
+
+  finite_start:
+    doc: A large number is no identity of a maximum.
+    kind: reduction
+    args: [x]
+    dtypes: [float32]
+    start: -1e30
+    combine: maximum(left, right)
+    backward: none
+
+  overflowing_midpoint:
+    doc: Its sum wraps, as its reference's would on NumPy's integers.
+    args: [a, b]
+    dtypes: [int32]
+    kernel: (a + b) // 2
+    reference: parity_references.midpoint

@@ -226,6 +226,7 @@ ops:
     finish: sqrt(state / count)
     backward:
       x: grad * x / (result * shapes.count(x.shape, axis))
+    reference: parity_references.root_mean_square
 
   weighted_mean:
     doc: Of two arguments, which may broadcast.

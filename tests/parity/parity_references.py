@@ -46,11 +46,6 @@ def huber(x, target, delta):
     return 0.5 * gap**2 if gap <= delta else delta * (gap - 0.5 * delta)
 
 
-def softmax(x):
-    powers = np.exp(x - x.max(-1, keepdims=True))
-    return powers / powers.sum(-1, keepdims=True)
-
-
 @high_precision
 def log_softmax(x):
     exp, log = np.frompyfunc(mpmath.exp, 1, 1), np.frompyfunc(mpmath.log, 1, 1)
@@ -85,3 +80,19 @@ def step(x, threshold):
 
 def scaled(x, negated, doubled):
     return x * (-1 if negated else 1) * (2 if doubled else 1)
+
+
+def relu6(x):
+    return np.clip(x, 0, 6)
+
+
+def is_near(x, y):
+    return abs(x - y) < 0.5
+
+
+def midpoint(a, b):
+    return (a + b) // 2
+
+
+def root_mean_square(x, axis, keepdims):
+    return np.sqrt(np.mean(x * x, axis, keepdims=keepdims))

@@ -20,14 +20,15 @@ FAULTS = {
     **dict.fromkeys(
         """beyond_its_bound overflowing_mean overflowing_tanh overflowing_softplus
         vanishing_far_out cancelling_expm1 open_step one_pass_variance wrong_length short_sighted
-        max_without_nan tangled_flags""".split(),
+        max_without_nan tangled_flags ignored_axis filled_pole closed_band
+        overflowing_midpoint""".split(),
         ("values",),
     ),
     **dict.fromkeys(
         """scaled_backward missing_conj misplaced_conj removable second_argument
         halved_fold_gradient uncapped_gradient wrong_above wrong_far_out partly_held unshared_ties
         product_by_quotient own_count unsigned_rate rough_gradient gradient_nan_far_out
-        flat_small_branch narrow_window scaled_threshold""".split(),
+        flat_small_branch narrow_window scaled_threshold uncapped_external""".split(),
         ("gradient",),
     ),
     "unshifted_softmax": ("values", "gradient"),
@@ -39,6 +40,7 @@ FAULTS = {
     "max_from_zero": ("laws",),
     "saturating_sum": ("values", "laws"),
     "first_element": ("laws",),
+    "finite_start": ("laws",),
     "held": (),
 }
 
@@ -142,8 +144,8 @@ def test_warnings_fail_only_with_strict(tmp_path, strict):
     done = opforge("test", tmp_path / "ops.yaml", "--no-c", *["--strict"] * strict)
     found = reports(done)
     assert done.returncode == strict
-    assert "digits are lost: result is 0.0 for" in found["cancelling"]
-    assert re.search(r"result is -?np.inf for", found["far_out"])
+    assert "digits are lost: result is 0.0, not" in found["cancelling"]
+    assert re.search(r"result is -?np.inf, not", found["far_out"])
     assert "no input reached the branch of kernel where `x < -5` is True" in found["unreached"]
     assert "warning" not in found["clean"]
     failed = {op for op, text in found.items() if text.startswith("FAILED")}

@@ -32,11 +32,14 @@ def find(call: Call) -> dict[str, Array]:
     found = [{name: array.ravel()[:0] for name, array in call.arrays.items()}]
     if is_inexact(call.compute) != any(is_inexact(a.dtype) for a in call.arrays.values()):
         return found[0]
+    count = _BASES if len(call.arrays) > 1 or call.compute.kind == "c" else 1
     bases = {
-        name: sampler.ordinary(array.dtype, (_BASES if call.arrays.keys() - {name} else 1,), span)
+        name: sampler.ordinary(array.dtype, (count,), op.domain.get(name))
         for name, array in call.arrays.items()
-        for span in [op.domain.get(name)]
     }
+    for name, column in bases.items():
+        if is_inexact(column.dtype):  # with round numbers, a tie is exact
+            column[-1:] = sampler.confined(np.round(column[-1:] * 8) / 8, op.domain.get(name))
     for name, array in call.arrays.items():
         for half in range(len(parts(array)) if array.dtype.kind != "b" else 0):
             found.append(_Sweep(call, bases, name, half).points())

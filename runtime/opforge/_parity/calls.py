@@ -39,6 +39,23 @@ class Call:
         return self.compute if is_narrow else working_dtype(self.compute)
 
     @cached_property
+    def is_normwise(self) -> bool:
+        """Whether an external function mixes its elements, and so their errors."""
+        if not self.op.calls_external:
+            return False
+        arrays = {name: np.ones_like(array) for name, array in self.arrays.items()}
+        moved = {name: array.copy() for name, array in arrays.items()}
+        for array in moved.values():
+            array.flat[:1] = 0.75
+        try:
+            with np.errstate(all="ignore"):
+                before, after = (self.with_arrays(each).run("numpy")[0] for each in (arrays, moved))
+        except (ValueError, IndexError, ArithmeticError):
+            return True
+        is_alike = all(array.shape == before.shape == after.shape for array in arrays.values())
+        return not is_alike or not identical(before, after).ravel()[1:].all()
+
+    @cached_property
     def has_nan(self) -> bool:
         return any(is_inexact(a.dtype) and np.isnan(a).any() for a in self.arrays.values())
 

@@ -98,19 +98,18 @@ def pointwise_calls(op: Op, dtype: DType) -> list[Call]:
 
 
 def other_settings(call: Call) -> list[Case]:
-    """Each number with the other sign, at 0 and above 1; every mix of flags; and every choice."""
+    """Each number below, at and above 0; every mix of flags; each choice; and each end's axis."""
     op, sampler = call.op, Sampler(call.op.name, "settings")
     numbers = {
         p.name: _numbers(op, p, sampler) for p in op.parameters if p.type in ("float", "int")
     }
-    # With `cases`, an integer is most often a length or an axis that has to fit the shapes.
-    if op.cases and op.kind not in ("elementwise", *FOLDS):
-        numbers = {p.name: numbers[p.name] for p in op.parameters if p.type == "float"}
     flags = [p.name for p in op.parameters if p.type == "bool"][:_MOST_FLAGS]
     if op.kind in FOLDS:
         flags = [name for name in flags if name not in ("keepdims", "include_initial")]
     changes: list[Case] = [{name: value} for name, values in numbers.items() for value in values]
     changes += [{p.name: choice} for p in op.parameters for choice in p.choices]
+    axes = [p.name for p in op.parameters if p.type in ("axis", "axes") and op.kind not in FOLDS]
+    changes += [{name: axis} for name in axes for axis in (0, -1)]
     lowest = {name: min(values) for name, values in numbers.items() if values}
     for mix in itertools.product((False, True), repeat=len(flags)):
         flagged = dict(zip(flags, mix, strict=True))
@@ -125,9 +124,17 @@ def _numbers(op: Op, parameter: Parameter, sampler: Sampler) -> list[Any]:
     values: list[Any] = [-2, 0, 1, 5]
     if parameter.type == "float":
         small, large = (_between(span, sampler) for span in ((0.25, 0.875), (1.5, 3)))
-        values = [-small, 0.0, large]
+        values = [-small, 0.0, 1.0, large]
         if math.isfinite(high - low):  # its two halves
             values += [_between((end, low / 2 + high / 2), sampler) for end in (low, high)]
+    steps = (step for program in op.programs.values() for step in program.steps.values())
+    for operands in (
+        step[2:] for step in steps if str(step[1]).endswith(("equal", "less", "greater"))
+    ):
+        if parameter.name in operands:  # what it is compared with
+            values += [
+                type(values[0])(x) for x in operands if type(x) in (int, float) and abs(x) < 100
+            ]
     return [value for value in values if low <= value <= high]
 
 
@@ -139,8 +146,7 @@ def other_shapes(call: Call) -> Iterator[Case]:
             yield {**call.settings, "axis": axis} | dict.fromkeys(shapes, long)
         return
     if not op.cases:
-        has_axis = op.setting("axis") or op.setting("axes")
-        for shape in [(2, 5), (5, 2), *([(2, 3, 4)] if has_axis else [])]:
+        for shape in [(2, 5), (5, 2), *([(2, 3, 4)] if op.has_axis else [])]:
             yield {**call.settings, **dict.fromkeys(shapes, shape)}
         for name in shapes if len(shapes) > 1 else ():
             for small in ((5,), (2, 1)):

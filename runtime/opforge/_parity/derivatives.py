@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import opforge
+from opforge._parity import findings
 from opforge._parity.description import Array, DType, Op, is_inexact
-from opforge._parity.findings import Mismatch
+from opforge._parity.findings import Mismatch, Reason
 from opforge._parity.gradient_verdicts import Measure, Verdicts
 from opforge._parity.trials import Key, Probe, Trial, first_trials, name_of, second_trials
 from opforge_core import _C
@@ -38,6 +39,9 @@ def check_second(op: Op, dtype: DType, device: str) -> None:
 def _check(trials: list[Trial], measure: Measure, device: str, how: str, is_counted: bool) -> None:
     held: Counter[Key] = Counter()
     for trial in trials:
+        if not trial.is_resolvable:
+            findings.current().count("gradient", is_counted, Counter({Reason.FLOAT64: is_counted}))
+            continue
         try:
             found = measure(trial.probe, device)
         except np.linalg.LinAlgError:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from opforge._parity.findings import Mismatch
 from opforge_core._lists import TensorList
 from opforge_core._registration import BUILTIN_PACK, find_op
 
@@ -122,6 +123,10 @@ class Op:
         return list(map(described, dict.fromkeys(names)))
 
     @cached_property
+    def has_axis(self) -> bool:
+        return any(parameter.type in ("axis", "axes") for parameter in self.parameters)
+
+    @cached_property
     def is_exact(self) -> bool:
         """Whether it only moves or picks elements."""
         return self.kind == "view" or bool(self.ulp and not any(self.ulp.values()))
@@ -222,7 +227,11 @@ def described(qualified_name: str) -> Op:
 
 @cache
 def resolve(dotted_name: str) -> Callable[..., Any]:
-    function: Callable[..., Any] = pkgutil.resolve_name(dotted_name)
+    try:
+        function: Callable[..., Any] = pkgutil.resolve_name(dotted_name)
+    except (ImportError, AttributeError) as error:
+        message = f"the entry names `{dotted_name}`, which can't be imported: {error}"
+        raise Mismatch(dotted_name, message) from error
     return function
 
 

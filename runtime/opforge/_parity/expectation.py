@@ -71,7 +71,7 @@ class Expectation:
                     if call.is_pointwise:
                         moved = 1 if is_exact else conditioning.ULPS
                         return conditioning.of_point(*given, moved, keeps_jumps=not by_formula)
-                    return conditioning.of_tensors(*given, is_exact, call.op.calls_external)
+                    return conditioning.of_tensors(*given, is_exact, call.is_normwise)
 
             own = call.at([row]) if call.is_pointwise else call
             self._sways[key] = store.remembered(own, f"sway {key[1:]}", compute)

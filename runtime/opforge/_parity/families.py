@@ -83,12 +83,16 @@ def on_small_tensors(calls: list[Call], sampler: Sampler) -> Iterator[Call]:
         chosen += [(family, names[:1]) for family in (_LARGE, *_EXTREME[:2]) if names[1:]]
     for number, (family, changed) in enumerate(chosen if names else []):
         yield _filled(calls[number % len(calls)], family, changed, sampler)
-    for number, place in enumerate((0, 0.5, 1) if names and names[0] not in op.domain else ()):
+    free = [name for name in names if name not in op.domain and not op.prepare]
+    places = [
+        (name, place) for name in free for place in ((0, 0.5, 1) if name == free[0] else (0.5,))
+    ]
+    for number, (name, place) in enumerate(places):
         call = calls[number % len(calls)]
-        array = call.arrays[names[0]].copy()
-        if array.dtype.kind == call.compute.kind == "f" and not op.prepare:
+        array = call.arrays[name].copy()
+        if array.dtype.kind == call.compute.kind == "f":
             array.flat[round(place * (array.size - 1))] = np.nan
-            yield replace(call.with_arrays({names[0]: array}), is_ordinary=False, is_optional=True)
+            yield replace(call.with_arrays({name: array}), is_ordinary=False, is_optional=True)
 
 
 def on_long_rows(call: Call, sampler: Sampler) -> Iterator[Call]:

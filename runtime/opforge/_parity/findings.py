@@ -22,17 +22,18 @@ class Reason(IntEnum):
     OUT_OF_RANGE = 2, "beyond the dtype's range"
     OUTSIDE_DOMAIN = 3, "outside the domain"
     ILL_CONDITIONED = 4, "the last bits of the input decide it"
-    ALL_DIGITS_LOST = 5, "rounding leaves no digit"
+    ALL_DIGITS_LOST = 5, "rounding decides it"
     NOT_FINITE = 6, "not finite at an extreme input"
     NO_DERIVATIVE = 7, "no derivative"
     CALLED_KINK = 8, "at the kink of a called op"
     SIGNED_ZERO = 9, "the sign of a zero decides it"
     NAN = 10, "mpmath can't follow a NaN"
     VAST = 11, "too large to evaluate"
-    REFERENCE_RANGE = 12, "the reference leaves float64's range"
+    REFERENCE_RANGE = 12, "a float64 function may have left its range"
     REFERENCE_DIGITS = 13, "the float64 reference may have lost the digits"
     REFUSED = 14, "the op or its reference refuses the call"
     APPROXIMATED = 15, "a branch only approximates the reference"
+    FLOAT64 = 16, "too large or small for differences in float64"
 
     @property
     def is_refusal(self) -> bool:
@@ -62,7 +63,7 @@ class Findings:
 
     def count(self, subject: str, tried: int, left_out: Counter[Reason]) -> None:
         self.tried[subject] += tried
-        texts = {reason.text: number for reason, number in left_out.items()}
+        texts = {reason.text: number for reason, number in left_out.items() if number}
         self.left_out.setdefault(subject, Counter()).update(texts)
 
     def note_error(self, subject: str, ulps: float, where: Callable[[], str]) -> None:

@@ -45,13 +45,16 @@ class Verdicts:
             finite, rows = np.where(np.isfinite(wide), wide, 0), trial.rows(key)
             self._actual, size = rows @ finite, np.fmax(size, abs(rows) @ abs(finite))
             self._actual[abs(rows) @ ~np.isfinite(wide) > 0] = np.nan
-            if call.op.calls_external:  # LAPACK and its like are accurate in norm
+            if call.is_normwise:  # LAPACK and its like are accurate in norm
                 size = np.fmax(size, np.max(abs(finite), initial=0))
         self._size, self._unit = size, ulps(size, self._coarsest)
         if not call.is_pointwise:  # each element was rounded, perhaps to a subnormal
             self._unit = np.fmax(self._unit, abs(rows) @ ulps(finite, self._coarsest))
         self._allowed = self._unit + _WORKING_ULPS * ulps(size, call.working) + derivative.doubt
         self._allowed += limits.negligible(call.compute)
+        # Where the truth is 0, a difference from one side is left with its step.
+        self._unresolved = limits.negligible(call.compute) + derivative.doubt
+        self._unresolved += np.where(self._actual == 0, 2.0**-80, 0)
         if trial.order == 2:
             # It comes of differentiating a formula that is already held to its rounding, so a
             # mistake here is a missing term. What is left of terms that cancel is no mistake.
@@ -96,8 +99,8 @@ class Verdicts:
         if is_counted:
             left_out = Counter(map(Reason, self._reasons[~is_held].tolist()))
             self._findings.count(self._subject, is_held.size, left_out)
-        if is_held.any() and self._trial.order == 1:
-            is_seen = is_held & (self._error > limits.negligible(self._call.compute))
+        if is_held.any() and self._trial.order == 1 and self._trial.sites.is_precise:
+            is_seen = is_held & (self._error > self._unresolved)
             errors = np.where(is_seen, self._error / self._unit, is_held - 1.0)
             row = int(errors.argmax())
             self._findings.note_error(self._subject, errors[row], lambda: f"at {self._where(row)}")
@@ -150,7 +153,7 @@ class Verdicts:
         def text() -> str:
             found, wanted = (show(np.asarray(x, self._found.dtype)) for x in (actual, true))
             start = f"{subject}: the {name_of(self._key)}"
-            return f"{start} is {found} for {wanted}, at {self._where(row)}"
+            return f"{start} is {found}, not {wanted}, at {self._where(row)}"
 
         self._findings.warn(f"{self._subject} {subject}", severity, text)
 
@@ -259,7 +262,9 @@ class Verdicts:
 
     def _is_conditioning(self, row: int) -> bool:
         error = self._error[row]
-        allowed = self._allowed[row] + conditioning.ULPS * ulps(self._size[row], self._call.working)
+        # A power multiplies the rounding of its exponent by the logarithm of its base.
+        count = conditioning.ULPS + 2 * self._trial.sites[row].spread
+        allowed = self._allowed[row] + count * ulps(self._size[row], self._call.working)
         if error <= allowed:
             return True
         sway = self._trial.slope(self._key, row).sway

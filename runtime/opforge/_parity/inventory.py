@@ -94,11 +94,14 @@ def _on_tensors(op: Op, dtype: DType, sampler: Sampler) -> Iterator[Call]:
     small = [call for call in natural if 1 < call.size <= _SMALL and _is_filled(call)]
     if not small or op.kind in ("view", "elementwise"):
         return
-    for settings in cases.other_settings(small[0]):
-        yield replace(small[0], settings=settings, is_optional=True)
     shaped = _reshaped(small[0], dtype, sampler)
     yield from shaped
     taken = list(filter(_is_taken, shaped))
+    # A wrong axis may go unseen on a square matrix, and be refused on any other.
+    lopsided = [call for call in taken if call.size <= _SMALL and op.has_axis]
+    for call in (small[0], *lopsided[:1]):
+        for settings in cases.other_settings(call):
+            yield replace(call, settings=settings, is_optional=True)
     if not is_inexact(dtype):
         return
     for call in [call for call in taken if call.size > _SMALL][-1:]:
@@ -127,7 +130,6 @@ def _reshaped(call: Call, dtype: DType, sampler: Sampler) -> list[Call]:
 
 
 def _at_breakpoints(call: Call, sampler: Sampler) -> Iterator[Call]:
-    """Those on a breakpoint come first, so that the others get calls with a derivative."""
     if call.op.kind == "external" or call.op.prepare:
         return
     found = breakpoints_of(call)

@@ -21,7 +21,7 @@ from opforge._parity.oracles.scalar_model import ScalarModel
 from opforge._parity.oracles.sites import precision
 from opforge._parity.samples import Sampler
 
-_TRIPLES = 8  # for each kind of value
+_TRIPLES = 6  # for each kind of value
 _BITS = 320
 _ULPS = 16  # for a guard such as `count + tiny`
 
@@ -39,7 +39,7 @@ def check_laws(op: Op, dtype: DType) -> None:
 
 def _first_broken(call: Call) -> str | None:
     """Each row of the call's arrays holds three elements."""
-    with precision(_BITS):
+    with precision(_BITS + 2 * np.finfo(call.working).maxexp):
         fold = Fold(call.op, call.compute, call.parameters, ScalarModel(call.compute))
         rows = zip(*call.arrays.values(), strict=True)
         found = (_broken(call, fold, dict(zip(call.arrays, row, strict=True))) for row in rows)
@@ -55,6 +55,8 @@ def _triples(call: Call, name: str, sampler: Sampler) -> Array:
         far = min(np.finfo(dtype).maxexp - 1, 40)
         spans = [(-6, 6), (3, top), (top - 1, top), (top, far), (-far, -6)]
         groups += [sampler.scattered(dtype, shape, *sizes, span) for sizes in spans]
+        end = np.finfo(dtype).maxexp - 0.01  # beyond any finite stand-in for an infinite `start`
+        groups.append(sampler.scattered(dtype, shape, end - 1, end, span))
         groups.append(np.where(sampler.random.random(shape) < 0.4, 0, groups[0]))
         if dtype.kind == "f" and span is None:
             groups.append(np.where(np.eye(_TRIPLES, 3), np.nan, groups[0]).astype(dtype))
@@ -63,7 +65,7 @@ def _triples(call: Call, name: str, sampler: Sampler) -> Array:
     groups = [group if span is None else sampler.confined(group, span) for group in groups]
     near = breakpoints_of(call)[name]
     groups.append(sampler.random.choice(near, shape) if near.size else groups[0])
-    return np.resize(np.concatenate(groups), (11 * _TRIPLES, 3))
+    return np.resize(np.concatenate(groups), (12 * _TRIPLES, 3))
 
 
 def _broken(call: Call, fold: Fold, triple: dict[str, Array]) -> str | None:

@@ -31,14 +31,28 @@ def is_extreme(call: Call, order: int) -> Array:
     For each point of a pointwise call, and else for the whole of it.
     """
     tiny = float(np.finfo(working_dtype(call.compute)).tiny)
-    smallest = tiny ** (1 / (order + 1)) if order else negligible(call.compute)
+    return _is_outside(
+        call, tiny ** (1 / (order + 2)) if order else negligible(call.compute), LARGEST_USUAL
+    )
+
+
+def may_leave_range(call: Call) -> Array:
+    """Where an overflow or underflow that ends in a finite, wrong value is only a warning.
+
+    On whole tensors that takes in where a plain sum of squares does so.
+    """
+    smallest = negligible(call.compute)
+    return _is_outside(call, smallest, 1 / smallest) if call.is_pointwise else is_extreme(call, 1)
+
+
+def _is_outside(call: Call, smallest: float, largest: float) -> Array:
+    """A stated end of a domain comes before these, unless it takes in 0."""
     found = []
     for name, array in call.arrays.items():
         low, high = call.op.domain.get(name, (-math.inf, math.inf))
         for part in parts(array):
             wide = part.astype(np.float64)
-            is_far = (wide > LARGEST_USUAL) & (high == math.inf)
-            is_far |= (wide < -LARGEST_USUAL) & (low == -math.inf)
+            is_far = (wide > largest) & (high == math.inf) | (wide < -largest) & (low == -math.inf)
             if is_inexact(array.dtype) and low <= 0 <= high:
                 is_far |= (wide != 0) & (abs(wide) < smallest)
             found.append(is_far if call.is_pointwise else is_far.any())

@@ -25,6 +25,7 @@ from opforge._parity.values import expectations
 
 _SMALL = 64  # elements
 _ELEMENTS = {1: 3, 2: 1}  # by order
+_MODERATE = 10  # an exponent
 _POINTS = 20  # of the second order, for each span of sizes
 _MOST_BREAKPOINTS = 48
 
@@ -82,6 +83,11 @@ class Trial:
         return sites
 
     @cached_property
+    def is_resolvable(self) -> bool:
+        """Differences in float64 have a fixed step, which suits moderate values only."""
+        return self.sites.is_precise or self.call.is_ordinary or self.sites[0].spread <= _MODERATE
+
+    @cached_property
     def value_reasons(self) -> list[Array]:
         """Why each element of each result can have no part in the loss, or 0."""
         assert not isinstance(self.expectation.truths, Reason)
@@ -90,8 +96,9 @@ class Trial:
             reasons = truth.reason.copy()
             if is_inexact(dtype):
                 largest = np.maximum(abs(truth.value.real), abs(truth.value.imag))
+                is_beyond = (largest > np.finfo(dtype).max) | (abs(truth.rest) > 1)
                 reasons[(reasons == 0) & ~np.isfinite(truth.value)] = Reason.NO_VALUE
-                reasons[(reasons == 0) & (largest >= np.finfo(dtype).max)] = Reason.OUT_OF_RANGE
+                reasons[(reasons == 0) & is_beyond] = Reason.OUT_OF_RANGE
             found.append(reasons)
         return found
 
@@ -197,8 +204,7 @@ def differentiable_calls(op: Op, dtype: DType) -> list[Call]:
 
 def _trials(candidates: list[Expectation], order: int) -> list[Trial]:
     usable = (e for e in candidates if _is_differentiable(e.call) and not e.call.has_nan)
-    trials = (Trial(e, order) for e in usable if not isinstance(e.truths, Reason))
-    return [trial for trial in trials if trial.sites.is_precise or trial.call.is_ordinary]
+    return [Trial(e, order) for e in usable if not isinstance(e.truths, Reason)]
 
 
 @lru_cache(maxsize=2)

@@ -122,24 +122,40 @@ class _Verdicts:
 
     def _judge_integers(self) -> None:
         """They are exact, unless rounding decides a comparison."""
-        call, rows = self._call, self._rows(self._truth.value != self._actual)
+        call, is_off = self._call, self._truth.value != self._actual
+        rows = [row for row in self._rows(is_off) if not self._is_meant(row)]
         if rows and is_inexact(call.compute) and not call.has_nan:
             if call.op.calls_external or call.op.has_rounded_constants:
-                self._reasons[[r for r in rows if any(self._sway(r, True))]] = (
-                    Reason.ILL_CONDITIONED
-                )
-            if rows := self._rows(self._truth.value != self._actual):
-                reach = next((r for r in self._reaches(rows) if r.all()), None)
-                self._reasons[rows if reach is not None else []] = Reason.ILL_CONDITIONED
-        for row in self._rows(self._truth.value != self._actual):
+                moving = [row for row in rows if any(self._sway(row, is_exact=True))]
+                self._reasons[moving] = Reason.ILL_CONDITIONED
+            rows = [row for row in rows if not self._reasons[row]]
+            if rows and any(reach.all() for reach in self._reaches(rows)):
+                self._reasons[rows] = Reason.ILL_CONDITIONED
+        for row in self._rows(is_off):
             raise self._mismatch(row)
 
+    def _is_round(self, row: int) -> bool:
+        sites = self._expectation.reference or self._expectation.formula
+        assert sites is not None
+        return all(conditioning.is_round(n) for n in sites[row].point if numbers.rank(n) == 2)
+
+    def _is_meant(self, row: int) -> bool:
+        """Whether the formula itself gives this at round numbers, so that no rounding did."""
+        formula = self._expectation.formula
+        if not (self._call.is_pointwise and formula and self._is_round(row)):
+            return False
+        try:
+            return bool(self._evaluated(formula, row) == self._actual[row].item())
+        except UndefinedError:
+            return False
+
     def _judge_where_not_finite(self) -> None:
-        """The truth, that is."""
+        """The truth, that is. A pole that is met exactly must show."""
         value, actual = self._truth.value, self._actual
         differs = ~np.isfinite(value) & (value != actual) & ~(np.isnan(value) & np.isnan(actual))
         for row in self._rows(differs):
-            if self._expectation.bound is not None or not self._is_near_a_value(row):
+            is_pole = np.isinf(value[row]) and (not self._call.is_pointwise or self._is_round(row))
+            if self._expectation.bound is not None or is_pole or not self._is_near_a_value(row):
                 raise self._mismatch(row)
             self._reasons[row] = Reason.NO_VALUE
 
@@ -197,7 +213,7 @@ class _Verdicts:
         error, size = np.hypot.reduce(truth.errors(actual, ones)), abs(truth.value)
         unit, negligible = ulps(size, actual.dtype), limits.negligible(call.compute)
         allowed = unit + conditioning.ULPS * ulps(size, call.working) + negligible
-        if call.op.calls_external:  # LAPACK and its like are accurate in norm
+        if call.is_normwise:  # LAPACK and its like are accurate in norm
             allowed += conditioning.ULPS * ulps(np.max(size, initial=0), call.working)
         is_off = np.isfinite(truth.value) & ~(error <= allowed)
         if is_off.any():
@@ -242,7 +258,8 @@ class _Verdicts:
     ) -> None:
         """Where the error is more than the function's conditioning explains."""
         reach = np.zeros(error.shape)
-        if own := [row for row in rows if self._truth.by_formula[row]]:
+        is_extreme = np.broadcast_to(limits.may_leave_range(self._call).ravel(), error.shape)
+        if own := [row for row in rows if self._truth.by_formula[row] or is_extreme[row]]:
             for found in self._reaches(own):
                 reach[own] = found
                 if np.all(error[own] <= allowed[own] + reach[own]):
@@ -280,7 +297,7 @@ class _Verdicts:
     def _warn(self, subject: str, row: int, severity: float, start: str) -> None:
         def text() -> str:
             true = np.asarray(self._truth.value[row], self._actual.dtype)
-            return f"{start} {show(self._actual[row])} for {show(true)}, at {self._where(row)}"
+            return f"{start} {show(self._actual[row])}, not {show(true)}, at {self._where(row)}"
 
         self._findings.warn(subject, severity, text)
 

@@ -1,6 +1,7 @@
 """Results against the reference, at special values, and between devices."""
 
 from collections import Counter
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -9,11 +10,13 @@ import pytest
 from opforge._parity import findings
 from opforge._parity.calls import Call, indices, parts, require_form
 from opforge._parity.cases import pointwise_calls
-from opforge._parity.description import Array, DType, Op, is_inexact, resolve
+from opforge._parity.description import Array, DType, Op, is_high_precision, is_inexact, resolve
 from opforge._parity.expectation import Expectation
 from opforge._parity.families import with_positive_inputs
 from opforge._parity.findings import Mismatch, Reason
 from opforge._parity.inventory import refused_calls, special_calls, value_calls
+from opforge._parity.oracles.numbers import UndefinedError, is_nan
+from opforge._parity.oracles.sites import Sites
 from opforge._parity.value_verdicts import check_results
 
 _ENOUGH_POINTS = 24
@@ -35,6 +38,9 @@ def check_values(op: Op, dtype: DType, device: str) -> None:
         check_results(expectation, device, expectation.call.run(device))
     if refused := len(refused_calls(op, dtype)):
         findings.current().count("result", refused, Counter({Reason.REFUSED: refused}))
+    if device == "cpu" and op.reference:
+        _warn_of_refusals(op, dtype)
+        _warn_of_dropped_nan(op, dtype)
     count = sum(expectation.informative_count() for expectation in expectations(op, dtype))
     # There may be no integer in the domain of an op that only promotes them.
     is_needed = is_inexact(dtype) or not op.promotion or not op.domain
@@ -44,6 +50,31 @@ def check_values(op: Op, dtype: DType, device: str) -> None:
             f"only {count} of the {dtype} points have a finite result; "
             "give the entry a `domain`, or `cases`",
         )
+
+
+def _warn_of_refusals(op: Op, dtype: DType) -> None:
+    """With `cases`, the entry has said what the op takes."""
+    for call in () if op.cases else refused_calls(op, dtype):
+        if call.is_ordinary and not isinstance(Expectation(call).truths, Reason):
+            text = f"the op refuses what its reference takes: {call.describe(is_brief=True)}"
+            findings.current().warn("refusal", 0, text.__str__)
+            return
+
+
+def _warn_of_dropped_nan(op: Op, dtype: DType) -> None:
+    """Whether an elementwise op must pass a NaN on is for `special_values` to say."""
+    assert op.reference is not None
+    if op.special_values or dtype.kind != "f" or is_high_precision(op.reference):
+        return
+    for call in special_calls(op, dtype)[:1]:
+        found, sites = call.run("cpu")[0], Sites(call, "reference")
+        has_nan = np.any([np.isnan(array) for array in call.arrays.values()], axis=0)
+        for (row,) in indices(has_nan & (found == found)):
+            with np.errstate(all="ignore"), suppress(UndefinedError):
+                if is_nan(sites[row].centre()[0]):
+                    text = f"NaN is dropped: result is {found[row]} at {call.describe((row,))}"
+                    findings.current().warn("dropped NaN", 0, text.__str__)
+                    return
 
 
 def has_special_values(op: Op, dtype: DType) -> bool:

@@ -40,9 +40,18 @@ def reference_function(op: Op, compute: DType) -> Function:
     def as_numpy(number: Number) -> Any:
         return numbers.nearest(number, [np.dtype(bool), integer, *_WIDEST][rank(number)])
 
+    def on_numpy(operands: Numbers) -> Any:
+        if is_inexact(compute):
+            return function(*map(as_numpy, operands))
+        try:
+            with np.errstate(over="raise"):
+                return function(*map(as_numpy, operands))
+        except FloatingPointError:  # Python's integers don't wrap
+            return function(*(as_numpy(n) if rank(n) > 1 else n for n in operands))
+
     def call(*operands: Number) -> list[Number]:
         try:
-            found = function(*(operands if precise else map(as_numpy, operands)))
+            found = function(*operands) if precise else on_numpy(operands)
         except OverflowError as error:
             raise UndefinedError(Reason.REFERENCE_RANGE) from error
         except (ArithmeticError, ValueError) as error:

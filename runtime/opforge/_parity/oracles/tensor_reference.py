@@ -73,5 +73,10 @@ def _call(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
     keywords = {
         p.name: compute if p.type == "dtype" else values[p.name] for p in passed if p not in leading
     }
-    with warnings.catch_warnings(action="ignore"):
-        return resolve(op.reference)(*positional, **keywords)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return resolve(op.reference)(*positional, **keywords)
+    except TypeError as error:
+        given = [*(p.name for p in leading), *(f"{name}=..." for name in keywords)]
+        error.add_note(f"the entry's reference is called as {op.reference}({', '.join(given)})")
+        raise
