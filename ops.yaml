@@ -819,6 +819,7 @@ ops:
     examples:
       - {x1: [-1+0j, 4+0j, 1j], x2: [0.5+0j, 1.5+0j, 1e30+0j], result: [1j, 8, 1]}
       - {x1: [1+1j, 1+1j, -1+1e-40j], x2: [4+0j, 10+0j, 3+0j], result: [-4, 32j, -1+3e-40j]}
+      - {x1: 1+1j, x2: 2+1j, result: -0.30974350492849356+0.8576580125887358j}
       - {x1: 0j, x2: 0j, result: 1}
       - {x1: [1+1j, 1+2j, 1+1j], x2: [5+0j, 7+0j, -3+0j], result: [-4-4j, 29+278j, -0.25-0.25j]}
       - {x1: 0j, x2: 2.5+1j, result: 0}
@@ -898,6 +899,8 @@ ops:
     reference: opforge._parity.references.scalars.first
     special_values: opforge._parity.special_values.nextafter
     ulp: 1
+    examples:
+      - {x1: [2048, 2048], x2: [4096, 0], result: [2050, 2047], in: float16}
 
   hypot:
     doc: sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0.
@@ -3603,6 +3606,8 @@ ops:
       - {x: [4, 2], axis: 0, n: 2}
       - {x: [2], n: 3}
       - {x: [2, 2], prepend: [], append: [2, 2], n: 2}
+      - {x: [3], prepend: [2]}
+      - {x: [3], append: []}
 
   _difference:
     doc: The n-th differences of neighbours along the axis.
@@ -4392,6 +4397,8 @@ ops:
         total = _squared_deviations(unit, 0, axis, True)
         _weighted(_weighted(grad, rsqrt(total)) if total != 0 else 0, unit)
     reference: opforge._parity.references.folds.euclidean_norm
+    examples:
+      - {x: [inf, nan], result: nan}
 
   _ratio_power:
     doc: (x / scale)**power for a constant scale, even if the quotient is out of range.
@@ -4517,6 +4524,7 @@ ops:
       - {x: [2, 3]}
       - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
       - {x: [2, 2], s: [5], norm: forward}
+      - {x: [4], s: [7]}
 
   ifftn:
     doc: The inverse of fftn.
@@ -4541,6 +4549,7 @@ ops:
       - {x: [2, 3]}
       - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
       - {x: [2, 2], s: [5], norm: forward}
+      - {x: [4], s: [7]}
 
   rfftn:
     doc: fftn of real x, with only the frequencies from 0 up on the last of the axes.
@@ -4566,6 +4575,7 @@ ops:
       - {x: [2, 3]}
       - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
       - {x: [2, 2], s: [5], norm: forward}
+      - {x: [4], s: [7]}
 
   irfftn:
     doc: The inverse of rfftn. s is the result's; by default its last length is even.
@@ -4595,6 +4605,7 @@ ops:
       - {x: [2, 3]}
       - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
       - {x: [2, 2], s: [5], norm: forward}
+      - {x: [4], s: [7]}
 
   fft:
     doc: The discrete Fourier transform along the axis, which is first cut or padded to n points.

@@ -404,3 +404,11 @@ ops:
     dtypes: [int32]
     kernel: (a + b) // 2
     reference: parity_references.midpoint
+
+  constant_at_kink:
+    doc: Its gradient at 0 doesn't depend on the upstream one.
+    args: [x]
+    dtypes: [float32]
+    kernel: abs(x)
+    backward:
+      x: grad * sign(x) if x != 0 else 0.5

@@ -214,8 +214,8 @@ ops:
     doc: Its float16 variant is another function.
     args: [x]
     dtypes: [float16, float32]
-    kernel: {real: 2 * x, float16: 3 * x}
-    backward: none
+    kernel: {real: 2 * x, float16: 2 * x + 1}
+    backward: {x: 2 * grad}
 
   calls_own_float16:
     doc: It computes in float32, and so never meets that variant.

@@ -28,7 +28,8 @@ FAULTS = {
         """scaled_backward missing_conj misplaced_conj removable second_argument
         halved_fold_gradient uncapped_gradient wrong_above wrong_far_out partly_held unshared_ties
         product_by_quotient own_count unsigned_rate rough_gradient gradient_nan_far_out
-        flat_small_branch narrow_window scaled_threshold uncapped_external""".split(),
+        flat_small_branch narrow_window scaled_threshold uncapped_external
+        constant_at_kink""".split(),
         ("gradient",),
     ),
     "unshifted_softmax": ("values", "gradient"),

@@ -24,6 +24,8 @@ OP = Op(
         {"x": (4, 2), "axis": 0, "n": 2},
         {"x": (2,), "n": 3},
         {"x": (2, 2), "n": 2, "prepend": (), "append": (2, 2)},
+        {"x": (3,), "prepend": (2,)},
+        {"x": (3,), "append": ()},
     ),
     programs={
         "kernel": Program(

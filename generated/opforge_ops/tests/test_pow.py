@@ -29,6 +29,10 @@ OP = Op(
             },
             result=(-4, complex(0.0, 32.0), complex(-1.0, 3e-40)),
         ),
+        Example(
+            {"x1": complex(1.0, 1.0), "x2": complex(2.0, 1.0)},
+            result=complex(-0.30974350492849356, 0.8576580125887358),
+        ),
         Example({"x1": complex(0.0, 0.0), "x2": complex(0.0, 0.0)}, result=1),
         Example(
             {

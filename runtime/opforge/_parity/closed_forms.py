@@ -49,9 +49,10 @@ def closed(op: Op, flat: Values) -> Op:
 
 
 def default_cases(op: Op) -> list[Values]:
-    """With every optional argument and with none; a list holds two tensors."""
+    """With every optional argument, with none, and with each alone; a list holds two tensors."""
     shapes = {
         p.name: [(3, 3)] * 2 if p.form in ("list", "variadic") else (3, 3) for p in op.tensors
     }
     required = {p.name: shapes[p.name] for p in op.tensors if p.form != "optional"}
-    return [shapes] if shapes == required else [shapes, required]
+    alone = [required | {name: shapes[name]} for name in shapes if name not in required]
+    return [shapes] if shapes == required else [shapes, required, *alone * (len(alone) > 1)]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 import opforge
 from opforge._parity import findings
+from opforge._parity.calls import indices
 from opforge._parity.description import Array, DType, Op, is_inexact
 from opforge._parity.findings import Mismatch, Reason
 from opforge._parity.gradient_verdicts import Measure, Verdicts
@@ -30,6 +32,18 @@ def check_first(op: Op, dtype: DType, device: str) -> None:
             how = f"for {', '.join(names)}" + (", with create_graph" if create_graph else "")
             measure = partial(_first, names=names, create_graph=create_graph)
             _check(trials, measure, device, how, is_counted=is_main)
+            for trial in trials if is_main else ():
+                _require_linear(trial, measure, device)
+
+
+def _require_linear(trial: Trial, measure: Measure, device: str) -> None:
+    """No upstream gradient, no gradient. That holds at a kink too, whatever the convention."""
+    call, zeros = trial.call, list(map(np.zeros_like, trial.probe.upstream))
+    with suppress(np.linalg.LinAlgError):
+        for key, found in measure(trial.probe._replace(upstream=zeros), device).items():
+            for index in indices(np.isfinite(found) & (found != 0)):
+                at, note = index if call.is_pointwise else None, "upstream: 0"
+                raise call.mismatch(name_of(key), device, at, 0, found[index], note, "gradient")
 
 
 def check_second(op: Op, dtype: DType, device: str) -> None:

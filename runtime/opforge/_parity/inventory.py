@@ -40,13 +40,12 @@ def _sorted_out(op: Op, dtype: DType) -> tuple[list[Call], list[Call]]:
 
 
 def _is_taken(call: Call) -> bool:
+    """By this form of the op: another axis may give another count of results."""
     try:
-        if call.is_optional:
-            with np.errstate(all="ignore"):
-                call.run("cpu")
-    except REFUSALS:
+        with np.errstate(all="ignore"):
+            return not call.is_optional or len(call.run("cpu")) == len(call.op.results)
+    except (*REFUSALS, TypeError):
         return False
-    return True
 
 
 def breakpoints_of(call: Call) -> dict[str, Array]:

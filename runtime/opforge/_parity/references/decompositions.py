@@ -99,19 +99,24 @@ def eigvalsh(x: Array) -> Array:
     return _each_matrix(_hermitian_pairs, x)[0]
 
 
-def _eig(x: Array) -> _Factors:
+def _eigenpairs(x: Array) -> _Factors:
+    """In LAPACK's order."""
     values, vectors = mpmath.eig(mpmath.matrix(x.tolist()))
     _require_distinct(values)
     room = _room(x)
     lapacks = np.linalg.eig(_rounded(x / room))[0]
     order = [np.argmin([abs(v / room - near) for v in values]) for near in lapacks]
-    columns = _array(vectors)[:, order]
+    return np.array(values, object)[order], _array(vectors)[:, order]
+
+
+def _eig(x: Array) -> _Factors:
+    values, columns = _eigenpairs(x)
     columns /= [mpmath.norm(list(column)) for column in columns.T]
     for column in columns.T:  # a tie for the largest element leaves the phase open
         first, *others = sorted(column, key=abs, reverse=True)
         if any(abs(first) - abs(z) < _SEPARATION < abs(first - z) for z in others):
             raise np.linalg.LinAlgError("tied")
-    return np.array(values, object)[order], columns * _phases(columns, None)
+    return values, columns * _phases(columns, None)
 
 
 def eig(x: Array) -> _Factors:
@@ -119,7 +124,7 @@ def eig(x: Array) -> _Factors:
 
 
 def eigvals(x: Array) -> Array:
-    return eig(x)[0]
+    return _each_matrix(_eigenpairs, x)[0]
 
 
 def _singular_pairs(x: Array) -> tuple[Array, Array]:
