@@ -6,12 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from opforge._parity.calls import Call
-from opforge._parity.description import category, is_inexact
+from opforge._parity.description import Op, category, is_inexact
 from opforge._parity.findings import Reason
 from opforge._parity.oracles import conditioning, store
 from opforge._parity.oracles.conditioning import Sway
 from opforge._parity.oracles.sites import Sites, precision
 from opforge._parity.oracles.truth import Truth, true_results
+
+
+def _may_sort(op: Op) -> bool:
+    """mpmath's NaN has no place in an order."""
+    return op.kind == "external" or (op.kind == "composite" and any(map(_may_sort, op.callees)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +41,7 @@ class Expectation:
     def truths(self) -> list[Truth] | Reason:
         """For each result; or why nothing can be said of the call."""
         call, reference = self.call, self.reference
-        if call.has_nan and reference and reference.is_precise and call.op.kind == "external":
+        if call.has_nan and reference and reference.is_precise and _may_sort(call.op):
             return Reason.NAN
         return store.remembered(call, "values", lambda: true_results(call, reference, self.formula))
 
