@@ -37,10 +37,17 @@ def check_first(op: Op, dtype: DType, device: str) -> None:
 
 
 def _require_linear(trial: Trial, measure: Measure, device: str) -> None:
-    """No upstream gradient, no gradient. That holds at a kink too, whatever the convention."""
-    call, zeros = trial.call, list(map(np.zeros_like, trial.probe.upstream))
+    """No upstream gradient, no gradient: that holds at a kink too, whatever the convention."""
+    probe = trial.probe
+    kinks = [runs[-1][2] == Reason.NO_DERIVATIVE for runs in trial.passed.values() if runs]
+    doubtful = [*kinks, *(array.ravel() == 0 for array in probe.call.arrays.values())]
+    if not any(mask.any() for mask in doubtful):
+        return
+    if probe.call.is_pointwise:
+        probe = probe.at(np.flatnonzero(np.any(doubtful, axis=0)).tolist())
+    call, zeros = probe.call, list(map(np.zeros_like, probe.upstream))
     with suppress(np.linalg.LinAlgError):
-        for key, found in measure(trial.probe._replace(upstream=zeros), device).items():
+        for key, found in measure(probe._replace(upstream=zeros), device).items():
             for index in indices(np.isfinite(found) & (found != 0)):
                 at, note = index if call.is_pointwise else None, "upstream: 0"
                 raise call.mismatch(name_of(key), device, at, 0, found[index], note, "gradient")
