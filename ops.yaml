@@ -2897,6 +2897,8 @@ ops:
       rest: 0 if is_unused(grad.tail, rest) else grad.tail / (leading + rest)
     reference: opforge._parity.references.scalars.split_log
     domain: {leading: [1, 1e6], rest: [0, 1e6]}
+    examples:
+      - {leading: 1, rest: nan, grad: 0, gradient: {leading: 0, rest: 0}}
 
   _log_share:
     doc: x - peak - lead - tail for a constant peak, or just -tail for an x whose weight leads alone.

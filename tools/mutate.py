@@ -154,7 +154,7 @@ def _checks(pack: dict[str, Any], folder: Path) -> dict[str, Callable[[], None]]
     compiler.build(spec, folder, no_c=True)
     importlib.invalidate_caches()
     op = importlib.import_module(f"{pack['pack']}.tests.test_tried").OP
-    return {p.id: p.values[0] for p in checks(op) if not p.id.endswith("-cpu")}
+    return {p.id: p.values[0] for p in checks(op)}
 
 
 def _fails(check: Callable[[], None]) -> bool:

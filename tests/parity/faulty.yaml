@@ -412,3 +412,13 @@ ops:
     kernel: abs(x)
     backward:
       x: grad * sign(x) if x != 0 else 0.5
+
+  wrong_mixed_variant:
+    doc: Wrong only where another kernel calls it with a real and a complex number.
+    args: [x, y]
+    dtypes: [float32]
+    complex: true
+    kernel:
+      default: x - y
+      real_complex: complex(x - y.real, y.imag)
+    backward: none

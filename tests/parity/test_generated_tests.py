@@ -42,6 +42,7 @@ FAULTS = {
     "saturating_sum": ("values", "laws"),
     "first_element": ("laws",),
     "finite_start": ("laws",),
+    "wrong_mixed_variant": ("variants",),
     "held": (),
 }
 

@@ -27,9 +27,9 @@ def expressions_of(scope: Scope) -> dict[str, Expression]:
         return {}
     by_key: dict[str, dict[str, Expression]] = {}
     written = op.expressions["kernel"].texts if "kernel" in op.expressions else {}
-    for category in dict.fromkeys(
-        [*(d.category for d in op.dtypes), *(d.name for d in op.dtypes if d.name in written)]
-    ):
+    own = [d.name for d in op.dtypes if d.name in written]
+    mixed = [variant for variant in written if "_" in variant]
+    for category in dict.fromkeys([*(d.category for d in op.dtypes), *own, *mixed]):
         for key, expression in _for_category(scope, category):
             by_key.setdefault(key, {})[category] = expression
     found = {}

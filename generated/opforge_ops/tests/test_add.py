@@ -35,6 +35,26 @@ OP = Op(
             },
             ("t_7",),
         ),
+        "kernel.complex_real": Program(
+            ("x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.real", "x1"),
+                "t_2": ("call", "opforge_ops.add", "t", "x2"),
+                "t_3": ("call", "opforge_ops.imag", "x1"),
+                "t_4": ("call", "opforge_ops.complex", "t_2", "t_3"),
+            },
+            ("t_4",),
+        ),
+        "kernel.real_complex": Program(
+            ("x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.real", "x2"),
+                "t_2": ("call", "opforge_ops.add", "x1", "t"),
+                "t_3": ("call", "opforge_ops.imag", "x2"),
+                "t_4": ("call", "opforge_ops.complex", "t_2", "t_3"),
+            },
+            ("t_4",),
+        ),
         "backward.x1": Program(("grad", "result", "x1", "x2"), {}, ("grad",)),
         "backward.x2": Program(("grad", "result", "x1", "x2"), {}, ("grad",)),
     },

@@ -136,6 +136,17 @@ OP = Op(
             },
             ("t_79",),
         ),
+        "kernel.complex_real": Program(
+            ("x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.real", "x1"),
+                "t_2": ("call", "opforge_ops.divide", "t", "x2"),
+                "t_3": ("call", "opforge_ops.imag", "x1"),
+                "t_4": ("call", "opforge_ops.divide", "t_3", "x2"),
+                "t_5": ("call", "opforge_ops.complex", "t_2", "t_4"),
+            },
+            ("t_5",),
+        ),
         "backward.x1": Program(
             ("grad", "result", "x1", "x2"),
             {

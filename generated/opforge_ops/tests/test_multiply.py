@@ -39,6 +39,28 @@ OP = Op(
             },
             ("t_11",),
         ),
+        "kernel.complex_real": Program(
+            ("x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.real", "x1"),
+                "t_2": ("call", "opforge_ops.multiply", "t", "x2"),
+                "t_3": ("call", "opforge_ops.imag", "x1"),
+                "t_4": ("call", "opforge_ops.multiply", "t_3", "x2"),
+                "t_5": ("call", "opforge_ops.complex", "t_2", "t_4"),
+            },
+            ("t_5",),
+        ),
+        "kernel.real_complex": Program(
+            ("x1", "x2"),
+            {
+                "t": ("call", "opforge_ops.real", "x2"),
+                "t_2": ("call", "opforge_ops.multiply", "x1", "t"),
+                "t_3": ("call", "opforge_ops.imag", "x2"),
+                "t_4": ("call", "opforge_ops.multiply", "x1", "t_3"),
+                "t_5": ("call", "opforge_ops.complex", "t_2", "t_4"),
+            },
+            ("t_5",),
+        ),
         "backward.x1": Program(
             ("grad", "result", "x1", "x2"),
             {

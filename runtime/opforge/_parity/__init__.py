@@ -19,6 +19,7 @@ from opforge._parity import (
     laws,
     layouts,
     values,
+    variants,
 )
 from opforge._parity.cases import input_dtypes, ordinary_calls
 from opforge._parity.description import DEVICES, FOLDS, DType, Example, Op, Parameter, Program
@@ -70,6 +71,8 @@ def _checks_of(op: Op) -> dict[str, Callable[[], None]]:
         found[f"agreement-{dtype}-cpu-numpy-meta"] = partial(values.check_devices_agree, op, dtype)
         if op.kind in FOLDS and dtype in op.declared_dtypes:
             found[f"laws-{dtype}"] = partial(laws.check_laws, op, dtype)
+        if dtype.kind == "c" and op.kind == "elementwise" and variants.mixed_variants(op):
+            found[f"variants-{dtype}"] = partial(variants.check_variants, op, dtype)
     if branches.has_branches(op):
         found["branches"] = partial(branches.check_branches, op)
     for device in (*DEVICES, "meta"):
