@@ -1,4 +1,5 @@
-# Ops as people write them. None has `ulp`, or more `domain` than its mathematics needs.
+# Ops as people write them, with no more `domain` than their mathematics needs.
+# Only `logistic` has `ulp`, which its flushing reference must not break.
 format: 1
 pack: ordinary
 
