@@ -13,6 +13,8 @@ from opforge._parity.findings import Mismatch
 from opforge_core import _C
 from opforge_core._plugins.registry import BUILTIN_DEVICES
 
+# How an op or a reference says that it doesn't take these arguments.
+REFUSALS = (ValueError, IndexError, ArithmeticError)
 _SHOWN = 48  # elements of an array
 
 
@@ -50,7 +52,7 @@ class Call:
         try:
             with np.errstate(all="ignore"):
                 before, after = (self.with_arrays(each).run("numpy")[0] for each in (arrays, moved))
-        except (ValueError, IndexError, ArithmeticError):
+        except REFUSALS:
             return True
         is_alike = all(array.shape == before.shape == after.shape for array in arrays.values())
         return not is_alike or not identical(before, after).ravel()[1:].all()

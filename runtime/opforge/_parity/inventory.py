@@ -8,14 +8,13 @@ from functools import lru_cache
 import numpy as np
 
 from opforge._parity import breakpoints, cases, families
-from opforge._parity.calls import Call
+from opforge._parity.calls import REFUSALS, Call
 from opforge._parity.description import FOLDS, Array, DType, Op, is_inexact
 from opforge._parity.limits import LARGEST_USUAL
 from opforge._parity.oracles import store
-from opforge._parity.oracles.sites import REFUSALS
 from opforge._parity.samples import Sampler
 
-_SMALL = 64  # elements
+SMALL = 64  # elements
 _MOST_BREAKPOINT_CALLS = 4
 
 
@@ -63,9 +62,9 @@ def _at_points(calls: list[Call], sampler: Sampler) -> Iterator[Call]:
     # An eps of 0, or a rate below 0, is no promise about the ends of the range.
     for settings in cases.other_settings(calls[-1]):
         columns = [
-            sampler.scattered(array.dtype, (_SMALL,), -4, 4, span)
+            sampler.scattered(array.dtype, (SMALL,), -4, 4, span)
             if is_inexact(array.dtype)
-            else sampler.ordinary(array.dtype, (_SMALL,), span)
+            else sampler.ordinary(array.dtype, (SMALL,), span)
             for array, span in zip(calls[-1].arrays.values(), domains, strict=True)
         ]
         call = replace(calls[-1], settings=settings, is_optional=True)
@@ -90,20 +89,20 @@ def _on_tensors(op: Op, dtype: DType, sampler: Sampler) -> Iterator[Call]:
     for call in ordinary:
         yield from families.at_integer_ends(call, dtype, sampler)
     natural = [call for call in ordinary if call.compute == op.compute_dtype(dtype)]
-    small = [call for call in natural if 1 < call.size <= _SMALL and _is_filled(call)]
+    small = [call for call in natural if 1 < call.size <= SMALL and _is_filled(call)]
     if not small or op.kind in ("view", "elementwise"):
         return
     shaped = _reshaped(small[0], dtype, sampler)
     yield from shaped
     taken = list(filter(_is_taken, shaped))
     # A wrong axis may go unseen on a square matrix, and be refused on any other.
-    lopsided = [call for call in taken if call.size <= _SMALL and op.has_axis]
+    lopsided = [call for call in taken if call.size <= SMALL and op.has_axis]
     for call in (small[0], *lopsided[:1]):
         for settings in cases.other_settings(call):
             yield replace(call, settings=settings, is_optional=True)
     if not is_inexact(dtype):
         return
-    for call in [call for call in taken if call.size > _SMALL][-1:]:
+    for call in [call for call in taken if call.size > SMALL][-1:]:
         yield from families.on_long_rows(call, sampler)
     if op.kind in FOLDS:  # along each axis, and with the parameters drawn
         small = [*small[:2], *(call for call in small[2:] if call.settings.keys() - _LAYOUT)]

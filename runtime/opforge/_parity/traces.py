@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from opforge._parity.calls import Call
+from opforge._parity.calls import REFUSALS, Call
 from opforge._parity.description import FOLDS, DType, Op, Program, category, described
-from opforge._parity.oracles.sites import REFUSALS
 from opforge_core import _C, _primitives
 
 UNKNOWN: Any = object()  # the value of a step that couldn't be run

@@ -15,7 +15,7 @@ from opforge._parity.cases import ordinary_calls, pointwise_calls
 from opforge._parity.description import Array, DType, Op, is_inexact
 from opforge._parity.expectation import Expectation
 from opforge._parity.findings import Reason
-from opforge._parity.inventory import breakpoints_of
+from opforge._parity.inventory import SMALL, breakpoints_of
 from opforge._parity.oracles import store
 from opforge._parity.oracles.numbers import UndefinedError
 from opforge._parity.oracles.sites import Sites
@@ -23,7 +23,6 @@ from opforge._parity.oracles.slopes import Direction, Slope
 from opforge._parity.samples import Sampler
 from opforge._parity.values import expectations
 
-_SMALL = 64  # elements
 _ELEMENTS = {1: 3, 2: 1}  # by order
 _MODERATE = 10  # an exponent
 _POINTS = 20  # of the second order, for each span of sizes
@@ -128,7 +127,7 @@ class Trial:
             shares = random.choice([-1, 1], len(distinct)) * random.integers(32, 65, len(distinct))
             dense = shares[places] / 64 * ((values != 0) | (not values.any()))
             singles = list(np.flatnonzero(values == 0)[:1]) if isinstance(key[1], str) else []
-            if self.call.is_ordinary and self.call.size <= _SMALL:
+            if self.call.is_ordinary and self.call.size <= SMALL:
                 singles += list(random.permutation(values.size)[: _ELEMENTS[self.order]])
             rows = [*(np.arange(values.size) == position for position in singles), dense]
             self._rows[key] = np.array(rows, float)[: len(rows) * bool(values.size)]
@@ -216,7 +215,7 @@ def first_trials(op: Op, dtype: DType) -> list[Trial]:
 @lru_cache(maxsize=2)
 def second_trials(op: Op, dtype: DType) -> list[Trial]:
     ordinary = [e for e in expectations(op, dtype) if e.call.is_ordinary]
-    small = [e for e in ordinary if e.call.size <= _SMALL] or ordinary[:1]
+    small = [e for e in ordinary if e.call.size <= SMALL] or ordinary[:1]
     if not (pointwise := pointwise_calls(op, dtype)):
         return _trials(small, 2)
     sampler = Sampler(op.name, dtype.name, "second order")

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import mpmath
 import numpy as np
 
-from opforge._parity.calls import Call, parts
+from opforge._parity.calls import REFUSALS, Call, parts
 from opforge._parity.description import Array, DType, is_high_precision, is_inexact
 from opforge._parity.findings import Reason
 from opforge._parity.oracles import cuts, numbers, tensor_model, tensor_reference
@@ -24,8 +24,6 @@ Source = Literal["reference", "formula", "cuts", "kinks"]
 Outputs = list[Number | None]
 
 _BITS = 200
-# How a reference or a shape rule says that it doesn't take these arguments.
-REFUSALS = (ValueError, IndexError, ArithmeticError)
 
 
 @dataclass(frozen=True, eq=False)
