@@ -37,7 +37,7 @@ generate: builtins
 
 test: $(if $(OP),builtins,generate)
 ifdef OP
-	OPFORGE_TEST_OP=$(OP) $(PYTEST) -p opforge._parity.report --tb=no -rN \
+	OPFORGE_TEST_OP=$(OP) $(PYTEST) -p opforge_testing.report --tb=no -rN \
 	  generated/opforge_ops/tests/test_$(OP).py tests/runtime/test_every_op.py
 else
 	$(PYTEST) -n auto --dist loadfile -m "$(ORDINARY)"

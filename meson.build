@@ -21,7 +21,7 @@ import os, sys
 for folder, _, _ in os.walk(sys.argv[1]):
     print(os.path.relpath(os.path.join(folder, "__pycache__"), sys.argv[1]))
 '''
-foreach package : ['codegen/opforge_codegen', 'runtime/opforge_core', 'runtime/opforge']
+foreach package : ['codegen/opforge_codegen', 'runtime/opforge_core', 'runtime/opforge', 'runtime/opforge_testing']
   listed = run_command(py, '-c', list_bytecode_folders, meson.current_source_dir() / package, check: true)
   excluded = ['src'] + listed.stdout().splitlines()
   install_subdir(package, install_dir: py.get_install_dir(), exclude_directories: excluded)

@@ -647,7 +647,7 @@ ops:
       x1: grad / conj(x2)
       x2: -grad * conj(x1 / x2 / x2)
     reference: operator.truediv
-    special_values: opforge._parity.special_values.divide
+    special_values: opforge_testing.references.special_values.divide
     ulp: {real: 0.5, magnitude: 4}
     examples:
       - {x1: 1.2e308+1.2e308j, x2: 1.2e308+1.2e308j, result: 1}
@@ -674,8 +674,8 @@ ops:
     backward:
       x1: 0
       x2: 0
-    reference: opforge._parity.references.scalars.floor_divide
-    special_values: opforge._parity.special_values.floor_divide
+    reference: opforge_testing.references.scalars.floor_divide
+    special_values: opforge_testing.references.special_values.floor_divide
     ulp: 0.5
     examples:
       - {x1: -9223372036854775808, x2: -1, result: -9223372036854775808, in: int64}
@@ -697,7 +697,7 @@ ops:
     backward:
       x1: grad
       x2: -grad * (x1 // x2)
-    reference: opforge._parity.references.scalars.remainder
+    reference: opforge_testing.references.scalars.remainder
     special_values: numpy.remainder
     ulp: 0.5
     examples:
@@ -721,8 +721,8 @@ ops:
         scaled if prim.rarely(not tiny / eps < norm < huge) else conj(x) / norm
     backward:
       x: -grad * conj(result) * conj(result)
-    reference: opforge._parity.references.scalars.reciprocal
-    special_values: opforge._parity.special_values.reciprocal
+    reference: opforge_testing.references.scalars.reciprocal
+    special_values: opforge_testing.references.special_values.reciprocal
     ulp: {real: 0.5, magnitude: 4}
     examples:
       - {x: ["complex(-1, -0.0)", "complex(-1e200, -0.0)"], result: ["complex(-1, 0)", "complex(-1e-200, 0)"]}
@@ -742,7 +742,7 @@ ops:
         complex(gap * (abs(x.real) + abs(x.imag)) if gap != 0 else 0, 2 * (x.real * x.imag))
     backward:
       x: 2 * grad * conj(x)
-    reference: opforge._parity.references.scalars.square
+    reference: opforge_testing.references.scalars.square
     special_values: numpy.square
     ulp: {real: 0.5, magnitude: 4}
 
@@ -813,8 +813,8 @@ ops:
         slope = x2 * x1 ** (x2 if is_steep else x2 - 1)
         grad * conj(slope / x1 if is_steep else slope) if x2 != 0 or abs(x1) >= tiny else 0
       x2: grad * conj(result * log(x1)) if x1 != 0 else 0
-    reference: opforge._parity.references.scalars.power
-    special_values: opforge._parity.special_values.power
+    reference: opforge_testing.references.scalars.power
+    special_values: opforge_testing.references.special_values.power
     ulp: {real: 1, magnitude: 4}
     examples:
       - {x1: [-1+0j, 4+0j, 1j], x2: [0.5+0j, 1.5+0j, 1e30+0j], result: [1j, 8, 1]}
@@ -867,7 +867,7 @@ ops:
     backward:
       x: (grad - result * real(conj(result) * grad)) / abs(x) if x != 0 else 0
     reference: mpmath.sign
-    special_values: opforge._parity.special_values.sign
+    special_values: opforge_testing.references.special_values.sign
     ulp: {real: 0, magnitude: 4}
 
   copysign:
@@ -880,7 +880,7 @@ ops:
     backward:
       x1: grad * (-sign(x1) if signbit(x2) else sign(x1))
       x2: 0
-    reference: opforge._parity.references.scalars.copysign
+    reference: opforge_testing.references.scalars.copysign
     special_values: numpy.copysign
     ulp: 0
 
@@ -896,8 +896,8 @@ ops:
     backward:
       x1: grad
       x2: 0
-    reference: opforge._parity.references.scalars.first
-    special_values: opforge._parity.special_values.nextafter
+    reference: opforge_testing.references.scalars.first
+    special_values: opforge_testing.references.special_values.nextafter
     ulp: 1
     examples:
       - {x1: [2048, 2048], x2: [4096, 0], result: [2050, 2047], in: float16}
@@ -932,7 +932,7 @@ ops:
     backward:
       x1: 0 if x1 < x2 else 0.5 * grad if x1 == x2 else grad
       x2: 0 if x2 < x1 else 0.5 * grad if x1 == x2 else grad
-    reference: opforge._parity.references.scalars.maximum
+    reference: opforge_testing.references.scalars.maximum
     ulp: 0
     examples:
       - {x1: 4.0, x2: 4.0, gradient: {x1: 0.5, x2: 0.5}}
@@ -949,7 +949,7 @@ ops:
     backward:
       x1: 0 if x1 > x2 else 0.5 * grad if x1 == x2 else grad
       x2: 0 if x2 > x1 else 0.5 * grad if x1 == x2 else grad
-    reference: opforge._parity.references.scalars.minimum
+    reference: opforge_testing.references.scalars.minimum
     ulp: 0
     examples:
       - {x1: 4.0, x2: 4.0, gradient: {x1: 0.5, x2: 0.5}}
@@ -961,7 +961,7 @@ ops:
     dtypes: [bool, ints, floats]
     kernel: bound if x < bound or bound != bound else x
     backward: auto
-    reference: opforge._parity.references.scalars.maximum
+    reference: opforge_testing.references.scalars.maximum
     ulp: 0
 
   _at_most:
@@ -970,7 +970,7 @@ ops:
     dtypes: [bool, ints, floats]
     kernel: bound if x > bound or bound != bound else x
     backward: auto
-    reference: opforge._parity.references.scalars.minimum
+    reference: opforge_testing.references.scalars.minimum
     ulp: 0
 
   clip:
@@ -983,7 +983,7 @@ ops:
     kernel: |
       raised = x if min is None else _at_least(x, min)
       raised if max is None else _at_most(raised, max)
-    reference: opforge._parity.references.arrays.clip
+    reference: opforge_testing.references.arrays.clip
     ulp: 0
     cases:
       - {x: [2, 4], min: [4], max: [2, 1]}
@@ -1007,7 +1007,7 @@ ops:
       real: prim.floor(x)
     backward:
       x: 0
-    reference: opforge._parity.references.scalars.floor
+    reference: opforge_testing.references.scalars.floor
     special_values: numpy.floor
     ulp: 0
 
@@ -1017,7 +1017,7 @@ ops:
     kernel:
       default: x
       real: prim.ceil(x)
-    reference: opforge._parity.references.scalars.ceil
+    reference: opforge_testing.references.scalars.ceil
     special_values: numpy.ceil
 
   trunc:
@@ -1026,7 +1026,7 @@ ops:
     kernel:
       default: x
       real: prim.trunc(x)
-    reference: opforge._parity.references.scalars.trunc
+    reference: opforge_testing.references.scalars.trunc
     special_values: numpy.trunc
 
   round:
@@ -1037,7 +1037,7 @@ ops:
       default: x
       real: prim.rint(x)
       complex: complex(round(x.real), round(x.imag))
-    reference: opforge._parity.references.scalars.round
+    reference: opforge_testing.references.scalars.round
     special_values: numpy.rint
     examples:
       - {x: [0.5, 1.5, 2.5, -0.5], result: [0.0, 2.0, 2.0, -0.0]}
@@ -1054,7 +1054,7 @@ ops:
       prim.copysign(0 if x == whole else x - whole, x), whole
     backward:
       x: grad.fraction
-    reference: opforge._parity.references.scalars.modf
+    reference: opforge_testing.references.scalars.modf
     special_values: numpy.modf
     ulp: 0
 
@@ -1072,7 +1072,7 @@ ops:
       real: real(grad)
       imag: imag(grad)
     reference: mpmath.mpc
-    special_values: opforge._parity.special_values.pair
+    special_values: opforge_testing.references.special_values.pair
     ulp: 0
 
   polar:
@@ -1211,8 +1211,8 @@ ops:
         complex((inf if a > 0 else 0) if no_direction else y.real, signed_zero(b) if vanishes else y.imag)
     backward:
       x: grad * ln_2 * conj(result)
-    reference: opforge._parity.references.scalars.exp2
-    special_values: opforge._parity.special_values.exp2
+    reference: opforge_testing.references.scalars.exp2
+    special_values: opforge_testing.references.special_values.exp2
     ulp: {real: 1, magnitude: 4}
     examples:
       - {x: [0.0, 10.0, 52.0], result: [1, 1024, 4503599627370496]}
@@ -1237,7 +1237,7 @@ ops:
     backward:
       x: grad * conj(exp(x))
     reference: mpmath.expm1
-    special_values: opforge._parity.special_values.expm1
+    special_values: opforge_testing.references.special_values.expm1
     ulp: {real: 1, magnitude: 4}
     examples:
       - {x: 800+0j, result: "complex(inf, 0)"}
@@ -1281,7 +1281,7 @@ ops:
         complex(0.5 * log2(square) + (rest * log2_e + power), phase(x) * log2_e)
     backward:
       x: grad * log2_e / conj(x)
-    reference: opforge._parity.references.scalars.log2
+    reference: opforge_testing.references.scalars.log2
     special_values: numpy.log2
     ulp: {real: 1, complex: 3}
     examples:
@@ -1326,7 +1326,7 @@ ops:
     backward:
       x: grad / conj(1 + x)
     reference: mpmath.log1p
-    special_values: opforge._parity.special_values.log1p
+    special_values: opforge_testing.references.special_values.log1p
     ulp: {real: 1, complex: 3}
     examples:
       - {x: 3e-20+2e-20j, result: 3e-20+2e-20j}
@@ -1368,8 +1368,8 @@ ops:
     backward:
       x1: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x1 - x2))
       x2: grad * conj(0.5 if x1 == x2 and isinf(x1) else sigmoid(x2 - x1))
-    reference: opforge._parity.references.scalars.logaddexp
-    special_values: opforge._parity.special_values.logaddexp
+    reference: opforge_testing.references.scalars.logaddexp
+    special_values: opforge_testing.references.special_values.logaddexp
     ulp: {real: 2, magnitude: 4}
     examples:
       - {x1: -0.6931471805599453, x2: -0.6931471805599453, result: 2.3190468138462996e-17}
@@ -1388,8 +1388,8 @@ ops:
     backward:
       x1: grad * conj(log(x2)) if x1 != 0 or x2 != 0 else 0
       x2: grad * conj(x1 / x2) if x1 != 0 or x2 != 0 else 0
-    reference: opforge._parity.references.scalars.xlogy
-    special_values: opforge._parity.special_values.xlogy
+    reference: opforge_testing.references.scalars.xlogy
+    special_values: opforge_testing.references.special_values.xlogy
     ulp: {real: 2}
     examples:
       - {x1: 0.0, x2: 0.0, result: 0, gradient: {x1: 0, x2: 0}}
@@ -1443,8 +1443,8 @@ ops:
         scaled(complex(real_part, prim.copysign(imag_part, -x.imag)), -half_power)
     backward:
       x: -0.5 * grad * conj(result / x)
-    reference: opforge._parity.references.scalars.rsqrt
-    special_values: opforge._parity.special_values.rsqrt
+    reference: opforge_testing.references.scalars.rsqrt
+    special_values: opforge_testing.references.special_values.rsqrt
     ulp: {real: 1.5, magnitude: 4}
     examples:
       - {x: "complex(-4, -0.0)", result: "complex(0, 0.5)"}
@@ -1504,7 +1504,7 @@ ops:
     backward:
       x: grad * conj(_sec_squared(x))
     reference: mpmath.tan
-    special_values: opforge._parity.special_values.tan
+    special_values: opforge_testing.references.special_values.tan
     ulp: {real: 1.5, magnitude: 4}
 
   _sec_squared:
@@ -1515,7 +1515,7 @@ ops:
     kernel: square(1 / cos(x))
     backward:
       x: 2 * grad * conj(result * tan(x))
-    reference: opforge._parity.references.scalars.sec_squared
+    reference: opforge_testing.references.scalars.sec_squared
 
   asin:
     doc: The inverse sine of x. The branch cuts are the real axis outside -1 to 1.
@@ -1533,7 +1533,7 @@ ops:
     backward:
       x: grad / conj(sqrt(one_plus(-x)) * sqrt(one_plus(x)))
     reference: mpmath.asin
-    special_values: opforge._parity.special_values.asin
+    special_values: opforge_testing.references.special_values.asin
     ulp: {real: 2, magnitude: 4}
 
   acos:
@@ -1582,7 +1582,7 @@ ops:
       complex: 1 / (1 + times_i(x)) / (1 - times_i(x))
     backward:
       x: -2 * grad * conj(x * result * result)
-    reference: opforge._parity.references.scalars.atan_slope
+    reference: opforge_testing.references.scalars.atan_slope
 
   atan2:
     doc: The angle of the point (x2, x1), from -pi to pi. Its gradient at the origin is 0.
@@ -1638,8 +1638,8 @@ ops:
         series = 1 - u * (1 / 10) * (1 - u * (1 / 28) * (1 - u * (1 / 54) * front))
         closed = (cos(pi * (x - 2 * round(0.5 * real(x)))) - result) / x
         grad * conj(-pi * pi / 3 * x * series if abs(x) < 0.5 else closed)
-    reference: opforge._parity.references.scalars.sinc
-    special_values: opforge._parity.special_values.sinc
+    reference: opforge_testing.references.scalars.sinc
+    special_values: opforge_testing.references.special_values.sinc
     ulp: {real: 2, magnitude: 4}
     examples:
       - {x: [0.0, 1.0, -3.0, 1e300], result: [1, 0, 0, 0]}
@@ -1722,7 +1722,7 @@ ops:
     backward:
       x: grad * conj(_sech_squared(x))
     reference: mpmath.tanh
-    special_values: opforge._parity.special_values.tanh
+    special_values: opforge_testing.references.special_values.tanh
     ulp: {real: 2, magnitude: 4}
     examples:
       - {x: 900+2j, result: 1}
@@ -1741,7 +1741,7 @@ ops:
       complex: square(1 / cosh(x))
     backward:
       x: -2 * grad * conj(result * tanh(x))
-    reference: opforge._parity.references.scalars.sech_squared
+    reference: opforge_testing.references.scalars.sech_squared
 
   asinh:
     doc: The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.
@@ -1757,7 +1757,7 @@ ops:
     backward:
       x: grad / conj(_hypot_one(x))
     reference: mpmath.asinh
-    special_values: opforge._parity.special_values.asinh
+    special_values: opforge_testing.references.special_values.asinh
     ulp: {real: 2, magnitude: 4}
 
   _hypot_one:
@@ -1770,7 +1770,7 @@ ops:
       complex: sqrt(1 + times_i(x)) * sqrt(1 - times_i(x))
     backward:
       x: grad * conj(x / result)
-    reference: opforge._parity.references.scalars.hypot_one
+    reference: opforge_testing.references.scalars.hypot_one
 
   acosh:
     doc: The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.
@@ -1788,7 +1788,7 @@ ops:
     backward:
       x: grad / conj(sqrt(x - 1) * sqrt(one_plus(x)))
     reference: mpmath.acosh
-    special_values: opforge._parity.special_values.acosh
+    special_values: opforge_testing.references.special_values.acosh
     ulp: {real: 2, magnitude: 4}
 
   atanh:
@@ -1844,8 +1844,8 @@ ops:
         complex(x.real if x.real == 0 else y.real, x.imag if is_kept else y.imag)
     backward:
       x: grad * two_over_root_pi * conj(exp(-square(x)))
-    reference: opforge._parity.references.scalars.erf
-    special_values: opforge._parity.special_values.erf
+    reference: opforge_testing.references.scalars.erf
+    special_values: opforge_testing.references.special_values.erf
     ulp: {real: 1.5, magnitude: 4}
     examples:
       - {x: ["complex(inf, 1)", "complex(0, -inf)", "complex(-0.0, 0)"], result: [1, "complex(0, -inf)", "complex(-0.0, 0)"]}
@@ -1871,8 +1871,8 @@ ops:
         complex(1 if x.real == 0 else y.real, -x.imag if is_kept else y.imag)
     backward:
       x: grad * -two_over_root_pi * conj(exp(-square(x)))
-    reference: opforge._parity.references.scalars.erfc
-    special_values: opforge._parity.special_values.erfc
+    reference: opforge_testing.references.scalars.erfc
+    special_values: opforge_testing.references.special_values.erfc
     ulp: {real: 2, magnitude: 4}
     examples:
       - {x: ["complex(inf, 1)", "complex(-inf, 1)", "complex(0, inf)"], result: [0, 2, "complex(1, -inf)"]}
@@ -1888,8 +1888,8 @@ ops:
     kernel: 0 if x <= 0 else x
     backward:
       x: 0 if result <= 0 else grad
-    reference: opforge._parity.references.scalars.relu
-    special_values: opforge._parity.special_values.relu
+    reference: opforge_testing.references.scalars.relu
+    special_values: opforge_testing.references.special_values.relu
     ulp: 0
     examples:
       - {x: [-1.0, 0.0, 2.0], gradient: {x: [0, 0, 1]}}
@@ -1929,7 +1929,7 @@ ops:
     backward:
       x: grad * conj(result * sigmoid(-x))
     reference: mpmath.sigmoid
-    special_values: opforge._parity.special_values.sigmoid
+    special_values: opforge_testing.references.special_values.sigmoid
     ulp: {real: 2, magnitude: 4}
     examples:
       - {x: 50.0, gradient: {x: 1.9287498479639178e-22}}
@@ -1948,8 +1948,8 @@ ops:
       complex: logaddexp(x, complex(0, -0.0))
     backward:
       x: grad * conj(sigmoid(x))
-    reference: opforge._parity.references.scalars.softplus
-    special_values: opforge._parity.special_values.softplus
+    reference: opforge_testing.references.scalars.softplus
+    special_values: opforge_testing.references.special_values.softplus
     ulp: {real: 2, magnitude: 4}
     examples:
       - {x: ["complex(inf, 0)", "complex(inf, 1)", "complex(-inf, -1)"], result: ["complex(inf, 0)", "complex(inf, 1)", "complex(0, -0.0)"]}
@@ -1975,8 +1975,8 @@ ops:
       x: |
         bump = 0 if real(square(x)) > 1600 else 0.3989422804014327 * x * exp(-0.5 * square(x))
         grad * conj(0.5 * erfc(-0.7071067811865476 * x) + bump)
-    reference: opforge._parity.references.scalars.gelu
-    special_values: opforge._parity.special_values.gelu
+    reference: opforge_testing.references.scalars.gelu
+    special_values: opforge_testing.references.special_values.gelu
     ulp: {real: 2, magnitude: 4}
     examples:
       - {x: "complex(1, -0.0)", result: "complex(0.8413447460685429, -0.0)"}
@@ -2081,7 +2081,7 @@ ops:
     kernel:
       int: x < 0
       real: prim.signbit(x)
-    reference: opforge._parity.references.scalars.signbit
+    reference: opforge_testing.references.scalars.signbit
     special_values: numpy.signbit
 
   logical_and:
@@ -2153,7 +2153,7 @@ ops:
     out: true
     operator: "<<"
     kernel: prim.shift_left(x1, x2)
-    reference: opforge._parity.references.scalars.left_shift
+    reference: opforge_testing.references.scalars.left_shift
     examples:
       - {x1: [5, 5, 5], x2: [32, 31, -1], result: [0, -2147483648, 0], in: int32}
 
@@ -2167,7 +2167,7 @@ ops:
     out: true
     operator: ">>"
     kernel: prim.shift_right(x1, x2)
-    reference: opforge._parity.references.scalars.right_shift
+    reference: opforge_testing.references.scalars.right_shift
     examples:
       - {x1: [-5, 5, -5], x2: [40, 40, 1], result: [-1, 0, -3], in: int32}
 
@@ -2178,7 +2178,7 @@ ops:
     out: true
     operator: "~"
     kernel: prim.bit_not(x)
-    reference: opforge._parity.references.scalars.invert
+    reference: opforge_testing.references.scalars.invert
 
   where:
     doc: x1 where the condition holds, and x2 elsewhere.
@@ -2188,7 +2188,7 @@ ops:
     out: true
     kernel: x1 if condition else x2
     backward: auto
-    reference: opforge._parity.references.scalars.where
+    reference: opforge_testing.references.scalars.where
     special_values: numpy.where
     ulp: 0
 
@@ -2212,7 +2212,7 @@ ops:
     kernel: x
     backward:
       x: grad
-    reference: opforge._parity.references.scalars.identity
+    reference: opforge_testing.references.scalars.identity
     ulp: 0
     cases:
       - {x: [5], dtype: bool}
@@ -2233,7 +2233,7 @@ ops:
     complex: true
     out: true
     kernel: "False"
-    reference: opforge._parity.references.scalars.zero
+    reference: opforge_testing.references.scalars.zero
     ulp: 0
     cases:
       - {shape: [2, 3]}
@@ -2244,7 +2244,7 @@ ops:
     <<: *constant
     doc: A tensor of ones, float64 unless a dtype is given.
     kernel: "True"
-    reference: opforge._parity.references.scalars.one
+    reference: opforge_testing.references.scalars.one
 
   empty:
     <<: *constant
@@ -2258,7 +2258,7 @@ ops:
     kernel: fill_value
     backward:
       fill_value: grad
-    reference: opforge._parity.references.scalars.identity
+    reference: opforge_testing.references.scalars.identity
     cases:
       - {shape: [2, 3], fill_value: []}
       - {shape: [2, 3], fill_value: [3]}
@@ -2278,7 +2278,7 @@ ops:
     out: true
     function: opforge_core._externals.arrays.arange
     shape: shapes.range(start, stop, step)
-    reference: opforge._parity.references.arrays.arange
+    reference: opforge_testing.references.arrays.arange
     cases:
       - {start: 5}
       - {start: 2, stop: 11, step: 3}
@@ -2315,7 +2315,7 @@ ops:
     doc: fill_value in x's shape, and in its dtype and device unless others are given.
     args: [x: like, fill_value]
     kernel: full(x.shape, fill_value, dtype, device)
-    reference: opforge._parity.references.arrays.full_like
+    reference: opforge_testing.references.arrays.full_like
     cases:
       - {x: [2, 3], fill_value: []}
 
@@ -2336,7 +2336,7 @@ ops:
     out: true
     function: opforge_core._externals.arrays.linspace
     shape: (shapes.non_negative("num", num),)
-    reference: opforge._parity.references.arrays.linspace
+    reference: opforge_testing.references.arrays.linspace
     cases:
       - {start: 1, stop: 3, num: 7}
       - {start: 2.5, stop: 0.5, num: 4, endpoint: false}
@@ -2362,7 +2362,7 @@ ops:
     function: opforge_core._externals.arrays.eye
     shape: |
       shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols)
-    reference: opforge._parity.references.arrays.eye
+    reference: opforge_testing.references.arrays.eye
     ulp: 0
     cases:
       - {n_rows: 3}
@@ -2432,7 +2432,7 @@ ops:
     combine: left + right
     backward:
       x: grad
-    reference: opforge._parity.references.folds.sum
+    reference: opforge_testing.references.folds.sum
     cases:
       - {x: [4], dtype: complex128}
 
@@ -2476,7 +2476,7 @@ ops:
         others = products_before(factors, along) * flip(products_before(flip(factors, along), along), along)
         gradient = _ldexp(reshape(upstream, whole.shape) * others, whole + steps)
         permute_dims(reshape(gradient, moved.shape), shapes.inverse(order))
-    reference: opforge._parity.references.folds.prod
+    reference: opforge_testing.references.folds.prod
     cases:
       - {x: [4], dtype: complex128}
     examples:
@@ -2497,7 +2497,7 @@ ops:
     backward:
       x: _ldexp(grad, power)
       power: none
-    reference: opforge._parity.references.scalars.ldexp
+    reference: opforge_testing.references.scalars.ldexp
     domain: {power: [-4000, 4000]}
     ulp: {real: 0.5, complex: 0.5}
 
@@ -2511,7 +2511,7 @@ ops:
       real: log2(abs(x)) if 0 < abs(x) < inf else 0
       complex: real(log2(x)) if x != 0 and isfinite(x) else 0
     backward: none
-    reference: opforge._parity.references.scalars.octaves
+    reference: opforge_testing.references.scalars.octaves
     ulp: 3
 
   _weighted:
@@ -2539,7 +2539,7 @@ ops:
       x: |
         is_largest = x == result or x != x
         past_half(grad) / sum(is_largest, axis, past_half(grad).dtype, True) if is_largest else 0
-    reference: opforge._parity.references.folds.max
+    reference: opforge_testing.references.folds.max
     ulp: 0
     examples:
       - {x: [4.0, 1.0, 4.0], result: 4, gradient: {x: [0.5, 0, 0.5]}}
@@ -2557,7 +2557,7 @@ ops:
       x: |
         is_smallest = x == result or x != x
         past_half(grad) / sum(is_smallest, axis, past_half(grad).dtype, True) if is_smallest else 0
-    reference: opforge._parity.references.folds.min
+    reference: opforge_testing.references.folds.min
     ulp: 0
     examples:
       - {x: [1.0, 4.0, 1.0], result: 1, gradient: {x: [0.5, 0, 0.5]}}
@@ -2585,7 +2585,7 @@ ops:
       finish: state / divisor
     backward:
       x: grad / divisor
-    reference: opforge._parity.references.folds.sum_over
+    reference: opforge_testing.references.folds.sum_over
     domain: {divisor: [1, 1e6]}
 
   mean:
@@ -2601,7 +2601,7 @@ ops:
     out: true
     method: true
     kernel: _sum_over(x, axis=axis, divisor=shapes.count(x.shape, axis), keepdims=keepdims)
-    reference: opforge._parity.references.folds.mean
+    reference: opforge_testing.references.folds.mean
     cases:
       - {x: [7]}
       - {x: [3, 4], axis: 0}
@@ -2627,7 +2627,7 @@ ops:
     backward:
       x: 2 * grad * (x - centre)
       centre: 2 * grad * (centre - x)
-    reference: opforge._parity.references.folds.squared_deviations
+    reference: opforge_testing.references.folds.squared_deviations
 
   _squared_deviations_over:
     doc: _squared_deviations divided by the divisor. It may be finite though a square overflows.
@@ -2653,7 +2653,7 @@ ops:
     backward:
       x: 2 * grad / divisor * (x - centre)
       centre: 2 * grad / divisor * (centre - x)
-    reference: opforge._parity.references.folds.squared_deviations_over
+    reference: opforge_testing.references.folds.squared_deviations_over
     domain: {divisor: [1, 1e6]}
     examples:
       - {x: [3e19, 0, 0, 0], centre: [0, 0, 0, 0], divisor: 4, result: 2.25e38, in: float32}
@@ -2706,7 +2706,7 @@ ops:
         factor = 2 * grad.variance / freedom * result.scale
         _rescaled(x, centre, result.scale, result.shift, factor, grad.shift / size * result.scale)
       centre: none
-    reference: opforge._parity.references.folds.moments
+    reference: opforge_testing.references.folds.moments
     domain: {size: [1e5, 1e6], freedom: [0.5, 1e6], reach: [0, 21], low: [0, 1], high: [1, 1e30]}
 
   _rescaled:
@@ -2727,7 +2727,7 @@ ops:
       shift: -grad * factor
       factor: grad * conj(_rescaled(x, centre, scale, shift, 1, 0))
       offset: grad
-    reference: opforge._parity.references.scalars.rescaled
+    reference: opforge_testing.references.scalars.rescaled
     domain: {scale: [0, 4]}
 
   _unscaled_variance:
@@ -2738,7 +2738,7 @@ ops:
     backward:
       variance: _unscaled_variance(grad, scale)
       scale: none
-    reference: opforge._parity.references.scalars.unscaled_variance
+    reference: opforge_testing.references.scalars.unscaled_variance
     domain: {scale: [1e-6, 1]}
 
   _unscaled_root:
@@ -2749,7 +2749,7 @@ ops:
     backward:
       variance: grad / (2 * sqrt(variance)) / scale if variance != 0 else 0
       scale: none
-    reference: opforge._parity.references.scalars.unscaled_root
+    reference: opforge_testing.references.scalars.unscaled_root
     domain: {variance: [0, inf], scale: [1e-6, 1e6]}
 
   var: &spread
@@ -2772,7 +2772,7 @@ ops:
     kernel: |
       variance, scale = scaled_variance(x, axis, correction, keepdims, 2.0 ** -20, 1.0)
       _unscaled_variance(variance, scale)
-    reference: opforge._parity.references.folds.var
+    reference: opforge_testing.references.folds.var
     cases:
       - {x: [7]}
       - {x: [3, 4], axis: 0, correction: 1}
@@ -2791,7 +2791,7 @@ ops:
     kernel: |
       variance, scale = scaled_variance(x, axis, correction, keepdims, 0.0, inf)
       _unscaled_root(variance, scale)
-    reference: opforge._parity.references.folds.std
+    reference: opforge_testing.references.folds.std
     examples:
       - {x: [2.0, 2.0], result: 0, gradient: {x: [0, 0]}}
       - {x: [0.1, 0.1, 0.1], result: 0, gradient: {x: [0, 0, 0]}}
@@ -2823,7 +2823,7 @@ ops:
       complex: state[0] + log(state[1])
     backward:
       x: _weighted(grad, conjugated(softmax(x, shapes.transform_axes(x.ndim, None, axis))))
-    reference: opforge._parity.references.folds.logsumexp
+    reference: opforge_testing.references.folds.logsumexp
     examples:
       - {x: [0.0, -50.0], result: 1.9287498479639178e-22}
       - {x: [[-inf, -inf], [inf, inf], [inf, 1], [nan, inf], [1e308, 1e308]], axis: 1, result: [-inf, inf, inf, nan, 1e308]}
@@ -2841,7 +2841,7 @@ ops:
     element: real(x)
     combine: maximum(left, right)
     backward: none
-    reference: opforge._parity.references.folds.peak
+    reference: opforge_testing.references.folds.peak
     ulp: 0
 
   _exp_below:
@@ -2853,7 +2853,7 @@ ops:
     backward:
       x: _weighted(grad, conj(result))
       peak: -_weighted(grad, conj(result))
-    reference: opforge._parity.references.scalars.exp_below
+    reference: opforge_testing.references.scalars.exp_below
 
   # Where one weight is nearly the whole sum, the gradient through it and that through the sum would
   # cancel. So the sum is kept in two parts, and a weight that leads alone enters only as its part.
@@ -2869,7 +2869,7 @@ ops:
     combine: left[0] + right[0], left[1] + right[1]
     backward:
       x: grad.leading if real(x) > 0.5 else grad.rest
-    reference: opforge._parity.references.folds.split_sum
+    reference: opforge_testing.references.folds.split_sum
 
   _share:
     doc: weight / (leading + rest), with leading in the place of a weight that leads alone.
@@ -2881,7 +2881,7 @@ ops:
       weight: 0 if leads_alone(weight, leading) or is_unused(grad, rest) else grad * conj(1 / (leading + rest))
       leading: share_slope(grad, rest if leads_alone(weight, leading) else -weight, leading, rest)
       rest: share_slope(grad, -leading if leads_alone(weight, leading) else -weight, leading, rest)
-    reference: opforge._parity.references.scalars.share
+    reference: opforge_testing.references.scalars.share
     domain: {weight: [-1, 1], leading: [1, 1e6], rest: [0, 1e6]}
 
   _split_log:
@@ -2895,7 +2895,7 @@ ops:
         slope = (grad.lead - grad.tail * (rest / (leading + rest))) / leading
         0 if is_unused(grad.tail, rest) and grad.lead == 0 else slope
       rest: 0 if is_unused(grad.tail, rest) else grad.tail / (leading + rest)
-    reference: opforge._parity.references.scalars.split_log
+    reference: opforge_testing.references.scalars.split_log
     domain: {leading: [1, 1e6], rest: [0, 1e6]}
     examples:
       - {leading: 1, rest: nan, grad: 0, gradient: {leading: 0, rest: 0}}
@@ -2911,7 +2911,7 @@ ops:
       weight: none
       lead: 0 if weight > 0.5 and lead < 0.25 else -grad
       tail: -grad
-    reference: opforge._parity.references.scalars.log_share
+    reference: opforge_testing.references.scalars.log_share
     domain: {weight: [0, 1], lead: [0, 20], tail: [0, 20]}
 
   softmax: &normalising
@@ -2928,7 +2928,7 @@ ops:
     kernel: |
       weights, leading, rest = exponentials(x, axis)
       _share(weights, leading, rest)
-    reference: opforge._parity.references.folds.softmax
+    reference: opforge_testing.references.folds.softmax
     cases:
       - {x: [2, 4]}
       - {x: [2, 3, 2], axis: [0, 1]}
@@ -2946,7 +2946,7 @@ ops:
       weights, leading, rest = exponentials(x, axis)
       lead, tail = _split_log(leading, rest)
       x - peak - logsumexp(x - peak, axis, True) if shapes.is_complex(x.dtype) else _log_share(x, peak, weights, lead, tail)
-    reference: opforge._parity.references.folds.log_softmax
+    reference: opforge_testing.references.folds.log_softmax
     examples:
       - {x: [1000.0, 950.0, -1000.0], result: [-1.9287498479639178e-22, -50, -2000]}
       - {x: [50.0, 0.0], grad: [1, 0], gradient: {x: [1.9287498479639178e-22, -1.9287498479639178e-22]}}
@@ -2963,7 +2963,7 @@ ops:
       a, b = left[0], right[0]
       left if (a >= b or a != a if left[1] < right[1] else not (b >= a or b != b)) else right
     finish: state[1]
-    reference: opforge._parity.references.folds.position_of_max
+    reference: opforge_testing.references.folds.position_of_max
 
   argmax:
     doc: The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
@@ -2997,7 +2997,7 @@ ops:
       a, b = left[0], right[0]
       left if (a <= b or a != a if left[1] < right[1] else not (b <= a or b != b)) else right
     finish: state[1]
-    reference: opforge._parity.references.folds.position_of_min
+    reference: opforge_testing.references.folds.position_of_min
 
   argmin:
     doc: The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
@@ -3034,7 +3034,7 @@ ops:
       bool: x
       default: x != 0
     combine: left and right
-    reference: opforge._parity.references.folds.all
+    reference: opforge_testing.references.folds.all
     examples:
       - {x: [[nan, 1], [0, 2], [0, -0.0]], axis: 1, result: [true, false, false]}
 
@@ -3052,7 +3052,7 @@ ops:
       bool: x
       default: x != 0
     combine: left or right
-    reference: opforge._parity.references.folds.any
+    reference: opforge_testing.references.folds.any
     examples:
       - {x: [[nan, 1], [0, 2], [0, -0.0]], axis: 1, result: [true, true, false]}
 
@@ -3089,7 +3089,7 @@ ops:
     combine: left + right
     backward:
       x: flip(cumulative_sum(flip(grad, axis), axis), axis)
-    reference: opforge._parity.references.folds.cumulative_sum
+    reference: opforge_testing.references.folds.cumulative_sum
 
   cumulative_prod:
     doc: The running products of x along the axis. Small integers are multiplied in 64 bits.
@@ -3111,7 +3111,7 @@ ops:
         factors = conjugated(astype(x, upstream.dtype, copy=False))
         units, _, levels, _ = balanced(factors, along)
         _weighted(products_before(units, along), recurrence_from_end(factors, upstream, flip(levels, along), along))
-    reference: opforge._parity.references.folds.cumulative_prod
+    reference: opforge_testing.references.folds.cumulative_prod
     examples:
       - {x: [2.0, 0.0, 3.0, 0.0], result: [2, 0, 0, 0], gradient: {x: [1, 8, 0, 0]}}
       - {x: [0, 1, 1e30, 1e30], result: [0, 0, 0, 0], gradient: {x: [inf, 0, 0, 0]}, in: float32}
@@ -3145,7 +3145,7 @@ ops:
         _weighted(conjugated(delayed(_recurrence(slopes, b, 0, along), along)), later)
       b: recurrence_from_end(conjugated(broadcast_to(a, grad.shape)), _ldexp(grad, power), 0, shapes.only_axis(axis, grad.ndim))
       power: none
-    reference: opforge._parity.references.folds.recurrence
+    reference: opforge_testing.references.folds.recurrence
     domain: {power: [-8, 8]}
 
   # ---- Views
@@ -3166,7 +3166,7 @@ ops:
     kernel: prim.reshape(x, shape, copy)
     backward:
       x: reshape(grad, x.shape)
-    reference: opforge._parity.references.arrays.reshape
+    reference: opforge_testing.references.arrays.reshape
     cases:
       - {x: [2, 6], shape: [3, -1]}
       - {x: [4], shape: [2, 1, 2], copy: true}
@@ -3324,7 +3324,7 @@ ops:
     complex: true
     length: x.shape[axis]
     kernel: x[shapes.at(axis, position)]
-    reference: opforge._parity.references.arrays.unstack
+    reference: opforge_testing.references.arrays.unstack
     ulp: 0
     cases:
       - {x: [2, 3]}
@@ -3364,7 +3364,7 @@ ops:
     shape: shape
     backward:
       x: grad[key]
-    reference: opforge._parity.references.arrays.embed
+    reference: opforge_testing.references.arrays.embed
     ulp: 0
     cases:
       - {x: [3], shape: [4, 3], key: -1}
@@ -3386,7 +3386,7 @@ ops:
     backward:
       x: _put(grad, zeros(values.shape, grad.dtype), key)
       values: _last_written(grad, key)
-    reference: opforge._parity.references.arrays.put
+    reference: opforge_testing.references.arrays.put
     ulp: 0
     cases:
       - {x: [4, 3], values: [3], key: "(0, 2, 0), (1, -1, 1)"}
@@ -3403,7 +3403,7 @@ ops:
     shape: shapes.indexed(x.shape, key)
     backward:
       x: _put(zeros(x.shape, grad.dtype), grad, key)
-    reference: opforge._parity.references.arrays.last_written
+    reference: opforge_testing.references.arrays.last_written
     ulp: 0
     cases:
       - {x: [4, 3], key: "(0, 2, 0), (1, -1, 1)"}
@@ -3423,7 +3423,7 @@ ops:
       x.shape[:along] + indices.shape + x.shape[along + 1:]
     backward:
       x: added_at(grad, indices, x.shape, shapes.only_axis(axis, x.ndim))
-    reference: opforge._parity.references.arrays.take
+    reference: opforge_testing.references.arrays.take
     ulp: 0
     domain: {indices: [-3, 2]}
     cases:
@@ -3447,7 +3447,7 @@ ops:
       x: |
         target = zeros(shapes.with_length(grad.shape, axis, x.shape[axis]), grad.dtype)
         scatter_add(target, axis, broadcast_to(indices, grad.shape), grad)
-    reference: opforge._parity.references.arrays.take_along_axis
+    reference: opforge_testing.references.arrays.take_along_axis
     ulp: 0
     domain: {indices: [-3, 2]}
     cases:
@@ -3476,7 +3476,7 @@ ops:
       values: |
         used = take_along_axis(grad[shapes.leading(indices.shape, axis)], indices, axis)
         resized(used, values.shape)
-    reference: opforge._parity.references.arrays.scatter_add
+    reference: opforge_testing.references.arrays.scatter_add
     domain: {indices: [-3, 2]}
     cases:
       - {x: [3], axis: 0, indices: [6], values: [6]}
@@ -3498,7 +3498,7 @@ ops:
     shape: shapes.concatenated(arrays.shape, axis)
     backward:
       arrays: reshape(grad[shapes.piece(arrays.shape, axis, position)], arrays.shape[position])
-    reference: opforge._parity.references.arrays.concat
+    reference: opforge_testing.references.arrays.concat
     ulp: 0
     cases:
       - {arrays: [[2, 3], [1, 3], [0, 3]]}
@@ -3518,7 +3518,7 @@ ops:
     shape: shapes.inserted(shapes.same(arrays.shape), (axis,), arrays.size)
     backward:
       arrays: grad[shapes.at(axis % grad.ndim, position)]
-    reference: opforge._parity.references.arrays.stack
+    reference: opforge_testing.references.arrays.stack
     ulp: 0
     cases:
       - {arrays: [[2, 3], [2, 3]], axis: -2}
@@ -3540,7 +3540,7 @@ ops:
       x: |
         shape, along = ((x.size,), 0) if axis is None else (x.shape, axis)
         reshape(added_at(grad, repeat(arange(shape[along]), repeats), shape, along), x.shape)
-    reference: opforge._parity.references.arrays.repeat
+    reference: opforge_testing.references.arrays.repeat
     ulp: 0
     cases:
       - {x: [2, 2], repeats: 2}
@@ -3580,7 +3580,7 @@ ops:
     shape: shapes.rolled(x.shape, shift, axis)
     backward:
       x: roll(grad, shapes.negated(shift), axis)
-    reference: opforge._parity.references.arrays.roll
+    reference: opforge_testing.references.arrays.roll
     ulp: 0
     cases:
       - {x: [2, 3], shift: -8}
@@ -3602,7 +3602,7 @@ ops:
       first = None if prepend is None else as_edge(prepend, x, axis)
       last = None if append is None else as_edge(append, x, axis)
       _difference(x if prepend is None and append is None else concat((first, x, last), axis), n, axis)
-    reference: opforge._parity.references.arrays.diff
+    reference: opforge_testing.references.arrays.diff
     cases:
       - {x: [2, 4]}
       - {x: [4, 2], axis: 0, n: 2}
@@ -3629,7 +3629,7 @@ ops:
         shape = shapes.with_length(x.shape, axis, x.shape[axis] + n)
         padded = _embed(grad, shape, shapes.slicing(axis, n, x.shape[axis]))
         (-1) ** n * _difference(padded, n, axis)
-    reference: opforge._parity.references.arrays.diff
+    reference: opforge_testing.references.arrays.diff
     cases:
       - {x: [4, 2], axis: 0, n: 2}
       - {x: [3], axis: 0, n: 0}
@@ -3649,7 +3649,7 @@ ops:
     out: true
     function: opforge_core._externals.arrays.argsort
     shape: x.shape
-    reference: opforge._parity.references.arrays.argsort
+    reference: opforge_testing.references.arrays.argsort
     ulp: 0
     cases:
       - {x: [2, 7]}
@@ -3663,7 +3663,7 @@ ops:
     function: opforge_core._externals.arrays.sort
     backward:
       x: scatter_add(zeros(x.shape, grad.dtype), axis, argsort(x, axis, descending), grad)
-    reference: opforge._parity.references.arrays.sort
+    reference: opforge_testing.references.arrays.sort
     examples:
       - {x: [0.0, nan, -0.0, 1], descending: true, result: [nan, 1, 0.0, -0.0]}
 
@@ -3683,8 +3683,8 @@ ops:
     out: true
     function: opforge_core._externals.arrays.searchsorted
     shape: shapes.searched(x1.shape, x1.shape if sorter is None else sorter.shape, x2.shape)
-    reference: opforge._parity.references.arrays.searchsorted
-    prepare: opforge._parity.inputs.searchable
+    reference: opforge_testing.references.arrays.searchsorted
+    prepare: opforge_testing.references.preparation.searchable
     ulp: 0
     cases:
       - {x1: [6], x2: [2, 3]}
@@ -3700,7 +3700,7 @@ ops:
     length: x.ndim
     function: opforge_core._externals.arrays.nonzero
     shape: (shapes.unknown(),)
-    reference: opforge._parity.references.arrays.nonzero
+    reference: opforge_testing.references.arrays.nonzero
     ulp: 0
     cases:
       - {x: [3, 8]}
@@ -3720,7 +3720,7 @@ ops:
     out: true
     function: numpy.isin
     shape: x1.shape
-    reference: opforge._parity.references.arrays.isin
+    reference: opforge_testing.references.arrays.isin
     cases:
       - {x1: [2, 4], x2: [5]}
       - {x1: [4], x2: [2, 3], invert: true}
@@ -3743,7 +3743,7 @@ ops:
     shape: (shapes.unknown(),), (shapes.unknown(),), x.shape, (shapes.unknown(),)
     backward:
       x: take(grad.values / result.counts, result.inverse_indices)
-    reference: opforge._parity.references.arrays.unique_all
+    reference: opforge_testing.references.arrays.unique_all
     ulp: 0
     cases: &unique_cases
       - {x: [2, 4]}
@@ -3759,7 +3759,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     kernel: unique_all(x).values
-    reference: opforge._parity.references.arrays.unique_values
+    reference: opforge_testing.references.arrays.unique_values
     ulp: 0
     cases: *unique_cases
 
@@ -3768,14 +3768,14 @@ ops:
     doc: The distinct values of x, sorted, and how often each occurs.
     results: [values, counts: int64]
     kernel: unique_all(x).values, unique_all(x).counts
-    reference: opforge._parity.references.arrays.unique_counts
+    reference: opforge_testing.references.arrays.unique_counts
 
   unique_inverse:
     <<: *unique
     doc: The distinct values of x, sorted, and the place of each element of x among them.
     results: [values, inverse_indices: int64]
     kernel: unique_all(x).values, unique_all(x).inverse_indices
-    reference: opforge._parity.references.arrays.unique_inverse
+    reference: opforge_testing.references.arrays.unique_inverse
 
   # ---- Linear algebra
 
@@ -3802,7 +3802,7 @@ ops:
         matrix = columns[..., None, :] if x1.ndim == 1 else columns
         product = conjugated(x1[:, None] if x1.ndim == 1 else x1.mT) @ matrix
         product[..., 0] if x2.ndim == 1 else product
-    reference: opforge._parity.references.matrices.matmul
+    reference: opforge_testing.references.matrices.matmul
     cases:
       - {x1: [2, 3], x2: [3, 4]}
       - {x1: [3], x2: [3]}
@@ -3870,7 +3870,7 @@ ops:
         total = conj(einsum(plan[0], conj(grad), operands[:position], operands[position + 1:]))
         spread = broadcast_to(total[plan[1]], plan[2])
         spread if plan[3] is None else _embed(spread, operands.shape[position], plan[3])
-    reference: opforge._parity.references.matrices.einsum
+    reference: opforge_testing.references.matrices.einsum
     cases:
       - {subscripts: "iij->j", operands: [[2, 2, 3]]}
       - {subscripts: "ba", operands: [[2, 3]]}
@@ -3963,7 +3963,7 @@ ops:
         a = adjoint(x)
         block = concat((concat((a, grad), -1), concat((zeros(x.shape, x.dtype), a), -1)), -2)
         matrix_power(block, n)[..., :x.shape[-1], x.shape[-1]:]
-    reference: opforge._parity.references.matrices.matrix_power
+    reference: opforge_testing.references.matrices.matrix_power
     cases:
       - {x: [2, 2, 2], n: 3}
       - {x: [2, 2], n: 0}
@@ -3983,8 +3983,8 @@ ops:
     shape: shapes.square(x.shape)
     backward:
       x: -adjoint(result) @ grad @ adjoint(result)
-    reference: opforge._parity.references.matrices.inv
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.matrices.inv
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [3, 3]}
       - {x: [2, 2, 2]}
@@ -4001,8 +4001,8 @@ ops:
     shape: x.shape
     backward:
       x: -adjoint(result) @ grad @ adjoint(result)
-    reference: opforge._parity.references.matrices.inv
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.matrices.inv
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [2, 2, 2]}
     examples:
@@ -4024,8 +4024,8 @@ ops:
       x2: |
         columns = solve(adjoint(x1), as_columns(grad, x2.ndim == 1))
         columns[..., 0] if x2.ndim == 1 else columns
-    reference: opforge._parity.references.matrices.solve
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.matrices.solve
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x1: [3, 3], x2: [2, 3, 1]}
       - {x1: [2, 2, 2], x2: [2]}
@@ -4045,7 +4045,7 @@ ops:
     shape: shapes.square(x.shape)[:-2]
     backward:
       x: grad[..., None, None] * conj(_cofactors(x))
-    reference: opforge._parity.references.matrices.det
+    reference: opforge_testing.references.matrices.det
     cases:
       - {x: [3, 3]}
       - {x: [2, 2, 2]}
@@ -4064,7 +4064,7 @@ ops:
     shape: x.shape
     backward:
       x: conj(_cofactor_change(x, (conj(grad),)))
-    reference: opforge._parity.references.matrices.cofactors
+    reference: opforge_testing.references.matrices.cofactors
     cases:
       - {x: [3, 3]}
 
@@ -4079,7 +4079,7 @@ ops:
     backward:
       x: conj(_cofactor_change(x, (steps, conj(grad))))
       steps: conj(_cofactor_change(x, (steps[:position], steps[position + 1:], conj(grad))))
-    reference: opforge._parity.references.matrices.cofactor_change
+    reference: opforge_testing.references.matrices.cofactor_change
     cases:
       - {x: [3, 3], steps: [[3, 3]]}
       - {x: [3, 3], steps: [[3, 3], [3, 3]]}
@@ -4102,8 +4102,8 @@ ops:
       x: |
         turn = conj(result.sign) * grad.sign
         (grad.logabsdet + (turn - real(turn)))[..., None, None] * adjoint(_inverse_or_nan(x))
-    reference: opforge._parity.references.matrices.slogdet
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.matrices.slogdet
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [3, 3]}
       - {x: [2, 2, 2]}
@@ -4131,8 +4131,8 @@ ops:
         product = tril(factor @ factor_grad)
         inner = 0.5 * product if on_diagonal(product) else product
         hermitian_part(solve(factor, adjoint(solve(factor, inner))))
-    reference: opforge._parity.references.decompositions.cholesky
-    prepare: opforge._parity.inputs.dominant_diagonal
+    reference: opforge_testing.references.decompositions.cholesky
+    prepare: opforge_testing.references.preparation.dominant_diagonal
     cases:
       - {x: [3, 3]}
       - {x: [2, 2, 2], upper: true}
@@ -4167,8 +4167,8 @@ ops:
         mirrored = real(upper) if on_diagonal(upper) else upper + adjoint(upper)
         sizes = _peak(abs(r), -2, True)
         concat(((q @ mirrored + q_grad) @ adjoint(trusted_inverse(r / sizes, True)) / sizes, q @ rest_grad), -1)
-    reference: opforge._parity.references.decompositions.qr
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.decompositions.qr
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [3, 2]}
       - {x: [2, 2, 3], mode: complete}
@@ -4191,8 +4191,8 @@ ops:
         free = pinned(grad.eigenvectors, vectors, turn_of(grad.eigenvectors, vectors))
         mixing = over_gap(skew_part(adjoint(vectors) @ free), gaps(result.eigenvalues), result.eigenvalues, pair_sizes(free))
         vectors @ (grad.eigenvalues[..., None, :] if on_diagonal(x) else mixing) @ adjoint(vectors)
-    reference: opforge._parity.references.decompositions.eigh
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.decompositions.eigh
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [3, 3]}
       - {x: [2, 2, 2]}
@@ -4216,7 +4216,7 @@ ops:
       x: |
         vectors = eigh(x).eigenvectors
         vectors * grad[..., None, :] @ adjoint(vectors)
-    reference: opforge._parity.references.decompositions.eigvalsh
+    reference: opforge_testing.references.decompositions.eigvalsh
     cases:
       - {x: [3, 3]}
 
@@ -4244,8 +4244,8 @@ ops:
         # Distinct eigenvalues have independent vectors, however unequal the scales of the rows.
         is_tied = abs(gaps(result.eigenvalues)) <= rounding_noise * abs(result.eigenvalues)[..., None]
         adjoint(trusted_inverse(vectors, any(is_tied and not on_diagonal(x), (-2, -1), True))) @ (inner @ adjoint(vectors))
-    reference: opforge._parity.references.decompositions.eig
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.decompositions.eig
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [2, 2, 2]}
       - {x: [3, 3]}
@@ -4261,8 +4261,8 @@ ops:
     out: true
     result: complex
     kernel: eig(x).eigenvalues
-    reference: opforge._parity.references.decompositions.eigvals
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.decompositions.eigvals
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [2, 2]}
 
@@ -4303,8 +4303,8 @@ ops:
         tall = inner + off_span_over(u_grad, u, s) if x.shape[-2] > k else inner
         wide = u @ adjoint(off_span_over(v_grad, v, s))
         tall @ adjoint(v) + wide if x.shape[-1] > k else tall @ adjoint(v)
-    reference: opforge._parity.references.decompositions.svd
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.decompositions.svd
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [2, 2, 2]}
       - {x: [3, 2], full_matrices: false}
@@ -4326,7 +4326,7 @@ ops:
       x: |
         u, s, vh = svd(x, False)
         u * grad[..., None, :] @ vh
-    reference: opforge._parity.references.decompositions.svdvals
+    reference: opforge_testing.references.decompositions.svdvals
     cases:
       - {x: [3, 2]}
       - {x: [2, 0]}
@@ -4350,8 +4350,8 @@ ops:
         right = adjoint(grad) - adjoint(grad) @ result @ x
         left @ result @ adjoint(result) + adjoint(result) @ (result @ right - grad @ adjoint(result))
       rtol: none
-    reference: opforge._parity.references.matrices.pinv
-    prepare: opforge._parity.inputs.general_position
+    reference: opforge_testing.references.matrices.pinv
+    prepare: opforge_testing.references.preparation.general_position
     cases:
       - {x: [3, 2]}
       - {x: [2, 3]}
@@ -4398,7 +4398,7 @@ ops:
         unit = x / (huge if size == inf else tiny if size < tiny else size)
         total = _squared_deviations(unit, 0, axis, True)
         _weighted(_weighted(grad, rsqrt(total)) if total != 0 else 0, unit)
-    reference: opforge._parity.references.folds.euclidean_norm
+    reference: opforge_testing.references.folds.euclidean_norm
     examples:
       - {x: [inf, nan], result: nan}
 
@@ -4414,7 +4414,7 @@ ops:
     backward:
       x: _weighted(grad / scale * power, _ratio_power(x, scale, power - 1))
       scale: none
-    reference: opforge._parity.references.scalars.ratio_power
+    reference: opforge_testing.references.scalars.ratio_power
     domain: {x: [1e-30, 1e30], scale: [1e-30, 1e30], power: [-8, 8]}
 
   vector_norm:
@@ -4521,7 +4521,7 @@ ops:
     shape: shapes.transformed(x.shape, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), False)
     backward:
       x: resized(ifftn(grad, None, fft_axes(x, s, axes), adjoint_norm(norm)), x.shape)
-    reference: opforge._parity.references.transforms.fftn
+    reference: opforge_testing.references.transforms.fftn
     cases:
       - {x: [2, 3]}
       - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
@@ -4546,7 +4546,7 @@ ops:
     shape: shapes.transformed(x.shape, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), False)
     backward:
       x: resized(fftn(grad, None, fft_axes(x, s, axes), adjoint_norm(norm)), x.shape)
-    reference: opforge._parity.references.transforms.ifftn
+    reference: opforge_testing.references.transforms.ifftn
     cases:
       - {x: [2, 3]}
       - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
@@ -4572,7 +4572,7 @@ ops:
       x: |
         whole = ifftn(grad, fft_lengths(x, s, axes, False), fft_axes(x, s, axes), adjoint_norm(norm))
         resized(real(whole), x.shape)
-    reference: opforge._parity.references.transforms.rfftn
+    reference: opforge_testing.references.transforms.rfftn
     cases:
       - {x: [2, 3]}
       - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
@@ -4602,7 +4602,7 @@ ops:
         frequency = positions(half.shape, along[-1])
         is_mirrored = 0 < 2 * frequency < grad.shape[along[-1]]
         resized(2 * half if is_mirrored else half, x.shape)
-    reference: opforge._parity.references.transforms.irfftn
+    reference: opforge_testing.references.transforms.irfftn
     cases:
       - {x: [2, 3]}
       - {x: [3, 2], s: [3, 2], axes: [-1, 0], norm: ortho}
@@ -4624,7 +4624,7 @@ ops:
     out: true
     result: complex
     kernel: fftn(x, shapes.points(n), axis, norm)
-    reference: opforge._parity.references.transforms.fft
+    reference: opforge_testing.references.transforms.fft
     cases:
       - {x: [4]}
       - {x: [3, 2], n: 5, axis: 0, norm: ortho}
@@ -4645,7 +4645,7 @@ ops:
     out: true
     result: complex
     kernel: ifftn(x, shapes.points(n), axis, norm)
-    reference: opforge._parity.references.transforms.ifft
+    reference: opforge_testing.references.transforms.ifft
     examples:
       - {x: [3e38, 3e38], result: [3e38, 0], in: float32}
     cases:
@@ -4667,7 +4667,7 @@ ops:
     out: true
     result: complex
     kernel: rfftn(x, shapes.points(n), axis, norm)
-    reference: opforge._parity.references.transforms.rfft
+    reference: opforge_testing.references.transforms.rfft
     cases:
       - {x: [4]}
       - {x: [3, 2], n: 5, axis: 0, norm: ortho}
@@ -4688,7 +4688,7 @@ ops:
     out: true
     result: real
     kernel: irfftn(x, shapes.points(n), axis, norm)
-    reference: opforge._parity.references.transforms.irfft
+    reference: opforge_testing.references.transforms.irfft
     cases:
       - {x: [4]}
       - {x: [3, 2], n: 5, axis: 0, norm: ortho}
@@ -4709,7 +4709,7 @@ ops:
     out: true
     result: real
     kernel: irfftn(conj(x), shapes.points(n), axis, adjoint_norm(norm))
-    reference: opforge._parity.references.transforms.hfft
+    reference: opforge_testing.references.transforms.hfft
     cases:
       - {x: [4]}
       - {x: [3, 2], n: 5, axis: 0, norm: ortho}
@@ -4729,7 +4729,7 @@ ops:
     out: true
     result: complex
     kernel: conj(rfftn(x, shapes.points(n), axis, adjoint_norm(norm)))
-    reference: opforge._parity.references.transforms.ihfft
+    reference: opforge_testing.references.transforms.ihfft
     cases:
       - {x: [4]}
       - {x: [3, 2], n: 5, axis: 0, norm: ortho}
@@ -4749,7 +4749,7 @@ ops:
     out: true
     function: opforge_core._externals.transforms.fftfreq
     shape: shapes.points(n)
-    reference: opforge._parity.references.transforms.fftfreq
+    reference: opforge_testing.references.transforms.fftfreq
     cases:
       - {n: 4}
       - {n: 5, d: 0.3}
@@ -4768,7 +4768,7 @@ ops:
     out: true
     function: opforge_core._externals.transforms.rfftfreq
     shape: (shapes.points(n)[0] // 2 + 1,)
-    reference: opforge._parity.references.transforms.rfftfreq
+    reference: opforge_testing.references.transforms.rfftfreq
     cases:
       - {n: 4}
       - {n: 5, d: 0.3}
@@ -4824,7 +4824,7 @@ ops:
     backward:
       x: grad @ conjugated(weight)
       weight: as_rows(grad).mT @ conjugated(as_rows(x))
-    reference: opforge._parity.references.training.linear
+    reference: opforge_testing.references.training.linear
     cases:
       - {x: [2, 3], weight: [4, 3]}
       - {x: [2, 2, 3], weight: [2, 3]}
@@ -4847,7 +4847,7 @@ ops:
       deviations = _centred(x, centre)
       shift, variance, scale = _moments(deviations, 0, axis=axis, size=count, freedom=count, high=high, keepdims=True)
       _normalised(deviations, scale, shift, _inverse_spread(variance, scale, centre, epsilon))
-    reference: opforge._parity.references.training.standardised
+    reference: opforge_testing.references.training.standardised
     cases:
       - {x: [2, 4], axis: -1, epsilon: 0.125}
     examples:
@@ -4865,7 +4865,7 @@ ops:
     backward:
       x: grad * room_beside(centre)
       centre: none
-    reference: opforge._parity.references.training.centred
+    reference: opforge_testing.references.training.centred
 
   _inverse_spread:
     doc: rsqrt(variance + epsilon), for a variance of deviations that _centred and a constant scale have scaled.
@@ -4880,7 +4880,7 @@ ops:
       variance: -0.5 * grad * result * result * result
       scale: none
       centre: none
-    reference: opforge._parity.references.training.inverse_spread
+    reference: opforge_testing.references.training.inverse_spread
     domain: {variance: [1e-12, 1e12], scale: [0, 4], epsilon: [0, 4]}
 
   _normalised:
@@ -4894,7 +4894,7 @@ ops:
       scale: none
       shift: -grad * factor
       factor: grad * conj(x * scale - shift)
-    reference: opforge._parity.references.training.normalised
+    reference: opforge_testing.references.training.normalised
     domain: {scale: [0, 4], factor: [0, 1e12]}
 
   _tanh_gelu:
@@ -4912,7 +4912,7 @@ ops:
         u = gelu_logit(x)
         slope = sigmoid(u) * (1 + sigmoid(-u) * x * (1.5957691216057308 + 0.21406444881780073 * square(x)))
         grad if real(u) > 2000 else 0 if real(u) < -2000 else grad * conj(slope)
-    reference: opforge._parity.references.training.tanh_gelu
+    reference: opforge_testing.references.training.tanh_gelu
     examples:
       - {x: [300, -300], result: [300, -0.0], gradient: {x: [1, 0]}, in: float16}
       - {x: [1e200, -1e200, inf, -inf], result: [1e200, -0.0, inf, -0.0], gradient: {x: [1, 0, 1, 0]}}
@@ -4925,7 +4925,7 @@ ops:
       total = leading + rest
       ((-rest if is_target else leading) if leads_alone(weight, leading) else weight - total if is_target else weight) / total
     backward: *share_gradients
-    reference: opforge._parity.references.training.share_less_target
+    reference: opforge_testing.references.training.share_less_target
     domain: {weight: [0, 1], leading: [1, 1e4], rest: [0, 1e4]}
 
   _class_loss:
@@ -4944,7 +4944,7 @@ ops:
         logits = x if x.shape == is_target.shape else broadcast_to(x, shapes.broadcast(x.shape, is_target.shape))
         weights, leading, rest = exponentials(past_half(logits), axis)
         _weighted(grad, _share_less_target(weights, leading, rest, is_target))
-    reference: opforge._parity.references.training.class_loss
+    reference: opforge_testing.references.training.class_loss
     examples:
       - {x: [60.0, 10.0, -inf], is_target: [true, false, false], result: 1.9287498479639178e-22}
       - {x: [50.0, 0.0], is_target: [true, false], gradient: {x: [-1.9287498479639178e-22, 1.9287498479639178e-22]}}
@@ -4970,7 +4970,7 @@ ops:
         real_part = moved_square(square.real, gradient.real, square_rate, low, high)
         moved(mean, mean_rate * gradient, mean_rate), complex(real_part, moved_square(square.imag, gradient.imag, square_rate, low, high))
     backward: none
-    reference: opforge._parity.references.training.adam_moments
+    reference: opforge_testing.references.training.adam_moments
     domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e36]}
 
   _adam_peak:
@@ -4985,7 +4985,7 @@ ops:
         peak if is_kept or peak != peak else square
       complex: complex(_adam_peak(peak.real, square.real), _adam_peak(peak.imag, square.imag))
     backward: none
-    reference: opforge._parity.references.training.adam_peak
+    reference: opforge_testing.references.training.adam_peak
 
   _adam_step:
     doc: x - rate * mean / (sqrt(square) + epsilon) in each part, for a square as _adam_moments holds it.
@@ -5002,7 +5002,7 @@ ops:
         real_part = _adam_step(x.real, mean.real, square.real, rate, epsilon)
         complex(real_part, _adam_step(x.imag, mean.imag, square.imag, rate, epsilon))
     backward: none
-    reference: opforge._parity.references.training.adam_step
+    reference: opforge_testing.references.training.adam_step
 
   _adam_update:
     doc: _adam_moments and then _adam_step, in one pass.
@@ -5022,7 +5022,7 @@ ops:
       new_mean, new_square = _adam_moments(gradient, mean, square, mean_rate, square_rate, low, high)
       _adam_step(x, new_mean, new_square, rate, epsilon), new_mean, new_square
     backward: none
-    reference: opforge._parity.references.training.adam_update
+    reference: opforge_testing.references.training.adam_update
     domain: {square_rate: [0, 1], low: [0, 0.25], high: [4, 1e36]}
 
   _adam_bound:
@@ -5034,7 +5034,7 @@ ops:
     element: inf if square < 0 else square + slope * slope
     combine: left + right
     backward: none
-    reference: opforge._parity.references.training.adam_bound
+    reference: opforge_testing.references.training.adam_bound
     domain: {square: [0, inf]}
     examples:
       - {slope: [1.0, 2.0], square: [1.0, -1.0], result: inf}
@@ -5055,5 +5055,5 @@ ops:
       new_square = moved(square, square_rate * gradient * gradient, square_rate)
       x - rate * (new_mean / (sqrt(new_square) + epsilon)), new_mean, new_square
     backward: none
-    reference: opforge._parity.references.training.adam_plain_update
+    reference: opforge_testing.references.training.adam_plain_update
     domain: {gradient: [-1e18, 1e18], square: [0, 1e36], square_rate: [0, 1], epsilon: [1e-8, 1]}

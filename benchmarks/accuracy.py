@@ -12,9 +12,9 @@ import numpy as np
 from peers import FLOATING, OPS, TRANSCENDENTAL, peers
 
 import opforge
-from opforge._parity.description import described, resolve
-from opforge._parity.oracles import numbers
-from opforge._parity.samples import Sampler
+from opforge_testing.description import described, resolve
+from opforge_testing.inputs.samples import Sampler
+from opforge_testing.oracles import numbers
 
 _LIBRARIES = ("opforge", "NumPy", "PyTorch", "jax.jit")
 _SEEDS = 3

@@ -14,7 +14,7 @@ import torch
 from timing import Case, report
 
 import opforge
-from opforge_codegen.compiler import build
+from opforge_codegen.build.compiler import build
 
 _SPEC = Path(__file__).resolve().parents[1] / "examples" / "example-pack.yaml"
 _ELEMENTS = 1 << 20

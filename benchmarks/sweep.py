@@ -12,7 +12,7 @@ import torch
 from peers import OPS, TRANSCENDENTAL
 
 import opforge
-from opforge._parity.description import described
+from opforge_testing.description import described
 
 _CHUNK = 2**15
 _TASK = 2**26

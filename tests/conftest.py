@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from opforge_codegen.compiler import build
+from opforge_codegen.build.compiler import build
 
 ROOT = Path(__file__).resolve().parents[1]
 

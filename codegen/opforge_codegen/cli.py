@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from opforge_codegen import compiler
-from opforge_codegen.analysis import plan_pack
-from opforge_codegen.backends.spec import plan_backend
+from opforge_codegen.build import compiler
+from opforge_codegen.build.generation import Generation
 from opforge_codegen.diagnostics import CommandError, counted, show_warnings
-from opforge_codegen.generation import Generation
+from opforge_codegen.passes.planning import plan_pack
+from opforge_codegen.passes.planning.backend import plan_backend
 from opforge_codegen.spec.loader import load_builtins, load_packs, open_spec
 
 
@@ -54,13 +54,13 @@ def _build(args: argparse.Namespace) -> int:
 
 
 def _test(args: argparse.Namespace) -> int:
-    from opforge_codegen.testing import run_tests
+    from opforge_codegen.build.testing import run_tests
 
     return run_tests(args.spec, args.op, args.no_c, args.strict, args.check)
 
 
 def _explain(args: argparse.Namespace) -> int:
-    from opforge_codegen.explain import explain
+    from opforge_codegen.outputs.explain import explain
 
     print(explain(args.op, args.spec or args.spec_option), end="")
     return 0
@@ -96,7 +96,7 @@ def _diff(args: argparse.Namespace) -> int:
 
 
 def _init(args: argparse.Namespace) -> int:
-    from opforge_codegen.starter import create_project
+    from opforge_codegen.build.starter import create_project
 
     create_project(args.name)
     print(f"created {args.name}; in it, try `opforge test ops.yaml` and `pip install .`")

@@ -3,7 +3,7 @@
 
 from opforge_core._registration import Pack as _Pack
 
-_pack = _Pack(__name__, abi=1)
+_pack = _Pack(__name__, abi=2)
 __getattr__ = _pack.import_face
 
 add = _pack.op(

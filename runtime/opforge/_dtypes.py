@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from opforge_core import Tensor, _shapes
-from opforge_core._registration import DTYPES
+from opforge_core._catalogue import DTYPES
 
 DType = np.dtype[Any]
 Kind = DType | str | tuple[DType | str, ...]

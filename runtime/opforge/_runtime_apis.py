@@ -7,7 +7,7 @@ from typing import Any
 import opforge
 from opforge import Tensor, autograd, nn, optim
 from opforge_core import _C
-from opforge_core._registration import op_members
+from opforge_core._catalogue import op_members
 
 VALUES, HOST_MEMORY = "values", "host memory"
 # What the backward pass itself calls.

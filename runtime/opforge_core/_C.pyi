@@ -6,8 +6,8 @@ from typing import Any, Generic, Self, TypeVar, final
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core._definition import Definition
-from opforge_core._tensor import TensorMethods
+from opforge_core._members import TensorMethods
+from opforge_core._tables import Definition
 from opforge_ops import _TensorMembers
 
 _Dims = tuple[int, ...]

@@ -5,14 +5,19 @@ from typing import Any, NoReturn
 import numpy as np
 
 from opforge_core import _C
-from opforge_core._absence import absent_gradient
-from opforge_core._anomaly import capture_origin, check_for_nan
-from opforge_core._backward import conform_gradient
+from opforge_core._autograd.absence import absent_gradient
+from opforge_core._autograd.anomaly import capture_origin, check_for_nan
+from opforge_core._autograd.backward import conform_gradient
+from opforge_core._autograd.hooks import (
+    check_assigned_grad,
+    pack_saved,
+    run_gradient_hooks,
+    unpack_saved,
+)
+from opforge_core._autograd.view_history import derive_view, record_copy, record_view_write
 from opforge_core._C import Tensor
-from opforge_core._creation import make_operand
-from opforge_core._hooks import check_assigned_grad, pack_saved, run_gradient_hooks, unpack_saved
-from opforge_core._numpy_device import reduce_by_halves, run_python_kernel
-from opforge_core._plugins.memory import (
+from opforge_core._catalogue import builtin_op, python_signature, supported_dtypes
+from opforge_core._devices.memory import (
     allocate_buffer,
     clear_on_plugin,
     copy_on_plugin,
@@ -20,11 +25,11 @@ from opforge_core._plugins.memory import (
     launch_on_plugin,
     upload_to_plugin,
 )
-from opforge_core._plugins.registry import load_plugin
-from opforge_core._plugins.routing import divert_from_plugin
-from opforge_core._registration import builtin_op, python_signature, supported_dtypes
-from opforge_core._rules import cast, saturated_int64
-from opforge_core._view_history import derive_view, record_copy, record_view_write
+from opforge_core._devices.numpy_device import reduce_by_halves, run_python_kernel
+from opforge_core._devices.registry import load_plugin
+from opforge_core._devices.routing import divert_from_plugin
+from opforge_core._tensor.creation import make_operand
+from opforge_core._tensor.rules import cast, saturated_int64
 
 __all__ = [
     "absent_gradient",

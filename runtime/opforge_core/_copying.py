@@ -5,8 +5,8 @@ from typing import Any
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._creation import asarray
-from opforge_core._rules import cast
+from opforge_core._tensor.creation import asarray
+from opforge_core._tensor.rules import cast
 
 
 def _refuse_history(tensor: Tensor, action: str) -> None:

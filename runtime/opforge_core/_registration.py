@@ -1,152 +1,55 @@
-"""Where a generated package declares its ops. An op's tables load when it is first used."""
+"""All that generated code takes from the runtime.
 
-import importlib
-import inspect
-import re
-import sys
-from collections.abc import Mapping
+The packs of every release start with `Pack` from this module, which refuses another ABI's. The
+rest loads when it is first asked for, so that `import opforge` stays quick.
+"""
+
+from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from opforge_core import _C
-from opforge_core._C import Tensor
-from opforge_core._plugins.registry import loaded
+from opforge_core._catalogue import Pack
 
 if TYPE_CHECKING:
-    from opforge_core._definition import Definition
+    from opforge_core import _shapes as shapes
+    from opforge_core._autograd import absence, branches
+    from opforge_core._dispatch import assembler
+    from opforge_core._faces import torch as torch_face
+    from opforge_core._faces import ufunc as numpy_face
+    from opforge_core._numerics import extended, primitives
+    from opforge_core._tensor import layouts, rules, types
 
-ABI = 1  # as in opforge_codegen/targets.py
-BUILTIN_PACK = "opforge_ops"
-DTYPES = tuple(
-    np.dtype(name)
-    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
-    "complex64 complex128".split()
-)
+__all__ = [
+    "Pack",
+    "absence",
+    "assembler",
+    "branches",
+    "extended",
+    "layouts",
+    "numpy_face",
+    "primitives",
+    "rules",
+    "shapes",
+    "torch_face",
+    "types",
+]
 
-_FORMS = ("method", "left", "right", "in_place")  # mirrored in src/operator.c
-_ops_by_pack: dict[str, dict[str, _C.Op]] = {}
-_member_owners: dict[str, str] = {}
-
-
-class Pack:
-    """Each pack is its own namespace, so two packs may use the same op name."""
-
-    def __init__(self, name: str, abi: int) -> None:
-        if abi != ABI:
-            raise ImportError(
-                f"the pack '{name}' was built for opforge runtime ABI {abi}, but this runtime has "
-                f"ABI {ABI}; rebuild the pack with this version's `opforge build`",
-                name=name,
-            )
-        self._name = name
-        self._ops = _ops_by_pack[name] = {}
-
-    def op(
-        self, name: str, doc: str, members: Mapping[str, str] | None = None, module: str = ""
-    ) -> _C.Op:
-        tables = f"{self._name}._ops.{name}"
-        op = self._ops[name] = _C.Op(name, lambda: importlib.import_module(tables).DEFINITION)
-        op.__doc__, op.__module__, op.__qualname__ = doc, module or self._name, name
-        for member, form in (members or {}).items():
-            self._add_member(op, member, form)
-        return op
-
-    def _add_member(self, op: _C.Op, member: str, form: str) -> None:
-        is_own = _member_owners.get(member) == self._name  # as when the pack is reloaded
-        if member in vars(Tensor) and not is_own:
-            raise ImportError(
-                f"the pack '{self._name}' defines Tensor.{member}, which "
-                f"{_member_owners.get(member, 'opforge')} already does; rename one of them"
-            )
-        _member_owners[member] = self._name
-        value = _as_property(op) if form == "property" else _C.Operator(op, _FORMS.index(form))
-        setattr(Tensor, member, value)
-
-    def import_face(self, name: str) -> ModuleType:
-        """The package's `__getattr__`, so that `pack.numpy` needs no import of its own."""
-        if name not in ("numpy", "torch"):
-            raise AttributeError(f"the pack '{self._name}' has no op '{name}'", name=name)
-        return importlib.import_module(f"{self._name}.{name}")
+_MODULES = {
+    "absence": "_autograd.absence",
+    "assembler": "_dispatch.assembler",
+    "branches": "_autograd.branches",
+    "extended": "_numerics.extended",
+    "layouts": "_tensor.layouts",
+    "numpy_face": "_faces.ufunc",
+    "primitives": "_numerics.primitives",
+    "rules": "_tensor.rules",
+    "shapes": "_shapes",
+    "torch_face": "_faces.torch",
+    "types": "_tensor.types",
+}
 
 
-def _as_property(op: _C.Op) -> property:
-    def get(tensor: Tensor) -> Tensor:
-        result: Tensor = op(tensor)
-        if result._storage is not tensor._storage:
-            result._readonly = True  # or `z.real[0] = 1` would be lost without a word
-        return result
-
-    return property(get, doc=op.__doc__)
-
-
-def op_members() -> set[str]:
-    """The attributes of Tensor that are ops."""
-    return set(_member_owners)
-
-
-def builtin_names() -> list[str]:
-    return list(_ops_by_pack[BUILTIN_PACK])
-
-
-def builtin_op(name: str) -> _C.Op:
-    return _ops_by_pack[BUILTIN_PACK][name]
-
-
-def find_op(name: str) -> _C.Op:
-    """By `pack.op`, or by a bare name if that is a built-in's or else only one pack's.
-
-    The op's namespace may stand before its name, as in `linalg.svd`.
-    """
-    prefix, _, op_name = re.sub(r"^opforge\.", f"{BUILTIN_PACK}.", name).rpartition(".")
-
-    def has_op(pack: str) -> bool:
-        op = _ops_by_pack[pack].get(op_name)
-        holders = (sys.modules.get(module) for module in (prefix, f"{pack}.{prefix}"))
-        is_held = any(vars(holder).get(op_name) is op for holder in holders if holder)
-        return op is not None and (prefix in ("", pack) or is_held)
-
-    packs = list(filter(has_op, _ops_by_pack))
-    if not packs:
-        raise ValueError(f"no imported pack has an op named '{name}'")
-    if len(packs) > 1 and BUILTIN_PACK not in packs:
-        choices = " or ".join(f"'{pack}.{op_name}'" for pack in packs)
-        raise ValueError(f"several packs have an op named '{name}'; write {choices}")
-    return _ops_by_pack[BUILTIN_PACK if BUILTIN_PACK in packs else packs[0]][op_name]
-
-
-def supported_dtypes(op: str | object, device: str = "cpu") -> tuple[np.dtype[Any], ...]:
-    """The input dtypes that an op accepts on a device. `op` is the function, or its name."""
-    _C.empty((), bool, device)  # refuses an unknown device
-    found = find_op(op) if isinstance(op, str) else op
-    if not isinstance(found, _C.Op):
-        raise TypeError(f"supported_dtypes takes an op or its name, not {op!r}")
-    return dtypes_on(found._definition, device)
-
-
-def dtypes_on(definition: "Definition", device: str) -> tuple[np.dtype[Any], ...]:
-    if device == "meta" and definition.facts.shape_needs_values:
-        return ()
-    plugin = loaded.get(device)
-    computed = {s.dtype for s in definition.signatures if not plugin or plugin.runs(definition, s)}
-    held = (dtype for dtype in DTYPES if not plugin or dtype in plugin.dtypes)
-    return tuple(dtype for dtype in held if definition.promotion.get(dtype, dtype) in computed)
-
-
-def python_signature(op: _C.Op) -> inspect.Signature:
-    return getattr(op._definition.run, "signature", None) or signature_of(op._definition)
-
-
-def signature_of(definition: "Definition", variadic: str | None = None) -> inspect.Signature:
-    new, parameters = inspect.Parameter, []
-    kind: Any = new.POSITIONAL_OR_KEYWORD
-    for p in definition.parameters:
-        if p.name == variadic:
-            parameters.append(new(p.name, new.VAR_POSITIONAL))
-            kind = new.KEYWORD_ONLY
-        else:
-            parameters.append(new(p.name, kind, default=new.empty if p.required else p.default))
-    if definition.has_out:
-        parameters.append(new("out", new.KEYWORD_ONLY, default=None))
-    return inspect.Signature(parameters)
+def __getattr__(name: str) -> ModuleType:
+    if name not in _MODULES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'", name=name)
+    return import_module(f"opforge_core.{_MODULES[name]}")

@@ -10,7 +10,7 @@ import opforge as of
 from opforge.autograd import Function, detect_anomaly, saved_tensors_hooks
 from opforge.backends import cpu_fallback
 from opforge_core import _C
-from opforge_core._plugins.registry import falls_back
+from opforge_core._devices.registry import falls_back
 
 
 @pytest.fixture

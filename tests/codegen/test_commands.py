@@ -51,7 +51,7 @@ def test_a_pack_that_was_only_generated(run, write, spec):
 
 def test_a_pack_for_another_abi(run, write, spec, monkeypatch):
     write(spec)
-    monkeypatch.setattr("opforge_codegen.targets.ABI", 99)
+    monkeypatch.setattr("opforge_codegen.targets.c.toolchain.ABI", 99)
     run("build", "p.yaml", "-o", "out", "--no-c")
     assert python("import p").startswith("ImportError: the pack 'p' was built for opforge runtime")
 

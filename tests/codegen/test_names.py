@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import opforge
-from opforge_codegen import targets
+from opforge_codegen.targets.c import toolchain
 
 NAMES = """
     int double errno linux NAN INT64_MIN size_t of_f64 exp sin y0 float print np self
@@ -51,7 +51,7 @@ def test_an_awkward_name(build_pack, place):
 
 def check_c(pack, *ops):
     sources = [Path(pack.__file__).parent / f"_c/{op}.c" for op in ops]
-    flags = ["-fsyntax-only", "-DOF_TARGET=baseline", f"-I{targets.INCLUDE_DIRECTORY}"]
+    flags = ["-fsyntax-only", "-DOF_TARGET=baseline", f"-I{toolchain.INCLUDE_DIRECTORY}"]
     subprocess.run(["cc", *flags, *sources], check=True)
 
 

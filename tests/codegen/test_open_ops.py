@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opforge as of
-from opforge_codegen.testing import run_tests
+from opforge_codegen.build.testing import run_tests
 
 SPEC = textwrap.dedent("""\
     format: 1

@@ -18,7 +18,7 @@ RECORD = Path("out/p/__pycache__/opforge-record.json")
 def test_without_a_change_nothing_is_analysed(run, write, spec, monkeypatch):
     write(spec)
     first = run(*GENERATE)[1]
-    monkeypatch.delattr("opforge_codegen.generation.plan_pack")
+    monkeypatch.delattr("opforge_codegen.build.generation.plan_pack")
     assert run(*GENERATE)[1] == first.replace("14 written", "0 written") != first
     assert run(*GENERATE, "--check")[0] == 0
 
@@ -89,7 +89,7 @@ def test_an_edit_of_the_generator_is_noticed(write, tmp_path):
     edits = [
         ("ops.yaml", "11", "777", "p.yaml", "p/_c/f.c"),
         ("templates/module.c.j2", "{0}", "{0, 0}", "p.yaml", "p/_kernels.c"),
-        ("emit/rendering.py", "do not edit", "hands off", "p.yaml", "p/meson.build"),
+        ("outputs/rendering.py", "do not edit", "hands off", "p.yaml", "p/meson.build"),
         ("include/opforge/care.h", "of_care", "of_heed", "toy.yaml", "registration/primitives.h"),
     ]
     for source, old, new, spec, output in edits:

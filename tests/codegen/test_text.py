@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from opforge_codegen.emit.reference import as_plain_markdown
+from opforge_codegen.outputs.reference import as_plain_markdown
 
 DOC = (
     "End */ ''' \"\"\" \\n \\N{x} {{ 7 * 7 }} {% raw %} a | b <script>alert(1)</script> --> &lt;\n"

@@ -185,7 +185,7 @@ def test_refusals(torch, soft_threshold):
 def test_only_plain_eager_calls_skip_the_dispatcher(torch, soft_threshold, monkeypatch):
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    from opforge_core._torch import library
+    from opforge_core._faces.torch import library
 
     z, lam = operands(torch, "float32")
     for pre_dispatch in False, True:

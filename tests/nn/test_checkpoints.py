@@ -13,7 +13,7 @@ import safetensors.numpy
 
 import opforge as of
 from opforge import nn
-from opforge_core._registration import DTYPES
+from opforge_core._catalogue import DTYPES
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from opforge_codegen import testing
+from opforge_codegen.build import testing
 from opforge_codegen.diagnostics import CommandError
 
 HERE = Path(__file__).parent
@@ -175,5 +175,5 @@ def test_missing_dependency_is_named(monkeypatch):
 
 
 def test_importing_opforge_leaves_the_harness_alone():
-    code = "import opforge, sys; print({'opforge._parity', 'mpmath', 'pytest'} & set(sys.modules))"
+    code = "import opforge, sys; print({'opforge_testing', 'mpmath', 'pytest'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from opforge_codegen import dtypes
-from opforge_codegen.analysis import analyse
+from opforge_codegen.ir import dtypes
+from opforge_codegen.passes.planning import analyse
 from opforge_codegen.spec.loader import builtin_spec
 
 

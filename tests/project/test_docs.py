@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from opforge_codegen.language import primitives, shape_functions
+from opforge_codegen.build.testing import run_tests
+from opforge_codegen.ir import primitives, shape_functions
 from opforge_codegen.spec import keys
-from opforge_codegen.testing import run_tests
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import opforge as of
-from opforge_codegen import targets
-from opforge_core import _registration
+from opforge_codegen.targets.c import toolchain
+from opforge_core import _catalogue
 
 NEVER_LOADS = {
     "opforge": {"jinja2", "yaml", "opforge_codegen", "mpmath", "pytest", "torch"},
@@ -40,5 +40,5 @@ def test_the_instruction_set_can_be_forced():
 def test_what_is_stated_twice_agrees():
     from importlib.metadata import version
 
-    assert targets.ABI == _registration.ABI
+    assert toolchain.ABI == _catalogue.ABI
     assert of.__version__ == version("opforge")

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from opforge import _runtime_apis, nn
-from opforge._parity import api_probes
-from opforge._parity.devices import check_api
-from opforge._parity.tables import check_table
 from opforge_codegen.cli import main
+from opforge_testing.checks import api_probes
+from opforge_testing.checks.devices import check_api
+from opforge_testing.checks.tables import check_table
 
 ROOT = Path(__file__).parents[2]
 DEVICES = ["cpu", "numpy", "meta"]

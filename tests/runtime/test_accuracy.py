@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opforge as of
-from opforge._parity.samples import Sampler
+from opforge_testing.inputs.samples import Sampler
 
 NAMES = "exp sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split()
 WIDER = {"f": "d", "F": "D", "d": "g", "D": "G"}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import opforge as of
-from opforge._parity.references import scalars
+from opforge_testing.references import scalars
 
 COUNT = 60
 

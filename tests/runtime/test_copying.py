@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import opforge as of
-from opforge_core._registration import DTYPES
+from opforge_core._catalogue import DTYPES
 
 WAYS = {
     "copy": copy.copy,

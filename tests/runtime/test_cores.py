@@ -4,8 +4,10 @@ import os
 
 import pytest
 
-from opforge_codegen import compiler, cores
-from opforge_core import _cores, _threads
+from opforge_codegen import cores
+from opforge_codegen.build import compiler
+from opforge_core import _cores
+from opforge_core._devices import threads
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 CASES = {
@@ -43,4 +45,4 @@ def test_threads_and_compilers_follow_it(monkeypatch):
     sizes, pool = [], compiler.ThreadPoolExecutor
     monkeypatch.setattr(compiler, "ThreadPoolExecutor", lambda n: sizes.append(n) or pool(n))
     compiler._run_all([])
-    assert (_threads._default(), sizes) == (3, [3])
+    assert (threads._default(), sizes) == (3, [3])

@@ -13,10 +13,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
-from opforge._parity import forms_of
-from opforge._parity.cases import input_dtypes, ordinary_calls
-from opforge._parity.description import described
-from opforge_core._registration import BUILTIN_PACK, builtin_names
+from opforge_core._catalogue import BUILTIN_PACK, builtin_names
+from opforge_testing import forms_of
+from opforge_testing.description import described
+from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
 
 PUBLIC = [name for name in builtin_names() if not name.startswith("_")]
 OPS = [name for name in PUBLIC if os.environ.get("OPFORGE_TEST_OP", name) == name]

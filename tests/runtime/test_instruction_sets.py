@@ -18,12 +18,12 @@ import pytest
 
 import opforge
 import opforge_ops
-from opforge._parity.calls import identical
-from opforge._parity.samples import Sampler
-from opforge_codegen import targets
+from opforge_codegen.targets.c import toolchain
 from opforge_core import _C
-from opforge_core._registration import builtin_op
-from opforge_core._rules import joined
+from opforge_core._catalogue import builtin_op
+from opforge_core._tensor.rules import joined
+from opforge_testing.calls import identical
+from opforge_testing.inputs.samples import Sampler
 
 SOURCES = Path(__file__).parents[2] / "generated" / opforge_ops.__name__ / "_c"
 
@@ -99,7 +99,7 @@ def test_loops_agree_bit_for_bit(instruction_set, tmp_path):
 def build_for_aarch64(folder):
     sources = sorted(SOURCES.glob("*.c"))
     compiler = ["aarch64-linux-gnu-gcc", "-std=c11", "-Wall", "-Wextra", "-Werror"]
-    compiler += [*targets.FLAGS, *targets.GCC_FLAGS, f"-I{targets.INCLUDE_DIRECTORY}"]
+    compiler += [*toolchain.FLAGS, *toolchain.GCC_FLAGS, f"-I{toolchain.INCLUDE_DIRECTORY}"]
     commands = [[*compiler, "-DOF_TARGET=baseline", "-c", source] for source in sources]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(partial(subprocess.run, cwd=folder, check=True), commands))

@@ -14,8 +14,8 @@ import pytest
 
 import opforge as of
 from opforge import nn, optim
-from opforge._parity.tables import check_table
 from opforge.backends import UnsupportedError, cpu_fallback
+from opforge_testing.checks.tables import check_table
 
 MANIFEST = Path(__file__).parents[1] / "opforge_opencl/registration/manifest.json"
 

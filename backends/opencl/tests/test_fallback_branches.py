@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import opforge as of
 from opforge.backends import cpu_fallback
-from opforge_codegen.compiler import build
+from opforge_codegen.build.compiler import build
 
 SPEC = """
 format: 1

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from opforge_codegen.analysis import analyse
 from opforge_codegen.diagnostics import CommandError
-from opforge_codegen.emit.manifest import MANIFEST_FORMAT, describe
+from opforge_codegen.outputs.manifest import MANIFEST_FORMAT, describe
+from opforge_codegen.passes.planning import analyse
 
 Manifest = dict[str, Any]
 _OP_FIELDS = {

@@ -6,9 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import CommandError, one_of
-from opforge_codegen.model import BUILTIN_PACK, MAIN_NAMESPACE
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.model import BUILTIN_PACK, MAIN_NAMESPACE
 from opforge_codegen.releases import manifests
 from opforge_codegen.releases.manifests import Manifest
 
@@ -67,7 +67,7 @@ def _path(name: str, entry: dict[str, Any]) -> str:
 def _installed_plugins(only: str | None, unavailable: dict[str, str]) -> list[Manifest]:
     """As loaded, since the hardware may lack a dtype."""
     import opforge
-    from opforge_core._registration import builtin_names
+    from opforge_core._catalogue import builtin_names
 
     found = []
     for device in opforge.backends.devices()[len(_BUILTIN_DEVICES) :]:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import Diagnostics, SpecError, one_of
-from opforge_codegen.model import Checks, Example, Parameter, Text
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.model import Checks, Example, Parameter, Text
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.keys import ULP_BOUNDS
 from opforge_codegen.spec.values import (

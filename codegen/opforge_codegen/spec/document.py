@@ -15,7 +15,7 @@ import yaml
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import Diagnostics, Location, SourceFile, SpecError
-from opforge_codegen.model import Text
+from opforge_codegen.ir.model import Text
 
 
 @dataclass(frozen=True)

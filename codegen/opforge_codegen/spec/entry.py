@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import Diagnostics, SpecError, one_of, suggest
-from opforge_codegen.dtypes import DType
-from opforge_codegen.language.operators import SYMBOLS
-from opforge_codegen.model import (
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.model import (
     MAIN_NAMESPACE,
     QUICK,
     Backward,
@@ -20,6 +19,7 @@ from opforge_codegen.model import (
     Text,
     Variants,
 )
+from opforge_codegen.ir.operators import SYMBOLS
 from opforge_codegen.spec import keys
 from opforge_codegen.spec.checks import read_checks
 from opforge_codegen.spec.document import Node, Table

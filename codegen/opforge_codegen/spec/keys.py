@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from opforge_codegen.dtypes import CATEGORIES
-from opforge_codegen.model import Kind, Role
+from opforge_codegen.ir.dtypes import CATEGORIES
+from opforge_codegen.ir.model import Kind, Role
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import CommandError, Diagnostics, SourceFile, SpecError, one_of
-from opforge_codegen.language.syntax import Program
-from opforge_codegen.model import BUILTIN_PACK, FORMAT, Helper, Op, Pack, Text
+from opforge_codegen.ir.model import BUILTIN_PACK, FORMAT, Helper, Op, Pack, Text
 from opforge_codegen.spec import keys
 from opforge_codegen.spec.document import Node, Table, is_unchanged, read_document
 from opforge_codegen.spec.entry import EntryReader
+from opforge_codegen.spec.syntax import Program
 from opforge_codegen.spec.values import as_list, as_name, as_table, as_text
 
 # A pack by one of these names would hide a package that it needs in order to run or be tested.

@@ -3,9 +3,9 @@
 import re
 from itertools import pairwise
 
-from opforge_codegen import dtypes
 from opforge_codegen.diagnostics import Location, SpecError, one_of
-from opforge_codegen.model import (
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.model import (
     MAX_ARGUMENTS,
     MAX_RESULTS,
     Form,

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from opforge_codegen import dtypes
-from opforge_codegen.language.operators import SYMBOLS
-from opforge_codegen.model import FORMAT, Kind, Promotion
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.model import FORMAT, Kind, Promotion
+from opforge_codegen.ir.operators import SYMBOLS
 from opforge_codegen.spec import keys
 
 Schema = dict[str, Any]

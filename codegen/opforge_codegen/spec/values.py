@@ -7,9 +7,10 @@ import re
 import warnings
 from collections.abc import Iterable
 
-from opforge_codegen import dtypes, limits
+from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError, one_of
-from opforge_codegen.model import Text
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.model import Text
 from opforge_codegen.spec.document import Items, Node, Table
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

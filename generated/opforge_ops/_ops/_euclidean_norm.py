@@ -2,10 +2,10 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _branches
-from opforge_core import _primitives as _prim
-from opforge_core import _rules
-from opforge_core import _definition
+from opforge_core._registration import branches as _branches
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import rules as _rules
+from opforge_core._registration import assembler as _assembler
 
 
 def _euclidean_norm_element_f32(x):
@@ -75,11 +75,11 @@ def _formula_grad_x(grad, x, result, axis, keepdims):
     return _own._weighted(t_3, unit)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="reduction",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
         ("axis", "axes", "axes", None),
         ("keepdims", "keepdims", "bool", False),
     ],

@@ -2,8 +2,8 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _primitives as _prim
-from opforge_core import _definition
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import assembler as _assembler
 
 
 def _exp_below_f32(x, peak):
@@ -168,12 +168,12 @@ def _formula_grad_peak(grad, result):
     return -_own._weighted(grad, _own.conj(result))
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
-        ("peak", "real", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
+        ("peak", "real", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="eaab1b30d35498ee",

@@ -2,9 +2,9 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _absence
-from opforge_core import _primitives as _prim
-from opforge_core import _definition
+from opforge_core._registration import absence as _absence
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import assembler as _assembler
 
 
 def _moments_element_f32(x, centre):
@@ -382,12 +382,12 @@ def _formula_grad_x(grad_shift, grad_variance, x, centre, size, freedom, result_
     return t_4
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="reduction",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
-        ("centre", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
+        ("centre", "shared", "tensor", _assembler.REQUIRED),
         ("axis", "axes", "axes", None),
         ("size", "scalar", "float", 100000.0),
         ("freedom", "scalar", "float", 1.0),

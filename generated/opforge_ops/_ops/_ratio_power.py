@@ -2,9 +2,9 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _primitives as _prim
-from opforge_core import _rules
-from opforge_core import _definition
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import rules as _rules
+from opforge_core._registration import assembler as _assembler
 
 
 def _ratio_power_f32(x, scale, power):
@@ -53,13 +53,13 @@ def _formula_grad_x(grad, x, scale, power):
     return t
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
-        ("scale", "shared", "tensor", _definition.REQUIRED),
-        ("power", "scalar", "float", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
+        ("scale", "shared", "tensor", _assembler.REQUIRED),
+        ("power", "scalar", "float", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="5842bf1492eb66dc",

@@ -2,9 +2,9 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _primitives as _prim
-from opforge_core import _rules
-from opforge_core import _definition
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import rules as _rules
+from opforge_core._registration import assembler as _assembler
 
 
 def _share_f32(weight, leading, rest):
@@ -355,13 +355,13 @@ def _formula_grad_rest(grad, weight, leading, rest):
     return _rules.select(t, 0, t_6, grad)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("weight", "shared", "tensor", _definition.REQUIRED),
-        ("leading", "shared", "tensor", _definition.REQUIRED),
-        ("rest", "shared", "tensor", _definition.REQUIRED),
+        ("weight", "shared", "tensor", _assembler.REQUIRED),
+        ("leading", "shared", "tensor", _assembler.REQUIRED),
+        ("rest", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="d7e1aa8a6b19042c",

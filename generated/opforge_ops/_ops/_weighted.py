@@ -2,8 +2,8 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _primitives as _prim
-from opforge_core import _definition
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import assembler as _assembler
 
 
 def _isfinite_f32(x):
@@ -108,12 +108,12 @@ def _formula_grad_x(grad, weight):
     return _own._weighted(_own.conj(weight), grad)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("weight", "shared", "tensor", _definition.REQUIRED),
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("weight", "shared", "tensor", _assembler.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="8dbeebe8cddbdbde",

@@ -2,8 +2,8 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _primitives as _prim
-from opforge_core import _definition
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import assembler as _assembler
 
 
 def _divide_f32(x1, x2):
@@ -200,12 +200,12 @@ def _formula_grad_x2(grad, x1, x2):
     return (-grad) * _own.conj((x1 / x2) / x2)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x1", "shared", "tensor", _definition.REQUIRED),
-        ("x2", "shared", "tensor", _definition.REQUIRED),
+        ("x1", "shared", "tensor", _assembler.REQUIRED),
+        ("x2", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="c2920e63d27a11c6",

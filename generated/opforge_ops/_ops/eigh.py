@@ -2,11 +2,11 @@
 import builtins as _builtins
 import math as _math
 import opforge_ops as _own
-from opforge_core import _absence
-from opforge_core import _branches
-from opforge_core import _rules
-from opforge_core import _shapes
-from opforge_core import _definition
+from opforge_core._registration import absence as _absence
+from opforge_core._registration import branches as _branches
+from opforge_core._registration import rules as _rules
+from opforge_core._registration import shapes as _shapes
+from opforge_core._registration import assembler as _assembler
 
 
 def _formula_shape(x):
@@ -65,11 +65,11 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     return _absence.term(t_32 @ t_6, t_32)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="external",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["eigenvalues", "eigenvectors"],
     digest=None,

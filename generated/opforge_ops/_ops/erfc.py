@@ -2,9 +2,9 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _extended
-from opforge_core import _primitives as _prim
-from opforge_core import _definition
+from opforge_core._registration import extended as _extended
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import assembler as _assembler
 
 
 def _minimum_f32(x1, x2):
@@ -1142,11 +1142,11 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="8f94ec7d3af69b91",

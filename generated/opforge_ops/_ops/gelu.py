@@ -2,10 +2,10 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _extended
-from opforge_core import _primitives as _prim
-from opforge_core import _rules
-from opforge_core import _definition
+from opforge_core._registration import extended as _extended
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import rules as _rules
+from opforge_core._registration import assembler as _assembler
 
 
 def _gelu_f32(x):
@@ -2214,11 +2214,11 @@ def _formula_grad_x(grad, x):
     return grad * t_4
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="e9d7865e2c1ab724",

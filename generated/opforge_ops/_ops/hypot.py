@@ -2,8 +2,8 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _primitives as _prim
-from opforge_core import _definition
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import assembler as _assembler
 
 
 def _hypot_f32(x1, x2):
@@ -128,12 +128,12 @@ def _formula_grad_x2(grad, x1, x2):
     return t
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x1", "shared", "tensor", _definition.REQUIRED),
-        ("x2", "shared", "tensor", _definition.REQUIRED),
+        ("x1", "shared", "tensor", _assembler.REQUIRED),
+        ("x2", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="69d1daf44969b3ce",

@@ -2,8 +2,8 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _primitives as _prim
-from opforge_core import _definition
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import assembler as _assembler
 
 
 def _log10_f32(x):
@@ -273,11 +273,11 @@ def _formula_grad_x(grad, x):
     return (grad * 0.4342944819032518) / _own.conj(x)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="992024dcd148f46f",

@@ -2,10 +2,10 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _extended
-from opforge_core import _primitives as _prim
-from opforge_core import _rules
-from opforge_core import _definition
+from opforge_core._registration import extended as _extended
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import rules as _rules
+from opforge_core._registration import assembler as _assembler
 
 
 def _logaddexp_rare_f32(x2, x1):
@@ -963,12 +963,12 @@ def _formula_grad_x2(grad, x1, x2):
     return grad * _own.conj(t_2)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x1", "shared", "tensor", _definition.REQUIRED),
-        ("x2", "shared", "tensor", _definition.REQUIRED),
+        ("x1", "shared", "tensor", _assembler.REQUIRED),
+        ("x2", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="bb29153208b361be",

@@ -2,9 +2,9 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _primitives as _prim
-from opforge_core import _shapes
-from opforge_core import _definition
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import shapes as _shapes
+from opforge_core._registration import assembler as _assembler
 
 
 def _logsumexp_element_f32(x):
@@ -228,11 +228,11 @@ def _formula_grad_x(grad, x, axis, keepdims):
     return _own._weighted(grad, t_2)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="reduction",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
         ("axis", "axes", "axes", None),
         ("keepdims", "keepdims", "bool", False),
     ],

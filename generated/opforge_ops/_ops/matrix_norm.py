@@ -2,8 +2,8 @@
 import builtins as _builtins
 import math as _math
 import opforge_ops as _own
-from opforge_core import _shapes
-from opforge_core import _definition
+from opforge_core._registration import shapes as _shapes
+from opforge_core._registration import assembler as _assembler
 
 
 def _formula_kernel(x, keepdims, ord):
@@ -36,11 +36,11 @@ def _formula_kernel(x, keepdims, ord):
     return _own.reshape(t, shape)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="composite",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
         ("keepdims", "plain", "bool", False),
         ("ord", "plain", "one_of", 'fro', ('fro', 'nuc', 1, -1, 2, -2, _math.inf, -_math.inf)),
     ],

@@ -2,10 +2,10 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core import _extended
-from opforge_core import _primitives as _prim
-from opforge_core import _rules
-from opforge_core import _definition
+from opforge_core._registration import extended as _extended
+from opforge_core._registration import primitives as _prim
+from opforge_core._registration import rules as _rules
+from opforge_core._registration import assembler as _assembler
 
 
 def _pow_i8(x1, x2):
@@ -835,12 +835,12 @@ def _formula_grad_x2(grad, x1, result):
     return _rules.select(t, _rules.within(t, grad) * t_2, 0, grad)
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="elementwise",
     parameters=[
-        ("x1", "shared", "tensor", _definition.REQUIRED),
-        ("x2", "shared", "tensor", _definition.REQUIRED),
+        ("x1", "shared", "tensor", _assembler.REQUIRED),
+        ("x2", "shared", "tensor", _assembler.REQUIRED),
     ],
     results=["result"],
     digest="2bf636a92aec1796",

@@ -2,11 +2,11 @@
 import builtins as _builtins
 import math as _math
 import opforge_ops as _own
-from opforge_core import _absence
-from opforge_core import _branches
-from opforge_core import _rules
-from opforge_core import _shapes
-from opforge_core import _definition
+from opforge_core._registration import absence as _absence
+from opforge_core._registration import branches as _branches
+from opforge_core._registration import rules as _rules
+from opforge_core._registration import shapes as _shapes
+from opforge_core._registration import assembler as _assembler
 
 
 def _formula_shape(x, full_matrices):
@@ -725,11 +725,11 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
     return t
 
 
-_op = _definition.Definer(
+_op = _assembler.Definer(
     __name__,
     kind="external",
     parameters=[
-        ("x", "shared", "tensor", _definition.REQUIRED),
+        ("x", "shared", "tensor", _assembler.REQUIRED),
         ("full_matrices", "plain", "bool", True),
     ],
     results=["U", "S", "Vh"],

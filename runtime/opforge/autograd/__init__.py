@@ -8,7 +8,7 @@ from opforge.autograd._function import Function, once_differentiable
 from opforge.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from opforge.autograd._modes import detect_anomaly, saved_tensors_hooks
 from opforge.autograd.functional import hessian, jacobian, jvp, vjp
-from opforge_core._backward import backward, grad
+from opforge_core._autograd.backward import backward, grad
 from opforge_core._modes import enable_grad, no_grad
 
 __all__ = [

@@ -15,8 +15,8 @@ import numpy as np
 
 from opforge.autograd._nesting import map_nested
 from opforge_core import _C
+from opforge_core._autograd.hooks import describe
 from opforge_core._C import Tensor
-from opforge_core._hooks import describe
 from opforge_core._modes import call_with
 
 R = TypeVar("R")

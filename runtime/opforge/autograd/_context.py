@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from opforge_core._autograd.hooks import describe
 from opforge_core._C import Switch, Tensor
-from opforge_core._hooks import describe
 
 # The context whose backward is running, and the way to its saved values. Those are in the node,
 # which owns the context, so a reference from the context would be a cycle.

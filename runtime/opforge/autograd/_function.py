@@ -12,7 +12,7 @@ from opforge.autograd._nesting import tensors_in
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._modes import call_with, no_grad
-from opforge_core._rules import cast
+from opforge_core._tensor.rules import cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 

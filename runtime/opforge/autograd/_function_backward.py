@@ -9,10 +9,10 @@ import numpy as np
 
 from opforge.autograd._context import FunctionCtx, running_backward
 from opforge_core import _C
+from opforge_core._autograd.hooks import describe
 from opforge_core._C import Tensor
-from opforge_core._hooks import describe
 from opforge_core._modes import call_with
-from opforge_core._rules import cast
+from opforge_core._tensor.rules import cast
 
 _Gradients = tuple[Tensor | None, ...]
 

@@ -14,10 +14,10 @@ import numpy.typing as npt
 
 from opforge.autograd._function_backward import NotDifferentiableError
 from opforge_core import _C
-from opforge_core._backward import grad
+from opforge_core._autograd.backward import grad
 from opforge_core._C import Tensor
 from opforge_core._modes import enable_grad
-from opforge_core._rules import cast
+from opforge_core._tensor.rules import cast
 
 _Array = npt.NDArray[Any]
 _Probe = tuple[str, _Array]  # a direction or an upstream gradient, and its name in a message

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from opforge_core import _C
+from opforge_core._autograd.hooks import describe
 from opforge_core._C import Tensor
-from opforge_core._hooks import describe
 from opforge_core._modes import Mode
 
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from opforge_core._backward import Tensors, as_tensors, grad
+from opforge_core._autograd.backward import Tensors, as_tensors, grad
 from opforge_core._C import Tensor
 from opforge_core._modes import enable_grad
-from opforge_core._rules import cast
+from opforge_core._tensor.rules import cast
 from opforge_ops import complex as make_complex
 from opforge_ops import ones, zeros
 

@@ -1,8 +1,7 @@
 """Plug-in devices: using one, and writing one. docs/devices.md explains both."""
 
-from opforge_core._modes import Mode as _Mode
-from opforge_core._plugins import registry as _registry
-from opforge_core._plugins.interface import (
+from opforge_core._devices import registry as _registry
+from opforge_core._devices.interface import (
     Backend,
     DeviceError,
     Kernel,
@@ -10,6 +9,7 @@ from opforge_core._plugins.interface import (
     UnsupportedError,
     View,
 )
+from opforge_core._modes import Mode as _Mode
 
 __all__ = [
     "Backend",

@@ -8,9 +8,9 @@ from typing import Any
 
 from opforge.nn._members import Members
 from opforge_core import _C, Tensor
-from opforge_core._hooks import describe
-from opforge_core._registration import builtin_op
-from opforge_core._rules import cast
+from opforge_core._autograd.hooks import describe
+from opforge_core._catalogue import builtin_op
+from opforge_core._tensor.rules import cast
 
 Gradients = tuple[Tensor | None, ...]
 Hooks = Mapping[object, Callable[..., Any]]

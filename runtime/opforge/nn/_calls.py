@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from opforge.nn._backward_hooks import BackwardHooks
 from opforge.nn._members import Members
-from opforge_core._hooks import RemovableHandle
+from opforge_core._autograd.hooks import RemovableHandle
 
 Hook = Callable[..., Any]
 

@@ -10,8 +10,8 @@ from opforge._checkpoints import save
 from opforge.nn._calls import Calls
 from opforge.nn._state import State
 from opforge_core import Tensor
-from opforge_core._creation import asarray
-from opforge_core._registration import DTYPES
+from opforge_core._catalogue import DTYPES
+from opforge_core._tensor.creation import asarray
 
 
 class Module(State, Calls):

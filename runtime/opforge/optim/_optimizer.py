@@ -7,9 +7,9 @@ from typing import Any
 
 from opforge.nn._module import clear_gradient
 from opforge_core import Tensor
-from opforge_core._creation import asarray
 from opforge_core._modes import enable_grad, no_grad
-from opforge_core._rules import as_dtype, working_dtype
+from opforge_core._tensor.creation import asarray
+from opforge_core._tensor.rules import as_dtype, working_dtype
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import _layouts, _shapes
+from opforge_core import _shapes
+from opforge_core._tensor import layouts
 
 Array = npt.NDArray[Any]
 Dims = tuple[int, ...]
@@ -16,7 +17,7 @@ def _accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def embed(x: Array, shape: Dims, key: Any) -> Array:
-    if not any(item.dtype != bool for item in _layouts.arrays_in(key)):
+    if not any(item.dtype != bool for item in layouts.arrays_in(key)):
         result = np.zeros(shape, x.dtype)
         result[key] = x
         return result

@@ -1,8 +1,8 @@
 /* opforge_core._C: the functions that the Python half of the core builds on. See _C.pyi. */
 #define CORE_IMPORTS_NUMPY
-#include "graph.h"
-#include "pool.h"
-#include "ufunc.h"
+#include "autograd/graph.h"
+#include "loops/pool.h"
+#include "loops/ufunc.h"
 
 static PyObject *py_empty(PyObject *Py_UNUSED(module), PyObject *args)
 {

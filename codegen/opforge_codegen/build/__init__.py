@@ -1,0 +1,1 @@
+"""Putting outputs on disk, compiling them and running their tests."""

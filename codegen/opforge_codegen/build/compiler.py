@@ -1,0 +1,139 @@
+"""`opforge build`: compiling a generated package in place, with the system's C compiler."""
+
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+from opforge_codegen.build import writer
+from opforge_codegen.build.generation import Generation
+from opforge_codegen.cores import usable_cores
+from opforge_codegen.diagnostics import CommandError
+from opforge_codegen.spec.loader import open_pack_spec
+from opforge_codegen.targets.c import toolchain
+
+_OBJECTS = f"{writer.UNSHIPPED}/opforge-objects"
+_EXTENSION = f"_kernels{sysconfig.get_config_var('EXT_SUFFIX')}"
+_PYTHON_ONLY = "_python_only"  # the runtime looks for this file
+_SECONDS_BETWEEN_REPORTS = 1.0
+
+
+@dataclass(frozen=True)
+class _Job:
+    label: str
+    command: tuple[str, ...]  # all but the output
+    output: Path
+
+
+def build(spec: Path, directory: Path, *, no_c: bool = False, force: bool = False) -> Path:
+    """Generate and compile the pack; return its folder within `directory`."""
+    generation = Generation(open_pack_spec(spec), directory)
+    compiler = None if no_c else _find_compiler()
+    package = generation.package
+    with generation.updated(force=force):
+        if compiler is None:
+            (package / _EXTENSION).unlink(missing_ok=True)
+            (package / _PYTHON_ONLY).touch()
+        else:
+            sources = [package / name for name in generation.record.digests if name.endswith(".c")]
+            _compile(compiler, package.resolve(), sources)
+            (package / _PYTHON_ONLY).unlink(missing_ok=True)
+    return package
+
+
+def _find_compiler() -> list[str]:
+    advice = "or pass --no-c to build the Python kernels only"
+    candidates = [os.environ["CC"]] if os.environ.get("CC") else ["cc", "gcc", "clang"]
+    commands = filter(None, map(shlex.split, candidates))
+    compiler = next((command for command in commands if shutil.which(command[0])), None)
+    if compiler is None:
+        raise CommandError(
+            f"opforge: error: no C compiler found (tried {', '.join(candidates)}); install gcc or "
+            f"clang, point CC at one, {advice}"
+        )
+    if not (Path(sysconfig.get_path("include")) / "Python.h").exists():
+        raise CommandError(
+            f"opforge: error: Python.h is missing; install Python's headers (python3-dev), {advice}"
+        )
+    return compiler
+
+
+def _run(command: Sequence[str], label: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        raise CommandError(
+            f"opforge: error: the C compiler failed on {label} (--no-c builds without it):\n"
+            f"{shlex.join(command)}\n{done.stderr.strip()}"
+        )
+    return done.stdout
+
+
+def _plan_jobs(compiler: list[str], package: Path, sources: list[Path]) -> list[_Job]:
+    version = _run([*compiler, "--version"], "--version")
+    flags = [*compiler, "-std=c11", "-fPIC", "-fvisibility=hidden", *toolchain.FLAGS]
+    flags += () if "clang" in version else toolchain.GCC_FLAGS
+    flags += [f"-I{toolchain.INCLUDE_DIRECTORY}", "-c"]
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    instruction_sets = toolchain.X86_64 if is_x86 else {"baseline": ()}
+    headers = b"".join(h.read_bytes() for h in sorted(toolchain.INCLUDE_DIRECTORY.rglob("*.h")))
+
+    def job(label: str, source: Path, *extra: str) -> _Job:
+        command = (*flags, *extra, str(source.resolve()))
+        inputs = repr((version, sys.version, command)).encode() + headers + source.read_bytes()
+        return _Job(label, command, package / _OBJECTS / f"{hashlib.sha256(inputs).hexdigest()}.o")
+
+    jobs = []
+    for source in sorted(sources, key=lambda path: -path.stat().st_size):
+        if source.parent.name != "_c":
+            jobs.append(job(source.name, source, f"-I{sysconfig.get_path('include')}"))
+            continue
+        for name, extra in instruction_sets.items():
+            jobs.append(job(f"{source.name} ({name})", source, *extra, f"-DOF_TARGET={name}"))
+    return jobs
+
+
+def _produce(job: _Job) -> _Job:
+    """An output appears whole or not at all, and never changes under a process that loaded it."""
+    # The compiler of a killed run may still be writing its own.
+    partial = job.output.with_name(f"{job.output.name}.{os.getpid()}{writer.PARTIAL}")
+    _run([*job.command, "-o", str(partial)], job.label)
+    partial.replace(job.output)
+    return job
+
+
+def _run_all(jobs: list[_Job]) -> None:
+    reported = time.monotonic()
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        futures = [pool.submit(_produce, job) for job in jobs]
+        for count, future in enumerate(as_completed(futures), 1):
+            label = future.result().label
+            if time.monotonic() - reported >= _SECONDS_BETWEEN_REPORTS or count == len(jobs):
+                print(f"[{count}/{len(jobs)}] compiled {label}", file=sys.stderr, flush=True)
+                reported = time.monotonic()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _compile(compiler: list[str], package: Path, sources: list[Path]) -> None:
+    jobs = _plan_jobs(compiler, package, sources)
+    objects = sorted(job.output for job in jobs)
+    (package / _OBJECTS).mkdir(parents=True, exist_ok=True)
+    _run_all([job for job in jobs if not job.output.exists()])
+    linked = package / _OBJECTS / hashlib.sha256(repr(objects).encode()).hexdigest()
+    if not linked.exists() or not (package / _EXTENSION).exists():
+        shared = ["-bundle", "-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+        command = (*compiler, *(shared or ["-shared"]), *map(str, objects), "-lm")
+        for path in set((package / _OBJECTS).iterdir()) - set(objects):
+            path.unlink(missing_ok=True)
+        _produce(_Job("the extension module", command, package / _EXTENSION))
+        linked.touch()

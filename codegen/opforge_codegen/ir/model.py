@@ -1,0 +1,257 @@
+"""What a spec says, as frozen values that know nothing of C, NumPy or YAML."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from opforge_codegen.diagnostics import Location, SourceFile
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.dtypes import DType
+
+FORMAT = 1
+BUILTIN_PACK = "opforge_ops"
+QUICK = "quick."  # before the key of a fold's quick stage
+MAIN_NAMESPACE = "main"  # the package itself
+
+# The runtime's fixed-size tables; see core.h.
+MAX_ARGUMENTS = 16
+MAX_RESULTS = 8
+
+
+class Kind(StrEnum):
+    ELEMENTWISE = "elementwise"
+    REDUCTION = "reduction"
+    SCAN = "scan"
+    VIEW = "view"
+    COMPOSITE = "composite"
+    EXTERNAL = "external"
+
+    @property
+    def has_kernels(self) -> bool:
+        return self in (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.SCAN)
+
+
+class Promotion(StrEnum):
+    INT_TO_FLOAT = "int_to_float"
+    WIDEN_INTS = "widen_ints"
+    ORDER = "order"
+
+
+class Role(StrEnum):
+    """How a parameter takes part in a call."""
+
+    SHARED = "shared"  # a tensor in the op's compute dtype
+    REAL = "real"  # a tensor of that precision, but never complex
+    MASK = "mask"  # a bool tensor
+    INT = "int"  # an integer tensor, seen as int64
+    LIKE = "like"  # a tensor that only lends its shape, dtype and device
+    SCALAR = "scalar"  # a Python number that a kernel reads
+    SETTING = "setting"  # any other Python value
+
+
+class Form(StrEnum):
+    """How many tensors an argument stands for."""
+
+    SINGLE = "single"
+    OPTIONAL = "optional"
+    LIST = "list"
+    VARIADIC = "variadic"  # a list, given as separate arguments
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Text:
+    """A scalar from the spec, able to say where each of its characters came from."""
+
+    value: str
+    where: Location
+
+    def at(self, offset: int, width: int = 1) -> Location:
+        start = self.where
+        return Location(start.file, start.line, start.column, width, self.value, offset)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    role: Role
+    type: str = "tensor"
+    required: bool = True
+    default: object = None
+    choices: tuple[object, ...] = ()  # of the type one_of
+    form: Form = Form.SINGLE
+
+    @property
+    def is_list(self) -> bool:
+        return self.form in (Form.LIST, Form.VARIADIC)
+
+    @property
+    def carries_gradient(self) -> bool:
+        return self.role in (Role.SHARED, Role.REAL)
+
+    @cached_property
+    def is_tensor(self) -> bool:
+        return self.type == "tensor"
+
+    def dtype(self, compute: DType) -> DType:
+        """The dtype of this operand when the op computes in `compute`."""
+        if self.role is Role.SHARED:
+            return compute
+        if self.role is Role.MASK or self.type == "bool":
+            return dtypes.BOOL
+        if self.role is Role.INT or self.type == "int":
+            return dtypes.INT64
+        if self.type == "float":
+            return compute.real.working if compute.is_inexact else dtypes.FLOAT64
+        return compute.real if self.role is Role.REAL else compute
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    rule: str = "same"  # or real, complex, or a dtype's name
+
+    def dtype(self, compute: DType) -> DType:
+        if self.rule == "same":
+            return compute
+        if self.rule in ("real", "complex"):
+            return compute.real if self.rule == "real" else compute.complex
+        return dtypes.BY_NAME[self.rule]
+
+
+@dataclass(frozen=True)
+class Variants:
+    """An expression for each category of dtype; `default` stands for those not named."""
+
+    texts: Mapping[str, Text]
+    where: Location
+
+    def text_for(self, category: str) -> Text | None:
+        return self.texts.get(category, self.texts.get("default"))
+
+
+@dataclass(frozen=True)
+class Backward:
+    """Tensor arguments in neither collection get no gradient."""
+
+    formulas: Mapping[str, Text]
+    automatic: frozenset[str]
+    where: Location
+
+    def covers(self, name: str) -> bool:
+        return name in self.formulas or name in self.automatic
+
+
+@dataclass(frozen=True)
+class Example:
+    arguments: Mapping[str, object]
+    result: object  # None if only gradients are given
+    gradients: Mapping[str, object]
+    upstream: object
+    dtype: DType | None
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What only the generated tests read."""
+
+    reference: str | None
+    special_values: str | None
+    prepare: str | None
+    ulp: Mapping[str, float]  # real; complex, for each component; magnitude, for |result|
+    domain: Mapping[str, tuple[float, float]]
+    examples: tuple[Example, ...]
+    cases: tuple[Mapping[str, object], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    name: str
+    pack: str
+    where: Location
+    doc: str
+    kind: Kind
+    parameters: tuple[Parameter, ...]  # in call order
+    results: tuple[Result, ...]
+    dtypes: tuple[DType, ...]  # those it computes in
+    promotion: Promotion | None
+    has_out: bool
+    expressions: Mapping[str, Variants]  # by key: kernel, combine, shape, ...
+    function: str | None
+    backward: Backward
+    operator: str | None
+    method: str | None
+    attribute: str | None
+    checks: Checks
+    namespaces: tuple[str, ...] = (MAIN_NAMESPACE,)
+
+    @property
+    def path(self) -> str:
+        """The op's dotted name within its package."""
+        is_main = MAIN_NAMESPACE in self.namespaces
+        return self.name if is_main else f"{self.namespaces[0]}.{self.name}"
+
+    @property
+    def is_public(self) -> bool:
+        return not self.name.startswith("_")
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether the call decides how many tensors go in or come out, or only looks at one."""
+        unusual = (p.form is not Form.SINGLE or p.role is Role.LIKE for p in self.parameters)
+        return "length" in self.expressions or any(unusual)
+
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
+        return {parameter.name: index for index, parameter in enumerate(self.parameters)}
+
+    @cached_property
+    def tensors(self) -> tuple[Parameter, ...]:
+        return tuple(p for p in self.parameters if p.is_tensor)
+
+    @cached_property
+    def scalars(self) -> tuple[Parameter, ...]:
+        return tuple(p for p in self.parameters if p.role is Role.SCALAR)
+
+    @cached_property
+    def operands(self) -> tuple[Parameter, ...]:
+        return self.tensors + self.scalars
+
+    @cached_property
+    def settings(self) -> tuple[Parameter, ...]:
+        return tuple(p for p in self.parameters if p.role is Role.SETTING)
+
+    def compute_dtype(self, promoted: DType) -> DType | None:
+        """The dtype that the op computes in for inputs that promote to this; None if refused."""
+        if not promoted.is_inexact and self.promotion is Promotion.INT_TO_FLOAT:
+            promoted = dtypes.FLOAT64
+        elif not promoted.is_inexact and self.promotion is Promotion.WIDEN_INTS:
+            promoted = dtypes.UINT64 if promoted in dtypes.UNSIGNED else dtypes.INT64
+        return promoted if promoted in self.dtypes else None
+
+    @cached_property
+    def compute_dtypes(self) -> Mapping[DType, DType]:
+        return {dtype: compute for dtype in dtypes.ALL if (compute := self.compute_dtype(dtype))}
+
+    @property
+    def accepted_dtypes(self) -> tuple[DType, ...]:
+        return tuple(self.compute_dtypes)
+
+
+@dataclass(frozen=True)
+class Helper:
+    """A shared expression, expanded where it is used. Without parameters it is a constant."""
+
+    name: str
+    parameters: tuple[str, ...] | None
+    body: Text
+
+
+@dataclass(frozen=True, eq=False)
+class Pack:
+    name: str
+    spec_name: str
+    ops: Mapping[str, Op]
+    helpers: Mapping[str, Helper]
+    unreadable: frozenset[str]  # entries too broken to model; using one is no further mistake
+    sources: tuple[SourceFile, ...]  # the spec and those that it includes

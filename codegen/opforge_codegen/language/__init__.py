@@ -1,1 +1,0 @@
-"""The expression language shared by kernels, composites and derivatives."""

@@ -1,0 +1,64 @@
+"""An op in words, for its docstring, the reference, the manifest and `opforge explain`."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.model import Form, Kind, Op, Parameter, Result
+from opforge_codegen.passes.planning.plan import OpPlan
+
+
+def signature(op: Op) -> str:
+    words = [p.name if p.required else f"{p.name}={p.default!r}" for p in op.parameters]
+    return f"{op.name}({with_stars(op.parameters, words, ['out=None'] * op.has_out)})"
+
+
+def with_stars(parameters: Sequence[Parameter], words: list[str], keywords: list[str]) -> str:
+    """A parameter list, from a word for each parameter and those that go by keyword only."""
+    stars = ["*" * (parameter.form is Form.VARIADIC) for parameter in parameters]
+    starred = [star + word for star, word in zip(stars, words, strict=True)]
+    return ", ".join([*starred, *["*"] * (bool(keywords) and not any(stars)), *keywords])
+
+
+def result_dtypes(op: Op) -> dict[str, list[str]]:
+    """For each dtype that the inputs may promote to, the dtypes of the results."""
+    computed = op.compute_dtypes.items()
+    return {d.name: [r.dtype(compute).name for r in op.results] for d, compute in computed}
+
+
+def dtype_summary(op: Op) -> str:
+    return _summary(tuple(op.compute_dtypes.items()), op.results)
+
+
+@lru_cache  # many ops have the same table
+def _summary(computed: tuple[tuple[DType, DType], ...], rules: tuple[Result, ...]) -> str:
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for dtype, compute in computed:
+        given, results = dtype.name, [rule.dtype(compute).name for rule in rules]
+        groups.setdefault(() if set(results) == {given} else tuple(results), []).append(given)
+    return "; ".join(
+        ", ".join(given) + (f" -> {', '.join(results)}" if results else "")
+        for results, given in groups.items()
+    )
+
+
+def derivatives(op: Op) -> dict[str, str]:
+    """For each argument that could have a gradient: its formula, or where it comes from."""
+    found = {}
+    is_floating = any(r.dtype(d).is_inexact for r in op.results for d in op.dtypes if d.is_inexact)
+    for name in (p.name for p in op.tensors if p.carries_gradient):
+        if name in op.backward.formulas:
+            found[name] = op.backward.formulas[name].value.strip()
+        elif op.kind is Kind.COMPOSITE and is_floating:
+            found[name] = "from the ops that it calls"
+        else:
+            found[name] = "auto" if name in op.backward.automatic else "none"
+    return found
+
+
+def docstring(op: Op) -> str:
+    return f"{op.doc}\n\nDtypes: {dtype_summary(op)}."
+
+
+def saved_summary(plan: OpPlan) -> dict[str, str]:
+    return {name: ", ".join(values) or "nothing" for name, values in plan.saved_values().items()}

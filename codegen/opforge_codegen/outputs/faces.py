@@ -1,0 +1,51 @@
+"""A pack's `numpy` and `torch` modules: its elementwise ops, for arrays and for PyTorch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from opforge_codegen.ir.model import BUILTIN_PACK, Kind, Op, Parameter
+from opforge_codegen.outputs.rendering import Output, render
+from opforge_codegen.passes.planning.plan import PackPlan
+
+
+@dataclass(frozen=True)
+class _Function:
+    name: str
+    doc: str
+    parameters: tuple[str, ...]  # annotated, in call order
+    operands: tuple[str, ...]  # in the kernel's order
+    results: tuple[str, ...]
+
+
+def has_faces(op: Op) -> bool:
+    """A ufunc has no way to take a setting."""
+    is_plain = op.kind is Kind.ELEMENTWISE and bool(op.tensors) and not op.settings
+    return is_plain and op.is_public and op.path == op.name
+
+
+def _annotated(parameter: Parameter) -> str:
+    # Names from one private module, since an op or an argument may be called `bool` or `float`.
+    annotation = "Operand" if parameter.is_tensor else parameter.type.title()
+    default = "" if parameter.required else f" = {_literal(parameter.default)}"
+    return f"{parameter.name}: _face.{annotation}{default}"
+
+
+def _literal(value: object) -> str:
+    text = repr(value)
+    return text.replace("inf", "_face.inf").replace("nan", "_face.nan")
+
+
+def emit(pack: PackPlan) -> Iterator[Output]:
+    functions = [
+        _Function(
+            op.name,
+            op.doc.strip(),
+            tuple(map(_annotated, op.parameters)),
+            tuple(parameter.name for parameter in op.operands),
+            tuple(result.name for result in op.results),
+        )
+        for op in (plan.op for plan in pack.ops)
+        if has_faces(op)
+    ]
+    yield render("numpy.py.j2", "numpy.py", pack, functions=functions)
+    yield render("torch.py.j2", "torch.py", pack, functions=functions, builtin_pack=BUILTIN_PACK)

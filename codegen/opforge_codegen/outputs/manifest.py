@@ -1,0 +1,45 @@
+"""manifest.json: the pack's public surface, as data."""
+
+import json
+from collections.abc import Iterator
+
+from opforge_codegen.ir.model import Form
+from opforge_codegen.outputs import descriptions
+from opforge_codegen.outputs.package import members_of
+from opforge_codegen.outputs.rendering import Output, render
+from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
+
+MANIFEST_FORMAT = 1
+
+
+def describe(plan: OpPlan) -> dict[str, object]:
+    op = plan.op
+    parameters = [
+        {"name": p.name, "type": p.type, "role": p.role.value}
+        | ({} if p.form is Form.SINGLE else {"form": p.form.value})
+        | ({"choices": list(map(repr, p.choices))} if p.choices else {})
+        | ({} if p.required else {"default": repr(p.default)})
+        for p in op.parameters
+    ]
+    return {
+        "kind": op.kind.value,
+        "namespaces": op.namespaces,
+        "signature": descriptions.signature(op),
+        "parameters": parameters,
+        "results": ["..."] if "length" in op.expressions else [r.name for r in op.results],
+        "out": op.has_out,
+        "shape_needs_values": plan.shape_needs_values,
+        "dtypes": descriptions.result_dtypes(op),
+        "derivatives": descriptions.derivatives(op),
+        "saves": plan.saved_values(),
+        "members": list(members_of(op)),
+    }
+
+
+def emit(plan: PackPlan) -> Iterator[Output]:
+    ops = {
+        op.op.name: {key: json.dumps(value) for key, value in describe(op).items()}
+        for op in plan.ops
+        if op.op.is_public
+    }
+    yield render("manifest.json.j2", "manifest.json", plan, format=MANIFEST_FORMAT, ops=ops)

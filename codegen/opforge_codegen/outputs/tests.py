@@ -1,0 +1,90 @@
+"""A parity test file for each op: its description, which opforge_testing turns into checks."""
+
+from collections.abc import Iterator
+
+from opforge_codegen.ir.model import Example, Form, Kind, Op, Parameter, Role
+from opforge_codegen.outputs import parity_programs
+from opforge_codegen.outputs.rendering import Output, render
+from opforge_codegen.passes.library import Scope
+from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
+from opforge_codegen.targets.python.data import Construct, source
+
+
+def emit(pack: PackPlan) -> Iterator[Output]:
+    yield render("empty.py.j2", "tests/__init__.py", pack)
+    for plan in pack.ops:
+        op = plan.op
+        description = _describe(plan, pack.library.scope(op))
+        text = source(description, "OP = ")
+        used = {"Example": "examples", "Parameter": "parameters", "Program": "programs"}
+        classes = ["Op", *(name for name, key in used.items() if description.keywords.get(key))]
+        yield render(
+            "test.py.j2",
+            f"tests/test_{op.name}.py",
+            pack,
+            name=op.name,
+            classes=sorted(classes),
+            uses_shapes=": _shapes." in text,
+            description=text,
+        )
+
+
+def _describe(plan: OpPlan, scope: Scope) -> Construct:
+    op, checks = scope.op, scope.op.checks
+    expressions = parity_programs.expressions_of(scope)
+    rules = tuple(result.rule for result in op.results)
+    optional = {
+        "results": rules if rules != ("same",) else None,
+        "promotion": op.promotion and op.promotion.value,
+        "has_out": op.has_out,
+        "has_start": "start" in op.expressions,
+        "has_length": "length" in op.expressions,
+        "shape_needs_values": plan.shape_needs_values,
+        "differentiable": tuple(p.name for p in op.tensors if _has_gradient(op, p)),
+        "reference": checks.reference or op.function,
+        "special_values": checks.special_values,
+        "prepare": checks.prepare,
+        "ulp": checks.ulp,
+        "domain": checks.domain,
+        "examples": tuple(map(_example, checks.examples)),
+        "cases": checks.cases,
+        "programs": {
+            key: parity_programs.program(scope, each) for key, each in expressions.items()
+        },
+    }
+    required = {
+        "pack": op.pack,
+        "name": op.name,
+        "kind": op.kind.value,
+        "parameters": tuple(map(_parameter, op.parameters)),
+        "dtypes": " ".join(dtype.suffix for dtype in op.dtypes),
+    }
+    return Construct("Op", (), required | {key: value for key, value in optional.items() if value})
+
+
+def _has_gradient(op: Op, parameter: Parameter) -> bool:
+    if op.kind is Kind.COMPOSITE:
+        return parameter.carries_gradient
+    return op.backward.covers(parameter.name)
+
+
+def _parameter(parameter: Parameter) -> Construct:
+    fields: tuple[object, ...] = (parameter.name,)
+    if parameter.role is not Role.SHARED:
+        fields += (parameter.role.value,)
+    if not parameter.is_tensor:
+        fields += (parameter.type,) if parameter.required else (parameter.type, parameter.default)
+    form = None if parameter.form is Form.SINGLE else parameter.form.value
+    keywords = {"form": form, "choices": parameter.choices}
+    return Construct("Parameter", fields, {key: value for key, value in keywords.items() if value})
+
+
+def _example(example: Example) -> Construct:
+    given = {
+        "result": example.result,
+        "gradients": example.gradients or None,
+        "upstream": example.upstream,
+        "dtype": example.dtype and example.dtype.name,
+    }
+    keywords = {key: value for key, value in given.items() if value is not None}
+    return Construct("Example", (example.arguments,), keywords)

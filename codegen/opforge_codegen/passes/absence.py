@@ -1,0 +1,73 @@
+"""The gradient of an unused result is absent, and a term that is linear in it drops out.
+
+Zeros could not stand in for it, since they turn to NaN at an infinite derivative. Within a kernel
+the generator knows which results are unused. For an op's own results only the backward pass does.
+"""
+
+from opforge_codegen.ir import graph
+from opforge_codegen.ir.graph import Call, Group, Node, Select, Term, Variable
+from opforge_codegen.ir.model import Kind
+from opforge_codegen.passes.library import Scope
+from opforge_codegen.passes.linearity import is_zero, linear_operands, linear_terms
+
+
+def absent_gradient(scope: Scope) -> Variable:
+    return scope.variable("grad:")
+
+
+def drop_absent_terms(scope: Scope, root: Node) -> Node:
+    """The formula with 0 for each term that is linear in `absent_gradient`."""
+    absent = absent_gradient(scope)
+    root = distribute_over_choices(scope, root, [absent])
+    terms, kept = linear_terms(scope.library, root, [absent]), dict[Node, Node]()
+    for node in graph.walk(root):
+        if node in terms and not isinstance(node, Group):
+            kept[node] = scope.graph.constant(node.where, 0)
+        else:
+            kept[node] = scope.graph.rebuild(node, [kept[operand] for operand in node.operands])
+    return kept[root]
+
+
+def mark_terms(scope: Scope, root: Node) -> Node:
+    """The formula with a Term around each call or selection that is linear in the gradients."""
+    terms, marked = linear_terms(scope.library, root, scope.grads), dict[Node, Node]()
+    for node in graph.walk(root):
+        marked[node] = scope.graph.rebuild(node, [marked[operand] for operand in node.operands])
+        is_static_choice = isinstance(node, Select) and scope.graph.is_static(node.operands[0])
+        if terms.get(node) and not is_static_choice and not isinstance(node, Group):
+            factors = (marked[factor] for factor in terms[node])
+            term = scope.graph.add(Term(node.where, (marked[node], *factors)))
+            if label := scope.graph.labels.pop(marked[node], None):
+                scope.graph.labels[term] = label
+            marked[node] = term
+    return marked[root]
+
+
+def distribute_over_choices(scope: Scope, root: Node, grads: list[Variable]) -> Node:
+    """`(a if c else b) * x` as `a * x if c else b * x`, so that `a` can be absent without `b`."""
+    seeded: set[Node] = set(grads)
+    done: dict[Node, Node] = {}
+
+    def distribute(node: Node) -> Node:
+        if not isinstance(node, Call) or node.op.kind is not Kind.ELEMENTWISE or node.op.settings:
+            return node
+        factors = linear_operands(scope.library, node, seeded)
+        if len(factors) != 1 or not isinstance(choice := factors[0], Select):
+            return node
+        condition, *branches = choice.operands
+        if scope.graph.is_static(condition) or any(is_zero(scope.library, b) for b in branches):
+            return node
+        scope.graph.spend(node.where)
+        applied = [
+            distribute(scope.graph.rebuild(node, [b if o is choice else o for o in node.operands]))
+            for b in branches
+        ]
+        seeded.update(new for new, old in zip(applied, branches, strict=True) if old in seeded)
+        return scope.graph.add(Select(node.where, (condition, *applied)))
+
+    for node in graph.walk(root):
+        rebuilt = scope.graph.rebuild(node, [done[operand] for operand in node.operands])
+        done[node] = distribute(rebuilt)
+        if not scope.graph.is_static(node) and not seeded.isdisjoint(rebuilt.operands):
+            seeded.add(done[node])
+    return done[root]

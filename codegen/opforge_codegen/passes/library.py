@@ -1,0 +1,209 @@
+"""The ops of a pack and of the built-ins, resolved and lowered on demand, once each."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from opforge_codegen import limits
+from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
+from opforge_codegen.ir.dtypes import FLOAT64, DType
+from opforge_codegen.ir.graph import Graph, Group, ListVariable, Node, Setting, Variable, parts
+from opforge_codegen.ir.model import Kind, Op, Parameter, Role, Text
+from opforge_codegen.ir.scalar import Function
+from opforge_codegen.passes import exactness
+from opforge_codegen.passes.lowering import Builder, CallPlans
+from opforge_codegen.passes.namespace import Namespace
+from opforge_codegen.passes.resolver import Resolver, Site
+from opforge_codegen.spec.syntax import Program
+
+
+class Scope:
+    """One op's graph, and the variables that its expressions start from."""
+
+    def __init__(self, op: Op, library: "Library") -> None:
+        self.op = op
+        self.library = library
+        self.graph = Graph()
+        self._variables: dict[str, Variable] = {}
+        self.resolver = Resolver(self.graph, library.namespace, library.diagnostics, library.parse)
+        self.operands = [self.variable(parameter.name) for parameter in op.operands]
+        self.position = self.graph.add(Setting(op.where, (), "position"))  # in a list
+        self.settings = [
+            self.graph.add(Setting(op.where, (), p.name, p.choices)) for p in op.settings
+        ]
+        self.grads, self.results = self._per_result("grad"), self._per_result("result")
+        # Numbers that `auto` has put in place of the exact parameters of called ops.
+        self.literal_parameters: set[Node] = set()
+
+    def variable(self, name: str) -> Variable:
+        if name not in self._variables:
+            is_list = any(p.name == name and p.is_list for p in self.op.parameters)
+            kind = ListVariable if is_list else Variable
+            self._variables[name] = self.graph.add(kind(self.op.where, (), name))
+        return self._variables[name]
+
+    def _per_result(self, stem: str) -> list[Variable]:
+        if len(self.op.results) == 1:
+            return [self.variable(stem)]
+        # The colon keeps these apart from the spec's own names; the printers replace it.
+        return [self.variable(f"{stem}:{result.name}") for result in self.op.results]
+
+    def bundle(self, nodes: list[Variable] | list[Node]) -> Node:
+        """One node as itself, several as a tuple."""
+        return nodes[0] if len(nodes) == 1 else self.graph.add(Group(self.op.where, tuple(nodes)))
+
+    def arguments(self, *, with_settings: bool) -> dict[str, Node]:
+        return {node.name: node for node in [*self.operands, *self.settings * with_settings]}
+
+    def element_position(self) -> dict[str, Variable]:
+        """What a reduction's `element` also sees, unless the spec has its own use for the name."""
+        taken = [
+            *(p.name for p in self.op.parameters),
+            *self.library.namespace.packs[self.op.pack].helpers,
+        ]
+        is_free = self.op.kind is Kind.REDUCTION and "position" not in taken
+        return {"position": self.variable("position")} if is_free else {}
+
+    def state_variables(self, name: str, parts: int) -> list[Variable]:
+        is_numbered = parts > 1 or name in self.op.positions  # a parameter may be called `left`
+        return [self.variable(f"{name}:{i}" if is_numbered else name) for i in range(parts)]
+
+    def finish_variables(self, parts: int) -> dict[str, Node]:
+        names = ["count"] * (self.op.kind is Kind.REDUCTION) + [p.name for p in self.op.scalars]
+        state = self.bundle(self.state_variables("state", parts))
+        return {"state": state} | {name: self.variable(name) for name in names}
+
+    @cached_property
+    def invariants(self) -> list[Variable]:
+        """The parameters that loops see, and beside them a reduction's `count`."""
+        names = [parameter.name for parameter in self.op.scalars]
+        names += ["count"] * bool(names and self.op.kind is Kind.REDUCTION)
+        return list(map(self.variable, names))
+
+    @cached_property
+    def parameter_uses(self) -> Mapping[str, exactness.Uses]:
+        return exactness.find_uses(self)
+
+    @cached_property
+    def exact_parameters(self) -> frozenset[str]:
+        return exactness.exact_parameters(self)
+
+    def operand_dtype(self, parameter: Parameter, compute: DType) -> DType:
+        """The dtype in which an argument or parameter reaches the op's own loops."""
+        is_exact = parameter.role is Role.SCALAR and parameter.name in self.exact_parameters
+        return FLOAT64 if is_exact else parameter.dtype(compute)
+
+    def backward_variables(self, *, with_settings: bool) -> dict[str, Node]:
+        outputs = {"grad": self.bundle(self.grads), "result": self.bundle(self.results)}
+        return outputs | self.arguments(with_settings=with_settings)
+
+    def resolve(
+        self, text: Text, key: str, variables: Mapping[str, Node], owner: Op | None = None
+    ) -> Node:
+        """`owner` is the op whose entry holds the text, if not this one."""
+        owner = owner or self.op
+        pack = self.library.namespace.packs[owner.pack]
+        fields = tuple(result.name for result in owner.results)
+        return self.resolver.resolve(text, variables, Site(pack, owner.name, key, fields))
+
+    def builder(self, dtype: DType) -> Builder:
+        library, names = self.library, self.graph.labels
+        rounded = {p.name for p in self.op.scalars if p.type == "float"} - self.exact_parameters
+        unrounded = [variable for variable in self.invariants if variable.name not in rounded]
+        return Builder(
+            self.op,
+            dtype.working,
+            names,
+            library.kernel,
+            library.call_plans,
+            library.diagnostics,
+            [*unrounded, *self.literal_parameters],
+        )
+
+    def result_parts(self, root: Node, key: str) -> tuple[Node, ...]:
+        found, count = parts(root), len(self.op.results)
+        if len(found) != count:
+            raise SpecError(root.where, f"{key} gives {len(found)} value(s) for {count} result(s)")
+        return found
+
+
+def expression_for(op: Op, key: str, variant: str) -> Text:
+    if key not in op.expressions:
+        raise AlreadyReportedError
+    variants = op.expressions[key]
+    if text := variants.text_for(variant):
+        return text
+    raise SpecError(variants.where, f"{key} has no '{variant}' variant, which its dtypes need")
+
+
+class Reach(NamedTuple):
+    """What a call of an op on whole tensors leads to."""
+
+    depth: int = 0
+    shape_needs_values: bool = False
+
+
+class Library:
+    def __init__(self, namespace: Namespace, diagnostics: Diagnostics) -> None:
+        self.namespace = namespace
+        self.diagnostics = diagnostics
+        self.parse = lru_cache(512)(Program)  # a helper is resolved for each op that uses it
+        self.call_plans: CallPlans = {}
+        self.reaches: dict[Op, Reach] = {}  # filled in by analysis/whole_tensor.py
+        self.linearities: dict[tuple[Op, frozenset[str]], bool] = {}  # and by linearity.py
+        self._scopes: dict[Op, Scope] = {}
+        self._kernels: dict[tuple[Op, DType, str], Function | None] = {}
+        self._deepest_chains: dict[tuple[Op, DType, str], tuple[str, ...]] = {}
+        self._inlining: list[tuple[Op, DType, str]] = []
+
+    def scope(self, op: Op) -> Scope:
+        if op not in self._scopes:
+            self._scopes[op] = Scope(op, self)
+        return self._scopes[op]
+
+    def body(self, op: Op, variant: str) -> Node:
+        """The graph of an elementwise op's kernel."""
+        text, scope = expression_for(op, "kernel", variant), self.scope(op)
+        return scope.resolve(text, "kernel", scope.arguments(with_settings=False))
+
+    def kernel(self, op: Op, dtype: DType, variant: str, caller: Location) -> Function:
+        key = op, dtype, variant
+        # A kernel that is lowered already brings the depth of those within it.
+        nested = self._deepest_chains.get(key) or (op.name,)
+        if key in self._inlining or len(self._inlining) + len(nested) > limits.CALL_DEPTH + 1:
+            chain = " -> ".join([*(entry[0].name for entry in self._inlining), *nested])
+            problem = "without end" if key in self._inlining else f"over {limits.CALL_DEPTH} deep"
+            raise SpecError(caller, f"kernels inline each other {problem}: {chain}")
+        if key not in self._kernels:
+            self._inlining.append(key)
+            self._kernels[key], self._deepest_chains[key] = None, nested
+            with self.diagnostics.catching(op.name):
+                self._kernels[key] = self._lower_kernel(op, dtype, variant)
+            self._inlining.pop()
+        if (function := self._kernels[key]) is None:
+            raise AlreadyReportedError
+        if self._inlining:
+            outer, nested = self._inlining[-1], self._deepest_chains[key]
+            if len(nested) >= len(self._deepest_chains[outer]):
+                self._deepest_chains[outer] = (outer[0].name, *nested)
+        return function
+
+    def _lower_kernel(self, op: Op, dtype: DType, variant: str) -> Function:
+        scope, root = self.scope(op), self.body(op, variant)
+        builder, text = scope.builder(dtype), expression_for(op, "kernel", variant)
+        types = [operand_dtype(op, parameter, dtype, variant) for parameter in op.operands]
+        parameters = list(map(builder.parameter, scope.operands, types))
+        results = [
+            builder.lower_as(node, result.dtype(dtype).working, "the result", text.where)
+            for node, result in zip(scope.result_parts(root, "kernel"), op.results, strict=True)
+        ]
+        suffix = "_".join(each.suffix for each in types) if "_" in variant else dtype.suffix
+        return builder.finish(f"{op.name}_{suffix}", parameters, results, op.where)
+
+
+def operand_dtype(op: Op, parameter: Parameter, dtype: DType, variant: str) -> DType:
+    """In a mixed variant such as complex_real, each argument has the category in its place."""
+    if "_" in variant and parameter.role is Role.SHARED:
+        is_real = variant.split("_")[op.parameters.index(parameter)] == "real"
+        return dtype.real if is_real else dtype
+    return parameter.dtype(dtype).working

@@ -1,0 +1,63 @@
+"""Which op a name, an operator or a property stands for."""
+
+from collections.abc import Iterator
+
+from opforge_codegen.diagnostics import Diagnostics, Location, SpecError
+from opforge_codegen.ir.model import MAIN_NAMESPACE, Op, Pack
+from opforge_codegen.ir.operators import BY_SYMBOL, Operator
+
+
+def operator_of(op: Op) -> Operator | None:
+    return BY_SYMBOL.get((op.operator or "", len(op.parameters)))
+
+
+class Namespace:
+    """A pack over the built-in one. An expression sees the names of the pack that it is in."""
+
+    def __init__(self, pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> None:
+        self.packs = {builtins.name: builtins, pack.name: pack}
+        self._builtins = builtins
+        self._operators: dict[Operator, Op] = {}
+        self._members: dict[str, Op] = {}
+        for op in (op for each in self.packs.values() for op in each.ops.values()):
+            with diagnostics.catching(op.name):
+                self._claim_names(op)
+
+    def _claim_names(self, op: Op) -> None:
+        for name in op.namespaces:
+            other = self.packs[op.pack].ops.get(name)
+            if name != MAIN_NAMESPACE and other and other.path == name:
+                raise SpecError(op.where, f"the namespace '{name}' would hide the op '{name}'")
+        if op.operator:
+            operator = operator_of(op)
+            if operator is None:
+                count = len(op.parameters)
+                raise SpecError(op.where, f"'{op.operator}' is no operator on {count} operands")
+            if (first := self._operators.setdefault(operator, op)) is not op:
+                raise SpecError(op.where, f"operator '{op.operator}' is already {first.name}")
+        if op.attribute and any(parameter.required for parameter in op.parameters[1:]):
+            raise SpecError(op.where, "a property takes no argument but the tensor")
+        for member in filter(None, (op.method, op.attribute)):
+            if not op.parameters[:1] or not op.parameters[0].is_tensor or op.parameters[0].is_list:
+                raise SpecError(op.where, "a method or property needs a tensor as first argument")
+            if (first := self._members.setdefault(member, op)) is not op:
+                raise SpecError(op.where, f"Tensor.{member} is already {first.name}")
+
+    def op(self, pack: Pack, name: str) -> Op | None:
+        if name in pack.ops or name.startswith("_"):
+            return pack.ops.get(name)
+        return self._builtins.ops.get(name)
+
+    def callable_names(self, pack: Pack) -> Iterator[str]:
+        yield from pack.ops
+        yield from (name for name, helper in pack.helpers.items() if helper.parameters is not None)
+        yield from (name for name, op in self._builtins.ops.items() if op.is_public)
+
+    def for_operator(self, operator: Operator, where: Location) -> Op:
+        if (op := self._operators.get(operator)) is None:
+            raise SpecError(where, f"no op stands for the operator '{operator.symbol}'")
+        return op
+
+    def for_property(self, name: str) -> Op | None:
+        op = self._members.get(name)
+        return op if op and op.attribute == name else None

@@ -1,0 +1,39 @@
+"""From a spec to a plan for each op, with every mistake found on the way."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from opforge_codegen import limits
+from opforge_codegen.diagnostics import Diagnostics
+from opforge_codegen.ir.model import Kind, Pack
+from opforge_codegen.passes.library import Library, Scope
+from opforge_codegen.passes.namespace import Namespace
+from opforge_codegen.passes.planning import elementwise, folds, whole_tensor
+from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
+from opforge_codegen.spec.loader import load_packs, open_pack_spec
+
+_PLANNERS: dict[Kind, Callable[[Scope], OpPlan]] = {
+    Kind.ELEMENTWISE: elementwise.plan,
+    Kind.REDUCTION: folds.plan,
+    Kind.SCAN: folds.plan,
+    Kind.VIEW: whole_tensor.plan_view,
+    Kind.COMPOSITE: whole_tensor.plan_composite,
+    Kind.EXTERNAL: whole_tensor.plan_external,
+}
+
+
+def analyse(spec: Path) -> PackPlan:
+    """Raises CommandError with all the spec's mistakes, if it has any."""
+    opened = open_pack_spec(spec)
+    return plan_pack(*load_packs(opened), opened.diagnostics)
+
+
+def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
+    library = Library(Namespace(pack, builtins, diagnostics), diagnostics)
+    plans = []
+    with limits.room_to_recurse():
+        for op in pack.ops.values():
+            with diagnostics.catching(op.name):
+                plans.append(_PLANNERS[op.kind](library.scope(op)))
+    diagnostics.raise_if_any()
+    return PackPlan(pack, tuple(plans), library, diagnostics.warnings)

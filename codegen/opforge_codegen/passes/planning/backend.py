@@ -1,0 +1,182 @@
+"""Reading which ops and dtypes a plug-in has, and seeing that they hold together."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from opforge_codegen.diagnostics import Diagnostics, Location, SpecError, one_of, suggest
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.model import Kind, Pack
+from opforge_codegen.passes.planning import plan_pack
+from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
+from opforge_codegen.spec.document import Node, Table
+from opforge_codegen.spec.loader import Spec, check_format
+from opforge_codegen.spec.values import (
+    as_choice,
+    as_dotted_name,
+    as_list,
+    as_name,
+    as_pairs,
+    as_table,
+)
+
+KEYS = ("format", "backend", "dtypes", "kinds", "ops")
+_REQUIRED = KEYS[:3]
+_BUILTIN_DEVICES = ("cpu", "numpy", "meta")
+
+
+@dataclass(frozen=True)
+class Support:
+    plan: OpPlan
+    dtypes: tuple[DType, ...]  # those it computes in
+    function: str | None
+    where: Location
+
+
+@dataclass(frozen=True)
+class BackendPlan:
+    device: str
+    spec_name: str
+    dtypes: tuple[DType, ...]
+    ops: Mapping[str, Support]
+    builtins: PackPlan
+
+
+def plan_backend(spec: Spec, builtins: Pack) -> BackendPlan:
+    """Raises CommandError with all the spec's mistakes, if it has any."""
+    top, diagnostics = spec.top, spec.diagnostics
+    for name, key in top.keys.items():
+        if name not in KEYS and not name.startswith("x-"):
+            diagnostics.report(key.where, "", f"unknown key '{name}'{one_of(name, KEYS)}")
+    for name in (name for name in _REQUIRED if name not in top.keys):
+        diagnostics.report(top.where, "", f"missing key '{name}'")
+    device = ""
+    with diagnostics.catching():
+        device = _read_heading(top)
+    reader = _Reader(plan_pack(builtins, builtins, Diagnostics()), diagnostics, top)
+    diagnostics.raise_if_any()
+    return BackendPlan(device, spec.path.name, reader.dtypes, reader.ops, reader.builtins)
+
+
+def _read_heading(top: Table) -> str:
+    check_format(top.values.get("format"))
+    device = as_name(top.values["backend"], "a device's name")
+    if device in _BUILTIN_DEVICES:
+        raise SpecError(top.values["backend"].where, f"'{device}' is a built-in device")
+    return device
+
+
+def _named_dtypes(node: Node) -> tuple[DType, ...]:
+    name = as_choice(node, "dtype", [*dtypes.BY_NAME, *dtypes.GROUPS])
+    return dtypes.GROUPS.get(name) or (dtypes.BY_NAME[name],)
+
+
+class _Reader:
+    def __init__(self, builtins: PackPlan, diagnostics: Diagnostics, top: Table) -> None:
+        self.builtins = builtins
+        self._plans = {plan.op.name: plan for plan in builtins.ops}
+        self._diagnostics = diagnostics
+        self.dtypes = self._read_dtypes(top.values.get("dtypes"))
+        self._listed: dict[str, Support] = {}
+        for node in as_list(top.values.get("kinds")):
+            with diagnostics.catching():
+                self._read_kind(node)
+        with diagnostics.catching():
+            for key, entry in as_pairs(top.values.get("ops"), "ops"):
+                with diagnostics.catching(key.value):
+                    self._read_op(key.value, key.where, entry)
+        for name, support in self._listed.items():
+            if missing := sorted(self._lacking(name)):
+                message = f"it or its derivatives call {', '.join(missing)}; list those too"
+                diagnostics.report(support.where, name, message)
+        self.ops = {
+            name: self._listed.get(name) or Support(plan, self._possible(plan), None, top.where)
+            for name, plan in self._plans.items()
+            if name in self._listed or self._comes_along(plan)
+        }
+
+    def _read_dtypes(self, node: Node | None) -> tuple[DType, ...]:
+        found: list[DType] = []
+        for item in as_list(node):
+            with self._diagnostics.catching():
+                found += _named_dtypes(item)
+        needed = {d.real for d in found} | {dtypes.BOOL, dtypes.INT64}
+        if node and (missing := dtypes.in_order(needed - set(found))):
+            names = ", ".join(map(str, missing))
+            self._diagnostics.report(node.where, "", f"kernels of these dtypes also need {names}")
+        if node and dtypes.FLOAT16 in found:
+            self._diagnostics.report(
+                node.where, "", "float16 has no kernels for a plug-in; remove it"
+            )
+        return dtypes.in_order(found)
+
+    def _possible(self, plan: OpPlan) -> tuple[DType, ...]:
+        scope = self.builtins.library.scope(plan.op)
+
+        def is_held(dtype: DType) -> bool:
+            operands = (scope.operand_dtype(parameter, dtype) for parameter in plan.op.operands)
+            return set(self.dtypes) >= {
+                dtype,
+                *operands,
+                *(r.dtype(dtype) for r in plan.op.results),
+            }
+
+        return tuple(filter(is_held, plan.op.dtypes))
+
+    def _read_kind(self, node: Node) -> None:
+        kind = as_choice(node, "kind", (kind for kind in Kind if kind.has_kernels))
+        for name, plan in self._plans.items():
+            if plan.op.kind == kind and plan.op.is_public and self._possible(plan):
+                self._listed[name] = Support(plan, self._possible(plan), None, node.where)
+
+    def _read_op(self, name: str, where: Location, node: Node | None) -> None:
+        public = [other for other, plan in self._plans.items() if plan.op.is_public]
+        if name not in public:
+            raise SpecError(where, f"there is no such op{suggest(name, public)}")
+        plan, entry = self._plans[name], as_table(node, "an op's entry") if node else None
+        values, choices = entry.values if entry else {}, ("dtypes", "function")
+        for key in (
+            (key for key in entry.keys.values() if key.value not in choices) if entry else ()
+        ):
+            raise SpecError(key.where, f"unknown key '{key.value}'{one_of(key.value, choices)}")
+        chosen = possible = self._possible(plan)
+        if "dtypes" in values:
+            chosen = self._chosen(values["dtypes"], possible)
+        if not chosen:
+            raise SpecError(where, "the op computes in none of the device's dtypes")
+        if plan.shape_needs_values:
+            raise SpecError(where, "its shape depends on its values, so it can't run on a plug-in")
+        needs_function = plan.op.kind is Kind.EXTERNAL and bool(plan.op.tensors)
+        if needs_function != ("function" in values):
+            raise SpecError(
+                where, "an op has a 'function' exactly if it is external and takes tensors"
+            )
+        function = as_dotted_name(values["function"], "function") if needs_function else None
+        self._listed[name] = Support(plan, chosen, function, where)
+
+    def _chosen(self, node: Node, possible: tuple[DType, ...]) -> tuple[DType, ...]:
+        for item in as_list(node):
+            if set(_named_dtypes(item)).isdisjoint(possible):
+                names = ", ".join(map(str, possible))
+                raise SpecError(item.where, f"on this device the op can compute only in {names}")
+        named = {dtype for item in as_list(node) for dtype in _named_dtypes(item)}
+        return tuple(dtype for dtype in possible if dtype in named)
+
+    def _comes_along(self, plan: OpPlan) -> bool:
+        """Private ops aren't listed. A device has each one that it can run."""
+        is_runnable = plan.op.kind is not Kind.EXTERNAL and bool(self._possible(plan))
+        return not plan.op.is_public and is_runnable and not self._lacking(plan.op.name)
+
+    def _lacking(self, name: str) -> set[str]:
+        return {
+            callee for callee in self._public_callees(name, {name}) if callee not in self._listed
+        }
+
+    def _public_callees(self, name: str, seen: set[str]) -> Iterator[str]:
+        functions = self._plans[name].tensor_functions()
+        for callee in [op for function in functions for op in function.callees]:
+            if callee.is_public:
+                yield callee.name
+            elif callee.name not in seen:
+                seen.add(callee.name)
+                yield from self._public_callees(callee.name, seen)

@@ -1,0 +1,109 @@
+"""Views, composites and external ops, whose expressions run on whole tensors."""
+
+from opforge_codegen import limits
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.ir import graph
+from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.model import Kind, Op
+from opforge_codegen.passes.library import Reach, Scope, expression_for
+from opforge_codegen.passes.planning.gradients import find_sources, resolve_formulas
+from opforge_codegen.passes.planning.plan import Gradient, OpPlan, Signature
+from opforge_codegen.targets.python.formulas import print_function
+
+
+def gradients_of(scope: Scope) -> tuple[Gradient, ...]:
+    gradients = []
+    formulas = resolve_formulas(scope, scope.backward_variables(with_settings=True))
+    for name, formula in formulas.items():
+        sources = find_sources(scope, formula)
+        if scope.op.kind.has_kernels:
+            # The kind spreads a fold's gradient over the operands' common shape.
+            tensors = scope.operands[: len(scope.op.tensors)]
+            sources |= {f"{t.name}.shape": t for t in tensors if t not in sources.values()}
+        parameters = [*sources.values(), *scope.settings]
+        parameters += [scope.position] * isinstance(scope.variable(name), graph.ListVariable)
+        with scope.library.diagnostics.catching(scope.op.name):
+            function = print_function(scope, f"grad_{name}", parameters, formula)
+            gradients.append(Gradient((name,), tuple(sources), None, function))
+    return tuple(gradients)
+
+
+def inputs_of(scope: Scope, key: str) -> list[graph.Named]:
+    is_per_position = key != "length" and "length" in scope.op.expressions
+    return [*scope.operands, *scope.settings, *[scope.position] * is_per_position]
+
+
+def _resolve(scope: Scope, key: str) -> Node:
+    text = expression_for(scope.op, key, "default")
+    return scope.resolve(text, key, {node.name: node for node in inputs_of(scope, key)})
+
+
+def _plan(scope: Scope, key: str, root: Node, gradients: tuple[Gradient, ...]) -> OpPlan:
+    body, length = print_function(scope, key, inputs_of(scope, key), root), None
+    if "length" in scope.op.expressions:
+        count = _resolve(scope, "length")
+        if not scope.graph.is_static(count):
+            raise SpecError(count.where, "length must be a Python value, such as x.shape[0]")
+        length = print_function(scope, "length", inputs_of(scope, "length"), count)
+    signatures = (Signature(d, (), gradients if d.is_inexact else ()) for d in scope.op.dtypes)
+    return OpPlan(scope.op, tuple(signatures), body, length, _reach(scope, {}).shape_needs_values)
+
+
+def _reach(scope: Scope, callers: dict[Op, None]) -> Reach:
+    """Follows each op's calls once for the whole pack, and refuses any that lead back to it."""
+    op, known = scope.op, scope.library.reaches
+    key = {Kind.COMPOSITE: "kernel", Kind.EXTERNAL: "shape"}.get(op.kind)
+    if key is None or op in known:
+        return known.get(op, Reach())
+    known[op], callers[op] = Reach(), None
+    with scope.library.diagnostics.catching(op.name):
+        nodes = graph.walk(_resolve(scope, key))
+        reached = [_follow(scope, node, callers) for node in nodes if isinstance(node, graph.Call)]
+        statics = (node.name for node in nodes if isinstance(node, graph.Static))
+        is_unknown = any(code.startswith("_shapes.unknown(") for code in statics)
+        known[op] = Reach(
+            1 + max((each.depth for each in reached), default=0),
+            is_unknown or any(each.shape_needs_values for each in reached),
+        )
+    del callers[op]
+    return known[op]
+
+
+def _follow(scope: Scope, call: graph.Call, callers: dict[Op, None]) -> Reach:
+    if call.op in callers:
+        names = [caller.name for caller in callers]
+        route = " -> ".join([*names[names.index(call.op.name) :], call.op.name])
+        raise SpecError(call.where, f"composites call each other without end: {route}")
+    if len(callers) <= limits.COMPOSITE_DEPTH:
+        reach = _reach(scope.library.scope(call.op), callers)
+        if reach.depth < limits.COMPOSITE_DEPTH:
+            return reach
+    raise SpecError(call.where, f"composites call each other over {limits.COMPOSITE_DEPTH:,} deep")
+
+
+def plan_view(scope: Scope) -> OpPlan:
+    gradients, root = gradients_of(scope), _resolve(scope, "kernel")
+    for node in graph.walk(root):
+        is_layout = isinstance(node, graph.Primitive | graph.Select | graph.Variable)
+        if not is_layout and not scope.graph.is_static(node):
+            raise SpecError(node.where, "a view computes nothing; use a layout primitive")
+    if scope.graph.is_static(root) or isinstance(root, graph.Variable):
+        raise SpecError(root.where, "a view's kernel is a layout primitive, such as prim.reshape")
+    return _plan(scope, "kernel", root, gradients)
+
+
+def plan_composite(scope: Scope) -> OpPlan:
+    root = _resolve(scope, "kernel")
+    for node in graph.walk(root):
+        if isinstance(node, graph.Primitive):
+            raise SpecError(node.where, "a composite calls ops, not primitives")
+    if any(map(scope.graph.is_static, scope.result_parts(root, "kernel"))):
+        raise SpecError(root.where, "a composite must give a tensor computed from its arguments")
+    return _plan(scope, "kernel", root, ())
+
+
+def plan_external(scope: Scope) -> OpPlan:
+    gradients, root = gradients_of(scope), _resolve(scope, "shape")
+    if not scope.graph.is_static(root):
+        raise SpecError(root.where, "shape must be made of Python values, such as x.shape[:-1]")
+    return _plan(scope, "shape", root, gradients)

@@ -1,0 +1,458 @@
+"""From a syntax tree to a graph: every name found, every call matched to what it calls."""
+
+import ast
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from opforge_codegen import limits
+from opforge_codegen.diagnostics import (
+    AlreadyReportedError,
+    Diagnostics,
+    Location,
+    SpecError,
+    one_of,
+    suggest,
+)
+from opforge_codegen.ir import primitives, shape_functions
+from opforge_codegen.ir.graph import (
+    Call,
+    Constant,
+    Graph,
+    Group,
+    Item,
+    Limit,
+    ListVariable,
+    Member,
+    Node,
+    Primitive,
+    Query,
+    Select,
+    Setting,
+    Static,
+    parts,
+)
+from opforge_codegen.ir.model import Form, Helper, Op, Pack, Role, Text
+from opforge_codegen.ir.operators import BY_SYMBOL, BY_SYNTAX, Operator
+from opforge_codegen.passes.namespace import Namespace
+from opforge_codegen.spec.syntax import Program
+
+_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
+_LIMITS = ("eps", "tiny", "huge")
+_QUERIES = ("shape", "ndim", "size", "dtype")
+_STATIC_TESTS = {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
+_PRIMITIVE_ARITIES = {name: p.arity for name, p in primitives.SCALAR.items()} | primitives.VIEW
+_MULTIPLIED_POWERS = range(2, 5)
+_LARGEST_FOLDED_SHIFT = 2048
+_CHARACTERS_PER_STEP = 4
+
+
+class Site(NamedTuple):
+    """Where an expression stands: whose names it sees, and how messages refer to it."""
+
+    pack: Pack
+    subject: str
+    key: str
+    fields: tuple[str, ...] = ()  # the op's result names, for `grad.name`
+    expanding: tuple[str, ...] = ()
+
+
+class Resolver:
+    def __init__(
+        self,
+        graph: Graph,
+        namespace: Namespace,
+        diagnostics: Diagnostics,
+        parse: Callable[[Text], Program],
+    ) -> None:
+        self.graph = graph
+        self.namespace = namespace
+        self.diagnostics = diagnostics
+        self._parse = parse
+        self._resolved: dict[tuple[object, ...], Node | None] = {}  # None: it has a mistake
+
+    def resolve(self, text: Text, variables: Mapping[str, Node], site: Site) -> Node:
+        key = text, site.subject, site.key == "auto", *variables.items()
+        if key not in self._resolved:
+            try:
+                self._resolved[key] = _Expression(self, self._parse(text), variables, site).build()
+            except AlreadyReportedError:
+                self._resolved[key] = None
+        if (node := self._resolved[key]) is None:
+            raise AlreadyReportedError
+        return node
+
+    def operate(self, operator: Operator, where: Location, *operands: Node) -> Node:
+        if self.graph.are_static(operands):
+            values = [operand.value for operand in operands if isinstance(operand, Constant)]
+            if len(values) == len(operands):
+                return self.graph.constant(where, _fold(operator, values, where))
+            symbol = operator.symbol
+            template = f"({symbol} {{}})" if operator.arity == 1 else f"({{}} {symbol} {{}})"
+            return self.graph.add(Static(where, operands, "{}[{}]" if symbol == "[]" else template))
+        last = operands[-1]
+        power = last.value if operator.symbol == "**" and isinstance(last, Constant) else None
+        if type(power) is int and power in _MULTIPLIED_POWERS:
+            factors = [operands[0]] * power
+            return reduce(lambda a, b: self.operate(BY_SYMBOL["*", 2], where, a, b), factors)
+        return self.call(self.namespace.for_operator(operator, where), where, operands, {})
+
+    def call(
+        self, op: Op, where: Location, positional: Sequence[Node], keywords: Mapping[str, Node]
+    ) -> Node:
+        operands = tuple(positional)
+        if keywords or len(operands) != len(op.parameters) or op.is_open:
+            operands = self._bind(op, where, positional, keywords)
+        for parameter, node in zip(op.parameters, operands, strict=True):
+            if parameter.is_tensor and type(node) is not Call and not _could_be_number(node):
+                is_absent = not parameter.required and node.head() == "None"
+                if not (parameter.is_list or is_absent):
+                    raise SpecError(
+                        where, f"'{parameter.name}' of {_usage(op)} must be a tensor or number"
+                    )
+            elif parameter.role is Role.SETTING:
+                _check_choices(Setting(where, (), parameter.name, parameter.choices), node)
+                if not self.graph.is_static(node):
+                    raise SpecError(where, f"'{parameter.name}' of {_usage(op)} can't be a tensor")
+        call = self.graph.add(Call(where, operands, op))
+        if len(op.results) == 1:
+            return call
+        items = (self.graph.add(Item(where, (call,), i)) for i in range(len(op.results)))
+        return self.graph.add(Group(where, tuple(items)))
+
+    def _bind(
+        self, op: Op, where: Location, positional: Sequence[Node], keywords: Mapping[str, Node]
+    ) -> tuple[Node, ...]:
+        """A node for each parameter."""
+        names = [parameter.name for parameter in op.parameters]
+        for first, parameter in enumerate(op.parameters):
+            if parameter.form is Form.VARIADIC and positional[first:]:
+                listed = self.graph.add(Group(where, tuple(positional[first:])))
+                positional = [*positional[:first], listed]
+        if len(positional) > len(names):
+            raise SpecError(where, f"too many arguments ({len(positional)}) for {_usage(op)}")
+        given = dict(zip(names, positional, strict=False))
+        for name, node in keywords.items():
+            if name not in names or name in given:
+                raise SpecError(where, f"unexpected or repeated '{name}' for {_usage(op)}")
+            given[name] = node
+        for parameter in op.parameters:
+            if parameter.name not in given:
+                if parameter.required:
+                    raise SpecError(where, f"missing argument '{parameter.name}' for {_usage(op)}")
+                given[parameter.name] = self.graph.constant(where, parameter.default)
+        return tuple([given[name] for name in names])
+
+    def select(self, where: Location, condition: Node, then: Node, otherwise: Node) -> Node:
+        if isinstance(condition, Constant):
+            return then if condition.value else otherwise
+        if isinstance(then, Group) and isinstance(otherwise, Group):
+            if len(then.operands) == len(otherwise.operands):
+                self.graph.spend(where, len(then.operands))
+                pairs = zip(then.operands, otherwise.operands, strict=True)
+                chosen = tuple([self.select(where, condition, a, b) for a, b in pairs])
+                return self.graph.add(Group(where, chosen))
+        operands = (condition, then, otherwise)
+        if not self.graph.is_static(condition) and not all(map(_could_be_number, operands)):
+            raise SpecError(where, "the branches must be numbers, or tuples of the same length")
+        return self.graph.add(Select(where, operands))
+
+
+def _usage(op: Op) -> str:
+    return f"{op.name}({', '.join(parameter.name for parameter in op.parameters)})"
+
+
+def _could_be_number(node: Node) -> bool:
+    if isinstance(node, Constant):
+        return isinstance(node.value, (int, float, complex))
+    return not isinstance(node, (Group, ListVariable))
+
+
+def _check_choices(setting: Node, compared: Node) -> None:
+    """A misspelt choice would make a test that is never true."""
+    if not isinstance(setting, Setting) or not setting.choices:
+        return
+    words = [choice for choice in setting.choices if isinstance(choice, str)]
+    for node in parts(compared):
+        if isinstance(node, Constant) and isinstance(word := node.value, str) and word not in words:
+            raise SpecError(node.where, f"{setting.name} is never '{word}'{one_of(word, words)}")
+
+
+def _fold(operator: Operator, values: list[object], where: Location) -> object:
+    numbers = [value for value in values if isinstance(value, int | float | complex)]
+    try:
+        if len(numbers) < len(values) and operator.symbol not in ("==", "!="):
+            raise TypeError("not numbers")
+        if operator.symbol in ("**", "<<") and abs(numbers[1]) > _LARGEST_FOLDED_SHIFT:
+            raise OverflowError("too large")
+        result = operator.fold(*values)
+        complex(result)  # refuses an integer beyond every float
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise SpecError(where, f"cannot compute this constant: {error.args[-1]}") from None
+    return result
+
+
+class _Expression:
+    """One text under resolution. It reports each mistake, and gives up only at the end."""
+
+    def __init__(
+        self, resolver: Resolver, program: Program, variables: Mapping[str, Node], site: Site
+    ) -> None:
+        self._resolver = resolver
+        self._graph = resolver.graph
+        self._program = program
+        self._site = site
+        self._variables: dict[str, Node | None] = dict(variables)  # None: failed to resolve
+        self._nesting = 0
+        # The variables may be deep already, where a derivative expands a called op's formula.
+        self._deepest = limits.EXPRESSION_DEPTH * (1 if site.key != "auto" else 20)
+
+    def build(self) -> Node:
+        text = self._program.text
+        self._graph.spend(text.where, 1 + len(text.value) // _CHARACTERS_PER_STEP)
+        valid = [self._assign(target, tree) for target, tree in self._program.assignments]
+        (value,) = self._all([self._program.value])
+        if not all(valid):
+            raise AlreadyReportedError
+        return value
+
+    def _attempt(self, tree: ast.expr) -> Node | None:
+        if type(tree) is ast.Name and (known := self._variables.get(tree.id)):
+            return known
+        self._nesting += 1
+        try:
+            where = self._program.where(tree)
+            too_deep = self._nesting > limits.EXPRESSION_DEPTH
+            if too_deep or self._graph.depth(node := self._node(tree, where)) > self._deepest:
+                raise SpecError(
+                    self._program.text.where,
+                    f"over {limits.EXPRESSION_DEPTH} operations in a row; split the op",
+                )
+            return node
+        except (SpecError, AlreadyReportedError) as error:
+            self._resolver.diagnostics.absorb(error, self._site.subject)
+            return None
+        finally:
+            self._nesting -= 1
+
+    def _all(self, trees: Sequence[ast.expr]) -> tuple[Node, ...]:
+        nodes = []
+        for tree in trees:
+            if (node := self._attempt(tree)) is not None:
+                nodes.append(node)
+        if len(nodes) < len(trees):
+            raise AlreadyReportedError
+        return tuple(nodes)
+
+    def _assign(self, target: ast.expr, tree: ast.expr) -> bool:
+        targets = target.elts if isinstance(target, ast.Tuple) else [target]
+        names = [each.id for each in targets if isinstance(each, ast.Name)]
+        node = self._attempt(tree)
+        self._variables.update(dict.fromkeys(names))
+        if node is None:
+            return False
+        values = node.operands if isinstance(node, Group) and targets != [target] else (node,)
+        if not len(names) == len(targets) == len(values):
+            message = f"cannot assign {len(values)} value(s) to this; use a name for each"
+            self._resolver.diagnostics.report(
+                self._program.where(target), self._site.subject, message
+            )
+            return False
+        for name, value in zip(names, values, strict=True):
+            self._variables[name] = value
+            if value.operands:
+                self._graph.labels[value] = name  # over the name that a helper gave it
+        return True
+
+    def _node(self, tree: ast.expr, where: Location) -> Node:
+        operate = self._resolver.operate
+        # The commonest forms come first, since class patterns are slow.
+        if isinstance(tree, ast.BinOp):
+            left, right = self._attempt(tree.left), self._attempt(tree.right)
+            if left is None or right is None:
+                raise AlreadyReportedError
+            return operate(BY_SYNTAX[type(tree.op)], where, left, right)
+        if isinstance(tree, ast.Constant) and isinstance(tree.value, float):
+            return self._graph.constant(where, tree.value)
+        if isinstance(tree, ast.Call):
+            return self._call(tree, where)
+        match tree:
+            case ast.Constant(value) if not isinstance(value, bytes):
+                if isinstance(value, int):
+                    _fold(BY_SYMBOL["+", 1], [value], where)
+                return self._graph.constant(where, value)
+            case ast.Name(name):
+                return self._name(name, where)
+            case ast.UnaryOp(unary, operand):
+                return operate(BY_SYNTAX[type(unary)], where, *self._all([operand]))
+            case ast.BoolOp(connective, operands):
+                join = BY_SYNTAX[type(connective)]
+                return reduce(lambda a, b: operate(join, where, a, b), self._all(operands))
+            case ast.Compare(first, comparisons, rest):
+                return self._compare(self._all([first, *rest]), comparisons, where)
+            case ast.IfExp(condition, then, otherwise):
+                return self._resolver.select(where, *self._all([condition, then, otherwise]))
+            case ast.Tuple(items) | ast.List(items):
+                return self._graph.add(Group(where, self._all(items)))
+            case ast.Slice(low, high, step):
+                absent = ast.copy_location(ast.Constant(None), tree)
+                ends = self._all([end or absent for end in (low, high, step)])
+                return self._static("_builtins.slice({}, {}, {})", ends, where)
+            case ast.Subscript(container, key):
+                return self._subscript(where, *self._all([container, key]))
+            case ast.Attribute(owner, name):
+                return self._attribute(self._all([owner])[0], name, where)
+        raise SpecError(
+            where,
+            f"this is not allowed in {self._site.key}: expressions have numbers, names, "
+            "operators, calls, tuples and 'a if condition else b'",
+        )
+
+    def _name(self, name: str, where: Location) -> Node:
+        pack = self._site.pack
+        if name in self._variables:
+            if (node := self._variables[name]) is None:
+                raise AlreadyReportedError
+            return node
+        self._warn_if_misread(name, where)
+        if name in pack.helpers and pack.helpers[name].parameters is None:
+            return self._expand(pack.helpers[name], (), where)
+        if name in _CONSTANTS:
+            return self._graph.constant(where, _CONSTANTS[name])
+        if name in _LIMITS:
+            return self._graph.add(Limit(where, (), name))
+        if name in pack.unreadable:
+            raise AlreadyReportedError
+        known = f"the names here are {', '.join(self._variables) or 'constants only'}"
+        hint = suggest(name, [*self._variables, *_CONSTANTS, *_LIMITS], known)
+        if self._resolver.namespace.op(pack, name):
+            hint = f"; to use the op, call it: {name}(...)"
+        raise SpecError(where, f"unknown name '{name}' in {self._site.key}{hint}")
+
+    def _warn_if_misread(self, name: str, where: Location) -> None:
+        """A constant, where the op has a parameter of that name which this text can't see."""
+        site = self._site
+        op, helper = site.pack.ops.get(site.subject), site.pack.helpers.get(name)
+        if op is None or name not in op.positions:
+            return
+        if helper and helper.parameters is None:
+            meaning = "the helper of that name"
+        elif name in _CONSTANTS or name in _LIMITS:
+            meaning = "the machine epsilon" if name == "eps" else "the built-in constant"
+        else:
+            return
+        remedy = f"{site.key} can't see it, so rename one"
+        if site.expanding:
+            user = site.pack.helpers[site.expanding[-1]]
+            if user.parameters is None and user.body.value.strip() == name:
+                return  # an alias, which says that the constant is meant
+            remedy = f"pass that to the helper {user.name}, or rename one"
+        message = f"'{name}' here is {meaning}, not the op's own '{name}'; {remedy}"
+        self._resolver.diagnostics.warn(where, site.subject, message)
+
+    def _compare(self, nodes: Sequence[Node], operators: list[ast.cmpop], where: Location) -> Node:
+        operate = self._resolver.operate
+        tests = [
+            self._test(type(operator), left, right, where)
+            for operator, left, right in zip(operators, nodes, nodes[1:], strict=False)
+        ]
+        return reduce(lambda a, b: operate(BY_SYMBOL["and", 2], where, a, b), tests)
+
+    def _test(self, operator: type[ast.cmpop], left: Node, right: Node, where: Location) -> Node:
+        _check_choices(left, right)
+        _check_choices(right, left)
+        if operator in BY_SYNTAX:
+            return self._resolver.operate(BY_SYNTAX[operator], where, left, right)
+        is_identity = operator in (ast.Is, ast.IsNot)
+        if is_identity and not (isinstance(right, Constant) and right.value is None):
+            raise SpecError(where, "'is' is for None only; compare with '==' or '!='")
+        if is_identity and isinstance(left, Constant):
+            return self._graph.constant(where, (left.value is None) == (operator is ast.Is))
+        if is_identity and not self._graph.is_static(left):
+            absent = self._graph.add(Query(where, (left,), "absent"))
+            return absent if operator is ast.Is else self._static("(not {})", (absent,), where)
+        return self._static(f"({{}} {_STATIC_TESTS[operator]} {{}})", (left, right), where)
+
+    def _static(self, template: str, operands: tuple[Node, ...], where: Location) -> Node:
+        if not self._graph.are_static(operands):
+            raise SpecError(where, "this takes Python values such as x.shape, not tensors")
+        return self._graph.add(Static(where, operands, template))
+
+    def _subscript(self, where: Location, container: Node, key: Node) -> Node:
+        if isinstance(container, Group) and isinstance(key, Constant):
+            count = len(container.operands)
+            if type(key.value) is not int or not -count <= key.value < count:
+                raise SpecError(where, f"no item {key.value} in a tuple of {count}")
+            return container.operands[key.value]
+        if isinstance(container, ListVariable) and self._graph.is_static(key):
+            return self._graph.add(Member(where, (container, key)))
+        return self._resolver.operate(BY_SYMBOL["[]", 2], where, container, key)
+
+    def _attribute(self, owner: Node, name: str, where: Location) -> Node:
+        fields = self._site.fields
+        if isinstance(owner, Group):
+            first = owner.operands[0] if owner.operands else owner
+            if isinstance(first, Item) and isinstance(call := first.operands[0], Call):
+                fields = tuple(result.name for result in call.op.results)
+            if name in fields and len(fields) == len(owner.operands):
+                return owner.operands[fields.index(name)]
+            raise SpecError(where, f"this tuple has no '{name}'{suggest(name, fields)}")
+        if name in _QUERIES and not self._graph.is_static(owner):
+            return self._graph.add(Query(where, (owner,), name))
+        if op := self._resolver.namespace.for_property(name):
+            return self._resolver.call(op, where, [owner], {})
+        raise SpecError(where, f"unknown attribute '{name}'{suggest(name, _QUERIES)}")
+
+    def _call(self, tree: ast.Call, where: Location) -> Node:
+        callee = self._program.where(tree.func)
+        arguments = [*tree.args, *(keyword.value for keyword in tree.keywords)]
+        pack, namespace = self._site.pack, self._resolver.namespace
+        match tree.func:
+            case ast.Attribute(ast.Name("prim" | "shapes" as space), name) if not tree.keywords:
+                return self._primitive(space, name, self._all(arguments), callee)
+            case ast.Name(name) if name in pack.unreadable:
+                self._all(arguments)
+                raise AlreadyReportedError
+            case ast.Name(name) if name in pack.helpers and not tree.keywords:
+                return self._expand(pack.helpers[name], self._all(arguments), where)
+            case ast.Name(name) if op := namespace.op(pack, name):
+                nodes = self._all(arguments)
+                names = [keyword.arg or "**" for keyword in tree.keywords]
+                keywords = dict(zip(names, nodes[len(tree.args) :], strict=True))
+                return self._resolver.call(op, where, nodes[: len(tree.args)], keywords)
+            case ast.Name(name) | ast.Attribute(_, name):
+                for argument in arguments:
+                    self._attempt(argument)
+                raise SpecError(callee, self._unknown_callee(ast.unparse(tree.func), name))
+        raise SpecError(callee, "only ops, helpers and primitives can be called")
+
+    def _unknown_callee(self, spelt: str, name: str) -> str:
+        pack = self._site.pack
+        if name in pack.helpers or spelt.startswith(("prim.", "shapes.")):
+            return f"'{spelt}' takes no keyword arguments"
+        names = list(self._resolver.namespace.callable_names(pack))
+        if name in primitives.SCALAR and name not in names:
+            names = [f"prim.{name}"]
+        return f"unknown op '{spelt}' in {self._site.key}{suggest(name, names)}"
+
+    def _primitive(self, space: str, name: str, nodes: tuple[Node, ...], where: Location) -> Node:
+        arities = _PRIMITIVE_ARITIES if space == "prim" else shape_functions.ARITIES
+        if name not in arities:
+            raise SpecError(where, f"unknown function '{space}.{name}'{one_of(name, arities)}")
+        if len(nodes) != arities[name]:
+            raise SpecError(where, f"{space}.{name} takes {arities[name]} argument(s)")
+        if space == "prim":
+            return self._graph.add(Primitive(where, nodes, name))
+        return self._static(f"_shapes.{name}({', '.join(['{}'] * len(nodes))})", nodes, where)
+
+    def _expand(self, helper: Helper, arguments: tuple[Node, ...], where: Location) -> Node:
+        names, expanding = helper.parameters or (), self._site.expanding
+        if len(arguments) != len(names):
+            raise SpecError(where, f"helper {helper.name} takes {len(names)} argument(s)")
+        if helper.name in expanding or len(expanding) >= limits.CALL_DEPTH:
+            chain = " -> ".join((*expanding, helper.name))
+            problem = "without end" if helper.name in expanding else f"over {len(expanding)} deep"
+            raise SpecError(where, f"helpers expand each other {problem}: {chain}")
+        site = self._site._replace(expanding=(*expanding, helper.name))
+        return self._resolver.resolve(helper.body, dict(zip(names, arguments, strict=True)), site)

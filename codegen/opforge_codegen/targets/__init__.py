@@ -1,0 +1,1 @@
+"""The IR as source code, with a folder for each language."""

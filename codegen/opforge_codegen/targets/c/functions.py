@@ -1,0 +1,126 @@
+"""Scalar functions in C."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.scalar import Function, Value
+from opforge_codegen.outputs.rendering import fill
+from opforge_codegen.passes.planning.plan import OpPlan
+from opforge_codegen.targets.python.formulas import plain_name
+from opforge_codegen.targets.statements import Speller, shortest_decimal
+
+_C_WORDS = """
+    alignas alignof asm auto bool break case char const constexpr continue default do double else
+    enum errno extern false float for goto if inline int linux long nullptr register restrict
+    return short signed sizeof static static_assert stderr stdin stdout struct switch thread_local
+    true typedef typeof union unix unsigned void volatile while
+""".split()
+_LOOP_VARIABLES = ("n", "i", "operands", "care", "rare", "any_rare")
+# By a header's function, type or macro, or by c_name.
+_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+|op_(of|loop|block|op)_.*")
+
+
+@cache
+def c_type(dtype: DType) -> str:
+    if dtype.category == "complex" or dtype.is_extended:
+        return f"of_{dtype.suffix}"
+    if dtype.category == "real":
+        return "float" if dtype.bits == 32 else "double"
+    return "bool" if dtype is dtypes.BOOL else f"{dtype.name}_t"
+
+
+@lru_cache(maxsize=4096)
+def _free_name(wanted: str) -> str:
+    name = plain_name(wanted)
+    return f"v_{name}_" if _COULD_BE_TAKEN.fullmatch(name) else name
+
+
+class CSpeller(Speller):
+    reserved = frozenset((*_C_WORDS, *_LOOP_VARIABLES))
+    extends_operators = False
+
+    def identifier(self, name: str) -> str:
+        return _free_name(name)
+
+    def term(self, product: str, function: Function) -> str:
+        makes_complex = any(result.dtype.category == "complex" for result in function.results)
+        return f"of_unfused({product})" if makes_complex else product
+
+    def literal(self, value: Value, beside_variable: bool) -> str:
+        dtype, number = value.dtype, value.number
+        if dtype is dtypes.BOOL:
+            return "true" if number else "false"
+        if dtype.category == "int":
+            return "INT64_MIN" if number == -(2**63) else f"{number}{'u' * (number >= 2**63)}"
+        if not math.isfinite(number):
+            return f"{'-' * (number < 0)}of_{abs(number)}_{dtype.suffix}"
+        return shortest_decimal(value) + "f" * (dtype.bits == 32)
+
+    def call(self, value: Value, operands: list[str]) -> str:
+        source = value.operands[0].dtype
+        if value.function:
+            is_fallback = value.form == "fallback"
+            arguments = operands[2 * is_fallback :] + ["care"] * value.function.has_rare_inputs
+            call = f"{c_name(self.function_names[value.function])}({', '.join(arguments)})"
+            if is_fallback:
+                return f"(of_needs_care({operands[0]}, care) ? {call} : {operands[1]})"
+            return call
+        if value.form == "select":
+            return f"of_select_{value.dtype.suffix}({', '.join(operands)})"
+        if value.form == "convert" and source is dtypes.BOOL:
+            return f"of_select_{value.dtype.suffix}({operands[0]}, 1, 0)"  # a cast stays scalar
+        if value.form == "convert" and (source.is_extended or value.dtype.is_extended):
+            return f"of_{source.suffix}_to_{value.dtype.suffix}({operands[0]})"
+        if value.form == "convert":
+            return f"({c_type(value.dtype)})({operands[0]})"
+        if value.name in ("real", "imag"):
+            return f"{operands[0]}.{value.name[:2]}"
+        if value.has_rare_inputs:
+            return f"of_{value.name}_with_care_{source.suffix}({', '.join(operands)}, care)"
+        return f"of_{value.name}_{source.suffix}({', '.join(operands)})"
+
+
+def c_name(function_name: str) -> str:
+    """`of_` is the primitives' prefix, and `loop_` and `block_` are the loops'."""
+    is_taken = function_name.startswith(("of_", "loop_", "block_", "op_"))
+    return f"op_{function_name}" if is_taken else function_name
+
+
+@dataclass(frozen=True)
+class Scalar:
+    heading: str
+    lines: tuple[str, ...]
+
+
+def scalar(speller: CSpeller, function: Function) -> Scalar:
+    body = speller.body(function)
+    named = list(zip(function.parameters, body.parameters, strict=True))
+    parameters = [f"{c_type(value.dtype)} {name}" for value, name in named]
+    parameters += ["of_care *care"] * function.has_rare_inputs
+    lines = [f"(void){name};" for value, name in named if value not in function.steps]
+    lines += [f"const {c_type(s.value.dtype)} {s.name} = {s.code};" for s in body.statements]
+    returned = c_type(function.results[0].dtype)
+    if len(function.results) == 1:
+        lines.append(f"return {body.results[0]};")
+    else:
+        returned, names = "void", body.names.copy()
+        for value, code in zip(function.results, body.results, strict=True):
+            name = names.fresh("result")
+            parameters.append(f"{c_type(value.dtype)} *{name}")
+            lines.append(f"*{name} = {code};")
+    name = c_name(speller.function_names[function])
+    heading = f"{returned} {name}({', '.join(parameters) or 'void'})"
+    return Scalar(
+        f"OF_{'OUT_OF_LINE' if function.is_fallback else 'INLINE'} {heading}", tuple(lines)
+    )
+
+
+def scalar_sources(op: OpPlan) -> dict[Function, str]:
+    """The C of each function on single elements, callees first."""
+    speller = CSpeller(op.function_names)
+    scalars = {function: scalar(speller, function) for function in op.function_names}
+    return {f: fill("scalar.c.j2", scalar=each) for f, each in scalars.items()}

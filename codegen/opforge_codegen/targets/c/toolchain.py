@@ -1,0 +1,26 @@
+"""The instruction sets that kernels are compiled for, and the flags that they rely on."""
+
+from pathlib import Path
+
+# Raise this when generated packs and the runtime stop fitting each other; see _registration.py.
+ABI = 2
+
+INCLUDE_DIRECTORY = Path(__file__).resolve().parents[2] / "include"
+
+# Operations stay in the order written, so every target gives the same bits: no contraction, and
+# never -ffast-math. The other two let the compiler compute both sides of a selection.
+FLAGS = ("-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
+
+# A second, narrower vector loop for the tail nearly doubles GCC's compile time. Scheduling
+# interleaves the independent chains of a kernel that is too long for the CPU to reorder.
+GCC_FLAGS = ("--param=vect-epilogues-nomask=0", "-fschedule-insns", "-fsched-pressure")
+
+_AVX2 = ("-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mtune=haswell")
+_AVX512 = ("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mavx512cd")
+
+# The runtime checks for the same features in module.c. Elsewhere there is only the baseline.
+X86_64 = {
+    "baseline": (),
+    "avx2": _AVX2,
+    "avx512": (*_AVX2[:-1], *_AVX512, "-mtune=skylake-avx512", "-mprefer-vector-width=512"),
+}

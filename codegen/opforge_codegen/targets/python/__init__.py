@@ -1,0 +1,1 @@
+"""Kernels on NumPy arrays, formulas on whole tensors, and data, in Python."""

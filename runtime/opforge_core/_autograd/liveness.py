@@ -1,0 +1,178 @@
+"""Which elements of a call's arguments the live elements of one of its results depend on."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import Context
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._catalogue import builtin_op
+from opforge_core._modes import call_with
+
+Flags: TypeAlias = NDArray[np.bool_]
+Mask: TypeAlias = bool | Flags  # an array only if it has both values
+
+
+class Step(NamedTuple):
+    """A call that recorded a node, as src/dispatch/dispatch.c puts it on the tape."""
+
+    op: Callable[..., Any]  # or a function of tensors, as for an open op
+    values: tuple[Any, ...]
+    results: tuple[Tensor, ...]
+
+    @property
+    def kind(self) -> str:
+        return self.op._definition.facts.kind if isinstance(self.op, _C.Op) else "external"
+
+    def run(self, values: Sequence[Any]) -> tuple[Tensor, ...]:
+        results = self.op(*values)
+        return results if isinstance(results, tuple) else (results,)
+
+    def tensors(self) -> dict[int, Tensor]:
+        """The tensor arguments, by position."""
+        parameters = self.op._definition.parameters if isinstance(self.op, _C.Op) else None
+        return {
+            position: value
+            for position, value in enumerate(self.values)
+            if isinstance(value, Tensor) and not (parameters and parameters[position].convert)
+        }
+
+    def setting(self, name: str, ndim: int) -> Any:
+        assert isinstance(self.op, _C.Op)
+        pairs = zip(self.op._definition.parameters, self.values, strict=True)
+        found = (p.convert(value, ndim) for p, value in pairs if p.name == name and p.convert)
+        return next(found, None)
+
+
+class Need(NamedTuple):
+    position: int
+    mask: Mask  # it broadcasts with the argument
+    filler: Tensor | int | None  # harmless in place of the dead elements; None if they all are
+
+
+def passed(tensor: Tensor, need: Need) -> Tensor:
+    """The argument, through a selection that stops whatever comes from its dead elements."""
+    if need.mask is True or need.filler is None:
+        return tensor
+    condition = _C.from_array(np.array(need.mask), tensor.device)
+    result: Tensor = builtin_op("where")(condition, tensor, need.filler)
+    return result
+
+
+def union(earlier: Mask, mask: Mask, tensor: Tensor) -> Mask:
+    """In the shape of the tensor."""
+    if not isinstance(mask, bool):
+        spread = np.broadcast_to(mask, np.broadcast_shapes(mask.shape, tensor.shape))
+        padded = (1,) * (spread.ndim - tensor.ndim) + tensor.shape
+        repeated = tuple(axis for axis, length in enumerate(padded) if length == 1)
+        mask = np.reshape(spread.any(repeated), tensor.shape)
+    return _simplified(earlier | mask)
+
+
+def _simplified(mask: Any) -> Mask:
+    if isinstance(mask, bool):
+        return mask
+    count = np.count_nonzero(mask)
+    return True if count == mask.size else mask if count else False
+
+
+def _taken(condition: Any) -> Flags:
+    return _C.to_array(condition) if isinstance(condition, Tensor) else np.asarray(condition)
+
+
+def has_dead_branch(tape: Sequence[Any]) -> bool:
+    """Whether a selection leaves out any element that has a history. It spares most calls."""
+    where = builtin_op("where")
+    for op, values, results in tape:
+        if op is where and results[0].device != "meta":
+            taken = _simplified(_taken(values[0]))
+            if taken is not True and getattr(values[1], "requires_grad", False):
+                return True
+            if taken is not False and getattr(values[2], "requires_grad", False):
+                return True
+    return False
+
+
+def needs(step: Step, index: int, live: Mask) -> list[Need]:
+    """For each floating argument. `live` has the shape of the result at `index`."""
+    tensors = {i: tensor for i, tensor in step.tensors().items() if tensor.dtype.kind in "fc"}
+    if step.op is builtin_op("where") and live is not False:
+        taken = _taken(step.values[0])
+        return [Need(i, _simplified(live & (taken if i == 1 else ~taken)), None) for i in tensors]
+    if isinstance(live, bool):
+        return [Need(i, live, None) for i in tensors]
+    if step.kind in ("view", "external"):
+        # The caller's hooks and anomaly mode are not meant for these graphs.
+        return Context().run(_probed_needs, step, index, live, tensors)
+    mask = live if step.kind == "elementwise" else _unfolded(step, live)
+    return [Need(i, mask, 1) for i in tensors]
+
+
+def _unfolded(step: Step, live: Flags) -> Mask:
+    ndim = max(tensor.ndim for tensor in step.tensors().values())
+    axis = step.setting("axis", ndim)
+    if step.kind == "reduction":
+        return live if live.ndim == ndim else np.expand_dims(live, axis)
+    axis, first = axis or 0, int(step.setting("include_initial", ndim) or 0)
+    before_live = np.flip(np.logical_or.accumulate(np.flip(live, axis), axis), axis)
+    return _simplified(np.delete(before_live, np.s_[:first], axis))
+
+
+def _probed_needs(step: Step, index: int, live: Flags, tensors: dict[int, Tensor]) -> list[Need]:
+    """The op's own backward shows what depends on what.
+
+    At the given values a singular dead element would pass for live. So ordinary values are tried
+    first, and believed if the live results stay the same with them in the dead places.
+    """
+    given = {i: tensor.detach() for i, tensor in tensors.items()}
+    if step.kind == "external":
+        with suppress(Exception):  # the op may refuse these values, in any way
+            ordinary = {i: _ordinary(tensor) for i, tensor in given.items()}
+            found = _probe(step, index, live, ordinary)
+            trial = _run_with(step, {n.position: passed(given[n.position], n) for n in found})
+            if _agree(trial[index], step.results[index], live):
+                return found
+    with suppress(Exception):  # an error of the op's backward belongs to the backward pass
+        return _probe(step, index, live, given)
+    return [Need(i, True, None) for i in tensors]
+
+
+def _probe(step: Step, index: int, live: Flags, inputs: dict[int, Tensor]) -> list[Need]:
+    """NaN sent back from the live elements marks all that they depend on."""
+    leaves = {i: tensor.detach().requires_grad_() for i, tensor in inputs.items()}
+    result = _run_with(step, leaves)[index]
+    if result.shape != live.shape:
+        raise ValueError("the result's shape depends on the values")
+    marks = np.where(live, complex(np.nan, np.nan) if result.dtype.kind == "c" else np.nan, 0)
+    seed = _C.from_array(marks.astype(result.dtype), result.device)
+    grads = call_with(
+        _C.grad_mode, False, _C.run_backward, (result,), (seed,), tuple(leaves.values()), False
+    )
+    return [
+        Need(i, grad is None or _simplified(np.isnan(_C.to_array(grad))), inputs[i])
+        for i, grad in zip(inputs, grads, strict=True)
+    ]
+
+
+def _run_with(step: Step, changes: dict[int, Tensor]) -> tuple[Tensor, ...]:
+    return step.run([changes.get(i, value) for i, value in enumerate(step.values)])
+
+
+def _ordinary(model: Tensor) -> Tensor:
+    """Distinct positive numbers, which as square matrices are far from singular."""
+    values = np.random.default_rng(0).uniform(0.5, 1, model.shape)
+    if model.ndim > 1 and model.shape[-1] == model.shape[-2]:
+        values += model.shape[-1] * np.eye(model.shape[-1])
+    return _C.from_array(values.astype(model.dtype), model.device)
+
+
+def _agree(trial: Tensor, result: Tensor, live: Flags) -> bool:
+    if trial.shape != result.shape:
+        return False
+    found, wanted = (_C.to_array(tensor.detach())[live] for tensor in (trial, result))
+    rounding = 16 * float(np.finfo(result.dtype).eps)  # another layout may sum in another order
+    return bool(np.allclose(found, wanted, rtol=rounding, atol=0, equal_nan=True))

@@ -1,0 +1,91 @@
+"""The history of views whose base has been written, and of writes into views.
+
+A view's link to its base is just two layouts over one storage. So a gradient moves between them
+by being written to scratch memory through one layout and read back through the other, whatever
+chain of ops made the view.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._catalogue import builtin_op
+
+
+@dataclass(frozen=True)
+class _Layout:
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "_Layout":
+        return cls(tensor.shape, tensor.strides, tensor._offset)
+
+    def repeated_axes(self) -> tuple[int, ...]:
+        return tuple(a for a, n in enumerate(self.shape) if n > 1 and self.strides[a] == 0)
+
+
+def _relayout(
+    x: Tensor, base: _Layout, source: _Layout, target: _Layout, erased: _Layout | None = None
+) -> Tensor:
+    """Linear in `x`; its adjoint swaps `source` and `target`."""
+    reaches = [(n - 1) * stride for n, stride in zip(base.shape, base.strides, strict=True) if n]
+    low, span = base.offset + sum(min(0, r) for r in reaches), sum(map(abs, reaches))
+    scratch = _C.empty((span // x.dtype.itemsize + 2,), x.dtype, x.device, True)
+
+    def window(layout: _Layout, shape: tuple[int, ...] | None = None) -> Tensor:
+        return _C.strided(scratch, shape or layout.shape, layout.strides, layout.offset - low)
+
+    values = x.data
+    if repeated := source.repeated_axes():
+        values = builtin_op("sum")(values, repeated, keepdims=True)
+    _C.copy_into(window(source, values.shape), values)
+    if erased:
+        _C.copy_into(window(erased), _C.empty((), x.dtype, x.device, True))
+    result = window(target)
+    if x.requires_grad and _C.grad_mode.get():
+        _link(x, result, base, source, target, erased)
+    return result
+
+
+def _link(
+    x: Tensor,
+    result: Tensor,
+    base: _Layout,
+    source: _Layout,
+    target: _Layout,
+    erased: _Layout | None = None,
+) -> None:
+    def backward(node: _C.Node, grads: Any, needed: Any) -> tuple[Tensor]:
+        return (_relayout(grads[0], base, target, source, erased),)
+
+    _C.record("view", backward, (x,), (result,), ())
+
+
+def derive_view(base: Tensor, view: Tensor) -> None:
+    whole = _Layout.of(base)
+    if whole.repeated_axes():
+        raise RuntimeError("this view's base overlaps itself; take the view again from the base")
+    _link(base, view, whole, whole, _Layout.of(view))
+
+
+def record_view_write(base: Tensor, view: Tensor, value: Tensor) -> None:
+    whole, part = _Layout.of(base), _Layout.of(view)
+    # Where nothing of the base is left, neither is its history: a reused buffer starts afresh.
+    inputs = (value,) if view.size == base.size else (value, base)
+    count = len(inputs)
+
+    def backward(node: _C.Node, grads: Any, needed: Any) -> tuple[Tensor | None, ...]:
+        routes = [(part, None), (whole, part)][:count]
+        return tuple(
+            _relayout(grads[0], whole, whole, *route) if wanted else None
+            for route, wanted in zip(routes, needed, strict=True)
+        )
+
+    _C.record("write", backward, inputs, (base,), ())
+
+
+def record_copy(target: Tensor, value: Tensor) -> None:
+    _C.record("write", lambda node, grads, needed: grads, (value,), (target,), ())

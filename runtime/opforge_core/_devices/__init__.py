@@ -1,0 +1,1 @@
+"""Where kernels run: on `cpu`, on `numpy`, or on a plug-in's device."""

@@ -1,0 +1,1 @@
+"""A pack's ops as other libraries take them."""

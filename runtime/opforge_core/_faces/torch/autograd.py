@@ -1,0 +1,179 @@
+"""Reverse mode, forward mode and vmap for any step."""
+
+# mypy: allow-untyped-calls
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _functorch
+from torch.autograd import forward_ad
+
+from opforge_core._faces.torch import library
+from opforge_core._faces.torch.library import Outputs
+from opforge_core._faces.torch.memory import TO_TORCH
+from opforge_core._faces.torch.steps import Forward, Pullback, Step
+
+_sliced_operators = torch.library.Library("opforge", "FRAGMENT")
+
+
+def apply(step: Step, inputs: Sequence[Tensor]) -> Outputs:
+    if any(map(_functorch.is_legacy_batchedtensor, inputs)) and not isinstance(step, Forward):
+        results = _slice_by_slice(len(inputs), len(step.outputs))(step.key, *inputs)
+        return results if isinstance(results, tuple) else (results,)
+    if torch._C._are_functorch_transforms_active():
+        _refuse_nested_forward_mode(step)
+        return TransformedStep.apply(step, *inputs)  # type: ignore[no-any-return]
+    if needs_derivative(inputs):
+        return OpforgeStep.apply(step, *inputs)  # type: ignore[no-any-return]
+    return library.evaluate(step, inputs)
+
+
+def needs_derivative(inputs: Sequence[Tensor]) -> bool:
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+        return True
+    return forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(tensor).tangent is not None for tensor in inputs
+    )
+
+
+@cache
+def _slice_by_slice(inputs: int, outputs: int) -> Any:
+    """For the older vmap behind is_grads_batched, which loops over an operator without lists."""
+
+    def run(key: str, *tensors: Tensor) -> Tensor | Outputs:
+        results = apply(library.find_step(key), tensors)
+        return results if outputs > 1 else results[0]
+
+    name = f"derivative_{inputs}_to_{outputs}"
+    arguments = "".join(f", Tensor x{i}" for i in range(inputs))
+    _sliced_operators.define(f"{name}(str key{arguments}) -> ({', '.join(['Tensor'] * outputs)})")
+    _sliced_operators.impl(name, run, "CompositeImplicitAutograd")
+    return getattr(torch.ops.opforge, name)
+
+
+def _refuse_nested_forward_mode(step: Step) -> None:
+    # PyTorch runs a Function's jvp with forward mode off, so an outer level would get zeros.
+    levels = [level.key() for level in _functorch.get_interpreter_stack() or ()]
+    if levels.count(_functorch.TransformType.Jvp) > 1:
+        raise NotImplementedError(
+            f"{step.key.partition('/')[0]}: nested forward mode is not supported; use reverse "
+            "mode for all levels but one, as torch.func.hessian does"
+        )
+
+
+class OpforgeStep(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, step: Step, *inputs: Tensor) -> Outputs:
+        output = library.evaluate(step, inputs)
+        OpforgeStep.save(ctx, step, inputs, output)
+        return output
+
+    @staticmethod
+    def save(ctx: Any, step: Step, tensors: Sequence[Tensor], output: Outputs) -> None:
+        values = (*tensors, *output)
+        ctx.step = step
+        ctx.wanted = _mask(ctx.needs_input_grad[1:])
+        ctx.layouts = [(value.shape, value.dtype) for value in values]
+        read = {s - len(output) for one in step.pullbacks(ctx.wanted) for s in one.sources}
+        ctx.save_for_backward(*(value if i in read else None for i, value in enumerate(values)))
+        ctx.save_for_forward(*values)
+        # A tangent of zeros would turn an infinite partial derivative into NaN.
+        ctx.set_materialize_grads(False)
+        if not step.pullbacks((1 << len(tensors)) - 1):
+            ctx.mark_non_differentiable(*output)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        found: list[Tensor | None] = [None] * len(ctx.step.inputs)
+        model = next((grad for grad in grads if grad is not None), None)
+        if model is not None:
+            available = (*grads, *ctx.saved_tensors)
+            unused = _mask([grad is None for grad in grads])
+            for pullback in ctx.step.pullbacks(ctx.wanted, unused):
+                sources = _gather(pullback, available, model)
+                results = apply(pullback.step, sources) if pullback.step else sources
+                for target, result in zip(pullback.targets, results, strict=True):
+                    shape, dtype = ctx.layouts[target]
+                    found[target] = _convert(result.sum_to_size(shape), dtype)
+            if unused and isinstance(ctx.step, Forward):
+                # PyTorch would take None to mean that the call didn't use the argument.
+                for target in (i for one in ctx.step.pullbacks(ctx.wanted) for i in one.targets):
+                    if found[target] is None:
+                        shape, dtype = ctx.layouts[target]
+                        found[target] = torch.zeros(shape, dtype=dtype, device=model.device)
+        return None, *found
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        step, values = ctx.step, ctx.saved_tensors
+        outputs = values[len(tangents) :]
+        if not step.pullbacks((1 << len(tangents)) - 1):
+            return (None,) * len(outputs)
+        totals = [torch.zeros_like(output) for output in outputs]
+        available = (*totals, *values)
+        for pullback in step.pullbacks(_mask([tangent is not None for tangent in tangents])):
+            given = [tangent for i in pullback.targets if (tangent := tangents[i]) is not None]
+            sources = _gather(pullback, available, outputs[0])
+            for index, term in _transpose(pullback, len(outputs), sources, given):
+                totals[index] = totals[index] + _convert(term, totals[index].dtype)
+        return tuple(t if t.is_floating_point() or t.is_complex() else None for t in totals)
+
+
+class TransformedStep(OpforgeStep):
+    """The form that torch.func needs. PyTorch inspects its signature on every call."""
+
+    @staticmethod
+    def forward(step: Step, *inputs: Tensor) -> Outputs:  # type: ignore[override]
+        return library.evaluate(step, inputs)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Outputs) -> None:
+        OpforgeStep.save(ctx, inputs[0], inputs[1:], output)
+
+    @staticmethod
+    def vmap(
+        info: Any, in_dims: tuple[int | None, ...], step: Step, *inputs: Tensor
+    ) -> tuple[Outputs, int]:
+        return library.batch(apply, step, inputs, in_dims[1:]), 0
+
+
+def _transpose(
+    pullback: Pullback, output_count: int, sources: list[Tensor], tangents: list[Tensor]
+) -> list[tuple[int, Tensor]]:
+    """Each output's share of the tangent.
+
+    A pullback is linear in the outputs' gradients, so its own pullback to them is the Jacobian.
+    """
+    if pullback.step is None:
+        return [(pullback.sources[0], tangents[0])]
+    terms = []
+    for back in pullback.step.pullbacks(_mask([s < output_count for s in pullback.sources])):
+        assert back.step
+        results = apply(back.step, [*tangents, *sources])
+        terms += [(pullback.sources[i], one) for i, one in zip(back.targets, results, strict=True)]
+    return terms
+
+
+def _gather(pullback: Pullback, available: Sequence[Tensor | None], model: Tensor) -> list[Tensor]:
+    """Zeros stand in for a source that is never read."""
+    sources = []
+    for position, source in enumerate(pullback.sources):
+        tensor = available[source] if source < len(available) else None
+        if tensor is None:
+            dtype = TO_TORCH[pullback.step.inputs[position]] if pullback.step else model.dtype
+            tensor = torch.zeros((), dtype=dtype, device=model.device).expand(model.shape)
+        sources.append(tensor)
+    return sources
+
+
+def _convert(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    if tensor.dtype == dtype:
+        return tensor
+    return (tensor if dtype.is_complex else tensor.real).to(dtype)
+
+
+def _mask(flags: Sequence[bool]) -> int:
+    return sum(flag << index for index, flag in enumerate(flags))

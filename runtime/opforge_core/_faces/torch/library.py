@@ -1,0 +1,132 @@
+"""Steps as torch.library operators: one for each op, and one for all derivatives."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opforge_core import _C
+from opforge_core._faces.promotion import Given, Promotion
+from opforge_core._faces.torch import memory
+from opforge_core._faces.torch.steps import Forward, Step
+
+Outputs = tuple[Tensor, ...]
+
+operators: dict[str, "Operator"] = {}  # by qualified name, as in shrink::soft_threshold
+
+
+def _key_set(*names: str) -> torch._C.DispatchKeySet:
+    keys = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return reduce(or_, keys)
+
+
+# Tracing, transforms, subclasses, lazy conjugates and other devices each add a key to these.
+_NO_MODES = _key_set("BackendSelect", "ADInplaceOrView")
+_PLAIN_TENSOR = _key_set("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+
+
+def name_in_torch(name: str) -> str:
+    """`torch.ops.<pack>.name` is the namespace's own name."""
+    return name + "__" * name.endswith("::name")
+
+
+class Operator:
+    """One op of a pack. Its tables are loaded at the first call."""
+
+    def __init__(self, name: str, op: _C.Op) -> None:
+        self.name = name
+        self.op = op
+        self._steps: dict[tuple[torch.dtype | type, ...], Forward] = {}
+
+    @cached_property
+    def promotion(self) -> Promotion:
+        return Promotion(self.op.__name__, self.op._definition)
+
+    @cached_property
+    def overload(self) -> Callable[..., Any]:
+        pack, _, name = name_in_torch(self.name).partition("::")
+        return getattr(getattr(torch.ops, pack), name).default  # type: ignore[no-any-return]
+
+    def step_for(self, tensors: Sequence[Tensor]) -> Forward:
+        return self.step(tuple(tensor.dtype for tensor in tensors))
+
+    def step(self, dtypes: tuple[torch.dtype | type, ...]) -> Forward:
+        """A type among `dtypes` stands for a Python scalar."""
+        if dtypes not in self._steps:
+            given = [self._read(dtype) for dtype in dtypes]
+            promotion = self.promotion
+            by_order = promotion.orders_integers(given) and promotion.promote(given).kind == "f"
+            signature = promotion.signature([np.dtype(np.int8)] * 2 if by_order else given)
+            self._steps[dtypes] = Forward(self.name, self.op, signature, by_order)
+        return self._steps[dtypes]
+
+    def _read(self, dtype: torch.dtype | type) -> Given:
+        if isinstance(dtype, type):
+            return dtype
+        if dtype not in memory.FROM_TORCH:
+            raise self.promotion.refusal(dtype)
+        return memory.FROM_TORCH[dtype]
+
+
+@cache
+def find_step(key: str) -> Step:
+    name, dtype, *_ = key.split("/")
+    operator = operators[name]
+    signature = operator.promotion.signatures[np.dtype(dtype)]
+    return Forward(name, operator.op, signature, by_order=False).follow(key)
+
+
+def evaluate(step: Step, inputs: Sequence[Tensor]) -> Outputs:
+    """Run a step that needs no derivative. The dispatcher is skipped if it has nothing to add."""
+    if (
+        torch._C._dispatch_tls_local_include_set() == _NO_MODES
+        and all(torch._C._dispatch_keys(tensor) == _PLAIN_TENSOR for tensor in inputs)
+        and not torch.overrides.has_torch_function(inputs)
+        and not torch._C._autograd._profiler_enabled()
+    ):
+        return tuple(memory.compute(step, inputs))
+    return dispatch(step, inputs)
+
+
+def dispatch(step: Step, inputs: Sequence[Tensor]) -> Outputs:
+    """Run a step through its operator, where tracing and tensor subclasses can see it."""
+    if not isinstance(step, Forward):
+        return tuple(torch.ops.opforge.derivative.default(step.key, inputs))
+    results = operators[step.name].overload(*inputs)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def check_devices(name: str, tensors: Sequence[Tensor]) -> None:
+    for tensor in tensors:
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise TypeError(f"{name}: sparse and nested tensors are not supported")
+        if not (tensor.is_cpu or tensor.is_meta):
+            raise NotImplementedError(
+                f"{name}: runs on CPU tensors only, but got one on {tensor.device}; "
+                "move it with .cpu()"
+            )
+        if tensor.is_meta != tensors[0].is_meta:
+            raise RuntimeError(f"{name}: got tensors on devices cpu and meta")
+
+
+def batch(
+    run: Callable[[Step, Sequence[Tensor]], Outputs],
+    step: Step,
+    inputs: Sequence[Tensor],
+    batch_axes: Sequence[int | None],
+) -> Outputs:
+    """The vmap rule: with each batch axis in front of all others, broadcasting does the rest."""
+    pairs = list(zip(inputs, batch_axes, strict=True))
+    rank = max(tensor.ndim - (axis is not None) for tensor, axis in pairs)
+    aligned = []
+    for tensor, axis in pairs:
+        if axis is not None:
+            tensor = tensor.movedim(axis, 0)
+            while tensor.ndim <= rank:
+                tensor = tensor.unsqueeze(1)
+        aligned.append(tensor)
+    return run(step, aligned)

@@ -1,0 +1,83 @@
+"""Giving PyTorch's dispatcher an operator: its kernel, and fake, autograd and vmap rules."""
+
+# mypy: allow-untyped-calls
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opforge_core._faces.torch import autograd, library, memory
+from opforge_core._faces.torch.steps import Step
+
+# PyTorch withdraws an operator when its Library is collected.
+_libraries: dict[str, torch.library.Library] = {}
+
+
+def register(package: str | None, name: str, operands: str, *, results: int) -> None:
+    """Define `name`, as in shrink::soft_threshold, with a tensor for each operand."""
+    op = getattr(sys.modules[str(package)], name.partition("::")[2])
+    is_new = name not in library.operators
+    library.operators[name] = library.Operator(name, op)
+    library.find_step.cache_clear()
+    if is_new:  # else the module was reloaded
+        arguments = ", ".join(f"Tensor {operand}" for operand in operands.split())
+        _define(
+            name,
+            f"({arguments}) -> ({', '.join(['Tensor'] * results)})",
+            lambda *tensors: (library.operators[name].step_for(tensors), tensors),
+            tuple if results > 1 else lambda outputs: outputs[0],
+        )
+
+
+def _define(
+    name: str,
+    schema: str,
+    unpack: Callable[..., tuple[Step, Sequence[Tensor]]],
+    pack: Callable[[Sequence[Tensor]], object],
+) -> None:
+    """`unpack` reads the operator's arguments, and `pack` makes its return value."""
+
+    def run(action: Callable[[Step, Sequence[Tensor]], Sequence[Tensor]], *args: Any) -> object:
+        step, inputs = unpack(*args)
+        library.check_devices(name, inputs)
+        return pack(action(step, inputs))
+
+    def differentiate(*args: Any) -> object:
+        step, inputs = unpack(*args)
+        if not autograd.needs_derivative(inputs):
+            with torch._C._AutoDispatchBelowAutograd():
+                return pack(library.dispatch(step, inputs))
+        if torch._C._are_functorch_transforms_active():
+            raise NotImplementedError(
+                f"torch.func cannot differentiate the raw operator {name}; "
+                "call the function of that name in the pack's torch module"
+            )
+        return pack(autograd.apply(step, inputs))
+
+    def batch(_: Any, in_dims: tuple[Any, ...], *args: Any) -> tuple[object, object]:
+        axes = in_dims[-1] if isinstance(in_dims[-1], list) else in_dims
+        results = library.batch(library.dispatch, *unpack(*args), axes)
+        return pack(results), pack([0] * len(results))  # type: ignore[list-item]
+
+    full_name = library.name_in_torch(name)
+    namespace, _, short_name = full_name.partition("::")
+    home = _libraries[name] = torch.library.Library(namespace, "FRAGMENT")
+    home.define(short_name + schema, tags=(torch.Tag.pt2_compliant_tag,))
+    # For every device, so that the refusal of the others is ours, and clear.
+    home.impl(short_name, partial(run, memory.compute), "CompositeExplicitAutograd")
+    # torch.library.register_autograd would let forward mode through, as zeros.
+    home.impl(short_name, differentiate, "Autograd")
+    torch.library.register_fake(full_name, partial(run, memory.allocate), lib=home)
+    torch.library.register_vmap(full_name, batch, lib=home)
+
+
+_define(
+    "opforge::derivative",
+    "(str key, Tensor[] inputs) -> Tensor[]",
+    lambda key, inputs: (library.find_step(key), inputs),
+    list,
+)

@@ -1,0 +1,247 @@
+"""An op at one dtype, and its derivatives of every order, each as an elementwise function.
+
+The op and its first derivatives run fused kernels. A later step is the vector-Jacobian product of
+the one before, which opforge's own autograd takes from the backward formulas.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import Context
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from opforge_core import _C
+from opforge_core._autograd.absence import absent_gradient
+from opforge_core._C import Tensor
+from opforge_core._catalogue import builtin_op
+from opforge_core._faces.promotion import DType, is_scalar
+from opforge_core._tables import Gradient, Signature
+from opforge_core._tensor.rules import cast
+
+# None stands for zeros.
+Formula = Callable[[Sequence[Tensor]], Sequence[Tensor | None]]
+
+
+class Pullback(NamedTuple):
+    """Gives the gradients of the inputs at `targets`."""
+
+    targets: tuple[int, ...]
+    # Indices into: the outputs' gradients, the inputs, the outputs, then the inputs and outputs
+    # again, where no value is read.
+    sources: tuple[int, ...]
+    step: "Step | None"  # None passes the one source on unchanged
+
+
+@dataclass(eq=False)
+class Step:
+    key: str  # the route to this step, by which a compiled graph finds it in any process
+    inputs: tuple[DType, ...]
+    outputs: tuple[DType, ...]
+    parameters: int  # a bit for each input that is a parameter of the op, and so has no gradient
+    _pullbacks: dict[tuple[int, int], tuple[Pullback, ...]] = field(
+        default_factory=dict, init=False
+    )
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Fill `outputs`, to whose shape the inputs broadcast."""
+        raise NotImplementedError
+
+    def pullbacks(self, wanted: int, unused: int = 0) -> tuple[Pullback, ...]:
+        """For the inputs whose bit is set; those that have no gradient are left out.
+
+        `unused` has a bit for each output whose gradient is absent. Those are no sources.
+        """
+        if (wanted, unused) not in self._pullbacks:
+            self._pullbacks[wanted, unused] = self._derive(wanted, unused)
+        return self._pullbacks[wanted, unused]
+
+    def follow(self, key: str) -> "Step":
+        """The derivative of this step, of whatever order, that has this key."""
+        if key == self.key:
+            return self
+        masks = key.removeprefix(f"{self.key}/").partition(":")[0]
+        for pullback in self.pullbacks(*map(int, masks.split("-"))):
+            if pullback.step and f"{key}/".startswith(f"{pullback.step.key}/"):
+                return pullback.step.follow(key)
+        raise RuntimeError(
+            f"{key.partition('/')[0]}: this graph was compiled for another build of the pack; "
+            "clear torch.compile's cache"
+        )
+
+    def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
+        raise NotImplementedError
+
+    def _is_one_of_several_results(self, source: int) -> bool:
+        raise NotImplementedError
+
+    def _pullback(
+        self,
+        wanted: int,
+        unused: int,
+        sources: Sequence[int],
+        kernel: _C.Kernel | None,
+        formula: Callable[[Mapping[int, Tensor]], Sequence[Tensor | None]],
+    ) -> Pullback:
+        """`formula` takes the tensors by source."""
+        targets = _bits(wanted)
+        values = (*self.inputs, *self.outputs)
+        dtypes = [(*self.outputs, *values, *values)[source] for source in sources]
+        dtypes += [self.inputs[target] for target in targets]
+        if kernel:
+            dtypes = list(kernel.dtypes)  # float16 computes in float32
+        read = {s: dtype for s, dtype in zip(sources, dtypes, strict=False) if not unused >> s & 1}
+        step = _Derivative(
+            f"{self.key}/{wanted}-{unused}:{','.join(map(str, read))}",
+            tuple(read.values()),
+            tuple(dtypes[len(sources) :]),
+            sum((self.parameters << len(self.outputs) >> s & 1) << i for i, s in enumerate(read)),
+            kernel if len(read) == len(sources) else None,  # it can't drop a term
+            lambda tensors: formula(dict(zip(read, tensors, strict=True))),
+            sum(self._is_one_of_several_results(source) << i for i, source in enumerate(read)),
+        )
+        return Pullback(targets, tuple(read), step)
+
+
+class Forward(Step):
+    def __init__(self, name: str, op: _C.Op, signature: Signature, by_order: bool) -> None:
+        tensors = sum(not is_scalar(parameter) for parameter in op._definition.parameters)
+        parameters = (1 << len(signature.operands)) - (1 << tensors)
+        key = f"{name}/{signature.dtype}"
+        super().__init__(key, signature.operands, signature.results, parameters)
+        self.name = name
+        self._op = op
+        self._signature = signature
+        self._by_order = by_order
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        kernel = self._signature.kernels[0]
+        if self._by_order:  # no kernel takes these integers as they are, but the dispatcher does
+            results = self._op(*inputs)
+            for output, result in zip(outputs, results if outputs[1:] else [results], strict=True):
+                _C.copy_into(output, result)
+        elif kernel:
+            kernel(*inputs, *outputs)
+        else:
+            _C.copy_into(outputs[0], inputs[0])
+
+    def _is_one_of_several_results(self, source: int) -> bool:
+        count = len(self.outputs)
+        return count > 1 and 0 <= source - count - len(self.inputs) < count
+
+    def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
+        joint, single = self._signature.joint, self._signature.gradients
+        chosen = []
+        if joint and not joint.targets & ~wanted:
+            chosen.append(joint)
+            wanted &= ~joint.targets
+        chosen += filter(None, (single[index] for index in _bits(wanted)))
+        used = set(_bits(~unused % (1 << len(self.outputs))))
+        return tuple(
+            self._pullback(
+                one.targets, unused, one.sources, one.kernel, partial(self._apply_formulas, one)
+            )
+            if one.kernel
+            else Pullback(_bits(one.targets), tuple(one.sources), None)
+            for one in chosen
+            if not used.isdisjoint(one.sources)
+        )
+
+    def _apply_formulas(
+        self, gradient: Gradient, given: Mapping[int, Tensor]
+    ) -> list[Tensor | None]:
+        """A joint gradient has no formula of its own, so each target's is used."""
+        assert gradient.kernel
+        model = next(iter(given.values()))
+        by_source = {
+            source: given[source] if source in given else absent_gradient(model.shape, dtype, "cpu")
+            for source, dtype in zip(gradient.sources, gradient.kernel.dtypes, strict=False)
+        }
+        values = len(self.inputs) + len(self.outputs)
+        results = []
+        for target in _bits(gradient.targets):
+            single = self._signature.gradients[target]
+            assert single and single.formula
+            # A source that the joint kernel lacks is one whose value the formula doesn't read.
+            sources = (s if s in by_source else s - values for s in single.sources)
+            result = single.formula(*(by_source.get(s, model) for s in sources))
+            results.append(result if isinstance(result, Tensor) else None)  # 0, or absent
+        return results
+
+
+@dataclass(eq=False)
+class _Derivative(Step):
+    kernel: _C.Kernel | None
+    formula: Formula
+    results_read: int  # a bit for each input that is one of the op's several results
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        if self.kernel:
+            self.kernel(*inputs, *outputs)
+        else:
+            # The caller's opforge grad mode and hooks are not meant for this graph.
+            Context().run(self._run_formula, inputs, outputs)
+
+    def _run_formula(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        for output, result in zip(outputs, self._evaluate(inputs, outputs[0].shape), strict=True):
+            _C.copy_into(output, _C.empty((), bool, "cpu", True) if result is None else result)
+
+    def _evaluate(
+        self, inputs: Sequence[Tensor], shape: tuple[int, ...]
+    ) -> Sequence[Tensor | None]:
+        leaves = []
+        for i, (tensor, dtype) in enumerate(zip(inputs, self.inputs, strict=True)):
+            # A parameter stays one number, which the formula may pass to another op.
+            is_parameter = bool(self.parameters >> i & 1)
+            leaf = _C.empty(tensor.shape if is_parameter else shape, dtype, "cpu")
+            leaves.append(_C.copy_into(leaf, tensor))
+            leaf.requires_grad = dtype.kind in "fc" and not is_parameter
+        return self.formula(leaves)
+
+    def _is_one_of_several_results(self, source: int) -> bool:
+        return source >= len(self.outputs) and bool(
+            self.results_read >> source - len(self.outputs) & 1
+        )
+
+    def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
+        wanted &= sum(1 << i for i, dtype in enumerate(self.inputs) if dtype.kind in "fc")
+        wanted &= ~self.parameters
+        if wanted & self.results_read:
+            wanted &= ~Context().run(self._unreached, wanted & self.results_read, unused)
+        return (self._pullback_to(wanted, unused),) if wanted else ()
+
+    def _pullback_to(self, wanted: int, unused: int) -> Pullback:
+        sources = range(len(self.outputs) + len(self.inputs))
+        formula = partial(self._differentiate, _bits(wanted))
+        return self._pullback(wanted, unused, sources, None, formula)
+
+    def _unreached(self, results: int, unused: int) -> int:
+        """Those that only dropped terms read. Zeros sent to one would make it count as used."""
+        targets, _, trial = self._pullback_to(results, unused)
+        assert isinstance(trial, _Derivative)
+        found = trial._evaluate([_C.empty((), bool, "cpu", True)] * len(trial.inputs), ())
+        return sum(1 << i for i, grad in zip(targets, found, strict=True) if grad is None)
+
+    def _differentiate(
+        self, targets: tuple[int, ...], given: Mapping[int, Tensor]
+    ) -> Sequence[Tensor | None]:
+        inputs = [given[len(self.outputs) + i] for i in range(len(self.inputs))]
+        roots = [
+            (_conform(result, given[i]), given[i])
+            for i, result in enumerate(self.formula(inputs))
+            if i in given and result is not None and result.requires_grad
+        ]
+        if not roots:
+            return [None] * len(targets)
+        results, grads = zip(*roots, strict=True)
+        return tuple(_C.run_backward(results, grads, tuple(inputs[i] for i in targets), True))
+
+
+def _conform(result: Tensor, grad: Tensor) -> Tensor:
+    """A formula may give a complex value for a real input, or the reverse."""
+    if result.dtype.kind == "c" and grad.dtype.kind != "c":
+        result = builtin_op("real")(result)
+    return result if result.dtype == grad.dtype else cast(result, grad.dtype)
+
+
+def _bits(mask: int) -> tuple[int, ...]:
+    return tuple(index for index in range(mask.bit_length()) if mask >> index & 1)

@@ -1,0 +1,1 @@
+"""The numbers and primitives that generated Python kernels compute with."""

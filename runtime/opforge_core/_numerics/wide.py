@@ -1,0 +1,109 @@
+"""Arrays of numbers of any precision, on mpmath. Each element has a precision of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opforge_core._numerics.primitives import Array
+
+# As in include/opforge/wide.h.
+_MOST_BITS = 2304
+_SPARE_BITS = 64
+_LARGEST_EXPONENT = 2**20
+
+
+def _mp() -> Any:
+    """Imported when first needed, which is seldom. Its global precision is never relied on."""
+    import mpmath
+
+    return mpmath
+
+
+@dataclass(frozen=True)
+class Wide:
+    values: Array  # of objects
+    bits: Array
+
+    @staticmethod
+    def of(x: Array) -> "Wide":
+        finite = np.where(np.isfinite(x), np.float64(x), np.nan)
+        return Wide(np.frompyfunc(lambda each: _mp().mpf(each, prec=53), 1, 1)(finite), 32)
+
+    def widened(self, bits: "Wide") -> "Wide":
+        wanted = bits.rounded()
+        fits = wanted <= _MOST_BITS
+        larger = np.maximum(self.bits, np.where(fits, wanted, 0).astype(int))
+        return Wide(np.where(fits, self.values, _mp().nan), larger)
+
+    def rounded(self) -> Array:
+        return np.asarray(self.values).astype(np.float64)
+
+    def where(self, condition: Array, other: "Wide") -> "Wide":
+        values = np.where(condition, self.values, other.values)
+        return Wide(values, np.maximum(self.bits, other.bits))
+
+    def _apply(self, function: Callable[..., Any], *others: "Wide") -> "Wide":
+        def call(bits: int, *numbers: Any) -> Any:
+            return function(*numbers, prec=int(bits) + _SPARE_BITS)
+
+        bits = np.maximum(self.bits, others[0].bits) if others else self.bits
+        columns = [each.values for each in (self, *others)]
+        return Wide(np.frompyfunc(call, 1 + len(columns), 1)(bits, *columns), bits)
+
+    def __neg__(self) -> "Wide":
+        return self._apply(_mp().fneg)
+
+    def __add__(self, other: "Wide") -> "Wide":
+        return self._apply(_arithmetic("mpf_add"), other)
+
+    def __sub__(self, other: "Wide") -> "Wide":
+        return self._apply(_arithmetic("mpf_sub"), other)
+
+    def __mul__(self, other: "Wide") -> "Wide":
+        return self._apply(_arithmetic("mpf_mul"), other)
+
+    def __truediv__(self, other: "Wide") -> "Wide":
+        divide, nan = _arithmetic("mpf_div"), _mp().nan
+        return self._apply(lambda a, b, prec: divide(a, b, prec) if b else nan, other)
+
+    def scale(self, power: Array) -> "Wide":
+        whole = np.clip(np.nan_to_num(power), -(2**24), 2**24).astype(int).astype(object)
+        values = np.frompyfunc(_mp().ldexp, 2, 1)(self.values, whole)
+        return Wide(np.where(np.isnan(power), _mp().nan, values), self.bits)
+
+    def scaled_exp(self, power: Array) -> "Wide":
+        return self._apply(_exp).scale(power)
+
+    def expm1(self) -> "Wide":
+        mp = _mp()
+
+        def expm1(x: Any, prec: int) -> Any:
+            cancelled = max(0, -mp.mag(x)) if x and mp.isfinite(x) else 0
+            return x if cancelled > prec else mp.fsub(_exp(x, prec + cancelled), 1, prec=prec)
+
+        return self._apply(expm1)
+
+    def sin(self) -> "Wide":
+        return self._apply(_of_angle(_mp().sin))
+
+    def cos(self) -> "Wide":
+        return self._apply(_of_angle(_mp().cos))
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    """mpmath's fadd and its like take three times as long, over their arguments."""
+    function, make = getattr(_mp().libmp, name), _mp().mp.make_mpf
+    return lambda a, b, prec: make(function(a._mpf_, b._mpf_, prec, "n"))
+
+
+def _exp(x: Any, prec: int) -> Any:
+    limit = _LARGEST_EXPONENT
+    return _mp().exp(limit if x > limit else -limit if x < -limit else x, prec=prec)
+
+
+def _of_angle(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NaN for an angle whose precision leaves its direction open."""
+    mp = _mp()
+    return lambda x, prec: function(x, prec=prec) if mp.mag(x) < prec - _SPARE_BITS else mp.nan

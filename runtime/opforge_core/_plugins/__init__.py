@@ -1,1 +1,0 @@
-"""Plug-in devices: loading one, moving data to it, and deciding which calls it runs."""

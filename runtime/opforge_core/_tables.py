@@ -1,0 +1,70 @@
+"""The tables that describe an op to the dispatcher.
+
+src/dispatch/op.c reads the named tuples by position.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opforge_core import _C
+
+ROLES = (
+    *("shared", "real", "mask", "int", "like", "scalar"),
+    *("plain", "number", "dtype", "device", "shape", "copy", "axes", "keepdims"),
+)
+
+Function = Callable[..., Any]
+
+
+class Parameter(NamedTuple):
+    name: str
+    role: int  # an index into ROLES
+    required: bool
+    default: object
+    convert: Callable[[Any, int], object] | None
+
+
+class Gradient(NamedTuple):
+    targets: int  # a bit for each operand
+    # Indices into: the results' gradients, the operands, the results, then the operands and
+    # results again, for their shapes alone.
+    sources: bytes
+    kernel: _C.Kernel | None  # takes the sources, then an output for each target
+    formula: Function | None  # takes the sources; with neither, the one source passes unchanged
+
+
+class Signature(NamedTuple):
+    dtype: np.dtype[Any]
+    operands: tuple[np.dtype[Any], ...]  # tensor arguments, then scalar parameters
+    results: tuple[np.dtype[Any], ...]
+    kernels: tuple[_C.Kernel | None, ...]  # None: the stage only copies
+    gradients: tuple[Gradient | None, ...]  # by operand
+    joint: Gradient | None
+    quick: tuple[_C.Kernel | None, ...]  # a fold's cheaper stages, if it has them in C
+
+
+class Facts(NamedTuple):
+    """What only Python reads."""
+
+    pack: str
+    name: str
+    kind: str
+    digest: str | None  # of the kernels' source
+    shape_needs_values: bool
+    device_parameters: tuple[str, ...]
+    compares_order: bool = False
+
+
+class Definition(NamedTuple):
+    kind: int
+    parameters: tuple[Parameter, ...]
+    result_count: int
+    has_out: bool
+    compares_order: bool
+    promotion: dict[np.dtype[Any], np.dtype[Any]]  # where the compute dtype isn't the inputs'
+    signatures: tuple[Signature, ...]
+    run: Function | None
+    result_tuple: type | None
+    facts: Facts

@@ -1,0 +1,1 @@
+"""Making tensors, and laying them out."""

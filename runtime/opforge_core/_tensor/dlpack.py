@@ -1,0 +1,91 @@
+"""Exchanging memory by DLPack. NumPy makes and reads the capsules."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._devices.registry import loaded
+
+Pair = tuple[int, int]
+_HOST = (1, 0)  # kDLCPU
+_NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
+class ExportError(BufferError, RuntimeError):
+    """DLPack asks for a BufferError; `.numpy()` raises a RuntimeError for the same cause."""
+
+
+class CopyError(BufferError, ValueError):
+    """A copy is needed, and forbidden. The standard names both errors for it."""
+
+
+def device_of(tensor: Tensor) -> Pair:
+    if tensor.device == "meta":
+        raise ExportError("a tensor on the meta device has no values")
+    return loaded[tensor.device].backend.dlpack_device if tensor.device in loaded else _HOST
+
+
+def require_exportable(tensor: Tensor, may_move: bool) -> None:
+    if tensor.requires_grad:
+        raise ExportError(
+            "a tensor that requires grad can't be shared by DLPack, where its gradient would be "
+            "lost; use .detach() first"
+        )
+    if device_of(tensor) != _HOST and not may_move:
+        raise ExportError(
+            f"a tensor on {tensor.device!r} isn't in host memory; ask from_dlpack for "
+            "device='cpu', or use .to_device('cpu') first"
+        )
+
+
+def export(
+    tensor: Tensor,
+    stream: Any,
+    max_version: Pair | None,
+    device: Pair | None,
+    copy: bool | None,
+    consumer: str,
+) -> Any:
+    """A capsule. `consumer` is the module that asks for it."""
+    if device is not None and tuple(device) != _HOST:
+        raise BufferError(f"a tensor can be exported to the host, {_HOST}, but not to {device}")
+    require_exportable(tensor, device is not None)
+    reason = None
+    if tensor.device in loaded:
+        reason = f"the tensor is on {tensor.device!r}"
+    elif consumer.partition(".")[0] == "torch" and any(stride < 0 for stride in tensor.strides):
+        reason = "PyTorch has no negative strides"  # and ends the process when it meets one
+    if reason and copy is False:
+        raise CopyError(f"{reason}, so this needs a copy, and copy is False")
+    array, copies = _C.to_array(tensor), bool(reason or copy)
+    if not _NUMPY_HAS_VERSIONS:
+        return (array.copy() if copies else array).__dlpack__(stream=stream)
+    return array.__dlpack__(stream=stream, max_version=max_version, copy=copies)
+
+
+class _Request:
+    """Passes options on to a producer. np.from_dlpack can't before NumPy 2.1, nor to an old one."""
+
+    def __init__(self, producer: Any, options: dict[str, Any]) -> None:
+        self._export, self._options = producer.__dlpack__, options
+        self.was_understood = False
+
+    def __dlpack__(self, **numpys: Any) -> Any:
+        options = {name: v for name, v in (numpys | self._options).items() if v is not None}
+        with suppress(TypeError):  # from a producer that is older than these options
+            capsule = self._export(**options)
+            self.was_understood = True
+            return capsule
+        return self._export()
+
+
+def read(producer: Any, to_host: bool, copy: bool | None) -> npt.NDArray[Any]:
+    request = _Request(producer, {"dl_device": _HOST if to_host else None, "copy": copy})
+    array = np.from_dlpack(request)
+    return (
+        array.copy() if copy and not (request.was_understood and array.flags.writeable) else array
+    )

@@ -1,0 +1,136 @@
+"""The view primitives: new shapes and strides over the same storage, on any device."""
+
+import math
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core import _C, _shapes
+from opforge_core._C import Tensor
+from opforge_core._devices.interface import UnsupportedError
+from opforge_core._devices.registry import ADVICE, falls_back, loaded
+
+Dims = tuple[int, ...]
+
+
+def permute(x: Tensor, axes: Dims) -> Tensor:
+    if sorted(axes) != list(range(x.ndim)):
+        raise ValueError(f"axes {axes} are not a permutation of the tensor's {x.ndim} axes")
+    shape, strides = tuple(map(x.shape.__getitem__, axes)), tuple(map(x.strides.__getitem__, axes))
+    return _C.strided(x, shape, strides, x._offset)
+
+
+def broadcast(x: Tensor, shape: Dims) -> Tensor:
+    added = len(shape) - x.ndim
+    if added < 0 or any(old not in (1, new) for old, new in zip(x.shape, shape[added:])):  # noqa: B905
+        raise ValueError(f"cannot broadcast shape {x.shape} to {shape}")
+    kept = zip(x.shape, x.strides, shape[added:], strict=True)
+    strides = (0,) * added + tuple(stride if old == new else 0 for old, stride, new in kept)
+    view = _C.strided(x, shape, strides, x._offset)
+    if view.size > x.size:
+        view._readonly = True  # a write to one row would change them all
+    return view
+
+
+def diagonal(x: Tensor, offset: int) -> Tensor:
+    (*batch, rows, columns), (*steps, down, across) = _shapes.matrix(x.shape), x.strides
+    length = max(0, min(rows + min(offset, 0), columns - max(offset, 0)))
+    start = (offset * across if offset > 0 else -offset * down) if length else 0
+    return _C.strided(x, (*batch, length), (*steps, down + across), x._offset + start)
+
+
+def arrays_in(key: tuple[Any, ...]) -> list[npt.NDArray[Any]]:
+    return [item for item in key if isinstance(item, np.ndarray)]
+
+
+def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    """A view, or a copy if the key holds arrays."""
+    if np.ndarray in map(type, key):
+        if x.device == "meta":
+            return _C.empty(_shapes.indexed(x.shape, key), x.dtype, x.device)
+        if any(item.dtype.metadata == {"device": "meta"} for item in arrays_in(key)):
+            raise ValueError(f"a tensor on {x.device!r} can't be indexed with one on 'meta'")
+        if x.device in loaded and not falls_back.get():
+            raise UnsupportedError(
+                f"indexing with integer or bool tensors is not supported on {x.device!r}. It is "
+                f"supported on 'cpu', 'numpy'. {ADVICE}"
+            )
+        array = _C.to_array(x)
+        chosen_elements = np.asarray(array[key])
+        is_shared = np.may_share_memory(chosen_elements, array)
+        return _C.from_array(chosen_elements.copy() if is_shared else chosen_elements, x.device)
+    indexed = len(key) - key.count(None) - key.count(...)
+    if indexed > x.ndim:
+        raise IndexError(f"too many indices: {indexed} for a tensor with {x.ndim} axes")
+    if key.count(...) > 1:
+        raise IndexError("an index can have only one ...")
+    axes = enumerate(zip(x.shape, x.strides, strict=True))
+    kept: list[tuple[int, int]] = []
+    offset = x._offset
+    for item in key:
+        if item is None:
+            kept.append((1, 0))
+            continue
+        if item is ...:
+            kept += [next(axes)[1] for _ in range(x.ndim - indexed)]
+            continue
+        axis, (length, stride) = next(axes)
+        if isinstance(item, slice):
+            chosen = range(*item.indices(length))
+            kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
+            offset += stride * chosen.start if chosen else 0
+        elif -length <= item < length:
+            offset += stride * (item % length)
+        else:
+            raise IndexError(f"index {item} is out of bounds for axis {axis} of length {length}")
+    kept += [pair for _, pair in axes]
+    shape, strides = zip(*kept, strict=True) if kept else ((), ())
+    return _C.strided(x, shape, strides, offset)
+
+
+def along(x: Tensor, axis: int, part: slice) -> Tensor:
+    return index(x, (*[slice(None)] * axis, part))
+
+
+def reshape(x: Tensor, shape: Dims, copy: bool | None) -> Tensor:
+    """A view where the strides allow one and `copy` isn't True; otherwise a copy."""
+    shape = _complete_shape(x, shape)
+    strides = None if copy else _reshaped_strides(x, shape)
+    if strides is not None:
+        return _C.strided(x, shape, strides, x._offset)
+    if copy is False:
+        raise ValueError(f"these strides can't be viewed as shape {shape}, and copy is False")
+    return reshape(_C.copy_into(_C.empty(x.shape, x.dtype, x.device), x), shape, None)
+
+
+def _complete_shape(x: Tensor, shape: Dims) -> Dims:
+    known = abs(math.prod(shape))
+    complete = shape
+    if shape.count(-1) == 1 and known > 0:
+        complete = tuple(x.size // known if length == -1 else length for length in shape)
+    if min(complete, default=0) < 0 or math.prod(complete) != x.size:
+        raise ValueError(f"cannot reshape {x.size} elements, of shape {x.shape}, to {shape}")
+    return complete
+
+
+def _reshaped_strides(x: Tensor, shape: Dims) -> Dims | None:
+    # Runs of axes that step evenly act as one axis; each new axis must lie within one run.
+    runs = [(x.size or 1, x.dtype.itemsize)]
+    if not x._contiguous:
+        runs = []
+        for length, stride in reversed(list(zip(x.shape, x.strides, strict=True))):
+            if runs and stride == runs[-1][0] * runs[-1][1]:
+                runs[-1] = (runs[-1][0] * length, runs[-1][1])
+            elif length != 1:
+                runs.append((length, stride))
+    strides = []
+    left, step = runs.pop(0)
+    for length in reversed(shape):
+        if left == 1 and runs:
+            left, step = runs.pop(0)
+        if x.size and left % length:
+            return None
+        strides.append(step)
+        left, step = left // (length or 1), step * (length or 1)
+    return tuple(reversed(strides))

@@ -1,0 +1,112 @@
+"""What generated formulas need besides ops. A `model` lends its precision and device."""
+
+from typing import Any
+
+import numpy as np
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._catalogue import builtin_op
+
+Value = Tensor | complex
+_FLOAT32 = np.dtype(np.float32)
+
+
+def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    """Differentiable, and always a copy."""
+    result: Tensor = builtin_op("astype")(x, dtype)
+    return result
+
+
+def as_dtype(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    return x if x.dtype == dtype else cast(x, dtype)
+
+
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return _FLOAT32 if dtype.char == "e" else dtype
+
+
+def saturated_int64(x: Tensor) -> Tensor:
+    """From uint64. A plain cast would turn a huge index into a valid negative one."""
+    return cast(builtin_op("minimum")(x, 2**63 - 1), np.dtype(np.int64))
+
+
+def int_as_float(x: Tensor) -> Tensor:
+    return cast(x, np.dtype(np.float64)) if x.dtype.kind in "iu" else x
+
+
+def joined(items: Any) -> list[Any]:
+    """The tensors of nested tuples and lists, less the absent ones."""
+    if not isinstance(items, tuple):
+        return [] if items is None else [items]
+    return [tensor for item in items for tensor in joined(item)]
+
+
+def _precision(model: Tensor) -> np.dtype[Any]:
+    return np.finfo(model.dtype if model.dtype.kind in "fc" else np.float64).dtype
+
+
+def constant(value: complex, model: Tensor) -> Tensor:
+    """A real number stays real, also beside a complex model."""
+    like = _precision(model) if model.dtype.kind == "c" else model.dtype
+    dtype = np.dtype(bool) if isinstance(value, bool) else np.result_type(like, value)
+    result: Tensor = builtin_op("full")((), value, dtype, model.device)
+    return result
+
+
+def limit(name: str, model: Tensor, holder: Tensor | None = None) -> Tensor:
+    """The model's limit, in the precision and on the device of `holder` if there is one."""
+    holder = model if holder is None else holder
+    limits = np.finfo(_precision(model))
+    value = {"eps": limits.eps, "tiny": limits.tiny, "huge": limits.max}[name]
+    return _C.from_array(np.array(value, _precision(holder)), holder.device)
+
+
+def float64_model(model: Tensor, on_device: bool = False) -> Tensor:
+    """The model for what depends only on parameters. A device may lack float64, but cpu doesn't."""
+    if _precision(model).itemsize == 8:
+        return model
+    return _C.empty((), np.float64, model.device if on_device else "cpu")
+
+
+def rounded(value: Value, model: Tensor) -> Value:
+    """What was computed with `float64_model`, in the precision and on the device of the model."""
+    precision = _precision(model)
+    if not isinstance(value, Tensor) or precision.itemsize == 8:
+        return value
+    dtype = {"f": precision, "c": np.result_type(precision, 1j)}.get(value.dtype.kind, value.dtype)
+    if value.device == model.device:
+        return as_dtype(value, dtype)
+    result: Tensor = builtin_op("full")((), value.item(), dtype, model.device)
+    return result
+
+
+def _convert(value: Value, dtype: np.dtype[Any], model: Tensor) -> Tensor:
+    tensor = value if isinstance(value, Tensor) else constant(value, model)
+    if tensor.dtype.kind == "c" and dtype.kind != "c":
+        tensor = builtin_op("real")(tensor)
+    return as_dtype(tensor, dtype)
+
+
+def as_real(value: Value, model: Tensor) -> Tensor:
+    return _convert(value, _precision(model), model)
+
+
+def as_complex(value: Value, model: Tensor) -> Tensor:
+    return _convert(value, np.result_type(_precision(model), 1j), model)
+
+
+def select(condition: Tensor, then: Value, otherwise: Value, model: Tensor) -> Tensor:
+    if not isinstance(then, Tensor) and not isinstance(otherwise, Tensor):
+        then = constant(then, model)
+    result: Tensor = builtin_op("where")(condition, then, otherwise)
+    return result
+
+
+def within(condition: Tensor, value: Tensor) -> Tensor:
+    """`value` for use in the branch that `condition` picks: no gradient returns from elsewhere."""
+    return select(condition, value, 1, value) if value.requires_grad else value
+
+
+def outside(condition: Tensor, value: Tensor) -> Tensor:
+    return select(condition, 1, value, value) if value.requires_grad else value

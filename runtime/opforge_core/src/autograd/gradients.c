@@ -1,0 +1,92 @@
+/* What happens to a gradient between nodes, and when it arrives in .grad. */
+#include "autograd/graph.h"
+
+/* The core can't import the built-in ops, which sit above it; they are found once they exist. */
+static PyObject *add_op;
+
+static Tensor *add(Tensor *a, Tensor *b, Tensor *out)
+{
+    if (!add_op && !(add_op = call_back("builtin_op", "(s)", "add")))
+        return NULL;
+    return (Tensor *)op_apply((Op *)add_op, (PyObject *[]){(PyObject *)a, (PyObject *)b}, 2,
+                              (PyObject *)out);
+}
+
+Tensor *cast_tensor(Tensor *tensor, DType dtype, bool copy)
+{
+    if (tensor->dtype == dtype && !copy)
+        return (Tensor *)Py_NewRef(tensor);
+    if (tensor_refresh(tensor) < 0)
+        return NULL;
+    if (tensor->edge.node && grad_enabled())
+        return (Tensor *)call_back("cast", "(OO)", tensor, dtype_descr[dtype]);
+    return tensor_copy(tensor, dtype);
+}
+
+Tensor *conform_gradient(Tensor *grad, const Slot *slot, PyObject *producer)
+{
+    if (!slot_fits(slot, grad))
+        Py_SETREF(grad, (Tensor *)call_back("conform_gradient", "(ONOOO)", grad,
+                                            dims_tuple(slot->ndim, slot->shape),
+                                            dtype_descr[slot->dtype], device_names[slot->device],
+                                            producer));
+    return grad;
+}
+
+Tensor *add_gradient(Tensor *total, Tensor *grad)
+{
+    Py_SETREF(grad, add(total, grad, NULL));
+    return grad;
+}
+
+Tensor *own_gradient(Tensor *grad)
+{
+    const Storage *storage = grad->storage;
+    bool private = Py_REFCNT(grad) == 1 && Py_REFCNT(storage) == 1 && !storage->owner &&
+                   !grad->readonly && storage->nbytes == grad->size * dtype_itemsize[grad->dtype];
+    if (!private || (grad->edge.node && !grad_enabled()))
+        Py_SETREF(grad, cast_tensor(grad, grad->dtype, true));
+    return grad;
+}
+
+static bool can_add_in_place(Tensor *total)
+{
+    return !grad_enabled() && !history_root(total).node && !total->readonly && total->contiguous;
+}
+
+/* The addition may release the GIL. Taking .grad out first means that no thread's share is lost:
+   whatever another thread puts there meanwhile is merged in the next round. */
+static int accumulate_grad(Tensor *tensor, Tensor *grad)
+{
+    Tensor *total = (Tensor *)Py_NewRef(grad);
+    while (tensor->grad) {
+        Tensor *earlier = tensor->grad;
+        tensor->grad = NULL;
+        Py_SETREF(total, add(earlier, total, can_add_in_place(earlier) ? earlier : NULL));
+        if (!total) {
+            Py_XSETREF(tensor->grad, earlier);
+            return -1;
+        }
+        Py_DECREF(earlier);
+    }
+    tensor->grad = total;
+    return 0;
+}
+
+int refuse_outdated_leaf(void)
+{
+    return discard(PyErr_Format(PyExc_RuntimeError,
+                                "a leaf of this graph has since been given .data of another "
+                                "shape, dtype or device, which its gradient doesn't fit"));
+}
+
+int accumulate_grads(PyObject *const *tensors, PyObject *const *grads, Py_ssize_t count, int step)
+{
+    for (Py_ssize_t i = 0; i < count * step; i += step)
+        if (grads[i] != Py_None && !same_description((Tensor *)tensors[i], (Tensor *)grads[i]))
+            return refuse_outdated_leaf();
+    for (Py_ssize_t i = 0; i < count * step; i += step)
+        if (grads[i] != Py_None && accumulate_grad((Tensor *)tensors[i], (Tensor *)grads[i]) < 0)
+            return -1;
+    return 0;
+}

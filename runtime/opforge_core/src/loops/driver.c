@@ -1,0 +1,303 @@
+/* Feeds a contiguous loop from operands of any strides, alignment and dtype. */
+#include "loops/kernel.h"
+#include "loops/pool.h"
+
+enum {
+    BLOCK_BYTES = 24 << 10, /* all operands' blocks together stay in the L1 cache */
+    LONG_ROW = 64,          /* from here on, a call per row is cheaper than gathering rows */
+    LONG_WORK = 1 << 14,
+    SPARE_BYTES = 1 << 10,
+};
+
+void unlock_gil(Unlocked *unlocked, Py_ssize_t work, Tensor *const *tensors, int count)
+{
+    unlocked->thread = NULL;
+    if (work < LONG_WORK)
+        return;
+    unlocked->count = count;
+    for (int i = 0; i < count; i++)
+        unlocked->held[i] = (Storage *)Py_NewRef(tensors[i]->storage);
+    unlocked->thread = PyEval_SaveThread();
+}
+
+void relock_gil(Unlocked *unlocked)
+{
+    if (unlocked->thread) {
+        PyEval_RestoreThread(unlocked->thread);
+        release_all(unlocked->held, unlocked->count);
+    }
+}
+
+/* Where each operand is converted or gathered, if it can't be used in place. */
+typedef struct {
+    _Alignas(64) char scratch[BLOCK_BYTES];
+    char *arrays[MAX_OPERANDS];
+    bool constant[MAX_OPERANDS]; /* so filled once */
+    int capacity;
+} Blocks;
+
+static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *walk,
+                           const Memory *operands, Py_ssize_t size)
+{
+    const DType *dtypes = kernel->dtypes;
+    int element_bytes = 0;
+    for (int i = 0; i < walk->operands; i++)
+        element_bytes += dtype_itemsize[dtypes[i]];
+    /* Whole vectors, and a multiple of the widest alignment. */
+    int capacity = BLOCK_BYTES / element_bytes;
+    blocks->capacity = capacity &= capacity >= 64 ? ~63 : ~15;
+
+    char *unused = blocks->scratch;
+    for (int i = 0; i < walk->operands; i++) {
+        blocks->arrays[i] = unused;
+        unused += capacity * dtype_itemsize[dtypes[i]];
+        if ((blocks->constant[i] = i < kernel->inputs && walk_is_constant(walk, i)))
+            casts[operands[i].dtype][dtypes[i]](Py_MIN(capacity, size), operands[i].data, 0,
+                                                blocks->arrays[i], dtype_itemsize[dtypes[i]]);
+    }
+}
+
+static void run_within_rows(const Kernel *kernel, const Walk *walk, const Memory *operands,
+                            Py_ssize_t first, Py_ssize_t end, const Blocks *blocks)
+{
+    const DType *dtypes = kernel->dtypes;
+    const Py_ssize_t *steps = walk->strides[0];
+    char *pointers[MAX_OPERANDS];
+    Cursor cursor;
+    walk_seek(walk, first, &cursor);
+    for (Py_ssize_t start = first, n; start < end; start += n) {
+        n = Py_MIN(Py_MIN(blocks->capacity, end - start), walk->shape[0] - cursor.index[0]);
+        for (int i = 0; i < walk->operands; i++) {
+            char *data = operands[i].data + cursor.offsets[i];
+            Py_ssize_t itemsize = dtype_itemsize[dtypes[i]];
+            bool is_array = steps[i] == itemsize && operands[i].dtype == dtypes[i] &&
+                            is_aligned((uintptr_t)data, dtypes[i]);
+            pointers[i] = is_array ? data : blocks->arrays[i];
+            if (!is_array && i < kernel->inputs && !blocks->constant[i])
+                casts[operands[i].dtype][dtypes[i]](n, data, steps[i], pointers[i], itemsize);
+        }
+        kernel->loop(n, pointers);
+        for (int i = kernel->inputs; i < walk->operands; i++)
+            if (pointers[i] == blocks->arrays[i])
+                casts[dtypes[i]][operands[i].dtype](n, pointers[i], dtype_itemsize[dtypes[i]],
+                                                    operands[i].data + cursor.offsets[i], steps[i]);
+        walk_advance(walk, n, &cursor);
+    }
+}
+
+static void run_across_rows(const Kernel *kernel, const Walk *walk, const Memory *operands,
+                            Py_ssize_t first, Py_ssize_t end, const Blocks *blocks)
+{
+    const DType *dtypes = kernel->dtypes;
+    char *pointers[MAX_OPERANDS];
+    for (Py_ssize_t start = first, n; start < end; start += n) {
+        n = Py_MIN(blocks->capacity, end - start);
+        for (int i = 0; i < walk->operands; i++) {
+            if (!blocks->constant[i] &&
+                (pointers[i] = walk_in_place(walk, i, operands[i], dtypes[i], start, n)))
+                continue;
+            pointers[i] = blocks->arrays[i];
+            if (i < kernel->inputs && !blocks->constant[i])
+                walk_gather(walk, i, operands[i], dtypes[i], start, n, pointers[i]);
+        }
+        kernel->loop(n, pointers);
+        for (int i = kernel->inputs; i < walk->operands; i++)
+            if (pointers[i] == blocks->arrays[i])
+                walk_scatter(walk, i, operands[i], dtypes[i], start, n, pointers[i]);
+    }
+}
+
+static void run_range(const Kernel *kernel, const Walk *walk, const Memory *operands,
+                      Py_ssize_t first, Py_ssize_t end)
+{
+    Blocks blocks;
+    if (first == end)
+        return;
+    prepare_blocks(&blocks, kernel, walk, operands, end - first);
+    if (walk->ndim == 1 || walk->shape[0] >= LONG_ROW)
+        run_within_rows(kernel, walk, operands, first, end, &blocks);
+    else
+        run_across_rows(kernel, walk, operands, first, end, &blocks);
+}
+
+void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands)
+{
+    run_range(kernel, walk, operands, 0, walk->size);
+}
+
+/* Elements to share among threads. With no walk, the operands are arrays of the kernel's dtypes;
+   with no kernel, the first is converted into the second, an array. */
+typedef struct {
+    const Kernel *kernel;
+    const Walk *walk;
+    const Memory *memory;
+    Py_ssize_t size, step;
+} Work;
+
+static void run_share(void *job, ptrdiff_t task, int Py_UNUSED(thread))
+{
+    const Work *work = job;
+    const Memory *memory = work->memory;
+    Py_ssize_t first = task * work->step, n = Py_MIN(work->step, work->size - first);
+    char *arrays[MAX_OPERANDS];
+    if (!work->kernel) {
+        char *target = memory[1].data + first * dtype_itemsize[memory[1].dtype];
+        walk_gather(work->walk, 0, memory[0], memory[1].dtype, first, n, target);
+    } else if (work->walk) {
+        run_range(work->kernel, work->walk, memory, first, first + n);
+    } else {
+        for (int i = 0; i < work->kernel->inputs + work->kernel->outputs; i++)
+            arrays[i] = memory[i].data + first * dtype_itemsize[memory[i].dtype];
+        work->kernel->loop(n, arrays);
+    }
+}
+
+static void run_shared(const Kernel *kernel, const Walk *walk, const Memory *memory, Py_ssize_t size)
+{
+    /* Few, long shares: two threads in one huge page would wait for each other's page faults. */
+    int threads = pool_threads_for(size);
+    Py_ssize_t step = threads == 1 ? size : (size / (4 * threads) | 63) + 1;
+    Work work = {kernel, walk, memory, size, step};
+    if (threads == 1)
+        run_share(&work, 0, 0);
+    else
+        pool_run(run_share, &work, (size + step - 1) / step, threads);
+}
+
+/* Walks in the memory order of the last operand, an output. */
+static void plan_walk(Walk *walk, Memory *memory, Tensor *const *operands, int count)
+{
+    const Tensor *output = operands[count - 1];
+    int axes[MAX_DIMS];
+    Py_ssize_t strides[MAX_OPERANDS];
+    axes_by_stride(output, axes);
+    walk_start(walk, count);
+    for (int position = 0; position < output->ndim; position++) {
+        for (int i = 0; i < count; i++)
+            strides[i] = broadcast_stride(operands[i], output->ndim, axes[position]);
+        walk_add_axis(walk, output->shape[axes[position]], strides);
+    }
+    for (int i = 0; i < count; i++)
+        memory[i] = (Memory){data_of(operands[i]), operands[i]->dtype};
+}
+
+/* Python code runs between inference and the launch, so memory safety is checked here. */
+static int check_operands(Tensor *const *operands, int inputs, int count)
+{
+    const Tensor *output = operands[count - 1];
+    for (int i = inputs; i < count; i++)
+        if (operands[i]->readonly)
+            return discard(PyErr_Format(PyExc_ValueError, "a kernel's output is read-only"));
+    for (int i = 0; i < count - 1; i++) {
+        if (device_of(operands[i]) != device_of(output) ||
+            !broadcasts_to(operands[i], output->ndim, output->shape)) {
+            PyErr_SetString(PyExc_ValueError, "a kernel's operands differ in shape or device");
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* Beside short arrays, one scalar is repeated in `spare`, since a walk would cost more than the loop. */
+static bool find_arrays(const Kernel *kernel, Tensor *const *operands, int count, char **arrays,
+                        char *spare)
+{
+    Py_ssize_t size = operands[count - 1]->size;
+    for (int i = 0; i < count; i++) {
+        const Tensor *operand = operands[i];
+        DType dtype = kernel->dtypes[i];
+        arrays[i] = data_of(operand);
+        if (operand->contiguous && operand->size == size && operand->dtype == dtype &&
+            is_aligned((uintptr_t)arrays[i], dtype))
+            continue;
+        if (!spare || i >= kernel->inputs || operand->size > 1 || size > SPARE_BYTES / MAX_ITEMSIZE)
+            return false;
+        casts[operand->dtype][dtype](size, arrays[i], 0, spare, dtype_itemsize[dtype]);
+        arrays[i] = spare;
+        spare = NULL;
+    }
+    return true;
+}
+
+int launch(Kernel *kernel, Tensor *const *operands)
+{
+    int count = kernel->inputs + kernel->outputs;
+    if (check_operands(operands, kernel->inputs, count) < 0)
+        return -1;
+    Py_ssize_t size = operands[count - 1]->size;
+    Device device = device_of(operands[0]);
+    if (device == DEVICE_META || !size)
+        return 0;
+    if (device != DEVICE_CPU || !kernel->loop)
+        return discard(call_back(is_plugin(device) ? "launch_on_plugin" : "run_python_kernel", "(ON)",
+                                 kernel, tuple_of((void *)operands, count)));
+
+    Unlocked unlocked;
+    char *arrays[MAX_OPERANDS];
+    Walk walk;
+    Memory memory[MAX_OPERANDS];
+    _Alignas(64) char spare[SPARE_BYTES];
+    bool are_arrays = find_arrays(kernel, operands, count, arrays, spare);
+    if (are_arrays && size < LONG_WORK) {
+        kernel->loop(size, arrays);
+        return 0;
+    }
+    plan_walk(&walk, memory, operands, count);
+    unlock_gil(&unlocked, size, operands, count);
+    run_shared(kernel, are_arrays ? NULL : &walk, memory, size);
+    relock_gil(&unlocked);
+    return 0;
+}
+
+static void copy_apart(Tensor *target, Tensor *source)
+{
+    Tensor *operands[] = {source, target};
+    Walk walk;
+    Memory memory[2];
+    Unlocked unlocked;
+    plan_walk(&walk, memory, operands, 2);
+    unlock_gil(&unlocked, walk.size, operands, 2);
+    char *array = walk_in_place(&walk, 1, memory[1], memory[1].dtype, 0, walk.size);
+    if (array) {
+        run_shared(NULL, &walk, memory, walk.size);
+    } else {
+        for (Py_ssize_t start = 0; start < walk.size; start += walk.shape[0])
+            casts[memory[0].dtype][memory[1].dtype](
+                walk.shape[0], memory[0].data + walk_offset(&walk, 0, start), walk.strides[0][0],
+                memory[1].data + walk_offset(&walk, 1, start), walk.strides[0][1]);
+    }
+    relock_gil(&unlocked);
+}
+
+int check_copy(Tensor *target, Tensor *source)
+{
+    return check_operands((Tensor *[]){source, target}, 1, 2);
+}
+
+int copy_into(Tensor *target, Tensor *source)
+{
+    if (same_elements(target, source))
+        return 0;
+    if (check_copy(target, source) < 0)
+        return -1;
+    if (device_of(target) == DEVICE_META || !target->size)
+        return 0;
+    if (!may_overlap(target, source)) {
+        if (is_plugin(device_of(target)))
+            return discard(call_back("copy_on_plugin", "(OO)", target, source));
+        copy_apart(target, source);
+        return 0;
+    }
+    Tensor *snapshot = tensor_copy(source, source->dtype);
+    int status = snapshot ? copy_into(target, snapshot) : -1;
+    Py_XDECREF(snapshot);
+    return status;
+}
+
+Tensor *tensor_copy(Tensor *source, DType dtype)
+{
+    Tensor *copy = tensor_empty_like(source, dtype);
+    if (copy && copy_into(copy, source) < 0)
+        Py_CLEAR(copy);
+    return copy;
+}

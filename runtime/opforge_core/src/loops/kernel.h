@@ -1,0 +1,50 @@
+/* A generated kernel for one set of dtypes, and the drivers that run it on tensors. */
+#ifndef OPFORGE_KERNEL_H
+#define OPFORGE_KERNEL_H
+
+#include "opforge/abi.h"
+#include "tensor/tensor.h"
+#include "loops/walk.h"
+
+typedef struct {
+    PyObject_HEAD
+    int inputs, outputs;
+    DType dtypes[MAX_OPERANDS]; /* what the loop reads and writes; never float16 */
+    of_loop loop;               /* NULL in a pack built without C */
+    of_loop loop_of_eight;      /* of a cheap `combine`: eight states to one, pairwise; else NULL */
+    of_loop loop_of_run;        /* likewise from eight vectors in a row, with `element` fused in */
+    PyObject *function;         /* the same on ndarrays */
+} Kernel;
+
+extern PyTypeObject KernelType;
+
+/* driver.c. Needs no GIL. */
+void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands);
+
+/* Runs `kernel` on its inputs then its outputs, all on one device. The inputs broadcast to the
+   outputs' shape; each is either apart from an output or the same elements. */
+int launch(Kernel *kernel, Tensor *const *operands);
+
+/* Broadcasts and converts `source` into `target`, whatever their overlap. Counts no write. */
+int copy_into(Tensor *target, Tensor *source);
+/* Raises what copy_into would refuse them for. */
+int check_copy(Tensor *target, Tensor *source);
+Tensor *tensor_copy(Tensor *source, DType dtype);
+
+/* reduce.c: folds the axes whose bit is set. `shape` is what the inputs broadcast to, and is not
+   empty; `states` are contiguous. `element` may be NULL. If it has more than `count` inputs, the
+   last is each element's position. */
+int reduce_on_cpu(const Kernel *element, const Kernel *combine, Tensor *const *inputs, int count,
+                  const Shape *shape, uint64_t axes, Tensor *const *states);
+
+/* A stretch of work that runs without the GIL if it is long enough to repay the switch. */
+typedef struct {
+    PyThreadState *thread;
+    int count;
+    Storage *held[MAX_OPERANDS]; /* another thread could assign a tensor's .data meanwhile */
+} Unlocked;
+
+void unlock_gil(Unlocked *unlocked, Py_ssize_t work, Tensor *const *tensors, int count);
+void relock_gil(Unlocked *unlocked);
+
+#endif

@@ -1,0 +1,11 @@
+#ifndef OPFORGE_UFUNC_H
+#define OPFORGE_UFUNC_H
+
+#include "loops/kernel.h"
+
+#include <numpy/ufuncobject.h>
+
+/* _C.make_ufunc; see _C.pyi. */
+PyObject *py_make_ufunc(PyObject *module, PyObject *args);
+
+#endif

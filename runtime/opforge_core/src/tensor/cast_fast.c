@@ -1,0 +1,99 @@
+/* Quicker forms of the commonest conversions, for elements that lie side by side. */
+#include "tensor/dtype.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+enum { BLOCK = 1024 };
+
+static Cast general[DT_COUNT][DT_COUNT];
+
+#ifdef __x86_64__
+/* The instruction marks a value that doesn't fit with the least int32, so a block with one is redone. */
+#define DEFINE_AVX2_TO_INT32(name, type, dtype, eight)                                            \
+    __attribute__((target("avx2"))) static void name(Py_ssize_t n, const char *from,              \
+                                                     Py_ssize_t from_step, char *to,              \
+                                                     Py_ssize_t to_step)                          \
+    {                                                                                             \
+        bool is_dense = from_step == sizeof(type) && to_step == sizeof(int32_t);                  \
+        for (int count; is_dense && n >= 8; n -= count) {                                         \
+            __m256i least = _mm256_setzero_si256();                                               \
+            count = (int)Py_MIN(n, BLOCK) & -8;                                                   \
+            for (int i = 0; i < count; i += 8) {                                                  \
+                const type *values = (const void *)(from + i * sizeof(type));                     \
+                __m256i whole = eight;                                                            \
+                _mm256_storeu_si256((void *)(to + i * sizeof(int32_t)), whole);                   \
+                least = _mm256_min_epi32(least, whole);                                           \
+            }                                                                                     \
+            if (_mm256_movemask_epi8(_mm256_cmpeq_epi32(least, _mm256_set1_epi32(INT32_MIN))))    \
+                general[dtype][DT_I32](count, from, from_step, to, to_step);                      \
+            from += count * from_step;                                                            \
+            to += count * to_step;                                                                \
+        }                                                                                         \
+        _mm256_zeroupper();                                                                       \
+        general[dtype][DT_I32](n, from, from_step, to, to_step);                                  \
+    }
+
+DEFINE_AVX2_TO_INT32(float_to_int32, float, DT_F32, _mm256_cvttps_epi32(_mm256_loadu_ps(values)))
+DEFINE_AVX2_TO_INT32(double_to_int32, double, DT_F64,
+                     _mm256_set_m128i(_mm256_cvttpd_epi32(_mm256_loadu_pd(values + 4)),
+                                      _mm256_cvttpd_epi32(_mm256_loadu_pd(values))))
+
+/* A column is broadcast along a row by filling a block with its value. */
+#define DEFINE_AVX2_COPY(name, type, dtype, splat)                                                \
+    __attribute__((target("avx2"))) static void name(Py_ssize_t n, const char *from,              \
+                                                     Py_ssize_t from_step, char *to,              \
+                                                     Py_ssize_t to_step)                          \
+    {                                                                                             \
+        enum { LANES = 32 / sizeof(type) };                                                       \
+        if (from_step || to_step != sizeof(type) || n < LANES) {                                  \
+            general[dtype][dtype](n, from, from_step, to, to_step);                               \
+            return;                                                                               \
+        }                                                                                         \
+        type bits;                                                                                \
+        memcpy(&bits, from, sizeof bits);                                                         \
+        _Pragma("GCC unroll 4") for (Py_ssize_t i = 0; i < n - LANES; i += LANES)                 \
+            _mm256_storeu_si256((void *)(to + i * sizeof bits), splat(bits));                     \
+        _mm256_storeu_si256((void *)(to + (n - LANES) * sizeof bits), splat(bits));               \
+    }
+
+DEFINE_AVX2_COPY(copy_32_bits, int32_t, DT_F32, _mm256_set1_epi32)
+DEFINE_AVX2_COPY(copy_64_bits, int64_t, DT_F64, _mm256_set1_epi64x)
+
+__attribute__((target("avx,f16c"))) static void
+float_to_half(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+{
+    for (; n >= 8 && from_step == 4 && to_step == 2; n -= 8, from += 32, to += 16)
+        _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(_mm256_loadu_ps((const float *)from),
+                                                        _MM_FROUND_TO_NEAREST_INT));
+    _mm256_zeroupper();
+    general[DT_F32][DT_F16](n, from, from_step, to, to_step);
+}
+
+__attribute__((target("avx,f16c"))) static void
+half_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+{
+    for (; n >= 8 && from_step == 2 && to_step == 4; n -= 8, from += 16, to += 32)
+        _mm256_storeu_ps((float *)to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)));
+    _mm256_zeroupper();
+    general[DT_F16][DT_F32](n, from, from_step, to, to_step);
+}
+#endif
+
+void choose_fast_casts(void)
+{
+    if (general[0][0])
+        return;
+    memcpy(general, casts, sizeof general);
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) { /* every CPU with AVX2 has F16C */
+        casts[DT_F32][DT_F32] = casts[DT_I32][DT_I32] = copy_32_bits;
+        casts[DT_F64][DT_F64] = casts[DT_I64][DT_I64] = copy_64_bits;
+        casts[DT_F32][DT_I32] = float_to_int32;
+        casts[DT_F64][DT_I32] = double_to_int32;
+        casts[DT_F32][DT_F16] = float_to_half;
+        casts[DT_F16][DT_F32] = half_to_float;
+    }
+#endif
+}

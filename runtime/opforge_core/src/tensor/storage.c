@@ -1,0 +1,166 @@
+#include "tensor/storage.h"
+
+#include <structmember.h>
+
+#include "tensor/blocks.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+enum {
+    INLINE_BYTES = 256, /* small data shares the object's allocation */
+    CACHE_LINE = 64,
+    PAGE = 4096,
+    HUGE_PAGE_BYTES = 4 << 20,
+    MOST_NESTED_FREES = 8,
+};
+
+PyObject *device_names[DEVICE_COUNT];
+
+/* The device's number, or else the first free one. */
+static int find_device(PyObject *name)
+{
+    int i = 0;
+    while (i < DEVICE_COUNT && device_names[i] && PyUnicode_Compare(name, device_names[i]) != 0)
+        i++;
+    return i;
+}
+
+int device_converter(PyObject *object, void *device)
+{
+    int found = PyUnicode_Check(object) ? find_device(object) : DEVICE_COUNT;
+    if (found == DEVICE_COUNT || !device_names[found]) {
+        if (discard(call_back("load_plugin", "(O)", object)) < 0)
+            return 0;
+        /* Again, since another thread may have added devices meanwhile. */
+        if ((found = find_device(object)) == DEVICE_COUNT)
+            return PyErr_Format(PyExc_RuntimeError, "at most %d devices", DEVICE_COUNT) != NULL;
+        if (!device_names[found] && !(device_names[found] = PyUnicode_FromObject(object)))
+            return 0;
+    }
+    *(Device *)device = (Device)found;
+    return 1;
+}
+
+static Storage *storage_allocate(Py_ssize_t inline_bytes, Py_ssize_t nbytes, Device device)
+{
+    Storage *storage = PyObject_NewVar(Storage, &StorageType, inline_bytes);
+    if (!storage)
+        return NULL;
+    storage->data = NULL;
+    storage->nbytes = nbytes;
+    storage->device = device;
+    storage->version = NULL;
+    storage->allocation = NULL;
+    storage->owner = NULL;
+    return storage;
+}
+
+static char *align_up(void *pointer, uintptr_t alignment)
+{
+    return (char *)pointer + (-(uintptr_t)pointer & (alignment - 1));
+}
+
+Storage *storage_new(Py_ssize_t nbytes, Device device)
+{
+    bool is_inline = device < DEVICE_META && nbytes <= INLINE_BYTES;
+    Storage *storage = storage_allocate(is_inline ? nbytes : 0, nbytes, device);
+    if (!storage || device == DEVICE_META)
+        return storage;
+    if (is_plugin(device)) {
+        if (!(storage->owner = call_back("allocate_buffer", "(On)", device_names[device], nbytes)))
+            Py_CLEAR(storage);
+        return storage;
+    }
+    if (is_inline) {
+        storage->data = storage->inline_data;
+        return storage;
+    }
+    storage->allocation = block_acquire((size_t)nbytes + CACHE_LINE);
+    if (!storage->allocation) {
+        Py_DECREF(storage);
+        PyErr_Format(PyExc_MemoryError, "cannot allocate %zd bytes for a tensor", nbytes);
+        return NULL;
+    }
+    storage->data = align_up(storage->allocation, CACHE_LINE);
+    FORBID_ACCESS(storage->allocation, (size_t)nbytes + CACHE_LINE);
+    ALLOW_ACCESS(storage->data, (size_t)nbytes);
+#ifdef MADV_HUGEPAGE
+    if (nbytes >= HUGE_PAGE_BYTES) /* page faults would otherwise cost more than most kernels */
+        madvise(align_up(storage->data, PAGE), (size_t)nbytes - PAGE, MADV_HUGEPAGE);
+#endif
+    return storage;
+}
+
+Storage *storage_borrow(char *data, Py_ssize_t nbytes, Device device, PyObject *owner)
+{
+    Storage *storage = storage_allocate(0, nbytes, device);
+    if (storage) {
+        storage->data = data;
+        storage->owner = Py_NewRef(owner);
+    }
+    return storage;
+}
+
+Version *storage_watch(Storage *storage)
+{
+    if (!storage->version) {
+        if (!(storage->version = PyMem_Malloc(sizeof(Version))))
+            return (Version *)PyErr_NoMemory();
+        *storage->version = (Version){.references = 1};
+    }
+    storage->version->references++;
+    return storage->version;
+}
+
+void version_release(Version *version)
+{
+    if (version && --version->references == 0)
+        PyMem_Free(version);
+}
+
+/* An owner may borrow from another storage in turn, as after each round trip through DLPack. Beyond
+   a small depth such a chain is freed in a loop, with `allocation` for a link. */
+static void free_with_owner(Storage *storage)
+{
+    static _Thread_local Storage *waiting;
+    static _Thread_local int depth;
+    storage->allocation = waiting;
+    waiting = storage;
+    if (depth == MOST_NESTED_FREES)
+        return;
+    depth++;
+    while ((storage = waiting)) {
+        waiting = storage->allocation;
+        Py_DECREF(storage->owner);
+        PyObject_Free(storage);
+    }
+    depth--;
+}
+
+static void storage_dealloc(Storage *storage)
+{
+    version_release(storage->version);
+    if (storage->allocation)
+        block_release(storage->allocation, (size_t)storage->nbytes + CACHE_LINE);
+    if (storage->owner)
+        free_with_owner(storage);
+    else
+        PyObject_Free(storage);
+}
+
+static PyMemberDef storage_members[] = {
+    {"owner", T_OBJECT, offsetof(Storage, owner), READONLY, NULL},
+    {0},
+};
+
+PyTypeObject StorageType = {
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "opforge_core._C.Storage",
+    .tp_basicsize = sizeof(Storage),
+    .tp_itemsize = 1,
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = (destructor)storage_dealloc,
+    .tp_members = storage_members,
+};

@@ -1,0 +1,1 @@
+"""Each check, from a call and its truth to a verdict."""

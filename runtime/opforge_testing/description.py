@@ -1,0 +1,244 @@
+"""What a generated test file says about its op."""
+
+import math
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core._catalogue import BUILTIN_PACK, find_op
+from opforge_core._tensor.lists import TensorList
+from opforge_testing.findings import Mismatch
+
+Array: TypeAlias = npt.NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+REQUIRED: Any = object()
+CATEGORIES = ("bool", "int", "real", "complex")
+FOLDS = ("reduction", "scan")
+DEVICES = ("cpu", "numpy")  # those that hold values
+_KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
+
+
+def category(dtype: DType) -> str:
+    return {"b": "bool", "i": "int", "u": "int", "f": "real", "c": "complex"}[dtype.kind]
+
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype.kind in "fc"
+
+
+def real_dtype(dtype: DType) -> DType:
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def working_dtype(dtype: DType) -> DType:
+    """The real dtype that a kernel's floating intermediates are rounded to."""
+    if not is_inexact(dtype):
+        return np.dtype(np.float64)
+    return np.promote_types(real_dtype(dtype), np.float32)
+
+
+class Parameter(NamedTuple):
+    name: str
+    role: str = "shared"  # or real, mask, int, like, scalar, setting
+    type: str = "tensor"
+    default: Any = REQUIRED
+    form: str = "single"  # or optional, list, variadic
+    choices: tuple[Any, ...] = ()  # of the type one_of
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.type == "tensor"
+
+    def dtype(self, shared: DType) -> DType:
+        if self.role in ("mask", "int"):
+            return np.dtype(bool if self.role == "mask" else np.int64)
+        return real_dtype(shared) if self.role == "real" else shared
+
+
+class Program(NamedTuple):
+    """An expression graph. A step is an action, its detail, then names of steps or literals."""
+
+    inputs: tuple[str, ...]
+    steps: Mapping[str, tuple[Any, ...]]
+    outputs: tuple[Any, ...]
+
+
+class Example(NamedTuple):
+    arguments: Mapping[str, Any]
+    result: Any = None
+    gradients: Mapping[str, Any] = {}
+    upstream: Any = None
+    dtype: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    pack: str
+    name: str
+    kind: str
+    parameters: tuple[Parameter, ...]
+    dtypes: str  # those it computes in, as in "b i8 u64 f32 c128"
+    results: tuple[str, ...] = ("same",)
+    promotion: str | None = None
+    has_out: bool = False
+    has_start: bool = False
+    has_length: bool = False
+    shape_needs_values: bool = False
+    differentiable: tuple[str, ...] = ()
+    reference: str | None = None
+    special_values: str | None = None
+    prepare: str | None = None
+    ulp: Mapping[str, float] = field(default_factory=dict)
+    domain: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    examples: tuple[Example, ...] = ()
+    cases: tuple[Mapping[str, Any], ...] = ()
+    programs: Mapping[str, Program] = field(default_factory=dict)  # by "key" or "key.category"
+    open_parameters: tuple[Parameter, ...] = ()  # in a closed form, those of the op itself
+
+    @property
+    def is_open(self) -> bool:
+        unfixed = self.has_length or any(p.form != "single" for p in self.parameters)
+        return unfixed and not self.open_parameters
+
+    @property
+    def declared(self) -> tuple[Parameter, ...]:
+        return self.open_parameters or self.parameters
+
+    @cached_property
+    def is_builtin(self) -> bool:
+        return self.pack == BUILTIN_PACK
+
+    @cached_property
+    def callees(self) -> list["Op"]:
+        """The ops that its expressions call, other than in a backward formula."""
+        forward = (p for key, p in self.programs.items() if not key.startswith("backward"))
+        names = (step[1] for p in forward for step in p.steps.values() if step[0] == "call")
+        return list(map(described, dict.fromkeys(names)))
+
+    @cached_property
+    def has_axis(self) -> bool:
+        return any(parameter.type in ("axis", "axes") for parameter in self.parameters)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether it only moves or picks elements."""
+        return self.kind == "view" or bool(self.ulp and not any(self.ulp.values()))
+
+    @cached_property
+    def has_rounded_constants(self) -> bool:
+        """Whether a kernel may see another number than the entry or the call has, as for 0.1."""
+        steps = (step for program in self.programs.values() for step in program.steps.values())
+        floats = (x for step in steps for x in step if type(x) is float)
+        is_rounded = any(x.as_integer_ratio()[1] > 2**24 for x in floats if math.isfinite(x))
+        return is_rounded or self.setting("float") is not None
+
+    @cached_property
+    def calls_external(self) -> bool:
+        """Whether some of its arithmetic is done by a function that the tests can't see into."""
+        if self.kind == "external":
+            return not self.is_exact
+        return self.kind == "composite" and any(op.calls_external for op in self.callees)
+
+    def expression_inputs(self, values: Mapping[str, Any]) -> list[Any]:
+        """What the dispatcher hands to an expression on whole tensors."""
+        ndim = max(values[p.name].ndim for p in self.tensors if p.role != "int")
+        values = self.regrouped(values)
+        return [_normalised(p.type, values[p.name], ndim) for p in self.declared]
+
+    def regrouped(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Values by declared parameter: a closed form's `arrays[0]` and so on become a list."""
+        found = {name: value for name, value in values.items() if "[" not in name}
+        for name in (p.name for p in self.declared if p.form in ("list", "variadic")):
+            members = (p.name for p in self.tensors if p.name.startswith(f"{name}["))
+            found[name] = TensorList(values[member] for member in members)
+        return {p.name: None for p in self.declared if p.form == "optional"} | found
+
+    def listed(self, returned: Any) -> list[Any]:
+        """What a call returns, as a list of its results."""
+        return list(returned) if self.has_length or self.results[1:] else [returned]
+
+    @cached_property
+    def tensors(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.is_tensor]
+
+    @cached_property
+    def operands(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.role != "setting"]
+
+    @cached_property
+    def declared_dtypes(self) -> list[DType]:
+        return [np.dtype(_KINDS[name[0]] + name[1:]) for name in self.dtypes.split()]
+
+    @cached_property
+    def _function(self) -> Any:
+        import_module(self.pack)
+        return find_op(f"{self.pack}.{self.name}")
+
+    def function(self) -> Any:
+        return self._function
+
+    def setting(self, type_name: str) -> Parameter | None:
+        return next((p for p in self.parameters if p.type == type_name), None)
+
+    def program(self, key: str, variant: str) -> Program | None:
+        return self.programs.get(f"{key}.{variant}", self.programs.get(key))
+
+    def compute_dtype(self, given: DType) -> DType | None:
+        if not is_inexact(given) and self.promotion == "int_to_float":
+            given = np.dtype(np.float64)
+        elif not is_inexact(given) and self.promotion == "widen_ints":
+            given = np.dtype(np.uint64 if given.kind == "u" else np.int64)
+        return given if given in self.declared_dtypes else None
+
+    def result_dtypes(self, compute: DType) -> list[DType]:
+        as_complex = np.promote_types(working_dtype(compute), np.complex64)
+        by_rule = {"same": compute, "real": real_dtype(compute), "complex": as_complex}
+        return [by_rule[rule] if rule in by_rule else np.dtype(rule) for rule in self.results]
+
+    def bound(self, variant: str) -> float | None:
+        """The largest error that `ulp` allows a kernel of this category, if it says."""
+        keys = ("complex", "magnitude") if variant == "complex" else ("real",)
+        return min((self.ulp[key] for key in keys if key in self.ulp), default=None)
+
+
+def _normalised(type_name: str, value: Any, ndim: int) -> Any:
+    if value is None or type_name not in ("axis", "axes", "shape", "ints", "dtype"):
+        return value
+    if type_name in ("axis", "dtype"):
+        return value % ndim if type_name == "axis" else np.dtype(value)
+    items = value if isinstance(value, tuple) else (value,)
+    return tuple(axis % ndim for axis in items) if type_name == "axes" else items
+
+
+@cache
+def described(qualified_name: str) -> Op:
+    """Another op's description, from its own generated test file."""
+    pack, name = qualified_name.split(".")
+    op: Op = import_module(f"{pack}.tests.test_{name}").OP
+    return op
+
+
+@cache
+def resolve(dotted_name: str) -> Callable[..., Any]:
+    try:
+        function: Callable[..., Any] = pkgutil.resolve_name(dotted_name)
+    except (ImportError, AttributeError) as error:
+        message = f"the entry names `{dotted_name}`, which can't be imported: {error}"
+        raise Mismatch(dotted_name, message) from error
+    return function
+
+
+@cache
+def is_high_precision(dotted_name: str | None) -> bool:
+    """Whether a reference takes mpmath numbers."""
+    if dotted_name is None:
+        return False
+    known = dotted_name.startswith(("mpmath.", "operator.", "opforge_testing.references."))
+    return known or bool(getattr(resolve(dotted_name), "high_precision", False))

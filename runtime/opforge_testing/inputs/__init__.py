@@ -1,0 +1,1 @@
+"""The calls that an op is tried with."""

@@ -1,0 +1,117 @@
+"""An expression run step by step on arrays, by the ops themselves, to see where it branches."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opforge_core import _C
+from opforge_core._numerics import primitives
+from opforge_testing.calls import REFUSALS, Call
+from opforge_testing.description import FOLDS, DType, Op, Program, category, described
+
+UNKNOWN: Any = object()  # the value of a step that couldn't be run
+
+_STAND_INS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("doubled", "widened", "rounded", "rarely"), lambda x, *_: x),
+    "scaled_exp": lambda x, power: np.exp(x + power * np.log(2)),
+    **{name: getattr(np, name) for name in ("divide", "real", "imag")},
+}
+
+
+class Trace:
+    def __init__(
+        self, program: Program, inputs: Sequence[Any], working: DType, is_elementwise: bool
+    ) -> None:
+        """If `is_elementwise`, ops of other kinds aren't called. An input may be a partial."""
+        self.program = program
+        self._values = dict(zip(program.inputs, inputs, strict=True))
+        self._working = working
+        self._is_elementwise = is_elementwise
+
+    def __getitem__(self, name: Any) -> Any:
+        """A step is run when it is first asked for."""
+        if not isinstance(name, str):
+            return name
+        if name not in self._values:
+            try:
+                with np.errstate(all="ignore"):
+                    self._values[name] = self._narrowed(self._run(*self.program.steps[name]))
+            except (*REFUSALS, TypeError):  # a branch not taken needn't make sense
+                self._values[name] = UNKNOWN
+        value = self._values[name]
+        return value() if isinstance(value, partial) else value
+
+    def _run(self, action: str, detail: Any, *names: Any) -> Any:
+        operands = [self[name] for name in names]
+        if action == "if":
+            condition = self[detail]
+            if condition is not UNKNOWN and not isinstance(condition, np.ndarray):
+                return operands[not condition]
+            operands.insert(0, condition)
+        if any(operand is UNKNOWN for operand in operands):
+            return UNKNOWN
+        match action:
+            case "if":
+                return np.where(*operands)
+            case "static":
+                return detail(*operands)
+            case "item":
+                return operands[0][detail]
+            case "query":
+                return operands[0] is None if detail == "absent" else getattr(operands[0], detail)
+            case "limit":
+                return getattr(np.finfo(self._working), {"huge": "max"}.get(detail, detail)).item()
+            case "primitive":
+                return self._primitive(detail, operands)
+        return self._call(described(detail), operands)
+
+    def _primitive(self, name: str, operands: list[Any]) -> Any:
+        dtype = np.result_type(*operands)
+        dtype = self._working if dtype.kind == "f" else dtype
+        function = _STAND_INS.get(name) or getattr(primitives, name)
+        return np.asarray(function(*(np.asarray(operand, dtype) for operand in operands)))
+
+    def _call(self, op: Op, operands: list[Any]) -> Any:
+        is_listed = op.has_length or any(p.form in ("list", "variadic") for p in op.tensors)
+        if is_listed or (self._is_elementwise and op.kind != "elementwise"):
+            return UNKNOWN
+        found = op.function()(**{p.name: x for p, x in zip(op.parameters, operands, strict=True)})
+        return tuple(map(_C.to_array, found)) if op.results[1:] else _C.to_array(found)
+
+    def _narrowed(self, value: Any) -> Any:
+        """Python numbers and integers alone would give float64."""
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fc":
+            lowest = np.complex64 if value.dtype.kind == "c" else self._working
+            return value.astype(np.promote_types(self._working, lowest), copy=False)
+        return value
+
+
+def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
+    """Of the expressions that get the call's arguments themselves, by key."""
+    op, variant = call.op, category(call.compute)
+    key = "element" if op.kind in FOLDS else "kernel"
+    program = op.programs.get(f"{key}.{call.compute}") or op.program(key, variant)
+    if not program or op.kind == "view" or op.open_parameters or not op.tensors:
+        return {}
+    values = call.parameters | {
+        name: array.astype(np.float32) if array.dtype == np.float16 else array
+        for name, array in call.converted().items()
+    }
+    if op.kind == "composite":
+        inputs = op.expression_inputs(values)
+    elif op.kind in FOLDS:
+        ordered = sorted(op.operands, key=lambda p: not p.is_tensor)
+        inputs = [*(values[p.name] for p in ordered), UNKNOWN][: len(program.inputs)]
+    else:
+        inputs = [values[p.name] for p in op.operands]
+    working = np.promote_types(call.working, np.float32)
+    found = {key: (forward := Trace(program, inputs, working, is_elementwise))}
+    if call.compute.kind in "fc":
+        results = [partial(forward.__getitem__, name) for name in program.outputs]
+        for name, backward in op.programs.items():
+            if name.startswith("backward"):
+                given = [*(1.0 for _ in results), *results, *inputs]
+                found[name] = Trace(backward, given, working, is_elementwise)
+    return found

@@ -1,0 +1,126 @@
+"""Numbers in high precision, and their relation to the dtypes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+import mpmath
+import numpy as np
+
+from opforge_testing.description import CATEGORIES, Array, DType, category, is_inexact
+from opforge_testing.findings import Reason
+
+Number: TypeAlias = Any  # bool, int, mpmath.mpf or mpmath.mpc
+Numbers: TypeAlias = Sequence[Number]
+
+# In bits, far beyond any dtype. Some of mpmath's costs grow with the exponent.
+VAST = 20_000
+
+
+class UndefinedError(Exception):
+    """There is nothing to hold the op to at this point."""
+
+    def __init__(self, reason: Reason = Reason.NO_VALUE) -> None:
+        self.reason = reason
+
+
+class Index(int):
+    """A count or position, which is an int64 whatever the op computes in."""
+
+
+_RANKS = {bool: 0, int: 1, Index: 1, complex: 3, mpmath.mpc: 3}
+_KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_NUMBERS = frozenset((bool, int, Index, mpmath.mpf, mpmath.mpc))
+
+
+def rank(number: Number) -> int:
+    """The index of the number's category."""
+    return _RANKS.get(type(number), 2)
+
+
+def to_number(value: Any) -> Number:
+    if type(value) in _NUMBERS:
+        return value
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.item()
+    return value if isinstance(value, int) else mpmath.mpmathify(value)
+
+
+def to_category(number: Number, name: str) -> Number:
+    if rank(number) == CATEGORIES.index(name):
+        return number
+    if name == "bool":
+        return bool(number != 0)
+    if name == "complex":
+        return mpmath.mpc(int(number) if rank(number) < 2 else number)
+    if rank(number) == 3:
+        # mpmath leaves the real line where a real function has no value.
+        number = mpmath.nan if number.imag else number.real
+    if name == "real":
+        return mpmath.mpf(int(number) if rank(number) < 2 else number)
+    if not mpmath.mag(number) < VAST:
+        raise UndefinedError
+    return int(number)
+
+
+def wrap(integer: int, dtype: DType) -> int:
+    span = 1 << 8 * dtype.itemsize
+    low = -span // 2 if dtype.kind == "i" else 0
+    return (integer - low) % span + low
+
+
+def to_dtype(number: Number, dtype: DType) -> Number:
+    """The number in the dtype's category; an integer wraps, but a float isn't rounded."""
+    wanted = _KIND_RANKS[dtype.kind]
+    if _RANKS.get(type(number), 2) != wanted:
+        number = to_category(number, category(dtype))
+    if wanted == 3 and -math.inf < mpmath.mag(number) < -VAST:
+        return mpmath.mpc(0)
+    return wrap(number, dtype) if wanted == 1 else number
+
+
+def is_nan(number: Number) -> bool:
+    return bool(number != number)
+
+
+def is_finite(number: Number | None) -> bool:
+    return number is not None and (rank(number) < 2 or bool(mpmath.isfinite(number)))
+
+
+@cache
+def _limits(dtype: DType) -> tuple[int, int]:
+    info = np.finfo(dtype)
+    return int(info.nmant), int(info.minexp)
+
+
+def exponent(real: Number) -> int:
+    """floor(log2(|real|)), for a finite number other than zero."""
+    return int(mpmath.mag(real)) - 1
+
+
+def ulp(real: Number, dtype: DType) -> Number:
+    fraction_bits, lowest = _limits(dtype)
+    power = max(exponent(real), lowest) if real else lowest
+    return mpmath.ldexp(1, power - fraction_bits)
+
+
+def size(number: Number) -> Number:
+    """The larger part's magnitude."""
+    return max(abs(number.real), abs(number.imag)) if rank(number) == 3 else abs(number)
+
+
+def nearest(number: Number, dtype: DType) -> Any:
+    if not is_inexact(dtype):
+        return dtype.type(number)
+    with np.errstate(over="ignore"):
+        return dtype.type(complex(number) if dtype.kind == "c" else float(number))
+
+
+def to_numbers(values: Any) -> Array:
+    array = np.asarray(values)
+    return objects(map(to_number, array.ravel().tolist()), array.shape)
+
+
+def objects(items: Iterable[Any], shape: tuple[int, ...]) -> Array:
+    return np.fromiter(items, object, math.prod(shape)).reshape(shape)

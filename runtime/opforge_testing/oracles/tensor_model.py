@@ -1,0 +1,167 @@
+"""Ops of every kind on object arrays of numbers. None stands for an element with no value."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from opforge_core._tensor.rules import joined
+from opforge_testing import closed_forms
+from opforge_testing.description import (
+    CATEGORIES,
+    FOLDS,
+    Array,
+    DType,
+    Op,
+    category,
+    described,
+    is_high_precision,
+    is_inexact,
+)
+from opforge_testing.findings import Reason
+from opforge_testing.oracles import folds, numbers, primitives, programs, tensor_reference
+from opforge_testing.oracles.numbers import Number, UndefinedError
+from opforge_testing.oracles.scalar_model import ScalarModel
+
+_LISTS = ("list", "variadic")
+Values = Mapping[str, Any]  # by parameter: an array of numbers, or a setting's value
+
+
+def each_element(
+    op: Op, values: Values, function: Callable[[list[Number]], list[Number]]
+) -> list[Array]:
+    """Applies a scalar function over the op's broadcast operands."""
+    arrays = [as_array(values[parameter.name]) for parameter in op.operands]
+    given = op.setting("shape")
+    shape = np.broadcast_shapes(*(a.shape for a in arrays), values[given.name] if given else ())
+    columns = [np.broadcast_to(array, shape).ravel().tolist() for array in arrays]
+    rows: list[list[Any]] = []
+    for index in range(math.prod(shape)):
+        operands = [column[index] for column in columns]
+        try:
+            if any(number is None for number in operands):
+                raise UndefinedError
+            rows.append(function(operands))
+        except UndefinedError as error:
+            if error.reason.is_refusal:
+                raise
+            rows.append([None] * len(op.results))
+    return [numbers.objects((row[i] for row in rows), shape) for i in range(len(op.results))]
+
+
+def as_array(value: Any) -> Array:
+    if isinstance(value, np.ndarray):
+        return value
+    return numbers.objects([None if value is None else numbers.to_number(value)], ())
+
+
+def _has_exact_reference(op: Op) -> bool:
+    return op.reference is not None and (op.kind == "view" or is_high_precision(op.reference))
+
+
+@cache
+def is_precise(op: Op) -> bool:
+    """Whether the op, as another one calls it, is modelled without passing through float64."""
+    if op.kind == "elementwise" or (op.is_builtin and _has_exact_reference(op)):
+        return True
+    return all(map(is_precise, op.callees)) if op.programs else _has_exact_reference(op)
+
+
+@dataclass(frozen=True, eq=False)
+class TensorModel:
+    scalar: ScalarModel
+
+    def apply(self, op: Op, compute: DType, values: Values) -> list[Array]:
+        """A called op. Its tensors are already of the category that it computes in."""
+        if op.kind == "elementwise":
+            return each_element(op, values, lambda row: self.scalar.apply(op, compute, row))
+        has_nan = any(n != n for p in op.tensors for n in values[p.name].flat)
+        if not op.programs and has_nan and op.bound(category(compute)) == 0:
+            raise UndefinedError(Reason.NAN)  # it may sort, and mpmath's NaN has no place
+        if not op.programs or (op.is_builtin and _has_exact_reference(op) and not has_nan):
+            return tensor_reference.apply(op, compute, values)
+        return self.by_expression(op, compute, values)
+
+    def by_expression(self, op: Op, compute: DType, values: Values) -> list[Array]:
+        if op.kind in FOLDS:
+            return folds.apply(op, compute, values, self.scalar)
+        inputs = op.expression_inputs(values)
+        if op.has_length:
+            (length,) = programs.run(op.programs["length"], inputs, self)
+            return [
+                programs.run(op.programs["kernel"], [*inputs, i], self)[0] for i in range(length)
+            ]
+        found = programs.run(op.programs["kernel"], inputs, self)
+        return list(map(self._convert, found, op.result_dtypes(compute)))
+
+    def for_conditions(self) -> "TensorModel":
+        scalar = self.scalar.for_conditions()
+        return self if scalar is self.scalar else TensorModel(scalar)
+
+    def literal(self, value: Any) -> Any:
+        return value
+
+    def select(self, condition: Any, then: Callable[[], Any], other: Callable[[], Any]) -> Any:
+        if not isinstance(condition, np.ndarray):
+            return then() if condition else other()
+        pick = np.frompyfunc(lambda test, a, b: None if test is None else a if test else b, 3, 1)
+        return as_array(pick(condition, as_array(then()), as_array(other())))
+
+    def perform(self, action: str, detail: Any, operands: list[Any]) -> Any:
+        if action == "static":
+            return detail(*operands)
+        if action == "query" and detail == "absent":
+            return operands[0] is None
+        if action == "query":
+            return (
+                self._dtype(joined(operands[0]))
+                if detail == "dtype"
+                else getattr(operands[0], detail)
+            )
+        if action == "limit":
+            return as_array(self.scalar.perform(action, detail, []))
+        if action == "primitive":
+            return as_array(primitives.LAYOUTS[detail](*operands))
+        op = described(detail)
+        results = self._call(op, operands)
+        return results if op.has_length or results[1:] else results[0]
+
+    def _call(self, op: Op, operands: list[Any]) -> list[Array]:
+        values = {p.name: value for p, value in zip(op.parameters, operands, strict=True)}
+        if op.is_open:
+            values |= {p.name: joined(values[p.name]) for p in op.tensors if p.form in _LISTS}
+            values = closed_forms.flattened(op, values)
+            op = closed_forms.closed(op, values)
+        values |= {p.name: as_array(values[p.name]) for p in op.tensors}
+        promoted = [values[p.name] for p in op.tensors if p.role not in ("mask", "int")]
+        promoted += [as_array(values[p.name]) for p in op.parameters if p.type == "number"]
+        compute = self._dtype(promoted)
+        if op.promotion == "int_to_float" and not is_inexact(compute):
+            compute = self.scalar.working
+        elif op.promotion == "widen_ints" or not op.tensors:
+            compute = op.compute_dtype(compute) or compute
+        if (forced := op.setting("dtype")) and values[forced.name] is not None:
+            compute = np.dtype(values[forced.name])
+        values |= {p.name: self._convert(values[p.name], p.dtype(compute)) for p in op.tensors}
+        scalar = self.scalar
+        if compute != scalar.compute:
+            scalar = replace(scalar, compute=compute)
+        return TensorModel(scalar).apply(op, compute, values)
+
+    def _dtype(self, arrays: list[Array]) -> DType:
+        own = CATEGORIES.index(category(self.scalar.compute))
+        found = (numbers.rank(n) for array in arrays for n in array.flat if n is not None)
+        highest = max(found, default=own)
+        return self.scalar.compute if highest == own else self.scalar.dtype_of(highest)
+
+    def _convert(self, array: Array, dtype: DType) -> Array:
+        def convert(number: Number | None) -> Number | None:
+            try:
+                return None if number is None else numbers.to_dtype(number, dtype)
+            except UndefinedError:
+                return None
+
+        return numbers.objects(map(convert, array.flat), array.shape)

@@ -1,0 +1,82 @@
+"""Calling a reference on whole arrays."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from opforge_testing.description import (
+    FOLDS,
+    REQUIRED,
+    Array,
+    DType,
+    Op,
+    is_high_precision,
+    is_inexact,
+    resolve,
+)
+from opforge_testing.oracles import numbers
+
+
+def apply(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array]:
+    if op.kind == "view":
+        return [_view(op, compute, values)]
+    tensors = {parameter.name: values[parameter.name] for parameter in op.tensors}
+    if op.kind in FOLDS:
+        tensors = dict(zip(tensors, np.broadcast_arrays(*tensors.values()), strict=True))
+    if all(number is not None for array in tensors.values() for number in array.flat):
+        return _evaluate(op, compute, {**values, **tensors})
+    filled = {  # to learn the shapes
+        name: numbers.objects((1 if n is None else n for n in array.flat), array.shape)
+        for name, array in tensors.items()
+    }
+    return [np.full(result.shape, None) for result in _evaluate(op, compute, {**values, **filled})]
+
+
+def _view(op: Op, compute: DType, values: Mapping[str, Any]) -> Array:
+    """A view only moves elements, so the reference can move their positions instead."""
+    name = op.tensors[0].name
+    source = values[name]
+    positions = _call(op, compute, {**values, name: np.arange(source.size).reshape(source.shape)})
+    return numbers.objects(source.ravel()[np.ravel(positions)], np.shape(positions))
+
+
+def _evaluate(op: Op, compute: DType, values: dict[str, Any]) -> list[Array]:
+    if not is_high_precision(op.reference):
+        wide = np.promote_types(compute, np.float64) if is_inexact(compute) else compute
+        values |= {p.name: values[p.name].astype(p.dtype(wide)) for p in op.tensors}
+    found = _call(op, compute, values)
+    arrays = map(np.asarray, op.listed(found))
+    dtypes = op.result_dtypes(compute)
+    dtypes = dtypes[:1] * len(found) if op.has_length else dtypes
+    return [
+        numbers.objects((numbers.to_dtype(numbers.to_number(x), dtype) for x in a.flat), a.shape)
+        for a, dtype in zip(arrays, dtypes, strict=True)
+    ]
+
+
+def _call(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
+    """Required parameters go by position and the others by keyword; an external op's reference
+    is called as its `function` is."""
+    assert op.reference is not None
+    is_external = op.kind == "external"
+    withheld = ("device",) if is_external else ("device", "dtype", "copy")
+    passed = [p for p in op.declared if p.type not in withheld]
+    required = [p for p in passed if p.default is REQUIRED and p.form != "optional"]
+    leading = [p for p in passed if p.is_tensor] if is_external else required
+    values = op.regrouped(values)
+    positional: list[Any] = []
+    for parameter in leading:
+        is_spread = parameter.form == "variadic" and not is_external
+        positional += values[parameter.name] if is_spread else [values[parameter.name]]
+    keywords = {
+        p.name: compute if p.type == "dtype" else values[p.name] for p in passed if p not in leading
+    }
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return resolve(op.reference)(*positional, **keywords)
+    except TypeError as error:
+        given = [*(p.name for p in leading), *(f"{name}=..." for name in keywords)]
+        error.add_note(f"the entry's reference is called as {op.reference}({', '.join(given)})")
+        raise

@@ -1,0 +1,166 @@
+"""References for reductions and scans."""
+
+import itertools
+import math
+import operator
+from typing import Any
+
+import mpmath
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from opforge_testing.description import Array
+from opforge_testing.oracles import elementary
+from opforge_testing.references import scalars
+
+
+def sum(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.sum(x, axis, keepdims=keepdims, initial=0)
+
+
+def _nan_if_any(x: Array, axis: Any, keepdims: bool) -> Any:
+    """Or else 0. Comparisons alone would drop a NaN."""
+    return np.where(np.any(np.asarray(x != x, bool), axis, keepdims=keepdims), mpmath.nan, 0)
+
+
+def max(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.max(x, axis, keepdims=keepdims) + _nan_if_any(x, axis, keepdims)
+
+
+def min(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.min(x, axis, keepdims=keepdims) + _nan_if_any(x, axis, keepdims)
+
+
+def prod(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.prod(x, axis, keepdims=keepdims, initial=1)
+
+
+def mean(x: Array, axis: Any, keepdims: bool) -> Any:
+    return sum(x, axis, keepdims) / sum(np.ones(x.shape, object), axis, keepdims)
+
+
+def sum_over(x: Array, axis: Any, divisor: float, keepdims: bool) -> Any:
+    return sum(x, axis, keepdims) / mpmath.mpf(divisor)
+
+
+def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
+    lanes = np.moveaxis(x, axis or 0, -1)
+    sums = np.empty((*lanes.shape[:-1], lanes.shape[-1] + 1), object)
+    for position in np.ndindex(lanes.shape[:-1]):
+        sums[position] = list(itertools.accumulate(lanes[position], initial=0))
+    return np.moveaxis(sums if include_initial else sums[..., 1:], -1, axis or 0)
+
+
+def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
+    lanes = np.moveaxis(x, axis or 0, -1)
+    products = np.empty((*lanes.shape[:-1], lanes.shape[-1] + 1), object)
+    for position in np.ndindex(lanes.shape[:-1]):
+        products[position] = list(itertools.accumulate(lanes[position], operator.mul, initial=1))
+    return np.moveaxis(products if include_initial else products[..., 1:], -1, axis or 0)
+
+
+def recurrence(a: Array, b: Array, power: Array, axis: int | None) -> Any:
+    a, b, power = np.broadcast_arrays(a, b, power)
+    factors, terms = np.moveaxis(a, axis or 0, 0), np.moveaxis(b, axis or 0, 0).copy()
+    for i in range(1, len(terms)):
+        terms[i] += factors[i] * terms[i - 1]
+    return np.frompyfunc(scalars.ldexp, 2, 1)(np.moveaxis(terms, 0, axis or 0), power)
+
+
+_exp, _log, _sqrt, _real = (
+    np.frompyfunc(function, 1, 1)
+    for function in (elementary.exp, elementary.log, mpmath.sqrt, mpmath.re)
+)
+
+
+def all(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.all(x.astype(bool), axis, keepdims=keepdims)
+
+
+def any(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.any(x.astype(bool), axis, keepdims=keepdims)
+
+
+def _first_position(is_wanted: Any, axis: Any, keepdims: bool) -> Any:
+    shape = np.shape(is_wanted)
+    axes = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape))
+    lengths = [length if each in axes else 1 for each, length in enumerate(shape)]
+    positions = np.arange(math.prod(lengths)).astype(object).reshape(lengths)
+    return min(np.where(is_wanted, positions, math.inf), axis, keepdims)
+
+
+def position_of_max(x: Array, axis: Any, keepdims: bool) -> Any:
+    return _first_position(x == max(x, axis, True), axis, keepdims)
+
+
+def position_of_min(x: Array, axis: Any, keepdims: bool) -> Any:
+    return _first_position(x == min(x, axis, True), axis, keepdims)
+
+
+def peak(x: Array, axis: Any, keepdims: bool) -> Any:
+    return np.max(np.asarray(_real(x), object), axis, keepdims=keepdims, initial=-math.inf)
+
+
+def squared_deviations(x: Array, centre: Any, axis: Any, keepdims: bool) -> Any:
+    return sum(np.asarray(abs(x - centre) ** 2, object), axis, keepdims)
+
+
+def squared_deviations_over(
+    x: Array, centre: Array, axis: Any, divisor: float, keepdims: bool
+) -> Any:
+    return squared_deviations(x, centre, axis, keepdims) / divisor
+
+
+def moments(
+    x: Array,
+    centre: Array,
+    axis: Any,
+    size: float,
+    freedom: float,
+    reach: float,
+    low: float,
+    high: float,
+    keepdims: bool,
+) -> tuple[Any, Any, Any]:
+    def octave(value: Any) -> Any:
+        return mpmath.frexp(value)[1] - 1 if value > 0 else -math.inf
+
+    def scale_for(squares: Any) -> Any:
+        norm = octave(squares) // 2 if squares > 0 else 0
+        power = np.clip(norm, -int(reach), int(reach)) - norm
+        return mpmath.mpf(2) ** np.clip(power, octave(low), octave(high))
+
+    shift = sum_over(np.asarray(x - centre, object), axis, size, keepdims)
+    squares = squared_deviations(x, centre, axis, keepdims) - abs(shift) ** 2 * size
+    scale = np.frompyfunc(scale_for, 1, 1)(squares)
+    return shift * scale, squares * scale**2 / freedom, scale
+
+
+def split_sum(x: Array, axis: Any, keepdims: bool) -> tuple[Any, Any]:
+    leads = np.asarray(_real(x), object) > 0.5
+    return sum(np.where(leads, x, 0), axis, keepdims), sum(np.where(leads, 0, x), axis, keepdims)
+
+
+def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Any:
+    return _sqrt(squared_deviations(x, 0, axis, keepdims))
+
+
+def var(x: Array, axis: Any, correction: float, keepdims: bool) -> Any:
+    count = sum(np.ones(x.shape, object), axis, keepdims)
+    return squared_deviations(x, mean(x, axis, True), axis, keepdims) / (count - correction)
+
+
+def std(x: Array, axis: Any, correction: float, keepdims: bool) -> Any:
+    return _sqrt(var(x, axis, correction, keepdims))
+
+
+def logsumexp(x: Array, axis: Any, keepdims: bool) -> Any:
+    return _log(sum(np.asarray(_exp(x), object), axis, keepdims))
+
+
+def softmax(x: Array, axis: Any) -> Any:
+    return _exp(log_softmax(x, axis))
+
+
+def log_softmax(x: Array, axis: Any) -> Any:
+    return x - logsumexp(x, axis, True)

@@ -1,0 +1,80 @@
+"""References for Fourier transforms: their defining sums."""
+
+from functools import cache, partial
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from opforge_testing.description import Array, DType
+from opforge_testing.oracles.numbers import objects
+
+_conj, _real = np.frompyfunc(mpmath.conj, 1, 1), np.frompyfunc(mpmath.re, 1, 1)
+
+
+@cache
+def _matrix(n: int, sign: int, norm: str, precision: int) -> Array:
+    power = 0.5 if norm == "ortho" else (norm == "forward") == (sign < 0)
+    roots = [mpmath.expjpi(mpmath.mpf(2 * sign * k) / n) / mpmath.mpf(n) ** power for k in range(n)]
+    return objects([roots[j * k % n] for j, k in np.ndindex(n, n)], (n, n))
+
+
+def _complex(sign: int, x: Array, n: int | None, axis: int, norm: str) -> Array:
+    n = n or x.shape[axis]
+    lanes = np.moveaxis(x, axis, -1)[..., :n]
+    return np.moveaxis(lanes @ _matrix(n, sign, norm, mpmath.mp.prec)[: lanes.shape[-1]], -1, axis)
+
+
+def _from_real(sign: int, x: Array, n: int | None, axis: int, norm: str) -> Array:
+    whole = _complex(sign, x, n, axis, norm)
+    return whole.take(range(whole.shape[axis] // 2 + 1), axis)
+
+
+def _to_real(sign: int, x: Array, n: int | None, axis: int, norm: str) -> Any:
+    half, n = np.moveaxis(x, axis, -1), n or 2 * (x.shape[axis] - 1)
+    whole = np.zeros((*half.shape[:-1], n), object)
+    for k in (k for k in range(n) if min(k, n - k) < half.shape[-1]):
+        whole[..., k] = half[..., k] if 2 * k <= n else _conj(half[..., n - k])
+    return _real(np.moveaxis(_complex(sign, whole, n, -1, norm), -1, axis))
+
+
+fft, ifft = partial(_complex, -1), partial(_complex, 1)
+rfft, ihfft = partial(_from_real, -1), partial(_from_real, 1)
+hfft, irfft = partial(_to_real, -1), partial(_to_real, 1)
+
+
+def _steps(x: Array, s: Any, axes: Any) -> list[tuple[Any, int]]:
+    axes = range(-len(s or x.shape), 0) if axes is None else np.ravel(axes).tolist()
+    return list(zip(s or [None] * len(axes), axes, strict=True))
+
+
+def _in_turn(sign: int, x: Array, steps: list[tuple[Any, int]], norm: str) -> Array:
+    for n, axis in steps:
+        x = _complex(sign, x, n, axis, norm)
+    return x
+
+
+def fftn(x: Array, s: Any, axes: Any, norm: str) -> Array:
+    return _in_turn(-1, x, _steps(x, s, axes), norm)
+
+
+def ifftn(x: Array, s: Any, axes: Any, norm: str) -> Array:
+    return _in_turn(1, x, _steps(x, s, axes), norm)
+
+
+def rfftn(x: Array, s: Any, axes: Any, norm: str) -> Array:
+    *others, last = _steps(x, s, axes)
+    return _in_turn(-1, rfft(x, *last, norm), others, norm)
+
+
+def irfftn(x: Array, s: Any, axes: Any, norm: str) -> Any:
+    *others, last = _steps(x, s, axes)
+    return irfft(_in_turn(1, x, others, norm), *last, norm)
+
+
+def fftfreq(n: int, d: float, dtype: DType) -> Array:
+    return objects([mpmath.mpf(k if 2 * k < n else k - n) / n / d for k in range(n)], (n,))
+
+
+def rfftfreq(n: int, d: float, dtype: DType) -> Array:
+    return objects([mpmath.mpf(k) / n / d for k in range(n // 2 + 1)], (n // 2 + 1,))

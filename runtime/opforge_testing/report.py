@@ -1,0 +1,146 @@
+"""A pytest plug-in that ends a run of generated tests with a short report on each op."""
+
+import os
+import traceback
+from collections import Counter
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from opforge_testing import findings
+from opforge_testing.findings import Mismatch, Ranked
+
+_PROPERTY = "opforge"
+_MOST_CHECKS_NAMED = 4
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--strict-ops", action="store_true", help="fail an op on its warnings too")
+    parser.addoption("--check", help="run only the check with this id, such as values-float32-cpu")
+    parser.addoption("--rerun", help="a command that runs {check} of {op} again")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Reporter(config.getoption("rerun")))
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if wanted := config.getoption("check"):
+        items[:] = [item for item in items if item.name.endswith(f"[{wanted}]")]
+        if not items:
+            raise pytest.UsageError(f"no check is called '{wanted}'")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    if not (op := getattr(getattr(item, "module", None), "OP", None)):
+        return (yield)
+    record: dict[str, Any] = {"op": op.name, "check": item.name.partition("[")[2][:-1]}
+    with findings.collected() as found:
+        try:
+            yield
+            if found.warnings and item.config.getoption("strict_ops"):
+                subject, (_, text) = next(iter(found.warnings.items()))
+                raise Mismatch(subject, f"with --strict, a warning: {text}")
+        except (Exception, pytest.fail.Exception) as error:
+            record["failure"] = _failure(error)
+            # pytest takes longer over a traceback than the check did.
+            raise pytest.fail.Exception(record["failure"][1], pytrace=False) from None
+        finally:
+            left_out = {subject: dict(counts) for subject, counts in found.left_out.items()}
+            record |= {"worst": found.worst, "warnings": found.warnings, "left_out": left_out}
+            item.user_properties.append((_PROPERTY, record | {"tried": dict(found.tried)}))
+
+
+def _failure(error: BaseException) -> tuple[str, str]:
+    """Its subject and text."""
+    if isinstance(error, Mismatch):
+        return error.subject, str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    text = "".join(traceback.format_exception_only(error)).strip().replace("\n", "\n  ")
+    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+    return f"{type(error).__name__} {place}", f"{text}\n  raised in {frame.name}, at {place}"
+
+
+@dataclass
+class _OpReport:
+    checks: int = 0
+    tried: Counter[str] = field(default_factory=Counter)
+    left_out: dict[str, Counter[str]] = field(default_factory=dict)
+    worst: dict[str, Ranked] = field(default_factory=dict)
+    warnings: dict[str, Ranked] = field(default_factory=dict)
+    failures: dict[str, tuple[str, list[str]]] = field(default_factory=dict)  # text, and checks
+
+    def add(self, record: dict[str, Any]) -> None:
+        self.checks += 1
+        name, *details = record["check"].split("-")
+        if "cpu" in details and name != "layouts":  # the others try the same points again
+            self.tried.update(record["tried"])
+            for subject, counts in record["left_out"].items():
+                self.left_out.setdefault(subject, Counter()).update(counts)
+            _keep_worst(self.worst, record["worst"])
+        _keep_worst(self.warnings, record["warnings"])
+        if "failure" in record:
+            subject, text = record["failure"]
+            if subject == "second-order gradient" and "gradient" in self.failures:
+                subject = "gradient"
+            self.failures.setdefault(subject, (text, []))[1].append(record["check"])
+
+    def lines(self, op: str, rerun: str | None) -> Iterator[str]:
+        failed = sum(len(checks) for _, checks in self.failures.values())
+        verdict = f"FAILED {failed} of" if failed else "passed"
+        yield f"{op}: {verdict} {self.checks} checks"
+        for subject, count in self.tried.items():
+            line = f"  {subject}: {count:,} points"
+            if subject in self.worst:
+                ulps, where = self.worst[subject]
+                line += f", worst {ulps:.3g} ulp" + f" {where}" * bool(ulps)
+            yield line
+            for reason, number in self.left_out[subject].most_common():
+                yield f"    left out {number:,}: {reason}"
+        for subject, (_, text) in self.warnings.items():
+            if subject not in self.failures:
+                yield f"  warning: {text}"
+        for text, checks in self.failures.values():
+            yield "  failure: " + text.removeprefix(f"{op}: ").replace("\n", "\n  ")
+            more = len(checks) - _MOST_CHECKS_NAMED
+            names = ", ".join(checks[:_MOST_CHECKS_NAMED]) + f" and {more} more" * (more > 0)
+            yield f"    checks:   {names}"
+            if rerun:
+                yield f"    rerun:    {rerun.replace('{op}', op).replace('{check}', checks[0])}"
+
+
+def _keep_worst(kept: dict[str, Ranked], found: dict[str, Ranked]) -> None:
+    for subject, ranked in found.items():
+        if subject not in kept or ranked[0] > kept[subject][0]:
+            kept[subject] = ranked
+
+
+class _Reporter:
+    def __init__(self, rerun: str | None) -> None:
+        self._rerun = rerun
+        self._ops: dict[str, _OpReport] = {}
+        self._broken: list[str] = []
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._broken.append(f"{report.nodeid}: {report.longreprtext.splitlines()[-1]}")
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        record: Any = dict(report.user_properties).get(_PROPERTY)
+        if record and report.when == "call":
+            self._ops.setdefault(record["op"], _OpReport()).add(record)
+        elif report.failed:
+            self._broken.append(f"{report.nodeid}: {report.longreprtext}")
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """Ops that failed come last, where they are seen."""
+        for op, report in sorted(
+            self._ops.items(), key=lambda pair: (bool(pair[1].failures), pair[0])
+        ):
+            terminalreporter.write_line("\n".join(["", *report.lines(op, self._rerun)]))
+        for line in dict.fromkeys(self._broken):
+            terminalreporter.write_line(f"\n{line}")
