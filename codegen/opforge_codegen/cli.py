@@ -48,7 +48,9 @@ def _generate(args: argparse.Namespace) -> int:
 
 
 def _build(args: argparse.Namespace) -> int:
-    package = compiler.build(args.spec, args.output, no_c=args.no_c, force=args.force)
+    package = compiler.build(
+        args.spec, args.output, no_c=args.no_c, force=args.force, native=args.native
+    )
     print(f"built {package}; with {args.output} on sys.path, `import {package.name}` works")
     return 0
 
@@ -133,6 +135,7 @@ def _parser() -> argparse.ArgumentParser:
         )
     for each in (build, test):
         each.add_argument("--no-c", action="store_true", help="use the Python kernels only")
+    build.add_argument("--native", action="store_true", help="compile for this CPU only: quicker")
     generate.add_argument("--check", action="store_true", help="write nothing; exit 1 if stale")
     test.add_argument("--op", action="append", default=[], help="test only this op; repeatable")
     test.add_argument("--check", metavar="ID", help="run only this check, as a report names it")

@@ -153,15 +153,15 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 
-module_flags = []
 only = get_variable('opforge_instruction_set', '')
 if only != ''
   instruction_sets = {only: instruction_sets[only]}
-  module_flags += '-DOF_ONLY_TARGET=' + only
 endif
 
 libraries = []
+each_target = '-DOF_EACH_TARGET(X,op)='
 foreach name, target_flags : instruction_sets
+  each_target += 'X(@0@,op)'.format(name)
   libraries += static_library(
     name,
     sources,
@@ -176,7 +176,7 @@ endforeach
 py.extension_module(
   '_kernels',
   '_kernels.c',
-  c_args: module_flags,
+  c_args: each_target,
   include_directories: opforge_include,
   link_with: libraries,
   dependencies: compiler.find_library('m', required: false),

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import platform
 import shlex
 import shutil
 import subprocess
@@ -14,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-from opforge_codegen.build import writer
+from opforge_codegen.build import instruction_sets, writer
 from opforge_codegen.build.generation import Generation
 from opforge_codegen.cores import usable_cores
 from opforge_codegen.diagnostics import CommandError
@@ -34,10 +33,15 @@ class _Job:
     output: Path
 
 
-def build(spec: Path, directory: Path, *, no_c: bool = False, force: bool = False) -> Path:
+def build(
+    spec: Path, directory: Path, *, no_c: bool = False, force: bool = False, native: bool = False
+) -> Path:
     """Generate and compile the pack; return its folder within `directory`."""
     generation = Generation(open_pack_spec(spec), directory)
     compiler = None if no_c else _find_compiler()
+    targets = list(instruction_sets.portable())
+    if compiler and native:
+        targets = [instruction_sets.native(compiler)]
     package = generation.package
     with generation.updated(force=force):
         if compiler is None:
@@ -45,7 +49,7 @@ def build(spec: Path, directory: Path, *, no_c: bool = False, force: bool = Fals
             (package / _PYTHON_ONLY).touch()
         else:
             sources = [package / name for name in generation.record.digests if name.endswith(".c")]
-            _compile(compiler, package.resolve(), sources)
+            _compile(compiler, package.resolve(), sources, targets)
             (package / _PYTHON_ONLY).unlink(missing_ok=True)
     return package
 
@@ -77,13 +81,14 @@ def _run(command: Sequence[str], label: str) -> str:
     return done.stdout
 
 
-def _plan_jobs(compiler: list[str], package: Path, sources: list[Path]) -> list[_Job]:
+def _plan_jobs(
+    compiler: list[str], package: Path, sources: list[Path], targets: list[str]
+) -> list[_Job]:
     version = _run([*compiler, "--version"], "--version")
     flags = [*compiler, "-std=c11", "-fPIC", "-fvisibility=hidden", *toolchain.FLAGS]
     flags += () if "clang" in version else toolchain.GCC_FLAGS
     flags += [f"-I{toolchain.INCLUDE_DIRECTORY}", "-c"]
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    instruction_sets = toolchain.X86_64 if is_x86 else {"baseline": ()}
+    each_target = "-DOF_EACH_TARGET(X,op)=" + "".join(f"X({name},op)" for name in targets)
     headers = b"".join(h.read_bytes() for h in sorted(toolchain.INCLUDE_DIRECTORY.rglob("*.h")))
 
     def job(label: str, source: Path, *extra: str) -> _Job:
@@ -94,9 +99,10 @@ def _plan_jobs(compiler: list[str], package: Path, sources: list[Path]) -> list[
     jobs = []
     for source in sorted(sources, key=lambda path: -path.stat().st_size):
         if source.parent.name != "_c":
-            jobs.append(job(source.name, source, f"-I{sysconfig.get_path('include')}"))
+            jobs.append(job(source.name, source, each_target, f"-I{sysconfig.get_path('include')}"))
             continue
-        for name, extra in instruction_sets.items():
+        for name in targets:
+            extra = instruction_sets.portable()[name]
             jobs.append(job(f"{source.name} ({name})", source, *extra, f"-DOF_TARGET={name}"))
     return jobs
 
@@ -124,8 +130,8 @@ def _run_all(jobs: list[_Job]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def _compile(compiler: list[str], package: Path, sources: list[Path]) -> None:
-    jobs = _plan_jobs(compiler, package, sources)
+def _compile(compiler: list[str], package: Path, sources: list[Path], targets: list[str]) -> None:
+    jobs = _plan_jobs(compiler, package, sources, targets)
     objects = sorted(job.output for job in jobs)
     (package / _OBJECTS).mkdir(parents=True, exist_ok=True)
     _run_all([job for job in jobs if not job.output.exists()])

@@ -27,7 +27,7 @@ def run_tests(
     if not known:
         raise CommandError(f"{spec}: error: the pack has no ops to test")
     with tempfile.TemporaryDirectory(prefix="opforge-test-") as folder:
-        package = compiler.build(spec, Path(folder), no_c=no_c)
+        package = compiler.build(spec, Path(folder), no_c=no_c, native=True)
         files = [str(package / "tests" / f"test_{name}.py") for name in dict.fromkeys(ops or known)]
         # A reference may be a module beside the spec, or in the current folder.
         path = [folder, str(spec.resolve().parent), os.getcwd()]

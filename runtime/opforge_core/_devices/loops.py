@@ -3,11 +3,13 @@
 import importlib
 import os
 import sys
+from types import ModuleType
 
 from opforge_core import _C
 
 
-def _choose_instruction_set() -> str:
+def _allowed_instruction_sets() -> tuple[str, ...]:
+    """From the lowest up."""
     available = _C.instruction_sets()
     wanted = os.environ.get("OPFORGE_CPU", "").strip().lower()
     if wanted and wanted not in available:
@@ -15,15 +17,29 @@ def _choose_instruction_set() -> str:
             f"OPFORGE_CPU={wanted} is not an instruction set that this CPU runs; unset it, or use "
             f"one of {', '.join(available)}"
         )
-    return wanted or available[-1]
+    return (wanted,) if wanted else available
 
 
-_INSTRUCTION_SET = _choose_instruction_set()
+_ALLOWED = _allowed_instruction_sets()
 
 
 def cpu_instruction_set() -> str:
     """The instruction set that `cpu` kernels run on: baseline, avx2 or avx512."""
-    return _INSTRUCTION_SET
+    return _ALLOWED[-1]
+
+
+def _best_of(pack: str, kernels: ModuleType) -> str:
+    # The packs of opforge 0.1.0 have every instruction set, and don't list them.
+    built: list[str] = getattr(kernels, "instruction_sets", " ".join(_ALLOWED)).split()
+    if usable := [name for name in _ALLOWED if name in built]:
+        return usable[-1]
+    obstacle = "this CPU can't run"
+    if set(built) & set(_C.instruction_sets()):
+        obstacle = f"OPFORGE_CPU={_ALLOWED[-1]} rules out"
+    raise ImportError(
+        f"the pack '{pack}' is compiled for {' and '.join(built)} only, which {obstacle}; build it "
+        "again for every instruction set, as `opforge build` does without --native"
+    )
 
 
 def load(pack: str, op: str, digest: str) -> dict[str, object]:
@@ -38,7 +54,7 @@ def load(pack: str, op: str, digest: str) -> dict[str, object]:
             f"the pack '{pack}' is not compiled for this Python; run `opforge build` on its spec, "
             "with --no-c if there is no C compiler"
         ) from None
-    built_digest, loops = kernels.find(f"{op}_op", _INSTRUCTION_SET) or (None, {})
+    built_digest, loops = kernels.find(f"{op}_op", _best_of(pack, kernels)) or (None, {})
     if built_digest != digest:
         raise ImportError(
             f"the compiled kernels of {pack}.{op} are not those of its generated sources; run "

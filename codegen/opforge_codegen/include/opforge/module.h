@@ -8,14 +8,9 @@
 
 #include "abi.h"
 
-/* The instruction sets of targets.py, or the one that a quick build has chosen. */
-#ifdef OF_ONLY_TARGET
-#define OF_FOR_EXPANDED(X, target, op) X(target, op)
-#define OF_EACH_TARGET(X, op) OF_FOR_EXPANDED(X, OF_ONLY_TARGET, op)
-#elif defined(__x86_64__)
-#define OF_EACH_TARGET(X, op) X(baseline, op) X(avx2, op) X(avx512, op)
-#else
-#define OF_EACH_TARGET(X, op) X(baseline, op)
+/* The build defines this as X(baseline, op) X(avx2, op) ..., for those that it compiles. */
+#ifndef OF_EACH_TARGET
+#error "define OF_EACH_TARGET(X, op), as the pack's meson.build does"
 #endif
 
 typedef struct {
@@ -52,14 +47,22 @@ static PyObject *of_find(const of_entry *entries, PyObject *args)
     Py_RETURN_NONE;
 }
 
+#define OF_NAME_OF(target, op) #target " "
+
+static int of_list_instruction_sets(PyObject *module)
+{
+    return PyModule_AddStringConstant(module, "instruction_sets", OF_EACH_TARGET(OF_NAME_OF, ));
+}
+
 #define OF_MODULE(name, entries)                                                           \
     static PyObject *find(PyObject *Py_UNUSED(module), PyObject *args)                     \
     {                                                                                      \
         return of_find(entries, args);                                                     \
     }                                                                                      \
     static PyMethodDef methods[] = {{"find", find, METH_VARARGS, NULL}, {0}};              \
+    static PyModuleDef_Slot slots[] = {{Py_mod_exec, of_list_instruction_sets}, {0}};      \
     static PyModuleDef module = {.m_base = PyModuleDef_HEAD_INIT, .m_name = name,          \
-                                 .m_methods = methods};                                    \
+                                 .m_methods = methods, .m_slots = slots};                  \
     PyMODINIT_FUNC PyInit__kernels(void) { return PyModuleDef_Init(&module); }
 
 #endif
