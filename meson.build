@@ -29,3 +29,4 @@ endforeach
 
 # Other packs inline the built-in ops.
 install_data('ops.yaml', install_dir: py.get_install_dir() / 'opforge_codegen')
+install_subdir('ops', install_dir: py.get_install_dir() / 'opforge_codegen')

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from opforge_codegen.spec.keys import EXPRESSION_KEYS
-from opforge_codegen.spec.loader import builtin_spec
+from opforge_codegen.spec.loader import load_builtins
 
 _OPS = 2600
 _ROUNDS = 3
@@ -29,9 +29,13 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def _sections() -> tuple[str, str, str]:
-    text = builtin_spec().read_text(encoding="utf-8")
-    heading, helpers, ops = re.split(r"(?m)^(?:helpers|ops):\n", text)
-    return heading, helpers, ops
+    pack = load_builtins()
+    text = "".join(line + "\n" for source in pack.sources for line in source.lines)
+    helpers, ops = (
+        "".join(re.findall(rf"(?m)^{section}:\n((?:(?: .*)?\n)*)", text))
+        for section in ("helpers", "ops")
+    )
+    return f"format: 1\npack: {pack.name}\n", helpers, ops
 
 
 def _copy(helpers: str, ops: str, suffix: str) -> tuple[str, str]:

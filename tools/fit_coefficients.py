@@ -1,4 +1,4 @@
-"""Write the constants, polynomials and tables of the C math primitives, and those of ops.yaml.
+"""Write the constants, polynomials and tables of the C math primitives, and those of the ops.
 
 With --check, write nothing and exit 1 if a file is out of date.
 """
@@ -15,8 +15,13 @@ from mpmath import mp
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADER = ROOT / "codegen/opforge_codegen/include/opforge/primitives/coefficients.h"
-SPEC = ROOT / "ops.yaml"
-SPEC_MARK = "  # Fitted by tools/fit_coefficients.py, down to the next empty line.\n"
+SPEC = ROOT / "ops/numerics/coefficients.yaml"
+SPEC_HEADING = """\
+# Written by tools/fit_coefficients.py; do not edit.
+helpers:
+  horner(x, a, b, c, rest): prim.fma(prim.fma(prim.fma(rest, x, c), x, b), x, a)
+
+"""
 WORKING_BITS = 400  # The normal equations square an already large condition number.
 LONGEST_HORNER_CHAIN = 7
 
@@ -101,15 +106,14 @@ def render_helper(single: Polynomial, double: Polynomial) -> str:
         for start in reversed(range(0, len(terms), 3)):
             lines.append(f"{name} = horner(x, {', '.join(terms[start : start + 3])}, {rest})")
             rest = name
-    body = textwrap.indent("\n".join([*lines, "double if eps < 1e-10 else single"]), "    ")
+    body = textwrap.indent("\n".join([*lines, "double if is_double else single"]), "    ")
     return f"  # {single.formula}, within {' and '.join(errors)}.\n  {single.name}(x): |\n{body}\n"
 
 
 def render_spec() -> str:
-    head, mark, tail = SPEC.read_text(encoding="utf-8").partition(SPEC_MARK)
     with mp.workprec(WORKING_BITS):
         helpers = "".join(map(render_helper, spec_polynomials(F32), spec_polynomials(F64)))
-    return head + mark + helpers + tail[f"\n{tail}".index("\n\n") :]
+    return SPEC_HEADING + helpers
 
 
 def main() -> int:

@@ -55,6 +55,9 @@ class Mutant:
 @cache
 def _loaded(spec: Path) -> dict[str, Any]:
     loaded: dict[str, Any] = yaml.load(spec.read_text(encoding="utf-8"), yaml.CSafeLoader)
+    for included in (_loaded(spec.parent / name) for name in loaded.get("include", ())):
+        for section in ("helpers", "ops"):
+            loaded[section] = loaded.get(section, {}) | included.get(section, {})
     return loaded
 
 

@@ -974,6 +974,13 @@ _share = _pack.op(
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
+_share_less_target = _pack.op(
+    "_share_less_target",
+    "_share, less 1 for a target. For a weight that leads alone, that is minus the share of the rest.\n"
+    "\n"
+    "Dtypes: float16, float32, float64.",
+)
+
 _split_log = _pack.op(
     "_split_log",
     "log(leading + rest) as two terms, of which the first is log(leading).\n"
@@ -1440,13 +1447,6 @@ _tanh_gelu = _pack.op(
     "gelu with the normal distribution function approximated by a tanh.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
-)
-
-_share_less_target = _pack.op(
-    "_share_less_target",
-    "_share, less 1 for a target. For a weight that leads alone, that is minus the share of the rest.\n"
-    "\n"
-    "Dtypes: float16, float32, float64.",
 )
 
 _class_loss = _pack.op(

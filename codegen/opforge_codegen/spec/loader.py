@@ -16,7 +16,8 @@ from opforge_codegen.spec.values import as_list, as_name, as_table, as_text
 
 # A pack by one of these names would hide a package that it needs in order to run or be tested.
 _NEEDED_PACKAGES = frozenset(
-    "opforge opforge_core opforge_codegen numpy torch safetensors yaml jinja2 pytest mpmath".split()
+    "opforge opforge_core opforge_codegen opforge_testing numpy torch safetensors yaml jinja2 "
+    "pytest mpmath".split()
 )
 _IMPORTED_AT_START_UP = ("sitecustomize", "usercustomize")
 
@@ -123,15 +124,15 @@ class _Loader:
             check_format(top.values.get("format"))
         with self._diagnostics.catching():
             self._read_name(top.values.get("pack"), is_included=bool(includers))
-        for item in as_list(top.values.get("include")):
-            with self._diagnostics.catching():
-                self._include(as_text(item, "include"), path, (*includers, path.resolve()))
         for section, read in (("helpers", self._read_helper), ("ops", self._read_op)):
             with self._diagnostics.catching():
                 node = top.values.get(section)
                 for key, value in as_table(node, section).pairs() if node else ():
                     with self._diagnostics.catching(key.value.partition("(")[0][:40]):
                         read(key, value)
+        for item in as_list(top.values.get("include")):
+            with self._diagnostics.catching():
+                self._include(as_text(item, "include"), path, (*includers, path.resolve()))
 
     def _check_keys(self, top: Table, is_included: bool) -> None:
         hints = ""

@@ -1,0 +1,81 @@
+# The error function: for complex numbers, and in its tail.
+helpers:
+  # erfc(z) = (2z / pi) exp(-z^2) times the integral of exp(-t^2) / (z^2 + t^2) over t > 0. The
+  # trapezoidal rule with step h, plus the residue of the pole, is within exp(-pi^2 / h^2) of it
+  # (Matta and Reichel). These add its terms; the weights exp(-t^2) follow from their ratios.
+  node(state, grid): |
+    total, shares, weight, ratio, t = state
+    u, v_squared, h, ratio_step = grid
+    gap = u + t * t
+    share = weight / (gap * gap + v_squared)
+    total + share * gap, shares + share, weight * ratio, ratio * ratio_step, t + h
+  four_nodes(state, grid): node(node(node(node(state, grid), grid), grid), grid)
+  eight_nodes(state, grid): four_nodes(four_nodes(state, grid), grid)
+  some_nodes(state, grid): eight_nodes(state, grid) if is_double else four_nodes(state, grid)
+  # The later terms are so small that plain numbers will do for them.
+  doubled_nodes(state, grid): |
+    total, shares, weight, ratio, t = some_nodes(state, grid)
+    plain = prim.rounded(grid[0]), prim.rounded(grid[1]), grid[2], prim.rounded(grid[3])
+    later = some_nodes((0, 0, prim.rounded(weight), prim.rounded(ratio), t), plain)
+    total + later[0], shares + later[1]
+  widened_nodes(state, grid): eight_nodes(eight_nodes(eight_nodes(eight_nodes(state, grid), grid), grid), grid)
+  # erfc(z) - offset as parts and a power of two, for z.real >= 0 and z^2 = u + iv. The nodes are the
+  # steps' ends or their midpoints, whichever are further from the pole.
+  erfc_less(offset, z, u, v, precise_v, one, is_wide): |
+    h = 0.3125 if is_wide else 0.46875 if is_double else 0.625
+    frequency = 2 * extended_pi(one) / h
+    has_pole = prim.rounded(z[0]) < pi / h and abs(prim.rounded(z[1])) < 30
+    turn, damping = frequency * (z[1] if has_pole else 0), exp(-frequency * z[0]) if has_pole else 0
+    at_midpoints = prim.rounded(cos(turn)) >= 0
+    side = damping if at_midpoints else -damping
+    q, q_imag = side * cos(turn), -side * sin(turn)
+    q_squared = damping * damping
+    pole_factor = 2 / (1 + (q + q) + q_squared)
+    first, second = exp(one * (-0.25 * h * h)), exp(one * (-h * h))
+    grid = u, v * v, h, second * second
+    start = (first, grid[3], 0.5 * h) if at_midpoints else (0.5, second, 0)
+    total, shares, _, _, t = node((0, 0, start[0], start[1], start[2]), grid)
+    state = total, shares, (first * grid[3] if at_midpoints else second), start[1] * grid[3], t
+    sums = widened_nodes(state, grid) if is_wide else doubled_nodes(state, grid)
+    size = -within_range(u)
+    is_scaled = prim.rounded(size) > 30 or (prim.rounded(size) < -30 and offset == 0)
+    power = prim.rint(prim.rounded(size) * log2_e) if is_scaled else 0
+    decay = prim.scaled_exp(size, -power) * (4 / frequency)
+    tail = parts_product(parts_product(z, (sums[0], -v * sums[1])), (decay * cos(precise_v), -decay * sin(precise_v)))
+    pole = pole_factor * (q + q_squared) - offset, pole_factor * q_imag
+    tail[0] + prim.scale(pole[0], -power), tail[1] + prim.scale(pole[1], -power), power
+  # erfc(w) - offset, or in the normal form -w/2 (erfc(w / sqrt(2)) - offset); and the difference's size.
+  error_form(offset, w, product, one, is_wide, is_normal): |
+    root_half = one * 0.7071067811865476 - 4.833646656726457e-17 + 2.0693376543497068e-33
+    z = (root_half * w[0], root_half * w[1]) if is_normal else w
+    difference, twice = (w[0] - w[1]) * (w[0] + w[1]), 1 if is_normal else 2
+    u, v = 0.5 * twice * difference, twice * (w[0] * w[1])
+    a, b, power = erfc_less(offset, z, u, v, twice * product, one, is_wide)
+    value = parts_product((a, b), (-0.5 * w[0], -0.5 * w[1])) if is_normal else (a, b)
+    scaled(rounded_parts(value), power), larger_part(rounded_parts((a, b))) if power == 0 else 1
+  erfc_vanishes(x): (abs(x.real) - abs(x.imag)) * (abs(x.real) + abs(x.imag)) > 4000
+  # error_form of x or -x, whichever has the positive real part. Doubled numbers fall short beside
+  # a zero, and for a phase too large to reduce.
+  error_function(offset, x, is_normal): |
+    w = 100 if erfc_vanishes(x) else -x if x.real < 0 else x
+    pair = doubled_parts(w)
+    usual, size = error_form(offset, pair, pair[0] * pair[1], prim.doubled(1), False, is_normal)
+    product = prim.widened(w.real, 160 + 2 * relu(prim.exponent(larger_part(w)))) * w.imag
+    careful, _ = error_form(offset, widened_parts(w, 160), product, prim.widened(1, 160), True, is_normal)
+    cancels = offset != 0 and larger_part(w) > 1 and size < 0.004 + 32 * eps * rough_norm(w)
+    is_far = (5e5 if is_double else 256) < larger_part(w) and isfinite(w)
+    careful if prim.rarely(cancels or is_far) else usual
+
+  # top / (base + slope * a) * (1 + excess) * exp(-rate * a * a), rounded once, for a small excess.
+  gaussian_tail(a, rate, excess, top, base, slope): |
+    square, square_error = two_product(-rate * a, a)
+    power = prim.rint(square * log2_e)
+    r = prim.fma(-power, ln_2, square) + prim.fma(-power, ln_2_error, square_error)
+    growth = prim.fma(r * r, prim.fma(r, exp_series(r), 0.5), r)
+    bottom = prim.fma(slope, a, base)
+    inverse = 1 / bottom
+    ratio = top * inverse
+    rest = prim.fma(-ratio, prim.fma(slope, a, base - bottom), prim.fma(-ratio, bottom, top)) * inverse
+    factor = prim.fma(ratio, excess, ratio)
+    error = prim.fma(ratio, excess, ratio - factor) + prim.fma(rest, excess, rest)
+    (factor + prim.fma(factor, growth, prim.fma(error, growth, error))) * prim.power_of_two(power + 64) * 2.0 ** -64

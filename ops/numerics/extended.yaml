@@ -1,0 +1,65 @@
+# Complex logarithms and powers, in doubled or widened numbers.
+helpers:
+  # Complex numbers as tuples of their parts, which may be doubled or widened.
+  doubled_parts(z): prim.doubled(z.real), prim.doubled(z.imag)
+  widened_parts(z, bits): prim.widened(z.real, bits), prim.widened(z.imag, bits)
+  rounded_parts(p): complex(prim.rounded(p[0]), prim.rounded(p[1]))
+  parts_product(p, q): p[0] * q[0] - p[1] * q[1], p[0] * q[1] + p[1] * q[0]
+  extended_pi(one): one * pi + 1.2246467991473532e-16 - 2.9947698097183397e-33
+  within_range(a): prim.copysign(2000, prim.rounded(a)) if abs(prim.rounded(a)) > 2000 else a
+
+  rough_log(z): |
+    unit, power = safe_to_square(z)
+    complex(prim.fma(power, ln_2, 0.5 * log(rough_norm(unit))), phase(z))
+  # A step toward log(unit * 2^power) that triples the correct digits.
+  refined_log(guess, unit, power): |
+    shrink = prim.scaled_exp(-guess[0], power)
+    ratio, v = parts_product(unit, (shrink * cos(guess[1]), -shrink * sin(guess[1])))
+    u = ratio - 1
+    guess[0] + (u - 0.5 * (u * u - v * v)), guess[1] + (v - u * v)
+  # z = i^quarters * turned, with turned about the positive real axis.
+  quarter_turns(z): |
+    side = prim.copysign(1, z.imag)
+    is_steep = abs(z.imag) > abs(z.real)
+    turned = complex(abs(z.imag), -side * z.real) if is_steep else -z if z.real < 0 else z
+    side if is_steep else 2 * side if z.real < 0 else 0, turned
+  # w log(z) from log(turned), less a whole number of quarter turns. These are exact, so a power
+  # that lies on an axis comes out on it.
+  power_exponent(w, quarters, logarithm, one): |
+    half_pi = 0.5 * extended_pi(one)
+    turns = quarters * (w.real - 4 * prim.rint(0.25 * w.real))
+    size = w.real * logarithm[0] - w.imag * (logarithm[1] + quarters * half_pi)
+    angle = w.real * logarithm[1] + w.imag * logarithm[0] + (turns - prim.rint(turns)) * half_pi
+    size, angle, prim.rint(turns)
+  turned_by(z, quarters): |
+    left = quarters - 4 * prim.floor(0.25 * quarters)
+    y = times_i(z) if left == 1 or left == 3 else z
+    -y if left >= 2 else y
+  widened_log(guess, z, bits): |
+    refined_log((prim.widened(guess[0], bits), prim.widened(guess[1], bits)), (z.real, z.imag), 0)
+  # The angle of z ** w is as large as w, and every one of its digits counts.
+  widened_power(z, w): |
+    quarters, turned = quarter_turns(z)
+    slightness = -2 * prim.exponent(turned.imag) if turned.real == 1 else 0  # of log|z|
+    bits = 128 + maximum(prim.exponent(larger_part(w)), slightness)
+    first = widened_log((rough_log(turned).real, phase(turned)), turned, 128)
+    logarithm = widened_log(widened_log(first, turned, minimum(bits, 400)), turned, bits)
+    size, angle, whole = power_exponent(w, quarters, logarithm, prim.widened(1, bits))
+    turned_by(rounded_parts((exp(size) * cos(angle), exp(size) * sin(angle))), whole)
+
+  below(z, top): complex(0 if z.real == top else z.real - top, z.imag)
+  # log(exp(m) + exp(n)) - shift for m.real >= n.real, and whether too much cancelled for a doubled
+  # number. With expm1 and half angles, the sum less 1 is as exact as its terms are small.
+  log_of_sum(m, n, shift, is_alone): |
+    rise, gap = m[0] - shift, -2000 if is_alone else n[0] - shift
+    m_sine, n_sine = sin(0.5 * m[1]), sin(0.5 * n[1])
+    m_chord, n_chord = 2 * exp(rise) * m_sine, 2 * exp(gap) * n_sine
+    u = (expm1(rise) + exp(gap)) - (m_chord * m_sine + n_chord * n_sine)
+    v = m_chord * cos(0.5 * m[1]) + n_chord * cos(0.5 * n[1])
+    total, excess = rounded_parts((1 + u, v)), u * (2 + u) + v * v
+    rough = prim.rounded(excess)
+    square, rest, power = split_log_modulus(total, (rough, prim.rounded(excess - rough)))
+    terms = abs(prim.rounded(expm1(rise))) + abs(prim.rounded(m[1])) * prim.rounded(exp(rise))
+    terms = terms + (1 + abs(prim.rounded(gap)) + abs(prim.rounded(n[1]))) * prim.rounded(exp(gap))
+    is_sure = minimum(larger_part(total), larger_part(rounded_parts((u, v)))) >= 32 * eps * terms
+    complex(0.5 * log(square) + (rest + power * ln_2), phase(total)), is_sure

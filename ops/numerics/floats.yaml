@@ -1,0 +1,15 @@
+# Limiting and stepping floating-point numbers.
+helpers:
+  clamped(a, limit): limit if a > limit else -limit if a < -limit else a
+  # A step of 5/8 to 5/4 of the gap rounds to the next number, also just below a power of two.
+  neighbour(x, toward, gap, smallest, largest): |
+    is_inward = (toward < x and x > 0) or (toward > x and x < 0)
+    size = prim.fma(-0.625 * gap if is_inward else 0.625 * gap, maximum(abs(x), smallest), abs(x))
+    moved = prim.copysign(largest if abs(x) == inf else size, toward if x == 0 else x)
+    toward if x == toward or toward != toward else moved
+
+  # The sign of a NaN differs between CPUs, so it must not reach a result.
+  signed_zero(x): prim.copysign(0, x) if x == x else 0
+
+  # A parameter in x's precision. Work on parameters alone is done in float64, which a device may lack.
+  beside(x, parameter): parameter if x == x else x
