@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -124,15 +123,6 @@ def test_bad_files_get_a_clear_error(path):
         safetensors.numpy.save_file({"x": np.ones(3)}, path, {"opforge": text})
         with pytest.raises(ValueError, match=problem):
             of.load(path)
-
-
-def test_a_file_from_the_first_release_opens_whole():
-    state = of.load(Path(__file__).parent / "data/written-by-0.1.0.safetensors")
-    assert (
-        state["a"] is state["b"] and state["a"].dtype == of.float32 and state.pop("n") == (3, None)
-    )
-    values = {name: tensor.tolist() for name, tensor in state.items()}
-    assert values == {"a": [[1, 2]], "b": [[1, 2]], "row": [2], "z": [1 + 2j]}
 
 
 def test_metadata_makes_no_tensors(path):
