@@ -6,6 +6,134 @@ from opforge_core._registration import Pack as _Pack
 _pack = _Pack(__name__, abi=2)
 __getattr__ = _pack.import_face
 
+_inverse_or_nan = _pack.op(
+    "_inverse_or_nan",
+    "inv for use in a gradient, where a singular matrix gives NaN and leaves the others alone.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
+)
+
+_cofactors = _pack.op(
+    "_cofactors",
+    "The matrix of cofactors, which is the derivative of det.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_cofactor_change = _pack.op(
+    "_cofactor_change",
+    "The derivative of the cofactors of x along each step in turn. It is symmetric in steps and gradient.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_euclidean_norm = _pack.op(
+    "_euclidean_norm",
+    "The square root of the sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.\n"
+    "\n"
+    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_ratio_power = _pack.op(
+    "_ratio_power",
+    "(x / scale)**power for a constant scale, even if the quotient is out of range.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_linear = _pack.op(
+    "_linear",
+    "x @ weight.T along the last axis of x, as one matrix product.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_standardised = _pack.op(
+    "_standardised",
+    "x less its mean over the axes, divided by the root of its variance plus epsilon.\n"
+    "\n"
+    "Dtypes: float16, float32, float64, complex64, complex128.",
+)
+
+_centred = _pack.op(
+    "_centred",
+    "x less a constant centre, and halved if a part of that is beyond 2**64.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_inverse_spread = _pack.op(
+    "_inverse_spread",
+    "rsqrt(variance + epsilon), for a variance of deviations that _centred and a constant scale have scaled.\n"
+    "\n"
+    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
+)
+
+_normalised = _pack.op(
+    "_normalised",
+    "(x * scale - shift) * factor for a constant scale.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_tanh_gelu = _pack.op(
+    "_tanh_gelu",
+    "gelu with the normal distribution function approximated by a tanh.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+)
+
+_class_loss = _pack.op(
+    "_class_loss",
+    "logsumexp(x) less the sum of x where it is the target.\n"
+    "\n"
+    "Dtypes: float16, float32, float64.",
+)
+
+_adam_moments = _pack.op(
+    "_adam_moments",
+    "The running means of the gradient and of each part's square, moved toward them at these rates.\n"
+    "\n"
+    "A mean square that isn't from low to high is held as minus its root, unless it is 0.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_adam_peak = _pack.op(
+    "_adam_peak",
+    "The larger of two mean squares as _adam_moments holds them, in each part.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_adam_step = _pack.op(
+    "_adam_step",
+    "x - rate * mean / (sqrt(square) + epsilon) in each part, for a square as _adam_moments holds it.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_adam_update = _pack.op(
+    "_adam_update",
+    "_adam_moments and then _adam_step, in one pass.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_adam_bound = _pack.op(
+    "_adam_bound",
+    "A bound on each mean square that _adam_moments would reach. It is infinite if one is held as a root.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_adam_plain_update = _pack.op(
+    "_adam_plain_update",
+    "_adam_update in half the time, where no mean square is held as a root, before or after.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
 add = _pack.op(
     "add",
     "The sum of x1 and x2.\n"
@@ -1370,134 +1498,6 @@ einsum = _pack.op(
     "The result is never a view.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
-)
-
-_inverse_or_nan = _pack.op(
-    "_inverse_or_nan",
-    "inv for use in a gradient, where a singular matrix gives NaN and leaves the others alone.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float32, float64, complex64, complex128.",
-)
-
-_cofactors = _pack.op(
-    "_cofactors",
-    "The matrix of cofactors, which is the derivative of det.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_cofactor_change = _pack.op(
-    "_cofactor_change",
-    "The derivative of the cofactors of x along each step in turn. It is symmetric in steps and gradient.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_euclidean_norm = _pack.op(
-    "_euclidean_norm",
-    "The square root of the sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.\n"
-    "\n"
-    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
-)
-
-_ratio_power = _pack.op(
-    "_ratio_power",
-    "(x / scale)**power for a constant scale, even if the quotient is out of range.\n"
-    "\n"
-    "Dtypes: float32, float64.",
-)
-
-_linear = _pack.op(
-    "_linear",
-    "x @ weight.T along the last axis of x, as one matrix product.\n"
-    "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
-)
-
-_standardised = _pack.op(
-    "_standardised",
-    "x less its mean over the axes, divided by the root of its variance plus epsilon.\n"
-    "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
-)
-
-_centred = _pack.op(
-    "_centred",
-    "x less a constant centre, and halved if a part of that is beyond 2**64.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_inverse_spread = _pack.op(
-    "_inverse_spread",
-    "rsqrt(variance + epsilon), for a variance of deviations that _centred and a constant scale have scaled.\n"
-    "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
-)
-
-_normalised = _pack.op(
-    "_normalised",
-    "(x * scale - shift) * factor for a constant scale.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_tanh_gelu = _pack.op(
-    "_tanh_gelu",
-    "gelu with the normal distribution function approximated by a tanh.\n"
-    "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
-)
-
-_class_loss = _pack.op(
-    "_class_loss",
-    "logsumexp(x) less the sum of x where it is the target.\n"
-    "\n"
-    "Dtypes: float16, float32, float64.",
-)
-
-_adam_moments = _pack.op(
-    "_adam_moments",
-    "The running means of the gradient and of each part's square, moved toward them at these rates.\n"
-    "\n"
-    "A mean square that isn't from low to high is held as minus its root, unless it is 0.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_adam_peak = _pack.op(
-    "_adam_peak",
-    "The larger of two mean squares as _adam_moments holds them, in each part.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_adam_step = _pack.op(
-    "_adam_step",
-    "x - rate * mean / (sqrt(square) + epsilon) in each part, for a square as _adam_moments holds it.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_adam_update = _pack.op(
-    "_adam_update",
-    "_adam_moments and then _adam_step, in one pass.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_adam_bound = _pack.op(
-    "_adam_bound",
-    "A bound on each mean square that _adam_moments would reach. It is infinite if one is held as a root.\n"
-    "\n"
-    "Dtypes: float32, float64.",
-)
-
-_adam_plain_update = _pack.op(
-    "_adam_plain_update",
-    "_adam_update in half the time, where no mean square is held as a root, before or after.\n"
-    "\n"
-    "Dtypes: float32, float64.",
 )
 
 from opforge_ops import fft, linalg  # noqa: E402, F401 (they need the names above)

@@ -154,6 +154,20 @@ __all__ = [
     "einsum",
 ]
 
+class __adam_moments_result(_t.NamedTuple):
+    mean: _t.Tensor
+    square: _t.Tensor
+
+class __adam_update_result(_t.NamedTuple):
+    x: _t.Tensor
+    mean: _t.Tensor
+    square: _t.Tensor
+
+class __adam_plain_update_result(_t.NamedTuple):
+    x: _t.Tensor
+    mean: _t.Tensor
+    square: _t.Tensor
+
 class _modf_result(_t.NamedTuple):
     fraction: _t.Tensor
     whole: _t.Tensor
@@ -184,20 +198,6 @@ class _unique_counts_result(_t.NamedTuple):
 class _unique_inverse_result(_t.NamedTuple):
     values: _t.Tensor
     inverse_indices: _t.Tensor
-
-class __adam_moments_result(_t.NamedTuple):
-    mean: _t.Tensor
-    square: _t.Tensor
-
-class __adam_update_result(_t.NamedTuple):
-    x: _t.Tensor
-    mean: _t.Tensor
-    square: _t.Tensor
-
-class __adam_plain_update_result(_t.NamedTuple):
-    x: _t.Tensor
-    mean: _t.Tensor
-    square: _t.Tensor
 
 class _TensorMembers:
     def __add__(self, x2: _t.Operand, /) -> _t.Tensor: ...

@@ -186,10 +186,6 @@ matrix_norm = _pack.op(
 )
 
 __all__ = [
-    "matrix_transpose",
-    "matmul",
-    "tensordot",
-    "vecdot",
     "outer",
     "cross",
     "diagonal",
@@ -211,4 +207,8 @@ __all__ = [
     "matrix_rank",
     "vector_norm",
     "matrix_norm",
+    "matrix_transpose",
+    "matmul",
+    "tensordot",
+    "vecdot",
 ]

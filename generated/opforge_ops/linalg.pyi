@@ -8,10 +8,6 @@ from opforge_ops import tensordot
 from opforge_ops import vecdot
 
 __all__ = [
-    "matrix_transpose",
-    "matmul",
-    "tensordot",
-    "vecdot",
     "outer",
     "cross",
     "diagonal",
@@ -33,6 +29,10 @@ __all__ = [
     "matrix_rank",
     "vector_norm",
     "matrix_norm",
+    "matrix_transpose",
+    "matmul",
+    "tensordot",
+    "vecdot",
 ]
 
 class _slogdet_result(_t.NamedTuple):

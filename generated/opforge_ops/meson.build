@@ -3,6 +3,19 @@
 # For a quicker build it may also define `opforge_instruction_set` and `opforge_kernel_flags`.
 
 sources = files(
+  '_c/_euclidean_norm.c',
+  '_c/_ratio_power.c',
+  '_c/_centred.c',
+  '_c/_inverse_spread.c',
+  '_c/_normalised.c',
+  '_c/_tanh_gelu.c',
+  '_c/_class_loss.c',
+  '_c/_adam_moments.c',
+  '_c/_adam_peak.c',
+  '_c/_adam_step.c',
+  '_c/_adam_update.c',
+  '_c/_adam_bound.c',
+  '_c/_adam_plain_update.c',
   '_c/add.c',
   '_c/subtract.c',
   '_c/multiply.c',
@@ -122,19 +135,6 @@ sources = files(
   '_c/cumulative_sum.c',
   '_c/cumulative_prod.c',
   '_c/_recurrence.c',
-  '_c/_euclidean_norm.c',
-  '_c/_ratio_power.c',
-  '_c/_centred.c',
-  '_c/_inverse_spread.c',
-  '_c/_normalised.c',
-  '_c/_tanh_gelu.c',
-  '_c/_class_loss.c',
-  '_c/_adam_moments.c',
-  '_c/_adam_peak.c',
-  '_c/_adam_step.c',
-  '_c/_adam_update.c',
-  '_c/_adam_bound.c',
-  '_c/_adam_plain_update.c',
 )
 
 compiler = meson.get_compiler('c')

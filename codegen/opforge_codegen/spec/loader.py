@@ -124,15 +124,15 @@ class _Loader:
             check_format(top.values.get("format"))
         with self._diagnostics.catching():
             self._read_name(top.values.get("pack"), is_included=bool(includers))
+        for item in as_list(top.values.get("include")):
+            with self._diagnostics.catching():
+                self._include(as_text(item, "include"), path, (*includers, path.resolve()))
         for section, read in (("helpers", self._read_helper), ("ops", self._read_op)):
             with self._diagnostics.catching():
                 node = top.values.get(section)
                 for key, value in as_table(node, section).pairs() if node else ():
                     with self._diagnostics.catching(key.value.partition("(")[0][:40]):
                         read(key, value)
-        for item in as_list(top.values.get("include")):
-            with self._diagnostics.catching():
-                self._include(as_text(item, "include"), path, (*includers, path.resolve()))
 
     def _check_keys(self, top: Table, is_included: bool) -> None:
         hints = ""
