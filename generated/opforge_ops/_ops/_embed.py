@@ -10,35 +10,10 @@ def _formula_grad_x(grad, shape, key):
     return grad[key]
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="external",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("shape", "plain", "shape", _assembler.REQUIRED),
-        ("key", "plain", "index", _assembler.REQUIRED),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("float16", "float16", "float16", [], [
-    _op.gradient("x", "grad", None, _formula_grad_x),
-])
-_op.signature("float32", "float32", "float32", [], [
-    _op.gradient("x", "grad", None, _formula_grad_x),
-])
-_op.signature("float64", "float64", "float64", [], [
-    _op.gradient("x", "grad", None, _formula_grad_x),
-])
-_op.signature("complex64", "complex64", "complex64", [], [
-    _op.gradient("x", "grad", None, _formula_grad_x),
-])
-_op.signature("complex128", "complex128", "complex128", [], [
-    _op.gradient("x", "grad", None, _formula_grad_x),
-])
-
-DEFINITION = _op.finish(
-    out=False,
-    body=_formula_shape,
-    function="opforge_core._externals.indexing.embed",
-)
+_op = _assembler.Definer(__name__, "external")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("shape", "plain", "shape")
+_op.parameter("key", "plain", "index")
+_op.signature("floats complexes", "same -> same")
+_op.gradient("floats complexes", "grad -> x", None, _formula_grad_x)
+DEFINITION = _op.finish(body=_formula_shape, function="opforge_core._externals.indexing.embed")

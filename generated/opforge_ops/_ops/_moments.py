@@ -2,375 +2,178 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core._registration import absence as _absence
-from opforge_core._registration import primitives as _prim
-from opforge_core._registration import assembler as _assembler
+from opforge_ops import _ops
+from opforge_core._registration import absence as _absence, assembler as _assembler, primitives as _prim
 
 
-def _moments_element_f32(x, centre):
-    t = _prim.power_of_two(_np.float32(-88.0))
+def _moments_element_real(_T, x, centre):
+    t = _prim.power_of_two(_T(-88.0 if _T is _np.float32 else -600.0))
     lowered = (x * t) - (centre * t)
     plain = x - centre
-    raised = plain * _prim.power_of_two(_np.float32(100.0))
+    t_2 = _prim.power_of_two(_T(100.0 if _T is _np.float32 else 700.0))
+    raised = plain * t_2
     return lowered, lowered * lowered, plain, plain * plain, raised, raised * raised
 
 
-def _moments_combine_f32(left_0, left_1, left_2, left_3, left_4, left_5, right_0, right_1, right_2, right_3, right_4, right_5):
+def _moments_combine_real(left_0, left_1, left_2, left_3, left_4, left_5, right_0, right_1, right_2, right_3, right_4, right_5):
     return left_0 + right_0, left_1 + right_1, left_2 + right_2, left_3 + right_3, left_4 + right_4, left_5 + right_5
 
 
-def _moments_finish_f32(state_0, state_1, state_2, state_3, state_4, state_5, count, size, freedom, reach, low, high):
-    is_large = _prim.bit_not(state_3 < 3.4028235e+38)
-    is_small = state_3 < (_np.float32(1.1754944e-38) * _np.float32(68719480000.0))
+def _moments_finish_real(_T, state_0, state_1, state_2, state_3, state_4, state_5, count, size, freedom, reach, low, high):
+    t = state_3 < _T(3.4028235e+38 if _T is _np.float32 else 1.7976931348623157e+308)
+    is_large = _prim.bit_not(t)
+    t_2 = _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308) * _T(68719476736.0)
+    is_small = state_3 < t_2
     first = _prim.select(is_large, state_0, _prim.select(is_small, state_4, state_2))
     shift = first / size
     second = _prim.select(is_large, state_1, _prim.select(is_small, state_5, state_3))
-    t = second - (first * shift)
-    t_2 = t <= ((_np.float32(2.0) * _np.float32(1.1920929e-07)) * second)
-    squares = _prim.select(t_2, _np.float32(0.0), t)
-    t_3 = _prim.select(is_small, _np.float32(100.0), _np.float32(0.0))
-    given = _prim.select(is_large, _np.float32(-88.0), t_3)
-    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - given, _np.float32(0.0))
-    t_4 = octave == octave
-    least = _prim.select(t_4, low, octave)
-    t_5 = _prim.select(0.0 < least, _prim.exponent(least), _np.float32(-_math.inf))
-    t_6 = _prim.floor(_prim.select(t_4, reach, octave))
-    t_7 = -t_6
-    t_8 = _prim.select(t_6 < octave, t_6, _prim.select(octave < t_7, t_7, octave))
-    t_9 = t_8 - octave
-    power = _prim.select(t_5 < t_9, t_9, t_5)
-    t_10 = _prim.select(t_4, high, octave)
-    t_11 = _np.float32(1.0) / _np.float32(1.1754944e-38)
-    most = _prim.select(t_10 < t_11, t_10, t_11)
-    t_12 = _prim.exponent(most)
-    power_2 = _prim.select(power < t_12, power, t_12)
+    t_3 = second - (first * shift)
+    t_4 = _T(2.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
+    squares = _prim.select(t_3 <= (t_4 * second), _T(0.0), t_3)
+    t_5 = _prim.select(is_small, _T(100.0 if _T is _np.float32 else 700.0), _T(0.0))
+    given = _prim.select(is_large, _T(-88.0 if _T is _np.float32 else -600.0), t_5)
+    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - given, _T(0.0))
+    t_6 = octave == octave
+    least = _prim.select(t_6, low, octave)
+    t_7 = _prim.select(0.0 < least, _prim.exponent(least), _T(-_math.inf))
+    t_8 = _prim.floor(_prim.select(t_6, reach, octave))
+    t_9 = -t_8
+    t_10 = _prim.select(t_8 < octave, t_8, _prim.select(octave < t_9, t_9, octave))
+    t_11 = t_10 - octave
+    power = _prim.select(t_7 < t_11, t_11, t_7)
+    t_12 = _prim.select(t_6, high, octave)
+    t_13 = _T(1.0) / _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308)
+    most = _prim.select(t_12 < t_13, t_12, t_13)
+    t_14 = _prim.exponent(most)
+    power_2 = _prim.select(power < t_14, power, t_14)
     rise = power_2 - given
-    return _prim.scale(shift, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_np.float32(1.0), power_2)
+    return _prim.scale(shift, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_T(1.0), power_2)
 
 
-def _moments_start_f32():
-    return _np.float32(0.0), _np.float32(0.0), _np.float32(0.0), _np.float32(0.0), _np.float32(0.0), _np.float32(0.0)
+def _moments_start_real(_T):
+    return _T(0.0), _T(0.0), _T(0.0), _T(0.0), _T(0.0), _T(0.0)
 
 
-def _moments_quick_element_f32(x, centre):
+def _moments_quick_element_real(x, centre):
     plain = x - centre
     return plain, plain * plain
 
 
-def _moments_quick_combine_f32(left_0, left_1, right_0, right_1):
+def _moments_quick_combine_real(left_0, left_1, right_0, right_1):
     return left_0 + right_0, left_1 + right_1
 
 
-def _moments_quick_finish_f32(state_0, state_1, count, size, freedom, reach, low, high):
+def _moments_quick_finish_real(_T, state_0, state_1, count, size, freedom, reach, low, high):
     shift = state_0 / size
     t = state_1 - (state_0 * shift)
-    t_2 = (_np.float32(2.0) * _np.float32(1.1920929e-07)) * state_1
-    squares = _prim.select(t <= t_2, _np.float32(0.0), t)
-    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - 0.0, _np.float32(0.0))
+    t_2 = _T(2.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
+    squares = _prim.select(t <= (t_2 * state_1), _T(0.0), t)
+    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - 0.0, _T(0.0))
     t_3 = octave == octave
     least = _prim.select(t_3, low, octave)
-    t_4 = _prim.select(0.0 < least, _prim.exponent(least), _np.float32(-_math.inf))
+    t_4 = _prim.select(0.0 < least, _prim.exponent(least), _T(-_math.inf))
     t_5 = _prim.floor(_prim.select(t_3, reach, octave))
     t_6 = -t_5
     t_7 = _prim.select(t_5 < octave, t_5, _prim.select(octave < t_6, t_6, octave))
     t_8 = t_7 - octave
     power = _prim.select(t_4 < t_8, t_8, t_4)
     t_9 = _prim.select(t_3, high, octave)
-    t_10 = _np.float32(1.0) / _np.float32(1.1754944e-38)
+    t_10 = _T(1.0) / _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308)
     most = _prim.select(t_9 < t_10, t_9, t_10)
     t_11 = _prim.exponent(most)
     power_2 = _prim.select(power < t_11, power, t_11)
     rise = power_2 - 0.0
-    return _prim.scale(shift, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_np.float32(1.0), power_2)
+    return _prim.scale(shift, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_T(1.0), power_2)
 
 
-def _moments_element_f64(x, centre):
-    t = _prim.power_of_two(_np.float64(-600.0))
-    lowered = (x * t) - (centre * t)
-    plain = x - centre
-    raised = plain * _prim.power_of_two(_np.float64(700.0))
-    return lowered, lowered * lowered, plain, plain * plain, raised, raised * raised
-
-
-def _moments_combine_f64(left_0, left_1, left_2, left_3, left_4, left_5, right_0, right_1, right_2, right_3, right_4, right_5):
-    return left_0 + right_0, left_1 + right_1, left_2 + right_2, left_3 + right_3, left_4 + right_4, left_5 + right_5
-
-
-def _moments_finish_f64(state_0, state_1, state_2, state_3, state_4, state_5, count, size, freedom, reach, low, high):
-    is_large = _prim.bit_not(state_3 < 1.7976931348623157e+308)
-    t = _np.float64(2.2250738585072014e-308) * _np.float64(68719476736.0)
-    is_small = state_3 < t
-    first = _prim.select(is_large, state_0, _prim.select(is_small, state_4, state_2))
-    shift = first / size
-    second = _prim.select(is_large, state_1, _prim.select(is_small, state_5, state_3))
-    t_2 = second - (first * shift)
-    t_3 = (_np.float64(2.0) * _np.float64(2.220446049250313e-16)) * second
-    squares = _prim.select(t_2 <= t_3, _np.float64(0.0), t_2)
-    t_4 = _prim.select(is_small, _np.float64(700.0), _np.float64(0.0))
-    given = _prim.select(is_large, _np.float64(-600.0), t_4)
-    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - given, _np.float64(0.0))
-    t_5 = octave == octave
-    least = _prim.select(t_5, low, octave)
-    t_6 = _prim.select(0.0 < least, _prim.exponent(least), _np.float64(-_math.inf))
-    t_7 = _prim.floor(_prim.select(t_5, reach, octave))
-    t_8 = -t_7
-    t_9 = _prim.select(t_7 < octave, t_7, _prim.select(octave < t_8, t_8, octave))
-    t_10 = t_9 - octave
-    power = _prim.select(t_6 < t_10, t_10, t_6)
-    t_11 = _prim.select(t_5, high, octave)
-    t_12 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    most = _prim.select(t_11 < t_12, t_11, t_12)
-    t_13 = _prim.exponent(most)
-    power_2 = _prim.select(power < t_13, power, t_13)
-    rise = power_2 - given
-    return _prim.scale(shift, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_np.float64(1.0), power_2)
-
-
-def _moments_start_f64():
-    return _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)
-
-
-def _moments_quick_element_f64(x, centre):
-    plain = x - centre
-    return plain, plain * plain
-
-
-def _moments_quick_combine_f64(left_0, left_1, right_0, right_1):
-    return left_0 + right_0, left_1 + right_1
-
-
-def _moments_quick_finish_f64(state_0, state_1, count, size, freedom, reach, low, high):
-    shift = state_0 / size
-    t = state_1 - (state_0 * shift)
-    t_2 = (_np.float64(2.0) * _np.float64(2.220446049250313e-16)) * state_1
-    squares = _prim.select(t <= t_2, _np.float64(0.0), t)
-    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - 0.0, _np.float64(0.0))
-    t_3 = octave == octave
-    least = _prim.select(t_3, low, octave)
-    t_4 = _prim.select(0.0 < least, _prim.exponent(least), _np.float64(-_math.inf))
-    t_5 = _prim.floor(_prim.select(t_3, reach, octave))
-    t_6 = -t_5
-    t_7 = _prim.select(t_5 < octave, t_5, _prim.select(octave < t_6, t_6, octave))
-    t_8 = t_7 - octave
-    power = _prim.select(t_4 < t_8, t_8, t_4)
-    t_9 = _prim.select(t_3, high, octave)
-    t_10 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    most = _prim.select(t_9 < t_10, t_9, t_10)
-    t_11 = _prim.exponent(most)
-    power_2 = _prim.select(power < t_11, power, t_11)
-    rise = power_2 - 0.0
-    return _prim.scale(shift, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_np.float64(1.0), power_2)
-
-
-def _multiply_c64_f32(x1, x2):
+def _multiply_complex_real(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
-def _subtract_c64(x1, x2):
-    return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
-
-
-def _moments_element_c64(x, centre):
-    t = _prim.power_of_two(_np.float32(-88.0))
-    lowered = _subtract_c64(_multiply_c64_f32(x, t), _multiply_c64_f32(centre, t))
-    plain = _subtract_c64(x, centre)
-    raised = _multiply_c64_f32(plain, _prim.power_of_two(_np.float32(100.0)))
+def _moments_element_complex(_T, x, centre):
+    t = _prim.power_of_two(_T(-88.0 if _T is _np.float32 else -600.0))
+    lowered = _ops.subtract._subtract_complex(_multiply_complex_real(x, t), _multiply_complex_real(centre, t))
+    plain = _ops.subtract._subtract_complex(x, centre)
+    t_2 = _prim.power_of_two(_T(100.0 if _T is _np.float32 else 700.0))
+    raised = _multiply_complex_real(plain, t_2)
     return lowered, (lowered.real * lowered.real) + (lowered.imag * lowered.imag), plain, (plain.real * plain.real) + (plain.imag * plain.imag), raised, (raised.real * raised.real) + (raised.imag * raised.imag)
 
 
-def _add_c64(x1, x2):
-    return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
+def _moments_combine_complex(left_0, left_1, left_2, left_3, left_4, left_5, right_0, right_1, right_2, right_3, right_4, right_5):
+    return _ops.add._add_complex(left_0, right_0), left_1 + right_1, _ops.add._add_complex(left_2, right_2), left_3 + right_3, _ops.add._add_complex(left_4, right_4), left_5 + right_5
 
 
-def _moments_combine_c64(left_0, left_1, left_2, left_3, left_4, left_5, right_0, right_1, right_2, right_3, right_4, right_5):
-    return _add_c64(left_0, right_0), left_1 + right_1, _add_c64(left_2, right_2), left_3 + right_3, _add_c64(left_4, right_4), left_5 + right_5
-
-
-def _divide_c64_f32(x1, x2):
+def _divide_complex_real(x1, x2):
     return _prim.complex(x1.real / x2, x1.imag / x2)
 
 
-def _ldexp_f32(x, power):
-    t = _prim.select(power < (-3000.0), _np.float32(-3000.0), power)
-    t_2 = _prim.rint(_prim.select(3000.0 < power, _np.float32(3000.0), t))
-    return _prim.scale(x, t_2)
-
-
-def _ldexp_c64(x, power):
-    return _prim.complex(_ldexp_f32(x.real, power), _ldexp_f32(x.imag, power))
-
-
-def _moments_finish_c64(state_0, state_1, state_2, state_3, state_4, state_5, count, size, freedom, reach, low, high):
-    is_large = _prim.bit_not(state_3 < 3.4028235e+38)
-    is_small = state_3 < (_np.float32(1.1754944e-38) * _np.float32(68719480000.0))
+def _moments_finish_complex(_T, state_0, state_1, state_2, state_3, state_4, state_5, count, size, freedom, reach, low, high):
+    t = state_3 < _T(3.4028235e+38 if _T is _np.float32 else 1.7976931348623157e+308)
+    is_large = _prim.bit_not(t)
+    t_2 = _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308) * _T(68719476736.0)
+    is_small = state_3 < t_2
     first = _prim.select(is_large, state_0, _prim.select(is_small, state_4, state_2))
-    shift = _divide_c64_f32(first, size)
+    shift = _divide_complex_real(first, size)
     second = _prim.select(is_large, state_1, _prim.select(is_small, state_5, state_3))
-    t = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    t_2 = t <= ((_np.float32(2.0) * _np.float32(1.1920929e-07)) * second)
-    squares = _prim.select(t_2, _np.float32(0.0), t)
-    t_3 = _prim.select(is_small, _np.float32(100.0), _np.float32(0.0))
-    given = _prim.select(is_large, _np.float32(-88.0), t_3)
-    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - given, _np.float32(0.0))
-    t_4 = octave == octave
-    least = _prim.select(t_4, low, octave)
-    t_5 = _prim.select(0.0 < least, _prim.exponent(least), _np.float32(-_math.inf))
-    t_6 = _prim.floor(_prim.select(t_4, reach, octave))
-    t_7 = -t_6
-    t_8 = _prim.select(t_6 < octave, t_6, _prim.select(octave < t_7, t_7, octave))
-    t_9 = t_8 - octave
-    power = _prim.select(t_5 < t_9, t_9, t_5)
-    t_10 = _prim.select(t_4, high, octave)
-    t_11 = _np.float32(1.0) / _np.float32(1.1754944e-38)
-    most = _prim.select(t_10 < t_11, t_10, t_11)
-    t_12 = _prim.exponent(most)
-    power_2 = _prim.select(power < t_12, power, t_12)
-    t_13 = power_2 - given
-    return _ldexp_c64(shift, t_13), _prim.scale(squares, 2.0 * t_13) / freedom, _prim.scale(_np.float32(1.0), power_2)
+    t_3 = second - ((first.real * shift.real) + (first.imag * shift.imag))
+    t_4 = _T(2.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
+    squares = _prim.select(t_3 <= (t_4 * second), _T(0.0), t_3)
+    t_5 = _prim.select(is_small, _T(100.0 if _T is _np.float32 else 700.0), _T(0.0))
+    given = _prim.select(is_large, _T(-88.0 if _T is _np.float32 else -600.0), t_5)
+    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - given, _T(0.0))
+    t_6 = octave == octave
+    least = _prim.select(t_6, low, octave)
+    t_7 = _prim.select(0.0 < least, _prim.exponent(least), _T(-_math.inf))
+    t_8 = _prim.floor(_prim.select(t_6, reach, octave))
+    t_9 = -t_8
+    t_10 = _prim.select(t_8 < octave, t_8, _prim.select(octave < t_9, t_9, octave))
+    t_11 = t_10 - octave
+    power = _prim.select(t_7 < t_11, t_11, t_7)
+    t_12 = _prim.select(t_6, high, octave)
+    t_13 = _T(1.0) / _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308)
+    most = _prim.select(t_12 < t_13, t_12, t_13)
+    t_14 = _prim.exponent(most)
+    power_2 = _prim.select(power < t_14, power, t_14)
+    t_15 = power_2 - given
+    return _ops._ldexp._ldexp_complex(_T, shift, t_15), _prim.scale(squares, 2.0 * t_15) / freedom, _prim.scale(_T(1.0), power_2)
 
 
-def _moments_start_c64():
-    t = _prim.complex(_np.float32(0.0), _np.float32(0.0))
-    return t, _np.float32(0.0), t, _np.float32(0.0), t, _np.float32(0.0)
+def _moments_start_complex(_T):
+    t = _prim.complex(_T(0.0), _T(0.0))
+    return t, _T(0.0), t, _T(0.0), t, _T(0.0)
 
 
-def _moments_quick_element_c64(x, centre):
-    plain = _subtract_c64(x, centre)
+def _moments_quick_element_complex(x, centre):
+    plain = _ops.subtract._subtract_complex(x, centre)
     return plain, (plain.real * plain.real) + (plain.imag * plain.imag)
 
 
-def _moments_quick_combine_c64(left_0, left_1, right_0, right_1):
-    return _add_c64(left_0, right_0), left_1 + right_1
+def _moments_quick_combine_complex(left_0, left_1, right_0, right_1):
+    return _ops.add._add_complex(left_0, right_0), left_1 + right_1
 
 
-def _moments_quick_finish_c64(state_0, state_1, count, size, freedom, reach, low, high):
-    shift = _divide_c64_f32(state_0, size)
+def _moments_quick_finish_complex(_T, state_0, state_1, count, size, freedom, reach, low, high):
+    shift = _divide_complex_real(state_0, size)
     t = (state_0.real * shift.real) + (state_0.imag * shift.imag)
     t_2 = state_1 - t
-    t_3 = (_np.float32(2.0) * _np.float32(1.1920929e-07)) * state_1
-    squares = _prim.select(t_2 <= t_3, _np.float32(0.0), t_2)
-    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - 0.0, _np.float32(0.0))
+    t_3 = _T(2.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
+    squares = _prim.select(t_2 <= (t_3 * state_1), _T(0.0), t_2)
+    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - 0.0, _T(0.0))
     t_4 = octave == octave
     least = _prim.select(t_4, low, octave)
-    t_5 = _prim.select(0.0 < least, _prim.exponent(least), _np.float32(-_math.inf))
+    t_5 = _prim.select(0.0 < least, _prim.exponent(least), _T(-_math.inf))
     t_6 = _prim.floor(_prim.select(t_4, reach, octave))
     t_7 = -t_6
     t_8 = _prim.select(t_6 < octave, t_6, _prim.select(octave < t_7, t_7, octave))
     t_9 = t_8 - octave
     power = _prim.select(t_5 < t_9, t_9, t_5)
     t_10 = _prim.select(t_4, high, octave)
-    t_11 = _np.float32(1.0) / _np.float32(1.1754944e-38)
+    t_11 = _T(1.0) / _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308)
     most = _prim.select(t_10 < t_11, t_10, t_11)
     t_12 = _prim.exponent(most)
     power_2 = _prim.select(power < t_12, power, t_12)
     t_13 = power_2 - 0.0
-    return _ldexp_c64(shift, t_13), _prim.scale(squares, 2.0 * t_13) / freedom, _prim.scale(_np.float32(1.0), power_2)
-
-
-def _multiply_c128_f64(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
-
-
-def _subtract_c128(x1, x2):
-    return _prim.complex(x1.real - x2.real, x1.imag - x2.imag)
-
-
-def _moments_element_c128(x, centre):
-    t = _prim.power_of_two(_np.float64(-600.0))
-    lowered = _subtract_c128(_multiply_c128_f64(x, t), _multiply_c128_f64(centre, t))
-    plain = _subtract_c128(x, centre)
-    raised = _multiply_c128_f64(plain, _prim.power_of_two(_np.float64(700.0)))
-    return lowered, (lowered.real * lowered.real) + (lowered.imag * lowered.imag), plain, (plain.real * plain.real) + (plain.imag * plain.imag), raised, (raised.real * raised.real) + (raised.imag * raised.imag)
-
-
-def _add_c128(x1, x2):
-    return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
-
-
-def _moments_combine_c128(left_0, left_1, left_2, left_3, left_4, left_5, right_0, right_1, right_2, right_3, right_4, right_5):
-    return _add_c128(left_0, right_0), left_1 + right_1, _add_c128(left_2, right_2), left_3 + right_3, _add_c128(left_4, right_4), left_5 + right_5
-
-
-def _divide_c128_f64(x1, x2):
-    return _prim.complex(x1.real / x2, x1.imag / x2)
-
-
-def _ldexp_f64(x, power):
-    t = _prim.select(power < (-3000.0), _np.float64(-3000.0), power)
-    t_2 = _prim.rint(_prim.select(3000.0 < power, _np.float64(3000.0), t))
-    return _prim.scale(x, t_2)
-
-
-def _ldexp_c128(x, power):
-    return _prim.complex(_ldexp_f64(x.real, power), _ldexp_f64(x.imag, power))
-
-
-def _moments_finish_c128(state_0, state_1, state_2, state_3, state_4, state_5, count, size, freedom, reach, low, high):
-    is_large = _prim.bit_not(state_3 < 1.7976931348623157e+308)
-    t = _np.float64(2.2250738585072014e-308) * _np.float64(68719476736.0)
-    is_small = state_3 < t
-    first = _prim.select(is_large, state_0, _prim.select(is_small, state_4, state_2))
-    shift = _divide_c128_f64(first, size)
-    second = _prim.select(is_large, state_1, _prim.select(is_small, state_5, state_3))
-    t_2 = second - ((first.real * shift.real) + (first.imag * shift.imag))
-    t_3 = (_np.float64(2.0) * _np.float64(2.220446049250313e-16)) * second
-    squares = _prim.select(t_2 <= t_3, _np.float64(0.0), t_2)
-    t_4 = _prim.select(is_small, _np.float64(700.0), _np.float64(0.0))
-    given = _prim.select(is_large, _np.float64(-600.0), t_4)
-    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - given, _np.float64(0.0))
-    t_5 = octave == octave
-    least = _prim.select(t_5, low, octave)
-    t_6 = _prim.select(0.0 < least, _prim.exponent(least), _np.float64(-_math.inf))
-    t_7 = _prim.floor(_prim.select(t_5, reach, octave))
-    t_8 = -t_7
-    t_9 = _prim.select(t_7 < octave, t_7, _prim.select(octave < t_8, t_8, octave))
-    t_10 = t_9 - octave
-    power = _prim.select(t_6 < t_10, t_10, t_6)
-    t_11 = _prim.select(t_5, high, octave)
-    t_12 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    most = _prim.select(t_11 < t_12, t_11, t_12)
-    t_13 = _prim.exponent(most)
-    power_2 = _prim.select(power < t_13, power, t_13)
-    t_14 = power_2 - given
-    return _ldexp_c128(shift, t_14), _prim.scale(squares, 2.0 * t_14) / freedom, _prim.scale(_np.float64(1.0), power_2)
-
-
-def _moments_start_c128():
-    t = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    return t, _np.float64(0.0), t, _np.float64(0.0), t, _np.float64(0.0)
-
-
-def _moments_quick_element_c128(x, centre):
-    plain = _subtract_c128(x, centre)
-    return plain, (plain.real * plain.real) + (plain.imag * plain.imag)
-
-
-def _moments_quick_combine_c128(left_0, left_1, right_0, right_1):
-    return _add_c128(left_0, right_0), left_1 + right_1
-
-
-def _moments_quick_finish_c128(state_0, state_1, count, size, freedom, reach, low, high):
-    shift = _divide_c128_f64(state_0, size)
-    t = (state_0.real * shift.real) + (state_0.imag * shift.imag)
-    t_2 = state_1 - t
-    t_3 = (_np.float64(2.0) * _np.float64(2.220446049250313e-16)) * state_1
-    squares = _prim.select(t_2 <= t_3, _np.float64(0.0), t_2)
-    octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - 0.0, _np.float64(0.0))
-    t_4 = octave == octave
-    least = _prim.select(t_4, low, octave)
-    t_5 = _prim.select(0.0 < least, _prim.exponent(least), _np.float64(-_math.inf))
-    t_6 = _prim.floor(_prim.select(t_4, reach, octave))
-    t_7 = -t_6
-    t_8 = _prim.select(t_6 < octave, t_6, _prim.select(octave < t_7, t_7, octave))
-    t_9 = t_8 - octave
-    power = _prim.select(t_5 < t_9, t_9, t_5)
-    t_10 = _prim.select(t_4, high, octave)
-    t_11 = _np.float64(1.0) / _np.float64(2.2250738585072014e-308)
-    most = _prim.select(t_10 < t_11, t_10, t_11)
-    t_12 = _prim.exponent(most)
-    power_2 = _prim.select(power < t_12, power, t_12)
-    t_13 = power_2 - 0.0
-    return _ldexp_c128(shift, t_13), _prim.scale(squares, 2.0 * t_13) / freedom, _prim.scale(_np.float64(1.0), power_2)
+    return _ops._ldexp._ldexp_complex(_T, shift, t_13), _prim.scale(squares, 2.0 * t_13) / freedom, _prim.scale(_T(1.0), power_2)
 
 
 def _formula_grad_x(grad_shift, grad_variance, x, centre, size, freedom, result_shift, result_scale, axis, keepdims):
@@ -384,62 +187,33 @@ def _formula_grad_x(grad_shift, grad_variance, x, centre, size, freedom, result_
 
 _op = _assembler.Definer(
     __name__,
-    kind="reduction",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("centre", "shared", "tensor", _assembler.REQUIRED),
-        ("axis", "axes", "axes", None),
-        ("size", "scalar", "float", 100000.0),
-        ("freedom", "scalar", "float", 1.0),
-        ("reach", "scalar", "float", 0.0),
-        ("low", "scalar", "float", 0.0),
-        ("high", "scalar", "float", 1024.0),
-        ("keepdims", "keepdims", "bool", False),
-    ],
-    results=["shift", "variance", "scale"],
+    "reduction",
+    results="shift variance scale",
     digest="5d776c6f34165f79",
 )
-_op.kernel(_moments_element_f32, "float32 float32", "float32 float32 float32 float32 float32 float32")
-_op.kernel(_moments_combine_f32, "float32 float32 float32 float32 float32 float32 float32 float32 float32 float32 float32 float32", "float32 float32 float32 float32 float32 float32")
-_op.kernel(_moments_finish_f32, "float32 float32 float32 float32 float32 float32 int64 float32 float32 float32 float32 float32", "float32 float32 float32")
-_op.kernel(_moments_start_f32, "", "float32 float32 float32 float32 float32 float32")
-_op.kernel(_moments_quick_element_f32, "float32 float32", "float32 float32")
-_op.kernel(_moments_quick_combine_f32, "float32 float32 float32 float32", "float32 float32")
-_op.kernel(_moments_quick_finish_f32, "float32 float32 int64 float32 float32 float32 float32 float32", "float32 float32 float32")
-_op.kernel(_moments_element_f64, "float64 float64", "float64 float64 float64 float64 float64 float64")
-_op.kernel(_moments_combine_f64, "float64 float64 float64 float64 float64 float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64 float64 float64 float64")
-_op.kernel(_moments_finish_f64, "float64 float64 float64 float64 float64 float64 int64 float64 float64 float64 float64 float64", "float64 float64 float64")
-_op.kernel(_moments_start_f64, "", "float64 float64 float64 float64 float64 float64")
-_op.kernel(_moments_quick_element_f64, "float64 float64", "float64 float64")
-_op.kernel(_moments_quick_combine_f64, "float64 float64 float64 float64", "float64 float64")
-_op.kernel(_moments_quick_finish_f64, "float64 float64 int64 float64 float64 float64 float64 float64", "float64 float64 float64")
-_op.kernel(_moments_element_c64, "complex64 complex64", "complex64 float32 complex64 float32 complex64 float32")
-_op.kernel(_moments_combine_c64, "complex64 float32 complex64 float32 complex64 float32 complex64 float32 complex64 float32 complex64 float32", "complex64 float32 complex64 float32 complex64 float32")
-_op.kernel(_moments_finish_c64, "complex64 float32 complex64 float32 complex64 float32 int64 float32 float32 float32 float32 float32", "complex64 float32 float32")
-_op.kernel(_moments_start_c64, "", "complex64 float32 complex64 float32 complex64 float32")
-_op.kernel(_moments_quick_element_c64, "complex64 complex64", "complex64 float32")
-_op.kernel(_moments_quick_combine_c64, "complex64 float32 complex64 float32", "complex64 float32")
-_op.kernel(_moments_quick_finish_c64, "complex64 float32 int64 float32 float32 float32 float32 float32", "complex64 float32 float32")
-_op.kernel(_moments_element_c128, "complex128 complex128", "complex128 float64 complex128 float64 complex128 float64")
-_op.kernel(_moments_combine_c128, "complex128 float64 complex128 float64 complex128 float64 complex128 float64 complex128 float64 complex128 float64", "complex128 float64 complex128 float64 complex128 float64")
-_op.kernel(_moments_finish_c128, "complex128 float64 complex128 float64 complex128 float64 int64 float64 float64 float64 float64 float64", "complex128 float64 float64")
-_op.kernel(_moments_start_c128, "", "complex128 float64 complex128 float64 complex128 float64")
-_op.kernel(_moments_quick_element_c128, "complex128 complex128", "complex128 float64")
-_op.kernel(_moments_quick_combine_c128, "complex128 float64 complex128 float64", "complex128 float64")
-_op.kernel(_moments_quick_finish_c128, "complex128 float64 int64 float64 float64 float64 float64 float64", "complex128 float64 float64")
-_op.signature("float32", "float32 float32 float32 float32 float32 float32 float32", "float32 float32 float32", [_moments_element_f32, _moments_combine_f32, _moments_finish_f32, _moments_start_f32], [
-    _op.gradient("x", "grad:shift grad:variance x centre size freedom result:shift result:scale", None, _formula_grad_x),
-], quick=[_moments_quick_element_f32, _moments_quick_combine_f32, _moments_quick_finish_f32, None])
-_op.signature("float64", "float64 float64 float64 float64 float64 float64 float64", "float64 float64 float64", [_moments_element_f64, _moments_combine_f64, _moments_finish_f64, _moments_start_f64], [
-    _op.gradient("x", "grad:shift grad:variance x centre size freedom result:shift result:scale", None, _formula_grad_x),
-], quick=[_moments_quick_element_f64, _moments_quick_combine_f64, _moments_quick_finish_f64, None])
-_op.signature("complex64", "complex64 complex64 float32 float32 float32 float32 float32", "complex64 float32 float32", [_moments_element_c64, _moments_combine_c64, _moments_finish_c64, _moments_start_c64], [
-    _op.gradient("x", "grad:shift grad:variance x centre size freedom result:shift result:scale", None, _formula_grad_x),
-], quick=[_moments_quick_element_c64, _moments_quick_combine_c64, _moments_quick_finish_c64, None])
-_op.signature("complex128", "complex128 complex128 float64 float64 float64 float64 float64", "complex128 float64 float64", [_moments_element_c128, _moments_combine_c128, _moments_finish_c128, _moments_start_c128], [
-    _op.gradient("x", "grad:shift grad:variance x centre size freedom result:shift result:scale", None, _formula_grad_x),
-], quick=[_moments_quick_element_c128, _moments_quick_combine_c128, _moments_quick_finish_c128, None])
-
-DEFINITION = _op.finish(
-    out=False,
-)
+_op.parameter("x", "shared", "tensor")
+_op.parameter("centre", "shared", "tensor")
+_op.parameter("axis", "axes", "axes", default=None)
+_op.parameter("size", "scalar", "float", default=100000.0)
+_op.parameter("freedom", "scalar", "float", default=1.0)
+_op.parameter("reach", "scalar", "float", default=0.0)
+_op.parameter("low", "scalar", "float", default=0.0)
+_op.parameter("high", "scalar", "float", default=1024.0)
+_op.parameter("keepdims", "keepdims", "bool", default=False)
+_op.kernel("float32 float64", "same same -> same same same same same same", "moments_element_*", _moments_element_real, T="same")
+_op.kernel("float32 float64", "same same same same same same same same same same same same -> same same same same same same", "moments_combine_*", _moments_combine_real)
+_op.kernel("float32 float64", "same same same same same same int64 same same same same same -> same same same", "moments_finish_*", _moments_finish_real, T="same")
+_op.kernel("float32 float64", "-> same same same same same same", "moments_start_*", _moments_start_real, T="same")
+_op.kernel("float32 float64", "same same -> same same", "moments_quick_element_*", _moments_quick_element_real)
+_op.kernel("float32 float64", "same same same same -> same same", "moments_quick_combine_*", _moments_quick_combine_real)
+_op.kernel("float32 float64", "same same int64 same same same same same -> same same same", "moments_quick_finish_*", _moments_quick_finish_real, T="same")
+_op.kernel("complexes", "same same -> same real same real same real", "moments_element_*", _moments_element_complex, T="real")
+_op.kernel("complexes", "same real same real same real same real same real same real -> same real same real same real", "moments_combine_*", _moments_combine_complex)
+_op.kernel("complexes", "same real same real same real int64 real real real real real -> same real real", "moments_finish_*", _moments_finish_complex, T="real")
+_op.kernel("complexes", "-> same real same real same real", "moments_start_*", _moments_start_complex, T="real")
+_op.kernel("complexes", "same same -> same real", "moments_quick_element_*", _moments_quick_element_complex)
+_op.kernel("complexes", "same real same real -> same real", "moments_quick_combine_*", _moments_quick_combine_complex)
+_op.kernel("complexes", "same real int64 real real real real real -> same real real", "moments_quick_finish_*", _moments_quick_finish_complex, T="real")
+_op.signature("float32 float64 complexes", "same same real real real real real -> same real real", "moments_element_*", "moments_combine_*", "moments_finish_*", "moments_start_*", quick=("moments_quick_element_*", "moments_quick_combine_*", "moments_quick_finish_*", None))
+_op.gradient("float32 float64 complexes", "grad:shift grad:variance x centre size freedom result:shift result:scale -> x", None, _formula_grad_x)
+DEFINITION = _op.finish()

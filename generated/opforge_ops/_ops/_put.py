@@ -16,40 +16,11 @@ def _formula_grad_values(grad, key):
     return _own._last_written(grad, key)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="external",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("values", "shared", "tensor", _assembler.REQUIRED),
-        ("key", "plain", "index", _assembler.REQUIRED),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("float16", "float16 float16", "float16", [], [
-    _op.gradient("x", "grad values.shape", None, _formula_grad_x),
-    _op.gradient("values", "grad", None, _formula_grad_values),
-])
-_op.signature("float32", "float32 float32", "float32", [], [
-    _op.gradient("x", "grad values.shape", None, _formula_grad_x),
-    _op.gradient("values", "grad", None, _formula_grad_values),
-])
-_op.signature("float64", "float64 float64", "float64", [], [
-    _op.gradient("x", "grad values.shape", None, _formula_grad_x),
-    _op.gradient("values", "grad", None, _formula_grad_values),
-])
-_op.signature("complex64", "complex64 complex64", "complex64", [], [
-    _op.gradient("x", "grad values.shape", None, _formula_grad_x),
-    _op.gradient("values", "grad", None, _formula_grad_values),
-])
-_op.signature("complex128", "complex128 complex128", "complex128", [], [
-    _op.gradient("x", "grad values.shape", None, _formula_grad_x),
-    _op.gradient("values", "grad", None, _formula_grad_values),
-])
-
-DEFINITION = _op.finish(
-    out=False,
-    body=_formula_shape,
-    function="opforge_core._externals.indexing.put",
-)
+_op = _assembler.Definer(__name__, "external")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("values", "shared", "tensor")
+_op.parameter("key", "plain", "index")
+_op.signature("floats complexes", "same same -> same")
+_op.gradient("floats complexes", "grad values.shape -> x", None, _formula_grad_x)
+_op.gradient("floats complexes", "grad -> values", None, _formula_grad_values)
+DEFINITION = _op.finish(body=_formula_shape, function="opforge_core._externals.indexing.put")

@@ -3,47 +3,23 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler
 
 
-def _unscaled_variance_f32(variance, scale):
+def _unscaled_variance(variance, scale):
     return (variance / scale) / scale
 
 
-def _unscaled_variance_grad_variance_f32(grad, scale):
-    return _unscaled_variance_f32(grad, scale)
-
-
-def _unscaled_variance_f64(variance, scale):
-    return (variance / scale) / scale
-
-
-def _unscaled_variance_grad_variance_f64(grad, scale):
-    return _unscaled_variance_f64(grad, scale)
+def _unscaled_variance_grad_variance(grad, scale):
+    return _unscaled_variance(grad, scale)
 
 
 def _formula_grad_variance(grad, scale):
     return _own._unscaled_variance(grad, scale)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="elementwise",
-    parameters=[
-        ("variance", "shared", "tensor", _assembler.REQUIRED),
-        ("scale", "shared", "tensor", _assembler.REQUIRED),
-    ],
-    results=["result"],
-    digest="d233814318c59a66",
-)
-_op.kernel(_unscaled_variance_f32, "float32 float32", "float32")
-_op.kernel(_unscaled_variance_grad_variance_f32, "float32 float32", "float32")
-_op.kernel(_unscaled_variance_f64, "float64 float64", "float64")
-_op.kernel(_unscaled_variance_grad_variance_f64, "float64 float64", "float64")
-_op.signature("float32", "float32 float32", "float32", [_unscaled_variance_f32], [
-    _op.gradient("variance", "grad scale", _unscaled_variance_grad_variance_f32, _formula_grad_variance),
-])
-_op.signature("float64", "float64 float64", "float64", [_unscaled_variance_f64], [
-    _op.gradient("variance", "grad scale", _unscaled_variance_grad_variance_f64, _formula_grad_variance),
-])
-
-DEFINITION = _op.finish(
-    out=False,
-)
+_op = _assembler.Definer(__name__, "elementwise", digest="d233814318c59a66")
+_op.parameter("variance", "shared", "tensor")
+_op.parameter("scale", "shared", "tensor")
+_op.kernel("float32 float64", "same same -> same", "unscaled_variance_*", _unscaled_variance)
+_op.kernel("float32 float64", "same same -> same", "unscaled_variance_grad_variance_*", _unscaled_variance_grad_variance)
+_op.signature("float32 float64", "same same -> same", "unscaled_variance_*")
+_op.gradient("float32 float64", "grad scale -> variance", "unscaled_variance_grad_variance_*", _formula_grad_variance)
+DEFINITION = _op.finish()

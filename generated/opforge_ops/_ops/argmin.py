@@ -7,31 +7,9 @@ def _formula_kernel(x, axis, keepdims):
     return _own._argmin(x, axis=axis, keepdims=keepdims)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="composite",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("axis", "plain", "axis", None),
-        ("keepdims", "plain", "bool", False),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("bool", "bool", "int64", [])
-_op.signature("int8", "int8", "int64", [])
-_op.signature("int16", "int16", "int64", [])
-_op.signature("int32", "int32", "int64", [])
-_op.signature("int64", "int64", "int64", [])
-_op.signature("uint8", "uint8", "int64", [])
-_op.signature("uint16", "uint16", "int64", [])
-_op.signature("uint32", "uint32", "int64", [])
-_op.signature("uint64", "uint64", "int64", [])
-_op.signature("float16", "float16", "int64", [])
-_op.signature("float32", "float32", "int64", [])
-_op.signature("float64", "float64", "int64", [])
-
-DEFINITION = _op.finish(
-    out=True,
-    body=_formula_kernel,
-)
+_op = _assembler.Definer(__name__, "composite")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("axis", "plain", "axis", default=None)
+_op.parameter("keepdims", "plain", "bool", default=False)
+_op.signature("bool ints floats", "same -> int64")
+DEFINITION = _op.finish(out=True, body=_formula_kernel)

@@ -2,43 +2,11 @@
 from opforge_core._registration import assembler as _assembler
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="elementwise",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("dtype", "dtype", "dtype", _assembler.REQUIRED),
-        ("copy", "copy", "copy", True),
-        ("device", "device", "device", None),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("bool", "bool", "bool", [None])
-_op.signature("int8", "int8", "int8", [None])
-_op.signature("int16", "int16", "int16", [None])
-_op.signature("int32", "int32", "int32", [None])
-_op.signature("int64", "int64", "int64", [None])
-_op.signature("uint8", "uint8", "uint8", [None])
-_op.signature("uint16", "uint16", "uint16", [None])
-_op.signature("uint32", "uint32", "uint32", [None])
-_op.signature("uint64", "uint64", "uint64", [None])
-_op.signature("float16", "float16", "float16", [None], [
-    _op.gradient("x", "grad", None, None),
-])
-_op.signature("float32", "float32", "float32", [None], [
-    _op.gradient("x", "grad", None, None),
-])
-_op.signature("float64", "float64", "float64", [None], [
-    _op.gradient("x", "grad", None, None),
-])
-_op.signature("complex64", "complex64", "complex64", [None], [
-    _op.gradient("x", "grad", None, None),
-])
-_op.signature("complex128", "complex128", "complex128", [None], [
-    _op.gradient("x", "grad", None, None),
-])
-
-DEFINITION = _op.finish(
-    out=True,
-)
+_op = _assembler.Definer(__name__, "elementwise")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("dtype", "dtype", "dtype")
+_op.parameter("copy", "copy", "copy", default=True)
+_op.parameter("device", "device", "device", default=None)
+_op.signature("bool ints floats complexes", "same -> same", None)
+_op.gradient("floats complexes", "grad -> x", None, None)
+DEFINITION = _op.finish(out=True)

@@ -19,32 +19,9 @@ def _formula_kernel(x, min, max):
     return t
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="composite",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("min", "shared", "tensor", None),
-        ("max", "shared", "tensor", None),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("bool", "bool bool bool", "bool", [])
-_op.signature("int8", "int8 int8 int8", "int8", [])
-_op.signature("int16", "int16 int16 int16", "int16", [])
-_op.signature("int32", "int32 int32 int32", "int32", [])
-_op.signature("int64", "int64 int64 int64", "int64", [])
-_op.signature("uint8", "uint8 uint8 uint8", "uint8", [])
-_op.signature("uint16", "uint16 uint16 uint16", "uint16", [])
-_op.signature("uint32", "uint32 uint32 uint32", "uint32", [])
-_op.signature("uint64", "uint64 uint64 uint64", "uint64", [])
-_op.signature("float16", "float16 float16 float16", "float16", [])
-_op.signature("float32", "float32 float32 float32", "float32", [])
-_op.signature("float64", "float64 float64 float64", "float64", [])
-
-DEFINITION = _op.finish(
-    out=True,
-    body=_formula_kernel,
-    forms="single optional optional",
-)
+_op = _assembler.Definer(__name__, "composite")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("min", "shared", "tensor", default=None)
+_op.parameter("max", "shared", "tensor", default=None)
+_op.signature("bool ints floats", "same same same -> same")
+DEFINITION = _op.finish(out=True, body=_formula_kernel, forms="single optional optional")

@@ -2,11 +2,7 @@
 import builtins as _builtins
 import math as _math
 import opforge_ops as _own
-from opforge_core._registration import absence as _absence
-from opforge_core._registration import branches as _branches
-from opforge_core._registration import rules as _rules
-from opforge_core._registration import shapes as _shapes
-from opforge_core._registration import assembler as _assembler
+from opforge_core._registration import absence as _absence, assembler as _assembler, branches as _branches, rules as _rules, shapes as _shapes
 
 
 def _formula_shape(x):
@@ -75,31 +71,13 @@ def _formula_grad_x(grad_eigenvalues, grad_eigenvectors, x, result_eigenvalues, 
     return _absence.term(t_13 @ t_37, t_37)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="external",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-    ],
-    results=["eigenvalues", "eigenvectors"],
-    digest=None,
-)
-_op.signature("float32", "float32", "complex64 complex64", [], [
-    _op.gradient("x", "grad:eigenvalues grad:eigenvectors x.shape result:eigenvalues result:eigenvectors", None, _formula_grad_x),
-])
-_op.signature("float64", "float64", "complex128 complex128", [], [
-    _op.gradient("x", "grad:eigenvalues grad:eigenvectors x.shape result:eigenvalues result:eigenvectors", None, _formula_grad_x),
-])
-_op.signature("complex64", "complex64", "complex64 complex64", [], [
-    _op.gradient("x", "grad:eigenvalues grad:eigenvectors x.shape result:eigenvalues result:eigenvectors", None, _formula_grad_x),
-])
-_op.signature("complex128", "complex128", "complex128 complex128", [], [
-    _op.gradient("x", "grad:eigenvalues grad:eigenvectors x.shape result:eigenvalues result:eigenvectors", None, _formula_grad_x),
-])
-
+_op = _assembler.Definer(__name__, "external", results="eigenvalues eigenvectors")
+_op.parameter("x", "shared", "tensor")
+_op.signature("float32 float64 complexes", "same -> complex complex")
+_op.gradient("float32 float64 complexes", "grad:eigenvalues grad:eigenvectors x.shape result:eigenvalues result:eigenvectors -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(
     out=True,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
+    promotion={"float64": "bool ints"},
     body=_formula_shape,
     function="opforge_core._externals.matrices.eig",
 )

@@ -7,22 +7,7 @@ def _formula_kernel(x):
     return _own.linalg.eig(x)[0]
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="composite",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("float32", "float32", "complex64", [])
-_op.signature("float64", "float64", "complex128", [])
-_op.signature("complex64", "complex64", "complex64", [])
-_op.signature("complex128", "complex128", "complex128", [])
-
-DEFINITION = _op.finish(
-    out=True,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
-    body=_formula_kernel,
-)
+_op = _assembler.Definer(__name__, "composite")
+_op.parameter("x", "shared", "tensor")
+_op.signature("float32 float64 complexes", "same -> complex")
+DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"}, body=_formula_kernel)

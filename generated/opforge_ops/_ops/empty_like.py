@@ -7,34 +7,9 @@ def _formula_kernel(x, dtype, device):
     return _own.zeros(x.shape, dtype=dtype, device=device)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="composite",
-    parameters=[
-        ("x", "like", "tensor", _assembler.REQUIRED),
-        ("dtype", "dtype", "dtype", None),
-        ("device", "device", "device", None),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("bool", "bool", "bool", [])
-_op.signature("int8", "int8", "int8", [])
-_op.signature("int16", "int16", "int16", [])
-_op.signature("int32", "int32", "int32", [])
-_op.signature("int64", "int64", "int64", [])
-_op.signature("uint8", "uint8", "uint8", [])
-_op.signature("uint16", "uint16", "uint16", [])
-_op.signature("uint32", "uint32", "uint32", [])
-_op.signature("uint64", "uint64", "uint64", [])
-_op.signature("float16", "float16", "float16", [])
-_op.signature("float32", "float32", "float32", [])
-_op.signature("float64", "float64", "float64", [])
-_op.signature("complex64", "complex64", "complex64", [])
-_op.signature("complex128", "complex128", "complex128", [])
-
-DEFINITION = _op.finish(
-    out=True,
-    body=_formula_kernel,
-    forms="single",
-)
+_op = _assembler.Definer(__name__, "composite")
+_op.parameter("x", "like", "tensor")
+_op.parameter("dtype", "dtype", "dtype", default=None)
+_op.parameter("device", "device", "device", default=None)
+_op.signature("bool ints floats complexes", "same -> same")
+DEFINITION = _op.finish(out=True, body=_formula_kernel, forms="single")

@@ -2,116 +2,47 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core._registration import primitives as _prim
-from opforge_core._registration import assembler as _assembler
+from opforge_ops import _ops
+from opforge_core._registration import assembler as _assembler, primitives as _prim
 
 
-def _exp_f32(x):
+def _exp_real(x):
     return _prim.exp(x)
 
 
-def _exp_grad_x_f32(grad, result):
+def _exp_grad_x_real(grad, result):
     return grad * result
 
 
-def _exp_f64(x):
-    return _prim.exp(x)
-
-
-def _exp_grad_x_f64(grad, result):
-    return grad * result
-
-
-def _exp_c64(x):
+def _exp_complex(_T, x):
     a = x.real
     b = x.imag
     no_direction = _prim.bit_and(_prim.abs(a) == _math.inf, _prim.bit_not(_prim.abs(b) < _math.inf))
-    in_halves = (_prim.log(_np.float32(3.4028235e+38)) - 1.0) < a
+    t = _prim.log(_T(3.4028235e+38 if _T is _np.float32 else 1.7976931348623157e+308))
+    in_halves = (t - 1.0) < a
     first = _prim.exp(_prim.select(in_halves, 0.5 * a, a))
-    second = _prim.select(in_halves, first, _np.float32(1.0))
+    second = _prim.select(in_halves, first, _T(1.0))
     real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
     vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    t = _prim.select(b == b, _prim.copysign(_np.float32(0.0), b), _np.float32(0.0))
-    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
+    t_2 = _prim.select(b == b, _prim.copysign(_T(0.0), b), _T(0.0))
+    imag_part = _prim.select(vanishes, t_2, (first * _prim.sin(b)) * second)
     return _prim.complex(real_part, imag_part)
 
 
-def _conj_c64(x):
-    return _prim.complex(x.real, -x.imag)
-
-
-def _multiply_c64(x1, x2):
-    return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
-
-
-def _exp_grad_x_c64(grad, result):
-    return _multiply_c64(grad, _conj_c64(result))
-
-
-def _exp_c128(x):
-    a = x.real
-    b = x.imag
-    no_direction = _prim.bit_and(_prim.abs(a) == _math.inf, _prim.bit_not(_prim.abs(b) < _math.inf))
-    in_halves = (_prim.log(_np.float64(1.7976931348623157e+308)) - 1.0) < a
-    first = _prim.exp(_prim.select(in_halves, 0.5 * a, a))
-    second = _prim.select(in_halves, first, _np.float64(1.0))
-    real_part = _prim.select(no_direction, first, (first * _prim.cos(b)) * second)
-    vanishes = _prim.bit_or(b == 0.0, _prim.bit_and(no_direction, a < 0.0))
-    t = _prim.select(b == b, _prim.copysign(_np.float64(0.0), b), _np.float64(0.0))
-    imag_part = _prim.select(vanishes, t, (first * _prim.sin(b)) * second)
-    return _prim.complex(real_part, imag_part)
-
-
-def _conj_c128(x):
-    return _prim.complex(x.real, -x.imag)
-
-
-def _multiply_c128(x1, x2):
-    return _prim.complex((x1.real * x2.real) - (x1.imag * x2.imag), (x1.real * x2.imag) + (x1.imag * x2.real))
-
-
-def _exp_grad_x_c128(grad, result):
-    return _multiply_c128(grad, _conj_c128(result))
+def _exp_grad_x_complex(grad, result):
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(result))
 
 
 def _formula_grad_x(grad, result):
     return grad * _own.conj(result)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="elementwise",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-    ],
-    results=["result"],
-    digest="d01a619d86d1b115",
-)
-_op.kernel(_exp_f32, "float32", "float32")
-_op.kernel(_exp_grad_x_f32, "float32 float32", "float32")
-_op.kernel(_exp_f64, "float64", "float64")
-_op.kernel(_exp_grad_x_f64, "float64 float64", "float64")
-_op.kernel(_exp_c64, "complex64", "complex64")
-_op.kernel(_exp_grad_x_c64, "complex64 complex64", "complex64")
-_op.kernel(_exp_c128, "complex128", "complex128")
-_op.kernel(_exp_grad_x_c128, "complex128 complex128", "complex128")
-_op.signature("float16", "float16", "float16", [_exp_f32], [
-    _op.gradient("x", "grad result", _exp_grad_x_f32, _formula_grad_x),
-])
-_op.signature("float32", "float32", "float32", [_exp_f32], [
-    _op.gradient("x", "grad result", _exp_grad_x_f32, _formula_grad_x),
-])
-_op.signature("float64", "float64", "float64", [_exp_f64], [
-    _op.gradient("x", "grad result", _exp_grad_x_f64, _formula_grad_x),
-])
-_op.signature("complex64", "complex64", "complex64", [_exp_c64], [
-    _op.gradient("x", "grad result", _exp_grad_x_c64, _formula_grad_x),
-])
-_op.signature("complex128", "complex128", "complex128", [_exp_c128], [
-    _op.gradient("x", "grad result", _exp_grad_x_c128, _formula_grad_x),
-])
-
-DEFINITION = _op.finish(
-    out=True,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
-)
+_op = _assembler.Definer(__name__, "elementwise", digest="d01a619d86d1b115")
+_op.parameter("x", "shared", "tensor")
+_op.kernel("float32 float64", "same -> same", "exp_*", _exp_real)
+_op.kernel("float32 float64", "same same -> same", "exp_grad_x_*", _exp_grad_x_real)
+_op.kernel("complexes", "same -> same", "exp_*", _exp_complex, T="real")
+_op.kernel("complexes", "same same -> same", "exp_grad_x_*", _exp_grad_x_complex)
+_op.signature("floats complexes", "same -> same", "exp_*")
+_op.gradient("floats complexes", "grad result -> x", "exp_grad_x_*", _formula_grad_x)
+DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

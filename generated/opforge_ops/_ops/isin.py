@@ -6,35 +6,9 @@ def _formula_shape(x1, x2, invert):
     return x1.shape
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="external",
-    parameters=[
-        ("x1", "shared", "tensor", _assembler.REQUIRED),
-        ("x2", "shared", "tensor", _assembler.REQUIRED),
-        ("invert", "plain", "bool", False),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("bool", "bool bool", "bool", [])
-_op.signature("int8", "int8 int8", "bool", [])
-_op.signature("int16", "int16 int16", "bool", [])
-_op.signature("int32", "int32 int32", "bool", [])
-_op.signature("int64", "int64 int64", "bool", [])
-_op.signature("uint8", "uint8 uint8", "bool", [])
-_op.signature("uint16", "uint16 uint16", "bool", [])
-_op.signature("uint32", "uint32 uint32", "bool", [])
-_op.signature("uint64", "uint64 uint64", "bool", [])
-_op.signature("float16", "float16 float16", "bool", [])
-_op.signature("float32", "float32 float32", "bool", [])
-_op.signature("float64", "float64 float64", "bool", [])
-_op.signature("complex64", "complex64 complex64", "bool", [])
-_op.signature("complex128", "complex128 complex128", "bool", [])
-
-DEFINITION = _op.finish(
-    out=True,
-    compares_order=True,
-    body=_formula_shape,
-    function="numpy.isin",
-)
+_op = _assembler.Definer(__name__, "external")
+_op.parameter("x1", "shared", "tensor")
+_op.parameter("x2", "shared", "tensor")
+_op.parameter("invert", "plain", "bool", default=False)
+_op.signature("bool ints floats complexes", "same same -> bool")
+DEFINITION = _op.finish(out=True, compares_order=True, body=_formula_shape, function="numpy.isin")

@@ -2,31 +2,23 @@
 import math as _math
 import numpy as _np
 import opforge_ops as _own
-from opforge_core._registration import primitives as _prim
-from opforge_core._registration import assembler as _assembler
+from opforge_ops import _ops
+from opforge_core._registration import assembler as _assembler, primitives as _prim
 
 
-def _log10_f32(x):
+def _log10_real(x):
     return _prim.log10(x)
 
 
-def _log10_grad_x_f32(grad, x):
-    return (grad * 0.4342945) / x
-
-
-def _log10_f64(x):
-    return _prim.log10(x)
-
-
-def _log10_grad_x_f64(grad, x):
+def _log10_grad_x_real(grad, x):
     return (grad * 0.4342944819032518) / x
 
 
-def _multiply_c64_f32(x1, x2):
+def _multiply_complex_real(x1, x2):
     return _prim.complex(x1.real * x2, x1.imag * x2)
 
 
-def _log10_c64(x):
+def _log10_complex(_T, x):
     aa = x.real * x.real
     bb = x.imag * x.imag
     norm = aa + bb
@@ -49,264 +41,47 @@ def _log10_c64(x):
     t = leading_error + ((upper_error + lower_error) + shifted_error)
     t_2 = leading + t
     near = _prim.bit_and((-0.999) < t_2, t_2 < 1000.0)
-    on_circle = _prim.abs(t_2) < (_np.float32(64.0) * _np.float32(1.1920929e-07))
+    t_3 = _T(64.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
+    on_circle = _prim.abs(t_2) < t_3
     square = 1.0 + t_2
-    t_3 = _prim.abs(x.real)
-    t_4 = _prim.abs(x.imag)
-    top = _prim.exponent(_np.float32(3.4028235e+38))
+    t_4 = _prim.abs(x.real)
+    t_5 = _prim.abs(x.imag)
+    top = _prim.exponent(_T(3.4028235e+38 if _T is _np.float32 else 1.7976931348623157e+308))
     limit = _prim.floor(0.48 * top)
-    t_5 = _prim.select(t_4 < t_3, t_3, t_4)
-    large = _prim.scale(_np.float32(1.0), limit) < t_5
+    t_6 = _prim.select(t_5 < t_4, t_4, t_5)
+    large = _prim.scale(_T(1.0), limit) < t_6
     down = _prim.floor(0.52 * top)
-    small = t_5 < _prim.scale(_np.float32(1.0), -limit)
+    small = t_6 < _prim.scale(_T(1.0), -limit)
     up = _prim.floor(0.7 * top)
-    t_6 = _prim.select(small, _prim.scale(_np.float32(1.0), up), _np.float32(1.0))
-    factor = _prim.select(large, _prim.scale(_np.float32(1.0), -down), t_6)
-    unit = _multiply_c64_f32(x, factor)
-    far = _prim.select(_prim.bit_or(t_3 == _math.inf, t_4 == _math.inf), _np.float32(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
-    square_2 = _prim.select(near, _prim.select(on_circle, _np.float32(1.0), square), far)
+    factor = _prim.select(large, _prim.scale(_T(1.0), -down), _prim.select(small, _prim.scale(_T(1.0), up), _T(1.0)))
+    unit = _multiply_complex_real(x, factor)
+    far = _prim.select(_prim.bit_or(t_4 == _math.inf, t_5 == _math.inf), _T(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
+    square_2 = _prim.select(near, _prim.select(on_circle, _T(1.0), square), far)
     b_part_6 = t_2 - leading
     t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6)
     b_part_7 = square - 1.0
     square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7)
     near_rest = _prim.select(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square)
-    rest = _prim.select(near, 0.5 * near_rest, _np.float32(0.0))
-    power = _prim.select(large, down, _prim.select(small, -up, _np.float32(0.0)))
-    t_7 = (0.5 * _prim.log10(square_2)) + ((rest * 0.4342945) + (power * 0.30103))
-    return _prim.complex(t_7, _prim.atan2(x.imag, x.real) * 0.4342945)
-
-
-def _conj_c64(x):
-    return _prim.complex(x.real, -x.imag)
-
-
-def _equal_c64(x1, x2):
-    return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
-
-
-def _divide_c64_f32(x1, x2):
-    return _prim.complex(x1.real / x2, x1.imag / x2)
-
-
-def _divide_rare_c64(x1, x2):
-    t = _prim.abs(x1.imag)
-    t_2 = _prim.abs(x1.real)
-    top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
-    t_3 = -top_power
-    t_4 = _prim.scale(x1.real, t_3)
-    t_5 = _prim.abs(x2.real)
-    t_6 = t_5 == _math.inf
-    t_7 = _prim.abs(x2.imag)
-    t_8 = t_7 == _math.inf
-    infinite = _prim.bit_or(t_6, t_8)
-    bottom_power = _prim.exponent(_prim.select(t_7 < t_5, t_5, t_7))
-    t_9 = -bottom_power
-    c = _prim.select(infinite, _prim.copysign(_np.float32(t_6), x2.real), _prim.scale(x2.real, t_9))
-    t_10 = _prim.scale(x1.imag, t_3)
-    d = _prim.select(infinite, _prim.copysign(_np.float32(t_8), x2.imag), _prim.scale(x2.imag, t_9))
-    cd = t_10 * d
-    cd_error = _prim.fma(t_10, d, -cd)
-    t_11 = _prim.select(cd_error == cd_error, cd_error, _np.float32(0.0))
-    real_part = _prim.fma(t_4, c, cd) + t_11
-    t_12 = -t_4
-    cd_2 = t_12 * d
-    cd_error_2 = _prim.fma(t_12, d, -cd_2)
-    t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float32(0.0))
-    imag_part = _prim.fma(t_10, c, cd_2) + t_13
-    cd_3 = d * d
-    cd_error_3 = _prim.fma(d, d, -cd_3)
-    t_14 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float32(0.0))
-    norm = _prim.select(infinite, _np.float32(_math.inf), _prim.fma(c, c, cd_3) + t_14)
-    t_15 = _divide_c64_f32(_prim.complex(real_part, imag_part), norm)
-    t_16 = top_power - bottom_power
-    return _prim.complex(_prim.scale(t_15.real, t_16), _prim.scale(t_15.imag, t_16))
-
-
-def _divide_c64(x1, x2):
-    is_real = x2.imag == 0.0
-    t = _np.float32(1.1754944e-38) / _np.float32(1.1920929e-07)
-    product = x2.imag * x2.imag
-    norm = _prim.fma(x2.real, x2.real, product) + _prim.fma(x2.imag, x2.imag, -product)
-    product_2 = x1.imag * x2.imag
-    real_part = _prim.fma(x1.real, x2.real, product_2) + _prim.fma(x1.imag, x2.imag, -product_2)
-    t_2 = -x1.real
-    product_3 = t_2 * x2.imag
-    imag_part = _prim.fma(x1.imag, x2.real, product_3) + _prim.fma(t_2, x2.imag, -product_3)
-    size = _prim.abs(real_part) + _prim.abs(imag_part)
-    t_3 = _equal_c64(x1, _prim.complex(_np.float32(0.0), _np.float32(0.0)))
-    t_4 = _prim.bit_or(_prim.bit_and(t < size, size < 3.4028235e+38), t_3)
-    in_range = _prim.bit_and(_prim.bit_and(t < norm, norm < 3.4028235e+38), t_4)
-    t_5 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
-    usual = _divide_c64_f32(t_5, _prim.select(is_real, x2.real, norm))
-    return _prim.fall_back(_divide_rare_c64, _prim.bit_not(_prim.bit_or(is_real, in_range)), usual, x1, x2)
-
-
-def _log10_grad_x_c64(grad, x):
-    return _divide_c64(_multiply_c64_f32(grad, _np.float32(0.4342945)), _conj_c64(x))
-
-
-def _multiply_c128_f64(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
-
-
-def _log10_c128(x):
-    aa = x.real * x.real
-    bb = x.imag * x.imag
-    norm = aa + bb
-    shifted = norm + (-1.0)
-    b_part = norm - aa
-    norm_error = (aa - (norm - b_part)) + (bb - b_part)
-    upper = shifted + norm_error
-    aa_error = _prim.fma(x.real, x.real, -aa)
-    bb_error = _prim.fma(x.imag, x.imag, -bb)
-    lower = aa_error + bb_error
-    leading = upper + lower
-    b_part_2 = leading - upper
-    leading_error = (upper - (leading - b_part_2)) + (lower - b_part_2)
-    b_part_3 = upper - shifted
-    upper_error = (shifted - (upper - b_part_3)) + (norm_error - b_part_3)
-    b_part_4 = lower - aa_error
-    lower_error = (aa_error - (lower - b_part_4)) + (bb_error - b_part_4)
-    b_part_5 = shifted - norm
-    shifted_error = (norm - (shifted - b_part_5)) + ((-1.0) - b_part_5)
-    t = leading_error + ((upper_error + lower_error) + shifted_error)
-    t_2 = leading + t
-    near = _prim.bit_and((-0.999) < t_2, t_2 < 1000.0)
-    on_circle = _prim.abs(t_2) < (_np.float64(64.0) * _np.float64(2.220446049250313e-16))
-    square = 1.0 + t_2
-    t_3 = _prim.abs(x.real)
-    t_4 = _prim.abs(x.imag)
-    top = _prim.exponent(_np.float64(1.7976931348623157e+308))
-    limit = _prim.floor(0.48 * top)
-    t_5 = _prim.select(t_4 < t_3, t_3, t_4)
-    large = _prim.scale(_np.float64(1.0), limit) < t_5
-    down = _prim.floor(0.52 * top)
-    small = t_5 < _prim.scale(_np.float64(1.0), -limit)
-    up = _prim.floor(0.7 * top)
-    t_6 = _prim.select(small, _prim.scale(_np.float64(1.0), up), _np.float64(1.0))
-    factor = _prim.select(large, _prim.scale(_np.float64(1.0), -down), t_6)
-    unit = _multiply_c128_f64(x, factor)
-    far = _prim.select(_prim.bit_or(t_3 == _math.inf, t_4 == _math.inf), _np.float64(_math.inf), _prim.fma(unit.real, unit.real, unit.imag * unit.imag))
-    square_2 = _prim.select(near, _prim.select(on_circle, _np.float64(1.0), square), far)
-    b_part_6 = t_2 - leading
-    t_error = (leading - (t_2 - b_part_6)) + (t - b_part_6)
-    b_part_7 = square - 1.0
-    square_error = (1.0 - (square - b_part_7)) + (t_2 - b_part_7)
-    near_rest = _prim.select(on_circle, t_2 + (t_error - ((0.5 * t_2) * t_2)), (square_error + t_error) / square)
-    rest = _prim.select(near, 0.5 * near_rest, _np.float64(0.0))
-    power = _prim.select(large, down, _prim.select(small, -up, _np.float64(0.0)))
+    rest = _prim.select(near, 0.5 * near_rest, _T(0.0))
+    power = _prim.select(large, down, _prim.select(small, -up, _T(0.0)))
     t_7 = (rest * 0.4342944819032518) + (power * 0.3010299956639812)
     return _prim.complex((0.5 * _prim.log10(square_2)) + t_7, _prim.atan2(x.imag, x.real) * 0.4342944819032518)
 
 
-def _conj_c128(x):
-    return _prim.complex(x.real, -x.imag)
-
-
-def _equal_c128(x1, x2):
-    return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
-
-
-def _divide_c128_f64(x1, x2):
-    return _prim.complex(x1.real / x2, x1.imag / x2)
-
-
-def _divide_rare_c128(x1, x2):
-    t = _prim.abs(x1.imag)
-    t_2 = _prim.abs(x1.real)
-    top_power = _prim.exponent(_prim.select(t < t_2, t_2, t))
-    t_3 = -top_power
-    t_4 = _prim.scale(x1.real, t_3)
-    t_5 = _prim.abs(x2.real)
-    t_6 = t_5 == _math.inf
-    t_7 = _prim.abs(x2.imag)
-    t_8 = t_7 == _math.inf
-    infinite = _prim.bit_or(t_6, t_8)
-    bottom_power = _prim.exponent(_prim.select(t_7 < t_5, t_5, t_7))
-    t_9 = -bottom_power
-    c = _prim.select(infinite, _prim.copysign(_np.float64(t_6), x2.real), _prim.scale(x2.real, t_9))
-    t_10 = _prim.scale(x1.imag, t_3)
-    d = _prim.select(infinite, _prim.copysign(_np.float64(t_8), x2.imag), _prim.scale(x2.imag, t_9))
-    cd = t_10 * d
-    cd_error = _prim.fma(t_10, d, -cd)
-    t_11 = _prim.select(cd_error == cd_error, cd_error, _np.float64(0.0))
-    real_part = _prim.fma(t_4, c, cd) + t_11
-    t_12 = -t_4
-    cd_2 = t_12 * d
-    cd_error_2 = _prim.fma(t_12, d, -cd_2)
-    t_13 = _prim.select(cd_error_2 == cd_error_2, cd_error_2, _np.float64(0.0))
-    imag_part = _prim.fma(t_10, c, cd_2) + t_13
-    cd_3 = d * d
-    cd_error_3 = _prim.fma(d, d, -cd_3)
-    t_14 = _prim.select(cd_error_3 == cd_error_3, cd_error_3, _np.float64(0.0))
-    norm = _prim.select(infinite, _np.float64(_math.inf), _prim.fma(c, c, cd_3) + t_14)
-    t_15 = _divide_c128_f64(_prim.complex(real_part, imag_part), norm)
-    t_16 = top_power - bottom_power
-    return _prim.complex(_prim.scale(t_15.real, t_16), _prim.scale(t_15.imag, t_16))
-
-
-def _divide_c128(x1, x2):
-    is_real = x2.imag == 0.0
-    t = _np.float64(2.2250738585072014e-308) / _np.float64(2.220446049250313e-16)
-    product = x2.imag * x2.imag
-    norm = _prim.fma(x2.real, x2.real, product) + _prim.fma(x2.imag, x2.imag, -product)
-    product_2 = x1.imag * x2.imag
-    real_part = _prim.fma(x1.real, x2.real, product_2) + _prim.fma(x1.imag, x2.imag, -product_2)
-    t_2 = -x1.real
-    product_3 = t_2 * x2.imag
-    imag_part = _prim.fma(x1.imag, x2.real, product_3) + _prim.fma(t_2, x2.imag, -product_3)
-    size = _prim.abs(real_part) + _prim.abs(imag_part)
-    t_3 = _equal_c128(x1, _prim.complex(_np.float64(0.0), _np.float64(0.0)))
-    t_4 = _prim.bit_or(_prim.bit_and(t < size, size < 1.7976931348623157e+308), t_3)
-    in_range = _prim.bit_and(_prim.bit_and(t < norm, norm < 1.7976931348623157e+308), t_4)
-    t_5 = _prim.select(is_real, x1, _prim.complex(real_part, imag_part))
-    usual = _divide_c128_f64(t_5, _prim.select(is_real, x2.real, norm))
-    return _prim.fall_back(_divide_rare_c128, _prim.bit_not(_prim.bit_or(is_real, in_range)), usual, x1, x2)
-
-
-def _log10_grad_x_c128(grad, x):
-    t = _multiply_c128_f64(grad, _np.float64(0.4342944819032518))
-    return _divide_c128(t, _conj_c128(x))
+def _log10_grad_x_complex(_T, grad, x):
+    return _ops.divide._divide_complex(_T, _multiply_complex_real(grad, _T(0.4342944819032518)), _ops.conj._conj(x))
 
 
 def _formula_grad_x(grad, x):
     return (grad * 0.4342944819032518) / _own.conj(x)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="elementwise",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-    ],
-    results=["result"],
-    digest="992024dcd148f46f",
-)
-_op.kernel(_log10_f32, "float32", "float32")
-_op.kernel(_log10_grad_x_f32, "float32 float32", "float32")
-_op.kernel(_log10_f64, "float64", "float64")
-_op.kernel(_log10_grad_x_f64, "float64 float64", "float64")
-_op.kernel(_log10_c64, "complex64", "complex64")
-_op.kernel(_log10_grad_x_c64, "complex64 complex64", "complex64")
-_op.kernel(_log10_c128, "complex128", "complex128")
-_op.kernel(_log10_grad_x_c128, "complex128 complex128", "complex128")
-_op.signature("float16", "float16", "float16", [_log10_f32], [
-    _op.gradient("x", "grad x", _log10_grad_x_f32, _formula_grad_x),
-])
-_op.signature("float32", "float32", "float32", [_log10_f32], [
-    _op.gradient("x", "grad x", _log10_grad_x_f32, _formula_grad_x),
-])
-_op.signature("float64", "float64", "float64", [_log10_f64], [
-    _op.gradient("x", "grad x", _log10_grad_x_f64, _formula_grad_x),
-])
-_op.signature("complex64", "complex64", "complex64", [_log10_c64], [
-    _op.gradient("x", "grad x", _log10_grad_x_c64, _formula_grad_x),
-])
-_op.signature("complex128", "complex128", "complex128", [_log10_c128], [
-    _op.gradient("x", "grad x", _log10_grad_x_c128, _formula_grad_x),
-])
-
-DEFINITION = _op.finish(
-    out=True,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
-)
+_op = _assembler.Definer(__name__, "elementwise", digest="992024dcd148f46f")
+_op.parameter("x", "shared", "tensor")
+_op.kernel("float32 float64", "same -> same", "log10_*", _log10_real)
+_op.kernel("float32 float64", "same same -> same", "log10_grad_x_*", _log10_grad_x_real)
+_op.kernel("complexes", "same -> same", "log10_*", _log10_complex, T="real")
+_op.kernel("complexes", "same same -> same", "log10_grad_x_*", _log10_grad_x_complex, T="real")
+_op.signature("floats complexes", "same -> same", "log10_*")
+_op.gradient("floats complexes", "grad x -> x", "log10_grad_x_*", _formula_grad_x)
+DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

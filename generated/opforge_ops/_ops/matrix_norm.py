@@ -2,8 +2,7 @@
 import builtins as _builtins
 import math as _math
 import opforge_ops as _own
-from opforge_core._registration import shapes as _shapes
-from opforge_core._registration import assembler as _assembler
+from opforge_core._registration import assembler as _assembler, shapes as _shapes
 
 
 def _formula_kernel(x, keepdims, ord):
@@ -36,24 +35,9 @@ def _formula_kernel(x, keepdims, ord):
     return _own.reshape(t, shape)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="composite",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("keepdims", "plain", "bool", False),
-        ("ord", "plain", "one_of", 'fro', ('fro', 'nuc', 1, -1, 2, -2, _math.inf, -_math.inf)),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("float32", "float32", "float32", [])
-_op.signature("float64", "float64", "float64", [])
-_op.signature("complex64", "complex64", "float32", [])
-_op.signature("complex128", "complex128", "float64", [])
-
-DEFINITION = _op.finish(
-    out=True,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
-    body=_formula_kernel,
-)
+_op = _assembler.Definer(__name__, "composite")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("keepdims", "plain", "bool", default=False)
+_op.parameter("ord", "plain", "one_of", default="fro", choices=("fro", "nuc", 1, -1, 2, -2, float("inf"), float("-inf")))
+_op.signature("float32 float64 complexes", "same -> real")
+DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"}, body=_formula_kernel)

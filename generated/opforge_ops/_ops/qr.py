@@ -2,11 +2,7 @@
 import builtins as _builtins
 import math as _math
 import opforge_ops as _own
-from opforge_core._registration import absence as _absence
-from opforge_core._registration import branches as _branches
-from opforge_core._registration import rules as _rules
-from opforge_core._registration import shapes as _shapes
-from opforge_core._registration import assembler as _assembler
+from opforge_core._registration import absence as _absence, assembler as _assembler, branches as _branches, rules as _rules, shapes as _shapes
 
 
 def _formula_shape(x, mode):
@@ -91,32 +87,14 @@ def _formula_grad_x(grad_Q, grad_R, x, result_Q, result_R, mode):
     return t_35
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="external",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("mode", "plain", "one_of", 'reduced', ('reduced', 'complete')),
-    ],
-    results=["Q", "R"],
-    digest=None,
-)
-_op.signature("float32", "float32", "float32 float32", [], [
-    _op.gradient("x", "grad:Q grad:R x.shape result:Q result:R", None, _formula_grad_x),
-])
-_op.signature("float64", "float64", "float64 float64", [], [
-    _op.gradient("x", "grad:Q grad:R x.shape result:Q result:R", None, _formula_grad_x),
-])
-_op.signature("complex64", "complex64", "complex64 complex64", [], [
-    _op.gradient("x", "grad:Q grad:R x.shape result:Q result:R", None, _formula_grad_x),
-])
-_op.signature("complex128", "complex128", "complex128 complex128", [], [
-    _op.gradient("x", "grad:Q grad:R x.shape result:Q result:R", None, _formula_grad_x),
-])
-
+_op = _assembler.Definer(__name__, "external", results="Q R")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("mode", "plain", "one_of", default="reduced", choices=("reduced", "complete"))
+_op.signature("float32 float64 complexes", "same -> same same")
+_op.gradient("float32 float64 complexes", "grad:Q grad:R x.shape result:Q result:R -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(
     out=True,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
+    promotion={"float64": "bool ints"},
     body=_formula_shape,
     function="opforge_core._externals.matrices.qr",
 )

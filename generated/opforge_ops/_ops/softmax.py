@@ -11,24 +11,8 @@ def _formula_kernel(x, axis):
     return _own._share(weights, leading, rest)
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="composite",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("axis", "axes", "axes", -1),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("float16", "float16", "float16", [])
-_op.signature("float32", "float32", "float32", [])
-_op.signature("float64", "float64", "float64", [])
-_op.signature("complex64", "complex64", "complex64", [])
-_op.signature("complex128", "complex128", "complex128", [])
-
-DEFINITION = _op.finish(
-    out=True,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
-    body=_formula_kernel,
-)
+_op = _assembler.Definer(__name__, "composite")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("axis", "axes", "axes", default=-1)
+_op.signature("floats complexes", "same -> same")
+DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"}, body=_formula_kernel)

@@ -12,37 +12,13 @@ def _formula_grad_x(grad, x, axis, descending, stable):
     return t
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="external",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("axis", "plain", "axis", -1),
-        ("descending", "plain", "bool", False),
-        ("stable", "plain", "bool", True),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("bool", "bool", "bool", [])
-_op.signature("int8", "int8", "int8", [])
-_op.signature("int16", "int16", "int16", [])
-_op.signature("int32", "int32", "int32", [])
-_op.signature("int64", "int64", "int64", [])
-_op.signature("uint8", "uint8", "uint8", [])
-_op.signature("uint16", "uint16", "uint16", [])
-_op.signature("uint32", "uint32", "uint32", [])
-_op.signature("uint64", "uint64", "uint64", [])
-_op.signature("float16", "float16", "float16", [], [
-    _op.gradient("x", "grad x", None, _formula_grad_x),
-])
-_op.signature("float32", "float32", "float32", [], [
-    _op.gradient("x", "grad x", None, _formula_grad_x),
-])
-_op.signature("float64", "float64", "float64", [], [
-    _op.gradient("x", "grad x", None, _formula_grad_x),
-])
-
+_op = _assembler.Definer(__name__, "external")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("axis", "plain", "axis", default=-1)
+_op.parameter("descending", "plain", "bool", default=False)
+_op.parameter("stable", "plain", "bool", default=True)
+_op.signature("bool ints floats", "same -> same")
+_op.gradient("floats", "grad x -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(
     out=True,
     body=_formula_shape,

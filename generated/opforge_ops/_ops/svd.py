@@ -2,11 +2,7 @@
 import builtins as _builtins
 import math as _math
 import opforge_ops as _own
-from opforge_core._registration import absence as _absence
-from opforge_core._registration import branches as _branches
-from opforge_core._registration import rules as _rules
-from opforge_core._registration import shapes as _shapes
-from opforge_core._registration import assembler as _assembler
+from opforge_core._registration import absence as _absence, assembler as _assembler, branches as _branches, rules as _rules, shapes as _shapes
 
 
 def _formula_shape(x, full_matrices):
@@ -725,32 +721,14 @@ def _formula_grad_x(grad_U, grad_S, grad_Vh, x, result_U, result_S, result_Vh, f
     return t
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="external",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("full_matrices", "plain", "bool", True),
-    ],
-    results=["U", "S", "Vh"],
-    digest=None,
-)
-_op.signature("float32", "float32", "float32 float32 float32", [], [
-    _op.gradient("x", "grad:U grad:S grad:Vh x.shape result:U result:S result:Vh", None, _formula_grad_x),
-])
-_op.signature("float64", "float64", "float64 float64 float64", [], [
-    _op.gradient("x", "grad:U grad:S grad:Vh x.shape result:U result:S result:Vh", None, _formula_grad_x),
-])
-_op.signature("complex64", "complex64", "complex64 float32 complex64", [], [
-    _op.gradient("x", "grad:U grad:S grad:Vh x.shape result:U result:S result:Vh", None, _formula_grad_x),
-])
-_op.signature("complex128", "complex128", "complex128 float64 complex128", [], [
-    _op.gradient("x", "grad:U grad:S grad:Vh x.shape result:U result:S result:Vh", None, _formula_grad_x),
-])
-
+_op = _assembler.Definer(__name__, "external", results="U S Vh")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("full_matrices", "plain", "bool", default=True)
+_op.signature("float32 float64 complexes", "same -> same real same")
+_op.gradient("float32 float64 complexes", "grad:U grad:S grad:Vh x.shape result:U result:S result:Vh -> x", None, _formula_grad_x)
 DEFINITION = _op.finish(
     out=True,
-    promotion={"float64": "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64"},
+    promotion={"float64": "bool ints"},
     body=_formula_shape,
     function="opforge_core._externals.matrices.svd",
 )

@@ -8,31 +8,11 @@ def _formula_kernel(x, offset, dtype):
     return t
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="composite",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-        ("offset", "plain", "int", 0),
-        ("dtype", "dtype", "dtype", None),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("int8", "int8", "int8", [])
-_op.signature("int16", "int16", "int16", [])
-_op.signature("int32", "int32", "int32", [])
-_op.signature("int64", "int64", "int64", [])
-_op.signature("uint8", "uint8", "uint8", [])
-_op.signature("uint16", "uint16", "uint16", [])
-_op.signature("uint32", "uint32", "uint32", [])
-_op.signature("uint64", "uint64", "uint64", [])
-_op.signature("float16", "float16", "float16", [])
-_op.signature("float32", "float32", "float32", [])
-_op.signature("float64", "float64", "float64", [])
-_op.signature("complex64", "complex64", "complex64", [])
-_op.signature("complex128", "complex128", "complex128", [])
-
+_op = _assembler.Definer(__name__, "composite")
+_op.parameter("x", "shared", "tensor")
+_op.parameter("offset", "plain", "int", default=0)
+_op.parameter("dtype", "dtype", "dtype", default=None)
+_op.signature("ints floats complexes", "same -> same")
 DEFINITION = _op.finish(
     out=True,
     promotion={"int64": "bool int8 int16 int32", "uint64": "uint8 uint16 uint32"},

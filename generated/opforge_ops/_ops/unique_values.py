@@ -7,32 +7,7 @@ def _formula_kernel(x):
     return _own.unique_all(x)[0]
 
 
-_op = _assembler.Definer(
-    __name__,
-    kind="composite",
-    parameters=[
-        ("x", "shared", "tensor", _assembler.REQUIRED),
-    ],
-    results=["result"],
-    digest=None,
-)
-_op.signature("bool", "bool", "bool", [])
-_op.signature("int8", "int8", "int8", [])
-_op.signature("int16", "int16", "int16", [])
-_op.signature("int32", "int32", "int32", [])
-_op.signature("int64", "int64", "int64", [])
-_op.signature("uint8", "uint8", "uint8", [])
-_op.signature("uint16", "uint16", "uint16", [])
-_op.signature("uint32", "uint32", "uint32", [])
-_op.signature("uint64", "uint64", "uint64", [])
-_op.signature("float16", "float16", "float16", [])
-_op.signature("float32", "float32", "float32", [])
-_op.signature("float64", "float64", "float64", [])
-_op.signature("complex64", "complex64", "complex64", [])
-_op.signature("complex128", "complex128", "complex128", [])
-
-DEFINITION = _op.finish(
-    out=False,
-    shape_needs_values=True,
-    body=_formula_kernel,
-)
+_op = _assembler.Definer(__name__, "composite")
+_op.parameter("x", "shared", "tensor")
+_op.signature("bool ints floats complexes", "same -> same")
+DEFINITION = _op.finish(shape_needs_values=True, body=_formula_kernel)

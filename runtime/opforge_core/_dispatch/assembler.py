@@ -4,7 +4,7 @@ import sys
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from opforge_core._dispatch.parameters import converter
 from opforge_core._dispatch.runners import KINDS, with_runner
 from opforge_core._tables import ROLES, Definition, Facts, Function, Gradient, Parameter, Signature
 
-REQUIRED: Any = object()
+_REQUIRED = object()
 
 
 def _named_tuple(facts: Facts, fields: Sequence[str]) -> type:
@@ -27,99 +27,138 @@ def _named_tuple(facts: Facts, fields: Sequence[str]) -> type:
     return made
 
 
+class _SignatureRow(NamedTuple):
+    operands: tuple[np.dtype[Any], ...]
+    results: tuple[np.dtype[Any], ...]
+    kernels: tuple[_C.Kernel | None, ...]
+    quick: tuple[_C.Kernel | None, ...]
+
+
 class Definer:
-    """Collects one op's tables, in the words that its generated module uses."""
+    """Collects one op's tables: its parameters first, then kernels, signatures and gradients.
+
+    A row holds for each dtype that it lists. Its types, as in "same same -> real", and the star
+    in the name of a loop, mean what the pack's `_ops` package says that they do for that dtype.
+    """
 
     def __init__(
-        self,
-        module: str,
-        kind: str,
-        parameters: Sequence[tuple[Any, ...]],
-        results: Sequence[str],
-        digest: str | None,
+        self, module: str, kind: str, results: str = "result", digest: str | None = None
     ) -> None:
-        """Each parameter holds the arguments of `_parameter`. `digest` is the C source's."""
-        pack, _, self._name = module.rsplit(".", 2)
+        """`digest` is the C source's."""
+        self._module = module
+        self._pack, _, self._name = module.rsplit(".", 2)
+        package = sys.modules[f"{self._pack}._ops"]
+        self._words: Mapping[str, Mapping[str, str]] = package.__words__
+        self._groups: Mapping[str, str] = package.__groups__
         self._kind = kind
-        devices = tuple(name for name, role, *_ in parameters if role == "device")
-        self._facts = Facts(pack, self._name, kind, digest, False, devices)
-        self._results = results
-        self._loops = loops.load(pack, self._name, digest) if digest else {}
-        self._parameters = tuple(self._parameter(*entry) for entry in parameters)
-        self._operands = [name for name, _, type_name, *_ in parameters if type_name == "tensor"]
-        self._tensor_count = len(self._operands)
-        self._operands += [name for name, role, *_ in parameters if role == "scalar"]
-        self._settings = [(n, t) for n, _, t, *_ in parameters if n not in self._operands]
-        values = [*self._operands, *self._per_result("result")]
-        self._sources = [
-            *self._per_result("grad"),
-            *values,
-            *(f"{value}.shape" for value in values),
-        ]
-        self._kernels: dict[Function | None, _C.Kernel | None] = {None: None}
-        self._signatures: list[Signature] = []
+        self._results = results.split()
+        self._digest = digest
+        self._loops = loops.load(self._pack, self._name, digest) if digest else {}
+        self._parameters: list[Parameter] = []
+        self._tensors: list[str] = []
+        self._scalars: list[str] = []
+        self._settings: list[tuple[str, str]] = []
+        self._kernels: dict[str, _C.Kernel] = {}
+        self._signatures: dict[str, _SignatureRow] = {}
+        self._gradients: dict[str, dict[int, Gradient]] = {}  # by dtype, then by targets
+
+    @property
+    def _operands(self) -> list[str]:
+        return self._tensors + self._scalars
 
     def _per_result(self, stem: str) -> list[str]:
         return [f"{stem}:{name}" for name in self._results] if self._results[1:] else [stem]
 
-    def _parameter(
-        self, name: str, role: str, type_name: str, default: object, choices: Sequence[object] = ()
-    ) -> Parameter:
+    def _listed(self, dtypes: str) -> list[str]:
+        return [name for word in dtypes.split() for name in self._groups.get(word, word).split()]
+
+    def _type_names(self, words: str, dtype: str) -> tuple[str, ...]:
+        return tuple([self._words[dtype].get(word, word) for word in words.split()])
+
+    def _types(self, words: str, dtype: str) -> tuple[np.dtype[Any], ...]:
+        return tuple(map(np.dtype, self._type_names(words, dtype)))
+
+    def _loop_name(self, pattern: str, dtype: str) -> str:
+        return pattern.replace("*", self._words[dtype]["*"])
+
+    def _kernel(self, pattern: str | None, dtype: str) -> _C.Kernel | None:
+        return self._kernels[self._loop_name(pattern, dtype)] if pattern else None
+
+    def parameter(
+        self,
+        name: str,
+        role: str,
+        type_name: str,
+        default: object = _REQUIRED,
+        choices: Sequence[object] = (),
+    ) -> None:
         convert = None
-        if type_name != "tensor":
+        if type_name == "tensor":
+            self._tensors.append(name)
+        else:
             convert = converter(self._name, name, type_name, choices, default is None)
-        return Parameter(name, ROLES.index(role), default is REQUIRED, default, convert)
+            if role == "scalar":
+                self._scalars.append(name)
+            else:
+                self._settings.append((name, type_name))
+        required = default is _REQUIRED
+        self._parameters.append(Parameter(name, ROLES.index(role), required, default, convert))
 
-    def kernel(self, function: Function, inputs: str, outputs: str) -> None:
-        """Pair a Python kernel with the C loop of the same name."""
-        name = function.__name__.removeprefix("_")
-        loop, *unrolled = (self._loops.get(name + form) for form in ("", "_of_eight", "_of_run"))
-        dtypes = (*inputs.split(), *outputs.split())
-        self._kernels[function] = _C.Kernel(function, loop, dtypes, len(inputs.split()), *unrolled)
-
-    def gradient(
-        self, targets: str, sources: str, kernel: Function | None, formula: Function | None
-    ) -> Gradient:
-        names = sources.split()
-        if formula and self._kind in ("reduction", "scan"):
-            tensors = self._operands[: self._tensor_count]
-            formula = folds.gradient(self._kind, formula, names, tensors, self._settings)
-        if formula and self._results[1:]:
-            formula = partial(absence.none_if_absent, formula)
-        return Gradient(
-            sum(1 << self._operands.index(target) for target in targets.split()),
-            bytes(self._sources.index(name) for name in names),
-            self._kernels[kernel],
-            formula,
-        )
+    def kernel(self, dtypes: str, types: str, loop: str, function: Function, T: str = "") -> None:
+        """Pair C loops with a Python kernel. With `T`, that takes this scalar type first."""
+        inputs, outputs = types.split("->")
+        for dtype in self._listed(dtypes):
+            name = self._loop_name(loop, dtype)
+            bound: Any = partial(function, *(each.type for each in self._types(T, dtype)))
+            bound.__module__, bound.__name__ = (
+                self._module,
+                f"_{name}",
+            )  # a plug-in's key to its own
+            plain, *unrolled = (self._loops.get(name + end) for end in ("", "_of_eight", "_of_run"))
+            operands = self._type_names(inputs + outputs, dtype)
+            self._kernels[name] = _C.Kernel(bound, plain, operands, len(inputs.split()), *unrolled)
 
     def signature(
-        self,
-        dtype: str,
-        operands: str,
-        results: str,
-        kernels: Sequence[Function | None] = (),
-        gradients: Sequence[Gradient] = (),
-        quick: Sequence[Function | None] = (),
+        self, dtypes: str, types: str, *kernels: str | None, quick: Sequence[str | None] = ()
     ) -> None:
-        by_targets = {gradient.targets: gradient for gradient in gradients}
-        single = tuple(by_targets.pop(1 << i, None) for i in range(len(self._operands)))
-        self._signatures.append(
-            Signature(
-                np.dtype(dtype),
-                tuple(map(np.dtype, operands.split())),
-                tuple(map(np.dtype, results.split())),
-                tuple(self._kernels[function] for function in kernels),
-                single,
-                next(iter(by_targets.values()), None),
-                tuple(self._kernels[function] for function in quick if self._loops),
+        operands, results = types.split("->")
+        for dtype in self._listed(dtypes):
+            self._signatures[dtype] = _SignatureRow(
+                self._types(operands, dtype),
+                self._types(results, dtype),
+                tuple([self._kernel(loop, dtype) for loop in kernels]),
+                tuple([self._kernel(loop, dtype) for loop in quick if self._loops]),
             )
+
+    def gradient(
+        self, dtypes: str, flow: str, kernel: str | None, formula: Function | None
+    ) -> None:
+        """`flow` has what is read, then whose gradients are made: "grad x -> x"."""
+        read, targets = (side.split() for side in flow.split("->"))
+        if formula and self._kind in ("reduction", "scan"):
+            formula = folds.gradient(self._kind, formula, read, self._tensors, self._settings)
+        if formula and self._results[1:]:
+            formula = partial(absence.none_if_absent, formula)
+        values = [*self._operands, *self._per_result("result")]
+        readable = [*self._per_result("grad"), *values, *(f"{value}.shape" for value in values)]
+        sources = bytes(map(readable.index, read))
+        bits = sum(1 << self._operands.index(target) for target in targets)
+        for dtype in self._listed(dtypes):
+            gradient = Gradient(bits, sources, self._kernel(kernel, dtype), formula)
+            self._gradients.setdefault(dtype, {})[bits] = gradient
+
+    def _assembled(self, dtype: str) -> Signature:
+        row, gradients = self._signatures[dtype], dict(self._gradients.get(dtype, {}))
+        single = tuple([gradients.pop(1 << i, None) for i in range(len(row.operands))])
+        joint = next(iter(gradients.values()), None)
+        return Signature(
+            np.dtype(dtype), row.operands, row.results, row.kernels, single, joint, row.quick
         )
 
     def finish(
         self,
         *,
-        out: bool,
+        out: bool = False,
         promotion: Mapping[str, str] | None = None,
         compares_order: bool = False,
         shape_needs_values: bool = False,
@@ -132,21 +171,28 @@ class Definer:
 
         An open op has `forms`: a word for each tensor argument.
         """
-        facts = self._facts._replace(
-            shape_needs_values=shape_needs_values, compares_order=compares_order
+        devices = tuple(p.name for p in self._parameters if ROLES[p.role] == "device")
+        facts = Facts(
+            self._pack,
+            self._name,
+            self._kind,
+            self._digest,
+            shape_needs_values,
+            devices,
+            compares_order,
         )
         definition = Definition(
             KINDS[self._kind],
-            self._parameters,
+            tuple(self._parameters),
             len(self._results),
             out,
             compares_order and self._kind != "external",
             {
                 np.dtype(given): np.dtype(compute)
                 for compute, inputs in (promotion or {}).items()
-                for given in inputs.split()
+                for given in self._listed(inputs)
             },
-            tuple(self._signatures),
+            tuple(self._assembled(dtype) for dtype in self._words if dtype in self._signatures),
             None,
             _named_tuple(facts, self._results) if self._results[1:] else None,
             facts,

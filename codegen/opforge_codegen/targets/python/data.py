@@ -29,6 +29,10 @@ def source(value: object, prefix: str = "", suffix: str = "", indent: str = "") 
     return _laid_out(_piece(value), prefix, suffix, indent)
 
 
+def one_line(value: object) -> str:
+    return _flat(_piece(value))
+
+
 class _Group(NamedTuple):
     flat: str
     opening: str

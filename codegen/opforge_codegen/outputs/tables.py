@@ -1,0 +1,199 @@
+"""The rows of an op's dispatcher tables. A row stands once for all the dtypes that share it."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
+
+from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.model import Kind, Op, Parameter, Promotion, Role
+from opforge_codegen.ir.scalar import Function
+from opforge_codegen.outputs.c_kernels import digest_of
+from opforge_codegen.passes.library import Scope
+from opforge_codegen.passes.planning.plan import OpPlan
+from opforge_codegen.targets.python.data import Code, Construct, one_line, source
+from opforge_codegen.targets.python.formulas import TensorFunction
+from opforge_codegen.targets.python.generics import scalar_type
+from opforge_codegen.targets.python.kernels import PythonKernel
+
+Key = TypeVar("Key", bound=Hashable)
+
+GROUPS = {**dtypes.GROUPS, "complexes": (dtypes.COMPLEX64, dtypes.COMPLEX128)}
+
+
+@cache
+def words_for(dtype: DType) -> dict[str, str]:
+    """What a row's words mean for one of its dtypes. The pack hands these to the assembler."""
+    return {
+        "same": dtype.name,
+        "real": dtype.real.name,
+        "complex": dtype.complex.name,
+        "float": (dtype.real.working if dtype.is_inexact else dtypes.FLOAT64).name,
+        "*": dtype.working.suffix,
+    }
+
+
+@cache
+def _ways_to_say(dtype: DType, row_dtype: DType) -> tuple[str, ...]:
+    return dtype.name, *(word for word, name in words_for(row_dtype).items() if name == dtype.name)
+
+
+def _dtype_list(listed: Iterable[DType]) -> str:
+    words = {dtype: dtype.name for dtype in dtypes.in_order(listed)}
+    for name, group in GROUPS.items():
+        if all(dtype in words for dtype in group):
+            words |= dict.fromkeys(group, name)
+    return " ".join(dict.fromkeys(words.values()))
+
+
+@dataclass
+class _Row:
+    listed: list[DType]
+    choices: list[tuple[str, ...]]  # for each of its types, the words that fit every listed dtype
+
+    @property
+    def words(self) -> list[str]:
+        return [choice[0] for choice in self.choices]
+
+
+def _merged(entries: Iterable[tuple[Key, DType, Sequence[DType]]]) -> Iterator[tuple[Key, _Row]]:
+    """Entries share a row if they have the same key, and the same words give all their types."""
+    rows: dict[Key, list[_Row]] = {}
+    for key, dtype, types in entries:
+        own = [_ways_to_say(each, dtype) for each in types]
+        for row in rows.setdefault(key, []):
+            pairs = zip(row.choices, own, strict=True)
+            common = [tuple([word for word in old if word in new]) for old, new in pairs]
+            if all(common):
+                row.listed.append(dtype)
+                row.choices = common
+                break
+        else:
+            rows[key].append(_Row([dtype], own))
+    return ((key, row) for key in rows for row in rows[key])
+
+
+def _arrow(words: Sequence[str], inputs: int) -> str:
+    return " ".join([*words[:inputs], "->", *words[inputs:]])
+
+
+def _call(method: str, *positional: object, **keywords: object) -> Construct:
+    given = {name: value for name, value in keywords.items() if value}
+    return Construct(f"_op.{method}", positional, given)
+
+
+def _dispatch_role(op: Op, parameter: Parameter) -> str:
+    """Which settings the dispatcher itself acts on."""
+    if parameter.role is not Role.SETTING:
+        return parameter.role.value
+    if parameter.type in ("number", "dtype", "device") or op.kind is Kind.ELEMENTWISE:
+        return parameter.type
+    if parameter.type == "axes":
+        return "axes"
+    return "keepdims" if op.kind is Kind.REDUCTION else "plain"
+
+
+def _formula(formula: TensorFunction | None) -> Code | None:
+    return Code(f"_formula_{formula.name}") if formula else None
+
+
+class Tables:
+    """Each method gives statements that call the runtime's `Definer`."""
+
+    def __init__(
+        self, scope: Scope, plan: OpPlan, kernels: Mapping[Function, PythonKernel]
+    ) -> None:
+        self._scope = scope
+        self._plan = plan
+        self._op = plan.op
+        self._python = kernels
+
+    def start(self) -> str:
+        op = self._op
+        options: dict[str, object] = {}
+        if len(op.results) > 1:
+            options["results"] = " ".join(result.name for result in op.results)
+        if self._plan.kernels:
+            options["digest"] = digest_of(self._plan)
+        definer = Construct("_assembler.Definer", (Code("__name__"), op.kind.value), options)
+        return source(definer, "_op = ")
+
+    def rows(self) -> list[str]:
+        calls = [*self._parameters(), *self._kernels(), *self._signatures(), *self._gradients()]
+        return list(map(one_line, calls))
+
+    def finish(self) -> str:
+        op, plan = self._op, self._plan
+        promoted: dict[str, list[DType]] = {}
+        for dtype, compute in op.compute_dtypes.items():
+            if compute is not dtype:
+                promoted.setdefault(compute.name, []).append(dtype)
+        call = _call(
+            "finish",
+            out=op.has_out,
+            promotion={compute: _dtype_list(given) for compute, given in promoted.items()},
+            compares_order=op.promotion is Promotion.ORDER,
+            shape_needs_values=plan.shape_needs_values,
+            body=_formula(plan.body),
+            length=_formula(plan.length),
+            forms=op.is_open and " ".join(parameter.form for parameter in op.tensors),
+            function=op.function,
+        )
+        return source(call, "DEFINITION = ")
+
+    def _loop_name(self, kernel: Function | None, dtype: DType) -> str | None:
+        """With a star for the suffix of the dtype, so that it is the same for others."""
+        if kernel is None:
+            return None
+        name = self._plan.function_names[kernel]
+        stem, _, suffix = name.rpartition("_")
+        return f"{stem}_*" if suffix == words_for(dtype)["*"] else name
+
+    def _parameters(self) -> Iterator[Construct]:
+        for parameter in self._op.parameters:
+            options = {} if parameter.required else {"default": parameter.default}
+            if parameter.choices:
+                options["choices"] = parameter.choices
+            role = _dispatch_role(self._op, parameter)
+            yield Construct("_op.parameter", (parameter.name, role, parameter.type), options)
+
+    def _kernels(self) -> Iterator[Construct]:
+        # The last dtype to use a kernel is its own: float32 rather than float16.
+        users = {k: s.dtype for s in self._plan.signatures for k in OpPlan.kernels_of([s])}
+        entries = [
+            (
+                (self._python[k], self._loop_name(k, dtype), len(k.parameters), len(k.dtypes)),
+                dtype,
+                (*k.dtypes, scalar_type(k)) if self._python[k].takes_type else k.dtypes,
+            )
+            for k, dtype in users.items()
+        ]
+        for (python, name, inputs, count), row in _merged(entries):
+            types = _arrow(row.words[:count], inputs)
+            scalar = python.takes_type and row.words[count]
+            yield _call("kernel", _dtype_list(row.listed), types, name, Code(python.name), T=scalar)
+
+    def _signatures(self) -> Iterator[Construct]:
+        op, entries = self._op, []
+        for signature in self._plan.signatures:
+            dtype = signature.dtype
+            types = [self._scope.operand_dtype(parameter, dtype) for parameter in op.operands]
+            types += [result.dtype(dtype) for result in op.results]
+            stages = tuple([self._loop_name(kernel, dtype) for kernel in signature.kernels])
+            quick = tuple([self._loop_name(kernel, dtype) for kernel in signature.quick])
+            entries.append(((stages, quick), dtype, types))
+        for (stages, quick), row in _merged(entries):
+            arrow = _arrow(row.words, len(op.operands))
+            yield _call("signature", _dtype_list(row.listed), arrow, *stages, quick=quick)
+
+    def _gradients(self) -> Iterator[Construct]:
+        entries = [
+            ((g.targets, g.sources, self._loop_name(g.kernel, s.dtype), g.formula), s.dtype, ())
+            for s in self._plan.signatures
+            for g in s.all_gradients
+        ]
+        for (targets, sources, kernel, formula), row in _merged(entries):
+            arrow = _arrow([*sources, *targets], len(sources))
+            listed = _dtype_list(row.listed)
+            yield _call("gradient", listed, arrow, kernel, _formula(formula))
