@@ -154,36 +154,9 @@ __all__ = [
     "einsum",
 ]
 
-class __adam_moments_result(_t.NamedTuple):
-    mean: _t.Tensor
-    square: _t.Tensor
-
-class __adam_update_result(_t.NamedTuple):
-    x: _t.Tensor
-    mean: _t.Tensor
-    square: _t.Tensor
-
-class __adam_plain_update_result(_t.NamedTuple):
-    x: _t.Tensor
-    mean: _t.Tensor
-    square: _t.Tensor
-
 class _modf_result(_t.NamedTuple):
     fraction: _t.Tensor
     whole: _t.Tensor
-
-class __moments_result(_t.NamedTuple):
-    shift: _t.Tensor
-    variance: _t.Tensor
-    scale: _t.Tensor
-
-class __split_sum_result(_t.NamedTuple):
-    leading: _t.Tensor
-    rest: _t.Tensor
-
-class __split_log_result(_t.NamedTuple):
-    lead: _t.Tensor
-    tail: _t.Tensor
 
 class _unique_all_result(_t.NamedTuple):
     values: _t.Tensor

@@ -96,14 +96,15 @@ def _module(
         **shared,
     )
     with_members = [op for op in ops if is_main and members_of(op)]
-    typed = dict.fromkeys([*own, *with_members])
+    public = [op for op in own if op.is_public]
+    typed = dict.fromkeys([*public, *with_members])
     yield render(
         "init.pyi.j2",
         f"{stem}.pyi",
         plan,
         has_choices=any("_typing." in _annotation(p) for op in typed for p in op.parameters),
         tuples={_returns(op): [r.name for r in op.results] for op in typed if op.results[1:]},
-        functions=[_function_stub(op, op.name, [], op.parameters) for op in own if op.is_public],
+        functions=[_function_stub(op, op.name, [], op.parameters) for op in public],
         members=[_member_stub(op, *item) for op in with_members for item in members_of(op).items()],
         **shared,
     )

@@ -18,6 +18,7 @@ from opforge_codegen.targets.python.generics import scalar_type
 from opforge_codegen.targets.python.kernels import PythonKernel
 
 Key = TypeVar("Key", bound=Hashable)
+Choices = tuple[tuple[str, ...], ...]  # for each of several types, the words that name it
 
 GROUPS = {**dtypes.GROUPS, "complexes": (dtypes.COMPLEX64, dtypes.COMPLEX128)}
 
@@ -35,11 +36,19 @@ def words_for(dtype: DType) -> dict[str, str]:
 
 
 @cache
-def _ways_to_say(dtype: DType, row_dtype: DType) -> tuple[str, ...]:
-    return dtype.name, *(word for word, name in words_for(row_dtype).items() if name == dtype.name)
+def _ways_to_say(types: tuple[DType, ...], row_dtype: DType) -> Choices:
+    meanings = words_for(row_dtype).items()
+    return tuple((t.name, *(word for word, name in meanings if name == t.name)) for t in types)
 
 
-def _dtype_list(listed: Iterable[DType]) -> str:
+@cache
+def _in_common(first: Choices, second: Choices) -> Choices:
+    pairs = zip(first, second, strict=True)
+    return tuple(tuple(word for word in one if word in other) for one, other in pairs)
+
+
+@cache
+def _dtype_list(*listed: DType) -> str:
     words = {dtype: dtype.name for dtype in dtypes.in_order(listed)}
     for name, group in GROUPS.items():
         if all(dtype in words for dtype in group):
@@ -50,7 +59,7 @@ def _dtype_list(listed: Iterable[DType]) -> str:
 @dataclass
 class _Row:
     listed: list[DType]
-    choices: list[tuple[str, ...]]  # for each of its types, the words that fit every listed dtype
+    choices: Choices  # that fit every listed dtype
 
     @property
     def words(self) -> list[str]:
@@ -61,11 +70,9 @@ def _merged(entries: Iterable[tuple[Key, DType, Sequence[DType]]]) -> Iterator[t
     """Entries share a row if they have the same key, and the same words give all their types."""
     rows: dict[Key, list[_Row]] = {}
     for key, dtype, types in entries:
-        own = [_ways_to_say(each, dtype) for each in types]
+        own = _ways_to_say(tuple(types), dtype)
         for row in rows.setdefault(key, []):
-            pairs = zip(row.choices, own, strict=True)
-            common = [tuple([word for word in old if word in new]) for old, new in pairs]
-            if all(common):
+            if all(common := _in_common(row.choices, own)):
                 row.listed.append(dtype)
                 row.choices = common
                 break
@@ -132,7 +139,7 @@ class Tables:
         call = _call(
             "finish",
             out=op.has_out,
-            promotion={compute: _dtype_list(given) for compute, given in promoted.items()},
+            promotion={compute: _dtype_list(*given) for compute, given in promoted.items()},
             compares_order=op.promotion is Promotion.ORDER,
             shape_needs_values=plan.shape_needs_values,
             body=_formula(plan.body),
@@ -172,7 +179,9 @@ class Tables:
         for (python, name, inputs, count), row in _merged(entries):
             types = _arrow(row.words[:count], inputs)
             scalar = python.takes_type and row.words[count]
-            yield _call("kernel", _dtype_list(row.listed), types, name, Code(python.name), T=scalar)
+            yield _call(
+                "kernel", _dtype_list(*row.listed), types, name, Code(python.name), T=scalar
+            )
 
     def _signatures(self) -> Iterator[Construct]:
         op, entries = self._op, []
@@ -185,7 +194,7 @@ class Tables:
             entries.append(((stages, quick), dtype, types))
         for (stages, quick), row in _merged(entries):
             arrow = _arrow(row.words, len(op.operands))
-            yield _call("signature", _dtype_list(row.listed), arrow, *stages, quick=quick)
+            yield _call("signature", _dtype_list(*row.listed), arrow, *stages, quick=quick)
 
     def _gradients(self) -> Iterator[Construct]:
         entries = [
@@ -195,5 +204,5 @@ class Tables:
         ]
         for (targets, sources, kernel, formula), row in _merged(entries):
             arrow = _arrow([*sources, *targets], len(sources))
-            listed = _dtype_list(row.listed)
+            listed = _dtype_list(*row.listed)
             yield _call("gradient", listed, arrow, kernel, _formula(formula))

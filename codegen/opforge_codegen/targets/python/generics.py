@@ -117,6 +117,9 @@ def _outline(function: Function, callees: Mapping[Function, Generic]) -> Hashabl
         return None if dtype is scalar else dtype
 
     def details(step: Value) -> Hashable:
+        if step.primitive:
+            on_floats = step.primitive.infix and step.operands[0].dtype.category == "real"
+            return on_floats, step.dtype.is_extended
         if step.function:
             return callees[step.function], relative(scalar_type(step.function))
         if step.form == "literal":
@@ -127,11 +130,7 @@ def _outline(function: Function, callees: Mapping[Function, Generic]) -> Hashabl
             return relative(step.dtype), step.dtype.category, number
         if step.form == "convert" and not step.dtype.is_extended:
             return relative(step.dtype), step.operands[0].dtype.is_extended
-        if step.form == "parameter":
-            return None
-        is_infix = step.primitive and step.primitive.infix
-        on_floats = is_infix and step.operands[0].dtype.category == "real"
-        return on_floats, step.dtype.is_extended, step.dtype is dtypes.WIDE
+        return step.dtype.is_extended, step.dtype is dtypes.WIDE
 
     steps = tuple(
         [

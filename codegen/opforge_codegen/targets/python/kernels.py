@@ -13,7 +13,7 @@ from opforge_codegen.targets.statements import Speller, shortest_decimal
 TYPE_PARAMETER = "_T"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PythonKernel:
     name: str
     parameters: tuple[str, ...]
@@ -56,7 +56,7 @@ class _NumPyPrinter(Speller):
         body = self._spell(function, Names())
         self._note_typed_literals(function.results)
         for step in function.steps:
-            if all(operand.form == "literal" for operand in step.operands):
+            if step.operands and step.operands[0].form == step.operands[-1].form == "literal":
                 self._note_typed_literals(step.operands)
         lines = [f"{statement.name} = {statement.code}" for statement in body.statements]
         lines.append(f"return {', '.join(body.results)}")
