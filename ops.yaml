@@ -2960,7 +2960,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    function: numpy.concatenate
+    function: opforge_core._C.concatenate
     shape: shapes.concatenated(arrays.shape, axis)
     backward:
       arrays: reshape(grad[shapes.piece(arrays.shape, axis, position)], arrays.shape[position])

@@ -45,6 +45,20 @@ def _adding_into(add: Callable[..., Any], x: Any, out: Any) -> Callable[[], Any]
     return lambda: add(x, x, out=out)  # partial copies its keywords, which takes half as long again
 
 
+def _cases_with_optional_or_list(x: Any) -> list[Case]:
+    clipping, stacking, joining = {}, {}, {}
+    for name, (module, wrap) in _LIBRARIES.items():
+        halves = [wrap(half.copy()) for half in np.split(x, 2)]
+        clipping[name] = partial(module.clip, wrap(x), 1.25, 1.75)
+        stacking[name] = partial(module.stack, halves)
+        joining[name] = partial(module.concat, halves)
+    return [
+        Case("`clip` between scalars", clipping),
+        Case("`stack` of two halves", stacking),
+        Case("`concat` of two halves", joining),
+    ]
+
+
 def calls() -> None:
     x = np.linspace(1, 2, 8)
     cases = [_call_case("`add`", "add", x, x[::-1].copy())]
@@ -54,6 +68,7 @@ def calls() -> None:
         scaling[name] = partial(module.multiply, wrap(x), 2.0)
         writing[name] = _adding_into(module.add, wrap(x), wrap(x.copy()))
     cases += [Case("`multiply` by a scalar", scaling), Case("`add` with `out=`", writing)]
+    cases += [_call_case("`zeros_like`", "zeros_like", x), *_cases_with_optional_or_list(x)]
     report("One call on 8 float64 elements, ns", cases)
 
 

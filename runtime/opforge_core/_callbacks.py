@@ -3,6 +3,7 @@
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from opforge_core import _C
 from opforge_core._autograd.absence import absent_gradient
@@ -25,31 +26,52 @@ from opforge_core._devices.memory import (
     launch_on_plugin,
     upload_to_plugin,
 )
-from opforge_core._devices.numpy_device import reduce_by_halves, run_python_kernel
+from opforge_core._devices.numpy_device import array_as, reduce_by_halves, run_python_kernel
 from opforge_core._devices.registry import load_plugin
 from opforge_core._devices.routing import divert_from_plugin
+from opforge_core._dispatch.externals import (
+    check_result_shape,
+    checked_shapes,
+    detached_as,
+    empty_results,
+    external_function,
+    external_on_plugin,
+    fresh_array,
+    quiet_errstate,
+)
 from opforge_core._tensor.creation import make_operand
+from opforge_core._tensor.lists import TensorList
 from opforge_core._tensor.rules import cast, saturated_int64
 
 __all__ = [
+    "TensorList",
     "absent_gradient",
     "allocate_buffer",
+    "array_as",
     "builtin_op",
     "capture_origin",
     "cast",
     "check_assigned_grad",
     "check_for_nan",
+    "check_result_shape",
+    "checked_shapes",
     "clear_on_plugin",
     "conform_gradient",
     "copy_on_plugin",
     "derive_view",
+    "detached_as",
     "divert_from_plugin",
     "download_from_plugin",
+    "empty_results",
+    "external_function",
+    "external_on_plugin",
+    "fresh_array",
     "launch_on_plugin",
     "load_plugin",
     "make_operand",
     "pack_saved",
     "python_signature",
+    "quiet_errstate",
     "record_copy",
     "record_view_write",
     "reduce_by_halves",
@@ -59,6 +81,23 @@ __all__ = [
     "unpack_saved",
     "upload_to_plugin",
 ]
+
+
+def name_error(op: str, error: Exception) -> None:
+    prefix = f"{op.lstrip('_')}: "
+    is_plain = type(error) in (ValueError, TypeError, IndexError, LinAlgError)
+    if is_plain and not str(error).startswith(prefix):
+        error.args = (f"{prefix}{error}",)
+
+
+def list_items(op: str, name: str, value: Any) -> tuple[object, ...]:
+    """A tensor or an array stands for its rows."""
+    if not isinstance(value, tuple | list) and not getattr(value, "ndim", 0):
+        raise TypeError(
+            f"{op}: argument '{name}' must be a list or tuple of tensors, "
+            f"not {type(value).__name__}"
+        )
+    return tuple(value)
 
 
 def refuse_dtype(op: _C.Op, dtype: np.dtype[Any], is_requested: bool) -> NoReturn:

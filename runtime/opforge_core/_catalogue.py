@@ -4,7 +4,7 @@ import importlib
 import inspect
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -135,18 +135,25 @@ def dtypes_on(definition: "Definition", device: str) -> tuple[np.dtype[Any], ...
 
 
 def python_signature(op: _C.Op) -> inspect.Signature:
-    return getattr(op._definition.run, "signature", None) or signature_of(op._definition)
-
-
-def signature_of(definition: "Definition", variadic: str | None = None) -> inspect.Signature:
     new, parameters = inspect.Parameter, []
     kind: Any = new.POSITIONAL_OR_KEYWORD
-    for p in definition.parameters:
-        if p.name == variadic:
+    for p in op._definition.parameters:
+        if p.form == "variadic":
             parameters.append(new(p.name, new.VAR_POSITIONAL))
             kind = new.KEYWORD_ONLY
         else:
             parameters.append(new(p.name, kind, default=new.empty if p.required else p.default))
-    if definition.has_out:
+    if op._definition.has_out:
         parameters.append(new("out", new.KEYWORD_ONLY, default=None))
     return inspect.Signature(parameters)
+
+
+def call_with_values(op: _C.Op, values: Sequence[Any], **keywords: Any) -> Any:
+    """`values` has one for each parameter; a variadic one's is a tuple."""
+    parameters = op._definition.parameters
+    for position, parameter in enumerate(parameters):
+        if parameter.form == "variadic":
+            later = zip(parameters[position + 1 :], values[position + 1 :], strict=True)
+            keywords |= {each.name: value for each, value in later}
+            return op(*values[:position], *values[position], **keywords)
+    return op(*values, **keywords)

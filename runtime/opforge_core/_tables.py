@@ -24,6 +24,12 @@ class Parameter(NamedTuple):
     required: bool
     default: object
     convert: Callable[[Any, int], object] | None
+    form: str = "single"  # or, of a tensor argument, "optional", "list" or "variadic"
+    unchanged: tuple[type, ...] = ()  # those that need no `convert`; `tuple` means one of ints
+
+    @property
+    def is_list(self) -> bool:
+        return self.form in ("list", "variadic")
 
 
 class Gradient(NamedTuple):
@@ -55,6 +61,7 @@ class Facts(NamedTuple):
     shape_needs_values: bool
     device_parameters: tuple[str, ...]
     compares_order: bool = False
+    function: str = ""  # an external op's, by its dotted name
 
 
 class Definition(NamedTuple):
@@ -65,6 +72,12 @@ class Definition(NamedTuple):
     compares_order: bool
     promotion: dict[np.dtype[Any], np.dtype[Any]]  # where the compute dtype isn't the inputs'
     signatures: tuple[Signature, ...]
-    run: Function | None
+    run: Function | None  # a scan's schedule
     result_tuple: type | None
     facts: Facts
+    # The kernel of a view or a composite, or the shape rule of an external op. It takes the tensor
+    # arguments, then the settings, then a position if the op has a length.
+    body: Function | None = None
+    length: Function | None = None  # the number of results, where the call decides it
+    keywords: tuple[str, ...] = ()  # the settings that an external op's function takes
+    fills_settings: bool = False  # `body` sees the call's dtype and device, and never None

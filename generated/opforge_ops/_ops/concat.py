@@ -17,4 +17,9 @@ _op.parameter("arrays", "shared", "tensor")
 _op.parameter("axis", "plain", "value", default=0)
 _op.signature("bool ints floats complexes", "same -> same")
 _op.gradient("floats complexes", "grad arrays.shape -> arrays", None, _formula_grad_arrays)
-DEFINITION = _op.finish(out=True, body=_formula_shape, forms="list", function="numpy.concatenate")
+DEFINITION = _op.finish(
+    out=True,
+    body=_formula_shape,
+    forms="list",
+    function="opforge_core._C.concatenate",
+)

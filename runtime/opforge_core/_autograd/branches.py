@@ -26,7 +26,7 @@ def guarded(formula: Callable[..., Any]) -> Callable[..., Any]:
         value = call_with(_C.tape, tape, formula, *arguments)
         if not has_dead_branch(tape):
             return value
-        steps = list(map(Step._make, tape))
+        steps = list(map(Step.from_tape, tape))
         if isinstance(value, tuple):
             return tuple(_without_dead_paths(result, steps) for result in value)
         return _without_dead_paths(value, steps)

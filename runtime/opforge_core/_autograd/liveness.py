@@ -10,31 +10,51 @@ from numpy.typing import NDArray
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op
+from opforge_core._catalogue import builtin_op, call_with_values
 from opforge_core._modes import call_with
+from opforge_core._tables import Parameter
+from opforge_core._tensor.lists import Counts, regrouped
 
 Flags: TypeAlias = NDArray[np.bool_]
 Mask: TypeAlias = bool | Flags  # an array only if it has both values
 
 
 class Step(NamedTuple):
-    """A call that recorded a node, as src/dispatch/dispatch.c puts it on the tape."""
+    """A call that recorded a node. The items of a list argument are spliced into `values`."""
 
-    op: Callable[..., Any]  # or a function of tensors, as for an open op
+    op: Callable[..., Any]  # or a function of tensors, as for a move to another device
     values: tuple[Any, ...]
     results: tuple[Tensor, ...]
+    counts: Counts  # for each parameter
+
+    @classmethod
+    def from_tape(cls, entry: tuple[Any, tuple[Any, ...], tuple[Tensor, ...]]) -> "Step":
+        """As src/dispatch/dispatch.c puts it there."""
+        op, given, results = entry
+        if not isinstance(op, _C.Op):
+            return cls(op, given, results, [None] * len(given))
+        pairs = list(zip(op._definition.parameters, given, strict=True))
+        values = tuple(item for p, value in pairs for item in (value if p.is_list else [value]))
+        return cls(op, values, results, [len(value) if p.is_list else None for p, value in pairs])
 
     @property
     def kind(self) -> str:
         return self.op._definition.facts.kind if isinstance(self.op, _C.Op) else "external"
 
     def run(self, values: Sequence[Any]) -> tuple[Tensor, ...]:
-        results = self.op(*values)
+        op, given = self.op, regrouped(values, self.counts)
+        results = call_with_values(op, given) if isinstance(op, _C.Op) else op(*given)
         return results if isinstance(results, tuple) else (results,)
+
+    def _parameters(self) -> list[Parameter]:
+        """For each of `values`."""
+        assert isinstance(self.op, _C.Op)
+        pairs = zip(self.op._definition.parameters, self.counts, strict=True)
+        return [parameter for parameter, count in pairs for _ in range(count or 1)]
 
     def tensors(self) -> dict[int, Tensor]:
         """The tensor arguments, by position."""
-        parameters = self.op._definition.parameters if isinstance(self.op, _C.Op) else None
+        parameters = self._parameters() if isinstance(self.op, _C.Op) else None
         return {
             position: value
             for position, value in enumerate(self.values)
@@ -42,8 +62,7 @@ class Step(NamedTuple):
         }
 
     def setting(self, name: str, ndim: int) -> Any:
-        assert isinstance(self.op, _C.Op)
-        pairs = zip(self.op._definition.parameters, self.values, strict=True)
+        pairs = zip(self._parameters(), self.values, strict=True)
         found = (p.convert(value, ndim) for p, value in pairs if p.name == name and p.convert)
         return next(found, None)
 

@@ -1,12 +1,11 @@
-"""Private external ops that every plug-in gets, since views and public ops can stand for them."""
+"""External functions that every plug-in gets, since views and public ops can stand for them."""
 
 from collections.abc import Callable
 from typing import Any
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import BUILTIN_PACK
-from opforge_core._externals import indexing
+from opforge_core._externals import indexing, matrices
 from opforge_core._tensor import layouts
 
 
@@ -22,7 +21,9 @@ def _linear(x: Tensor, weight: Tensor) -> Tensor:
     return x.data @ weight.data.mT
 
 
-PORTABLE: dict[tuple[str, str], Callable[..., Tensor]] = {
-    (BUILTIN_PACK, "_embed"): _embed,
-    (BUILTIN_PACK, "_linear"): _linear,
+_ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {
+    indexing.embed: _embed,
+    matrices.linear: _linear,
 }
+# By the name that an entry's `function` gives.
+PORTABLE = {f"{each.__module__}.{each.__name__}": form for each, form in _ON_TENSORS.items()}

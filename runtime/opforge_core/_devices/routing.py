@@ -1,33 +1,32 @@
 """Whether a plug-in runs a call; and if it doesn't, the error or the fallback to `cpu`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import dtypes_on
+from opforge_core._catalogue import call_with_values, dtypes_on
 from opforge_core._devices.interface import UnsupportedError
 from opforge_core._devices.portable import PORTABLE
 from opforge_core._devices.registry import ADVICE, falls_back, loaded
+from opforge_core._tables import ROLES, Definition, Signature
 from opforge_core._tensor.creation import is_untyped, to_device
-
-if TYPE_CHECKING:
-    from opforge_core._tables import Definition, Signature
+from opforge_core._tensor.layouts import arrays_in
 
 
-def must_fall_back(
-    definition: "Definition", signature: "Signature", device: str, operands: Iterable[Tensor]
+def _must_fall_back(
+    definition: Definition, signature: Signature, device: str, operands: Iterable[Tensor]
 ) -> bool:
     plugin, facts = loaded[device], definition.facts
     foreign = [tensor.dtype for tensor in operands if tensor.dtype not in plugin.dtypes]
-    if not foreign and ((facts.pack, facts.name) in PORTABLE or plugin.runs(definition, signature)):
+    if not foreign and (facts.function in PORTABLE or plugin.runs(definition, signature)):
         return False
     if not falls_back.get():
         _refuse(definition, device, (foreign or [signature.dtype])[0].name)
     return facts.kind not in ("view", "composite")  # which need no kernel of their own
 
 
-def _refuse(definition: "Definition", device: str, dtype: str) -> NoReturn:
+def _refuse(definition: Definition, device: str, dtype: str) -> NoReturn:
     names = {
         each: [d.name for d in dtypes_on(definition, each)] for each in (*loaded, "cpu", "numpy")
     }
@@ -47,11 +46,14 @@ def _moved(value: Any, device: str) -> Any:
     return value
 
 
-def on_cpu(
-    name: str, call: Callable[..., Any], values: Mapping[str, Any], device: str, out: Any
-) -> Any:
-    """`call` takes the values by name. The copies have gradients, so backward runs there too."""
-    results = _moved(call(**{key: _moved(value, "cpu") for key, value in values.items()}), device)
+def _on_cpu(op: _C.Op, values: Sequence[Any], device: str, out: Any) -> Any:
+    """The copies have gradients, so backward runs there too."""
+    name, definition = op.__name__, op._definition
+    moved = [
+        "cpu" if parameter.name in definition.facts.device_parameters else _moved(value, "cpu")
+        for parameter, value in zip(definition.parameters, values, strict=True)
+    ]
+    results = _moved(call_with_values(op, moved), device)
     if out is None:
         return results
     several = results if isinstance(results, tuple) else (results,)
@@ -67,34 +69,42 @@ def on_cpu(
     return type(results)(*outs) if outs[1:] else outs[0]
 
 
-def _unset_dtype(definition: "Definition", values: Sequence[Any]) -> str | None:
-    """The op's dtype parameter, if neither it nor an array has chosen the call's dtype."""
-    from opforge_core._tables import ROLES  # which imports this module
-
-    pairs = [(ROLES[p.role], p.name, v) for p, v in zip(definition.parameters, values, strict=True)]
-    if any(role in ("shared", "real") and not is_untyped(value) for role, _, value in pairs):
+def _unset_dtype(definition: Definition, values: Sequence[Any]) -> int | None:
+    """Where the op's dtype parameter is, if neither it nor an array has chosen the call's dtype."""
+    pairs = [(ROLES[p.role], value) for p, value in zip(definition.parameters, values, strict=True)]
+    typed = (value for role, value in pairs if role in ("shared", "real", "like"))
+    if not all(value is None or is_untyped(value) for value in typed):
         return None
-    return next((name for role, name, value in pairs if role == "dtype" and value is None), None)
+    return next((i for i, (role, v) in enumerate(pairs) if role == "dtype" and v is None), None)
+
+
+def _check_indices(settings: Sequence[Any], device: str) -> None:
+    """A view by arrays of indices is really a copy, which only NumPy makes."""
+    keys = (setting for setting in settings if isinstance(setting, tuple))
+    if any(map(arrays_in, keys)) and not falls_back.get():
+        raise UnsupportedError(
+            f"indexing with integer or bool tensors is not supported on {device!r}. It is "
+            f"supported on 'cpu', 'numpy'. {ADVICE}"
+        )
 
 
 def divert_from_plugin(
     op: _C.Op,
-    signature: "Signature",
+    signature: Signature,
     device: str,
     operands: Sequence[Tensor],
+    settings: Sequence[Any],
     values: Sequence[Any],
     out: Any,
 ) -> Any:
     """None if the plug-in runs the call."""
     definition = op._definition
     default = loaded[device].default_for(signature.dtype)
-    if default != signature.dtype and (name := _unset_dtype(definition, values)):
-        given = {p.name: value for p, value in zip(definition.parameters, values, strict=True)}
-        return op(**given | {name: default}, **({} if out is None else {"out": out}))
-    if not must_fall_back(definition, signature, device, operands):
-        return None
-    named = {
-        p.name: "cpu" if p.name in definition.facts.device_parameters else value
-        for p, value in zip(definition.parameters, values, strict=True)
-    }
-    return on_cpu(op.__name__, op, named, device, out)
+    if default != signature.dtype and (at := _unset_dtype(definition, values)) is not None:
+        given = (*values[:at], default, *values[at + 1 :])
+        return call_with_values(op, given, **({} if out is None else {"out": out}))
+    if _must_fall_back(definition, signature, device, operands):
+        return _on_cpu(op, values, device, out)
+    if definition.facts.kind == "view":
+        _check_indices(settings, device)
+    return None

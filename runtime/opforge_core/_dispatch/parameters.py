@@ -10,6 +10,7 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
+from opforge_core._catalogue import DTYPES
 
 _UNKNOWN_INDICES = np.dtype(np.int64, metadata={"device": "meta"})  # fit only to infer a shape
 _BOOLS = (bool, np.bool_)
@@ -143,6 +144,22 @@ _CONVERTERS: dict[str, tuple[Callable[[Any, int], object], str]] = {
     "dtype": (lambda value, ndim: np.dtype(value), "a dtype"),
     "device": (lambda value, ndim: value, "a device"),  # the dispatcher has checked it
     "index": (index_key, "an index"),
+}
+
+# The exact types whose values those converters return as they are, so the dispatcher skips them.
+UNCHANGED: dict[str, tuple[type, ...]] = {
+    "int": (int,),
+    "float": (float,),
+    "number": (int, float),
+    "bool": (bool,),
+    "copy": (bool,),
+    "shape": (tuple,),
+    "ints": (tuple,),
+    "str": (str,),
+    "value": (int, float, bool, str, tuple),
+    "dtype": tuple(map(type, reversed(DTYPES))),
+    "device": (str,),
+    "index": (tuple,),
 }
 
 

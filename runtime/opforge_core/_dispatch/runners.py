@@ -1,14 +1,14 @@
-"""Giving an assembled op the Python that runs it, if its kind has any."""
+"""Completing an assembled op's tables with the Python that the dispatcher runs for it."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from opforge_core._dispatch import kinds, open_calls
-from opforge_core._dispatch.folds import Settings
-from opforge_core._tables import ROLES, Definition, Function
+from opforge_core._dispatch.folds import Settings, scan
+from opforge_core._dispatch.parameters import UNCHANGED
+from opforge_core._tables import Definition, Function, Parameter
 
 # Mirrored in src/dispatch/op.h.
-KINDS = {"elementwise": 0, "reduction": 1, "view": 2, "composite": 3, "scan": 4, "external": 4}
-_OPEN = 5
+KINDS = {"elementwise": 0, "reduction": 1, "view": 2, "composite": 3, "scan": 4, "external": 5}
 
 
 def with_runner(
@@ -20,15 +20,23 @@ def with_runner(
     forms: str | None,
     function: str | None,
 ) -> Definition:
-    facts = definition.facts
-    definition = definition._replace(run=kinds.runner(facts, settings, body, function))
-    if forms is None:
-        return definition
-    assert body is not None
-    tensors = (p for p in definition.parameters if p.name in operands)
-    arguments = [
-        open_calls.Argument(p.name, ROLES[p.role], form)
-        for p, form in zip(tensors, forms.split(), strict=True)
-    ]
-    run = open_calls.OpenOp(facts.name, definition, arguments, settings, body, length, function)
-    return definition._replace(kind=_OPEN, run=run)
+    """`forms` has a word for each tensor argument.
+
+    Only an op with a length, or with an optional, `like`, list or variadic argument, gives them.
+    """
+    types, form_of = dict(settings), dict(zip(operands, (forms or "").split(), strict=False))
+
+    def completed(parameter: Parameter) -> Parameter:
+        unchanged = UNCHANGED.get(types.get(parameter.name, ""), ())
+        return parameter._replace(form=form_of.get(parameter.name, "single"), unchanged=unchanged)
+
+    return definition._replace(
+        parameters=tuple(map(completed, definition.parameters)),
+        compares_order=definition.compares_order and forms is None,
+        run=partial(scan, settings) if definition.facts.kind == "scan" else None,
+        facts=definition.facts._replace(function=function or ""),
+        body=body,
+        length=length,
+        keywords=tuple(name for name, type_name in settings if type_name != "device"),
+        fills_settings=forms is not None,
+    )

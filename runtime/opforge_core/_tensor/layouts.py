@@ -8,8 +8,6 @@ import numpy.typing as npt
 
 from opforge_core import _C, _shapes
 from opforge_core._C import Tensor
-from opforge_core._devices.interface import UnsupportedError
-from opforge_core._devices.registry import ADVICE, falls_back, loaded
 
 Dims = tuple[int, ...]
 
@@ -51,11 +49,6 @@ def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
             return _C.empty(_shapes.indexed(x.shape, key), x.dtype, x.device)
         if any(item.dtype.metadata == {"device": "meta"} for item in arrays_in(key)):
             raise ValueError(f"a tensor on {x.device!r} can't be indexed with one on 'meta'")
-        if x.device in loaded and not falls_back.get():
-            raise UnsupportedError(
-                f"indexing with integer or bool tensors is not supported on {x.device!r}. It is "
-                f"supported on 'cpu', 'numpy'. {ADVICE}"
-            )
         array = _C.to_array(x)
         chosen_elements = np.asarray(array[key])
         is_shared = np.may_share_memory(chosen_elements, array)

@@ -30,9 +30,3 @@ PyObject *tuple_of(void *items, Py_ssize_t count)
     }
     return tuple;
 }
-
-void release_all(void *items, Py_ssize_t count)
-{
-    for (Py_ssize_t i = 0; i < count; i++)
-        Py_XDECREF(((PyObject **)items)[i]);
-}

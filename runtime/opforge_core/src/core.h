@@ -40,7 +40,11 @@ static inline int discard(PyObject *result)
 PyObject *tuple_of(void *items, Py_ssize_t count);
 
 /* Drops `count` references, any of which may be NULL. */
-void release_all(void *items, Py_ssize_t count);
+static inline void release_all(void *items, Py_ssize_t count)
+{
+    for (Py_ssize_t i = 0; i < count; i++)
+        Py_XDECREF(((PyObject **)items)[i]);
+}
 
 /* Context variables, so that each thread and async task has its own. See switch.c. */
 extern PyTypeObject SwitchType;

@@ -166,6 +166,7 @@ static PyMethodDef functions[] = {
     {"to_array", py_to_array, METH_VARARGS, NULL},
     {"strided", py_strided, METH_VARARGS, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
+    {"concatenate", (PyCFunction)(void (*)(void))py_concatenate, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"assign", py_assign, METH_VARARGS, NULL},
     {"check_write", py_check_write, METH_VARARGS, NULL},
     {"record", py_record, METH_VARARGS, NULL},

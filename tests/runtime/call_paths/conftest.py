@@ -107,6 +107,11 @@ def with_nan(t):
         return gradient(t, t.leaf * np.nan)
 
 
+def unlike_the_last_calls(t):
+    """More forms than an op remembers the shapes of."""
+    return tuple(of.concat([t.signed] * count) for count in range(1, 10))
+
+
 def refused(error, call, t):
     try:
         call(t)
@@ -138,7 +143,19 @@ PATHS = {
     "view": lambda t: t.leaf[1],
     "composite": lambda t: of.linalg.outer(t.signed, t.signed),
     "external": lambda t: of.take(t.signed, t.unsigned),
+    "external_results": lambda t: of.unique_all(t.signed),
+    "external_with_length": lambda t: of.nonzero(t.x),
+    "external_on_meta": lambda t: of.stack([t.on_meta, t.on_meta]),
+    "uncached_shapes": unlike_the_last_calls,
     "list": lambda t: of.concat([t.x, t.x]),
+    "long_list": lambda t: of.concat((t.x,) * 20, axis=-1),
+    "mixed_list": lambda t: of.concat([t.x, t.other_out, t.array]),
+    "rows_as_list": lambda t: of.stack(t.x),
+    "variadic": lambda t: of.broadcast_arrays(t.x, t.row),
+    "empty_variadic": lambda t: of.meshgrid(),
+    "optional": lambda t: of.clip(t.other_out, max=t.x, out=t.out),
+    "all_left_out": lambda t: of.clip(t.x),
+    "like": lambda t: of.full_like(t.on_meta, 2, device="cpu"),
     "numpy_device": lambda t: t.on_numpy + 1,
     "meta_device": lambda t: t.on_meta + 1,
     "ufunc": lambda t: ufuncs.log(t.array),
@@ -146,6 +163,10 @@ PATHS = {
     "backward": accumulated,
     "joint_backward": lambda t: autograd.grad(t.leaf / t.row, (t.leaf, t.row), t.x),
     "second_order": lambda t: gradient(t, *gradient(t, of.exp(t.leaf), create_graph=True)),
+    "list_graph_dropped": lambda t: of.concat([t.deep, t.turned]),
+    "list_backward": lambda t: gradient(t, of.concat([t.leaf, t.x[:0]])),
+    "saved_list": lambda t: gradient(t, of.einsum("ij,j->ij", t.leaf, t.row)),
+    "optional_backward": lambda t: gradient(t, of.linalg.pinv(t.leaf).mT),
     "recorded_out": overwritten,
     "recorded_view_write": written_through_a_view,
     "gradient_hook": partial(hooked, hook=unchanged),
@@ -164,6 +185,12 @@ REFUSALS = {
     "integer": (OverflowError, lambda t: t.unsigned + -1),
     "axis": (np.exceptions.AxisError, lambda t: t.x.sum(2)),
     "index": (IndexError, lambda t: t.x[2]),
+    "not_a_list": (TypeError, lambda t: of.concat(None)),
+    "empty_list": (ValueError, lambda t: of.concat([])),
+    "list_item": (TypeError, lambda t: of.concat([t.x] * 20 + [None])),
+    "shape_rule": (ValueError, lambda t: of.stack([t.x, t.head])),
+    "external_function": (IndexError, lambda t: of.take(t.signed, [5])),
+    "composite_kernel": (ValueError, lambda t: of.clip(t.x, t.head)),
     "no_elements": (ValueError, lambda t: of.max(of.zeros(0))),
     "out_shape": (ValueError, lambda t: of.log(t.x, out=t.head)),
     "out_dtype": (TypeError, lambda t: of.modf(t.x, out=(t.out, t.signed))),
@@ -179,6 +206,15 @@ REFUSALS = {
 PATHS |= {f"refused_{name}": partial(refused, *entry) for name, entry in REFUSALS.items()}
 
 
+# NumPy sets no exception when it can't allocate an iterator, which these functions of its need.
+USE_NUMPYS_ITERATOR = (
+    "external_results",
+    "external_with_length",
+    "saved_list",
+    "optional_backward",
+)
+
+
 def plain(result):
     if isinstance(result, Exception):
         raise result
@@ -190,9 +226,10 @@ def plain(result):
 class CallPath:
     operands = Operands
 
-    def __init__(self, call):
-        self.call = call
-        self.expected = plain(call(Operands()))
+    def __init__(self, name):
+        self.call = PATHS[name]
+        self.expected = plain(self.call(Operands()))
+        self.uses_numpys_iterator = name in USE_NUMPYS_ITERATOR
 
     def is_right(self, result):
         return plain(result) == self.expected
@@ -200,12 +237,12 @@ class CallPath:
 
 @pytest.fixture(params=PATHS)
 def path(request):
-    return CallPath(PATHS[request.param])
+    return CallPath(request.param)
 
 
 @pytest.fixture
 def all_paths():
-    return list(map(CallPath, PATHS.values()))
+    return list(map(CallPath, PATHS))
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,10 @@ import opforge as of
 from opforge_core import _C
 
 ROUNDS = 30
-ALL_IN_C = "contiguous scalar strided several_results several_outs overlapping_out graph_dropped"
+ALL_IN_C = """
+    contiguous scalar strided several_results several_outs overlapping_out graph_dropped
+    list long_list list_graph_dropped
+"""
 
 through_python = pytest.mark.skipif(
     sys.version_info >= (3, 12), reason="CPython itself crashes if it can't allocate a closure"
@@ -43,7 +46,8 @@ def attempt_on(path, operands, position):
     # Leaving a `with` block allocates too, so a mode can outlast it.
     outcome = contextvars.copy_context().run(starved, position, path.call, operands)
     # CPython loses an exception that is on its way if it can't allocate a frame for the traceback.
-    errors = (MemoryError, SystemError) if path.expected == [] else MemoryError
+    may_lose_it = path.expected == [] or path.uses_numpys_iterator
+    errors = (MemoryError, SystemError) if may_lose_it else MemoryError
     assert isinstance(outcome, errors) or path.is_right(outcome)
     return not isinstance(outcome, errors)
 

@@ -42,6 +42,7 @@ struct Node {
     Saved *saved;
     Op *op; /* with `signature`, for a generated op */
     const Signature *signature;
+    int *starts;       /* if the op's number of tensors varies; see derivative.c */
     PyObject *context; /* that op's settings; otherwise the Python backward function */
     PyObject *origin;  /* the forward stack, under detect_anomaly */
     void *arrays[];

@@ -154,6 +154,8 @@ static void node_dealloc(Node *node)
     }
     for (int i = 0; i < node->edge_count; i++)
         Py_XDECREF(node->edges[i].node);
+    if (node->starts)
+        PyMem_Free(node->starts);
     release_all((PyObject *[]){node->name, (PyObject *)node->op, node->context, node->origin}, 4);
     PyObject_GC_Del(node);
     Py_TRASHCAN_END

@@ -1,87 +1,54 @@
 /* A call from its arguments to its result: bind, resolve, compute, record, deliver. */
 #include "autograd/graph.h"
 
-static int bind_keyword(const Op *op, PyObject *name, PyObject *value, PyObject **values,
-                        PyObject **out)
-{
-    if (op->has_out && PyUnicode_CompareWithASCIIString(name, "out") == 0) {
-        *out = value == Py_None ? NULL : value;
-        return 0;
-    }
-    for (int i = 0; i < op->parameter_count; i++) {
-        if (PyUnicode_Compare(name, op->parameters[i].name) != 0)
-            continue;
-        if (values[i])
-            return discard(PyErr_Format(PyExc_TypeError, "%U() got multiple values for argument %R",
-                                        op->name, name));
-        values[i] = value;
-        return 0;
-    }
-    return discard(PyErr_Format(PyExc_TypeError, "%U() got an unexpected keyword argument %R",
-                                op->name, name));
-}
-
-static int bind(const Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
-                PyObject **values, PyObject **out)
-{
-    if (count > op->parameter_count)
-        return discard(PyErr_Format(PyExc_TypeError,
-                                    "%U() takes at most %d positional arguments (%zd given)",
-                                    op->name, op->parameter_count, count));
-    for (int i = 0; i < op->parameter_count; i++)
-        values[i] = i < count ? args[i] : NULL;
-    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++)
-        if (bind_keyword(op, PyTuple_GET_ITEM(keywords, i), args[count + i], values, out) < 0)
-            return -1;
-    for (int i = (int)count; i < op->parameter_count; i++)
-        if (!values[i] && !(values[i] = op->parameters[i].fallback))
-            return discard(PyErr_Format(PyExc_TypeError, "%U() missing required argument %R",
-                                        op->name, op->parameters[i].name));
-    return 0;
-}
-
 static int decide_recording(Call *call)
 {
     call->records = false;
-    for (int i = 0; i < call->op->tensor_count; i++) {
+    for (int i = 0; i < call->tensor_count; i++) {
         if (tensor_refresh(call->operands[i]) < 0)
             return -1;
-        call->records |= call->operands[i]->edge.node && call->signature->gradients[i].targets;
+        call->records |= call->operands[i]->edge.node &&
+                         call->signature->gradients[call->given[i].parameter->index].targets;
     }
     call->records = call->records && grad_enabled();
     return 0;
 }
 
-/* For _branches.py, which may have to make the call again. */
-static int put_on_tape(const Call *call, PyObject **values)
+/* For _autograd/branches.py, which may have to make the call again. */
+static int put_on_tape(Call *call)
 {
     PyObject *tape = context_value(tape_var);
     if (tape == Py_None)
         return 0;
     Py_INCREF(tape);
-    PyObject *step = Py_BuildValue("(ONN)", call->op, tuple_of(values, call->op->parameter_count),
-                                   tuple_of((void *)call->results, call->op->result_count));
+    PyObject *step = Py_BuildValue("(ONN)", call->op,
+                                   tuple_of(call->values, call->op->parameter_count),
+                                   tuple_of(call->results, call->op->result_count));
     int status = step ? PyList_Append(tape, step) : -1;
     release_all((PyObject *[]){step, tape}, 2);
     return status;
 }
 
-static int add_history(Call *call, PyObject **values)
+static int add_history(Call *call)
 {
     Tensor *result = call->results[0];
-    if (call->op->operand_count && result == call->operands[0])
+    if (call->sequence)
+        return 0; /* such results have only the history that a composite's calls gave them */
+    if (call->operand_count && result == call->operands[0])
         return 0; /* copy=False */
     if (call->op->kind == KIND_VIEW && result->storage == call->operands[0]->storage &&
         history_make_view(result, call->operands[0]) < 0)
         return -1;
     if (!call->records)
         return 0;
-    return record_call(call) < 0 ? -1 : put_on_tape(call, values);
+    return record_call(call) < 0 ? -1 : put_on_tape(call);
 }
 
 static PyObject *returned_value(const Call *call)
 {
     Tensor *const *tensors = call->out_count ? call->outs : call->results;
+    if (call->sequence)
+        return Py_NewRef(call->sequence);
     if (call->op->result_count == 1)
         return Py_NewRef(tensors[0]);
     return PyObject_Vectorcall(call->op->result_tuple, (PyObject *const *)tensors,
@@ -89,49 +56,68 @@ static PyObject *returned_value(const Call *call)
 }
 
 /* Raises if a plug-in lacks the op, unless the user has asked for `result` to come from cpu. */
-static bool runs_on_device(const Call *call, PyObject **values, PyObject *out, PyObject **result)
+static bool runs_on_device(Call *call, PyObject **result)
 {
     if (!is_plugin(call->device))
         return true;
     const Op *op = call->op;
-    *result = call_back("divert_from_plugin", "(OOONNO)", op, call->signature->definition,
-                        device_names[call->device],
-                        tuple_of((void *)call->operands, op->tensor_count),
-                        tuple_of(values, op->parameter_count), out ? out : Py_None);
+    *result = call_back("divert_from_plugin", "(OOONNNO)", op, call->signature->definition,
+                        device_names[call->device], tuple_of(call->operands, call->tensor_count),
+                        tuple_of(call->settings, op->setting_count),
+                        tuple_of(call->values, op->parameter_count), call->out ? call->out : Py_None);
     if (*result != Py_None)
         return false;
     Py_CLEAR(*result);
     return true;
 }
 
+static PyObject *carry_out(Call *call)
+{
+    PyObject *result = NULL;
+    if (call->list_count && !call->tensor_count)
+        return PyTuple_New(0); /* a result for each tensor of an empty list */
+    if (resolve_call(call) == 0 && runs_on_device(call, &result) && decide_recording(call) == 0 &&
+        (!call->out || read_outs(call) == 0) && compute_results(call) == 0 &&
+        add_history(call) == 0 && (!call->out || deliver_outs(call) == 0))
+        result = returned_value(call);
+    return result;
+}
+
+static void start_call(Call *call, Op *op, PyObject *out)
+{
+    call->op = op;
+    call->out = out;
+    call->tensor_count = call->operand_count = call->list_count = call->out_count = 0;
+    call->given = call->inline_given;
+    call->operands = call->inline_operands;
+    call->sequence = NULL;
+    /* A constant count lets the compiler clear these with a few vector stores. */
+    for (int i = 0; i < MAX_RESULTS; i++)
+        call->results[i] = NULL;
+    for (int i = 0; i < op->setting_count; i++)
+        call->settings[i] = NULL;
+}
+
+static void end_call(Call *call)
+{
+    release_all(call->operands, call->operand_count);
+    release_all(call->settings, call->op->setting_count);
+    release_all(call->results, call->op->result_count);
+    release_all(call->lists, call->list_count);
+    Py_XDECREF(call->sequence);
+    if (call->given != call->inline_given)
+        PyMem_Free(call->given);
+}
+
 static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
                           PyObject *out)
 {
-    PyObject *values[MAX_ARGUMENTS], *result = NULL;
     if (op_ready(op) < 0)
         return NULL;
-    if (op->kind == KIND_OPEN)
-        return PyObject_Vectorcall(op->run, args, (size_t)count, keywords);
-    if (bind(op, args, count, keywords, values, &out) < 0)
-        return NULL;
     Call call;
-    call.op = op;
-    call.out_count = 0;
-    /* A constant count lets the compiler clear these with a few vector stores. */
-    for (int i = 0; i < MAX_RESULTS; i++)
-        call.results[i] = NULL;
-    for (int i = 0; i < op->parameter_count; i++) {
-        call.operands[i] = NULL;
-        call.settings[i] = NULL;
-    }
-    if (resolve_call(&call, values) == 0 && runs_on_device(&call, values, out, &result) &&
-        decide_recording(&call) == 0 &&
-        (!out || read_outs(&call, out) == 0) && compute_results(&call) == 0 &&
-        add_history(&call, values) == 0 && (!out || deliver_outs(&call) == 0))
-        result = returned_value(&call);
-    release_all(call.operands, op->operand_count);
-    release_all(call.settings, op->setting_count);
-    release_all(call.results, op->result_count);
+    start_call(&call, op, out);
+    PyObject *result = bind_call(&call, args, count, keywords) == 0 ? carry_out(&call) : NULL;
+    end_call(&call);
     return result;
 }
 

@@ -181,32 +181,41 @@ static int compute_reduction(Call *call)
     return run_stages(call, signature->kernels, &extent);
 }
 
-static int compute_in_python(Call *call)
+/* A shape rule, a layout or NumPy raises errors that don't say whose call it was. */
+static int name_error(const Op *op)
 {
-    const Op *op = call->op;
-    PyObject *results = PyObject_CallFunction(
-        op->run, "OONN", call->signature->definition, device_names[call->device],
-        tuple_of(call->operands, op->operand_count), tuple_of(call->settings, op->setting_count));
-    if (!results)
+    if (!PyErr_ExceptionMatches(PyExc_ValueError) && !PyErr_ExceptionMatches(PyExc_TypeError) &&
+        !PyErr_ExceptionMatches(PyExc_IndexError))
         return -1;
-    bool valid = PyTuple_Check(results) && PyTuple_GET_SIZE(results) == op->result_count;
-    for (int i = 0; valid && i < op->result_count; i++)
-        if ((valid = is_tensor(PyTuple_GET_ITEM(results, i))))
-            call->results[i] = (Tensor *)Py_NewRef(PyTuple_GET_ITEM(results, i));
-    Py_DECREF(results);
-    return valid ? 0
-                 : discard(PyErr_Format(PyExc_TypeError, "%U: its kernel did not give %d tensors",
-                                        op->name, op->result_count));
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (discard(call_back("name_error", "(OO)", op->name, error)) == 0)
+        PyErr_Restore(type, error, traceback);
+    else
+        release_all((PyObject *[]){type, error, traceback}, 3);
+    return -1;
 }
 
 int compute_results(Call *call)
 {
+    int status;
     switch (call->op->kind) {
     case KIND_ELEMENTWISE:
         return compute_elementwise(call);
     case KIND_REDUCTION:
         return compute_reduction(call);
+    case KIND_VIEW:
+        status = compute_view(call);
+        break;
+    case KIND_COMPOSITE:
+        status = compute_composite(call);
+        break;
+    case KIND_SCAN:
+        status = compute_scan(call);
+        break;
     default:
-        return compute_in_python(call);
+        status = compute_external(call);
     }
+    return status == 0 ? 0 : name_error(call->op);
 }

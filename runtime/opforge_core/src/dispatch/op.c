@@ -64,6 +64,7 @@ static int read_signature(Op *op, PyObject *object)
     if (!signature)
         return PyErr_NoMemory() != NULL;
     signature->definition = object;
+    signature->dtype = dtype;
     int valid = read_dtypes(operands, signature->operands, op->operand_count) &&
                 read_dtypes(results, signature->results, op->result_count) &&
                 read_gradient(joint, &signature->joint) &&
@@ -74,50 +75,77 @@ static int read_signature(Op *op, PyObject *object)
     return valid;
 }
 
+static int read_form(PyObject *name, void *form)
+{
+    static const char *const names[FORM_COUNT] = {"single", "optional", "list", "variadic"};
+    int found = PyUnicode_Check(name) ? 0 : FORM_COUNT;
+    while (found < FORM_COUNT && PyUnicode_CompareWithASCIIString(name, names[found]) != 0)
+        found++;
+    *(Form *)form = (Form)found;
+    return require(found < FORM_COUNT);
+}
+
 static int read_parameters(Op *op, PyObject *parameters)
 {
     if (!require(PyTuple_GET_SIZE(parameters) <= MAX_ARGUMENTS))
         return 0;
     op->parameter_count = (int)PyTuple_GET_SIZE(parameters);
     op->tensor_count = op->setting_count = 0;
+    op->variadic = -1;
     for (int role = 0; role < ROLE_COUNT; role++)
         op->setting_with[role] = -1;
     for (int i = 0; i < op->parameter_count; i++) {
         Parameter *parameter = &op->parameters[i];
         int role, required;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOO", &parameter->name, &role,
-                              &required, &parameter->fallback, &parameter->convert) ||
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!", &parameter->name, &role,
+                              &required, &parameter->fallback, &parameter->convert, read_form,
+                              &parameter->form, &PyTuple_Type, &parameter->unchanged) ||
             !require(role >= 0 && role < ROLE_COUNT))
             return 0;
+        op->count_varies |= parameter->form != FORM_SINGLE;
+        if (parameter->form == FORM_VARIADIC)
+            op->variadic = i;
+        parameter->position = i;
         parameter->role = (Role)role;
         parameter->convert = or_null(parameter->convert);
         if (required)
             parameter->fallback = NULL;
         if (role < ROLE_SCALAR)
-            parameter->index = op->tensor_count++;
+            op->operands[parameter->index = op->tensor_count++] = parameter;
         else if (role > ROLE_SCALAR)
             parameter->index = op->setting_with[role] = op->setting_count++;
     }
     op->operand_count = op->tensor_count;
     for (int i = 0; i < op->parameter_count; i++)
         if (op->parameters[i].role == ROLE_SCALAR)
-            op->parameters[i].index = op->operand_count++;
+            op->operands[op->parameters[i].index = op->operand_count++] = &op->parameters[i];
     return 1;
 }
 
 static int read_definition(Op *op, PyObject *definition)
 {
-    int kind, has_out, compares_order;
+    int kind, has_out, compares_order, fills_settings;
     PyObject *parameters, *promotion, *signatures, *facts, *from, *to;
-    if (!PyArg_ParseTuple(definition, "iO!ippO!O!OOO", &kind, &PyTuple_Type, &parameters,
+    if (!PyArg_ParseTuple(definition, "iO!ippO!O!OOOOOO!p", &kind, &PyTuple_Type, &parameters,
                           &op->result_count, &has_out, &compares_order, &PyDict_Type, &promotion,
-                          &PyTuple_Type, &signatures, &op->run, &op->result_tuple, &facts) ||
+                          &PyTuple_Type, &signatures, &op->run, &op->result_tuple, &facts,
+                          &op->body, &op->length, &PyTuple_Type, &op->keywords, &fills_settings) ||
         !require(op->result_count > 0 && op->result_count <= MAX_RESULTS) ||
         !read_parameters(op, parameters))
         return 0;
     op->kind = (Kind)kind;
     op->has_out = has_out;
     op->compares_order = compares_order;
+    op->fills_settings = fills_settings;
+    op->length = or_null(op->length);
+    int keywords = 0;
+    for (int i = 0; i < op->parameter_count; i++)
+        keywords += is_keyword(&op->parameters[i]);
+    bool may_vary = kind == KIND_COMPOSITE || kind == KIND_EXTERNAL;
+    if (!require(may_vary || !(op->count_varies || op->length)) ||
+        !require(!compares_order || !op->count_varies) || !require(!has_out || !op->length) ||
+        !require(kind != KIND_EXTERNAL || PyTuple_GET_SIZE(op->keywords) == keywords))
+        return 0;
     for (int dtype = 0; dtype < DT_COUNT; dtype++)
         op->compute_dtype[dtype] = (DType)dtype;
     for (Py_ssize_t position = 0; PyDict_Next(promotion, &position, &from, &to);) {
@@ -162,6 +190,9 @@ static int op_traverse(Op *op, visitproc visit, void *arg)
     Py_VISIT(op->dict);
     Py_VISIT(op->loader);
     Py_VISIT(op->definition);
+    Py_VISIT(op->function);
+    for (int i = 0; i < CACHED_SHAPES; i++)
+        Py_VISIT(op->cached_shapes[i]);
     return 0;
 }
 
@@ -170,7 +201,8 @@ static void op_dealloc(Op *op)
     PyObject_GC_UnTrack(op);
     for (int dtype = 0; dtype < DT_COUNT; dtype++)
         PyMem_Free(op->signatures[dtype]);
-    release_all((PyObject *[]){op->dict, op->name, op->loader, op->definition}, 4);
+    release_all((PyObject *[]){op->dict, op->name, op->loader, op->definition, op->function}, 5);
+    release_all(op->cached_shapes, CACHED_SHAPES);
     Py_TYPE(op)->tp_free(op);
 }
 

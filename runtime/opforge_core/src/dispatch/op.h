@@ -4,14 +4,14 @@
 
 #include "loops/kernel.h"
 
-/* These two enums are mirrored in _definition.py. */
+/* These two enums are mirrored in _dispatch/runners.py and _tables.py. */
 typedef enum {
     KIND_ELEMENTWISE,
     KIND_REDUCTION,
     KIND_VIEW,
     KIND_COMPOSITE, /* its calls record their own history */
-    KIND_OTHER,
-    KIND_OPEN, /* no fixed number of tensors: `run` takes the whole call */
+    KIND_SCAN,
+    KIND_EXTERNAL,
 } Kind;
 
 typedef enum {
@@ -20,7 +20,7 @@ typedef enum {
     ROLE_REAL,
     ROLE_MASK,
     ROLE_INT,
-    ROLE_LIKE, /* of open ops only */
+    ROLE_LIKE, /* decides the dtype and the device; its values aren't read */
     ROLE_SCALAR,
     /* Settings. */
     ROLE_PLAIN,
@@ -34,13 +34,27 @@ typedef enum {
     ROLE_COUNT,
 } Role;
 
+/* How many tensors a parameter stands for. */
+typedef enum { FORM_SINGLE, FORM_OPTIONAL, FORM_LIST, FORM_VARIADIC, FORM_COUNT } Form;
+
 typedef struct {
     PyObject *name;
-    PyObject *fallback; /* the default; NULL if required */
-    PyObject *convert;  /* checks and freezes a value; NULL for a tensor */
+    PyObject *fallback;  /* the default; NULL if required */
+    PyObject *convert;   /* checks and freezes a value; NULL for a tensor */
+    PyObject *unchanged; /* the types that it would return as they are */
     Role role;
-    int index; /* among the operands, or among the settings */
+    Form form;
+    int position; /* among the parameters */
+    int index;    /* among the operands, or among the settings */
 } Parameter;
+
+static inline bool is_list(const Parameter *parameter) { return parameter->form >= FORM_LIST; }
+
+/* Whether an external op's function takes it, by name. */
+static inline bool is_keyword(const Parameter *parameter)
+{
+    return parameter->role > ROLE_SCALAR && parameter->role != ROLE_DEVICE;
+}
 
 /* How to get the gradients of some operands. A source is an index into: the results' gradients,
    the operands, the results, then the operands and results again, for their shapes alone. */
@@ -57,12 +71,14 @@ enum { STAGE_MAIN, STAGE_ELEMENT = 0, STAGE_COMBINE, STAGE_FINISH, STAGE_START, 
 /* An op at one compute dtype. */
 typedef struct {
     PyObject *definition;
-    DType operands[MAX_ARGUMENTS], results[MAX_RESULTS];
+    DType dtype, operands[MAX_ARGUMENTS], results[MAX_RESULTS];
     Kernel *kernels[STAGE_COUNT]; /* NULL where a stage would only copy */
     Kernel *quick[STAGE_COUNT];   /* a fold's cheaper ones; all NULL if it has none */
     Gradient joint;               /* all at once, where they share work */
     Gradient gradients[];         /* one per operand */
 } Signature;
+
+enum { CACHED_SHAPES = 8 };
 
 typedef struct {
     PyObject_HEAD
@@ -72,25 +88,65 @@ typedef struct {
     PyObject *definition; /* NULL until first needed; owns what the fields below point to */
     Kind kind;
     int parameter_count, operand_count, tensor_count, setting_count, result_count;
-    bool has_out, compares_order;
+    bool has_out, compares_order, fills_settings;
+    bool count_varies; /* some parameter is optional, or a list */
+    int variadic;      /* the position of the parameter that takes the rest; -1 if none */
     Parameter parameters[MAX_ARGUMENTS];
+    const Parameter *operands[MAX_ARGUMENTS]; /* those that are, by index */
     int setting_with[ROLE_COUNT]; /* -1 if none */
     DType compute_dtype[DT_COUNT]; /* by promoted input dtype */
     Signature *signatures[DT_COUNT];
-    PyObject *run;          /* the kinds that Python carries out */
-    PyObject *result_tuple; /* the named tuple of an op with several results */
+    PyObject *run, *body, *length; /* see _tables.Definition; `length` may be NULL */
+    PyObject *result_tuple;        /* the named tuple of an op with several results */
+
+    /* Of an external op. */
+    PyObject *keywords;                     /* the names of the settings that its function takes */
+    PyObject *function;                     /* owned; NULL until first called */
+    PyObject *cached_shapes[CACHED_SHAPES]; /* owned */
+    int oldest_shapes;
 } Op;
 
-/* One call under way. It owns its references, except those to `outs`. */
+/* What the caller gave for one operand: a parameter's value, or an item of it. */
+typedef struct {
+    const Parameter *parameter;
+    PyObject *value;
+} Given;
+
+/* One call under way. Its operands are a flat sequence, in which lists are spliced and absent
+   arguments are left out: first the tensor arguments, then the scalar parameters. */
 typedef struct {
     Op *op;
     const Signature *signature;
     Device device;
-    int out_count;
-    Tensor *operands[MAX_ARGUMENTS], *results[MAX_RESULTS], *outs[MAX_RESULTS];
-    PyObject *settings[MAX_ARGUMENTS];
+    int tensor_count, operand_count, list_count, out_count;
     bool records; /* grad mode is on, and an operand needs a gradient */
+
+    /* Borrowed. */
+    PyObject *out, *values[MAX_ARGUMENTS]; /* by parameter; a list's is one of `lists` */
+    Given *given;                          /* for each operand */
+    Tensor *outs[MAX_RESULTS];
+
+    /* Owned. */
+    Tensor **operands, *results[MAX_RESULTS];
+    PyObject *sequence; /* in place of `results`, if the op has a length: a tuple */
+    PyObject *settings[MAX_ARGUMENTS], *lists[MAX_ARGUMENTS];
+
+    int starts[MAX_ARGUMENTS + 1]; /* see first_operand */
+    Given inline_given[MAX_ARGUMENTS];
+    Tensor *inline_operands[MAX_ARGUMENTS];
 } Call;
+
+/* Where the operands of the parameter with this index start, and those of the one before end. */
+static inline int first_operand(const Call *call, int index)
+{
+    return call->op->count_varies ? call->starts[index] : index;
+}
+
+/* The dtype that the signature has for an operand. */
+static inline DType operand_dtype(const Call *call, int operand)
+{
+    return call->signature->operands[call->given[operand].parameter->index];
+}
 
 extern PyTypeObject OpType, OperatorType;
 
@@ -108,8 +164,22 @@ static inline PyObject *call_setting(const Call *call, Role role)
     return index < 0 || call->settings[index] == Py_None ? NULL : call->settings[index];
 }
 
+/* bind.c: fills in the call's values, and what was given for each operand. */
+int bind_call(Call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+/* A new reference to an operand, in the form that a Python function is to get. */
+typedef PyObject *(*Presenter)(const Call *call, int operand);
+/* A new reference for each of the op's operands: an item, None, or a tuple, which for an expression
+   is a TensorList. If it fails, there are none. */
+int regroup_operands(const Call *call, Presenter present, bool for_expression, PyObject **arguments);
+
+/* settings.c */
+PyObject *convert_value(const Call *call, const Parameter *parameter);
+int convert_settings(Call *call);
+/* Puts the call's own dtype and device in the settings for them. */
+void fill_settings(Call *call);
+
 /* operands.c: fills in the call's settings, device, signature and operands. */
-int resolve_call(Call *call, PyObject *const *values);
+int resolve_call(Call *call);
 bool can_be_operand(PyObject *object);
 /* The signature for these dtypes (see `promote`), or for `forced`; else TypeError. */
 const Signature *find_signature(Op *op, unsigned strong, DType weak, DType forced);
@@ -117,8 +187,24 @@ const Signature *find_signature(Op *op, unsigned strong, DType weak, DType force
 /* kinds.c: infers the results' shapes, makes them and computes them. */
 int compute_results(Call *call);
 
+/* bodies.c */
+int compute_view(Call *call);
+int compute_composite(Call *call);
+int compute_scan(Call *call);
+PyObject *operand_as_given(const Call *call, int operand);
+/* What the op's body gives; if the op has a length, a tuple of that for each position. */
+PyObject *evaluate_body(const Call *call, Presenter present);
+/* Takes over `value`: a tensor, a tuple of them, or NULL after an error. */
+int take_results(Call *call, PyObject *value);
+
+/* external.c */
+int compute_external(Call *call);
+
+/* shape_cache.c: a tuple with a shape for each result. */
+PyObject *infer_shapes(const Call *call);
+
 /* out.c */
-int read_outs(Call *call, PyObject *out);
+int read_outs(Call *call);
 int check_out_shapes(const Call *call, int index, int ndim, const Py_ssize_t *shape);
 bool can_compute_in_place(const Call *call, int index);
 int deliver_outs(Call *call);

@@ -18,16 +18,15 @@ const Signature *find_signature(Op *op, unsigned strong, DType weak, DType force
     return signature;
 }
 
-static int find_device(Call *call, PyObject *const *values)
+static int find_device(Call *call)
 {
     const Op *op = call->op;
     bool found = false;
     call->device = DEVICE_CPU;
-    for (int i = 0; i < op->parameter_count; i++) {
-        const Parameter *parameter = &op->parameters[i];
-        if (parameter->role >= ROLE_SCALAR || !is_tensor(values[i]))
+    for (int i = 0; i < call->tensor_count; i++) {
+        if (!is_tensor(call->given[i].value))
             continue;
-        Tensor *tensor = call->operands[parameter->index] = (Tensor *)Py_NewRef(values[i]);
+        Tensor *tensor = call->operands[i] = (Tensor *)Py_NewRef(call->given[i].value);
         if (found && device_of(tensor) != call->device)
             return discard(PyErr_Format(
                 PyExc_ValueError, "%U: got tensors on devices %R and %R; move one with to_device",
@@ -36,72 +35,34 @@ static int find_device(Call *call, PyObject *const *values)
         found = true;
     }
     for (int i = 0; op->setting_with[ROLE_DEVICE] >= 0 && i < op->parameter_count; i++)
-        if (op->parameters[i].role == ROLE_DEVICE && values[i] != Py_None &&
-            !device_converter(values[i], &call->device))
+        if (op->parameters[i].role == ROLE_DEVICE && call->values[i] != Py_None &&
+            !device_converter(call->values[i], &call->device))
             return -1;
     return 0;
 }
 
-/* Makes a tensor on the call's device of every operand that isn't a Python scalar. */
-static int gather_tensors(Call *call, PyObject *const *values)
+/* A tensor that needn't move, or a Python scalar that will get the call's dtype. A scalar has a
+   dtype of its own as a model, and in an op with a length, which converts nothing. */
+static bool can_stay(const Call *call, int index)
 {
-    const Op *op = call->op;
-    for (int i = 0; i < op->parameter_count; i++) {
-        const Parameter *parameter = &op->parameters[i];
-        if (parameter->role >= ROLE_SCALAR)
+    const Given *given = &call->given[index];
+    if (call->operands[index])
+        return device_of(call->operands[index]) == call->device || given->parameter->role == ROLE_LIKE;
+    return scalar_dtype(given->value) != DT_NONE && given->parameter->role != ROLE_LIKE &&
+           !call->op->length;
+}
+
+/* Makes a tensor on the call's device of every other tensor argument. */
+static int gather_tensors(Call *call)
+{
+    for (int i = 0; i < call->tensor_count; i++) {
+        if (can_stay(call, i))
             continue;
-        Tensor **operand = &call->operands[parameter->index];
-        if (*operand ? device_of(*operand) == call->device : scalar_dtype(values[i]) != DT_NONE)
-            continue;
-        Py_XSETREF(*operand, (Tensor *)call_back("make_operand", "(OOOO)", op->name,
-                                                 parameter->name, values[i],
-                                                 device_names[call->device]));
-        if (!*operand)
-            return -1;
-    }
-    return 0;
-}
-
-/* The usual axes, which need no converter: one int, or a tuple that is already as it would be. */
-static PyObject *plain_axes(PyObject *value, int ndim)
-{
-    bool is_tuple = PyTuple_CheckExact(value);
-    long axis = 0, previous = -1;
-    for (Py_ssize_t i = 0; i < (is_tuple ? PyTuple_GET_SIZE(value) : 1); i++, previous = axis) {
-        PyObject *item = is_tuple ? PyTuple_GET_ITEM(value, i) : value;
-        int overflow = 1;
-        axis = PyLong_CheckExact(item) ? PyLong_AsLongAndOverflow(item, &overflow) : 0;
-        axis += !is_tuple && axis < 0 ? ndim : 0;
-        if (overflow || axis <= previous || axis >= ndim)
-            return NULL;
-    }
-    return is_tuple ? Py_NewRef(value) : Py_BuildValue("(l)", axis);
-}
-
-static PyObject *convert(const Call *call, const Parameter *parameter, PyObject *value)
-{
-    if (value == parameter->fallback && value == Py_None)
-        return Py_NewRef(value);
-    if (PyBool_Check(value) && (value == parameter->fallback || parameter->role == ROLE_KEEPDIMS))
-        return Py_NewRef(value);
-    /* Axes are checked against the operands' rank after broadcasting. Indices don't broadcast. */
-    const Op *op = call->op;
-    int ndim = 0;
-    for (const Parameter *each = op->parameters; each < op->parameters + op->parameter_count; each++)
-        if (each->role < ROLE_SCALAR && call->operands[each->index] &&
-            (each->role != ROLE_INT || op->kind == KIND_REDUCTION))
-            ndim = Py_MAX(ndim, call->operands[each->index]->ndim);
-    PyObject *axes = parameter->role == ROLE_AXES ? plain_axes(value, ndim) : NULL;
-    return axes || PyErr_Occurred() ? axes
-                                    : PyObject_CallFunction(parameter->convert, "Oi", value, ndim);
-}
-
-static int convert_settings(Call *call, PyObject *const *values)
-{
-    for (int i = 0; call->op->setting_count && i < call->op->parameter_count; i++) {
-        const Parameter *parameter = &call->op->parameters[i];
-        if (parameter->role > ROLE_SCALAR &&
-            !(call->settings[parameter->index] = convert(call, parameter, values[i])))
+        const Given *given = &call->given[i];
+        Py_XSETREF(call->operands[i], (Tensor *)call_back("make_operand", "(OOOO)", call->op->name,
+                                                          given->parameter->name, given->value,
+                                                          device_names[call->device]));
+        if (!call->operands[i])
             return -1;
     }
     return 0;
@@ -114,69 +75,96 @@ static int refuse_argument(const Call *call, const Parameter *parameter, DType d
                                 call->op->name, parameter->name, expected, dtype_descr[dtype]));
 }
 
-static int check_integers(Call *call, const Parameter *parameter, DType dtype)
+static int check_integers(Call *call, int index, DType dtype)
 {
-    Tensor **operand = &call->operands[parameter->index];
+    Tensor **operand = &call->operands[index];
     if (!is_integer(dtype))
-        return refuse_argument(call, parameter, dtype, "of an integer dtype");
+        return refuse_argument(call, call->given[index].parameter, dtype, "of an integer dtype");
     if (dtype == DT_U64)
         Py_SETREF(*operand, (Tensor *)call_back("saturated_int64", "(O)", *operand));
     return dtype == DT_U64 && !*operand ? -1 : 0;
 }
 
-static int promote_operands(Call *call, PyObject *const *values, bool *all_integers)
+/* The dtypes that take part in a call's promotion; see `promote`. */
+typedef struct {
+    unsigned strong, models;
+    DType weak, any_complex; /* DT_NONE if there is no such one */
+    bool all_integers;
+} Inputs;
+
+static void add_input(Inputs *inputs, DType dtype, bool is_strong)
+{
+    inputs->all_integers &= !is_inexact(dtype);
+    if (is_complex(dtype))
+        inputs->any_complex = dtype;
+    if (is_strong)
+        inputs->strong |= 1u << dtype;
+    else if (inputs->weak == DT_NONE || dtype > inputs->weak)
+        inputs->weak = dtype;
+}
+
+static int read_inputs(Call *call, Inputs *inputs)
+{
+    const Op *op = call->op;
+    *inputs = (Inputs){.weak = DT_NONE, .any_complex = DT_NONE, .all_integers = true};
+    for (int i = 0; i < call->tensor_count; i++) {
+        const Parameter *parameter = call->given[i].parameter;
+        const Tensor *tensor = call->operands[i];
+        DType dtype = tensor ? tensor->dtype : scalar_dtype(call->given[i].value);
+        if (parameter->role == ROLE_REAL && is_complex(dtype))
+            return refuse_argument(call, parameter, dtype, "real");
+        if (parameter->role <= ROLE_REAL)
+            add_input(inputs, dtype, tensor != NULL);
+        else if (parameter->role == ROLE_LIKE)
+            inputs->models |= 1u << dtype;
+        else if (parameter->role == ROLE_MASK && dtype != DT_BOOL)
+            return refuse_argument(call, parameter, dtype, "bool");
+        else if (parameter->role == ROLE_INT && check_integers(call, i, dtype) < 0)
+            return -1;
+    }
+    for (int i = 0; op->setting_with[ROLE_NUMBER] >= 0 && i < op->parameter_count; i++) {
+        const Parameter *parameter = &op->parameters[i];
+        DType dtype = parameter->role == ROLE_NUMBER ? scalar_dtype(call->settings[parameter->index])
+                                                     : DT_NONE;
+        if (dtype != DT_NONE)
+            add_input(inputs, dtype, false);
+    }
+    return 0;
+}
+
+static int choose_signature(Call *call, const Inputs *inputs)
 {
     Op *op = call->op;
-    unsigned strong = 0;
-    DType weak = DT_NONE, forced = DT_NONE;
+    DType forced = DT_NONE;
     PyObject *dtype_setting = call_setting(call, ROLE_DTYPE);
     if (dtype_setting && !dtype_converter(dtype_setting, &forced))
         return -1;
-    *all_integers = true;
-    for (int i = 0; i < op->parameter_count; i++) {
-        const Parameter *parameter = &op->parameters[i];
-        bool is_number = parameter->role == ROLE_NUMBER;
-        if (parameter->role >= ROLE_SCALAR && !is_number)
-            continue;
-        Tensor *tensor = is_number ? NULL : call->operands[parameter->index];
-        DType dtype = tensor ? tensor->dtype
-                             : scalar_dtype(is_number ? call->settings[parameter->index] : values[i]);
-        if (parameter->role == ROLE_MASK && dtype != DT_BOOL)
-            return refuse_argument(call, parameter, dtype, "bool");
-        if (parameter->role == ROLE_INT && check_integers(call, parameter, dtype) < 0)
-            return -1;
-        if (parameter->role == ROLE_MASK || parameter->role == ROLE_INT || dtype == DT_NONE)
-            continue;
-        if (is_complex(dtype) && parameter->role == ROLE_REAL)
-            return refuse_argument(call, parameter, dtype, "real");
-        if (is_complex(dtype) && forced != DT_NONE && forced != DT_BOOL && !is_complex(forced))
-            return discard(PyErr_Format(
-                PyExc_TypeError, "%U: casting %S to %S would drop the imaginary part; take real() "
-                "or abs() first", op->name, dtype_descr[dtype], dtype_descr[forced]));
-        *all_integers &= !is_inexact(dtype);
-        if (tensor)
-            strong |= 1u << dtype;
-        else if (weak == DT_NONE || dtype > weak)
-            weak = dtype;
-    }
-    return (call->signature = find_signature(op, strong, weak, forced)) ? 0 : -1;
+    DType imposed = forced == DT_NONE && inputs->models
+                        ? op->compute_dtype[promote(inputs->models, DT_NONE)]
+                        : forced;
+    bool is_real = imposed != DT_NONE && imposed != DT_BOOL && !is_complex(imposed);
+    if (is_real && inputs->any_complex != DT_NONE)
+        return discard(PyErr_Format(
+            PyExc_TypeError, "%U: casting %S to %S would drop the imaginary part; take real() or "
+            "abs() first", op->name, dtype_descr[inputs->any_complex], dtype_descr[imposed]));
+    call->signature = inputs->models ? find_signature(op, inputs->models, DT_NONE, forced)
+                                     : find_signature(op, inputs->strong, inputs->weak, forced);
+    return call->signature ? 0 : -1;
 }
 
-static int wrap_scalars(Call *call, PyObject *const *values)
+static int wrap_scalars(Call *call)
 {
-    for (int i = 0; i < call->op->parameter_count; i++) {
-        const Parameter *parameter = &call->op->parameters[i];
-        int index = parameter->index;
-        if (parameter->role > ROLE_SCALAR || call->operands[index])
+    for (int i = 0; i < call->operand_count; i++) {
+        if (call->operands[i])
             continue;
-        bool is_ready = parameter->role != ROLE_SCALAR ||
-                        (PyFloat_CheckExact(values[i]) && is_inexact(call->signature->operands[index]));
-        PyObject *scalar = is_ready ? Py_NewRef(values[i]) : convert(call, parameter, values[i]);
+        const Given *given = &call->given[i];
+        DType dtype = operand_dtype(call, i);
+        bool is_ready = i < call->tensor_count || (PyFloat_CheckExact(given->value) && is_inexact(dtype));
+        PyObject *scalar = is_ready ? Py_NewRef(given->value) : convert_value(call, given->parameter);
         if (scalar)
-            call->operands[index] =
-                tensor_from_scalar(scalar, call->signature->operands[index], call->device);
+            call->operands[i] = tensor_from_scalar(scalar, dtype, call->device);
         Py_XDECREF(scalar);
-        if (!call->operands[index])
+        if (!call->operands[i])
             return -1;
     }
     return 0;
@@ -184,9 +172,9 @@ static int wrap_scalars(Call *call, PyObject *const *values)
 
 /* No dtype holds both int64 and uint64, or uint8 and -1. An op that only compares its two
    operands can take the sign of their difference, and zero, instead. */
-static int replace_by_order(Call *call, PyObject *const *values)
+static int replace_by_order(Call *call)
 {
-    PyObject *given[2];
+    PyObject *given[2], *const *values = call->values;
     for (int i = 0; i < 2; i++)
         given[i] = scalar_dtype(values[i]) != DT_NONE ? values[i] : (PyObject *)call->operands[i];
     Tensor *sign = (Tensor *)call_back("sign_of_difference", "(OOOO)", call->op->name, given[0],
@@ -199,19 +187,23 @@ static int replace_by_order(Call *call, PyObject *const *values)
     return call->signature ? 0 : -1;
 }
 
-int resolve_call(Call *call, PyObject *const *values)
+int resolve_call(Call *call)
 {
-    bool all_integers;
-    if (find_device(call, values) < 0 || gather_tensors(call, values) < 0 ||
-        convert_settings(call, values) < 0 || promote_operands(call, values, &all_integers) < 0)
+    const Op *op = call->op;
+    Inputs inputs;
+    if (find_device(call) < 0 || gather_tensors(call) < 0 ||
+        (op->setting_count && convert_settings(call) < 0) || read_inputs(call, &inputs) < 0 ||
+        choose_signature(call, &inputs) < 0)
         return -1;
-    bool by_order = call->op->compares_order && all_integers;
+    if (op->fills_settings)
+        fill_settings(call);
+    bool by_order = op->compares_order && inputs.all_integers;
     if (by_order && is_inexact(call->signature->operands[0]))
-        return replace_by_order(call, values);
-    if (wrap_scalars(call, values) == 0)
+        return replace_by_order(call);
+    if (wrap_scalars(call) == 0)
         return 0;
     if (!by_order || !PyErr_ExceptionMatches(PyExc_OverflowError))
         return -1;
     PyErr_Clear();
-    return replace_by_order(call, values);
+    return replace_by_order(call);
 }

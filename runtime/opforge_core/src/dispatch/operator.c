@@ -2,7 +2,7 @@
 #include "dispatch/op.h"
 
 /* Mirrored in _registration.py. */
-typedef enum { FORM_METHOD, FORM_LEFT, FORM_RIGHT, FORM_IN_PLACE } Form;
+enum { FORM_METHOD, FORM_LEFT, FORM_RIGHT, FORM_IN_PLACE };
 
 typedef struct {
     PyObject_HEAD

@@ -46,8 +46,8 @@ static int check_outs_apart(const Call *call, int index)
 static bool results_need_grad(const Call *call)
 {
     bool needs_grad = call->records;
-    for (int i = 0; call->op->kind == KIND_COMPOSITE && i < call->op->tensor_count; i++)
-        needs_grad |= call->operands[i]->edge.node != NULL;
+    for (int i = 0; call->op->kind == KIND_COMPOSITE && i < call->tensor_count; i++)
+        needs_grad |= call->operands[i]->edge.node && call->given[i].parameter->role != ROLE_LIKE;
     return needs_grad;
 }
 
@@ -56,7 +56,7 @@ static int copy_overwritten_operands(Call *call, const Tensor *out)
 {
     if (call->op->kind != KIND_COMPOSITE || !results_need_grad(call) || !grad_enabled())
         return 0;
-    for (int i = 0; i < call->op->tensor_count; i++) {
+    for (int i = 0; i < call->tensor_count; i++) {
         Tensor *operand = call->operands[i];
         if (operand->storage != out->storage && !may_overlap(out, operand))
             continue;
@@ -68,9 +68,10 @@ static int copy_overwritten_operands(Call *call, const Tensor *out)
     return 0;
 }
 
-int read_outs(Call *call, PyObject *out)
+int read_outs(Call *call)
 {
     const Op *op = call->op;
+    PyObject *out = call->out;
     bool is_tuple = PyTuple_Check(out);
     if ((is_tuple ? PyTuple_GET_SIZE(out) : 1) != op->result_count)
         return discard(PyErr_Format(PyExc_TypeError, "%U: out must be %s %d tensor%s", op->name,
@@ -106,7 +107,7 @@ bool can_compute_in_place(const Call *call, int index)
     if (call->records || out->dtype != call->signature->results[index] ||
         (history_root(out).node && grad_enabled()))
         return false;
-    for (int i = 0; i < call->op->tensor_count; i++)
+    for (int i = 0; i < call->tensor_count; i++)
         if (may_overlap(call->operands[i], out) && !same_elements(call->operands[i], out))
             return false;
     return true;

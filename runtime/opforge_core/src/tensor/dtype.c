@@ -30,6 +30,9 @@ int dtypes_init(void)
 
 DType dtype_from_descr(PyArray_Descr *descr)
 {
+    for (int i = DT_COUNT - 1; i >= 0; i--) /* most are NumPy's own instances */
+        if (descr == dtype_descr[i])
+            return (DType)i;
     if (!PyTypeNum_ISNUMBER(descr->type_num))
         return DT_NONE;
     for (int i = 0; i < DT_COUNT; i++)

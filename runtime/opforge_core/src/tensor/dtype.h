@@ -25,6 +25,9 @@ static inline bool is_inexact(DType dtype) { return dtype >= DT_F16 && dtype <= 
 static inline bool is_integer(DType dtype) { return dtype >= DT_I8 && dtype <= DT_U64; }
 static inline bool is_signed(DType dtype) { return dtype >= DT_I8 && dtype <= DT_I64; }
 
+/* What formulas on whole tensors compute it in. */
+static inline DType working_dtype(DType dtype) { return dtype == DT_F16 ? DT_F32 : dtype; }
+
 static inline bool is_aligned(uintptr_t address, DType dtype)
 {
     return (address & ((dtype_itemsize[dtype] >> is_complex(dtype)) - 1)) == 0;

@@ -112,6 +112,9 @@ DType scalar_dtype(PyObject *object);
 /* NULL with OverflowError if an int doesn't fit. */
 Tensor *tensor_from_scalar(PyObject *scalar, DType dtype, Device device);
 
+/* join.c */
+PyObject *py_concatenate(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+
 /* tensor_type.c */
 int tensor_type_init(void);
 

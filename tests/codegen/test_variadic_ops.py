@@ -10,7 +10,7 @@ from opforge_codegen.build.testing import run_tests
 
 SPEC = textwrap.dedent("""\
     format: 1
-    pack: open_ops
+    pack: variadic_ops
     ops:
       joined_norm:
         doc: The norm of all the parts, and of an offset if there is one.
@@ -46,7 +46,7 @@ def test_they_are_called_as_declared(build_pack):
     assert pack.joined_norm([[1.0, 2], np.float32(2)], 4).item() == 5
     assert [power.item() for power in pack.series.powers(2.0, 3)] == [2, 4, 8]
     assert not hasattr(pack, "powers")
-    assert of.supported_dtypes("open_ops.series.powers") == (of.float64,)
+    assert of.supported_dtypes("variadic_ops.series.powers") == (of.float64,)
 
 
 @pytest.mark.parametrize(("formula", "status"), [("position", 0), ("1 - position", 1)])

@@ -1,0 +1,106 @@
+"""What src/dispatch/external.c leaves to Python: rare answers, `meta`, and plug-ins."""
+
+import math
+import pkgutil
+import sys
+from collections.abc import Sequence
+from contextvars import Context, ContextVar
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._devices.interface import View
+from opforge_core._devices.memory import view_of
+from opforge_core._devices.portable import PORTABLE
+from opforge_core._devices.registry import loaded
+from opforge_core._tables import Definition, Function, Signature
+from opforge_core._tensor.rules import as_dtype
+
+Shape = tuple[Any, ...]  # None stands for a length that depends on values
+Tensors = tuple[Tensor, ...]
+
+
+def external_function(definition: Definition) -> Function:
+    """One of NumPy's comes without its search for overrides, since it will get plain ndarrays."""
+    function: Function = pkgutil.resolve_name(definition.facts.function)
+    return vars(function)["__wrapped__"] if type(function) is type(np.stack) else function
+
+
+def quiet_errstate() -> tuple[ContextVar[Any], object]:
+    """The context variable in which NumPy keeps its error state, and the value that ignores all."""
+    context = Context()
+    context.run(np.seterr, all="ignore")
+    (setting,) = context.items()
+    return setting
+
+
+def _dtypes(signature: Signature, shapes: Sequence[Shape]) -> Sequence[np.dtype[Any]]:
+    """An op with a length declares one for all its results."""
+    return signature.results if signature.results[1:] else signature.results * len(shapes)
+
+
+def checked_shapes(
+    definition: Definition, signature: Signature, operands: Tensors, answer: Any
+) -> tuple[Shape, ...]:
+    """One for each result, from what the op's shape rule gave."""
+    is_single = definition.result_count == 1 and definition.length is None
+    shapes = tuple(map(tuple, [answer] if is_single else answer))
+    if definition.facts.compares_order and signature.dtype.kind == "f":
+        if all(operand.dtype.kind in "biu" for operand in operands):
+            raise TypeError(
+                "no dtype holds both uint64 and a signed integer; convert one with astype"
+            )
+    for shape, dtype in zip(shapes, _dtypes(signature, shapes), strict=True):
+        # NumPy's own sizes can wrap, and crash it.
+        if math.prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
+            raise ValueError(f"a result of shape {shape} is too large")
+    return shapes
+
+
+def fresh_array(answer: Any, dtype: np.dtype[Any]) -> npt.NDArray[Any]:
+    array = np.asarray(answer).astype(dtype, casting="same_kind", copy=False)
+    return array if array.base is None and array.flags.writeable else array.copy()
+
+
+def check_result_shape(result: Tensor, rule: Shape) -> None:
+    pairs = zip(result.shape, rule, strict=False)
+    if result.ndim != len(rule) or any(wanted not in (None, n) for n, wanted in pairs):
+        raise RuntimeError(f"the function gave shape {result.shape}, not the rule's {rule}")
+
+
+def empty_results(signature: Signature, device: str, shapes: Sequence[Shape]) -> Tensors:
+    if any(None in shape for shape in shapes):
+        raise ValueError(f"the result's shape depends on values, which {device} tensors don't have")
+    pairs = zip(shapes, _dtypes(signature, shapes), strict=True)
+    return tuple(_C.empty(shape, dtype, device) for shape, dtype in pairs)
+
+
+def detached_as(tensor: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    return as_dtype(tensor.data, dtype)
+
+
+def _views(argument: Tensor | Tensors | None) -> View | tuple[View, ...] | None:
+    if isinstance(argument, tuple):
+        return tuple(map(view_of, argument))
+    return None if argument is None else view_of(argument)
+
+
+def external_on_plugin(
+    definition: Definition,
+    signature: Signature,
+    device: str,
+    shapes: Sequence[Shape],
+    arguments: Sequence[Tensor | Tensors | None],
+    settings: Sequence[object],
+) -> Tensors:
+    keywords = dict(zip(definition.keywords, settings, strict=True))
+    if portable := PORTABLE.get(definition.facts.function):
+        return (portable(*arguments, **keywords),)
+    function = loaded[device].function(definition.facts.name)
+    assert function is not None
+    results = empty_results(signature, device, shapes)
+    function(*map(_views, arguments), **keywords, out=tuple(map(view_of, results)))
+    return results
