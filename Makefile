@@ -14,9 +14,12 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export OPFORGE_TEST_CACHE := $(CURDIR)/build/expected
 
 # The generator runs from its sources, so that a broken build or generated/ can't lock it out.
-GENERATOR := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)" PYTHONPATH=codegen $(RUN) -m opforge_codegen
+FROM_SOURCES := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)"
+GENERATOR := $(FROM_SOURCES) PYTHONPATH=codegen $(RUN) -m opforge_codegen
 PYTEST := $(RUN) -m pytest -q
 ORDINARY := not (peers or harness or emulated or long)
+# A file's tests share its packs. The hand-written files come first, and the longest are among them.
+BY_FILE := -n auto --dist loadfile --no-loadscope-reorder
 
 NUMPY ?= newest
 INSTALLED := build/$(notdir $(PYTHON))-numpy-$(NUMPY)
@@ -24,7 +27,7 @@ OLDEST_NUMPY = $(shell sed -n 's/^dependencies.*"numpy>=\([0-9.]*\)".*/\1/p' pyp
 NUMPY_PIN = $(if $(filter newest,$(NUMPY)),,==$(subst oldest,$(OLDEST_NUMPY),$(NUMPY)))
 
 .PHONY: builtins generate test test-harness test-peers test-opencl test-aarch64 test-long test-installed \
-  sanitize docs lint mutate accuracy bench clean
+  sanitize docs lint lint-imports mutate accuracy bench clean
 
 builtins: $(VENV)/.dev
 	@$(GENERATOR) generate ops.yaml -o generated --force
@@ -40,7 +43,7 @@ ifdef OP
 	OPFORGE_TEST_OP=$(OP) $(PYTEST) -p opforge_testing.report --tb=no -rN \
 	  generated/opforge_ops/tests/test_$(OP).py tests/runtime/test_every_op.py
 else
-	$(PYTEST) -n auto --dist loadfile -m "$(ORDINARY)"
+	$(PYTEST) $(BY_FILE) -m "$(ORDINARY)"
 endif
 
 test-harness: builtins
@@ -68,7 +71,7 @@ test-installed:
 	$(INSTALLED)/env/bin/python -m pip install --quiet --disable-pip-version-check \
 	  -Cbuild-dir=$(INSTALLED) ".[dev]" "numpy$(NUMPY_PIN)"
 	PATH="$(CURDIR)/$(INSTALLED)/env/bin:$$PATH" $(INSTALLED)/env/bin/python -m pytest -q \
-	  -p opforge_ops -n auto --dist loadfile -m "$(ORDINARY) and not editable" $(TESTS)
+	  -p opforge_ops $(BY_FILE) -m "$(ORDINARY) and not editable" $(TESTS)
 
 sanitize: builtins
 	$(RUN) tools/sanitize.py build/sanitize $(TESTS)
@@ -76,7 +79,7 @@ sanitize: builtins
 docs: generate $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(RUN) -m mkdocs build --strict
 
-lint: generate $(VENV)/.peers $(VENV)/.plugin
+lint: generate lint-imports $(VENV)/.peers $(VENV)/.plugin
 	for manifest in releases/*/manifest.json; do \
 	  $(RUN) -m opforge_codegen diff $$manifest generated/opforge_ops/manifest.json || exit 1; \
 	done
@@ -89,6 +92,10 @@ lint: generate $(VENV)/.peers $(VENV)/.plugin
 	$(RUN) tools/fit_coefficients.py --check
 	meson configure -Dwerror=true $(BUILD) > /dev/null
 	$(RUN) tools/compile.py $(BUILD)
+
+# An editable install hides the packages' folders from import-linter.
+lint-imports: $(VENV)/.lint
+	$(FROM_SOURCES) PYTHONPATH=codegen:runtime:generated $(VENV)/bin/lint-imports --no-cache --no-logo
 
 accuracy: generate $(VENV)/.peers $(VENV)/.bench
 	$(RUN) benchmarks/accuracy.py $(ONLY)

@@ -1,4 +1,4 @@
-"""Imports run one way, and each package works as a fresh process's first."""
+"""Each package works as a process's first, and puts off the imports that it may not need."""
 
 import os
 import subprocess
@@ -11,10 +11,10 @@ from opforge_codegen.targets.c import toolchain
 from opforge_core import _catalogue
 
 NEVER_LOADS = {
-    "opforge": {"jinja2", "yaml", "opforge_codegen", "mpmath", "pytest", "torch"},
-    "opforge_ops": {"opforge", "opforge_codegen"},
-    "opforge_core": {"opforge", "opforge_ops", "opforge_codegen"},
-    "opforge_codegen.cli": {"opforge", "opforge_ops", "opforge_core", "numpy"},
+    "opforge": {"opforge_testing", "jinja2", "yaml", "mpmath", "pytest", "torch"},
+    "opforge_ops": set(),
+    "opforge_core": set(),
+    "opforge_codegen.cli": {"opforge_core", "numpy"},
 }
 
 
