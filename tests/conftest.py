@@ -19,10 +19,10 @@ def pytest_collection_finish():
 def build_pack(tmp_path_factory):
     """Builds and imports a pack from its spec's text. Each needs a name of its own."""
 
-    def build_and_import(text, **options):
+    def build_and_import(text, native=True, **options):
         folder = tmp_path_factory.mktemp("pack")
         (folder / "pack.yaml").write_text(textwrap.dedent(text), encoding="utf-8")
-        package = build(folder / "pack.yaml", folder, **options)
+        package = build(folder / "pack.yaml", folder, native=native, **options)
         sys.path.insert(0, str(folder))
         return importlib.import_module(package.name)
 
