@@ -11,11 +11,11 @@ from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, r
 from opforge._inspection import NamespaceInfo as _NamespaceInfo
 from opforge._random import manual_seed
 from opforge_core import Tensor
-from opforge_core._catalogue import supported_dtypes
+from opforge_core._devices.creation import asarray, from_dlpack
 from opforge_core._devices.loops import cpu_instruction_set
+from opforge_core._devices.support import supported_dtypes
 from opforge_core._devices.threads import get_num_threads, set_num_threads
 from opforge_core._modes import enable_grad, is_grad_enabled, no_grad
-from opforge_core._tensor.creation import asarray, from_dlpack
 from opforge_ops import *  # noqa: F403
 
 if _typing.TYPE_CHECKING:

@@ -17,7 +17,8 @@ from opforge_core._autograd.hooks import (
 )
 from opforge_core._autograd.view_history import derive_view, record_copy, record_view_write
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op, python_signature, supported_dtypes
+from opforge_core._catalogue import core_op, python_signature
+from opforge_core._devices.creation import make_operand
 from opforge_core._devices.memory import (
     allocate_buffer,
     clear_on_plugin,
@@ -29,6 +30,7 @@ from opforge_core._devices.memory import (
 from opforge_core._devices.numpy_device import array_as, reduce_by_halves, run_python_kernel
 from opforge_core._devices.registry import load_plugin
 from opforge_core._devices.routing import divert_from_plugin
+from opforge_core._devices.support import supported_dtypes
 from opforge_core._dispatch.externals import (
     check_result_shape,
     checked_shapes,
@@ -39,7 +41,6 @@ from opforge_core._dispatch.externals import (
     fresh_array,
     quiet_errstate,
 )
-from opforge_core._tensor.creation import make_operand
 from opforge_core._tensor.lists import TensorList
 from opforge_core._tensor.rules import cast, saturated_int64
 
@@ -48,7 +49,6 @@ __all__ = [
     "absent_gradient",
     "allocate_buffer",
     "array_as",
-    "builtin_op",
     "capture_origin",
     "cast",
     "check_assigned_grad",
@@ -58,6 +58,7 @@ __all__ = [
     "clear_on_plugin",
     "conform_gradient",
     "copy_on_plugin",
+    "core_op",
     "derive_view",
     "detached_as",
     "divert_from_plugin",

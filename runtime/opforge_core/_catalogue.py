@@ -6,16 +6,12 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._devices.registry import loaded
-
-if TYPE_CHECKING:
-    from opforge_core._tables import Definition
 
 ABI = 2  # as in opforge_codegen/targets/c/toolchain.py
 BUILTIN_PACK = "opforge_ops"
@@ -24,6 +20,25 @@ DTYPES = tuple(
     for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
     "complex64 complex128".split()
 )
+
+# The only ops that the core knows by name.
+CoreOp = Literal[
+    # The backward pass seeds and adds gradients, and undoes broadcasting and promotion.
+    "ones",
+    "add",
+    "sum",
+    "reshape",
+    "broadcast_to",
+    "real",
+    # A formula's choice, whose branch not taken is kept out of its derivatives.
+    "where",
+    # Converting an operand, clamping uint64 indices, and making a formula's constant.
+    "astype",
+    "minimum",
+    "full",
+    # The history of `x[indices] = values`.
+    "_put",
+]
 
 _FORMS = ("method", "left", "right", "in_place")  # mirrored in src/dispatch/operator.c
 _ops_by_pack: dict[str, dict[str, _C.Op]] = {}
@@ -94,6 +109,10 @@ def builtin_op(name: str) -> _C.Op:
     return _ops_by_pack[BUILTIN_PACK][name]
 
 
+def core_op(name: CoreOp) -> _C.Op:
+    return _ops_by_pack[BUILTIN_PACK][name]
+
+
 def find_op(name: str) -> _C.Op:
     """By `pack.op`, or by a bare name if that is a built-in's or else only one pack's.
 
@@ -114,24 +133,6 @@ def find_op(name: str) -> _C.Op:
         choices = " or ".join(f"'{pack}.{op_name}'" for pack in packs)
         raise ValueError(f"several packs have an op named '{name}'; write {choices}")
     return _ops_by_pack[BUILTIN_PACK if BUILTIN_PACK in packs else packs[0]][op_name]
-
-
-def supported_dtypes(op: str | object, device: str = "cpu") -> tuple[np.dtype[Any], ...]:
-    """The input dtypes that an op accepts on a device. `op` is the function, or its name."""
-    _C.empty((), bool, device)  # refuses an unknown device
-    found = find_op(op) if isinstance(op, str) else op
-    if not isinstance(found, _C.Op):
-        raise TypeError(f"supported_dtypes takes an op or its name, not {op!r}")
-    return dtypes_on(found._definition, device)
-
-
-def dtypes_on(definition: "Definition", device: str) -> tuple[np.dtype[Any], ...]:
-    if device == "meta" and definition.facts.shape_needs_values:
-        return ()
-    plugin = loaded.get(device)
-    computed = {s.dtype for s in definition.signatures if not plugin or plugin.runs(definition, s)}
-    held = (dtype for dtype in DTYPES if not plugin or dtype in plugin.dtypes)
-    return tuple(dtype for dtype in held if definition.promotion.get(dtype, dtype) in computed)
 
 
 def python_signature(op: _C.Op) -> inspect.Signature:

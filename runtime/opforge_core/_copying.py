@@ -5,7 +5,7 @@ from typing import Any
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._tensor.creation import asarray
+from opforge_core._devices.creation import asarray
 from opforge_core._tensor.rules import cast
 
 

@@ -4,10 +4,9 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from opforge_core import _catalogue, _members, _registration, _tensor  # noqa: F401 (filled below)
+from opforge_core import _members, _registration, _tensor  # noqa: F401 (filled below)
 from opforge_core._autograd import backward, hooks
-from opforge_core._devices import interface, loops, threads
-from opforge_core._tensor import creation
+from opforge_core._devices import creation, interface, loops, support, threads
 
 _FORMER_MEMBERS: dict[str, list[Any]] = {
     "_backward": [backward.backward, backward.grad],
@@ -23,7 +22,7 @@ _FORMER_MEMBERS: dict[str, list[Any]] = {
         interface.UnsupportedError,
         interface.View,
     ],
-    "_registration": [_catalogue.supported_dtypes],
+    "_registration": [support.supported_dtypes],
     "_tensor": [_members.TensorMethods],
     "_threads": [threads.get_num_threads, threads.set_num_threads],
 }

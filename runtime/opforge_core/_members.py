@@ -16,11 +16,11 @@ from opforge_core import _C, _copying
 from opforge_core._autograd.backward import backward
 from opforge_core._autograd.hooks import RemovableHandle
 from opforge_core._C import Tensor
+from opforge_core._devices import dlpack
+from opforge_core._devices.creation import asarray, to_device
 from opforge_core._devices.registry import loaded
 from opforge_core._dispatch.assignment import set_item
 from opforge_core._faces import numpy_protocols
-from opforge_core._tensor import dlpack
-from opforge_core._tensor.creation import asarray, to_device
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -181,5 +181,6 @@ class TensorMethods:
 
 
 for _name, _member in vars(TensorMethods).items():
-    if callable(_member) or (isinstance(_member, property | int) and _name != "__firstlineno__"):
+    _is_attribute = isinstance(_member, property | int)
+    if callable(_member) or (_is_attribute and _name != "__firstlineno__"):
         setattr(Tensor, _name, _member)

@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from opforge_core import _C, Tensor
-from opforge_core._tensor.creation import asarray
+from opforge_core._devices.creation import asarray
 
 Array = npt.NDArray[Any]
 _DEEPEST = 64

@@ -11,7 +11,7 @@ from opforge.nn._calls import Calls
 from opforge.nn._state import State
 from opforge_core import Tensor
 from opforge_core._catalogue import DTYPES
-from opforge_core._tensor.creation import asarray
+from opforge_core._devices.creation import asarray
 
 
 class Module(State, Calls):

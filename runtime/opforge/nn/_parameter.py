@@ -3,7 +3,7 @@
 from typing import Self
 
 from opforge_core import Tensor
-from opforge_core._tensor.creation import asarray
+from opforge_core._devices.creation import asarray
 
 
 class Parameter(Tensor):

@@ -13,8 +13,8 @@ from opforge.nn._parameter import Parameter
 from opforge.nn._ties import Ties
 from opforge_core import Tensor
 from opforge_core._autograd.hooks import RemovableHandle
+from opforge_core._devices.creation import asarray
 from opforge_core._modes import no_grad
-from opforge_core._tensor.creation import asarray
 
 Hook = Callable[..., Any]
 _EXTRA = "_extra_state"

@@ -8,7 +8,7 @@ import numpy as np
 import opforge_ops as ops
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
-from opforge_core._tensor.creation import make_operand
+from opforge_core._devices.creation import make_operand
 from opforge_core._tensor.rules import as_dtype, working_dtype
 
 __all__ = ["cross_entropy", "embedding", "gelu", "layer_norm", "linear", "mse_loss", "relu"]

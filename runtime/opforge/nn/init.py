@@ -5,7 +5,7 @@ from typing import Any
 
 from opforge import _random
 from opforge_core import Tensor
-from opforge_core._tensor.creation import asarray
+from opforge_core._devices.creation import asarray
 
 __all__ = ["constant_", "normal_", "ones_", "uniform_", "zeros_"]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op
+from opforge_core._catalogue import core_op
+from opforge_core._devices.creation import make_operand
 from opforge_core._modes import call_with
-from opforge_core._tensor.creation import make_operand
 from opforge_core._tensor.rules import cast
 
 Tensors = Tensor | Sequence[Tensor]
@@ -35,7 +35,7 @@ def _seed(output: Tensor, given: object) -> Tensor:
                 f"the upstream gradient can be left out only for a real scalar; this is "
                 f"{output.dtype} of shape {output.shape}, so pass one"
             )
-        given = builtin_op("ones")(output.shape, output.dtype, output.device)
+        given = core_op("ones")(output.shape, output.dtype, output.device)
     elif not isinstance(given, Tensor):
         given = make_operand("backward", "gradient", given, output.device)
     assert isinstance(given, Tensor)
@@ -119,7 +119,7 @@ def conform_gradient(
     """Undo broadcasting and promotion, so that no formula has to."""
     added = gradient.ndim - len(shape)
     if (gradient.shape[added:], gradient.dtype, gradient.device) == (shape, dtype, device):
-        summed: Tensor = builtin_op("sum")(gradient, tuple(range(added)))  # as for a bias
+        summed: Tensor = core_op("sum")(gradient, tuple(range(added)))  # as for a bias
         return summed
     pairs = list(zip(shape, gradient.shape[added:], strict=False))
     if added < 0 or any(want not in (1, got) for want, got in pairs) or gradient.device != device:
@@ -128,9 +128,9 @@ def conform_gradient(
             f"{gradient.device} for a tensor of shape {shape} on {device}"
         )
     if gradient.dtype.kind == "c" and dtype.kind != "c":
-        gradient = builtin_op("real")(gradient)
+        gradient = core_op("real")(gradient)
     if gradient.shape != shape:
         widened = (added + axis for axis, (want, got) in enumerate(pairs) if want != got)
-        total = builtin_op("sum")(gradient, (*range(added), *widened))
-        gradient = total if total.shape == shape else builtin_op("reshape")(total, shape)
+        total = core_op("sum")(gradient, (*range(added), *widened))
+        gradient = total if total.shape == shape else core_op("reshape")(total, shape)
     return gradient if gradient.dtype == dtype else cast(gradient, dtype)

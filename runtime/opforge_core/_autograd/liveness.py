@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op, call_with_values
+from opforge_core._catalogue import call_with_values, core_op
 from opforge_core._modes import call_with
 from opforge_core._tables import Parameter
 from opforge_core._tensor.lists import Counts, regrouped
@@ -78,7 +78,7 @@ def passed(tensor: Tensor, need: Need) -> Tensor:
     if need.mask is True or need.filler is None:
         return tensor
     condition = _C.from_array(np.array(need.mask), tensor.device)
-    result: Tensor = builtin_op("where")(condition, tensor, need.filler)
+    result: Tensor = core_op("where")(condition, tensor, need.filler)
     return result
 
 
@@ -105,7 +105,7 @@ def _taken(condition: Any) -> Flags:
 
 def has_dead_branch(tape: Sequence[Any]) -> bool:
     """Whether a selection leaves out any element that has a history. It spares most calls."""
-    where = builtin_op("where")
+    where = core_op("where")
     for op, values, results in tape:
         if op is where and results[0].device != "meta":
             taken = _simplified(_taken(values[0]))
@@ -119,7 +119,7 @@ def has_dead_branch(tape: Sequence[Any]) -> bool:
 def needs(step: Step, index: int, live: Mask) -> list[Need]:
     """For each floating argument. `live` has the shape of the result at `index`."""
     tensors = {i: tensor for i, tensor in step.tensors().items() if tensor.dtype.kind in "fc"}
-    if step.op is builtin_op("where") and live is not False:
+    if step.op is core_op("where") and live is not False:
         taken = _taken(step.values[0])
         return [Need(i, _simplified(live & (taken if i == 1 else ~taken)), None) for i in tensors]
     if isinstance(live, bool):

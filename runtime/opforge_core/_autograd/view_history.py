@@ -10,7 +10,7 @@ from typing import Any
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op
+from opforge_core._catalogue import core_op
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _relayout(
 
     values = x.data
     if repeated := source.repeated_axes():
-        values = builtin_op("sum")(values, repeated, keepdims=True)
+        values = core_op("sum")(values, repeated, keepdims=True)
     _C.copy_into(window(source, values.shape), values)
     if erased:
         _C.copy_into(window(erased), _C.empty((), x.dtype, x.device, True))

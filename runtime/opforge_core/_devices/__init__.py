@@ -1,1 +1,1 @@
-"""Where kernels run: on `cpu`, on `numpy`, or on a plug-in's device."""
+"""Making and moving tensors, and running kernels: on `cpu`, `numpy` or a plug-in's device."""

@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from opforge_core import _C
 from opforge_core._C import Tensor
+from opforge_core._devices.creation import asarray
 from opforge_core._numerics.primitives import kernel_input
+from opforge_core._tables import Signature
 from opforge_core._tensor import layouts
-from opforge_core._tensor.creation import asarray
-
-if TYPE_CHECKING:
-    from opforge_core._tables import Signature
 
 _MOST_BROADCAST_DIMS = 32  # that some of NumPy's functions take, although arrays may have 64
 
@@ -61,7 +59,7 @@ def element_states(
 
 
 def reduce_by_halves(
-    signature: "Signature",
+    signature: Signature,
     inputs: tuple[Tensor, ...],
     shape: tuple[int, ...],
     axes_mask: int,

@@ -10,11 +10,10 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._devices.interface import Backend, DeviceError, DType, Kernel, Library
+from opforge_core._tables import Definition, Signature
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
-
-    from opforge_core._tables import Definition, Signature
 
 BUILTIN_DEVICES = ("cpu", "numpy", "meta")
 GROUP = "opforge.backends"
@@ -50,7 +49,7 @@ class Plugin:
         lacks_double = np.dtype(np.float64) not in self.dtypes and _SINGLE["float64"] in self.dtypes
         return single if single is not None and lacks_double else dtype
 
-    def runs(self, definition: "Definition", signature: "Signature") -> bool:
+    def runs(self, definition: Definition, signature: Signature) -> bool:
         facts = definition.facts
         if facts.pack != self._pack or facts.name not in self._ops:
             return False

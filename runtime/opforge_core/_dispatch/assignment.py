@@ -6,12 +6,12 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op
+from opforge_core._catalogue import core_op
+from opforge_core._devices.creation import SEQUENCES, make_operand
 from opforge_core._devices.memory import write
 from opforge_core._devices.registry import loaded
 from opforge_core._dispatch.parameters import index_key
 from opforge_core._tensor import layouts
-from opforge_core._tensor.creation import SEQUENCES, make_operand
 
 _NAME = "item assignment"
 
@@ -57,7 +57,7 @@ def set_item(target: Tensor, key: Any, value: object) -> None:
     values = target.data[key]
     _fill(values, value)
     if _C.grad_mode.get() and (target.requires_grad or values.requires_grad):
-        _C.assign(_NAME, target, builtin_op("_put")(target, values, key))
+        _C.assign(_NAME, target, core_op("_put")(target, values, key))
         return
     _C.assign(_NAME, target, target)  # moves nothing, but checks the target and counts the write
     if target.device in loaded:

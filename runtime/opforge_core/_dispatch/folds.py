@@ -4,20 +4,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opforge_core import _C, _shapes
 from opforge_core._autograd.absence import term
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op
+from opforge_core._catalogue import core_op
 from opforge_core._devices.numpy_device import element_states
+from opforge_core._tables import Function, Signature
 from opforge_core._tensor import layouts
 
-if TYPE_CHECKING:
-    from opforge_core._tables import Signature
-
 Tensors = tuple[Tensor, ...]
-Function = Callable[..., Any]
 Settings = Sequence[tuple[str, str]]  # each one's name and type
 
 
@@ -26,7 +23,7 @@ def _named(settings: Settings, values: Sequence[Any]) -> dict[str, Any]:
 
 
 def scan(
-    settings: Settings, signature: "Signature", device: str, operands: Tensors, values: Any
+    settings: Settings, signature: Signature, device: str, operands: Tensors, values: Any
 ) -> Tensors:
     options, quick = _named(settings, values), signature.quick
     if quick and device == "cpu" and (quick[-1] or not options.get("include_initial")):
@@ -38,7 +35,7 @@ def scan(
 def _scan(
     stages: Sequence[_C.Kernel | None],
     launcher: Callable[[_C.Kernel], Function],
-    signature: "Signature",
+    signature: Signature,
     device: str,
     operands: Tensors,
     options: dict[str, Any],
@@ -98,7 +95,7 @@ def gradient(
             changed[i] = term(_line_up(kind, arguments[i], shape, options), arguments[i])
         result = formula(*changed)
         is_smaller = isinstance(result, Tensor) and result.shape != shape
-        return term(builtin_op("broadcast_to")(result, shape), result) if is_smaller else result
+        return term(core_op("broadcast_to")(result, shape), result) if is_smaller else result
 
     return lined_up
 
@@ -109,5 +106,5 @@ def _line_up(kind: str, tensor: Tensor, shape: tuple[int, ...], options: dict[st
         first = int(options.get("include_initial", False))
         return tensor[(*[slice(None)] * (axis or 0), slice(first, None))] if first else tensor
     kept = tuple(1 if axis is None or a in axis else length for a, length in enumerate(shape))
-    lined_up: Tensor = tensor if tensor.shape == kept else builtin_op("reshape")(tensor, kept)
+    lined_up: Tensor = tensor if tensor.shape == kept else core_op("reshape")(tensor, kept)
     return lined_up

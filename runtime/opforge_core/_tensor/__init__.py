@@ -1,1 +1,1 @@
-"""Making tensors, and laying them out."""
+"""Tensors on any one device: their layouts, lists of them, and what formulas do with them."""

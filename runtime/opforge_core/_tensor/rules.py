@@ -6,7 +6,7 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op
+from opforge_core._catalogue import core_op
 
 Value = Tensor | complex
 _FLOAT32 = np.dtype(np.float32)
@@ -14,7 +14,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
     """Differentiable, and always a copy."""
-    result: Tensor = builtin_op("astype")(x, dtype)
+    result: Tensor = core_op("astype")(x, dtype)
     return result
 
 
@@ -28,7 +28,7 @@ def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def saturated_int64(x: Tensor) -> Tensor:
     """From uint64. A plain cast would turn a huge index into a valid negative one."""
-    return cast(builtin_op("minimum")(x, 2**63 - 1), np.dtype(np.int64))
+    return cast(core_op("minimum")(x, 2**63 - 1), np.dtype(np.int64))
 
 
 def int_as_float(x: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ def constant(value: complex, model: Tensor) -> Tensor:
     """A real number stays real, also beside a complex model."""
     like = _precision(model) if model.dtype.kind == "c" else model.dtype
     dtype = np.dtype(bool) if isinstance(value, bool) else np.result_type(like, value)
-    result: Tensor = builtin_op("full")((), value, dtype, model.device)
+    result: Tensor = core_op("full")((), value, dtype, model.device)
     return result
 
 
@@ -77,14 +77,14 @@ def rounded(value: Value, model: Tensor) -> Value:
     dtype = {"f": precision, "c": np.result_type(precision, 1j)}.get(value.dtype.kind, value.dtype)
     if value.device == model.device:
         return as_dtype(value, dtype)
-    result: Tensor = builtin_op("full")((), value.item(), dtype, model.device)
+    result: Tensor = core_op("full")((), value.item(), dtype, model.device)
     return result
 
 
 def _convert(value: Value, dtype: np.dtype[Any], model: Tensor) -> Tensor:
     tensor = value if isinstance(value, Tensor) else constant(value, model)
     if tensor.dtype.kind == "c" and dtype.kind != "c":
-        tensor = builtin_op("real")(tensor)
+        tensor = core_op("real")(tensor)
     return as_dtype(tensor, dtype)
 
 
@@ -99,7 +99,7 @@ def as_complex(value: Value, model: Tensor) -> Tensor:
 def select(condition: Tensor, then: Value, otherwise: Value, model: Tensor) -> Tensor:
     if not isinstance(then, Tensor) and not isinstance(otherwise, Tensor):
         then = constant(then, model)
-    result: Tensor = builtin_op("where")(condition, then, otherwise)
+    result: Tensor = core_op("where")(condition, then, otherwise)
     return result
 
 

@@ -2,7 +2,8 @@
 
 steps.py has an op and its derivatives as elementwise functions, and knows nothing of PyTorch.
 memory.py runs one on PyTorch's tensors, library.py finds its operator, autograd.py differentiates
-it, and registration.py gives all that to the dispatcher. A pack's functions call face.py.
+it, and registration.py gives all that to the dispatcher. A pack's functions call entry.py,
+and face.py turns their arguments into a step's tensors.
 """
 
 from math import inf, nan
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from opforge_core._faces.torch.face import call
+from opforge_core._faces.torch.entry import call
 from opforge_core._faces.torch.registration import register
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""What a pack's public functions call: from a user's arguments to a step's tensors."""
+"""From a user's arguments to a step's tensors."""
 
 from typing import Any
 
@@ -17,16 +17,6 @@ _NUMBER_TYPES: dict[type, type] = {
     torch.SymInt: int,
     torch.SymFloat: float,
 }
-
-
-def call(name: str, *values: object) -> tuple[Tensor, ...]:
-    if torch.compiler.is_dynamo_compiling():
-        # Dynamo carries out the import as it traces. Done earlier, it would load Dynamo, which
-        # takes as long as PyTorch itself, for users who never compile.
-        from opforge_core._faces.torch.compiling import call_in_graph
-
-        return call_in_graph(name, *values)  # type: ignore[no-any-return]
-    return call_eagerly(name, *values)
 
 
 def call_eagerly(name: str, *values: object) -> tuple[Tensor, ...]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from opforge_core import _C
 from opforge_core._autograd.absence import absent_gradient
 from opforge_core._C import Tensor
-from opforge_core._catalogue import builtin_op
+from opforge_core._catalogue import core_op
 from opforge_core._faces.promotion import DType, is_scalar
 from opforge_core._tables import Gradient, Signature
 from opforge_core._tensor.rules import cast
@@ -239,7 +239,7 @@ class _Derivative(Step):
 def _conform(result: Tensor, grad: Tensor) -> Tensor:
     """A formula may give a complex value for a real input, or the reverse."""
     if result.dtype.kind == "c" and grad.dtype.kind != "c":
-        result = builtin_op("real")(result)
+        result = core_op("real")(result)
     return result if result.dtype == grad.dtype else cast(result, grad.dtype)
 
 

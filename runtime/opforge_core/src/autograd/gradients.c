@@ -6,7 +6,7 @@ static PyObject *add_op;
 
 static Tensor *add(Tensor *a, Tensor *b, Tensor *out)
 {
-    if (!add_op && !(add_op = call_back("builtin_op", "(s)", "add")))
+    if (!add_op && !(add_op = call_back("core_op", "(s)", "add")))
         return NULL;
     return (Tensor *)op_apply((Op *)add_op, (PyObject *[]){(PyObject *)a, (PyObject *)b}, 2,
                               (PyObject *)out);

@@ -9,9 +9,9 @@ import numpy.typing as npt
 
 from opforge_core import _C
 from opforge_core._C import Tensor
+from opforge_core._devices import dlpack
 from opforge_core._devices.memory import write
 from opforge_core._devices.registry import loaded
-from opforge_core._tensor import dlpack
 from opforge_core._tensor.rules import cast
 
 Array = npt.NDArray[Any]
