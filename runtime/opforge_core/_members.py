@@ -21,6 +21,7 @@ from opforge_core._devices.creation import asarray, to_device
 from opforge_core._devices.registry import loaded
 from opforge_core._dispatch.assignment import set_item
 from opforge_core._faces import numpy_protocols
+from opforge_core._faces.numpy_operators import NotingLookups
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -44,6 +45,7 @@ class TensorMethods:
     def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
+    @NotingLookups
     def __array_ufunc__(
         self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
     ) -> Any:
@@ -181,6 +183,6 @@ class TensorMethods:
 
 
 for _name, _member in vars(TensorMethods).items():
-    _is_attribute = isinstance(_member, property | int)
+    _is_attribute = isinstance(_member, property | NotingLookups | int)
     if callable(_member) or (_is_attribute and _name != "__firstlineno__"):
         setattr(Tensor, _name, _member)

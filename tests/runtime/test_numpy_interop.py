@@ -38,6 +38,36 @@ def test_other_operators_give_a_tensor(name, left):
     assert isinstance(result, of.Tensor) and result.tolist() == apply(left, right).tolist()
 
 
+@pytest.mark.parametrize("ufunc", [np.add, np.power, np.less, np.equal, np.bitwise_or])
+@pytest.mark.parametrize("left", [np.array([7, 2, 1]), np.int64(2)], ids=["array", "scalar"])
+def test_an_operators_own_ufunc_gives_an_array(ufunc, left):
+    right = of.asarray([1, 2, 4])
+    assert hasattr(right, "__array_ufunc__")  # a look-up from elsewhere is no operator
+    for result in map(ufunc, [left] * 3, [right] * 3):
+        assert type(result) is np.ndarray and result.tolist() == ufunc(left, [1, 2, 4]).tolist()
+
+
+def test_operators_and_ufuncs_take_turns_at_one_place():
+    left, right = np.ones(2), of.ones(2)
+    turns = [
+        np.add,
+        operator.add,
+        np.add,
+        np.add,
+        operator.add,
+        operator.add,
+        operator.iadd,
+        np.add,
+    ]
+    for apply in turns:
+        assert type(apply(left, right)) is (of.Tensor if apply is operator.add else np.ndarray)
+
+
+def test_a_ufunc_gives_a_tensor_where_an_array_cannot_do():
+    assert np.add(np.ones(2), of.ones(2).requires_grad_()).requires_grad
+    assert np.add(np.ones(2), of.ones(2, device="meta")).device == "meta"
+
+
 def test_they_keep_the_gradient():
     x = of.asarray([1.0, 2], requires_grad=True)
     (np.float32(2) * (np.array([3.0, 4]) @ x)).backward()

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from opforge_core._C import Tensor
+from opforge_core._catalogue import op_members
+from opforge_core._faces.numpy_operators import is_from_operator
 
 Function = Callable[..., Any]
 
@@ -33,6 +35,7 @@ _REFLECTED: dict[np.ufunc, str] = {
     np.greater: "__lt__",
     np.greater_equal: "__le__",
 }
+_STANDARD_KEYWORDS = {"ddof": "correction"}
 _signature = functools.cache(inspect.signature)
 
 
@@ -48,6 +51,7 @@ def _as_arrays(value: Any) -> Any:
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
+    is_operator = is_from_operator()
     written = (*options.get("out", ()), *inputs[: method == "at"])
     if any(isinstance(target, Tensor) for target in written):
         raise TypeError(
@@ -56,37 +60,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
     if method == "__call__" and not options and ufunc in _REFLECTED:
         left, right = inputs
         if isinstance(left, np.ndarray | np.generic) and left.dtype.kind in "biufc":
-            return getattr(right, _REFLECTED[ufunc])(left)
+            # NumPy's own ufunc gives an array, wherever an array can stand for the tensor.
+            if is_operator or right.requires_grad or right.device not in ("cpu", "numpy"):
+                return getattr(right, _REFLECTED[ufunc])(left)
     return getattr(ufunc, method)(*_as_arrays(inputs), **_as_arrays(options))
-
-
-def _mean(a: Tensor, axis: Any = None, keepdims: bool = False, out: Any = None) -> Tensor:
-    return a.mean(axis, keepdims, out=out)
-
-
-def _var(
-    a: Tensor, axis: Any = None, keepdims: bool = False, ddof: float = 0, out: Any = None
-) -> Tensor:
-    return a.var(axis, ddof, keepdims, out=out)
-
-
-def _std(
-    a: Tensor, axis: Any = None, keepdims: bool = False, ddof: float = 0, out: Any = None
-) -> Tensor:
-    return a.std(axis, ddof, keepdims, out=out)
-
-
-def _squeeze(a: Tensor, axis: Any = None) -> Tensor:
-    return a.squeeze(tuple(i for i, n in enumerate(a.shape) if n == 1) if axis is None else axis)
-
-
-# NumPy would call the tensor's methods of these names, with keywords that the standard lacks.
-_METHODS: dict[Function, Function] = {
-    np.mean: _mean,
-    np.var: _var,
-    np.std: _std,
-    np.squeeze: _squeeze,
-}
 
 
 def _numpys_own(function: Function, arguments: Any, options: dict[str, Any]) -> Any:
@@ -94,15 +71,24 @@ def _numpys_own(function: Function, arguments: Any, options: dict[str, Any]) -> 
     return np.empty(0).__array_function__(function, (), arguments, options)
 
 
+def _by_method(function: Function, arguments: Any, options: dict[str, Any]) -> Any:
+    """The op that is the tensor's method of the same name, with the standard's keywords."""
+    (_, tensor), *given = _signature(function).bind(*arguments, **options).arguments.items()
+    keywords = {_STANDARD_KEYWORDS.get(name, name): v for name, v in given if v is not None}
+    if not isinstance(tensor, Tensor) or len(keywords) < sum(v is not None for _, v in given):
+        raise TypeError
+    if function is np.squeeze:  # whose default the standard lacks
+        keywords.setdefault("axis", tuple(i for i, n in enumerate(tensor.shape) if n == 1))
+    return getattr(tensor, function.__name__)(**keywords)
+
+
 def _on_tensors(function: Function, arguments: Any, options: dict[str, Any]) -> Any:
-    if function not in _METHODS:
+    try:
         return _numpys_own(function, arguments, options)
-    given = _signature(function).bind(*arguments, **options).arguments
-    if "correction" in given and "ddof" not in given:
-        given["ddof"] = given.pop("correction")
-    if not isinstance(given["a"], Tensor):
-        return _numpys_own(function, arguments, options)
-    return _METHODS[function](**{name: v for name, v in given.items() if v is not None})
+    except TypeError:  # as when NumPy has called a method with keywords that the op lacks
+        if function.__name__ not in op_members():
+            raise
+    return _by_method(function, arguments, options)
 
 
 def call_function(
