@@ -11,7 +11,7 @@ from opforge_codegen.targets.c import toolchain
 
 NAMES = """
     int double errno linux NAN INT64_MIN size_t of_f64 exp sin y0 float print np self
-    n i care operands t value loops prim op on no X
+    n i slow_path operands OF_LOOP t value loops prim op on no X
 """.split()
 
 # Each gives x * x + cos(x), with the name in one place.

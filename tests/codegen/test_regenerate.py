@@ -90,7 +90,7 @@ def test_an_edit_of_the_generator_is_noticed(write, tmp_path):
         ("ops.yaml", "11", "777", "p.yaml", "p/_c/f.c"),
         ("templates/module.c.j2", "{0}", "{0, 0}", "p.yaml", "p/_kernels.c"),
         ("outputs/rendering.py", "do not edit", "hands off", "p.yaml", "p/meson.build"),
-        ("include/opforge/care.h", "of_care", "of_heed", "toy.yaml", "registration/primitives.h"),
+        ("include/opforge/wide.h", "of_wide", "of_huge", "toy.yaml", "registration/primitives.h"),
     ]
     for source, old, new, spec, output in edits:
         if not (tmp_path / "out" / output).exists():

@@ -39,7 +39,7 @@ INVERSES = ["asin", "acos", "atan", "asinh", "acosh", "atanh"]
 ULP = {
     **dict.fromkeys([*LOGS, *ARRAY_LOGS, "exp", "exp2", "expm1", "hypot"], 1),
     **dict.fromkeys([*INVERSES, "sinh", "cosh", "tanh"], 2),
-    **dict.fromkeys(["pow_careful", "sin_careful", "cos_careful", "tan_careful"], 1.5),
+    **dict.fromkeys(["pow_slow", "sin_slow", "cos_slow", "tan_slow"], 1.5),
     "atan2": 1.2,
 }
 BINARY = {"hypot", "atan2", "pow"}
@@ -87,7 +87,7 @@ def dtype(request):
 
 
 def function_of(name):
-    return name.removesuffix("_array").removesuffix("_careful")
+    return name.removesuffix("_array").removesuffix("_slow")
 
 
 def assert_same(actual, expected):
@@ -257,10 +257,10 @@ def test_arrays_work_in_place_and_stay_in_bounds(call, name, dtype):
 
 
 @pytest.mark.parametrize("name", ["sin", "cos", "tan"])
-def test_fast_angles_match_careful_ones_unless_rare(call, name, dtype):
+def test_fast_angles_match_slow_ones_unless_rare(call, name, dtype):
     (x,) = hard_operands(name, dtype)
     rare = call("is_rare_angle", x) == 1
-    assert_same(call(name, x)[~rare], call(f"{name}_careful", x)[~rare])
+    assert_same(call(name, x)[~rare], call(f"{name}_slow", x)[~rare])
     limit = 2**20 if dtype is np.float32 else 2**40
     np.testing.assert_array_equal(rare, np.isfinite(x) & (abs(x) > limit))
 
@@ -280,15 +280,15 @@ def test_fmod_is_exact(call, dtype):
     multiples = (y * np.rint(draw.octaves(0, draw.info.nmant + 2))).astype(dtype)
     near = [np.nextafter(multiples, dtype(toward)) for toward in (0, np.inf)]
     for a, b in [*((x, y) for x in (multiples, *near)), hard_operands("hypot", dtype)]:
-        assert_same(call("fmod_careful", a, b), np.fmod(a, b))
+        assert_same(call("fmod_slow", a, b), np.fmod(a, b))
         fast = abs(a) <= abs(b) / draw.info.eps
         assert_same(call("fmod", a, b)[fast], np.fmod(a, b)[fast])
 
 
-def test_fast_powers_match_careful_ones_unless_rare(call, dtype):
+def test_fast_powers_match_slow_ones_unless_rare(call, dtype):
     x, y = hard_operands("pow", dtype)
     usual = call("is_rare_power", x, y) == 0
-    assert_same(call("pow", x, y)[usual], call("pow_careful", x, y)[usual])
+    assert_same(call("pow", x, y)[usual], call("pow_slow", x, y)[usual])
     assert usual[(x == 0) & (y == 2)].all() and usual[(x < 0) & (y == 3)].mean() > 0.5
 
 
@@ -296,11 +296,11 @@ def test_exact_powers(call, dtype):
     cases = itertools.product(range(-100, 101), range(54))
     limit = 2 ** (np.finfo(dtype).nmant + 1)
     x, y, power = np.array([(x, y, x**y) for x, y in cases if abs(x**y) <= limit], dtype).T
-    assert_same(call("pow_careful", x, y), power)
+    assert_same(call("pow_slow", x, y), power)
     (x,) = hard_operands("log", dtype)
-    assert_same(call("pow_careful", x, np.ones_like(x)), x)
+    assert_same(call("pow_slow", x, np.ones_like(x)), x)
     roots = np.arange(4096, dtype=dtype)
-    assert_same(call("pow_careful", roots**2, np.full_like(roots, 0.5)), roots)
+    assert_same(call("pow_slow", roots**2, np.full_like(roots, 0.5)), roots)
 
 
 @pytest.mark.parametrize("name", ["abs", "signbit", "sqrt", "floor", "ceil", "trunc", "rint"])

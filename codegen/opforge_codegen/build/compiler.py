@@ -93,6 +93,7 @@ def _plan_jobs(
 
     def job(label: str, source: Path, *extra: str) -> _Job:
         command = (*flags, *extra, str(source.resolve()))
+        # An op's file holds a digest of the shared functions that it includes.
         inputs = repr((version, sys.version, command)).encode() + headers + source.read_bytes()
         return _Job(label, command, package / _OBJECTS / f"{hashlib.sha256(inputs).hexdigest()}.o")
 

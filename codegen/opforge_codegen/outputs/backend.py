@@ -19,7 +19,7 @@ from opforge_codegen.targets.c.functions import c_name, c_type, scalar_sources
 
 PACKAGE = "registration"
 _FORMAT = 1  # as in opforge_core/_plugins/registry.py
-_HOST_ONLY = ("abi.h", "split_complex.h", "whole_vectors.h", "log_array.h", "log_array_avx512.h")
+_HOST_ONLY = ("log_array.h", "log_array_avx512.h")
 
 
 def _flattened(path: Path, once: set[Path]) -> str:
@@ -45,10 +45,13 @@ def _row(
 
 def _kernel_row(kernel: Function, names: Mapping[Function, str]) -> tuple[str, ...]:
     inputs, outputs = [v.dtype for v in kernel.parameters], [v.dtype for v in kernel.results]
-    arguments = [f"in{i}" for i in range(len(inputs))] + ["&care"] * kernel.has_rare_inputs
+    arguments = [f"in{i}" for i in range(len(inputs))]
+    if kernel.has_rare_inputs:
+        arguments.append("&slow_path")
     arguments += [f"out{i}" for i in range(len(outputs))] if outputs[1:] else []
     body = f"{'' if outputs[1:] else '*out0 = '}{c_name(names[kernel])}({', '.join(arguments)});"
-    body = "of_care care = {true, 0}; " * kernel.has_rare_inputs + body
+    if kernel.has_rare_inputs:
+        body = f"of_slow_path slow_path = {{true, false}}; {body}"
     return _row(names[kernel], inputs, outputs, [names[f] for f in _needed(kernel)], body)
 
 

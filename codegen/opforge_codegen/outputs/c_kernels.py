@@ -1,68 +1,61 @@
-"""The C kernels: a file for each op, the module that lists them, and their meson.build."""
+"""The C kernels: a file for each op, the functions that they share, their module and its build."""
 
-import hashlib
-from collections.abc import Iterator
-from functools import cache
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 
-from opforge_codegen.outputs.rendering import Output, fill, render
-from opforge_codegen.passes.hoisting import hoist
+from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
-from opforge_codegen.passes.unrolling import unrolled_combines, unrolled_runs
 from opforge_codegen.targets.c import toolchain
-from opforge_codegen.targets.c.functions import CSpeller, scalar
-from opforge_codegen.targets.c.loops import hoisted_loop, loop, run_loop
-from opforge_codegen.targets.python.formulas import Names
+from opforge_codegen.targets.c.units import Definition, Unit, unit_of
 
 
-@cache
-def _source(op: OpPlan) -> str:
-    unrolled = unrolled_combines(op)
-    runs = unrolled_runs(op)
-    names = op.function_names | unrolled | {run.function: name for name, run in runs.items()}
-    parameters = {parameter.name for parameter in op.op.scalars}
-    hoisted = {kernel: parts for kernel in op.kernels if (parts := hoist(kernel, parameters))}
-    halves = [half for parts in hoisted.values() for half in (parts.once, parts.each)]
-    free = Names(names.values())
-    names |= {half: free.fresh(half.name) for half in halves}
-    speller = CSpeller(names)
-    plain = [kernel for kernel in (*op.kernels, *unrolled, *halves) if kernel not in hoisted]
-    loops = {kernel: loop(speller, kernel) for kernel in plain}
-    loops |= {run.function: run_loop(name, run) for name, run in runs.items()}
-    called = {callee for function in names for callee in function.callees}
-    needed = [f for f in names if f in called or (f in loops and not loops[f].whole)]
-    return fill(
-        "kernels.c.j2",
-        uses_arrays=any(each.whole for each in loops.values()),
-        scalars=[scalar(speller, function) for function in needed],
-        loops=loops.values(),
-        hoisted=[hoisted_loop(names, kernel, parts) for kernel, parts in hoisted.items()],
-    )
-
-
-@cache
 def digest_of(op: OpPlan) -> str:
-    """Ties an op's Python tables to the C that they describe."""
-    return hashlib.sha256(_source(op).encode()).hexdigest()[:16]
+    """Ties an op's Python tables to the C that they describe, what it includes too."""
+    return unit_of(op).digest
 
 
 def source_path(op: OpPlan) -> str:
     return f"_c/{op.op.name}.c"
 
 
+def _shared_functions(units: Collection[Unit]) -> dict[str, Definition]:
+    """Those that several ops need. Each gets a header, so that an edit reaches only its callers.
+
+    A name can mean different functions to two ops, as when a pack hides a built-in op. Those stay
+    in the ops' own files, and so do their callers.
+    """
+    users = Counter(name for unit in units for name in unit.functions)
+    meanings: dict[str, set[Definition]] = defaultdict(set)
+    for unit in units:
+        for name, function in unit.functions.items():
+            meanings[name.lower()].add(function)  # a file system may ignore case
+    shared: dict[str, Definition] = {}
+    for unit in units:
+        for name, function in unit.functions.items():
+            is_common = users[name] > 1 and len(meanings[name.lower()]) == 1
+            if is_common and all(callee in shared for callee in function.callees):
+                shared[name] = function
+    return shared
+
+
+def _op_file(plan: PackPlan, op: OpPlan, shared: Collection[str]) -> Output:
+    unit = unit_of(op)
+    own = [function for name, function in unit.functions.items() if name not in shared]
+    called = {callee for function in own for callee in function.callees}
+    called.update(name for name in unit.loops if name in unit.functions)
+    headers = sorted(name for name in called if name in shared)
+    return render(
+        "op.c.j2", source_path(op), plan, op=op.op.name, unit=unit, headers=headers, functions=own
+    )
+
+
 def emit(plan: PackPlan) -> Iterator[Output]:
     compiled = [op for op in plan.ops if op.kernels]
+    shared = _shared_functions([unit_of(op) for op in compiled])
+    for name, function in shared.items():
+        yield render("shared.h.j2", f"_c/shared/{name}.h", plan, function=function)
     for op in compiled:
-        names = [op.function_names[kernel] for kernel in op.kernels]
-        names += [*unrolled_combines(op).values(), *unrolled_runs(op)]
-        yield render(
-            "op.c.j2",
-            source_path(op),
-            plan,
-            op=op.op.name,
-            source=_source(op),
-            digest=digest_of(op),
-            loops=names,
-        )
+        yield _op_file(plan, op, shared)
     yield render("module.c.j2", "_kernels.c", plan, ops=[op.op.name for op in compiled])
     yield render(
         "meson.build.j2",

@@ -15,7 +15,7 @@ def _adam_bound_start(_T):
     return _T(0.0)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="37e34e6343769555")
+_op = _assembler.Definer(__name__, "reduction", digest="c6713621c67b8252")
 _op.parameter("slope", "shared", "tensor")
 _op.parameter("square", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)

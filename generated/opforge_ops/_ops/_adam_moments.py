@@ -54,7 +54,7 @@ def _adam_moments_complex(gradient, mean, square, mean_rate, square_rate, low, h
     return _ops.add._add_complex(t, _multiply_real_complex(mean_rate, gradient)), _prim.complex(real_part, t_4)
 
 
-_op = _assembler.Definer(__name__, "elementwise", results="mean square", digest="2817aa084097710b")
+_op = _assembler.Definer(__name__, "elementwise", results="mean square", digest="1d107184b1406c9a")
 _op.parameter("gradient", "shared", "tensor")
 _op.parameter("mean", "shared", "tensor")
 _op.parameter("square", "shared", "tensor")

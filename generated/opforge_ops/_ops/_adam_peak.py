@@ -14,7 +14,7 @@ def _adam_peak_complex(peak, square):
     return _prim.complex(_adam_peak_real(peak.real, square.real), _adam_peak_real(peak.imag, square.imag))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="438cee28a5215efd")
+_op = _assembler.Definer(__name__, "elementwise", digest="172132746a46e519")
 _op.parameter("peak", "shared", "tensor")
 _op.parameter("square", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "adam_peak_*", _adam_peak_real)

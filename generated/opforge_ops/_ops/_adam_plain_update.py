@@ -12,7 +12,7 @@ _op = _assembler.Definer(
     __name__,
     "elementwise",
     results="x mean square",
-    digest="3dd98d9bfca8805f",
+    digest="8934ee6c1af7fe7e",
 )
 _op.parameter("x", "shared", "tensor")
 _op.parameter("gradient", "shared", "tensor")

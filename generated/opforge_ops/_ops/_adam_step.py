@@ -13,7 +13,7 @@ def _adam_step_complex(x, mean, square, rate, epsilon):
     return _prim.complex(real_part, t)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4891763bf81d24af")
+_op = _assembler.Definer(__name__, "elementwise", digest="9d4cbfdd44da0974")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("mean", "shared", "tensor")
 _op.parameter("square", "shared", "tensor")

@@ -62,7 +62,7 @@ _op = _assembler.Definer(
     __name__,
     "elementwise",
     results="x mean square",
-    digest="e450e92d045309fa",
+    digest="d3deb044c699e9ad",
 )
 _op.parameter("x", "shared", "tensor")
 _op.parameter("gradient", "shared", "tensor")

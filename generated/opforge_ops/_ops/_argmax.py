@@ -38,7 +38,7 @@ def _argmax_combine_real(left_0, left_1, right_0, right_1):
     return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="12a9cc08ded82aa5")
+_op = _assembler.Definer(__name__, "reduction", digest="6bce20ecc88b77fc")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

@@ -38,7 +38,7 @@ def _argmin_combine_real(left_0, left_1, right_0, right_1):
     return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="dee4d07dad4663b5")
+_op = _assembler.Definer(__name__, "reduction", digest="d2862a2ce0bdd8a8")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

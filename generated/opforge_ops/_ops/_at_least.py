@@ -30,7 +30,7 @@ def _formula_grad_bound_real(grad, x, bound):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="772da2ff6e83d0df")
+_op = _assembler.Definer(__name__, "elementwise", digest="ff24935dd8650c3e")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("bound", "shared", "tensor")
 _op.kernel("bool ints", "same same -> same", "at_least_*", _at_least)

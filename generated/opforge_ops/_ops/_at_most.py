@@ -30,7 +30,7 @@ def _formula_grad_bound_real(grad, x, bound):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="803beb1d0ebbd633")
+_op = _assembler.Definer(__name__, "elementwise", digest="38658201996fcbce")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("bound", "shared", "tensor")
 _op.kernel("bool ints", "same same -> same", "at_most_*", _at_most)

@@ -39,7 +39,7 @@ def _formula_grad_x(grad, x, result):
     return ((-2) * grad) * _own.conj((x * result) * result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="18c6878bfa73b622")
+_op = _assembler.Definer(__name__, "elementwise", digest="46aac9f75b06e686")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "atan_slope_*", _atan_slope_real, T="same")
 _op.kernel("float32 float64", "same same same -> same", "atan_slope_grad_x_*", _atan_slope_grad_x_real)

@@ -80,7 +80,7 @@ def _centre_quick_finish_complex(state, count, divisor):
     return _divide_complex_real(state, divisor)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="25bce474c280d1c5")
+_op = _assembler.Definer(__name__, "reduction", digest="d62f834babdafcaa")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("divisor", "scalar", "float", default=1.0)

@@ -43,7 +43,7 @@ def _formula_grad_x(grad, centre):
     return t_3
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b7c79fccbcf62eb0")
+_op = _assembler.Definer(__name__, "elementwise", digest="c260559e3035aaef")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("centre", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "centred_*", _centred_real, T="same")

@@ -37,7 +37,7 @@ def _formula_grad_x(grad, x, is_target, axis, keepdims):
     return t_4
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="ab5b01932feaaba5")
+_op = _assembler.Definer(__name__, "reduction", digest="a7e59d181dfea4ca")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("is_target", "mask", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)

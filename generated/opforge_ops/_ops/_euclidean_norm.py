@@ -40,7 +40,7 @@ def _formula_grad_x(grad, x, result, axis, keepdims):
     return _own._weighted(t_3, unit)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="17f00f9368f86042")
+_op = _assembler.Definer(__name__, "reduction", digest="ad2f1b7dd20b6b6e")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

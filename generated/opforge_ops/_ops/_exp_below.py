@@ -41,7 +41,7 @@ def _formula_grad_peak(grad, result):
     return -_own._weighted(grad, _own.conj(result))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="eaab1b30d35498ee")
+_op = _assembler.Definer(__name__, "elementwise", digest="fc7d9bee5c04b1c2")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("peak", "real", "tensor")
 _op.kernel("float32 float64", "same same -> same", "exp_below_*", _exp_below_real)

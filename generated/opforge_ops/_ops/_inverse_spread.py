@@ -31,7 +31,7 @@ def _formula_grad_variance(grad, result):
     return ((((-0.5) * grad) * result) * result) * result
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b817551e5bc0815d")
+_op = _assembler.Definer(__name__, "elementwise", digest="8c84134e54cff26c")
 _op.parameter("variance", "real", "tensor")
 _op.parameter("scale", "real", "tensor")
 _op.parameter("centre", "shared", "tensor")

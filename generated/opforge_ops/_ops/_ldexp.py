@@ -24,7 +24,7 @@ def _formula_grad_x(grad, power):
     return _own._ldexp(grad, power)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5231e382698141d0")
+_op = _assembler.Definer(__name__, "elementwise", digest="ba3e21b6bedbb8b7")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("power", "real", "tensor")
 _op.kernel("float32 float64", "same same -> same", "ldexp_*", _ldexp_real, T="same")

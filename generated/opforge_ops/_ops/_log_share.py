@@ -34,7 +34,7 @@ def _formula_grad_tail(grad):
     return -grad
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="12ec670c6cf66ff5")
+_op = _assembler.Definer(__name__, "elementwise", digest="521fc3184f055d2e")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("peak", "shared", "tensor")
 _op.parameter("weight", "shared", "tensor")

@@ -189,7 +189,7 @@ _op = _assembler.Definer(
     __name__,
     "reduction",
     results="shift variance scale",
-    digest="5d776c6f34165f79",
+    digest="c104e59702f04843",
 )
 _op.parameter("x", "shared", "tensor")
 _op.parameter("centre", "shared", "tensor")

@@ -55,7 +55,7 @@ def _formula_grad_factor(grad, x, scale, shift):
     return grad * _own.conj((x * scale) - shift)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e5d91485cafa1d58")
+_op = _assembler.Definer(__name__, "elementwise", digest="01465ae40ff08b85")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("scale", "real", "tensor")
 _op.parameter("shift", "shared", "tensor")

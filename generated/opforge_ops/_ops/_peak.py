@@ -24,7 +24,7 @@ def _peak_start_complex(_T):
     return _T(-_math.inf)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="6a7762fa85fdcc19")
+_op = _assembler.Definer(__name__, "reduction", digest="12f1cf46ec80320f")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

@@ -33,7 +33,7 @@ def _formula_grad_x(grad, x, scale, power):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5842bf1492eb66dc")
+_op = _assembler.Definer(__name__, "elementwise", digest="267357ce80602952")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("scale", "shared", "tensor")
 _op.parameter("power", "scalar", "float")

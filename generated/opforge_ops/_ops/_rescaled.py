@@ -90,7 +90,7 @@ def _formula_grad_factor(grad, x, centre, scale, shift):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4e6632ae864e64b3")
+_op = _assembler.Definer(__name__, "elementwise", digest="5362ef64d564f82d")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("centre", "shared", "tensor")
 _op.parameter("scale", "real", "tensor")

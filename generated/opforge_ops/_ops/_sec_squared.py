@@ -31,7 +31,7 @@ def _formula_grad_x(grad, x, result):
     return (2 * grad) * _own.conj(result * _own.tan(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="60f8b315528b53f6")
+_op = _assembler.Definer(__name__, "elementwise", digest="55427f16f141479e")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sec_squared_*", _sec_squared_real)
 _op.kernel("float32 float64", "same same same -> same", "sec_squared_grad_x_*", _sec_squared_grad_x_real)

@@ -118,7 +118,7 @@ def _formula_grad_rest(grad, weight, leading, rest):
     return _rules.select(t, 0, t_6, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d7e1aa8a6b19042c")
+_op = _assembler.Definer(__name__, "elementwise", digest="6020927699207375")
 _op.parameter("weight", "shared", "tensor")
 _op.parameter("leading", "shared", "tensor")
 _op.parameter("rest", "shared", "tensor")

@@ -74,7 +74,7 @@ def _formula_grad_rest(grad, weight, leading, rest):
     return _rules.select(t, 0, t_6, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d74dcf1d117ef07a")
+_op = _assembler.Definer(__name__, "elementwise", digest="fd3af956a7558631")
 _op.parameter("weight", "shared", "tensor")
 _op.parameter("leading", "shared", "tensor")
 _op.parameter("rest", "shared", "tensor")

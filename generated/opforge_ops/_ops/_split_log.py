@@ -37,7 +37,7 @@ def _formula_grad_rest(grad_tail, leading, rest):
     return _absence.term(_rules.select(t, 0, t_4, grad_tail), t_4)
 
 
-_op = _assembler.Definer(__name__, "elementwise", results="lead tail", digest="b5db39c08355bf28")
+_op = _assembler.Definer(__name__, "elementwise", results="lead tail", digest="92ef42b72e8f50c0")
 _op.parameter("leading", "shared", "tensor")
 _op.parameter("rest", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same same", "split_log_*", _split_log)

@@ -45,7 +45,7 @@ def _formula_grad_x(grad_leading, grad_rest, x, axis, keepdims):
     return _absence.term(t, grad_leading, grad_rest)
 
 
-_op = _assembler.Definer(__name__, "reduction", results="leading rest", digest="e1bbd3ef8bd86584")
+_op = _assembler.Definer(__name__, "reduction", results="leading rest", digest="41a2a2656f7a9264")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

@@ -17,7 +17,7 @@ def _formula_grad_variance(grad, variance, scale):
     return _rules.select(t, t_2 / _rules.within(t, scale), 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="383bd3fc059e23ec")
+_op = _assembler.Definer(__name__, "elementwise", digest="dfbdd4e3d630d298")
 _op.parameter("variance", "shared", "tensor")
 _op.parameter("scale", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "unscaled_root_*", _unscaled_root)

@@ -15,7 +15,7 @@ def _formula_grad_variance(grad, scale):
     return _own._unscaled_variance(grad, scale)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d233814318c59a66")
+_op = _assembler.Definer(__name__, "elementwise", digest="3dd34004ea95abe2")
 _op.parameter("variance", "shared", "tensor")
 _op.parameter("scale", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "unscaled_variance_*", _unscaled_variance)

@@ -39,7 +39,7 @@ def _formula_grad_x(grad, weight):
     return _own._weighted(_own.conj(weight), grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8dbeebe8cddbdbde")
+_op = _assembler.Definer(__name__, "elementwise", digest="5bd683d1416501e5")
 _op.parameter("weight", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "weighted_*", _weighted_real, T="same")

@@ -32,7 +32,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.sign(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="57f64d1444253e4a")
+_op = _assembler.Definer(__name__, "elementwise", digest="692059c98226d923")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("ints", "same -> same", "abs_*", _abs_int, T="same")
 _op.kernel("float32 float64", "same -> same", "abs_*", _abs_real)

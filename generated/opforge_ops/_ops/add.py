@@ -18,7 +18,7 @@ def _add_complex(x1, x2):
     return _prim.complex(x1.real + x2.real, x1.imag + x2.imag)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="1b0504f8abf67e5a")
+_op = _assembler.Definer(__name__, "elementwise", digest="dee458d72990157d")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool", "bool bool -> bool", "add_*", _add_b)

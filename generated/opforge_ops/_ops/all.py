@@ -120,7 +120,7 @@ def _all_start_c128():
     return _np.bool(True)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="47e84e2e4e538a22")
+_op = _assembler.Definer(__name__, "reduction", digest="1fd71e138e5ad4c8")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

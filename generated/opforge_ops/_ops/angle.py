@@ -34,7 +34,7 @@ def _formula_grad_x(grad, x):
     return _rules.select(t, t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="3279448db6e99622")
+_op = _assembler.Definer(__name__, "elementwise", digest="5e3fa2d17b5dde91")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "angle_*", _angle_real, T="same")
 _op.kernel("float32 float64", "same same -> same", "angle_grad_x_*", _angle_grad_x_real, T="same")

@@ -6,7 +6,7 @@ def _bitwise_and(x1, x2):
     return _prim.bit_and(x1, x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="2226909856f8a346")
+_op = _assembler.Definer(__name__, "elementwise", digest="4753ee5c16546e1f")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> same", "bitwise_and_*", _bitwise_and)

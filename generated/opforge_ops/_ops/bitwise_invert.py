@@ -6,7 +6,7 @@ def _bitwise_invert(x):
     return _prim.bit_not(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c815d6cd064440b4")
+_op = _assembler.Definer(__name__, "elementwise", digest="9089ad6895dfa2c6")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("bool ints", "same -> same", "bitwise_invert_*", _bitwise_invert)
 _op.signature("bool ints", "same -> same", "bitwise_invert_*")

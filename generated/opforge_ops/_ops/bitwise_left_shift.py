@@ -6,7 +6,7 @@ def _bitwise_left_shift(x1, x2):
     return _prim.shift_left(x1, x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f999f4304551ece3")
+_op = _assembler.Definer(__name__, "elementwise", digest="3f7e74e59201f0bf")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "bitwise_left_shift_*", _bitwise_left_shift)

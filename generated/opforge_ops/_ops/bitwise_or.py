@@ -6,7 +6,7 @@ def _bitwise_or(x1, x2):
     return _prim.bit_or(x1, x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f6df0e4bc8646990")
+_op = _assembler.Definer(__name__, "elementwise", digest="cd04232abcdafa18")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> same", "bitwise_or_*", _bitwise_or)

@@ -6,7 +6,7 @@ def _bitwise_right_shift(x1, x2):
     return _prim.shift_right(x1, x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="bc4731f5fa1b6b45")
+_op = _assembler.Definer(__name__, "elementwise", digest="5829441a013d915c")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "bitwise_right_shift_*", _bitwise_right_shift)

@@ -6,7 +6,7 @@ def _bitwise_xor(x1, x2):
     return _prim.bit_and(_prim.bit_or(x1, x2), _prim.bit_not(_prim.bit_and(x1, x2)))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="04233f80e7c6549c")
+_op = _assembler.Definer(__name__, "elementwise", digest="ff396279a27427e4")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> same", "bitwise_xor_*", _bitwise_xor)

@@ -14,7 +14,7 @@ def _formula_grad_x(grad):
     return 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="80b542d3af93b4a0")
+_op = _assembler.Definer(__name__, "elementwise", digest="466d08922efc98cf")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "ceil_*", _ceil)
 _op.kernel("float32 float64", "same -> same", "ceil_grad_x_*", _ceil_grad_x, T="same")

@@ -23,7 +23,7 @@ def _formula_grad_imag(grad):
     return _own.imag(grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a290a01bf5fa9bc1")
+_op = _assembler.Definer(__name__, "elementwise", digest="7374c7826180a7ca")
 _op.parameter("real", "shared", "tensor")
 _op.parameter("imag", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> complex", "complex_*", _complex)

@@ -15,7 +15,7 @@ def _formula_grad_x(grad):
     return _own.conj(grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="27aea256bde1806e")
+_op = _assembler.Definer(__name__, "elementwise", digest="b17cf6e8b6581d4b")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("complexes", "same -> same", "conj_*", _conj)
 _op.kernel("complexes", "same -> same", "conj_grad_x_*", _conj_grad_x)

@@ -27,7 +27,7 @@ def _formula_grad_x2(grad):
     return 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5702e10dd5115fdd")
+_op = _assembler.Definer(__name__, "elementwise", digest="4ed2bfad9465f6fa")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "copysign_*", _copysign)

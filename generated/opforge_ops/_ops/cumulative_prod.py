@@ -123,7 +123,7 @@ def _formula_grad_x(grad, x, axis, dtype, include_initial):
     return t_8
 
 
-_op = _assembler.Definer(__name__, "scan", digest="6e27e72d922085ce")
+_op = _assembler.Definer(__name__, "scan", digest="6186152433e7bd82")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", default=None)
 _op.parameter("dtype", "dtype", "dtype", default=None)

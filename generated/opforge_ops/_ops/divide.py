@@ -93,7 +93,7 @@ def _formula_grad_x2(grad, x1, x2):
     return (-grad) * _own.conj((x1 / x2) / x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c2920e63d27a11c6")
+_op = _assembler.Definer(__name__, "elementwise", digest="5ea98543674a5ae0")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32 float64", "same same -> same", "divide_*", _divide_real)

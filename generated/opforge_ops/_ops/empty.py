@@ -19,7 +19,7 @@ def _empty_complex(_T):
     return _prim.complex(_T(0.0), _T(0.0))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c483ec1113926e2f")
+_op = _assembler.Definer(__name__, "elementwise", digest="f652bb7e3957e95a")
 _op.parameter("shape", "shape", "shape")
 _op.parameter("dtype", "dtype", "dtype", default=None)
 _op.parameter("device", "device", "device", default=None)

@@ -14,7 +14,7 @@ def _equal_complex(x1, x2):
     return _prim.bit_and(x1.real == x2.real, x1.imag == x2.imag)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e23ef46c2d39ae1f")
+_op = _assembler.Definer(__name__, "elementwise", digest="8984ecb579309194")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> bool", "equal_*", _equal)

@@ -717,7 +717,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8f94ec7d3af69b91")
+_op = _assembler.Definer(__name__, "elementwise", digest="54a30f563801c6ad")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfc_*", _erfc_f32)
 _op.kernel("float32 float64", "same same -> same", "erfc_grad_x_*", _erfc_grad_x_real)

@@ -14,7 +14,7 @@ def _formula_grad_x(grad):
     return 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="2fa1d47151ab4e86")
+_op = _assembler.Definer(__name__, "elementwise", digest="7a20b07fe1e7ff66")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "floor_*", _floor)
 _op.kernel("float32 float64", "same -> same", "floor_grad_x_*", _floor_grad_x, T="same")

@@ -766,7 +766,7 @@ def _formula_grad_x(grad, x):
     return grad * t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e9d7865e2c1ab724")
+_op = _assembler.Definer(__name__, "elementwise", digest="8d1daf706e2e6b02")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gelu_*", _gelu_f32)
 _op.kernel("float32", "float32 float32 -> float32", "gelu_grad_x_*", _gelu_grad_x_f32)

@@ -10,7 +10,7 @@ def _greater_real(x1, x2):
     return x2 < x1
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="3c8bb3297c4b0112")
+_op = _assembler.Definer(__name__, "elementwise", digest="7e9880f653f3d0d1")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> bool", "greater_*", _greater)

@@ -10,7 +10,7 @@ def _greater_equal_real(x1, x2):
     return x2 <= x1
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="63a402f431993e49")
+_op = _assembler.Definer(__name__, "elementwise", digest="8c2ec1db16953d8c")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> bool", "greater_equal_*", _greater_equal)

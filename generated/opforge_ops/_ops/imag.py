@@ -32,7 +32,7 @@ def _formula_grad_x(grad):
     return _own.complex(0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="079ca33f97d0660c")
+_op = _assembler.Definer(__name__, "elementwise", digest="871e0a2ed212ecbe")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("bool", "bool -> bool", "imag_*", _imag_b)
 _op.kernel("ints", "same -> same", "imag_*", _imag_int, T="same")

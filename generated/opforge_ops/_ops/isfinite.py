@@ -20,7 +20,7 @@ def _isfinite_complex(x):
     return _prim.bit_and(_isfinite_real(x.real), _isfinite_real(x.imag))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8e8e7fd88e807b5c")
+_op = _assembler.Definer(__name__, "elementwise", digest="c07f1860c9ea68e3")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("bool", "bool -> bool", "isfinite_*", _isfinite_b)
 _op.kernel("ints", "same -> bool", "isfinite_*", _isfinite_int)

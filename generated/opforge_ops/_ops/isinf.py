@@ -20,7 +20,7 @@ def _isinf_complex(x):
     return _prim.bit_or(_isinf_real(x.real), _isinf_real(x.imag))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="3db5b6a5f253e792")
+_op = _assembler.Definer(__name__, "elementwise", digest="f2e5f92a6fadacff")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("bool", "bool -> bool", "isinf_*", _isinf_b)
 _op.kernel("ints", "same -> bool", "isinf_*", _isinf_int)

@@ -15,7 +15,7 @@ def _isnan_complex(x):
     return _ops.not_equal._not_equal_complex(x, x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="49da00d3bee71628")
+_op = _assembler.Definer(__name__, "elementwise", digest="144fd6178b31f43d")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("bool ints", "same -> bool", "isnan_*", _isnan)
 _op.kernel("float32 float64", "same -> bool", "isnan_*", _isnan_real)

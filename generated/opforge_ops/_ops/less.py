@@ -10,7 +10,7 @@ def _less_real(x1, x2):
     return x1 < x2
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ddfb4bb206057bf4")
+_op = _assembler.Definer(__name__, "elementwise", digest="d01bbbccf065b016")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> bool", "less_*", _less)

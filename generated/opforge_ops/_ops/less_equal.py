@@ -10,7 +10,7 @@ def _less_equal_real(x1, x2):
     return x1 <= x2
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="6e922d1e5cf3deb4")
+_op = _assembler.Definer(__name__, "elementwise", digest="9937f9ea18029ce8")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> bool", "less_equal_*", _less_equal)

@@ -76,7 +76,7 @@ def _formula_grad_x(grad, x):
     return grad / _own.conj(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="2658948423ca7ffc")
+_op = _assembler.Definer(__name__, "elementwise", digest="51658e89ec15f6b0")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "log_*", _log_real)
 _op.kernel("float32 float64", "same same -> same", "log_grad_x_*", _log_grad_x_real)

@@ -76,7 +76,7 @@ def _formula_grad_x(grad, x):
     return (grad * 0.4342944819032518) / _own.conj(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="992024dcd148f46f")
+_op = _assembler.Definer(__name__, "elementwise", digest="cd8991875b635014")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "log10_*", _log10_real)
 _op.kernel("float32 float64", "same same -> same", "log10_grad_x_*", _log10_grad_x_real)

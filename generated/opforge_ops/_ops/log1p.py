@@ -85,7 +85,7 @@ def _formula_grad_x(grad, x):
     return grad / _own.conj(w)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="74b3c7ef4996f607")
+_op = _assembler.Definer(__name__, "elementwise", digest="99ef649a481541e9")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "log1p_*", _log1p_real)
 _op.kernel("float32 float64", "same same -> same", "log1p_grad_x_*", _log1p_grad_x_real)

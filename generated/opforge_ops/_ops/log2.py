@@ -76,7 +76,7 @@ def _formula_grad_x(grad, x):
     return (grad * 1.4426950408889634) / _own.conj(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="3d776311d3f85233")
+_op = _assembler.Definer(__name__, "elementwise", digest="8d56442e66da4759")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "log2_*", _log2_real)
 _op.kernel("float32 float64", "same same -> same", "log2_grad_x_*", _log2_grad_x_real)

@@ -6,7 +6,7 @@ def _logical_and(x1, x2):
     return _prim.bit_and(x1, x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b4300b1a68fc84f4")
+_op = _assembler.Definer(__name__, "elementwise", digest="0fc4460f432cb627")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool", "bool bool -> bool", "logical_and_*", _logical_and)

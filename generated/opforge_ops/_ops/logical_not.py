@@ -6,7 +6,7 @@ def _logical_not(x):
     return _prim.bit_not(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="249e0a2fc7707ca7")
+_op = _assembler.Definer(__name__, "elementwise", digest="f321e89d4316b344")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("bool", "bool -> bool", "logical_not_*", _logical_not)
 _op.signature("bool", "bool -> bool", "logical_not_*")

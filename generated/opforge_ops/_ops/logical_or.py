@@ -6,7 +6,7 @@ def _logical_or(x1, x2):
     return _prim.bit_or(x1, x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="9c02a2ed1d8e2598")
+_op = _assembler.Definer(__name__, "elementwise", digest="6c63ed25a673b507")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool", "bool bool -> bool", "logical_or_*", _logical_or)

@@ -6,7 +6,7 @@ def _logical_xor(x1, x2):
     return _prim.not_equal(x1, x2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5a714f3e7d4b5a5e")
+_op = _assembler.Definer(__name__, "elementwise", digest="7825561b79935fbe")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool", "bool bool -> bool", "logical_xor_*", _logical_xor)

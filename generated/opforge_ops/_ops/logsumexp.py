@@ -61,7 +61,7 @@ def _formula_grad_x(grad, x, axis, keepdims):
     return _own._weighted(grad, t_2)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="bae1b96c24ffcef6")
+_op = _assembler.Definer(__name__, "reduction", digest="c0edf6eb7006e8ab")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

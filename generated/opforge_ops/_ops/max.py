@@ -23,7 +23,7 @@ def _formula_grad_x(grad, x, result, axis, keepdims):
     return _rules.select(is_largest, t / t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="4f3fab40d60c129b")
+_op = _assembler.Definer(__name__, "reduction", digest="c26a59716a244bcf")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

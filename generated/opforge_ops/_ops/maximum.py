@@ -34,7 +34,7 @@ def _formula_grad_x2(grad, x1, x2):
     return t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="9b64fa6f2f9f6065")
+_op = _assembler.Definer(__name__, "elementwise", digest="c0ec0d53e39a62d0")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> same", "maximum_*", _maximum)

@@ -23,7 +23,7 @@ def _formula_grad_x(grad, x, result, axis, keepdims):
     return _rules.select(is_smallest, t / t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="5983e0b835912104")
+_op = _assembler.Definer(__name__, "reduction", digest="48d6e5e566666f79")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

@@ -34,7 +34,7 @@ def _formula_grad_x2(grad, x1, x2):
     return t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d431b39a374f6936")
+_op = _assembler.Definer(__name__, "elementwise", digest="6e4da68f6a1b51b7")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> same", "minimum_*", _minimum)

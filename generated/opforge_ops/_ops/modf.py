@@ -11,7 +11,7 @@ _op = _assembler.Definer(
     __name__,
     "elementwise",
     results="fraction whole",
-    digest="7433421c5c643c54",
+    digest="e8fd56eabc4b7bff",
 )
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same same", "modf_*", _modf, T="same")

@@ -44,7 +44,7 @@ def _formula_grad_x2(grad, x1):
     return grad * _own.conj(x1)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ee9542dd0f88a8d5")
+_op = _assembler.Definer(__name__, "elementwise", digest="5de7ba86455ee549")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool", "bool bool -> bool", "multiply_*", _multiply_b)

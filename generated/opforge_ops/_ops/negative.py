@@ -26,7 +26,7 @@ def _formula_grad_x(grad):
     return -grad
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="121920eb75f61b01")
+_op = _assembler.Definer(__name__, "elementwise", digest="5301d2806d3f585c")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("ints", "same -> same", "negative_*", _negative_int)
 _op.kernel("float32 float64", "same -> same", "negative_*", _negative_real)

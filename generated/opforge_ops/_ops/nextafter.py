@@ -35,7 +35,7 @@ def _formula_grad_x2(grad):
     return 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b07caec5b8e7b66e")
+_op = _assembler.Definer(__name__, "elementwise", digest="c4c11ff5a31bdbbb")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float16", "float32 float32 -> float32", "nextafter_f16", _nextafter_f16)

@@ -14,7 +14,7 @@ def _not_equal_complex(x1, x2):
     return _prim.bit_or(x1.real != x2.real, x1.imag != x2.imag)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="5fb6fdcef14f55dd")
+_op = _assembler.Definer(__name__, "elementwise", digest="b77ef5c6b284a475")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("bool ints", "same same -> bool", "not_equal_*", _not_equal)

@@ -19,7 +19,7 @@ def _ones_complex(_T):
     return _prim.complex(_T(1.0), _T(0.0))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a0db5a6bcbcd7e64")
+_op = _assembler.Definer(__name__, "elementwise", digest="9f6aa55d6414c016")
 _op.parameter("shape", "shape", "shape")
 _op.parameter("dtype", "dtype", "dtype", default=None)
 _op.parameter("device", "device", "device", default=None)

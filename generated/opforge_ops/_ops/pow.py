@@ -248,7 +248,7 @@ def _formula_grad_x2(grad, x1, result):
     return _rules.select(t, _rules.within(t, grad) * t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="2bf636a92aec1796")
+_op = _assembler.Definer(__name__, "elementwise", digest="fa8d1427514bea0c")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints float32 float64", "same same -> same", "pow_*", _pow)

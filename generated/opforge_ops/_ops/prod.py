@@ -128,7 +128,7 @@ def _formula_grad_x(grad, x, axis, dtype, keepdims):
     return t_8
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="4501bdc6e4b3bbe5")
+_op = _assembler.Definer(__name__, "reduction", digest="8c4f442b849d59aa")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("dtype", "dtype", "dtype", default=None)

@@ -14,7 +14,7 @@ def _formula_grad_x(grad):
     return grad
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c281a70462b081f8")
+_op = _assembler.Definer(__name__, "elementwise", digest="d6b3968289736d29")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("complexes", "same -> real", "real_*", _real)
 _op.kernel("complexes", "real -> same", "real_grad_x_*", _real_grad_x, T="real")

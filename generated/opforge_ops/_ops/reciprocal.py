@@ -42,7 +42,7 @@ def _formula_grad_x(grad, result):
     return ((-grad) * t) * t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="9b655d2202b8c47c")
+_op = _assembler.Definer(__name__, "elementwise", digest="ef3fa9ab96ccd308")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "reciprocal_*", _reciprocal_real)
 _op.kernel("float32 float64", "same same -> same", "reciprocal_grad_x_*", _reciprocal_grad_x_real)

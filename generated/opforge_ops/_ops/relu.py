@@ -18,7 +18,7 @@ def _formula_grad_x(grad, result):
     return _rules.select(result <= 0, 0, grad, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="511e4e23296f3a45")
+_op = _assembler.Definer(__name__, "elementwise", digest="57dd420c8b966f46")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("ints", "same -> same", "relu_*", _relu_int, T="same")
 _op.kernel("float32 float64", "same -> same", "relu_*", _relu_real, T="same")

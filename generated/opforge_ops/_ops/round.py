@@ -22,7 +22,7 @@ def _formula_grad_x(grad):
     return 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="02f049cf1ee21907")
+_op = _assembler.Definer(__name__, "elementwise", digest="42c05eae22bb65d9")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "round_*", _round_real)
 _op.kernel("float32 float64", "same -> same", "round_grad_x_*", _round_grad_x_real, T="same")

@@ -47,7 +47,7 @@ def _formula_grad_x(grad, x, result):
     return ((-0.5) * grad) * _own.conj(result / x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d03e786baaa42182")
+_op = _assembler.Definer(__name__, "elementwise", digest="95add694af03536b")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "rsqrt_*", _rsqrt_real)
 _op.kernel("float32 float64", "same same same -> same", "rsqrt_grad_x_*", _rsqrt_grad_x_real)

@@ -58,7 +58,7 @@ def _formula_grad_x(grad, x, result):
     return _rules.select(t, t_4, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f3bc97f12c7d976b")
+_op = _assembler.Definer(__name__, "elementwise", digest="7a48d01c036b1b30")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("ints", "same -> same", "sign_*", _sign_int, T="same")
 _op.kernel("float32 float64", "same -> same", "sign_*", _sign_real, T="same")

@@ -10,7 +10,7 @@ def _signbit_real(x):
     return _prim.signbit(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="e753d5c3e99aa6f9")
+_op = _assembler.Definer(__name__, "elementwise", digest="9e0b410cb7779a68")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("ints", "same -> bool", "signbit_*", _signbit_int, T="same")
 _op.kernel("float32 float64", "same -> bool", "signbit_*", _signbit_real)

@@ -42,7 +42,7 @@ def _formula_grad_x(grad, result):
     return grad / _own.conj(2 * result)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="280c5aeb73c51afd")
+_op = _assembler.Definer(__name__, "elementwise", digest="f65e4ac50ed3d072")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "sqrt_*", _sqrt_real)
 _op.kernel("float32 float64", "same same -> same", "sqrt_grad_x_*", _sqrt_grad_x_real)

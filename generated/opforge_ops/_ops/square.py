@@ -35,7 +35,7 @@ def _formula_grad_x(grad, x):
     return (2 * grad) * _own.conj(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="d0bb08104eae384c")
+_op = _assembler.Definer(__name__, "elementwise", digest="9f05c7fe00fe329b")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("ints", "same -> same", "square_*", _square_int)
 _op.kernel("float32 float64", "same -> same", "square_*", _square_real)

@@ -27,7 +27,7 @@ def _formula_grad_x2(grad):
     return -grad
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dc2b47d86b3f8810")
+_op = _assembler.Definer(__name__, "elementwise", digest="73a475fbd339573f")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints", "same same -> same", "subtract_*", _subtract_int)

@@ -26,7 +26,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own._sec_squared(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="58f0d065521c7303")
+_op = _assembler.Definer(__name__, "elementwise", digest="b745818d2d03f135")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "tan_*", _tan_real)
 _op.kernel("float32 float64", "same same -> same", "tan_grad_x_*", _tan_grad_x_real)

@@ -14,7 +14,7 @@ def _formula_grad_x(grad):
     return 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="249ea98006705df5")
+_op = _assembler.Definer(__name__, "elementwise", digest="537ad048eeb8a6b5")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32 float64", "same -> same", "trunc_*", _trunc)
 _op.kernel("float32 float64", "same -> same", "trunc_grad_x_*", _trunc_grad_x, T="same")

@@ -34,7 +34,7 @@ def _formula_grad_x2_real(grad, condition):
     return _rules.select(condition, 0, grad, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="dea40f6d97092d38")
+_op = _assembler.Definer(__name__, "elementwise", digest="232107e55cb23650")
 _op.parameter("condition", "mask", "tensor")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")

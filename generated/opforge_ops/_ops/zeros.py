@@ -19,7 +19,7 @@ def _zeros_complex(_T):
     return _prim.complex(_T(0.0), _T(0.0))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="278e1ae967d2c2be")
+_op = _assembler.Definer(__name__, "elementwise", digest="d64933d55e775327")
 _op.parameter("shape", "shape", "shape")
 _op.parameter("dtype", "dtype", "dtype", default=None)
 _op.parameter("device", "device", "device", default=None)

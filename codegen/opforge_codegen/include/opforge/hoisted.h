@@ -3,7 +3,7 @@
 #ifndef OPFORGE_HOISTED_H
 #define OPFORGE_HOISTED_H
 
-#include "kernel.h"
+#include "loops.h"
 
 enum { OF_HOISTED_BLOCK = 256, OF_MOST_HOISTED = 16 };
 
@@ -46,5 +46,24 @@ OF_OUT_OF_LINE void of_run_hoisted(const of_hoisted *loops, ptrdiff_t n, char *c
         loops->each(length, each);
     }
 }
+
+/* `fixed` is what `once` gives. The last arguments are the parameters' places among the inputs. */
+#define OF_HOISTED_LOOP(function, takes, gives, once, fixed, each, ...)                            \
+    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    {                                                                                              \
+        enum {                                                                                     \
+            inputs = 0 OF_INPUTS(OF_PLUS_ONE, , takes),                                            \
+            values = 0 OF_OUTPUTS(OF_PLUS_ONE, , fixed),                                           \
+            outputs = 0 OF_OUTPUTS(OF_PLUS_ONE, , gives),                                          \
+        };                                                                                         \
+        static const of_hoisted loops = {                                                          \
+            loop_##once, loop_##each, OF_COUNT(__VA_ARGS__), inputs, values,                       \
+            inputs + values + outputs, {__VA_ARGS__},                                              \
+            {OF_INPUTS(OF_ITEMSIZE, , takes) OF_OUTPUTS(OF_ITEMSIZE, , fixed)                      \
+             OF_OUTPUTS(OF_ITEMSIZE, , gives)},                                                    \
+        };                                                                                         \
+        _Alignas(64) char spare[OF_HOISTED_BLOCK * (0 OF_OUTPUTS(OF_PLUS_ITEMSIZE, , fixed))];     \
+        of_run_hoisted(&loops, n, operands, spare);                                                \
+    }
 
 #endif

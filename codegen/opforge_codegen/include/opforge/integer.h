@@ -43,7 +43,7 @@ enum { OF_POWER_BITS = 6 }; /* any larger power of 2 overflows */
         const type sign = (type)-(wide)of_less_##suffix(a, 0);                             \
         return of_select_##suffix((wide)count > last, sign, (type)(a >> (count & last)));  \
     }                                                                                      \
-    OF_INLINE type of_floor_divide_careful_##suffix(type a, type b)                        \
+    OF_INLINE type of_floor_divide_slow_##suffix(type a, type b)                           \
     {                                                                                      \
         const bool negative = of_less_##suffix(b, 0);                                      \
         if (b == 0 || (negative && b == (type)-1))                                         \
@@ -64,7 +64,7 @@ enum { OF_POWER_BITS = 6 }; /* any larger power of 2 overflows */
         }                                                                                  \
         return result;                                                                     \
     }                                                                                      \
-    OF_INLINE type of_pow_careful_##suffix(type base, type power)                          \
+    OF_INLINE type of_pow_slow_##suffix(type base, type power)                             \
     {                                                                                      \
         if (of_less_##suffix(power, 0) && base != 1 && base != (type)-1)                   \
             return 0;                                                                      \

@@ -1,19 +1,20 @@
-/* What a generated kernel file includes: the primitives on every dtype, and its table's name. */
-#ifndef OPFORGE_GENERATED_KERNEL_H
-#define OPFORGE_GENERATED_KERNEL_H
+/* What a function on single elements may call, on any device: the primitives on every dtype. */
+#ifndef OPFORGE_KERNEL_H
+#define OPFORGE_KERNEL_H
 
-#include "abi.h"
-#include "care.h"
 #include "complex.h"
 #include "integer.h"
 #include "primitives.h"
-#include "split_complex.h"
-#include "whole_vectors.h"
+#include "slow_path.h"
 #include "wide.h"
 
-/* A file is compiled once for each instruction set, with OF_TARGET set to its name. */
-#define OF_JOIN_(op, target) of_loops_##target##_##op
-#define OF_JOIN(op, target) OF_JOIN_(op, target)
-#define OF_LOOPS(suffixed_op) OF_JOIN(suffixed_op, OF_TARGET)
+/* The branch of a prim.rarely. It is a long row of calls into wide.h, in which optimising finds
+   nothing to gain, and takes GCC seconds to find it. */
+#if defined(__GNUC__) && !defined(__clang__) && !defined(OF_DEVICE) && defined(__OPTIMIZE__)
+#define OF_FALLBACK \
+    OF_OUT_OF_LINE __attribute__((optimize("O1", "no-schedule-insns", "fp-contract=off")))
+#else
+#define OF_FALLBACK OF_OUT_OF_LINE
+#endif
 
 #endif

@@ -5,11 +5,11 @@
 #define OPFORGE_SPLIT_COMPLEX_H
 
 #include "complex.h"
+#include "each.h"
 
 #if defined(__AVX2__) && !defined(__AVX512F__) && (defined(__clang__) || __GNUC__ >= 12)
 #define OF_SPLITS_COMPLEX
 
-#define OF_LIST(...) __VA_ARGS__
 #define OF_DEFINE_SPLIT(suffix, part, reals, imaginaries, lower, upper)                          \
     enum { of_lanes_##suffix = 32 / sizeof(part) };                                              \
     typedef part of_vector_##suffix                                                              \
@@ -21,16 +21,16 @@
     {                                                                                            \
         const of_vector_##suffix *pair = (const of_vector_##suffix *)(array + 2 * i);            \
         of_vector_##suffix a = pair[0], b = pair[1];                                             \
-        *(of_vector_##suffix *)parts->re = __builtin_shufflevector(a, b, OF_LIST reals);         \
-        *(of_vector_##suffix *)parts->im = __builtin_shufflevector(a, b, OF_LIST imaginaries);   \
+        *(of_vector_##suffix *)parts->re = __builtin_shufflevector(a, b, OF_UNPACK reals);       \
+        *(of_vector_##suffix *)parts->im = __builtin_shufflevector(a, b, OF_UNPACK imaginaries); \
     }                                                                                            \
     OF_INLINE void of_join_##suffix(const of_parts_##suffix *parts, part *array, ptrdiff_t i)    \
     {                                                                                            \
         of_vector_##suffix *pair = (of_vector_##suffix *)(array + 2 * i);                        \
         of_vector_##suffix re = *(const of_vector_##suffix *)parts->re;                          \
         of_vector_##suffix im = *(const of_vector_##suffix *)parts->im;                          \
-        pair[0] = __builtin_shufflevector(re, im, OF_LIST lower);                                \
-        pair[1] = __builtin_shufflevector(re, im, OF_LIST upper);                                \
+        pair[0] = __builtin_shufflevector(re, im, OF_UNPACK lower);                              \
+        pair[1] = __builtin_shufflevector(re, im, OF_UNPACK upper);                              \
     }                                                                                            \
     OF_INLINE of_##suffix of_get_##suffix(const of_parts_##suffix *parts, int lane)              \
     {                                                                                            \

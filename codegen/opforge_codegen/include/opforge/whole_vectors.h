@@ -6,7 +6,7 @@
 #include "abi.h"
 #include "primitives.h"
 
-enum { OF_CARE_BLOCK = 512, OF_MOST_OPERANDS = 48 };
+enum { OF_SLOW_PATH_BLOCK = 512, OF_MOST_OPERANDS = 48 };
 
 #define OF_PADDED(n, lanes) (OF_HAS_VECTORS ? ((n) + (lanes) - 1) & -(lanes) : (n))
 
@@ -21,7 +21,7 @@ OF_INLINE void of_prefetch_ahead(const void *array, ptrdiff_t offset, ptrdiff_t 
 typedef struct {
     of_loop run; /* reads and writes OF_PADDED(n, lanes) elements */
     int lanes, inputs, count;
-    bool has_rare_inputs; /* so it takes OF_CARE_BLOCK elements at most, and reads them twice */
+    bool has_slow_path; /* so it takes OF_SLOW_PATH_BLOCK elements at most, and reads them twice */
     uint8_t itemsizes[OF_MOST_OPERANDS];
 } of_block;
 
@@ -29,8 +29,8 @@ OF_INLINE void of_run_whole_vectors(const of_block *block, ptrdiff_t n, char *co
                                     char *spare)
 {
     char *arrays[OF_MOST_OPERANDS];
-    for (ptrdiff_t start = 0; start < n; start += OF_CARE_BLOCK) {
-        ptrdiff_t length = n - start < OF_CARE_BLOCK ? n - start : OF_CARE_BLOCK;
+    for (ptrdiff_t start = 0; start < n; start += OF_SLOW_PATH_BLOCK) {
+        ptrdiff_t length = n - start < OF_SLOW_PATH_BLOCK ? n - start : OF_SLOW_PATH_BLOCK;
         for (int i = 0; i < block->count; i++)
             arrays[i] = operands[i] + start * block->itemsizes[i];
         char *copy = spare;
@@ -38,19 +38,19 @@ OF_INLINE void of_run_whole_vectors(const of_block *block, ptrdiff_t n, char *co
             for (int i = 0; i < block->inputs; i++)
                 if (operands[i] == operands[out])
                     arrays[i] = __builtin_memcpy(copy, arrays[i], (size_t)length * block->itemsizes[i]);
-            copy += OF_CARE_BLOCK * block->itemsizes[out];
+            copy += OF_SLOW_PATH_BLOCK * block->itemsizes[out];
         }
         block->run(length, arrays);
     }
 }
 
-/* `spare` has room for `lanes` elements of every operand and, if there are rare inputs, for a block
+/* `spare` has room for `lanes` elements of every operand and, if there is a slow path, for a block
    of every output: an input that is also an output must be copied. */
 OF_OUT_OF_LINE void of_run_in_blocks(const of_block *block, ptrdiff_t n, char *const *operands,
                                      char *spare)
 {
     ptrdiff_t tail = OF_HAS_VECTORS ? n & (block->lanes - 1) : 0, whole = n - tail;
-    if (block->has_rare_inputs)
+    if (block->has_slow_path)
         of_run_whole_vectors(block, whole, operands, spare);
     else if (whole)
         block->run(whole, operands);

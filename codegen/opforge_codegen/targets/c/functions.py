@@ -2,13 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function, Value
-from opforge_codegen.outputs.rendering import fill
 from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.targets.python.formulas import plain_name
 from opforge_codegen.targets.statements import Speller, shortest_decimal
@@ -19,9 +17,8 @@ _C_WORDS = """
     return short signed sizeof static static_assert stderr stdin stdout struct switch thread_local
     true typedef typeof union unix unsigned void volatile while
 """.split()
-_LOOP_VARIABLES = ("n", "i", "operands", "care", "rare", "any_rare")
 # By a header's function, type or macro, or by c_name.
-_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+|op_(of|loop|block|op)_.*")
+_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+|op_(of|OF|loop|block|op)_.*")
 
 
 @cache
@@ -40,7 +37,7 @@ def _free_name(wanted: str) -> str:
 
 
 class CSpeller(Speller):
-    reserved = frozenset((*_C_WORDS, *_LOOP_VARIABLES))
+    reserved = frozenset((*_C_WORDS, "slow_path"))
     extends_operators = False
 
     def identifier(self, name: str) -> str:
@@ -64,10 +61,12 @@ class CSpeller(Speller):
         source = value.operands[0].dtype
         if value.function:
             is_fallback = value.form == "fallback"
-            arguments = operands[2 * is_fallback :] + ["care"] * value.function.has_rare_inputs
+            arguments = operands[2:] if is_fallback else operands
+            if value.function.has_rare_inputs:
+                arguments = [*arguments, "slow_path"]
             call = f"{c_name(self.function_names[value.function])}({', '.join(arguments)})"
             if is_fallback:
-                return f"(of_needs_care({operands[0]}, care) ? {call} : {operands[1]})"
+                return f"(of_takes_slow_path({operands[0]}, slow_path) ? {call} : {operands[1]})"
             return call
         if value.form == "select":
             return f"of_select_{value.dtype.suffix}({', '.join(operands)})"
@@ -80,27 +79,23 @@ class CSpeller(Speller):
         if value.name in ("real", "imag"):
             return f"{operands[0]}.{value.name[:2]}"
         if value.has_rare_inputs:
-            return f"of_{value.name}_with_care_{source.suffix}({', '.join(operands)}, care)"
+            arguments = [*operands, "slow_path"]
+            return f"of_{value.name}_with_slow_path_{source.suffix}({', '.join(arguments)})"
         return f"of_{value.name}_{source.suffix}({', '.join(operands)})"
 
 
 def c_name(function_name: str) -> str:
-    """`of_` is the primitives' prefix, and `loop_` and `block_` are the loops'."""
-    is_taken = function_name.startswith(("of_", "loop_", "block_", "op_"))
+    """`of_` and `OF_` are the headers' prefixes, and `loop_` and `block_` are the loops'."""
+    is_taken = function_name.startswith(("of_", "OF_", "loop_", "block_", "op_"))
     return f"op_{function_name}" if is_taken else function_name
 
 
-@dataclass(frozen=True)
-class Scalar:
-    heading: str
-    lines: tuple[str, ...]
-
-
-def scalar(speller: CSpeller, function: Function) -> Scalar:
+def definition(speller: CSpeller, function: Function) -> str:
     body = speller.body(function)
     named = list(zip(function.parameters, body.parameters, strict=True))
     parameters = [f"{c_type(value.dtype)} {name}" for value, name in named]
-    parameters += ["of_care *care"] * function.has_rare_inputs
+    if function.has_rare_inputs:
+        parameters.append("of_slow_path *slow_path")
     lines = [f"(void){name};" for value, name in named if value not in function.steps]
     lines += [f"const {c_type(s.value.dtype)} {s.name} = {s.code};" for s in body.statements]
     returned = c_type(function.results[0].dtype)
@@ -114,13 +109,11 @@ def scalar(speller: CSpeller, function: Function) -> Scalar:
             lines.append(f"*{name} = {code};")
     name = c_name(speller.function_names[function])
     heading = f"{returned} {name}({', '.join(parameters) or 'void'})"
-    return Scalar(
-        f"OF_{'OUT_OF_LINE' if function.is_fallback else 'INLINE'} {heading}", tuple(lines)
-    )
+    linkage = "OF_FALLBACK" if function.is_fallback else "OF_INLINE"
+    return "\n".join([f"{linkage} {heading}", "{", *(f"    {line}" for line in lines), "}\n"])
 
 
 def scalar_sources(op: OpPlan) -> dict[Function, str]:
     """The C of each function on single elements, callees first."""
     speller = CSpeller(op.function_names)
-    scalars = {function: scalar(speller, function) for function in op.function_names}
-    return {f: fill("scalar.c.j2", scalar=each) for f, each in scalars.items()}
+    return {function: definition(speller, function) for function in op.function_names}

@@ -69,7 +69,7 @@ OF_INLINE of_c64 subtract_c64_f32(of_c64 x1, float x2)
 }
 """,
     "exp_c64": """
-OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 exp_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float b = x.im;
@@ -77,16 +77,18 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const bool in_halves = (of_log_f32(3.4028235e+38f) - 1.0f) < a;
     const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
     const float second = of_select_f32(in_halves, first, 1.0f);
-    const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
+    const float t = (first * of_cos_with_slow_path_f32(b, slow_path)) * second;
+    const float real_part = of_select_f32(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), (first * of_sin_with_care_f32(b, care)) * second);
+    const float t_2 = (first * of_sin_with_slow_path_f32(b, slow_path)) * second;
+    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), t_2);
     return of_complex_f32(real_part, imag_part);
 }
 """,
     "exp_below_c64": """
-OF_INLINE of_c64 exp_below_c64(of_c64 x, float peak, of_care *care)
+OF_INLINE of_c64 exp_below_c64(of_c64 x, float peak, of_slow_path *slow_path)
 {
-    return exp_c64(subtract_c64_f32(x, peak), care);
+    return exp_c64(subtract_c64_f32(x, peak), slow_path);
 }
 """,
     "conj_c64": """
@@ -146,7 +148,7 @@ OF_INLINE of_c128 subtract_c128_f64(of_c128 x1, double x2)
 }
 """,
     "exp_c128": """
-OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 exp_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double b = x.im;
@@ -154,16 +156,18 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const bool in_halves = (of_log_f64(1.7976931348623157e+308) - 1.0) < a;
     const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
     const double second = of_select_f64(in_halves, first, 1.0);
-    const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
+    const double t = (first * of_cos_with_slow_path_f64(b, slow_path)) * second;
+    const double real_part = of_select_f64(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), (first * of_sin_with_care_f64(b, care)) * second);
+    const double t_2 = (first * of_sin_with_slow_path_f64(b, slow_path)) * second;
+    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), t_2);
     return of_complex_f64(real_part, imag_part);
 }
 """,
     "exp_below_c128": """
-OF_INLINE of_c128 exp_below_c128(of_c128 x, double peak, of_care *care)
+OF_INLINE of_c128 exp_below_c128(of_c128 x, double peak, of_slow_path *slow_path)
 {
-    return exp_c128(subtract_c128_f64(x, peak), care);
+    return exp_c128(subtract_c128_f64(x, peak), slow_path);
 }
 """,
     "conj_c128": """
@@ -226,10 +230,10 @@ KERNELS = {
     "exp_below_f64": ("float64 float64", "float64", "exp_below_f64", "OF_INLINE void of_element_exp_below_f64(double in0, double in1, double *out0) { *out0 = exp_below_f64(in0, in1); }"),
     "exp_below_grad_x_f64": ("float64 float64", "float64", "isfinite_f64 weighted_f64 exp_below_grad_x_f64", "OF_INLINE void of_element_exp_below_grad_x_f64(double in0, double in1, double *out0) { *out0 = exp_below_grad_x_f64(in0, in1); }"),
     "exp_below_grad_peak_f64": ("float64 float64", "float64", "isfinite_f64 weighted_f64 exp_below_grad_peak_f64", "OF_INLINE void of_element_exp_below_grad_peak_f64(double in0, double in1, double *out0) { *out0 = exp_below_grad_peak_f64(in0, in1); }"),
-    "exp_below_c64": ("complex64 float32", "complex64", "subtract_c64_f32 exp_c64 exp_below_c64", "OF_INLINE void of_element_exp_below_c64(of_c64 in0, float in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = exp_below_c64(in0, in1, &care); }"),
+    "exp_below_c64": ("complex64 float32", "complex64", "subtract_c64_f32 exp_c64 exp_below_c64", "OF_INLINE void of_element_exp_below_c64(of_c64 in0, float in1, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = exp_below_c64(in0, in1, &slow_path); }"),
     "exp_below_grad_x_c64": ("complex64 complex64", "complex64", "conj_c64 equal_c64 isfinite_f32 isfinite_c64 multiply_c64 weighted_c64 exp_below_grad_x_c64", "OF_INLINE void of_element_exp_below_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = exp_below_grad_x_c64(in0, in1); }"),
     "exp_below_grad_peak_c64": ("complex64 complex64", "float32", "conj_c64 equal_c64 isfinite_f32 isfinite_c64 multiply_c64 weighted_c64 negative_c64 exp_below_grad_peak_c64", "OF_INLINE void of_element_exp_below_grad_peak_c64(of_c64 in0, of_c64 in1, float *out0) { *out0 = exp_below_grad_peak_c64(in0, in1); }"),
-    "exp_below_c128": ("complex128 float64", "complex128", "subtract_c128_f64 exp_c128 exp_below_c128", "OF_INLINE void of_element_exp_below_c128(of_c128 in0, double in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = exp_below_c128(in0, in1, &care); }"),
+    "exp_below_c128": ("complex128 float64", "complex128", "subtract_c128_f64 exp_c128 exp_below_c128", "OF_INLINE void of_element_exp_below_c128(of_c128 in0, double in1, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = exp_below_c128(in0, in1, &slow_path); }"),
     "exp_below_grad_x_c128": ("complex128 complex128", "complex128", "conj_c128 equal_c128 isfinite_f64 isfinite_c128 multiply_c128 weighted_c128 exp_below_grad_x_c128", "OF_INLINE void of_element_exp_below_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = exp_below_grad_x_c128(in0, in1); }"),
     "exp_below_grad_peak_c128": ("complex128 complex128", "float64", "conj_c128 equal_c128 isfinite_f64 isfinite_c128 multiply_c128 weighted_c128 negative_c128 exp_below_grad_peak_c128", "OF_INLINE void of_element_exp_below_grad_peak_c128(of_c128 in0, of_c128 in1, double *out0) { *out0 = exp_below_grad_peak_c128(in0, in1); }"),
 }

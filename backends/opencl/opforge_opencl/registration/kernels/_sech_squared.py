@@ -29,7 +29,7 @@ OF_INLINE double sech_squared_grad_x_f64(double grad, double x, double result)
 }
 """,
     "cosh_c64": """
-OF_INLINE of_c64 cosh_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 cosh_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float t = of_abs_f32(a);
@@ -50,7 +50,7 @@ OF_INLINE of_c64 cosh_c64(of_c64 x, of_care *care)
     const float half_ratio = 0.5f * (t_5 / (t_5 + 1.0f));
     const float t_9 = of_select_f32(t_6, t_5 * half_ratio, 1.0f - of_unfused(half_ratio));
     const float c = t_8 + t_9;
-    const float t_10 = of_cos_with_care_f32(b, care);
+    const float t_10 = of_cos_with_slow_path_f32(b, slow_path);
     const float b_part = reduced - t_4;
     const float error = (t_4 - (reduced - b_part)) + (rest - b_part);
     const float t_11 = of_select_f32(t_6, t_5, t_7);
@@ -60,7 +60,7 @@ OF_INLINE of_c64 cosh_c64(of_c64 x, of_care *care)
     const float c_error = (t_8 - (c - b_part_2)) + (t_9 - b_part_2);
     const float t_13 = of_fma_f32(c, t_10, of_fma_f32(error, s, c_error) * t_10);
     const float real_part = of_select_f32(of_bit_and_b(t == of_inf_f32, of_bit_not_b(t_2)), of_inf_f32, of_scale_f32(t_13, power));
-    const float t_14 = of_sin_with_care_f32(b, care);
+    const float t_14 = of_sin_with_slow_path_f32(b, slow_path);
     const float t_15 = of_select_f32(a == a, of_copysign_f32(0.0f, a), 0.0f) * t_14;
     const float zero = of_select_f32(t_2, t_15, 0.0f);
     const float b_part_3 = s - t_11;
@@ -83,7 +83,7 @@ OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 }
 """,
     "divide_rare_c64": """
-OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
+OF_FALLBACK of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 {
     const float t = of_abs_f32(x1.im);
     const float t_2 = of_abs_f32(x1.re);
@@ -118,7 +118,7 @@ OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "divide_c64": """
-OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
+OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
 {
     const bool is_real = x2.im == 0.0f;
     const float t = 1.1754944e-38f / 1.1920929e-07f;
@@ -134,7 +134,7 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
     const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 3.4028235e+38f), t_3);
     const of_c64 t_4 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
     const of_c64 usual = divide_c64_f32(t_4, of_select_f32(is_real, x2.re, norm));
-    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c64(x1, x2) : usual);
+    return (of_takes_slow_path(of_bit_not_b(of_bit_or_b(is_real, in_range)), slow_path) ? divide_rare_c64(x1, x2) : usual);
 }
 """,
     "square_c64": """
@@ -147,9 +147,9 @@ OF_INLINE of_c64 square_c64(of_c64 x)
 }
 """,
     "sech_squared_c64": """
-OF_INLINE of_c64 sech_squared_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 sech_squared_c64(of_c64 x, of_slow_path *slow_path)
 {
-    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), cosh_c64(x, care), care);
+    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), cosh_c64(x, slow_path), slow_path);
     return square_c64(t);
 }
 """,
@@ -160,7 +160,7 @@ OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
 }
 """,
     "tanh_c64": """
-OF_INLINE of_c64 tanh_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 tanh_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float t = of_abs_f32(a);
@@ -172,7 +172,7 @@ OF_INLINE of_c64 tanh_c64(of_c64 x, of_care *care)
     const float total = of_unfused(product) + of_unfused(t_4);
     const float total_2 = t_3 + 1.0f;
     const float b = x.im;
-    const float t_5 = of_cos_with_care_f32(b, care);
+    const float t_5 = of_cos_with_slow_path_f32(b, slow_path);
     const float t_6 = 4.0f * t_5;
     const float product_2 = total_2 * t_6;
     const float product_3 = product_2 * t_5;
@@ -197,7 +197,7 @@ OF_INLINE of_c64 tanh_c64(of_c64 x, of_care *care)
     const float real_part = of_fma_f32(rest, inverse, quotient);
     const float size = of_select_f32(a == 0.0f, 0.0f, of_select_f32(t_2, 1.0f, real_part));
     const bool vanishes = of_bit_or_b(b == 0.0f, t_2);
-    const float t_14 = of_sin_with_care_f32(b, care);
+    const float t_14 = of_sin_with_slow_path_f32(b, slow_path);
     const float product_4 = product_2 * t_14;
     const float quotient_2 = product_4 * inverse;
     const float t_15 = -quotient_2;
@@ -223,13 +223,13 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
 }
 """,
     "sech_squared_grad_x_c64": """
-OF_INLINE of_c64 sech_squared_grad_x_c64(of_c64 grad, of_c64 x, of_c64 result, of_care *care)
+OF_INLINE of_c64 sech_squared_grad_x_c64(of_c64 grad, of_c64 x, of_c64 result, of_slow_path *slow_path)
 {
-    return multiply_c64(multiply_f32_c64(-2.0f, grad), conj_c64(multiply_c64(result, tanh_c64(x, care))));
+    return multiply_c64(multiply_f32_c64(-2.0f, grad), conj_c64(multiply_c64(result, tanh_c64(x, slow_path))));
 }
 """,
     "cosh_c128": """
-OF_INLINE of_c128 cosh_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 cosh_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double t = of_abs_f64(a);
@@ -250,7 +250,7 @@ OF_INLINE of_c128 cosh_c128(of_c128 x, of_care *care)
     const double half_ratio = 0.5 * (t_5 / (t_5 + 1.0));
     const double t_9 = of_select_f64(t_6, t_5 * half_ratio, 1.0 - of_unfused(half_ratio));
     const double c = t_8 + t_9;
-    const double t_10 = of_cos_with_care_f64(b, care);
+    const double t_10 = of_cos_with_slow_path_f64(b, slow_path);
     const double b_part = reduced - t_4;
     const double error = (t_4 - (reduced - b_part)) + (rest - b_part);
     const double t_11 = of_select_f64(t_6, t_5, t_7);
@@ -260,7 +260,7 @@ OF_INLINE of_c128 cosh_c128(of_c128 x, of_care *care)
     const double c_error = (t_8 - (c - b_part_2)) + (t_9 - b_part_2);
     const double t_13 = of_fma_f64(c, t_10, of_fma_f64(error, s, c_error) * t_10);
     const double real_part = of_select_f64(of_bit_and_b(t == of_inf_f64, of_bit_not_b(t_2)), of_inf_f64, of_scale_f64(t_13, power));
-    const double t_14 = of_sin_with_care_f64(b, care);
+    const double t_14 = of_sin_with_slow_path_f64(b, slow_path);
     const double t_15 = of_select_f64(a == a, of_copysign_f64(0.0, a), 0.0) * t_14;
     const double zero = of_select_f64(t_2, t_15, 0.0);
     const double b_part_3 = s - t_11;
@@ -283,7 +283,7 @@ OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
 }
 """,
     "divide_rare_c128": """
-OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
+OF_FALLBACK of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 {
     const double t = of_abs_f64(x1.im);
     const double t_2 = of_abs_f64(x1.re);
@@ -317,7 +317,7 @@ OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "divide_c128": """
-OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
+OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
 {
     const bool is_real = x2.im == 0.0;
     const double t = 2.2250738585072014e-308 / 2.220446049250313e-16;
@@ -333,7 +333,7 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
     const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 1.7976931348623157e+308), t_3);
     const of_c128 t_4 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
     const of_c128 usual = divide_c128_f64(t_4, of_select_f64(is_real, x2.re, norm));
-    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c128(x1, x2) : usual);
+    return (of_takes_slow_path(of_bit_not_b(of_bit_or_b(is_real, in_range)), slow_path) ? divide_rare_c128(x1, x2) : usual);
 }
 """,
     "square_c128": """
@@ -346,9 +346,9 @@ OF_INLINE of_c128 square_c128(of_c128 x)
 }
 """,
     "sech_squared_c128": """
-OF_INLINE of_c128 sech_squared_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 sech_squared_c128(of_c128 x, of_slow_path *slow_path)
 {
-    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), cosh_c128(x, care), care);
+    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), cosh_c128(x, slow_path), slow_path);
     return square_c128(t);
 }
 """,
@@ -359,7 +359,7 @@ OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
 }
 """,
     "tanh_c128": """
-OF_INLINE of_c128 tanh_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 tanh_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double t = of_abs_f64(a);
@@ -371,7 +371,7 @@ OF_INLINE of_c128 tanh_c128(of_c128 x, of_care *care)
     const double total = of_unfused(product) + of_unfused(t_4);
     const double total_2 = t_3 + 1.0;
     const double b = x.im;
-    const double t_5 = of_cos_with_care_f64(b, care);
+    const double t_5 = of_cos_with_slow_path_f64(b, slow_path);
     const double t_6 = 4.0 * t_5;
     const double product_2 = total_2 * t_6;
     const double product_3 = product_2 * t_5;
@@ -396,7 +396,7 @@ OF_INLINE of_c128 tanh_c128(of_c128 x, of_care *care)
     const double real_part = of_fma_f64(rest, inverse, quotient);
     const double size = of_select_f64(a == 0.0, 0.0, of_select_f64(t_2, 1.0, real_part));
     const bool vanishes = of_bit_or_b(b == 0.0, t_2);
-    const double t_14 = of_sin_with_care_f64(b, care);
+    const double t_14 = of_sin_with_slow_path_f64(b, slow_path);
     const double product_4 = product_2 * t_14;
     const double quotient_2 = product_4 * inverse;
     const double t_15 = -quotient_2;
@@ -422,9 +422,10 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
 }
 """,
     "sech_squared_grad_x_c128": """
-OF_INLINE of_c128 sech_squared_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, of_care *care)
+OF_INLINE of_c128 sech_squared_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, of_slow_path *slow_path)
 {
-    return multiply_c128(multiply_f64_c128(-2.0, grad), conj_c128(multiply_c128(result, tanh_c128(x, care))));
+    const of_c128 t = conj_c128(multiply_c128(result, tanh_c128(x, slow_path)));
+    return multiply_c128(multiply_f64_c128(-2.0, grad), t);
 }
 """,
 }
@@ -435,8 +436,8 @@ KERNELS = {
     "sech_squared_grad_x_f32": ("float32 float32 float32", "float32", "sech_squared_grad_x_f32", "OF_INLINE void of_element_sech_squared_grad_x_f32(float in0, float in1, float in2, float *out0) { *out0 = sech_squared_grad_x_f32(in0, in1, in2); }"),
     "sech_squared_f64": ("float64", "float64", "sech_squared_f64", "OF_INLINE void of_element_sech_squared_f64(double in0, double *out0) { *out0 = sech_squared_f64(in0); }"),
     "sech_squared_grad_x_f64": ("float64 float64 float64", "float64", "sech_squared_grad_x_f64", "OF_INLINE void of_element_sech_squared_grad_x_f64(double in0, double in1, double in2, double *out0) { *out0 = sech_squared_grad_x_f64(in0, in1, in2); }"),
-    "sech_squared_c64": ("complex64", "complex64", "cosh_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 square_c64 sech_squared_c64", "OF_INLINE void of_element_sech_squared_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = sech_squared_c64(in0, &care); }"),
-    "sech_squared_grad_x_c64": ("complex64 complex64 complex64", "complex64", "multiply_f32_c64 tanh_c64 multiply_c64 conj_c64 sech_squared_grad_x_c64", "OF_INLINE void of_element_sech_squared_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = sech_squared_grad_x_c64(in0, in1, in2, &care); }"),
-    "sech_squared_c128": ("complex128", "complex128", "cosh_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 square_c128 sech_squared_c128", "OF_INLINE void of_element_sech_squared_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = sech_squared_c128(in0, &care); }"),
-    "sech_squared_grad_x_c128": ("complex128 complex128 complex128", "complex128", "multiply_f64_c128 tanh_c128 multiply_c128 conj_c128 sech_squared_grad_x_c128", "OF_INLINE void of_element_sech_squared_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = sech_squared_grad_x_c128(in0, in1, in2, &care); }"),
+    "sech_squared_c64": ("complex64", "complex64", "cosh_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 square_c64 sech_squared_c64", "OF_INLINE void of_element_sech_squared_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = sech_squared_c64(in0, &slow_path); }"),
+    "sech_squared_grad_x_c64": ("complex64 complex64 complex64", "complex64", "multiply_f32_c64 tanh_c64 multiply_c64 conj_c64 sech_squared_grad_x_c64", "OF_INLINE void of_element_sech_squared_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = sech_squared_grad_x_c64(in0, in1, in2, &slow_path); }"),
+    "sech_squared_c128": ("complex128", "complex128", "cosh_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 square_c128 sech_squared_c128", "OF_INLINE void of_element_sech_squared_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = sech_squared_c128(in0, &slow_path); }"),
+    "sech_squared_grad_x_c128": ("complex128 complex128 complex128", "complex128", "multiply_f64_c128 tanh_c128 multiply_c128 conj_c128 sech_squared_grad_x_c128", "OF_INLINE void of_element_sech_squared_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = sech_squared_grad_x_c128(in0, in1, in2, &slow_path); }"),
 }

@@ -109,7 +109,7 @@ OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 }
 """,
     "divide_rare_c64": """
-OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
+OF_FALLBACK of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 {
     const float t = of_abs_f32(x1.im);
     const float t_2 = of_abs_f32(x1.re);
@@ -144,7 +144,7 @@ OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "divide_c64": """
-OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
+OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
 {
     const bool is_real = x2.im == 0.0f;
     const float t = 1.1754944e-38f / 1.1920929e-07f;
@@ -160,14 +160,14 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
     const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 3.4028235e+38f), t_3);
     const of_c64 t_4 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
     const of_c64 usual = divide_c64_f32(t_4, of_select_f32(is_real, x2.re, norm));
-    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c64(x1, x2) : usual);
+    return (of_takes_slow_path(of_bit_not_b(of_bit_or_b(is_real, in_range)), slow_path) ? divide_rare_c64(x1, x2) : usual);
 }
 """,
     "share_c64": """
-OF_INLINE of_c64 share_c64(of_c64 weight, of_c64 leading, of_c64 rest, of_care *care)
+OF_INLINE of_c64 share_c64(of_c64 weight, of_c64 leading, of_c64 rest, of_slow_path *slow_path)
 {
     const bool t = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
-    return divide_c64(of_select_c64(t, leading, weight), add_c64(leading, rest), care);
+    return divide_c64(of_select_c64(t, leading, weight), add_c64(leading, rest), slow_path);
 }
 """,
     "not_equal_c64": """
@@ -189,12 +189,12 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "share_grad_weight_c64": """
-OF_INLINE of_c64 share_grad_weight_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_care *care)
+OF_INLINE of_c64 share_grad_weight_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_slow_path *slow_path)
 {
     const bool t = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
     const of_c64 t_2 = of_complex_f32(0.0f, 0.0f);
     const bool t_3 = of_bit_and_b(equal_c64(grad, t_2), not_equal_c64(rest, rest));
-    const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), care);
+    const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), slow_path);
     return of_select_c64(of_bit_or_b(t, t_3), t_2, multiply_c64(grad, conj_c64(inverse)));
 }
 """,
@@ -205,35 +205,35 @@ OF_INLINE of_c64 negative_c64(of_c64 x)
 }
 """,
     "share_grad_leading_c64": """
-OF_INLINE of_c64 share_grad_leading_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_care *care)
+OF_INLINE of_c64 share_grad_leading_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_slow_path *slow_path)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     const bool t_2 = of_bit_and_b(equal_c64(grad, t), not_equal_c64(rest, rest));
     const bool t_3 = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
-    const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), care);
+    const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), slow_path);
     const of_c64 t_4 = multiply_c64(of_select_c64(t_3, rest, negative_c64(weight)), inverse);
     return of_select_c64(t_2, t, multiply_c64(grad, conj_c64(multiply_c64(t_4, inverse))));
 }
 """,
     "share_grad_rest_c64": """
-OF_INLINE of_c64 share_grad_rest_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_care *care)
+OF_INLINE of_c64 share_grad_rest_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_slow_path *slow_path)
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     const bool t_2 = of_bit_and_b(equal_c64(grad, t), not_equal_c64(rest, rest));
     const bool t_3 = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
     const of_c64 t_4 = of_select_c64(t_3, negative_c64(leading), negative_c64(weight));
-    const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), care);
+    const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), slow_path);
     const of_c64 t_5 = conj_c64(multiply_c64(multiply_c64(t_4, inverse), inverse));
     return of_select_c64(t_2, t, multiply_c64(grad, t_5));
 }
 """,
     "share_grads_c64": """
-OF_INLINE void share_grads_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_care *care, of_c64 *result, of_c64 *result_2, of_c64 *result_3)
+OF_INLINE void share_grads_c64(of_c64 grad, of_c64 weight, of_c64 leading, of_c64 rest, of_slow_path *slow_path, of_c64 *result, of_c64 *result_2, of_c64 *result_3)
 {
     const bool t = of_bit_and_b(0.5f < weight.re, leading.re < (weight.re + 0.25f));
     const of_c64 t_2 = of_complex_f32(0.0f, 0.0f);
     const bool t_3 = of_bit_and_b(equal_c64(grad, t_2), not_equal_c64(rest, rest));
-    const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), care);
+    const of_c64 inverse = divide_c64(of_complex_f32(1.0f, 0.0f), add_c64(leading, rest), slow_path);
     const of_c64 t_4 = negative_c64(weight);
     const of_c64 t_5 = multiply_c64(multiply_c64(of_select_c64(t, rest, t_4), inverse), inverse);
     const of_c64 t_6 = multiply_c64(of_select_c64(t, negative_c64(leading), t_4), inverse);
@@ -261,7 +261,7 @@ OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
 }
 """,
     "divide_rare_c128": """
-OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
+OF_FALLBACK of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 {
     const double t = of_abs_f64(x1.im);
     const double t_2 = of_abs_f64(x1.re);
@@ -295,7 +295,7 @@ OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "divide_c128": """
-OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
+OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
 {
     const bool is_real = x2.im == 0.0;
     const double t = 2.2250738585072014e-308 / 2.220446049250313e-16;
@@ -311,14 +311,14 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
     const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 1.7976931348623157e+308), t_3);
     const of_c128 t_4 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
     const of_c128 usual = divide_c128_f64(t_4, of_select_f64(is_real, x2.re, norm));
-    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c128(x1, x2) : usual);
+    return (of_takes_slow_path(of_bit_not_b(of_bit_or_b(is_real, in_range)), slow_path) ? divide_rare_c128(x1, x2) : usual);
 }
 """,
     "share_c128": """
-OF_INLINE of_c128 share_c128(of_c128 weight, of_c128 leading, of_c128 rest, of_care *care)
+OF_INLINE of_c128 share_c128(of_c128 weight, of_c128 leading, of_c128 rest, of_slow_path *slow_path)
 {
     const bool t = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
-    return divide_c128(of_select_c128(t, leading, weight), add_c128(leading, rest), care);
+    return divide_c128(of_select_c128(t, leading, weight), add_c128(leading, rest), slow_path);
 }
 """,
     "not_equal_c128": """
@@ -340,12 +340,12 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "share_grad_weight_c128": """
-OF_INLINE of_c128 share_grad_weight_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_care *care)
+OF_INLINE of_c128 share_grad_weight_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_slow_path *slow_path)
 {
     const bool t = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
     const of_c128 t_2 = of_complex_f64(0.0, 0.0);
     const bool t_3 = of_bit_and_b(equal_c128(grad, t_2), not_equal_c128(rest, rest));
-    const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), care);
+    const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), slow_path);
     return of_select_c128(of_bit_or_b(t, t_3), t_2, multiply_c128(grad, conj_c128(inverse)));
 }
 """,
@@ -356,36 +356,36 @@ OF_INLINE of_c128 negative_c128(of_c128 x)
 }
 """,
     "share_grad_leading_c128": """
-OF_INLINE of_c128 share_grad_leading_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_care *care)
+OF_INLINE of_c128 share_grad_leading_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_slow_path *slow_path)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const bool t_2 = of_bit_and_b(equal_c128(grad, t), not_equal_c128(rest, rest));
     const bool t_3 = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
-    const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), care);
+    const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), slow_path);
     const of_c128 t_4 = multiply_c128(of_select_c128(t_3, rest, negative_c128(weight)), inverse);
     const of_c128 t_5 = multiply_c128(grad, conj_c128(multiply_c128(t_4, inverse)));
     return of_select_c128(t_2, t, t_5);
 }
 """,
     "share_grad_rest_c128": """
-OF_INLINE of_c128 share_grad_rest_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_care *care)
+OF_INLINE of_c128 share_grad_rest_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_slow_path *slow_path)
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const bool t_2 = of_bit_and_b(equal_c128(grad, t), not_equal_c128(rest, rest));
     const bool t_3 = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
     const of_c128 t_4 = of_select_c128(t_3, negative_c128(leading), negative_c128(weight));
-    const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), care);
+    const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), slow_path);
     const of_c128 t_5 = conj_c128(multiply_c128(multiply_c128(t_4, inverse), inverse));
     return of_select_c128(t_2, t, multiply_c128(grad, t_5));
 }
 """,
     "share_grads_c128": """
-OF_INLINE void share_grads_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_care *care, of_c128 *result, of_c128 *result_2, of_c128 *result_3)
+OF_INLINE void share_grads_c128(of_c128 grad, of_c128 weight, of_c128 leading, of_c128 rest, of_slow_path *slow_path, of_c128 *result, of_c128 *result_2, of_c128 *result_3)
 {
     const bool t = of_bit_and_b(0.5 < weight.re, leading.re < (weight.re + 0.25));
     const of_c128 t_2 = of_complex_f64(0.0, 0.0);
     const bool t_3 = of_bit_and_b(equal_c128(grad, t_2), not_equal_c128(rest, rest));
-    const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), care);
+    const of_c128 inverse = divide_c128(of_complex_f64(1.0, 0.0), add_c128(leading, rest), slow_path);
     const of_c128 t_4 = negative_c128(weight);
     const of_c128 t_5 = multiply_c128(multiply_c128(of_select_c128(t, rest, t_4), inverse), inverse);
     const of_c128 t_6 = multiply_c128(of_select_c128(t, negative_c128(leading), t_4), inverse);
@@ -409,14 +409,14 @@ KERNELS = {
     "share_grad_leading_f64": ("float64 float64 float64 float64", "float64", "share_grad_leading_f64", "OF_INLINE void of_element_share_grad_leading_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_grad_leading_f64(in0, in1, in2, in3); }"),
     "share_grad_rest_f64": ("float64 float64 float64 float64", "float64", "share_grad_rest_f64", "OF_INLINE void of_element_share_grad_rest_f64(double in0, double in1, double in2, double in3, double *out0) { *out0 = share_grad_rest_f64(in0, in1, in2, in3); }"),
     "share_grads_f64": ("float64 float64 float64 float64", "float64 float64 float64", "share_grads_f64", "OF_INLINE void of_element_share_grads_f64(double in0, double in1, double in2, double in3, double *out0, double *out1, double *out2) { share_grads_f64(in0, in1, in2, in3, out0, out1, out2); }"),
-    "share_c64": ("complex64 complex64 complex64", "complex64", "add_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 share_c64", "OF_INLINE void of_element_share_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_c64(in0, in1, in2, &care); }"),
-    "share_grad_weight_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 conj_c64 multiply_c64 share_grad_weight_c64", "OF_INLINE void of_element_share_grad_weight_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_weight_c64(in0, in1, in2, in3, &care); }"),
-    "share_grad_leading_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 negative_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 multiply_c64 conj_c64 share_grad_leading_c64", "OF_INLINE void of_element_share_grad_leading_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_leading_c64(in0, in1, in2, in3, &care); }"),
-    "share_grad_rest_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 negative_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 multiply_c64 conj_c64 share_grad_rest_c64", "OF_INLINE void of_element_share_grad_rest_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_care care = {true, 0}; *out0 = share_grad_rest_c64(in0, in1, in2, in3, &care); }"),
-    "share_grads_c64": ("complex64 complex64 complex64 complex64", "complex64 complex64 complex64", "equal_c64 not_equal_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 conj_c64 multiply_c64 negative_c64 share_grads_c64", "OF_INLINE void of_element_share_grads_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0, of_c64 *out1, of_c64 *out2) { of_care care = {true, 0}; share_grads_c64(in0, in1, in2, in3, &care, out0, out1, out2); }"),
-    "share_c128": ("complex128 complex128 complex128", "complex128", "add_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 share_c128", "OF_INLINE void of_element_share_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_c128(in0, in1, in2, &care); }"),
-    "share_grad_weight_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 conj_c128 multiply_c128 share_grad_weight_c128", "OF_INLINE void of_element_share_grad_weight_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_weight_c128(in0, in1, in2, in3, &care); }"),
-    "share_grad_leading_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 negative_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 multiply_c128 conj_c128 share_grad_leading_c128", "OF_INLINE void of_element_share_grad_leading_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_leading_c128(in0, in1, in2, in3, &care); }"),
-    "share_grad_rest_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 negative_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 multiply_c128 conj_c128 share_grad_rest_c128", "OF_INLINE void of_element_share_grad_rest_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_care care = {true, 0}; *out0 = share_grad_rest_c128(in0, in1, in2, in3, &care); }"),
-    "share_grads_c128": ("complex128 complex128 complex128 complex128", "complex128 complex128 complex128", "equal_c128 not_equal_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 conj_c128 multiply_c128 negative_c128 share_grads_c128", "OF_INLINE void of_element_share_grads_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0, of_c128 *out1, of_c128 *out2) { of_care care = {true, 0}; share_grads_c128(in0, in1, in2, in3, &care, out0, out1, out2); }"),
+    "share_c64": ("complex64 complex64 complex64", "complex64", "add_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 share_c64", "OF_INLINE void of_element_share_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = share_c64(in0, in1, in2, &slow_path); }"),
+    "share_grad_weight_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 conj_c64 multiply_c64 share_grad_weight_c64", "OF_INLINE void of_element_share_grad_weight_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = share_grad_weight_c64(in0, in1, in2, in3, &slow_path); }"),
+    "share_grad_leading_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 negative_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 multiply_c64 conj_c64 share_grad_leading_c64", "OF_INLINE void of_element_share_grad_leading_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = share_grad_leading_c64(in0, in1, in2, in3, &slow_path); }"),
+    "share_grad_rest_c64": ("complex64 complex64 complex64 complex64", "complex64", "equal_c64 not_equal_c64 negative_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 multiply_c64 conj_c64 share_grad_rest_c64", "OF_INLINE void of_element_share_grad_rest_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = share_grad_rest_c64(in0, in1, in2, in3, &slow_path); }"),
+    "share_grads_c64": ("complex64 complex64 complex64 complex64", "complex64 complex64 complex64", "equal_c64 not_equal_c64 add_c64 divide_c64_f32 divide_rare_c64 divide_c64 conj_c64 multiply_c64 negative_c64 share_grads_c64", "OF_INLINE void of_element_share_grads_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 in3, of_c64 *out0, of_c64 *out1, of_c64 *out2) { of_slow_path slow_path = {true, false}; share_grads_c64(in0, in1, in2, in3, &slow_path, out0, out1, out2); }"),
+    "share_c128": ("complex128 complex128 complex128", "complex128", "add_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 share_c128", "OF_INLINE void of_element_share_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = share_c128(in0, in1, in2, &slow_path); }"),
+    "share_grad_weight_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 conj_c128 multiply_c128 share_grad_weight_c128", "OF_INLINE void of_element_share_grad_weight_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = share_grad_weight_c128(in0, in1, in2, in3, &slow_path); }"),
+    "share_grad_leading_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 negative_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 multiply_c128 conj_c128 share_grad_leading_c128", "OF_INLINE void of_element_share_grad_leading_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = share_grad_leading_c128(in0, in1, in2, in3, &slow_path); }"),
+    "share_grad_rest_c128": ("complex128 complex128 complex128 complex128", "complex128", "equal_c128 not_equal_c128 negative_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 multiply_c128 conj_c128 share_grad_rest_c128", "OF_INLINE void of_element_share_grad_rest_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = share_grad_rest_c128(in0, in1, in2, in3, &slow_path); }"),
+    "share_grads_c128": ("complex128 complex128 complex128 complex128", "complex128 complex128 complex128", "equal_c128 not_equal_c128 add_c128 divide_c128_f64 divide_rare_c128 divide_c128 conj_c128 multiply_c128 negative_c128 share_grads_c128", "OF_INLINE void of_element_share_grads_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 in3, of_c128 *out0, of_c128 *out1, of_c128 *out2) { of_slow_path slow_path = {true, false}; share_grads_c128(in0, in1, in2, in3, &slow_path, out0, out1, out2); }"),
 }

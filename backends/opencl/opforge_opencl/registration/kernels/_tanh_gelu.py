@@ -82,7 +82,7 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "sigmoid_c64": """
-OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float t = of_abs_f32(a);
@@ -95,9 +95,9 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
     const float total = 1.0f + change;
     const float direct = of_exp_f32(t_3);
     const float t_4 = of_select_f32(close, total, direct);
-    const float t_5 = of_cos_with_care_f32(b, care);
+    const float t_5 = of_cos_with_slow_path_f32(b, slow_path);
     const bool t_6 = t_5 < (-0.75f);
-    const float t_7 = of_cos_with_care_f32(0.5f * b, care);
+    const float t_7 = of_cos_with_slow_path_f32(0.5f * b, slow_path);
     const float t_8 = 2.0f * t_7;
     const float product = t_8 * t_7;
     const float total_2 = 1.0f + t_5;
@@ -139,7 +139,7 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
     const float t_23 = of_fma_f32(t_15, total_6, t_13) + of_select_f32(t_2, t_22, error_6 + (t_16 + t_19));
     const float rest = of_fma_f32(t_15, t_21, t_23);
     const float real_part = of_fma_f32(rest, inverse, quotient);
-    const float t_24 = of_sin_with_care_f32(b, care);
+    const float t_24 = of_sin_with_slow_path_f32(b, slow_path);
     const float product_5 = t_4 * t_24;
     const float quotient_2 = product_5 * inverse;
     const float t_25 = -quotient_2;
@@ -152,11 +152,11 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
 }
 """,
     "tanh_gelu_c64": """
-OF_INLINE of_c64 tanh_gelu_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 tanh_gelu_c64(of_c64 x, of_slow_path *slow_path)
 {
     const of_c64 t = add_f32_c64(1.5957692f, multiply_f32_c64(0.071354814f, square_c64(x)));
     const of_c64 u = multiply_c64(x, t);
-    const of_c64 t_2 = of_select_c64(u.re < (-2000.0f), of_complex_f32(-0.0f, 0.0f), multiply_c64(x, sigmoid_c64(u, care)));
+    const of_c64 t_2 = of_select_c64(u.re < (-2000.0f), of_complex_f32(-0.0f, 0.0f), multiply_c64(x, sigmoid_c64(u, slow_path)));
     return of_select_c64(2000.0f < u.re, x, t_2);
 }
 """,
@@ -173,14 +173,14 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
 }
 """,
     "tanh_gelu_grad_x_c64": """
-OF_INLINE of_c64 tanh_gelu_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+OF_INLINE of_c64 tanh_gelu_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
 {
     const of_c64 t = square_c64(x);
     const of_c64 t_2 = add_f32_c64(1.5957692f, multiply_f32_c64(0.071354814f, t));
     const of_c64 u = multiply_c64(x, t_2);
     const of_c64 t_3 = add_f32_c64(1.5957692f, multiply_f32_c64(0.21406445f, t));
-    const of_c64 t_4 = multiply_c64(multiply_c64(sigmoid_c64(negative_c64(u), care), x), t_3);
-    const of_c64 slope = multiply_c64(sigmoid_c64(u, care), add_f32_c64(1.0f, t_4));
+    const of_c64 t_4 = multiply_c64(multiply_c64(sigmoid_c64(negative_c64(u), slow_path), x), t_3);
+    const of_c64 slope = multiply_c64(sigmoid_c64(u, slow_path), add_f32_c64(1.0f, t_4));
     const of_c64 t_5 = of_select_c64(u.re < (-2000.0f), of_complex_f32(0.0f, 0.0f), multiply_c64(grad, conj_c64(slope)));
     return of_select_c64(2000.0f < u.re, grad, t_5);
 }
@@ -213,7 +213,7 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "sigmoid_c128": """
-OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double t = of_abs_f64(a);
@@ -226,9 +226,9 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
     const double total = 1.0 + change;
     const double direct = of_exp_f64(t_3);
     const double t_4 = of_select_f64(close, total, direct);
-    const double t_5 = of_cos_with_care_f64(b, care);
+    const double t_5 = of_cos_with_slow_path_f64(b, slow_path);
     const bool t_6 = t_5 < (-0.75);
-    const double t_7 = of_cos_with_care_f64(0.5 * b, care);
+    const double t_7 = of_cos_with_slow_path_f64(0.5 * b, slow_path);
     const double t_8 = 2.0 * t_7;
     const double product = t_8 * t_7;
     const double total_2 = 1.0 + t_5;
@@ -270,7 +270,7 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
     const double t_23 = of_fma_f64(t_15, total_6, t_13) + of_select_f64(t_2, t_22, error_6 + (t_16 + t_19));
     const double rest = of_fma_f64(t_15, t_21, t_23);
     const double real_part = of_fma_f64(rest, inverse, quotient);
-    const double t_24 = of_sin_with_care_f64(b, care);
+    const double t_24 = of_sin_with_slow_path_f64(b, slow_path);
     const double product_5 = t_4 * t_24;
     const double quotient_2 = product_5 * inverse;
     const double t_25 = -quotient_2;
@@ -283,11 +283,11 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
 }
 """,
     "tanh_gelu_c128": """
-OF_INLINE of_c128 tanh_gelu_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 tanh_gelu_c128(of_c128 x, of_slow_path *slow_path)
 {
     const of_c128 t = add_f64_c128(1.5957691216057308, multiply_f64_c128(0.07135481627260025, square_c128(x)));
     const of_c128 u = multiply_c128(x, t);
-    const of_c128 t_2 = of_select_c128(u.re < (-2000.0), of_complex_f64(-0.0, 0.0), multiply_c128(x, sigmoid_c128(u, care)));
+    const of_c128 t_2 = of_select_c128(u.re < (-2000.0), of_complex_f64(-0.0, 0.0), multiply_c128(x, sigmoid_c128(u, slow_path)));
     return of_select_c128(2000.0 < u.re, x, t_2);
 }
 """,
@@ -304,14 +304,14 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
 }
 """,
     "tanh_gelu_grad_x_c128": """
-OF_INLINE of_c128 tanh_gelu_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+OF_INLINE of_c128 tanh_gelu_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
 {
     const of_c128 t = square_c128(x);
     const of_c128 t_2 = add_f64_c128(1.5957691216057308, multiply_f64_c128(0.07135481627260025, t));
     const of_c128 u = multiply_c128(x, t_2);
-    const of_c128 t_3 = add_f64_c128(1.5957691216057308, multiply_f64_c128(0.21406444881780073, t));
-    const of_c128 t_4 = multiply_c128(multiply_c128(sigmoid_c128(negative_c128(u), care), x), t_3);
-    const of_c128 slope = multiply_c128(sigmoid_c128(u, care), add_f64_c128(1.0, t_4));
+    const of_c128 t_3 = multiply_c128(sigmoid_c128(negative_c128(u), slow_path), x);
+    const of_c128 t_4 = add_f64_c128(1.5957691216057308, multiply_f64_c128(0.21406444881780073, t));
+    const of_c128 slope = multiply_c128(sigmoid_c128(u, slow_path), add_f64_c128(1.0, multiply_c128(t_3, t_4)));
     const of_c128 t_5 = of_select_c128(u.re < (-2000.0), of_complex_f64(0.0, 0.0), multiply_c128(grad, conj_c128(slope)));
     return of_select_c128(2000.0 < u.re, grad, t_5);
 }
@@ -324,8 +324,8 @@ KERNELS = {
     "tanh_gelu_grad_x_f32": ("float32 float32", "float32", "sigmoid_f32 tanh_gelu_grad_x_f32", "OF_INLINE void of_element_tanh_gelu_grad_x_f32(float in0, float in1, float *out0) { *out0 = tanh_gelu_grad_x_f32(in0, in1); }"),
     "tanh_gelu_f64": ("float64", "float64", "sigmoid_f64 tanh_gelu_f64", "OF_INLINE void of_element_tanh_gelu_f64(double in0, double *out0) { *out0 = tanh_gelu_f64(in0); }"),
     "tanh_gelu_grad_x_f64": ("float64 float64", "float64", "sigmoid_f64 tanh_gelu_grad_x_f64", "OF_INLINE void of_element_tanh_gelu_grad_x_f64(double in0, double in1, double *out0) { *out0 = tanh_gelu_grad_x_f64(in0, in1); }"),
-    "tanh_gelu_c64": ("complex64", "complex64", "square_c64 multiply_f32_c64 add_f32_c64 multiply_c64 sigmoid_c64 tanh_gelu_c64", "OF_INLINE void of_element_tanh_gelu_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = tanh_gelu_c64(in0, &care); }"),
-    "tanh_gelu_grad_x_c64": ("complex64 complex64", "complex64", "square_c64 multiply_f32_c64 add_f32_c64 multiply_c64 sigmoid_c64 negative_c64 conj_c64 tanh_gelu_grad_x_c64", "OF_INLINE void of_element_tanh_gelu_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = tanh_gelu_grad_x_c64(in0, in1, &care); }"),
-    "tanh_gelu_c128": ("complex128", "complex128", "square_c128 multiply_f64_c128 add_f64_c128 multiply_c128 sigmoid_c128 tanh_gelu_c128", "OF_INLINE void of_element_tanh_gelu_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = tanh_gelu_c128(in0, &care); }"),
-    "tanh_gelu_grad_x_c128": ("complex128 complex128", "complex128", "square_c128 multiply_f64_c128 add_f64_c128 multiply_c128 sigmoid_c128 negative_c128 conj_c128 tanh_gelu_grad_x_c128", "OF_INLINE void of_element_tanh_gelu_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = tanh_gelu_grad_x_c128(in0, in1, &care); }"),
+    "tanh_gelu_c64": ("complex64", "complex64", "square_c64 multiply_f32_c64 add_f32_c64 multiply_c64 sigmoid_c64 tanh_gelu_c64", "OF_INLINE void of_element_tanh_gelu_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = tanh_gelu_c64(in0, &slow_path); }"),
+    "tanh_gelu_grad_x_c64": ("complex64 complex64", "complex64", "square_c64 multiply_f32_c64 add_f32_c64 multiply_c64 sigmoid_c64 negative_c64 conj_c64 tanh_gelu_grad_x_c64", "OF_INLINE void of_element_tanh_gelu_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = tanh_gelu_grad_x_c64(in0, in1, &slow_path); }"),
+    "tanh_gelu_c128": ("complex128", "complex128", "square_c128 multiply_f64_c128 add_f64_c128 multiply_c128 sigmoid_c128 tanh_gelu_c128", "OF_INLINE void of_element_tanh_gelu_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = tanh_gelu_c128(in0, &slow_path); }"),
+    "tanh_gelu_grad_x_c128": ("complex128 complex128", "complex128", "square_c128 multiply_f64_c128 add_f64_c128 multiply_c128 sigmoid_c128 negative_c128 conj_c128 tanh_gelu_grad_x_c128", "OF_INLINE void of_element_tanh_gelu_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = tanh_gelu_grad_x_c128(in0, in1, &slow_path); }"),
 }

@@ -131,7 +131,7 @@ OF_INLINE of_c64 divide_c64_f32(of_c64 x1, float x2)
 }
 """,
     "divide_rare_c64": """
-OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
+OF_FALLBACK of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 {
     const float t = of_abs_f32(x1.im);
     const float t_2 = of_abs_f32(x1.re);
@@ -166,7 +166,7 @@ OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "divide_c64": """
-OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
+OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
 {
     const bool is_real = x2.im == 0.0f;
     const float t = 1.1754944e-38f / 1.1920929e-07f;
@@ -182,13 +182,13 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
     const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 3.4028235e+38f), t_3);
     const of_c64 t_4 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
     const of_c64 usual = divide_c64_f32(t_4, of_select_f32(is_real, x2.re, norm));
-    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c64(x1, x2) : usual);
+    return (of_takes_slow_path(of_bit_not_b(of_bit_or_b(is_real, in_range)), slow_path) ? divide_rare_c64(x1, x2) : usual);
 }
 """,
     "asinh_grad_x_c64": """
-OF_INLINE of_c64 asinh_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+OF_INLINE of_c64 asinh_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
 {
-    return divide_c64(grad, conj_c64(hypot_one_c64(x)), care);
+    return divide_c64(grad, conj_c64(hypot_one_c64(x)), slow_path);
 }
 """,
     "asin_c128": """
@@ -298,7 +298,7 @@ OF_INLINE of_c128 divide_c128_f64(of_c128 x1, double x2)
 }
 """,
     "divide_rare_c128": """
-OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
+OF_FALLBACK of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 {
     const double t = of_abs_f64(x1.im);
     const double t_2 = of_abs_f64(x1.re);
@@ -332,7 +332,7 @@ OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "divide_c128": """
-OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
+OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
 {
     const bool is_real = x2.im == 0.0;
     const double t = 2.2250738585072014e-308 / 2.220446049250313e-16;
@@ -348,13 +348,13 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
     const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 1.7976931348623157e+308), t_3);
     const of_c128 t_4 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
     const of_c128 usual = divide_c128_f64(t_4, of_select_f64(is_real, x2.re, norm));
-    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c128(x1, x2) : usual);
+    return (of_takes_slow_path(of_bit_not_b(of_bit_or_b(is_real, in_range)), slow_path) ? divide_rare_c128(x1, x2) : usual);
 }
 """,
     "asinh_grad_x_c128": """
-OF_INLINE of_c128 asinh_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+OF_INLINE of_c128 asinh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
 {
-    return divide_c128(grad, conj_c128(hypot_one_c128(x)), care);
+    return divide_c128(grad, conj_c128(hypot_one_c128(x)), slow_path);
 }
 """,
 }
@@ -366,7 +366,7 @@ KERNELS = {
     "asinh_f64": ("float64", "float64", "asinh_f64", "OF_INLINE void of_element_asinh_f64(double in0, double *out0) { *out0 = asinh_f64(in0); }"),
     "asinh_grad_x_f64": ("float64 float64", "float64", "asinh_grad_x_f64", "OF_INLINE void of_element_asinh_grad_x_f64(double in0, double in1, double *out0) { *out0 = asinh_grad_x_f64(in0, in1); }"),
     "asinh_c64": ("complex64", "complex64", "asin_c64 asinh_c64", "OF_INLINE void of_element_asinh_c64(of_c64 in0, of_c64 *out0) { *out0 = asinh_c64(in0); }"),
-    "asinh_grad_x_c64": ("complex64 complex64", "complex64", "add_f32_c64 abs_c64 sqrt_c64 subtract_f32_c64 multiply_c64 hypot_one_c64 conj_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 asinh_grad_x_c64", "OF_INLINE void of_element_asinh_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = asinh_grad_x_c64(in0, in1, &care); }"),
+    "asinh_grad_x_c64": ("complex64 complex64", "complex64", "add_f32_c64 abs_c64 sqrt_c64 subtract_f32_c64 multiply_c64 hypot_one_c64 conj_c64 equal_c64 divide_c64_f32 divide_rare_c64 divide_c64 asinh_grad_x_c64", "OF_INLINE void of_element_asinh_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = asinh_grad_x_c64(in0, in1, &slow_path); }"),
     "asinh_c128": ("complex128", "complex128", "asin_c128 asinh_c128", "OF_INLINE void of_element_asinh_c128(of_c128 in0, of_c128 *out0) { *out0 = asinh_c128(in0); }"),
-    "asinh_grad_x_c128": ("complex128 complex128", "complex128", "add_f64_c128 abs_c128 sqrt_c128 subtract_f64_c128 multiply_c128 hypot_one_c128 conj_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 asinh_grad_x_c128", "OF_INLINE void of_element_asinh_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = asinh_grad_x_c128(in0, in1, &care); }"),
+    "asinh_grad_x_c128": ("complex128 complex128", "complex128", "add_f64_c128 abs_c128 sqrt_c128 subtract_f64_c128 multiply_c128 hypot_one_c128 conj_c128 equal_c128 divide_c128_f64 divide_rare_c128 divide_c128 asinh_grad_x_c128", "OF_INLINE void of_element_asinh_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = asinh_grad_x_c128(in0, in1, &slow_path); }"),
 }

@@ -107,7 +107,7 @@ OF_INLINE float relu_f32(float x)
 }
 """,
     "erf_rare_c64": """
-OF_OUT_OF_LINE of_c64 erf_rare_c64(of_c64 x)
+OF_FALLBACK of_c64 erf_rare_c64(of_c64 x)
 {
     const float t = of_abs_f32(x.re);
     const float t_2 = of_abs_f32(x.im);
@@ -411,7 +411,7 @@ OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "erf_c64": """
-OF_INLINE of_c64 erf_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 erf_c64(of_c64 x, of_slow_path *slow_path)
 {
     const bool t = x.re == 0.0f;
     const float t_2 = of_abs_f32(x.im);
@@ -549,7 +549,7 @@ OF_INLINE of_c64 erf_c64(of_c64 x, of_care *care)
     const bool cancels = of_bit_and_b(of_bit_and_b(true, 1.0f < t_8), size_2 < (0.004f + of_unfused(t_50)));
     const bool is_far = of_bit_and_b(256.0f < t_8, isfinite_c64(w));
     const of_c64 usual = of_complex_f32(of_scale_f32(t_48, power), of_scale_f32(t_44, power));
-    const of_c64 less_one = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? erf_rare_c64(x) : usual);
+    const of_c64 less_one = (of_takes_slow_path(of_bit_or_b(cancels, is_far), slow_path) ? erf_rare_c64(x) : usual);
     const of_c64 t_51 = of_select_c64(t_5, less_one, subtract_c64(of_complex_f32(0.0f, 0.0f), less_one));
     const of_c64 y = of_select_c64(t_4, multiply_f32_c64(1.1283792f, x), t_51);
     const bool is_kept = of_bit_or_b(x.im == 0.0f, of_bit_and_b(t, t_2 == of_inf_f32));
@@ -572,7 +572,7 @@ OF_INLINE of_c64 square_c64(of_c64 x)
 }
 """,
     "exp_c64": """
-OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 exp_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float b = x.im;
@@ -580,9 +580,11 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const bool in_halves = (of_log_f32(3.4028235e+38f) - 1.0f) < a;
     const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
     const float second = of_select_f32(in_halves, first, 1.0f);
-    const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
+    const float t = (first * of_cos_with_slow_path_f32(b, slow_path)) * second;
+    const float real_part = of_select_f32(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), (first * of_sin_with_care_f32(b, care)) * second);
+    const float t_2 = (first * of_sin_with_slow_path_f32(b, slow_path)) * second;
+    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), t_2);
     return of_complex_f32(real_part, imag_part);
 }
 """,
@@ -599,9 +601,10 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "erf_grad_x_c64": """
-OF_INLINE of_c64 erf_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+OF_INLINE of_c64 erf_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
 {
-    return multiply_c64(multiply_c64_f32(grad, 1.1283792f), conj_c64(exp_c64(negative_c64(square_c64(x)), care)));
+    const of_c64 t = conj_c64(exp_c64(negative_c64(square_c64(x)), slow_path));
+    return multiply_c64(multiply_c64_f32(grad, 1.1283792f), t);
 }
 """,
     "multiply_f64_c128": """
@@ -635,7 +638,7 @@ OF_INLINE double relu_f64(double x)
 }
 """,
     "erf_rare_c128": """
-OF_OUT_OF_LINE of_c128 erf_rare_c128(of_c128 x)
+OF_FALLBACK of_c128 erf_rare_c128(of_c128 x)
 {
     const double t = of_abs_f64(x.re);
     const double t_2 = of_abs_f64(x.im);
@@ -936,7 +939,7 @@ OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "erf_c128": """
-OF_INLINE of_c128 erf_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 erf_c128(of_c128 x, of_slow_path *slow_path)
 {
     const bool t = x.re == 0.0;
     const double t_2 = of_abs_f64(x.im);
@@ -1128,7 +1131,7 @@ OF_INLINE of_c128 erf_c128(of_c128 x, of_care *care)
     const bool cancels = of_bit_and_b(of_bit_and_b(true, 1.0 < t_8), size_2 < (0.004 + of_unfused(t_58)));
     const bool is_far = of_bit_and_b(500000.0 < t_8, isfinite_c128(w));
     const of_c128 usual = of_complex_f64(of_scale_f64(t_56, power), of_scale_f64(t_52, power));
-    const of_c128 less_one = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? erf_rare_c128(x) : usual);
+    const of_c128 less_one = (of_takes_slow_path(of_bit_or_b(cancels, is_far), slow_path) ? erf_rare_c128(x) : usual);
     const of_c128 t_59 = of_select_c128(t_5, less_one, subtract_c128(of_complex_f64(0.0, 0.0), less_one));
     const of_c128 y = of_select_c128(t_4, multiply_f64_c128(1.1283791670955126, x), t_59);
     const bool is_kept = of_bit_or_b(x.im == 0.0, of_bit_and_b(t, t_2 == of_inf_f64));
@@ -1151,7 +1154,7 @@ OF_INLINE of_c128 square_c128(of_c128 x)
 }
 """,
     "exp_c128": """
-OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 exp_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double b = x.im;
@@ -1159,9 +1162,11 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const bool in_halves = (of_log_f64(1.7976931348623157e+308) - 1.0) < a;
     const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
     const double second = of_select_f64(in_halves, first, 1.0);
-    const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
+    const double t = (first * of_cos_with_slow_path_f64(b, slow_path)) * second;
+    const double real_part = of_select_f64(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), (first * of_sin_with_care_f64(b, care)) * second);
+    const double t_2 = (first * of_sin_with_slow_path_f64(b, slow_path)) * second;
+    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), t_2);
     return of_complex_f64(real_part, imag_part);
 }
 """,
@@ -1178,9 +1183,10 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "erf_grad_x_c128": """
-OF_INLINE of_c128 erf_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+OF_INLINE of_c128 erf_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
 {
-    return multiply_c128(multiply_c128_f64(grad, 1.1283791670955126), conj_c128(exp_c128(negative_c128(square_c128(x)), care)));
+    const of_c128 t = conj_c128(exp_c128(negative_c128(square_c128(x)), slow_path));
+    return multiply_c128(multiply_c128_f64(grad, 1.1283791670955126), t);
 }
 """,
 }
@@ -1191,8 +1197,8 @@ KERNELS = {
     "erf_grad_x_f32": ("float32 float32", "float32", "erf_grad_x_f32", "OF_INLINE void of_element_erf_grad_x_f32(float in0, float in1, float *out0) { *out0 = erf_grad_x_f32(in0, in1); }"),
     "erf_f64": ("float64", "float64", "erf_f64", "OF_INLINE void of_element_erf_f64(double in0, double *out0) { *out0 = erf_f64(in0); }"),
     "erf_grad_x_f64": ("float64 float64", "float64", "erf_grad_x_f64", "OF_INLINE void of_element_erf_grad_x_f64(double in0, double in1, double *out0) { *out0 = erf_grad_x_f64(in0, in1); }"),
-    "erf_c64": ("complex64", "complex64", "multiply_f32_c64 negative_c64 isfinite_f32 isfinite_c64 relu_f32 erf_rare_c64 subtract_c64 erf_c64", "OF_INLINE void of_element_erf_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = erf_c64(in0, &care); }"),
-    "erf_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 square_c64 negative_c64 exp_c64 conj_c64 multiply_c64 erf_grad_x_c64", "OF_INLINE void of_element_erf_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = erf_grad_x_c64(in0, in1, &care); }"),
-    "erf_c128": ("complex128", "complex128", "multiply_f64_c128 negative_c128 isfinite_f64 isfinite_c128 relu_f64 erf_rare_c128 subtract_c128 erf_c128", "OF_INLINE void of_element_erf_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = erf_c128(in0, &care); }"),
-    "erf_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 square_c128 negative_c128 exp_c128 conj_c128 multiply_c128 erf_grad_x_c128", "OF_INLINE void of_element_erf_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = erf_grad_x_c128(in0, in1, &care); }"),
+    "erf_c64": ("complex64", "complex64", "multiply_f32_c64 negative_c64 isfinite_f32 isfinite_c64 relu_f32 erf_rare_c64 subtract_c64 erf_c64", "OF_INLINE void of_element_erf_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = erf_c64(in0, &slow_path); }"),
+    "erf_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 square_c64 negative_c64 exp_c64 conj_c64 multiply_c64 erf_grad_x_c64", "OF_INLINE void of_element_erf_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = erf_grad_x_c64(in0, in1, &slow_path); }"),
+    "erf_c128": ("complex128", "complex128", "multiply_f64_c128 negative_c128 isfinite_f64 isfinite_c128 relu_f64 erf_rare_c128 subtract_c128 erf_c128", "OF_INLINE void of_element_erf_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = erf_c128(in0, &slow_path); }"),
+    "erf_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 square_c128 negative_c128 exp_c128 conj_c128 multiply_c128 erf_grad_x_c128", "OF_INLINE void of_element_erf_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = erf_grad_x_c128(in0, in1, &slow_path); }"),
 }

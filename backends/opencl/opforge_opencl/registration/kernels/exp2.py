@@ -55,7 +55,7 @@ OF_INLINE of_c64 negative_c64(of_c64 x)
 }
 """,
     "exp2_rare_c64": """
-OF_OUT_OF_LINE of_c64 exp2_rare_c64(of_c64 x)
+OF_FALLBACK of_c64 exp2_rare_c64(of_c64 x)
 {
     const float t = of_abs_f32(0.0f);
     const bool is_steep = of_abs_f32(2.0f) < t;
@@ -150,7 +150,7 @@ OF_OUT_OF_LINE of_c64 exp2_rare_c64(of_c64 x)
 }
 """,
     "exp2_c64": """
-OF_INLINE of_c64 exp2_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 exp2_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float b = x.im;
@@ -162,12 +162,12 @@ OF_INLINE of_c64 exp2_c64(of_c64 x, of_care *care)
     const float angle = b * 0.6931472f;
     const float error = of_fma_f32(b, 0.6931472f, -angle);
     const float error_2 = of_fma_f32(b, -1.9046542e-09f, of_fma_f32(0.0f, 0.6931472f, error));
-    const float t_4 = of_sin_with_care_f32(angle, care);
-    const float t_5 = of_cos_with_care_f32(angle, care);
+    const float t_4 = of_sin_with_slow_path_f32(angle, slow_path);
+    const float t_5 = of_cos_with_slow_path_f32(angle, slow_path);
     const of_c64 turned = of_complex_f32(of_fma_f32(-error_2, t_4, t_5), of_fma_f32(error_2, t_5, t_4));
     const of_c64 t_6 = multiply_f32_c64(of_exp2_f32(t_3 - whole), turned);
     const of_c64 usual = of_complex_f32(of_scale_f32(t_6.re, whole), of_scale_f32(t_6.im, whole));
-    const of_c64 y = (of_needs_care(of_bit_and_b(2000.0f < t, t_2), care) ? exp2_rare_c64(x) : usual);
+    const of_c64 y = (of_takes_slow_path(of_bit_and_b(2000.0f < t, t_2), slow_path) ? exp2_rare_c64(x) : usual);
     const float t_7 = of_select_f32(no_direction, of_select_f32(0.0f < a, of_inf_f32, 0.0f), y.re);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
     const float t_8 = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), y.im);
@@ -223,7 +223,7 @@ OF_INLINE of_c128 negative_c128(of_c128 x)
 }
 """,
     "exp2_rare_c128": """
-OF_OUT_OF_LINE of_c128 exp2_rare_c128(of_c128 x)
+OF_FALLBACK of_c128 exp2_rare_c128(of_c128 x)
 {
     const double t = of_abs_f64(0.0);
     const bool is_steep = of_abs_f64(2.0) < t;
@@ -316,7 +316,7 @@ OF_OUT_OF_LINE of_c128 exp2_rare_c128(of_c128 x)
 }
 """,
     "exp2_c128": """
-OF_INLINE of_c128 exp2_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 exp2_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double b = x.im;
@@ -328,12 +328,12 @@ OF_INLINE of_c128 exp2_c128(of_c128 x, of_care *care)
     const double angle = b * 0.6931471805599453;
     const double error = of_fma_f64(b, 0.6931471805599453, -angle);
     const double error_2 = of_fma_f64(b, 2.3190468138462996e-17, of_fma_f64(0.0, 0.6931471805599453, error));
-    const double t_4 = of_sin_with_care_f64(angle, care);
-    const double t_5 = of_cos_with_care_f64(angle, care);
+    const double t_4 = of_sin_with_slow_path_f64(angle, slow_path);
+    const double t_5 = of_cos_with_slow_path_f64(angle, slow_path);
     const of_c128 turned = of_complex_f64(of_fma_f64(-error_2, t_4, t_5), of_fma_f64(error_2, t_5, t_4));
     const of_c128 t_6 = multiply_f64_c128(of_exp2_f64(t_3 - whole), turned);
     const of_c128 usual = of_complex_f64(of_scale_f64(t_6.re, whole), of_scale_f64(t_6.im, whole));
-    const of_c128 y = (of_needs_care(of_bit_and_b(30000000.0 < t, t_2), care) ? exp2_rare_c128(x) : usual);
+    const of_c128 y = (of_takes_slow_path(of_bit_and_b(30000000.0 < t, t_2), slow_path) ? exp2_rare_c128(x) : usual);
     const double t_7 = of_select_f64(no_direction, of_select_f64(0.0 < a, of_inf_f64, 0.0), y.re);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
     const double t_8 = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), y.im);
@@ -366,8 +366,8 @@ KERNELS = {
     "exp2_grad_x_f32": ("float32 float32", "float32", "exp2_grad_x_f32", "OF_INLINE void of_element_exp2_grad_x_f32(float in0, float in1, float *out0) { *out0 = exp2_grad_x_f32(in0, in1); }"),
     "exp2_f64": ("float64", "float64", "exp2_f64", "OF_INLINE void of_element_exp2_f64(double in0, double *out0) { *out0 = exp2_f64(in0); }"),
     "exp2_grad_x_f64": ("float64 float64", "float64", "exp2_grad_x_f64", "OF_INLINE void of_element_exp2_grad_x_f64(double in0, double in1, double *out0) { *out0 = exp2_grad_x_f64(in0, in1); }"),
-    "exp2_c64": ("complex64", "complex64", "multiply_f32_c64 multiply_c64_f32 maximum_f32 minimum_f32 negative_c64 exp2_rare_c64 exp2_c64", "OF_INLINE void of_element_exp2_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = exp2_c64(in0, &care); }"),
+    "exp2_c64": ("complex64", "complex64", "multiply_f32_c64 multiply_c64_f32 maximum_f32 minimum_f32 negative_c64 exp2_rare_c64 exp2_c64", "OF_INLINE void of_element_exp2_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = exp2_c64(in0, &slow_path); }"),
     "exp2_grad_x_c64": ("complex64 complex64", "complex64", "multiply_c64_f32 conj_c64 multiply_c64 exp2_grad_x_c64", "OF_INLINE void of_element_exp2_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = exp2_grad_x_c64(in0, in1); }"),
-    "exp2_c128": ("complex128", "complex128", "multiply_f64_c128 multiply_c128_f64 maximum_f64 minimum_f64 negative_c128 exp2_rare_c128 exp2_c128", "OF_INLINE void of_element_exp2_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = exp2_c128(in0, &care); }"),
+    "exp2_c128": ("complex128", "complex128", "multiply_f64_c128 multiply_c128_f64 maximum_f64 minimum_f64 negative_c128 exp2_rare_c128 exp2_c128", "OF_INLINE void of_element_exp2_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = exp2_c128(in0, &slow_path); }"),
     "exp2_grad_x_c128": ("complex128 complex128", "complex128", "multiply_c128_f64 conj_c128 multiply_c128 exp2_grad_x_c128", "OF_INLINE void of_element_exp2_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = exp2_grad_x_c128(in0, in1); }"),
 }

@@ -27,7 +27,7 @@ OF_INLINE double expm1_grad_x_f64(double grad, double x)
 }
 """,
     "exp_c64": """
-OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 exp_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float b = x.im;
@@ -35,24 +35,26 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const bool in_halves = (of_log_f32(3.4028235e+38f) - 1.0f) < a;
     const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
     const float second = of_select_f32(in_halves, first, 1.0f);
-    const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
+    const float t = (first * of_cos_with_slow_path_f32(b, slow_path)) * second;
+    const float real_part = of_select_f32(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), (first * of_sin_with_care_f32(b, care)) * second);
+    const float t_2 = (first * of_sin_with_slow_path_f32(b, slow_path)) * second;
+    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), t_2);
     return of_complex_f32(real_part, imag_part);
 }
 """,
     "expm1_c64": """
-OF_INLINE of_c64 expm1_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 expm1_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float b = x.im;
-    const float half_sine = of_sin_with_care_f32(0.5f * b, care);
+    const float half_sine = of_sin_with_slow_path_f32(0.5f * b, slow_path);
     const float t = (-2.0f) * half_sine;
     const float cd = t * half_sine;
-    const float t_2 = of_fma_f32(of_expm1_f32(a), of_cos_with_care_f32(b, care), cd);
+    const float t_2 = of_fma_f32(of_expm1_f32(a), of_cos_with_slow_path_f32(b, slow_path), cd);
     const float cd_error = of_fma_f32(t, half_sine, -cd);
     const float near = t_2 + of_select_f32(cd_error == cd_error, cd_error, 0.0f);
-    const of_c64 power = exp_c64(x, care);
+    const of_c64 power = exp_c64(x, slow_path);
     const float t_3 = of_select_f32(of_abs_f32(a) < 1.0f, near, power.re - 1.0f);
     return of_complex_f32(t_3, power.im);
 }
@@ -70,14 +72,14 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "expm1_grad_x_c64": """
-OF_INLINE of_c64 expm1_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+OF_INLINE of_c64 expm1_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
 {
-    const of_c64 power = exp_c64(x, care);
+    const of_c64 power = exp_c64(x, slow_path);
     return multiply_c64(grad, conj_c64(power));
 }
 """,
     "exp_c128": """
-OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 exp_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double b = x.im;
@@ -85,24 +87,26 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const bool in_halves = (of_log_f64(1.7976931348623157e+308) - 1.0) < a;
     const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
     const double second = of_select_f64(in_halves, first, 1.0);
-    const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
+    const double t = (first * of_cos_with_slow_path_f64(b, slow_path)) * second;
+    const double real_part = of_select_f64(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), (first * of_sin_with_care_f64(b, care)) * second);
+    const double t_2 = (first * of_sin_with_slow_path_f64(b, slow_path)) * second;
+    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), t_2);
     return of_complex_f64(real_part, imag_part);
 }
 """,
     "expm1_c128": """
-OF_INLINE of_c128 expm1_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 expm1_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double b = x.im;
-    const double half_sine = of_sin_with_care_f64(0.5 * b, care);
+    const double half_sine = of_sin_with_slow_path_f64(0.5 * b, slow_path);
     const double t = (-2.0) * half_sine;
     const double cd = t * half_sine;
-    const double t_2 = of_fma_f64(of_expm1_f64(a), of_cos_with_care_f64(b, care), cd);
+    const double t_2 = of_fma_f64(of_expm1_f64(a), of_cos_with_slow_path_f64(b, slow_path), cd);
     const double cd_error = of_fma_f64(t, half_sine, -cd);
     const double near = t_2 + of_select_f64(cd_error == cd_error, cd_error, 0.0);
-    const of_c128 power = exp_c128(x, care);
+    const of_c128 power = exp_c128(x, slow_path);
     return of_complex_f64(of_select_f64(of_abs_f64(a) < 1.0, near, power.re - 1.0), power.im);
 }
 """,
@@ -119,9 +123,9 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "expm1_grad_x_c128": """
-OF_INLINE of_c128 expm1_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+OF_INLINE of_c128 expm1_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
 {
-    const of_c128 power = exp_c128(x, care);
+    const of_c128 power = exp_c128(x, slow_path);
     return multiply_c128(grad, conj_c128(power));
 }
 """,
@@ -133,8 +137,8 @@ KERNELS = {
     "expm1_grad_x_f32": ("float32 float32", "float32", "expm1_grad_x_f32", "OF_INLINE void of_element_expm1_grad_x_f32(float in0, float in1, float *out0) { *out0 = expm1_grad_x_f32(in0, in1); }"),
     "expm1_f64": ("float64", "float64", "expm1_f64", "OF_INLINE void of_element_expm1_f64(double in0, double *out0) { *out0 = expm1_f64(in0); }"),
     "expm1_grad_x_f64": ("float64 float64", "float64", "expm1_grad_x_f64", "OF_INLINE void of_element_expm1_grad_x_f64(double in0, double in1, double *out0) { *out0 = expm1_grad_x_f64(in0, in1); }"),
-    "expm1_c64": ("complex64", "complex64", "exp_c64 expm1_c64", "OF_INLINE void of_element_expm1_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = expm1_c64(in0, &care); }"),
-    "expm1_grad_x_c64": ("complex64 complex64", "complex64", "exp_c64 conj_c64 multiply_c64 expm1_grad_x_c64", "OF_INLINE void of_element_expm1_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = expm1_grad_x_c64(in0, in1, &care); }"),
-    "expm1_c128": ("complex128", "complex128", "exp_c128 expm1_c128", "OF_INLINE void of_element_expm1_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = expm1_c128(in0, &care); }"),
-    "expm1_grad_x_c128": ("complex128 complex128", "complex128", "exp_c128 conj_c128 multiply_c128 expm1_grad_x_c128", "OF_INLINE void of_element_expm1_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = expm1_grad_x_c128(in0, in1, &care); }"),
+    "expm1_c64": ("complex64", "complex64", "exp_c64 expm1_c64", "OF_INLINE void of_element_expm1_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = expm1_c64(in0, &slow_path); }"),
+    "expm1_grad_x_c64": ("complex64 complex64", "complex64", "exp_c64 conj_c64 multiply_c64 expm1_grad_x_c64", "OF_INLINE void of_element_expm1_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = expm1_grad_x_c64(in0, in1, &slow_path); }"),
+    "expm1_c128": ("complex128", "complex128", "exp_c128 expm1_c128", "OF_INLINE void of_element_expm1_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = expm1_c128(in0, &slow_path); }"),
+    "expm1_grad_x_c128": ("complex128 complex128", "complex128", "exp_c128 conj_c128 multiply_c128 expm1_grad_x_c128", "OF_INLINE void of_element_expm1_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = expm1_grad_x_c128(in0, in1, &slow_path); }"),
 }

@@ -221,7 +221,7 @@ OF_INLINE float relu_f32(float x)
 }
 """,
     "gelu_rare_c64": """
-OF_OUT_OF_LINE of_c64 gelu_rare_c64(of_c64 x)
+OF_FALLBACK of_c64 gelu_rare_c64(of_c64 x)
 {
     const of_wide t = of_f32_to_wide(1.0f);
     const of_wide t_2 = of_f32_to_wide(160.0f);
@@ -535,7 +535,7 @@ OF_OUT_OF_LINE of_c64 gelu_rare_c64(of_c64 x)
 }
 """,
     "gelu_c64": """
-OF_INLINE of_c64 gelu_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 gelu_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float t = of_abs_f32(x.re);
     const float t_2 = of_abs_f32(x.im);
@@ -686,7 +686,7 @@ OF_INLINE of_c64 gelu_c64(of_c64 x, of_care *care)
     const of_f32x2 t_61 = of_subtract_f32x2(of_multiply_f32x2(a, t_59), of_multiply_f32x2(b, t_60));
     const of_f32x2 t_62 = of_add_f32x2(of_multiply_f32x2(a, t_60), of_multiply_f32x2(b, t_59));
     const of_c64 usual = of_complex_f32(of_scale_f32(of_f32x2_to_f32(t_61), power), of_scale_f32(of_f32x2_to_f32(t_62), power));
-    const of_c64 t_63 = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? gelu_rare_c64(x) : usual);
+    const of_c64 t_63 = (of_takes_slow_path(of_bit_or_b(cancels, is_far), slow_path) ? gelu_rare_c64(x) : usual);
     const of_c64 y = of_select_c64(t_3, of_select_c64(t_4, of_complex_f32(0.0f, 0.0f), x), t_63);
     const float t_64 = of_select_f32(x.im == 0.0f, of_select_f32(x.re < (-0.75179154f), -x.im, x.im), y.im);
     return of_complex_f32(y.re, t_64);
@@ -699,7 +699,7 @@ OF_INLINE of_c64 multiply_f32_c64(float x1, of_c64 x2)
 }
 """,
     "erfc_rare_c64": """
-OF_OUT_OF_LINE of_c64 erfc_rare_c64(of_c64 x)
+OF_FALLBACK of_c64 erfc_rare_c64(of_c64 x)
 {
     const float t = of_abs_f32(x.re);
     const float t_2 = of_abs_f32(x.im);
@@ -1005,7 +1005,7 @@ OF_INLINE of_c64 subtract_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "erfc_c64": """
-OF_INLINE of_c64 erfc_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 erfc_c64(of_c64 x, of_slow_path *slow_path)
 {
     const bool t = x.re == 0.0f;
     const bool t_2 = x.re < 0.0f;
@@ -1144,7 +1144,7 @@ OF_INLINE of_c64 erfc_c64(of_c64 x, of_care *care)
     const bool cancels = of_bit_and_b(of_bit_and_b(t_3 != 0.0f, 1.0f < t_8), size_2 < (0.004f + of_unfused(t_51)));
     const bool is_far = of_bit_and_b(256.0f < t_8, isfinite_c64(w));
     const of_c64 usual = of_complex_f32(of_scale_f32(t_49, power), of_scale_f32(t_44, power));
-    const of_c64 mirrored = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? erfc_rare_c64(x) : usual);
+    const of_c64 mirrored = (of_takes_slow_path(of_bit_or_b(cancels, is_far), slow_path) ? erfc_rare_c64(x) : usual);
     const of_c64 y = of_select_c64(t_2, subtract_c64(of_complex_f32(0.0f, 0.0f), mirrored), mirrored);
     const bool is_kept = of_bit_or_b(x.im == 0.0f, of_bit_and_b(t, t_5 == of_inf_f32));
     return of_complex_f32(of_select_f32(t, 1.0f, y.re), of_select_f32(is_kept, -x.im, y.im));
@@ -1160,7 +1160,7 @@ OF_INLINE of_c64 square_c64(of_c64 x)
 }
 """,
     "exp_c64": """
-OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 exp_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float b = x.im;
@@ -1168,9 +1168,11 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const bool in_halves = (of_log_f32(3.4028235e+38f) - 1.0f) < a;
     const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
     const float second = of_select_f32(in_halves, first, 1.0f);
-    const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
+    const float t = (first * of_cos_with_slow_path_f32(b, slow_path)) * second;
+    const float real_part = of_select_f32(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), (first * of_sin_with_care_f32(b, care)) * second);
+    const float t_2 = (first * of_sin_with_slow_path_f32(b, slow_path)) * second;
+    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), t_2);
     return of_complex_f32(real_part, imag_part);
 }
 """,
@@ -1193,11 +1195,11 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
 }
 """,
     "gelu_grad_x_c64": """
-OF_INLINE of_c64 gelu_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+OF_INLINE of_c64 gelu_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
 {
-    const of_c64 t = multiply_f32_c64(0.5f, erfc_c64(multiply_f32_c64(-0.70710677f, x), care));
+    const of_c64 t = multiply_f32_c64(0.5f, erfc_c64(multiply_f32_c64(-0.70710677f, x), slow_path));
     const of_c64 t_2 = square_c64(x);
-    const of_c64 t_3 = multiply_c64(multiply_f32_c64(0.3989423f, x), exp_c64(multiply_f32_c64(-0.5f, t_2), care));
+    const of_c64 t_3 = multiply_c64(multiply_f32_c64(0.3989423f, x), exp_c64(multiply_f32_c64(-0.5f, t_2), slow_path));
     const of_c64 bump = of_select_c64(1600.0f < t_2.re, of_complex_f32(0.0f, 0.0f), t_3);
     return multiply_c64(grad, conj_c64(add_c64(t, bump)));
 }
@@ -1227,7 +1229,7 @@ OF_INLINE double relu_f64(double x)
 }
 """,
     "gelu_rare_c128": """
-OF_OUT_OF_LINE of_c128 gelu_rare_c128(of_c128 x)
+OF_FALLBACK of_c128 gelu_rare_c128(of_c128 x)
 {
     const of_wide t = of_f64_to_wide(1.0);
     const of_wide t_2 = of_f64_to_wide(160.0);
@@ -1535,7 +1537,7 @@ OF_OUT_OF_LINE of_c128 gelu_rare_c128(of_c128 x)
 }
 """,
     "gelu_c128": """
-OF_INLINE of_c128 gelu_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 gelu_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double t = of_abs_f64(x.re);
     const double t_2 = of_abs_f64(x.im);
@@ -1737,7 +1739,7 @@ OF_INLINE of_c128 gelu_c128(of_c128 x, of_care *care)
     const of_f64x2 t_66 = of_subtract_f64x2(of_multiply_f64x2(a, t_64), of_multiply_f64x2(b, t_65));
     const of_f64x2 t_67 = of_add_f64x2(of_multiply_f64x2(a, t_65), of_multiply_f64x2(b, t_64));
     const of_c128 usual = of_complex_f64(of_scale_f64(of_f64x2_to_f64(t_66), power), of_scale_f64(of_f64x2_to_f64(t_67), power));
-    const of_c128 t_68 = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? gelu_rare_c128(x) : usual);
+    const of_c128 t_68 = (of_takes_slow_path(of_bit_or_b(cancels, is_far), slow_path) ? gelu_rare_c128(x) : usual);
     const of_c128 y = of_select_c128(t_3, of_select_c128(t_4, of_complex_f64(0.0, 0.0), x), t_68);
     const double t_69 = of_select_f64(x.im == 0.0, of_select_f64(x.re < (-0.7517915246935645), -x.im, x.im), y.im);
     return of_complex_f64(y.re, t_69);
@@ -1750,7 +1752,7 @@ OF_INLINE of_c128 multiply_f64_c128(double x1, of_c128 x2)
 }
 """,
     "erfc_rare_c128": """
-OF_OUT_OF_LINE of_c128 erfc_rare_c128(of_c128 x)
+OF_FALLBACK of_c128 erfc_rare_c128(of_c128 x)
 {
     const double t = of_abs_f64(x.re);
     const double t_2 = of_abs_f64(x.im);
@@ -2054,7 +2056,7 @@ OF_INLINE of_c128 subtract_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "erfc_c128": """
-OF_INLINE of_c128 erfc_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 erfc_c128(of_c128 x, of_slow_path *slow_path)
 {
     const bool t = x.re == 0.0;
     const bool t_2 = x.re < 0.0;
@@ -2247,7 +2249,7 @@ OF_INLINE of_c128 erfc_c128(of_c128 x, of_care *care)
     const bool cancels = of_bit_and_b(of_bit_and_b(t_3 != 0.0, 1.0 < t_8), size_2 < (0.004 + of_unfused(t_59)));
     const bool is_far = of_bit_and_b(500000.0 < t_8, isfinite_c128(w));
     const of_c128 usual = of_complex_f64(of_scale_f64(t_57, power), of_scale_f64(t_52, power));
-    const of_c128 mirrored = (of_needs_care(of_bit_or_b(cancels, is_far), care) ? erfc_rare_c128(x) : usual);
+    const of_c128 mirrored = (of_takes_slow_path(of_bit_or_b(cancels, is_far), slow_path) ? erfc_rare_c128(x) : usual);
     const of_c128 y = of_select_c128(t_2, subtract_c128(of_complex_f64(0.0, 0.0), mirrored), mirrored);
     const bool is_kept = of_bit_or_b(x.im == 0.0, of_bit_and_b(t, t_5 == of_inf_f64));
     return of_complex_f64(of_select_f64(t, 1.0, y.re), of_select_f64(is_kept, -x.im, y.im));
@@ -2263,7 +2265,7 @@ OF_INLINE of_c128 square_c128(of_c128 x)
 }
 """,
     "exp_c128": """
-OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 exp_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double b = x.im;
@@ -2271,9 +2273,11 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const bool in_halves = (of_log_f64(1.7976931348623157e+308) - 1.0) < a;
     const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
     const double second = of_select_f64(in_halves, first, 1.0);
-    const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
+    const double t = (first * of_cos_with_slow_path_f64(b, slow_path)) * second;
+    const double real_part = of_select_f64(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), (first * of_sin_with_care_f64(b, care)) * second);
+    const double t_2 = (first * of_sin_with_slow_path_f64(b, slow_path)) * second;
+    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), t_2);
     return of_complex_f64(real_part, imag_part);
 }
 """,
@@ -2296,11 +2300,11 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
 }
 """,
     "gelu_grad_x_c128": """
-OF_INLINE of_c128 gelu_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+OF_INLINE of_c128 gelu_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
 {
-    const of_c128 t = erfc_c128(multiply_f64_c128(-0.7071067811865476, x), care);
+    const of_c128 t = erfc_c128(multiply_f64_c128(-0.7071067811865476, x), slow_path);
     const of_c128 t_2 = square_c128(x);
-    const of_c128 t_3 = multiply_c128(multiply_f64_c128(0.3989422804014327, x), exp_c128(multiply_f64_c128(-0.5, t_2), care));
+    const of_c128 t_3 = multiply_c128(multiply_f64_c128(0.3989422804014327, x), exp_c128(multiply_f64_c128(-0.5, t_2), slow_path));
     const of_c128 bump = of_select_c128(1600.0 < t_2.re, of_complex_f64(0.0, 0.0), t_3);
     return multiply_c128(grad, conj_c128(add_c128(multiply_f64_c128(0.5, t), bump)));
 }
@@ -2313,8 +2317,8 @@ KERNELS = {
     "gelu_grad_x_f32": ("float32 float32", "float32", "minimum_f32 erfc_f32 gelu_grad_x_f32", "OF_INLINE void of_element_gelu_grad_x_f32(float in0, float in1, float *out0) { *out0 = gelu_grad_x_f32(in0, in1); }"),
     "gelu_f64": ("float64", "float64", "gelu_f64", "OF_INLINE void of_element_gelu_f64(double in0, double *out0) { *out0 = gelu_f64(in0); }"),
     "gelu_grad_x_f64": ("float64 float64", "float64", "minimum_f64 erfc_f64 gelu_grad_x_f64", "OF_INLINE void of_element_gelu_grad_x_f64(double in0, double in1, double *out0) { *out0 = gelu_grad_x_f64(in0, in1); }"),
-    "gelu_c64": ("complex64", "complex64", "negative_c64 isfinite_f32 isfinite_c64 relu_f32 gelu_rare_c64 gelu_c64", "OF_INLINE void of_element_gelu_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = gelu_c64(in0, &care); }"),
-    "gelu_grad_x_c64": ("complex64 complex64", "complex64", "multiply_f32_c64 negative_c64 isfinite_f32 isfinite_c64 relu_f32 erfc_rare_c64 subtract_c64 erfc_c64 square_c64 exp_c64 multiply_c64 add_c64 conj_c64 gelu_grad_x_c64", "OF_INLINE void of_element_gelu_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = gelu_grad_x_c64(in0, in1, &care); }"),
-    "gelu_c128": ("complex128", "complex128", "negative_c128 isfinite_f64 isfinite_c128 relu_f64 gelu_rare_c128 gelu_c128", "OF_INLINE void of_element_gelu_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = gelu_c128(in0, &care); }"),
-    "gelu_grad_x_c128": ("complex128 complex128", "complex128", "multiply_f64_c128 negative_c128 isfinite_f64 isfinite_c128 relu_f64 erfc_rare_c128 subtract_c128 erfc_c128 square_c128 exp_c128 multiply_c128 add_c128 conj_c128 gelu_grad_x_c128", "OF_INLINE void of_element_gelu_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = gelu_grad_x_c128(in0, in1, &care); }"),
+    "gelu_c64": ("complex64", "complex64", "negative_c64 isfinite_f32 isfinite_c64 relu_f32 gelu_rare_c64 gelu_c64", "OF_INLINE void of_element_gelu_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = gelu_c64(in0, &slow_path); }"),
+    "gelu_grad_x_c64": ("complex64 complex64", "complex64", "multiply_f32_c64 negative_c64 isfinite_f32 isfinite_c64 relu_f32 erfc_rare_c64 subtract_c64 erfc_c64 square_c64 exp_c64 multiply_c64 add_c64 conj_c64 gelu_grad_x_c64", "OF_INLINE void of_element_gelu_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = gelu_grad_x_c64(in0, in1, &slow_path); }"),
+    "gelu_c128": ("complex128", "complex128", "negative_c128 isfinite_f64 isfinite_c128 relu_f64 gelu_rare_c128 gelu_c128", "OF_INLINE void of_element_gelu_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = gelu_c128(in0, &slow_path); }"),
+    "gelu_grad_x_c128": ("complex128 complex128", "complex128", "multiply_f64_c128 negative_c128 isfinite_f64 isfinite_c128 relu_f64 erfc_rare_c128 subtract_c128 erfc_c128 square_c128 exp_c128 multiply_c128 add_c128 conj_c128 gelu_grad_x_c128", "OF_INLINE void of_element_gelu_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = gelu_grad_x_c128(in0, in1, &slow_path); }"),
 }

@@ -63,17 +63,17 @@ OF_INLINE void logsumexp_start_f64(double *result, double *result_2)
 }
 """,
     "polar_f32": """
-OF_INLINE of_c64 polar_f32(float abs, float angle, of_care *care)
+OF_INLINE of_c64 polar_f32(float abs, float angle, of_slow_path *slow_path)
 {
-    const float t = of_select_f32(angle == 0.0f, of_copysign_f32(1.0f, abs) * angle, abs * of_sin_with_care_f32(angle, care));
-    return of_complex_f32(abs * of_cos_with_care_f32(angle, care), t);
+    const float t = of_select_f32(angle == 0.0f, of_copysign_f32(1.0f, abs) * angle, abs * of_sin_with_slow_path_f32(angle, slow_path));
+    return of_complex_f32(abs * of_cos_with_slow_path_f32(angle, slow_path), t);
 }
 """,
     "logsumexp_element_c64": """
-OF_INLINE void logsumexp_element_c64(of_c64 x, of_care *care, float *result, of_c64 *result_2)
+OF_INLINE void logsumexp_element_c64(of_c64 x, of_slow_path *slow_path, float *result, of_c64 *result_2)
 {
     *result = x.re;
-    *result_2 = polar_f32(1.0f, x.im, care);
+    *result_2 = polar_f32(1.0f, x.im, slow_path);
 }
 """,
     "multiply_c64_f32": """
@@ -171,17 +171,17 @@ OF_INLINE void logsumexp_start_c64(float *result, of_c64 *result_2)
 }
 """,
     "polar_f64": """
-OF_INLINE of_c128 polar_f64(double abs, double angle, of_care *care)
+OF_INLINE of_c128 polar_f64(double abs, double angle, of_slow_path *slow_path)
 {
-    const double t = of_select_f64(angle == 0.0, of_copysign_f64(1.0, abs) * angle, abs * of_sin_with_care_f64(angle, care));
-    return of_complex_f64(abs * of_cos_with_care_f64(angle, care), t);
+    const double t = of_select_f64(angle == 0.0, of_copysign_f64(1.0, abs) * angle, abs * of_sin_with_slow_path_f64(angle, slow_path));
+    return of_complex_f64(abs * of_cos_with_slow_path_f64(angle, slow_path), t);
 }
 """,
     "logsumexp_element_c128": """
-OF_INLINE void logsumexp_element_c128(of_c128 x, of_care *care, double *result, of_c128 *result_2)
+OF_INLINE void logsumexp_element_c128(of_c128 x, of_slow_path *slow_path, double *result, of_c128 *result_2)
 {
     *result = x.re;
-    *result_2 = polar_f64(1.0, x.im, care);
+    *result_2 = polar_f64(1.0, x.im, slow_path);
 }
 """,
     "multiply_c128_f64": """
@@ -290,11 +290,11 @@ KERNELS = {
     "logsumexp_combine_f64": ("float64 float64 float64 float64", "float64 float64", "logsumexp_combine_f64", "OF_INLINE void of_element_logsumexp_combine_f64(double in0, double in1, double in2, double in3, double *out0, double *out1) { logsumexp_combine_f64(in0, in1, in2, in3, out0, out1); }"),
     "logsumexp_finish_f64": ("float64 float64 int64", "float64", "logsumexp_finish_f64", "OF_INLINE void of_element_logsumexp_finish_f64(double in0, double in1, int64_t in2, double *out0) { *out0 = logsumexp_finish_f64(in0, in1, in2); }"),
     "logsumexp_start_f64": ("", "float64 float64", "logsumexp_start_f64", "OF_INLINE void of_element_logsumexp_start_f64(double *out0, double *out1) { logsumexp_start_f64(out0, out1); }"),
-    "logsumexp_element_c64": ("complex64", "float32 complex64", "polar_f32 logsumexp_element_c64", "OF_INLINE void of_element_logsumexp_element_c64(of_c64 in0, float *out0, of_c64 *out1) { of_care care = {true, 0}; logsumexp_element_c64(in0, &care, out0, out1); }"),
+    "logsumexp_element_c64": ("complex64", "float32 complex64", "polar_f32 logsumexp_element_c64", "OF_INLINE void of_element_logsumexp_element_c64(of_c64 in0, float *out0, of_c64 *out1) { of_slow_path slow_path = {true, false}; logsumexp_element_c64(in0, &slow_path, out0, out1); }"),
     "logsumexp_combine_c64": ("float32 complex64 float32 complex64", "float32 complex64", "multiply_c64_f32 add_c64 logsumexp_combine_c64", "OF_INLINE void of_element_logsumexp_combine_c64(float in0, of_c64 in1, float in2, of_c64 in3, float *out0, of_c64 *out1) { logsumexp_combine_c64(in0, in1, in2, in3, out0, out1); }"),
     "logsumexp_finish_c64": ("float32 complex64 int64", "complex64", "multiply_c64_f32 log_c64 add_f32_c64 logsumexp_finish_c64", "OF_INLINE void of_element_logsumexp_finish_c64(float in0, of_c64 in1, int64_t in2, of_c64 *out0) { *out0 = logsumexp_finish_c64(in0, in1, in2); }"),
     "logsumexp_start_c64": ("", "float32 complex64", "logsumexp_start_c64", "OF_INLINE void of_element_logsumexp_start_c64(float *out0, of_c64 *out1) { logsumexp_start_c64(out0, out1); }"),
-    "logsumexp_element_c128": ("complex128", "float64 complex128", "polar_f64 logsumexp_element_c128", "OF_INLINE void of_element_logsumexp_element_c128(of_c128 in0, double *out0, of_c128 *out1) { of_care care = {true, 0}; logsumexp_element_c128(in0, &care, out0, out1); }"),
+    "logsumexp_element_c128": ("complex128", "float64 complex128", "polar_f64 logsumexp_element_c128", "OF_INLINE void of_element_logsumexp_element_c128(of_c128 in0, double *out0, of_c128 *out1) { of_slow_path slow_path = {true, false}; logsumexp_element_c128(in0, &slow_path, out0, out1); }"),
     "logsumexp_combine_c128": ("float64 complex128 float64 complex128", "float64 complex128", "multiply_c128_f64 add_c128 logsumexp_combine_c128", "OF_INLINE void of_element_logsumexp_combine_c128(double in0, of_c128 in1, double in2, of_c128 in3, double *out0, of_c128 *out1) { logsumexp_combine_c128(in0, in1, in2, in3, out0, out1); }"),
     "logsumexp_finish_c128": ("float64 complex128 int64", "complex128", "multiply_c128_f64 log_c128 add_f64_c128 logsumexp_finish_c128", "OF_INLINE void of_element_logsumexp_finish_c128(double in0, of_c128 in1, int64_t in2, of_c128 *out0) { *out0 = logsumexp_finish_c128(in0, in1, in2); }"),
     "logsumexp_start_c128": ("", "float64 complex128", "logsumexp_start_c128", "OF_INLINE void of_element_logsumexp_start_c128(double *out0, of_c128 *out1) { logsumexp_start_c128(out0, out1); }"),

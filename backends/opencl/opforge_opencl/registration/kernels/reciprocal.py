@@ -43,7 +43,7 @@ OF_INLINE bool equal_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "divide_rare_c64": """
-OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
+OF_FALLBACK of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 {
     const float t = of_abs_f32(x1.im);
     const float t_2 = of_abs_f32(x1.re);
@@ -78,7 +78,7 @@ OF_OUT_OF_LINE of_c64 divide_rare_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "divide_c64": """
-OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
+OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
 {
     const bool is_real = x2.im == 0.0f;
     const float t = 1.1754944e-38f / 1.1920929e-07f;
@@ -94,23 +94,23 @@ OF_INLINE of_c64 divide_c64(of_c64 x1, of_c64 x2, of_care *care)
     const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 3.4028235e+38f), t_3);
     const of_c64 t_4 = of_select_c64(is_real, x1, of_complex_f32(real_part, imag_part));
     const of_c64 usual = divide_c64_f32(t_4, of_select_f32(is_real, x2.re, norm));
-    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c64(x1, x2) : usual);
+    return (of_takes_slow_path(of_bit_not_b(of_bit_or_b(is_real, in_range)), slow_path) ? divide_rare_c64(x1, x2) : usual);
 }
 """,
     "reciprocal_rare_c64": """
-OF_OUT_OF_LINE of_c64 reciprocal_rare_c64(of_c64 x, of_care *care)
+OF_FALLBACK of_c64 reciprocal_rare_c64(of_c64 x, of_slow_path *slow_path)
 {
-    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), x, care);
+    const of_c64 t = divide_c64(of_complex_f32(1.0f, 0.0f), x, slow_path);
     const of_c64 scaled = of_complex_f32(of_copysign_f32(t.re, x.re), of_copysign_f32(t.im, -x.im));
     return scaled;
 }
 """,
     "reciprocal_c64": """
-OF_INLINE of_c64 reciprocal_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 reciprocal_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float norm = of_fma_f32(x.re, x.re, x.im * x.im);
     const bool t = of_bit_and_b((1.1754944e-38f / 1.1920929e-07f) < norm, norm < 3.4028235e+38f);
-    return (of_needs_care(of_bit_not_b(t), care) ? reciprocal_rare_c64(x, care) : divide_c64_f32(conj_c64(x), norm));
+    return (of_takes_slow_path(of_bit_not_b(t), slow_path) ? reciprocal_rare_c64(x, slow_path) : divide_c64_f32(conj_c64(x), norm));
 }
 """,
     "negative_c64": """
@@ -151,7 +151,7 @@ OF_INLINE bool equal_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "divide_rare_c128": """
-OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
+OF_FALLBACK of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 {
     const double t = of_abs_f64(x1.im);
     const double t_2 = of_abs_f64(x1.re);
@@ -185,7 +185,7 @@ OF_OUT_OF_LINE of_c128 divide_rare_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "divide_c128": """
-OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
+OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
 {
     const bool is_real = x2.im == 0.0;
     const double t = 2.2250738585072014e-308 / 2.220446049250313e-16;
@@ -201,23 +201,23 @@ OF_INLINE of_c128 divide_c128(of_c128 x1, of_c128 x2, of_care *care)
     const bool in_range = of_bit_and_b(of_bit_and_b(t < norm, norm < 1.7976931348623157e+308), t_3);
     const of_c128 t_4 = of_select_c128(is_real, x1, of_complex_f64(real_part, imag_part));
     const of_c128 usual = divide_c128_f64(t_4, of_select_f64(is_real, x2.re, norm));
-    return (of_needs_care(of_bit_not_b(of_bit_or_b(is_real, in_range)), care) ? divide_rare_c128(x1, x2) : usual);
+    return (of_takes_slow_path(of_bit_not_b(of_bit_or_b(is_real, in_range)), slow_path) ? divide_rare_c128(x1, x2) : usual);
 }
 """,
     "reciprocal_rare_c128": """
-OF_OUT_OF_LINE of_c128 reciprocal_rare_c128(of_c128 x, of_care *care)
+OF_FALLBACK of_c128 reciprocal_rare_c128(of_c128 x, of_slow_path *slow_path)
 {
-    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), x, care);
+    const of_c128 t = divide_c128(of_complex_f64(1.0, 0.0), x, slow_path);
     const of_c128 scaled = of_complex_f64(of_copysign_f64(t.re, x.re), of_copysign_f64(t.im, -x.im));
     return scaled;
 }
 """,
     "reciprocal_c128": """
-OF_INLINE of_c128 reciprocal_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 reciprocal_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double norm = of_fma_f64(x.re, x.re, x.im * x.im);
     const bool t = of_bit_and_b((2.2250738585072014e-308 / 2.220446049250313e-16) < norm, norm < 1.7976931348623157e+308);
-    return (of_needs_care(of_bit_not_b(t), care) ? reciprocal_rare_c128(x, care) : divide_c128_f64(conj_c128(x), norm));
+    return (of_takes_slow_path(of_bit_not_b(t), slow_path) ? reciprocal_rare_c128(x, slow_path) : divide_c128_f64(conj_c128(x), norm));
 }
 """,
     "negative_c128": """
@@ -247,8 +247,8 @@ KERNELS = {
     "reciprocal_grad_x_f32": ("float32 float32", "float32", "reciprocal_grad_x_f32", "OF_INLINE void of_element_reciprocal_grad_x_f32(float in0, float in1, float *out0) { *out0 = reciprocal_grad_x_f32(in0, in1); }"),
     "reciprocal_f64": ("float64", "float64", "reciprocal_f64", "OF_INLINE void of_element_reciprocal_f64(double in0, double *out0) { *out0 = reciprocal_f64(in0); }"),
     "reciprocal_grad_x_f64": ("float64 float64", "float64", "reciprocal_grad_x_f64", "OF_INLINE void of_element_reciprocal_grad_x_f64(double in0, double in1, double *out0) { *out0 = reciprocal_grad_x_f64(in0, in1); }"),
-    "reciprocal_c64": ("complex64", "complex64", "conj_c64 divide_c64_f32 equal_c64 divide_rare_c64 divide_c64 reciprocal_rare_c64 reciprocal_c64", "OF_INLINE void of_element_reciprocal_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = reciprocal_c64(in0, &care); }"),
+    "reciprocal_c64": ("complex64", "complex64", "conj_c64 divide_c64_f32 equal_c64 divide_rare_c64 divide_c64 reciprocal_rare_c64 reciprocal_c64", "OF_INLINE void of_element_reciprocal_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = reciprocal_c64(in0, &slow_path); }"),
     "reciprocal_grad_x_c64": ("complex64 complex64", "complex64", "negative_c64 conj_c64 multiply_c64 reciprocal_grad_x_c64", "OF_INLINE void of_element_reciprocal_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { *out0 = reciprocal_grad_x_c64(in0, in1); }"),
-    "reciprocal_c128": ("complex128", "complex128", "conj_c128 divide_c128_f64 equal_c128 divide_rare_c128 divide_c128 reciprocal_rare_c128 reciprocal_c128", "OF_INLINE void of_element_reciprocal_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = reciprocal_c128(in0, &care); }"),
+    "reciprocal_c128": ("complex128", "complex128", "conj_c128 divide_c128_f64 equal_c128 divide_rare_c128 divide_c128 reciprocal_rare_c128 reciprocal_c128", "OF_INLINE void of_element_reciprocal_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = reciprocal_c128(in0, &slow_path); }"),
     "reciprocal_grad_x_c128": ("complex128 complex128", "complex128", "negative_c128 conj_c128 multiply_c128 reciprocal_grad_x_c128", "OF_INLINE void of_element_reciprocal_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { *out0 = reciprocal_grad_x_c128(in0, in1); }"),
 }

@@ -33,7 +33,7 @@ OF_INLINE double sigmoid_grad_x_f64(double grad, double x, double result)
 }
 """,
     "sigmoid_c64": """
-OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float t = of_abs_f32(a);
@@ -46,9 +46,9 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
     const float total = 1.0f + change;
     const float direct = of_exp_f32(t_3);
     const float t_4 = of_select_f32(close, total, direct);
-    const float t_5 = of_cos_with_care_f32(b, care);
+    const float t_5 = of_cos_with_slow_path_f32(b, slow_path);
     const bool t_6 = t_5 < (-0.75f);
-    const float t_7 = of_cos_with_care_f32(0.5f * b, care);
+    const float t_7 = of_cos_with_slow_path_f32(0.5f * b, slow_path);
     const float t_8 = 2.0f * t_7;
     const float product = t_8 * t_7;
     const float total_2 = 1.0f + t_5;
@@ -90,7 +90,7 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
     const float t_23 = of_fma_f32(t_15, total_6, t_13) + of_select_f32(t_2, t_22, error_6 + (t_16 + t_19));
     const float rest = of_fma_f32(t_15, t_21, t_23);
     const float real_part = of_fma_f32(rest, inverse, quotient);
-    const float t_24 = of_sin_with_care_f32(b, care);
+    const float t_24 = of_sin_with_slow_path_f32(b, slow_path);
     const float product_5 = t_4 * t_24;
     const float quotient_2 = product_5 * inverse;
     const float t_25 = -quotient_2;
@@ -121,14 +121,14 @@ OF_INLINE of_c64 conj_c64(of_c64 x)
 }
 """,
     "sigmoid_grad_x_c64": """
-OF_INLINE of_c64 sigmoid_grad_x_c64(of_c64 grad, of_c64 x, of_c64 result, of_care *care)
+OF_INLINE of_c64 sigmoid_grad_x_c64(of_c64 grad, of_c64 x, of_c64 result, of_slow_path *slow_path)
 {
-    const of_c64 t = conj_c64(multiply_c64(result, sigmoid_c64(negative_c64(x), care)));
-    return multiply_c64(grad, t);
+    const of_c64 t = multiply_c64(result, sigmoid_c64(negative_c64(x), slow_path));
+    return multiply_c64(grad, conj_c64(t));
 }
 """,
     "sigmoid_c128": """
-OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double t = of_abs_f64(a);
@@ -141,9 +141,9 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
     const double total = 1.0 + change;
     const double direct = of_exp_f64(t_3);
     const double t_4 = of_select_f64(close, total, direct);
-    const double t_5 = of_cos_with_care_f64(b, care);
+    const double t_5 = of_cos_with_slow_path_f64(b, slow_path);
     const bool t_6 = t_5 < (-0.75);
-    const double t_7 = of_cos_with_care_f64(0.5 * b, care);
+    const double t_7 = of_cos_with_slow_path_f64(0.5 * b, slow_path);
     const double t_8 = 2.0 * t_7;
     const double product = t_8 * t_7;
     const double total_2 = 1.0 + t_5;
@@ -185,7 +185,7 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
     const double t_23 = of_fma_f64(t_15, total_6, t_13) + of_select_f64(t_2, t_22, error_6 + (t_16 + t_19));
     const double rest = of_fma_f64(t_15, t_21, t_23);
     const double real_part = of_fma_f64(rest, inverse, quotient);
-    const double t_24 = of_sin_with_care_f64(b, care);
+    const double t_24 = of_sin_with_slow_path_f64(b, slow_path);
     const double product_5 = t_4 * t_24;
     const double quotient_2 = product_5 * inverse;
     const double t_25 = -quotient_2;
@@ -216,9 +216,9 @@ OF_INLINE of_c128 conj_c128(of_c128 x)
 }
 """,
     "sigmoid_grad_x_c128": """
-OF_INLINE of_c128 sigmoid_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, of_care *care)
+OF_INLINE of_c128 sigmoid_grad_x_c128(of_c128 grad, of_c128 x, of_c128 result, of_slow_path *slow_path)
 {
-    const of_c128 t = multiply_c128(result, sigmoid_c128(negative_c128(x), care));
+    const of_c128 t = multiply_c128(result, sigmoid_c128(negative_c128(x), slow_path));
     return multiply_c128(grad, conj_c128(t));
 }
 """,
@@ -230,8 +230,8 @@ KERNELS = {
     "sigmoid_grad_x_f32": ("float32 float32 float32", "float32", "sigmoid_f32 sigmoid_grad_x_f32", "OF_INLINE void of_element_sigmoid_grad_x_f32(float in0, float in1, float in2, float *out0) { *out0 = sigmoid_grad_x_f32(in0, in1, in2); }"),
     "sigmoid_f64": ("float64", "float64", "sigmoid_f64", "OF_INLINE void of_element_sigmoid_f64(double in0, double *out0) { *out0 = sigmoid_f64(in0); }"),
     "sigmoid_grad_x_f64": ("float64 float64 float64", "float64", "sigmoid_f64 sigmoid_grad_x_f64", "OF_INLINE void of_element_sigmoid_grad_x_f64(double in0, double in1, double in2, double *out0) { *out0 = sigmoid_grad_x_f64(in0, in1, in2); }"),
-    "sigmoid_c64": ("complex64", "complex64", "sigmoid_c64", "OF_INLINE void of_element_sigmoid_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = sigmoid_c64(in0, &care); }"),
-    "sigmoid_grad_x_c64": ("complex64 complex64 complex64", "complex64", "negative_c64 sigmoid_c64 multiply_c64 conj_c64 sigmoid_grad_x_c64", "OF_INLINE void of_element_sigmoid_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_care care = {true, 0}; *out0 = sigmoid_grad_x_c64(in0, in1, in2, &care); }"),
-    "sigmoid_c128": ("complex128", "complex128", "sigmoid_c128", "OF_INLINE void of_element_sigmoid_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = sigmoid_c128(in0, &care); }"),
-    "sigmoid_grad_x_c128": ("complex128 complex128 complex128", "complex128", "negative_c128 sigmoid_c128 multiply_c128 conj_c128 sigmoid_grad_x_c128", "OF_INLINE void of_element_sigmoid_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_care care = {true, 0}; *out0 = sigmoid_grad_x_c128(in0, in1, in2, &care); }"),
+    "sigmoid_c64": ("complex64", "complex64", "sigmoid_c64", "OF_INLINE void of_element_sigmoid_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = sigmoid_c64(in0, &slow_path); }"),
+    "sigmoid_grad_x_c64": ("complex64 complex64 complex64", "complex64", "negative_c64 sigmoid_c64 multiply_c64 conj_c64 sigmoid_grad_x_c64", "OF_INLINE void of_element_sigmoid_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 in2, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = sigmoid_grad_x_c64(in0, in1, in2, &slow_path); }"),
+    "sigmoid_c128": ("complex128", "complex128", "sigmoid_c128", "OF_INLINE void of_element_sigmoid_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = sigmoid_c128(in0, &slow_path); }"),
+    "sigmoid_grad_x_c128": ("complex128 complex128 complex128", "complex128", "negative_c128 sigmoid_c128 multiply_c128 conj_c128 sigmoid_grad_x_c128", "OF_INLINE void of_element_sigmoid_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 in2, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = sigmoid_grad_x_c128(in0, in1, in2, &slow_path); }"),
 }

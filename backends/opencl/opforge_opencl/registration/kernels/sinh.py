@@ -25,12 +25,12 @@ OF_INLINE double sinh_grad_x_f64(double grad, double x)
 }
 """,
     "sinh_c64": """
-OF_INLINE of_c64 sinh_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 sinh_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float b = x.im;
     const bool t = of_abs_f32(b) < of_inf_f32;
-    const float t_2 = of_cos_with_care_f32(b, care);
+    const float t_2 = of_cos_with_slow_path_f32(b, slow_path);
     const float on_axis = a * of_select_f32(t, of_copysign_f32(1.0f, t_2), 1.0f);
     const float t_3 = of_abs_f32(a);
     const float side = of_copysign_f32(1.0f, a);
@@ -58,7 +58,7 @@ OF_INLINE of_c64 sinh_c64(of_c64 x, of_care *care)
     const float t_13 = of_fma_f32(side * s, t_2, (side * of_fma_f32(error, c, s_error)) * t_2);
     const float t_14 = of_select_f32(of_bit_and_b(t_3 == of_inf_f32, of_bit_not_b(t)), of_inf_f32, of_scale_f32(t_13, power));
     const float real_part = of_select_f32(a == 0.0f, on_axis, t_14);
-    const float t_15 = of_sin_with_care_f32(b, care);
+    const float t_15 = of_sin_with_slow_path_f32(b, slow_path);
     const float b_part_3 = c - t_11;
     const float c_error = (t_11 - (c - b_part_3)) + (t_12 - b_part_3);
     const float t_16 = of_fma_f32(c, t_15, of_fma_f32(error, s, c_error) * t_15);
@@ -66,7 +66,7 @@ OF_INLINE of_c64 sinh_c64(of_c64 x, of_care *care)
 }
 """,
     "cosh_c64": """
-OF_INLINE of_c64 cosh_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 cosh_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float t = of_abs_f32(a);
@@ -87,7 +87,7 @@ OF_INLINE of_c64 cosh_c64(of_c64 x, of_care *care)
     const float half_ratio = 0.5f * (t_5 / (t_5 + 1.0f));
     const float t_9 = of_select_f32(t_6, t_5 * half_ratio, 1.0f - of_unfused(half_ratio));
     const float c = t_8 + t_9;
-    const float t_10 = of_cos_with_care_f32(b, care);
+    const float t_10 = of_cos_with_slow_path_f32(b, slow_path);
     const float b_part = reduced - t_4;
     const float error = (t_4 - (reduced - b_part)) + (rest - b_part);
     const float t_11 = of_select_f32(t_6, t_5, t_7);
@@ -97,7 +97,7 @@ OF_INLINE of_c64 cosh_c64(of_c64 x, of_care *care)
     const float c_error = (t_8 - (c - b_part_2)) + (t_9 - b_part_2);
     const float t_13 = of_fma_f32(c, t_10, of_fma_f32(error, s, c_error) * t_10);
     const float real_part = of_select_f32(of_bit_and_b(t == of_inf_f32, of_bit_not_b(t_2)), of_inf_f32, of_scale_f32(t_13, power));
-    const float t_14 = of_sin_with_care_f32(b, care);
+    const float t_14 = of_sin_with_slow_path_f32(b, slow_path);
     const float t_15 = of_select_f32(a == a, of_copysign_f32(0.0f, a), 0.0f) * t_14;
     const float zero = of_select_f32(t_2, t_15, 0.0f);
     const float b_part_3 = s - t_11;
@@ -120,18 +120,18 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "sinh_grad_x_c64": """
-OF_INLINE of_c64 sinh_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+OF_INLINE of_c64 sinh_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
 {
-    return multiply_c64(grad, conj_c64(cosh_c64(x, care)));
+    return multiply_c64(grad, conj_c64(cosh_c64(x, slow_path)));
 }
 """,
     "sinh_c128": """
-OF_INLINE of_c128 sinh_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 sinh_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double b = x.im;
     const bool t = of_abs_f64(b) < of_inf_f64;
-    const double t_2 = of_cos_with_care_f64(b, care);
+    const double t_2 = of_cos_with_slow_path_f64(b, slow_path);
     const double on_axis = a * of_select_f64(t, of_copysign_f64(1.0, t_2), 1.0);
     const double t_3 = of_abs_f64(a);
     const double side = of_copysign_f64(1.0, a);
@@ -159,7 +159,7 @@ OF_INLINE of_c128 sinh_c128(of_c128 x, of_care *care)
     const double t_13 = of_fma_f64(side * s, t_2, (side * of_fma_f64(error, c, s_error)) * t_2);
     const double t_14 = of_select_f64(of_bit_and_b(t_3 == of_inf_f64, of_bit_not_b(t)), of_inf_f64, of_scale_f64(t_13, power));
     const double real_part = of_select_f64(a == 0.0, on_axis, t_14);
-    const double t_15 = of_sin_with_care_f64(b, care);
+    const double t_15 = of_sin_with_slow_path_f64(b, slow_path);
     const double b_part_3 = c - t_11;
     const double c_error = (t_11 - (c - b_part_3)) + (t_12 - b_part_3);
     const double t_16 = of_fma_f64(c, t_15, of_fma_f64(error, s, c_error) * t_15);
@@ -167,7 +167,7 @@ OF_INLINE of_c128 sinh_c128(of_c128 x, of_care *care)
 }
 """,
     "cosh_c128": """
-OF_INLINE of_c128 cosh_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 cosh_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double t = of_abs_f64(a);
@@ -188,7 +188,7 @@ OF_INLINE of_c128 cosh_c128(of_c128 x, of_care *care)
     const double half_ratio = 0.5 * (t_5 / (t_5 + 1.0));
     const double t_9 = of_select_f64(t_6, t_5 * half_ratio, 1.0 - of_unfused(half_ratio));
     const double c = t_8 + t_9;
-    const double t_10 = of_cos_with_care_f64(b, care);
+    const double t_10 = of_cos_with_slow_path_f64(b, slow_path);
     const double b_part = reduced - t_4;
     const double error = (t_4 - (reduced - b_part)) + (rest - b_part);
     const double t_11 = of_select_f64(t_6, t_5, t_7);
@@ -198,7 +198,7 @@ OF_INLINE of_c128 cosh_c128(of_c128 x, of_care *care)
     const double c_error = (t_8 - (c - b_part_2)) + (t_9 - b_part_2);
     const double t_13 = of_fma_f64(c, t_10, of_fma_f64(error, s, c_error) * t_10);
     const double real_part = of_select_f64(of_bit_and_b(t == of_inf_f64, of_bit_not_b(t_2)), of_inf_f64, of_scale_f64(t_13, power));
-    const double t_14 = of_sin_with_care_f64(b, care);
+    const double t_14 = of_sin_with_slow_path_f64(b, slow_path);
     const double t_15 = of_select_f64(a == a, of_copysign_f64(0.0, a), 0.0) * t_14;
     const double zero = of_select_f64(t_2, t_15, 0.0);
     const double b_part_3 = s - t_11;
@@ -221,9 +221,9 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "sinh_grad_x_c128": """
-OF_INLINE of_c128 sinh_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+OF_INLINE of_c128 sinh_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
 {
-    return multiply_c128(grad, conj_c128(cosh_c128(x, care)));
+    return multiply_c128(grad, conj_c128(cosh_c128(x, slow_path)));
 }
 """,
 }
@@ -234,8 +234,8 @@ KERNELS = {
     "sinh_grad_x_f32": ("float32 float32", "float32", "sinh_grad_x_f32", "OF_INLINE void of_element_sinh_grad_x_f32(float in0, float in1, float *out0) { *out0 = sinh_grad_x_f32(in0, in1); }"),
     "sinh_f64": ("float64", "float64", "sinh_f64", "OF_INLINE void of_element_sinh_f64(double in0, double *out0) { *out0 = sinh_f64(in0); }"),
     "sinh_grad_x_f64": ("float64 float64", "float64", "sinh_grad_x_f64", "OF_INLINE void of_element_sinh_grad_x_f64(double in0, double in1, double *out0) { *out0 = sinh_grad_x_f64(in0, in1); }"),
-    "sinh_c64": ("complex64", "complex64", "sinh_c64", "OF_INLINE void of_element_sinh_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = sinh_c64(in0, &care); }"),
-    "sinh_grad_x_c64": ("complex64 complex64", "complex64", "cosh_c64 conj_c64 multiply_c64 sinh_grad_x_c64", "OF_INLINE void of_element_sinh_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = sinh_grad_x_c64(in0, in1, &care); }"),
-    "sinh_c128": ("complex128", "complex128", "sinh_c128", "OF_INLINE void of_element_sinh_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = sinh_c128(in0, &care); }"),
-    "sinh_grad_x_c128": ("complex128 complex128", "complex128", "cosh_c128 conj_c128 multiply_c128 sinh_grad_x_c128", "OF_INLINE void of_element_sinh_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = sinh_grad_x_c128(in0, in1, &care); }"),
+    "sinh_c64": ("complex64", "complex64", "sinh_c64", "OF_INLINE void of_element_sinh_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = sinh_c64(in0, &slow_path); }"),
+    "sinh_grad_x_c64": ("complex64 complex64", "complex64", "cosh_c64 conj_c64 multiply_c64 sinh_grad_x_c64", "OF_INLINE void of_element_sinh_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = sinh_grad_x_c64(in0, in1, &slow_path); }"),
+    "sinh_c128": ("complex128", "complex128", "sinh_c128", "OF_INLINE void of_element_sinh_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = sinh_c128(in0, &slow_path); }"),
+    "sinh_grad_x_c128": ("complex128 complex128", "complex128", "cosh_c128 conj_c128 multiply_c128 sinh_grad_x_c128", "OF_INLINE void of_element_sinh_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = sinh_grad_x_c128(in0, in1, &slow_path); }"),
 }

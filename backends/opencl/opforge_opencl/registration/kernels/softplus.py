@@ -164,7 +164,7 @@ OF_INLINE float maximum_f32(float x1, float x2)
 }
 """,
     "exp_c64": """
-OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 exp_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float b = x.im;
@@ -172,9 +172,11 @@ OF_INLINE of_c64 exp_c64(of_c64 x, of_care *care)
     const bool in_halves = (of_log_f32(3.4028235e+38f) - 1.0f) < a;
     const float first = of_exp_f32(of_select_f32(in_halves, 0.5f * a, a));
     const float second = of_select_f32(in_halves, first, 1.0f);
-    const float real_part = of_select_f32(no_direction, first, (first * of_cos_with_care_f32(b, care)) * second);
+    const float t = (first * of_cos_with_slow_path_f32(b, slow_path)) * second;
+    const float real_part = of_select_f32(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0f, of_bit_and_b(no_direction, a < 0.0f));
-    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), (first * of_sin_with_care_f32(b, care)) * second);
+    const float t_2 = (first * of_sin_with_slow_path_f32(b, slow_path)) * second;
+    const float imag_part = of_select_f32(vanishes, of_select_f32(b == b, of_copysign_f32(0.0f, b), 0.0f), t_2);
     return of_complex_f32(real_part, imag_part);
 }
 """,
@@ -236,7 +238,7 @@ OF_INLINE of_c64 log_c64(of_c64 x)
 }
 """,
     "logaddexp_rare_c64": """
-OF_OUT_OF_LINE of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
+OF_FALLBACK of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
 {
     const bool t = x2.re < x1.re;
     const of_c64 m = of_select_c64(t, x1, x2);
@@ -245,13 +247,13 @@ OF_OUT_OF_LINE of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
     const of_c64 other = of_select_c64(t, x2, x1);
     const bool t_3 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
     const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_3);
-    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
-    const float t_4 = of_exponent_f32(maximum_f32(of_abs_f32(m.im), of_abs_f32(n_2.im)));
+    const of_c64 n = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const float t_4 = of_exponent_f32(maximum_f32(of_abs_f32(m.im), of_abs_f32(n.im)));
     const float bits = 256.0f + relu_f32(t_4);
     const of_wide t_5 = of_f32_to_wide(bits);
     const of_wide t_6 = of_f32_to_wide(shift);
     const of_wide rise = of_subtract_wide(of_widened_wide(of_f32_to_wide(m.re), t_5), t_6);
-    const of_wide t_7 = of_subtract_wide(of_widened_wide(of_f32_to_wide(n_2.re), t_5), t_6);
+    const of_wide t_7 = of_subtract_wide(of_widened_wide(of_f32_to_wide(n.re), t_5), t_6);
     const of_wide gap = of_select_wide(is_alone, of_f32_to_wide(-2000.0f), t_7);
     const of_wide t_8 = of_exp_wide(gap);
     const of_wide t_9 = of_f32_to_wide(2.0f);
@@ -259,7 +261,7 @@ OF_OUT_OF_LINE of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
     const of_wide t_11 = of_multiply_wide(t_10, of_widened_wide(of_f32_to_wide(m.im), t_5));
     const of_wide m_sine = of_sin_wide(t_11);
     const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_9, of_exp_wide(rise)), m_sine);
-    const of_wide t_12 = of_multiply_wide(t_10, of_widened_wide(of_f32_to_wide(n_2.im), t_5));
+    const of_wide t_12 = of_multiply_wide(t_10, of_widened_wide(of_f32_to_wide(n.im), t_5));
     const of_wide n_sine = of_sin_wide(t_12);
     const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_9, t_8), n_sine);
     const of_wide t_13 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
@@ -298,25 +300,25 @@ OF_OUT_OF_LINE of_c64 logaddexp_rare_c64(of_c64 x2, of_c64 x1)
 }
 """,
     "logaddexp_rare_c64_2": """
-OF_OUT_OF_LINE of_c64 logaddexp_rare_c64_2(of_c64 x2, of_c64 x1, of_care *care)
+OF_FALLBACK of_c64 logaddexp_rare_c64_2(of_c64 x2, of_c64 x1, of_slow_path *slow_path)
 {
     const bool t = x2.re < x1.re;
     const of_c64 m = of_select_c64(t, x1, x2);
     const of_c64 other = of_select_c64(t, x2, x1);
     const bool t_2 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
     const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_2);
-    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const of_c64 n = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
     const float top = maximum_f32(x1.re, x2.re);
     const of_c64 t_3 = of_complex_f32(of_select_f32(x1.re == top, 0.0f, x1.re - top), x1.im);
     const of_c64 t_4 = of_complex_f32(of_select_f32(x2.re == top, 0.0f, x2.re - top), x2.im);
-    const of_c64 t_5 = add_f32_c64(top, log_c64(add_c64(exp_c64(t_3, care), exp_c64(t_4, care))));
-    const of_c64 limit = of_select_c64(top == (-of_inf_f32), of_complex_f32(top, 0.0f), t_5);
-    const of_c64 careful = (of_needs_care(of_bit_and_b(isfinite_c64(m), isfinite_c64(n_2)), care) ? logaddexp_rare_c64(x2, x1) : limit);
+    const of_c64 t_5 = add_c64(exp_c64(t_3, slow_path), exp_c64(t_4, slow_path));
+    const of_c64 limit = of_select_c64(top == (-of_inf_f32), of_complex_f32(top, 0.0f), add_f32_c64(top, log_c64(t_5)));
+    const of_c64 careful = (of_takes_slow_path(of_bit_and_b(isfinite_c64(m), isfinite_c64(n)), slow_path) ? logaddexp_rare_c64(x2, x1) : limit);
     return careful;
 }
 """,
     "logaddexp_c64": """
-OF_INLINE of_c64 logaddexp_c64(of_c64 x1, of_c64 x2, of_care *care)
+OF_INLINE of_c64 logaddexp_c64(of_c64 x1, of_c64 x2, of_slow_path *slow_path)
 {
     const bool t = x2.re < x1.re;
     const of_c64 m = of_select_c64(t, x1, x2);
@@ -331,9 +333,9 @@ OF_INLINE of_c64 logaddexp_c64(of_c64 x1, of_c64 x2, of_care *care)
     const of_c64 other = of_select_c64(t, x2, x1);
     const bool t_7 = of_bit_or_b(isfinite_f32(other.im), other.re == (-of_inf_f32));
     const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0f), t_7);
-    const of_c64 n_2 = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
-    const of_f32x2 gap = of_select_f32x2(is_alone, of_f32_to_f32x2(-2000.0f), of_subtract_f32x2(of_f32_to_f32x2(n_2.re), t_3));
-    const of_f32x2 t_8 = of_f32_to_f32x2(n_2.im);
+    const of_c64 n = of_select_c64(is_alone, of_complex_f32(0.0f, 0.0f), other);
+    const of_f32x2 gap = of_select_f32x2(is_alone, of_f32_to_f32x2(-2000.0f), of_subtract_f32x2(of_f32_to_f32x2(n.re), t_3));
+    const of_f32x2 t_8 = of_f32_to_f32x2(n.im);
     const float t_9 = (1.0f + of_abs_f32(of_f32x2_to_f32(gap))) + of_abs_f32(of_f32x2_to_f32(t_8));
     const of_f32x2 t_10 = of_exp_f32x2(gap);
     const float terms_2 = terms + of_unfused(t_9 * of_f32x2_to_f32(t_10));
@@ -380,21 +382,21 @@ OF_INLINE of_c64 logaddexp_c64(of_c64 x1, of_c64 x2, of_care *care)
     const float power = of_select_f32(large, down, of_select_f32(small, -up, 0.0f));
     const float t_24 = of_unfused(0.5f * of_log_f32(square_2)) + (rest + of_unfused(power * 0.6931472f));
     const of_c64 usual = of_complex_f32(t_24, of_atan2_f32(t_15, t_18));
-    const of_c64 y = (of_needs_care(of_bit_not_b(is_sure), care) ? logaddexp_rare_c64_2(x2, x1, care) : add_f32_c64(shift, usual));
-    const float t_25 = of_sin_with_care_f32(other.im, care);
+    const of_c64 y = (of_takes_slow_path(of_bit_not_b(is_sure), slow_path) ? logaddexp_rare_c64_2(x2, x1, slow_path) : add_f32_c64(shift, usual));
+    const float t_25 = of_sin_with_slow_path_f32(other.im, slow_path);
     const float t_26 = of_select_f32(t_25 == t_25, of_copysign_f32(0.0f, t_25), 0.0f);
     const float t_27 = of_select_f32(of_bit_and_b(y.im == 0.0f, m.im == 0.0f), m.im + t_26, y.im);
     return of_complex_f32(y.re, t_27);
 }
 """,
     "softplus_c64": """
-OF_INLINE of_c64 softplus_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 softplus_c64(of_c64 x, of_slow_path *slow_path)
 {
-    return logaddexp_c64(x, of_complex_f32(0.0f, -0.0f), care);
+    return logaddexp_c64(x, of_complex_f32(0.0f, -0.0f), slow_path);
 }
 """,
     "sigmoid_c64": """
-OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
+OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_slow_path *slow_path)
 {
     const float a = x.re;
     const float t = of_abs_f32(a);
@@ -407,9 +409,9 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
     const float total = 1.0f + change;
     const float direct = of_exp_f32(t_3);
     const float t_4 = of_select_f32(close, total, direct);
-    const float t_5 = of_cos_with_care_f32(b, care);
+    const float t_5 = of_cos_with_slow_path_f32(b, slow_path);
     const bool t_6 = t_5 < (-0.75f);
-    const float t_7 = of_cos_with_care_f32(0.5f * b, care);
+    const float t_7 = of_cos_with_slow_path_f32(0.5f * b, slow_path);
     const float t_8 = 2.0f * t_7;
     const float product = t_8 * t_7;
     const float total_2 = 1.0f + t_5;
@@ -451,7 +453,7 @@ OF_INLINE of_c64 sigmoid_c64(of_c64 x, of_care *care)
     const float t_23 = of_fma_f32(t_15, total_6, t_13) + of_select_f32(t_2, t_22, error_6 + (t_16 + t_19));
     const float rest = of_fma_f32(t_15, t_21, t_23);
     const float real_part = of_fma_f32(rest, inverse, quotient);
-    const float t_24 = of_sin_with_care_f32(b, care);
+    const float t_24 = of_sin_with_slow_path_f32(b, slow_path);
     const float product_5 = t_4 * t_24;
     const float quotient_2 = product_5 * inverse;
     const float t_25 = -quotient_2;
@@ -476,9 +478,9 @@ OF_INLINE of_c64 multiply_c64(of_c64 x1, of_c64 x2)
 }
 """,
     "softplus_grad_x_c64": """
-OF_INLINE of_c64 softplus_grad_x_c64(of_c64 grad, of_c64 x, of_care *care)
+OF_INLINE of_c64 softplus_grad_x_c64(of_c64 grad, of_c64 x, of_slow_path *slow_path)
 {
-    return multiply_c64(grad, conj_c64(sigmoid_c64(x, care)));
+    return multiply_c64(grad, conj_c64(sigmoid_c64(x, slow_path)));
 }
 """,
     "isfinite_f64": """
@@ -518,7 +520,7 @@ OF_INLINE double maximum_f64(double x1, double x2)
 }
 """,
     "exp_c128": """
-OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 exp_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double b = x.im;
@@ -526,9 +528,11 @@ OF_INLINE of_c128 exp_c128(of_c128 x, of_care *care)
     const bool in_halves = (of_log_f64(1.7976931348623157e+308) - 1.0) < a;
     const double first = of_exp_f64(of_select_f64(in_halves, 0.5 * a, a));
     const double second = of_select_f64(in_halves, first, 1.0);
-    const double real_part = of_select_f64(no_direction, first, (first * of_cos_with_care_f64(b, care)) * second);
+    const double t = (first * of_cos_with_slow_path_f64(b, slow_path)) * second;
+    const double real_part = of_select_f64(no_direction, first, t);
     const bool vanishes = of_bit_or_b(b == 0.0, of_bit_and_b(no_direction, a < 0.0));
-    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), (first * of_sin_with_care_f64(b, care)) * second);
+    const double t_2 = (first * of_sin_with_slow_path_f64(b, slow_path)) * second;
+    const double imag_part = of_select_f64(vanishes, of_select_f64(b == b, of_copysign_f64(0.0, b), 0.0), t_2);
     return of_complex_f64(real_part, imag_part);
 }
 """,
@@ -590,7 +594,7 @@ OF_INLINE of_c128 log_c128(of_c128 x)
 }
 """,
     "logaddexp_rare_c128": """
-OF_OUT_OF_LINE of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
+OF_FALLBACK of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
 {
     const bool t = x2.re < x1.re;
     const of_c128 m = of_select_c128(t, x1, x2);
@@ -599,13 +603,13 @@ OF_OUT_OF_LINE of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
     const of_c128 other = of_select_c128(t, x2, x1);
     const bool t_3 = of_bit_or_b(isfinite_f64(other.im), other.re == (-of_inf_f64));
     const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0), t_3);
-    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
-    const double t_4 = of_exponent_f64(maximum_f64(of_abs_f64(m.im), of_abs_f64(n_2.im)));
+    const of_c128 n = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const double t_4 = of_exponent_f64(maximum_f64(of_abs_f64(m.im), of_abs_f64(n.im)));
     const double bits = 256.0 + relu_f64(t_4);
     const of_wide t_5 = of_f64_to_wide(bits);
     const of_wide t_6 = of_f64_to_wide(shift);
     const of_wide rise = of_subtract_wide(of_widened_wide(of_f64_to_wide(m.re), t_5), t_6);
-    const of_wide t_7 = of_subtract_wide(of_widened_wide(of_f64_to_wide(n_2.re), t_5), t_6);
+    const of_wide t_7 = of_subtract_wide(of_widened_wide(of_f64_to_wide(n.re), t_5), t_6);
     const of_wide gap = of_select_wide(is_alone, of_f64_to_wide(-2000.0), t_7);
     const of_wide t_8 = of_exp_wide(gap);
     const of_wide t_9 = of_f64_to_wide(2.0);
@@ -613,7 +617,7 @@ OF_OUT_OF_LINE of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
     const of_wide t_11 = of_multiply_wide(t_10, of_widened_wide(of_f64_to_wide(m.im), t_5));
     const of_wide m_sine = of_sin_wide(t_11);
     const of_wide m_chord = of_multiply_wide(of_multiply_wide(t_9, of_exp_wide(rise)), m_sine);
-    const of_wide t_12 = of_multiply_wide(t_10, of_widened_wide(of_f64_to_wide(n_2.im), t_5));
+    const of_wide t_12 = of_multiply_wide(t_10, of_widened_wide(of_f64_to_wide(n.im), t_5));
     const of_wide n_sine = of_sin_wide(t_12);
     const of_wide n_chord = of_multiply_wide(of_multiply_wide(t_9, t_8), n_sine);
     const of_wide t_13 = of_add_wide(of_multiply_wide(m_chord, m_sine), of_multiply_wide(n_chord, n_sine));
@@ -652,25 +656,25 @@ OF_OUT_OF_LINE of_c128 logaddexp_rare_c128(of_c128 x2, of_c128 x1)
 }
 """,
     "logaddexp_rare_c128_2": """
-OF_OUT_OF_LINE of_c128 logaddexp_rare_c128_2(of_c128 x2, of_c128 x1, of_care *care)
+OF_FALLBACK of_c128 logaddexp_rare_c128_2(of_c128 x2, of_c128 x1, of_slow_path *slow_path)
 {
     const bool t = x2.re < x1.re;
     const of_c128 m = of_select_c128(t, x1, x2);
     const of_c128 other = of_select_c128(t, x2, x1);
     const bool t_2 = of_bit_or_b(isfinite_f64(other.im), other.re == (-of_inf_f64));
     const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0), t_2);
-    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const of_c128 n = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
     const double top = maximum_f64(x1.re, x2.re);
     const of_c128 t_3 = of_complex_f64(of_select_f64(x1.re == top, 0.0, x1.re - top), x1.im);
     const of_c128 t_4 = of_complex_f64(of_select_f64(x2.re == top, 0.0, x2.re - top), x2.im);
-    const of_c128 t_5 = log_c128(add_c128(exp_c128(t_3, care), exp_c128(t_4, care)));
-    const of_c128 limit = of_select_c128(top == (-of_inf_f64), of_complex_f64(top, 0.0), add_f64_c128(top, t_5));
-    const of_c128 careful = (of_needs_care(of_bit_and_b(isfinite_c128(m), isfinite_c128(n_2)), care) ? logaddexp_rare_c128(x2, x1) : limit);
+    const of_c128 t_5 = add_c128(exp_c128(t_3, slow_path), exp_c128(t_4, slow_path));
+    const of_c128 limit = of_select_c128(top == (-of_inf_f64), of_complex_f64(top, 0.0), add_f64_c128(top, log_c128(t_5)));
+    const of_c128 careful = (of_takes_slow_path(of_bit_and_b(isfinite_c128(m), isfinite_c128(n)), slow_path) ? logaddexp_rare_c128(x2, x1) : limit);
     return careful;
 }
 """,
     "logaddexp_c128": """
-OF_INLINE of_c128 logaddexp_c128(of_c128 x1, of_c128 x2, of_care *care)
+OF_INLINE of_c128 logaddexp_c128(of_c128 x1, of_c128 x2, of_slow_path *slow_path)
 {
     const bool t = x2.re < x1.re;
     const of_c128 m = of_select_c128(t, x1, x2);
@@ -685,9 +689,9 @@ OF_INLINE of_c128 logaddexp_c128(of_c128 x1, of_c128 x2, of_care *care)
     const of_c128 other = of_select_c128(t, x2, x1);
     const bool t_7 = of_bit_or_b(isfinite_f64(other.im), other.re == (-of_inf_f64));
     const bool is_alone = of_bit_and_b((other.re - m.re) < (-2000.0), t_7);
-    const of_c128 n_2 = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
-    const of_f64x2 gap = of_select_f64x2(is_alone, of_f64_to_f64x2(-2000.0), of_subtract_f64x2(of_f64_to_f64x2(n_2.re), t_3));
-    const of_f64x2 t_8 = of_f64_to_f64x2(n_2.im);
+    const of_c128 n = of_select_c128(is_alone, of_complex_f64(0.0, 0.0), other);
+    const of_f64x2 gap = of_select_f64x2(is_alone, of_f64_to_f64x2(-2000.0), of_subtract_f64x2(of_f64_to_f64x2(n.re), t_3));
+    const of_f64x2 t_8 = of_f64_to_f64x2(n.im);
     const double t_9 = (1.0 + of_abs_f64(of_f64x2_to_f64(gap))) + of_abs_f64(of_f64x2_to_f64(t_8));
     const of_f64x2 t_10 = of_exp_f64x2(gap);
     const double terms_2 = terms + of_unfused(t_9 * of_f64x2_to_f64(t_10));
@@ -734,21 +738,21 @@ OF_INLINE of_c128 logaddexp_c128(of_c128 x1, of_c128 x2, of_care *care)
     const double power = of_select_f64(large, down, of_select_f64(small, -up, 0.0));
     const double t_24 = of_unfused(0.5 * of_log_f64(square_2)) + (rest + of_unfused(power * 0.6931471805599453));
     const of_c128 usual = of_complex_f64(t_24, of_atan2_f64(t_15, t_18));
-    const of_c128 y = (of_needs_care(of_bit_not_b(is_sure), care) ? logaddexp_rare_c128_2(x2, x1, care) : add_f64_c128(shift, usual));
-    const double t_25 = of_sin_with_care_f64(other.im, care);
+    const of_c128 y = (of_takes_slow_path(of_bit_not_b(is_sure), slow_path) ? logaddexp_rare_c128_2(x2, x1, slow_path) : add_f64_c128(shift, usual));
+    const double t_25 = of_sin_with_slow_path_f64(other.im, slow_path);
     const double t_26 = of_select_f64(t_25 == t_25, of_copysign_f64(0.0, t_25), 0.0);
     const double t_27 = of_select_f64(of_bit_and_b(y.im == 0.0, m.im == 0.0), m.im + t_26, y.im);
     return of_complex_f64(y.re, t_27);
 }
 """,
     "softplus_c128": """
-OF_INLINE of_c128 softplus_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 softplus_c128(of_c128 x, of_slow_path *slow_path)
 {
-    return logaddexp_c128(x, of_complex_f64(0.0, -0.0), care);
+    return logaddexp_c128(x, of_complex_f64(0.0, -0.0), slow_path);
 }
 """,
     "sigmoid_c128": """
-OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
+OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_slow_path *slow_path)
 {
     const double a = x.re;
     const double t = of_abs_f64(a);
@@ -761,9 +765,9 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
     const double total = 1.0 + change;
     const double direct = of_exp_f64(t_3);
     const double t_4 = of_select_f64(close, total, direct);
-    const double t_5 = of_cos_with_care_f64(b, care);
+    const double t_5 = of_cos_with_slow_path_f64(b, slow_path);
     const bool t_6 = t_5 < (-0.75);
-    const double t_7 = of_cos_with_care_f64(0.5 * b, care);
+    const double t_7 = of_cos_with_slow_path_f64(0.5 * b, slow_path);
     const double t_8 = 2.0 * t_7;
     const double product = t_8 * t_7;
     const double total_2 = 1.0 + t_5;
@@ -805,7 +809,7 @@ OF_INLINE of_c128 sigmoid_c128(of_c128 x, of_care *care)
     const double t_23 = of_fma_f64(t_15, total_6, t_13) + of_select_f64(t_2, t_22, error_6 + (t_16 + t_19));
     const double rest = of_fma_f64(t_15, t_21, t_23);
     const double real_part = of_fma_f64(rest, inverse, quotient);
-    const double t_24 = of_sin_with_care_f64(b, care);
+    const double t_24 = of_sin_with_slow_path_f64(b, slow_path);
     const double product_5 = t_4 * t_24;
     const double quotient_2 = product_5 * inverse;
     const double t_25 = -quotient_2;
@@ -830,9 +834,9 @@ OF_INLINE of_c128 multiply_c128(of_c128 x1, of_c128 x2)
 }
 """,
     "softplus_grad_x_c128": """
-OF_INLINE of_c128 softplus_grad_x_c128(of_c128 grad, of_c128 x, of_care *care)
+OF_INLINE of_c128 softplus_grad_x_c128(of_c128 grad, of_c128 x, of_slow_path *slow_path)
 {
-    return multiply_c128(grad, conj_c128(sigmoid_c128(x, care)));
+    return multiply_c128(grad, conj_c128(sigmoid_c128(x, slow_path)));
 }
 """,
 }
@@ -843,8 +847,8 @@ KERNELS = {
     "softplus_grad_x_f32": ("float32 float32", "float32", "sigmoid_f32 softplus_grad_x_f32", "OF_INLINE void of_element_softplus_grad_x_f32(float in0, float in1, float *out0) { *out0 = softplus_grad_x_f32(in0, in1); }"),
     "softplus_f64": ("float64", "float64", "relu_f64 softplus_f64", "OF_INLINE void of_element_softplus_f64(double in0, double *out0) { *out0 = softplus_f64(in0); }"),
     "softplus_grad_x_f64": ("float64 float64", "float64", "sigmoid_f64 softplus_grad_x_f64", "OF_INLINE void of_element_softplus_grad_x_f64(double in0, double in1, double *out0) { *out0 = softplus_grad_x_f64(in0, in1); }"),
-    "softplus_c64": ("complex64", "complex64", "isfinite_f32 minimum_f32 multiply_c64_f32 add_f32_c64 isfinite_c64 maximum_f32 exp_c64 add_c64 log_c64 relu_f32 logaddexp_rare_c64 logaddexp_rare_c64_2 logaddexp_c64 softplus_c64", "OF_INLINE void of_element_softplus_c64(of_c64 in0, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_c64(in0, &care); }"),
-    "softplus_grad_x_c64": ("complex64 complex64", "complex64", "sigmoid_c64 conj_c64 multiply_c64 softplus_grad_x_c64", "OF_INLINE void of_element_softplus_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_care care = {true, 0}; *out0 = softplus_grad_x_c64(in0, in1, &care); }"),
-    "softplus_c128": ("complex128", "complex128", "isfinite_f64 minimum_f64 multiply_c128_f64 add_f64_c128 isfinite_c128 maximum_f64 exp_c128 add_c128 log_c128 relu_f64 logaddexp_rare_c128 logaddexp_rare_c128_2 logaddexp_c128 softplus_c128", "OF_INLINE void of_element_softplus_c128(of_c128 in0, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_c128(in0, &care); }"),
-    "softplus_grad_x_c128": ("complex128 complex128", "complex128", "sigmoid_c128 conj_c128 multiply_c128 softplus_grad_x_c128", "OF_INLINE void of_element_softplus_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_care care = {true, 0}; *out0 = softplus_grad_x_c128(in0, in1, &care); }"),
+    "softplus_c64": ("complex64", "complex64", "isfinite_f32 minimum_f32 multiply_c64_f32 add_f32_c64 isfinite_c64 maximum_f32 exp_c64 add_c64 log_c64 relu_f32 logaddexp_rare_c64 logaddexp_rare_c64_2 logaddexp_c64 softplus_c64", "OF_INLINE void of_element_softplus_c64(of_c64 in0, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = softplus_c64(in0, &slow_path); }"),
+    "softplus_grad_x_c64": ("complex64 complex64", "complex64", "sigmoid_c64 conj_c64 multiply_c64 softplus_grad_x_c64", "OF_INLINE void of_element_softplus_grad_x_c64(of_c64 in0, of_c64 in1, of_c64 *out0) { of_slow_path slow_path = {true, false}; *out0 = softplus_grad_x_c64(in0, in1, &slow_path); }"),
+    "softplus_c128": ("complex128", "complex128", "isfinite_f64 minimum_f64 multiply_c128_f64 add_f64_c128 isfinite_c128 maximum_f64 exp_c128 add_c128 log_c128 relu_f64 logaddexp_rare_c128 logaddexp_rare_c128_2 logaddexp_c128 softplus_c128", "OF_INLINE void of_element_softplus_c128(of_c128 in0, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = softplus_c128(in0, &slow_path); }"),
+    "softplus_grad_x_c128": ("complex128 complex128", "complex128", "sigmoid_c128 conj_c128 multiply_c128 softplus_grad_x_c128", "OF_INLINE void of_element_softplus_grad_x_c128(of_c128 in0, of_c128 in1, of_c128 *out0) { of_slow_path slow_path = {true, false}; *out0 = softplus_grad_x_c128(in0, in1, &slow_path); }"),
 }

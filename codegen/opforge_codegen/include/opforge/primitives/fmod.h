@@ -16,7 +16,7 @@ OF_INLINE real T(fmod)(real x, real y)
 }
 
 /* Right for every x and y, but not vectorisable. */
-OF_INLINE real T(fmod_careful)(real x, real y)
+OF_INLINE real T(fmod_slow)(real x, real y)
 {
     return T(is_rare_quotient)(x, y) ? BUILTIN(fmod)(x, y) : T(fmod)(x, y);
 }

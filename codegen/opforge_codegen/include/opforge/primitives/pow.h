@@ -48,7 +48,7 @@ OF_INLINE real T(pow)(real x, real y)
 }
 
 /* Right for every x and y. */
-OF_INLINE real T(pow_careful)(real x, real y)
+OF_INLINE real T(pow_slow)(real x, real y)
 {
     real base = T(abs)(x);
     T(pair) log = T(log_pair)(T(split)(base, T(sqrt_half)));

@@ -92,17 +92,17 @@ OF_INLINE real T(cos)(real x) { return T(sin_turned)(T(direction_of)(x), 1); }
 OF_INLINE real T(tan)(real x) { return T(select)(x == 0, x, T(slope)(T(direction_of)(x))); }
 
 /* Right for every x, but not vectorisable. */
-OF_INLINE real T(sin_careful)(real x)
+OF_INLINE real T(sin_slow)(real x)
 {
     return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 0) : T(sin)(x);
 }
 
-OF_INLINE real T(cos_careful)(real x)
+OF_INLINE real T(cos_slow)(real x)
 {
     return T(is_rare_angle)(x) ? T(sin_turned)(T(direction_of_rare)(x), 1) : T(cos)(x);
 }
 
-OF_INLINE real T(tan_careful)(real x)
+OF_INLINE real T(tan_slow)(real x)
 {
     return T(is_rare_angle)(x) ? T(slope)(T(direction_of_rare)(x)) : T(tan)(x);
 }

@@ -1,0 +1,170 @@
+/* The loops that run a function on single elements over arrays. Each macro is one schedule:
+ *
+ *     OF_LOOP(add_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+ *
+ * defines the of_loop `loop_add_f32`. operands.h has the other forms of the two lists. */
+#ifndef OPFORGE_LOOPS_H
+#define OPFORGE_LOOPS_H
+
+#include "abi.h"
+#include "kernel.h"
+#include "operands.h"
+#include "split_complex.h"
+#include "whole_vectors.h"
+
+/* A file is compiled once for each instruction set, with OF_TARGET set to its name. */
+#define OF_JOIN_(op, target) of_loops_##target##_##op
+#define OF_JOIN(op, target) OF_JOIN_(op, target)
+#define OF_LOOPS(suffixed_op) OF_JOIN(suffixed_op, OF_TARGET)
+
+#define OF_VECTORIZED(function, takes, gives, start, end)                                          \
+    OF_VECTORIZE                                                                                   \
+    for (ptrdiff_t i = start; i < end; i++) {                                                      \
+        OF_STEP(function, gives, OF_INPUTS(OF_LOAD, i, takes))                                     \
+    }
+
+/* A short function. */
+#define OF_LOOP(function, takes, gives)                                                            \
+    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    {                                                                                              \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        OF_VECTORIZED(function, takes, gives, 0, n)                                                \
+    }
+
+/* A short function on complex numbers of one dtype alone; see split_complex.h. */
+#ifdef OF_SPLITS_COMPLEX
+#define OF_DECLARE_PARTS(with, array, dtype) of_parts_##dtype array##_parts;
+#define OF_SPLIT(index, array, dtype) of_split_##dtype(&array##_parts, array, index);
+#define OF_GET(lane, array, dtype) , of_get_##dtype(&array##_parts, lane)
+#define OF_PUT(call, array, dtype) of_put_##dtype(&array##_parts, lane, call);
+#define OF_JOIN_PARTS(index, array, dtype) of_join_##dtype(&array##_parts, array, index);
+#define OF_LANES(with, array, dtype) of_lanes_##dtype
+#define OF_COMPLEX_LOOP(function, takes, gives)                                                    \
+    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    {                                                                                              \
+        enum { lanes = OF_OUTPUTS(OF_LANES, , gives) };                                            \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        ptrdiff_t done = 0;                                                                        \
+        for (; done + lanes <= n; done += lanes) {                                                 \
+            OF_INPUTS(OF_DECLARE_PARTS, , takes)                                                   \
+            OF_OUTPUTS(OF_DECLARE_PARTS, , gives)                                                  \
+            OF_INPUTS(OF_SPLIT, done, takes)                                                       \
+            OF_VECTORIZE OF_KEEP_ROLLED                                                            \
+            for (int lane = 0; lane < lanes; lane++) {                                             \
+                OF_OUTPUTS(OF_PUT, OF_CALL(function, OF_INPUTS(OF_GET, lane, takes)), gives)       \
+            }                                                                                      \
+            OF_OUTPUTS(OF_JOIN_PARTS, done, gives)                                                 \
+        }                                                                                          \
+        OF_VECTORIZED(function, takes, gives, done, n)                                             \
+    }
+#else
+#define OF_COMPLEX_LOOP OF_LOOP
+#endif
+
+/* A primitive that has a form for whole arrays. There need be no `function`. */
+#define OF_ARRAY_LOOP(function, primitive, dtype)                                                  \
+    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    {                                                                                              \
+        primitive(n, (const of_##dtype *)operands[0], (of_##dtype *)operands[1]);                  \
+    }
+
+/* The loop that hands whole vectors to `block_function`; see whole_vectors.h. */
+#define OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, has_slow_path)                            \
+    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    {                                                                                              \
+        enum {                                                                                     \
+            inputs = 0 OF_INPUTS(OF_PLUS_ONE, , takes),                                            \
+            outputs = 0 OF_OUTPUTS(OF_PLUS_ONE, , gives),                                          \
+            read = 0 OF_INPUTS(OF_PLUS_ITEMSIZE, , takes),                                         \
+            written = 0 OF_OUTPUTS(OF_PLUS_ITEMSIZE, , gives),                                     \
+            copied = has_slow_path ? OF_SLOW_PATH_BLOCK * written : 0,                             \
+        };                                                                                         \
+        static const of_block block = {                                                            \
+            block_##function, lanes, inputs, inputs + outputs, has_slow_path,                      \
+            {OF_INPUTS(OF_ITEMSIZE, , takes) OF_OUTPUTS(OF_ITEMSIZE, , gives)},                    \
+        };                                                                                         \
+        _Alignas(64) char spare[lanes * (read + written) + copied];                                \
+        of_run_in_blocks(&block, n, operands, spare);                                              \
+    }
+
+/* A long function, which gets a multiple of `lanes` elements. */
+#define OF_LONG_LOOP(function, takes, gives, lanes)                                                \
+    static void block_##function(ptrdiff_t n, char *const *operands)                               \
+    {                                                                                              \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        OF_VECTORIZED(function, takes, gives, 0, OF_PADDED(n, lanes))                              \
+    }                                                                                              \
+    OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, false)
+
+/* A function with a slow path; see slow_path.h. An array of `flag` marks the rare elements,
+   which `redo_function` computes again. */
+#define OF_SLOW_PATH_LOOP(function, takes, gives, lanes, flag)                                     \
+    OF_OUT_OF_LINE void redo_##function(ptrdiff_t n, char *const *operands, const of_##flag *rare) \
+    {                                                                                              \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        for (ptrdiff_t i = 0; i < n; i++) {                                                        \
+            if (!OF_HAS_VECTORS || rare[i]) {                                                      \
+                of_slow_path slow_path = {.enabled = true};                                        \
+                OF_STEP(function, gives, OF_INPUTS(OF_LOAD, i, takes), &slow_path)                 \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    static void block_##function(ptrdiff_t n, char *const *operands)                               \
+    {                                                                                              \
+        char *const *const all_operands = operands;                                                \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        of_##flag rare[OF_SLOW_PATH_BLOCK], any_rare = !OF_HAS_VECTORS;                            \
+        OF_VECTORIZE                                                                               \
+        for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, lanes); i++) {                     \
+            of_slow_path slow_path = {.enabled = false};                                           \
+            OF_STEP(function, gives, OF_INPUTS(OF_LOAD, i, takes), &slow_path)                     \
+            any_rare |= rare[i] = of_select_##flag(slow_path.needed, 1, 0);                        \
+        }                                                                                          \
+        if (any_rare)                                                                              \
+            redo_##function(n, all_operands, OF_HAS_VECTORS ? rare : NULL);                        \
+    }                                                                                              \
+    OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, true)
+
+/* A reduction's first three levels. Each row of `lanes` states comes from eight vectors that are
+   neighbours in memory, and `function` takes the elements at one lane of them. */
+#define OF_RUN_LOOP(function, takes, gives, lanes)                                                 \
+    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    {                                                                                              \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        OF_RUN_ROWS(function, takes, gives, lanes, )                                               \
+    }
+
+/* The same, where `function` also takes the position of its first element. */
+#define OF_POSITIONED_RUN_LOOP(function, takes, gives, lanes)                                      \
+    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    {                                                                                              \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        const int64_t start = *(const int64_t *)*operands++;                                       \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        OF_RUN_ROWS(function, takes, gives, lanes, , start + first)                                \
+    }
+
+#define OF_PREFETCH(lanes, array, dtype)                                                           \
+    of_prefetch_ahead(array, row * (int)(8 * sizeof(of_##dtype)), 8 * sizeof(of_##dtype) * lanes);
+#define OF_LOAD_PAIR(takes, index, lanes)                                                          \
+    OF_INPUTS(OF_LOAD, index, takes) OF_INPUTS(OF_LOAD, index + lanes, takes)
+#define OF_LOAD_EIGHT(takes, index, lanes)                                                         \
+    OF_LOAD_PAIR(takes, index, lanes) OF_LOAD_PAIR(takes, index + 2 * lanes, lanes)                \
+    OF_LOAD_PAIR(takes, index + 4 * lanes, lanes) OF_LOAD_PAIR(takes, index + 6 * lanes, lanes)
+#define OF_RUN_ROWS(function, takes, gives, lanes, ...)                                            \
+    for (ptrdiff_t row = 0; row < n; row += lanes) {                                               \
+        OF_INPUTS(OF_PREFETCH, lanes, takes)                                                       \
+        OF_VECTORIZE OF_KEEP_ROLLED                                                                \
+        for (int lane = 0; lane < lanes; lane++) {                                                 \
+            const ptrdiff_t i = row + lane, first = 8 * row + lane;                                \
+            OF_STEP(function, gives, OF_LOAD_EIGHT(takes, first, lanes) __VA_ARGS__)               \
+        }                                                                                          \
+    }
+
+#endif

@@ -1,0 +1,59 @@
+/* A few inputs, such as a huge angle, need a slow path that can't be vectorised. A loop computes a
+ * block without it, noting which elements are rare, and then computes those again with it. */
+#ifndef OPFORGE_SLOW_PATH_H
+#define OPFORGE_SLOW_PATH_H
+
+#include "integer.h"
+#include "primitives.h"
+
+typedef struct {
+    bool enabled; /* a constant wherever it is read, so that each loop keeps only its own path */
+    bool needed;
+} of_slow_path;
+
+OF_INLINE bool of_takes_slow_path(bool is_rare, of_slow_path *slow_path)
+{
+    slow_path->needed |= is_rare;
+    return slow_path->enabled && is_rare;
+}
+
+#define OF_DEFINE_ANGLE_WITH_SLOW_PATH(name, suffix, type)                                         \
+    OF_INLINE type of_##name##_with_slow_path_##suffix(type x, of_slow_path *slow_path)            \
+    {                                                                                              \
+        bool slow = of_takes_slow_path(of_is_rare_angle_##suffix(x), slow_path);                   \
+        return slow ? of_##name##_slow_##suffix(x) : of_##name##_##suffix(x);                      \
+    }
+
+#define OF_DEFINE_BINARY_WITH_SLOW_PATH(name, rarity, suffix, type)                                \
+    OF_INLINE type of_##name##_with_slow_path_##suffix(type x, type y, of_slow_path *slow_path)    \
+    {                                                                                              \
+        bool slow = of_takes_slow_path(of_is_rare_##rarity##_##suffix(x, y), slow_path);           \
+        return slow ? of_##name##_slow_##suffix(x, y) : of_##name##_##suffix(x, y);                \
+    }
+
+#define OF_DEFINE_REAL_WITH_SLOW_PATH(suffix, type)                                                \
+    OF_DEFINE_ANGLE_WITH_SLOW_PATH(sin, suffix, type)                                              \
+    OF_DEFINE_ANGLE_WITH_SLOW_PATH(cos, suffix, type)                                              \
+    OF_DEFINE_ANGLE_WITH_SLOW_PATH(tan, suffix, type)                                              \
+    OF_DEFINE_BINARY_WITH_SLOW_PATH(fmod, quotient, suffix, type)                                  \
+    OF_DEFINE_BINARY_WITH_SLOW_PATH(pow, power, suffix, type)
+
+#define OF_DEFINE_INTEGER_WITH_SLOW_PATH(suffix, type)                                             \
+    OF_DEFINE_BINARY_WITH_SLOW_PATH(floor_divide, quotient, suffix, type)                          \
+    OF_DEFINE_BINARY_WITH_SLOW_PATH(pow, power, suffix, type)
+
+OF_DEFINE_REAL_WITH_SLOW_PATH(f32, float)
+#ifdef OF_HAS_DOUBLE
+OF_DEFINE_REAL_WITH_SLOW_PATH(f64, double)
+#endif
+
+OF_DEFINE_INTEGER_WITH_SLOW_PATH(i8, int8_t)
+OF_DEFINE_INTEGER_WITH_SLOW_PATH(i16, int16_t)
+OF_DEFINE_INTEGER_WITH_SLOW_PATH(i32, int32_t)
+OF_DEFINE_INTEGER_WITH_SLOW_PATH(i64, int64_t)
+OF_DEFINE_INTEGER_WITH_SLOW_PATH(u8, uint8_t)
+OF_DEFINE_INTEGER_WITH_SLOW_PATH(u16, uint16_t)
+OF_DEFINE_INTEGER_WITH_SLOW_PATH(u32, uint32_t)
+OF_DEFINE_INTEGER_WITH_SLOW_PATH(u64, uint64_t)
+
+#endif

@@ -1,0 +1,78 @@
+"""All the C that one op needs: its functions, those that they call, and its loops."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from opforge_codegen.ir.scalar import Function
+from opforge_codegen.passes.hoisting import hoist
+from opforge_codegen.passes.planning.plan import OpPlan
+from opforge_codegen.passes.unrolling import unrolled_combines, unrolled_runs
+from opforge_codegen.targets.c import loops
+from opforge_codegen.targets.c.functions import CSpeller, c_name, definition
+from opforge_codegen.targets.python.formulas import Names
+
+
+@dataclass(frozen=True)
+class Definition:
+    text: str
+    callees: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Unit:
+    functions: Mapping[str, Definition]  # callees first
+    loops: Mapping[str, str]  # their definitions, by their functions' names
+    table: Mapping[str, str]  # from the name that the runtime seeks to the loop's own in C
+    uses_arrays: bool
+    is_hoisted: bool
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all of it, whichever file a function is written to."""
+        texts = [function.text for function in self.functions.values()]
+        content = repr((texts, list(self.loops.values()), self.table))
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+@cache
+def unit_of(op: OpPlan) -> Unit:
+    unrolled, runs = unrolled_combines(op), unrolled_runs(op)
+    names = op.function_names | unrolled | {run.function: name for name, run in runs.items()}
+    parameters = {parameter.name for parameter in op.op.scalars}
+    hoisted = {kernel: parts for kernel in op.kernels if (parts := hoist(kernel, parameters))}
+    halves = [half for parts in hoisted.values() for half in (parts.once, parts.each)]
+    free = Names(names.values())
+    names |= {half: free.fresh(half.name) for half in halves}
+    speller = CSpeller(names)
+    texts = {function: definition(speller, function) for function in names}
+
+    sought = {kernel: loops.loop(kernel) for kernel in op.kernels if kernel not in hoisted}
+    sought |= {combine: loops.loop_on_eight_states(combine) for combine in unrolled}
+    sought |= {run.function: loops.run_loop(run) for run in runs.values()}
+    # Stages often come out the same for several dtypes, and then share the first one's loop.
+    first_of: dict[tuple[str, loops.Loop], Function] = {}
+    stand_ins = {kernel: kernel for kernel in hoisted}
+    for function, loop in sought.items():
+        nameless = texts[function].replace(f" {c_name(names[function])}(", " (", 1)
+        stand_ins[function] = first_of.setdefault((nameless, loop), function)
+    compiled = {function: sought[function] for function in first_of.values()}
+    compiled |= {half: loops.loop(half) for half in halves}
+
+    needed = {function for function, loop in compiled.items() if not loop.is_on_arrays}
+    for function in reversed(names):  # callers first
+        if function in needed:
+            needed.update(function.callees)
+    compiled |= {each: loops.hoisted_loop(each, parts, names) for each, parts in hoisted.items()}
+    return Unit(
+        functions={
+            names[each]: Definition(texts[each], tuple(names[callee] for callee in each.callees))
+            for each in names
+            if each in needed
+        },
+        loops={names[each]: loop.definition(names[each]) for each, loop in compiled.items()},
+        table={names[each]: f"loop_{c_name(names[twin])}" for each, twin in stand_ins.items()},
+        uses_arrays=any(loop.is_on_arrays for loop in compiled.values()),
+        is_hoisted=bool(hoisted),
+    )
