@@ -30,10 +30,9 @@ def test_first_import(package):
     assert not loaded & NEVER_LOADS[package]
 
 
-@pytest.mark.unsanitized  # that build has one instruction set
 def test_the_instruction_set_can_be_forced():
-    code = "import opforge; print(opforge.cpu_instruction_set(), opforge.log2(8j).real.item())"
-    assert python(code, OPFORGE_CPU="baseline").stdout == "baseline 3.0\n"
+    code = "import opforge; print(opforge.cpu_instruction_set())"
+    assert python(code, OPFORGE_CPU="baseline").stdout == "baseline\n"
     assert "OPFORGE_CPU=mmx is not an instruction set" in python(code, OPFORGE_CPU="mmx").stderr
 
 

@@ -22,10 +22,13 @@ from opforge_codegen.targets.c import toolchain
 from opforge_core import _C
 from opforge_core._catalogue import builtin_op
 from opforge_core._tensor.rules import joined
+from opforge_ops import _kernels
 from opforge_testing.calls import identical
 from opforge_testing.inputs.samples import Sampler
 
 SOURCES = Path(__file__).parents[2] / "generated" / opforge_ops.__name__ / "_c"
+OTHERS = [name for name in _C.instruction_sets() if name != opforge.cpu_instruction_set()]
+WANTS_ALL = os.environ.get("OPFORGE_ALL_INSTRUCTION_SETS", "0") not in ("", "0")
 
 
 def kernels_of(name):
@@ -88,8 +91,10 @@ def assert_same_bits(ours, theirs):
 
 
 @pytest.mark.unsanitized  # that build has one instruction set
-@pytest.mark.parametrize("instruction_set", _C.instruction_sets()[:-1])
+@pytest.mark.parametrize("instruction_set", OTHERS)
 def test_loops_agree_bit_for_bit(instruction_set, tmp_path):
+    if instruction_set not in _kernels.instruction_sets.split() and not WANTS_ALL:
+        pytest.skip("compiled only with OPFORGE_ALL_INSTRUCTION_SETS=1")
     environment = os.environ | {"OPFORGE_CPU": instruction_set}
     subprocess.run([sys.executable, __file__, tmp_path / "results"], env=environment, check=True)
     theirs = pickle.loads((tmp_path / "results").read_bytes())

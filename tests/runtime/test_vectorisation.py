@@ -1,5 +1,6 @@
 """The compiler has vectorised every loop that it should, by the evidence of the machine code."""
 
+import os
 import platform
 import re
 import subprocess
@@ -7,21 +8,24 @@ from pathlib import Path
 
 import pytest
 
+from opforge_codegen.targets.c import toolchain
 from opforge_ops import _kernels
 
+pytestmark = [
+    pytest.mark.editable,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 machine code"),
+]
 
-def loops_of(instruction_set):
-    library = Path(_kernels.__file__).with_name(f"lib{instruction_set}.a")
-    command = ["objdump", "--disassemble", "--no-show-raw-insn", library]
+
+def loops_in(binary):
+    command = ["objdump", "--disassemble", "--no-show-raw-insn", binary]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     functions = dict(re.findall(r"(?ms)^\w+ <((?:loop|block)_\w+)>:$(.*?)^$", listing + "\n"))
     # A long kernel's loop only hands its block to the driver.
     return {n: code for n, code in functions.items() if f"block_{n[5:]}" not in functions}
 
 
-def scalar_loops(instruction_set):
-    loops = loops_of(instruction_set)
-    assert len(loops) > 1000
+def scalar_ones(loops):
     # A constant result becomes a jump to memset, and a duplicate a jump to its twin. A start of
     # several zeros calls memset for each.
     loops = {n: code for n, code in loops.items() if not ("_start_" in n and "\tcall" in code)}
@@ -32,10 +36,19 @@ def scalar_loops(instruction_set):
     }
 
 
-@pytest.mark.editable
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 machine code")
-def test_no_loop_stays_scalar():
-    assert scalar_loops("avx2") == scalar_loops("avx512") == set()
-    assert len(scalar_loops("baseline")) > 500, (
-        "these have no wide vectors; the test has gone blind"
-    )
+@pytest.mark.parametrize("instruction_set", ["avx2", "avx512"])
+def test_no_loop_stays_scalar(instruction_set):
+    if instruction_set not in _kernels.instruction_sets.split():
+        assert os.environ.get("OPFORGE_ALL_INSTRUCTION_SETS", "0") in ("", "0"), "it is missing"
+        pytest.skip("compiled only with OPFORGE_ALL_INSTRUCTION_SETS=1")
+    loops = loops_in(Path(_kernels.__file__).with_name(f"lib{instruction_set}.a"))
+    assert len(loops) > 1000
+    assert scalar_ones(loops) == set()
+
+
+def test_a_scalar_loop_would_be_seen(tmp_path):
+    source = Path(__file__).parents[2] / "generated/opforge_ops/_c/sin.c"
+    flags = [*toolchain.FLAGS, *toolchain.X86_64["avx2"], "-O1", "-fno-tree-vectorize"]
+    flags += [f"-I{toolchain.INCLUDE_DIRECTORY}", "-DOF_TARGET=avx2"]
+    subprocess.run(["cc", *flags, "-c", source, "-o", tmp_path / "sin.o"], check=True)
+    assert {"block_sin_f32", "block_sin_f64"} <= scalar_ones(loops_in(tmp_path / "sin.o"))
