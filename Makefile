@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BUILD := build/editable
 OPENCL := backends/opencl
-OPENCL_MANIFEST := $(OPENCL)/opforge_opencl/registration/manifest.json
+OPENCL_MANIFEST := build/opencl/registration/manifest.json
 RUN := $(VENV)/bin/python
 PIP := $(RUN) -m pip install --quiet --disable-pip-version-check --no-compile
 # pip compiles nothing, so Python must cache what it does import, or every process would start slowly.
@@ -34,7 +34,7 @@ builtins: $(VENV)/.dev
 	@$(RUN) tools/compile.py $(BUILD)
 
 generate: builtins
-	@$(GENERATOR) generate $(OPENCL)/opencl.yaml -o $(OPENCL)/opforge_opencl --force
+	@$(GENERATOR) generate $(OPENCL)/opforge_opencl/opencl.yaml -o build/opencl --force
 	@$(RUN) -m opforge_codegen support --backend $(OPENCL_MANIFEST) > build/support.md
 	@cmp -s build/support.md generated/support.md || cp build/support.md generated/support.md
 
@@ -56,7 +56,7 @@ test-peers: generate $(VENV)/.peers
 	$(PYTEST) -n auto -m peers
 
 test-opencl: generate $(VENV)/.plugin
-	POCL_WORK_GROUP_SPECIALIZATION=0 $(PYTEST) -n auto $(OPENCL)
+	OPFORGE_CACHE=$(CURDIR)/build/cache POCL_WORK_GROUP_SPECIALIZATION=0 $(PYTEST) -n auto $(OPENCL)
 
 test-aarch64: generate
 	$(PYTEST) -m emulated tests/runtime/test_instruction_sets.py

@@ -1,4 +1,4 @@
-"""The generator behind the `opforge` command. It has no public Python interface.
+"""The generator behind the `opforge` command. Only a plug-in's `load_registration` is public.
 
     spec/      YAML -> model.Pack, keeping every position
     language/  expressions -> graphs -> typed scalar functions, or tensor code

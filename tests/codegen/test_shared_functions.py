@@ -61,7 +61,7 @@ def test_an_op_and_the_built_in_that_it_hides_stay_apart(build_pack):
           minimum: {doc: F, args: [a, b], dtypes: float64, backward: none, kernel: a + b * b}
           own: {doc: F, args: x, dtypes: float64, backward: none, kernel: "minimum(x, x)"}
           built_in: {doc: F, args: x, dtypes: float64, backward: none, kernel: erfc(x)}
-          both: {doc: F, args: x, dtypes: float64, backward: none, kernel: "minimum(x, x) + erfc(x)"}
+          two: {doc: F, args: x, dtypes: float64, backward: none, kernel: "minimum(x, x) + erfc(x)"}
         """,
         native=True,
     )
@@ -69,7 +69,7 @@ def test_an_op_and_the_built_in_that_it_hides_stay_apart(build_pack):
     assert "minimum_f64" in (Path(pack.__file__).parent / "_c/built_in.c").read_text()
     assert pack.own(x).item() == 0.75
     assert pack.built_in(x).item() == opforge.erfc(x).item()
-    assert pack.both(x).item() == 0.75 + opforge.erfc(x).item()
+    assert pack.two(x).item() == 0.75 + opforge.erfc(x).item()
 
 
 def test_the_widest_kernel_and_the_widest_state_have_loops(build_pack):

@@ -1,5 +1,6 @@
 """The `opencl` device of opforge. opforge loads this when a tensor first names that device."""
 
 from opforge_opencl.backend import OpenCLBackend
+from opforge_opencl.programs import registration
 
-__all__ = ["OpenCLBackend"]
+__all__ = ["OpenCLBackend", "registration"]

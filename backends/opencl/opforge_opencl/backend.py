@@ -9,8 +9,7 @@ import numpy.typing as npt
 import pyopencl as cl
 
 from opforge.backends import Backend, Kernel, Library, View
-from opforge_opencl import registration
-from opforge_opencl.programs import DType, Program, element, entry, value_type
+from opforge_opencl.programs import DType, Program, element, entry, registration, value_type
 
 T = TypeVar("T", bound=Hashable)
 

@@ -3,15 +3,19 @@
 import math
 import threading
 from collections.abc import Sequence
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from opforge.backends import View
+from opforge_codegen.build.registrations import load_registration
+
+registration = load_registration(Path(__file__).with_name("opencl.yaml"))
 
 DType = np.dtype[Any]
+_HEADERS = (Path(__file__).with_name("prelude.cl"), Path(registration.__path__[0], "primitives.h"))
 _WORK_GROUP = 64
 _TYPES = {"b": "uchar", "i": "int{}_t", "u": "uint{}_t", "c": "of_c{}"}
 
@@ -64,9 +68,7 @@ class Program:
     """Source with entries, compiled after opforge's primitives."""
 
     def __init__(self, queue: Any, options: list[str], source: str) -> None:
-        package = files("opforge_opencl")
-        headers = (package / "prelude.cl", package / "registration" / "primitives.h")
-        text = "\n".join([*(header.read_text("utf-8") for header in headers), source])
+        text = "\n".join([*(header.read_text("utf-8") for header in _HEADERS), source])
         self._program = cl.Program(queue.context, text).build(options)
         self._queue = queue
         self._kernels: dict[str, tuple[Any, int]] = {}

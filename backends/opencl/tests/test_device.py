@@ -15,9 +15,10 @@ import pytest
 import opforge as of
 from opforge import nn, optim
 from opforge.backends import UnsupportedError, cpu_fallback
+from opforge_opencl import registration
 from opforge_testing.checks.tables import check_table
 
-MANIFEST = Path(__file__).parents[1] / "opforge_opencl/registration/manifest.json"
+MANIFEST = Path(registration.__path__[0], "manifest.json")
 
 
 def on_device(values, dtype=of.float32, **options):

@@ -1,4 +1,4 @@
-# What the opencl device has. `make generate` turns this into opforge_opencl/registration/.
+# What the opencl device has. opforge generates its registration from this, at first use.
 format: 1
 backend: opencl
 dtypes: [bool, int32, int64, float32, float64, complex64, complex128]
