@@ -64,7 +64,7 @@ def _test(args: argparse.Namespace) -> int:
 def _explain(args: argparse.Namespace) -> int:
     from opforge_codegen.outputs.explain import explain
 
-    print(explain(args.op, args.spec or args.spec_option), end="")
+    print(explain(args.op, args.spec or args.spec_option, args.ir), end="")
     return 0
 
 
@@ -140,6 +140,9 @@ def _parser() -> argparse.ArgumentParser:
     test.add_argument("--op", action="append", default=[], help="test only this op; repeatable")
     test.add_argument("--check", metavar="ID", help="run only this check, as a report names it")
     test.add_argument("--strict", action="store_true", help="fail on warnings too")
+    explain.add_argument(
+        "--ir", action="store_true", help="list its kernels, and their typed forms"
+    )
     explain.add_argument("op", metavar="OP")
     explain.add_argument(
         "spec", type=Path, nargs="?", metavar="SPEC", help="default: ./ops.yaml, then the built-ins"

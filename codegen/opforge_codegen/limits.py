@@ -16,7 +16,6 @@ EXPRESSION_NODES = 20_000  # in one op, with its helpers expanded and its deriva
 EXPANSION_STEPS = 500_000  # to get there, with repeats counted each time
 CALL_DEPTH = 32  # helpers within helpers, or kernels within kernels
 COMPOSITE_DEPTH = 1_000  # composites within composites
-NESTED_BRANCHES = 98  # of those printed as `if`: Python indents no further
 INLINED_OPERATIONS = 20_000  # in one kernel
 MISTAKES = 1_000  # reported in one run
 

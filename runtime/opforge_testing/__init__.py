@@ -22,10 +22,11 @@ from opforge_testing.checks import (
     variants,
 )
 from opforge_testing.checks.trials import differentiable_calls
-from opforge_testing.description import DEVICES, FOLDS, DType, Example, Op, Parameter, Program
+from opforge_testing.description import DEVICES, FOLDS, DType, Example, Op, Parameter
 from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
+from opforge_testing.notation import program
 
-__all__ = ["Example", "Op", "Parameter", "Program", "checks_for"]
+__all__ = ["Example", "Op", "Parameter", "checks_for", "program"]
 
 
 def checks_for(op: Op) -> list[Any]:

@@ -41,6 +41,12 @@ ops:
     kernel: |
       total = sum(log(x), -1)
       total if min(x, -1) > 0 else 0, total
+  detached: {doc: Test., args: [x], dtypes: floats, kernel: 2 * x, backward: none}
+  beside_detached:
+    <<: *whole
+    kernel: |
+      root = sqrt(x)
+      (root if x > 0 else 0) + detached(root)
   volume: {<<: *whole, kernel: slogdet(x).logabsdet if det(x) != 0 else 0}
   picky:
     doc: Test.
@@ -163,3 +169,10 @@ def test_an_error_in_a_backward_formula_waits_for_the_backward_pass(pack, leaf):
     assert_array_equal(y.detach(), [0, 2])
     with pytest.raises(np.linalg.LinAlgError):
         y.sum().backward()
+
+
+def test_a_use_that_sends_no_gradient_keeps_no_branch_alive(pack):
+    x = of.asarray([0.0, 4.0], requires_grad=True)
+    y = pack.beside_detached(x)
+    assert y.tolist() == [0, 6]
+    assert grad(y.sum(), x)[0].tolist() == [0, 0.25]

@@ -6,11 +6,13 @@ changed, but not frozen either: a pack makes so many that the slower constructor
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import NoReturn, TypeVar
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Location, SpecError
 from opforge_codegen.ir.model import Op
+from opforge_codegen.ir.operators import Operator
 
 
 @dataclass(eq=False, slots=True)
@@ -33,6 +35,44 @@ class Named(Node):
 
 class Variable(Named):
     """A tensor; in a kernel, one element of it."""
+
+
+class Index(Named):
+    """The position along one of the kernel's axes."""
+
+
+class Extent(Named):
+    """The length of one of the kernel's axes."""
+
+
+class Load(Node):
+    """An argument, then an index for each of its axes."""
+
+
+@dataclass(eq=False, slots=True)
+class Fold(Node):
+    """The operands are the parts of one element's state. Each part of the outcome is an Item."""
+
+    axis: str
+    left: tuple[Variable, ...]
+    right: tuple[Variable, ...]
+    combine: tuple[Node, ...]  # of `left` and `right`
+    start: tuple[Node, ...]  # the state of no elements; empty if there is none
+
+    @property
+    def is_reduction(self) -> bool:
+        return isinstance(self, Reduce)
+
+    def head(self) -> Hashable:
+        return self.axis, self.combine, self.start
+
+
+class Reduce(Fold):
+    """The state of the whole axis, which the outcome no longer has."""
+
+
+class Scan(Fold):
+    """At each index, the state of the axis up to there."""
 
 
 class ListVariable(Variable):
@@ -58,8 +98,30 @@ class Primitive(Named):
     """A scalar primitive, or in a view a layout one."""
 
 
-class Static(Named):
-    """Python code on shapes and settings. `name` is a format string for the operands."""
+class Static(Node):
+    """A Python value that is computed from shapes and settings."""
+
+
+@dataclass(eq=False, slots=True)
+class Operation(Static):
+    operator: Operator
+
+    def head(self) -> Hashable:
+        return self.operator
+
+
+class Slice(Static):
+    """Start, stop and step."""
+
+
+@dataclass(eq=False, slots=True)
+class ShapeCall(Static):
+    """One of the shape functions."""
+
+    name: str
+
+    def head(self) -> Hashable:
+        return self.name
 
 
 class Query(Named):
@@ -70,7 +132,10 @@ class Query(Named):
 
 
 class Convert(Named):
-    """The operand in the working precision, as a `complex` number or its `real` part."""
+    """The operand in the working precision, as a `complex` number or its `real` part.
+
+    `float` makes an integer a float64, and leaves anything else as it is.
+    """
 
 
 class Select(Node):
@@ -111,7 +176,7 @@ class Call(Node):
 
 @dataclass(eq=False, slots=True)
 class Item(Node):
-    """One result of a call that has several."""
+    """One result of a call that has several, or one part of a fold."""
 
     index: int
 
@@ -120,7 +185,8 @@ class Item(Node):
 
 
 N = TypeVar("N", bound=Node)
-_STATIC = frozenset((Constant, Setting, Static, Query))
+_STATIC = frozenset((Constant, Setting, Operation, Slice, ShapeCall, Query))
+_STAGE_INPUTS = frozenset((Load, Reduce, Scan))
 _STATIC_OF_STATICS = frozenset((Group, Select))
 
 
@@ -144,7 +210,8 @@ class Graph:
         if len(self._nodes) >= limits.EXPRESSION_NODES:
             self.give_up(node.where)
         self._nodes[key] = node
-        self._depths[node] = 1 + max(map(self._depths.__getitem__, operands)) if operands else 1
+        is_input = not operands or kind in _STAGE_INPUTS
+        self._depths[node] = 1 if is_input else 1 + max(map(self._depths.__getitem__, operands))
         if kind in _STATIC or (kind in _STATIC_OF_STATICS and self._static.issuperset(operands)):
             self._static.add(node)
         return node
@@ -168,6 +235,9 @@ class Graph:
     def constant(self, where: Location, value: object) -> Constant:
         return self.add(Constant(where, (), value))
 
+    def holds(self, node: Node) -> bool:
+        return node in self._depths
+
     def depth(self, node: Node) -> int:
         return self._depths[node]
 
@@ -177,6 +247,10 @@ class Graph:
 
     def are_static(self, nodes: Iterable[Node]) -> bool:
         return self._static.issuperset(nodes)
+
+    def is_static_choice(self, node: Node) -> bool:
+        """Whether it is a choice on settings or shapes, of which only one branch runs."""
+        return isinstance(node, Select) and node.operands[0] in self._static
 
     def rebuild(self, node: Node, operands: Iterable[Node]) -> Node:
         operands = tuple(operands)
@@ -193,21 +267,32 @@ def with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
 
 
 def walk(root: Node, enters: Callable[[Node], bool] | None = None) -> list[Node]:
-    """Each node once, after its operands. Nodes that `enters` refuses count as leaves."""
-    if not root.operands or (enters and not enters(root)):
-        return [root]
-    ordered, seen = [], {root}
-    stack = [(root, iter(root.operands))]
-    while stack:
-        for node in stack[-1][1]:
+    return walk_all((root,), enters)
+
+
+def walk_all(
+    roots: Iterable[Node],
+    enters: Callable[[Node], bool] | None = None,
+    inputs: Callable[[Node], Iterable[Node]] = attrgetter("operands"),
+) -> list[Node]:
+    """Each node once, after its inputs. Nodes that `enters` refuses count as leaves."""
+    ordered: list[Node] = []
+    seen: set[Node] = set()
+    path: list[Node] = []
+    pending = [iter(roots)]
+    while pending:
+        for node in pending[-1]:
             if node not in seen:
                 seen.add(node)
                 if node.operands and (enters is None or enters(node)):
-                    stack.append((node, iter(node.operands)))
+                    path.append(node)
+                    pending.append(iter(inputs(node)))
                     break
                 ordered.append(node)
         else:
-            ordered.append(stack.pop()[0])
+            pending.pop()
+            if path:
+                ordered.append(path.pop())
     return ordered
 
 

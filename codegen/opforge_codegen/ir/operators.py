@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from opforge_codegen.ir.model import Op
+
 
 @dataclass(frozen=True, eq=False)
 class Operator:
@@ -56,6 +58,18 @@ _OPERATORS = (
     Operator("abs", 1, None, abs, "abs"),
 )
 
+# No op can stand for these, so they take Python values only.
+STATIC_TESTS: dict[type[ast.cmpop], Operator] = {
+    ast.Is: Operator("is", 2, ast.Is, operator.is_),
+    ast.IsNot: Operator("is not", 2, ast.IsNot, operator.is_not),
+    ast.In: Operator("in", 2, ast.In, lambda item, items: item in items),
+    ast.NotIn: Operator("not in", 2, ast.NotIn, lambda item, items: item not in items),
+}
+
 BY_SYNTAX = {entry.syntax: entry for entry in _OPERATORS}
 BY_SYMBOL = {(entry.symbol, entry.arity): entry for entry in _OPERATORS}
 SYMBOLS = tuple(dict.fromkeys(entry.symbol for entry in _OPERATORS))
+
+
+def operator_of(op: Op) -> Operator | None:
+    return BY_SYMBOL.get((op.operator or "", len(op.parameters)))

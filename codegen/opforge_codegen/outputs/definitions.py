@@ -1,6 +1,5 @@
 """A Python module for each op: its NumPy kernels, its formulas, and its dispatcher tables."""
 
-import re
 from collections.abc import Iterator
 
 from opforge_codegen.ir import dtypes
@@ -9,6 +8,7 @@ from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.outputs.tables import GROUPS, Tables, words_for
 from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
 from opforge_codegen.targets.python.data import source
+from opforge_codegen.targets.python.formulas import print_formula
 from opforge_codegen.targets.python.generics import Generics
 from opforge_codegen.targets.python.kernels import TYPE_PARAMETER, PythonKernels
 
@@ -42,12 +42,9 @@ def _is_reserved(name: str) -> bool:
 def _module(pack: PackPlan, plan: OpPlan, generics: Generics, printed: PythonKernels) -> Output:
     op = plan.op
     functions = [printed[generic] for generic in generics.by_module[op.name]]
-    formulas = list(plan.tensor_functions())
+    formulas = [print_formula(formula) for formula in plan.formulas()]
     kernels = {kernel: printed[generics.of(op.name, kernel)] for kernel in plan.kernels}
-    used = {"_assembler"}.union(*(function.modules for function in functions))
-    code = "\n".join("\n".join(f.lines) for f in formulas)
-    code += "\n_branches.guarded" * any(formula.is_taped for formula in formulas)
-    used |= {n for n in _GLOBALS if n in code and re.search(rf"{n}\.(?<![\w.]{n}\.)", code)}
+    used = {"_assembler"}.union(*(f.modules for f in functions), *(f.modules for f in formulas))
     return render(
         "op.py.j2",
         f"_ops/{op.name}.py",

@@ -7,10 +7,13 @@ from opforge_codegen.outputs import descriptions, emit_all
 from opforge_codegen.outputs.rendering import fill
 from opforge_codegen.passes.planning import analyse
 from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
+from opforge_codegen.passes.verification import verify
 from opforge_codegen.spec.loader import builtin_spec
+from opforge_codegen.targets.listing import function_listing, kernel_listing
+from opforge_codegen.targets.python.formulas import print_formula
 
 
-def explain(name: str, spec: Path | None) -> str:
+def explain(name: str, spec: Path | None, as_ir: bool = False) -> str:
     """Without a spec, looks in ./ops.yaml and then among the built-in ops."""
     specs = (
         [spec] if spec else [path for path in (Path("ops.yaml"), builtin_spec()) if path.exists()]
@@ -19,11 +22,29 @@ def explain(name: str, spec: Path | None) -> str:
     for pack in map(analyse, specs):
         for plan in pack.ops:
             if name in (plan.op.name, f"{pack.pack.name}.{plan.op.name}"):
-                return _describe(pack, plan)
+                return _list_ir(plan) if as_ir else _describe(pack, plan)
         known += list(pack.pack.ops)
     where = spec or "./ops.yaml or the built-in ops"
     hint = suggest(name, known, f"name its spec, as in `opforge explain {name} my-pack.yaml`")
     raise CommandError(f"opforge: error: no op '{name}' in {where}{hint}")
+
+
+def _list_ir(plan: OpPlan) -> str:
+    verify(plan)
+    gradients = {
+        gradient.source.results: (gradient, signature.dtype)
+        for signature in reversed(plan.signatures)
+        for gradient in signature.gradients
+    }
+    listings = [kernel_listing(f"kernel {name}", kernel) for name, kernel in plan.variants.items()]
+    for gradient, dtype in reversed(gradients.values()):
+        is_derived = gradient.targets[0] in plan.op.backward.automatic
+        title = f"gradient {gradient.targets[0]}" + (f" {dtype.category}" if is_derived else "")
+        listings.append(kernel_listing(title, gradient.source))
+    listings += map(function_listing, plan.kernels)
+    if not listings:
+        return f"{plan.op.name} has no IR: it calls {plan.op.function}, and has no gradient\n"
+    return "\n".join("".join(f"{line}\n" for line in listing) for listing in listings)
 
 
 def _describe(pack: PackPlan, plan: OpPlan) -> str:
@@ -47,7 +68,7 @@ def _describe(pack: PackPlan, plan: OpPlan) -> str:
         signature=descriptions.signature(op),
         rows=rows,
         derivatives=descriptions.derivatives(op),
-        derived=dict.fromkeys(derived),
+        derived=map(print_formula, dict.fromkeys(derived)),
         saved=descriptions.saved_summary(plan),
         is_joint=any(signature.joint for signature in plan.signatures),
         files=files,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from opforge_codegen.ir.model import BUILTIN_PACK, MAIN_NAMESPACE, Form, Op, Parameter
+from opforge_codegen.ir.operators import operator_of
 from opforge_codegen.outputs import descriptions
 from opforge_codegen.outputs.rendering import Output, render
-from opforge_codegen.passes.namespace import operator_of
 from opforge_codegen.passes.planning.plan import PackPlan
 from opforge_codegen.targets.c import toolchain
 

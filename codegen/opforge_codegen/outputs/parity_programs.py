@@ -1,135 +1,119 @@
-"""An op's untyped expressions as data, for the tests to evaluate in high precision.
+"""An op's untyped kernels as data, for the tests to evaluate in high precision.
 
-They come straight from the resolver, so they share nothing with lowering or the printers.
+They share nothing with lowering or the printers. opforge_testing/notation.py reads them.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping
 
+from opforge_codegen.identifiers import Names
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.graph import Named, Node
-from opforge_codegen.ir.model import Kind
-from opforge_codegen.passes.library import Scope, expression_for
-from opforge_codegen.targets.python.data import Code, Construct, source
-from opforge_codegen.targets.python.formulas import Names
+from opforge_codegen.ir.kernel import FoldKernel, Kernel, Stage
+from opforge_codegen.ir.model import BUILTIN_PACK, QUICK, Kind, Op
+from opforge_codegen.passes.library import Scope
+from opforge_codegen.passes.planning.plan import OpPlan
+from opforge_codegen.targets.python.data import Construct, source
+
+_WIDEST_STEP = 68  # with its name and indent, that fills a line
 
 
-@dataclass(frozen=True)
-class Expression:
-    inputs: Sequence[Named]
-    root: Node
-
-
-def expressions_of(scope: Scope) -> dict[str, Expression]:
-    """By key, with the category after a dot where the categories differ."""
-    op = scope.op
-    if op.kind is Kind.EXTERNAL:
-        return {}
-    by_key: dict[str, dict[str, Expression]] = {}
-    written = op.expressions["kernel"].texts if "kernel" in op.expressions else {}
-    own = [d.name for d in op.dtypes if d.name in written]
-    mixed = [variant for variant in written if "_" in variant]
-    for category in dict.fromkeys([*(d.category for d in op.dtypes), *own, *mixed]):
-        for key, expression in _for_category(scope, category):
-            by_key.setdefault(key, {})[category] = expression
-    found = {}
+def programs_of(plan: OpPlan, scope: Scope) -> dict[str, Construct]:
+    """By key, with the variant after a dot where the variants differ."""
+    by_key: dict[str, dict[str, Stage]] = {}
+    if plan.length and plan.op.kind is not Kind.EXTERNAL:
+        inputs = _in_call_order(plan.op, plan.length.parameters)
+        by_key["length"] = {"default": Stage(inputs, (plan.length.root,))}
+    for variant, kernel in plan.variants.items():
+        for key, stage in () if variant.startswith(QUICK) else _stages(plan.op, kernel):
+            by_key.setdefault(key, {})[variant] = stage
+    stages = {}
     for key, variants in by_key.items():
-        is_uniform = len({expression.root for expression in variants.values()}) == 1
-        for variant, expression in variants.items():
-            found[key if is_uniform else f"{key}.{variant}"] = expression
-    return found | dict(_written_gradients(scope) if op.kind is Kind.ELEMENTWISE else ())
+        if len({_shape_of(stage) for stage in variants.values()}) == 1:
+            stages[key] = next(iter(variants.values()))
+        else:
+            stages |= {f"{key}.{variant}": stage for variant, stage in variants.items()}
+    if plan.op.kind is Kind.ELEMENTWISE:  # the tests look for breakpoints in these too
+        stages |= _written_gradients(plan, scope)
+    return {key: _program(stage, scope.graph.labels) for key, stage in stages.items()}
 
 
-def _written_gradients(scope: Scope) -> Iterator[tuple[str, Expression]]:
-    """The tests look for their breakpoints too."""
-    operands = [scope.variable(p.name) for p in scope.op.parameters if p in scope.op.operands]
-    variables = scope.backward_variables(with_settings=False)
-    for name, text in scope.op.backward.formulas.items():
-        root = scope.resolve(text, "backward", variables)
-        yield f"backward.{name}", Expression([*scope.grads, *scope.results, *operands], root)
+def _in_call_order(op: Op, arguments: tuple[Named, ...]) -> dict[Node, str]:
+    ordered = sorted(arguments, key=lambda each: op.positions.get(each.name, len(op.positions)))
+    return {each: each.name for each in ordered}
 
 
-def _for_category(scope: Scope, category: str) -> Iterator[tuple[str, Expression]]:
-    op = scope.op
-    if op.kind in (Kind.REDUCTION, Kind.SCAN):
-        yield from _fold_stages(scope, category)
-        return
-    variables = scope.arguments(with_settings=op.kind is not Kind.ELEMENTWISE)
-    named = {node.name: node for node in (*scope.operands, *scope.settings)}
-    inputs = [named[p.name] for p in op.parameters if p.name in variables]
-    if "length" in op.expressions:
-        length = scope.resolve(expression_for(op, "length", category), "length", variables)
-        yield "length", Expression(inputs, length)
-        inputs, variables = [*inputs, scope.position], variables | {"position": scope.position}
-    root = scope.resolve(expression_for(op, "kernel", category), "kernel", variables)
-    yield "kernel", Expression(inputs, root)
+def _stages(op: Op, kernel: Kernel) -> Iterator[tuple[str, Stage]]:
+    if isinstance(kernel, FoldKernel):
+        yield from ((key, stage) for key, stage in kernel.stages.items() if key in op.expressions)
+    else:
+        yield "kernel", Stage(_in_call_order(op, kernel.arguments), kernel.results)
 
 
-def _fold_stages(scope: Scope, category: str) -> Iterator[tuple[str, Expression]]:
-    op = scope.op
-
-    def stage(key: str, variables: dict[str, list[graph.Variable]]) -> Expression:
-        bundles = {name: scope.bundle(nodes) for name, nodes in variables.items()}
-        root = scope.resolve(expression_for(op, key, category), key, bundles)
-        return Expression([node for nodes in variables.values() for node in nodes], root)
-
-    def single(*names: str) -> dict[str, list[graph.Variable]]:
-        return {name: [scope.variable(name)] for name in names}
-
-    operands, width = single(*(p.name for p in op.operands)), len(op.tensors)
-    operands |= single(*scope.element_position())
-    if "element" in op.expressions:
-        width = len(graph.parts(stage("element", operands).root))
-
-    def state(name: str) -> dict[str, list[graph.Variable]]:
-        return {name: [scope.variable(f"{name}:{i}" if width > 1 else name) for i in range(width)]}
-
-    count = ["count"] if op.kind is Kind.REDUCTION else []
-    stages = {
-        "start": {},
-        "element": operands,
-        "combine": state("left") | state("right"),
-        "finish": state("state") | single(*count, *(p.name for p in op.scalars)),
+def _written_gradients(plan: OpPlan, scope: Scope) -> dict[str, Stage]:
+    inputs: dict[Node, str] = {each: each.name for each in (*scope.grads, *scope.results)}
+    inputs |= _in_call_order(plan.op, tuple(scope.operands))
+    return {
+        f"backward.{gradient.targets[0]}": Stage(inputs, gradient.source.results)
+        for signature in plan.signatures
+        for gradient in signature.gradients
+        if gradient.targets[0] in plan.op.backward.formulas
     }
-    return ((key, stage(key, given)) for key, given in stages.items() if key in op.expressions)
 
 
-def program(scope: Scope, expression: Expression) -> Construct:
+def _shape_of(stage: Stage) -> str:
+    """Equal for stages that differ only in which fold their inputs come from."""
+    return source(_program(stage, {}))
+
+
+def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
+    """A step that is used once, and has no name in the spec, is nested in its user if it fits."""
     names = Names()
-    spelt: dict[Node, object] = {node: names.fresh(node.name) for node in expression.inputs}
-    steps: dict[str, tuple[object, ...]] = {}
-    outputs = graph.parts(expression.root)
-    for node in (node for output in outputs for node in graph.walk(output)):
-        if node in spelt:
+    spelt: dict[Node, object] = {node: names.fresh(name) for node, name in stage.inputs.items()}
+    nodes = graph.walk_all(stage.results, lambda node: node not in stage.inputs)
+    uses = Counter([operand for node in nodes for operand in node.operands] + [*stage.results] * 2)
+    steps: dict[str, object] = {}
+
+    def name(node: Node) -> None:
+        chosen = names.fresh(labels.get(node, "t"))
+        steps[chosen], spelt[node] = spelt[node], chosen
+
+    def step(node: Node) -> tuple[object, ...]:
+        return *_action(node), *(spelt[operand] for operand in node.operands)
+
+    for node in (node for node in nodes if node not in spelt):
+        if isinstance(node, graph.Constant):
+            is_plain = not isinstance(node.value, str | tuple)
+            spelt[node] = node.value if is_plain else ("literal", node.value)
             continue
-        if isinstance(node, graph.Constant) and not isinstance(node.value, str):
-            spelt[node] = node.value
-            continue
-        spelt[node] = name = names.fresh(scope.graph.labels.get(node, "t"))
-        steps[name] = _step(node, [spelt[operand] for operand in node.operands])
-    inputs = tuple(spelt[node] for node in expression.inputs)
-    return Construct("Program", (inputs, steps, tuple(spelt[node] for node in outputs)))
+        nested = [each for each in dict.fromkeys(node.operands) if isinstance(spelt[each], tuple)]
+        nested.sort(key=lambda each: len(repr(spelt[each])))
+        while nested and len(repr(step(node))) > _WIDEST_STEP:
+            name(nested.pop())
+        spelt[node] = step(node)
+        if node.operands and (uses[node] > 1 or node in labels):
+            name(node)
+    inputs, outputs = (tuple(map(spelt.get, each)) for each in (stage.inputs, stage.results))
+    return Construct("program", (inputs, steps, outputs))
 
 
-def _step(node: Node, operands: list[object]) -> tuple[object, ...]:
+def _action(node: Node) -> tuple[object, ...]:
     match node:
         case graph.Call(op=op):
-            return "call", f"{op.pack}.{op.name}", *operands
+            return (op.name if op.pack == BUILTIN_PACK else f"{op.pack}.{op.name}",)
         case graph.Select():
-            return "if", *operands
-        case graph.Member():
-            return "static", Code("lambda items, key: items[key]"), *operands
+            return ("if",)
         case graph.Item(index=index):
-            return "item", index, *operands
-        case graph.Primitive(name=name) | graph.Limit(name=name) | graph.Query(name=name):
-            return type(node).__name__.lower(), name, *operands
-        case graph.Constant(value=value):
-            return "static", Code(f"lambda: {source(value)}")
-        case graph.Static(name=template):
-            variables = [f"a{i}" for i in range(len(operands))]
-            body = template.removeprefix("_builtins.").format(*variables)
-            body = body[1:-1] if template.startswith("(") else body
-            heading = f"lambda {', '.join(variables)}".rstrip()
-            return "static", Code(f"{heading}: {body}"), *operands
-    assert isinstance(node, graph.Group)
-    return "static", Code("lambda *items: items"), *operands
+            return "item", index
+        case graph.Operation(operator=operator):
+            return "python", operator.symbol
+        case graph.Member():
+            return "python", "[]"
+        case graph.Slice():
+            return "python", ":"
+        case graph.Group():
+            return "python", ","
+        case graph.ShapeCall(name=name):
+            return "shapes", name
+    assert isinstance(node, graph.Primitive | graph.Limit | graph.Query | graph.Convert)
+    return type(node).__name__.lower(), node.name

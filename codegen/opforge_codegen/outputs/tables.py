@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.model import Kind, Op, Parameter, Promotion, Role
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.outputs.c_kernels import digest_of
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.targets.python.data import Code, Construct, one_line, source
-from opforge_codegen.targets.python.formulas import TensorFunction
 from opforge_codegen.targets.python.generics import scalar_type
 from opforge_codegen.targets.python.kernels import PythonKernel
 
@@ -101,7 +101,7 @@ def _dispatch_role(op: Op, parameter: Parameter) -> str:
     return "keepdims" if op.kind is Kind.REDUCTION else "plain"
 
 
-def _formula(formula: TensorFunction | None) -> Code | None:
+def _formula(formula: Formula | None) -> Code | None:
     return Code(f"_formula_{formula.name}") if formula else None
 
 

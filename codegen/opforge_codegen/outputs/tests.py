@@ -16,7 +16,7 @@ def emit(pack: PackPlan) -> Iterator[Output]:
         op = plan.op
         description = _describe(plan, pack.library.scope(op))
         text = source(description, "OP = ")
-        used = {"Example": "examples", "Parameter": "parameters", "Program": "programs"}
+        used = {"Example": "examples", "Parameter": "parameters", "program": "programs"}
         classes = ["Op", *(name for name, key in used.items() if description.keywords.get(key))]
         yield render(
             "test.py.j2",
@@ -24,14 +24,12 @@ def emit(pack: PackPlan) -> Iterator[Output]:
             pack,
             name=op.name,
             classes=sorted(classes),
-            uses_shapes=": _shapes." in text,
             description=text,
         )
 
 
 def _describe(plan: OpPlan, scope: Scope) -> Construct:
     op, checks = scope.op, scope.op.checks
-    expressions = parity_programs.expressions_of(scope)
     rules = tuple(result.rule for result in op.results)
     optional = {
         "results": rules if rules != ("same",) else None,
@@ -48,9 +46,7 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
         "domain": checks.domain,
         "examples": tuple(map(_example, checks.examples)),
         "cases": checks.cases,
-        "programs": {
-            key: parity_programs.program(scope, each) for key, each in expressions.items()
-        },
+        "programs": parity_programs.programs_of(plan, scope),
     }
     required = {
         "pack": op.pack,

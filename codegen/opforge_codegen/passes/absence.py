@@ -33,8 +33,11 @@ def mark_terms(scope: Scope, root: Node) -> Node:
     terms, marked = linear_terms(scope.library, root, scope.grads), dict[Node, Node]()
     for node in graph.walk(root):
         marked[node] = scope.graph.rebuild(node, [marked[operand] for operand in node.operands])
-        is_static_choice = isinstance(node, Select) and scope.graph.is_static(node.operands[0])
-        if terms.get(node) and not is_static_choice and not isinstance(node, Group):
+        if (
+            terms.get(node)
+            and not scope.graph.is_static_choice(node)
+            and not isinstance(node, Group)
+        ):
             factors = (marked[factor] for factor in terms[node])
             term = scope.graph.add(Term(node.where, (marked[node], *factors)))
             if label := scope.graph.labels.pop(marked[node], None):
@@ -45,29 +48,36 @@ def mark_terms(scope: Scope, root: Node) -> Node:
 
 def distribute_over_choices(scope: Scope, root: Node, grads: list[Variable]) -> Node:
     """`(a if c else b) * x` as `a * x if c else b * x`, so that `a` can be absent without `b`."""
-    seeded: set[Node] = set(grads)
+    seeds: dict[Node, frozenset[Node]] = {grad: frozenset([grad]) for grad in grads}
+    mixed: set[Node] = set()  # choices that lead to different gradients
     done: dict[Node, Node] = {}
+
+    def noted(node: Node) -> Node:
+        given = [seeds[operand] for operand in node.operands if operand in seeds]
+        if given and not scope.graph.is_static(node):
+            seeds[node] = frozenset().union(*given)
+        if isinstance(node, Select):
+            then, other = branches = node.operands[1:]
+            if seeds.get(then) != seeds.get(other) or not mixed.isdisjoint(branches):
+                mixed.add(node)
+        return node
 
     def distribute(node: Node) -> Node:
         if not isinstance(node, Call) or node.op.kind is not Kind.ELEMENTWISE or node.op.settings:
-            return node
-        factors = linear_operands(scope.library, node, seeded)
-        if len(factors) != 1 or not isinstance(choice := factors[0], Select):
-            return node
+            return noted(node)
+        factors = linear_operands(scope.library, node, seeds)
+        if len(factors) != 1 or (choice := factors[0]) not in mixed:
+            return noted(node)
         condition, *branches = choice.operands
         if scope.graph.is_static(condition) or any(is_zero(scope.library, b) for b in branches):
-            return node
+            return noted(node)
         scope.graph.spend(node.where)
         applied = [
             distribute(scope.graph.rebuild(node, [b if o is choice else o for o in node.operands]))
             for b in branches
         ]
-        seeded.update(new for new, old in zip(applied, branches, strict=True) if old in seeded)
-        return scope.graph.add(Select(node.where, (condition, *applied)))
+        return noted(scope.graph.add(Select(node.where, (condition, *applied))))
 
     for node in graph.walk(root):
-        rebuilt = scope.graph.rebuild(node, [done[operand] for operand in node.operands])
-        done[node] = distribute(rebuilt)
-        if not scope.graph.is_static(node) and not seeded.isdisjoint(rebuilt.operands):
-            seeded.add(done[node])
+        done[node] = distribute(scope.graph.rebuild(node, [done[each] for each in node.operands]))
     return done[root]

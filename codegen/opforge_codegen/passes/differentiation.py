@@ -1,24 +1,52 @@
-"""`backward: auto`: the chain rule over the declared backward of each op that a kernel calls."""
+"""`backward: auto`: the chain rule over the declared backward of each op that a kernel calls.
 
-from collections.abc import Mapping
-from typing import TypeAlias
+Each value has one cotangent, with the region in which it is live. Outside that it may hold
+anything, even NaN, and it is masked only where it joins one that is live elsewhere. So a branch
+not taken adds nothing, and the derivative's size is linear in the kernel's.
+"""
+
+from collections.abc import Collection, Mapping
+from functools import reduce
+from typing import NamedTuple
 
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Call, Constant, Convert, Item, Node, Select, Variable
-from opforge_codegen.ir.model import Role
+from opforge_codegen.ir.model import Op, Role, Text
 from opforge_codegen.ir.operators import BY_SYMBOL
+from opforge_codegen.ir.regions import Branch, Region, by_child, enclosing, union
 from opforge_codegen.passes.absence import absent_gradient, drop_absent_terms
-from opforge_codegen.passes.library import Scope, expression_for, operand_dtype
+from opforge_codegen.passes.conditions import Conditions
+from opforge_codegen.passes.integer_products import IntegerProducts
+from opforge_codegen.passes.kernels import expression_for
+from opforge_codegen.passes.library import Scope, operand_dtype
 from opforge_codegen.passes.lowering import rank_of
 
-Adjoints: TypeAlias = dict[Node, Node]  # a node, and the gradient that reaches it
+
+class _Cotangent(NamedTuple):
+    value: Node
+    region: Region
 
 
 def differentiate(scope: Scope, dtype: DType) -> dict[str, Node]:
     """Each `auto` argument's gradient, for every dtype of the same category as this one."""
-    return _Differentiation(scope, dtype).run()
+    return _Differentiation(scope, dtype).run(scope.grads)
+
+
+def differentiate_by_result(scope: Scope, dtype: DType) -> dict[str, Node]:
+    """The same as a sum with a term for each result, so that any of them can drop out."""
+    each = [_Differentiation(scope, dtype).run([grad]) for grad in scope.grads]
+    return {name: _sum(scope, [found[name] for found in each]) for name in each[0]}
+
+
+def _is_zero(node: Node) -> bool:
+    return isinstance(node, Constant) and node.value == 0
+
+
+def _sum(scope: Scope, terms: list[Node]) -> Node:
+    terms = [term for term in terms if not _is_zero(term)] or terms[:1]
+    return reduce(lambda a, b: scope.resolver.operate(BY_SYMBOL["+", 2], a.where, a, b), terms)
 
 
 class _Differentiation:
@@ -34,17 +62,31 @@ class _Differentiation:
             self._types.parameter(variable, result.dtype(dtype).working)
         self._wanted = [v for v in scope.operands if v.name in scope.op.backward.automatic]
         self._expanded: dict[Node, Node] = {}
+        self._products = IntegerProducts(scope.graph, scope.op)
         self._active: dict[Node, bool] = {}
+        self._everywhere = Region()
+        self._conditions = Conditions(scope.resolver)
+        self._zero = scope.graph.constant(scope.op.backward.where, 0)
+        self._arrived: dict[Node, dict[Region, Node]] = {}
 
-    def run(self) -> dict[str, Node]:
+    def run(self, grads: Collection[Node]) -> dict[str, Node]:
         scope = self._scope
-        body = self._expand(scope.library.body(scope.op, self._dtype.category))
-        seeds: Adjoints = {}
+        body = self._expand(scope.bundle(scope.kernel(self._dtype.category).results))
         for node, grad in zip(graph.parts(body), scope.grads, strict=True):
-            self._contribute(seeds, node, grad)
-        found = self._propagate(seeds)
-        zero = self._graph.constant(scope.op.backward.where, 0)
-        return {variable.name: found.get(variable, zero) for variable in self._wanted}
+            if grad in grads:
+                self._contribute(node, grad, self._everywhere)
+        for node in reversed(graph.walk(body)):
+            self._graph.spend(node.where)
+            self._propagate(node)
+        return {
+            variable.name: self._masked(self._total(self._arrived[variable]), self._everywhere)
+            if variable in self._arrived
+            else self._zero
+            for variable in self._wanted
+        }
+
+    def _resolve(self, text: Text, variables: Mapping[str, Node], owner: Op) -> Node:
+        return self._products.as_floats(self._scope.resolve(text, "auto", variables, owner))
 
     def _expand(self, root: Node) -> Node:
         """Put in the kernels of called ops that are `auto` themselves, with their branches."""
@@ -71,7 +113,7 @@ class _Differentiation:
 
     def _kernel_of(self, call: Call) -> Node:
         text = expression_for(call.op, "kernel", self._types.plan_call(call)[1])
-        body = self._expand(self._scope.resolve(text, "auto", self._arguments(call), call.op))
+        body = self._expand(self._resolve(text, self._arguments(call), call.op))
         compute = self._types.plan_call(call)[0]
         results = [
             self._widen(part, result.dtype(compute))
@@ -109,68 +151,86 @@ class _Differentiation:
     def _rank(self, node: Node) -> int:
         return rank_of(self._types.lower(node))
 
-    def _contribute(self, adjoints: Adjoints, node: Node, gradient: Node) -> None:
-        if not self._is_active(node) or (isinstance(gradient, Constant) and gradient.value == 0):
+    def _contribute(self, node: Node, gradient: Node, region: Region) -> None:
+        if not self._is_active(node) or _is_zero(gradient):
             return
         if self._rank(node) < 3 and self._rank(gradient) == 3:
             gradient = self._graph.add(Convert(gradient.where, (gradient,), "real"))
-        if node in adjoints:
-            add = BY_SYMBOL["+", 2]
-            gradient = self._scope.resolver.operate(add, node.where, adjoints[node], gradient)
-        adjoints[node] = gradient
+        arrived = self._arrived.setdefault(node, {})
+        arrived[region] = _sum(self._scope, [arrived.get(region, self._zero), gradient])
 
-    def _propagate(self, seeds: Mapping[Node, Node]) -> Adjoints:
-        """The gradients that reach the wanted arguments."""
-        adjoints = dict(seeds)
-        roots = self._graph.add(graph.Group(self._scope.op.where, tuple(seeds)))
-        for node in reversed(graph.walk(roots, lambda node: not isinstance(node, Select))):
-            self._graph.spend(node.where)
-            if isinstance(node, Call):
-                self._through_call(node, adjoints)
-            elif node not in adjoints or isinstance(node, Variable | Item):
-                continue
-            elif isinstance(node, Select):
-                self._through_branches(node, adjoints)
+    def _cotangent(self, node: Node) -> _Cotangent:
+        total = self._total(self._arrived[node]).value
+        if node in self._graph.labels and total.operands:
+            self._graph.labels.setdefault(total, f"grad_{self._graph.labels[node]}")
+        return _Cotangent(total, union(self._arrived[node]))
+
+    def _total(self, terms: Mapping[Region, Node]) -> _Cotangent:
+        """Their sum, which is right throughout the region that encloses them."""
+        top = enclosing(terms)
+        totals = {
+            child: self._total({region: terms[region] for region in group})
+            for child, group in by_child(top, terms).items()
+        }
+        found = [terms.get(top, self._zero)]
+        for child, total in totals.items():
+            if not isinstance(child, Branch) or child.opposite not in totals:
+                found.append(self._masked(total, top))
+            elif child.holds:
+                branches = (self._masked(totals[side], side) for side in (child, child.opposite))
+                found.append(self._select(child.condition, *branches))
+        return _Cotangent(_sum(self._scope, found), top)
+
+    def _masked(self, cotangent: _Cotangent, larger: Region) -> Node:
+        """With zeros in the rest of the larger region."""
+        value, region = cotangent
+        if region is larger:
+            return value
+        condition, holds = self._conditions.test(region, larger)
+        return self._select(condition, *((value, self._zero) if holds else (self._zero, value)))
+
+    def _select(self, condition: Node, then: Node, otherwise: Node) -> Node:
+        if then is otherwise:
+            return then
+        return self._graph.add(Select(condition.where, (condition, then, otherwise)))
+
+    def _propagate(self, node: Node) -> None:
+        if isinstance(node, Call):
+            self._through_call(node)
+        elif node in self._arrived and not isinstance(node, Variable | Item):
+            gradient, region = self._cotangent(node)
+            if isinstance(node, Select):
+                condition, then, otherwise = node.operands
+                self._contribute(then, gradient, region.branch(condition, True))
+                self._contribute(otherwise, gradient, region.branch(condition, False))
             elif isinstance(node, Convert):
-                self._contribute(adjoints, node.operands[0], adjoints[node])
+                self._contribute(node.operands[0], gradient, region)
             else:
                 raise SpecError(
                     node.where,
                     "a primitive has no derivative for 'auto' to use; call an op instead, or "
                     "write the backward formula",
                 )
-            if node in self._graph.labels and node in adjoints and adjoints[node].operands:
-                self._graph.labels.setdefault(adjoints[node], f"grad_{self._graph.labels[node]}")
-        return {variable: adjoints[variable] for variable in self._wanted if variable in adjoints}
 
-    def _through_branches(self, select: Select, adjoints: Adjoints) -> None:
-        """Each branch is followed all the way to the arguments, and only then is one chosen.
-        Choosing earlier would send a zero back through values that may be NaN."""
-        condition, *branches = select.operands
-        found = []
-        for branch in branches:
-            seeds: Adjoints = {}
-            self._contribute(seeds, branch, adjoints[select])
-            found.append(self._propagate(seeds))
-        zero = self._graph.constant(select.where, 0)
-        for variable in self._wanted:
-            if any(variable in each for each in found):
-                choices = (condition, *(each.get(variable, zero) for each in found))
-                self._contribute(adjoints, variable, self._graph.add(Select(select.where, choices)))
-
-    def _through_call(self, call: Call, adjoints: Adjoints) -> None:
-        op = call.op
+    def _through_call(self, call: Call) -> None:
         outputs: list[Node] = [call]
-        if len(op.results) > 1:
-            outputs = [
-                self._graph.add(Item(call.where, (call,), i)) for i in range(len(op.results))
-            ]
-        if not any(output in adjoints for output in outputs):
-            return
-        compute = self._types.plan_call(call)[0]
+        if (count := len(call.op.results)) > 1:
+            outputs = [self._graph.add(Item(call.where, (call,), i)) for i in range(count)]
+        # Results that are live in different regions pass separately, each with the others absent.
+        groups: dict[Region, dict[Node, Node]] = {}
+        for output in filter(self._arrived.__contains__, outputs):
+            gradient, region = self._cotangent(output)
+            groups.setdefault(region, {})[output] = gradient
+        for region, present in groups.items():
+            self._apply_backward(call, outputs, present, region)
+
+    def _apply_backward(
+        self, call: Call, outputs: list[Node], present: Mapping[Node, Node], region: Region
+    ) -> None:
+        op, compute = call.op, self._types.plan_call(call)[0]
         grads = [
-            self._widen(adjoints[output], result.dtype(compute).real)
-            if output in adjoints
+            self._widen(present[output], result.dtype(compute).real)
+            if output in present
             else absent_gradient(self._scope)
             for output, result in zip(outputs, op.results, strict=True)
         ]
@@ -183,15 +243,15 @@ class _Differentiation:
                 gradient = self._derived_formula(call, parameter.name, variables)
             else:
                 text = op.backward.formulas[parameter.name]
-                gradient = self._scope.resolve(text, "auto", variables, op)
-            if not all(output in adjoints for output in outputs):
+                gradient = self._resolve(text, variables, op)
+            if len(present) < len(outputs):
                 gradient = drop_absent_terms(self._scope, gradient)
-            self._contribute(adjoints, operand, gradient)
+            self._contribute(operand, gradient, region)
 
     def _derived_formula(self, call: Call, name: str, variables: Mapping[str, Node]) -> Node:
         """The gradient of an op that is `auto` for only some of its arguments."""
         callee = self._scope.library.scope(call.op)
-        formula = differentiate(callee, self._types.plan_call(call)[0])[name]
+        formula = differentiate_by_result(callee, self._types.plan_call(call)[0])[name]
         copies: dict[Node, Node] = {v: variables[v.name] for v in callee.operands}
         copies |= zip(callee.grads, graph.parts(variables["grad"]), strict=True)
         for node in graph.walk(formula):

@@ -6,6 +6,7 @@ same effect, so that such an op also runs on a device without float64.
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from opforge_codegen.diagnostics import AlreadyReportedError, SpecError
@@ -40,7 +41,7 @@ def exact_parameters(scope: "Scope") -> frozenset[str]:
 
 def find_uses(scope: "Scope") -> dict[str, Uses]:
     """Of each `float` parameter, in the op's own expressions."""
-    nodes = graph.walk(graph.Group(scope.op.where, tuple(_expressions(scope))))
+    nodes = graph.walk_all(_expressions(scope))
     invariants = Invariants(scope.invariants).add(nodes)
     computed: set[Node] = set()
     passed: set[tuple[Node, Op, str]] = set()
@@ -63,22 +64,18 @@ def find_uses(scope: "Scope") -> dict[str, Uses]:
 def _expressions(scope: "Scope") -> Iterator[Node]:
     """Those that see the parameters. Their mistakes are reported where they are planned."""
     op = scope.op
-    arguments = scope.arguments(with_settings=False)
     backward = scope.backward_variables(with_settings=op.kind is not Kind.ELEMENTWISE)
     for text in op.backward.formulas.values():
         with suppress(SpecError, AlreadyReportedError):
             yield scope.resolve(text, "backward", backward)
-    for dtype in {dtype.category: dtype for dtype in op.dtypes}.values():
-        texts = {key: each.text_for(dtype.category) for key, each in op.expressions.items()}
-        for form in ("", QUICK):
+    if op.kind is Kind.ELEMENTWISE:
+        for variant in op.expressions["kernel"].texts if "kernel" in op.expressions else ():
             with suppress(SpecError, AlreadyReportedError):
-                parts = len(op.tensors)
-                if element := texts.get(f"{form}element"):
-                    root = scope.resolve(element, "element", arguments | scope.element_position())
-                    yield root
-                    parts = len(graph.parts(root))
-                if finish := texts.get(f"{form}finish"):
-                    yield scope.resolve(finish, "finish", scope.finish_variables(parts))
-    for text in op.expressions["kernel"].texts.values() if "kernel" in op.expressions else ():
-        with suppress(SpecError, AlreadyReportedError):
-            yield scope.resolve(text, "kernel", arguments)
+                yield from scope.kernel(variant).results
+    elif op.kind.has_kernels:
+        prefixes = ["", QUICK] if f"{QUICK}combine" in op.expressions else [""]
+        for dtype, prefix in product(op.dtypes, prefixes):
+            if dtype.is_inexact or not prefix:
+                with suppress(SpecError, AlreadyReportedError):
+                    kernel = scope.fold_kernel(dtype.category, prefix)
+                    yield from (*kernel.fold.operands, *kernel.results)

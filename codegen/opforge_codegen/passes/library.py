@@ -1,16 +1,33 @@
 """The ops of a pack and of the built-ins, resolved and lowered on demand, once each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
 from opforge_codegen.ir.dtypes import FLOAT64, DType
-from opforge_codegen.ir.graph import Graph, Group, ListVariable, Node, Setting, Variable, parts
+from opforge_codegen.ir.graph import (
+    Extent,
+    Graph,
+    Group,
+    ListVariable,
+    Named,
+    Node,
+    Setting,
+    Variable,
+    parts,
+)
+from opforge_codegen.ir.kernel import FoldKernel, Kernel
 from opforge_codegen.ir.model import Kind, Op, Parameter, Role, Text
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes import exactness
+from opforge_codegen.passes.kernels import (
+    FOLD_AXIS,
+    elementwise_kernel,
+    expression_for,
+    fold_kernel,
+)
 from opforge_codegen.passes.lowering import Builder, CallPlans
 from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.passes.resolver import Resolver, Site
@@ -32,6 +49,7 @@ class Scope:
             self.graph.add(Setting(op.where, (), p.name, p.choices)) for p in op.settings
         ]
         self.grads, self.results = self._per_result("grad"), self._per_result("result")
+        self.variants: dict[str, Kernel] = {}  # those that have been asked for
         # Numbers that `auto` has put in place of the exact parameters of called ops.
         self.literal_parameters: set[Node] = set()
 
@@ -48,37 +66,34 @@ class Scope:
         # The colon keeps these apart from the spec's own names; the printers replace it.
         return [self.variable(f"{stem}:{result.name}") for result in self.op.results]
 
-    def bundle(self, nodes: list[Variable] | list[Node]) -> Node:
+    def bundle(self, nodes: Sequence[Node]) -> Node:
         """One node as itself, several as a tuple."""
         return nodes[0] if len(nodes) == 1 else self.graph.add(Group(self.op.where, tuple(nodes)))
 
     def arguments(self, *, with_settings: bool) -> dict[str, Node]:
         return {node.name: node for node in [*self.operands, *self.settings * with_settings]}
 
-    def element_position(self) -> dict[str, Variable]:
-        """What a reduction's `element` also sees, unless the spec has its own use for the name."""
-        taken = [
-            *(p.name for p in self.op.parameters),
-            *self.library.namespace.packs[self.op.pack].helpers,
-        ]
-        is_free = self.op.kind is Kind.REDUCTION and "position" not in taken
-        return {"position": self.variable("position")} if is_free else {}
+    def kernel(self, variant: str) -> Kernel:
+        """Of an elementwise op."""
+        if variant not in self.variants:
+            self.variants[variant] = elementwise_kernel(self, variant)
+        return self.variants[variant]
 
-    def state_variables(self, name: str, parts: int) -> list[Variable]:
-        is_numbered = parts > 1 or name in self.op.positions  # a parameter may be called `left`
-        return [self.variable(f"{name}:{i}" if is_numbered else name) for i in range(parts)]
-
-    def finish_variables(self, parts: int) -> dict[str, Node]:
-        names = ["count"] * (self.op.kind is Kind.REDUCTION) + [p.name for p in self.op.scalars]
-        state = self.bundle(self.state_variables("state", parts))
-        return {"state": state} | {name: self.variable(name) for name in names}
+    def fold_kernel(self, variant: str, prefix: str = "") -> FoldKernel:
+        if not isinstance(kernel := self.variants.get(prefix + variant), FoldKernel):
+            kernel = self.variants[prefix + variant] = fold_kernel(self, variant, prefix)
+        return kernel
 
     @cached_property
-    def invariants(self) -> list[Variable]:
+    def extent(self) -> Extent:
+        """A reduction's `count`."""
+        return self.graph.add(Extent(self.op.where, (), FOLD_AXIS))
+
+    @cached_property
+    def invariants(self) -> list[Named]:
         """The parameters that loops see, and beside them a reduction's `count`."""
-        names = [parameter.name for parameter in self.op.scalars]
-        names += ["count"] * bool(names and self.op.kind is Kind.REDUCTION)
-        return list(map(self.variable, names))
+        found: list[Named] = [self.variable(parameter.name) for parameter in self.op.scalars]
+        return [*found, self.extent] if found and self.op.kind is Kind.REDUCTION else found
 
     @cached_property
     def parameter_uses(self) -> Mapping[str, exactness.Uses]:
@@ -109,7 +124,11 @@ class Scope:
     def builder(self, dtype: DType) -> Builder:
         library, names = self.library, self.graph.labels
         rounded = {p.name for p in self.op.scalars if p.type == "float"} - self.exact_parameters
-        unrounded = [variable for variable in self.invariants if variable.name not in rounded]
+        unrounded = [
+            variable
+            for variable in self.invariants
+            if variable is self.extent or variable.name not in rounded
+        ]
         return Builder(
             self.op,
             dtype.working,
@@ -127,15 +146,6 @@ class Scope:
         return found
 
 
-def expression_for(op: Op, key: str, variant: str) -> Text:
-    if key not in op.expressions:
-        raise AlreadyReportedError
-    variants = op.expressions[key]
-    if text := variants.text_for(variant):
-        return text
-    raise SpecError(variants.where, f"{key} has no '{variant}' variant, which its dtypes need")
-
-
 class Reach(NamedTuple):
     """What a call of an op on whole tensors leads to."""
 
@@ -149,7 +159,7 @@ class Library:
         self.diagnostics = diagnostics
         self.parse = lru_cache(512)(Program)  # a helper is resolved for each op that uses it
         self.call_plans: CallPlans = {}
-        self.reaches: dict[Op, Reach] = {}  # filled in by analysis/whole_tensor.py
+        self.reaches: dict[Op, Reach] = {}  # filled in by planning/whole_tensor.py
         self.linearities: dict[tuple[Op, frozenset[str]], bool] = {}  # and by linearity.py
         self._scopes: dict[Op, Scope] = {}
         self._kernels: dict[tuple[Op, DType, str], Function | None] = {}
@@ -160,11 +170,6 @@ class Library:
         if op not in self._scopes:
             self._scopes[op] = Scope(op, self)
         return self._scopes[op]
-
-    def body(self, op: Op, variant: str) -> Node:
-        """The graph of an elementwise op's kernel."""
-        text, scope = expression_for(op, "kernel", variant), self.scope(op)
-        return scope.resolve(text, "kernel", scope.arguments(with_settings=False))
 
     def kernel(self, op: Op, dtype: DType, variant: str, caller: Location) -> Function:
         key = op, dtype, variant
@@ -189,13 +194,14 @@ class Library:
         return function
 
     def _lower_kernel(self, op: Op, dtype: DType, variant: str) -> Function:
-        scope, root = self.scope(op), self.body(op, variant)
+        scope = self.scope(op)
+        kernel = scope.kernel(variant)
         builder, text = scope.builder(dtype), expression_for(op, "kernel", variant)
         types = [operand_dtype(op, parameter, dtype, variant) for parameter in op.operands]
         parameters = list(map(builder.parameter, scope.operands, types))
         results = [
             builder.lower_as(node, result.dtype(dtype).working, "the result", text.where)
-            for node, result in zip(scope.result_parts(root, "kernel"), op.results, strict=True)
+            for node, result in zip(kernel.results, op.results, strict=True)
         ]
         suffix = "_".join(each.suffix for each in types) if "_" in variant else dtype.suffix
         return builder.finish(f"{op.name}_{suffix}", parameters, results, op.where)

@@ -76,13 +76,13 @@ class Builder:
         self._op = op
         self._precision = working.real if working.is_inexact else dtypes.FLOAT64
         self._counts = "int" in [result.dtype(working).category for result in op.results]
-        self._is_floating = working.is_inexact and not self._counts
         self._names = names
         self._kernels = kernels
         self._call_plans = call_plans.setdefault((working, self._counts), {})
         self._values: dict[Hashable, Value] = {}
         self._callees: dict[object, tuple[Function, bool]] = {}
         self._labels: dict[Value, str] = {}
+        self._inputs: set[Node] = set()
         self._lowered: dict[Node, Operand] = {}
         self._results_of: dict[Node, tuple[Value, ...]] = {}
         self._diagnostics = diagnostics
@@ -101,11 +101,14 @@ class Builder:
         twin._callees, twin._lowered, twin._results_of = {}, {}, {}
         return twin
 
-    def parameter(self, variable: graph.Variable, dtype: DType) -> Value:
+    def parameter(self, variable: Node, dtype: DType, name: str = "") -> Value:
         """`dtype` is the one that expressions see, and an unrounded float arrives in float64."""
         twin = self._twin if self._invariants.of(variable) else None
         given = dtypes.FLOAT64 if twin and dtype.is_inexact else dtype
-        value = self._add(Value("parameter", given, name=variable.name))
+        if not name and isinstance(variable, graph.Named):
+            name = variable.name
+        value = self._add(Value("parameter", given, name=name))
+        self._inputs.add(variable)
         self._lowered[variable] = self.convert(value, dtype, variable.where)
         if twin:
             twin._lowered[variable] = value
@@ -142,7 +145,7 @@ class Builder:
 
     def lower_as(self, root: Node, dtype: DType, what: str, text: Location) -> Value:
         """`text` is the expression's place: a leaf has only that of its first use in the op."""
-        where = root.where if root.operands else text
+        where = root.where if root.operands and root not in self._inputs else text
         operand = self.lower(root)
         if isinstance(operand, Value) and operand.dtype is dtype:
             return operand
@@ -246,8 +249,6 @@ class Builder:
                 f"'{op.operator}' on bools means one thing in Python and another in NumPy; write "
                 "'1 * (a)' to count a condition, or use 'or'",
             )
-        if promoted.category == "int" and op.operator in ("*", "**") and self._is_floating:
-            promoted = dtypes.FLOAT64  # as in Python, 10 ** n neither wraps nor truncates
         compute = op.compute_dtype(promoted)
         if compute is None:
             hint = "; compare or use real(), imag() or abs()" if promoted.rank == 3 else ""
@@ -302,6 +303,13 @@ class Builder:
                 return number
             case graph.Limit(name=name):
                 return self.convert(self._limits[name], precision, node.where)
+            case graph.Convert(name="float"):
+                is_integer = isinstance(operands[0], Value) and rank_of(operands[0]) == 1
+                return (
+                    self.convert(operands[0], dtypes.FLOAT64, node.where)
+                    if is_integer
+                    else operands[0]
+                )
             case graph.Convert(name=name):
                 if name == "complex":
                     return self.convert(operands[0], precision.complex, node.where)

@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from opforge_codegen.diagnostics import Diagnostics, Location, SpecError
 from opforge_codegen.ir.model import MAIN_NAMESPACE, Op, Pack
-from opforge_codegen.ir.operators import BY_SYMBOL, Operator
-
-
-def operator_of(op: Op) -> Operator | None:
-    return BY_SYMBOL.get((op.operator or "", len(op.parameters)))
+from opforge_codegen.ir.operators import Operator, operator_of
 
 
 class Namespace:

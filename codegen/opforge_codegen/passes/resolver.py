@@ -26,22 +26,24 @@ from opforge_codegen.ir.graph import (
     ListVariable,
     Member,
     Node,
+    Operation,
     Primitive,
     Query,
     Select,
     Setting,
+    ShapeCall,
+    Slice,
     Static,
     parts,
 )
 from opforge_codegen.ir.model import Form, Helper, Op, Pack, Role, Text
-from opforge_codegen.ir.operators import BY_SYMBOL, BY_SYNTAX, Operator
+from opforge_codegen.ir.operators import BY_SYMBOL, BY_SYNTAX, STATIC_TESTS, Operator
 from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.spec.syntax import Program
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _LIMITS = ("eps", "tiny", "huge")
 _QUERIES = ("shape", "ndim", "size", "dtype")
-_STATIC_TESTS = {ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in"}
 _PRIMITIVE_ARITIES = {name: p.arity for name, p in primitives.SCALAR.items()} | primitives.VIEW
 _MULTIPLIED_POWERS = range(2, 5)
 _LARGEST_FOLDED_SHIFT = 2048
@@ -88,9 +90,7 @@ class Resolver:
             values = [operand.value for operand in operands if isinstance(operand, Constant)]
             if len(values) == len(operands):
                 return self.graph.constant(where, _fold(operator, values, where))
-            symbol = operator.symbol
-            template = f"({symbol} {{}})" if operator.arity == 1 else f"({{}} {symbol} {{}})"
-            return self.graph.add(Static(where, operands, "{}[{}]" if symbol == "[]" else template))
+            return self.graph.add(Operation(where, operands, operator))
         last = operands[-1]
         power = last.value if operator.symbol == "**" and isinstance(last, Constant) else None
         if type(power) is int and power in _MULTIPLIED_POWERS:
@@ -298,7 +298,7 @@ class _Expression:
             case ast.Slice(low, high, step):
                 absent = ast.copy_location(ast.Constant(None), tree)
                 ends = self._all([end or absent for end in (low, high, step)])
-                return self._static("_builtins.slice({}, {}, {})", ends, where)
+                return self._static(Slice(where, ends))
             case ast.Subscript(container, key):
                 return self._subscript(where, *self._all([container, key]))
             case ast.Attribute(owner, name):
@@ -371,13 +371,15 @@ class _Expression:
             return self._graph.constant(where, (left.value is None) == (operator is ast.Is))
         if is_identity and not self._graph.is_static(left):
             absent = self._graph.add(Query(where, (left,), "absent"))
-            return absent if operator is ast.Is else self._static("(not {})", (absent,), where)
-        return self._static(f"({{}} {_STATIC_TESTS[operator]} {{}})", (left, right), where)
+            if operator is ast.Is:
+                return absent
+            return self._static(Operation(where, (absent,), BY_SYMBOL["not", 1]))
+        return self._static(Operation(where, (left, right), STATIC_TESTS[operator]))
 
-    def _static(self, template: str, operands: tuple[Node, ...], where: Location) -> Node:
-        if not self._graph.are_static(operands):
-            raise SpecError(where, "this takes Python values such as x.shape, not tensors")
-        return self._graph.add(Static(where, operands, template))
+    def _static(self, node: Static) -> Node:
+        if not self._graph.are_static(node.operands):
+            raise SpecError(node.where, "this takes Python values such as x.shape, not tensors")
+        return self._graph.add(node)
 
     def _subscript(self, where: Location, container: Node, key: Node) -> Node:
         if isinstance(container, Group) and isinstance(key, Constant):
@@ -444,7 +446,7 @@ class _Expression:
             raise SpecError(where, f"{space}.{name} takes {arities[name]} argument(s)")
         if space == "prim":
             return self._graph.add(Primitive(where, nodes, name))
-        return self._static(f"_shapes.{name}({', '.join(['{}'] * len(nodes))})", nodes, where)
+        return self._static(ShapeCall(where, nodes, name))
 
     def _expand(self, helper: Helper, arguments: tuple[Node, ...], where: Location) -> Node:
         names, expanding = helper.parameters or (), self._site.expanding

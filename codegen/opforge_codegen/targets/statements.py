@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.dtypes import FLOAT32
 from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.literals import nearest
-from opforge_codegen.targets.python.formulas import Names
 
 _WIDEST_INLINE = 56
 

@@ -37,10 +37,10 @@ def _centred_grad_x_complex(_T, grad, centre):
 
 
 def _formula_grad_x(grad, centre):
-    t = _own.abs(_own.real(centre)) > _own.abs(_own.imag(centre))
-    t_2 = _rules.select(t, _own.abs(_own.real(_rules.within(t, centre))), _own.abs(_own.imag(_rules.outside(t, centre))), grad)
-    t_3 = grad * _rules.select(t_2 > 1.8446744073709552e+19, 0.5, 1.0, grad)
-    return t_3
+    t = _own.abs(_own.real(centre))
+    t_2 = _own.abs(_own.imag(centre))
+    t_3 = _rules.select(t > t_2, t, t_2, grad) > 1.8446744073709552e+19
+    return grad * _rules.select(t_3, 0.5, 1.0, grad)
 
 
 _op = _assembler.Definer(__name__, "elementwise", digest="c260559e3035aaef")

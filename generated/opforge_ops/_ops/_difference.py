@@ -5,15 +5,12 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 def _formula_shape(x, n, axis):
     left = x.shape[axis] - _shapes.non_negative('n', n)
-    if left > 0:
-        t = left
-    else:
-        t = 0
-    return _shapes.with_length(x.shape, axis, t)
+    t = _shapes.with_length(x.shape, axis, left if (left > 0) else 0)
+    return t
 
 
 def _formula_grad_x(grad, x, n, axis):
-    shape = _shapes.with_length(x.shape, axis, (x.shape[axis] + n))
+    shape = _shapes.with_length(x.shape, axis, x.shape[axis] + n)
     padded = _own._embed(grad, shape, _shapes.slicing(axis, n, x.shape[axis]))
     return ((-1) ** n) * _own._difference(padded, n, axis)
 

@@ -9,10 +9,7 @@ def _formula_shape(x):
 
 def _formula_grad_x(grad, result):
     t = _own.matrix_transpose(result)
-    if _shapes.is_complex(t.dtype):
-        t_2 = _own.conj(t)
-    else:
-        t_2 = t
+    t_2 = _own.conj(t) if _shapes.is_complex(t.dtype) else t
     return ((-t_2) @ grad) @ t_2
 
 

@@ -25,29 +25,29 @@ def _moments_finish_real(_T, state_0, state_1, state_2, state_3, state_4, state_
     t_2 = _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308) * _T(68719476736.0)
     is_small = state_3 < t_2
     first = _prim.select(is_large, state_0, _prim.select(is_small, state_4, state_2))
-    shift = first / size
+    t_3 = first / size
     second = _prim.select(is_large, state_1, _prim.select(is_small, state_5, state_3))
-    t_3 = second - (first * shift)
-    t_4 = _T(2.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
-    squares = _prim.select(t_3 <= (t_4 * second), _T(0.0), t_3)
-    t_5 = _prim.select(is_small, _T(100.0 if _T is _np.float32 else 700.0), _T(0.0))
-    given = _prim.select(is_large, _T(-88.0 if _T is _np.float32 else -600.0), t_5)
+    t_4 = second - (first * t_3)
+    t_5 = _T(2.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
+    squares = _prim.select(t_4 <= (t_5 * second), _T(0.0), t_4)
+    t_6 = _prim.select(is_small, _T(100.0 if _T is _np.float32 else 700.0), _T(0.0))
+    given = _prim.select(is_large, _T(-88.0 if _T is _np.float32 else -600.0), t_6)
     octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - given, _T(0.0))
-    t_6 = octave == octave
-    least = _prim.select(t_6, low, octave)
-    t_7 = _prim.select(0.0 < least, _prim.exponent(least), _T(-_math.inf))
-    t_8 = _prim.floor(_prim.select(t_6, reach, octave))
-    t_9 = -t_8
-    t_10 = _prim.select(t_8 < octave, t_8, _prim.select(octave < t_9, t_9, octave))
-    t_11 = t_10 - octave
-    power = _prim.select(t_7 < t_11, t_11, t_7)
-    t_12 = _prim.select(t_6, high, octave)
-    t_13 = _T(1.0) / _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308)
-    most = _prim.select(t_12 < t_13, t_12, t_13)
-    t_14 = _prim.exponent(most)
-    power_2 = _prim.select(power < t_14, power, t_14)
+    t_7 = octave == octave
+    least = _prim.select(t_7, low, octave)
+    t_8 = _prim.select(0.0 < least, _prim.exponent(least), _T(-_math.inf))
+    t_9 = _prim.floor(_prim.select(t_7, reach, octave))
+    t_10 = -t_9
+    t_11 = _prim.select(t_9 < octave, t_9, _prim.select(octave < t_10, t_10, octave))
+    t_12 = t_11 - octave
+    power = _prim.select(t_8 < t_12, t_12, t_8)
+    t_13 = _prim.select(t_7, high, octave)
+    t_14 = _T(1.0) / _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308)
+    most = _prim.select(t_13 < t_14, t_13, t_14)
+    t_15 = _prim.exponent(most)
+    power_2 = _prim.select(power < t_15, power, t_15)
     rise = power_2 - given
-    return _prim.scale(shift, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_T(1.0), power_2)
+    return _prim.scale(t_3, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_T(1.0), power_2)
 
 
 def _moments_start_real(_T):
@@ -64,26 +64,26 @@ def _moments_quick_combine_real(left_0, left_1, right_0, right_1):
 
 
 def _moments_quick_finish_real(_T, state_0, state_1, count, size, freedom, reach, low, high):
-    shift = state_0 / size
-    t = state_1 - (state_0 * shift)
-    t_2 = _T(2.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
-    squares = _prim.select(t <= (t_2 * state_1), _T(0.0), t)
+    t = state_0 / size
+    t_2 = state_1 - (state_0 * t)
+    t_3 = _T(2.0) * _T(1.1920929e-07 if _T is _np.float32 else 2.220446049250313e-16)
+    squares = _prim.select(t_2 <= (t_3 * state_1), _T(0.0), t_2)
     octave = _prim.select(0.0 < squares, _prim.floor(_prim.exponent(squares) * 0.5) - 0.0, _T(0.0))
-    t_3 = octave == octave
-    least = _prim.select(t_3, low, octave)
-    t_4 = _prim.select(0.0 < least, _prim.exponent(least), _T(-_math.inf))
-    t_5 = _prim.floor(_prim.select(t_3, reach, octave))
-    t_6 = -t_5
-    t_7 = _prim.select(t_5 < octave, t_5, _prim.select(octave < t_6, t_6, octave))
-    t_8 = t_7 - octave
-    power = _prim.select(t_4 < t_8, t_8, t_4)
-    t_9 = _prim.select(t_3, high, octave)
-    t_10 = _T(1.0) / _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308)
-    most = _prim.select(t_9 < t_10, t_9, t_10)
-    t_11 = _prim.exponent(most)
-    power_2 = _prim.select(power < t_11, power, t_11)
+    t_4 = octave == octave
+    least = _prim.select(t_4, low, octave)
+    t_5 = _prim.select(0.0 < least, _prim.exponent(least), _T(-_math.inf))
+    t_6 = _prim.floor(_prim.select(t_4, reach, octave))
+    t_7 = -t_6
+    t_8 = _prim.select(t_6 < octave, t_6, _prim.select(octave < t_7, t_7, octave))
+    t_9 = t_8 - octave
+    power = _prim.select(t_5 < t_9, t_9, t_5)
+    t_10 = _prim.select(t_4, high, octave)
+    t_11 = _T(1.0) / _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308)
+    most = _prim.select(t_10 < t_11, t_10, t_11)
+    t_12 = _prim.exponent(most)
+    power_2 = _prim.select(power < t_12, power, t_12)
     rise = power_2 - 0.0
-    return _prim.scale(shift, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_T(1.0), power_2)
+    return _prim.scale(t, rise), _prim.scale(squares, 2.0 * rise) / freedom, _prim.scale(_T(1.0), power_2)
 
 
 def _multiply_complex_real(x1, x2):
@@ -189,7 +189,7 @@ _op = _assembler.Definer(
     __name__,
     "reduction",
     results="shift variance scale",
-    digest="c104e59702f04843",
+    digest="f002897dd9733b61",
 )
 _op.parameter("x", "shared", "tensor")
 _op.parameter("centre", "shared", "tensor")

@@ -140,31 +140,22 @@ def _formula_grad_a(grad, a, b, power, axis):
     slopes = _own.broadcast_to(a, grad.shape)
     along = _shapes.only_axis(axis, grad.ndim)
     t = _own._recurrence(slopes, b, 0, axis=along)
-    t_2 = _own._embed(t[_shapes.slicing(along, None, (-1))], t.shape, _shapes.slicing(along, 1, None))
-    if _shapes.is_complex(t_2.dtype):
-        t_3 = _own.conj(t_2)
-    else:
-        t_3 = t_2
-    if _shapes.is_complex(slopes.dtype):
-        t_4 = _own.conj(slopes)
-    else:
-        t_4 = slopes
-    t_5 = _own.flip(t_4, axis=along)
-    t_6 = _own._embed(t_5[_shapes.slicing(along, None, (-1))], t_5.shape, _shapes.slicing(along, 1, None))
-    t_7 = _own._recurrence(t_6, _own.flip(_own._ldexp(grad, power), axis=along), 0, axis=along)
-    later = _own.flip(t_7, axis=along)
-    return _own._weighted(t_3, later)
+    t_2 = _own._embed(t[_shapes.slicing(along, None, -1)], t.shape, _shapes.slicing(along, 1, None))
+    t_3 = _own.conj(slopes) if _shapes.is_complex(slopes.dtype) else slopes
+    t_4 = _own.flip(t_3, axis=along)
+    t_5 = _own._embed(t_4[_shapes.slicing(along, None, -1)], t_4.shape, _shapes.slicing(along, 1, None))
+    t_6 = _own._recurrence(t_5, _own.flip(_own._ldexp(grad, power), axis=along), 0, axis=along)
+    later = _own.flip(t_6, axis=along)
+    t_7 = _own._weighted(_own.conj(t_2) if _shapes.is_complex(t_2.dtype) else t_2, later)
+    return t_7
 
 
 def _formula_grad_b(grad, a, power, b, axis):
     slopes = _own.broadcast_to(a, grad.shape)
-    if _shapes.is_complex(slopes.dtype):
-        t = _own.conj(slopes)
-    else:
-        t = slopes
+    t = _own.conj(slopes) if _shapes.is_complex(slopes.dtype) else slopes
     along = _shapes.only_axis(axis, grad.ndim)
     t_2 = _own.flip(t, axis=along)
-    t_3 = _own._embed(t_2[_shapes.slicing(along, None, (-1))], t_2.shape, _shapes.slicing(along, 1, None))
+    t_3 = _own._embed(t_2[_shapes.slicing(along, None, -1)], t_2.shape, _shapes.slicing(along, 1, None))
     t_4 = _own._recurrence(t_3, _own.flip(_own._ldexp(grad, power), axis=along), 0, axis=along)
     later = _own.flip(t_4, axis=along)
     return later

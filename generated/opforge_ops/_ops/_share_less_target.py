@@ -55,23 +55,24 @@ def _formula_grad_leading(grad, weight, leading, rest):
     t_2 = _own.real(weight)
     t_3 = _own.logical_and(t_2 > 0.5, _own.real(leading) < (t_2 + 0.25))
     t_4 = _rules.outside(t, rest)
-    t_5 = _rules.select(t_3, t_4, -_rules.outside(t_3, _rules.outside(t, weight)), grad)
+    t_5 = _rules.within(_own.logical_and(_own.logical_not(t), _own.logical_not(t_3)), weight)
     total = _rules.outside(t, leading) + t_4
     inverse = 1 / total
-    t_6 = _rules.outside(t, grad) * _own.conj((t_5 * inverse) * inverse)
-    return _rules.select(t, 0, t_6, grad)
+    t_6 = _own.conj((_rules.select(t_3, t_4, -t_5, grad) * inverse) * inverse)
+    return _rules.select(t, 0, _rules.outside(t, grad) * t_6, grad)
 
 
 def _formula_grad_rest(grad, weight, leading, rest):
     t = _own.logical_and(grad == 0, rest != rest)
     t_2 = _own.real(weight)
     t_3 = _own.logical_and(t_2 > 0.5, _own.real(leading) < (t_2 + 0.25))
-    t_4 = _rules.outside(t, leading)
-    t_5 = _rules.select(t_3, -_rules.within(t_3, t_4), -_rules.outside(t_3, _rules.outside(t, weight)), grad)
-    total = t_4 + _rules.outside(t, rest)
+    t_4 = _own.logical_not(t)
+    t_5 = _rules.within(_own.logical_and(t_4, _own.logical_not(t_3)), weight)
+    t_6 = _rules.select(t_3, -_rules.within(_own.logical_and(t_4, t_3), leading), -t_5, grad)
+    total = _rules.outside(t, leading) + _rules.outside(t, rest)
     inverse = 1 / total
-    t_6 = _rules.outside(t, grad) * _own.conj((t_5 * inverse) * inverse)
-    return _rules.select(t, 0, t_6, grad)
+    t_7 = _rules.outside(t, grad) * _own.conj((t_6 * inverse) * inverse)
+    return _rules.select(t, 0, t_7, grad)
 
 
 _op = _assembler.Definer(__name__, "elementwise", digest="fd3af956a7558631")

@@ -8,20 +8,13 @@ def _formula_kernel(x, axis, epsilon):
     count = _shapes.count(x.shape, axis)
     centre = _own._centre(x, axis=axis, divisor=count, keepdims=True)
     deviations = _own._centred(x, centre)
-    if epsilon <= 0:
-        high = _math.inf
-    else:
-        if epsilon > 1:
-            t = 1.0
-        else:
-            t = epsilon ** (-0.5)
-        high = t
-    t_2 = _own._moments(deviations, 0, axis=axis, size=count, freedom=count, high=high, keepdims=True)
-    scale = t_2[2]
-    shift = t_2[0]
-    variance = t_2[1]
-    t_3 = _own._normalised(deviations, scale, shift, _own._inverse_spread(variance, scale, centre, epsilon))
-    return t_3
+    high = _math.inf if (epsilon <= 0) else (1.0 if (epsilon > 1) else (epsilon ** (-0.5)))
+    t = _own._moments(deviations, 0, axis=axis, size=count, freedom=count, high=high, keepdims=True)
+    scale = t[2]
+    shift = t[0]
+    variance = t[1]
+    t_2 = _own._normalised(deviations, scale, shift, _own._inverse_spread(variance, scale, centre, epsilon))
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -53,14 +53,14 @@ def _formula_grad_x(grad, x):
     t_2 = _own.real(u)
     t_3 = t_2 > 2000
     t_4 = t_2 < (-2000)
-    t_5 = _rules.outside(t_4, _rules.outside(t_3, x))
-    t_6 = _own.square(t_5)
-    u_2 = t_5 * (1.5957691216057308 + (0.07135481627260025 * t_6))
-    t_7 = (_own.sigmoid(-u_2) * t_5) * (1.5957691216057308 + (0.21406444881780073 * t_6))
-    slope = _own.sigmoid(u_2) * (1 + t_7)
-    t_8 = _rules.outside(t_4, _rules.outside(t_3, grad)) * _own.conj(slope)
-    t_9 = _rules.select(t_3, grad, _rules.select(t_4, 0, t_8, grad), grad)
-    return t_9
+    t_5 = _own.logical_and(_own.logical_not(t_3), _own.logical_not(t_4))
+    t_6 = _rules.within(t_5, x)
+    t_7 = _own.square(t_6)
+    u_2 = t_6 * (1.5957691216057308 + (0.07135481627260025 * t_7))
+    t_8 = (_own.sigmoid(-u_2) * t_6) * (1.5957691216057308 + (0.21406444881780073 * t_7))
+    slope = _own.sigmoid(u_2) * (1 + t_8)
+    t_9 = _rules.select(t_4, 0, _rules.within(t_5, grad) * _own.conj(slope), grad)
+    return _rules.select(t_3, grad, t_9, grad)
 
 
 _op = _assembler.Definer(__name__, "elementwise", digest="424902d4e93e077c")

@@ -4,11 +4,8 @@ from opforge_core._registration import assembler as _assembler, layouts as _layo
 
 
 def _formula_kernel(x):
-    if _shapes.single_matrix(x.shape):
-        t = (1, 0)
-    else:
-        t = ()
-    return _layouts.permute(x, t)
+    t = _layouts.permute(x, (1, 0) if _shapes.single_matrix(x.shape) else ())
+    return t
 
 
 def _formula_grad_x(grad):

@@ -4,19 +4,8 @@ from opforge_core._registration import assembler as _assembler
 
 
 def _formula_kernel(x, min, max):
-    if max is None:
-        if min is None:
-            raised = x
-        else:
-            raised = _own._at_least(x, min)
-        t = raised
-    else:
-        if min is None:
-            raised_2 = x
-        else:
-            raised_2 = _own._at_least(x, min)
-        t = _own._at_most(raised_2, max)
-    return t
+    raised = x if (min is None) else _own._at_least(x, min)
+    return raised if (max is None) else _own._at_most(raised, max)
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -19,8 +19,8 @@ def _copysign_grad_x2(_T, grad):
 
 def _formula_grad_x1(grad, x1, x2):
     t = _own.signbit(x2)
-    t_2 = _rules.select(t, -_own.sign(_rules.within(t, x1)), _own.sign(_rules.outside(t, x1)), grad)
-    return grad * t_2
+    t_2 = _own.sign(x1)
+    return grad * _rules.select(t, -_rules.within(t, t_2), t_2, grad)
 
 
 def _formula_grad_x2(grad):

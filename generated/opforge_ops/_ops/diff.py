@@ -5,26 +5,20 @@ from opforge_core._registration import assembler as _assembler, rules as _rules,
 
 def _formula_kernel(x, prepend, append, axis, n):
     if (prepend is None) and (append is None):
-        t = x
+        t_3 = x
     else:
         if prepend is None:
             first = None
         else:
-            if prepend.ndim == 0:
-                t_2 = _shapes.with_length(x.shape, axis, 1)
-            else:
-                t_2 = prepend.shape
-            first = _own.broadcast_to(prepend, t_2)
+            t = _shapes.with_length(x.shape, axis, 1) if (prepend.ndim == 0) else prepend.shape
+            first = _own.broadcast_to(prepend, t)
         if append is None:
             last = None
         else:
-            if append.ndim == 0:
-                t_3 = _shapes.with_length(x.shape, axis, 1)
-            else:
-                t_3 = append.shape
-            last = _own.broadcast_to(append, t_3)
-        t = _own.concat(_rules.joined((first, x, last)), axis=axis)
-    return _own._difference(t, n, axis)
+            t_2 = _shapes.with_length(x.shape, axis, 1) if (append.ndim == 0) else append.shape
+            last = _own.broadcast_to(append, t_2)
+        t_3 = _own.concat(_rules.joined((first, x, last)), axis=axis)
+    return _own._difference(t_3, n, axis)
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -3,10 +3,7 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_shape(n_rows, n_cols, k, dtype, device):
-    if n_cols is None:
-        t = n_rows
-    else:
-        t = _shapes.non_negative('n_cols', n_cols)
+    t = n_rows if (n_cols is None) else _shapes.non_negative('n_cols', n_cols)
     return (_shapes.non_negative('n_rows', n_rows), t)
 
 

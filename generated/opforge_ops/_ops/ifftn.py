@@ -10,21 +10,14 @@ def _formula_shape(x, s, axes, norm):
 
 
 def _formula_grad_x(grad, x, s, axes, norm):
-    if norm == 'backward':
-        t = 'forward'
+    t = 'forward' if (norm == 'backward') else ('backward' if (norm == 'forward') else norm)
+    t_2 = _own.fft.fftn(grad, axes=_shapes.transform_axes(x.ndim, s, axes), norm=t)
+    if t_2.shape == x.shape:
+        t_3 = t_2
     else:
-        if norm == 'forward':
-            t_2 = 'backward'
-        else:
-            t_2 = norm
-        t = t_2
-    t_3 = _own.fft.fftn(grad, axes=_shapes.transform_axes(x.ndim, s, axes), norm=t)
-    if t_3.shape == x.shape:
-        t_4 = t_3
-    else:
-        common = _shapes.leading(_shapes.overlap(t_3.shape, x.shape), None)
-        t_4 = _own._embed(t_3[common], x.shape, common)
-    return t_4
+        common = _shapes.leading(_shapes.overlap(t_2.shape, x.shape), None)
+        t_3 = _own._embed(t_2[common], x.shape, common)
+    return t_3
 
 
 _op = _assembler.Definer(__name__, "external")

@@ -4,16 +4,9 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x, n, axis, norm):
-    if norm == 'backward':
-        t = 'forward'
-    else:
-        if norm == 'forward':
-            t_2 = 'backward'
-        else:
-            t_2 = norm
-        t = t_2
-    t_3 = _own.conj(_own.fft.rfftn(x, s=_shapes.points(n), axes=axis, norm=t))
-    return t_3
+    t = 'forward' if (norm == 'backward') else ('backward' if (norm == 'forward') else norm)
+    t_2 = _own.conj(_own.fft.rfftn(x, s=_shapes.points(n), axes=axis, norm=t))
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "composite")

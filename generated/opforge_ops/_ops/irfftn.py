@@ -12,26 +12,19 @@ def _formula_shape(x, s, axes, norm):
 @_branches.guarded
 def _formula_grad_x(grad, x, s, axes, norm):
     along = _shapes.transform_axes(x.ndim, s, axes)
-    if norm == 'backward':
-        t = 'forward'
-    else:
-        if norm == 'forward':
-            t_2 = 'backward'
-        else:
-            t_2 = norm
-        t = t_2
+    t = 'forward' if (norm == 'backward') else ('backward' if (norm == 'forward') else norm)
     half = _own.fft.rfftn(grad, axes=along, norm=t)
-    t_3 = _own.arange(_shapes.count(_shapes.line(half.shape, along[(-1)]), None), device=grad.device)
-    frequency = _own.reshape(t_3, _shapes.line(half.shape, along[(-1)]))
-    t_4 = 2 * frequency
-    is_mirrored = _own.logical_and(0 < t_4, t_4 < grad.shape[along[(-1)]])
-    t_5 = _rules.select(is_mirrored, 2 * half, half, grad)
-    if t_5.shape == x.shape:
-        t_6 = t_5
+    t_2 = _own.arange(_shapes.count(_shapes.line(half.shape, along[-1]), None), device=grad.device)
+    frequency = _own.reshape(t_2, _shapes.line(half.shape, along[-1]))
+    t_3 = 2 * frequency
+    is_mirrored = _own.logical_and(0 < t_3, t_3 < grad.shape[along[-1]])
+    t_4 = _rules.select(is_mirrored, 2 * half, half, grad)
+    if t_4.shape == x.shape:
+        t_5 = t_4
     else:
-        common = _shapes.leading(_shapes.overlap(t_5.shape, x.shape), None)
-        t_6 = _own._embed(t_5[common], x.shape, common)
-    return t_6
+        common = _shapes.leading(_shapes.overlap(t_4.shape, x.shape), None)
+        t_5 = _own._embed(t_4[common], x.shape, common)
+    return t_5
 
 
 _op = _assembler.Definer(__name__, "external")

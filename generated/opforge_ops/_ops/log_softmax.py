@@ -4,21 +4,20 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x, axis):
+    peak = _own._peak(x, axis=axis, keepdims=True)
     if _shapes.is_complex(x.dtype):
-        peak = _own._peak(x, axis=axis, keepdims=True)
-        t_2 = x - peak
-        t = t_2 - _own.logsumexp(t_2, axis=axis, keepdims=True)
+        t = x - peak
+        t_4 = t - _own.logsumexp(t, axis=axis, keepdims=True)
     else:
-        peak_2 = _own._peak(x, axis=axis, keepdims=True)
-        weights = _own._exp_below(x, peak_2)
-        t_3 = _own._split_sum(weights, axis=axis, keepdims=True)
-        leading = t_3[0]
-        rest = t_3[1]
-        t_4 = _own._split_log(leading, rest)
-        lead = t_4[0]
-        tail = t_4[1]
-        t = _own._log_share(x, peak_2, weights, lead, tail)
-    return t
+        weights = _own._exp_below(x, peak)
+        t_2 = _own._split_sum(weights, axis=axis, keepdims=True)
+        leading = t_2[0]
+        rest = t_2[1]
+        t_3 = _own._split_log(leading, rest)
+        lead = t_3[0]
+        tail = t_3[1]
+        t_4 = _own._log_share(x, peak, weights, lead, tail)
+    return t_4
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -54,11 +54,8 @@ def _logsumexp_start_complex(_T):
 
 def _formula_grad_x(grad, x, axis, keepdims):
     t = _own.softmax(x, axis=_shapes.transform_axes(x.ndim, None, axis))
-    if _shapes.is_complex(t.dtype):
-        t_2 = _own.conj(t)
-    else:
-        t_2 = t
-    return _own._weighted(grad, t_2)
+    t_2 = _own._weighted(grad, _own.conj(t) if _shapes.is_complex(t.dtype) else t)
+    return t_2
 
 
 _op = _assembler.Definer(__name__, "reduction", digest="c0edf6eb7006e8ab")

@@ -4,7 +4,7 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(arrays, indexing, position):
-    forms = _shapes.grid(arrays.shape, (indexing == 'xy'), position)
+    forms = _shapes.grid(arrays.shape, indexing == 'xy', position)
     t = _own.broadcast_to(_own.reshape(arrays[position], forms[0]), forms[1])
     return t
 

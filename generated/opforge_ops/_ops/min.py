@@ -15,10 +15,7 @@ def _min_combine_real(left, right):
 @_branches.guarded
 def _formula_grad_x(grad, x, result, axis, keepdims):
     is_smallest = _own.logical_or(x == result, x != x)
-    if grad.dtype == 'float16':
-        t = _own.astype(grad, 'float32', device=grad.device)
-    else:
-        t = grad
+    t = _own.astype(grad, 'float32', device=grad.device) if (grad.dtype == 'float16') else grad
     t_2 = _own.sum(is_smallest, axis=axis, dtype=t.dtype, keepdims=True)
     return _rules.select(is_smallest, t / t_2, 0, grad)
 

@@ -229,17 +229,14 @@ def _formula_grad_x1(grad, x1, x2):
     t_2 = _own.logical_or(x2 != 0, t >= _rules.limit('tiny', grad))
     t_3 = _own.logical_and(0 < t, t < _own.sqrt(_rules.limit('tiny', grad)))
     is_steep = _own.logical_and(t_3, _own.abs(x2) < 0.5)
-    t_4 = _rules.within(t_2, x2)
-    t_5 = _rules.within(is_steep, t_4)
-    t_6 = _rules.within(t_2, x1)
-    t_7 = _rules.within(is_steep, t_6)
-    t_8 = _rules.select(is_steep, t_5, _rules.outside(is_steep, t_5) - 1, grad)
-    slope = t_5 * (t_7 ** t_8)
-    t_9 = _rules.outside(is_steep, t_4)
-    t_10 = _rules.select(is_steep, t_9, _rules.outside(is_steep, t_9) - 1, grad)
-    slope_2 = t_9 * (_rules.outside(is_steep, t_6) ** t_10)
-    t_11 = _own.conj(_rules.select(is_steep, slope / t_7, slope_2, grad))
-    return _rules.select(t_2, _rules.within(t_2, grad) * t_11, 0, grad)
+    t_4 = _own.logical_and(t_2, is_steep)
+    t_5 = _rules.within(t_2, x2)
+    t_6 = _rules.within(_own.logical_and(t_2, _own.logical_not(is_steep)), x2)
+    t_7 = _rules.within(t_2, x1) ** _rules.select(is_steep, t_5, t_6 - 1, grad)
+    slope = t_5 * t_7
+    t_8 = _rules.select(is_steep, _rules.within(t_4, slope) / _rules.within(t_4, x1), slope, grad)
+    t_9 = _rules.select(t_2, _rules.within(t_2, grad) * _own.conj(t_8), 0, grad)
+    return t_9
 
 
 def _formula_grad_x2(grad, x1, result):

@@ -8,14 +8,8 @@ def _formula_shape(x, repeats, axis):
 
 
 def _formula_grad_x(grad, x, repeats, axis):
-    if axis is None:
-        shape = (x.size,)
-    else:
-        shape = x.shape
-    if axis is None:
-        along = 0
-    else:
-        along = axis
+    shape = (x.size,) if (axis is None) else x.shape
+    along = 0 if (axis is None) else axis
     t = _own.repeat(_own.arange(shape[along], device=grad.device), repeats)
     lanes = _own.reshape(grad, _shapes.with_length(shape, along, t.size))
     places = _own.broadcast_to(_own.reshape(t, _shapes.line(lanes.shape, along)), lanes.shape)

@@ -11,22 +11,15 @@ def _formula_shape(x, s, axes, norm):
 
 def _formula_grad_x(grad, x, s, axes, norm):
     t = _shapes.transform_lengths(x.shape, s, _shapes.transform_axes(x.ndim, s, axes), False)
-    if norm == 'backward':
-        t_2 = 'forward'
-    else:
-        if norm == 'forward':
-            t_3 = 'backward'
-        else:
-            t_3 = norm
-        t_2 = t_3
+    t_2 = 'forward' if (norm == 'backward') else ('backward' if (norm == 'forward') else norm)
     whole = _own.fft.ifftn(grad, s=t, axes=_shapes.transform_axes(x.ndim, s, axes), norm=t_2)
-    t_4 = _own.real(whole)
-    if t_4.shape == x.shape:
-        t_5 = t_4
+    t_3 = _own.real(whole)
+    if t_3.shape == x.shape:
+        t_4 = t_3
     else:
-        common = _shapes.leading(_shapes.overlap(t_4.shape, x.shape), None)
-        t_5 = _own._embed(t_4[common], x.shape, common)
-    return t_5
+        common = _shapes.leading(_shapes.overlap(t_3.shape, x.shape), None)
+        t_4 = _own._embed(t_3[common], x.shape, common)
+    return t_4
 
 
 _op = _assembler.Definer(__name__, "external")

@@ -3,11 +3,8 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_shape(x1, x2, sorter, side):
-    if sorter is None:
-        t = x1.shape
-    else:
-        t = sorter.shape
-    return _shapes.searched(x1.shape, t, x2.shape)
+    t = _shapes.searched(x1.shape, x1.shape if (sorter is None) else sorter.shape, x2.shape)
+    return t
 
 
 _op = _assembler.Definer(__name__, "external")

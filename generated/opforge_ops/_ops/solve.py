@@ -9,53 +9,16 @@ def _formula_shape(x1, x2):
 
 def _formula_grad_x1(grad, x1, x2, result):
     t = _own.matrix_transpose(x1)
-    if _shapes.is_complex(t.dtype):
-        t_2 = _own.conj(t)
-    else:
-        t_2 = t
-    if x2.ndim == 1:
-        t_3 = grad[(..., None)]
-    else:
-        t_3 = grad
-    columns = _own.linalg.solve(t_2, t_3)
-    if x2.ndim == 1:
-        t_4 = result[(..., None)]
-    else:
-        t_4 = result
-    t_5 = _own.matrix_transpose(t_4)
-    if _shapes.is_complex(t_5.dtype):
-        t_6 = _own.conj(t_5)
-    else:
-        t_6 = t_5
-    return (-columns) @ t_6
+    columns = _own.linalg.solve(_own.conj(t) if _shapes.is_complex(t.dtype) else t, grad[..., None] if (x2.ndim == 1) else grad)
+    t_2 = _own.matrix_transpose(result[..., None] if (x2.ndim == 1) else result)
+    t_3 = (-columns) @ (_own.conj(t_2) if _shapes.is_complex(t_2.dtype) else t_2)
+    return t_3
 
 
 def _formula_grad_x2(grad, x1, x2):
-    if x2.ndim == 1:
-        t_2 = _own.matrix_transpose(x1)
-        if _shapes.is_complex(t_2.dtype):
-            t_3 = _own.conj(t_2)
-        else:
-            t_3 = t_2
-        if x2.ndim == 1:
-            t_4 = grad[(..., None)]
-        else:
-            t_4 = grad
-        columns = _own.linalg.solve(t_3, t_4)
-        t = columns[(..., 0)]
-    else:
-        t_5 = _own.matrix_transpose(x1)
-        if _shapes.is_complex(t_5.dtype):
-            t_6 = _own.conj(t_5)
-        else:
-            t_6 = t_5
-        if x2.ndim == 1:
-            t_7 = grad[(..., None)]
-        else:
-            t_7 = grad
-        columns_2 = _own.linalg.solve(t_6, t_7)
-        t = columns_2
-    return t
+    t = _own.matrix_transpose(x1)
+    columns = _own.linalg.solve(_own.conj(t) if _shapes.is_complex(t.dtype) else t, grad[..., None] if (x2.ndim == 1) else grad)
+    return columns[..., 0] if (x2.ndim == 1) else columns
 
 
 _op = _assembler.Definer(__name__, "external")

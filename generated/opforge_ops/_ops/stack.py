@@ -8,7 +8,7 @@ def _formula_shape(arrays, axis):
 
 
 def _formula_grad_arrays(grad, axis, position):
-    return grad[_shapes.at((axis % grad.ndim), position)]
+    return grad[_shapes.at(axis % grad.ndim, position)]
 
 
 _op = _assembler.Definer(__name__, "external")

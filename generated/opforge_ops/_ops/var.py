@@ -7,17 +7,10 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 def _formula_kernel(x, axis, correction, keepdims):
     count = _shapes.count(x.shape, axis)
     centre = _own._centre(x, axis=axis, divisor=count, keepdims=True)
-    if count > 0:
-        t = count
-    else:
-        t = 1
-    if count > correction:
-        freedom = count - correction
-    else:
-        freedom = _math.nan
-    t_2 = _own._moments(x, centre, axis=axis, size=t, freedom=freedom, reach=21.0, low=9.5367431640625e-07, high=1.0, keepdims=keepdims)
-    variance = t_2[1]
-    scale = t_2[2]
+    freedom = (count - correction) if (count > correction) else _math.nan
+    t = _own._moments(x, centre, axis=axis, size=count if (count > 0) else 1, freedom=freedom, reach=21.0, low=9.5367431640625e-07, high=1.0, keepdims=keepdims)
+    variance = t[1]
+    scale = t[2]
     return _own._unscaled_variance(variance, scale)
 
 

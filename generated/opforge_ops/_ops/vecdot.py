@@ -4,13 +4,9 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x1, x2, axis):
-    if _shapes.is_complex(x1.dtype):
-        t = _own.conj(x1)
-    else:
-        t = x1
-    products = t * x2
-    t_2 = _own.sum(products, axis=_shapes.shared_axis(x1.shape, x2.shape, axis, None), dtype=products.dtype)
-    return t_2
+    products = (_own.conj(x1) if _shapes.is_complex(x1.dtype) else x1) * x2
+    t = _own.sum(products, axis=_shapes.shared_axis(x1.shape, x2.shape, axis, None), dtype=products.dtype)
+    return t
 
 
 _op = _assembler.Definer(__name__, "composite")

@@ -7,82 +7,43 @@ from opforge_core._registration import assembler as _assembler, branches as _bra
 @_branches.guarded
 def _formula_kernel(x, axis, keepdims, ord):
     if ord == 2:
-        t = _own._euclidean_norm(x, axis=axis, keepdims=keepdims)
+        t_7 = _own._euclidean_norm(x, axis=axis, keepdims=keepdims)
     else:
+        sizes = _own.abs(x)
         if ord == 1:
-            sizes = _own.abs(x)
-            t_2 = _own.sum(sizes, axis=axis, keepdims=keepdims)
-            common = t_2
+            t = _own.sum(sizes, axis=axis, keepdims=keepdims)
+            common = t
         else:
             if ord == _math.inf:
                 if x.size == 0:
-                    sizes_2 = _own.abs(x)
-                    t_4 = _own.sum(sizes_2, axis=axis, keepdims=keepdims)
-                    largest = t_4
+                    t_2 = _own.sum(sizes, axis=axis, keepdims=keepdims)
+                    largest = t_2
                 else:
-                    sizes_3 = _own.abs(x)
-                    largest = _own.max(sizes_3, axis=axis, keepdims=keepdims)
-                t_3 = largest
+                    largest = _own.max(sizes, axis=axis, keepdims=keepdims)
+                t_6 = largest
             else:
                 if ord == (-_math.inf):
-                    sizes_4 = _own.abs(x)
-                    rare = _own.min(sizes_4, axis=axis, keepdims=keepdims)
+                    rare = _own.min(sizes, axis=axis, keepdims=keepdims)
                 else:
                     if ord == 0:
-                        sizes_5 = _own.abs(x)
-                        counted = _own.astype(_own.count_nonzero(x, axis=axis, keepdims=keepdims), sizes_5.dtype, device=x.device)
+                        counted = _own.astype(_own.count_nonzero(x, axis=axis, keepdims=keepdims), sizes.dtype, device=x.device)
                         t_5 = counted
                     else:
-                        if ((-1) < ord) and (ord < 1):
-                            if ord > 0:
-                                sizes_6 = _own.abs(x)
-                                extreme = _own._peak(sizes_6, axis=axis, keepdims=True)
-                            else:
-                                sizes_7 = _own.abs(x)
-                                extreme = -_own._peak(-sizes_7, axis=axis, keepdims=True)
-                            scale = _rules.select(_own.logical_and(0 < extreme, extreme < _math.inf), extreme, 1, x)
-                            sizes_8 = _own.abs(x)
-                            if ord > 0:
-                                at_zero = 0
-                            else:
-                                at_zero = _math.inf
-                            t_6 = _rules.select(sizes_8 != 0, _own._ratio_power(sizes_8, scale, ord), at_zero, x)
-                            total = _own.sum(t_6, axis=axis, keepdims=keepdims)
-                            if ((-1) < ord) and (ord < 1):
-                                t_7 = 0.5
-                            else:
-                                t_7 = 1
-                            root = _rules.select(_own.logical_or(total != 0, ord < 0), total ** (t_7 / ord), 0, x)
-                            partial = _own.reshape(scale, total.shape) * root
-                            general = partial * root
-                        else:
-                            if ord > 0:
-                                sizes_9 = _own.abs(x)
-                                extreme_2 = _own._peak(sizes_9, axis=axis, keepdims=True)
-                            else:
-                                sizes_10 = _own.abs(x)
-                                extreme_2 = -_own._peak(-sizes_10, axis=axis, keepdims=True)
-                            scale_2 = _rules.select(_own.logical_and(0 < extreme_2, extreme_2 < _math.inf), extreme_2, 1, x)
-                            sizes_11 = _own.abs(x)
-                            if ord > 0:
-                                at_zero_2 = 0
-                            else:
-                                at_zero_2 = _math.inf
-                            t_8 = _rules.select(sizes_11 != 0, _own._ratio_power(sizes_11, scale_2, ord), at_zero_2, x)
-                            total_2 = _own.sum(t_8, axis=axis, keepdims=keepdims)
-                            if ((-1) < ord) and (ord < 1):
-                                t_9 = 0.5
-                            else:
-                                t_9 = 1
-                            root_2 = _rules.select(_own.logical_or(total_2 != 0, ord < 0), total_2 ** (t_9 / ord), 0, x)
-                            partial_2 = _own.reshape(scale_2, total_2.shape) * root_2
-                            general = partial_2
+                        extreme = _own._peak(sizes, axis=axis, keepdims=True) if (ord > 0) else (-_own._peak(-sizes, axis=axis, keepdims=True))
+                        scale = _rules.select(_own.logical_and(0 < extreme, extreme < _math.inf), extreme, 1, x)
+                        at_zero = 0 if (ord > 0) else _math.inf
+                        t_3 = _rules.select(sizes != 0, _own._ratio_power(sizes, scale, ord), at_zero, x)
+                        total = _own.sum(t_3, axis=axis, keepdims=keepdims)
+                        t_4 = total ** ((0.5 if (((-1) < ord) and (ord < 1)) else 1) / ord)
+                        root = _rules.select(_own.logical_or(total != 0, ord < 0), t_4, 0, x)
+                        partial = _own.reshape(scale, total.shape) * root
+                        general = (partial * root) if (((-1) < ord) and (ord < 1)) else partial
                         t_5 = general
                     rare = t_5
-                t_3 = rare
-            common = t_3
-        t = common
-    return t
+                t_6 = rare
+            common = t_6
+        t_7 = common
+    return t_7
 
 
 _op = _assembler.Definer(__name__, "composite")

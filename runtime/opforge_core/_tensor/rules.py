@@ -103,10 +103,14 @@ def select(condition: Tensor, then: Value, otherwise: Value, model: Tensor) -> T
     return result
 
 
-def within(condition: Tensor, value: Tensor) -> Tensor:
+def _has_gradient(value: Value) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad
+
+
+def within(condition: Tensor, value: Value) -> Value:
     """`value` for use in the branch that `condition` picks: no gradient returns from elsewhere."""
-    return select(condition, value, 1, value) if value.requires_grad else value
+    return select(condition, value, 1, condition) if _has_gradient(value) else value
 
 
-def outside(condition: Tensor, value: Tensor) -> Tensor:
-    return select(condition, 1, value, value) if value.requires_grad else value
+def outside(condition: Tensor, value: Value) -> Value:
+    return select(condition, 1, value, condition) if _has_gradient(value) else value

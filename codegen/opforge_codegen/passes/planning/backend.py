@@ -173,8 +173,7 @@ class _Reader:
         }
 
     def _public_callees(self, name: str, seen: set[str]) -> Iterator[str]:
-        functions = self._plans[name].tensor_functions()
-        for callee in [op for function in functions for op in function.callees]:
+        for callee in [op for formula in self._plans[name].formulas() for op in formula.callees]:
             if callee.is_public:
                 yield callee.name
             elif callee.name not in seen:

@@ -5,15 +5,18 @@ from dataclasses import replace
 from functools import cache, partial
 
 from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.identifiers import Names
 from opforge_codegen.ir import graph
-from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.dtypes import BY_NAME, DType
+from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.kernel import Kernel
 from opforge_codegen.ir.scalar import Function, dependencies, is_costly
-from opforge_codegen.passes.differentiation import differentiate
+from opforge_codegen.passes.differentiation import differentiate, differentiate_by_result
+from opforge_codegen.passes.formulas import make_formula
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.planning.gradients import find_sources, resolve_formulas
 from opforge_codegen.passes.planning.plan import Gradient, OpPlan, Signature
-from opforge_codegen.targets.python.formulas import Names, TensorFunction, print_function
 
 
 def plan(scope: Scope) -> OpPlan:
@@ -22,7 +25,7 @@ def plan(scope: Scope) -> OpPlan:
     variants = op.expressions["kernel"].texts if "kernel" in op.expressions else {}
     for variant in variants:
         with catching(op.name):
-            scope.library.body(op, variant)  # also those that no declared dtype reaches
+            scope.kernel(variant)  # also those that no declared dtype reaches
     signatures = []
     for dtype in op.dtypes:
         with catching(op.name):
@@ -32,7 +35,10 @@ def plan(scope: Scope) -> OpPlan:
                 if dtype.name in variants:
                     signature = replace(signature, kernels=(_own_kernel(scope, dtype),))
             signatures.append(signature)
-    return OpPlan(op, tuple(signatures))
+    own = (name for name in variants if "_" in name or name in BY_NAME)
+    reached = dict.fromkeys([*(dtype.category for dtype in op.dtypes), *own])
+    kernels = {name: scope.variants[name] for name in reached if name in scope.variants}
+    return OpPlan(op, tuple(signatures), kernels)
 
 
 def _own_kernel(scope: Scope, dtype: DType) -> Function:
@@ -47,7 +53,7 @@ class _Planner:
         self._scope = scope
         self._written = resolve_formulas(scope, scope.backward_variables(with_settings=False))
         self._derived: dict[str, dict[str, Node]] = {}
-        self._formulas: dict[Node, TensorFunction] = {}
+        self._formulas: dict[Node, Formula] = {}
         self._formula_names = Names()  # `x` may be auto, and have `x_real` beside it
         self._sources = cache(partial(find_sources, scope))  # the same for every dtype
         self.signature = cache(self._signature)
@@ -76,15 +82,28 @@ class _Planner:
     def _gradient(self, dtype: DType, name: str, formula: Node) -> Gradient:
         sources = self._sources(formula)
         kernel = self._lower(dtype, {name: formula})
+        source = self._source(formula)
         if kernel.is_identity:
-            return Gradient((name,), tuple(sources), None, None)
+            return Gradient((name,), tuple(sources), source, None, None)
         if formula not in self._formulas:
             suffix = f"_{dtype.category}" if name in self._scope.op.backward.automatic else ""
             function_name = self._formula_names.fresh(f"grad_{name}{suffix}")
-            self._formulas[formula] = print_function(
-                self._scope, function_name, list(sources.values()), formula
+            self._formulas[formula] = make_formula(
+                self._scope, function_name, source.arguments, self._on_tensors(dtype, name, formula)
             )
-        return Gradient((name,), tuple(sources), kernel, self._formulas[formula])
+        return Gradient((name,), tuple(sources), source, kernel, self._formulas[formula])
+
+    def _source(self, *formulas: Node) -> Kernel:
+        arguments = tuple(self._sources(*formulas).values())
+        return Kernel(arguments, (), formulas, self._scope.graph.labels)
+
+    def _on_tensors(self, dtype: DType, name: str, formula: Node) -> Node:
+        """Past a choice, two results' gradients would mix, and one couldn't be absent alone."""
+        scope = self._scope
+        if name in scope.op.backward.automatic and len(scope.op.results) > 1:
+            if any(isinstance(node, graph.Select) for node in graph.walk(formula)):
+                return differentiate_by_result(scope, dtype)[name]
+        return formula
 
     def _joint(self, dtype: DType, formulas: dict[str, Node]) -> Gradient | None:
         if len(formulas) < 2:
@@ -94,7 +113,9 @@ class _Planner:
         if not any(count > 1 and is_costly(step) for step, count in uses.items()):
             return None
         sources = self._sources(*formulas.values())
-        return Gradient(tuple(formulas), tuple(sources), kernel, None)
+        return Gradient(
+            tuple(formulas), tuple(sources), self._source(*formulas.values()), kernel, None
+        )
 
     def _lower(self, dtype: DType, formulas: dict[str, Node]) -> Function:
         scope, op = self._scope, self._scope.op

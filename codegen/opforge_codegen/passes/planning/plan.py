@@ -1,14 +1,16 @@
-"""What analysis decides about each op. The emitters only lay this out."""
+"""What the passes decide about each op. The outputs only lay this out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.formula import Formula
+from opforge_codegen.ir.kernel import Kernel
 from opforge_codegen.ir.model import Op, Pack
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.library import Library
-from opforge_codegen.targets.python.formulas import Names, TensorFunction
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,9 @@ class Gradient:
 
     targets: tuple[str, ...]
     sources: tuple[str, ...]
+    source: Kernel
     kernel: Function | None  # fused, for the first order
-    formula: TensorFunction | None  # on ops, for any order; with neither, `grad` passes unchanged
+    formula: Formula | None  # on ops, for any order; with neither, `grad` passes unchanged
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,9 @@ class Signature:
 class OpPlan:
     op: Op
     signatures: tuple[Signature, ...]
-    body: TensorFunction | None = None  # of a view or composite; an external op's shape rule
-    length: TensorFunction | None = None
+    variants: Mapping[str, Kernel]  # by category or variant, with QUICK before a fold's quick ones
+    body: Formula | None = None  # of a view or composite; an external op's shape rule
+    length: Formula | None = None
     shape_needs_values: bool = False  # so the op can't run on meta
 
     @cached_property
@@ -76,12 +80,12 @@ class OpPlan:
 
         for kernel in self.kernels:
             visit(kernel)
-        names = Names(f"formula_{formula.name}" for formula in self.tensor_functions())
+        names = Names(f"formula_{formula.name}" for formula in self.formulas())
         return {function: names.fresh(function.name) for function in ordered}
 
-    def tensor_functions(self) -> Iterator[TensorFunction]:
-        formulas = (g.formula for s in self.signatures for g in s.gradients)
-        return iter(dict.fromkeys(filter(None, (self.body, self.length, *formulas))))
+    def formulas(self) -> Iterator[Formula]:
+        gradients = (g.formula for s in self.signatures for g in s.gradients)
+        return iter(dict.fromkeys(filter(None, (self.body, self.length, *gradients))))
 
     def saved_values(self) -> dict[str, list[str]]:
         """For each argument's gradient, what the forward call saves, over all dtypes."""

@@ -4,11 +4,13 @@ from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.kernel import Kernel
 from opforge_codegen.ir.model import Kind, Op
-from opforge_codegen.passes.library import Reach, Scope, expression_for
+from opforge_codegen.passes.formulas import make_formula
+from opforge_codegen.passes.kernels import expression_for
+from opforge_codegen.passes.library import Reach, Scope
 from opforge_codegen.passes.planning.gradients import find_sources, resolve_formulas
 from opforge_codegen.passes.planning.plan import Gradient, OpPlan, Signature
-from opforge_codegen.targets.python.formulas import print_function
 
 
 def gradients_of(scope: Scope) -> tuple[Gradient, ...]:
@@ -21,10 +23,12 @@ def gradients_of(scope: Scope) -> tuple[Gradient, ...]:
             tensors = scope.operands[: len(scope.op.tensors)]
             sources |= {f"{t.name}.shape": t for t in tensors if t not in sources.values()}
         parameters = [*sources.values(), *scope.settings]
-        parameters += [scope.position] * isinstance(scope.variable(name), graph.ListVariable)
+        if isinstance(scope.variable(name), graph.ListVariable):
+            parameters.append(scope.position)
+        source = Kernel(tuple(parameters), (), (formula,), scope.graph.labels)
         with scope.library.diagnostics.catching(scope.op.name):
-            function = print_function(scope, f"grad_{name}", parameters, formula)
-            gradients.append(Gradient((name,), tuple(sources), None, function))
+            function = make_formula(scope, f"grad_{name}", parameters, formula)
+            gradients.append(Gradient((name,), tuple(sources), source, None, function))
     return tuple(gradients)
 
 
@@ -39,14 +43,18 @@ def _resolve(scope: Scope, key: str) -> Node:
 
 
 def _plan(scope: Scope, key: str, root: Node, gradients: tuple[Gradient, ...]) -> OpPlan:
-    body, length = print_function(scope, key, inputs_of(scope, key), root), None
+    body, length = make_formula(scope, key, inputs_of(scope, key), root), None
     if "length" in scope.op.expressions:
         count = _resolve(scope, "length")
         if not scope.graph.is_static(count):
             raise SpecError(count.where, "length must be a Python value, such as x.shape[0]")
-        length = print_function(scope, "length", inputs_of(scope, "length"), count)
+        length = make_formula(scope, "length", inputs_of(scope, "length"), count)
     signatures = (Signature(d, (), gradients if d.is_inexact else ()) for d in scope.op.dtypes)
-    return OpPlan(scope.op, tuple(signatures), body, length, _reach(scope, {}).shape_needs_values)
+    variants = {}
+    if key == "kernel":
+        variants["default"] = Kernel(body.parameters, (), graph.parts(root), scope.graph.labels)
+    needs_values = _reach(scope, {}).shape_needs_values
+    return OpPlan(scope.op, tuple(signatures), variants, body, length, needs_values)
 
 
 def _reach(scope: Scope, callers: dict[Op, None]) -> Reach:
@@ -59,8 +67,7 @@ def _reach(scope: Scope, callers: dict[Op, None]) -> Reach:
     with scope.library.diagnostics.catching(op.name):
         nodes = graph.walk(_resolve(scope, key))
         reached = [_follow(scope, node, callers) for node in nodes if isinstance(node, graph.Call)]
-        statics = (node.name for node in nodes if isinstance(node, graph.Static))
-        is_unknown = any(code.startswith("_shapes.unknown(") for code in statics)
+        is_unknown = any(isinstance(n, graph.ShapeCall) and n.name == "unknown" for n in nodes)
         known[op] = Reach(
             1 + max((each.depth for each in reached), default=0),
             is_unknown or any(each.shape_needs_values for each in reached),

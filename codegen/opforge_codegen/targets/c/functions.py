@@ -4,11 +4,11 @@ import math
 import re
 from functools import cache, lru_cache
 
+from opforge_codegen.identifiers import plain_name
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.planning.plan import OpPlan
-from opforge_codegen.targets.python.formulas import plain_name
 from opforge_codegen.targets.statements import Speller, shortest_decimal
 
 _C_WORDS = """

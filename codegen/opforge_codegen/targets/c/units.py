@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.hoisting import hoist
 from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.passes.unrolling import unrolled_combines, unrolled_runs
 from opforge_codegen.targets.c import loops
 from opforge_codegen.targets.c.functions import CSpeller, c_name, definition
-from opforge_codegen.targets.python.formulas import Names
 
 
 @dataclass(frozen=True)

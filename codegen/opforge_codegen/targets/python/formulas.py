@@ -1,64 +1,42 @@
-"""An expression graph as the body of a Python function on whole tensors."""
+"""A formula as a Python function on whole tensors."""
 
-import keyword
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
 from opforge_codegen import limits
-from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import graph, primitives
+from opforge_codegen.identifiers import Names
+from opforge_codegen.ir import graph
+from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Node
-from opforge_codegen.ir.model import Form, Op, Role
-from opforge_codegen.passes import absence
-from opforge_codegen.passes.branches import guard_branches, needs_tape
-from opforge_codegen.passes.invariance import Invariants
-from opforge_codegen.passes.library import Scope
-from opforge_codegen.passes.namespace import operator_of
+from opforge_codegen.ir.model import Form
+from opforge_codegen.ir.operators import operator_of
+from opforge_codegen.ir.regions import Region, union
 
 _WIDEST_INLINE = 60
+_LONGEST_REPEATED = 4  # lines; what is longer, and needed in a third branch, becomes a function
+_DEEPEST_BLOCK = 40  # Python indents only so far
 
 
 @dataclass(frozen=True)
-class TensorFunction:
+class PythonFunction:
     name: str
     parameters: tuple[str, ...]
     lines: tuple[str, ...]
-    callees: frozenset[Op] = frozenset()
-    is_taped: bool = False  # the runtime guards its branches
+    modules: frozenset[str] = frozenset()  # the aliases that it uses, such as `_rules`
+    is_taped: bool = False
 
 
-class Names:
-    """Hands out distinct identifiers that stay close to the spec's own."""
-
-    def __init__(self, taken: Iterable[str] = (), reserved: frozenset[str] = frozenset()) -> None:
-        self._taken = set(taken)
-        self._reserved = reserved
-        self._last_numbers: dict[str, int] = {}
-
-    def copy(self) -> "Names":
-        return Names(self._taken, self._reserved)
-
-    def fresh(self, wanted: str) -> str:
-        name = stem = plain_name(wanted)
-        while name in self._taken or name in self._reserved or keyword.iskeyword(name):
-            number = self._last_numbers[stem] = self._last_numbers.get(stem, 1) + 1
-            name = f"{stem}_{number}"
-        self._taken.add(name)
-        return name
-
-
-@lru_cache(maxsize=4096)
-def plain_name(wanted: str) -> str:
-    """An ASCII identifier with no leading underscore, which generated code keeps for its own."""
-    stem = wanted.replace(":", "_").lstrip("_")
-    return stem if stem.isascii() and stem.isidentifier() else "t"
+def print_formula(formula: Formula) -> PythonFunction:
+    with limits.room_to_recurse():
+        return _Printer(formula).function()
 
 
 def python_literal(value: object) -> str:
-    """Source for a value of the spec; a non-finite one needs `_math` imported."""
+    """Source for a value of the spec, in terms of its `literal_modules`."""
     if isinstance(value, float) and not math.isfinite(value):
         return f"{'-' * (value < 0)}_math.{abs(value)}"
     if isinstance(value, complex):
@@ -68,224 +46,264 @@ def python_literal(value: object) -> str:
     return "..." if value is ... else repr(value)
 
 
-def print_function(
-    scope: Scope, name: str, parameters: Sequence[graph.Named], root: Node
-) -> TensorFunction:
-    """The first parameter is the tensor whose precision and device constants take."""
-    may_lack_gradients = len(scope.grads) > 1 and not set(scope.grads).isdisjoint(parameters)
-    if may_lack_gradients:
-        root = absence.distribute_over_choices(scope, root, scope.grads)
-    if not (is_taped := needs_tape(scope, root)):
-        root = guard_branches(scope.graph, root, _unrounded_nodes(scope, graph.walk(root))[0])
-    if may_lack_gradients:
-        root = absence.mark_terms(scope, root)
-    nodes = graph.walk(root)
-    printer = _Printer(scope, parameters, nodes)
-    value = printer.expression(root, printer.known, "")
-    spelt = tuple(printer.known[parameter] for parameter in parameters)
-    callees = frozenset(node.op for node in nodes if isinstance(node, graph.Call))
-    lines = (*printer.lines, f"return {_unwrapped(value)}")
-    return TensorFunction(name, spelt, lines, callees, is_taped)
+def literal_modules(value: object) -> set[str]:
+    if isinstance(value, complex):
+        return {"_builtins"} | literal_modules((value.real, value.imag))
+    if isinstance(value, tuple):
+        return {module for item in value for module in literal_modules(item)}
+    return {"_math"} if isinstance(value, float) and not math.isfinite(value) else set()
 
 
 class _Bracketed(str):
     """An operator expression, in brackets that a statement or an argument doesn't need."""
 
 
-def _unwrapped(code: str) -> str:
+def _bare(code: str) -> str:
     return code[1:-1] if isinstance(code, _Bracketed) else code
 
 
-def _integral_nodes(scope: Scope, nodes: list[Node]) -> set[Node]:
-    """In the gradient of an op with loops: what is made of integers and conditions alone.
-
-    The loops multiply such values as floats, so the formula on tensors must too.
-    """
-    if not scope.op.kind.has_kernels:
-        return set()
-    found: set[Node] = {scope.variable(p.name) for p in scope.op.scalars if p.type != "float"}
-    found |= {scope.variable(p.name) for p in scope.op.tensors if p.role is Role.MASK}
-    for node in nodes:
-        if isinstance(node, graph.Call | graph.Select | graph.Guard):
-            is_test = isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
-            is_static = scope.graph.is_static
-            tensors = [operand for operand in node.operands if not is_static(operand)]
-            if is_test or (tensors and found.issuperset(tensors)):
-                found.add(node)
-    return found
+class _Value(NamedTuple):
+    node: Node
+    in_float64: bool  # constants differ between the two precisions
 
 
-def _unrounded_nodes(scope: Scope, nodes: list[Node]) -> tuple[set[Node], set[Node]]:
-    """What is computed from parameters alone, in float64; and of that, what is then rounded."""
-    op, statics = scope.op, set(filter(scope.graph.is_static, nodes))
-    if op.kind.has_kernels:
-        floats = {*map(scope.variable, scope.exact_parameters), *scope.literal_parameters}
-        others = {p: scope.variable(p.name) for p in op.scalars if p.type != "float"}
-        invariants = Invariants([*floats, *others.values()]).add(nodes, statics)
-        found = {node for node in nodes if not floats.isdisjoint(invariants.of(node))}
-        # In the loops too, a product with an integer parameter stays in float64.
-        integers = {variable for p, variable in others.items() if p.type == "int"}
-        return found, {node for node in found if integers.isdisjoint(invariants.of(node))}
-    from_settings: set[Node] = set(scope.settings)
-    for node in nodes:
-        if node in statics and not from_settings.isdisjoint(node.operands):
-            from_settings.add(node)
-    invariants = Invariants(from_settings).add(nodes, statics)
-    found = {node for node in nodes if invariants.of(node)} - statics
-    return found, found
+_Known: TypeAlias = dict[_Value, str]
+
+
+@dataclass
+class _Block:
+    """The body of the function, or of a branch on settings or shapes. Its lines aren't indented."""
+
+    region: Region
+    lines: list[str] = field(default_factory=list)
+    known: _Known = field(default_factory=dict)
+
+
+def _regions(formula: Formula, everywhere: Region) -> dict[Node, Region]:
+    """Under which conditions on settings and shapes each node is needed."""
+    uses: dict[Node, list[Region]] = {formula.root: [everywhere]}
+    regions = {}
+    for node in reversed(formula.nodes):
+        region = regions[node] = union(uses[node])
+        needed = [region] * len(node.operands)
+        if formula.graph.is_static_choice(node):
+            needed[1:] = (region.branch(node.operands[0], holds) for holds in (True, False))
+        for operand, where in zip(node.operands, needed, strict=True):
+            uses.setdefault(operand, []).append(where)
+    return regions
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 class _Printer:
-    def __init__(self, scope: Scope, parameters: Sequence[graph.Named], nodes: list[Node]) -> None:
-        self._scope = scope
-        self._graph = scope.graph
+    """Only the branch taken runs, and what all branches need is computed once, before them."""
+
+    def __init__(self, formula: Formula) -> None:
+        self._formula = formula
+        self._graph = formula.graph
         self._names = Names()
-        self.known: dict[Node, str] = {p: self._names.fresh(p.name) for p in parameters}
-        self.lines: list[str] = []
-        unfit = {p.name for p in scope.op.operands if not p.carries_gradient}
-        absent = {p.name for p in scope.op.operands if not p.required}
-        tensors = [p for p in parameters if isinstance(p, graph.Variable) and p.name not in absent]
-        tensors.sort(key=lambda tensor: tensor.name in unfit)
-        self._own_model = self.known[tensors[0]] if tensors else "None"
-        self._uses = Counter([operand for node in nodes for operand in node.operands])
-        self._integral = _integral_nodes(scope, nodes)
-        self._unrounded, self._rounded = _unrounded_nodes(scope, nodes if tensors else [])
-        self._outside: dict[Node, str] | None = None  # `known`, while printing in float64
+        self._parameters: dict[Node, str] = {
+            p: self._names.fresh(p.name) for p in formula.parameters
+        }
+        self._blocks = [_Block(Region())]
+        self._regions = _regions(formula, self._blocks[0].region)
+        self._uses = Counter([operand for node in formula.nodes for operand in node.operands])
+        self._modules = {"_branches"} if formula.is_taped else set()
+        self._line_count = 0
+        self._printed: set[_Value] = set()
+        self._long: set[_Value] = set()
 
-    def expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
-        if (outside := self._outside) is not None and isinstance(node, graph.Query):
-            self._outside = None  # it asks about a tensor
-            code = self._expression(node, dict(outside), indent)
-            self._outside = outside
-            return code
-        if outside is not None or node not in self._unrounded:
-            return self._expression(node, known, indent)
-        code = self._in_float64(node, known, indent)
-        if node not in self._rounded:
-            return code
-        return f"_rules.rounded({_unwrapped(code)}, {self._model})"
+    def function(self) -> PythonFunction:
+        formula = self._formula
+        value = self._operand(formula.root, in_float64=False)
+        lines = (*self._blocks[0].lines, f"return {_bare(value)}")
+        parameters = tuple(self._parameters.values())
+        modules = frozenset(self._modules)
+        return PythonFunction(formula.name, parameters, lines, modules, formula.is_taped)
 
-    def _in_float64(self, node: Node, known: dict[Node, str], indent: str) -> str:
-        """Constants differ between the two precisions, so no local that holds one is shared."""
-        shared = {n: code for n, code in known.items() if n in self._unrounded or not n.operands}
-        self._outside = known
-        code = self._expression(node, shared, indent)
-        self._outside = None
-        known |= {n: code for n, code in shared.items() if n in self._unrounded}
+    def _operand(self, node: Node, in_float64: bool, is_rounded: bool = True) -> str:
+        if self._graph.is_static(node):
+            return self._code(_Value(node, False))
+        if in_float64 or node not in self._formula.unrounded:
+            return self._code(_Value(node, in_float64))
+        code = self._code(_Value(node, True))
+        if is_rounded and node in self._formula.rounded:
+            return self._call("_rules", "rounded", code, self._model(False))
         return code
 
-    @property
-    def _model(self) -> str:
-        if self._outside is None:
-            return self._own_model
-        on_device = ", on_device=True" * self._scope.op.kind.has_kernels  # as its parameters are
-        return f"_rules.float64_model({self._own_model}{on_device})"
-
-    def _operand(self, user: Node, index: int, known: dict[Node, str], indent: str) -> str:
-        node = user.operands[index]
-        is_passed_on = isinstance(user, graph.Call) and not user.op.parameters[index].is_tensor
-        if is_passed_on and node in self._unrounded and self._outside is None:
-            return self._in_float64(node, known, indent)
-        return self.expression(node, known, indent)
-
-    def _expression(self, node: Node, known: dict[Node, str], indent: str) -> str:
-        if node in known:
-            return known[node]
-        if isinstance(node, graph.Select) and self._graph.is_static(node.operands[0]):
-            known[node] = self._branch(node, known, indent)
-            return known[node]
-        operands = [self._operand(node, i, known, indent) for i in range(len(node.operands))]
-        code = self._spell(node, operands)
-        shared = self._uses[node] > 1 and not self._graph.is_static(node)
-        if node.operands and (shared or node in self._graph.labels or len(code) > _WIDEST_INLINE):
-            known[node] = self._local(node)
-            self.lines.append(f"{indent}{known[node]} = {_unwrapped(code)}")
-            return known[node]
+    def _code(self, value: _Value) -> str:
+        if value.node in self._parameters:
+            return self._parameters[value.node]
+        for block in self._blocks:
+            if value in block.known:
+                return block.known[value]
+        region, before = self._regions[value.node], self._line_count
+        depths = (n for n, block in enumerate(self._blocks, 1) if block.region.is_within(region))
+        depth = next(depths, len(self._blocks))
+        if value in self._long or (depth > _DEEPEST_BLOCK and value.node.operands):
+            return self._on_demand(value)
+        with self._within(self._blocks[:depth]):
+            code = self._compute(value)
+        if value in self._printed and self._line_count - before > _LONGEST_REPEATED:
+            self._long.add(value)
+        self._printed.add(value)
         return code
 
-    def _local(self, node: Node) -> str:
-        return self._names.fresh(self._graph.labels.get(node, "t"))
+    @contextmanager
+    def _within(self, blocks: list[_Block]) -> Iterator[None]:
+        outer, self._blocks = self._blocks, blocks
+        yield
+        self._blocks = outer
 
-    def _branch(self, node: Node, known: dict[Node, str], indent: str) -> str:
-        """A condition on settings or shapes: only the branch taken runs."""
-        if len(self.lines) > limits.EXPRESSION_NODES:  # what both branches use is printed in each
-            self._graph.give_up(node.where)
-        if len(indent) >= 4 * limits.NESTED_BRANCHES:
-            raise SpecError(
-                node.where,
-                f"over {limits.NESTED_BRANCHES} choices on settings or shapes within each other; "
-                "split the op",
-            )
-        condition = _unwrapped(self.expression(node.operands[0], known, indent))
-        local = self._local(node)
-        for heading, branch in zip((f"if {condition}:", "else:"), node.operands[1:], strict=True):
-            self.lines.append(indent + heading)
-            value = self.expression(branch, dict(known), indent + "    ")
-            self.lines.append(f"{indent}    {local} = {_unwrapped(value)}")
-        return local
+    def _emit(self, *lines: str) -> None:
+        self._blocks[-1].lines += lines
+        self._line_count += 1
 
-    def _spell(self, node: Node, operands: list[str]) -> str:
+    def _local(self, value: _Value) -> str:
+        name = self._names.fresh(self._graph.labels.get(value.node, "t"))
+        self._blocks[-1].known[value] = name
+        return name
+
+    def _on_demand(self, value: _Value) -> str:
+        """A local function, so that any further branch that needs the value takes one line."""
+        top, body = self._blocks[0], _Block(self._regions[value.node])
+        with self._within([top, body]):
+            code = self._compute(value)
+        with self._within([top]):
+            name = self._local(value)
+            self._modules.add("_functools")
+            lines = _indented([*body.lines, f"return {_bare(code)}"])
+            self._emit("@_functools.cache", f"def {name}():", *lines)
+        top.known[value] = f"{name}()"
+        return top.known[value]
+
+    def _compute(self, value: _Value) -> str:
+        node = value.node
+        code = self._choice(value) if self._graph.is_static_choice(node) else self._step(value)
+        is_shared = self._uses[node] > 1 and not self._graph.is_static(node)
+        needs_name = is_shared or node in self._graph.labels or len(code) > _WIDEST_INLINE
+        if not node.operands or not needs_name or value in self._blocks[-1].known:
+            return code
+        name = self._local(value)
+        self._emit(f"{name} = {_bare(code)}")
+        return name
+
+    def _choice(self, value: _Value) -> str:
+        condition, *branches = value.node.operands
+        test, printed = self._operand(condition, False), []
+        for branch, holds in zip(branches, (True, False), strict=True):
+            block = _Block(self._regions[value.node].branch(condition, holds))
+            with self._within([*self._blocks, block]):
+                printed.append((block.lines, self._operand(branch, value.in_float64)))
+        (then_lines, then), (other_lines, other) = printed
+        if not then_lines and not other_lines:
+            return _Bracketed(f"({then} if {test} else {other})")
+        name = self._local(value)
+        self._emit(f"if {_bare(test)}:", *_indented([*then_lines, f"{name} = {_bare(then)}"]))
+        self._emit("else:", *_indented([*other_lines, f"{name} = {_bare(other)}"]))
+        return name
+
+    def _call(self, module: str, function: str, *arguments: str) -> str:
+        self._modules.add(module)
+        return f"{module}.{function}({', '.join(map(_bare, arguments))})"
+
+    def _model(self, in_float64: bool) -> str:
+        model = self._parameters[self._formula.model] if self._formula.model else "None"
+        if not in_float64:
+            return model
+        if self._formula.op.kind.has_kernels:  # its parameters are on the device
+            return self._call("_rules", "float64_model", model, "on_device=True")
+        return self._call("_rules", "float64_model", model)
+
+    def _subscript(self, value: _Value) -> str:
+        def item(node: Node) -> str:
+            if not isinstance(node, graph.Slice):
+                return _bare(self._operand(node, value.in_float64, is_rounded=False))
+            ends = (_bare(self._operand(end, False)) for end in node.operands)
+            return ":".join("" if end == "None" else end for end in ends).removesuffix(":")
+
+        container, key = value.node.operands
+        code = self._operand(container, value.in_float64)
+        if isinstance(value.node, graph.Call) and self._graph.is_static(container):
+            code = self._call("_rules", "constant", code, self._model(value.in_float64))
+        is_several = isinstance(key, graph.Group) and len(key.operands) > 1
+        return f"{code}[{', '.join(map(item, key.operands if is_several else [key]))}]"
+
+    def _step(self, value: _Value) -> str:
+        node, in_float64 = value
         if isinstance(node, graph.Call):
-            return self._spell_call(node, operands)
-        arguments = ", ".join(map(_unwrapped, operands))
+            return self._op_call(node, in_float64)
+        if isinstance(node, graph.Member) or (
+            isinstance(node, graph.Operation) and node.operator.symbol == "[]"
+        ):
+            return self._subscript(value)
+        operands = [self._operand(operand, in_float64) for operand in node.operands]
         match node:
-            case graph.Constant(value=value):
-                code = python_literal(value)
+            case graph.Constant(value=constant):
+                self._modules |= literal_modules(constant)
+                code = python_literal(constant)
                 return _Bracketed(f"({code})") if code.startswith("-") else code
-            case graph.Static(name=template):
-                code = template.format(*operands)
-                return _Bracketed(code) if template.startswith("(") else code
+            case graph.Operation(operator=operator):
+                return _operation(operator.symbol, operands)
+            case graph.Slice():
+                return self._call("_builtins", "slice", *operands)
+            case graph.ShapeCall(name=name):
+                return self._call("_shapes", name, *operands)
             case graph.Query(name="absent"):
-                return _Bracketed(f"({operands[0]} is None)")
-            case graph.Member():
-                return f"{operands[0]}[{_unwrapped(operands[1])}]"
+                return _operation("is", [*operands, "None"])
             case graph.Query(name=name):
                 return f"{operands[0]}.{name}"
             case graph.Group():
-                return f"({arguments}{',' * (len(operands) == 1)})"
+                return f"({', '.join(map(_bare, operands))}{',' * (len(operands) == 1)})"
             case graph.Item(index=index):
                 return f"{operands[0]}[{index}]"
             case graph.Limit(name=name):
-                holder = f", {self._model}" * (self._outside is not None)
-                return f"_rules.limit({name!r}, {self._own_model}{holder})"
+                holder = [self._model(True)] if in_float64 else []
+                return self._call("_rules", "limit", repr(name), self._model(False), *holder)
+            case graph.Convert(name="float"):
+                return self._call("_rules", "int_as_float", *operands)
             case graph.Convert(name=name):
-                return f"_rules.as_{name}({arguments}, {self._model})"
+                return self._call("_rules", f"as_{name}", *operands, self._model(in_float64))
             case graph.Guard(name=side):
-                return f"_rules.{side}({arguments})"
+                return self._call("_rules", side, *operands)
             case graph.Term():
-                return f"_absence.term({arguments})"
+                return self._call("_absence", "term", *operands)
             case graph.Select():
-                return f"_rules.select({arguments}, {self._model})"
+                return self._call("_rules", "select", *operands, self._model(in_float64))
             case graph.Primitive(name="rarely"):
-                return arguments
-            case graph.Primitive(name=name) if name in primitives.VIEW:
-                return f"_layouts.{name}({arguments})"
-        raise SpecError(node.where, "a primitive can only be used in a kernel; call an op instead")
+                return operands[0]
+        assert isinstance(node, graph.Primitive)
+        return self._call("_layouts", node.name, *operands)
 
-    def _spell_call(self, call: graph.Call, operands: list[str]) -> str:
-        op = call.op
-        tensors = [i for i, p in enumerate(op.parameters) if p.is_tensor and p.required]
-        for i in [i for i in tensors if op.is_open and op.parameters[i].is_list]:
-            star = "*" * (op.parameters[i].form is Form.VARIADIC)
-            operands[i] = f"{star}_rules.joined({operands[i]})"
-        if tensors and all(self._graph.is_static(call.operands[i]) for i in tensors):
-            operands[tensors[0]] = f"_rules.constant({operands[tensors[0]]}, {self._model})"
-        if op.operator in ("*", "**") and call in self._integral:
-            for i in (i for i in tensors if not self._graph.is_static(call.operands[i])):
-                operands[i] = f"_rules.int_as_float({_unwrapped(operands[i])})"
-        if operator := operator_of(op):
-            if operator.symbol == "[]":
-                return f"{operands[0]}[{_unwrapped(operands[1])}]"
-            if operator.special and operator.syntax:
-                left = f"{operands[0]} {operator.symbol} " if operator.arity == 2 else None
-                return _Bracketed(f"({left or operator.symbol}{operands[-1]})")
-        arguments = [
-            _unwrapped(code) if parameter.required else f"{parameter.name}={_unwrapped(code)}"
-            for parameter, node, code in zip(op.parameters, call.operands, operands, strict=True)
+    def _op_call(self, call: graph.Call, in_float64: bool) -> str:
+        op, operator = call.op, operator_of(call.op)
+        if operator and operator.symbol == "[]":
+            return self._subscript(_Value(call, in_float64))
+        given = {
+            parameter: self._operand(node, in_float64, is_rounded=parameter.is_tensor)
+            for parameter, node in zip(op.parameters, call.operands, strict=True)
             if parameter.required or node.head() != repr(parameter.default)
-        ]
+        }
+        tensors = [p for p in op.tensors if p.required]
+        for parameter in (p for p in tensors if p.is_list):
+            star = "*" if parameter.form is Form.VARIADIC else ""
+            given[parameter] = star + self._call("_rules", "joined", given[parameter])
+        if tensors and self._graph.are_static(call.operands[op.positions[p.name]] for p in tensors):
+            model = self._model(in_float64)
+            given[tensors[0]] = self._call("_rules", "constant", given[tensors[0]], model)
+        if operator and operator.special and operator.syntax and len(given) == operator.arity:
+            return _operation(operator.symbol, list(given.values()))
+        arguments = [code if p.required else f"{p.name}={_bare(code)}" for p, code in given.items()]
         for parameter, node in zip(op.parameters, call.operands, strict=True):
-            if parameter.type == "device" and node.head() == "None" and self._model != "None":
-                arguments.append(f"{parameter.name}={self._model}.device")
-        package = "_own" if op.pack == self._scope.op.pack else "_builtin"
-        return f"{package}.{op.path}({', '.join(arguments)})"
+            if parameter.type == "device" and node.head() == "None" and self._formula.model:
+                arguments.append(f"{parameter.name}={self._model(in_float64)}.device")
+        package = "_own" if op.pack == self._formula.op.pack else "_builtin"
+        return self._call(package, op.path, *arguments)
+
+
+def _operation(symbol: str, operands: list[str]) -> str:
+    if len(operands) == 2:
+        return _Bracketed(f"({operands[0]} {symbol} {operands[1]})")
+    return _Bracketed(f"({symbol}{' ' * symbol.isalpha()}{operands[0]})")

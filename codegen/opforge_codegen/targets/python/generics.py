@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from opforge_codegen.identifiers import Names
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.targets.python.constants import with_whole_constants
-from opforge_codegen.targets.python.formulas import Names
 
 _CATEGORIES = {dtype.suffix: dtype.category for dtype in dtypes.ALL}
 

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.dtypes import BOOL, WIDE, DType, in_order
 from opforge_codegen.ir.scalar import Value
 from opforge_codegen.passes.literals import nearest
-from opforge_codegen.targets.python.formulas import Names, python_literal
+from opforge_codegen.targets.python.formulas import python_literal
 from opforge_codegen.targets.python.generics import Generic, scalar_type
 from opforge_codegen.targets.statements import Speller, shortest_decimal
 

@@ -1,0 +1,73 @@
+"""An op on floats multiplies integers as floats, so that `10 ** -n` and `count ** 4` mean what
+they do in Python."""
+
+from collections.abc import Iterable
+
+from opforge_codegen.ir import graph
+from opforge_codegen.ir.dtypes import ALL, FLOAT64
+from opforge_codegen.ir.graph import Graph, Node
+from opforge_codegen.ir.model import Op
+
+_WHOLE_DTYPES = frozenset(dtype.name for dtype in ALL if not dtype.is_inexact)
+
+
+class IntegerProducts:
+    """Puts a conversion before each product or power of values that may all be integers."""
+
+    def __init__(self, nodes: Graph, op: Op, variant: str = "real") -> None:
+        self._graph = nodes
+        counts = any(result.dtype(FLOAT64).category == "int" for result in op.results)
+        self._applies = variant not in ("bool", "int") and not counts
+        self._names = {p.name for p in op.operands if not p.dtype(FLOAT64).is_inexact}
+        self._whole: set[Node] = set()
+        self._done: dict[Node, Node] = {}
+
+    def as_floats(self, root: Node) -> Node:
+        if not self._applies:
+            return root
+        done = self._done
+        for node in graph.walk(root, lambda node: node not in done):
+            if node not in done:
+                operands = [done[operand] for operand in node.operands]
+                if is_whole := self._is_whole(node):
+                    if isinstance(node, graph.Call) and node.op.operator in ("*", "**"):
+                        operands = list(map(self._converted, operands))
+                done[node] = rebuilt = self._graph.rebuild(node, operands)
+                done[rebuilt] = rebuilt
+                if is_whole:
+                    self._whole |= {node, rebuilt}
+        return done[root]
+
+    def carry_over(self, parts: Iterable[Node], stand_ins: Iterable[Node]) -> None:
+        """A fold's later stages see the parts of its state under other names."""
+        for part, stand_in in zip(parts, stand_ins, strict=True):
+            self._done[stand_in] = stand_in
+            if part in self._whole:
+                self._whole.add(stand_in)
+
+    def _converted(self, node: Node) -> Node:
+        if self._graph.is_static(node):
+            return node
+        return self._graph.add(graph.Convert(node.where, (node,), "float"))
+
+    def _is_whole(self, node: Node) -> bool:
+        """Whether it is made of integers and conditions alone."""
+        operands = node.operands
+        match node:
+            case graph.Call(op=op):
+                if len(op.results) == 1 and op.results[0].rule in _WHOLE_DTYPES:
+                    return True
+            case graph.Constant(value=value):
+                return isinstance(value, int)
+            case graph.Variable(name=name):
+                return name in self._names
+            case graph.Item(index=index, operands=[graph.Call(op=op)]):
+                if op.results[index].rule in _WHOLE_DTYPES:
+                    return True
+            case graph.Select():
+                operands = operands[1:]
+            case graph.Limit() | graph.Convert():
+                return False
+            case graph.Index() | graph.Extent() | graph.Static() | graph.Query() | graph.Setting():
+                return True
+        return bool(operands) and self._whole.issuperset(operands)
