@@ -38,7 +38,53 @@ SPEC = textwrap.dedent("""\
         backward:
           tup: grad[:, position]
         cases: [{tup: [[3], [3]]}]
+      weighted:
+        doc: The product of the factors, and of a weight if there is one.
+        kind: external
+        args: [factors: list, weight: optional]
+        dtypes: float64
+        function: tests.codegen.test_variadic_ops.weighted
+        shape: factors.shape[0]
+        backward:
+          factors: weighted((grad, factors[:position], factors[position + 1:]), weight)
+          weight: weighted((grad, factors))
+        cases: [{factors: [[3], [3]], weight: [3]}, {factors: [[2]]}]
+      halves:
+        doc: x in two parts, which the rule takes to be equal.
+        kind: external
+        args: [ary]
+        params: {indices_or_sections: int = 2}
+        dtypes: float64
+        length: 2
+        function: numpy.array_split
+        shape: (ary.size // 2,)
+        backward: none
+        cases: [{ary: [4]}]
     """)
+
+
+def weighted(factors, weight):
+    return np.prod(factors, axis=0) * (1 if weight is None else weight)
+
+
+def test_backward_sees_a_list_and_an_argument_that_was_left_out(build_pack):
+    pack = build_pack(SPEC)
+    x, y, weight = (of.asarray(value, requires_grad=True) for value in (2.0, 3.0, 5.0))
+    for given, expected in ((weight, [15, 10, 6]), (None, [3, 2, None])):
+        result = pack.weighted([x, y], given)
+        found = of.autograd.grad(result, (x, y, weight), allow_unused=True)
+        assert [each if each is None else each.item() for each in found] == expected
+
+
+def test_an_external_function_is_held_to_its_length_and_its_shapes(build_pack):
+    pack, x = build_pack(SPEC), of.arange(4.0)
+    first, second = pack.halves(x)
+    first += 1
+    assert (first.tolist(), second.tolist(), x.tolist()) == ([1, 2], [2, 3], [0, 1, 2, 3])
+    with pytest.raises(ValueError, match="halves: the function gave 4 results, not 2"):
+        pack.halves(x, 4)
+    with pytest.raises(RuntimeError, match=r"gave shape \(2,\), not the rule's \(1,\)"):
+        pack.halves(x[:3])
 
 
 def test_they_are_called_as_declared(build_pack):
