@@ -2980,7 +2980,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    function: numpy.stack
+    function: opforge_core._externals.arrays.stack
     shape: shapes.inserted(shapes.same(arrays.shape), (axis,), arrays.size)
     backward:
       arrays: grad[shapes.at(axis % grad.ndim, position)]

@@ -16,4 +16,9 @@ _op.parameter("arrays", "shared", "tensor")
 _op.parameter("axis", "plain", "int", default=0)
 _op.signature("bool ints floats complexes", "same -> same")
 _op.gradient("floats complexes", "grad -> arrays", None, _formula_grad_arrays)
-DEFINITION = _op.finish(out=True, body=_formula_shape, forms="list", function="numpy.stack")
+DEFINITION = _op.finish(
+    out=True,
+    body=_formula_shape,
+    forms="list",
+    function="opforge_core._externals.arrays.stack",
+)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import _shapes
+from opforge_core import _C, _shapes
 
 Array = npt.NDArray[Any]
 DType = np.dtype[Any]
@@ -39,6 +39,12 @@ def linspace(start: complex, stop: complex, num: int, dtype: DType, endpoint: bo
 
 def eye(n_rows: int, n_cols: int | None, k: int, dtype: DType) -> Array:
     return np.eye(n_rows, n_cols, k, dtype)
+
+
+def stack(arrays: tuple[Array, ...], axis: int) -> Array:
+    """The shape rule has made the checks that take most of numpy.stack's time."""
+    new_axis = (slice(None),) * (axis % (arrays[0].ndim + 1)) + (None,)
+    return _C.concatenate(tuple([array[new_axis] for array in arrays]), axis=axis)
 
 
 def roll(x: Array, shift: tuple[int, ...], axis: tuple[int, ...] | None) -> Array:

@@ -17,7 +17,8 @@ static int *find_starts(const Call *call)
     if (!starts)
         return (int *)PyErr_NoMemory();
     for (int value = 0; value <= values; value++)
-        starts[value] = value < operands ? call->starts[value] : call->operand_count + value - operands;
+        starts[value] = value < operands ? call->starts[value]
+                                         : call->operand_count + value - operands;
     for (int value = 1; value <= values; value++)
         starts[values + value] = starts[values] + starts[value];
     return starts;
@@ -301,7 +302,8 @@ int differentiate_op(Node *node, Tensor **grads, const bool *needed, Tensor **re
     Step step;
     step.node = node;
     step.grads = grads;
-    int source_count = node->slot_count + (node->starts ? 2 * value_count(node->op) : node->saved_count);
+    int source_count =
+        node->slot_count + (node->starts ? 2 * value_count(node->op) : node->saved_count);
     for (int i = 0; i < source_count; i++)
         step.sources[i] = NULL;
 

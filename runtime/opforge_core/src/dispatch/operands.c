@@ -159,7 +159,8 @@ static int wrap_scalars(Call *call)
             continue;
         const Given *given = &call->given[i];
         DType dtype = operand_dtype(call, i);
-        bool is_ready = i < call->tensor_count || (PyFloat_CheckExact(given->value) && is_inexact(dtype));
+        bool is_ready = i < call->tensor_count ||
+                        (PyFloat_CheckExact(given->value) && is_inexact(dtype));
         PyObject *scalar = is_ready ? Py_NewRef(given->value) : convert_value(call, given->parameter);
         if (scalar)
             call->operands[i] = tensor_from_scalar(scalar, dtype, call->device);
@@ -183,7 +184,8 @@ static int replace_by_order(Call *call)
         return -1;
     Py_XSETREF(call->operands[0], sign);
     Py_XSETREF(call->operands[1], tensor_zeros(0, NULL, DT_I8, call->device));
-    call->signature = call->operands[1] ? find_signature(call->op, 1u << DT_I8, DT_NONE, DT_NONE) : NULL;
+    call->signature =
+        call->operands[1] ? find_signature(call->op, 1u << DT_I8, DT_NONE, DT_NONE) : NULL;
     return call->signature ? 0 : -1;
 }
 
