@@ -69,13 +69,14 @@ def test_names_that_meet_only_once_the_generator_adds_to_them(build_pack):
             backward: {x: auto, x_real: 5 * grad, x_f64: 7 * grad}
           loop_f: {doc: F, args: x, dtypes: int8, kernel: x * x + 1}
           block_f: {doc: F, args: x, dtypes: int8, kernel: x * x + 4}
+          redo_f: {doc: F, args: x, dtypes: int8, kernel: x * x + 5}
           of_f: {doc: F, args: x, dtypes: int8, kernel: x * x + 2}
           op_of_f: {doc: F, args: x, dtypes: int8, kernel: x * x + 3}
           f:
             doc: F
             args: [x, self]
             dtypes: int8
-            kernel: op_of_f_i8 = loop_f(x); op_of_f_i8 + of_f(x) + op_of_f(self) // block_f(x)
+            kernel: op_of_f_i8 = loop_f(redo_f(x)); of_f(op_of_f_i8) + op_of_f(self) // block_f(x)
         """,
         no_c=True,
     )

@@ -52,7 +52,7 @@ class Speller(ABC):
         return product
 
     def body(self, function: Function) -> Body:
-        """A function is repeated in the file of each op that calls it, but spelt only once."""
+        """Each op that calls a function asks for it, but it is spelt only once."""
         visible = tuple([self.function_names[each] for each in (function, *function.callees)])
         return self._recent_body(function, visible)
 

@@ -18,7 +18,7 @@ _C_WORDS = """
     true typedef typeof union unix unsigned void volatile while
 """.split()
 # By a header's function, type or macro, or by c_name.
-_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+|op_(of|OF|loop|block|op)_.*")
+_COULD_BE_TAKEN = re.compile(r"of_.*|.*_t|[A-Z][A-Za-z0-9_]+|op_(of|OF|loop|block|redo|op)_.*")
 
 
 @cache
@@ -85,8 +85,8 @@ class CSpeller(Speller):
 
 
 def c_name(function_name: str) -> str:
-    """`of_` and `OF_` are the headers' prefixes, and `loop_` and `block_` are the loops'."""
-    is_taken = function_name.startswith(("of_", "OF_", "loop_", "block_", "op_"))
+    """`of_` and `OF_` are the headers' prefixes, and the next three are the loops'."""
+    is_taken = function_name.startswith(("of_", "OF_", "loop_", "block_", "redo_", "op_"))
     return f"op_{function_name}" if is_taken else function_name
 
 
