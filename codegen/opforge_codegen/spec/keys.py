@@ -52,6 +52,10 @@ ENTRY = {
         "Makes the result a tuple of this many tensors, one for each `position`.",
         (Kind.COMPOSITE, Kind.EXTERNAL),
     ),
+    "solves": Key(
+        "An expression that is 0 at `result`, which `backward: auto` differentiates instead.",
+        (Kind.ELEMENTWISE,),
+    ),
     "backward": Key("Each argument's gradient; or auto, or none.", _all_but(Kind.COMPOSITE)),
     "namespace": Key("The submodules that hold the op. Default `main`, the package itself."),
     "operator": Key("The Python operator that stands for this op."),
@@ -78,7 +82,7 @@ PACKAGE_MEMBERS = frozenset(
 )
 
 STAGE_KEYS = ("start", "element", "combine", "finish")
-EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length")
+EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length", "solves")
 
 # The last two serve a kernel that calls the op with one complex and one real value.
 VARIANTS = (*CATEGORIES, "default", "float16", "complex_real", "real_complex")
