@@ -1,14 +1,16 @@
-"""The C math primitives against mpmath and C99, on each instruction set that this CPU runs."""
+"""The C math primitives against MPFR and C99, on each instruction set that this CPU runs."""
 
 import ctypes
 import functools
 import itertools
+import operator
 import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import gmpy2
 import mpmath
 import numpy as np
 import pytest
@@ -203,19 +205,19 @@ def numpy_result(function, operands):
 def reference(function, dtype):
     """Each true value as a rounded one, an offset in ulps and that ulp.
 
-    mpmath has no signed zero, so C99's special cases come from libm, with an ulp of 0.
+    C99's special cases come from libm, with an ulp of 0.
     """
     operands, info = hard_operands(function, dtype), np.finfo(dtype)
-    exact = {"log2": lambda x: mpmath.log(x, 2), "exp2": lambda x: 2**x, "pow": mpmath.power}
-    exact = exact.get(function) or getattr(mpmath, function)
+    exact = operator.pow if function == "pow" else getattr(gmpy2, function)
     rounded = numpy_result(function, operands).astype(dtype)
     offset, ulp = np.zeros(rounded.size), np.zeros(rounded.size)
     ordinary = np.all([np.isfinite(x) & (x != 0) for x in (*operands, rounded)], axis=0)
-    with mpmath.workprec(120):
-        for i in np.flatnonzero(ordinary):
-            value = exact(*(mpmath.mpf(float(operand[i])) for operand in operands))
-            ulp[i] = 2.0 ** (max(mpmath.frexp(value)[1] - 1, info.minexp) - info.nmant)
-            offset[i] = (value - float(rounded[i])) / float(ulp[i])
+    with gmpy2.context(precision=120):
+        values = list(map(exact, *(map(gmpy2.mpfr, x[ordinary].tolist()) for x in operands)))
+        exponents = np.array([gmpy2.get_exp(value) - 1 for value in values], np.intc)
+        ulp[ordinary] = np.ldexp(1.0, np.maximum(exponents, info.minexp) - info.nmant)
+        points = zip(values, rounded[ordinary].tolist(), ulp[ordinary].tolist(), strict=True)
+        offset[ordinary] = [float((value - nearest) / step) for value, nearest, step in points]
     return rounded, offset, ulp
 
 
