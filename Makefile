@@ -16,7 +16,9 @@ export OPFORGE_TEST_CACHE := $(CURDIR)/build/expected
 # The generator runs from its sources, so that a broken build or generated/ can't lock it out.
 FROM_SOURCES := MESONPY_EDITABLE_SKIP="$(CURDIR)/$(BUILD)"
 GENERATOR := $(FROM_SOURCES) PYTHONPATH=codegen $(RUN) -m opforge_codegen
-PYTEST := $(RUN) -m pytest -q
+# The workers fill every core, where BLAS threads only spin. Hypothesis needs no plug-in, which slows
+# every other test.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(RUN) -m pytest -q -p no:hypothesispytest
 ORDINARY := not (peers or harness or emulated or long)
 # A file's tests share its packs. The hand-written files come first, and the longest are among them.
 BY_FILE := -n auto --dist loadfile --no-loadscope-reorder

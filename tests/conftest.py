@@ -1,4 +1,5 @@
 import gc
+import hashlib
 import importlib
 import sys
 import textwrap
@@ -9,20 +10,22 @@ import pytest
 from opforge_codegen.build.compiler import build
 
 ROOT = Path(__file__).resolve().parents[1]
+PACKS = ROOT / "build/test-packs"  # kept, since a build compiles only what has changed
 
 
 def pytest_collection_finish():
-    gc.freeze()  # or every full collection walks the items of some 20,000 tests
+    gc.freeze()  # or every full collection walks the items of every test
 
 
 @pytest.fixture(scope="session")
 def build_pack(tmp_path_factory):
     """Builds and imports a pack from its spec's text. Each needs a name of its own."""
 
-    def build_and_import(text, native=True, **options):
-        folder = tmp_path_factory.mktemp("pack")
-        (folder / "pack.yaml").write_text(textwrap.dedent(text), encoding="utf-8")
-        package = build(folder / "pack.yaml", folder, native=native, **options)
+    def build_and_import(text, no_c=False, native=True):
+        spec = tmp_path_factory.mktemp("pack") / "pack.yaml"
+        spec.write_text(textwrap.dedent(text), encoding="utf-8")
+        folder = PACKS / hashlib.sha256(f"{no_c} {native} {text}".encode()).hexdigest()[:16]
+        package = build(spec, folder, no_c=no_c, native=native)
         sys.path.insert(0, str(folder))
         return importlib.import_module(package.name)
 

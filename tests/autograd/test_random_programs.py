@@ -140,6 +140,12 @@ def fits(shape, target):
     return len(shape) <= len(target) and all(n in (1, m) for n, m in pairs)
 
 
+def assert_close(found, expected, tolerance):
+    """NumPy's assertion takes longer than the program that it checks."""
+    assert found.shape == expected.shape
+    assert (abs(found - expected) < tolerance * (1 + abs(expected))).all(), (found, expected)
+
+
 class Program:
     def __init__(self, seed, device, directory):
         self.rng = np.random.default_rng(seed)
@@ -307,7 +313,7 @@ class Program:
         return [leaf.grad for leaf in leaves]
 
     def check(self, x):
-        np.testing.assert_allclose(x.tensor.detach().numpy(), x.value, rtol=1e-9, atol=1e-9)
+        assert_close(x.tensor.detach().numpy(), x.value, 1e-9)
         if not x.history.step and not x.tensor.requires_grad:
             return "constant"
         upstream = self.constant(x.places.shape, x.tensor.dtype.kind == "c")
@@ -320,9 +326,7 @@ class Program:
             for gradient in self.gradients(x.tensor, upstream.tensor)
         ]
         expected = (column(upstream.value.conj()) * x.tangent).real.reshape(-1, COORDINATES).sum(0)
-        np.testing.assert_allclose(
-            np.ravel([(g.real, g.imag) for g in found]), expected, rtol=1e-8, atol=1e-8
-        )
+        assert_close(np.ravel([(g.real, g.imag) for g in found]), expected, 1e-8)
         return "gradient"
 
 

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge_ops
+from opforge_codegen.build.compiler import build
 from opforge_ops import numpy as builtins
 
 DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]
@@ -181,8 +182,7 @@ def test_pickles_by_module_and_name(shrink, soft_threshold):
 
 def test_pack_without_c(tmp_path):
     spec = Path(__file__).parents[2] / "examples" / "example-pack.yaml"
-    command = [sys.executable, "-m", "opforge_codegen", "build", spec, "-o", tmp_path, "--no-c"]
-    subprocess.run(command, check=True)
+    build(spec, tmp_path, no_c=True)
     code = (
         "import numpy as np\n"
         "from shrink.numpy import soft_threshold\n"

@@ -5,12 +5,11 @@ import itertools
 import numpy as np
 
 from opforge_codegen.ir import dtypes
-from opforge_codegen.passes.planning import analyse
-from opforge_codegen.spec.loader import builtin_spec
+from opforge_codegen.spec.loader import load_builtins
 
 
 def test_every_op_has_an_independent_reference():
-    ops = analyse(builtin_spec()).pack.ops
+    ops = load_builtins().ops
     assert [name for name, op in ops.items() if not op.checks.reference] == []
 
 

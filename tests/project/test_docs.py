@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
-from opforge_codegen.build.testing import run_tests
 from opforge_codegen.ir import primitives, shape_functions
 from opforge_codegen.spec import keys
+from opforge_testing import checks_for
+from opforge_testing.description import described
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,10 +34,21 @@ def test_python_samples(code, shrink, capsys):
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
-def test_the_entries_in_the_docs_pass_their_generated_tests(tmp_path):
-    entries = blocks("docs/add-an-op.md", "yaml") + blocks("docs/spec.md", "yaml")
-    (tmp_path / "docs.yaml").write_text("format: 1\npack: from_docs\nops:\n" + "".join(entries))
-    assert run_tests(tmp_path / "docs.yaml", [], no_c=False) == 0
+ENTRIES = "".join(blocks("docs/add-an-op.md", "yaml") + blocks("docs/spec.md", "yaml"))
+SPEC = f"format: 1\npack: from_docs\nops:\n{ENTRIES}"
+
+
+@pytest.fixture(scope="module")
+def from_docs(build_pack):
+    return build_pack(SPEC)
+
+
+@pytest.mark.parametrize("name", yaml.safe_load(SPEC)["ops"])
+def test_the_entries_in_the_docs_pass_their_generated_tests(from_docs, name):
+    checks = checks_for(described(f"from_docs.{name}"))
+    assert checks
+    for (check,) in (each.values for each in checks):
+        check()
 
 
 def test_the_readme_shows_the_example_pack():

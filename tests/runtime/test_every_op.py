@@ -5,6 +5,7 @@
 
 import contextlib
 import functools
+import importlib.metadata
 import inspect
 import os
 
@@ -127,10 +128,13 @@ WRONG = [
     np.ones(1, np.longdouble),
 ]
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError, MemoryError)
+entry_points = functools.cache(importlib.metadata.entry_points)
 
 
 @pytest.mark.parametrize("name", OPS)
-def test_a_wrong_argument_is_refused_and_changes_no_other(name):
+def test_a_wrong_argument_is_refused_and_changes_no_other(name, monkeypatch):
+    # Each wrong device would read the metadata of all the installed packages again.
+    monkeypatch.setattr(importlib.metadata, "entry_points", entry_points)
     op, valid = call_of(name).op.function(), arguments_of(name)
     before = {key: array.copy() for key, array in call_of(name).arrays.items()}
     for position in range(len(valid)):
