@@ -25,7 +25,7 @@ MISTAKES = [
     ("2 * x", "__import__('os')", "9:13", "unknown op"),
     ("2 * x", "'[a for a in x]'", "9:14", "not allowed"),
     ("2 * x", "|\n      r = 2\n      r * y", "11:11", "unknown name 'y'"),
-    ("2 * x", "|\n      r = x\n      return r", "11:7", "no 'return'"),
+    ("2 * x", "|\n      r = x\n      s = r", "11:7", "no value is given"),
     ("2 * x", "{real: 2 * x}", "9:13", "no 'complex' variant"),
     ("complex: true", "complex: maybe", "8:14", "must be true or false"),
     ("complex: true", "complx: true", "8:5", "did you mean 'complex'?"),

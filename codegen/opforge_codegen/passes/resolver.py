@@ -38,6 +38,7 @@ from opforge_codegen.ir.graph import (
 )
 from opforge_codegen.ir.model import Form, Helper, Op, Pack, Role, Text
 from opforge_codegen.ir.operators import BY_SYMBOL, BY_SYNTAX, STATIC_TESTS, Operator
+from opforge_codegen.passes.control_flow import ControlFlow, Unusable, Variables
 from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.spec.syntax import Program
 
@@ -203,7 +204,7 @@ class _Expression:
         self._graph = resolver.graph
         self._program = program
         self._site = site
-        self._variables: dict[str, Node | None] = dict(variables)  # None: failed to resolve
+        self._variables: Variables = dict(variables)
         self._nesting = 0
         # The variables may be deep already, where a derivative expands a called op's formula.
         self._deepest = limits.EXPRESSION_DEPTH * (1 if site.key != "auto" else 20)
@@ -211,14 +212,12 @@ class _Expression:
     def build(self) -> Node:
         text = self._program.text
         self._graph.spend(text.where, 1 + len(text.value) // _CHARACTERS_PER_STEP)
-        valid = [self._assign(target, tree) for target, tree in self._program.assignments]
-        (value,) = self._all([self._program.value])
-        if not all(valid):
-            raise AlreadyReportedError
-        return value
+        subject = self._site.subject
+        flow = ControlFlow(self._resolver, self._program, subject, self._variables, self._attempt)
+        return flow.run()
 
     def _attempt(self, tree: ast.expr) -> Node | None:
-        if type(tree) is ast.Name and (known := self._variables.get(tree.id)):
+        if type(tree) is ast.Name and isinstance(known := self._variables.get(tree.id), Node):
             return known
         self._nesting += 1
         try:
@@ -244,26 +243,6 @@ class _Expression:
         if len(nodes) < len(trees):
             raise AlreadyReportedError
         return tuple(nodes)
-
-    def _assign(self, target: ast.expr, tree: ast.expr) -> bool:
-        targets = target.elts if isinstance(target, ast.Tuple) else [target]
-        names = [each.id for each in targets if isinstance(each, ast.Name)]
-        node = self._attempt(tree)
-        self._variables.update(dict.fromkeys(names))
-        if node is None:
-            return False
-        values = node.operands if isinstance(node, Group) and targets != [target] else (node,)
-        if not len(names) == len(targets) == len(values):
-            message = f"cannot assign {len(values)} value(s) to this; use a name for each"
-            self._resolver.diagnostics.report(
-                self._program.where(target), self._site.subject, message
-            )
-            return False
-        for name, value in zip(names, values, strict=True):
-            self._variables[name] = value
-            if value.operands:
-                self._graph.labels[value] = name  # over the name that a helper gave it
-        return True
 
     def _node(self, tree: ast.expr, where: Location) -> Node:
         operate = self._resolver.operate
@@ -314,6 +293,8 @@ class _Expression:
         if name in self._variables:
             if (node := self._variables[name]) is None:
                 raise AlreadyReportedError
+            if isinstance(node, Unusable):
+                raise SpecError(where, f"'{name}' {node.reason}")
             return node
         self._warn_if_misread(name, where)
         if name in pack.helpers and pack.helpers[name].parameters is None:

@@ -14,7 +14,10 @@ _LINE_END = re.compile(r"\n|\r(?!\n)")
 
 
 class Program:
-    """Assignments to locals, then the expression that gives the value. Raises SpecError."""
+    """Statements, of which every path ends in a `return`. Raises SpecError.
+
+    A value on the last line becomes a `return`, and `x += y` becomes `x = x + y`.
+    """
 
     def __init__(self, text: Text) -> None:
         self.text = text
@@ -26,13 +29,15 @@ class Program:
         self._is_ascii = source.isascii()
         self._places: dict[ast.AST, Location] = {}
         statements = self._parse(source)
-        if not statements or not isinstance(last := statements[-1], ast.Expr):
+        if statements and isinstance(last := statements[-1], ast.Expr):
+            statements[-1] = ast.copy_location(ast.Return(last.value), last)
+        self.statements = self._checked(statements)
+        if not _always_leaves(statements):
             where = self.where(statements[-1]) if statements else text.where
             raise SpecError(
-                where, "the last line must be the value itself, with no 'return' or '='"
+                where,
+                "no value is given after this; end with the value, or 'return' in each branch",
             )
-        self.assignments = tuple(map(self._assignment, statements[:-1]))
-        self.value = last.value
 
     def where(self, tree: ast.expr | ast.stmt) -> Location:
         if (place := self._places.get(tree)) is None:
@@ -64,12 +69,40 @@ class Program:
         except (RecursionError, MemoryError, ValueError):
             raise SpecError(text.where, "the expression is nested too deeply; use locals") from None
 
-    def _assignment(self, statement: ast.stmt) -> tuple[ast.expr, ast.expr]:
-        if not isinstance(statement, ast.Assign) or len(statement.targets) != 1:
-            raise SpecError(
-                self.where(statement), "only 'name = value' lines can come before the last one"
-            )
-        return statement.targets[0], statement.value
+    def _checked(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        for position, statement in enumerate(block):
+            if position and _always_leaves([block[position - 1]]):
+                raise SpecError(self.where(statement), "this line is never reached")
+            block[position] = self._statement(statement)
+        return block
+
+    def _statement(self, statement: ast.stmt) -> ast.stmt:
+        match statement:
+            case ast.Assign() | ast.Pass() | ast.Return(ast.expr()):
+                return statement
+            case ast.AugAssign(target, operator, value):
+                updated = ast.copy_location(ast.BinOp(target, operator, value), statement)
+                return ast.copy_location(ast.Assign([target], updated), statement)
+            case ast.If(_, then, otherwise):
+                self._checked(then)
+                self._checked(otherwise)
+                return statement
+            case ast.Return():
+                problem = "'return' needs a value"
+            case ast.Expr():
+                problem = "this value is not used; assign it to a name, or write 'return' before it"
+            case _:
+                problem = "the statements here are assignments, 'if' and 'return'"
+        raise SpecError(self.where(statement), problem)
+
+
+def _always_leaves(block: list[ast.stmt]) -> bool:
+    match block:
+        case [*_, ast.If(_, then, otherwise)]:
+            return _always_leaves(then) and _always_leaves(otherwise)
+        case [*_, ast.Return()]:
+            return True
+    return False
 
 
 def _is_cut_at_comma(text: Text) -> bool:
