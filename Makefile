@@ -28,10 +28,18 @@ INSTALLED := build/$(notdir $(PYTHON))-numpy-$(NUMPY)
 OLDEST_NUMPY = $(shell sed -n 's/^dependencies.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 NUMPY_PIN = $(if $(filter newest,$(NUMPY)),,==$(subst oldest,$(OLDEST_NUMPY),$(NUMPY)))
 
+.DEFAULT_GOAL := builtins
 .PHONY: builtins generate test test-harness test-peers test-opencl test-aarch64 test-long test-installed \
   sanitize docs lint lint-imports mutate accuracy bench clean
 
-builtins: $(VENV)/.dev
+# What the runtime shares with the generator is generated too.
+CONSTANTS := runtime/opforge_core/_constants.py runtime/opforge_core/src/constants.h
+build/.constants: $(CONSTANTS) $(shell find codegen -name '*.py' -o -name '*.j2') | $(VENV)/.dev
+	@$(FROM_SOURCES) PYTHONPATH=codegen $(RUN) tools/write_constants.py
+	@mkdir -p build && touch $@
+$(CONSTANTS):
+
+builtins: $(VENV)/.dev build/.constants
 	@$(GENERATOR) generate ops.yaml -o generated --force
 	@$(RUN) tools/compile.py $(BUILD)
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import Tensor, _shapes
-from opforge_core._catalogue import DTYPES
+from opforge_core import Tensor, _dtypes, _shapes
+from opforge_core._dtypes import DTYPES
 
 DType = np.dtype[Any]
 Kind = DType | str | tuple[DType | str, ...]
@@ -44,10 +44,8 @@ def _dtype_of(value: Tensor | npt.DTypeLike) -> DType:
 
 def finfo(type: Tensor | npt.DTypeLike, /) -> FloatInfo:
     """The limits of a floating dtype, or of a complex one's parts."""
-    info = np.finfo(_dtype_of(type))
-    limits = (info.eps, info.max, info.min, info.smallest_normal)
-    eps, largest, lowest, smallest_normal = map(float, limits)
-    return FloatInfo(info.bits, eps, largest, lowest, smallest_normal, info.dtype)
+    dtype, eps, tiny, huge = _dtypes.limits_of(_dtype_of(type))
+    return FloatInfo(8 * dtype.itemsize, eps, huge, -huge, tiny, dtype)
 
 
 def iinfo(type: Tensor | npt.DTypeLike, /) -> IntegerInfo:
@@ -58,7 +56,7 @@ def iinfo(type: Tensor | npt.DTypeLike, /) -> IntegerInfo:
 
 def can_cast(from_: Tensor | npt.DTypeLike, to: npt.DTypeLike, /) -> bool:
     """Whether promoting the two dtypes gives the second."""
-    return np.can_cast(_dtype_of(from_), _dtype_of(to))
+    return _dtypes.result_type(_dtype_of(from_), _dtype_of(to)) == _dtype_of(to)
 
 
 def isdtype(dtype: npt.DTypeLike, kind: Kind) -> bool:
@@ -73,8 +71,10 @@ def isdtype(dtype: npt.DTypeLike, kind: Kind) -> bool:
 def result_type(*arrays_and_dtypes: Tensor | npt.DTypeLike | complex) -> DType:
     """The dtype that these promote to. Python numbers are weak."""
     given: list[Any] = list(arrays_and_dtypes)
+    if not given:
+        raise ValueError("result_type: at least one tensor, dtype or number is required")
     weak = (bool, int, float, complex)
-    return np.result_type(*(each if type(each) in weak else _dtype_of(each) for each in given))
+    return _dtypes.result_type(*(each if type(each) in weak else _dtype_of(each) for each in given))
 
 
 def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:

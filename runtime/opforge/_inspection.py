@@ -6,8 +6,8 @@ import numpy as np
 
 from opforge._dtypes import DType, Kind, isdtype
 from opforge_core import _C
-from opforge_core._catalogue import DTYPES
 from opforge_core._devices.registry import loaded
+from opforge_core._dtypes import DTYPES
 
 
 class NamespaceInfo:

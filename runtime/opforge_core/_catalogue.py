@@ -8,18 +8,11 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, Literal
 
-import numpy as np
-
 from opforge_core import _C
 from opforge_core._C import Tensor
+from opforge_core._constants import ABI, OPERATOR_FORMS
 
-ABI = 2  # as in opforge_codegen/targets/c/toolchain.py
 BUILTIN_PACK = "opforge_ops"
-DTYPES = tuple(
-    np.dtype(name)
-    for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
-    "complex64 complex128".split()
-)
 
 # The only ops that the core knows by name.
 CoreOp = Literal[
@@ -40,7 +33,6 @@ CoreOp = Literal[
     "_put",
 ]
 
-_FORMS = ("method", "left", "right", "in_place")  # mirrored in src/dispatch/operator.c
 _ops_by_pack: dict[str, dict[str, _C.Op]] = {}
 _member_owners: dict[str, str] = {}
 
@@ -76,7 +68,9 @@ class Pack:
                 f"{_member_owners.get(member, 'opforge')} already does; rename one of them"
             )
         _member_owners[member] = self._name
-        value = _as_property(op) if form == "property" else _C.Operator(op, _FORMS.index(form))
+        value = (
+            _as_property(op) if form == "property" else _C.Operator(op, OPERATOR_FORMS.index(form))
+        )
         setattr(Tensor, member, value)
 
     def import_face(self, name: str) -> ModuleType:

@@ -10,11 +10,6 @@ import numpy as np
 
 from opforge_core import _C
 
-ROLES = (
-    *("shared", "real", "mask", "int", "like", "scalar"),
-    *("plain", "number", "dtype", "device", "shape", "copy", "axes", "keepdims"),
-)
-
 Function = Callable[..., Any]
 
 

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 import opforge as of
 from opforge import nn
-from opforge_core._catalogue import DTYPES
+from opforge_core._dtypes import DTYPES
 
 
 @pytest.fixture

@@ -7,8 +7,6 @@ import sys
 import pytest
 
 import opforge as of
-from opforge_codegen.targets.c import toolchain
-from opforge_core import _catalogue
 
 NEVER_LOADS = {
     "opforge": {"opforge_testing", "jinja2", "yaml", "mpmath", "pytest", "torch"},
@@ -39,5 +37,4 @@ def test_the_instruction_set_can_be_forced():
 def test_what_is_stated_twice_agrees():
     from importlib.metadata import version
 
-    assert toolchain.ABI == _catalogue.ABI
     assert of.__version__ == version("opforge")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import opforge as of
-from opforge_core._catalogue import DTYPES
+from opforge_core._dtypes import DTYPES
 
 WAYS = {
     "copy": copy.copy,

@@ -42,5 +42,5 @@ def runnable(compiler: Sequence[str]) -> list[str]:
     return [
         name
         for name, flags in portable().items()
-        if all(f"__{flag[2:].upper()}__" in macros for flag in flags if "=" not in flag)
+        if all(f"__{feature.upper()}__" in macros for feature in toolchain.features(flags))
     ]

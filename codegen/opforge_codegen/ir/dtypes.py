@@ -1,7 +1,7 @@
-"""The dtypes, and NumPy 2's promotion between them."""
+"""The table of dtypes, and NumPy 2's promotion between them. The runtime's are made from these."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Literal, TypeAlias
 
@@ -11,11 +11,15 @@ CATEGORIES: tuple[Category, ...] = ("bool", "int", "real", "complex")
 
 @dataclass(frozen=True, eq=False)
 class DType:
+    """The bits of a complex dtype are those of one part."""
+
     name: str
     suffix: str
     category: Category
-    bits: int  # of one part, for a complex dtype
-    signed: bool = True
+    signed: bool
+    exponent_bits: int
+    mantissa_bits: int  # as stored: without the sign, or a float's leading one
+    computes_in: str = ""  # a wider dtype, from which a result is rounded once at the end
     is_extended: bool = False  # more precise than any tensor, and only within a kernel
 
     def __str__(self) -> str:
@@ -24,6 +28,10 @@ class DType:
     @cached_property
     def rank(self) -> int:
         return CATEGORIES.index(self.category)
+
+    @cached_property
+    def bits(self) -> int:
+        return max(8, self.signed + self.exponent_bits + self.mantissa_bits)
 
     @property
     def itemsize(self) -> int:
@@ -43,31 +51,53 @@ class DType:
 
     @cached_property
     def working(self) -> "DType":
-        """What kernels compute in: float16 is widened, and rounded once at the end."""
-        return FLOAT32 if self is FLOAT16 else self
+        return BY_NAME[self.computes_in] if self.computes_in else self
+
+    @cached_property
+    def limits(self) -> dict[str, float]:
+        """Of an inexact dtype."""
+        eps, top = 2.0**-self.mantissa_bits, (1 << self.exponent_bits - 1) - 1
+        return {"eps": eps, "tiny": 2.0 ** (1 - top), "huge": (2 - eps) * 2.0**top}
 
     def holds(self, integer: int) -> bool:
         low = -(1 << self.bits - 1) if self.signed else 0
         return low <= integer < low + (1 << self.bits)
 
 
-BOOL = DType("bool", "b", "bool", 8, signed=False)
-SIGNED = tuple(DType(f"int{bits}", f"i{bits}", "int", bits) for bits in (8, 16, 32, 64))
-UNSIGNED = tuple(DType(f"uint{bits}", f"u{bits}", "int", bits, False) for bits in (8, 16, 32, 64))
-FLOATS = tuple(DType(f"float{bits}", f"f{bits}", "real", bits) for bits in (16, 32, 64))
-COMPLEX64 = DType("complex64", "c64", "complex", 32)
-COMPLEX128 = DType("complex128", "c128", "complex", 64)
-FLOAT16, FLOAT32, FLOAT64 = FLOATS
-INT64, UINT64 = SIGNED[-1], UNSIGNED[-1]
+# By category, and within one no dtype comes before a narrower one that it holds.
+ALL = (
+    DType("bool", "b", "bool", False, 0, 1),
+    DType("int8", "i8", "int", True, 0, 7),
+    DType("int16", "i16", "int", True, 0, 15),
+    DType("int32", "i32", "int", True, 0, 31),
+    DType("int64", "i64", "int", True, 0, 63),
+    DType("uint8", "u8", "int", False, 0, 8),
+    DType("uint16", "u16", "int", False, 0, 16),
+    DType("uint32", "u32", "int", False, 0, 32),
+    DType("uint64", "u64", "int", False, 0, 64),
+    DType("float16", "f16", "real", True, 5, 10, computes_in="float32"),
+    DType("float32", "f32", "real", True, 8, 23),
+    DType("float64", "f64", "real", True, 11, 52),
+    DType("complex64", "c64", "complex", True, 8, 23),
+    DType("complex128", "c128", "complex", True, 11, 52),
+)
+BY_NAME = {dtype.name: dtype for dtype in ALL}
+
+SIGNED = tuple(dtype for dtype in ALL if dtype.category == "int" and dtype.signed)
+UNSIGNED = tuple(dtype for dtype in ALL if dtype.category == "int" and not dtype.signed)
+FLOATS = tuple(dtype for dtype in ALL if dtype.category == "real")
+GROUPS = {"floats": FLOATS, "ints": SIGNED + UNSIGNED}
+
+BOOL, INT64, UINT64 = BY_NAME["bool"], BY_NAME["int64"], BY_NAME["uint64"]
+FLOAT16, FLOAT32, FLOAT64 = BY_NAME["float16"], BY_NAME["float32"], BY_NAME["float64"]
+COMPLEX64, COMPLEX128 = BY_NAME["complex64"], BY_NAME["complex128"]
+PYTHON_SCALARS = (BOOL, INT64, FLOAT64, COMPLEX128)  # the dtype that each has alone, by rank
+
 DOUBLED = {
-    dtype: DType(f"doubled {dtype}", f"{dtype.suffix}x2", "real", dtype.bits, is_extended=True)
+    dtype: replace(dtype, name=f"doubled {dtype}", suffix=f"{dtype.suffix}x2", is_extended=True)
     for dtype in (FLOAT32, FLOAT64)
 }
-WIDE = DType("widened", "wide", "real", 64, is_extended=True)
-
-ALL = (BOOL, *SIGNED, *UNSIGNED, *FLOATS, COMPLEX64, COMPLEX128)
-BY_NAME = {dtype.name: dtype for dtype in ALL}
-GROUPS = {"floats": FLOATS, "ints": SIGNED + UNSIGNED}
+WIDE = replace(FLOAT64, name="widened", suffix="wide", is_extended=True)
 
 
 def in_order(dtypes: Iterable[DType]) -> tuple[DType, ...]:
@@ -81,23 +111,28 @@ def promote(dtypes: Iterable[DType]) -> DType:
 
 @cache
 def _promote_set(dtypes: frozenset[DType]) -> DType:
-    # Widest first: int8 and uint8 each fit float16, though their own promotion, int16, doesn't.
-    result = BOOL
-    for dtype in reversed(in_order(dtypes)):
-        result = _promote_pair(result, dtype)
-    return result
+    """The narrowest dtype that holds all their values, or failing that the most precise."""
+    widest = COMPLEX128 if any(dtype.category == "complex" for dtype in dtypes) else FLOAT64
+    holders = (wide for wide in ALL if all(_fits(dtype, wide) for dtype in in_order(dtypes)))
+    return min(holders, key=lambda dtype: (dtype.rank, dtype.bits), default=widest)
 
 
-def _promote_pair(a: DType, b: DType) -> DType:
-    low, high = sorted((a, b), key=lambda dtype: (dtype.rank, dtype.bits))
-    if low is BOOL or low is high:
-        return high
-    if high.is_inexact:
-        bits = max(high.bits, low.bits if low.is_inexact else min(64, 2 * low.bits))
-        real = BY_NAME[f"float{bits}"]
-        return real.complex if high.category == "complex" else real
-    if low.signed == high.signed:
-        return high
-    signed, unsigned = (low, high) if low.signed else (high, low)
-    bits = max(signed.bits, 2 * unsigned.bits)
-    return BY_NAME[f"int{bits}"] if bits <= 64 else FLOAT64
+def _fits(narrow: DType, wide: DType) -> bool:
+    return (
+        narrow.rank <= wide.rank
+        and narrow.signed <= wide.signed
+        and narrow.exponent_bits <= wide.exponent_bits
+        and narrow.mantissa_bits <= wide.mantissa_bits + wide.is_inexact
+    )
+
+
+def promote_with_scalar(dtype: DType, scalar: DType) -> DType:
+    """A Python scalar can raise the category, but not a float's precision."""
+    if scalar.rank <= dtype.rank:
+        return dtype
+    return dtype.complex if dtype.is_inexact else scalar
+
+
+def casts_same_kind(source: DType, target: DType) -> bool:
+    """Whether a result may be stored in the target, as under NumPy's rule of that name."""
+    return source.rank <= target.rank and source.signed <= target.signed

@@ -14,9 +14,9 @@ BUILTIN_PACK = "opforge_ops"
 QUICK = "quick."  # before the key of a fold's quick stage
 MAIN_NAMESPACE = "main"  # the package itself
 
-# The runtime's fixed-size tables; see core.h.
-MAX_ARGUMENTS = 16
-MAX_RESULTS = 8
+# The sizes of the dispatcher's tables.
+MAX_ARGUMENTS = 16  # tensors and parameters together
+MAX_RESULTS = 8  # also the width of a reduction's state
 
 
 class Kind(StrEnum):
@@ -39,7 +39,7 @@ class Promotion(StrEnum):
 
 
 class Role(StrEnum):
-    """How a parameter takes part in a call."""
+    """How a parameter takes part in a call. The dispatcher relies on the order."""
 
     SHARED = "shared"  # a tensor in the op's compute dtype
     REAL = "real"  # a tensor of that precision, but never complex
@@ -48,6 +48,10 @@ class Role(StrEnum):
     LIKE = "like"  # a tensor that only lends its shape, dtype and device
     SCALAR = "scalar"  # a Python number that a kernel reads
     SETTING = "setting"  # any other Python value
+
+
+# What the dispatcher does with a setting. A `number` is promoted as a Python scalar is.
+SETTING_ROLES = ("plain", "number", "dtype", "device", "shape", "copy", "axes", "keepdims")
 
 
 class Form(StrEnum):

@@ -8,6 +8,9 @@ from typing import Any
 
 from opforge_codegen.ir.model import Op
 
+# The ways in which an op can be called as a member of Tensor.
+FORMS = ("method", "left", "right", "in_place")
+
 
 @dataclass(frozen=True, eq=False)
 class Operator:

@@ -18,7 +18,7 @@ from opforge_codegen.targets.c import toolchain
 from opforge_codegen.targets.c.functions import c_name, c_type, scalar_sources
 
 PACKAGE = "registration"
-_FORMAT = 1  # as in opforge_core/_plugins/registry.py
+REGISTRATION_FORMAT = 1
 _HOST_ONLY = ("log_array.h", "log_array_avx512.h")
 
 
@@ -104,7 +104,12 @@ def _outputs(plan: BackendPlan) -> Iterator[Output]:
     }
     shared = {"device": plan.device, "pack": pack}
     yield render(
-        "backend/init.py.j2", "__init__.py", format=_FORMAT, dtypes=held, ops=rows, **shared
+        "backend/init.py.j2",
+        "__init__.py",
+        format=REGISTRATION_FORMAT,
+        dtypes=held,
+        ops=rows,
+        **shared,
     )
     yield render("backend/test_parity.py.j2", "test_parity.py", **shared)
     header = _flattened(toolchain.INCLUDE_DIRECTORY / "opforge" / "kernel.h", set())

@@ -25,10 +25,6 @@ KernelSource: TypeAlias = Callable[[Op, DType, str, Location], Function]
 # What plan_call found, by what the caller computes in, and then by the op and its operands' types.
 CallPlans: TypeAlias = dict[Hashable, dict[object, tuple[DType, str]]]
 
-_LIMITS = {
-    32: {"eps": 2.0**-23, "tiny": 2.0**-126, "huge": (2 - 2.0**-23) * 2.0**127},
-    64: {"eps": 2.0**-52, "tiny": 2.0**-1022, "huge": (2 - 2.0**-52) * 2.0**1023},
-}
 _WEAK_RANKS = {bool: 0, int: 1, float: 2, complex: 3}
 _COMPUTATIONS = (graph.Call, graph.Primitive, graph.Item)
 _SIGN = dtypes.SIGNED[0]
@@ -86,7 +82,7 @@ class Builder:
         self._lowered: dict[Node, Operand] = {}
         self._results_of: dict[Node, tuple[Value, ...]] = {}
         self._diagnostics = diagnostics
-        self._limits = _LIMITS[self._precision.bits]
+        self._limits = self._precision.limits
         self._invariants = Invariants(unrounded)
         self._twin: Builder | None = None
         if unrounded and self._precision is dtypes.FLOAT32:

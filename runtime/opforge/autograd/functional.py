@@ -12,6 +12,7 @@ import numpy as np
 
 from opforge_core._autograd.backward import Tensors, as_tensors, grad
 from opforge_core._C import Tensor
+from opforge_core._dtypes import result_type
 from opforge_core._modes import enable_grad
 from opforge_core._tensor.rules import cast
 from opforge_ops import complex as make_complex
@@ -144,7 +145,7 @@ def _rows(output: Tensor, points: _Tuple, create_graph: bool, strict: bool) -> l
     # The gradient of a real input is real, so it takes a second pass to see an imaginary part.
     widens = [output.dtype.kind == "c" != x.dtype.kind for x in points]
     blocks = [
-        zeros(output.shape + x.shape, np.result_type(x.dtype, 1j) if wide else x.dtype, x.device)
+        zeros(output.shape + x.shape, result_type(x.dtype, 1j) if wide else x.dtype, x.device)
         for x, wide in zip(points, widens, strict=True)
     ]
     for index in np.ndindex(output.shape) if output.requires_grad else ():

@@ -10,8 +10,8 @@ from opforge._checkpoints import save
 from opforge.nn._calls import Calls
 from opforge.nn._state import State
 from opforge_core import Tensor
-from opforge_core._catalogue import DTYPES
 from opforge_core._devices.creation import asarray
+from opforge_core._dtypes import DTYPES, result_type
 
 
 class Module(State, Calls):
@@ -68,7 +68,7 @@ class Module(State, Calls):
             kind = tensor.dtype.kind
             wanted = None if dtype is None or kind not in "fc" else np.dtype(dtype)
             if wanted is not None and kind == "c":
-                wanted = np.promote_types(wanted, np.complex64)
+                wanted = result_type(wanted, np.complex64)
             return asarray(tensor.data, wanted, device=place)
 
         # All are converted before any is replaced, so that a failure changes nothing.

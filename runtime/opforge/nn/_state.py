@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from opforge.nn._members import Members
 from opforge.nn._parameter import Parameter
 from opforge.nn._ties import Ties
 from opforge_core import Tensor
 from opforge_core._autograd.hooks import RemovableHandle
 from opforge_core._devices.creation import asarray
+from opforge_core._dtypes import casts_same_kind
 from opforge_core._modes import no_grad
 
 Hook = Callable[..., Any]
@@ -218,7 +217,7 @@ def _fitted(target: Tensor, given: object, assign: bool) -> Tensor:
     if value.shape != target.shape:
         details = f"the state has shape {value.shape}, the module {target.shape}"
         raise _Misfit("size mismatch", details)
-    if not assign and not np.can_cast(value.dtype, target.dtype, "same_kind"):
+    if not assign and not casts_same_kind(value.dtype, target.dtype):
         raise _Misfit("dtype mismatch", f"the state has {value.dtype}, the module {target.dtype}")
     if not assign and (value.device == "meta") != (target.device == "meta"):
         details = "a meta tensor holds no values; pass assign=True to replace one"

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-import numpy as np
-
 import opforge_ops as ops
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import make_operand
-from opforge_core._tensor.rules import as_dtype, working_dtype
+from opforge_core._dtypes import result_type, working_dtype
+from opforge_core._tensor.rules import as_dtype
 
 __all__ = ["cross_entropy", "embedding", "gelu", "layer_norm", "linear", "mse_loss", "relu"]
 
@@ -25,7 +24,7 @@ def _widened(x: Tensor) -> Tensor:
 
 def _narrowed(result: Tensor, *operands: Tensor) -> Tensor:
     """The result of widened operands, in the dtype that they would have given."""
-    is_half = result.dtype.char == "f" and np.result_type(*(x.dtype for x in operands)).char == "e"
+    is_half = result.dtype.char == "f" and result_type(*(x.dtype for x in operands)).char == "e"
     return result.astype("float16") if is_half else result
 
 

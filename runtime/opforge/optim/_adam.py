@@ -10,7 +10,7 @@ import opforge_ops as ops
 from opforge.optim._optimizer import Group, Optimizer, Parameters
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
-from opforge_core._tensor.rules import working_dtype
+from opforge_core._dtypes import working_dtype
 
 
 class Adam(Optimizer):

@@ -8,8 +8,9 @@ from typing import Any
 from opforge.nn._module import clear_gradient
 from opforge_core import Tensor
 from opforge_core._devices.creation import asarray
+from opforge_core._dtypes import working_dtype
 from opforge_core._modes import enable_grad, no_grad
-from opforge_core._tensor.rules import as_dtype, working_dtype
+from opforge_core._tensor.rules import as_dtype
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]

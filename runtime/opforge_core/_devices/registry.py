@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opforge_core import _C
+from opforge_core._constants import REGISTRATION_FORMAT
 from opforge_core._devices.interface import Backend, DeviceError, DType, Kernel, Library
 from opforge_core._tables import Definition, Signature
 
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 BUILTIN_DEVICES = ("cpu", "numpy", "meta")
 GROUP = "opforge.backends"
-_FORMAT = 1  # as in opforge_codegen/backends/emit.py
 _SINGLE: dict[str, DType] = {"float64": np.dtype(np.float32), "complex128": np.dtype(np.complex64)}
 
 loaded: dict[str, "Plugin"] = {}
@@ -29,10 +29,10 @@ _loading = threading.RLock()
 class Plugin:
     def __init__(self, name: str, backend: Backend) -> None:
         tables = backend.registration
-        if (tables.FORMAT, tables.DEVICE) != (_FORMAT, name):
+        if (tables.FORMAT, tables.DEVICE) != (REGISTRATION_FORMAT, name):
             raise ValueError(
                 f"its registration has format {tables.FORMAT} for '{tables.DEVICE}', not format "
-                f"{_FORMAT} for '{name}'; generate it again"
+                f"{REGISTRATION_FORMAT} for '{name}'; generate it again"
             )
         self.name, self.backend = name, backend
         self.dtypes = set(_dtypes(tables.DTYPES)) - set(map(np.dtype, backend.lacking_dtypes()))

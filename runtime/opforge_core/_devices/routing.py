@@ -6,12 +6,13 @@ from typing import Any, NoReturn
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import call_with_values
+from opforge_core._constants import ROLES
 from opforge_core._devices.creation import is_untyped, to_device
 from opforge_core._devices.interface import UnsupportedError
 from opforge_core._devices.portable import PORTABLE
 from opforge_core._devices.registry import ADVICE, falls_back, loaded
 from opforge_core._devices.support import dtypes_on
-from opforge_core._tables import ROLES, Definition, Signature
+from opforge_core._tables import Definition, Signature
 from opforge_core._tensor.layouts import arrays_in
 
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from opforge_core import _C
-from opforge_core._catalogue import DTYPES, find_op
+from opforge_core._catalogue import find_op
 from opforge_core._devices.registry import loaded
+from opforge_core._dtypes import DTYPES
 from opforge_core._tables import Definition
 
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._autograd import absence
+from opforge_core._constants import KINDS, ROLES
 from opforge_core._devices import loops
 from opforge_core._dispatch import folds
 from opforge_core._dispatch.parameters import converter
-from opforge_core._dispatch.runners import KINDS, with_runner
-from opforge_core._tables import ROLES, Definition, Facts, Function, Gradient, Parameter, Signature
+from opforge_core._dispatch.runners import with_runner
+from opforge_core._tables import Definition, Facts, Function, Gradient, Parameter, Signature
 
 _REQUIRED = object()
 
@@ -182,7 +183,7 @@ class Definer:
             compares_order,
         )
         definition = Definition(
-            KINDS[self._kind],
+            KINDS.index(self._kind),
             tuple(self._parameters),
             len(self._results),
             out,

@@ -10,7 +10,7 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._catalogue import DTYPES
+from opforge_core._dtypes import DTYPES
 
 _UNKNOWN_INDICES = np.dtype(np.int64, metadata={"device": "meta"})  # fit only to infer a shape
 _BOOLS = (bool, np.bool_)

@@ -7,9 +7,6 @@ from opforge_core._dispatch.folds import Settings, scan
 from opforge_core._dispatch.parameters import UNCHANGED
 from opforge_core._tables import Definition, Function, Parameter
 
-# Mirrored in src/dispatch/op.h.
-KINDS = {"elementwise": 0, "reduction": 1, "view": 2, "composite": 3, "scan": 4, "external": 5}
-
 
 def with_runner(
     definition: Definition,

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from opforge_core._dtypes import result_type
 from opforge_core._externals.arrays import Array
 from opforge_core._shapes.contractions import read_subscripts
 
@@ -20,7 +21,7 @@ def einsum(operands: Sequence[Array], subscripts: str) -> Any:
     # NumPy's own loop adds in sequence, which single precision can't afford.
     narrowest = np.float32 if plans else np.float64
     if is_inexact:
-        operands = [x.astype(np.promote_types(x.dtype, narrowest), copy=False) for x in operands]
+        operands = [x.astype(result_type(x.dtype, narrowest), copy=False) for x in operands]
     return np.einsum(f"{','.join(inputs)}->{output}", *operands, optimize=plans)
 
 
@@ -84,7 +85,7 @@ def finite(x: Array) -> Array:
 
 def eig(x: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eig(finite(x))
-    vectors = vectors.astype(np.promote_types(x.dtype, np.complex64))
+    vectors = vectors.astype(result_type(x.dtype, np.complex64))
     return values, vectors * _pivot_phases(vectors)
 
 

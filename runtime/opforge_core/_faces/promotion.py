@@ -1,15 +1,13 @@
-"""An elementwise op's promotion, from dtypes alone, for the NumPy and PyTorch faces.
-
-src/dispatch/operands.c applies the same rules to tensors.
-"""
+"""Choosing an elementwise op's signature from dtypes alone, for the NumPy and PyTorch faces."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from opforge_core._catalogue import DTYPES
-from opforge_core._tables import ROLES, Definition, Parameter, Signature
+from opforge_core._constants import ROLES
+from opforge_core._dtypes import DTYPES, result_type
+from opforge_core._tables import Definition, Parameter, Signature
 
 DType = np.dtype[Any]
 # An array's dtype, or the type of a Python scalar, which is weak.
@@ -41,7 +39,7 @@ class Promotion:
             if role == "real" and dtype.kind == "c":
                 raise self._wrong_argument(parameter, "real", dtype)
         values = [one() if isinstance(one, type) else one for one in self._promoted(given)]
-        return np.result_type(*values) if values else np.dtype(np.float64)
+        return result_type(*values)
 
     def orders_integers(self, given: Sequence[Given]) -> bool:
         """Whether the op only compares these operands, so that it must not round them."""

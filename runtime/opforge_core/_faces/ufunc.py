@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opforge_core import _C
+from opforge_core._dtypes import result_type
 from opforge_core._faces.promotion import DType, Given, Promotion
 
 Ufunc = np.ufunc
@@ -118,6 +119,6 @@ class _LoopTable:
             yield natural.operands
         for dtype in (one for one in fixed if one is not None):
             # As in abs(z, dtype=float32), which computes in complex64.
-            compute = np.result_type(dtype, 1j) if promoted.kind == "c" else dtype
+            compute = result_type(dtype, 1j) if promoted.kind == "c" else dtype
             if compute in promotion.signatures:
                 yield promotion.signatures[compute].operands

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from opforge_core._dtypes import result_type
+
 Array = Any  # an ndarray, or a NumPy scalar
 
 add, subtract, multiply, negate = np.add, np.subtract, np.multiply, np.negative
@@ -66,7 +68,7 @@ def fall_back(
 
 def complex(real: Array, imag: Array) -> Array:
     real, imag = np.broadcast_arrays(real, imag)
-    result = np.empty(real.shape, np.result_type(real.dtype, np.complex64))
+    result = np.empty(real.shape, result_type(real.dtype, np.complex64))
     result.real, result.imag = real, imag
     return result
 

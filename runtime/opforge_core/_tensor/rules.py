@@ -7,9 +7,10 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
+from opforge_core._dtypes import limits_of, result_type
 
 Value = Tensor | complex
-_FLOAT32 = np.dtype(np.float32)
+_FLOAT64 = np.dtype(np.float64)
 
 
 def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
@@ -20,10 +21,6 @@ def cast(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
 
 def as_dtype(x: Tensor, dtype: np.dtype[Any]) -> Tensor:
     return x if x.dtype == dtype else cast(x, dtype)
-
-
-def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return _FLOAT32 if dtype.char == "e" else dtype
 
 
 def saturated_int64(x: Tensor) -> Tensor:
@@ -43,13 +40,13 @@ def joined(items: Any) -> list[Any]:
 
 
 def _precision(model: Tensor) -> np.dtype[Any]:
-    return np.finfo(model.dtype if model.dtype.kind in "fc" else np.float64).dtype
+    return limits_of(model.dtype).dtype if model.dtype.kind in "fc" else _FLOAT64
 
 
 def constant(value: complex, model: Tensor) -> Tensor:
     """A real number stays real, also beside a complex model."""
     like = _precision(model) if model.dtype.kind == "c" else model.dtype
-    dtype = np.dtype(bool) if isinstance(value, bool) else np.result_type(like, value)
+    dtype = np.dtype(bool) if isinstance(value, bool) else result_type(like, value)
     result: Tensor = core_op("full")((), value, dtype, model.device)
     return result
 
@@ -57,8 +54,7 @@ def constant(value: complex, model: Tensor) -> Tensor:
 def limit(name: str, model: Tensor, holder: Tensor | None = None) -> Tensor:
     """The model's limit, in the precision and on the device of `holder` if there is one."""
     holder = model if holder is None else holder
-    limits = np.finfo(_precision(model))
-    value = {"eps": limits.eps, "tiny": limits.tiny, "huge": limits.max}[name]
+    value = getattr(limits_of(_precision(model)), name)
     return _C.from_array(np.array(value, _precision(holder)), holder.device)
 
 
@@ -74,7 +70,7 @@ def rounded(value: Value, model: Tensor) -> Value:
     precision = _precision(model)
     if not isinstance(value, Tensor) or precision.itemsize == 8:
         return value
-    dtype = {"f": precision, "c": np.result_type(precision, 1j)}.get(value.dtype.kind, value.dtype)
+    dtype = {"f": precision, "c": result_type(precision, 1j)}.get(value.dtype.kind, value.dtype)
     if value.device == model.device:
         return as_dtype(value, dtype)
     result: Tensor = core_op("full")((), value.item(), dtype, model.device)
@@ -93,7 +89,7 @@ def as_real(value: Value, model: Tensor) -> Tensor:
 
 
 def as_complex(value: Value, model: Tensor) -> Tensor:
-    return _convert(value, np.result_type(_precision(model), 1j), model)
+    return _convert(value, result_type(_precision(model), 1j), model)
 
 
 def select(condition: Tensor, then: Value, otherwise: Value, model: Tensor) -> Tensor:

@@ -17,11 +17,10 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "constants.h"
+
 enum {
     MAX_DIMS = 64,
-    /* The generator refuses an entry that exceeds these two. */
-    MAX_ARGUMENTS = 16, /* tensors and parameters together */
-    MAX_RESULTS = 8,    /* also the width of a reduction's state */
     /* The widest kernel is a backward one: gradients, arguments and results in, gradients out. */
     MAX_OPERANDS = 2 * (MAX_ARGUMENTS + MAX_RESULTS),
 };

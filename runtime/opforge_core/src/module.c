@@ -133,21 +133,27 @@ static PyObject *py_accumulate_grads(PyObject *Py_UNUSED(module), PyObject *args
     Py_RETURN_NONE;
 }
 
-/* The features are those of the compiler flags in opforge_codegen/targets.py. */
 static PyObject *py_instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
 #ifdef __x86_64__
-    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                  __builtin_cpu_supports("avx512cd");
-    if (avx512)
-        return Py_BuildValue("(sss)", "baseline", "avx2", "avx512");
-    if (avx2)
-        return Py_BuildValue("(ss)", "baseline", "avx2");
-#endif
+#define ROW(name, runs) {name, runs},
+    const struct {
+        const char *name;
+        bool runs;
+    } sets[] = {EACH_X86_64_INSTRUCTION_SET(ROW)};
+    Py_ssize_t count = 0;
+    while (count < (Py_ssize_t)(sizeof sets / sizeof *sets) && sets[count].runs)
+        count++;
+    PyObject *names = PyTuple_New(count);
+    for (Py_ssize_t i = 0; names && i < count; i++) {
+        PyObject *name = PyUnicode_FromString(sets[i].name);
+        if (!name || PyTuple_SetItem(names, i, name) < 0)
+            Py_CLEAR(names);
+    }
+    return names;
+#else
     return Py_BuildValue("(s)", "baseline");
+#endif
 }
 
 static PyObject *py_thread_limit(PyObject *Py_UNUSED(module), PyObject *args)
@@ -191,7 +197,8 @@ static int fill_module(PyObject *module)
         if (!(device_names[i] = PyUnicode_InternFromString(devices[i])))
             return -1;
     choose_fast_casts();
-    if (dtypes_init() < 0 || tensor_type_init() < 0)
+    if (dtypes_init() < 0 || PyModule_AddFunctions(module, dtype_functions) < 0 ||
+        tensor_type_init() < 0)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,
                              &NodeType,  &OperatorType, &FamilyType, &SwitchType};

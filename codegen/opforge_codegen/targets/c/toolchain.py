@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-# Raise this when generated packs and the runtime stop fitting each other; see _registration.py.
+# Raise this when generated packs and the runtime stop fitting each other.
 ABI = 2
 
 INCLUDE_DIRECTORY = Path(__file__).resolve().parents[2] / "include"
@@ -18,9 +18,14 @@ GCC_FLAGS = ("--param=vect-epilogues-nomask=0", "-fschedule-insns", "-fsched-pre
 _AVX2 = ("-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mtune=haswell")
 _AVX512 = ("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mavx512cd")
 
-# The runtime checks for the same features in module.c. Elsewhere there is only the baseline.
+# From the lowest up. Elsewhere there is only the baseline.
 X86_64 = {
     "baseline": (),
     "avx2": _AVX2,
     "avx512": (*_AVX2[:-1], *_AVX512, "-mtune=skylake-avx512", "-mprefer-vector-width=512"),
 }
+
+
+def features(flags: tuple[str, ...]) -> list[str]:
+    """What a CPU must have to run code that was compiled with an instruction set's flags."""
+    return [flag.removeprefix("-m") for flag in flags if "=" not in flag]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from opforge_core import _C
-from opforge_core._catalogue import DTYPES
+from opforge_core._dtypes import DTYPES
 from opforge_core._faces.promotion import DType
 from opforge_core._faces.torch.steps import Step
 

@@ -77,7 +77,7 @@ static int read_signature(Op *op, PyObject *object)
 
 static int read_form(PyObject *name, void *form)
 {
-    static const char *const names[FORM_COUNT] = {"single", "optional", "list", "variadic"};
+    static const char *const names[FORM_COUNT] = FORM_NAMES;
     int found = PyUnicode_Check(name) ? 0 : FORM_COUNT;
     while (found < FORM_COUNT && PyUnicode_CompareWithASCIIString(name, names[found]) != 0)
         found++;

@@ -4,39 +4,8 @@
 
 #include "loops/kernel.h"
 
-/* These two enums are mirrored in _dispatch/runners.py and _tables.py. */
-typedef enum {
-    KIND_ELEMENTWISE,
-    KIND_REDUCTION,
-    KIND_VIEW,
-    KIND_COMPOSITE, /* its calls record their own history */
-    KIND_SCAN,
-    KIND_EXTERNAL,
-} Kind;
-
-typedef enum {
-    /* Operands: they reach the kernel as tensors. */
-    ROLE_SHARED,
-    ROLE_REAL,
-    ROLE_MASK,
-    ROLE_INT,
-    ROLE_LIKE, /* decides the dtype and the device; its values aren't read */
-    ROLE_SCALAR,
-    /* Settings. */
-    ROLE_PLAIN,
-    ROLE_NUMBER, /* takes part in promotion as a Python scalar does */
-    ROLE_DTYPE,
-    ROLE_DEVICE,
-    ROLE_SHAPE,
-    ROLE_COPY,
-    ROLE_AXES,
-    ROLE_KEEPDIMS,
-    ROLE_COUNT,
-} Role;
-
-/* How many tensors a parameter stands for. */
-typedef enum { FORM_SINGLE, FORM_OPTIONAL, FORM_LIST, FORM_VARIADIC, FORM_COUNT } Form;
-
+/* The roles up to ROLE_SCALAR are those of operands, which reach the kernel as tensors. The rest
+   are those of settings. */
 typedef struct {
     PyObject *name;
     PyObject *fallback;  /* the default; NULL if required */

@@ -1,30 +1,27 @@
 /* An op as a method of Tensor, or as one side of a Python operator. */
 #include "dispatch/op.h"
 
-/* Mirrored in _registration.py. */
-enum { FORM_METHOD, FORM_LEFT, FORM_RIGHT, FORM_IN_PLACE };
-
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     Op *op;
-    int form;
+    OperatorForm form;
 } Operator;
 
 static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t nargsf,
                                PyObject *keywords)
 {
     Operator *operator = (Operator *)self;
-    if (operator->form == FORM_METHOD)
+    if (operator->form == OPERATOR_METHOD)
         return op_vectorcall((PyObject *)operator->op, args, nargsf, keywords);
     if (PyVectorcall_NARGS(nargsf) != 2 || (keywords && PyTuple_GET_SIZE(keywords)))
         return PyErr_Format(PyExc_TypeError, "%U: the operator takes exactly two operands",
                             operator->op->name);
     if (!can_be_operand(args[1]))
         Py_RETURN_NOTIMPLEMENTED;
-    if (operator->form == FORM_RIGHT)
+    if (operator->form == OPERATOR_RIGHT)
         return op_apply(operator->op, (PyObject *[]){args[1], args[0]}, 2, NULL);
-    return op_apply(operator->op, args, 2, operator->form == FORM_IN_PLACE ? args[0] : NULL);
+    return op_apply(operator->op, args, 2, operator->form == OPERATOR_IN_PLACE ? args[0] : NULL);
 }
 
 static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
@@ -37,7 +34,7 @@ static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
     if (operator) {
         operator->vectorcall = operator_call;
         operator->op = (Op *)Py_NewRef(op);
-        operator->form = form;
+        operator->form = (OperatorForm)form;
     }
     return (PyObject *)operator;
 }

@@ -1,32 +1,26 @@
-/* The fourteen dtypes: their sizes, NumPy 2's promotion, and casts between them. */
+/* The dtypes: their sizes, their promotion, and casts between them. */
 #ifndef OPFORGE_DTYPE_H
 #define OPFORGE_DTYPE_H
 
 #include "core.h"
 
-typedef enum {
-    DT_BOOL,
-    DT_I8, DT_I16, DT_I32, DT_I64,
-    DT_U8, DT_U16, DT_U32, DT_U64,
-    DT_F16, DT_F32, DT_F64,
-    DT_C64, DT_C128,
-    DT_COUNT,
-    DT_NONE = DT_COUNT,
-} DType;
-
 enum { MAX_ITEMSIZE = 16 };
 
 extern const int dtype_itemsize[DT_COUNT];
 extern PyArray_Descr *dtype_descr[DT_COUNT];
-extern bool dtype_casts_same_kind[DT_COUNT][DT_COUNT];
+extern const bool dtype_casts_same_kind[DT_COUNT][DT_COUNT];
 
-static inline bool is_complex(DType dtype) { return dtype == DT_C64 || dtype == DT_C128; }
-static inline bool is_inexact(DType dtype) { return dtype >= DT_F16 && dtype <= DT_C128; }
-static inline bool is_integer(DType dtype) { return dtype >= DT_I8 && dtype <= DT_U64; }
-static inline bool is_signed(DType dtype) { return dtype >= DT_I8 && dtype <= DT_I64; }
+static inline bool is_complex(DType dtype) { return COMPLEX_DTYPES >> dtype & 1; }
+static inline bool is_inexact(DType dtype) { return (REAL_DTYPES | COMPLEX_DTYPES) >> dtype & 1; }
+static inline bool is_integer(DType dtype) { return (SIGNED_DTYPES | UNSIGNED_DTYPES) >> dtype & 1; }
+static inline bool is_signed(DType dtype) { return SIGNED_DTYPES >> dtype & 1; }
 
 /* What formulas on whole tensors compute it in. */
-static inline DType working_dtype(DType dtype) { return dtype == DT_F16 ? DT_F32 : dtype; }
+static inline DType working_dtype(DType dtype)
+{
+    static const uint8_t working[DT_COUNT] = DTYPE_WORKING;
+    return (DType)working[dtype];
+}
 
 static inline bool is_aligned(uintptr_t address, DType dtype)
 {
@@ -34,6 +28,10 @@ static inline bool is_aligned(uintptr_t address, DType dtype)
 }
 
 int dtypes_init(void);
+extern PyMethodDef dtype_functions[];
+
+/* The default dtype of a Python bool, int, float or complex; DT_NONE for anything else. */
+DType scalar_dtype(PyObject *object);
 
 /* DT_NONE if tensors can't hold it. Byte order is ignored. */
 DType dtype_from_descr(PyArray_Descr *descr);

@@ -58,16 +58,6 @@ PyObject *tensor_to_array(Tensor *tensor)
     return array;
 }
 
-/* Exact types only: numpy.float64 is a float too, but not a weak one. */
-DType scalar_dtype(PyObject *object)
-{
-    return PyFloat_CheckExact(object)     ? DT_F64
-           : PyLong_CheckExact(object)    ? DT_I64
-           : PyBool_Check(object)         ? DT_BOOL
-           : PyComplex_CheckExact(object) ? DT_C128
-                                          : DT_NONE;
-}
-
 static int read_integer(PyObject *integer, DType dtype, uint64_t *bits)
 {
     int width = 8 * dtype_itemsize[dtype];

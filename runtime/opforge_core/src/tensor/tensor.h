@@ -107,8 +107,6 @@ int overlaps_itself(Tensor *tensor);
 /* interop.c */
 Tensor *tensor_from_array(PyArrayObject *array, Device device);
 PyObject *tensor_to_array(Tensor *tensor);
-/* The default dtype of a Python bool, int, float or complex; DT_NONE for anything else. */
-DType scalar_dtype(PyObject *object);
 /* NULL with OverflowError if an int doesn't fit. */
 Tensor *tensor_from_scalar(PyObject *scalar, DType dtype, Device device);
 
