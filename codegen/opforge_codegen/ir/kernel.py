@@ -51,11 +51,10 @@ class FoldKernel(Kernel):
         state: dict[Node, str] = {
             part: f"state:{part.index}" if self.state[1:] else "state" for part in self.state
         }
-        position: dict[Node, str] = {self.index: "position"} if fold.is_reduction else {}
         count: dict[Node, str] = {self.extent: "count"} if fold.is_reduction else {}
         stages = {
             "start": Stage({}, fold.start),
-            "element": Stage(elements | scalars | position, fold.operands),
+            "element": Stage(elements | scalars | {self.index: "position"}, fold.operands),
             "combine": Stage({side: side.name for side in (*fold.left, *fold.right)}, fold.combine),
             "finish": Stage(state | count | scalars, self.results),
         }

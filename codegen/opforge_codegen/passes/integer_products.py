@@ -1,23 +1,29 @@
 """An op on floats multiplies integers as floats, so that `10 ** -n` and `count ** 4` mean what
-they do in Python."""
+they do in Python. And an `int` argument beside a float takes the float's precision."""
 
 from collections.abc import Iterable
 
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.dtypes import ALL, FLOAT64
 from opforge_codegen.ir.graph import Graph, Node
-from opforge_codegen.ir.model import Op
+from opforge_codegen.ir.model import Kind, Op, Role
 
 _WHOLE_DTYPES = frozenset(dtype.name for dtype in ALL if not dtype.is_inexact)
 
 
 class IntegerProducts:
-    """Puts a conversion before each product or power of values that may all be integers."""
+    """Puts a conversion before each product or power of values that may all be integers, and
+    where a value that is made of `int` arguments meets a float."""
 
     def __init__(self, nodes: Graph, op: Op, variant: str = "real") -> None:
         self._graph = nodes
         counts = any(result.dtype(FLOAT64).category == "int" for result in op.results)
-        self._applies = variant not in ("bool", "int") and not counts
+        self._applies = variant not in ("bool", "int")
+        self._converts_products = not counts
+        # A reduction's have always promoted as int64 does.
+        labels = () if op.kind is Kind.REDUCTION else op.tensors
+        self._label_names = {p.name for p in labels if p.role is Role.INT}
+        self._labels: set[Node] = set()  # whole numbers that are made of such arguments
         self._names = {p.name for p in op.operands if not p.dtype(FLOAT64).is_inexact}
         self._whole: set[Node] = set()
         self._done: dict[Node, Node] = {}
@@ -30,12 +36,17 @@ class IntegerProducts:
             if node not in done:
                 operands = [done[operand] for operand in node.operands]
                 if is_whole := self._is_whole(node):
-                    if isinstance(node, graph.Call) and node.op.operator in ("*", "**"):
+                    is_product = isinstance(node, graph.Call) and node.op.operator in ("*", "**")
+                    if is_product and self._converts_products:
                         operands = list(map(self._converted, operands))
+                for place in self._labels_beside_floats(node):
+                    operands[place] = self._converted(operands[place], "real")
                 done[node] = rebuilt = self._graph.rebuild(node, operands)
                 done[rebuilt] = rebuilt
                 if is_whole:
                     self._whole |= {node, rebuilt}
+                    if self._is_label(node):
+                        self._labels |= {node, rebuilt}
         return done[root]
 
     def carry_over(self, parts: Iterable[Node], stand_ins: Iterable[Node]) -> None:
@@ -44,11 +55,32 @@ class IntegerProducts:
             self._done[stand_in] = stand_in
             if part in self._whole:
                 self._whole.add(stand_in)
+            if part in self._labels:
+                self._labels.add(stand_in)
 
-    def _converted(self, node: Node) -> Node:
+    def _is_label(self, node: Node) -> bool:
+        if isinstance(node, graph.Variable):
+            return node.name in self._label_names
+        is_test = isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
+        return not is_test and not self._labels.isdisjoint(node.operands)
+
+    def _labels_beside_floats(self, node: Node) -> list[int]:
+        """Their places among the operands."""
+        if self._labels.isdisjoint(node.operands):
+            return []
+        places: Iterable[int] = ()
+        if isinstance(node, graph.Call):
+            places = [i for i, p in enumerate(node.op.parameters) if p.carries_gradient]
+        elif isinstance(node, graph.Select | graph.Primitive):
+            places = range(isinstance(node, graph.Select), len(node.operands))
+        if all(node.operands[place] in self._whole for place in places):
+            return []
+        return [place for place in places if node.operands[place] in self._labels]
+
+    def _converted(self, node: Node, name: str = "float") -> Node:
         if self._graph.is_static(node):
             return node
-        return self._graph.add(graph.Convert(node.where, (node,), "float"))
+        return self._graph.add(graph.Convert(node.where, (node,), name))
 
     def _is_whole(self, node: Node) -> bool:
         """Whether it is made of integers and conditions alone."""

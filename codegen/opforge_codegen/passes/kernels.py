@@ -54,7 +54,7 @@ class _FoldReader:
         scalars: dict[str, Node] = {p.name: scope.variable(p.name) for p in op.scalars}
         seen = {**loads, **scalars}
         taken = [*op.positions, *scope.library.namespace.packs[op.pack].helpers]
-        if op.kind is Kind.REDUCTION and "position" not in taken:
+        if "position" not in taken:
             seen["position"] = index
         element = self._stage("element", seen, scope.bundle(list(loads.values())))
         width = len(element)

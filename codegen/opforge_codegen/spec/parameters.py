@@ -105,7 +105,7 @@ def _read_argument(name: str, annotation: Node | None, kind: Kind) -> Parameter:
     form = Form.SINGLE if words[0] in keys.ARGUMENT_ROLES else Form(words[0])
     kinds = [Kind.COMPOSITE, Kind.EXTERNAL]
     if form is Form.SINGLE and role is not Role.LIKE:
-        kinds = [*kinds, Kind.REDUCTION] if role is Role.INT else list(Kind)
+        kinds = [each for each in Kind if each is not Kind.VIEW or role is not Role.INT]
     if kind not in kinds:
         raise SpecError(
             annotation.where, f"'{words[0]}' arguments are for the kinds {', '.join(kinds)}"

@@ -19,7 +19,7 @@ OP = Op(
     domain={"power": (-8.0, 8.0)},
     programs={
         "element": program(
-            ("a", "b", "power"),
+            ("a", "b", "power", "position"),
             {
                 "size": ("add", ("abs", ("real", "a")), ("abs", ("imag", "a"))),
                 "t": ("less", ("limit", "eps"), 1e-10),

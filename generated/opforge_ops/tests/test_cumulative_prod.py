@@ -37,9 +37,9 @@ OP = Op(
         "start.int": program((), {}, (1,)),
         "start.real": program((), {}, (1.0, 0.0)),
         "start.complex": program((), {}, (1.0, 0.0)),
-        "element.int": program(("x",), {}, ("x",)),
+        "element.int": program(("x", "position"), {}, ("x",)),
         "element.real": program(
-            ("x",),
+            ("x", "position"),
             {
                 "size": ("add", ("abs", ("real", "x")), ("abs", ("imag", "x"))),
                 "t": ("less", ("limit", "eps"), 1e-10),
@@ -57,7 +57,7 @@ OP = Op(
             ("t_5", "t_7"),
         ),
         "element.complex": program(
-            ("x",),
+            ("x", "position"),
             {
                 "size": ("add", ("abs", ("real", "x")), ("abs", ("imag", "x"))),
                 "t": ("less", ("limit", "eps"), 1e-10),

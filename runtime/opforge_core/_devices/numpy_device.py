@@ -58,6 +58,14 @@ def element_states(
             _C.copy_into(state, tensor)
 
 
+def positions(shape: tuple[int, ...], axes_mask: int, device: str) -> Tensor:
+    """Each element's index, in C order, along the axes whose bit is set."""
+    lengths = tuple(length if axes_mask >> axis & 1 else 1 for axis, length in enumerate(shape))
+    if device == "meta":
+        return _C.empty(lengths, np.int64, device)
+    return asarray(np.arange(math.prod(lengths), dtype=np.int64).reshape(lengths), device=device)
+
+
 def reduce_by_halves(
     signature: Signature,
     inputs: tuple[Tensor, ...],
@@ -69,9 +77,7 @@ def reduce_by_halves(
     assert combine is not None
     states = [_C.empty(shape, result.dtype, result.device) for result in results]
     if element and element.inputs > len(inputs):
-        lengths = [length if axes_mask >> axis & 1 else 1 for axis, length in enumerate(shape)]
-        positions = np.arange(math.prod(lengths), dtype=np.int64).reshape(lengths)
-        inputs = (*inputs, asarray(positions, device=states[0].device))
+        inputs = (*inputs, positions(shape, axes_mask, states[0].device))
     element_states(element, inputs, states)
     for axis in (axis for axis in range(len(shape)) if axes_mask >> axis & 1):
         while (length := states[0].shape[axis]) > 1:

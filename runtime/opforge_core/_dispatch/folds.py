@@ -1,16 +1,14 @@
-"""Scans on any device, and the part of a gradient that reductions and scans have in common."""
+"""Scans without C loops, and the part of a gradient that reductions and scans have in common."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import reduce
-from operator import attrgetter
 from typing import Any
 
 from opforge_core import _C, _shapes
 from opforge_core._autograd.absence import term
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
-from opforge_core._devices.numpy_device import element_states
+from opforge_core._devices.numpy_device import element_states, positions
 from opforge_core._tables import Function, Signature
 from opforge_core._tensor import layouts
 
@@ -25,48 +23,37 @@ def _named(settings: Settings, values: Sequence[Any]) -> dict[str, Any]:
 def scan(
     settings: Settings, signature: Signature, device: str, operands: Tensors, values: Any
 ) -> Tensors:
-    options, quick = _named(settings, values), signature.quick
-    if quick and device == "cpu" and (quick[-1] or not options.get("include_initial")):
-        with suppress(FloatingPointError):
-            return _scan(quick, attrgetter("strictly"), signature, device, operands, options)
-    return _scan(signature.kernels, lambda kernel: kernel, signature, device, operands, options)
-
-
-def _scan(
-    stages: Sequence[_C.Kernel | None],
-    launcher: Callable[[_C.Kernel], Function],
-    signature: Signature,
-    device: str,
-    operands: Tensors,
-    options: dict[str, Any],
-) -> Tensors:
-    element, combine, finish, start = stages
+    """The dispatcher has checked the shapes and the axis."""
+    options = _named(settings, values)
+    element, combine, finish, start = signature.kernels
     assert combine is not None
     parts = combine.inputs // 2
     inputs = operands[: element.inputs if element else parts]
     shape = reduce(_shapes.broadcast, (tensor.shape for tensor in inputs))
-    if options["axis"] is None and len(shape) != 1:
-        raise ValueError(f"needs an axis for a tensor with {len(shape)} axes")
     axis, initial = options["axis"] or 0, int(options.get("include_initial", False))
+    if element and element.inputs > len(inputs):
+        inputs = (*inputs, positions(shape, 1 << axis, device))
     shape = (*shape[:axis], shape[axis] + initial, *shape[axis + 1 :])
     states = [_C.empty(shape, dtype, device) for dtype in combine.dtypes[:parts]]
     if start and initial:
         start(*(layouts.along(state, axis, slice(1)) for state in states))
     scanned = [layouts.along(state, axis, slice(initial, None)) for state in states]
-    element_states(launcher(element) if element else None, inputs, scanned)
-    _scan_in_place(launcher(combine), scanned, axis)
+    element_states(element, inputs, scanned)
+    if options.get("from_end"):
+        scanned = [layouts.along(state, axis, slice(None, None, -1)) for state in scanned]
+    _scan_in_place(combine, scanned, axis)
     if not finish and states[0].dtype == signature.results[0]:
         return (states[0],)
     results = tuple(_C.empty(shape, dtype, device) for dtype in signature.results)
     if finish:
         scalars = operands[len(operands) - (finish.inputs - parts) :]
-        launcher(finish)(*states, *scalars, *results)
+        finish(*states, *scalars, *results)
         return results
     return (_C.copy_into(results[0], states[0]),)
 
 
 def _scan_in_place(combine: Function, states: list[Tensor], axis: int) -> None:
-    """Brent and Kung's scan: 2n combinations in vector loops, and a logarithmic rounding error."""
+    """Brent and Kung's scan, with the same tree as src/loops/scan.h."""
     length = states[0].shape[axis]
 
     def every_second(first: int, stop: int) -> list[Tensor]:

@@ -36,6 +36,8 @@ class Promotion:
                 raise self.refusal(dtype)
             if role == "mask" and dtype.kind != "b":
                 raise self._wrong_argument(parameter, "bool", dtype)
+            if role == "int" and dtype.kind not in "iu":
+                raise self._wrong_argument(parameter, "of an integer dtype", dtype)
             if role == "real" and dtype.kind == "c":
                 raise self._wrong_argument(parameter, "real", dtype)
         values = [one() if isinstance(one, type) else one for one in self._promoted(given)]

@@ -1,4 +1,4 @@
-/* Views, composites and scans: the kinds whose body is Python that takes and gives tensors. */
+/* Views and composites: the kinds whose body is Python that takes and gives tensors. */
 #include "autograd/graph.h"
 
 PyObject *operand_as_given(const Call *call, int index) { return Py_NewRef(call->operands[index]); }
@@ -67,14 +67,6 @@ int take_results(Call *call, PyObject *value)
 }
 
 int compute_view(Call *call) { return take_results(call, evaluate_body(call, operand_as_given)); }
-
-int compute_scan(Call *call)
-{
-    return take_results(call, PyObject_CallFunction(
-        call->op->run, "OONN", call->signature->definition, device_names[call->device],
-        tuple_of(call->operands, call->operand_count),
-        tuple_of(call->settings, call->op->setting_count)));
-}
 
 static bool shares_storage(const Tensor *tensor, Tensor *const *others, int count)
 {

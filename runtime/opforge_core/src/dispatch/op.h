@@ -159,12 +159,14 @@ int compute_results(Call *call);
 /* bodies.c */
 int compute_view(Call *call);
 int compute_composite(Call *call);
-int compute_scan(Call *call);
 PyObject *operand_as_given(const Call *call, int operand);
 /* What the op's body gives; if the op has a length, a tuple of that for each position. */
 PyObject *evaluate_body(const Call *call, Presenter present);
 /* Takes over `value`: a tensor, a tuple of them, or NULL after an error. */
 int take_results(Call *call, PyObject *value);
+
+/* scans.c */
+int compute_scan(Call *call);
 
 /* external.c */
 int compute_external(Call *call);

@@ -41,10 +41,10 @@ PyObject *convert_value(const Call *call, const Parameter *parameter)
     if (needs_no_converter(parameter, value))
         return Py_NewRef(value);
     /* Axes are checked against the operands' rank after broadcasting. Indices don't broadcast. */
+    bool folds = call->op->kind == KIND_REDUCTION || call->op->kind == KIND_SCAN;
     int ndim = 0;
     for (int i = 0; i < call->tensor_count; i++)
-        if (call->operands[i] &&
-            (call->given[i].parameter->role != ROLE_INT || call->op->kind == KIND_REDUCTION))
+        if (call->operands[i] && (call->given[i].parameter->role != ROLE_INT || folds))
             ndim = Py_MAX(ndim, call->operands[i]->ndim);
     PyObject *axes = parameter->role == ROLE_AXES ? plain_axes(value, ndim) : NULL;
     return axes || PyErr_Occurred() ? axes

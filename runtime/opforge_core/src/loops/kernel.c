@@ -1,8 +1,6 @@
 /* The Kernel type. */
 #include "loops/kernel.h"
 
-#include "loops/range.h"
-
 #include <structmember.h>
 
 static bool read_loop(PyObject *capsule, of_loop *loop)
@@ -55,21 +53,6 @@ static PyObject *kernel_call(Kernel *kernel, PyObject *args, PyObject *Py_UNUSED
     Py_RETURN_NONE;
 }
 
-static PyObject *kernel_strictly(Kernel *kernel, PyObject *args)
-{
-    watch_range();
-    if (discard(kernel_call(kernel, args, NULL)) < 0)
-        return NULL;
-    if (has_left_range())
-        return PyErr_Format(PyExc_FloatingPointError, "the kernel overflowed or underflowed");
-    Py_RETURN_NONE;
-}
-
-static PyMethodDef kernel_methods[] = {
-    {"strictly", (PyCFunction)kernel_strictly, METH_VARARGS, NULL},
-    {0},
-};
-
 static PyObject *kernel_dtypes(Kernel *kernel, void *Py_UNUSED(closure))
 {
     PyArray_Descr *descrs[MAX_OPERANDS];
@@ -97,7 +80,6 @@ PyTypeObject KernelType = {
     .tp_new = kernel_new,
     .tp_dealloc = (destructor)kernel_dealloc,
     .tp_call = (ternaryfunc)kernel_call,
-    .tp_methods = kernel_methods,
     .tp_getset = kernel_properties,
     .tp_members = kernel_members,
 };

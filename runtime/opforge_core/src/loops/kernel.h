@@ -37,6 +37,12 @@ Tensor *tensor_copy(Tensor *source, DType dtype);
 int reduce_on_cpu(const Kernel *element, const Kernel *combine, Tensor *const *inputs, int count,
                   const Shape *shape, uint64_t axes, Tensor *const *states);
 
+/* scan.c. `operands` has the op's `count` operands, of which the first `tensors` broadcast to the
+   results, and then those, which are not empty and overlap nothing. `element` and `finish` may be
+   NULL. If `element` has more than `count` inputs, the last is each element's position. */
+int scan_on_cpu(const Kernel *element, const Kernel *combine, const Kernel *finish,
+                Tensor *const *operands, int tensors, int count, int axis, bool from_end);
+
 /* A stretch of work that runs without the GIL if it is long enough to repay the switch. */
 typedef struct {
     PyThreadState *thread;
