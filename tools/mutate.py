@@ -21,7 +21,7 @@ import yaml
 from opforge_codegen.build import compiler
 from opforge_codegen.cores import usable_cores
 from opforge_codegen.diagnostics import CommandError
-from opforge_testing import checks_for
+from opforge_testing import checks_of
 
 ROOT = Path(__file__).resolve().parents[1]
 SPECS = (ROOT / "ops.yaml", *sorted((ROOT / "examples").glob("*.yaml")))
@@ -157,7 +157,7 @@ def _checks(pack: dict[str, Any], folder: Path) -> dict[str, Callable[[], None]]
     compiler.build(spec, folder, no_c=True)
     importlib.invalidate_caches()
     op = importlib.import_module(f"{pack['pack']}.tests.test_tried").OP
-    return {p.id: p.values[0] for p in checks_for(op)}
+    return checks_of(op)
 
 
 def _fails(check: Callable[[], None]) -> bool:

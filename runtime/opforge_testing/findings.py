@@ -1,5 +1,6 @@
 """What a check learns besides its verdict: its worst error, what it left out, and warnings."""
 
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -47,6 +48,14 @@ class Mismatch(AssertionError):
     def __init__(self, subject: str, message: str) -> None:
         super().__init__(message)
         self.subject = subject
+
+
+def subject_of(error: BaseException) -> str:
+    """Errors with the same one are one fault."""
+    if isinstance(error, Mismatch):
+        return error.subject
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} {frame.filename}:{frame.lineno}"
 
 
 Ranked = tuple[float, str]  # how bad, and the text that says where

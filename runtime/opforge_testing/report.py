@@ -3,14 +3,16 @@
 import os
 import traceback
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
 from opforge_testing import findings
+from opforge_testing.checks.applicable import Check
 from opforge_testing.findings import Mismatch, Ranked
+from opforge_testing.groups import FAILURES, Group
 
 _PROPERTY = "opforge"
 _MOST_CHECKS_NAMED = 4
@@ -27,42 +29,54 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(_Reporter(config.getoption("rerun")))
 
 
+def _group_of(item: pytest.Item) -> Group | None:
+    given = item.callspec.params.get("check") if hasattr(item, "callspec") else None
+    return given if isinstance(given, Group) else None
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if wanted := config.getoption("check"):
-        items[:] = [item for item in items if item.name.endswith(f"[{wanted}]")]
+        items[:] = [item for item in items if wanted in (_group_of(item) or Group()).checks]
         if not items:
             raise pytest.UsageError(f"no check is called '{wanted}'")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    if not (op := getattr(getattr(item, "module", None), "OP", None)):
-        return (yield)
-    record: dict[str, Any] = {"op": op.name, "check": item.name.partition("[")[2][:-1]}
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
+    """Runs a group's checks in place of the test function, to keep a record of each."""
+    if not (group := _group_of(pyfuncitem)):
+        return None
+    option, op = pyfuncitem.config.getoption, pyfuncitem.module.OP
+    records = [
+        {"op": op.name, "check": name} | _record(check, option("strict_ops"))
+        for name, check in group.checks.items()
+        if option("check") in (None, name)
+    ]
+    pyfuncitem.user_properties.append((_PROPERTY, records))
+    if failures := [record["failure"][1] for record in records if "failure" in record]:
+        pytest.fail(failures[0], pytrace=False)  # a traceback takes longer than the check did
+    return True
+
+
+def _record(check: Check, is_strict: bool) -> dict[str, Any]:
+    record: dict[str, Any] = {}
     with findings.collected() as found:
         try:
-            yield
-            if found.warnings and item.config.getoption("strict_ops"):
+            check()
+            if found.warnings and is_strict:
                 subject, (_, text) = next(iter(found.warnings.items()))
                 raise Mismatch(subject, f"with --strict, a warning: {text}")
-        except (Exception, pytest.fail.Exception) as error:
-            record["failure"] = _failure(error)
-            # pytest takes longer over a traceback than the check did.
-            raise pytest.fail.Exception(record["failure"][1], pytrace=False) from None
-        finally:
-            left_out = {subject: dict(counts) for subject, counts in found.left_out.items()}
-            record |= {"worst": found.worst, "warnings": found.warnings, "left_out": left_out}
-            item.user_properties.append((_PROPERTY, record | {"tried": dict(found.tried)}))
+        except FAILURES as error:
+            record["failure"] = findings.subject_of(error), _text(error)
+    record["left_out"] = {subject: dict(counts) for subject, counts in found.left_out.items()}
+    return record | {"worst": found.worst, "warnings": found.warnings, "tried": dict(found.tried)}
 
 
-def _failure(error: BaseException) -> tuple[str, str]:
-    """Its subject and text."""
+def _text(error: BaseException) -> str:
     if isinstance(error, Mismatch):
-        return error.subject, str(error)
+        return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
     text = "".join(traceback.format_exception_only(error)).strip().replace("\n", "\n  ")
-    place = f"{os.path.basename(frame.filename)}:{frame.lineno}"
-    return f"{type(error).__name__} {place}", f"{text}\n  raised in {frame.name}, at {place}"
+    return f"{text}\n  raised in {frame.name}, at {os.path.basename(frame.filename)}:{frame.lineno}"
 
 
 @dataclass
@@ -130,9 +144,10 @@ class _Reporter:
             self._broken.append(f"{report.nodeid}: {report.longreprtext.splitlines()[-1]}")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        record: Any = dict(report.user_properties).get(_PROPERTY)
-        if record and report.when == "call":
-            self._ops.setdefault(record["op"], _OpReport()).add(record)
+        records: Any = dict(report.user_properties).get(_PROPERTY)
+        if records and report.when == "call":
+            for record in records:
+                self._ops.setdefault(record["op"], _OpReport()).add(record)
         elif report.failed:
             self._broken.append(f"{report.nodeid}: {report.longreprtext}")
 

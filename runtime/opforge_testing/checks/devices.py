@@ -14,7 +14,6 @@ import pytest
 import opforge
 from opforge import _runtime_apis
 from opforge_core._catalogue import BUILTIN_PACK, builtin_names
-from opforge_testing import forms_of
 from opforge_testing.calls import Call, identical, require_identical
 from opforge_testing.checks import derivatives, layouts, values
 from opforge_testing.checks.api_probes import PROBES
@@ -23,6 +22,7 @@ from opforge_testing.checks.value_verdicts import check_results
 from opforge_testing.description import Array, DType, Op, described
 from opforge_testing.inputs import inventory
 from opforge_testing.inputs.cases import ALL_DTYPES, ordinary_calls
+from opforge_testing.inputs.forms import forms_of
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles.expectation import Expectation
 

@@ -8,14 +8,14 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge_testing import limits
+from opforge_testing import limits, store
 from opforge_testing.calls import Call, show
 from opforge_testing.description import Array, DType, Op, is_inexact
 from opforge_testing.findings import Mismatch
 from opforge_testing.inputs.cases import ordinary_calls
 from opforge_testing.inputs.inventory import breakpoints_of
 from opforge_testing.inputs.samples import Sampler
-from opforge_testing.oracles import numbers, store
+from opforge_testing.oracles import numbers
 from opforge_testing.oracles.folds import Fold, State
 from opforge_testing.oracles.numbers import Number
 from opforge_testing.oracles.scalar_model import ScalarModel

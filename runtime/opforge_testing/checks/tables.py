@@ -8,10 +8,10 @@ import pytest
 
 import opforge
 from opforge_core._catalogue import builtin_names
-from opforge_testing import forms_of
 from opforge_testing.calls import Call
 from opforge_testing.description import DType, Op, described, is_inexact
 from opforge_testing.inputs.cases import ALL_DTYPES, input_dtypes, ordinary_calls
+from opforge_testing.inputs.forms import forms_of
 
 
 def check_table(table: Mapping[str, Any], device: str) -> None:

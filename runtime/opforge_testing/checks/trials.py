@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opforge_testing import store
 from opforge_testing.calls import Call
 from opforge_testing.checks.values import expectations
 from opforge_testing.description import Array, DType, Op, is_inexact
@@ -17,7 +18,6 @@ from opforge_testing.findings import Reason
 from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
 from opforge_testing.inputs.inventory import SMALL, breakpoints_of
 from opforge_testing.inputs.samples import Sampler
-from opforge_testing.oracles import store
 from opforge_testing.oracles.expectation import Expectation
 from opforge_testing.oracles.numbers import UndefinedError
 from opforge_testing.oracles.sites import Sites

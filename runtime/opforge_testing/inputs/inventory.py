@@ -7,12 +7,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from opforge_testing import store
 from opforge_testing.calls import REFUSALS, Call
 from opforge_testing.description import FOLDS, Array, DType, Op, is_inexact
 from opforge_testing.inputs import breakpoints, cases, families
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.limits import LARGEST_USUAL
-from opforge_testing.oracles import store
 
 SMALL = 64  # elements
 _MOST_BREAKPOINT_CALLS = 4

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from opforge_testing import store
 from opforge_testing.calls import Call
 from opforge_testing.description import Op, category, is_inexact
 from opforge_testing.findings import Reason
-from opforge_testing.oracles import conditioning, store
+from opforge_testing.oracles import conditioning
 from opforge_testing.oracles.conditioning import Sway
 from opforge_testing.oracles.sites import Sites, precision
 from opforge_testing.oracles.truth import Truth, true_results

@@ -68,7 +68,7 @@ def _database() -> sqlite3.Connection | None:
         return None
     digest = hashlib.sha256(repr([m.__version__ for m in (np, mpmath, flint)]).encode())
     shapes = Path(opforge_core.__file__).with_name("_shapes")  # which expressions call
-    for source in sorted([*Path(__file__).parents[1].rglob("*.py"), *shapes.rglob("*.py")]):
+    for source in sorted([*Path(__file__).parent.rglob("*.py"), *shapes.rglob("*.py")]):
         digest.update(source.read_bytes())
     name = f"expected-{digest.hexdigest()[:16]}"
     Path(folder).mkdir(parents=True, exist_ok=True)

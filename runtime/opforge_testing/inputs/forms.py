@@ -1,0 +1,22 @@
+"""The closed forms that an op's cases have."""
+
+from dataclasses import replace
+
+from opforge_testing import closed_forms
+from opforge_testing.description import Op
+from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
+
+
+def forms_of(op: Op) -> list[Op]:
+    if not op.is_open:
+        return [op]
+    forms: dict[object, Op] = {}
+    for given in op.cases or closed_forms.default_cases(op):
+        case = closed_forms.flattened(op, given)
+        form = replace(closed_forms.closed(op, case), cases=(case,))
+        if op.has_length:  # the values check compares this count with the reference's
+            call = next(c for dtype in input_dtypes(form) for c in ordinary_calls(form, dtype))
+            form = replace(form, results=op.results * len(call.run("numpy")))
+        key = tuple(parameter.name for parameter in form.tensors), form.results
+        forms[key] = replace(form, cases=(*forms[key].cases, case)) if key in forms else form
+    return list(forms.values())
