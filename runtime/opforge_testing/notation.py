@@ -43,11 +43,12 @@ def program(
     inputs: tuple[str, ...], written: Mapping[str, tuple[Any, ...]], outputs: tuple[Any, ...]
 ) -> Program:
     steps: dict[str, tuple[Any, ...]] = {}
-    unused = (name for n in count(2) if (name := f"t_{n}") not in written and name not in inputs)
+    aliases: dict[str, Any] = {}  # a conversion is no step, so its name stands for its operand
+    unused = (n for n in map("t_{}".format, count(2)) if n not in written and n not in inputs)
 
     def operand(value: Any, name: str | None = None) -> Any:
         if not isinstance(value, tuple):
-            return value
+            return aliases.get(value, value) if isinstance(value, str) else value
         action, *rest = value
         if action == "convert":
             return operand(rest[1])
@@ -68,5 +69,5 @@ def program(
         return name
 
     for name, step in written.items():
-        operand(step, name)
+        aliases[name] = operand(step, name)
     return Program(inputs, steps, tuple(map(operand, outputs)))
