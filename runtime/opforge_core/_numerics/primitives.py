@@ -9,6 +9,8 @@ from opforge_core._dtypes import result_type
 
 Array = Any  # an ndarray, or a NumPy scalar
 
+_TINY = np.finfo(np.float64).tiny
+
 add, subtract, multiply, negate = np.add, np.subtract, np.multiply, np.negative
 less, less_equal, equal, not_equal = np.less, np.less_equal, np.equal, np.not_equal
 bit_and, bit_or, bit_not = np.bitwise_and, np.bitwise_or, np.invert
@@ -23,7 +25,8 @@ def _in_double(ufunc: np.ufunc) -> Callable[..., Array]:
     """NumPy's float32 functions may be 4 ulp off, and its strided loops may round otherwise."""
 
     def primitive(*operands: Array) -> Array:
-        arrays = [np.array(a, np.float64, order="C") for a in np.broadcast_arrays(*operands)]
+        spread = np.broadcast_arrays(*operands) if operands[1:] else operands
+        arrays = [np.array(a, np.float64, order="C") for a in spread]
         return ufunc(*arrays).astype(operands[0].dtype)
 
     return primitive
@@ -59,11 +62,25 @@ def fall_back(
     if condition.any():
         # It may take a millisecond for each element, so equal ones are computed once.
         columns = [operand[condition] for operand in spread]
-        as_bytes = [c.view(np.uint8).reshape(len(c), -1) for c in (*columns, condition[condition])]
-        _, first, inverse = np.unique(np.hstack(as_bytes), True, True, axis=0)
+        first, inverse = _distinct(columns, int(condition.sum()))
         found = function(*(kernel_input(column[first]) for column in columns))
-        result[condition] = np.broadcast_to(found, first.shape)[inverse.ravel()]
+        result[condition] = np.broadcast_to(found, first.shape)[inverse]
     return result
+
+
+def _distinct(columns: list[Array], count: int) -> tuple[Array, Array]:
+    """A position of each row of bits that occurs, and for each row which of those it is."""
+    words = [np.zeros(count, np.uint8)]
+    for column in columns:
+        words += list(column.view(f"u{min(column.itemsize, 8)}").reshape(count, -1).T)
+    order = np.lexsort(words)
+    is_new = np.zeros(count, bool)
+    is_new[0] = True
+    for word in (word[order] for word in words):
+        is_new[1:] |= word[1:] != word[:-1]
+    inverse = np.empty(count, np.intp)
+    inverse[order] = np.cumsum(is_new) - 1
+    return order[is_new], inverse
 
 
 def complex(real: Array, imag: Array) -> Array:
@@ -78,7 +95,8 @@ def exponent(x: Array) -> Array:
 
 
 def scale(x: Array, power: Array) -> Array:
-    return np.ldexp(x, np.clip(np.nan_to_num(power), -5000, 5000).astype(np.intc))
+    bounded = np.maximum(np.minimum(power, 5000.0), -5000.0)
+    return np.ldexp(x, np.where(bounded == bounded, bounded, 0).astype(np.intc))
 
 
 def power_of_two(power: Array) -> Array:
@@ -94,9 +112,9 @@ def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 def _sum_rounded_to_odd(a: Array, b: Array) -> Array:
     """An inexact sum gets an odd last bit, so that rounding it again can't round twice."""
     total, error = two_sum(a, b)
-    is_even = np.asarray(total).view(np.int64) & 1 == 0
-    nudged = np.nextafter(total, np.copysign(np.inf, error))
-    return np.where((np.absolute(error) > 0) & is_even, nudged, total)
+    bits, is_inexact = np.asarray(total).view(np.int64), np.absolute(error) > 0
+    is_beyond = is_inexact & (np.signbit(error) != np.signbit(total))
+    return np.asarray((bits - is_beyond) | is_inexact).view(np.float64)
 
 
 def _halves(x: Array) -> tuple[Array, Array]:
@@ -118,13 +136,18 @@ def fma(a: Array, b: Array, c: Array) -> Array:
     # Scaled so that the product is near 1, and its exact error neither overflows nor underflows.
     (a_fraction, a_power), (b_fraction, b_power) = np.frexp(a), np.frexp(b)
     (c_fraction, c_power), power = np.frexp(c), a_power + b_power
+    gap = c_power - power
     product, error = two_product(a_fraction, b_fraction)
-    total, rest = two_sum(product, np.ldexp(c_fraction, np.clip(c_power - power, -200, 200)))
+    total, rest = two_sum(product, np.ldexp(c_fraction, np.maximum(np.minimum(gap, 200), -200)))
     fused, lost = two_sum(total, _sum_rounded_to_odd(rest, error))
-    # Rounding a second time, to a subnormal, must not meet a tie that the first one made.
-    is_false_tie = (np.absolute(np.ldexp(fused, power + 1074)) % 1 == 0.5) & (lost != 0)
-    nudged = np.nextafter(fused, np.copysign(np.inf, lost))
-    fused = np.ldexp(np.where(is_false_tie, nudged, fused), power)
+    result = np.ldexp(fused, power)
+    if (is_subnormal := (np.absolute(result) <= _TINY) & (lost != 0)).any():
+        # Rounding a second time must not meet a tie that the first one made.
+        units = np.ldexp(fused, np.where(is_subnormal, power + 1074, 0))
+        is_false_tie = is_subnormal & (np.absolute(units - np.rint(units)) == 0.5)
+        if is_false_tie.any():
+            nudged = np.nextafter(fused, np.copysign(np.inf, lost))
+            result = np.ldexp(np.where(is_false_tie, nudged, fused), power)
     is_ordinary = np.isfinite(product) & (product != 0)
-    addend_wins = ~np.isfinite(c) | ((c != 0) & (c_power - power > 200))
-    return np.where(is_ordinary, np.where(addend_wins, c, fused), a * b + c)
+    addend_wins = ~np.isfinite(c) | ((c != 0) & (gap > 200))
+    return np.where(is_ordinary, np.where(addend_wins, c, result), a * b + c)

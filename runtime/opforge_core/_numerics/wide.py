@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ class Wide:
     @staticmethod
     def of(x: Array) -> "Wide":
         finite = np.where(np.isfinite(x), np.float64(x), np.nan)
-        return Wide(np.frompyfunc(lambda each: _mp().mpf(each, prec=53), 1, 1)(finite), 32)
+        exact, make = _mp().libmp.from_float, _mp().mp.make_mpf
+        return Wide(np.frompyfunc(lambda each: make(exact(float(each))), 1, 1)(finite), 32)
 
     def widened(self, bits: "Wide") -> "Wide":
         wanted = bits.rounded()
@@ -44,29 +46,31 @@ class Wide:
         values = np.where(condition, self.values, other.values)
         return Wide(values, np.maximum(self.bits, other.bits))
 
-    def _apply(self, function: Callable[..., Any], *others: "Wide") -> "Wide":
-        def call(bits: int, *numbers: Any) -> Any:
-            return function(*numbers, prec=int(bits) + _SPARE_BITS)
+    def _apply(self, function: Callable[..., Any]) -> "Wide":
+        def call(bits: int, number: Any) -> Any:
+            return function(number, prec=int(bits) + _SPARE_BITS)
 
-        bits = np.maximum(self.bits, others[0].bits) if others else self.bits
-        columns = [each.values for each in (self, *others)]
-        return Wide(np.frompyfunc(call, 1 + len(columns), 1)(bits, *columns), bits)
+        return Wide(np.frompyfunc(call, 2, 1)(self.bits, self.values), self.bits)
+
+    def _combined(self, name: str, other: "Wide") -> "Wide":
+        bits = np.maximum(self.bits, other.bits)
+        return Wide(_arithmetic(name)(self.values, other.values, bits + _SPARE_BITS), bits)
 
     def __neg__(self) -> "Wide":
         return self._apply(_mp().fneg)
 
     def __add__(self, other: "Wide") -> "Wide":
-        return self._apply(_arithmetic("mpf_add"), other)
+        return self._combined("mpf_add", other)
 
     def __sub__(self, other: "Wide") -> "Wide":
-        return self._apply(_arithmetic("mpf_sub"), other)
+        return self._combined("mpf_sub", other)
 
     def __mul__(self, other: "Wide") -> "Wide":
-        return self._apply(_arithmetic("mpf_mul"), other)
+        return self._combined("mpf_mul", other)
 
     def __truediv__(self, other: "Wide") -> "Wide":
-        divide, nan = _arithmetic("mpf_div"), _mp().nan
-        return self._apply(lambda a, b, prec: divide(a, b, prec) if b else nan, other)
+        nonzero = np.where(np.asarray(other.values, object).astype(bool), other.values, _mp().nan)
+        return self._combined("mpf_div", Wide(nonzero, other.bits))
 
     def scale(self, power: Array) -> "Wide":
         whole = np.clip(np.nan_to_num(power), -(2**24), 2**24).astype(int).astype(object)
@@ -92,10 +96,11 @@ class Wide:
         return self._apply(_of_angle(_mp().cos))
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
+@cache
+def _arithmetic(name: str) -> Any:
     """mpmath's fadd and its like take three times as long, over their arguments."""
     function, make = getattr(_mp().libmp, name), _mp().mp.make_mpf
-    return lambda a, b, prec: make(function(a._mpf_, b._mpf_, prec, "n"))
+    return np.frompyfunc(lambda a, b, bits: make(function(a._mpf_, b._mpf_, int(bits), "n")), 3, 1)
 
 
 def _exp(x: Any, prec: int) -> Any:
