@@ -1,8 +1,8 @@
 """One call of the op under test, and running it on a device."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,10 @@ from opforge_testing.findings import Mismatch
 # How an op or a reference says that it doesn't take these arguments.
 REFUSALS = (ValueError, IndexError, ArithmeticError)
 _SHOWN = 48  # elements of an array
+_is_normwise: dict[tuple[Op, str], bool] = {}  # the values play no part in it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Call:
     op: Op
     compute: DType
@@ -45,6 +46,12 @@ class Call:
         """Whether an external function mixes its elements, and so their errors."""
         if not self.op.calls_external:
             return False
+        forms = [(name, array.dtype.str, array.shape) for name, array in self.arrays.items()]
+        if (key := (self.op, repr((forms, self.settings)))) not in _is_normwise:
+            _is_normwise[key] = self._mixes_elements()
+        return _is_normwise[key]
+
+    def _mixes_elements(self) -> bool:
         arrays = {name: np.ones_like(array) for name, array in self.arrays.items()}
         moved = {name: array.copy() for name, array in arrays.items()}
         for array in moved.values():
@@ -58,6 +65,17 @@ class Call:
         return not is_alike or not identical(before, after).ravel()[1:].all()
 
     @cached_property
+    def is_taken(self) -> bool:
+        """By this form of the op: another axis may give another count of results."""
+        if not self.is_optional:
+            return True
+        try:
+            with np.errstate(all="ignore"):
+                return len(self.run("cpu")) == len(self.op.results)
+        except (*REFUSALS, TypeError):
+            return False
+
+    @cached_property
     def has_nan(self) -> bool:
         return any(is_inexact(a.dtype) and np.isnan(a).any() for a in self.arrays.values())
 
@@ -67,7 +85,7 @@ class Call:
         defaults = {p.name: p.default for p in self.op.parameters if p.default is not REQUIRED}
         return defaults | dict(self.settings)
 
-    @property
+    @cached_property
     def result_dtypes(self) -> list[DType]:
         return self.op.result_dtypes(self.compute)
 
@@ -76,7 +94,8 @@ class Call:
         return max((array.size for array in self.arrays.values()), default=0)
 
     def with_arrays(self, arrays: Mapping[str, Array]) -> "Call":
-        return replace(self, arrays={**self.arrays, **arrays})
+        flags = self.is_prepared, self.is_ordinary, self.is_optional
+        return Call(self.op, self.compute, {**self.arrays, **arrays}, self.settings, *flags)
 
     def at(self, rows: Any) -> "Call":
         """Some of the points of a pointwise call."""
@@ -90,9 +109,12 @@ class Call:
         }
 
     def invoke(self, device: str, tensors: Mapping[str, Any], **extra: Any) -> list[Any]:
-        if parameter := self.op.setting("device"):
-            extra[parameter.name] = device
-        keywords, positional = self.op.regrouped({**tensors, **self.settings, **extra}), []
+        if name := _device_parameter(self.op):
+            extra[name] = device
+        keywords, positional = {**tensors, **self.settings, **extra}, []
+        if not self.op.open_parameters:
+            return self.op.listed(self.op.function()(**keywords))
+        keywords = self.op.regrouped(keywords)
         if any(parameter.form == "variadic" for parameter in self.op.declared):
             for parameter in self.op.declared:
                 if parameter.form == "variadic":
@@ -144,6 +166,11 @@ class Call:
         return f"result {number}" if len(self.op.results) > 1 else "result"
 
 
+@cache
+def _device_parameter(op: Op) -> str | None:
+    return parameter.name if (parameter := op.setting("device")) else None
+
+
 def _placed(array: Array, device: str) -> opforge.Tensor:
     if device in BUILTIN_DEVICES or not array.size:
         return opforge.asarray(array, device=device)
@@ -168,7 +195,7 @@ def show(value: object, is_brief: bool = False) -> str:
 
 
 def indices(mask: Any) -> list[tuple[int, ...]]:
-    return [tuple(index) for index in np.argwhere(mask).tolist()]
+    return [tuple(index) for index in np.argwhere(mask).tolist()] if mask.any() else []
 
 
 def parts(array: Array) -> list[Array]:
@@ -186,6 +213,11 @@ def identical(a: Array, b: Array) -> Array:
     return np.asarray(np.all(same, axis=0))
 
 
+def content(array: Array) -> tuple[Any, ...]:
+    """Equal for arrays with the same bits."""
+    return array.shape, array.dtype, array.tobytes()
+
+
 def require_form(call: Call, what: str, device: str, expected: tuple[Any, ...], found: Any) -> None:
     """`expected` is a shape and a dtype."""
     actual = tuple(found.shape), found.dtype
@@ -198,5 +230,7 @@ def require_identical(
 ) -> None:
     for wanted, found in zip(expected, actual, strict=True):
         require_form(call, what, device, (wanted.shape, wanted.dtype), found)
+        if wanted.tobytes() == found.tobytes():
+            continue
         for index in indices(~identical(wanted, found)):
             raise call.mismatch(what, device, index, wanted[index], found[index])

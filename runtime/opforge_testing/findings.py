@@ -35,6 +35,8 @@ class Reason(IntEnum):
     REFUSED = 14, "the op or its reference refuses the call"
     APPROXIMATED = 15, "a branch only approximates the reference"
     FLOAT64 = 16, "too large or small for differences in float64"
+    SINGULAR = 17, "the backward pass meets a singular matrix"
+    NO_STATE = 18, "a state of the fold has no value"
 
     @property
     def is_refusal(self) -> bool:

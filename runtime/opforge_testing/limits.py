@@ -1,6 +1,7 @@
 """The thresholds that the checks of values and of gradients share."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ UNINFORMATIVE = 1 / 4
 LOST_ULPS = 256
 
 
+@cache
 def negligible(dtype: DType) -> float:
     """An error this small comes of an underflow in any formula, as in x / (1 + exp(-x))."""
     info = np.finfo(working_dtype(dtype))
@@ -61,13 +63,3 @@ def _is_outside(call: Call, smallest: float, largest: float) -> Array:
 
 def excess(error: float, limit: float, unit: float, cause: str) -> str:
     return f"error:    {error / unit:.3g} ulp, where {cause} explains {limit / unit:.3g}"
-
-
-def plainest_first(call: Call, rows: Array) -> list[int]:
-    """The flat positions of a mask, so that a report shows an input that is easy to read."""
-    chosen = np.flatnonzero(rows)
-    if not call.is_pointwise or len(chosen) < 2:
-        return list(chosen.tolist())
-    halves = (half.ravel()[chosen] for array in call.arrays.values() for half in parts(array))
-    oddness = sum(abs(np.frexp(half.astype(np.float64))[1]) for half in halves)
-    return list(chosen[np.argsort(oddness, kind="stable")].tolist())

@@ -91,7 +91,8 @@ class _OpReport:
     def add(self, record: dict[str, Any]) -> None:
         self.checks += 1
         name, *details = record["check"].split("-")
-        if "cpu" in details and name != "layouts":  # the others try the same points again
+        # The others try the same points again.
+        if name == "laws" or ("cpu" in details and name != "layouts"):
             self.tried.update(record["tried"])
             for subject, counts in record["left_out"].items():
                 self.left_out.setdefault(subject, Counter()).update(counts)

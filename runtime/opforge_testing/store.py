@@ -3,6 +3,7 @@
 OPFORGE_TEST_CACHE names a folder for them. Without it nothing is kept.
 """
 
+import atexit
 import hashlib
 import os
 import pickle
@@ -25,25 +26,41 @@ T = TypeVar("T")
 
 # A change in any other module would go unseen.
 _KNOWN_REFERENCES = ("mpmath.", "operator.", "numpy.", "opforge_testing.")
+_BATCH = 500  # a transaction takes longer than most values do
+
+_unwritten: dict[bytes, bytes] = {}
 
 
 def remembered(call: Call, purpose: str, compute: Callable[[], T]) -> T:
     database = _database()
     if database is None or (fingerprint := _fingerprint(call.op)) is None:
         return compute()
-    arrays = [(name, a.dtype.str, a.shape, a.tobytes()) for name, a in call.arrays.items()]
-    content = fingerprint, purpose, call.compute.str, call.settings, call.is_optional, arrays
-    key = hashlib.sha256(repr(content).encode()).digest()
-    if row := database.execute("SELECT value FROM expected WHERE key = ?", (key,)).fetchone():
-        found: T = pickle.loads(row[0])
+    forms = [(name, a.dtype.str, a.shape) for name, a in call.arrays.items()]
+    content = purpose, call.compute.str, call.settings, call.is_optional, forms
+    digest = hashlib.sha256(fingerprint + repr(content).encode())
+    for array in call.arrays.values():
+        digest.update(array.tobytes())
+    if (kept := _unwritten.get(key := digest.digest())) is None:
+        row = database.execute("SELECT value FROM expected WHERE key = ?", (key,)).fetchone()
+        kept = row and row[0]
+    if kept:
+        found: T = pickle.loads(kept)
         return found
     found = compute()
-    database.execute("INSERT OR IGNORE INTO expected VALUES (?, ?)", (key, pickle.dumps(found)))
+    _unwritten[key] = pickle.dumps(found, pickle.HIGHEST_PROTOCOL)
+    if len(_unwritten) >= _BATCH:
+        _write(database)
     return found
 
 
+def _write(database: sqlite3.Connection) -> None:
+    with database:
+        database.executemany("INSERT OR IGNORE INTO expected VALUES (?, ?)", _unwritten.items())
+    _unwritten.clear()
+
+
 @cache
-def _fingerprint(op: Op) -> str | None:
+def _fingerprint(op: Op) -> bytes | None:
     """Of the test files that describe the op and all that it calls."""
     reached, waiting = {}, [op]
     while waiting:
@@ -53,7 +70,7 @@ def _fingerprint(op: Op) -> str | None:
                 return None
             reached[name] = _digest_of(name)
             waiting += each.callees
-    return repr((sorted(reached.items()), len(op.results)))
+    return hashlib.sha256(repr((sorted(reached.items()), len(op.results))).encode()).digest()
 
 
 @cache
@@ -75,8 +92,9 @@ def _database() -> sqlite3.Connection | None:
     for other in Path(folder).glob("expected-*.sqlite*"):
         if not other.name.startswith(name):
             other.unlink(missing_ok=True)
-    database = sqlite3.connect(Path(folder, f"{name}.sqlite"), timeout=60, isolation_level=None)
+    database = sqlite3.connect(Path(folder, f"{name}.sqlite"), timeout=60)
     database.execute("PRAGMA synchronous = OFF")
     database.execute("PRAGMA journal_mode = TRUNCATE")
     database.execute("CREATE TABLE IF NOT EXISTS expected (key BLOB PRIMARY KEY, value BLOB)")
+    atexit.register(_write, database)
     return database

@@ -12,7 +12,7 @@ import opforge
 from opforge_core import _C
 from opforge_testing import findings
 from opforge_testing.calls import indices
-from opforge_testing.checks.gradient_verdicts import Measure, Verdicts
+from opforge_testing.checks.gradient_verdicts import Measure, check_gradient
 from opforge_testing.checks.trials import Key, Probe, Trial, first_trials, name_of, second_trials
 from opforge_testing.description import Array, DType, Op, is_inexact
 from opforge_testing.findings import Mismatch, Reason
@@ -61,17 +61,17 @@ def _check(trials: list[Trial], measure: Measure, device: str, how: str, is_coun
     held: Counter[Key] = Counter()
     for trial in trials:
         if not trial.is_resolvable:
-            findings.current().count("gradient", is_counted, Counter({Reason.FLOAT64: is_counted}))
+            _leave_out(trial, Reason.FLOAT64, is_counted)
             continue
         try:
             found = measure(trial.probe, device)
         except np.linalg.LinAlgError:
             if trial.call.is_ordinary and not trial.call.is_optional:
                 raise
+            _leave_out(trial, Reason.SINGULAR, is_counted)
             continue
         for key, actual in found.items():
-            with np.errstate(all="ignore"):
-                held[key] += Verdicts(trial, key, actual, measure, device, how).give(is_counted)
+            held[key] += check_gradient(trial, key, actual, measure, device, how, is_counted)
     call = trials[0].call
     needed = _ENOUGH_POINTS if call.op.kind == "elementwise" and not call.op.setting("shape") else 1
     for key, count in held.items():
@@ -81,6 +81,11 @@ def _check(trials: list[Trial], measure: Measure, device: str, how: str, is_coun
                 f"the {name_of(key)} could be checked at only {count} of the {call.compute} "
                 "points; give the entry a `domain` where it is smooth, or `cases`",
             )
+
+
+def _leave_out(trial: Trial, reason: Reason, is_counted: bool) -> None:
+    if is_counted:
+        findings.current().count(trial.subject, 1, Counter({reason: 1}))
 
 
 def gradients(

@@ -1,12 +1,12 @@
 """The verdict on each row of one gradient."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from opforge_testing import findings, limits
-from opforge_testing.calls import Call, identical, require_form, show
+from opforge_testing import limits
+from opforge_testing.calls import Call, content, identical, require_form, show
+from opforge_testing.checks.rows import Rows
 from opforge_testing.checks.trials import Key, Probe, Trial, name_of
 from opforge_testing.description import Array, is_inexact, real_dtype
 from opforge_testing.findings import Mismatch, Reason
@@ -23,19 +23,32 @@ _MOST_LOOKS = 8
 _MOST_NOT_FINITE = 3  # elements of a whole tensor that are looked into
 
 
-class Verdicts:
+def check_gradient(
+    trial: Trial, key: Key, found: Array, measure: Measure, device: str, how: str, is_counted: bool
+) -> int:
+    """Returns how many rows were held to a tolerance that means something."""
+    # Other devices, and other ways to the same gradient, mostly give the same bits.
+    is_reported, bits = is_counted and device == "cpu", (key, content(found))
+    if is_reported or bits not in trial.held:
+        with np.errstate(all="ignore"):
+            verdicts = _Verdicts(trial, key, found, measure, device, how)
+            trial.held[bits] = verdicts.give(is_counted)
+    return trial.held[bits]
+
+
+class _Verdicts(Rows):
     def __init__(
         self, trial: Trial, key: Key, found: Array, measure: Measure, device: str, how: str
     ) -> None:
-        self._trial, self._call, self._key = trial, trial.call, key
+        self._trial, self._key = trial, key
         self._measure, self._device, self._how = measure, device, how
-        self._subject = "gradient" if trial.order == 1 else "second-order gradient"
-        self._findings = findings.current()
+        self._subject = trial.subject
         like, call = trial.like(key), trial.call
         require_form(call, f"the {name_of(key)}", device, (like.shape, like.dtype), found)
         self._found = found.ravel()
         derivative = trial.derivative(key)
-        self._true, self._reasons = derivative.value.copy(), derivative.reason.copy()
+        super().__init__(call, like.shape, derivative.reason)
+        self._true = derivative.value.copy()
         dtypes = filter(is_inexact, (like.dtype, call.compute, *call.result_dtypes))
         self._coarsest = min(map(real_dtype, dtypes), key=lambda dtype: dtype.itemsize)
 
@@ -74,10 +87,9 @@ class Verdicts:
         return np.asarray(abs(self._actual - self._true))
 
     def give(self, is_counted: bool) -> int:
-        """Returns how many rows were held to a tolerance that means something."""
         is_beyond = ~(abs(self._true) < float(np.finfo(self._coarsest).max) / 4)
         self._reasons[is_beyond & (self._reasons == 0)] = Reason.OUT_OF_RANGE
-        # Other devices, and other ways to the same gradient, mostly give the same bits.
+        # A row that has passed with the same bits needs no second look.
         earlier = self._trial.passed.setdefault(self._key, [])
         for actual, allowed, reasons in () if is_counted and self._device == "cpu" else earlier:
             is_same = identical(actual, self._actual) & (
@@ -97,18 +109,13 @@ class Verdicts:
         )
         is_held = self._reasons == 0
         if is_counted:
-            left_out = Counter(map(Reason, self._reasons[~is_held].tolist()))
-            self._findings.count(self._subject, is_held.size, left_out)
+            self._count(self._subject)
         if is_held.any() and self._trial.order == 1 and self._trial.sites.is_precise:
             is_seen = is_held & (self._error > self._unresolved)
             errors = np.where(is_seen, self._error / self._unit, is_held - 1.0)
             row = int(errors.argmax())
             self._findings.note_error(self._subject, errors[row], lambda: f"at {self._where(row)}")
         return int(is_held.sum())
-
-    def _rows(self, mask: Array) -> list[int]:
-        mask = mask & (self._reasons == 0)
-        return limits.plainest_first(self._call, mask) if mask.any() else []
 
     def _position(self, row: int) -> int | None:
         """The one element of the gradient that the row stands for, if it does."""
@@ -120,9 +127,6 @@ class Verdicts:
             if shares.sum() == abs(shares).max() == abs(shares).sum() == 1
             else None
         )
-
-    def _index(self, position: int) -> tuple[int, ...]:
-        return tuple(map(int, np.unravel_index(position, self._trial.like(self._key).shape)))
 
     def _where(self, row: int) -> str:
         return self._call.describe(self._index(row) if self._call.is_pointwise else None, True)
@@ -185,13 +189,8 @@ class Verdicts:
     def _judge_not_finite(self) -> None:
         call, is_extreme = self._call, limits.is_extreme(self._call, self._trial.order).ravel()
         if call.is_pointwise:
-            is_warned = False
-            for row in self._rows(~np.isfinite(self._actual)):
-                if is_warned and is_extreme[row]:
-                    self._reasons[row] = Reason.NOT_FINITE
-                else:
-                    self._reasons[row] = self._reason_not_finite(row, is_extreme[row])
-                    is_warned |= self._reasons[row] == Reason.NOT_FINITE
+            rows = self._rows(~np.isfinite(self._actual))
+            self._leave_out_not_finite(rows, is_extreme, self._reason_not_finite)
             return
         # A result that isn't finite turns an upstream 0 into NaN, and that may spread.
         reason = max(int(reasons.max(initial=0)) for reasons in self._trial.value_reasons)

@@ -1,23 +1,23 @@
 """The laws that let the runtime fold in any order, checked in exact arithmetic."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from functools import cache, partial
 
 import mpmath
 import numpy as np
 
-from opforge_testing import limits, store
+from opforge_testing import findings, limits, store
 from opforge_testing.calls import Call, show
 from opforge_testing.description import Array, DType, Op, is_inexact
-from opforge_testing.findings import Mismatch
+from opforge_testing.findings import Mismatch, Reason
 from opforge_testing.inputs.cases import ordinary_calls
 from opforge_testing.inputs.inventory import breakpoints_of
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles import numbers
 from opforge_testing.oracles.folds import Fold, State
-from opforge_testing.oracles.numbers import Number
+from opforge_testing.oracles.numbers import Number, UndefinedError
 from opforge_testing.oracles.scalar_model import ScalarModel
 from opforge_testing.oracles.sites import precision
 
@@ -33,17 +33,30 @@ def check_laws(op: Op, dtype: DType) -> None:
     for call in {repr([call.parameters[n] for n in scalars]): call for call in calls}.values():
         triples = {name: _triples(call, name, sampler) for name in call.arrays}
         elements = call.with_arrays(triples)
-        if broken := store.remembered(elements, "laws", partial(_first_broken, elements)):
+        broken, tried, undefined = store.remembered(elements, "laws", partial(_tried, elements))
+        findings.current().count("laws", tried, Counter({Reason.NO_STATE: undefined}))
+        if broken:
             raise Mismatch(broken.partition("\n")[0], broken)
 
 
-def _first_broken(call: Call) -> str | None:
-    """Each row of the call's arrays holds three elements."""
+def _tried(call: Call) -> tuple[str | None, int, int]:
+    """The first broken law; how many rows were tried; and how many of them left a law open.
+
+    Each row of the call's arrays holds three elements.
+    """
+    rows = {
+        b"".join(map(np.ndarray.tobytes, r)): r for r in zip(*call.arrays.values(), strict=True)
+    }
+    undefined = 0
     with precision(_BITS + 2 * np.finfo(call.working).maxexp):
         fold = Fold(call.op, call.compute, call.parameters, ScalarModel(call.compute))
-        rows = zip(*call.arrays.values(), strict=True)
-        found = (_broken(call, fold, dict(zip(call.arrays, row, strict=True))) for row in rows)
-        return next(filter(None, found), None)
+        for count, row in enumerate(rows.values(), 1):
+            try:
+                if broken := _broken(call, fold, dict(zip(call.arrays, row, strict=True))):
+                    return broken, count, undefined
+            except UndefinedError:
+                undefined += 1
+    return None, len(rows), undefined
 
 
 def _triples(call: Call, name: str, sampler: Sampler) -> Array:
@@ -69,13 +82,18 @@ def _triples(call: Call, name: str, sampler: Sampler) -> Array:
 
 
 def _broken(call: Call, fold: Fold, triple: dict[str, Array]) -> str | None:
+    """Raises if no law is broken, but some state has no value."""
     columns = [numbers.to_numbers(values) for values in triple.values()]
     a, b, c = (fold.element(operands, i) for i, operands in enumerate(zip(*columns, strict=True)))
     if not (a and b and c):
-        return None
+        raise UndefinedError
+    is_open = False
+    finish = cache(lambda state, count: fold.finish(list(state) or None, count))
     for law, count, (first_text, first), (second_text, second) in _laws(call.op, fold, a, b, c):
-        results = [fold.finish(state, count) for state in (first, second)]
-        if all(_agree(x, y, call.working) for x, y in zip(*results, strict=True)):
+        results = [finish(tuple(state or ()), count) for state in (first, second)]
+        pairs = [(x, y) for x, y in zip(*results, strict=True) if x is not None and y is not None]
+        is_open |= len(pairs) < len(results[0])
+        if all(_agree(x, y, call.working) for x, y in pairs):
             continue
         shown = [", ".join(mpmath.nstr(number, 9) for number in each) for each in results]
         given = ", ".join(f"{name}={show(values[:count])}" for name, values in triple.items())
@@ -83,6 +101,8 @@ def _broken(call: Call, fold: Fold, triple: dict[str, Array]) -> str | None:
             f"{law}\n  elements: {given}, as {', '.join('abc'[:count])}\n"
             f"  {first_text} gives {shown[0]}\n  {second_text} gives {shown[1]}"
         )
+    if is_open:
+        raise UndefinedError
     return None
 
 
@@ -105,8 +125,8 @@ def _laws(
         yield "`combine` is not commutative", 2, ("combine(a, b)", both), swapped
 
 
-def _agree(x: Number | None, y: Any, working: DType) -> bool:
-    if x is None or y is None or x == y or (numbers.is_nan(x) and numbers.is_nan(y)):
+def _agree(x: Number, y: Number, working: DType) -> bool:
+    if x == y or (numbers.is_nan(x) and numbers.is_nan(y)):
         return True
     if numbers.rank(x) < 2 or not (numbers.is_finite(x) and numbers.is_finite(y)):
         return False

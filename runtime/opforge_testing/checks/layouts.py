@@ -9,11 +9,12 @@ import numpy as np
 
 from opforge_testing.calls import Call, require_form, require_identical
 from opforge_testing.checks.value_verdicts import check_results
-from opforge_testing.checks.values import with_retries
+from opforge_testing.checks.values import ordinary_expectations
 from opforge_testing.description import Array, DType, Op
-from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
+from opforge_testing.inputs.cases import pointwise_calls
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles.expectation import Expectation
+from opforge_testing.sharing import for_each_dtype
 
 _SHAPE = (35, 67)  # several of the driver's blocks, and no multiple of a vector
 _NUMPY_POINTS = 128
@@ -41,23 +42,31 @@ _LAYOUTS: dict[str, Callable[[Array], Array]] = {
 
 
 def check_layouts(op: Op, dtype: DType, device: str) -> None:
-    pointwise = pointwise_calls(op, dtype)
-    for call in pointwise:
-        _check_elementwise(_filled(call, device), device)
-    for expectation in [] if pointwise else with_retries(ordinary_calls(op, dtype)):
-        _check_whole(expectation, device)
+    pointwise = _in_matrices(op, dtype)
+    for matrices in pointwise:
+        _check_elementwise(matrices[device == "numpy"], device)
+    for expectation, repeated in [] if pointwise else _on_whole_tensors(op, dtype):
+        _check_whole(expectation, repeated, device)
 
 
-def _filled(call: Call, device: str) -> Call:
-    """The call on a matrix of points from the whole range, special ones among them."""
+@for_each_dtype
+def _in_matrices(op: Op, dtype: DType) -> list[tuple[Call, Call]]:
+    return list(map(_filled, pointwise_calls(op, dtype)))
+
+
+def _filled(call: Call) -> tuple[Call, Call]:
+    """The call on a matrix of points from the whole range, special ones among them.
+
+    The second is for `numpy`, which has no vector body and tail, and is slow on rare values.
+    """
     sampler = Sampler(call.op.name, "layouts")
     dtypes = [array.dtype for array in call.arrays.values()]
     ranged = sampler.whole_range(dtypes, [None] * len(dtypes))
     columns = list(map(np.concatenate, zip(ranged, sampler.special(dtypes), strict=True)))
     rows = sampler.random.integers(len(columns[0]), size=_SHAPE)
-    if device == "numpy":  # which has no vector body and tail, and is slow on rare values
-        rows = sampler.random.choice(rows.ravel()[:_NUMPY_POINTS], _SHAPE)
-    return call.with_arrays({n: c[rows] for n, c in zip(call.arrays, columns, strict=True)})
+    few = sampler.random.choice(rows.ravel()[:_NUMPY_POINTS], _SHAPE)
+    points = call.with_arrays(dict(zip(call.arrays, columns, strict=True)))
+    return points.at(rows), points.at(few)
 
 
 def _check_elementwise(call: Call, device: str) -> None:
@@ -94,18 +103,25 @@ def _check_elementwise(call: Call, device: str) -> None:
                 compare("smaller", {name: small}, wanted)
 
 
-def _check_whole(expectation: Expectation, device: str) -> None:
+@for_each_dtype
+def _on_whole_tensors(op: Op, dtype: DType) -> list[tuple[Expectation, Expectation | None]]:
+    return [(each, _repeated(each.call)) for each in ordinary_expectations(op, dtype)]
+
+
+def _repeated(call: Call) -> Expectation | None:
+    """With the first row broadcast."""
+    if not 0 < call.size <= 16 or call.is_prepared or not all(a.ndim for a in call.arrays.values()):
+        return None
+    spread = {n: np.broadcast_to(array[:1], array.shape) for n, array in call.arrays.items()}
+    return Expectation(replace(call.with_arrays(spread), is_ordinary=False))
+
+
+def _check_whole(expectation: Expectation, repeated: Expectation | None, device: str) -> None:
     """The order of a fold may follow the strides, so these are held to the usual tolerance."""
     call = expectation.call
     for what, layout in _LAYOUTS.items():
         changed = call.with_arrays({name: layout(array) for name, array in call.arrays.items()})
         check_results(expectation, device, changed.run(device), f" for {what} input")
-    if (
-        0 < call.size <= 16
-        and not call.is_prepared
-        and all(array.ndim for array in call.arrays.values())
-    ):
-        spread = {n: np.broadcast_to(array[:1], array.shape) for n, array in call.arrays.items()}
-        repeated = Expectation(replace(call.with_arrays(spread), is_ordinary=False))
+    if repeated:
         with suppress(np.linalg.LinAlgError):  # equal rows make a matrix singular
             check_results(repeated, device, repeated.call.run(device), " for broadcast input")

@@ -4,8 +4,9 @@ A derivative is known along rows. Each point of a pointwise call is one. On whol
 row costs an evaluation of the whole, there are a few single elements and one dense direction.
 """
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from opforge_testing.oracles.expectation import Expectation
 from opforge_testing.oracles.numbers import UndefinedError
 from opforge_testing.oracles.sites import Sites
 from opforge_testing.oracles.slopes import Direction, Slope
+from opforge_testing.sharing import for_each_dtype
 
 _ELEMENTS = {1: 3, 2: 1}  # by order
 _MODERATE = 10  # an exponent
@@ -65,6 +67,7 @@ class Trial:
     order: int
     # For each gradient that has passed: its rows, the error allowed them, and their reasons.
     passed: dict[Key, list[tuple[Array, Array, Array]]] = field(default_factory=dict)
+    held: dict[Hashable, int] = field(default_factory=dict)  # how many rows, by its key and bits
     _rows: dict[Key, Array] = field(default_factory=dict)
     _derivatives: dict[Key, Derivative] = field(default_factory=dict)
     _slopes: dict[tuple[Key, int, bool], Slope] = field(default_factory=dict)
@@ -72,6 +75,10 @@ class Trial:
     @property
     def call(self) -> Call:
         return self.expectation.call
+
+    @property
+    def subject(self) -> str:
+        return "gradient" if self.order == 1 else "second-order gradient"
 
     @cached_property
     def sites(self) -> Sites:
@@ -166,20 +173,22 @@ class Trial:
         shares: Direction = {0: 1}
         if not call.is_pointwise:
             shares = _nonzero(self.rows(key)[row], 0) if row >= 0 else {-1 - row: 1}
-
-        def gathered(arrays: list[tuple[Array, int]]) -> Direction:
-            if call.is_pointwise:
-                return {offset: x for array, offset in arrays if (x := array.item(row))}
-            return {i: x for array, offset in arrays for i, x in _nonzero(array, offset).items()}
-
-        along = [(array, sites.offsets[name]) for name, array in self.probe.along.items()]
-        later = (gathered(along),) if order == 2 else ()
+        later: tuple[Direction, ...] = ()
+        if order == 2:
+            offsets = [sites.offsets[name] for name in self.probe.along]
+            later = (self._gathered(self.probe.along.values(), offsets, row),)
         if isinstance(target, int):
             weights = {self._result_offsets[target] + i: x for i, x in shares.items()}
             return Slope(sites[row], weights, later, call.working, is_gradient=False)
-        weights = dict(gathered(list(zip(self.probe.upstream, self._result_offsets, strict=True))))
+        upstream = self._gathered(self.probe.upstream, self._result_offsets, row)
         first = {sites.offsets[target] + i: x for i, x in shares.items()}
-        return Slope(sites[row], weights, (first, *later), call.working)
+        return Slope(sites[row], upstream, (first, *later), call.working)
+
+    def _gathered(self, arrays: Iterable[Array], offsets: list[int], row: int) -> Direction:
+        pairs = zip(arrays, offsets, strict=True)
+        if self.call.is_pointwise:
+            return {offset: x for array, offset in pairs if (x := array.item(row))}
+        return {i: x for array, offset in pairs for i, x in _nonzero(array, offset).items()}
 
     @cached_property
     def _result_offsets(self) -> list[int]:
@@ -206,13 +215,13 @@ def _trials(candidates: list[Expectation], order: int) -> list[Trial]:
     return [Trial(e, order) for e in usable if not isinstance(e.truths, Reason)]
 
 
-@lru_cache(maxsize=2)
+@for_each_dtype
 def first_trials(op: Op, dtype: DType) -> list[Trial]:
     """On the same calls as the values."""
     return _trials(expectations(op, dtype), 1)
 
 
-@lru_cache(maxsize=2)
+@for_each_dtype
 def second_trials(op: Op, dtype: DType) -> list[Trial]:
     ordinary = [e for e in expectations(op, dtype) if e.call.is_ordinary]
     small = [e for e in ordinary if e.call.size <= SMALL] or ordinary[:1]

@@ -8,7 +8,8 @@ import mpmath
 import numpy as np
 
 from opforge_testing import findings, limits
-from opforge_testing.calls import require_form, show
+from opforge_testing.calls import content, require_form, show
+from opforge_testing.checks.rows import Rows
 from opforge_testing.description import Array, is_inexact, resolve
 from opforge_testing.findings import Mismatch, Reason
 from opforge_testing.oracles import conditioning, numbers, rounding
@@ -35,14 +36,20 @@ def check_results(
         raise expectation.call.mismatch(
             "count of results", device, None, len(expectation.truths), len(actual)
         )
+    # Other devices and layouts mostly give the same bits. The numpy device is allowed more.
+    bits = tuple(map(content, actual))
+    is_counted = device == "cpu" and not what
+    if not is_counted and {(bits, False), (bits, device == "numpy")} & expectation.passed:
+        return
     offset = 0
     for number, (truth, found) in enumerate(zip(expectation.truths, actual, strict=True)):
         with np.errstate(all="ignore"):
             _Verdicts(expectation, number, offset, truth, found, device, what).give()
         offset += truth.value.size
+    expectation.passed.add((bits, device == "numpy"))
 
 
-class _Verdicts:
+class _Verdicts(Rows):
     """On the elements of one result. A row is a flat position in it."""
 
     def __init__(
@@ -55,14 +62,13 @@ class _Verdicts:
         device: str,
         what: str,
     ) -> None:
-        self._expectation, self._call = expectation, expectation.call
+        super().__init__(expectation.call, truth.value.shape, truth.reason.ravel())
+        self._expectation = expectation
         self._number, self._offset, self._device = number, offset, device
         self._name = self._call.result_name(number) + what
-        self._shape, self._found = truth.value.shape, actual
+        self._found = actual
         self._truth = Truth(*(array.ravel() for array in truth))
         self._actual = actual.ravel()
-        self._reasons = self._truth.reason.copy()
-        self._findings = findings.current()
 
     def give(self) -> None:
         call, truth, reference = self._call, self._truth, self._expectation.reference
@@ -81,15 +87,7 @@ class _Verdicts:
                 self._judge_by_conditioning()
             else:
                 self._judge_by_bound(self._expectation.bound)
-        left_out = Counter(map(Reason, self._reasons[self._reasons != 0].tolist()))
-        self._findings.count("result", self._reasons.size, left_out)
-
-    def _rows(self, mask: Array) -> list[int]:
-        mask = mask & (self._reasons == 0)
-        return limits.plainest_first(self._call, mask) if mask.any() else []
-
-    def _index(self, row: int) -> tuple[int, ...]:
-        return tuple(map(int, np.unravel_index(row, self._shape)))
+        self._count("result")
 
     def _where(self, row: int) -> str:
         return self._call.describe(self._index(row), is_brief=True)
@@ -236,22 +234,20 @@ class _Verdicts:
     def _judge_not_finite(self, rows: list[int]) -> None:
         """Where the truth is finite."""
         is_extreme = np.broadcast_to(limits.is_extreme(self._call, 0).ravel(), self._actual.shape)
-        is_warned = False
-        for row in rows:
-            if is_warned and is_extreme[row]:
-                self._reasons[row] = Reason.NOT_FINITE
-                continue
-            (sway, is_at_edge), size = self._sway(row), abs(self._truth.value[row])
-            is_singular = is_at_edge or 0 < size < 64 * sway
-            if is_singular and any(np.isinf(reach).all() for reach in self._reaches([row])):
-                self._reasons[row] = Reason.ILL_CONDITIONED
-            elif reason := self._excuse(row):
-                self._reasons[row] = reason
-            elif is_extreme[row]:
-                self._reasons[row], is_warned = Reason.NOT_FINITE, True
-                self._warn("result is not finite", row, 0, f"{self._name} is")
-            else:
-                raise self._mismatch(row)
+        self._leave_out_not_finite(rows, is_extreme, self._reason_not_finite)
+
+    def _reason_not_finite(self, row: int, is_extreme: bool) -> Reason:
+        """Why the row is left out; or else it fails."""
+        (sway, is_at_edge), size = self._sway(row), abs(self._truth.value[row])
+        is_singular = is_at_edge or 0 < size < 64 * sway
+        if is_singular and any(np.isinf(reach).all() for reach in self._reaches([row])):
+            return Reason.ILL_CONDITIONED
+        if reason := self._excuse(row):
+            return reason
+        if not is_extreme:
+            raise self._mismatch(row)
+        self._warn("result is not finite", row, 0, f"{self._name} is")
+        return Reason.NOT_FINITE
 
     def _judge_lost_digits(
         self, rows: list[int], error: Array, allowed: Array, unit: Array

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from contextlib import suppress
-from functools import lru_cache
 
 import numpy as np
 import pytest
@@ -12,22 +11,29 @@ from opforge_testing.calls import Call, indices, parts, require_form
 from opforge_testing.checks.value_verdicts import check_results
 from opforge_testing.description import Array, DType, Op, is_high_precision, is_inexact, resolve
 from opforge_testing.findings import Mismatch, Reason
-from opforge_testing.inputs.cases import pointwise_calls
+from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
 from opforge_testing.inputs.families import with_positive_inputs
 from opforge_testing.inputs.inventory import refused_calls, special_calls, value_calls
 from opforge_testing.oracles.expectation import Expectation
 from opforge_testing.oracles.numbers import UndefinedError, is_nan
 from opforge_testing.oracles.sites import Sites
+from opforge_testing.sharing import for_each_dtype
 
 _ENOUGH_POINTS = 24
 
 
-@lru_cache(maxsize=2)
+@for_each_dtype
 def expectations(op: Op, dtype: DType) -> list[Expectation]:
-    return with_retries(value_calls(op, dtype))
+    made = value_calls(op, dtype)[len(ordinary_calls(op, dtype)) :]
+    return [*ordinary_expectations(op, dtype), *_with_retries(made)]
 
 
-def with_retries(calls: list[Call]) -> list[Expectation]:
+@for_each_dtype
+def ordinary_expectations(op: Op, dtype: DType) -> list[Expectation]:
+    return _with_retries(ordinary_calls(op, dtype))
+
+
+def _with_retries(calls: list[Call]) -> list[Expectation]:
     found = [Expectation(call) for call in calls]
     spoilt = [e.call for e in found if not (e.call.is_pointwise or e.call.has_nan) and e.has_gaps]
     return found + [Expectation(retry) for call in spoilt for retry in with_positive_inputs(call)]

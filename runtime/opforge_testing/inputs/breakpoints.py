@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from opforge_testing import operations
 from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array, DType, Op, category, described, is_inexact
 from opforge_testing.inputs.samples import Sampler
@@ -19,9 +20,6 @@ _SECTIONS = 64
 _MOST = 32  # for each pass
 _EACH = 4  # for each switch: those nearest to 1 in size
 _BASES = 2
-# They change course where their first operand passes the second, or 0.
-_CHOICES = """less less_equal greater greater_equal equal not_equal maximum minimum abs relu sign
-    signbit copysign""".split()
 _SUMS = ("add", "subtract", "fma")
 _BESIDE = (1 - 2.0**-10, 1 + 2.0**-10, 0.875, 1.125)
 
@@ -149,19 +147,15 @@ def _switches(call: Call, trace: Trace) -> Iterator[tuple[bool, Array]]:
         if action not in ("call", "primitive"):
             continue
         op = described(detail) if action == "call" else None
-        function = op.name if op else detail
         if op and not op.is_builtin:
             yield from _of_callee(call, op, [trace[each] for each in names])
-        elif function in _CHOICES:
-            first, second, *_ = (*(trace[each] for each in names), 0)
-            first, second = (second, 0) if function == "copysign" else (first, second)
+            continue
+        for pair in operations.compared(action, detail, names):
+            first, second = (trace[each] for each in pair)
             if _is_real(first) and _is_real(second):
                 yield True, np.asarray(np.greater(first, second))
-        elif function == "clip":
-            value, *bounds = (trace[each] for each in names)
-            pairs = ((value, bound) for bound in bounds if _is_real(value) and _is_real(bound))
-            yield from ((True, np.asarray(np.greater(*pair))) for pair in pairs)
-        elif function in _SUMS and call.compute.kind != "c" and _is_real(trace[name]):
+        primitive = operations.primitive_of(op, "real") if op else detail
+        if primitive in _SUMS and call.compute.kind != "c" and _is_real(trace[name]):
             yield False, np.asarray(trace[name] > 0)
 
 

@@ -4,15 +4,16 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from opforge_testing import operations
 from opforge_testing.calls import Call
 from opforge_testing.closed_forms import flattened
 from opforge_testing.description import FOLDS, REQUIRED, DType, Op, Parameter, is_inexact, resolve
 from opforge_testing.inputs.samples import Sampler
+from opforge_testing.sharing import for_each_dtype
 
 Case = Mapping[str, Any]
 
@@ -54,7 +55,7 @@ def input_dtypes(op: Op) -> list[DType]:
     return [dtype for dtype in ALL_DTYPES if op.compute_dtype(dtype) is not None or dtype in named]
 
 
-@lru_cache(maxsize=16)
+@for_each_dtype
 def ordinary_calls(op: Op, dtype: DType) -> list[Call]:
     sampler = Sampler(op.name, dtype.name, "ordinary")
     return calls_of(op, dtype, _cases(op, sampler), sampler)
@@ -128,9 +129,7 @@ def _numbers(op: Op, parameter: Parameter, sampler: Sampler) -> list[Any]:
         if math.isfinite(high - low):  # its two halves
             values += [_between((end, low / 2 + high / 2), sampler) for end in (low, high)]
     steps = (step for program in op.programs.values() for step in program.steps.values())
-    for operands in (
-        step[2:] for step in steps if str(step[1]).endswith(("equal", "less", "greater"))
-    ):
+    for operands in (step[2:] for step in steps if operations.is_test(*step[:2])):
         if parameter.name in operands:  # what it is compared with
             values += [
                 type(values[0])(x) for x in operands if type(x) in (int, float) and abs(x) < 100

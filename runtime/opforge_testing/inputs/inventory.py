@@ -13,6 +13,7 @@ from opforge_testing.description import FOLDS, Array, DType, Op, is_inexact
 from opforge_testing.inputs import breakpoints, cases, families
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.limits import LARGEST_USUAL
+from opforge_testing.sharing import for_each_dtype
 
 SMALL = 64  # elements
 _MOST_BREAKPOINT_CALLS = 4
@@ -27,26 +28,18 @@ def refused_calls(op: Op, dtype: DType) -> list[Call]:
     return _sorted_out(op, dtype)[1]
 
 
-@lru_cache(maxsize=16)
+@for_each_dtype
 def _sorted_out(op: Op, dtype: DType) -> tuple[list[Call], list[Call]]:
     sampler = Sampler(op.name, dtype.name, "values")
     ordinary, pointwise = cases.ordinary_calls(op, dtype), cases.pointwise_calls(op, dtype)
     made = _at_points(pointwise, sampler) if pointwise else _on_tensors(op, dtype, sampler)
     taken, refused = list(ordinary), list[Call]()
     for call in made:
-        (taken if _is_taken(call) else refused).append(call)
+        (taken if call.is_taken else refused).append(call)
     return taken, refused
 
 
-def _is_taken(call: Call) -> bool:
-    """By this form of the op: another axis may give another count of results."""
-    try:
-        with np.errstate(all="ignore"):
-            return not call.is_optional or len(call.run("cpu")) == len(call.op.results)
-    except (*REFUSALS, TypeError):
-        return False
-
-
+@lru_cache(maxsize=64)
 def breakpoints_of(call: Call) -> dict[str, Array]:
     return store.remembered(call, "breakpoints", lambda: breakpoints.find(call))
 
@@ -69,7 +62,7 @@ def _at_points(calls: list[Call], sampler: Sampler) -> Iterator[Call]:
         ]
         call = replace(calls[-1], settings=settings, is_optional=True)
         yield (
-            _with_breakpoints(call, columns, within=(2.0**-10, 2.0**6)) if _is_taken(call) else call
+            _with_breakpoints(call, columns, within=(2.0**-10, 2.0**6)) if call.is_taken else call
         )
 
 
@@ -94,7 +87,7 @@ def _on_tensors(op: Op, dtype: DType, sampler: Sampler) -> Iterator[Call]:
         return
     shaped = _reshaped(small[0], dtype, sampler)
     yield from shaped
-    taken = list(filter(_is_taken, shaped))
+    taken = [call for call in shaped if call.is_taken]
     # A wrong axis may go unseen on a square matrix, and be refused on any other.
     lopsided = [call for call in taken if call.size <= SMALL and op.has_axis]
     for call in (small[0], *lopsided[:1]):
@@ -142,6 +135,7 @@ def _at_breakpoints(call: Call, sampler: Sampler) -> Iterator[Call]:
         yield replace(call.with_arrays(arrays), is_ordinary=False, is_optional=True)
 
 
+@for_each_dtype
 def special_calls(op: Op, dtype: DType) -> list[Call]:
     sampler = Sampler(op.name, dtype.name, "special")
     calls = []

@@ -1,6 +1,7 @@
 """mpmath's elementary functions on Arb, which is 5 to 40 times as fast.
 
 Arb bounds its own error. Where that isn't small, as at a pole or an infinity, mpmath answers.
+Given one of Arb's balls, each returns a ball.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ Function = Callable[[Number], Number]
 
 _GUARD_BITS = 24
 _INEXACT = (mpmath.mpf, mpmath.mpc)
+_BALLS = (flint.arb, flint.acb)
 
 
 def _raw(ball: Any) -> Any:
@@ -32,6 +34,8 @@ def _on_arb(name: str, method: str | None = None) -> Function:
     on_real, on_complex = (getattr(kind, method or name, None) for kind in (flint.arb, flint.acb))
 
     def function(x: Number) -> Number:
+        if type(x) in _BALLS:
+            return (on_real if type(x) is flint.arb else on_complex)(x)
         if type(x) not in _INEXACT or not mpmath.isfinite(x):
             return on_mpmath(x)
         bits = mpmath.mp.prec
@@ -57,12 +61,45 @@ sqrt, erf, erfc = map(_on_arb, ("sqrt", "erf", "erfc"))
 sinpi, _expjpi = _on_arb("sinpi", "sin_pi"), _on_arb("expjpi", "exp_pi_i")
 
 
+def is_ball(x: Number) -> bool:
+    return type(x) in _BALLS
+
+
+def is_complex(x: Number) -> bool:
+    return type(x) in (mpmath.mpc, flint.acb)
+
+
+def joined(a: Number, b: Number) -> Number:
+    return flint.acb(a, b) if is_ball(a) or is_ball(b) else mpmath.mpc(a, b)
+
+
+def conj(x: Number) -> Number:
+    return x.conjugate() if is_complex(x) else x
+
+
+def real(value: float, like: Number) -> Number:
+    return flint.arb(value) if is_ball(like) else mpmath.mpf(value)
+
+
+def pi(like: Number) -> Number:
+    return flint.arb.pi() if is_ball(like) else +mpmath.pi
+
+
+def ln2(like: Number) -> Number:
+    return flint.arb.const_log2() if is_ball(like) else +mpmath.ln2
+
+
+def root(x: Number) -> Number:
+    """The square root, where mpmath's own is quicker than a trip to Arb."""
+    return x.sqrt() if is_ball(x) else mpmath.sqrt(x)
+
+
 def expjpi(x: Number) -> Number:
     return _expjpi(mpmath.mpc(x))
 
 
 def log10(x: Number) -> Number:
-    return log(x) / mpmath.ln10
+    return log(x) / (flint.arb.const_log10() if is_ball(x) else mpmath.ln10)
 
 
 def sigmoid(x: Number) -> Number:

@@ -1,5 +1,6 @@
 """What a call should give, and how far that moves with the last bits of its inputs."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -23,6 +24,7 @@ def _may_sort(op: Op) -> bool:
 @dataclass(frozen=True, eq=False)
 class Expectation:
     call: Call
+    passed: set[Hashable] = field(default_factory=set)  # results that were held to it
     _sways: dict[tuple[int, bool, bool], Sway] = field(default_factory=dict)
 
     @cached_property

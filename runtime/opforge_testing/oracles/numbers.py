@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import mpmath
 import numpy as np
+from mpmath.libmp import MPZ, fnan, from_float
 
 from opforge_testing.description import CATEGORIES, Array, DType, category, is_inexact
 from opforge_testing.findings import Reason
@@ -32,6 +33,7 @@ class Index(int):
 _RANKS = {bool: 0, int: 1, Index: 1, complex: 3, mpmath.mpc: 3}
 _KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _NUMBERS = frozenset((bool, int, Index, mpmath.mpf, mpmath.mpc))
+_make_real, _make_complex = mpmath.mp.make_mpf, mpmath.mp.make_mpc
 
 
 def rank(number: Number) -> int:
@@ -39,9 +41,23 @@ def rank(number: Number) -> int:
     return _RANKS.get(type(number), 2)
 
 
+def _raw(real: float) -> Any:
+    """As mpmath holds it. Its own conversion takes twice as long."""
+    if not real or not math.isfinite(real):
+        return from_float(real)
+    whole, divisor = abs(real).as_integer_ratio()
+    zeros = (whole & -whole).bit_length() - 1
+    whole >>= zeros
+    return int(real < 0), MPZ(whole), zeros + 1 - divisor.bit_length(), whole.bit_length()
+
+
 def to_number(value: Any) -> Number:
     if type(value) in _NUMBERS:
         return value
+    if type(value) is float:
+        return _make_real(_raw(value))
+    if type(value) is complex:
+        return _make_complex((_raw(value.real), _raw(value.imag)))
     if isinstance(value, np.generic | np.ndarray):
         value = value.item()
     return value if isinstance(value, int) else mpmath.mpmathify(value)
@@ -75,17 +91,32 @@ def to_dtype(number: Number, dtype: DType) -> Number:
     wanted = _KIND_RANKS[dtype.kind]
     if _RANKS.get(type(number), 2) != wanted:
         number = to_category(number, category(dtype))
-    if wanted == 3 and -math.inf < mpmath.mag(number) < -VAST:
+    if wanted == 3 and _may_be_tiny(number) and -math.inf < mpmath.mag(number) < -VAST:
         return mpmath.mpc(0)
     return wrap(number, dtype) if wanted == 1 else number
 
 
+def _may_be_tiny(number: Number) -> bool:
+    real, imag = number._mpc_
+    return bool(real[2] < -VAST or imag[2] < -VAST)
+
+
 def is_nan(number: Number) -> bool:
+    if type(number) is mpmath.mpf:
+        return bool(number._mpf_ == fnan)
+    if type(number) is mpmath.mpc:
+        return fnan in number._mpc_
     return bool(number != number)
 
 
 def is_finite(number: Number | None) -> bool:
-    return number is not None and (rank(number) < 2 or bool(mpmath.isfinite(number)))
+    if number is None:
+        return False
+    if type(number) is mpmath.mpf and number._mpf_[1]:  # nothing else has a mantissa
+        return True
+    if type(number) is mpmath.mpc and number._mpc_[0][1] and number._mpc_[1][1]:
+        return True
+    return rank(number) < 2 or bool(mpmath.isfinite(number))
 
 
 @cache

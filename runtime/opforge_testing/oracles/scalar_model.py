@@ -8,6 +8,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
+from opforge_testing import operations
 from opforge_testing.description import (
     CATEGORIES,
     DType,
@@ -25,6 +26,7 @@ from opforge_testing.oracles.cuts import Function
 from opforge_testing.oracles.numbers import Index, Number, Numbers, UndefinedError, rank
 
 _WIDEST = (np.dtype(np.float64), np.dtype(np.complex128))
+_TYPES = {"b": bool, "f": mpmath.mpf}  # a number of this type needs no conversion to the kind
 _KINK_STEP = 2.0**-80
 
 
@@ -35,6 +37,7 @@ def reference_function(op: Op, compute: DType) -> Function:
     stand_in = elementary.STAND_INS.get(op.reference) if len(op.operands) == 1 else None
     function: Callable[..., Any] = stand_in or resolve(op.reference)
     results, precise = op.result_dtypes(compute), is_high_precision(op.reference)
+    plain = _TYPES.get(results[0].kind) if len(results) == 1 else None
     integer = compute if compute.kind in "iu" else np.dtype(np.int64)
 
     def as_numpy(number: Number) -> Any:
@@ -56,6 +59,8 @@ def reference_function(op: Op, compute: DType) -> Function:
             raise UndefinedError(Reason.REFERENCE_RANGE) from error
         except (ArithmeticError, ValueError) as error:
             raise UndefinedError from error
+        if type(found) is plain:
+            return [found]
         if len(results) == 1:
             return [numbers.to_dtype(numbers.to_number(found), results[0])]
         pairs = zip(found, results, strict=True)
@@ -82,6 +87,12 @@ class ScalarModel:
     def _plans(self) -> dict[tuple[Any, ...], Callable[[Numbers], list[Number]]]:
         return {}
 
+    @cached_property
+    def _limits(self) -> dict[str, Number]:
+        info = np.finfo(self.working)
+        limits = {"eps": info.eps, "tiny": info.tiny, "huge": info.max}
+        return {name: numbers.to_number(limit) for name, limit in limits.items()}
+
     def for_conditions(self) -> "ScalarModel":
         return self._kinks_allowed
 
@@ -93,8 +104,7 @@ class ScalarModel:
 
     def perform(self, action: str, detail: Any, operands: list[Number]) -> Any:
         if action == "limit":
-            info = np.finfo(self.working)
-            return numbers.to_number({"eps": info.eps, "tiny": info.tiny, "huge": info.max}[detail])
+            return self._limits[detail]
         if action == "primitive":
             return self._primitive(detail, operands)
         results = self.call(described(detail), operands)
@@ -137,24 +147,39 @@ class ScalarModel:
         compute = self.dtype_of(promoted)
         dtypes = [p.dtype(compute) if p.is_tensor else None for p in op.operands]
 
+        function = self.function_of(op, compute)
+        wanted = [None if dtype is None else _TYPES.get(dtype.kind) for dtype in dtypes]
+        if all(
+            d is None or type(n) is kind for n, d, kind in zip(like, dtypes, wanted, strict=True)
+        ):
+            return function
+
         def planned(operands: Numbers) -> list[Number]:
             converted = [
                 number if dtype is None else numbers.to_dtype(number, dtype)
                 for number, dtype in zip(operands, dtypes, strict=True)
             ]
-            return self.apply(op, compute, converted)
+            return function(converted)
 
         return planned
 
-    def apply(self, op: Op, compute: DType, operands: Numbers) -> list[Number]:
+    def function_of(self, op: Op, compute: DType) -> Callable[[Numbers], list[Number]]:
         """A called op. A built-in one is what its reference says, as its own tests require."""
-        if op.is_builtin and is_high_precision(op.reference):
-            if all(number == number for number in operands):
-                return self._operate(reference_function(op, compute), operands)
-            dtypes = op.result_dtypes(compute)
-            if op.bound(category(compute)) != 0 and all(map(is_inexact, dtypes)):
+        dtypes = op.result_dtypes(compute)
+        if not (op.is_builtin and is_high_precision(op.reference)):
+            return lambda operands: self.stage(op, "kernel", compute, operands, dtypes)
+        reference = reference_function(op, compute)
+        keeps_nan = op.bound(category(compute)) != 0 and all(map(is_inexact, dtypes))
+        is_wary = self.refuses_cuts or self.refuses_kinks
+
+        def function(operands: Numbers) -> list[Number]:
+            if not any(map(numbers.is_nan, operands)):
+                return self._operate(reference, operands) if is_wary else reference(*operands)
+            if keeps_nan:
                 return [numbers.to_dtype(mpmath.nan, dtype) for dtype in dtypes]
-        return self.stage(op, "kernel", compute, operands, op.result_dtypes(compute))
+            return self.stage(op, "kernel", compute, operands, dtypes)
+
+        return function
 
     def stage(
         self,
@@ -193,10 +218,10 @@ class ScalarModel:
 
 def _is_inexact_product(op: Op, operands: Numbers) -> bool:
     """A floating op multiplies integers as floats. That shows only where they can't be exact."""
-    if op.name not in ("multiply", "pow") or len(operands) != 2:
+    if (primitive := operations.primitive_of(op, "int")) not in ("multiply", "pow"):
         return False
     a, b = map(int, operands)
-    if op.name == "multiply":
+    if primitive == "multiply":
         return abs(a * b) > 2**53
     return b < 0 or abs(a) ** min(b, 64) > 2**53
 

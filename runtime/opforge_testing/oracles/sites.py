@@ -1,9 +1,7 @@
 """A call, or one point of it, as a function on a flat list of numbers that can be moved."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Any, Literal
@@ -14,7 +12,8 @@ import numpy as np
 from opforge_testing.calls import REFUSALS, Call, parts
 from opforge_testing.description import Array, DType, is_high_precision, is_inexact
 from opforge_testing.findings import Reason
-from opforge_testing.oracles import cuts, numbers, tensor_model, tensor_reference
+from opforge_testing.oracles import balls, cuts, numbers, tensor_model, tensor_reference
+from opforge_testing.oracles.balls import Enclosure
 from opforge_testing.oracles.numbers import Number, Numbers, UndefinedError
 from opforge_testing.oracles.scalar_model import ScalarModel, reference_function
 from opforge_testing.oracles.tensor_model import TensorModel
@@ -26,18 +25,25 @@ Outputs = list[Number | None]
 _BITS = 200
 
 
-@dataclass(frozen=True, eq=False)
 class Site:
-    function: Callable[[Numbers], Outputs]
-    point: Numbers
-    spread: int  # the largest exponent in the point, either way
-    is_precise: bool  # or else the function passes through float64
-    _centres: dict[int, Outputs] = field(default_factory=dict)
+    def __init__(
+        self,
+        function: Callable[[Numbers], Outputs],
+        given: Sequence[Any],
+        spread: int,
+        is_precise: bool,
+    ) -> None:
+        self.function, self._given = function, given
+        self.spread = spread  # the largest exponent in the point, either way
+        self.is_precise = is_precise  # or else the function passes through float64
+        # Enough that 1 + x * x loses nothing of a tiny x, or of the 1 beside a huge one.
+        self.bits = _BITS + 2 * spread
+        self.enclosure: Enclosure | None = None  # the same on balls, to be asked first
+        self._centres: dict[int, Outputs] = {}
 
-    @property
-    def bits(self) -> int:
-        """Enough that 1 + x * x loses nothing of a tiny x, or of the 1 beside a huge one."""
-        return _BITS + 2 * self.spread
+    @cached_property
+    def point(self) -> Numbers:
+        return list(map(numbers.to_number, self._given))
 
     def centre(self) -> Outputs:
         """The function at the point, in the precision in use."""
@@ -46,13 +52,17 @@ class Site:
         return self._centres[bits]
 
 
-@contextmanager
-def precision(bits: int) -> Iterator[None]:
-    before, mpmath.mp.prec = mpmath.mp.prec, bits
-    try:
-        yield
-    finally:
-        mpmath.mp.prec = before
+class precision:
+    """A context, which is entered so often that one made of a generator would be felt."""
+
+    def __init__(self, bits: int) -> None:
+        self._bits = bits
+
+    def __enter__(self) -> None:
+        self._before, mpmath.mp.prec = mpmath.mp.prec, self._bits
+
+    def __exit__(self, *_: object) -> None:
+        mpmath.mp.prec = self._before
 
 
 @cache
@@ -66,7 +76,9 @@ class Sites:
 
     call: Call
     source: Source
+    shapes: list[tuple[int, ...]] = field(default_factory=list)  # of the results on balls
     _known: dict[int, Site] = field(default_factory=dict)
+    _distinct: dict[tuple[Any, ...], Site] = field(default_factory=dict)
 
     def __getitem__(self, row: int) -> Site:
         row = row if self.call.is_pointwise else 0
@@ -92,16 +104,34 @@ class Sites:
         return self.call.converted()
 
     @cached_property
-    def _columns(self) -> list[list[Any]]:
+    def _rows(self) -> list[tuple[Any, ...]]:
         values = self.call.parameters | self._arrays
         shape = next(iter(self._arrays.values())).shape
         by_name = (np.broadcast_to(values[p.name], shape) for p in self.call.op.operands)
-        return [column.ravel().tolist() for column in by_name]
+        return list(zip(*(column.ravel().tolist() for column in by_name), strict=True))
 
     @cached_property
-    def _spreads(self) -> list[list[int]]:
+    def _spreads(self) -> list[int]:
+        """Of each point, or else of each part of each array."""
         inexact = (a.ravel() for a in self._arrays.values() if is_inexact(a.dtype))
-        return [abs(np.frexp(half)[1]).tolist() for array in inexact for half in parts(array)]
+        powers = [abs(np.frexp(half)[1]) for array in inexact for half in parts(array)]
+        if self.call.is_pointwise:
+            return list(np.max(powers or [np.zeros(self.call.size, int)], axis=0).tolist())
+        return [int(each.max(initial=0)) for each in powers]
+
+    @cached_property
+    def _takes_balls(self) -> Callable[..., Any] | None:
+        is_usable = self.source == "reference" and not self.call.has_nan
+        return balls.reference(self.call.op, self.call.compute) if is_usable else None
+
+    @cached_property
+    def _on_scalar_balls(self) -> balls.Function | None:
+        if not (function := self._takes_balls):
+            return None
+        first, *others = kinds = list(map(balls.converter, self.call.result_dtypes))
+        if not others:
+            return lambda point: [first(function(*point))]
+        return lambda point: [kind(x) for kind, x in zip(kinds, function(*point), strict=True)]
 
     @cached_property
     def _on_scalars(self) -> Callable[[Numbers], Outputs]:
@@ -114,33 +144,48 @@ class Sites:
         return lambda point: model.stage(op, key, compute, point, dtypes)
 
     def _point(self, row: int) -> Site:
-        given, function = [column[row] for column in self._columns], self._on_scalars
+        if site := self._distinct.get(given := self._rows[row]):
+            return site
+        function = self._on_scalars
         is_on_axis = any(type(x) is complex and not (x.real and x.imag) for x in given)
         if is_on_axis and self.source == "reference" and self.is_precise:
             function = partial(
                 cuts.from_positive_side, reference_function(self.call.op, self.call.compute)
             )
-        point = list(map(numbers.to_number, given))
-        spread = max((spreads[row] for spreads in self._spreads), default=0)
-        return Site(function, point, spread, self.is_precise)
+        site = self._distinct[given] = Site(function, given, self._spreads[row], self.is_precise)
+        if self._on_scalar_balls:
+            enclosure = Enclosure(self._on_scalar_balls, given)
+            if not is_on_axis or enclosure.is_clear_of_cuts(site.bits):
+                site.enclosure = enclosure
+        return site
 
     def _whole(self) -> Site:
-        point = [numbers.to_number(x) for a in self._arrays.values() for x in a.ravel().tolist()]
-        spread = max((max(spreads, default=0) for spreads in self._spreads), default=0)
-
         def function(moved: Numbers) -> Outputs:
             return [number for result in self.results(moved) for number in result.flat]
 
-        return Site(function, point, spread, self.is_precise)
+        given = [x for array in self._arrays.values() for x in array.ravel().tolist()]
+        site = Site(function, given, max(self._spreads, default=0), self.is_precise)
+        if self._takes_balls and self.call.op.kind != "elementwise":
+            site.enclosure = Enclosure(self._whole_on_balls, given)
+        return site
+
+    def _whole_on_balls(self, point: Sequence[Any]) -> list[Any]:
+        call = self.call
+        results = tensor_reference.arrays(call.op, call.compute, self._values(point))
+        self.shapes[:] = [result.shape for result in results]
+        kinds = map(balls.converter, call.result_dtypes)
+        return [kind(x) for kind, result in zip(kinds, results, strict=True) for x in result.flat]
+
+    def _values(self, point: Numbers) -> dict[str, Any]:
+        values = dict(self.call.parameters)
+        for name, array in self._arrays.items():
+            start = self.offsets[name]
+            values[name] = numbers.objects(point[start : start + array.size], array.shape)
+        return values
 
     def results(self, point: Numbers) -> list[Array]:
         """Of the whole call."""
-        op, compute, values = self.call.op, self.call.compute, dict(self.call.parameters)
-        for name, array in self._arrays.items():
-            start = self.offsets[name]
-            values[name] = numbers.objects(
-                point[start : start + math.prod(array.shape)], array.shape
-            )
+        op, compute, values = self.call.op, self.call.compute, self._values(point)
         try:
             if op.kind == "elementwise":
                 return tensor_model.each_element(op, values, self._on_scalars)

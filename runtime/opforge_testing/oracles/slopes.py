@@ -19,7 +19,14 @@ from opforge_testing.description import DType
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import conditioning
 from opforge_testing.oracles.conditioning import Sway
-from opforge_testing.oracles.numbers import Number, Numbers, UndefinedError, is_finite, rank
+from opforge_testing.oracles.numbers import (
+    Number,
+    Numbers,
+    UndefinedError,
+    is_finite,
+    rank,
+    to_number,
+)
 from opforge_testing.oracles.sites import Outputs, Site, precision
 
 Direction = Mapping[int, complex]  # how far each number of a site's point moves
@@ -43,7 +50,7 @@ def _lowest_power(dtype: DType) -> int:
     return int(np.finfo(dtype).minexp)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Slope:
     """The derivative of sum(conj(weight) * output) along one direction, or two in turn."""
 
@@ -57,7 +64,7 @@ class Slope:
         """From one side, which is cheap, but says nothing of a kink."""
         if not self.site.is_precise:
             return self.confirmed()
-        return self._resolved(self.site.point, self._step_bits)
+        return self._on_balls() or self._resolved(self.site.point, self._step_bits)
 
     def confirmed(self) -> Estimate:
         """From both sides and two steps. Raises at a kink, a jump or a pole."""
@@ -117,15 +124,30 @@ class Slope:
             )
         return fine, coarse, 8
 
-    def _resolved(self, point: Numbers, step_bits: int, side: int = 1) -> Estimate:
-        """With more bits if the function is so flat that the difference has too few."""
-        lowest = _lowest_power(self.dtype)
+    def _precisions(self, step_bits: int) -> tuple[int, int]:
+        """The second is for a function so flat that the difference has too few bits."""
         bits = self.site.bits + len(self.directions) * step_bits - self._step_bits
-        for more in (0, -lowest):
-            with precision(bits + more):
-                found = self._quotient(point, -step_bits, side, bits + more)
-            size = max(abs(found.value.real), abs(found.value.imag))
-            if found.unresolved < max(2.0**-60 * size, 2.0**lowest):
+        return bits, bits - _lowest_power(self.dtype)
+
+    def _is_resolved(self, found: Estimate) -> bool:
+        size = max(abs(found.value.real), abs(found.value.imag))
+        return bool(found.unresolved < max(2.0**-60 * size, 2.0 ** _lowest_power(self.dtype)))
+
+    def _on_balls(self) -> Estimate | None:
+        if enclosure := self.site.enclosure:
+            given = self.weights, self.directions, self.is_gradient, -self._step_bits
+            for bits in self._precisions(self._step_bits):
+                if not (ball := enclosure.quotient(*given, bits)):
+                    break
+                if self._is_resolved(found := Estimate(*ball, 0)):
+                    return found
+        return None
+
+    def _resolved(self, point: Numbers, step_bits: int, side: int = 1) -> Estimate:
+        for bits in self._precisions(step_bits):
+            with precision(bits):
+                found = self._quotient(point, -step_bits, side, bits)
+            if self._is_resolved(found):
                 break
         return found
 
@@ -179,7 +201,7 @@ class Slope:
 def _moved(point: Numbers, direction: Direction, step: Number) -> Numbers:
     moved = list(point)
     for index, share in direction.items():
-        moved[index] += step if share == 1 else step * share
+        moved[index] += step if share == 1 else step * to_number(share)
     return moved
 
 

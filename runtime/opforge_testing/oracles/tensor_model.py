@@ -77,7 +77,7 @@ class TensorModel:
     def apply(self, op: Op, compute: DType, values: Values) -> list[Array]:
         """A called op. Its tensors are already of the category that it computes in."""
         if op.kind == "elementwise":
-            return each_element(op, values, lambda row: self.scalar.apply(op, compute, row))
+            return each_element(op, values, self.scalar.function_of(op, compute))
         has_nan = any(n != n for p in op.tensors for n in values[p.name].flat)
         if not op.programs and has_nan and op.bound(category(compute)) == 0:
             raise UndefinedError(Reason.NAN)  # it may sort, and mpmath's NaN has no place

@@ -22,9 +22,7 @@ from opforge_testing.oracles import numbers
 def apply(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array]:
     if op.kind == "view":
         return [_view(op, compute, values)]
-    tensors = {parameter.name: values[parameter.name] for parameter in op.tensors}
-    if op.kind in FOLDS:
-        tensors = dict(zip(tensors, np.broadcast_arrays(*tensors.values()), strict=True))
+    tensors = _tensors(op, values)
     if all(number is not None for array in tensors.values() for number in array.flat):
         return _evaluate(op, compute, {**values, **tensors})
     filled = {  # to learn the shapes
@@ -32,6 +30,19 @@ def apply(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array]:
         for name, array in tensors.items()
     }
     return [np.full(result.shape, None) for result in _evaluate(op, compute, {**values, **filled})]
+
+
+def arrays(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array]:
+    """Just what the reference returns, where every element has a value."""
+    found = _call(op, compute, {**values, **_tensors(op, values)})
+    return [np.asarray(result, object) for result in op.listed(found)]
+
+
+def _tensors(op: Op, values: Mapping[str, Any]) -> dict[str, Array]:
+    tensors = {parameter.name: values[parameter.name] for parameter in op.tensors}
+    if op.kind in FOLDS and len(tensors) > 1:
+        return dict(zip(tensors, np.broadcast_arrays(*tensors.values()), strict=True))
+    return tensors
 
 
 def _view(op: Op, compute: DType, values: Mapping[str, Any]) -> Array:
@@ -47,12 +58,12 @@ def _evaluate(op: Op, compute: DType, values: dict[str, Any]) -> list[Array]:
         wide = np.promote_types(compute, np.float64) if is_inexact(compute) else compute
         values |= {p.name: values[p.name].astype(p.dtype(wide)) for p in op.tensors}
     found = _call(op, compute, values)
-    arrays = map(np.asarray, op.listed(found))
+    results = map(np.asarray, op.listed(found))
     dtypes = op.result_dtypes(compute)
     dtypes = dtypes[:1] * len(found) if op.has_length else dtypes
     return [
         numbers.objects((numbers.to_dtype(numbers.to_number(x), dtype) for x in a.flat), a.shape)
-        for a, dtype in zip(arrays, dtypes, strict=True)
+        for a, dtype in zip(results, dtypes, strict=True)
     ]
 
 

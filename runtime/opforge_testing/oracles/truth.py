@@ -4,10 +4,11 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
-import mpmath
 import numpy as np
+from mpmath.libmp import from_float, mpf_shift, mpf_sub, to_float
 
 from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array, DType, is_inexact, resolve
@@ -51,9 +52,15 @@ class Truth(NamedTuple):
 
 def ulps(values: Array, dtype: DType) -> Array:
     """The dtype's spacing at the size of each value, as if its range had no upper end."""
+    tiny, fraction_bits = _spacing(dtype)
+    sizes = np.fmin(np.fmax(np.asarray(abs(values), np.float64), tiny), _LARGEST)
+    return np.asarray(np.ldexp(0.5, np.frexp(sizes)[1] - fraction_bits))
+
+
+@cache
+def _spacing(dtype: DType) -> tuple[float, int]:
     info = np.finfo(dtype)
-    sizes = np.fmin(np.fmax(abs(values).astype(np.float64), float(info.tiny)), _LARGEST)
-    return np.asarray(np.ldexp(1.0, np.frexp(sizes)[1] - 1 - info.nmant))
+    return float(info.tiny), int(info.nmant)
 
 
 def true_results(
@@ -72,15 +79,12 @@ def _at_each_point(call: Call, reference: Sites | None, formula: Sites | None) -
     shape, count = next(iter(call.arrays.values())).shape, len(call.op.results)
     reasons = _unusable_points(call).ravel()
     by_formula = np.full(reasons.shape, reference is None)
-    rows: list[Outputs] = []
-    for row in range(len(reasons)):
-        outputs: Outputs = [None] * count
+    rows: list[Outputs] = [[None] * count] * len(reasons)
+    for row in np.flatnonzero(reasons == 0).tolist():
         try:
-            if not reasons[row]:
-                outputs, by_formula[row] = _point(row, reference, formula)
+            rows[row], by_formula[row] = _point(row, reference, formula)
         except UndefinedError as error:
             reasons[row] = error.reason
-        rows.append(outputs)
     return [
         _truth([outputs[i] for outputs in rows], shape, dtype, reasons, by_formula, False)
         for i, dtype in enumerate(call.result_dtypes)
@@ -90,6 +94,8 @@ def _at_each_point(call: Call, reference: Sites | None, formula: Sites | None) -
 def _point(row: int, reference: Sites | None, formula: Sites | None) -> tuple[Outputs, bool]:
     if reference:
         site = reference[row]
+        if site.enclosure and (split := site.enclosure.values(site.bits)):
+            return list(split), False
         if site.is_precise:
             with precision(site.bits):
                 return site.centre(), False
@@ -114,7 +120,11 @@ def _as_a_whole(call: Call, reference: Sites | None, formula: Sites | None) -> l
     assert sites is not None
     site = sites[0]
     with precision(site.bits), _range_errors() as errors:
-        results = sites.results(site.point)
+        if site.enclosure and (split := site.enclosure.values(site.bits)):
+            items = iter(split)
+            results = [numbers.objects(items, shape) for shape in sites.shapes]
+        else:
+            results = sites.results(site.point)
     outputs = [number for result in results for number in result.flat]
     may_overflow = errors or site.spread > _AT_THE_END  # LAPACK doesn't say so
     if may_overflow and not site.is_precise and _is_suspect(sites, site.spread, outputs):
@@ -167,14 +177,18 @@ def _truth(
     by_formula: Array,
     expects_nan: bool,
 ) -> Truth:
+    """An output from balls is split already, and is a list."""
     is_missing = np.array([number is None for number in outputs], bool)
     known = [0 if number is None else number for number in outputs]
     if not is_inexact(dtype):
         value, rest = np.array(known, dtype), np.zeros(len(known))
     elif dtype.kind == "f":
-        value, rest = np.array(list(map(_split, known))).reshape(-1, 2).T
+        value, rest = (
+            np.array([n if type(n) is list else _split(n) for n in known]).reshape(-1, 2).T
+        )
     else:
-        halves = np.array([(_split(n.real), _split(n.imag)) for n in known]).reshape(-1, 2, 2)
+        split = [n if type(n) is list else (*_split(n.real), *_split(n.imag)) for n in known]
+        halves = np.array(split).reshape(-1, 2, 2)
         value, rest = (halves[..., i].copy().view(complex).ravel() for i in range(2))
     # How a formula meets a pole is up to the signs of its zeros.
     is_missing |= by_formula & ~np.isfinite(value) & (not expects_nan)
@@ -184,9 +198,13 @@ def _truth(
 
 
 def _split(real: Number) -> tuple[float, float]:
+    if not real:
+        return 0.0, 0.0
     nearest = float(real)
-    if not real or not mpmath.isfinite(real):
+    _, mantissa, lowest, length = real._mpf_
+    if not mantissa or (length <= 53 and -1074 <= lowest <= 1024 - length):  # not finite, or exact
         return nearest, 0.0
     nearest = min(max(nearest, -_LARGEST), _LARGEST)
     power = max(math.frexp(nearest)[1] - 53, -1074) if nearest else -1074
-    return nearest, min(max(float(mpmath.ldexp(real - nearest, -power)), -1e30), 1e30)
+    rest = mpf_sub(real._mpf_, from_float(nearest), 53, "n")
+    return nearest, min(max(to_float(mpf_shift(rest, -power)), -1e30), 1e30)

@@ -1,6 +1,5 @@
 """References for the ops that create, move, sort or search elements."""
 
-import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ import mpmath
 import numpy as np
 
 from opforge_testing.description import Array, DType
+from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import Number, objects
 
 Dims = tuple[int, ...]
@@ -39,6 +39,7 @@ def _targets(shape: Dims, key: Any) -> Array:
     return np.asarray(np.arange(math.prod(shape)).reshape(shape)[key])
 
 
+@takes_balls
 def embed(x: Array, shape: Dims, key: Any) -> Array:
     totals = [0] * math.prod(shape)
     for target, value in zip(_targets(shape, key).flat, x.flat, strict=True):
@@ -46,6 +47,7 @@ def embed(x: Array, shape: Dims, key: Any) -> Array:
     return objects(totals, shape)
 
 
+@takes_balls
 def put(x: Array, values: Array, key: Any) -> Array:
     written = dict(zip(_targets(x.shape, key).flat, values.flat, strict=True))
     return objects([written.get(i, old) for i, old in enumerate(x.flat)], x.shape)
@@ -76,11 +78,13 @@ def unstack(x: Array, axis: int) -> list[Array]:
     return list(np.moveaxis(x, axis, 0))
 
 
+@takes_balls
 def take(x: Array, indices: Array, axis: int | None) -> Any:
     key: Any = (*[slice(None)] * ((axis or 0) % x.ndim), indices.astype(int))
     return x[key]
 
 
+@takes_balls
 def take_along_axis(x: Array, indices: Array, axis: int) -> Array:
     shape = np.broadcast_shapes(_with(x.shape, axis, 1), indices.shape)
     x = np.broadcast_to(x, _with(shape, axis, x.shape[axis]))
@@ -88,6 +92,7 @@ def take_along_axis(x: Array, indices: Array, axis: int) -> Array:
     return _built(shape, lambda index: x[_with(index, axis, indices[index])])
 
 
+@takes_balls
 def scatter_add(x: Array, indices: Array, values: Array, axis: int) -> Array:
     result = x.copy()
     for index in np.ndindex(indices.shape):
@@ -95,23 +100,27 @@ def scatter_add(x: Array, indices: Array, values: Array, axis: int) -> Array:
     return result
 
 
+@takes_balls
 def concat(arrays: Sequence[Array], axis: int | None) -> Array:
     if axis is None:
         return concat([array.ravel() for array in arrays], 0)
     return stack([layer for array in arrays for layer in unstack(array, axis)], axis)
 
 
+@takes_balls
 def stack(arrays: Sequence[Any], axis: int) -> Array:
     items = [item for array in arrays for item in np.asarray(array, object).flat]
     return np.moveaxis(objects(items, (len(arrays), *np.shape(arrays[0]))), 0, axis)
 
 
+@takes_balls
 def repeat(x: Array, repeats: Any, axis: int | None) -> Array:
     layers = list(x.flat) if axis is None else unstack(x, axis)
     pairs = zip(layers, np.broadcast_to(repeats, len(layers)), strict=True)
     return stack([layer for layer, count in pairs for _ in range(count)], axis or 0)
 
 
+@takes_balls
 def roll(x: Array, shift: Any, axis: Any) -> Array:
     if axis is None:
         return roll(x.ravel(), shift, 0).reshape(x.shape)
@@ -120,6 +129,7 @@ def roll(x: Array, shift: Any, axis: Any) -> Array:
     return x
 
 
+@takes_balls
 def diff(x: Array, axis: int, n: int, prepend: Any = None, append: Any = None) -> Array:
     def layers(part: Any) -> list[Array]:
         shape = part.shape or _with(x.shape, axis, 1)
@@ -128,7 +138,7 @@ def diff(x: Array, axis: int, n: int, prepend: Any = None, append: Any = None) -
     found = [layer for part in (prepend, x, append) if part is not None for layer in layers(part)]
     change = operator.ne if isinstance(x.flat[0], bool) else operator.sub
     for _ in range(n):
-        found = [np.frompyfunc(change, 2, 1)(b, a) for a, b in itertools.pairwise(found)]
+        found = list(map(np.frompyfunc(change, 2, 1), found[1:], found))
     return stack(found, axis) if found else np.empty(_with(x.shape, axis, 0), object)
 
 

@@ -11,9 +11,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from opforge_testing.description import Array
 from opforge_testing.oracles import elementary
+from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.references import scalars
 
 
+@takes_balls
 def sum(x: Array, axis: Any, keepdims: bool) -> Any:
     return np.sum(x, axis, keepdims=keepdims, initial=0)
 
@@ -31,18 +33,22 @@ def min(x: Array, axis: Any, keepdims: bool) -> Any:
     return np.min(x, axis, keepdims=keepdims) + _nan_if_any(x, axis, keepdims)
 
 
+@takes_balls
 def prod(x: Array, axis: Any, keepdims: bool) -> Any:
     return np.prod(x, axis, keepdims=keepdims, initial=1)
 
 
+@takes_balls
 def mean(x: Array, axis: Any, keepdims: bool) -> Any:
     return sum(x, axis, keepdims) / sum(np.ones(x.shape, object), axis, keepdims)
 
 
+@takes_balls
 def sum_over(x: Array, axis: Any, divisor: float, keepdims: bool) -> Any:
-    return sum(x, axis, keepdims) / mpmath.mpf(divisor)
+    return sum(x, axis, keepdims) / divisor
 
 
+@takes_balls
 def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
     lanes = np.moveaxis(x, axis or 0, -1)
     sums = np.empty((*lanes.shape[:-1], lanes.shape[-1] + 1), object)
@@ -51,6 +57,7 @@ def cumulative_sum(x: Array, axis: int | None, include_initial: bool) -> Array:
     return np.moveaxis(sums if include_initial else sums[..., 1:], -1, axis or 0)
 
 
+@takes_balls
 def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
     lanes = np.moveaxis(x, axis or 0, -1)
     products = np.empty((*lanes.shape[:-1], lanes.shape[-1] + 1), object)
@@ -59,6 +66,7 @@ def cumulative_prod(x: Array, axis: int | None, include_initial: bool) -> Array:
     return np.moveaxis(products if include_initial else products[..., 1:], -1, axis or 0)
 
 
+@takes_balls
 def recurrence(a: Array, b: Array, power: Array, axis: int | None) -> Any:
     a, b, power = np.broadcast_arrays(a, b, power)
     factors, terms = np.moveaxis(a, axis or 0, 0), np.moveaxis(b, axis or 0, 0).copy()
@@ -69,8 +77,9 @@ def recurrence(a: Array, b: Array, power: Array, axis: int | None) -> Any:
 
 _exp, _log, _sqrt, _real = (
     np.frompyfunc(function, 1, 1)
-    for function in (elementary.exp, elementary.log, mpmath.sqrt, mpmath.re)
+    for function in (elementary.exp, elementary.log, elementary.root, operator.attrgetter("real"))
 )
+_norm = np.frompyfunc(lambda z: z.real * z.real + z.imag * z.imag, 1, 1)
 
 
 def all(x: Array, axis: Any, keepdims: bool) -> Any:
@@ -101,16 +110,19 @@ def peak(x: Array, axis: Any, keepdims: bool) -> Any:
     return np.max(np.asarray(_real(x), object), axis, keepdims=keepdims, initial=-math.inf)
 
 
+@takes_balls
 def squared_deviations(x: Array, centre: Any, axis: Any, keepdims: bool) -> Any:
-    return sum(np.asarray(abs(x - centre) ** 2, object), axis, keepdims)
+    return sum(np.asarray(_norm(x - np.asarray(centre, object)), object), axis, keepdims)
 
 
+@takes_balls
 def squared_deviations_over(
     x: Array, centre: Array, axis: Any, divisor: float, keepdims: bool
 ) -> Any:
     return squared_deviations(x, centre, axis, keepdims) / divisor
 
 
+@takes_balls
 def moments(
     x: Array,
     centre: Array,
@@ -128,7 +140,7 @@ def moments(
     def scale_for(squares: Any) -> Any:
         norm = octave(squares) // 2 if squares > 0 else 0
         power = np.clip(norm, -int(reach), int(reach)) - norm
-        return mpmath.mpf(2) ** np.clip(power, octave(low), octave(high))
+        return elementary.real(2, like=squares) ** int(np.clip(power, octave(low), octave(high)))
 
     shift = sum_over(np.asarray(x - centre, object), axis, size, keepdims)
     squares = squared_deviations(x, centre, axis, keepdims) - abs(shift) ** 2 * size
@@ -136,31 +148,38 @@ def moments(
     return shift * scale, squares * scale**2 / freedom, scale
 
 
+@takes_balls
 def split_sum(x: Array, axis: Any, keepdims: bool) -> tuple[Any, Any]:
     leads = np.asarray(_real(x), object) > 0.5
     return sum(np.where(leads, x, 0), axis, keepdims), sum(np.where(leads, 0, x), axis, keepdims)
 
 
+@takes_balls
 def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Any:
     return _sqrt(squared_deviations(x, 0, axis, keepdims))
 
 
+@takes_balls
 def var(x: Array, axis: Any, correction: float, keepdims: bool) -> Any:
     count = sum(np.ones(x.shape, object), axis, keepdims)
     return squared_deviations(x, mean(x, axis, True), axis, keepdims) / (count - correction)
 
 
+@takes_balls
 def std(x: Array, axis: Any, correction: float, keepdims: bool) -> Any:
     return _sqrt(var(x, axis, correction, keepdims))
 
 
+@takes_balls
 def logsumexp(x: Array, axis: Any, keepdims: bool) -> Any:
     return _log(sum(np.asarray(_exp(x), object), axis, keepdims))
 
 
+@takes_balls
 def softmax(x: Array, axis: Any) -> Any:
     return _exp(log_softmax(x, axis))
 
 
+@takes_balls
 def log_softmax(x: Array, axis: Any) -> Any:
-    return x - logsumexp(x, axis, True)
+    return x - np.asarray(logsumexp(x, axis, True), object)

@@ -1,8 +1,8 @@
 """References for products, determinants and inverses. Their methods suit small matrices only."""
 
 import itertools
-import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -10,10 +10,14 @@ import mpmath
 import numpy as np
 
 from opforge_testing.description import Array
+from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import Number, objects
 from opforge_testing.references.folds import sum
 
+_Rows = list[list[Number]]
 
+
+@takes_balls
 def matmul(x1: Array, x2: Array) -> Any:
     rows = x1[None] if x1.ndim == 1 else x1
     columns = x2[:, None] if x2.ndim == 1 else x2
@@ -26,6 +30,7 @@ def adjoint(x: Array) -> Array:
     return np.asarray(np.frompyfunc(mpmath.conj, 1, 1)(x)).mT
 
 
+@takes_balls
 def einsum(operands: Sequence[Array], subscripts: str) -> Any:
     """NumPy's own reading of the subscripts, against which ours is checked, on exact numbers."""
     return np.einsum(subscripts, *operands)
@@ -36,30 +41,57 @@ def matrix_power(x: Array, n: int) -> Any:
     return reduce(matmul, [x if n > 0 else inv(x)] * abs(n) if n else [], identity)
 
 
+@takes_balls
 def det(x: Array) -> Any:
-    """Leibniz's sum over permutations."""
-    total = np.zeros(x.shape[:-2], object)
-    for order in itertools.permutations(range(x.shape[-1])):
-        sign = (-1) ** [a > b for a, b in itertools.combinations(order, 2)].count(True)
-        total = total + sign * math.prod(x[..., row, column] for row, column in enumerate(order))
-    return np.asarray(total, object)
+    return _each_matrix(_det, x.shape[:-2], x)
 
 
+def _each_matrix(function: Callable[..., Any], shape: tuple[int, ...], *arrays: Array) -> Array:
+    """The function gets lists of rows."""
+    spread = np.broadcast_arrays(*arrays)
+    found = np.empty(shape, object)
+    for index in np.ndindex(spread[0].shape[:-2]):
+        if found.size:
+            found[index] = function(*(array[index].tolist() for array in spread))
+    return found
+
+
+def _det(rows: _Rows) -> Number:
+    """Laplace's expansion along the first row."""
+    if len(rows) < 2:
+        return rows[0][0] if rows else 1
+    if len(rows) == 2:
+        return rows[0][0] * rows[1][1] - rows[0][1] * rows[1][0]
+    terms = [x * cofactor for x, cofactor in zip(rows[0], _row_cofactors(rows, 0), strict=True)]
+    return reduce(operator.add, terms)
+
+
+def _row_cofactors(rows: _Rows, i: int) -> list[Number]:
+    others = rows[:i] + rows[i + 1 :]
+    minors = [_det([row[:j] + row[j + 1 :] for row in others]) for j in range(len(rows))]
+    return [-minor if (i + j) % 2 else minor for j, minor in enumerate(minors)]
+
+
+@takes_balls
 def cofactors(x: Array) -> Array:
-    result = np.empty(x.shape, object)
-    for row, column in np.ndindex(x.shape[-2:]):
-        minor = np.delete(np.delete(x, row, -2), column, -1)
-        result[..., row, column] = (-1) ** (row + column) * det(minor)
-    return result
+    return _each_matrix(
+        lambda rows: [_row_cofactors(rows, i) for i in range(len(rows))], x.shape, x
+    )
 
 
+@takes_balls
 def cofactor_change(x: Array, steps: Sequence[Array]) -> Any:
     """Cofactors are linear in each row but their own, so each step takes the place of a row."""
-    rows, total = np.arange(x.shape[-1])[:, None], np.zeros(x.shape, object)
-    for chosen in itertools.permutations(range(len(rows)), len(steps)):
-        replaced = np.select([rows == row for row in chosen], steps, x)
-        total = total + np.where(np.isin(rows, chosen), 0, cofactors(replaced))
-    return total
+
+    def change(rows: _Rows, *moves: _Rows) -> Array:
+        total = np.zeros((len(rows), len(rows)), object)
+        for chosen in itertools.permutations(range(len(rows)), len(moves)):
+            replaced = [moves[chosen.index(i)][i] if i in chosen else r for i, r in enumerate(rows)]
+            for i in (i for i in range(len(rows)) if i not in chosen):
+                total[i] += _row_cofactors(replaced, i)
+        return total
+
+    return _each_matrix(change, np.broadcast_shapes(*(a.shape for a in (x, *steps))), x, *steps)
 
 
 def _invertible(determinant: Array) -> Array:

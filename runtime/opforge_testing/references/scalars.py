@@ -6,12 +6,14 @@ from fractions import Fraction
 import mpmath
 
 from opforge_testing.oracles import elementary
+from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import Number
 
 # exp(-x) is then below any precision in use, and mpmath is slow to say so.
 _NEGLIGIBLE = 10**4
 
 
+@takes_balls
 def identity(x: Number) -> Number:
     return x
 
@@ -28,14 +30,17 @@ def invert(x: int) -> int:
     return not x if isinstance(x, bool) else ~x
 
 
+@takes_balls
 def where(condition: bool, x1: Number, x2: Number) -> Number:
     return x1 if condition else x2
 
 
+@takes_balls
 def maximum(x1: Number, x2: Number) -> Number:
     return builtins.max(x1, x2)
 
 
+@takes_balls
 def minimum(x1: Number, x2: Number) -> Number:
     return builtins.min(x1, x2)
 
@@ -87,18 +92,22 @@ def round(x: Number) -> Number:
     return x if isinstance(x, int) else mpmath.nint(x)
 
 
+@takes_balls
 def square(x: Number) -> Number:
     return x**2
 
 
+@takes_balls
 def reciprocal(x: Number) -> Number:
     return 1 / x
 
 
+@takes_balls
 def rsqrt(x: Number) -> Number:
-    return 1 / mpmath.sqrt(x)
+    return 1 / elementary.root(x)
 
 
+@takes_balls
 def copysign(x1: Number, x2: Number) -> Number:
     return -abs(x1) if x2 < 0 else abs(x1)
 
@@ -107,15 +116,20 @@ def signbit(x: Number) -> bool:
     return bool(x < 0)
 
 
+@takes_balls
 def exp2(x: Number) -> Number:
-    return elementary.exp(x * mpmath.ln2)
+    return elementary.exp(x * elementary.ln2(x))
 
 
+@takes_balls
 def exp_below(x: Number, peak: Number) -> Number:
     return elementary.exp(x - peak)
 
 
+@takes_balls
 def ldexp(x: Number, power: Number) -> Number:
+    if elementary.is_ball(x):
+        return x * elementary.real(2, like=x) ** builtins.round(float(power))
     return x * mpmath.mpf(2) ** mpmath.nint(power)
 
 
@@ -123,32 +137,38 @@ def octaves(x: Number) -> Number:
     return mpmath.log(abs(x), 2) if x else 0
 
 
+@takes_balls
 def rescaled(
     x: Number, centre: Number, scale: Number, shift: Number, factor: Number, offset: Number
 ) -> Number:
     return ((x - centre) * scale - shift) * factor + offset
 
 
+@takes_balls
 def unscaled_variance(variance: Number, scale: Number) -> Number:
     return variance / scale**2
 
 
+@takes_balls
 def unscaled_root(variance: Number, scale: Number) -> Number:
-    return mpmath.sqrt(variance) / scale
+    return elementary.root(variance) / scale
 
 
 def leads_alone(weight: Number, leading: Number) -> bool:
     return bool(weight.real > 0.5 and leading.real < weight.real + 0.25)
 
 
+@takes_balls
 def share(weight: Number, leading: Number, rest: Number) -> Number:
     return (leading if leads_alone(weight, leading) else weight) / (leading + rest)
 
 
+@takes_balls
 def split_log(leading: Number, rest: Number) -> tuple[Number, Number]:
     return elementary.log(leading), elementary.log1p(rest / leading)
 
 
+@takes_balls
 def log_share(x: Number, peak: Number, weight: Number, lead: Number, tail: Number) -> Number:
     return -tail if weight > 0.5 and lead < 0.25 else x - peak - lead - tail
 
@@ -157,39 +177,48 @@ def ratio_power(x: Number, scale: Number, power: Number) -> Number:
     return (x / scale) ** power
 
 
+@takes_balls
 def relu(x: Number) -> Number:
     return builtins.max(x, 0)
 
 
+@takes_balls
 def softplus(x: Number) -> Number:
-    if isinstance(x, mpmath.mpc):
+    if elementary.is_complex(x):
         if abs(x.real) < _NEGLIGIBLE:
             return elementary.log1p(elementary.exp(x))
-        return logaddexp(x, mpmath.mpc(0))
+        return logaddexp(x, elementary.joined(elementary.real(0, like=x), 0))
     return builtins.max(x, 0) + (
         elementary.log1p(elementary.exp(-abs(x))) if abs(x) < _NEGLIGIBLE else 0
     )
 
 
+@takes_balls
 def sinc(x: Number) -> Number:
-    return elementary.sinpi(x) / (mpmath.pi * x) if x else 1
+    return elementary.sinpi(x) / (elementary.pi(x) * x) if x != 0 else 1
 
 
+@takes_balls
 def sec_squared(x: Number) -> Number:
     return elementary.sec(x) ** 2
 
 
+@takes_balls
 def sech_squared(x: Number) -> Number:
     return elementary.sech(x) ** 2
 
 
+@takes_balls
 def log2(x: Number) -> Number:
-    return elementary.log(x) / mpmath.ln2
+    return elementary.log(x) / elementary.ln2(x)
 
 
+@takes_balls
 def power(x1: Number, x2: Number) -> Number:
     if isinstance(x1, int):
         return pow(x1, abs(x2), 1 << 64) if x2 >= 0 or abs(x1) == 1 else 0
+    if elementary.is_ball(x1):
+        return elementary.exp(x2 * elementary.log(x1))
     if x1 != 0 and isinstance(x1, mpmath.mpc):
         # Quarter turns are kept exact, or a part that is 0 could overflow with the other.
         with mpmath.workprec(53):
@@ -210,34 +239,41 @@ def power(x1: Number, x2: Number) -> Number:
     return elementary.exp(x2 * elementary.log(x1))
 
 
+@takes_balls
 def first(x1: Number, x2: Number) -> Number:
     return x1
 
 
+@takes_balls
 def atan_slope(x: Number) -> Number:
     return 1 / (1 + x * x)
 
 
+@takes_balls
 def hypot_one(x: Number) -> Number:
-    return mpmath.sqrt(1 + x * x)
+    return elementary.root(1 + x * x)
 
 
+@takes_balls
 def logaddexp(x1: Number, x2: Number) -> Number:
-    if isinstance(x1, mpmath.mpf):
+    if not elementary.is_complex(x1):
         return x1 + softplus(x2 - x1) if x1 > x2 else x2 + softplus(x1 - x2)
     shift = builtins.max(x1.real, x2.real)
     terms = (elementary.exp(x - shift) for x in (x1, x2) if shift - x.real < _NEGLIGIBLE)
     return shift + elementary.log(sum(terms))
 
 
+@takes_balls
 def xlogy(x1: Number, x2: Number) -> Number:
-    return x1 * elementary.log(x2) if x1 else 0
+    return x1 * elementary.log(x2) if x1 != 0 else 0
 
 
+@takes_balls
 def erf(x: Number) -> Number:
     return elementary.erf(x) if abs(x) < 1 else 1 - erfc(x)
 
 
+@takes_balls
 def erfc(x: Number) -> Number:
     """Far out mpmath's series overflow, and the asymptotic one is exact to 300 bits."""
     if abs(x) < 100:
@@ -248,13 +284,14 @@ def erfc(x: Number) -> Number:
     if square.real > _NEGLIGIBLE:
         return 0
     decay = elementary.exp(
-        -square if square.real > -_NEGLIGIBLE else _NEGLIGIBLE - 1j * square.imag
+        -square if square.real > -_NEGLIGIBLE else elementary.joined(_NEGLIGIBLE, -square.imag)
     )
     series = 1
     for odd in range(63, 0, -2):
         series = 1 - series * odd / (2 * square)
-    return decay * series / (x * mpmath.sqrt(mpmath.pi))
+    return decay * series / (x * elementary.root(elementary.pi(x)))
 
 
+@takes_balls
 def gelu(x: Number) -> Number:
-    return x * erfc(-x / mpmath.sqrt(2)) / 2
+    return x * erfc(-x / elementary.root(elementary.real(2, like=x))) / 2

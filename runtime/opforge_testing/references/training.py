@@ -6,14 +6,18 @@ import mpmath
 import numpy as np
 
 from opforge_testing.description import Array
+from opforge_testing.oracles import elementary
+from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import Number
 from opforge_testing.references import folds, scalars
 
 
+@takes_balls
 def linear(x: Array, weight: Array) -> Any:
     return folds.sum(x[..., None, :] * weight, -1, False)
 
 
+@takes_balls
 def standardised(x: Array, axis: Any, epsilon: float) -> Any:
     return (x - folds.mean(x, axis, True)) / (folds.var(x, axis, 0, True) + epsilon) ** 0.5
 
@@ -22,29 +26,35 @@ def _room_beside(centre: Number) -> Number:
     return 0.5 if max(abs(centre.real), abs(centre.imag)) > 2**64 else 1
 
 
+@takes_balls
 def centred(x: Number, centre: Number) -> Number:
     return (x - centre) * _room_beside(centre)
 
 
+@takes_balls
 def inverse_spread(variance: Number, scale: Number, centre: Number, epsilon: Number) -> Number:
-    return 1 / mpmath.sqrt(variance + epsilon * (scale * _room_beside(centre)) ** 2)
+    return 1 / elementary.root(variance + epsilon * (scale * _room_beside(centre)) ** 2)
 
 
+@takes_balls
 def normalised(x: Number, scale: Number, shift: Number, factor: Number) -> Number:
     return (x * scale - shift) * factor
 
 
+@takes_balls
 def class_loss(x: Array, is_target: Array, axis: Any, keepdims: bool) -> Any:
     picked = folds.sum(np.where(is_target, x, 0), axis, keepdims)
     return folds.logsumexp(x, axis, keepdims) - picked
 
 
+@takes_balls
 def tanh_gelu(x: Number) -> Number:
     """x (1 + tanh(u)) / 2, in a form that keeps the digits of the negative tail."""
-    u = mpmath.sqrt(2 / mpmath.pi) * (x + mpmath.mpf("0.044715") * x**3)
-    return x / (1 + mpmath.exp(-2 * u)) if abs(u.real) < 10**4 else x * (u.real > 0)
+    u = elementary.root(2 / elementary.pi(x)) * (x + x**3 * 44715 / 10**6)
+    return x / (1 + elementary.exp(-2 * u)) if abs(u.real) < 10**4 else x * int(u.real > 0)
 
 
+@takes_balls
 def share_less_target(weight: Number, leading: Number, rest: Number, is_target: bool) -> Number:
     if is_target and scalars.leads_alone(weight, leading):
         return -rest / (leading + rest)
@@ -55,6 +65,7 @@ def _mean_square(held: Number) -> Number:
     return held**2 if held < 0 else held
 
 
+@takes_balls
 def adam_moments(
     gradient: Number,
     mean: Number,
@@ -66,22 +77,27 @@ def adam_moments(
 ) -> tuple[Number, Number]:
     def moved(held: Number, part: Number) -> Number:
         value = (1 - square_rate) * _mean_square(held) + square_rate * part**2
-        return value if low <= value <= high else -mpmath.sqrt(value)
+        return value if low <= value <= high else -elementary.root(value)
 
     squares = moved(square.real, gradient.real), moved(square.imag, gradient.imag)
-    return (1 - mean_rate) * mean + mean_rate * gradient, mpmath.mpc(*squares)
+    return (1 - mean_rate) * mean + mean_rate * gradient, elementary.joined(*squares)
 
 
+@takes_balls
 def adam_peak(peak: Number, square: Number) -> Number:
     pairs = (square.real, peak.real), (square.imag, peak.imag)
-    return mpmath.mpc(*(max(pair, key=_mean_square) for pair in pairs))
+    return elementary.joined(*(max(pair, key=_mean_square) for pair in pairs))
 
 
+@takes_balls
 def adam_step(x: Number, mean: Number, square: Number, rate: Number, epsilon: Number) -> Number:
     pairs = (mean.real, square.real), (mean.imag, square.imag)
-    return x - rate * mpmath.mpc(*(m / (mpmath.sqrt(_mean_square(s)) + epsilon) for m, s in pairs))
+    return x - rate * elementary.joined(
+        *(m / (elementary.root(_mean_square(s)) + epsilon) for m, s in pairs)
+    )
 
 
+@takes_balls
 def adam_update(x: Number, *others: Number) -> tuple[Number, Number, Number]:
     *of_moments, rate, epsilon = others
     mean, square = adam_moments(*of_moments)
@@ -92,10 +108,11 @@ def adam_bound(slope: Array, square: Array, axis: Any, keepdims: bool) -> Any:
     return folds.sum(np.where(square < 0, mpmath.inf, square + slope**2), axis, keepdims)
 
 
+@takes_balls
 def adam_plain_update(
     x: Number, gradient: Number, mean: Number, square: Number, *others: Number
 ) -> tuple[Number, Number, Number]:
     mean_rate, square_rate, rate, epsilon = others
     mean = (1 - mean_rate) * mean + mean_rate * gradient
     square = (1 - square_rate) * square + square_rate * gradient**2
-    return x - rate * mean / (mpmath.sqrt(square) + epsilon), mean, square
+    return x - rate * mean / (elementary.root(square) + epsilon), mean, square

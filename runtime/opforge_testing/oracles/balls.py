@@ -1,0 +1,159 @@
+"""References on Arb's balls, which are ten times as fast as mpmath's numbers.
+
+A ball bounds its own error. Where one isn't finite and tight, as at a pole, outside a real domain
+or after cancellation, the answer here is None, and mpmath is asked.
+"""
+
+import math
+import operator
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
+
+import flint
+import mpmath
+from flint import acb, arb
+
+from opforge_testing.description import DType, Op, is_inexact, resolve
+from opforge_testing.oracles import elementary
+
+Ball: TypeAlias = Any  # an arb or an acb
+Function = Callable[[Sequence[Any]], list[Ball]]
+F = TypeVar("F", bound=Callable[..., Any])
+
+_GUARD_BITS = 24
+_TIGHT_BITS = 96
+_LARGEST = sys.float_info.max
+_ARITHMETIC = operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.pos
+_ON_BALLS: dict[Any, Callable[..., Any]] = {
+    **{function: function for function in (*_ARITHMETIC, operator.abs)},
+    **{resolve(name): function for name, function in elementary.STAND_INS.items()},
+    **{mpmath.re: operator.attrgetter("real"), mpmath.im: operator.attrgetter("imag")},
+    **{mpmath.conj: elementary.conj, mpmath.mpc: acb, mpmath.sign: lambda x: x / abs(x)},
+    mpmath.rect: lambda size, angle: size * acb(0, angle).exp(),
+    mpmath.hypot: lambda x, y: (x * x + y * y).sqrt(),
+}
+
+
+def takes_balls(function: F) -> F:
+    """Marks a reference that means the same on balls. It may compare only what is exact."""
+    _ON_BALLS[function] = function
+    return function
+
+
+def reference(op: Op, compute: DType) -> Callable[..., Any] | None:
+    """The op's reference on balls, if it takes them."""
+    if not op.reference or not all(map(is_inexact, (compute, *op.result_dtypes(compute)))):
+        return None
+    wanted = resolve(op.reference)
+    return next((found for key, found in _ON_BALLS.items() if key is wanted), None)
+
+
+def converter(dtype: DType) -> Any:
+    return acb if dtype.kind == "c" else arb
+
+
+def _ball(x: Any) -> Any:
+    return arb(x) if type(x) is float else acb(x.real, x.imag) if type(x) is complex else x
+
+
+@cache
+def _power_of_two(power: int) -> Ball:
+    return arb((1, power))
+
+
+class Enclosure:
+    """A function near one point. Its values enclose the true ones."""
+
+    __slots__ = ("_centres", "_function", "_point")
+
+    def __init__(self, function: Function, given: Sequence[Any]) -> None:
+        self._function = function
+        self._point = list(map(_ball, given))
+        self._centres: dict[int, list[Ball] | None] = {}
+
+    def _at(self, point: Sequence[Any]) -> list[Ball] | None:
+        try:
+            found = self._function(point)
+        except (ArithmeticError, ValueError, IndexError, TypeError):  # mpmath will say which
+            return None
+        return found if all(ball.is_finite() for ball in found) else None
+
+    def centre(self, bits: int) -> list[Ball] | None:
+        """Also sets the precision, for arithmetic on what it returns."""
+        flint.ctx.prec = bits + _GUARD_BITS
+        if bits not in self._centres:
+            self._centres[bits] = self._at(self._point)
+        return self._centres[bits]
+
+    def is_clear_of_cuts(self, bits: int) -> bool:
+        """Whether each zero part of a complex operand may be taken for +0."""
+        if (centre := self.centre(bits)) is None:
+            return False
+        for index, x in enumerate(self._point):
+            if type(x) is acb and x.real.is_zero() != x.imag.is_zero():
+                step = min(abs(x), arb(1)) * _power_of_two(-100)
+                across = {index: 1j if x.imag.is_zero() else 1}
+                if (beside := self._at(_moved(self._point, across, step))) is None:
+                    return False
+                pairs = zip(centre, beside, strict=True)
+                if not all(abs(a - b) <= abs(a) * _power_of_two(-80) for a, b in pairs):
+                    return False
+        return True
+
+    def values(self, bits: int) -> list[list[float]] | None:
+        """For each part of each output: the nearest float64, and what that lacks, in its ulps."""
+        if (centre := self.centre(bits)) is None:
+            return None
+        found = []
+        for ball in centre:
+            halves: list[float] = []
+            for half in (ball.real, ball.imag) if type(ball) is acb else (ball,):
+                if half.rel_accuracy_bits() < _TIGHT_BITS:
+                    return None
+                nearest = min(max(float(half), -_LARGEST), _LARGEST)
+                power = max(math.frexp(nearest)[1] - 53, -1074) if nearest else -1074
+                rest = float((half - nearest) * _power_of_two(-power))
+                halves += nearest, min(max(rest, -1e30), 1e30)
+            found.append(halves)
+        return found
+
+    def quotient(
+        self,
+        weights: Mapping[int, complex],
+        directions: Sequence[Mapping[int, complex]],
+        is_gradient: bool,
+        power: int,
+        bits: int,
+    ) -> tuple[complex, float] | None:
+        """The difference quotient of a Slope for a step of 2**power, and its radius."""
+        if (centre := self.centre(bits)) is None:
+            return None
+        step, (first, *others) = _power_of_two(power), directions
+        terms = [(index, _ball(weight.conjugate())) for index, weight in weights.items()]
+
+        def loss(outputs: list[Ball] | None) -> Ball:
+            if outputs is None or len(outputs) != len(centre):
+                return arb.nan()
+            return sum([outputs[index] * weight for index, weight in terms], arb())
+
+        here = loss(centre)
+        beside = _moved(self._point, others[0], step) if others else self._point
+        there = loss(self._at(beside)) if others else here
+        is_complex = is_gradient and type(self._point[next(iter(first))]) is acb
+        rises = []
+        for stride in (step, acb(0, step)) if is_complex else (step,):
+            rise = loss(self._at(_moved(beside, first, stride))) - there
+            if others:
+                rise -= loss(self._at(_moved(self._point, first, stride))) - here
+            rises.append(rise.real if is_gradient else rise)
+        total = acb(*rises) * _power_of_two(-power * len(directions))
+        return (complex(total), float(total.rad())) if total.is_finite() else None
+
+
+def _moved(point: Sequence[Any], direction: Mapping[int, complex], step: Ball) -> list[Any]:
+    moved = list(point)
+    for index, share in direction.items():
+        moved[index] += step if share == 1 else step * _ball(share)
+    return moved
