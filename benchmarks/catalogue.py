@@ -54,10 +54,10 @@ def _elementwise_cases() -> Iterator[tuple[str, Case]]:
                 family = f"{'Complex' if 'complex' in dtype else 'Real'} transcendental"
             yield family, _case(f"`{name}` {dtype}", name, arrays)
     x, y = (_values(random, "float32", "").reshape(_SIDE, _SIDE) for _ in range(2))
-    for dtype in ("float64", "float16", "int32"):
+    for dtype in ("float64", "float16", "bfloat16", "int32"):
         contenders = {
             "opforge": partial(opforge.asarray(x).astype, dtype),
-            "NumPy": partial(x.astype, dtype),
+            "NumPy": partial(x.astype, getattr(opforge, dtype)),
             "PyTorch": partial(torch.from_numpy(x).to, getattr(torch, dtype)),
         }
         yield "Arithmetic, comparisons and casts", Case(f"`astype` to {dtype}", contenders)

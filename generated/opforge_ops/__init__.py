@@ -31,7 +31,7 @@ _euclidean_norm = _pack.op(
     "_euclidean_norm",
     "The square root of the sum of |x|**2, without overflow or underflow. Its gradient at 0 is 0.\n"
     "\n"
-    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
 _ratio_power = _pack.op(
@@ -45,14 +45,14 @@ _linear = _pack.op(
     "_linear",
     "x @ weight.T along the last axis of x, as one matrix product.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _standardised = _pack.op(
     "_standardised",
     "x less its mean over the axes, divided by the root of its variance plus epsilon.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _centred = _pack.op(
@@ -80,14 +80,14 @@ _tanh_gelu = _pack.op(
     "_tanh_gelu",
     "gelu with the normal distribution function approximated by a tanh.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _class_loss = _pack.op(
     "_class_loss",
     "logsumexp(x) less the sum of x where it is the target.\n"
     "\n"
-    "Dtypes: float16, float32, float64.",
+    "Dtypes: float16, bfloat16, float32, float64.",
 )
 
 _adam_moments = _pack.op(
@@ -138,7 +138,7 @@ add = _pack.op(
     "add",
     "The sum of x1 and x2.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__add__": "left", "__iadd__": "in_place", "__radd__": "right"},
 )
 
@@ -146,7 +146,7 @@ subtract = _pack.op(
     "subtract",
     "x1 minus x2.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__isub__": "in_place", "__rsub__": "right", "__sub__": "left"},
 )
 
@@ -154,7 +154,7 @@ multiply = _pack.op(
     "multiply",
     "The product of x1 and x2.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__imul__": "in_place", "__mul__": "left", "__rmul__": "right"},
 )
 
@@ -162,7 +162,7 @@ divide = _pack.op(
     "divide",
     "x1 divided by x2.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"__itruediv__": "in_place", "__rtruediv__": "right", "__truediv__": "left"},
 )
 
@@ -172,7 +172,7 @@ floor_divide = _pack.op(
     "\n"
     "With an infinite operand the result is x1 / x2.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"__floordiv__": "left", "__ifloordiv__": "in_place", "__rfloordiv__": "right"},
 )
 
@@ -180,7 +180,7 @@ remainder = _pack.op(
     "remainder",
     "What x1 // x2 leaves over, with the sign of x2. Integer division by zero gives 0.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"__imod__": "in_place", "__mod__": "left", "__rmod__": "right"},
 )
 
@@ -188,7 +188,7 @@ reciprocal = _pack.op(
     "reciprocal",
     "1 divided by x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"reciprocal": "method"},
 )
 
@@ -196,7 +196,7 @@ square = _pack.op(
     "square",
     "x times itself.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"square": "method"},
 )
 
@@ -204,7 +204,7 @@ negative = _pack.op(
     "negative",
     "x with its sign changed.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__neg__": "method"},
 )
 
@@ -212,7 +212,7 @@ positive = _pack.op(
     "positive",
     "A copy of x.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__pos__": "method"},
 )
 
@@ -220,7 +220,7 @@ pow = _pack.op(
     "pow",
     "x1 to the power x2. A negative integer power is truncated toward zero.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__ipow__": "in_place", "__pow__": "left", "__rpow__": "right"},
 )
 
@@ -228,7 +228,7 @@ abs = _pack.op(
     "abs",
     "The absolute value of x. Its gradient at 0 is 0.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
     {"__abs__": "method", "abs": "method"},
 )
 
@@ -236,14 +236,14 @@ sign = _pack.op(
     "sign",
     "x divided by its absolute value, and 0 at 0.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 copysign = _pack.op(
     "copysign",
     "The magnitude of x1 with the sign of x2.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
 )
 
 nextafter = _pack.op(
@@ -257,42 +257,42 @@ hypot = _pack.op(
     "hypot",
     "sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
 )
 
 maximum = _pack.op(
     "maximum",
     "The larger of x1 and x2, or NaN if either is. A tie shares the gradient evenly.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
 )
 
 minimum = _pack.op(
     "minimum",
     "The smaller of x1 and x2, or NaN if either is. A tie shares the gradient evenly.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
 )
 
 _at_least = _pack.op(
     "_at_least",
     "x, or the bound where x is below it; NaN if either is. At the bound, x has the gradient.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
 )
 
 _at_most = _pack.op(
     "_at_most",
     "x, or the bound where x is above it; NaN if either is. At the bound, x has the gradient.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
 )
 
 clip = _pack.op(
     "clip",
     "x brought within min and max, of which max prevails. At a bound, x has the gradient.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"clip": "method"},
 )
 
@@ -300,7 +300,7 @@ floor = _pack.op(
     "floor",
     "The largest whole number that is at most x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"floor": "method"},
 )
 
@@ -308,7 +308,7 @@ ceil = _pack.op(
     "ceil",
     "The smallest whole number that is at least x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"ceil": "method"},
 )
 
@@ -316,7 +316,7 @@ trunc = _pack.op(
     "trunc",
     "x rounded toward zero to a whole number.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"trunc": "method"},
 )
 
@@ -324,7 +324,7 @@ round = _pack.op(
     "round",
     "The nearest whole number to x, or to each of its parts. A tie goes to the even one.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"round": "method"},
 )
 
@@ -332,28 +332,28 @@ modf = _pack.op(
     "modf",
     "The fractional and the whole part of x, each with the sign of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64, float64; float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64, float64; float16, bfloat16, float32, float64.",
 )
 
 complex = _pack.op(
     "complex",
     "The complex number with these real and imaginary parts.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.",
 )
 
 polar = _pack.op(
     "polar",
     "The complex number with this absolute value and angle.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.",
 )
 
 real = _pack.op(
     "real",
     "A copy of the real part of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
     {"real": "property"},
 )
 
@@ -361,7 +361,7 @@ imag = _pack.op(
     "imag",
     "A copy of the imaginary part of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
     {"imag": "property"},
 )
 
@@ -369,7 +369,7 @@ conj = _pack.op(
     "conj",
     "The complex conjugate of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"conj": "method"},
 )
 
@@ -377,7 +377,7 @@ angle = _pack.op(
     "angle",
     "The angle of x from the positive real axis, from -pi to pi. Its gradient at 0 is 0.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
     {"angle": "method"},
 )
 
@@ -385,7 +385,7 @@ exp = _pack.op(
     "exp",
     "e to the power x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"exp": "method"},
 )
 
@@ -393,7 +393,7 @@ exp2 = _pack.op(
     "exp2",
     "2 to the power x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"exp2": "method"},
 )
 
@@ -401,7 +401,7 @@ expm1 = _pack.op(
     "expm1",
     "exp(x) - 1, accurate near 0.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"expm1": "method"},
 )
 
@@ -409,7 +409,7 @@ log = _pack.op(
     "log",
     "The natural logarithm of x. The branch cut is the negative real axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"log": "method"},
 )
 
@@ -417,7 +417,7 @@ log2 = _pack.op(
     "log2",
     "The logarithm of x to base 2. The branch cut is the negative real axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"log2": "method"},
 )
 
@@ -425,7 +425,7 @@ log10 = _pack.op(
     "log10",
     "The logarithm of x to base 10. The branch cut is the negative real axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"log10": "method"},
 )
 
@@ -433,7 +433,7 @@ log1p = _pack.op(
     "log1p",
     "log(1 + x), accurate near 0. The branch cut is the real axis below -1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"log1p": "method"},
 )
 
@@ -441,21 +441,21 @@ logaddexp = _pack.op(
     "logaddexp",
     "log(exp(x1) + exp(x2)), without overflow.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 xlogy = _pack.op(
     "xlogy",
     "x1 * log(x2), and 0 where x1 is 0 unless x2 is NaN.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 sqrt = _pack.op(
     "sqrt",
     "The square root of x. The branch cut is the negative real axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"sqrt": "method"},
 )
 
@@ -463,7 +463,7 @@ rsqrt = _pack.op(
     "rsqrt",
     "1 / sqrt(x). The branch cut is the negative real axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"rsqrt": "method"},
 )
 
@@ -471,7 +471,7 @@ sin = _pack.op(
     "sin",
     "The sine of x, in radians.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"sin": "method"},
 )
 
@@ -479,7 +479,7 @@ cos = _pack.op(
     "cos",
     "The cosine of x, in radians.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"cos": "method"},
 )
 
@@ -487,7 +487,7 @@ tan = _pack.op(
     "tan",
     "The tangent of x, in radians.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"tan": "method"},
 )
 
@@ -495,14 +495,14 @@ _sec_squared = _pack.op(
     "_sec_squared",
     "1 / cos(x)**2, the derivative of tan.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 asin = _pack.op(
     "asin",
     "The inverse sine of x. The branch cuts are the real axis outside -1 to 1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"asin": "method"},
 )
 
@@ -510,7 +510,7 @@ acos = _pack.op(
     "acos",
     "The inverse cosine of x. The branch cuts are the real axis outside -1 to 1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"acos": "method"},
 )
 
@@ -518,7 +518,7 @@ atan = _pack.op(
     "atan",
     "The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"atan": "method"},
 )
 
@@ -526,21 +526,21 @@ _atan_slope = _pack.op(
     "_atan_slope",
     "1 / (1 + x**2), the derivative of atan.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 atan2 = _pack.op(
     "atan2",
     "The angle of the point (x2, x1), from -pi to pi. Its gradient at the origin is 0.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
 )
 
 sinc = _pack.op(
     "sinc",
     "sin(pi x) / (pi x), and 1 at 0.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"sinc": "method"},
 )
 
@@ -548,7 +548,7 @@ sinh = _pack.op(
     "sinh",
     "The hyperbolic sine of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"sinh": "method"},
 )
 
@@ -556,7 +556,7 @@ cosh = _pack.op(
     "cosh",
     "The hyperbolic cosine of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"cosh": "method"},
 )
 
@@ -564,7 +564,7 @@ tanh = _pack.op(
     "tanh",
     "The hyperbolic tangent of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"tanh": "method"},
 )
 
@@ -572,14 +572,14 @@ _sech_squared = _pack.op(
     "_sech_squared",
     "1 / cosh(x)**2, the derivative of tanh. As an op, its own derivatives can't overflow.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 asinh = _pack.op(
     "asinh",
     "The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"asinh": "method"},
 )
 
@@ -587,14 +587,14 @@ _hypot_one = _pack.op(
     "_hypot_one",
     "sqrt(1 + x**2) without overflow, with the branch cuts of asinh.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 acosh = _pack.op(
     "acosh",
     "The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"acosh": "method"},
 )
 
@@ -602,7 +602,7 @@ atanh = _pack.op(
     "atanh",
     "The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"atanh": "method"},
 )
 
@@ -610,7 +610,7 @@ erf = _pack.op(
     "erf",
     "The error function of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"erf": "method"},
 )
 
@@ -618,7 +618,7 @@ erfc = _pack.op(
     "erfc",
     "1 - erf(x), accurate where it is small.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"erfc": "method"},
 )
 
@@ -626,7 +626,7 @@ relu = _pack.op(
     "relu",
     "The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"relu": "method"},
 )
 
@@ -634,7 +634,7 @@ sigmoid = _pack.op(
     "sigmoid",
     "The logistic function, 1 / (1 + exp(-x)).\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"sigmoid": "method"},
 )
 
@@ -642,21 +642,21 @@ softplus = _pack.op(
     "softplus",
     "log(1 + exp(x)), without overflow.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 gelu = _pack.op(
     "gelu",
     "x times the normal distribution function of x.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 equal = _pack.op(
     "equal",
     "Whether x1 equals x2.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
     {"__eq__": "left"},
 )
 
@@ -664,7 +664,7 @@ not_equal = _pack.op(
     "not_equal",
     "Whether x1 differs from x2.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
     {"__ne__": "left"},
 )
 
@@ -672,7 +672,7 @@ less = _pack.op(
     "less",
     "Whether x1 is less than x2.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.",
     {"__lt__": "left"},
 )
 
@@ -680,7 +680,7 @@ less_equal = _pack.op(
     "less_equal",
     "Whether x1 is at most x2.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.",
     {"__le__": "left"},
 )
 
@@ -688,7 +688,7 @@ greater = _pack.op(
     "greater",
     "Whether x1 is greater than x2.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.",
     {"__gt__": "left"},
 )
 
@@ -696,7 +696,7 @@ greater_equal = _pack.op(
     "greater_equal",
     "Whether x1 is at least x2.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.",
     {"__ge__": "left"},
 )
 
@@ -704,7 +704,7 @@ isnan = _pack.op(
     "isnan",
     "Whether x, or either of its parts, is NaN.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
     {"isnan": "method"},
 )
 
@@ -712,7 +712,7 @@ isinf = _pack.op(
     "isinf",
     "Whether x, or either of its parts, is infinite.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
     {"isinf": "method"},
 )
 
@@ -720,7 +720,7 @@ isfinite = _pack.op(
     "isfinite",
     "Whether x is neither infinite nor NaN, in either of its parts.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
     {"isfinite": "method"},
 )
 
@@ -728,7 +728,7 @@ signbit = _pack.op(
     "signbit",
     "Whether the sign bit of x is set, as it is in -0.0.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.",
     {"signbit": "method"},
 )
 
@@ -814,7 +814,7 @@ where = _pack.op(
     "where",
     "x1 where the condition holds, and x2 elsewhere.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 astype = _pack.op(
@@ -824,7 +824,7 @@ astype = _pack.op(
     "A float becomes an integer by truncation, and wraps; NaN and values beyond 64 bits give 0.\n"
     "Complex to real is refused: take real() or abs().\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"astype": "method"},
 )
 
@@ -832,77 +832,77 @@ zeros = _pack.op(
     "zeros",
     "A tensor of zeros, float64 unless a dtype is given.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 ones = _pack.op(
     "ones",
     "A tensor of ones, float64 unless a dtype is given.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 empty = _pack.op(
     "empty",
     "A tensor to be written into. It holds zeros, so that no old memory shows.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 full = _pack.op(
     "full",
     "A tensor filled with fill_value, and of its dtype unless one is given.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 arange = _pack.op(
     "arange",
     "The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
 )
 
 zeros_like = _pack.op(
     "zeros_like",
     "Zeros of x's shape, and of its dtype and device unless others are given.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 ones_like = _pack.op(
     "ones_like",
     "Ones of x's shape, and of its dtype and device unless others are given.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 empty_like = _pack.op(
     "empty_like",
     "A tensor like x, to be written into. It holds zeros, so that no old memory shows.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 full_like = _pack.op(
     "full_like",
     "fill_value in x's shape, and in its dtype and device unless others are given.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 linspace = _pack.op(
     "linspace",
     "num evenly spaced numbers from start to stop, which is left out unless endpoint is true.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 eye = _pack.op(
     "eye",
     "A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 meshgrid = _pack.op(
@@ -911,28 +911,28 @@ meshgrid = _pack.op(
     "\n"
     "With indexing \"xy\" the first two axes are swapped, so that the first vector runs along rows.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 tril = _pack.op(
     "tril",
     "x with zeros above the k-th diagonal of its last two axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 triu = _pack.op(
     "triu",
     "x with zeros below the k-th diagonal of its last two axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 sum = _pack.op(
     "sum",
     "The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
     {"sum": "method"},
 )
 
@@ -940,7 +940,7 @@ prod = _pack.op(
     "prod",
     "The product of x over the axes. Small integers are multiplied in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
     {"prod": "method"},
 )
 
@@ -948,28 +948,28 @@ _ldexp = _pack.op(
     "_ldexp",
     "x times 2 to the nearest whole power, rounded once.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _octaves = _pack.op(
     "_octaves",
     "log2(abs(x)) as a constant, or 0 where that isn't finite.\n"
     "\n"
-    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
 _weighted = _pack.op(
     "_weighted",
     "weight * x, where x may be infinite or NaN and still stand for a number, so that a weight of 0 gives 0.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 max = _pack.op(
     "max",
     "The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"max": "method"},
 )
 
@@ -977,7 +977,7 @@ min = _pack.op(
     "min",
     "The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
     {"min": "method"},
 )
 
@@ -992,7 +992,7 @@ mean = _pack.op(
     "mean",
     "The mean of x over the axes, added pairwise. It is finite even if the sum overflows.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"mean": "method"},
 )
 
@@ -1000,7 +1000,7 @@ _squared_deviations = _pack.op(
     "_squared_deviations",
     "The sum of |x - centre|**2 over the axes.\n"
     "\n"
-    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
 _squared_deviations_over = _pack.op(
@@ -1054,7 +1054,7 @@ var = _pack.op(
     "The variance of x over the axes: the squared deviations from the mean, over their count less\n"
     "the correction. NaN if that isn't positive.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
     {"var": "method"},
 )
 
@@ -1062,7 +1062,7 @@ std = _pack.op(
     "std",
     "The square root of var. Its gradient is 0 where the elements are all equal.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
     {"std": "method"},
 )
 
@@ -1070,7 +1070,7 @@ logsumexp = _pack.op(
     "logsumexp",
     "log(sum(exp(x))) over the axes, without overflow.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"logsumexp": "method"},
 )
 
@@ -1078,21 +1078,21 @@ _peak = _pack.op(
     "_peak",
     "The largest real part over the axes, as a constant, for a shift that cancels.\n"
     "\n"
-    "Dtypes: float16, float32, float64; complex64 -> float32; complex128 -> float64.",
+    "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
 _exp_below = _pack.op(
     "_exp_below",
     "exp(x - peak) in one pass.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _split_sum = _pack.op(
     "_split_sum",
     "The sums over the axes of the elements whose real part is above a half, and of the rest.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _share = _pack.op(
@@ -1106,7 +1106,7 @@ _share_less_target = _pack.op(
     "_share_less_target",
     "_share, less 1 for a target. For a weight that leads alone, that is minus the share of the rest.\n"
     "\n"
-    "Dtypes: float16, float32, float64.",
+    "Dtypes: float16, bfloat16, float32, float64.",
 )
 
 _split_log = _pack.op(
@@ -1127,7 +1127,7 @@ softmax = _pack.op(
     "softmax",
     "exp(x) over its sum along the axes, without overflow.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"softmax": "method"},
 )
 
@@ -1135,7 +1135,7 @@ log_softmax = _pack.op(
     "log_softmax",
     "The logarithm of softmax, accurate where that underflows or is near 1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
     {"log_softmax": "method"},
 )
 
@@ -1143,14 +1143,14 @@ _argmax = _pack.op(
     "_argmax",
     "The first position of the largest element, or of a NaN.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
 )
 
 argmax = _pack.op(
     "argmax",
     "The index of the first largest element along the axis, or in flattened x. NaN counts as largest.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
     {"argmax": "method"},
 )
 
@@ -1158,14 +1158,14 @@ _argmin = _pack.op(
     "_argmin",
     "The first position of the smallest element, or of a NaN.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
 )
 
 argmin = _pack.op(
     "argmin",
     "The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
     {"argmin": "method"},
 )
 
@@ -1173,7 +1173,7 @@ all = _pack.op(
     "all",
     "Whether no element of x over the axes is zero.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
     {"all": "method"},
 )
 
@@ -1181,7 +1181,7 @@ any = _pack.op(
     "any",
     "Whether some element of x over the axes isn't zero.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
     {"any": "method"},
 )
 
@@ -1189,21 +1189,21 @@ count_nonzero = _pack.op(
     "count_nonzero",
     "How many elements of x over the axes aren't zero.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.",
 )
 
 cumulative_sum = _pack.op(
     "cumulative_sum",
     "The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
 )
 
 cumulative_prod = _pack.op(
     "cumulative_prod",
     "The running products of x along the axis. Small integers are multiplied in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
 )
 
 _recurrence = _pack.op(
@@ -1212,7 +1212,7 @@ _recurrence = _pack.op(
     "\n"
     "h itself may be out of range. The adjoint is the same recurrence from the other end.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 reshape = _pack.op(
@@ -1221,7 +1221,7 @@ reshape = _pack.op(
     "\n"
     "A view where the strides allow one, and otherwise a copy; copy=True or False insists.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"reshape": "method"},
 )
 
@@ -1229,14 +1229,14 @@ permute_dims = _pack.op(
     "permute_dims",
     "A view of x with its axes in the given order.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 matrix_transpose = _pack.op(
     "matrix_transpose",
     "A view of x with its last two axes swapped.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"mT": "property"},
 )
 
@@ -1244,21 +1244,21 @@ broadcast_to = _pack.op(
     "broadcast_to",
     "A view of x repeated to the shape. It is read-only if it repeats anything.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 flip = _pack.op(
     "flip",
     "A view of x with its elements reversed along the axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _transposed = _pack.op(
     "_transposed",
     "A view of a matrix with its two axes swapped.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"T": "property"},
 )
 
@@ -1266,21 +1266,21 @@ moveaxis = _pack.op(
     "moveaxis",
     "A view of x with the source axes moved to the destinations.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 expand_dims = _pack.op(
     "expand_dims",
     "A view of x with new axes of length 1, at these places of the result.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 squeeze = _pack.op(
     "squeeze",
     "A view of x without these axes, each of which must have length 1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"squeeze": "method"},
 )
 
@@ -1288,21 +1288,21 @@ broadcast_arrays = _pack.op(
     "broadcast_arrays",
     "Views of the tensors in their common shape. Each keeps its dtype.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 unstack = _pack.op(
     "unstack",
     "A view of x at each position along the axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _index = _pack.op(
     "_index",
     "x[key]: a view for integers, slices, ... and None, and a copy with integer or bool tensors.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__getitem__": "method"},
 )
 
@@ -1310,35 +1310,35 @@ _embed = _pack.op(
     "_embed",
     "Zeros of the shape, with x added at the key. The adjoint of indexing.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _put = _pack.op(
     "_put",
     "A copy of x after x[key] = values, for values of the selection's shape. The last write wins.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _last_written = _pack.op(
     "_last_written",
     "x[key], with zeros where a later part of the key names the same element.\n"
     "\n"
-    "Dtypes: float16, float32, float64, complex64, complex128.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 take = _pack.op(
     "take",
     "The elements of x at the indices along the axis, which the indices' own axes replace.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 take_along_axis = _pack.op(
     "take_along_axis",
     "For each lane of x along the axis, its elements at the matching lane of indices.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 scatter_add = _pack.op(
@@ -1348,7 +1348,7 @@ scatter_add = _pack.op(
     "For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices\n"
     "may be smaller than the values, and than x on the other axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"scatter_add": "method"},
 )
 
@@ -1356,63 +1356,63 @@ concat = _pack.op(
     "concat",
     "The tensors joined along an axis that they have; with axis None, flattened first.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 stack = _pack.op(
     "stack",
     "Tensors of one shape, joined along a new axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 repeat = _pack.op(
     "repeat",
     "Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 tile = _pack.op(
     "tile",
     "x repeated as a block, the given number of times along each axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 roll = _pack.op(
     "roll",
     "x shifted along the axes, or as if flattened. What leaves at one end returns at the other.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 diff = _pack.op(
     "diff",
     "The n-th differences of neighbours along the axis, after any prepend and append are joined on.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _difference = _pack.op(
     "_difference",
     "The n-th differences of neighbours along the axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 argsort = _pack.op(
     "argsort",
     "The indices that sort x along the axis. NaN counts as the largest.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
 )
 
 sort = _pack.op(
     "sort",
     "x sorted along the axis. NaN counts as the largest.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.",
 )
 
 searchsorted = _pack.op(
@@ -1421,21 +1421,21 @@ searchsorted = _pack.op(
     "\n"
     "sorter, if given, holds the indices that sort x1.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.",
 )
 
 nonzero = _pack.op(
     "nonzero",
     "The indices of the elements of x that aren't zero, as a tensor for each axis.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> int64; int64.",
+    "Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.",
 )
 
 isin = _pack.op(
     "isin",
     "Whether each element of x1 is among those of x2; with invert, whether it isn't.\n"
     "\n"
-    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.",
+    "Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.",
 )
 
 unique_all = _pack.op(
@@ -1445,35 +1445,35 @@ unique_all = _pack.op(
     "\n"
     "Every NaN is distinct. Equal elements share their value's gradient evenly.\n"
     "\n"
-    "Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.",
+    "Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; bfloat16 -> bfloat16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.",
 )
 
 unique_values = _pack.op(
     "unique_values",
     "The distinct values of x, sorted. Every NaN is distinct.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 unique_counts = _pack.op(
     "unique_counts",
     "The distinct values of x, sorted, and how often each occurs.\n"
     "\n"
-    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
 )
 
 unique_inverse = _pack.op(
     "unique_inverse",
     "The distinct values of x, sorted, and the place of each element of x among them.\n"
     "\n"
-    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
+    "Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.",
 )
 
 matmul = _pack.op(
     "matmul",
     "The matrix product of x1 and x2. Leading axes broadcast, and a 1-d tensor is a vector.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     {"__imatmul__": "in_place", "__matmul__": "left", "__rmatmul__": "right"},
 )
 
@@ -1481,14 +1481,14 @@ tensordot = _pack.op(
     "tensordot",
     "The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 vecdot = _pack.op(
     "vecdot",
     "The sum of conj(x1) * x2 along the axis. The other axes broadcast.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 einsum = _pack.op(
@@ -1497,7 +1497,7 @@ einsum = _pack.op(
     "\n"
     "The result is never a view.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 from opforge_ops import fft, linalg  # noqa: E402, F401 (they need the names above)

@@ -194,12 +194,12 @@ class _TensorMembers:
     def reciprocal(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """1 divided by x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def square(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """x times itself.
 
-        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
     def __neg__(self) -> _t.Tensor: ...
     def __pos__(self) -> _t.Tensor: ...
@@ -210,32 +210,32 @@ class _TensorMembers:
     def abs(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The absolute value of x. Its gradient at 0 is 0.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64; complex64 -> float32; complex128 -> float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.
         """
     def clip(self, min: _t.Operand | None = ..., max: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """x brought within min and max, of which max prevails. At a bound, x has the gradient.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
     def floor(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The largest whole number that is at most x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
     def ceil(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The smallest whole number that is at least x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
     def trunc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """x rounded toward zero to a whole number.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
     def round(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The nearest whole number to x, or to each of its parts. A tie goes to the even one.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
     @property
     def real(self) -> _t.Tensor:
@@ -246,142 +246,142 @@ class _TensorMembers:
     def conj(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The complex conjugate of x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
     def angle(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The angle of x from the positive real axis, from -pi to pi. Its gradient at 0 is 0.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
         """
     def exp(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """e to the power x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def exp2(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """2 to the power x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def expm1(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """exp(x) - 1, accurate near 0.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def log(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The natural logarithm of x. The branch cut is the negative real axis.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def log2(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The logarithm of x to base 2. The branch cut is the negative real axis.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def log10(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The logarithm of x to base 10. The branch cut is the negative real axis.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def log1p(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """log(1 + x), accurate near 0. The branch cut is the real axis below -1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def sqrt(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The square root of x. The branch cut is the negative real axis.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def rsqrt(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """1 / sqrt(x). The branch cut is the negative real axis.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def sin(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The sine of x, in radians.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def cos(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The cosine of x, in radians.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def tan(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The tangent of x, in radians.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def asin(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse sine of x. The branch cuts are the real axis outside -1 to 1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def acos(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse cosine of x. The branch cuts are the real axis outside -1 to 1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def atan(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def sinc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """sin(pi x) / (pi x), and 1 at 0.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def sinh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The hyperbolic sine of x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def cosh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The hyperbolic cosine of x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def tanh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The hyperbolic tangent of x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def asinh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def acosh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def atanh(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def erf(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The error function of x.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def erfc(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """1 - erf(x), accurate where it is small.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def relu(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.
 
-        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
     def sigmoid(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The logistic function, 1 / (1 + exp(-x)).
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def __eq__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __ne__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -392,22 +392,22 @@ class _TensorMembers:
     def isnan(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """Whether x, or either of its parts, is NaN.
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
         """
     def isinf(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """Whether x, or either of its parts, is infinite.
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
         """
     def isfinite(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """Whether x is neither infinite nor NaN, in either of its parts.
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
         """
     def signbit(self, *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """Whether the sign bit of x is set, as it is in -0.0.
 
-        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
+        Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.
         """
     def __and__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __rand__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -431,85 +431,85 @@ class _TensorMembers:
         A float becomes an integer by truncation, and wraps; NaN and values beyond 64 bits give 0.
         Complex to real is refused: take real() or abs().
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
     def sum(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.
 
-        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
         """
     def prod(self, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The product of x over the axes. Small integers are multiplied in 64 bits.
 
-        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+        Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
         """
     def max(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
     def min(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
         """
     def mean(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def var(self, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The variance of x over the axes: the squared deviations from the mean, over their count less
         the correction. NaN if that isn't positive.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
         """
     def std(self, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The square root of var. Its gradient is 0 where the elements are all equal.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
         """
     def logsumexp(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """log(sum(exp(x))) over the axes, without overflow.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def softmax(self, axis: _t.Axes = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """exp(x) over its sum along the axes, without overflow.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def log_softmax(self, axis: _t.Axes = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The logarithm of softmax, accurate where that underflows or is near 1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
         """
     def argmax(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
 
-        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.
+        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
         """
     def argmin(self, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
 
-        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.
+        Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
         """
     def all(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """Whether no element of x over the axes is zero.
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
         """
     def any(self, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
         """Whether some element of x over the axes isn't zero.
 
-        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+        Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
         """
     def reshape(self, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Tensor:
         """x with another shape, in which one length may be -1.
 
         A view where the strides allow one, and otherwise a copy; copy=True or False insists.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
     @property
     def mT(self) -> _t.Tensor:
@@ -520,7 +520,7 @@ class _TensorMembers:
     def squeeze(self, axis: _t.Axes) -> _t.Tensor:
         """A view of x without these axes, each of which must have length 1.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
     def __getitem__(self, key: _t.Index, /) -> _t.Tensor: ...
     def scatter_add(self, axis: _t.Axis, indices: _t.Operand, values: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -529,7 +529,7 @@ class _TensorMembers:
         For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
         may be smaller than the values, and than x on the other axes.
 
-        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+        Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
         """
     def __matmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
     def __rmatmul__(self, x2: _t.Operand, /) -> _t.Tensor: ...
@@ -538,25 +538,25 @@ class _TensorMembers:
 def add(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of x1 and x2.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def subtract(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x1 minus x2.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def multiply(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The product of x1 and x2.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def divide(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x1 divided by x2.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def floor_divide(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -564,61 +564,61 @@ def floor_divide(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...)
 
     With an infinite operand the result is x1 / x2.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def remainder(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """What x1 // x2 leaves over, with the sign of x2. Integer division by zero gives 0.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def reciprocal(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """1 divided by x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def square(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x times itself.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def negative(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x with its sign changed.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def positive(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A copy of x.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def pow(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x1 to the power x2. A negative integer power is truncated toward zero.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def abs(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The absolute value of x. Its gradient at 0 is 0.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64; complex64 -> float32; complex128 -> float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.
     """
 
 def sign(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x divided by its absolute value, and 0 at 0.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def copysign(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The magnitude of x1 with the sign of x2.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
 
 def nextafter(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -630,337 +630,337 @@ def nextafter(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) ->
 def hypot(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
 
 def maximum(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The larger of x1 and x2, or NaN if either is. A tie shares the gradient evenly.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def minimum(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The smaller of x1 and x2, or NaN if either is. A tie shares the gradient evenly.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def clip(x: _t.Operand, min: _t.Operand | None = ..., max: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x brought within min and max, of which max prevails. At a bound, x has the gradient.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def floor(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The largest whole number that is at most x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def ceil(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The smallest whole number that is at least x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def trunc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x rounded toward zero to a whole number.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def round(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The nearest whole number to x, or to each of its parts. A tie goes to the even one.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def modf(x: _t.Operand, *, out: _t.Tensors | None = ...) -> _modf_result:
     """The fractional and the whole part of x, each with the sign of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64, float64; float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64, float64; float16, bfloat16, float32, float64.
     """
 
 def complex(real: _t.Operand, imag: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The complex number with these real and imaginary parts.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.
     """
 
 def polar(abs: _t.Operand, angle: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The complex number with this absolute value and angle.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.
     """
 
 def real(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A copy of the real part of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64; complex64 -> float32; complex128 -> float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.
     """
 
 def imag(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A copy of the imaginary part of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64; complex64 -> float32; complex128 -> float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.
     """
 
 def conj(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The complex conjugate of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def angle(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The angle of x from the positive real axis, from -pi to pi. Its gradient at 0 is 0.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
     """
 
 def exp(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """e to the power x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def exp2(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """2 to the power x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def expm1(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """exp(x) - 1, accurate near 0.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def log(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The natural logarithm of x. The branch cut is the negative real axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def log2(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logarithm of x to base 2. The branch cut is the negative real axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def log10(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logarithm of x to base 10. The branch cut is the negative real axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def log1p(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """log(1 + x), accurate near 0. The branch cut is the real axis below -1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def logaddexp(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """log(exp(x1) + exp(x2)), without overflow.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def xlogy(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x1 * log(x2), and 0 where x1 is 0 unless x2 is NaN.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def sqrt(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The square root of x. The branch cut is the negative real axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def rsqrt(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """1 / sqrt(x). The branch cut is the negative real axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def sin(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sine of x, in radians.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def cos(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The cosine of x, in radians.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def tan(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The tangent of x, in radians.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def asin(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse sine of x. The branch cuts are the real axis outside -1 to 1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def acos(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse cosine of x. The branch cuts are the real axis outside -1 to 1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def atan(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse tangent of x. The branch cuts are the imaginary axis outside -i to i.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def atan2(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The angle of the point (x2, x1), from -pi to pi. Its gradient at the origin is 0.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
 
 def sinc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """sin(pi x) / (pi x), and 1 at 0.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def sinh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The hyperbolic sine of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def cosh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The hyperbolic cosine of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def tanh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The hyperbolic tangent of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def asinh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse hyperbolic sine of x. The branch cuts are the imaginary axis outside -i to i.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def acosh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse hyperbolic cosine of x. The branch cut is the real axis below 1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def atanh(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse hyperbolic tangent of x. The branch cuts are the real axis outside -1 to 1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def erf(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The error function of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def erfc(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """1 - erf(x), accurate where it is small.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def relu(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The larger of x and 0, or NaN if x is. Its gradient at 0 is 0.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def sigmoid(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logistic function, 1 / (1 + exp(-x)).
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def softplus(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """log(1 + exp(x)), without overflow.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def gelu(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x times the normal distribution function of x.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def equal(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x1 equals x2.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
 def not_equal(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x1 differs from x2.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
 def less(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x1 is less than x2.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.
     """
 
 def less_equal(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x1 is at most x2.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.
     """
 
 def greater(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x1 is greater than x2.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.
     """
 
 def greater_equal(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x1 is at least x2.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.
     """
 
 def isnan(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x, or either of its parts, is NaN.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
 def isinf(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x, or either of its parts, is infinite.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
 def isfinite(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether x is neither infinite nor NaN, in either of its parts.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
 def signbit(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether the sign bit of x is set, as it is in -0.0.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64 -> bool.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> bool.
     """
 
 def logical_and(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1028,7 +1028,7 @@ def bitwise_invert(x: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
 def where(condition: _t.Operand, x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x1 where the condition holds, and x2 elsewhere.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def astype(x: _t.Operand, dtype: _t.Dtype, copy: _t.Copy = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1037,73 +1037,73 @@ def astype(x: _t.Operand, dtype: _t.Dtype, copy: _t.Copy = ..., device: _t.Devic
     A float becomes an integer by truncation, and wraps; NaN and values beyond 64 bits give 0.
     Complex to real is refused: take real() or abs().
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def zeros(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A tensor of zeros, float64 unless a dtype is given.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def ones(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A tensor of ones, float64 unless a dtype is given.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def empty(shape: _t.Shape, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A tensor to be written into. It holds zeros, so that no old memory shows.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def full(shape: _t.Shape, fill_value: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A tensor filled with fill_value, and of its dtype unless one is given.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def arange(start: _t.Number, stop: _t.Number | None = ..., step: _t.Number = ..., dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def zeros_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Zeros of x's shape, and of its dtype and device unless others are given.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def ones_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Ones of x's shape, and of its dtype and device unless others are given.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def empty_like(x: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A tensor like x, to be written into. It holds zeros, so that no old memory shows.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def full_like(x: _t.Operand, fill_value: _t.Operand, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """fill_value in x's shape, and in its dtype and device unless others are given.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def linspace(start: _t.Number, stop: _t.Number, num: _t.Int, dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., endpoint: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """num evenly spaced numbers from start to stop, which is left out unless endpoint is true.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def eye(n_rows: _t.Int, n_cols: _t.Int | None = ..., k: _t.Int = ..., dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def meshgrid(*arrays: _t.Operand, indexing: _typing.Literal['xy', 'ij'] = ...) -> _t.Tensors:
@@ -1111,122 +1111,122 @@ def meshgrid(*arrays: _t.Operand, indexing: _typing.Literal['xy', 'ij'] = ...) -
 
     With indexing \"xy\" the first two axes are swapped, so that the first vector runs along rows.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def tril(x: _t.Operand, k: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x with zeros above the k-th diagonal of its last two axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def triu(x: _t.Operand, k: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x with zeros below the k-th diagonal of its last two axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def sum(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of x over the axes, added pairwise. Small integers are summed in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
     """
 
 def prod(x: _t.Operand, axis: _t.Axes | None = ..., dtype: _t.Dtype | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The product of x over the axes. Small integers are multiplied in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
     """
 
 def max(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The largest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def min(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The smallest element of x over the axes, or NaN if there is one. Ties share the gradient evenly.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def mean(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The mean of x over the axes, added pairwise. It is finite even if the sum overflows.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def var(x: _t.Operand, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The variance of x over the axes: the squared deviations from the mean, over their count less
     the correction. NaN if that isn't positive.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
     """
 
 def std(x: _t.Operand, axis: _t.Axes | None = ..., correction: _t.Float = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The square root of var. Its gradient is 0 where the elements are all equal.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
     """
 
 def logsumexp(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """log(sum(exp(x))) over the axes, without overflow.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def softmax(x: _t.Operand, axis: _t.Axes = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """exp(x) over its sum along the axes, without overflow.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def log_softmax(x: _t.Operand, axis: _t.Axes = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The logarithm of softmax, accurate where that underflows or is near 1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def argmax(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The index of the first largest element along the axis, or in flattened x. NaN counts as largest.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
     """
 
 def argmin(x: _t.Operand, axis: _t.Axis | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The index of the first smallest element along the axis, or in flattened x. NaN counts as smallest.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
     """
 
 def all(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether no element of x over the axes is zero.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
 def any(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether some element of x over the axes isn't zero.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
 def count_nonzero(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """How many elements of x over the axes aren't zero.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.
     """
 
 def cumulative_sum(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The running sums of x along the axis, added pairwise. Small integers are summed in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
     """
 
 def cumulative_prod(x: _t.Operand, axis: _t.Axis | None = ..., dtype: _t.Dtype | None = ..., include_initial: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The running products of x along the axis. Small integers are multiplied in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
     """
 
 def reshape(x: _t.Operand, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Tensor:
@@ -1234,73 +1234,73 @@ def reshape(x: _t.Operand, shape: _t.Shape, copy: _t.Bool | None = ...) -> _t.Te
 
     A view where the strides allow one, and otherwise a copy; copy=True or False insists.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def permute_dims(x: _t.Operand, axes: _t.Axes) -> _t.Tensor:
     """A view of x with its axes in the given order.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def matrix_transpose(x: _t.Operand) -> _t.Tensor:
     """A view of x with its last two axes swapped.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def broadcast_to(x: _t.Operand, shape: _t.Shape) -> _t.Tensor:
     """A view of x repeated to the shape. It is read-only if it repeats anything.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def flip(x: _t.Operand, axis: _t.Axes | None = ...) -> _t.Tensor:
     """A view of x with its elements reversed along the axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def moveaxis(x: _t.Operand, source: _t.Axes, destination: _t.Axes) -> _t.Tensor:
     """A view of x with the source axes moved to the destinations.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def expand_dims(x: _t.Operand, axis: _t.Ints = ...) -> _t.Tensor:
     """A view of x with new axes of length 1, at these places of the result.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def squeeze(x: _t.Operand, axis: _t.Axes) -> _t.Tensor:
     """A view of x without these axes, each of which must have length 1.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def broadcast_arrays(*arrays: _t.Operand) -> _t.Tensors:
     """Views of the tensors in their common shape. Each keeps its dtype.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def unstack(x: _t.Operand, axis: _t.Axis = ...) -> _t.Tensors:
     """A view of x at each position along the axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def take(x: _t.Operand, indices: _t.Operand, axis: _t.Axis | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The elements of x at the indices along the axis, which the indices' own axes replace.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def take_along_axis(x: _t.Operand, indices: _t.Operand, axis: _t.Axis = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """For each lane of x along the axis, its elements at the matching lane of indices.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def scatter_add(x: _t.Operand, axis: _t.Axis, indices: _t.Operand, values: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1309,55 +1309,55 @@ def scatter_add(x: _t.Operand, axis: _t.Axis, indices: _t.Operand, values: _t.Op
     For axis 0, result[indices[i, j], j] += values[i, j]. Repeated indices add up. The indices
     may be smaller than the values, and than x on the other axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def concat(arrays: _t.Operands, axis: _t.Value = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The tensors joined along an axis that they have; with axis None, flattened first.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def stack(arrays: _t.Operands, axis: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Tensors of one shape, joined along a new axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def repeat(x: _t.Operand, repeats: _t.Ints, axis: _t.Axis | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def tile(x: _t.Operand, repetitions: _t.Ints, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x repeated as a block, the given number of times along each axis.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def roll(x: _t.Operand, shift: _t.Ints, axis: _t.Ints | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x shifted along the axes, or as if flattened. What leaves at one end returns at the other.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def diff(x: _t.Operand, axis: _t.Axis = ..., n: _t.Int = ..., prepend: _t.Operand | None = ..., append: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The n-th differences of neighbours along the axis, after any prepend and append are joined on.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def argsort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The indices that sort x along the axis. NaN counts as the largest.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
     """
 
 def sort(x: _t.Operand, axis: _t.Axis = ..., descending: _t.Bool = ..., stable: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x sorted along the axis. NaN counts as the largest.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64.
     """
 
 def searchsorted(x1: _t.Operand, x2: _t.Operand, side: _typing.Literal['left', 'right'] = ..., sorter: _t.Operand | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1365,19 +1365,19 @@ def searchsorted(x1: _t.Operand, x2: _t.Operand, side: _typing.Literal['left', '
 
     sorter, if given, holds the indices that sort x1.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64 -> int64; int64.
     """
 
 def nonzero(x: _t.Operand) -> _t.Tensors:
     """The indices of the elements of x that aren't zero, as a tensor for each axis.
 
-    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> int64; int64.
+    Dtypes: bool, int8, int16, int32, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> int64; int64.
     """
 
 def isin(x1: _t.Operand, x2: _t.Operand, invert: _t.Bool = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """Whether each element of x1 is among those of x2; with invert, whether it isn't.
 
-    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128 -> bool.
+    Dtypes: bool; int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128 -> bool.
     """
 
 def unique_all(x: _t.Operand) -> _unique_all_result:
@@ -1386,43 +1386,43 @@ def unique_all(x: _t.Operand) -> _unique_all_result:
 
     Every NaN is distinct. Equal elements share their value's gradient evenly.
 
-    Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.
+    Dtypes: bool -> bool, int64, int64, int64; int8 -> int8, int64, int64, int64; int16 -> int16, int64, int64, int64; int32 -> int32, int64, int64, int64; int64; uint8 -> uint8, int64, int64, int64; uint16 -> uint16, int64, int64, int64; uint32 -> uint32, int64, int64, int64; uint64 -> uint64, int64, int64, int64; float16 -> float16, int64, int64, int64; bfloat16 -> bfloat16, int64, int64, int64; float32 -> float32, int64, int64, int64; float64 -> float64, int64, int64, int64; complex64 -> complex64, int64, int64, int64; complex128 -> complex128, int64, int64, int64.
     """
 
 def unique_values(x: _t.Operand) -> _t.Tensor:
     """The distinct values of x, sorted. Every NaN is distinct.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def unique_counts(x: _t.Operand) -> _unique_counts_result:
     """The distinct values of x, sorted, and how often each occurs.
 
-    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.
+    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.
     """
 
 def unique_inverse(x: _t.Operand) -> _unique_inverse_result:
     """The distinct values of x, sorted, and the place of each element of x among them.
 
-    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.
+    Dtypes: bool -> bool, int64; int8 -> int8, int64; int16 -> int16, int64; int32 -> int32, int64; int64; uint8 -> uint8, int64; uint16 -> uint16, int64; uint32 -> uint32, int64; uint64 -> uint64, int64; float16 -> float16, int64; bfloat16 -> bfloat16, int64; float32 -> float32, int64; float64 -> float64, int64; complex64 -> complex64, int64; complex128 -> complex128, int64.
     """
 
 def matmul(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The matrix product of x1 and x2. Leading axes broadcast, and a 1-d tensor is a vector.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def tensordot(x1: _t.Operand, x2: _t.Operand, axes: _t.Value = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of products over the last `axes` axes of x1 and the first of x2, or over two lists of axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def vecdot(x1: _t.Operand, x2: _t.Operand, axis: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum of conj(x1) * x2 along the axis. The other axes broadcast.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def einsum(subscripts: _t.Str, *operands: _t.Operand, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -1430,5 +1430,5 @@ def einsum(subscripts: _t.Str, *operands: _t.Operand, out: _t.Tensor | None = ..
 
     The result is never a view.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """

@@ -10,7 +10,7 @@ fftn = _pack.op(
     "s gives their lengths, to which x is cut or padded with zeros. norm says which direction is\n"
     "divided by the number of points; \"ortho\" divides both by its square root.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64; complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.",
     module=__name__,
 )
 
@@ -18,7 +18,7 @@ ifftn = _pack.op(
     "ifftn",
     "The inverse of fftn.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64; complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.",
     module=__name__,
 )
 
@@ -26,7 +26,7 @@ rfftn = _pack.op(
     "rfftn",
     "fftn of real x, with only the frequencies from 0 up on the last of the axes.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.",
     module=__name__,
 )
 
@@ -34,7 +34,7 @@ irfftn = _pack.op(
     "irfftn",
     "The inverse of rfftn. s is the result's; by default its last length is even.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
     module=__name__,
 )
 
@@ -42,7 +42,7 @@ fft = _pack.op(
     "fft",
     "The discrete Fourier transform along the axis, which is first cut or padded to n points.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64; complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.",
     module=__name__,
 )
 
@@ -50,7 +50,7 @@ ifft = _pack.op(
     "ifft",
     "The inverse of fft.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64; complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.",
     module=__name__,
 )
 
@@ -58,7 +58,7 @@ rfft = _pack.op(
     "rfft",
     "fft of real x, with only the n // 2 + 1 frequencies from 0 up.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.",
     module=__name__,
 )
 
@@ -66,7 +66,7 @@ irfft = _pack.op(
     "irfft",
     "The inverse of rfft. n is the result's length, by default even.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
     module=__name__,
 )
 
@@ -74,7 +74,7 @@ hfft = _pack.op(
     "hfft",
     "fft of the Hermitian signal whose first half is x. n is the result's length, by default even.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
     module=__name__,
 )
 
@@ -82,7 +82,7 @@ ihfft = _pack.op(
     "ihfft",
     "The inverse of hfft.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.",
     module=__name__,
 )
 
@@ -90,7 +90,7 @@ fftfreq = _pack.op(
     "fftfreq",
     "The frequencies of fft's n results, for samples d apart.\n"
     "\n"
-    "Dtypes: float16, float32, float64.",
+    "Dtypes: float16, bfloat16, float32, float64.",
     module=__name__,
 )
 
@@ -98,7 +98,7 @@ rfftfreq = _pack.op(
     "rfftfreq",
     "The frequencies of rfft's results, for n samples d apart.\n"
     "\n"
-    "Dtypes: float16, float32, float64.",
+    "Dtypes: float16, bfloat16, float32, float64.",
     module=__name__,
 )
 
@@ -106,7 +106,7 @@ fftshift = _pack.op(
     "fftshift",
     "x rolled along the axes, so that frequency 0 is in the middle.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     module=__name__,
 )
 
@@ -114,7 +114,7 @@ ifftshift = _pack.op(
     "ifftshift",
     "The inverse of fftshift.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     module=__name__,
 )
 

@@ -26,83 +26,83 @@ def fftn(x: _t.Operand, s: _t.Ints | None = ..., axes: _t.Axes | None = ..., nor
     s gives their lengths, to which x is cut or padded with zeros. norm says which direction is
     divided by the number of points; \"ortho\" divides both by its square root.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64; complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.
     """
 
 def ifftn(x: _t.Operand, s: _t.Ints | None = ..., axes: _t.Axes | None = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse of fftn.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64; complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.
     """
 
 def rfftn(x: _t.Operand, s: _t.Ints | None = ..., axes: _t.Axes | None = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """fftn of real x, with only the frequencies from 0 up on the last of the axes.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.
     """
 
 def irfftn(x: _t.Operand, s: _t.Ints | None = ..., axes: _t.Axes | None = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse of rfftn. s is the result's; by default its last length is even.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
     """
 
 def fft(x: _t.Operand, n: _t.Int | None = ..., axis: _t.Axis = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The discrete Fourier transform along the axis, which is first cut or padded to n points.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64; complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.
     """
 
 def ifft(x: _t.Operand, n: _t.Int | None = ..., axis: _t.Axis = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse of fft.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64; complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64; complex64, complex128.
     """
 
 def rfft(x: _t.Operand, n: _t.Int | None = ..., axis: _t.Axis = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """fft of real x, with only the n // 2 + 1 frequencies from 0 up.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.
     """
 
 def irfft(x: _t.Operand, n: _t.Int | None = ..., axis: _t.Axis = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse of rfft. n is the result's length, by default even.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
     """
 
 def hfft(x: _t.Operand, n: _t.Int | None = ..., axis: _t.Axis = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """fft of the Hermitian signal whose first half is x. n is the result's length, by default even.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
     """
 
 def ihfft(x: _t.Operand, n: _t.Int | None = ..., axis: _t.Axis = ..., norm: _typing.Literal['backward', 'ortho', 'forward'] = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse of hfft.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, float32 -> complex64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float64 -> complex128; float16, bfloat16, float32 -> complex64.
     """
 
 def fftfreq(n: _t.Int, d: _t.Float = ..., dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The frequencies of fft's n results, for samples d apart.
 
-    Dtypes: float16, float32, float64.
+    Dtypes: float16, bfloat16, float32, float64.
     """
 
 def rfftfreq(n: _t.Int, d: _t.Float = ..., dtype: _t.Dtype | None = ..., device: _t.Device | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The frequencies of rfft's results, for n samples d apart.
 
-    Dtypes: float16, float32, float64.
+    Dtypes: float16, bfloat16, float32, float64.
     """
 
 def fftshift(x: _t.Operand, axes: _t.Axes | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """x rolled along the axes, so that frequency 0 is in the middle.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def ifftshift(x: _t.Operand, axes: _t.Axes | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The inverse of fftshift.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """

@@ -11,7 +11,7 @@ outer = _pack.op(
     "outer",
     "The matrix of products of two vectors.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     module=__name__,
 )
 
@@ -19,7 +19,7 @@ cross = _pack.op(
     "cross",
     "The cross product of 3-vectors along the axis. The other axes broadcast.\n"
     "\n"
-    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     module=__name__,
 )
 
@@ -27,7 +27,7 @@ diagonal = _pack.op(
     "diagonal",
     "A view of the diagonal of the last two axes that is `offset` above the main one.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
     module=__name__,
 )
 
@@ -35,7 +35,7 @@ trace = _pack.op(
     "trace",
     "The sum along a diagonal of the last two axes. Small integers are summed in 64 bits.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
+    "Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.",
     module=__name__,
 )
 
@@ -172,7 +172,7 @@ vector_norm = _pack.op(
     "\n"
     "For inf and -inf it is the largest and smallest abs(x), and for 0 the count of non-zeros.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.",
     module=__name__,
 )
 

@@ -59,25 +59,25 @@ class _svd_result(_t.NamedTuple):
 def outer(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The matrix of products of two vectors.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def cross(x1: _t.Operand, x2: _t.Operand, axis: _t.Int = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The cross product of 3-vectors along the axis. The other axes broadcast.
 
-    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def diagonal(x: _t.Operand, offset: _t.Int = ...) -> _t.Tensor:
     """A view of the diagonal of the last two axes that is `offset` above the main one.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64, complex64, complex128.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """
 
 def trace(x: _t.Operand, offset: _t.Int = ..., dtype: _t.Dtype | None = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The sum along a diagonal of the last two axes. Small integers are summed in 64 bits.
 
-    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
+    Dtypes: bool, int8, int16, int32 -> int64; int64, uint64, float16, bfloat16, float32, float64, complex64, complex128; uint8, uint16, uint32 -> uint64.
     """
 
 def matrix_power(x: _t.Operand, n: _t.Int, *, out: _t.Tensor | None = ...) -> _t.Tensor:
@@ -182,7 +182,7 @@ def vector_norm(x: _t.Operand, axis: _t.Axes | None = ..., keepdims: _t.Bool = .
 
     For inf and -inf it is the largest and smallest abs(x), and for 0 the count of non-zeros.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, float32, float64; complex64 -> float32.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, complex128 -> float64; float16, bfloat16, float32, float64; complex64 -> float32.
     """
 
 def matrix_norm(x: _t.Operand, keepdims: _t.Bool = ..., ord: _t.Value = ..., *, out: _t.Tensor | None = ...) -> _t.Tensor:

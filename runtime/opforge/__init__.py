@@ -21,10 +21,14 @@ from opforge_ops import *  # noqa: F403
 if _typing.TYPE_CHECKING:
     from opforge import autograd, backends, nn, optim
     from opforge._checkpoints import load, save
+
+    bfloat16: _np.dtype[_typing.Any]
 else:
 
     def __getattr__(name):
         """These load at first use, which keeps `import opforge` quick."""
+        if name == "bfloat16":
+            return globals().setdefault(name, result_type(name))
         if name in ("load", "save"):
             return getattr(_importlib.import_module("opforge._checkpoints"), name)
         if name in ("autograd", "backends", "nn", "optim"):
@@ -62,6 +66,7 @@ __all__ = [
     "asarray",
     "autograd",
     "backends",
+    "bfloat16",
     "bool",
     "broadcast_shapes",
     "can_cast",

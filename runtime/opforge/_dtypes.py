@@ -7,7 +7,6 @@ import numpy as np
 import numpy.typing as npt
 
 from opforge_core import Tensor, _dtypes, _shapes
-from opforge_core._dtypes import DTYPES
 
 DType = np.dtype[Any]
 Kind = DType | str | tuple[DType | str, ...]
@@ -36,8 +35,8 @@ class IntegerInfo:
 
 
 def _dtype_of(value: Tensor | npt.DTypeLike) -> DType:
-    dtype = value.dtype if isinstance(value, Tensor | np.ndarray) else np.dtype(value)
-    if dtype not in DTYPES:
+    dtype = value.dtype if isinstance(value, Tensor | np.ndarray) else _dtypes.read_dtype(value)
+    if not _dtypes.is_held(dtype):
         raise TypeError(f"dtype {dtype} is not one that tensors can have")
     return dtype
 
@@ -65,7 +64,19 @@ def isdtype(dtype: npt.DTypeLike, kind: Kind) -> bool:
     A kind is a dtype, "bool", "signed integer", "unsigned integer", "integral", "real floating",
     "complex floating" or "numeric".
     """
-    return np.isdtype(np.dtype(dtype), kind)
+    given, kinds = _dtypes.read_dtype(dtype), kind if isinstance(kind, tuple) else (kind,)
+    return any([_is_of_kind(given, one) for one in kinds])  # noqa: C419 (every kind is checked)
+
+
+def _is_of_kind(dtype: DType, kind: DType | str) -> bool:
+    """NumPy refuses a foreign dtype, so it is asked about the working one."""
+    if isinstance(kind, str):
+        return np.isdtype(
+            _dtypes.working_dtype(dtype) if _dtypes.is_foreign(dtype) else dtype, kind
+        )
+    other = np.dtype(kind)
+    is_foreign = _dtypes.is_foreign(dtype) or _dtypes.is_foreign(other)
+    return dtype == other if is_foreign else np.isdtype(dtype, kind)
 
 
 def result_type(*arrays_and_dtypes: Tensor | npt.DTypeLike | complex) -> DType:

@@ -7,7 +7,7 @@ import numpy as np
 from opforge._dtypes import DType, Kind, isdtype
 from opforge_core import _C
 from opforge_core._devices.registry import loaded
-from opforge_core._dtypes import DTYPES
+from opforge_core._dtypes import NUMPY_DTYPES
 
 
 class NamespaceInfo:
@@ -36,8 +36,8 @@ class NamespaceInfo:
         return usual
 
     def dtypes(self, *, device: str | None = None, kind: Kind | None = None) -> dict[str, DType]:
-        """The standard's dtypes, which leave out float16."""
+        """The standard's dtypes, which leave out float16 and bfloat16."""
         _C.empty((), bool, "cpu" if device is None else device)  # refuses an unknown device
-        held = loaded[device].dtypes if device in loaded else DTYPES
-        standard = (dtype for dtype in DTYPES if dtype != np.float16 and dtype in held)
+        held = loaded[device].dtypes if device in loaded else NUMPY_DTYPES
+        standard = (dtype for dtype in NUMPY_DTYPES if dtype != np.float16 and dtype in held)
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}

@@ -130,14 +130,29 @@ def result_type(*dtypes_and_scalars: npt.DTypeLike | complex) -> np.dtype[Any]:
 
 def casts_same_kind(source: npt.DTypeLike, target: npt.DTypeLike, /) -> bool: ...
 def working_dtype(dtype: npt.DTypeLike, /) -> np.dtype[Any]: ...
+def is_foreign(dtype: np.dtype[Any], /) -> bool: ...
+def kind_of(dtype: np.dtype[Any], /) -> str:
+    """`dtype.kind`, but "f" for every real floating dtype that tensors can have."""
+
+def recode_capsule(capsule: object, bits: int, old: int, new: int, /) -> bool:
+    """Change a DLPack capsule's type code, if it has these bits and the old one."""
+
 def thread_limit(new: int = 0, /) -> int: ...
 def instruction_sets() -> tuple[str, ...]: ...
+
+_UfuncLoop = tuple[tuple[np.dtype[Any], ...], Kernel | None, bool]
+
 def make_ufunc(
     name: str,
     doc: str,
     order: bytes,
-    loops: tuple[tuple[tuple[np.dtype[Any], ...], Kernel | None, bool], ...],
-    choose: Callable[[tuple[Any, ...]], int],
+    outputs: int,
+    loops: tuple[_UfuncLoop, ...],
+    choose: Callable[[np.ufunc, tuple[Any, ...]], tuple[np.dtype[Any], ...]],
+    added: list[object],
     /,
 ) -> np.ufunc:
-    """The arguments are those of _ufunc.py's loop table."""
+    """The arguments are those of _faces/ufunc.py's loop table. `added` will keep later loops."""
+
+def add_ufunc_loop(ufunc: np.ufunc, loop: _UfuncLoop, /) -> None:
+    """One with a foreign dtype, to a ufunc from `make_ufunc`."""

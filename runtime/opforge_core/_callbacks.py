@@ -30,8 +30,9 @@ from opforge_core._devices.memory import (
 from opforge_core._devices.numpy_device import array_as, reduce_by_halves, run_python_kernel
 from opforge_core._devices.registry import load_plugin
 from opforge_core._devices.routing import divert_from_plugin
-from opforge_core._devices.support import supported_dtypes
+from opforge_core._devices.support import accepted_names
 from opforge_core._dispatch.externals import (
+    call_widened,
     check_result_shape,
     checked_shapes,
     detached_as,
@@ -49,6 +50,7 @@ __all__ = [
     "absent_gradient",
     "allocate_buffer",
     "array_as",
+    "call_widened",
     "capture_origin",
     "cast",
     "check_assigned_grad",
@@ -102,8 +104,10 @@ def list_items(op: str, name: str, value: Any) -> tuple[object, ...]:
 
 
 def refuse_dtype(op: _C.Op, dtype: np.dtype[Any], is_requested: bool) -> NoReturn:
-    computed = [signature.dtype for signature in op._definition.signatures]
-    supported = ", ".join(map(str, computed if is_requested else supported_dtypes(op)))
+    definition = op._definition
+    supported = ", ".join(
+        definition.signatures.names if is_requested else accepted_names(definition)
+    )
     raise TypeError(f"{op.__name__}: dtype {dtype} is not supported; it supports {supported}")
 
 

@@ -8,10 +8,12 @@ KINDS = ("elementwise", "reduction", "scan", "view", "composite", "external")
 ROLES = ("shared", "real", "mask", "int", "like", "scalar", "plain", "number", "dtype", "device", "shape", "copy", "axes", "keepdims")
 OPERATOR_FORMS = ("method", "left", "right", "in_place")
 
-DTYPE_NAMES = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64", "complex64", "complex128")
+DTYPE_NAMES = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128")
+FOREIGN_DTYPE_NAMES = {"bfloat16"}
 # For each inexact dtype: that of its parts, and their limits.
 FLOAT_LIMITS = {
     "float16": ("float16", {"eps": 0.0009765625, "huge": 65504.0, "tiny": 6.103515625e-05}),
+    "bfloat16": ("bfloat16", {"eps": 0.0078125, "huge": 3.3895313892515355e+38, "tiny": 1.1754943508222875e-38}),
     "float32": ("float32", {"eps": 1.1920928955078125e-07, "huge": 3.4028234663852886e+38, "tiny": 1.1754943508222875e-38}),
     "float64": ("float64", {"eps": 2.220446049250313e-16, "huge": 1.7976931348623157e+308, "tiny": 2.2250738585072014e-308}),
     "complex64": ("float32", {"eps": 1.1920928955078125e-07, "huge": 3.4028234663852886e+38, "tiny": 1.1754943508222875e-38}),

@@ -6,6 +6,7 @@ from typing import Any
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._devices.creation import asarray
+from opforge_core._dtypes import is_foreign, read_dtype
 from opforge_core._tensor.rules import cast
 
 
@@ -32,6 +33,8 @@ def reduce(tensor: Tensor) -> tuple[Any, ...]:
     if tensor.device != "meta":
         values = _C.to_array(cast(tensor.data, tensor.dtype) if tensor._readonly else tensor)
         values = values if values.flags.forc else values.copy()
+        if is_foreign(tensor.dtype):  # which has no buffer format
+            values = (values.view(f"u{values.itemsize}"), tensor.dtype.name)
     arguments = type(tensor), values, tensor.device, tensor.requires_grad, _detached_grad(tensor)
     return rebuild, arguments, getattr(tensor, "__dict__", None) or None
 
@@ -41,6 +44,8 @@ def rebuild(
 ) -> Tensor:
     """Pickles name this function, so its place and its parameters are fixed."""
     is_meta = device == "meta"
+    if isinstance(values, tuple) and not is_meta:
+        values = asarray(values[0]).numpy().view(read_dtype(values[1]))
     data = _C.empty(values[0], values[1], device) if is_meta else asarray(values, device=device)
     tensor = _leaf(cls, data, requires_grad)
     tensor.grad = grad

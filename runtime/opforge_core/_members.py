@@ -22,6 +22,7 @@ from opforge_core._devices.registry import loaded
 from opforge_core._dispatch.assignment import set_item
 from opforge_core._faces import numpy_protocols
 from opforge_core._faces.numpy_operators import NotingLookups
+from opforge_core._tensor.printing import values_text
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -135,7 +136,7 @@ class TensorMethods:
         details = [f"dtype={self.dtype}"]
         values = "..."
         if self.device != "meta":
-            values = np.array2string(_C.to_array(self), separator=", ", prefix="Tensor(")
+            values = values_text(_C.to_array(self))
         if "..." in values or (not self.size and self.ndim != 1):
             details.insert(0, f"shape={self.shape}")
         if self.device != "cpu":

@@ -3,7 +3,7 @@
 src/dispatch/op.c reads the named tuples by position.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,23 @@ class Signature(NamedTuple):
     quick: tuple[_C.Kernel | None, ...]  # a fold's cheaper stages, if it has them in C
 
 
+class Signatures:
+    """An op's, by the name of the dtype. Each is assembled at first use; see _dtypes.py for why."""
+
+    def __init__(self, names: Sequence[str], assemble: Callable[[str], Signature]) -> None:
+        self.names = names
+        self._assemble = assemble
+        self._assembled: dict[str, Signature] = {}  # the dispatcher points into these
+
+    def find(self, name: str) -> Signature | None:
+        if name in self.names and name not in self._assembled:
+            self._assembled.setdefault(name, self._assemble(name))
+        return self._assembled.get(name)
+
+    def __iter__(self) -> Iterator[Signature]:
+        return filter(None, map(self.find, self.names))
+
+
 class Facts(NamedTuple):
     """What only Python reads."""
 
@@ -66,7 +83,7 @@ class Definition(NamedTuple):
     has_out: bool
     compares_order: bool
     promotion: dict[np.dtype[Any], np.dtype[Any]]  # where the compute dtype isn't the inputs'
-    signatures: tuple[Signature, ...]
+    signatures: Signatures
     run: Function | None  # a scan's schedule
     result_tuple: type | None
     facts: Facts

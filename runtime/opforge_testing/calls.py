@@ -11,6 +11,7 @@ import opforge
 from opforge_core import _C
 from opforge_core._devices.registry import BUILTIN_DEVICES
 from opforge_testing.description import REQUIRED, Array, DType, Op, is_inexact, working_dtype
+from opforge_testing.dtypes import kind_of
 from opforge_testing.findings import Mismatch
 
 # How an op or a reference says that it doesn't take these arguments.
@@ -204,7 +205,7 @@ def parts(array: Array) -> list[Array]:
 
 def identical(a: Array, b: Array) -> Array:
     """Bit for bit, but for the sign and payload of a NaN."""
-    if a.dtype.kind not in "fc":
+    if kind_of(a.dtype) not in "fc":
         return np.asarray(a == b)
     same = [
         (x == y) & (np.signbit(x) == np.signbit(y)) | np.isnan(x) & np.isnan(y)

@@ -13,6 +13,7 @@ import numpy.typing as npt
 
 from opforge_core._catalogue import BUILTIN_PACK, find_op
 from opforge_core._tensor.lists import TensorList
+from opforge_testing.dtypes import NUMPY_DTYPES, dtype_named, dtype_of_suffix, finfo, kind_of
 from opforge_testing.findings import Mismatch
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -22,19 +23,18 @@ REQUIRED: Any = object()
 CATEGORIES = ("bool", "int", "real", "complex")
 FOLDS = ("reduction", "scan")
 DEVICES = ("cpu", "numpy")  # those that hold values
-_KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
 
 
 def category(dtype: DType) -> str:
-    return {"b": "bool", "i": "int", "u": "int", "f": "real", "c": "complex"}[dtype.kind]
+    return {"b": "bool", "i": "int", "u": "int", "f": "real", "c": "complex"}[kind_of(dtype)]
 
 
 def is_inexact(dtype: DType) -> bool:
-    return dtype.kind in "fc"
+    return kind_of(dtype) in "fc"
 
 
 def real_dtype(dtype: DType) -> DType:
-    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+    return finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -174,7 +174,14 @@ class Op:
 
     @cached_property
     def declared_dtypes(self) -> list[DType]:
-        return [np.dtype(_KINDS[name[0]] + name[1:]) for name in self.dtypes.split()]
+        return list(map(dtype_of_suffix, self.dtypes.split()))
+
+    @cached_property
+    def tried_dtypes(self) -> list[DType]:
+        """All of NumPy's, whether it takes them or not, and its others, from the narrowest up."""
+        others = [dtype for dtype in self.declared_dtypes if dtype not in NUMPY_DTYPES]
+        after = NUMPY_DTYPES.index(np.dtype(np.float16)) + 1
+        return [*NUMPY_DTYPES[:after], *others, *NUMPY_DTYPES[after:]]
 
     @cached_property
     def _function(self) -> Any:
@@ -200,7 +207,7 @@ class Op:
     def result_dtypes(self, compute: DType) -> list[DType]:
         as_complex = np.promote_types(working_dtype(compute), np.complex64)
         by_rule = {"same": compute, "real": real_dtype(compute), "complex": as_complex}
-        return [by_rule[rule] if rule in by_rule else np.dtype(rule) for rule in self.results]
+        return [by_rule[rule] if rule in by_rule else dtype_named(rule) for rule in self.results]
 
     def bound(self, variant: str) -> float | None:
         """The largest error that `ulp` allows a kernel of this category, if it says."""
@@ -212,7 +219,7 @@ def _normalised(type_name: str, value: Any, ndim: int) -> Any:
     if value is None or type_name not in ("axis", "axes", "shape", "ints", "dtype"):
         return value
     if type_name in ("axis", "dtype"):
-        return value % ndim if type_name == "axis" else np.dtype(value)
+        return value % ndim if type_name == "axis" else dtype_named(value)
     items = value if isinstance(value, tuple) else (value,)
     return tuple(axis % ndim for axis in items) if type_name == "axes" else items
 

@@ -248,8 +248,8 @@ def test_files_move_both_ways(torch, tmp_path):
     save_file(tensors, path)
     opforge.save(opforge.load(path), path)
     assert all(torch.equal(tensor, tensors[name]) for name, tensor in load_file(path).items())
-    save_file({"w": torch.ones(1, dtype=torch.bfloat16)}, path)
-    with pytest.raises(ValueError, match="'w' is BF16"):
+    save_file({"w": torch.ones(1, dtype=torch.float8_e5m2)}, path)
+    with pytest.raises(ValueError, match="'w' is F8_E5M2"):
         opforge.load(path)
     torch.save(tensors, path)
     with pytest.raises(ValueError, match=r"torch\.save"):
@@ -276,6 +276,7 @@ def test_a_buffer_that_is_a_slice_of_another_is_not_given_the_whole(torch, tmp_p
 def test_a_module_loads_pytorchs_tensors(torch, assign, keep_vars):
     ours, theirs = opforge.nn.Linear(2, 3), torch.nn.Linear(2, 3)
     ours.load_state_dict(theirs.state_dict(keep_vars=keep_vars), assign=assign)
-    with pytest.raises(RuntimeError, match=r"type mismatch for bias: .*BFloat16"):
-        ours.load_state_dict({"weight": torch.ones(3, 2), "bias": torch.ones(3).bfloat16()})
+    with pytest.raises(RuntimeError, match=r"type mismatch for bias: .*Float8"):
+        bias = torch.ones(3, dtype=torch.float8_e5m2)
+        ours.load_state_dict({"weight": torch.ones(3, 2), "bias": bias})
     assert ours.weight.tolist() == theirs.weight.tolist() and ours.weight.requires_grad

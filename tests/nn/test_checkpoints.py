@@ -12,7 +12,6 @@ import safetensors.numpy
 
 import opforge as of
 from opforge import nn
-from opforge_core._dtypes import DTYPES
 
 
 @pytest.fixture
@@ -20,7 +19,7 @@ def path(tmp_path):
     return tmp_path / "état 1.safetensors"
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", of.supported_dtypes("astype"), ids=str)
 def test_every_dtype_and_layout_round_trips(dtype, path, device):
     bits = np.random.default_rng(0).integers(2 if dtype == "bool" else 256, size=6 * dtype.itemsize)
     x = of.asarray(bits.astype(np.uint8).view(dtype).reshape(2, 3), device=device)

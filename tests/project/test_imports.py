@@ -9,7 +9,7 @@ import pytest
 import opforge as of
 
 NEVER_LOADS = {
-    "opforge": {"opforge_testing", "jinja2", "yaml", "mpmath", "pytest", "torch"},
+    "opforge": {"opforge_testing", "jinja2", "yaml", "mpmath", "pytest", "torch", "ml_dtypes"},
     "opforge_ops": set(),
     "opforge_core": set(),
     "opforge_codegen.cli": {"opforge_core", "numpy"},

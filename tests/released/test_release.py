@@ -88,7 +88,7 @@ def test_specs_compute_the_same_values_and_gradients(tmp_path):
 def test_a_manifest_says_what_its_spec_does(capsys):
     manifest, spec = str(RELEASE / "manifest.json"), str(RELEASE / "specs/every-key.yaml")
     assert main(["diff", manifest, spec]) == 0
-    assert capsys.readouterr().out == "0 additions, 0 breaks\n"
+    assert capsys.readouterr().out == "adds: is_small: added dtype bfloat16\n1 addition, 0 breaks\n"
     assert main(["support", "--manifest", manifest]) == 0
     assert "masked_rms" in capsys.readouterr().out
 

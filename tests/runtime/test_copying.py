@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import opforge as of
-from opforge_core._dtypes import DTYPES
+from opforge_core._constants import DTYPE_NAMES
 
 WAYS = {
     "copy": copy.copy,
@@ -15,7 +15,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", DTYPE_NAMES)
 def test_a_copy_has_the_values_and_memory_of_its_own(way, dtype, device):
     whole = of.astype(of.arange(6, device=device).reshape([2, 3]), dtype)
     for x in (

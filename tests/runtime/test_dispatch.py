@@ -12,10 +12,11 @@ from numpy.testing import assert_array_equal
 import opforge as of
 
 DTYPES = of.supported_dtypes("astype")
+NUMPYS = [dtype for dtype in DTYPES if dtype != of.bfloat16]
 
 
 def test_promotion_is_numpys(device):
-    for first, second in itertools.product(DTYPES, [*DTYPES, True, 2, 2.5, 1j]):
+    for first, second in itertools.product(NUMPYS, [*NUMPYS, True, 2, 2.5, 1j]):
         a = np.ones(3, first)
         b = np.ones(3, second) if isinstance(second, np.dtype) else second
         for op in ("add", "divide", "maximum"):
@@ -66,7 +67,7 @@ def test_integers_wrap(device):
 @pytest.mark.parametrize(("source", "target"), list(itertools.product(DTYPES, DTYPES)), ids=str)
 def test_casts_are_numpys(source, target):
     values = np.array([0, 1, 2.75, 100.5, 127] * 7).astype(source)[::-1]
-    if source.kind == "c" and target.kind in "iuf":
+    if source.kind == "c" and target.kind not in "bc":
         with pytest.raises(TypeError, match="imaginary part"):
             of.astype(values, target)
     else:

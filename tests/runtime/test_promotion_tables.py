@@ -11,7 +11,7 @@ from opforge_codegen.ir import dtypes
 from opforge_codegen.outputs import runtime_constants
 from opforge_core import _dtypes
 
-NUMPYS = [np.dtype(dtype.name) for dtype in dtypes.ALL]
+NUMPYS = [np.dtype(dtype.name) for dtype in dtypes.ALL if not dtype.package]
 
 
 def test_the_constants_are_current():

@@ -20,6 +20,7 @@ class DType:
     exponent_bits: int
     mantissa_bits: int  # as stored: without the sign, or a float's leading one
     computes_in: str = ""  # a wider dtype, from which a result is rounded once at the end
+    package: str = ""  # that adds it to NumPy, if it is foreign
     is_extended: bool = False  # more precise than any tensor, and only within a kernel
 
     def __str__(self) -> str:
@@ -76,6 +77,7 @@ ALL = (
     DType("uint32", "u32", "int", False, 0, 32),
     DType("uint64", "u64", "int", False, 0, 64),
     DType("float16", "f16", "real", True, 5, 10, computes_in="float32"),
+    DType("bfloat16", "bf16", "real", True, 8, 7, computes_in="float32", package="ml_dtypes"),
     DType("float32", "f32", "real", True, 8, 23),
     DType("float64", "f64", "real", True, 11, 52),
     DType("complex64", "c64", "complex", True, 8, 23),
@@ -86,6 +88,7 @@ BY_NAME = {dtype.name: dtype for dtype in ALL}
 SIGNED = tuple(dtype for dtype in ALL if dtype.category == "int" and dtype.signed)
 UNSIGNED = tuple(dtype for dtype in ALL if dtype.category == "int" and not dtype.signed)
 FLOATS = tuple(dtype for dtype in ALL if dtype.category == "real")
+HALVES = tuple(dtype for dtype in ALL if dtype.computes_in)
 GROUPS = {"floats": FLOATS, "ints": SIGNED + UNSIGNED}
 
 BOOL, INT64, UINT64 = BY_NAME["bool"], BY_NAME["int64"], BY_NAME["uint64"]

@@ -138,7 +138,8 @@ def as_markdown(table: Table) -> str:
     lines += [
         "A cell gives the dtypes that the inputs may have, whether gradients of every order flow "
         "for the floating ones, and whether there is `out=`. `ints` is all eight integers, "
-        "`floats` is float16, float32 and float64, and `complex` is complex64 and complex128.",
+        "`floats` is float16, bfloat16, float32 and float64, and `complex` is complex64 and "
+        "complex128.",
         "",
     ]
     for device, reason in table["unavailable"].items():

@@ -10,8 +10,8 @@ from opforge_codegen.ir.model import Checks, Example, Parameter, Text
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.keys import ULP_BOUNDS
 from opforge_codegen.spec.values import (
-    as_choice,
     as_dotted_name,
+    as_dtype_name,
     as_list,
     as_literal,
     as_number,
@@ -103,7 +103,7 @@ def _read_example(node: Node, parameters: tuple[Parameter, ...]) -> Example:
     if "gradient" in nodes:
         tensors = (parameter.name for parameter in parameters if parameter.is_tensor)
         gradients = _restricted_table(nodes["gradient"], "gradient", tensors)
-    dtype = as_choice(nodes["in"], "dtype", dtypes.BY_NAME) if "in" in nodes else None
+    dtype = as_dtype_name(nodes["in"], "dtype", dtypes.BY_NAME) if "in" in nodes else None
     return Example(
         arguments=arguments,
         result=as_literal(nodes["result"], "result") if "result" in nodes else None,

@@ -28,6 +28,7 @@ from opforge_codegen.spec.values import (
     as_bool,
     as_choice,
     as_dotted_name,
+    as_dtype_name,
     as_list,
     as_name,
     as_table,
@@ -154,13 +155,24 @@ class EntryReader:
         found: list[DType] = []
         for item in as_list(node):
             with self._diagnostics.catching(self._name.value):
-                found += _read_dtype(item)
+                found += self._with_kernels(_read_dtype(item))
         if self._key("complex", lambda node: as_bool(node, "complex"), False):
             pairs = [dtype.complex for dtype in found if dtype in (dtypes.FLOAT32, dtypes.FLOAT64)]
             if found and not pairs:
                 self._report(self._entry.keys["complex"], "complex needs float32 or float64")
             found += pairs
         return dtypes.in_order(found)
+
+    def _with_kernels(self, group: tuple[DType, ...]) -> tuple[DType, ...]:
+        """A kernel that is wrong when rounded to float16 is as wrong in a coarser dtype.
+
+        So beside a float16 variant, `floats` has only those that have a variant too.
+        """
+        kernel = self._entry.values.get("kernel")
+        variants = {name.lower() for name in kernel.values} if isinstance(kernel, Table) else set()
+        if len(group) == 1 or dtypes.FLOAT16.name not in variants:
+            return group
+        return tuple(d for d in group if d not in dtypes.HALVES or d.name in variants)
 
     def _check_promotion(
         self,
@@ -280,7 +292,7 @@ def _read_dtype(node: Node) -> tuple[DType, ...]:
     if as_text(node, "a dtype").value.lower().startswith("complex"):
         raise SpecError(node.where, "dtypes lists real dtypes; add 'complex: true' for complex")
     real_names = [dtype.name for dtype in dtypes.ALL if dtype.category != "complex"]
-    name = as_choice(node, "dtype", [*real_names, *dtypes.GROUPS])
+    name = as_dtype_name(node, "dtype", [*real_names, *dtypes.GROUPS])
     return dtypes.GROUPS.get(name) or (dtypes.BY_NAME[name],)
 
 
@@ -298,7 +310,7 @@ def _read_quick(node: Node, kind: Kind) -> dict[str, Variants]:
 def _read_variants(node: Node, key: str, kind: Kind) -> Variants:
     if not isinstance(node, Table) or not kind.has_kernels:
         return Variants({"default": as_text(node, key)}, node.where)
-    choices = [name for name in keys.VARIANTS if name != "float16" or kind is Kind.ELEMENTWISE]
+    choices = [v for v in keys.VARIANTS if v not in keys.HALF_VARIANTS or kind is Kind.ELEMENTWISE]
     texts: dict[str, Text] = {}
     for category, text in node.pairs():
         if (variant := as_choice(category, f"{key} variant", choices)) in texts:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from opforge_codegen.ir.dtypes import CATEGORIES
+from opforge_codegen.ir.dtypes import CATEGORIES, HALVES
 from opforge_codegen.ir.model import Kind, Role
 
 
@@ -85,7 +85,8 @@ STAGE_KEYS = ("start", "element", "combine", "finish")
 EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length", "solves")
 
 # The last two serve a kernel that calls the op with one complex and one real value.
-VARIANTS = (*CATEGORIES, "default", "float16", "complex_real", "real_complex")
+HALF_VARIANTS = tuple(dtype.name for dtype in HALVES)
+VARIANTS = (*CATEGORIES, "default", *HALF_VARIANTS, "complex_real", "real_complex")
 RESULT_RULES = ("same", "real", "complex")
 ULP_BOUNDS = ("real", "complex", "magnitude")
 ARGUMENT_ROLES = {"real": Role.REAL, "bool": Role.MASK, "int": Role.INT, "like": Role.LIKE}

@@ -19,6 +19,7 @@ from opforge_codegen.spec import keys
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.values import (
     as_choice,
+    as_dtype_name,
     as_list,
     as_literal,
     as_name,
@@ -181,7 +182,7 @@ def _check_signature(parameters: tuple[Parameter, ...], kind: Kind, where: Locat
 def read_results(entry: Table) -> tuple[Result, ...]:
     def rule(node: Node | None) -> str:
         choices = (*keys.RESULT_RULES, *dtypes.BY_NAME)
-        return as_choice(node, "result dtype", choices) if node else "same"
+        return as_dtype_name(node, "result dtype", choices) if node else "same"
 
     if "results" not in entry.values:
         return (Result("result", rule(entry.values.get("result"))),)

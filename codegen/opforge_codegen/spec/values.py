@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable
 
 from opforge_codegen import limits
-from opforge_codegen.diagnostics import SpecError, one_of
+from opforge_codegen.diagnostics import SpecError, one_of, suggest
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.model import Text
 from opforge_codegen.spec.document import Items, Node, Table
@@ -25,6 +25,11 @@ _WORDS: dict[str, object] = {
     "pi": math.pi,
     "e": math.e,
     **{name: name for name in dtypes.BY_NAME},
+}
+_DTYPE_SYNONYMS = {
+    **{dtype.suffix: dtype.name for dtype in dtypes.ALL},
+    **{f"fp{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{"half": "float16", "bfloat": "bfloat16", "single": "float32", "double": "float64"},
 }
 
 
@@ -86,6 +91,19 @@ def as_choice(node: Node, what: str, choices: Iterable[str]) -> str:
     if word.lower() not in choices:
         raise SpecError(node.where, f"unknown {what} '{word}'{one_of(word, choices)}")
     return word.lower()
+
+
+def as_dtype_name(node: Node, what: str, choices: Iterable[str]) -> str:
+    """A suggestion has the width that was asked for: float16 is no answer to float8."""
+    word, choices = as_text(node, what).value.strip(), list(choices)
+    if word.lower() in choices:
+        return word.lower()
+    bare = word.lower().rpartition(".")[2]  # as in torch.half
+    meant = _DTYPE_SYNONYMS.get(bare, bare)
+    width = re.findall(r"\d+", meant)
+    fitting = [choice for choice in choices if re.findall(r"\d+", choice) == width]
+    hint = suggest(meant, fitting, f"use one of {', '.join(choices)}")
+    raise SpecError(node.where, f"unknown {what} '{word}'{hint}")
 
 
 def as_name(node: Node, what: str, *, private: bool = False) -> str:

@@ -13,13 +13,14 @@ __words__ = {
     "uint32": {"same": "uint32", "real": "uint32", "complex": "complex128", "float": "float64", "*": "u32"},
     "uint64": {"same": "uint64", "real": "uint64", "complex": "complex128", "float": "float64", "*": "u64"},
     "float16": {"same": "float16", "real": "float16", "complex": "complex64", "float": "float32", "*": "f32"},
+    "bfloat16": {"same": "bfloat16", "real": "bfloat16", "complex": "complex64", "float": "float32", "*": "f32"},
     "float32": {"same": "float32", "real": "float32", "complex": "complex64", "float": "float32", "*": "f32"},
     "float64": {"same": "float64", "real": "float64", "complex": "complex128", "float": "float64", "*": "f64"},
     "complex64": {"same": "complex64", "real": "float32", "complex": "complex64", "float": "float32", "*": "c64"},
     "complex128": {"same": "complex128", "real": "float64", "complex": "complex128", "float": "float64", "*": "c128"},
 }
 __groups__ = {
-    "floats": "float16 float32 float64",
+    "floats": "float16 bfloat16 float32 float64",
     "ints": "int8 int16 int32 int64 uint8 uint16 uint32 uint64",
     "complexes": "complex64 complex128",
 }

@@ -43,6 +43,6 @@ _op.kernel("float32 float64", "same -> same", "nextafter_grad_x2_*", _nextafter_
 _op.kernel("float32 float64", "same same -> same", "nextafter_*", _nextafter_real, T="same")
 _op.signature("float16", "float16 float16 -> float16", "nextafter_f16")
 _op.signature("float32 float64", "same same -> same", "nextafter_*")
-_op.gradient("floats", "grad -> x1", None, None)
-_op.gradient("floats", "grad -> x2", "nextafter_grad_x2_*", _formula_grad_x2)
+_op.gradient("float16 float32 float64", "grad -> x1", None, None)
+_op.gradient("float16 float32 float64", "grad -> x2", "nextafter_grad_x2_*", _formula_grad_x2)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

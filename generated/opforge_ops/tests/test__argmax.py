@@ -12,7 +12,7 @@ OP = Op(
         Parameter("axis", "setting", "axes", None),
         Parameter("keepdims", "setting", "bool", False),
     ),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64",
     results=("int64",),
     reference="opforge_testing.references.folds.position_of_max",
     programs={

@@ -13,7 +13,7 @@ OP = Op(
         Parameter("axis", "setting", "axes", None),
         Parameter("keepdims", "setting", "bool", False),
     ),
-    dtypes="f16 f32 f64",
+    dtypes="f16 bf16 f32 f64",
     differentiable=("x",),
     reference="opforge_testing.references.training.class_loss",
     examples=(

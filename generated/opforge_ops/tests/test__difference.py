@@ -12,7 +12,7 @@ OP = Op(
         Parameter("n", "setting", "int"),
         Parameter("axis", "setting", "axis"),
     ),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     differentiable=("x",),
     reference="opforge_testing.references.arrays.diff",
     cases=({"x": (4, 2), "n": 2, "axis": 0}, {"x": (3,), "n": 0, "axis": 0}),

@@ -13,7 +13,7 @@ OP = Op(
         Parameter("power", "real"),
         Parameter("axis", "setting", "axis", None),
     ),
-    dtypes="f16 f32 f64 c64 c128",
+    dtypes="f16 bf16 f32 f64 c64 c128",
     differentiable=("a", "b"),
     reference="opforge_testing.references.folds.recurrence",
     domain={"power": (-8.0, 8.0)},

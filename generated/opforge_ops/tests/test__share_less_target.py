@@ -13,7 +13,7 @@ OP = Op(
         Parameter("rest"),
         Parameter("is_target", "mask"),
     ),
-    dtypes="f16 f32 f64",
+    dtypes="f16 bf16 f32 f64",
     differentiable=("weight", "leading", "rest"),
     reference="opforge_testing.references.training.share_less_target",
     domain={"weight": (0.0, 1.0), "leading": (1.0, 10000.0), "rest": (0.0, 10000.0)},

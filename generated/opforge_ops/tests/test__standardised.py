@@ -12,7 +12,7 @@ OP = Op(
         Parameter("axis", "setting", "axes"),
         Parameter("epsilon", "setting", "float"),
     ),
-    dtypes="f16 f32 f64 c64 c128",
+    dtypes="f16 bf16 f32 f64 c64 c128",
     differentiable=("x",),
     reference="opforge_testing.references.training.standardised",
     examples=(

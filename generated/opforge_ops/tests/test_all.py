@@ -12,7 +12,7 @@ OP = Op(
         Parameter("axis", "setting", "axes", None),
         Parameter("keepdims", "setting", "bool", False),
     ),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     results=("bool",),
     has_out=True,
     has_start=True,

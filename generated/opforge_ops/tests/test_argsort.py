@@ -13,7 +13,7 @@ OP = Op(
         Parameter("descending", "setting", "bool", False),
         Parameter("stable", "setting", "bool", True),
     ),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64",
     results=("int64",),
     has_out=True,
     reference="opforge_testing.references.arrays.argsort",

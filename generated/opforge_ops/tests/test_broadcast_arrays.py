@@ -8,7 +8,7 @@ OP = Op(
     name="broadcast_arrays",
     kind="composite",
     parameters=(Parameter("arrays", form="variadic"),),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     has_length=True,
     differentiable=("arrays",),
     reference="numpy.broadcast_arrays",

@@ -12,7 +12,7 @@ OP = Op(
         Parameter("min", form="optional"),
         Parameter("max", form="optional"),
     ),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64",
     has_out=True,
     differentiable=("x", "min", "max"),
     reference="opforge_testing.references.arrays.clip",

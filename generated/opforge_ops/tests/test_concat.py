@@ -8,7 +8,7 @@ OP = Op(
     name="concat",
     kind="external",
     parameters=(Parameter("arrays", form="list"), Parameter("axis", "setting", "value", 0)),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     has_out=True,
     differentiable=("arrays",),
     reference="opforge_testing.references.arrays.concat",

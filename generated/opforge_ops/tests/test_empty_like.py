@@ -12,7 +12,7 @@ OP = Op(
         Parameter("dtype", "setting", "dtype", None),
         Parameter("device", "setting", "device", None),
     ),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     has_out=True,
     reference="numpy.zeros_like",
     ulp={"real": 0.0, "complex": 0.0},

@@ -15,7 +15,7 @@ OP = Op(
         Parameter("device", "setting", "device", None),
         Parameter("endpoint", "setting", "bool", True),
     ),
-    dtypes="f16 f32 f64 c64 c128",
+    dtypes="f16 bf16 f32 f64 c64 c128",
     promotion="int_to_float",
     has_out=True,
     reference="opforge_testing.references.arrays.linspace",

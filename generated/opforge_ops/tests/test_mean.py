@@ -12,7 +12,7 @@ OP = Op(
         Parameter("axis", "setting", "axes", None),
         Parameter("keepdims", "setting", "bool", False),
     ),
-    dtypes="f16 f32 f64 c64 c128",
+    dtypes="f16 bf16 f32 f64 c64 c128",
     promotion="int_to_float",
     has_out=True,
     differentiable=("x",),

@@ -13,7 +13,7 @@ OP = Op(
         Parameter("dtype", "setting", "dtype", None),
         Parameter("keepdims", "setting", "bool", False),
     ),
-    dtypes="i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
+    dtypes="i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     promotion="widen_ints",
     has_out=True,
     has_start=True,

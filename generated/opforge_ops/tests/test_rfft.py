@@ -19,7 +19,7 @@ OP = Op(
             choices=("backward", "ortho", "forward"),
         ),
     ),
-    dtypes="f16 f32 f64",
+    dtypes="f16 bf16 f32 f64",
     results=("complex",),
     promotion="int_to_float",
     has_out=True,

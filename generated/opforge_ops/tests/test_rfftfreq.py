@@ -13,7 +13,7 @@ OP = Op(
         Parameter("dtype", "setting", "dtype", None),
         Parameter("device", "setting", "device", None),
     ),
-    dtypes="f16 f32 f64",
+    dtypes="f16 bf16 f32 f64",
     has_out=True,
     reference="opforge_testing.references.transforms.rfftfreq",
     cases=({"n": 4}, {"n": 5, "d": 0.3}),

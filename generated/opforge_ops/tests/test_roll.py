@@ -12,7 +12,7 @@ OP = Op(
         Parameter("shift", "setting", "ints"),
         Parameter("axis", "setting", "ints", None),
     ),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     has_out=True,
     differentiable=("x",),
     reference="opforge_testing.references.arrays.roll",

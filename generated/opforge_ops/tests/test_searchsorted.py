@@ -13,7 +13,7 @@ OP = Op(
         Parameter("side", "setting", "one_of", "left", choices=("left", "right")),
         Parameter("sorter", "int", form="optional"),
     ),
-    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64",
+    dtypes="b i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64",
     results=("int64",),
     promotion="order",
     has_out=True,

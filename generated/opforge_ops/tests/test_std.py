@@ -13,7 +13,7 @@ OP = Op(
         Parameter("correction", "setting", "float", 0.0),
         Parameter("keepdims", "setting", "bool", False),
     ),
-    dtypes="f16 f32 f64 c64 c128",
+    dtypes="f16 bf16 f32 f64 c64 c128",
     results=("real",),
     promotion="int_to_float",
     has_out=True,

@@ -12,7 +12,7 @@ OP = Op(
         Parameter("offset", "setting", "int", 0),
         Parameter("dtype", "setting", "dtype", None),
     ),
-    dtypes="i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64 c64 c128",
+    dtypes="i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
     promotion="widen_ints",
     has_out=True,
     differentiable=("x",),

@@ -11,8 +11,10 @@ import safetensors
 
 from opforge._checkpoints.replacing import require_regular_file
 from opforge._checkpoints.structure import Array
+from opforge_core._dtypes import read_dtype
 
 _DTYPES = {
+    "BF16": "bfloat16",
     "BOOL": "?",
     "C64": "<c8",
     **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
@@ -80,7 +82,7 @@ def _read_header(path: Path, start: bytes) -> _Header:
 
 
 def _read_array(file: BufferedReader, dtype: str, shape: list[int]) -> Array:
-    array = np.empty(shape, dtype)
+    array = np.empty(shape, read_dtype(dtype))
     if file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
         raise ValueError(f"{file.name} was truncated while it was being read")
     return array

@@ -78,7 +78,9 @@ class _Region:
         # No version counter tells of a random draw, or of a change to a variable of the closure.
         if not self._checksums or tensor.device == "meta":
             return describe(tensor), 0
-        return describe(tensor), zlib.crc32(np.ascontiguousarray(_C.to_array(tensor)).data)
+        return describe(tensor), zlib.crc32(
+            np.ascontiguousarray(_C.to_array(tensor)).view("u1").data
+        )
 
     def pack(self, tensor: Tensor) -> _Placeholder:
         placeholder = _Placeholder(self, len(self._saved))

@@ -24,7 +24,7 @@ class _File:
     def __init__(self, tensor: Tensor, directory: str | None) -> None:
         import tempfile
 
-        self._shape, self._device = tensor.shape, tensor.device
+        self._shape, self._dtype, self._device = tensor.shape, tensor.dtype, tensor.device
         descriptor, self._path = tempfile.mkstemp(".npy", "opforge-", directory)
         self.remove = weakref.finalize(self, _remove, self._path, os.getpid())
         unrepeated = (slice(None) if stride else slice(1) for stride in tensor.strides)
@@ -41,7 +41,7 @@ class _File:
                 "save_on_disk: this graph's files were removed because its block ended with an "
                 "exception; run the forward pass again"
             )
-        array = np.load(self._path)
+        array = np.load(self._path).view(self._dtype)  # the file has only a foreign dtype's size
         if array.shape != self._shape:
             array = np.broadcast_to(array, self._shape)
         return _C.from_array(array, self._device)

@@ -11,6 +11,7 @@ from opforge.autograd._function_backward import FunctionBackward
 from opforge.autograd._nesting import tensors_in
 from opforge_core import _C
 from opforge_core._C import Tensor
+from opforge_core._dtypes import kind_of
 from opforge_core._modes import call_with, no_grad
 from opforge_core._tensor.rules import cast
 
@@ -80,7 +81,7 @@ def _requires_grad(value: object) -> bool:
 
 
 def _is_inexact(value: object) -> bool:
-    return isinstance(value, Tensor) and value.dtype.kind in "fc"
+    return isinstance(value, Tensor) and kind_of(value.dtype) in "fc"
 
 
 def _nested_tensors(values: tuple[Any, ...]) -> list[Tensor]:

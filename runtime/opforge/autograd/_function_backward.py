@@ -11,6 +11,7 @@ from opforge.autograd._context import FunctionCtx, running_backward
 from opforge_core import _C
 from opforge_core._autograd.hooks import describe
 from opforge_core._C import Tensor
+from opforge_core._dtypes import kind_of
 from opforge_core._modes import call_with
 from opforge_core._tensor.rules import cast
 
@@ -100,7 +101,7 @@ class FunctionBackward:
         return tuple(gradient for gradient, is_tensor in pairs if is_tensor)
 
     def _lost_history(self, gradient: Tensor, given: list[Tensor]) -> bool:
-        if gradient.dtype.kind not in "fc":
+        if kind_of(gradient.dtype) not in "fc":
             return False
         if getattr(self.formula, "once_differentiable", False):
             return True

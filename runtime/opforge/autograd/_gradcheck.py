@@ -16,6 +16,7 @@ from opforge.autograd._function_backward import NotDifferentiableError
 from opforge_core import _C
 from opforge_core._autograd.backward import grad
 from opforge_core._C import Tensor
+from opforge_core._dtypes import kind_of
 from opforge_core._modes import enable_grad
 from opforge_core._tensor.rules import cast
 
@@ -36,7 +37,7 @@ def _requires_grad(value: object) -> bool:
 
 
 def _is_inexact(value: object) -> bool:
-    return isinstance(value, Tensor) and value.dtype.kind in "fc"
+    return isinstance(value, Tensor) and kind_of(value.dtype) in "fc"
 
 
 def _random_like(model: Tensor, rng: "np.random.Generator") -> _Array:

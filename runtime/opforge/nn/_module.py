@@ -10,8 +10,9 @@ from opforge._checkpoints import save
 from opforge.nn._calls import Calls
 from opforge.nn._state import State
 from opforge_core import Tensor
+from opforge_core._constants import DTYPE_NAMES
 from opforge_core._devices.creation import asarray
-from opforge_core._dtypes import DTYPES, result_type
+from opforge_core._dtypes import kind_of, read_dtype, result_type
 
 
 class Module(State, Calls):
@@ -59,14 +60,14 @@ class Module(State, Calls):
         place: Any = device
         if isinstance(device, Tensor):
             place, dtype = device.device, device.dtype
-        elif not isinstance(device, str | None) or device in [d.name for d in DTYPES]:
-            place, dtype = None, np.dtype(place)
-        if dtype is not None and np.dtype(dtype).kind not in "fc":
-            raise TypeError(f"Module.to takes a floating or complex dtype, not {np.dtype(dtype)}")
+        elif not isinstance(device, str | None) or device in DTYPE_NAMES:
+            place, dtype = None, read_dtype(place)
+        if dtype is not None and kind_of(read_dtype(dtype)) not in "fc":
+            raise TypeError(f"Module.to takes a floating or complex dtype, not {read_dtype(dtype)}")
 
         def moved(tensor: Tensor) -> Tensor:
-            kind = tensor.dtype.kind
-            wanted = None if dtype is None or kind not in "fc" else np.dtype(dtype)
+            kind = kind_of(tensor.dtype)
+            wanted = None if dtype is None or kind not in "fc" else read_dtype(dtype)
             if wanted is not None and kind == "c":
                 wanted = result_type(wanted, np.complex64)
             return asarray(tensor.data, wanted, device=place)

@@ -7,7 +7,7 @@ import opforge_ops as ops
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import make_operand
-from opforge_core._dtypes import result_type, working_dtype
+from opforge_core._dtypes import is_half, kind_of, result_type, working_dtype
 from opforge_core._tensor.rules import as_dtype
 
 __all__ = ["cross_entropy", "embedding", "gelu", "layer_norm", "linear", "mse_loss", "relu"]
@@ -18,14 +18,16 @@ def _beside(model: Tensor, function: str, name: str, value: object) -> Tensor:
 
 
 def _widened(x: Tensor) -> Tensor:
-    """float16 can hold a layer's result and its gradient, but often not the steps between."""
+    """Half precision holds a layer's result and its gradient, but often not the steps between."""
     return as_dtype(x, working_dtype(x.dtype))
 
 
 def _narrowed(result: Tensor, *operands: Tensor) -> Tensor:
     """The result of widened operands, in the dtype that they would have given."""
-    is_half = result.dtype.char == "f" and result_type(*(x.dtype for x in operands)).char == "e"
-    return result.astype("float16") if is_half else result
+    if result.dtype.char != "f":
+        return result
+    dtype = result_type(*(x.dtype for x in operands))
+    return result.astype(dtype) if is_half(dtype) else result
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -64,12 +66,12 @@ def layer_norm(
     if not shape or input.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm: shape {input.shape} does not end in {shape}")
     given = [x for x in (input, weight, bias) if x is not None]
-    is_half = all(isinstance(x, Tensor) and x.dtype.char == "e" for x in given)
-    widened = _widened(input) if is_half else input
+    widens = is_half(input.dtype) and all(isinstance(x, Tensor) for x in given)
+    widened = _widened(input) if widens else input
     result: Tensor = builtin_op("_standardised")(widened, range(-len(shape), 0), eps)
     result = result if weight is None else result * weight
     result = result if bias is None else result + bias
-    return result.astype("float16") if is_half else result
+    return _narrowed(result, *given) if widens else result
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -141,8 +143,8 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing {label_smoothing} is not from 0 to 1")
     _check_reduction("cross_entropy", reduction)
-    given = [x for x in (input, target, weight) if x is not None and x.dtype.kind == "f"]
-    if any(x.dtype.char == "e" for x in given):  # float16 can't hold the sums of the weights
+    given = [x for x in (input, target, weight) if x is not None and kind_of(x.dtype) == "f"]
+    if any(is_half(x.dtype) for x in given):  # which can't hold the sums of the weights
         weight = None if weight is None else _widened(weight)
         loss = cross_entropy(
             _widened(input),
@@ -152,7 +154,7 @@ def cross_entropy(
             reduction=reduction,
             label_smoothing=label_smoothing,
         )
-        return loss.astype("float16") if all(x.dtype.char == "e" for x in given) else loss
+        return _narrowed(loss, *given)
     factors = 1 if weight is None else weight.reshape((classes, *trailing))
     if not has_indices:
         shares = (target * (1 - label_smoothing) + label_smoothing / classes) * factors

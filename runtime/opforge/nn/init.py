@@ -6,6 +6,7 @@ from typing import Any
 from opforge import _random
 from opforge_core import Tensor
 from opforge_core._devices.creation import asarray
+from opforge_core._dtypes import kind_of
 
 __all__ = ["constant_", "normal_", "ones_", "uniform_", "zeros_"]
 
@@ -24,7 +25,7 @@ def ones_(tensor: Tensor) -> Tensor:
 
 
 def _fill(tensor: Tensor, draw: Callable[[tuple[int, ...]], Any]) -> Tensor:
-    if tensor.dtype.kind not in "fc":
+    if kind_of(tensor.dtype) not in "fc":
         raise TypeError(f"cannot draw random values for a tensor of dtype {tensor.dtype}")
     if tensor.device != "meta":
         values = draw(tensor.shape)

@@ -152,7 +152,7 @@ class Optimizer:
         return asarray(value.data, dtype, device=tensor.device, copy=True)
 
     def _state_of(self, tensor: Tensor) -> dict[str, Any]:
-        """It follows the parameter's device and dtype, but for float16, where squares underflow."""
+        """It follows the parameter's device and dtype, but is never of half precision."""
         state = self.state[tensor]
         form = dtype, device = working_dtype(tensor.dtype), tensor.device
         for name in self._moments:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import call_with_values, core_op
+from opforge_core._dtypes import kind_of, limits_of, working_dtype
 from opforge_core._modes import call_with
 from opforge_core._tables import Parameter
 from opforge_core._tensor.lists import Counts, regrouped
@@ -118,7 +119,7 @@ def has_dead_branch(tape: Sequence[Any]) -> bool:
 
 def needs(step: Step, index: int, live: Mask) -> list[Need]:
     """For each floating argument. `live` has the shape of the result at `index`."""
-    tensors = {i: tensor for i, tensor in step.tensors().items() if tensor.dtype.kind in "fc"}
+    tensors = {i: tensor for i, tensor in step.tensors().items() if kind_of(tensor.dtype) in "fc"}
     if step.op is core_op("where") and live is not False:
         taken = _taken(step.values[0])
         return [Need(i, _simplified(live & (taken if i == 1 else ~taken)), None) for i in tensors]
@@ -193,5 +194,8 @@ def _agree(trial: Tensor, result: Tensor, live: Flags) -> bool:
     if trial.shape != result.shape:
         return False
     found, wanted = (_C.to_array(tensor.detach())[live] for tensor in (trial, result))
-    rounding = 16 * float(np.finfo(result.dtype).eps)  # another layout may sum in another order
-    return bool(np.allclose(found, wanted, rtol=rounding, atol=0, equal_nan=True))
+    wide = working_dtype(result.dtype)
+    rounding = 16 * limits_of(result.dtype).eps  # another layout may sum in another order
+    return bool(
+        np.allclose(found.astype(wide), wanted.astype(wide), rtol=rounding, atol=0, equal_nan=True)
+    )

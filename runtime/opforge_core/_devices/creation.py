@@ -12,6 +12,7 @@ from opforge_core._C import Tensor
 from opforge_core._devices import dlpack
 from opforge_core._devices.memory import write
 from opforge_core._devices.registry import loaded
+from opforge_core._dtypes import converted, is_foreign, is_held, kind_of
 from opforge_core._tensor.rules import cast
 
 Array = npt.NDArray[Any]
@@ -103,7 +104,7 @@ def _read_array(
     if isinstance(obj, np.ndarray) and hasattr(obj, "mask"):
         raise TypeError("asarray: a masked array would lose its mask; use its filled() first")
     if not isinstance(obj, (int, float, complex, np.generic, *SEQUENCES)):
-        if hasattr(obj, "__dlpack__") and not hasattr(obj, "__array__"):
+        if not isinstance(obj, np.ndarray) and dlpack.is_only_way_into(obj):
             array, copied = dlpack.read(obj, device is not None, copy), bool(copy)
         else:
             array, copied = _shared_array(obj) if copy is False else (np.asarray(obj), False)
@@ -111,12 +112,16 @@ def _read_array(
             return array, copied
         return array.astype(array.dtype.newbyteorder("=")), True
     array = np.array(obj)
-    is_castable = array.dtype.kind in "biuf" or all(type(item) is int for item in array.flat)
+    is_castable = kind_of(array.dtype) in "biuf" or all(type(item) is int for item in array.flat)
     if dtype is not None and is_castable and dtype != array.dtype:
         # From the numbers themselves, so that an int that doesn't fit raises rather than wraps.
         with np.errstate(all="ignore"):
-            array = np.array(obj, dtype)
+            array = np.array(obj, dtype) if not is_foreign(dtype) else _rounded(array, dtype)
     return array, True
+
+
+def _rounded(array: Array, dtype: np.dtype[Any]) -> Array:
+    return converted(array if is_held(array.dtype) else array.astype(np.float64), dtype)
 
 
 def to_device(tensor: Tensor, device: str) -> Tensor:

@@ -1,5 +1,6 @@
 """Exchanging memory by DLPack. NumPy makes and reads the capsules."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy.typing as npt
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._devices.registry import loaded
+from opforge_core._dtypes import is_foreign, read_dtype
 
 Pair = tuple[int, int]
 _HOST = (1, 0)  # kDLCPU
+_UNSIGNED, _BFLOAT = 1, 4  # kDLUInt and kDLBfloat; src/tensor/dlpack.c says why one stands in
 _NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
@@ -62,6 +65,17 @@ def export(
     if reason and copy is False:
         raise CopyError(f"{reason}, so this needs a copy, and copy is False")
     array, copies = _C.to_array(tensor), bool(reason or copy)
+    if not is_foreign(array.dtype):
+        return _capsule(array, stream, max_version, copies)
+    capsule = _capsule(array.view(np.uint16), stream, max_version, copies)
+    if not _C.recode_capsule(capsule, 16, _UNSIGNED, _BFLOAT):
+        raise BufferError(
+            f"bfloat16 can't be exported with NumPy {np.__version__}'s DLPack version"
+        )
+    return capsule
+
+
+def _capsule(array: npt.NDArray[Any], stream: Any, max_version: Pair | None, copies: bool) -> Any:
     if not _NUMPY_HAS_VERSIONS:
         return (array.copy() if copies else array).__dlpack__(stream=stream)
     return array.__dlpack__(stream=stream, max_version=max_version, copy=copies)
@@ -72,9 +86,14 @@ class _Request:
 
     def __init__(self, producer: Any, options: dict[str, Any]) -> None:
         self._export, self._options = producer.__dlpack__, options
-        self.was_understood = False
+        self.was_understood = self.is_bfloat16 = False
 
     def __dlpack__(self, **numpys: Any) -> Any:
+        capsule = self._ask(numpys)
+        self.is_bfloat16 = _C.recode_capsule(capsule, 16, _BFLOAT, _UNSIGNED)
+        return capsule
+
+    def _ask(self, numpys: dict[str, Any]) -> Any:
         options = {name: v for name, v in (numpys | self._options).items() if v is not None}
         with suppress(TypeError):  # from a producer that is older than these options
             capsule = self._export(**options)
@@ -83,9 +102,23 @@ class _Request:
         return self._export()
 
 
+def _is_torch_bfloat16(producer: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and getattr(producer, "dtype", None) is torch.bfloat16
+
+
+def is_only_way_into(producer: Any) -> bool:
+    """Whether it has DLPack, and gives no ndarray."""
+    return hasattr(producer, "__dlpack__") and (
+        not hasattr(producer, "__array__") or _is_torch_bfloat16(producer)
+    )
+
+
 def read(producer: Any, to_host: bool, copy: bool | None) -> npt.NDArray[Any]:
     request = _Request(producer, {"dl_device": _HOST if to_host else None, "copy": copy})
     array = np.from_dlpack(request)
+    if request.is_bfloat16:
+        array = array.view(read_dtype("bfloat16"))
     return (
         array.copy() if copy and not (request.was_understood and array.flags.writeable) else array
     )

@@ -10,6 +10,7 @@ import numpy.typing as npt
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._devices.creation import asarray
+from opforge_core._dtypes import converted, is_foreign
 from opforge_core._numerics.primitives import kernel_input
 from opforge_core._tables import Signature
 from opforge_core._tensor import layouts
@@ -31,7 +32,9 @@ def _squeezed(arrays: list[npt.NDArray[Any]], shape: tuple[int, ...]) -> list[np
 
 
 def store(output: npt.NDArray[Any], result: Any) -> None:
-    """Where a float16 result is rounded."""
+    """Where a half-precision result is rounded."""
+    if is_foreign(output.dtype):
+        result = converted(np.asarray(result), output.dtype)
     np.copyto(output, result, casting="unsafe")
 
 

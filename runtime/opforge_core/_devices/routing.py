@@ -11,7 +11,7 @@ from opforge_core._devices.creation import is_untyped, to_device
 from opforge_core._devices.interface import UnsupportedError
 from opforge_core._devices.portable import PORTABLE
 from opforge_core._devices.registry import ADVICE, falls_back, loaded
-from opforge_core._devices.support import dtypes_on
+from opforge_core._devices.support import accepted_names
 from opforge_core._tables import Definition, Signature
 from opforge_core._tensor.layouts import arrays_in
 
@@ -29,9 +29,7 @@ def _must_fall_back(
 
 
 def _refuse(definition: Definition, device: str, dtype: str) -> NoReturn:
-    names = {
-        each: [d.name for d in dtypes_on(definition, each)] for each in (*loaded, "cpu", "numpy")
-    }
+    names = {each: accepted_names(definition, each) for each in (*loaded, "cpu", "numpy")}
     own = f"supports it only in {', '.join(names[device])}" if names[device] else "lacks this op"
     others = ", ".join(repr(each) for each in names if each != device and dtype in names[each])
     raise UnsupportedError(

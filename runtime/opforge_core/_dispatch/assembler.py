@@ -15,7 +15,16 @@ from opforge_core._devices import loops
 from opforge_core._dispatch import folds
 from opforge_core._dispatch.parameters import converter
 from opforge_core._dispatch.runners import with_runner
-from opforge_core._tables import Definition, Facts, Function, Gradient, Parameter, Signature
+from opforge_core._dtypes import read_dtype
+from opforge_core._tables import (
+    Definition,
+    Facts,
+    Function,
+    Gradient,
+    Parameter,
+    Signature,
+    Signatures,
+)
 
 _REQUIRED = object()
 
@@ -29,8 +38,8 @@ def _named_tuple(facts: Facts, fields: Sequence[str]) -> type:
 
 
 class _SignatureRow(NamedTuple):
-    operands: tuple[np.dtype[Any], ...]
-    results: tuple[np.dtype[Any], ...]
+    operands: str
+    results: str
     kernels: tuple[_C.Kernel | None, ...]
     quick: tuple[_C.Kernel | None, ...]
 
@@ -77,7 +86,7 @@ class Definer:
         return tuple([self._words[dtype].get(word, word) for word in words.split()])
 
     def _types(self, words: str, dtype: str) -> tuple[np.dtype[Any], ...]:
-        return tuple(map(np.dtype, self._type_names(words, dtype)))
+        return tuple(map(read_dtype, self._type_names(words, dtype)))
 
     def _loop_name(self, pattern: str, dtype: str) -> str:
         return pattern.replace("*", self._words[dtype]["*"])
@@ -125,8 +134,8 @@ class Definer:
         operands, results = types.split("->")
         for dtype in self._listed(dtypes):
             self._signatures[dtype] = _SignatureRow(
-                self._types(operands, dtype),
-                self._types(results, dtype),
+                operands,
+                results,
                 tuple([self._kernel(loop, dtype) for loop in kernels]),
                 tuple([self._kernel(loop, dtype) for loop in quick if self._loops]),
             )
@@ -150,10 +159,11 @@ class Definer:
 
     def _assembled(self, dtype: str) -> Signature:
         row, gradients = self._signatures[dtype], dict(self._gradients.get(dtype, {}))
-        single = tuple([gradients.pop(1 << i, None) for i in range(len(row.operands))])
+        operands, results = self._types(row.operands, dtype), self._types(row.results, dtype)
+        single = tuple([gradients.pop(1 << i, None) for i in range(len(operands))])
         joint = next(iter(gradients.values()), None)
         return Signature(
-            np.dtype(dtype), row.operands, row.results, row.kernels, single, joint, row.quick
+            read_dtype(dtype), operands, results, row.kernels, single, joint, row.quick
         )
 
     def finish(
@@ -193,7 +203,7 @@ class Definer:
                 for compute, inputs in (promotion or {}).items()
                 for given in self._listed(inputs)
             },
-            tuple(self._assembled(dtype) for dtype in self._words if dtype in self._signatures),
+            Signatures([name for name in self._words if name in self._signatures], self._assembled),
             None,
             _named_tuple(facts, self._results) if self._results[1:] else None,
             facts,

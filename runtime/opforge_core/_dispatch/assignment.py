@@ -11,6 +11,7 @@ from opforge_core._devices.creation import SEQUENCES, make_operand
 from opforge_core._devices.memory import write
 from opforge_core._devices.registry import loaded
 from opforge_core._dispatch.parameters import index_key
+from opforge_core._dtypes import is_foreign, kind_of
 from opforge_core._tensor import layouts
 
 _NAME = "item assignment"
@@ -27,10 +28,12 @@ def _in_dtype(numbers: Any, dtype: np.dtype[Any]) -> Any:
     if array.dtype.kind in "iu" and dtype.kind in "iu" and array.size:
         np.array([int(array.min()), int(array.max())], dtype)  # raises if they don't fit
         return array.astype(dtype)
-    if array.dtype == object or (array.dtype.kind == "f" and dtype.kind in "biu"):
+    if array.dtype == object or (kind_of(array.dtype) == "f" and dtype.kind in "biu"):
         # NumPy makes these of integers too, where none of its integer dtypes holds them all.
         items = np.array(numbers, object)
         if all(isinstance(item, int | np.integer) for item in items.flat):
+            if is_foreign(dtype):  # it takes no integer beyond 64 bits
+                return items.astype(float)
             with np.errstate(over="ignore"):
                 return np.array(list(map(int, items.flat)), dtype).reshape(items.shape)
         if all(isinstance(item, int | float) for item in items.flat):

@@ -16,17 +16,54 @@ from opforge_core._devices.interface import View
 from opforge_core._devices.memory import view_of
 from opforge_core._devices.portable import PORTABLE
 from opforge_core._devices.registry import loaded
+from opforge_core._dtypes import converted, is_foreign, is_held, working_dtype
 from opforge_core._tables import Definition, Function, Signature
 from opforge_core._tensor.rules import as_dtype
 
 Shape = tuple[Any, ...]  # None stands for a length that depends on values
 Tensors = tuple[Tensor, ...]
 
+# Widening would gain these nothing, and would copy a whole table to look up one row.
+_ONLY_MOVE_ELEMENTS = {
+    "numpy.take_along_axis",
+    "opforge_core._C.concatenate",
+    "opforge_core._externals.arrays.stack",
+    "opforge_core._externals.indexing.put",
+    "opforge_core._externals.indexing.take",
+}
+
 
 def external_function(definition: Definition) -> Function:
     """One of NumPy's comes without its search for overrides, since it will get plain ndarrays."""
     function: Function = pkgutil.resolve_name(definition.facts.function)
     return vars(function)["__wrapped__"] if type(function) is type(np.stack) else function
+
+
+def call_widened(
+    definition: Definition, function: Function, arguments: Sequence[Any], settings: Sequence[Any]
+) -> Any:
+    """In a foreign dtype, NumPy's functions fail, or round at every step: 1,000 ones sum to 256.
+
+    So the function gets the working dtype, or float64 if it has no arrays, and its answer is
+    rounded once.
+    """
+    keywords = dict(zip(definition.keywords, settings, strict=True))
+    for name, value in keywords.items():
+        if isinstance(value, np.dtype):
+            keywords[name] = working_dtype(value) if arguments else np.dtype(np.float64)
+    if definition.facts.function not in _ONLY_MOVE_ELEMENTS:
+        arguments = list(map(_widened, arguments))
+    return function(*arguments, **keywords)
+
+
+def _widened(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return tuple(map(_widened, argument))
+    if argument is None or not is_foreign(argument.dtype):
+        return argument
+    array = converted(argument, working_dtype(argument.dtype))
+    array.flags.writeable = False
+    return array
 
 
 def quiet_errstate() -> tuple[ContextVar[Any], object]:
@@ -61,7 +98,12 @@ def checked_shapes(
 
 
 def fresh_array(answer: Any, dtype: np.dtype[Any]) -> npt.NDArray[Any]:
-    array = np.asarray(answer).astype(dtype, casting="same_kind", copy=False)
+    array = np.asarray(answer)
+    if is_foreign(dtype) and array.dtype != dtype:
+        if array.dtype.kind == "c" or not is_held(array.dtype):
+            array = array.astype(np.float64, casting="same_kind")  # which refuses a complex one
+        return converted(array, dtype)
+    array = array.astype(dtype, casting="same_kind", copy=False)
     return array if array.base is None and array.flags.writeable else array.copy()
 
 

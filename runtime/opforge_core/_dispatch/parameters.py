@@ -10,7 +10,7 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._dtypes import DTYPES
+from opforge_core._dtypes import NUMPY_DTYPES, kind_of, read_dtype
 
 _UNKNOWN_INDICES = np.dtype(np.int64, metadata={"device": "meta"})  # fit only to infer a shape
 _BOOLS = (bool, np.bool_)
@@ -112,7 +112,7 @@ def _index_item(item: Any) -> object:
         raise IndexError(f"this {type(item).__name__} can't be an index: {error}") from None
     if array.dtype == bool:
         return array
-    if hasattr(item, "__index__") and not array.ndim and array.dtype.kind not in "fc":
+    if hasattr(item, "__index__") and not array.ndim and kind_of(array.dtype) not in "fc":
         return operator.index(item)
     if array.dtype.kind not in "iu" and (array.size or not isinstance(item, list | tuple)):
         what = f"{array.dtype} values" if array.ndim else type(item).__name__
@@ -141,7 +141,7 @@ _CONVERTERS: dict[str, tuple[Callable[[Any, int], object], str]] = {
     "ints": (_integers, "an int or a tuple of ints"),
     "str": (_text, "a string"),
     "value": (_plain, "a number, a string, None or a tuple of such"),
-    "dtype": (lambda value, ndim: np.dtype(value), "a dtype"),
+    "dtype": (lambda value, ndim: read_dtype(value), "a dtype"),
     "device": (lambda value, ndim: value, "a device"),  # the dispatcher has checked it
     "index": (index_key, "an index"),
 }
@@ -157,7 +157,7 @@ UNCHANGED: dict[str, tuple[type, ...]] = {
     "ints": (tuple,),
     "str": (str,),
     "value": (int, float, bool, str, tuple),
-    "dtype": tuple(map(type, reversed(DTYPES))),
+    "dtype": tuple(map(type, reversed(NUMPY_DTYPES))),
     "device": (str,),
     "index": (tuple,),
 }

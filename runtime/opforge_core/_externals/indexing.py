@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from opforge_core import _shapes
-from opforge_core._dtypes import result_type
+from opforge_core._dtypes import kind_of, result_type
 from opforge_core._tensor import layouts
 
 Array = npt.NDArray[Any]
@@ -14,7 +14,7 @@ Dims = tuple[int, ...]
 
 
 def _accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return result_type(dtype, np.float64) if dtype.kind in "fc" else dtype
+    return result_type(dtype, np.float64) if kind_of(dtype) in "fc" else dtype
 
 
 def embed(x: Array, shape: Dims, key: Any) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from opforge_core._C import Tensor
 from opforge_core._catalogue import op_members
+from opforge_core._dtypes import kind_of
 from opforge_core._faces.numpy_operators import is_from_operator
 
 Function = Callable[..., Any]
@@ -59,7 +60,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any
         )
     if method == "__call__" and not options and ufunc in _REFLECTED:
         left, right = inputs
-        if isinstance(left, np.ndarray | np.generic) and left.dtype.kind in "biufc":
+        if isinstance(left, np.ndarray | np.generic) and kind_of(left.dtype) in "biufc":
             # NumPy's own ufunc gives an array, wherever an array can stand for the tensor.
             if is_operator or right.requires_grad or right.device not in ("cpu", "numpy"):
                 return getattr(right, _REFLECTED[ufunc])(left)

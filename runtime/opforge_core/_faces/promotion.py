@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from opforge_core._constants import ROLES
-from opforge_core._dtypes import DTYPES, result_type
+from opforge_core._devices.support import accepted_names
+from opforge_core._dtypes import is_held, result_type
 from opforge_core._tables import Definition, Parameter, Signature
 
 DType = np.dtype[Any]
@@ -18,7 +19,7 @@ class Promotion:
     def __init__(self, name: str, definition: Definition) -> None:
         self._name = name
         self._definition = definition
-        self.signatures = {signature.dtype: signature for signature in definition.signatures}
+        self.signatures = definition.signatures
         self.operands = tuple(sorted(definition.parameters, key=is_scalar))
 
     def signature(self, given: Sequence[Given]) -> Signature:
@@ -32,7 +33,7 @@ class Promotion:
         """The common dtype of the operands, once each is seen to suit its role."""
         for parameter, one in zip(self.operands, given, strict=True):
             role, dtype = ROLES[parameter.role], np.dtype(one)
-            if dtype not in DTYPES:
+            if not is_held(dtype):
                 raise self.refusal(dtype)
             if role == "mask" and dtype.kind != "b":
                 raise self._wrong_argument(parameter, "bool", dtype)
@@ -50,7 +51,7 @@ class Promotion:
         )
 
     def refusal(self, dtype: object) -> TypeError:
-        supported = ", ".join(one.name for one in DTYPES if self._for_inputs(one))
+        supported = ", ".join(accepted_names(self._definition))
         return TypeError(f"{self._name}: dtype {dtype} is not supported; it supports {supported}")
 
     def _promoted(self, given: Sequence[Given]) -> list[Given]:
@@ -58,7 +59,7 @@ class Promotion:
         return [one for parameter, one in pairs if ROLES[parameter.role] in ("shared", "real")]
 
     def _for_inputs(self, promoted: DType) -> Signature | None:
-        return self.signatures.get(self._definition.promotion.get(promoted, promoted))
+        return self.signatures.find(self._definition.promotion.get(promoted, promoted).name)
 
     def _wrong_argument(self, parameter: Parameter, expected: str, dtype: DType) -> TypeError:
         return TypeError(

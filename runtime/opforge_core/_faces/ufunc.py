@@ -1,19 +1,20 @@
 """The NumPy face of a pack: which loops each ufunc has, and which one a call gets."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opforge_core import _C
-from opforge_core._dtypes import result_type
+from opforge_core._constants import FOREIGN_DTYPE_NAMES
+from opforge_core._dtypes import is_foreign, is_held, result_type
 from opforge_core._faces.promotion import DType, Given, Promotion
 
 Ufunc = np.ufunc
 
-_INT8, _INT64, _UINT64 = np.dtype(np.int8), np.dtype(np.int64), np.dtype(np.uint64)
+_INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
 
 
 class _Loop(NamedTuple):
@@ -22,6 +23,10 @@ class _Loop(NamedTuple):
     dtypes: tuple[DType, ...]  # inputs, then outputs, in the kernel's order
     kernel: _C.Kernel | None
     by_order: bool = False
+
+    @property
+    def is_foreign(self) -> bool:
+        return any(map(is_foreign, self.dtypes))
 
 
 def lazy_ufuncs(module_name: str) -> tuple[Callable[[str], np.ufunc], Callable[[], list[str]]]:
@@ -44,12 +49,17 @@ def lazy_ufuncs(module_name: str) -> tuple[Callable[[str], np.ufunc], Callable[[
 
 def _make(op: _C.Op, module_name: str) -> np.ufunc:
     table = _LoopTable(op)
-    ufunc = _C.make_ufunc(op.__name__, op.__doc__ or "", table.order, table.loops, table.choose)
+    name, doc, outputs = op.__name__, op.__doc__ or "", op._definition.result_count
+    ufunc = _C.make_ufunc(name, doc, table.order, outputs, table.numpy_loops, table.choose, [])
     # Before NumPy 2.2 a ufunc takes no attributes, and pickle searches the loaded modules for it.
     with suppress(AttributeError):
         ufunc.__module__ = module_name
         ufunc.__qualname__ = op.__name__  # type: ignore[misc]
     return ufunc
+
+
+def _is_foreign(scalar_type: type) -> bool:
+    return issubclass(scalar_type, np.generic) and is_foreign(np.dtype(scalar_type))
 
 
 class _LoopTable:
@@ -59,33 +69,51 @@ class _LoopTable:
         self._inputs = len(self._promotion.operands)
         # For each of the kernel's inputs, its place among the ufunc's.
         self.order = bytes(map(op._definition.parameters.index, self._promotion.operands))
-        self.loops = tuple(self._list_loops())
+        names = self._promotion.signatures.names
+        self._loops = [*self._loops_in(n for n in names if n not in FOREIGN_DTYPE_NAMES)]
+        self._loops += self._loops_by_order()
+        self.numpy_loops = tuple(loop for loop in self._loops if not loop.is_foreign)
+        self._unlisted = FOREIGN_DTYPE_NAMES.intersection(names)  # until a call has one of them
+        self._added: set[_Loop] = set()
 
-    def _list_loops(self) -> Iterator[_Loop]:
+    def _loops_in(self, names: Iterable[str]) -> Iterator[_Loop]:
         promotion = self._promotion
-        for signature in promotion.signatures.values():
+        for signature in filter(None, map(promotion.signatures.find, names)):
             # NumPy takes a loop that matches exactly without asking, so promotion must agree.
             with suppress(TypeError):
                 if promotion.signature(signature.operands) is signature:
                     yield _Loop((*signature.operands, *signature.results), signature.kernels[0])
-        signs = promotion.signatures.get(_INT8)
-        if signs and self._inputs == 2 and promotion.orders_integers(signs.operands):
+
+    def _loops_by_order(self) -> Iterator[_Loop]:
+        signs = self._promotion.signatures.find("int8")
+        if signs and self._inputs == 2 and self._promotion.orders_integers(signs.operands):
             for pair in (_INT64, _UINT64), (_UINT64, _INT64):
                 yield _Loop((*pair, *signs.results), signs.kernels[0], by_order=True)
 
-    def choose(self, classes: tuple[Any, ...]) -> int:
-        """The loop for these DType classes. Outputs are None unless `dtype=` fixes them."""
+    def choose(self, ufunc: np.ufunc, classes: tuple[Any, ...]) -> tuple[DType, ...]:
+        """The dtypes of the loop for these DType classes, which the ufunc gets if it lacks it."""
+        met = {np.dtype(self._read(one)).name for one in classes if one is not None}
+        self._loops += self._loops_in(met & self._unlisted)
+        self._unlisted -= met
+        loop = self._find(classes)
+        if loop.is_foreign and loop not in self._added:
+            _C.add_ufunc_loop(ufunc, loop)
+            self._added.add(loop)
+        return loop.dtypes
+
+    def _find(self, classes: tuple[Any, ...]) -> _Loop:
+        """Outputs are None unless `dtype=` fixes them."""
         inputs, outputs = [classes[place] for place in self.order], classes[self._inputs :]
         # A reduction leaves its first input, the running value, open.
         given = [self._read(classes[1] if one is None else one) for one in inputs]
         fixed = [None if one is None else np.dtype(self._read(one)) for one in outputs]
         for operands in self._candidates(given, fixed):
-            for index, loop in enumerate(self.loops):
+            for loop in self._loops:
                 results = zip(fixed, loop.dtypes[self._inputs :], strict=True)
                 if loop.dtypes[: self._inputs] == operands and all(
                     wanted is None or wanted == result for wanted, result in results
                 ):
-                    return index
+                    return loop
         names = ", ".join(np.dtype(one).name for one in given)
         asked = "".join({f" giving {one}" for one in fixed if one is not None})
         raise TypeError(f"{self._name}: there is no loop for inputs ({names}){asked}")
@@ -94,7 +122,7 @@ class _LoopTable:
         scalar_type = dtype_class.type
         if scalar_type in (int, float, complex):
             return scalar_type  # type: ignore[no-any-return]
-        if not issubclass(scalar_type, np.number | np.bool_):
+        if not issubclass(scalar_type, np.number | np.bool_) and not _is_foreign(scalar_type):
             raise self._promotion.refusal(scalar_type.__name__.rstrip("_"))
         return np.dtype(scalar_type)  # type: ignore[no-any-return]
 
@@ -119,6 +147,6 @@ class _LoopTable:
             yield natural.operands
         for dtype in (one for one in fixed if one is not None):
             # As in abs(z, dtype=float32), which computes in complex64.
-            compute = result_type(dtype, 1j) if promoted.kind == "c" else dtype
-            if compute in promotion.signatures:
-                yield promotion.signatures[compute].operands
+            compute = result_type(dtype, 1j) if promoted.kind == "c" and is_held(dtype) else dtype
+            if signature := promotion.signatures.find(compute.name):
+                yield signature.operands

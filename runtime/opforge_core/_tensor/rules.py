@@ -7,7 +7,7 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
-from opforge_core._dtypes import limits_of, result_type
+from opforge_core._dtypes import kind_of, limits_of, result_type
 
 Value = Tensor | complex
 _FLOAT64 = np.dtype(np.float64)
@@ -40,7 +40,7 @@ def joined(items: Any) -> list[Any]:
 
 
 def _precision(model: Tensor) -> np.dtype[Any]:
-    return limits_of(model.dtype).dtype if model.dtype.kind in "fc" else _FLOAT64
+    return limits_of(model.dtype).dtype if kind_of(model.dtype) in "fc" else _FLOAT64
 
 
 def constant(value: complex, model: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ def rounded(value: Value, model: Tensor) -> Value:
     precision = _precision(model)
     if not isinstance(value, Tensor) or precision.itemsize == 8:
         return value
-    dtype = {"f": precision, "c": result_type(precision, 1j)}.get(value.dtype.kind, value.dtype)
+    dtype = {"f": precision, "c": result_type(precision, 1j)}.get(kind_of(value.dtype), value.dtype)
     if value.device == model.device:
         return as_dtype(value, dtype)
     result: Tensor = core_op("full")((), value.item(), dtype, model.device)

@@ -16,18 +16,20 @@ typedef enum { OPERATOR_METHOD, OPERATOR_LEFT, OPERATOR_RIGHT, OPERATOR_IN_PLACE
     X("avx2", 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) \
     X("avx512", 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512cd"))
 
-typedef enum { DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F16, DT_F32, DT_F64, DT_C64, DT_C128, DT_COUNT, DT_NONE = DT_COUNT } DType;
+typedef enum { DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F16, DT_BF16, DT_F32, DT_F64, DT_C64, DT_C128, DT_COUNT, DT_NONE = DT_COUNT } DType;
 
 /* A bit for each dtype. */
 #define SIGNED_DTYPES (1u << DT_I8 | 1u << DT_I16 | 1u << DT_I32 | 1u << DT_I64)
 #define UNSIGNED_DTYPES (1u << DT_U8 | 1u << DT_U16 | 1u << DT_U32 | 1u << DT_U64)
-#define REAL_DTYPES (1u << DT_F16 | 1u << DT_F32 | 1u << DT_F64)
+#define REAL_DTYPES (1u << DT_F16 | 1u << DT_BF16 | 1u << DT_F32 | 1u << DT_F64)
 #define COMPLEX_DTYPES (1u << DT_C64 | 1u << DT_C128)
+#define FOREIGN_DTYPES (1u << DT_BF16)
 
 /* By dtype. */
-#define DTYPE_NAMES {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64", "complex64", "complex128"}
-#define DTYPE_ITEMSIZES {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 8, 16}
-#define DTYPE_WORKING {DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }
+#define DTYPE_PACKAGES {[DT_BF16] = "ml_dtypes", }
+#define DTYPE_NAMES {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
+#define DTYPE_ITEMSIZES {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16}
+#define DTYPE_WORKING {DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F32, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }
 
 /* X(dtype, C type of a part, number of parts, encoding). A macro can't expand within itself, so a
    loop over pairs needs the list twice. */
@@ -42,6 +44,7 @@ typedef enum { DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT
     X(U32, uint32_t, 1, INT) \
     X(U64, uint64_t, 1, INT) \
     X(F16, uint16_t, 1, FLOAT16) \
+    X(BF16, uint16_t, 1, BFLOAT16) \
     X(F32, float, 1, REAL) \
     X(F64, double, 1, REAL) \
     X(C64, float, 2, COMPLEX) \
@@ -57,6 +60,7 @@ typedef enum { DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT
     X(U32, uint32_t, 1, INT, __VA_ARGS__) \
     X(U64, uint64_t, 1, INT, __VA_ARGS__) \
     X(F16, uint16_t, 1, FLOAT16, __VA_ARGS__) \
+    X(BF16, uint16_t, 1, BFLOAT16, __VA_ARGS__) \
     X(F32, float, 1, REAL, __VA_ARGS__) \
     X(F64, double, 1, REAL, __VA_ARGS__) \
     X(C64, float, 2, COMPLEX, __VA_ARGS__) \
@@ -64,20 +68,21 @@ typedef enum { DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT
 
 /* By one tensor's dtype, then by another's. */
 #define PROMOTION { \
-    {DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F16, DT_F32, DT_F64, DT_C64, DT_C128, }, \
-    {DT_I8, DT_I8, DT_I16, DT_I32, DT_I64, DT_I16, DT_I32, DT_I64, DT_F64, DT_F16, DT_F32, DT_F64, DT_C64, DT_C128, }, \
-    {DT_I16, DT_I16, DT_I16, DT_I32, DT_I64, DT_I16, DT_I32, DT_I64, DT_F64, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }, \
-    {DT_I32, DT_I32, DT_I32, DT_I32, DT_I64, DT_I32, DT_I32, DT_I64, DT_F64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
-    {DT_I64, DT_I64, DT_I64, DT_I64, DT_I64, DT_I64, DT_I64, DT_I64, DT_F64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
-    {DT_U8, DT_I16, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F16, DT_F32, DT_F64, DT_C64, DT_C128, }, \
-    {DT_U16, DT_I32, DT_I32, DT_I32, DT_I64, DT_U16, DT_U16, DT_U32, DT_U64, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }, \
-    {DT_U32, DT_I64, DT_I64, DT_I64, DT_I64, DT_U32, DT_U32, DT_U32, DT_U64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
-    {DT_U64, DT_F64, DT_F64, DT_F64, DT_F64, DT_U64, DT_U64, DT_U64, DT_U64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
-    {DT_F16, DT_F16, DT_F32, DT_F64, DT_F64, DT_F16, DT_F32, DT_F64, DT_F64, DT_F16, DT_F32, DT_F64, DT_C64, DT_C128, }, \
-    {DT_F32, DT_F32, DT_F32, DT_F64, DT_F64, DT_F32, DT_F32, DT_F64, DT_F64, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }, \
-    {DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
-    {DT_C64, DT_C64, DT_C64, DT_C128, DT_C128, DT_C64, DT_C64, DT_C128, DT_C128, DT_C64, DT_C64, DT_C128, DT_C64, DT_C128, }, \
-    {DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, }, \
+    {DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F16, DT_BF16, DT_F32, DT_F64, DT_C64, DT_C128, }, \
+    {DT_I8, DT_I8, DT_I16, DT_I32, DT_I64, DT_I16, DT_I32, DT_I64, DT_F64, DT_F16, DT_BF16, DT_F32, DT_F64, DT_C64, DT_C128, }, \
+    {DT_I16, DT_I16, DT_I16, DT_I32, DT_I64, DT_I16, DT_I32, DT_I64, DT_F64, DT_F32, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }, \
+    {DT_I32, DT_I32, DT_I32, DT_I32, DT_I64, DT_I32, DT_I32, DT_I64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
+    {DT_I64, DT_I64, DT_I64, DT_I64, DT_I64, DT_I64, DT_I64, DT_I64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
+    {DT_U8, DT_I16, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F16, DT_BF16, DT_F32, DT_F64, DT_C64, DT_C128, }, \
+    {DT_U16, DT_I32, DT_I32, DT_I32, DT_I64, DT_U16, DT_U16, DT_U32, DT_U64, DT_F32, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }, \
+    {DT_U32, DT_I64, DT_I64, DT_I64, DT_I64, DT_U32, DT_U32, DT_U32, DT_U64, DT_F64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
+    {DT_U64, DT_F64, DT_F64, DT_F64, DT_F64, DT_U64, DT_U64, DT_U64, DT_U64, DT_F64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
+    {DT_F16, DT_F16, DT_F32, DT_F64, DT_F64, DT_F16, DT_F32, DT_F64, DT_F64, DT_F16, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }, \
+    {DT_BF16, DT_BF16, DT_F32, DT_F64, DT_F64, DT_BF16, DT_F32, DT_F64, DT_F64, DT_F32, DT_BF16, DT_F32, DT_F64, DT_C64, DT_C128, }, \
+    {DT_F32, DT_F32, DT_F32, DT_F64, DT_F64, DT_F32, DT_F32, DT_F64, DT_F64, DT_F32, DT_F32, DT_F32, DT_F64, DT_C64, DT_C128, }, \
+    {DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_F64, DT_C128, DT_C128, }, \
+    {DT_C64, DT_C64, DT_C64, DT_C128, DT_C128, DT_C64, DT_C64, DT_C128, DT_C128, DT_C64, DT_C64, DT_C64, DT_C128, DT_C64, DT_C128, }, \
+    {DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, DT_C128, }, \
 }
 
 /* By a tensor's dtype, then by the one that a Python scalar has alone. */
@@ -92,6 +97,7 @@ typedef enum { DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT
     {[DT_BOOL] = DT_U32, [DT_I64] = DT_U32, [DT_F64] = DT_F64, [DT_C128] = DT_C128, }, \
     {[DT_BOOL] = DT_U64, [DT_I64] = DT_U64, [DT_F64] = DT_F64, [DT_C128] = DT_C128, }, \
     {[DT_BOOL] = DT_F16, [DT_I64] = DT_F16, [DT_F64] = DT_F16, [DT_C128] = DT_C64, }, \
+    {[DT_BOOL] = DT_BF16, [DT_I64] = DT_BF16, [DT_F64] = DT_BF16, [DT_C128] = DT_C64, }, \
     {[DT_BOOL] = DT_F32, [DT_I64] = DT_F32, [DT_F64] = DT_F32, [DT_C128] = DT_C64, }, \
     {[DT_BOOL] = DT_F64, [DT_I64] = DT_F64, [DT_F64] = DT_F64, [DT_C128] = DT_C128, }, \
     {[DT_BOOL] = DT_C64, [DT_I64] = DT_C64, [DT_F64] = DT_C64, [DT_C128] = DT_C64, }, \
@@ -100,20 +106,21 @@ typedef enum { DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT
 
 /* By a result's dtype, then by that of the tensor that is to hold it. */
 #define CASTS_SAME_KIND { \
-    {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
-    {0, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, }, \
-    {0, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, }, \
-    {0, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, }, \
-    {0, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, }, \
-    {0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
-    {0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
-    {0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
-    {0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
-    {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, }, \
-    {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, }, \
-    {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, }, \
-    {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, }, \
-    {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, }, \
+    {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
+    {0, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, }, \
+    {0, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, }, \
+    {0, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, }, \
+    {0, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, }, \
+    {0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
+    {0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
+    {0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
+    {0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, }, \
+    {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, }, \
+    {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, }, \
+    {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, }, \
+    {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, }, \
+    {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, }, \
+    {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, }, \
 }
 
 #endif

@@ -9,6 +9,7 @@ py.extension_module(
     'tensor/blocks.c',
     'tensor/cast.c',
     'tensor/cast_fast.c',
+    'tensor/dlpack.c',
     'tensor/dtype.c',
     'tensor/interop.c',
     'tensor/join.c',

@@ -173,6 +173,7 @@ static PyMethodDef functions[] = {
     {"strided", py_strided, METH_VARARGS, NULL},
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
     {"concatenate", (PyCFunction)(void (*)(void))py_concatenate, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"recode_capsule", py_recode_capsule, METH_VARARGS, NULL},
     {"assign", py_assign, METH_VARARGS, NULL},
     {"check_write", py_check_write, METH_VARARGS, NULL},
     {"record", py_record, METH_VARARGS, NULL},
@@ -180,6 +181,7 @@ static PyMethodDef functions[] = {
     {"accumulate_grads", py_accumulate_grads, METH_VARARGS, NULL},
     {"thread_limit", py_thread_limit, METH_VARARGS, NULL},
     {"make_ufunc", py_make_ufunc, METH_VARARGS, NULL},
+    {"add_ufunc_loop", py_add_ufunc_loop, METH_VARARGS, NULL},
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {0},
 };

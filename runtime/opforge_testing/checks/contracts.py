@@ -11,7 +11,8 @@ from opforge_testing.calls import Call, require_identical
 from opforge_testing.checks.derivatives import as_array, gradients
 from opforge_testing.checks.layouts import reversed_, transposed
 from opforge_testing.description import Array, DType, Op, is_inexact
-from opforge_testing.inputs.cases import ALL_DTYPES, input_dtypes, ordinary_calls
+from opforge_testing.dtypes import kind_of
+from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
 
 
 def check_out(op: Op, dtype: DType, device: str) -> None:
@@ -61,7 +62,7 @@ def _check_refused_targets(call: Call, device: str, expected: list[Array]) -> No
         (ValueError, read_only),
     ]
     if last.dtype.kind != "b":
-        lower = {"c": np.float64, "f": np.int64}.get(last.dtype.kind, np.bool_)
+        lower = {"c": np.float64, "f": np.int64}.get(kind_of(last.dtype), np.bool_)
         refused.append((TypeError, np.ones(last.shape, lower)))
     if last.size > 1:
         repeated = np.lib.stride_tricks.as_strided(np.ones_like(last), strides=[0] * last.ndim)
@@ -123,7 +124,7 @@ def _check_gradient_flows(call: Call, device: str, expected: list[Array]) -> Non
 
 
 def check_refusals(op: Op, device: str) -> None:
-    accepted = [dtype for dtype in ALL_DTYPES if op.compute_dtype(dtype) is not None]
+    accepted = [dtype for dtype in op.tried_dtypes if op.compute_dtype(dtype) is not None]
     if device == "meta" and op.shape_needs_values:
         assert not opforge.supported_dtypes(op.function(), device)
         return
@@ -140,7 +141,7 @@ def check_refusals(op: Op, device: str) -> None:
     def ones(dtype: DType) -> dict[str, Array]:
         return {p.name: np.ones(call.arrays[p.name].shape, p.dtype(dtype)) for p in op.tensors}
 
-    for dtype in ALL_DTYPES:
+    for dtype in op.tried_dtypes:
         if forced and dtype not in op.declared_dtypes:
             assert dtype.name in refused(ones(dtype), **{forced.name: dtype})
         elif dtype not in accepted and not (forced and call.settings.get(forced.name)):

@@ -21,7 +21,7 @@ from opforge_testing.checks.trials import differentiable_calls
 from opforge_testing.checks.value_verdicts import check_results
 from opforge_testing.description import Array, DType, Op, described
 from opforge_testing.inputs import inventory
-from opforge_testing.inputs.cases import ALL_DTYPES, ordinary_calls
+from opforge_testing.inputs.cases import ordinary_calls
 from opforge_testing.inputs.forms import forms_of
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles.expectation import Expectation
@@ -39,7 +39,7 @@ def checks(device: str) -> list[Any]:
 def _check_op(name: str, device: str) -> None:
     for op in forms_of(described(f"{BUILTIN_PACK}.{name}")):
         supported = opforge.supported_dtypes(op.function(), device)
-        for dtype in ALL_DTYPES:
+        for dtype in op.tried_dtypes:
             calls = [call for call in ordinary_calls(op, dtype) if _is_natural(call, dtype)]
             if dtype in supported:
                 _check_dtype(op, dtype, device)

@@ -10,7 +10,7 @@ from opforge_testing.calls import Call, identical, indices, parts, require_form
 from opforge_testing.checks.derivatives import as_array, gradients
 from opforge_testing.checks.value_verdicts import NUMPY_ULP
 from opforge_testing.description import Array, DType, Example, Op, category, is_inexact
-from opforge_testing.inputs.cases import ALL_DTYPES
+from opforge_testing.dtypes import dtype_named
 from opforge_testing.oracles import numbers
 
 _RUN = 17  # meets both the vector body and the tail
@@ -20,11 +20,11 @@ _GRADIENT_ULP = 256.0
 
 def example_dtype(op: Op, example: Example) -> DType:
     if example.dtype:
-        return np.dtype(example.dtype)
+        return dtype_named(example.dtype)
     shared = [np.asarray(example.arguments[p.name]) for p in op.tensors if p.role == "shared"]
     is_complex = any(array.dtype.kind == "c" for array in shared)
     preferred = "c16 c8" if is_complex else "f8 f4 f2 i8 i4"
-    choices = [*map(np.dtype, preferred.split()), *reversed(ALL_DTYPES)]
+    choices = [*map(np.dtype, preferred.split()), *reversed(op.tried_dtypes)]
     return next(dtype for dtype in choices if op.compute_dtype(dtype) is not None)
 
 
@@ -46,7 +46,7 @@ def check_example(op: Op, example: Example, device: str) -> None:
     if forced and not op.tensors and example.dtype:
         settings.setdefault(forced.name, example.dtype)
     compute = settings.get(forced.name) if forced else None
-    call = Call(op, np.dtype(compute or op.compute_dtype(dtype)), arrays, settings)
+    call = Call(op, dtype_named(compute or op.compute_dtype(dtype)), arrays, settings)
 
     tensors = call.tensors(device, list(example.gradients))
     results = call.invoke(device, tensors)

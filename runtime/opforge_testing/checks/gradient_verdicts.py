@@ -9,6 +9,7 @@ from opforge_testing.calls import Call, content, identical, require_form, show
 from opforge_testing.checks.rows import Rows
 from opforge_testing.checks.trials import Key, Probe, Trial, name_of
 from opforge_testing.description import Array, is_inexact, real_dtype
+from opforge_testing.dtypes import finfo
 from opforge_testing.findings import Mismatch, Reason
 from opforge_testing.oracles import conditioning, rounding
 from opforge_testing.oracles.numbers import UndefinedError
@@ -75,7 +76,7 @@ class _Verdicts(Rows):
 
     @property
     def _eps(self) -> float:
-        return float(np.finfo(self._coarsest).eps)
+        return float(finfo(self._coarsest).eps)
 
     @property
     def _typical(self) -> float:
@@ -87,7 +88,7 @@ class _Verdicts(Rows):
         return np.asarray(abs(self._actual - self._true))
 
     def give(self, is_counted: bool) -> int:
-        is_beyond = ~(abs(self._true) < float(np.finfo(self._coarsest).max) / 4)
+        is_beyond = ~(abs(self._true) < float(finfo(self._coarsest).max) / 4)
         self._reasons[is_beyond & (self._reasons == 0)] = Reason.OUT_OF_RANGE
         # A row that has passed with the same bits needs no second look.
         earlier = self._trial.passed.setdefault(self._key, [])
@@ -182,7 +183,7 @@ class _Verdicts(Rows):
         for name in self._call.op.differentiable if self._call.is_pointwise else ():
             self._trial.slope((1, name), row).confirmed()
         true = complex(estimate.value)
-        if not abs(true) < float(np.finfo(self._coarsest).max) / 4:
+        if not abs(true) < float(finfo(self._coarsest).max) / 4:
             raise UndefinedError(Reason.OUT_OF_RANGE)
         return true if self._true.dtype.kind == "c" else true.real, estimate.doubt
 

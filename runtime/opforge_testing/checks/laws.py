@@ -11,6 +11,7 @@ import numpy as np
 from opforge_testing import findings, limits, store
 from opforge_testing.calls import Call, show
 from opforge_testing.description import Array, DType, Op, is_inexact
+from opforge_testing.dtypes import finfo, kind_of
 from opforge_testing.findings import Mismatch, Reason
 from opforge_testing.inputs.cases import ordinary_calls
 from opforge_testing.inputs.inventory import breakpoints_of
@@ -65,13 +66,13 @@ def _triples(call: Call, name: str, sampler: Sampler) -> Array:
     groups.append(sampler.random.choice(groups[0][0, :2], shape))  # ties
     if is_inexact(dtype):
         top = math.log2(limits.LARGEST_USUAL)
-        far = min(np.finfo(dtype).maxexp - 1, 40)
+        far = min(finfo(dtype).maxexp - 1, 40)
         spans = [(-6, 6), (3, top), (top - 1, top), (top, far), (-far, -6)]
         groups += [sampler.scattered(dtype, shape, *sizes, span) for sizes in spans]
-        end = np.finfo(dtype).maxexp - 0.01  # beyond any finite stand-in for an infinite `start`
+        end = finfo(dtype).maxexp - 0.01  # beyond any finite stand-in for an infinite `start`
         groups.append(sampler.scattered(dtype, shape, end - 1, end, span))
         groups.append(np.where(sampler.random.random(shape) < 0.4, 0, groups[0]))
-        if dtype.kind == "f" and span is None:
+        if kind_of(dtype) == "f" and span is None:
             groups.append(np.where(np.eye(_TRIPLES, 3), np.nan, groups[0]).astype(dtype))
     elif dtype.kind != "b":
         groups += [sampler.whole_range([dtype], [span])[0][: 24 * _TRIPLES].reshape(-1, 3)[::2]]

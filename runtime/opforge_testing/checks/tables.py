@@ -10,7 +10,8 @@ import opforge
 from opforge_core._catalogue import builtin_names
 from opforge_testing.calls import Call
 from opforge_testing.description import DType, Op, described, is_inexact
-from opforge_testing.inputs.cases import ALL_DTYPES, input_dtypes, ordinary_calls
+from opforge_testing.dtypes import dtype_named
+from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
 from opforge_testing.inputs.forms import forms_of
 
 
@@ -20,10 +21,10 @@ def check_table(table: Mapping[str, Any], device: str) -> None:
     assert names.keys() == {name for name in builtin_names() if not name.startswith("_")}
     for name, cell in names.items():
         op = forms_of(described(f"{table['pack']}.{name}"))[0]
-        listed = [np.dtype(dtype) for dtype in cell["dtypes"]]
+        listed = list(map(dtype_named, cell["dtypes"]))
         assert listed == list(opforge.supported_dtypes(name, device)), name
         assert cell["supported"] == bool(listed), name
-        calls = {dtype: _call_in(op, dtype) for dtype in ALL_DTYPES}
+        calls = {dtype: _call_in(op, dtype) for dtype in op.tried_dtypes}
         for call in (call for dtype, call in calls.items() if dtype not in listed and call):
             with pytest.raises((TypeError, ValueError), match=f"{name}: .*(not supported|meta)"):
                 call.invoke(device, call.tensors(device))

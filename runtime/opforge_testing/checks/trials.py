@@ -15,6 +15,7 @@ from opforge_testing import store
 from opforge_testing.calls import Call
 from opforge_testing.checks.values import expectations
 from opforge_testing.description import Array, DType, Op, is_inexact
+from opforge_testing.dtypes import finfo
 from opforge_testing.findings import Reason
 from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
 from opforge_testing.inputs.inventory import SMALL, breakpoints_of
@@ -102,7 +103,7 @@ class Trial:
             reasons = truth.reason.copy()
             if is_inexact(dtype):
                 largest = np.maximum(abs(truth.value.real), abs(truth.value.imag))
-                is_beyond = (largest > np.finfo(dtype).max) | (abs(truth.rest) > 1)
+                is_beyond = (largest > finfo(dtype).max) | (abs(truth.rest) > 1)
                 reasons[(reasons == 0) & ~np.isfinite(truth.value)] = Reason.NO_VALUE
                 reasons[(reasons == 0) & is_beyond] = Reason.OUT_OF_RANGE
             found.append(reasons)

@@ -11,6 +11,7 @@ from opforge_testing import findings, limits
 from opforge_testing.calls import content, require_form, show
 from opforge_testing.checks.rows import Rows
 from opforge_testing.description import Array, is_inexact, resolve
+from opforge_testing.dtypes import finfo
 from opforge_testing.findings import Mismatch, Reason
 from opforge_testing.oracles import conditioning, numbers, rounding
 from opforge_testing.oracles.expectation import Expectation
@@ -197,7 +198,7 @@ class _Verdicts(Rows):
             for row in self._rows(is_off & ~(error <= allowed)):
                 note = f"error:    {error[row]:.3g} ulp, of {allowed[row]:.3g} allowed by `ulp`"
                 raise self._mismatch(row, note)
-            self._note_worst(np.where(allowed > 1 / np.finfo(actual.dtype).eps, 0, error), allowed)
+            self._note_worst(np.where(allowed > 1 / finfo(actual.dtype).eps, 0, error), allowed)
 
     def _note_worst(self, error: Array, allowed: Array) -> None:
         error = np.where((self._reasons == 0) & np.isfinite(error), error, -1)
@@ -215,7 +216,7 @@ class _Verdicts(Rows):
             allowed += conditioning.ULPS * ulps(np.max(size, initial=0), call.working)
         is_off = np.isfinite(truth.value) & ~(error <= allowed)
         if is_off.any():
-            is_beyond = size + allowed >= np.finfo(actual.dtype).max
+            is_beyond = size + allowed >= finfo(actual.dtype).max
             self._reasons[self._rows(is_off & is_beyond & ~np.isfinite(actual))] = (
                 Reason.OUT_OF_RANGE
             )
@@ -273,8 +274,8 @@ class _Verdicts(Rows):
                     raise self._mismatch(row, note)
                 self._reasons[row] = reason
             elif error[row] > max(4 * allowed[row], limits.LOST_ULPS * unit[row]):
-                loss = min(error[row] / unit[row], 1 / np.finfo(self._actual.dtype).eps)
-                share = float(loss * np.finfo(self._actual.dtype).eps)
+                loss = min(error[row] / unit[row], 1 / finfo(self._actual.dtype).eps)
+                share = float(loss * finfo(self._actual.dtype).eps)
                 self._warn("result loses digits", row, share, f"digits are lost: {self._name} is")
                 if error[row] > limits.UNINFORMATIVE * abs(self._truth.value[row]):
                     self._reasons[row] = Reason.ALL_DIGITS_LOST

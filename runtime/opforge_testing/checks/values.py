@@ -10,6 +10,7 @@ from opforge_testing import findings
 from opforge_testing.calls import Call, indices, parts, require_form
 from opforge_testing.checks.value_verdicts import check_results
 from opforge_testing.description import Array, DType, Op, is_high_precision, is_inexact, resolve
+from opforge_testing.dtypes import finfo, is_bfloat16, kind_of
 from opforge_testing.findings import Mismatch, Reason
 from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
 from opforge_testing.inputs.families import with_positive_inputs
@@ -70,7 +71,7 @@ def _warn_of_refusals(op: Op, dtype: DType) -> None:
 def _warn_of_dropped_nan(op: Op, dtype: DType) -> None:
     """Whether an elementwise op must pass a NaN on is for `special_values` to say."""
     assert op.reference is not None
-    if op.special_values or dtype.kind != "f" or is_high_precision(op.reference):
+    if op.special_values or kind_of(dtype) != "f" or is_high_precision(op.reference):
         return
     for call in special_calls(op, dtype)[:1]:
         found, sites = call.run("cpu")[0], Sites(call, "reference")
@@ -86,17 +87,21 @@ def _warn_of_dropped_nan(op: Op, dtype: DType) -> None:
 def has_special_values(op: Op, dtype: DType) -> bool:
     if not op.special_values or not special_calls(op, dtype):
         return False
-    return dtype.kind == "f" or not getattr(resolve(op.special_values), "real_only", False)
+    return kind_of(dtype) == "f" or not getattr(resolve(op.special_values), "real_only", False)
 
 
 def check_special_values(op: Op, dtype: DType, device: str) -> None:
     assert op.special_values is not None
     for call in special_calls(op, dtype):
-        values = call.parameters | call.converted()
+        arrays = call.converted()
+        if is_bfloat16(call.compute) and f"kernel.{call.compute}" not in op.programs:
+            # Few functions take it, and float32 has the same range.
+            arrays = {n: a.astype("f4") if is_bfloat16(a.dtype) else a for n, a in arrays.items()}
+        values = call.parameters | arrays
         with np.errstate(all="ignore"):
             found = resolve(op.special_values)(*(values[p.name] for p in op.operands))
-            arrays = found if len(op.results) > 1 else [found]
-            expected = [np.asarray(a, d) for a, d in zip(arrays, call.result_dtypes, strict=True)]
+            pairs = zip(found if op.results[1:] else [found], call.result_dtypes, strict=True)
+            expected = [np.asarray(array, dtype) for array, dtype in pairs]
         for number, (wanted, actual) in enumerate(zip(expected, call.run(device), strict=True)):
             for index in indices(~_alike(wanted, actual)):
                 name, note = call.result_name(number), f"expected is from {op.special_values}"
@@ -134,7 +139,7 @@ def _alike(a: Array, b: Array) -> Array:
     """The same infinities, NaNs and zero signs, and other values roughly equal."""
     if not is_inexact(a.dtype):
         return np.asarray(a == b)
-    close = float(np.finfo(a.dtype).eps) ** 0.5
+    close = float(finfo(a.dtype).eps) ** 0.5
     same = [
         np.isclose(x, y, close, close, equal_nan=True)
         & ((x != 0) | (y != 0) | (np.signbit(x) == np.signbit(y)))

@@ -13,6 +13,7 @@ import numpy as np
 from opforge_testing import operations
 from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array, DType, Op, category, described, is_inexact
+from opforge_testing.dtypes import finfo, kind_of
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.inputs.traces import UNKNOWN, Trace, traces
 
@@ -69,7 +70,7 @@ class _Sweep:
 
     def _ladder(self) -> Array:
         if is_inexact(self._dtype):
-            info = np.finfo(self._dtype)
+            info = finfo(self._dtype)
             powers = np.linspace(info.minexp, info.maxexp - 1, 24)
         else:
             powers = np.linspace(0, min(np.iinfo(self._dtype).bits, 63) - 1.01, 12)
@@ -170,5 +171,7 @@ def _of_callee(call: Call, op: Op, operands: list[Any]) -> Iterator[tuple[bool, 
 
 def _is_real(value: Any) -> bool:
     return (
-        value.dtype.kind in "fiu" if isinstance(value, np.ndarray) else type(value) in (int, float)
+        kind_of(value.dtype) in "fiu"
+        if isinstance(value, np.ndarray)
+        else type(value) in (int, float)
     )

@@ -12,12 +12,11 @@ from opforge_testing import operations
 from opforge_testing.calls import Call
 from opforge_testing.closed_forms import flattened
 from opforge_testing.description import FOLDS, REQUIRED, DType, Op, Parameter, is_inexact, resolve
+from opforge_testing.dtypes import dtype_named
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.sharing import for_each_dtype
 
 Case = Mapping[str, Any]
-
-ALL_DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]
 
 _MOST_FLAGS = 5
 _LONG_ROW = 300
@@ -52,7 +51,9 @@ _LONG_FOLDS: _Layouts = [((1100,), None, False), ((2, _LONG_ROW), -1, False)]
 def input_dtypes(op: Op) -> list[DType]:
     """Those that the op accepts, or that its dtype parameter can name."""
     named = op.declared_dtypes if op.setting("dtype") else []
-    return [dtype for dtype in ALL_DTYPES if op.compute_dtype(dtype) is not None or dtype in named]
+    return [
+        dtype for dtype in op.tried_dtypes if op.compute_dtype(dtype) is not None or dtype in named
+    ]
 
 
 @for_each_dtype
@@ -164,7 +165,7 @@ def other_shapes(call: Call) -> Iterator[Case]:
 def _dtype_choices(op: Op, dtype: DType, settings: Case) -> Iterator[tuple[DType, dict[str, Any]]]:
     parameter, natural = op.setting("dtype"), op.compute_dtype(dtype)
     if parameter and settings.get(parameter.name) is not None:
-        forced = np.dtype(settings[parameter.name])
+        forced = dtype_named(settings[parameter.name])
         drops_part = dtype.kind == "c" and forced.kind not in "bc"
         if (op.tensors and not drops_part) or forced == dtype:
             yield forced, {}

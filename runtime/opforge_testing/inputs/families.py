@@ -7,6 +7,7 @@ import numpy as np
 
 from opforge_testing.calls import Call
 from opforge_testing.description import FOLDS, Array, DType, is_inexact
+from opforge_testing.dtypes import finfo, kind_of
 from opforge_testing.inputs.cases import prepared
 from opforge_testing.inputs.samples import Sampler, Span
 
@@ -23,7 +24,7 @@ def _of_range(share: float) -> Family:
     """Near the largest number to this power."""
 
     def family(sampler: Sampler, dtype: DType, shape: Shape, span: Span) -> Array:
-        power = share * (np.finfo(dtype).maxexp - 0.01)
+        power = share * (finfo(dtype).maxexp - 0.01)
         return sampler.scattered(dtype, shape, power - 1, power, span)
 
     return family
@@ -40,7 +41,7 @@ def _within(low: float, high: float) -> Family:
 
 def _far_offset(sampler: Sampler, dtype: DType, shape: Shape, span: Span) -> Array:
     """Half the digits are the same in all."""
-    offset = 1.7 * 2.0 ** (np.finfo(dtype).nmant // 2 + 2)
+    offset = 1.7 * 2.0 ** (finfo(dtype).nmant // 2 + 2)
     return _within(offset, offset + 1)(sampler, dtype, shape, span)
 
 
@@ -90,7 +91,7 @@ def on_small_tensors(calls: list[Call], sampler: Sampler) -> Iterator[Call]:
     for number, (name, place) in enumerate(places):
         call = calls[number % len(calls)]
         array = call.arrays[name].copy()
-        if array.dtype.kind == call.compute.kind == "f":
+        if kind_of(array.dtype) == kind_of(call.compute) == "f":
             array.flat[round(place * (array.size - 1))] = np.nan
             yield replace(call.with_arrays({name: array}), is_ordinary=False, is_optional=True)
 
@@ -116,7 +117,7 @@ def with_positive_inputs(call: Call) -> Iterator[Call]:
     arrays = {
         name: np.asarray(abs(array))
         for name, array in call.arrays.items()
-        if array.dtype.kind in "if" and name not in call.op.domain and np.any(array < 0)
+        if kind_of(array.dtype) in "if" and name not in call.op.domain and np.any(array < 0)
     }
     if arrays and not call.is_prepared:
         yield call.with_arrays(arrays)

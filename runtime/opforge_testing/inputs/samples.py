@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opforge_testing.description import Array, DType, is_inexact, real_dtype
+from opforge_testing.dtypes import finfo, kind_of
 
 Span = tuple[float, float] | None
 _FAMILY_SIZE = 64
@@ -34,7 +35,7 @@ class Sampler:
 
     def sized(self, dtype: DType, sizes: Array, domain: Span = None) -> Array:
         """Values of these sizes, in any direction."""
-        direction = self._signs(sizes.shape) if dtype.kind == "f" else self._turns(sizes.shape)
+        direction = self._signs(sizes.shape) if kind_of(dtype) == "f" else self._turns(sizes.shape)
         return self.confined(_cast(direction * sizes, dtype), domain)
 
     def towards(self, end: int, dtype: DType, shape: tuple[int, ...], domain: Span = None) -> Array:
@@ -50,7 +51,7 @@ class Sampler:
             return values
         if values.dtype.kind == "c":
             return _join(self.confined(values.real, domain), self.confined(values.imag, domain))
-        info = np.finfo(values.dtype) if is_inexact(values.dtype) else np.iinfo(values.dtype)
+        info = finfo(values.dtype) if is_inexact(values.dtype) else np.iinfo(values.dtype)
         low, high = max(domain[0], float(info.min)), min(domain[1], float(info.max))
         start = low if domain[0] > -np.inf else min(high, 0) - 4
         stop = high if domain[1] < np.inf else max(low, 0) + 4
@@ -106,7 +107,7 @@ class Sampler:
             anywhere = self.random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
             edges = np.append(ends, np.array([-1, limits.bits]).astype(dtype))
             return [ordinary, anywhere, self.random.choice(edges, shape)]
-        info = np.finfo(dtype)
+        info = finfo(dtype)
         bits, low, high = int(info.nmant), int(info.minexp), int(info.maxexp) - 2.0**-8
         spans = [(-4, 4), (0, 10), (-bits - 4, 0), (low, high), (low - bits, low + 2)]
         families = [self.scattered(dtype, shape, *span) for span in (*spans, (high - 2, high))]
@@ -118,7 +119,7 @@ class Sampler:
 
     def _complex_families(self, dtype: DType) -> list[Array]:
         shape, part = (_FAMILY_SIZE,), real_dtype(dtype)
-        info = np.finfo(dtype)
+        info = finfo(dtype)
         bits, low, high = int(info.nmant), int(info.minexp), int(info.maxexp) - 1
         plain, slight = self.scattered(part, shape, -3, 3), _cast(self._small(3 * bits), part)
         apart = [self.scattered(part, shape, low - bits, high) for _ in range(2)]
@@ -150,7 +151,7 @@ def _special_values(dtype: DType) -> Array:
     if not is_inexact(dtype):
         return np.array([0, 1], dtype)
     reals = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 2.5, -2.5]
-    if dtype.kind == "f":
+    if kind_of(dtype) == "f":
         return np.array(reals, dtype)
     return np.array([complex(*parts) for parts in itertools.product(reals, reals)], dtype)
 

@@ -10,6 +10,7 @@ from opforge_core import _C
 from opforge_core._numerics import primitives
 from opforge_testing.calls import REFUSALS, Call
 from opforge_testing.description import FOLDS, DType, Op, Program, category, described
+from opforge_testing.dtypes import is_half, kind_of
 
 UNKNOWN: Any = object()  # the value of a step that couldn't be run
 
@@ -69,7 +70,7 @@ class Trace:
 
     def _primitive(self, name: str, operands: list[Any]) -> Any:
         dtype = np.result_type(*operands)
-        dtype = self._working if dtype.kind == "f" else dtype
+        dtype = self._working if kind_of(dtype) == "f" else dtype
         function = _STAND_INS.get(name) or getattr(primitives, name)
         return np.asarray(function(*(np.asarray(operand, dtype) for operand in operands)))
 
@@ -82,7 +83,7 @@ class Trace:
 
     def _narrowed(self, value: Any) -> Any:
         """Python numbers and integers alone would give float64."""
-        if isinstance(value, np.ndarray) and value.dtype.kind in "fc":
+        if isinstance(value, np.ndarray) and kind_of(value.dtype) in "fc":
             lowest = np.complex64 if value.dtype.kind == "c" else self._working
             return value.astype(np.promote_types(self._working, lowest), copy=False)
         return value
@@ -96,7 +97,7 @@ def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
     if not program or op.kind == "view" or op.open_parameters or not op.tensors:
         return {}
     values = call.parameters | {
-        name: array.astype(np.float32) if array.dtype == np.float16 else array
+        name: array.astype(np.float32) if is_half(array.dtype) else array
         for name, array in call.converted().items()
     }
     if op.kind == "composite":
@@ -108,7 +109,7 @@ def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
         inputs = [values[p.name] for p in op.operands]
     working = np.promote_types(call.working, np.float32)
     found = {key: (forward := Trace(program, inputs, working, is_elementwise))}
-    if call.compute.kind in "fc":
+    if kind_of(call.compute) in "fc":
         results = [partial(forward.__getitem__, name) for name in program.outputs]
         for name, backward in op.programs.items():
             if name.startswith("backward"):

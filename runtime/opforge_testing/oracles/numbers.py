@@ -10,6 +10,7 @@ import numpy as np
 from mpmath.libmp import MPZ, fnan, from_float
 
 from opforge_testing.description import CATEGORIES, Array, DType, category, is_inexact
+from opforge_testing.dtypes import finfo, kind_of
 from opforge_testing.findings import Reason
 
 Number: TypeAlias = Any  # bool, int, mpmath.mpf or mpmath.mpc
@@ -88,7 +89,7 @@ def wrap(integer: int, dtype: DType) -> int:
 
 def to_dtype(number: Number, dtype: DType) -> Number:
     """The number in the dtype's category; an integer wraps, but a float isn't rounded."""
-    wanted = _KIND_RANKS[dtype.kind]
+    wanted = _KIND_RANKS[kind_of(dtype)]
     if _RANKS.get(type(number), 2) != wanted:
         number = to_category(number, category(dtype))
     if wanted == 3 and _may_be_tiny(number) and -math.inf < mpmath.mag(number) < -VAST:
@@ -121,7 +122,7 @@ def is_finite(number: Number | None) -> bool:
 
 @cache
 def _limits(dtype: DType) -> tuple[int, int]:
-    info = np.finfo(dtype)
+    info = finfo(dtype)
     return int(info.nmant), int(info.minexp)
 
 

@@ -18,6 +18,7 @@ from opforge_core._numerics import primitives
 from opforge_core._numerics.doubled import Doubled
 from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array, is_inexact
+from opforge_testing.dtypes import finfo, is_half, kind_of
 
 _RUNS = 24
 _MARGIN = 3  # on the largest move seen
@@ -48,9 +49,9 @@ def _draws(operands: Sequence[Any], shape: tuple[int, ...]) -> Array:
 
 def _disturbed(result: Any, operands: Sequence[Any], is_sum: bool = False) -> Any:
     result = np.asarray(result)
-    if result.dtype.kind != "f":
+    if kind_of(result.dtype) != "f":
         return result
-    info, draws = np.finfo(result.dtype), _draws(operands, result.shape)
+    info, draws = finfo(result.dtype), _draws(operands, result.shape)
     moved = result + _STEPS[draws] * np.spacing(result)
     if np.isfinite(moved).all() and result.all():
         return np.asarray(moved)
@@ -112,8 +113,8 @@ def _disturbance(call: Call, seed: int) -> Iterator[None]:
 
     def store_disturbed(output: Array, result: Any) -> None:
         result = np.broadcast_to(_plain(result), output.shape)
-        if output.dtype == np.float16 and result.dtype.kind == "f":
-            rounded = result.astype(np.float16)
+        if is_half(output.dtype) and kind_of(result.dtype) == "f":
+            rounded = result.astype(output.dtype)
             gap = np.nan_to_num(np.spacing(rounded)).astype(result.dtype) * (rounded != result)
             result = result + gap / 2 * _STEPS[_draws([result], result.shape)]
         store(output, result)

@@ -20,6 +20,7 @@ from opforge_testing.description import (
     resolve,
     working_dtype,
 )
+from opforge_testing.dtypes import kind_of
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import cuts, elementary, numbers, primitives, programs
 from opforge_testing.oracles.cuts import Function
@@ -148,7 +149,7 @@ class ScalarModel:
         dtypes = [p.dtype(compute) if p.is_tensor else None for p in op.operands]
 
         function = self.function_of(op, compute)
-        wanted = [None if dtype is None else _TYPES.get(dtype.kind) for dtype in dtypes]
+        wanted = [None if dtype is None else _TYPES.get(kind_of(dtype)) for dtype in dtypes]
         if all(
             d is None or type(n) is kind for n, d, kind in zip(like, dtypes, wanted, strict=True)
         ):

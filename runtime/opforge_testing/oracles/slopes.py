@@ -16,6 +16,7 @@ import mpmath
 import numpy as np
 
 from opforge_testing.description import DType
+from opforge_testing.dtypes import finfo
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import conditioning
 from opforge_testing.oracles.conditioning import Sway
@@ -47,7 +48,7 @@ class Estimate(NamedTuple):
 
 @cache
 def _lowest_power(dtype: DType) -> int:
-    return int(np.finfo(dtype).minexp)
+    return int(finfo(dtype).minexp)
 
 
 @dataclass(eq=False)

@@ -12,6 +12,7 @@ from mpmath.libmp import from_float, mpf_shift, mpf_sub, to_float
 
 from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array, DType, is_inexact, resolve
+from opforge_testing.dtypes import finfo, kind_of
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import numbers
 from opforge_testing.oracles.numbers import Number, UndefinedError
@@ -37,7 +38,7 @@ class Truth(NamedTuple):
 
     def errors(self, actual: Array, units: list[Array]) -> list[Array]:
         """Of each part. An infinity stands for everything from the largest number up."""
-        largest = float(np.finfo(actual.dtype).max)
+        largest = float(finfo(actual.dtype).max)
         beyond = float(ulps(np.array(largest), actual.dtype))
         found = []
         for value, rest, part, unit in zip(
@@ -59,7 +60,7 @@ def ulps(values: Array, dtype: DType) -> Array:
 
 @cache
 def _spacing(dtype: DType) -> tuple[float, int]:
-    info = np.finfo(dtype)
+    info = finfo(dtype)
     return float(info.tiny), int(info.nmant)
 
 
@@ -182,7 +183,7 @@ def _truth(
     known = [0 if number is None else number for number in outputs]
     if not is_inexact(dtype):
         value, rest = np.array(known, dtype), np.zeros(len(known))
-    elif dtype.kind == "f":
+    elif kind_of(dtype) == "f":
         value, rest = (
             np.array([n if type(n) is list else _split(n) for n in known]).reshape(-1, 2).T
         )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from opforge_testing.description import Array
+from opforge_testing.dtypes import kind_of
 
 Arrays = dict[str, Array]
 _INTEGERS = [[2, 7, 1], [8, 3, 5], [4, 9, 6]]
@@ -27,4 +28,4 @@ def general_position(**arrays: Array) -> Arrays:
     x = arrays[name]
     pattern = np.array([[1, 1, 1], [1, 0, 1], [0, 1, 1]] if x.dtype == bool else _INTEGERS)
     block = np.broadcast_to(pattern[: x.shape[-2], : x.shape[-1]], x.shape)
-    return {} if x.dtype.kind in "fc" else {name: block}
+    return {} if kind_of(x.dtype) in "fc" else {name: block}

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from opforge_testing.description import Array
+from opforge_testing.dtypes import kind_of
 
 
 def _real_only(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -30,13 +31,13 @@ sinc = _real_only(lambda x: np.sinc(x.astype(np.float64)))
 
 
 def expm1(x: Array) -> Array:
-    result: Array = np.expm1(x) if x.dtype.kind == "f" else np.exp(x) - 1
+    result: Array = np.expm1(x) if kind_of(x.dtype) == "f" else np.exp(x) - 1
     return result
 
 
 def log1p(x: Array) -> Array:
     # Subtracting keeps the sign of a zero imaginary part, which adding 1 + 0j would lose.
-    result: Array = np.log1p(x) if x.dtype.kind == "f" else np.log(x - complex(-1, 0))
+    result: Array = np.log1p(x) if kind_of(x.dtype) == "f" else np.log(x - complex(-1, 0))
     return result
 
 
@@ -61,7 +62,7 @@ def relu(x: Array) -> Array:
 
 
 def exp2(x: Array) -> Array:
-    if x.dtype.kind == "f":
+    if kind_of(x.dtype) == "f":
         return np.asarray(np.exp2(x))
     return np.asarray(np.exp(pair(x.real * np.log(2), x.imag * np.log(2))))
 
@@ -80,7 +81,7 @@ def tanh(x: Array) -> Array:
 
 
 def tan(x: Array) -> Array:
-    if x.dtype.kind == "f":
+    if kind_of(x.dtype) == "f":
         return np.asarray(np.tan(x))
     swapped = tanh(pair(x.imag, x.real))
     return pair(swapped.imag, swapped.real)

@@ -14,6 +14,7 @@ from opforge_codegen.spec.loader import Spec, check_format
 from opforge_codegen.spec.values import (
     as_choice,
     as_dotted_name,
+    as_dtype_name,
     as_list,
     as_name,
     as_pairs,
@@ -67,7 +68,7 @@ def _read_heading(top: Table) -> str:
 
 
 def _named_dtypes(node: Node) -> tuple[DType, ...]:
-    name = as_choice(node, "dtype", [*dtypes.BY_NAME, *dtypes.GROUPS])
+    name = as_dtype_name(node, "dtype", [*dtypes.BY_NAME, *dtypes.GROUPS])
     return dtypes.GROUPS.get(name) or (dtypes.BY_NAME[name],)
 
 
@@ -104,10 +105,11 @@ class _Reader:
         if node and (missing := dtypes.in_order(needed - set(found))):
             names = ", ".join(map(str, missing))
             self._diagnostics.report(node.where, "", f"kernels of these dtypes also need {names}")
-        if node and dtypes.FLOAT16 in found:
-            self._diagnostics.report(
-                node.where, "", "float16 has no kernels for a plug-in; remove it"
-            )
+        if node and (halves := [dtype.name for dtype in dtypes.HALVES if dtype in found]):
+            problem = "have no kernels" if halves[1:] else "has no kernels"
+            advice = "remove them" if halves[1:] else "remove it"
+            message = f"{' and '.join(halves)} {problem} for a plug-in; {advice}"
+            self._diagnostics.report(node.where, "", message)
         return dtypes.in_order(found)
 
     def _possible(self, plan: OpPlan) -> tuple[DType, ...]:

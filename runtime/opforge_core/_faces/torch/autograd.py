@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 
 from opforge_core._faces.torch import library
 from opforge_core._faces.torch.library import Outputs
-from opforge_core._faces.torch.memory import TO_TORCH
+from opforge_core._faces.torch.memory import to_torch
 from opforge_core._faces.torch.steps import Forward, Pullback, Step
 
 _sliced_operators = torch.library.Library("opforge", "FRAGMENT")
@@ -163,7 +163,7 @@ def _gather(pullback: Pullback, available: Sequence[Tensor | None], model: Tenso
     for position, source in enumerate(pullback.sources):
         tensor = available[source] if source < len(available) else None
         if tensor is None:
-            dtype = TO_TORCH[pullback.step.inputs[position]] if pullback.step else model.dtype
+            dtype = to_torch(pullback.step.inputs[position]) if pullback.step else model.dtype
             tensor = torch.zeros((), dtype=dtype, device=model.device).expand(model.shape)
         sources.append(tensor)
     return sources

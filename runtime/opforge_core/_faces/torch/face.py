@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from opforge_core._dtypes import converted, is_foreign, is_held
 from opforge_core._faces.promotion import DType, is_scalar
 from opforge_core._faces.torch import autograd, library
-from opforge_core._faces.torch.memory import TO_TORCH
+from opforge_core._faces.torch.memory import to_torch
 from opforge_core._tables import Parameter
 
 _NUMBER_TYPES: dict[type, type] = {
@@ -38,7 +39,7 @@ def _dtype_of(name: str, parameter: Parameter, value: object) -> torch.dtype | t
         return value.dtype
     if type(value) in _NUMBER_TYPES:
         return _NUMBER_TYPES[type(value)]
-    if isinstance(value, np.generic) and value.dtype in TO_TORCH:
+    if isinstance(value, np.generic) and is_held(value.dtype):
         return _NUMBER_TYPES[type(value.item())]  # as in PyTorch, where it is a plain number
     expected = "a number" if is_scalar(parameter) else "a torch.Tensor or a number"
     raise TypeError(
@@ -51,7 +52,7 @@ def _wrap(
 ) -> Tensor:
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
         if dtype.kind not in "iu":
-            return torch.scalar_tensor(value, dtype=TO_TORCH[dtype], device=device)  # type: ignore[arg-type]
+            return torch.scalar_tensor(value, dtype=to_torch(dtype), device=device)  # type: ignore[arg-type]
         value = int(value)  # only a known value can be checked against the dtype's range
     if isinstance(value, np.generic):
         value = value.item()
@@ -61,8 +62,10 @@ def _wrap(
         if not (operator.op._definition.compares_order and -(2**63) <= value < 2**64):
             raise OverflowError(f"Python integer {value} is out of bounds for {dtype}")
         dtype = np.dtype(np.int64 if value < 2**63 else np.uint64)
-    if dtype.kind in "fc":
+    if is_foreign(dtype):
+        value = converted(np.array(float(value)), dtype).item()
+    elif dtype.kind in "fc":
         # PyTorch would refuse a number that overflows, or an integer beyond 64 bits.
         with np.errstate(all="ignore"):
             value = dtype.type(value).item()
-    return torch.scalar_tensor(value, dtype=TO_TORCH[dtype], device=device)
+    return torch.scalar_tensor(value, dtype=to_torch(dtype), device=device)

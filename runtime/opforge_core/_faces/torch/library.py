@@ -67,16 +67,17 @@ class Operator:
     def _read(self, dtype: torch.dtype | type) -> Given:
         if isinstance(dtype, type):
             return dtype
-        if dtype not in memory.FROM_TORCH:
+        if (ours := memory.from_torch(dtype)) is None:
             raise self.promotion.refusal(dtype)
-        return memory.FROM_TORCH[dtype]
+        return ours
 
 
 @cache
 def find_step(key: str) -> Step:
     name, dtype, *_ = key.split("/")
     operator = operators[name]
-    signature = operator.promotion.signatures[np.dtype(dtype)]
+    signature = operator.promotion.signatures.find(dtype)
+    assert signature is not None
     return Forward(name, operator.op, signature, by_order=False).follow(key)
 
 

@@ -3,19 +3,30 @@
 # mypy: allow-untyped-calls
 
 from collections.abc import Sequence
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 import torch
 
 from opforge_core import _C
-from opforge_core._dtypes import DTYPES
+from opforge_core._constants import DTYPE_NAMES
+from opforge_core._dtypes import NUMPY_DTYPES, read_dtype
 from opforge_core._faces.promotion import DType
 from opforge_core._faces.torch.steps import Step
 
-TO_TORCH: dict[DType, torch.dtype] = {dtype: getattr(torch, dtype.name) for dtype in DTYPES}
-FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
-_TYPE_STRINGS = {theirs: ours.str for ours, theirs in TO_TORCH.items()}
+_NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in DTYPE_NAMES}
+_TYPE_STRINGS = {getattr(torch, dtype.name): dtype.str for dtype in NUMPY_DTYPES}
+
+
+@cache
+def to_torch(dtype: DType) -> torch.dtype:
+    theirs: torch.dtype = getattr(torch, dtype.name)
+    return theirs
+
+
+def from_torch(dtype: torch.dtype) -> DType | None:
+    return read_dtype(_NAMES[dtype]) if dtype in _NAMES else None
 
 
 def allocate(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -23,8 +34,8 @@ def allocate(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     expanded = torch.broadcast_tensors(*inputs)
     for tensor in expanded:
         if 0 not in tensor.stride():
-            return [torch.empty_like(tensor, dtype=TO_TORCH[dtype]) for dtype in step.outputs]
-    return [expanded[0].new_empty(expanded[0].shape, dtype=TO_TORCH[d]) for d in step.outputs]
+            return [torch.empty_like(tensor, dtype=to_torch(dtype)) for dtype in step.outputs]
+    return [expanded[0].new_empty(expanded[0].shape, dtype=to_torch(d)) for d in step.outputs]
 
 
 def compute(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -37,15 +48,18 @@ def compute(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
 
 def _share(tensor: torch.Tensor) -> _C.Tensor:
     # Tensor.numpy() would leave the caller's storage unable to resize for good.
-    itemsize = tensor.element_size()
+    itemsize, type_string = tensor.element_size(), _TYPE_STRINGS.get(tensor.dtype)
     interface = {
         "version": 3,
         "data": (tensor.data_ptr(), False),
-        "typestr": _TYPE_STRINGS[tensor.dtype],
+        "typestr": type_string or f"=u{itemsize}",
         "shape": tuple(tensor.shape),
         "strides": None if tensor.is_contiguous() else tuple(s * itemsize for s in tensor.stride()),
     }
     if not tensor.untyped_storage().nbytes():
         raise RuntimeError("the tensor's storage has been freed")
     owner = SimpleNamespace(__array_interface__=interface, tensor=tensor)
-    return _C.from_array(np.asarray(owner), "cpu")
+    array = np.asarray(owner)
+    return _C.from_array(
+        array if type_string else array.view(read_dtype(_NAMES[tensor.dtype])), "cpu"
+    )

@@ -14,6 +14,7 @@ from opforge_core import _C
 from opforge_core._autograd.absence import absent_gradient
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
+from opforge_core._dtypes import kind_of
 from opforge_core._faces.promotion import DType, is_scalar
 from opforge_core._tables import Gradient, Signature
 from opforge_core._tensor.rules import cast
@@ -88,7 +89,7 @@ class Step:
         dtypes = [(*self.outputs, *values, *values)[source] for source in sources]
         dtypes += [self.inputs[target] for target in targets]
         if kernel:
-            dtypes = list(kernel.dtypes)  # float16 computes in float32
+            dtypes = list(kernel.dtypes)  # half precision computes in float32
         read = {s: dtype for s, dtype in zip(sources, dtypes, strict=False) if not unused >> s & 1}
         step = _Derivative(
             f"{self.key}/{wanted}-{unused}:{','.join(map(str, read))}",
@@ -194,7 +195,7 @@ class _Derivative(Step):
             is_parameter = bool(self.parameters >> i & 1)
             leaf = _C.empty(tensor.shape if is_parameter else shape, dtype, "cpu")
             leaves.append(_C.copy_into(leaf, tensor))
-            leaf.requires_grad = dtype.kind in "fc" and not is_parameter
+            leaf.requires_grad = kind_of(dtype) in "fc" and not is_parameter
         return self.formula(leaves)
 
     def _is_one_of_several_results(self, source: int) -> bool:
@@ -203,7 +204,7 @@ class _Derivative(Step):
         )
 
     def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
-        wanted &= sum(1 << i for i, dtype in enumerate(self.inputs) if dtype.kind in "fc")
+        wanted &= sum(1 << i for i, dtype in enumerate(self.inputs) if kind_of(dtype) in "fc")
         wanted &= ~self.parameters
         if wanted & self.results_read:
             wanted &= ~Context().run(self._unreached, wanted & self.results_read, unused)

@@ -43,8 +43,12 @@ static PyObject *call_function(const Call *call)
     if (regroup_operands(call, operand_as_array, false, arguments) < 0)
         return NULL;
     int keywords = keyword_values(call, arguments + op->operand_count);
-    PyObject *answer = PyObject_Vectorcall(op->function, arguments, (size_t)op->operand_count,
-                                           keywords ? op->keywords : NULL);
+    PyObject *answer = is_foreign(call->signature->dtype)
+                           ? call_back("call_widened", "(OONN)", op->definition, op->function,
+                                       tuple_of(arguments, op->operand_count),
+                                       tuple_of(arguments + op->operand_count, keywords))
+                           : PyObject_Vectorcall(op->function, arguments, (size_t)op->operand_count,
+                                                 keywords ? op->keywords : NULL);
     release_all(arguments, op->operand_count);
     return answer;
 }

@@ -58,8 +58,7 @@ static int read_signature(Op *op, PyObject *object)
                           &PyTuple_Type, &results, &PyTuple_Type, &kernels, &PyTuple_Type,
                           &gradients, &joint, &PyTuple_Type, &quick))
         return 0;
-    PyMem_Free(op->signatures[dtype]);
-    Signature *signature = op->signatures[dtype] =
+    Signature *signature =
         PyMem_Calloc(1, sizeof(Signature) + (size_t)op->operand_count * sizeof(Gradient));
     if (!signature)
         return PyErr_NoMemory() != NULL;
@@ -72,7 +71,19 @@ static int read_signature(Op *op, PyObject *object)
                 require(PyTuple_GET_SIZE(gradients) <= op->operand_count);
     for (int i = 0; valid && i < PyTuple_GET_SIZE(gradients); i++)
         valid = read_gradient(PyTuple_GET_ITEM(gradients, i), &signature->gradients[i]);
+    if (valid && !op->signatures[dtype]) /* another thread may have been first */
+        op->signatures[dtype] = signature;
+    else
+        PyMem_Free(signature);
     return valid;
+}
+
+int op_load_signature(Op *op, DType dtype)
+{
+    PyObject *object = PyObject_CallMethod(op->assembler, "find", "s", dtype_names[dtype]);
+    int valid = object && (object == Py_None || read_signature(op, object));
+    Py_XDECREF(object);
+    return valid ? 0 : -1;
 }
 
 static int read_form(PyObject *name, void *form)
@@ -125,10 +136,10 @@ static int read_parameters(Op *op, PyObject *parameters)
 static int read_definition(Op *op, PyObject *definition)
 {
     int kind, has_out, compares_order, fills_settings;
-    PyObject *parameters, *promotion, *signatures, *facts, *from, *to;
-    if (!PyArg_ParseTuple(definition, "iO!ippO!O!OOOOOO!p", &kind, &PyTuple_Type, &parameters,
+    PyObject *parameters, *promotion, *facts, *from, *to;
+    if (!PyArg_ParseTuple(definition, "iO!ippO!OOOOOOO!p", &kind, &PyTuple_Type, &parameters,
                           &op->result_count, &has_out, &compares_order, &PyDict_Type, &promotion,
-                          &PyTuple_Type, &signatures, &op->run, &op->result_tuple, &facts,
+                          &op->assembler, &op->run, &op->result_tuple, &facts,
                           &op->body, &op->length, &PyTuple_Type, &op->keywords, &fills_settings) ||
         !require(op->result_count > 0 && op->result_count <= MAX_RESULTS) ||
         !read_parameters(op, parameters))
@@ -153,9 +164,6 @@ static int read_definition(Op *op, PyObject *definition)
         if (!dtype_converter(from, &input) || !dtype_converter(to, &op->compute_dtype[input]))
             return 0;
     }
-    for (int i = 0; i < PyTuple_GET_SIZE(signatures); i++)
-        if (!read_signature(op, PyTuple_GET_ITEM(signatures, i)))
-            return 0;
     return 1;
 }
 

@@ -64,7 +64,8 @@ typedef struct {
     const Parameter *operands[MAX_ARGUMENTS]; /* those that are, by index */
     int setting_with[ROLE_COUNT]; /* -1 if none */
     DType compute_dtype[DT_COUNT]; /* by promoted input dtype */
-    Signature *signatures[DT_COUNT];
+    Signature *signatures[DT_COUNT]; /* each NULL until first needed */
+    PyObject *assembler;             /* a _tables.Signatures, which makes and keeps them */
     PyObject *run, *body, *length; /* see _tables.Definition; `length` may be NULL */
     PyObject *result_tuple;        /* the named tuple of an op with several results */
 
@@ -121,6 +122,8 @@ extern PyTypeObject OpType, OperatorType;
 
 /* op.c */
 int op_load(Op *op);
+/* It stays NULL if the op doesn't compute in that dtype. */
+int op_load_signature(Op *op, DType dtype);
 static inline int op_ready(Op *op) { return op->definition ? 0 : op_load(op); }
 
 /* dispatch.c */

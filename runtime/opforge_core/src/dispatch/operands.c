@@ -11,7 +11,10 @@ bool can_be_operand(PyObject *object)
 const Signature *find_signature(Op *op, unsigned strong, DType weak, DType forced)
 {
     DType given = forced != DT_NONE ? forced : promote(strong, weak);
-    const Signature *signature = op->signatures[forced != DT_NONE ? given : op->compute_dtype[given]];
+    DType compute = forced != DT_NONE ? given : op->compute_dtype[given];
+    if (!op->signatures[compute] && op_load_signature(op, compute) < 0)
+        return NULL;
+    const Signature *signature = op->signatures[compute];
     if (!signature)
         discard(call_back("refuse_dtype", "(OOO)", op, dtype_descr[given],
                           forced != DT_NONE ? Py_True : Py_False));

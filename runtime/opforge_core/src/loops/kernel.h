@@ -9,7 +9,7 @@
 typedef struct {
     PyObject_HEAD
     int inputs, outputs;
-    DType dtypes[MAX_OPERANDS]; /* what the loop reads and writes; never float16 */
+    DType dtypes[MAX_OPERANDS]; /* what the loop reads and writes; never of half precision */
     of_loop loop;               /* NULL in a pack built without C */
     of_loop loop_of_eight;      /* of a cheap `combine`: eight states to one, pairwise; else NULL */
     of_loop loop_of_run;        /* likewise from eight vectors in a row, with `element` fused in */

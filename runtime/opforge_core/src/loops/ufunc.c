@@ -1,4 +1,4 @@
-/* An op's kernels as the loops of a numpy.ufunc. _ufunc.py chooses among them. */
+/* An op's kernels as the loops of a numpy.ufunc. _faces/ufunc.py chooses among them. */
 #include "loops/ufunc.h"
 
 #include <fenv.h>
@@ -139,24 +139,26 @@ static void ufunc_loop(char **data, const npy_intp *dimensions, const npy_intp *
 }
 
 /* The ufunc's `obj` holds make_ufunc's arguments, since it points into them. */
-enum { HELD_NAME, HELD_DOC, HELD_ORDER, HELD_LOOPS, HELD_CHOOSER };
+enum { HELD_NAME, HELD_DOC, HELD_ORDER, HELD_OUTPUTS, HELD_LOOPS, HELD_CHOOSER, HELD_ADDED };
 
 /* NumPy caches the answer for each combination of DTypes. */
 static int choose_loop(PyObject *object, PyArray_DTypeMeta *const given[],
                        PyArray_DTypeMeta *const *Py_UNUSED(fixed), PyArray_DTypeMeta *chosen[])
 {
     PyUFuncObject *ufunc = (PyUFuncObject *)object;
-    PyObject *answer = PyObject_CallFunction(PyTuple_GET_ITEM(ufunc->obj, HELD_CHOOSER), "(N)",
+    PyObject *answer = PyObject_CallFunction(PyTuple_GET_ITEM(ufunc->obj, HELD_CHOOSER), "(ON)", object,
                                              tuple_of((void *)given, ufunc->nargs));
-    Py_ssize_t index = answer ? PyLong_AsSsize_t(answer) : -1;
+    int valid = answer && (PyTuple_Size(answer) == ufunc->nargs ||
+                           PyErr_Format(PyExc_ValueError, "malformed ufunc loop"));
+    const char *order = PyBytes_AS_STRING(PyTuple_GET_ITEM(ufunc->obj, HELD_ORDER));
+    for (int i = 0; valid && i < ufunc->nargs; i++) {
+        DType dtype;
+        if ((valid = dtype_converter(PyTuple_GET_ITEM(answer, i), &dtype)))
+            chosen[i < ufunc->nin ? order[i] : i] =
+                (PyArray_DTypeMeta *)Py_NewRef(NPY_DTYPE(dtype_descr[dtype]));
+    }
     Py_XDECREF(answer);
-    if (index < 0 || index >= ufunc->ntypes)
-        return PyErr_Occurred() ? -1 : discard(PyErr_Format(PyExc_IndexError, "no such loop"));
-    const Loop *loop = ufunc->data[index];
-    for (int i = 0; i < ufunc->nargs; i++)
-        chosen[loop->places[i]] =
-            (PyArray_DTypeMeta *)Py_NewRef(NPY_DTYPE(dtype_descr[loop->dtypes[i]]));
-    return 0;
+    return valid ? 0 : -1;
 }
 
 static int add_promoter(PyUFuncObject *ufunc)
@@ -193,19 +195,19 @@ PyObject *py_make_ufunc(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *name, *doc, *order;
     Py_ssize_t order_length;
-    PyObject *entries, *chooser, *first;
-    if (!PyArg_ParseTuple(args, "ssy#O!O", &name, &doc, &order, &order_length, &PyTuple_Type,
-                          &entries, &chooser) ||
-        !(first = PyTuple_GetItem(entries, 0)) || !(first = PyTuple_GetItem(first, 0)))
+    int outputs;
+    PyObject *entries, *chooser, *added;
+    if (!PyArg_ParseTuple(args, "ssy#iO!OO!", &name, &doc, &order, &order_length, &outputs,
+                          &PyTuple_Type, &entries, &chooser, &PyList_Type, &added))
         return NULL;
-    int loop_count = (int)PyTuple_GET_SIZE(entries), count = (int)PyTuple_Size(first);
-    int inputs = (int)order_length;
+    int loop_count = (int)PyTuple_GET_SIZE(entries), inputs = (int)order_length;
+    int count = inputs + outputs;
     if (inputs < 1 || inputs > MAX_ARGUMENTS || count <= inputs || count > inputs + MAX_RESULTS)
         return PyErr_Format(PyExc_ValueError, "malformed ufunc loop");
 
     /* One block for the four tables, since a ufunc frees only `ptr`. */
     size_t each = sizeof(Loop) + sizeof(PyUFuncGenericFunction) + sizeof(void *) + (size_t)count;
-    Loop *loops = PyArray_malloc((size_t)loop_count * each);
+    Loop *loops = PyArray_malloc((size_t)Py_MAX(loop_count, 1) * each);
     if (!loops)
         return PyErr_NoMemory();
     PyUFuncGenericFunction *functions = (PyUFuncGenericFunction *)(loops + loop_count);
@@ -233,4 +235,32 @@ PyObject *py_make_ufunc(PyObject *Py_UNUSED(module), PyObject *args)
     if (add_promoter(ufunc) < 0)
         Py_CLEAR(ufunc);
     return (PyObject *)ufunc;
+}
+
+/* A ufunc's own tables can hold only NumPy's dtypes. */
+PyObject *py_add_ufunc_loop(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyUFuncObject *ufunc;
+    PyObject *entry;
+    if (!PyArg_ParseTuple(args, "O!O", &PyUFunc_Type, &ufunc, &entry))
+        return NULL;
+    const char *order = PyBytes_AS_STRING(PyTuple_GET_ITEM(ufunc->obj, HELD_ORDER));
+    PyObject *memory = PyByteArray_FromStringAndSize(NULL, sizeof(Loop));
+    PyObject *held = Py_BuildValue("(NO)", memory, entry);
+    int status = held ? PyList_Append(PyTuple_GET_ITEM(ufunc->obj, HELD_ADDED), held) : -1;
+    Py_XDECREF(held);
+    if (status < 0)
+        return NULL;
+    Loop *loop = (Loop *)PyByteArray_AS_STRING(memory);
+    if (!read_loop(entry, order, ufunc->nin, ufunc->nargs, loop))
+        return NULL;
+    int types[MAX_OPERANDS], foreign = NPY_NOTYPE;
+    for (int i = 0; i < ufunc->nargs; i++) {
+        types[loop->places[i]] = dtype_descr[loop->dtypes[i]]->type_num;
+        if (is_foreign(loop->dtypes[i]))
+            foreign = types[loop->places[i]];
+    }
+    if (PyUFunc_RegisterLoopForType(ufunc, foreign, ufunc_loop, types, loop) < 0)
+        return NULL;
+    Py_RETURN_NONE;
 }

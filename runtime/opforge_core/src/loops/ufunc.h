@@ -7,5 +7,6 @@
 
 /* _C.make_ufunc; see _C.pyi. */
 PyObject *py_make_ufunc(PyObject *module, PyObject *args);
+PyObject *py_add_ufunc_loop(PyObject *module, PyObject *args);
 
 #endif

@@ -15,12 +15,16 @@ static inline uint64_t float_to_integer(double value)
 #define READ_INT(parts) parts[0], 0
 #define READ_REAL(parts) parts[0], 0
 #define READ_FLOAT16(parts) half_to_float(parts[0]), 0
+#define READ_BFLOAT16(parts) bfloat_to_float(parts[0]), 0
 #define READ_COMPLEX(parts) parts[0], parts[1]
 
 #define WRITE_BOOL(re, im) {(re) != 0 || (im) != 0}
 #define WRITE_INT(re, im) \
     {_Generic((re), float: float_to_integer(re), double: float_to_integer(re), default: (re))}
 #define WRITE_FLOAT16(re, im) {_Generic((re), float: float_to_half, default: double_to_half)(re)}
+#define WRITE_BFLOAT16(re, im)                                                                    \
+    {_Generic((re), float: float_to_bfloat, int64_t: int64_to_bfloat, uint64_t: uint64_to_bfloat, \
+              default: double_to_bfloat)(re)}
 #define WRITE_REAL(re, im) {(re)}
 #define WRITE_COMPLEX(re, im) {(re), (im)}
 #define APPLY(macro, ...) macro(__VA_ARGS__)

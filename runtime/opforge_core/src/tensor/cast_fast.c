@@ -79,6 +79,43 @@ half_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py
     _mm256_zeroupper();
     general[DT_F16][DT_F32](n, from, from_step, to, to_step);
 }
+
+/* As float_to_bfloat in half.h, with each result in the low half of its lane. */
+__attribute__((target("avx2"))) static inline __m256i eight_to_bfloat(const char *from)
+{
+    __m256 values = _mm256_loadu_ps((const float *)from);
+    __m256i bits = _mm256_castps_si256(values), upper = _mm256_srli_epi32(bits, 16);
+    __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(values, values, _CMP_UNORD_Q));
+    __m256i bias = _mm256_add_epi32(_mm256_and_si256(upper, _mm256_set1_epi32(1)),
+                                    _mm256_set1_epi32(0x7fff));
+    __m256i rounded = _mm256_add_epi32(bits, _mm256_andnot_si256(is_nan, bias));
+    return _mm256_or_si256(_mm256_srli_epi32(rounded, 16),
+                           _mm256_and_si256(is_nan, _mm256_set1_epi32(0x40)));
+}
+
+__attribute__((target("avx2"))) static void
+float_to_bfloat(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+{
+    for (; n >= 16 && from_step == 4 && to_step == 2; n -= 16, from += 64, to += 32) {
+        /* Packing interleaves the halves of its two operands. */
+        __m256i packed = _mm256_packus_epi32(eight_to_bfloat(from), eight_to_bfloat(from + 32));
+        _mm256_storeu_si256((__m256i *)to, _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)));
+    }
+    _mm256_zeroupper();
+    general[DT_F32][DT_BF16](n, from, from_step, to, to_step);
+}
+
+__attribute__((target("avx2"))) static void
+bfloat_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+{
+    bool is_dense = from_step == 2 && to_step == 4;
+    for (; n >= 8 && is_dense; n -= 8, from += 16, to += 32) {
+        __m256i widened = _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
+        _mm256_storeu_si256((__m256i *)to, _mm256_slli_epi32(widened, 16));
+    }
+    _mm256_zeroupper();
+    general[DT_BF16][DT_F32](n, from, from_step, to, to_step);
+}
 #endif
 
 void choose_fast_casts(void)
@@ -94,6 +131,8 @@ void choose_fast_casts(void)
         casts[DT_F64][DT_I32] = double_to_int32;
         casts[DT_F32][DT_F16] = float_to_half;
         casts[DT_F16][DT_F32] = half_to_float;
+        casts[DT_F32][DT_BF16] = float_to_bfloat;
+        casts[DT_BF16][DT_F32] = bfloat_to_float;
     }
 #endif
 }

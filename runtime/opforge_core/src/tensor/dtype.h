@@ -7,13 +7,17 @@
 enum { MAX_ITEMSIZE = 16 };
 
 extern const int dtype_itemsize[DT_COUNT];
+/* A foreign dtype's is NULL until dtype_from_descr or dtype_converter first gives that dtype. */
 extern PyArray_Descr *dtype_descr[DT_COUNT];
+extern const char *const dtype_names[DT_COUNT];
 extern const bool dtype_casts_same_kind[DT_COUNT][DT_COUNT];
 
 static inline bool is_complex(DType dtype) { return COMPLEX_DTYPES >> dtype & 1; }
 static inline bool is_inexact(DType dtype) { return (REAL_DTYPES | COMPLEX_DTYPES) >> dtype & 1; }
 static inline bool is_integer(DType dtype) { return (SIGNED_DTYPES | UNSIGNED_DTYPES) >> dtype & 1; }
 static inline bool is_signed(DType dtype) { return SIGNED_DTYPES >> dtype & 1; }
+/* Another package adds it to NumPy, which can hold it but is not trusted to compute in it. */
+static inline bool is_foreign(DType dtype) { return FOREIGN_DTYPES >> dtype & 1; }
 
 /* What formulas on whole tensors compute it in. */
 static inline DType working_dtype(DType dtype)

@@ -1,4 +1,4 @@
-/* IEEE binary16 to and from wider floats, rounded to nearest even, without branches. */
+/* float16 and bfloat16 to and from wider floats, rounded to nearest even, without branches. */
 #ifndef OPFORGE_HALF_H
 #define OPFORGE_HALF_H
 
@@ -42,12 +42,42 @@ static inline uint16_t float_to_half(float value)
     return (uint16_t)(half | (float_bits(value) >> 16 & 0x8000u));
 }
 
-/* Goes through float rounded to odd, so that the second rounding is as good as a single one. */
-static inline uint16_t double_to_half(double value)
+/* Rounded to odd, so that a second rounding, to fewer bits, is as good as a single one. */
+static inline float double_to_odd_float(double value)
 {
     const float nearest = (float)value;
     const uint32_t truncated = float_bits(nearest) - (fabsf(nearest) > fabs(value));
-    return float_to_half(float_from_bits(truncated | (nearest != value)));
+    return float_from_bits(truncated | (nearest != value));
+}
+
+static inline uint16_t double_to_half(double value) { return float_to_half(double_to_odd_float(value)); }
+
+/* A bfloat16 is the upper half of a float. */
+static inline float bfloat_to_float(uint16_t bfloat) { return float_from_bits((uint32_t)bfloat << 16); }
+
+static inline uint16_t float_to_bfloat(float value)
+{
+    const uint32_t bits = float_bits(value), rounded = bits + 0x7fffu + (bits >> 16 & 1);
+    /* Rounding could carry a NaN to zero, and cutting could leave an infinity. */
+    return (uint16_t)((value != value ? bits | 0x400000u : rounded) >> 16);
+}
+
+static inline uint16_t double_to_bfloat(double value)
+{
+    return float_to_bfloat(double_to_odd_float(value));
+}
+
+/* Rounded to odd at 2^11, after which a double holds any 64-bit integer. */
+static inline uint64_t without_low_bits(uint64_t bits) { return (bits | ((bits & 0x7ff) + 0x7ff)) & ~0x7ffull; }
+
+static inline uint16_t uint64_to_bfloat(uint64_t value)
+{
+    return double_to_bfloat((double)(value >> 53 ? without_low_bits(value) : value));
+}
+
+static inline uint16_t int64_to_bfloat(int64_t value)
+{
+    return uint64_to_bfloat(value < 0 ? -(uint64_t)value : (uint64_t)value) | (value < 0) << 15;
 }
 
 #endif

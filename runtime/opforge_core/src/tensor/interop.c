@@ -78,6 +78,13 @@ static int read_integer(PyObject *integer, DType dtype, uint64_t *bits)
     return -1;
 }
 
+static bool read_int64(PyObject *integer, uint64_t *bits)
+{
+    int overflow;
+    *bits = (uint64_t)PyLong_AsLongLongAndOverflow(integer, &overflow);
+    return !overflow;
+}
+
 Tensor *tensor_from_scalar(PyObject *scalar, DType dtype, Device device)
 {
     union {
@@ -91,6 +98,8 @@ Tensor *tensor_from_scalar(PyObject *scalar, DType dtype, Device device)
         source = DT_U64;
         if (read_integer(scalar, dtype, &value.bits) < 0)
             return NULL;
+    } else if (PyLong_Check(scalar) && is_foreign(dtype) && read_int64(scalar, &value.bits)) {
+        source = DT_I64; /* NumPy's own floats go through a double, as in NumPy */
     } else {
         if (PyLong_Check(scalar))
             value.number.real = PyLong_AsDouble(scalar);

@@ -57,7 +57,8 @@ PyObject *py_concatenate(PyObject *Py_UNUSED(module), PyObject *const *args, Py_
     if (count != 1 || !has_axis || !PyTuple_Check(args[0]) || !PyTuple_GET_SIZE(args[0]))
         return PyErr_Format(PyExc_TypeError, "concatenate takes a tuple of arrays, and axis=");
     PyArrayObject *const *arrays = (PyArrayObject *const *)PySequence_Fast_ITEMS(args[0]);
-    if (PyLong_CheckExact(args[1]) && PyArray_CheckExact(arrays[0]) && PyArray_ISNUMBER(arrays[0])) {
+    if (PyLong_CheckExact(args[1]) && PyArray_CheckExact(arrays[0]) &&
+        dtype_from_descr(PyArray_DESCR(arrays[0])) != DT_NONE) {
         int overflow, ndim = PyArray_NDIM(arrays[0]);
         long axis = PyLong_AsLongAndOverflow(args[1], &overflow);
         npy_intp shape[MAX_DIMS];

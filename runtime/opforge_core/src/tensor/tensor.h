@@ -116,4 +116,7 @@ PyObject *py_concatenate(PyObject *module, PyObject *const *args, Py_ssize_t cou
 /* tensor_type.c */
 int tensor_type_init(void);
 
+/* dlpack.c */
+PyObject *py_recode_capsule(PyObject *module, PyObject *args);
+
 #endif
