@@ -1677,6 +1677,16 @@ ops:
       - {x: [5], dtype: float64}
       - {x: [5], dtype: complex64}
 
+  stop_gradient:
+    doc: x, with no gradient. A kernel's `auto` backward holds it constant.
+    args: [x]
+    dtypes: [bool, ints, floats]
+    complex: true
+    kernel: x
+    backward: none
+    reference: operator.pos
+    ulp: 0
+
   zeros: &constant
     doc: A tensor of zeros, float64 unless a dtype is given.
     args: []
@@ -1733,6 +1743,11 @@ ops:
     out: true
     function: opforge_core._externals.arrays.arange
     shape: shapes.range(start, stop, step)
+    fused: |
+      span = start if stop is None else stop - start
+      counted = prim.arange((span + step - (1 if step > 0 else -1)) // step if step != 1 else span)
+      values = counted if stop is None and step == 1 else (0 if stop is None else start) + step * counted
+      values if dtype is None else astype(values, dtype)
     reference: opforge_testing.references.arrays.arange
     cases:
       - {start: 5}
@@ -2276,6 +2291,12 @@ ops:
     finish:
       real: state[0] + log1p(state[1])
       complex: state[0] + log(state[1])
+    # A row that is in cache can be read twice, which spares the rescaling.
+    fused: |
+      peak = _peak(x, axis, True)
+      shift = peak if isfinite(peak) else 0
+      total = log(sum(exp(x - shift), axis, keepdims=keepdims))
+      total + reshape(shift, total.shape)
     backward:
       x: _weighted(grad, conjugated(softmax(x, shapes.transform_axes(x.ndim, None, axis))))
     reference: opforge_testing.references.folds.logsumexp
@@ -2962,6 +2983,7 @@ ops:
     out: true
     function: opforge_core._C.concatenate
     shape: shapes.concatenated(arrays.shape, axis)
+    fused: prim.concat(arrays, axis)
     backward:
       arrays: reshape(grad[shapes.piece(arrays.shape, axis, position)], arrays.shape[position])
     reference: opforge_testing.references.arrays.concat
@@ -2982,6 +3004,7 @@ ops:
     out: true
     function: opforge_core._externals.arrays.stack
     shape: shapes.inserted(shapes.same(arrays.shape), (axis,), arrays.size)
+    fused: prim.stack(arrays, axis)
     backward:
       arrays: grad[shapes.at(axis % grad.ndim, position)]
     reference: opforge_testing.references.arrays.stack
@@ -3256,6 +3279,10 @@ ops:
     operator: "@"
     function: numpy.matmul
     shape: shapes.matmul(x1.shape, x2.shape)
+    fused: |
+      rows, columns = x1 if x2.ndim == 1 else x1[..., None, :], x2 if x2.ndim == 1 else x2.mT
+      products = rows * (columns[..., None, :, :] if x1.ndim > 1 and x2.ndim > 1 else columns)
+      reshape(sum(products, -1), shapes.matmul(x1.shape, x2.shape))
     # Vectors become matrices first. The axis that this adds in front is summed away by the
     # machinery that undoes broadcasting.
     backward:

@@ -828,6 +828,13 @@ astype = _pack.op(
     {"astype": "method"},
 )
 
+stop_gradient = _pack.op(
+    "stop_gradient",
+    "x, with no gradient. A kernel's `auto` backward holds it constant.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 zeros = _pack.op(
     "zeros",
     "A tensor of zeros, float64 unless a dtype is given.\n"
@@ -1586,6 +1593,7 @@ __all__ = [
     "bitwise_invert",
     "where",
     "astype",
+    "stop_gradient",
     "zeros",
     "ones",
     "empty",

@@ -89,6 +89,7 @@ __all__ = [
     "bitwise_invert",
     "where",
     "astype",
+    "stop_gradient",
     "zeros",
     "ones",
     "empty",
@@ -1036,6 +1037,12 @@ def astype(x: _t.Operand, dtype: _t.Dtype, copy: _t.Copy = ..., device: _t.Devic
 
     A float becomes an integer by truncation, and wraps; NaN and values beyond 64 bits give 0.
     Complex to real is refused: take real() or abs().
+
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
+    """
+
+def stop_gradient(x: _t.Operand) -> _t.Tensor:
+    """x, with no gradient. A kernel's `auto` backward holds it constant.
 
     Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.
     """

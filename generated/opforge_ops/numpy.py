@@ -85,6 +85,7 @@ __all__ = [
     "bitwise_right_shift",
     "bitwise_invert",
     "where",
+    "stop_gradient",
 ]
 
 add: _face.Ufunc
@@ -168,5 +169,6 @@ bitwise_left_shift: _face.Ufunc
 bitwise_right_shift: _face.Ufunc
 bitwise_invert: _face.Ufunc
 where: _face.Ufunc
+stop_gradient: _face.Ufunc
 
 __getattr__, __dir__ = _face.lazy_ufuncs(__name__)

@@ -85,6 +85,7 @@ __all__ = [
     "bitwise_right_shift",
     "bitwise_invert",
     "where",
+    "stop_gradient",
 ]
 
 
@@ -504,6 +505,11 @@ def where(condition: _face.Operand, x1: _face.Operand, x2: _face.Operand) -> _fa
     return _face.call("opforge_ops::where", condition, x1, x2)[0]
 
 
+def stop_gradient(x: _face.Operand) -> _face.Tensor:
+    """x, with no gradient. A kernel's `auto` backward holds it constant."""
+    return _face.call("opforge_ops::stop_gradient", x)[0]
+
+
 _face.register(__package__, "opforge_ops::add", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::subtract", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::multiply", "x1 x2", results=1)
@@ -585,3 +591,4 @@ _face.register(__package__, "opforge_ops::bitwise_left_shift", "x1 x2", results=
 _face.register(__package__, "opforge_ops::bitwise_right_shift", "x1 x2", results=1)
 _face.register(__package__, "opforge_ops::bitwise_invert", "x", results=1)
 _face.register(__package__, "opforge_ops::where", "condition x1 x2", results=1)
+_face.register(__package__, "opforge_ops::stop_gradient", "x", results=1)

@@ -137,6 +137,18 @@ def kind_of(dtype: np.dtype[Any], /) -> str:
 def recode_capsule(capsule: object, bits: int, old: int, new: int, /) -> bool:
     """Change a DLPack capsule's type code, if it has these bits and the old one."""
 
+def run_blocks(
+    loop: object,
+    batch: _Dims,
+    inputs_then_outputs: _Tensors,
+    formats: tuple[tuple[np.dtype[Any], _Dims, bool], ...],
+    inputs: int,
+    integers: tuple[int, ...],
+    reals: tuple[float, ...],
+    /,
+) -> bool:
+    """Whether an index was out of range. An output with a smaller batch is summed over the rest."""
+
 def thread_limit(new: int = 0, /) -> int: ...
 def instruction_sets() -> tuple[str, ...]: ...
 

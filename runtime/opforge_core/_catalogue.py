@@ -31,6 +31,11 @@ CoreOp = Literal[
     "full",
     # The history of `x[indices] = values`.
     "_put",
+    # An op with a signature, run op by op.
+    "arange",
+    "concat",
+    "permute_dims",
+    "take",
 ]
 
 _ops_by_pack: dict[str, dict[str, _C.Op]] = {}

@@ -4,7 +4,7 @@
 ABI = 2
 REGISTRATION_FORMAT = 1
 
-KINDS = ("elementwise", "reduction", "scan", "view", "composite", "external")
+KINDS = ("elementwise", "reduction", "scan", "view", "composite", "external", "fused")
 ROLES = ("shared", "real", "mask", "int", "like", "scalar", "plain", "number", "dtype", "device", "shape", "copy", "axes", "keepdims")
 OPERATOR_FORMS = ("method", "left", "right", "in_place")
 

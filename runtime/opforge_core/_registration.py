@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from opforge_core._faces import torch as torch_face
     from opforge_core._faces import ufunc as numpy_face
     from opforge_core._numerics import extended, primitives
-    from opforge_core._tensor import layouts, rules, types
+    from opforge_core._tensor import blocks, layouts, rules, types
 
 __all__ = [
     "Pack",
     "absence",
     "assembler",
+    "blocks",
     "branches",
     "extended",
     "layouts",
@@ -37,6 +38,7 @@ __all__ = [
 _MODULES = {
     "absence": "_autograd.absence",
     "assembler": "_dispatch.assembler",
+    "blocks": "_tensor.blocks",
     "branches": "_autograd.branches",
     "extended": "_numerics.extended",
     "layouts": "_tensor.layouts",

@@ -93,3 +93,4 @@ class Definition(NamedTuple):
     length: Function | None = None  # the number of results, where the call decides it
     keywords: tuple[str, ...] = ()  # the settings that an external op's function takes
     fills_settings: bool = False  # `body` sees the call's dtype and device, and never None
+    requires: Function | None = None  # takes the values of all parameters, and the settings

@@ -15,7 +15,7 @@ from opforge_core import _shapes
 from opforge_core._catalogue import BUILTIN_PACK
 from opforge_testing.description import Program
 
-_WITH_DETAIL = ("item", "primitive", "limit", "query")
+_WITH_DETAIL = ("item", "primitive", "limit", "query", "unpacked")
 _UNARY: dict[str, Callable[[Any], Any]] = {
     "-": operator.neg,
     "+": operator.pos,
@@ -59,6 +59,8 @@ def program(
             step = ("static", (_UNARY if is_unary else _PYTHON)[rest[0]], *map(operand, rest[1:]))
         elif action == "shapes":
             step = ("static", getattr(_shapes, rest[0]), *map(operand, rest[1:]))
+        elif action == "subscript":
+            step = (action, None, *map(operand, rest))
         elif action == "if" or action in _WITH_DETAIL:
             step = (action, *map(operand, rest))
         else:

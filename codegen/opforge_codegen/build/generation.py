@@ -39,7 +39,7 @@ class Generation:
             outputs, summary = emit_backend(backend), counted(len(backend.ops), "op")
         else:
             plan = plan_pack(self._pack, self._builtins, self._spec.diagnostics)
-            kernels = sum(len(op.kernels) for op in plan.ops)
+            kernels = sum(len(op.kernels) + len(op.block_loops) for op in plan.ops)
             outputs = emit_all(plan)
             summary = f"{counted(len(plan.ops), 'op')}, {counted(kernels, 'kernel')}"
         contents = {output.path: output.content for output in outputs}

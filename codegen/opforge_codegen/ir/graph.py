@@ -134,7 +134,8 @@ class Query(Named):
 class Convert(Named):
     """The operand in the working precision, as a `complex` number or its `real` part.
 
-    `float` makes an integer a float64, and leaves anything else as it is.
+    `float` makes an integer a float64, and leaves anything else as it is. Any other name is that
+    of a dtype.
     """
 
 
@@ -144,6 +145,25 @@ class Select(Node):
 
 class Guard(Named):
     """Condition and value: the value, whose gradient passes only `within` or `outside`."""
+
+
+class Subscript(Node):
+    """A block, and a key that may hold computed indices."""
+
+
+@dataclass(eq=False, slots=True)
+class Unpacked(Node):
+    """One of the `count` items of a block, as in `a, b, c = p`."""
+
+    index: int
+    count: int
+
+    def head(self) -> Hashable:
+        return self.index, self.count
+
+
+class BlockStep(Named):
+    """In a formula: a function of the runtime that moves elements within each block of a batch."""
 
 
 class Term(Node):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from typing import TypeAlias
 
 from opforge_codegen.diagnostics import Location, SourceFile
 from opforge_codegen.ir import dtypes
@@ -26,6 +27,7 @@ class Kind(StrEnum):
     VIEW = "view"
     COMPOSITE = "composite"
     EXTERNAL = "external"
+    FUSED = "fused"  # it has a signature
 
     @property
     def has_kernels(self) -> bool:
@@ -123,6 +125,33 @@ class Result:
         return dtypes.BY_NAME[self.rule]
 
 
+CoreShape: TypeAlias = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class CoreDimensions:
+    """The last axes of each tensor argument and result: named, or of a fixed size."""
+
+    arguments: tuple[CoreShape, ...]
+    results: tuple[CoreShape, ...]
+    where: Location
+
+    def __str__(self) -> str:
+        sides = (self.arguments, self.results)
+        return "->".join(",".join(f"({','.join(map(str, s))})" for s in side) for side in sides)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        listed = (each for shape in self.arguments + self.results for each in shape)
+        return tuple(dict.fromkeys(each for each in listed if isinstance(each, str)))
+
+    @property
+    def takes_axis(self) -> bool:
+        """Whether there is one named dimension, and no other."""
+        shapes = {shape for shape in self.arguments + self.results if shape}
+        return len(self.names) == 1 and shapes == {self.names} and any(self.arguments)
+
+
 @dataclass(frozen=True)
 class Variants:
     """An expression for each category of dtype; `default` stands for those not named."""
@@ -188,6 +217,8 @@ class Op:
     attribute: str | None
     checks: Checks
     namespaces: tuple[str, ...] = (MAIN_NAMESPACE,)
+    core: CoreDimensions | None = None
+    requires: tuple[Text, ...] = ()
 
     @property
     def path(self) -> str:

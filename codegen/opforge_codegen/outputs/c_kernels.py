@@ -42,7 +42,7 @@ def _op_file(plan: PackPlan, op: OpPlan, shared: Collection[str]) -> Output:
     unit = unit_of(op)
     own = [function for name, function in unit.functions.items() if name not in shared]
     called = {callee for function in own for callee in function.callees}
-    called.update(name for name in unit.loops if name in unit.functions)
+    called.update(name for name in (*unit.loops, *unit.called) if name in unit.functions)
     headers = sorted(name for name in called if name in shared)
     return render(
         "op.c.j2", source_path(op), plan, op=op.op.name, unit=unit, headers=headers, functions=own
@@ -50,7 +50,7 @@ def _op_file(plan: PackPlan, op: OpPlan, shared: Collection[str]) -> Output:
 
 
 def emit(plan: PackPlan) -> Iterator[Output]:
-    compiled = [op for op in plan.ops if op.kernels]
+    compiled = [op for op in plan.ops if op.has_loops]
     shared = _shared_functions([unit_of(op) for op in compiled])
     for name, function in shared.items():
         yield render("shared.h.j2", f"_c/shared/{name}.h", plan, function=function)

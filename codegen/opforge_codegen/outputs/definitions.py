@@ -25,6 +25,7 @@ _IMPORTS = {
 _RUNTIME = {
     "_absence": "absence",
     "_assembler": "assembler",
+    "_blocks": "blocks",
     "_branches": "branches",
     "_extended": "extended",
     "_layouts": "layouts",

@@ -41,7 +41,8 @@ def _list_ir(plan: OpPlan) -> str:
         is_derived = gradient.targets[0] in plan.op.backward.automatic
         title = f"gradient {gradient.targets[0]}" + (f" {dtype.category}" if is_derived else "")
         listings.append(kernel_listing(title, gradient.source))
-    listings += map(function_listing, plan.kernels)
+    pieces = (piece.function for loop in plan.block_loops for piece in loop.pieces.values())
+    listings += map(function_listing, (*plan.kernels, *pieces))
     if not listings:
         return f"{plan.op.name} has no IR: it calls {plan.op.function}, and has no gradient\n"
     return "\n".join("".join(f"{line}\n" for line in listing) for listing in listings)

@@ -24,7 +24,10 @@ def programs_of(plan: OpPlan, scope: Scope) -> dict[str, Construct]:
     if plan.length and plan.op.kind is not Kind.EXTERNAL:
         inputs = _in_call_order(plan.op, plan.length.parameters)
         by_key["length"] = {"default": Stage(inputs, (plan.length.root,))}
-    for variant, kernel in plan.variants.items():
+    if plan.requires:
+        inputs = {each: each.name for each in plan.requires.formula.parameters}
+        by_key["requires"] = {"default": Stage(inputs, (plan.requires.formula.root,))}
+    for variant, kernel in (plan.fused.written if plan.fused else plan.variants).items():
         for key, stage in () if variant.startswith(QUICK) else _stages(plan.op, kernel):
             by_key.setdefault(key, {})[variant] = stage
     stages = {}
@@ -105,6 +108,10 @@ def _action(node: Node) -> tuple[object, ...]:
             return ("if",)
         case graph.Item(index=index):
             return "item", index
+        case graph.Subscript():
+            return ("subscript",)
+        case graph.Unpacked(index=index):
+            return "unpacked", index
         case graph.Operation(operator=operator):
             return "python", operator.symbol
         case graph.Member():

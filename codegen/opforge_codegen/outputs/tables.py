@@ -3,9 +3,11 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import TypeVar
 
 from opforge_codegen.ir import dtypes
+from opforge_codegen.ir.blocks import fixed_size
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.model import Kind, Op, Parameter, Promotion, Role
@@ -121,13 +123,14 @@ class Tables:
         options: dict[str, object] = {}
         if len(op.results) > 1:
             options["results"] = " ".join(result.name for result in op.results)
-        if self._plan.kernels:
+        if self._plan.has_loops:
             options["digest"] = digest_of(self._plan)
         definer = Construct("_assembler.Definer", (Code("__name__"), op.kind.value), options)
         return source(definer, "_op = ")
 
     def rows(self) -> list[str]:
-        calls = [*self._parameters(), *self._kernels(), *self._signatures(), *self._gradients()]
+        calls = [*self._parameters(), *self._conditions(), *self._kernels(), *self._signatures()]
+        calls += self._fused() if self._plan.fused else self._gradients()
         return list(map(one_line, calls))
 
     def finish(self) -> str:
@@ -206,3 +209,58 @@ class Tables:
             arrow = _arrow([*sources, *targets], len(sources))
             listed = _dtype_list(*row.listed)
             yield _call("gradient", listed, arrow, kernel, _formula(formula))
+
+    def _conditions(self) -> Iterator[Construct]:
+        plan = self._plan
+        for key, each in (
+            ("requires", plan.requires),
+            ("assumes", plan.fused and plan.fused.assumes),
+        ):
+            if each:
+                texts = [
+                    (condition.text, " ".join(condition.names)) for condition in each.conditions
+                ]
+                yield _call("conditions", key, _formula(each.formula), *texts)
+
+    def _fused(self) -> Iterator[Construct]:
+        plan, core = self._plan, self._op.core
+        assert plan.fused and core
+        yield _call(
+            "core_dimensions",
+            str(core),
+            _formula(plan.fused.uniforms),
+            dimensions=_formula(plan.fused.dimensions),
+            takes_axis=core.takes_axis,
+        )
+        for loop, group in groupby(plan.signatures, lambda signature: signature.loop):
+            signature, *others = group
+            listed = _dtype_list(*(each.dtype for each in (signature, *others)))
+            assert loop
+            operands = zip(
+                [*loop.inputs, *(node for node, _ in loop.outputs)],
+                [each.name for each in (*self._scope.operands, *self._scope.results)],
+                strict=False,
+            )
+            yield _call(
+                "fused",
+                listed,
+                plan.loop_names[loop],
+                _formula(signature.formula),
+                saved={
+                    name: loop.dtypes[node].name
+                    for node, name in loop.outputs[len(self._op.results) :]
+                },
+                packed=" ".join(name for node, name in operands if fixed_size(loop.shapes[node])),
+                checks_indices=loop.failure is not None,
+            )
+            for gradient in signature.all_gradients:
+                assert gradient.loop
+                read = list(gradient.loop.inputs.values())
+                yield _call(
+                    "fused_gradient",
+                    listed,
+                    _arrow([*read, *gradient.targets], len(read)),
+                    plan.loop_names[gradient.loop],
+                    formula=_formula(gradient.formula),
+                    also=" ".join(name for name in gradient.sources if name not in read),
+                )

@@ -31,11 +31,11 @@ class Conditions:
             else:
                 assert isinstance(region, Union)
                 symbol, tests = "or", [self.test(member) for member in region.members]
-            joined = reduce(lambda a, b: self._operate(symbol, a, b), map(self._as_node, tests))
+            joined = reduce(lambda a, b: self._operate(symbol, a, b), map(self.as_node, tests))
             self._tests[region] = Test(joined, True)
         return self._tests[region]
 
-    def _as_node(self, test: Test) -> Node:
+    def as_node(self, test: Test) -> Node:
         return test.condition if test.holds else self._operate("not", test.condition)
 
     def _operate(self, symbol: str, *operands: Node) -> Node:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from opforge_codegen.diagnostics import AlreadyReportedError, Location, SpecError
-from opforge_codegen.ir.graph import Constant, Group, Node
+from opforge_codegen.ir.graph import Constant, Group, Node, Unpacked
 from opforge_codegen.spec.syntax import Program
 
 if TYPE_CHECKING:
@@ -40,7 +40,9 @@ class ControlFlow:
         subject: str,
         variables: Variables,
         evaluate: Callable[[ast.expr], Node | None],
+        unpacks_arrays: bool,
     ) -> None:
+        self._unpacks_arrays = unpacks_arrays
         self._resolver = resolver
         self._graph = resolver.graph
         self._program = program
@@ -103,6 +105,8 @@ class ControlFlow:
         if node is None:
             raise AlreadyReportedError
         values = node.operands if isinstance(node, Group) and targets != [target] else (node,)
+        if self._unpacks_arrays and targets != [target] and not isinstance(node, Group):
+            values = self._unpacked(self._program.where(target), node, len(targets))
         if not len(names) == len(targets) == len(values):
             message = f"cannot assign {len(values)} value(s) to this; use a name for each"
             raise SpecError(self._program.where(target), message)
@@ -110,6 +114,11 @@ class ControlFlow:
             self._variables[name] = value
             if value.operands:
                 self._graph.labels[value] = name  # over the name that a helper gave it
+
+    def _unpacked(self, where: Location, node: Node, count: int) -> tuple[Node, ...]:
+        if self._graph.is_static(node):
+            return (node,)
+        return tuple(self._graph.add(Unpacked(where, (node,), i, count)) for i in range(count))
 
     def _if(self, statement: ast.If) -> _Exit | None:
         condition, where = self._evaluate(statement.test), self._program.where(statement.test)

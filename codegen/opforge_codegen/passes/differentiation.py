@@ -17,6 +17,7 @@ from opforge_codegen.ir.model import Op, Role, Text
 from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.ir.regions import Branch, Region, by_child, enclosing, union
 from opforge_codegen.passes.absence import absent_gradient, drop_absent_terms
+from opforge_codegen.passes.casts import with_elementwise_calls
 from opforge_codegen.passes.conditions import Conditions
 from opforge_codegen.passes.integer_products import IntegerProducts
 from opforge_codegen.passes.kernels import expression_for
@@ -24,19 +25,19 @@ from opforge_codegen.passes.library import Scope, operand_dtype
 from opforge_codegen.passes.lowering import rank_of
 
 
-class _Cotangent(NamedTuple):
+class Cotangent(NamedTuple):
     value: Node
     region: Region
 
 
 def differentiate(scope: Scope, dtype: DType) -> dict[str, Node]:
     """Each `auto` argument's gradient, for every dtype of the same category as this one."""
-    return _Differentiation(scope, dtype).run(scope.grads)
+    return Differentiation(scope, dtype).run(scope.grads)
 
 
 def differentiate_by_result(scope: Scope, dtype: DType) -> dict[str, Node]:
     """The same as a sum with a term for each result, so that any of them can drop out."""
-    each = [_Differentiation(scope, dtype).run([grad]) for grad in scope.grads]
+    each = [Differentiation(scope, dtype).run([grad]) for grad in scope.grads]
     return {name: _sum(scope, [found[name] for found in each]) for name in each[0]}
 
 
@@ -49,7 +50,7 @@ def _sum(scope: Scope, terms: list[Node]) -> Node:
     return reduce(lambda a, b: scope.resolver.operate(BY_SYMBOL["+", 2], a.where, a, b), terms)
 
 
-class _Differentiation:
+class Differentiation:
     def __init__(self, scope: Scope, dtype: DType) -> None:
         self._scope = scope
         self._graph = scope.graph
@@ -86,7 +87,10 @@ class _Differentiation:
         }
 
     def _resolve(self, text: Text, variables: Mapping[str, Node], owner: Op) -> Node:
-        return self._products.as_floats(self._scope.resolve(text, "auto", variables, owner))
+        root = self._scope.resolve(text, "auto", variables, owner)
+        return self._products.as_floats(
+            with_elementwise_calls(self._scope, root, variables.values())
+        )
 
     def _expand(self, root: Node) -> Node:
         """Put in the kernels of called ops that are `auto` themselves, with their branches."""
@@ -159,13 +163,13 @@ class _Differentiation:
         arrived = self._arrived.setdefault(node, {})
         arrived[region] = _sum(self._scope, [arrived.get(region, self._zero), gradient])
 
-    def _cotangent(self, node: Node) -> _Cotangent:
+    def _cotangent(self, node: Node) -> Cotangent:
         total = self._total(self._arrived[node]).value
         if node in self._graph.labels and total.operands:
             self._graph.labels.setdefault(total, f"grad_{self._graph.labels[node]}")
-        return _Cotangent(total, union(self._arrived[node]))
+        return Cotangent(total, union(self._arrived[node]))
 
-    def _total(self, terms: Mapping[Region, Node]) -> _Cotangent:
+    def _total(self, terms: Mapping[Region, Node]) -> Cotangent:
         """Their sum, which is right throughout the region that encloses them."""
         top = enclosing(terms)
         totals = {
@@ -179,9 +183,9 @@ class _Differentiation:
             elif child.holds:
                 branches = (self._masked(totals[side], side) for side in (child, child.opposite))
                 found.append(self._select(child.condition, *branches))
-        return _Cotangent(_sum(self._scope, found), top)
+        return Cotangent(_sum(self._scope, found), top)
 
-    def _masked(self, cotangent: _Cotangent, larger: Region) -> Node:
+    def _masked(self, cotangent: Cotangent, larger: Region) -> Node:
         """With zeros in the rest of the larger region."""
         value, region = cotangent
         if region is larger:

@@ -51,7 +51,8 @@ def _unrounded_nodes(scope: Scope, nodes: list[Node]) -> tuple[set[Node], set[No
         # In the loops too, a product with an integer parameter stays in float64.
         integers = {variable for p, variable in others.items() if p.type == "int"}
         return found, {node for node in found if integers.isdisjoint(invariants.of(node))}
-    from_settings: set[Node] = set(scope.settings)
+    from_settings: set[Node] = {node for node in nodes if isinstance(node, graph.Setting)}
+    from_settings.discard(scope.position)
     for node in nodes:
         if node in statics and not from_settings.isdisjoint(node.operands):
             from_settings.add(node)

@@ -7,6 +7,7 @@ from opforge_codegen.ir import graph
 from opforge_codegen.ir.graph import Node, Variable
 from opforge_codegen.ir.kernel import FoldKernel, Kernel
 from opforge_codegen.ir.model import MAX_RESULTS, Kind, Op, Text
+from opforge_codegen.passes.casts import with_elementwise_calls
 from opforge_codegen.passes.integer_products import IntegerProducts
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def expression_for(op: Op, key: str, variant: str) -> Text:
 def elementwise_kernel(scope: "Scope", variant: str) -> Kernel:
     text = expression_for(scope.op, "kernel", variant)
     root = scope.resolve(text, "kernel", scope.arguments(with_settings=False))
+    root = with_elementwise_calls(scope, root)
     root = IntegerProducts(scope.graph, scope.op, variant).as_floats(root)
     return Kernel(tuple(scope.operands), (), scope.result_parts(root, "kernel"), scope.graph.labels)
 
@@ -107,7 +109,7 @@ class _FoldReader:
         op, key, root = self._op, self._prefix + key, default
         if root is None or key in op.expressions:
             root = self._scope.resolve(expression_for(op, key, self._variant), key, variables)
-        nodes = graph.parts(self._products.as_floats(root))
+        nodes = graph.parts(self._products.as_floats(with_elementwise_calls(self._scope, root)))
         needed = count or min(max(len(nodes), 1), MAX_RESULTS)
         if len(nodes) != needed:
             where = op.expressions[key].where if key in op.expressions else op.where

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
@@ -33,6 +33,8 @@ from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.passes.resolver import Resolver, Site
 from opforge_codegen.spec.syntax import Program
 
+B = TypeVar("B", bound=Builder)
+
 
 class Scope:
     """One op's graph, and the variables that its expressions start from."""
@@ -50,6 +52,7 @@ class Scope:
         ]
         self.grads, self.results = self._per_result("grad"), self._per_result("result")
         self.variants: dict[str, Kernel] = {}  # those that have been asked for
+        self.stages: dict[DType, tuple[Function | None, ...]] = {}  # see planning/folds.py
         # Numbers that `auto` has put in place of the exact parameters of called ops.
         self.literal_parameters: set[Node] = set()
 
@@ -113,26 +116,32 @@ class Scope:
         return outputs | self.arguments(with_settings=with_settings)
 
     def resolve(
-        self, text: Text, key: str, variables: Mapping[str, Node], owner: Op | None = None
+        self,
+        text: Text,
+        key: str,
+        variables: Mapping[str, Node],
+        owner: Op | None = None,
+        on_blocks: bool = False,
     ) -> Node:
         """`owner` is the op whose entry holds the text, if not this one."""
         owner = owner or self.op
         pack = self.library.namespace.packs[owner.pack]
         fields = tuple(result.name for result in owner.results)
-        return self.resolver.resolve(text, variables, Site(pack, owner.name, key, fields))
+        return self.resolver.resolve(
+            text, variables, Site(pack, owner.name, key, fields, on_blocks)
+        )
 
     def builder(self, dtype: DType) -> Builder:
-        library, names = self.library, self.graph.labels
         rounded = {p.name for p in self.op.scalars if p.type == "float"} - self.exact_parameters
-        unrounded = [
-            variable
-            for variable in self.invariants
-            if variable is self.extent or variable.name not in rounded
-        ]
-        return Builder(
+        unrounded = [v for v in self.invariants if v is self.extent or v.name not in rounded]
+        return self.builder_of(Builder, dtype, unrounded)
+
+    def builder_of(self, kind: type[B], dtype: DType, unrounded: Sequence[Node]) -> B:
+        library = self.library
+        return kind(
             self.op,
             dtype.working,
-            names,
+            self.graph.labels,
             library.kernel,
             library.call_plans,
             library.diagnostics,

@@ -229,8 +229,8 @@ class Builder:
             reason = "has settings" if op.kind is Kind.ELEMENTWISE else f"is of kind {op.kind}"
             raise SpecError(
                 call.where,
-                f"{op.name} {reason}, so it can't go in a loop; call its elementwise counterpart, "
-                "or use 'kind: composite' to work on whole tensors",
+                f"{op.name} {reason}, so it can't go in a kernel on single numbers; to work on "
+                "rows give the op a 'signature', and on whole tensors 'kind: composite'",
             )
         roles = [parameter.role for parameter in op.parameters]
         promoting = [
@@ -306,6 +306,8 @@ class Builder:
                     if is_integer
                     else operands[0]
                 )
+            case graph.Convert(name=name) if name in dtypes.BY_NAME:
+                return self._cast(operands[0], dtypes.BY_NAME[name], node.where)
             case graph.Convert(name=name):
                 if name == "complex":
                     return self.convert(operands[0], precision.complex, node.where)
@@ -319,6 +321,24 @@ class Builder:
             case graph.Group():
                 raise SpecError(node.where, "expected one number here, not a tuple")
         raise SpecError(node.where, "a kernel sees single numbers; this needs 'kind: composite'")
+
+    def _cast(self, operand: Operand, dtype: DType, where: Location) -> Value:
+        """As `astype` does: a float is truncated, and gives 0 if it is NaN or beyond 64 bits."""
+        if rank_of(operand) == 3 > dtype.rank:
+            raise SpecError(where, f"{dtype} can't hold a complex number; take real() or abs()")
+        if rank_of(operand) > 0 and dtype is dtypes.BOOL:
+            raise SpecError(where, "to get a bool, compare: 'x != 0'")
+        if rank_of(operand) != 2 or dtype.category != "int":
+            return self.convert(operand, dtype, where)
+        if dtype is dtypes.UINT64:
+            raise SpecError(where, 'a kernel converts a float to "int64" or a narrower integer')
+        real = self.common_dtype([operand]) if not _is_extended(operand) else self._precision
+        value, low, high, zero = (
+            self.convert(x, real, where) for x in (operand, -(2.0**63), 2.0**63, 0)
+        )
+        bounds = self._primitive("less_equal", [low, value]), self._primitive("less", [value, high])
+        safe = self._add(Value("select", real, (self._primitive("bit_and", bounds), value, zero)))
+        return self.convert(self.convert(safe, dtypes.INT64, where), dtype, where)
 
     def _lower_primitive(self, node: graph.Primitive, operands: list[Operand]) -> Value:
         name, where, first = node.name, node.where, operands[0]

@@ -34,6 +34,7 @@ from opforge_codegen.ir.graph import (
     ShapeCall,
     Slice,
     Static,
+    Subscript,
     parts,
 )
 from opforge_codegen.ir.model import Form, Helper, Op, Pack, Role, Text
@@ -46,6 +47,7 @@ _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _LIMITS = ("eps", "tiny", "huge")
 _QUERIES = ("shape", "ndim", "size", "dtype")
 _PRIMITIVE_ARITIES = {name: p.arity for name, p in primitives.SCALAR.items()} | primitives.VIEW
+_PRIMITIVE_ARITIES |= primitives.BLOCK
 _MULTIPLIED_POWERS = range(2, 5)
 _LARGEST_FOLDED_SHIFT = 2048
 _CHARACTERS_PER_STEP = 4
@@ -58,6 +60,7 @@ class Site(NamedTuple):
     subject: str
     key: str
     fields: tuple[str, ...] = ()  # the op's result names, for `grad.name`
+    on_blocks: bool = False  # so an index may be computed, and an array unpacked
     expanding: tuple[str, ...] = ()
 
 
@@ -76,7 +79,7 @@ class Resolver:
         self._resolved: dict[tuple[object, ...], Node | None] = {}  # None: it has a mistake
 
     def resolve(self, text: Text, variables: Mapping[str, Node], site: Site) -> Node:
-        key = text, site.subject, site.key == "auto", *variables.items()
+        key = text, site.subject, site.key == "auto", site.on_blocks, *variables.items()
         if key not in self._resolved:
             try:
                 self._resolved[key] = _Expression(self, self._parse(text), variables, site).build()
@@ -213,7 +216,14 @@ class _Expression:
         text = self._program.text
         self._graph.spend(text.where, 1 + len(text.value) // _CHARACTERS_PER_STEP)
         subject = self._site.subject
-        flow = ControlFlow(self._resolver, self._program, subject, self._variables, self._attempt)
+        flow = ControlFlow(
+            self._resolver,
+            self._program,
+            subject,
+            self._variables,
+            self._attempt,
+            self._site.on_blocks,
+        )
         return flow.run()
 
     def _attempt(self, tree: ast.expr) -> Node | None:
@@ -370,6 +380,8 @@ class _Expression:
             return container.operands[key.value]
         if isinstance(container, ListVariable) and self._graph.is_static(key):
             return self._graph.add(Member(where, (container, key)))
+        if self._site.on_blocks and not self._graph.are_static((container, key)):
+            return self._graph.add(Subscript(where, (container, key)))
         return self._resolver.operate(BY_SYMBOL["[]", 2], where, container, key)
 
     def _attribute(self, owner: Node, name: str, where: Location) -> Node:

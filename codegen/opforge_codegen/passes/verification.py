@@ -1,8 +1,8 @@
 """What must hold of the IR after each pass. A breach is a fault of the generator, not of a spec."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
-from opforge_codegen.ir import graph, primitives, shape_functions
+from opforge_codegen.ir import blocks, graph, primitives, shape_functions
 from opforge_codegen.ir.dtypes import BOOL
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Node
@@ -29,7 +29,7 @@ def verify(plan: OpPlan) -> None:
             verify_kernel(kernel)
         for formula in plan.formulas():
             verify_formula(formula)
-        for function in _reached(plan.kernels):
+        for function in plan.function_names:
             verify_function(function)
     except InvalidIRError as error:
         error.add_note(f"in the op {plan.op.name}")
@@ -64,16 +64,6 @@ def _require(holds: bool, problem: str, subject: object) -> None:
         raise InvalidIRError(f"{problem}: {subject!r:.300}")
 
 
-def _reached(functions: Iterable[Function]) -> list[Function]:
-    found = dict.fromkeys(functions)
-    waiting = list(found)
-    while waiting:
-        new = [callee for callee in waiting.pop().callees if callee not in found]
-        found |= dict.fromkeys(new)
-        waiting += new
-    return list(found)
-
-
 def _verify_graph(roots: Sequence[Node], bound: Collection[Node], axes: Collection[str]) -> None:
     along: dict[Node, frozenset[str]] = {}  # the axes that each value varies along
     for node in graph.walk_all(roots):
@@ -89,6 +79,8 @@ def _verify_graph(roots: Sequence[Node], bound: Collection[Node], axes: Collecti
             _require(isinstance(node.operands[0], graph.Variable), "a load of no argument", node)
         elif isinstance(node, graph.Item):
             _require(node.index < _width(node.operands[0]), "an item out of range", node)
+        elif isinstance(node, blocks.Shaped):
+            _verify_block_step(node)
         elif isinstance(node, graph.Fold):
             _verify_fold(node, axes)
             if node.is_reduction:
@@ -103,6 +95,18 @@ def _verify_fold(fold: graph.Fold, axes: Collection[str]) -> None:
     _require({*map(len, parts)} == {len(fold.operands)}, "states of unequal length", fold.axis)
     _verify_graph(fold.combine, (*fold.left, *fold.right), ())
     _verify_graph(fold.start, (), ())
+
+
+def _verify_block_step(node: blocks.Shaped) -> None:
+    placed = [each for each in node.operands if isinstance(each, blocks.Place | blocks.Scatter)]
+    if placed:
+        fits = all(each.shape == node.shape for each in placed)
+        _require(isinstance(node, blocks.Accumulate) and fits, "a stray Place or Scatter", node)
+    if isinstance(node, blocks.View):
+        axes = [pick.axis for pick in node.picks if pick.axis is not None]
+        _require(set(axes) <= set(range(len(node.shape))), "a pick of no axis", node)
+    if isinstance(node, blocks.Scatter):
+        _require(len(node.operands) == 1 + len(node.shape), "an axis without an index", node)
 
 
 def _width(node: Node) -> int:
@@ -120,7 +124,7 @@ def _arity(node: Node) -> int | None:
         case graph.ShapeCall(name=name):
             return shape_functions.ARITIES[name]
         case graph.Primitive(name=name):
-            return primitives.VIEW.get(name) or primitives.SCALAR[name].arity
+            return (primitives.VIEW | primitives.BLOCK).get(name) or primitives.SCALAR[name].arity
     return _ARITIES.get(type(node))
 
 

@@ -22,6 +22,7 @@ from opforge_codegen.ir.model import (
 from opforge_codegen.ir.operators import SYMBOLS
 from opforge_codegen.spec import keys
 from opforge_codegen.spec.checks import read_checks
+from opforge_codegen.spec.core_dimensions import check_signature, read_signature
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.parameters import read_parameters, read_results
 from opforge_codegen.spec.values import (
@@ -52,7 +53,7 @@ class EntryReader:
     def read(self) -> Op | None:
         """None if the op's kind or signature is unknown, so that its expressions mean nothing."""
         name, entry = self._name.value, self._entry
-        kind: Kind | None = Kind.ELEMENTWISE
+        kind: Kind | None = Kind.FUSED if "signature" in entry.values else Kind.ELEMENTWISE
         if "kind" in entry.values:
             kind = self._key("kind", lambda node: Kind(as_choice(node, "kind", Kind)), None)
         self._check_keys(kind)
@@ -63,9 +64,14 @@ class EntryReader:
         results = self._attempt(lambda: read_results(entry), None)
         if kind is None or "args" not in entry.values:
             return None
-        parameters = self._attempt(lambda: read_parameters(entry, kind), None)
+        core = self._key("signature", read_signature, None) if kind is Kind.FUSED else None
+        if kind is Kind.FUSED and core is None:
+            return None
+        parameters = self._attempt(lambda: read_parameters(entry, kind, core), None)
         if parameters is None or results is None:
             return None
+        if core:
+            check_signature(core, parameters, results)
         if promotion and declared:
             self._attempt(
                 lambda: self._check_promotion(promotion, declared, parameters, kind), None
@@ -89,6 +95,8 @@ class EntryReader:
             attribute=self._key("property", self._read_member_name, None),
             checks=read_checks(name, entry, parameters, self._diagnostics),
             namespaces=self._key("namespace", self._read_namespaces, (MAIN_NAMESPACE,)),
+            core=core,
+            requires=self._key("requires", _read_requirements, ()),
         )
         if op.is_open:
             self._check_open(op)
@@ -237,7 +245,7 @@ class EntryReader:
                 self._report(node, "the op has no floating result to differentiate; remove this")
             elif word != "auto":
                 formulas[name] = text
-            elif kind is Kind.ELEMENTWISE:
+            elif kind in (Kind.ELEMENTWISE, Kind.FUSED):
                 automatic.add(name)
             else:
                 self._report(text, f"auto is for elementwise ops; give the {kind}'s formula")
@@ -288,6 +296,10 @@ class EntryReader:
         return as_name(node, "a member name")
 
 
+def _read_requirements(node: Node) -> tuple[Text, ...]:
+    return tuple(as_text(item, "a condition") for item in as_list(node))
+
+
 def _read_dtype(node: Node) -> tuple[DType, ...]:
     if as_text(node, "a dtype").value.lower().startswith("complex"):
         raise SpecError(node.where, "dtypes lists real dtypes; add 'complex: true' for complex")
@@ -308,7 +320,8 @@ def _read_quick(node: Node, kind: Kind) -> dict[str, Variants]:
 
 
 def _read_variants(node: Node, key: str, kind: Kind) -> Variants:
-    if not isinstance(node, Table) or not kind.has_kernels:
+    has_variants = (kind.has_kernels or kind is Kind.FUSED) and key != "fused"
+    if not isinstance(node, Table) or not has_variants:
         return Variants({"default": as_text(node, key)}, node.where)
     choices = [v for v in keys.VARIANTS if v not in keys.HALF_VARIANTS or kind is Kind.ELEMENTWISE]
     texts: dict[str, Text] = {}

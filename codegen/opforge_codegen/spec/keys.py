@@ -18,7 +18,7 @@ def _all_but(*excluded: Kind) -> tuple[Kind, ...]:
 
 
 _FOLDS = (Kind.REDUCTION, Kind.SCAN)
-_WITH_KERNEL = (Kind.ELEMENTWISE, Kind.VIEW, Kind.COMPOSITE)
+_WITH_KERNEL = (Kind.ELEMENTWISE, Kind.VIEW, Kind.COMPOSITE, Kind.FUSED)
 
 TOP_LEVEL = {
     "format": "The version of the spec format.",
@@ -33,6 +33,12 @@ ENTRY = {
     "kind": Key("What the op is, and so which machinery it gets. Default elementwise."),
     "args": Key("The tensor arguments in order: `x`, or `x: real` and the like.", required=True),
     "params": Key("The other parameters: `name: type` or `name: type = default`."),
+    "signature": Key(
+        "The core dimensions of each argument and result, such as `(n),(n)->(n)`.",
+        (Kind.FUSED,),
+        required=True,
+    ),
+    "requires": Key("A condition, or a list of them, on dimensions and parameters."),
     "order": Key("The positional order, where a parameter comes before a tensor argument."),
     "dtypes": Key("The real dtypes with a kernel: names, `floats`, `ints`.", required=True),
     "complex": Key("Adds complex64 for float32 and complex128 for float64."),
@@ -51,6 +57,10 @@ ENTRY = {
     "length": Key(
         "Makes the result a tuple of this many tensors, one for each `position`.",
         (Kind.COMPOSITE, Kind.EXTERNAL),
+    ),
+    "fused": Key(
+        "What stands for the op in a kernel with a signature.",
+        _all_but(Kind.ELEMENTWISE, Kind.FUSED),
     ),
     "solves": Key(
         "An expression that is 0 at `result`, which `backward: auto` differentiates instead.",
@@ -82,7 +92,7 @@ PACKAGE_MEMBERS = frozenset(
 )
 
 STAGE_KEYS = ("start", "element", "combine", "finish")
-EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length", "solves")
+EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length", "solves", "fused")
 
 # The last two serve a kernel that calls the op with one complex and one real value.
 HALF_VARIANTS = tuple(dtype.name for dtype in HALVES)

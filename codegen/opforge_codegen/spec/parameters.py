@@ -8,6 +8,7 @@ from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.model import (
     MAX_ARGUMENTS,
     MAX_RESULTS,
+    CoreDimensions,
     Form,
     Kind,
     Parameter,
@@ -51,9 +52,12 @@ _DEFAULT_TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
-def read_parameters(entry: Table, kind: Kind) -> tuple[Parameter, ...]:
+def read_parameters(entry: Table, kind: Kind, core: CoreDimensions | None) -> tuple[Parameter, ...]:
     before, after = _supplied_by(kind, "start" in entry.values)
     taken = {**_RESERVED, **{p.name: f"a parameter of every {kind}" for p in before + after}}
+    if core and core.takes_axis:
+        after = [Parameter("axis", Role.SETTING, "int", required=False, default=-1)]
+        taken["axis"] = "a parameter of every op with a single named dimension"
     if before:
         taken |= dict.fromkeys(("state", "count"), "a variable of finish")
     if "length" in entry.values:
@@ -122,6 +126,8 @@ def _read_parameter(name: str, declaration: Node, kind: Kind) -> Parameter:
     allowed: tuple[str, ...] = keys.PARAMETER_TYPES
     if kind.has_kernels:
         allowed = _ELEMENTWISE_TYPES if kind is Kind.ELEMENTWISE else (*keys.SCALAR_TYPES, "dtype")
+    if kind is Kind.FUSED:
+        allowed = keys.SCALAR_TYPES
     type_name = as_choice(Text(type_text, declaration.where), f"{kind} parameter type", allowed)
     choices = _read_choices(bracket + listed, type_name, declaration)
     role = Role.SCALAR if kind.has_kernels and type_name in keys.SCALAR_TYPES else Role.SETTING
@@ -131,7 +137,7 @@ def _read_parameter(name: str, declaration: Node, kind: Kind) -> Parameter:
     read = as_plain_value if type_name in ("str", "value", "one_of") else as_literal
     default = read(Text(default_text, where), f"the default of {name}")
     fits = type(default) in _DEFAULT_TYPES.get(type_name, ()) or default in choices
-    if not fits and (default is not None or role is Role.SCALAR):
+    if not fits and (default is not None or role is Role.SCALAR or kind is Kind.FUSED):
         raise SpecError(where, f"{default_text.strip()} is no default for the type {type_name}")
     return Parameter(name, role, type_name, required=False, default=default, choices=choices)
 

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from opforge_codegen.identifiers import Names
-from opforge_codegen.ir import graph
+from opforge_codegen.ir import blocks, graph
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.kernel import Kernel
+from opforge_codegen.ir.lengths import Length
 from opforge_codegen.ir.scalar import Function, Value
 
 
@@ -35,6 +36,12 @@ def _operation(step: Value) -> str:
     if step.function:
         return f"rarely {step.function.name}" if step.form == "fallback" else step.function.name
     return f"prim.{step.name}" if step.primitive else step.form
+
+
+def _pick(pick: blocks.Pick) -> str:
+    if pick.axis is None:
+        return str(pick.start)
+    return str(pick.start + pick.step * Length.named(f"i{pick.axis}"))
 
 
 class _Lister:
@@ -88,6 +95,11 @@ class _Lister:
                 return f"shapes.{name}({operands})"
             case graph.Operation(operator=operator):
                 return f"python {operator.symbol}({operands})"
+            case blocks.View(shape=shape, picks=picks) | blocks.Place(shape=shape, picks=picks):
+                indices = ", ".join(map(_pick, picks))
+                return f"{type(node).__name__.lower()} {shape}({operands}) at [{indices}]"
+            case blocks.Shaped(shape=shape):
+                return f"{type(node).__name__.lower()} {shape}({operands})"
             case graph.Fold(axis=detail) | graph.Named(name=detail):
                 return f"{type(node).__name__.lower()} {detail}({operands})"
         return f"{type(node).__name__.lower()}({operands})"

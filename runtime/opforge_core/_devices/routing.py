@@ -25,7 +25,7 @@ def _must_fall_back(
         return False
     if not falls_back.get():
         _refuse(definition, device, (foreign or [signature.dtype])[0].name)
-    return facts.kind not in ("view", "composite")  # which need no kernel of their own
+    return facts.kind not in ("view", "composite", "fused")  # which need no kernel of their own
 
 
 def _refuse(definition: Definition, device: str, dtype: str) -> NoReturn:

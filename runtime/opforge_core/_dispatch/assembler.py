@@ -13,7 +13,10 @@ from opforge_core._autograd import absence
 from opforge_core._constants import KINDS, ROLES
 from opforge_core._devices import loops
 from opforge_core._dispatch import folds
+from opforge_core._dispatch.core_shapes import CoreShapes
+from opforge_core._dispatch.fused import BlockLoop, FusedGradient, FusedOp, Variant
 from opforge_core._dispatch.parameters import converter
+from opforge_core._dispatch.requirements import Conditions, check_parameters
 from opforge_core._dispatch.runners import with_runner
 from opforge_core._dtypes import read_dtype
 from opforge_core._tables import (
@@ -70,6 +73,8 @@ class Definer:
         self._settings: list[tuple[str, str]] = []
         self._kernels: dict[str, _C.Kernel] = {}
         self._signatures: dict[str, _SignatureRow] = {}
+        self._conditions: dict[str, Conditions] = {}
+        self._fused: FusedOp | None = None
         self._gradients: dict[str, dict[int, Gradient]] = {}  # by dtype, then by targets
 
     @property
@@ -157,6 +162,57 @@ class Definer:
             gradient = Gradient(bits, sources, self._kernel(kernel, dtype), formula)
             self._gradients.setdefault(dtype, {})[bits] = gradient
 
+    def conditions(self, key: str, formula: Function, *texts: tuple[str, str]) -> None:
+        """`key` is "requires", or "assumes" for what the kernel itself needs of the dimensions."""
+        self._conditions[key] = Conditions(formula, texts)
+
+    def core_dimensions(
+        self,
+        signature: str,
+        uniforms: Function,
+        dimensions: Function | None = None,
+        takes_axis: bool = False,
+    ) -> None:
+        self._fused = FusedOp(
+            self._name,
+            self._tensors,
+            self._per_result("result"),
+            [name for name, _ in self._settings],
+            takes_axis,
+            CoreShapes(signature, self._tensors),
+            uniforms,
+            dimensions,
+            self._conditions.pop("requires", None),
+            self._conditions.pop("assumes", None),
+        )
+
+    def fused(
+        self,
+        dtypes: str,
+        loop: str,
+        formula: Function,
+        saved: Mapping[str, str] | None = None,
+        packed: str = "",
+        checks_indices: bool = False,
+    ) -> None:
+        assert self._fused
+        kept = {name: np.dtype(dtype) for name, dtype in (saved or {}).items()}
+        own = BlockLoop(self._loops.get(loop), self._tensors, [*self._fused.results, *kept])
+        for dtype in self._listed(dtypes):
+            variant = Variant(formula, own, kept, frozenset(packed.split()), checks_indices)
+            self._fused.variants[dtype] = variant
+
+    def fused_gradient(
+        self, dtypes: str, flow: str, loop: str, formula: Function | None = None, also: str = ""
+    ) -> None:
+        """`also` has what the gradient reads only when it runs op by op."""
+        assert self._fused
+        read, targets = (side.split() for side in flow.split("->"))
+        own = BlockLoop(self._loops.get(loop), read, [f"for:{target}" for target in targets])
+        for dtype in self._listed(dtypes):
+            gradient = FusedGradient(own, [*read, *also.split()], formula)
+            self._fused.variants[dtype].gradients[tuple(targets)] = gradient
+
     def _assembled(self, dtype: str) -> Signature:
         row, gradients = self._signatures[dtype], dict(self._gradients.get(dtype, {}))
         operands, results = self._types(row.operands, dtype), self._types(row.results, dtype)
@@ -180,7 +236,7 @@ class Definer:
     ) -> Definition:
         """`promotion` maps a compute dtype to the input dtypes that are computed in it.
 
-        An open op has `forms`: a word for each tensor argument.
+        An op with optional, `like` or list arguments has `forms`: a word for each tensor argument.
         """
         devices = tuple(p.name for p in self._parameters if ROLES[p.role] == "device")
         facts = Facts(
@@ -208,6 +264,10 @@ class Definer:
             _named_tuple(facts, self._results) if self._results[1:] else None,
             facts,
         )
-        return with_runner(
+        if conditions := self._conditions.get("requires"):
+            check = partial(check_parameters, self._name, definition.parameters, conditions)
+            definition = definition._replace(requires=check)
+        definition = with_runner(
             definition, self._operands, self._settings, body, length, forms, function
         )
+        return definition._replace(run=self._fused or definition.run)

@@ -92,6 +92,13 @@ def as_complex(value: Value, model: Tensor) -> Tensor:
     return _convert(value, result_type(_precision(model), 1j), model)
 
 
+def converted(value: Value, dtype: str, model: Tensor) -> Tensor:
+    if not isinstance(value, Tensor):
+        value = core_op("full")((), value, None, model.device)
+    assert isinstance(value, Tensor)
+    return as_dtype(value, np.dtype(dtype))
+
+
 def select(condition: Tensor, then: Value, otherwise: Value, model: Tensor) -> Tensor:
     if not isinstance(then, Tensor) and not isinstance(otherwise, Tensor):
         then = constant(then, model)

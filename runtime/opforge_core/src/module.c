@@ -1,6 +1,7 @@
 /* opforge_core._C: the functions that the Python half of the core builds on. See _C.pyi. */
 #define CORE_IMPORTS_NUMPY
 #include "autograd/graph.h"
+#include "loops/core_loops.h"
 #include "loops/pool.h"
 #include "loops/ufunc.h"
 
@@ -179,6 +180,7 @@ static PyMethodDef functions[] = {
     {"record", py_record, METH_VARARGS, NULL},
     {"run_backward", py_run_backward, METH_VARARGS, NULL},
     {"accumulate_grads", py_accumulate_grads, METH_VARARGS, NULL},
+    {"run_blocks", py_run_blocks, METH_VARARGS, NULL},
     {"thread_limit", py_thread_limit, METH_VARARGS, NULL},
     {"make_ufunc", py_make_ufunc, METH_VARARGS, NULL},
     {"add_ufunc_loop", py_add_ufunc_loop, METH_VARARGS, NULL},

@@ -2,11 +2,25 @@
 #ifndef OPFORGE_ABI_H
 #define OPFORGE_ABI_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Runs n elements. `operands` holds the inputs, then the outputs, each contiguous and aligned.
    An output may be exactly an input; nothing else overlaps. */
 typedef void (*of_loop)(ptrdiff_t n, char *const *operands);
+
+/* An op with core dimensions has an of_loop too, which runs n blocks. Its first operand points to
+   this, and the inputs and outputs follow. Each block is contiguous, and no output overlaps
+   anything. Blocks of a fixed size of at most 16 elements lie side by side. Others have a step,
+   and a gradient whose step is 0 is added to. */
+typedef struct of_blocks {
+    const ptrdiff_t *steps;  /* for each operand, in elements */
+    const int64_t *integers; /* lengths and parameters */
+    const double *reals;
+    char *(*reserve)(struct of_blocks *call, size_t bytes); /* scratch memory; NULL if there is none */
+    bool failed;                                            /* an index was out of range */
+} of_blocks;
 
 /* The name of the capsules in which a pack hands its loops to the runtime. */
 #define OF_LOOP_CAPSULE "opforge.loop"

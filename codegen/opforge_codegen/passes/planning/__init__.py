@@ -1,6 +1,7 @@
 """From a spec to a plan for each op, with every mistake found on the way."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from opforge_codegen import limits
@@ -8,8 +9,9 @@ from opforge_codegen.diagnostics import Diagnostics
 from opforge_codegen.ir.model import Kind, Pack
 from opforge_codegen.passes.library import Library, Scope
 from opforge_codegen.passes.namespace import Namespace
-from opforge_codegen.passes.planning import elementwise, folds, whole_tensor
+from opforge_codegen.passes.planning import elementwise, folds, fused, whole_tensor
 from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
+from opforge_codegen.passes.requirements import checked, stated_requirements
 from opforge_codegen.spec.loader import load_packs, open_pack_spec
 
 _PLANNERS: dict[Kind, Callable[[Scope], OpPlan]] = {
@@ -19,6 +21,7 @@ _PLANNERS: dict[Kind, Callable[[Scope], OpPlan]] = {
     Kind.VIEW: whole_tensor.plan_view,
     Kind.COMPOSITE: whole_tensor.plan_composite,
     Kind.EXTERNAL: whole_tensor.plan_external,
+    Kind.FUSED: fused.plan,
 }
 
 
@@ -34,6 +37,13 @@ def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
     with limits.room_to_recurse():
         for op in pack.ops.values():
             with diagnostics.catching(op.name):
-                plans.append(_PLANNERS[op.kind](library.scope(op)))
+                plans.append(_plan(library.scope(op)))
     diagnostics.raise_if_any()
     return PackPlan(pack, tuple(plans), library, diagnostics.warnings)
+
+
+def _plan(scope: Scope) -> OpPlan:
+    if scope.op.kind is Kind.FUSED or not scope.op.requires:
+        return _PLANNERS[scope.op.kind](scope)
+    requires = checked(scope, "requires", stated_requirements(scope))
+    return replace(_PLANNERS[scope.op.kind](scope), requires=requires)

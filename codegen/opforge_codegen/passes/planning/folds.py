@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.diagnostics import AlreadyReportedError, SpecError
 from opforge_codegen.ir import dtypes, graph
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
@@ -27,8 +27,17 @@ def plan(scope: Scope) -> OpPlan:
     return OpPlan(op, tuple(signatures), scope.variants)
 
 
+def stages_of(scope: Scope, dtype: DType) -> tuple[Function | None, ...]:
+    """Element, combine, finish and start."""
+    if dtype not in scope.stages:
+        scope.stages[dtype] = _Stages(scope, dtype, "").build()
+    if len(scope.stages[dtype]) < 4:
+        raise AlreadyReportedError
+    return scope.stages[dtype]
+
+
 def _signature(scope: Scope, dtype: DType) -> Signature:
-    signature = Signature(dtype, _Stages(scope, dtype, "").build())
+    signature = Signature(dtype, stages_of(scope, dtype))
     if dtype.is_inexact and f"{QUICK}combine" in scope.op.expressions:
         return replace(signature, quick=_Stages(scope, dtype, QUICK).build())
     return signature

@@ -3,6 +3,8 @@
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.graph import Node, Variable
+from opforge_codegen.ir.model import Kind
+from opforge_codegen.passes.casts import with_elementwise_calls
 from opforge_codegen.passes.integer_products import IntegerProducts
 from opforge_codegen.passes.library import Scope
 
@@ -16,6 +18,8 @@ def resolve_formulas(scope: Scope, variables: dict[str, Node]) -> dict[str, Node
             position = {"position": scope.position} if is_list else {}
             formula = scope.resolve(text, "backward", variables | position)
             _check_formula(scope, formula, name)
+            if scope.op.kind is Kind.ELEMENTWISE:
+                formula = with_elementwise_calls(scope, formula)
             if scope.op.kind.has_kernels:
                 formula = IntegerProducts(scope.graph, scope.op).as_floats(formula)
             formulas[name] = formula

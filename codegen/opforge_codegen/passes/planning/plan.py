@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opforge_codegen.identifiers import Names
+from opforge_codegen.ir.blocks import BlockLoop
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.kernel import Kernel
 from opforge_codegen.ir.model import Op, Pack
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.library import Library
+from opforge_codegen.passes.requirements import Requirements
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Gradient:
     source: Kernel
     kernel: Function | None  # fused, for the first order
     formula: Formula | None  # on ops, for any order; with neither, `grad` passes unchanged
+    loop: BlockLoop | None = None  # in place of `kernel`, with core dimensions
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,22 @@ class Signature:
     gradients: tuple[Gradient, ...] = ()  # one for each argument that has one
     joint: Gradient | None = None  # all of them in one loop, where they share costly work
     quick: tuple[Function | None, ...] = ()  # a fold's cheaper stages, which `cpu` tries first
+    loop: BlockLoop | None = None  # with core dimensions: fused, for `cpu`
+    formula: Formula | None = None  # and op by op
 
     @property
     def all_gradients(self) -> tuple[Gradient, ...]:
         return (*self.gradients, self.joint) if self.joint else self.gradients
+
+
+@dataclass(frozen=True)
+class FusedPlan:
+    """What Python works out for each call of an op with core dimensions."""
+
+    dimensions: Formula | None  # those that only the results have
+    assumes: Requirements | None  # what its slices and folds need, unless the results are empty
+    uniforms: Formula  # the integers and the reals that its loops read
+    written: Mapping[str, Kernel]  # as the entry has it, by category
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +68,24 @@ class OpPlan:
     body: Formula | None = None  # of a view or composite; an external op's shape rule
     length: Formula | None = None
     shape_needs_values: bool = False  # so the op can't run on meta
+    requires: Requirements | None = None
+    fused: FusedPlan | None = None
+
+    @cached_property
+    def block_loops(self) -> tuple[BlockLoop, ...]:
+        found = []
+        for signature in self.signatures:
+            found += [signature.loop, *(gradient.loop for gradient in signature.all_gradients)]
+        return tuple(dict.fromkeys(filter(None, found)))
+
+    @cached_property
+    def loop_names(self) -> dict[BlockLoop, str]:
+        names = Names()  # an argument's name may make one gradient's like another's
+        return {loop: names.fresh(loop.name) for loop in self.block_loops}
+
+    @property
+    def has_loops(self) -> bool:
+        return bool(self.kernels or self.block_loops)
 
     @cached_property
     def kernels(self) -> tuple[Function, ...]:
@@ -78,14 +111,18 @@ class OpPlan:
                     visit(callee)
                 ordered[function] = None
 
-        for kernel in self.kernels:
+        for kernel in (*self.kernels, *(f for loop in self.block_loops for f in loop.functions)):
             visit(kernel)
         names = Names(f"formula_{formula.name}" for formula in self.formulas())
         return {function: names.fresh(function.name) for function in ordered}
 
     def formulas(self) -> Iterator[Formula]:
-        gradients = (g.formula for s in self.signatures for g in s.gradients)
-        return iter(dict.fromkeys(filter(None, (self.body, self.length, *gradients))))
+        found = [self.body, self.length, self.requires and self.requires.formula]
+        if fused := self.fused:
+            found += [fused.dimensions, fused.assumes and fused.assumes.formula, fused.uniforms]
+        for signature in self.signatures:
+            found += [signature.formula, *(gradient.formula for gradient in signature.gradients)]
+        return iter(dict.fromkeys(filter(None, found)))
 
     def saved_values(self) -> dict[str, list[str]]:
         """For each argument's gradient, what the forward call saves, over all dtypes."""

@@ -11,6 +11,8 @@ from opforge_codegen.passes.hoisting import hoist
 from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.passes.unrolling import unrolled_combines, unrolled_runs
 from opforge_codegen.targets.c import loops
+from opforge_codegen.targets.c.block_folds import tree_definition
+from opforge_codegen.targets.c.blocks import BlockPrinter
 from opforge_codegen.targets.c.functions import CSpeller, c_name, definition
 
 
@@ -26,7 +28,8 @@ class Unit:
     loops: Mapping[str, str]  # their definitions, by their functions' names
     table: Mapping[str, str]  # from the name that the runtime seeks to the loop's own in C
     uses_arrays: bool
-    is_hoisted: bool
+    header: str
+    called: tuple[str, ...] = ()  # the functions that its loop nests call
 
     @cached_property
     def digest(self) -> str:
@@ -38,6 +41,32 @@ class Unit:
 
 @cache
 def unit_of(op: OpPlan) -> Unit:
+    return _with_core_dimensions(op) if op.block_loops else _elementwise(op)
+
+
+def _with_core_dimensions(op: OpPlan) -> Unit:
+    names, speller = op.function_names, CSpeller(op.function_names)
+    nests, table, trees = {}, {}, dict[Function, str]()
+    for loop, name in op.loop_names.items():
+        printer = BlockPrinter(loop, names)
+        table[name] = f"loop_{c_name(name)}"
+        nests[f"nest {name}"] = printer.definition(table[name])
+        trees |= printer.trees
+    called = dict.fromkeys(names[each] for loop in op.block_loops for each in loop.functions)
+    return Unit(
+        functions={
+            name: Definition(definition(speller, each), tuple(names[c] for c in each.callees))
+            for each, name in names.items()
+        },
+        loops={f"tree {name}": tree_definition(name, each) for each, name in trees.items()} | nests,
+        table=table,
+        uses_arrays=False,
+        header="blocks",
+        called=tuple(called),
+    )
+
+
+def _elementwise(op: OpPlan) -> Unit:
     unrolled, runs = unrolled_combines(op), unrolled_runs(op)
     names = op.function_names | unrolled | {run.function: name for name, run in runs.items()}
     parameters = {parameter.name for parameter in op.op.scalars}
@@ -74,5 +103,5 @@ def unit_of(op: OpPlan) -> Unit:
         loops={names[each]: loop.definition(names[each]) for each, loop in compiled.items()},
         table={names[each]: f"loop_{c_name(names[twin])}" for each, twin in stand_ins.items()},
         uses_arrays=any(loop.is_on_arrays for loop in compiled.values()),
-        is_hoisted=bool(hoisted),
+        header="hoisted" if hoisted else "loops",
     )

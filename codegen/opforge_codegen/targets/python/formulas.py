@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 from opforge_codegen import limits
 from opforge_codegen.identifiers import Names
 from opforge_codegen.ir import graph
+from opforge_codegen.ir.dtypes import BY_NAME
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.model import Form
@@ -264,6 +265,12 @@ class _Printer:
                 return self._call("_rules", "limit", repr(name), self._model(False), *holder)
             case graph.Convert(name="float"):
                 return self._call("_rules", "int_as_float", *operands)
+            case graph.Convert(name=name) if name in BY_NAME:
+                return self._call(
+                    "_rules", "converted", *operands, repr(name), self._model(in_float64)
+                )
+            case graph.BlockStep(name=name):
+                return self._call("_blocks", name, *operands)
             case graph.Convert(name=name):
                 return self._call("_rules", f"as_{name}", *operands, self._model(in_float64))
             case graph.Guard(name=side):

@@ -99,3 +99,23 @@ int compute_composite(Call *call)
         status = conform_result(call, i);
     return status;
 }
+
+/* Its loop reads a block after it has written to it, so `out` must be apart from every operand. */
+static bool can_fill(const Call *call, int index)
+{
+    for (int i = 0; i < call->tensor_count; i++)
+        if (may_overlap(call->outs[index], call->operands[i]))
+            return false;
+    return !(results_need_grad(call) && grad_enabled()) && can_compute_in_place(call, index);
+}
+
+int compute_fused(Call *call)
+{
+    Tensor *outs[MAX_RESULTS];
+    for (int i = 0; i < call->out_count; i++)
+        outs[i] = call->out_count == 1 && can_fill(call, i) ? call->outs[i] : NULL;
+    return take_results(call, PyObject_CallFunction(
+        call->op->run, "OONNN", call->signature->definition, device_names[call->device],
+        tuple_of(call->operands, call->operand_count),
+        tuple_of(call->settings, call->op->setting_count), tuple_of(outs, call->out_count)));
+}

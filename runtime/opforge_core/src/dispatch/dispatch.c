@@ -71,12 +71,23 @@ static bool runs_on_device(Call *call, PyObject **result)
     return true;
 }
 
+static int check_requirements(const Call *call)
+{
+    const Op *op = call->op;
+    if (!op->requires)
+        return 0;
+    return discard(PyObject_CallFunction(op->requires, "NN",
+                                         tuple_of((void *)call->values, op->parameter_count),
+                                         tuple_of((void *)call->settings, op->setting_count)));
+}
+
 static PyObject *carry_out(Call *call)
 {
     PyObject *result = NULL;
     if (call->list_count && !call->tensor_count)
         return PyTuple_New(0); /* a result for each tensor of an empty list */
-    if (resolve_call(call) == 0 && runs_on_device(call, &result) && decide_recording(call) == 0 &&
+    if (resolve_call(call) == 0 && check_requirements(call) == 0 &&
+        runs_on_device(call, &result) && decide_recording(call) == 0 &&
         (!call->out || read_outs(call) == 0) && compute_results(call) == 0 &&
         add_history(call) == 0 && (!call->out || deliver_outs(call) == 0))
         result = returned_value(call);

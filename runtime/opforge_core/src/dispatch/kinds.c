@@ -211,6 +211,9 @@ int compute_results(Call *call)
     case KIND_COMPOSITE:
         status = compute_composite(call);
         break;
+    case KIND_FUSED:
+        status = compute_fused(call);
+        break;
     case KIND_SCAN:
         status = compute_scan(call);
         break;

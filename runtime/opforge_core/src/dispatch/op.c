@@ -137,10 +137,11 @@ static int read_definition(Op *op, PyObject *definition)
 {
     int kind, has_out, compares_order, fills_settings;
     PyObject *parameters, *promotion, *facts, *from, *to;
-    if (!PyArg_ParseTuple(definition, "iO!ippO!OOOOOOO!p", &kind, &PyTuple_Type, &parameters,
+    if (!PyArg_ParseTuple(definition, "iO!ippO!OOOOOOO!pO", &kind, &PyTuple_Type, &parameters,
                           &op->result_count, &has_out, &compares_order, &PyDict_Type, &promotion,
                           &op->assembler, &op->run, &op->result_tuple, &facts,
-                          &op->body, &op->length, &PyTuple_Type, &op->keywords, &fills_settings) ||
+                          &op->body, &op->length, &PyTuple_Type, &op->keywords, &fills_settings,
+                          &op->requires) ||
         !require(op->result_count > 0 && op->result_count <= MAX_RESULTS) ||
         !read_parameters(op, parameters))
         return 0;
@@ -149,6 +150,7 @@ static int read_definition(Op *op, PyObject *definition)
     op->compares_order = compares_order;
     op->fills_settings = fills_settings;
     op->length = or_null(op->length);
+    op->requires = or_null(op->requires);
     int keywords = 0;
     for (int i = 0; i < op->parameter_count; i++)
         keywords += is_keyword(&op->parameters[i]);

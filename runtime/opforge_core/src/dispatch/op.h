@@ -67,6 +67,7 @@ typedef struct {
     Signature *signatures[DT_COUNT]; /* each NULL until first needed */
     PyObject *assembler;             /* a _tables.Signatures, which makes and keeps them */
     PyObject *run, *body, *length; /* see _tables.Definition; `length` may be NULL */
+    PyObject *requires;            /* checks its parameters; may be NULL */
     PyObject *result_tuple;        /* the named tuple of an op with several results */
 
     /* Of an external op. */
@@ -75,6 +76,12 @@ typedef struct {
     PyObject *cached_shapes[CACHED_SHAPES]; /* owned */
     int oldest_shapes;
 } Op;
+
+/* A composite records through its calls, and an op with a signature in its `run`. */
+static inline bool records_itself(const Op *op)
+{
+    return op->kind == KIND_COMPOSITE || op->kind == KIND_FUSED;
+}
 
 /* What the caller gave for one operand: a parameter's value, or an item of it. */
 typedef struct {
@@ -162,6 +169,7 @@ int compute_results(Call *call);
 /* bodies.c */
 int compute_view(Call *call);
 int compute_composite(Call *call);
+int compute_fused(Call *call);
 PyObject *operand_as_given(const Call *call, int operand);
 /* What the op's body gives; if the op has a length, a tuple of that for each position. */
 PyObject *evaluate_body(const Call *call, Presenter present);
@@ -178,6 +186,7 @@ int compute_external(Call *call);
 PyObject *infer_shapes(const Call *call);
 
 /* out.c */
+bool results_need_grad(const Call *call);
 int read_outs(Call *call);
 int check_out_shapes(const Call *call, int index, int ndim, const Py_ssize_t *shape);
 bool can_compute_in_place(const Call *call, int index);

@@ -42,11 +42,11 @@ static int check_outs_apart(const Call *call, int index)
     return 0;
 }
 
-/* A composite records through its calls, so `records` is never set for one. */
-static bool results_need_grad(const Call *call)
+/* `records` is never set for an op that records itself. */
+bool results_need_grad(const Call *call)
 {
     bool needs_grad = call->records;
-    for (int i = 0; call->op->kind == KIND_COMPOSITE && i < call->tensor_count; i++)
+    for (int i = 0; records_itself(call->op) && i < call->tensor_count; i++)
         needs_grad |= call->operands[i]->edge.node && call->given[i].parameter->role != ROLE_LIKE;
     return needs_grad;
 }
@@ -54,7 +54,7 @@ static bool results_need_grad(const Call *call)
 /* A composite's calls save their operands without knowing that `out` will overwrite them. */
 static int copy_overwritten_operands(Call *call, const Tensor *out)
 {
-    if (call->op->kind != KIND_COMPOSITE || !results_need_grad(call) || !grad_enabled())
+    if (!records_itself(call->op) || !results_need_grad(call) || !grad_enabled())
         return 0;
     for (int i = 0; i < call->tensor_count; i++) {
         Tensor *operand = call->operands[i];

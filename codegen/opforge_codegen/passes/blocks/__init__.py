@@ -1,0 +1,1 @@
+"""Kernels with core dimensions: from text that reads as NumPy on one block, to typed passes."""

@@ -1,0 +1,220 @@
+"""`backward: auto` for a kernel with core dimensions.
+
+Broadcast and sum are each other's adjoints. A view's is a view where its index inverts, and else
+a Place; a Gather's is a Scatter.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.ir import blocks, graph, lengths
+from opforge_codegen.ir.blocks import Pick
+from opforge_codegen.ir.graph import Call, Item, Node
+from opforge_codegen.ir.lengths import Shape, Size
+from opforge_codegen.ir.model import Kind
+from opforge_codegen.ir.regions import Region
+from opforge_codegen.passes.blocks.arrays import acts_on_each_element, fold_axes
+from opforge_codegen.passes.blocks.expansion import Expansion
+from opforge_codegen.passes.differentiation import Cotangent, Differentiation
+from opforge_codegen.passes.integer_products import IntegerProducts
+
+Adjoint = Callable[[Node], Node]
+
+
+def differentiate_block(expansion: Expansion, results: Sequence[Node]) -> dict[str, Node]:
+    return _BlockDifferentiation(expansion).of(results)
+
+
+class _BlockDifferentiation(Differentiation):
+    def __init__(self, expansion: Expansion) -> None:
+        self._expansion = expansion
+        self._arrays = arrays = expansion.arrays
+        super().__init__(arrays.scope, arrays.working)
+        self._types = arrays.types
+        self._products = IntegerProducts(arrays.graph, arrays.scope.op, "int")  # indices stay whole
+        self._domain: Shape = ()  # of the node whose operands are getting their gradients
+        self._placed: dict[Node, list[Node]] = {}
+
+    def of(self, results: Sequence[Node]) -> dict[str, Node]:
+        body = self._expand(self._scope.bundle(results))
+        for node, grad in zip(graph.parts(body), self._scope.grads, strict=True):
+            self._domain = self._arrays.shape(node)
+            self._contribute(node, grad, self._everywhere)
+        for node in reversed(graph.walk(body)):
+            self._graph.spend(node.where)
+            self._propagate(node)
+        found: dict[str, Node] = {variable.name: self._zero for variable in self._wanted}
+        for variable in filter(self._arrived.__contains__, self._wanted):
+            dense = self._masked(self._total(self._arrived[variable]), self._everywhere)
+            found[variable.name] = self._with_placed(variable, dense)
+        return found
+
+    @staticmethod
+    def _is_wholly_automatic(call: Call) -> bool:
+        return call.op.kind is Kind.ELEMENTWISE and Differentiation._is_wholly_automatic(call)
+
+    def _with_placed(self, node: Node, dense: Node) -> Node:
+        if node not in self._placed:
+            return dense
+        arrays, terms = self._arrays, self._placed[node]
+        shape, dtype = arrays.shape(node), arrays.dtype(node)
+        if dense is not self._zero:
+            terms = [arrays.broadcast(arrays.cast(dense, dtype), shape), *terms]
+        return self._graph.add(blocks.Accumulate(node.where, tuple(terms), shape))
+
+    def _cotangent(self, node: Node) -> Cotangent:
+        dense, region = super()._cotangent(node)
+        return Cotangent(self._with_placed(node, dense), region)
+
+    def _contribute(self, node: Node, gradient: Node, region: Region) -> None:
+        arrays, domain = self._arrays, self._domain
+        if not self._is_active(node) or gradient is self._zero:
+            return
+        if (shape := arrays.shape(node)) == domain:
+            super()._contribute(node, gradient, region)
+            return
+        stays = lengths.broadcast([self._test_shape(region), shape]) == shape
+        adjoint = partial(arrays.summed_to, domain=domain, shape=shape)
+        self._send(node, Cotangent(gradient, region), adjoint, stays)
+
+    def _test_shape(self, region: Region) -> Shape:
+        if region is self._everywhere:
+            return ()
+        return self._arrays.shape(self._conditions.test(region).condition)
+
+    def _send(self, node: Node, cotangent: Cotangent, adjoint: Adjoint, stays: bool) -> None:
+        """Unless the region `stays` as it is, its mask passes through the adjoint too."""
+        arrays, (gradient, region) = self._arrays, cotangent
+        if not self._is_active(node):
+            return
+        if arrays.rank(gradient) == 3 > arrays.rank(node):
+            gradient = self._graph.add(graph.Convert(gradient.where, (gradient,), "real"))
+        gradient = arrays.cast(gradient, arrays.dtype(node))
+        term = adjoint(gradient)
+        is_placed = isinstance(term, blocks.Place | blocks.Scatter)
+        if is_placed or not stays:
+            term = adjoint(self._masked(Cotangent(gradient, region), self._everywhere))
+        if not stays:
+            region = self._moved(region, adjoint) if _is_computed(node) else self._everywhere
+        if is_placed:
+            self._placed.setdefault(node, []).append(term)
+            self._arrived.setdefault(node, {}).setdefault(region, self._zero)
+        else:
+            super()._contribute(node, term, region)
+
+    def _moved(self, region: Region, adjoint: Adjoint) -> Region:
+        live = adjoint(self._conditions.as_node(self._conditions.test(region)))
+        if isinstance(live, blocks.Place | blocks.Scatter):
+            live = self._graph.add(blocks.Accumulate(live.where, (live,), live.shape))
+        return self._everywhere.branch(live, True)
+
+    def _propagate(self, node: Node) -> None:
+        if isinstance(node, graph.Group) or self._graph.is_static(node):
+            return
+        self._domain = self._arrays.shape(node)
+        if acts_on_each_element(node):
+            super()._propagate(node)
+        elif isinstance(node, Call) and node.op.kind is not Kind.FUSED:
+            self._through_fold(node)
+        elif node in self._arrived and isinstance(node, blocks.Inlined):
+            self._through_inlined(node)
+        elif node in self._arrived and isinstance(node, blocks.Shaped):
+            cotangent = self._cotangent(node)
+            stays = self._test_shape(cotangent.region) == ()
+            for operand, adjoint in self._adjoints(node):
+                self._send(operand, cotangent, adjoint, stays)
+
+    def _adjoints(self, node: blocks.Shaped) -> list[tuple[Node, Adjoint]]:
+        arrays, (source, *indices) = self._arrays, node.operands
+
+        def scattered(value: Node) -> Node:
+            operands = (arrays.broadcast(value, node.shape), *indices)
+            return self._graph.add(blocks.Scatter(node.where, operands, arrays.shape(source)))
+
+        def part(value: Node, shape: Shape, axis: int, start: Size) -> Node:
+            picks = [Pick(each, start if each == axis else 0) for each in range(len(shape))]
+            return arrays.view(arrays.broadcast(value, node.shape), shape, picks)
+
+        if isinstance(node, blocks.View):
+            return [(source, partial(self._unviewed, node))]
+        if isinstance(node, blocks.Gather):
+            return [(source, scattered)]
+        assert isinstance(node, blocks.Concat)
+        found: list[tuple[Node, Adjoint]] = []
+        start: Size = 0
+        for operand in node.operands:
+            shape = arrays.shape(operand)
+            found.append((operand, partial(part, shape=shape, axis=node.axis, start=start)))
+            start = start + shape[node.axis]
+        return found
+
+    def _unviewed(self, view: blocks.View, value: Node) -> Node:
+        arrays, source = self._arrays, self._arrays.shape(view.operands[0])
+        read = {pick.axis: axis for axis, pick in enumerate(view.picks)}
+        kept = tuple(n if axis in read else 1 for axis, n in enumerate(view.shape))
+        value = arrays.summed_to(value, view.shape, kept)
+        for pick, length in zip(view.picks, source, strict=True):
+            count = 1 if pick.axis is None else kept[pick.axis]
+            if count != length or (pick.start, pick.step) not in ((0, 1), (length - 1, -1)):
+                return self._graph.add(blocks.Place(view.where, (value,), source, view.picks))
+        inverse = [
+            view.picks[read[axis]]._replace(axis=read[axis]) if axis in read else Pick(None)
+            for axis in range(len(kept))
+        ]
+        return arrays.view(value, source, inverse)
+
+    def _through_fold(self, call: Call) -> None:
+        arrays, outputs = self._arrays, list[Node]([call])
+        if (count := len(call.op.results)) > 1:
+            outputs = [self._graph.add(Item(call.where, (call,), i)) for i in range(count)]
+        shape = arrays.shape(call)
+        for output in filter(self._arrived.__contains__, outputs):
+            gradient, region = self._cotangent(output)
+            if call.op.kind is Kind.SCAN and self._test_shape(region):
+                gradient = self._masked(Cotangent(gradient, region), self._everywhere)
+                rows = tuple(1 if a in fold_axes(call) else n for a, n in enumerate(shape))
+                region = self._moved(region, partial(arrays.summed_to, domain=shape, shape=rows))
+            grads = [
+                arrays.broadcast(
+                    arrays.cast(gradient if each is output else self._zero, arrays.dtype(each)),
+                    shape,
+                )
+                for each in outputs
+            ]
+            values = {"grad": self._scope.bundle(grads), "result": self._scope.bundle(outputs)}
+            self._apply_formulas(call, values, region)
+
+    def _through_inlined(self, node: blocks.Inlined) -> None:
+        arrays, call = self._arrays, node.operands[0]
+        assert isinstance(call, Call)
+        (gradient, region), shape = self._cotangent(node), arrays.shape(node)
+        if self._test_shape(region):
+            gradient = self._masked(Cotangent(gradient, region), self._everywhere)
+            region = self._moved(region, partial(arrays.summed_to, domain=shape, shape=()))
+        gradient = arrays.broadcast(arrays.cast(gradient, arrays.dtype(node)), shape)
+        given = dict(zip(call.op.positions, call.operands, strict=True))
+        values = {"grad": gradient, "result": node} | self._expansion.bound_dimensions(call, given)
+        self._apply_formulas(call, values, region)
+
+    def _apply_formulas(self, call: Call, values: Mapping[str, Node], region: Region) -> None:
+        op, given = call.op, dict(zip(call.op.positions, call.operands, strict=True))
+        for name, operand in given.items():
+            if not op.backward.covers(name) or not self._is_active(operand):
+                continue
+            if name in op.backward.automatic:
+                raise SpecError(
+                    call.where,
+                    f"'auto' can't follow {op.name} here; write its gradient for {name}, "
+                    "or this op's",
+                )
+            term = self._expansion.of_callee(call, op.backward.formulas[name], {**given, **values})
+            self._domain = self._arrays.shape(operand)
+            self._contribute(operand, self._expansion.number(term), region)
+
+
+def _is_computed(node: Node) -> bool:
+    """Whether a 0 sent to it could turn to NaN."""
+    while isinstance(node, blocks.View):
+        node = node.operands[0]
+    return not isinstance(node, graph.Variable)

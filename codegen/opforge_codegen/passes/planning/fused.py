@@ -1,0 +1,226 @@
+"""Ops with a signature: fused loops for `cpu`, and formulas that run op by op for the rest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.identifiers import Names
+from opforge_codegen.ir import blocks, graph, lengths
+from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.formula import Formula
+from opforge_codegen.ir.graph import Call, Named, Node, Variable
+from opforge_codegen.ir.kernel import Kernel
+from opforge_codegen.ir.model import Kind, Text
+from opforge_codegen.passes import requirements
+from opforge_codegen.passes.blocks import scheduling
+from opforge_codegen.passes.blocks.adjoints import differentiate_block
+from opforge_codegen.passes.blocks.arrays import Arrays, tensor_operands
+from opforge_codegen.passes.blocks.batching import batched
+from opforge_codegen.passes.blocks.bounds import failure_of
+from opforge_codegen.passes.blocks.dimensions import Dimensions
+from opforge_codegen.passes.blocks.expansion import Expansion
+from opforge_codegen.passes.formulas import make_formula
+from opforge_codegen.passes.kernels import expression_for
+from opforge_codegen.passes.library import Scope
+from opforge_codegen.passes.planning.plan import (
+    FusedPlan,
+    Gradient,
+    OpPlan,
+    Signature,
+)
+
+_MOST_SAVED = 8  # numbers for each block
+
+
+def plan(scope: Scope) -> OpPlan:
+    op, stated = scope.op, requirements.stated_requirements(scope)
+    planner = _Planner(scope, Dimensions(scope, stated))
+    signatures = []
+    for dtype in op.dtypes:
+        with scope.library.diagnostics.catching(op.name):
+            signatures.append(replace(planner.signature(dtype.working), dtype=dtype))
+    dimensions, variables = planner.dimensions, requirements.condition_variables(scope)
+
+    def python(name: str, parameters: Sequence[Named], *groups: Sequence[Node]) -> Formula:
+        tuples = tuple(scope.graph.add(graph.Group(op.where, tuple(each))) for each in groups)
+        root = scope.bundle(tuples)
+        return make_formula(scope, name, parameters, root)
+
+    given = [each for each in variables if each.name not in dimensions.defined]
+    defined = [dimensions.defined[v.name] for v in variables if v.name in dimensions.defined]
+    fused = FusedPlan(
+        python("dimensions", given, defined) if defined else None,
+        requirements.checked(scope, "assumes", list(dimensions.implied.values())),
+        python("uniforms", variables, *dimensions.uniforms),
+        planner.written,
+    )
+    checks = requirements.checked(scope, "requires", stated)
+    return OpPlan(op, tuple(signatures), planner.kernels, requires=checks, fused=fused)
+
+
+class _Planner:
+    def __init__(self, scope: Scope, dimensions: Dimensions) -> None:
+        self._scope = scope
+        self._op = scope.op
+        self.dimensions = dimensions
+        self.kernels: dict[str, Kernel] = {}
+        self.written: dict[str, Kernel] = {}
+        self._python = requirements.condition_variables(scope)
+        self._variables: dict[str, Node] = {v.name: v for v in (*scope.operands, *self._python)}
+        self._formulas: dict[tuple[str, Node], Formula] = {}
+        self._formula_names = Names(["dimensions", "assumes", "uniforms", "requires"])
+        self.signature = cache(self._signature)
+
+    def _signature(self, dtype: DType) -> Signature:
+        scope, op = self._scope, self._op
+        expansion = Expansion(arrays := Arrays(scope, self.dimensions, dtype))
+        text = expression_for(op, "kernel", dtype.category)
+        as_written = scope.resolve(text, "kernel", self._variables, on_blocks=True)
+        self.written[dtype.category] = self._kernel(scope.operands, graph.parts(as_written))
+        body = expansion.of_text(text, "kernel", self._variables, op)
+        results = [
+            self._fitted(expansion, node, variable, text, "the result")
+            for node, variable in zip(
+                scope.result_parts(body, "kernel"), scope.results, strict=True
+            )
+        ]
+        self.kernels[dtype.category] = self._kernel(scope.operands, results)
+        failure = failure_of(arrays, results)
+        formula = self._formula(
+            arrays, "kernel", scope.operands, [*results, *filter(None, [failure])]
+        )
+
+        written, derived = self._gradients(expansion, results) if dtype.is_inexact else ({}, {})
+        gradients = {p.name: g for p in op.tensors if (g := (written | derived).get(p.name))}
+        fused = scheduling.without_inlined(arrays, [*results, *filter(None, [failure])])
+        backward = scheduling.without_inlined(arrays, list(gradients.values()))
+        saved = self._saved(arrays, fused[: len(results)], backward)
+        lean = dict(zip(gradients, scheduling.replaced(arrays, backward, saved), strict=True))
+        outputs = [*zip(fused, (r.name for r in op.results), strict=False)]
+        outputs += [(node, variable.name) for node, variable in saved.items()]
+        inputs: dict[Node, str] = {operand: operand.name for operand in scope.operands}
+        loop = scheduling.schedule(arrays, op.name, inputs, outputs, fused[-1] if failure else None)
+
+        def gradient(*targets: str) -> Gradient:
+            roots = [lean[target] for target in targets]
+            candidates = (*scope.grads, *scope.operands, *scope.results, *saved.values())
+            read = _among(candidates, roots)
+            named = [(root, f"for:{target}") for root, target in zip(roots, targets, strict=True)]
+            name = f"{op.name}_grad_{targets[0]}" if len(targets) == 1 else f"{op.name}_grads"
+            own = scheduling.schedule(
+                arrays, name, {v: v.name for v in read}, named, is_gradient=True
+            )
+            # Op by op, nothing is saved but the arguments and results themselves.
+            needed = _among(candidates, [*roots, *(gradients[target] for target in targets)])
+            formula = None
+            if len(targets) == 1 and targets[0] in written:
+                everything = (*scope.grads, *scope.operands, *scope.results)
+                formula = self._formula(
+                    arrays, f"grad_{targets[0]}", everything, [written[targets[0]]]
+                )
+            sources = tuple(variable.name for variable in needed)
+            return Gradient(targets, sources, self._kernel(read, roots), None, formula, own)
+
+        joint = gradient(*gradients) if len(gradients) > 1 else None
+        return Signature(dtype, (), tuple(map(gradient, gradients)), joint, (), loop, formula)
+
+    def _kernel(self, tensors: Sequence[Named], results: Sequence[Node]) -> Kernel:
+        assert self._op.core
+        arguments, labels = (*tensors, *self._python), self._scope.graph.labels
+        return Kernel(arguments, self._op.core.names, tuple(results), labels)
+
+    def _fitted(
+        self, expansion: Expansion, node: Node, model: Variable, text: Text, what: str
+    ) -> Node:
+        arrays, node = expansion.arrays, expansion.number(node)
+        shape, dtype, found = arrays.shape(model), arrays.dtype(model), arrays.shape(node)
+        is_gradient = model not in self._scope.results
+        if found != shape and not (is_gradient and lengths.broadcast([found, shape]) == shape):
+            hint = "; if their lengths are equal, say so under 'requires'"
+            raise SpecError(
+                text.where,
+                f"{what} has the shape {found}, but the signature says {shape}"
+                f"{hint if len(found) == len(shape) else ''}",
+            )
+        if is_gradient and arrays.rank(node) > dtype.rank:
+            node = arrays.graph.add(graph.Convert(node.where, (node,), "real"))
+        arrays.types.lower_as(node, dtype, what, text.where)
+        return arrays.broadcast(arrays.cast(node, dtype), shape)
+
+    def _gradients(
+        self, expansion: Expansion, results: Sequence[Node]
+    ) -> tuple[dict[str, Node], dict[str, Node]]:
+        scope, op = self._scope, self._op
+        outputs = {"grad": scope.bundle(scope.grads), "result": scope.bundle(scope.results)}
+        written = {}
+        for name, text in op.backward.formulas.items():
+            node = expansion.of_text(text, "backward", self._variables | outputs, op)
+            is_zero = isinstance(node, graph.Constant) and node.value == 0
+            if not is_zero and not _among(scope.grads, [node]):
+                raise SpecError(
+                    text.where,
+                    f"the gradient of {name} doesn't use 'grad'; multiply the derivative by it",
+                )
+            what = f"the gradient of {name}"
+            written[name] = self._fitted(expansion, node, scope.variable(name), text, what)
+        derived = differentiate_block(expansion, results) if op.backward.automatic else {}
+        auto = Text("auto", op.backward.where)
+        return written, {
+            name: self._fitted(expansion, node, scope.variable(name), auto, "the gradient")
+            for name, node in derived.items()
+        }
+
+    def _saved(
+        self, arrays: Arrays, forward: Sequence[Node], backward: Sequence[Node]
+    ) -> Mapping[Node, Variable]:
+        """A single number from a reduction over computed values, such as a sum of exponentials.
+
+        One over an argument as it is, such as its maximum, is as cheap to find again.
+        """
+
+        def is_worth_saving(node: Node) -> bool:
+            call = node.operands[0] if isinstance(node, graph.Item) else node
+            if not isinstance(call, Call) or call.op.kind is not Kind.REDUCTION:
+                return False
+            if node is call and len(call.op.results) > 1:
+                return False
+            read = graph.walk_all(tensor_operands(call))
+            is_plain = all(isinstance(each, Variable | blocks.View) for each in read)
+            return (
+                not is_plain
+                and blocks.fixed_size(arrays.shape(node)) == 1
+                and not _is_small(arrays, call)
+            )
+
+        candidates = set(filter(is_worth_saving, graph.walk_all(forward)))
+        used = graph.walk_all(backward, lambda node: node not in candidates)
+        saved: dict[Node, Variable] = {}
+        for node in [node for node in used if node in candidates][:_MOST_SAVED]:
+            call = node.operands[0] if isinstance(node, graph.Item) else node
+            assert isinstance(call, Call)
+            shape, dtype = arrays.shape(node), arrays.dtype(node)
+            name = f"saved:{call.op.name.strip('_')}:{len(saved) + 1}"
+            saved[node] = variable = self._scope.variable(name)
+            arrays.declare(variable, shape, dtype)
+        return saved
+
+    def _formula(
+        self, arrays: Arrays, name: str, tensors: Sequence[Named], roots: Sequence[Node]
+    ) -> Formula:
+        """It gives a tuple."""
+        scope = self._scope
+        root = scope.graph.add(graph.Group(self._op.where, tuple(batched(arrays, roots))))
+        if (name, root) not in self._formulas:
+            parameters, fresh = [*tensors, *self._python], self._formula_names.fresh(name)
+            self._formulas[name, root] = make_formula(scope, fresh, parameters, root)
+        return self._formulas[name, root]
+
+
+def _is_small(arrays: Arrays, call: Call) -> bool:
+    return blocks.fixed_size(arrays.shape(tensor_operands(call)[0])) is not None
+
+
+def _among(variables: Sequence[Variable], roots: Sequence[Node]) -> list[Variable]:
+    reached = set(graph.walk_all(roots))
+    return [variable for variable in variables if variable in reached]

@@ -1,0 +1,62 @@
+"""An entry's `signature`, such as `(n),(n)->(n)`."""
+
+import re
+
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.ir.model import CoreDimensions, CoreShape, Parameter, Result, Role, Text
+from opforge_codegen.spec.document import Node
+from opforge_codegen.spec.values import as_name, as_text
+
+_SIDE = re.compile(r"\s*\([^()]*\)(\s*,\s*\([^()]*\))*\s*")
+_LARGEST_FIXED = 2**31
+_RESERVED = ("grad", "result", "axis")
+
+
+def read_signature(node: Node) -> CoreDimensions:
+    text = as_text(node, "signature")
+    left, arrow, right = text.value.partition("->")
+    if not (arrow and _SIDE.fullmatch(left) and _SIDE.fullmatch(right)):
+        raise SpecError(
+            text.where,
+            "a signature has a bracket for each argument and result, as in '(n),(n)->(n)' or "
+            "'(m,3),()->()'",
+        )
+    return CoreDimensions(
+        _shapes(text, 0, len(left)), _shapes(text, len(left) + 2, None), text.where
+    )
+
+
+def _shapes(text: Text, start: int, end: int | None) -> tuple[CoreShape, ...]:
+    brackets = re.compile(r"\(([^()]*)\)").finditer(text.value[:end], start)
+    return tuple(
+        tuple(_dimension(Text(word, text.at(each.start(1)))) for word in each[1].split(","))
+        if each[1].strip()
+        else ()
+        for each in brackets
+    )
+
+
+def _dimension(word: Text) -> str | int:
+    if not re.fullmatch(r"\s*[0-9]{1,10}\s*", word.value):
+        return as_name(word, "a dimension")
+    if not 0 < int(word.value) < _LARGEST_FIXED:
+        raise SpecError(word.where, f"a fixed size is from 1 to {_LARGEST_FIXED - 1}")
+    return int(word.value)
+
+
+def check_signature(
+    core: CoreDimensions, parameters: tuple[Parameter, ...], results: tuple[Result, ...]
+) -> None:
+    tensors = [parameter for parameter in parameters if parameter.is_tensor]
+    for what, shapes, listed in (
+        ("argument", core.arguments, tensors),
+        ("result", core.results, results),
+    ):
+        if len(shapes) != len(listed):
+            raise SpecError(
+                core.where, f"the signature has {len(shapes)} {what}(s), but the op {len(listed)}"
+            )
+    others = {p.name for p in parameters if not (p.role is Role.SETTING and p.type == "int")}
+    for name in core.names:
+        if name in others or name in _RESERVED:
+            raise SpecError(core.where, f"the name '{name}' is taken; rename the dimension")

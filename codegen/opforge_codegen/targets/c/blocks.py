@@ -1,0 +1,311 @@
+"""The C loop of a kernel with core dimensions.
+
+It takes one block at a time, and makes a vectorised pass along the last axis for each value that
+is stored, while the block is in cache. A block of a small fixed size has no passes: it is
+unrolled, and the loop over the batch is vectorised instead.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from opforge_codegen.identifiers import Names
+from opforge_codegen.ir import blocks, dtypes, graph
+from opforge_codegen.ir.blocks import BlockLoop, Pick
+from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.scalar import Function, Value
+from opforge_codegen.targets.c.block_folds import FoldPass
+from opforge_codegen.targets.c.functions import CSpeller, c_name, c_type
+from opforge_codegen.targets.c.nests import (
+    Array,
+    Indices,
+    Integer,
+    Writer,
+    count_of,
+    is_unrolled,
+    plus,
+    times,
+)
+
+_OWN_NAMES = ("rows", "row", "operands", "call", "scratch", "failed")
+
+
+class BlockPrinter:
+    def __init__(self, loop: BlockLoop, function_names: Mapping[Function, str]) -> None:
+        self._loop = loop
+        self._speller = CSpeller(function_names)
+        self._function_names = function_names
+        taken = [*_OWN_NAMES, *map(c_name, function_names.values())]
+        self.writer = Writer(Names(taken, CSpeller.reserved))
+        self.trees: dict[Function, str] = {}  # the folds that it takes in chunks
+        self._before: list[str] = []  # the loop over the blocks
+        self._uniforms: dict[Node, str] = {}
+        self._arrays: dict[Node, Array] = {}
+        self._scratch: list[Array] = []
+        self._adds: dict[Array, str] = {}  # whether the batch shares the gradient
+
+    def definition(self, name: str) -> str:
+        loop, writer = self._loop, self.writer
+        with writer.captured() as body:
+            self._write_block()
+        is_repeatable, has_rare = not self._adds, writer.uses_slow_path
+        writer.line("of_blocks *const call = (of_blocks *)operands[0];", "(void)call;")
+        writer.line(*self._before, *self._reserve(), *["uint32_t failed = 0;"] * bool(loop.failure))
+        if writer.has_loops or self._adds or self._scratch:
+            careful = ["of_slow_path slow_path = {.enabled = true};"] if has_rare else []
+            writer.braced("for (ptrdiff_t row = 0; row < rows; row++)", [*careful, *body])
+        else:
+
+            def repeat_body() -> None:
+                writer.line(*body)
+                writer.uses_slow_path = has_rare
+
+            writer.vector_loop("row", "rows", repeat_body, is_repeatable and not loop.failure)
+        if loop.failure:
+            writer.line("call->failed |= failed;")
+        heading = f"static void {name}(ptrdiff_t rows, char *const *operands)"
+        return "\n".join([heading, "{", *(f"    {line}" for line in writer.lines), "}\n"])
+
+    def _write_block(self) -> None:
+        loop = self._loop
+        for number, (node, label) in enumerate(loop.inputs.items()):
+            self._arrays[node] = self._operand(number, node, label, is_output=False)
+        outputs = [
+            (node, self._operand(len(loop.inputs) + number, node, label, is_output=True))
+            for number, (node, label) in enumerate(loop.outputs)
+        ]
+        # A gradient that is added to can't be read back, so it serves only a value that isn't.
+        read = {operand for node in loop.shapes for operand in node.operands}
+        counts = [node for node, _ in outputs]
+        direct = {
+            node: array
+            for node, array in outputs
+            if not is_unrolled(array.extents) and counts.count(node) == 1
+            if array not in self._adds or (node not in read and node not in loop.folds)
+        }
+        for node in loop.stored:
+            self._store(node, direct.get(node))
+        for node, array in outputs:
+            if node not in loop.stored or node not in direct:
+                self._fill(array, node)
+        if loop.failure:
+            self.writer.line(f"failed |= of_select_u32({self._read(loop.failure, ())}, 1, 0);")
+
+    def _fresh(self, label: str) -> str:
+        return self.writer.names.fresh(self._speller.identifier(label))
+
+    def _operand(self, number: int, node: Node, label: str, is_output: bool) -> Array:
+        """Small blocks lie side by side. Others have a step, which is 0 if they are shared."""
+        name, dtype, extents = self._fresh(label), self._loop.dtypes[node], self._extents(node)
+        kind = f"{'' if is_output else 'const '}of_stored_{dtype.suffix} *"
+        self._before.append(f"{kind}const restrict {name} = (void *)operands[{number + 1}];")
+        self._before.append(f"(void){name};")
+        if blocks.fixed_size(self._loop.shapes[node]):
+            return Array(name, dtype, extents, times("row", count_of(extents)))
+        step = self._fresh(f"{name}_step")
+        self._before.append(f"const ptrdiff_t {step} = call->steps[{number}];")
+        self._before.append(f"(void){step};")
+        array = Array(name, dtype, extents, f"row * {step}")
+        if is_output and self._loop.is_gradient:
+            self._adds[array] = f"{step} == 0"
+        return array
+
+    def _uniform(self, node: Node) -> str:
+        if isinstance(node, graph.Constant):
+            assert isinstance(node.value, int | float)
+            dtype = dtypes.FLOAT64 if isinstance(node.value, float) else dtypes.INT64
+            return self._speller.literal(Value("literal", dtype, number=node.value + 0), False)
+        if node not in self._uniforms:
+            is_real, number = self._loop.sizes.places[node]
+            name = self._fresh(node.name if isinstance(node, graph.Setting) else "size")
+            kind, table = ("double", "reals") if is_real else ("int64_t", "integers")
+            self._before += [f"const {kind} {name} = call->{table}[{number}];", f"(void){name};"]
+            self._uniforms[node] = name
+        return self._uniforms[node]
+
+    def _extents(self, node: Node) -> Indices:
+        extents = self._loop.sizes.extents
+        return tuple(
+            n if isinstance(n, int) else self._uniform(extents[n]) for n in self._loop.shapes[node]
+        )
+
+    def _picked(self, picks: Sequence[Pick], at: Indices) -> Indices:
+        def index(pick: Pick) -> Integer:
+            start = pick.start
+            first = (
+                start if isinstance(start, int) else self._uniform(self._loop.sizes.offsets[start])
+            )
+            return first if pick.axis is None else plus(first, times(pick.step, at[pick.axis]))
+
+        return tuple(map(index, picks))
+
+    def array(self, label: str, dtype: DType, extents: Indices) -> Array:
+        name = self._fresh(label)
+        if is_unrolled(extents):
+            self.writer.line(f"{c_type(dtype)} {name}[{count_of(extents) or 1}] = {{0}};")
+            return Array(name, dtype, extents, is_local=True)
+        self._scratch.append(array := Array(name, dtype, extents))
+        return array
+
+    def _reserve(self) -> list[str]:
+        lines, total = [], ""
+        pointers = []
+        for array in self._scratch:
+            size = f"sizeof(of_{array.dtype.suffix})"
+            for extent in (each for each in array.extents if each != 1):
+                size = f"of_times({size}, {extent})"
+            end = self._fresh(f"{array.name}_end")
+            lines.append(f"const size_t {end} = {plus(total or 0, f'of_whole_lines({size})')};")
+            kind = f"of_stored_{array.dtype.suffix} *const restrict"
+            pointers.append(f"{kind} {array.name} = (void *)({plus('scratch', total or 0)});")
+            total = end
+        if not lines:
+            return []
+        reserve = f"char *const scratch = call->reserve(call, {total});"
+        return [*lines, reserve, "if (!scratch)", "    return;", *pointers]
+
+    def tree(self, combine: Function) -> str:
+        return self.trees.setdefault(combine, c_name(self._function_names[combine]))
+
+    def call(self, function: Function, arguments: Sequence[str], label: str = "t") -> list[str]:
+        writer, name = self.writer, c_name(self._function_names[function])
+        if function.has_rare_inputs:
+            arguments, writer.uses_slow_path = [*arguments, "&slow_path"], True
+        if len(function.results) == 1:
+            code = f"{name}({', '.join(arguments)})"
+            return [writer.value(function.results[0].dtype, code, self._speller.identifier(label))]
+        results = [self._fresh("t") for _ in function.results]
+        pairs = zip(function.results, results, strict=True)
+        writer.line(*(f"{c_type(value.dtype)} {each};" for value, each in pairs))
+        writer.line(f"{name}({', '.join([*arguments, *(f'&{each}' for each in results)])});")
+        return results
+
+    def _read(self, node: Node, at: Indices, is_valid: str | None = None) -> str:
+        """One element. `at` may be for a larger shape that the node broadcasts to."""
+        if node not in self._loop.shapes:
+            return self._uniform(node)
+        shape = self._loop.shapes[node]
+        at = tuple(
+            0 if n == 1 else i for n, i in zip(shape, at[len(at) - len(shape) :], strict=True)
+        )
+        if node in self._arrays:
+            return self.writer.value(self._loop.dtypes[node], self._arrays[node].load(at, is_valid))
+        return self._compute(node, at, is_valid)
+
+    def _compute(self, node: Node, at: Indices, is_valid: str | None = None) -> str:
+        if isinstance(node, blocks.Arange):
+            return f"(int64_t)({at[0]})"
+        if isinstance(node, blocks.View):
+            return self._read(node.operands[0], self._picked(node.picks, at), is_valid)
+        if isinstance(node, blocks.Gather):
+            source, *indices = node.operands
+            return self._read(source, *self._checked(indices, self._extents(source), at, is_valid))
+        function, leaves = self._loop.pieces[node]
+        arguments = [self._read(leaf, at, is_valid) for leaf in leaves]
+        return self.call(function, arguments, self._loop.labels.get(node, "t"))[0]
+
+    def _checked(
+        self, indices: Sequence[Node], extents: Indices, at: Indices, is_valid: str | None
+    ) -> tuple[Indices, str]:
+        """Indices that count from the start, and whether they are all in range."""
+        value, found = self.writer.value, []
+        tests = [is_valid] if is_valid else []
+        for node, extent in zip(indices, extents, strict=True):
+            given = self._read(node, at, is_valid)
+            found.append(index := value(dtypes.INT64, f"of_wrapped({given}, {extent})", "index"))
+            tests.append(f"of_is_within({index}, {extent})")
+        is_within = value(dtypes.BOOL, " & ".join(tests) or "true", "is_within")
+        return tuple(
+            value(dtypes.INT64, f"{is_within} ? {i} : 0", "index") for i in found
+        ), is_within
+
+    def _added(self, array: Array, at: Indices, value: str) -> str:
+        (total,) = self.call(self._loop.additions[array.dtype], [array.load(at), value])
+        return total
+
+    def _put(self, array: Array, at: Indices, value: str) -> None:
+        if adds := self._adds.get(array):
+            value = (
+                f"of_select_{array.dtype.suffix}({adds}, {self._added(array, at, value)}, {value})"
+            )
+        self.writer.line(array.store(at, value))
+
+    def _each(self, array: Array, extents: Indices, body: Callable[[Indices], None]) -> None:
+        self.writer.each(extents, body, is_repeatable=array not in self._adds)
+
+    def _fill(self, array: Array, node: Node) -> None:
+        self._each(array, array.extents, lambda at: self._put(array, at, self._read(node, at)))
+
+    def _store(self, node: Node, output: Array | None) -> None:
+        loop = self._loop
+        if node in loop.folds:
+            self._fold(node, output)
+            return
+        label = loop.labels.get(node, "t")
+        array = output or self.array(label, loop.dtypes[node], self._extents(node))
+        if isinstance(node, blocks.Concat):
+            self._concatenate(array, node)
+        elif isinstance(node, blocks.Accumulate):
+            self._accumulate(array, node.operands)
+        else:
+            self._fill(array, node)
+        self._arrays[node] = array
+
+    def _concatenate(self, array: Array, node: blocks.Concat) -> None:
+        start: Integer = 0
+        for part in node.operands:
+
+            def copy(at: Indices, part: Node = part, start: Integer = start) -> None:
+                place = (*at[: node.axis], plus(start, at[node.axis]), *at[node.axis + 1 :])
+                self._put(array, place, self._read(part, at))
+
+            self._each(array, self._extents(part), copy)
+            start = plus(start, self._extents(part)[node.axis])
+
+    def _accumulate(self, array: Array, terms: Sequence[Node]) -> None:
+        writer = self.writer
+        if not isinstance(terms[0], blocks.Place | blocks.Scatter):
+            self._fill(array, terms[0])
+            terms = terms[1:]
+        elif not array.is_local:
+            zero = f"({c_type(array.dtype)}){{0}}"
+            with writer.block(f"if (!({self._adds[array]}))" if array in self._adds else ""):
+                writer.each(array.extents, lambda at: writer.line(array.store(at, zero)))
+        for term in terms:
+            values, *indices = term.operands
+
+            def add(at: Indices, term: Node = term) -> None:
+                values, *indices = term.operands
+                value, guard = self._read(values, at), ""
+                if isinstance(term, blocks.Place):
+                    place = self._picked(term.picks, at)
+                else:
+                    place, is_within = self._checked(indices, array.extents, at, None)
+                    guard = f"if ({is_within})"
+                with writer.block(guard):
+                    writer.line(array.store(place, self._added(array, place, value)))
+
+            writer.each(self._extents(values), add, is_parallel=not indices, is_repeatable=False)
+
+    def _fold(self, node: Node, output: Array | None) -> None:
+        loop, tensors, scalars = self._loop, list(node.operands), []
+        items: dict[int, Node] = {0: node}
+        stages = loop.folds[node]
+        if isinstance(node, graph.Call):
+            given = dict(zip(node.op.parameters, node.operands, strict=True))
+            tensors = [given[parameter] for parameter in node.op.tensors]
+            scalars = [self._uniform(given[parameter]) for parameter in node.op.scalars]
+            if len(node.op.results) > 1:
+                items = {
+                    n.index: n
+                    for n in loop.shapes
+                    if isinstance(n, graph.Item) and n.operands[0] is node
+                }
+        label, extents = loop.labels.get(node, "t"), self._extents(node)
+        made = (stages.finish or stages.combine).results
+        results = [output] if output else [self.array(label, v.dtype, extents) for v in made]
+
+        def read(at: Indices) -> list[str]:
+            return [self._read(tensor, at) for tensor in tensors]
+
+        FoldPass(self, stages, self._extents(tensors[0]), read, scalars, results).write()
+        self._arrays |= {item: results[index] for index, item in items.items()}

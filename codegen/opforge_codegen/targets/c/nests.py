@@ -1,0 +1,166 @@
+"""Writing nested C loops, and the arrays that they walk."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from typing import TypeAlias
+
+from opforge_codegen.identifiers import Names
+from opforge_codegen.ir.blocks import LARGEST_UNROLLED
+from opforge_codegen.ir.dtypes import DType
+from opforge_codegen.targets.c.functions import c_type
+
+Integer: TypeAlias = int | str  # known to the generator, or a C expression
+Indices: TypeAlias = tuple[Integer, ...]
+
+
+def plus(a: Integer, b: Integer) -> Integer:
+    if isinstance(a, int) and isinstance(b, int):
+        return a + b
+    return b if a == 0 else a if b == 0 else f"{a} + {b}"
+
+
+def times(a: Integer, b: Integer) -> Integer:
+    if isinstance(a, int) and isinstance(b, int):
+        return a * b
+    if a == 0 or b == 0:
+        return 0
+    return b if a == 1 else a if b == 1 else f"{_factor(a)} * {_factor(b)}"
+
+
+def _factor(value: Integer) -> str:
+    return f"({value})" if " + " in str(value) else str(value)
+
+
+def count_of(extents: Sequence[Integer]) -> Integer:
+    total: Integer = 1
+    for extent in extents:
+        total = times(total, extent)
+    return total
+
+
+def offset_of(indices: Indices, extents: Sequence[Integer]) -> Integer:
+    offset: Integer = 0
+    for index, extent in zip(indices, extents, strict=True):
+        offset = plus(times(offset, extent), index)
+    return offset
+
+
+def is_unrolled(extents: Sequence[Integer]) -> bool:
+    count = count_of(extents)
+    return all(isinstance(each, int) for each in extents) and int(count) <= LARGEST_UNROLLED
+
+
+@dataclass(frozen=True)
+class Array:
+    name: str
+    dtype: DType
+    extents: Indices
+    start: Integer = 0  # of the current block, in an operand that holds them all
+    is_local: bool = False  # so its elements are values, not their stored form
+
+    def load(self, indices: Indices, is_valid: str | None = None) -> str:
+        """Where a computed index isn't valid, it reads the first element."""
+        offset = offset_of(indices, self.extents)
+        if is_valid and offset != 0:
+            offset = f"({is_valid} ? {offset} : 0)"
+        if self.is_local:
+            return f"{self.name}[{offset}]"
+        return f"of_load_{self.dtype.suffix}({self.name}, {plus(self.start, offset)})"
+
+    def store(self, indices: Indices, value: str) -> str:
+        offset = offset_of(indices, self.extents)
+        if self.is_local:
+            return f"{self.name}[{offset}] = {value};"
+        return f"of_store_{self.dtype.suffix}({self.name}, {plus(self.start, offset)}, {value});"
+
+
+class Writer:
+    """A function that has rare inputs gets `&slow_path`, which the innermost loop decides."""
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.lines: list[str] = []
+        self.uses_slow_path = False
+        self.has_loops = False
+        self._known: list[dict[str, str]] = [{}]
+
+    def line(self, *texts: str) -> None:
+        self.lines += texts
+
+    def value(self, dtype: DType, code: str, label: str = "t") -> str:
+        """A name for the code, which is computed once in a block."""
+        if code.isidentifier():
+            return code
+        if code not in self._known[-1]:
+            name = self._known[-1][code] = self.names.fresh(label)
+            self.line(f"const {c_type(dtype)} {name} = {code};")
+        return self._known[-1][code]
+
+    @contextmanager
+    def captured(self) -> Iterator[list[str]]:
+        outer, self.lines = self.lines, []
+        self._known.append({})
+        yield self.lines
+        self._known.pop()
+        self.lines = outer
+
+    def braced(self, heading: str, body: Sequence[str]) -> None:
+        self.line(f"{heading} {{".lstrip(), *(f"    {line}" for line in body), "}")
+
+    @contextmanager
+    def block(self, heading: str) -> Iterator[None]:
+        with self.captured() as body:
+            yield
+        self.braced(heading, body)
+
+    def vector_loop(
+        self, index: str, count: Integer, body: Callable[[], None], is_repeatable: bool = True
+    ) -> None:
+        """Its steps are independent. If it can be run twice, rare inputs wait for that."""
+        outer, self.uses_slow_path = self.uses_slow_path, False
+        with self.captured() as lines:
+            body()
+        heading = f"for (ptrdiff_t {index} = 0; {index} < {count}; {index}++)"
+        has_rare, self.uses_slow_path = self.uses_slow_path, outer
+        careful = ["of_slow_path slow_path = {.enabled = true};", *lines]
+        if has_rare and is_repeatable:
+            rare = self.names.fresh("rare")
+            self.line(f"uint32_t {rare} = 0;", "OF_VECTORIZE")
+            noted = f"{rare} |= of_select_u32(slow_path.needed, 1, 0);"
+            self.braced(heading, ["of_slow_path slow_path = {.enabled = false};", *lines, noted])
+            self.line(f"if ({rare})")
+            self.braced(heading, careful)
+        else:
+            self.line("OF_VECTORIZE")
+            self.braced(heading, careful if has_rare else lines)
+
+    def each(
+        self,
+        extents: Indices,
+        body: Callable[[Indices], None],
+        *,
+        is_parallel: bool = True,
+        is_repeatable: bool = True,
+    ) -> None:
+        """A small fixed shape is unrolled, so that the loop over the batch can be vectorised."""
+        if is_unrolled(extents):
+            for indices in product(*(range(int(each)) for each in extents)):
+                body(indices)
+            return
+        self.has_loops = True
+        first, rest = extents[0], extents[1:]
+        index: Integer = 0 if first == 1 else self.names.fresh("i")
+
+        def inner() -> None:
+            options = {"is_parallel": is_parallel, "is_repeatable": is_repeatable}
+            self.each(rest, lambda indices: body((index, *indices)), **options)
+
+        if isinstance(index, int):
+            inner()
+        elif is_parallel and is_unrolled(rest):
+            self.vector_loop(index, first, inner, is_repeatable)
+        else:
+            with self.block(f"for (ptrdiff_t {index} = 0; {index} < {first}; {index}++)"):
+                inner()

@@ -1,0 +1,63 @@
+/* Between blocks of any strides and dtype, and the contiguous ones that a loop takes. */
+#include "loops/core_loops.h"
+
+typedef struct {
+    Py_ssize_t length, stride, buffer_stride;
+} Axis;
+
+bool has_contiguous_blocks(const BlockOperand *operand)
+{
+    Py_ssize_t expected = dtype_itemsize[operand->stored];
+    for (int axis = operand->ndim - 1; axis >= 0; axis--) {
+        if (operand->shape[axis] != 1 && operand->strides[axis] != expected)
+            return false;
+        expected *= operand->shape[axis];
+    }
+    return true;
+}
+
+bool is_transposed(const BlockOperand *operand, Py_ssize_t step)
+{
+    return operand->ndim && step && Py_ABS(step) < Py_ABS(operand->strides[operand->ndim - 1]);
+}
+
+static void copy_axes(const BlockOperand *operand, const Axis *axes, int count, char *data,
+                      char *buffer)
+{
+    if (count > 1) {
+        for (Py_ssize_t i = 0; i < axes->length; i++)
+            copy_axes(operand, axes + 1, count - 1, data + i * axes->stride,
+                      buffer + i * axes->buffer_stride);
+    } else if (operand->is_output) {
+        casts[operand->wanted][operand->stored](axes->length, buffer, axes->buffer_stride, data,
+                                                axes->stride);
+    } else {
+        casts[operand->stored][operand->wanted](axes->length, data, axes->stride, buffer,
+                                                axes->buffer_stride);
+    }
+}
+
+void copy_blocks(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
+                 char *buffer)
+{
+    if (!operand->size)
+        return;
+    Py_ssize_t itemsize = dtype_itemsize[operand->wanted], inner = operand->size * itemsize;
+    Axis axes[MAX_CORE_DIMS + 1] = {{rows, step, inner}};
+    int count = 1;
+    for (int axis = 0; axis < operand->ndim; axis++) {
+        Py_ssize_t length = operand->shape[axis], stride = operand->strides[axis];
+        Axis *last = &axes[count - 1];
+        inner /= length;
+        if (last->length == 1 || last->stride == stride * length)
+            *last = (Axis){last->length * length, stride, inner};
+        else if (length > 1)
+            axes[count++] = (Axis){length, stride, inner};
+    }
+    if (axes[0].length == rows && rows > 1 && (is_transposed(operand, step) || operand->is_packed)) {
+        Axis across = axes[0];
+        axes[0] = axes[count - 1];
+        axes[count - 1] = across;
+    }
+    copy_axes(operand, axes, count, first, buffer);
+}

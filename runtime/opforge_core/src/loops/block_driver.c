@@ -1,0 +1,291 @@
+/* Feeds a loop with core dimensions, and shares its rows among threads.
+
+   A gradient that rows share is summed in leaves of a fixed number of rows, and the leaves pairwise.
+   The shapes alone decide those, so the sum doesn't depend on the number of threads. */
+#include "loops/core_loops.h"
+#include "loops/pool.h"
+
+#include <stdatomic.h>
+
+enum {
+    BUFFER_BYTES = 16 << 10,            /* of the rows that are converted at a time */
+    TRANSPOSED_ROWS = 16,               /* so that a cache line is read once */
+    MOST_TRANSPOSED_BYTES = 4 << 20,
+    ADDS_PER_LEAF = 32,                 /* to each element of a sum, on average */
+    LEAST_LEAF_ELEMENTS = 2048,
+    MOST_SUMMING_TASKS = 16,            /* each holds a partial sum */
+    LINE = 64,
+};
+
+typedef struct {
+    BlockCall *call;
+    Py_ssize_t capacity, leaf_rows, task_rows;
+    size_t sum_bytes;
+    char *sums; /* one for each task */
+    atomic_bool failed, lacks_memory;
+} Job;
+
+typedef struct {
+    of_blocks context; /* first, for `reserve` */
+    Job *job;
+    char *scratch, *memory, *buffers[MAX_OPERANDS];
+    size_t scratch_bytes;
+    const char *held[MAX_OPERANDS]; /* the shared block that a buffer has */
+    ptrdiff_t steps[MAX_OPERANDS];
+} Worker;
+
+static size_t whole_lines(size_t bytes) { return (bytes + 2 * LINE - 1) & ~(size_t)(LINE - 1); }
+
+static size_t block_bytes(const BlockOperand *operand)
+{
+    return (size_t)operand->size * (size_t)dtype_itemsize[operand->wanted];
+}
+
+static Py_ssize_t row_step(const BlockCall *call, int operand)
+{
+    return call->batch.ndim ? call->batch.strides[0][operand] : 0;
+}
+
+static char *allocate(Job *job, size_t bytes)
+{
+    char *memory = bytes < PY_SSIZE_T_MAX / 2 ? aligned_alloc(LINE, whole_lines(bytes)) : NULL;
+    if (!memory)
+        job->lacks_memory = true;
+    return memory;
+}
+
+static char *reserve(of_blocks *context, size_t bytes)
+{
+    Worker *worker = (Worker *)context;
+    if (bytes > worker->scratch_bytes) {
+        free(worker->scratch);
+        worker->scratch = allocate(worker->job, bytes);
+        worker->scratch_bytes = worker->scratch ? bytes : 0;
+        if (worker->scratch) /* an index out of range reads an element that may never be set */
+            memset(worker->scratch, 0, Py_MIN(bytes, (size_t)LINE));
+    }
+    return worker->scratch;
+}
+
+static Py_ssize_t buffered_rows(const Job *job, int index)
+{
+    const BlockOperand *operand = &job->call->operands[index];
+    bool is_shared = !operand->is_packed && !operand->is_output && !row_step(job->call, index);
+    return !operand->is_buffered ? 0 : is_shared ? 1 : job->capacity;
+}
+
+static bool start_worker(Worker *worker, Job *job)
+{
+    const BlockCall *call = job->call;
+    *worker = (Worker){{worker->steps, call->integers, call->reals, reserve, false}, .job = job};
+    size_t starts[MAX_OPERANDS], bytes = 0;
+    for (int i = 0; i < call->count; i++) {
+        starts[i] = bytes;
+        bytes += whole_lines((size_t)buffered_rows(job, i) * block_bytes(&call->operands[i]));
+    }
+    if (!(worker->memory = allocate(job, bytes)))
+        return false;
+    for (int i = 0; i < call->count; i++)
+        memset(worker->buffers[i] = worker->memory + starts[i], 0, LINE);
+    return true;
+}
+
+static void add_into(char *total, const char *term, size_t bytes, DType dtype)
+{
+    if (dtype == DT_F32 || dtype == DT_C64)
+        for (size_t i = 0; i < bytes / sizeof(float); i++)
+            ((float *)total)[i] += ((const float *)term)[i];
+    else
+        for (size_t i = 0; i < bytes / sizeof(double); i++)
+            ((double *)total)[i] += ((const double *)term)[i];
+}
+
+static void add_sums(const BlockCall *call, char *total, const char *term)
+{
+    for (const BlockOperand *each = call->operands; each < call->operands + call->count; each++)
+        if (each->is_summed)
+            add_into(total + each->sum_offset, term + each->sum_offset, each->sum_bytes, each->wanted);
+}
+
+/* Where the loop finds an operand's next rows. */
+static char *present(Worker *worker, int index, char *first, Py_ssize_t rows)
+{
+    const BlockOperand *operand = &worker->job->call->operands[index];
+    Py_ssize_t step = row_step(worker->job->call, index);
+    worker->steps[index] = Py_MAX(operand->size, 1);
+    if (!operand->is_buffered) {
+        if (operand->is_summed || step || !operand->is_output)
+            worker->steps[index] = operand->is_summed ? 0 : step / dtype_itemsize[operand->wanted];
+        return first;
+    }
+    if (operand->is_output)
+        return worker->buffers[index];
+    if (!step) {
+        worker->steps[index] = 0;
+        rows = buffered_rows(worker->job, index);
+    }
+    if (step || worker->held[index] != first)
+        copy_blocks(operand, first, step, rows, worker->buffers[index]);
+    worker->held[index] = first;
+    return worker->buffers[index];
+}
+
+static void deliver(Worker *worker, int index, char *first, Py_ssize_t rows)
+{
+    const BlockOperand *operand = &worker->job->call->operands[index];
+    Py_ssize_t step = row_step(worker->job->call, index);
+    size_t bytes = block_bytes(operand);
+    if (!operand->is_summed)
+        copy_blocks(operand, first, step, rows, worker->buffers[index]);
+    for (Py_ssize_t row = 0; operand->is_summed && row < rows; row++)
+        add_into(first + row * step, worker->buffers[index] + (size_t)row * bytes, bytes,
+                 operand->wanted);
+}
+
+static void run_rows(Worker *worker, Py_ssize_t start, Py_ssize_t end, char *sums)
+{
+    Job *job = worker->job;
+    const BlockCall *call = job->call;
+    const Walk *batch = &call->batch;
+    Cursor cursor;
+    walk_seek(batch, start, &cursor);
+    while (start < end && !job->lacks_memory) {
+        Py_ssize_t left = batch->ndim ? batch->shape[0] - cursor.index[0] : 1;
+        Py_ssize_t rows = Py_MIN(Py_MIN(left, end - start), job->capacity);
+        char *firsts[MAX_OPERANDS], *arrays[1 + MAX_OPERANDS] = {(char *)&worker->context};
+        for (int i = 0; i < call->count; i++) {
+            const BlockOperand *operand = &call->operands[i];
+            char *data = operand->is_summed ? sums + operand->sum_offset : operand->data;
+            firsts[i] = operand->size ? data + cursor.offsets[i] : worker->buffers[i];
+            arrays[1 + i] = present(worker, i, firsts[i], rows);
+        }
+        call->loop(rows, arrays);
+        for (int i = 0; i < call->count && !job->lacks_memory; i++)
+            if (call->operands[i].is_output && call->operands[i].is_buffered)
+                deliver(worker, i, firsts[i], rows);
+        if ((start += rows) < end)
+            walk_advance(batch, rows, &cursor);
+    }
+}
+
+/* The partial sums are a binary counter of the leaves. */
+static void sum_rows(Worker *worker, Py_ssize_t start, Py_ssize_t end, char *total)
+{
+    Job *job = worker->job;
+    size_t bytes = job->sum_bytes;
+    int depth = 0, deepest = 64 - __builtin_clzll((uint64_t)((end - start - 1) / job->leaf_rows + 1));
+    char *stack = allocate(job, (size_t)deepest * bytes);
+    for (uint64_t leaves = 1; stack && start < end; start += job->leaf_rows, leaves++) {
+        char *top = memset(stack + (size_t)depth++ * bytes, 0, bytes);
+        run_rows(worker, start, Py_MIN(start + job->leaf_rows, end), top);
+        bool is_last = start + job->leaf_rows >= end;
+        for (uint64_t bits = leaves; depth > 1 && (is_last || !(bits & 1)); bits >>= 1, depth--) {
+            add_sums(job->call, top - bytes, top);
+            top -= bytes;
+        }
+    }
+    if (stack)
+        memcpy(total, stack, bytes);
+    free(stack);
+}
+
+static void run_task(void *opaque, ptrdiff_t task, int Py_UNUSED(thread))
+{
+    Job *job = opaque;
+    Py_ssize_t start = task * job->task_rows;
+    Py_ssize_t end = Py_MIN(start + job->task_rows, job->call->batch.size);
+    Worker worker;
+    if (!start_worker(&worker, job))
+        return;
+    if (job->sums)
+        sum_rows(&worker, start, end, job->sums + (size_t)task * job->sum_bytes);
+    else
+        run_rows(&worker, start, end, NULL);
+    if (worker.context.failed)
+        job->failed = true;
+    free(worker.scratch);
+    free(worker.memory);
+}
+
+static bool needs_buffer(const BlockCall *call, int index)
+{
+    const BlockOperand *operand = &call->operands[index];
+    if (operand->is_summed)
+        return operand->is_packed;
+    bool is_ready = operand->stored == operand->wanted && has_contiguous_blocks(operand) &&
+                    is_aligned((uintptr_t)operand->data, operand->wanted);
+    for (int axis = 0; axis < call->batch.ndim; axis++)
+        is_ready &= call->batch.strides[axis][index] % dtype_itemsize[operand->wanted] == 0;
+    bool lies_apart = call->batch.size > 1 && row_step(call, index) != (Py_ssize_t)block_bytes(operand);
+    return !is_ready || (operand->is_packed && lies_apart);
+}
+
+/* How many rows the loop takes at a time. */
+static Py_ssize_t find_capacity(BlockCall *call)
+{
+    size_t bytes = 0;
+    bool has_transposed = false, goes_singly = false;
+    for (int i = 0; i < call->count; i++) {
+        BlockOperand *operand = &call->operands[i];
+        Py_ssize_t step = row_step(call, i);
+        operand->is_buffered = needs_buffer(call, i);
+        if (operand->is_buffered && (step || operand->is_packed))
+            bytes += block_bytes(operand);
+        has_transposed |= operand->is_buffered && is_transposed(operand, step);
+        goes_singly |= operand->is_summed && !operand->is_packed && step; /* it adds at step 0 */
+    }
+    if (goes_singly || !bytes)
+        return goes_singly ? 1 : call->batch.size;
+    size_t rows = BUFFER_BYTES / bytes;
+    if (has_transposed)
+        rows = Py_MAX(rows, Py_MIN((size_t)TRANSPOSED_ROWS, MOST_TRANSPOSED_BYTES / bytes));
+    rows &= rows >= 64 ? ~(size_t)63 : ~(size_t)0; /* whole vectors */
+    return Py_MIN(Py_MAX((Py_ssize_t)rows, 1), call->batch.size);
+}
+
+static Py_ssize_t ceiling(Py_ssize_t a, Py_ssize_t b) { return (a - 1) / b + 1; }
+
+static void gather_sums(const Job *job, Py_ssize_t tasks)
+{
+    const BlockCall *call = job->call;
+    for (Py_ssize_t width = 1; width < tasks; width *= 2)
+        for (Py_ssize_t task = 0; task + width < tasks; task += 2 * width)
+            add_sums(call, job->sums + (size_t)task * job->sum_bytes,
+                     job->sums + (size_t)(task + width) * job->sum_bytes);
+    for (const BlockOperand *each = call->operands; each < call->operands + call->count; each++)
+        if (each->is_summed && each->sum_bytes)
+            memcpy(each->data, job->sums + each->sum_offset, each->sum_bytes);
+}
+
+BlockStatus run_blocks(BlockCall *call)
+{
+    Job job = {.call = call, .capacity = find_capacity(call)};
+    Py_ssize_t rows = call->batch.size, row_work = 1, summed = 0;
+    for (int i = 0; i < call->count; i++) {
+        BlockOperand *operand = &call->operands[i];
+        if (operand->is_summed) {
+            operand->sum_offset = job.sum_bytes;
+            job.sum_bytes += whole_lines(operand->sum_bytes);
+            summed += (Py_ssize_t)operand->sum_bytes / dtype_itemsize[operand->wanted];
+        } else if (!walk_is_constant(&call->batch, i)) {
+            row_work = Py_MIN(row_work + operand->size, PY_SSIZE_T_MAX / 2);
+        }
+    }
+    Py_ssize_t work = rows > PY_SSIZE_T_MAX / row_work ? PY_SSIZE_T_MAX : rows * row_work;
+    int threads = pool_threads_for(work);
+    job.task_rows = threads > 1 ? ceiling(rows, 4 * threads) : rows;
+    if (job.sum_bytes) {
+        job.leaf_rows = ceiling(Py_MAX(ADDS_PER_LEAF * summed, LEAST_LEAF_ELEMENTS), row_work);
+        job.leaf_rows = Py_MAX(job.leaf_rows, ADDS_PER_LEAF);
+        Py_ssize_t tasks = Py_MIN(ceiling(work, TASK_ELEMENTS), MOST_SUMMING_TASKS);
+        job.task_rows = ceiling(ceiling(rows, job.leaf_rows), tasks) * job.leaf_rows;
+    }
+    Py_ssize_t tasks = ceiling(rows, job.task_rows);
+    if (job.sum_bytes && !(job.sums = allocate(&job, (size_t)tasks * job.sum_bytes)))
+        return BLOCKS_NO_MEMORY;
+    pool_run(run_task, &job, tasks, threads);
+    if (job.sums && !job.lacks_memory)
+        gather_sums(&job, tasks);
+    free(job.sums);
+    return job.lacks_memory ? BLOCKS_NO_MEMORY : job.failed ? BLOCKS_BAD_INDEX : BLOCKS_DONE;
+}
