@@ -3,6 +3,7 @@ format: 1
 pack: opforge_ops
 include:
   - ops/linalg.yaml
+  - ops/adjoints.yaml
   - ops/fft.yaml
   - ops/nn.yaml
   - ops/numerics/constants.yaml

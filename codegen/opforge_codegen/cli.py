@@ -20,7 +20,7 @@ def _check(args: argparse.Namespace) -> int:
     if spec.is_backend:
         count = len(plan_backend(spec, load_builtins()).ops)
     else:
-        count = len(plan_pack(*load_packs(spec), spec.diagnostics).ops)
+        count = len(plan_pack(*load_packs(spec), spec.diagnostics).pack.ops)
     show_warnings(warnings := spec.diagnostics.warnings)
     remark = f", {counted(len(warnings), 'warning')}" if warnings else ""
     print(f"{args.spec}: {counted(count, 'op')}, no mistakes{remark}")

@@ -41,6 +41,20 @@ _ratio_power = _pack.op(
     "Dtypes: float32, float64.",
 )
 
+_linear_recurrence = _pack.op(
+    "_linear_recurrence",
+    "h[i] = a[i] * h[i - 1] + b[i] along the axis, from h[0] = b[0].\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_matrix_recurrence = _pack.op(
+    "_matrix_recurrence",
+    "h[i] = a[i] @ h[i - 1] + b[i] along an axis before the last two, from h[0] = b[0].\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
 _linear = _pack.op(
     "_linear",
     "x @ weight.T along the last axis of x, as one matrix product.\n"

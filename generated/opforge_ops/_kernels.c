@@ -3,6 +3,7 @@
 
 OF_DECLARE(_euclidean_norm_op)
 OF_DECLARE(_ratio_power_op)
+OF_DECLARE(_linear_recurrence_op)
 OF_DECLARE(_centred_op)
 OF_DECLARE(_inverse_spread_op)
 OF_DECLARE(_normalised_op)
@@ -137,6 +138,7 @@ OF_DECLARE(_recurrence_op)
 static const of_entry entries[] = {
     OF_ENTRIES(_euclidean_norm_op)
     OF_ENTRIES(_ratio_power_op)
+    OF_ENTRIES(_linear_recurrence_op)
     OF_ENTRIES(_centred_op)
     OF_ENTRIES(_inverse_spread_op)
     OF_ENTRIES(_normalised_op)

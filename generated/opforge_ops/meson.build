@@ -5,6 +5,7 @@
 sources = files(
   '_c/_euclidean_norm.c',
   '_c/_ratio_power.c',
+  '_c/_linear_recurrence.c',
   '_c/_centred.c',
   '_c/_inverse_spread.c',
   '_c/_normalised.c',

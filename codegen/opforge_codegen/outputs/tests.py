@@ -12,7 +12,7 @@ from opforge_codegen.targets.python.data import Construct, source
 
 def emit(pack: PackPlan) -> Iterator[Output]:
     yield render("empty.py.j2", "tests/__init__.py", pack)
-    for plan in pack.ops:
+    for plan in (plan for plan in pack.ops if plan.op.name in pack.pack.ops):
         op = plan.op
         description = _describe(plan, pack.library.scope(op))
         text = source(description, "OP = ")

@@ -39,10 +39,10 @@ B = TypeVar("B", bound=Builder)
 class Scope:
     """One op's graph, and the variables that its expressions start from."""
 
-    def __init__(self, op: Op, library: "Library") -> None:
+    def __init__(self, op: Op, library: "Library", graph: Graph | None = None) -> None:
         self.op = op
         self.library = library
-        self.graph = Graph()
+        self.graph = graph or Graph()
         self._variables: dict[str, Variable] = {}
         self.resolver = Resolver(self.graph, library.namespace, library.diagnostics, library.parse)
         self.operands = [self.variable(parameter.name) for parameter in op.operands]
@@ -55,6 +55,12 @@ class Scope:
         self.stages: dict[DType, tuple[Function | None, ...]] = {}  # see planning/folds.py
         # Numbers that `auto` has put in place of the exact parameters of called ops.
         self.literal_parameters: set[Node] = set()
+
+    def beside(self, op: Op) -> "Scope":
+        """The scope of an op that is derived from this one, and shares its nodes."""
+        scope = Scope(op, self.library, self.graph)
+        scope.literal_parameters = self.literal_parameters
+        return scope
 
     def variable(self, name: str) -> Variable:
         if name not in self._variables:
@@ -179,6 +185,10 @@ class Library:
         if op not in self._scopes:
             self._scopes[op] = Scope(op, self)
         return self._scopes[op]
+
+    def adopt(self, scope: Scope) -> Scope:
+        self._scopes[scope.op] = scope
+        return scope
 
     def kernel(self, op: Op, dtype: DType, variant: str, caller: Location) -> Function:
         key = op, dtype, variant

@@ -245,10 +245,12 @@ class EntryReader:
                 self._report(node, "the op has no floating result to differentiate; remove this")
             elif word != "auto":
                 formulas[name] = text
-            elif kind in (Kind.ELEMENTWISE, Kind.FUSED):
+            elif kind.has_kernels or kind is Kind.FUSED:
                 automatic.add(name)
             else:
-                self._report(text, f"auto is for elementwise ops; give the {kind}'s formula")
+                self._report(
+                    text, f"auto needs a kernel to differentiate; give the {kind}'s formula"
+                )
         return Backward(formulas, frozenset(automatic), node.where)
 
     def _gradient_texts(self, node: Node, names: list[str]) -> dict[str, Text]:

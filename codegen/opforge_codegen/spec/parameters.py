@@ -53,7 +53,7 @@ _DEFAULT_TYPES: dict[str, tuple[type, ...]] = {
 
 
 def read_parameters(entry: Table, kind: Kind, core: CoreDimensions | None) -> tuple[Parameter, ...]:
-    before, after = _supplied_by(kind, "start" in entry.values)
+    before, after = supplied_by(kind, "start" in entry.values)
     taken = {**_RESERVED, **{p.name: f"a parameter of every {kind}" for p in before + after}}
     if core and core.takes_axis:
         after = [Parameter("axis", Role.SETTING, "int", required=False, default=-1)]
@@ -88,7 +88,7 @@ def read_parameters(entry: Table, kind: Kind, core: CoreDimensions | None) -> tu
     return parameters
 
 
-def _supplied_by(kind: Kind, has_start: bool) -> tuple[list[Parameter], list[Parameter]]:
+def supplied_by(kind: Kind, has_start: bool) -> tuple[list[Parameter], list[Parameter]]:
     """The parameters that come with the kind: before the declared ones, and after."""
 
     def setting(name: str, type_name: str, default: object) -> Parameter:

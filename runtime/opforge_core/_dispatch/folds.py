@@ -39,8 +39,6 @@ def scan(
         start(*(layouts.along(state, axis, slice(1)) for state in states))
     scanned = [layouts.along(state, axis, slice(initial, None)) for state in states]
     element_states(element, inputs, scanned)
-    if options.get("from_end"):
-        scanned = [layouts.along(state, axis, slice(None, None, -1)) for state in scanned]
     _scan_in_place(combine, scanned, axis)
     if not finish and states[0].dtype == signature.results[0]:
         return (states[0],)
@@ -81,10 +79,16 @@ def gradient(
         for i in folded:
             changed[i] = term(_line_up(kind, arguments[i], shape, options), arguments[i])
         result = formula(*changed)
-        is_smaller = isinstance(result, Tensor) and result.shape != shape
-        return term(core_op("broadcast_to")(result, shape), result) if is_smaller else result
+        if isinstance(result, tuple):  # of a formula for several arguments
+            return tuple(_spread(each, shape) for each in result)
+        return _spread(result, shape)
 
     return lined_up
+
+
+def _spread(gradient: Any, shape: tuple[int, ...]) -> Any:
+    is_smaller = isinstance(gradient, Tensor) and gradient.shape != shape
+    return term(core_op("broadcast_to")(gradient, shape), gradient) if is_smaller else gradient
 
 
 def _line_up(kind: str, tensor: Tensor, shape: tuple[int, ...], options: dict[str, Any]) -> Tensor:

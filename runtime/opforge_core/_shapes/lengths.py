@@ -52,8 +52,10 @@ def with_length(shape: Dims, axis: int, length: int) -> Dims:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
-def line(shape: Dims, axis: int | None) -> Dims:
-    """The shape in which the positions along an axis, or all, broadcast against this one."""
+def line(shape: Dims, axis: int | Dims | None) -> Dims:
+    """The shape in which the positions along some axes, or all, broadcast against this one."""
+    if isinstance(axis, tuple):
+        return tuple(length if each in axis else 1 for each, length in enumerate(shape))
     return shape if axis is None else with_length((1,) * len(shape), axis, shape[axis])
 
 

@@ -37,7 +37,8 @@ def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
     with limits.room_to_recurse():
         for op in pack.ops.values():
             with diagnostics.catching(op.name):
-                plans.append(_plan(library.scope(op)))
+                plan = _plan(library.scope(op))
+                plans += [plan, *plan.derived]
     diagnostics.raise_if_any()
     return PackPlan(pack, tuple(plans), library, diagnostics.warnings)
 

@@ -9,37 +9,40 @@ from opforge_codegen.ir import dtypes, graph
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.model import QUICK
-from opforge_codegen.ir.scalar import Function
+from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.library import Scope
+from opforge_codegen.passes.planning.fold_gradients import AutomaticGradients, TypedFold
 from opforge_codegen.passes.planning.plan import OpPlan, Signature
 from opforge_codegen.passes.planning.whole_tensor import gradients_of
+from opforge_codegen.spec.keys import STAGE_KEYS
 
 
 def plan(scope: Scope) -> OpPlan:
     op = scope.op
     gradients = gradients_of(scope)
+    typed = cache(lambda dtype: _Stages(scope, dtype, "").build())
     stages = cache(lambda dtype: _signature(scope, dtype))
-    signatures = []
+    automatic, signatures = AutomaticGradients(scope, typed), []
     for dtype in op.dtypes:
         with scope.library.diagnostics.catching(op.name):
             own = gradients if dtype.is_inexact else ()
-            signatures.append(replace(stages(dtype.working), dtype=dtype, gradients=own))
-    return OpPlan(op, tuple(signatures), scope.variants)
+            signature = replace(stages(dtype.working), dtype=dtype, gradients=own)
+            is_derived = dtype.is_inexact and op.backward.automatic
+            signatures.append(automatic.added_to(signature) if is_derived else signature)
+    return OpPlan(op, tuple(signatures), scope.variants, derived=tuple(automatic.states_plans()))
 
 
 def stages_of(scope: Scope, dtype: DType) -> tuple[Function | None, ...]:
     """Element, combine, finish and start."""
     if dtype not in scope.stages:
-        scope.stages[dtype] = _Stages(scope, dtype, "").build()
-    if len(scope.stages[dtype]) < 4:
-        raise AlreadyReportedError
+        scope.stages[dtype] = _Stages(scope, dtype, "").build().functions
     return scope.stages[dtype]
 
 
 def _signature(scope: Scope, dtype: DType) -> Signature:
     signature = Signature(dtype, stages_of(scope, dtype))
     if dtype.is_inexact and f"{QUICK}combine" in scope.op.expressions:
-        return replace(signature, quick=_Stages(scope, dtype, QUICK).build())
+        return replace(signature, quick=_Stages(scope, dtype, QUICK).build().functions)
     return signature
 
 
@@ -56,7 +59,7 @@ class _Stages:
             self._types[node] = parameter.dtype(dtype).working
         self._state: list[DType] = []
 
-    def build(self) -> tuple[Function | None, ...]:
+    def build(self) -> TypedFold:
         element, fold = self._element(), self._kernel.fold
         self._state = [value.dtype for value in element.results]
         for parts in (fold.left, fold.right, self._kernel.state):
@@ -66,7 +69,9 @@ class _Stages:
         for stage in (self._combine, self._finish, self._start):
             with self._scope.library.diagnostics.catching(self._op.name):
                 stages.append(stage())
-        return tuple(stages)
+        if len(stages) < len(STAGE_KEYS):
+            raise AlreadyReportedError
+        return TypedFold(tuple(stages), self._types)
 
     def _function(
         self, key: str, outputs: Sequence[DType] | None, inputs: Mapping[Node, str] | None = None
@@ -86,6 +91,9 @@ class _Stages:
             builder.lower_as(node, dtype, what, where)
             for node, dtype in zip(stage.results, outputs, strict=True)
         ]
+        if key == "finish":
+            lowered = {node: builder.lower(node) for node in stage.results}
+            self._types |= {n: v.dtype for n, v in lowered.items() if isinstance(v, Value)}
         name = f"{self._op.name}_{key.replace('.', '_')}_{self._dtype.suffix}"
         return builder.finish(name, parameters, results, where)
 

@@ -40,7 +40,7 @@ class Signature:
     # None stands for a stage that would only copy, or is absent.
     kernels: tuple[Function | None, ...] = ()
     gradients: tuple[Gradient, ...] = ()  # one for each argument that has one
-    joint: Gradient | None = None  # all of them in one loop, where they share costly work
+    joint: Gradient | None = None  # all of them at once, where they share costly work
     quick: tuple[Function | None, ...] = ()  # a fold's cheaper stages, which `cpu` tries first
     loop: BlockLoop | None = None  # with core dimensions: fused, for `cpu`
     formula: Formula | None = None  # and op by op
@@ -68,6 +68,7 @@ class OpPlan:
     body: Formula | None = None  # of a view or composite; an external op's shape rule
     length: Formula | None = None
     shape_needs_values: bool = False  # so the op can't run on meta
+    derived: tuple["OpPlan", ...] = ()  # of private ops that no spec has, which its gradients call
     requires: Requirements | None = None
     fused: FusedPlan | None = None
 
@@ -121,7 +122,7 @@ class OpPlan:
         if fused := self.fused:
             found += [fused.dimensions, fused.assumes and fused.assumes.formula, fused.uniforms]
         for signature in self.signatures:
-            found += [signature.formula, *(gradient.formula for gradient in signature.gradients)]
+            found += [signature.formula, *(gradient.formula for gradient in signature.all_gradients)]
         return iter(dict.fromkeys(filter(None, found)))
 
     def saved_values(self) -> dict[str, list[str]]:

@@ -17,19 +17,24 @@ def gradients_of(scope: Scope) -> tuple[Gradient, ...]:
     gradients = []
     formulas = resolve_formulas(scope, scope.backward_variables(with_settings=True))
     for name, formula in formulas.items():
-        sources = find_sources(scope, formula)
-        if scope.op.kind.has_kernels:
-            # The kind spreads a fold's gradient over the operands' common shape.
-            tensors = scope.operands[: len(scope.op.tensors)]
-            sources |= {f"{t.name}.shape": t for t in tensors if t not in sources.values()}
-        parameters = [*sources.values(), *scope.settings]
-        if isinstance(scope.variable(name), graph.ListVariable):
-            parameters.append(scope.position)
-        source = Kernel(tuple(parameters), (), (formula,), scope.graph.labels)
         with scope.library.diagnostics.catching(scope.op.name):
-            function = make_formula(scope, f"grad_{name}", parameters, formula)
-            gradients.append(Gradient((name,), tuple(sources), source, None, function))
+            gradients.append(gradient_of(scope, f"grad_{name}", (name,), formula))
     return tuple(gradients)
+
+
+def gradient_of(scope: Scope, name: str, targets: tuple[str, ...], formula: Node) -> Gradient:
+    """With several targets, the formula gives a tuple."""
+    sources = find_sources(scope, formula)
+    if scope.op.kind.has_kernels:
+        # The kind spreads a fold's gradient over the operands' common shape.
+        tensors = scope.operands[: len(scope.op.tensors)]
+        sources |= {f"{t.name}.shape": t for t in tensors if t not in sources.values()}
+    parameters = [*sources.values(), *scope.settings]
+    if isinstance(scope.variable(targets[0]), graph.ListVariable):
+        parameters.append(scope.position)
+    source = Kernel(tuple(parameters), (), graph.parts(formula), scope.graph.labels)
+    function = make_formula(scope, name, parameters, formula)
+    return Gradient(targets, tuple(sources), source, None, function)
 
 
 def inputs_of(scope: Scope, key: str) -> list[graph.Named]:

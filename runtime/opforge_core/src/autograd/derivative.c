@@ -234,14 +234,14 @@ static PyObject *formula_argument(const Step *step, const Gradient *gradient, in
     return (PyObject *)cast_tensor(tensor, dtype, false);
 }
 
-/* For the tensor at `position` in a list, or -1. NULL with no error set if the gradient is absent. */
-static Tensor *run_formula(Step *step, const Gradient *gradient, Edge target, int position)
+/* For the tensor at `position` in a list, or -1. */
+static PyObject *call_formula(Step *step, const Gradient *gradient, int position)
 {
     PyObject *arguments[MAX_OPERANDS + MAX_ARGUMENTS + 1], *settings = step->node->context;
     if (read_sources(step, gradient, arguments) < 0)
         return NULL;
     if (!gradient->formula)
-        return (Tensor *)Py_NewRef(arguments[0]);
+        return Py_NewRef(arguments[0]);
     PyObject *place = NULL, *result = NULL;
     if (position >= 0 && !(place = PyLong_FromLong(position)))
         return NULL;
@@ -257,6 +257,12 @@ static Tensor *run_formula(Step *step, const Gradient *gradient, Edge target, in
         result = PyObject_Vectorcall(gradient->formula, arguments, (size_t)count, NULL);
     release_all(arguments, cast);
     Py_XDECREF(place);
+    return result;
+}
+
+/* Takes over a formula's value. NULL with no error set if the gradient is absent. */
+static Tensor *as_gradient(const Step *step, PyObject *result, Edge target)
+{
     if (!result || is_tensor(result))
         return (Tensor *)result;
     /* A formula that doesn't use grad can only be the number 0. */
@@ -266,6 +272,19 @@ static Tensor *run_formula(Step *step, const Gradient *gradient, Edge target, in
                      result);
     Py_DECREF(result);
     return is_zero ? zero_gradient(&target.node->slots[target.slot]) : NULL;
+}
+
+static int run_joint_formula(Step *step, const Gradient *joint, Tensor **results)
+{
+    PyObject *values = call_formula(step, joint, -1);
+    int status = values ? 0 : -1, next = 0;
+    for (unsigned targets = joint->targets; targets && status == 0; targets &= targets - 1) {
+        int i = __builtin_ctz(targets);
+        results[i] = as_gradient(step, PySequence_GetItem(values, next++), step->node->edges[i]);
+        status = !results[i] && PyErr_Occurred() ? -1 : 0;
+    }
+    Py_XDECREF(values);
+    return status;
 }
 
 /* Whether the joint kernel gives only what is needed, from gradients that are all there. */
@@ -291,7 +310,8 @@ static int differentiate_argument(Step *step, int argument, bool fuse, const boo
         if (fuse && gradient->kernel && present == ALL_PRESENT)
             return run_fused(step, gradient, results);
         int position = is_list(node->op->operands[argument]) ? i - first : -1;
-        if (!(results[i] = run_formula(step, gradient, node->edges[i], position)) && PyErr_Occurred())
+        results[i] = as_gradient(step, call_formula(step, gradient, position), node->edges[i]);
+        if (!results[i] && PyErr_Occurred())
             return -1;
     }
     return 0;
@@ -313,8 +333,9 @@ int differentiate_op(Node *node, Tensor **grads, const bool *needed, Tensor **re
     unsigned done = 0;
     int status = 0;
     if (fuse && joint_fits(&step, needed)) {
-        status = run_fused(&step, &node->signature->joint, results);
-        done = node->signature->joint.targets;
+        const Gradient *joint = &node->signature->joint;
+        status = (joint->kernel ? run_fused : run_joint_formula)(&step, joint, results);
+        done = joint->targets;
     }
     for (int argument = 0; argument < node->op->tensor_count && status == 0; argument++)
         if (!(done >> argument & 1))

@@ -5,7 +5,7 @@
 typedef struct {
     Shape shape; /* of the operands */
     int axis;
-    bool includes_initial, from_end;
+    bool includes_initial;
 } Extent;
 
 /* NULL if the op has no such setting. */
@@ -27,7 +27,6 @@ static int find_extent(const Call *call, Extent *extent)
     int ndim = extent->shape.ndim;
     extent->axis = axis == Py_None ? 0 : (int)PyLong_AsLong(axis);
     extent->includes_initial = setting_named(call, "include_initial") == Py_True;
-    extent->from_end = setting_named(call, "from_end") == Py_True;
     if (axis == Py_None ? ndim != 1 : extent->axis >= ndim)
         return discard(PyErr_Format(PyExc_ValueError, "needs an axis for a tensor with %d axes", ndim));
     return 0;
@@ -101,11 +100,37 @@ static int run_stages(const Call *call, Kernel *const *kernels, const Extent *ex
         return -1;
     int status = operands_fit(call, &extent->shape)
                      ? scan_on_cpu(kernels[STAGE_ELEMENT], kernels[STAGE_COMBINE], kernels[STAGE_FINISH],
-                                   operands, op->tensor_count, op->operand_count, extent->axis,
-                                   extent->from_end)
+                                   operands, op->tensor_count, op->operand_count, extent->axis)
                      : -1;
     release_all(results, op->result_count);
     return status;
+}
+
+/* A gradient runs a private scan between two flips. If its result is laid out backwards as well,
+   what follows reads it in order. A user gets no such strides, which some libraries refuse. */
+static bool runs_backwards(const Call *call, const Extent *extent)
+{
+    bool any = false;
+    for (int i = 0; i < call->op->tensor_count; i++) {
+        if (call->operands[i]->ndim > extent->shape.ndim)
+            return false;
+        Py_ssize_t step = broadcast_stride(call->operands[i], extent->shape.ndim, extent->axis);
+        if (step > 0)
+            return false;
+        any |= step < 0;
+    }
+    return any && PyUnicode_READ_CHAR(call->op->name, 0) == '_';
+}
+
+static Tensor *allocate_result(const Call *call, const Extent *extent, const Py_ssize_t *dims, DType dtype)
+{
+    Tensor *result = tensor_empty(extent->shape.ndim, dims, dtype, DEVICE_CPU);
+    if (result && result->size && dims[extent->axis] > 1 && runs_backwards(call, extent)) {
+        result->offset = (dims[extent->axis] - 1) * result->strides[extent->axis];
+        result->strides[extent->axis] *= -1;
+        result->contiguous = false;
+    }
+    return result;
 }
 
 int compute_scan(Call *call)
@@ -124,7 +149,7 @@ int compute_scan(Call *call)
     if (__builtin_add_overflow(dims[extent.axis], extent.includes_initial ? 1 : 0, &dims[extent.axis]))
         return discard(PyErr_Format(PyExc_ValueError, "too many elements"));
     for (int i = 0; i < call->op->result_count; i++)
-        if (!(call->results[i] = tensor_empty(extent.shape.ndim, dims, signature->results[i], DEVICE_CPU)))
+        if (!(call->results[i] = allocate_result(call, &extent, dims, signature->results[i])))
             return -1;
     if (!call->results[0]->size)
         return 0;

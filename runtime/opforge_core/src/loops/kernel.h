@@ -41,7 +41,7 @@ int reduce_on_cpu(const Kernel *element, const Kernel *combine, Tensor *const *i
    results, and then those, which are not empty and overlap nothing. `element` and `finish` may be
    NULL. If `element` has more than `count` inputs, the last is each element's position. */
 int scan_on_cpu(const Kernel *element, const Kernel *combine, const Kernel *finish,
-                Tensor *const *operands, int tensors, int count, int axis, bool from_end);
+                Tensor *const *operands, int tensors, int count, int axis);
 
 /* A stretch of work that runs without the GIL if it is long enough to repay the switch. */
 typedef struct {

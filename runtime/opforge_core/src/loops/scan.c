@@ -187,7 +187,7 @@ static void lay_out_scratch(Job *job, int itemsize, bool by_segments)
 }
 
 int scan_on_cpu(const Kernel *element, const Kernel *combine, const Kernel *finish,
-                Tensor *const *operands, int tensors, int count, int axis, bool from_end)
+                Tensor *const *operands, int tensors, int count, int axis)
 {
     Job job;
     Scan *s = &job.shared;
@@ -200,11 +200,9 @@ int scan_on_cpu(const Kernel *element, const Kernel *combine, const Kernel *fini
                 .memory = memory, .steps = steps, .batch = &batch, .length = result->shape[axis]};
     int all = count + s->results, model = count;
     for (int i = all - 1; i >= 0; i--) {
-        Py_ssize_t step = broadcast_stride(operands[i], result->ndim, axis);
-        memory[i] = (Memory){data_of(operands[i]) + (from_end ? (s->length - 1) * step : 0),
-                             operands[i]->dtype};
-        steps[i] = from_end ? -step : step;
-        if (step && operands[i]->size == result->size)
+        memory[i] = (Memory){data_of(operands[i]), operands[i]->dtype};
+        steps[i] = broadcast_stride(operands[i], result->ndim, axis);
+        if (steps[i] && operands[i]->size == result->size)
             model = i;
     }
     walk_start(&batch, all);
