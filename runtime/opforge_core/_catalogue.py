@@ -5,7 +5,8 @@ import inspect
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from types import ModuleType
+from functools import cache
+from types import MethodType, ModuleType
 from typing import Any, Literal
 
 from opforge_core import _C
@@ -73,16 +74,60 @@ class Pack:
                 f"{_member_owners.get(member, 'opforge')} already does; rename one of them"
             )
         _member_owners[member] = self._name
-        value = (
-            _as_property(op) if form == "property" else _C.Operator(op, OPERATOR_FORMS.index(form))
-        )
-        setattr(Tensor, member, value)
+        setattr(Tensor, member, _as_member(op, form))
+
+    def in_place(self, op: _C.Op) -> "InPlace":
+        return _in_place(op)
 
     def import_face(self, name: str) -> ModuleType:
         """The package's `__getattr__`, so that `pack.numpy` needs no import of its own."""
         if name not in ("numpy", "torch"):
             raise AttributeError(f"the pack '{self._name}' has no op '{name}'", name=name)
         return importlib.import_module(f"{self._name}.{name}")
+
+
+class InPlace:
+    """An op with its first argument as `out`: a function, or a method of Tensor."""
+
+    def __init__(self, op: _C.Op) -> None:
+        self._op = op
+        self.__name__ = self.__qualname__ = f"{op.__name__}_"
+        self.__module__ = op.__module__
+        self.__doc__ = f"{op.__name__}, written into its first argument, which is returned."
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if not arguments or not isinstance(arguments[0], Tensor):
+            given = type(arguments[0]).__name__ if arguments else "left out"
+            raise TypeError(
+                f"{self.__name__}: the first positional argument is written into, so it must be a "
+                f"Tensor, not {given}"
+            )
+        if "out" in keywords:
+            raise TypeError(f"{self.__name__}() got an unexpected keyword argument 'out'")
+        return self._op(*arguments, out=arguments[0], **keywords)
+
+    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
+        return self if tensor is None else MethodType(self, tensor)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"<opforge op {self.__name__}>"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        first, *rest, _ = python_signature(self._op).parameters.values()
+        return inspect.Signature([first.replace(kind=first.POSITIONAL_ONLY), *rest])
+
+
+_in_place = cache(InPlace)  # one object for the function and the method, as pickle needs
+
+
+def _as_member(op: _C.Op, form: str) -> object:
+    if form in OPERATOR_FORMS:
+        return _C.Operator(op, OPERATOR_FORMS.index(form))
+    return _as_property(op) if form == "property" else _in_place(op)
 
 
 def _as_property(op: _C.Op) -> property:

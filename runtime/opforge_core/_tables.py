@@ -21,6 +21,7 @@ class Parameter(NamedTuple):
     convert: Callable[[Any, int], object] | None
     form: str = "single"  # or, of a tensor argument, "optional", "list" or "variadic"
     unchanged: tuple[type, ...] = ()  # those that need no `convert`; `tuple` means one of ints
+    aliases: tuple[str, ...] = ()  # other keywords for it
 
     @property
     def is_list(self) -> bool:

@@ -86,6 +86,7 @@ class Parameter:
     default: object = None
     choices: tuple[object, ...] = ()  # of the type one_of
     form: Form = Form.SINGLE
+    aliases: tuple[str, ...] = ()  # other keywords for it
 
     @property
     def is_list(self) -> bool:
@@ -219,6 +220,25 @@ class Op:
     namespaces: tuple[str, ...] = (MAIN_NAMESPACE,)
     core: CoreDimensions | None = None
     requires: tuple[Text, ...] = ()
+    aliases: tuple[Text, ...] = ()
+    in_place: Location | None = None  # of the key that asks for `name_`
+
+    @property
+    def other_names(self) -> tuple[Text, ...]:
+        """All but its own that the op has in its namespaces: aliases, then in-place forms."""
+        if self.in_place is None:
+            return self.aliases
+        names = (Text(self.name, self.in_place), *self.aliases)
+        return (*self.aliases, *(Text(f"{name.value}_", name.where) for name in names))
+
+    @property
+    def methods(self) -> dict[str, bool]:
+        """Its names on Tensor, each with whether it is the in-place form."""
+        names = [self.method] if self.method else []
+        if self.method == self.name:
+            names += [alias.value for alias in self.aliases]
+        in_place = [f"{name}_" for name in names if self.in_place]
+        return dict.fromkeys(names, False) | dict.fromkeys(in_place, True)
 
     @property
     def path(self) -> str:

@@ -57,7 +57,17 @@ def derivatives(op: Op) -> dict[str, str]:
 
 
 def docstring(op: Op) -> str:
-    return f"{op.doc}\n\nDtypes: {dtype_summary(op)}."
+    aliases = f" Aliases: {', '.join(found)}." if (found := alias_list(op)) else ""
+    return f"{op.doc}\n\nDtypes: {dtype_summary(op)}.{aliases}"
+
+
+def in_place_docstring(op: Op) -> str:
+    return f"{op.name}, written into its first argument, which is returned."
+
+
+def alias_list(op: Op) -> list[str]:
+    keywords = [f"{alias}= for {p.name}=" for p in op.parameters for alias in p.aliases]
+    return [*(alias.value for alias in op.aliases), *keywords]
 
 
 def saved_summary(plan: OpPlan) -> dict[str, str]:

@@ -15,6 +15,7 @@ class _Function:
     parameters: tuple[str, ...]  # annotated, in call order
     operands: tuple[str, ...]  # in the kernel's order
     results: tuple[str, ...]
+    aliases: tuple[str, ...]
 
 
 def has_faces(op: Op) -> bool:
@@ -43,6 +44,7 @@ def emit(pack: PackPlan) -> Iterator[Output]:
             tuple(map(_annotated, op.parameters)),
             tuple(parameter.name for parameter in op.operands),
             tuple(result.name for result in op.results),
+            tuple(alias.value for alias in op.aliases),
         )
         for op in (plan.op for plan in pack.ops)
         if has_faces(op)

@@ -18,10 +18,13 @@ def describe(plan: OpPlan) -> dict[str, object]:
         {"name": p.name, "type": p.type, "role": p.role.value}
         | ({} if p.form is Form.SINGLE else {"form": p.form.value})
         | ({"choices": list(map(repr, p.choices))} if p.choices else {})
+        | ({"aliases": p.aliases} if p.aliases else {})
         | ({} if p.required else {"default": repr(p.default)})
         for p in op.parameters
     ]
-    return {
+    # Left out where empty, as in the manifests that are older than they are.
+    optional = {"aliases": [alias.value for alias in op.aliases], "inplace": bool(op.in_place)}
+    return {key: value for key, value in optional.items() if value} | {
         "kind": op.kind.value,
         "namespaces": op.namespaces,
         "signature": descriptions.signature(op),

@@ -1,7 +1,9 @@
 """The package itself: its public functions, the members that they give Tensor, and type stubs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import or_
 
 from opforge_codegen.ir.model import BUILTIN_PACK, MAIN_NAMESPACE, Form, Op, Parameter
 from opforge_codegen.ir.operators import operator_of
@@ -9,6 +11,8 @@ from opforge_codegen.outputs import descriptions
 from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import PackPlan
 from opforge_codegen.targets.c import toolchain
+
+_IN_PLACE = "in_place_method"
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,8 @@ def members_of(op: Op) -> dict[str, str]:
     operator = operator_of(op)
     members = operator.special_methods() if operator else {}
     members = {name: form for name, form in members.items() if form != "in_place" or op.has_out}
-    named = ((op.method, "method"), (op.attribute, "property"))
-    return members | {name: form for name, form in named if name}
+    members |= {name: _IN_PLACE if writes else "method" for name, writes in op.methods.items()}
+    return members | ({op.attribute: "property"} if op.attribute else {})
 
 
 def _annotation(parameter: Parameter) -> str:
@@ -54,19 +58,55 @@ def _returns(op: Op) -> str:
     return f"_{op.name}_result" if len(op.results) > 1 else "_t.Tensor"
 
 
-def _function_stub(op: Op, name: str, first: list[str], rest: tuple[Parameter, ...]) -> _Stub:
-    out = "_t.Tensors" if len(op.results) > 1 else "_t.Tensor"
-    keywords = [f"out: {out} | None = ..."] * op.has_out
-    words = [*first, descriptions.with_stars(rest, list(map(_annotated, rest)), keywords)]
-    return _Stub(name, ", ".join(filter(None, words)), _returns(op), descriptions.docstring(op))
+def _function_stub(op: Op, name: str, receiver: str = "", in_place: bool = False) -> _Stub:
+    """`receiver` stands for the first argument, in a method."""
+    target = f"{op.parameters[0].name}: _t.Tensor, /" if in_place else ""
+    first = receiver or target
+    rest = op.parameters[1:] if first else op.parameters
+    # An alias may stand for a required parameter, and Python lets none follow an optional one.
+    aliased = accumulate((bool(p.aliases) for p in rest), or_)
+    words = [
+        _annotated(p) + " = ..." * (follows and p.required and p.form is not Form.VARIADIC)
+        for p, follows in zip(rest, aliased, strict=True)
+    ]
+    keywords = [
+        _annotated(replace(p, name=alias)) + " = ..." * p.required
+        for p in rest
+        for alias in p.aliases
+    ]
+    if op.has_out and not in_place:
+        keywords.append(f"out: {'_t.Tensors' if op.results[1:] else '_t.Tensor'} | None = ...")
+    parameters = ", ".join(filter(None, [first, descriptions.with_stars(rest, words, keywords)]))
+    doc = descriptions.in_place_docstring(op) if in_place else descriptions.docstring(op)
+    return _Stub(name, parameters, _returns(op), doc)
+
+
+def _function_stubs(op: Op) -> Iterator[_Stub]:
+    for name in (op.name, *(alias.value for alias in op.aliases)):
+        yield _function_stub(op, name)
+        if op.in_place:
+            yield _function_stub(op, f"{name}_", in_place=True)
+
+
+def _names(op: Op) -> list[str]:
+    return [op.name, *(name.value for name in op.other_names)]
+
+
+def _other_definitions(op: Op) -> list[tuple[str, str]]:
+    """Each of the op's other names, with its value."""
+    found = [(alias.value, op.name) for alias in op.aliases]
+    if op.in_place:
+        found += [(f"{op.name}_", f"_pack.in_place({op.name})")]
+        found += [(f"{alias.value}_", f"{op.name}_") for alias in op.aliases]
+    return found
 
 
 def _member_stub(op: Op, name: str, form: str) -> _Stub:
     if form == "property":
         return _Stub(name, "self", _returns(op), op.doc, is_property=True)
     if not name.startswith("__"):
-        taken = any(parameter.name == "self" for parameter in op.parameters[1:])
-        return _function_stub(op, name, ["_self" if taken else "self"], op.parameters[1:])
+        taken = any("self" in (p.name, *p.aliases) for p in op.parameters[1:])
+        return _function_stub(op, name, "_self" if taken else "self", form == _IN_PLACE)
     other = [f"{_annotated(parameter)}, /" for parameter in op.parameters[1:]]
     return _Stub(name, ", ".join(["self", *other]), _returns(op))
 
@@ -82,8 +122,12 @@ def _module(
     stem = "__init__" if is_main else namespace
     shared = {
         "namespace": None if is_main else namespace,
-        "public": [op.name for op in held if op.is_public],
-        "imported": [f"{plan.pack.name}.{op.path}".rsplit(".", 1) for op in held if op not in own],
+        "public": [name for op in held if op.is_public for name in _names(op)],
+        "imported": [
+            (f"{plan.pack.name}.{op.path}".rpartition(".")[0], ", ".join(_names(op)))
+            for op in held
+            if op not in own
+        ],
         "submodules": submodules,
     }
     yield render(
@@ -92,7 +136,10 @@ def _module(
         plan,
         abi=toolchain.ABI,
         is_builtin=plan.pack.name == BUILTIN_PACK,
-        ops=[(op.name, descriptions.docstring(op), members_of(op)) for op in own],
+        ops=[
+            (op.name, descriptions.docstring(op), members_of(op), _other_definitions(op))
+            for op in own
+        ],
         **shared,
     )
     with_members = [op for op in ops if is_main and members_of(op)]
@@ -104,7 +151,7 @@ def _module(
         plan,
         has_choices=any("_typing." in _annotation(p) for op in typed for p in op.parameters),
         tuples={_returns(op): [r.name for r in op.results] for op in typed if op.results[1:]},
-        functions=[_function_stub(op, op.name, [], op.parameters) for op in public],
+        functions=[stub for op in public for stub in _function_stubs(op)],
         members=[_member_stub(op, *item) for op in with_members for item in members_of(op).items()],
         **shared,
     )

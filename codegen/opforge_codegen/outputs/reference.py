@@ -28,6 +28,8 @@ def emit(plan: PackPlan) -> Iterator[Output]:
             "doc": as_plain_markdown(op.doc),
             "kind": op.kind.value,
             "dtypes": descriptions.dtype_summary(op),
+            "aliases": as_plain_markdown(", ".join(descriptions.alias_list(op))),
+            "in_place": op.in_place and f"{op.path}_",
             "members": ", ".join(f"`{name}`" for name in members_of(op)),
             "derivatives": {
                 name: formula.splitlines()

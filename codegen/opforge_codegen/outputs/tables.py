@@ -165,6 +165,8 @@ class Tables:
             options = {} if parameter.required else {"default": parameter.default}
             if parameter.choices:
                 options["choices"] = parameter.choices
+            if parameter.aliases:
+                options["aliases"] = parameter.aliases
             role = _dispatch_role(self._op, parameter)
             yield Construct("_op.parameter", (parameter.name, role, parameter.type), options)
 

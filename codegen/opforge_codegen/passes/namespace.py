@@ -24,6 +24,10 @@ class Namespace:
             other = self.packs[op.pack].ops.get(name)
             if name != MAIN_NAMESPACE and other and other.path == name:
                 raise SpecError(op.where, f"the namespace '{name}' would hide the op '{name}'")
+        for alias in op.other_names if MAIN_NAMESPACE in op.namespaces else ():
+            others = self.packs[op.pack].ops.values()
+            if alias.value != MAIN_NAMESPACE and any(alias.value in o.namespaces for o in others):
+                raise SpecError(alias.where, f"the namespace '{alias.value}' would hide this name")
         if op.operator:
             operator = operator_of(op)
             if operator is None:
@@ -33,7 +37,7 @@ class Namespace:
                 raise SpecError(op.where, f"operator '{op.operator}' is already {first.name}")
         if op.attribute and any(parameter.required for parameter in op.parameters[1:]):
             raise SpecError(op.where, "a property takes no argument but the tensor")
-        for member in filter(None, (op.method, op.attribute)):
+        for member in filter(None, (*op.methods, op.attribute)):
             if not op.parameters[:1] or not op.parameters[0].is_tensor or op.parameters[0].is_list:
                 raise SpecError(op.where, "a method or property needs a tensor as first argument")
             if (first := self._members.setdefault(member, op)) is not op:

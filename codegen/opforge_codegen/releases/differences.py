@@ -17,14 +17,27 @@ class Change(NamedTuple):
 def differences(old: Manifest, new: Manifest) -> list[Change]:
     if old.get("device") != new.get("device"):
         raise CommandError("opforge: error: one manifest is a device's, and the other is not its")
-    changes = list(_members("op", old["ops"], new["ops"]))
+    old_ops, new_ops = _by_any_name(old), _by_any_name(new)
+    changes = list(_members("op", old_ops, new_ops))
     if old.get("pack") != new.get("pack"):
         changes.append(Change(True, f"the pack {old.get('pack')} is now {new.get('pack')}"))
-    for name in (name for name in old["ops"] if name in new["ops"]):
-        before, after = old["ops"][name], new["ops"][name]
+    for name in (name for name in old_ops if name in new_ops):
+        before, after = old_ops[name], new_ops[name]
+        if name not in old["ops"] and any(
+            old["ops"][own] is before and new_ops.get(own) is after for own in old["ops"]
+        ):
+            continue  # an alias, whose changes are listed under the op's own name
         found = _members("dtype", before, after) if "device" in old else _of_op(before, after)
         changes += [Change(change.breaks, f"{name}: {change.text}") for change in found]
     return changes
+
+
+def _by_any_name(manifest: Manifest) -> dict[str, Any]:
+    """So that a renamed op breaks nobody, if its old name stays as an alias."""
+    ops: dict[str, Any] = manifest["ops"]
+    if "device" in manifest:
+        return ops
+    return ops | {alias: entry for entry in ops.values() for alias in entry.get("aliases", [])}
 
 
 def _members(what: str, old: Iterable[str], new: Iterable[str]) -> Iterator[Change]:
@@ -39,7 +52,7 @@ def _of_op(old: Entry, new: Entry) -> Iterator[Change]:
         if (now := new["dtypes"].get(dtype, results)) != results:
             yield Change(True, f"{dtype} gives {', '.join(now)}, not {', '.join(results)}")
     yield from _members("argument", ["out="] * old["out"], ["out="] * new["out"])
-    yield from _members("gradient of", differentiable(old), differentiable(new))
+    yield from _members("gradient of", _differentiable_as_in(new, old), differentiable(new))
     yield from _members("Tensor member", old["members"], new["members"])
     yield from _members("namespace", old["namespaces"], new["namespaces"])
     yield from _members("support for", _abilities(old), _abilities(new))
@@ -52,20 +65,37 @@ def _of_op(old: Entry, new: Entry) -> Iterator[Change]:
     yield from _of_parameters(old["parameters"], new["parameters"])
 
 
+def _differentiable_as_in(new: Entry, old: Entry) -> list[str]:
+    """The old entry's, by the names that the new one has for them."""
+    own_names = _own_names(new["parameters"])
+    return [own_names.get(name, name) for name in differentiable(old)]
+
+
+def _own_names(parameters: list[Entry]) -> dict[str, str]:
+    return {name: parameter["name"] for parameter in parameters for name in _keywords(parameter)}
+
+
 def _abilities(entry: Entry) -> list[str]:
     has_faces = entry["kind"] == "elementwise" and "main" in entry["namespaces"]
     has_faces = has_faces and all(p["role"] != "setting" for p in entry["parameters"])
-    return ["meta"] * (not entry["shape_needs_values"]) + ["NumPy and PyTorch"] * has_faces
+    abilities = {
+        "meta": not entry["shape_needs_values"],
+        "NumPy and PyTorch": has_faces,
+        "calls in place": entry.get("inplace"),
+    }
+    return [name for name, has in abilities.items() if has]
 
 
 def _of_parameters(old: list[Entry], new: list[Entry]) -> Iterator[Change]:
     places = {parameter["name"]: place for place, parameter in enumerate(new)}
+    own_names = _own_names(new)
     for place, before in enumerate(old):
         name = before["name"]
-        if name not in places:
+        if own_names.get(name) not in places:
             yield Change(True, f"removed parameter {name}")
             continue
-        after = new[places.pop(name)]
+        after = new[places.pop(own_names[name])]
+        yield from _members(f"alias of {name}:", _keywords(before), _keywords(after))
         if new.index(after) != place:
             yield Change(True, f"moved parameter {name} from place {place} to {new.index(after)}")
         if before.get("default") != after.get("default"):
@@ -82,6 +112,10 @@ def _of_parameters(old: list[Entry], new: list[Entry]) -> Iterator[Change]:
     for name, place in places.items():
         is_required = "default" not in new[place]
         yield Change(is_required, f"added {'required ' * is_required}parameter {name}")
+
+
+def _keywords(parameter: Entry) -> list[str]:
+    return [parameter["name"], *parameter.get("aliases", [])]
 
 
 def _type_of(parameter: Entry) -> str:

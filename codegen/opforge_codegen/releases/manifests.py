@@ -52,9 +52,13 @@ def read(path: Path) -> Manifest:
 def _is_op(entry: Any) -> bool:
     if not isinstance(entry, dict):
         return False
-    return all(isinstance(entry.get(key), kind) for key, kind in _OP_FIELDS.items()) and all(
-        isinstance(p, dict) and {"name", "type", "role"} <= p.keys() for p in entry["parameters"]
-    )
+    if not all(isinstance(entry.get(key), kind) for key, kind in _OP_FIELDS.items()):
+        return False
+    parameters = entry["parameters"]
+    if not all(isinstance(p, dict) and {"name", "type", "role"} <= p.keys() for p in parameters):
+        return False
+    aliases = [each.get("aliases", []) for each in (entry, *parameters)]
+    return all(isinstance(names, list) and {*map(type, names)} <= {str} for names in aliases)
 
 
 def differentiable(entry: dict[str, Any]) -> list[str]:

@@ -25,6 +25,7 @@ from opforge_codegen.spec.checks import read_checks
 from opforge_codegen.spec.core_dimensions import check_signature, read_signature
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.parameters import read_parameters, read_results
+from opforge_codegen.spec.spellings import with_aliases, with_in_place
 from opforge_codegen.spec.values import (
     as_bool,
     as_choice,
@@ -101,6 +102,14 @@ class EntryReader:
         if op.is_open:
             self._check_open(op)
         self._check_defaults(op)
+        return self._with_spellings(op)
+
+    def _with_spellings(self, op: Op) -> Op:
+        with self._diagnostics.catching(op.name):
+            op = with_aliases(op, self._entry.values.get("aliases"))
+        if op.kind in keys.ENTRY["inplace"].kinds:
+            with self._diagnostics.catching(op.name):
+                op = with_in_place(op, self._entry)
         return op
 
     def _check_defaults(self, op: Op) -> None:

@@ -46,6 +46,10 @@ ENTRY = {
     "result": Key("The result's dtype: same, real, complex or a name.", _all_but(Kind.VIEW)),
     "results": Key("Several named results: `name` or `name: rule`.", _all_but(Kind.VIEW)),
     "out": Key("Gives the op an `out=` argument.", _all_but(Kind.VIEW)),
+    "inplace": Key(
+        "Adds `name_`, which is `out=` on the first argument.", _all_but(Kind.VIEW, Kind.REDUCTION)
+    ),
+    "aliases": Key("Other `names` for the op, and for its `params`, as `dim: axis`."),
     "kernel": Key("The expression for the result.", _WITH_KERNEL, required=True),
     "start": Key("The state of no elements. Without it, an empty input is an error.", _FOLDS),
     "element": Key("The state of one element. Default: the arguments themselves.", _FOLDS),
@@ -98,6 +102,7 @@ EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length", "solves", "fused")
 HALF_VARIANTS = tuple(dtype.name for dtype in HALVES)
 VARIANTS = (*CATEGORIES, "default", *HALF_VARIANTS, "complex_real", "real_complex")
 RESULT_RULES = ("same", "real", "complex")
+ALIAS_KEYS = ("names", "params")
 ULP_BOUNDS = ("real", "complex", "magnitude")
 ARGUMENT_ROLES = {"real": Role.REAL, "bool": Role.MASK, "int": Role.INT, "like": Role.LIKE}
 ARGUMENT_TYPES = (

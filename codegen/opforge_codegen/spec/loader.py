@@ -168,11 +168,12 @@ class _Loader:
             cause = getattr(error, "strerror", None) or error
             raise SpecError(item.where, f"cannot read {item.value}: {cause}") from None
 
-    def _define(self, name: str, key: Text) -> None:
+    def _define(self, name: str, key: Text, subject: str = "") -> None:
         # Ops get a file each, and some file systems ignore case.
         first = self._defined.setdefault(name.lower(), key)
         if first is not key:
-            raise SpecError(key.where, f"already defined, as '{first.value}' at {first.where}")
+            message = f"{subject}already defined, as '{first.value}' at {first.where}"
+            raise SpecError(key.where, message)
 
     def _read_helper(self, key: Text, node: Node) -> None:
         heading = re.fullmatch(r"([^(]*)(?:\((.*)\))?\s*", key.value)
@@ -200,3 +201,9 @@ class _Loader:
         if op := EntryReader(self.name, key, node, self._diagnostics).read():
             self.ops[op.name] = op
             self.unreadable.remove(op.name)
+            for name in op.other_names:
+                if name.value in keys.PACKAGE_MEMBERS:
+                    raise SpecError(
+                        name.where, f"every pack has a '{name.value}'; rename the alias"
+                    )
+                self._define(name.value, name, f"'{name.value}' is ")

@@ -46,9 +46,10 @@ def _entry() -> Schema:
     types: dict[str, Schema] = {
         **dict.fromkeys(keys.EXPRESSION_KEYS, variants),
         **dict.fromkeys(("doc", "function", "reference", "special_values", "prepare"), _TEXT),
-        **dict.fromkeys(("complex", "out"), _BOOL),
+        **dict.fromkeys(("complex", "out", "inplace"), _BOOL),
         **dict.fromkeys(("method", "property"), _either(_BOOL, _TEXT)),
         "quick": _record(dict.fromkeys(keys.STAGE_KEYS, variants), required=["combine"]),
+        "aliases": _record({"names": _one_or_list(_TEXT), "params": _mapping(_TEXT)}),
         "kind": _enum(Kind),
         "args": _one_or_list(_either(_TEXT, _mapping(_enum(keys.ARGUMENT_TYPES)))),
         "params": _mapping({**_TEXT, "pattern": rf"^({type_names}) *(\(.*\))? *(=.*)?$"}),

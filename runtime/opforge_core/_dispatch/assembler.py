@@ -106,6 +106,7 @@ class Definer:
         type_name: str,
         default: object = _REQUIRED,
         choices: Sequence[object] = (),
+        aliases: tuple[str, ...] = (),
     ) -> None:
         convert = None
         if type_name == "tensor":
@@ -117,7 +118,8 @@ class Definer:
             else:
                 self._settings.append((name, type_name))
         required = default is _REQUIRED
-        self._parameters.append(Parameter(name, ROLES.index(role), required, default, convert))
+        parameter = Parameter(name, ROLES.index(role), required, default, convert, aliases=aliases)
+        self._parameters.append(parameter)
 
     def kernel(self, dtypes: str, types: str, loop: str, function: Function, T: str = "") -> None:
         """Pair C loops with a Python kernel. With `T`, that takes this scalar type first."""

@@ -36,6 +36,8 @@ def lazy_ufuncs(module_name: str) -> tuple[Callable[[str], np.ufunc], Callable[[
 
     def find(name: str) -> np.ufunc:
         if name in namespace["__all__"]:
+            if (own := getattr(pack, name).__name__) != name:  # an alias
+                return find(own)
             # Pickle needs the one object, even if two threads get here together.
             found: np.ufunc = namespace.setdefault(name, _make(getattr(pack, name), module_name))
             return found

@@ -12,6 +12,10 @@ static int find_parameter(const Op *op, PyObject *name)
     for (int i = 0; i < op->parameter_count; i++)
         if (PyUnicode_Compare(name, op->parameters[i].name) == 0)
             return i;
+    for (int i = 0; i < op->parameter_count; i++)
+        for (Py_ssize_t j = 0; j < PyTuple_GET_SIZE(op->parameters[i].aliases); j++)
+            if (PyUnicode_Compare(name, PyTuple_GET_ITEM(op->parameters[i].aliases, j)) == 0)
+                return i;
     return -1;
 }
 
@@ -27,6 +31,10 @@ static int bind_keyword(Call *call, PyObject *name, PyObject *value)
     if (i < 0 || i == op->variadic)
         return discard(PyErr_Format(PyExc_TypeError, "%U() got an unexpected keyword argument %R",
                                     op->name, name));
+    if (call->values[i] && PyTuple_GET_SIZE(op->parameters[i].aliases))
+        return discard(PyErr_Format(PyExc_TypeError,
+                                    "%U() got multiple values for argument %R, which has the aliases %R",
+                                    op->name, op->parameters[i].name, op->parameters[i].aliases));
     if (call->values[i])
         return discard(PyErr_Format(PyExc_TypeError, "%U() got multiple values for argument %R",
                                     op->name, name));

@@ -108,9 +108,10 @@ static int read_parameters(Op *op, PyObject *parameters)
     for (int i = 0; i < op->parameter_count; i++) {
         Parameter *parameter = &op->parameters[i];
         int role, required;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!", &parameter->name, &role,
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!O!", &parameter->name, &role,
                               &required, &parameter->fallback, &parameter->convert, read_form,
-                              &parameter->form, &PyTuple_Type, &parameter->unchanged) ||
+                              &parameter->form, &PyTuple_Type, &parameter->unchanged,
+                              &PyTuple_Type, &parameter->aliases) ||
             !require(role >= 0 && role < ROLE_COUNT))
             return 0;
         op->count_varies |= parameter->form != FORM_SINGLE;

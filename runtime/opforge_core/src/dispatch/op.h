@@ -11,6 +11,7 @@ typedef struct {
     PyObject *fallback;  /* the default; NULL if required */
     PyObject *convert;   /* checks and freezes a value; NULL for a tensor */
     PyObject *unchanged; /* the types that it would return as they are */
+    PyObject *aliases;   /* a tuple of other keywords for it */
     Role role;
     Form form;
     int position; /* among the parameters */
