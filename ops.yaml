@@ -349,6 +349,7 @@ ops:
     kernel:
       real: neighbour(x1, x2, eps, tiny, huge)
       float16: neighbour(x1, x2, 2 ** -10, 2 ** -14, 65504)
+      bfloat16: neighbour(x1, x2, 2 ** -7, 2 ** -126, 3.3895313892515355e+38)
     backward:
       x1: grad
       x2: 0
@@ -357,6 +358,7 @@ ops:
     ulp: 1
     examples:
       - {x1: [2048, 2048], x2: [4096, 0], result: [2050, 2047], in: float16}
+      - {x1: [256, 256], x2: [512, 0], result: [258, 255], in: bfloat16}
 
   hypot:
     doc: sqrt(x1**2 + x2**2), without overflow or underflow. Its gradient at the origin is 0.

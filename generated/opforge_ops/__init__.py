@@ -264,7 +264,7 @@ nextafter = _pack.op(
     "nextafter",
     "The number next to x1 in the direction of x2.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
 )
 
 hypot = _pack.op(

@@ -625,7 +625,7 @@ def copysign(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> 
 def nextafter(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:
     """The number next to x1 in the direction of x2.
 
-    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, float32, float64.
+    Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.
     """
 
 def hypot(x1: _t.Operand, x2: _t.Operand, *, out: _t.Tensor | None = ...) -> _t.Tensor:

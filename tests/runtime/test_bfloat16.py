@@ -180,6 +180,16 @@ def test_sums_are_widened_until_the_end(device, pack):
     table = tensor([1], device).requires_grad_()
     of.take(table, of.zeros(1024, of.int64, device)).sum().backward()
     assert table.grad.item() == 1024
+    ties = of.ones(257, of.bfloat16, device).requires_grad_()
+    ties.max().backward()
+    assert ties.grad[0] == tensor(1 / 257, device) != 1 / 256
+
+
+def test_nextafter_steps_through_every_value(device):
+    positive = PATTERNS[:0x7F80].astype(np.uint16)
+    x = of.asarray(positive.view(bfloat16), device=device)
+    assert_array_equal(bits(of.nextafter(x, np.inf)), positive + 1)
+    assert_array_equal(bits(of.nextafter(-of.nextafter(x, np.inf), 1)), positive | 0x8000)
 
 
 def test_a_kernel_with_only_a_float16_variant_refuses_it(pack):

@@ -20,6 +20,15 @@ OF_INLINE float nextafter_grad_x2_f32(float grad)
     return 0.0f;
 }
 
+OF_INLINE float nextafter_bf16(float x1, float x2)
+{
+    const float t = of_abs_f32(x1);
+    const bool is_inward = of_bit_or_b(of_bit_and_b(x2 < x1, 0.0f < x1), of_bit_and_b(x1 < x2, x1 < 0.0f));
+    const float size = of_fma_f32(of_select_f32(is_inward, -0.0048828125f, 0.0048828125f), maximum_f32(t, 1.1754944e-38f), t);
+    const float moved = of_copysign_f32(of_select_f32(t == of_inf_f32, 3.3895314e+38f, size), of_select_f32(x1 == 0.0f, x2, x1));
+    return of_select_f32(of_bit_or_b(x1 == x2, x2 != x2), x2, moved);
+}
+
 OF_INLINE float nextafter_f32(float x1, float x2)
 {
     const float t = of_abs_f32(x1);
@@ -49,6 +58,7 @@ OF_INLINE double nextafter_grad_x2_f64(double grad)
 
 OF_LOOP(nextafter_f16, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(nextafter_grad_x2_f32, OF_TAKES(f32), OF_RETURNS(f32))
+OF_LOOP(nextafter_bf16, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(nextafter_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
 OF_LOOP(nextafter_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
 OF_LOOP(nextafter_grad_x2_f64, OF_TAKES(f64), OF_RETURNS(f64))
@@ -56,10 +66,11 @@ OF_LOOP(nextafter_grad_x2_f64, OF_TAKES(f64), OF_RETURNS(f64))
 static const of_named_loop loops[] = {
     {"nextafter_f16", loop_nextafter_f16},
     {"nextafter_grad_x2_f32", loop_nextafter_grad_x2_f32},
+    {"nextafter_bf16", loop_nextafter_bf16},
     {"nextafter_f32", loop_nextafter_f32},
     {"nextafter_f64", loop_nextafter_f64},
     {"nextafter_grad_x2_f64", loop_nextafter_grad_x2_f64},
     {0},
 };
 
-const of_op_loops OF_LOOPS(nextafter_op) = {"c4c11ff5a31bdbbb", loops};
+const of_op_loops OF_LOOPS(nextafter_op) = {"2953c029b4b0c527", loops};

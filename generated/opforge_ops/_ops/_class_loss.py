@@ -25,7 +25,7 @@ def _formula_grad_x(grad, x, is_target, axis, keepdims):
     else:
         t = _own.broadcast_to(x, _shapes.broadcast(x.shape, is_target.shape))
         logits = t
-    t_2 = _own.astype(logits, 'float32', device=grad.device) if (logits.dtype == 'float16') else logits
+    t_2 = _own.astype(logits, 'float32', device=grad.device) if _shapes.is_half(logits.dtype) else logits
     weights = _own._exp_below(t_2, _own._peak(t_2, axis=axis, keepdims=True))
     t_3 = _own._split_sum(weights, axis=axis, keepdims=True)
     leading = t_3[0]

@@ -100,7 +100,7 @@ def _cumulative_prod_quick_start_complex(_T):
 
 
 def _formula_grad_x(grad, x, axis, dtype, include_initial):
-    upstream = _own.astype(grad, 'float32', device=grad.device) if (grad.dtype == 'float16') else grad
+    upstream = _own.astype(grad, 'float32', device=grad.device) if _shapes.is_half(grad.dtype) else grad
     t = _own.astype(x, upstream.dtype, copy=False, device=grad.device)
     factors = _own.conj(t) if _shapes.is_complex(t.dtype) else t
     along = _shapes.only_axis(axis, x.ndim)

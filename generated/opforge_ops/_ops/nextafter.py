@@ -19,6 +19,17 @@ def _nextafter_grad_x2(_T, grad):
     return _T(0.0)
 
 
+def _nextafter_bf16(x1, x2):
+    t = _prim.abs(x1)
+    is_inward = _prim.bit_or(_prim.bit_and(x2 < x1, 0.0 < x1), _prim.bit_and(x1 < x2, x1 < 0.0))
+    t_2 = _prim.select(is_inward, _np.float32(-0.0048828125), _np.float32(0.0048828125))
+    t_3 = _ops.maximum._maximum_real(t, _np.float32(1.1754944e-38))
+    size = _prim.fma(t_2, t_3, t)
+    t_4 = _prim.select(t == _math.inf, _np.float32(3.3895314e+38), size)
+    moved = _prim.copysign(t_4, _prim.select(x1 == 0.0, x2, x1))
+    return _prim.select(_prim.bit_or(x1 == x2, x2 != x2), x2, moved)
+
+
 def _nextafter_real(_T, x1, x2):
     t = _prim.abs(x1)
     is_inward = _prim.bit_or(_prim.bit_and(x2 < x1, 0.0 < x1), _prim.bit_and(x1 < x2, x1 < 0.0))
@@ -35,14 +46,16 @@ def _formula_grad_x2(grad):
     return 0
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="c4c11ff5a31bdbbb")
+_op = _assembler.Definer(__name__, "elementwise", digest="2953c029b4b0c527")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float16", "float32 float32 -> float32", "nextafter_f16", _nextafter_f16)
 _op.kernel("float32 float64", "same -> same", "nextafter_grad_x2_*", _nextafter_grad_x2, T="same")
+_op.kernel("bfloat16", "float32 float32 -> float32", "nextafter_bf16", _nextafter_bf16)
 _op.kernel("float32 float64", "same same -> same", "nextafter_*", _nextafter_real, T="same")
 _op.signature("float16", "float16 float16 -> float16", "nextafter_f16")
+_op.signature("bfloat16", "bfloat16 bfloat16 -> bfloat16", "nextafter_bf16")
 _op.signature("float32 float64", "same same -> same", "nextafter_*")
-_op.gradient("float16 float32 float64", "grad -> x1", None, None)
-_op.gradient("float16 float32 float64", "grad -> x2", "nextafter_grad_x2_*", _formula_grad_x2)
+_op.gradient("floats", "grad -> x1", None, None)
+_op.gradient("floats", "grad -> x2", "nextafter_grad_x2_*", _formula_grad_x2)
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -100,7 +100,7 @@ def _prod_quick_start_complex(_T):
 
 
 def _formula_grad_x(grad, x, axis, dtype, keepdims):
-    upstream = _own.astype(grad, 'float32', device=grad.device) if (grad.dtype == 'float16') else grad
+    upstream = _own.astype(grad, 'float32', device=grad.device) if _shapes.is_half(grad.dtype) else grad
     t = _own.astype(x, upstream.dtype, copy=False, device=grad.device)
     order = _shapes.moved_last(x.ndim, axis)
     moved = _own.permute_dims(_own.conj(t) if _shapes.is_complex(t.dtype) else t, order)

@@ -8,7 +8,7 @@ OP = Op(
     name="nextafter",
     kind="elementwise",
     parameters=(Parameter("x1"), Parameter("x2")),
-    dtypes="f16 f32 f64",
+    dtypes="f16 bf16 f32 f64",
     promotion="int_to_float",
     has_out=True,
     differentiable=("x1", "x2"),
@@ -17,6 +17,7 @@ OP = Op(
     ulp={"real": 1.0, "complex": 1.0},
     examples=(
         Example({"x1": (2048, 2048), "x2": (4096, 0)}, result=(2050, 2047), dtype="float16"),
+        Example({"x1": (256, 256), "x2": (512, 0)}, result=(258, 255), dtype="bfloat16"),
     ),
     programs={
         "kernel.real": program(
@@ -54,6 +55,24 @@ OP = Op(
                 "t_8": ("if", "t_7", "x2", "moved"),
             },
             ("t_8",),
+        ),
+        "kernel.bfloat16": program(
+            ("x1", "x2"),
+            {
+                "t": ("abs", "x1"),
+                "t_2": ("logical_and", ("greater", "x2", "x1"), ("less", "x1", 0)),
+                "t_3": ("logical_and", ("less", "x2", "x1"), ("greater", "x1", 0)),
+                "is_inward": ("logical_or", "t_3", "t_2"),
+                "t_4": ("if", "is_inward", -0.0048828125, 0.0048828125),
+                "t_5": ("maximum", "t", 1.1754943508222875e-38),
+                "size": ("primitive", "fma", "t_4", "t_5", "t"),
+                "t_6": ("if", ("equal", "t", float("inf")), 3.3895313892515355e38, "size"),
+                "t_7": ("if", ("equal", "x1", 0), "x2", "x1"),
+                "moved": ("primitive", "copysign", "t_6", "t_7"),
+                "t_8": ("logical_or", ("equal", "x1", "x2"), ("not_equal", "x2", "x2")),
+                "t_9": ("if", "t_8", "x2", "moved"),
+            },
+            ("t_9",),
         ),
         "backward.x1": program(("grad", "result", "x1", "x2"), {}, ("grad",)),
         "backward.x2": program(("grad", "result", "x1", "x2"), {}, (0,)),
