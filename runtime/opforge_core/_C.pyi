@@ -130,6 +130,9 @@ def result_type(*dtypes_and_scalars: npt.DTypeLike | complex) -> np.dtype[Any]:
 
 def casts_same_kind(source: npt.DTypeLike, target: npt.DTypeLike, /) -> bool: ...
 def working_dtype(dtype: npt.DTypeLike, /) -> np.dtype[Any]: ...
+def read_dtype(value: npt.DTypeLike, /) -> np.dtype[Any]:
+    """As `np.dtype`, which knows a foreign dtype's name only once its package is imported."""
+
 def is_foreign(dtype: np.dtype[Any], /) -> bool: ...
 def kind_of(dtype: np.dtype[Any], /) -> str:
     """`dtype.kind`, but "f" for every real floating dtype that tensors can have."""

@@ -12,7 +12,14 @@ import numpy as np
 import numpy.typing as npt
 
 from opforge_core import _C
-from opforge_core._C import casts_same_kind, is_foreign, kind_of, result_type, working_dtype
+from opforge_core._C import (
+    casts_same_kind,
+    is_foreign,
+    kind_of,
+    read_dtype,
+    result_type,
+    working_dtype,
+)
 from opforge_core._constants import DTYPE_NAMES, FLOAT_LIMITS, FOREIGN_DTYPE_NAMES
 
 __all__ = [
@@ -32,12 +39,6 @@ __all__ = [
 
 DType = np.dtype[Any]
 NUMPY_DTYPES = tuple(np.dtype(name) for name in DTYPE_NAMES if name not in FOREIGN_DTYPE_NAMES)
-
-
-def read_dtype(value: Any) -> DType:
-    """As `np.dtype`, which knows a foreign dtype's name only once its package is imported."""
-    is_foreign_name = type(value) is str and value in FOREIGN_DTYPE_NAMES
-    return result_type(value) if is_foreign_name else np.dtype(value)
 
 
 def is_held(dtype: DType) -> bool:

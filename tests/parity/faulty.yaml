@@ -28,6 +28,24 @@ ops:
     backward:
       x: 7 * grad * 2 * x
 
+  coarse_variant:
+    doc: The double, which is too large in bfloat16 alone.
+    args: [x]
+    dtypes: floats
+    kernel: {real: 2 * x, bfloat16: 2.05 * x}
+    backward: none
+    reference: parity_references.double
+
+  bfloat16_backward:
+    doc: The sum, whose gradient is too large in bfloat16 alone.
+    kind: reduction
+    args: [x]
+    dtypes: floats
+    start: 0
+    combine: left + right
+    backward:
+      x: 1.05 * grad if x.dtype == "bfloat16" else grad
+
   missing_conj:
     doc: The square, with the gradient of the other convention.
     args: [x]

@@ -96,3 +96,7 @@ def midpoint(a, b):
 
 def root_mean_square(x, axis, keepdims):
     return np.sqrt(np.mean(x * x, axis, keepdims=keepdims))
+
+
+def double(x):
+    return 2 * x

@@ -217,6 +217,13 @@ ops:
     kernel: {real: 2 * x, float16: 2 * x + 1}
     backward: {x: 2 * grad}
 
+  only_bfloat16:
+    doc: No other dtype shares its kernel.
+    args: [x]
+    dtypes: [bfloat16]
+    kernel: tanh(x) * x
+    backward: auto
+
   calls_own_float16:
     doc: It computes in float32, and so never meets that variant.
     kind: composite

@@ -21,7 +21,7 @@ FAULTS = {
         """beyond_its_bound overflowing_mean overflowing_tanh overflowing_softplus
         vanishing_far_out cancelling_expm1 open_step one_pass_variance wrong_length short_sighted
         max_without_nan tangled_flags ignored_axis filled_pole closed_band
-        overflowing_midpoint""".split(),
+        overflowing_midpoint coarse_variant""".split(),
         ("values",),
     ),
     **dict.fromkeys(
@@ -29,7 +29,7 @@ FAULTS = {
         halved_fold_gradient uncapped_gradient wrong_above wrong_far_out partly_held unshared_ties
         product_by_quotient own_count unsigned_rate rough_gradient gradient_nan_far_out
         flat_small_branch narrow_window scaled_threshold uncapped_external
-        constant_at_kink""".split(),
+        constant_at_kink bfloat16_backward""".split(),
         ("gradient",),
     ),
     "unshifted_softmax": ("values", "gradient"),

@@ -71,6 +71,7 @@ def test_every_value_widens_exactly_and_every_tie_rounds_to_even(wide, step):
 def test_every_nan_stays_one(length):
     for pattern in (0x7F800001, 0x7FFFFFFF, 0xFFFFFFFF, 0xFF808000):
         assert of.isnan(tensor(np.full(length, pattern, np.uint32).view(np.float32))).all()
+    assert of.isnan(tensor(np.full(length, 0x7FF0 << 48 | 1).view(np.float64))).all()
     assert tensor([np.inf, -1e39, 1e-60] * length).tolist() == [np.inf, -np.inf, 0] * length
 
 

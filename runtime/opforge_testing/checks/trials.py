@@ -15,7 +15,7 @@ from opforge_testing import store
 from opforge_testing.calls import Call
 from opforge_testing.checks.values import expectations
 from opforge_testing.description import Array, DType, Op, is_inexact
-from opforge_testing.dtypes import finfo
+from opforge_testing.dtypes import finfo, is_bfloat16
 from opforge_testing.findings import Reason
 from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
 from opforge_testing.inputs.inventory import SMALL, breakpoints_of
@@ -219,14 +219,35 @@ def _trials(candidates: list[Expectation], order: int) -> list[Trial]:
 @for_each_dtype
 def first_trials(op: Op, dtype: DType) -> list[Trial]:
     """On the same calls as the values."""
-    return _trials(expectations(op, dtype), 1)
+    found = expectations(op, dtype)
+    if _repeats_other_dtypes(op, dtype):
+        found = [_thinned(e) for e in found if e.call.is_pointwise or e.call.is_ordinary]
+    return _trials(found, 1)
+
+
+def _repeats_other_dtypes(op: Op, dtype: DType) -> bool:
+    """bfloat16's gradients come from float32's code, whose range it has, with float16's casts
+    around it. So where those two are tried in full, its own trials need fewer points."""
+    has_both = {np.dtype(np.float16), np.dtype(np.float32)} <= set(op.declared_dtypes)
+    return is_bfloat16(dtype) and has_both and f"kernel.{dtype}" not in op.programs
+
+
+def _thinned(expectation: Expectation) -> Expectation:
+    call = expectation.call
+    if not call.is_pointwise or call.size <= 2 * SMALL:
+        return expectation
+    return Expectation(call.at(slice(None, None, call.size // SMALL)))
 
 
 @for_each_dtype
 def second_trials(op: Op, dtype: DType) -> list[Trial]:
     ordinary = [e for e in expectations(op, dtype) if e.call.is_ordinary]
     small = [e for e in ordinary if e.call.size <= SMALL] or ordinary[:1]
-    if not (pointwise := pointwise_calls(op, dtype)):
+    pointwise = pointwise_calls(op, dtype)
+    if _repeats_other_dtypes(op, dtype):
+        small.sort(key=lambda e: e.call.size < 2)
+        small, pointwise = [trial.expectation for trial in _trials(small, 2)[:2]], pointwise[:1]
+    if not pointwise:
         return _trials(small, 2)
     sampler = Sampler(op.name, dtype.name, "second order")
     broadcast = [e for e in small if not e.call.is_pointwise]

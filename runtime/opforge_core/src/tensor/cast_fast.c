@@ -1,5 +1,6 @@
 /* Quicker forms of the commonest conversions, for elements that lie side by side. */
 #include "tensor/dtype.h"
+#include "tensor/half.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -62,7 +63,7 @@ DEFINE_AVX2_COPY(copy_32_bits, int32_t, DT_F32, _mm256_set1_epi32)
 DEFINE_AVX2_COPY(copy_64_bits, int64_t, DT_F64, _mm256_set1_epi64x)
 
 __attribute__((target("avx,f16c"))) static void
-float_to_half(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+floats_to_half(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
 {
     for (; n >= 8 && from_step == 4 && to_step == 2; n -= 8, from += 32, to += 16)
         _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(_mm256_loadu_ps((const float *)from),
@@ -72,7 +73,7 @@ float_to_half(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py
 }
 
 __attribute__((target("avx,f16c"))) static void
-half_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+halves_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
 {
     for (; n >= 8 && from_step == 2 && to_step == 4; n -= 8, from += 16, to += 32)
         _mm256_storeu_ps((float *)to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)));
@@ -80,10 +81,9 @@ half_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py
     general[DT_F16][DT_F32](n, from, from_step, to, to_step);
 }
 
-/* As float_to_bfloat in half.h, with each result in the low half of its lane. */
-__attribute__((target("avx2"))) static inline __m256i eight_to_bfloat(const char *from)
+/* As float_to_bfloat, with each result in the low half of its lane. */
+__attribute__((target("avx2"))) static inline __m256i eight_to_bfloat(__m256 values)
 {
-    __m256 values = _mm256_loadu_ps((const float *)from);
     __m256i bits = _mm256_castps_si256(values), upper = _mm256_srli_epi32(bits, 16);
     __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(values, values, _CMP_UNORD_Q));
     __m256i bias = _mm256_add_epi32(_mm256_and_si256(upper, _mm256_set1_epi32(1)),
@@ -93,20 +93,42 @@ __attribute__((target("avx2"))) static inline __m256i eight_to_bfloat(const char
                            _mm256_and_si256(is_nan, _mm256_set1_epi32(0x40)));
 }
 
-__attribute__((target("avx2"))) static void
-float_to_bfloat(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+/* As double_to_odd_float. */
+__attribute__((target("avx2"))) static inline __m128 four_to_odd_float(const double *values)
 {
-    for (; n >= 16 && from_step == 4 && to_step == 2; n -= 16, from += 64, to += 32) {
-        /* Packing interleaves the halves of its two operands. */
-        __m256i packed = _mm256_packus_epi32(eight_to_bfloat(from), eight_to_bfloat(from + 32));
-        _mm256_storeu_si256((__m256i *)to, _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)));
-    }
-    _mm256_zeroupper();
-    general[DT_F32][DT_BF16](n, from, from_step, to, to_step);
+    __m256i bits = _mm256_loadu_si256((const void *)values), low = _mm256_set1_epi64x(DOUBLE_LOW_BITS);
+    __m256i sticky = _mm256_or_si256(bits, _mm256_add_epi64(_mm256_and_si256(bits, low), low));
+    return _mm256_cvtpd_ps(_mm256_castsi256_pd(_mm256_andnot_si256(low, sticky)));
 }
 
+__attribute__((target("avx2"))) static inline __m256 eight_to_odd_float(const double *values)
+{
+    return _mm256_set_m128(four_to_odd_float(values + 4), four_to_odd_float(values));
+}
+
+#define DEFINE_AVX2_TO_BFLOAT(name, type, dtype, load_eight)                                      \
+    __attribute__((target("avx2"))) static void name(Py_ssize_t n, const char *from,              \
+                                                     Py_ssize_t from_step, char *to,              \
+                                                     Py_ssize_t to_step)                          \
+    {                                                                                             \
+        bool is_dense = from_step == sizeof(type) && to_step == 2;                                \
+        for (; n >= 16 && is_dense; n -= 16, from += 16 * sizeof(type), to += 32) {               \
+            const type *values = (const void *)from;                                              \
+            /* Packing interleaves the halves of its two operands. */                             \
+            __m256i packed = _mm256_packus_epi32(eight_to_bfloat(load_eight(values)),             \
+                                                 eight_to_bfloat(load_eight(values + 8)));        \
+            _mm256_storeu_si256((void *)to,                                                       \
+                                _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)));       \
+        }                                                                                         \
+        _mm256_zeroupper();                                                                       \
+        general[dtype][DT_BF16](n, from, from_step, to, to_step);                                 \
+    }
+
+DEFINE_AVX2_TO_BFLOAT(floats_to_bfloat, float, DT_F32, _mm256_loadu_ps)
+DEFINE_AVX2_TO_BFLOAT(doubles_to_bfloat, double, DT_F64, eight_to_odd_float)
+
 __attribute__((target("avx2"))) static void
-bfloat_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
+bfloats_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
 {
     bool is_dense = from_step == 2 && to_step == 4;
     for (; n >= 8 && is_dense; n -= 8, from += 16, to += 32) {
@@ -129,10 +151,11 @@ void choose_fast_casts(void)
         casts[DT_F64][DT_F64] = casts[DT_I64][DT_I64] = copy_64_bits;
         casts[DT_F32][DT_I32] = float_to_int32;
         casts[DT_F64][DT_I32] = double_to_int32;
-        casts[DT_F32][DT_F16] = float_to_half;
-        casts[DT_F16][DT_F32] = half_to_float;
-        casts[DT_F32][DT_BF16] = float_to_bfloat;
-        casts[DT_BF16][DT_F32] = bfloat_to_float;
+        casts[DT_F32][DT_F16] = floats_to_half;
+        casts[DT_F16][DT_F32] = halves_to_float;
+        casts[DT_F32][DT_BF16] = floats_to_bfloat;
+        casts[DT_F64][DT_BF16] = doubles_to_bfloat;
+        casts[DT_BF16][DT_F32] = bfloats_to_float;
     }
 #endif
 }

@@ -61,11 +61,16 @@ static bool load_if_foreign(PyObject *name)
     return true;
 }
 
+static bool read_descr(PyObject *object, PyArray_Descr **descr)
+{
+    return (!PyUnicode_Check(object) || load_if_foreign(object)) &&
+           PyArray_DescrConverter(object, descr);
+}
+
 int dtype_converter(PyObject *object, void *dtype)
 {
     PyArray_Descr *descr;
-    if ((PyUnicode_Check(object) && !load_if_foreign(object)) ||
-        !PyArray_DescrConverter(object, &descr))
+    if (!read_descr(object, &descr))
         return 0;
     DType found = *(DType *)dtype = dtype_from_descr(descr);
     if (found == DT_NONE)
@@ -133,6 +138,12 @@ static PyObject *py_working_dtype(PyObject *Py_UNUSED(module), PyObject *object)
     return dtype_converter(object, &dtype) ? Py_NewRef(dtype_descr[working_dtype(dtype)]) : NULL;
 }
 
+static PyObject *py_read_dtype(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    PyArray_Descr *descr;
+    return read_descr(object, &descr) ? (PyObject *)descr : NULL;
+}
+
 static bool require_descr(PyObject *object)
 {
     return PyArray_DescrCheck(object) || PyErr_Format(PyExc_TypeError, "%R is not a dtype", object);
@@ -154,6 +165,7 @@ static PyObject *py_kind_of(PyObject *Py_UNUSED(module), PyObject *object)
 }
 
 PyMethodDef dtype_functions[] = {
+    {"read_dtype", py_read_dtype, METH_O, NULL},
     {"is_foreign", py_is_foreign, METH_O, NULL},
     {"kind_of", py_kind_of, METH_O, NULL},
     {"result_type", (PyCFunction)(void (*)(void))py_result_type, METH_FASTCALL, NULL},

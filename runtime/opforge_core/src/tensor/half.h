@@ -42,12 +42,24 @@ static inline uint16_t float_to_half(float value)
     return (uint16_t)(half | (float_bits(value) >> 16 & 0x8000u));
 }
 
-/* Rounded to odd, so that a second rounding, to fewer bits, is as good as a single one. */
+/* Drops the `low` bits, rounding to odd: a second rounding, to at least two bits fewer, is then as
+   good as a single one. */
+static inline uint64_t rounded_to_odd(uint64_t bits, uint64_t low)
+{
+    return (bits | ((bits & low) + low)) & ~low;
+}
+
+/* Without these a double has 13 significant bits. A float holds them, unless they are too small or
+   too large for either half precision. */
+#define DOUBLE_LOW_BITS ((1ull << 40) - 1)
+
 static inline float double_to_odd_float(double value)
 {
-    const float nearest = (float)value;
-    const uint32_t truncated = float_bits(nearest) - (fabsf(nearest) > fabs(value));
-    return float_from_bits(truncated | (nearest != value));
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits = rounded_to_odd(bits, DOUBLE_LOW_BITS);
+    memcpy(&value, &bits, sizeof bits);
+    return (float)value;
 }
 
 static inline uint16_t double_to_half(double value) { return float_to_half(double_to_odd_float(value)); }
@@ -67,12 +79,9 @@ static inline uint16_t double_to_bfloat(double value)
     return float_to_bfloat(double_to_odd_float(value));
 }
 
-/* Rounded to odd at 2^11, after which a double holds any 64-bit integer. */
-static inline uint64_t without_low_bits(uint64_t bits) { return (bits | ((bits & 0x7ff) + 0x7ff)) & ~0x7ffull; }
-
 static inline uint16_t uint64_to_bfloat(uint64_t value)
 {
-    return double_to_bfloat((double)(value >> 53 ? without_low_bits(value) : value));
+    return double_to_bfloat((double)(value >> 53 ? rounded_to_odd(value, 0x7ff) : value));
 }
 
 static inline uint16_t int64_to_bfloat(int64_t value)
