@@ -63,7 +63,7 @@ mutate: builtins
 	$(RUN) tools/mutate.py
 
 test-fused: builtins
-	$(PYTEST) -n auto --dist loadfile -m fused tests/fused
+	$(PYTEST) -n auto --dist loadfile -m "fused and not peers" tests/fused
 
 test-peers: generate $(VENV)/.peers
 	$(PYTEST) -n auto -m peers

@@ -178,7 +178,9 @@ def _placed(array: Array, device: str) -> opforge.Tensor:
     reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
     below, span = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches))
     memory = np.zeros(span // array.itemsize + 1, array.dtype)
-    np.ndarray(array.shape, array.dtype, memory.view(np.uint8).data, below, array.strides)[...] = array
+    np.ndarray(array.shape, array.dtype, memory.view(np.uint8).data, below, array.strides)[...] = (
+        array
+    )
     return _C.strided(opforge.asarray(memory, device=device), array.shape, array.strides, below)
 
 

@@ -38,6 +38,14 @@ ENTRIES = """
     dtypes: [float64]
     kernel: x[:k] * scale ** 2 / k, sqrt(x[k:])
     backward: auto
+  both:
+    doc: T
+    signature: (n)->(n),()
+    args: [x]
+    results: [roots, total]
+    dtypes: [float64]
+    kernel: sqrt(x[::-1]), sum(x)
+    backward: {x: "grad.roots[::-1] / (2 * sqrt(x)) + grad.total"}
   largest: {doc: T, signature: (n)->(), args: x, dtypes: float64, kernel: max(x), backward: auto}
   logs: {doc: T, signature: (n)->(), args: x, dtypes: float64, kernel: sum(log(x)), backward: auto}
   guarded: {doc: T, kind: composite, args: x, dtypes: float64, kernel: "logs(x) if min(x, -1) > 0 else 0"}
@@ -225,6 +233,23 @@ def test_dimensions_from_parameters_and_requirements(pack, device):
     head, tail = pack.ends(x, 2, scale=2.0)
     assert (head.tolist(), tail.tolist()) == ([2, 4], [0, 2])
     assert grad(head.sum(), x)[0].tolist() == [2, 2, 0, 0]  # and not NaN from the unused root
+
+
+def test_an_unused_result_drops_out_of_a_written_gradient(pack, device):
+    x = leaf([0, 4], device=device)
+    assert grad(pack.both(x).total, x)[0].tolist() == [1, 1]
+    assert grad(pack.both(x).roots.sum(), x)[0].tolist() == [math.inf, 0.25]
+
+
+@pytest.mark.peers
+def test_the_faces_keep_to_requires(pack):
+    import torch
+
+    with pytest.raises(ValueError, match="requires step >= 1"):
+        pack.torch.decayed(torch.ones(2), 0)
+    assert pack.torch.decayed(torch.ones(2), 1).tolist() == [1.5, 1.5]
+    with pytest.raises(AttributeError, match="`requires`"):
+        pack.numpy.decayed  # noqa: B018
 
 
 def test_meta(pack):

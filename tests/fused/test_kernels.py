@@ -1,5 +1,6 @@
 """Kernels with core dimensions give what the same text gives in NumPy, to second order."""
 
+import numpy as np
 import pytest
 from block_cases import Case, check_to_second_order
 
@@ -77,19 +78,28 @@ CASES = [
         "x * s + sum(x)",
         "backward: {x: grad * conj(s) + sum(grad), s: sum(grad * conj(x))}",
     ),
+    Case("calls_own_fold", "(m,n)->(m)", "x", "length(x, axis=1, scale=0.5) * length(x[0])"),
     Case("calls_auto", "(n),(n)->()", "x, w", "sum(rms(x * w, w) * x)"),
     Case("calls_written", "(n)->(n)", "x", "sin(written(x * x, x[0])) if x > -0.5 else x"),
 ]
+OWN_FOLD = """
+  length: {doc: T, kind: reduction, args: x, params: {scale: float = 1.0}, dtypes: float64,
+    element: "x * x, abs(x)", combine: "left[0] + right[0], right[1] + left[1]",
+    finish: "sqrt(state[0] / count) + scale * state[1]", backward: auto}
+"""
 COMPLEX = ["rope", "quaternion", "product", "quadratic", "running", "picked", "written"]
 BATCHES = {"alike": [(2,), (2,)], "broadcast": [(2, 1), (2,)], "single": [(), ()]}
 CALLED = {case.name: lambda *blocks, case=case: case.by_numpy(*blocks)[0] for case in CASES}
+CALLED["length"] = lambda x, axis=None, scale=1: (
+    np.mean(x * x, axis) ** 0.5 + scale * abs(x).sum(axis)
+)
 
 
 @pytest.fixture(scope="module")
 def pack(build_entries):
     dtypes = dict.fromkeys(COMPLEX, "[float64], complex: true")
     entries = (case.entry(dtypes.get(case.name, "[float64]")) for case in CASES)
-    return build_entries("block_kernels", entries)
+    return build_entries("block_kernels", [*entries, OWN_FOLD])
 
 
 @pytest.mark.parametrize("batches", BATCHES)

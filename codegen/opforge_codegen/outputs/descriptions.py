@@ -71,4 +71,11 @@ def alias_list(op: Op) -> list[str]:
 
 
 def saved_summary(plan: OpPlan) -> dict[str, str]:
-    return {name: ", ".join(values) or "nothing" for name, values in plan.saved_values().items()}
+    def shown(value: str) -> str:
+        kind, _, fold = value.rpartition(":")[0].partition(":")
+        return f"a number for each block from {fold}" if kind == "saved" else value
+
+    return {
+        name: ", ".join(map(shown, values)) or "nothing"
+        for name, values in plan.saved_values().items()
+    }

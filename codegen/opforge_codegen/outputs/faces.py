@@ -16,6 +16,7 @@ class _Function:
     operands: tuple[str, ...]  # in the kernel's order
     results: tuple[str, ...]
     aliases: tuple[str, ...]
+    is_ufunc: bool  # a ufunc has no way to check `requires`
 
 
 def has_faces(op: Op) -> bool:
@@ -45,9 +46,10 @@ def emit(pack: PackPlan) -> Iterator[Output]:
             tuple(parameter.name for parameter in op.operands),
             tuple(result.name for result in op.results),
             tuple(alias.value for alias in op.aliases),
+            not op.requires,
         )
         for op in (plan.op for plan in pack.ops)
         if has_faces(op)
     ]
-    yield render("numpy.py.j2", "numpy.py", pack, functions=functions)
+    yield render("numpy.py.j2", "numpy.py", pack, functions=[f for f in functions if f.is_ufunc])
     yield render("torch.py.j2", "torch.py", pack, functions=functions, builtin_pack=BUILTIN_PACK)

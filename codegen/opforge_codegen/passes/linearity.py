@@ -36,6 +36,10 @@ def linear_operands(library: Library, node: Node, terms: Collection[Node]) -> tu
         return ()
     if isinstance(node, Call):
         return _linear_arguments(library, node, terms)
+    if isinstance(node, graph.BlockStep):  # each moves or adds the elements of its arrays
+        arrays = node.operands[: {"concat": None, "gather": 2}.get(node.name, 1)]
+        arrays = tuple(each for each in arrays if not isinstance(each, Constant))
+        return arrays if all(each in terms for each in arrays) else ()
     if isinstance(node, Select | Guard | Convert | Group):
         values = node.operands[1:] if isinstance(node, Select | Guard) else node.operands
         if all(value in terms or is_zero(library, value) for value in values):

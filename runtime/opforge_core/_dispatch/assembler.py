@@ -12,9 +12,9 @@ from opforge_core import _C
 from opforge_core._autograd import absence
 from opforge_core._constants import KINDS, ROLES
 from opforge_core._devices import loops
-from opforge_core._dispatch import folds
-from opforge_core._dispatch.core_shapes import CoreShapes
-from opforge_core._dispatch.fused import BlockLoop, FusedGradient, FusedOp, Variant
+from opforge_core._dispatch import folds, fused
+from opforge_core._dispatch.fused.shapes import CoreShapes
+from opforge_core._dispatch.fused.tables import BlockLoop, FusedGradient, FusedOp, Variant
 from opforge_core._dispatch.parameters import converter
 from opforge_core._dispatch.requirements import Conditions, check_parameters
 from opforge_core._dispatch.runners import with_runner
@@ -179,6 +179,7 @@ class Definer:
             self._name,
             self._tensors,
             self._per_result("result"),
+            dict(zip(self._per_result("grad"), self._per_result("result"), strict=True)),
             [name for name, _ in self._settings],
             takes_axis,
             CoreShapes(signature, self._tensors),
@@ -210,7 +211,7 @@ class Definer:
         """`also` has what the gradient reads only when it runs op by op."""
         assert self._fused
         read, targets = (side.split() for side in flow.split("->"))
-        own = BlockLoop(self._loops.get(loop), read, [f"for:{target}" for target in targets])
+        own = BlockLoop(self._loops.get(loop), read, targets)
         for dtype in self._listed(dtypes):
             gradient = FusedGradient(own, [*read, *also.split()], formula)
             self._fused.variants[dtype].gradients[tuple(targets)] = gradient
@@ -272,4 +273,6 @@ class Definer:
         definition = with_runner(
             definition, self._operands, self._settings, body, length, forms, function
         )
-        return definition._replace(run=self._fused or definition.run)
+        return (
+            definition._replace(run=partial(fused.run, self._fused)) if self._fused else definition
+        )

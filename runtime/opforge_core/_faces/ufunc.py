@@ -43,7 +43,7 @@ def lazy_ufuncs(module_name: str) -> tuple[Callable[[str], np.ufunc], Callable[[
             return found
         message = f"module {module_name!r} has no attribute {name!r}"
         if name in getattr(pack, "__all__", ()):
-            message += "; only elementwise ops without settings have a ufunc"
+            message += "; only elementwise ops without settings or `requires` have a ufunc"
         raise AttributeError(message)
 
     return find, lambda: sorted({*namespace, *namespace["__all__"]})

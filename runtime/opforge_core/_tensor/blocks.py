@@ -76,8 +76,8 @@ def gather(rank: int, x: Tensor, *indices: Tensor) -> Tensor:
     return result
 
 
-def anywhere(flags: Tensor, shape: Dims) -> Tensor:
-    """Whether any is set along the axes on which the shape has 1."""
+def total(x: Tensor, shape: Dims) -> Tensor:
+    """The sum along the axes on which the shape has 1. Bools add as `or`."""
     axes = tuple(axis - len(shape) for axis, length in enumerate(shape) if length == 1)
-    result: Tensor = core_op("sum")(flags, axes, keepdims=True) != 0
-    return result
+    result: Tensor = core_op("sum")(x, axes, keepdims=True)
+    return result != 0 if x.dtype == bool else result

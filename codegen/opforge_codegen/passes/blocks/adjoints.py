@@ -15,6 +15,7 @@ from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import Kind
 from opforge_codegen.ir.regions import Region
 from opforge_codegen.passes.blocks.arrays import acts_on_each_element, fold_axes
+from opforge_codegen.passes.blocks.callees import bound_dimensions
 from opforge_codegen.passes.blocks.expansion import Expansion
 from opforge_codegen.passes.differentiation import Cotangent, Differentiation
 from opforge_codegen.passes.integer_products import IntegerProducts
@@ -138,6 +139,8 @@ class _BlockDifferentiation(Differentiation):
 
         if isinstance(node, blocks.View):
             return [(source, partial(self._unviewed, node))]
+        if isinstance(node, blocks.Total):
+            return [(source, partial(arrays.broadcast, shape=arrays.shape(source)))]
         if isinstance(node, blocks.Gather):
             return [(source, scattered)]
         assert isinstance(node, blocks.Concat)
@@ -194,7 +197,7 @@ class _BlockDifferentiation(Differentiation):
             region = self._moved(region, partial(arrays.summed_to, domain=shape, shape=()))
         gradient = arrays.broadcast(arrays.cast(gradient, arrays.dtype(node)), shape)
         given = dict(zip(call.op.positions, call.operands, strict=True))
-        values = {"grad": gradient, "result": node} | self._expansion.bound_dimensions(call, given)
+        values = {"grad": gradient, "result": node} | bound_dimensions(self._expansion, call, given)
         self._apply_formulas(call, values, region)
 
     def _apply_formulas(self, call: Call, values: Mapping[str, Node], region: Region) -> None:

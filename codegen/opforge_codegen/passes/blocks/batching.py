@@ -83,4 +83,4 @@ class _Batching:
         if isinstance(node, blocks.Gather):
             return self._step(node, "gather", self._python(len(node.shape)), *operands)
         assert isinstance(node, blocks.Total)
-        return self._step(node, "anywhere", *operands, shape)
+        return self._step(node, "total", *operands, shape)

@@ -7,16 +7,16 @@ one. What stays is elementwise work, folds, and the nodes of ir/blocks.py.
 from collections.abc import Mapping, Sequence
 
 from opforge_codegen import limits
-from opforge_codegen.diagnostics import Location, SpecError
-from opforge_codegen.ir import blocks, dtypes, graph, lengths
-from opforge_codegen.ir.blocks import Pick
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.ir import blocks, dtypes, graph
 from opforge_codegen.ir.graph import Call, Constant, Group, Node, Select
-from opforge_codegen.ir.lengths import Shape, Size
-from opforge_codegen.ir.model import CoreShape, Kind, Op, Role, Text
-from opforge_codegen.passes.blocks import shape_functions
+from opforge_codegen.ir.model import Kind, Op, Role, Text
+from opforge_codegen.passes.blocks import layouts
 from opforge_codegen.passes.blocks.arrays import Arrays
+from opforge_codegen.passes.blocks.callees import called_with_signature
+from opforge_codegen.passes.blocks.folds import called_fold
 from opforge_codegen.passes.blocks.indexing import indexed
-from opforge_codegen.passes.blocks.statics import Statics
+from opforge_codegen.passes.blocks.statics import Statics, checked_axes
 from opforge_codegen.passes.casts import cast_of
 from opforge_codegen.passes.kernels import expression_for
 
@@ -27,7 +27,7 @@ class Expansion:
         self._scope = arrays.scope
         self._graph = arrays.graph
         self._dimensions = arrays.dimensions
-        self._statics = Statics(arrays)
+        self.statics = Statics(arrays)
         self._done: dict[Node, Node] = {}
         self._callers: list[Op] = [arrays.scope.op]
 
@@ -77,13 +77,13 @@ class Expansion:
         operands = tuple(map(self._visit, node.operands))
         match node:
             case Constant(value=tuple() as items):
-                return self._statics.node(items, node.where)
+                return self.statics.node(items, node.where)
             case Constant() | graph.Setting() | graph.Limit() | Group() | graph.Slice():
                 return self._graph.rebuild(node, operands)
             case graph.Query():
-                return self._statics.query(node, *operands)
+                return self.statics.query(node, *operands)
             case graph.ShapeCall():
-                return self._statics.shape_call(node, operands)
+                return self.statics.shape_call(node, operands)
             case graph.Operation():
                 return self._operation(node, operands)
             case graph.Item(index=index):
@@ -99,7 +99,7 @@ class Expansion:
                 key = [self._graph.constant(node.where, index)]
                 return indexed(self.arrays, operands[0], key, node.where)
             case graph.Primitive():
-                return self._primitive(node, operands)
+                return layouts.primitive(self, node, operands)
             case Call():
                 return self._call(graph.with_operands(node, operands))
         raise SpecError(node.where, "this can't go in a kernel with a signature")
@@ -139,65 +139,13 @@ class Expansion:
             # As ops, since Python raises where they give an infinity.
             operands = tuple(self.arrays.cast(each, self.arrays.precision) for each in operands)
         if self._graph.are_static(operands):
-            return self._statics.operation(node, operands)
+            return self.statics.operation(node, operands)
         return self._visit(self._scope.resolver.operate(node.operator, node.where, *operands))
 
     def _subscript(self, node: Node, container: Node, key: Node) -> Node:
         if isinstance(container, Group) or self._graph.is_static(container):
             raise SpecError(node.where, "a computed index needs an array; make one with stack()")
         return indexed(self.arrays, container, graph.parts(key), node.where)
-
-    def _primitive(self, node: graph.Primitive, operands: tuple[Node, ...]) -> Node:
-        arrays, where, value = self.arrays, node.where, self._statics.value
-        if node.name == "arange":
-            length = self._dimensions.size(operands[0])
-            shape = (max(length, 0) if isinstance(length, int) else length,)
-            return self._graph.add(blocks.Arange(where, (), shape))
-        if node.name in ("concat", "stack"):
-            return self._joined(node, graph.parts(operands[0]), value(operands[1]))
-        if node.name == "index":
-            return indexed(arrays, operands[0], graph.parts(operands[1]), where)
-        if node.name not in ("permute", "broadcast", "reshape"):
-            raise SpecError(where, f"prim.{node.name} can't go here; put it in an elementwise op")
-        array, setting = operands[0], value(operands[1])
-        source = arrays.shape(array)
-        if node.name == "permute" and sorted(setting) == list(range(len(source))):
-            picks = [Pick(setting.index(axis)) for axis in range(len(source))]
-            return arrays.view(array, tuple(source[axis] for axis in setting), picks)
-        if node.name == "broadcast" and lengths.broadcast([source, setting]) == setting:
-            return arrays.broadcast(array, setting)
-        if node.name == "reshape" and (found := arrays.reshaped(array, setting)):
-            return found
-        limit = "; only axes of length 1 can come or go" if node.name == "reshape" else ""
-        raise SpecError(where, f"cannot {node.name} the shape {source} to {setting}{limit}")
-
-    def _joined(self, node: graph.Primitive, parts: Sequence[Node], axis: int) -> Node:
-        arrays, where = self.arrays, node.where
-        parts = [self.number(part) for part in parts if part.head() != "None"]
-        if not parts:
-            raise SpecError(where, "there is nothing to join")
-        common = arrays.common_dtype(parts)
-        parts, rank = [arrays.cast(part, common) for part in parts], len(arrays.shape(parts[0]))
-        axis = self._axes(axis, rank + (node.name == "stack"), where)[0]
-        if node.name == "stack":
-            key = self._statics.node((*[slice(None)] * axis, None), where).operands
-            parts = [indexed(arrays, part, key, where) for part in parts]
-        shapes = list(map(arrays.shape, parts))
-        if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
-            raise SpecError(where, f"cannot join the shapes {', '.join(map(str, shapes))}")
-        total: Size = 0
-        for shape in shapes:
-            problem = f"a part that is joined on line {where.resolve()[0] + 1} must not be cut off"
-            self._dimensions.imply(self._dimensions.at_least(shape[axis], 0), problem, where)
-            total = total + shape[axis]
-        shape = (*shapes[0][:axis], total, *shapes[0][axis + 1 :])
-        return self._graph.add(blocks.Concat(where, tuple(parts), shape, axis))
-
-    def _axes(self, given: object, rank: int, where: Location) -> tuple[int, ...]:
-        try:
-            return shape_functions.axes(given, rank)
-        except ValueError as error:
-            raise SpecError(where, str(error)) from None
 
     def _call(self, call: Node) -> Node:
         """Of several results, a tuple."""
@@ -209,9 +157,9 @@ class Expansion:
             return self._elementwise(call)
         given = self._arguments(call)
         if op.kind in (Kind.REDUCTION, Kind.SCAN) and "fused" not in op.expressions:
-            return self._fold(call, given)
+            return called_fold(self, call, given)
         if op.kind is Kind.FUSED:
-            return self._with_signature(call, given)
+            return called_with_signature(self, call, given)
         key = "fused" if "fused" in op.expressions else "kernel"
         if key not in op.expressions or "length" in op.expressions:
             raise SpecError(call.where, f"{op.name} can't go in a kernel with a signature")
@@ -231,12 +179,12 @@ class Expansion:
                 for i in shared:
                     operands[i] = arrays.cast(operands[i], compute)
         for parameter in op.scalars:
-            operands[op.positions[parameter.name]] = self._as_parameter(call, parameter.name)
+            operands[op.positions[parameter.name]] = self.as_parameter(call, parameter.name)
         made = self._scope.resolver.call(op, call.where, operands, {})
         self._check(graph.parts(made)[0])
         return made
 
-    def _as_parameter(self, call: Call, name: str) -> Node:
+    def as_parameter(self, call: Call, name: str) -> Node:
         node = call.operands[call.op.positions[name]]
         if any(isinstance(each, graph.Variable | blocks.Shaped) for each in graph.walk(node)):
             raise SpecError(call.where, f"'{name}' of {call.op.name} can't be a tensor")
@@ -256,7 +204,7 @@ class Expansion:
         tensors = [p for p in op.tensors if not p.is_list and given[p.name].head() != "None"]
         given |= {p.name: self.number(given[p.name]) for p in tensors}
         forced = (given[p.name] for p in op.settings if p.type == "dtype")
-        if (name := next(map(self._statics.value, forced), None)) and name not in dtypes.BY_NAME:
+        if (name := next(map(self.statics.value, forced), None)) and name not in dtypes.BY_NAME:
             raise SpecError(call.where, f"{name!r} is no dtype")
         for parameter in tensors:
             compute = dtypes.BY_NAME[name].working if name else arrays.compute_dtype(call, given)
@@ -268,100 +216,10 @@ class Expansion:
         rank = max((len(arrays.shape(node)) for node in shaped), default=0)
         for parameter in (p for p in op.settings if given[p.name].head() != "None"):
             if parameter.type in ("axis", "axes", "ints", "shape"):
-                value = self._statics.value(given[parameter.name])
+                value = self.statics.value(given[parameter.name])
                 if parameter.type in ("axis", "axes"):
-                    value = self._axes(value, rank, call.where)
+                    value = checked_axes(value, rank, call.where)
                 value = value if isinstance(value, tuple) else (value,)
                 value = value[0] if parameter.type == "axis" else value
-                given[parameter.name] = self._statics.node(value, call.where)
+                given[parameter.name] = self.statics.node(value, call.where)
         return given
-
-    def _fold(self, call: Call, given: dict[str, Node]) -> Node:
-        op, arrays, where = call.op, self.arrays, call.where
-        domain = arrays.common_shape([given[p.name] for p in op.tensors], where)
-        given |= {p.name: arrays.broadcast(given[p.name], domain) for p in op.tensors}
-        given |= {p.name: self._as_parameter(call, p.name) for p in op.scalars}
-        settings = {p.name: self._statics.value(given[p.name]) for p in op.settings}
-        flags = [settings.get(name, False) for name in ("keepdims", "include_initial")]
-        if not all(isinstance(flag, bool) for flag in flags) or flags[1]:
-            raise SpecError(where, "here keepdims is True or False, and include_initial False")
-        axes = settings["axis"]
-        fixed: dict[str, object] = {"axis": axes or 0}
-        if op.kind is Kind.REDUCTION:
-            axes = tuple(range(len(domain))) if axes is None else tuple(sorted(axes))
-            fixed = {"axis": axes, "keepdims": True}
-            if "start" not in op.expressions:
-                problem = f"{op.name} needs at least one element"
-                for axis in axes:
-                    self._dimensions.imply(
-                        self._dimensions.at_least(domain[axis], 1), problem, where
-                    )
-        elif axes is None and len(domain) != 1:
-            raise SpecError(where, f"{op.name} needs an axis for {len(domain)} core dimensions")
-        fixed |= {p.name: None for p in op.settings if p.type == "dtype"}
-        given |= {name: self._graph.constant(where, value) for name, value in fixed.items()}
-        made = self._scope.resolver.call(op, where, list(given.values()), {})
-        if op.kind is Kind.SCAN or flags[0]:
-            return made
-        shape = tuple(n for axis, n in enumerate(domain) if axis not in axes)
-        return self._scope.bundle(
-            [arrays.reshaped(each, shape) or each for each in graph.parts(made)]
-        )
-
-    def bound_dimensions(self, call: Call, given: Mapping[str, Node]) -> dict[str, Node]:
-        """What the callee's dimensions are in the caller's terms."""
-        op, core = call.op, call.op.core
-        assert core
-        sizes = {
-            p.name: self._dimensions.size(given[p.name])
-            for p in op.settings
-            if p.name in core.names
-        }
-        for parameter, names in zip(op.tensors, core.arguments, strict=True):
-            shape = self.arrays.shape(given[parameter.name])
-            if not _matches(names, shape, sizes):
-                wanted = tuple(sizes.get(n, n) if isinstance(n, str) else n for n in names)
-                raise SpecError(
-                    call.where,
-                    f"'{parameter.name}' of {op.name} must have the shape {wanted}, not {shape}",
-                )
-        if missing := [name for name in core.names if name not in sizes]:
-            raise SpecError(
-                call.where, f"no argument of {op.name} gives its dimension {missing[0]}"
-            )
-        return {name: self._dimensions.node(size) for name, size in sizes.items()}
-
-    def _with_signature(self, call: Call, given: dict[str, Node]) -> Node:
-        op, arrays = call.op, self.arrays
-        assert op.core
-        if op.core.takes_axis and self._statics.value(given["axis"]) not in (0, -1):
-            raise SpecError(call.where, f"here {op.name} takes one row, so its axis is 0 or -1")
-        variables = given | self.bound_dimensions(call, given)
-        for text in op.requires:
-            problem = f"{op.name} requires {' '.join(text.value.split())}"
-            self._dimensions.imply(self.of_callee(call, text, variables), problem, call.where)
-        compute = arrays.compute_dtype(call, given)
-        body = self.of_callee(call, expression_for(op, "kernel", compute.category), variables)
-        results = [
-            arrays.cast(self.number(part), result.dtype(compute).working)
-            for part, result in zip(graph.parts(body), op.results, strict=False)
-        ]
-        if all(p.name in op.backward.automatic for p in op.tensors if p.carries_gradient):
-            return self._scope.bundle(results)
-        if len(results) > 1:
-            raise SpecError(
-                call.where, f"{op.name} has several results, so it needs 'auto' to go here"
-            )
-        if op.core.takes_axis:
-            given["axis"] = self._graph.constant(call.where, -1)
-        made = self._scope.resolver.call(op, call.where, list(given.values()), {})
-        return self._graph.add(blocks.Inlined(call.where, (made, results[0])))
-
-
-def _matches(names: CoreShape, shape: Shape, sizes: dict[str, Size]) -> bool:
-    if len(names) != len(shape):
-        return False
-    pairs = zip(names, shape, strict=True)
-    return all(
-        n == (name if isinstance(name, int) else sizes.setdefault(name, n)) for name, n in pairs
-    )

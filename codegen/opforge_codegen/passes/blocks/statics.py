@@ -7,7 +7,14 @@ from opforge_codegen.ir import graph
 from opforge_codegen.ir.graph import Constant, Group, Node, Operation
 from opforge_codegen.ir.lengths import Length
 from opforge_codegen.passes.blocks.arrays import Arrays
-from opforge_codegen.passes.blocks.shape_functions import FUNCTIONS
+from opforge_codegen.passes.blocks.shape_functions import FUNCTIONS, axes
+
+
+def checked_axes(given: object, rank: int, where: Location) -> tuple[int, ...]:
+    try:
+        return axes(given, rank)
+    except ValueError as error:
+        raise SpecError(where, str(error)) from None
 
 
 class Statics:

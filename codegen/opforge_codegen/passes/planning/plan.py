@@ -122,7 +122,10 @@ class OpPlan:
         if fused := self.fused:
             found += [fused.dimensions, fused.assumes and fused.assumes.formula, fused.uniforms]
         for signature in self.signatures:
-            found += [signature.formula, *(gradient.formula for gradient in signature.all_gradients)]
+            found += [
+                signature.formula,
+                *(gradient.formula for gradient in signature.all_gradients),
+            ]
         return iter(dict.fromkeys(filter(None, found)))
 
     def saved_values(self) -> dict[str, list[str]]:

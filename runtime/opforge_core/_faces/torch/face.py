@@ -27,6 +27,10 @@ def call_eagerly(name: str, *values: object) -> tuple[Tensor, ...]:
     device = given[0].device if given else torch.device("cpu")
     pairs = list(zip(operator.promotion.operands, values, strict=True))
     step = operator.step(tuple(_dtype_of(name, *pair) for pair in pairs))
+    if requires := (definition := operator.op._definition).requires:
+        # A symbolic number is checked too: the compiler then guards on the outcome.
+        by_name = {parameter.name: value for parameter, value in pairs}
+        requires([by_name[parameter.name] for parameter in definition.parameters], ())
     tensors = [
         value if isinstance(value, Tensor) else _wrap(operator, parameter, value, dtype, device)
         for (parameter, value), dtype in zip(pairs, step.inputs, strict=True)

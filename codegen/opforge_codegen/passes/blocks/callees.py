@@ -1,0 +1,74 @@
+"""A call of an op with a signature, in the kernel of another."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.ir import blocks, graph
+from opforge_codegen.ir.graph import Call, Node
+from opforge_codegen.ir.lengths import Shape, Size
+from opforge_codegen.ir.model import CoreShape
+from opforge_codegen.passes.kernels import expression_for
+
+if TYPE_CHECKING:
+    from opforge_codegen.passes.blocks.expansion import Expansion
+
+
+def bound_dimensions(
+    expansion: "Expansion", call: Call, given: Mapping[str, Node]
+) -> dict[str, Node]:
+    """What the callee's dimensions are in the caller's terms."""
+    op, core = call.op, call.op.core
+    assert core
+    sizes = {
+        p.name: expansion.arrays.dimensions.size(given[p.name])
+        for p in op.settings
+        if p.name in core.names
+    }
+    for parameter, names in zip(op.tensors, core.arguments, strict=True):
+        shape = expansion.arrays.shape(given[parameter.name])
+        if not _matches(names, shape, sizes):
+            wanted = tuple(sizes.get(n, n) if isinstance(n, str) else n for n in names)
+            raise SpecError(
+                call.where,
+                f"'{parameter.name}' of {op.name} must have the shape {wanted}, not {shape}",
+            )
+    if missing := [name for name in core.names if name not in sizes]:
+        raise SpecError(call.where, f"no argument of {op.name} gives its dimension {missing[0]}")
+    return {name: expansion.arrays.dimensions.node(size) for name, size in sizes.items()}
+
+
+def called_with_signature(expansion: "Expansion", call: Call, given: dict[str, Node]) -> Node:
+    op, arrays = call.op, expansion.arrays
+    assert op.core
+    if op.core.takes_axis and expansion.statics.value(given["axis"]) not in (0, -1):
+        raise SpecError(call.where, f"here {op.name} takes one row, so its axis is 0 or -1")
+    variables = given | bound_dimensions(expansion, call, given)
+    for text in op.requires:
+        problem = f"{op.name} requires {' '.join(text.value.split())}"
+        expansion.arrays.dimensions.imply(
+            expansion.of_callee(call, text, variables), problem, call.where
+        )
+    compute = arrays.compute_dtype(call, given)
+    body = expansion.of_callee(call, expression_for(op, "kernel", compute.category), variables)
+    results = [
+        arrays.cast(expansion.number(part), result.dtype(compute).working)
+        for part, result in zip(graph.parts(body), op.results, strict=False)
+    ]
+    if all(p.name in op.backward.automatic for p in op.tensors if p.carries_gradient):
+        return expansion.arrays.scope.bundle(results)
+    if len(results) > 1:
+        raise SpecError(call.where, f"{op.name} has several results, so it needs 'auto' to go here")
+    if op.core.takes_axis:
+        given["axis"] = expansion.arrays.graph.constant(call.where, -1)
+    made = expansion.arrays.scope.resolver.call(op, call.where, list(given.values()), {})
+    return expansion.arrays.graph.add(blocks.Inlined(call.where, (made, results[0])))
+
+
+def _matches(names: CoreShape, shape: Shape, sizes: dict[str, Size]) -> bool:
+    if len(names) != len(shape):
+        return False
+    pairs = zip(names, shape, strict=True)
+    return all(
+        n == (name if isinstance(name, int) else sizes.setdefault(name, n)) for name, n in pairs
+    )

@@ -1,0 +1,104 @@
+"""A call of a reduction or scan, in a kernel with a signature."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.ir import graph, lengths
+from opforge_codegen.ir.graph import Call, Node
+from opforge_codegen.ir.lengths import Shape
+from opforge_codegen.ir.model import Kind
+from opforge_codegen.passes.kernels import expression_for
+
+if TYPE_CHECKING:
+    from opforge_codegen.passes.blocks.expansion import Expansion
+
+
+def called_fold(expansion: "Expansion", call: Call, given: dict[str, Node]) -> Node:
+    op, arrays, where = call.op, expansion.arrays, call.where
+    domain = arrays.common_shape([given[p.name] for p in op.tensors], where)
+    given |= {p.name: arrays.broadcast(given[p.name], domain) for p in op.tensors}
+    given |= {p.name: expansion.as_parameter(call, p.name) for p in op.scalars}
+    settings = {p.name: expansion.statics.value(given[p.name]) for p in op.settings}
+    flags = [settings.get(name, False) for name in ("keepdims", "include_initial")]
+    if not all(isinstance(flag, bool) for flag in flags) or flags[1]:
+        raise SpecError(where, "here keepdims is True or False, and include_initial False")
+    axes = settings["axis"]
+    fixed: dict[str, object] = {"axis": axes or 0}
+    if op.kind is Kind.REDUCTION:
+        axes = tuple(range(len(domain))) if axes is None else tuple(sorted(axes))
+        fixed = {"axis": axes, "keepdims": True}
+        if "start" not in op.expressions:
+            problem = f"{op.name} needs at least one element"
+            for axis in axes:
+                expansion.arrays.dimensions.imply(
+                    expansion.arrays.dimensions.at_least(domain[axis], 1), problem, where
+                )
+    elif axes is None and len(domain) != 1:
+        raise SpecError(where, f"{op.name} needs an axis for {len(domain)} core dimensions")
+    fixed |= {p.name: None for p in op.settings if p.type == "dtype"}
+    given |= {name: expansion.arrays.graph.constant(where, value) for name, value in fixed.items()}
+    if op.backward.automatic and _only_adds(expansion, call, given):
+        made = _as_sums(expansion, call, given, domain, axes)
+    else:
+        made = expansion.arrays.scope.resolver.call(op, where, list(given.values()), {})
+    if op.kind is Kind.SCAN or flags[0]:
+        return made
+    shape = tuple(n for axis, n in enumerate(domain) if axis not in axes)
+    return expansion.arrays.scope.bundle(
+        [arrays.reshaped(each, shape) or each for each in graph.parts(made)]
+    )
+
+
+def _only_adds(expansion: "Expansion", call: Call, given: Mapping[str, Node]) -> bool:
+    """Whether it is a reduction whose `combine` adds each part of the state."""
+    op = call.op
+    if op.kind is not Kind.REDUCTION or op.backward.formulas:
+        return False
+    category = expansion.arrays.compute_dtype(call, given).category
+    kernel = expansion.arrays.scope.library.scope(op).fold_kernel(category)
+    fold, tensors = kernel.fold, {p.name for p in op.tensors if p.carries_gradient}
+    if tensors != op.backward.automatic or kernel.index in graph.walk_all(
+        fold.operands, lambda node: node not in kernel.loads
+    ):
+        return False
+    return all(
+        isinstance(part, Call) and part.op.operator == "+" and set(part.operands) == set(sides)
+        for part, *sides in zip(fold.combine, fold.left, fold.right, strict=True)
+    )
+
+
+def _as_sums(
+    expansion: "Expansion",
+    call: Call,
+    given: Mapping[str, Node],
+    domain: Shape,
+    axes: Sequence[int],
+) -> Node:
+    """The reduction's own stages around plain sums, which `auto` can follow."""
+    op, arrays = call.op, expansion.arrays
+    compute = arrays.compute_dtype(call, given)
+    operands = {p.name: given[p.name] for p in op.operands}
+
+    def stage(key: str, variables: Mapping[str, Node], default: Node) -> tuple[Node, ...]:
+        if key in op.expressions:
+            default = expansion.of_callee(
+                call, expression_for(op, key, compute.category), variables
+            )
+        return tuple(map(expansion.number, graph.parts(default)))
+
+    element = stage(
+        "element", operands, expansion.arrays.scope.bundle([given[p.name] for p in op.tensors])
+    )
+    kept = tuple(1 if axis in axes else n for axis, n in enumerate(domain))
+    parts = (arrays.cast(p, compute.real) if arrays.rank(p) < 2 else p for p in element)
+    state = expansion.arrays.scope.bundle([arrays.summed_to(part, domain, kept) for part in parts])
+    count = expansion.arrays.dimensions.extent(lengths.product(domain[axis] for axis in axes))
+    scalars = {p.name: given[p.name] for p in op.scalars}
+    results = stage("finish", {"state": state, "count": count, **scalars}, state)
+    return expansion.arrays.scope.bundle(
+        [
+            arrays.broadcast(arrays.cast(node, result.dtype(compute).working), kept)
+            for node, result in zip(results, op.results, strict=True)
+        ]
+    )

@@ -1,0 +1,147 @@
+"""One call of an op with a signature: where its blocks lie, and computing its results."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._catalogue import core_op
+from opforge_core._dispatch.fused.shapes import Dims, moved_axis
+from opforge_core._dispatch.fused.tables import BlockLoop, FusedOp
+from opforge_core._dtypes import DType, working_dtype
+from opforge_core._modes import call_with
+from opforge_core._tables import Signature
+from opforge_core._tensor.rules import as_dtype
+
+Tensors = tuple[Tensor, ...]
+
+
+class FusedCall:
+    """It holds no tensor, since backward keeps it. A result's gradient lies as the result does."""
+
+    def __init__(
+        self,
+        op: FusedOp,
+        signature: Signature,
+        device: str,
+        operands: Tensors,
+        settings: tuple[Any, ...],
+    ) -> None:
+        self.op, self.device = op, device
+        self.variant = op.variants[signature.dtype.name]
+        values = dict(zip(op.settings, settings, strict=True))
+        axis = values.pop("axis") if op.takes_axis else -1
+        stated = tuple([(name, values[name]) for name in op.shapes.dimensions if name in values])
+        shapes = tuple([operand.shape for operand in operands])
+        self.batch, dimensions, axes = op.shapes.layout(shapes, axis, stated)
+        self.values = _with_dimensions(op, values, dimensions)
+
+        names = (*op.tensors, *op.results)
+        cores = (*op.shapes.arguments, *op.shapes.results)
+        self.dtypes = dict(zip(names, (*signature.operands, *signature.results), strict=True))
+        self.cores: dict[str, Dims] = {
+            name: tuple([self.values[each] if isinstance(each, str) else each for each in core])
+            for name, core in zip(names, cores, strict=True)
+        }
+        self.axes = dict(zip(op.tensors, axes, strict=True))
+        self.shapes = dict(zip(op.tensors, shapes, strict=True))
+        for name in op.results:
+            core, rank = self.cores[name], len(self.batch)
+            moved = self.axes[name] = moved_axis(axis, rank + 1) if core else None
+            place = rank if moved is None else moved
+            self.shapes[name] = self.batch[:place] + core + self.batch[place:]
+        self.is_empty = 0 in self.batch or all(0 in self.cores[name] for name in op.results)
+        if op.assumes and not self.is_empty:
+            op.assumes.check(self.values)
+        self.is_fused = device == "cpu" and self.variant.loop.capsule is not None
+
+    def axis_last(self, name: str, tensor: Tensor) -> Tensor:
+        if (axis := self.axes.get(self.op.grads.get(name, name))) is None:
+            return tensor
+        order = (*range(axis), *range(axis + 1, tensor.ndim), axis)
+        moved: Tensor = core_op("permute_dims")(tensor, order)
+        return moved
+
+    def axis_back(self, name: str, tensor: Tensor) -> Tensor:
+        if (axis := self.axes[name]) is None:
+            return tensor
+        last = tensor.ndim - 1
+        moved: Tensor = core_op("permute_dims")(tensor, (*range(axis), last, *range(axis, last)))
+        return moved
+
+    def working_dtype(self, name: str) -> DType:
+        return working_dtype(self.dtypes[self.op.grads.get(name, name)])
+
+    def as_formula_sees(self, name: str, tensor: Tensor) -> Tensor:
+        return self.axis_last(name, as_dtype(tensor, self.working_dtype(name)))
+
+    def _format(self, name: str) -> tuple[DType, Dims, bool]:
+        if name in self.variant.saved:
+            return self.variant.saved[name], (), True
+        name = self.op.grads.get(name, name)
+        return self.working_dtype(name), self.cores[name], name in self.variant.packed
+
+    def launch(self, loop: BlockLoop, tensors: Iterable[Tensor]) -> bool:
+        """The tensors have their core axes last. Whether an index was out of range."""
+        formats = tuple(map(self._format, (*loop.inputs, *loop.outputs)))
+        numbers = self.op.uniforms(*self.values.values())
+        return _C.run_blocks(
+            loop.capsule, self.batch, tuple(tensors), formats, len(loop.inputs), *numbers
+        )
+
+    def op_by_op(self, operands: Iterable[Tensor]) -> Sequence[Tensor]:
+        """The results, with their core axes last and perhaps a smaller batch; then the flags of
+        indices out of range, if it has any."""
+        tensors = map(self.as_formula_sees, self.op.tensors, operands)
+        found: Sequence[Tensor] = self.variant.formula(*tensors, *self.values.values())
+        return found
+
+    def forward(self, operands: Tensors, outs: Sequence[Tensor | None]) -> tuple[Tensors, Tensors]:
+        """The results, and what the loop saved for backward."""
+        results = []
+        for number, name in enumerate(self.op.results):
+            shape, out = self.shapes[name], outs[number] if outs else None
+            # An index out of range must leave `out` as it was.
+            if out is None or out.shape != shape or self.variant.checks_indices:
+                out = _C.empty(shape, self.dtypes[name], self.device)
+            results.append(out)
+        if self.is_empty or self.device == "meta":
+            return tuple(results), ()
+        return tuple(results), call_with(_C.grad_mode, False, self._compute, operands, results)
+
+    def _compute(self, operands: Tensors, results: Sequence[Tensor]) -> Tensors:
+        op, variant = self.op, self.variant
+        outputs, saved = list(map(self.axis_last, op.results, results)), []
+        if self.is_fused:
+            saved = [_C.empty(self.batch, dtype, "cpu") for dtype in variant.saved.values()]
+            inputs = map(self.axis_last, op.tensors, operands)
+            failed = self.launch(variant.loop, (*inputs, *outputs, *saved))
+        else:
+            found = self.op_by_op(operands)
+            failed = variant.checks_indices and bool(_C.to_array(found[-1]).any())
+            for output, value in zip(outputs, found, strict=False):
+                _C.copy_into(output, value)
+        if failed:
+            sizes = ", ".join(f"{name} = {self.values[name]}" for name in op.shapes.dimensions)
+            raise IndexError(f"an index is out of range{f' for {sizes}' if sizes else ''}")
+        return tuple(saved)
+
+
+def _with_dimensions(
+    op: FusedOp, parameters: Mapping[str, Any], found: Mapping[str, int]
+) -> dict[str, Any]:
+    """The parameters and then the dimensions, as every formula takes them."""
+    values = {**parameters, **{name: found[name] for name in op.shapes.dimensions if name in found}}
+    if op.dimensions:
+        others = (name for name in op.shapes.dimensions if name not in found)
+        try:
+            values |= zip(others, op.dimensions(*values.values()), strict=True)
+        except ArithmeticError as error:
+            raise ValueError(f"cannot work out its results' dimensions: {error}") from None
+        values = {name: values[name] for name in (*parameters, *op.shapes.dimensions)}
+    if op.requires:
+        op.requires.check(values, "requires ")
+    for name in op.shapes.dimensions:
+        if values[name] < 0:
+            raise ValueError(f"the dimension {name} is {values[name]}, which is negative")
+    return values
