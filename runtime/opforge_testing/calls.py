@@ -11,7 +11,7 @@ import opforge
 from opforge_core import _C
 from opforge_core._devices.registry import BUILTIN_DEVICES
 from opforge_testing.description import REQUIRED, Array, DType, Op, is_inexact, working_dtype
-from opforge_testing.dtypes import kind_of
+from opforge_testing.dtypes import is_bfloat16, kind_of
 from opforge_testing.findings import Mismatch
 
 # How an op or a reference says that it doesn't take these arguments.
@@ -140,7 +140,7 @@ class Call:
         if index is not None and self.op.kind == "elementwise" and not self.op.setting("shape"):
             arrays = [array[index] for array in np.broadcast_arrays(*arrays)]
         pairs = zip(self.arrays, arrays, strict=True)
-        shown = [f"{name}=np.{array.dtype.name}({show(array, is_brief)})" for name, array in pairs]
+        shown = [f"{name}={_as_python(array, is_brief)}" for name, array in pairs]
         shown += [f"{name}={value!r}" for name, value in self.settings.items()]
         return f"{self.op.name}({', '.join(shown)})"
 
@@ -178,10 +178,15 @@ def _placed(array: Array, device: str) -> opforge.Tensor:
     reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
     below, span = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches))
     memory = np.zeros(span // array.itemsize + 1, array.dtype)
-    np.ndarray(array.shape, array.dtype, memory.view(np.uint8).data, below, array.strides)[...] = (
-        array
-    )
+    raw = memory.view(np.uint8).data
+    np.ndarray(array.shape, array.dtype, raw, below, array.strides)[...] = array
     return _C.strided(opforge.asarray(memory, device=device), array.shape, array.strides, below)
+
+
+def _as_python(array: Array, is_brief: bool) -> str:
+    if is_bfloat16(array.dtype):
+        return f"np.array({show(array, is_brief)}, opforge.bfloat16)"
+    return f"np.{array.dtype.name}({show(array, is_brief)})"
 
 
 def show(value: object, is_brief: bool = False) -> str:

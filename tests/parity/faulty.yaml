@@ -37,14 +37,14 @@ ops:
     reference: parity_references.double
 
   bfloat16_backward:
-    doc: The sum, whose gradient is too large in bfloat16 alone.
-    kind: reduction
+    doc: A view, whose gradient is too large in bfloat16 alone.
+    kind: view
     args: [x]
     dtypes: floats
-    start: 0
-    combine: left + right
+    kernel: prim.permute(x, (1, 0))
     backward:
-      x: 1.05 * grad if x.dtype == "bfloat16" else grad
+      x: matrix_transpose(1.1 * grad if grad.dtype == "bfloat16" else grad)
+    reference: numpy.transpose
 
   missing_conj:
     doc: The square, with the gradient of the other convention.
