@@ -3,6 +3,7 @@
 import difflib
 import heapq
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -176,10 +177,17 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
         candidates = heapq.nlargest(
             _CLOSELY_COMPARED, candidates, lambda c: 3 * sum(map(c.__contains__, pairs)) - len(c)
         )
-    close = difflib.get_close_matches(word, candidates, n=1)
-    if close:
-        return f"; did you mean '{by_lower_case[close[0]]}'?"
+    for candidate in difflib.get_close_matches(word, candidates, n=5):
+        if _is_close(word, candidate):
+            return f"; did you mean '{by_lower_case[candidate]}'?"
     return f"; {otherwise}" if otherwise else ""
+
+
+def _is_close(word: str, other: str) -> bool:
+    """Of two that are somewhat alike: whether one could be a slip for the other, or cut short."""
+    letters, others = Counter(word), Counter(other)
+    slips = max((letters - others).total(), (others - letters).total())
+    return slips <= max(1, len(word) // 5) or other.startswith(word)
 
 
 def one_of(word: str, choices: Iterable[str]) -> str:

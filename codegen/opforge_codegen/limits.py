@@ -16,6 +16,9 @@ EXPRESSION_NODES = 20_000  # in one op, with its helpers expanded and its deriva
 EXPANSION_STEPS = 500_000  # to get there, with repeats counted each time
 CALL_DEPTH = 32  # helpers within helpers, or kernels within kernels
 COMPOSITE_DEPTH = 1_000  # composites within composites
+LOOP_DEPTH = 6  # loops within loops, through helpers too
+RANGE_STEPS = 2**62  # of a constant range
+WHILE_STEPS = 10_000  # after which a `while` gives up, as it runs
 INLINED_OPERATIONS = 20_000  # in one kernel
 MISTAKES = 1_000  # reported in one run
 

@@ -9,16 +9,18 @@ helpers:
     gap = u + t * t
     share = weight / (gap * gap + v_squared)
     total + share * gap, shares + share, weight * ratio, ratio * ratio_step, t + h
-  four_nodes(state, grid): node(node(node(node(state, grid), grid), grid), grid)
-  eight_nodes(state, grid): four_nodes(four_nodes(state, grid), grid)
-  some_nodes(state, grid): eight_nodes(state, grid) if is_double else four_nodes(state, grid)
+  nodes(state, grid, count): |
+    total, shares, weight, ratio, t = state
+    for _ in range(count):
+        total, shares, weight, ratio, t = node((total, shares, weight, ratio, t), grid)
+    total, shares, weight, ratio, t
+  some_nodes(state, grid): nodes(state, grid, 8) if is_double else nodes(state, grid, 4)
   # The later terms are so small that plain numbers will do for them.
   doubled_nodes(state, grid): |
     total, shares, weight, ratio, t = some_nodes(state, grid)
     plain = prim.rounded(grid[0]), prim.rounded(grid[1]), grid[2], prim.rounded(grid[3])
     later = some_nodes((0, 0, prim.rounded(weight), prim.rounded(ratio), t), plain)
     total + later[0], shares + later[1]
-  widened_nodes(state, grid): eight_nodes(eight_nodes(eight_nodes(eight_nodes(state, grid), grid), grid), grid)
   # erfc(z) - offset as parts and a power of two, for z.real >= 0 and z^2 = u + iv. The nodes are the
   # steps' ends or their midpoints, whichever are further from the pole.
   erfc_less(offset, z, u, v, precise_v, one, is_wide): |
@@ -36,7 +38,7 @@ helpers:
     start = (first, grid[3], 0.5 * h) if at_midpoints else (0.5, second, 0)
     total, shares, _, _, t = node((0, 0, start[0], start[1], start[2]), grid)
     state = total, shares, (first * grid[3] if at_midpoints else second), start[1] * grid[3], t
-    sums = widened_nodes(state, grid) if is_wide else doubled_nodes(state, grid)
+    sums = nodes(state, grid, 32) if is_wide else doubled_nodes(state, grid)
     size = -within_range(u)
     is_scaled = prim.rounded(size) > 30 or (prim.rounded(size) < -30 and offset == 0)
     power = prim.rint(prim.rounded(size) * log2_e) if is_scaled else 0

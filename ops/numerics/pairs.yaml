@@ -10,6 +10,13 @@ helpers:
     product = a * b
     product, prim.fma(a, b, -product)
 
+  # coefficients[0] + coefficients[1] * x + ..., by Horner's rule.
+  polynomial(x, coefficients): |
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    total
+
   # a*b + c*d to two ulp, however much cancels (Kahan). The error of an infinity is NaN.
   sum_of_products(a, b, c, d): |
     cd, cd_error = two_product(c, d)

@@ -26,6 +26,9 @@ CoreOp = Literal[
     "real",
     # A formula's choice, whose branch not taken is kept out of its derivatives.
     "where",
+    # A formula's loop goes on while any element does, and gives NaN at its cap.
+    "any",
+    "multiply",
     # Converting an operand, clamping uint64 indices, and making a formula's constant.
     "astype",
     "minimum",

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from opforge_core._dispatch import assembler
     from opforge_core._faces import torch as torch_face
     from opforge_core._faces import ufunc as numpy_face
-    from opforge_core._numerics import extended, primitives
-    from opforge_core._tensor import blocks, layouts, rules, types
+    from opforge_core._numerics import extended, iteration, primitives
+    from opforge_core._tensor import blocks, layouts, loops, rules, types
 
 __all__ = [
     "Pack",
@@ -26,7 +26,9 @@ __all__ = [
     "blocks",
     "branches",
     "extended",
+    "iteration",
     "layouts",
+    "loops",
     "numpy_face",
     "primitives",
     "rules",
@@ -41,7 +43,9 @@ _MODULES = {
     "blocks": "_tensor.blocks",
     "branches": "_autograd.branches",
     "extended": "_numerics.extended",
+    "iteration": "_numerics.iteration",
     "layouts": "_tensor.layouts",
+    "loops": "_tensor.loops",
     "numpy_face": "_faces.ufunc",
     "primitives": "_numerics.primitives",
     "rules": "_tensor.rules",

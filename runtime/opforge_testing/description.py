@@ -2,7 +2,7 @@
 
 import math
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
@@ -69,6 +69,22 @@ class Program(NamedTuple):
     steps: Mapping[str, tuple[Any, ...]]
     outputs: tuple[Any, ...]
 
+    def all_steps(self) -> Iterator[tuple[Any, ...]]:
+        """With those in the bodies of its loops."""
+        for step in self.steps.values():
+            yield step
+            if step[0] == "loop":
+                yield from step[1].body.all_steps()
+
+
+class Loop(NamedTuple):
+    """The detail of a `loop` step. From the count of steps so far and a variable for each operand,
+    the body gives the next values of the first few. The very first says whether to go on."""
+
+    body: Program
+    limit: int | None
+    gives_up: bool  # at the limit, as a `while` does
+
 
 class Example(NamedTuple):
     arguments: Mapping[str, Any]
@@ -119,8 +135,12 @@ class Op:
     def callees(self) -> list["Op"]:
         """The ops that its expressions call, other than in a backward formula."""
         forward = (p for key, p in self.programs.items() if not key.startswith("backward"))
-        names = (step[1] for p in forward for step in p.steps.values() if step[0] == "call")
+        names = (step[1] for p in forward for step in p.all_steps() if step[0] == "call")
         return list(map(described, dict.fromkeys(names)))
+
+    @cached_property
+    def has_residual(self) -> bool:
+        return any(key.startswith("solves") for key in self.programs)
 
     @cached_property
     def has_axis(self) -> bool:
@@ -134,7 +154,7 @@ class Op:
     @cached_property
     def has_rounded_constants(self) -> bool:
         """Whether a kernel may see another number than the entry or the call has, as for 0.1."""
-        steps = (step for program in self.programs.values() for step in program.steps.values())
+        steps = (step for program in self.programs.values() for step in program.all_steps())
         floats = (x for step in steps for x in step if type(x) is float)
         is_rounded = any(x.as_integer_ratio()[1] > 2**24 for x in floats if math.isfinite(x))
         return is_rounded or self.setting("float") is not None

@@ -37,6 +37,8 @@ class Reason(IntEnum):
     FLOAT64 = 16, "too large or small for differences in float64"
     SINGULAR = 17, "the backward pass meets a singular matrix"
     NO_STATE = 18, "a state of the fold has no value"
+    ENDLESS = 19, "a `while` reaches its cap"
+    NO_ROOT = 20, "`solves` has no simple root near the result"
 
     @property
     def is_refusal(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opforge_codegen.ir.graph import Call, Graph, Named, Node, walk
+from opforge_codegen.ir.loops import with_bodies
 from opforge_codegen.ir.model import Op
 
 
@@ -25,4 +26,4 @@ class Formula:
 
     @property
     def callees(self) -> frozenset[Op]:
-        return frozenset(node.op for node in self.nodes if isinstance(node, Call))
+        return frozenset(node.op for node in with_bodies(self.nodes) if isinstance(node, Call))

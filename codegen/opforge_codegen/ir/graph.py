@@ -75,6 +75,57 @@ class Scan(Fold):
     """At each index, the state of the axis up to there."""
 
 
+@dataclass(eq=False, slots=True)
+class Local(Variable):
+    """A variable of one loop's body."""
+
+    is_static: bool = False
+    identity: object = field(default_factory=object, repr=False)
+
+    def head(self) -> Hashable:
+        return self.identity
+
+
+class StepCount(Local):
+    """The number of steps that a loop has taken."""
+
+
+class Liveness(Local):
+    """Whether another variable of the loop holds a gradient yet."""
+
+
+@dataclass(eq=False, slots=True)
+class Loop(Node):
+    """Its body reads only its own variables, one for each operand. Each Item is a last value.
+
+    First come the variables that it carries, whose next values are the `body`. The first of them
+    says whether an element is running; once that is false, the element keeps its values.
+
+    A derivative then visits the steps again, from the last to the first, and `undo` has the next
+    values of the variables that it carries meanwhile. Only those are its Items.
+
+    The other operands are the outside values that the loop reads.
+    """
+
+    count: StepCount
+    variables: tuple[Local, ...]
+    body: tuple[Node, ...]
+    limit: int | None  # on the steps
+    gives_up: bool  # so that all is NaN for an element that still runs at the limit
+    undo: tuple[Node, ...] = ()
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return self.body + self.undo
+
+    @property
+    def outside(self) -> list[tuple[Local, Node]]:
+        return list(zip(self.variables, self.operands, strict=True))[len(self.roots) :]
+
+    def head(self) -> Hashable:
+        return self.variables, self.body, self.undo
+
+
 class ListVariable(Variable):
     """A list of tensors."""
 
@@ -134,8 +185,8 @@ class Query(Named):
 class Convert(Named):
     """The operand in the working precision, as a `complex` number or its `real` part.
 
-    `float` makes an integer a float64, and leaves anything else as it is. Any other name is that
-    of a dtype.
+    `float` makes an integer a float64, and leaves anything else as it is. `integer` checks a bound
+    of a range. Any other name is that of a dtype.
     """
 
 
@@ -196,7 +247,7 @@ class Call(Node):
 
 @dataclass(eq=False, slots=True)
 class Item(Node):
-    """One result of a call that has several, or one part of a fold."""
+    """One result of a call that has several, or one part of a fold or a loop."""
 
     index: int
 
@@ -208,6 +259,7 @@ N = TypeVar("N", bound=Node)
 _STATIC = frozenset((Constant, Setting, Operation, Slice, ShapeCall, Query))
 _STAGE_INPUTS = frozenset((Load, Reduce, Scan))
 _STATIC_OF_STATICS = frozenset((Group, Select))
+_SOMETIMES_STATIC = frozenset((Local, StepCount, Item, Convert))
 
 
 class Graph:
@@ -234,7 +286,16 @@ class Graph:
         self._depths[node] = 1 if is_input else 1 + max(map(self._depths.__getitem__, operands))
         if kind in _STATIC or (kind in _STATIC_OF_STATICS and self._static.issuperset(operands)):
             self._static.add(node)
+        elif kind in _SOMETIMES_STATIC and self._holds_python_value(node):
+            self._static.add(node)
         return node
+
+    def _holds_python_value(self, node: Node) -> bool:
+        if isinstance(node, Item) and isinstance(loop := node.operands[0], Loop):
+            node = loop.variables[node.index]
+        if isinstance(node, Convert):
+            return node.name == "integer" and node.operands[0] in self._static
+        return isinstance(node, Local) and node.is_static
 
     def spend(self, where: Location, steps: int = 1) -> None:
         """Bounds work that can double and double again without making a new node."""

@@ -30,6 +30,13 @@ def programs_of(plan: OpPlan, scope: Scope) -> dict[str, Construct]:
     for variant, kernel in (plan.fused.written if plan.fused else plan.variants).items():
         for key, stage in () if variant.startswith(QUICK) else _stages(plan.op, kernel):
             by_key.setdefault(key, {})[variant] = stage
+    for category in (dtype.category for dtype in plan.op.dtypes if "solves" in plan.op.expressions):
+        residual = scope.residual(category)
+        inputs = {
+            residual.arguments[0]: "result",
+            **_in_call_order(plan.op, residual.arguments[1:]),
+        }
+        by_key.setdefault("solves", {})[category] = Stage(inputs, residual.results)
     stages = {}
     for key, variants in by_key.items():
         if len({_shape_of(stage) for stage in variants.values()}) == 1:
@@ -82,7 +89,7 @@ def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
         steps[chosen], spelt[node] = spelt[node], chosen
 
     def step(node: Node) -> tuple[object, ...]:
-        return *_action(node), *(spelt[operand] for operand in node.operands)
+        return *_action(node, labels), *(spelt[operand] for operand in node.operands)
 
     for node in (node for node in nodes if node not in spelt):
         if isinstance(node, graph.Constant):
@@ -100,12 +107,16 @@ def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
     return Construct("program", (inputs, steps, outputs))
 
 
-def _action(node: Node) -> tuple[object, ...]:
+def _action(node: Node, labels: Mapping[Node, str]) -> tuple[object, ...]:
     match node:
         case graph.Call(op=op):
             return (op.name if op.pack == BUILTIN_PACK else f"{op.pack}.{op.name}",)
         case graph.Select():
             return ("if",)
+        case graph.Loop():
+            inputs: dict[Node, str] = {each: each.name for each in (node.count, *node.variables)}
+            body = _program(Stage(inputs, node.body), labels)
+            return "while" if node.gives_up else "for", body, node.limit
         case graph.Item(index=index):
             return "item", index
         case graph.Subscript():

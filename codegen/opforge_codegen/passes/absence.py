@@ -21,7 +21,7 @@ def drop_absent_terms(scope: Scope, root: Node) -> Node:
     root = distribute_over_choices(scope, root, [absent])
     terms, kept = linear_terms(scope.library, root, [absent]), dict[Node, Node]()
     for node in graph.walk(root):
-        if node in terms and not isinstance(node, Group):
+        if node in terms and not isinstance(node, Group | graph.Loop):
             kept[node] = scope.graph.constant(node.where, 0)
         else:
             kept[node] = scope.graph.rebuild(node, [kept[operand] for operand in node.operands])
@@ -36,7 +36,7 @@ def mark_terms(scope: Scope, root: Node) -> Node:
         if (
             terms.get(node)
             and not scope.graph.is_static_choice(node)
-            and not isinstance(node, Group)
+            and not isinstance(node, Group | graph.Loop)
         ):
             factors = (marked[factor] for factor in terms[node])
             term = scope.graph.add(Term(node.where, (marked[node], *factors)))

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from opforge_codegen.ir.graph import (
     Call,
-    Convert,
     Guard,
     Item,
+    Loop,
     Node,
     Select,
     walk,
@@ -26,6 +26,7 @@ from opforge_codegen.ir.graph import (
 from opforge_codegen.ir.model import Kind, Op
 from opforge_codegen.ir.regions import Region, union
 from opforge_codegen.passes.conditions import Conditions
+from opforge_codegen.passes.invariance import acts_on_each_element
 from opforge_codegen.passes.library import Scope
 
 
@@ -34,6 +35,8 @@ def needs_tape(scope: Scope, root: Node) -> bool:
     computed: set[Node] = set()  # by more than views, so that 0 sent back may turn to NaN
     out_of_reach: set[Node] = set()
     for node in walk(root):
+        if isinstance(node, Loop):  # which of a step's values the next one needs shows as it runs
+            return True
         if scope.graph.is_static(node) or (isinstance(node, Call) and not _has_gradient(node.op)):
             continue
         if isinstance(node, Select) and not scope.graph.is_static(node.operands[0]):
@@ -44,7 +47,7 @@ def needs_tape(scope: Scope, root: Node) -> bool:
             return True
         if is_fed or (isinstance(node, Call) and node.op.kind is not Kind.VIEW):
             computed.add(node)
-            if not _acts_on_each_element(node) or not out_of_reach.isdisjoint(node.operands):
+            if not acts_on_each_element(node) or not out_of_reach.isdisjoint(node.operands):
                 out_of_reach.add(node)
     return False
 
@@ -109,7 +112,7 @@ class _Guards:
         return is_test or self._graph.is_static(node) or node in self._invariants
 
     def _is_inner(self, node: Node) -> bool:
-        return _acts_on_each_element(node) and not self._has_no_gradient(node)
+        return acts_on_each_element(node) and not self._has_no_gradient(node)
 
     def _inputs(self, node: Node) -> dict[int, Node]:
         """The operands that the node sends a gradient to, within the stretch, by position."""
@@ -129,7 +132,7 @@ class _Guards:
         if self._graph.is_static(node) or node in self._invariants:
             return node
         if node not in self._unguarded_nodes:
-            visit = self._unguarded if _acts_on_each_element(node) else self.guarded
+            visit = self._unguarded if acts_on_each_element(node) else self.guarded
             self._unguarded_nodes[node] = self._graph.rebuild(node, map(visit, node.operands))
         return self._unguarded_nodes[node]
 
@@ -178,11 +181,3 @@ class _Guards:
         else:
             operands = [inputs.get(i) or self._unguarded(o) for i, o in enumerate(node.operands)]
         return self._graph.rebuild(node, operands)
-
-
-def _acts_on_each_element(node: Node) -> bool:
-    if isinstance(node, Item):
-        return _acts_on_each_element(node.operands[0])
-    if isinstance(node, Call):
-        return node.op.kind is Kind.ELEMENTWISE and not node.op.settings
-    return isinstance(node, Select | Convert)

@@ -2,11 +2,12 @@
 `astype(x, "int64")`, and a composite of elementwise ops, such as `clip`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError, one_of
-from opforge_codegen.ir import dtypes, graph
+from opforge_codegen.ir import dtypes, graph, loops
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Call, Constant, Node
 from opforge_codegen.ir.model import Kind
@@ -39,7 +40,9 @@ def with_elementwise_calls(
     """Any other call is left for lowering to refuse. The `given` nodes have been through this."""
     done = {node: node for each in given for node in graph.parts(each)}
     nodes = [node for node in graph.walk(root, lambda node: node not in done) if node not in done]
-    if not depth and not any(isinstance(node, Call) and _is_unusual(node) for node in nodes):
+    if not depth and not any(
+        isinstance(node, Call) and _is_unusual(node) for node in loops.with_bodies(nodes)
+    ):
         return root
     for node in nodes:
         operands = [done[operand] for operand in node.operands]
@@ -49,6 +52,9 @@ def with_elementwise_calls(
             done[node] = operands[1 if condition.value else 2]
         elif isinstance(node, graph.Item) and isinstance(operands[0], graph.Group):
             done[node] = operands[0].operands[node.index]
+        elif isinstance(node, graph.Loop) and not node.undo:
+            body = (with_elementwise_calls(scope, each, (), depth) for each in node.body)
+            done[node] = scope.graph.add(replace(node, operands=tuple(operands), body=tuple(body)))
         else:
             done[node] = rebuilt = scope.graph.rebuild(node, operands)
             if isinstance(rebuilt, Call) and _is_unusual(rebuilt):

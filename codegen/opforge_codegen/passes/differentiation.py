@@ -3,22 +3,38 @@
 Each value has one cotangent, with the region in which it is live. Outside that it may hold
 anything, even NaN, and it is masked only where it joins one that is live elsewhere. So a branch
 not taken adds nothing, and the derivative's size is linear in the kernel's.
+
+A loop's derivative visits its steps in reverse. There a cotangent is a variable, and its region
+is a second one.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import graph
-from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.graph import Call, Constant, Convert, Item, Node, Select, Variable
+from opforge_codegen.ir import graph, loops
+from opforge_codegen.ir.dtypes import BOOL, DType
+from opforge_codegen.ir.graph import (
+    Call,
+    Constant,
+    Convert,
+    Item,
+    Liveness,
+    Local,
+    Loop,
+    Node,
+    Select,
+    Variable,
+)
 from opforge_codegen.ir.model import Op, Role, Text
 from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.ir.regions import Branch, Region, by_child, enclosing, union
 from opforge_codegen.passes.absence import absent_gradient, drop_absent_terms
 from opforge_codegen.passes.casts import with_elementwise_calls
 from opforge_codegen.passes.conditions import Conditions
+from opforge_codegen.passes.implicit import residual_gradient
 from opforge_codegen.passes.integer_products import IntegerProducts
 from opforge_codegen.passes.kernels import expression_for
 from opforge_codegen.passes.library import Scope, operand_dtype
@@ -32,11 +48,25 @@ class Cotangent(NamedTuple):
 
 def differentiate(scope: Scope, dtype: DType) -> dict[str, Node]:
     """Each `auto` argument's gradient, for every dtype of the same category as this one."""
+    if "solves" in scope.op.expressions:
+        return _differentiate_implicitly(scope, dtype)
     return Differentiation(scope, dtype).run(scope.grads)
+
+
+def _differentiate_implicitly(scope: Scope, dtype: DType) -> dict[str, Node]:
+    (residual,), (result,) = scope.residual(dtype.category).results, scope.results
+
+    def to_result(seed: Node) -> Node:
+        return Differentiation(scope, dtype, [result]).pull_back([(residual, seed)])[result.name]
+
+    seed = residual_gradient(scope, dtype, to_result)
+    return Differentiation(scope, dtype).pull_back([(residual, seed)])
 
 
 def differentiate_by_result(scope: Scope, dtype: DType) -> dict[str, Node]:
     """The same as a sum with a term for each result, so that any of them can drop out."""
+    if len(scope.grads) == 1:
+        return differentiate(scope, dtype)
     each = [Differentiation(scope, dtype).run([grad]) for grad in scope.grads]
     return {name: _sum(scope, [found[name] for found in each]) for name in each[0]}
 
@@ -45,13 +75,20 @@ def _is_zero(node: Node) -> bool:
     return isinstance(node, Constant) and node.value == 0
 
 
+def _has_parts(node: Node) -> bool:
+    return isinstance(node, Loop) or (isinstance(node, Call) and len(node.op.results) > 1)
+
+
 def _sum(scope: Scope, terms: list[Node]) -> Node:
     terms = [term for term in terms if not _is_zero(term)] or terms[:1]
     return reduce(lambda a, b: scope.resolver.operate(BY_SYMBOL["+", 2], a.where, a, b), terms)
 
 
 class Differentiation:
-    def __init__(self, scope: Scope, dtype: DType) -> None:
+    def __init__(
+        self, scope: Scope, dtype: DType, wanted: Iterable[Variable] | None = None
+    ) -> None:
+        """By default the gradients that are `wanted` are those of the `auto` arguments."""
         self._scope = scope
         self._graph = scope.graph
         self._dtype = dtype
@@ -59,9 +96,10 @@ class Differentiation:
         self._types = scope.builder(dtype)
         for variable, parameter in zip(scope.operands, scope.op.operands, strict=True):
             self._types.parameter(variable, parameter.dtype(dtype).working)
-        for variable, result in zip(scope.grads, scope.op.results, strict=True):
+        for variable, result in zip(scope.grads + scope.results, scope.op.results * 2, strict=True):
             self._types.parameter(variable, result.dtype(dtype).working)
-        self._wanted = [v for v in scope.operands if v.name in scope.op.backward.automatic]
+        automatic = (v for v in scope.operands if v.name in scope.op.backward.automatic)
+        self._wanted = list(automatic if wanted is None else wanted)
         self._expanded: dict[Node, Node] = {}
         self._products = IntegerProducts(scope.graph, scope.op)
         self._active: dict[Node, bool] = {}
@@ -72,19 +110,26 @@ class Differentiation:
 
     def run(self, grads: Collection[Node]) -> dict[str, Node]:
         scope = self._scope
-        body = self._expand(scope.bundle(scope.kernel(self._dtype.category).results))
-        for node, grad in zip(graph.parts(body), scope.grads, strict=True):
-            if grad in grads:
-                self._contribute(node, grad, self._everywhere)
-        for node in reversed(graph.walk(body)):
-            self._graph.spend(node.where)
-            self._propagate(node)
+        pairs = zip(scope.kernel(self._dtype.category).results, scope.grads, strict=True)
+        return self.pull_back([(node, grad) for node, grad in pairs if grad in grads])
+
+    def pull_back(self, seeds: list[tuple[Node, Node]]) -> dict[str, Node]:
+        """From these nodes, each with its gradient."""
+        self._sweep([(node, Cotangent(gradient, self._everywhere)) for node, gradient in seeds])
         return {
             variable.name: self._masked(self._total(self._arrived[variable]), self._everywhere)
             if variable in self._arrived
             else self._zero
             for variable in self._wanted
         }
+
+    def _sweep(self, seeds: list[tuple[Node, Cotangent]]) -> None:
+        roots = [self._expand(node) for node, _ in seeds]
+        for root, (_, cotangent) in zip(roots, seeds, strict=True):
+            self._contribute(root, *cotangent)
+        for node in reversed(graph.walk_all(roots)):
+            self._graph.spend(node.where)
+            self._propagate(node)
 
     def _resolve(self, text: Text, variables: Mapping[str, Node], owner: Op) -> Node:
         root = self._scope.resolve(text, "auto", variables, owner)
@@ -113,7 +158,8 @@ class Differentiation:
     @staticmethod
     def _is_wholly_automatic(call: Call) -> bool:
         names = {p.name for p in call.op.tensors if p.role is not Role.MASK}
-        return bool(names) and names == call.op.backward.automatic
+        is_implicit = "solves" in call.op.expressions
+        return bool(names) and names == call.op.backward.automatic and not is_implicit
 
     def _kernel_of(self, call: Call) -> Node:
         text = expression_for(call.op, "kernel", self._types.plan_call(call)[1])
@@ -148,8 +194,7 @@ class Differentiation:
         for node in graph.walk(root, lambda node: node not in self._active):
             if node not in self._active:
                 depends = node in self._wanted or any(self._active[o] for o in node.operands)
-                has_parts = isinstance(node, Call) and len(node.op.results) > 1
-                self._active[node] = depends and (has_parts or self._rank(node) >= 2)
+                self._active[node] = depends and (_has_parts(node) or self._rank(node) >= 2)
         return self._active[root]
 
     def _rank(self, node: Node) -> int:
@@ -201,6 +246,8 @@ class Differentiation:
     def _propagate(self, node: Node) -> None:
         if isinstance(node, Call):
             self._through_call(node)
+        elif isinstance(node, Loop):
+            self._through_loop(node)
         elif node in self._arrived and not isinstance(node, Variable | Item):
             gradient, region = self._cotangent(node)
             if isinstance(node, Select):
@@ -253,15 +300,145 @@ class Differentiation:
             self._contribute(operand, gradient, region)
 
     def _derived_formula(self, call: Call, name: str, variables: Mapping[str, Node]) -> Node:
-        """The gradient of an op that is `auto` for only some of its arguments."""
+        """The gradient of an op that is `auto` for only some of its arguments, or that `solves`."""
         callee = self._scope.library.scope(call.op)
         formula = differentiate_by_result(callee, self._types.plan_call(call)[0])[name]
         copies: dict[Node, Node] = {v: variables[v.name] for v in callee.operands}
         copies |= zip(callee.grads, graph.parts(variables["grad"]), strict=True)
+        copies |= zip(callee.results, graph.parts(variables["result"]), strict=True)
         for node in graph.walk(formula):
             if node not in copies:
                 operands = tuple(copies[operand] for operand in node.operands)
-                copies[node] = self._graph.add(graph.with_operands(node, operands))
+                copies[node] = loops.adopted(self._graph, node, operands)
             if node in callee.literal_parameters:
                 self._scope.literal_parameters.add(copies[node])
         return copies[formula]
+
+    def _through_loop(self, loop: Loop) -> None:
+        items = [self._graph.add(Item(loop.where, (loop,), i)) for i in range(len(loop.body))]
+        pairs = zip(loop.variables, items, strict=False)
+        given = {v: self._cotangent(item) for v, item in pairs if item in self._arrived}
+        if not given:
+            return
+        region = union(each.region for each in given.values())
+        always_live = {variable for variable in given if given[variable].region is region}
+        step = _Step(self, loop, given, always_live)
+        if not step.keeps_live(always_live):
+            step = _Step(self, loop, given, always_live := set())
+
+        starts: dict[Local, Node] = {}
+        for variable, gradient in step.gradients.items():
+            starts[gradient] = given[variable].value if variable in given else self._zero
+        for variable, flag in step.flags.items():
+            starts[flag] = self._is_in(
+                given[variable].region if variable in given else None, region
+            )
+        own = len(loop.body)
+        reverse = replace(
+            loop,
+            operands=(*loop.operands[:own], *starts.values(), *loop.operands[own:]),
+            variables=(*loop.variables[:own], *starts, *loop.variables[own:]),
+            undo=step.following(),
+        )
+        reverse = loops.closed(self._graph, loops.opened(self._graph, reverse), set(loop.operands))
+        self._graph.labels.setdefault(reverse, "reverse")
+        last = {
+            v: self._graph.add(Item(loop.where, (reverse,), i)) for i, v in enumerate(starts, own)
+        }
+        for variable, operand in zip(loop.variables, loop.operands, strict=True):
+            if variable in step.gradients:
+                is_flagged = variable in step.flags
+                live = region.branch(last[step.flags[variable]], True) if is_flagged else region
+                self._contribute(operand, last[step.gradients[variable]], live)
+
+    def _is_in(self, region: Region | None, larger: Region) -> Node:
+        """As a condition. None is nowhere."""
+        if region is None or region is larger:
+            return self._graph.constant(self._zero.where, region is larger)
+        return self._conditions.as_node(self._conditions.test(region, larger))
+
+
+class _Step(Differentiation):
+    """The derivative of one step of a loop.
+
+    `gradients` has a new variable for each of the loop's that gets one, and `flags` one more for
+    those whose gradient isn't `always_live`.
+    """
+
+    def __init__(
+        self, outer: Differentiation, loop: Loop, seeded: Collection[Local], always_live: set[Local]
+    ) -> None:
+        super().__init__(outer._scope, outer._dtype, ())
+        self._types = outer._types.body_of(loop)
+        whole = [v for v in (loop.count, *loop.variables) if self._rank(v) < 2]
+        self._products = outer._products.within(whole)
+        self._next = dict(zip(loop.variables, loop.body, strict=False))
+        self._wanted = self._on_the_way(outer, loop, seeded)
+        self.gradients: dict[Local, Local] = {}
+        self.flags: dict[Local, Local] = {}
+        for variable, operand in zip(loop.variables, loop.operands, strict=True):
+            if variable in self._wanted:
+                is_complex = self._rank(variable) == 3
+                dtype = self._dtype.complex if is_complex else self._dtype.real
+                self.gradients[variable] = self._variable(Local, "grad", variable, dtype.working)
+                # An argument's total is 0 where it isn't live, and goes no further.
+                is_final = variable not in self._next and type(operand) is Variable
+                if variable not in always_live and not is_final:
+                    self.flags[variable] = self._variable(Liveness, "live", variable, BOOL)
+        carried = [variable for variable in self.gradients if variable in self._next]
+        self._sweep([(self._next[variable], self._seed(variable)) for variable in carried])
+
+    def _on_the_way(
+        self, outer: Differentiation, loop: Loop, seeded: Collection[Local]
+    ) -> list[Variable]:
+        """The variables that lie between a wanted argument and a result that has a gradient."""
+        inexact = [variable for variable in loop.variables if self._rank(variable) >= 2]
+        reads: dict[Local, set[Local]] = {variable: set() for variable in loop.variables}
+        for variable in self._next.keys() & inexact:
+            nodes = graph.walk(self._next[variable], self._may_have_gradient)
+            reads[variable] = set(inexact).intersection(nodes)
+        pairs = zip(loop.variables, loop.operands, strict=True)
+        active = {variable for variable, operand in pairs if outer._is_active(operand)}
+        while more := {v for v in reads.keys() - active if reads[v] & active}:
+            active |= more
+        needed = set(seeded)
+        while more := set().union(*(reads[variable] for variable in needed)) - needed:
+            needed |= more
+        return [variable for variable in inexact if variable in active & needed]
+
+    def _may_have_gradient(self, node: Node) -> bool:
+        return _has_parts(node) or self._rank(node) >= 2
+
+    def _variable(self, kind: type[Local], prefix: str, of: Local, dtype: DType) -> Local:
+        variable = self._graph.add(kind(of.where, (), f"{prefix}_{of.name}"))
+        self._types.parameter(variable, dtype)
+        return variable
+
+    def _seed(self, variable: Local) -> Cotangent:
+        flag, everywhere = self.flags.get(variable), self._everywhere
+        region = everywhere.branch(flag, True) if flag else everywhere
+        return Cotangent(self.gradients[variable], region)
+
+    def _region_of(self, variable: Local) -> Region | None:
+        return union(self._arrived[variable]) if variable in self._arrived else None
+
+    def keeps_live(self, variables: Iterable[Local]) -> bool:
+        wanted = filter(self.gradients.__contains__, variables)
+        return all(self._region_of(variable) is self._everywhere for variable in wanted)
+
+    def following(self) -> tuple[Node, ...]:
+        """The next `gradients` and `flags`. That of an outside value is a sum over the steps."""
+        found = []
+        for variable, gradient in self.gradients.items():
+            total: Node = self._zero
+            if variable in self._arrived:
+                total = self._masked(self._total(self._arrived[variable]), self._everywhere)
+            found.append(total if variable in self._next else _sum(self._scope, [gradient, total]))
+        for variable, flag in self.flags.items():
+            is_live = self._is_in(self._region_of(variable), self._everywhere)
+            if variable not in self._next:
+                is_live = self._scope.resolver.operate(
+                    BY_SYMBOL["or", 2], flag.where, flag, is_live
+                )
+            found.append(is_live)
+        return tuple(found)

@@ -4,13 +4,13 @@ Only those that it computes with, apart from any tensor. The others are rounded 
 same effect, so that such an op also runs on a device without float64.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from opforge_codegen.diagnostics import AlreadyReportedError, SpecError
-from opforge_codegen.ir import graph
+from opforge_codegen.ir import graph, loops
 from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.model import QUICK, Kind, Op, Role
 from opforge_codegen.passes.invariance import Invariants
@@ -41,7 +41,7 @@ def exact_parameters(scope: "Scope") -> frozenset[str]:
 
 def find_uses(scope: "Scope") -> dict[str, Uses]:
     """Of each `float` parameter, in the op's own expressions."""
-    nodes = graph.walk_all(_expressions(scope))
+    nodes = _with_open_bodies(scope, _expressions(scope))
     invariants = Invariants(scope.invariants).add(nodes)
     computed: set[Node] = set()
     passed: set[tuple[Node, Op, str]] = set()
@@ -52,13 +52,20 @@ def find_uses(scope: "Scope") -> dict[str, Uses]:
                     passed |= {(each, node.op, parameter.name) for each in invariants.of(operand)}
             if node.op.operator == "-" and len(node.operands) == 1:
                 continue  # the same before rounding as after
-        if isinstance(node, Call | graph.Primitive):
+        if isinstance(node, Call | graph.Primitive | graph.Loop):
             computed |= invariants.of(node)
     floats = (scope.variable(p.name) for p in scope.op.scalars if p.type == "float")
     return {
         v.name: Uses(v in computed, frozenset((op, name) for each, op, name in passed if each is v))
         for v in floats
     }
+
+
+def _with_open_bodies(scope: "Scope", roots: Iterable[Node]) -> list[Node]:
+    nodes = graph.walk_all(roots)
+    for loop in [node for node in nodes if isinstance(node, graph.Loop)]:
+        nodes += _with_open_bodies(scope, loops.opened(scope.graph, loop).roots)
+    return nodes
 
 
 def _expressions(scope: "Scope") -> Iterator[Node]:
@@ -72,6 +79,9 @@ def _expressions(scope: "Scope") -> Iterator[Node]:
         for variant in op.expressions["kernel"].texts if "kernel" in op.expressions else ():
             with suppress(SpecError, AlreadyReportedError):
                 yield from scope.kernel(variant).results
+        for variant in op.expressions["solves"].texts if "solves" in op.expressions else ():
+            with suppress(SpecError, AlreadyReportedError):
+                yield from scope.residual(variant).results
     elif op.kind.has_kernels:
         prefixes = ["", QUICK] if f"{QUICK}combine" in op.expressions else [""]
         for dtype, prefix in product(op.dtypes, prefixes):

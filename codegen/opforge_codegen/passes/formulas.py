@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import graph, primitives
+from opforge_codegen.ir import graph, loops, primitives
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Named, Node
 from opforge_codegen.passes import absence
 from opforge_codegen.passes.branches import guard_branches, needs_tape
+from opforge_codegen.passes.gating import gated_nodes
 from opforge_codegen.passes.invariance import Invariants
 from opforge_codegen.passes.library import Scope
 
@@ -16,12 +17,14 @@ def make_formula(scope: Scope, name: str, parameters: Sequence[Named], root: Nod
     may_lack_gradients = len(scope.grads) > 1 and not set(scope.grads).isdisjoint(parameters)
     if may_lack_gradients:
         root = absence.distribute_over_choices(scope, root, scope.grads)
+    if any(isinstance(node, graph.Loop) for node in graph.walk(root)):
+        (root,) = gated_nodes(scope.resolver, [root])
     if not (is_taped := needs_tape(scope, root)):
         root = guard_branches(scope, root, _unrounded_nodes(scope, graph.walk(root))[0])
     if may_lack_gradients:
         root = absence.mark_terms(scope, root)
     nodes, model = graph.walk(root), _model(scope, parameters)
-    for node in nodes:
+    for node in loops.with_bodies(nodes):
         if isinstance(node, graph.Primitive) and node.name not in ("rarely", *primitives.VIEW):
             raise SpecError(
                 node.where, "a primitive can only be used in a kernel; call an op instead"

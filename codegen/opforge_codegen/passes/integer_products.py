@@ -2,6 +2,8 @@
 they do in Python. And an `int` argument beside a float takes the float's precision."""
 
 from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
 
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.dtypes import ALL, FLOAT64
@@ -9,6 +11,7 @@ from opforge_codegen.ir.graph import Graph, Node
 from opforge_codegen.ir.model import Kind, Op, Role
 
 _WHOLE_DTYPES = frozenset(dtype.name for dtype in ALL if not dtype.is_inexact)
+_LARGEST_STRIDE = 2**20  # times any count of steps that a loop can take, it is exact
 
 
 class IntegerProducts:
@@ -27,6 +30,7 @@ class IntegerProducts:
         self._names = {p.name for p in op.operands if not p.dtype(FLOAT64).is_inexact}
         self._whole: set[Node] = set()
         self._done: dict[Node, Node] = {}
+        self._bodies: dict[Node, IntegerProducts] = {}
 
     def as_floats(self, root: Node) -> Node:
         if not self._applies:
@@ -35,9 +39,19 @@ class IntegerProducts:
         for node in graph.walk(root, lambda node: node not in done):
             if node not in done:
                 operands = [done[operand] for operand in node.operands]
+                if isinstance(node, graph.Loop):
+                    done[node] = rebuilt = self._loop(node, operands)
+                    done[rebuilt] = rebuilt
+                    continue
+                if self._is_whole_bound(node):
+                    done[node] = operands[0]
+                    self._whole.add(node)
+                    if node.operands[0] in self._labels:
+                        self._labels.add(node)
+                    continue
                 if is_whole := self._is_whole(node):
                     is_product = isinstance(node, graph.Call) and node.op.operator in ("*", "**")
-                    if is_product and self._converts_products:
+                    if is_product and self._converts_products and not _is_stride(node):
                         operands = list(map(self._converted, operands))
                 for place in self._labels_beside_floats(node):
                     operands[place] = self._converted(operands[place], "real")
@@ -58,7 +72,41 @@ class IntegerProducts:
             if part in self._labels:
                 self._labels.add(stand_in)
 
+    def within(self, whole: Iterable[Node], labels: Iterable[Node] = ()) -> "IntegerProducts":
+        """For a loop's body, of whose variables these are integers."""
+        inner = copy(self)
+        inner._whole, inner._labels, inner._bodies = set(whole), set(labels), {}
+        inner._done = {variable: variable for variable in inner._whole}
+        inner._names = inner._label_names = set()
+        return inner
+
+    def _loop(self, loop: graph.Loop, operands: list[Node]) -> Node:
+        """The integers that a loop counts or carries are like Python's beside a float."""
+        pairs = list(zip(loop.variables, loop.operands, strict=True))
+        whole = {variable for variable, start in pairs if start in self._whole}
+        labels = {variable for variable, value in pairs if value in self._labels}
+        labels |= {v for v, value in pairs if type(getattr(value, "value", None)) is int}
+        while True:
+            inner = self.within({loop.count, *whole}, {loop.count, *labels & whole})
+            body, undo = (tuple(map(inner.as_floats, each)) for each in (loop.body, loop.undo))
+            following = zip(loop.variables, loop.roots, strict=False)
+            if not (lost := whole & {v for v, value in following if value not in inner._whole}):
+                break
+            whole -= lost
+        rebuilt = self._graph.add(replace(loop, operands=tuple(operands), body=body, undo=undo))
+        self._bodies[loop] = self._bodies[rebuilt] = inner
+        if loop in self._graph.labels:
+            self._graph.labels.setdefault(rebuilt, self._graph.labels[loop])
+        return rebuilt
+
+    def _is_whole_bound(self, node: Node) -> bool:
+        """It needs no further check, and may be a float by now."""
+        is_bound = isinstance(node, graph.Convert) and node.name == "integer"
+        return is_bound and node.operands[0] in self._whole and not self._graph.is_static(node)
+
     def _is_label(self, node: Node) -> bool:
+        if isinstance(node, graph.Item) and isinstance(loop := node.operands[0], graph.Loop):
+            return loop.variables[node.index] in self._bodies[loop]._labels
         if isinstance(node, graph.Variable):
             return node.name in self._label_names
         is_test = isinstance(node, graph.Call) and node.op.results[0].rule == "bool"
@@ -96,6 +144,10 @@ class IntegerProducts:
             case graph.Item(index=index, operands=[graph.Call(op=op)]):
                 if op.results[index].rule in _WHOLE_DTYPES:
                     return True
+            case graph.Item(index=index, operands=[graph.Loop() as loop]):
+                return loop.variables[index] in self._bodies[loop]._whole
+            case graph.Convert(name="integer"):
+                return True
             case graph.Select():
                 operands = operands[1:]
             case graph.Limit() | graph.Convert():
@@ -103,3 +155,12 @@ class IntegerProducts:
             case graph.Index() | graph.Extent() | graph.Static() | graph.Query() | graph.Setting():
                 return True
         return bool(operands) and self._whole.issuperset(operands)
+
+
+def _is_stride(product: Node) -> bool:
+    """Whether it is a loop's count times a small constant, which can stay an integer."""
+    match sorted(product.operands, key=lambda node: isinstance(node, graph.Constant)):
+        case [graph.StepCount(), graph.Constant(value=int(factor))]:
+            is_power = isinstance(product, graph.Call) and product.op.operator == "**"
+            return abs(factor) <= _LARGEST_STRIDE and not is_power
+    return False

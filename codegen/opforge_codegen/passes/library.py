@@ -22,6 +22,8 @@ from opforge_codegen.ir.kernel import FoldKernel, Kernel
 from opforge_codegen.ir.model import Kind, Op, Parameter, Role, Text
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes import exactness
+from opforge_codegen.passes.casts import with_elementwise_calls
+from opforge_codegen.passes.integer_products import IntegerProducts
 from opforge_codegen.passes.kernels import (
     FOLD_AXIS,
     elementwise_kernel,
@@ -88,6 +90,20 @@ class Scope:
             self.variants[variant] = elementwise_kernel(self, variant)
         return self.variants[variant]
 
+    def residual(self, variant: str) -> Kernel:
+        """What `solves` says is 0, in terms of the result and the arguments."""
+        text, arguments = (
+            expression_for(self.op, "solves", variant),
+            (*self.results, *self.operands),
+        )
+        if len(self.results) > 1:
+            raise SpecError(text.where, "solves is for an op with one result")
+        root = self.resolve(text, "solves", {each.name: each for each in arguments})
+        root = IntegerProducts(self.graph, self.op, variant).as_floats(
+            with_elementwise_calls(self, root)
+        )
+        return Kernel(arguments, (), self.result_parts(root, "solves"), self.graph.labels)
+
     def fold_kernel(self, variant: str, prefix: str = "") -> FoldKernel:
         if not isinstance(kernel := self.variants.get(prefix + variant), FoldKernel):
             kernel = self.variants[prefix + variant] = fold_kernel(self, variant, prefix)
@@ -133,8 +149,10 @@ class Scope:
         owner = owner or self.op
         pack = self.library.namespace.packs[owner.pack]
         fields = tuple(result.name for result in owner.results)
+        is_formula = key == "backward" and owner.kind is not Kind.ELEMENTWISE
+        on_tensors = (is_formula or not owner.kind.has_kernels) and not on_blocks and key != "auto"
         return self.resolver.resolve(
-            text, variables, Site(pack, owner.name, key, fields, on_blocks)
+            text, variables, Site(pack, owner.name, key, fields, on_blocks, on_tensors)
         )
 
     def builder(self, dtype: DType) -> Builder:

@@ -40,10 +40,26 @@ def linear_operands(library: Library, node: Node, terms: Collection[Node]) -> tu
         arrays = node.operands[: {"concat": None, "gather": 2}.get(node.name, 1)]
         arrays = tuple(each for each in arrays if not isinstance(each, Constant))
         return arrays if all(each in terms for each in arrays) else ()
+    if isinstance(node, graph.Loop):
+        return _seeded_gradients(library, node, terms)
+    if isinstance(node, graph.Item) and isinstance(loop := node.operands[0], graph.Loop):
+        is_flag = isinstance(loop.variables[node.index], graph.Liveness)
+        return () if is_flag else _seeded_gradients(library, loop, terms)
     if isinstance(node, Select | Guard | Convert | Group):
         values = node.operands[1:] if isinstance(node, Select | Guard) else node.operands
         if all(value in terms or is_zero(library, value) for value in values):
             return tuple(value for value in values if value in terms)
+    return ()
+
+
+def _seeded_gradients(
+    library: Library, loop: graph.Loop, terms: Collection[Node]
+) -> tuple[Node, ...]:
+    """A loop's derivative is linear in the gradients that it starts from."""
+    pairs = list(zip(loop.variables, loop.operands, strict=True))[len(loop.body) : len(loop.roots)]
+    starts = [start for variable, start in pairs if not isinstance(variable, graph.Liveness)]
+    if all(start in terms or is_zero(library, start) for start in starts):
+        return tuple(start for start in starts if start in terms)
     return ()
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from typing import TypeAlias, TypeGuard
 
 from opforge_codegen import limits
@@ -14,7 +15,10 @@ from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.model import Kind, Op, Promotion, Role
 from opforge_codegen.ir.scalar import Function, Value, dependencies
 from opforge_codegen.passes import literals
+from opforge_codegen.passes.gating import gated_values
 from opforge_codegen.passes.invariance import Invariants
+from opforge_codegen.passes.loop_lowering import LoweredLoop
+from opforge_codegen.passes.pruning import pruned
 
 Number: TypeAlias = bool | int | float | complex
 Operand: TypeAlias = Value | Number  # a Python number is a literal that has no dtype yet
@@ -77,10 +81,12 @@ class Builder:
         self._call_plans = call_plans.setdefault((working, self._counts), {})
         self._values: dict[Hashable, Value] = {}
         self._callees: dict[object, tuple[Function, bool]] = {}
-        self._labels: dict[Value, str] = {}
+        self.labels: dict[Value, str] = {}
         self._inputs: set[Node] = set()
         self._lowered: dict[Node, Operand] = {}
         self._results_of: dict[Node, tuple[Value, ...]] = {}
+        self._bodies: dict[Node, Builder] = {}
+        self._is_in_loop = False
         self._diagnostics = diagnostics
         self._limits = self._precision.limits
         self._invariants = Invariants(unrounded)
@@ -94,8 +100,41 @@ class Builder:
         twin.working = dtypes.promote([self.working, dtypes.FLOAT64])
         twin._precision = dtypes.FLOAT64
         twin._call_plans = call_plans.setdefault((twin.working, self._counts), {})
-        twin._callees, twin._lowered, twin._results_of = {}, {}, {}
+        twin._callees, twin._lowered, twin._results_of, twin._bodies = {}, {}, {}, {}
         return twin
+
+    def within(self, loop: graph.Loop, variables: Mapping[Node, Operand]) -> "Builder":
+        """For a loop's body. It shares this builder's values."""
+        inner = copy(self)
+        inner._lowered, inner._results_of, inner._bodies = dict(variables), {}, {}
+        inner._is_in_loop = True
+        if self._twin:
+            sources = self._invariants.sources
+            exact = [(local, node) for local, node in loop.outside if node in sources]
+            inner._invariants = Invariants()
+            inner._invariants.sources = sources | {local: sources[node] for local, node in exact}
+            unrounded: dict[Node, Operand] = {
+                local: self._unrounded(node, variables[local]) for local, node in exact
+            }
+            inner._twin = self._twin.within(loop, unrounded)
+        return inner
+
+    def body_of(self, loop: graph.Loop) -> "Builder":
+        """The builder that has the types of the loop's own nodes."""
+        self.lower(loop)
+        return self._bodies[loop]
+
+    def name_for(self, part: str) -> str:
+        return f"{self._op.name}_{part}_{self.working.suffix}"
+
+    def _function(
+        self, name: str, parameters: Sequence[Value], results: Sequence[Value], is_fallback: bool
+    ) -> Function:
+        function = Function(name, tuple(parameters), tuple(results), self.labels, is_fallback)
+        if function.callees and any(step.iteration for step in function.steps):
+            results = gated_values(pruned(results, self.labels), self.labels)
+            return Function(name, tuple(parameters), results, self.labels, is_fallback)
+        return function
 
     def parameter(self, variable: Node, dtype: DType, name: str = "") -> Value:
         """`dtype` is the one that expressions see, and an unrounded float arrives in float64."""
@@ -113,7 +152,7 @@ class Builder:
     def finish(
         self, name: str, parameters: Sequence[Value], results: Sequence[Value], where: Location
     ) -> Function:
-        function = Function(name, tuple(parameters), tuple(results), self._labels)
+        function = self._function(name, parameters, results, is_fallback=False)
         if function.size > limits.INLINED_OPERATIONS:
             raise SpecError(
                 where, f"over {limits.INLINED_OPERATIONS:,} operations once its calls are inlined"
@@ -130,7 +169,7 @@ class Builder:
                         value = self.convert(self._unrounded(node, value), value.dtype, node.where)
                 lowered[node] = value
                 if node in self._names and isinstance(value, Value) and value.operands:
-                    self._labels.setdefault(value, self._names[node])
+                    self.labels.setdefault(value, self._names[node])
         return self._lowered[root]
 
     def _unrounded(self, node: Node, rounded: Operand) -> Operand:
@@ -185,6 +224,8 @@ class Builder:
                 halves = self._split(operand)
             return self._primitive("complex", [self.convert(h, dtype.real, where) for h in halves])
         if isinstance(operand, Value):
+            if self._is_in_loop and (operand.dtype, dtype) == (dtypes.INT64, dtypes.FLOAT32):
+                operand = self.convert(operand, dtypes.FLOAT64, where)  # which has a vector form
             return self._add(Value("convert", dtype.working, (operand,)))
         assert not isinstance(operand, complex)
         if dtype.category == "int" and not dtype.holds(int(operand)):
@@ -266,6 +307,7 @@ class Builder:
             value.name,
             repr(value.number),
             value.function,
+            value.iteration,
         )
         return self._values.setdefault(key, value)
 
@@ -299,6 +341,14 @@ class Builder:
                 return number
             case graph.Limit(name=name):
                 return self.convert(self._limits[name], precision, node.where)
+            case graph.Loop():
+                loop = LoweredLoop(self, node, operands)
+                self._bodies[node], self._results_of[node] = loop.inner, loop.results
+                return loop.results[0]
+            case graph.Convert(name="integer"):
+                if rank_of(operands[0]) > 1:
+                    raise SpecError(node.where, 'range takes integers; use astype(..., "int64")')
+                return self.convert(operands[0], dtypes.INT64, node.where)
             case graph.Convert(name="float"):
                 is_integer = isinstance(operands[0], Value) and rank_of(operands[0]) == 1
                 return (
@@ -372,8 +422,7 @@ class Builder:
         if then.dtype.is_extended:
             raise SpecError(where, f"the branches of prim.rarely are {then.dtype}; {_ROUND_FIRST}")
         inputs = tuple(step for step in dependencies([then]) if step.form == "parameter")
-        name = f"{self._op.name}_rare_{self.working.suffix}"
-        function = Function(name, inputs, (then,), self._labels, is_fallback=True)
+        function = self._function(self.name_for("rare"), inputs, [then], is_fallback=True)
         operands = (condition, usual, *inputs)
         return self._add(Value("fallback", then.dtype, operands, function=function))
 
@@ -407,7 +456,7 @@ class Builder:
                     f"'{parameter.name}' of {op.name} must be {parameter.dtype.category}",
                 )
             arguments.append(self.convert(operand, parameter.dtype, call.where))
-        if callee.size > 1 and len(callee.results) == 1:
+        if callee.size > 1 and len(callee.results) == 1 and not callee.has_long_loops:
             dtype = callee.results[0].dtype
             return (self._add(Value("invoke", dtype, tuple(arguments), function=callee)),)
         return self._inline(callee, arguments)
@@ -462,8 +511,6 @@ class Builder:
             copies[step] = (
                 self._primitive(step.name, operands)
                 if step.primitive
-                else self._add(
-                    Value(step.form, step.dtype, operands, "", step.number, step.function)
-                )
+                else self._add(replace(step, operands=operands))
             )
         return tuple([copies[result] for result in callee.results])

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 
 from opforge_codegen.diagnostics import Diagnostics, Location, SpecError
-from opforge_codegen.ir.model import MAIN_NAMESPACE, Op, Pack
+from opforge_codegen.ir.model import MAIN_NAMESPACE, Helper, Op, Pack
 from opforge_codegen.ir.operators import Operator, operator_of
+
+# The built-in helpers that every pack may call. Once released, they keep their meaning.
+_PUBLIC_HELPERS = ("polynomial", "two_product", "two_sum")
 
 
 class Namespace:
@@ -12,7 +15,7 @@ class Namespace:
 
     def __init__(self, pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> None:
         self.packs = {builtins.name: builtins, pack.name: pack}
-        self._builtins = builtins
+        self.builtins = builtins
         self._operators: dict[Operator, Op] = {}
         self._members: dict[str, Op] = {}
         for op in (op for each in self.packs.values() for op in each.ops.values()):
@@ -46,12 +49,16 @@ class Namespace:
     def op(self, pack: Pack, name: str) -> Op | None:
         if name in pack.ops or name.startswith("_"):
             return pack.ops.get(name)
-        return self._builtins.ops.get(name)
+        return self.builtins.ops.get(name)
+
+    def public_helper(self, name: str) -> Helper | None:
+        return self.builtins.helpers.get(name) if name in _PUBLIC_HELPERS else None
 
     def callable_names(self, pack: Pack) -> Iterator[str]:
         yield from pack.ops
         yield from (name for name, helper in pack.helpers.items() if helper.parameters is not None)
-        yield from (name for name, op in self._builtins.ops.items() if op.is_public)
+        yield from (name for name, op in self.builtins.ops.items() if op.is_public)
+        yield from _PUBLIC_HELPERS
 
     def for_operator(self, operator: Operator, where: Location) -> Op:
         if (op := self._operators.get(operator)) is None:

@@ -4,7 +4,7 @@ import ast
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import (
@@ -37,10 +37,11 @@ from opforge_codegen.ir.graph import (
     Subscript,
     parts,
 )
-from opforge_codegen.ir.model import Form, Helper, Op, Pack, Role, Text
+from opforge_codegen.ir.model import Form, Helper, Kind, Op, Pack, Role, Text
 from opforge_codegen.ir.operators import BY_SYMBOL, BY_SYNTAX, STATIC_TESTS, Operator
 from opforge_codegen.passes.control_flow import ControlFlow, Unusable, Variables
 from opforge_codegen.passes.namespace import Namespace
+from opforge_codegen.passes.spellings import LIBRARIES, OF_SEVERAL, spelling_here
 from opforge_codegen.spec.syntax import Program
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
@@ -61,6 +62,7 @@ class Site(NamedTuple):
     key: str
     fields: tuple[str, ...] = ()  # the op's result names, for `grad.name`
     on_blocks: bool = False  # so an index may be computed, and an array unpacked
+    on_tensors: bool = False  # it only ever runs op by op
     expanding: tuple[str, ...] = ()
 
 
@@ -79,7 +81,14 @@ class Resolver:
         self._resolved: dict[tuple[object, ...], Node | None] = {}  # None: it has a mistake
 
     def resolve(self, text: Text, variables: Mapping[str, Node], site: Site) -> Node:
-        key = text, site.subject, site.key == "auto", site.on_blocks, *variables.items()
+        key = (
+            text,
+            site.subject,
+            site.key == "auto",
+            site.on_blocks,
+            site.on_tensors,
+            *variables.items(),
+        )
         if key not in self._resolved:
             try:
                 self._resolved[key] = _Expression(self, self._parse(text), variables, site).build()
@@ -223,6 +232,7 @@ class _Expression:
             self._variables,
             self._attempt,
             self._site.on_blocks,
+            on_tensors=self._site.on_tensors,
         )
         return flow.run()
 
@@ -290,6 +300,10 @@ class _Expression:
                 return self._static(Slice(where, ends))
             case ast.Subscript(container, key):
                 return self._subscript(where, *self._all([container, key]))
+            case ast.Attribute(ast.Name(library), name) if (
+                library in LIBRARIES and library not in self._variables and name in _CONSTANTS
+            ):
+                raise SpecError(where, f"unknown name '{library}.{name}'; did you mean '{name}'?")
             case ast.Attribute(owner, name):
                 return self._attribute(self._all([owner])[0], name, where)
         raise SpecError(
@@ -378,6 +392,16 @@ class _Expression:
             if type(key.value) is not int or not -count <= key.value < count:
                 raise SpecError(where, f"no item {key.value} in a tuple of {count}")
             return container.operands[key.value]
+        if isinstance(container, Group) and not (
+            self._graph.is_static(key) or self._site.on_blocks
+        ):
+            raise SpecError(
+                where, "a tuple takes a constant index; to visit each, write 'for item in items'"
+            )
+        if isinstance(container, Group) and isinstance(key, Slice):
+            ends: list[Any] = [end.value for end in key.operands if isinstance(end, Constant)]
+            if len(ends) == 3 and ends[2] != 0 and {*map(type, ends)} <= {int, type(None)}:
+                return self._graph.add(Group(where, container.operands[slice(*ends)]))
         if isinstance(container, ListVariable) and self._graph.is_static(key):
             return self._graph.add(Member(where, (container, key)))
         if self._site.on_blocks and not self._graph.are_static((container, key)):
@@ -413,23 +437,46 @@ class _Expression:
                 return self._expand(pack.helpers[name], self._all(arguments), where)
             case ast.Name(name) if op := namespace.op(pack, name):
                 nodes = self._all(arguments)
+                self._refuse_as_in_python(op, nodes[: len(tree.args)], callee)
                 names = [keyword.arg or "**" for keyword in tree.keywords]
                 keywords = dict(zip(names, nodes[len(tree.args) :], strict=True))
                 return self._resolver.call(op, where, nodes[: len(tree.args)], keywords)
+            case ast.Name(name) if (helper := namespace.public_helper(name)) and not tree.keywords:
+                return self._expand(helper, self._all(arguments), where, namespace.builtins)
             case ast.Name(name) | ast.Attribute(_, name):
                 for argument in arguments:
                     self._attempt(argument)
-                raise SpecError(callee, self._unknown_callee(ast.unparse(tree.func), name))
+                raise SpecError(callee, self._unknown_callee(tree, name))
         raise SpecError(callee, "only ops, helpers and primitives can be called")
 
-    def _unknown_callee(self, spelt: str, name: str) -> str:
-        pack = self._site.pack
-        if name in pack.helpers or spelt.startswith(("prim.", "shapes.")):
+    def _refuse_as_in_python(self, op: Op, nodes: Sequence[Node], where: Location) -> None:
+        """`min(a, b)`, where the second argument can't be meant as an axis."""
+        if op.kind is not Kind.REDUCTION or op.name not in OF_SEVERAL or len(op.tensors) > 1:
+            return
+        has_axes = self._site.on_tensors or self._site.on_blocks or self._site.key == "auto"
+        is_float = any(isinstance(getattr(node, "value", None), float) for node in nodes[1:])
+        if nodes[1:] and (is_float or not (has_axes and self._graph.are_static(nodes[1:]))):
+            pairwise = OF_SEVERAL[op.name]
+            message = f"{op.name} reduces one tensor; for two values write {pairwise}(a, b)"
+            raise SpecError(where, message)
+
+    def _unknown_callee(self, call: ast.Call, name: str) -> str:
+        pack, namespace, spelt = self._site.pack, self._resolver.namespace, ast.unparse(call.func)
+        is_helper = spelt in pack.helpers or namespace.public_helper(spelt)
+        if is_helper or spelt.startswith(("prim.", "shapes.")):
             return f"'{spelt}' takes no keyword arguments"
-        names = list(self._resolver.namespace.callable_names(pack))
-        if name in primitives.SCALAR and name not in names:
-            names = [f"prim.{name}"]
-        return f"unknown op '{spelt}' in {self._site.key}{suggest(name, names)}"
+        names = list(namespace.callable_names(pack))
+        if spelt == "range":
+            hint = "; it can only follow 'for i in'"
+        elif found := spelling_here(name, len(call.args), names):
+            hint = f"; did you mean '{found}'?"
+        elif (
+            name in primitives.SCALAR and not self._site.on_tensors and self._site.key != "backward"
+        ):
+            hint = f"; did you mean 'prim.{name}'?"
+        else:
+            hint = suggest(name, names)
+        return f"unknown op '{spelt}' in {self._site.key}{hint}"
 
     def _primitive(self, space: str, name: str, nodes: tuple[Node, ...], where: Location) -> Node:
         arities = _PRIMITIVE_ARITIES if space == "prim" else shape_functions.ARITIES
@@ -441,7 +488,14 @@ class _Expression:
             return self._graph.add(Primitive(where, nodes, name))
         return self._static(ShapeCall(where, nodes, name))
 
-    def _expand(self, helper: Helper, arguments: tuple[Node, ...], where: Location) -> Node:
+    def _expand(
+        self,
+        helper: Helper,
+        arguments: tuple[Node, ...],
+        where: Location,
+        owner: Pack | None = None,
+    ) -> Node:
+        """`owner` is the helper's pack, if not this expression's."""
         names, expanding = helper.parameters or (), self._site.expanding
         if len(arguments) != len(names):
             raise SpecError(where, f"helper {helper.name} takes {len(names)} argument(s)")
@@ -449,5 +503,7 @@ class _Expression:
             chain = " -> ".join((*expanding, helper.name))
             problem = "without end" if helper.name in expanding else f"over {len(expanding)} deep"
             raise SpecError(where, f"helpers expand each other {problem}: {chain}")
-        site = self._site._replace(expanding=(*expanding, helper.name))
+        site = self._site._replace(
+            expanding=(*expanding, helper.name), pack=owner or self._site.pack
+        )
         return self._resolver.resolve(helper.body, dict(zip(names, arguments, strict=True)), site)

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-from opforge_codegen.ir import blocks, graph, primitives, shape_functions
-from opforge_codegen.ir.dtypes import BOOL
+from opforge_codegen.ir import blocks, graph, loops, primitives, shape_functions
+from opforge_codegen.ir.dtypes import BOOL, INT64, DType
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.kernel import Kernel
-from opforge_codegen.ir.scalar import Function, Value
+from opforge_codegen.ir.scalar import Function, Iteration, Value
 from opforge_codegen.passes.planning.plan import OpPlan
 
 _ARITIES: dict[type[Node], int] = {
@@ -45,7 +45,7 @@ def verify_kernel(kernel: Kernel) -> None:
 def verify_formula(formula: Formula) -> None:
     _verify_graph([formula.root], formula.parameters, ())
     _require(formula.rounded <= formula.unrounded, "only float64 work is rounded", formula.name)
-    for node in formula.nodes:
+    for node in loops.with_bodies(formula.nodes):
         _require(formula.graph.holds(node), "a node is not its graph's", node)
         if isinstance(node, graph.Static):
             _require(formula.graph.are_static(node.operands), "Python work on a tensor", node)
@@ -81,6 +81,8 @@ def _verify_graph(roots: Sequence[Node], bound: Collection[Node], axes: Collecti
             _require(node.index < _width(node.operands[0]), "an item out of range", node)
         elif isinstance(node, blocks.Shaped):
             _verify_block_step(node)
+        elif isinstance(node, graph.Loop):
+            _verify_loop(node, axes)
         elif isinstance(node, graph.Fold):
             _verify_fold(node, axes)
             if node.is_reduction:
@@ -109,7 +111,18 @@ def _verify_block_step(node: blocks.Shaped) -> None:
         _require(len(node.operands) == 1 + len(node.shape), "an axis without an index", node)
 
 
+def _verify_loop(loop: graph.Loop, axes: Collection[str]) -> None:
+    variables, carried, own = loop.variables, len(loop.body), len(loop.roots)
+    _require(len(variables) == len(loop.operands) >= own, "a variable lacks a value", variables)
+    _require(carried > 0, "a loop doesn't say whether it is running", variables)
+    _require(loop.limit is not None or not loop.gives_up, "a loop gives up at no limit", variables)
+    _verify_graph(loop.body, (loop.count, *variables[:carried], *variables[own:]), axes)
+    _verify_graph(loop.undo, (loop.count, *variables), axes)
+
+
 def _width(node: Node) -> int:
+    if isinstance(node, graph.Loop):
+        return len(node.roots)
     if isinstance(node, graph.Call):
         return len(node.op.results)
     return len(node.operands) if isinstance(node, graph.Fold) else 0
@@ -130,6 +143,13 @@ def _arity(node: Node) -> int | None:
 
 def _is_well_typed(step: Value) -> bool:
     given = [operand.dtype for operand in step.operands]
+    if step.iteration:
+        return _iterates_on(step.iteration, given)
+    if step.form == "item":
+        (loop,) = step.operands
+        return loop.form == "loop" and loop.operands[int(step.number)].dtype is step.dtype
+    if any(operand.form == "loop" for operand in step.operands):
+        return False
     if step.function:
         expected = [parameter.dtype for parameter in step.function.parameters]
         if step.form == "fallback":
@@ -142,3 +162,11 @@ def _is_well_typed(step: Value) -> bool:
         return given == [BOOL, step.dtype, step.dtype]
     is_complex = any(dtype.category == "complex" for dtype in (*given, step.dtype))
     return len(given) == (1 if step.form == "convert" else 0) and not is_complex
+
+
+def _iterates_on(iteration: Iteration, given: Sequence[DType]) -> bool:
+    results = [result.dtype for body in iteration.bodies for result in body.results]
+    return (given[0], results) == (BOOL, given[: len(results)]) and all(
+        [p.dtype for p in body.parameters] == [INT64, *(given[i] for i in iteration.places(body))]
+        for body in iteration.bodies
+    )

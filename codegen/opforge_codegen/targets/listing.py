@@ -28,11 +28,22 @@ def function_listing(function: Function) -> list[str]:
         elif step.operands:
             spelt[step] = names.fresh(function.labels.get(step, "t"))
             operands = ", ".join(spelt[operand] for operand in step.operands)
-            lines.append(f"  {spelt[step]}: {step.dtype} = {_operation(step)}({operands})")
+            dtype = "" if step.iteration else f": {step.dtype}"
+            lines.append(f"  {spelt[step]}{dtype} = {_operation(step)}({operands})")
+            for body in step.iteration.bodies if step.iteration else ():
+                lines += [f"    {line}" for line in function_listing(body)]
     return [*lines, f"  return {', '.join(spelt[result] for result in function.results)}"]
 
 
+def _loop_heading(limit: int | None) -> str:
+    return "loop" if limit is None else f"loop up to {limit}"
+
+
 def _operation(step: Value) -> str:
+    if step.iteration:
+        return _loop_heading(step.iteration.limit)
+    if step.form == "item":
+        return f"item {step.number}"
     if step.function:
         return f"rarely {step.function.name}" if step.form == "fallback" else step.function.name
     return f"prim.{step.name}" if step.primitive else step.form
@@ -66,6 +77,8 @@ class _Lister:
             lines.append(f"{self._spelt[node]} = {self._expression(node)}")
             if isinstance(node, graph.Fold):
                 lines += [f"  {line}" for line in self._stages(node)]
+            elif isinstance(node, graph.Loop):
+                lines += [f"  {line}" for line in self._bodies(node)]
         return [f"  {line}" for line in (*lines, f"{ending} {self._joined(results)}")]
 
     def _joined(self, nodes: Sequence[Node]) -> str:
@@ -75,6 +88,14 @@ class _Lister:
         lines = ["start:", *self.block(fold.start, "yield")] if fold.start else []
         heading = f"combine({self.declare((*fold.left, *fold.right))}):"
         return [*lines, heading, *self.block(fold.combine, "yield")]
+
+    def _bodies(self, loop: graph.Loop) -> list[str]:
+        variables, lines = (loop.count, *loop.variables), []
+        for title, results in (("step", loop.body), ("undo", loop.undo)):
+            if results:
+                inner = _Lister(self._labels)
+                lines += [f"{title}({inner.declare(variables)}):", *inner.block(results, "yield")]
+        return lines
 
     def _expression(self, node: Node) -> str:
         operands = self._joined(node.operands)
@@ -87,6 +108,8 @@ class _Lister:
                 return f"{type(node).__name__.lower()}({axis})"
             case graph.Item(index=index):
                 return f"{operands}[{index}]"
+            case graph.Loop(limit=limit, gives_up=gives_up):
+                return f"{_loop_heading(limit)}({operands}){' or NaN' if gives_up else ''}"
             case graph.Call(op=op):
                 return f"{op.name}({operands})"
             case graph.Primitive(name=name):

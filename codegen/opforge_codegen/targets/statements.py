@@ -44,6 +44,13 @@ class Speller(ABC):
     def call(self, value: Value, operands: list[str]) -> str:
         """Any step that is neither a parameter, a literal nor an infix primitive."""
 
+    @abstractmethod
+    def loop(self, value: Value, name: str, operands: list[str], names: Names) -> str:
+        """What gives `name` the loop's items."""
+
+    @abstractmethod
+    def item(self, value: Value, loop: str) -> str: ...
+
     def identifier(self, name: str) -> str:
         return name
 
@@ -81,6 +88,14 @@ class Speller(ABC):
             if not step.operands:
                 if step.form == "literal":
                     spelt[step] = self.literal(step, False)
+                continue
+            if step.iteration:
+                name = spelt[step] = names.fresh("loop")
+                operands = [spelt[operand] for operand in step.operands]
+                statements.append(Statement(step, name, self.loop(step, name, operands, names)))
+                continue
+            if step.form == "item":
+                spelt[step] = self.item(step, spelt[step.operands[0]])
                 continue
             has_operators = self.extends_operators or not step.dtype.is_extended
             symbol = has_operators and step.primitive and step.primitive.infix

@@ -57,6 +57,8 @@ def kernel_input(array: Array) -> Array:
 def fall_back(
     function: Callable[..., Array], condition: Array, usual: Array, *operands: Array
 ) -> Array:
+    if not all(hasattr(operand, "dtype") for operand in operands):  # a loop's extended variables
+        return np.where(condition, function(*operands), usual) if np.any(condition) else usual
     condition, usual, *spread = np.broadcast_arrays(condition, usual, *operands)
     result = usual.copy()
     if condition.any():

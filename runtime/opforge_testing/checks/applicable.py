@@ -11,6 +11,7 @@ from opforge_testing.checks import (
     examples,
     laws,
     layouts,
+    residuals,
     values,
     variants,
 )
@@ -61,6 +62,8 @@ def _of_form(op: Op) -> dict[str, Check]:
 
 def _on_each_device(op: Op, dtype: DType) -> Iterator[tuple[str, Callable[[Op, DType, str], None]]]:
     yield "values", values.check_values
+    if op.has_residual:
+        yield "residual", residuals.check_residual
     if values.has_special_values(op, dtype):
         yield "special", values.check_special_values
     if differentiable_calls(op, dtype):

@@ -20,7 +20,7 @@ Branch = tuple[str, str, bool]  # an expression's key, a condition, and its valu
 
 
 def has_branches(op: Op) -> bool:
-    steps = (step for program in op.programs.values() for step in program.steps.values())
+    steps = (step for program in op.programs.values() for step in program.all_steps())
     return any(step[0] == "if" for step in steps)
 
 
@@ -39,10 +39,10 @@ def check_branches(op: Op) -> None:
         findings.current().warn(text, 0, text.__str__)
 
 
-def _branches(trace: Trace) -> Iterator[tuple[str, bool, bool]]:
+def _branches(trace: Trace, elements: Any = np.True_) -> Iterator[tuple[str, bool, bool]]:
     """A branch within one that wasn't reached isn't listed."""
     program = trace.program
-    needed: dict[Any, Any] = dict.fromkeys(program.outputs, np.True_)  # by which elements
+    needed: dict[Any, Any] = dict.fromkeys(program.outputs, elements)  # by which elements
 
     def need(name: Any, mask: Any) -> None:
         if isinstance(name, str) and np.any(mask):
@@ -61,6 +61,9 @@ def _branches(trace: Trace) -> Iterator[tuple[str, bool, bool]]:
                 if isinstance(trace[detail], np.ndarray):
                     yield _text(program, detail, 3), side, bool(np.any(taken))
             continue
+        for step in trace.steps_of(name) if action == "loop" else ():
+            running = _both(mask, np.asarray(step[step.program.inputs[1]], bool))
+            yield from _branches(step, running) if np.any(running) else ()
         is_elementwise = action != "call" or described(detail).kind == "elementwise"
         for operand in operands:
             need(operand, mask if is_elementwise else np.True_)

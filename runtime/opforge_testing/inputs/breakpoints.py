@@ -15,7 +15,7 @@ from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array, DType, Op, category, described, is_inexact
 from opforge_testing.dtypes import finfo, kind_of
 from opforge_testing.inputs.samples import Sampler
-from opforge_testing.inputs.traces import UNKNOWN, Trace, traces
+from opforge_testing.inputs.traces import STEPS_ALWAYS_TRACED, UNKNOWN, Trace, traces
 
 _SECTIONS = 64
 _MOST = 32  # for each pass
@@ -145,6 +145,9 @@ class _Sweep:
 def _switches(call: Call, trace: Trace) -> Iterator[tuple[bool, Array]]:
     """Each with whether a choice hangs on it."""
     for name, (action, detail, *names) in trace.program.steps.items():
+        if action == "loop":
+            for step in trace.steps_of(name)[:STEPS_ALWAYS_TRACED]:
+                yield from _switches(call, step)
         if action not in ("call", "primitive"):
             continue
         op = described(detail) if action == "call" else None

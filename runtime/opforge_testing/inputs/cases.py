@@ -129,7 +129,7 @@ def _numbers(op: Op, parameter: Parameter, sampler: Sampler) -> list[Any]:
         values = [-small, 0.0, 1.0, large]
         if math.isfinite(high - low):  # its two halves
             values += [_between((end, low / 2 + high / 2), sampler) for end in (low, high)]
-    steps = (step for program in op.programs.values() for step in program.steps.values())
+    steps = (step for program in op.programs.values() for step in program.all_steps())
     for operands in (step[2:] for step in steps if operations.is_test(*step[:2])):
         if parameter.name in operands:  # what it is compared with
             values += [

@@ -9,10 +9,13 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._numerics import primitives
 from opforge_testing.calls import REFUSALS, Call
-from opforge_testing.description import FOLDS, DType, Op, Program, category, described
+from opforge_testing.description import FOLDS, DType, Loop, Op, Program, category, described
 from opforge_testing.dtypes import is_half, kind_of
 
 UNKNOWN: Any = object()  # the value of a step that couldn't be run
+
+_MOST_STEPS = 200  # of a loop; a trace only looks for inputs, and needn't see it end
+STEPS_ALWAYS_TRACED = 3
 
 _STAND_INS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("doubled", "widened", "rounded", "rarely"), lambda x, *_: x),
@@ -30,6 +33,11 @@ class Trace:
         self._values = dict(zip(program.inputs, inputs, strict=True))
         self._working = working
         self._is_elementwise = is_elementwise
+        self._steps: dict[int, list[Trace]] = {}
+
+    def steps_of(self, name: str) -> list["Trace"]:
+        """Of a loop. The second input of each says which elements take it."""
+        return [] if self[name] is UNKNOWN else self._steps[id(self.program.steps[name][1])]
 
     def __getitem__(self, name: Any) -> Any:
         """A step is run when it is first asked for."""
@@ -56,6 +64,11 @@ class Trace:
         match action:
             case "if":
                 return np.where(*operands)
+            case "loop":
+                return self._repeat(detail, operands)
+            case "convert":
+                is_kept = detail == "float" and kind_of(np.result_type(operands[0])) not in "iu"
+                return operands[0] if is_kept else np.asarray(operands[0]).astype(detail)
             case "static":
                 return detail(*operands)
             case "item":
@@ -67,6 +80,22 @@ class Trace:
             case "primitive":
                 return self._primitive(detail, operands)
         return self._call(described(detail), operands)
+
+    def _repeat(self, loop: Loop, operands: list[Any]) -> Any:
+        names, steps = loop.body.outputs, self._steps.setdefault(id(loop), [])
+        state, outside = operands[: len(names)], operands[len(names) :]
+        for count in range(min(loop.limit or _MOST_STEPS, _MOST_STEPS)):
+            is_masked = isinstance(running := state[0], np.ndarray)
+            if not np.any(running) and (count >= STEPS_ALWAYS_TRACED or not is_masked):
+                break
+            step = Trace(loop.body, [count, *state, *outside], self._working, self._is_elementwise)
+            steps.append(step)
+            following = [step[name] for name in names]
+            if any(value is UNKNOWN for value in following):
+                return UNKNOWN
+            pairs = zip(following, state, strict=True)
+            state = [self._narrowed(np.where(running, *p)) if is_masked else p[0] for p in pairs]
+        return state
 
     def _primitive(self, name: str, operands: list[Any]) -> Any:
         dtype = np.result_type(*operands)

@@ -1,9 +1,14 @@
 """Running a Program. A step runs when its value is needed, so a branch not taken never does."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
-from opforge_testing.description import Program
+import numpy as np
+
+from opforge_testing.description import Loop, Program
+from opforge_testing.findings import Reason
+from opforge_testing.oracles.numbers import Index, UndefinedError
 
 
 class Machine(Protocol):
@@ -15,8 +20,15 @@ class Machine(Protocol):
 
     def for_conditions(self) -> "Machine": ...
 
+    def for_while(self) -> "Machine": ...
+
 
 def run(program: Program, inputs: Sequence[Any], machine: Machine) -> list[Any]:
+    value = _evaluator(program, inputs)
+    return [value(name, machine) for name in program.outputs]
+
+
+def _evaluator(program: Program, inputs: Sequence[Any]) -> Callable[[Any, Machine], Any]:
     given = dict(zip(program.inputs, inputs, strict=True))
     known: dict[tuple[str, Machine], Any] = {}
 
@@ -24,7 +36,7 @@ def run(program: Program, inputs: Sequence[Any], machine: Machine) -> list[Any]:
         if not isinstance(name, str):
             return machine.literal(name)
         if name in given:
-            return given[name]
+            return _defined(given[name])
         if (name, machine) not in known:
             known[name, machine] = step(machine, *program.steps[name])
         return known[name, machine]
@@ -36,9 +48,48 @@ def run(program: Program, inputs: Sequence[Any], machine: Machine) -> list[Any]:
             return machine.select(
                 condition, lambda: value(then, machine), lambda: value(other, machine)
             )
+        if action == "loop":
+            return _repeat(detail, [_attempt(value, name, machine) for name in names], machine)
         operands = [value(name, machine) for name in names]
         if action == "item":
-            return operands[0][detail]
+            return _defined(operands[0][detail])
         return machine.perform(action, detail, operands)
 
-    return [value(name, machine) for name in program.outputs]
+    return value
+
+
+def _repeat(loop: Loop, operands: list[Any], machine: Machine) -> list[Any]:
+    """A variable without a value holds the error, which counts only if it is read."""
+    machine, names = machine.for_while() if loop.gives_up else machine, loop.body.outputs
+    state, outside, count = operands[: len(names)], operands[len(names) :], 0
+    # On tensors even a step that no element takes gives the variables their shapes.
+    while _any(running := _defined(state[0])) or (isinstance(running, np.ndarray) and not count):
+        if count == loop.limit:
+            if loop.gives_up:
+                raise UndefinedError(Reason.ENDLESS)
+            break
+        value = _evaluator(loop.body, [Index(count), *state, *outside])
+        following = [_attempt(value, name, machine) for name in names]
+        state = [
+            _attempt(machine.select, running, partial(_defined, new), partial(_defined, old))
+            for new, old in zip(following, state, strict=True)
+        ]
+        count += 1
+    return state
+
+
+def _any(running: Any) -> bool:
+    return any(running.flat) if isinstance(running, np.ndarray) else bool(running)
+
+
+def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except UndefinedError as error:
+        return error
+
+
+def _defined(value: Any) -> Any:
+    if isinstance(value, UndefinedError):
+        raise UndefinedError(value.reason)
+    return value

@@ -14,13 +14,15 @@ from unittest import mock
 import numpy as np
 
 from opforge_core._devices import numpy_device
-from opforge_core._numerics import primitives
+from opforge_core._numerics import iteration, primitives
 from opforge_core._numerics.doubled import Doubled
+from opforge_core._tensor import loops
 from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array, is_inexact
 from opforge_testing.dtypes import finfo, is_half, kind_of
 
 _RUNS = 24
+_MORE_STEPS = 4
 _MARGIN = 3  # on the largest move seen
 _STEPS = np.array([-2, -1, 1, 2], np.int8)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -36,6 +38,7 @@ _EXACT = "select complex exponent scale power_of_two".split()
 class _Run:
     seed = 0  # of the disturbed run in progress
     is_within = False  # a primitive, whose own steps are left alone
+    is_paused = False
 
 
 def _draws(operands: Sequence[Any], shape: tuple[int, ...]) -> Array:
@@ -49,7 +52,7 @@ def _draws(operands: Sequence[Any], shape: tuple[int, ...]) -> Array:
 
 def _disturbed(result: Any, operands: Sequence[Any], is_sum: bool = False) -> Any:
     result = np.asarray(result)
-    if kind_of(result.dtype) != "f":
+    if kind_of(result.dtype) != "f" or _Run.is_paused:
         return result
     info, draws = finfo(result.dtype), _draws(operands, result.shape)
     moved = result + _STEPS[draws] * np.spacing(result)
@@ -106,6 +109,21 @@ def _primitive(name: str) -> Callable[..., Any]:
     return primitive
 
 
+def _bounded(take_steps: Callable[..., Any]) -> Callable[..., Any]:
+    """Disturbed, `while total + term != total` would never end. It gets a few steps more than it
+    takes undisturbed."""
+
+    def bounded(step: Any, limit: int | None, state: tuple[Any, ...]) -> Any:
+        if _Run.is_paused or limit is None or limit <= _MORE_STEPS:
+            return take_steps(step, limit, state)
+        with mock.patch.object(_Run, "is_paused", True):
+            most = take_steps(step, limit, state)[1] + _MORE_STEPS
+        (running, *others), count = take_steps(step, min(most, limit), state)
+        return (running & (limit <= most), *others), count
+
+    return bounded
+
+
 @contextmanager
 def _disturbance(call: Call, seed: int) -> Iterator[None]:
     load, store, add = primitives.kernel_input, numpy_device.store, Doubled.__add__
@@ -129,6 +147,10 @@ def _disturbance(call: Call, seed: int) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(primitives, **disturbed))
         stack.enter_context(mock.patch.object(Doubled, "__add__", add_doubled))
+        for module in (iteration, loops):
+            stack.enter_context(
+                mock.patch.object(module, "take_steps", _bounded(module.take_steps))
+            )
         ends: dict[str, Any] = {
             "kernel_input": lambda array: _wrapped(load(array)),
             "store": store_disturbed,

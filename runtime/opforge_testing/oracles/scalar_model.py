@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import mpmath
 import numpy as np
 
-from opforge_testing import operations
 from opforge_testing.description import (
     CATEGORIES,
     DType,
@@ -22,7 +21,7 @@ from opforge_testing.description import (
 )
 from opforge_testing.dtypes import kind_of
 from opforge_testing.findings import Reason
-from opforge_testing.oracles import cuts, elementary, numbers, primitives, programs
+from opforge_testing.oracles import cuts, elementary, numbers, primitives, programs, roots
 from opforge_testing.oracles.cuts import Function
 from opforge_testing.oracles.numbers import Index, Number, Numbers, UndefinedError, rank
 
@@ -75,6 +74,7 @@ class ScalarModel:
     compute: DType
     refuses_cuts: bool = False  # on one the kernel follows the sign of a zero
     refuses_kinks: bool = False  # where a called op has one, its gradient is a convention
+    rounds_tests: bool = False  # so that `while total + term != total` ends where the kernel does
 
     @cached_property
     def working(self) -> DType:
@@ -83,6 +83,11 @@ class ScalarModel:
     @cached_property
     def _kinks_allowed(self) -> "ScalarModel":
         return replace(self, refuses_kinks=False) if self.refuses_kinks else self
+
+    @cached_property
+    def _tests_rounded(self) -> "ScalarModel":
+        is_done = self.rounds_tests or not is_inexact(self.compute)
+        return self if is_done else replace(self, rounds_tests=True)
 
     @cached_property
     def _plans(self) -> dict[tuple[Any, ...], Callable[[Numbers], list[Number]]]:
@@ -97,6 +102,9 @@ class ScalarModel:
     def for_conditions(self) -> "ScalarModel":
         return self._kinks_allowed
 
+    def for_while(self) -> "ScalarModel":
+        return self._tests_rounded
+
     def literal(self, value: Any) -> Number:
         return numbers.to_number(value)
 
@@ -106,10 +114,22 @@ class ScalarModel:
     def perform(self, action: str, detail: Any, operands: list[Number]) -> Any:
         if action == "limit":
             return self._limits[detail]
+        if action == "convert":
+            return self._converted(detail, operands[0])
         if action == "primitive":
             return self._primitive(detail, operands)
         results = self.call(described(detail), operands)
         return results if len(results) > 1 else results[0]
+
+    def _converted(self, name: str, number: Number) -> Number:
+        if name == "float":
+            return numbers.to_dtype(number, _WIDEST[0]) if rank(number) == 1 else number
+        return numbers.to_dtype(number, np.dtype(name))
+
+    def _rounded(self, number: Number) -> Number:
+        if rank(number) < 2:
+            return number
+        return numbers.to_number(numbers.nearest(number, self.dtype_of(rank(number))))
 
     def dtype_of(self, number_rank: int) -> DType:
         """The dtype of an intermediate of this category."""
@@ -121,23 +141,16 @@ class ScalarModel:
 
     def call(self, op: Op, operands: Numbers) -> list[Number]:
         """An op called by the expression, on operands in the order of `op.operands`."""
-        types = tuple(map(type, operands))
-        is_rounded = (
-            mpmath.mpf not in types
-            and mpmath.mpc not in types
-            and is_inexact(self.compute)
-            and _is_inexact_product(op, operands)
-        )
-        key = op, types, is_rounded
+        key = op, *map(type, operands)
         if key not in self._plans:
-            self._plans[key] = self._plan(op, operands, is_rounded)
+            self._plans[key] = self._plan(op, operands)
         return self._plans[key](operands)
 
-    def _plan(self, op: Op, like: Numbers, is_rounded: bool) -> Callable[[Numbers], list[Number]]:
+    def _plan(self, op: Op, like: Numbers) -> Callable[[Numbers], list[Number]]:
         pairs = list(zip(op.operands, like, strict=True))
         ranks = (rank(number) for p, number in pairs if p.role in ("shared", "real"))
         promoted = max(ranks, default=CATEGORIES.index(category(self.compute)))
-        if op.promotion == "int_to_float" or is_rounded:
+        if op.promotion == "int_to_float":
             promoted = max(promoted, 2)
         if promoted == 1 and self.compute.kind in "iu" and Index in map(type, like):
             widened = replace(self, compute=np.dtype(np.int64))
@@ -167,6 +180,9 @@ class ScalarModel:
     def function_of(self, op: Op, compute: DType) -> Callable[[Numbers], list[Number]]:
         """A called op. A built-in one is what its reference says, as its own tests require."""
         dtypes = op.result_dtypes(compute)
+        if self.rounds_tests and op.results == ("bool",):
+            test = replace(self, rounds_tests=False).function_of(op, compute)
+            return lambda operands: test(list(map(self._rounded, operands)))
         if not (op.is_builtin and is_high_precision(op.reference)):
             return lambda operands: self.stage(op, "kernel", compute, operands, dtypes)
         reference = reference_function(op, compute)
@@ -193,7 +209,17 @@ class ScalarModel:
         """One of the op's own expressions; a missing one passes its operands on."""
         program = op.program(key, category(compute))
         found = programs.run(program, operands, self) if program else list(operands)
+        if key == "kernel" and op.has_residual and numbers.is_finite(found[0]):
+            found = [self.root_near(op, compute, operands, found[0])]
         return list(map(numbers.to_dtype, found, dtypes)) if dtypes else found
+
+    def residual(self, op: Op, compute: DType, operands: Numbers, result: Number) -> Number:
+        return self.stage(op, "solves", compute, [result, *operands])[0]
+
+    def root_near(self, op: Op, compute: DType, operands: Numbers, result: Number) -> Number:
+        """An op that `solves` an equation is held to its exact root, and so are its derivatives."""
+        start = numbers.to_dtype(result, op.result_dtypes(compute)[0])
+        return roots.polished(partial(self.residual, op, compute, operands), start)
 
     def _primitive(self, name: str, operands: list[Number]) -> Number:
         common = max(map(rank, operands))
@@ -215,16 +241,6 @@ class ScalarModel:
         if self.refuses_kinks and _is_at_kink(function, operands, found):
             raise UndefinedError(Reason.CALLED_KINK)
         return found
-
-
-def _is_inexact_product(op: Op, operands: Numbers) -> bool:
-    """A floating op multiplies integers as floats. That shows only where they can't be exact."""
-    if (primitive := operations.primitive_of(op, "int")) not in ("multiply", "pow"):
-        return False
-    a, b = map(int, operands)
-    if primitive == "multiply":
-        return abs(a * b) > 2**53
-    return b < 0 or abs(a) ** min(b, 64) > 2**53
 
 
 def _is_at_kink(function: Function, operands: Numbers, centre: list[Number]) -> bool:

@@ -101,6 +101,9 @@ class TensorModel:
         scalar = self.scalar.for_conditions()
         return self if scalar is self.scalar else TensorModel(scalar)
 
+    def for_while(self) -> "TensorModel":
+        return TensorModel(self.scalar.for_while())
+
     def literal(self, value: Any) -> Any:
         return value
 
@@ -123,6 +126,12 @@ class TensorModel:
             )
         if action == "limit":
             return as_array(self.scalar.perform(action, detail, []))
+        if action == "convert":
+            given = as_array(operands[0])
+            made = (
+                n if n is None else self.scalar.perform(action, detail, [n]) for n in given.flat
+            )
+            return numbers.objects(made, given.shape)
         if action == "primitive":
             return as_array(primitives.LAYOUTS[detail](*operands))
         op = described(detail)

@@ -83,6 +83,21 @@ OF_DEFINE_INTEGER(u16, uint16_t, uint32_t)
 OF_DEFINE_INTEGER(u32, uint32_t, uint32_t)
 OF_DEFINE_INTEGER(u64, uint64_t, uint64_t)
 
+#ifdef OF_HAS_DOUBLE
+/* AVX2 has no such conversion. Each half is exact as a double's low bits, so the sum rounds once. */
+OF_INLINE double of_i64_to_f64(int64_t n)
+{
+#if defined(__AVX2__) && !defined(__AVX512DQ__) && !defined(OF_DEVICE)
+    const uint64_t biased = (uint64_t)n ^ (uint64_t)1 << 63;
+    const double high = of_from_bits_f64(of_to_bits_f64(0x1p84) | biased >> 32);
+    const double low = of_from_bits_f64(of_to_bits_f64(0x1p52) | (biased & 0xffffffff));
+    return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+#else
+    return (double)n;
+#endif
+}
+#endif
+
 /* CPUs have no vector division of integers. Below 2^(fraction_bits - 1) a quotient of floats has
    the right floor, and the shifter converts both ways. A device divides each element itself. */
 #ifdef OF_DEVICE

@@ -6,7 +6,16 @@
 #include "integer.h"
 #include "primitives.h"
 #include "slow_path.h"
+#include "tape.h"
 #include "wide.h"
+
+/* Before a short loop, which once unrolled is vectorised with the rest of its kernel. */
+#define OF_PRAGMA(words) _Pragma(#words)
+#ifdef OF_DEVICE
+#define OF_UNROLL(steps)
+#else
+#define OF_UNROLL(steps) OF_PRAGMA(GCC unroll steps)
+#endif
 
 /* The branch of a prim.rarely. It is a long row of calls into wide.h, in which optimising finds
    nothing to gain, and takes GCC seconds to find it. */

@@ -7,6 +7,7 @@
 #define OPFORGE_LOOPS_H
 
 #include "abi.h"
+#include "groups.h"
 #include "kernel.h"
 #include "operands.h"
 #include "split_complex.h"
@@ -99,9 +100,8 @@
     }                                                                                              \
     OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, false)
 
-/* A function with a slow path; see slow_path.h. An array of `flag` marks the rare elements,
-   which `redo_function` computes again. */
-#define OF_SLOW_PATH_LOOP(function, takes, gives, lanes, flag)                                     \
+/* `redo_function` computes the elements that an array of `flag` marks again, with the slow path. */
+#define OF_DEFINE_REDO(function, takes, gives, flag)                                               \
     OF_OUT_OF_LINE void redo_##function(ptrdiff_t n, char *const *operands, const of_##flag *rare) \
     {                                                                                              \
         OF_DECLARE_INPUTS(takes)                                                                   \
@@ -112,7 +112,11 @@
                 OF_STEP(function, gives, OF_INPUTS(OF_LOAD, i, takes), &slow_path)                 \
             }                                                                                      \
         }                                                                                          \
-    }                                                                                              \
+    }
+
+/* A function with a slow path; see slow_path.h. */
+#define OF_SLOW_PATH_LOOP(function, takes, gives, lanes, flag)                                     \
+    OF_DEFINE_REDO(function, takes, gives, flag)                                                   \
     static void block_##function(ptrdiff_t n, char *const *operands)                               \
     {                                                                                              \
         char *const *const all_operands = operands;                                                \
@@ -129,6 +133,48 @@
             redo_##function(n, all_operands, OF_HAS_VECTORS ? rare : NULL);                        \
     }                                                                                              \
     OF_LOOP_ON_BLOCKS(function, takes, gives, lanes, true)
+
+/* A tail is padded with zeros, for which a loop might never end. This repeats its first element. */
+#define OF_FILL_TAIL(n, array, dtype)                                                              \
+    for (ptrdiff_t i = n; i < OF_GROUP; i++)                                                       \
+        of_store_##dtype((of_stored_##dtype *)array, i, of_load_##dtype(array, 0));
+
+/* A function with long loops; see groups.h. `of_run_group_function` computes the group at `start`. */
+#define OF_GROUP_LOOP(function, takes, gives)                                                      \
+    static void block_##function(ptrdiff_t n, char *const *operands)                               \
+    {                                                                                              \
+        char *const *const all_operands = operands;                                                \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        if (!OF_HAS_VECTORS) {                                                                     \
+            OF_VECTORIZED(function, takes, gives, 0, n)                                            \
+            return;                                                                                \
+        }                                                                                          \
+        OF_INPUTS(OF_FILL_TAIL, n, takes)                                                          \
+        for (ptrdiff_t start = 0; start < n; start += OF_GROUP)                                    \
+            of_run_group_##function(all_operands, start);                                          \
+    }                                                                                              \
+    OF_LOOP_ON_BLOCKS(function, takes, gives, OF_GROUP, false)
+
+/* The same with a slow path. The group's function also sets `rare` for the elements that need it. */
+#define OF_SLOW_PATH_GROUP_LOOP(function, takes, gives)                                            \
+    OF_DEFINE_REDO(function, takes, gives, u32)                                                    \
+    static void block_##function(ptrdiff_t n, char *const *operands)                               \
+    {                                                                                              \
+        char *const *const all_operands = operands;                                                \
+        uint32_t rare[OF_SLOW_PATH_BLOCK] = {0}, any_rare = !OF_HAS_VECTORS;                       \
+        if (OF_HAS_VECTORS) {                                                                      \
+            OF_DECLARE_INPUTS(takes)                                                               \
+            OF_INPUTS(OF_FILL_TAIL, n, takes)                                                      \
+            for (ptrdiff_t start = 0; start < n; start += OF_GROUP) {                              \
+                of_run_group_##function(all_operands, start, rare + start);                        \
+                OF_EACH_LANE any_rare |= rare[start + lane];                                       \
+            }                                                                                      \
+        }                                                                                          \
+        if (any_rare)                                                                              \
+            redo_##function(n, all_operands, rare);                                                \
+    }                                                                                              \
+    OF_LOOP_ON_BLOCKS(function, takes, gives, OF_GROUP, true)
 
 /* A reduction's first three levels. Each row of `lanes` states comes from eight vectors that are
    neighbours in memory, and `function` takes the elements at one lane of them. */

@@ -14,6 +14,7 @@ from opforge_codegen.ir.kernel import Kernel
 from opforge_codegen.ir.scalar import Function, dependencies, is_costly
 from opforge_codegen.passes.differentiation import differentiate, differentiate_by_result
 from opforge_codegen.passes.formulas import make_formula
+from opforge_codegen.passes.implicit import check_residual
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.planning.gradients import find_sources, resolve_formulas
 from opforge_codegen.passes.planning.plan import Gradient, OpPlan, Signature
@@ -66,6 +67,8 @@ class _Planner:
             with scope.library.diagnostics.catching(op.name):
                 gradients.append(self._gradient(dtype, name, formula))
         kernel = scope.library.kernel(op, dtype, dtype.category, op.where)
+        if "solves" in op.expressions:
+            check_residual(scope, dtype)
         if dtype.is_inexact and op.backward.automatic:
             if dtype.category not in self._derived:
                 self._derived[dtype.category] = differentiate(scope, dtype)
@@ -101,7 +104,7 @@ class _Planner:
         """Past a choice, two results' gradients would mix, and one couldn't be absent alone."""
         scope = self._scope
         if name in scope.op.backward.automatic and len(scope.op.results) > 1:
-            if any(isinstance(node, graph.Select) for node in graph.walk(formula)):
+            if any(isinstance(node, graph.Select | graph.Loop) for node in graph.walk(formula)):
                 return differentiate_by_result(scope, dtype)[name]
         return formula
 

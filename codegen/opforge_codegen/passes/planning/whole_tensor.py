@@ -2,7 +2,7 @@
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import graph
+from opforge_codegen.ir import graph, loops
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.kernel import Kernel
 from opforge_codegen.ir.model import Kind, Op
@@ -70,7 +70,7 @@ def _reach(scope: Scope, callers: dict[Op, None]) -> Reach:
         return known.get(op, Reach())
     known[op], callers[op] = Reach(), None
     with scope.library.diagnostics.catching(op.name):
-        nodes = graph.walk(_resolve(scope, key))
+        nodes = loops.with_bodies(graph.walk(_resolve(scope, key)))
         reached = [_follow(scope, node, callers) for node in nodes if isinstance(node, graph.Call)]
         is_unknown = any(isinstance(n, graph.ShapeCall) and n.name == "unknown" for n in nodes)
         known[op] = Reach(
@@ -106,7 +106,7 @@ def plan_view(scope: Scope) -> OpPlan:
 
 def plan_composite(scope: Scope) -> OpPlan:
     root = _resolve(scope, "kernel")
-    for node in graph.walk(root):
+    for node in loops.with_bodies(graph.walk(root)):
         if isinstance(node, graph.Primitive):
             raise SpecError(node.where, "a composite calls ops, not primitives")
     if any(map(scope.graph.is_static, scope.result_parts(root, "kernel"))):

@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 
-from opforge_codegen.identifiers import plain_name
+from opforge_codegen.identifiers import Names, plain_name
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.scalar import Function, Value
+from opforge_codegen.ir.scalar import Function, Iteration, Value
 from opforge_codegen.passes.planning.plan import OpPlan
+from opforge_codegen.targets.c.iterations import Frame
 from opforge_codegen.targets.statements import Speller, shortest_decimal
 
 _C_WORDS = """
@@ -74,6 +76,8 @@ class CSpeller(Speller):
             return f"of_select_{value.dtype.suffix}({operands[0]}, 1, 0)"  # a cast stays scalar
         if value.form == "convert" and (source.is_extended or value.dtype.is_extended):
             return f"of_{source.suffix}_to_{value.dtype.suffix}({operands[0]})"
+        if value.form == "convert" and (source, value.dtype) == (dtypes.INT64, dtypes.FLOAT64):
+            return f"of_i64_to_f64({operands[0]})"
         if value.form == "convert":
             return f"({c_type(value.dtype)})({operands[0]})"
         if value.name in ("real", "imag"):
@@ -82,6 +86,48 @@ class CSpeller(Speller):
             arguments = [*operands, "slow_path"]
             return f"of_{value.name}_with_slow_path_{source.suffix}({', '.join(arguments)})"
         return f"of_{value.name}_{source.suffix}({', '.join(operands)})"
+
+    def fields(self, iteration: Iteration) -> list[str]:
+        """Of the structs that hold a loop's variables."""
+        names, variables = Names((), self.reserved), iteration.bodies[-1].parameters[1:]
+        return [names.fresh(self.identifier(v.name)) for v in variables[: iteration.variables]]
+
+    def invocation(
+        self, function: Function, arguments: Sequence[str], targets: Sequence[str], slow_path: str
+    ) -> str:
+        """A statement that assigns each of its results."""
+        name = c_name(self.function_names[function])
+        if function.has_rare_inputs:
+            arguments = [*arguments, slow_path]
+        if len(targets) == 1:
+            return f"{targets[0]} = {name}({', '.join(arguments)});"
+        return f"{name}({', '.join([*arguments, *(f'&{target}' for target in targets)])});"
+
+    def loop(self, value: Value, name: str, operands: list[str], names: Names) -> str:
+        iteration = value.iteration
+        assert iteration
+        frame, fields = Frame.of(iteration, name, names), self.fields(iteration)
+        variables = frame.variables(fields)
+        given = [*variables, *operands[len(fields) :]]
+
+        def body(function: Function, targets: Sequence[str]) -> list[str]:
+            arguments = [frame.steps_taken, *(given[place] for place in iteration.places(function))]
+            return [self.invocation(function, arguments, targets, "slow_path")]
+
+        step = body(iteration.step, variables[: iteration.carried])
+        undo = body(iteration.undo, variables[iteration.carried :]) if iteration.undo else []
+        members = [f"{c_type(v.dtype)} {f}" for v, f in zip(value.operands, fields, strict=False)]
+        lines = frame.declarations(members, operands[: len(fields)])
+        if iteration.is_short:
+            lines.append(f"OF_UNROLL({iteration.limit})")
+        return "\n".join(
+            lines + frame.lines("" if iteration.is_short else variables[0], step, undo)
+        )
+
+    def item(self, value: Value, loop: str) -> str:
+        iteration = value.operands[0].iteration
+        assert iteration
+        return f"{loop}.{self.fields(iteration)[int(value.number)]}"
 
 
 def c_name(function_name: str) -> str:
@@ -97,7 +143,11 @@ def definition(speller: CSpeller, function: Function) -> str:
     if function.has_rare_inputs:
         parameters.append("of_slow_path *slow_path")
     lines = [f"(void){name};" for value, name in named if value not in function.steps]
-    lines += [f"const {c_type(s.value.dtype)} {s.name} = {s.code};" for s in body.statements]
+    for each in body.statements:
+        if each.value.iteration:
+            lines += each.code.splitlines()
+        else:
+            lines.append(f"const {c_type(each.value.dtype)} {each.name} = {each.code};")
     returned = c_type(function.results[0].dtype)
     if len(function.results) == 1:
         lines.append(f"return {body.results[0]};")

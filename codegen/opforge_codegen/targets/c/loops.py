@@ -7,6 +7,7 @@ from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.hoisting import MOST_OPERANDS, Hoisted
 from opforge_codegen.passes.unrolling import Run
 from opforge_codegen.targets.c.functions import c_name
+from opforge_codegen.targets.c.groups import runs_in_groups
 
 _VECTOR_BITS = 512  # the widest
 _LONGEST_SHORT_KERNEL = 32
@@ -21,6 +22,11 @@ class Loop:
     def is_on_arrays(self) -> bool:
         """Then it calls a primitive, and not the function."""
         return self.macro == "OF_ARRAY_LOOP"
+
+    @property
+    def is_on_groups(self) -> bool:
+        """Then it also calls the function's form for a group of elements."""
+        return self.macro.endswith("_GROUP_LOOP")
 
     def definition(self, name: str) -> str:
         return f"{self.macro}({', '.join(map(str, (c_name(name), *self.arguments)))})"
@@ -55,6 +61,9 @@ def loop_on_eight_states(function: Function) -> Loop:
 def _scheduled(function: Function, takes: str) -> Loop:
     operands, types = (takes, _gives(function)), function.dtypes
     narrowest = min(dtype.bits for dtype in types)
+    if runs_in_groups(function):
+        macro = "OF_SLOW_PATH_GROUP_LOOP" if function.has_rare_inputs else "OF_GROUP_LOOP"
+        return Loop(macro, operands)
     if function.has_rare_inputs:
         # A flag of half the width makes the compiler interleave two vectors, which hides latency.
         # A complex kernel has enough to do in one, and is too long to double.

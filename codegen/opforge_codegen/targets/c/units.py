@@ -14,6 +14,7 @@ from opforge_codegen.targets.c import loops
 from opforge_codegen.targets.c.block_folds import tree_definition
 from opforge_codegen.targets.c.blocks import BlockPrinter
 from opforge_codegen.targets.c.functions import CSpeller, c_name, definition
+from opforge_codegen.targets.c.groups import group_definition
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,13 @@ def _elementwise(op: OpPlan) -> Unit:
             for each in names
             if each in needed
         },
-        loops={names[each]: loop.definition(names[each]) for each, loop in compiled.items()},
+        loops={names[each]: _loop_text(each, loop, names) for each, loop in compiled.items()},
         table={names[each]: f"loop_{c_name(names[twin])}" for each, twin in stand_ins.items()},
         uses_arrays=any(loop.is_on_arrays for loop in compiled.values()),
         header="hoisted" if hoisted else "loops",
     )
+
+
+def _loop_text(function: Function, loop: loops.Loop, names: Mapping[Function, str]) -> str:
+    text = loop.definition(names[function])
+    return f"\n{group_definition(function, names)}\n{text}" if loop.is_on_groups else text

@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 from opforge_codegen import limits
@@ -102,16 +104,20 @@ class _Printer:
     """Only the branch taken runs, and what all branches need is computed once, before them."""
 
     def __init__(self, formula: Formula) -> None:
-        self._formula = formula
         self._graph = formula.graph
         self._names = Names()
         self._parameters: dict[Node, str] = {
             p: self._names.fresh(p.name) for p in formula.parameters
         }
+        self._modules = {"_branches"} if formula.is_taped else set()
+        self._outside: dict[Node, Callable[[bool], str]] = {}  # of a loop's body
+        self._start(formula)
+
+    def _start(self, formula: Formula) -> None:
+        self._formula = formula
         self._blocks = [_Block(Region())]
         self._regions = _regions(formula, self._blocks[0].region)
         self._uses = Counter([operand for node in formula.nodes for operand in node.operands])
-        self._modules = {"_branches"} if formula.is_taped else set()
         self._line_count = 0
         self._printed: set[_Value] = set()
         self._long: set[_Value] = set()
@@ -125,6 +131,8 @@ class _Printer:
         return PythonFunction(formula.name, parameters, lines, modules, formula.is_taped)
 
     def _operand(self, node: Node, in_float64: bool, is_rounded: bool = True) -> str:
+        if node in self._outside:
+            return self._outside[node](is_rounded)
         if self._graph.is_static(node):
             return self._code(_Value(node, False))
         if in_float64 or node not in self._formula.unrounded:
@@ -236,6 +244,8 @@ class _Printer:
         node, in_float64 = value
         if isinstance(node, graph.Call):
             return self._op_call(node, in_float64)
+        if isinstance(node, graph.Loop):
+            return self._loop(node, in_float64)
         if isinstance(node, graph.Member) or (
             isinstance(node, graph.Operation) and node.operator.symbol == "[]"
         ):
@@ -263,6 +273,8 @@ class _Printer:
             case graph.Limit(name=name):
                 holder = [self._model(True)] if in_float64 else []
                 return self._call("_rules", "limit", repr(name), self._model(False), *holder)
+            case graph.Convert(name="integer"):
+                return self._call("_loops", "bound", *operands)
             case graph.Convert(name="float"):
                 return self._call("_rules", "int_as_float", *operands)
             case graph.Convert(name=name) if name in BY_NAME:
@@ -283,6 +295,65 @@ class _Printer:
                 return operands[0]
         assert isinstance(node, graph.Primitive)
         return self._call("_layouts", node.name, *operands)
+
+    def _loop(self, loop: graph.Loop, in_float64: bool) -> str:
+        carried, own = len(loop.body), len(loop.roots)
+        arguments = [self._body("step", loop, loop.body, loop.variables[:carried], in_float64)]
+        if loop.undo:
+            arguments.append(self._body("undo", loop, loop.undo, loop.variables[:own], in_float64))
+        arguments.append(str(loop.limit))
+        for part in (slice(carried), slice(carried, own))[: 1 + bool(loop.undo)]:
+            arguments.append(self._state(loop.variables[part], loop.operands[part], in_float64))
+        if loop.gives_up:
+            arguments.append("gives_up=True")
+        return self._call("_loops", "rewind" if loop.undo else "repeat", *arguments)
+
+    def _state(
+        self, variables: Sequence[graph.Local], values: Sequence[Node], in_float64: bool
+    ) -> str:
+        codes = []
+        for variable, value in zip(variables, values, strict=True):
+            code = _bare(self._operand(value, in_float64))
+            if self._graph.is_static(value) and not variable.is_static:
+                code = self._call("_rules", "constant", code, self._model(in_float64))
+            codes.append(code)
+        return f"({', '.join(codes)}{',' * (len(codes) == 1)})"
+
+    def _body(
+        self,
+        title: str,
+        loop: graph.Loop,
+        results: tuple[Node, ...],
+        variables: Sequence[graph.Local],
+        in_float64: bool,
+    ) -> str:
+        """Defines a local function, and gives its name."""
+        name, inner = self._names.fresh(title), copy(self)
+        given: dict[Node, str] = {v: self._names.fresh(v.name) for v in (loop.count, *variables)}
+        inner._parameters = self._parameters | given
+        inner._outside = {
+            local: cache(partial(self._outside_value, local, node, in_float64))
+            for local, node in loop.outside
+        }
+        root = self._graph.add(graph.Group(loop.where, results))
+        inner._start(replace(self._formula, root=root, unrounded=frozenset(), rounded=frozenset()))
+        if loop.count in inner._regions and not loop.count.is_static:
+            count = given[loop.count]
+            inner._emit(f"{count} = {self._call('_loops', 'count_on', count, self._model(False))}")
+        state = inner._state(variables[-len(results) :], results, in_float64)
+        lines = _indented([*inner._blocks[0].lines, f"return {state}"])
+        self._emit(f"def {name}({', '.join(given.values())}):", *lines)
+        return name
+
+    def _outside_value(
+        self, local: graph.Local, node: Node, in_float64: bool, is_rounded: bool
+    ) -> str:
+        code = self._operand(node, in_float64, is_rounded)
+        if code.isidentifier():
+            return code
+        name = self._names.fresh(local.name)
+        self._emit(f"{name} = {_bare(code)}")
+        return name
 
     def _op_call(self, call: graph.Call, in_float64: bool) -> str:
         op, operator = call.op, operator_of(call.op)

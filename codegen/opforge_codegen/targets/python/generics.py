@@ -11,11 +11,16 @@ from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.targets.python.constants import with_whole_constants
 
 _CATEGORIES = {dtype.suffix: dtype.category for dtype in dtypes.ALL}
+_PLAIN = {doubled: plain for plain, doubled in dtypes.DOUBLED.items()}
+_NO_SCALAR_TYPE = (dtypes.BOOL, dtypes.WIDE)
 
 
 def scalar_type(function: Function) -> DType:
     """What the members of a generic differ in: float32 for a function of complex64."""
-    return next((dtype.real for dtype in function.dtypes if dtype is not dtypes.BOOL), dtypes.BOOL)
+    found = [_PLAIN.get(each, each.real) for each in function.dtypes if each not in _NO_SCALAR_TYPE]
+    if function.is_step:  # whose count, and integers that it carries, are the same for all
+        found.sort(key=lambda dtype: (not dtype.is_inexact, dtype is dtypes.INT64))
+    return next(iter(found), dtypes.BOOL)
 
 
 @dataclass(eq=False)
@@ -122,6 +127,11 @@ def _outline(function: Function, callees: Mapping[Function, Generic]) -> Hashabl
             return on_floats, step.dtype.is_extended
         if step.function:
             return callees[step.function], relative(scalar_type(step.function))
+        if step.iteration:
+            bodies = [(callees[b], relative(scalar_type(b))) for b in step.iteration.bodies]
+            return *bodies, step.iteration.limit, step.iteration.carried, step.iteration.returning
+        if step.form == "item":
+            return step.number
         if step.form == "literal":
             if step.dtype.is_extended:
                 return step.dtype is dtypes.WIDE

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.dtypes import BOOL, WIDE, DType, in_order
-from opforge_codegen.ir.scalar import Value
+from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.literals import nearest
 from opforge_codegen.targets.python.formulas import python_literal
 from opforge_codegen.targets.python.generics import Generic, scalar_type
@@ -114,20 +115,43 @@ class _NumPyPrinter(Speller):
             function = self._type(value.dtype)
         return f"{self._used(function)}({', '.join(operands)})"
 
-    def _call_function(self, value: Value, operands: list[str]) -> str:
-        assert value.function is not None
-        callee = self._generic.callees[value.function]
+    def loop(self, value: Value, name: str, operands: list[str], names: Names) -> str:
+        iteration = value.iteration
+        assert iteration
+        self._note_typed_literals(value.operands)
+        ends = [0, iteration.carried, *[iteration.variables] * bool(iteration.undo), None]
+        groups = [_tuple(operands[start:end]) for start, end in pairwise(ends)]
+        arguments = [*map(self._as_argument, iteration.bodies), str(iteration.limit), *groups]
+        runner = self._used("_iteration.rewind" if iteration.undo else "_iteration.repeat")
+        return f"{runner}({', '.join(arguments)})"
+
+    def item(self, value: Value, loop: str) -> str:
+        return f"{loop}[{value.number}]"
+
+    def _callee(self, function: Function) -> tuple[str, list[str]]:
+        """Its name, and its scalar type if it takes that first."""
+        callee = self._generic.callees[function]
         is_local = callee.module == self._generic.module
         name = callee.name if is_local else self._used(f"_ops.{callee.module}.{callee.name}")
-        if self._printed[callee].takes_type:
-            scalar = self._used(self._type(scalar_type(value.function)))
-            if value.form == "fallback":
-                name = f"{self._used('_functools.partial')}({name}, {scalar})"
-            else:
-                operands = [scalar, *operands]
+        if not self._printed[callee].takes_type:
+            return name, []
+        return name, [self._used(self._type(scalar_type(function)))]
+
+    def _as_argument(self, function: Function) -> str:
+        name, first = self._callee(function)
+        return f"{self._used('_functools.partial')}({name}, {first[0]})" if first else name
+
+    def _call_function(self, value: Value, operands: list[str]) -> str:
+        assert value.function is not None
         if value.form == "fallback":
-            name, operands = self._used("_prim.fall_back"), [name, *operands]
-        return f"{name}({', '.join(operands)})"
+            name, first = self._used("_prim.fall_back"), [self._as_argument(value.function)]
+        else:
+            name, first = self._callee(value.function)
+        return f"{name}({', '.join([*first, *operands])})"
+
+
+def _tuple(items: list[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
 
 
 def _extension(dtype: DType) -> str:
