@@ -21,14 +21,25 @@ import yaml
 from opforge_codegen.build import compiler
 from opforge_codegen.cores import usable_cores
 from opforge_codegen.diagnostics import CommandError
-from opforge_testing import checks_of
+from opforge_testing import Op, checks_of
 
 ROOT = Path(__file__).resolve().parents[1]
 SPECS = (ROOT / "ops.yaml", *sorted((ROOT / "examples").glob("*.yaml")))
 LEAST_SHARE = 0.95
 
-_KEYS = ("kernel", "start", "element", "combine", "finish", "backward")
+_KEYS = ("kernel", "start", "element", "combine", "finish", "solves", "backward")
 _BINDINGS = ("operator", "method", "property", "namespace")  # a copy can't claim them again
+# Without a reference, the tests would take a mutant's own formula for the truth.
+_STAND_IN = """
+import numpy
+import opforge
+from {pack} import tried
+
+def reference(*arguments, **keywords):
+    given = (opforge.asarray(x) if i < {count} else x for i, x in enumerate(arguments))
+    found = tried(*(x.item() if isinstance(x, numpy.generic) else x for x in given), **keywords)
+    return [x.numpy()[()] for x in found] if isinstance(found, tuple) else found.numpy()[()]
+"""
 _OPERATORS: dict[type, type] = {
     **{ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult},
     **{ast.And: ast.Or, ast.Or: ast.And, ast.BitAnd: ast.BitOr, ast.BitOr: ast.BitAnd},
@@ -150,14 +161,25 @@ def _pack(mutant: Mutant, name: str, is_mutated: bool) -> dict[str, Any]:
     return {key: value for key, value in pack.items() if value}
 
 
-def _checks(pack: dict[str, Any], folder: Path) -> dict[str, Callable[[], None]]:
-    """On the Python kernels, which need no compiler."""
+def _described(pack: dict[str, Any], folder: Path) -> Op:
+    """Built with the Python kernels, which need no compiler."""
     spec = folder / f"{pack['pack']}.yaml"
     spec.write_text(yaml.dump(pack, sort_keys=False), encoding="utf-8")
     compiler.build(spec, folder, no_c=True)
     importlib.invalidate_caches()
-    op = importlib.import_module(f"{pack['pack']}.tests.test_tried").OP
-    return checks_of(op)
+    op: Op = importlib.import_module(f"{pack['pack']}.tests.test_tried").OP
+    return op
+
+
+def _reference(mutant: Mutant, name: str, folder: Path) -> dict[str, str]:
+    """The key to add to an entry that has no reference: the entry itself, in float64."""
+    entry = _loaded(mutant.spec)["ops"][mutant.op]
+    if entry.keys() & {"reference", "function"}:
+        return {}
+    op = _described(_pack(mutant, f"{name}_original", False), folder)
+    text = _STAND_IN.format(pack=op.pack, count=len(op.tensors))
+    (folder / f"{name}_reference.py").write_text(text, encoding="utf-8")
+    return {"reference": f"{name}_reference.reference"}
 
 
 def _fails(check: Callable[[], None]) -> bool:
@@ -176,9 +198,15 @@ def killer(mutant: Mutant, name: str) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         sys.path.insert(0, folder)
         try:
-            sound = cache(lambda: _checks(_pack(mutant, f"{name}_sound", False), Path(folder)))
+            reference = _reference(mutant, name, Path(folder))
+
+            def checks(pack: dict[str, Any]) -> dict[str, Callable[[], None]]:
+                pack["ops"]["tried"] |= reference
+                return checks_of(_described(pack, Path(folder)))
+
+            sound = cache(lambda: checks(_pack(mutant, f"{name}_sound", False)))
             try:
-                mutated = _checks(_pack(mutant, name, True), Path(folder))
+                mutated = checks(_pack(mutant, name, True))
             except (ValueError, IndexError):  # some ops are called to find their checks
                 return "collection" if sound() else None
             # The wider dtypes come last, and show most mistakes.
@@ -202,9 +230,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--op", action="append", default=[], help="only this entry; repeatable")
     options = parser.parse_args()
     outcomes: list[tuple[Mutant, str | None]] = []
-    mutants = itertools.islice(drawn(options.seed), 2 * options.count)
+    mutants = itertools.islice(drawn(options.seed, options.op), 2 * options.count)
     with ProcessPoolExecutor(usable_cores()) as pool:
         # One that the generator refuses never reaches the tests, and isn't counted.
         for mutant, check in filter(None, pool.map(_outcome, enumerate(mutants))):

@@ -10,7 +10,7 @@ import numpy as np
 import opforge
 from opforge_core import _C
 from opforge_core._devices.registry import BUILTIN_DEVICES
-from opforge_testing.description import REQUIRED, Array, DType, Op, is_inexact, working_dtype
+from opforge_testing.description import Array, DType, Op, is_inexact, working_dtype
 from opforge_testing.dtypes import is_bfloat16, kind_of
 from opforge_testing.findings import Mismatch
 
@@ -83,8 +83,7 @@ class Call:
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """The settings, and the defaults of the others."""
-        defaults = {p.name: p.default for p in self.op.parameters if p.default is not REQUIRED}
-        return defaults | dict(self.settings)
+        return self.op.defaults | dict(self.settings)
 
     @cached_property
     def result_dtypes(self) -> list[DType]:

@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -18,6 +19,7 @@ from opforge_testing.findings import Mismatch
 
 Array: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
+CoreShape: TypeAlias = tuple[str | int, ...]
 
 REQUIRED: Any = object()
 CATEGORIES = ("bool", "int", "real", "complex")
@@ -102,12 +104,15 @@ class Op:
     parameters: tuple[Parameter, ...]
     dtypes: str  # those it computes in, as in "b i8 u64 f32 c128"
     results: tuple[str, ...] = ("same",)
+    signature: str = ""
+    requires: Program | None = None  # gives the number of the first condition that fails, or None
     promotion: str | None = None
     has_out: bool = False
     has_start: bool = False
     has_length: bool = False
     shape_needs_values: bool = False
     differentiable: tuple[str, ...] = ()
+    written_gradients: tuple[str, ...] = ()  # with a signature; others' are in `programs`
     reference: str | None = None
     special_values: str | None = None
     prepare: str | None = None
@@ -143,6 +148,49 @@ class Op:
         return any(key.startswith("solves") for key in self.programs)
 
     @cached_property
+    def cores(self) -> dict[str, CoreShape]:
+        """Of each argument, if the op has a signature."""
+        shapes = _core_shapes(self.signature.partition("->")[0])
+        return dict(zip((p.name for p in self.tensors), shapes, strict=False))
+
+    @cached_property
+    def result_cores(self) -> list[CoreShape]:
+        return _core_shapes(self.signature.partition("->")[2])
+
+    @cached_property
+    def dimensions(self) -> list[str]:
+        listed = (each for core in _core_shapes(self.signature) for each in core)
+        return list(dict.fromkeys(each for each in listed if isinstance(each, str)))
+
+    @cached_property
+    def takes_axis(self) -> bool:
+        """Whether `axis` says where its one core dimension is."""
+        shapes = set(filter(None, _core_shapes(self.signature)))
+        is_one = len(self.dimensions) == 1 and shapes == {tuple(self.dimensions)}
+        return is_one and any(self.cores.values())
+
+    @cached_property
+    def block_inputs(self) -> list[str]:
+        """What a kernel with a signature gets."""
+        names = [p.name for p in self.declared if not (self.takes_axis and p.name == "axis")]
+        return list(dict.fromkeys(names + self.dimensions))
+
+    @cached_property
+    def variables(self) -> list[str]:
+        """What `requires` gets."""
+        tensors = {p.name for p in self.declared if p.is_tensor}
+        return [name for name in self.block_inputs if name not in tensors]
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {p.name: p.default for p in self.parameters if p.default is not REQUIRED}
+
+    def is_derived(self, argument: str | int) -> bool:
+        """Whether its gradient follows the conventions of the ops that the kernel calls."""
+        is_written = argument in self.written_gradients or f"backward.{argument}" in self.programs
+        return self.kind in ("elementwise", "composite", "fused") and not is_written
+
+    @cached_property
     def has_axis(self) -> bool:
         return any(parameter.type in ("axis", "axes") for parameter in self.parameters)
 
@@ -168,7 +216,7 @@ class Op:
 
     def expression_inputs(self, values: Mapping[str, Any]) -> list[Any]:
         """What the dispatcher hands to an expression on whole tensors."""
-        ndim = max(values[p.name].ndim for p in self.tensors if p.role != "int")
+        ndim = max((values[p.name].ndim for p in self.tensors if p.role != "int"), default=0)
         values = self.regrouped(values)
         return [_normalised(p.type, values[p.name], ndim) for p in self.declared]
 
@@ -233,6 +281,11 @@ class Op:
         """The largest error that `ulp` allows a kernel of this category, if it says."""
         keys = ("complex", "magnitude") if variant == "complex" else ("real",)
         return min((self.ulp[key] for key in keys if key in self.ulp), default=None)
+
+
+def _core_shapes(text: str) -> list[CoreShape]:
+    brackets = (re.findall(r"\w+", each) for each in re.findall(r"\(.*?\)", text))
+    return [tuple(int(word) if word.isdigit() else word for word in words) for words in brackets]
 
 
 def _normalised(type_name: str, value: Any, ndim: int) -> Any:

@@ -45,6 +45,19 @@ FAULTS = {
     "wrong_mixed_variant": ("variants",),
     "held": (),
 }
+BLOCK_FAULTS = {
+    **dict.fromkeys(
+        """unshifted_softmax one_pass_variance late_slice wrong_when_long wrong_when_single
+        clamped_label empty_mask index_past_the_end""".split(),
+        "values",
+    ),
+    **dict.fromkeys(
+        """forgotten_term missing_conj unscaled_weight_gradient transposed_gradient late_guard
+        gradient_when_ignored ignores_its_constant wrong_beside_its_constant""".split(),
+        "gradient",
+    ),
+    "held_in_backward": "second_order",
+}
 
 
 def opforge(*arguments):
@@ -97,8 +110,22 @@ def test_a_failure_says_what_and_where(faulty, op, pattern):
 
 
 @pytest.mark.harness
+def test_each_mistake_in_an_op_with_a_signature_is_found():
+    found = reports(opforge("test", HERE / "faulty_blocks.yaml", "--no-c"))
+    first_checks = {op: re.findall(r"checks: +(\w+)-", text)[:1] for op, text in found.items()}
+    assert first_checks == {op: [check] for op, check in BLOCK_FAULTS.items()}
+    assert re.search(r"input: .*label=np.int64\(.*-100", found["gradient_when_ignored"])
+    assert re.search(r"expected: a result\n +actual: +IndexError", found["index_past_the_end"])
+
+
+@pytest.mark.harness
 @pytest.mark.parametrize(
-    "spec", [HERE / "sound.yaml", HERE / "ordinary.yaml"], ids=lambda s: s.stem
+    "spec",
+    [
+        *(HERE / name for name in ("sound.yaml", "ordinary.yaml", "blocks.yaml")),
+        EXAMPLE.with_name("example-fused.yaml"),
+    ],
+    ids=lambda spec: spec.stem,
 )
 def test_correct_ops_pass_untuned(spec):
     done = opforge("test", spec)

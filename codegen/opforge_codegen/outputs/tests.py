@@ -9,6 +9,13 @@ from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
 from opforge_codegen.targets.python.data import Construct, source
 
+_CLASSES = {
+    "examples": "Example",
+    "parameters": "Parameter",
+    "programs": "program",
+    "requires": "program",
+}
+
 
 def emit(pack: PackPlan) -> Iterator[Output]:
     yield render("empty.py.j2", "tests/__init__.py", pack)
@@ -16,8 +23,7 @@ def emit(pack: PackPlan) -> Iterator[Output]:
         op = plan.op
         description = _describe(plan, pack.library.scope(op))
         text = source(description, "OP = ")
-        used = {"Example": "examples", "Parameter": "parameters", "program": "programs"}
-        classes = ["Op", *(name for name, key in used.items() if description.keywords.get(key))]
+        classes = {"Op", *(name for key, name in _CLASSES.items() if description.keywords.get(key))}
         yield render(
             "test.py.j2",
             f"tests/test_{op.name}.py",
@@ -31,14 +37,18 @@ def emit(pack: PackPlan) -> Iterator[Output]:
 def _describe(plan: OpPlan, scope: Scope) -> Construct:
     op, checks = scope.op, scope.op.checks
     rules = tuple(result.rule for result in op.results)
+    programs = parity_programs.programs_of(plan, scope)
     optional = {
         "results": rules if rules != ("same",) else None,
+        "signature": op.core and str(op.core),
+        "requires": programs.pop("requires", None),
         "promotion": op.promotion and op.promotion.value,
         "has_out": op.has_out,
         "has_start": "start" in op.expressions,
         "has_length": "length" in op.expressions,
         "shape_needs_values": plan.shape_needs_values,
         "differentiable": tuple(p.name for p in op.tensors if _has_gradient(op, p)),
+        "written_gradients": op.core and tuple(op.backward.formulas),
         "reference": checks.reference or op.function,
         "special_values": checks.special_values,
         "prepare": checks.prepare,
@@ -46,7 +56,7 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
         "domain": checks.domain,
         "examples": tuple(map(_example, checks.examples)),
         "cases": checks.cases,
-        "programs": parity_programs.programs_of(plan, scope),
+        "programs": programs,
     }
     required = {
         "pack": op.pack,

@@ -11,6 +11,7 @@ from opforge_testing.checks import (
     examples,
     laws,
     layouts,
+    preconditions,
     residuals,
     values,
     variants,
@@ -57,6 +58,10 @@ def _of_form(op: Op) -> dict[str, Check]:
         found["branches"] = partial(branches.check_branches, op)
     for device in (*DEVICES, "meta"):
         found[f"refusals-{device}"] = partial(contracts.check_refusals, op, device)
+        if op.requires or op.signature:
+            found[f"preconditions-{device}"] = partial(
+                preconditions.check_preconditions, op, device
+            )
     return found
 
 

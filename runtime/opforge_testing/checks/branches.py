@@ -9,7 +9,7 @@ from opforge_testing import findings
 from opforge_testing.description import Op, Program, described
 from opforge_testing.inputs.cases import input_dtypes
 from opforge_testing.inputs.inventory import special_calls, value_calls
-from opforge_testing.inputs.traces import UNKNOWN, Trace, traces
+from opforge_testing.inputs.traces import UNKNOWN, Trace, as_composites, traces
 
 _SYMBOLS = {
     **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="},
@@ -27,7 +27,10 @@ def has_branches(op: Op) -> bool:
 def check_branches(op: Op) -> None:
     reached: dict[Branch, bool] = {}
     for dtype in input_dtypes(op):
-        for call in (*value_calls(op, dtype), *special_calls(op, dtype)):
+        calls = [*value_calls(op, dtype), *special_calls(op, dtype)]
+        if op.kind == "fused":
+            calls = [block for call in calls for block in as_composites(call)]
+        for call in calls:
             for key, trace in traces(call, is_elementwise=False).items():
                 for condition, side, is_reached in _branches(trace):
                     branch = key, condition, side
@@ -64,7 +67,9 @@ def _branches(trace: Trace, elements: Any = np.True_) -> Iterator[tuple[str, boo
         for step in trace.steps_of(name) if action == "loop" else ():
             running = _both(mask, np.asarray(step[step.program.inputs[1]], bool))
             yield from _branches(step, running) if np.any(running) else ()
-        is_elementwise = action != "call" or described(detail).kind == "elementwise"
+        is_elementwise = action not in ("call", "subscript", "unpacked") or (
+            action == "call" and described(detail).kind == "elementwise"
+        )
         for operand in operands:
             need(operand, mask if is_elementwise else np.True_)
 

@@ -290,12 +290,9 @@ class _Verdicts(Rows):
 
     def _is_excused(self, row: int) -> bool:
         """Before a failure: whether a convention or an approximating branch is the cause."""
-        trial, op = self._trial, self._call.op
-        is_derived = op.kind == "composite" or (
-            op.kind == "elementwise" and f"backward.{self._key[1]}" not in op.programs
-        )
+        trial = self._trial
         try:
-            if is_derived or trial.order == 2:
+            if self._call.op.is_derived(self._key[1]) or trial.order == 2:
                 self._require_smooth_calls(row)
         except UndefinedError as error:
             self._reasons[row] = error.reason

@@ -21,6 +21,7 @@ from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
 from opforge_testing.inputs.inventory import SMALL, breakpoints_of
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles.expectation import Expectation
+from opforge_testing.oracles.holding import holds_constants
 from opforge_testing.oracles.numbers import UndefinedError
 from opforge_testing.oracles.sites import Sites
 from opforge_testing.oracles.slopes import Direction, Slope
@@ -83,8 +84,12 @@ class Trial:
 
     @cached_property
     def sites(self) -> Sites:
-        """Differences of a float64 reference would have half the digits that the formula's do."""
-        reference, formula = self.expectation.reference, self.expectation.formula
+        """Differences of a float64 reference would have half the digits that the formula's do.
+
+        And no reference knows what the formula holds constant.
+        """
+        formula = self.expectation.formula
+        reference = None if holds_constants(self.call.op) else self.expectation.reference
         sites = reference if reference and (reference.is_precise or not formula) else formula
         assert sites is not None
         return sites

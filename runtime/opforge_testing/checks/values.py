@@ -8,6 +8,7 @@ import pytest
 
 from opforge_testing import findings
 from opforge_testing.calls import Call, indices, parts, require_form
+from opforge_testing.checks.preconditions import check_index_errors
 from opforge_testing.checks.value_verdicts import check_results
 from opforge_testing.description import Array, DType, Op, is_high_precision, is_inexact, resolve
 from opforge_testing.dtypes import finfo, is_bfloat16, kind_of
@@ -41,6 +42,8 @@ def _with_retries(calls: list[Call]) -> list[Expectation]:
 
 
 def check_values(op: Op, dtype: DType, device: str) -> None:
+    if op.kind == "fused":
+        check_index_errors(op, dtype, device, expectations(op, dtype))
     for expectation in expectations(op, dtype):
         check_results(expectation, device, expectation.call.run(device))
     if refused := len(refused_calls(op, dtype)):

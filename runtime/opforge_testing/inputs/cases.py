@@ -13,7 +13,11 @@ from opforge_testing.calls import Call
 from opforge_testing.closed_forms import flattened
 from opforge_testing.description import FOLDS, REQUIRED, DType, Op, Parameter, is_inexact, resolve
 from opforge_testing.dtypes import dtype_named
+from opforge_testing.inputs import batches, indices, parameters
+from opforge_testing.inputs.dimensions import free_dimensions
 from opforge_testing.inputs.samples import Sampler
+from opforge_testing.oracles import requirements
+from opforge_testing.oracles.blocks import Batch
 from opforge_testing.sharing import for_each_dtype
 
 Case = Mapping[str, Any]
@@ -59,7 +63,12 @@ def input_dtypes(op: Op) -> list[DType]:
 @for_each_dtype
 def ordinary_calls(op: Op, dtype: DType) -> list[Call]:
     sampler = Sampler(op.name, dtype.name, "ordinary")
-    return calls_of(op, dtype, _cases(op, sampler), sampler)
+    required, drawn = _required_and_drawn(op, sampler)
+    if op.kind != "fused":
+        return calls_of(op, dtype, _cases(op, required, drawn), sampler)
+    calls = calls_of(op, dtype, batches.usual_cases(op, required, drawn), sampler)
+    moved = batches.along_other_axes(calls) if op.takes_axis and calls else ()
+    return [*calls, *moved, *calls_of(op, dtype, (required | dict(c) for c in op.cases), sampler)]
 
 
 def calls_of(op: Op, dtype: DType, cases: Iterable[Case], sampler: Sampler) -> list[Call]:
@@ -76,7 +85,11 @@ def calls_of(op: Op, dtype: DType, cases: Iterable[Case], sampler: Sampler) -> l
             if compute.kind == "u" and is_inexact(dtype):
                 # No standard says what a negative float becomes.
                 arrays = {name: np.asarray(abs(array)) for name, array in arrays.items()}
-            calls.append(prepared(Call(op, compute, arrays, settings | forced)))
+            call = Call(op, compute, arrays, settings | forced)
+            is_fused = op.kind == "fused"
+            calls.append(
+                indices.with_usual_indices(call, sampler, prepared) if is_fused else prepared(call)
+            )
     return calls
 
 
@@ -102,9 +115,7 @@ def pointwise_calls(op: Op, dtype: DType) -> list[Call]:
 def other_settings(call: Call) -> list[Case]:
     """Each number below, at and above 0; every mix of flags; each choice; and each end's axis."""
     op, sampler = call.op, Sampler(call.op.name, "settings")
-    numbers = {
-        p.name: _numbers(op, p, sampler) for p in op.parameters if p.type in ("float", "int")
-    }
+    numbers = {p.name: _numbers(op, p, sampler) for p in _free(op) if p.type in ("float", "int")}
     flags = [p.name for p in op.parameters if p.type == "bool"][:_MOST_FLAGS]
     if op.kind in FOLDS:
         flags = [name for name in flags if name not in ("keepdims", "include_initial")]
@@ -112,13 +123,34 @@ def other_settings(call: Call) -> list[Case]:
     changes += [{p.name: choice} for p in op.parameters for choice in p.choices]
     axes = [p.name for p in op.parameters if p.type in ("axis", "axes") and op.kind not in FOLDS]
     changes += [{name: axis} for name in axes for axis in (0, -1)]
-    lowest = {name: min(values) for name, values in numbers.items() if values}
+    known = variables_of(call)
+
+    def is_allowed(change: Case) -> bool:
+        return requirements.are_met(op, known | dict(change))
+
+    allowed = {name: [x for x in xs if is_allowed({name: x})] for name, xs in numbers.items()}
+    lowest = {name: min(values) for name, values in allowed.items() if values}
     for mix in itertools.product((False, True), repeat=len(flags)):
         flagged = dict(zip(flags, mix, strict=True))
         changes += [flagged, flagged | lowest]
-    distinct = {repr(sorted((call.parameters | dict(c)).items())): c for c in changes}
+    distinct = {
+        repr(sorted((call.parameters | dict(c)).items())): c for c in changes if is_allowed(c)
+    }
     distinct.pop(repr(sorted(call.parameters.items())), None)
     return [{**call.settings, **change} for change in distinct.values()]
+
+
+def variables_of(call: Call) -> dict[str, Any]:
+    """Its parameters, and the dimensions that it states."""
+    if call.op.kind != "fused":
+        return call.parameters
+    found = Batch(call.op, call.parameters | dict(call.arrays)).variables
+    return call.parameters | {name: found[name] for name in free_dimensions(call.op)}
+
+
+def _free(op: Op) -> list[Parameter]:
+    """The parameters that have no say in the shapes of a signature."""
+    return [p for p in op.parameters if p.name in op.variables and p.name not in op.dimensions]
 
 
 def _numbers(op: Op, parameter: Parameter, sampler: Sampler) -> list[Any]:
@@ -135,6 +167,8 @@ def _numbers(op: Op, parameter: Parameter, sampler: Sampler) -> list[Any]:
             values += [
                 type(values[0])(x) for x in operands if type(x) in (int, float) and abs(x) < 100
             ]
+    if parameter.name in requirements.mentioned(op):
+        values += parameters.candidates(op, parameter, {})
     return [value for value in values if low <= value <= high]
 
 
@@ -179,13 +213,22 @@ def _dtype_choices(op: Op, dtype: DType, settings: Case) -> Iterator[tuple[DType
         yield dtype, {parameter.name: dtype.name}
 
 
-def _cases(op: Op, sampler: Sampler) -> list[Case]:
-    drawn = {p.name: _drawn(op, p, sampler) for p in op.operands if not p.is_tensor}
+def _required_and_drawn(op: Op, sampler: Sampler) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Values for the parameters that have no default, and for all those of the kernel."""
+    own = _free(op) if op.kind == "fused" else op.operands
+    drawn = {p.name: _drawn(op, p, sampler) for p in own if p.type in ("float", "int", "bool")}
     required = {
         p.name: drawn.get(p.name, _FALLBACKS.get(p.type, 1))
         for p in op.parameters
         if p.default is REQUIRED and not p.is_tensor and p.type not in ("dtype", "device")
     }
+    return required, drawn
+
+
+def _cases(op: Op, required: dict[str, Any], drawn: dict[str, Any]) -> list[Case]:
+    required = dict(parameters.within_requires(op, required))
+    if op.requires and drawn:
+        drawn = dict(parameters.within_requires(op, required | drawn))
 
     def shaped(shape: tuple[int, ...], settings: Case) -> Case:
         return {**settings, **{parameter.name: shape for parameter in op.tensors}}
@@ -202,8 +245,8 @@ def _cases(op: Op, sampler: Sampler) -> list[Case]:
             supplied += [{**supplied[0], name: (4,)}, {**supplied[1], name: (3, 1)}]
         return [*supplied, *([{**supplied[0], **drawn}] if drawn else []), *op.cases]
     if op.cases and (op.kind != "elementwise" or op.setting("shape")):
-        return [required | dict(case) for case in op.cases]
-    varied = [required, required | drawn] if drawn.keys() - required.keys() else [required]
+        return [parameters.within_requires(op, required | dict(case), case) for case in op.cases]
+    varied = [required, required | drawn] if required | drawn != required else [required]
     supplied = [shaped((3, 3), settings) for settings in varied]
     if op.kind == "elementwise" and len(op.tensors) > 1 and not op.setting("shape"):
         supplied.append({**shaped((3,), required), op.tensors[0].name: (2, 1)})

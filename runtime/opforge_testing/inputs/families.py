@@ -96,6 +96,22 @@ def on_small_tensors(calls: list[Call], sampler: Sampler) -> Iterator[Call]:
             yield replace(call.with_arrays({name: array}), is_ordinary=False, is_optional=True)
 
 
+def at_round_numbers(call: Call, sampler: Sampler) -> Iterator[Call]:
+    """About half the elements are numbers that the kernel names, where it may change course."""
+    steps = (step for program in call.op.programs.values() for step in program.all_steps())
+    named = [x for step in steps for x in step[2:] if type(x) in (int, float)]
+    named += [x for x in call.parameters.values() if type(x) is float]
+    marks = sorted({1, -1, 0.5, *(x for x in named if 2**-10 < abs(x) < 2**10)})
+
+    def family(sampler: Sampler, dtype: DType, shape: Shape, span: Span) -> Array:
+        chosen = sampler.confined(np.asarray(sampler.random.choice(marks, shape), dtype), span)
+        is_chosen = sampler.random.random(shape) < 0.5
+        return np.where(is_chosen, chosen, sampler.ordinary(dtype, shape, span))
+
+    if names := [name for name, array in call.arrays.items() if is_inexact(array.dtype)]:
+        yield _filled(call, family, names, sampler)
+
+
 def on_long_rows(call: Call, sampler: Sampler) -> Iterator[Call]:
     names = [name for name, array in call.arrays.items() if is_inexact(array.dtype)]
     if names and not call.op.is_exact:

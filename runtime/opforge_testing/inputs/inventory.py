@@ -10,8 +10,9 @@ import numpy as np
 from opforge_testing import store
 from opforge_testing.calls import REFUSALS, Call
 from opforge_testing.description import FOLDS, Array, DType, Op, is_inexact
-from opforge_testing.inputs import breakpoints, cases, families
+from opforge_testing.inputs import batches, breakpoints, cases, families, indices
 from opforge_testing.inputs.samples import Sampler
+from opforge_testing.inputs.traces import as_composites
 from opforge_testing.limits import LARGEST_USUAL
 from opforge_testing.sharing import for_each_dtype
 
@@ -32,7 +33,12 @@ def refused_calls(op: Op, dtype: DType) -> list[Call]:
 def _sorted_out(op: Op, dtype: DType) -> tuple[list[Call], list[Call]]:
     sampler = Sampler(op.name, dtype.name, "values")
     ordinary, pointwise = cases.ordinary_calls(op, dtype), cases.pointwise_calls(op, dtype)
-    made = _at_points(pointwise, sampler) if pointwise else _on_tensors(op, dtype, sampler)
+    if op.kind == "fused":
+        made: Iterator[Call] = (
+            replace(c, is_optional=True) for c in _on_blocks(op, dtype, sampler)
+        )
+    else:
+        made = _at_points(pointwise, sampler) if pointwise else _on_tensors(op, dtype, sampler)
     taken, refused = list(ordinary), list[Call]()
     for call in made:
         (taken if call.is_taken else refused).append(call)
@@ -103,6 +109,27 @@ def _on_tensors(op: Op, dtype: DType, sampler: Sampler) -> Iterator[Call]:
     yield from _at_breakpoints(small[-1] if op.kind in FOLDS else small[0], sampler)
 
 
+def _on_blocks(op: Op, dtype: DType, sampler: Sampler) -> Iterator[Call]:
+    two, one, several = cases.ordinary_calls(op, dtype)[:3]
+    values = cases.variables_of(two)
+    yield from cases.calls_of(op, dtype, batches.edge_cases(op, values), sampler)
+    long = cases.calls_of(op, dtype, batches.long_cases(op, values), sampler)
+    yield from long
+    for settings in cases.other_settings(two):
+        yield replace(two, settings=settings)
+    (plain,) = cases.calls_of(op, dtype, [batches.case_of(op, values, [()])], sampler)
+    for call in (plain, one) if plain.parameters != one.parameters else (one,):
+        yield from indices.at_marks(call)
+    yield from indices.with_plain_masks(two)
+    if not is_inexact(dtype):
+        return
+    for call in long[-1:]:
+        yield from families.on_long_rows(call, sampler)
+    yield from families.on_small_tensors([two, several], sampler)
+    yield from families.at_round_numbers(several, sampler)
+    yield from _at_breakpoints(two, sampler)
+
+
 _LAYOUT = {"axis", "keepdims", "include_initial", "dtype"}
 
 
@@ -123,7 +150,7 @@ def _reshaped(call: Call, dtype: DType, sampler: Sampler) -> list[Call]:
 def _at_breakpoints(call: Call, sampler: Sampler) -> Iterator[Call]:
     if call.op.kind == "external" or call.op.prepare:
         return
-    found = breakpoints_of(call)
+    found = breakpoints_of(next(as_composites(call)) if call.op.kind == "fused" else call)
     count = len(next(iter(found.values())))
     starts = np.arange(0, count, call.size)
     for start in sampler.random.permutation(starts)[:_MOST_BREAKPOINT_CALLS]:

@@ -1,7 +1,8 @@
 """An expression run step by step on arrays, by the ops themselves, to see where it branches."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,18 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._numerics import primitives
 from opforge_testing.calls import REFUSALS, Call
-from opforge_testing.description import FOLDS, DType, Loop, Op, Program, category, described
+from opforge_testing.description import (
+    FOLDS,
+    DType,
+    Loop,
+    Op,
+    Parameter,
+    Program,
+    category,
+    described,
+)
 from opforge_testing.dtypes import is_half, kind_of
+from opforge_testing.oracles.blocks import Batch
 
 UNKNOWN: Any = object()  # the value of a step that couldn't be run
 
@@ -73,6 +84,9 @@ class Trace:
                 return detail(*operands)
             case "item":
                 return operands[0][detail]
+            case "subscript" | "unpacked":
+                key = operands[1] if action == "subscript" else detail
+                return UNKNOWN if self._is_elementwise else np.asarray(operands[0][key])
             case "query":
                 return operands[0] is None if detail == "absent" else getattr(operands[0], detail)
             case "limit":
@@ -145,3 +159,18 @@ def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
                 given = [*(1.0 for _ in results), *results, *inputs]
                 found[name] = Trace(backward, given, working, is_elementwise)
     return found
+
+
+def as_composites(call: Call) -> Iterator[Call]:
+    """Each block of a call with a signature, as a call of a composite that can be traced."""
+    op = _composite(call.op)
+    for block in Batch(call.op, call.parameters | dict(call.arrays)).blocks():
+        arrays = {name: block.pop(name) for name in call.arrays}
+        yield Call(op, call.compute, arrays, block)
+
+
+@cache
+def _composite(op: Op) -> Op:
+    declared = {parameter.name: parameter for parameter in op.parameters}
+    parameters = tuple(declared.get(n, Parameter(n, "setting", "int")) for n in op.block_inputs)
+    return replace(op, kind="composite", signature="", parameters=parameters)

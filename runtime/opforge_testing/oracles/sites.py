@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Any, Literal
 
@@ -12,7 +12,15 @@ import numpy as np
 from opforge_testing.calls import REFUSALS, Call, parts
 from opforge_testing.description import Array, DType, is_high_precision, is_inexact
 from opforge_testing.findings import Reason
-from opforge_testing.oracles import balls, cuts, numbers, tensor_model, tensor_reference
+from opforge_testing.oracles import (
+    balls,
+    cuts,
+    holding,
+    indexing,
+    numbers,
+    tensor_model,
+    tensor_reference,
+)
 from opforge_testing.oracles.balls import Enclosure
 from opforge_testing.oracles.numbers import Number, Numbers, UndefinedError
 from opforge_testing.oracles.scalar_model import ScalarModel, reference_function
@@ -39,6 +47,7 @@ class Site:
         # Enough that 1 + x * x loses nothing of a tiny x, or of the 1 beside a huge one.
         self.bits = _BITS + 2 * spread
         self.enclosure: Enclosure | None = None  # the same on balls, to be asked first
+        self.holds_constants = False  # for a derivative
         self._centres: dict[int, Outputs] = {}
 
     @cached_property
@@ -50,6 +59,12 @@ class Site:
         if (bits := mpmath.mp.prec) not in self._centres:
             self._centres[bits] = self.function(self.point)
         return self._centres[bits]
+
+    def around(self, point: Numbers) -> tuple[Outputs, Callable[[Numbers], Outputs]]:
+        """The outputs at a point, and the function whose derivative is wanted there."""
+        if self.holds_constants:
+            return holding.around(self.function, point)
+        return self.centre() if point is self.point else self.function(point), self.function
 
 
 class precision:
@@ -66,8 +81,9 @@ class precision:
 
 
 @cache
-def _model(compute: DType, source: Source) -> ScalarModel:
-    return ScalarModel(compute, refuses_cuts=source == "cuts", refuses_kinks=source == "kinks")
+def _model(compute: DType, source: Source, holds_constants: bool) -> ScalarModel:
+    model = holding.HoldingModel if holds_constants else ScalarModel
+    return model(compute, refuses_cuts=source == "cuts", refuses_kinks=source == "kinks")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +100,12 @@ class Sites:
         row = row if self.call.is_pointwise else 0
         if row not in self._known:
             self._known[row] = self._point(row) if self.call.is_pointwise else self._whole()
+            self._known[row].holds_constants = self._holds_constants
         return self._known[row]
+
+    @cached_property
+    def _holds_constants(self) -> bool:
+        return self.source == "formula" and holding.holds_constants(self.call.op)
 
     @cached_property
     def is_precise(self) -> bool:
@@ -140,7 +161,7 @@ class Sites:
             reference = reference_function(op, compute)
             return lambda point: reference(*point)
         key = f"kernel.{compute}" if f"kernel.{compute}" in op.programs else "kernel"
-        model = _model(compute, self.source)
+        model = _model(compute, self.source, self._holds_constants)
         return lambda point: model.stage(op, key, compute, point, dtypes)
 
     def _point(self, row: int) -> Site:
@@ -191,8 +212,19 @@ class Sites:
                 return tensor_model.each_element(op, values, self._on_scalars)
             if self.source == "reference":
                 return tensor_reference.apply(op, compute, values)
-            return TensorModel(_model(compute, self.source)).by_expression(op, compute, values)
+            model = TensorModel(_model(compute, self.source, self._holds_constants))
+            return model.by_expression(op, compute, values)
         except REFUSALS as error:
             if self.call.is_optional or isinstance(error, np.linalg.LinAlgError | ArithmeticError):
                 raise UndefinedError(Reason.REFUSED) from error
             raise
+
+
+def reads_out_of_range(call: Call) -> bool | None:
+    """Whether the kernel does, in a branch that it takes. None if that can't be told."""
+    site = Sites(replace(call, is_optional=True), "formula")[0]
+    try:
+        with precision(site.bits):
+            return indexing.is_out_of_range(lambda: site.function(site.point))
+    except UndefinedError as error:
+        return isinstance(error.__cause__, IndexError) or None

@@ -156,15 +156,15 @@ class Slope:
         """With a step of side * 2**power."""
         first, *others = self.directions
         step, scale = mpmath.ldexp(side, power), -power * len(self.directions)
-        centre = self.site.centre() if point is self.site.point else self.site.function(point)
+        centre, function = self.site.around(point)
         here = self._weighted(centre, centre)
 
         def rise(start: Numbers, direction: Direction, base: Numbers) -> Numbers:
-            moved = self.site.function(_moved(start, direction, step))
+            moved = function(_moved(start, direction, step))
             return [a - b for a, b in zip(self._weighted(moved, centre), base, strict=True)]
 
         beside = _moved(point, others[0], step) if others else point
-        there = self._weighted(self.site.function(beside), centre) if others else here
+        there = self._weighted(function(beside), centre) if others else here
         is_complex = self.is_gradient and rank(point[next(iter(first))]) == 3
         total, size = 0j, 0.0
         for unit in (1, 1j) if is_complex else (1,):

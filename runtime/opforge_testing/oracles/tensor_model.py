@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,21 @@ from opforge_testing.description import (
     is_inexact,
 )
 from opforge_testing.findings import Reason
-from opforge_testing.oracles import folds, numbers, primitives, programs, tensor_reference
+from opforge_testing.oracles import (
+    folds,
+    holding,
+    indexing,
+    numbers,
+    primitives,
+    programs,
+    tensor_reference,
+)
+from opforge_testing.oracles.blocks import Batch, sized
 from opforge_testing.oracles.numbers import Number, UndefinedError
 from opforge_testing.oracles.scalar_model import ScalarModel
 
 _LISTS = ("list", "variadic")
+_MOST_ELEMENTS = 50_000  # of one step, as an outer product of long rows would pass
 Values = Mapping[str, Any]  # by parameter: an array of numbers, or a setting's value
 
 
@@ -37,6 +47,8 @@ def each_element(
     arrays = [as_array(values[parameter.name]) for parameter in op.operands]
     given = op.setting("shape")
     shape = np.broadcast_shapes(*(a.shape for a in arrays), values[given.name] if given else ())
+    if math.prod(shape) > max(_MOST_ELEMENTS, *(array.size for array in arrays), 0):
+        raise UndefinedError(Reason.VAST)
     columns = [np.broadcast_to(array, shape).ravel().tolist() for array in arrays]
     rows: list[list[Any]] = []
     for index in range(math.prod(shape)):
@@ -78,7 +90,11 @@ class TensorModel:
         """A called op. Its tensors are already of the category that it computes in."""
         if op.kind == "elementwise":
             return each_element(op, values, self.scalar.function_of(op, compute))
-        has_nan = any(n != n for p in op.tensors for n in values[p.name].flat)
+        given = [number for p in op.tensors for number in values[p.name].flat]
+        has_nan = any(number != number for number in given)
+        if op.kind == "external" and (has_nan or any(number is None for number in given)):
+            if moved := tensor_reference.rearranged(op, compute, values):
+                return moved
         if not op.programs and has_nan and op.bound(category(compute)) == 0:
             raise UndefinedError(Reason.NAN)  # it may sort, and mpmath's NaN has no place
         if not op.programs or (op.is_builtin and _has_exact_reference(op) and not has_nan):
@@ -88,6 +104,24 @@ class TensorModel:
     def by_expression(self, op: Op, compute: DType, values: Values) -> list[Array]:
         if op.kind in FOLDS:
             return folds.apply(op, compute, values, self.scalar)
+        with holding.inside(op):
+            if op.kind == "fused":
+                return Batch(op, values).apply(partial(self._on_block, op, compute))
+            return self._composite(op, compute, values)
+
+    def _on_block(self, op: Op, compute: DType, block: Values) -> list[Array]:
+        program = op.program("kernel", category(compute))
+        assert program
+        found = programs.run(program, [block[name] for name in op.block_inputs], self)
+        # A choice by a parameter runs one branch, which may have fewer axes than the other.
+        return [
+            np.broadcast_to(self._convert(as_array(result), dtype), sized(core, block))
+            for result, dtype, core in zip(
+                found, op.result_dtypes(compute), op.result_cores, strict=True
+            )
+        ]
+
+    def _composite(self, op: Op, compute: DType, values: Values) -> list[Array]:
         inputs = op.expression_inputs(values)
         if op.has_length:
             (length,) = programs.run(op.programs["length"], inputs, self)
@@ -124,14 +158,15 @@ class TensorModel:
                 if detail == "dtype"
                 else getattr(operands[0], detail)
             )
+        if action == "subscript":
+            return indexing.subscript(*operands)
+        if action == "unpacked":
+            return indexing.subscript(operands[0], detail)
         if action == "limit":
             return as_array(self.scalar.perform(action, detail, []))
         if action == "convert":
             given = as_array(operands[0])
-            made = (
-                n if n is None else self.scalar.perform(action, detail, [n]) for n in given.flat
-            )
-            return numbers.objects(made, given.shape)
+            return _mapped(lambda number: self.scalar.perform(action, detail, [number]), given)
         if action == "primitive":
             return as_array(primitives.LAYOUTS[detail](*operands))
         op = described(detail)
@@ -145,6 +180,7 @@ class TensorModel:
             values = closed_forms.flattened(op, values)
             op = closed_forms.closed(op, values)
         values |= {p.name: as_array(values[p.name]) for p in op.tensors}
+        values = holding.operands_of(op, values)
         promoted = [values[p.name] for p in op.tensors if p.role not in ("mask", "int")]
         promoted += [as_array(values[p.name]) for p in op.parameters if p.type == "number"]
         compute = self._dtype(promoted)
@@ -167,10 +203,14 @@ class TensorModel:
         return self.scalar.compute if highest == own else self.scalar.dtype_of(highest)
 
     def _convert(self, array: Array, dtype: DType) -> Array:
-        def convert(number: Number | None) -> Number | None:
-            try:
-                return None if number is None else numbers.to_dtype(number, dtype)
-            except UndefinedError:
-                return None
+        return _mapped(lambda number: numbers.to_dtype(number, dtype), array)
 
-        return numbers.objects(map(convert, array.flat), array.shape)
+
+def _mapped(function: Callable[[Number], Number], array: Array) -> Array:
+    def attempt(number: Number | None) -> Number | None:
+        try:
+            return None if number is None else function(number)
+        except UndefinedError:
+            return None
+
+    return numbers.objects(map(attempt, array.flat), array.shape)

@@ -17,6 +17,7 @@ from opforge_testing.description import (
     resolve,
 )
 from opforge_testing.oracles import numbers
+from opforge_testing.oracles.blocks import Batch
 
 
 def apply(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array]:
@@ -30,6 +31,36 @@ def apply(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array]:
         for name, array in tensors.items()
     }
     return [np.full(result.shape, None) for result in _evaluate(op, compute, {**values, **filled})]
+
+
+def rearranged(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array] | None:
+    """The results of an op that only moves elements, as `stack` does, and so needs no value of
+    theirs. None for any other."""
+    if not (op.is_exact and is_high_precision(op.reference)):
+        return None
+    if any(parameter.role != "shared" for parameter in op.tensors):
+        return None
+    sealed = {
+        name: numbers.objects(map(_Sealed, array.flat), array.shape)
+        for name, array in _tensors(op, values).items()
+    }
+    try:
+        found = arrays(op, compute, {**values, **sealed})
+        return [numbers.objects((each.number for each in a.flat), a.shape) for a in found]
+    except (TypeError, AttributeError):
+        return None
+
+
+class _Sealed:
+    """An element that can be moved, but neither compared nor computed with."""
+
+    def __init__(self, number: Any) -> None:
+        self.number = number
+
+    def _refuse(self, *_: object) -> Any:
+        raise TypeError
+
+    __eq__ = __ne__ = __bool__ = _refuse
 
 
 def arrays(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array]:
@@ -68,12 +99,26 @@ def _evaluate(op: Op, compute: DType, values: dict[str, Any]) -> list[Array]:
 
 
 def _call(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
+    if op.kind != "fused":
+        return _call_once(op, compute, values)
+    # An object array can't be an index.
+    plain = {
+        p.name: values[p.name].astype(p.dtype(compute))
+        for p in op.tensors
+        if p.role in ("int", "mask")
+    }
+    batch = Batch(op, {**values, **plain})
+    results = batch.apply(lambda block: op.listed(_call_once(op, compute, block)))
+    return results if results[1:] else results[0]
+
+
+def _call_once(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
     """Required parameters go by position and the others by keyword; an external op's reference
     is called as its `function` is."""
     assert op.reference is not None
     is_external = op.kind == "external"
     withheld = ("device",) if is_external else ("device", "dtype", "copy")
-    passed = [p for p in op.declared if p.type not in withheld]
+    passed = [p for p in op.declared if p.type not in withheld and p.name in op.block_inputs]
     required = [p for p in passed if p.default is REQUIRED and p.form != "optional"]
     leading = [p for p in passed if p.is_tensor] if is_external else required
     values = op.regrouped(values)
