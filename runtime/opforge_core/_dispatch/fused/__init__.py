@@ -7,7 +7,7 @@ from typing import Any
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._dispatch.fused.backward import record
-from opforge_core._dispatch.fused.call import FusedCall, Tensors
+from opforge_core._dispatch.fused.call import Tensors, planned_call
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._tables import Signature
 
@@ -21,7 +21,7 @@ def run(
     outs: Sequence[Tensor | None] = (),
 ) -> Tensors:
     """`outs` are those that a result may be computed into."""
-    call = FusedCall(op, signature, device, operands, settings)
+    call = planned_call(op, signature, device, operands, settings)
     results, saved = call.forward(operands, outs)
     if _C.grad_mode.get() and record(call, operands, results, saved):
         if (tape := _C.tape.get()) is not None:

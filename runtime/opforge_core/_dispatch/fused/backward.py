@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress
 
 from opforge_core import _C
 from opforge_core._autograd.absence import Absent, absent_gradient
@@ -20,31 +21,82 @@ Values = Mapping[str, Tensor]  # those that were saved, and the gradients that a
 
 def record(call: FusedCall, operands: Tensors, results: Tensors, saved: Tensors) -> bool:
     """Whether any argument needs a gradient."""
-    op, gradients = call.op, call.variant.gradients
-    given = dict(zip(op.tensors, operands, strict=True))
-    tracked = {name: t for name, t in given.items() if t.requires_grad and (name,) in gradients}
-    if not tracked:
+    needs = tuple([(i, each.dtype) for i, each in enumerate(operands) if each.requires_grad])
+    if not needs or not (backward := _recent_backward(call, needs)).tracked:
         return False
-    available = given | dict(zip(op.results, results, strict=True))
-    available |= zip(call.variant.saved, saved, strict=False)
-    needed = {source for name in tracked for source in gradients[name,].sources}
-    kept = {name: tensor for name, tensor in available.items() if name in needed}
-    backward = _Backward(call, {name: t.dtype for name, t in tracked.items()}, tuple(kept))
-    _C.record(op.name, backward, tuple(tracked.values()), results, tuple(kept.values()))
+    available = (operands + results + saved).__getitem__
+    inputs, kept = map(available, backward.input_places), map(available, backward.kept_places)
+    _C.record(call.op.name, backward, tuple(inputs), results, tuple(kept))
     return True
 
 
-@dataclass
+@lru_cache(maxsize=256)
+def _recent_backward(call: FusedCall, needs: Sequence[tuple[int, DType]]) -> "_Backward":
+    return _Backward(call, {call.op.tensors[place]: dtype for place, dtype in needs})
+
+
+class _GradientLoop:
+    def __init__(self, call: FusedCall, loop: BlockLoop, dtypes: Mapping[str, DType]) -> None:
+        self._call, self._loop, self._launch = call, loop, call.launcher(loop)
+        self.inputs = frozenset(loop.inputs)
+        self._forms, self._summed = [], set()
+        for name in loop.outputs:
+            given, dtype, batch = dtypes[name], call.working_dtype(name), _own_batch(call, name)
+            if math.prod(batch) == math.prod(call.batch):
+                is_alike = (given.kind == "c") == (dtype.kind == "c")
+                self._forms.append((call.shapes[name], given if is_alike else dtype, "cpu"))
+            else:  # it is summed over the batch, in the dtype that the loop computes in
+                self._forms.append((batch + call.cores[name], dtype, "cpu"))
+                self._summed.add(name)
+
+    def run(self, values: Values) -> dict[str, Tensor]:
+        call, (_, inputs, targets) = self._call, self._loop
+        made = [_C.empty(*form) for form in self._forms]
+        gradients = dict(zip(targets, made, strict=True))
+        if not call.moves_axes:
+            self._launch((*map(values.__getitem__, inputs), *made))
+            return gradients
+        outputs = [g if n in self._summed else call.axis_last(n, g) for n, g in gradients.items()]
+        self._launch((*(call.axis_last(name, values[name]) for name in inputs), *outputs))
+        return gradients | {name: call.axis_back(name, gradients[name]) for name in self._summed}
+
+
+def _own_batch(call: FusedCall, name: str) -> tuple[int, ...]:
+    shape, axis = call.shapes[name], call.axes[name]
+    if axis is None:
+        return shape[: len(shape) - len(call.cores[name])]
+    return shape[:axis] + shape[axis + 1 :]
+
+
 class _Backward:
-    call: FusedCall
-    tracked: Mapping[str, DType]
-    kept: Sequence[str]
+    """Calls with one plan share it, if the same arguments need gradients, of the same dtypes."""
+
+    def __init__(self, call: FusedCall, dtypes: Mapping[str, DType]) -> None:
+        op, gradients = call.op, call.variant.gradients
+        self.call = call
+        self.tracked = {name: dtype for name, dtype in dtypes.items() if (name,) in gradients}
+        saved = call.variant.saved if call.is_fused and not call.is_empty else ()
+        available = (*op.tensors, *op.results, *saved)
+        needed = {source for name in self.tracked for source in gradients[name,].sources}
+        self.kept = [name for name in available if name in needed]
+        self.input_places = list(map(available.index, self.tracked))
+        self.kept_places = list(map(available.index, self.kept))
+        self._loops: dict[tuple[str, ...], list[_GradientLoop]] = {}
+
+    def _loops_for(self, wanted: tuple[str, ...]) -> list[_GradientLoop]:
+        if wanted not in self._loops:
+            gradients = self.call.variant.gradients
+            groups = [wanted] if wanted in gradients else [(name,) for name in wanted]
+            self._loops[wanted] = [
+                _GradientLoop(self.call, gradients[each].loop, self.tracked) for each in groups
+            ]
+        return self._loops[wanted]
 
     def __call__(
         self, node: _C.Node, grads: Sequence[Tensor | None], needed: Sequence[bool]
     ) -> tuple[Tensor | None, ...]:
         call, gradients = self.call, self.call.variant.gradients
-        wanted = tuple([name for name, is_so in zip(self.tracked, needed, strict=True) if is_so])
+        wanted = tuple(compress(self.tracked, needed))
         values = dict(zip(self.kept, node._unpack_saved(), strict=True))
         values |= {name: g for name, g in zip(call.op.grads, grads, strict=True) if g is not None}
         found: dict[str, Tensor | None] = {}
@@ -53,42 +105,19 @@ class _Backward:
                 n: _C.empty(call.shapes[n], self.tracked[n], call.device, True) for n in wanted
             }
         elif call.is_fused and not _C.grad_mode.get():
-            for targets in [wanted] if wanted in gradients else [(name,) for name in wanted]:
-                loop = gradients[targets].loop
+            for loop in self._loops_for(wanted):
                 # A fused loop drops no term, so an absent gradient goes op by op.
-                if all(name in values for name in loop.inputs):
-                    found |= zip(targets, self._fused(loop, values), strict=True)
+                if loop.inputs.issubset(values):
+                    found |= loop.run(values)
+        if len(found) == len(wanted):
+            return tuple(map(found.get, self.tracked))
         if derived := [n for n in wanted if n not in found and not gradients[n,].formula]:
             again = call_with(
                 _C.grad_mode, True, self._derived, derived, values, _C.grad_mode.get()
             )
             found |= zip(derived, again, strict=True)
         found |= {name: self._written(name, values) for name in wanted if name not in found}
-        return tuple([found.get(name) for name in self.tracked])
-
-    def _own_batch(self, name: str) -> tuple[int, ...]:
-        shape, axis = self.call.shapes[name], self.call.axes[name]
-        if axis is None:
-            return shape[: len(shape) - len(self.call.cores[name])]
-        return shape[:axis] + shape[axis + 1 :]
-
-    def _fused(self, loop: BlockLoop, values: Values) -> list[Tensor]:
-        call, gradients, outputs = self.call, [], []
-        for name in loop.outputs:
-            given, dtype, batch = (
-                self.tracked[name],
-                call.working_dtype(name),
-                self._own_batch(name),
-            )
-            if math.prod(batch) == math.prod(call.batch):
-                is_alike = (given.kind == "c") == (dtype.kind == "c")
-                gradients.append(_C.empty(call.shapes[name], given if is_alike else dtype, "cpu"))
-                outputs.append(call.axis_last(name, gradients[-1]))
-            else:  # it is summed over the batch, in the dtype that the loop computes in
-                outputs.append(_C.empty(batch + call.cores[name], dtype, "cpu"))
-                gradients.append(call.axis_back(name, outputs[-1]))
-        call.launch(loop, (*(call.axis_last(name, values[name]) for name in loop.inputs), *outputs))
-        return gradients
+        return tuple(map(found.get, self.tracked))
 
     def _value(self, name: str, values: Values) -> Tensor:
         """Zeros stand in for what wasn't saved, since the gradient doesn't depend on it."""
@@ -144,6 +173,6 @@ class _Backward:
         core = call.cores[name]
         spread = core_op("broadcast_to")(found, call.batch + core)
         summed = conform_gradient(
-            spread, self._own_batch(name) + core, found.dtype, call.device, op.name
+            spread, _own_batch(call, name) + core, found.dtype, call.device, op.name
         )
         return call.axis_back(name, summed)

@@ -1,6 +1,7 @@
-"""One call of an op with a signature: where its blocks lie, and computing its results."""
+"""The plan for calls of an op with a signature: where their blocks lie, and computing results."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 from opforge_core import _C
@@ -14,31 +15,48 @@ from opforge_core._tables import Signature
 from opforge_core._tensor.rules import as_dtype
 
 Tensors = tuple[Tensor, ...]
+Launch = Callable[[Tensors], bool]
+
+
+def planned_call(
+    op: FusedOp, signature: Signature, device: str, operands: Tensors, settings: tuple[Any, ...]
+) -> "FusedCall":
+    """A plan costs more than a small call does, so recent ones are kept."""
+    shapes = tuple([operand.shape for operand in operands])
+    spelling = repr(settings) if 0 in settings else ""  # -0.0 equals 0.0
+    dtypes = signature.operands + signature.results
+    return _recent_call(op, signature.dtype, dtypes, device, shapes, settings, spelling)
+
+
+@lru_cache(maxsize=256)
+def _recent_call(*key: Any) -> "FusedCall":
+    return FusedCall(*key[:-1])
 
 
 class FusedCall:
-    """It holds no tensor, since backward keeps it. A result's gradient lies as the result does."""
+    """It holds no tensor, since calls share it. A result's gradient lies as the result does."""
 
     def __init__(
         self,
         op: FusedOp,
-        signature: Signature,
+        dtype: DType,
+        dtypes: Sequence[DType],
         device: str,
-        operands: Tensors,
+        shapes: tuple[Dims, ...],
         settings: tuple[Any, ...],
     ) -> None:
+        """`dtypes` are those of the arguments and results."""
         self.op, self.device = op, device
-        self.variant = op.variants[signature.dtype.name]
+        self.variant = op.variants[dtype.name]
         values = dict(zip(op.settings, settings, strict=True))
         axis = values.pop("axis") if op.takes_axis else -1
         stated = tuple([(name, values[name]) for name in op.shapes.dimensions if name in values])
-        shapes = tuple([operand.shape for operand in operands])
         self.batch, dimensions, axes = op.shapes.layout(shapes, axis, stated)
         self.values = _with_dimensions(op, values, dimensions)
 
         names = (*op.tensors, *op.results)
         cores = (*op.shapes.arguments, *op.shapes.results)
-        self.dtypes = dict(zip(names, (*signature.operands, *signature.results), strict=True))
+        self.dtypes = dict(zip(names, dtypes, strict=True))
         self.cores: dict[str, Dims] = {
             name: tuple([self.values[each] if isinstance(each, str) else each for each in core])
             for name, core in zip(names, cores, strict=True)
@@ -54,6 +72,9 @@ class FusedCall:
         if op.assumes and not self.is_empty:
             op.assumes.check(self.values)
         self.is_fused = device == "cpu" and self.variant.loop.capsule is not None
+        self.moves_axes = any(axis is not None for axis in self.axes.values())
+        self._results = [(self.shapes[name], self.dtypes[name], device) for name in op.results]
+        self._saved = [(self.batch, each, device) for each in self.variant.saved.values()]
 
     def axis_last(self, name: str, tensor: Tensor) -> Tensor:
         if (axis := self.axes.get(self.op.grads.get(name, name))) is None:
@@ -81,13 +102,18 @@ class FusedCall:
         name = self.op.grads.get(name, name)
         return self.working_dtype(name), self.cores[name], name in self.variant.packed
 
-    def launch(self, loop: BlockLoop, tensors: Iterable[Tensor]) -> bool:
-        """The tensors have their core axes last. Whether an index was out of range."""
-        formats = tuple(map(self._format, (*loop.inputs, *loop.outputs)))
-        numbers = self.op.uniforms(*self.values.values())
-        return _C.run_blocks(
-            loop.capsule, self.batch, tuple(tensors), formats, len(loop.inputs), *numbers
+    def launcher(self, loop: BlockLoop) -> Launch:
+        """It takes tensors with their core axes last, and says if an index was out of range."""
+        names, inputs = (*loop.inputs, *loop.outputs), len(loop.inputs)
+        capsule, batch, formats = loop.capsule, self.batch, tuple(map(self._format, names))
+        integers, reals = self.op.uniforms(*self.values.values())
+        return lambda tensors: _C.run_blocks(
+            capsule, batch, tensors, formats, inputs, integers, reals
         )
+
+    @cached_property
+    def _launch(self) -> Launch:
+        return self.launcher(self.variant.loop)
 
     def op_by_op(self, operands: Iterable[Tensor]) -> Sequence[Tensor]:
         """The results, with their core axes last and perhaps a smaller batch; then the flags of
@@ -98,33 +124,35 @@ class FusedCall:
 
     def forward(self, operands: Tensors, outs: Sequence[Tensor | None]) -> tuple[Tensors, Tensors]:
         """The results, and what the loop saved for backward."""
-        results = []
-        for number, name in enumerate(self.op.results):
-            shape, out = self.shapes[name], outs[number] if outs else None
-            # An index out of range must leave `out` as it was.
-            if out is None or out.shape != shape or self.variant.checks_indices:
-                out = _C.empty(shape, self.dtypes[name], self.device)
-            results.append(out)
-        if self.is_empty or self.device == "meta":
-            return tuple(results), ()
-        return tuple(results), call_with(_C.grad_mode, False, self._compute, operands, results)
-
-    def _compute(self, operands: Tensors, results: Sequence[Tensor]) -> Tensors:
-        op, variant = self.op, self.variant
-        outputs, saved = list(map(self.axis_last, op.results, results)), []
-        if self.is_fused:
-            saved = [_C.empty(self.batch, dtype, "cpu") for dtype in variant.saved.values()]
-            inputs = map(self.axis_last, op.tensors, operands)
-            failed = self.launch(variant.loop, (*inputs, *outputs, *saved))
+        outs = () if self.variant.checks_indices else outs  # a failure must leave them as they were
+        if outs:
+            pairs = zip(outs, self._results, strict=True)
+            results = tuple(
+                [_C.empty(*f) if out is None or out.shape != f[0] else out for out, f in pairs]
+            )
         else:
-            found = self.op_by_op(operands)
-            failed = variant.checks_indices and bool(_C.to_array(found[-1]).any())
-            for output, value in zip(outputs, found, strict=False):
-                _C.copy_into(output, value)
+            results = tuple([_C.empty(*form) for form in self._results])
+        if self.is_empty or self.device == "meta":
+            return results, ()
+        saved = tuple([_C.empty(*form) for form in self._saved]) if self.is_fused else ()
+        if self.is_fused and not self.moves_axes:
+            failed = self._launch(operands + results + saved)
+        else:
+            failed = call_with(_C.grad_mode, False, self._compute, operands, results, saved)
         if failed:
-            sizes = ", ".join(f"{name} = {self.values[name]}" for name in op.shapes.dimensions)
+            sizes = ", ".join(f"{name} = {self.values[name]}" for name in self.op.shapes.dimensions)
             raise IndexError(f"an index is out of range{f' for {sizes}' if sizes else ''}")
-        return tuple(saved)
+        return results, saved
+
+    def _compute(self, operands: Tensors, results: Tensors, saved: Tensors) -> bool:
+        """Whether an index was out of range."""
+        outputs = map(self.axis_last, self.op.results, results)
+        if self.is_fused:
+            return self._launch((*map(self.axis_last, self.op.tensors, operands), *outputs, *saved))
+        found = self.op_by_op(operands)
+        for output, value in zip(outputs, found, strict=False):
+            _C.copy_into(output, value)
+        return self.variant.checks_indices and bool(_C.to_array(found[-1]).any())
 
 
 def _with_dimensions(

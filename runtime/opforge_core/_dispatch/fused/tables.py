@@ -34,7 +34,7 @@ class Variant:
     gradients: dict[tuple[str, ...], FusedGradient] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(eq=False)
 class FusedOp:
     name: str
     tensors: Sequence[str]
