@@ -1941,13 +1941,13 @@ ops:
     # would fail at a zero.
     backward:
       x: |
-        order, upstream = shapes.moved_last(x.ndim, axis), past_half(grad)
-        moved = permute_dims(conjugated(astype(x, upstream.dtype, copy=False)), order)
+        order = shapes.moved_last(x.ndim, axis)
+        moved = permute_dims(conjugated(x), order)
         lanes = reshape(moved, shapes.merged_last(x.shape, axis))
         along = lanes.ndim - 1
         factors, steps, _, whole = balanced(lanes, along)
         others = products_before(factors, along) * flip(products_before(flip(factors, along), along), along)
-        gradient = _ldexp(reshape(upstream, whole.shape) * others, whole + steps)
+        gradient = _ldexp(reshape(grad, whole.shape) * others, whole + steps)
         permute_dims(reshape(gradient, moved.shape), shapes.inverse(order))
     reference: opforge_testing.references.folds.prod
     cases:
@@ -2011,7 +2011,7 @@ ops:
     backward:
       x: |
         is_largest = x == result or x != x
-        past_half(grad) / sum(is_largest, axis, past_half(grad).dtype, True) if is_largest else 0
+        grad / sum(is_largest, axis, grad.dtype, True) if is_largest else 0
     reference: opforge_testing.references.folds.max
     ulp: 0
     examples:
@@ -2029,7 +2029,7 @@ ops:
     backward:
       x: |
         is_smallest = x == result or x != x
-        past_half(grad) / sum(is_smallest, axis, past_half(grad).dtype, True) if is_smallest else 0
+        grad / sum(is_smallest, axis, grad.dtype, True) if is_smallest else 0
     reference: opforge_testing.references.folds.min
     ulp: 0
     examples:
@@ -2597,10 +2597,9 @@ ops:
     # first one's power of two is moved into the second.
     backward:
       x: |
-        along, upstream = shapes.only_axis(axis, x.ndim), past_half(grad)
-        factors = conjugated(astype(x, upstream.dtype, copy=False))
+        along, factors = shapes.only_axis(axis, x.ndim), conjugated(x)
         units, _, levels, _ = balanced(factors, along)
-        _weighted(products_before(units, along), recurrence_from_end(factors, upstream, flip(levels, along), along))
+        _weighted(products_before(units, along), recurrence_from_end(factors, grad, flip(levels, along), along))
     reference: opforge_testing.references.folds.cumulative_prod
     examples:
       - {x: [2.0, 0.0, 3.0, 0.0], result: [2, 0, 0, 0], gradient: {x: [1, 8, 0, 0]}}

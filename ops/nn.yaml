@@ -129,7 +129,7 @@ ops:
     backward:
       x: |
         logits = x if x.shape == is_target.shape else broadcast_to(x, shapes.broadcast(x.shape, is_target.shape))
-        weights, leading, rest = exponentials(past_half(logits), axis)
+        weights, leading, rest = exponentials(logits, axis)
         _weighted(grad, _share_less_target(weights, leading, rest, is_target))
     reference: opforge_testing.references.training.class_loss
     examples:

@@ -96,8 +96,6 @@ helpers:
     steps = before - levels[shapes.slicing(axis, 1, None)]
     _ldexp(factors, steps), steps, before, levels[shapes.slicing(axis, -1, None)]
   products_before(x, axis): cumulative_prod(x, axis, include_initial=True)[shapes.slicing(axis, None, -1)]
-  # A fold's formula gets half precision as it is, which holds neither a count nor a part of a product.
-  past_half(x): astype(x, "float32") if shapes.is_half(x.dtype) else x
 
   # Solves h[i] = a[i + 1] * h[i + 1] + b[i] from the far end. The powers come reversed.
   recurrence_from_end(a, b, powers, axis): |

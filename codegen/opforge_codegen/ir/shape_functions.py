@@ -20,7 +20,6 @@ ARITIES = {
     "inserted": 3,
     "inverse": 1,
     "is_complex": 1,
-    "is_half": 1,
     "last_two_swapped": 1,
     "leading": 2,
     "line": 2,

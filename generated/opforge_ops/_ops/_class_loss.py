@@ -25,13 +25,12 @@ def _formula_grad_x(grad, x, is_target, axis, keepdims):
     else:
         t = _own.broadcast_to(x, _shapes.broadcast(x.shape, is_target.shape))
         logits = t
-    t_2 = _own.astype(logits, 'float32', device=grad.device) if _shapes.is_half(logits.dtype) else logits
-    weights = _own._exp_below(t_2, _own._peak(t_2, axis=axis, keepdims=True))
-    t_3 = _own._split_sum(weights, axis=axis, keepdims=True)
-    leading = t_3[0]
-    rest = t_3[1]
-    t_4 = _own._weighted(grad, _own._share_less_target(weights, leading, rest, is_target))
-    return t_4
+    weights = _own._exp_below(logits, _own._peak(logits, axis=axis, keepdims=True))
+    t_2 = _own._split_sum(weights, axis=axis, keepdims=True)
+    leading = t_2[0]
+    rest = t_2[1]
+    t_3 = _own._weighted(grad, _own._share_less_target(weights, leading, rest, is_target))
+    return t_3
 
 
 _op = _assembler.Definer(__name__, "reduction", digest="a7e59d181dfea4ca")

@@ -100,21 +100,19 @@ def _cumulative_prod_quick_start_complex(_T):
 
 
 def _formula_grad_x(grad, x, axis, dtype, include_initial):
-    upstream = _own.astype(grad, 'float32', device=grad.device) if _shapes.is_half(grad.dtype) else grad
-    t = _own.astype(x, upstream.dtype, copy=False, device=grad.device)
-    factors = _own.conj(t) if _shapes.is_complex(t.dtype) else t
+    factors = _own.conj(x) if _shapes.is_complex(x.dtype) else x
     along = _shapes.only_axis(axis, x.ndim)
-    t_2 = _own.cumulative_sum(_own._octaves(factors), axis=along, include_initial=True)
-    levels = _own.round(t_2)
+    t = _own.cumulative_sum(_own._octaves(factors), axis=along, include_initial=True)
+    levels = _own.round(t)
     levels_2 = levels[_shapes.slicing(along, None, -1)]
-    t_3 = levels_2 - levels[_shapes.slicing(along, 1, None)]
-    units = _own._ldexp(factors, t_3)
-    t_4 = _own.cumulative_prod(units, axis=along, include_initial=True)
-    t_5 = _own.flip(factors, axis=along)
-    t_6 = _own._embed(t_5[_shapes.slicing(along, None, -1)], t_5.shape, _shapes.slicing(along, 1, None))
-    t_7 = _own._recurrence(t_6, _own.flip(upstream, axis=along), _own.flip(levels_2, axis=along), axis=along)
-    t_8 = _own._weighted(t_4[_shapes.slicing(along, None, -1)], _own.flip(t_7, axis=along))
-    return t_8
+    t_2 = levels_2 - levels[_shapes.slicing(along, 1, None)]
+    units = _own._ldexp(factors, t_2)
+    t_3 = _own.cumulative_prod(units, axis=along, include_initial=True)
+    t_4 = _own.flip(factors, axis=along)
+    t_5 = _own._embed(t_4[_shapes.slicing(along, None, -1)], t_4.shape, _shapes.slicing(along, 1, None))
+    t_6 = _own._recurrence(t_5, _own.flip(grad, axis=along), _own.flip(levels_2, axis=along), axis=along)
+    t_7 = _own._weighted(t_3[_shapes.slicing(along, None, -1)], _own.flip(t_6, axis=along))
+    return t_7
 
 
 _op = _assembler.Definer(__name__, "scan", digest="6186152433e7bd82")

@@ -100,24 +100,22 @@ def _prod_quick_start_complex(_T):
 
 
 def _formula_grad_x(grad, x, axis, dtype, keepdims):
-    upstream = _own.astype(grad, 'float32', device=grad.device) if _shapes.is_half(grad.dtype) else grad
-    t = _own.astype(x, upstream.dtype, copy=False, device=grad.device)
     order = _shapes.moved_last(x.ndim, axis)
-    moved = _own.permute_dims(_own.conj(t) if _shapes.is_complex(t.dtype) else t, order)
+    moved = _own.permute_dims(_own.conj(x) if _shapes.is_complex(x.dtype) else x, order)
     lanes = _own.reshape(moved, _shapes.merged_last(x.shape, axis))
     along = lanes.ndim - 1
-    t_2 = _own.cumulative_sum(_own._octaves(lanes), axis=along, include_initial=True)
-    levels = _own.round(t_2)
+    t = _own.cumulative_sum(_own._octaves(lanes), axis=along, include_initial=True)
+    levels = _own.round(t)
     whole = levels[_shapes.slicing(along, -1, None)]
-    t_3 = levels[_shapes.slicing(along, None, -1)]
-    steps = t_3 - levels[_shapes.slicing(along, 1, None)]
+    t_2 = levels[_shapes.slicing(along, None, -1)]
+    steps = t_2 - levels[_shapes.slicing(along, 1, None)]
     factors = _own._ldexp(lanes, steps)
-    t_4 = _own.cumulative_prod(factors, axis=along, include_initial=True)
-    t_5 = _own.cumulative_prod(_own.flip(factors, axis=along), axis=along, include_initial=True)
-    others = t_4[_shapes.slicing(along, None, -1)] * _own.flip(t_5[_shapes.slicing(along, None, -1)], axis=along)
-    gradient = _own._ldexp(_own.reshape(upstream, whole.shape) * others, whole + steps)
-    t_6 = _own.permute_dims(_own.reshape(gradient, moved.shape), _shapes.inverse(order))
-    return t_6
+    t_3 = _own.cumulative_prod(factors, axis=along, include_initial=True)
+    t_4 = _own.cumulative_prod(_own.flip(factors, axis=along), axis=along, include_initial=True)
+    others = t_3[_shapes.slicing(along, None, -1)] * _own.flip(t_4[_shapes.slicing(along, None, -1)], axis=along)
+    gradient = _own._ldexp(_own.reshape(grad, whole.shape) * others, whole + steps)
+    t_5 = _own.permute_dims(_own.reshape(gradient, moved.shape), _shapes.inverse(order))
+    return t_5
 
 
 _op = _assembler.Definer(__name__, "reduction", digest="8c4f442b849d59aa")

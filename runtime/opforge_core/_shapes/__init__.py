@@ -1,6 +1,5 @@
 """The `shapes.` functions of the expression language. They see Python values, never tensors."""
 
-from opforge_core._dtypes import is_half
 from opforge_core._shapes.axes import (
     axis,
     inserted,
@@ -73,7 +72,6 @@ __all__ = [
     "inserted",
     "inverse",
     "is_complex",
-    "is_half",
     "last_two_swapped",
     "leading",
     "line",

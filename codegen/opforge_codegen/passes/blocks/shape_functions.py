@@ -78,7 +78,6 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "inserted": _inserted,
     "inverse": lambda order: tuple(map(order.index, range(len(order)))),
     "is_complex": lambda name: dtypes.BY_NAME[name].category == "complex",
-    "is_half": lambda name: False,  # a kernel has widened it
     "last_two_swapped": lambda ndim: (*range(axis(-2, ndim)), ndim - 1, ndim - 2),
     "matmul": _matmul,
     "moved": _moved,
