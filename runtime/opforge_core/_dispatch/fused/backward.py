@@ -88,7 +88,9 @@ class _Backward:
             gradients = self.call.variant.gradients
             groups = [wanted] if wanted in gradients else [(name,) for name in wanted]
             self._loops[wanted] = [
-                _GradientLoop(self.call, gradients[each].loop, self.tracked) for each in groups
+                _GradientLoop(self.call, loop, self.tracked)
+                for each in groups
+                if (loop := gradients[each].loop).capsule is not None
             ]
         return self._loops[wanted]
 
