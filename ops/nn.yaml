@@ -136,6 +136,36 @@ ops:
       - {x: [60.0, 10.0, -inf], is_target: [true, false, false], result: 1.9287498479639178e-22}
       - {x: [50.0, 0.0], is_target: [true, false], gradient: {x: [-1.9287498479639178e-22, 1.9287498479639178e-22]}}
 
+  _sgd_step:
+    doc: x - rate * gradient.
+    args: [x, gradient]
+    params:
+      rate: float
+    dtypes: [float32, float64]
+    complex: true
+    out: true
+    kernel: x - rate * gradient
+    backward: none
+    reference: opforge_testing.references.training.sgd_step
+
+  _momentum_step:
+    doc: _sgd_step along a velocity that takes a share of the gradient, or along Nesterov's look ahead.
+    args: [x, gradient, velocity]
+    params:
+      rate: float
+      momentum: float
+      share: float
+      nesterov: bool
+    results: [x, velocity]
+    dtypes: [float32, float64]
+    complex: true
+    out: true
+    kernel: |
+      velocity = momentum * velocity + share * gradient
+      x - rate * (gradient + momentum * velocity if nesterov else velocity), velocity
+    backward: none
+    reference: opforge_testing.references.training.momentum_step
+
   _adam_moments:
     doc: |
       The running means of the gradient and of each part's square, moved toward them at these rates.

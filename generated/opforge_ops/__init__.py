@@ -104,6 +104,20 @@ _class_loss = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64.",
 )
 
+_sgd_step = _pack.op(
+    "_sgd_step",
+    "x - rate * gradient.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
+_momentum_step = _pack.op(
+    "_momentum_step",
+    "_sgd_step along a velocity that takes a share of the gradient, or along Nesterov's look ahead.\n"
+    "\n"
+    "Dtypes: float32, float64, complex64, complex128.",
+)
+
 _adam_moments = _pack.op(
     "_adam_moments",
     "The running means of the gradient and of each part's square, moved toward them at these rates.\n"

@@ -11,6 +11,8 @@ sources = files(
   '_c/_normalised.c',
   '_c/_tanh_gelu.c',
   '_c/_class_loss.c',
+  '_c/_sgd_step.c',
+  '_c/_momentum_step.c',
   '_c/_adam_moments.c',
   '_c/_adam_peak.c',
   '_c/_adam_step.c',

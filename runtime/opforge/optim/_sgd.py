@@ -2,6 +2,7 @@
 
 from opforge.optim._optimizer import Group, Optimizer, Parameters
 from opforge_core import Tensor
+from opforge_core._catalogue import builtin_op
 
 
 class SGD(Optimizer):
@@ -36,12 +37,14 @@ class SGD(Optimizer):
             raise ValueError("nesterov needs a momentum, and no dampening")
 
     def _update(self, tensor: Tensor, grad: Tensor, group: Group) -> None:
+        rate = float(group["lr"])
         if momentum := float(group["momentum"]):
             state = self._state_of(tensor)
-            if (velocity := state.get("momentum_buffer")) is None:
-                velocity = state["momentum_buffer"] = grad.astype(grad.dtype)
-            else:
-                velocity *= momentum
-                velocity += (1 - float(group["dampening"])) * grad
-            grad = grad + momentum * velocity if group["nesterov"] else velocity
-        tensor -= float(group["lr"]) * grad
+            if (velocity := state.get("momentum_buffer")) is not None:
+                settings = rate, momentum, 1 - float(group["dampening"]), bool(group["nesterov"])
+                update = builtin_op("_momentum_step")
+                update(tensor, grad, velocity, *settings, out=(tensor, velocity))
+                return
+            state["momentum_buffer"] = grad.astype(grad.dtype)
+            grad = grad + momentum * grad if group["nesterov"] else grad
+        builtin_op("_sgd_step")(tensor, grad, rate, out=tensor)

@@ -61,6 +61,20 @@ def share_less_target(weight: Number, leading: Number, rest: Number, is_target: 
     return scalars.share(weight, leading, rest) - int(is_target)
 
 
+@takes_balls
+def sgd_step(x: Number, gradient: Number, rate: Number) -> Number:
+    return x - rate * gradient
+
+
+@takes_balls
+def momentum_step(
+    x: Number, gradient: Number, velocity: Number, *settings: Number
+) -> tuple[Number, Number]:
+    rate, momentum, share, nesterov = settings
+    velocity = momentum * velocity + share * gradient
+    return x - rate * (gradient + momentum * velocity if nesterov else velocity), velocity
+
+
 def _mean_square(held: Number) -> Number:
     return held**2 if held < 0 else held
 
