@@ -1,7 +1,9 @@
 """The same text as an op with a signature, and as NumPy on one block at a time."""
 
 import ast
+import json
 import re
+from textwrap import dedent, indent
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -11,6 +13,11 @@ from opforge.autograd import grad
 
 
 class _Selections(ast.NodeTransformer):
+    def visit_AugAssign(self, node):
+        """Not in place."""
+        value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, self.visit(node.value))
+        return ast.Assign([node.target], value)
+
     def visit_IfExp(self, node):
         self.generic_visit(node)
         return ast.Call(ast.Name("where", ast.Load()), [node.test, node.body, node.orelse], [])
@@ -29,10 +36,14 @@ NUMPY = {name: getattr(np, name) for name in np.__all__ if not name.startswith("
 
 
 class Case:
-    """`args` is as in an entry. `sizes` gives each dimension a length."""
+    """`args` is as in an entry. `sizes` gives each dimension a length.
 
-    def __init__(self, name, signature, args, kernel, keys="backward: auto", **sizes):
-        self.name, self.signature, self.kernel, self.keys = name, signature, kernel, keys
+    Given a `twin`, NumPy runs that text instead: Python has no loop that ends for each element.
+    """
+
+    def __init__(self, name, signature, args, kernel, keys="backward: auto", twin=None, **sizes):
+        self.name, self.signature, self.keys = name, signature, keys
+        self.kernel, self.twin = (dedent(text).strip() for text in (kernel, twin or kernel))
         self.args = args.split(", ")
         self.names = [each.partition(":")[0] for each in self.args]
         self.sizes = {"n": 5, "m": 3, "k": 4} | sizes
@@ -46,7 +57,8 @@ class Case:
         results = "results: [a, b], " if len(self.result_cores) > 1 else ""
         return (
             f"  {self.name}: {{doc: T, signature: '{self.signature}', dtypes: {dtypes}, "
-            f"args: [{', '.join(self.args)}], {results}{self.keys}, kernel: '{self.kernel}'}}\n"
+            f"args: [{', '.join(self.args)}], {results}{self.keys}, "
+            f"kernel: {json.dumps(self.kernel)}}}\n"
         )
 
     def shape(self, core, sizes):
@@ -69,17 +81,19 @@ class Case:
         return arrays
 
     def by_numpy(self, *arrays, **more):
-        *statements, value = self.kernel.split("; ")
-        tree = _Selections().visit(ast.parse("\n".join([*statements, f"value = {value}"])))
+        tree = _Selections().visit(ast.parse(f"def kernel():\n{indent(self.twin, '  ')}"))
+        (function,) = tree.body
+        function.args.args = [ast.arg(name) for name in self.names]
+        function.body[-1] = ast.Return(function.body[-1].value)
         code = compile(ast.fix_missing_locations(tree), "kernel", "exec")
 
         def block(*blocks):
-            names = NUMPY | more | dict(zip(self.names, blocks, strict=True))
+            names = NUMPY | more
             for core, each in zip(self.cores, blocks, strict=True):
                 names |= dict(zip(core, np.shape(each), strict=True))
+            exec(code, names)
             with np.errstate(all="ignore"):
-                exec(code, names)
-            return names["value"]
+                return names["kernel"](*blocks)
 
         results = np.vectorize(block, signature=self.signature)(*arrays)
         return results if isinstance(results, tuple) else (results,)

@@ -3,6 +3,7 @@
 import pytest
 
 from opforge_codegen.diagnostics import CommandError
+from opforge_codegen.outputs.explain import explain
 from opforge_codegen.passes.planning import analyse
 from opforge_codegen.passes.verification import verify
 
@@ -28,7 +29,24 @@ MISTAKES = [
     ("(n),()->(n)", "x + 1j", "x + 1j", "this is complex, but the result is float32"),
     ("(n),()->(n)", 'astype(x, "int")', "astype", "takes a dtype's name in quotes"),
     ("(n),()->(n)", "f(x, y)", "f(x", "inline each other without end"),
+    ("(n),()->(n)", "full((n, -1), y)", "full", "(n, -1) is no shape"),
+    ("(m,n),(k,n)->()", "sum(g(x, y))", "g(x", "(m,) and (k,), before the core dimensions of g"),
 ]
+# The line before a loop, its heading, its body, the text that the error points at, and its words.
+LOOP_MISTAKES = [
+    ("i = 0", "while x > i", "i += sum(x * i)", "x > i", "use any(...) or all(...)"),
+    ("i = 0", "while sum(x)", "x = x / 2", "sum(x)", "the condition must be bool"),
+    ("i = 0", "for i in range(y)", "x = x / 2", "y)", "range takes integers"),
+    ("i = 0", "for i in range(n)", "x = x[1:]", "x = ", "'x' has the shape (n,) before a step"),
+    ("i = 0", "for i in range(n)", "x = sum(x)", "x = ", "but () after it"),
+    ("i = 0", "for i in range(n)", "x = x + sum(x[:i])", ":i", "x if arange(n) < i else 0"),
+    ("i = argmax(x)", "for j in range(n)", "i = i + x[i]", "i = ", "'i' is int before the loop"),
+    ("v = i = 1", "for i in range(n)", "x = v = x / sum(v)", "sum(v)", "multiply it by ones((n,))"),
+]
+DOT = """
+  g: {doc: G, signature: "(n),(n)->()", args: [x, y], dtypes: float32, backward: auto,
+    kernel: x @ y}
+"""
 
 
 def spec(signature, kernel, more=""):
@@ -47,9 +65,22 @@ def message_for(text, tmp_path):
 
 @pytest.mark.parametrize(("signature", "kernel", "place", "words"), MISTAKES)
 def test_a_mistake_is_located(tmp_path, signature, kernel, place, words):
-    heading, line, marks, *_ = message_for(spec(signature, kernel), tmp_path).splitlines()
+    heading, line, marks, *_ = message_for(spec(signature, kernel, DOT), tmp_path).splitlines()
     assert words in heading
     assert line[marks.index("^") :].startswith(place)
+
+
+@pytest.mark.parametrize(("first", "heading", "body", "place", "words"), LOOP_MISTAKES)
+def test_a_mistake_in_a_loop_is_located(tmp_path, first, heading, body, place, words):
+    kernel = "\n      ".join(["|", first, f"{heading}:", f"  {body}", "return x * i"])
+    test_a_mistake_is_located(tmp_path, "(n),()->(n)", kernel, place, words)
+
+
+def test_explain_says_why_a_gradient_is_not_fused(tmp_path):
+    kernel = "|\n      for i in range(n):\n        y = y * x[i]\n      y"
+    (path := tmp_path / "p.yaml").write_text(spec("(n),()->()", kernel))
+    assert "through the loop on whole blocks on line 11" in explain("f", path)
+    assert "step(" in explain("f", path, as_ir=True)
 
 
 @pytest.mark.parametrize(

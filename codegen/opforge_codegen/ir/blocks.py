@@ -5,11 +5,11 @@ of a reduction or scan, which keeps its axes.
 """
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.graph import Node
+from opforge_codegen.ir.graph import Loop, Node
 from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.scalar import Function
 
@@ -84,6 +84,13 @@ class Inlined(Node):
     """A call of an op with a signature, kept for its written backward; then its kernel's value."""
 
 
+@dataclass(eq=False, slots=True)
+class Repeat(Loop):
+    """A loop that a whole block takes together. Each variable that it carries has its own shape."""
+
+    shapes: tuple[Shape, ...] = ()
+
+
 class Sizes(NamedTuple):
     """What a loop reads of the values that Python works out once for a call."""
 
@@ -125,12 +132,14 @@ class BlockLoop:
     dtypes: Mapping[Node, DType]
     labels: Mapping[Node, str]
     sizes: Sizes
+    steps: Mapping[Node, "BlockLoop"] = field(default_factory=dict)  # one of each Repeat
 
     @property
     def functions(self) -> list[Function]:
         stages = (stage for fold in self.folds.values() for stage in fold[:4] if stage)
         pieces = (piece.function for piece in self.pieces.values())
-        return list(dict.fromkeys([*pieces, *stages, *self.additions.values()]))
+        inner = (function for step in self.steps.values() for function in step.functions)
+        return list(dict.fromkeys([*pieces, *stages, *self.additions.values(), *inner]))
 
 
 def fixed_size(shape: Shape) -> int | None:

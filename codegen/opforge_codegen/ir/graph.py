@@ -377,6 +377,11 @@ def walk_all(
     return ordered
 
 
+def has_parts(node: Node) -> bool:
+    """Whether it is read only through an Item."""
+    return isinstance(node, Loop) or (isinstance(node, Call) and len(node.op.results) > 1)
+
+
 def parts(node: Node) -> tuple[Node, ...]:
     """The members of a tuple, or the node alone."""
     return node.operands if isinstance(node, Group) else (node,)

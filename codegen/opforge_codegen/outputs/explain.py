@@ -35,6 +35,7 @@ def _list_ir(plan: OpPlan) -> str:
         gradient.source.results: (gradient, signature.dtype)
         for signature in reversed(plan.signatures)
         for gradient in signature.gradients
+        if gradient.source.results
     }
     listings = [kernel_listing(f"kernel {name}", kernel) for name, kernel in plan.variants.items()]
     for gradient, dtype in reversed(gradients.values()):
@@ -72,5 +73,6 @@ def _describe(pack: PackPlan, plan: OpPlan) -> str:
         derived=map(print_formula, dict.fromkeys(derived)),
         saved=descriptions.saved_summary(plan),
         is_joint=any(signature.joint for signature in plan.signatures),
+        obstacle=plan.fused and plan.fused.obstacle,
         files=files,
     )

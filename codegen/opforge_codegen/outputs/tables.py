@@ -256,13 +256,12 @@ class Tables:
                 checks_indices=loop.failure is not None,
             )
             for gradient in signature.all_gradients:
-                assert gradient.loop
-                read = list(gradient.loop.inputs.values())
+                read = list(gradient.loop.inputs.values()) if gradient.loop else []
                 yield _call(
                     "fused_gradient",
                     listed,
                     _arrow([*read, *gradient.targets], len(read)),
-                    plan.loop_names[gradient.loop],
+                    gradient.loop and plan.loop_names[gradient.loop],
                     formula=_formula(gradient.formula),
                     also=" ".join(name for name in gradient.sources if name not in read),
                 )

@@ -75,10 +75,6 @@ def _is_zero(node: Node) -> bool:
     return isinstance(node, Constant) and node.value == 0
 
 
-def _has_parts(node: Node) -> bool:
-    return isinstance(node, Loop) or (isinstance(node, Call) and len(node.op.results) > 1)
-
-
 def _sum(scope: Scope, terms: list[Node]) -> Node:
     terms = [term for term in terms if not _is_zero(term)] or terms[:1]
     return reduce(lambda a, b: scope.resolver.operate(BY_SYMBOL["+", 2], a.where, a, b), terms)
@@ -194,7 +190,7 @@ class Differentiation:
         for node in graph.walk(root, lambda node: node not in self._active):
             if node not in self._active:
                 depends = node in self._wanted or any(self._active[o] for o in node.operands)
-                self._active[node] = depends and (_has_parts(node) or self._rank(node) >= 2)
+                self._active[node] = depends and (graph.has_parts(node) or self._rank(node) >= 2)
         return self._active[root]
 
     def _rank(self, node: Node) -> int:
@@ -407,7 +403,7 @@ class _Step(Differentiation):
         return [variable for variable in inexact if variable in active & needed]
 
     def _may_have_gradient(self, node: Node) -> bool:
-        return _has_parts(node) or self._rank(node) >= 2
+        return graph.has_parts(node) or self._rank(node) >= 2
 
     def _variable(self, kind: type[Local], prefix: str, of: Local, dtype: DType) -> Local:
         variable = self._graph.add(kind(of.where, (), f"{prefix}_{of.name}"))

@@ -151,14 +151,23 @@ def _gated_body(body: Function) -> Function:
     return Function(body.name, body.parameters, results, labels)
 
 
+def lazy_needs(step: Node, region: Region) -> list[Region]:
+    """Where each operand is needed, if a choice, `and` and `or` skip what Python's do."""
+    if isinstance(step, graph.Select):
+        return _split(region, step.operands[0], True, False)
+    if isinstance(step, Call) and step.op.operator in ("and", "or"):
+        return _split(region, step.operands[0], step.op.operator == "and")
+    return [region] * len(step.operands)
+
+
 def gated_nodes(
     resolver: Resolver, roots: Sequence[Node], running: Node | None = None
 ) -> tuple[Node, ...]:
     """For a formula, where a condition serves only if its elements line up with the loop's."""
-    return _NodeGates(graph.walk_all(roots), running, resolver).gated(roots)
+    return NodeGates(graph.walk_all(roots), running, resolver).gated(roots)
 
 
-class _NodeGates(_Gates[Node]):
+class NodeGates(_Gates[Node]):
     def __init__(self, steps: Sequence[Node], running: Node | None, resolver: Resolver) -> None:
         super().__init__(steps, running)
         self._resolver = resolver
@@ -173,12 +182,9 @@ class _NodeGates(_Gates[Node]):
     def _needs(self, step: Node, region: Region) -> Sequence[Region]:
         if not acts_on_each_element(step):
             return [self._everywhere] * len(step.operands)
-        if not self._graph.is_static(step.operands[0]):
-            if isinstance(step, graph.Select):
-                return _split(region, step.operands[0], True, False)
-            if isinstance(step, Call) and step.op.operator in ("and", "or"):
-                return _split(region, step.operands[0], step.op.operator == "and")
-        return [region] * len(step.operands)
+        if self._graph.is_static(step.operands[0]):
+            return [region] * len(step.operands)
+        return lazy_needs(step, region)
 
     def _logic(self, symbol: str, *operands: Node) -> Node:
         return self._resolver.operate(

@@ -68,9 +68,7 @@ class LoweredLoop:
                 break
             variables = list(typed)
         for condition in (self._starts[0], self._next[0]):
-            if self._outer.common_dtype([condition]) is not dtypes.BOOL:
-                where = self._loop.variables[0].where
-                raise SpecError(where, "the condition must be bool; compare it, as in 'x != 0'")
+            check_condition(self._loop, self._outer.common_dtype([condition]))
         for position, variable in enumerate(typed[: len(self._loop.body)]):
             self._check_type(position, variable.dtype)
         return typed
@@ -94,12 +92,7 @@ class LoweredLoop:
                 self._outer.common_dtype([self._variable(position, dtype), following])
             ) == _kind(dtype)
         if not is_kept:
-            raise SpecError(
-                variable.where,
-                f"'{variable.name}' is {_kind(dtype)} before the loop, but {_kind(found)} after a "
-                "step; a loop variable keeps its type, so convert it before the loop or use "
-                "another name",
-            )
+            raise changed_type(variable, _kind(dtype), _kind(found))
 
     def _converted(self, operands: Sequence["Operand"]) -> list[Value]:
         triples = zip(operands, self._parameters, self._loop.variables, strict=False)
@@ -141,6 +134,20 @@ class LoweredLoop:
         if not dtype.is_inexact:
             number = dtype is dtypes.BOOL or (-1 if dtype.signed else 2**dtype.bits - 1)
         return self._outer.convert(number, dtype, self._loop.where)
+
+
+def check_condition(loop: graph.Loop, dtype: DType) -> None:
+    if dtype is not dtypes.BOOL:
+        where = loop.variables[0].where
+        raise SpecError(where, "the condition must be bool; compare it, as in 'x != 0'")
+
+
+def changed_type(variable: graph.Local, before: str, after: str) -> SpecError:
+    return SpecError(
+        variable.where,
+        f"'{variable.name}' is {before} before the loop, but {after} after a step; a loop "
+        "variable keeps its type, so convert it before the loop or use another name",
+    )
 
 
 def _kind(dtype: DType) -> str:

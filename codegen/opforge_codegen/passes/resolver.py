@@ -297,6 +297,12 @@ class _Expression:
             case ast.Slice(low, high, step):
                 absent = ast.copy_location(ast.Constant(None), tree)
                 ends = self._all([end or absent for end in (low, high, step)])
+                if self._site.on_blocks and not self._graph.are_static(ends):
+                    raise SpecError(
+                        where,
+                        "a slice's ends are made of dimensions and parameters; for computed ones, "
+                        "mask as in 'x if arange(n) < i else 0', or index as in 'x[i + arange(k)]'",
+                    )
                 return self._static(Slice(where, ends))
             case ast.Subscript(container, key):
                 return self._subscript(where, *self._all([container, key]))

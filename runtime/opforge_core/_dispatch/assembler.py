@@ -206,12 +206,17 @@ class Definer:
             self._fused.variants[dtype] = variant
 
     def fused_gradient(
-        self, dtypes: str, flow: str, loop: str, formula: Function | None = None, also: str = ""
+        self,
+        dtypes: str,
+        flow: str,
+        loop: str | None,
+        formula: Function | None = None,
+        also: str = "",
     ) -> None:
         """`also` has what the gradient reads only when it runs op by op."""
         assert self._fused
         read, targets = (side.split() for side in flow.split("->"))
-        own = BlockLoop(self._loops.get(loop), read, targets)
+        own = BlockLoop(self._loops.get(loop) if loop else None, read, targets)
         for dtype in self._listed(dtypes):
             gradient = FusedGradient(own, [*read, *also.split()], formula)
             self._fused.variants[dtype].gradients[tuple(targets)] = gradient

@@ -32,7 +32,8 @@ def _integers(value: Any, ndim: int = 0) -> tuple[int, ...]:
 
 
 def _boolean(value: Any, ndim: int) -> bool:
-    if type(value) not in _BOOLS:
+    is_passed_on = isinstance(value, Tensor) and not value.ndim and value.dtype == bool
+    if type(value) not in _BOOLS and not is_passed_on:  # as a formula does with its own parameter
         raise TypeError
     return bool(value)
 

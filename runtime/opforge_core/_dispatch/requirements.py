@@ -34,6 +34,9 @@ def check_parameters(
     settings: Sequence[Any],
 ) -> None:
     """`values` has one for each parameter, and `settings` those that are converted already."""
+    pairs = zip(parameters, values, strict=True)
+    if any(p.convert and getattr(value, "device", None) == "meta" for p, value in pairs):
+        return
     rest = iter(settings)
     converted = {
         p.name: p.convert(value, 0) if ROLES[p.role] == "scalar" else next(rest)

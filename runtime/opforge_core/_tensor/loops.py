@@ -7,7 +7,7 @@ and gives the next ones.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
+from opforge_core._tensor.blocks import widened
 
 State = tuple[Any, ...]
 Step = Callable[..., State]
@@ -38,6 +39,21 @@ def count_on(count: int, model: Tensor) -> Tensor:
 def repeat(step: Step, limit: int | None, state: State, gives_up: bool = False) -> State:
     last, _ = take_steps(step, limit, state)
     return _undefined_where(last[0], last, limit) if gives_up else last
+
+
+def repeat_on_blocks(step: Step, limit: int | None, state: State, ranks: Sequence[int]) -> State:
+    """Each block of a batch ends on its own. The variables have these numbers of core axes.
+
+    The first step is always traced, so that whether there is a gradient doesn't turn on values.
+    """
+    count, where = 0, core_op("where")
+    while count != limit and (_any(running := state[0]) or not count):
+        following = step(count, *state)
+        if _any(where(running, False, True)) or running.device == "meta":
+            triples = zip(ranks, following, state, strict=True)
+            following = tuple(where(widened(running, 0, r), new, old) for r, new, old in triples)
+        state, count = following, count + 1
+    return state
 
 
 def rewind(

@@ -7,20 +7,24 @@ a Place; a Gather's is a Scatter.
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import blocks, graph, lengths
 from opforge_codegen.ir.blocks import Pick
 from opforge_codegen.ir.graph import Call, Item, Node
 from opforge_codegen.ir.lengths import Shape, Size
-from opforge_codegen.ir.model import Kind
+from opforge_codegen.ir.model import Kind, Op, Role, Text
 from opforge_codegen.ir.regions import Region
 from opforge_codegen.passes.blocks.arrays import acts_on_each_element, fold_axes
 from opforge_codegen.passes.blocks.callees import bound_dimensions
 from opforge_codegen.passes.blocks.expansion import Expansion
+from opforge_codegen.passes.casts import with_elementwise_calls
 from opforge_codegen.passes.differentiation import Cotangent, Differentiation
 from opforge_codegen.passes.integer_products import IntegerProducts
 
 Adjoint = Callable[[Node], Node]
+
+
+class NoFusedGradientError(Exception):
+    """The kernel must be differentiated op by op. The argument says what is in the way."""
 
 
 def differentiate_block(expansion: Expansion, results: Sequence[Node]) -> dict[str, Node]:
@@ -33,7 +37,6 @@ class _BlockDifferentiation(Differentiation):
         self._arrays = arrays = expansion.arrays
         super().__init__(arrays.scope, arrays.working)
         self._types = arrays.types
-        self._products = IntegerProducts(arrays.graph, arrays.scope.op, "int")  # indices stay whole
         self._domain: Shape = ()  # of the node whose operands are getting their gradients
         self._placed: dict[Node, list[Node]] = {}
 
@@ -54,6 +57,16 @@ class _BlockDifferentiation(Differentiation):
     @staticmethod
     def _is_wholly_automatic(call: Call) -> bool:
         return call.op.kind is Kind.ELEMENTWISE and Differentiation._is_wholly_automatic(call)
+
+    def _resolve(self, text: Text, variables: Mapping[str, Node], owner: Op) -> Node:
+        """An elementwise op's text multiplies integers as floats, though the kernel doesn't."""
+        given = [part for each in variables.values() for part in graph.parts(each)]
+        whole = [node for node in given if self._rank(node) < 2]
+        labels = [variables[p.name] for p in owner.tensors if p.role is Role.INT]
+        products = IntegerProducts(self._graph, owner).within(whole, labels)
+        products.carry_over(given, given)
+        root = self._scope.resolve(text, "auto", variables, owner)
+        return products.as_floats(with_elementwise_calls(self._scope, root, variables.values()))
 
     def _with_placed(self, node: Node, dense: Node) -> Node:
         if node not in self._placed:
@@ -116,6 +129,10 @@ class _BlockDifferentiation(Differentiation):
         self._domain = self._arrays.shape(node)
         if acts_on_each_element(node):
             super()._propagate(node)
+        elif isinstance(node, Item) and isinstance(loop := node.operands[0], blocks.Repeat):
+            if node in self._arrived:
+                line = loop.where.resolve()[0] + 1
+                raise NoFusedGradientError(f"the loop on whole blocks on line {line}")
         elif isinstance(node, Call) and node.op.kind is not Kind.FUSED:
             self._through_fold(node)
         elif node in self._arrived and isinstance(node, blocks.Inlined):
@@ -192,6 +209,8 @@ class _BlockDifferentiation(Differentiation):
         arrays, call = self._arrays, node.operands[0]
         assert isinstance(call, Call)
         (gradient, region), shape = self._cotangent(node), arrays.shape(node)
+        if call.op.core and len(shape) > len(call.op.core.results[0]):
+            raise NoFusedGradientError(f"{call.op.name} on several blocks, by its written backward")
         if self._test_shape(region):
             gradient = self._masked(Cotangent(gradient, region), self._everywhere)
             region = self._moved(region, partial(arrays.summed_to, domain=shape, shape=()))
@@ -206,11 +225,7 @@ class _BlockDifferentiation(Differentiation):
             if not op.backward.covers(name) or not self._is_active(operand):
                 continue
             if name in op.backward.automatic:
-                raise SpecError(
-                    call.where,
-                    f"'auto' can't follow {op.name} here; write its gradient for {name}, "
-                    "or this op's",
-                )
+                raise NoFusedGradientError(f"{op.name}, whose own backward is auto")
             term = self._expansion.of_callee(call, op.backward.formulas[name], {**given, **values})
             self._domain = self._arrays.shape(operand)
             self._contribute(operand, self._expansion.number(term), region)

@@ -34,7 +34,8 @@ def acts_on_each_element(node: Node) -> bool:
         return acts_on_each_element(node.operands[0])
     if isinstance(node, Call):
         return node.op.kind is Kind.ELEMENTWISE
-    return not isinstance(node, blocks.Shaped | blocks.Inlined | graph.Variable | graph.Group)
+    on_blocks = isinstance(node, blocks.Shaped | blocks.Inlined | blocks.Repeat)
+    return not on_blocks and not isinstance(node, graph.Variable | graph.Group)
 
 
 class _TypeChecker(Builder):
@@ -92,7 +93,10 @@ class Arrays:
             return node.shape
         if isinstance(node, blocks.Inlined):
             return self.shape(node.operands[1])
-        if isinstance(node, graph.Group) or (isinstance(node, Call) and node.op.kind is Kind.FUSED):
+        if isinstance(node, Item) and isinstance(loop := node.operands[0], blocks.Repeat):
+            return loop.shapes[node.index]
+        is_tuple = isinstance(node, graph.Group | blocks.Repeat)
+        if is_tuple or (isinstance(node, Call) and node.op.kind is Kind.FUSED):
             return ()
         shape = self.common_shape(node.operands, node.where)
         if isinstance(node, Call) and node.op.kind is Kind.REDUCTION:
@@ -122,6 +126,8 @@ class Arrays:
         if isinstance(node, blocks.Inlined):
             return self.dtype(node.operands[1])
         call, index = (node.operands[0], node.index) if isinstance(node, Item) else (node, 0)
+        if isinstance(call, blocks.Repeat):
+            return self.dtype(call.operands[index])
         if isinstance(call, Call) and call.op.kind is not Kind.ELEMENTWISE:
             return call.op.results[index].dtype(self.compute_dtype(call)).working
         return None

@@ -5,22 +5,25 @@ has some batch axes, then exactly its node's core axes.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from opforge_codegen.ir import blocks, graph, lengths
+from opforge_codegen.ir import blocks, graph, lengths, loops
 from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.lengths import Shape
 from opforge_codegen.passes.blocks.arrays import Arrays, acts_on_each_element, fold_axes, is_fold
 
 
 def batched(arrays: Arrays, roots: Sequence[Node]) -> list[Node]:
-    batching = _Batching(arrays)
-    for node in graph.walk_all(roots, lambda node: not arrays.graph.is_static(node), _used):
-        batching.add(node)
-    return [batching.done[root] for root in roots]
+    return _Batching(arrays).of(roots)
 
 
 def _used(node: Node) -> tuple[Node, ...]:
     return node.operands[:1] if isinstance(node, blocks.Inlined) else node.operands
+
+
+def _parameter_places(node: Node) -> list[int]:
+    """Of the operands that a called op takes as Python numbers, and so unrounded."""
+    return [node.op.positions[p.name] for p in node.op.scalars] if isinstance(node, Call) else []
 
 
 class _Batching:
@@ -29,7 +32,16 @@ class _Batching:
         self._graph = arrays.graph
         self.done: dict[Node, Node] = {}
 
-    def add(self, node: Node) -> None:
+    def of(self, roots: Sequence[Node]) -> list[Node]:
+        def is_new(node: Node) -> bool:
+            return node not in self.done and not self._graph.is_static(node)
+
+        for node in graph.walk_all(roots, is_new, _used):
+            if node not in self.done:
+                self._add(node)
+        return [self.done[root] for root in roots]
+
+    def _add(self, node: Node) -> None:
         found = self.done[node] = node if self._graph.is_static(node) else self._translated(node)
         if node in self._graph.labels and found.operands:
             self._graph.labels.setdefault(found, self._graph.labels[node])
@@ -53,11 +65,19 @@ class _Batching:
         """With axes of length 1 between its batch axes and its own."""
         own = len(self._arrays.shape(node))
         nodes = graph.walk(node, lambda each: not isinstance(each, blocks.Shaped))
-        if own == rank or not any(isinstance(n, graph.Variable | blocks.Shaped) for n in nodes):
+        has_axes = (isinstance(n, graph.Variable | blocks.Shaped | graph.Loop) for n in nodes)
+        if own == rank or not any(has_axes):
             return self.done[node]
         return self._step(node, "widened", self.done[node], self._python(own), self._python(rank))
 
+    def _repeat(self, loop: graph.Loop) -> Node:
+        earlier, loop = set(self.of(loop.operands)), loops.opened(self._graph, loop)
+        starts, body = (tuple(self.of(nodes)) for nodes in (loop.operands, loop.body))
+        return loops.closed(self._graph, replace(loop, operands=starts, body=body), earlier)
+
     def _translated(self, node: Node) -> Node:
+        if isinstance(node, blocks.Repeat):
+            return self._repeat(node)
         operands = [self.done[operand] for operand in _used(node)]
         if isinstance(node, blocks.Inlined):
             return operands[0]
@@ -70,6 +90,9 @@ class _Batching:
         elif acts_on_each_element(node) and not isinstance(node, graph.Item):
             rank = len(self._arrays.shape(node))
             operands = [self._aligned(operand, rank) for operand in node.operands]
+            for place in _parameter_places(node):
+                if isinstance(operands[place], graph.Convert):
+                    (operands[place],) = operands[place].operands
         if not isinstance(node, blocks.Shaped):
             return self._graph.rebuild(node, operands)
         shape = self._extents(node.shape)

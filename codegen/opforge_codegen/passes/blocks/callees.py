@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import blocks, graph
+from opforge_codegen.ir import blocks, graph, lengths
+from opforge_codegen.ir.blocks import Pick
 from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import CoreShape
+from opforge_codegen.passes.blocks.arrays import Arrays
+from opforge_codegen.passes.blocks.stacking import stacked
+from opforge_codegen.passes.blocks.statics import checked_axes
 from opforge_codegen.passes.kernels import expression_for
 
 if TYPE_CHECKING:
@@ -39,10 +43,52 @@ def bound_dimensions(
 
 
 def called_with_signature(expansion: "Expansion", call: Call, given: dict[str, Node]) -> Node:
+    """As in a call from Python, the axes before an argument's core dimensions broadcast."""
+    op, arrays, core = call.op, expansion.arrays, call.op.core
+    assert core
+    axis = expansion.statics.value(given["axis"]) if core.takes_axis else -1
+    stacks: dict[str, Shape] = {}
+    for parameter, names in zip(op.tensors, core.arguments, strict=True):
+        node = given[parameter.name]
+        given[parameter.name] = node = _moved(arrays, node, axis, call) if names else node
+        if (depth := len(arrays.shape(node)) - len(names)) > 0:
+            stacks[parameter.name] = arrays.shape(node)[:depth]
+    if (stack := lengths.broadcast(stacks.values())) is None:
+        listed = " and ".join(map(str, stacks.values()))
+        problem = f"the shapes {listed}, before the core dimensions of {op.name}, don't broadcast"
+        raise SpecError(call.where, problem)
+    if not stack:
+        return _on_one_block(expansion, call, given)
+    wholes: dict[Node, Node] = {}
+    for name, own in stacks.items():
+        whole, shape = given[name], arrays.shape(given[name])[len(own) :]
+        given[name] = block = arrays.graph.add(graph.Local(call.where, (), name))
+        arrays.declare(block, shape, arrays.dtype(whole))
+        wholes[block] = arrays.broadcast(whole, stack + shape)
+    results = stacked(arrays, stack, graph.parts(_on_one_block(expansion, call, given)), wholes)
+    pairs = zip(results, core.results, strict=True)
+    return arrays.scope.bundle(
+        [_moved(arrays, node, axis, call, back=True) if names else node for node, names in pairs]
+    )
+
+
+def _moved(arrays: Arrays, node: Node, axis: int, call: Call, back: bool = False) -> Node:
+    """With the axis last, or back from there. A vector has only its core axis."""
+    shape = arrays.shape(node)
+    if len(shape) < 2:
+        return node
+    (place,), order = checked_axes(axis, len(shape), call.where), list(range(len(shape)))
+    if back:
+        order.insert(place, order.pop())
+    else:
+        order.append(order.pop(place))
+    picks = [Pick(order.index(each)) for each in range(len(shape))]
+    return arrays.view(node, tuple(shape[each] for each in order), picks)
+
+
+def _on_one_block(expansion: "Expansion", call: Call, given: dict[str, Node]) -> Node:
     op, arrays = call.op, expansion.arrays
     assert op.core
-    if op.core.takes_axis and expansion.statics.value(given["axis"]) not in (0, -1):
-        raise SpecError(call.where, f"here {op.name} takes one row, so its axis is 0 or -1")
     variables = given | bound_dimensions(expansion, call, given)
     for text in op.requires:
         problem = f"{op.name} requires {' '.join(text.value.split())}"

@@ -8,14 +8,16 @@ from collections.abc import Mapping, Sequence
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import blocks, dtypes, graph
+from opforge_codegen.ir import blocks, dtypes, graph, lengths
 from opforge_codegen.ir.graph import Call, Constant, Group, Node, Select
+from opforge_codegen.ir.lengths import Length
 from opforge_codegen.ir.model import Kind, Op, Role, Text
 from opforge_codegen.passes.blocks import layouts
 from opforge_codegen.passes.blocks.arrays import Arrays
 from opforge_codegen.passes.blocks.callees import called_with_signature
 from opforge_codegen.passes.blocks.folds import called_fold
 from opforge_codegen.passes.blocks.indexing import indexed
+from opforge_codegen.passes.blocks.loops import expanded_loop
 from opforge_codegen.passes.blocks.statics import Statics, checked_axes
 from opforge_codegen.passes.casts import cast_of
 from opforge_codegen.passes.kernels import expression_for
@@ -33,7 +35,7 @@ class Expansion:
 
     def of_text(self, text: Text, key: str, variables: Mapping[str, Node], owner: Op) -> Node:
         self._done |= {node: node for each in variables.values() for node in graph.parts(each)}
-        return self._visit(self._scope.resolve(text, key, variables, owner, on_blocks=True))
+        return self.visit(self._scope.resolve(text, key, variables, owner, on_blocks=True))
 
     def of_callee(self, call: Call, text: Text, variables: Mapping[str, Node]) -> Node:
         """A mistake in another pack's text is reported at the call."""
@@ -60,11 +62,16 @@ class Expansion:
             raise SpecError(node.where, "expected a number or an array here")
         return self.arrays.typed(node)
 
-    def _visit(self, node: Node) -> Node:
+    def has_visited(self, node: Node) -> bool:
+        """A branch that constants rule out is never expanded."""
+        return node in self._done
+
+    def visit(self, node: Node) -> Node:
         if node not in self._done:
             self._graph.spend(node.where)
             found = self._done[node] = self._expanded(node)
-            self._done.setdefault(found, found)
+            for part in (found, *graph.parts(found)):
+                self._done.setdefault(part, part)
             if node in self._graph.labels and found.operands:
                 self._graph.labels.setdefault(found, self._graph.labels[node])
         return self._done[node]
@@ -72,9 +79,11 @@ class Expansion:
     def _expanded(self, node: Node) -> Node:
         if isinstance(node, Select):
             return self._choice(node)
+        if isinstance(node, graph.Convert) and node.name == "integer":
+            return self._bound(node)
         if isinstance(node, graph.Variable | graph.Convert | blocks.Shaped | blocks.Inlined):
             return node  # a caller has expanded it
-        operands = tuple(map(self._visit, node.operands))
+        operands = tuple(map(self.visit, node.operands))
         match node:
             case Constant(value=tuple() as items):
                 return self.statics.node(items, node.where)
@@ -86,6 +95,8 @@ class Expansion:
                 return self.statics.shape_call(node, operands)
             case graph.Operation():
                 return self._operation(node, operands)
+            case graph.Loop():
+                return expanded_loop(self, node, operands)
             case graph.Item(index=index):
                 return operands[0].operands[index]
             case graph.Subscript():
@@ -104,11 +115,18 @@ class Expansion:
                 return self._call(graph.with_operands(node, operands))
         raise SpecError(node.where, "this can't go in a kernel with a signature")
 
+    def _bound(self, node: Node) -> Node:
+        """Of a range."""
+        bound = self.visit(node.operands[0])
+        if self.arrays.rank(self.number(bound)) > 1:
+            raise SpecError(node.where, 'range takes integers; use astype(..., "int64")')
+        return bound if self._graph.is_static(bound) else self.arrays.cast(bound, dtypes.INT64)
+
     def _choice(self, node: Select) -> Node:
-        condition = self._visit(node.operands[0])
+        condition = self.visit(node.operands[0])
         if isinstance(condition, Constant):
-            return self._visit(node.operands[1 if condition.value else 2])
-        branches = [self._visit(branch) for branch in node.operands[1:]]
+            return self.visit(node.operands[1 if condition.value else 2])
+        branches = [self.visit(branch) for branch in node.operands[1:]]
         if self._graph.are_static((condition, *branches)):
             return self._scope.resolver.select(node.where, condition, *branches)
         condition = self.number(condition)
@@ -140,7 +158,7 @@ class Expansion:
             operands = tuple(self.arrays.cast(each, self.arrays.precision) for each in operands)
         if self._graph.are_static(operands):
             return self.statics.operation(node, operands)
-        return self._visit(self._scope.resolver.operate(node.operator, node.where, *operands))
+        return self.visit(self._scope.resolver.operate(node.operator, node.where, *operands))
 
     def _subscript(self, node: Node, container: Node, key: Node) -> Node:
         if isinstance(container, Group) or self._graph.is_static(container):
@@ -191,11 +209,30 @@ class Expansion:
         return self.number(node) if call.op.kind is Kind.ELEMENTWISE else node
 
     def _with_settings(self, call: Call) -> Node:
+        if any(parameter.type == "shape" for parameter in call.op.settings):
+            return self._created(call)
         if not (cast := cast_of(self._scope, call)):
             raise SpecError(call.where, f"{call.op.name} can't go in a kernel with a signature")
         converted = self.arrays.cast(self.number(cast[0]), cast[1])
         self._check(converted)
         return converted
+
+    def _created(self, call: Call) -> Node:
+        """As by `ones(n)`, which has the op's own precision."""
+        op, arrays, given = call.op, self.arrays, self._arguments(call)
+        settings = {p.type: self.statics.value(given[p.name]) for p in op.settings}
+        dtype = arrays.compute_dtype(call, given) if op.tensors else arrays.precision
+        dtype = dtypes.BY_NAME[name].working if (name := settings.get("dtype")) else dtype
+        operands = {p.name: given[p.name] for p in op.operands}
+        value = self.number(
+            self.of_callee(call, expression_for(op, "kernel", dtype.category), operands)
+        )
+        own, shape = arrays.shape(value), settings["shape"]
+        if not all(isinstance(n, Length) or (type(n) is int and n >= 0) for n in shape):
+            raise SpecError(call.where, f"{shape} is no shape")
+        if lengths.broadcast([own, shape]) != shape:
+            raise SpecError(call.where, f"cannot broadcast the shape {own} to {shape}")
+        return arrays.broadcast(arrays.cast(value, op.results[0].dtype(dtype).working), shape)
 
     def _arguments(self, call: Call) -> dict[str, Node]:
         """As the dispatcher would hand them to the op's body."""
@@ -206,10 +243,14 @@ class Expansion:
         forced = (given[p.name] for p in op.settings if p.type == "dtype")
         if (name := next(map(self.statics.value, forced), None)) and name not in dtypes.BY_NAME:
             raise SpecError(call.where, f"{name!r} is no dtype")
-        for parameter in tensors:
+        if not name and (models := [given[p.name] for p in tensors if p.role is Role.LIKE]):
+            name = arrays.common_dtype(models).name
+            chosen = self._graph.constant(call.where, name)
+            given |= {p.name: chosen for p in op.settings if p.type == "dtype"}
+        for parameter in (p for p in tensors if p.role is not Role.LIKE):
             compute = dtypes.BY_NAME[name].working if name else arrays.compute_dtype(call, given)
             node, wanted = given[parameter.name], parameter.dtype(compute)
-            if arrays.rank(node) > wanted.rank and parameter.role is not Role.LIKE:
+            if arrays.rank(node) > wanted.rank:
                 raise SpecError(call.where, f"'{parameter.name}' of {op.name} must be {wanted}")
             given[parameter.name] = arrays.cast(node, wanted)
         shaped = (given[p.name] for p in tensors if p.role is not Role.INT)

@@ -20,7 +20,7 @@ from opforge_codegen.passes.lowering import Builder
 from opforge_codegen.passes.planning.folds import stages_of
 
 _MOST_RECOMPUTED = 8  # operations
-_ASSEMBLED = (blocks.Concat, blocks.Accumulate, blocks.Total)
+_ASSEMBLED = (blocks.Concat, blocks.Accumulate, blocks.Total, blocks.Repeat)
 
 
 def without_inlined(arrays: Arrays, roots: Sequence[Node]) -> list[Node]:
@@ -127,7 +127,7 @@ class _Scheduler:
         for number, root in enumerate(roots):
             readers[root].add(number)
         for node in reversed(self.values):
-            is_tuple = isinstance(node, Call) and len(node.op.results) > 1
+            is_tuple = graph.has_parts(node)
             if is_fold(node) or isinstance(node, _ASSEMBLED):
                 stored.add(node)
             elif self._costs[node] and not is_tuple and not isinstance(node, blocks.View):
@@ -153,7 +153,7 @@ class _Scheduler:
                 else:
                     is_source = isinstance(node, blocks.Gather) and place == 0
                     readers[operand] |= {node} if is_source else {(each, place) for each in own}
-                    is_repeated = False
+                    is_repeated = isinstance(node, blocks.Repeat) and place >= len(node.body)
                 if is_repeated or (node in repeated and node not in stored):
                     repeated.add(operand)
         return stored

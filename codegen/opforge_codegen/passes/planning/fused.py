@@ -14,12 +14,14 @@ from opforge_codegen.ir.kernel import Kernel
 from opforge_codegen.ir.model import Kind, Text
 from opforge_codegen.passes import requirements
 from opforge_codegen.passes.blocks import scheduling
-from opforge_codegen.passes.blocks.adjoints import differentiate_block
+from opforge_codegen.passes.blocks.adjoints import NoFusedGradientError, differentiate_block
 from opforge_codegen.passes.blocks.arrays import Arrays, tensor_operands
 from opforge_codegen.passes.blocks.batching import batched
-from opforge_codegen.passes.blocks.bounds import failure_of
+from opforge_codegen.passes.blocks.bounds import with_failure
 from opforge_codegen.passes.blocks.dimensions import Dimensions
 from opforge_codegen.passes.blocks.expansion import Expansion
+from opforge_codegen.passes.blocks.loop_gates import gated_blocks
+from opforge_codegen.passes.blocks.loop_scheduling import with_steps
 from opforge_codegen.passes.formulas import make_formula
 from opforge_codegen.passes.kernels import expression_for
 from opforge_codegen.passes.library import Scope
@@ -54,6 +56,7 @@ def plan(scope: Scope) -> OpPlan:
         requirements.checked(scope, "assumes", list(dimensions.implied.values())),
         python("uniforms", variables, *dimensions.uniforms),
         planner.written,
+        planner.obstacle,
     )
     checks = requirements.checked(scope, "requires", stated)
     return OpPlan(op, tuple(signatures), planner.kernels, requires=checks, fused=fused)
@@ -66,6 +69,7 @@ class _Planner:
         self.dimensions = dimensions
         self.kernels: dict[str, Kernel] = {}
         self.written: dict[str, Kernel] = {}
+        self.obstacle: str | None = None
         self._python = requirements.condition_variables(scope)
         self._variables: dict[str, Node] = {v.name: v for v in (*scope.operands, *self._python)}
         self._formulas: dict[tuple[str, Node], Formula] = {}
@@ -86,7 +90,9 @@ class _Planner:
             )
         ]
         self.kernels[dtype.category] = self._kernel(scope.operands, results)
-        failure = failure_of(arrays, results)
+        results, failure = with_failure(arrays, results)
+        gated = gated_blocks(arrays, [*results, *filter(None, [failure])])
+        results, failure = list(gated[: len(results)]), failure and gated[-1]
         formula = self._formula(
             arrays, "kernel", scope.operands, [*results, *filter(None, [failure])]
         )
@@ -101,6 +107,7 @@ class _Planner:
         outputs += [(node, variable.name) for node, variable in saved.items()]
         inputs: dict[Node, str] = {operand: operand.name for operand in scope.operands}
         loop = scheduling.schedule(arrays, op.name, inputs, outputs, fused[-1] if failure else None)
+        loop = with_steps(arrays, op.name, loop)
 
         def gradient(*targets: str) -> Gradient:
             roots = [lean[target] for target in targets]
@@ -111,6 +118,7 @@ class _Planner:
             own = scheduling.schedule(
                 arrays, name, {v: v.name for v in read}, named, is_gradient=True
             )
+            own = with_steps(arrays, name, own)
             # Op by op, nothing is saved but the arguments and results themselves.
             needed = _among(candidates, [*roots, *(gradients[target] for target in targets)])
             formula = None
@@ -123,7 +131,17 @@ class _Planner:
             return Gradient(targets, sources, self._kernel(read, roots), None, formula, own)
 
         joint = gradient(*gradients) if len(gradients) > 1 else None
-        return Signature(dtype, (), tuple(map(gradient, gradients)), joint, (), loop, formula)
+        single = tuple(
+            gradient(p.name) if p.name in gradients else self._op_by_op(p.name)
+            for p in op.tensors
+            if dtype.is_inexact and op.backward.covers(p.name)
+        )
+        return Signature(dtype, (), single, joint, (), loop, formula)
+
+    def _op_by_op(self, target: str) -> Gradient:
+        """The runtime differentiates the kernel's formula."""
+        read = (*self._scope.grads, *self._scope.operands)
+        return Gradient((target,), tuple(v.name for v in read), self._kernel(read, ()), None, None)
 
     def _kernel(self, tensors: Sequence[Named], results: Sequence[Node]) -> Kernel:
         assert self._op.core
@@ -163,8 +181,12 @@ class _Planner:
                     f"the gradient of {name} doesn't use 'grad'; multiply the derivative by it",
                 )
             what = f"the gradient of {name}"
-            written[name] = self._fitted(expansion, node, scope.variable(name), text, what)
-        derived = differentiate_block(expansion, results) if op.backward.automatic else {}
+            node = self._fitted(expansion, node, scope.variable(name), text, what)
+            (written[name],) = gated_blocks(expansion.arrays, [node])
+        try:
+            derived = differentiate_block(expansion, results) if op.backward.automatic else {}
+        except NoFusedGradientError as error:
+            derived, self.obstacle = {}, str(error)
         auto = Text("auto", op.backward.where)
         return written, {
             name: self._fitted(expansion, node, scope.variable(name), auto, "the gradient")

@@ -58,6 +58,7 @@ class FusedPlan:
     assumes: Requirements | None  # what its slices and folds need, unless the results are empty
     uniforms: Formula  # the integers and the reals that its loops read
     written: Mapping[str, Kernel]  # as the entry has it, by category
+    obstacle: str | None  # to fusing its `auto` gradients, which then run op by op
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.passes.unrolling import unrolled_combines, unrolled_runs
 from opforge_codegen.targets.c import loops
 from opforge_codegen.targets.c.block_folds import tree_definition
-from opforge_codegen.targets.c.blocks import BlockPrinter
+from opforge_codegen.targets.c.block_steps import SteppingPrinter
 from opforge_codegen.targets.c.functions import CSpeller, c_name, definition
 from opforge_codegen.targets.c.groups import group_definition
 
@@ -49,7 +49,7 @@ def _with_core_dimensions(op: OpPlan) -> Unit:
     names, speller = op.function_names, CSpeller(op.function_names)
     nests, table, trees = {}, {}, dict[Function, str]()
     for loop, name in op.loop_names.items():
-        printer = BlockPrinter(loop, names)
+        printer = SteppingPrinter(loop, names)
         table[name] = f"loop_{c_name(name)}"
         nests[f"nest {name}"] = printer.definition(table[name])
         trees |= printer.trees

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from opforge_codegen import limits
 from opforge_codegen.identifiers import Names
-from opforge_codegen.ir import graph
+from opforge_codegen.ir import blocks, graph
 from opforge_codegen.ir.dtypes import BY_NAME
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.graph import Node
@@ -304,6 +304,9 @@ class _Printer:
         arguments.append(str(loop.limit))
         for part in (slice(carried), slice(carried, own))[: 1 + bool(loop.undo)]:
             arguments.append(self._state(loop.variables[part], loop.operands[part], in_float64))
+        if isinstance(loop, blocks.Repeat):
+            ranks = python_literal(tuple(map(len, loop.shapes)))
+            return self._call("_loops", "repeat_on_blocks", *arguments, ranks)
         if loop.gives_up:
             arguments.append("gives_up=True")
         return self._call("_loops", "rewind" if loop.undo else "repeat", *arguments)

@@ -155,6 +155,15 @@ static int choose_signature(Call *call, const Inputs *inputs)
     return call->signature ? 0 : -1;
 }
 
+/* A formula passes a parameter on as a tensor, which on meta has no value to read. */
+static bool is_unknown_number(const Call *call, PyObject *value, DType dtype)
+{
+    if (call->device != DEVICE_META || !is_tensor(value))
+        return false;
+    const Tensor *tensor = (const Tensor *)value;
+    return device_of(tensor) == DEVICE_META && !tensor->ndim && tensor->dtype == dtype;
+}
+
 static int wrap_scalars(Call *call)
 {
     for (int i = 0; i < call->operand_count; i++) {
@@ -162,6 +171,10 @@ static int wrap_scalars(Call *call)
             continue;
         const Given *given = &call->given[i];
         DType dtype = operand_dtype(call, i);
+        if (i >= call->tensor_count && is_unknown_number(call, given->value, dtype)) {
+            call->operands[i] = (Tensor *)Py_NewRef(given->value);
+            continue;
+        }
         bool is_ready = i < call->tensor_count ||
                         (PyFloat_CheckExact(given->value) && is_inexact(dtype));
         PyObject *scalar = is_ready ? Py_NewRef(given->value) : convert_value(call, given->parameter);
