@@ -189,7 +189,7 @@ def python_signature(op: _C.Op) -> inspect.Signature:
         if p.form == "variadic":
             parameters.append(new(p.name, new.VAR_POSITIONAL))
             kind = new.KEYWORD_ONLY
-        else:
+        elif p.flag_of < 0:
             parameters.append(new(p.name, kind, default=new.empty if p.required else p.default))
     if op._definition.has_out:
         parameters.append(new("out", new.KEYWORD_ONLY, default=None))
@@ -204,4 +204,7 @@ def call_with_values(op: _C.Op, values: Sequence[Any], **keywords: Any) -> Any:
             later = zip(parameters[position + 1 :], values[position + 1 :], strict=True)
             keywords |= {each.name: value for each, value in later}
             return op(*values[:position], *values[position], **keywords)
+        if parameter.flag_of >= 0:  # the flags come last, and go by keyword
+            flags = zip(parameters[position:], values[position:], strict=True)
+            return op(*values[:position], **keywords, **{p.name: value for p, value in flags})
     return op(*values, **keywords)

@@ -12,6 +12,10 @@ from opforge_core import _C
 
 Function = Callable[..., Any]
 
+# A loop takes no None. Beside an argument that may be None it has a hidden bool parameter, of this
+# name and then the argument's, which the dispatcher makes false as it puts in a stand-in.
+FLAG_PREFIX = "_has_"
+
 
 class Parameter(NamedTuple):
     name: str
@@ -22,6 +26,8 @@ class Parameter(NamedTuple):
     form: str = "single"  # or, of a tensor argument, "optional", "list" or "variadic"
     unchanged: tuple[type, ...] = ()  # those that need no `convert`; `tuple` means one of ints
     aliases: tuple[str, ...] = ()  # other keywords for it
+    flag_of: int = -1  # of a hidden flag: the position of its argument
+    stand_in: object = None  # and what that is in place of None
 
     @property
     def is_list(self) -> bool:

@@ -194,6 +194,10 @@ class Select(Node):
     """Condition, then the two branches. The one not taken adds nothing to any derivative."""
 
 
+class Maybe(Named):
+    """An argument or parameter that may be None, then whether it is given. Only while resolving."""
+
+
 class Guard(Named):
     """Condition and value: the value, whose gradient passes only `within` or `outside`."""
 
@@ -258,7 +262,7 @@ class Item(Node):
 N = TypeVar("N", bound=Node)
 _STATIC = frozenset((Constant, Setting, Operation, Slice, ShapeCall, Query))
 _STAGE_INPUTS = frozenset((Load, Reduce, Scan))
-_STATIC_OF_STATICS = frozenset((Group, Select))
+_STATIC_OF_STATICS = frozenset((Group, Select, Maybe))
 _SOMETIMES_STATIC = frozenset((Local, StepCount, Item, Convert))
 
 

@@ -13,6 +13,7 @@ from opforge_codegen.ir.dtypes import DType
 FORMAT = 1
 BUILTIN_PACK = "opforge_ops"
 QUICK = "quick."  # before the key of a fold's quick stage
+FLAG_PREFIX = "_has_"  # of the hidden parameter that says whether another is given
 MAIN_NAMESPACE = "main"  # the package itself
 
 # The sizes of the dispatcher's tables.
@@ -32,6 +33,10 @@ class Kind(StrEnum):
     @property
     def has_kernels(self) -> bool:
         return self in (Kind.ELEMENTWISE, Kind.REDUCTION, Kind.SCAN)
+
+    @property
+    def has_loops(self) -> bool:
+        return self.has_kernels or self is Kind.FUSED
 
 
 class Promotion(StrEnum):
@@ -87,6 +92,17 @@ class Parameter:
     choices: tuple[object, ...] = ()  # of the type one_of
     form: Form = Form.SINGLE
     aliases: tuple[str, ...] = ()  # other keywords for it
+
+    @property
+    def flag_of(self) -> str | None:
+        """The parameter that this hidden one says is given. See passes/optionals.py."""
+        is_flag = self.name.startswith(FLAG_PREFIX) and not self.required
+        return self.name.removeprefix(FLAG_PREFIX) if is_flag else None
+
+    @property
+    def stand_in(self) -> bool | int | float:
+        """What a loop gets in place of None. It never widens the call's dtype."""
+        return 0.0 if self.type == "float" else 0 if "int" in (self.type, self.role) else False
 
     @property
     def is_list(self) -> bool:
@@ -254,7 +270,16 @@ class Op:
     def is_open(self) -> bool:
         """Whether the call decides how many tensors go in or come out, or only looks at one."""
         unusual = (p.form is not Form.SINGLE or p.role is Role.LIKE for p in self.parameters)
-        return "length" in self.expressions or any(unusual)
+        return not self.kind.has_loops and ("length" in self.expressions or any(unusual))
+
+    @cached_property
+    def flags(self) -> Mapping[str, Parameter]:
+        """For each argument or parameter of a loop that may be None. They come last."""
+        return {p.flag_of: p for p in self.parameters if p.flag_of}
+
+    @cached_property
+    def public_parameters(self) -> tuple[Parameter, ...]:
+        return tuple(p for p in self.parameters if not p.flag_of)
 
     @cached_property
     def positions(self) -> Mapping[str, int]:

@@ -9,8 +9,9 @@ from opforge_codegen.passes.planning.plan import OpPlan
 
 
 def signature(op: Op) -> str:
-    words = [p.name if p.required else f"{p.name}={p.default!r}" for p in op.parameters]
-    return f"{op.name}({with_stars(op.parameters, words, ['out=None'] * op.has_out)})"
+    parameters = op.public_parameters
+    words = [p.name if p.required else f"{p.name}={p.default!r}" for p in parameters]
+    return f"{op.name}({with_stars(parameters, words, ['out=None'] * op.has_out)})"
 
 
 def with_stars(parameters: Sequence[Parameter], words: list[str], keywords: list[str]) -> str:

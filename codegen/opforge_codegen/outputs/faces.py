@@ -14,9 +14,10 @@ class _Function:
     doc: str
     parameters: tuple[str, ...]  # annotated, in call order
     operands: tuple[str, ...]  # in the kernel's order
+    values: tuple[str, ...]  # of those, where a flag stands beside each that may be None
     results: tuple[str, ...]
     aliases: tuple[str, ...]
-    is_ufunc: bool  # a ufunc has no way to check `requires`
+    is_ufunc: bool  # a ufunc has no way to check `requires`, nor to leave out an input
 
 
 def has_faces(op: Op) -> bool:
@@ -29,7 +30,15 @@ def _annotated(parameter: Parameter) -> str:
     # Names from one private module, since an op or an argument may be called `bool` or `float`.
     annotation = "Operand" if parameter.is_tensor else parameter.type.title()
     default = "" if parameter.required else f" = {_literal(parameter.default)}"
+    annotation += " | None" if not parameter.required and parameter.default is None else ""
     return f"{parameter.name}: _face.{annotation}{default}"
+
+
+def _value(op: Op, parameter: Parameter) -> str:
+    if parameter.flag_of:
+        return f"{parameter.flag_of} is not None"
+    name = parameter.name
+    return f"{parameter.stand_in} if {name} is None else {name}" if name in op.flags else name
 
 
 def _literal(value: object) -> str:
@@ -42,14 +51,15 @@ def emit(pack: PackPlan) -> Iterator[Output]:
         _Function(
             op.name,
             op.doc.strip(),
-            tuple(map(_annotated, op.parameters)),
+            tuple(map(_annotated, op.public_parameters)),
             tuple(parameter.name for parameter in op.operands),
+            tuple(_value(op, parameter) for parameter in op.operands),
             tuple(result.name for result in op.results),
             tuple(alias.value for alias in op.aliases),
-            not op.requires,
+            not plan.requires and not op.flags,
         )
-        for op in (plan.op for plan in pack.ops)
-        if has_faces(op)
+        for plan in pack.ops
+        if has_faces(op := plan.op)
     ]
     yield render("numpy.py.j2", "numpy.py", pack, functions=[f for f in functions if f.is_ufunc])
     yield render("torch.py.j2", "torch.py", pack, functions=functions, builtin_pack=BUILTIN_PACK)

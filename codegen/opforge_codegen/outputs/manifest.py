@@ -20,7 +20,7 @@ def describe(plan: OpPlan) -> dict[str, object]:
         | ({"choices": list(map(repr, p.choices))} if p.choices else {})
         | ({"aliases": p.aliases} if p.aliases else {})
         | ({} if p.required else {"default": repr(p.default)})
-        for p in op.parameters
+        for p in op.public_parameters
     ]
     # Left out where empty, as in the manifests that are older than they are.
     optional = {"aliases": [alias.value for alias in op.aliases], "inplace": bool(op.in_place)}

@@ -62,7 +62,7 @@ def _function_stub(op: Op, name: str, receiver: str = "", in_place: bool = False
     """`receiver` stands for the first argument, in a method."""
     target = f"{op.parameters[0].name}: _t.Tensor, /" if in_place else ""
     first = receiver or target
-    rest = op.parameters[1:] if first else op.parameters
+    rest = op.public_parameters[1:] if first else op.public_parameters
     # An alias may stand for a required parameter, and Python lets none follow an optional one.
     aliased = accumulate((bool(p.aliases) for p in rest), or_)
     words = [

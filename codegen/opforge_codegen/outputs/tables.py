@@ -167,6 +167,9 @@ class Tables:
                 options["choices"] = parameter.choices
             if parameter.aliases:
                 options["aliases"] = parameter.aliases
+            if parameter.flag_of:
+                owner = self._op.parameters[self._op.positions[parameter.flag_of]]
+                options["stand_in"] = owner.stand_in
             role = _dispatch_role(self._op, parameter)
             yield Construct("_op.parameter", (parameter.name, role, parameter.type), options)
 

@@ -58,6 +58,10 @@ class _FoldReader:
         taken = [*op.positions, *scope.library.namespace.packs[op.pack].helpers]
         if "position" not in taken:
             seen["position"] = index
+        optional = [p.name for p in op.tensors if not p.required]
+        if optional and f"{self._prefix}element" not in op.expressions:
+            problem = f"'{optional[0]}' may be None, so the op needs an 'element' that tests it"
+            raise SpecError(op.where, problem)
         element = self._stage("element", seen, scope.bundle(list(loads.values())))
         width = len(element)
 

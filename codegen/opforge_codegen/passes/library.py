@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 from opforge_codegen import limits
@@ -21,7 +22,7 @@ from opforge_codegen.ir.graph import (
 from opforge_codegen.ir.kernel import FoldKernel, Kernel
 from opforge_codegen.ir.model import Kind, Op, Parameter, Role, Text
 from opforge_codegen.ir.scalar import Function
-from opforge_codegen.passes import exactness
+from opforge_codegen.passes import exactness, optionals
 from opforge_codegen.passes.casts import with_elementwise_calls
 from opforge_codegen.passes.integer_products import IntegerProducts
 from opforge_codegen.passes.kernels import (
@@ -53,6 +54,7 @@ class Scope:
             self.graph.add(Setting(op.where, (), p.name, p.choices)) for p in op.settings
         ]
         self.grads, self.results = self._per_result("grad"), self._per_result("result")
+        self._assumptions: dict[Text, list[Node]] = {}
         self.variants: dict[str, Kernel] = {}  # those that have been asked for
         self.stages: dict[DType, tuple[Function | None, ...]] = {}  # see planning/folds.py
         # Numbers that `auto` has put in place of the exact parameters of called ops.
@@ -151,9 +153,38 @@ class Scope:
         fields = tuple(result.name for result in owner.results)
         is_formula = key == "backward" and owner.kind is not Kind.ELEMENTWISE
         on_tensors = (is_formula or not owner.kind.has_kernels) and not on_blocks and key != "auto"
-        return self.resolver.resolve(
-            text, variables, Site(pack, owner.name, key, fields, on_blocks, on_tensors)
+        site = Site(pack, owner.name, key, fields, on_blocks, on_tensors)
+        if not owner.flags:
+            return self.resolver.resolve(text, variables, site)
+        root = self.resolver.resolve(
+            text, optionals.with_maybes(self.graph, owner, variables), site
         )
+        if key != "auto":  # another op's text is checked in its own scope
+            optionals.check_reads(self.graph, owner, text, root, self._assumed_by(text))
+        return optionals.without_maybes(self.graph, root)
+
+    def condition(self, text: Text) -> Node:
+        """One of `requires`."""
+        tensors = {p.name: self.variable(p.name) for p in self.op.tensors}
+        return self.resolve(text, "requires", tensors | {v.name: v for v in self.python_values})
+
+    def _assumed_by(self, text: Text) -> list[Node]:
+        """What `requires` says; or in that, what it has said so far."""
+        if text not in self._assumptions:
+            earlier = takewhile(lambda each: each is not text, self.op.requires)
+            self._assumptions[text] = list(map(self.condition, earlier))
+        return self._assumptions[text]
+
+    @cached_property
+    def python_values(self) -> list[Named]:
+        """The parameters, then the dimensions, as `requires` sees them."""
+        op = self.op
+        choices = {p.name: p.choices for p in op.parameters if not p.is_tensor}
+        if op.core:
+            if op.core.takes_axis:
+                del choices["axis"]
+            choices |= dict.fromkeys(op.core.names, ())
+        return [self.graph.add(Setting(op.where, (), *pair)) for pair in choices.items()]
 
     def builder(self, dtype: DType) -> Builder:
         rounded = {p.name for p in self.op.scalars if p.type == "float"} - self.exact_parameters

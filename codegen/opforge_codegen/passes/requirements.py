@@ -6,7 +6,7 @@ from typing import NamedTuple
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.formula import Formula
-from opforge_codegen.ir.graph import Named, Node, Operation, Setting
+from opforge_codegen.ir.graph import Node, Operation, Setting
 from opforge_codegen.passes.formulas import make_formula
 from opforge_codegen.passes.library import Scope
 
@@ -28,12 +28,10 @@ class Requirements(NamedTuple):
 
 
 def stated_requirements(scope: Scope) -> list[Requirement]:
-    variables = {each.name: each for each in condition_variables(scope)}
-    tensors = {p.name: scope.variable(p.name) for p in scope.op.tensors}
     found = []
     for text in scope.op.requires:
         with scope.library.diagnostics.catching(scope.op.name):
-            test = scope.resolve(text, "requires", {**tensors, **variables})
+            test = scope.condition(text)
             if any(isinstance(node, graph.Variable | graph.Call) for node in graph.walk(test)):
                 raise SpecError(
                     text.where, "requires sees dimensions and parameters, and no tensor or op"
@@ -43,17 +41,6 @@ def stated_requirements(scope: Scope) -> list[Requirement]:
                 raise SpecError(text.where, "requires needs a condition, such as 'n >= 2'")
             found.append(Requirement(test, " ".join(text.value.split())))
     return found
-
-
-def condition_variables(scope: Scope) -> list[Named]:
-    """The parameters, then the dimensions, each as a Python value."""
-    op = scope.op
-    choices = {p.name: p.choices for p in op.parameters if not p.is_tensor}
-    if op.core:
-        if op.core.takes_axis:
-            del choices["axis"]
-        choices |= dict.fromkeys(op.core.names, ())
-    return [scope.graph.add(Setting(op.where, (), *pair)) for pair in choices.items()]
 
 
 def conjuncts(test: Node) -> Iterator[Node]:
@@ -72,5 +59,5 @@ def checked(scope: Scope, name: str, conditions: Sequence[Requirement]) -> Requi
     root: Node = scope.graph.constant(where, None)
     for number, condition in reversed(list(enumerate(conditions))):
         root = select(where, condition.test, root, scope.graph.constant(where, number))
-    formula = make_formula(scope, name, condition_variables(scope), root)
+    formula = make_formula(scope, name, scope.python_values, root)
     return Requirements(tuple(conditions), formula)

@@ -24,6 +24,7 @@ from opforge_codegen.ir.graph import (
     Item,
     Limit,
     ListVariable,
+    Maybe,
     Member,
     Node,
     Operation,
@@ -36,8 +37,9 @@ from opforge_codegen.ir.graph import (
     Static,
     Subscript,
     parts,
+    walk,
 )
-from opforge_codegen.ir.model import Form, Helper, Kind, Op, Pack, Role, Text
+from opforge_codegen.ir.model import Form, Helper, Kind, Op, Pack, Parameter, Role, Text
 from opforge_codegen.ir.operators import BY_SYMBOL, BY_SYNTAX, STATIC_TESTS, Operator
 from opforge_codegen.passes.control_flow import ControlFlow, Unusable, Variables
 from opforge_codegen.passes.namespace import Namespace
@@ -118,6 +120,13 @@ class Resolver:
         if keywords or len(operands) != len(op.parameters) or op.is_open:
             operands = self._bind(op, where, positional, keywords)
         for parameter, node in zip(op.parameters, operands, strict=True):
+            if type(node) is Maybe and _takes_none(op, parameter):
+                named = dict(zip(op.positions, operands, strict=True))
+                given, absent = (
+                    self.call(op, where, (), named | {parameter.name: value})
+                    for value in (node.operands[0], self.graph.constant(where, None))
+                )
+                return self.select(where, node.operands[1], given, absent)
             if parameter.is_tensor and type(node) is not Call and not _could_be_number(node):
                 is_absent = not parameter.required and node.head() == "None"
                 if not (parameter.is_list or is_absent):
@@ -155,6 +164,12 @@ class Resolver:
                 if parameter.required:
                     raise SpecError(where, f"missing argument '{parameter.name}' for {_usage(op)}")
                 given[parameter.name] = self.graph.constant(where, parameter.default)
+        for name, flag in op.flags.items():
+            if isinstance(node := given[name], Maybe):
+                given[name], given[flag.name] = node.operands
+            elif node.head() == "None":
+                given[name] = self.graph.constant(where, op.parameters[op.positions[name]].stand_in)
+                given[flag.name] = self.graph.constant(where, False)
         return tuple([given[name] for name in names])
 
     def select(self, where: Location, condition: Node, then: Node, otherwise: Node) -> Node:
@@ -173,7 +188,12 @@ class Resolver:
 
 
 def _usage(op: Op) -> str:
-    return f"{op.name}({', '.join(parameter.name for parameter in op.parameters)})"
+    return f"{op.name}({', '.join(parameter.name for parameter in op.public_parameters)})"
+
+
+def _takes_none(op: Op, parameter: Parameter) -> bool:
+    """As None itself, where a loop would take a flag."""
+    return not op.kind.has_loops and not parameter.required and parameter.default is None
 
 
 def _could_be_number(node: Node) -> bool:
@@ -291,7 +311,12 @@ class _Expression:
             case ast.Compare(first, comparisons, rest):
                 return self._compare(self._all([first, *rest]), comparisons, where)
             case ast.IfExp(condition, then, otherwise):
-                return self._resolver.select(where, *self._all([condition, then, otherwise]))
+                if isinstance(test := self._attempt(condition), Constant):
+                    return self._all([then if test.value else otherwise])[0]  # as an `if` does
+                branches = self._all([then, otherwise])
+                if test is None:
+                    raise AlreadyReportedError
+                return self._resolver.select(where, test, *branches)
             case ast.Tuple(items) | ast.List(items):
                 return self._graph.add(Group(where, self._all(items)))
             case ast.Slice(low, high, step):
@@ -378,6 +403,13 @@ class _Expression:
         is_identity = operator in (ast.Is, ast.IsNot)
         if is_identity and not (isinstance(right, Constant) and right.value is None):
             raise SpecError(where, "'is' is for None only; compare with '==' or '!='")
+        if is_identity and (is_given := self._is_given(left)):
+            negation = BY_SYMBOL["not", 1]
+            return (
+                is_given
+                if operator is ast.IsNot
+                else self._resolver.operate(negation, where, is_given)
+            )
         if is_identity and isinstance(left, Constant):
             return self._graph.constant(where, (left.value is None) == (operator is ast.Is))
         if is_identity and not self._graph.is_static(left):
@@ -386,6 +418,18 @@ class _Expression:
                 return absent
             return self._static(Operation(where, (absent,), BY_SYMBOL["not", 1]))
         return self._static(Operation(where, (left, right), STATIC_TESTS[operator]))
+
+    def _is_given(self, node: Node) -> Node | None:
+        """None unless it is an optional argument of a loop, or a choice that may give one."""
+        if isinstance(node, Maybe):
+            return node.operands[1]
+        if isinstance(node, Select) and any(isinstance(n, Maybe) for n in walk(node)):
+            self._graph.spend(node.where)
+            if any(tests := list(map(self._is_given, node.operands[1:]))):
+                always = self._graph.constant(node.where, True)
+                branches = (test or always for test in tests)
+                return self._resolver.select(node.where, node.operands[0], *branches)
+        return None
 
     def _static(self, node: Static) -> Node:
         if not self._graph.are_static(node.operands):
@@ -446,6 +490,8 @@ class _Expression:
                 self._refuse_as_in_python(op, nodes[: len(tree.args)], callee)
                 names = [keyword.arg or "**" for keyword in tree.keywords]
                 keywords = dict(zip(names, nodes[len(tree.args) :], strict=True))
+                if op.flags and len(tree.args) > len(op.public_parameters):
+                    raise SpecError(where, f"too many arguments ({len(nodes)}) for {_usage(op)}")
                 return self._resolver.call(op, where, nodes[: len(tree.args)], keywords)
             case ast.Name(name) if (helper := namespace.public_helper(name)) and not tree.keywords:
                 return self._expand(helper, self._all(arguments), where, namespace.builtins)

@@ -60,3 +60,13 @@ def check_signature(
     for name in core.names:
         if name in others or name in _RESERVED:
             raise SpecError(core.where, f"the name '{name}' is taken; rename the dimension")
+    given = {p.name: shape for p, shape in zip(tensors, core.arguments, strict=True) if p.required}
+    stated = {p.name: p.required or p.default is not None for p in parameters}
+    for name in core.names:
+        is_mentioned = name in stated or any(name in shape for shape in core.arguments)
+        if is_mentioned and not stated.get(name, any(name in shape for shape in given.values())):
+            raise SpecError(
+                core.where,
+                f"the dimension '{name}' comes from something that may be None; give it to a "
+                "required argument, or make it an int parameter with another default",
+            )

@@ -6,6 +6,7 @@ from itertools import pairwise
 from opforge_codegen.diagnostics import Location, SpecError, one_of
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.model import (
+    FLAG_PREFIX,
     MAX_ARGUMENTS,
     MAX_RESULTS,
     CoreDimensions,
@@ -84,8 +85,22 @@ def read_parameters(entry: Table, kind: Kind, core: CoreDimensions | None) -> tu
             raise SpecError(name.where, f"an op has at most one {parameter.type} parameter")
         declared.append(parameter)
     parameters = _arrange([*tensors, *before, *declared, *after], entry.values.get("order"))
+    parameters += _flags_of(parameters, declared, kind)
     _check_signature(parameters, kind, entry.keys.get("params", entry.keys["args"]).where)
     return parameters
+
+
+def _flags_of(
+    parameters: tuple[Parameter, ...], declared: list[Parameter], kind: Kind
+) -> tuple[Parameter, ...]:
+    """A loop takes no None, so it is told which are given."""
+    role = Role.SETTING if kind is Kind.FUSED else Role.SCALAR
+    return tuple(
+        Parameter(FLAG_PREFIX + p.name, role, "bool", required=False, default=True)
+        for p in parameters
+        if kind.has_loops and not p.required and p.default is None
+        if p.is_tensor or (p in declared and p.type in keys.SCALAR_TYPES)
+    )
 
 
 def supplied_by(kind: Kind, has_start: bool) -> tuple[list[Parameter], list[Parameter]]:
@@ -111,6 +126,8 @@ def _read_argument(name: str, annotation: Node | None, kind: Kind) -> Parameter:
     kinds = [Kind.COMPOSITE, Kind.EXTERNAL]
     if form is Form.SINGLE and role is not Role.LIKE:
         kinds = [each for each in Kind if each is not Kind.VIEW or role is not Role.INT]
+    if form is Form.OPTIONAL and role is not Role.LIKE:
+        kinds = [each for each in Kind if each is not Kind.VIEW]
     if kind not in kinds:
         raise SpecError(
             annotation.where, f"'{words[0]}' arguments are for the kinds {', '.join(kinds)}"
@@ -137,7 +154,7 @@ def _read_parameter(name: str, declaration: Node, kind: Kind) -> Parameter:
     read = as_plain_value if type_name in ("str", "value", "one_of") else as_literal
     default = read(Text(default_text, where), f"the default of {name}")
     fits = type(default) in _DEFAULT_TYPES.get(type_name, ()) or default in choices
-    if not fits and (default is not None or role is Role.SCALAR or kind is Kind.FUSED):
+    if not fits and default is not None:
         raise SpecError(where, f"{default_text.strip()} is no default for the type {type_name}")
     return Parameter(name, role, type_name, required=False, default=default, choices=choices)
 
@@ -165,7 +182,8 @@ def _arrange(parameters: list[Parameter], order: Node | None) -> tuple[Parameter
 
 def _check_signature(parameters: tuple[Parameter, ...], kind: Kind, where: Location) -> None:
     if len(parameters) > MAX_ARGUMENTS:
-        raise SpecError(where, f"an op has at most {MAX_ARGUMENTS} arguments and parameters")
+        twice = ", and one that may be None counts twice" if parameters[-1].flag_of else ""
+        raise SpecError(where, f"an op has at most {MAX_ARGUMENTS} arguments and parameters{twice}")
     for earlier, later in pairwise(parameters):
         if later.required and not earlier.required:
             raise SpecError(

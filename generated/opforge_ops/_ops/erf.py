@@ -151,32 +151,32 @@ def _erf_rare(_T, x):
     loop = _iteration.repeat(_erf_step_complex_3, 32, (_np.bool(True), total, shares, weight_2, ratio_2, t_13), (u, v_squared, ratio_step))
     t_14 = (-v) * loop[2]
     t_15 = (t_5 * loop[1]) - (t_10 * t_14)
-    u_2 = _extended.rounded(u, _T)
-    t_16 = _extended.select(2000.0 < _prim.abs(u_2), _extended.Wide.of(_prim.copysign(_T(2000.0), u_2)), u)
-    size = -t_16
-    t_17 = _extended.rounded(size, _T)
-    is_scaled = _prim.bit_or(30.0 < t_17, _prim.bit_and(t_17 < (-30.0), _np.bool(False)))
-    power = _prim.select(is_scaled, _prim.rint(t_17 * 1.4426950408889634), _T(0.0))
-    t_18 = _extended.Wide.of(-power)
-    decay = _extended.scaled_exp(size, t_18) * (_extended.Wide.of(4.0) / frequency)
-    t_19 = _prim.abs(w.imag)
-    t_20 = _prim.abs(w.real)
-    t_21 = _ops.relu._relu_real(_T, _prim.exponent(_prim.select(t_19 < t_20, t_20, t_19)))
-    t_22 = _extended.widened(t_4, _extended.Wide.of(160.0 + (2.0 * t_21)))
-    product = t_22 * t_9
-    t_23 = _extended.Wide.of(2.0) * product
-    t_24 = decay * _extended.cos(t_23)
-    t_25 = (t_5 * t_14) + (t_10 * loop[1])
-    t_26 = (-decay) * _extended.sin(t_23)
+    t_16 = _extended.rounded(u, _T)
+    t_17 = _extended.select(2000.0 < _prim.abs(t_16), _extended.Wide.of(_prim.copysign(_T(2000.0), t_16)), u)
+    size = -t_17
+    t_18 = _extended.rounded(size, _T)
+    is_scaled = _prim.bit_or(30.0 < t_18, _prim.bit_and(t_18 < (-30.0), _np.bool(False)))
+    power = _prim.select(is_scaled, _prim.rint(t_18 * 1.4426950408889634), _T(0.0))
+    t_19 = _extended.Wide.of(-power)
+    decay = _extended.scaled_exp(size, t_19) * (_extended.Wide.of(4.0) / frequency)
+    t_20 = _prim.abs(w.imag)
+    t_21 = _prim.abs(w.real)
+    t_22 = _ops.relu._relu_real(_T, _prim.exponent(_prim.select(t_20 < t_21, t_21, t_20)))
+    t_23 = _extended.widened(t_4, _extended.Wide.of(160.0 + (2.0 * t_22)))
+    product = t_23 * t_9
+    t_24 = _extended.Wide.of(2.0) * product
+    t_25 = decay * _extended.cos(t_24)
+    t_26 = (t_5 * t_14) + (t_10 * loop[1])
+    t_27 = (-decay) * _extended.sin(t_24)
     damping = _extended.select(has_pole, _extended.exp((-frequency) * t_5), _extended.Wide.of(0.0))
     side = _extended.select(at_midpoints, damping, -damping)
     q = side * t_11
     q_squared = damping * damping
     pole_factor = _extended.Wide.of(2.0) / ((_extended.Wide.of(1.0) + (q + q)) + q_squared)
-    t_27 = _extended.scale((pole_factor * (q + q_squared)) - _extended.Wide.of(1.0), t_18)
-    a = ((t_15 * t_24) - (t_25 * t_26)) + t_27
+    t_28 = _extended.scale((pole_factor * (q + q_squared)) - _extended.Wide.of(1.0), t_19)
+    a = ((t_15 * t_25) - (t_26 * t_27)) + t_28
     q_imag = (-side) * _extended.sin(turn)
-    b = ((t_15 * t_26) + (t_25 * t_24)) + _extended.scale(pole_factor * q_imag, t_18)
+    b = ((t_15 * t_27) + (t_26 * t_25)) + _extended.scale(pole_factor * q_imag, t_19)
     careful = _prim.complex(_prim.scale(_extended.rounded(a, _T), power), _prim.scale(_extended.rounded(b, _T), power))
     return careful
 
@@ -366,7 +366,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="4bca1e30f2f7cbd5")
+_op = _assembler.Definer(__name__, "elementwise", digest="20111fd4548adced")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erf_*", _erf_f32)
 _op.kernel("float32 float64", "same same -> same", "erf_grad_x_*", _erf_grad_x_real)

@@ -163,33 +163,33 @@ def _erfc_rare(_T, x):
     loop = _iteration.repeat(_erfc_step_complex_3, 32, (_np.bool(True), total, shares, weight_2, ratio_2, t_13), (u, v_squared, ratio_step))
     t_14 = (-v) * loop[2]
     t_15 = (t_5 * loop[1]) - (t_10 * t_14)
-    u_2 = _extended.rounded(u, _T)
-    t_16 = _extended.select(2000.0 < _prim.abs(u_2), _extended.Wide.of(_prim.copysign(_T(2000.0), u_2)), u)
-    size = -t_16
-    t_17 = _extended.rounded(size, _T)
-    t_18 = _prim.select(t_3, _T(2.0), _T(0.0))
-    is_scaled = _prim.bit_or(30.0 < t_17, _prim.bit_and(t_17 < (-30.0), t_18 == 0.0))
-    power = _prim.select(is_scaled, _prim.rint(t_17 * 1.4426950408889634), _T(0.0))
-    t_19 = _extended.Wide.of(-power)
-    decay = _extended.scaled_exp(size, t_19) * (_extended.Wide.of(4.0) / frequency)
-    t_20 = _prim.abs(w.imag)
-    t_21 = _prim.abs(w.real)
-    t_22 = _ops.relu._relu_real(_T, _prim.exponent(_prim.select(t_20 < t_21, t_21, t_20)))
-    t_23 = _extended.widened(t_4, _extended.Wide.of(160.0 + (2.0 * t_22)))
-    product = t_23 * t_9
-    t_24 = _extended.Wide.of(2.0) * product
-    t_25 = decay * _extended.cos(t_24)
-    t_26 = (t_5 * t_14) + (t_10 * loop[1])
-    t_27 = (-decay) * _extended.sin(t_24)
+    t_16 = _extended.rounded(u, _T)
+    t_17 = _extended.select(2000.0 < _prim.abs(t_16), _extended.Wide.of(_prim.copysign(_T(2000.0), t_16)), u)
+    size = -t_17
+    t_18 = _extended.rounded(size, _T)
+    t_19 = _prim.select(t_3, _T(2.0), _T(0.0))
+    is_scaled = _prim.bit_or(30.0 < t_18, _prim.bit_and(t_18 < (-30.0), t_19 == 0.0))
+    power = _prim.select(is_scaled, _prim.rint(t_18 * 1.4426950408889634), _T(0.0))
+    t_20 = _extended.Wide.of(-power)
+    decay = _extended.scaled_exp(size, t_20) * (_extended.Wide.of(4.0) / frequency)
+    t_21 = _prim.abs(w.imag)
+    t_22 = _prim.abs(w.real)
+    t_23 = _ops.relu._relu_real(_T, _prim.exponent(_prim.select(t_21 < t_22, t_22, t_21)))
+    t_24 = _extended.widened(t_4, _extended.Wide.of(160.0 + (2.0 * t_23)))
+    product = t_24 * t_9
+    t_25 = _extended.Wide.of(2.0) * product
+    t_26 = decay * _extended.cos(t_25)
+    t_27 = (t_5 * t_14) + (t_10 * loop[1])
+    t_28 = (-decay) * _extended.sin(t_25)
     damping = _extended.select(has_pole, _extended.exp((-frequency) * t_5), _extended.Wide.of(0.0))
     side = _extended.select(at_midpoints, damping, -damping)
     q = side * t_11
     q_squared = damping * damping
     pole_factor = _extended.Wide.of(2.0) / ((_extended.Wide.of(1.0) + (q + q)) + q_squared)
-    t_28 = (pole_factor * (q + q_squared)) - _extended.Wide.of(t_18)
-    a = ((t_15 * t_25) - (t_26 * t_27)) + _extended.scale(t_28, t_19)
+    t_29 = (pole_factor * (q + q_squared)) - _extended.Wide.of(t_19)
+    a = ((t_15 * t_26) - (t_27 * t_28)) + _extended.scale(t_29, t_20)
     q_imag = (-side) * _extended.sin(turn)
-    b = ((t_15 * t_27) + (t_26 * t_25)) + _extended.scale(pole_factor * q_imag, t_19)
+    b = ((t_15 * t_28) + (t_27 * t_26)) + _extended.scale(pole_factor * q_imag, t_20)
     careful = _prim.complex(_prim.scale(_extended.rounded(a, _T), power), _prim.scale(_extended.rounded(b, _T), power))
     return careful
 
@@ -378,7 +378,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="05da808ded3f21aa")
+_op = _assembler.Definer(__name__, "elementwise", digest="a9621c6343220fc1")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfc_*", _erfc_f32)
 _op.kernel("float32 float64", "same same -> same", "erfc_grad_x_*", _erfc_grad_x_real)

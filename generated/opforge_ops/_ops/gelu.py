@@ -177,38 +177,38 @@ def _gelu_rare(_T, x):
     loop = _iteration.repeat(_gelu_step_complex_3, 32, (_np.bool(True), total, shares, weight_2, ratio_2, t_16), (u, v_squared, ratio_step))
     t_17 = (-v) * loop[2]
     t_18 = (t_8 * loop[1]) - (t_13 * t_17)
-    u_2 = _extended.rounded(u, _T)
-    t_19 = _extended.select(2000.0 < _prim.abs(u_2), _extended.Wide.of(_prim.copysign(_T(2000.0), u_2)), u)
-    size = -t_19
-    t_20 = _extended.rounded(size, _T)
-    t_21 = _prim.select(t_5, _T(0.0), _T(2.0))
-    is_scaled = _prim.bit_or(30.0 < t_20, _prim.bit_and(t_20 < (-30.0), t_21 == 0.0))
-    power = _prim.select(is_scaled, _prim.rint(t_20 * 1.4426950408889634), _T(0.0))
-    t_22 = _extended.Wide.of(-power)
-    decay = _extended.scaled_exp(size, t_22) * (_extended.Wide.of(4.0) / frequency)
-    t_23 = _prim.abs(w.imag)
-    t_24 = _prim.abs(w.real)
-    t_25 = _ops.relu._relu_real(_T, _prim.exponent(_prim.select(t_23 < t_24, t_24, t_23)))
-    t_26 = _extended.widened(t_6, _extended.Wide.of(160.0 + (2.0 * t_25)))
-    product = t_26 * t_11
-    t_27 = _extended.Wide.of(1.0) * product
-    t_28 = decay * _extended.cos(t_27)
-    t_29 = (t_8 * t_17) + (t_13 * loop[1])
-    t_30 = (-decay) * _extended.sin(t_27)
+    t_19 = _extended.rounded(u, _T)
+    t_20 = _extended.select(2000.0 < _prim.abs(t_19), _extended.Wide.of(_prim.copysign(_T(2000.0), t_19)), u)
+    size = -t_20
+    t_21 = _extended.rounded(size, _T)
+    t_22 = _prim.select(t_5, _T(0.0), _T(2.0))
+    is_scaled = _prim.bit_or(30.0 < t_21, _prim.bit_and(t_21 < (-30.0), t_22 == 0.0))
+    power = _prim.select(is_scaled, _prim.rint(t_21 * 1.4426950408889634), _T(0.0))
+    t_23 = _extended.Wide.of(-power)
+    decay = _extended.scaled_exp(size, t_23) * (_extended.Wide.of(4.0) / frequency)
+    t_24 = _prim.abs(w.imag)
+    t_25 = _prim.abs(w.real)
+    t_26 = _ops.relu._relu_real(_T, _prim.exponent(_prim.select(t_24 < t_25, t_25, t_24)))
+    t_27 = _extended.widened(t_6, _extended.Wide.of(160.0 + (2.0 * t_26)))
+    product = t_27 * t_11
+    t_28 = _extended.Wide.of(1.0) * product
+    t_29 = decay * _extended.cos(t_28)
+    t_30 = (t_8 * t_17) + (t_13 * loop[1])
+    t_31 = (-decay) * _extended.sin(t_28)
     damping = _extended.select(has_pole, _extended.exp((-frequency) * t_8), _extended.Wide.of(0.0))
     side = _extended.select(at_midpoints, damping, -damping)
     q = side * t_14
     q_squared = damping * damping
     pole_factor = _extended.Wide.of(2.0) / ((_extended.Wide.of(1.0) + (q + q)) + q_squared)
-    t_31 = (pole_factor * (q + q_squared)) - _extended.Wide.of(t_21)
-    a = ((t_18 * t_28) - (t_29 * t_30)) + _extended.scale(t_31, t_22)
-    t_32 = _extended.Wide.of(-0.5) * t_7
+    t_32 = (pole_factor * (q + q_squared)) - _extended.Wide.of(t_22)
+    a = ((t_18 * t_29) - (t_30 * t_31)) + _extended.scale(t_32, t_23)
+    t_33 = _extended.Wide.of(-0.5) * t_7
     q_imag = (-side) * _extended.sin(turn)
-    b = ((t_18 * t_30) + (t_29 * t_28)) + _extended.scale(pole_factor * q_imag, t_22)
-    t_33 = _extended.Wide.of(-0.5) * t_12
-    t_34 = _prim.scale(_extended.rounded((a * t_32) - (b * t_33), _T), power)
-    t_35 = _prim.scale(_extended.rounded((a * t_33) + (b * t_32), _T), power)
-    careful = _prim.complex(t_34, t_35)
+    b = ((t_18 * t_31) + (t_30 * t_29)) + _extended.scale(pole_factor * q_imag, t_23)
+    t_34 = _extended.Wide.of(-0.5) * t_12
+    t_35 = _prim.scale(_extended.rounded((a * t_33) - (b * t_34), _T), power)
+    t_36 = _prim.scale(_extended.rounded((a * t_34) + (b * t_33), _T), power)
+    careful = _prim.complex(t_35, t_36)
     return careful
 
 
@@ -427,7 +427,7 @@ def _formula_grad_x(grad, x):
     return grad * t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="038bf87a9a0b1e96")
+_op = _assembler.Definer(__name__, "elementwise", digest="bdcd07addd7f2ec7")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gelu_*", _gelu_f32)
 _op.kernel("float32", "float32 float32 -> float32", "gelu_grad_x_*", _gelu_grad_x_f32)

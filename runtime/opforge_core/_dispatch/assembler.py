@@ -12,7 +12,7 @@ from opforge_core import _C
 from opforge_core._autograd import absence
 from opforge_core._constants import KINDS, ROLES
 from opforge_core._devices import loops
-from opforge_core._dispatch import folds, fused
+from opforge_core._dispatch import folds, fused, stand_ins
 from opforge_core._dispatch.fused.shapes import CoreShapes
 from opforge_core._dispatch.fused.tables import BlockLoop, FusedGradient, FusedOp, Variant
 from opforge_core._dispatch.parameters import converter
@@ -20,6 +20,7 @@ from opforge_core._dispatch.requirements import Conditions, check_parameters
 from opforge_core._dispatch.runners import with_runner
 from opforge_core._dtypes import read_dtype
 from opforge_core._tables import (
+    FLAG_PREFIX,
     Definition,
     Facts,
     Function,
@@ -107,6 +108,7 @@ class Definer:
         default: object = _REQUIRED,
         choices: Sequence[object] = (),
         aliases: tuple[str, ...] = (),
+        stand_in: object = None,
     ) -> None:
         convert = None
         if type_name == "tensor":
@@ -119,6 +121,9 @@ class Definer:
                 self._settings.append((name, type_name))
         required = default is _REQUIRED
         parameter = Parameter(name, ROLES.index(role), required, default, convert, aliases=aliases)
+        if stand_in is not None:
+            owner = [each.name for each in self._parameters].index(name.removeprefix(FLAG_PREFIX))
+            parameter = parameter._replace(flag_of=owner, stand_in=stand_in)
         self._parameters.append(parameter)
 
     def kernel(self, dtypes: str, types: str, loop: str, function: Function, T: str = "") -> None:
@@ -278,6 +283,7 @@ class Definer:
         definition = with_runner(
             definition, self._operands, self._settings, body, length, forms, function
         )
-        return (
-            definition._replace(run=partial(fused.run, self._fused)) if self._fused else definition
+        run: Function = (
+            stand_ins.run if any(p.flag_of >= 0 for p in self._parameters) else fused.run
         )
+        return definition._replace(run=partial(run, self._fused)) if self._fused else definition

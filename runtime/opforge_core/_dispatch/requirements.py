@@ -1,10 +1,10 @@
 """Checking an op's `requires`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opforge_core._constants import ROLES
-from opforge_core._tables import Function, Parameter
+from opforge_core._tables import FLAG_PREFIX, Function, Parameter
 
 
 class Conditions(NamedTuple):
@@ -15,15 +15,22 @@ class Conditions(NamedTuple):
         try:
             number = self.formula(*values.values())
         except ArithmeticError as error:
-            raise ValueError(f"{lead}cannot be checked for {_listed(values)}: {error}") from None
+            raise ValueError(
+                f"{lead}cannot be checked for {_listed(values, values)}: {error}"
+            ) from None
         if number is not None:
             text, names = self.texts[number]
-            given = _listed({name: values[name] for name in names.split()})
+            given = _listed(values, names.split())
             raise ValueError(f"{lead}{text}, but {given}")
 
 
-def _listed(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {value!r}" for name, value in values.items())
+def _listed(values: Mapping[str, Any], names: Iterable[str]) -> str:
+    def shown(name: str) -> str:
+        if not values.get(FLAG_PREFIX + name, True):
+            return f"{name} = None"
+        return f"{name} = {values[name]!r}" if name in values else f"{name} is given"
+
+    return ", ".join(dict.fromkeys(shown(name.removeprefix(FLAG_PREFIX)) for name in names))
 
 
 def check_parameters(

@@ -43,7 +43,10 @@ def lazy_ufuncs(module_name: str) -> tuple[Callable[[str], np.ufunc], Callable[[
             return found
         message = f"module {module_name!r} has no attribute {name!r}"
         if name in getattr(pack, "__all__", ()):
-            message += "; only elementwise ops without settings or `requires` have a ufunc"
+            message += (
+                "; only elementwise ops have a ufunc, and none with settings, `requires`, or an "
+                "argument that may be None"
+            )
         raise AttributeError(message)
 
     return find, lambda: sorted({*namespace, *namespace["__all__"]})

@@ -8,7 +8,7 @@ from opforge_codegen.ir import blocks, graph, lengths
 from opforge_codegen.ir.blocks import Pick
 from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.lengths import Shape, Size
-from opforge_codegen.ir.model import CoreShape
+from opforge_codegen.ir.model import CoreShape, Op
 from opforge_codegen.passes.blocks.arrays import Arrays
 from opforge_codegen.passes.blocks.stacking import stacked
 from opforge_codegen.passes.blocks.statics import checked_axes
@@ -31,7 +31,7 @@ def bound_dimensions(
     }
     for parameter, names in zip(op.tensors, core.arguments, strict=True):
         shape = expansion.arrays.shape(given[parameter.name])
-        if not _matches(names, shape, sizes):
+        if not _is_absent(op, parameter.name, given) and not _matches(names, shape, sizes):
             wanted = tuple(sizes.get(n, n) if isinstance(n, str) else n for n in names)
             raise SpecError(
                 call.where,
@@ -89,7 +89,14 @@ def _moved(arrays: Arrays, node: Node, axis: int, call: Call, back: bool = False
 def _on_one_block(expansion: "Expansion", call: Call, given: dict[str, Node]) -> Node:
     op, arrays = call.op, expansion.arrays
     assert op.core
-    variables = given | bound_dimensions(expansion, call, given)
+    dimensions = bound_dimensions(expansion, call, given)
+    for parameter, names in zip(op.tensors, op.core.arguments, strict=True):
+        if _is_absent(op, parameter.name, given):
+            sizes = (
+                arrays.dimensions.size(dimensions[n]) if isinstance(n, str) else n for n in names
+            )
+            given[parameter.name] = arrays.broadcast(given[parameter.name], tuple(sizes))
+    variables = given | dimensions
     for text in op.requires:
         problem = f"{op.name} requires {' '.join(text.value.split())}"
         expansion.arrays.dimensions.imply(
@@ -109,6 +116,10 @@ def _on_one_block(expansion: "Expansion", call: Call, given: dict[str, Node]) ->
         given["axis"] = expansion.arrays.graph.constant(call.where, -1)
     made = expansion.arrays.scope.resolver.call(op, call.where, list(given.values()), {})
     return expansion.arrays.graph.add(blocks.Inlined(call.where, (made, results[0])))
+
+
+def _is_absent(op: Op, name: str, given: Mapping[str, Node]) -> bool:
+    return name in op.flags and given[op.flags[name].name].head() == "False"
 
 
 def _matches(names: CoreShape, shape: Shape, sizes: dict[str, Size]) -> bool:

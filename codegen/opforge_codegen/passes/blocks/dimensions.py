@@ -10,7 +10,7 @@ from opforge_codegen.ir.graph import Constant, Node, Operation
 from opforge_codegen.ir.lengths import Length, Size
 from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.passes.library import Scope
-from opforge_codegen.passes.requirements import Requirement, condition_variables, conjuncts
+from opforge_codegen.passes.requirements import Requirement, conjuncts
 
 _RANKS = {"bool": 0, "int": 1, "float": 2}
 _TESTS = ("<", "<=", ">", ">=", "==", "!=", "not", "in", "not in", "is", "is not")
@@ -29,7 +29,7 @@ class Dimensions:
         assert op.core
         self._scope = scope
         self._types = {p.name: p.type for p in op.settings} | dict.fromkeys(op.core.names, "int")
-        self.variables = {each.name: each for each in condition_variables(scope)}
+        self.variables = {each.name: each for each in scope.python_values}
         self._atoms: dict[str, Node] = dict(self.variables)
         self._equal: dict[str, Size] = {}
         self.implied: dict[Node, Requirement] = {}  # what the kernel's slices and folds need

@@ -9,7 +9,16 @@ from typing import NamedTuple
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.kernel import FoldKernel
-from opforge_codegen.ir.model import MAIN_NAMESPACE, Backward, Kind, Op, Parameter, Result, Role
+from opforge_codegen.ir.model import (
+    MAIN_NAMESPACE,
+    Backward,
+    Form,
+    Kind,
+    Op,
+    Parameter,
+    Result,
+    Role,
+)
 from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.fold_adjoints.expressions import is_number
 from opforge_codegen.passes.fold_adjoints.gradients import FoldAdjoint
@@ -112,7 +121,9 @@ class AutomaticGradients:
             name = f"_{name}"
         state = scope.fold_kernel(category).state
         before, after = supplied_by(kind, has_start=False)
-        operands: list[Parameter] = [replace(p, required=True) for p in op.operands]
+        operands: list[Parameter] = [
+            replace(p, required=True, form=Form.SINGLE) for p in op.operands
+        ]
         made = self._states_ops[category, kind] = Op(
             **{key: getattr(op, key) for key in ("pack", "where", "checks")},
             name=name,

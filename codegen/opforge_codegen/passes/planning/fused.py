@@ -42,7 +42,7 @@ def plan(scope: Scope) -> OpPlan:
     for dtype in op.dtypes:
         with scope.library.diagnostics.catching(op.name):
             signatures.append(replace(planner.signature(dtype.working), dtype=dtype))
-    dimensions, variables = planner.dimensions, requirements.condition_variables(scope)
+    dimensions, variables = planner.dimensions, scope.python_values
 
     def python(name: str, parameters: Sequence[Named], *groups: Sequence[Node]) -> Formula:
         tuples = tuple(scope.graph.add(graph.Group(op.where, tuple(each))) for each in groups)
@@ -70,7 +70,7 @@ class _Planner:
         self.kernels: dict[str, Kernel] = {}
         self.written: dict[str, Kernel] = {}
         self.obstacle: str | None = None
-        self._python = requirements.condition_variables(scope)
+        self._python = scope.python_values
         self._variables: dict[str, Node] = {v.name: v for v in (*scope.operands, *self._python)}
         self._formulas: dict[tuple[str, Node], Formula] = {}
         self._formula_names = Names(["dimensions", "assumes", "uniforms", "requires"])

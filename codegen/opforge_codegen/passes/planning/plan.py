@@ -9,7 +9,7 @@ from opforge_codegen.ir.blocks import BlockLoop
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.formula import Formula
 from opforge_codegen.ir.kernel import Kernel
-from opforge_codegen.ir.model import Op, Pack
+from opforge_codegen.ir.model import FLAG_PREFIX, Op, Pack
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.library import Library
 from opforge_codegen.passes.requirements import Requirements
@@ -134,7 +134,8 @@ class OpPlan:
         saved: dict[str, dict[str, None]] = {}
         for gradient in (g for signature in self.signatures for g in signature.gradients):
             values = (s for s in gradient.sources if s.partition(":")[0] != "grad")
-            saved.setdefault(gradient.targets[0], {}).update(dict.fromkeys(values))
+            public = (value for value in values if not value.startswith(FLAG_PREFIX))
+            saved.setdefault(gradient.targets[0], {}).update(dict.fromkeys(public))
         return {target: list(values) for target, values in saved.items()}
 
 

@@ -362,10 +362,13 @@ class _Printer:
         op, operator = call.op, operator_of(call.op)
         if operator and operator.symbol == "[]":
             return self._subscript(_Value(call, in_float64))
+        flags = {name: call.operands[op.positions[flag.name]] for name, flag in op.flags.items()}
+        absent = {name for name, is_given in flags.items() if is_given.head() == "False"}
         given = {
             parameter: self._operand(node, in_float64, is_rounded=parameter.is_tensor)
             for parameter, node in zip(op.parameters, call.operands, strict=True)
             if parameter.required or node.head() != repr(parameter.default)
+            if (parameter.flag_of or parameter.name) not in absent
         }
         tensors = [p for p in op.tensors if p.required]
         for parameter in (p for p in tensors if p.is_list):

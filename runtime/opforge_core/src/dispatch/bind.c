@@ -55,10 +55,10 @@ static int bind_values(Call *call, PyObject *const *args, Py_ssize_t count, PyOb
 {
     const Op *op = call->op;
     Py_ssize_t named = op->variadic < 0 ? count : Py_MIN(count, op->variadic);
-    if (named > op->parameter_count)
+    if (named > op->public_count)
         return discard(PyErr_Format(PyExc_TypeError,
                                     "%U() takes at most %d positional arguments (%zd given)",
-                                    op->name, op->parameter_count, count));
+                                    op->name, op->public_count, count));
     for (int i = 0; i < op->parameter_count; i++)
         call->values[i] = i < named ? args[i] : NULL;
     if (op->variadic >= 0 &&
@@ -72,6 +72,13 @@ static int bind_values(Call *call, PyObject *const *args, Py_ssize_t count, PyOb
         if (!call->values[i] && !(call->values[i] = op->parameters[i].fallback))
             return discard(PyErr_Format(PyExc_TypeError, "%U() missing required argument %R",
                                         op->name, op->parameters[i].name));
+    for (int i = op->public_count; i < op->parameter_count; i++) {
+        const Parameter *flag = &op->parameters[i];
+        if (call->values[flag->flag_of] == Py_None) {
+            call->values[flag->flag_of] = flag->stand_in;
+            call->values[i] = Py_False;
+        }
+    }
     return 0;
 }
 

@@ -101,19 +101,22 @@ static int read_parameters(Op *op, PyObject *parameters)
     if (!require(PyTuple_GET_SIZE(parameters) <= MAX_ARGUMENTS))
         return 0;
     op->parameter_count = (int)PyTuple_GET_SIZE(parameters);
-    op->tensor_count = op->setting_count = 0;
+    op->tensor_count = op->setting_count = op->public_count = 0;
     op->variadic = -1;
     for (int role = 0; role < ROLE_COUNT; role++)
         op->setting_with[role] = -1;
     for (int i = 0; i < op->parameter_count; i++) {
         Parameter *parameter = &op->parameters[i];
         int role, required;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!O!", &parameter->name, &role,
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(parameters, i), "UipOOO&O!O!iO", &parameter->name, &role,
                               &required, &parameter->fallback, &parameter->convert, read_form,
                               &parameter->form, &PyTuple_Type, &parameter->unchanged,
-                              &PyTuple_Type, &parameter->aliases) ||
-            !require(role >= 0 && role < ROLE_COUNT))
+                              &PyTuple_Type, &parameter->aliases, &parameter->flag_of,
+                              &parameter->stand_in) ||
+            !require(role >= 0 && role < ROLE_COUNT && parameter->flag_of < i) ||
+            !require(parameter->flag_of >= 0 || op->public_count == i))
             return 0;
+        op->public_count += parameter->flag_of < 0;
         op->count_varies |= parameter->form != FORM_SINGLE;
         if (parameter->form == FORM_VARIADIC)
             op->variadic = i;

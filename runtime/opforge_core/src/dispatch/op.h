@@ -12,6 +12,8 @@ typedef struct {
     PyObject *convert;   /* checks and freezes a value; NULL for a tensor */
     PyObject *unchanged; /* the types that it would return as they are */
     PyObject *aliases;   /* a tuple of other keywords for it */
+    PyObject *stand_in;  /* of a hidden flag: what its argument is in place of None */
+    int flag_of;         /* and that argument's position; -1 if this is no flag */
     Role role;
     Form form;
     int position; /* among the parameters */
@@ -58,6 +60,7 @@ typedef struct {
     PyObject *definition; /* NULL until first needed; owns what the fields below point to */
     Kind kind;
     int parameter_count, operand_count, tensor_count, setting_count, result_count;
+    int public_count; /* the parameters before the hidden flags */
     bool has_out, compares_order, fills_settings;
     bool count_varies; /* some parameter is optional, or a list */
     int variadic;      /* the position of the parameter that takes the rest; -1 if none */

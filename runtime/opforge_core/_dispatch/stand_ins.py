@@ -1,0 +1,44 @@
+"""The block of zeros that an op with a signature gets for an argument that is None."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._dispatch import fused
+from opforge_core._dispatch.fused.shapes import moved_axis
+from opforge_core._dispatch.fused.tables import FusedOp
+from opforge_core._tables import FLAG_PREFIX, Signature
+
+
+def run(
+    op: FusedOp,
+    signature: Signature,
+    device: str,
+    operands: tuple[Tensor, ...],
+    settings: tuple[Any, ...],
+    *outs: Sequence[Tensor | None],
+) -> tuple[Tensor, ...]:
+    values = dict(zip(op.settings, settings, strict=True))
+    cores = dict(zip(op.tensors, op.shapes.arguments, strict=True))
+    tensors = dict(zip(op.tensors, operands, strict=True))
+    if absent := [n for n, core in cores.items() if core and not values.get(FLAG_PREFIX + n, True)]:
+        lengths = _dimensions(op, {n: t for n, t in tensors.items() if n not in absent}, values)
+        for name in absent:
+            shape = tuple([lengths.get(n, 0) if isinstance(n, str) else n for n in cores[name]])
+            tensors[name] = _C.empty(shape, tensors[name].dtype, device, True)
+    return fused.run(op, signature, device, tuple(tensors.values()), settings, *outs)
+
+
+def _dimensions(
+    op: FusedOp, given: Mapping[str, Tensor], settings: Mapping[str, Any]
+) -> dict[str | int, int]:
+    """It leaves any mistake in the shapes for the call itself to find."""
+    found: dict[str | int, int] = {}
+    for name, tensor in given.items():
+        core, shape = op.shapes.arguments[op.tensors.index(name)], tensor.shape
+        axis = (
+            moved_axis(settings["axis"], len(shape)) if op.takes_axis and core and shape else None
+        )
+        found |= zip(core[::-1], shape[::-1] if axis is None else [shape[axis]], strict=False)
+    return found | {n: max(settings[n], 0) for n in op.shapes.dimensions if n in settings}
