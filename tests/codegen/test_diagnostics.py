@@ -23,7 +23,7 @@ MISTAKES = [
     ("2 * x", "f(x)", "9:13", "inline each other without end: f -> f"),
     ("2 * x", "x, x", "9:13", "2 value(s) for 1 result"),
     ("2 * x", "__import__('os')", "9:13", "unknown op"),
-    ("2 * x", "'[a for a in x]'", "9:14", "not allowed"),
+    ("2 * x", "'[a for a in x]'", "9:14", "no comprehensions"),
     ("2 * x", "|\n      r = 2\n      r * y", "11:11", "unknown name 'y'"),
     ("2 * x", "|\n      r = x\n      s = r", "11:7", "no value is given"),
     ("2 * x", "{real: 2 * x}", "9:13", "no 'complex' variant"),

@@ -74,7 +74,8 @@ ops:
             grad *= 2
         grad
   total_halvings:
-    {<<: *real, kind: reduction, start: 0, element: halvings(x), combine: left + right, backward: none}
+    {<<: *real, kind: reduction, start: 0, element: halvings(x), combine: left + right,
+     backward: none}
   cube_root:
     <<: *real
     complex: true
@@ -263,4 +264,4 @@ def test_the_spellings_that_are_suggested_exist():
     from opforge_codegen.passes import spellings
 
     suggested = {*spellings._RENAMED.values(), *spellings.OF_SEVERAL.values()}
-    assert [name for name in suggested if not hasattr(of, name)] == []
+    assert suggested <= {*dir(of), *dir(of.linalg)}

@@ -31,6 +31,8 @@ NUMPY = {name: getattr(np, name) for name in np.__all__ if not name.startswith("
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "logsumexp": _logsumexp,
     "softmax": lambda x: np.exp(x - _logsumexp(x)),
+    "cumulative_sum": lambda x, include_initial=False: np.cumsum([0] * include_initial + list(x)),
+    "cumulative_prod": np.cumprod,
     "astype": lambda x, dtype: np.asarray(x).astype(dtype),
 }
 

@@ -81,15 +81,51 @@ CASES = [
     Case("calls_own_fold", "(m,n)->(m)", "x", "length(x, axis=1, scale=0.5) * length(x[0])"),
     Case("calls_auto", "(n),(n)->()", "x, w", "sum(rms(x * w, w) * x)"),
     Case("calls_written", "(n)->(n)", "x", "sin(written(x * x, x[0])) if x > -0.5 else x"),
+    Case(
+        "overlap",
+        "(4),(4)->()",
+        "p, q",
+        "low, high = maximum(p[:2], q[:2]), minimum(p[2:], q[2:]) + 1; "
+        "shared = prod(clip(high - low, 0, None)); "
+        "shared / (9 + prod(p[2:] - p[:2]) - shared)",
+    ),
+    Case(
+        "grouped",
+        "(n)->(n)",
+        "x",
+        "pairs = reshape(x, (-1, 2)); reshape((pairs / sum(pairs * pairs + 1, 0)).T, x.shape)",
+        "backward: auto, requires: n % 2 == 0",
+        n=6,
+    ),
+    Case(
+        "diagonals",
+        "(m,n)->()",
+        "a",
+        "trace(a @ a.T) * sum(diagonal(a, 1)) + sum(tril(a) * ones_like(a) + zeros(n))",
+    ),
+    Case(
+        "products",
+        "(m,n)->(m)",
+        "a",
+        "prod(a, axis=1) + prod(a) + cumulative_sum(a[:, 0], include_initial=True)[:-1]"
+        " + decay(a[:, 1], a[:, 2]) + cumulative_prod(a[:, 0])",
+        n=3,
+        m=2,
+    ),
+    Case("on_rows", "(m,n),(n)->(m)", "a, w", "loss(rms(a, w), arange(m)) + sum(written(a, 2), 1)"),
+    Case("on_stack", "(m,4),(k,4)->(m,k,4)", "p, q", "quaternion(p[:, None], q)", m=2, k=2),
 ]
 OWN_FOLD = """
   length: {doc: T, kind: reduction, args: x, params: {scale: float = 1.0}, dtypes: float64,
     element: "x * x, abs(x)", combine: "left[0] + right[0], right[1] + left[1]",
     finish: "sqrt(state[0] / count) + scale * state[1]", backward: auto}
+  decay: {doc: T, kind: scan, args: [a, b], dtypes: float64, finish: "state[1]", backward: auto,
+    combine: "left[0] * right[0], right[0] * left[1] + right[1]"}
 """
 COMPLEX = ["rope", "quaternion", "product", "quadratic", "running", "picked", "written"]
 BATCHES = {"alike": [(2,), (2,)], "broadcast": [(2, 1), (2,)], "single": [(), ()]}
 CALLED = {case.name: lambda *blocks, case=case: case.by_numpy(*blocks)[0] for case in CASES}
+CALLED["decay"] = lambda a, b: np.array([b[0], a[1] * b[0] + b[1]])
 CALLED["length"] = lambda x, axis=None, scale=1: (
     np.mean(x * x, axis) ** 0.5 + scale * abs(x).sum(axis)
 )

@@ -236,6 +236,19 @@ def test_the_flags_are_hidden(pack):
         pack.numpy.written  # noqa: B018
 
 
+@pytest.mark.peers
+def test_the_torch_face(pack):
+    import torch
+
+    x, shift = (torch.tensor(each, requires_grad=True) for each in (X, SHIFT))
+    found = pack.torch.affine(x, None, shift)
+    assert_allclose(found.detach(), affine(X, 1, SHIFT))
+    assert_allclose(torch.autograd.grad(found.sum(), shift)[0], 2 / SHIFT)
+    assert_allclose(pack.torch.affine(x, cap=0.5).detach(), affine(X, cap=0.5))
+    with pytest.raises(ValueError, match="cap > 0"):
+        pack.torch.affine(x, cap=-1)
+
+
 # The entry's further keys, the text that the error points at, and its words.
 MISTAKES = [
     ("kernel: x + a", "x + a", "'a' may be None here"),

@@ -1,4 +1,4 @@
-"""Seeded random kernels with core dimensions, against the same text in NumPy and op by op."""
+"""Seeded random kernels with core dimensions and loops, against NumPy and against op by op."""
 
 import random
 
@@ -33,23 +33,65 @@ STEPS = [
 ]  # fmt: skip
 
 
-def random_case(seed):
-    generator = random.Random(seed)
-    values, lines = {"x": "n", "y": "mn", "z": ""}, []
+# A loop's heading, and how a step ends. `v` is what it carries, and `j` its counter.
+# The first two act on each element, and so can have a fused backward.
+LOOPS = [
+    ("for {j} in range(2):", []),
+    ("for {j} in range(n + i):", ["{v} = {v} / ({j} + 1) if {v} > 0 else {v} * z"]),
+    ("{j} = 0\nwhile {j} < 3 and sum({v} * {v}) > 0.1:", ["{v}, {j} = {v} / 2, {j} + 1"]),
+    ("for {j} in range(m - 1, 0, -1):", ["{v} = {v} * x[{j}] + y[{j}, i]"]),
+    ("for {j} in range(i + 1):", ["if sum({v}) > 0.5:", "  break", "{v} = cos({v} * {j})"]),
+    ("for {j} in range(m):", ["if x[{j}] > 0:", "  continue", "{v} = {v} + sqrt(-x[{j}])"]),
+]
 
-    def recent(shapes):
-        names = [name for name, shape in values.items() if shape in shapes]
-        return generator.choice(names[-2:]) if names else None
 
-    while len(lines) < 8:
-        first, second, shape, form = generator.choice(STEPS)
-        a, b = recent([first]), recent([first, first[1:], ""] if second == "*" else [second])
-        if a and b:
-            lines.append(f"v{len(lines)} = {form.format(a=a, b=b)}")
-            values[f"v{len(lines) - 1}"] = shape
-    others = " + ".join(f"sum(sin({name}))" for name in list(values)[-4:-1])
-    kernel = "; ".join([*lines, f"v7, {others}"])
-    signature = f"(n),(m,n),(),()->({','.join(values['v7'])}),()"
+class Program:
+    def __init__(self, generator, has_elementwise_loops):
+        self.generator = generator
+        self.loops = LOOPS[:2] if has_elementwise_loops else LOOPS[1:]
+        self.inner_steps = [s for s in STEPS if s[1] == "*" or not has_elementwise_loops]
+        self.values = {"x": "n", "y": "mn", "z": ""}
+        self.count = 0
+
+    def recent(self, shapes):
+        names = [name for name, shape in self.values.items() if shape in shapes]
+        return self.generator.choice(names[-2:]) if names else None
+
+    def fresh(self, stem):
+        self.count += 1
+        return f"{stem}{self.count}"
+
+    def assignment(self, steps=STEPS):
+        while True:
+            first, second, shape, form = self.generator.choice(steps)
+            seconds = [first, first[1:], ""] if second == "*" else [second]
+            if (a := self.recent([first])) and (b := self.recent(seconds)):
+                self.values[name := self.fresh("v")] = shape
+                return [f"{name} = {form.format(a=a, b=b)}"]
+
+    def loop(self, depth):
+        """What a step works out is fed back, through a function that keeps it in bounds."""
+        start, shape = list(self.values.items())[-1]
+        names = {"v": self.fresh("v"), "j": self.fresh("j")}
+        self.values[carried := names["v"]] = shape
+        outer, (heading, ending) = dict(self.values), self.generator.choice(self.loops)
+        steps = [s for s in self.inner_steps if s[0] == shape]
+        body = self.assignment(steps)
+        body += self.loop(depth - 1) if depth and self.generator.random() < 0.3 else []
+        last, own = list(self.values.items())[-1]
+        body.append(f"{carried} = sin({carried} + {last if own == shape else f'mean({last})'})")
+        self.values = outer
+        lines = [f"  {line}" for line in (*body, *(line.format(**names) for line in ending))]
+        return [f"{carried} = {start}", *heading.format(**names).splitlines(), *lines]
+
+
+def random_case(seed, has_loops):
+    program, lines = Program(random.Random(seed), seed % 2), []
+    for number in range(5 if has_loops else 8):
+        lines += program.loop(1) if has_loops and number % 2 else program.assignment()
+    *others, last = list(program.values)[-4:]
+    kernel = "\n".join([*lines, f"{last}, {' + '.join(f'sum(sin({name}))' for name in others)}"])
+    signature = f"(n),(m,n),(),()->({','.join(program.values[last])}),()"
     if seed % 3 == 0:  # fixed sizes are unrolled
         keys = "backward: auto, requires: n == 4 and m == 3"
     else:
@@ -57,7 +99,7 @@ def random_case(seed):
     return Case(f"random{seed}", signature, "x, y, z, i: int", kernel, keys, n=4)
 
 
-CASES = list(map(random_case, range(12)))
+CASES = [random_case(seed, has_loops=seed >= 12) for seed in range(18)]
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,9 @@ def cast_of(scope: "Scope", call: Call) -> tuple[Node, DType] | None:
     choices = [dtype.name for dtype in dtypes.ALL if dtype is dtype.working]
     name = named[0].value if isinstance(named[0], Constant) else None
     if not isinstance(name, str) or name not in choices:
+        if any(name == half.name for half in dtypes.HALVES):
+            problem = f"a kernel holds {name} as float32, and rounds only its results"
+            raise SpecError(call.where, f"{problem}; write 'result: {name}'")
         hint = one_of(name if isinstance(name, str) else "", choices)
         raise SpecError(call.where, f"in a kernel, {op.name} takes a dtype's name in quotes{hint}")
     return given[op.tensors[0]], dtypes.BY_NAME[name]

@@ -157,6 +157,9 @@ class ControlFlow:
         values = node.operands if isinstance(node, Group) and targets != [target] else (node,)
         if self._unpacks_arrays and targets != [target] and not isinstance(node, Group):
             values = self._unpacked(self._program.where(target), node, len(targets))
+        if any(isinstance(each, ast.Subscript) for each in targets):
+            message = "only a name can be assigned to; write 'x = y if arange(n) == i else x'"
+            raise SpecError(self._program.where(target), message)
         if not len(names) == len(targets) == len(values):
             message = f"cannot assign {len(values)} value(s) to this; use a name for each"
             raise SpecError(self._program.where(target), message)
@@ -269,7 +272,8 @@ class ControlFlow:
             self._variables.update(dict.fromkeys(assigned_in(ast.For(target, values, body, []))))
             if items is None:
                 raise AlreadyReportedError
-            raise SpecError(where, "a 'for' runs over range(...) or a tuple")
+            hint = "; for a row, write 'for i in range(n)' and x[i]" if self._unpacks_arrays else ""
+            raise SpecError(where, f"a 'for' runs over range(...) or a tuple{hint}")
         for item in items.operands:
             self._graph.spend(where, len(body))
             self._assign(target, item)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import takewhile
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import AlreadyReportedError, Diagnostics, Location, SpecError
@@ -35,6 +35,9 @@ from opforge_codegen.passes.lowering import Builder, CallPlans
 from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.passes.resolver import Resolver, Site
 from opforge_codegen.spec.syntax import Program
+
+if TYPE_CHECKING:
+    from opforge_codegen.passes.requirements import Requirement
 
 B = TypeVar("B", bound=Builder)
 
@@ -206,7 +209,9 @@ class Scope:
     def result_parts(self, root: Node, key: str) -> tuple[Node, ...]:
         found, count = parts(root), len(self.op.results)
         if len(found) != count:
-            raise SpecError(root.where, f"{key} gives {len(found)} value(s) for {count} result(s)")
+            problem = f"{key} gives {len(found)} value(s) for {count} result(s)"
+            hint = "; stack(...) makes an array of a tuple" if self.op.core and count == 1 else ""
+            raise SpecError(root.where, problem + hint)
         return found
 
 
@@ -225,6 +230,7 @@ class Library:
         self.call_plans: CallPlans = {}
         self.reaches: dict[Op, Reach] = {}  # filled in by planning/whole_tensor.py
         self.linearities: dict[tuple[Op, frozenset[str]], bool] = {}  # and by linearity.py
+        self.requirements: dict[Op, list[Requirement]] = {}  # and inherited_requirements.py
         self._scopes: dict[Op, Scope] = {}
         self._kernels: dict[tuple[Op, DType, str], Function | None] = {}
         self._deepest_chains: dict[tuple[Op, DType, str], tuple[str, ...]] = {}

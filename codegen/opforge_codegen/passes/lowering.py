@@ -370,7 +370,13 @@ class Builder:
                 return self._results_of[node.operands[0]][index]
             case graph.Group():
                 raise SpecError(node.where, "expected one number here, not a tuple")
-        raise SpecError(node.where, "a kernel sees single numbers; this needs 'kind: composite'")
+            case graph.Query(name="absent"):
+                raise SpecError(node.where, "this is never None, unless it is declared 'optional'")
+        raise SpecError(
+            node.where,
+            "a kernel sees single numbers; to work on rows give the op a 'signature', and on "
+            "whole tensors 'kind: composite'",
+        )
 
     def _cast(self, operand: Operand, dtype: DType, where: Location) -> Value:
         """As `astype` does: a float is truncated, and gives 0 if it is NaN or beyond 64 bits."""

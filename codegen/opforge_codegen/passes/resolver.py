@@ -130,9 +130,9 @@ class Resolver:
             if parameter.is_tensor and type(node) is not Call and not _could_be_number(node):
                 is_absent = not parameter.required and node.head() == "None"
                 if not (parameter.is_list or is_absent):
-                    raise SpecError(
-                        where, f"'{parameter.name}' of {_usage(op)} must be a tensor or number"
-                    )
+                    problem = f"'{parameter.name}' of {_usage(op)} must be a tensor or number"
+                    hint = "; stack(...) makes one of a tuple" if isinstance(node, Group) else ""
+                    raise SpecError(where, problem + hint)
             elif parameter.role is Role.SETTING:
                 _check_choices(Setting(where, (), parameter.name, parameter.choices), node)
                 if not self.graph.is_static(node):
@@ -335,6 +335,8 @@ class _Expression:
                 library in LIBRARIES and library not in self._variables and name in _CONSTANTS
             ):
                 raise SpecError(where, f"unknown name '{library}.{name}'; did you mean '{name}'?")
+            case ast.GeneratorExp() | ast.ListComp():
+                raise SpecError(where, "there are no comprehensions; write a 'for' statement")
             case ast.Attribute(owner, name):
                 return self._attribute(self._all([owner])[0], name, where)
         raise SpecError(
@@ -520,7 +522,12 @@ class _Expression:
         names = list(namespace.callable_names(pack))
         if spelt == "range":
             hint = "; it can only follow 'for i in'"
+        elif spelt == "len":
+            hint = "; write x.shape[0]"
         elif found := spelling_here(name, len(call.args), names):
+            owner = ast.unparse(call.func.value) if isinstance(call.func, ast.Attribute) else ""
+            if owner.partition("(")[0].partition("[")[0] in self._variables or "(" in owner:
+                return f"there are no methods in {self._site.key}; call the op, as in {found}(x)"
             hint = f"; did you mean '{found}'?"
         elif (
             name in primitives.SCALAR and not self._site.on_tensors and self._site.key != "backward"

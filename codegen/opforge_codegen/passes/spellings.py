@@ -12,6 +12,7 @@ _RENAMED = {
     **{"cumsum": "cumulative_sum", "cumprod": "cumulative_prod", "transpose": "permute_dims"},
     **{"expit": "sigmoid", "ln": "log", "detach": "stop_gradient", "unsqueeze": "expand_dims"},
     **{"neg": "negative", "mul": "multiply", "sub": "subtract", "div": "divide"},
+    **{"dot": "vecdot", "inner": "vecdot", "norm": "vector_norm", "array": "stack"},
     **dict.fromkeys(("int", "float"), "astype"),
 }
 # Python's own take several numbers, where the ops of these names reduce one tensor.

@@ -7,6 +7,7 @@ a Place; a Gather's is a Scatter.
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import blocks, graph, lengths
 from opforge_codegen.ir.blocks import Pick
 from opforge_codegen.ir.graph import Call, Item, Node
@@ -226,7 +227,11 @@ class _BlockDifferentiation(Differentiation):
                 continue
             if name in op.backward.automatic:
                 raise NoFusedGradientError(f"{op.name}, whose own backward is auto")
-            term = self._expansion.of_callee(call, op.backward.formulas[name], {**given, **values})
+            text = op.backward.formulas[name]
+            try:
+                term = self._expansion.of_callee(call, text, {**given, **values})
+            except SpecError as error:  # any mistake in it is reported with its own op
+                raise NoFusedGradientError(f"the backward of {op.name} ({error.message})") from None
             self._domain = self._arrays.shape(operand)
             self._contribute(operand, self._expansion.number(term), region)
 

@@ -7,7 +7,7 @@ from opforge_codegen.ir import blocks, dtypes, graph, lengths
 from opforge_codegen.ir.blocks import Pick, View
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Call, Constant, Convert, Item, Node
-from opforge_codegen.ir.lengths import Shape
+from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import Kind
 from opforge_codegen.ir.scalar import Value
 from opforge_codegen.passes.blocks.dimensions import Dimensions
@@ -65,6 +65,7 @@ class Arrays:
         self.precision = dtype.real if dtype.is_inexact else dtypes.FLOAT64
         self.types = scope.builder_of(_TypeChecker, dtype, ())
         self.types.arrays = self
+        self.in_range: set[tuple[Node, Size]] = set()  # indices that are known to be, of a length
         self._shapes: dict[Node, Shape] = {}
         for variable, parameter, names in zip(
             scope.operands, op.tensors, op.core.arguments, strict=True

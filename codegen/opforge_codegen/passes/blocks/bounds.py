@@ -145,7 +145,8 @@ class _Flags:
     def _outside(self, index: Node, length: Size) -> Node | None:
         arrays, dimensions = self._arrays, self._arrays.dimensions
         counted = index.operands[0] if isinstance(index, blocks.View) else index
-        if isinstance(counted, blocks.Arange) and counted.shape == (length,):
+        is_count = isinstance(counted, blocks.Arange) and counted.shape == (length,)
+        if is_count or (index, length) in arrays.in_range:
             return None
         size = arrays.cast(dimensions.extent(length), dtypes.INT64)
         is_low = self._operate("<", index, self._operate("-", size))

@@ -18,7 +18,7 @@ from opforge_codegen.passes.blocks.callees import called_with_signature
 from opforge_codegen.passes.blocks.folds import called_fold
 from opforge_codegen.passes.blocks.indexing import indexed
 from opforge_codegen.passes.blocks.loops import expanded_loop
-from opforge_codegen.passes.blocks.statics import Statics, checked_axes
+from opforge_codegen.passes.blocks.statics import Statics, UnfusableError, checked_axes
 from opforge_codegen.passes.casts import cast_of
 from opforge_codegen.passes.kernels import expression_for
 
@@ -32,6 +32,7 @@ class Expansion:
         self.statics = Statics(arrays)
         self._done: dict[Node, Node] = {}
         self._callers: list[Op] = [arrays.scope.op]
+        self._inlining: set[Text] = set()
 
     def of_text(self, text: Text, key: str, variables: Mapping[str, Node], owner: Op) -> Node:
         self._done |= {node: node for each in variables.values() for node in graph.parts(each)}
@@ -40,18 +41,23 @@ class Expansion:
     def of_callee(self, call: Call, text: Text, variables: Mapping[str, Node]) -> Node:
         """A mistake in another pack's text is reported at the call."""
         op = call.op
-        if op in self._callers[1:] or len(self._callers) > limits.CALL_DEPTH:
+        if text in self._inlining or len(self._callers) > limits.CALL_DEPTH:
             chain = " -> ".join(each.name for each in (*self._callers, op))
             raise SpecError(call.where, f"kernels inline each other without end: {chain}")
         self._callers.append(op)
+        self._inlining.add(text)
         try:
             return self.of_text(text, "auto", variables, op)
         except SpecError as error:
             if op.pack == self._callers[-2].pack:
                 raise
-            raise SpecError(call.where, f"{op.name}: {error.message}") from None
+            if isinstance(error, UnfusableError):
+                raise UnfusableError(call.where, op) from None
+            lead = f"{op.name}: " if op.is_public else ""
+            raise SpecError(call.where, lead + error.message) from None
         finally:
             self._callers.pop()
+            self._inlining.remove(text)
 
     def number(self, node: Node) -> Node:
         """A dimension or parameter as a value of the kernel. A literal stays weak."""
@@ -124,8 +130,9 @@ class Expansion:
 
     def _choice(self, node: Select) -> Node:
         condition = self.visit(node.operands[0])
-        if isinstance(condition, Constant):
-            return self.visit(node.operands[1 if condition.value else 2])
+        if isinstance(condition, Constant | Group):
+            holds = condition.value if isinstance(condition, Constant) else condition.operands
+            return self.visit(node.operands[1 if holds else 2])
         branches = [self.visit(branch) for branch in node.operands[1:]]
         if self._graph.are_static((condition, *branches)):
             return self._scope.resolver.select(node.where, condition, *branches)
@@ -180,7 +187,7 @@ class Expansion:
             return called_with_signature(self, call, given)
         key = "fused" if "fused" in op.expressions else "kernel"
         if key not in op.expressions or "length" in op.expressions:
-            raise SpecError(call.where, f"{op.name} can't go in a kernel with a signature")
+            raise UnfusableError(call.where, op)
         return self.of_callee(call, expression_for(op, key, "default"), given)
 
     def _elementwise(self, call: Call) -> Node:
@@ -212,7 +219,7 @@ class Expansion:
         if any(parameter.type == "shape" for parameter in call.op.settings):
             return self._created(call)
         if not (cast := cast_of(self._scope, call)):
-            raise SpecError(call.where, f"{call.op.name} can't go in a kernel with a signature")
+            raise UnfusableError(call.where, call.op)
         converted = self.arrays.cast(self.number(cast[0]), cast[1])
         self._check(converted)
         return converted

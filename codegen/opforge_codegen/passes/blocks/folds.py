@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import graph, lengths
+from opforge_codegen.ir import blocks, graph, lengths
 from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.lengths import Shape
 from opforge_codegen.ir.model import Kind
@@ -21,8 +21,8 @@ def called_fold(expansion: "Expansion", call: Call, given: dict[str, Node]) -> N
     given |= {p.name: expansion.as_parameter(call, p.name) for p in op.scalars}
     settings = {p.name: expansion.statics.value(given[p.name]) for p in op.settings}
     flags = [settings.get(name, False) for name in ("keepdims", "include_initial")]
-    if not all(isinstance(flag, bool) for flag in flags) or flags[1]:
-        raise SpecError(where, "here keepdims is True or False, and include_initial False")
+    if not all(isinstance(flag, bool) for flag in flags):
+        raise SpecError(where, "here keepdims and include_initial are written as True or False")
     axes = settings["axis"]
     fixed: dict[str, object] = {"axis": axes or 0}
     if op.kind is Kind.REDUCTION:
@@ -37,17 +37,43 @@ def called_fold(expansion: "Expansion", call: Call, given: dict[str, Node]) -> N
     elif axes is None and len(domain) != 1:
         raise SpecError(where, f"{op.name} needs an axis for {len(domain)} core dimensions")
     fixed |= {p.name: None for p in op.settings if p.type == "dtype"}
+    fixed |= {"include_initial": False} if flags[1] else {}
     given |= {name: expansion.arrays.graph.constant(where, value) for name, value in fixed.items()}
     if op.backward.automatic and _only_adds(expansion, call, given):
         made = _as_sums(expansion, call, given, domain, axes)
     else:
         made = expansion.arrays.scope.resolver.call(op, where, list(given.values()), {})
+    if flags[1]:
+        return _with_initial(expansion, call, given, made)
     if op.kind is Kind.SCAN or flags[0]:
         return made
     shape = tuple(n for axis, n in enumerate(domain) if axis not in axes)
     return expansion.arrays.scope.bundle(
         [arrays.reshaped(each, shape) or each for each in graph.parts(made)]
     )
+
+
+def _with_initial(
+    expansion: "Expansion", call: Call, given: Mapping[str, Node], scan: Node
+) -> Node:
+    op, arrays = call.op, expansion.arrays
+    category, axis = (
+        arrays.compute_dtype(call, given).category,
+        expansion.statics.value(given["axis"]),
+    )
+    initial = expansion.of_callee(call, expression_for(op, "start", category), {})
+    if "finish" in op.expressions:
+        variables = {"state": initial} | {p.name: given[p.name] for p in op.scalars}
+        initial = expansion.of_callee(call, expression_for(op, "finish", category), variables)
+    problem = f"what {op.name} scans must not be cut off"
+    results: list[Node] = []
+    for first, rest in zip(graph.parts(initial), graph.parts(scan), strict=False):
+        shape = arrays.shape(rest)
+        arrays.dimensions.imply(arrays.dimensions.at_least(shape[axis], 0), problem, call.where)
+        one, longer = ((*shape[:axis], n, *shape[axis + 1 :]) for n in (1, shape[axis] + 1))
+        first = arrays.broadcast(arrays.cast(expansion.number(first), arrays.dtype(rest)), one)
+        results.append(arrays.graph.add(blocks.Concat(call.where, (first, rest), longer, axis)))
+    return arrays.scope.bundle(results)
 
 
 def _only_adds(expansion: "Expansion", call: Call, given: Mapping[str, Node]) -> bool:

@@ -28,6 +28,8 @@ def indexed(arrays: Arrays, array: Node, key: Sequence[Node], where: Location) -
             shape.append(count)
             continue
         integers.append(place)
+        if arrays.rank(item) == 0:
+            raise SpecError(where, "a mask can't be an index; write 'x if mask else 0'")
         if arrays.rank(item) != 1:
             raise SpecError(
                 where, 'an index must be an integer; convert a float with astype(i, "int64")'

@@ -1,13 +1,15 @@
 """The primitives that views and `fused` forms are made of, on a block."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from opforge_codegen.diagnostics import SpecError
-from opforge_codegen.ir import blocks, graph, lengths
+from opforge_codegen.diagnostics import Location, SpecError
+from opforge_codegen.ir import blocks, dtypes, graph, lengths
 from opforge_codegen.ir.blocks import Pick
 from opforge_codegen.ir.graph import Node
-from opforge_codegen.ir.lengths import Size
+from opforge_codegen.ir.lengths import Shape, Size
+from opforge_codegen.passes.blocks.arrays import Arrays
 from opforge_codegen.passes.blocks.indexing import indexed
 from opforge_codegen.passes.blocks.statics import checked_axes
 
@@ -25,6 +27,12 @@ def primitive(expansion: "Expansion", node: graph.Primitive, operands: tuple[Nod
         return _joined(expansion, node, graph.parts(operands[0]), value(operands[1]))
     if node.name == "index":
         return indexed(arrays, operands[0], graph.parts(operands[1]), where)
+    if node.name == "take":
+        (axis,) = checked_axes(value(operands[2]), len(arrays.shape(operands[0])), where)
+        before = expansion.statics.node((slice(None),) * axis, where).operands
+        return indexed(arrays, operands[0], [*before, operands[1]], where)
+    if node.name == "diagonal":
+        return _diagonal(arrays, operands[0], value(operands[1]), where)
     if node.name not in ("permute", "broadcast", "reshape"):
         raise SpecError(where, f"prim.{node.name} can't go here; put it in an elementwise op")
     array, setting = operands[0], value(operands[1])
@@ -34,10 +42,68 @@ def primitive(expansion: "Expansion", node: graph.Primitive, operands: tuple[Nod
         return arrays.view(array, tuple(source[axis] for axis in setting), picks)
     if node.name == "broadcast" and lengths.broadcast([source, setting]) == setting:
         return arrays.broadcast(array, setting)
-    if node.name == "reshape" and (found := arrays.reshaped(array, setting)):
+    if node.name == "reshape":
+        return _reshaped(arrays, array, setting, where)
+    raise SpecError(where, f"cannot {node.name} the shape {source} to {setting}")
+
+
+def _diagonal(arrays: Arrays, array: Node, offset: Size, where: Location) -> Node:
+    dimensions, source = arrays.dimensions, arrays.shape(array)
+    if len(source) < 2 or not isinstance(offset, int):
+        raise SpecError(where, "a diagonal needs 2 core dimensions, and a number as its offset")
+    starts = max(-offset, 0), max(offset, 0)
+    rows, columns = (length - start for length, start in zip(source[-2:], starts, strict=True))
+    if isinstance(excess := rows - columns, int):
+        length = columns if excess > 0 else rows
+    else:
+        sides = dimensions.node(rows), dimensions.node(columns)
+        shorter = arrays.scope.resolver.select(where, dimensions.operate("<", *sides), *sides)
+        length = dimensions.size(shorter)
+    counted = blocks.Arange(where, (), (max(length, 0) if isinstance(length, int) else length,))
+    indices = [
+        dimensions.operate("+", arrays.graph.add(counted), dimensions.node(start))
+        for start in starts
+    ]
+    return indexed(arrays, array, [arrays.graph.constant(where, ...), *indices], where)
+
+
+def _reshaped(arrays: Arrays, array: Node, wanted: Shape, where: Location) -> Node:
+    """Unless only axes of length 1 come or go, each element's place is computed."""
+    dimensions, source = arrays.dimensions, arrays.shape(array)
+    problem = f"the shape {source} must have as many elements as {wanted}, to be reshaped"
+    size, rest = lengths.product(source), lengths.product(n for n in wanted if n != -1)
+    if wanted.count(-1) == 1 and isinstance(rest, int) and rest > 0:
+        wanted = tuple(dimensions.quotient(size, rest) if n == -1 else n for n in wanted)
+    if -1 in wanted:
+        raise SpecError(where, "here -1 can only stand beside fixed lengths; write it out")
+    if found := arrays.reshaped(array, wanted):
         return found
-    limit = "; only axes of length 1 can come or go" if node.name == "reshape" else ""
-    raise SpecError(where, f"cannot {node.name} the shape {source} to {setting}{limit}")
+    for length in (*source, *wanted):
+        dimensions.imply(dimensions.at_least(length, 0), problem, where)
+    excess = dimensions.node(size - lengths.product(wanted))
+    dimensions.imply(dimensions.operate("==", excess, dimensions.node(0)), problem, where)
+
+    def operate(symbol: str, index: Node, length: Size) -> Node:
+        return dimensions.operate(symbol, index, arrays.cast(dimensions.node(length), dtypes.INT64))
+
+    shared = len(
+        list(takewhile(lambda pair: pair[0] == pair[1], zip(source, wanted, strict=False)))
+    )
+    counts = [
+        arrays.view(arrays.graph.add(blocks.Arange(where, (), (length,))), wanted, [Pick(axis)])
+        for axis, length in enumerate(wanted)
+    ]
+    place = arrays.broadcast(arrays.cast(dimensions.node(0), dtypes.INT64), wanted)
+    for count, length in zip(counts[shared:], wanted[shared:], strict=True):
+        place = dimensions.operate("+", operate("*", place, length), count)
+    indices = counts[:shared]
+    for length in reversed(source[shared + 1 :]):
+        indices.insert(shared, operate("%", place, length))
+        place = operate("//", place, length)
+    if source[shared:]:
+        indices.insert(shared, place)
+    arrays.in_range.update(zip(indices, source, strict=True))
+    return arrays.graph.add(blocks.Gather(where, (array, *indices), wanted))
 
 
 def _joined(
@@ -49,6 +115,8 @@ def _joined(
         raise SpecError(where, "there is nothing to join")
     common = arrays.common_dtype(parts)
     parts, rank = [arrays.cast(part, common) for part in parts], len(arrays.shape(parts[0]))
+    if node.name == "concat" and not all(map(arrays.shape, parts)):
+        raise SpecError(where, "a single number has no axis to join along; write full(1, a)")
     axis = checked_axes(axis, rank + (node.name == "stack"), where)[0]
     if node.name == "stack":
         key = expansion.statics.node((*[slice(None)] * axis, None), where).operands

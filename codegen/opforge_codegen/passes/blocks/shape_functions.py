@@ -46,6 +46,24 @@ def _moved(ndim: int, source: tuple[int, ...], destination: tuple[int, ...]) -> 
     return tuple(order)
 
 
+def _moved_last(ndim: int, chosen: Axes) -> tuple[int, ...]:
+    last = tuple(range(ndim)) if chosen is None else axes(chosen, ndim)
+    return (*(each for each in range(ndim) if each not in last), *last)
+
+
+def _merged_last(shape: Shape, chosen: Axes) -> Shape:
+    kept = 0 if chosen is None else len(shape) - len(chosen)
+    moved = [shape[each] for each in _moved_last(len(shape), chosen)]
+    return (*moved[:kept], lengths.product(moved[kept:]))
+
+
+def _rolled(shape: Shape, shift: Shape, chosen: Axes) -> Shape:
+    count = 1 if chosen is None else len([axis(each, len(shape)) for each in chosen])
+    if len(shift) not in (1, count):
+        raise ValueError(f"got {len(shift)} shifts for {count} axes")
+    return shape
+
+
 def _shared_axis(left: Shape, right: Shape, along: int, length: int | None) -> int:
     from_end = along if along < 0 else along - max(len(left), len(right))
     ends = {shape[axis(from_end, len(shape))] for shape in (left, right)}
@@ -57,6 +75,18 @@ def _shared_axis(left: Shape, right: Shape, along: int, length: int | None) -> i
 def _vector(shape: Shape) -> Shape:
     if len(shape) != 1:
         raise ValueError(f"this needs 1 core dimension, not the shape {shape}")
+    return shape
+
+
+def _matrix(shape: Shape) -> Shape:
+    if len(shape) < 2:
+        raise ValueError(f"this needs at least 2 core dimensions, not the shape {shape}")
+    return shape
+
+
+def _single_matrix(shape: Shape) -> Shape:
+    if len(shape) != 2:
+        raise ValueError(f"this needs 2 core dimensions, not the shape {shape}")
     return shape
 
 
@@ -80,12 +110,17 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "is_complex": lambda name: dtypes.BY_NAME[name].category == "complex",
     "last_two_swapped": lambda ndim: (*range(axis(-2, ndim)), ndim - 1, ndim - 2),
     "matmul": _matmul,
+    "matrix": _matrix,
+    "merged_last": _merged_last,
     "moved": _moved,
+    "moved_last": _moved_last,
     "only_axis": _only_axis,
     "reversing": lambda ndim, chosen: tuple(
         slice(None, None, -1 if chosen is None or each in chosen else 1) for each in range(ndim)
     ),
+    "rolled": _rolled,
     "shared_axis": _shared_axis,
+    "single_matrix": _single_matrix,
     "slicing": lambda along, start, stop: (*[slice(None)] * (along or 0), slice(start, stop)),
     "squeezed": lambda shape, chosen: tuple(n for a, n in enumerate(shape) if a not in chosen),
     "vector": _vector,

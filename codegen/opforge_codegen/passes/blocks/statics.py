@@ -6,8 +6,18 @@ from opforge_codegen.diagnostics import Location, SpecError
 from opforge_codegen.ir import graph
 from opforge_codegen.ir.graph import Constant, Group, Node, Operation
 from opforge_codegen.ir.lengths import Length
+from opforge_codegen.ir.model import Op
 from opforge_codegen.passes.blocks.arrays import Arrays
 from opforge_codegen.passes.blocks.shape_functions import FUNCTIONS, axes
+
+
+class UnfusableError(SpecError):
+    def __init__(self, where: Location, what: Op | str) -> None:
+        super().__init__(
+            where,
+            f"{what if isinstance(what, str) else what.name} can't go in a kernel with a "
+            "signature; call it from a composite, before or after this op",
+        )
 
 
 def checked_axes(given: object, rank: int, where: Location) -> tuple[int, ...]:
@@ -58,7 +68,7 @@ class Statics:
 
     def shape_call(self, node: graph.ShapeCall, operands: tuple[Node, ...]) -> Node:
         if node.name not in FUNCTIONS:
-            raise SpecError(node.where, f"a fused kernel has no shapes.{node.name}")
+            raise UnfusableError(node.where, f"shapes.{node.name}")
         try:
             found = FUNCTIONS[node.name](*map(self.value, operands))
         except (ValueError, TypeError, LookupError) as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import Diagnostics
 from opforge_codegen.ir.model import Kind, Pack
+from opforge_codegen.passes.inherited_requirements import inherited_requirements, kernel_roots
 from opforge_codegen.passes.library import Library, Scope
 from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.passes.planning import elementwise, folds, fused, whole_tensor
@@ -21,7 +22,6 @@ _PLANNERS: dict[Kind, Callable[[Scope], OpPlan]] = {
     Kind.VIEW: whole_tensor.plan_view,
     Kind.COMPOSITE: whole_tensor.plan_composite,
     Kind.EXTERNAL: whole_tensor.plan_external,
-    Kind.FUSED: fused.plan,
 }
 
 
@@ -44,7 +44,13 @@ def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
 
 
 def _plan(scope: Scope) -> OpPlan:
-    if scope.op.kind is Kind.FUSED or not scope.op.requires:
-        return _PLANNERS[scope.op.kind](scope)
-    requires = checked(scope, "requires", stated_requirements(scope))
-    return replace(_PLANNERS[scope.op.kind](scope), requires=requires)
+    kind = scope.op.kind
+    if kind is Kind.FUSED:
+        return fused.plan(scope)
+    conditions, plan = stated_requirements(scope), _PLANNERS[kind](scope)
+    if kind.has_kernels:
+        gradients = (g for signature in plan.signatures for g in signature.gradients if g.kernel)
+        written = (g for g in gradients if g.targets[0] in scope.op.backward.formulas)
+        roots = [*kernel_roots(scope), *(root for g in written for root in g.source.results)]
+        conditions += inherited_requirements(scope, roots)
+    return replace(plan, requires=checked(scope, "requires", conditions)) if conditions else plan

@@ -23,6 +23,7 @@ from opforge_codegen.passes.blocks.expansion import Expansion
 from opforge_codegen.passes.blocks.loop_gates import gated_blocks
 from opforge_codegen.passes.blocks.loop_scheduling import with_steps
 from opforge_codegen.passes.formulas import make_formula
+from opforge_codegen.passes.inherited_requirements import inherited_requirements
 from opforge_codegen.passes.kernels import expression_for
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.planning.plan import (
@@ -58,7 +59,7 @@ def plan(scope: Scope) -> OpPlan:
         planner.written,
         planner.obstacle,
     )
-    checks = requirements.checked(scope, "requires", stated)
+    checks = requirements.checked(scope, "requires", [*stated, *dict.fromkeys(planner.inherited)])
     return OpPlan(op, tuple(signatures), planner.kernels, requires=checks, fused=fused)
 
 
@@ -69,6 +70,7 @@ class _Planner:
         self.dimensions = dimensions
         self.kernels: dict[str, Kernel] = {}
         self.written: dict[str, Kernel] = {}
+        self.inherited: list[requirements.Requirement] = []
         self.obstacle: str | None = None
         self._python = scope.python_values
         self._variables: dict[str, Node] = {v.name: v for v in (*scope.operands, *self._python)}
@@ -98,6 +100,7 @@ class _Planner:
         )
 
         written, derived = self._gradients(expansion, results) if dtype.is_inexact else ({}, {})
+        self.inherited += inherited_requirements(scope, [*results, *written.values()])
         gradients = {p.name: g for p in op.tensors if (g := (written | derived).get(p.name))}
         fused = scheduling.without_inlined(arrays, [*results, *filter(None, [failure])])
         backward = scheduling.without_inlined(arrays, list(gradients.values()))
@@ -183,10 +186,11 @@ class _Planner:
             what = f"the gradient of {name}"
             node = self._fitted(expansion, node, scope.variable(name), text, what)
             (written[name],) = gated_blocks(expansion.arrays, [node])
+        implied = dict(self.dimensions.implied)
         try:
             derived = differentiate_block(expansion, results) if op.backward.automatic else {}
         except NoFusedGradientError as error:
-            derived, self.obstacle = {}, str(error)
+            derived, self.obstacle, self.dimensions.implied = {}, str(error), implied
         auto = Text("auto", op.backward.where)
         return written, {
             name: self._fitted(expansion, node, scope.variable(name), auto, "the gradient")
