@@ -24,6 +24,7 @@ CoreShape: TypeAlias = tuple[str | int, ...]
 REQUIRED: Any = object()
 CATEGORIES = ("bool", "int", "real", "complex")
 FOLDS = ("reduction", "scan")
+NARROW_DTYPES = ("float32", "complex64")  # a conversion to one may round
 DEVICES = ("cpu", "numpy")  # those that hold values
 
 
@@ -206,6 +207,22 @@ class Op:
         floats = (x for step in steps for x in step if type(x) is float)
         is_rounded = any(x.as_integer_ratio()[1] > 2**24 for x in floats if math.isfinite(x))
         return is_rounded or self.setting("float") is not None
+
+    @cached_property
+    def narrows(self) -> bool:
+        """Whether it, or an op that it calls, names a dtype that a conversion may round to."""
+        if self.is_builtin:
+            return False
+        steps = [step for program in self.programs.values() for step in program.all_steps()]
+        named = [step[1] for step in steps if step[0] == "convert"]
+        named += [step[1]() for step in steps if step[0] == "static" and not step[2:]]
+        return any(n in NARROW_DTYPES for n in named) or any(op.narrows for op in self.callees)
+
+    @cached_property
+    def has_while(self) -> bool:
+        steps = (step for program in self.programs.values() for step in program.all_steps())
+        is_own = any(step[0] == "loop" and step[1].gives_up for step in steps)
+        return is_own or any(op.has_while for op in self.callees if not op.is_builtin)
 
     @cached_property
     def calls_external(self) -> bool:

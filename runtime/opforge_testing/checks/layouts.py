@@ -63,6 +63,8 @@ def _filled(call: Call) -> tuple[Call, Call]:
     dtypes = [array.dtype for array in call.arrays.values()]
     ranged = sampler.whole_range(dtypes, [None] * len(dtypes))
     columns = list(map(np.concatenate, zip(ranged, sampler.special(dtypes), strict=True)))
+    if call.op.has_while:  # outside the domain it may run to its cap, in every call
+        columns = list(map(sampler.confined, columns, map(call.op.domain.get, call.arrays)))
     rows = sampler.random.integers(len(columns[0]), size=_SHAPE)
     few = sampler.random.choice(rows.ravel()[:_NUMPY_POINTS], _SHAPE)
     points = call.with_arrays(dict(zip(call.arrays, columns, strict=True)))

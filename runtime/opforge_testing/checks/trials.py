@@ -247,7 +247,9 @@ def _thinned(expectation: Expectation) -> Expectation:
 @for_each_dtype
 def second_trials(op: Op, dtype: DType) -> list[Trial]:
     ordinary = [e for e in expectations(op, dtype) if e.call.is_ordinary]
-    small = [e for e in ordinary if e.call.size <= SMALL] or ordinary[:1]
+    small = [e for e in ordinary if e.call.size <= SMALL]
+    if ordinary and ordinary[0] not in small and not any(e.informative_count() for e in small):
+        small.append(ordinary[0])
     pointwise = pointwise_calls(op, dtype)
     if _repeats_other_dtypes(op, dtype):
         small.sort(key=lambda e: e.call.size < 2)

@@ -55,7 +55,9 @@ def long(op: Op, settings: Values) -> Iterator[Values]:
     """Each dimension in turn, unless it has been long beside another."""
     done: set[str] = set()
     for name in (name for name in free_dimensions(op) if name not in done):
-        if found := next(filter(None, (_search(op, settings, {name: n}) for n in _LONG)), None):
+        usual_length = max(settings[name], 1)  # a multiple of it may meet `requires` too
+        lengths = (*_LONG, usual_length * math.ceil(_LONG[0] / usual_length))
+        if found := next(filter(None, (_search(op, settings, {name: n}) for n in lengths)), None):
             done |= {each for each in free_dimensions(op) if found[each] >= _LONG[0]}
             yield found
 

@@ -1,4 +1,5 @@
-"""Holding the operand of `stop_gradient` constant, while a derivative is taken.
+"""Holding the operand of `stop_gradient` constant, while a derivative is taken; and likewise what
+`astype` rounds off.
 
 The expression runs once at the point, and those operands are recorded. Beside the point they are
 played back in the same order.
@@ -38,20 +39,20 @@ def holds_constants(op: Op) -> bool:
         if any(_held(caller, callee) for callee in caller.callees):
             return True
         reached += [each for each in caller.callees if not each.is_builtin and each not in reached]
-    return False
+    return op.narrows
 
 
 @dataclass
 class _Tape:
     recorded: list[Any] | None  # None while this one is being recorded
     seen: list[Any] = field(default_factory=list)
-    course: list[tuple[str, str]] = field(default_factory=list)
+    course: list[str] = field(default_factory=list)
     callers: list[Op] = field(default_factory=list)
 
-    def play(self, callee: Op, name: str, value: Any) -> Any:
+    def play(self, name: str, value: Any) -> Any:
         place = len(self.seen)
         self.seen.append(value)
-        self.course.append((callee.name, name))
+        self.course.append(name)
         return self.recorded[place] if self.recorded and place < len(self.recorded) else value
 
 
@@ -92,13 +93,17 @@ def operands_of(callee: Op, values: dict[str, Any]) -> dict[str, Any]:
     if (tape := _tape.get()) is None:
         return values
     names = _held(tape.callers[-1], callee)
-    return values | {name: tape.play(callee, name, values[name]) for name in names}
+    return values | {name: tape.play(callee.name, values[name]) for name in names}
 
 
 class HoldingModel(ScalarModel):
     def call(self, op: Op, operands: Numbers) -> list[Number]:
         values = dict(zip((p.name for p in op.operands), operands, strict=True))
         return super().call(op, list(operands_of(op, values).values()))
+
+    def narrowed(self, number: Number, dtype: DType) -> Number:
+        rounded, tape = super().narrowed(number, dtype), _tape.get()
+        return number + tape.play(dtype.name, rounded - number) if tape else rounded
 
     def stage(
         self,

@@ -160,14 +160,18 @@ def _disturbance(call: Call, seed: int) -> Iterator[None]:
 
 
 def _with_moved_inputs(call: Call) -> Call:
-    """An external function can't be disturbed, but other inputs make it round otherwise."""
+    """An external function can't be disturbed, nor can a conversion to float32. But other inputs
+    make them round otherwise."""
     moved = {}
     for name, array in call.arrays.items():
         if is_inexact(array.dtype):
             moved[name] = array.copy()
             with np.errstate(all="ignore"):
                 for part in parts(moved[name]):
-                    part[...] = _disturbed(part, [part], is_sum=True)
+                    if call.op.narrows and part.dtype == np.float64:
+                        part *= 1 + _STEPS[_draws([part], part.shape)] * 2.0**-23
+                    else:
+                        part[...] = _disturbed(part, [part], is_sum=True)
     return call.with_arrays(moved)
 
 
@@ -178,10 +182,11 @@ def reaches(call: Call, measure: Callable[[Call], Array]) -> Iterator[Array]:
     """
     usual = measure(call).astype(complex)
     reach = np.zeros(usual.shape)
+    is_opaque = call.op.calls_external or (call.op.narrows and call.working == np.float64)
     for seed in range(1, _RUNS + 1):
         try:
             with _disturbance(call, seed):
-                found = measure(_with_moved_inputs(call) if call.op.calls_external else call)
+                found = measure(_with_moved_inputs(call) if is_opaque else call)
         except np.linalg.LinAlgError:
             found = np.full(usual.shape, np.inf)
         if found.shape != usual.shape:

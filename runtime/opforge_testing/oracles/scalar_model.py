@@ -10,6 +10,7 @@ import numpy as np
 
 from opforge_testing.description import (
     CATEGORIES,
+    NARROW_DTYPES,
     DType,
     Op,
     category,
@@ -124,7 +125,14 @@ class ScalarModel:
     def _converted(self, name: str, number: Number) -> Number:
         if name == "float":
             return numbers.to_dtype(number, _WIDEST[0]) if rank(number) == 1 else number
-        return numbers.to_dtype(number, np.dtype(name))
+        number = numbers.to_dtype(number, np.dtype(name))
+        if name in NARROW_DTYPES and self.working == np.float64:
+            return self.narrowed(number, np.dtype(name))
+        return number
+
+    def narrowed(self, number: Number, dtype: DType) -> Number:
+        """A rounding that the expression asks for is part of what it means."""
+        return numbers.to_number(numbers.nearest(number, dtype))
 
     def _rounded(self, number: Number) -> Number:
         if rank(number) < 2:

@@ -13,6 +13,7 @@ from opforge_testing import closed_forms
 from opforge_testing.description import (
     CATEGORIES,
     FOLDS,
+    NARROW_DTYPES,
     Array,
     DType,
     Op,
@@ -189,7 +190,10 @@ class TensorModel:
         elif op.promotion == "widen_ints" or not op.tensors:
             compute = op.compute_dtype(compute) or compute
         if (forced := op.setting("dtype")) and values[forced.name] is not None:
-            compute = np.dtype(values[forced.name])
+            compute = np.dtype(named := values[forced.name])
+            if isinstance(named, str) and named in NARROW_DTYPES:
+                shared = (p.name for p in op.tensors if p.role == "shared")
+                values |= {n: self.perform("convert", named, [values[n]]) for n in shared}
         values |= {p.name: self._convert(values[p.name], p.dtype(compute)) for p in op.tensors}
         scalar = self.scalar
         if compute != scalar.compute:
