@@ -1,17 +1,21 @@
-"""An open op is tested as several closed ones: one for each number of tensors in and out."""
+"""An open op is tested as several closed ones: one for each number of tensors in and out, and for
+each choice of what is None."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
-from opforge_testing.description import Op, Parameter
+import numpy as np
+
+from opforge_testing.description import REQUIRED, Op, Parameter, Program
 
 Values = Mapping[str, Any]
 
 
 def flattened(op: Op, values: Values) -> dict[str, Any]:
     """The inverse of Op.regrouped."""
-    flat = dict(values)
+    flat = {name: x for name, x in values.items() if x is not None or name not in op.flags}
     for parameter in (p for p in op.declared if p.form != "single" and p.name in flat):
         given = flat.pop(parameter.name)
         if parameter.form != "optional":
@@ -23,6 +27,8 @@ def flattened(op: Op, values: Values) -> dict[str, Any]:
 
 def closed(op: Op, flat: Values) -> Op:
     """The form that takes these tensors."""
+    if op.flags:
+        return _without(op, frozenset(op.flags.keys() - flat.keys()))
 
     def members(parameter: Parameter) -> Iterator[Parameter]:
         if parameter.form == "single":
@@ -46,6 +52,65 @@ def closed(op: Op, flat: Values) -> Op:
         cases=(),
         examples=(),
     )
+
+
+@cache
+def _without(op: Op, absent: frozenset[str]) -> Op:
+    """Of an op with loops. Its flags, and what stands in for None, become constants."""
+    public = tuple(p for p in op.parameters if p.name not in op.flags.values())
+    parameters = tuple(
+        p._replace(default=REQUIRED, form="single") if p.name in op.flags else p
+        for p in public
+        if p.name not in absent
+    )
+
+    def bound(program: Program, key: str) -> Program:
+        spelt = _spellings(op, key, program)
+        steps: dict[str, tuple[Any, ...]] = {}
+        for name, flag in op.flags.items():
+            if flag in spelt:
+                steps[spelt[flag]] = "constant", name not in absent
+        for parameter in (p for p in public if p.name in absent and p.name in spelt):
+            zero = _stand_in(parameter)
+            steps[spelt[parameter.name]] = "constant", zero
+            if parameter.name in op.cores:
+                core = (spelt[n] if isinstance(n, str) else n for n in op.cores[parameter.name])
+                steps[spelt[parameter.name]] = "static", partial(_block_of, zero), *core
+        inputs = tuple(name for name in program.inputs if name not in steps)
+        return Program(inputs, {**steps, **program.steps}, program.outputs)
+
+    unused = {f"backward.{name}" for name in absent}
+    return replace(
+        op,
+        parameters=parameters,
+        open_parameters=public,
+        differentiable=tuple(name for name in op.differentiable if name not in absent),
+        requires=op.requires and bound(op.requires, "requires"),
+        programs={key: bound(each, key) for key, each in op.programs.items() if key not in unused},
+        cases=(),
+        examples=(),
+    )
+
+
+def _spellings(op: Op, key: str, program: Program) -> dict[str, str]:
+    """What a program calls each of the op's arguments, parameters and dimensions that it gets."""
+    stage, scalars = key.partition(".")[0], [p.name for p in op.operands if not p.is_tensor]
+    if stage == "element":
+        return dict(zip([*(p.name for p in op.tensors), *scalars], program.inputs, strict=False))
+    own = op.block_inputs if op.kind == "fused" else [p.name for p in op.operands]
+    last = {"requires": op.variables, "finish": scalars, "start": [], "combine": []}.get(stage, own)
+    return dict(zip(reversed(last), reversed(program.inputs), strict=False))
+
+
+def _stand_in(parameter: Parameter) -> float:
+    """A zero that widens no dtype."""
+    if parameter.type == "float":
+        return 0.0
+    return 0 if "int" in (parameter.type, parameter.role) else False
+
+
+def _block_of(number: float, *shape: int) -> Any:
+    return np.full(shape, number, object)
 
 
 def default_cases(op: Op) -> list[Values]:

@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from opforge_core._catalogue import BUILTIN_PACK, find_op
+from opforge_core._tables import FLAG_PREFIX
 from opforge_core._tensor.lists import TensorList
 from opforge_testing.dtypes import NUMPY_DTYPES, dtype_named, dtype_of_suffix, finfo, kind_of
 from opforge_testing.findings import Mismatch
@@ -108,6 +109,7 @@ class Op:
     signature: str = ""
     requires: Program | None = None  # gives the number of the first condition that fails, or None
     promotion: str | None = None
+    skips_on: bool | None = None  # of `and` and `or`: the first operand that settles the result
     has_out: bool = False
     has_start: bool = False
     has_length: bool = False
@@ -127,7 +129,14 @@ class Op:
     @property
     def is_open(self) -> bool:
         unfixed = self.has_length or any(p.form != "single" for p in self.parameters)
-        return unfixed and not self.open_parameters
+        return (unfixed or bool(self.flags)) and not self.open_parameters
+
+    @cached_property
+    def flags(self) -> dict[str, str]:
+        """For each argument or parameter of a loop that may be None: the hidden parameter that
+        tells the op's expressions whether it is given."""
+        names = [parameter.name for parameter in self.parameters]
+        return {name: FLAG_PREFIX + name for name in names if FLAG_PREFIX + name in names}
 
     @property
     def declared(self) -> tuple[Parameter, ...]:
@@ -152,7 +161,8 @@ class Op:
     def cores(self) -> dict[str, CoreShape]:
         """Of each argument, if the op has a signature."""
         shapes = _core_shapes(self.signature.partition("->")[0])
-        return dict(zip((p.name for p in self.tensors), shapes, strict=False))
+        declared = dict(zip((p.name for p in self.declared if p.is_tensor), shapes, strict=False))
+        return {p.name: declared[p.name] for p in self.tensors if p.name in declared}
 
     @cached_property
     def result_cores(self) -> list[CoreShape]:
@@ -173,13 +183,13 @@ class Op:
     @cached_property
     def block_inputs(self) -> list[str]:
         """What a kernel with a signature gets."""
-        names = [p.name for p in self.declared if not (self.takes_axis and p.name == "axis")]
+        names = [p.name for p in self.parameters if not (self.takes_axis and p.name == "axis")]
         return list(dict.fromkeys(names + self.dimensions))
 
     @cached_property
     def variables(self) -> list[str]:
         """What `requires` gets."""
-        tensors = {p.name for p in self.declared if p.is_tensor}
+        tensors = {p.name for p in self.tensors}
         return [name for name in self.block_inputs if name not in tensors]
 
     @cached_property
@@ -244,6 +254,17 @@ class Op:
             members = (p.name for p in self.tensors if p.name.startswith(f"{name}["))
             found[name] = TensorList(values[member] for member in members)
         return {p.name: None for p in self.declared if p.form == "optional"} | found
+
+    def on_operands(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """An elementwise reference, given None for each operand that this form leaves out."""
+        if not self.open_parameters:
+            return function
+
+        def completed(*operands: Any) -> Any:
+            given = dict(zip((p.name for p in self.operands), operands, strict=True))
+            return function(*(given.get(p.name) for p in self.declared if p.role != "setting"))
+
+        return completed
 
     def listed(self, returned: Any) -> list[Any]:
         """What a call returns, as a list of its results."""

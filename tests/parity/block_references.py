@@ -1,4 +1,4 @@
-"""References for the ops with a signature in this folder. Each sees one block."""
+"""References for blocks.yaml and faulty_blocks.yaml. With a signature, each sees one block."""
 
 import mpmath
 import numpy as np
@@ -30,3 +30,12 @@ def masked_mean(x, keep):
 
 def interpolated(x, table):
     return np.interp(x, np.linspace(0, 1, len(table)), table)
+
+
+def scale_and_shift(x, weight, bias, cap):
+    y = x * (1 if weight is None else weight) + (0 if bias is None else bias)
+    return y if cap is None else np.minimum(y, cap)
+
+
+def weighted_sum(x, weight, gain):
+    return np.sum(x if weight is None else x * weight) * (1 if gain is None else gain)

@@ -1,4 +1,4 @@
-# Right ops with a signature, `requires` or `stop_gradient`, as a newcomer would write them.
+# Right ops with a signature, `requires`, `stop_gradient` or arguments that may be None.
 format: 1
 pack: right_blocks
 
@@ -171,4 +171,72 @@ ops:
     requires: power >= 2 and power % 2 == 0
     start: 0
     element: x ** power
+    combine: left + right
+
+  next_byte:
+    doc: Its indices don't fit the dtype that it computes in.
+    signature: (n),(k)->(k)
+    args: [x, at: int]
+    dtypes: [int8, uint64]
+    kernel: x[at + 1] + x[arange(k) % n] if at + 1 < n and x[at + 1] > 0 else 0
+    requires: n >= 1
+
+  labelled_byte:
+    doc: Nor does its label.
+    args: [x, label: int]
+    dtypes: [int8]
+    kernel: 0 if label < 0 else x
+
+  horner:
+    <<: *single
+    doc: A polynomial, from its highest coefficient down.
+    signature: (),(k)->()
+    args: [x, coefficients]
+    requires: k <= 16
+    kernel: |
+      total = 0
+      for i in range(k):
+          total = total * x + coefficients[i]
+      return total
+    domain: {x: [-1, 1]}
+
+  through_float32:
+    <<: *double
+    doc: What a conversion rounds off is part of the result.
+    args: [x]
+    kernel: x * (x - astype(x, "float32"))
+    domain: {x: [0.1, 9]}
+
+  scale_and_shift:
+    <<: *single
+    doc: All but x may be left out.
+    args: [x, weight: optional, bias: optional]
+    params: {cap: float = None}
+    requires: cap is None or cap > 0
+    kernel: |
+      y = x if weight is None else x * weight
+      if bias is not None:
+          y += bias
+      return y if cap is None else minimum(y, cap)
+    reference: block_references.scale_and_shift
+    domain: {x: [-9, 9], weight: [-9, 9], bias: [-9, 9]}
+    examples: [{x: 2, bias: 1, cap: None, result: 3}, {x: 2, weight: 3, cap: 4, result: 4}]
+
+  weighted_sum:
+    <<: *single
+    doc: The weights may be left out, and the gain with them.
+    signature: (n),(n)->()
+    args: [x, weight: optional]
+    params: {gain: float = None}
+    requires: gain is None or weight is not None
+    kernel: sum(x if weight is None else x * weight) * (1 if gain is None else gain)
+    reference: block_references.weighted_sum
+
+  masked_total:
+    <<: *single
+    doc: A reduction whose mask may be left out.
+    kind: reduction
+    args: [x, keep: optional bool]
+    start: 0
+    element: x if keep is None or keep else 0
     combine: left + right

@@ -131,3 +131,21 @@ ops:
       table[i] + (t - i) * (table[i + 1] - table[i])
     backward: none
     reference: block_references.interpolated
+
+  wrong_without_weight:
+    doc: The gain is forgotten when there are no weights.
+    signature: (n),(n)->()
+    args: [x, weight: optional]
+    params: {gain: float = None}
+    dtypes: [float32]
+    kernel: sum(x) if weight is None else sum(x * weight) * (1 if gain is None else gain)
+    backward: none
+    reference: block_references.weighted_sum
+
+  wrong_with_a_rate:
+    doc: The gradient is right only while the rate is None.
+    args: [x]
+    params: {rate: float = None}
+    dtypes: [float32]
+    kernel: x if rate is None else rate * x
+    backward: {x: grad}

@@ -48,12 +48,13 @@ FAULTS = {
 BLOCK_FAULTS = {
     **dict.fromkeys(
         """unshifted_softmax one_pass_variance late_slice wrong_when_long wrong_when_single
-        clamped_label empty_mask index_past_the_end""".split(),
+        clamped_label empty_mask index_past_the_end wrong_without_weight""".split(),
         "values",
     ),
     **dict.fromkeys(
         """forgotten_term missing_conj unscaled_weight_gradient transposed_gradient late_guard
-        gradient_when_ignored ignores_its_constant wrong_beside_its_constant""".split(),
+        gradient_when_ignored ignores_its_constant wrong_beside_its_constant
+        wrong_with_a_rate""".split(),
         "gradient",
     ),
     "held_in_backward": "second_order",

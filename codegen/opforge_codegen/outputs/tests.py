@@ -65,7 +65,11 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
         "parameters": tuple(map(_parameter, op.parameters)),
         "dtypes": " ".join(dtype.suffix for dtype in op.dtypes),
     }
-    return Construct("Op", (), required | {key: value for key, value in optional.items() if value})
+    keywords: dict[str, object] = dict(required)
+    keywords |= {key: value for key, value in optional.items() if value}
+    if op.operator in ("and", "or"):
+        keywords["skips_on"] = op.operator == "or"
+    return Construct("Op", (), keywords)
 
 
 def _has_gradient(op: Op, parameter: Parameter) -> bool:

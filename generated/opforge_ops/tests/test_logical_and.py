@@ -12,6 +12,7 @@ OP = Op(
     has_out=True,
     reference="operator.and_",
     programs={"kernel": program(("x1", "x2"), {"t": ("bitwise_and", "x1", "x2")}, ("t",))},
+    skips_on=False,
 )
 
 

@@ -12,6 +12,7 @@ OP = Op(
     has_out=True,
     reference="operator.or_",
     programs={"kernel": program(("x1", "x2"), {"t": ("bitwise_or", "x1", "x2")}, ("t",))},
+    skips_on=True,
 )
 
 

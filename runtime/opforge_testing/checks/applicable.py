@@ -26,11 +26,14 @@ Check = Callable[[], None]
 
 def checks_of(op: Op) -> dict[str, Check]:
     """By id, as `values-float32-cpu`."""
+    forms = forms_of(op)
     found = {
         name + f"-form{number}" * op.is_open: check
-        for number, form in enumerate(forms_of(op), 1)
+        for number, form in enumerate(forms, 1)
         for name, check in _of_form(form).items()
     }
+    if branches.has_branches(op):
+        found["branches"] = partial(branches.check_branches, forms)
     for number, example in enumerate(op.examples, 1):
         form = op
         if op.is_open:
@@ -54,8 +57,6 @@ def _of_form(op: Op) -> dict[str, Check]:
             found[f"laws-{dtype}"] = partial(laws.check_laws, op, dtype)
         if dtype.kind == "c" and op.kind == "elementwise" and variants.mixed_variants(op):
             found[f"variants-{dtype}"] = partial(variants.check_variants, op, dtype)
-    if branches.has_branches(op):
-        found["branches"] = partial(branches.check_branches, op)
     for device in (*DEVICES, "meta"):
         found[f"refusals-{device}"] = partial(contracts.check_refusals, op, device)
         if op.requires or op.signature:

@@ -24,9 +24,9 @@ def has_branches(op: Op) -> bool:
     return any(step[0] == "if" for step in steps)
 
 
-def check_branches(op: Op) -> None:
+def check_branches(forms: list[Op]) -> None:
     reached: dict[Branch, bool] = {}
-    for dtype in input_dtypes(op):
+    for op, dtype in ((form, dtype) for form in forms for dtype in input_dtypes(form)):
         calls = [*value_calls(op, dtype), *special_calls(op, dtype)]
         if op.kind == "fused":
             calls = [block for call in calls for block in as_composites(call)]

@@ -72,7 +72,8 @@ class _Verdicts(Rows):
         if trial.order == 2:
             # It comes of differentiating a formula that is already held to its rounding, so a
             # mistake here is a missing term. What is left of terms that cancel is no mistake.
-            self._allowed += 2 * self._eps**0.5 * (size + self._typical)
+            eps = max(self._eps, float(np.finfo(np.float32).eps) * call.op.narrows)
+            self._allowed += 2 * eps**0.5 * (size + self._typical)
 
     @property
     def _eps(self) -> float:

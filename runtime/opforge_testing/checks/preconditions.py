@@ -27,7 +27,7 @@ def check_preconditions(op: Op, device: str) -> None:
             _require_refusal(call, changed, device, ValueError, "`requires` doesn't hold")
         elif requirements.are_met(op, values):
             error = _refusal(changed, device)
-            if str(error).startswith(f"{op.name}: requires"):
+            if str(error).lstrip("_").startswith(f"{op.name.lstrip('_')}: requires"):
                 raise changed.mismatch("refusal", device, None, "a result", repr(error))
     if op.kind == "fused":
         for changed in _misshapen(call):
@@ -85,7 +85,7 @@ def _require_refusal(
         attempts.append({"out": outs if outs[1:] else outs[0]})
     for extra in attempts:
         error = _refusal(call, device, **extra)
-        if not isinstance(error, kind) or call.op.name not in str(error):
+        if not isinstance(error, kind) or call.op.name.lstrip("_") not in str(error):
             expected, actual = f"{kind.__name__}, since {reason}", repr(error or "a result")
             raise call.mismatch("refusal", device, None, expected, actual)
     require_identical(call, "out= after a refused call", device, before, targets)

@@ -102,7 +102,8 @@ def check_special_values(op: Op, dtype: DType, device: str) -> None:
             arrays = {n: a.astype("f4") if is_bfloat16(a.dtype) else a for n, a in arrays.items()}
         values = call.parameters | arrays
         with np.errstate(all="ignore"):
-            found = resolve(op.special_values)(*(values[p.name] for p in op.operands))
+            function = op.on_operands(resolve(op.special_values))
+            found = function(*(values[p.name] for p in op.operands))
             pairs = zip(found if op.results[1:] else [found], call.result_dtypes, strict=True)
             expected = [np.asarray(array, dtype) for array, dtype in pairs]
         for number, (wanted, actual) in enumerate(zip(expected, call.run(device), strict=True)):

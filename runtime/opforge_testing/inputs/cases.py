@@ -13,8 +13,7 @@ from opforge_testing.calls import Call
 from opforge_testing.closed_forms import flattened
 from opforge_testing.description import FOLDS, REQUIRED, DType, Op, Parameter, is_inexact, resolve
 from opforge_testing.dtypes import dtype_named
-from opforge_testing.inputs import batches, indices, parameters
-from opforge_testing.inputs.dimensions import free_dimensions
+from opforge_testing.inputs import batches, dimensions, indices, parameters
 from opforge_testing.inputs.samples import Sampler
 from opforge_testing.oracles import requirements
 from opforge_testing.oracles.blocks import Batch
@@ -69,6 +68,12 @@ def ordinary_calls(op: Op, dtype: DType) -> list[Call]:
     calls = calls_of(op, dtype, batches.usual_cases(op, required, drawn), sampler)
     moved = batches.along_other_axes(calls) if op.takes_axis and calls else ()
     return [*calls, *moved, *calls_of(op, dtype, (required | dict(c) for c in op.cases), sampler)]
+
+
+def can_meet_requires(op: Op) -> bool:
+    required, _ = _required_and_drawn(op, Sampler(op.name, "requires"))
+    search = dimensions.usual if op.kind == "fused" else parameters.within_requires
+    return requirements.are_met(op, op.defaults | dict(search(op, required)))
 
 
 def calls_of(op: Op, dtype: DType, cases: Iterable[Case], sampler: Sampler) -> list[Call]:
@@ -145,7 +150,7 @@ def variables_of(call: Call) -> dict[str, Any]:
     if call.op.kind != "fused":
         return call.parameters
     found = Batch(call.op, call.parameters | dict(call.arrays)).variables
-    return call.parameters | {name: found[name] for name in free_dimensions(call.op)}
+    return call.parameters | {name: found[name] for name in dimensions.free_dimensions(call.op)}
 
 
 def _free(op: Op) -> list[Parameter]:

@@ -3,13 +3,16 @@
 from dataclasses import replace
 
 from opforge_testing import closed_forms
+from opforge_testing.closed_forms import Values
 from opforge_testing.description import Op
-from opforge_testing.inputs.cases import input_dtypes, ordinary_calls
+from opforge_testing.inputs.cases import can_meet_requires, input_dtypes, ordinary_calls
 
 
 def forms_of(op: Op) -> list[Op]:
     if not op.is_open:
         return [op]
+    if op.flags:
+        return _given_and_absent(op)
     forms: dict[object, Op] = {}
     for given in op.cases or closed_forms.default_cases(op):
         case = closed_forms.flattened(op, given)
@@ -20,3 +23,14 @@ def forms_of(op: Op) -> list[Op]:
         key = tuple(parameter.name for parameter in form.tensors), form.results
         forms[key] = replace(form, cases=(*forms[key].cases, case)) if key in forms else form
     return list(forms.values())
+
+
+def _given_and_absent(op: Op) -> list[Op]:
+    """With all that may be None, with none, with each alone, and as its cases have them."""
+    cases = [closed_forms.flattened(op, case) for case in op.cases]
+    choices: list[Values] = [op.flags, {}, *({name: None} for name in op.flags), *cases]
+    forms = list(dict.fromkeys(closed_forms.closed(op, given) for given in choices))
+    return [
+        replace(form, cases=tuple(case for case in cases if closed_forms.closed(op, case) is form))
+        for form in list(filter(can_meet_requires, forms)) or forms
+    ]

@@ -80,6 +80,8 @@ class Trace:
             case "convert":
                 is_kept = detail == "float" and kind_of(np.result_type(operands[0])) not in "iu"
                 return operands[0] if is_kept else np.asarray(operands[0]).astype(detail)
+            case "constant":
+                return detail
             case "static":
                 return detail(*operands)
             case "item":
@@ -126,6 +128,8 @@ class Trace:
 
     def _narrowed(self, value: Any) -> Any:
         """Python numbers and integers alone would give float64."""
+        if isinstance(value, np.ndarray) and value.dtype == object:  # it stands in for None
+            return value.astype(np.int64 if int in map(type, value.flat) else bool)
         if isinstance(value, np.ndarray) and kind_of(value.dtype) in "fc":
             lowest = np.complex64 if value.dtype.kind == "c" else self._working
             return value.astype(np.promote_types(self._working, lowest), copy=False)
@@ -137,7 +141,8 @@ def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
     op, variant = call.op, category(call.compute)
     key = "element" if op.kind in FOLDS else "kernel"
     program = op.programs.get(f"{key}.{call.compute}") or op.program(key, variant)
-    if not program or op.kind == "view" or op.open_parameters or not op.tensors:
+    is_listed = op.kind == "composite" and op.open_parameters
+    if not program or op.kind == "view" or is_listed or not op.tensors:
         return {}
     values = call.parameters | {
         name: array.astype(np.float32) if is_half(array.dtype) else array
@@ -173,4 +178,4 @@ def as_composites(call: Call) -> Iterator[Call]:
 def _composite(op: Op) -> Op:
     declared = {parameter.name: parameter for parameter in op.parameters}
     parameters = tuple(declared.get(n, Parameter(n, "setting", "int")) for n in op.block_inputs)
-    return replace(op, kind="composite", signature="", parameters=parameters)
+    return replace(op, kind="composite", signature="", parameters=parameters, open_parameters=())

@@ -48,6 +48,8 @@ def _evaluator(program: Program, inputs: Sequence[Any]) -> Callable[[Any, Machin
             return machine.select(
                 condition, lambda: value(then, machine), lambda: value(other, machine)
             )
+        if action == "constant":
+            return machine.literal(detail)
         if action == "loop":
             return _repeat(detail, [_attempt(value, name, machine) for name in names], machine)
         operands = [value(name, machine) for name in names]

@@ -13,6 +13,7 @@ from opforge_testing.description import (
     NARROW_DTYPES,
     DType,
     Op,
+    Parameter,
     category,
     described,
     is_high_precision,
@@ -36,7 +37,7 @@ def reference_function(op: Op, compute: DType) -> Function:
     """The op's reference on numbers. One that isn't high-precision gets NumPy scalars."""
     assert op.reference is not None
     stand_in = elementary.STAND_INS.get(op.reference) if len(op.operands) == 1 else None
-    function: Callable[..., Any] = stand_in or resolve(op.reference)
+    function: Callable[..., Any] = op.on_operands(stand_in or resolve(op.reference))
     results, precise = op.result_dtypes(compute), is_high_precision(op.reference)
     plain = _TYPES.get(results[0].kind) if len(results) == 1 else None
     integer = compute if compute.kind in "iu" else np.dtype(np.int64)
@@ -191,7 +192,7 @@ class ScalarModel:
         if self.rounds_tests and op.results == ("bool",):
             test = replace(self, rounds_tests=False).function_of(op, compute)
             return lambda operands: test(list(map(self._rounded, operands)))
-        if not (op.is_builtin and is_high_precision(op.reference)):
+        if op.flags or not (op.is_builtin and is_high_precision(op.reference)):
             return lambda operands: self.stage(op, "kernel", compute, operands, dtypes)
         reference = reference_function(op, compute)
         keeps_nan = op.bound(category(compute)) != 0 and all(map(is_inexact, dtypes))
@@ -216,6 +217,8 @@ class ScalarModel:
     ) -> list[Number]:
         """One of the op's own expressions; a missing one passes its operands on."""
         program = op.program(key, category(compute))
+        if self.compute.kind in "iu" and key in ("kernel", "element"):
+            operands = _with_indices(op.tensors if key == "element" else op.operands, operands)
         found = programs.run(program, operands, self) if program else list(operands)
         if key == "kernel" and op.has_residual and numbers.is_finite(found[0]):
             found = [self.root_near(op, compute, operands, found[0])]
@@ -249,6 +252,12 @@ class ScalarModel:
         if self.refuses_kinks and _is_at_kink(function, operands, found):
             raise UndefinedError(Reason.CALLED_KINK)
         return found
+
+
+def _with_indices(parameters: list[Parameter], operands: Numbers) -> Numbers:
+    """An `int` argument is an int64, whatever the op computes in."""
+    places = [i for i, parameter in enumerate(parameters) if parameter.role == "int"]
+    return [Index(n) if i in places else n for i, n in enumerate(operands)]
 
 
 def _is_at_kink(function: Function, operands: Numbers, centre: list[Number]) -> bool:

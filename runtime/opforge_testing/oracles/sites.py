@@ -149,6 +149,7 @@ class Sites:
     def _on_scalar_balls(self) -> balls.Function | None:
         if not (function := self._takes_balls):
             return None
+        function = self.call.op.on_operands(function)
         first, *others = kinds = list(map(balls.converter, self.call.result_dtypes))
         if not others:
             return lambda point: [first(function(*point))]

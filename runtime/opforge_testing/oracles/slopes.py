@@ -113,7 +113,7 @@ class Slope:
         point = self.site.point
         if self.site.is_precise:
             fine, coarse = (
-                [self._resolved(point, 2 * self._step_bits - less, side) for side in (1, -1)]
+                [self._resolved(point, 2 * self._step_bits - less, side, True) for side in (1, -1)]
                 for less in (0, 32)
             )
             return fine, coarse, 2**32
@@ -144,11 +144,14 @@ class Slope:
                     return found
         return None
 
-    def _resolved(self, point: Numbers, step_bits: int, side: int = 1) -> Estimate:
+    def _resolved(
+        self, point: Numbers, step_bits: int, side: int = 1, doubts_zero: bool = False
+    ) -> Estimate:
+        """A 0 may be all that is left of a formula that cancels, as 1 - tanh(x) does."""
         for bits in self._precisions(step_bits):
             with precision(bits):
                 found = self._quotient(point, -step_bits, side, bits)
-            if self._is_resolved(found):
+            if self._is_resolved(found) and (found.value or not doubts_zero):
                 break
         return found
 

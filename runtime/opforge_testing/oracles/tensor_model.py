@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
+import mpmath
 import numpy as np
 
 from opforge_core._tensor.rules import joined
@@ -22,6 +23,7 @@ from opforge_testing.description import (
     is_high_precision,
     is_inexact,
 )
+from opforge_testing.dtypes import kind_of
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import (
     folds,
@@ -33,10 +35,11 @@ from opforge_testing.oracles import (
     tensor_reference,
 )
 from opforge_testing.oracles.blocks import Batch, sized
-from opforge_testing.oracles.numbers import Number, UndefinedError
+from opforge_testing.oracles.numbers import Index, Number, UndefinedError
 from opforge_testing.oracles.scalar_model import ScalarModel
 
 _LISTS = ("list", "variadic")
+_INT64 = np.dtype(np.int64)
 _MOST_ELEMENTS = 50_000  # of one step, as an outer product of long rows would pass
 Values = Mapping[str, Any]  # by parameter: an array of numbers, or a setting's value
 
@@ -55,9 +58,12 @@ def each_element(
     for index in range(math.prod(shape)):
         operands = [column[index] for column in columns]
         try:
-            if any(number is None for number in operands):
+            if not any(number is None for number in operands):
+                rows.append(function(operands))
+            elif operands[0] is not None and bool(operands[0]) is op.skips_on:
+                rows.append([op.skips_on])
+            else:
                 raise UndefinedError
-            rows.append(function(operands))
         except UndefinedError as error:
             if error.reason.is_refusal:
                 raise
@@ -113,7 +119,8 @@ class TensorModel:
     def _on_block(self, op: Op, compute: DType, block: Values) -> list[Array]:
         program = op.program("kernel", category(compute))
         assert program
-        found = programs.run(program, [block[name] for name in op.block_inputs], self)
+        labels = {p.name: _mapped(Index, block[p.name]) for p in op.tensors if p.role == "int"}
+        found = programs.run(program, [labels.get(n, block[n]) for n in op.block_inputs], self)
         # A choice by a parameter runs one branch, which may have fewer axes than the other.
         return [
             np.broadcast_to(self._convert(as_array(result), dtype), sized(core, block))
@@ -178,6 +185,7 @@ class TensorModel:
         values = {p.name: value for p, value in zip(op.parameters, operands, strict=True)}
         if op.is_open:
             values |= {p.name: joined(values[p.name]) for p in op.tensors if p.form in _LISTS}
+            values |= {name: None for name, flag in op.flags.items() if not values[flag]}
             values = closed_forms.flattened(op, values)
             op = closed_forms.closed(op, values)
         values |= {p.name: as_array(values[p.name]) for p in op.tensors}
@@ -185,6 +193,8 @@ class TensorModel:
         promoted = [values[p.name] for p in op.tensors if p.role not in ("mask", "int")]
         promoted += [as_array(values[p.name]) for p in op.parameters if p.type == "number"]
         compute = self._dtype(promoted)
+        if compute.kind in "iu" and not (op.tensors and _are_all(promoted, compute)):
+            compute = _INT64
         if op.promotion == "int_to_float" and not is_inexact(compute):
             compute = self.scalar.working
         elif op.promotion == "widen_ints" or not op.tensors:
@@ -198,7 +208,11 @@ class TensorModel:
         scalar = self.scalar
         if compute != scalar.compute:
             scalar = replace(scalar, compute=compute)
-        return TensorModel(scalar).apply(op, compute, values)
+        results = TensorModel(scalar).apply(op, compute, values)
+        if self.scalar.compute.kind not in "iu" or op.has_length:
+            return results
+        pairs = zip(results, op.result_dtypes(compute), strict=True)
+        return [_mapped(Index, result) if dtype == _INT64 else result for result, dtype in pairs]
 
     def _dtype(self, arrays: list[Array]) -> DType:
         own = CATEGORIES.index(category(self.scalar.compute))
@@ -207,7 +221,16 @@ class TensorModel:
         return self.scalar.compute if highest == own else self.scalar.dtype_of(highest)
 
     def _convert(self, array: Array, dtype: DType) -> Array:
+        if kind_of(dtype) == "f" and set(map(type, array.flat)) == {mpmath.mpf}:
+            return array
         return _mapped(lambda number: numbers.to_dtype(number, dtype), array)
+
+
+def _are_all(arrays: list[Array], dtype: DType) -> bool:
+    """Whether they can be of an integer dtype, rather than int64, as indices and lengths are."""
+    given = [number for array in arrays for number in array.flat if number is not None]
+    fits = (type(n) is not Index and numbers.wrap(n, dtype) == n for n in given)
+    return all(fits)
 
 
 def _mapped(function: Callable[[Number], Number], array: Array) -> Array:

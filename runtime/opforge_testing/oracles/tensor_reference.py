@@ -118,7 +118,8 @@ def _call_once(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
     assert op.reference is not None
     is_external = op.kind == "external"
     withheld = ("device",) if is_external else ("device", "dtype", "copy")
-    passed = [p for p in op.declared if p.type not in withheld and p.name in op.block_inputs]
+    passed = [p for p in op.declared if p.type not in withheld]
+    passed = [p for p in passed if not (op.takes_axis and p.name == "axis")]
     required = [p for p in passed if p.default is REQUIRED and p.form != "optional"]
     leading = [p for p in passed if p.is_tensor] if is_external else required
     values = op.regrouped(values)
@@ -127,7 +128,9 @@ def _call_once(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
         is_spread = parameter.form == "variadic" and not is_external
         positional += values[parameter.name] if is_spread else [values[parameter.name]]
     keywords = {
-        p.name: compute if p.type == "dtype" else values[p.name] for p in passed if p not in leading
+        p.name: compute if p.type == "dtype" else values.get(p.name)
+        for p in passed
+        if p not in leading
     }
     try:
         with warnings.catch_warnings(action="ignore"):
