@@ -57,7 +57,7 @@ else
 endif
 
 test-harness: builtins
-	$(PYTEST) -n auto --dist loadscope -m harness tests/parity
+	$(PYTEST) -n auto --dist loadscope -m harness tests
 
 mutate: builtins
 	$(RUN) tools/mutate.py

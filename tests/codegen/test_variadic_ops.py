@@ -95,6 +95,7 @@ def test_they_are_called_as_declared(build_pack):
     assert of.supported_dtypes("variadic_ops.series.powers") == (of.float64,)
 
 
+@pytest.mark.harness
 @pytest.mark.parametrize(("formula", "status"), [("position", 0), ("1 - position", 1)])
 def test_their_generated_tests_can_tell(formula, status, tmp_path):
     (tmp_path / "p.yaml").write_text(SPEC.replace("grad[:, position]", f"grad[:, {formula}]"))

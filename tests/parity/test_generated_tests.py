@@ -134,6 +134,7 @@ def test_correct_ops_pass_untuned(spec):
     assert reports(done).keys() == yaml.safe_load(spec.read_text(encoding="utf-8"))["ops"].keys()
 
 
+@pytest.mark.harness
 def test_the_example_pack_passes_with_a_report():
     done = opforge("test", EXAMPLE, "--op", "soft_threshold")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -142,6 +143,7 @@ def test_the_example_pack_passes_with_a_report():
     assert re.search(r"left out \d+: no derivative", report)
 
 
+@pytest.mark.harness
 def test_the_rerun_line_repeats_the_failure_alone():
     first = opforge("test", HERE / "faulty.yaml", "--no-c", "--op", "rough_gradient")
     (line,) = re.findall(r"rerun: +opforge (.*)", first.stdout)
@@ -168,6 +170,7 @@ ops:
 """
 
 
+@pytest.mark.harness
 @pytest.mark.parametrize("strict", [False, True])
 def test_warnings_fail_only_with_strict(tmp_path, strict):
     (tmp_path / "ops.yaml").write_text(WARNED, encoding="utf-8")

@@ -93,11 +93,11 @@ def emit_backend(plan: BackendPlan) -> list[Output]:
 
 def _outputs(plan: BackendPlan) -> Iterator[Output]:
     render = partial(render_from, plan.spec_name)
-    held, pack = [dtype.name for dtype in plan.dtypes], plan.builtins.pack.name
+    held, pack = [dtype.name for dtype in plan.dtypes], plan.builtins.name
     rows = {
         name: (
             " ".join(map(str, s.dtypes)),
-            s.plan.kernels and c_kernels.digest_of(s.plan),
+            s.plan.has_loops and c_kernels.digest_of(s.plan),
             s.function,
         )
         for name, s in plan.ops.items()

@@ -37,13 +37,13 @@ def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
     with limits.room_to_recurse():
         for op in pack.ops.values():
             with diagnostics.catching(op.name):
-                plan = _plan(library.scope(op))
+                plan = plan_op(library.scope(op))
                 plans += [plan, *plan.derived]
     diagnostics.raise_if_any()
     return PackPlan(pack, tuple(plans), library, diagnostics.warnings)
 
 
-def _plan(scope: Scope) -> OpPlan:
+def plan_op(scope: Scope) -> OpPlan:
     kind = scope.op.kind
     if kind is Kind.FUSED:
         return fused.plan(scope)

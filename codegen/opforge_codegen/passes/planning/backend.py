@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from opforge_codegen import limits
 from opforge_codegen.diagnostics import Diagnostics, Location, SpecError, one_of, suggest
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.model import Kind, Pack
-from opforge_codegen.passes.planning import plan_pack
-from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
+from opforge_codegen.ir.model import Kind, Op, Pack
+from opforge_codegen.passes.library import Library
+from opforge_codegen.passes.namespace import Namespace
+from opforge_codegen.passes.planning import plan_op
+from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.loader import Spec, check_format
 from opforge_codegen.spec.values import (
@@ -40,7 +43,7 @@ class BackendPlan:
     spec_name: str
     dtypes: tuple[DType, ...]
     ops: Mapping[str, Support]
-    builtins: PackPlan
+    builtins: Pack
 
 
 def plan_backend(spec: Spec, builtins: Pack) -> BackendPlan:
@@ -54,9 +57,10 @@ def plan_backend(spec: Spec, builtins: Pack) -> BackendPlan:
     device = ""
     with diagnostics.catching():
         device = _read_heading(top)
-    reader = _Reader(plan_pack(builtins, builtins, Diagnostics()), diagnostics, top)
+    with limits.room_to_recurse():
+        reader = _Reader(builtins, diagnostics, top)
     diagnostics.raise_if_any()
-    return BackendPlan(device, spec.path.name, reader.dtypes, reader.ops, reader.builtins)
+    return BackendPlan(device, spec.path.name, reader.dtypes, reader.ops, builtins)
 
 
 def _read_heading(top: Table) -> str:
@@ -73,9 +77,13 @@ def _named_dtypes(node: Node) -> tuple[DType, ...]:
 
 
 class _Reader:
-    def __init__(self, builtins: PackPlan, diagnostics: Diagnostics, top: Table) -> None:
-        self.builtins = builtins
-        self._plans = {plan.op.name: plan for plan in builtins.ops}
+    """Plans only the built-in ops that it must, since a plug-in may have few of them."""
+
+    def __init__(self, builtins: Pack, diagnostics: Diagnostics, top: Table) -> None:
+        own_mistakes = Diagnostics()
+        self._library = Library(Namespace(builtins, builtins, own_mistakes), own_mistakes)
+        self._builtins = builtins.ops
+        self._plans: dict[Op, OpPlan] = {}
         self._diagnostics = diagnostics
         self.dtypes = self._read_dtypes(top.values.get("dtypes"))
         self._listed: dict[str, Support] = {}
@@ -91,10 +99,20 @@ class _Reader:
                 message = f"it or its derivatives call {', '.join(missing)}; list those too"
                 diagnostics.report(support.where, name, message)
         self.ops = {
-            name: self._listed.get(name) or Support(plan, self._possible(plan), None, top.where)
-            for name, plan in self._plans.items()
-            if name in self._listed or self._comes_along(plan)
+            name: self._listed.get(name) or self._in_full(op, top.where)
+            for name, op in self._builtins.items()
+            if name in self._listed or self._comes_along(op)
         }
+
+    def _plan(self, op: Op) -> OpPlan:
+        if op not in self._plans:
+            with self._library.diagnostics.catching(op.name):
+                self._plans[op] = plan_op(self._library.scope(op))
+            self._library.diagnostics.raise_if_any()
+        return self._plans[op]
+
+    def _in_full(self, op: Op, where: Location) -> Support:
+        return Support(self._plan(op), self._possible(op), None, where)
 
     def _read_dtypes(self, node: Node | None) -> tuple[DType, ...]:
         found: list[DType] = []
@@ -112,36 +130,33 @@ class _Reader:
             self._diagnostics.report(node.where, "", message)
         return dtypes.in_order(found)
 
-    def _possible(self, plan: OpPlan) -> tuple[DType, ...]:
-        scope = self.builtins.library.scope(plan.op)
+    def _possible(self, op: Op) -> tuple[DType, ...]:
+        scope = self._library.scope(op)
 
         def is_held(dtype: DType) -> bool:
-            operands = (scope.operand_dtype(parameter, dtype) for parameter in plan.op.operands)
-            return set(self.dtypes) >= {
-                dtype,
-                *operands,
-                *(r.dtype(dtype) for r in plan.op.results),
-            }
+            operands = (scope.operand_dtype(parameter, dtype) for parameter in op.operands)
+            return set(self.dtypes) >= {dtype, *operands, *(r.dtype(dtype) for r in op.results)}
 
-        return tuple(filter(is_held, plan.op.dtypes))
+        return tuple(filter(is_held, op.dtypes))
 
     def _read_kind(self, node: Node) -> None:
         kind = as_choice(node, "kind", (kind for kind in Kind if kind.has_kernels))
-        for name, plan in self._plans.items():
-            if plan.op.kind == kind and plan.op.is_public and self._possible(plan):
-                self._listed[name] = Support(plan, self._possible(plan), None, node.where)
+        for name, op in self._builtins.items():
+            if op.kind == kind and op.is_public and self._possible(op):
+                self._listed[name] = self._in_full(op, node.where)
 
     def _read_op(self, name: str, where: Location, node: Node | None) -> None:
-        public = [other for other, plan in self._plans.items() if plan.op.is_public]
+        public = [other for other, op in self._builtins.items() if op.is_public]
         if name not in public:
             raise SpecError(where, f"there is no such op{suggest(name, public)}")
-        plan, entry = self._plans[name], as_table(node, "an op's entry") if node else None
+        plan = self._plan(self._builtins[name])
+        entry = as_table(node, "an op's entry") if node else None
         values, choices = entry.values if entry else {}, ("dtypes", "function")
         for key in (
             (key for key in entry.keys.values() if key.value not in choices) if entry else ()
         ):
             raise SpecError(key.where, f"unknown key '{key.value}'{one_of(key.value, choices)}")
-        chosen = possible = self._possible(plan)
+        chosen = possible = self._possible(plan.op)
         if "dtypes" in values:
             chosen = self._chosen(values["dtypes"], possible)
         if not chosen:
@@ -164,10 +179,12 @@ class _Reader:
         named = {dtype for item in as_list(node) for dtype in _named_dtypes(item)}
         return tuple(dtype for dtype in possible if dtype in named)
 
-    def _comes_along(self, plan: OpPlan) -> bool:
+    def _comes_along(self, op: Op) -> bool:
         """Private ops aren't listed. A device has each one that it can run."""
-        is_runnable = plan.op.kind is not Kind.EXTERNAL and bool(self._possible(plan))
-        return not plan.op.is_public and is_runnable and not self._lacking(plan.op.name)
+        # Op by op, one with a signature may gather or join, which its callees don't show.
+        if op.is_public or op.kind in (Kind.EXTERNAL, Kind.FUSED):
+            return False
+        return bool(self._possible(op)) and not self._lacking(op.name)
 
     def _lacking(self, name: str) -> set[str]:
         return {
@@ -175,7 +192,8 @@ class _Reader:
         }
 
     def _public_callees(self, name: str, seen: set[str]) -> Iterator[str]:
-        for callee in [op for formula in self._plans[name].formulas() for op in formula.callees]:
+        formulas = self._plan(self._builtins[name]).formulas()
+        for callee in [op for formula in formulas for op in formula.callees]:
             if callee.is_public:
                 yield callee.name
             elif callee.name not in seen:
