@@ -1,6 +1,19 @@
 # The private ops behind `opforge.nn` and `opforge.optim`.
 helpers:
   gelu_logit(x): x * (1.5957691216057308 + 0.07135481627260025 * square(x))
+  # A row less its mean, over the root of its variance plus epsilon; and that divisor's inverse, as two factors.
+  # The scale keeps the squares in range. The second mean makes up for the centre's rounding and its gradient.
+  standardised_row(x, n, epsilon): |
+    scale = _unit_scale(_peak(abs(x - x[:1])), epsilon)
+    scaled = x * scale
+    rough = scaled - stop_gradient(x[:1] * scale + sum(scaled - x[:1] * scale) / n)
+    deviations = rough - sum(rough) / n
+    factor = rsqrt(sum(deviations * deviations) / n + epsilon * scale * scale)
+    deviations * factor, factor, scale
+  # A row's largest element, exp(x) over that one's, and their sum less 1.
+  beside_peak(x): |
+    weights = _exp_below(x, max(x))
+    max(x), weights, _sum_past_one(weights)
   # A running mean's step. 1 - rate would lose a small rate's digits.
   moved(mean, term, rate): mean - rate * mean + term
   held_root(square): -square if square < 0 else sqrt(square)
@@ -95,6 +108,40 @@ ops:
     reference: opforge_testing.references.training.normalised
     domain: {scale: [0, 4], factor: [0, 1e12]}
 
+  _unit_scale:
+    doc: A constant power of two that brings the larger of size and the root of epsilon near 1; but 1 for a size of 0.
+    args: [size]
+    params:
+      epsilon: float
+    dtypes: [float32, float64]
+    kernel: |
+      largest = higher(size, sqrt(abs(beside(size, epsilon))))
+      1 if size == 0 else prim.power_of_two(-prim.exponent(lower(higher(largest, tiny), 1 / tiny)))
+    backward: none
+    reference: opforge_testing.references.training.unit_scale
+    ulp: 0
+    domain: {size: [1e-30, 1e30], epsilon: [0, 1e-8]}
+    examples:
+      - {size: [0, 1e-9, inf], epsilon: 0.0625, result: [1, 4, 1.1754943508222875e-38], in: float32}
+
+  _row_norm:
+    doc: _standardised along a row, times weight, plus bias.
+    signature: (n),(n),(n)->(n)
+    args: [x, weight, bias]
+    params:
+      epsilon: float
+    dtypes: floats
+    kernel: standardised_row(x, n, epsilon)[0] * weight + bias
+    backward:
+      x: |
+        unit, factor, scale = standardised_row(x, n, epsilon)
+        slope = grad * weight
+        (slope - sum(slope) / n - unit * (sum(slope * unit) / n)) * factor * scale
+      weight: grad * standardised_row(x, n, epsilon)[0]
+      bias: grad
+    reference: opforge_testing.references.training.row_norm
+    domain: {epsilon: [1e-8, 4]}
+
   _tanh_gelu:
     doc: gelu with the normal distribution function approximated by a tanh.
     args: [x]
@@ -135,6 +182,44 @@ ops:
     examples:
       - {x: [60.0, 10.0, -inf], is_target: [true, false, false], result: 1.9287498479639178e-22}
       - {x: [50.0, 0.0], is_target: [true, false], gradient: {x: [-1.9287498479639178e-22, 1.9287498479639178e-22]}}
+
+  _sum_past_one:
+    doc: The sum of weights over the axes, less 1. A weight that leads alone is taken to be that 1.
+    kind: reduction
+    args: [weight]
+    dtypes: [float32, float64]
+    start: 0.0, 0.0
+    element: (weight, 0) if weight > 0.5 else (0, weight)
+    combine: left[0] + right[0], left[1] + right[1]
+    finish: state[1] + (0 if state[0] < 1.25 else state[0] - 1)
+    backward:
+      weight: 0 if weight > 0.5 and _split_sum(weight, axis, True).leading < 1.25 else grad
+    reference: opforge_testing.references.training.sum_past_one
+    domain: {weight: [0, 1]}
+
+  _row_loss:
+    doc: logsumexp(x) - x[label], times a constant share. A share of 0 gives 0, whatever the others hold.
+    signature: (n),(),()->()
+    args: [x, label: int, share]
+    dtypes: [float32, float64]
+    # The large terms cancel first, and exactly.
+    kernel: |
+      peak, _, rest = beside_peak(x)
+      0 if share == 0 else share * (peak - x[label] + (0 if peak == inf else log1p(rest)))
+    # A weight that leads alone enters only through the rest, or its derivatives would cancel.
+    backward:
+      x: |
+        peak, weights, rest = beside_peak(x)
+        is_target, inverse = arange(n) == (label + n if label < 0 else label), 1 / (1 + rest)
+        of_leader = -rest * inverse if is_target else inverse
+        slope = of_leader if x == peak and rest < 0.5 else weights * inverse - (1 if is_target else 0)
+        0 if share == 0 or is_unused(grad, rest) else grad * share * slope
+      share: none
+    reference: opforge_testing.references.training.row_loss
+    examples:
+      - {x: [60.0, 10.0, -inf], label: 0, share: 1, result: 1.9287498479639178e-22}
+      - {x: [50.0, 0.0], label: 0, share: 1, gradient: {x: [-1.9287498479639178e-22, 1.9287498479639178e-22]}}
+      - {x: [[inf, 0], [nan, 0]], label: 1, share: [1, 0], result: [inf, 0]}
 
   _sgd_step:
     doc: x - rate * gradient.

@@ -90,6 +90,20 @@ _normalised = _pack.op(
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
+_unit_scale = _pack.op(
+    "_unit_scale",
+    "A constant power of two that brings the larger of size and the root of epsilon near 1; but 1 for a size of 0.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_row_norm = _pack.op(
+    "_row_norm",
+    "_standardised along a row, times weight, plus bias.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
 _tanh_gelu = _pack.op(
     "_tanh_gelu",
     "gelu with the normal distribution function approximated by a tanh.\n"
@@ -102,6 +116,20 @@ _class_loss = _pack.op(
     "logsumexp(x) less the sum of x where it is the target.\n"
     "\n"
     "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_sum_past_one = _pack.op(
+    "_sum_past_one",
+    "The sum of weights over the axes, less 1. A weight that leads alone is taken to be that 1.\n"
+    "\n"
+    "Dtypes: float32, float64.",
+)
+
+_row_loss = _pack.op(
+    "_row_loss",
+    "logsumexp(x) - x[label], times a constant share. A share of 0 gives 0, whatever the others hold.\n"
+    "\n"
+    "Dtypes: float32, float64.",
 )
 
 _sgd_step = _pack.op(

@@ -3,6 +3,8 @@
 #include "opforge/loops.h"
 #include "shared/conj_c128.h"
 #include "shared/conj_c64.h"
+#include "shared/exp_below_f32.h"
+#include "shared/exp_below_f64.h"
 #include "shared/exp_c128.h"
 #include "shared/exp_c64.h"
 #include "shared/negative_c128.h"
@@ -14,11 +16,6 @@
 #include "shared/weighted_f32.h"
 #include "shared/weighted_f64.h"
 
-OF_INLINE float exp_below_f32(float x, float peak)
-{
-    return of_exp_f32(x - peak);
-}
-
 OF_INLINE float exp_below_grad_x_f32(float grad, float result)
 {
     return weighted_f32(grad, result);
@@ -27,11 +24,6 @@ OF_INLINE float exp_below_grad_x_f32(float grad, float result)
 OF_INLINE float exp_below_grad_peak_f32(float grad, float result)
 {
     return -weighted_f32(grad, result);
-}
-
-OF_INLINE double exp_below_f64(double x, double peak)
-{
-    return of_exp_f64(x - peak);
 }
 
 OF_INLINE double exp_below_grad_x_f64(double grad, double result)

@@ -3,26 +3,10 @@
 #include "opforge/loops.h"
 #include "shared/maximum_f32.h"
 #include "shared/maximum_f64.h"
-
-OF_INLINE float peak_combine_f32(float left, float right)
-{
-    return maximum_f32(left, right);
-}
-
-OF_INLINE float peak_start_f32(void)
-{
-    return -of_inf_f32;
-}
-
-OF_INLINE double peak_combine_f64(double left, double right)
-{
-    return maximum_f64(left, right);
-}
-
-OF_INLINE double peak_start_f64(void)
-{
-    return -of_inf_f64;
-}
+#include "shared/peak_combine_f32.h"
+#include "shared/peak_combine_f64.h"
+#include "shared/peak_start_f32.h"
+#include "shared/peak_start_f64.h"
 
 OF_INLINE float peak_element_c64(of_c64 x)
 {

@@ -3,6 +3,8 @@
 #include "opforge/loops.h"
 #include "shared/add_c128.h"
 #include "shared/add_c64.h"
+#include "shared/add_f32.h"
+#include "shared/add_f64.h"
 
 OF_INLINE bool add_b(bool x1, bool x2)
 {
@@ -47,16 +49,6 @@ OF_INLINE uint32_t add_u32(uint32_t x1, uint32_t x2)
 OF_INLINE uint64_t add_u64(uint64_t x1, uint64_t x2)
 {
     return of_add_u64(x1, x2);
-}
-
-OF_INLINE float add_f32(float x1, float x2)
-{
-    return x1 + x2;
-}
-
-OF_INLINE double add_f64(double x1, double x2)
-{
-    return x1 + x2;
 }
 
 OF_LOOP(add_b, OF_TAKES(b, b), OF_RETURNS(b))

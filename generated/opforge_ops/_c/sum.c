@@ -3,6 +3,10 @@
 #include "opforge/loops.h"
 #include "shared/add_c128.h"
 #include "shared/add_c64.h"
+#include "shared/sum_combine_f32.h"
+#include "shared/sum_combine_f64.h"
+#include "shared/sum_start_f32.h"
+#include "shared/sum_start_f64.h"
 
 OF_INLINE int8_t sum_combine_i8(int8_t left, int8_t right)
 {
@@ -82,26 +86,6 @@ OF_INLINE uint64_t sum_combine_u64(uint64_t left, uint64_t right)
 OF_INLINE uint64_t sum_start_u64(void)
 {
     return 0;
-}
-
-OF_INLINE float sum_combine_f32(float left, float right)
-{
-    return left + right;
-}
-
-OF_INLINE float sum_start_f32(void)
-{
-    return 0.0f;
-}
-
-OF_INLINE double sum_combine_f64(double left, double right)
-{
-    return left + right;
-}
-
-OF_INLINE double sum_start_f64(void)
-{
-    return 0.0;
 }
 
 OF_INLINE of_c64 sum_combine_c64(of_c64 left, of_c64 right)

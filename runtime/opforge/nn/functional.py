@@ -1,9 +1,11 @@
 """The layers and losses as functions."""
 
+import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import opforge_ops as ops
+from opforge.nn._class_losses import along_classes, class_losses
+from opforge.nn._row_loops import normalised_by_row, suits_row_loops
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import make_operand
@@ -24,7 +26,7 @@ def _widened(x: Tensor) -> Tensor:
 
 def _narrowed(result: Tensor, *operands: Tensor) -> Tensor:
     """The result of widened operands, in the dtype that they would have given."""
-    if result.dtype.char != "f":
+    if result.dtype.char != "f" or operands[0].dtype.char == "f":
         return result
     dtype = result_type(*(x.dtype for x in operands))
     return result.astype(dtype) if is_half(dtype) else result
@@ -54,6 +56,10 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     return ops.where(is_padding[..., None], rows.detach(), rows)
 
 
+def _is_real(x: object, shape: tuple[int, ...]) -> bool:
+    return isinstance(x, Tensor) and x.shape == shape and kind_of(x.dtype) == "f"
+
+
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -66,6 +72,10 @@ def layer_norm(
     if not shape or input.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm: shape {input.shape} does not end in {shape}")
     given = [x for x in (input, weight, bias) if x is not None]
+    # Without a weight there are too few passes for the loop to save any time.
+    if weight is not None and suits_row_loops(input, math.prod(shape)):
+        if _is_real(weight, shape) and (bias is None or _is_real(bias, shape)):
+            return normalised_by_row(input, shape, weight, bias, eps)
     widens = is_half(input.dtype) and all(isinstance(x, Tensor) for x in given)
     widened = _widened(input) if widens else input
     result: Tensor = builtin_op("_standardised")(widened, range(-len(shape), 0), eps)
@@ -110,11 +120,6 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
     return _narrowed(loss, input, target)
 
 
-@lru_cache(maxsize=8)
-def _class_numbers(count: int, device: str) -> Tensor:
-    return ops.arange(count).to_device(device)
-
-
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -137,49 +142,31 @@ def cross_entropy(
             f"cross_entropy: logits of shape {input.shape} need integer classes without the class "
             f"axis, or probabilities with it; got {target.dtype} of shape {target.shape}"
         )
-    classes, trailing = input.shape[axis], (1,) * (input.ndim - axis - 1)
+    classes = input.shape[axis]
     if weight is not None and weight.shape != (classes,):
         raise ValueError(f"cross_entropy: weight has shape {weight.shape}, for {classes} classes")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing {label_smoothing} is not from 0 to 1")
     _check_reduction("cross_entropy", reduction)
     given = [x for x in (input, target, weight) if x is not None and kind_of(x.dtype) == "f"]
-    if any(is_half(x.dtype) for x in given):  # which can't hold the sums of the weights
-        weight = None if weight is None else _widened(weight)
-        loss = cross_entropy(
-            _widened(input),
-            _widened(target),
-            weight,
-            ignore_index=ignore_index,
-            reduction=reduction,
-            label_smoothing=label_smoothing,
-        )
-        return _narrowed(loss, *given)
-    factors = 1 if weight is None else weight.reshape((classes, *trailing))
+    weight = None if weight is None else _widened(weight)  # or it couldn't hold its sums
+    factors = 1 if weight is None else along_classes(weight, input)
+    if label_smoothing or not has_indices:
+        input = _widened(input)
     if not has_indices:
-        shares = (target * (1 - label_smoothing) + label_smoothing / classes) * factors
+        shares = (_widened(target) * (1 - label_smoothing) + label_smoothing / classes) * factors
         logs = ops.log_softmax(input, axis)
         # A share of 0 cancels an infinite logarithm, but a finite one is its gradient.
         losses = -(shares * ops.where((shares != 0) | ops.isfinite(logs), logs, 0)).sum(axis)
-        return _reduced(losses, reduction)
+        return _narrowed(_reduced(losses, reduction), *given)
 
-    numbers = _class_numbers(classes, input.device)
-    labels = target[:, None] if axis else target
-    is_target = (numbers.reshape((classes, *trailing)) if trailing else numbers) == labels
-    is_plain = weight is None and not label_smoothing and not 0 <= ignore_index < classes
-    if is_plain and (input.device == "meta" or is_target.sum().item() == target.size):
-        return _reduced(builtin_op("_class_loss")(input, is_target, axis), reduction)
-
-    counts = target != ignore_index
-    if input.device != "meta" and (is_wrong := counts & ~is_target.any(axis)).any():
-        wrong = target[is_wrong][0].item()
-        raise IndexError(f"cross_entropy: the target {wrong} is not one of {classes} classes")
-    # Logits that don't count may be anything, so they are kept out of the gradient too.
-    logits = ops.where(labels != ignore_index, input, 0)
-    weights = (is_target.astype(input.dtype) * factors).sum(axis) * counts
-    losses = weights * builtin_op("_class_loss")(logits, is_target, axis)
+    losses, weights = class_losses(input, target, weight, ignore_index)
     if label_smoothing:
+        counts = target != ignore_index
+        logits = ops.where(counts[:, None] if axis else counts, input, 0)
         spread = -(ops.log_softmax(logits, axis) * factors).mean(axis) * counts
         losses = (1 - label_smoothing) * losses + label_smoothing * spread
     loss = _reduced(losses, reduction)
-    return loss / weights.mean() if reduction == "mean" else loss
+    if reduction == "mean" and weights is not None:
+        loss = loss / weights.mean()
+    return _narrowed(loss, *given)

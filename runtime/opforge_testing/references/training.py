@@ -22,6 +22,15 @@ def standardised(x: Array, axis: Any, epsilon: float) -> Any:
     return (x - folds.mean(x, axis, True)) / (folds.var(x, axis, 0, True) + epsilon) ** 0.5
 
 
+@takes_balls
+def row_norm(x: Array, weight: Array, bias: Array, epsilon: float) -> Any:
+    return standardised(x, -1, epsilon) * weight + bias
+
+
+def unit_scale(size: Number, epsilon: Number) -> Number:
+    return mpmath.ldexp(1, 1 - mpmath.frexp(max(size, mpmath.sqrt(epsilon)))[1])
+
+
 def _room_beside(centre: Number) -> Number:
     return 0.5 if max(abs(centre.real), abs(centre.imag)) > 2**64 else 1
 
@@ -45,6 +54,17 @@ def normalised(x: Number, scale: Number, shift: Number, factor: Number) -> Numbe
 def class_loss(x: Array, is_target: Array, axis: Any, keepdims: bool) -> Any:
     picked = folds.sum(np.where(is_target, x, 0), axis, keepdims)
     return folds.logsumexp(x, axis, keepdims) - picked
+
+
+@takes_balls
+def sum_past_one(weight: Array, axis: Any, keepdims: bool) -> Any:
+    leading, rest = folds.split_sum(weight, axis, keepdims)
+    return rest + np.where(np.asarray(leading, object) < 1.25, 0, leading - 1)
+
+
+@takes_balls
+def row_loss(x: Array, label: Array, share: Array) -> Any:
+    return 0 if share == 0 else share * (folds.logsumexp(x, -1, False) - x[label])
 
 
 @takes_balls
