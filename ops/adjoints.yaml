@@ -5,7 +5,8 @@ helpers:
   fold_shape(shapes_of_arguments): shapes.broadcast_all(shapes_of_arguments)
   fold_count(shape, axes): shapes.count(shape, axes)
   fold_positions(shape, axes): positions(shape, axes)
-  fold_spread(x, shape): broadcast_to(x, shape)
+  fold_spread(x, shape): x if x.shape == shape else broadcast_to(x, shape)
+  fold_filled(number, shape): broadcast_to(number, shape)
 
   # A reduction is the end of a scan along the rows of a matrix.
   fold_matrix_shape(shape, axes): shapes.count(shapes.merged_last(shape, axes)[:-1], None), shapes.count(shape, axes)
@@ -26,14 +27,9 @@ helpers:
   fold_before_steps(x, axis): x[shapes.slicing(axis, None, -1)]
   fold_after_steps(x, axis): x[shapes.slicing(axis, 1, None)]
   edge_shape(shape, axis): shapes.with_length(shape, axis, 1 if shape[axis] > 0 else 0)
-  fold_to_left(x, shape, axis): |
-    steps = broadcast_to(x, fold_steps(shape, axis))
-    concat((steps, zeros(edge_shape(shape, axis), steps.dtype)), axis)
-  fold_to_right(x, shape, axis): |
-    steps = broadcast_to(x, fold_steps(shape, axis))
-    concat((zeros(edge_shape(shape, axis), steps.dtype), steps), axis)
-  fold_join(first, x, shape, axis): |
-    concat((broadcast_to(first, edge_shape(shape, axis)), broadcast_to(x, fold_steps(shape, axis))), axis)
+  fold_to_left(steps, shape, axis): concat((steps, zeros(edge_shape(shape, axis), steps.dtype)), axis)
+  fold_to_right(steps, shape, axis): concat((zeros(edge_shape(shape, axis), steps.dtype), steps), axis)
+  fold_join(first, steps, axis): concat((first, steps), axis)
 
   # Each solves h[i] = a[i] * h[i + 1] + b[i].
   fold_add_back(b, axis): flip(cumulative_sum(flip(b, axis), axis), axis)
@@ -47,9 +43,9 @@ helpers:
   fold_complex(re, im): complex(re, im)
 
   # A step that isn't taken has the slope 0, and passes nothing on, even of an infinity.
-  carried(slope, x): 0 if slope == 0 or x == 0 else slope * x
+  carried(slope, x): 0 if slope == 0 else slope * x
   recurrence_adjoint(a, grad, axis): |
-    slopes = fold_after_steps(broadcast_to(conjugated(a), grad.shape), axis)
+    slopes = fold_after_steps(fold_spread(conjugated(a), grad.shape), axis)
     fold_carry_back(fold_to_left(slopes, grad.shape, axis), grad, axis)
   matrix_recurrence_adjoint(a, grad, axis): |
     fold_carry_matrices_back(fold_to_left(fold_after_steps(a.mT, axis), a.shape, axis), grad, axis)

@@ -29,7 +29,7 @@ class Run:
     lanes: int
 
 
-def _is_cheap(stage: Function | None) -> bool:
+def is_cheap(stage: Function | None) -> bool:
     return not stage or not (
         stage.size > _LARGEST_UNROLLED or stage.is_costly or stage.has_rare_inputs
     )
@@ -39,7 +39,7 @@ def _cheap_combines(op: OpPlan) -> dict[Function, Function | None]:
     """Each with its `element`."""
     forms = [stages for each in op.signatures for stages in (each.kernels, each.quick) if stages]
     pairs = [stages[:2] for stages in forms if op.op.kind is Kind.REDUCTION]
-    return {combine: element for element, combine in pairs if combine and _is_cheap(combine)}
+    return {combine: element for element, combine in pairs if combine and is_cheap(combine)}
 
 
 @cache
@@ -54,7 +54,7 @@ def unrolled_runs(op: OpPlan) -> dict[str, Run]:
     return {
         f"{op.function_names[combine]}_of_run": _of_run(op, element, combine)
         for combine, element in _cheap_combines(op).items()
-        if _is_cheap(element)
+        if is_cheap(element)
     }
 
 

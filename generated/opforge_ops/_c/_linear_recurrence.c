@@ -11,9 +11,8 @@
 OF_INLINE void linear_recurrence_combine_f32(float left_0, float left_1, float right_0, float right_1, float *result, float *result_2)
 {
     const bool t = right_0 == 0.0f;
-    const float t_2 = of_select_f32(of_bit_or_b(t, left_1 == 0.0f), 0.0f, right_0 * left_1);
-    *result = of_select_f32(of_bit_or_b(t, left_0 == 0.0f), 0.0f, right_0 * left_0);
-    *result_2 = t_2 + right_1;
+    *result = of_select_f32(t, 0.0f, right_0 * left_0);
+    *result_2 = of_select_f32(t, 0.0f, right_0 * left_1) + right_1;
 }
 
 OF_INLINE float linear_recurrence_finish_f32(float state_0, float state_1)
@@ -25,9 +24,8 @@ OF_INLINE float linear_recurrence_finish_f32(float state_0, float state_1)
 OF_INLINE void linear_recurrence_combine_f64(double left_0, double left_1, double right_0, double right_1, double *result, double *result_2)
 {
     const bool t = right_0 == 0.0;
-    const double t_2 = of_select_f64(of_bit_or_b(t, left_1 == 0.0), 0.0, right_0 * left_1);
-    *result = of_select_f64(of_bit_or_b(t, left_0 == 0.0), 0.0, right_0 * left_0);
-    *result_2 = t_2 + right_1;
+    *result = of_select_f64(t, 0.0, right_0 * left_0);
+    *result_2 = of_select_f64(t, 0.0, right_0 * left_1) + right_1;
 }
 
 OF_INLINE double linear_recurrence_finish_f64(double state_0, double state_1)
@@ -40,9 +38,8 @@ OF_INLINE void linear_recurrence_combine_c64(of_c64 left_0, of_c64 left_1, of_c6
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     const bool t_2 = equal_c64(right_0, t);
-    const of_c64 t_3 = of_select_c64(of_bit_or_b(t_2, equal_c64(left_1, t)), t, multiply_c64(right_0, left_1));
-    *result = of_select_c64(of_bit_or_b(t_2, equal_c64(left_0, t)), t, multiply_c64(right_0, left_0));
-    *result_2 = add_c64(t_3, right_1);
+    *result = of_select_c64(t_2, t, multiply_c64(right_0, left_0));
+    *result_2 = add_c64(of_select_c64(t_2, t, multiply_c64(right_0, left_1)), right_1);
 }
 
 OF_INLINE of_c64 linear_recurrence_finish_c64(of_c64 state_0, of_c64 state_1)
@@ -55,9 +52,8 @@ OF_INLINE void linear_recurrence_combine_c128(of_c128 left_0, of_c128 left_1, of
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const bool t_2 = equal_c128(right_0, t);
-    const of_c128 t_3 = of_select_c128(of_bit_or_b(t_2, equal_c128(left_1, t)), t, multiply_c128(right_0, left_1));
-    *result = of_select_c128(of_bit_or_b(t_2, equal_c128(left_0, t)), t, multiply_c128(right_0, left_0));
-    *result_2 = add_c128(t_3, right_1);
+    *result = of_select_c128(t_2, t, multiply_c128(right_0, left_0));
+    *result_2 = add_c128(of_select_c128(t_2, t, multiply_c128(right_0, left_1)), right_1);
 }
 
 OF_INLINE of_c128 linear_recurrence_finish_c128(of_c128 state_0, of_c128 state_1)
@@ -74,6 +70,8 @@ OF_LONG_LOOP(linear_recurrence_combine_c64, OF_TAKES(c64, c64, c64, c64), OF_WRI
 OF_COMPLEX_LOOP(linear_recurrence_finish_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_LONG_LOOP(linear_recurrence_combine_c128, OF_TAKES(c128, c128, c128, c128), OF_WRITES(c128, c128), 8)
 OF_COMPLEX_LOOP(linear_recurrence_finish_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
+OF_SWEEPS(linear_recurrence_combine_f32, OF_WRITES(f32, f32), linear_recurrence_finish_f32, OF_RETURNS(f32))
+OF_SWEEPS(linear_recurrence_combine_f64, OF_WRITES(f64, f64), linear_recurrence_finish_f64, OF_RETURNS(f64))
 
 static const of_named_loop loops[] = {
     {"linear_recurrence_combine_f32", loop_linear_recurrence_combine_f32},
@@ -84,7 +82,11 @@ static const of_named_loop loops[] = {
     {"linear_recurrence_finish_c64", loop_linear_recurrence_finish_c64},
     {"linear_recurrence_combine_c128", loop_linear_recurrence_combine_c128},
     {"linear_recurrence_finish_c128", loop_linear_recurrence_finish_c128},
+    {"linear_recurrence_combine_f32_up", loop_linear_recurrence_combine_f32_up},
+    {"linear_recurrence_combine_f32_down", loop_linear_recurrence_combine_f32_down},
+    {"linear_recurrence_combine_f64_up", loop_linear_recurrence_combine_f64_up},
+    {"linear_recurrence_combine_f64_down", loop_linear_recurrence_combine_f64_down},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_linear_recurrence_op) = {"ae4ca14dae89d066", loops};
+const of_op_loops OF_LOOPS(_linear_recurrence_op) = {"d3fe8c8134985b7d", loops};

@@ -368,6 +368,8 @@ OF_LONG_LOOP(recurrence_combine_c128, OF_TAKES(c128, f64, c128, f64, f64, c128, 
 OF_LOOP(recurrence_finish_c128, OF_TAKES(c128, f64, c128, f64, f64), OF_RETURNS(c128))
 OF_LOOP(recurrence_quick_combine_c128, OF_TAKES(c128, c128, f64, c128, c128, f64), OF_WRITES(c128, c128, f64))
 OF_LOOP(recurrence_quick_finish_c128, OF_TAKES(c128, c128, f64), OF_RETURNS(c128))
+OF_SWEEPS(recurrence_quick_combine_f32, OF_WRITES(f32, f32, f32), recurrence_quick_finish_f32, OF_RETURNS(f32))
+OF_SWEEPS(recurrence_quick_combine_f64, OF_WRITES(f64, f64, f64), recurrence_quick_finish_f64, OF_RETURNS(f64))
 
 static const of_named_loop loops[] = {
     {"recurrence_element_f32", loop_recurrence_element_f32},
@@ -390,7 +392,11 @@ static const of_named_loop loops[] = {
     {"recurrence_finish_c128", loop_recurrence_finish_c128},
     {"recurrence_quick_combine_c128", loop_recurrence_quick_combine_c128},
     {"recurrence_quick_finish_c128", loop_recurrence_quick_finish_c128},
+    {"recurrence_quick_combine_f32_up", loop_recurrence_quick_combine_f32_up},
+    {"recurrence_quick_combine_f32_down", loop_recurrence_quick_combine_f32_down},
+    {"recurrence_quick_combine_f64_up", loop_recurrence_quick_combine_f64_up},
+    {"recurrence_quick_combine_f64_down", loop_recurrence_quick_combine_f64_down},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_recurrence_op) = {"a0b6fc4cd46b3790", loops};
+const of_op_loops OF_LOOPS(_recurrence_op) = {"a68cbd06091906f4", loops};

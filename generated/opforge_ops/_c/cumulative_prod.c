@@ -322,6 +322,8 @@ OF_LOOP(cumulative_prod_finish_c128, OF_TAKES(c128, f64), OF_RETURNS(c128))
 OF_LOOP(cumulative_prod_start_c128, OF_TAKES_NOTHING, OF_WRITES(c128, f64))
 OF_COMPLEX_LOOP(cumulative_prod_quick_combine_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_LOOP(cumulative_prod_quick_start_c128, OF_TAKES_NOTHING, OF_RETURNS(c128))
+OF_SWEEPS(cumulative_prod_quick_combine_f32, OF_RETURNS(f32), of_same_state, OF_RETURNS(f32))
+OF_SWEEPS(cumulative_prod_quick_combine_f64, OF_RETURNS(f64), of_same_state, OF_RETURNS(f64))
 
 static const of_named_loop loops[] = {
     {"cumulative_prod_combine_i8", loop_cumulative_prod_combine_i8},
@@ -364,7 +366,11 @@ static const of_named_loop loops[] = {
     {"cumulative_prod_start_c128", loop_cumulative_prod_start_c128},
     {"cumulative_prod_quick_combine_c128", loop_cumulative_prod_quick_combine_c128},
     {"cumulative_prod_quick_start_c128", loop_cumulative_prod_quick_start_c128},
+    {"cumulative_prod_quick_combine_f32_up", loop_cumulative_prod_quick_combine_f32_up},
+    {"cumulative_prod_quick_combine_f32_down", loop_cumulative_prod_quick_combine_f32_down},
+    {"cumulative_prod_quick_combine_f64_up", loop_cumulative_prod_quick_combine_f64_up},
+    {"cumulative_prod_quick_combine_f64_down", loop_cumulative_prod_quick_combine_f64_down},
     {0},
 };
 
-const of_op_loops OF_LOOPS(cumulative_prod_op) = {"6186152433e7bd82", loops};
+const of_op_loops OF_LOOPS(cumulative_prod_op) = {"7a860755c645fabf", loops};

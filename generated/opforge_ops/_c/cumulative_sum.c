@@ -148,6 +148,8 @@ OF_COMPLEX_LOOP(cumulative_sum_combine_c64, OF_TAKES(c64, c64), OF_RETURNS(c64))
 OF_LOOP(cumulative_sum_start_c64, OF_TAKES_NOTHING, OF_RETURNS(c64))
 OF_COMPLEX_LOOP(cumulative_sum_combine_c128, OF_TAKES(c128, c128), OF_RETURNS(c128))
 OF_LOOP(cumulative_sum_start_c128, OF_TAKES_NOTHING, OF_RETURNS(c128))
+OF_SWEEPS(cumulative_sum_combine_f32, OF_RETURNS(f32), of_same_state, OF_RETURNS(f32))
+OF_SWEEPS(cumulative_sum_combine_f64, OF_RETURNS(f64), of_same_state, OF_RETURNS(f64))
 
 static const of_named_loop loops[] = {
     {"cumulative_sum_combine_i8", loop_cumulative_sum_combine_i8},
@@ -174,7 +176,11 @@ static const of_named_loop loops[] = {
     {"cumulative_sum_start_c64", loop_cumulative_sum_start_c64},
     {"cumulative_sum_combine_c128", loop_cumulative_sum_combine_c128},
     {"cumulative_sum_start_c128", loop_cumulative_sum_start_c128},
+    {"cumulative_sum_combine_f32_up", loop_cumulative_sum_combine_f32_up},
+    {"cumulative_sum_combine_f32_down", loop_cumulative_sum_combine_f32_down},
+    {"cumulative_sum_combine_f64_up", loop_cumulative_sum_combine_f64_up},
+    {"cumulative_sum_combine_f64_down", loop_cumulative_sum_combine_f64_down},
     {0},
 };
 
-const of_op_loops OF_LOOPS(cumulative_sum_op) = {"4a1573d23ef2dc22", loops};
+const of_op_loops OF_LOOPS(cumulative_sum_op) = {"28ca5d255e3100cc", loops};

@@ -6,8 +6,7 @@ from opforge_core._registration import assembler as _assembler, primitives as _p
 
 def _linear_recurrence_combine_real(_T, left_0, left_1, right_0, right_1):
     t = right_0 == 0.0
-    t_2 = _prim.select(_prim.bit_or(t, left_1 == 0.0), _T(0.0), right_0 * left_1)
-    return _prim.select(_prim.bit_or(t, left_0 == 0.0), _T(0.0), right_0 * left_0), t_2 + right_1
+    return _prim.select(t, _T(0.0), right_0 * left_0), _prim.select(t, _T(0.0), right_0 * left_1) + right_1
 
 
 def _linear_recurrence_finish_real(state_0, state_1):
@@ -17,8 +16,8 @@ def _linear_recurrence_finish_real(state_0, state_1):
 def _linear_recurrence_combine_complex(_T, left_0, left_1, right_0, right_1):
     t = _prim.complex(_T(0.0), _T(0.0))
     t_2 = _ops.equal._equal_complex(right_0, t)
-    t_3 = _prim.select(_prim.bit_or(t_2, _ops.equal._equal_complex(left_1, t)), t, _ops.multiply._multiply_complex(right_0, left_1))
-    return _prim.select(_prim.bit_or(t_2, _ops.equal._equal_complex(left_0, t)), t, _ops.multiply._multiply_complex(right_0, left_0)), _ops.add._add_complex(t_3, right_1)
+    t_3 = _prim.select(t_2, t, _ops.multiply._multiply_complex(right_0, left_1))
+    return _prim.select(t_2, t, _ops.multiply._multiply_complex(right_0, left_0)), _ops.add._add_complex(t_3, right_1)
 
 
 def _linear_recurrence_finish_complex(state_0, state_1):
@@ -26,37 +25,33 @@ def _linear_recurrence_finish_complex(state_0, state_1):
 
 
 def _formula_grad_a(grad, a, result, b, axis):
-    t = _own.broadcast_to(_own.conj(a) if _shapes.is_complex(a.dtype) else a, grad.shape)
-    slopes = t[_shapes.slicing(0 if (axis is None) else axis, 1, None)]
-    t_2 = (grad.shape[0 if (axis is None) else axis] - 1) if (grad.shape[0 if (axis is None) else axis] > 0) else 0
-    t_3 = _shapes.with_length(grad.shape, 0 if (axis is None) else axis, t_2)
-    steps = _own.broadcast_to(slopes, t_3)
-    t_4 = 1 if (grad.shape[0 if (axis is None) else axis] > 0) else 0
-    t_5 = _shapes.with_length(grad.shape, 0 if (axis is None) else axis, t_4)
-    t_6 = (steps, _own.zeros(t_5, dtype=steps.dtype, device=grad.device))
-    t_7 = _own.concat(_rules.joined(t_6), axis=0 if (axis is None) else axis)
-    t_8 = _own._linear_recurrence(_own.flip(t_7, axis=0 if (axis is None) else axis), _own.flip(grad, axis=0 if (axis is None) else axis), axis=0 if (axis is None) else axis)
-    t_9 = result[_shapes.slicing(0 if (axis is None) else axis, None, -1)]
-    t_10 = _own._embed(t_9, result.shape, _shapes.slicing(0 if (axis is None) else axis, 1, None))
-    t_11 = _own.conj(t_10) if _shapes.is_complex(t_10.dtype) else t_10
-    return _own.flip(t_8, axis=0 if (axis is None) else axis) * t_11
+    t = _own.conj(a) if _shapes.is_complex(a.dtype) else a
+    t_2 = t if (t.shape == grad.shape) else _own.broadcast_to(t, grad.shape)
+    slopes = t_2[_shapes.slicing(0 if (axis is None) else axis, 1, None)]
+    t_3 = 1 if (grad.shape[0 if (axis is None) else axis] > 0) else 0
+    t_4 = _shapes.with_length(grad.shape, 0 if (axis is None) else axis, t_3)
+    t_5 = (slopes, _own.zeros(t_4, dtype=slopes.dtype, device=grad.device))
+    t_6 = _own.concat(_rules.joined(t_5), axis=0 if (axis is None) else axis)
+    t_7 = _own._linear_recurrence(_own.flip(t_6, axis=0 if (axis is None) else axis), _own.flip(grad, axis=0 if (axis is None) else axis), axis=0 if (axis is None) else axis)
+    t_8 = result[_shapes.slicing(0 if (axis is None) else axis, None, -1)]
+    t_9 = _own._embed(t_8, result.shape, _shapes.slicing(0 if (axis is None) else axis, 1, None))
+    t_10 = _own.flip(t_7, axis=0 if (axis is None) else axis) * (_own.conj(t_9) if _shapes.is_complex(t_9.dtype) else t_9)
+    return t_10
 
 
 def _formula_grad_b(grad, a, b, axis):
-    t = _own.broadcast_to(_own.conj(a) if _shapes.is_complex(a.dtype) else a, grad.shape)
-    slopes = t[_shapes.slicing(0 if (axis is None) else axis, 1, None)]
-    t_2 = (grad.shape[0 if (axis is None) else axis] - 1) if (grad.shape[0 if (axis is None) else axis] > 0) else 0
-    t_3 = _shapes.with_length(grad.shape, 0 if (axis is None) else axis, t_2)
-    steps = _own.broadcast_to(slopes, t_3)
-    t_4 = 1 if (grad.shape[0 if (axis is None) else axis] > 0) else 0
-    t_5 = _shapes.with_length(grad.shape, 0 if (axis is None) else axis, t_4)
-    t_6 = (steps, _own.zeros(t_5, dtype=steps.dtype, device=grad.device))
-    t_7 = _own.concat(_rules.joined(t_6), axis=0 if (axis is None) else axis)
-    t_8 = _own._linear_recurrence(_own.flip(t_7, axis=0 if (axis is None) else axis), _own.flip(grad, axis=0 if (axis is None) else axis), axis=0 if (axis is None) else axis)
-    return _own.flip(t_8, axis=0 if (axis is None) else axis)
+    t = _own.conj(a) if _shapes.is_complex(a.dtype) else a
+    t_2 = t if (t.shape == grad.shape) else _own.broadcast_to(t, grad.shape)
+    slopes = t_2[_shapes.slicing(0 if (axis is None) else axis, 1, None)]
+    t_3 = 1 if (grad.shape[0 if (axis is None) else axis] > 0) else 0
+    t_4 = _shapes.with_length(grad.shape, 0 if (axis is None) else axis, t_3)
+    t_5 = (slopes, _own.zeros(t_4, dtype=slopes.dtype, device=grad.device))
+    t_6 = _own.concat(_rules.joined(t_5), axis=0 if (axis is None) else axis)
+    t_7 = _own._linear_recurrence(_own.flip(t_6, axis=0 if (axis is None) else axis), _own.flip(grad, axis=0 if (axis is None) else axis), axis=0 if (axis is None) else axis)
+    return _own.flip(t_7, axis=0 if (axis is None) else axis)
 
 
-_op = _assembler.Definer(__name__, "scan", digest="ae4ca14dae89d066")
+_op = _assembler.Definer(__name__, "scan", digest="d3fe8c8134985b7d")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", default=None)

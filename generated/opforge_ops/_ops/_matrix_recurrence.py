@@ -8,24 +8,20 @@ def _formula_shape(a, b, axis):
 
 
 def _formula_grad_a(grad, a, result, axis):
-    t = _shapes.with_length(a.shape, axis, (a.shape[axis] - 1) if (a.shape[axis] > 0) else 0)
-    steps = _own.broadcast_to(_own.matrix_transpose(a)[_shapes.slicing(axis, 1, None)], t)
+    t = _own.matrix_transpose(a)[_shapes.slicing(axis, 1, None)]
     t_2 = _shapes.with_length(a.shape, axis, 1 if (a.shape[axis] > 0) else 0)
-    t_3 = (steps, _own.zeros(t_2, dtype=steps.dtype, device=grad.device))
-    t_4 = _own.flip(_own.concat(_rules.joined(t_3), axis=axis), axis=axis)
-    t_5 = _own._matrix_recurrence(t_4, _own.flip(grad, axis=axis), axis)
-    t_6 = _own._embed(result[_shapes.slicing(axis, None, -1)], result.shape, _shapes.slicing(axis, 1, None))
-    return _own.flip(t_5, axis=axis) @ _own.matrix_transpose(t_6)
+    t_3 = _own.concat(_rules.joined((t, _own.zeros(t_2, dtype=t.dtype, device=grad.device))), axis=axis)
+    t_4 = _own._matrix_recurrence(_own.flip(t_3, axis=axis), _own.flip(grad, axis=axis), axis)
+    t_5 = _own._embed(result[_shapes.slicing(axis, None, -1)], result.shape, _shapes.slicing(axis, 1, None))
+    return _own.flip(t_4, axis=axis) @ _own.matrix_transpose(t_5)
 
 
 def _formula_grad_b(grad, a, axis):
-    t = _shapes.with_length(a.shape, axis, (a.shape[axis] - 1) if (a.shape[axis] > 0) else 0)
-    steps = _own.broadcast_to(_own.matrix_transpose(a)[_shapes.slicing(axis, 1, None)], t)
+    t = _own.matrix_transpose(a)[_shapes.slicing(axis, 1, None)]
     t_2 = _shapes.with_length(a.shape, axis, 1 if (a.shape[axis] > 0) else 0)
-    t_3 = (steps, _own.zeros(t_2, dtype=steps.dtype, device=grad.device))
-    t_4 = _own.flip(_own.concat(_rules.joined(t_3), axis=axis), axis=axis)
-    t_5 = _own._matrix_recurrence(t_4, _own.flip(grad, axis=axis), axis)
-    return _own.flip(t_5, axis=axis)
+    t_3 = _own.concat(_rules.joined((t, _own.zeros(t_2, dtype=t.dtype, device=grad.device))), axis=axis)
+    t_4 = _own._matrix_recurrence(_own.flip(t_3, axis=axis), _own.flip(grad, axis=axis), axis)
+    return _own.flip(t_4, axis=axis)
 
 
 _op = _assembler.Definer(__name__, "external")

@@ -33,7 +33,7 @@ def _formula_grad_x(grad, x, axis, dtype, include_initial):
     return t
 
 
-_op = _assembler.Definer(__name__, "scan", digest="4a1573d23ef2dc22")
+_op = _assembler.Definer(__name__, "scan", digest="28ca5d255e3100cc")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", default=None)
 _op.parameter("dtype", "dtype", "dtype", default=None)

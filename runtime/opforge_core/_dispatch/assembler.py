@@ -31,6 +31,7 @@ from opforge_core._tables import (
 )
 
 _REQUIRED = object()
+_LOOP_ENDINGS = ("", "_of_eight", "_of_run", "_up", "_down")  # in the order that a Kernel takes
 
 
 def _named_tuple(facts: Facts, fields: Sequence[str]) -> type:
@@ -136,7 +137,7 @@ class Definer:
                 self._module,
                 f"_{name}",
             )  # a plug-in's key to its own
-            plain, *unrolled = (self._loops.get(name + end) for end in ("", "_of_eight", "_of_run"))
+            plain, *unrolled = (self._loops.get(name + end) for end in _LOOP_ENDINGS)
             operands = self._type_names(inputs + outputs, dtype)
             self._kernels[name] = _C.Kernel(bound, plain, operands, len(inputs.split()), *unrolled)
 

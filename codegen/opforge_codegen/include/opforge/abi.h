@@ -22,6 +22,13 @@ typedef struct of_blocks {
     bool failed;                                            /* an index was out of range */
 } of_blocks;
 
+/* The first operand of a scan's sweeps; see sweeps.h. All are in elements. */
+typedef struct {
+    ptrdiff_t pitch;   /* from a row to the next */
+    ptrdiff_t lag;     /* from a column back to the one before it along the axis */
+    ptrdiff_t leading; /* the columns at the start that have none before them */
+} of_sweep;
+
 /* The name of the capsules in which a pack hands its loops to the runtime. */
 #define OF_LOOP_CAPSULE "opforge.loop"
 

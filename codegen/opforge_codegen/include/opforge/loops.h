@@ -11,6 +11,7 @@
 #include "kernel.h"
 #include "operands.h"
 #include "split_complex.h"
+#include "sweeps.h"
 #include "whole_vectors.h"
 
 /* A file is compiled once for each instruction set, with OF_TARGET set to its name. */

@@ -41,6 +41,13 @@ class Expressions:
         variables = dict(zip(helper.parameters or (), arguments, strict=True))
         return self._resolver.resolve(helper.body, variables, self._site)
 
+    def spread(self, node: Node, shape: Node) -> Node:
+        is_plain = not any(isinstance(n, graph.Variable) for n in graph.walk(node, self._is_tensor))
+        return self.helper("filled" if is_plain else "spread", node, shape)
+
+    def _is_tensor(self, node: Node) -> bool:
+        return not self._graph.is_static(node)
+
     def named(self, name: str, node: Node) -> Node:
         """So that the printed formula computes it once."""
         self._graph.labels.setdefault(node, name)

@@ -126,7 +126,7 @@ class FoldAdjoint:
             fold.left, fold.right, states, fold.operands, strict=True
         ):
             steps[left] = make.helper("before_steps", state, axis)
-            element = make.helper("spread", make.substituted(part, inputs), shape)
+            element = make.spread(make.substituted(part, inputs), shape)
             steps[right] = make.helper("after_steps", element, axis)
         recurrences = Recurrences(make, shape, axis, self._types, steps)
         solved = recurrences.states(seeds, self._left)

@@ -5,7 +5,6 @@ mask beside it, which is carried in the same way, so that a branch not taken add
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from opforge_codegen.ir.dtypes import DType
@@ -54,6 +53,7 @@ class Recurrences:
         self._make = make
         self._shape = shape
         self._axis = axis
+        self._steps = make.named("steps", make.helper("steps", shape, axis))
         self._types = types
         self._values = values
 
@@ -79,24 +79,23 @@ class Recurrences:
         own, later = states.get(part), self._through_step(states, edges, part)
         if own and later == self._after_steps(own):
             return own
-        join = partial(self._join, shape=self._shape)
-        value = join(own.value if own else make.zero, later.value)
+        value = self._join(own.value if own else make.zero, later.value)
         first = own.live if own else False
         if isinstance(later.live, bool) and isinstance(first, bool):
             return Cotangent(value, first or later.live)
         head, rest = (make.constant(m) if isinstance(m, bool) else m for m in (first, later.live))
-        return Cotangent(value, join(head, rest))
+        return Cotangent(value, self._join(head, rest))
 
-    def _join(self, whole: Node, rest: Node, shape: Node) -> Node:
-        make, axis = self._make, self._axis
+    def _join(self, whole: Node, rest: Node) -> Node:
+        make, axis, steps = self._make, self._axis, self._make.spread(rest, self._steps)
         if is_number(whole, 0):
-            return rest if is_number(rest, 0) else make.helper("to_right", rest, shape, axis)
-        first = make.helper("first", make.helper("spread", whole, shape), axis)
-        return make.helper("join", first, rest, shape, axis)
+            return rest if is_number(rest, 0) else make.helper("to_right", steps, self._shape, axis)
+        return make.helper("join", make.helper("first", self._spread(whole), axis), steps, axis)
 
     def _to_left(self, steps: Node) -> Node:
         if is_number(steps, 0):
             return steps
+        steps = self._make.spread(steps, self._steps)
         return self._make.helper("to_left", steps, self._shape, self._axis)
 
     def _mask_after_steps(self, mask: Mask) -> Mask:
@@ -109,7 +108,7 @@ class Recurrences:
         return Cotangent(value, self._mask_after_steps(cotangent.live))
 
     def _spread(self, node: Node) -> Node:
-        return self._make.helper("spread", node, self._shape)
+        return self._make.spread(node, self._shape)
 
     def _through_step(self, states: Mapping[int, Cotangent], edges: Edges, part: int) -> Cotangent:
         terms = [(edges[i][part], self._after_steps(states[i])) for i in states if part in edges[i]]

@@ -40,7 +40,7 @@ def _takes(parameters: Sequence[Value]) -> str:
     return f"OF_TAKES({_suffixes(parameters)})" if parameters else "OF_TAKES_NOTHING"
 
 
-def _gives(function: Function) -> str:
+def gives(function: Function) -> str:
     form = "OF_RETURNS" if len(function.results) == 1 else "OF_WRITES"
     return f"{form}({_suffixes(function.results)})"
 
@@ -59,7 +59,7 @@ def loop_on_eight_states(function: Function) -> Loop:
 
 
 def _scheduled(function: Function, takes: str) -> Loop:
-    operands, types = (takes, _gives(function)), function.dtypes
+    operands, types = (takes, gives(function)), function.dtypes
     narrowest = min(dtype.bits for dtype in types)
     if runs_in_groups(function):
         macro = "OF_SLOW_PATH_GROUP_LOOP" if function.has_rare_inputs else "OF_GROUP_LOOP"
@@ -80,10 +80,10 @@ def _scheduled(function: Function, takes: str) -> Loop:
 
 def run_loop(run: Run) -> Loop:
     macro = "OF_POSITIONED_RUN_LOOP" if run.has_position else "OF_RUN_LOOP"
-    return Loop(macro, (_takes(run.arrays), _gives(run.function), run.lanes))
+    return Loop(macro, (_takes(run.arrays), gives(run.function), run.lanes))
 
 
 def hoisted_loop(kernel: Function, parts: Hoisted, names: Mapping[Function, str]) -> Loop:
     once, each = c_name(names[parts.once]), c_name(names[parts.each])
-    operands = _takes(kernel.parameters), _gives(kernel)
-    return Loop("OF_HOISTED_LOOP", (*operands, once, _gives(parts.once), each, *parts.parameters))
+    operands = _takes(kernel.parameters), gives(kernel)
+    return Loop("OF_HOISTED_LOOP", (*operands, once, gives(parts.once), each, *parts.parameters))

@@ -15,6 +15,7 @@ from opforge_codegen.targets.c.block_folds import tree_definition
 from opforge_codegen.targets.c.block_steps import SteppingPrinter
 from opforge_codegen.targets.c.functions import CSpeller, c_name, definition
 from opforge_codegen.targets.c.groups import group_definition
+from opforge_codegen.targets.c.sweeps import DIRECTIONS, sweeps_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Unit:
     table: Mapping[str, str]  # from the name that the runtime seeks to the loop's own in C
     uses_arrays: bool
     header: str
-    called: tuple[str, ...] = ()  # the functions that its loop nests call
+    called: tuple[str, ...] = ()  # the functions that its loop nests and sweeps call
 
     @cached_property
     def digest(self) -> str:
@@ -91,20 +92,29 @@ def _elementwise(op: OpPlan) -> Unit:
     compiled |= {half: loops.loop(half) for half in halves}
 
     needed = {function for function, loop in compiled.items() if not loop.is_on_arrays}
+    sweeps = sweeps_of(op)
+    needed.update(sweeps, filter(None, (each.finish for each in sweeps.values())))
     for function in reversed(names):  # callers first
         if function in needed:
             needed.update(function.callees)
     compiled |= {each: loops.hoisted_loop(each, parts, names) for each, parts in hoisted.items()}
+    defined = {names[each]: _loop_text(each, loop, names) for each, loop in compiled.items()}
+    table = {names[each]: f"loop_{c_name(names[twin])}" for each, twin in stand_ins.items()}
+    for combine, each in sweeps.items():
+        name = names[combine]
+        defined[f"sweeps {name}"] = each.loop.definition(name)
+        table |= {f"{name}_{way}": f"loop_{c_name(name)}_{way}" for way in DIRECTIONS}
     return Unit(
         functions={
             names[each]: Definition(texts[each], tuple(names[callee] for callee in each.callees))
             for each in names
             if each in needed
         },
-        loops={names[each]: _loop_text(each, loop, names) for each, loop in compiled.items()},
-        table={names[each]: f"loop_{c_name(names[twin])}" for each, twin in stand_ins.items()},
+        loops=defined,
+        table=table,
         uses_arrays=any(loop.is_on_arrays for loop in compiled.values()),
         header="hoisted" if hoisted else "loops",
+        called=tuple(names[f] for c, each in sweeps.items() for f in (c, each.finish) if f),
     )
 
 

@@ -1,6 +1,10 @@
 /* Between a sequence and eight rows. The usual item sizes move as square blocks, in registers. */
 #include "loops/scan.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 typedef uint32_t Four __attribute__((vector_size(16)));
 typedef uint64_t Two __attribute__((vector_size(16)));
 
@@ -40,6 +44,33 @@ ALWAYS_INLINE void transpose_twos(const char *from, Py_ssize_t from_pitch, char 
     memcpy(to + to_pitch, &high, sizeof high);
 }
 
+#ifdef __x86_64__
+/* Eight by eight. The halves of a vector are loaded apart, so that no shuffle crosses them. */
+__attribute__((target("avx2"))) static void transpose_eights(Py_ssize_t blocks, const char *from,
+                                                             Py_ssize_t from_pitch, Py_ssize_t from_step,
+                                                             char *to, Py_ssize_t to_pitch, Py_ssize_t to_step)
+{
+    for (Py_ssize_t block = 0; block < blocks; block++) {
+#pragma GCC unroll 2
+        for (int half = 0; half < 2; half++) {
+            const char *source = from + block * from_step + half * (int)sizeof(Four);
+            char *target = to + block * to_step + 4 * half * to_pitch;
+            __m256 v[4];
+#pragma GCC unroll 4
+            for (int i = 0; i < 4; i++)
+                v[i] = _mm256_castsi256_ps(_mm256_loadu2_m128i((const void *)(source + (i + 4) * from_pitch),
+                                                               (const void *)(source + i * from_pitch)));
+            __m256 low_ab = _mm256_unpacklo_ps(v[0], v[1]), high_ab = _mm256_unpackhi_ps(v[0], v[1]);
+            __m256 low_cd = _mm256_unpacklo_ps(v[2], v[3]), high_cd = _mm256_unpackhi_ps(v[2], v[3]);
+            _mm256_storeu_ps((void *)target, _mm256_shuffle_ps(low_ab, low_cd, 0x44));
+            _mm256_storeu_ps((void *)(target + to_pitch), _mm256_shuffle_ps(low_ab, low_cd, 0xee));
+            _mm256_storeu_ps((void *)(target + 2 * to_pitch), _mm256_shuffle_ps(high_ab, high_cd, 0x44));
+            _mm256_storeu_ps((void *)(target + 3 * to_pitch), _mm256_shuffle_ps(high_ab, high_cd, 0xee));
+        }
+    }
+}
+#endif
+
 /* Gives the number of items moved. */
 ALWAYS_INLINE Py_ssize_t move_blocks(Py_ssize_t count, int size, char *sequence, Py_ssize_t step,
                                      char *rows, Py_ssize_t pitch, bool into_rows)
@@ -51,7 +82,18 @@ ALWAYS_INLINE Py_ssize_t move_blocks(Py_ssize_t count, int size, char *sequence,
         rows += (ROWS - 1) * pitch;
         pitch = -pitch;
     }
-    for (Py_ssize_t column = 0; column < columns; column += side) {
+    Py_ssize_t column = 0;
+#ifdef __x86_64__
+    if (size == 4 && columns >= ROWS && __builtin_cpu_supports("avx2")) {
+        Py_ssize_t blocks = columns / ROWS, eight = ROWS * step;
+        if (into_rows)
+            transpose_eights(blocks, sequence, eight, ROWS * eight, rows, pitch, ROWS * size);
+        else
+            transpose_eights(blocks, rows, pitch, ROWS * size, sequence, eight, ROWS * eight);
+        column = blocks * ROWS;
+    }
+#endif
+    for (; column < columns; column += side) {
 #pragma GCC unroll 4
         for (int row = 0; row < ROWS; row += side) {
             char *items = sequence + column * ROWS * step + row * size;

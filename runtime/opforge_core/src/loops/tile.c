@@ -92,25 +92,49 @@ static void read_tile(const Scan *s, Py_ssize_t start, Py_ssize_t count)
     }
 }
 
+/* Whether generated loops take the place of level 0's steps, and of `finish`. */
+static bool has_sweeps(const Scan *s, Py_ssize_t count)
+{
+    return s->combine->loop_up && count % ROWS == 0 && (count > ROWS || count == s->span);
+}
+
+static DType result_dtype(const Scan *s, int index)
+{
+    return s->finish ? s->finish->dtypes[s->finish->inputs + index] : s->combine->dtypes[0];
+}
+
+static void run_sweep(const Scan *s, of_loop loop, Py_ssize_t count, Py_ssize_t leading)
+{
+    of_sweep sweep = {s->levels[0].pitch, s->lanes, leading};
+    char *pointers[1 + 2 * MAX_RESULTS];
+    pointers[0] = (char *)&sweep;
+    for (int part = 0; part < s->parts; part++)
+        pointers[1 + part] = state_at(s, part, row_at(s, 0, 0));
+    for (int i = 0; i < s->results; i++)
+        pointers[1 + s->parts + i] = buffer_row(s, i, result_dtype(s, i), 0);
+    loop(count / ROWS * s->lanes, pointers);
+}
+
 static void write_tile(const Scan *s, Py_ssize_t start, Py_ssize_t count)
 {
     const Kernel *finish = s->finish;
-    if (!finish) {
+    bool is_finished = has_sweeps(s, count);
+    if (!finish && !is_finished) {
         transfer(s, s->operands, start, count, s->combine->dtypes[0], state_at(s, 0, row_at(s, 0, 0)), false);
         return;
     }
-    const DType *dtypes = finish->dtypes + finish->inputs;
-    for (int row = 0; row < Py_MIN(ROWS, count); row++) {
+    for (int row = 0; !is_finished && row < Py_MIN(ROWS, count); row++) {
         char *pointers[MAX_OPERANDS];
         for (int i = 0; i < finish->inputs; i++)
             pointers[i] = i < s->parts ? state_at(s, i, row_at(s, 0, row))
                                        : scalar_row(s, s->tensors + i - s->parts);
         for (int i = 0; i < s->results; i++)
-            pointers[finish->inputs + i] = buffer_row(s, i, dtypes[i], row);
+            pointers[finish->inputs + i] = buffer_row(s, i, result_dtype(s, i), row);
         finish->loop(row_length(count, row) * s->lanes, pointers);
     }
     for (int i = 0; i < s->results; i++)
-        transfer(s, s->operands + i, start, count, dtypes[i], buffer_row(s, i, dtypes[i], 0), false);
+        transfer(s, s->operands + i, start, count, result_dtype(s, i),
+                 buffer_row(s, i, result_dtype(s, i), 0), false);
 }
 
 void combine_at(const Scan *s, Py_ssize_t left, Py_ssize_t right, Py_ssize_t merged, Py_ssize_t n)
@@ -141,7 +165,10 @@ Py_ssize_t sweep_up(const Scan *s, Py_ssize_t start, Py_ssize_t count)
     read_tile(s, start, count);
     for (int level = 0;; level++, count /= ROWS) {
         int rows = (int)Py_MIN(ROWS, count);
-        for (int reach = 1; reach < rows; reach *= 2)
+        bool is_swept = level == 0 && has_sweeps(s, count);
+        if (is_swept)
+            run_sweep(s, s->combine->loop_up, count, 0);
+        for (int reach = 1; !is_swept && reach < rows; reach *= 2)
             for (int row = 2 * reach - 1; row < rows; row += 2 * reach)
                 combine_at(s, row_at(s, level, row - reach), row_at(s, level, row),
                            row_at(s, level, row), row_length(count, row) * s->lanes);
@@ -162,6 +189,10 @@ static void complete(const Scan *s, int level, Py_ssize_t count, Py_ssize_t carr
     if (count > ROWS) {
         complete(s, level + 1, count / ROWS, carry, is_whole);
         exchange(s, level, count / ROWS, false);
+    }
+    if (level == 0 && has_sweeps(s, count)) {
+        run_sweep(s, s->combine->loop_down, count, skipped);
+        return;
     }
     for (int reach = count > ROWS ? ROWS / 2 : ROWS; reach; reach /= 2) {
         for (int row = reach - 1; row < rows; row += 2 * reach) {
