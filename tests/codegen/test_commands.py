@@ -76,7 +76,7 @@ def test_explain(run):
     assert "did you mean 'log1p'" in run("explain", "log1pp")[2]
 
 
-@pytest.mark.parametrize("path", ["ops.yaml", "examples/example-pack.yaml"])
+@pytest.mark.parametrize("path", ["ops.yaml", "ops/nn.yaml", "examples/example-pack.yaml"])
 def test_the_schema_takes_our_specs(run, path):
     schema = json.loads(run("schema")[1])
     jsonschema.validate(yaml.safe_load((ROOT / path).read_bytes()), schema)

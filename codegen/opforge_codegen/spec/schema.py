@@ -48,6 +48,8 @@ def _entry() -> Schema:
         **dict.fromkeys(("doc", "function", "reference", "special_values", "prepare"), _TEXT),
         **dict.fromkeys(("complex", "out", "inplace"), _BOOL),
         **dict.fromkeys(("method", "property"), _either(_BOOL, _TEXT)),
+        "signature": {**_TEXT, "pattern": "->"},
+        "requires": _one_or_list(_EXPRESSION),
         "quick": _record(dict.fromkeys(keys.STAGE_KEYS, variants), required=["combine"]),
         "aliases": _record({"names": _one_or_list(_TEXT), "params": _mapping(_TEXT)}),
         "kind": _enum(Kind),
@@ -70,9 +72,12 @@ def _entry() -> Schema:
 
 
 def _rules_of(kind: Kind) -> Schema:
-    is_kind = {"properties": {"kind": {"const": kind.value}}}
+    named: Schema = {"properties": {"kind": {"const": kind.value}}}
+    has_signature: Schema = {"required": ["signature"]}
+    # Without a `kind`, a signature decides.
+    implied = {Kind.ELEMENTWISE: {"not": has_signature}, Kind.FUSED: has_signature}
     return {
-        "if": is_kind | ({} if kind is Kind.ELEMENTWISE else {"required": ["kind"]}),
+        "if": named | _either({"required": ["kind"]}, implied.get(kind, {"not": {}})),
         "then": {
             "required": [name for name, k in keys.ENTRY.items() if k.required and kind in k.kinds],
             "properties": {name: False for name, k in keys.ENTRY.items() if kind not in k.kinds},
