@@ -171,3 +171,9 @@ def test_the_torch_face_keeps_a_small_difference_of_parameters(pack, name):
         assert_allclose(y.detach(), expected, rtol=3e-7)
     large = torch.tensor([2**62], dtype=torch.uint64)
     assert pack.torch.lt(large, 2**62 + 1)[0].item()
+
+
+def test_an_int_parameter_beside_a_float_one_leaves_the_loop_in_float32(pack, device):
+    x = np.random.default_rng(0).uniform(1, 2, 3000).astype(np.float32)
+    found = pack.corrected(of.asarray(x, device=device), 0.9, 7)
+    assert_array_equal(found, x / np.float32(1 - 0.9**7), strict=True)

@@ -86,7 +86,6 @@ class Builder:
         self._lowered: dict[Node, Operand] = {}
         self._results_of: dict[Node, tuple[Value, ...]] = {}
         self._bodies: dict[Node, Builder] = {}
-        self._is_in_loop = False
         self._diagnostics = diagnostics
         self._limits = self._precision.limits
         self._invariants = Invariants(unrounded)
@@ -107,7 +106,6 @@ class Builder:
         """For a loop's body. It shares this builder's values."""
         inner = copy(self)
         inner._lowered, inner._results_of, inner._bodies = dict(variables), {}, {}
-        inner._is_in_loop = True
         if self._twin:
             sources = self._invariants.sources
             exact = [(local, node) for local, node in loop.outside if node in sources]
@@ -166,11 +164,20 @@ class Builder:
                 value = self._lower(node)
                 if self._twin and self._invariants.add([node]).of(node):
                     if isinstance(value, Value) and isinstance(node, _COMPUTATIONS):
-                        value = self.convert(self._unrounded(node, value), value.dtype, node.where)
+                        dtype = self._rounded_dtype(node, value.dtype)
+                        value = self.convert(self._unrounded(node, value), dtype, node.where)
                 lowered[node] = value
                 if node in self._names and isinstance(value, Value) and value.operands:
                     self.labels.setdefault(value, self._names[node])
         return self._lowered[root]
+
+    def _rounded_dtype(self, invariant: Node, dtype: DType) -> DType:
+        """An `int` parameter doesn't widen a `float` one, as in `beta ** step`."""
+        operands = (self._lowered[operand] for operand in invariant.operands)
+        floats = [o.dtype for o in operands if isinstance(o, Value) and o.dtype.is_inexact]
+        if not dtype.is_inexact or not floats or any(f.real is not self._precision for f in floats):
+            return dtype
+        return self._precision.complex if dtype.category == "complex" else self._precision
 
     def _unrounded(self, node: Node, rounded: Operand) -> Operand:
         if self._twin and node in self._invariants.sources:
@@ -224,8 +231,6 @@ class Builder:
                 halves = self._split(operand)
             return self._primitive("complex", [self.convert(h, dtype.real, where) for h in halves])
         if isinstance(operand, Value):
-            if self._is_in_loop and (operand.dtype, dtype) == (dtypes.INT64, dtypes.FLOAT32):
-                operand = self.convert(operand, dtypes.FLOAT64, where)  # which has a vector form
             return self._add(Value("convert", dtype.working, (operand,)))
         assert not isinstance(operand, complex)
         if dtype.category == "int" and not dtype.holds(int(operand)):

@@ -31,7 +31,8 @@ from opforge_core._tables import (
 )
 
 _REQUIRED = object()
-_LOOP_ENDINGS = ("", "_of_eight", "_of_run", "_up", "_down")  # in the order that a Kernel takes
+# In the order that a Kernel takes them.
+_LOOP_ENDINGS = ("", "_of_eight", "_of_run", "_up", "_down", "_with_singles")
 
 
 def _named_tuple(facts: Facts, fields: Sequence[str]) -> type:

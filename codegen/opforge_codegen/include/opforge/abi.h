@@ -10,6 +10,9 @@
    An output may be exactly an input; nothing else overlaps. */
 typedef void (*of_loop)(ptrdiff_t n, char *const *operands);
 
+/* A kernel that hoists work on its parameters also has a loop "with singles". Its first operand
+   points to a uint64_t, with a bit for each input that is one value and not an array. */
+
 /* An op with core dimensions has an of_loop too, which runs n blocks. Its first operand points to
    this, and the inputs and outputs follow. Each block is contiguous, and no output overlaps
    anything. Blocks of a fixed size of at most 16 elements lie side by side. Others have a step,

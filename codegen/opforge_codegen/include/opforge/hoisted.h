@@ -15,33 +15,52 @@ typedef struct {
     uint8_t itemsizes[OF_MOST_OPERANDS]; /* of the `count` operands of `each` */
 } of_hoisted;
 
-/* `spare` has room for a block of every value. */
+/* Copies an array's first element to the others. */
+OF_INLINE char *of_repeat_first(char *array, size_t itemsize, ptrdiff_t n)
+{
+    for (size_t done = itemsize, total = (size_t)n * itemsize; done < total; done *= 2)
+        __builtin_memcpy(array + done, array, done < total - done ? done : total - done);
+    return array;
+}
+
+/* `singles` is as in abi.h. `spare` has room for a block of every input and value. */
 OF_OUT_OF_LINE void of_run_hoisted(const of_hoisted *loops, ptrdiff_t n, char *const *operands,
-                                   char *spare)
+                                   uint64_t singles, char *spare)
 {
     char *once[OF_MOST_OPERANDS], *each[OF_MOST_OPERANDS];
+    ptrdiff_t steps[OF_MOST_OPERANDS] = {0};
     const int inputs = loops->inputs, values = loops->values;
-    bool varies = false;
-    for (int i = 0; n && i < loops->parameters; i++) {
-        const char *array = operands[loops->places[i]];
-        size_t size = loops->itemsizes[loops->places[i]];
-        varies = varies || __builtin_memcmp(array, array + size, (size_t)(n - 1) * size) != 0;
+    const ptrdiff_t longest = n < OF_HOISTED_BLOCK ? n : OF_HOISTED_BLOCK;
+    for (int i = 0; i < loops->count; i++) {
+        const size_t size = loops->itemsizes[i];
+        if (i >= inputs + values || (i < inputs && !(singles >> i & 1))) {
+            each[i] = operands[i < inputs ? i : i - values];
+            steps[i] = OF_HOISTED_BLOCK * size;
+            continue;
+        }
+        each[i] = spare;
+        spare += OF_HOISTED_BLOCK * size;
+        if (i < inputs)
+            of_repeat_first(__builtin_memcpy(each[i], operands[i], size), size, longest);
+        else
+            once[loops->parameters + i - inputs] = each[i];
     }
-    for (int i = 0; i < values; spare += OF_HOISTED_BLOCK * loops->itemsizes[inputs + i++])
-        once[loops->parameters + i] = each[inputs + i] = spare;
+    bool varies = false;
+    for (int i = 0; n && !varies && i < loops->parameters; i++) {
+        const int place = loops->places[i];
+        const size_t size = loops->itemsizes[place];
+        varies = steps[place] && __builtin_memcmp(each[place], each[place] + size, (size_t)(n - 1) * size);
+    }
     for (ptrdiff_t start = 0; start < n; start += OF_HOISTED_BLOCK) {
-        ptrdiff_t length = n - start < OF_HOISTED_BLOCK ? n - start : OF_HOISTED_BLOCK;
-        for (int i = 0; i < loops->count; i++)
-            if (i < inputs || i >= inputs + values)
-                each[i] = operands[i < inputs ? i : i - values] + start * loops->itemsizes[i];
-        for (int i = 0; i < loops->parameters; i++)
-            once[i] = each[loops->places[i]];
-        if (varies || !start)
+        const ptrdiff_t length = n - start < OF_HOISTED_BLOCK ? n - start : OF_HOISTED_BLOCK;
+        for (int i = 0; start && i < loops->count; i++)
+            each[i] += steps[i];
+        if (varies || !start) {
+            for (int i = 0; i < loops->parameters; i++)
+                once[i] = each[loops->places[i]];
             loops->once(varies ? length : 1, once);
-        for (int i = inputs; !varies && !start && i < inputs + values; i++) {
-            size_t total = (size_t)length * loops->itemsizes[i];
-            for (size_t done = loops->itemsizes[i]; done < total; done *= 2)
-                __builtin_memcpy(each[i] + done, each[i], done < total - done ? done : total - done);
+            for (int i = inputs; !varies && i < inputs + values; i++)
+                of_repeat_first(each[i], loops->itemsizes[i], length);
         }
         loops->each(length, each);
     }
@@ -49,7 +68,7 @@ OF_OUT_OF_LINE void of_run_hoisted(const of_hoisted *loops, ptrdiff_t n, char *c
 
 /* `fixed` is what `once` gives. The last arguments are the parameters' places among the inputs. */
 #define OF_HOISTED_LOOP(function, takes, gives, once, fixed, each, ...)                            \
-    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    static void of_hoisted_##function(ptrdiff_t n, char *const *operands, uint64_t singles)        \
     {                                                                                              \
         enum {                                                                                     \
             inputs = 0 OF_INPUTS(OF_PLUS_ONE, , takes),                                            \
@@ -62,8 +81,17 @@ OF_OUT_OF_LINE void of_run_hoisted(const of_hoisted *loops, ptrdiff_t n, char *c
             {OF_INPUTS(OF_ITEMSIZE, , takes) OF_OUTPUTS(OF_ITEMSIZE, , fixed)                      \
              OF_OUTPUTS(OF_ITEMSIZE, , gives)},                                                    \
         };                                                                                         \
-        _Alignas(64) char spare[OF_HOISTED_BLOCK * (0 OF_OUTPUTS(OF_PLUS_ITEMSIZE, , fixed))];     \
-        of_run_hoisted(&loops, n, operands, spare);                                                \
+        enum { bytes = 0 OF_INPUTS(OF_PLUS_ITEMSIZE, , takes) OF_OUTPUTS(OF_PLUS_ITEMSIZE, , fixed) };\
+        _Alignas(64) char spare[OF_HOISTED_BLOCK * bytes];                                         \
+        of_run_hoisted(&loops, n, operands, singles, spare);                                       \
+    }                                                                                              \
+    static void loop_##function(ptrdiff_t n, char *const *operands)                                \
+    {                                                                                              \
+        of_hoisted_##function(n, operands, 0);                                                        \
+    }                                                                                              \
+    static void loop_##function##_with_singles(ptrdiff_t n, char *const *operands)                 \
+    {                                                                                              \
+        of_hoisted_##function(n, operands + 1, *(const uint64_t *)operands[0]);                       \
     }
 
 #endif

@@ -100,6 +100,7 @@ def _elementwise(op: OpPlan) -> Unit:
     compiled |= {each: loops.hoisted_loop(each, parts, names) for each, parts in hoisted.items()}
     defined = {names[each]: _loop_text(each, loop, names) for each, loop in compiled.items()}
     table = {names[each]: f"loop_{c_name(names[twin])}" for each, twin in stand_ins.items()}
+    table |= {f"{names[k]}_with_singles": f"{table[names[k]]}_with_singles" for k in hoisted}
     for combine, each in sweeps.items():
         name = names[combine]
         defined[f"sweeps {name}"] = each.loop.definition(name)

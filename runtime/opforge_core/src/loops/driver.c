@@ -33,28 +33,59 @@ typedef struct {
     _Alignas(64) char scratch[BLOCK_BYTES];
     char *arrays[MAX_OPERANDS];
     bool constant[MAX_OPERANDS]; /* so filled once */
-    int capacity;
+    uint64_t singles;            /* the constants that the loop takes as one value */
+    Py_ssize_t capacity;
 } Blocks;
+
+static bool is_array(Memory operand, const char *data, Py_ssize_t step, DType dtype)
+{
+    return step == dtype_itemsize[dtype] && operand.dtype == dtype && is_aligned((uintptr_t)data, dtype);
+}
 
 static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *walk,
                            const Memory *operands, Py_ssize_t size)
 {
     const DType *dtypes = kernel->dtypes;
-    int element_bytes = 0;
-    for (int i = 0; i < walk->operands; i++)
-        element_bytes += dtype_itemsize[dtypes[i]];
+    int element_bytes = 0, room = BLOCK_BYTES;
+    bool needs_blocks = walk->ndim != 1;
+    blocks->singles = 0;
+    for (int i = 0; i < walk->operands; i++) {
+        blocks->constant[i] = i < kernel->inputs && walk_is_constant(walk, i);
+        if (blocks->constant[i] && kernel->loop_with_singles) {
+            blocks->singles |= (uint64_t)1 << i;
+            blocks->arrays[i] = blocks->scratch + (room -= MAX_ITEMSIZE);
+            casts[operands[i].dtype][dtypes[i]](1, operands[i].data, 0, blocks->arrays[i], 0);
+        } else {
+            element_bytes += dtype_itemsize[dtypes[i]];
+            needs_blocks = needs_blocks ||
+                           !is_array(operands[i], operands[i].data, walk->strides[0][i], dtypes[i]);
+        }
+    }
     /* Whole vectors, and a multiple of the widest alignment. */
-    int capacity = BLOCK_BYTES / element_bytes;
-    blocks->capacity = capacity &= capacity >= 64 ? ~63 : ~15;
+    int capacity = room / element_bytes;
+    capacity &= capacity >= 64 ? ~63 : ~15;
+    blocks->capacity = needs_blocks ? capacity : size;
 
     char *unused = blocks->scratch;
     for (int i = 0; i < walk->operands; i++) {
+        if (blocks->singles >> i & 1)
+            continue;
         blocks->arrays[i] = unused;
         unused += capacity * dtype_itemsize[dtypes[i]];
-        if ((blocks->constant[i] = i < kernel->inputs && walk_is_constant(walk, i)))
+        if (blocks->constant[i])
             casts[operands[i].dtype][dtypes[i]](Py_MIN(capacity, size), operands[i].data, 0,
                                                 blocks->arrays[i], dtype_itemsize[dtypes[i]]);
     }
+}
+
+/* There is room for one more pointer before `pointers`. */
+static void run_block(const Kernel *kernel, const Blocks *blocks, Py_ssize_t n, char **pointers)
+{
+    pointers[-1] = (char *)&blocks->singles;
+    if (blocks->singles)
+        kernel->loop_with_singles(n, pointers - 1);
+    else
+        kernel->loop(n, pointers);
 }
 
 static void run_within_rows(const Kernel *kernel, const Walk *walk, const Memory *operands,
@@ -62,21 +93,20 @@ static void run_within_rows(const Kernel *kernel, const Walk *walk, const Memory
 {
     const DType *dtypes = kernel->dtypes;
     const Py_ssize_t *steps = walk->strides[0];
-    char *pointers[MAX_OPERANDS];
+    char *list[1 + MAX_OPERANDS], **pointers = list + 1;
     Cursor cursor;
     walk_seek(walk, first, &cursor);
     for (Py_ssize_t start = first, n; start < end; start += n) {
         n = Py_MIN(Py_MIN(blocks->capacity, end - start), walk->shape[0] - cursor.index[0]);
         for (int i = 0; i < walk->operands; i++) {
             char *data = operands[i].data + cursor.offsets[i];
-            Py_ssize_t itemsize = dtype_itemsize[dtypes[i]];
-            bool is_array = steps[i] == itemsize && operands[i].dtype == dtypes[i] &&
-                            is_aligned((uintptr_t)data, dtypes[i]);
-            pointers[i] = is_array ? data : blocks->arrays[i];
-            if (!is_array && i < kernel->inputs && !blocks->constant[i])
-                casts[operands[i].dtype][dtypes[i]](n, data, steps[i], pointers[i], itemsize);
+            bool is_ready = is_array(operands[i], data, steps[i], dtypes[i]);
+            pointers[i] = is_ready ? data : blocks->arrays[i];
+            if (!is_ready && i < kernel->inputs && !blocks->constant[i])
+                casts[operands[i].dtype][dtypes[i]](n, data, steps[i], pointers[i],
+                                                    dtype_itemsize[dtypes[i]]);
         }
-        kernel->loop(n, pointers);
+        run_block(kernel, blocks, n, pointers);
         for (int i = kernel->inputs; i < walk->operands; i++)
             if (pointers[i] == blocks->arrays[i])
                 casts[dtypes[i]][operands[i].dtype](n, pointers[i], dtype_itemsize[dtypes[i]],
@@ -89,7 +119,7 @@ static void run_across_rows(const Kernel *kernel, const Walk *walk, const Memory
                             Py_ssize_t first, Py_ssize_t end, const Blocks *blocks)
 {
     const DType *dtypes = kernel->dtypes;
-    char *pointers[MAX_OPERANDS];
+    char *list[1 + MAX_OPERANDS], **pointers = list + 1;
     for (Py_ssize_t start = first, n; start < end; start += n) {
         n = Py_MIN(blocks->capacity, end - start);
         for (int i = 0; i < walk->operands; i++) {
@@ -100,7 +130,7 @@ static void run_across_rows(const Kernel *kernel, const Walk *walk, const Memory
             if (i < kernel->inputs && !blocks->constant[i])
                 walk_gather(walk, i, operands[i], dtypes[i], start, n, pointers[i]);
         }
-        kernel->loop(n, pointers);
+        run_block(kernel, blocks, n, pointers);
         for (int i = kernel->inputs; i < walk->operands; i++)
             if (pointers[i] == blocks->arrays[i])
                 walk_scatter(walk, i, operands[i], dtypes[i], start, n, pointers[i]);

@@ -11,10 +11,10 @@ static bool read_loop(PyObject *capsule, of_loop *loop)
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     PyObject *function, *capsule, *dtypes, *eight = Py_None, *run = Py_None;
-    PyObject *up = Py_None, *down = Py_None;
+    PyObject *up = Py_None, *down = Py_None, *with_singles = Py_None;
     int inputs;
-    if (!PyArg_ParseTuple(args, "OOO!i|OOOO", &function, &capsule, &PyTuple_Type, &dtypes, &inputs,
-                          &eight, &run, &up, &down))
+    if (!PyArg_ParseTuple(args, "OOO!i|OOOOO", &function, &capsule, &PyTuple_Type, &dtypes, &inputs,
+                          &eight, &run, &up, &down, &with_singles))
         return NULL;
     Py_ssize_t count = PyTuple_GET_SIZE(dtypes);
     if (count > MAX_OPERANDS || inputs < 0 || inputs >= count)
@@ -31,7 +31,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
         valid = dtype_converter(PyTuple_GET_ITEM(dtypes, i), &kernel->dtypes[i]);
     if (!valid || !read_loop(capsule, &kernel->loop) || !read_loop(eight, &kernel->loop_of_eight) ||
         !read_loop(run, &kernel->loop_of_run) || !read_loop(up, &kernel->loop_up) ||
-        !read_loop(down, &kernel->loop_down))
+        !read_loop(down, &kernel->loop_down) || !read_loop(with_singles, &kernel->loop_with_singles))
         Py_CLEAR(kernel);
     return (PyObject *)kernel;
 }

@@ -14,6 +14,7 @@ typedef struct {
     of_loop loop_of_eight;      /* of a cheap `combine`: eight states to one, pairwise; else NULL */
     of_loop loop_of_run;        /* likewise from eight vectors in a row, with `element` fused in */
     of_loop loop_up, loop_down; /* of a scan's cheap `combine`, as in sweeps.h; else NULL */
+    of_loop loop_with_singles;  /* of a kernel with hoisted work, as in abi.h; else NULL */
     PyObject *function;         /* the same on ndarrays */
 } Kernel;
 
