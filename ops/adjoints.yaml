@@ -43,7 +43,7 @@ helpers:
   fold_complex(re, im): complex(re, im)
 
   # A step that isn't taken has the slope 0, and passes nothing on, even of an infinity.
-  carried(slope, x): 0 if slope == 0 else slope * x
+  carried(slope, x): 0 if slope == 0 or x == 0 else slope * x
   recurrence_adjoint(a, grad, axis): |
     slopes = fold_after_steps(fold_spread(conjugated(a), grad.shape), axis)
     fold_carry_back(fold_to_left(slopes, grad.shape, axis), grad, axis)

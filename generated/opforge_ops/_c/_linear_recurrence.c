@@ -11,8 +11,9 @@
 OF_INLINE void linear_recurrence_combine_f32(float left_0, float left_1, float right_0, float right_1, float *result, float *result_2)
 {
     const bool t = right_0 == 0.0f;
-    *result = of_select_f32(t, 0.0f, right_0 * left_0);
-    *result_2 = of_select_f32(t, 0.0f, right_0 * left_1) + right_1;
+    const float t_2 = of_select_f32(of_bit_or_b(t, left_1 == 0.0f), 0.0f, right_0 * left_1);
+    *result = of_select_f32(of_bit_or_b(t, left_0 == 0.0f), 0.0f, right_0 * left_0);
+    *result_2 = t_2 + right_1;
 }
 
 OF_INLINE float linear_recurrence_finish_f32(float state_0, float state_1)
@@ -24,8 +25,9 @@ OF_INLINE float linear_recurrence_finish_f32(float state_0, float state_1)
 OF_INLINE void linear_recurrence_combine_f64(double left_0, double left_1, double right_0, double right_1, double *result, double *result_2)
 {
     const bool t = right_0 == 0.0;
-    *result = of_select_f64(t, 0.0, right_0 * left_0);
-    *result_2 = of_select_f64(t, 0.0, right_0 * left_1) + right_1;
+    const double t_2 = of_select_f64(of_bit_or_b(t, left_1 == 0.0), 0.0, right_0 * left_1);
+    *result = of_select_f64(of_bit_or_b(t, left_0 == 0.0), 0.0, right_0 * left_0);
+    *result_2 = t_2 + right_1;
 }
 
 OF_INLINE double linear_recurrence_finish_f64(double state_0, double state_1)
@@ -38,8 +40,9 @@ OF_INLINE void linear_recurrence_combine_c64(of_c64 left_0, of_c64 left_1, of_c6
 {
     const of_c64 t = of_complex_f32(0.0f, 0.0f);
     const bool t_2 = equal_c64(right_0, t);
-    *result = of_select_c64(t_2, t, multiply_c64(right_0, left_0));
-    *result_2 = add_c64(of_select_c64(t_2, t, multiply_c64(right_0, left_1)), right_1);
+    const of_c64 t_3 = of_select_c64(of_bit_or_b(t_2, equal_c64(left_1, t)), t, multiply_c64(right_0, left_1));
+    *result = of_select_c64(of_bit_or_b(t_2, equal_c64(left_0, t)), t, multiply_c64(right_0, left_0));
+    *result_2 = add_c64(t_3, right_1);
 }
 
 OF_INLINE of_c64 linear_recurrence_finish_c64(of_c64 state_0, of_c64 state_1)
@@ -52,8 +55,9 @@ OF_INLINE void linear_recurrence_combine_c128(of_c128 left_0, of_c128 left_1, of
 {
     const of_c128 t = of_complex_f64(0.0, 0.0);
     const bool t_2 = equal_c128(right_0, t);
-    *result = of_select_c128(t_2, t, multiply_c128(right_0, left_0));
-    *result_2 = add_c128(of_select_c128(t_2, t, multiply_c128(right_0, left_1)), right_1);
+    const of_c128 t_3 = of_select_c128(of_bit_or_b(t_2, equal_c128(left_1, t)), t, multiply_c128(right_0, left_1));
+    *result = of_select_c128(of_bit_or_b(t_2, equal_c128(left_0, t)), t, multiply_c128(right_0, left_0));
+    *result_2 = add_c128(t_3, right_1);
 }
 
 OF_INLINE of_c128 linear_recurrence_finish_c128(of_c128 state_0, of_c128 state_1)
@@ -89,4 +93,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_linear_recurrence_op) = {"d3fe8c8134985b7d", loops};
+const of_op_loops OF_LOOPS(_linear_recurrence_op) = {"cca335522a41fe6f", loops};

@@ -6,7 +6,8 @@ from opforge_core._registration import assembler as _assembler, primitives as _p
 
 def _linear_recurrence_combine_real(_T, left_0, left_1, right_0, right_1):
     t = right_0 == 0.0
-    return _prim.select(t, _T(0.0), right_0 * left_0), _prim.select(t, _T(0.0), right_0 * left_1) + right_1
+    t_2 = _prim.select(_prim.bit_or(t, left_1 == 0.0), _T(0.0), right_0 * left_1)
+    return _prim.select(_prim.bit_or(t, left_0 == 0.0), _T(0.0), right_0 * left_0), t_2 + right_1
 
 
 def _linear_recurrence_finish_real(state_0, state_1):
@@ -16,8 +17,8 @@ def _linear_recurrence_finish_real(state_0, state_1):
 def _linear_recurrence_combine_complex(_T, left_0, left_1, right_0, right_1):
     t = _prim.complex(_T(0.0), _T(0.0))
     t_2 = _ops.equal._equal_complex(right_0, t)
-    t_3 = _prim.select(t_2, t, _ops.multiply._multiply_complex(right_0, left_1))
-    return _prim.select(t_2, t, _ops.multiply._multiply_complex(right_0, left_0)), _ops.add._add_complex(t_3, right_1)
+    t_3 = _prim.select(_prim.bit_or(t_2, _ops.equal._equal_complex(left_1, t)), t, _ops.multiply._multiply_complex(right_0, left_1))
+    return _prim.select(_prim.bit_or(t_2, _ops.equal._equal_complex(left_0, t)), t, _ops.multiply._multiply_complex(right_0, left_0)), _ops.add._add_complex(t_3, right_1)
 
 
 def _linear_recurrence_finish_complex(state_0, state_1):
@@ -51,7 +52,7 @@ def _formula_grad_b(grad, a, b, axis):
     return _own.flip(t_7, axis=0 if (axis is None) else axis)
 
 
-_op = _assembler.Definer(__name__, "scan", digest="d3fe8c8134985b7d")
+_op = _assembler.Definer(__name__, "scan", digest="cca335522a41fe6f")
 _op.parameter("a", "shared", "tensor")
 _op.parameter("b", "shared", "tensor")
 _op.parameter("axis", "plain", "axis", default=None)

@@ -7,10 +7,7 @@
 /* A reduction takes this many elements at a time. Their states stay in the first cache. */
 enum { OF_CHUNK = 1024, OF_TREE = OF_CHUNK + 64 };
 
-OF_INLINE ptrdiff_t of_chunk_at(ptrdiff_t start, ptrdiff_t n)
-{
-    return n - start < OF_CHUNK ? n - start : OF_CHUNK;
-}
+OF_INLINE ptrdiff_t of_fewer(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
 /* The pairwise sum of a chunk's states, and of the chunks. The caller defines the struct
    tree_NAME, with an array of OF_TREE for each part of the state and a `pushed` that starts at 0,
@@ -38,10 +35,13 @@ OF_INLINE ptrdiff_t of_chunk_at(ptrdiff_t start, ptrdiff_t n)
             merge_##name(tree, top - 1, top - 1, top);                                             \
     }
 
+/* Not ?:, which GCC turns into a choice of addresses that it can't gather from. */
+OF_INLINE int64_t of_zero_unless(bool condition, int64_t index) { return index & -(int64_t)condition; }
+
 /* A negative index counts from the end. */
 OF_INLINE int64_t of_wrapped(int64_t index, int64_t length)
 {
-    return index < 0 ? index + length : index;
+    return index + of_zero_unless(index < 0, length);
 }
 
 OF_INLINE bool of_is_within(int64_t index, int64_t length)

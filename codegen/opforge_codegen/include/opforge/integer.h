@@ -96,7 +96,39 @@ OF_INLINE double of_i64_to_f64(int64_t n)
     return (double)n;
 #endif
 }
+
+/* Of a number that fits. Both halves of its whole part are exact, and the shifter reads them. */
+OF_INLINE int64_t of_f64_to_i64(double x)
+{
+#if defined(__AVX2__) && !defined(__AVX512DQ__) && !defined(OF_DEVICE)
+    const double whole = of_trunc_f64(x), high = of_fma_f64(whole, 0x1p-32, of_shifter_f64);
+    const double low = of_fma_f64(of_shifter_f64 - high, 0x1p32, whole) + of_shifter_f64;
+    return (int64_t)((of_to_bits_f64(high) << 32) + of_to_bits_f64(low) - of_to_bits_f64(of_shifter_f64));
+#else
+    return (int64_t)x;
 #endif
+}
+#endif
+
+OF_INLINE int64_t of_f32_to_i64(float x)
+{
+#ifdef OF_DEVICE
+    return (int64_t)x;
+#else
+    return of_f64_to_i64(x);
+#endif
+}
+
+/* What a double can't hold is first rounded to odd, so that the two roundings act as one. */
+OF_INLINE float of_i64_to_f32(int64_t n)
+{
+#if defined(__AVX2__) && !defined(__AVX512DQ__) && !defined(OF_DEVICE)
+    const uint64_t bits = (uint64_t)n, low = 0x7ff & -(uint64_t)((bits + ((uint64_t)1 << 53)) >> 54 != 0);
+    return (float)of_i64_to_f64((int64_t)((bits | ((bits & low) + low)) & ~low));
+#else
+    return (float)n;
+#endif
+}
 
 /* CPUs have no vector division of integers. Below 2^(fraction_bits - 1) a quotient of floats has
    the right floor, and the shifter converts both ways. A device divides each element itself. */

@@ -142,7 +142,7 @@ class FoldPass:
         def row(along: Indices) -> None:
             heading = f"for (ptrdiff_t {start} = 0; {start} < {length}; {start} += OF_CHUNK)"
             with writer.block(heading):
-                writer.line(f"const ptrdiff_t {chunk} = of_chunk_at({start}, {length});")
+                writer.line(f"const ptrdiff_t {chunk} = of_fewer({length} - {start}, OF_CHUNK);")
                 at = (*along, plus(start, index))
                 writer.vector_loop(index, chunk, lambda: put(index, self._element(kept, at)))
                 writer.line(f"push_{name}(&{tree}, {chunk});")

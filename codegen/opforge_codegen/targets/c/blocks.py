@@ -5,7 +5,8 @@ is stored, while the block is in cache. A block of a small fixed size has no pas
 unrolled, and the loop over the batch is vectorised instead.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from opforge_codegen.identifiers import Names
 from opforge_codegen.ir import blocks, dtypes, graph
@@ -22,11 +23,14 @@ from opforge_codegen.targets.c.nests import (
     Writer,
     count_of,
     is_unrolled,
+    offset_of,
     plus,
     times,
 )
 
-_OWN_NAMES = ("rows", "row", "operands", "call", "scratch", "failed")
+_OWN_NAMES = ("rows", "row", "operands", "call", "scratch", "failed", "first", "lanes", "lane")
+_TILE = 128  # rows, whose additions at computed indices wait for a loop of their own
+_MOST_WAITING = 32  # such additions in a row, since their places and values are on the stack
 
 
 class BlockPrinter:
@@ -42,28 +46,43 @@ class BlockPrinter:
         self._arrays: dict[Node, Array] = {}
         self._scratch: list[Array] = []
         self._adds: dict[Array, str] = {}  # whether the batch shares the gradient
+        self._waiting: list[str] = []  # the declarations of a tile's places and values
+        self._after: list[str] = []  # what adds them, for one row
 
     def definition(self, name: str) -> str:
         loop, writer = self._loop, self.writer
         with writer.captured() as body:
             self._write_block()
-        is_repeatable, has_rare = not self._adds, writer.uses_slow_path
+        has_rare = writer.uses_slow_path
         writer.line("of_blocks *const call = (of_blocks *)operands[0];", "(void)call;")
         writer.line(*self._before, *self._reserve(), *["uint32_t failed = 0;"] * bool(loop.failure))
-        if writer.has_loops or self._adds or self._scratch:
-            careful = ["of_slow_path slow_path = {.enabled = true};"] if has_rare else []
-            writer.braced("for (ptrdiff_t row = 0; row < rows; row++)", [*careful, *body])
+        if self._after:
+            row = "const ptrdiff_t row = first + lane;"
+            with writer.block(f"for (ptrdiff_t first = 0; first < rows; first += {_TILE})"):
+                writer.line(f"const ptrdiff_t lanes = of_fewer(rows - first, {_TILE});")
+                writer.line(*self._waiting)
+                self._each_row("lane", "lanes", [row, "(void)row;", *body], has_rare)
+                writer.braced("for (ptrdiff_t lane = 0; lane < lanes; lane++)", [row, *self._after])
         else:
-
-            def repeat_body() -> None:
-                writer.line(*body)
-                writer.uses_slow_path = has_rare
-
-            writer.vector_loop("row", "rows", repeat_body, is_repeatable and not loop.failure)
+            self._each_row("row", "rows", body, has_rare)
         if loop.failure:
             writer.line("call->failed |= failed;")
         heading = f"static void {name}(ptrdiff_t rows, char *const *operands)"
         return "\n".join([heading, "{", *(f"    {line}" for line in writer.lines), "}\n"])
+
+    def _each_row(self, index: str, count: str, body: Sequence[str], has_rare: bool) -> None:
+        writer = self.writer
+        if writer.has_loops or self._adds or self._scratch:
+            careful = ["of_slow_path slow_path = {.enabled = true};"] if has_rare else []
+            heading = f"for (ptrdiff_t {index} = 0; {index} < {count}; {index}++)"
+            writer.braced(heading, [*careful, *body])
+            return
+
+        def repeat_body() -> None:
+            writer.line(*body)
+            writer.uses_slow_path = has_rare
+
+        writer.vector_loop(index, count, repeat_body, is_repeatable=not self._loop.failure)
 
     def _write_block(self) -> None:
         loop = self._loop
@@ -215,25 +234,37 @@ class BlockPrinter:
             tests.append(f"of_is_within({index}, {extent})")
         is_within = value(dtypes.BOOL, " & ".join(tests) or "true", "is_within")
         return tuple(
-            value(dtypes.INT64, f"{is_within} ? {i} : 0", "index") for i in found
+            value(dtypes.INT64, f"of_zero_unless({is_within}, {i})", "index") for i in found
         ), is_within
 
     def _added(self, array: Array, at: Indices, value: str) -> str:
         (total,) = self.call(self._loop.additions[array.dtype], [array.load(at), value])
         return total
 
-    def _put(self, array: Array, at: Indices, value: str) -> None:
-        if adds := self._adds.get(array):
-            value = (
-                f"of_select_{array.dtype.suffix}({adds}, {self._added(array, at, value)}, {value})"
-            )
-        self.writer.line(array.store(at, value))
+    @contextmanager
+    def _writing(self, array: Array) -> Iterator[Array]:
+        """Where to write all of it. A shared gradient is written apart and then added, so that
+        one that isn't shared is never read."""
+        if not (adds := self._adds.get(array)):
+            yield array
+            return
+        spare = self.array(f"{array.name}_term", array.dtype, (*array.extents, f"({adds})"))
+        target = Array(self._fresh(f"{array.name}_target"), array.dtype, array.extents)
+        pointer = f"of_stored_{array.dtype.suffix} *const {target.name}"
+        self.writer.line(f"{pointer} = {adds} ? {spare.name} : {array.address};")
+        yield target
 
-    def _each(self, array: Array, extents: Indices, body: Callable[[Indices], None]) -> None:
-        self.writer.each(extents, body, is_repeatable=array not in self._adds)
+        def add(at: Indices) -> None:
+            self.writer.line(array.store(at, self._added(array, at, target.load(at))))
+
+        with self.writer.block(f"if ({adds})"):
+            self.writer.each(array.extents, add, is_repeatable=False)
 
     def _fill(self, array: Array, node: Node) -> None:
-        self._each(array, array.extents, lambda at: self._put(array, at, self._read(node, at)))
+        with self._writing(array) as target:
+            self.writer.each(
+                array.extents, lambda at: self.writer.line(target.store(at, self._read(node, at)))
+            )
 
     def _store(self, node: Node, output: Array | None) -> None:
         loop = self._loop
@@ -243,7 +274,8 @@ class BlockPrinter:
         label = loop.labels.get(node, "t")
         array = output or self.array(label, loop.dtypes[node], self._extents(node))
         if isinstance(node, blocks.Concat):
-            self._concatenate(array, node)
+            with self._writing(array) as target:
+                self._concatenate(target, node)
         elif isinstance(node, blocks.Accumulate):
             self._accumulate(array, node.operands)
         else:
@@ -256,35 +288,81 @@ class BlockPrinter:
 
             def copy(at: Indices, part: Node = part, start: Integer = start) -> None:
                 place = (*at[: node.axis], plus(start, at[node.axis]), *at[node.axis + 1 :])
-                self._put(array, place, self._read(part, at))
+                self.writer.line(array.store(place, self._read(part, at)))
 
-            self._each(array, self._extents(part), copy)
+            self.writer.each(self._extents(part), copy)
             start = plus(start, self._extents(part)[node.axis])
 
     def _accumulate(self, array: Array, terms: Sequence[Node]) -> None:
-        writer = self.writer
+        if self._can_wait(array, terms):
+            self._accumulate_later(array, terms)
+            return
         if not isinstance(terms[0], blocks.Place | blocks.Scatter):
             self._fill(array, terms[0])
             terms = terms[1:]
         elif not array.is_local:
-            zero = f"({c_type(array.dtype)}){{0}}"
-            with writer.block(f"if (!({self._adds[array]}))" if array in self._adds else ""):
-                writer.each(array.extents, lambda at: writer.line(array.store(at, zero)))
+            self._clear(array)
         for term in terms:
-            values, *indices = term.operands
 
             def add(at: Indices, term: Node = term) -> None:
-                values, *indices = term.operands
-                value, guard = self._read(values, at), ""
-                if isinstance(term, blocks.Place):
-                    place = self._picked(term.picks, at)
-                else:
-                    place, is_within = self._checked(indices, array.extents, at, None)
-                    guard = f"if ({is_within})"
-                with writer.block(guard):
-                    writer.line(array.store(place, self._added(array, place, value)))
+                value, place, is_within = self._addend(term, array, at)
+                with self.writer.block(is_within and f"if ({is_within})"):
+                    self.writer.line(array.store(place, self._added(array, place, value)))
 
-            writer.each(self._extents(values), add, is_parallel=not indices, is_repeatable=False)
+            extents, is_place = self._extents(term.operands[0]), isinstance(term, blocks.Place)
+            self.writer.each(extents, add, is_parallel=is_place, is_repeatable=False)
+
+    def _clear(self, array: Array) -> None:
+        writer, zero = self.writer, f"({c_type(array.dtype)}){{0}}"
+        with writer.block(f"if (!({self._adds[array]}))" if array in self._adds else ""):
+            writer.each(array.extents, lambda at: writer.line(array.store(at, zero)))
+
+    def _addend(self, term: Node, array: Array, at: Indices) -> tuple[str, Indices, str]:
+        """Its value, its place, and whether that is in range, unless it always is."""
+        values, *indices = term.operands
+        value = self._read(values, at)
+        if isinstance(term, blocks.Place):
+            return value, self._picked(term.picks, at), ""
+        return value, *self._checked(indices, array.extents, at, None)
+
+    def _can_wait(self, array: Array, terms: Sequence[Node]) -> bool:
+        """Whether a row adds just a few numbers to a gradient, which nothing else reads."""
+        if array not in self._adds or self.writer.has_loops:
+            return False
+        if not all(isinstance(term, blocks.Place | blocks.Scatter) for term in terms):
+            return False
+        sizes = [blocks.fixed_size(self._loop.shapes.get(term.operands[0], ())) for term in terms]
+        return None not in sizes and len(self._waiting) + sum(filter(None, sizes)) <= _MOST_WAITING
+
+    def _accumulate_later(self, array: Array, terms: Sequence[Node]) -> None:
+        """Rows may add at one place, which would keep the rest from being vectorised."""
+        writer, notes = self.writer, []
+        for term in terms:
+
+            def note(at: Indices, term: Node = term) -> None:
+                value, place, is_within = self._addend(term, array, at)
+                values, places = self._fresh("values"), self._fresh("places")
+                self._waiting.append(
+                    f"of_{array.dtype.suffix} {values}[{_TILE}]; int64_t {places}[{_TILE}];"
+                )
+                offset = offset_of(place, array.extents)
+                writer.line(f"{values}[lane] = {value};")
+                writer.line(
+                    f"{places}[lane] = of_zero_unless({is_within or 'true'}, {offset} + 1);"
+                )
+                notes.append((f"{values}[lane]", f"{places}[lane] - 1"))
+
+            writer.each(self._extents(term.operands[0]), note)
+        flat = Array(array.name, array.dtype, (count_of(array.extents),), array.start)
+        has_loops = writer.has_loops
+        with writer.captured() as lines:
+            self._clear(array)
+            for value, place in notes:
+                with writer.block(f"if ({place} >= 0)"):
+                    writer.line(flat.store((place,), self._added(flat, (place,), value)))
+        writer.has_loops = has_loops
+        self._after += lines
+        del self._adds[array]
 
     def _fold(self, node: Node, output: Array | None) -> None:
         loop, tensors, scalars = self._loop, list(node.operands), []

@@ -38,6 +38,12 @@ def _free_name(wanted: str) -> str:
     return f"v_{name}_" if _COULD_BE_TAKEN.fullmatch(name) else name
 
 
+def _has_own_conversion(*ends: DType) -> bool:
+    """AVX2 can't convert between int64 and floats, so a cast would leave its loop scalar."""
+    is_with_int64 = dtypes.INT64 in ends and any(end.category == "real" for end in ends)
+    return is_with_int64 or any(end.is_extended for end in ends)
+
+
 class CSpeller(Speller):
     reserved = frozenset((*_C_WORDS, "slow_path"))
     extends_operators = False
@@ -74,10 +80,8 @@ class CSpeller(Speller):
             return f"of_select_{value.dtype.suffix}({', '.join(operands)})"
         if value.form == "convert" and source is dtypes.BOOL:
             return f"of_select_{value.dtype.suffix}({operands[0]}, 1, 0)"  # a cast stays scalar
-        if value.form == "convert" and (source.is_extended or value.dtype.is_extended):
+        if value.form == "convert" and _has_own_conversion(source, value.dtype):
             return f"of_{source.suffix}_to_{value.dtype.suffix}({operands[0]})"
-        if value.form == "convert" and (source, value.dtype) == (dtypes.INT64, dtypes.FLOAT64):
-            return f"of_i64_to_f64({operands[0]})"
         if value.form == "convert":
             return f"({c_type(value.dtype)})({operands[0]})"
         if value.name in ("real", "imag"):

@@ -60,11 +60,16 @@ class Array:
     start: Integer = 0  # of the current block, in an operand that holds them all
     is_local: bool = False  # so its elements are values, not their stored form
 
+    @property
+    def address(self) -> str:
+        """Of the current block. A complex number is stored as two reals."""
+        return str(plus(self.name, times(2 if self.dtype.category == "complex" else 1, self.start)))
+
     def load(self, indices: Indices, is_valid: str | None = None) -> str:
         """Where a computed index isn't valid, it reads the first element."""
         offset = offset_of(indices, self.extents)
         if is_valid and offset != 0:
-            offset = f"({is_valid} ? {offset} : 0)"
+            offset = f"of_zero_unless({is_valid}, {offset})"
         if self.is_local:
             return f"{self.name}[{offset}]"
         return f"of_load_{self.dtype.suffix}({self.name}, {plus(self.start, offset)})"

@@ -6,7 +6,7 @@
 #include <immintrin.h>
 #endif
 
-enum { BLOCK = 1024 };
+enum { BLOCK = 1024, AHEAD = 8192 };
 
 static Cast general[DT_COUNT][DT_COUNT];
 
@@ -131,9 +131,14 @@ __attribute__((target("avx2"))) static void
 bfloats_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, Py_ssize_t to_step)
 {
     bool is_dense = from_step == 2 && to_step == 4;
-    for (; n >= 8 && is_dense; n -= 8, from += 16, to += 32) {
-        __m256i widened = _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
-        _mm256_storeu_si256((__m256i *)to, _mm256_slli_epi32(widened, 16));
+    for (; n >= 32 && is_dense; n -= 32, from += 64, to += 128) {
+        /* A later block, which then arrives while the kernel works on this one. */
+        __builtin_prefetch((const void *)((uintptr_t)from + AHEAD), 0, 2);
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++) {
+            __m256i widened = _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from + i));
+            _mm256_storeu_si256((__m256i *)to + i, _mm256_slli_epi32(widened, 16));
+        }
     }
     _mm256_zeroupper();
     general[DT_BF16][DT_F32](n, from, from_step, to, to_step);
