@@ -15,6 +15,7 @@ GROUPS = {
     "package": "package",
     "training": "training",
     "soft_threshold": "pack_op",
+    "fused": "fused_ops",
     "generation": "generation",
 }
 

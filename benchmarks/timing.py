@@ -25,7 +25,12 @@ class Case:
 
 def _as_arrays(result: Any) -> list[Any]:
     parts = result if isinstance(result, tuple) else (result,)
-    return [np.asarray(part.detach() if hasattr(part, "detach") else part) for part in parts]
+    arrays = []
+    for part in (part.detach() if hasattr(part, "detach") else part for part in parts):
+        if str(getattr(part, "dtype", "")).endswith("bfloat16"):  # NumPy can't take PyTorch's
+            part = part.float() if hasattr(part, "float") else part.astype("float32")
+        arrays.append(np.asarray(part))
+    return arrays
 
 
 def fastest(

@@ -239,7 +239,7 @@ static void loop_row_loss_f32(ptrdiff_t rows, char *const *operands)
             tree.pushed = 0;
             tree.part_0[OF_CHUNK] = (float){0};
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const float t_2 = of_load_f32(x, row * x_step + start + i);
@@ -260,7 +260,7 @@ static void loop_row_loss_f32(ptrdiff_t rows, char *const *operands)
             tree_2.part_0[OF_CHUNK] = t_4;
             tree_2.part_1[OF_CHUNK] = t_5;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_chunk_at(start_2, n);
+                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
                     const float t_6 = of_load_f32(x, row * x_step + start_2 + i_2);
@@ -283,8 +283,8 @@ static void loop_row_loss_f32(ptrdiff_t rows, char *const *operands)
         const int64_t t_14 = of_load_i64(label, row);
         const int64_t index = of_wrapped(t_14, n);
         const bool is_within = of_is_within(index, n);
-        const int64_t index_2 = is_within ? index : 0;
-        const float t_15 = of_load_f32(x, row * x_step + (is_within ? index_2 : 0));
+        const int64_t index_2 = of_zero_unless(is_within, index);
+        const float t_15 = of_load_f32(x, row * x_step + of_zero_unless(is_within, index_2));
         const float t_16 = t_3[0];
         const float t_17 = row_loss_2_f32(t_12, t_13, t_15, t_16);
         of_store_f32(result, row, t_17);
@@ -317,6 +317,11 @@ static void loop_row_loss_grad_x_f32(ptrdiff_t rows, char *const *operands)
     (void)for_x;
     const ptrdiff_t for_x_step = call->steps[5];
     (void)for_x_step;
+    const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
+    char *const scratch = call->reserve(call, for_x_term_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict for_x_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         bool t[1] = {0};
         const float t_2 = of_load_f32(share, row);
@@ -333,7 +338,7 @@ static void loop_row_loss_grad_x_f32(ptrdiff_t rows, char *const *operands)
             tree.pushed = 0;
             tree.part_0[OF_CHUNK] = (float){0};
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const float t_9 = of_load_f32(x, row * x_step + start + i);
@@ -358,6 +363,7 @@ static void loop_row_loss_grad_x_f32(ptrdiff_t rows, char *const *operands)
         const float t_16 = inverse[0];
         const float t_17 = row_loss_grad_x_6_f32(t_4, t_16);
         t_15[0] = t_17;
+        of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_VECTORIZE
         for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
             const bool t_18 = t[0];
@@ -369,8 +375,14 @@ static void loop_row_loss_grad_x_f32(ptrdiff_t rows, char *const *operands)
             const float t_24 = t_15[0];
             const float t_25 = inverse[0];
             const float t_26 = row_loss_grad_x_7_f32(t_18, t_19, t_20, t_21, t_22, (int64_t)(i_2), t_23, t_24, t_25);
-            const float t_27 = add_f32(of_load_f32(for_x, row * for_x_step + i_2), t_26);
-            of_store_f32(for_x, row * for_x_step + i_2, of_select_f32(for_x_step == 0, t_27, t_26));
+            of_store_f32(for_x_target, i_2, t_26);
+        }
+        if (for_x_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+                const float t_27 = add_f32(of_load_f32(for_x, row * for_x_step + i_3), of_load_f32(for_x_target, i_3));
+                of_store_f32(for_x, row * for_x_step + i_3, t_27);
+            }
         }
     }
 }
@@ -401,7 +413,7 @@ static void loop_row_loss_f64(ptrdiff_t rows, char *const *operands)
             tree.pushed = 0;
             tree.part_0[OF_CHUNK] = (double){0};
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const double t_2 = of_load_f64(x, row * x_step + start + i);
@@ -422,7 +434,7 @@ static void loop_row_loss_f64(ptrdiff_t rows, char *const *operands)
             tree_2.part_0[OF_CHUNK] = t_4;
             tree_2.part_1[OF_CHUNK] = t_5;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_chunk_at(start_2, n);
+                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
                     const double t_6 = of_load_f64(x, row * x_step + start_2 + i_2);
@@ -445,8 +457,8 @@ static void loop_row_loss_f64(ptrdiff_t rows, char *const *operands)
         const int64_t t_14 = of_load_i64(label, row);
         const int64_t index = of_wrapped(t_14, n);
         const bool is_within = of_is_within(index, n);
-        const int64_t index_2 = is_within ? index : 0;
-        const double t_15 = of_load_f64(x, row * x_step + (is_within ? index_2 : 0));
+        const int64_t index_2 = of_zero_unless(is_within, index);
+        const double t_15 = of_load_f64(x, row * x_step + of_zero_unless(is_within, index_2));
         const double t_16 = t_3[0];
         const double t_17 = row_loss_2_f64(t_12, t_13, t_15, t_16);
         of_store_f64(result, row, t_17);
@@ -479,6 +491,11 @@ static void loop_row_loss_grad_x_f64(ptrdiff_t rows, char *const *operands)
     (void)for_x;
     const ptrdiff_t for_x_step = call->steps[5];
     (void)for_x_step;
+    const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
+    char *const scratch = call->reserve(call, for_x_term_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict for_x_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         bool t[1] = {0};
         const double t_2 = of_load_f64(share, row);
@@ -495,7 +512,7 @@ static void loop_row_loss_grad_x_f64(ptrdiff_t rows, char *const *operands)
             tree.pushed = 0;
             tree.part_0[OF_CHUNK] = (double){0};
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const double t_9 = of_load_f64(x, row * x_step + start + i);
@@ -520,6 +537,7 @@ static void loop_row_loss_grad_x_f64(ptrdiff_t rows, char *const *operands)
         const double t_16 = inverse[0];
         const double t_17 = row_loss_grad_x_6_f64(t_4, t_16);
         t_15[0] = t_17;
+        of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_VECTORIZE
         for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
             const bool t_18 = t[0];
@@ -531,8 +549,14 @@ static void loop_row_loss_grad_x_f64(ptrdiff_t rows, char *const *operands)
             const double t_24 = t_15[0];
             const double t_25 = inverse[0];
             const double t_26 = row_loss_grad_x_7_f64(t_18, t_19, t_20, t_21, t_22, (int64_t)(i_2), t_23, t_24, t_25);
-            const double t_27 = add_f64(of_load_f64(for_x, row * for_x_step + i_2), t_26);
-            of_store_f64(for_x, row * for_x_step + i_2, of_select_f64(for_x_step == 0, t_27, t_26));
+            of_store_f64(for_x_target, i_2, t_26);
+        }
+        if (for_x_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+                const double t_27 = add_f64(of_load_f64(for_x, row * for_x_step + i_3), of_load_f64(for_x_target, i_3));
+                of_store_f64(for_x, row * for_x_step + i_3, t_27);
+            }
         }
     }
 }
@@ -546,4 +570,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_loss_op) = {"3ce33f7cbf4c5313", loops};
+const of_op_loops OF_LOOPS(_row_loss_op) = {"02d1b34a5359f5e1", loops};

@@ -40,7 +40,7 @@ OF_INLINE float row_norm_4_f32(float x, float scale, float t)
 
 OF_INLINE float row_norm_5_f32(float t, float t_2, int64_t n)
 {
-    return t + (t_2 / (float)(n));
+    return t + (t_2 / of_i64_to_f32(n));
 }
 
 OF_INLINE float row_norm_rough_f32(float x, float scale, float t)
@@ -52,7 +52,7 @@ OF_INLINE float row_norm_rough_f32(float x, float scale, float t)
 
 OF_INLINE float row_norm_7_f32(float t, int64_t n)
 {
-    return t / (float)(n);
+    return t / of_i64_to_f32(n);
 }
 
 OF_INLINE float row_norm_8_f32(float x, float scale, float t, float t_2)
@@ -65,7 +65,8 @@ OF_INLINE float row_norm_8_f32(float x, float scale, float t, float t_2)
 
 OF_INLINE float row_norm_factor_f32(float t, int64_t n, double epsilon, float scale)
 {
-    const float factor = rsqrt_f32((t / (float)(n)) + (((float)(epsilon) * scale) * scale));
+    const float t_2 = (t / of_i64_to_f32(n)) + (((float)(epsilon) * scale) * scale);
+    const float factor = rsqrt_f32(t_2);
     return factor;
 }
 
@@ -85,7 +86,7 @@ OF_INLINE float row_norm_grad_x_slope_f32(float grad, float weight)
 
 OF_INLINE float row_norm_grad_x_2_f32(float t, int64_t n)
 {
-    return t / (float)(n);
+    return t / of_i64_to_f32(n);
 }
 
 OF_INLINE float row_norm_grad_x_scale_f32(float saved_peak_1, double epsilon)
@@ -96,17 +97,17 @@ OF_INLINE float row_norm_grad_x_scale_f32(float saved_peak_1, double epsilon)
 
 OF_INLINE float row_norm_grad_x_4_f32(float x, float scale, float saved_sum_2, int64_t n)
 {
-    return (x * scale) + (saved_sum_2 / (float)(n));
+    return (x * scale) + (saved_sum_2 / of_i64_to_f32(n));
 }
 
 OF_INLINE float row_norm_grad_x_5_f32(float saved_sum_3, int64_t n)
 {
-    return saved_sum_3 / (float)(n);
+    return saved_sum_3 / of_i64_to_f32(n);
 }
 
 OF_INLINE float row_norm_grad_x_factor_f32(float saved_sum_4, int64_t n, double epsilon, float scale)
 {
-    const float t = (saved_sum_4 / (float)(n)) + (((float)(epsilon) * scale) * scale);
+    const float t = (saved_sum_4 / of_i64_to_f32(n)) + (((float)(epsilon) * scale) * scale);
     const float factor = rsqrt_f32(t);
     return factor;
 }
@@ -122,7 +123,7 @@ OF_INLINE float row_norm_grad_x_7_f32(float grad, float weight, float x, float s
 
 OF_INLINE float row_norm_grad_x_8_f32(float t, int64_t n)
 {
-    return t / (float)(n);
+    return t / of_i64_to_f32(n);
 }
 
 OF_INLINE float row_norm_grad_x_9_f32(float grad, float weight, float t, float x, float scale, float t_2, float t_3, float factor, float t_4)
@@ -142,17 +143,17 @@ OF_INLINE float row_norm_grad_weight_scale_f32(float saved_peak_1, double epsilo
 
 OF_INLINE float row_norm_grad_weight_2_f32(float x, float scale, float saved_sum_2, int64_t n)
 {
-    return (x * scale) + (saved_sum_2 / (float)(n));
+    return (x * scale) + (saved_sum_2 / of_i64_to_f32(n));
 }
 
 OF_INLINE float row_norm_grad_weight_3_f32(float saved_sum_3, int64_t n)
 {
-    return saved_sum_3 / (float)(n);
+    return saved_sum_3 / of_i64_to_f32(n);
 }
 
 OF_INLINE float row_norm_grad_weight_factor_f32(float saved_sum_4, int64_t n, double epsilon, float scale)
 {
-    const float t = (saved_sum_4 / (float)(n)) + (((float)(epsilon) * scale) * scale);
+    const float t = (saved_sum_4 / of_i64_to_f32(n)) + (((float)(epsilon) * scale) * scale);
     const float factor = rsqrt_f32(t);
     return factor;
 }
@@ -173,7 +174,7 @@ OF_INLINE float row_norm_grads_slope_f32(float grad, float weight)
 
 OF_INLINE float row_norm_grads_2_f32(float t, int64_t n)
 {
-    return t / (float)(n);
+    return t / of_i64_to_f32(n);
 }
 
 OF_INLINE float row_norm_grads_scale_f32(float saved_peak_1, double epsilon)
@@ -184,17 +185,17 @@ OF_INLINE float row_norm_grads_scale_f32(float saved_peak_1, double epsilon)
 
 OF_INLINE float row_norm_grads_4_f32(float x, float scale, float saved_sum_2, int64_t n)
 {
-    return (x * scale) + (saved_sum_2 / (float)(n));
+    return (x * scale) + (saved_sum_2 / of_i64_to_f32(n));
 }
 
 OF_INLINE float row_norm_grads_5_f32(float saved_sum_3, int64_t n)
 {
-    return saved_sum_3 / (float)(n);
+    return saved_sum_3 / of_i64_to_f32(n);
 }
 
 OF_INLINE float row_norm_grads_factor_f32(float saved_sum_4, int64_t n, double epsilon, float scale)
 {
-    const float t = (saved_sum_4 / (float)(n)) + (((float)(epsilon) * scale) * scale);
+    const float t = (saved_sum_4 / of_i64_to_f32(n)) + (((float)(epsilon) * scale) * scale);
     const float factor = rsqrt_f32(t);
     return factor;
 }
@@ -210,7 +211,7 @@ OF_INLINE float row_norm_grads_7_f32(float grad, float weight, float x, float sc
 
 OF_INLINE float row_norm_grads_8_f32(float t, int64_t n)
 {
-    return t / (float)(n);
+    return t / of_i64_to_f32(n);
 }
 
 OF_INLINE float row_norm_grads_9_f32(float grad, float weight, float t, float x, float scale, float t_2, float t_3, float factor, float t_4)
@@ -559,7 +560,7 @@ static void loop_row_norm_f32(ptrdiff_t rows, char *const *operands)
             const float t_2 = peak_start_f32();
             tree.part_0[OF_CHUNK] = t_2;
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const float t_3 = of_load_f32(x, row * x_step + start + i);
@@ -588,7 +589,7 @@ static void loop_row_norm_f32(ptrdiff_t rows, char *const *operands)
             const float t_12 = sum_start_f32();
             tree_2.part_0[OF_CHUNK] = t_12;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_chunk_at(start_2, n);
+                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
                     const float t_13 = of_load_f32(x, row * x_step + start_2 + i_2);
@@ -614,7 +615,7 @@ static void loop_row_norm_f32(ptrdiff_t rows, char *const *operands)
             const float t_22 = sum_start_f32();
             tree_3.part_0[OF_CHUNK] = t_22;
             for (ptrdiff_t start_3 = 0; start_3 < n; start_3 += OF_CHUNK) {
-                const ptrdiff_t chunk_3 = of_chunk_at(start_3, n);
+                const ptrdiff_t chunk_3 = of_fewer(n - start_3, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_3 = 0; i_3 < chunk_3; i_3++) {
                     const float t_23 = of_load_f32(x, row * x_step + start_3 + i_3);
@@ -639,7 +640,7 @@ static void loop_row_norm_f32(ptrdiff_t rows, char *const *operands)
             const float t_30 = sum_start_f32();
             tree_4.part_0[OF_CHUNK] = t_30;
             for (ptrdiff_t start_4 = 0; start_4 < n; start_4 += OF_CHUNK) {
-                const ptrdiff_t chunk_4 = of_chunk_at(start_4, n);
+                const ptrdiff_t chunk_4 = of_fewer(n - start_4, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_4 = 0; i_4 < chunk_4; i_4++) {
                     const float t_31 = of_load_f32(x, row * x_step + start_4 + i_4);
@@ -709,6 +710,11 @@ static void loop_row_norm_grad_x_f32(ptrdiff_t rows, char *const *operands)
     (void)for_x_step;
     const double epsilon = call->reals[0];
     (void)epsilon;
+    const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
+    char *const scratch = call->reserve(call, for_x_term_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict for_x_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         {
@@ -717,7 +723,7 @@ static void loop_row_norm_grad_x_f32(ptrdiff_t rows, char *const *operands)
             const float t_2 = sum_start_f32();
             tree.part_0[OF_CHUNK] = t_2;
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const float t_3 = of_load_f32(grad, row * grad_step + start + i);
@@ -759,7 +765,7 @@ static void loop_row_norm_grad_x_f32(ptrdiff_t rows, char *const *operands)
             const float t_19 = sum_start_f32();
             tree_2.part_0[OF_CHUNK] = t_19;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_chunk_at(start_2, n);
+                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
                     const float t_20 = of_load_f32(grad, row * grad_step + start_2 + i_2);
@@ -781,6 +787,7 @@ static void loop_row_norm_grad_x_f32(ptrdiff_t rows, char *const *operands)
         const float t_29 = t_18[0];
         const float t_30 = row_norm_grad_x_8_f32(t_29, n);
         t_28[0] = t_30;
+        of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_VECTORIZE
         for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
             const float t_31 = of_load_f32(grad, row * grad_step + i_3);
@@ -793,8 +800,14 @@ static void loop_row_norm_grad_x_f32(ptrdiff_t rows, char *const *operands)
             const float t_38 = factor[0];
             const float t_39 = t_28[0];
             const float t_40 = row_norm_grad_x_9_f32(t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39);
-            const float t_41 = add_f32(of_load_f32(for_x, row * for_x_step + i_3), t_40);
-            of_store_f32(for_x, row * for_x_step + i_3, of_select_f32(for_x_step == 0, t_41, t_40));
+            of_store_f32(for_x_target, i_3, t_40);
+        }
+        if (for_x_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                const float t_41 = add_f32(of_load_f32(for_x, row * for_x_step + i_4), of_load_f32(for_x_target, i_4));
+                of_store_f32(for_x, row * for_x_step + i_4, t_41);
+            }
         }
     }
 }
@@ -827,6 +840,11 @@ static void loop_row_norm_grad_weight_f32(ptrdiff_t rows, char *const *operands)
     (void)for_weight_step;
     const double epsilon = call->reals[0];
     (void)epsilon;
+    const size_t for_weight_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
+    char *const scratch = call->reserve(call, for_weight_term_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict for_weight_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         float scale[1] = {0};
         const float t = of_load_f32(saved_peak_1, row);
@@ -846,6 +864,7 @@ static void loop_row_norm_grad_weight_f32(ptrdiff_t rows, char *const *operands)
         const float t_10 = of_load_f32(saved_sum_4, row);
         const float factor_2 = row_norm_grad_weight_factor_f32(t_10, n, epsilon, t_4);
         factor[0] = factor_2;
+        of_stored_f32 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
         OF_VECTORIZE
         for (ptrdiff_t i = 0; i < n; i++) {
             const float t_11 = of_load_f32(grad, row * grad_step + i);
@@ -855,8 +874,14 @@ static void loop_row_norm_grad_weight_f32(ptrdiff_t rows, char *const *operands)
             const float t_15 = t_7[0];
             const float t_16 = factor[0];
             const float t_17 = row_norm_grad_weight_5_f32(t_11, t_12, t_13, t_14, t_15, t_16);
-            const float t_18 = add_f32(of_load_f32(for_weight, row * for_weight_step + i), t_17);
-            of_store_f32(for_weight, row * for_weight_step + i, of_select_f32(for_weight_step == 0, t_18, t_17));
+            of_store_f32(for_weight_target, i, t_17);
+        }
+        if (for_weight_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+                const float t_18 = add_f32(of_load_f32(for_weight, row * for_weight_step + i_2), of_load_f32(for_weight_target, i_2));
+                of_store_f32(for_weight, row * for_weight_step + i_2, t_18);
+            }
         }
     }
 }
@@ -875,12 +900,24 @@ static void loop_row_norm_grad_bias_f32(ptrdiff_t rows, char *const *operands)
     (void)for_bias;
     const ptrdiff_t for_bias_step = call->steps[1];
     (void)for_bias_step;
+    const size_t for_bias_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_bias_step == 0)));
+    char *const scratch = call->reserve(call, for_bias_term_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict for_bias_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
+        of_stored_f32 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
         OF_VECTORIZE
         for (ptrdiff_t i = 0; i < n; i++) {
             const float t = of_load_f32(grad, row * grad_step + i);
-            const float t_2 = add_f32(of_load_f32(for_bias, row * for_bias_step + i), t);
-            of_store_f32(for_bias, row * for_bias_step + i, of_select_f32(for_bias_step == 0, t_2, t));
+            of_store_f32(for_bias_target, i, t);
+        }
+        if (for_bias_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+                const float t_2 = add_f32(of_load_f32(for_bias, row * for_bias_step + i_2), of_load_f32(for_bias_target, i_2));
+                of_store_f32(for_bias, row * for_bias_step + i_2, t_2);
+            }
         }
     }
 }
@@ -925,6 +962,15 @@ static void loop_row_norm_grads_f32(ptrdiff_t rows, char *const *operands)
     (void)for_bias_step;
     const double epsilon = call->reals[0];
     (void)epsilon;
+    const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
+    const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
+    const size_t for_bias_term_end = for_weight_term_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_bias_step == 0)));
+    char *const scratch = call->reserve(call, for_bias_term_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict for_x_term = (void *)(scratch);
+    of_stored_f32 *const restrict for_weight_term = (void *)(scratch + for_x_term_end);
+    of_stored_f32 *const restrict for_bias_term = (void *)(scratch + for_weight_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         {
@@ -933,7 +979,7 @@ static void loop_row_norm_grads_f32(ptrdiff_t rows, char *const *operands)
             const float t_2 = sum_start_f32();
             tree.part_0[OF_CHUNK] = t_2;
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const float t_3 = of_load_f32(grad, row * grad_step + start + i);
@@ -975,7 +1021,7 @@ static void loop_row_norm_grads_f32(ptrdiff_t rows, char *const *operands)
             const float t_19 = sum_start_f32();
             tree_2.part_0[OF_CHUNK] = t_19;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_chunk_at(start_2, n);
+                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
                     const float t_20 = of_load_f32(grad, row * grad_step + start_2 + i_2);
@@ -997,6 +1043,7 @@ static void loop_row_norm_grads_f32(ptrdiff_t rows, char *const *operands)
         const float t_29 = t_18[0];
         const float t_30 = row_norm_grads_8_f32(t_29, n);
         t_28[0] = t_30;
+        of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_VECTORIZE
         for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
             const float t_31 = of_load_f32(grad, row * grad_step + i_3);
@@ -1009,26 +1056,46 @@ static void loop_row_norm_grads_f32(ptrdiff_t rows, char *const *operands)
             const float t_38 = factor[0];
             const float t_39 = t_28[0];
             const float t_40 = row_norm_grads_9_f32(t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39);
-            const float t_41 = add_f32(of_load_f32(for_x, row * for_x_step + i_3), t_40);
-            of_store_f32(for_x, row * for_x_step + i_3, of_select_f32(for_x_step == 0, t_41, t_40));
+            of_store_f32(for_x_target, i_3, t_40);
         }
+        if (for_x_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                const float t_41 = add_f32(of_load_f32(for_x, row * for_x_step + i_4), of_load_f32(for_x_target, i_4));
+                of_store_f32(for_x, row * for_x_step + i_4, t_41);
+            }
+        }
+        of_stored_f32 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
         OF_VECTORIZE
-        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-            const float t_42 = of_load_f32(grad, row * grad_step + i_4);
-            const float t_43 = of_load_f32(x, row * x_step + i_4);
+        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            const float t_42 = of_load_f32(grad, row * grad_step + i_5);
+            const float t_43 = of_load_f32(x, row * x_step + i_5);
             const float t_44 = scale[0];
             const float t_45 = t_9[0];
             const float t_46 = t_14[0];
             const float t_47 = factor[0];
             const float t_48 = row_norm_grads_10_f32(t_42, t_43, t_44, t_45, t_46, t_47);
-            const float t_49 = add_f32(of_load_f32(for_weight, row * for_weight_step + i_4), t_48);
-            of_store_f32(for_weight, row * for_weight_step + i_4, of_select_f32(for_weight_step == 0, t_49, t_48));
+            of_store_f32(for_weight_target, i_5, t_48);
         }
+        if (for_weight_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
+                const float t_49 = add_f32(of_load_f32(for_weight, row * for_weight_step + i_6), of_load_f32(for_weight_target, i_6));
+                of_store_f32(for_weight, row * for_weight_step + i_6, t_49);
+            }
+        }
+        of_stored_f32 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
         OF_VECTORIZE
-        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            const float t_50 = of_load_f32(grad, row * grad_step + i_5);
-            const float t_51 = add_f32(of_load_f32(for_bias, row * for_bias_step + i_5), t_50);
-            of_store_f32(for_bias, row * for_bias_step + i_5, of_select_f32(for_bias_step == 0, t_51, t_50));
+        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+            const float t_50 = of_load_f32(grad, row * grad_step + i_7);
+            of_store_f32(for_bias_target, i_7, t_50);
+        }
+        if (for_bias_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) {
+                const float t_51 = add_f32(of_load_f32(for_bias, row * for_bias_step + i_8), of_load_f32(for_bias_target, i_8));
+                of_store_f32(for_bias, row * for_bias_step + i_8, t_51);
+            }
         }
     }
 }
@@ -1073,7 +1140,7 @@ static void loop_row_norm_f64(ptrdiff_t rows, char *const *operands)
             const double t_2 = peak_start_f64();
             tree.part_0[OF_CHUNK] = t_2;
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const double t_3 = of_load_f64(x, row * x_step + start + i);
@@ -1102,7 +1169,7 @@ static void loop_row_norm_f64(ptrdiff_t rows, char *const *operands)
             const double t_12 = sum_start_f64();
             tree_2.part_0[OF_CHUNK] = t_12;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_chunk_at(start_2, n);
+                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
                     const double t_13 = of_load_f64(x, row * x_step + start_2 + i_2);
@@ -1128,7 +1195,7 @@ static void loop_row_norm_f64(ptrdiff_t rows, char *const *operands)
             const double t_22 = sum_start_f64();
             tree_3.part_0[OF_CHUNK] = t_22;
             for (ptrdiff_t start_3 = 0; start_3 < n; start_3 += OF_CHUNK) {
-                const ptrdiff_t chunk_3 = of_chunk_at(start_3, n);
+                const ptrdiff_t chunk_3 = of_fewer(n - start_3, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_3 = 0; i_3 < chunk_3; i_3++) {
                     const double t_23 = of_load_f64(x, row * x_step + start_3 + i_3);
@@ -1153,7 +1220,7 @@ static void loop_row_norm_f64(ptrdiff_t rows, char *const *operands)
             const double t_30 = sum_start_f64();
             tree_4.part_0[OF_CHUNK] = t_30;
             for (ptrdiff_t start_4 = 0; start_4 < n; start_4 += OF_CHUNK) {
-                const ptrdiff_t chunk_4 = of_chunk_at(start_4, n);
+                const ptrdiff_t chunk_4 = of_fewer(n - start_4, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_4 = 0; i_4 < chunk_4; i_4++) {
                     const double t_31 = of_load_f64(x, row * x_step + start_4 + i_4);
@@ -1223,6 +1290,11 @@ static void loop_row_norm_grad_x_f64(ptrdiff_t rows, char *const *operands)
     (void)for_x_step;
     const double epsilon = call->reals[0];
     (void)epsilon;
+    const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
+    char *const scratch = call->reserve(call, for_x_term_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict for_x_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         {
@@ -1231,7 +1303,7 @@ static void loop_row_norm_grad_x_f64(ptrdiff_t rows, char *const *operands)
             const double t_2 = sum_start_f64();
             tree.part_0[OF_CHUNK] = t_2;
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const double t_3 = of_load_f64(grad, row * grad_step + start + i);
@@ -1273,7 +1345,7 @@ static void loop_row_norm_grad_x_f64(ptrdiff_t rows, char *const *operands)
             const double t_19 = sum_start_f64();
             tree_2.part_0[OF_CHUNK] = t_19;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_chunk_at(start_2, n);
+                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
                     const double t_20 = of_load_f64(grad, row * grad_step + start_2 + i_2);
@@ -1295,6 +1367,7 @@ static void loop_row_norm_grad_x_f64(ptrdiff_t rows, char *const *operands)
         const double t_29 = t_18[0];
         const double t_30 = row_norm_grad_x_8_f64(t_29, n);
         t_28[0] = t_30;
+        of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_VECTORIZE
         for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
             const double t_31 = of_load_f64(grad, row * grad_step + i_3);
@@ -1307,8 +1380,14 @@ static void loop_row_norm_grad_x_f64(ptrdiff_t rows, char *const *operands)
             const double t_38 = factor[0];
             const double t_39 = t_28[0];
             const double t_40 = row_norm_grad_x_9_f64(t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39);
-            const double t_41 = add_f64(of_load_f64(for_x, row * for_x_step + i_3), t_40);
-            of_store_f64(for_x, row * for_x_step + i_3, of_select_f64(for_x_step == 0, t_41, t_40));
+            of_store_f64(for_x_target, i_3, t_40);
+        }
+        if (for_x_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                const double t_41 = add_f64(of_load_f64(for_x, row * for_x_step + i_4), of_load_f64(for_x_target, i_4));
+                of_store_f64(for_x, row * for_x_step + i_4, t_41);
+            }
         }
     }
 }
@@ -1341,6 +1420,11 @@ static void loop_row_norm_grad_weight_f64(ptrdiff_t rows, char *const *operands)
     (void)for_weight_step;
     const double epsilon = call->reals[0];
     (void)epsilon;
+    const size_t for_weight_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
+    char *const scratch = call->reserve(call, for_weight_term_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict for_weight_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         double scale[1] = {0};
         const double t = of_load_f64(saved_peak_1, row);
@@ -1360,6 +1444,7 @@ static void loop_row_norm_grad_weight_f64(ptrdiff_t rows, char *const *operands)
         const double t_10 = of_load_f64(saved_sum_4, row);
         const double factor_2 = row_norm_grad_weight_factor_f64(t_10, n, epsilon, t_4);
         factor[0] = factor_2;
+        of_stored_f64 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
         OF_VECTORIZE
         for (ptrdiff_t i = 0; i < n; i++) {
             const double t_11 = of_load_f64(grad, row * grad_step + i);
@@ -1369,8 +1454,14 @@ static void loop_row_norm_grad_weight_f64(ptrdiff_t rows, char *const *operands)
             const double t_15 = t_7[0];
             const double t_16 = factor[0];
             const double t_17 = row_norm_grad_weight_5_f64(t_11, t_12, t_13, t_14, t_15, t_16);
-            const double t_18 = add_f64(of_load_f64(for_weight, row * for_weight_step + i), t_17);
-            of_store_f64(for_weight, row * for_weight_step + i, of_select_f64(for_weight_step == 0, t_18, t_17));
+            of_store_f64(for_weight_target, i, t_17);
+        }
+        if (for_weight_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+                const double t_18 = add_f64(of_load_f64(for_weight, row * for_weight_step + i_2), of_load_f64(for_weight_target, i_2));
+                of_store_f64(for_weight, row * for_weight_step + i_2, t_18);
+            }
         }
     }
 }
@@ -1389,12 +1480,24 @@ static void loop_row_norm_grad_bias_f64(ptrdiff_t rows, char *const *operands)
     (void)for_bias;
     const ptrdiff_t for_bias_step = call->steps[1];
     (void)for_bias_step;
+    const size_t for_bias_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_bias_step == 0)));
+    char *const scratch = call->reserve(call, for_bias_term_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict for_bias_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
+        of_stored_f64 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
         OF_VECTORIZE
         for (ptrdiff_t i = 0; i < n; i++) {
             const double t = of_load_f64(grad, row * grad_step + i);
-            const double t_2 = add_f64(of_load_f64(for_bias, row * for_bias_step + i), t);
-            of_store_f64(for_bias, row * for_bias_step + i, of_select_f64(for_bias_step == 0, t_2, t));
+            of_store_f64(for_bias_target, i, t);
+        }
+        if (for_bias_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+                const double t_2 = add_f64(of_load_f64(for_bias, row * for_bias_step + i_2), of_load_f64(for_bias_target, i_2));
+                of_store_f64(for_bias, row * for_bias_step + i_2, t_2);
+            }
         }
     }
 }
@@ -1439,6 +1542,15 @@ static void loop_row_norm_grads_f64(ptrdiff_t rows, char *const *operands)
     (void)for_bias_step;
     const double epsilon = call->reals[0];
     (void)epsilon;
+    const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
+    const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
+    const size_t for_bias_term_end = for_weight_term_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_bias_step == 0)));
+    char *const scratch = call->reserve(call, for_bias_term_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict for_x_term = (void *)(scratch);
+    of_stored_f64 *const restrict for_weight_term = (void *)(scratch + for_x_term_end);
+    of_stored_f64 *const restrict for_bias_term = (void *)(scratch + for_weight_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         {
@@ -1447,7 +1559,7 @@ static void loop_row_norm_grads_f64(ptrdiff_t rows, char *const *operands)
             const double t_2 = sum_start_f64();
             tree.part_0[OF_CHUNK] = t_2;
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_chunk_at(start, n);
+                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i = 0; i < chunk; i++) {
                     const double t_3 = of_load_f64(grad, row * grad_step + start + i);
@@ -1489,7 +1601,7 @@ static void loop_row_norm_grads_f64(ptrdiff_t rows, char *const *operands)
             const double t_19 = sum_start_f64();
             tree_2.part_0[OF_CHUNK] = t_19;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_chunk_at(start_2, n);
+                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
                 OF_VECTORIZE
                 for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
                     const double t_20 = of_load_f64(grad, row * grad_step + start_2 + i_2);
@@ -1511,6 +1623,7 @@ static void loop_row_norm_grads_f64(ptrdiff_t rows, char *const *operands)
         const double t_29 = t_18[0];
         const double t_30 = row_norm_grads_8_f64(t_29, n);
         t_28[0] = t_30;
+        of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_VECTORIZE
         for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
             const double t_31 = of_load_f64(grad, row * grad_step + i_3);
@@ -1523,26 +1636,46 @@ static void loop_row_norm_grads_f64(ptrdiff_t rows, char *const *operands)
             const double t_38 = factor[0];
             const double t_39 = t_28[0];
             const double t_40 = row_norm_grads_9_f64(t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39);
-            const double t_41 = add_f64(of_load_f64(for_x, row * for_x_step + i_3), t_40);
-            of_store_f64(for_x, row * for_x_step + i_3, of_select_f64(for_x_step == 0, t_41, t_40));
+            of_store_f64(for_x_target, i_3, t_40);
         }
+        if (for_x_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                const double t_41 = add_f64(of_load_f64(for_x, row * for_x_step + i_4), of_load_f64(for_x_target, i_4));
+                of_store_f64(for_x, row * for_x_step + i_4, t_41);
+            }
+        }
+        of_stored_f64 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
         OF_VECTORIZE
-        for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-            const double t_42 = of_load_f64(grad, row * grad_step + i_4);
-            const double t_43 = of_load_f64(x, row * x_step + i_4);
+        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            const double t_42 = of_load_f64(grad, row * grad_step + i_5);
+            const double t_43 = of_load_f64(x, row * x_step + i_5);
             const double t_44 = scale[0];
             const double t_45 = t_9[0];
             const double t_46 = t_14[0];
             const double t_47 = factor[0];
             const double t_48 = row_norm_grads_10_f64(t_42, t_43, t_44, t_45, t_46, t_47);
-            const double t_49 = add_f64(of_load_f64(for_weight, row * for_weight_step + i_4), t_48);
-            of_store_f64(for_weight, row * for_weight_step + i_4, of_select_f64(for_weight_step == 0, t_49, t_48));
+            of_store_f64(for_weight_target, i_5, t_48);
         }
+        if (for_weight_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
+                const double t_49 = add_f64(of_load_f64(for_weight, row * for_weight_step + i_6), of_load_f64(for_weight_target, i_6));
+                of_store_f64(for_weight, row * for_weight_step + i_6, t_49);
+            }
+        }
+        of_stored_f64 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
         OF_VECTORIZE
-        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            const double t_50 = of_load_f64(grad, row * grad_step + i_5);
-            const double t_51 = add_f64(of_load_f64(for_bias, row * for_bias_step + i_5), t_50);
-            of_store_f64(for_bias, row * for_bias_step + i_5, of_select_f64(for_bias_step == 0, t_51, t_50));
+        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+            const double t_50 = of_load_f64(grad, row * grad_step + i_7);
+            of_store_f64(for_bias_target, i_7, t_50);
+        }
+        if (for_bias_step == 0) {
+            OF_VECTORIZE
+            for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) {
+                const double t_51 = add_f64(of_load_f64(for_bias, row * for_bias_step + i_8), of_load_f64(for_bias_target, i_8));
+                of_store_f64(for_bias, row * for_bias_step + i_8, t_51);
+            }
         }
     }
 }
@@ -1562,4 +1695,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_norm_op) = {"5778782bc4647ac2", loops};
+const of_op_loops OF_LOOPS(_row_norm_op) = {"d3d8959f781a6cc0", loops};
