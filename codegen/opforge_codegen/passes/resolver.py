@@ -412,8 +412,8 @@ class _Expression:
                 if operator is ast.IsNot
                 else self._resolver.operate(negation, where, is_given)
             )
-        if is_identity and isinstance(left, Constant):
-            return self._graph.constant(where, (left.value is None) == (operator is ast.Is))
+        if is_identity and isinstance(left, Constant | Group):
+            return self._graph.constant(where, (left.head() == "None") == (operator is ast.Is))
         if is_identity and not self._graph.is_static(left):
             absent = self._graph.add(Query(where, (left,), "absent"))
             if operator is ast.Is:
