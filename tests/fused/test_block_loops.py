@@ -158,6 +158,20 @@ CASES = [
         'backward: {c: auto, x: "y, slope = 0, 0\\nfor i in range(k):\\n'
         '  y, slope = y * x + c[i], slope * x + y\\ngrad * slope"}',
     ),
+    Case(
+        "dead_steps",
+        "(n),(n)->(n)",
+        "x, w",
+        """
+        roots, v, u = sqrt(x), log(w), w
+        for i in range(n):
+            if x[i] > 0:
+                u = u * sum(roots if x > 0 else 0) + (v if w > 0 else 1)
+            v = v * x[i]
+        return u + (v if w > 0 else 0)
+        """,
+        n=3,
+    ),
     Case("on_rows", "(m,n),(n)->(m)", "x, y", "reversed_dot(x, y) * first_positive(x)", n=3),
     Case("on_columns", "(m,n)->(m,n)", "x", "each(x, x[0], axis=0) + written_loop(x, x[1])", n=2),
 ]
@@ -165,7 +179,7 @@ SPECIAL = """
   picked: {doc: T, signature: '(n),()->()', args: [x, i: int], params: {steps: int}, out: true,
     dtypes: float64, backward: auto, kernel: "total = 0\\nfor j in range(steps):\\n
     \\ if i >= 0:\\n    total += x[i] + x[j]\\ntotal"}
-  shrunk: {doc: T, signature: '(n),()->(n)', args: [x, rate], dtypes: floats, backward: auto,
+  shrunk: {doc: T, signature: '(n),()->(n)', args: [x, rate], dtypes: float32, backward: auto,
     kernel: "while sum(x * x) > 1:\\n  x *= rate\\nx"}
   guarded: {doc: T, signature: '(n),()->()', args: [x, steps: int], dtypes: float64,
     backward: auto, kernel: "total = 0\\nif steps < 100:\\n  for i in range(steps):\\n
@@ -211,6 +225,14 @@ def test_long_and_short_rows(pack, name, length):
     assert_allclose(getattr(pack, name)(*arrays), case.by_numpy(*arrays)[0], 1e-10)
 
 
+@pytest.mark.parametrize("name", ["reversed_dot", "horner", "clenshaw", "first_positive"])
+def test_more_steps_than_backward_keeps(pack, name):
+    arrays = [x / 4 for x in BY_NAME[name].draw([(3,), ()], n=130, k=130)]
+    fused, op_by_op = (gradients(getattr(pack, name), arrays, each) for each in ("cpu", "numpy"))
+    for found, expected in zip(fused, op_by_op, strict=True):
+        assert_allclose(found, expected, 1e-10, 1e-13, equal_nan=False)
+
+
 @pytest.mark.parametrize("device", ["cpu", "numpy"])
 def test_no_steps(pack, device):
     empty = of.zeros((2, 0), device=device, dtype=of.float64)
@@ -229,8 +251,10 @@ def test_an_index_fails_only_if_a_step_reads_it(pack, device):
 
 
 def test_a_block_that_never_ends_is_nan(pack):
-    found = pack.shrunk(of.asarray([[3.0, 0], [3, 0]], dtype=of.float16), [0.5, 1])
-    np.testing.assert_equal(np.asarray(found), [[0.75, 0], [np.nan, np.nan]])
+    x = of.asarray([[3.0, 0], [3, 0]], dtype=of.float32, requires_grad=True)
+    of.sum(found := pack.shrunk(x, np.float32([0.5, 1]))).backward()
+    np.testing.assert_equal(found.tolist(), [[0.75, 0], [np.nan, np.nan]])
+    np.testing.assert_equal(x.grad.tolist(), [[0.25, 0.25], [np.nan, np.nan]])
 
 
 @pytest.mark.parametrize("device", ["cpu", "numpy"])

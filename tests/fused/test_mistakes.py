@@ -43,6 +43,10 @@ LOOP_MISTAKES = [
     ("i = argmax(x)", "for j in range(n)", "i = i + x[i]", "i = ", "'i' is int before the loop"),
     ("v = i = 1", "for i in range(n)", "x = v = x / sum(v)", "sum(v)", "multiply it by ones((n,))"),
 ]
+PEAK = """
+  peak: {doc: P, kind: scan, args: x, dtypes: float32, combine: "maximum(left, right)",
+    backward: auto}
+"""
 DOT = """
   g: {doc: G, signature: "(n),(n)->()", args: [x, y], dtypes: float32, backward: auto,
     kernel: x @ y}
@@ -76,11 +80,16 @@ def test_a_mistake_in_a_loop_is_located(tmp_path, first, heading, body, place, w
     test_a_mistake_is_located(tmp_path, "(n),()->(n)", kernel, place, words)
 
 
-def test_explain_says_why_a_gradient_is_not_fused(tmp_path):
+def test_explain_shows_a_loop_and_its_undoing(tmp_path):
     kernel = "|\n      for i in range(n):\n        y = y * x[i]\n      y"
     (path := tmp_path / "p.yaml").write_text(spec("(n),()->()", kernel))
-    assert "through the loop on whole blocks on line 11" in explain("f", path)
-    assert "step(" in explain("f", path, as_ir=True)
+    assert "op by op" not in explain("f", path)
+    assert "undo(" in explain("f", path, as_ir=True)
+
+
+def test_explain_says_why_a_gradient_is_not_fused(tmp_path):
+    (path := tmp_path / "p.yaml").write_text(spec("(n),()->(n)", "peak(x)", PEAK))
+    assert "it passes through peak, whose own backward is auto" in explain("f", path)
 
 
 @pytest.mark.parametrize(

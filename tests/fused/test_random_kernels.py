@@ -34,7 +34,7 @@ STEPS = [
 
 
 # A loop's heading, and how a step ends. `v` is what it carries, and `j` its counter.
-# The first two act on each element, and so can have a fused backward.
+# The first two act on each element.
 LOOPS = [
     ("for {j} in range(2):", []),
     ("for {j} in range(n + i):", ["{v} = {v} / ({j} + 1) if {v} > 0 else {v} * z"]),

@@ -132,13 +132,14 @@ class BlockLoop:
     dtypes: Mapping[Node, DType]
     labels: Mapping[Node, str]
     sizes: Sizes
-    steps: Mapping[Node, "BlockLoop"] = field(default_factory=dict)  # one of each Repeat
+    # Of each Repeat: one step, and in a derivative the undoing of one.
+    steps: Mapping[Node, tuple["BlockLoop", ...]] = field(default_factory=dict)
 
     @property
     def functions(self) -> list[Function]:
         stages = (stage for fold in self.folds.values() for stage in fold[:4] if stage)
         pieces = (piece.function for piece in self.pieces.values())
-        inner = (function for step in self.steps.values() for function in step.functions)
+        inner = (f for bodies in self.steps.values() for body in bodies for f in body.functions)
         return list(dict.fromkeys([*pieces, *stages, *self.additions.values(), *inner]))
 
 

@@ -8,7 +8,7 @@ A loop's derivative visits its steps in reverse. There a cotangent is a variable
 is a second one.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -68,14 +68,14 @@ def differentiate_by_result(scope: Scope, dtype: DType) -> dict[str, Node]:
     if len(scope.grads) == 1:
         return differentiate(scope, dtype)
     each = [Differentiation(scope, dtype).run([grad]) for grad in scope.grads]
-    return {name: _sum(scope, [found[name] for found in each]) for name in each[0]}
+    return {name: sum_of(scope, [found[name] for found in each]) for name in each[0]}
 
 
 def _is_zero(node: Node) -> bool:
     return isinstance(node, Constant) and node.value == 0
 
 
-def _sum(scope: Scope, terms: list[Node]) -> Node:
+def sum_of(scope: Scope, terms: list[Node]) -> Node:
     terms = [term for term in terms if not _is_zero(term)] or terms[:1]
     return reduce(lambda a, b: scope.resolver.operate(BY_SYMBOL["+", 2], a.where, a, b), terms)
 
@@ -202,7 +202,7 @@ class Differentiation:
         if self._rank(node) < 3 and self._rank(gradient) == 3:
             gradient = self._graph.add(Convert(gradient.where, (gradient,), "real"))
         arrived = self._arrived.setdefault(node, {})
-        arrived[region] = _sum(self._scope, [arrived.get(region, self._zero), gradient])
+        arrived[region] = sum_of(self._scope, [arrived.get(region, self._zero), gradient])
 
     def _cotangent(self, node: Node) -> Cotangent:
         total = self._total(self._arrived[node]).value
@@ -224,7 +224,7 @@ class Differentiation:
             elif child.holds:
                 branches = (self._masked(totals[side], side) for side in (child, child.opposite))
                 found.append(self._select(child.condition, *branches))
-        return Cotangent(_sum(self._scope, found), top)
+        return Cotangent(sum_of(self._scope, found), top)
 
     def _masked(self, cotangent: Cotangent, larger: Region) -> Node:
         """With zeros in the rest of the larger region."""
@@ -347,6 +347,25 @@ class Differentiation:
                 live = region.branch(last[step.flags[variable]], True) if is_flagged else region
                 self._contribute(operand, last[step.gradients[variable]], live)
 
+    def _on_the_way(
+        self, loop: Loop, seeded: Collection[Local], rank: Callable[[Node], int]
+    ) -> list[Local]:
+        """The variables that lie between a wanted argument and a result that has a gradient."""
+        inexact = [variable for variable in loop.variables if rank(variable) >= 2]
+        reads: dict[Local, set[Local]] = {variable: set() for variable in loop.variables}
+        for variable, following in zip(loop.variables, loop.body, strict=False):
+            if variable in inexact:
+                nodes = graph.walk(following, lambda n: graph.has_parts(n) or rank(n) >= 2)
+                reads[variable] = set(inexact).intersection(nodes)
+        pairs = zip(loop.variables, loop.operands, strict=True)
+        active = {variable for variable, operand in pairs if self._is_active(operand)}
+        while more := {v for v in reads.keys() - active if reads[v] & active}:
+            active |= more
+        needed = set(seeded)
+        while more := set().union(*(reads[variable] for variable in needed)) - needed:
+            needed |= more
+        return [variable for variable in inexact if variable in active & needed]
+
     def _is_in(self, region: Region | None, larger: Region) -> Node:
         """As a condition. None is nowhere."""
         if region is None or region is larger:
@@ -369,7 +388,7 @@ class _Step(Differentiation):
         whole = [v for v in (loop.count, *loop.variables) if self._rank(v) < 2]
         self._products = outer._products.within(whole)
         self._next = dict(zip(loop.variables, loop.body, strict=False))
-        self._wanted = self._on_the_way(outer, loop, seeded)
+        self._wanted = list(outer._on_the_way(loop, seeded, self._rank))
         self.gradients: dict[Local, Local] = {}
         self.flags: dict[Local, Local] = {}
         for variable, operand in zip(loop.variables, loop.operands, strict=True):
@@ -383,27 +402,6 @@ class _Step(Differentiation):
                     self.flags[variable] = self._variable(Liveness, "live", variable, BOOL)
         carried = [variable for variable in self.gradients if variable in self._next]
         self._sweep([(self._next[variable], self._seed(variable)) for variable in carried])
-
-    def _on_the_way(
-        self, outer: Differentiation, loop: Loop, seeded: Collection[Local]
-    ) -> list[Variable]:
-        """The variables that lie between a wanted argument and a result that has a gradient."""
-        inexact = [variable for variable in loop.variables if self._rank(variable) >= 2]
-        reads: dict[Local, set[Local]] = {variable: set() for variable in loop.variables}
-        for variable in self._next.keys() & inexact:
-            nodes = graph.walk(self._next[variable], self._may_have_gradient)
-            reads[variable] = set(inexact).intersection(nodes)
-        pairs = zip(loop.variables, loop.operands, strict=True)
-        active = {variable for variable, operand in pairs if outer._is_active(operand)}
-        while more := {v for v in reads.keys() - active if reads[v] & active}:
-            active |= more
-        needed = set(seeded)
-        while more := set().union(*(reads[variable] for variable in needed)) - needed:
-            needed |= more
-        return [variable for variable in inexact if variable in active & needed]
-
-    def _may_have_gradient(self, node: Node) -> bool:
-        return graph.has_parts(node) or self._rank(node) >= 2
 
     def _variable(self, kind: type[Local], prefix: str, of: Local, dtype: DType) -> Local:
         variable = self._graph.add(kind(of.where, (), f"{prefix}_{of.name}"))
@@ -429,7 +427,9 @@ class _Step(Differentiation):
             total: Node = self._zero
             if variable in self._arrived:
                 total = self._masked(self._total(self._arrived[variable]), self._everywhere)
-            found.append(total if variable in self._next else _sum(self._scope, [gradient, total]))
+            found.append(
+                total if variable in self._next else sum_of(self._scope, [gradient, total])
+            )
         for variable, flag in self.flags.items():
             is_live = self._is_in(self._region_of(variable), self._everywhere)
             if variable not in self._next:

@@ -4,21 +4,22 @@ Broadcast and sum are each other's adjoints. A view's is a view where its index 
 a Place; a Gather's is a Scatter.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from opforge_codegen.diagnostics import SpecError
 from opforge_codegen.ir import blocks, graph, lengths
 from opforge_codegen.ir.blocks import Pick
-from opforge_codegen.ir.graph import Call, Item, Node
+from opforge_codegen.ir.graph import Call, Item, Local, Node
 from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import Kind, Op, Role, Text
-from opforge_codegen.ir.regions import Region
+from opforge_codegen.ir.regions import Region, union
 from opforge_codegen.passes.blocks.arrays import acts_on_each_element, fold_axes
 from opforge_codegen.passes.blocks.callees import bound_dimensions
 from opforge_codegen.passes.blocks.expansion import Expansion
+from opforge_codegen.passes.blocks.loop_adjoints import Flagged, is_computed, reversed_loop
 from opforge_codegen.passes.casts import with_elementwise_calls
-from opforge_codegen.passes.differentiation import Cotangent, Differentiation
+from opforge_codegen.passes.differentiation import Cotangent, Differentiation, sum_of
 from opforge_codegen.passes.integer_products import IntegerProducts
 
 Adjoint = Callable[[Node], Node]
@@ -33,27 +34,72 @@ def differentiate_block(expansion: Expansion, results: Sequence[Node]) -> dict[s
 
 
 class _BlockDifferentiation(Differentiation):
-    def __init__(self, expansion: Expansion) -> None:
+    def __init__(self, expansion: Expansion, wanted: Collection[Local] | None = None) -> None:
         self._expansion = expansion
         self._arrays = arrays = expansion.arrays
-        super().__init__(arrays.scope, arrays.working)
+        super().__init__(arrays.scope, arrays.working, wanted)
         self._types = arrays.types
         self._domain: Shape = ()  # of the node whose operands are getting their gradients
         self._placed: dict[Node, list[Node]] = {}
 
     def of(self, results: Sequence[Node]) -> dict[str, Node]:
-        body = self._expand(self._scope.bundle(results))
-        for node, grad in zip(graph.parts(body), self._scope.grads, strict=True):
-            self._domain = self._arrays.shape(node)
-            self._contribute(node, grad, self._everywhere)
-        for node in reversed(graph.walk(body)):
+        grads = (Flagged(grad, None) for grad in self._scope.grads)
+        self._sweep_from(list(zip(results, grads, strict=True)))
+        return {
+            v.name: self._summed(v, self._zero) if v in self._arrived else self._zero
+            for v in self._wanted
+        }
+
+    def _sweep_from(self, seeds: Sequence[tuple[Node, Flagged]]) -> None:
+        roots = [self._expand(node) for node, _ in seeds]
+        for root, (_, flagged) in zip(roots, seeds, strict=True):
+            self._arrive(root, flagged)
+        for node in reversed(graph.walk_all(roots)):
             self._graph.spend(node.where)
             self._propagate(node)
-        found: dict[str, Node] = {variable.name: self._zero for variable in self._wanted}
-        for variable in filter(self._arrived.__contains__, self._wanted):
-            dense = self._masked(self._total(self._arrived[variable]), self._everywhere)
-            found[variable.name] = self._with_placed(variable, dense)
-        return found
+
+    def _arrive(self, node: Node, flagged: Flagged) -> None:
+        gradient, is_live = flagged
+        self._domain, everywhere = self._arrays.shape(node), self._everywhere
+        self._contribute(
+            node, gradient, everywhere.branch(is_live, True) if is_live else everywhere
+        )
+
+    def _summed(self, variable: Node, earlier: Node) -> Node:
+        """Its whole gradient, with 0 where it isn't live, added to an earlier one."""
+        dense = self._masked(self._total(self._arrived[variable]), self._everywhere)
+        return self._with_placed(variable, sum_of(self._scope, [earlier, dense]))
+
+    def _flag(self, region: Region) -> Node | None:
+        return None if region is self._everywhere else self._is_in(region, self._everywhere)
+
+    def _through_repeat(self, loop: blocks.Repeat) -> None:
+        seeds = {}
+        for place, variable in enumerate(loop.variables[: len(loop.body)]):
+            if (item := self._graph.add(Item(loop.where, (loop,), place))) in self._arrived:
+                gradient, region = self._cotangent(item)
+                seeds[variable] = Flagged(gradient, self._flag(region))
+        if wanted := self._on_the_way(loop, seeds, self._rank):
+            found = reversed_loop(self._arrays, loop, wanted, seeds, self._through_step)
+            for variable, operand in zip(loop.variables, loop.operands, strict=True):
+                if variable in found:
+                    self._arrive(operand, found[variable])
+
+    def _through_step(
+        self,
+        seeds: Sequence[tuple[Node, Flagged]],
+        wanted: Collection[Local],
+        sums: Mapping[Local, Node],
+    ) -> dict[Local, Flagged]:
+        step = _BlockDifferentiation(self._expansion, wanted)
+        step._sweep_from(seeds)
+        return {
+            v: Flagged(
+                step._summed(v, sums.get(v, step._zero)), step._flag(union(step._arrived[v]))
+            )
+            for v in wanted
+            if v in step._arrived
+        }
 
     @staticmethod
     def _is_wholly_automatic(call: Call) -> bool:
@@ -111,7 +157,7 @@ class _BlockDifferentiation(Differentiation):
         if is_placed or not stays:
             term = adjoint(self._masked(Cotangent(gradient, region), self._everywhere))
         if not stays:
-            region = self._moved(region, adjoint) if _is_computed(node) else self._everywhere
+            region = self._moved(region, adjoint) if is_computed(node) else self._everywhere
         if is_placed:
             self._placed.setdefault(node, []).append(term)
             self._arrived.setdefault(node, {}).setdefault(region, self._zero)
@@ -130,10 +176,8 @@ class _BlockDifferentiation(Differentiation):
         self._domain = self._arrays.shape(node)
         if acts_on_each_element(node):
             super()._propagate(node)
-        elif isinstance(node, Item) and isinstance(loop := node.operands[0], blocks.Repeat):
-            if node in self._arrived:
-                line = loop.where.resolve()[0] + 1
-                raise NoFusedGradientError(f"the loop on whole blocks on line {line}")
+        elif isinstance(node, blocks.Repeat):
+            self._through_repeat(node)
         elif isinstance(node, Call) and node.op.kind is not Kind.FUSED:
             self._through_fold(node)
         elif node in self._arrived and isinstance(node, blocks.Inlined):
@@ -234,10 +278,3 @@ class _BlockDifferentiation(Differentiation):
                 raise NoFusedGradientError(f"the backward of {op.name} ({error.message})") from None
             self._domain = self._arrays.shape(operand)
             self._contribute(operand, self._expansion.number(term), region)
-
-
-def _is_computed(node: Node) -> bool:
-    """Whether a 0 sent to it could turn to NaN."""
-    while isinstance(node, blocks.View):
-        node = node.operands[0]
-    return not isinstance(node, graph.Variable)

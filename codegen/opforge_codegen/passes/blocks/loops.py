@@ -46,7 +46,7 @@ def new_variable(arrays: Arrays, model: Local, shape: Shape, dtype: DType) -> Lo
 def closed(arrays: Arrays, loop: Loop) -> Loop:
     """All that is the same at each step of an open loop moves outside."""
     varying = _varying(loop)
-    earlier = {node for node in graph.walk_all(loop.body) if node not in varying}
+    earlier = {node for node in graph.walk_all(loop.roots) if node not in varying}
     made = loops.closed(arrays.graph, loop, earlier)
     for variable, node in made.outside:
         if not variable.is_static:
@@ -56,7 +56,7 @@ def closed(arrays: Arrays, loop: Loop) -> Loop:
 
 def _varying(loop: Loop) -> set[Node]:
     found: set[Node] = {loop.count, *loop.variables}
-    for node in graph.walk_all(loop.body):
+    for node in graph.walk_all(loop.roots):
         if not found.isdisjoint(node.operands):
             found.add(node)
     return found

@@ -153,7 +153,7 @@ class _Scheduler:
                 else:
                     is_source = isinstance(node, blocks.Gather) and place == 0
                     readers[operand] |= {node} if is_source else {(each, place) for each in own}
-                    is_repeated = isinstance(node, blocks.Repeat) and place >= len(node.body)
+                    is_repeated = isinstance(node, blocks.Repeat) and place >= len(node.roots)
                 if is_repeated or (node in repeated and node not in stored):
                     repeated.add(operand)
         return stored
