@@ -21,7 +21,7 @@ from opforge_codegen.passes.blocks.bounds import with_failure
 from opforge_codegen.passes.blocks.dimensions import Dimensions
 from opforge_codegen.passes.blocks.expansion import Expansion
 from opforge_codegen.passes.blocks.loop_gates import gated_blocks
-from opforge_codegen.passes.blocks.loop_scheduling import with_steps
+from opforge_codegen.passes.blocks.loop_scheduling import schedule_with_loops
 from opforge_codegen.passes.formulas import make_formula
 from opforge_codegen.passes.inherited_requirements import inherited_requirements
 from opforge_codegen.passes.kernels import expression_for
@@ -109,8 +109,7 @@ class _Planner:
         outputs = [*zip(fused, (r.name for r in op.results), strict=False)]
         outputs += [(node, variable.name) for node, variable in saved.items()]
         inputs: dict[Node, str] = {operand: operand.name for operand in scope.operands}
-        loop = scheduling.schedule(arrays, op.name, inputs, outputs, fused[-1] if failure else None)
-        loop = with_steps(arrays, op.name, loop)
+        loop = schedule_with_loops(arrays, op.name, inputs, outputs, fused[-1] if failure else None)
 
         def gradient(*targets: str) -> Gradient:
             roots = [lean[target] for target in targets]
@@ -118,10 +117,9 @@ class _Planner:
             read = _among(candidates, roots)
             named = [(root, f"for:{target}") for root, target in zip(roots, targets, strict=True)]
             name = f"{op.name}_grad_{targets[0]}" if len(targets) == 1 else f"{op.name}_grads"
-            own = scheduling.schedule(
+            own = schedule_with_loops(
                 arrays, name, {v: v.name for v in read}, named, is_gradient=True
             )
-            own = with_steps(arrays, name, own)
             # Op by op, nothing is saved but the arguments and results themselves.
             needed = _among(candidates, [*roots, *(gradients[target] for target in targets)])
             formula = None
