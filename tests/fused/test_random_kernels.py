@@ -87,19 +87,22 @@ class Program:
 
 def random_case(seed, has_loops):
     program, lines = Program(random.Random(seed), seed % 2), []
+    arguments, cores = "x, y, z, i: int", "(n),(m,n),(),()"
+    if has_loops:  # one gradient's loops compile in a quarter of the time of three
+        arguments, cores, lines = "y, i: int", "(m,n),()", ["x, z = y[0] * y[-1], y[1, 0]"]
     for number in range(5 if has_loops else 8):
         lines += program.loop(1) if has_loops and number % 2 else program.assignment()
     *others, last = list(program.values)[-4:]
     kernel = "\n".join([*lines, f"{last}, {' + '.join(f'sum(sin({name}))' for name in others)}"])
-    signature = f"(n),(m,n),(),()->({','.join(program.values[last])}),()"
+    signature = f"{cores}->({','.join(program.values[last])}),()"
     if seed % 3 == 0:  # fixed sizes are unrolled
         keys = "backward: auto, requires: n == 4 and m == 3"
     else:
         keys = "backward: auto"
-    return Case(f"random{seed}", signature, "x, y, z, i: int", kernel, keys, n=4)
+    return Case(f"random{seed}", signature, arguments, kernel, keys, n=4)
 
 
-CASES = [random_case(seed, has_loops=seed >= 12) for seed in range(18)]
+CASES = [random_case(seed, has_loops=seed >= 12) for seed in range(20)]
 
 
 @pytest.fixture(scope="module")
@@ -109,5 +112,5 @@ def pack(build_entries):
 
 @pytest.mark.parametrize("case", CASES, ids=repr)
 def test_to_second_order(pack, case):
-    arrays = case.draw([(2,), (), (2,), (2,)], seed=int(case.name[6:]))
+    arrays = case.draw([(2,), (), (2,), (2,)][-len(case.args) :], seed=int(case.name[6:]))
     check_to_second_order(getattr(pack, case.name), case, arrays)
