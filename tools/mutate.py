@@ -36,8 +36,9 @@ import opforge
 from {pack} import tried
 
 def reference(*arguments, **keywords):
-    given = (opforge.asarray(x) if i < {count} else x for i, x in enumerate(arguments))
-    found = tried(*(x.item() if isinstance(x, numpy.generic) else x for x in given), **keywords)
+    tensors = (x if x is None else opforge.asarray(x) for x in arguments[:{count}])
+    others = (x.item() if isinstance(x, numpy.generic) else x for x in arguments[{count}:])
+    found = tried(*tensors, *others, **keywords)
     return [x.numpy()[()] for x in found] if isinstance(found, tuple) else found.numpy()[()]
 """
 _OPERATORS: dict[type, type] = {
@@ -232,6 +233,8 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--op", action="append", default=[], help="only this entry; repeatable")
     options = parser.parse_args()
+    if not any(drawn(options.seed, options.op)):
+        parser.error("no entry with such a name has anything to change")
     outcomes: list[tuple[Mutant, str | None]] = []
     mutants = itertools.islice(drawn(options.seed, options.op), 2 * options.count)
     with ProcessPoolExecutor(usable_cores()) as pool:

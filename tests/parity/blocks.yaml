@@ -23,9 +23,8 @@ ops:
     signature: (4),(4)->()
     args: [a, b]
     kernel: |
-      width, height = maximum(minimum(a[2:], b[2:]) - maximum(a[:2], b[:2]), 0)
-      both = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
-      width * height / maximum(both - width * height, 1e-7)
+      shared = prod(maximum(minimum(a[2:], b[2:]) - maximum(a[:2], b[:2]), 0))
+      shared / maximum(prod(a[2:] - a[:2]) + prod(b[2:] - b[:2]) - shared, 1e-7)
 
   cross:
     <<: *double

@@ -16,6 +16,8 @@ module_spec.loader.exec_module(mutate)
 OPS = """add divide reciprocal log1p sqrt tan atan2 relu maximum xlogy sum max logsumexp
     cumulative_sum inv outer soft_threshold log1p_ratio""".split()
 MUTANTS = list(itertools.islice(mutate.drawn(0, OPS), 2 * len(OPS)))
+FUSED = ["rms_norm", "quaternion_product", "lookup", "fake_quantize"]
+MUTANTS += itertools.islice(mutate.drawn(0, FUSED), len(FUSED))
 
 
 @pytest.mark.harness

@@ -92,6 +92,8 @@ def out_of_range(call: Call) -> Iterator[Call]:
     """In the last block only. An index may be made from a float."""
     for parameter in (p for p in call.op.tensors if p.role != "mask"):
         values = [*_marks(call), *_FAR] if parameter.role == "int" else [100, -100]
+        if call.op.has_while:  # outside the domain it may run to its cap
+            values = [x for x in values if is_in_domain(call.op, parameter.name, x)]
         if call.arrays[parameter.name].dtype.kind not in "ub":
             yield from filter(
                 reads_out_of_range, (_with_last(call, parameter.name, x) for x in values)

@@ -21,7 +21,8 @@ from opforge_testing.calls import Call, parts
 from opforge_testing.description import Array, is_inexact
 from opforge_testing.dtypes import finfo, is_half, kind_of
 
-_RUNS = 24
+_RUNS = 32
+_EVEN_STOPS = 24  # in the later runs overflows stop at unequal sizes, so that they can't cancel
 _MORE_STEPS = 4
 _MARGIN = 3  # on the largest move seen
 _STEPS = np.array([-2, -1, 1, 2], np.int8)
@@ -64,7 +65,10 @@ def _disturbed(result: Any, operands: Sequence[Any], is_sum: bool = False) -> An
     # An underflow or overflow may as well have stopped at the end of the range.
     is_chosen = (draws % 2 == 0) | (_Run.seed % 2 == 0)  # in every other run, all of them
     is_stopped = is_plain & is_chosen & (np.isinf(result) | ((result == 0) & (not is_sum)))
-    end = np.copysign(np.where(result == 0, info.smallest_subnormal, info.max), result)
+    largest = np.asarray(info.max, result.dtype)
+    if _Run.seed > _EVEN_STOPS:
+        largest = largest / (1 + draws).astype(result.dtype)
+    end = np.copysign(np.where(result == 0, info.smallest_subnormal, largest), result)
     kept = np.where(np.isfinite(moved) & (result != 0), moved, result)
     return np.where(is_stopped, end, kept)
 
