@@ -228,4 +228,7 @@ def reads_out_of_range(call: Call) -> bool | None:
         with precision(site.bits):
             return indexing.is_out_of_range(lambda: site.function(site.point))
     except UndefinedError as error:
-        return isinstance(error.__cause__, IndexError) or None
+        # A called op such as `take` raises even in a branch that isn't taken.
+        steps = (step for program in call.op.programs.values() for step in program.all_steps())
+        is_certain = not any(step[0] == "if" for step in steps)
+        return (isinstance(error.__cause__, IndexError) and is_certain) or None
