@@ -1835,6 +1835,9 @@ ops:
     function: opforge_core._externals.arrays.eye
     shape: |
       shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols)
+    fused: |
+      is_one = arange(n_rows)[:, None] + k == arange(n_rows if n_cols is None else n_cols)
+      1.0 * is_one if dtype is None else astype(is_one, dtype)
     reference: opforge_testing.references.arrays.eye
     ulp: 0
     cases:
@@ -2449,9 +2452,11 @@ ops:
     dtypes: [bool, ints, floats]
     result: int64
     element: x, position
-    combine: |
-      a, b = left[0], right[0]
-      left if (a >= b or a != a if left[1] < right[1] else not (b >= a or b != b)) else right
+    combine:
+      default: left if (left[0] >= right[0] if left[1] < right[1] else left[0] > right[0]) else right
+      real: |
+        a, b = left[0], right[0]
+        left if (a >= b or a != a if left[1] < right[1] else not (b >= a or b != b)) else right
     finish: state[1]
     reference: opforge_testing.references.folds.position_of_max
 
@@ -2483,9 +2488,11 @@ ops:
     dtypes: [bool, ints, floats]
     result: int64
     element: x, position
-    combine: |
-      a, b = left[0], right[0]
-      left if (a <= b or a != a if left[1] < right[1] else not (b <= a or b != b)) else right
+    combine:
+      default: left if (left[0] <= right[0] if left[1] < right[1] else left[0] < right[0]) else right
+      real: |
+        a, b = left[0], right[0]
+        left if (a <= b or a != a if left[1] < right[1] else not (b <= a or b != b)) else right
     finish: state[1]
     reference: opforge_testing.references.folds.position_of_min
 
@@ -2910,6 +2917,7 @@ ops:
     shape: |
       along = shapes.only_axis(axis, x.ndim)
       x.shape[:along] + indices.shape + x.shape[along + 1:]
+    fused: prim.take(x, indices, shapes.only_axis(axis, x.ndim))
     backward:
       x: added_at(grad, indices, x.shape, shapes.only_axis(axis, x.ndim))
     reference: opforge_testing.references.arrays.take
@@ -3069,6 +3077,12 @@ ops:
     out: true
     function: opforge_core._externals.arrays.roll
     shape: shapes.rolled(x.shape, shift, axis)
+    fused: |
+      shape, number = shapes.rolled(x.shape, shift, axis), 0
+      for along in (shapes.only_axis(axis, x.ndim),) if axis is None else axis:
+          places = arange(shape[along]) - shift[number if shift[1:] != () else 0]
+          x, number = take(x, places % shape[along], along), number + 1
+      return x
     backward:
       x: roll(grad, shapes.negated(shift), axis)
     reference: opforge_testing.references.arrays.roll

@@ -141,7 +141,7 @@ def recode_capsule(capsule: object, bits: int, old: int, new: int, /) -> bool:
     """Change a DLPack capsule's type code, if it has these bits and the old one."""
 
 def run_blocks(
-    loop: object,
+    loop_and_loop_in_lanes: tuple[object, object],
     batch: _Dims,
     inputs_then_outputs: _Tensors,
     formats: tuple[tuple[np.dtype[Any], _Dims, bool], ...],

@@ -6,7 +6,7 @@ import re
 from textwrap import dedent, indent
 
 import numpy as np
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 from opforge.autograd import grad
@@ -140,6 +140,23 @@ def by_differences(function, arrays, step=1e-6):
     return found
 
 
+def check_a_large_batch(op, case, arrays):
+    """It takes the loops that run across the batch, and must not change a block's bits."""
+    batches = [x.shape[: x.ndim - len(core)] for x, core in zip(arrays, case.cores, strict=True)]
+    if not (batch := np.broadcast_shapes(*batches)):
+        return
+    rows = np.random.default_rng(0).integers(0, batch[-1], 70)
+    large = [
+        np.take(x, rows, len(own) - 1) if own[-1:] == batch[-1:] else x
+        for x, own in zip(arrays, batches, strict=True)
+    ]
+    for found, few in zip(parts(op(*large)), parts(op(*arrays)), strict=True):
+        assert_array_equal(found, np.take(few.numpy(), rows, len(batch) - 1))
+    by_device = (gradients(op, large, device) for device in ("cpu", "numpy"))
+    for found, expected in zip(*by_device, strict=True):
+        assert_allclose(found, expected, 1e-10, 1e-10, equal_nan=False)
+
+
 def check_to_second_order(op, case, arrays, **more):
     """The fused loops against NumPy, and the op-by-op formulas against both."""
 
@@ -161,3 +178,4 @@ def check_to_second_order(op, case, arrays, **more):
     close(gradients(op, arrays, "cpu", create_graph=True), first, 1e-11)
     second = by_differences(lambda *given: gradients(op, given, "cpu"), arrays)
     close(gradients(op, arrays, "cpu", order=2), second, 1e-5)
+    check_a_large_batch(op, case, arrays)

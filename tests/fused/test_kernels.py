@@ -113,6 +113,13 @@ CASES = [
         m=2,
     ),
     Case("on_rows", "(m,n),(n)->(m)", "a, w", "loss(rms(a, w), arange(m)) + sum(written(a, 2), 1)"),
+    Case(
+        "indexed",
+        "(m,3),(3)->(m,3)",
+        "a, x",
+        "cross(a, x) + roll(a, (1, -1), (0, 1)) * roll(x, 4) "
+        "+ eye(m, 3, 1) * take(a, 2 - arange(3), 1)",
+    ),
     Case("on_stack", "(m,4),(k,4)->(m,k,4)", "p, q", "quaternion(p[:, None], q)", m=2, k=2),
 ]
 OWN_FOLD = """

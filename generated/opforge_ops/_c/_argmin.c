@@ -10,11 +10,9 @@ OF_INLINE void argmin_element_b(bool x, int64_t position, bool *result, int64_t 
 
 OF_INLINE void argmin_combine_b(bool left_0, int64_t left_1, bool right_0, int64_t right_1, bool *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_b(left_0, right_0), of_not_equal_b(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_b(right_0, left_0), of_not_equal_b(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_b(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_b(left_0, right_0), of_less_b(left_0, right_0));
+    *result = of_select_b(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_b(bool state_0, int64_t state_1, int64_t count)
@@ -32,11 +30,9 @@ OF_INLINE void argmin_element_i8(int8_t x, int64_t position, int8_t *result, int
 
 OF_INLINE void argmin_combine_i8(int8_t left_0, int64_t left_1, int8_t right_0, int64_t right_1, int8_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i8(left_0, right_0), of_not_equal_i8(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_i8(right_0, left_0), of_not_equal_i8(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_i8(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_i8(left_0, right_0), of_less_i8(left_0, right_0));
+    *result = of_select_i8(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_i8(int8_t state_0, int64_t state_1, int64_t count)
@@ -54,11 +50,9 @@ OF_INLINE void argmin_element_i16(int16_t x, int64_t position, int16_t *result, 
 
 OF_INLINE void argmin_combine_i16(int16_t left_0, int64_t left_1, int16_t right_0, int64_t right_1, int16_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i16(left_0, right_0), of_not_equal_i16(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_i16(right_0, left_0), of_not_equal_i16(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_i16(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_i16(left_0, right_0), of_less_i16(left_0, right_0));
+    *result = of_select_i16(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_i16(int16_t state_0, int64_t state_1, int64_t count)
@@ -76,11 +70,9 @@ OF_INLINE void argmin_element_i32(int32_t x, int64_t position, int32_t *result, 
 
 OF_INLINE void argmin_combine_i32(int32_t left_0, int64_t left_1, int32_t right_0, int64_t right_1, int32_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i32(left_0, right_0), of_not_equal_i32(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_i32(right_0, left_0), of_not_equal_i32(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_i32(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_i32(left_0, right_0), of_less_i32(left_0, right_0));
+    *result = of_select_i32(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_i32(int32_t state_0, int64_t state_1, int64_t count)
@@ -98,11 +90,9 @@ OF_INLINE void argmin_element_i64(int64_t x, int64_t position, int64_t *result, 
 
 OF_INLINE void argmin_combine_i64(int64_t left_0, int64_t left_1, int64_t right_0, int64_t right_1, int64_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i64(left_0, right_0), of_not_equal_i64(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_i64(right_0, left_0), of_not_equal_i64(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_i64(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_i64(left_0, right_0), of_less_i64(left_0, right_0));
+    *result = of_select_i64(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_i64(int64_t state_0, int64_t state_1, int64_t count)
@@ -120,11 +110,9 @@ OF_INLINE void argmin_element_u8(uint8_t x, int64_t position, uint8_t *result, i
 
 OF_INLINE void argmin_combine_u8(uint8_t left_0, int64_t left_1, uint8_t right_0, int64_t right_1, uint8_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u8(left_0, right_0), of_not_equal_u8(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_u8(right_0, left_0), of_not_equal_u8(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_u8(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_u8(left_0, right_0), of_less_u8(left_0, right_0));
+    *result = of_select_u8(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_u8(uint8_t state_0, int64_t state_1, int64_t count)
@@ -142,11 +130,9 @@ OF_INLINE void argmin_element_u16(uint16_t x, int64_t position, uint16_t *result
 
 OF_INLINE void argmin_combine_u16(uint16_t left_0, int64_t left_1, uint16_t right_0, int64_t right_1, uint16_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u16(left_0, right_0), of_not_equal_u16(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_u16(right_0, left_0), of_not_equal_u16(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_u16(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_u16(left_0, right_0), of_less_u16(left_0, right_0));
+    *result = of_select_u16(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_u16(uint16_t state_0, int64_t state_1, int64_t count)
@@ -164,11 +150,9 @@ OF_INLINE void argmin_element_u32(uint32_t x, int64_t position, uint32_t *result
 
 OF_INLINE void argmin_combine_u32(uint32_t left_0, int64_t left_1, uint32_t right_0, int64_t right_1, uint32_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u32(left_0, right_0), of_not_equal_u32(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_u32(right_0, left_0), of_not_equal_u32(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_u32(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_u32(left_0, right_0), of_less_u32(left_0, right_0));
+    *result = of_select_u32(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_u32(uint32_t state_0, int64_t state_1, int64_t count)
@@ -186,11 +170,9 @@ OF_INLINE void argmin_element_u64(uint64_t x, int64_t position, uint64_t *result
 
 OF_INLINE void argmin_combine_u64(uint64_t left_0, int64_t left_1, uint64_t right_0, int64_t right_1, uint64_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u64(left_0, right_0), of_not_equal_u64(left_0, left_0));
-    const bool t_2 = of_bit_or_b(of_less_equal_u64(right_0, left_0), of_not_equal_u64(right_0, right_0));
-    const bool t_3 = of_select_b(of_less_i64(left_1, right_1), t, of_bit_not_b(t_2));
-    *result = of_select_u64(t_3, left_0, right_0);
-    *result_2 = of_select_i64(t_3, left_1, right_1);
+    const bool t = of_select_b(of_less_i64(left_1, right_1), of_less_equal_u64(left_0, right_0), of_less_u64(left_0, right_0));
+    *result = of_select_u64(t, left_0, right_0);
+    *result_2 = of_select_i64(t, left_1, right_1);
 }
 
 OF_INLINE int64_t argmin_finish_u64(uint64_t state_0, int64_t state_1, int64_t count)
@@ -244,353 +226,227 @@ OF_INLINE int64_t argmin_finish_f64(double state_0, int64_t state_1, int64_t cou
 
 OF_INLINE void argmin_combine_b_of_eight(bool state0, int64_t state0_2, bool state1, int64_t state1_2, bool state2, int64_t state2_2, bool state3, int64_t state3_2, bool state4, int64_t state4_2, bool state5, int64_t state5_2, bool state6, int64_t state6_2, bool state7, int64_t state7_2, bool *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_b(state0, state1), of_not_equal_b(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_b(state1, state0), of_not_equal_b(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_b(state2, state3), of_not_equal_b(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_b(state3, state2), of_not_equal_b(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const bool t_9 = of_select_b(t_3, state0, state1);
-    const bool t_10 = of_select_b(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_b(t_9, t_10), of_not_equal_b(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_b(t_10, t_9), of_not_equal_b(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_b(state4, state5), of_not_equal_b(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_b(state5, state4), of_not_equal_b(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_b(state6, state7), of_not_equal_b(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_b(state7, state6), of_not_equal_b(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const bool t_23 = of_select_b(t_17, state4, state5);
-    const bool t_24 = of_select_b(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_b(t_23, t_24), of_not_equal_b(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_b(t_24, t_23), of_not_equal_b(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const bool t_29 = of_select_b(t_13, t_9, t_10);
-    const bool t_30 = of_select_b(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_b(t_29, t_30), of_not_equal_b(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_b(t_30, t_29), of_not_equal_b(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_b(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_b(state0, state1), of_less_b(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_b(state2, state3), of_less_b(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const bool t_5 = of_select_b(t, state0, state1);
+    const bool t_6 = of_select_b(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_b(t_5, t_6), of_less_b(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_b(state4, state5), of_less_b(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_b(state6, state7), of_less_b(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const bool t_13 = of_select_b(t_9, state4, state5);
+    const bool t_14 = of_select_b(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_b(t_13, t_14), of_less_b(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const bool t_17 = of_select_b(t_7, t_5, t_6);
+    const bool t_18 = of_select_b(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_b(t_17, t_18), of_less_b(t_17, t_18));
+    *result = of_select_b(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_i8_of_eight(int8_t state0, int64_t state0_2, int8_t state1, int64_t state1_2, int8_t state2, int64_t state2_2, int8_t state3, int64_t state3_2, int8_t state4, int64_t state4_2, int8_t state5, int64_t state5_2, int8_t state6, int64_t state6_2, int8_t state7, int64_t state7_2, int8_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i8(state0, state1), of_not_equal_i8(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_i8(state1, state0), of_not_equal_i8(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_i8(state2, state3), of_not_equal_i8(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_i8(state3, state2), of_not_equal_i8(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const int8_t t_9 = of_select_i8(t_3, state0, state1);
-    const int8_t t_10 = of_select_i8(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_i8(t_9, t_10), of_not_equal_i8(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_i8(t_10, t_9), of_not_equal_i8(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_i8(state4, state5), of_not_equal_i8(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_i8(state5, state4), of_not_equal_i8(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_i8(state6, state7), of_not_equal_i8(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_i8(state7, state6), of_not_equal_i8(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const int8_t t_23 = of_select_i8(t_17, state4, state5);
-    const int8_t t_24 = of_select_i8(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_i8(t_23, t_24), of_not_equal_i8(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_i8(t_24, t_23), of_not_equal_i8(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const int8_t t_29 = of_select_i8(t_13, t_9, t_10);
-    const int8_t t_30 = of_select_i8(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_i8(t_29, t_30), of_not_equal_i8(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_i8(t_30, t_29), of_not_equal_i8(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_i8(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_i8(state0, state1), of_less_i8(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_i8(state2, state3), of_less_i8(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const int8_t t_5 = of_select_i8(t, state0, state1);
+    const int8_t t_6 = of_select_i8(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_i8(t_5, t_6), of_less_i8(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_i8(state4, state5), of_less_i8(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_i8(state6, state7), of_less_i8(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const int8_t t_13 = of_select_i8(t_9, state4, state5);
+    const int8_t t_14 = of_select_i8(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_i8(t_13, t_14), of_less_i8(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const int8_t t_17 = of_select_i8(t_7, t_5, t_6);
+    const int8_t t_18 = of_select_i8(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_i8(t_17, t_18), of_less_i8(t_17, t_18));
+    *result = of_select_i8(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_i16_of_eight(int16_t state0, int64_t state0_2, int16_t state1, int64_t state1_2, int16_t state2, int64_t state2_2, int16_t state3, int64_t state3_2, int16_t state4, int64_t state4_2, int16_t state5, int64_t state5_2, int16_t state6, int64_t state6_2, int16_t state7, int64_t state7_2, int16_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i16(state0, state1), of_not_equal_i16(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_i16(state1, state0), of_not_equal_i16(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_i16(state2, state3), of_not_equal_i16(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_i16(state3, state2), of_not_equal_i16(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const int16_t t_9 = of_select_i16(t_3, state0, state1);
-    const int16_t t_10 = of_select_i16(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_i16(t_9, t_10), of_not_equal_i16(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_i16(t_10, t_9), of_not_equal_i16(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_i16(state4, state5), of_not_equal_i16(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_i16(state5, state4), of_not_equal_i16(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_i16(state6, state7), of_not_equal_i16(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_i16(state7, state6), of_not_equal_i16(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const int16_t t_23 = of_select_i16(t_17, state4, state5);
-    const int16_t t_24 = of_select_i16(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_i16(t_23, t_24), of_not_equal_i16(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_i16(t_24, t_23), of_not_equal_i16(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const int16_t t_29 = of_select_i16(t_13, t_9, t_10);
-    const int16_t t_30 = of_select_i16(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_i16(t_29, t_30), of_not_equal_i16(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_i16(t_30, t_29), of_not_equal_i16(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_i16(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_i16(state0, state1), of_less_i16(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_i16(state2, state3), of_less_i16(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const int16_t t_5 = of_select_i16(t, state0, state1);
+    const int16_t t_6 = of_select_i16(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_i16(t_5, t_6), of_less_i16(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_i16(state4, state5), of_less_i16(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_i16(state6, state7), of_less_i16(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const int16_t t_13 = of_select_i16(t_9, state4, state5);
+    const int16_t t_14 = of_select_i16(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_i16(t_13, t_14), of_less_i16(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const int16_t t_17 = of_select_i16(t_7, t_5, t_6);
+    const int16_t t_18 = of_select_i16(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_i16(t_17, t_18), of_less_i16(t_17, t_18));
+    *result = of_select_i16(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_i32_of_eight(int32_t state0, int64_t state0_2, int32_t state1, int64_t state1_2, int32_t state2, int64_t state2_2, int32_t state3, int64_t state3_2, int32_t state4, int64_t state4_2, int32_t state5, int64_t state5_2, int32_t state6, int64_t state6_2, int32_t state7, int64_t state7_2, int32_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i32(state0, state1), of_not_equal_i32(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_i32(state1, state0), of_not_equal_i32(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_i32(state2, state3), of_not_equal_i32(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_i32(state3, state2), of_not_equal_i32(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const int32_t t_9 = of_select_i32(t_3, state0, state1);
-    const int32_t t_10 = of_select_i32(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_i32(t_9, t_10), of_not_equal_i32(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_i32(t_10, t_9), of_not_equal_i32(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_i32(state4, state5), of_not_equal_i32(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_i32(state5, state4), of_not_equal_i32(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_i32(state6, state7), of_not_equal_i32(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_i32(state7, state6), of_not_equal_i32(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const int32_t t_23 = of_select_i32(t_17, state4, state5);
-    const int32_t t_24 = of_select_i32(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_i32(t_23, t_24), of_not_equal_i32(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_i32(t_24, t_23), of_not_equal_i32(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const int32_t t_29 = of_select_i32(t_13, t_9, t_10);
-    const int32_t t_30 = of_select_i32(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_i32(t_29, t_30), of_not_equal_i32(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_i32(t_30, t_29), of_not_equal_i32(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_i32(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_i32(state0, state1), of_less_i32(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_i32(state2, state3), of_less_i32(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const int32_t t_5 = of_select_i32(t, state0, state1);
+    const int32_t t_6 = of_select_i32(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_i32(t_5, t_6), of_less_i32(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_i32(state4, state5), of_less_i32(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_i32(state6, state7), of_less_i32(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const int32_t t_13 = of_select_i32(t_9, state4, state5);
+    const int32_t t_14 = of_select_i32(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_i32(t_13, t_14), of_less_i32(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const int32_t t_17 = of_select_i32(t_7, t_5, t_6);
+    const int32_t t_18 = of_select_i32(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_i32(t_17, t_18), of_less_i32(t_17, t_18));
+    *result = of_select_i32(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_i64_of_eight(int64_t state0, int64_t state0_2, int64_t state1, int64_t state1_2, int64_t state2, int64_t state2_2, int64_t state3, int64_t state3_2, int64_t state4, int64_t state4_2, int64_t state5, int64_t state5_2, int64_t state6, int64_t state6_2, int64_t state7, int64_t state7_2, int64_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i64(state0, state1), of_not_equal_i64(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_i64(state1, state0), of_not_equal_i64(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_i64(state2, state3), of_not_equal_i64(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_i64(state3, state2), of_not_equal_i64(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const int64_t t_9 = of_select_i64(t_3, state0, state1);
-    const int64_t t_10 = of_select_i64(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_i64(t_9, t_10), of_not_equal_i64(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_i64(t_10, t_9), of_not_equal_i64(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_i64(state4, state5), of_not_equal_i64(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_i64(state5, state4), of_not_equal_i64(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_i64(state6, state7), of_not_equal_i64(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_i64(state7, state6), of_not_equal_i64(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const int64_t t_23 = of_select_i64(t_17, state4, state5);
-    const int64_t t_24 = of_select_i64(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_i64(t_23, t_24), of_not_equal_i64(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_i64(t_24, t_23), of_not_equal_i64(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const int64_t t_29 = of_select_i64(t_13, t_9, t_10);
-    const int64_t t_30 = of_select_i64(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_i64(t_29, t_30), of_not_equal_i64(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_i64(t_30, t_29), of_not_equal_i64(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_i64(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_i64(state0, state1), of_less_i64(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_i64(state2, state3), of_less_i64(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const int64_t t_5 = of_select_i64(t, state0, state1);
+    const int64_t t_6 = of_select_i64(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_i64(t_5, t_6), of_less_i64(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_i64(state4, state5), of_less_i64(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_i64(state6, state7), of_less_i64(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const int64_t t_13 = of_select_i64(t_9, state4, state5);
+    const int64_t t_14 = of_select_i64(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_i64(t_13, t_14), of_less_i64(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const int64_t t_17 = of_select_i64(t_7, t_5, t_6);
+    const int64_t t_18 = of_select_i64(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_i64(t_17, t_18), of_less_i64(t_17, t_18));
+    *result = of_select_i64(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_u8_of_eight(uint8_t state0, int64_t state0_2, uint8_t state1, int64_t state1_2, uint8_t state2, int64_t state2_2, uint8_t state3, int64_t state3_2, uint8_t state4, int64_t state4_2, uint8_t state5, int64_t state5_2, uint8_t state6, int64_t state6_2, uint8_t state7, int64_t state7_2, uint8_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u8(state0, state1), of_not_equal_u8(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_u8(state1, state0), of_not_equal_u8(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_u8(state2, state3), of_not_equal_u8(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_u8(state3, state2), of_not_equal_u8(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const uint8_t t_9 = of_select_u8(t_3, state0, state1);
-    const uint8_t t_10 = of_select_u8(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_u8(t_9, t_10), of_not_equal_u8(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_u8(t_10, t_9), of_not_equal_u8(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_u8(state4, state5), of_not_equal_u8(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_u8(state5, state4), of_not_equal_u8(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_u8(state6, state7), of_not_equal_u8(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_u8(state7, state6), of_not_equal_u8(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const uint8_t t_23 = of_select_u8(t_17, state4, state5);
-    const uint8_t t_24 = of_select_u8(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_u8(t_23, t_24), of_not_equal_u8(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_u8(t_24, t_23), of_not_equal_u8(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const uint8_t t_29 = of_select_u8(t_13, t_9, t_10);
-    const uint8_t t_30 = of_select_u8(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_u8(t_29, t_30), of_not_equal_u8(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_u8(t_30, t_29), of_not_equal_u8(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_u8(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_u8(state0, state1), of_less_u8(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_u8(state2, state3), of_less_u8(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const uint8_t t_5 = of_select_u8(t, state0, state1);
+    const uint8_t t_6 = of_select_u8(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_u8(t_5, t_6), of_less_u8(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_u8(state4, state5), of_less_u8(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_u8(state6, state7), of_less_u8(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const uint8_t t_13 = of_select_u8(t_9, state4, state5);
+    const uint8_t t_14 = of_select_u8(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_u8(t_13, t_14), of_less_u8(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const uint8_t t_17 = of_select_u8(t_7, t_5, t_6);
+    const uint8_t t_18 = of_select_u8(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_u8(t_17, t_18), of_less_u8(t_17, t_18));
+    *result = of_select_u8(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_u16_of_eight(uint16_t state0, int64_t state0_2, uint16_t state1, int64_t state1_2, uint16_t state2, int64_t state2_2, uint16_t state3, int64_t state3_2, uint16_t state4, int64_t state4_2, uint16_t state5, int64_t state5_2, uint16_t state6, int64_t state6_2, uint16_t state7, int64_t state7_2, uint16_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u16(state0, state1), of_not_equal_u16(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_u16(state1, state0), of_not_equal_u16(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_u16(state2, state3), of_not_equal_u16(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_u16(state3, state2), of_not_equal_u16(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const uint16_t t_9 = of_select_u16(t_3, state0, state1);
-    const uint16_t t_10 = of_select_u16(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_u16(t_9, t_10), of_not_equal_u16(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_u16(t_10, t_9), of_not_equal_u16(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_u16(state4, state5), of_not_equal_u16(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_u16(state5, state4), of_not_equal_u16(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_u16(state6, state7), of_not_equal_u16(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_u16(state7, state6), of_not_equal_u16(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const uint16_t t_23 = of_select_u16(t_17, state4, state5);
-    const uint16_t t_24 = of_select_u16(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_u16(t_23, t_24), of_not_equal_u16(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_u16(t_24, t_23), of_not_equal_u16(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const uint16_t t_29 = of_select_u16(t_13, t_9, t_10);
-    const uint16_t t_30 = of_select_u16(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_u16(t_29, t_30), of_not_equal_u16(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_u16(t_30, t_29), of_not_equal_u16(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_u16(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_u16(state0, state1), of_less_u16(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_u16(state2, state3), of_less_u16(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const uint16_t t_5 = of_select_u16(t, state0, state1);
+    const uint16_t t_6 = of_select_u16(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_u16(t_5, t_6), of_less_u16(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_u16(state4, state5), of_less_u16(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_u16(state6, state7), of_less_u16(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const uint16_t t_13 = of_select_u16(t_9, state4, state5);
+    const uint16_t t_14 = of_select_u16(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_u16(t_13, t_14), of_less_u16(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const uint16_t t_17 = of_select_u16(t_7, t_5, t_6);
+    const uint16_t t_18 = of_select_u16(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_u16(t_17, t_18), of_less_u16(t_17, t_18));
+    *result = of_select_u16(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_u32_of_eight(uint32_t state0, int64_t state0_2, uint32_t state1, int64_t state1_2, uint32_t state2, int64_t state2_2, uint32_t state3, int64_t state3_2, uint32_t state4, int64_t state4_2, uint32_t state5, int64_t state5_2, uint32_t state6, int64_t state6_2, uint32_t state7, int64_t state7_2, uint32_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u32(state0, state1), of_not_equal_u32(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_u32(state1, state0), of_not_equal_u32(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_u32(state2, state3), of_not_equal_u32(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_u32(state3, state2), of_not_equal_u32(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const uint32_t t_9 = of_select_u32(t_3, state0, state1);
-    const uint32_t t_10 = of_select_u32(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_u32(t_9, t_10), of_not_equal_u32(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_u32(t_10, t_9), of_not_equal_u32(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_u32(state4, state5), of_not_equal_u32(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_u32(state5, state4), of_not_equal_u32(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_u32(state6, state7), of_not_equal_u32(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_u32(state7, state6), of_not_equal_u32(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const uint32_t t_23 = of_select_u32(t_17, state4, state5);
-    const uint32_t t_24 = of_select_u32(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_u32(t_23, t_24), of_not_equal_u32(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_u32(t_24, t_23), of_not_equal_u32(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const uint32_t t_29 = of_select_u32(t_13, t_9, t_10);
-    const uint32_t t_30 = of_select_u32(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_u32(t_29, t_30), of_not_equal_u32(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_u32(t_30, t_29), of_not_equal_u32(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_u32(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_u32(state0, state1), of_less_u32(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_u32(state2, state3), of_less_u32(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const uint32_t t_5 = of_select_u32(t, state0, state1);
+    const uint32_t t_6 = of_select_u32(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_u32(t_5, t_6), of_less_u32(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_u32(state4, state5), of_less_u32(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_u32(state6, state7), of_less_u32(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const uint32_t t_13 = of_select_u32(t_9, state4, state5);
+    const uint32_t t_14 = of_select_u32(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_u32(t_13, t_14), of_less_u32(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const uint32_t t_17 = of_select_u32(t_7, t_5, t_6);
+    const uint32_t t_18 = of_select_u32(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_u32(t_17, t_18), of_less_u32(t_17, t_18));
+    *result = of_select_u32(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_u64_of_eight(uint64_t state0, int64_t state0_2, uint64_t state1, int64_t state1_2, uint64_t state2, int64_t state2_2, uint64_t state3, int64_t state3_2, uint64_t state4, int64_t state4_2, uint64_t state5, int64_t state5_2, uint64_t state6, int64_t state6_2, uint64_t state7, int64_t state7_2, uint64_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u64(state0, state1), of_not_equal_u64(state0, state0));
-    const bool t_2 = of_bit_or_b(of_less_equal_u64(state1, state0), of_not_equal_u64(state1, state1));
-    const bool t_3 = of_select_b(of_less_i64(state0_2, state1_2), t, of_bit_not_b(t_2));
-    const int64_t t_4 = of_select_i64(t_3, state0_2, state1_2);
-    const bool t_5 = of_bit_or_b(of_less_equal_u64(state2, state3), of_not_equal_u64(state2, state2));
-    const bool t_6 = of_bit_or_b(of_less_equal_u64(state3, state2), of_not_equal_u64(state3, state3));
-    const bool t_7 = of_select_b(of_less_i64(state2_2, state3_2), t_5, of_bit_not_b(t_6));
-    const int64_t t_8 = of_select_i64(t_7, state2_2, state3_2);
-    const uint64_t t_9 = of_select_u64(t_3, state0, state1);
-    const uint64_t t_10 = of_select_u64(t_7, state2, state3);
-    const bool t_11 = of_bit_or_b(of_less_equal_u64(t_9, t_10), of_not_equal_u64(t_9, t_9));
-    const bool t_12 = of_bit_or_b(of_less_equal_u64(t_10, t_9), of_not_equal_u64(t_10, t_10));
-    const bool t_13 = of_select_b(of_less_i64(t_4, t_8), t_11, of_bit_not_b(t_12));
-    const int64_t t_14 = of_select_i64(t_13, t_4, t_8);
-    const bool t_15 = of_bit_or_b(of_less_equal_u64(state4, state5), of_not_equal_u64(state4, state4));
-    const bool t_16 = of_bit_or_b(of_less_equal_u64(state5, state4), of_not_equal_u64(state5, state5));
-    const bool t_17 = of_select_b(of_less_i64(state4_2, state5_2), t_15, of_bit_not_b(t_16));
-    const int64_t t_18 = of_select_i64(t_17, state4_2, state5_2);
-    const bool t_19 = of_bit_or_b(of_less_equal_u64(state6, state7), of_not_equal_u64(state6, state6));
-    const bool t_20 = of_bit_or_b(of_less_equal_u64(state7, state6), of_not_equal_u64(state7, state7));
-    const bool t_21 = of_select_b(of_less_i64(state6_2, state7_2), t_19, of_bit_not_b(t_20));
-    const int64_t t_22 = of_select_i64(t_21, state6_2, state7_2);
-    const uint64_t t_23 = of_select_u64(t_17, state4, state5);
-    const uint64_t t_24 = of_select_u64(t_21, state6, state7);
-    const bool t_25 = of_bit_or_b(of_less_equal_u64(t_23, t_24), of_not_equal_u64(t_23, t_23));
-    const bool t_26 = of_bit_or_b(of_less_equal_u64(t_24, t_23), of_not_equal_u64(t_24, t_24));
-    const bool t_27 = of_select_b(of_less_i64(t_18, t_22), t_25, of_bit_not_b(t_26));
-    const int64_t t_28 = of_select_i64(t_27, t_18, t_22);
-    const uint64_t t_29 = of_select_u64(t_13, t_9, t_10);
-    const uint64_t t_30 = of_select_u64(t_27, t_23, t_24);
-    const bool t_31 = of_bit_or_b(of_less_equal_u64(t_29, t_30), of_not_equal_u64(t_29, t_29));
-    const bool t_32 = of_bit_or_b(of_less_equal_u64(t_30, t_29), of_not_equal_u64(t_30, t_30));
-    const bool t_33 = of_select_b(of_less_i64(t_14, t_28), t_31, of_bit_not_b(t_32));
-    *result = of_select_u64(t_33, t_29, t_30);
-    *result_2 = of_select_i64(t_33, t_14, t_28);
+    const bool t = of_select_b(of_less_i64(state0_2, state1_2), of_less_equal_u64(state0, state1), of_less_u64(state0, state1));
+    const int64_t t_2 = of_select_i64(t, state0_2, state1_2);
+    const bool t_3 = of_select_b(of_less_i64(state2_2, state3_2), of_less_equal_u64(state2, state3), of_less_u64(state2, state3));
+    const int64_t t_4 = of_select_i64(t_3, state2_2, state3_2);
+    const uint64_t t_5 = of_select_u64(t, state0, state1);
+    const uint64_t t_6 = of_select_u64(t_3, state2, state3);
+    const bool t_7 = of_select_b(of_less_i64(t_2, t_4), of_less_equal_u64(t_5, t_6), of_less_u64(t_5, t_6));
+    const int64_t t_8 = of_select_i64(t_7, t_2, t_4);
+    const bool t_9 = of_select_b(of_less_i64(state4_2, state5_2), of_less_equal_u64(state4, state5), of_less_u64(state4, state5));
+    const int64_t t_10 = of_select_i64(t_9, state4_2, state5_2);
+    const bool t_11 = of_select_b(of_less_i64(state6_2, state7_2), of_less_equal_u64(state6, state7), of_less_u64(state6, state7));
+    const int64_t t_12 = of_select_i64(t_11, state6_2, state7_2);
+    const uint64_t t_13 = of_select_u64(t_9, state4, state5);
+    const uint64_t t_14 = of_select_u64(t_11, state6, state7);
+    const bool t_15 = of_select_b(of_less_i64(t_10, t_12), of_less_equal_u64(t_13, t_14), of_less_u64(t_13, t_14));
+    const int64_t t_16 = of_select_i64(t_15, t_10, t_12);
+    const uint64_t t_17 = of_select_u64(t_7, t_5, t_6);
+    const uint64_t t_18 = of_select_u64(t_15, t_13, t_14);
+    const bool t_19 = of_select_b(of_less_i64(t_8, t_16), of_less_equal_u64(t_17, t_18), of_less_u64(t_17, t_18));
+    *result = of_select_u64(t_19, t_17, t_18);
+    *result_2 = of_select_i64(t_19, t_8, t_16);
 }
 
 OF_INLINE void argmin_combine_f32_of_eight(float state0, int64_t state0_2, float state1, int64_t state1_2, float state2, int64_t state2_2, float state3, int64_t state3_2, float state4, int64_t state4_2, float state5, int64_t state5_2, float state6, int64_t state6_2, float state7, int64_t state7_2, float *result, int64_t *result_2)
@@ -653,19 +509,19 @@ OF_INLINE void argmin_combine_f64_of_eight(double state0, int64_t state0_2, doub
 
 OF_INLINE void argmin_combine_b_of_run(bool x, bool x_2, bool x_3, bool x_4, bool x_5, bool x_6, bool x_7, bool x_8, int64_t position, bool *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_b(x, x_2), of_not_equal_b(x, x));
+    const bool t = of_less_equal_b(x, x_2);
     const bool t_2 = of_select_b(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_b(x_3, x_4), of_not_equal_b(x_3, x_3));
+    const bool t_3 = of_less_equal_b(x_3, x_4);
     const bool t_4 = of_select_b(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_b(t_2, t_4), of_not_equal_b(t_2, t_2));
+    const bool t_5 = of_less_equal_b(t_2, t_4);
     const bool t_6 = of_select_b(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_b(x_5, x_6), of_not_equal_b(x_5, x_5));
+    const bool t_7 = of_less_equal_b(x_5, x_6);
     const bool t_8 = of_select_b(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_b(x_7, x_8), of_not_equal_b(x_7, x_7));
+    const bool t_9 = of_less_equal_b(x_7, x_8);
     const bool t_10 = of_select_b(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_b(t_8, t_10), of_not_equal_b(t_8, t_8));
+    const bool t_11 = of_less_equal_b(t_8, t_10);
     const bool t_12 = of_select_b(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_b(t_6, t_12), of_not_equal_b(t_6, t_6));
+    const bool t_13 = of_less_equal_b(t_6, t_12);
     const int16_t t_14 = of_select_i16(t_5, of_select_i16(t, 0, 64), of_select_i16(t_3, 128, 192));
     const int16_t t_15 = of_select_i16(t_11, of_select_i16(t_7, 256, 320), of_select_i16(t_9, 384, 448));
     *result = of_select_b(t_13, t_6, t_12);
@@ -674,19 +530,19 @@ OF_INLINE void argmin_combine_b_of_run(bool x, bool x_2, bool x_3, bool x_4, boo
 
 OF_INLINE void argmin_combine_i8_of_run(int8_t x, int8_t x_2, int8_t x_3, int8_t x_4, int8_t x_5, int8_t x_6, int8_t x_7, int8_t x_8, int64_t position, int8_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i8(x, x_2), of_not_equal_i8(x, x));
+    const bool t = of_less_equal_i8(x, x_2);
     const int8_t t_2 = of_select_i8(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_i8(x_3, x_4), of_not_equal_i8(x_3, x_3));
+    const bool t_3 = of_less_equal_i8(x_3, x_4);
     const int8_t t_4 = of_select_i8(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_i8(t_2, t_4), of_not_equal_i8(t_2, t_2));
+    const bool t_5 = of_less_equal_i8(t_2, t_4);
     const int8_t t_6 = of_select_i8(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_i8(x_5, x_6), of_not_equal_i8(x_5, x_5));
+    const bool t_7 = of_less_equal_i8(x_5, x_6);
     const int8_t t_8 = of_select_i8(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_i8(x_7, x_8), of_not_equal_i8(x_7, x_7));
+    const bool t_9 = of_less_equal_i8(x_7, x_8);
     const int8_t t_10 = of_select_i8(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_i8(t_8, t_10), of_not_equal_i8(t_8, t_8));
+    const bool t_11 = of_less_equal_i8(t_8, t_10);
     const int8_t t_12 = of_select_i8(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_i8(t_6, t_12), of_not_equal_i8(t_6, t_6));
+    const bool t_13 = of_less_equal_i8(t_6, t_12);
     const int16_t t_14 = of_select_i16(t_5, of_select_i16(t, 0, 64), of_select_i16(t_3, 128, 192));
     const int16_t t_15 = of_select_i16(t_11, of_select_i16(t_7, 256, 320), of_select_i16(t_9, 384, 448));
     *result = of_select_i8(t_13, t_6, t_12);
@@ -695,19 +551,19 @@ OF_INLINE void argmin_combine_i8_of_run(int8_t x, int8_t x_2, int8_t x_3, int8_t
 
 OF_INLINE void argmin_combine_i16_of_run(int16_t x, int16_t x_2, int16_t x_3, int16_t x_4, int16_t x_5, int16_t x_6, int16_t x_7, int16_t x_8, int64_t position, int16_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i16(x, x_2), of_not_equal_i16(x, x));
+    const bool t = of_less_equal_i16(x, x_2);
     const int16_t t_2 = of_select_i16(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_i16(x_3, x_4), of_not_equal_i16(x_3, x_3));
+    const bool t_3 = of_less_equal_i16(x_3, x_4);
     const int16_t t_4 = of_select_i16(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_i16(t_2, t_4), of_not_equal_i16(t_2, t_2));
+    const bool t_5 = of_less_equal_i16(t_2, t_4);
     const int16_t t_6 = of_select_i16(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_i16(x_5, x_6), of_not_equal_i16(x_5, x_5));
+    const bool t_7 = of_less_equal_i16(x_5, x_6);
     const int16_t t_8 = of_select_i16(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_i16(x_7, x_8), of_not_equal_i16(x_7, x_7));
+    const bool t_9 = of_less_equal_i16(x_7, x_8);
     const int16_t t_10 = of_select_i16(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_i16(t_8, t_10), of_not_equal_i16(t_8, t_8));
+    const bool t_11 = of_less_equal_i16(t_8, t_10);
     const int16_t t_12 = of_select_i16(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_i16(t_6, t_12), of_not_equal_i16(t_6, t_6));
+    const bool t_13 = of_less_equal_i16(t_6, t_12);
     const int16_t t_14 = of_select_i16(t_5, of_select_i16(t, 0, 32), of_select_i16(t_3, 64, 96));
     const int16_t t_15 = of_select_i16(t_11, of_select_i16(t_7, 128, 160), of_select_i16(t_9, 192, 224));
     *result = of_select_i16(t_13, t_6, t_12);
@@ -716,19 +572,19 @@ OF_INLINE void argmin_combine_i16_of_run(int16_t x, int16_t x_2, int16_t x_3, in
 
 OF_INLINE void argmin_combine_i32_of_run(int32_t x, int32_t x_2, int32_t x_3, int32_t x_4, int32_t x_5, int32_t x_6, int32_t x_7, int32_t x_8, int64_t position, int32_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i32(x, x_2), of_not_equal_i32(x, x));
+    const bool t = of_less_equal_i32(x, x_2);
     const int32_t t_2 = of_select_i32(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_i32(x_3, x_4), of_not_equal_i32(x_3, x_3));
+    const bool t_3 = of_less_equal_i32(x_3, x_4);
     const int32_t t_4 = of_select_i32(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_i32(t_2, t_4), of_not_equal_i32(t_2, t_2));
+    const bool t_5 = of_less_equal_i32(t_2, t_4);
     const int32_t t_6 = of_select_i32(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_i32(x_5, x_6), of_not_equal_i32(x_5, x_5));
+    const bool t_7 = of_less_equal_i32(x_5, x_6);
     const int32_t t_8 = of_select_i32(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_i32(x_7, x_8), of_not_equal_i32(x_7, x_7));
+    const bool t_9 = of_less_equal_i32(x_7, x_8);
     const int32_t t_10 = of_select_i32(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_i32(t_8, t_10), of_not_equal_i32(t_8, t_8));
+    const bool t_11 = of_less_equal_i32(t_8, t_10);
     const int32_t t_12 = of_select_i32(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_i32(t_6, t_12), of_not_equal_i32(t_6, t_6));
+    const bool t_13 = of_less_equal_i32(t_6, t_12);
     const int32_t t_14 = of_select_i32(t_5, of_select_i32(t, 0, 16), of_select_i32(t_3, 32, 48));
     const int32_t t_15 = of_select_i32(t_11, of_select_i32(t_7, 64, 80), of_select_i32(t_9, 96, 112));
     *result = of_select_i32(t_13, t_6, t_12);
@@ -737,19 +593,19 @@ OF_INLINE void argmin_combine_i32_of_run(int32_t x, int32_t x_2, int32_t x_3, in
 
 OF_INLINE void argmin_combine_i64_of_run(int64_t x, int64_t x_2, int64_t x_3, int64_t x_4, int64_t x_5, int64_t x_6, int64_t x_7, int64_t x_8, int64_t position, int64_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_i64(x, x_2), of_not_equal_i64(x, x));
+    const bool t = of_less_equal_i64(x, x_2);
     const int64_t t_2 = of_select_i64(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_i64(x_3, x_4), of_not_equal_i64(x_3, x_3));
+    const bool t_3 = of_less_equal_i64(x_3, x_4);
     const int64_t t_4 = of_select_i64(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_i64(t_2, t_4), of_not_equal_i64(t_2, t_2));
+    const bool t_5 = of_less_equal_i64(t_2, t_4);
     const int64_t t_6 = of_select_i64(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_i64(x_5, x_6), of_not_equal_i64(x_5, x_5));
+    const bool t_7 = of_less_equal_i64(x_5, x_6);
     const int64_t t_8 = of_select_i64(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_i64(x_7, x_8), of_not_equal_i64(x_7, x_7));
+    const bool t_9 = of_less_equal_i64(x_7, x_8);
     const int64_t t_10 = of_select_i64(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_i64(t_8, t_10), of_not_equal_i64(t_8, t_8));
+    const bool t_11 = of_less_equal_i64(t_8, t_10);
     const int64_t t_12 = of_select_i64(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_i64(t_6, t_12), of_not_equal_i64(t_6, t_6));
+    const bool t_13 = of_less_equal_i64(t_6, t_12);
     const int64_t t_14 = of_select_i64(t_5, of_select_i64(t, 0, 8), of_select_i64(t_3, 16, 24));
     const int64_t t_15 = of_select_i64(t_11, of_select_i64(t_7, 32, 40), of_select_i64(t_9, 48, 56));
     *result = of_select_i64(t_13, t_6, t_12);
@@ -758,19 +614,19 @@ OF_INLINE void argmin_combine_i64_of_run(int64_t x, int64_t x_2, int64_t x_3, in
 
 OF_INLINE void argmin_combine_u8_of_run(uint8_t x, uint8_t x_2, uint8_t x_3, uint8_t x_4, uint8_t x_5, uint8_t x_6, uint8_t x_7, uint8_t x_8, int64_t position, uint8_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u8(x, x_2), of_not_equal_u8(x, x));
+    const bool t = of_less_equal_u8(x, x_2);
     const uint8_t t_2 = of_select_u8(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_u8(x_3, x_4), of_not_equal_u8(x_3, x_3));
+    const bool t_3 = of_less_equal_u8(x_3, x_4);
     const uint8_t t_4 = of_select_u8(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_u8(t_2, t_4), of_not_equal_u8(t_2, t_2));
+    const bool t_5 = of_less_equal_u8(t_2, t_4);
     const uint8_t t_6 = of_select_u8(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_u8(x_5, x_6), of_not_equal_u8(x_5, x_5));
+    const bool t_7 = of_less_equal_u8(x_5, x_6);
     const uint8_t t_8 = of_select_u8(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_u8(x_7, x_8), of_not_equal_u8(x_7, x_7));
+    const bool t_9 = of_less_equal_u8(x_7, x_8);
     const uint8_t t_10 = of_select_u8(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_u8(t_8, t_10), of_not_equal_u8(t_8, t_8));
+    const bool t_11 = of_less_equal_u8(t_8, t_10);
     const uint8_t t_12 = of_select_u8(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_u8(t_6, t_12), of_not_equal_u8(t_6, t_6));
+    const bool t_13 = of_less_equal_u8(t_6, t_12);
     const int16_t t_14 = of_select_i16(t_5, of_select_i16(t, 0, 64), of_select_i16(t_3, 128, 192));
     const int16_t t_15 = of_select_i16(t_11, of_select_i16(t_7, 256, 320), of_select_i16(t_9, 384, 448));
     *result = of_select_u8(t_13, t_6, t_12);
@@ -779,19 +635,19 @@ OF_INLINE void argmin_combine_u8_of_run(uint8_t x, uint8_t x_2, uint8_t x_3, uin
 
 OF_INLINE void argmin_combine_u16_of_run(uint16_t x, uint16_t x_2, uint16_t x_3, uint16_t x_4, uint16_t x_5, uint16_t x_6, uint16_t x_7, uint16_t x_8, int64_t position, uint16_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u16(x, x_2), of_not_equal_u16(x, x));
+    const bool t = of_less_equal_u16(x, x_2);
     const uint16_t t_2 = of_select_u16(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_u16(x_3, x_4), of_not_equal_u16(x_3, x_3));
+    const bool t_3 = of_less_equal_u16(x_3, x_4);
     const uint16_t t_4 = of_select_u16(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_u16(t_2, t_4), of_not_equal_u16(t_2, t_2));
+    const bool t_5 = of_less_equal_u16(t_2, t_4);
     const uint16_t t_6 = of_select_u16(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_u16(x_5, x_6), of_not_equal_u16(x_5, x_5));
+    const bool t_7 = of_less_equal_u16(x_5, x_6);
     const uint16_t t_8 = of_select_u16(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_u16(x_7, x_8), of_not_equal_u16(x_7, x_7));
+    const bool t_9 = of_less_equal_u16(x_7, x_8);
     const uint16_t t_10 = of_select_u16(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_u16(t_8, t_10), of_not_equal_u16(t_8, t_8));
+    const bool t_11 = of_less_equal_u16(t_8, t_10);
     const uint16_t t_12 = of_select_u16(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_u16(t_6, t_12), of_not_equal_u16(t_6, t_6));
+    const bool t_13 = of_less_equal_u16(t_6, t_12);
     const int16_t t_14 = of_select_i16(t_5, of_select_i16(t, 0, 32), of_select_i16(t_3, 64, 96));
     const int16_t t_15 = of_select_i16(t_11, of_select_i16(t_7, 128, 160), of_select_i16(t_9, 192, 224));
     *result = of_select_u16(t_13, t_6, t_12);
@@ -800,19 +656,19 @@ OF_INLINE void argmin_combine_u16_of_run(uint16_t x, uint16_t x_2, uint16_t x_3,
 
 OF_INLINE void argmin_combine_u32_of_run(uint32_t x, uint32_t x_2, uint32_t x_3, uint32_t x_4, uint32_t x_5, uint32_t x_6, uint32_t x_7, uint32_t x_8, int64_t position, uint32_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u32(x, x_2), of_not_equal_u32(x, x));
+    const bool t = of_less_equal_u32(x, x_2);
     const uint32_t t_2 = of_select_u32(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_u32(x_3, x_4), of_not_equal_u32(x_3, x_3));
+    const bool t_3 = of_less_equal_u32(x_3, x_4);
     const uint32_t t_4 = of_select_u32(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_u32(t_2, t_4), of_not_equal_u32(t_2, t_2));
+    const bool t_5 = of_less_equal_u32(t_2, t_4);
     const uint32_t t_6 = of_select_u32(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_u32(x_5, x_6), of_not_equal_u32(x_5, x_5));
+    const bool t_7 = of_less_equal_u32(x_5, x_6);
     const uint32_t t_8 = of_select_u32(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_u32(x_7, x_8), of_not_equal_u32(x_7, x_7));
+    const bool t_9 = of_less_equal_u32(x_7, x_8);
     const uint32_t t_10 = of_select_u32(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_u32(t_8, t_10), of_not_equal_u32(t_8, t_8));
+    const bool t_11 = of_less_equal_u32(t_8, t_10);
     const uint32_t t_12 = of_select_u32(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_u32(t_6, t_12), of_not_equal_u32(t_6, t_6));
+    const bool t_13 = of_less_equal_u32(t_6, t_12);
     const int32_t t_14 = of_select_i32(t_5, of_select_i32(t, 0, 16), of_select_i32(t_3, 32, 48));
     const int32_t t_15 = of_select_i32(t_11, of_select_i32(t_7, 64, 80), of_select_i32(t_9, 96, 112));
     *result = of_select_u32(t_13, t_6, t_12);
@@ -821,19 +677,19 @@ OF_INLINE void argmin_combine_u32_of_run(uint32_t x, uint32_t x_2, uint32_t x_3,
 
 OF_INLINE void argmin_combine_u64_of_run(uint64_t x, uint64_t x_2, uint64_t x_3, uint64_t x_4, uint64_t x_5, uint64_t x_6, uint64_t x_7, uint64_t x_8, int64_t position, uint64_t *result, int64_t *result_2)
 {
-    const bool t = of_bit_or_b(of_less_equal_u64(x, x_2), of_not_equal_u64(x, x));
+    const bool t = of_less_equal_u64(x, x_2);
     const uint64_t t_2 = of_select_u64(t, x, x_2);
-    const bool t_3 = of_bit_or_b(of_less_equal_u64(x_3, x_4), of_not_equal_u64(x_3, x_3));
+    const bool t_3 = of_less_equal_u64(x_3, x_4);
     const uint64_t t_4 = of_select_u64(t_3, x_3, x_4);
-    const bool t_5 = of_bit_or_b(of_less_equal_u64(t_2, t_4), of_not_equal_u64(t_2, t_2));
+    const bool t_5 = of_less_equal_u64(t_2, t_4);
     const uint64_t t_6 = of_select_u64(t_5, t_2, t_4);
-    const bool t_7 = of_bit_or_b(of_less_equal_u64(x_5, x_6), of_not_equal_u64(x_5, x_5));
+    const bool t_7 = of_less_equal_u64(x_5, x_6);
     const uint64_t t_8 = of_select_u64(t_7, x_5, x_6);
-    const bool t_9 = of_bit_or_b(of_less_equal_u64(x_7, x_8), of_not_equal_u64(x_7, x_7));
+    const bool t_9 = of_less_equal_u64(x_7, x_8);
     const uint64_t t_10 = of_select_u64(t_9, x_7, x_8);
-    const bool t_11 = of_bit_or_b(of_less_equal_u64(t_8, t_10), of_not_equal_u64(t_8, t_8));
+    const bool t_11 = of_less_equal_u64(t_8, t_10);
     const uint64_t t_12 = of_select_u64(t_11, t_8, t_10);
-    const bool t_13 = of_bit_or_b(of_less_equal_u64(t_6, t_12), of_not_equal_u64(t_6, t_6));
+    const bool t_13 = of_less_equal_u64(t_6, t_12);
     const int64_t t_14 = of_select_i64(t_5, of_select_i64(t, 0, 8), of_select_i64(t_3, 16, 24));
     const int64_t t_15 = of_select_i64(t_11, of_select_i64(t_7, 32, 40), of_select_i64(t_9, 48, 56));
     *result = of_select_u64(t_13, t_6, t_12);
@@ -997,4 +853,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_argmin_op) = {"d2862a2ce0bdd8a8", loops};
+const of_op_loops OF_LOOPS(_argmin_op) = {"14422dc3d12f76d9", loops};

@@ -108,11 +108,6 @@ OF_INLINE bool row_loss_grad_x_3_f64(double rest)
     return rest < 0.5;
 }
 
-OF_INLINE int64_t row_loss_grad_x_4_f64(int64_t label, int64_t n)
-{
-    return of_select_i64(of_less_i64(label, 0), of_add_i64(label, n), label);
-}
-
 OF_INLINE double row_loss_grad_x_inverse_f64(double rest)
 {
     const double inverse = 1.0 / (1.0 + rest);
@@ -213,350 +208,526 @@ OF_INLINE void move_sum_past_one_combine_f64(tree_sum_past_one_combine_f64 *tree
 
 OF_DEFINE_TREE(sum_past_one_combine_f64)
 
-static void loop_row_loss_f32(ptrdiff_t rows, char *const *operands)
+static void loop_row_loss_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f32 *const restrict x = (void *)operands[1];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[0];
-    (void)x_step;
-    const of_stored_i64 *const restrict label = (void *)operands[2];
-    (void)label;
-    const of_stored_f32 *const restrict share = (void *)operands[3];
-    (void)share;
-    of_stored_f32 *const restrict result = (void *)operands[4];
-    (void)result;
-    of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    (void)saved_sum_past_one_1;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[0];
+    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[2];
+    OF_UNUSED const of_stored_f32 *const restrict share = (void *)operands[3];
+    OF_UNUSED of_stored_f32 *const restrict result = (void *)operands[4];
+    OF_UNUSED of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
     uint32_t failed = 0;
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         {
-            tree_max_combine_f32 tree;
-            tree.pushed = 0;
+            tree_max_combine_f32 tree; tree.pushed = 0;
             tree.part_0[OF_CHUNK] = (float){0};
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const float t_2 = of_load_f32(x, row * x_step + start + i);
-                    tree.part_0[i] = t_2;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = of_load_f32(x, row * x_step + start + i);
                 }
                 push_max_combine_f32(&tree, chunk);
             }
             finish_max_combine_f32(&tree);
             t[0] = tree.part_0[OF_CHUNK];
         }
-        float t_3[1] = {0};
+        float t_2[1] = {0};
         {
-            tree_sum_past_one_combine_f32 tree_2;
-            tree_2.pushed = 0;
-            float t_4;
-            float t_5;
-            sum_past_one_start_f32(&t_4, &t_5);
-            tree_2.part_0[OF_CHUNK] = t_4;
-            tree_2.part_1[OF_CHUNK] = t_5;
+            tree_sum_past_one_combine_f32 tree_2; tree_2.pushed = 0;
+            float t_3; float t_4;
+            sum_past_one_start_f32(&t_3, &t_4);
+            tree_2.part_0[OF_CHUNK] = t_3;
+            tree_2.part_1[OF_CHUNK] = t_4;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
                 const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const float t_6 = of_load_f32(x, row * x_step + start_2 + i_2);
-                    const float t_7 = t[0];
-                    const float t_8 = row_loss___f32(t_6, t_7);
-                    float t_9;
-                    float t_10;
-                    sum_past_one_element_f32(t_8, &t_9, &t_10);
-                    tree_2.part_0[i_2] = t_9;
-                    tree_2.part_1[i_2] = t_10;
+                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
+                    const float t_5 = row_loss___f32(of_load_f32(x, row * x_step + start_2 + i_2), t[0]);
+                    float t_6; float t_7;
+                    sum_past_one_element_f32(t_5, &t_6, &t_7);
+                    tree_2.part_0[i_2] = t_6;
+                    tree_2.part_1[i_2] = t_7;
                 }
                 push_sum_past_one_combine_f32(&tree_2, chunk_2);
             }
             finish_sum_past_one_combine_f32(&tree_2);
-            const float t_11 = sum_past_one_finish_f32(tree_2.part_0[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
-            t_3[0] = t_11;
+            t_2[0] = sum_past_one_finish_f32(tree_2.part_0[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
         }
-        const float t_12 = of_load_f32(share, row);
-        const float t_13 = t[0];
-        const int64_t t_14 = of_load_i64(label, row);
-        const int64_t index = of_wrapped(t_14, n);
+        const int64_t index = of_wrapped(of_load_i64(label, row), n);
         const bool is_within = of_is_within(index, n);
         const int64_t index_2 = of_zero_unless(is_within, index);
-        const float t_15 = of_load_f32(x, row * x_step + of_zero_unless(is_within, index_2));
-        const float t_16 = t_3[0];
-        const float t_17 = row_loss_2_f32(t_12, t_13, t_15, t_16);
-        of_store_f32(result, row, t_17);
-        of_store_f32(saved_sum_past_one_1, row, t_16);
-        const bool t_18 = row_loss_3_f32(t_12, t_14, n);
-        failed |= of_select_u32(t_18, 1, 0);
+        of_store_f32(result, row, row_loss_2_f32(of_load_f32(share, row), t[0], of_load_f32(x, row * x_step + of_zero_unless(is_within, index_2)), t_2[0]));
+        of_store_f32(saved_sum_past_one_1, row, t_2[0]);
+        const bool t_10 = row_loss_3_f32(of_load_f32(share, row), of_load_i64(label, row), n);
+        failed |= of_select_u32(t_10, 1, 0);
     }
     call->failed |= failed;
 }
 
-static void loop_row_loss_grad_x_f32(ptrdiff_t rows, char *const *operands)
+static void loop_row_loss_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const of_stored_f32 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f32 *const restrict x = (void *)operands[2];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[1];
-    (void)x_step;
-    const of_stored_i64 *const restrict label = (void *)operands[3];
-    (void)label;
-    const of_stored_f32 *const restrict share = (void *)operands[4];
-    (void)share;
-    const of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    (void)saved_sum_past_one_1;
-    of_stored_f32 *const restrict for_x = (void *)operands[6];
-    (void)for_x;
-    const ptrdiff_t for_x_step = call->steps[5];
-    (void)for_x_step;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[2];
+    OF_UNUSED const of_stored_f32 *const restrict share = (void *)operands[3];
+    OF_UNUSED of_stored_f32 *const restrict result = (void *)operands[4];
+    OF_UNUSED of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    const size_t state_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_3_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict state = (void *)(scratch);
+    of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f32 *const restrict state_3 = (void *)(scratch + state_2_end);
+    uint32_t failed = 0;
+    of_stored_f32 t[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state, lane, (float){0});
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t, lane, of_load_f32(state, lane));
+        }
+    }
+    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            float t_4; float t_5;
+            sum_past_one_start_f32(&t_4, &t_5);
+            of_store_f32(state_2, lane, t_4);
+            of_store_f32(state_3, lane, t_5);
+        }
+        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                const float t_6 = row_loss___f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t, lane));
+                float t_7; float t_8;
+                sum_past_one_element_f32(t_6, &t_7, &t_8);
+                of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, t_7);
+                of_store_f32(state_3, i_3 * OF_BLOCK_LANES + lane, t_8);
+            }
+        }
+        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    float t_9; float t_10;
+                    sum_past_one_combine_f32(of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_3, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f32(state_3, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_9, &t_10);
+                    of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, t_9);
+                    of_store_f32(state_3, i_4 * OF_BLOCK_LANES + lane, t_10);
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t_3, lane, sum_past_one_finish_f32(of_load_f32(state_2, lane), of_load_f32(state_3, lane), n));
+        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        const int64_t index = of_wrapped(of_load_i64(label, lane), n);
+        const bool is_within = of_is_within(index, n);
+        const int64_t index_2 = of_zero_unless(is_within, index);
+        of_store_f32(result, lane, row_loss_2_f32(of_load_f32(share, lane), of_load_f32(t, lane), of_load_f32(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane)));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(saved_sum_past_one_1, lane, of_load_f32(t_3, lane));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        const bool t_13 = row_loss_3_f32(of_load_f32(share, lane), of_load_i64(label, lane), n);
+        failed |= of_select_u32(t_13, 1, 0);
+    }
+    call->failed |= failed;
+}
+
+static void loop_row_loss_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[3];
+    OF_UNUSED const of_stored_f32 *const restrict share = (void *)operands[4];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
+    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[6];
+    OF_UNUSED const ptrdiff_t for_x_step = call->steps[5];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict for_x_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        bool t[1] = {0};
-        const float t_2 = of_load_f32(share, row);
-        const float t_3 = of_load_f32(grad, row);
-        const float t_4 = of_load_f32(saved_sum_past_one_1, row);
-        const bool t_5 = row_loss_grad_x_1_f32(t_2, t_3, t_4);
-        t[0] = t_5;
-        float t_6[1] = {0};
-        const float t_7 = row_loss_grad_x_2_f32(t_3, t_2);
-        t_6[0] = t_7;
-        float t_8[1] = {0};
+        const bool t = row_loss_grad_x_1_f32(of_load_f32(share, row), of_load_f32(grad, row), of_load_f32(saved_sum_past_one_1, row));
+        const float t_2 = row_loss_grad_x_2_f32(of_load_f32(grad, row), of_load_f32(share, row));
+        float t_3[1] = {0};
         {
-            tree_max_combine_f32 tree;
-            tree.pushed = 0;
+            tree_max_combine_f32 tree; tree.pushed = 0;
             tree.part_0[OF_CHUNK] = (float){0};
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const float t_9 = of_load_f32(x, row * x_step + start + i);
-                    tree.part_0[i] = t_9;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = of_load_f32(x, row * x_step + start + i);
                 }
                 push_max_combine_f32(&tree, chunk);
             }
             finish_max_combine_f32(&tree);
-            t_8[0] = tree.part_0[OF_CHUNK];
+            t_3[0] = tree.part_0[OF_CHUNK];
         }
-        bool t_10[1] = {0};
-        const bool t_11 = row_loss_grad_x_3_f32(t_4);
-        t_10[0] = t_11;
-        int64_t t_12[1] = {0};
-        const int64_t t_13 = of_load_i64(label, row);
-        const int64_t t_14 = row_loss_grad_x_4_f32(t_13, n);
-        t_12[0] = t_14;
-        float inverse[1] = {0};
-        const float inverse_2 = row_loss_grad_x_inverse_f32(t_4);
-        inverse[0] = inverse_2;
-        float t_15[1] = {0};
-        const float t_16 = inverse[0];
-        const float t_17 = row_loss_grad_x_6_f32(t_4, t_16);
-        t_15[0] = t_17;
+        const bool t_4 = row_loss_grad_x_3_f32(of_load_f32(saved_sum_past_one_1, row));
+        const int64_t t_5 = row_loss_grad_x_4_f32(of_load_i64(label, row), n);
+        const float inverse = row_loss_grad_x_inverse_f32(of_load_f32(saved_sum_past_one_1, row));
+        const float t_6 = row_loss_grad_x_6_f32(of_load_f32(saved_sum_past_one_1, row), inverse);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-            const bool t_18 = t[0];
-            const float t_19 = t_6[0];
-            const float t_20 = of_load_f32(x, row * x_step + i_2);
-            const float t_21 = t_8[0];
-            const bool t_22 = t_10[0];
-            const int64_t t_23 = t_12[0];
-            const float t_24 = t_15[0];
-            const float t_25 = inverse[0];
-            const float t_26 = row_loss_grad_x_7_f32(t_18, t_19, t_20, t_21, t_22, (int64_t)(i_2), t_23, t_24, t_25);
-            of_store_f32(for_x_target, i_2, t_26);
+        OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+            of_store_f32(for_x_target, i_2, row_loss_grad_x_7_f32(t, t_2, of_load_f32(x, row * x_step + i_2), t_3[0], t_4, (int64_t)(i_2), t_5, t_6, inverse));
         }
         if (for_x_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-                const float t_27 = add_f32(of_load_f32(for_x, row * for_x_step + i_3), of_load_f32(for_x_target, i_3));
-                of_store_f32(for_x, row * for_x_step + i_3, t_27);
+            OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+                of_store_f32(for_x, row * for_x_step + i_3, add_f32(of_load_f32(for_x, row * for_x_step + i_3), of_load_f32(for_x_target, i_3)));
             }
         }
     }
 }
 
-static void loop_row_loss_f64(ptrdiff_t rows, char *const *operands)
+static void loop_row_loss_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f64 *const restrict x = (void *)operands[1];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[0];
-    (void)x_step;
-    const of_stored_i64 *const restrict label = (void *)operands[2];
-    (void)label;
-    const of_stored_f64 *const restrict share = (void *)operands[3];
-    (void)share;
-    of_stored_f64 *const restrict result = (void *)operands[4];
-    (void)result;
-    of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    (void)saved_sum_past_one_1;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[3];
+    OF_UNUSED const of_stored_f32 *const restrict share = (void *)operands[4];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
+    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[6];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict state = (void *)(scratch);
+    of_stored_b t[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_b(t, lane, row_loss_grad_x_1_f32(of_load_f32(share, lane), of_load_f32(grad, lane), of_load_f32(saved_sum_past_one_1, lane)));
+    }
+    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_3, lane, row_loss_grad_x_2_f32(of_load_f32(grad, lane), of_load_f32(share, lane)));
+    }
+    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state, lane, (float){0});
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t_5, lane, of_load_f32(state, lane));
+        }
+    }
+    of_stored_b t_7[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_b(t_7, lane, row_loss_grad_x_3_f32(of_load_f32(saved_sum_past_one_1, lane)));
+    }
+    of_stored_i64 t_9[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_i64(t_9, lane, row_loss_grad_x_4_f32(of_load_i64(label, lane), n));
+    }
+    of_stored_f32 inverse[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(inverse, lane, row_loss_grad_x_inverse_f32(of_load_f32(saved_sum_past_one_1, lane)));
+    }
+    of_stored_f32 t_11[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_11, lane, row_loss_grad_x_6_f32(of_load_f32(saved_sum_past_one_1, lane), of_load_f32(inverse, lane)));
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(for_x, i_3 * OF_BLOCK_LANES + lane, row_loss_grad_x_7_f32(of_load_b(t, lane), of_load_f32(t_3, lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t_5, lane), of_load_b(t_7, lane), (int64_t)(i_3), of_load_i64(t_9, lane), of_load_f32(t_11, lane), of_load_f32(inverse, lane)));
+        }
+    }
+}
+
+static void loop_row_loss_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[0];
+    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[2];
+    OF_UNUSED const of_stored_f64 *const restrict share = (void *)operands[3];
+    OF_UNUSED of_stored_f64 *const restrict result = (void *)operands[4];
+    OF_UNUSED of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
     uint32_t failed = 0;
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         {
-            tree_max_combine_f64 tree;
-            tree.pushed = 0;
+            tree_max_combine_f64 tree; tree.pushed = 0;
             tree.part_0[OF_CHUNK] = (double){0};
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const double t_2 = of_load_f64(x, row * x_step + start + i);
-                    tree.part_0[i] = t_2;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = of_load_f64(x, row * x_step + start + i);
                 }
                 push_max_combine_f64(&tree, chunk);
             }
             finish_max_combine_f64(&tree);
             t[0] = tree.part_0[OF_CHUNK];
         }
-        double t_3[1] = {0};
+        double t_2[1] = {0};
         {
-            tree_sum_past_one_combine_f64 tree_2;
-            tree_2.pushed = 0;
-            double t_4;
-            double t_5;
-            sum_past_one_start_f64(&t_4, &t_5);
-            tree_2.part_0[OF_CHUNK] = t_4;
-            tree_2.part_1[OF_CHUNK] = t_5;
+            tree_sum_past_one_combine_f64 tree_2; tree_2.pushed = 0;
+            double t_3; double t_4;
+            sum_past_one_start_f64(&t_3, &t_4);
+            tree_2.part_0[OF_CHUNK] = t_3;
+            tree_2.part_1[OF_CHUNK] = t_4;
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
                 const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const double t_6 = of_load_f64(x, row * x_step + start_2 + i_2);
-                    const double t_7 = t[0];
-                    const double t_8 = row_loss___f64(t_6, t_7);
-                    double t_9;
-                    double t_10;
-                    sum_past_one_element_f64(t_8, &t_9, &t_10);
-                    tree_2.part_0[i_2] = t_9;
-                    tree_2.part_1[i_2] = t_10;
+                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
+                    const double t_5 = row_loss___f64(of_load_f64(x, row * x_step + start_2 + i_2), t[0]);
+                    double t_6; double t_7;
+                    sum_past_one_element_f64(t_5, &t_6, &t_7);
+                    tree_2.part_0[i_2] = t_6;
+                    tree_2.part_1[i_2] = t_7;
                 }
                 push_sum_past_one_combine_f64(&tree_2, chunk_2);
             }
             finish_sum_past_one_combine_f64(&tree_2);
-            const double t_11 = sum_past_one_finish_f64(tree_2.part_0[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
-            t_3[0] = t_11;
+            t_2[0] = sum_past_one_finish_f64(tree_2.part_0[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
         }
-        const double t_12 = of_load_f64(share, row);
-        const double t_13 = t[0];
-        const int64_t t_14 = of_load_i64(label, row);
-        const int64_t index = of_wrapped(t_14, n);
+        const int64_t index = of_wrapped(of_load_i64(label, row), n);
         const bool is_within = of_is_within(index, n);
         const int64_t index_2 = of_zero_unless(is_within, index);
-        const double t_15 = of_load_f64(x, row * x_step + of_zero_unless(is_within, index_2));
-        const double t_16 = t_3[0];
-        const double t_17 = row_loss_2_f64(t_12, t_13, t_15, t_16);
-        of_store_f64(result, row, t_17);
-        of_store_f64(saved_sum_past_one_1, row, t_16);
-        const bool t_18 = row_loss_3_f64(t_12, t_14, n);
-        failed |= of_select_u32(t_18, 1, 0);
+        of_store_f64(result, row, row_loss_2_f64(of_load_f64(share, row), t[0], of_load_f64(x, row * x_step + of_zero_unless(is_within, index_2)), t_2[0]));
+        of_store_f64(saved_sum_past_one_1, row, t_2[0]);
+        const bool t_10 = row_loss_3_f64(of_load_f64(share, row), of_load_i64(label, row), n);
+        failed |= of_select_u32(t_10, 1, 0);
     }
     call->failed |= failed;
 }
 
-static void loop_row_loss_grad_x_f64(ptrdiff_t rows, char *const *operands)
+static void loop_row_loss_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const of_stored_f64 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f64 *const restrict x = (void *)operands[2];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[1];
-    (void)x_step;
-    const of_stored_i64 *const restrict label = (void *)operands[3];
-    (void)label;
-    const of_stored_f64 *const restrict share = (void *)operands[4];
-    (void)share;
-    const of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    (void)saved_sum_past_one_1;
-    of_stored_f64 *const restrict for_x = (void *)operands[6];
-    (void)for_x;
-    const ptrdiff_t for_x_step = call->steps[5];
-    (void)for_x_step;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[2];
+    OF_UNUSED const of_stored_f64 *const restrict share = (void *)operands[3];
+    OF_UNUSED of_stored_f64 *const restrict result = (void *)operands[4];
+    OF_UNUSED of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    const size_t state_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_3_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict state = (void *)(scratch);
+    of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f64 *const restrict state_3 = (void *)(scratch + state_2_end);
+    uint32_t failed = 0;
+    of_stored_f64 t[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state, lane, (double){0});
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t, lane, of_load_f64(state, lane));
+        }
+    }
+    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            double t_4; double t_5;
+            sum_past_one_start_f64(&t_4, &t_5);
+            of_store_f64(state_2, lane, t_4);
+            of_store_f64(state_3, lane, t_5);
+        }
+        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                const double t_6 = row_loss___f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t, lane));
+                double t_7; double t_8;
+                sum_past_one_element_f64(t_6, &t_7, &t_8);
+                of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, t_7);
+                of_store_f64(state_3, i_3 * OF_BLOCK_LANES + lane, t_8);
+            }
+        }
+        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    double t_9; double t_10;
+                    sum_past_one_combine_f64(of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_3, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f64(state_3, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_9, &t_10);
+                    of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, t_9);
+                    of_store_f64(state_3, i_4 * OF_BLOCK_LANES + lane, t_10);
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t_3, lane, sum_past_one_finish_f64(of_load_f64(state_2, lane), of_load_f64(state_3, lane), n));
+        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        const int64_t index = of_wrapped(of_load_i64(label, lane), n);
+        const bool is_within = of_is_within(index, n);
+        const int64_t index_2 = of_zero_unless(is_within, index);
+        of_store_f64(result, lane, row_loss_2_f64(of_load_f64(share, lane), of_load_f64(t, lane), of_load_f64(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane)));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(saved_sum_past_one_1, lane, of_load_f64(t_3, lane));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        const bool t_13 = row_loss_3_f64(of_load_f64(share, lane), of_load_i64(label, lane), n);
+        failed |= of_select_u32(t_13, 1, 0);
+    }
+    call->failed |= failed;
+}
+
+static void loop_row_loss_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[3];
+    OF_UNUSED const of_stored_f64 *const restrict share = (void *)operands[4];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
+    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[6];
+    OF_UNUSED const ptrdiff_t for_x_step = call->steps[5];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict for_x_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        bool t[1] = {0};
-        const double t_2 = of_load_f64(share, row);
-        const double t_3 = of_load_f64(grad, row);
-        const double t_4 = of_load_f64(saved_sum_past_one_1, row);
-        const bool t_5 = row_loss_grad_x_1_f64(t_2, t_3, t_4);
-        t[0] = t_5;
-        double t_6[1] = {0};
-        const double t_7 = row_loss_grad_x_2_f64(t_3, t_2);
-        t_6[0] = t_7;
-        double t_8[1] = {0};
+        const bool t = row_loss_grad_x_1_f64(of_load_f64(share, row), of_load_f64(grad, row), of_load_f64(saved_sum_past_one_1, row));
+        const double t_2 = row_loss_grad_x_2_f64(of_load_f64(grad, row), of_load_f64(share, row));
+        double t_3[1] = {0};
         {
-            tree_max_combine_f64 tree;
-            tree.pushed = 0;
+            tree_max_combine_f64 tree; tree.pushed = 0;
             tree.part_0[OF_CHUNK] = (double){0};
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const double t_9 = of_load_f64(x, row * x_step + start + i);
-                    tree.part_0[i] = t_9;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = of_load_f64(x, row * x_step + start + i);
                 }
                 push_max_combine_f64(&tree, chunk);
             }
             finish_max_combine_f64(&tree);
-            t_8[0] = tree.part_0[OF_CHUNK];
+            t_3[0] = tree.part_0[OF_CHUNK];
         }
-        bool t_10[1] = {0};
-        const bool t_11 = row_loss_grad_x_3_f64(t_4);
-        t_10[0] = t_11;
-        int64_t t_12[1] = {0};
-        const int64_t t_13 = of_load_i64(label, row);
-        const int64_t t_14 = row_loss_grad_x_4_f64(t_13, n);
-        t_12[0] = t_14;
-        double inverse[1] = {0};
-        const double inverse_2 = row_loss_grad_x_inverse_f64(t_4);
-        inverse[0] = inverse_2;
-        double t_15[1] = {0};
-        const double t_16 = inverse[0];
-        const double t_17 = row_loss_grad_x_6_f64(t_4, t_16);
-        t_15[0] = t_17;
+        const bool t_4 = row_loss_grad_x_3_f64(of_load_f64(saved_sum_past_one_1, row));
+        const int64_t t_5 = row_loss_grad_x_4_f32(of_load_i64(label, row), n);
+        const double inverse = row_loss_grad_x_inverse_f64(of_load_f64(saved_sum_past_one_1, row));
+        const double t_6 = row_loss_grad_x_6_f64(of_load_f64(saved_sum_past_one_1, row), inverse);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-            const bool t_18 = t[0];
-            const double t_19 = t_6[0];
-            const double t_20 = of_load_f64(x, row * x_step + i_2);
-            const double t_21 = t_8[0];
-            const bool t_22 = t_10[0];
-            const int64_t t_23 = t_12[0];
-            const double t_24 = t_15[0];
-            const double t_25 = inverse[0];
-            const double t_26 = row_loss_grad_x_7_f64(t_18, t_19, t_20, t_21, t_22, (int64_t)(i_2), t_23, t_24, t_25);
-            of_store_f64(for_x_target, i_2, t_26);
+        OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+            of_store_f64(for_x_target, i_2, row_loss_grad_x_7_f64(t, t_2, of_load_f64(x, row * x_step + i_2), t_3[0], t_4, (int64_t)(i_2), t_5, t_6, inverse));
         }
         if (for_x_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-                const double t_27 = add_f64(of_load_f64(for_x, row * for_x_step + i_3), of_load_f64(for_x_target, i_3));
-                of_store_f64(for_x, row * for_x_step + i_3, t_27);
+            OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+                of_store_f64(for_x, row * for_x_step + i_3, add_f64(of_load_f64(for_x, row * for_x_step + i_3), of_load_f64(for_x_target, i_3)));
             }
+        }
+    }
+}
+
+static void loop_row_loss_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[3];
+    OF_UNUSED const of_stored_f64 *const restrict share = (void *)operands[4];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
+    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[6];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict state = (void *)(scratch);
+    of_stored_b t[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_b(t, lane, row_loss_grad_x_1_f64(of_load_f64(share, lane), of_load_f64(grad, lane), of_load_f64(saved_sum_past_one_1, lane)));
+    }
+    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_3, lane, row_loss_grad_x_2_f64(of_load_f64(grad, lane), of_load_f64(share, lane)));
+    }
+    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state, lane, (double){0});
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t_5, lane, of_load_f64(state, lane));
+        }
+    }
+    of_stored_b t_7[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_b(t_7, lane, row_loss_grad_x_3_f64(of_load_f64(saved_sum_past_one_1, lane)));
+    }
+    of_stored_i64 t_9[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_i64(t_9, lane, row_loss_grad_x_4_f32(of_load_i64(label, lane), n));
+    }
+    of_stored_f64 inverse[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(inverse, lane, row_loss_grad_x_inverse_f64(of_load_f64(saved_sum_past_one_1, lane)));
+    }
+    of_stored_f64 t_11[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_11, lane, row_loss_grad_x_6_f64(of_load_f64(saved_sum_past_one_1, lane), of_load_f64(inverse, lane)));
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(for_x, i_3 * OF_BLOCK_LANES + lane, row_loss_grad_x_7_f64(of_load_b(t, lane), of_load_f64(t_3, lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t_5, lane), of_load_b(t_7, lane), (int64_t)(i_3), of_load_i64(t_9, lane), of_load_f64(t_11, lane), of_load_f64(inverse, lane)));
         }
     }
 }
@@ -564,10 +735,14 @@ static void loop_row_loss_grad_x_f64(ptrdiff_t rows, char *const *operands)
 
 static const of_named_loop loops[] = {
     {"row_loss_f32", loop_row_loss_f32},
+    {"row_loss_f32_in_lanes", loop_row_loss_f32_in_lanes},
     {"row_loss_grad_x_f32", loop_row_loss_grad_x_f32},
+    {"row_loss_grad_x_f32_in_lanes", loop_row_loss_grad_x_f32_in_lanes},
     {"row_loss_f64", loop_row_loss_f64},
+    {"row_loss_f64_in_lanes", loop_row_loss_f64_in_lanes},
     {"row_loss_grad_x_f64", loop_row_loss_grad_x_f64},
+    {"row_loss_grad_x_f64_in_lanes", loop_row_loss_grad_x_f64_in_lanes},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_loss_op) = {"02d1b34a5359f5e1", loops};
+const of_op_loops OF_LOOPS(_row_loss_op) = {"74f42f7a3ba24c70", loops};

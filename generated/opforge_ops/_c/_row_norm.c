@@ -84,11 +84,6 @@ OF_INLINE float row_norm_grad_x_slope_f32(float grad, float weight)
     return slope;
 }
 
-OF_INLINE float row_norm_grad_x_2_f32(float t, int64_t n)
-{
-    return t / of_i64_to_f32(n);
-}
-
 OF_INLINE float row_norm_grad_x_scale_f32(float saved_peak_1, double epsilon)
 {
     const float scale = unit_scale_f32(saved_peak_1, (float)(epsilon));
@@ -121,11 +116,6 @@ OF_INLINE float row_norm_grad_x_7_f32(float grad, float weight, float x, float s
     return slope * (deviations * factor);
 }
 
-OF_INLINE float row_norm_grad_x_8_f32(float t, int64_t n)
-{
-    return t / of_i64_to_f32(n);
-}
-
 OF_INLINE float row_norm_grad_x_9_f32(float grad, float weight, float t, float x, float scale, float t_2, float t_3, float factor, float t_4)
 {
     const float slope = grad * weight;
@@ -135,95 +125,7 @@ OF_INLINE float row_norm_grad_x_9_f32(float grad, float weight, float t, float x
     return (((slope - t) - ((deviations * factor) * t_4)) * factor) * scale;
 }
 
-OF_INLINE float row_norm_grad_weight_scale_f32(float saved_peak_1, double epsilon)
-{
-    const float scale = unit_scale_f32(saved_peak_1, (float)(epsilon));
-    return scale;
-}
-
-OF_INLINE float row_norm_grad_weight_2_f32(float x, float scale, float saved_sum_2, int64_t n)
-{
-    return (x * scale) + (saved_sum_2 / of_i64_to_f32(n));
-}
-
-OF_INLINE float row_norm_grad_weight_3_f32(float saved_sum_3, int64_t n)
-{
-    return saved_sum_3 / of_i64_to_f32(n);
-}
-
-OF_INLINE float row_norm_grad_weight_factor_f32(float saved_sum_4, int64_t n, double epsilon, float scale)
-{
-    const float t = (saved_sum_4 / of_i64_to_f32(n)) + (((float)(epsilon) * scale) * scale);
-    const float factor = rsqrt_f32(t);
-    return factor;
-}
-
 OF_INLINE float row_norm_grad_weight_5_f32(float grad, float x, float scale, float t, float t_2, float factor)
-{
-    const float scaled = x * scale;
-    const float rough = scaled - t;
-    const float deviations = rough - t_2;
-    return grad * (deviations * factor);
-}
-
-OF_INLINE float row_norm_grads_slope_f32(float grad, float weight)
-{
-    const float slope = grad * weight;
-    return slope;
-}
-
-OF_INLINE float row_norm_grads_2_f32(float t, int64_t n)
-{
-    return t / of_i64_to_f32(n);
-}
-
-OF_INLINE float row_norm_grads_scale_f32(float saved_peak_1, double epsilon)
-{
-    const float scale = unit_scale_f32(saved_peak_1, (float)(epsilon));
-    return scale;
-}
-
-OF_INLINE float row_norm_grads_4_f32(float x, float scale, float saved_sum_2, int64_t n)
-{
-    return (x * scale) + (saved_sum_2 / of_i64_to_f32(n));
-}
-
-OF_INLINE float row_norm_grads_5_f32(float saved_sum_3, int64_t n)
-{
-    return saved_sum_3 / of_i64_to_f32(n);
-}
-
-OF_INLINE float row_norm_grads_factor_f32(float saved_sum_4, int64_t n, double epsilon, float scale)
-{
-    const float t = (saved_sum_4 / of_i64_to_f32(n)) + (((float)(epsilon) * scale) * scale);
-    const float factor = rsqrt_f32(t);
-    return factor;
-}
-
-OF_INLINE float row_norm_grads_7_f32(float grad, float weight, float x, float scale, float t, float t_2, float factor)
-{
-    const float slope = grad * weight;
-    const float scaled = x * scale;
-    const float rough = scaled - t;
-    const float deviations = rough - t_2;
-    return slope * (deviations * factor);
-}
-
-OF_INLINE float row_norm_grads_8_f32(float t, int64_t n)
-{
-    return t / of_i64_to_f32(n);
-}
-
-OF_INLINE float row_norm_grads_9_f32(float grad, float weight, float t, float x, float scale, float t_2, float t_3, float factor, float t_4)
-{
-    const float slope = grad * weight;
-    const float scaled = x * scale;
-    const float rough = scaled - t_2;
-    const float deviations = rough - t_3;
-    return (((slope - t) - ((deviations * factor) * t_4)) * factor) * scale;
-}
-
-OF_INLINE float row_norm_grads_10_f32(float grad, float x, float scale, float t, float t_2, float factor)
 {
     const float scaled = x * scale;
     const float rough = scaled - t;
@@ -299,11 +201,6 @@ OF_INLINE double row_norm_grad_x_slope_f64(double grad, double weight)
     return slope;
 }
 
-OF_INLINE double row_norm_grad_x_2_f64(double t, int64_t n)
-{
-    return t / of_i64_to_f64(n);
-}
-
 OF_INLINE double row_norm_grad_x_scale_f64(double saved_peak_1, double epsilon)
 {
     const double scale = unit_scale_f64(saved_peak_1, epsilon);
@@ -337,11 +234,6 @@ OF_INLINE double row_norm_grad_x_7_f64(double grad, double weight, double x, dou
     return slope * unit;
 }
 
-OF_INLINE double row_norm_grad_x_8_f64(double t, int64_t n)
-{
-    return t / of_i64_to_f64(n);
-}
-
 OF_INLINE double row_norm_grad_x_9_f64(double grad, double weight, double t, double x, double scale, double t_2, double t_3, double factor, double t_4)
 {
     const double slope = grad * weight;
@@ -352,98 +244,7 @@ OF_INLINE double row_norm_grad_x_9_f64(double grad, double weight, double t, dou
     return (((slope - t) - (unit * t_4)) * factor) * scale;
 }
 
-OF_INLINE double row_norm_grad_weight_scale_f64(double saved_peak_1, double epsilon)
-{
-    const double scale = unit_scale_f64(saved_peak_1, epsilon);
-    return scale;
-}
-
-OF_INLINE double row_norm_grad_weight_2_f64(double x, double scale, double saved_sum_2, int64_t n)
-{
-    return (x * scale) + (saved_sum_2 / of_i64_to_f64(n));
-}
-
-OF_INLINE double row_norm_grad_weight_3_f64(double saved_sum_3, int64_t n)
-{
-    return saved_sum_3 / of_i64_to_f64(n);
-}
-
-OF_INLINE double row_norm_grad_weight_factor_f64(double saved_sum_4, int64_t n, double epsilon, double scale)
-{
-    const double t = (saved_sum_4 / of_i64_to_f64(n)) + ((epsilon * scale) * scale);
-    const double factor = rsqrt_f64(t);
-    return factor;
-}
-
 OF_INLINE double row_norm_grad_weight_5_f64(double grad, double x, double scale, double t, double t_2, double factor)
-{
-    const double scaled = x * scale;
-    const double rough = scaled - t;
-    const double deviations = rough - t_2;
-    const double unit = deviations * factor;
-    return grad * unit;
-}
-
-OF_INLINE double row_norm_grads_slope_f64(double grad, double weight)
-{
-    const double slope = grad * weight;
-    return slope;
-}
-
-OF_INLINE double row_norm_grads_2_f64(double t, int64_t n)
-{
-    return t / of_i64_to_f64(n);
-}
-
-OF_INLINE double row_norm_grads_scale_f64(double saved_peak_1, double epsilon)
-{
-    const double scale = unit_scale_f64(saved_peak_1, epsilon);
-    return scale;
-}
-
-OF_INLINE double row_norm_grads_4_f64(double x, double scale, double saved_sum_2, int64_t n)
-{
-    return (x * scale) + (saved_sum_2 / of_i64_to_f64(n));
-}
-
-OF_INLINE double row_norm_grads_5_f64(double saved_sum_3, int64_t n)
-{
-    return saved_sum_3 / of_i64_to_f64(n);
-}
-
-OF_INLINE double row_norm_grads_factor_f64(double saved_sum_4, int64_t n, double epsilon, double scale)
-{
-    const double t = (saved_sum_4 / of_i64_to_f64(n)) + ((epsilon * scale) * scale);
-    const double factor = rsqrt_f64(t);
-    return factor;
-}
-
-OF_INLINE double row_norm_grads_7_f64(double grad, double weight, double x, double scale, double t, double t_2, double factor)
-{
-    const double slope = grad * weight;
-    const double scaled = x * scale;
-    const double rough = scaled - t;
-    const double deviations = rough - t_2;
-    const double unit = deviations * factor;
-    return slope * unit;
-}
-
-OF_INLINE double row_norm_grads_8_f64(double t, int64_t n)
-{
-    return t / of_i64_to_f64(n);
-}
-
-OF_INLINE double row_norm_grads_9_f64(double grad, double weight, double t, double x, double scale, double t_2, double t_3, double factor, double t_4)
-{
-    const double slope = grad * weight;
-    const double scaled = x * scale;
-    const double rough = scaled - t_2;
-    const double deviations = rough - t_3;
-    const double unit = deviations * factor;
-    return (((slope - t) - (unit * t_4)) * factor) * scale;
-}
-
-OF_INLINE double row_norm_grads_10_f64(double grad, double x, double scale, double t, double t_2, double factor)
 {
     const double scaled = x * scale;
     const double rough = scaled - t;
@@ -520,196 +321,259 @@ OF_INLINE void move_sum_combine_f64(tree_sum_combine_f64 *tree, ptrdiff_t to, pt
 
 OF_DEFINE_TREE(sum_combine_f64)
 
-static void loop_row_norm_f32(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f32 *const restrict x = (void *)operands[1];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[0];
-    (void)x_step;
-    const of_stored_f32 *const restrict weight = (void *)operands[2];
-    (void)weight;
-    const ptrdiff_t weight_step = call->steps[1];
-    (void)weight_step;
-    const of_stored_f32 *const restrict bias = (void *)operands[3];
-    (void)bias;
-    const ptrdiff_t bias_step = call->steps[2];
-    (void)bias_step;
-    of_stored_f32 *const restrict result = (void *)operands[4];
-    (void)result;
-    const ptrdiff_t result_step = call->steps[3];
-    (void)result_step;
-    of_stored_f32 *const restrict saved_peak_1 = (void *)operands[5];
-    (void)saved_peak_1;
-    of_stored_f32 *const restrict saved_sum_2 = (void *)operands[6];
-    (void)saved_sum_2;
-    of_stored_f32 *const restrict saved_sum_3 = (void *)operands[7];
-    (void)saved_sum_3;
-    of_stored_f32 *const restrict saved_sum_4 = (void *)operands[8];
-    (void)saved_sum_4;
-    const double epsilon = call->reals[0];
-    (void)epsilon;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[0];
+    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t weight_step = call->steps[1];
+    OF_UNUSED const of_stored_f32 *const restrict bias = (void *)operands[3];
+    OF_UNUSED const ptrdiff_t bias_step = call->steps[2];
+    OF_UNUSED of_stored_f32 *const restrict result = (void *)operands[4];
+    OF_UNUSED const ptrdiff_t result_step = call->steps[3];
+    OF_UNUSED of_stored_f32 *const restrict saved_peak_1 = (void *)operands[5];
+    OF_UNUSED of_stored_f32 *const restrict saved_sum_2 = (void *)operands[6];
+    OF_UNUSED of_stored_f32 *const restrict saved_sum_3 = (void *)operands[7];
+    OF_UNUSED of_stored_f32 *const restrict saved_sum_4 = (void *)operands[8];
+    OF_UNUSED const double epsilon = call->reals[0];
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         {
-            tree_peak_combine_f32 tree;
-            tree.pushed = 0;
-            const float t_2 = peak_start_f32();
-            tree.part_0[OF_CHUNK] = t_2;
+            tree_peak_combine_f32 tree; tree.pushed = 0;
+            tree.part_0[OF_CHUNK] = peak_start_f32();
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const float t_3 = of_load_f32(x, row * x_step + start + i);
-                    const float t_4 = of_load_f32(x, row * x_step);
-                    const float t_5 = row_norm_1_f32(t_3, t_4);
-                    tree.part_0[i] = t_5;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = row_norm_1_f32(of_load_f32(x, row * x_step + start + i), of_load_f32(x, row * x_step));
                 }
                 push_peak_combine_f32(&tree, chunk);
             }
             finish_peak_combine_f32(&tree);
             t[0] = tree.part_0[OF_CHUNK];
         }
-        float scale[1] = {0};
-        const float t_6 = t[0];
-        const float scale_2 = row_norm_scale_f32(t_6, epsilon);
-        scale[0] = scale_2;
-        float t_7[1] = {0};
-        const float t_8 = of_load_f32(x, row * x_step);
-        const float t_9 = scale[0];
-        const float t_10 = row_norm_3_f32(t_8, t_9);
-        t_7[0] = t_10;
-        float t_11[1] = {0};
+        const float scale = row_norm_scale_f32(t[0], epsilon);
+        const float t_4 = row_norm_3_f32(of_load_f32(x, row * x_step), scale);
+        float t_5[1] = {0};
         {
-            tree_sum_combine_f32 tree_2;
-            tree_2.pushed = 0;
-            const float t_12 = sum_start_f32();
-            tree_2.part_0[OF_CHUNK] = t_12;
+            tree_sum_combine_f32 tree_2; tree_2.pushed = 0;
+            tree_2.part_0[OF_CHUNK] = sum_start_f32();
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
                 const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const float t_13 = of_load_f32(x, row * x_step + start_2 + i_2);
-                    const float t_14 = scale[0];
-                    const float t_15 = t_7[0];
-                    const float t_16 = row_norm_4_f32(t_13, t_14, t_15);
-                    tree_2.part_0[i_2] = t_16;
+                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
+                    tree_2.part_0[i_2] = row_norm_4_f32(of_load_f32(x, row * x_step + start_2 + i_2), scale, t_4);
                 }
                 push_sum_combine_f32(&tree_2, chunk_2);
             }
             finish_sum_combine_f32(&tree_2);
-            t_11[0] = tree_2.part_0[OF_CHUNK];
+            t_5[0] = tree_2.part_0[OF_CHUNK];
         }
-        float t_17[1] = {0};
-        const float t_18 = t_7[0];
-        const float t_19 = t_11[0];
-        const float t_20 = row_norm_5_f32(t_18, t_19, n);
-        t_17[0] = t_20;
-        float t_21[1] = {0};
+        const float t_8 = row_norm_5_f32(t_4, t_5[0], n);
+        float t_9[1] = {0};
         {
-            tree_sum_combine_f32 tree_3;
-            tree_3.pushed = 0;
-            const float t_22 = sum_start_f32();
-            tree_3.part_0[OF_CHUNK] = t_22;
+            tree_sum_combine_f32 tree_3; tree_3.pushed = 0;
+            tree_3.part_0[OF_CHUNK] = sum_start_f32();
             for (ptrdiff_t start_3 = 0; start_3 < n; start_3 += OF_CHUNK) {
                 const ptrdiff_t chunk_3 = of_fewer(n - start_3, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_3 = 0; i_3 < chunk_3; i_3++) {
-                    const float t_23 = of_load_f32(x, row * x_step + start_3 + i_3);
-                    const float t_24 = scale[0];
-                    const float t_25 = t_17[0];
-                    const float rough = row_norm_rough_f32(t_23, t_24, t_25);
-                    tree_3.part_0[i_3] = rough;
+                OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < chunk_3; i_3++) {
+                    tree_3.part_0[i_3] = row_norm_rough_f32(of_load_f32(x, row * x_step + start_3 + i_3), scale, t_8);
                 }
                 push_sum_combine_f32(&tree_3, chunk_3);
             }
             finish_sum_combine_f32(&tree_3);
-            t_21[0] = tree_3.part_0[OF_CHUNK];
+            t_9[0] = tree_3.part_0[OF_CHUNK];
         }
-        float t_26[1] = {0};
-        const float t_27 = t_21[0];
-        const float t_28 = row_norm_7_f32(t_27, n);
-        t_26[0] = t_28;
-        float t_29[1] = {0};
+        const float t_11 = row_norm_7_f32(t_9[0], n);
+        float t_12[1] = {0};
         {
-            tree_sum_combine_f32 tree_4;
-            tree_4.pushed = 0;
-            const float t_30 = sum_start_f32();
-            tree_4.part_0[OF_CHUNK] = t_30;
+            tree_sum_combine_f32 tree_4; tree_4.pushed = 0;
+            tree_4.part_0[OF_CHUNK] = sum_start_f32();
             for (ptrdiff_t start_4 = 0; start_4 < n; start_4 += OF_CHUNK) {
                 const ptrdiff_t chunk_4 = of_fewer(n - start_4, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_4 = 0; i_4 < chunk_4; i_4++) {
-                    const float t_31 = of_load_f32(x, row * x_step + start_4 + i_4);
-                    const float t_32 = scale[0];
-                    const float t_33 = t_17[0];
-                    const float t_34 = t_26[0];
-                    const float t_35 = row_norm_8_f32(t_31, t_32, t_33, t_34);
-                    tree_4.part_0[i_4] = t_35;
+                OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < chunk_4; i_4++) {
+                    tree_4.part_0[i_4] = row_norm_8_f32(of_load_f32(x, row * x_step + start_4 + i_4), scale, t_8, t_11);
                 }
                 push_sum_combine_f32(&tree_4, chunk_4);
             }
             finish_sum_combine_f32(&tree_4);
-            t_29[0] = tree_4.part_0[OF_CHUNK];
+            t_12[0] = tree_4.part_0[OF_CHUNK];
         }
-        float factor[1] = {0};
-        const float t_36 = t_29[0];
-        const float factor_2 = row_norm_factor_f32(t_36, n, epsilon, t_9);
-        factor[0] = factor_2;
-        OF_VECTORIZE
-        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            const float t_37 = of_load_f32(x, row * x_step + i_5);
-            const float t_38 = scale[0];
-            const float t_39 = t_17[0];
-            const float t_40 = t_26[0];
-            const float t_41 = factor[0];
-            const float t_42 = of_load_f32(weight, row * weight_step + i_5);
-            const float t_43 = of_load_f32(bias, row * bias_step + i_5);
-            const float t_44 = row_norm_10_f32(t_37, t_38, t_39, t_40, t_41, t_42, t_43);
-            of_store_f32(result, row * result_step + i_5, t_44);
+        const float factor = row_norm_factor_f32(t_12[0], n, epsilon, scale);
+        OF_VECTORIZE for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            of_store_f32(result, row * result_step + i_5, row_norm_10_f32(of_load_f32(x, row * x_step + i_5), scale, t_8, t_11, factor, of_load_f32(weight, row * weight_step + i_5), of_load_f32(bias, row * bias_step + i_5)));
         }
-        of_store_f32(saved_peak_1, row, t_6);
-        of_store_f32(saved_sum_2, row, t_19);
-        of_store_f32(saved_sum_3, row, t_27);
-        of_store_f32(saved_sum_4, row, t_36);
+        of_store_f32(saved_peak_1, row, t[0]);
+        of_store_f32(saved_sum_2, row, t_5[0]);
+        of_store_f32(saved_sum_3, row, t_9[0]);
+        of_store_f32(saved_sum_4, row, t_12[0]);
     }
 }
 
-static void loop_row_norm_grad_x_f32(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f32 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const ptrdiff_t grad_step = call->steps[0];
-    (void)grad_step;
-    const of_stored_f32 *const restrict x = (void *)operands[2];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[1];
-    (void)x_step;
-    const of_stored_f32 *const restrict weight = (void *)operands[3];
-    (void)weight;
-    const ptrdiff_t weight_step = call->steps[2];
-    (void)weight_step;
-    const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
-    (void)saved_peak_1;
-    const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
-    (void)saved_sum_2;
-    const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
-    (void)saved_sum_3;
-    const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
-    (void)saved_sum_4;
-    of_stored_f32 *const restrict for_x = (void *)operands[8];
-    (void)for_x;
-    const ptrdiff_t for_x_step = call->steps[7];
-    (void)for_x_step;
-    const double epsilon = call->reals[0];
-    (void)epsilon;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[2];
+    OF_UNUSED const of_stored_f32 *const restrict bias = (void *)operands[3];
+    OF_UNUSED of_stored_f32 *const restrict result = (void *)operands[4];
+    OF_UNUSED of_stored_f32 *const restrict saved_peak_1 = (void *)operands[5];
+    OF_UNUSED of_stored_f32 *const restrict saved_sum_2 = (void *)operands[6];
+    OF_UNUSED of_stored_f32 *const restrict saved_sum_3 = (void *)operands[7];
+    OF_UNUSED of_stored_f32 *const restrict saved_sum_4 = (void *)operands[8];
+    OF_UNUSED const double epsilon = call->reals[0];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    const size_t state_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_4_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict state = (void *)(scratch);
+    of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f32 *const restrict state_3 = (void *)(scratch + state_2_end);
+    of_stored_f32 *const restrict state_4 = (void *)(scratch + state_3_end);
+    of_stored_f32 t[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state, lane, peak_start_f32());
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_1_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(x, lane)));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, peak_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t, lane, of_load_f32(state, lane));
+        }
+    }
+    of_stored_f32 scale[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(scale, lane, row_norm_scale_f32(of_load_f32(t, lane), epsilon));
+    }
+    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_5, lane, row_norm_3_f32(of_load_f32(x, lane), of_load_f32(scale, lane)));
+    }
+    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state_2, lane, sum_start_f32());
+        }
+        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane)));
+            }
+        }
+        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t_7, lane, of_load_f32(state_2, lane));
+        }
+    }
+    of_stored_f32 t_11[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_11, lane, row_norm_5_f32(of_load_f32(t_5, lane), of_load_f32(t_7, lane), n));
+    }
+    of_stored_f32 t_13[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state_3, lane, sum_start_f32());
+        }
+        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state_3, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f32(of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane)));
+            }
+        }
+        for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
+            for (ptrdiff_t i_6 = 0; i_6 < count_3 / 2; i_6++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state_3, i_6 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_3, i_6 * OF_BLOCK_LANES + lane), of_load_f32(state_3, (rest_3 + i_6) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t_13, lane, of_load_f32(state_3, lane));
+        }
+    }
+    of_stored_f32 t_16[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_16, lane, row_norm_7_f32(of_load_f32(t_13, lane), n));
+    }
+    of_stored_f32 t_18[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state_4, lane, sum_start_f32());
+        }
+        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state_4, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f32(of_load_f32(x, i_7 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane), of_load_f32(t_16, lane)));
+            }
+        }
+        for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
+            for (ptrdiff_t i_8 = 0; i_8 < count_4 / 2; i_8++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state_4, i_8 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_4, i_8 * OF_BLOCK_LANES + lane), of_load_f32(state_4, (rest_4 + i_8) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t_18, lane, of_load_f32(state_4, lane));
+        }
+    }
+    of_stored_f32 factor[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(factor, lane, row_norm_factor_f32(of_load_f32(t_18, lane), n, epsilon, of_load_f32(scale, lane)));
+    }
+    for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(result, i_9 * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i_9 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane), of_load_f32(t_16, lane), of_load_f32(factor, lane), of_load_f32(weight, i_9 * OF_BLOCK_LANES + lane), of_load_f32(bias, i_9 * OF_BLOCK_LANES + lane)));
+        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(saved_peak_1, lane, of_load_f32(t, lane));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(saved_sum_2, lane, of_load_f32(t_7, lane));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(saved_sum_3, lane, of_load_f32(t_13, lane));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(saved_sum_4, lane, of_load_f32(t_18, lane));
+    }
+}
+
+static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[3];
+    OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
+    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
+    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
+    OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
     if (!scratch)
@@ -718,188 +582,223 @@ static void loop_row_norm_grad_x_f32(ptrdiff_t rows, char *const *operands)
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         {
-            tree_sum_combine_f32 tree;
-            tree.pushed = 0;
-            const float t_2 = sum_start_f32();
-            tree.part_0[OF_CHUNK] = t_2;
+            tree_sum_combine_f32 tree; tree.pushed = 0;
+            tree.part_0[OF_CHUNK] = sum_start_f32();
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const float t_3 = of_load_f32(grad, row * grad_step + start + i);
-                    const float t_4 = of_load_f32(weight, row * weight_step + start + i);
-                    const float slope = row_norm_grad_x_slope_f32(t_3, t_4);
-                    tree.part_0[i] = slope;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = row_norm_grad_x_slope_f32(of_load_f32(grad, row * grad_step + start + i), of_load_f32(weight, row * weight_step + start + i));
                 }
                 push_sum_combine_f32(&tree, chunk);
             }
             finish_sum_combine_f32(&tree);
             t[0] = tree.part_0[OF_CHUNK];
         }
-        float t_5[1] = {0};
-        const float t_6 = t[0];
-        const float t_7 = row_norm_grad_x_2_f32(t_6, n);
-        t_5[0] = t_7;
-        float scale[1] = {0};
-        const float t_8 = of_load_f32(saved_peak_1, row);
-        const float scale_2 = row_norm_grad_x_scale_f32(t_8, epsilon);
-        scale[0] = scale_2;
-        float t_9[1] = {0};
-        const float t_10 = of_load_f32(x, row * x_step);
-        const float t_11 = scale[0];
-        const float t_12 = of_load_f32(saved_sum_2, row);
-        const float t_13 = row_norm_grad_x_4_f32(t_10, t_11, t_12, n);
-        t_9[0] = t_13;
-        float t_14[1] = {0};
-        const float t_15 = of_load_f32(saved_sum_3, row);
-        const float t_16 = row_norm_grad_x_5_f32(t_15, n);
-        t_14[0] = t_16;
-        float factor[1] = {0};
-        const float t_17 = of_load_f32(saved_sum_4, row);
-        const float factor_2 = row_norm_grad_x_factor_f32(t_17, n, epsilon, t_11);
-        factor[0] = factor_2;
-        float t_18[1] = {0};
+        const float t_3 = row_norm_7_f32(t[0], n);
+        const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
+        const float t_4 = row_norm_grad_x_4_f32(of_load_f32(x, row * x_step), scale, of_load_f32(saved_sum_2, row), n);
+        const float t_5 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
+        const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
+        float t_6[1] = {0};
         {
-            tree_sum_combine_f32 tree_2;
-            tree_2.pushed = 0;
-            const float t_19 = sum_start_f32();
-            tree_2.part_0[OF_CHUNK] = t_19;
+            tree_sum_combine_f32 tree_2; tree_2.pushed = 0;
+            tree_2.part_0[OF_CHUNK] = sum_start_f32();
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
                 const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const float t_20 = of_load_f32(grad, row * grad_step + start_2 + i_2);
-                    const float t_21 = of_load_f32(weight, row * weight_step + start_2 + i_2);
-                    const float t_22 = of_load_f32(x, row * x_step + start_2 + i_2);
-                    const float t_23 = scale[0];
-                    const float t_24 = t_9[0];
-                    const float t_25 = t_14[0];
-                    const float t_26 = factor[0];
-                    const float t_27 = row_norm_grad_x_7_f32(t_20, t_21, t_22, t_23, t_24, t_25, t_26);
-                    tree_2.part_0[i_2] = t_27;
+                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
+                    tree_2.part_0[i_2] = row_norm_grad_x_7_f32(of_load_f32(grad, row * grad_step + start_2 + i_2), of_load_f32(weight, row * weight_step + start_2 + i_2), of_load_f32(x, row * x_step + start_2 + i_2), scale, t_4, t_5, factor);
                 }
                 push_sum_combine_f32(&tree_2, chunk_2);
             }
             finish_sum_combine_f32(&tree_2);
-            t_18[0] = tree_2.part_0[OF_CHUNK];
+            t_6[0] = tree_2.part_0[OF_CHUNK];
         }
-        float t_28[1] = {0};
-        const float t_29 = t_18[0];
-        const float t_30 = row_norm_grad_x_8_f32(t_29, n);
-        t_28[0] = t_30;
+        const float t_9 = row_norm_7_f32(t_6[0], n);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            const float t_31 = of_load_f32(grad, row * grad_step + i_3);
-            const float t_32 = of_load_f32(weight, row * weight_step + i_3);
-            const float t_33 = t_5[0];
-            const float t_34 = of_load_f32(x, row * x_step + i_3);
-            const float t_35 = scale[0];
-            const float t_36 = t_9[0];
-            const float t_37 = t_14[0];
-            const float t_38 = factor[0];
-            const float t_39 = t_28[0];
-            const float t_40 = row_norm_grad_x_9_f32(t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39);
-            of_store_f32(for_x_target, i_3, t_40);
+        OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            of_store_f32(for_x_target, i_3, row_norm_grad_x_9_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(weight, row * weight_step + i_3), t_3, of_load_f32(x, row * x_step + i_3), scale, t_4, t_5, factor, t_9));
         }
         if (for_x_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-                const float t_41 = add_f32(of_load_f32(for_x, row * for_x_step + i_4), of_load_f32(for_x_target, i_4));
-                of_store_f32(for_x, row * for_x_step + i_4, t_41);
+            OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                of_store_f32(for_x, row * for_x_step + i_4, add_f32(of_load_f32(for_x, row * for_x_step + i_4), of_load_f32(for_x_target, i_4)));
             }
         }
     }
 }
 
-static void loop_row_norm_grad_weight_f32(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f32 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const ptrdiff_t grad_step = call->steps[0];
-    (void)grad_step;
-    const of_stored_f32 *const restrict x = (void *)operands[2];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[1];
-    (void)x_step;
-    const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[3];
-    (void)saved_peak_1;
-    const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[4];
-    (void)saved_sum_2;
-    const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[5];
-    (void)saved_sum_3;
-    const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[6];
-    (void)saved_sum_4;
-    of_stored_f32 *const restrict for_weight = (void *)operands[7];
-    (void)for_weight;
-    const ptrdiff_t for_weight_step = call->steps[6];
-    (void)for_weight_step;
-    const double epsilon = call->reals[0];
-    (void)epsilon;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[3];
+    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
+    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
+    OF_UNUSED const double epsilon = call->reals[0];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_2_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict state = (void *)(scratch);
+    of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f32 t[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state, lane, sum_start_f32());
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t, lane, of_load_f32(state, lane));
+        }
+    }
+    of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_4, lane, row_norm_7_f32(of_load_f32(t, lane), n));
+    }
+    of_stored_f32 scale[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
+    }
+    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_6, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
+    }
+    of_stored_f32 t_8[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_8, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
+    }
+    of_stored_f32 factor[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
+    }
+    of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state_2, lane, sum_start_f32());
+        }
+        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
+            }
+        }
+        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t_10, lane, of_load_f32(state_2, lane));
+        }
+    }
+    of_stored_f32 t_14[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_14, lane, row_norm_7_f32(of_load_f32(t_10, lane), n));
+    }
+    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_4, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane), of_load_f32(t_14, lane)));
+        }
+    }
+}
+
+static void loop_row_norm_grad_weight_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[3];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[4];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[5];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[6];
+    OF_UNUSED of_stored_f32 *const restrict for_weight = (void *)operands[7];
+    OF_UNUSED const ptrdiff_t for_weight_step = call->steps[6];
+    OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_weight_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
     char *const scratch = call->reserve(call, for_weight_term_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict for_weight_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        float scale[1] = {0};
-        const float t = of_load_f32(saved_peak_1, row);
-        const float scale_2 = row_norm_grad_weight_scale_f32(t, epsilon);
-        scale[0] = scale_2;
-        float t_2[1] = {0};
-        const float t_3 = of_load_f32(x, row * x_step);
-        const float t_4 = scale[0];
-        const float t_5 = of_load_f32(saved_sum_2, row);
-        const float t_6 = row_norm_grad_weight_2_f32(t_3, t_4, t_5, n);
-        t_2[0] = t_6;
-        float t_7[1] = {0};
-        const float t_8 = of_load_f32(saved_sum_3, row);
-        const float t_9 = row_norm_grad_weight_3_f32(t_8, n);
-        t_7[0] = t_9;
-        float factor[1] = {0};
-        const float t_10 = of_load_f32(saved_sum_4, row);
-        const float factor_2 = row_norm_grad_weight_factor_f32(t_10, n, epsilon, t_4);
-        factor[0] = factor_2;
+        const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
+        const float t = row_norm_grad_x_4_f32(of_load_f32(x, row * x_step), scale, of_load_f32(saved_sum_2, row), n);
+        const float t_2 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
+        const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
         of_stored_f32 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i = 0; i < n; i++) {
-            const float t_11 = of_load_f32(grad, row * grad_step + i);
-            const float t_12 = of_load_f32(x, row * x_step + i);
-            const float t_13 = scale[0];
-            const float t_14 = t_2[0];
-            const float t_15 = t_7[0];
-            const float t_16 = factor[0];
-            const float t_17 = row_norm_grad_weight_5_f32(t_11, t_12, t_13, t_14, t_15, t_16);
-            of_store_f32(for_weight_target, i, t_17);
+        OF_VECTORIZE for (ptrdiff_t i = 0; i < n; i++) {
+            of_store_f32(for_weight_target, i, row_norm_grad_weight_5_f32(of_load_f32(grad, row * grad_step + i), of_load_f32(x, row * x_step + i), scale, t, t_2, factor));
         }
         if (for_weight_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-                const float t_18 = add_f32(of_load_f32(for_weight, row * for_weight_step + i_2), of_load_f32(for_weight_target, i_2));
-                of_store_f32(for_weight, row * for_weight_step + i_2, t_18);
+            OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+                of_store_f32(for_weight, row * for_weight_step + i_2, add_f32(of_load_f32(for_weight, row * for_weight_step + i_2), of_load_f32(for_weight_target, i_2)));
             }
         }
     }
 }
 
-static void loop_row_norm_grad_bias_f32(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_grad_weight_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f32 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const ptrdiff_t grad_step = call->steps[0];
-    (void)grad_step;
-    of_stored_f32 *const restrict for_bias = (void *)operands[2];
-    (void)for_bias;
-    const ptrdiff_t for_bias_step = call->steps[1];
-    (void)for_bias_step;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[3];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[4];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[5];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[6];
+    OF_UNUSED of_stored_f32 *const restrict for_weight = (void *)operands[7];
+    OF_UNUSED const double epsilon = call->reals[0];
+    of_stored_f32 scale[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
+    }
+    of_stored_f32 t[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
+    }
+    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_3, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
+    }
+    of_stored_f32 factor[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(for_weight, i * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t, lane), of_load_f32(t_3, lane), of_load_f32(factor, lane)));
+        }
+    }
+}
+
+static void loop_row_norm_grad_bias_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
+    OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t for_bias_step = call->steps[1];
     const size_t for_bias_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_bias_step == 0)));
     char *const scratch = call->reserve(call, for_bias_term_end);
     if (!scratch)
@@ -907,61 +806,51 @@ static void loop_row_norm_grad_bias_f32(ptrdiff_t rows, char *const *operands)
     of_stored_f32 *const restrict for_bias_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         of_stored_f32 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i = 0; i < n; i++) {
-            const float t = of_load_f32(grad, row * grad_step + i);
-            of_store_f32(for_bias_target, i, t);
+        OF_VECTORIZE for (ptrdiff_t i = 0; i < n; i++) {
+            of_store_f32(for_bias_target, i, of_load_f32(grad, row * grad_step + i));
         }
         if (for_bias_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-                const float t_2 = add_f32(of_load_f32(for_bias, row * for_bias_step + i_2), of_load_f32(for_bias_target, i_2));
-                of_store_f32(for_bias, row * for_bias_step + i_2, t_2);
+            OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+                of_store_f32(for_bias, row * for_bias_step + i_2, add_f32(of_load_f32(for_bias, row * for_bias_step + i_2), of_load_f32(for_bias_target, i_2)));
             }
         }
     }
 }
 
-static void loop_row_norm_grads_f32(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_grad_bias_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f32 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const ptrdiff_t grad_step = call->steps[0];
-    (void)grad_step;
-    const of_stored_f32 *const restrict x = (void *)operands[2];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[1];
-    (void)x_step;
-    const of_stored_f32 *const restrict weight = (void *)operands[3];
-    (void)weight;
-    const ptrdiff_t weight_step = call->steps[2];
-    (void)weight_step;
-    const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
-    (void)saved_peak_1;
-    const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
-    (void)saved_sum_2;
-    const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
-    (void)saved_sum_3;
-    const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
-    (void)saved_sum_4;
-    of_stored_f32 *const restrict for_x = (void *)operands[8];
-    (void)for_x;
-    const ptrdiff_t for_x_step = call->steps[7];
-    (void)for_x_step;
-    of_stored_f32 *const restrict for_weight = (void *)operands[9];
-    (void)for_weight;
-    const ptrdiff_t for_weight_step = call->steps[8];
-    (void)for_weight_step;
-    of_stored_f32 *const restrict for_bias = (void *)operands[10];
-    (void)for_bias;
-    const ptrdiff_t for_bias_step = call->steps[9];
-    (void)for_bias_step;
-    const double epsilon = call->reals[0];
-    (void)epsilon;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[2];
+    for (ptrdiff_t i = 0; i < n; i++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(for_bias, i * OF_BLOCK_LANES + lane, of_load_f32(grad, i * OF_BLOCK_LANES + lane));
+        }
+    }
+}
+
+static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[3];
+    OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
+    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
+    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
+    OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    OF_UNUSED of_stored_f32 *const restrict for_weight = (void *)operands[9];
+    OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
+    OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[10];
+    OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
+    OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
     const size_t for_bias_term_end = for_weight_term_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_bias_step == 0)));
@@ -974,322 +863,426 @@ static void loop_row_norm_grads_f32(ptrdiff_t rows, char *const *operands)
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         {
-            tree_sum_combine_f32 tree;
-            tree.pushed = 0;
-            const float t_2 = sum_start_f32();
-            tree.part_0[OF_CHUNK] = t_2;
+            tree_sum_combine_f32 tree; tree.pushed = 0;
+            tree.part_0[OF_CHUNK] = sum_start_f32();
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const float t_3 = of_load_f32(grad, row * grad_step + start + i);
-                    const float t_4 = of_load_f32(weight, row * weight_step + start + i);
-                    const float slope = row_norm_grads_slope_f32(t_3, t_4);
-                    tree.part_0[i] = slope;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = row_norm_grad_x_slope_f32(of_load_f32(grad, row * grad_step + start + i), of_load_f32(weight, row * weight_step + start + i));
                 }
                 push_sum_combine_f32(&tree, chunk);
             }
             finish_sum_combine_f32(&tree);
             t[0] = tree.part_0[OF_CHUNK];
         }
-        float t_5[1] = {0};
-        const float t_6 = t[0];
-        const float t_7 = row_norm_grads_2_f32(t_6, n);
-        t_5[0] = t_7;
-        float scale[1] = {0};
-        const float t_8 = of_load_f32(saved_peak_1, row);
-        const float scale_2 = row_norm_grads_scale_f32(t_8, epsilon);
-        scale[0] = scale_2;
-        float t_9[1] = {0};
-        const float t_10 = of_load_f32(x, row * x_step);
-        const float t_11 = scale[0];
-        const float t_12 = of_load_f32(saved_sum_2, row);
-        const float t_13 = row_norm_grads_4_f32(t_10, t_11, t_12, n);
-        t_9[0] = t_13;
-        float t_14[1] = {0};
-        const float t_15 = of_load_f32(saved_sum_3, row);
-        const float t_16 = row_norm_grads_5_f32(t_15, n);
-        t_14[0] = t_16;
-        float factor[1] = {0};
-        const float t_17 = of_load_f32(saved_sum_4, row);
-        const float factor_2 = row_norm_grads_factor_f32(t_17, n, epsilon, t_11);
-        factor[0] = factor_2;
-        float t_18[1] = {0};
+        const float t_3 = row_norm_7_f32(t[0], n);
+        const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
+        const float t_4 = row_norm_grad_x_4_f32(of_load_f32(x, row * x_step), scale, of_load_f32(saved_sum_2, row), n);
+        const float t_5 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
+        const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
+        float t_6[1] = {0};
         {
-            tree_sum_combine_f32 tree_2;
-            tree_2.pushed = 0;
-            const float t_19 = sum_start_f32();
-            tree_2.part_0[OF_CHUNK] = t_19;
+            tree_sum_combine_f32 tree_2; tree_2.pushed = 0;
+            tree_2.part_0[OF_CHUNK] = sum_start_f32();
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
                 const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const float t_20 = of_load_f32(grad, row * grad_step + start_2 + i_2);
-                    const float t_21 = of_load_f32(weight, row * weight_step + start_2 + i_2);
-                    const float t_22 = of_load_f32(x, row * x_step + start_2 + i_2);
-                    const float t_23 = scale[0];
-                    const float t_24 = t_9[0];
-                    const float t_25 = t_14[0];
-                    const float t_26 = factor[0];
-                    const float t_27 = row_norm_grads_7_f32(t_20, t_21, t_22, t_23, t_24, t_25, t_26);
-                    tree_2.part_0[i_2] = t_27;
+                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
+                    tree_2.part_0[i_2] = row_norm_grad_x_7_f32(of_load_f32(grad, row * grad_step + start_2 + i_2), of_load_f32(weight, row * weight_step + start_2 + i_2), of_load_f32(x, row * x_step + start_2 + i_2), scale, t_4, t_5, factor);
                 }
                 push_sum_combine_f32(&tree_2, chunk_2);
             }
             finish_sum_combine_f32(&tree_2);
-            t_18[0] = tree_2.part_0[OF_CHUNK];
+            t_6[0] = tree_2.part_0[OF_CHUNK];
         }
-        float t_28[1] = {0};
-        const float t_29 = t_18[0];
-        const float t_30 = row_norm_grads_8_f32(t_29, n);
-        t_28[0] = t_30;
+        const float t_9 = row_norm_7_f32(t_6[0], n);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            const float t_31 = of_load_f32(grad, row * grad_step + i_3);
-            const float t_32 = of_load_f32(weight, row * weight_step + i_3);
-            const float t_33 = t_5[0];
-            const float t_34 = of_load_f32(x, row * x_step + i_3);
-            const float t_35 = scale[0];
-            const float t_36 = t_9[0];
-            const float t_37 = t_14[0];
-            const float t_38 = factor[0];
-            const float t_39 = t_28[0];
-            const float t_40 = row_norm_grads_9_f32(t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39);
-            of_store_f32(for_x_target, i_3, t_40);
+        OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            of_store_f32(for_x_target, i_3, row_norm_grad_x_9_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(weight, row * weight_step + i_3), t_3, of_load_f32(x, row * x_step + i_3), scale, t_4, t_5, factor, t_9));
         }
         if (for_x_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-                const float t_41 = add_f32(of_load_f32(for_x, row * for_x_step + i_4), of_load_f32(for_x_target, i_4));
-                of_store_f32(for_x, row * for_x_step + i_4, t_41);
+            OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                of_store_f32(for_x, row * for_x_step + i_4, add_f32(of_load_f32(for_x, row * for_x_step + i_4), of_load_f32(for_x_target, i_4)));
             }
         }
         of_stored_f32 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            const float t_42 = of_load_f32(grad, row * grad_step + i_5);
-            const float t_43 = of_load_f32(x, row * x_step + i_5);
-            const float t_44 = scale[0];
-            const float t_45 = t_9[0];
-            const float t_46 = t_14[0];
-            const float t_47 = factor[0];
-            const float t_48 = row_norm_grads_10_f32(t_42, t_43, t_44, t_45, t_46, t_47);
-            of_store_f32(for_weight_target, i_5, t_48);
+        OF_VECTORIZE for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            of_store_f32(for_weight_target, i_5, row_norm_grad_weight_5_f32(of_load_f32(grad, row * grad_step + i_5), of_load_f32(x, row * x_step + i_5), scale, t_4, t_5, factor));
         }
         if (for_weight_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
-                const float t_49 = add_f32(of_load_f32(for_weight, row * for_weight_step + i_6), of_load_f32(for_weight_target, i_6));
-                of_store_f32(for_weight, row * for_weight_step + i_6, t_49);
+            OF_VECTORIZE for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
+                of_store_f32(for_weight, row * for_weight_step + i_6, add_f32(of_load_f32(for_weight, row * for_weight_step + i_6), of_load_f32(for_weight_target, i_6)));
             }
         }
         of_stored_f32 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
-            const float t_50 = of_load_f32(grad, row * grad_step + i_7);
-            of_store_f32(for_bias_target, i_7, t_50);
+        OF_VECTORIZE for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+            of_store_f32(for_bias_target, i_7, of_load_f32(grad, row * grad_step + i_7));
         }
         if (for_bias_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) {
-                const float t_51 = add_f32(of_load_f32(for_bias, row * for_bias_step + i_8), of_load_f32(for_bias_target, i_8));
-                of_store_f32(for_bias, row * for_bias_step + i_8, t_51);
+            OF_VECTORIZE for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) {
+                of_store_f32(for_bias, row * for_bias_step + i_8, add_f32(of_load_f32(for_bias, row * for_bias_step + i_8), of_load_f32(for_bias_target, i_8)));
             }
         }
     }
 }
 
-static void loop_row_norm_f64(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f64 *const restrict x = (void *)operands[1];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[0];
-    (void)x_step;
-    const of_stored_f64 *const restrict weight = (void *)operands[2];
-    (void)weight;
-    const ptrdiff_t weight_step = call->steps[1];
-    (void)weight_step;
-    const of_stored_f64 *const restrict bias = (void *)operands[3];
-    (void)bias;
-    const ptrdiff_t bias_step = call->steps[2];
-    (void)bias_step;
-    of_stored_f64 *const restrict result = (void *)operands[4];
-    (void)result;
-    const ptrdiff_t result_step = call->steps[3];
-    (void)result_step;
-    of_stored_f64 *const restrict saved_peak_1 = (void *)operands[5];
-    (void)saved_peak_1;
-    of_stored_f64 *const restrict saved_sum_2 = (void *)operands[6];
-    (void)saved_sum_2;
-    of_stored_f64 *const restrict saved_sum_3 = (void *)operands[7];
-    (void)saved_sum_3;
-    of_stored_f64 *const restrict saved_sum_4 = (void *)operands[8];
-    (void)saved_sum_4;
-    const double epsilon = call->reals[0];
-    (void)epsilon;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[3];
+    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
+    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
+    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
+    OF_UNUSED of_stored_f32 *const restrict for_weight = (void *)operands[9];
+    OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[10];
+    OF_UNUSED const double epsilon = call->reals[0];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_2_end);
+    if (!scratch)
+        return;
+    of_stored_f32 *const restrict state = (void *)(scratch);
+    of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f32 t[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state, lane, sum_start_f32());
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t, lane, of_load_f32(state, lane));
+        }
+    }
+    of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_4, lane, row_norm_7_f32(of_load_f32(t, lane), n));
+    }
+    of_stored_f32 scale[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
+    }
+    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_6, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
+    }
+    of_stored_f32 t_8[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_8, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
+    }
+    of_stored_f32 factor[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
+    }
+    of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(state_2, lane, sum_start_f32());
+        }
+        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
+            }
+        }
+        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(t_10, lane, of_load_f32(state_2, lane));
+        }
+    }
+    of_stored_f32 t_14[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_14, lane, row_norm_7_f32(of_load_f32(t_10, lane), n));
+    }
+    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_4, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane), of_load_f32(t_14, lane)));
+        }
+    }
+    for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(for_weight, i_6 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i_6 * OF_BLOCK_LANES + lane), of_load_f32(x, i_6 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
+        }
+    }
+    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f32(for_bias, i_7 * OF_BLOCK_LANES + lane, of_load_f32(grad, i_7 * OF_BLOCK_LANES + lane));
+        }
+    }
+}
+
+static void loop_row_norm_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[0];
+    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t weight_step = call->steps[1];
+    OF_UNUSED const of_stored_f64 *const restrict bias = (void *)operands[3];
+    OF_UNUSED const ptrdiff_t bias_step = call->steps[2];
+    OF_UNUSED of_stored_f64 *const restrict result = (void *)operands[4];
+    OF_UNUSED const ptrdiff_t result_step = call->steps[3];
+    OF_UNUSED of_stored_f64 *const restrict saved_peak_1 = (void *)operands[5];
+    OF_UNUSED of_stored_f64 *const restrict saved_sum_2 = (void *)operands[6];
+    OF_UNUSED of_stored_f64 *const restrict saved_sum_3 = (void *)operands[7];
+    OF_UNUSED of_stored_f64 *const restrict saved_sum_4 = (void *)operands[8];
+    OF_UNUSED const double epsilon = call->reals[0];
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         {
-            tree_peak_combine_f64 tree;
-            tree.pushed = 0;
-            const double t_2 = peak_start_f64();
-            tree.part_0[OF_CHUNK] = t_2;
+            tree_peak_combine_f64 tree; tree.pushed = 0;
+            tree.part_0[OF_CHUNK] = peak_start_f64();
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const double t_3 = of_load_f64(x, row * x_step + start + i);
-                    const double t_4 = of_load_f64(x, row * x_step);
-                    const double t_5 = row_norm_1_f64(t_3, t_4);
-                    tree.part_0[i] = t_5;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = row_norm_1_f64(of_load_f64(x, row * x_step + start + i), of_load_f64(x, row * x_step));
                 }
                 push_peak_combine_f64(&tree, chunk);
             }
             finish_peak_combine_f64(&tree);
             t[0] = tree.part_0[OF_CHUNK];
         }
-        double scale[1] = {0};
-        const double t_6 = t[0];
-        const double scale_2 = row_norm_scale_f64(t_6, epsilon);
-        scale[0] = scale_2;
-        double t_7[1] = {0};
-        const double t_8 = of_load_f64(x, row * x_step);
-        const double t_9 = scale[0];
-        const double t_10 = row_norm_3_f64(t_8, t_9);
-        t_7[0] = t_10;
-        double t_11[1] = {0};
+        const double scale = row_norm_scale_f64(t[0], epsilon);
+        const double t_4 = row_norm_3_f64(of_load_f64(x, row * x_step), scale);
+        double t_5[1] = {0};
         {
-            tree_sum_combine_f64 tree_2;
-            tree_2.pushed = 0;
-            const double t_12 = sum_start_f64();
-            tree_2.part_0[OF_CHUNK] = t_12;
+            tree_sum_combine_f64 tree_2; tree_2.pushed = 0;
+            tree_2.part_0[OF_CHUNK] = sum_start_f64();
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
                 const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const double t_13 = of_load_f64(x, row * x_step + start_2 + i_2);
-                    const double t_14 = scale[0];
-                    const double t_15 = t_7[0];
-                    const double t_16 = row_norm_4_f64(t_13, t_14, t_15);
-                    tree_2.part_0[i_2] = t_16;
+                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
+                    tree_2.part_0[i_2] = row_norm_4_f64(of_load_f64(x, row * x_step + start_2 + i_2), scale, t_4);
                 }
                 push_sum_combine_f64(&tree_2, chunk_2);
             }
             finish_sum_combine_f64(&tree_2);
-            t_11[0] = tree_2.part_0[OF_CHUNK];
+            t_5[0] = tree_2.part_0[OF_CHUNK];
         }
-        double t_17[1] = {0};
-        const double t_18 = t_7[0];
-        const double t_19 = t_11[0];
-        const double t_20 = row_norm_5_f64(t_18, t_19, n);
-        t_17[0] = t_20;
-        double t_21[1] = {0};
+        const double t_8 = row_norm_5_f64(t_4, t_5[0], n);
+        double t_9[1] = {0};
         {
-            tree_sum_combine_f64 tree_3;
-            tree_3.pushed = 0;
-            const double t_22 = sum_start_f64();
-            tree_3.part_0[OF_CHUNK] = t_22;
+            tree_sum_combine_f64 tree_3; tree_3.pushed = 0;
+            tree_3.part_0[OF_CHUNK] = sum_start_f64();
             for (ptrdiff_t start_3 = 0; start_3 < n; start_3 += OF_CHUNK) {
                 const ptrdiff_t chunk_3 = of_fewer(n - start_3, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_3 = 0; i_3 < chunk_3; i_3++) {
-                    const double t_23 = of_load_f64(x, row * x_step + start_3 + i_3);
-                    const double t_24 = scale[0];
-                    const double t_25 = t_17[0];
-                    const double rough = row_norm_rough_f64(t_23, t_24, t_25);
-                    tree_3.part_0[i_3] = rough;
+                OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < chunk_3; i_3++) {
+                    tree_3.part_0[i_3] = row_norm_rough_f64(of_load_f64(x, row * x_step + start_3 + i_3), scale, t_8);
                 }
                 push_sum_combine_f64(&tree_3, chunk_3);
             }
             finish_sum_combine_f64(&tree_3);
-            t_21[0] = tree_3.part_0[OF_CHUNK];
+            t_9[0] = tree_3.part_0[OF_CHUNK];
         }
-        double t_26[1] = {0};
-        const double t_27 = t_21[0];
-        const double t_28 = row_norm_7_f64(t_27, n);
-        t_26[0] = t_28;
-        double t_29[1] = {0};
+        const double t_11 = row_norm_7_f64(t_9[0], n);
+        double t_12[1] = {0};
         {
-            tree_sum_combine_f64 tree_4;
-            tree_4.pushed = 0;
-            const double t_30 = sum_start_f64();
-            tree_4.part_0[OF_CHUNK] = t_30;
+            tree_sum_combine_f64 tree_4; tree_4.pushed = 0;
+            tree_4.part_0[OF_CHUNK] = sum_start_f64();
             for (ptrdiff_t start_4 = 0; start_4 < n; start_4 += OF_CHUNK) {
                 const ptrdiff_t chunk_4 = of_fewer(n - start_4, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_4 = 0; i_4 < chunk_4; i_4++) {
-                    const double t_31 = of_load_f64(x, row * x_step + start_4 + i_4);
-                    const double t_32 = scale[0];
-                    const double t_33 = t_17[0];
-                    const double t_34 = t_26[0];
-                    const double t_35 = row_norm_8_f64(t_31, t_32, t_33, t_34);
-                    tree_4.part_0[i_4] = t_35;
+                OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < chunk_4; i_4++) {
+                    tree_4.part_0[i_4] = row_norm_8_f64(of_load_f64(x, row * x_step + start_4 + i_4), scale, t_8, t_11);
                 }
                 push_sum_combine_f64(&tree_4, chunk_4);
             }
             finish_sum_combine_f64(&tree_4);
-            t_29[0] = tree_4.part_0[OF_CHUNK];
+            t_12[0] = tree_4.part_0[OF_CHUNK];
         }
-        double factor[1] = {0};
-        const double t_36 = t_29[0];
-        const double factor_2 = row_norm_factor_f64(t_36, n, epsilon, t_9);
-        factor[0] = factor_2;
-        OF_VECTORIZE
-        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            const double t_37 = of_load_f64(x, row * x_step + i_5);
-            const double t_38 = scale[0];
-            const double t_39 = t_17[0];
-            const double t_40 = t_26[0];
-            const double t_41 = factor[0];
-            const double t_42 = of_load_f64(weight, row * weight_step + i_5);
-            const double t_43 = of_load_f64(bias, row * bias_step + i_5);
-            const double t_44 = row_norm_10_f64(t_37, t_38, t_39, t_40, t_41, t_42, t_43);
-            of_store_f64(result, row * result_step + i_5, t_44);
+        const double factor = row_norm_factor_f64(t_12[0], n, epsilon, scale);
+        OF_VECTORIZE for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            of_store_f64(result, row * result_step + i_5, row_norm_10_f64(of_load_f64(x, row * x_step + i_5), scale, t_8, t_11, factor, of_load_f64(weight, row * weight_step + i_5), of_load_f64(bias, row * bias_step + i_5)));
         }
-        of_store_f64(saved_peak_1, row, t_6);
-        of_store_f64(saved_sum_2, row, t_19);
-        of_store_f64(saved_sum_3, row, t_27);
-        of_store_f64(saved_sum_4, row, t_36);
+        of_store_f64(saved_peak_1, row, t[0]);
+        of_store_f64(saved_sum_2, row, t_5[0]);
+        of_store_f64(saved_sum_3, row, t_9[0]);
+        of_store_f64(saved_sum_4, row, t_12[0]);
     }
 }
 
-static void loop_row_norm_grad_x_f64(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f64 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const ptrdiff_t grad_step = call->steps[0];
-    (void)grad_step;
-    const of_stored_f64 *const restrict x = (void *)operands[2];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[1];
-    (void)x_step;
-    const of_stored_f64 *const restrict weight = (void *)operands[3];
-    (void)weight;
-    const ptrdiff_t weight_step = call->steps[2];
-    (void)weight_step;
-    const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
-    (void)saved_peak_1;
-    const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
-    (void)saved_sum_2;
-    const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
-    (void)saved_sum_3;
-    const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
-    (void)saved_sum_4;
-    of_stored_f64 *const restrict for_x = (void *)operands[8];
-    (void)for_x;
-    const ptrdiff_t for_x_step = call->steps[7];
-    (void)for_x_step;
-    const double epsilon = call->reals[0];
-    (void)epsilon;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[2];
+    OF_UNUSED const of_stored_f64 *const restrict bias = (void *)operands[3];
+    OF_UNUSED of_stored_f64 *const restrict result = (void *)operands[4];
+    OF_UNUSED of_stored_f64 *const restrict saved_peak_1 = (void *)operands[5];
+    OF_UNUSED of_stored_f64 *const restrict saved_sum_2 = (void *)operands[6];
+    OF_UNUSED of_stored_f64 *const restrict saved_sum_3 = (void *)operands[7];
+    OF_UNUSED of_stored_f64 *const restrict saved_sum_4 = (void *)operands[8];
+    OF_UNUSED const double epsilon = call->reals[0];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    const size_t state_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_4_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict state = (void *)(scratch);
+    of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f64 *const restrict state_3 = (void *)(scratch + state_2_end);
+    of_stored_f64 *const restrict state_4 = (void *)(scratch + state_3_end);
+    of_stored_f64 t[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state, lane, peak_start_f64());
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_1_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(x, lane)));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, peak_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t, lane, of_load_f64(state, lane));
+        }
+    }
+    of_stored_f64 scale[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(scale, lane, row_norm_scale_f64(of_load_f64(t, lane), epsilon));
+    }
+    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_5, lane, row_norm_3_f64(of_load_f64(x, lane), of_load_f64(scale, lane)));
+    }
+    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state_2, lane, sum_start_f64());
+        }
+        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane)));
+            }
+        }
+        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t_7, lane, of_load_f64(state_2, lane));
+        }
+    }
+    of_stored_f64 t_11[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_11, lane, row_norm_5_f64(of_load_f64(t_5, lane), of_load_f64(t_7, lane), n));
+    }
+    of_stored_f64 t_13[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state_3, lane, sum_start_f64());
+        }
+        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state_3, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f64(of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane)));
+            }
+        }
+        for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
+            for (ptrdiff_t i_6 = 0; i_6 < count_3 / 2; i_6++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state_3, i_6 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_3, i_6 * OF_BLOCK_LANES + lane), of_load_f64(state_3, (rest_3 + i_6) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t_13, lane, of_load_f64(state_3, lane));
+        }
+    }
+    of_stored_f64 t_16[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_16, lane, row_norm_7_f64(of_load_f64(t_13, lane), n));
+    }
+    of_stored_f64 t_18[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state_4, lane, sum_start_f64());
+        }
+        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state_4, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f64(of_load_f64(x, i_7 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane), of_load_f64(t_16, lane)));
+            }
+        }
+        for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
+            for (ptrdiff_t i_8 = 0; i_8 < count_4 / 2; i_8++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state_4, i_8 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_4, i_8 * OF_BLOCK_LANES + lane), of_load_f64(state_4, (rest_4 + i_8) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t_18, lane, of_load_f64(state_4, lane));
+        }
+    }
+    of_stored_f64 factor[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(factor, lane, row_norm_factor_f64(of_load_f64(t_18, lane), n, epsilon, of_load_f64(scale, lane)));
+    }
+    for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(result, i_9 * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i_9 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane), of_load_f64(t_16, lane), of_load_f64(factor, lane), of_load_f64(weight, i_9 * OF_BLOCK_LANES + lane), of_load_f64(bias, i_9 * OF_BLOCK_LANES + lane)));
+        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(saved_peak_1, lane, of_load_f64(t, lane));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(saved_sum_2, lane, of_load_f64(t_7, lane));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(saved_sum_3, lane, of_load_f64(t_13, lane));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(saved_sum_4, lane, of_load_f64(t_18, lane));
+    }
+}
+
+static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[3];
+    OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
+    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
+    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
+    OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
     if (!scratch)
@@ -1298,188 +1291,223 @@ static void loop_row_norm_grad_x_f64(ptrdiff_t rows, char *const *operands)
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         {
-            tree_sum_combine_f64 tree;
-            tree.pushed = 0;
-            const double t_2 = sum_start_f64();
-            tree.part_0[OF_CHUNK] = t_2;
+            tree_sum_combine_f64 tree; tree.pushed = 0;
+            tree.part_0[OF_CHUNK] = sum_start_f64();
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const double t_3 = of_load_f64(grad, row * grad_step + start + i);
-                    const double t_4 = of_load_f64(weight, row * weight_step + start + i);
-                    const double slope = row_norm_grad_x_slope_f64(t_3, t_4);
-                    tree.part_0[i] = slope;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = row_norm_grad_x_slope_f64(of_load_f64(grad, row * grad_step + start + i), of_load_f64(weight, row * weight_step + start + i));
                 }
                 push_sum_combine_f64(&tree, chunk);
             }
             finish_sum_combine_f64(&tree);
             t[0] = tree.part_0[OF_CHUNK];
         }
-        double t_5[1] = {0};
-        const double t_6 = t[0];
-        const double t_7 = row_norm_grad_x_2_f64(t_6, n);
-        t_5[0] = t_7;
-        double scale[1] = {0};
-        const double t_8 = of_load_f64(saved_peak_1, row);
-        const double scale_2 = row_norm_grad_x_scale_f64(t_8, epsilon);
-        scale[0] = scale_2;
-        double t_9[1] = {0};
-        const double t_10 = of_load_f64(x, row * x_step);
-        const double t_11 = scale[0];
-        const double t_12 = of_load_f64(saved_sum_2, row);
-        const double t_13 = row_norm_grad_x_4_f64(t_10, t_11, t_12, n);
-        t_9[0] = t_13;
-        double t_14[1] = {0};
-        const double t_15 = of_load_f64(saved_sum_3, row);
-        const double t_16 = row_norm_grad_x_5_f64(t_15, n);
-        t_14[0] = t_16;
-        double factor[1] = {0};
-        const double t_17 = of_load_f64(saved_sum_4, row);
-        const double factor_2 = row_norm_grad_x_factor_f64(t_17, n, epsilon, t_11);
-        factor[0] = factor_2;
-        double t_18[1] = {0};
+        const double t_3 = row_norm_7_f64(t[0], n);
+        const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
+        const double t_4 = row_norm_grad_x_4_f64(of_load_f64(x, row * x_step), scale, of_load_f64(saved_sum_2, row), n);
+        const double t_5 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
+        const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
+        double t_6[1] = {0};
         {
-            tree_sum_combine_f64 tree_2;
-            tree_2.pushed = 0;
-            const double t_19 = sum_start_f64();
-            tree_2.part_0[OF_CHUNK] = t_19;
+            tree_sum_combine_f64 tree_2; tree_2.pushed = 0;
+            tree_2.part_0[OF_CHUNK] = sum_start_f64();
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
                 const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const double t_20 = of_load_f64(grad, row * grad_step + start_2 + i_2);
-                    const double t_21 = of_load_f64(weight, row * weight_step + start_2 + i_2);
-                    const double t_22 = of_load_f64(x, row * x_step + start_2 + i_2);
-                    const double t_23 = scale[0];
-                    const double t_24 = t_9[0];
-                    const double t_25 = t_14[0];
-                    const double t_26 = factor[0];
-                    const double t_27 = row_norm_grad_x_7_f64(t_20, t_21, t_22, t_23, t_24, t_25, t_26);
-                    tree_2.part_0[i_2] = t_27;
+                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
+                    tree_2.part_0[i_2] = row_norm_grad_x_7_f64(of_load_f64(grad, row * grad_step + start_2 + i_2), of_load_f64(weight, row * weight_step + start_2 + i_2), of_load_f64(x, row * x_step + start_2 + i_2), scale, t_4, t_5, factor);
                 }
                 push_sum_combine_f64(&tree_2, chunk_2);
             }
             finish_sum_combine_f64(&tree_2);
-            t_18[0] = tree_2.part_0[OF_CHUNK];
+            t_6[0] = tree_2.part_0[OF_CHUNK];
         }
-        double t_28[1] = {0};
-        const double t_29 = t_18[0];
-        const double t_30 = row_norm_grad_x_8_f64(t_29, n);
-        t_28[0] = t_30;
+        const double t_9 = row_norm_7_f64(t_6[0], n);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            const double t_31 = of_load_f64(grad, row * grad_step + i_3);
-            const double t_32 = of_load_f64(weight, row * weight_step + i_3);
-            const double t_33 = t_5[0];
-            const double t_34 = of_load_f64(x, row * x_step + i_3);
-            const double t_35 = scale[0];
-            const double t_36 = t_9[0];
-            const double t_37 = t_14[0];
-            const double t_38 = factor[0];
-            const double t_39 = t_28[0];
-            const double t_40 = row_norm_grad_x_9_f64(t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39);
-            of_store_f64(for_x_target, i_3, t_40);
+        OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            of_store_f64(for_x_target, i_3, row_norm_grad_x_9_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(weight, row * weight_step + i_3), t_3, of_load_f64(x, row * x_step + i_3), scale, t_4, t_5, factor, t_9));
         }
         if (for_x_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-                const double t_41 = add_f64(of_load_f64(for_x, row * for_x_step + i_4), of_load_f64(for_x_target, i_4));
-                of_store_f64(for_x, row * for_x_step + i_4, t_41);
+            OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                of_store_f64(for_x, row * for_x_step + i_4, add_f64(of_load_f64(for_x, row * for_x_step + i_4), of_load_f64(for_x_target, i_4)));
             }
         }
     }
 }
 
-static void loop_row_norm_grad_weight_f64(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f64 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const ptrdiff_t grad_step = call->steps[0];
-    (void)grad_step;
-    const of_stored_f64 *const restrict x = (void *)operands[2];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[1];
-    (void)x_step;
-    const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[3];
-    (void)saved_peak_1;
-    const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[4];
-    (void)saved_sum_2;
-    const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[5];
-    (void)saved_sum_3;
-    const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[6];
-    (void)saved_sum_4;
-    of_stored_f64 *const restrict for_weight = (void *)operands[7];
-    (void)for_weight;
-    const ptrdiff_t for_weight_step = call->steps[6];
-    (void)for_weight_step;
-    const double epsilon = call->reals[0];
-    (void)epsilon;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[3];
+    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
+    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
+    OF_UNUSED const double epsilon = call->reals[0];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_2_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict state = (void *)(scratch);
+    of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f64 t[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state, lane, sum_start_f64());
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t, lane, of_load_f64(state, lane));
+        }
+    }
+    of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_4, lane, row_norm_7_f64(of_load_f64(t, lane), n));
+    }
+    of_stored_f64 scale[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
+    }
+    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_6, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
+    }
+    of_stored_f64 t_8[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_8, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
+    }
+    of_stored_f64 factor[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
+    }
+    of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state_2, lane, sum_start_f64());
+        }
+        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
+            }
+        }
+        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t_10, lane, of_load_f64(state_2, lane));
+        }
+    }
+    of_stored_f64 t_14[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_14, lane, row_norm_7_f64(of_load_f64(t_10, lane), n));
+    }
+    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_4, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane), of_load_f64(t_14, lane)));
+        }
+    }
+}
+
+static void loop_row_norm_grad_weight_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[3];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[4];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[5];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[6];
+    OF_UNUSED of_stored_f64 *const restrict for_weight = (void *)operands[7];
+    OF_UNUSED const ptrdiff_t for_weight_step = call->steps[6];
+    OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_weight_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
     char *const scratch = call->reserve(call, for_weight_term_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict for_weight_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        double scale[1] = {0};
-        const double t = of_load_f64(saved_peak_1, row);
-        const double scale_2 = row_norm_grad_weight_scale_f64(t, epsilon);
-        scale[0] = scale_2;
-        double t_2[1] = {0};
-        const double t_3 = of_load_f64(x, row * x_step);
-        const double t_4 = scale[0];
-        const double t_5 = of_load_f64(saved_sum_2, row);
-        const double t_6 = row_norm_grad_weight_2_f64(t_3, t_4, t_5, n);
-        t_2[0] = t_6;
-        double t_7[1] = {0};
-        const double t_8 = of_load_f64(saved_sum_3, row);
-        const double t_9 = row_norm_grad_weight_3_f64(t_8, n);
-        t_7[0] = t_9;
-        double factor[1] = {0};
-        const double t_10 = of_load_f64(saved_sum_4, row);
-        const double factor_2 = row_norm_grad_weight_factor_f64(t_10, n, epsilon, t_4);
-        factor[0] = factor_2;
+        const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
+        const double t = row_norm_grad_x_4_f64(of_load_f64(x, row * x_step), scale, of_load_f64(saved_sum_2, row), n);
+        const double t_2 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
+        const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
         of_stored_f64 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i = 0; i < n; i++) {
-            const double t_11 = of_load_f64(grad, row * grad_step + i);
-            const double t_12 = of_load_f64(x, row * x_step + i);
-            const double t_13 = scale[0];
-            const double t_14 = t_2[0];
-            const double t_15 = t_7[0];
-            const double t_16 = factor[0];
-            const double t_17 = row_norm_grad_weight_5_f64(t_11, t_12, t_13, t_14, t_15, t_16);
-            of_store_f64(for_weight_target, i, t_17);
+        OF_VECTORIZE for (ptrdiff_t i = 0; i < n; i++) {
+            of_store_f64(for_weight_target, i, row_norm_grad_weight_5_f64(of_load_f64(grad, row * grad_step + i), of_load_f64(x, row * x_step + i), scale, t, t_2, factor));
         }
         if (for_weight_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-                const double t_18 = add_f64(of_load_f64(for_weight, row * for_weight_step + i_2), of_load_f64(for_weight_target, i_2));
-                of_store_f64(for_weight, row * for_weight_step + i_2, t_18);
+            OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+                of_store_f64(for_weight, row * for_weight_step + i_2, add_f64(of_load_f64(for_weight, row * for_weight_step + i_2), of_load_f64(for_weight_target, i_2)));
             }
         }
     }
 }
 
-static void loop_row_norm_grad_bias_f64(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_grad_weight_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f64 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const ptrdiff_t grad_step = call->steps[0];
-    (void)grad_step;
-    of_stored_f64 *const restrict for_bias = (void *)operands[2];
-    (void)for_bias;
-    const ptrdiff_t for_bias_step = call->steps[1];
-    (void)for_bias_step;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[3];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[4];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[5];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[6];
+    OF_UNUSED of_stored_f64 *const restrict for_weight = (void *)operands[7];
+    OF_UNUSED const double epsilon = call->reals[0];
+    of_stored_f64 scale[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
+    }
+    of_stored_f64 t[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
+    }
+    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_3, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
+    }
+    of_stored_f64 factor[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(for_weight, i * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t, lane), of_load_f64(t_3, lane), of_load_f64(factor, lane)));
+        }
+    }
+}
+
+static void loop_row_norm_grad_bias_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
+    OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t for_bias_step = call->steps[1];
     const size_t for_bias_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_bias_step == 0)));
     char *const scratch = call->reserve(call, for_bias_term_end);
     if (!scratch)
@@ -1487,61 +1515,51 @@ static void loop_row_norm_grad_bias_f64(ptrdiff_t rows, char *const *operands)
     of_stored_f64 *const restrict for_bias_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         of_stored_f64 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i = 0; i < n; i++) {
-            const double t = of_load_f64(grad, row * grad_step + i);
-            of_store_f64(for_bias_target, i, t);
+        OF_VECTORIZE for (ptrdiff_t i = 0; i < n; i++) {
+            of_store_f64(for_bias_target, i, of_load_f64(grad, row * grad_step + i));
         }
         if (for_bias_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-                const double t_2 = add_f64(of_load_f64(for_bias, row * for_bias_step + i_2), of_load_f64(for_bias_target, i_2));
-                of_store_f64(for_bias, row * for_bias_step + i_2, t_2);
+            OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
+                of_store_f64(for_bias, row * for_bias_step + i_2, add_f64(of_load_f64(for_bias, row * for_bias_step + i_2), of_load_f64(for_bias_target, i_2)));
             }
         }
     }
 }
 
-static void loop_row_norm_grads_f64(ptrdiff_t rows, char *const *operands)
+static void loop_row_norm_grad_bias_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    of_blocks *const call = (of_blocks *)operands[0];
-    (void)call;
-    const int64_t n = call->integers[0];
-    (void)n;
-    const of_stored_f64 *const restrict grad = (void *)operands[1];
-    (void)grad;
-    const ptrdiff_t grad_step = call->steps[0];
-    (void)grad_step;
-    const of_stored_f64 *const restrict x = (void *)operands[2];
-    (void)x;
-    const ptrdiff_t x_step = call->steps[1];
-    (void)x_step;
-    const of_stored_f64 *const restrict weight = (void *)operands[3];
-    (void)weight;
-    const ptrdiff_t weight_step = call->steps[2];
-    (void)weight_step;
-    const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
-    (void)saved_peak_1;
-    const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
-    (void)saved_sum_2;
-    const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
-    (void)saved_sum_3;
-    const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
-    (void)saved_sum_4;
-    of_stored_f64 *const restrict for_x = (void *)operands[8];
-    (void)for_x;
-    const ptrdiff_t for_x_step = call->steps[7];
-    (void)for_x_step;
-    of_stored_f64 *const restrict for_weight = (void *)operands[9];
-    (void)for_weight;
-    const ptrdiff_t for_weight_step = call->steps[8];
-    (void)for_weight_step;
-    of_stored_f64 *const restrict for_bias = (void *)operands[10];
-    (void)for_bias;
-    const ptrdiff_t for_bias_step = call->steps[9];
-    (void)for_bias_step;
-    const double epsilon = call->reals[0];
-    (void)epsilon;
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[2];
+    for (ptrdiff_t i = 0; i < n; i++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(for_bias, i * OF_BLOCK_LANES + lane, of_load_f64(grad, i * OF_BLOCK_LANES + lane));
+        }
+    }
+}
+
+static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[3];
+    OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
+    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
+    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
+    OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    OF_UNUSED of_stored_f64 *const restrict for_weight = (void *)operands[9];
+    OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
+    OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[10];
+    OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
+    OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
     const size_t for_bias_term_end = for_weight_term_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_bias_step == 0)));
@@ -1554,128 +1572,169 @@ static void loop_row_norm_grads_f64(ptrdiff_t rows, char *const *operands)
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         {
-            tree_sum_combine_f64 tree;
-            tree.pushed = 0;
-            const double t_2 = sum_start_f64();
-            tree.part_0[OF_CHUNK] = t_2;
+            tree_sum_combine_f64 tree; tree.pushed = 0;
+            tree.part_0[OF_CHUNK] = sum_start_f64();
             for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
                 const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i = 0; i < chunk; i++) {
-                    const double t_3 = of_load_f64(grad, row * grad_step + start + i);
-                    const double t_4 = of_load_f64(weight, row * weight_step + start + i);
-                    const double slope = row_norm_grads_slope_f64(t_3, t_4);
-                    tree.part_0[i] = slope;
+                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
+                    tree.part_0[i] = row_norm_grad_x_slope_f64(of_load_f64(grad, row * grad_step + start + i), of_load_f64(weight, row * weight_step + start + i));
                 }
                 push_sum_combine_f64(&tree, chunk);
             }
             finish_sum_combine_f64(&tree);
             t[0] = tree.part_0[OF_CHUNK];
         }
-        double t_5[1] = {0};
-        const double t_6 = t[0];
-        const double t_7 = row_norm_grads_2_f64(t_6, n);
-        t_5[0] = t_7;
-        double scale[1] = {0};
-        const double t_8 = of_load_f64(saved_peak_1, row);
-        const double scale_2 = row_norm_grads_scale_f64(t_8, epsilon);
-        scale[0] = scale_2;
-        double t_9[1] = {0};
-        const double t_10 = of_load_f64(x, row * x_step);
-        const double t_11 = scale[0];
-        const double t_12 = of_load_f64(saved_sum_2, row);
-        const double t_13 = row_norm_grads_4_f64(t_10, t_11, t_12, n);
-        t_9[0] = t_13;
-        double t_14[1] = {0};
-        const double t_15 = of_load_f64(saved_sum_3, row);
-        const double t_16 = row_norm_grads_5_f64(t_15, n);
-        t_14[0] = t_16;
-        double factor[1] = {0};
-        const double t_17 = of_load_f64(saved_sum_4, row);
-        const double factor_2 = row_norm_grads_factor_f64(t_17, n, epsilon, t_11);
-        factor[0] = factor_2;
-        double t_18[1] = {0};
+        const double t_3 = row_norm_7_f64(t[0], n);
+        const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
+        const double t_4 = row_norm_grad_x_4_f64(of_load_f64(x, row * x_step), scale, of_load_f64(saved_sum_2, row), n);
+        const double t_5 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
+        const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
+        double t_6[1] = {0};
         {
-            tree_sum_combine_f64 tree_2;
-            tree_2.pushed = 0;
-            const double t_19 = sum_start_f64();
-            tree_2.part_0[OF_CHUNK] = t_19;
+            tree_sum_combine_f64 tree_2; tree_2.pushed = 0;
+            tree_2.part_0[OF_CHUNK] = sum_start_f64();
             for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
                 const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE
-                for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const double t_20 = of_load_f64(grad, row * grad_step + start_2 + i_2);
-                    const double t_21 = of_load_f64(weight, row * weight_step + start_2 + i_2);
-                    const double t_22 = of_load_f64(x, row * x_step + start_2 + i_2);
-                    const double t_23 = scale[0];
-                    const double t_24 = t_9[0];
-                    const double t_25 = t_14[0];
-                    const double t_26 = factor[0];
-                    const double t_27 = row_norm_grads_7_f64(t_20, t_21, t_22, t_23, t_24, t_25, t_26);
-                    tree_2.part_0[i_2] = t_27;
+                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
+                    tree_2.part_0[i_2] = row_norm_grad_x_7_f64(of_load_f64(grad, row * grad_step + start_2 + i_2), of_load_f64(weight, row * weight_step + start_2 + i_2), of_load_f64(x, row * x_step + start_2 + i_2), scale, t_4, t_5, factor);
                 }
                 push_sum_combine_f64(&tree_2, chunk_2);
             }
             finish_sum_combine_f64(&tree_2);
-            t_18[0] = tree_2.part_0[OF_CHUNK];
+            t_6[0] = tree_2.part_0[OF_CHUNK];
         }
-        double t_28[1] = {0};
-        const double t_29 = t_18[0];
-        const double t_30 = row_norm_grads_8_f64(t_29, n);
-        t_28[0] = t_30;
+        const double t_9 = row_norm_7_f64(t_6[0], n);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            const double t_31 = of_load_f64(grad, row * grad_step + i_3);
-            const double t_32 = of_load_f64(weight, row * weight_step + i_3);
-            const double t_33 = t_5[0];
-            const double t_34 = of_load_f64(x, row * x_step + i_3);
-            const double t_35 = scale[0];
-            const double t_36 = t_9[0];
-            const double t_37 = t_14[0];
-            const double t_38 = factor[0];
-            const double t_39 = t_28[0];
-            const double t_40 = row_norm_grads_9_f64(t_31, t_32, t_33, t_34, t_35, t_36, t_37, t_38, t_39);
-            of_store_f64(for_x_target, i_3, t_40);
+        OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            of_store_f64(for_x_target, i_3, row_norm_grad_x_9_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(weight, row * weight_step + i_3), t_3, of_load_f64(x, row * x_step + i_3), scale, t_4, t_5, factor, t_9));
         }
         if (for_x_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-                const double t_41 = add_f64(of_load_f64(for_x, row * for_x_step + i_4), of_load_f64(for_x_target, i_4));
-                of_store_f64(for_x, row * for_x_step + i_4, t_41);
+            OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
+                of_store_f64(for_x, row * for_x_step + i_4, add_f64(of_load_f64(for_x, row * for_x_step + i_4), of_load_f64(for_x_target, i_4)));
             }
         }
         of_stored_f64 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            const double t_42 = of_load_f64(grad, row * grad_step + i_5);
-            const double t_43 = of_load_f64(x, row * x_step + i_5);
-            const double t_44 = scale[0];
-            const double t_45 = t_9[0];
-            const double t_46 = t_14[0];
-            const double t_47 = factor[0];
-            const double t_48 = row_norm_grads_10_f64(t_42, t_43, t_44, t_45, t_46, t_47);
-            of_store_f64(for_weight_target, i_5, t_48);
+        OF_VECTORIZE for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+            of_store_f64(for_weight_target, i_5, row_norm_grad_weight_5_f64(of_load_f64(grad, row * grad_step + i_5), of_load_f64(x, row * x_step + i_5), scale, t_4, t_5, factor));
         }
         if (for_weight_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
-                const double t_49 = add_f64(of_load_f64(for_weight, row * for_weight_step + i_6), of_load_f64(for_weight_target, i_6));
-                of_store_f64(for_weight, row * for_weight_step + i_6, t_49);
+            OF_VECTORIZE for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
+                of_store_f64(for_weight, row * for_weight_step + i_6, add_f64(of_load_f64(for_weight, row * for_weight_step + i_6), of_load_f64(for_weight_target, i_6)));
             }
         }
         of_stored_f64 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
-        OF_VECTORIZE
-        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
-            const double t_50 = of_load_f64(grad, row * grad_step + i_7);
-            of_store_f64(for_bias_target, i_7, t_50);
+        OF_VECTORIZE for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+            of_store_f64(for_bias_target, i_7, of_load_f64(grad, row * grad_step + i_7));
         }
         if (for_bias_step == 0) {
-            OF_VECTORIZE
-            for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) {
-                const double t_51 = add_f64(of_load_f64(for_bias, row * for_bias_step + i_8), of_load_f64(for_bias_target, i_8));
-                of_store_f64(for_bias, row * for_bias_step + i_8, t_51);
+            OF_VECTORIZE for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) {
+                of_store_f64(for_bias, row * for_bias_step + i_8, add_f64(of_load_f64(for_bias, row * for_bias_step + i_8), of_load_f64(for_bias_target, i_8)));
             }
+        }
+    }
+}
+
+static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
+{
+    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
+    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED const int64_t n = call->integers[0];
+    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[3];
+    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
+    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
+    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
+    OF_UNUSED of_stored_f64 *const restrict for_weight = (void *)operands[9];
+    OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[10];
+    OF_UNUSED const double epsilon = call->reals[0];
+    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
+    char *const scratch = call->reserve(call, state_2_end);
+    if (!scratch)
+        return;
+    of_stored_f64 *const restrict state = (void *)(scratch);
+    of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
+    of_stored_f64 t[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state, lane, sum_start_f64());
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
+            }
+        }
+        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t, lane, of_load_f64(state, lane));
+        }
+    }
+    of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_4, lane, row_norm_7_f64(of_load_f64(t, lane), n));
+    }
+    of_stored_f64 scale[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
+    }
+    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_6, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
+    }
+    of_stored_f64 t_8[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_8, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
+    }
+    of_stored_f64 factor[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
+    }
+    of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
+    {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(state_2, lane, sum_start_f64());
+        }
+        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
+            }
+        }
+        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                    of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
+                }
+            }
+        }
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(t_10, lane, of_load_f64(state_2, lane));
+        }
+    }
+    of_stored_f64 t_14[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_14, lane, row_norm_7_f64(of_load_f64(t_10, lane), n));
+    }
+    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_4, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane), of_load_f64(t_14, lane)));
+        }
+    }
+    for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(for_weight, i_6 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i_6 * OF_BLOCK_LANES + lane), of_load_f64(x, i_6 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
+        }
+    }
+    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+            of_store_f64(for_bias, i_7 * OF_BLOCK_LANES + lane, of_load_f64(grad, i_7 * OF_BLOCK_LANES + lane));
         }
     }
 }
@@ -1683,16 +1742,26 @@ static void loop_row_norm_grads_f64(ptrdiff_t rows, char *const *operands)
 
 static const of_named_loop loops[] = {
     {"row_norm_f32", loop_row_norm_f32},
+    {"row_norm_f32_in_lanes", loop_row_norm_f32_in_lanes},
     {"row_norm_grad_x_f32", loop_row_norm_grad_x_f32},
+    {"row_norm_grad_x_f32_in_lanes", loop_row_norm_grad_x_f32_in_lanes},
     {"row_norm_grad_weight_f32", loop_row_norm_grad_weight_f32},
+    {"row_norm_grad_weight_f32_in_lanes", loop_row_norm_grad_weight_f32_in_lanes},
     {"row_norm_grad_bias_f32", loop_row_norm_grad_bias_f32},
+    {"row_norm_grad_bias_f32_in_lanes", loop_row_norm_grad_bias_f32_in_lanes},
     {"row_norm_grads_f32", loop_row_norm_grads_f32},
+    {"row_norm_grads_f32_in_lanes", loop_row_norm_grads_f32_in_lanes},
     {"row_norm_f64", loop_row_norm_f64},
+    {"row_norm_f64_in_lanes", loop_row_norm_f64_in_lanes},
     {"row_norm_grad_x_f64", loop_row_norm_grad_x_f64},
+    {"row_norm_grad_x_f64_in_lanes", loop_row_norm_grad_x_f64_in_lanes},
     {"row_norm_grad_weight_f64", loop_row_norm_grad_weight_f64},
+    {"row_norm_grad_weight_f64_in_lanes", loop_row_norm_grad_weight_f64_in_lanes},
     {"row_norm_grad_bias_f64", loop_row_norm_grad_bias_f64},
+    {"row_norm_grad_bias_f64_in_lanes", loop_row_norm_grad_bias_f64_in_lanes},
     {"row_norm_grads_f64", loop_row_norm_grads_f64},
+    {"row_norm_grads_f64_in_lanes", loop_row_norm_grads_f64_in_lanes},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_norm_op) = {"d3d8959f781a6cc0", loops};
+const of_op_loops OF_LOOPS(_row_norm_op) = {"4b94ae00d1323de1", loops};

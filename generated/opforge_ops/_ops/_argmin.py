@@ -7,10 +7,8 @@ def _argmin_element(x, position):
 
 
 def _argmin_combine(left_0, left_1, right_0, right_1):
-    t = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(left_0, left_0))
-    t_2 = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(right_0, right_0))
-    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
-    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
+    t = _prim.select(_prim.less(left_1, right_1), _prim.less_equal(left_0, right_0), _prim.less(left_0, right_0))
+    return _prim.select(t, left_0, right_0), _prim.select(t, left_1, right_1)
 
 
 def _argmin_finish(state_0, state_1, count):
@@ -22,10 +20,8 @@ def _argmin_element_i64(x, position):
 
 
 def _argmin_combine_i64(left_0, left_1, right_0, right_1):
-    t = _prim.bit_or(_prim.less_equal(left_0, right_0), _prim.not_equal(left_0, left_0))
-    t_2 = _prim.bit_or(_prim.less_equal(right_0, left_0), _prim.not_equal(right_0, right_0))
-    t_3 = _prim.select(_prim.less(left_1, right_1), t, _prim.bit_not(t_2))
-    return _prim.select(t_3, left_0, right_0), _prim.select(t_3, left_1, right_1)
+    t = _prim.select(_prim.less(left_1, right_1), _prim.less_equal(left_0, right_0), _prim.less(left_0, right_0))
+    return _prim.select(t, left_0, right_0), _prim.select(t, left_1, right_1)
 
 
 def _argmin_finish_i64(state_0, state_1, count):
@@ -38,7 +34,7 @@ def _argmin_combine_real(left_0, left_1, right_0, right_1):
     return _prim.select(t_2, left_0, right_0), _prim.select(t_2, left_1, right_1)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="d2862a2ce0bdd8a8")
+_op = _assembler.Definer(__name__, "reduction", digest="14422dc3d12f76d9")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)

@@ -17,7 +17,29 @@ OP = Op(
     reference="opforge_testing.references.folds.position_of_max",
     programs={
         "element": program(("x", "position"), {}, ("x", "position")),
-        "combine": program(
+        "combine.bool": program(
+            ("left_0", "left_1", "right_0", "right_1"),
+            {
+                "t": ("greater_equal", "left_0", "right_0"),
+                "t_2": ("greater", "left_0", "right_0"),
+                "t_3": ("if", ("less", "left_1", "right_1"), "t", "t_2"),
+                "t_4": ("if", "t_3", "left_0", "right_0"),
+                "t_5": ("if", "t_3", "left_1", "right_1"),
+            },
+            ("t_4", "t_5"),
+        ),
+        "combine.int": program(
+            ("left_0", "left_1", "right_0", "right_1"),
+            {
+                "t": ("greater_equal", "left_0", "right_0"),
+                "t_2": ("greater", "left_0", "right_0"),
+                "t_3": ("if", ("less", "left_1", "right_1"), "t", "t_2"),
+                "t_4": ("if", "t_3", "left_0", "right_0"),
+                "t_5": ("if", "t_3", "left_1", "right_1"),
+            },
+            ("t_4", "t_5"),
+        ),
+        "combine.real": program(
             ("left_0", "left_1", "right_0", "right_1"),
             {
                 "t": ("greater_equal", "left_0", "right_0"),

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import opforge_ops as ops
 from opforge.nn._row_loops import constant, suits_row_loops
-from opforge_core import Tensor
+from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import working_dtype
 from opforge_core._tensor.rules import as_dtype
@@ -19,7 +19,7 @@ def class_losses(
     input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
 ) -> tuple[Tensor, Tensor | None]:
     """Each target's weighted loss, never of half precision; and its weight, unless all are 1."""
-    by_row = input.ndim <= 2 and suits_row_loops(input, input.shape[-1])
+    by_row = suits_row_loops(input, input.shape[min(1, input.ndim - 1)])
     return (_losses_by_row if by_row else _losses_by_mask)(input, target, weight, ignore_index)
 
 
@@ -32,17 +32,20 @@ def _refuse_target(target: Tensor, is_wrong: Tensor, classes: int) -> None:
 def _losses_by_row(
     input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
 ) -> tuple[Tensor, Tensor | None]:
-    """With no temporary the size of the logits."""
-    # The shares' dtype widens a loss of half precision, with no copy of the logits.
-    classes, dtype, row_loss = input.shape[-1], working_dtype(input.dtype), builtin_op("_row_loss")
+    # The shares' dtype widens a loss of half precision.
+    axis, dtype = min(1, input.ndim - 1), working_dtype(input.dtype)
+    classes, row_loss = input.shape[axis], builtin_op("_row_loss")
     target = +target  # backward reads it, and the caller may reuse its own
     is_outside = (target < 0) | (target >= classes)
-    if weight is None and not 0 <= ignore_index < classes and not is_outside.any():
-        return row_loss(input, target, constant(1, (), dtype)), None
+    is_plain = weight is None and not 0 <= ignore_index < classes and not is_outside.any()
+    if input.requires_grad and _C.grad_mode.get() and (not is_plain or input.dtype == "float16"):
+        input = +input  # after such a call, the logits may be written to before backward
+    if is_plain:
+        return row_loss(input, target, constant(1, (), dtype), axis), None
     counts = target != ignore_index
     _refuse_target(target, counts & is_outside, classes)
     shares = counts.astype(dtype)
-    losses = row_loss(input, target, shares)
+    losses = row_loss(input, target, shares, axis)
     if weight is None:
         return losses, shares
     weights = ops.take(weight, ops.where(counts, target, 0)) * shares

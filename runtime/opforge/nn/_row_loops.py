@@ -8,19 +8,15 @@ from opforge_core import _C, Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._dtypes import DType, kind_of
 
-_SHORTEST_ROW = 32
 _LONGEST_LONE_ROW = 2**16  # threads would share a longer one
 
 
 def suits_row_loops(x: Tensor, length: int) -> bool:
-    """Whether fused loops along the last axis beat passes over the whole tensor.
+    """Whether fused loops can take rows of this length, and beat passes over the whole tensor.
 
-    They are vectorised along a contiguous row, and threads share only the rows. The number of
-    threads has no say here, since it must not change a result.
+    Threads share only the rows. Their number has no say here, since it must not change a result.
     """
-    if length < _SHORTEST_ROW or not isinstance(x, Tensor) or x.device != "cpu":
-        return False
-    if kind_of(x.dtype) != "f" or x.strides[-1] != x.dtype.itemsize:
+    if not length or not isinstance(x, Tensor) or x.device != "cpu" or kind_of(x.dtype) != "f":
         return False
     return length <= _LONGEST_LONE_ROW or x.size >= 16 * length
 

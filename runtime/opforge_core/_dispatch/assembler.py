@@ -196,6 +196,10 @@ class Definer:
             self._conditions.pop("assumes", None),
         )
 
+    def _block_loop(self, name: str, inputs: Sequence[str], outputs: Sequence[str]) -> BlockLoop:
+        capsules = self._loops.get(name), self._loops.get(f"{name}_in_lanes")
+        return BlockLoop(*capsules, inputs, outputs)
+
     def fused(
         self,
         dtypes: str,
@@ -207,7 +211,7 @@ class Definer:
     ) -> None:
         assert self._fused
         kept = {name: np.dtype(dtype) for name, dtype in (saved or {}).items()}
-        own = BlockLoop(self._loops.get(loop), self._tensors, [*self._fused.results, *kept])
+        own = self._block_loop(loop, self._tensors, [*self._fused.results, *kept])
         for dtype in self._listed(dtypes):
             variant = Variant(formula, own, kept, frozenset(packed.split()), checks_indices)
             self._fused.variants[dtype] = variant
@@ -223,7 +227,7 @@ class Definer:
         """`also` has what the gradient reads only when it runs op by op."""
         assert self._fused
         read, targets = (side.split() for side in flow.split("->"))
-        own = BlockLoop(self._loops.get(loop) if loop else None, read, targets)
+        own = self._block_loop(loop or "", read, targets)
         for dtype in self._listed(dtypes):
             gradient = FusedGradient(own, [*read, *also.split()], formula)
             self._fused.variants[dtype].gradients[tuple(targets)] = gradient

@@ -25,6 +25,10 @@ typedef struct of_blocks {
     bool failed;                                            /* an index was out of range */
 } of_blocks;
 
+/* It may have a second loop, "in lanes", which runs this many blocks whatever n is. They are
+   interleaved, element by element, and nothing is shared or added to. */
+enum { OF_BLOCK_LANES = 64 };
+
 /* The first operand of a scan's sweeps; see sweeps.h. All are in elements. */
 typedef struct {
     ptrdiff_t pitch;   /* from a row to the next */

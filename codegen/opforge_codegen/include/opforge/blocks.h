@@ -4,6 +4,8 @@
 
 #include "loops.h"
 
+#define OF_UNUSED __attribute__((unused))
+
 /* A reduction takes this many elements at a time. Their states stay in the first cache. */
 enum { OF_CHUNK = 1024, OF_TREE = OF_CHUNK + 64 };
 

@@ -88,9 +88,11 @@ class FoldPass:
         kept = tuple(1 if a in self._stages.axes else n for a, n in enumerate(self._extents))
         if self._stages.is_scan:
             states = [self._block.array("state", dtype, self._along) for dtype in self._parts]
-            self._writer.each(kept, lambda at: self._scan(at, states), is_parallel=False)
+            self._writer.outer(kept, lambda at: self._scan(at, states))
+        elif is_unrolled(self._along):
+            self._writer.each(kept, self._reduce_unrolled)
         else:
-            self._writer.each(kept, self._reduce, is_parallel=is_unrolled(self._along))
+            self._writer.outer(kept, self._reduce)
 
     def _at(self, kept: Indices, along: Indices) -> Indices:
         chosen = dict(zip(self._stages.axes, along, strict=True))
@@ -116,13 +118,20 @@ class FoldPass:
         if finish := self._stages.finish:
             count = [] if self._stages.is_scan else [str(count_of(self._along))]
             state = self._block.call(finish, [*state, *count, *self._scalars])
-        self._writer.line(*(a.store(at, v) for a, v in zip(self._results, state, strict=True)))
+        self._put(self._results, at, state)
+
+    def _put(self, arrays: Sequence[Array], at: Indices, values: Sequence[str]) -> None:
+        if len(arrays) == 1:
+            self._writer.store(arrays[0], at, values[0])
+        else:
+            self._writer.line(*(a.store(at, v) for a, v in zip(arrays, values, strict=True)))
 
     def _reduce(self, kept: Indices) -> None:
-        if not is_unrolled(self._along):
-            with self._writer.block(""):
-                self._finish(kept, self._in_chunks(kept))
-            return
+        with self._writer.block(""):
+            state = self._whole_state(kept)
+            self._writer.once(lambda: self._finish(kept, state))
+
+    def _reduce_unrolled(self, kept: Indices) -> None:
         states: list[list[str]] = []
         self._writer.each(self._along, lambda along: states.append(self._element(kept, along)))
         while len(states) > 1:
@@ -130,14 +139,17 @@ class FoldPass:
             states = [*pairs, *states[len(states) // 2 * 2 :]]
         self._finish(kept, states[0] if states else self._start())
 
-    def _in_chunks(self, kept: Indices) -> list[str]:
+    def _whole_state(self, kept: Indices) -> list[str]:
         writer, name = self._writer, self._block.tree(self._stages.combine)
         tree, start, chunk, index = map(writer.names.fresh, ("tree", "start", "chunk", "i"))
-        parts = [f"{tree}.part_{i}" for i in range(len(self._parts))]
+        parts = [
+            Array(f"{tree}.part_{i}", dtype, ("OF_TREE",), is_local=True)
+            for i, dtype in enumerate(self._parts)
+        ]
         *outer, length = self._along
 
         def put(place: Integer, state: Sequence[str]) -> None:
-            writer.line(*(f"{part}[{place}] = {v};" for part, v in zip(parts, state, strict=True)))
+            self._put(parts, (place,), state)
 
         def row(along: Indices) -> None:
             heading = f"for (ptrdiff_t {start} = 0; {start} < {length}; {start} += OF_CHUNK)"
@@ -148,11 +160,11 @@ class FoldPass:
                 writer.line(f"push_{name}(&{tree}, {chunk});")
 
         writer.has_loops = True
-        writer.line(f"tree_{name} {tree};", f"{tree}.pushed = 0;")
+        writer.line(f"tree_{name} {tree}; {tree}.pushed = 0;")
         put("OF_CHUNK", self._start())
-        writer.each(tuple(outer), row, is_parallel=False)
+        writer.outer(tuple(outer), row)
         writer.line(f"finish_{name}(&{tree});")
-        return [f"{part}[OF_CHUNK]" for part in parts]
+        return [part.load(("OF_CHUNK",)) for part in parts]
 
     def _scan(self, kept: Indices, states: Sequence[Array]) -> None:
         """Up a tree of partial states, and down again to fill in the prefixes between them."""
@@ -161,12 +173,13 @@ class FoldPass:
         def state(index: Integer) -> list[str]:
             return [array.load((index,)) for array in states]
 
-        def put(at: Indices, values: Sequence[str]) -> None:
-            writer.line(*(array.store(at, v) for array, v in zip(states, values, strict=True)))
-
-        writer.each(self._along, lambda at: put(at, self._element(kept, at)))
+        writer.each(self._along, lambda at: self._put(states, at, self._element(kept, at)))
         writer.has_loops = True
         width, index = writer.names.fresh("width"), writer.names.fresh("i")
+
+        def merge() -> None:
+            self._put(states, (index,), self._combine(state(f"({index} - {width})"), state(index)))
+
         writer.line(f"ptrdiff_t {width} = 1;")
         for levels, first in (
             (f"for (; {width} < {length}; {width} *= 2)", f"2 * {width} - 1"),
@@ -174,5 +187,5 @@ class FoldPass:
         ):
             nodes = f"for (ptrdiff_t {index} = {first}; {index} < {length}; {index} += 2 * {width})"
             with writer.block(levels), writer.block(nodes):
-                put((index,), self._combine(state(f"{index} - {width}"), state(index)))
+                writer.once(merge)
         writer.each(self._along, lambda at: self._finish(self._at(kept, at), state(at[0])))

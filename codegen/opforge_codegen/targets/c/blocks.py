@@ -20,6 +20,7 @@ from opforge_codegen.targets.c.nests import (
     Array,
     Indices,
     Integer,
+    Number,
     Writer,
     count_of,
     is_unrolled,
@@ -34,12 +35,14 @@ _MOST_WAITING = 32  # such additions in a row, since their places and values are
 
 
 class BlockPrinter:
+    writer_type, fold_type, has_numbers = Writer, FoldPass, True
+
     def __init__(self, loop: BlockLoop, function_names: Mapping[Function, str]) -> None:
         self._loop = loop
         self._speller = CSpeller(function_names)
         self._function_names = function_names
         taken = [*_OWN_NAMES, *map(c_name, function_names.values())]
-        self.writer = Writer(Names(taken, CSpeller.reserved))
+        self.writer = self.writer_type(Names(taken, CSpeller.reserved))
         self.trees: dict[Function, str] = {}  # the folds that it takes in chunks
         self._before: list[str] = []  # the loop over the blocks
         self._uniforms: dict[Node, str] = {}
@@ -54,20 +57,20 @@ class BlockPrinter:
         with writer.captured() as body:
             self._write_block()
         has_rare = writer.uses_slow_path
-        writer.line("of_blocks *const call = (of_blocks *)operands[0];", "(void)call;")
+        writer.line("OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];")
         writer.line(*self._before, *self._reserve(), *["uint32_t failed = 0;"] * bool(loop.failure))
         if self._after:
-            row = "const ptrdiff_t row = first + lane;"
+            row = "OF_UNUSED const ptrdiff_t row = first + lane;"
             with writer.block(f"for (ptrdiff_t first = 0; first < rows; first += {_TILE})"):
                 writer.line(f"const ptrdiff_t lanes = of_fewer(rows - first, {_TILE});")
                 writer.line(*self._waiting)
-                self._each_row("lane", "lanes", [row, "(void)row;", *body], has_rare)
+                self._each_row("lane", "lanes", [row, *body], has_rare)
                 writer.braced("for (ptrdiff_t lane = 0; lane < lanes; lane++)", [row, *self._after])
         else:
             self._each_row("row", "rows", body, has_rare)
         if loop.failure:
             writer.line("call->failed |= failed;")
-        heading = f"static void {name}(ptrdiff_t rows, char *const *operands)"
+        heading = f"static void {name}(OF_UNUSED ptrdiff_t rows, char *const *operands)"
         return "\n".join([heading, "{", *(f"    {line}" for line in writer.lines), "}\n"])
 
     def _each_row(self, index: str, count: str, body: Sequence[str], has_rare: bool) -> None:
@@ -106,23 +109,30 @@ class BlockPrinter:
         for node, array in outputs:
             if node not in loop.stored or node not in direct:
                 self._fill(array, node)
-        if loop.failure:
-            self.writer.line(f"failed |= of_select_u32({self._read(loop.failure, ())}, 1, 0);")
+        if failure := loop.failure:
+            self.writer.once(
+                lambda: self.writer.line(
+                    f"failed |= of_select_u32({self._read(failure, ())}, 1, 0);"
+                )
+            )
 
     def _fresh(self, label: str) -> str:
         return self.writer.names.fresh(self._speller.identifier(label))
 
+    def _declare_operand(self, number: int, node: Node, label: str, is_output: bool) -> str:
+        name, suffix = self._fresh(label), self._loop.dtypes[node].suffix
+        kind = f"OF_UNUSED {'' if is_output else 'const '}of_stored_{suffix} *const restrict"
+        self._before.append(f"{kind} {name} = (void *)operands[{number + 1}];")
+        return name
+
     def _operand(self, number: int, node: Node, label: str, is_output: bool) -> Array:
         """Small blocks lie side by side. Others have a step, which is 0 if they are shared."""
-        name, dtype, extents = self._fresh(label), self._loop.dtypes[node], self._extents(node)
-        kind = f"{'' if is_output else 'const '}of_stored_{dtype.suffix} *"
-        self._before.append(f"{kind}const restrict {name} = (void *)operands[{number + 1}];")
-        self._before.append(f"(void){name};")
+        name = self._declare_operand(number, node, label, is_output)
+        dtype, extents = self._loop.dtypes[node], self._extents(node)
         if blocks.fixed_size(self._loop.shapes[node]):
             return Array(name, dtype, extents, times("row", count_of(extents)))
         step = self._fresh(f"{name}_step")
-        self._before.append(f"const ptrdiff_t {step} = call->steps[{number}];")
-        self._before.append(f"(void){step};")
+        self._before.append(f"OF_UNUSED const ptrdiff_t {step} = call->steps[{number}];")
         array = Array(name, dtype, extents, f"row * {step}")
         if is_output and self._loop.is_gradient:
             self._adds[array] = f"{step} == 0"
@@ -137,7 +147,7 @@ class BlockPrinter:
             is_real, number = self._loop.sizes.places[node]
             name = self._fresh(node.name if isinstance(node, graph.Setting) else "size")
             kind, table = ("double", "reals") if is_real else ("int64_t", "integers")
-            self._before += [f"const {kind} {name} = call->{table}[{number}];", f"(void){name};"]
+            self._before.append(f"OF_UNUSED const {kind} {name} = call->{table}[{number}];")
             self._uniforms[node] = name
         return self._uniforms[node]
 
@@ -170,7 +180,7 @@ class BlockPrinter:
         pointers = []
         for array in self._scratch:
             size = f"sizeof(of_{array.dtype.suffix})"
-            for extent in (each for each in array.extents if each != 1):
+            for extent in (each for each in array.stored_extents if each != 1):
                 size = f"of_times({size}, {extent})"
             end = self._fresh(f"{array.name}_end")
             lines.append(f"const size_t {end} = {plus(total or 0, f'of_whole_lines({size})')};")
@@ -194,7 +204,7 @@ class BlockPrinter:
             return [writer.value(function.results[0].dtype, code, self._speller.identifier(label))]
         results = [self._fresh("t") for _ in function.results]
         pairs = zip(function.results, results, strict=True)
-        writer.line(*(f"{c_type(value.dtype)} {each};" for value, each in pairs))
+        writer.line(" ".join(f"{c_type(value.dtype)} {each};" for value, each in pairs))
         writer.line(f"{name}({', '.join([*arguments, *(f'&{each}' for each in results)])});")
         return results
 
@@ -207,7 +217,7 @@ class BlockPrinter:
             0 if n == 1 else i for n, i in zip(shape, at[len(at) - len(shape) :], strict=True)
         )
         if node in self._arrays:
-            return self.writer.value(self._loop.dtypes[node], self._arrays[node].load(at, is_valid))
+            return self._arrays[node].load(at, is_valid)
         return self._compute(node, at, is_valid)
 
     def _compute(self, node: Node, at: Indices, is_valid: str | None = None) -> str:
@@ -255,16 +265,15 @@ class BlockPrinter:
         yield target
 
         def add(at: Indices) -> None:
-            self.writer.line(array.store(at, self._added(array, at, target.load(at))))
+            self.writer.store(array, at, self._added(array, at, target.load(at)))
 
         with self.writer.block(f"if ({adds})"):
             self.writer.each(array.extents, add, is_repeatable=False)
 
     def _fill(self, array: Array, node: Node) -> None:
         with self._writing(array) as target:
-            self.writer.each(
-                array.extents, lambda at: self.writer.line(target.store(at, self._read(node, at)))
-            )
+            store = self.writer.store
+            self.writer.each(array.extents, lambda at: store(target, at, self._read(node, at)))
 
     def _store(self, node: Node, output: Array | None) -> None:
         loop = self._loop
@@ -272,7 +281,12 @@ class BlockPrinter:
             self._fold(node, output)
             return
         label = loop.labels.get(node, "t")
-        array = output or self.array(label, loop.dtypes[node], self._extents(node))
+        dtype, extents = loop.dtypes[node], self._extents(node)
+        if self.has_numbers and node in loop.pieces and not output and count_of(extents) == 1:
+            value = self.writer.value(dtype, self._read(node, (0,) * len(extents)))
+            self._arrays[node] = Number(value, dtype, extents)
+            return
+        array = output or self.array(label, dtype, extents)
         if isinstance(node, blocks.Concat):
             with self._writing(array) as target:
                 self._concatenate(target, node)
@@ -288,7 +302,7 @@ class BlockPrinter:
 
             def copy(at: Indices, part: Node = part, start: Integer = start) -> None:
                 place = (*at[: node.axis], plus(start, at[node.axis]), *at[node.axis + 1 :])
-                self.writer.line(array.store(place, self._read(part, at)))
+                self.writer.store(array, place, self._read(part, at))
 
             self.writer.each(self._extents(part), copy)
             start = plus(start, self._extents(part)[node.axis])
@@ -307,7 +321,7 @@ class BlockPrinter:
             def add(at: Indices, term: Node = term) -> None:
                 value, place, is_within = self._addend(term, array, at)
                 with self.writer.block(is_within and f"if ({is_within})"):
-                    self.writer.line(array.store(place, self._added(array, place, value)))
+                    self.writer.store(array, place, self._added(array, place, value))
 
             extents, is_place = self._extents(term.operands[0]), isinstance(term, blocks.Place)
             self.writer.each(extents, add, is_parallel=is_place, is_repeatable=False)
@@ -359,7 +373,7 @@ class BlockPrinter:
             self._clear(array)
             for value, place in notes:
                 with writer.block(f"if ({place} >= 0)"):
-                    writer.line(flat.store((place,), self._added(flat, (place,), value)))
+                    writer.store(flat, (place,), self._added(flat, (place,), value))
         writer.has_loops = has_loops
         self._after += lines
         del self._adds[array]
@@ -385,5 +399,5 @@ class BlockPrinter:
         def read(at: Indices) -> list[str]:
             return [self._read(tensor, at) for tensor in tensors]
 
-        FoldPass(self, stages, self._extents(tensors[0]), read, scalars, results).write()
+        self.fold_type(self, stages, self._extents(tensors[0]), read, scalars, results).write()
         self._arrays |= {item: results[index] for index, item in items.items()}

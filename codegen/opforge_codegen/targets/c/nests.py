@@ -61,24 +61,41 @@ class Array:
     is_local: bool = False  # so its elements are values, not their stored form
 
     @property
+    def numbers_per_element(self) -> int:
+        return 2 if self.dtype.category == "complex" else 1
+
+    @property
     def address(self) -> str:
-        """Of the current block. A complex number is stored as two reals."""
-        return str(plus(self.name, times(2 if self.dtype.category == "complex" else 1, self.start)))
+        """Of the current block."""
+        return str(plus(self.name, times(self.numbers_per_element, self.start)))
+
+    @property
+    def stored_extents(self) -> Indices:
+        return self.extents
+
+    def _offset(self, indices: Indices, is_valid: str | None = None) -> Integer:
+        offset = offset_of(indices, self.extents)
+        return f"of_zero_unless({is_valid}, {offset})" if is_valid and offset != 0 else offset
 
     def load(self, indices: Indices, is_valid: str | None = None) -> str:
         """Where a computed index isn't valid, it reads the first element."""
-        offset = offset_of(indices, self.extents)
-        if is_valid and offset != 0:
-            offset = f"of_zero_unless({is_valid}, {offset})"
+        offset = self._offset(indices, is_valid)
         if self.is_local:
             return f"{self.name}[{offset}]"
         return f"of_load_{self.dtype.suffix}({self.name}, {plus(self.start, offset)})"
 
     def store(self, indices: Indices, value: str) -> str:
-        offset = offset_of(indices, self.extents)
+        offset = self._offset(indices)
         if self.is_local:
             return f"{self.name}[{offset}] = {value};"
         return f"of_store_{self.dtype.suffix}({self.name}, {plus(self.start, offset)}, {value});"
+
+
+class Number(Array):
+    """An array of one element that never changes, so that a constant can hold it."""
+
+    def load(self, indices: Indices, is_valid: str | None = None) -> str:
+        return self.name
 
 
 class Writer:
@@ -102,6 +119,14 @@ class Writer:
             name = self._known[-1][code] = self.names.fresh(label)
             self.line(f"const {c_type(dtype)} {name} = {code};")
         return self._known[-1][code]
+
+    def store(self, array: Array, at: Indices, value: str) -> None:
+        """A value that the last line computed needs no name."""
+        code = next((code for code, name in self._known[-1].items() if name == value), "")
+        if code and self.lines and self.lines[-1].endswith(f" {value} = {code};"):
+            del self.lines[-1], self._known[-1][code]
+            value = code
+        self.line(array.store(at, value))
 
     @contextmanager
     def captured(self) -> Iterator[list[str]]:
@@ -132,14 +157,21 @@ class Writer:
         careful = ["of_slow_path slow_path = {.enabled = true};", *lines]
         if has_rare and is_repeatable:
             rare = self.names.fresh("rare")
-            self.line(f"uint32_t {rare} = 0;", "OF_VECTORIZE")
+            self.line(f"uint32_t {rare} = 0;")
             noted = f"{rare} |= of_select_u32(slow_path.needed, 1, 0);"
-            self.braced(heading, ["of_slow_path slow_path = {.enabled = false};", *lines, noted])
-            self.line(f"if ({rare})")
-            self.braced(heading, careful)
+            quick = ["of_slow_path slow_path = {.enabled = false};", *lines, noted]
+            self.braced(f"OF_VECTORIZE {heading}", quick)
+            self.braced(f"if ({rare}) {heading}", careful)
         else:
-            self.line("OF_VECTORIZE")
-            self.braced(heading, careful if has_rare else lines)
+            self.braced(f"OF_VECTORIZE {heading}", careful if has_rare else lines)
+
+    def outer(self, extents: Indices, body: Callable[[Indices], None]) -> None:
+        """For a body that has loops of its own."""
+        Writer.each(self, extents, body, is_parallel=False)
+
+    def once(self, body: Callable[[], None]) -> None:
+        """For a statement on single elements, which stands in no pass."""
+        self.each((), lambda _: body(), is_repeatable=False)
 
     def each(
         self,
@@ -160,7 +192,7 @@ class Writer:
 
         def inner() -> None:
             options = {"is_parallel": is_parallel, "is_repeatable": is_repeatable}
-            self.each(rest, lambda indices: body((index, *indices)), **options)
+            Writer.each(self, rest, lambda indices: body((index, *indices)), **options)
 
         if isinstance(index, int):
             inner()

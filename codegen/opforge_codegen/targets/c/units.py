@@ -12,7 +12,9 @@ from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.passes.unrolling import unrolled_combines, unrolled_runs
 from opforge_codegen.targets.c import loops
 from opforge_codegen.targets.c.block_folds import tree_definition
+from opforge_codegen.targets.c.block_lanes import LanePrinter, runs_in_lanes
 from opforge_codegen.targets.c.block_steps import SteppingPrinter
+from opforge_codegen.targets.c.blocks import BlockPrinter
 from opforge_codegen.targets.c.functions import CSpeller, c_name, definition
 from opforge_codegen.targets.c.groups import group_definition
 from opforge_codegen.targets.c.sweeps import DIRECTIONS, sweeps_of
@@ -46,19 +48,38 @@ def unit_of(op: OpPlan) -> Unit:
     return _with_core_dimensions(op) if op.block_loops else _elementwise(op)
 
 
+def _nameless(text: str, name: str) -> str:
+    return text.replace(f" {c_name(name)}(", " (", 1)
+
+
+def _without_twins(given: Mapping[Function, str]) -> tuple[dict[Function, str], CSpeller]:
+    """The loops of one op share most of their pieces. Each takes the name of its first twin."""
+    names, first_of = dict(given), dict[str, str]()
+    speller = CSpeller(names)
+    for function, name in given.items():  # callees first
+        names[function] = first_of.setdefault(_nameless(definition(speller, function), name), name)
+    return names, speller
+
+
 def _with_core_dimensions(op: OpPlan) -> Unit:
-    names, speller = op.function_names, CSpeller(op.function_names)
+    names, speller = _without_twins(op.function_names)
     nests, table, trees = {}, {}, dict[Function, str]()
     for loop, name in op.loop_names.items():
-        printer = SteppingPrinter(loop, names)
-        table[name] = f"loop_{c_name(name)}"
-        nests[f"nest {name}"] = printer.definition(table[name])
-        trees |= printer.trees
+        printers: dict[str, BlockPrinter] = {name: SteppingPrinter(loop, names)}
+        if runs_in_lanes(loop):
+            printers[f"{name}_in_lanes"] = LanePrinter(loop, names)
+        for sought, printer in printers.items():
+            table[sought] = f"loop_{c_name(sought)}"
+            nests[f"nest {sought}"] = printer.definition(table[sought])
+            trees |= printer.trees
+            if not printer.writer.has_loops:  # it is vectorised across the batch already
+                break
     called = dict.fromkeys(names[each] for loop in op.block_loops for each in loop.functions)
     return Unit(
         functions={
             name: Definition(definition(speller, each), tuple(names[c] for c in each.callees))
             for each, name in names.items()
+            if name == op.function_names[each]
         },
         loops={f"tree {name}": tree_definition(name, each) for each, name in trees.items()} | nests,
         table=table,
@@ -86,7 +107,7 @@ def _elementwise(op: OpPlan) -> Unit:
     first_of: dict[tuple[str, loops.Loop], Function] = {}
     stand_ins = {kernel: kernel for kernel in hoisted}
     for function, loop in sought.items():
-        nameless = texts[function].replace(f" {c_name(names[function])}(", " (", 1)
+        nameless = _nameless(texts[function], names[function])
         stand_ins[function] = first_of.setdefault((nameless, loop), function)
     compiled = {function: sought[function] for function in first_of.values()}
     compiled |= {half: loops.loop(half) for half in halves}

@@ -50,7 +50,7 @@ class _GradientLoop:
                 self._summed.add(name)
 
     def run(self, values: Values) -> dict[str, Tensor]:
-        call, (_, inputs, targets) = self._call, self._loop
+        call, inputs, targets = self._call, self._loop.inputs, self._loop.outputs
         made = [_C.empty(*form) for form in self._forms]
         gradients = dict(zip(targets, made, strict=True))
         if not call.moves_axes:

@@ -105,10 +105,11 @@ class FusedCall:
     def launcher(self, loop: BlockLoop) -> Launch:
         """It takes tensors with their core axes last, and says if an index was out of range."""
         names, inputs = (*loop.inputs, *loop.outputs), len(loop.inputs)
-        capsule, batch, formats = loop.capsule, self.batch, tuple(map(self._format, names))
+        capsules = loop.capsule, loop.in_lanes
+        batch, formats = self.batch, tuple(map(self._format, names))
         integers, reals = self.op.uniforms(*self.values.values())
         return lambda tensors: _C.run_blocks(
-            capsule, batch, tensors, formats, inputs, integers, reals
+            capsules, batch, tensors, formats, inputs, integers, reals
         )
 
     @cached_property

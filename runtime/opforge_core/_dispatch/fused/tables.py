@@ -12,6 +12,7 @@ from opforge_core._tables import Function
 
 class BlockLoop(NamedTuple):
     capsule: object  # None in a pack built without C, or for a gradient that runs op by op
+    in_lanes: object  # the capsule of its form for short blocks, or None
     inputs: Sequence[str]
     outputs: Sequence[str]  # of a gradient's loop, the arguments that they are for
 

@@ -116,10 +116,10 @@ static PyObject *carry_out(BlockCall *call, PyObject *tensors, PyObject *formats
 
 PyObject *py_run_blocks(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    PyObject *capsule, *tensors, *formats, *integers, *reals;
+    PyObject *capsule, *in_lanes, *tensors, *formats, *integers, *reals;
     Shape batch;
     int inputs;
-    if (!PyArg_ParseTuple(args, "OO&O!O!iO!O!", &capsule, shape_converter, &batch, &PyTuple_Type,
+    if (!PyArg_ParseTuple(args, "(OO)O&O!O!iO!O!", &capsule, &in_lanes, shape_converter, &batch, &PyTuple_Type,
                           &tensors, &PyTuple_Type, &formats, &inputs, &PyTuple_Type, &integers,
                           &PyTuple_Type, &reals))
         return NULL;
@@ -133,6 +133,7 @@ PyObject *py_run_blocks(PyObject *Py_UNUSED(module), PyObject *args)
     if (!call || !whole || !real) {
         PyErr_NoMemory();
     } else if ((call->loop = (of_loop)PyCapsule_GetPointer(capsule, OF_LOOP_CAPSULE)) &&
+               loop_from_capsule(in_lanes, &call->loop_in_lanes) &&
                read_numbers(integers, reals, whole, real) == 0) {
         call->integers = whole;
         call->reals = real;

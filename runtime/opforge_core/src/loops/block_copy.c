@@ -61,3 +61,18 @@ void copy_blocks(const BlockOperand *operand, char *first, Py_ssize_t step, Py_s
     }
     copy_axes(operand, axes, count, first, buffer);
 }
+
+void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
+                char *buffer)
+{
+    Py_ssize_t itemsize = dtype_itemsize[operand->wanted];
+    Py_ssize_t inner = operand->size * OF_BLOCK_LANES * itemsize;
+    Axis axes[MAX_CORE_DIMS + 1];
+    for (int axis = 0; axis < operand->ndim; axis++)
+        axes[axis] = (Axis){operand->shape[axis], operand->strides[axis], inner /= operand->shape[axis]};
+    axes[operand->ndim] = (Axis){rows, step, itemsize};
+    copy_axes(operand, axes, operand->ndim + 1, first, buffer);
+    axes[operand->ndim] = (Axis){OF_BLOCK_LANES - rows, 0, itemsize};
+    if (!operand->is_output && rows < OF_BLOCK_LANES)
+        copy_axes(operand, axes, operand->ndim + 1, first, buffer + rows * itemsize);
+}

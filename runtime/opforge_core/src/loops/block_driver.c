@@ -15,10 +15,14 @@ enum {
     LEAST_LEAF_ELEMENTS = 2048,
     MOST_SUMMING_TASKS = 16,            /* each holds a partial sum */
     LINE = 64,
+    LEAST_LANES = 16,                   /* of a group, for the loop in lanes to pay */
+    LARGEST_IN_LANES = 128,             /* elements of a block */
+    LARGEST_TRANSPOSED_IN_LANES = 512,
 };
 
 typedef struct {
     BlockCall *call;
+    bool is_in_lanes;
     Py_ssize_t capacity, leaf_rows, task_rows;
     size_t sum_bytes;
     char *sums; /* one for each task */
@@ -70,6 +74,8 @@ static char *reserve(of_blocks *context, size_t bytes)
 static Py_ssize_t buffered_rows(const Job *job, int index)
 {
     const BlockOperand *operand = &job->call->operands[index];
+    if (job->is_in_lanes)
+        return OF_BLOCK_LANES;
     bool is_shared = !operand->is_packed && !operand->is_output && !row_step(job->call, index);
     return !operand->is_buffered ? 0 : is_shared ? 1 : job->capacity;
 }
@@ -142,6 +148,52 @@ static void deliver(Worker *worker, int index, char *first, Py_ssize_t rows)
                  operand->wanted);
 }
 
+static void run_blockwise(Worker *worker, char *const *firsts, Py_ssize_t rows)
+{
+    const BlockCall *call = worker->job->call;
+    char *arrays[1 + MAX_OPERANDS] = {(char *)&worker->context};
+    for (int i = 0; i < call->count; i++)
+        arrays[1 + i] = present(worker, i, firsts[i], rows);
+    call->loop(rows, arrays);
+    for (int i = 0; i < call->count && !worker->job->lacks_memory; i++)
+        if (call->operands[i].is_output && call->operands[i].is_buffered)
+            deliver(worker, i, firsts[i], rows);
+}
+
+/* Adds each lane to its row's block, or all of them pairwise to one that they share. */
+static void add_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
+                      char *lanes)
+{
+    size_t size = (size_t)dtype_itemsize[operand->wanted];
+    for (Py_ssize_t i = 0; i < operand->size; i++, first += size, lanes += OF_BLOCK_LANES * size) {
+        size_t count = (size_t)rows;
+        for (; !step && count > 1; count -= count / 2)
+            add_into(lanes, lanes + (count - count / 2) * size, count / 2 * size, operand->wanted);
+        for (size_t row = 0; row < count; row++)
+            add_into(first + (Py_ssize_t)row * step, lanes + row * size, size, operand->wanted);
+    }
+}
+
+static void run_in_lanes(Worker *worker, char *const *firsts, Py_ssize_t rows)
+{
+    const BlockCall *call = worker->job->call;
+    char *arrays[1 + MAX_OPERANDS] = {(char *)&worker->context};
+    for (int i = 0; i < call->count; i++) {
+        Py_ssize_t step = row_step(call, i);
+        arrays[1 + i] = worker->buffers[i];
+        if (!call->operands[i].is_output && (step || worker->held[i] != firsts[i]))
+            copy_lanes(&call->operands[i], firsts[i], step, rows, worker->buffers[i]);
+        worker->held[i] = firsts[i];
+    }
+    call->loop_in_lanes(rows, arrays);
+    for (int i = 0; i < call->count && !worker->job->lacks_memory; i++) {
+        const BlockOperand *operand = &call->operands[i];
+        if (operand->is_output)
+            (operand->is_summed ? add_lanes : copy_lanes)(operand, firsts[i], row_step(call, i), rows,
+                                                          worker->buffers[i]);
+    }
+}
+
 static void run_rows(Worker *worker, Py_ssize_t start, Py_ssize_t end, char *sums)
 {
     Job *job = worker->job;
@@ -152,17 +204,13 @@ static void run_rows(Worker *worker, Py_ssize_t start, Py_ssize_t end, char *sum
     while (start < end && !job->lacks_memory) {
         Py_ssize_t left = batch->ndim ? batch->shape[0] - cursor.index[0] : 1;
         Py_ssize_t rows = Py_MIN(Py_MIN(left, end - start), job->capacity);
-        char *firsts[MAX_OPERANDS], *arrays[1 + MAX_OPERANDS] = {(char *)&worker->context};
+        char *firsts[MAX_OPERANDS];
         for (int i = 0; i < call->count; i++) {
             const BlockOperand *operand = &call->operands[i];
             char *data = operand->is_summed ? sums + operand->sum_offset : operand->data;
             firsts[i] = operand->size ? data + cursor.offsets[i] : worker->buffers[i];
-            arrays[1 + i] = present(worker, i, firsts[i], rows);
         }
-        call->loop(rows, arrays);
-        for (int i = 0; i < call->count && !job->lacks_memory; i++)
-            if (call->operands[i].is_output && call->operands[i].is_buffered)
-                deliver(worker, i, firsts[i], rows);
+        (job->is_in_lanes ? run_in_lanes : run_blockwise)(worker, firsts, rows);
         if ((start += rows) < end)
             walk_advance(batch, rows, &cursor);
     }
@@ -243,6 +291,25 @@ static Py_ssize_t find_capacity(BlockCall *call)
     return Py_MIN(Py_MAX((Py_ssize_t)rows, 1), call->batch.size);
 }
 
+/* Longer blocks qualify if they lie interleaved already. The shapes alone decide if a gradient is
+   summed, since the order of that sum differs. */
+static bool suits_lanes(const BlockCall *call)
+{
+    if (!call->loop_in_lanes || !call->batch.ndim || call->batch.shape[0] < LEAST_LANES)
+        return false;
+    Py_ssize_t largest = 0;
+    bool has_transposed = false, has_sums = false;
+    for (int i = 0; i < call->count; i++) {
+        const BlockOperand *operand = &call->operands[i];
+        if (!operand->size)
+            return false;
+        largest = Py_MAX(largest, operand->size);
+        has_transposed |= is_transposed(operand, row_step(call, i));
+        has_sums |= operand->is_summed;
+    }
+    return largest <= (has_transposed && !has_sums ? LARGEST_TRANSPOSED_IN_LANES : LARGEST_IN_LANES);
+}
+
 static Py_ssize_t ceiling(Py_ssize_t a, Py_ssize_t b) { return (a - 1) / b + 1; }
 
 static void gather_sums(const Job *job, Py_ssize_t tasks)
@@ -259,7 +326,8 @@ static void gather_sums(const Job *job, Py_ssize_t tasks)
 
 BlockStatus run_blocks(BlockCall *call)
 {
-    Job job = {.call = call, .capacity = find_capacity(call)};
+    Job job = {.call = call, .is_in_lanes = suits_lanes(call)};
+    job.capacity = job.is_in_lanes ? OF_BLOCK_LANES : find_capacity(call);
     Py_ssize_t rows = call->batch.size, row_work = 1, summed = 0;
     for (int i = 0; i < call->count; i++) {
         BlockOperand *operand = &call->operands[i];
@@ -276,7 +344,7 @@ BlockStatus run_blocks(BlockCall *call)
     job.task_rows = threads > 1 ? ceiling(rows, 4 * threads) : rows;
     if (job.sum_bytes) {
         job.leaf_rows = ceiling(Py_MAX(ADDS_PER_LEAF * summed, LEAST_LEAF_ELEMENTS), row_work);
-        job.leaf_rows = Py_MAX(job.leaf_rows, ADDS_PER_LEAF);
+        job.leaf_rows = Py_MAX(job.leaf_rows, ADDS_PER_LEAF * (job.is_in_lanes ? OF_BLOCK_LANES : 1));
         Py_ssize_t tasks = Py_MIN(ceiling(work, TASK_ELEMENTS), MOST_SUMMING_TASKS);
         job.task_rows = ceiling(ceiling(rows, job.leaf_rows), tasks) * job.leaf_rows;
     }

@@ -20,7 +20,7 @@ typedef struct {
 } BlockOperand;
 
 typedef struct {
-    of_loop loop;
+    of_loop loop, loop_in_lanes; /* the second may be NULL */
     const int64_t *integers;
     const double *reals;
     Walk batch;
@@ -36,6 +36,9 @@ BlockStatus run_blocks(BlockCall *call);
 /* block_copy.c: converts `rows` blocks, `step` bytes apart, to or from a contiguous buffer. */
 void copy_blocks(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
                  char *buffer);
+/* The same for a buffer of OF_BLOCK_LANES interleaved blocks. Spare lanes get an input's first. */
+void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
+                char *buffer);
 bool has_contiguous_blocks(const BlockOperand *operand);
 /* Whether its rows lie closer together than the elements of one block. */
 bool is_transposed(const BlockOperand *operand, Py_ssize_t step);

@@ -3,8 +3,9 @@
 
 #include <structmember.h>
 
-static bool read_loop(PyObject *capsule, of_loop *loop)
+bool loop_from_capsule(PyObject *capsule, of_loop *loop)
 {
+    *loop = NULL;
     return capsule == Py_None || (*loop = (of_loop)PyCapsule_GetPointer(capsule, OF_LOOP_CAPSULE));
 }
 
@@ -29,9 +30,10 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     bool valid = true;
     for (int i = 0; i < count && valid; i++)
         valid = dtype_converter(PyTuple_GET_ITEM(dtypes, i), &kernel->dtypes[i]);
-    if (!valid || !read_loop(capsule, &kernel->loop) || !read_loop(eight, &kernel->loop_of_eight) ||
-        !read_loop(run, &kernel->loop_of_run) || !read_loop(up, &kernel->loop_up) ||
-        !read_loop(down, &kernel->loop_down) || !read_loop(with_singles, &kernel->loop_with_singles))
+    if (!valid || !loop_from_capsule(capsule, &kernel->loop) ||
+        !loop_from_capsule(eight, &kernel->loop_of_eight) || !loop_from_capsule(run, &kernel->loop_of_run) ||
+        !loop_from_capsule(up, &kernel->loop_up) || !loop_from_capsule(down, &kernel->loop_down) ||
+        !loop_from_capsule(with_singles, &kernel->loop_with_singles))
         Py_CLEAR(kernel);
     return (PyObject *)kernel;
 }

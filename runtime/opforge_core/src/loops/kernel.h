@@ -20,6 +20,9 @@ typedef struct {
 
 extern PyTypeObject KernelType;
 
+/* None gives NULL. False with an exception. */
+bool loop_from_capsule(PyObject *capsule, of_loop *loop);
+
 /* driver.c. Needs no GIL. */
 void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands);
 

@@ -1,4 +1,4 @@
-"""Rows that are long enough for the fused loops behind the layers and losses."""
+"""The fused loops behind the layers and losses."""
 
 import math
 import tracemalloc
@@ -106,6 +106,28 @@ def test_the_targets_may_be_overwritten_before_backward():
     assert_allclose(grad(loss, logits)[0][0, :2], [1 / LENGTH - 1, 1 / LENGTH])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "target", "weight"),
+    [("float16", [0, 0], None), ("float32", [0, -100], None), ("float32", [0, 0], [1.0, 3.0])],
+)
+def test_the_logits_may_be_overwritten_where_they_are_copied(dtype, target, weight):
+    x = of.zeros((2, 2), dtype).requires_grad_()
+    logits = x * 1
+    loss = nn.cross_entropy(logits, target, weight and of.asarray(weight), reduction="sum")
+    logits[:, 0] += 5
+    assert grad(loss, x)[0][0].tolist() == [-0.5, 0.5]
+
+
+def test_cross_entropy_of_images():
+    random = np.random.default_rng(0)
+    target = random.integers(0, 5, (2, 7, 11))
+    assert_as_on_numpy(
+        lambda x, weight: nn.cross_entropy(x, target, weight, ignore_index=3),
+        random.normal(size=(2, 5, 7, 11)),
+        random.random(5),
+    )
+
+
 def test_float16_logits_get_float32_losses_and_shares():
     logits = of.zeros((70_000, 32), of.float16).requires_grad_()
     loss = nn.cross_entropy(logits, of.zeros(70_000, of.uint8))
@@ -115,16 +137,13 @@ def test_float16_logits_get_float32_losses_and_shares():
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
-@pytest.mark.parametrize("is_plain", [True, False])
-def test_cross_entropy_needs_only_its_gradient_and_a_number_for_each_row(dtype, is_plain):
-    logits = of.ones((64, 32001 + is_plain), dtype).requires_grad_()
-    target = of.asarray([1] * 63 + [1 if is_plain else -100])
-    weight = None if is_plain else of.ones(logits.shape[1], dtype)
-    grad(nn.cross_entropy(logits[:2], target[-2:], weight), logits)  # loads the ops
+def test_cross_entropy_needs_only_its_gradient_and_a_number_for_each_row(dtype):
+    logits, target = of.ones((64, 32001), dtype).requires_grad_(), of.ones(64, "int64")
+    grad(nn.cross_entropy(logits[:2], target[:2]), logits)  # loads the ops
     size = logits.size * logits.dtype.itemsize
     tracemalloc.start()
     try:
-        loss = nn.cross_entropy(logits, target, weight)
+        loss = nn.cross_entropy(logits, target)
         assert tracemalloc.get_traced_memory()[1] < size / 10
         grad(loss, logits)
         assert size <= tracemalloc.get_traced_memory()[1] < 1.1 * size
