@@ -112,7 +112,7 @@ class Call:
         if name := _device_parameter(self.op):
             extra[name] = device
         keywords, positional = {**tensors, **self.settings, **extra}, []
-        if not self.op.open_parameters:
+        if not self.op.declared_parameters:
             return self.op.listed(self.op.function()(**keywords))
         keywords = self.op.regrouped(keywords)
         if any(parameter.form == "variadic" for parameter in self.op.declared):

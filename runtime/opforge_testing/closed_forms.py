@@ -46,7 +46,7 @@ def closed(op: Op, flat: Values) -> Op:
     return replace(
         op,
         parameters=parameters,
-        open_parameters=op.parameters,
+        declared_parameters=op.parameters,
         differentiable=tuple(member for member, _ in by_member(op.differentiable)),
         domain={member: op.domain[name] for member, name in by_member(op.domain)},
         cases=(),
@@ -83,7 +83,7 @@ def _without(op: Op, absent: frozenset[str]) -> Op:
     return replace(
         op,
         parameters=parameters,
-        open_parameters=public,
+        declared_parameters=public,
         differentiable=tuple(name for name in op.differentiable if name not in absent),
         requires=op.requires and bound(op.requires, "requires"),
         programs={key: bound(each, key) for key, each in op.programs.items() if key not in unused},

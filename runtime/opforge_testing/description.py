@@ -124,12 +124,12 @@ class Op:
     examples: tuple[Example, ...] = ()
     cases: tuple[Mapping[str, Any], ...] = ()
     programs: Mapping[str, Program] = field(default_factory=dict)  # by "key" or "key.category"
-    open_parameters: tuple[Parameter, ...] = ()  # in a closed form, those of the op itself
+    declared_parameters: tuple[Parameter, ...] = ()  # in a closed form, those of the op itself
 
     @property
-    def is_open(self) -> bool:
+    def is_variadic(self) -> bool:
         unfixed = self.has_length or any(p.form != "single" for p in self.parameters)
-        return (unfixed or bool(self.flags)) and not self.open_parameters
+        return (unfixed or bool(self.flags)) and not self.declared_parameters
 
     @cached_property
     def flags(self) -> dict[str, str]:
@@ -140,7 +140,7 @@ class Op:
 
     @property
     def declared(self) -> tuple[Parameter, ...]:
-        return self.open_parameters or self.parameters
+        return self.declared_parameters or self.parameters
 
     @cached_property
     def is_builtin(self) -> bool:
@@ -257,7 +257,7 @@ class Op:
 
     def on_operands(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """An elementwise reference, given None for each operand that this form leaves out."""
-        if not self.open_parameters:
+        if not self.declared_parameters:
             return function
 
         def completed(*operands: Any) -> Any:

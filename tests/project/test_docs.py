@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from opforge_codegen.cli import main
 from opforge_codegen.ir import primitives, shape_functions
 from opforge_codegen.spec import keys
 from opforge_testing import checks_for
@@ -54,6 +55,24 @@ def test_the_entries_in_the_docs_pass_their_generated_tests(from_docs, name):
 def test_the_readme_shows_the_example_pack():
     example = (ROOT / "examples/example-pack.yaml").read_text(encoding="utf-8").splitlines()
     assert set(blocks("README.md", "yaml")[0].splitlines()) <= set(example)
+
+
+def test_the_architecture_page_quotes_real_text(capsys):
+    assert main(["explain", "relu", str(ROOT / "ops.yaml"), "--ir"]) == 0
+    files = [ROOT / "ops.yaml", *(ROOT / "generated/opforge_ops").glob("**/*relu*.[chp]*")]
+    sources = (path.read_text(encoding="utf-8") for path in files if path.suffix != ".pyc")
+    real = "\n".join([capsys.readouterr().out, *sources])
+    quoted = blocks("docs/architecture.md", "(?:yaml|text|c|py)")
+    assert len(quoted) == 10
+    assert [text for text in quoted if text not in real] == []
+
+
+def test_the_architecture_page_names_real_files():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    folders = (ROOT / name for name in ("codegen", "runtime", "generated", "tools"))
+    paths = [path.as_posix() for folder in folders for path in folder.rglob("*")]
+    named = re.findall(r"`([\w/]+\.(?:py|c|h))`", page)
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in paths)] == []
 
 
 def test_the_spec_reference_leaves_nothing_out():

@@ -267,7 +267,7 @@ class Op:
         return not self.name.startswith("_")
 
     @cached_property
-    def is_open(self) -> bool:
+    def is_variadic(self) -> bool:
         """Whether the call decides how many tensors go in or come out, or only looks at one."""
         unusual = (p.form is not Form.SINGLE or p.role is Role.LIKE for p in self.parameters)
         return not self.kind.has_loops and ("length" in self.expressions or any(unusual))

@@ -117,7 +117,7 @@ class Resolver:
         self, op: Op, where: Location, positional: Sequence[Node], keywords: Mapping[str, Node]
     ) -> Node:
         operands = tuple(positional)
-        if keywords or len(operands) != len(op.parameters) or op.is_open:
+        if keywords or len(operands) != len(op.parameters) or op.is_variadic:
             operands = self._bind(op, where, positional, keywords)
         for parameter, node in zip(op.parameters, operands, strict=True):
             if type(node) is Maybe and _takes_none(op, parameter):

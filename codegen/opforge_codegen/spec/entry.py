@@ -99,7 +99,7 @@ class EntryReader:
             core=core,
             requires=self._key("requires", _read_requirements, ()),
         )
-        if op.is_open:
+        if op.is_variadic:
             self._check_open(op)
         self._check_defaults(op)
         return self._with_spellings(op)

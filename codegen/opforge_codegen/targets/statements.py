@@ -28,7 +28,7 @@ class Body(NamedTuple):
     names: Names  # copy it for any further variables
 
 
-class Speller(ABC):
+class Printer(ABC):
     """A step gets a variable if the spec named it, if it is used twice, or if it is long."""
 
     reserved: frozenset[str] = frozenset()
@@ -66,8 +66,8 @@ class Speller(ABC):
     @classmethod
     @lru_cache(maxsize=2048)
     def _recent_body(cls, function: Function, visible: tuple[str, ...]) -> Body:
-        speller = cls(dict(zip((function, *function.callees), visible, strict=True)))
-        return speller._spell(function, Names(visible, cls.reserved))
+        printer = cls(dict(zip((function, *function.callees), visible, strict=True)))
+        return printer._spell(function, Names(visible, cls.reserved))
 
     def _spell(self, function: Function, names: Names) -> Body:
         spelt = {p: names.fresh(self.identifier(p.name)) for p in function.parameters}

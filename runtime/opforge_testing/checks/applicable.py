@@ -28,7 +28,7 @@ def checks_of(op: Op) -> dict[str, Check]:
     """By id, as `values-float32-cpu`."""
     forms = forms_of(op)
     found = {
-        name + f"-form{number}" * op.is_open: check
+        name + f"-form{number}" * op.is_variadic: check
         for number, form in enumerate(forms, 1)
         for name, check in _of_form(form).items()
     }
@@ -36,7 +36,7 @@ def checks_of(op: Op) -> dict[str, Check]:
         found["branches"] = partial(branches.check_branches, forms)
     for number, example in enumerate(op.examples, 1):
         form = op
-        if op.is_open:
+        if op.is_variadic:
             example = example._replace(
                 arguments=closed_forms.flattened(op, example.arguments),
                 gradients=closed_forms.flattened(op, example.gradients),

@@ -9,7 +9,7 @@ from opforge_testing.inputs.cases import can_meet_requires, input_dtypes, ordina
 
 
 def forms_of(op: Op) -> list[Op]:
-    if not op.is_open:
+    if not op.is_variadic:
         return [op]
     if op.flags:
         return _given_and_absent(op)

@@ -141,7 +141,7 @@ def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
     op, variant = call.op, category(call.compute)
     key = "element" if op.kind in FOLDS else "kernel"
     program = op.programs.get(f"{key}.{call.compute}") or op.program(key, variant)
-    is_listed = op.kind == "composite" and op.open_parameters
+    is_listed = op.kind == "composite" and op.declared_parameters
     if not program or op.kind == "view" or is_listed or not op.tensors:
         return {}
     values = call.parameters | {
@@ -178,4 +178,6 @@ def as_composites(call: Call) -> Iterator[Call]:
 def _composite(op: Op) -> Op:
     declared = {parameter.name: parameter for parameter in op.parameters}
     parameters = tuple(declared.get(n, Parameter(n, "setting", "int")) for n in op.block_inputs)
-    return replace(op, kind="composite", signature="", parameters=parameters, open_parameters=())
+    return replace(
+        op, kind="composite", signature="", parameters=parameters, declared_parameters=()
+    )

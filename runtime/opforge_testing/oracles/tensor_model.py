@@ -183,7 +183,7 @@ class TensorModel:
 
     def _call(self, op: Op, operands: list[Any]) -> list[Array]:
         values = {p.name: value for p, value in zip(op.parameters, operands, strict=True)}
-        if op.is_open:
+        if op.is_variadic:
             values |= {p.name: joined(values[p.name]) for p in op.tensors if p.form in _LISTS}
             values |= {name: None for name, flag in op.flags.items() if not values[flag]}
             values = closed_forms.flattened(op, values)

@@ -15,7 +15,7 @@ from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.targets.c.block_folds import FoldPass
-from opforge_codegen.targets.c.functions import CSpeller, c_name, c_type
+from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type
 from opforge_codegen.targets.c.nests import (
     Array,
     Indices,
@@ -39,10 +39,10 @@ class BlockPrinter:
 
     def __init__(self, loop: BlockLoop, function_names: Mapping[Function, str]) -> None:
         self._loop = loop
-        self._speller = CSpeller(function_names)
+        self._printer = CPrinter(function_names)
         self._function_names = function_names
         taken = [*_OWN_NAMES, *map(c_name, function_names.values())]
-        self.writer = self.writer_type(Names(taken, CSpeller.reserved))
+        self.writer = self.writer_type(Names(taken, CPrinter.reserved))
         self.trees: dict[Function, str] = {}  # the folds that it takes in chunks
         self._before: list[str] = []  # the loop over the blocks
         self._uniforms: dict[Node, str] = {}
@@ -117,7 +117,7 @@ class BlockPrinter:
             )
 
     def _fresh(self, label: str) -> str:
-        return self.writer.names.fresh(self._speller.identifier(label))
+        return self.writer.names.fresh(self._printer.identifier(label))
 
     def _declare_operand(self, number: int, node: Node, label: str, is_output: bool) -> str:
         name, suffix = self._fresh(label), self._loop.dtypes[node].suffix
@@ -142,7 +142,7 @@ class BlockPrinter:
         if isinstance(node, graph.Constant):
             assert isinstance(node.value, int | float)
             dtype = dtypes.FLOAT64 if isinstance(node.value, float) else dtypes.INT64
-            return self._speller.literal(Value("literal", dtype, number=node.value + 0), False)
+            return self._printer.literal(Value("literal", dtype, number=node.value + 0), False)
         if node not in self._uniforms:
             is_real, number = self._loop.sizes.places[node]
             name = self._fresh(node.name if isinstance(node, graph.Setting) else "size")
@@ -201,7 +201,7 @@ class BlockPrinter:
             arguments, writer.uses_slow_path = [*arguments, "&slow_path"], True
         if len(function.results) == 1:
             code = f"{name}({', '.join(arguments)})"
-            return [writer.value(function.results[0].dtype, code, self._speller.identifier(label))]
+            return [writer.value(function.results[0].dtype, code, self._printer.identifier(label))]
         results = [self._fresh("t") for _ in function.results]
         pairs = zip(function.results, results, strict=True)
         writer.line(" ".join(f"{c_type(value.dtype)} {each};" for value, each in pairs))

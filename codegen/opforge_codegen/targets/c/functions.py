@@ -11,7 +11,7 @@ from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function, Iteration, Value
 from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.targets.c.iterations import Frame
-from opforge_codegen.targets.statements import Speller, shortest_decimal
+from opforge_codegen.targets.statements import Printer, shortest_decimal
 
 _C_WORDS = """
     alignas alignof asm auto bool break case char const constexpr continue default do double else
@@ -44,7 +44,7 @@ def _has_own_conversion(*ends: DType) -> bool:
     return is_with_int64 or any(end.is_extended for end in ends)
 
 
-class CSpeller(Speller):
+class CPrinter(Printer):
     reserved = frozenset((*_C_WORDS, "slow_path"))
     extends_operators = False
 
@@ -140,8 +140,8 @@ def c_name(function_name: str) -> str:
     return f"op_{function_name}" if is_taken else function_name
 
 
-def definition(speller: CSpeller, function: Function) -> str:
-    body = speller.body(function)
+def definition(printer: CPrinter, function: Function) -> str:
+    body = printer.body(function)
     named = list(zip(function.parameters, body.parameters, strict=True))
     parameters = [f"{c_type(value.dtype)} {name}" for value, name in named]
     if function.has_rare_inputs:
@@ -161,7 +161,7 @@ def definition(speller: CSpeller, function: Function) -> str:
             name = names.fresh("result")
             parameters.append(f"{c_type(value.dtype)} *{name}")
             lines.append(f"*{name} = {code};")
-    name = c_name(speller.function_names[function])
+    name = c_name(printer.function_names[function])
     heading = f"{returned} {name}({', '.join(parameters) or 'void'})"
     linkage = "OF_FALLBACK" if function.is_fallback else "OF_INLINE"
     return "\n".join([f"{linkage} {heading}", "{", *(f"    {line}" for line in lines), "}\n"])
@@ -169,5 +169,5 @@ def definition(speller: CSpeller, function: Function) -> str:
 
 def scalar_sources(op: OpPlan) -> dict[Function, str]:
     """The C of each function on single elements, callees first."""
-    speller = CSpeller(op.function_names)
-    return {function: definition(speller, function) for function in op.function_names}
+    printer = CPrinter(op.function_names)
+    return {function: definition(printer, function) for function in op.function_names}

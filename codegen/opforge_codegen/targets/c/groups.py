@@ -10,7 +10,7 @@ from typing import NamedTuple
 from opforge_codegen.identifiers import Names
 from opforge_codegen.ir.dtypes import BOOL, WIDE, DType
 from opforge_codegen.ir.scalar import Function, Iteration, Value, cut, dependencies, name_of
-from opforge_codegen.targets.c.functions import CSpeller, c_name, c_type, definition
+from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type, definition
 from opforge_codegen.targets.c.iterations import Frame, block
 
 _LANES, _TAPE_LENGTH = 32, 48  # as in groups.h and tape.h
@@ -64,9 +64,9 @@ class _GroupPrinter:
     def __init__(self, kernel: Function, names: Mapping[Function, str]) -> None:
         self._kernel = kernel
         self._function_names = dict(names)
-        self._speller = CSpeller(self._function_names)
+        self._printer = CPrinter(self._function_names)
         taken = ("operands", "start", "lane", "rare", *map(c_name, names.values()))
-        self._names = Names(taken, CSpeller.reserved)
+        self._names = Names(taken, CPrinter.reserved)
         self._parts: list[Function] = []
 
     def definition(self) -> str:
@@ -95,10 +95,10 @@ class _GroupPrinter:
             f"OF_INLINE void of_run_group_{name}(char *const *operands, ptrdiff_t start{rare})"
         )
         own = "\n".join([heading, "{", *(f"    {line}" for line in lines), "}\n"])
-        return "\n".join([*(definition(self._speller, part) for part in self._parts), own])
+        return "\n".join([*(definition(self._printer, part) for part in self._parts), own])
 
     def _fresh(self, wanted: str) -> str:
-        return self._names.fresh(self._speller.identifier(wanted))
+        return self._names.fresh(self._printer.identifier(wanted))
 
     def _run(self, function: Function, given: Sequence[_Place], store: Store) -> list[str]:
         if not function.has_long_loops:
@@ -116,7 +116,7 @@ class _GroupPrinter:
         results = [self._fresh("t") for _ in function.results]
         pairs = zip(function.results, results, strict=True)
         lines = [" ".join(f"{c_type(value.dtype)} {name};" for value, name in pairs)]
-        lines.append(self._speller.invocation(function, arguments, results, "&slow_path"))
+        lines.append(self._printer.invocation(function, arguments, results, "&slow_path"))
         if function.has_rare_inputs:
             lines.insert(0, "of_slow_path slow_path = {.enabled = false};")
             lines.append("rare[lane] |= of_select_u32(slow_path.needed, 1, 0);")
@@ -127,7 +127,7 @@ class _GroupPrinter:
     ) -> tuple[list[str], list[str]]:
         """The lines that compute these values at one lane, and the code for each."""
         codes = {value: place.read for value, place in known.items()}
-        codes |= {v: self._speller.literal(v, False) for v in wanted if v.form == "literal"}
+        codes |= {v: self._printer.literal(v, False) for v in wanted if v.form == "literal"}
         lines: list[str] = []
         if new := [value for value in dict.fromkeys(wanted) if value not in codes]:
             read = (each for step in dependencies(new, known=known) for each in step.operands)
@@ -155,7 +155,7 @@ class _GroupPrinter:
         self, function: Function, loop: Value, iteration: Iteration, known: dict[Value, _Place]
     ) -> list[str]:
         frame = Frame.of(iteration, self._fresh("loop"), self._names)
-        fields = self._speller.fields(iteration)
+        fields = self._printer.fields(iteration)
         starts, variables = loop.operands[: len(fields)], frame.variables(fields)
         kept = self._to_keep(function, loop, len(fields), known)
         groups = [self._fresh(name_of(value, function.labels)) for value in kept]

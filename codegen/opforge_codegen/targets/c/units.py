@@ -15,7 +15,7 @@ from opforge_codegen.targets.c.block_folds import tree_definition
 from opforge_codegen.targets.c.block_lanes import LanePrinter, runs_in_lanes
 from opforge_codegen.targets.c.block_steps import SteppingPrinter
 from opforge_codegen.targets.c.blocks import BlockPrinter
-from opforge_codegen.targets.c.functions import CSpeller, c_name, definition
+from opforge_codegen.targets.c.functions import CPrinter, c_name, definition
 from opforge_codegen.targets.c.groups import group_definition
 from opforge_codegen.targets.c.sweeps import DIRECTIONS, sweeps_of
 
@@ -52,32 +52,32 @@ def _nameless(text: str, name: str) -> str:
     return text.replace(f" {c_name(name)}(", " (", 1)
 
 
-def _without_twins(given: Mapping[Function, str]) -> tuple[dict[Function, str], CSpeller]:
+def _without_twins(given: Mapping[Function, str]) -> tuple[dict[Function, str], CPrinter]:
     """The loops of one op share most of their pieces. Each takes the name of its first twin."""
     names, first_of = dict(given), dict[str, str]()
-    speller = CSpeller(names)
+    printer = CPrinter(names)
     for function, name in given.items():  # callees first
-        names[function] = first_of.setdefault(_nameless(definition(speller, function), name), name)
-    return names, speller
+        names[function] = first_of.setdefault(_nameless(definition(printer, function), name), name)
+    return names, printer
 
 
 def _with_core_dimensions(op: OpPlan) -> Unit:
-    names, speller = _without_twins(op.function_names)
+    names, printer = _without_twins(op.function_names)
     nests, table, trees = {}, {}, dict[Function, str]()
     for loop, name in op.loop_names.items():
-        printers: dict[str, BlockPrinter] = {name: SteppingPrinter(loop, names)}
+        forms: dict[str, BlockPrinter] = {name: SteppingPrinter(loop, names)}
         if runs_in_lanes(loop):
-            printers[f"{name}_in_lanes"] = LanePrinter(loop, names)
-        for sought, printer in printers.items():
+            forms[f"{name}_in_lanes"] = LanePrinter(loop, names)
+        for sought, nest in forms.items():
             table[sought] = f"loop_{c_name(sought)}"
-            nests[f"nest {sought}"] = printer.definition(table[sought])
-            trees |= printer.trees
-            if not printer.writer.has_loops:  # it is vectorised across the batch already
+            nests[f"nest {sought}"] = nest.definition(table[sought])
+            trees |= nest.trees
+            if not nest.writer.has_loops:  # it is vectorised across the batch already
                 break
     called = dict.fromkeys(names[each] for loop in op.block_loops for each in loop.functions)
     return Unit(
         functions={
-            name: Definition(definition(speller, each), tuple(names[c] for c in each.callees))
+            name: Definition(definition(printer, each), tuple(names[c] for c in each.callees))
             for each, name in names.items()
             if name == op.function_names[each]
         },
@@ -97,8 +97,8 @@ def _elementwise(op: OpPlan) -> Unit:
     halves = [half for parts in hoisted.values() for half in (parts.once, parts.each)]
     free = Names(names.values())
     names |= {half: free.fresh(half.name) for half in halves}
-    speller = CSpeller(names)
-    texts = {function: definition(speller, function) for function in names}
+    printer = CPrinter(names)
+    texts = {function: definition(printer, function) for function in names}
 
     sought = {kernel: loops.loop(kernel) for kernel in op.kernels if kernel not in hoisted}
     sought |= {combine: loops.loop_on_eight_states(combine) for combine in unrolled}

@@ -10,7 +10,7 @@ from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.literals import nearest
 from opforge_codegen.targets.python.formulas import python_literal
 from opforge_codegen.targets.python.generics import Generic, scalar_type
-from opforge_codegen.targets.statements import Speller, shortest_decimal
+from opforge_codegen.targets.statements import Printer, shortest_decimal
 
 TYPE_PARAMETER = "_T"
 
@@ -36,7 +36,7 @@ class PythonKernels(dict[Generic, PythonKernel]):
         return self[generic]
 
 
-class _NumPyPrinter(Speller):
+class _NumPyPrinter(Printer):
     def __init__(self, generic: Generic, printed: PythonKernels) -> None:
         super().__init__({callee: each.name for callee, each in generic.callees.items()})
         self._generic = generic
