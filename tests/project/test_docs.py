@@ -44,6 +44,7 @@ def from_docs(build_pack):
     return build_pack(SPEC)
 
 
+@pytest.mark.harness
 @pytest.mark.parametrize("name", yaml.safe_load(SPEC)["ops"])
 def test_the_entries_in_the_docs_pass_their_generated_tests(from_docs, name):
     checks = checks_for(described(f"from_docs.{name}"))

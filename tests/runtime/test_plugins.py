@@ -38,10 +38,12 @@ def python(site, *arguments):
     return done.stdout
 
 
+@pytest.mark.harness
 def test_it_passes_its_generated_tests(site):
     python(site, "-m", "pytest", "-q", "-x", "--tb=short", "toy/registration")
 
 
+@pytest.mark.harness
 def test_they_fail_a_wrong_kernel(site):
     (site / "spoil.py").write_text(
         "import toy\nlaunch = toy.Toy.launch\n"
