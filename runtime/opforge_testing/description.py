@@ -109,6 +109,7 @@ class Op:
     signature: str = ""
     requires: Program | None = None  # gives the number of the first condition that fails, or None
     promotion: str | None = None
+    is_power: bool = False
     skips_on: bool | None = None  # of `and` and `or`: the first operand that settles the result
     has_out: bool = False
     has_start: bool = False

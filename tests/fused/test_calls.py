@@ -304,3 +304,57 @@ def test_clip_astype_and_stop_gradient_in_an_elementwise_kernel(pack, device):
 def test_a_call_that_does_not_fit(pack, message, call):
     with pytest.raises(ValueError, match=message):
         call(pack)
+
+
+INTEGERS = {
+    "halving": ("(n)->(n)", "x", "x * 2 ** -arange(n) + 10 ** arange(n)"),
+    "labelled": ("(n),()->()", "x, k: int", "x[k ** 2] * 2 ** -k"),
+    "quartic": ("(n)->()", "x", "c = sum(x > 0)\nx[0] * (c * c**3 + n * n * n * n)"),
+    "series": (
+        "(n)->()",
+        "x",
+        """
+        total, factorial, stride = 0, 1, 1
+        for i in range(n):
+            total += x[i] / factorial + x[stride] * 2 ** -i
+            factorial *= i + 1
+            stride = stride * 2 % n
+        total
+        """,
+    ),
+    "at_first_zero": ("(n)->()", "x", "i = 0\nwhile x[i] != 0:\n  i += 1\nx[i - 1]"),
+    "until_zero": ("(n)->()", "x", "i = 0\nwhile x[i] != 0:\n  i += 1\nx[0] * (i + 1)"),
+    "remaining": ("(n)->()", "x", "x[5 % (n - 2)]"),
+    "divided": ("(n)->()", "x", "x[0] * (n // (n - 2)) + sum(ones(n - 3))"),
+}
+
+
+@pytest.fixture(scope="module")
+def integers(build_entries):
+    cases = (Case(name, *parts, "backward: none") for name, parts in INTEGERS.items())
+    return build_entries("block_integers", [case.entry() for case in cases])
+
+
+def test_integers_that_end_in_a_float_do_not_wrap(integers, device):
+    x, steps = of.ones(70, device=device), np.arange(70.0)
+    assert_allclose(integers.halving(x).numpy(), 2**-steps + 10**steps, 1e-15)
+    assert integers.labelled(x, 2).item() == 0.25
+    assert integers.series(x).item() == pytest.approx(math.e + 2, 1e-15)
+    assert integers.quartic(of.ones(100_000, device=device)).item() == 2e20
+
+
+def test_the_counter_of_a_stuck_loop_is_no_number(integers):
+    assert integers.at_first_zero([3.0, 2, 0]).item() == 2
+    assert integers.until_zero([3.0, 2, 0]).item() == 9
+    long = np.append(np.ones(15_000), 0)
+    assert math.isnan(integers.until_zero(long).item())
+    with pytest.raises(IndexError, match="at_first_zero: an index is out of range"):
+        integers.at_first_zero(long)
+
+
+def test_arithmetic_on_dimensions_that_fails(integers, device):
+    assert integers.divided(of.ones(4, device=device)).item() == 3
+    with pytest.raises(ValueError, match="divided: the shape of ones can't be negative, but n = 1"):
+        integers.divided(of.ones(1, device=device))
+    with pytest.raises(ValueError, match="remaining: cannot work out its integers for n = 2"):
+        integers.remaining(of.ones(2, device=device))

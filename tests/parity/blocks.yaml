@@ -239,3 +239,11 @@ ops:
     start: 0
     element: x if keep is None or keep else 0
     combine: left + right
+
+  linear_bias:
+    doc: Slopes that halve along the row.
+    signature: (n)->(n)
+    args: [x]
+    dtypes: [float32]
+    kernel: x + 2 ** -arange(n)
+    backward: auto

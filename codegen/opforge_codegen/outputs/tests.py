@@ -67,6 +67,8 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
     }
     keywords: dict[str, object] = dict(required)
     keywords |= {key: value for key, value in optional.items() if value}
+    if op.operator == "**":
+        keywords["is_power"] = True
     if op.operator in ("and", "or"):
         keywords["skips_on"] = op.operator == "or"
     return Construct("Op", (), keywords)

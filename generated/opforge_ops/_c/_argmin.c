@@ -17,8 +17,7 @@ OF_INLINE void argmin_combine_b(bool left_0, int64_t left_1, bool right_0, int64
 
 OF_INLINE int64_t argmin_finish_b(bool state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -37,8 +36,7 @@ OF_INLINE void argmin_combine_i8(int8_t left_0, int64_t left_1, int8_t right_0, 
 
 OF_INLINE int64_t argmin_finish_i8(int8_t state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -57,8 +55,7 @@ OF_INLINE void argmin_combine_i16(int16_t left_0, int64_t left_1, int16_t right_
 
 OF_INLINE int64_t argmin_finish_i16(int16_t state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -77,8 +74,7 @@ OF_INLINE void argmin_combine_i32(int32_t left_0, int64_t left_1, int32_t right_
 
 OF_INLINE int64_t argmin_finish_i32(int32_t state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -97,8 +93,7 @@ OF_INLINE void argmin_combine_i64(int64_t left_0, int64_t left_1, int64_t right_
 
 OF_INLINE int64_t argmin_finish_i64(int64_t state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -117,8 +112,7 @@ OF_INLINE void argmin_combine_u8(uint8_t left_0, int64_t left_1, uint8_t right_0
 
 OF_INLINE int64_t argmin_finish_u8(uint8_t state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -137,8 +131,7 @@ OF_INLINE void argmin_combine_u16(uint16_t left_0, int64_t left_1, uint16_t righ
 
 OF_INLINE int64_t argmin_finish_u16(uint16_t state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -157,8 +150,7 @@ OF_INLINE void argmin_combine_u32(uint32_t left_0, int64_t left_1, uint32_t righ
 
 OF_INLINE int64_t argmin_finish_u32(uint32_t state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -177,8 +169,7 @@ OF_INLINE void argmin_combine_u64(uint64_t left_0, int64_t left_1, uint64_t righ
 
 OF_INLINE int64_t argmin_finish_u64(uint64_t state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -198,8 +189,7 @@ OF_INLINE void argmin_combine_f32(float left_0, int64_t left_1, float right_0, i
 
 OF_INLINE int64_t argmin_finish_f32(float state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -219,8 +209,7 @@ OF_INLINE void argmin_combine_f64(double left_0, int64_t left_1, double right_0,
 
 OF_INLINE int64_t argmin_finish_f64(double state_0, int64_t state_1, int64_t count)
 {
-    (void)state_0;
-    (void)count;
+    (void)state_0, (void)count;
     return state_1;
 }
 
@@ -853,4 +842,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_argmin_op) = {"14422dc3d12f76d9", loops};
+const of_op_loops OF_LOOPS(_argmin_op) = {"5760ba4c76e1e0c9", loops};

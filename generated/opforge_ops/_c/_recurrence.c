@@ -79,8 +79,7 @@ OF_INLINE void recurrence_combine_f32(float left_0, float left_1, float left_2, 
 
 OF_INLINE float recurrence_finish_f32(float state_0, float state_1, float state_2, float state_3, float state_4)
 {
-    (void)state_0;
-    (void)state_1;
+    (void)state_0, (void)state_1;
     return ldexp_f32(state_2, state_3 + of_rint_f32(state_4));
 }
 
@@ -163,8 +162,7 @@ OF_INLINE void recurrence_combine_f64(double left_0, double left_1, double left_
 
 OF_INLINE double recurrence_finish_f64(double state_0, double state_1, double state_2, double state_3, double state_4)
 {
-    (void)state_0;
-    (void)state_1;
+    (void)state_0, (void)state_1;
     return ldexp_f64(state_2, state_3 + of_rint_f64(state_4));
 }
 
@@ -246,8 +244,7 @@ OF_INLINE void recurrence_combine_c64(of_c64 left_0, float left_1, of_c64 left_2
 
 OF_INLINE of_c64 recurrence_finish_c64(of_c64 state_0, float state_1, of_c64 state_2, float state_3, float state_4)
 {
-    (void)state_0;
-    (void)state_1;
+    (void)state_0, (void)state_1;
     return ldexp_c64(state_2, state_3 + of_rint_f32(state_4));
 }
 
@@ -329,8 +326,7 @@ OF_INLINE void recurrence_combine_c128(of_c128 left_0, double left_1, of_c128 le
 
 OF_INLINE of_c128 recurrence_finish_c128(of_c128 state_0, double state_1, of_c128 state_2, double state_3, double state_4)
 {
-    (void)state_0;
-    (void)state_1;
+    (void)state_0, (void)state_1;
     return ldexp_c128(state_2, state_3 + of_rint_f64(state_4));
 }
 
@@ -399,4 +395,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_recurrence_op) = {"a68cbd06091906f4", loops};
+const of_op_loops OF_LOOPS(_recurrence_op) = {"38e89c18fdb9fcbf", loops};

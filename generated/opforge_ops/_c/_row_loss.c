@@ -255,11 +255,11 @@ static void loop_row_loss_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
             finish_sum_past_one_combine_f32(&tree_2);
             t_2[0] = sum_past_one_finish_f32(tree_2.part_0[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
         }
+        of_store_f32(saved_sum_past_one_1, row, t_2[0]);
         const int64_t index = of_wrapped(of_load_i64(label, row), n);
         const bool is_within = of_is_within(index, n);
         const int64_t index_2 = of_zero_unless(is_within, index);
         of_store_f32(result, row, row_loss_2_f32(of_load_f32(share, row), t[0], of_load_f32(x, row * x_step + of_zero_unless(is_within, index_2)), t_2[0]));
-        of_store_f32(saved_sum_past_one_1, row, t_2[0]);
         const bool t_10 = row_loss_3_f32(of_load_f32(share, row), of_load_i64(label, row), n);
         failed |= of_select_u32(t_10, 1, 0);
     }
@@ -277,74 +277,68 @@ static void loop_row_loss_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_UNUSED of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
     const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
     const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    const size_t state_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_3_end);
+    char *const scratch = call->reserve(call, state_2_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict state = (void *)(scratch);
     of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
-    of_stored_f32 *const restrict state_3 = (void *)(scratch + state_2_end);
     uint32_t failed = 0;
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, (float){0});
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, lane, (float){0});
-        }
-        for (ptrdiff_t i = 0; i < n; i++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
-            }
-        }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t, lane, of_load_f32(state, lane));
+            of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
         }
     }
-    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
-    {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            float t_4; float t_5;
-            sum_past_one_start_f32(&t_4, &t_5);
-            of_store_f32(state_2, lane, t_4);
-            of_store_f32(state_3, lane, t_5);
-        }
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                const float t_6 = row_loss___f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t, lane));
-                float t_7; float t_8;
-                sum_past_one_element_f32(t_6, &t_7, &t_8);
-                of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, t_7);
-                of_store_f32(state_3, i_3 * OF_BLOCK_LANES + lane, t_8);
+                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    float t_9; float t_10;
-                    sum_past_one_combine_f32(of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_3, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f32(state_3, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_9, &t_10);
-                    of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, t_9);
-                    of_store_f32(state_3, i_4 * OF_BLOCK_LANES + lane, t_10);
-                }
-            }
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t, lane, of_load_f32(state, lane));
+    }
+    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        float t_4; float t_5;
+        sum_past_one_start_f32(&t_4, &t_5);
+        of_store_f32(state, lane, t_4);
+        of_store_f32(state_2, lane, t_5);
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t_3, lane, sum_past_one_finish_f32(of_load_f32(state_2, lane), of_load_f32(state_3, lane), n));
+            const float t_6 = row_loss___f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t, lane));
+            float t_7; float t_8;
+            sum_past_one_element_f32(t_6, &t_7, &t_8);
+            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, t_7);
+            of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, t_8);
         }
+    }
+    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                float t_9; float t_10;
+                sum_past_one_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_9, &t_10);
+                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, t_9);
+                of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, t_10);
+            }
+        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_3, lane, sum_past_one_finish_f32(of_load_f32(state, lane), of_load_f32(state_2, lane), n));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(saved_sum_past_one_1, lane, of_load_f32(t_3, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         const int64_t index = of_wrapped(of_load_i64(label, lane), n);
         const bool is_within = of_is_within(index, n);
         const int64_t index_2 = of_zero_unless(is_within, index);
         of_store_f32(result, lane, row_loss_2_f32(of_load_f32(share, lane), of_load_f32(t, lane), of_load_f32(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane)));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_sum_past_one_1, lane, of_load_f32(t_3, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         const bool t_13 = row_loss_3_f32(of_load_f32(share, lane), of_load_i64(label, lane), n);
@@ -427,25 +421,23 @@ static void loop_row_loss_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         of_store_f32(t_3, lane, row_loss_grad_x_2_f32(of_load_f32(grad, lane), of_load_f32(share, lane)));
     }
     of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, (float){0});
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, lane, (float){0});
+            of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
         }
-        for (ptrdiff_t i = 0; i < n; i++) {
+    }
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
+                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t_5, lane, of_load_f32(state, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_5, lane, of_load_f32(state, lane));
     }
     of_stored_b t_7[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -517,11 +509,11 @@ static void loop_row_loss_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
             finish_sum_past_one_combine_f64(&tree_2);
             t_2[0] = sum_past_one_finish_f64(tree_2.part_0[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
         }
+        of_store_f64(saved_sum_past_one_1, row, t_2[0]);
         const int64_t index = of_wrapped(of_load_i64(label, row), n);
         const bool is_within = of_is_within(index, n);
         const int64_t index_2 = of_zero_unless(is_within, index);
         of_store_f64(result, row, row_loss_2_f64(of_load_f64(share, row), t[0], of_load_f64(x, row * x_step + of_zero_unless(is_within, index_2)), t_2[0]));
-        of_store_f64(saved_sum_past_one_1, row, t_2[0]);
         const bool t_10 = row_loss_3_f64(of_load_f64(share, row), of_load_i64(label, row), n);
         failed |= of_select_u32(t_10, 1, 0);
     }
@@ -539,74 +531,68 @@ static void loop_row_loss_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_UNUSED of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
     const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
     const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    const size_t state_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_3_end);
+    char *const scratch = call->reserve(call, state_2_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict state = (void *)(scratch);
     of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
-    of_stored_f64 *const restrict state_3 = (void *)(scratch + state_2_end);
     uint32_t failed = 0;
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, (double){0});
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, lane, (double){0});
-        }
-        for (ptrdiff_t i = 0; i < n; i++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
-            }
-        }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t, lane, of_load_f64(state, lane));
+            of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
         }
     }
-    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
-    {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            double t_4; double t_5;
-            sum_past_one_start_f64(&t_4, &t_5);
-            of_store_f64(state_2, lane, t_4);
-            of_store_f64(state_3, lane, t_5);
-        }
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                const double t_6 = row_loss___f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t, lane));
-                double t_7; double t_8;
-                sum_past_one_element_f64(t_6, &t_7, &t_8);
-                of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, t_7);
-                of_store_f64(state_3, i_3 * OF_BLOCK_LANES + lane, t_8);
+                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    double t_9; double t_10;
-                    sum_past_one_combine_f64(of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_3, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f64(state_3, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_9, &t_10);
-                    of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, t_9);
-                    of_store_f64(state_3, i_4 * OF_BLOCK_LANES + lane, t_10);
-                }
-            }
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t, lane, of_load_f64(state, lane));
+    }
+    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        double t_4; double t_5;
+        sum_past_one_start_f64(&t_4, &t_5);
+        of_store_f64(state, lane, t_4);
+        of_store_f64(state_2, lane, t_5);
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t_3, lane, sum_past_one_finish_f64(of_load_f64(state_2, lane), of_load_f64(state_3, lane), n));
+            const double t_6 = row_loss___f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t, lane));
+            double t_7; double t_8;
+            sum_past_one_element_f64(t_6, &t_7, &t_8);
+            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, t_7);
+            of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, t_8);
         }
+    }
+    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
+            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+                double t_9; double t_10;
+                sum_past_one_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_9, &t_10);
+                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, t_9);
+                of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, t_10);
+            }
+        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_3, lane, sum_past_one_finish_f64(of_load_f64(state, lane), of_load_f64(state_2, lane), n));
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(saved_sum_past_one_1, lane, of_load_f64(t_3, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         const int64_t index = of_wrapped(of_load_i64(label, lane), n);
         const bool is_within = of_is_within(index, n);
         const int64_t index_2 = of_zero_unless(is_within, index);
         of_store_f64(result, lane, row_loss_2_f64(of_load_f64(share, lane), of_load_f64(t, lane), of_load_f64(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane)));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_sum_past_one_1, lane, of_load_f64(t_3, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         const bool t_13 = row_loss_3_f64(of_load_f64(share, lane), of_load_i64(label, lane), n);
@@ -689,25 +675,23 @@ static void loop_row_loss_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         of_store_f64(t_3, lane, row_loss_grad_x_2_f64(of_load_f64(grad, lane), of_load_f64(share, lane)));
     }
     of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, (double){0});
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, lane, (double){0});
+            of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
         }
-        for (ptrdiff_t i = 0; i < n; i++) {
+    }
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
+                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t_5, lane, of_load_f64(state, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_5, lane, of_load_f64(state, lane));
     }
     of_stored_b t_7[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -745,4 +729,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_loss_op) = {"74f42f7a3ba24c70", loops};
+const of_op_loops OF_LOOPS(_row_loss_op) = {"2019405e69680812", loops};

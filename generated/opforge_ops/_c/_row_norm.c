@@ -424,36 +424,28 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_UNUSED of_stored_f32 *const restrict saved_sum_4 = (void *)operands[8];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    const size_t state_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_4_end);
+    char *const scratch = call->reserve(call, state_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict state = (void *)(scratch);
-    of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
-    of_stored_f32 *const restrict state_3 = (void *)(scratch + state_2_end);
-    of_stored_f32 *const restrict state_4 = (void *)(scratch + state_3_end);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, peak_start_f32());
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, lane, peak_start_f32());
+            of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_1_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(x, lane)));
         }
-        for (ptrdiff_t i = 0; i < n; i++) {
+    }
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_1_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(x, lane)));
+                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, peak_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, peak_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t, lane, of_load_f32(state, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t, lane, of_load_f32(state, lane));
     }
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -464,75 +456,69 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         of_store_f32(t_5, lane, row_norm_3_f32(of_load_f32(x, lane), of_load_f32(scale, lane)));
     }
     of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, sum_start_f32());
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state_2, lane, sum_start_f32());
+            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane)));
         }
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    }
+    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane)));
+                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t_7, lane, of_load_f32(state_2, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_7, lane, of_load_f32(state, lane));
     }
     of_stored_f32 t_11[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(t_11, lane, row_norm_5_f32(of_load_f32(t_5, lane), of_load_f32(t_7, lane), n));
     }
     of_stored_f32 t_13[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, sum_start_f32());
+    }
+    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state_3, lane, sum_start_f32());
+            of_store_f32(state, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f32(of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane)));
         }
-        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+    }
+    for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
+        for (ptrdiff_t i_6 = 0; i_6 < count_3 / 2; i_6++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state_3, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f32(of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane)));
+                of_store_f32(state, i_6 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_6 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_3 + i_6) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
-            for (ptrdiff_t i_6 = 0; i_6 < count_3 / 2; i_6++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state_3, i_6 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_3, i_6 * OF_BLOCK_LANES + lane), of_load_f32(state_3, (rest_3 + i_6) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t_13, lane, of_load_f32(state_3, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_13, lane, of_load_f32(state, lane));
     }
     of_stored_f32 t_16[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(t_16, lane, row_norm_7_f32(of_load_f32(t_13, lane), n));
     }
     of_stored_f32 t_18[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, sum_start_f32());
+    }
+    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state_4, lane, sum_start_f32());
+            of_store_f32(state, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f32(of_load_f32(x, i_7 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane), of_load_f32(t_16, lane)));
         }
-        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+    }
+    for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
+        for (ptrdiff_t i_8 = 0; i_8 < count_4 / 2; i_8++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state_4, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f32(of_load_f32(x, i_7 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane), of_load_f32(t_16, lane)));
+                of_store_f32(state, i_8 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_8 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_4 + i_8) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
-            for (ptrdiff_t i_8 = 0; i_8 < count_4 / 2; i_8++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state_4, i_8 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_4, i_8 * OF_BLOCK_LANES + lane), of_load_f32(state_4, (rest_4 + i_8) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t_18, lane, of_load_f32(state_4, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_18, lane, of_load_f32(state, lane));
     }
     of_stored_f32 factor[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -640,32 +626,28 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_2_end);
+    char *const scratch = call->reserve(call, state_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict state = (void *)(scratch);
-    of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, sum_start_f32());
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, lane, sum_start_f32());
+            of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
         }
-        for (ptrdiff_t i = 0; i < n; i++) {
+    }
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
+                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t, lane, of_load_f32(state, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t, lane, of_load_f32(state, lane));
     }
     of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -688,25 +670,23 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
     }
     of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, sum_start_f32());
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state_2, lane, sum_start_f32());
+            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
         }
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    }
+    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
+                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t_10, lane, of_load_f32(state_2, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_10, lane, of_load_f32(state, lane));
     }
     of_stored_f32 t_14[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -941,32 +921,28 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[10];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_2_end);
+    char *const scratch = call->reserve(call, state_end);
     if (!scratch)
         return;
     of_stored_f32 *const restrict state = (void *)(scratch);
-    of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, sum_start_f32());
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, lane, sum_start_f32());
+            of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
         }
-        for (ptrdiff_t i = 0; i < n; i++) {
+    }
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
+                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t, lane, of_load_f32(state, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t, lane, of_load_f32(state, lane));
     }
     of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -989,25 +965,23 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
     }
     of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(state, lane, sum_start_f32());
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state_2, lane, sum_start_f32());
+            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
         }
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    }
+    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
+                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(t_10, lane, of_load_f32(state_2, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_10, lane, of_load_f32(state, lane));
     }
     of_stored_f32 t_14[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -1133,36 +1107,28 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_UNUSED of_stored_f64 *const restrict saved_sum_4 = (void *)operands[8];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    const size_t state_3_end = state_2_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    const size_t state_4_end = state_3_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_4_end);
+    char *const scratch = call->reserve(call, state_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict state = (void *)(scratch);
-    of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
-    of_stored_f64 *const restrict state_3 = (void *)(scratch + state_2_end);
-    of_stored_f64 *const restrict state_4 = (void *)(scratch + state_3_end);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, peak_start_f64());
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, lane, peak_start_f64());
+            of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_1_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(x, lane)));
         }
-        for (ptrdiff_t i = 0; i < n; i++) {
+    }
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_1_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(x, lane)));
+                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, peak_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, peak_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t, lane, of_load_f64(state, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t, lane, of_load_f64(state, lane));
     }
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -1173,75 +1139,69 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         of_store_f64(t_5, lane, row_norm_3_f64(of_load_f64(x, lane), of_load_f64(scale, lane)));
     }
     of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, sum_start_f64());
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state_2, lane, sum_start_f64());
+            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane)));
         }
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    }
+    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane)));
+                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t_7, lane, of_load_f64(state_2, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_7, lane, of_load_f64(state, lane));
     }
     of_stored_f64 t_11[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(t_11, lane, row_norm_5_f64(of_load_f64(t_5, lane), of_load_f64(t_7, lane), n));
     }
     of_stored_f64 t_13[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, sum_start_f64());
+    }
+    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state_3, lane, sum_start_f64());
+            of_store_f64(state, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f64(of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane)));
         }
-        for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
+    }
+    for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
+        for (ptrdiff_t i_6 = 0; i_6 < count_3 / 2; i_6++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state_3, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f64(of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane)));
+                of_store_f64(state, i_6 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_6 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_3 + i_6) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
-            for (ptrdiff_t i_6 = 0; i_6 < count_3 / 2; i_6++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state_3, i_6 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_3, i_6 * OF_BLOCK_LANES + lane), of_load_f64(state_3, (rest_3 + i_6) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t_13, lane, of_load_f64(state_3, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_13, lane, of_load_f64(state, lane));
     }
     of_stored_f64 t_16[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(t_16, lane, row_norm_7_f64(of_load_f64(t_13, lane), n));
     }
     of_stored_f64 t_18[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, sum_start_f64());
+    }
+    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state_4, lane, sum_start_f64());
+            of_store_f64(state, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f64(of_load_f64(x, i_7 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane), of_load_f64(t_16, lane)));
         }
-        for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
+    }
+    for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
+        for (ptrdiff_t i_8 = 0; i_8 < count_4 / 2; i_8++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state_4, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f64(of_load_f64(x, i_7 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane), of_load_f64(t_16, lane)));
+                of_store_f64(state, i_8 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_8 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_4 + i_8) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
-            for (ptrdiff_t i_8 = 0; i_8 < count_4 / 2; i_8++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state_4, i_8 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_4, i_8 * OF_BLOCK_LANES + lane), of_load_f64(state_4, (rest_4 + i_8) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t_18, lane, of_load_f64(state_4, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_18, lane, of_load_f64(state, lane));
     }
     of_stored_f64 factor[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -1349,32 +1309,28 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_2_end);
+    char *const scratch = call->reserve(call, state_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict state = (void *)(scratch);
-    of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, sum_start_f64());
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, lane, sum_start_f64());
+            of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
         }
-        for (ptrdiff_t i = 0; i < n; i++) {
+    }
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
+                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t, lane, of_load_f64(state, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t, lane, of_load_f64(state, lane));
     }
     of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -1397,25 +1353,23 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
     }
     of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, sum_start_f64());
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state_2, lane, sum_start_f64());
+            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
         }
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    }
+    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
+                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t_10, lane, of_load_f64(state_2, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_10, lane, of_load_f64(state, lane));
     }
     of_stored_f64 t_14[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -1650,32 +1604,28 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[10];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_2_end);
+    char *const scratch = call->reserve(call, state_end);
     if (!scratch)
         return;
     of_stored_f64 *const restrict state = (void *)(scratch);
-    of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, sum_start_f64());
+    }
+    for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, lane, sum_start_f64());
+            of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
         }
-        for (ptrdiff_t i = 0; i < n; i++) {
+    }
+    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
+        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
+                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-            for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t, lane, of_load_f64(state, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t, lane, of_load_f64(state, lane));
     }
     of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -1698,25 +1648,23 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
     }
     of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
-    {
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(state, lane, sum_start_f64());
+    }
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state_2, lane, sum_start_f64());
+            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
         }
-        for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
+    }
+    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
+        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
+                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
             }
         }
-        for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-            for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-                OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                    of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-                }
-            }
-        }
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(t_10, lane, of_load_f64(state_2, lane));
-        }
+    }
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_10, lane, of_load_f64(state, lane));
     }
     of_stored_f64 t_14[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
@@ -1764,4 +1712,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_norm_op) = {"4b94ae00d1323de1", loops};
+const of_op_loops OF_LOOPS(_row_norm_op) = {"3ecdfc822adc5474", loops};

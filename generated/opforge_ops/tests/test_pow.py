@@ -261,6 +261,7 @@ OP = Op(
             ("t_2",),
         ),
     },
+    is_power=True,
 )
 
 

@@ -92,6 +92,7 @@ def is_precise(op: Op) -> bool:
 @dataclass(frozen=True, eq=False)
 class TensorModel:
     scalar: ScalarModel
+    has_float_powers: bool = False  # of integers, as in a kernel with a signature
 
     def apply(self, op: Op, compute: DType, values: Values) -> list[Array]:
         """A called op. Its tensors are already of the category that it computes in."""
@@ -120,7 +121,9 @@ class TensorModel:
         program = op.program("kernel", category(compute))
         assert program
         labels = {p.name: _mapped(Index, block[p.name]) for p in op.tensors if p.role == "int"}
-        found = programs.run(program, [labels.get(n, block[n]) for n in op.block_inputs], self)
+        counts = any(dtype.kind in "iu" for dtype in op.result_dtypes(compute))
+        model = replace(self, has_float_powers=is_inexact(compute) and not counts)
+        found = programs.run(program, [labels.get(n, block[n]) for n in op.block_inputs], model)
         # A choice by a parameter runs one branch, which may have fewer axes than the other.
         return [
             np.broadcast_to(self._convert(as_array(result), dtype), sized(core, block))
@@ -141,10 +144,10 @@ class TensorModel:
 
     def for_conditions(self) -> "TensorModel":
         scalar = self.scalar.for_conditions()
-        return self if scalar is self.scalar else TensorModel(scalar)
+        return self if scalar is self.scalar else replace(self, scalar=scalar)
 
     def for_while(self) -> "TensorModel":
-        return TensorModel(self.scalar.for_while())
+        return replace(self, scalar=self.scalar.for_while())
 
     def literal(self, value: Any) -> Any:
         return value
@@ -195,7 +198,9 @@ class TensorModel:
         compute = self._dtype(promoted)
         if compute.kind in "iu" and not (op.tensors and _are_all(promoted, compute)):
             compute = _INT64
-        if op.promotion == "int_to_float" and not is_inexact(compute):
+        is_small = type(operands[-1]) is int and operands[-1] in range(5)
+        is_float_power = op.is_power and self.has_float_powers and not is_small
+        if (op.promotion == "int_to_float" or is_float_power) and not is_inexact(compute):
             compute = self.scalar.working
         elif op.promotion == "widen_ints" or not op.tensors:
             compute = op.compute_dtype(compute) or compute

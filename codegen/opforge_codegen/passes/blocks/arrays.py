@@ -11,6 +11,7 @@ from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import Kind
 from opforge_codegen.ir.scalar import Value
 from opforge_codegen.passes.blocks.dimensions import Dimensions
+from opforge_codegen.passes.blocks.overflow import in_float64, may_leave_int64
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.lowering import Builder, Operand, rank_of
 
@@ -63,9 +64,12 @@ class Arrays:
         self.dimensions = dimensions
         self.working = dtype
         self.precision = dtype.real if dtype.is_inexact else dtypes.FLOAT64
+        counts = any(result.dtype(dtype).category == "int" for result in op.results)
+        self.gives_only_floats = dtype.is_inexact and not counts
         self.types = scope.builder_of(_TypeChecker, dtype, ())
         self.types.arrays = self
         self.in_range: set[tuple[Node, Size]] = set()  # indices that are known to be, of a length
+        self.undefined: set[Node] = set()  # the choices that mark a stuck loop's integers
         self._shapes: dict[Node, Shape] = {}
         for variable, parameter, names in zip(
             scope.operands, op.tensors, op.core.arguments, strict=True
@@ -163,6 +167,8 @@ class Arrays:
         """Also of a Python number, which then has a dtype of its own."""
         if not self.graph.is_static(node) and self.dtype(node) is dtype:
             return node
+        if dtype.is_inexact and self.rank(node) == 1 and may_leave_int64(node, self.undefined):
+            return self.cast(in_float64(self.scope, node, self.undefined), dtype)
         names = {self.precision: "real", self.precision.complex: "complex"}
         return self.graph.add(Convert(node.where, (node,), names.get(dtype, dtype.name)))
 

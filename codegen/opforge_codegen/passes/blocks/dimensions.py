@@ -44,7 +44,8 @@ class Dimensions:
             raise SpecError(
                 op.core.where,
                 f"nothing defines the dimension '{missing[0]}'; give it to an argument, make it an "
-                f"int parameter, or state it as in 'requires: {missing[0]} == 2 * n'",
+                "int parameter, or state it alone on one side, as in "
+                f"'requires: {missing[0]} == 2 * n'",
             )
 
     def _learn(self, test: Node) -> None:

@@ -200,6 +200,8 @@ class Expansion:
             for i, node in zip(shared, self._beside([operands[i] for i in shared]), strict=True):
                 operands[i] = node
             compute = arrays.compute_dtype(call, dict(zip(op.positions, operands, strict=True)))
+            if not compute.is_inexact and self._is_power_of_integers(call, operands):
+                compute = arrays.precision
             if compute.is_inexact and all(arrays.rank(operands[i]) < 2 for i in shared):
                 for i in shared:
                     operands[i] = arrays.cast(operands[i], compute)
@@ -208,6 +210,11 @@ class Expansion:
         made = self._scope.resolver.call(op, call.where, operands, {})
         self._check(graph.parts(made)[0])
         return made
+
+    def _is_power_of_integers(self, call: Call, operands: Sequence[Node]) -> bool:
+        """One that may be a fraction or overflow. A square or cube can still be an index."""
+        is_small = isinstance(power := operands[-1], Constant) and power.value in range(5)
+        return call.op.operator == "**" and self.arrays.gives_only_floats and not is_small
 
     def as_parameter(self, call: Call, name: str) -> Node:
         node = call.operands[call.op.positions[name]]
@@ -237,6 +244,9 @@ class Expansion:
         own, shape = arrays.shape(value), settings["shape"]
         if not all(isinstance(n, Length) or (type(n) is int and n >= 0) for n in shape):
             raise SpecError(call.where, f"{shape} is no shape")
+        for length in shape:
+            problem = f"the shape of {op.name} can't be negative"
+            self._dimensions.imply(self._dimensions.at_least(length, 0), problem, call.where)
         if lengths.broadcast([own, shape]) != shape:
             raise SpecError(call.where, f"cannot broadcast the shape {own} to {shape}")
         return arrays.broadcast(arrays.cast(value, op.results[0].dtype(dtype).working), shape)

@@ -74,15 +74,17 @@ def _sliced(arrays: Arrays, item: Node, length: Size, where: Location) -> tuple[
     if isinstance(first, int | None) and isinstance(last, int | None) and isinstance(length, int):
         indices = range(length)[slice(first, last, step)]
         return indices[0] if indices else 0, len(indices), step
-    problem = f"the slice on line {where.resolve()[0] + 1} must lie within its axis"
+    subject = f"the slice on line {where.resolve()[0] + 1}"
+    problem = f"{subject} must lie within its axis"
+    wrong_sign = f"a bound of {subject} must be negative just if it is written with a minus"
 
     def bound(given: Size | None, default: Size) -> Size:
         if given is None:
             return default
         if all(factor < 0 for _, factor in lengths.terms_of(given)):
-            dimensions.imply(dimensions.at_least(-given, 1), problem, where)
+            dimensions.imply(dimensions.at_least(-given, 1), wrong_sign, where)
             return length + given
-        dimensions.imply(dimensions.at_least(given, 0), problem, where)
+        dimensions.imply(dimensions.at_least(given, 0), wrong_sign, where)
         return given
 
     if step > 0:

@@ -6,6 +6,7 @@ other. The rest become a Repeat, whose steps are for a whole block.
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,10 +19,14 @@ from opforge_codegen.ir.lengths import Shape
 from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.passes import invariance
 from opforge_codegen.passes.blocks.arrays import Arrays, acts_on_each_element
+from opforge_codegen.passes.blocks.overflow import symbol_of
 from opforge_codegen.passes.loop_lowering import changed_type, check_condition
 
 if TYPE_CHECKING:
     from opforge_codegen.passes.blocks.expansion import Expansion
+
+
+_NO_INDEX = -(2**62)  # far enough from wrapping to be added to
 
 
 class _Layout(NamedTuple):
@@ -133,21 +138,32 @@ class _LoopExpansion:
         return closed(arrays, repeat)
 
     def _undefined_if(self, is_stuck: Node, item: Node) -> Node:
-        """A float is multiplied by NaN, so that its gradient is NaN too."""
+        """A float is multiplied by NaN, so that its gradient is NaN too. An int64 becomes an
+        index that no axis has, and NaN where it meets a float."""
         arrays, where, dtype = self._arrays, self._loop.where, self._arrays.dtype(item)
         if dtype.is_inexact:
             nan = arrays.graph.constant(where, math.nan)
             undefined = arrays.scope.resolver.operate(BY_SYMBOL["*", 2], where, item, nan)
         else:
-            mark = arrays.graph.constant(where, dtype is dtypes.BOOL or -1)
+            marks = {dtypes.BOOL: True, dtypes.INT64: _NO_INDEX}
+            mark = arrays.graph.constant(where, marks.get(dtype, -1))
             undefined = arrays.cast(arrays.typed(mark), dtype)
-        return arrays.scope.resolver.select(where, is_stuck, undefined, item)
+        chosen = arrays.scope.resolver.select(where, is_stuck, undefined, item)
+        if dtype is dtypes.INT64:
+            arrays.undefined.add(chosen)
+        return chosen
 
     def _settled(self) -> tuple[list[_Layout], _Trial]:
         """A variable's shape may grow, and a Python number takes the dtype of its next value."""
         arrays = self._arrays
         layouts = [_Layout(arrays.shape(start), arrays.dtype(start)) for start in self._starts]
         check_condition(self._loop, layouts[0].dtype)
+        for position in self._products(layouts):
+            floating = [*layouts]
+            floating[position] = layouts[position]._replace(dtype=arrays.precision)
+            with suppress(SpecError):  # the body needs an integer
+                self._tried(floating)
+                layouts = floating
         first = trial = self._tried(layouts)
         while (wider := list(map(self._widened, count(), layouts, trial.following))) != layouts:
             layouts = wider
@@ -156,6 +172,24 @@ class _LoopExpansion:
         for position, layout in enumerate(layouts):
             self._check_kept(position, layout, trial.following[position])
         return layouts, trial
+
+    def _products(self, layouts: Sequence[_Layout]) -> list[int]:
+        """The Python integers that the body multiplies, such as a factorial. They would wrap."""
+        loop = self._loop
+        multiplied = {
+            node
+            for position, root in enumerate(loop.body)
+            for product in graph.walk(root)
+            if symbol_of(product) in ("*", "**")
+            for node in graph.walk(product)
+            if node is loop.variables[position]
+        }
+        return [
+            position
+            for position, layout in enumerate(layouts)
+            if self._arrays.gives_only_floats and self._is_weak[position]
+            if layout.dtype.category == "int" and loop.variables[position] in multiplied
+        ]
 
     def _tried(self, layouts: Sequence[_Layout]) -> _Trial:
         arrays, loop, expansion = self._arrays, self._loop, self._expansion

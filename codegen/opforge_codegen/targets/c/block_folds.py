@@ -24,7 +24,7 @@ class Block(Protocol):
 
     def call(self, function: Function, arguments: Sequence[str]) -> list[str]: ...
 
-    def array(self, label: str, dtype: DType, extents: Indices) -> Array: ...
+    def states(self, parts: Sequence[DType], extents: Indices) -> list[Array]: ...
 
     def tree(self, combine: Function) -> str: ...
 
@@ -87,7 +87,7 @@ class FoldPass:
     def write(self) -> None:
         kept = tuple(1 if a in self._stages.axes else n for a, n in enumerate(self._extents))
         if self._stages.is_scan:
-            states = [self._block.array("state", dtype, self._along) for dtype in self._parts]
+            states = self._block.states(self._parts, self._along)
             self._writer.outer(kept, lambda at: self._scan(at, states))
         elif is_unrolled(self._along):
             self._writer.each(kept, self._reduce_unrolled)
@@ -127,9 +127,8 @@ class FoldPass:
             self._writer.line(*(a.store(at, v) for a, v in zip(arrays, values, strict=True)))
 
     def _reduce(self, kept: Indices) -> None:
-        with self._writer.block(""):
-            state = self._whole_state(kept)
-            self._writer.once(lambda: self._finish(kept, state))
+        with self._writer.block(""):  # so that the trees share their stack
+            self._finish(kept, self._in_chunks(kept))
 
     def _reduce_unrolled(self, kept: Indices) -> None:
         states: list[list[str]] = []
@@ -139,7 +138,7 @@ class FoldPass:
             states = [*pairs, *states[len(states) // 2 * 2 :]]
         self._finish(kept, states[0] if states else self._start())
 
-    def _whole_state(self, kept: Indices) -> list[str]:
+    def _in_chunks(self, kept: Indices) -> list[str]:
         writer, name = self._writer, self._block.tree(self._stages.combine)
         tree, start, chunk, index = map(writer.names.fresh, ("tree", "start", "chunk", "i"))
         parts = [

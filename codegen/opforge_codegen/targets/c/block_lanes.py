@@ -75,10 +75,10 @@ class _LaneWriter(Writer):
 
 
 class _LaneFoldPass(FoldPass):
-    def _whole_state(self, kept: Indices) -> list[str]:
+    def _reduce(self, kept: Indices) -> None:
         """As `push` in blocks.h, for a row of at most one chunk."""
         writer, length = self._writer, count_of(self._along)
-        states = [self._block.array("state", dtype, (plus(length, 1),)) for dtype in self._parts]
+        states = self._block.states(self._parts, (plus(length, 1),))
 
         def state(index: Integer) -> list[str]:
             return [array.load((index,)) for array in states]
@@ -98,7 +98,7 @@ class _LaneFoldPass(FoldPass):
         halving = f"{rest} = {count} - {count} / 2, {count} > 1; {count} = {rest}"
         with writer.block(f"for (ptrdiff_t {count} = {length}, {rest}; {halving})"):
             writer.each((f"{count} / 2",), merge, is_repeatable=False)
-        return state(0)
+        writer.once(lambda: self._finish(kept, state(0)))
 
 
 class LanePrinter(BlockPrinter):

@@ -48,6 +48,7 @@ class BlockPrinter:
         self._uniforms: dict[Node, str] = {}
         self._arrays: dict[Node, Array] = {}
         self._scratch: list[Array] = []
+        self._states: dict[tuple[int, DType, Indices], Array] = {}
         self._adds: dict[Array, str] = {}  # whether the batch shares the gradient
         self._waiting: list[str] = []  # the declarations of a tile's places and values
         self._after: list[str] = []  # what adds them, for one row
@@ -106,9 +107,18 @@ class BlockPrinter:
         }
         for node in loop.stored:
             self._store(node, direct.get(node))
-        for node, array in outputs:
-            if node not in loop.stored or node not in direct:
+        left = [(n, array) for n, array in outputs if n not in loop.stored or n not in direct]
+        numbers = [(node, array) for node, array in left if not array.extents]
+        for node, array in left:
+            if array.extents:
                 self._fill(array, node)
+
+        def store_numbers() -> None:
+            for node, array in numbers:
+                self.writer.store(array, (), self._read(node, ()))
+
+        if numbers:
+            self.writer.each((), lambda _: store_numbers())
         if failure := loop.failure:
             self.writer.once(
                 lambda: self.writer.line(
@@ -174,6 +184,14 @@ class BlockPrinter:
             return Array(name, dtype, extents, is_local=True)
         self._scratch.append(array := Array(name, dtype, extents))
         return array
+
+    def states(self, parts: Sequence[DType], extents: Indices) -> list[Array]:
+        """Room for a fold's work. Folds take turns with scratch memory, which keeps it in cache."""
+        keys = [(number, dtype, extents) for number, dtype in enumerate(parts)]
+        for key in keys:
+            if key not in self._states or is_unrolled(extents):
+                self._states[key] = self.array("state", key[1], extents)
+        return [self._states[key] for key in keys]
 
     def _reserve(self) -> list[str]:
         lines, total = [], ""

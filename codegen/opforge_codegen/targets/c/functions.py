@@ -146,7 +146,8 @@ def definition(printer: CPrinter, function: Function) -> str:
     parameters = [f"{c_type(value.dtype)} {name}" for value, name in named]
     if function.has_rare_inputs:
         parameters.append("of_slow_path *slow_path")
-    lines = [f"(void){name};" for value, name in named if value not in function.steps]
+    unused = ", ".join(f"(void){name}" for value, name in named if value not in function.steps)
+    lines = [f"{unused};"] if unused else []
     for each in body.statements:
         if each.value.iteration:
             lines += each.code.splitlines()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
@@ -71,6 +73,7 @@ class FusedCall:
         self.is_empty = 0 in self.batch or all(0 in self.cores[name] for name in op.results)
         if op.assumes and not self.is_empty:
             op.assumes.check(self.values)
+        self._uniforms = ((), ()) if self.is_empty else _uniforms(op, self.values)
         self.is_fused = device == "cpu" and self.variant.loop.capsule is not None
         self.moves_axes = any(axis is not None for axis in self.axes.values())
         self._results = [(self.shapes[name], self.dtypes[name], device) for name in op.results]
@@ -107,7 +110,7 @@ class FusedCall:
         names, inputs = (*loop.inputs, *loop.outputs), len(loop.inputs)
         capsules = loop.capsule, loop.in_lanes
         batch, formats = self.batch, tuple(map(self._format, names))
-        integers, reals = self.op.uniforms(*self.values.values())
+        integers, reals = self._uniforms
         return lambda tensors: _C.run_blocks(
             capsules, batch, tensors, formats, inputs, integers, reals
         )
@@ -154,6 +157,17 @@ class FusedCall:
         for output, value in zip(outputs, found, strict=False):
             _C.copy_into(output, value)
         return self.variant.checks_indices and bool(_C.to_array(found[-1]).any())
+
+
+def _uniforms(op: FusedOp, values: Mapping[str, Any]) -> tuple[Dims, tuple[float, ...]]:
+    """What the loops read of the work on dimensions and parameters, which Python does."""
+    try:
+        integers, reals = op.uniforms(*values.values())
+        np.array(integers, np.int64)
+    except (ArithmeticError, ValueError) as error:
+        given = ", ".join(f"{name} = {value}" for name, value in values.items())
+        raise ValueError(f"cannot work out its integers for {given}: {error}") from None
+    return integers, reals
 
 
 def _with_dimensions(
