@@ -4,16 +4,17 @@ from opforge_codegen import limits
 from opforge_codegen.outputs import (
     c_kernels,
     definitions,
-    faces,
     manifest,
+    numpy_face,
     package,
     reference,
     tests,
+    torch_face,
 )
 from opforge_codegen.outputs.rendering import Output
 from opforge_codegen.passes.planning.plan import PackPlan
 
-_EMITTERS = (c_kernels, definitions, package, faces, reference, tests, manifest)
+_EMITTERS = (c_kernels, definitions, package, numpy_face, torch_face, reference, tests, manifest)
 
 
 def emit_all(plan: PackPlan) -> list[Output]:

@@ -284,9 +284,6 @@ static void loop_row_loss_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
     uint32_t failed = 0;
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, (float){0});
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
@@ -303,28 +300,22 @@ static void loop_row_loss_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         of_store_f32(t, lane, of_load_f32(state, lane));
     }
     of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        float t_4; float t_5;
-        sum_past_one_start_f32(&t_4, &t_5);
-        of_store_f32(state, lane, t_4);
-        of_store_f32(state_2, lane, t_5);
-    }
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            const float t_6 = row_loss___f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t, lane));
-            float t_7; float t_8;
-            sum_past_one_element_f32(t_6, &t_7, &t_8);
-            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, t_7);
-            of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, t_8);
+            const float t_4 = row_loss___f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t, lane));
+            float t_5; float t_6;
+            sum_past_one_element_f32(t_4, &t_5, &t_6);
+            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, t_5);
+            of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, t_6);
         }
     }
     for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
         for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                float t_9; float t_10;
-                sum_past_one_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_9, &t_10);
-                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, t_9);
-                of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, t_10);
+                float t_7; float t_8;
+                sum_past_one_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_7, &t_8);
+                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, t_7);
+                of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, t_8);
             }
         }
     }
@@ -341,8 +332,8 @@ static void loop_row_loss_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         of_store_f32(result, lane, row_loss_2_f32(of_load_f32(share, lane), of_load_f32(t, lane), of_load_f32(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane)));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        const bool t_13 = row_loss_3_f32(of_load_f32(share, lane), of_load_i64(label, lane), n);
-        failed |= of_select_u32(t_13, 1, 0);
+        const bool t_11 = row_loss_3_f32(of_load_f32(share, lane), of_load_i64(label, lane), n);
+        failed |= of_select_u32(t_11, 1, 0);
     }
     call->failed |= failed;
 }
@@ -421,9 +412,6 @@ static void loop_row_loss_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         of_store_f32(t_3, lane, row_loss_grad_x_2_f32(of_load_f32(grad, lane), of_load_f32(share, lane)));
     }
     of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, (float){0});
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
@@ -538,9 +526,6 @@ static void loop_row_loss_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
     uint32_t failed = 0;
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, (double){0});
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
@@ -557,28 +542,22 @@ static void loop_row_loss_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         of_store_f64(t, lane, of_load_f64(state, lane));
     }
     of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        double t_4; double t_5;
-        sum_past_one_start_f64(&t_4, &t_5);
-        of_store_f64(state, lane, t_4);
-        of_store_f64(state_2, lane, t_5);
-    }
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            const double t_6 = row_loss___f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t, lane));
-            double t_7; double t_8;
-            sum_past_one_element_f64(t_6, &t_7, &t_8);
-            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, t_7);
-            of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, t_8);
+            const double t_4 = row_loss___f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t, lane));
+            double t_5; double t_6;
+            sum_past_one_element_f64(t_4, &t_5, &t_6);
+            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, t_5);
+            of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, t_6);
         }
     }
     for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
         for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
             OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                double t_9; double t_10;
-                sum_past_one_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_9, &t_10);
-                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, t_9);
-                of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, t_10);
+                double t_7; double t_8;
+                sum_past_one_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_7, &t_8);
+                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, t_7);
+                of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, t_8);
             }
         }
     }
@@ -595,8 +574,8 @@ static void loop_row_loss_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         of_store_f64(result, lane, row_loss_2_f64(of_load_f64(share, lane), of_load_f64(t, lane), of_load_f64(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane)));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        const bool t_13 = row_loss_3_f64(of_load_f64(share, lane), of_load_i64(label, lane), n);
-        failed |= of_select_u32(t_13, 1, 0);
+        const bool t_11 = row_loss_3_f64(of_load_f64(share, lane), of_load_i64(label, lane), n);
+        failed |= of_select_u32(t_11, 1, 0);
     }
     call->failed |= failed;
 }
@@ -675,9 +654,6 @@ static void loop_row_loss_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         of_store_f64(t_3, lane, row_loss_grad_x_2_f64(of_load_f64(grad, lane), of_load_f64(share, lane)));
     }
     of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, (double){0});
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
@@ -729,4 +705,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_loss_op) = {"2019405e69680812", loops};
+const of_op_loops OF_LOOPS(_row_loss_op) = {"e6fe18219245d3af", loops};

@@ -429,9 +429,6 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         return;
     of_stored_f32 *const restrict state = (void *)(scratch);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, peak_start_f32());
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_1_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(x, lane)));
@@ -451,17 +448,14 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(scale, lane, row_norm_scale_f32(of_load_f32(t, lane), epsilon));
     }
-    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_5, lane, row_norm_3_f32(of_load_f32(x, lane), of_load_f32(scale, lane)));
+        of_store_f32(t_4, lane, row_norm_3_f32(of_load_f32(x, lane), of_load_f32(scale, lane)));
     }
-    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, sum_start_f32());
-    }
+    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane)));
+            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane)));
         }
     }
     for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
@@ -472,19 +466,16 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_7, lane, of_load_f32(state, lane));
+        of_store_f32(t_6, lane, of_load_f32(state, lane));
+    }
+    of_stored_f32 t_9[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f32(t_9, lane, row_norm_5_f32(of_load_f32(t_4, lane), of_load_f32(t_6, lane), n));
     }
     of_stored_f32 t_11[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_11, lane, row_norm_5_f32(of_load_f32(t_5, lane), of_load_f32(t_7, lane), n));
-    }
-    of_stored_f32 t_13[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, sum_start_f32());
-    }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f32(of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane)));
+            of_store_f32(state, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f32(of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_9, lane)));
         }
     }
     for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
@@ -495,19 +486,16 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_13, lane, of_load_f32(state, lane));
+        of_store_f32(t_11, lane, of_load_f32(state, lane));
     }
-    of_stored_f32 t_16[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_13[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_16, lane, row_norm_7_f32(of_load_f32(t_13, lane), n));
+        of_store_f32(t_13, lane, row_norm_7_f32(of_load_f32(t_11, lane), n));
     }
-    of_stored_f32 t_18[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, sum_start_f32());
-    }
+    of_stored_f32 t_15[OF_BLOCK_LANES] = {0};
     for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f32(of_load_f32(x, i_7 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane), of_load_f32(t_16, lane)));
+            of_store_f32(state, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f32(of_load_f32(x, i_7 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_9, lane), of_load_f32(t_13, lane)));
         }
     }
     for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
@@ -518,28 +506,28 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_18, lane, of_load_f32(state, lane));
+        of_store_f32(t_15, lane, of_load_f32(state, lane));
     }
     of_stored_f32 factor[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(factor, lane, row_norm_factor_f32(of_load_f32(t_18, lane), n, epsilon, of_load_f32(scale, lane)));
+        of_store_f32(factor, lane, row_norm_factor_f32(of_load_f32(t_15, lane), n, epsilon, of_load_f32(scale, lane)));
     }
     for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(result, i_9 * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i_9 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_11, lane), of_load_f32(t_16, lane), of_load_f32(factor, lane), of_load_f32(weight, i_9 * OF_BLOCK_LANES + lane), of_load_f32(bias, i_9 * OF_BLOCK_LANES + lane)));
+            of_store_f32(result, i_9 * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i_9 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_9, lane), of_load_f32(t_13, lane), of_load_f32(factor, lane), of_load_f32(weight, i_9 * OF_BLOCK_LANES + lane), of_load_f32(bias, i_9 * OF_BLOCK_LANES + lane)));
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(saved_peak_1, lane, of_load_f32(t, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_sum_2, lane, of_load_f32(t_7, lane));
+        of_store_f32(saved_sum_2, lane, of_load_f32(t_6, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_sum_3, lane, of_load_f32(t_13, lane));
+        of_store_f32(saved_sum_3, lane, of_load_f32(t_11, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_sum_4, lane, of_load_f32(t_18, lane));
+        of_store_f32(saved_sum_4, lane, of_load_f32(t_15, lane));
     }
 }
 
@@ -631,9 +619,6 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         return;
     of_stored_f32 *const restrict state = (void *)(scratch);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, sum_start_f32());
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
@@ -649,33 +634,30 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(t, lane, of_load_f32(state, lane));
     }
-    of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_4, lane, row_norm_7_f32(of_load_f32(t, lane), n));
+        of_store_f32(t_3, lane, row_norm_7_f32(of_load_f32(t, lane), n));
     }
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
     }
-    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_6, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
+        of_store_f32(t_5, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
     }
-    of_stored_f32 t_8[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_8, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
+        of_store_f32(t_7, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
     }
     of_stored_f32 factor[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
     }
-    of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, sum_start_f32());
-    }
+    of_stored_f32 t_9[OF_BLOCK_LANES] = {0};
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
+            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane)));
         }
     }
     for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
@@ -686,15 +668,15 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_10, lane, of_load_f32(state, lane));
+        of_store_f32(t_9, lane, of_load_f32(state, lane));
     }
-    of_stored_f32 t_14[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_12[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_14, lane, row_norm_7_f32(of_load_f32(t_10, lane), n));
+        of_store_f32(t_12, lane, row_norm_7_f32(of_load_f32(t_9, lane), n));
     }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_4, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane), of_load_f32(t_14, lane)));
+            of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane), of_load_f32(t_12, lane)));
         }
     }
 }
@@ -926,9 +908,6 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
         return;
     of_stored_f32 *const restrict state = (void *)(scratch);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, sum_start_f32());
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
@@ -944,33 +923,30 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(t, lane, of_load_f32(state, lane));
     }
-    of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_4, lane, row_norm_7_f32(of_load_f32(t, lane), n));
+        of_store_f32(t_3, lane, row_norm_7_f32(of_load_f32(t, lane), n));
     }
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
     }
-    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_6, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
+        of_store_f32(t_5, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
     }
-    of_stored_f32 t_8[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_8, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
+        of_store_f32(t_7, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
     }
     of_stored_f32 factor[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
     }
-    of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(state, lane, sum_start_f32());
-    }
+    of_stored_f32 t_9[OF_BLOCK_LANES] = {0};
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
+            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane)));
         }
     }
     for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
@@ -981,20 +957,20 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_10, lane, of_load_f32(state, lane));
+        of_store_f32(t_9, lane, of_load_f32(state, lane));
     }
-    of_stored_f32 t_14[OF_BLOCK_LANES] = {0};
+    of_stored_f32 t_12[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_14, lane, row_norm_7_f32(of_load_f32(t_10, lane), n));
+        of_store_f32(t_12, lane, row_norm_7_f32(of_load_f32(t_9, lane), n));
     }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_4, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane), of_load_f32(t_14, lane)));
+            of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane), of_load_f32(t_12, lane)));
         }
     }
     for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_weight, i_6 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i_6 * OF_BLOCK_LANES + lane), of_load_f32(x, i_6 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_6, lane), of_load_f32(t_8, lane), of_load_f32(factor, lane)));
+            of_store_f32(for_weight, i_6 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i_6 * OF_BLOCK_LANES + lane), of_load_f32(x, i_6 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane)));
         }
     }
     for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
@@ -1112,9 +1088,6 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         return;
     of_stored_f64 *const restrict state = (void *)(scratch);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, peak_start_f64());
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_1_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(x, lane)));
@@ -1134,17 +1107,14 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(scale, lane, row_norm_scale_f64(of_load_f64(t, lane), epsilon));
     }
-    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_5, lane, row_norm_3_f64(of_load_f64(x, lane), of_load_f64(scale, lane)));
+        of_store_f64(t_4, lane, row_norm_3_f64(of_load_f64(x, lane), of_load_f64(scale, lane)));
     }
-    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, sum_start_f64());
-    }
+    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane)));
+            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane)));
         }
     }
     for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
@@ -1155,19 +1125,16 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_7, lane, of_load_f64(state, lane));
+        of_store_f64(t_6, lane, of_load_f64(state, lane));
+    }
+    of_stored_f64 t_9[OF_BLOCK_LANES] = {0};
+    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+        of_store_f64(t_9, lane, row_norm_5_f64(of_load_f64(t_4, lane), of_load_f64(t_6, lane), n));
     }
     of_stored_f64 t_11[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_11, lane, row_norm_5_f64(of_load_f64(t_5, lane), of_load_f64(t_7, lane), n));
-    }
-    of_stored_f64 t_13[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, sum_start_f64());
-    }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f64(of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane)));
+            of_store_f64(state, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f64(of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_9, lane)));
         }
     }
     for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
@@ -1178,19 +1145,16 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_13, lane, of_load_f64(state, lane));
+        of_store_f64(t_11, lane, of_load_f64(state, lane));
     }
-    of_stored_f64 t_16[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_13[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_16, lane, row_norm_7_f64(of_load_f64(t_13, lane), n));
+        of_store_f64(t_13, lane, row_norm_7_f64(of_load_f64(t_11, lane), n));
     }
-    of_stored_f64 t_18[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, sum_start_f64());
-    }
+    of_stored_f64 t_15[OF_BLOCK_LANES] = {0};
     for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f64(of_load_f64(x, i_7 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane), of_load_f64(t_16, lane)));
+            of_store_f64(state, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f64(of_load_f64(x, i_7 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_9, lane), of_load_f64(t_13, lane)));
         }
     }
     for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
@@ -1201,28 +1165,28 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_18, lane, of_load_f64(state, lane));
+        of_store_f64(t_15, lane, of_load_f64(state, lane));
     }
     of_stored_f64 factor[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(factor, lane, row_norm_factor_f64(of_load_f64(t_18, lane), n, epsilon, of_load_f64(scale, lane)));
+        of_store_f64(factor, lane, row_norm_factor_f64(of_load_f64(t_15, lane), n, epsilon, of_load_f64(scale, lane)));
     }
     for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(result, i_9 * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i_9 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_11, lane), of_load_f64(t_16, lane), of_load_f64(factor, lane), of_load_f64(weight, i_9 * OF_BLOCK_LANES + lane), of_load_f64(bias, i_9 * OF_BLOCK_LANES + lane)));
+            of_store_f64(result, i_9 * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i_9 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_9, lane), of_load_f64(t_13, lane), of_load_f64(factor, lane), of_load_f64(weight, i_9 * OF_BLOCK_LANES + lane), of_load_f64(bias, i_9 * OF_BLOCK_LANES + lane)));
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(saved_peak_1, lane, of_load_f64(t, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_sum_2, lane, of_load_f64(t_7, lane));
+        of_store_f64(saved_sum_2, lane, of_load_f64(t_6, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_sum_3, lane, of_load_f64(t_13, lane));
+        of_store_f64(saved_sum_3, lane, of_load_f64(t_11, lane));
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_sum_4, lane, of_load_f64(t_18, lane));
+        of_store_f64(saved_sum_4, lane, of_load_f64(t_15, lane));
     }
 }
 
@@ -1314,9 +1278,6 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         return;
     of_stored_f64 *const restrict state = (void *)(scratch);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, sum_start_f64());
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
@@ -1332,33 +1293,30 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(t, lane, of_load_f64(state, lane));
     }
-    of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_4, lane, row_norm_7_f64(of_load_f64(t, lane), n));
+        of_store_f64(t_3, lane, row_norm_7_f64(of_load_f64(t, lane), n));
     }
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
     }
-    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_6, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
+        of_store_f64(t_5, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
     }
-    of_stored_f64 t_8[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_8, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
+        of_store_f64(t_7, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
     }
     of_stored_f64 factor[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
     }
-    of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, sum_start_f64());
-    }
+    of_stored_f64 t_9[OF_BLOCK_LANES] = {0};
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
+            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane)));
         }
     }
     for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
@@ -1369,15 +1327,15 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_10, lane, of_load_f64(state, lane));
+        of_store_f64(t_9, lane, of_load_f64(state, lane));
     }
-    of_stored_f64 t_14[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_12[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_14, lane, row_norm_7_f64(of_load_f64(t_10, lane), n));
+        of_store_f64(t_12, lane, row_norm_7_f64(of_load_f64(t_9, lane), n));
     }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_4, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane), of_load_f64(t_14, lane)));
+            of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane), of_load_f64(t_12, lane)));
         }
     }
 }
@@ -1609,9 +1567,6 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
         return;
     of_stored_f64 *const restrict state = (void *)(scratch);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, sum_start_f64());
-    }
     for (ptrdiff_t i = 0; i < n; i++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
             of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
@@ -1627,33 +1582,30 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(t, lane, of_load_f64(state, lane));
     }
-    of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_4, lane, row_norm_7_f64(of_load_f64(t, lane), n));
+        of_store_f64(t_3, lane, row_norm_7_f64(of_load_f64(t, lane), n));
     }
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
     }
-    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_6, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
+        of_store_f64(t_5, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
     }
-    of_stored_f64 t_8[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_8, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
+        of_store_f64(t_7, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
     }
     of_stored_f64 factor[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
     }
-    of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(state, lane, sum_start_f64());
-    }
+    of_stored_f64 t_9[OF_BLOCK_LANES] = {0};
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
+            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane)));
         }
     }
     for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
@@ -1664,20 +1616,20 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
         }
     }
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_10, lane, of_load_f64(state, lane));
+        of_store_f64(t_9, lane, of_load_f64(state, lane));
     }
-    of_stored_f64 t_14[OF_BLOCK_LANES] = {0};
+    of_stored_f64 t_12[OF_BLOCK_LANES] = {0};
     OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_14, lane, row_norm_7_f64(of_load_f64(t_10, lane), n));
+        of_store_f64(t_12, lane, row_norm_7_f64(of_load_f64(t_9, lane), n));
     }
     for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_4, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane), of_load_f64(t_14, lane)));
+            of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane), of_load_f64(t_12, lane)));
         }
     }
     for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
         OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_weight, i_6 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i_6 * OF_BLOCK_LANES + lane), of_load_f64(x, i_6 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_6, lane), of_load_f64(t_8, lane), of_load_f64(factor, lane)));
+            of_store_f64(for_weight, i_6 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i_6 * OF_BLOCK_LANES + lane), of_load_f64(x, i_6 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane)));
         }
     }
     for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
@@ -1712,4 +1664,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_norm_op) = {"3ecdfc822adc5474", loops};
+const of_op_loops OF_LOOPS(_row_norm_op) = {"168418cec2f89f60", loops};

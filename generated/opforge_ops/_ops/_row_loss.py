@@ -43,7 +43,7 @@ def _formula_grad_x(grad, x, label, share, result, n):
     return (t_7,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="2019405e69680812")
+_op = _assembler.Definer(__name__, "fused", digest="e6fe18219245d3af")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("label", "int", "tensor")
 _op.parameter("share", "shared", "tensor")

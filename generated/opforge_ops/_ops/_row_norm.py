@@ -81,7 +81,7 @@ def _formula_grad_bias(grad, x, weight, bias, result, epsilon, n):
     return (grad,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="3ecdfc822adc5474")
+_op = _assembler.Definer(__name__, "fused", digest="168418cec2f89f60")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("weight", "shared", "tensor")
 _op.parameter("bias", "shared", "tensor")

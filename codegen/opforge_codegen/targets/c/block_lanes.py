@@ -75,6 +75,8 @@ class _LaneWriter(Writer):
 
 
 class _LaneFoldPass(FoldPass):
+    _block: "LanePrinter"
+
     def _reduce(self, kept: Indices) -> None:
         """As `push` in blocks.h, for a row of at most one chunk."""
         writer, length = self._writer, count_of(self._along)
@@ -92,7 +94,8 @@ class _LaneFoldPass(FoldPass):
         def merge(at: Indices) -> None:
             put(at[0], self._combine(state(at[0]), state(plus(rest, at[0]))))
 
-        writer.once(lambda: put(0, self._start()))  # for a row of no elements
+        if not self._block.is_never_empty(length):
+            writer.once(lambda: put(0, self._start()))
         writer.each((length,), element)
         count, rest = writer.names.fresh("count"), writer.names.fresh("rest")
         halving = f"{rest} = {count} - {count} / 2, {count} > 1; {count} = {rest}"
@@ -103,6 +106,10 @@ class _LaneFoldPass(FoldPass):
 
 class LanePrinter(BlockPrinter):
     writer_type, fold_type, has_numbers = _LaneWriter, _LaneFoldPass, False
+
+    def is_never_empty(self, length: Integer) -> bool:
+        """A call with an empty operand takes the other loop."""
+        return any(length in self._extents(node) for node in self._loop.inputs)
 
     def _each_row(self, index: str, count: str, body: Sequence[str], has_rare: bool) -> None:
         self.writer.line(*body)
