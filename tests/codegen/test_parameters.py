@@ -141,6 +141,16 @@ def test_costly_work_on_parameters_is_right_whether_or_not_they_vary(pack, size)
     assert_array_equal(pack.logged(in_place, BETA, out=in_place), pack.numpy.logged(x, BETA))
 
 
+def test_hoisted_work_beside_operands_of_any_layout(pack):
+    x = np.random.default_rng(0).uniform(1, 2, (300, 700)).astype(np.float32)
+    for view in (x, x[:, ::2], x[:, :3], x.T, np.broadcast_to(x[0, 0], (5000,))):
+        expected = np.float32(-math.log(0.5)) * view * view
+        assert_array_equal(pack.logged(view, 0.5), expected)
+        assert_array_equal(pack.numpy.logged(view, 0.5), expected)
+    betas = np.linspace(0.1, 0.9, 700)
+    assert_allclose(pack.numpy.logged(np.float32(2), betas), -4 * np.log(betas), rtol=3e-7)
+
+
 @pytest.mark.parametrize("name", ["logged", "passed_on", "corrected"])
 def test_costly_work_on_parameters_leaves_the_loop(pack, name):
     source = (Path(pack.__file__).parent / "_c" / f"{name}.c").read_text()
