@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import _functorch
-from torch.autograd import forward_ad
 
-from opforge_core._faces.torch import library
+from opforge_core._faces.torch import library, memory
 from opforge_core._faces.torch.library import Outputs
 from opforge_core._faces.torch.memory import to_torch
 from opforge_core._faces.torch.steps import Forward, Pullback, Step
@@ -26,16 +25,29 @@ def apply(step: Step, inputs: Sequence[Tensor]) -> Outputs:
     if torch._C._are_functorch_transforms_active():
         _refuse_nested_forward_mode(step)
         return TransformedStep.apply(step, *inputs)  # type: ignore[no-any-return]
-    if needs_derivative(inputs):
-        return OpforgeStep.apply(step, *inputs)  # type: ignore[no-any-return]
-    return library.evaluate(step, inputs)
+    if not _needs_gradient(inputs):
+        if not library.is_plain(inputs):
+            # The operator looks for tangents itself, where an export doesn't record the search.
+            return library.dispatch(step, inputs)
+        if not _has_tangent(inputs):
+            return tuple(memory.compute(step, inputs))
+    return OpforgeStep.apply(step, *inputs)  # type: ignore[no-any-return]
 
 
 def needs_derivative(inputs: Sequence[Tensor]) -> bool:
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
-        return True
-    return forward_ad._current_level >= 0 and any(
-        forward_ad.unpack_dual(tensor).tangent is not None for tensor in inputs
+    return _needs_gradient(inputs) or _has_tangent(inputs)
+
+
+def _needs_gradient(inputs: Sequence[Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
+
+
+def _has_tangent(inputs: Sequence[Tensor]) -> bool:
+    # A compiled graph enters the one dual level without telling torch.autograd.forward_ad.
+    return torch._C._is_fwd_grad_enabled() and any(
+        torch._unpack_dual(tensor, 0)[1] is not None
+        for tensor in inputs
+        if tensor.is_floating_point() or tensor.is_complex()
     )
 
 

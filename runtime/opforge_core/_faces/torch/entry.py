@@ -1,5 +1,6 @@
 """What a pack's public functions call: straight to face.py, or by way of Dynamo's graph."""
 
+import numpy as np
 import torch
 
 from opforge_core._faces.torch.face import call_eagerly
@@ -11,5 +12,10 @@ def call(name: str, *values: object) -> tuple[torch.Tensor, ...]:
         # takes as long as PyTorch itself, for users who never compile.
         from opforge_core._faces.torch.compiling import call_in_graph
 
-        return call_in_graph(name, *values)  # type: ignore[no-any-return]
+        from_numpy, given = 0, list(values)
+        for place, value in enumerate(values):
+            if isinstance(value, (np.ndarray, np.generic)):
+                from_numpy += 1 << place
+                given[place] = torch.as_tensor(value)
+        return call_in_graph(name, from_numpy, *given)  # type: ignore[no-any-return]
     return call_eagerly(name, *values)

@@ -27,6 +27,8 @@ def _key_set(*names: str) -> torch._C.DispatchKeySet:
 # Tracing, transforms, subclasses, lazy conjugates and other devices each add a key to these.
 _NO_MODES = _key_set("BackendSelect", "ADInplaceOrView")
 _PLAIN_TENSOR = _key_set("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+AUTOCAST = _key_set("AutocastCPU")
+_HALVES = frozenset((torch.float16, torch.bfloat16))
 
 
 def name_in_torch(name: str) -> str:
@@ -64,12 +66,28 @@ class Operator:
             self._steps[dtypes] = Forward(self.name, self.op, signature, by_order)
         return self._steps[dtypes]
 
+    def widens(self, dtypes: tuple[torch.dtype | type, ...]) -> bool:
+        """Whether autocast is on, and the op has float32 but lacks the half precision given."""
+        if not torch.is_autocast_enabled("cpu") or _HALVES.isdisjoint(dtypes):
+            return False
+        names = self.promotion.signatures.names
+        promoted = self.promotion.promote([self._read(dtype) for dtype in dtypes])
+        return (
+            memory.to_torch(promoted) in _HALVES
+            and promoted.name not in names
+            and "float32" in names
+        )
+
     def _read(self, dtype: torch.dtype | type) -> Given:
         if isinstance(dtype, type):
             return dtype
         if (ours := memory.from_torch(dtype)) is None:
             raise self.promotion.refusal(dtype)
         return ours
+
+
+def widened(value: Any) -> Any:
+    return value.float() if isinstance(value, Tensor) and value.dtype in _HALVES else value
 
 
 @cache
@@ -81,16 +99,19 @@ def find_step(key: str) -> Step:
     return Forward(name, operator.op, signature, by_order=False).follow(key)
 
 
-def evaluate(step: Step, inputs: Sequence[Tensor]) -> Outputs:
-    """Run a step that needs no derivative. The dispatcher is skipped if it has nothing to add."""
-    if (
+def is_plain(inputs: Sequence[Tensor]) -> bool:
+    """Whether the dispatcher has nothing to add but derivatives."""
+    return (
         torch._C._dispatch_tls_local_include_set() == _NO_MODES
         and all(torch._C._dispatch_keys(tensor) == _PLAIN_TENSOR for tensor in inputs)
         and not torch.overrides.has_torch_function(inputs)
         and not torch._C._autograd._profiler_enabled()
-    ):
-        return tuple(memory.compute(step, inputs))
-    return dispatch(step, inputs)
+    )
+
+
+def evaluate(step: Step, inputs: Sequence[Tensor]) -> Outputs:
+    """Run a step that needs no derivative."""
+    return tuple(memory.compute(step, inputs)) if is_plain(inputs) else dispatch(step, inputs)
 
 
 def dispatch(step: Step, inputs: Sequence[Tensor]) -> Outputs:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opforge_core._faces.torch import autograd, library, memory
-from opforge_core._faces.torch.steps import Step
+from opforge_core._faces.torch import autograd, caches, library, memory
+from opforge_core._faces.torch.steps import Forward, Step
 
 # PyTorch withdraws an operator when its Library is collected.
 _libraries: dict[str, torch.library.Library] = {}
@@ -31,6 +31,22 @@ def register(package: str | None, name: str, operands: str, *, results: int) -> 
             lambda *tensors: (library.operators[name].step_for(tensors), tensors),
             tuple if results > 1 else lambda outputs: outputs[0],
         )
+        short_name = library.name_in_torch(name).partition("::")[2]
+        _libraries[name].impl(short_name, partial(_autocast, name), "AutocastCPU")
+
+
+def _autocast(name: str, *tensors: Tensor) -> object:
+    operator = library.operators[name]
+    if operator.widens(tuple(tensor.dtype for tensor in tensors)):
+        tensors = tuple(map(library.widened, tensors))
+    with torch._C._ExcludeDispatchKeyGuard(library.AUTOCAST):
+        return operator.overload(*tensors)
+
+
+def _trace(step: Step, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    if isinstance(step, Forward):
+        caches.add_to_key(step)
+    return memory.allocate(step, inputs)
 
 
 def _define(
@@ -56,7 +72,13 @@ def _define(
                 f"torch.func cannot differentiate the raw operator {name}; "
                 "call the function of that name in the pack's torch module"
             )
-        return pack(autograd.apply(step, inputs))
+        parameters = [each for i, each in enumerate(inputs) if step.parameters >> i & 1]
+        if isinstance(step, Forward) and autograd.needs_derivative(parameters):
+            raise TypeError(
+                f"{name}: a parameter has no derivative, but this one requires grad or has a "
+                "tangent; detach it, or list it under the op's args"
+            )
+        return pack(autograd.OpforgeStep.apply(step, *inputs))
 
     def batch(_: Any, in_dims: tuple[Any, ...], *args: Any) -> tuple[object, object]:
         axes = in_dims[-1] if isinstance(in_dims[-1], list) else in_dims
@@ -71,7 +93,7 @@ def _define(
     home.impl(short_name, partial(run, memory.compute), "CompositeExplicitAutograd")
     # torch.library.register_autograd would let forward mode through, as zeros.
     home.impl(short_name, differentiate, "Autograd")
-    torch.library.register_fake(full_name, partial(run, memory.allocate), lib=home)
+    torch.library.register_fake(full_name, partial(run, _trace), lib=home)
     torch.library.register_vmap(full_name, batch, lib=home)
 
 

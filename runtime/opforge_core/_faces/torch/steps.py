@@ -114,6 +114,14 @@ class Forward(Step):
         self._signature = signature
         self._by_order = by_order
 
+    def traced_facts(self) -> object:
+        """All that a compiled graph has built in. The kernels it looks up as it runs."""
+        gradients = filter(None, (*self._signature.gradients, self._signature.joint))
+        flows = [
+            (each.targets, each.sources, each.kernel and each.kernel.dtypes) for each in gradients
+        ]
+        return self.inputs, self.outputs, self.parameters, self._op._definition.promotion, flows
+
     def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         kernel = self._signature.kernels[0]
         if self._by_order:  # no kernel takes these integers as they are, but the dispatcher does
