@@ -156,18 +156,39 @@ def thread_limit(new: int = 0, /) -> int: ...
 def instruction_sets() -> tuple[str, ...]: ...
 
 _UfuncLoop = tuple[tuple[np.dtype[Any], ...], Kernel | None, bool]
+_LoopChooser = Callable[[np.ufunc, tuple[Any, ...]], tuple[np.dtype[Any], ...]]
 
 def make_ufunc(
     name: str,
     doc: str,
     order: bytes,
     outputs: int,
+    choose: _LoopChooser,
     loops: tuple[_UfuncLoop, ...],
-    choose: Callable[[np.ufunc, tuple[Any, ...]], tuple[np.dtype[Any], ...]],
     added: list[object],
     /,
 ) -> np.ufunc:
-    """The arguments are those of _faces/ufunc.py's loop table. `added` will keep later loops."""
+    """The arguments come from _faces/ufunc_loops.py. `added` will keep later loops."""
 
 def add_ufunc_loop(ufunc: np.ufunc, loop: _UfuncLoop, /) -> None:
     """One with a foreign dtype, to a ufunc from `make_ufunc`."""
+
+def make_callback_ufunc(
+    name: str,
+    doc: str,
+    order: bytes,
+    outputs: int,
+    choose: _LoopChooser,
+    signature: str | None,
+    run: Callable[..., None],
+    complete: Callable[..., tuple[int, ...]] | None,
+    /,
+) -> np.ufunc:
+    """`run` takes a stretch of each input and output, as arrays that it must not keep.
+
+    From NumPy 2.1, `complete` takes the lengths of the signature's distinct dimensions, with -1 for
+    one that no operand has, and returns them all.
+    """
+
+def add_callback_loop(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...], /) -> None:
+    """To a ufunc from `make_callback_ufunc`. The dtypes are in the ufunc's order."""

@@ -248,8 +248,8 @@ def test_the_faces_keep_to_requires(pack):
     with pytest.raises(ValueError, match="requires step >= 1"):
         pack.torch.decayed(torch.ones(2), 0)
     assert pack.torch.decayed(torch.ones(2), 1).tolist() == [1.5, 1.5]
-    with pytest.raises(AttributeError, match="`requires`"):
-        pack.numpy.decayed  # noqa: B018
+    with pytest.raises(ValueError, match="requires step >= 1"):
+        pack.numpy.decayed(np.ones(2), 0, 0.5)
 
 
 def test_meta(pack):

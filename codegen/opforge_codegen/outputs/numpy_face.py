@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 
+from opforge_codegen.ir.model import Op
 from opforge_codegen.outputs.faces import has_faces
 from opforge_codegen.outputs.rendering import Output, render
-from opforge_codegen.passes.planning.plan import OpPlan, PackPlan
+from opforge_codegen.passes.planning.plan import PackPlan
 
 
-def _is_ufunc(plan: OpPlan) -> bool:
-    """A ufunc has no way to check `requires`, nor to leave out an input."""
-    return has_faces(plan.op) and not plan.requires and not plan.op.flags
+def _is_ufunc(op: Op) -> bool:
+    """A ufunc has no way to leave out an input. The runtime finds the ops that aren't listed."""
+    has_signature = op.core is not None and op.is_public and op.path == op.name
+    return (has_faces(op) or has_signature) and not op.flags
 
 
 def emit(pack: PackPlan) -> Iterator[Output]:
-    ops = (plan.op for plan in pack.ops if _is_ufunc(plan))
+    ops = (plan.op for plan in pack.ops if _is_ufunc(plan.op))
     names = [name for op in ops for name in (op.name, *(alias.value for alias in op.aliases))]
     yield render("numpy.py.j2", "numpy.py", pack, names=names)

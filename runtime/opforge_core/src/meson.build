@@ -31,6 +31,7 @@ py.extension_module(
     'loops/tile.c',
     'loops/tree.c',
     'loops/ufunc.c',
+    'loops/ufunc_callback.c',
     'loops/walk.c',
     'dispatch/bind.c',
     'dispatch/bodies.c',

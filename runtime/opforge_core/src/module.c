@@ -184,6 +184,8 @@ static PyMethodDef functions[] = {
     {"thread_limit", py_thread_limit, METH_VARARGS, NULL},
     {"make_ufunc", py_make_ufunc, METH_VARARGS, NULL},
     {"add_ufunc_loop", py_add_ufunc_loop, METH_VARARGS, NULL},
+    {"make_callback_ufunc", py_make_callback_ufunc, METH_VARARGS, NULL},
+    {"add_callback_loop", py_add_callback_loop, METH_VARARGS, NULL},
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {0},
 };

@@ -1,4 +1,4 @@
-/* An op's kernels as the loops of a numpy.ufunc. _faces/ufunc.py chooses among them. */
+/* An op's kernels as the loops of a numpy.ufunc. _faces/ufunc_loops.py chooses among them. */
 #include "loops/ufunc.h"
 
 #include <fenv.h>
@@ -138,8 +138,7 @@ static void ufunc_loop(char **data, const npy_intp *dimensions, const npy_intp *
         feclearexcept(raised);
 }
 
-/* The ufunc's `obj` holds make_ufunc's arguments, since it points into them. */
-enum { HELD_NAME, HELD_DOC, HELD_ORDER, HELD_OUTPUTS, HELD_LOOPS, HELD_CHOOSER, HELD_ADDED };
+enum { HELD_LOOPS = HELD_OWN, HELD_ADDED };
 
 /* NumPy caches the answer for each combination of DTypes. */
 static int choose_loop(PyObject *object, PyArray_DTypeMeta *const given[],
@@ -158,10 +157,14 @@ static int choose_loop(PyObject *object, PyArray_DTypeMeta *const given[],
                 (PyArray_DTypeMeta *)Py_NewRef(NPY_DTYPE(dtype_descr[dtype]));
     }
     Py_XDECREF(answer);
+    /* NumPy looks again only if the answer differs from the question, and the chooser may just have
+       added this very loop. The inputs alone identify it. */
+    if (valid && !memcmp(given, chosen, (size_t)ufunc->nargs * sizeof *given))
+        Py_CLEAR(chosen[ufunc->nargs - 1]);
     return valid ? 0 : -1;
 }
 
-static int add_promoter(PyUFuncObject *ufunc)
+int add_promoter(PyUFuncObject *ufunc)
 {
     PyObject *anything[MAX_OPERANDS] = {NULL};
     PyObject *pattern = tuple_of(anything, ufunc->nargs);
@@ -197,8 +200,8 @@ PyObject *py_make_ufunc(PyObject *Py_UNUSED(module), PyObject *args)
     Py_ssize_t order_length;
     int outputs;
     PyObject *entries, *chooser, *added;
-    if (!PyArg_ParseTuple(args, "ssy#iO!OO!", &name, &doc, &order, &order_length, &outputs,
-                          &PyTuple_Type, &entries, &chooser, &PyList_Type, &added))
+    if (!PyArg_ParseTuple(args, "ssy#iOO!O!", &name, &doc, &order, &order_length, &outputs,
+                          &chooser, &PyTuple_Type, &entries, &PyList_Type, &added))
         return NULL;
     int loop_count = (int)PyTuple_GET_SIZE(entries), inputs = (int)order_length;
     int count = inputs + outputs;
