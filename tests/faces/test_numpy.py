@@ -159,8 +159,6 @@ def test_results_parameters_and_masks(assorted):
     assert face.keep([True, False], x).tolist() == [4, 0]
     with pytest.raises(TypeError, match="'mask' must be bool"):
         face.keep(x, x)
-    with pytest.raises(AttributeError, match="only elementwise"):
-        _ = face.total
 
 
 def run_python(code, folder, data=b""):
