@@ -249,7 +249,7 @@ def test_the_faces_keep_to_requires(pack):
         pack.torch.decayed(torch.ones(2), 0)
     assert pack.torch.decayed(torch.ones(2), 1).tolist() == [1.5, 1.5]
     with pytest.raises(ValueError, match="requires step >= 1"):
-        pack.numpy.decayed(np.ones(2), 0, 0.5)
+        pack.numpy.decayed(np.ones(2, np.float32), 0, 0.5)
 
 
 def test_meta(pack):
