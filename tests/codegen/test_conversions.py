@@ -1,4 +1,4 @@
-"""Between int64 and floats, a kernel converts as a cast of a tensor does, on any instruction set."""
+"""Between int64 and floats, a kernel converts as a cast of a tensor does."""
 
 import numpy as np
 import pytest

@@ -64,7 +64,7 @@ def sum_past_one(weight: Array, axis: Any, keepdims: bool) -> Any:
 
 @takes_balls
 def row_loss(x: Array, label: Array, share: Array) -> Any:
-    return 0 if share == 0 else share * (folds.logsumexp(x, -1, False) - x[label])
+    return 0 if share == 0 else share * folds.logsumexp(x - x[label], -1, False)
 
 
 @takes_balls
