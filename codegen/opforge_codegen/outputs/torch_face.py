@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from opforge_codegen.ir.model import BUILTIN_PACK, Op, Parameter
+from opforge_codegen.ir.model import BUILTIN_PACK, Kind, Op, Parameter
 from opforge_codegen.outputs.faces import has_faces
 from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import PackPlan
@@ -14,10 +14,26 @@ class _Function:
     name: str
     doc: str
     parameters: tuple[str, ...]  # annotated, in call order
-    operands: tuple[str, ...]  # in the kernel's order
-    values: tuple[str, ...]  # of those, where a flag stands beside each that may be None
+    operands: tuple[str, ...]  # of the raw operator
+    values: tuple[str, ...]  # arguments, then parameters, with a flag for each that may be None
     results: tuple[str, ...]
     aliases: tuple[str, ...]
+    is_fused: bool
+
+
+def has_torch_face(op: Op) -> bool:
+    return has_faces(op) or (op.kind is Kind.FUSED and op.is_public and op.path == op.name)
+
+
+def _operands(op: Op) -> tuple[str, ...]:
+    """Core axes always come last, and a tensor gives each length that only results have."""
+    names = [parameter.name for parameter in op.operands + op.settings]
+    if op.core:
+        if op.core.takes_axis:
+            names.remove("axis")
+        given = {each for shape in op.core.arguments for each in shape}
+        names += [f"_length_{name}" for name in op.core.names if name not in given]
+    return tuple(names)
 
 
 def _annotated(parameter: Parameter) -> str:
@@ -46,12 +62,13 @@ def emit(pack: PackPlan) -> Iterator[Output]:
             op.name,
             op.doc.strip(),
             tuple(map(_annotated, op.public_parameters)),
-            tuple(parameter.name for parameter in op.operands),
-            tuple(_value(op, parameter) for parameter in op.operands),
+            _operands(op),
+            tuple(_value(op, parameter) for parameter in op.operands + op.settings),
             tuple(result.name for result in op.results),
             tuple(alias.value for alias in op.aliases),
+            op.kind is Kind.FUSED,
         )
         for plan in pack.ops
-        if has_faces(op := plan.op)
+        if has_torch_face(op := plan.op)
     ]
     yield render("torch.py.j2", "torch.py", pack, functions=functions, builtin_pack=BUILTIN_PACK)

@@ -9,7 +9,13 @@ from opforge_core._C import Tensor
 from opforge_core._dispatch.fused.backward import record
 from opforge_core._dispatch.fused.call import Tensors, planned_call
 from opforge_core._dispatch.fused.tables import FusedOp
-from opforge_core._tables import Signature
+from opforge_core._tables import Definition, Signature
+
+
+def tables_of(definition: Definition) -> FusedOp:
+    assert isinstance(definition.run, partial)
+    op: FusedOp = definition.run.args[0]
+    return op
 
 
 def run(

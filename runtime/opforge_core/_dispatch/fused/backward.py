@@ -11,6 +11,7 @@ from opforge_core._autograd.backward import conform_gradient
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
 from opforge_core._dispatch.fused.call import FusedCall, Tensors
+from opforge_core._dispatch.fused.shapes import Dims
 from opforge_core._dispatch.fused.tables import BlockLoop
 from opforge_core._dtypes import DType
 from opforge_core._modes import call_with
@@ -22,7 +23,7 @@ Values = Mapping[str, Tensor]  # those that were saved, and the gradients that a
 def record(call: FusedCall, operands: Tensors, results: Tensors, saved: Tensors) -> bool:
     """Whether any argument needs a gradient."""
     needs = tuple([(i, each.dtype) for i, each in enumerate(operands) if each.requires_grad])
-    if not needs or not (backward := _recent_backward(call, needs)).tracked:
+    if not needs or not (backward := gradients_of(call, needs)).tracked:
         return False
     available = (operands + results + saved).__getitem__
     inputs, kept = map(available, backward.input_places), map(available, backward.kept_places)
@@ -31,8 +32,8 @@ def record(call: FusedCall, operands: Tensors, results: Tensors, saved: Tensors)
 
 
 @lru_cache(maxsize=256)
-def _recent_backward(call: FusedCall, needs: Sequence[tuple[int, DType]]) -> "_Backward":
-    return _Backward(call, {call.op.tensors[place]: dtype for place, dtype in needs})
+def gradients_of(call: FusedCall, needs: Sequence[tuple[int, DType]]) -> "Gradients":
+    return Gradients(call, {call.op.tensors[place]: dtype for place, dtype in needs})
 
 
 class _GradientLoop:
@@ -49,9 +50,18 @@ class _GradientLoop:
                 self._forms.append((batch + call.cores[name], dtype, "cpu"))
                 self._summed.add(name)
 
-    def run(self, values: Values) -> dict[str, Tensor]:
+    def _output(self, name: str, form: tuple[Dims, DType, str], out: Tensor | None) -> Tensor:
+        if out is None or (out.shape, out.dtype) != form[:2]:
+            return _C.empty(*form)
+        is_apart = name in self._summed and not out._contiguous
+        return _C.empty(*form) if is_apart else out
+
+    def run(self, values: Values, outs: Values) -> dict[str, Tensor]:
         call, inputs, targets = self._call, self._loop.inputs, self._loop.outputs
-        made = [_C.empty(*form) for form in self._forms]
+        if outs:
+            made = list(map(self._output, targets, self._forms, map(outs.get, targets)))
+        else:
+            made = [_C.empty(*form) for form in self._forms]
         gradients = dict(zip(targets, made, strict=True))
         if not call.moves_axes:
             self._launch((*map(values.__getitem__, inputs), *made))
@@ -68,7 +78,7 @@ def _own_batch(call: FusedCall, name: str) -> tuple[int, ...]:
     return shape[:axis] + shape[axis + 1 :]
 
 
-class _Backward:
+class Gradients:
     """Calls with one plan share it, if the same arguments need gradients, of the same dtypes."""
 
     def __init__(self, call: FusedCall, dtypes: Mapping[str, DType]) -> None:
@@ -97,10 +107,16 @@ class _Backward:
     def __call__(
         self, node: _C.Node, grads: Sequence[Tensor | None], needed: Sequence[bool]
     ) -> tuple[Tensor | None, ...]:
-        call, gradients = self.call, self.call.variant.gradients
-        wanted = tuple(compress(self.tracked, needed))
+        names = self.call.op.grads
         values = dict(zip(self.kept, node._unpack_saved(), strict=True))
-        values |= {name: g for name, g in zip(call.op.grads, grads, strict=True) if g is not None}
+        values |= {name: g for name, g in zip(names, grads, strict=True) if g is not None}
+        return self.compute(tuple(compress(self.tracked, needed)), values, {})
+
+    def compute(
+        self, wanted: tuple[str, ...], values: Values, outs: Values
+    ) -> tuple[Tensor | None, ...]:
+        """One for each tracked argument. `outs` are those that it may be computed into."""
+        call, gradients = self.call, self.call.variant.gradients
         found: dict[str, Tensor | None] = {}
         if call.is_empty:
             found |= {
@@ -110,7 +126,7 @@ class _Backward:
             for loop in self._loops_for(wanted):
                 # A fused loop drops no term, so an absent gradient goes op by op.
                 if loop.inputs.issubset(values):
-                    found |= loop.run(values)
+                    found |= loop.run(values, outs)
         if len(found) == len(wanted):
             return tuple(map(found.get, self.tracked))
         if derived := [n for n in wanted if n not in found and not gradients[n,].formula]:

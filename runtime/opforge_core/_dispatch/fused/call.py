@@ -54,7 +54,7 @@ class FusedCall:
         axis = values.pop("axis") if op.takes_axis else -1
         stated = tuple([(name, values[name]) for name in op.shapes.dimensions if name in values])
         self.batch, dimensions, axes = op.shapes.layout(shapes, axis, stated)
-        self.values = _with_dimensions(op, values, dimensions)
+        self.values = with_dimensions(op, values, dimensions)
 
         names = (*op.tensors, *op.results)
         cores = (*op.shapes.arguments, *op.shapes.results)
@@ -139,6 +139,11 @@ class FusedCall:
         if self.is_empty or self.device == "meta":
             return results, ()
         saved = tuple([_C.empty(*form) for form in self._saved]) if self.is_fused else ()
+        self.fill(operands, results, saved)
+        return results, saved
+
+    def fill(self, operands: Tensors, results: Tensors, saved: Tensors) -> None:
+        """Of a call that isn't empty."""
         if self.is_fused and not self.moves_axes:
             failed = self._launch(operands + results + saved)
         else:
@@ -146,7 +151,6 @@ class FusedCall:
         if failed:
             sizes = ", ".join(f"{name} = {self.values[name]}" for name in self.op.shapes.dimensions)
             raise IndexError(f"an index is out of range{f' for {sizes}' if sizes else ''}")
-        return results, saved
 
     def _compute(self, operands: Tensors, results: Tensors, saved: Tensors) -> bool:
         """Whether an index was out of range."""
@@ -170,7 +174,7 @@ def _uniforms(op: FusedOp, values: Mapping[str, Any]) -> tuple[Dims, tuple[float
     return integers, reals
 
 
-def _with_dimensions(
+def with_dimensions(
     op: FusedOp, parameters: Mapping[str, Any], found: Mapping[str, int]
 ) -> dict[str, Any]:
     """The parameters and then the dimensions, as every formula takes them."""

@@ -1,7 +1,7 @@
 """A call's batch and core dimensions, from an op's signature."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -25,10 +25,14 @@ class CoreShapes:
         self.arguments, self.results = map(_shapes, signature.split("->"))
         listed = (each for shape in self.arguments + self.results for each in shape)
         self.dimensions = list(dict.fromkeys(each for each in listed if isinstance(each, str)))
-        self.layout = lru_cache(maxsize=16)(self._layout)
+        self.layout = lru_cache(maxsize=16)(self.find_layout)
 
-    def _layout(
-        self, shapes: tuple[Dims, ...], axis: int, stated: tuple[tuple[str, int], ...]
+    def find_layout(
+        self,
+        shapes: tuple[Dims, ...],
+        axis: int,
+        stated: tuple[tuple[str, int], ...],
+        broadcast: Callable[..., Dims] = np.broadcast_shapes,
     ) -> Layout:
         """`stated` has the dimensions that are parameters too."""
         found = {name: (length, f"'{name}'") for name, length in stated}
@@ -55,7 +59,7 @@ class CoreShapes:
                         f"{expected} in {source}"
                     )
         try:
-            batch = np.broadcast_shapes(*batches)
+            batch = broadcast(*batches)
         except ValueError:
             listed = " and ".join(map(str, batches))
             raise ValueError(

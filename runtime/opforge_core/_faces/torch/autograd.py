@@ -11,9 +11,10 @@ from torch import Tensor
 from torch._C import _functorch
 
 from opforge_core._faces.torch import library, memory
+from opforge_core._faces.torch.block_steps import BlockStep
 from opforge_core._faces.torch.library import Outputs
 from opforge_core._faces.torch.memory import to_torch
-from opforge_core._faces.torch.steps import Forward, Pullback, Step
+from opforge_core._faces.torch.steps import Forward, OpStep, Pullback, Step
 
 _sliced_operators = torch.library.Library("opforge", "FRAGMENT")
 
@@ -96,6 +97,8 @@ class OpforgeStep(torch.autograd.Function):
         ctx.set_materialize_grads(False)
         if not step.pullbacks((1 << len(tensors)) - 1):
             ctx.mark_non_differentiable(*output)
+        elif step.saved:
+            ctx.mark_non_differentiable(*output[-step.saved :])
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -105,12 +108,12 @@ class OpforgeStep(torch.autograd.Function):
             available = (*grads, *ctx.saved_tensors)
             unused = _mask([grad is None for grad in grads])
             for pullback in ctx.step.pullbacks(ctx.wanted, unused):
-                sources = _gather(pullback, available, model)
+                sources = _gather(pullback, available, model, ctx.layouts)
                 results = apply(pullback.step, sources) if pullback.step else sources
                 for target, result in zip(pullback.targets, results, strict=True):
                     shape, dtype = ctx.layouts[target]
                     found[target] = _convert(result.sum_to_size(shape), dtype)
-            if unused and isinstance(ctx.step, Forward):
+            if unused and isinstance(ctx.step, OpStep):
                 # PyTorch would take None to mean that the call didn't use the argument.
                 for target in (i for one in ctx.step.pullbacks(ctx.wanted) for i in one.targets):
                     if found[target] is None:
@@ -128,10 +131,12 @@ class OpforgeStep(torch.autograd.Function):
         available = (*totals, *values)
         for pullback in step.pullbacks(_mask([tangent is not None for tangent in tangents])):
             given = [tangent for i in pullback.targets if (tangent := tangents[i]) is not None]
-            sources = _gather(pullback, available, outputs[0])
+            sources = _gather(pullback, available, outputs[0], ctx.layouts)
             for index, term in _transpose(pullback, len(outputs), sources, given):
                 totals[index] = totals[index] + _convert(term, totals[index].dtype)
-        return tuple(t if t.is_floating_point() or t.is_complex() else None for t in totals)
+        results = totals[: len(totals) - step.saved]
+        found = [t if t.is_floating_point() or t.is_complex() else None for t in results]
+        return *found, *[None] * step.saved
 
 
 class TransformedStep(OpforgeStep):
@@ -169,12 +174,20 @@ def _transpose(
     return terms
 
 
-def _gather(pullback: Pullback, available: Sequence[Tensor | None], model: Tensor) -> list[Tensor]:
+def _gather(
+    pullback: Pullback,
+    available: Sequence[Tensor | None],
+    model: Tensor,
+    layouts: Sequence[tuple[torch.Size, torch.dtype]],
+) -> list[Tensor]:
     """Zeros stand in for a source that is never read."""
     sources = []
     for position, source in enumerate(pullback.sources):
         tensor = available[source] if source < len(available) else None
-        if tensor is None:
+        if tensor is None and isinstance(pullback.step, BlockStep):
+            shape, dtype = layouts[source - len(available)]
+            tensor = torch.zeros((), dtype=dtype, device=model.device).expand(shape)
+        elif tensor is None:
             dtype = to_torch(pullback.step.inputs[position]) if pullback.step else model.dtype
             tensor = torch.zeros((), dtype=dtype, device=model.device).expand(model.shape)
         sources.append(tensor)

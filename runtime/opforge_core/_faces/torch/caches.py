@@ -3,10 +3,10 @@
 import hashlib
 import sys
 
-from opforge_core._faces.torch.steps import Forward
+from opforge_core._faces.torch.steps import OpStep
 
 
-def add_to_key(step: Forward) -> None:
+def add_to_key(step: OpStep) -> None:
     """Their keys know an operator only by name, but hold Inductor's settings.
 
     Every graph is traced before it is looked up, so the fake kernel is in time to call this.

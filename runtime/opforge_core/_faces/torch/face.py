@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opforge_core._faces.promotion import is_scalar
-from opforge_core._faces.torch import autograd, library, scalars
+from opforge_core._faces.torch import autograd, block_face, library, scalars
+from opforge_core._faces.torch.block_steps import FusedForward
 from opforge_core._tables import Parameter
 
 
@@ -18,7 +18,7 @@ def call_eagerly(name: str, *values: Any) -> tuple[Tensor, ...]:
     given = [value for value in values if isinstance(value, Tensor)]
     library.check_devices(name, given)
     device = given[0].device if given else torch.device("cpu")
-    operands, definition = operator.promotion.operands, operator.op._definition
+    operands, definition = operator.operands, operator.op._definition
     dtypes = tuple(map(partial(_dtype_of, name), operands, values))
     if operator.widens(dtypes):
         return call_eagerly(name, *map(library.widened, values))
@@ -27,6 +27,8 @@ def call_eagerly(name: str, *values: Any) -> tuple[Tensor, ...]:
         parameter.name: scalars.checked(parameter, value) if parameter.convert else value
         for parameter, value in zip(operands, values, strict=True)
     }
+    if isinstance(step, FusedForward):
+        return block_face.call(operator, step, by_name, device)
     if definition.requires:
         _check_requirements(operator, by_name)
     tensors = [
@@ -39,11 +41,11 @@ def call_eagerly(name: str, *values: Any) -> tuple[Tensor, ...]:
 
 
 def _dtype_of(name: str, parameter: Parameter, value: object) -> torch.dtype | type:
-    if isinstance(value, Tensor) and not is_scalar(parameter):
+    if isinstance(value, Tensor) and not parameter.convert:
         return value.dtype
     if kind := scalars.python_type(value):
         return kind
-    expected = "a number" if is_scalar(parameter) else "a torch.Tensor or a number"
+    expected = "a number" if parameter.convert else "a torch.Tensor or a number"
     raise TypeError(
         f"{name}: argument {parameter.name!r} must be {expected}, not {type(value).__name__}"
     )

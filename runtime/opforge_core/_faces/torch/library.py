@@ -10,9 +10,12 @@ import torch
 from torch import Tensor
 
 from opforge_core import _C
+from opforge_core._dispatch.fused import tables_of
 from opforge_core._faces.promotion import Given, Promotion
-from opforge_core._faces.torch import memory
-from opforge_core._faces.torch.steps import Forward, Step
+from opforge_core._faces.torch import block_shapes, memory
+from opforge_core._faces.torch.block_steps import BlockStep, FusedForward
+from opforge_core._faces.torch.steps import Forward, OpStep, Step
+from opforge_core._tables import Parameter, Signature
 
 Outputs = tuple[Tensor, ...]
 
@@ -42,36 +45,47 @@ class Operator:
     def __init__(self, name: str, op: _C.Op) -> None:
         self.name = name
         self.op = op
-        self._steps: dict[tuple[torch.dtype | type, ...], Forward] = {}
+        self._steps: dict[tuple[torch.dtype | type, ...], OpStep] = {}
 
     @cached_property
     def promotion(self) -> Promotion:
         return Promotion(self.op.__name__, self.op._definition)
 
     @cached_property
+    def operands(self) -> tuple[Parameter, ...]:
+        """The arguments, and then the parameters."""
+        return tuple(sorted(self.op._definition.parameters, key=lambda p: p.convert is not None))
+
+    @cached_property
     def overload(self) -> Callable[..., Any]:
         pack, _, name = name_in_torch(self.name).partition("::")
         return getattr(getattr(torch.ops, pack), name).default  # type: ignore[no-any-return]
 
-    def step_for(self, tensors: Sequence[Tensor]) -> Forward:
+    def step_for(self, tensors: Sequence[Tensor]) -> OpStep:
         return self.step(tuple(tensor.dtype for tensor in tensors))
 
-    def step(self, dtypes: tuple[torch.dtype | type, ...]) -> Forward:
+    def step(self, dtypes: tuple[torch.dtype | type, ...]) -> OpStep:
         """A type among `dtypes` stands for a Python scalar."""
         if dtypes not in self._steps:
-            given = [self._read(dtype) for dtype in dtypes]
+            given = self._given(dtypes)
             promotion = self.promotion
             by_order = promotion.orders_integers(given) and promotion.promote(given).kind == "f"
             signature = promotion.signature([np.dtype(np.int8)] * 2 if by_order else given)
-            self._steps[dtypes] = Forward(self.name, self.op, signature, by_order)
+            self._steps[dtypes] = self.step_at(signature, by_order)
         return self._steps[dtypes]
+
+    def step_at(self, signature: Signature, by_order: bool = False) -> OpStep:
+        return Forward(self.name, self.op, signature, by_order)
+
+    def _given(self, dtypes: tuple[torch.dtype | type, ...]) -> list[Given]:
+        return [self._read(dtype) for dtype in dtypes]
 
     def widens(self, dtypes: tuple[torch.dtype | type, ...]) -> bool:
         """Whether autocast is on, and the op has float32 but lacks the half precision given."""
         if not torch.is_autocast_enabled("cpu") or _HALVES.isdisjoint(dtypes):
             return False
         names = self.promotion.signatures.names
-        promoted = self.promotion.promote([self._read(dtype) for dtype in dtypes])
+        promoted = self.promotion.promote(self._given(dtypes))
         return (
             memory.to_torch(promoted) in _HALVES
             and promoted.name not in names
@@ -86,6 +100,18 @@ class Operator:
         return ours
 
 
+class FusedOperator(Operator):
+    """An op with a signature."""
+
+    def step_at(self, signature: Signature, by_order: bool = False) -> OpStep:
+        definition = self.op._definition
+        return FusedForward(self.name, tables_of(definition), definition, signature)
+
+    def _given(self, dtypes: tuple[torch.dtype | type, ...]) -> list[Given]:
+        of_arguments = map(self._read, dtypes)
+        return [int if p.convert else next(of_arguments) for p in self.promotion.operands]
+
+
 def widened(value: Any) -> Any:
     return value.float() if isinstance(value, Tensor) and value.dtype in _HALVES else value
 
@@ -96,7 +122,7 @@ def find_step(key: str) -> Step:
     operator = operators[name]
     signature = operator.promotion.signatures.find(dtype)
     assert signature is not None
-    return Forward(name, operator.op, signature, by_order=False).follow(key)
+    return operator.step_at(signature).follow(key)
 
 
 def is_plain(inputs: Sequence[Tensor]) -> bool:
@@ -116,10 +142,10 @@ def evaluate(step: Step, inputs: Sequence[Tensor]) -> Outputs:
 
 def dispatch(step: Step, inputs: Sequence[Tensor]) -> Outputs:
     """Run a step through its operator, where tracing and tensor subclasses can see it."""
-    if not isinstance(step, Forward):
+    if not isinstance(step, OpStep):
         return tuple(torch.ops.opforge.derivative.default(step.key, inputs))
     results = operators[step.name].overload(*inputs)
-    return results if isinstance(results, tuple) else (results,)
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
 
 
 def check_devices(name: str, tensors: Sequence[Tensor]) -> None:
@@ -142,6 +168,8 @@ def batch(
     batch_axes: Sequence[int | None],
 ) -> Outputs:
     """The vmap rule: with each batch axis in front of all others, broadcasting does the rest."""
+    if isinstance(step, BlockStep):
+        return block_shapes.batch(run, step, inputs, batch_axes)
     pairs = list(zip(inputs, batch_axes, strict=True))
     rank = max(tensor.ndim - (axis is not None) for tensor, axis in pairs)
     aligned = []

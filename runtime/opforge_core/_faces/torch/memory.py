@@ -13,6 +13,8 @@ from opforge_core import _C
 from opforge_core._constants import DTYPE_NAMES
 from opforge_core._dtypes import NUMPY_DTYPES, read_dtype
 from opforge_core._faces.promotion import DType
+from opforge_core._faces.torch import block_shapes
+from opforge_core._faces.torch.block_steps import BlockDerivative, BlockStep, FusedForward
 from opforge_core._faces.torch.steps import Step
 
 _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in DTYPE_NAMES}
@@ -31,6 +33,16 @@ def from_torch(dtype: torch.dtype) -> DType | None:
 
 def allocate(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Shared by real and fake tensors, so that a compiled graph expects the strides it gets."""
+    if isinstance(step, BlockDerivative):
+        return [_laid_out_like(inputs[model], inputs[model].dtype) for model in step.models]
+    if isinstance(step, FusedForward):
+        forms = zip(block_shapes.outputs_of(step, inputs), map(to_torch, step.outputs), strict=True)
+        return [
+            inputs[0].new_empty(shape, dtype=dtype)
+            if model is None
+            else _laid_out_like(model, dtype)
+            for (shape, model), dtype in forms
+        ]
     expanded = torch.broadcast_tensors(*inputs)
     for tensor in expanded:
         if 0 not in tensor.stride():
@@ -38,15 +50,23 @@ def allocate(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     return [expanded[0].new_empty(expanded[0].shape, dtype=to_torch(d)) for d in step.outputs]
 
 
+def _laid_out_like(model: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    if 0 in model.stride():
+        return model.new_empty(model.shape, dtype=dtype)
+    return torch.empty_like(model, dtype=dtype)
+
+
 def compute(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """No input may be a lazy conjugate or negation; the dispatcher resolves those."""
     outputs = allocate(step, inputs)
-    if outputs[0].numel():
+    if outputs[0].numel() or isinstance(step, BlockStep):
         step.run([_share(tensor) for tensor in inputs], [_share(tensor) for tensor in outputs])
     return outputs
 
 
 def _share(tensor: torch.Tensor) -> _C.Tensor:
+    if not tensor.numel():
+        return _C.empty(tuple(tensor.shape), read_dtype(_NAMES[tensor.dtype]), "cpu")
     # Tensor.numpy() would leave the caller's storage unable to resize for good.
     itemsize, type_string = tensor.element_size(), _TYPE_STRINGS.get(tensor.dtype)
     interface = {

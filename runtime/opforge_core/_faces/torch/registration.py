@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 
 from opforge_core._faces.torch import autograd, caches, library, memory
-from opforge_core._faces.torch.steps import Forward, Step
+from opforge_core._faces.torch.steps import OpStep, Step
+
+Pack = Callable[[Sequence[Tensor]], object]
 
 # PyTorch withdraws an operator when its Library is collected.
 _libraries: dict[str, torch.library.Library] = {}
@@ -19,17 +21,35 @@ _libraries: dict[str, torch.library.Library] = {}
 
 def register(package: str | None, name: str, operands: str, *, results: int) -> None:
     """Define `name`, as in shrink::soft_threshold, with a tensor for each operand."""
+    returns = f"({', '.join(['Tensor'] * results)})"
+    pack: Pack = tuple if results > 1 else lambda outputs: outputs[0]
+    _register(library.Operator, package, name, operands, returns, pack)
+
+
+def register_fused(package: str | None, name: str, operands: str) -> None:
+    """It returns a list, since the dtype decides how much is saved for backward."""
+    _register(library.FusedOperator, package, name, operands, "Tensor[]", list)
+
+
+def _register(
+    kind: type[library.Operator],
+    package: str | None,
+    name: str,
+    operands: str,
+    returns: str,
+    pack: Pack,
+) -> None:
     op = getattr(sys.modules[str(package)], name.partition("::")[2])
     is_new = name not in library.operators
-    library.operators[name] = library.Operator(name, op)
+    library.operators[name] = kind(name, op)
     library.find_step.cache_clear()
     if is_new:  # else the module was reloaded
         arguments = ", ".join(f"Tensor {operand}" for operand in operands.split())
         _define(
             name,
-            f"({arguments}) -> ({', '.join(['Tensor'] * results)})",
+            f"({arguments}) -> {returns}",
             lambda *tensors: (library.operators[name].step_for(tensors), tensors),
-            tuple if results > 1 else lambda outputs: outputs[0],
+            pack,
         )
         short_name = library.name_in_torch(name).partition("::")[2]
         _libraries[name].impl(short_name, partial(_autocast, name), "AutocastCPU")
@@ -44,7 +64,7 @@ def _autocast(name: str, *tensors: Tensor) -> object:
 
 
 def _trace(step: Step, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-    if isinstance(step, Forward):
+    if isinstance(step, OpStep):
         caches.add_to_key(step)
     return memory.allocate(step, inputs)
 
@@ -53,7 +73,7 @@ def _define(
     name: str,
     schema: str,
     unpack: Callable[..., tuple[Step, Sequence[Tensor]]],
-    pack: Callable[[Sequence[Tensor]], object],
+    pack: Pack,
 ) -> None:
     """`unpack` reads the operator's arguments, and `pack` makes its return value."""
 
@@ -73,7 +93,7 @@ def _define(
                 "call the function of that name in the pack's torch module"
             )
         parameters = [each for i, each in enumerate(inputs) if step.parameters >> i & 1]
-        if isinstance(step, Forward) and autograd.needs_derivative(parameters):
+        if isinstance(step, OpStep) and autograd.needs_derivative(parameters):
             raise TypeError(
                 f"{name}: a parameter has no derivative, but this one requires grad or has a "
                 "tangent; detach it, or list it under the op's args"

@@ -39,6 +39,7 @@ class Step:
     inputs: tuple[DType, ...]
     outputs: tuple[DType, ...]
     parameters: int  # a bit for each input that is a parameter of the op, and so has no gradient
+    saved: int = field(default=0, init=False)  # how many of the last outputs only backward reads
     _pullbacks: dict[tuple[int, int], tuple[Pullback, ...]] = field(
         default_factory=dict, init=False
     )
@@ -84,7 +85,7 @@ class Step:
         formula: Callable[[Mapping[int, Tensor]], Sequence[Tensor | None]],
     ) -> Pullback:
         """`formula` takes the tensors by source."""
-        targets = _bits(wanted)
+        targets = bits(wanted)
         values = (*self.inputs, *self.outputs)
         dtypes = [(*self.outputs, *values, *values)[source] for source in sources]
         dtypes += [self.inputs[target] for target in targets]
@@ -103,7 +104,17 @@ class Step:
         return Pullback(targets, tuple(read), step)
 
 
-class Forward(Step):
+class OpStep(Step):
+    """The op itself, which has an operator of its own."""
+
+    name: str
+
+    def traced_facts(self) -> object:
+        """All that a compiled graph has built in. The kernels it looks up as it runs."""
+        raise NotImplementedError
+
+
+class Forward(OpStep):
     def __init__(self, name: str, op: _C.Op, signature: Signature, by_order: bool) -> None:
         tensors = sum(not is_scalar(parameter) for parameter in op._definition.parameters)
         parameters = (1 << len(signature.operands)) - (1 << tensors)
@@ -115,7 +126,6 @@ class Forward(Step):
         self._by_order = by_order
 
     def traced_facts(self) -> object:
-        """All that a compiled graph has built in. The kernels it looks up as it runs."""
         gradients = filter(None, (*self._signature.gradients, self._signature.joint))
         flows = [
             (each.targets, each.sources, each.kernel and each.kernel.dtypes) for each in gradients
@@ -143,14 +153,14 @@ class Forward(Step):
         if joint and not joint.targets & ~wanted:
             chosen.append(joint)
             wanted &= ~joint.targets
-        chosen += filter(None, (single[index] for index in _bits(wanted)))
-        used = set(_bits(~unused % (1 << len(self.outputs))))
+        chosen += filter(None, (single[index] for index in bits(wanted)))
+        used = set(bits(~unused % (1 << len(self.outputs))))
         return tuple(
             self._pullback(
                 one.targets, unused, one.sources, one.kernel, partial(self._apply_formulas, one)
             )
             if one.kernel
-            else Pullback(_bits(one.targets), tuple(one.sources), None)
+            else Pullback(bits(one.targets), tuple(one.sources), None)
             for one in chosen
             if not used.isdisjoint(one.sources)
         )
@@ -167,7 +177,7 @@ class Forward(Step):
         }
         values = len(self.inputs) + len(self.outputs)
         results = []
-        for target in _bits(gradient.targets):
+        for target in bits(gradient.targets):
             single = self._signature.gradients[target]
             assert single and single.formula
             # A source that the joint kernel lacks is one whose value the formula doesn't read.
@@ -220,7 +230,7 @@ class _Derivative(Step):
 
     def _pullback_to(self, wanted: int, unused: int) -> Pullback:
         sources = range(len(self.outputs) + len(self.inputs))
-        formula = partial(self._differentiate, _bits(wanted))
+        formula = partial(self._differentiate, bits(wanted))
         return self._pullback(wanted, unused, sources, None, formula)
 
     def _unreached(self, results: int, unused: int) -> int:
@@ -235,7 +245,7 @@ class _Derivative(Step):
     ) -> Sequence[Tensor | None]:
         inputs = [given[len(self.outputs) + i] for i in range(len(self.inputs))]
         roots = [
-            (_conform(result, given[i]), given[i])
+            (conform(result, given[i]), given[i])
             for i, result in enumerate(self.formula(inputs))
             if i in given and result is not None and result.requires_grad
         ]
@@ -245,12 +255,12 @@ class _Derivative(Step):
         return tuple(_C.run_backward(results, grads, tuple(inputs[i] for i in targets), True))
 
 
-def _conform(result: Tensor, grad: Tensor) -> Tensor:
+def conform(result: Tensor, grad: Tensor) -> Tensor:
     """A formula may give a complex value for a real input, or the reverse."""
     if result.dtype.kind == "c" and grad.dtype.kind != "c":
         result = core_op("real")(result)
     return result if result.dtype == grad.dtype else cast(result, grad.dtype)
 
 
-def _bits(mask: int) -> tuple[int, ...]:
+def bits(mask: int) -> tuple[int, ...]:
     return tuple(index for index in range(mask.bit_length()) if mask >> index & 1)

@@ -1,0 +1,243 @@
+"""An op with a signature at one dtype, and its derivatives of every order, as steps.
+
+Core axes come last. The op's inputs are its arguments, its parameters, and a tensor as long as each
+dimension that only results have. Its outputs are its results, and what it saves for backward.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import Context
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from opforge_core import _C
+from opforge_core._C import Tensor
+from opforge_core._catalogue import core_op
+from opforge_core._dispatch.fused.backward import gradients_of
+from opforge_core._dispatch.fused.call import FusedCall, planned_call
+from opforge_core._dispatch.fused.tables import FusedOp
+from opforge_core._dtypes import kind_of
+from opforge_core._faces.promotion import DType
+from opforge_core._faces.torch.steps import OpStep, Pullback, Step, bits, conform
+from opforge_core._modes import call_with
+from opforge_core._tables import Definition, Parameter, Signature
+
+# It takes the inputs, and outputs that it may compute into. None stands for zeros.
+Formula = Callable[[Sequence[Tensor], Sequence[Tensor]], Sequence[Tensor | None]]
+
+
+@contextmanager
+def located(name: str) -> Iterator[None]:
+    try:
+        yield
+    except np.exceptions.AxisError as error:
+        raise np.exceptions.AxisError(error.axis, error.ndim, name) from None  # type: ignore[arg-type]
+    except (IndexError, ValueError) as error:
+        error.args = (f"{name}: {error}",)
+        raise
+
+
+class BlockStep(Step):
+    ranks: tuple[int | None, ...]  # each input's number of core axes; None if it has no batch
+
+
+class FusedForward(OpStep, BlockStep):
+    def __init__(
+        self, name: str, op: FusedOp, definition: Definition, signature: Signature
+    ) -> None:
+        self.name, self.op = name, op
+        self._definition, self._signature = definition, signature
+        self._variant = op.variants[signature.dtype.name]
+        is_axis = {"axis": op.takes_axis}.get
+        self.settings = [p for p in definition.parameters if p.convert and not is_axis(p.name)]
+        given = {each for core in op.shapes.arguments for each in core}
+        self.lengths = [each for each in op.shapes.dimensions if each not in given]
+        others = (*map(_dtype_of, self.settings), *[np.dtype(bool)] * len(self.lengths))
+        saved = self._variant.saved if self._variant.loop.capsule is not None else {}
+        super().__init__(
+            f"{name}/{signature.dtype}",
+            signature.operands + others,
+            (*signature.results, *saved.values()),
+            (1 << len(others)) - 1 << len(op.tensors),
+        )
+        self.saved = len(saved)
+        self.ranks = (*map(len, op.shapes.arguments), *[None] * len(others))
+        self._output_names = (*op.results, *saved)
+
+    def traced_facts(self) -> object:
+        shapes, gradients = self.op.shapes, self._variant.gradients
+        flows = [(targets, each.sources, bool(each.formula)) for targets, each in gradients.items()]
+        forms = self.inputs, self.outputs, shapes.arguments, shapes.results, self._output_names
+        return forms, self._definition.promotion, flows
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        count = len(self.op.results)
+        results, saved = tuple(outputs[:count]), tuple(outputs[count:])
+        with located(self.op.name):
+            call, arguments = self._planned(inputs)
+            for name, result in zip(self.op.results, results, strict=True):
+                if result.shape != call.shapes[name]:
+                    raise ValueError(
+                        f"a result has shape {call.shapes[name]}, but the lengths given to the "
+                        f"raw operator make it {result.shape}"
+                    )
+            if call.is_empty:
+                for each in saved:
+                    _store(each, None)
+            else:
+                Context().run(call.fill, arguments, results, saved)
+
+    def _planned(self, inputs: Sequence[Tensor]) -> tuple[FusedCall, tuple[Tensor, ...]]:
+        count = len(self.op.tensors)
+        arguments = tuple(map(_clamped, inputs[:count], self.inputs))
+        values = {
+            parameter.name: parameter.convert(tensor.item(), 0)
+            for parameter, tensor in zip(self.settings, inputs[count:], strict=False)
+            if parameter.convert
+        }
+        settings = tuple([values.get(name, -1) for name in self.op.settings])  # -1 for `axis`
+        return planned_call(self.op, self._signature, "cpu", arguments, settings), arguments
+
+    def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
+        op, outputs, inputs = self.op, len(self.outputs), len(self.inputs)
+        grads = {
+            name: i
+            for i, name in enumerate(op.grads)
+            if not unused >> i & 1 and kind_of(self.outputs[i]) in "fc"
+        }
+        gradients = {
+            i: each
+            for i in bits(wanted & ~self.parameters)
+            if (each := self._variant.gradients.get((op.tensors[i],)))
+            and (grads.keys() & each.sources or not op.grads.keys() & each.sources)
+        }
+        if not gradients:
+            return ()
+        read = {name for each in gradients.values() for name in each.sources}
+        # The arguments and parameters come first, so that they plan the call.
+        places = {
+            name: outputs + i + (0 if name in read else inputs + outputs)
+            for i, name in enumerate(op.tensors)
+        }
+        places |= {p.name: outputs + i for i, p in enumerate(self.settings, len(op.tensors))}
+        places |= {name: i for name, i in grads.items() if name in read}
+        places |= {n: outputs + inputs + i for i, n in enumerate(self._output_names) if n in read}
+
+        ranks = [*map(len, op.shapes.results), *[0] * self.saved]
+        all_ranks = [*ranks, *self.ranks, *ranks, *self.ranks]
+        dtypes = [*self.outputs, *self.inputs] * 2
+        # Op by op, only a written formula reads a result, and none reads what was saved.
+        is_written = any(each.formula for each in gradients.values())
+        varying = read & {*op.tensors, *grads, *(op.results if is_written else ())}
+        names = [name if name in read else None for name in places]
+        targets, sources = tuple(gradients), tuple(places.values())
+        step = BlockDerivative(
+            f"{self.key}/{wanted}-{unused}:{','.join(map(str, sources))}",
+            tuple(dtypes[source] for source in sources),
+            tuple(self.inputs[target] for target in targets),
+            sum((name not in varying) << i for i, name in enumerate(places)),
+            tuple(all_ranks[source] for source in sources),
+            targets,
+            partial(self._gradients, targets, names),
+        )
+        return (Pullback(targets, sources, step),)
+
+    def _gradients(
+        self,
+        targets: tuple[int, ...],
+        names: Sequence[str | None],
+        inputs: Sequence[Tensor],
+        outs: Sequence[Tensor],
+    ) -> Sequence[Tensor | None]:
+        call, arguments = self._planned(inputs)
+        pairs = zip(names, (*arguments, *inputs[len(arguments) :]), strict=True)
+        values = {name: tensor for name, tensor in pairs if name}
+        wanted = tuple([self.op.tensors[i] for i in targets])
+        gradients = gradients_of(call, tuple([(i, inputs[i].dtype) for i in targets]))
+        return gradients.compute(wanted, values, dict(zip(wanted, outs, strict=False)))
+
+
+@dataclass(eq=False)
+class BlockDerivative(BlockStep):
+    ranks: tuple[int | None, ...]
+    models: tuple[int, ...]  # for each output, the input whose shape and dtype it has
+    formula: Formula
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        # The caller's opforge grad mode and hooks are not meant for this graph.
+        Context().run(call_with, _C.grad_mode, False, self._fill, inputs, outputs)
+
+    def _fill(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        for output, result in zip(outputs, self.formula(inputs, outputs), strict=True):
+            if result is not output:
+                _store(output, result)
+
+    def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
+        targets = tuple(
+            i for i in bits(wanted & ~self.parameters) if kind_of(self.inputs[i]) in "fc"
+        )
+        if not targets:
+            return ()
+        count = len(self.outputs)
+        used = bits(~unused % (1 << count))
+        sources = (*used, *range(count, count + len(self.inputs)))
+        step = BlockDerivative(
+            f"{self.key}/{wanted}-{unused}:{','.join(map(str, sources))}",
+            (*(self.outputs[i] for i in used), *self.inputs),
+            tuple(self.inputs[target] for target in targets),
+            self.parameters << len(used),
+            (*(self.ranks[self.models[i]] for i in used), *self.ranks),
+            tuple(len(used) + target for target in targets),
+            partial(self._differentiate, targets, used),
+        )
+        return (Pullback(targets, sources, step),)
+
+    def _differentiate(
+        self,
+        targets: tuple[int, ...],
+        used: tuple[int, ...],
+        given: Sequence[Tensor],
+        _: Sequence[Tensor],
+    ) -> Sequence[Tensor | None]:
+        inputs = [
+            each.detach().requires_grad_(True) if i in targets and not each.requires_grad else each
+            for i, each in enumerate(given[len(used) :])
+        ]
+
+        def evaluate() -> list[tuple[Tensor, Tensor]]:
+            found = self.formula(inputs, ())
+            return [
+                (conform(result, grad), grad)
+                for i, grad in zip(used, given, strict=False)
+                if (result := found[i]) is not None and result.requires_grad
+            ]
+
+        if not (roots := call_with(_C.grad_mode, True, evaluate)):
+            return [None] * len(targets)
+        results, grads = zip(*roots, strict=True)
+        leaves = tuple(inputs[i] for i in targets)
+        return tuple(_C.run_backward(results, grads, leaves, _C.grad_mode.get()))
+
+
+def _dtype_of(parameter: Parameter) -> DType:
+    assert parameter.convert
+    try:
+        return np.dtype(np.float64 if type(parameter.convert(0, 0)) is float else np.int64)
+    except TypeError:
+        return np.dtype(bool)
+
+
+def _clamped(tensor: Tensor, wanted: DType) -> Tensor:
+    """A cast would make a huge index a valid negative one."""
+    if tensor.dtype != np.uint64 or wanted != np.int64:
+        return tensor
+    clamped: Tensor = core_op("minimum")(tensor, 2**63 - 1)
+    return clamped
+
+
+def _store(output: Tensor, value: Tensor | None) -> None:
+    _C.copy_into(
+        output, _C.empty((), bool, "cpu", True) if value is None else conform(value, output)
+    )
