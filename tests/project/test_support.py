@@ -96,6 +96,13 @@ def test_a_packs_table(tmp_path, run):
             "f: float32 gives float64, not float32",
             False,
         ),
+        (
+            "    out:",
+            "    signature: (n)->(n)\n    out:",
+            "f: the core dimensions are (n)->(n), not none",
+            False,
+        ),
+        ("2.0}", "2.0, more: float = None}", "f: removed support for calls as a ufunc", False),
         ("    out:", "    namespace: inner\n    out:", "f: removed namespace main", False),
     ],
 )

@@ -23,7 +23,11 @@ def describe(plan: OpPlan) -> dict[str, object]:
         for p in op.public_parameters
     ]
     # Left out where empty, as in the manifests that are older than they are.
-    optional = {"aliases": [alias.value for alias in op.aliases], "inplace": bool(op.in_place)}
+    optional = {
+        "aliases": [alias.value for alias in op.aliases],
+        "inplace": bool(op.in_place),
+        "core_dimensions": op.core and str(op.core),
+    }
     return {key: value for key, value in optional.items() if value} | {
         "kind": op.kind.value,
         "namespaces": op.namespaces,

@@ -1,5 +1,6 @@
 """`opforge diff`: what one release adds to another, and what would break a caller."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -62,7 +63,20 @@ def _of_op(old: Entry, new: Entry) -> Iterator[Change]:
         yield Change(
             True, f"it is of kind {new['kind']}, not {old['kind']}, which changes aliasing"
         )
+    if _core_dimensions(old) != _core_dimensions(new):
+        now, was = (each.get("core_dimensions", "none") for each in (new, old))
+        yield Change(True, f"the core dimensions are {now}, not {was}")
     yield from _of_parameters(old["parameters"], new["parameters"])
+
+
+def _core_dimensions(entry: Entry) -> str:
+    """With the names numbered, since a caller doesn't see them."""
+    numbers: dict[str, str] = {}
+    return re.sub(
+        r"[^\W\d]\w*",
+        lambda name: numbers.setdefault(name[0], f"#{len(numbers)}"),
+        str(entry.get("core_dimensions", "")),
+    )
 
 
 def _differentiable_as_in(new: Entry, old: Entry) -> list[str]:
@@ -76,11 +90,13 @@ def _own_names(parameters: list[Entry]) -> dict[str, str]:
 
 
 def _abilities(entry: Entry) -> list[str]:
-    has_faces = entry["kind"] == "elementwise" and "main" in entry["namespaces"]
-    has_faces = has_faces and all(p["role"] != "setting" for p in entry["parameters"])
+    parameters = entry["parameters"]
+    is_plain = entry["kind"] == "elementwise" and all(p["role"] != "setting" for p in parameters)
+    has_faces = (is_plain or entry["kind"] == "fused") and "main" in entry["namespaces"]
     abilities = {
         "meta": not entry["shape_needs_values"],
         "NumPy and PyTorch": has_faces,
+        "calls as a ufunc": has_faces and all(p.get("default") != "None" for p in parameters),
         "calls in place": entry.get("inplace"),
     }
     return [name for name, has in abilities.items() if has]
