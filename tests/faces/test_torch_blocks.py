@@ -62,6 +62,12 @@ peak:
   args: [x]
   results: [square, place: int64]
   kernel: max(x) ** 2, argmax(x)
+roots:
+  signature: (n)->(n),()
+  args: [x]
+  results: [each, size]
+  kernel: sqrt(x), sum(x * x)
+  backward: {x: grad.each / (2 * result.each) + 2 * grad.size * x}
 frozen:
   signature: (n),(n)->()
   args: [x, y]
@@ -392,6 +398,13 @@ def test_what_has_no_gradient(torch, face):
     # The result that is unused has an infinite slope.
     (grad,) = torch.autograd.grad(face.ends(x, 1).tail.sum(), x)
     assert grad.tolist() == [0, pytest.approx(x[1].cos().item())]
+
+
+def test_a_written_formula_that_reads_one_of_several_results(torch, face):
+    x = torch.tensor([0.0, 1.0], dtype=torch.float64, requires_grad=True)
+    (first,) = torch.autograd.grad(face.roots(x).size, x, create_graph=True)
+    assert torch.autograd.grad(first.sum(), x)[0].tolist() == [2, 2]
+    assert torch.autograd.gradgradcheck(face.roots, (x + 1,), check_fwd_over_rev=True)
 
 
 def test_blocks_of_no_elements(torch, face):

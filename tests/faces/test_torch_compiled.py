@@ -69,6 +69,14 @@ def test_forward_mode_inside_a_graph(torch, builtins, backend):
         torch.testing.assert_close(found, 1 + x.cos())
 
 
+def test_inductor_refuses_a_tangent_from_outside(torch, builtins):
+    from torch.autograd import forward_ad
+
+    compiled = torch.compile(lambda x: builtins.sin(x) + x, fullgraph=True)
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="outside torch.compile"):
+        compiled(forward_ad.make_dual(torch.ones(3), torch.ones(3)))
+
+
 def test_the_disk_cache_tells_builds_apart(tmp_path):
     code = (
         "import torch, rebuilt.torch\n"

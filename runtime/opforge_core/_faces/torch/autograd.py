@@ -30,20 +30,20 @@ def apply(step: Step, inputs: Sequence[Tensor]) -> Outputs:
         if not library.is_plain(inputs):
             # The operator looks for tangents itself, where an export doesn't record the search.
             return library.dispatch(step, inputs)
-        if not _has_tangent(inputs):
+        if not has_tangent(inputs):
             return tuple(memory.compute(step, inputs))
     return OpforgeStep.apply(step, *inputs)  # type: ignore[no-any-return]
 
 
 def needs_derivative(inputs: Sequence[Tensor]) -> bool:
-    return _needs_gradient(inputs) or _has_tangent(inputs)
+    return _needs_gradient(inputs) or has_tangent(inputs)
 
 
 def _needs_gradient(inputs: Sequence[Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
 
 
-def _has_tangent(inputs: Sequence[Tensor]) -> bool:
+def has_tangent(inputs: Sequence[Tensor]) -> bool:
     # A compiled graph enters the one dual level without telling torch.autograd.forward_ad.
     return torch._C._is_fwd_grad_enabled() and any(
         torch._unpack_dual(tensor, 0)[1] is not None

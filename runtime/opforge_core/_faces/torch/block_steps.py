@@ -15,7 +15,7 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
-from opforge_core._dispatch.fused.backward import gradients_of
+from opforge_core._dispatch.fused.backward import gradients_of, record
 from opforge_core._dispatch.fused.call import FusedCall, planned_call
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._dtypes import kind_of
@@ -116,6 +116,13 @@ class FusedForward(OpStep, BlockStep):
         if not gradients:
             return ()
         read = {name for each in gradients.values() for name in each.sources}
+        # Op by op, only a written formula reads a result, and none reads what was saved.
+        is_written = any(each.formula for each in gradients.values())
+        followed = read.intersection(op.results if is_written else ())
+        # Zeros sent to one of several results would make it count as used. So higher orders
+        # compute those again, in opforge's own graph.
+        if repeats := bool(followed and op.results[1:]):
+            read, followed = read.union(op.tensors), set()
         # The arguments and parameters come first, so that they plan the call.
         places = {
             name: outputs + i + (0 if name in read else inputs + outputs)
@@ -128,9 +135,7 @@ class FusedForward(OpStep, BlockStep):
         ranks = [*map(len, op.shapes.results), *[0] * self.saved]
         all_ranks = [*ranks, *self.ranks, *ranks, *self.ranks]
         dtypes = [*self.outputs, *self.inputs] * 2
-        # Op by op, only a written formula reads a result, and none reads what was saved.
-        is_written = any(each.formula for each in gradients.values())
-        varying = read & {*op.tensors, *grads, *(op.results if is_written else ())}
+        varying = read & {*op.tensors, *grads, *followed}
         names = [name if name in read else None for name in places]
         targets, sources = tuple(gradients), tuple(places.values())
         step = BlockDerivative(
@@ -140,7 +145,7 @@ class FusedForward(OpStep, BlockStep):
             sum((name not in varying) << i for i, name in enumerate(places)),
             tuple(all_ranks[source] for source in sources),
             targets,
-            partial(self._gradients, targets, names),
+            partial(self._gradients, targets, names, repeats),
         )
         return (Pullback(targets, sources, step),)
 
@@ -148,12 +153,17 @@ class FusedForward(OpStep, BlockStep):
         self,
         targets: tuple[int, ...],
         names: Sequence[str | None],
+        repeats: bool,
         inputs: Sequence[Tensor],
         outs: Sequence[Tensor],
     ) -> Sequence[Tensor | None]:
         call, arguments = self._planned(inputs)
         pairs = zip(names, (*arguments, *inputs[len(arguments) :]), strict=True)
         values = {name: tensor for name, tensor in pairs if name}
+        if repeats and _C.grad_mode.get():
+            results, saved = call.forward(arguments, ())
+            record(call, arguments, results, saved)
+            values.update(zip(self.op.results, results, strict=True))
         wanted = tuple([self.op.tensors[i] for i in targets])
         gradients = gradients_of(call, tuple([(i, inputs[i].dtype) for i in targets]))
         return gradients.compute(wanted, values, dict(zip(wanted, outs, strict=False)))

@@ -3,8 +3,10 @@
 # mypy: allow-untyped-calls
 
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
@@ -69,6 +71,12 @@ def _trace(step: Step, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     return memory.allocate(step, inputs)
 
 
+def _is_called_by_inductor() -> bool:
+    frames = islice(traceback.walk_stack(sys._getframe()), 5)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    return any(name.startswith("torch._inductor.runtime.compile_tasks.") for name in modules)
+
+
 def _define(
     name: str,
     schema: str,
@@ -91,6 +99,11 @@ def _define(
             raise NotImplementedError(
                 f"torch.func cannot differentiate the raw operator {name}; "
                 "call the function of that name in the pack's torch module"
+            )
+        if autograd.has_tangent(inputs) and _is_called_by_inductor():
+            raise NotImplementedError(
+                f"{name}: Inductor's kernels would drop part of the tangent of a dual tensor made "
+                "outside torch.compile; make it inside the compiled function, or use torch.func.jvp"
             )
         parameters = [each for i, each in enumerate(inputs) if step.parameters >> i & 1]
         if isinstance(step, OpStep) and autograd.needs_derivative(parameters):
