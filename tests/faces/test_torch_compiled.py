@@ -73,7 +73,7 @@ def test_inductor_refuses_a_tangent_from_outside(torch, builtins):
     from torch.autograd import forward_ad
 
     compiled = torch.compile(lambda x: builtins.sin(x) + x, fullgraph=True)
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="outside torch.compile"):
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="made outside"):
         compiled(forward_ad.make_dual(torch.ones(3), torch.ones(3)))
 
 
@@ -81,13 +81,13 @@ def test_the_disk_cache_tells_builds_apart(tmp_path):
     code = (
         "import torch, rebuilt.torch\n"
         "x = torch.full((2,), 3.0, requires_grad=True)\n"
-        "torch.compile(lambda x: torch.ops.rebuilt.f(x))(x).sum().backward()\n"
+        "torch.compile(lambda x: torch.ops.rebuilt.f(x) * 2)(x).sum().backward()\n"
         "y = torch.compile(lambda x: rebuilt.torch.g(x) * 2)(x.detach())\n"
         "print(x.grad[1].item(), y.dtype, y[1].item())"
     )
     builds = [
-        ("x + 1", "same", "1.0 torch.float32 6.0"),
-        ("x * x", "float64", "6.0 torch.float64 6.0"),
+        ("x + 1", "same", "2.0 torch.float32 6.0"),
+        ("x * x", "float64", "12.0 torch.float64 6.0"),
     ]
     for kernel, result, expected in builds:
         spec, folder = tmp_path / "pack.yaml", tmp_path / result

@@ -29,8 +29,18 @@ def samples():
             )
 
 
+def with_fused_example(code, build_pack):
+    """Only the ops that the code imports are built, so they get a pack of another name."""
+    if names := re.findall(r"from fused\.\w+ import (\w+)", code):
+        spec = yaml.safe_load((ROOT / "examples/example-fused.yaml").read_text(encoding="utf-8"))
+        spec |= {"pack": "sampled", "ops": {name: spec["ops"][name] for name in names}}
+        build_pack(yaml.safe_dump(spec, sort_keys=False))
+    return code.replace("from fused.", "from sampled.")
+
+
 @pytest.mark.parametrize("code", list(samples()))
-def test_python_samples(code, shrink, capsys):
+def test_python_samples(code, shrink, build_pack, capsys):
+    code = with_fused_example(code, build_pack)
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
