@@ -147,7 +147,7 @@ sources = files(
 compiler = meson.get_compiler('c')
 flags = ['-O3', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
 if compiler.get_id() == 'gcc'
-  flags += ['--param=vect-epilogues-nomask=0', '-fschedule-insns', '-fsched-pressure']
+  flags += ['--param=vect-epilogues-nomask=0', '-fschedule-insns', '-fsched-pressure', '-falign-loops=32']
 endif
 flags += get_variable('opforge_kernel_flags', [])
 

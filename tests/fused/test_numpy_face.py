@@ -140,6 +140,12 @@ def test_same_bits_as_the_op_in_any_layout(pack, name):
         assert_array_equal(result, getattr(pack, name)(*arguments).numpy(), strict=True)
 
 
+def test_a_masked_array_is_refused(face):
+    x = np.ma.array([[0.0, 1e20, 2]], mask=[[0, 1, 0]])
+    with pytest.raises(TypeError, match="rms_norm: a masked array would lose its mask"):
+        face.rms_norm(x, np.ones(3), 0.5)
+
+
 def test_axis_and_axes(face):
     x, weight, a = normal(5, 6, 7), normal(5), normal(3, 2, 4)
     wanted = rms_norm(np.moveaxis(x, 0, -1), weight, 0.5)

@@ -31,7 +31,10 @@ def test_a_wheel_builds_packs_and_projects(tmp_path):
     (wheel,) = tmp_path.glob("opforge-*.whl")
     names = zipfile.ZipFile(wheel).namelist()
     packages = {name.split("/")[0] for name in names if ".dist-info" not in name}
-    assert packages == {"opforge", "opforge_codegen", "opforge_core", "opforge_ops"}
+    assert packages == {
+        "opforge",
+        *(f"opforge_{part}" for part in ("codegen", "core", "ops", "testing")),
+    }
     assert not [name for name in names if "__pycache__" in name]
     run(python, "-m", "pip", "install", f"{wheel}[test]")
 

@@ -54,7 +54,11 @@ py.extension_module(
     'autograd/saved.c',
   ),
   # An array of Tensor pointers is passed as one of PyObject pointers, as in CPython itself.
-  c_args: ['-fno-strict-aliasing', '-fno-trapping-math', '-isystem', numpy_include.stdout().strip()],
+  # A short loop that crosses a cache line is a fifth slower.
+  c_args: [
+    '-fno-strict-aliasing', '-fno-trapping-math', '-falign-loops=32',
+    '-isystem', numpy_include.stdout().strip(),
+  ],
   include_directories: opforge_include,
   dependencies: [dependency('threads'), meson.get_compiler('c').find_library('m', required: false)],
   install: true,

@@ -13,7 +13,13 @@ FLAGS = ("-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
 
 # A second, narrower vector loop for the tail nearly doubles GCC's compile time. Scheduling
 # interleaves the independent chains of a kernel that is too long for the CPU to reorder.
-GCC_FLAGS = ("--param=vect-epilogues-nomask=0", "-fschedule-insns", "-fsched-pressure")
+# A short loop is slower if it crosses a cache line.
+GCC_FLAGS = (
+    "--param=vect-epilogues-nomask=0",
+    "-fschedule-insns",
+    "-fsched-pressure",
+    "-falign-loops=32",
+)
 
 _AVX2 = ("-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mtune=haswell")
 _AVX512 = ("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mavx512cd")

@@ -81,11 +81,12 @@ static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *wal
 /* There is room for one more pointer before `pointers`. */
 static void run_block(const Kernel *kernel, const Blocks *blocks, Py_ssize_t n, char **pointers)
 {
-    pointers[-1] = (char *)&blocks->singles;
-    if (blocks->singles)
+    if (blocks->singles) {
+        pointers[-1] = (char *)&blocks->singles;
         kernel->loop_with_singles(n, pointers - 1);
-    else
+    } else {
         kernel->loop(n, pointers);
+    }
 }
 
 static void run_within_rows(const Kernel *kernel, const Walk *walk, const Memory *operands,
@@ -94,13 +95,16 @@ static void run_within_rows(const Kernel *kernel, const Walk *walk, const Memory
     const DType *dtypes = kernel->dtypes;
     const Py_ssize_t *steps = walk->strides[0];
     char *list[1 + MAX_OPERANDS], **pointers = list + 1;
+    bool lies_in_place[MAX_OPERANDS]; /* in a row that is aligned */
+    for (int i = 0; i < walk->operands; i++)
+        lies_in_place[i] = is_array(operands[i], NULL, steps[i], dtypes[i]);
     Cursor cursor;
     walk_seek(walk, first, &cursor);
     for (Py_ssize_t start = first, n; start < end; start += n) {
         n = Py_MIN(Py_MIN(blocks->capacity, end - start), walk->shape[0] - cursor.index[0]);
         for (int i = 0; i < walk->operands; i++) {
             char *data = operands[i].data + cursor.offsets[i];
-            bool is_ready = is_array(operands[i], data, steps[i], dtypes[i]);
+            bool is_ready = lies_in_place[i] && is_aligned((uintptr_t)data, dtypes[i]);
             pointers[i] = is_ready ? data : blocks->arrays[i];
             if (!is_ready && i < kernel->inputs && !blocks->constant[i])
                 casts[operands[i].dtype][dtypes[i]](n, data, steps[i], pointers[i],

@@ -83,6 +83,19 @@ static int complete_dimensions(PyUFuncObject *ufunc, npy_intp *lengths)
     return PyErr_Occurred() ? -1 : 0;
 }
 
+static vectorcallfunc numpy_call;
+
+/* NumPy would compute a block from its hidden elements too, and then mask only those. */
+static PyObject *call_unless_masked(PyObject *ufunc, PyObject *const *args, size_t flags, PyObject *names)
+{
+    for (Py_ssize_t i = 0; i < PyVectorcall_NARGS(flags); i++) {
+        if (PyArray_Check(args[i]) && !PyArray_CheckExact(args[i]) && PyObject_HasAttrString(args[i], "mask"))
+            return PyErr_Format(PyExc_TypeError, "%s: a masked array would lose its mask; use its filled() first",
+                                ((PyUFuncObject *)ufunc)->name);
+    }
+    return numpy_call(ufunc, args, flags, names);
+}
+
 PyObject *py_make_callback_ufunc(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *name, *doc, *order, *signature;
@@ -99,6 +112,10 @@ PyObject *py_make_callback_ufunc(PyObject *Py_UNUSED(module), PyObject *args)
     if (!ufunc)
         return NULL;
     ufunc->obj = Py_NewRef(args);
+    if (ufunc->core_enabled) {
+        numpy_call = ufunc->vectorcall;
+        ufunc->vectorcall = call_unless_masked;
+    }
     /* NumPy's own flags, less the one that lets an output be the very array that an input is. */
     for (int i = ufunc->nin; ufunc->core_enabled && i < ufunc->nargs; i++)
         ufunc->op_flags[i] = NPY_ITER_WRITEONLY | NPY_ITER_UPDATEIFCOPY | NPY_ITER_ALIGNED |
