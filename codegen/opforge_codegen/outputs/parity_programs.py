@@ -13,7 +13,7 @@ from opforge_codegen.ir.kernel import FoldKernel, Kernel, Stage
 from opforge_codegen.ir.model import BUILTIN_PACK, QUICK, Kind, Op
 from opforge_codegen.passes.library import Scope
 from opforge_codegen.passes.planning.plan import OpPlan
-from opforge_codegen.targets.python.data import Construct, source
+from opforge_codegen.targets.python.data import Construct
 
 _WIDEST_STEP = 68  # with its name and indent, that fills a line
 
@@ -39,7 +39,7 @@ def programs_of(plan: OpPlan, scope: Scope) -> dict[str, Construct]:
         by_key.setdefault("solves", {})[category] = Stage(inputs, residual.results)
     stages = {}
     for key, variants in by_key.items():
-        if len({_shape_of(stage) for stage in variants.values()}) == 1:
+        if len(variants) == 1 or len({_shape_of(stage) for stage in variants.values()}) == 1:
             stages[key] = next(iter(variants.values()))
         else:
             stages |= {f"{key}.{variant}": stage for variant, stage in variants.items()}
@@ -73,7 +73,7 @@ def _written_gradients(plan: OpPlan, scope: Scope) -> dict[str, Stage]:
 
 def _shape_of(stage: Stage) -> str:
     """Equal for stages that differ only in which fold their inputs come from."""
-    return source(_program(stage, {}))
+    return repr(_program(stage, {}))
 
 
 def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
@@ -96,11 +96,13 @@ def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
             is_plain = not isinstance(node.value, str | tuple)
             spelt[node] = node.value if is_plain else ("literal", node.value)
             continue
-        nested = [each for each in dict.fromkeys(node.operands) if isinstance(spelt[each], tuple)]
-        nested.sort(key=lambda each: len(repr(spelt[each])))
-        while nested and len(repr(step(node))) > _WIDEST_STEP:
-            name(nested.pop())
         spelt[node] = step(node)
+        nested = [each for each in node.operands if isinstance(spelt[each], tuple)]
+        if nested and len(repr(spelt[node])) > _WIDEST_STEP:
+            nested = sorted(dict.fromkeys(nested), key=lambda each: len(repr(spelt[each])))
+            while nested and len(repr(spelt[node])) > _WIDEST_STEP:
+                name(nested.pop())
+                spelt[node] = step(node)
         if node.operands and (uses[node] > 1 or node in labels):
             name(node)
     inputs, outputs = (tuple(map(spelt.get, each)) for each in (stage.inputs, stage.results))

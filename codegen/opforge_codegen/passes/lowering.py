@@ -159,6 +159,8 @@ class Builder:
 
     def lower(self, root: Node) -> Operand:
         lowered = self._lowered
+        if root in lowered:
+            return lowered[root]
         for node in graph.walk(root, lambda node: node not in lowered):
             if node not in lowered:
                 value = self._lower(node)

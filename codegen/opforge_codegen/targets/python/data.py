@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 _WIDTH = 100
@@ -88,6 +89,7 @@ def _float(value: float) -> str:
     return repr(value).replace("e+", "e") if math.isfinite(value) else f'float("{value}")'
 
 
+@lru_cache(maxsize=4096)
 def string_literal(text: str) -> str:
     return f'"{escaped(text)}"'
 
