@@ -42,6 +42,8 @@ def fastest(
     best = dict.fromkeys(timers, math.inf)
     for _ in range(_ROUNDS):
         for name, timer in timers.items():
+            # Untimed, since the last contender may still be freeing memory in another thread.
+            timer.timeit(1)
             best[name] = min(best[name], timer.timeit(repeats[name]) / repeats[name])
     return best
 
