@@ -393,7 +393,7 @@ ops:
     reference: opforge_testing.references.scalars.maximum
     ulp: 0
     examples:
-      - {x1: 4.0, x2: 4.0, gradient: {x1: 0.5, x2: 0.5}}
+      - {x1: 4.0, x2: 4.0, grad: 3, gradient: {x1: 1.5, x2: 1.5}}
       - {x1: [nan, 1], x2: [1, nan], result: [nan, nan]}
 
   minimum:
@@ -410,7 +410,7 @@ ops:
     reference: opforge_testing.references.scalars.minimum
     ulp: 0
     examples:
-      - {x1: 4.0, x2: 4.0, gradient: {x1: 0.5, x2: 0.5}}
+      - {x1: 4.0, x2: 4.0, grad: 3, gradient: {x1: 1.5, x2: 1.5}}
       - {x1: [nan, 1], x2: [1, nan], result: [nan, nan]}
 
   _at_least:
@@ -2133,6 +2133,7 @@ ops:
     domain: {divisor: [1, 1e6]}
     examples:
       - {x: [3e19, 0, 0, 0], centre: [0, 0, 0, 0], divisor: 4, result: 2.25e38, in: float32}
+      - {x: [4e19j, 0, 0, 0], centre: [1e19j, 0, 0, 0], divisor: 4, result: 2.25e38, in: complex64}
 
   _centre:
     <<: *summing_over

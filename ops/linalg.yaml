@@ -127,6 +127,7 @@ ops:
     cases:
       - {x: [2, 2, 2], n: 3}
       - {x: [2, 2], n: 0}
+      - {x: [1, 1, 2, 2], n: 2}
     examples:
       - {x: [[2.0, 1], [0, 4]], n: -2, result: [[0.25, -0.09375], [0, 0.0625]], gradient: {x: [[-0.171875, -0.09375], [-0.0078125, 0]]}}
 
@@ -627,6 +628,7 @@ ops:
       - {x: [1e-200, 1e200], ord: 0.5, result: 1e200, gradient: {x: [1e200, 1]}}
       - {x: [0.0, 4.0], ord: 0.5, result: 4, gradient: {x: [0, 1]}}
       - {x: [0.0, 4.0], ord: -2, result: 0, gradient: {x: [0, 0]}}
+      - {x: [inf, inf], ord: -2, result: inf}
       - {x: [0.0, 0.0], ord: 3, result: 0, gradient: {x: [0, 0]}}
 
   matrix_norm:

@@ -220,20 +220,28 @@ class Op:
         return is_rounded or self.setting("float") is not None
 
     @cached_property
+    def own_reach(self) -> list["Op"]:
+        """Itself, and the ops that it reaches, bar built-in ones. A variant may call its own op."""
+        reached = [self]
+        for caller in reached:
+            reached += [op for op in caller.callees if not op.is_builtin and op not in reached]
+        return reached
+
+    def _reached_steps(self) -> list[Any]:
+        programs = (program for op in self.own_reach for program in op.programs.values())
+        return [step for program in programs for step in program.all_steps()]
+
+    @cached_property
     def narrows(self) -> bool:
         """Whether it, or an op that it calls, names a dtype that a conversion may round to."""
-        if self.is_builtin:
-            return False
-        steps = [step for program in self.programs.values() for step in program.all_steps()]
+        steps = [] if self.is_builtin else self._reached_steps()
         named = [step[1] for step in steps if step[0] == "convert"]
         named += [step[1]() for step in steps if step[0] == "static" and not step[2:]]
-        return any(n in NARROW_DTYPES for n in named) or any(op.narrows for op in self.callees)
+        return any(name in NARROW_DTYPES for name in named)
 
     @cached_property
     def has_while(self) -> bool:
-        steps = (step for program in self.programs.values() for step in program.all_steps())
-        is_own = any(step[0] == "loop" and step[1].gives_up for step in steps)
-        return is_own or any(op.has_while for op in self.callees if not op.is_builtin)
+        return any(step[0] == "loop" and step[1].gives_up for step in self._reached_steps())
 
     @cached_property
     def calls_external(self) -> bool:

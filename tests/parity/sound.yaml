@@ -237,3 +237,13 @@ ops:
     dtypes: [float64]
     kernel: sin(x) if prim.rarely(x > 2) else x * x
     backward: auto
+
+  cubed_parts:
+    doc: One variant calls the other.
+    args: [x]
+    dtypes: [float64]
+    complex: true
+    kernel:
+      real: x * x * x
+      complex: complex(cubed_parts(x.real), cubed_parts(x.imag))
+    backward: auto

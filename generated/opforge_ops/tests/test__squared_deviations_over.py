@@ -26,6 +26,15 @@ OP = Op(
             result=2.25e38,
             dtype="float32",
         ),
+        Example(
+            {
+                "x": (complex(0.0, 4e19), 0, 0, 0),
+                "centre": (complex(0.0, 1e19), 0, 0, 0),
+                "divisor": 4,
+            },
+            result=2.25e38,
+            dtype="complex64",
+        ),
     ),
     programs={
         "start": program((), {}, (0.0, 0.0)),

@@ -14,7 +14,7 @@ OP = Op(
     reference="opforge_testing.references.scalars.minimum",
     ulp={"real": 0.0, "complex": 0.0},
     examples=(
-        Example({"x1": 4.0, "x2": 4.0}, gradients={"x1": 0.5, "x2": 0.5}),
+        Example({"x1": 4.0, "x2": 4.0}, gradients={"x1": 1.5, "x2": 1.5}, upstream=3),
         Example(
             {"x1": (float("nan"), 1), "x2": (1, float("nan"))},
             result=(float("nan"), float("nan")),

@@ -32,6 +32,7 @@ OP = Op(
         Example({"x": (1e-200, 1e200), "ord": 0.5}, result=1e200, gradients={"x": (1e200, 1)}),
         Example({"x": (0.0, 4.0), "ord": 0.5}, result=4, gradients={"x": (0, 1)}),
         Example({"x": (0.0, 4.0), "ord": -2}, result=0, gradients={"x": (0, 0)}),
+        Example({"x": (float("inf"), float("inf")), "ord": -2}, result=float("inf")),
         Example({"x": (0.0, 0.0), "ord": 3}, result=0, gradients={"x": (0, 0)}),
     ),
     cases=(

@@ -34,12 +34,8 @@ def _held(caller: Op, callee: Op) -> list[str]:
 
 @cache
 def holds_constants(op: Op) -> bool:
-    reached = [] if op.is_builtin else [op]
-    for caller in reached:
-        if any(_held(caller, callee) for callee in caller.callees):
-            return True
-        reached += [each for each in caller.callees if not each.is_builtin and each not in reached]
-    return op.narrows
+    callers = [] if op.is_builtin else op.own_reach
+    return op.narrows or any(_held(each, callee) for each in callers for callee in each.callees)
 
 
 @dataclass
