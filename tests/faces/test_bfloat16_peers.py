@@ -26,7 +26,8 @@ def test_memory_is_shared_with_pytorch(torch):
 
 
 def test_values_pass_to_and_from_jax():
-    jnp = pytest.importorskip("jax.numpy")
+    import jax.numpy as jnp
+
     theirs = jnp.asarray([0.1, -2, 3e38], jnp.bfloat16)
     for ours in (of.from_dlpack(theirs), of.asarray(theirs)):
         back = jnp.from_dlpack(ours * 1)

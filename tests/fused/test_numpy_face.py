@@ -1,5 +1,6 @@
 """Ops with a signature as generalized ufuncs, and elementwise ops with `requires` as ufuncs."""
 
+import importlib
 import pickle
 import re
 import subprocess
@@ -312,7 +313,7 @@ def test_pickles_by_module_and_name(pack):
 @pytest.mark.peers
 def test_xarray_and_dask_on_a_local_cluster(pack, monkeypatch):
     dask_array, distributed, xarray = map(
-        pytest.importorskip, ["dask.array", "distributed", "xarray"]
+        importlib.import_module, ["dask.array", "distributed", "xarray"]
     )
     monkeypatch.syspath_prepend(Path(pack.__file__).parents[1])
     face, x, weight, angle = pack.numpy, normal(40, 8), normal(8), normal(4)
