@@ -128,8 +128,9 @@ $(VENV)/.plugin: $(OPENCL)/pyproject.toml | $(RUN)
 	@touch $@
 
 # A stamp for each extra of pyproject.toml, installed with the build and run-time requirements.
+# An older pip, such as Debian 12's, can't pass meson its options.
 $(VENV)/.%: pyproject.toml | $(RUN)
 	@echo "installing the '$*' dependencies into $(VENV)"
 	@$(RUN) tools/requirements.py $* > $@.txt
-	@$(PIP) -r $@.txt
+	@$(PIP) -r $@.txt "pip>=23.1"
 	@touch $@
