@@ -10,8 +10,7 @@ from opforge_codegen.passes.planning.plan import PackPlan
 
 def _is_ufunc(op: Op) -> bool:
     """A ufunc has no way to leave out an input. The runtime finds the ops that aren't listed."""
-    has_signature = op.core is not None and op.is_public and op.path == op.name
-    return (has_faces(op) or has_signature) and not op.flags
+    return has_faces(op) and not op.flags
 
 
 def emit(pack: PackPlan) -> Iterator[Output]:

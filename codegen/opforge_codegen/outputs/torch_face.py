@@ -21,10 +21,6 @@ class _Function:
     is_fused: bool
 
 
-def has_torch_face(op: Op) -> bool:
-    return has_faces(op) or (op.kind is Kind.FUSED and op.is_public and op.path == op.name)
-
-
 def _operands(op: Op) -> tuple[str, ...]:
     """Core axes always come last, and a tensor gives each length that only results have."""
     names = [parameter.name for parameter in op.operands + op.settings]
@@ -69,6 +65,6 @@ def emit(pack: PackPlan) -> Iterator[Output]:
             op.kind is Kind.FUSED,
         )
         for plan in pack.ops
-        if has_torch_face(op := plan.op)
+        if has_faces(op := plan.op)
     ]
     yield render("torch.py.j2", "torch.py", pack, functions=functions, builtin_pack=BUILTIN_PACK)

@@ -12,6 +12,7 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._catalogue import BUILTIN_PACK, InPlace
+from opforge_core._dispatch.fused import tables_of
 from opforge_core._faces.array_functions import array_function
 from opforge_core._faces.promotion import is_scalar
 from opforge_core._faces.ufunc_callbacks import BlockCallbacks, run_checked, run_in_order
@@ -145,8 +146,7 @@ def _ufunc(op: _C.Op, name: str) -> np.ufunc:
         return ufunc
 
     if definition.facts.kind == "fused":
-        assert isinstance(definition.run, partial)
-        blocks = BlockCallbacks(op, definition.run.args[0])
+        blocks = BlockCallbacks(op, tables_of(definition))
         table = BlockTable(op.__name__, definition, blocks.inputs)
         return with_callback(table, blocks.run, blocks.signature, blocks.complete)
     kernels = LoopTable(op.__name__, definition)

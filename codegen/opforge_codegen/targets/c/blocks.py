@@ -214,16 +214,15 @@ class BlockPrinter:
         return self.trees.setdefault(combine, c_name(self._function_names[combine]))
 
     def call(self, function: Function, arguments: Sequence[str], label: str = "t") -> list[str]:
-        writer, name = self.writer, c_name(self._function_names[function])
-        if function.has_rare_inputs:
-            arguments, writer.uses_slow_path = [*arguments, "&slow_path"], True
+        writer = self.writer
+        writer.uses_slow_path |= function.has_rare_inputs
         if len(function.results) == 1:
-            code = f"{name}({', '.join(arguments)})"
+            code = self._printer.call_of(function, arguments, "&slow_path")
             return [writer.value(function.results[0].dtype, code, self._printer.identifier(label))]
         results = [self._fresh("t") for _ in function.results]
         pairs = zip(function.results, results, strict=True)
         writer.line(" ".join(f"{c_type(value.dtype)} {each};" for value, each in pairs))
-        writer.line(f"{name}({', '.join([*arguments, *(f'&{each}' for each in results)])});")
+        writer.line(self._printer.invocation(function, arguments, results, "&slow_path"))
         return results
 
     def _read(self, node: Node, at: Indices, is_valid: str | None = None) -> str:

@@ -70,9 +70,7 @@ class CPrinter(Printer):
         if value.function:
             is_fallback = value.form == "fallback"
             arguments = operands[2:] if is_fallback else operands
-            if value.function.has_rare_inputs:
-                arguments = [*arguments, "slow_path"]
-            call = f"{c_name(self.function_names[value.function])}({', '.join(arguments)})"
+            call = self.call_of(value.function, arguments, "slow_path")
             if is_fallback:
                 return f"(of_takes_slow_path({operands[0]}, slow_path) ? {call} : {operands[1]})"
             return call
@@ -96,16 +94,25 @@ class CPrinter(Printer):
         names, variables = Names((), self.reserved), iteration.bodies[-1].parameters[1:]
         return [names.fresh(self.identifier(v.name)) for v in variables[: iteration.variables]]
 
+    def call_of(
+        self,
+        function: Function,
+        arguments: Sequence[str],
+        slow_path: str,
+        targets: Sequence[str] = (),
+    ) -> str:
+        """`targets` get the results of a function that has several."""
+        given = [*arguments, slow_path] if function.has_rare_inputs else [*arguments]
+        given += [f"&{target}" for target in targets]
+        return f"{c_name(self.function_names[function])}({', '.join(given)})"
+
     def invocation(
         self, function: Function, arguments: Sequence[str], targets: Sequence[str], slow_path: str
     ) -> str:
         """A statement that assigns each of its results."""
-        name = c_name(self.function_names[function])
-        if function.has_rare_inputs:
-            arguments = [*arguments, slow_path]
         if len(targets) == 1:
-            return f"{targets[0]} = {name}({', '.join(arguments)});"
-        return f"{name}({', '.join([*arguments, *(f'&{target}' for target in targets)])});"
+            return f"{targets[0]} = {self.call_of(function, arguments, slow_path)};"
+        return f"{self.call_of(function, arguments, slow_path, targets)};"
 
     def loop(self, value: Value, name: str, operands: list[str], names: Names) -> str:
         iteration = value.iteration
