@@ -43,8 +43,9 @@ def sweep(attempt, rounds=1):
 
 
 def attempt_on(path, operands, position):
-    # Leaving a `with` block allocates too, so a mode can outlast it.
-    outcome = contextvars.copy_context().run(starved, position, path.call, operands)
+    # Leaving a `with` block allocates too, so a mode can outlast it. The context is empty, since
+    # CPython leaks when it fails to set a variable whose address hashes like another's there.
+    outcome = contextvars.Context().run(starved, position, path.call, operands)
     # CPython loses an exception that is on its way if it can't allocate a frame for the traceback.
     may_lose_it = path.expected == [] or path.uses_numpys_iterator
     errors = (MemoryError, SystemError) if may_lose_it else MemoryError
