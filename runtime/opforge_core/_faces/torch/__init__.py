@@ -1,6 +1,6 @@
 """The PyTorch face of a pack: all that its generated `torch` module names.
 
-steps.py has an op and its derivatives as elementwise functions, and knows nothing of PyTorch.
+../steps has an op and its derivatives as functions on memory, and knows nothing of PyTorch.
 memory.py runs one on PyTorch's tensors, library.py finds its operator, autograd.py differentiates
 it, and registration.py gives all that to the dispatcher. A pack's functions call entry.py,
 and face.py turns their arguments into a step's tensors, with scalars.py for the numbers.

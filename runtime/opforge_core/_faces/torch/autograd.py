@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch._C import _functorch
 
+from opforge_core._faces.steps.blocks import BlockStep
+from opforge_core._faces.steps.elementwise import Forward, OpStep, Pullback, Step
 from opforge_core._faces.torch import library, memory
-from opforge_core._faces.torch.block_steps import BlockStep
 from opforge_core._faces.torch.library import Outputs
 from opforge_core._faces.torch.memory import to_torch
-from opforge_core._faces.torch.steps import Forward, OpStep, Pullback, Step
 
 _sliced_operators = torch.library.Library("opforge", "FRAGMENT")
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from opforge_core._dispatch.fused.call import with_dimensions
 from opforge_core._dispatch.fused.shapes import moved_axis
 from opforge_core._dispatch.fused.tables import FusedOp
+from opforge_core._faces.steps.blocks import FusedForward, located
 from opforge_core._faces.torch import autograd, block_shapes, library, scalars
-from opforge_core._faces.torch.block_steps import FusedForward, located
 from opforge_core._tables import FLAG_PREFIX
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from opforge_core._dispatch.fused.shapes import Dims, Layout
 from opforge_core._dispatch.fused.tables import FusedOp
-from opforge_core._faces.torch.block_steps import BlockDerivative, BlockStep, FusedForward, located
+from opforge_core._faces.steps.blocks import BlockDerivative, BlockStep, FusedForward, located
 
 
 def layout_of(

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 
-from opforge_core._faces.torch.steps import OpStep
+from opforge_core._faces.steps.elementwise import OpStep
 
 
 def add_to_key(step: OpStep) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opforge_core._faces.steps.blocks import FusedForward
 from opforge_core._faces.torch import autograd, block_face, library, scalars
-from opforge_core._faces.torch.block_steps import FusedForward
 from opforge_core._tables import Parameter
 
 

@@ -12,9 +12,9 @@ from torch import Tensor
 from opforge_core import _C
 from opforge_core._dispatch.fused import tables_of
 from opforge_core._faces.promotion import Given, Promotion
+from opforge_core._faces.steps.blocks import BlockStep, FusedForward
+from opforge_core._faces.steps.elementwise import Forward, OpStep, Step
 from opforge_core._faces.torch import block_shapes, memory
-from opforge_core._faces.torch.block_steps import BlockStep, FusedForward
-from opforge_core._faces.torch.steps import Forward, OpStep, Step
 from opforge_core._tables import Parameter, Signature
 
 Outputs = tuple[Tensor, ...]

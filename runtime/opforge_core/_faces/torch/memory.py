@@ -13,9 +13,9 @@ from opforge_core import _C
 from opforge_core._constants import DTYPE_NAMES
 from opforge_core._dtypes import NUMPY_DTYPES, read_dtype
 from opforge_core._faces.promotion import DType
+from opforge_core._faces.steps.blocks import BlockDerivative, BlockStep, FusedForward
+from opforge_core._faces.steps.elementwise import Step
 from opforge_core._faces.torch import block_shapes
-from opforge_core._faces.torch.block_steps import BlockDerivative, BlockStep, FusedForward
-from opforge_core._faces.torch.steps import Step
 
 _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in DTYPE_NAMES}
 _TYPE_STRINGS = {getattr(torch, dtype.name): dtype.str for dtype in NUMPY_DTYPES}

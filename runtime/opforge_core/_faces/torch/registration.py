@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opforge_core._faces.steps.elementwise import OpStep, Step
 from opforge_core._faces.torch import autograd, caches, library, memory
-from opforge_core._faces.torch.steps import OpStep, Step
 
 Pack = Callable[[Sequence[Tensor]], object]
 

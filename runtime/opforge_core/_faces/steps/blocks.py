@@ -20,7 +20,7 @@ from opforge_core._dispatch.fused.call import FusedCall, planned_call
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._dtypes import kind_of
 from opforge_core._faces.promotion import DType
-from opforge_core._faces.torch.steps import OpStep, Pullback, Step, bits, conform
+from opforge_core._faces.steps.elementwise import OpStep, Pullback, Step, bits, conform
 from opforge_core._modes import call_with
 from opforge_core._tables import Definition, Parameter, Signature
 
