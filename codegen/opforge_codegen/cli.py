@@ -10,12 +10,13 @@ from pathlib import Path
 from opforge_codegen.build import compiler
 from opforge_codegen.build.generation import Generation
 from opforge_codegen.diagnostics import CommandError, counted, show_warnings
-from opforge_codegen.passes.planning import plan_pack
-from opforge_codegen.passes.planning.backend import plan_backend
 from opforge_codegen.spec.loader import load_builtins, load_packs, open_spec
 
 
 def _check(args: argparse.Namespace) -> int:
+    from opforge_codegen.passes.planning import plan_pack
+    from opforge_codegen.passes.planning.backend import plan_backend
+
     spec = open_spec(args.spec)
     if spec.is_backend:
         count = len(plan_backend(spec, load_builtins()).ops)

@@ -4,6 +4,8 @@ import keyword
 from collections.abc import Iterable
 from functools import lru_cache
 
+_KEYWORDS = frozenset(keyword.kwlist)
+
 
 class Names:
     """Hands out distinct identifiers."""
@@ -18,7 +20,7 @@ class Names:
 
     def fresh(self, wanted: str) -> str:
         name = stem = plain_name(wanted)
-        while name in self._taken or name in self._reserved or keyword.iskeyword(name):
+        while name in self._taken or name in self._reserved or name in _KEYWORDS:
             number = self._last_numbers[stem] = self._last_numbers.get(stem, 1) + 1
             name = f"{stem}_{number}"
         self._taken.add(name)

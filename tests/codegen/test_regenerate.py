@@ -18,7 +18,7 @@ RECORD = Path("out/p/__pycache__/opforge-record.json")
 def test_without_a_change_nothing_is_analysed(run, write, spec, monkeypatch):
     write(spec)
     first = run(*GENERATE)[1]
-    monkeypatch.delattr("opforge_codegen.build.generation.plan_pack")
+    monkeypatch.delattr("opforge_codegen.passes.planning.plan_pack")
     assert run(*GENERATE)[1] == first.replace("14 written", "0 written") != first
     assert run(*GENERATE, "--check")[0] == 0
 

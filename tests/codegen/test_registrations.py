@@ -56,7 +56,7 @@ def test_it_is_made_once_for_each_content(spec, monkeypatch):
     second = load_registration(spec)
     assert first.OPS.keys() ^ second.OPS.keys() == {"bitwise_and", "bitwise_or"}
     assert importlib.import_module(f"{first.__name__}.kernels.bitwise_and").KERNELS
-    monkeypatch.delattr("opforge_codegen.build.generation.plan_backend")
+    monkeypatch.delattr("opforge_codegen.passes.planning.backend.plan_backend")
     assert load_registration(spec) is second
 
 

@@ -9,10 +9,7 @@ from opforge_codegen.build import record, writer
 from opforge_codegen.build.record import Record
 from opforge_codegen.build.writer import Changes
 from opforge_codegen.diagnostics import counted, show_warnings
-from opforge_codegen.outputs import emit_all
-from opforge_codegen.outputs.backend import PACKAGE, emit_backend
-from opforge_codegen.passes.planning import plan_pack
-from opforge_codegen.passes.planning.backend import plan_backend
+from opforge_codegen.ir.model import BACKEND_PACKAGE
 from opforge_codegen.spec.loader import Spec, load_builtins, load_packs
 
 
@@ -25,7 +22,7 @@ class Generation:
             self._pack = self._builtins = load_builtins()
         else:
             self._pack, self._builtins = load_packs(spec)
-        self.package = directory / (PACKAGE if spec.is_backend else self._pack.name)
+        self.package = directory / (BACKEND_PACKAGE if spec.is_backend else self._pack.name)
         sources = (spec.top.where.file, *self._pack.sources, *self._builtins.sources)
         self._inputs = record.digest_of_inputs(spec.path.name, sources)
         earlier = None if spec.diagnostics.has_any else record.read(self.package)
@@ -34,7 +31,14 @@ class Generation:
 
     @cached_property
     def _made(self) -> tuple[Record, dict[str, str]]:
+        # Importing these stages would take a third of a run that finds nothing to do.
+        from opforge_codegen.outputs import emit_all
+        from opforge_codegen.passes.planning import plan_pack
+
         if self._spec.is_backend:
+            from opforge_codegen.outputs.backend import emit_backend
+            from opforge_codegen.passes.planning.backend import plan_backend
+
             backend = plan_backend(self._spec, self._builtins)
             outputs, summary = emit_backend(backend), counted(len(backend.ops), "op")
         else:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opforge_codegen.diagnostics import CommandError
-from opforge_codegen.outputs.rendering import is_generated
+from opforge_codegen.headings import is_generated
 
 PARTIAL = ".opforge-partial"
 UNSHIPPED = "__pycache__"  # tools already know not to ship or commit this folder

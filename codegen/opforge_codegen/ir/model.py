@@ -12,6 +12,7 @@ from opforge_codegen.ir.dtypes import DType
 
 FORMAT = 1
 BUILTIN_PACK = "opforge_ops"
+BACKEND_PACKAGE = "registration"  # what a back end's spec generates
 QUICK = "quick."  # before the key of a fold's quick stage
 FLAG_PREFIX = "_has_"  # of the hidden parameter that says whether another is given
 MAIN_NAMESPACE = "main"  # the package itself

@@ -1,7 +1,7 @@
 """Typed functions on single elements: what the C and the Python kernels are both printed from."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from opforge_codegen.ir import primitives
@@ -44,6 +44,12 @@ class Value:
     def __post_init__(self) -> None:
         self.primitive = primitives.SCALAR[self.name] if self.form == "primitive" else None
 
+    def on(self, operands: tuple["Value", ...]) -> "Value":
+        """The same step on other operands."""
+        return Value(
+            self.form, self.dtype, operands, self.name, self.number, self.function, self.iteration
+        )
+
     @property
     def has_rare_inputs(self) -> bool:
         if self.iteration:
@@ -76,6 +82,12 @@ class Function:
         self.is_costly = self.has_rare_inputs = self.has_long_loops = False
         callees: dict[Function, None] = {}
         for step in self.steps:
+            if primitive := step.primitive:  # as most are
+                self.size += 1
+                self.is_costly = self.is_costly or primitive.costly
+                if primitive.has_rare_inputs and step.has_rare_inputs:
+                    self.has_rare_inputs = True
+                continue
             if step.function:
                 callees[step.function] = None
             if step.iteration:
@@ -85,7 +97,7 @@ class Function:
                 self.has_long_loops = self.has_long_loops or not step.iteration.is_short
             if step.operands:
                 self.size += step.function.size if step.function and step.form == "invoke" else 1
-            if step.function or step.primitive or step.iteration:
+            if step.function or step.iteration:
                 self.is_costly = self.is_costly or is_costly(step)
                 self.has_rare_inputs = self.has_rare_inputs or step.has_rare_inputs
         self.callees = tuple(callees)
@@ -164,7 +176,7 @@ def copy_of(step: Value, operands: Sequence[Value], labels: dict[Value, str]) ->
     """With these operands, and with its label."""
     if tuple(operands) == step.operands:
         return step
-    copy = replace(step, operands=tuple(operands))
+    copy = step.on(tuple(operands))
     if step in labels:
         labels[copy] = labels[step]
     return copy

@@ -17,7 +17,6 @@ from opforge_codegen.passes.planning.backend import BackendPlan, Support
 from opforge_codegen.targets.c import toolchain
 from opforge_codegen.targets.c.functions import c_name, c_type, scalar_sources
 
-PACKAGE = "registration"
 REGISTRATION_FORMAT = 1
 _HOST_ONLY = ("log_array.h", "log_array_avx512.h")
 

@@ -4,7 +4,8 @@ They share nothing with lowering or the printers. opforge_testing/notation.py re
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import filterfalse
 
 from opforge_codegen.identifiers import Names
 from opforge_codegen.ir import graph
@@ -39,7 +40,7 @@ def programs_of(plan: OpPlan, scope: Scope) -> dict[str, Construct]:
         by_key.setdefault("solves", {})[category] = Stage(inputs, residual.results)
     stages = {}
     for key, variants in by_key.items():
-        if len(variants) == 1 or len({_shape_of(stage) for stage in variants.values()}) == 1:
+        if _are_alike(variants.values()):
             stages[key] = next(iter(variants.values()))
         else:
             stages |= {f"{key}.{variant}": stage for variant, stage in variants.items()}
@@ -71,9 +72,23 @@ def _written_gradients(plan: OpPlan, scope: Scope) -> dict[str, Stage]:
     }
 
 
-def _shape_of(stage: Stage) -> str:
-    """Equal for stages that differ only in which fold their inputs come from."""
-    return repr(_program(stage, {}))
+def _are_alike(stages: Collection[Stage]) -> bool:
+    """Whether they differ only in which fold their inputs come from."""
+    first, *others = stages
+    others = [each for each in others if each != first]
+    return not others or set(map(_outline, others)) == {_outline(first)}
+
+
+def _outline(stage: Stage) -> str:
+    nodes = graph.walk_all((*stage.inputs, *stage.results), lambda node: node not in stage.inputs)
+    numbers = {node: number for number, node in enumerate(nodes)}
+    steps = [
+        node.head()
+        if isinstance(node, graph.Constant)
+        else (_action(node, {}), *map(numbers.get, node.operands))
+        for node in nodes[len(stage.inputs) :]
+    ]
+    return repr((*stage.inputs.values(), steps, *map(numbers.get, stage.results)))
 
 
 def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
@@ -89,9 +104,9 @@ def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
         steps[chosen], spelt[node] = spelt[node], chosen
 
     def step(node: Node) -> tuple[object, ...]:
-        return *_action(node, labels), *(spelt[operand] for operand in node.operands)
+        return *_action(node, labels), *map(spelt.__getitem__, node.operands)
 
-    for node in (node for node in nodes if node not in spelt):
+    for node in filterfalse(spelt.__contains__, nodes):
         if isinstance(node, graph.Constant):
             is_plain = not isinstance(node.value, str | tuple)
             spelt[node] = node.value if is_plain else ("literal", node.value)
@@ -110,9 +125,9 @@ def _program(stage: Stage, labels: Mapping[Node, str]) -> Construct:
 
 
 def _action(node: Node, labels: Mapping[Node, str]) -> tuple[object, ...]:
+    if isinstance(node, graph.Call):  # as most are, and class patterns are slow
+        return (node.op.name if node.op.pack == BUILTIN_PACK else f"{node.op.pack}.{node.op.name}",)
     match node:
-        case graph.Call(op=op):
-            return (op.name if op.pack == BUILTIN_PACK else f"{op.pack}.{op.name}",)
         case graph.Select():
             return ("if",)
         case graph.Loop():

@@ -1,7 +1,7 @@
 """Costly work on parameters alone, as a function of its own that a loop needn't repeat."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from opforge_codegen.ir.scalar import Function, Value, dependencies, is_costly
 
@@ -35,7 +35,7 @@ def hoist(kernel: Function, names: Collection[str]) -> Hoisted | None:
     parameters = (*kernel.parameters, *copies.values())
     for step in steps:
         if step.operands and step not in copies:
-            copies[step] = replace(step, operands=tuple(copies.get(o, o) for o in step.operands))
+            copies[step] = step.on(tuple(copies.get(o, o) for o in step.operands))
     moved = {new: labels[old] for old, new in copies.items() if old in labels and new.operands}
     return Hoisted(
         Function(f"{kernel.name}_once", tuple(given), tuple(values), labels),
@@ -91,7 +91,7 @@ def _opened(
             passed = {parameter for parameter, operand in pairs if operand in invariant}
             (copies[step],) = _opened(step.function, operands, passed, labels)
         else:
-            copies[step] = replace(step, operands=operands)
+            copies[step] = step.on(operands)
         if step in function.labels and copies[step].operands:
             labels[copies[step]] = function.labels[step]
     return tuple(copies[result] for result in function.results)

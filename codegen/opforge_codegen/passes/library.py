@@ -1,7 +1,7 @@
 """The ops of a pack and of the built-ins, resolved and lowered on demand, once each."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -34,7 +34,6 @@ from opforge_codegen.passes.kernels import (
 from opforge_codegen.passes.lowering import Builder, CallPlans
 from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.passes.resolver import Resolver, Site
-from opforge_codegen.spec.syntax import Program
 
 if TYPE_CHECKING:
     from opforge_codegen.passes.requirements import Requirement
@@ -50,7 +49,7 @@ class Scope:
         self.library = library
         self.graph = graph or Graph()
         self._variables: dict[str, Variable] = {}
-        self.resolver = Resolver(self.graph, library.namespace, library.diagnostics, library.parse)
+        self.resolver = Resolver(self.graph, library.namespace, library.diagnostics)
         self.operands = [self.variable(parameter.name) for parameter in op.operands]
         self.position = self.graph.add(Setting(op.where, (), "position"))  # in a list
         self.settings = [
@@ -226,7 +225,6 @@ class Library:
     def __init__(self, namespace: Namespace, diagnostics: Diagnostics) -> None:
         self.namespace = namespace
         self.diagnostics = diagnostics
-        self.parse = lru_cache(512)(Program)  # a helper is resolved for each op that uses it
         self.call_plans: CallPlans = {}
         self.reaches: dict[Op, Reach] = {}  # filled in by planning/whole_tensor.py
         self.linearities: dict[tuple[Op, frozenset[str]], bool] = {}  # and by linearity.py

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 from typing import TypeAlias, TypeGuard
 
 from opforge_codegen import limits
@@ -51,8 +50,8 @@ def _mixes_signs(operands: Sequence[Operand]) -> bool:
     return dtypes.promote(given).is_inexact
 
 
-def _call_key(call: graph.Call, operands: list[Operand]) -> object:
-    return call.op, *[o.dtype if isinstance(o, Value) else type(o) for o in operands]
+def _call_key(call: graph.Call, operands: list[Operand]) -> tuple[object, ...]:
+    return call.op, *[o.dtype if type(o) is Value else type(o) for o in operands]
 
 
 class Builder:
@@ -338,14 +337,18 @@ class Builder:
         return value
 
     def _lower(self, node: Node) -> Operand:
+        if type(node) is graph.Constant and type(node.value) in _WEAK_RANKS:
+            return node.value  # type: ignore[return-value]
         operands = list(map(self._lowered.__getitem__, node.operands))
         if isinstance(node, graph.Call):
             results = self._results_of[node] = self._lower_call(node, operands)
             return results[0]
         precision = self._precision
         match node:
-            case graph.Constant(value=bool() | int() | float() | complex() as number):
-                return number
+            case graph.Select():
+                return self._lower_select(node, operands)
+            case graph.Primitive(name=name) if name in primitives.SCALAR:
+                return self._lower_primitive(node, operands)
             case graph.Limit(name=name):
                 return self.convert(self._limits[name], precision, node.where)
             case graph.Loop():
@@ -369,10 +372,6 @@ class Builder:
                 if name == "complex":
                     return self.convert(operands[0], precision.complex, node.where)
                 return self.convert(self.real_part(operands[0]), precision, node.where)
-            case graph.Primitive(name=name) if name in primitives.SCALAR:
-                return self._lower_primitive(node, operands)
-            case graph.Select():
-                return self._lower_select(node, operands)
             case graph.Item(index=index):
                 return self._results_of[node.operands[0]][index]
             case graph.Group():
@@ -441,14 +440,15 @@ class Builder:
 
     def _lower_call(self, call: graph.Call, operands: list[Operand]) -> tuple[Value, ...]:
         op = call.op
-        if _mixes_signs(operands) and dtypes.UINT64 in op.dtypes:
+        key = _call_key(call, operands)
+        if dtypes.UINT64 in key and _mixes_signs(operands) and dtypes.UINT64 in op.dtypes:
             pairs = zip(op.parameters, operands, strict=True)
             shared = [operand for parameter, operand in pairs if parameter.role is Role.SHARED]
             if op.promotion is Promotion.ORDER and len(operands) == 2 and _SIGN in op.dtypes:
                 operands = self._order_of(operands, call.where)
+                key = _call_key(call, operands)
             else:
                 self._warn_if_rounded(shared, call.where)
-        key = _call_key(call, operands)
         if (known := self._callees.get(key)) is None:
             callee = self._kernels(op, *self._planned(call, operands, key), call.where)
             known = self._callees[key] = callee, any(map(_is_extended, operands))
@@ -524,6 +524,6 @@ class Builder:
             copies[step] = (
                 self._primitive(step.name, operands)
                 if step.primitive
-                else self._add(replace(step, operands=operands))
+                else self._add(step.on(operands))
             )
         return tuple([copies[result] for result in callee.results])

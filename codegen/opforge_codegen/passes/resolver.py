@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -44,7 +44,7 @@ from opforge_codegen.ir.operators import BY_SYMBOL, BY_SYNTAX, STATIC_TESTS, Ope
 from opforge_codegen.passes.control_flow import ControlFlow, Unusable, Variables
 from opforge_codegen.passes.namespace import Namespace
 from opforge_codegen.passes.spellings import LIBRARIES, OF_SEVERAL, spelling_here
-from opforge_codegen.spec.syntax import Program
+from opforge_codegen.spec.syntax import Program, parse
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _LIMITS = ("eps", "tiny", "huge")
@@ -69,17 +69,10 @@ class Site(NamedTuple):
 
 
 class Resolver:
-    def __init__(
-        self,
-        graph: Graph,
-        namespace: Namespace,
-        diagnostics: Diagnostics,
-        parse: Callable[[Text], Program],
-    ) -> None:
+    def __init__(self, graph: Graph, namespace: Namespace, diagnostics: Diagnostics) -> None:
         self.graph = graph
         self.namespace = namespace
         self.diagnostics = diagnostics
-        self._parse = parse
         self._resolved: dict[tuple[object, ...], Node | None] = {}  # None: it has a mistake
 
     def resolve(self, text: Text, variables: Mapping[str, Node], site: Site) -> Node:
@@ -93,7 +86,7 @@ class Resolver:
         )
         if key not in self._resolved:
             try:
-                self._resolved[key] = _Expression(self, self._parse(text), variables, site).build()
+                self._resolved[key] = _Expression(self, parse(text), variables, site).build()
             except AlreadyReportedError:
                 self._resolved[key] = None
         if (node := self._resolved[key]) is None:

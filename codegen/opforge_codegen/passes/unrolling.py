@@ -1,7 +1,7 @@
 """Three levels of a reduction's tree as one function, so that they run in registers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 from opforge_codegen.ir import dtypes
@@ -75,7 +75,7 @@ def _of_run(op: OpPlan, element: Function | None, combine: Function) -> Run:
     lanes = _VECTOR_BYTES // narrowest
     # As narrow as the lanes, so that one mask selects both a value and its offset.
     tree = _Tree(dtypes.BY_NAME[f"int{8 * max(narrowest, 2)}"])
-    columns = [tuple(replace(array) for array in arrays) for _ in range(8)]
+    columns = [tuple([array.on(()) for array in arrays]) for _ in range(8)]
     states = [
         tree.inline(element, (*column, *(tree.position(each, i * lanes) for each in first)))
         if element
@@ -124,17 +124,18 @@ class _Tree:
         copies = dict(zip(function.parameters, arguments, strict=True))
         for step in function.steps:
             if step not in copies:
-                operands = tuple(copies[each] for each in step.operands)
-                copies[step] = self._simplified(replace(step, operands=operands))
+                operands = tuple(map(copies.__getitem__, step.operands))
+                copies[step] = self._simplified(step.on(operands))
         return tuple(copies[result] for result in function.results)
 
     def _simplified(self, step: Value) -> Value:
         if step.form == "select" and step.operands[0].form == "literal":
             return step.operands[1 if step.operands[0].number else 2]
-        known = [self._positions[each] for each in step.operands[-2:] if each in self._positions]
-        if len(known) != 2:
+        if len(step.operands) < 2 or step.operands[-1] not in self._positions:
             return step
-        a, b = known
+        a, b = self._positions.get(step.operands[-2]), self._positions[step.operands[-1]]
+        if a is None:
+            return step
         if step.form == "select":
             offset = Value("select", self._offset_type, (step.operands[0], a.offset, b.offset))
             return self._at(_Position(a.first, offset, a.possible | b.possible))

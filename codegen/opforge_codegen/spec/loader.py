@@ -11,7 +11,7 @@ from opforge_codegen.ir.model import BUILTIN_PACK, FORMAT, Helper, Op, Pack, Tex
 from opforge_codegen.spec import keys
 from opforge_codegen.spec.document import Node, Table, is_unchanged, read_document
 from opforge_codegen.spec.entry import EntryReader
-from opforge_codegen.spec.syntax import Program
+from opforge_codegen.spec.syntax import parse
 from opforge_codegen.spec.values import as_list, as_name, as_table, as_text
 
 # A pack by one of these names would hide a package that it needs in order to run or be tested.
@@ -187,7 +187,7 @@ class _Loader:
             if len(set(parameters)) < len(parameters):
                 raise SpecError(key.where, "two parameters have the same name")
         body = as_text(node, "a helper's body")
-        Program(body)  # even if nothing uses it
+        parse(body)  # even if nothing uses it
         self.helpers[name] = Helper(name, parameters, body)
         self.unreadable.remove(name)
 

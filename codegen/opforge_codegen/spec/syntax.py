@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from opforge_codegen import limits
@@ -120,6 +120,9 @@ class Program:
             case _:
                 problem = "the statements here are assignments, 'if', 'for', 'while' and 'return'"
         raise SpecError(self.where(statement), problem)
+
+
+parse = lru_cache(512)(Program)  # a helper is resolved for each op that uses it
 
 
 def _always_leaves(block: list[ast.stmt]) -> bool:

@@ -58,18 +58,7 @@ class Printer(ABC):
         """A product that is added or subtracted."""
         return product
 
-    def body(self, function: Function) -> Body:
-        """Each op that calls a function asks for it, but it is spelt only once."""
-        visible = tuple([self.function_names[each] for each in (function, *function.callees)])
-        return self._recent_body(function, visible)
-
-    @classmethod
-    @lru_cache(maxsize=2048)
-    def _recent_body(cls, function: Function, visible: tuple[str, ...]) -> Body:
-        printer = cls(dict(zip((function, *function.callees), visible, strict=True)))
-        return printer._spell(function, Names(visible, cls.reserved))
-
-    def _spell(self, function: Function, names: Names) -> Body:
+    def body(self, function: Function, names: Names) -> Body:
         spelt = {p: names.fresh(self.identifier(p.name)) for p in function.parameters}
         parameters = tuple(spelt.values())
         inline_infix: set[Value] = set()

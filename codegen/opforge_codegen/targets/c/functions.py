@@ -148,7 +148,15 @@ def c_name(function_name: str) -> str:
 
 
 def definition(printer: CPrinter, function: Function) -> str:
-    body = printer.body(function)
+    """Each op that calls a function asks for it, but it is spelt only once."""
+    visible = tuple([printer.function_names[each] for each in (function, *function.callees)])
+    return _definition(type(printer), function, visible)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=2048)
+def _definition(kind: type[CPrinter], function: Function, visible: tuple[str, ...]) -> str:
+    printer = kind(dict(zip((function, *function.callees), visible, strict=True)))
+    body = printer.body(function, Names(visible, printer.reserved))
     named = list(zip(function.parameters, body.parameters, strict=True))
     parameters = [f"{c_type(value.dtype)} {name}" for value, name in named]
     if function.has_rare_inputs:
@@ -169,7 +177,7 @@ def definition(printer: CPrinter, function: Function) -> str:
             name = names.fresh("result")
             parameters.append(f"{c_type(value.dtype)} *{name}")
             lines.append(f"*{name} = {code};")
-    name = c_name(printer.function_names[function])
+    name = c_name(visible[0])
     heading = f"{returned} {name}({', '.join(parameters) or 'void'})"
     linkage = "OF_FALLBACK" if function.is_fallback else "OF_INLINE"
     return "\n".join([f"{linkage} {heading}", "{", *(f"    {line}" for line in lines), "}\n"])

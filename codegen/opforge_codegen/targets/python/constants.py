@@ -5,7 +5,6 @@ they hold that sum exactly, and a float32 function then has the same steps as it
 """
 
 import math
-from dataclasses import replace
 from fractions import Fraction
 
 from opforge_codegen.ir.scalar import Function, Value
@@ -24,7 +23,7 @@ def with_whole_constants(function: Function) -> Function:
         elif operands == step.operands:
             copies[step] = step
         else:
-            copies[step] = replace(step, operands=operands)
+            copies[step] = step.on(operands)
     results = tuple([copies[result] for result in function.results])
     labels = {copies[step]: label for step, label in function.labels.items() if step in copies}
     return Function(function.name, function.parameters, results, labels, function.is_fallback)

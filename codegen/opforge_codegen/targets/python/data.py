@@ -55,9 +55,12 @@ def _piece(value: object) -> _Group | str:
     if isinstance(value, str):
         return string_literal(value)
     if isinstance(value, tuple):
-        return _group("(", [("", _piece(item)) for item in value], ")", "," * (len(value) == 1))
+        items = [("", string_literal(v) if type(v) is str else _piece(v)) for v in value]
+        return _group("(", items, ")", "," * (len(value) == 1))
     if isinstance(value, float):
         return _float(value)
+    if isinstance(value, int):
+        return repr(value)
     if isinstance(value, Construct):
         items = [("", _piece(item)) for item in value.positional]
         items += [(f"{name}=", _piece(item)) for name, item in value.keywords.items()]
@@ -77,7 +80,7 @@ def _piece(value: object) -> _Group | str:
 def _group(
     opening: str, items: list[tuple[str, _Group | str]], closing: str, comma: str = ""
 ) -> _Group:
-    inner = ", ".join([label + _flat(item) for label, item in items])
+    inner = ", ".join([label + (i if isinstance(i, str) else i.flat) for label, i in items])
     return _Group(f"{opening}{inner}{comma}{closing}", opening, items, closing)
 
 

@@ -55,7 +55,7 @@ class _NumPyPrinter(Printer):
 
     def kernel(self) -> PythonKernel:
         function = self._function
-        body = self._spell(function, Names())
+        body = self.body(function, Names())
         self._note_typed_literals(function.results)
         for step in function.steps:
             if step.operands and step.operands[0].form == step.operands[-1].form == "literal":
