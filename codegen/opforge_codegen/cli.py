@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from opforge_codegen.build import compiler
 from opforge_codegen.build.generation import Generation
 from opforge_codegen.diagnostics import CommandError, counted, show_warnings
 from opforge_codegen.spec.loader import load_builtins, load_packs, open_spec
@@ -49,6 +48,8 @@ def _generate(args: argparse.Namespace) -> int:
 
 
 def _build(args: argparse.Namespace) -> int:
+    from opforge_codegen.build import compiler
+
     package = compiler.build(
         args.spec, args.output, no_c=args.no_c, force=args.force, native=args.native
     )

@@ -4,8 +4,9 @@ A Graph makes one node for equal subexpressions, so nodes compare by identity. T
 changed, but not frozen either: a pack makes so many that the slower constructor would show.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from operator import attrgetter
 from typing import NoReturn, TypeVar
 
@@ -352,13 +353,24 @@ def with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
 
 
 def walk(root: Node, enters: Callable[[Node], bool] | None = None) -> list[Node]:
-    return walk_all((root,), enters)
+    return walk_all((root,), enters) if enters else list(_all_under(root))
+
+
+@lru_cache(maxsize=16)  # one pass after another walks the same expression
+def _all_under(root: Node) -> list[Node]:
+    return walk_all((root,))
+
+
+def walk_until(root: Node, known: Collection[Node]) -> list[Node]:
+    """Without the `known` nodes, and what only they need."""
+    return walk_all((root,), known=known) if known else walk(root)
 
 
 def walk_all(
     roots: Iterable[Node],
     enters: Callable[[Node], bool] | None = None,
     inputs: Callable[[Node], Iterable[Node]] = attrgetter("operands"),
+    known: Collection[Node] = (),
 ) -> list[Node]:
     """Each node once, after its inputs. Nodes that `enters` refuses count as leaves."""
     ordered: list[Node] = []
@@ -367,7 +379,7 @@ def walk_all(
     pending = [iter(roots)]
     while pending:
         for node in pending[-1]:
-            if node not in seen:
+            if node not in seen and node not in known:
                 seen.add(node)
                 if node.operands and (enters is None or enters(node)):
                     path.append(node)

@@ -42,7 +42,7 @@ def with_elementwise_calls(
 ) -> Node:
     """Any other call is left for lowering to refuse. The `given` nodes have been through this."""
     done = {node: node for each in given for node in graph.parts(each)}
-    nodes = [node for node in graph.walk(root, lambda node: node not in done) if node not in done]
+    nodes = graph.walk_until(root, done)
     if not depth and not any(
         isinstance(node, Call) and _is_unusual(node) for node in loops.with_bodies(nodes)
     ):

@@ -80,6 +80,8 @@ class ControlFlow:
         self._no, self._yes = (self._graph.constant(program.text.where, b) for b in (False, True))
 
     def run(self) -> Node:
+        if isinstance(only := self._program.statements[0], ast.Return) and only.value:
+            return self._value(only.value)
         found = self._block(self._program.statements)
         if not self._is_sound:
             raise AlreadyReportedError

@@ -36,7 +36,7 @@ class IntegerProducts:
         if not self._applies:
             return root
         done = self._done
-        for node in graph.walk(root, lambda node: node not in done):
+        for node in graph.walk_until(root, done):
             if node not in done:
                 operands = [done[operand] for operand in node.operands]
                 if isinstance(node, graph.Loop):

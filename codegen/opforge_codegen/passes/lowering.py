@@ -160,7 +160,7 @@ class Builder:
         lowered = self._lowered
         if root in lowered:
             return lowered[root]
-        for node in graph.walk(root, lambda node: node not in lowered):
+        for node in graph.walk_until(root, lowered):
             if node not in lowered:
                 value = self._lower(node)
                 if self._twin and self._invariants.add([node]).of(node):

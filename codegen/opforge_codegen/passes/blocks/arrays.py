@@ -88,7 +88,7 @@ class Arrays:
 
     def shape(self, root: Node) -> Shape:
         known = self._shapes
-        for node in () if root in known else graph.walk(root, lambda node: node not in known):
+        for node in () if root in known else graph.walk_until(root, known):
             if node not in known:
                 known[node] = self._shape(node)
         return known[root]
