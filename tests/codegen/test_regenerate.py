@@ -89,7 +89,7 @@ def test_an_edit_of_the_generator_is_noticed(write, tmp_path):
     edits = [
         ("ops.yaml", "11", "777", "p.yaml", "p/_c/f.c"),
         ("templates/module.c.j2", "{0}", "{0, 0}", "p.yaml", "p/_kernels.c"),
-        ("outputs/rendering.py", "do not edit", "hands off", "p.yaml", "p/meson.build"),
+        ("headings.py", "do not edit", "hands off", "p.yaml", "p/meson.build"),
         ("include/opforge/wide.h", "of_wide", "of_huge", "toy.yaml", "registration/primitives.h"),
     ]
     for source, old, new, spec, output in edits:

@@ -150,7 +150,7 @@ def c_name(function_name: str) -> str:
 def definition(printer: CPrinter, function: Function) -> str:
     """Each op that calls a function asks for it, but it is spelt only once."""
     visible = tuple([printer.function_names[each] for each in (function, *function.callees)])
-    return _definition(type(printer), function, visible)  # type: ignore[arg-type]
+    return _definition(type(printer), function, visible)
 
 
 @lru_cache(maxsize=2048)
