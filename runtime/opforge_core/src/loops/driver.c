@@ -6,6 +6,7 @@ enum {
     BLOCK_BYTES = 24 << 10, /* all operands' blocks together stay in the L1 cache */
     LONG_ROW = 64,          /* from here on, a call per row is cheaper than gathering rows */
     LONG_WORK = 1 << 14,
+    BFLOAT_BLOCK = 512,     /* so few that the next block is fetched while this one is computed */
     SPARE_BYTES = 1 << 10,
 };
 
@@ -47,7 +48,7 @@ static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *wal
 {
     const DType *dtypes = kernel->dtypes;
     int element_bytes = 0, room = BLOCK_BYTES;
-    bool needs_blocks = walk->ndim != 1;
+    bool needs_blocks = walk->ndim != 1, has_bfloats = false;
     blocks->singles = 0;
     for (int i = 0; i < walk->operands; i++) {
         blocks->constant[i] = i < kernel->inputs && walk_is_constant(walk, i);
@@ -57,6 +58,7 @@ static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *wal
             casts[operands[i].dtype][dtypes[i]](1, operands[i].data, 0, blocks->arrays[i], 0);
         } else {
             element_bytes += dtype_itemsize[dtypes[i]];
+            has_bfloats = has_bfloats || operands[i].dtype == DT_BF16;
             needs_blocks = needs_blocks ||
                            !is_array(operands[i], operands[i].data, walk->strides[0][i], dtypes[i]);
         }
@@ -64,6 +66,8 @@ static void prepare_blocks(Blocks *blocks, const Kernel *kernel, const Walk *wal
     /* Whole vectors, and a multiple of the widest alignment. */
     int capacity = room / element_bytes;
     capacity &= capacity >= 64 ? ~63 : ~15;
+    if (has_bfloats)
+        capacity = Py_MIN(capacity, BFLOAT_BLOCK);
     blocks->capacity = needs_blocks ? capacity : size;
 
     char *unused = blocks->scratch;

@@ -6,11 +6,17 @@
 #include <immintrin.h>
 #endif
 
-enum { BLOCK = 1024, AHEAD = 8192 };
+enum { BLOCK = 1024, AHEAD = 1024 };
 
 static Cast general[DT_COUNT][DT_COUNT];
 
 #ifdef __x86_64__
+/* The next block, which then arrives while the kernel works on this one. */
+static inline void prefetch_ahead(const char *data)
+{
+    __builtin_prefetch((const void *)((uintptr_t)data + AHEAD));
+}
+
 /* The instruction marks a value that doesn't fit with the least int32, so a block with one is redone. */
 #define DEFINE_AVX2_TO_INT32(name, type, dtype, eight)                                            \
     __attribute__((target("avx2"))) static void name(Py_ssize_t n, const char *from,              \
@@ -81,16 +87,20 @@ halves_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to, 
     general[DT_F16][DT_F32](n, from, from_step, to, to_step);
 }
 
-/* As float_to_bfloat, with each result in the low half of its lane. */
+/* As float_to_bfloat for numbers, with each result in the low half of its lane. */
 __attribute__((target("avx2"))) static inline __m256i eight_to_bfloat(__m256 values)
 {
-    __m256i bits = _mm256_castps_si256(values), upper = _mm256_srli_epi32(bits, 16);
-    __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(values, values, _CMP_UNORD_Q));
-    __m256i bias = _mm256_add_epi32(_mm256_and_si256(upper, _mm256_set1_epi32(1)),
-                                    _mm256_set1_epi32(0x7fff));
-    __m256i rounded = _mm256_add_epi32(bits, _mm256_andnot_si256(is_nan, bias));
-    return _mm256_or_si256(_mm256_srli_epi32(rounded, 16),
-                           _mm256_and_si256(is_nan, _mm256_set1_epi32(0x40)));
+    __m256i bits = _mm256_castps_si256(values);
+    __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+    return _mm256_srli_epi32(_mm256_add_epi32(_mm256_add_epi32(bits, odd), _mm256_set1_epi32(0x7fff)), 16);
+}
+
+/* Rounding could carry a NaN into another value, so it is only made quiet. */
+__attribute__((target("avx2"))) static inline __m256 with_short_nans(__m256 values)
+{
+    __m256i upper = _mm256_and_si256(_mm256_castps_si256(values), _mm256_set1_epi32(-0x10000));
+    __m256i quiet = _mm256_or_si256(upper, _mm256_set1_epi32(0x400000));
+    return _mm256_blendv_ps(values, _mm256_castsi256_ps(quiet), _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
 }
 
 /* As double_to_odd_float. */
@@ -114,9 +124,12 @@ __attribute__((target("avx2"))) static inline __m256 eight_to_odd_float(const do
         bool is_dense = from_step == sizeof(type) && to_step == 2;                                \
         for (; n >= 16 && is_dense; n -= 16, from += 16 * sizeof(type), to += 32) {               \
             const type *values = (const void *)from;                                              \
+            __m256 low = load_eight(values), high = load_eight(values + 8);                       \
+            prefetch_ahead(to);                                                                   \
+            if (__builtin_expect(_mm256_movemask_ps(_mm256_cmp_ps(low, high, _CMP_UNORD_Q)), 0))  \
+                low = with_short_nans(low), high = with_short_nans(high);                         \
             /* Packing interleaves the halves of its two operands. */                             \
-            __m256i packed = _mm256_packus_epi32(eight_to_bfloat(load_eight(values)),             \
-                                                 eight_to_bfloat(load_eight(values + 8)));        \
+            __m256i packed = _mm256_packus_epi32(eight_to_bfloat(low), eight_to_bfloat(high));    \
             _mm256_storeu_si256((void *)to,                                                       \
                                 _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)));       \
         }                                                                                         \
@@ -132,8 +145,7 @@ bfloats_to_float(Py_ssize_t n, const char *from, Py_ssize_t from_step, char *to,
 {
     bool is_dense = from_step == 2 && to_step == 4;
     for (; n >= 32 && is_dense; n -= 32, from += 64, to += 128) {
-        /* A later block, which then arrives while the kernel works on this one. */
-        __builtin_prefetch((const void *)((uintptr_t)from + AHEAD), 0, 2);
+        prefetch_ahead(from);
 #pragma GCC unroll 4
         for (int i = 0; i < 4; i++) {
             __m256i widened = _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from + i));
