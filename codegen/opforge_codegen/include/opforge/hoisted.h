@@ -10,6 +10,7 @@ enum { OF_HOISTED_BLOCK = 256, OF_MOST_HOISTED = 16 };
 typedef struct {
     of_loop once; /* from the parameters to the values */
     of_loop each; /* takes the kernel's inputs, the values, and the kernel's outputs */
+    of_loop steady; /* NULL, or the same for a whole block whose values don't vary */
     int parameters, inputs, values, count;
     uint8_t places[OF_MOST_OPERANDS];    /* of the parameters, among the inputs */
     uint8_t itemsizes[OF_MOST_OPERANDS]; /* of the `count` operands of `each` */
@@ -62,12 +63,34 @@ OF_OUT_OF_LINE void of_run_hoisted(const of_hoisted *loops, ptrdiff_t n, char *c
             for (int i = inputs; !varies && i < inputs + values; i++)
                 of_repeat_first(each[i], loops->itemsizes[i], length);
         }
-        loops->each(length, each);
+        const bool is_steady = loops->steady && !varies && length == OF_HOISTED_BLOCK;
+        (is_steady ? loops->steady : loops->each)(length, each);
     }
 }
 
 /* `fixed` is what `once` gives. The last arguments are the parameters' places among the inputs. */
-#define OF_HOISTED_LOOP(function, takes, gives, once, fixed, each, ...)                            \
+#define OF_HOISTED_LOOP(function, ...)                                                             \
+    OF_HOISTED_LOOP_WITH(NULL, function, __VA_ARGS__)
+
+/* For a short kernel, whose values are worth keeping in registers. */
+#define OF_DECLARE_FIRST(with, array, dtype)                                                       \
+    const of_##dtype array##_first = of_load_##dtype((const of_stored_##dtype *)*operands++, 0);
+#define OF_PASS_FIRST(with, array, dtype) , array##_first
+#define OF_SHORT_HOISTED_LOOP(function, takes, gives, once, fixed, each, ...)                      \
+    static void of_steady_##function(ptrdiff_t n, char *const *operands)                           \
+    {                                                                                              \
+        (void)n;                                                                                   \
+        OF_DECLARE_INPUTS(takes)                                                                   \
+        OF_OUTPUTS(OF_DECLARE_FIRST, , fixed)                                                      \
+        OF_DECLARE_OUTPUTS(gives)                                                                  \
+        OF_VECTORIZE                                                                               \
+        for (ptrdiff_t i = 0; i < OF_HOISTED_BLOCK; i++) {                                         \
+            OF_STEP(each, gives, OF_INPUTS(OF_LOAD, i, takes) OF_OUTPUTS(OF_PASS_FIRST, , fixed))  \
+        }                                                                                          \
+    }                                                                                              \
+    OF_HOISTED_LOOP_WITH(of_steady_##function, function, takes, gives, once, fixed, each, __VA_ARGS__)
+
+#define OF_HOISTED_LOOP_WITH(steady, function, takes, gives, once, fixed, each, ...)               \
     static void of_hoisted_##function(ptrdiff_t n, char *const *operands, uint64_t singles)        \
     {                                                                                              \
         enum {                                                                                     \
@@ -76,7 +99,7 @@ OF_OUT_OF_LINE void of_run_hoisted(const of_hoisted *loops, ptrdiff_t n, char *c
             outputs = 0 OF_OUTPUTS(OF_PLUS_ONE, , gives),                                          \
         };                                                                                         \
         static const of_hoisted loops = {                                                          \
-            loop_##once, loop_##each, OF_COUNT(__VA_ARGS__), inputs, values,                       \
+            loop_##once, loop_##each, steady, OF_COUNT(__VA_ARGS__), inputs, values,               \
             inputs + values + outputs, {__VA_ARGS__},                                              \
             {OF_INPUTS(OF_ITEMSIZE, , takes) OF_OUTPUTS(OF_ITEMSIZE, , fixed)                      \
              OF_OUTPUTS(OF_ITEMSIZE, , gives)},                                                    \
@@ -87,11 +110,11 @@ OF_OUT_OF_LINE void of_run_hoisted(const of_hoisted *loops, ptrdiff_t n, char *c
     }                                                                                              \
     static void loop_##function(ptrdiff_t n, char *const *operands)                                \
     {                                                                                              \
-        of_hoisted_##function(n, operands, 0);                                                        \
+        of_hoisted_##function(n, operands, 0);                                                     \
     }                                                                                              \
     static void loop_##function##_with_singles(ptrdiff_t n, char *const *operands)                 \
     {                                                                                              \
-        of_hoisted_##function(n, operands + 1, *(const uint64_t *)operands[0]);                       \
+        of_hoisted_##function(n, operands + 1, *(const uint64_t *)operands[0]);                    \
     }
 
 #endif

@@ -86,4 +86,8 @@ def run_loop(run: Run) -> Loop:
 def hoisted_loop(kernel: Function, parts: Hoisted, names: Mapping[Function, str]) -> Loop:
     once, each = c_name(names[parts.once]), c_name(names[parts.each])
     operands = _takes(kernel.parameters), gives(kernel)
-    return Loop("OF_HOISTED_LOOP", (*operands, once, gives(parts.once), each, *parts.parameters))
+    rest = parts.each
+    is_plain = not (rest.has_rare_inputs or runs_in_groups(rest))
+    is_short = is_plain and rest.size <= _LONGEST_SHORT_KERNEL
+    macro = "OF_SHORT_HOISTED_LOOP" if is_short else "OF_HOISTED_LOOP"
+    return Loop(macro, (*operands, once, gives(parts.once), each, *parts.parameters))
