@@ -111,9 +111,13 @@ class Call:
     def invoke(self, device: str, tensors: Mapping[str, Any], **extra: Any) -> list[Any]:
         if name := _device_parameter(self.op):
             extra[name] = device
+        return self.apply(self.op.function(), tensors, **extra)
+
+    def apply(self, function: Any, tensors: Mapping[str, Any], **extra: Any) -> list[Any]:
+        """The function is the op, or stands for it in a face."""
         keywords, positional = {**tensors, **self.settings, **extra}, []
         if not self.op.declared_parameters:
-            return self.op.listed(self.op.function()(**keywords))
+            return self.op.listed(function(**keywords))
         keywords = self.op.regrouped(keywords)
         if any(parameter.form == "variadic" for parameter in self.op.declared):
             for parameter in self.op.declared:
@@ -121,7 +125,7 @@ class Call:
                     positional += keywords.pop(parameter.name)
                     break
                 positional.append(keywords.pop(parameter.name))
-        return self.op.listed(self.op.function()(*positional, **keywords))
+        return self.op.listed(function(*positional, **keywords))
 
     def run(self, device: str) -> list[Array]:
         return [_C.to_array(result) for result in self.invoke(device, self.tensors(device))]
