@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from opforge_core._members import TensorMethods
-from opforge_core._tables import Definition
+from opforge_core._tables import Definition, Signature
 from opforge_ops import _TensorMembers
 
 _Dims = tuple[int, ...]
@@ -91,6 +91,17 @@ class Op:
     _definition: Definition
     def __new__(cls, name: str, loader: Callable[[], Definition]) -> Op: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def _bind(self, *args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], Any]:
+        """A value for each parameter, of any type, and `out`."""
+
+    def _resolve(self, values: tuple[Any, ...], /) -> tuple[Signature, tuple[Any, ...]]:
+        """What a call with these values would use: its signature, and its converted settings."""
+
+    def _apply(self, values: tuple[Any, ...], out: object = None, /) -> Any:
+        """It takes `out` whatever the op's entry says, unless the op has a length."""
+
+    def _trace_body(self, interceptor: Callable[..., Any], /, *arguments: Any) -> Any:
+        """Of a composite. Each call in it becomes `interceptor(op, values, out)`."""
 
 @final
 class Operator:
