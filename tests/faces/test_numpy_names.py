@@ -1,5 +1,6 @@
 """What each name in a pack's numpy module stands for, and what other libraries make of it."""
 
+import importlib
 import inspect
 import pickle
 
@@ -76,11 +77,23 @@ def test_what_is_missing_says_why(face):
     for module, name, reason in [
         (face, "inner", "it is in the namespace extra"),
         (face, "own_", "call own with out="),
-        (face, "capped", "can't leave out an input, and 'cap' may be None"),
         (builtins, "tests", "has no attribute 'tests'$"),
     ]:
         with pytest.raises(AttributeError, match=reason):
             getattr(module, name)
+
+
+def test_an_optional_input_or_a_setting_makes_a_plain_function(face):
+    x = np.array([1.0, 3.0])
+    assert face.capped(x).tolist() == [1, 3] and face.capped(x, cap=2).tolist() == [1, 2]
+    assert_array_equal(builtins.astype(x, np.int8), np.int8([1, 3]), strict=True)
+    assert_array_equal(builtins.zeros(2), np.zeros(2), strict=True)
+
+
+def test_dir_lists_every_op_and_namespace(face):
+    assert {"capped", "subtract", "extra", "divide"} <= set(dir(face)) and "own_" not in dir(face)
+    assert "inner" in dir(face.extra) and "inner" not in dir(face)
+    assert importlib.import_module("namesakes.numpy.extra") is face.extra
 
 
 def test_other_kinds_are_functions_on_arrays(assorted):

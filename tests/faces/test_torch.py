@@ -143,7 +143,6 @@ def test_results_parameters_and_masks(torch, assorted):
     half = torch.tensor([-2.0, 4.0], dtype=torch.float16, requires_grad=True)
     face.leaky(half).sum().backward()
     torch.testing.assert_close(half.grad, torch.tensor([0.25, 1], dtype=torch.float16))
-    assert not hasattr(face, "total")
 
 
 def test_scalars_and_integers(torch, shrink, soft_threshold, builtins):

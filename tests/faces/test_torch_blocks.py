@@ -462,17 +462,13 @@ def test_refusals(torch, face):
     assert face.pairs(x[:, :4].to("meta")).shape == (2, 2)
 
 
-def test_a_missing_op_says_why(torch, face):
-    import opforge_ops.torch as builtins
-
-    for module, name, reason in [
-        (face, "total", "its kind is composite"),
-        (builtins, "sum", "its kind is reduction"),
-        (builtins, "linalg", "only the main namespace"),
-        (builtins, "svd", "it is in opforge_ops.linalg"),
-        (builtins, "nothing", "has no attribute"),
+def test_a_missing_op_says_why(torch):
+    for name, reason in [
+        ("zeros", "it takes no tensor"),
+        ("svd", "it is in the namespace linalg"),
+        ("nothing", "has no attribute 'nothing'$"),
     ]:
         with pytest.raises(AttributeError, match=reason):
-            getattr(module, name)
-    with pytest.raises(ImportError, match="its kind is composite"):
-        from rows.torch import total  # noqa: F401
+            getattr(opforge_ops.torch, name)
+    with pytest.raises(ImportError, match="it takes no tensor"):
+        from opforge_ops.torch import zeros  # noqa: F401

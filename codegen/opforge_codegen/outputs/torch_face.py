@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from opforge_codegen.ir.model import BUILTIN_PACK, Kind, Op, Parameter
-from opforge_codegen.outputs.faces import has_faces
+from opforge_codegen.ir.model import BUILTIN_PACK, Op
+from opforge_codegen.outputs.faces import has_loop
 from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import PackPlan
 
@@ -12,13 +12,10 @@ from opforge_codegen.passes.planning.plan import PackPlan
 @dataclass(frozen=True)
 class _Function:
     name: str
-    doc: str
-    parameters: tuple[str, ...]  # annotated, in call order
-    operands: tuple[str, ...]  # of the raw operator
-    values: tuple[str, ...]  # arguments, then parameters, with a flag for each that may be None
+    is_in_main: bool
+    form: str  # the method of the runtime's TorchFace that defines it
+    operands: tuple[str, ...]  # of the raw operator, if it has one for each
     results: tuple[str, ...]
-    aliases: tuple[str, ...]
-    is_fused: bool
 
 
 def _operands(op: Op) -> tuple[str, ...]:
@@ -32,39 +29,17 @@ def _operands(op: Op) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _annotated(parameter: Parameter) -> str:
-    # Names from one private module, since an op or an argument may be called `bool` or `float`.
-    annotation = "Operand" if parameter.is_tensor else parameter.type.title()
-    default = "" if parameter.required else f" = {_literal(parameter.default)}"
-    annotation += " | None" if not parameter.required and parameter.default is None else ""
-    return f"{parameter.name}: _face.{annotation}{default}"
-
-
-def _value(op: Op, parameter: Parameter) -> str:
-    if parameter.flag_of:
-        return f"{parameter.flag_of} is not None"
-    name = parameter.name
-    return f"{parameter.stand_in} if {name} is None else {name}" if name in op.flags else name
-
-
-def _literal(value: object) -> str:
-    text = repr(value)
-    return text.replace("inf", "_face.inf").replace("nan", "_face.nan")
+def _function(op: Op) -> _Function:
+    results = tuple(result.name for result in op.results) if op.results[1:] else ()
+    return _Function(
+        op.name,
+        op.path == op.name,
+        ("fused" if op.core else "elementwise") if has_loop(op) else "whole",
+        _operands(op) if has_loop(op) else (),
+        ("*",) if "length" in op.expressions else results,
+    )
 
 
 def emit(pack: PackPlan) -> Iterator[Output]:
-    functions = [
-        _Function(
-            op.name,
-            op.doc.strip(),
-            tuple(map(_annotated, op.public_parameters)),
-            _operands(op),
-            tuple(_value(op, parameter) for parameter in op.operands + op.settings),
-            tuple(result.name for result in op.results),
-            tuple(alias.value for alias in op.aliases),
-            op.kind is Kind.FUSED,
-        )
-        for plan in pack.ops
-        if has_faces(op := plan.op)
-    ]
+    functions = [_function(op) for plan in pack.ops if (op := plan.op).is_public and op.tensors]
     yield render("torch.py.j2", "torch.py", pack, functions=functions, builtin_pack=BUILTIN_PACK)

@@ -4,10 +4,8 @@ Core axes come last. The op's inputs are its arguments, its parameters, and a te
 dimension that only results have. Its outputs are its results, and what it saves for backward.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from contextvars import Context
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -17,30 +15,23 @@ from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
 from opforge_core._dispatch.fused.backward import gradients_of, record
 from opforge_core._dispatch.fused.call import FusedCall, planned_call
+from opforge_core._dispatch.fused.shapes import Layout
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._dtypes import kind_of
 from opforge_core._faces.promotion import DType
-from opforge_core._faces.steps.elementwise import OpStep, Pullback, Step, bits, conform
-from opforge_core._modes import call_with
+from opforge_core._faces.steps.derivatives import BlockDerivative
+from opforge_core._faces.steps.step import (
+    PLAIN,
+    BlockStep,
+    Dims,
+    Lengths,
+    OpStep,
+    Pullback,
+    bits,
+    located,
+    store,
+)
 from opforge_core._tables import Definition, Parameter, Signature
-
-# It takes the inputs, and outputs that it may compute into. None stands for zeros.
-Formula = Callable[[Sequence[Tensor], Sequence[Tensor]], Sequence[Tensor | None]]
-
-
-@contextmanager
-def located(name: str) -> Iterator[None]:
-    try:
-        yield
-    except np.exceptions.AxisError as error:
-        raise np.exceptions.AxisError(error.axis, error.ndim, name) from None  # type: ignore[arg-type]
-    except (IndexError, ValueError) as error:
-        error.args = (f"{name}: {error}",)
-        raise
-
-
-class BlockStep(Step):
-    ranks: tuple[int | None, ...]  # each input's number of core axes; None if it has no batch
 
 
 class FusedForward(OpStep, BlockStep):
@@ -54,7 +45,7 @@ class FusedForward(OpStep, BlockStep):
         self.settings = [p for p in definition.parameters if p.convert and not is_axis(p.name)]
         given = {each for core in op.shapes.arguments for each in core}
         self.lengths = [each for each in op.shapes.dimensions if each not in given]
-        others = (*map(_dtype_of, self.settings), *[np.dtype(bool)] * len(self.lengths))
+        others = (*map(number_dtype, self.settings), *[np.dtype(bool)] * len(self.lengths))
         saved = self._variant.saved if self._variant.loop.capsule is not None else {}
         super().__init__(
             f"{name}/{signature.dtype}",
@@ -62,7 +53,7 @@ class FusedForward(OpStep, BlockStep):
             (*signature.results, *saved.values()),
             (1 << len(others)) - 1 << len(op.tensors),
         )
-        self.saved = len(saved)
+        self.saved, self.checks_indices = len(saved), self._variant.checks_indices
         self.ranks = (*map(len, op.shapes.arguments), *[None] * len(others))
         self._output_names = (*op.results, *saved)
 
@@ -71,6 +62,28 @@ class FusedForward(OpStep, BlockStep):
         flows = [(targets, each.sources, bool(each.formula)) for targets, each in gradients.items()]
         forms = self.inputs, self.outputs, shapes.arguments, shapes.results, self._output_names
         return forms, self._definition.promotion, flows
+
+    def layout(
+        self, shapes: Sequence[Dims], lengths: Lengths, stated: tuple[tuple[str, int], ...] = ()
+    ) -> Layout:
+        """From the arguments' shapes, and the dimensions that are parameters too."""
+        if not stated and all(type(length) is int for shape in shapes for length in shape):
+            return self.op.shapes.layout(tuple(shapes), -1, ())
+        return self.op.shapes.find_layout(tuple(shapes), -1, stated, lengths.broadcast)
+
+    def shapes(self, given: Sequence[Dims], lengths: Lengths = PLAIN) -> list[Dims]:
+        op, count = self.op, len(self.op.tensors)
+        with located(op.name):
+            batch, found, _ = self.layout(given[:count], lengths)
+            if [*map(len, given[count:])] != [0] * len(self.settings) + [1] * len(self.lengths):
+                raise ValueError("the raw operator takes each parameter 0-d, and each length 1-d")
+        stated = (shape[0] for shape in given[count + len(self.settings) :])
+        dimensions = found | dict(zip(self.lengths, stated, strict=True))
+        cores = (
+            [dimensions[each] if isinstance(each, str) else each for each in core]
+            for core in op.shapes.results
+        )
+        return [(*batch, *core) for core in cores] + [batch] * self.saved
 
     def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         count = len(self.op.results)
@@ -85,9 +98,14 @@ class FusedForward(OpStep, BlockStep):
                     )
             if call.is_empty:
                 for each in saved:
-                    _store(each, None)
+                    store(each, None)
             else:
                 Context().run(call.fill, arguments, results, saved)
+
+    def bad_blocks(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Of an op that `checks_indices`: whether each block has one out of range."""
+        call, arguments = self._planned(inputs)
+        return Context().run(call.op_by_op, arguments)[-1]
 
     def _planned(self, inputs: Sequence[Tensor]) -> tuple[FusedCall, tuple[Tensor, ...]]:
         count = len(self.op.tensors)
@@ -169,69 +187,8 @@ class FusedForward(OpStep, BlockStep):
         return gradients.compute(wanted, values, dict(zip(wanted, outs, strict=False)))
 
 
-@dataclass(eq=False)
-class BlockDerivative(BlockStep):
-    ranks: tuple[int | None, ...]
-    models: tuple[int, ...]  # for each output, the input whose shape and dtype it has
-    formula: Formula
-
-    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        # The caller's opforge grad mode and hooks are not meant for this graph.
-        Context().run(call_with, _C.grad_mode, False, self._fill, inputs, outputs)
-
-    def _fill(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        for output, result in zip(outputs, self.formula(inputs, outputs), strict=True):
-            if result is not output:
-                _store(output, result)
-
-    def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
-        targets = tuple(
-            i for i in bits(wanted & ~self.parameters) if kind_of(self.inputs[i]) in "fc"
-        )
-        if not targets:
-            return ()
-        count = len(self.outputs)
-        used = bits(~unused % (1 << count))
-        sources = (*used, *range(count, count + len(self.inputs)))
-        step = BlockDerivative(
-            f"{self.key}/{wanted}-{unused}:{','.join(map(str, sources))}",
-            (*(self.outputs[i] for i in used), *self.inputs),
-            tuple(self.inputs[target] for target in targets),
-            self.parameters << len(used),
-            (*(self.ranks[self.models[i]] for i in used), *self.ranks),
-            tuple(len(used) + target for target in targets),
-            partial(self._differentiate, targets, used),
-        )
-        return (Pullback(targets, sources, step),)
-
-    def _differentiate(
-        self,
-        targets: tuple[int, ...],
-        used: tuple[int, ...],
-        given: Sequence[Tensor],
-        _: Sequence[Tensor],
-    ) -> Sequence[Tensor | None]:
-        inputs = [
-            each.detach().requires_grad_(True) if i in targets and not each.requires_grad else each
-            for i, each in enumerate(given[len(used) :])
-        ]
-
-        def evaluate() -> list[tuple[Tensor, Tensor]]:
-            found = self.formula(inputs, ())
-            return [
-                (conform(result, grad), grad)
-                for i, grad in zip(used, given, strict=False)
-                if (result := found[i]) is not None and result.requires_grad
-            ]
-
-        if not (roots := call_with(_C.grad_mode, True, evaluate)):
-            return [None] * len(targets)
-        results, grads = zip(*roots, strict=True)
-        leaves = tuple(inputs[i] for i in targets)
-        return tuple(_C.run_backward(results, grads, leaves, _C.grad_mode.get()))
-
-
-def _dtype_of(parameter: Parameter) -> DType:
+def number_dtype(parameter: Parameter) -> DType:
+    """What holds the value of a `float`, `int` or `bool` parameter."""
     assert parameter.convert
     try:
         return np.dtype(np.float64 if type(parameter.convert(0, 0)) is float else np.int64)
@@ -245,9 +202,3 @@ def _clamped(tensor: Tensor, wanted: DType) -> Tensor:
         return tensor
     clamped: Tensor = core_op("minimum")(tensor, 2**63 - 1)
     return clamped
-
-
-def _store(output: Tensor, value: Tensor | None) -> None:
-    _C.copy_into(
-        output, _C.empty((), bool, "cpu", True) if value is None else conform(value, output)
-    )

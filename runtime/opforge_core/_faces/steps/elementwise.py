@@ -6,72 +6,37 @@ the one before, which opforge's own autograd takes from the backward formulas.
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from opforge_core import _C
 from opforge_core._autograd.absence import absent_gradient
 from opforge_core._C import Tensor
-from opforge_core._catalogue import core_op
 from opforge_core._dtypes import kind_of
-from opforge_core._faces.promotion import DType, is_scalar
+from opforge_core._faces.promotion import is_scalar
+from opforge_core._faces.steps.step import (
+    PLAIN,
+    Dims,
+    Lengths,
+    OpStep,
+    Pullback,
+    Step,
+    bits,
+    conform,
+    located,
+)
 from opforge_core._tables import Gradient, Signature
-from opforge_core._tensor.rules import cast
 
 # None stands for zeros.
 Formula = Callable[[Sequence[Tensor]], Sequence[Tensor | None]]
 
 
-class Pullback(NamedTuple):
-    """Gives the gradients of the inputs at `targets`."""
+class ElementwiseStep(Step):
+    kernel: _C.Kernel | None  # that `run` launches, once `requires` is checked
 
-    targets: tuple[int, ...]
-    # Indices into: the outputs' gradients, the inputs, the outputs, then the inputs and outputs
-    # again, where no value is read.
-    sources: tuple[int, ...]
-    step: "Step | None"  # None passes the one source on unchanged
-
-
-@dataclass(eq=False)
-class Step:
-    key: str  # the route to this step, by which a compiled graph finds it in any process
-    inputs: tuple[DType, ...]
-    outputs: tuple[DType, ...]
-    parameters: int  # a bit for each input that is a parameter of the op, and so has no gradient
-    saved: int = field(default=0, init=False)  # how many of the last outputs only backward reads
-    _pullbacks: dict[tuple[int, int], tuple[Pullback, ...]] = field(
-        default_factory=dict, init=False
-    )
-
-    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        """Fill `outputs`, to whose shape the inputs broadcast."""
-        raise NotImplementedError
-
-    def pullbacks(self, wanted: int, unused: int = 0) -> tuple[Pullback, ...]:
-        """For the inputs whose bit is set; those that have no gradient are left out.
-
-        `unused` has a bit for each output whose gradient is absent. Those are no sources.
-        """
-        if (wanted, unused) not in self._pullbacks:
-            self._pullbacks[wanted, unused] = self._derive(wanted, unused)
-        return self._pullbacks[wanted, unused]
-
-    def follow(self, key: str) -> "Step":
-        """The derivative of this step, of whatever order, that has this key."""
-        if key == self.key:
-            return self
-        masks = key.removeprefix(f"{self.key}/").partition(":")[0]
-        for pullback in self.pullbacks(*map(int, masks.split("-"))):
-            if pullback.step and f"{key}/".startswith(f"{pullback.step.key}/"):
-                return pullback.step.follow(key)
-        raise RuntimeError(
-            f"{key.partition('/')[0]}: this graph was compiled for another build of the pack; "
-            "clear torch.compile's cache"
-        )
-
-    def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
-        raise NotImplementedError
+    def shapes(self, given: Sequence[Dims], lengths: Lengths = PLAIN) -> list[Dims]:
+        with located(self.op_name.rpartition(":")[2]):
+            return [lengths.broadcast(*given)] * len(self.outputs)
 
     def _is_one_of_several_results(self, source: int) -> bool:
         raise NotImplementedError
@@ -104,26 +69,17 @@ class Step:
         return Pullback(targets, tuple(read), step)
 
 
-class OpStep(Step):
-    """The op itself, which has an operator of its own."""
-
-    name: str
-
-    def traced_facts(self) -> object:
-        """All that a compiled graph has built in. The kernels it looks up as it runs."""
-        raise NotImplementedError
-
-
-class Forward(OpStep):
+class Forward(OpStep, ElementwiseStep):
     def __init__(self, name: str, op: _C.Op, signature: Signature, by_order: bool) -> None:
         tensors = sum(not is_scalar(parameter) for parameter in op._definition.parameters)
         parameters = (1 << len(signature.operands)) - (1 << tensors)
-        key = f"{name}/{signature.dtype}"
+        key = f"{name}/{signature.dtype}{' by order' if by_order else ''}"
         super().__init__(key, signature.operands, signature.results, parameters)
         self.name = name
         self._op = op
         self._signature = signature
         self._by_order = by_order
+        self.kernel = None if by_order else signature.kernels[0]
 
     def traced_facts(self) -> object:
         gradients = filter(None, (*self._signature.gradients, self._signature.joint))
@@ -133,13 +89,16 @@ class Forward(OpStep):
         return self.inputs, self.outputs, self.parameters, self._op._definition.promotion, flows
 
     def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        kernel = self._signature.kernels[0]
+        definition = self._op._definition
+        if definition.requires and not any(inputs[i].ndim for i in bits(self.parameters)):
+            numbers = (inputs[i].item() for i in bits(self.parameters))
+            definition.requires([p.convert and next(numbers) for p in definition.parameters], ())
         if self._by_order:  # no kernel takes these integers as they are, but the dispatcher does
             results = self._op(*inputs)
             for output, result in zip(outputs, results if outputs[1:] else [results], strict=True):
                 _C.copy_into(output, result)
-        elif kernel:
-            kernel(*inputs, *outputs)
+        elif self.kernel:
+            self.kernel(*inputs, *outputs)
         else:
             _C.copy_into(outputs[0], inputs[0])
 
@@ -188,7 +147,7 @@ class Forward(OpStep):
 
 
 @dataclass(eq=False)
-class _Derivative(Step):
+class _Derivative(ElementwiseStep):
     kernel: _C.Kernel | None
     formula: Formula
     results_read: int  # a bit for each input that is one of the op's several results
@@ -253,14 +212,3 @@ class _Derivative(Step):
             return [None] * len(targets)
         results, grads = zip(*roots, strict=True)
         return tuple(_C.run_backward(results, grads, tuple(inputs[i] for i in targets), True))
-
-
-def conform(result: Tensor, grad: Tensor) -> Tensor:
-    """A formula may give a complex value for a real input, or the reverse."""
-    if result.dtype.kind == "c" and grad.dtype.kind != "c":
-        result = core_op("real")(result)
-    return result if result.dtype == grad.dtype else cast(result, grad.dtype)
-
-
-def bits(mask: int) -> tuple[int, ...]:
-    return tuple(index for index in range(mask.bit_length()) if mask >> index & 1)

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
 
-from opforge_core._faces.steps.blocks import BlockStep
-from opforge_core._faces.steps.elementwise import Forward, OpStep, Pullback, Step
-from opforge_core._faces.torch import library, memory
+from opforge_core._faces.operators import find_step
+from opforge_core._faces.steps.elementwise import Forward
+from opforge_core._faces.steps.step import BlockStep, OpStep, Pullback, Step, mask
+from opforge_core._faces.torch import batching, internals, library, memory
 from opforge_core._faces.torch.library import Outputs
 from opforge_core._faces.torch.memory import to_torch
 
@@ -20,36 +20,27 @@ _sliced_operators = torch.library.Library("opforge", "FRAGMENT")
 
 
 def apply(step: Step, inputs: Sequence[Tensor]) -> Outputs:
-    if any(map(_functorch.is_legacy_batchedtensor, inputs)) and not isinstance(step, Forward):
+    if internals.is_legacy_batched(inputs) and not isinstance(step, Forward):
         results = _slice_by_slice(len(inputs), len(step.outputs))(step.key, *inputs)
         return results if isinstance(results, tuple) else (results,)
-    if torch._C._are_functorch_transforms_active():
+    if internals.may_be_transforming():
         _refuse_nested_forward_mode(step)
         return TransformedStep.apply(step, *inputs)  # type: ignore[no-any-return]
-    if not _needs_gradient(inputs):
-        if not library.is_plain(inputs):
+    if not needs_gradient(inputs):
+        if not internals.is_plain(inputs):
             # The operator looks for tangents itself, where an export doesn't record the search.
             return library.dispatch(step, inputs)
-        if not has_tangent(inputs):
-            return tuple(memory.compute(step, inputs))
+        if not internals.has_tangent(inputs):
+            return tuple(memory.compute(step, inputs, any_layout=True))
     return OpforgeStep.apply(step, *inputs)  # type: ignore[no-any-return]
 
 
 def needs_derivative(inputs: Sequence[Tensor]) -> bool:
-    return _needs_gradient(inputs) or has_tangent(inputs)
+    return needs_gradient(inputs) or internals.has_tangent(inputs)
 
 
-def _needs_gradient(inputs: Sequence[Tensor]) -> bool:
+def needs_gradient(inputs: Sequence[Tensor]) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-
-
-def has_tangent(inputs: Sequence[Tensor]) -> bool:
-    # A compiled graph enters the one dual level without telling torch.autograd.forward_ad.
-    return torch._C._is_fwd_grad_enabled() and any(
-        torch._unpack_dual(tensor, 0)[1] is not None
-        for tensor in inputs
-        if tensor.is_floating_point() or tensor.is_complex()
-    )
 
 
 @cache
@@ -57,7 +48,7 @@ def _slice_by_slice(inputs: int, outputs: int) -> Any:
     """For the older vmap behind is_grads_batched, which loops over an operator without lists."""
 
     def run(key: str, *tensors: Tensor) -> Tensor | Outputs:
-        results = apply(library.find_step(key), tensors)
+        results = apply(find_step(key), tensors)
         return results if outputs > 1 else results[0]
 
     name = f"derivative_{inputs}_to_{outputs}"
@@ -69,10 +60,9 @@ def _slice_by_slice(inputs: int, outputs: int) -> Any:
 
 def _refuse_nested_forward_mode(step: Step) -> None:
     # PyTorch runs a Function's jvp with forward mode off, so an outer level would get zeros.
-    levels = [level.key() for level in _functorch.get_interpreter_stack() or ()]
-    if levels.count(_functorch.TransformType.Jvp) > 1:
+    if internals.forward_mode_levels() > 1:
         raise NotImplementedError(
-            f"{step.key.partition('/')[0]}: nested forward mode is not supported; use reverse "
+            f"{step.op_name}: nested forward mode is not supported; use reverse "
             "mode for all levels but one, as torch.func.hessian does"
         )
 
@@ -88,7 +78,7 @@ class OpforgeStep(torch.autograd.Function):
     def save(ctx: Any, step: Step, tensors: Sequence[Tensor], output: Outputs) -> None:
         values = (*tensors, *output)
         ctx.step = step
-        ctx.wanted = _mask(ctx.needs_input_grad[1:])
+        ctx.wanted = mask(ctx.needs_input_grad[1:])
         ctx.layouts = [(value.shape, value.dtype) for value in values]
         read = {s - len(output) for one in step.pullbacks(ctx.wanted) for s in one.sources}
         ctx.save_for_backward(*(value if i in read else None for i, value in enumerate(values)))
@@ -106,7 +96,7 @@ class OpforgeStep(torch.autograd.Function):
         model = next((grad for grad in grads if grad is not None), None)
         if model is not None:
             available = (*grads, *ctx.saved_tensors)
-            unused = _mask([grad is None for grad in grads])
+            unused = mask([grad is None for grad in grads])
             for pullback in ctx.step.pullbacks(ctx.wanted, unused):
                 sources = _gather(pullback, available, model, ctx.layouts)
                 results = apply(pullback.step, sources) if pullback.step else sources
@@ -129,7 +119,7 @@ class OpforgeStep(torch.autograd.Function):
             return (None,) * len(outputs)
         totals = [torch.zeros_like(output) for output in outputs]
         available = (*totals, *values)
-        for pullback in step.pullbacks(_mask([tangent is not None for tangent in tangents])):
+        for pullback in step.pullbacks(mask([tangent is not None for tangent in tangents])):
             given = [tangent for i in pullback.targets if (tangent := tangents[i]) is not None]
             sources = _gather(pullback, available, outputs[0], ctx.layouts)
             for index, term in _transpose(pullback, len(outputs), sources, given):
@@ -154,7 +144,7 @@ class TransformedStep(OpforgeStep):
     def vmap(
         info: Any, in_dims: tuple[int | None, ...], step: Step, *inputs: Tensor
     ) -> tuple[Outputs, int]:
-        return library.batch(apply, step, inputs, in_dims[1:]), 0
+        return batching.batch(apply, step, inputs, in_dims[1:]), 0
 
 
 def _transpose(
@@ -167,7 +157,7 @@ def _transpose(
     if pullback.step is None:
         return [(pullback.sources[0], tangents[0])]
     terms = []
-    for back in pullback.step.pullbacks(_mask([s < output_count for s in pullback.sources])):
+    for back in pullback.step.pullbacks(mask([s < output_count for s in pullback.sources])):
         assert back.step
         results = apply(back.step, [*tangents, *sources])
         terms += [(pullback.sources[i], one) for i, one in zip(back.targets, results, strict=True)]
@@ -198,7 +188,3 @@ def _convert(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if tensor.dtype == dtype:
         return tensor
     return (tensor if dtype.is_complex else tensor.real).to(dtype)
-
-
-def _mask(flags: Sequence[bool]) -> int:
-    return sum(flag << index for index, flag in enumerate(flags))

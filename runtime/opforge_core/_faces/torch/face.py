@@ -1,64 +1,122 @@
-"""From a user's arguments to a step's tensors."""
+"""A call of a pack's function, outside Dynamo."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from opforge_core._faces.steps.blocks import FusedForward
-from opforge_core._faces.torch import autograd, block_face, library, scalars
-from opforge_core._tables import Parameter
+from opforge_core._constants import ROLES
+from opforge_core._dtypes import DType, result_type
+from opforge_core._faces import calling
+from opforge_core._faces.framework import Framework
+from opforge_core._faces.operators import Operator
+from opforge_core._faces.steps.forms import mapped
+from opforge_core._faces.steps.step import Dims, Step
+from opforge_core._faces.torch import autograd, library, memory, scalars, views, writing
+from opforge_core._faces.torch.lengths import TorchLengths
+
+_HALVES = frozenset((torch.float16, torch.bfloat16))
+_CPU = torch.device("cpu")
 
 
-def call_eagerly(name: str, *values: Any) -> tuple[Tensor, ...]:
-    operator = library.operators[name]
-    given = [value for value in values if isinstance(value, Tensor)]
-    library.check_devices(name, given)
-    device = given[0].device if given else torch.device("cpu")
-    operands, definition = operator.operands, operator.op._definition
-    dtypes = tuple(map(partial(_dtype_of, name), operands, values))
-    if operator.widens(dtypes):
-        return call_eagerly(name, *map(library.widened, values))
-    step = operator.step(dtypes)
-    by_name = {
-        parameter.name: scalars.checked(parameter, value) if parameter.convert else value
-        for parameter, value in zip(operands, values, strict=True)
-    }
-    if isinstance(step, FusedForward):
-        return block_face.call(operator, step, by_name, device)
-    if definition.requires:
-        _check_requirements(operator, by_name)
-    tensors = [
-        value
-        if isinstance(value, Tensor)
-        else scalars.as_tensor(value, dtype, device, definition.compares_order)
-        for value, dtype in zip(by_name.values(), step.inputs, strict=True)
+class Torch(TorchLengths, Framework):
+    tensor_name = "torch.Tensor"
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        self._name, self._device = name, device
+        self.checks_early = device.type == "meta"
+
+    def dtype_of(self, value: object) -> DType | None:
+        return memory.from_torch(value.dtype) if isinstance(value, Tensor) else None
+
+    def number_type(self, value: object) -> type | None:
+        return None if isinstance(value, Tensor) else scalars.python_type(value)
+
+    def is_hidden(self, value: object) -> bool:
+        return isinstance(value, scalars.NumpyScalar)
+
+    def known(self, value: Any, op_name: str, parameter: str) -> Any:
+        if self.is_hidden(value):
+            raise TypeError(
+                f"{op_name}: torch.compile hides the value of a NumPy scalar, which this op must "
+                f"check; pass a Python number as {parameter!r}"
+            )
+        return scalars.known(value)
+
+    def setting(self, item: Any, role: str) -> Any:
+        if isinstance(item, torch.dtype):
+            return memory.from_torch(item)
+        if role == "device" and item is not None:
+            if torch.device(item).type != self._device.type:
+                raise ValueError(
+                    f"{self._name}: computes on its tensors' device, {self._device}, and not on "
+                    f"{item}; move them with .to()"
+                )
+            return None
+        if isinstance(item, Tensor):
+            if item.requires_grad or torch.compiler.is_compiling() or item.is_meta:
+                raise TypeError(
+                    f"{self._name}: a tensor given as a parameter is read as constant numbers, so "
+                    "it can't require grad or be traced; pass Python numbers"
+                )
+            return memory.to_array(item)
+        return item
+
+    def number(self, value: Any, dtype: DType, compares: bool = False) -> Tensor:
+        return scalars.as_tensor(value, dtype, self._device, compares)
+
+    def expanded(self, tensor: Tensor, shape: Dims) -> Tensor:
+        return tensor.expand(shape)
+
+    def moved(self, tensor: Tensor, source: int, destination: int) -> Tensor:
+        return tensor.movedim(source, destination)
+
+    def apply(self, step: Step, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return autograd.apply(step, inputs)
+
+
+def call_eagerly(
+    operator: Operator, args: Sequence[Any], keywords: Mapping[str, Any]
+) -> tuple[Tensor, ...]:
+    definition = operator.op._definition
+    values, out = operator.op._bind(*args, **keywords)
+    given = [
+        (parameter.role, item)
+        for parameter, value in zip(definition.parameters, values, strict=True)
+        if not parameter.convert
+        for item in (value if parameter.is_list else (value,))
+        if isinstance(item, Tensor)
     ]
-    return autograd.apply(operator.step_for(tensors), tensors)
+    outs = () if out is None else writing.read_outs(operator, out)
+    tensors = [*(tensor for _, tensor in given), *outs]
+    library.check_devices(operator.name, tensors)
+    framework = Torch(operator.name, tensors[0].device if tensors else _CPU)
+    if widens(operator, given):
+        values = mapped(widened, values)
+    if outs:
+        return writing.call_into(framework, operator, values, outs)
+    if definition.facts.kind == "view" and (view := views.view(framework, operator, values)):
+        return view
+    return calling.call(framework, operator, values)
 
 
-def _dtype_of(name: str, parameter: Parameter, value: object) -> torch.dtype | type:
-    if isinstance(value, Tensor) and not parameter.convert:
-        return value.dtype
-    if kind := scalars.python_type(value):
-        return kind
-    expected = "a number" if parameter.convert else "a torch.Tensor or a number"
-    raise TypeError(
-        f"{name}: argument {parameter.name!r} must be {expected}, not {type(value).__name__}"
+def widens(operator: Operator, given: Sequence[tuple[int, Tensor]]) -> bool:
+    """Whether autocast is on, and the op has float32 but lacks the half precision given.
+
+    `given` has each tensor argument's role, and the tensor.
+    """
+    if not torch.is_autocast_enabled("cpu"):
+        return False
+    dtypes = [tensor.dtype for role, tensor in given if ROLES[role] in ("shared", "real", "like")]
+    if _HALVES.isdisjoint(dtypes):
+        return False
+    promoted = result_type(*map(memory.from_torch, dtypes))
+    names = operator.op._definition.signatures.names
+    return (
+        memory.to_torch(promoted) in _HALVES and promoted.name not in names and "float32" in names
     )
 
 
-def _check_requirements(operator: library.Operator, values: Mapping[str, Any]) -> None:
-    definition = operator.op._definition
-    assert isinstance(definition.requires, partial)
-    numbers = {p.name: values[p.name] for p in definition.parameters if p.convert}
-    scalars.refuse_numpy_scalars(operator.name, numbers)
-    if any(map(scalars.is_traced, numbers.values())):
-        # The compiler then guards on the outcome, and not on each value.
-        with suppress(ArithmeticError, TypeError):
-            if definition.requires.args[-1].formula(*numbers.values()) is None:
-                return
-    definition.requires([scalars.known(values[p.name]) for p in definition.parameters], ())
+def widened(value: Any) -> Any:
+    return value.float() if isinstance(value, Tensor) and value.dtype in _HALVES else value

@@ -2,20 +2,26 @@
 
 # mypy: allow-untyped-calls
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import zip_longest
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import torch
 
 from opforge_core import _C
 from opforge_core._constants import DTYPE_NAMES
 from opforge_core._dtypes import NUMPY_DTYPES, read_dtype
 from opforge_core._faces.promotion import DType
-from opforge_core._faces.steps.blocks import BlockDerivative, BlockStep, FusedForward
-from opforge_core._faces.steps.elementwise import Step
-from opforge_core._faces.torch import block_shapes
+from opforge_core._faces.steps.blocks import FusedForward
+from opforge_core._faces.steps.calls import WholeForward
+from opforge_core._faces.steps.derivatives import BlockDerivative
+from opforge_core._faces.steps.step import BlockStep, Dims, Step
+from opforge_core._faces.torch import internals
+from opforge_core._faces.torch.lengths import LENGTHS, DynamicLengths
 
 _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in DTYPE_NAMES}
 _TYPE_STRINGS = {getattr(torch, dtype.name): dtype.str for dtype in NUMPY_DTYPES}
@@ -27,27 +33,47 @@ def to_torch(dtype: DType) -> torch.dtype:
     return theirs
 
 
-def from_torch(dtype: torch.dtype) -> DType | None:
-    return read_dtype(_NAMES[dtype]) if dtype in _NAMES else None
+def from_torch(dtype: torch.dtype) -> DType:
+    if dtype not in _NAMES:
+        raise TypeError(f"dtype {dtype} is not supported")
+    return read_dtype(_NAMES[dtype])
 
 
 def allocate(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Shared by real and fake tensors, so that a compiled graph expects the strides it gets."""
+    dtypes = map(to_torch, step.outputs)
+    return [
+        inputs[0].new_empty(shape, dtype=dtype) if model is None else _laid_out_like(model, dtype)
+        for (shape, model), dtype in zip(_forms(step, inputs), dtypes, strict=True)
+    ]
+
+
+def _forms(step: Step, inputs: Sequence[torch.Tensor]) -> list[tuple[Dims, torch.Tensor | None]]:
+    """Each output's shape, and a tensor of that shape to lay it out like."""
     if isinstance(step, BlockDerivative):
-        return [_laid_out_like(inputs[model], inputs[model].dtype) for model in step.models]
-    if isinstance(step, FusedForward):
-        forms = zip(block_shapes.outputs_of(step, inputs), map(to_torch, step.outputs), strict=True)
-        return [
-            inputs[0].new_empty(shape, dtype=dtype)
-            if model is None
-            else _laid_out_like(model, dtype)
-            for (shape, model), dtype in forms
-        ]
-    expanded = torch.broadcast_tensors(*inputs)
-    for tensor in expanded:
-        if 0 not in tensor.stride():
-            return [torch.empty_like(tensor, dtype=to_torch(dtype)) for dtype in step.outputs]
-    return [expanded[0].new_empty(expanded[0].shape, dtype=to_torch(d)) for d in step.outputs]
+        return [(inputs[model].shape, inputs[model]) for model in step.models]
+    if not isinstance(step, BlockStep):
+        expanded = torch.broadcast_tensors(*inputs)
+        model = next((tensor for tensor in expanded if 0 not in tensor.stride()), None)
+        return [(expanded[0].shape, model)] * len(step.outputs)
+    given = [tuple(tensor.shape) for tensor in inputs]
+    if isinstance(step, WholeForward) and step.shape_needs_values and not inputs[0].is_meta:
+        lengths = DynamicLengths()
+        with internals.scratch_lengths(inputs[0]):
+            shapes = step.shapes(given, lengths)
+        return [(tuple(map(lengths.renewed, shape)), None) for shape in shapes]
+    shapes = step.shapes(given, LENGTHS)
+    if not isinstance(step, FusedForward):
+        return [(shape, None) for shape in shapes]
+    forms: list[tuple[Dims, torch.Tensor | None]] = []
+    for shape, core in zip_longest(shapes, step.op.shapes.results):
+        alike = (
+            argument
+            for argument, own in zip(inputs, step.op.shapes.arguments, strict=False)
+            if own == core and argument.ndim == len(shape) and argument.shape == shape
+        )
+        forms.append((shape, next(alike, None)))
+    return forms
 
 
 def _laid_out_like(model: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -56,15 +82,34 @@ def _laid_out_like(model: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return torch.empty_like(model, dtype=dtype)
 
 
-def compute(step: Step, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+def compute(
+    step: Step, inputs: Sequence[torch.Tensor], any_layout: bool = False
+) -> list[torch.Tensor]:
     """No input may be a lazy conjugate or negation; the dispatcher resolves those."""
+    shared = [share(tensor) for tensor in inputs]
+    if isinstance(step, WholeForward):
+        return [_exported(result) for result in hosted(step.compute, shared)]
     outputs = allocate(step, inputs)
     if outputs[0].numel() or isinstance(step, BlockStep):
-        step.run([_share(tensor) for tensor in inputs], [_share(tensor) for tensor in outputs])
+        hosted(step.run, shared, [share(tensor) for tensor in outputs])
     return outputs
 
 
-def _share(tensor: torch.Tensor) -> _C.Tensor:
+def hosted(function: Callable[..., Any], *arguments: object) -> Any:
+    return function(*arguments)
+
+
+def _exported(result: _C.Tensor) -> torch.Tensor:
+    tensor = torch.empty(result.shape, dtype=to_torch(result.dtype), device="cpu")
+    _C.copy_into(share(tensor), result)
+    return tensor
+
+
+def to_array(tensor: torch.Tensor) -> npt.NDArray[Any]:
+    return _C.to_array(share(tensor.resolve_conj().resolve_neg().cpu())).copy()
+
+
+def share(tensor: torch.Tensor) -> _C.Tensor:
     if not tensor.numel():
         return _C.empty(tuple(tensor.shape), read_dtype(_NAMES[tensor.dtype]), "cpu")
     # Tensor.numpy() would leave the caller's storage unable to resize for good.

@@ -2,87 +2,109 @@
 
 # mypy: allow-untyped-calls
 
-import sys
-import traceback
+import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from opforge_core._faces.steps.elementwise import OpStep, Step
-from opforge_core._faces.torch import autograd, caches, library, memory
+from opforge_core._faces.operators import find_operator, find_step
+from opforge_core._faces.steps.calls import WholeForward
+from opforge_core._faces.steps.elementwise import Forward
+from opforge_core._faces.steps.step import OpStep, Step
+from opforge_core._faces.torch import autograd, batching, face, internals, library, memory, writing
 
-Pack = Callable[[Sequence[Tensor]], object]
+Pack = Callable[[Sequence[Any]], object]
+Unpacked = tuple[Step, Sequence[Tensor]]
 
 # PyTorch withdraws an operator when its Library is collected.
 _libraries: dict[str, torch.library.Library] = {}
+_defined: set[str] = set()
 
 
-def register(package: str | None, name: str, operands: str, *, results: int) -> None:
+def register_elementwise(name: str, operands: Sequence[str], results: int) -> None:
     """Define `name`, as in shrink::soft_threshold, with a tensor for each operand."""
-    returns = f"({', '.join(['Tensor'] * results)})"
-    pack: Pack = tuple if results > 1 else lambda outputs: outputs[0]
-    _register(library.Operator, package, name, operands, returns, pack)
+    if results > 1:
+        _register_loop(name, operands, f"({', '.join(['Tensor'] * results)})", tuple)
+    else:
+        _register_loop(name, operands, "(Tensor)", lambda outputs: outputs[0])
 
 
-def register_fused(package: str | None, name: str, operands: str) -> None:
+def register_fused(name: str, operands: Sequence[str]) -> None:
     """It returns a list, since the dtype decides how much is saved for backward."""
-    _register(library.FusedOperator, package, name, operands, "Tensor[]", list)
+    _register_loop(name, operands, "Tensor[]", list)
 
 
-def _register(
-    kind: type[library.Operator],
-    package: str | None,
-    name: str,
-    operands: str,
-    returns: str,
-    pack: Pack,
-) -> None:
-    op = getattr(sys.modules[str(package)], name.partition("::")[2])
-    is_new = name not in library.operators
-    library.operators[name] = kind(name, op)
-    library.find_step.cache_clear()
-    if is_new:  # else the module was reloaded
-        arguments = ", ".join(f"Tensor {operand}" for operand in operands.split())
-        _define(
-            name,
-            f"({arguments}) -> {returns}",
-            lambda *tensors: (library.operators[name].step_for(tensors), tensors),
-            pack,
+def register_whole(name: str) -> None:
+    if name not in _defined:  # else the module was reloaded
+        _define(name, "(Tensor[] inputs, str form) -> Tensor[]", partial(_whole_step, name), list)
+
+
+def _register_loop(name: str, operands: Sequence[str], returns: str, pack: Pack) -> None:
+    if name not in _defined:
+        arguments = ", ".join(f"Tensor {operand}" for operand in operands)
+        home, short_name = _define(
+            name, f"({arguments}) -> {returns}", partial(_loop_step, name), pack
         )
-        short_name = library.name_in_torch(name).partition("::")[2]
-        _libraries[name].impl(short_name, partial(_autocast, name), "AutocastCPU")
+        home.impl(short_name, partial(_autocast, name), "AutocastCPU")
+
+
+def _loop_step(name: str, *tensors: Tensor) -> Unpacked:
+    operator = find_operator(name)
+    try:
+        dtypes = tuple([memory.from_torch(tensor.dtype) for tensor in tensors])
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    return operator.step(dtypes), tensors
+
+
+def _whole_step(name: str, inputs: Sequence[Tensor], form: str) -> Unpacked:
+    step = find_operator(name).step_named(form)
+    assert isinstance(step, WholeForward)
+    given, expected = [each.dtype for each in inputs], [*map(memory.to_torch, step.inputs)]
+    if given != expected:
+        raise TypeError(f"{name}: this call was traced for the dtypes {expected}, not {given}")
+    return step, inputs
 
 
 def _autocast(name: str, *tensors: Tensor) -> object:
-    operator = library.operators[name]
-    if operator.widens(tuple(tensor.dtype for tensor in tensors)):
-        tensors = tuple(map(library.widened, tensors))
-    with torch._C._ExcludeDispatchKeyGuard(library.AUTOCAST):
-        return operator.overload(*tensors)
+    operator = find_operator(name)
+    roles = (parameter.role for parameter in operator.operands if not parameter.convert)
+    if face.widens(operator, list(zip(roles, tensors, strict=False))):
+        tensors = tuple(map(face.widened, tensors))
+    with internals.without_autocast():
+        return library.overload(name)(*tensors)
+
+
+def _note_build(step: Step) -> None:
+    """Keeps torch.compile's caches on disk from serving a graph made for another build."""
+    own = find_step("/".join(step.key.split("/")[:2]))
+    assert isinstance(own, OpStep)
+    internals.add_to_cache_key(
+        own.name if isinstance(own, WholeForward) else own.key,
+        lambda: hashlib.sha256(repr(own.traced_facts()).encode()).hexdigest(),
+    )
 
 
 def _trace(step: Step, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-    if isinstance(step, OpStep):
-        caches.add_to_key(step)
+    _note_build(step)
     return memory.allocate(step, inputs)
 
 
-def _is_called_by_inductor() -> bool:
-    frames = islice(traceback.walk_stack(sys._getframe()), 5)
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
-    return any(name.startswith("torch._inductor.runtime.compile_tasks.") for name in modules)
+def _declare(name: str, schema: str) -> tuple[torch.library.Library, str]:
+    namespace, _, short_name = library.name_in_torch(name).partition("::")
+    if namespace not in _libraries:
+        _libraries[namespace] = torch.library.Library(namespace, "FRAGMENT")
+    _libraries[namespace].define(short_name + schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _defined.add(name)
+    return _libraries[namespace], short_name
 
 
 def _define(
-    name: str,
-    schema: str,
-    unpack: Callable[..., tuple[Step, Sequence[Tensor]]],
-    pack: Pack,
-) -> None:
+    name: str, schema: str, unpack: Callable[..., Unpacked], pack: Pack
+) -> tuple[torch.library.Library, str]:
     """`unpack` reads the operator's arguments, and `pack` makes its return value."""
 
     def run(action: Callable[[Step, Sequence[Tensor]], Sequence[Tensor]], *args: Any) -> object:
@@ -90,49 +112,76 @@ def _define(
         library.check_devices(name, inputs)
         return pack(action(step, inputs))
 
-    def differentiate(*args: Any) -> object:
+    def differentiate(keys: Any, *args: Any) -> object:
         step, inputs = unpack(*args)
         if not autograd.needs_derivative(inputs):
-            with torch._C._AutoDispatchBelowAutograd():
-                return pack(library.dispatch(step, inputs))
-        if torch._C._are_functorch_transforms_active():
-            raise NotImplementedError(
-                f"torch.func cannot differentiate the raw operator {name}; "
-                "call the function of that name in the pack's torch module"
-            )
-        if autograd.has_tangent(inputs) and _is_called_by_inductor():
-            raise NotImplementedError(
-                f"{name}: Inductor's kernels would drop part of the tangent of a dual tensor made "
-                "outside torch.compile; make it inside the compiled function, or use torch.func.jvp"
-            )
-        parameters = [each for i, each in enumerate(inputs) if step.parameters >> i & 1]
-        if isinstance(step, OpStep) and autograd.needs_derivative(parameters):
-            raise TypeError(
-                f"{name}: a parameter has no derivative, but this one requires grad or has a "
-                "tangent; detach it, or list it under the op's args"
-            )
+            return internals.below_autograd(library.overload(name), keys, *args)
+        _check_differentiable(name, step, inputs)
         return pack(autograd.OpforgeStep.apply(step, *inputs))
 
     def batch(_: Any, in_dims: tuple[Any, ...], *args: Any) -> tuple[object, object]:
-        axes = in_dims[-1] if isinstance(in_dims[-1], list) else in_dims
-        results = library.batch(library.dispatch, *unpack(*args), axes)
-        return pack(results), pack([0] * len(results))  # type: ignore[list-item]
+        axes = next((each for each in in_dims if isinstance(each, list)), in_dims)
+        results = batching.batch(library.dispatch, *unpack(*args), axes)
+        return pack(results), pack([0] * len(results))
 
-    full_name = library.name_in_torch(name)
-    namespace, _, short_name = full_name.partition("::")
-    home = _libraries[name] = torch.library.Library(namespace, "FRAGMENT")
-    home.define(short_name + schema, tags=(torch.Tag.pt2_compliant_tag,))
+    home, short_name = _declare(name, schema)
     # For every device, so that the refusal of the others is ours, and clear.
     home.impl(short_name, partial(run, memory.compute), "CompositeExplicitAutograd")
     # torch.library.register_autograd would let forward mode through, as zeros.
-    home.impl(short_name, differentiate, "Autograd")
-    torch.library.register_fake(full_name, partial(run, _trace), lib=home)
-    torch.library.register_vmap(full_name, batch, lib=home)
+    home.impl(short_name, differentiate, "Autograd", with_keyset=True)
+    torch.library.register_fake(library.name_in_torch(name), partial(run, _trace), lib=home)
+    torch.library.register_vmap(library.name_in_torch(name), batch, lib=home)
+    return home, short_name
+
+
+def _check_differentiable(name: str, step: Step, inputs: Sequence[Tensor]) -> None:
+    if internals.is_transformed(inputs):
+        raise NotImplementedError(
+            f"torch.func cannot differentiate the raw operator {name}; "
+            "call the function of that name in the pack's torch module"
+        )
+    if internals.has_tangent(inputs) and internals.is_called_by_inductor():
+        raise NotImplementedError(
+            f"{name}: Inductor's kernels would drop part of the tangent of a dual tensor made "
+            "outside torch.compile; make it inside the compiled function, or use torch.func.jvp"
+        )
+    parameters = [each for i, each in enumerate(inputs) if step.parameters >> i & 1]
+    if isinstance(step, OpStep) and autograd.needs_derivative(parameters):
+        raise TypeError(
+            f"{name}: a parameter has no derivative, but this one requires grad or has a "
+            "tangent; detach it, or list it under the op's args"
+        )
+
+
+def _define_write(name: str) -> None:
+    """The operator for an elementwise op with `out=`, which a compiler can keep in place."""
+
+    def step_of(key: str) -> Forward:
+        step = find_step(key)
+        assert isinstance(step, Forward)
+        return step
+
+    def run(key: str, inputs: list[Tensor], outs: list[Tensor]) -> None:
+        library.check_devices(step_of(key).name, [*inputs, *outs])
+        writing.write_memory(step_of(key), inputs, outs)
+
+    def differentiate(keys: Any, key: str, inputs: list[Tensor], outs: list[Tensor]) -> None:
+        if autograd.needs_derivative([*inputs, *outs]):
+            _check_differentiable(name, step_of(key), inputs)
+            writing.write_with_history(step_of(key), inputs, outs)
+        else:
+            internals.below_autograd(library.overload(name), keys, key, inputs, outs)
+
+    home, short_name = _declare(name, "(str key, Tensor[] inputs, Tensor(a!)[] outs) -> ()")
+    home.impl(short_name, run, "CompositeExplicitAutograd")
+    home.impl(short_name, differentiate, "Autograd", with_keyset=True)
+    torch.library.register_fake(name, lambda key, *_: _note_build(step_of(key)), lib=home)
 
 
 _define(
     "opforge::derivative",
     "(str key, Tensor[] inputs) -> Tensor[]",
-    lambda key, inputs: (library.find_step(key), inputs),
+    lambda key, inputs: (find_step(key), inputs),
     list,
 )
+_define_write("opforge::write")

@@ -1,6 +1,5 @@
 """Numbers as 0-d tensors, with the same bits whether they are known or a compiler traces them."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +8,10 @@ from torch import Tensor
 
 from opforge_core._dtypes import converted, is_foreign, is_held
 from opforge_core._faces.promotion import DType
+from opforge_core._faces.torch import internals
+from opforge_core._faces.torch.lengths import SYMBOLIC
 from opforge_core._faces.torch.memory import to_torch
-from opforge_core._tables import Parameter
 
-_SYMBOLIC: dict[type, type] = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
 _WIDEST = {bool: torch.bool, int: torch.int64, float: torch.float64}
 
 
@@ -33,34 +32,16 @@ def python_type(value: object) -> type | None:
         if dtype.is_complex or dtype.is_floating_point:
             return complex if dtype.is_complex else float
         return bool if dtype == torch.bool else int
-    return _SYMBOLIC.get(type(value))
+    return SYMBOLIC.get(type(value))
 
 
 def is_traced(value: object) -> bool:
-    return type(value) in _SYMBOLIC or isinstance(value, NumpyScalar)
+    return type(value) in SYMBOLIC or isinstance(value, NumpyScalar)
 
 
 def known(value: Any) -> Any:
     """Its value now. A compiler then keeps the graph for that value alone."""
-    return _SYMBOLIC[type(value)](value) if type(value) in _SYMBOLIC else value
-
-
-def checked(parameter: Parameter, value: Any) -> Any:
-    """A parameter's value, converted. Of a traced one, only the type can be checked."""
-    assert parameter.convert
-    if is_traced(value) and (kind := python_type(value)):
-        parameter.convert(kind(), 0)
-        return value
-    return parameter.convert(value, 0)
-
-
-def refuse_numpy_scalars(name: str, parameters: Mapping[str, object]) -> None:
-    for parameter, value in parameters.items():
-        if isinstance(value, NumpyScalar):
-            raise TypeError(
-                f"{name}: torch.compile hides the value of a NumPy scalar, which this op must "
-                f"check; pass a Python number as {parameter!r}"
-            )
+    return SYMBOLIC[type(value)](value) if type(value) in SYMBOLIC else value
 
 
 def as_tensor(value: Any, dtype: DType, device: torch.device, compares: bool = False) -> Tensor:
@@ -73,9 +54,9 @@ def as_tensor(value: Any, dtype: DType, device: torch.device, compares: bool = F
         if not (compares and (is_traced(value) or -(2**63) <= value < 2**64)):
             raise OverflowError(f"Python integer {known(value)} is out of bounds for {dtype}")
         dtype = np.dtype(np.int64 if is_traced(value) or value < 2**63 else np.uint64)
-    if type(value) in _SYMBOLIC:
+    if type(value) in SYMBOLIC:
         # Only in arithmetic does PyTorch keep a number symbolic.
-        one = torch.ones((), dtype=_WIDEST[_SYMBOLIC[type(value)]], device=device)
+        one = torch.ones((), dtype=_WIDEST[SYMBOLIC[type(value)]], device=device)
         return _rounded(one * (known(value) if one.dtype == torch.bool else value), dtype)
     if is_foreign(dtype):
         value = converted(np.array(float(value)), dtype).item()
@@ -100,8 +81,7 @@ def _from_numpy_scalar(tensor: Tensor, dtype: DType, compares: bool) -> Tensor:
         return tensor
     result = tensor.to(to_torch(dtype))
     is_kept = result.double() == tensor.double()
-    torch._assert_async(is_kept, f"a NumPy integer is out of bounds for {dtype}")
-    return result
+    return internals.asserted(result, is_kept, f"a NumPy integer is out of bounds for {dtype}")
 
 
 def _rounded(tensor: Tensor, dtype: DType) -> Tensor:

@@ -72,13 +72,6 @@ static int bind_values(Call *call, PyObject *const *args, Py_ssize_t count, PyOb
         if (!call->values[i] && !(call->values[i] = op->parameters[i].fallback))
             return discard(PyErr_Format(PyExc_TypeError, "%U() missing required argument %R",
                                         op->name, op->parameters[i].name));
-    for (int i = op->public_count; i < op->parameter_count; i++) {
-        const Parameter *flag = &op->parameters[i];
-        if (call->values[flag->flag_of] == Py_None) {
-            call->values[flag->flag_of] = flag->stand_in;
-            call->values[i] = Py_False;
-        }
-    }
     return 0;
 }
 
@@ -151,11 +144,16 @@ static int flatten_operands(Call *call)
     return 0;
 }
 
-int bind_call(Call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+static inline int find_operands(Call *call)
 {
     const Op *op = call->op;
-    if (bind_values(call, args, count, keywords) < 0)
-        return -1;
+    for (int i = op->public_count; i < op->parameter_count; i++) {
+        const Parameter *flag = &op->parameters[i];
+        if (call->values[flag->flag_of] == Py_None) {
+            call->values[flag->flag_of] = flag->stand_in;
+            call->values[i] = Py_False;
+        }
+    }
     if (op->count_varies)
         return flatten_operands(call);
     for (int i = 0; i < op->operand_count; i++) {
@@ -165,6 +163,25 @@ int bind_call(Call *call, PyObject *const *args, Py_ssize_t count, PyObject *key
     call->tensor_count = op->tensor_count;
     call->operand_count = op->operand_count;
     return 0;
+}
+
+int bind_call(Call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+{
+    return bind_values(call, args, count, keywords) < 0 ? -1 : find_operands(call);
+}
+
+int bind_each(Call *call, PyObject *values)
+{
+    const Op *op = call->op;
+    if (!PyTuple_Check(values) || PyTuple_GET_SIZE(values) != op->parameter_count)
+        return discard(PyErr_Format(PyExc_TypeError, "%U: expected a tuple of %d values", op->name,
+                                    op->parameter_count));
+    for (int i = 0; i < op->parameter_count; i++)
+        call->values[i] = PyTuple_GET_ITEM(values, i);
+    if (op->variadic >= 0 &&
+        hold_list(call, op->variadic, PySequence_Tuple(call->values[op->variadic])) < 0)
+        return -1;
+    return find_operands(call);
 }
 
 static PyObject *argument_at(const Call *call, int index, Presenter present)

@@ -100,15 +100,6 @@ int compute_composite(Call *call)
     return status;
 }
 
-/* Its loop reads a block after it has written to it, so `out` must be apart from every operand. */
-static bool can_fill(const Call *call, int index)
-{
-    for (int i = 0; i < call->tensor_count; i++)
-        if (may_overlap(call->outs[index], call->operands[i]))
-            return false;
-    return !(results_need_grad(call) && grad_enabled()) && can_compute_in_place(call, index);
-}
-
 int compute_fused(Call *call)
 {
     Tensor *outs[MAX_RESULTS];

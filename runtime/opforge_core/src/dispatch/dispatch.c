@@ -120,6 +120,23 @@ static void end_call(Call *call)
         PyMem_Free(call->given);
 }
 
+/* While a face traces a composite, the calls that its body makes go to this function instead. */
+static _Thread_local PyObject *interceptor;
+static int traces; /* in all threads, which spares other calls the thread-local's cost */
+
+bool is_intercepting(void) { return traces && interceptor; }
+
+static PyObject *intercept(const Call *call)
+{
+    PyObject *function = interceptor;
+    interceptor = NULL;
+    PyObject *result = PyObject_CallFunction(function, "ONO", call->op,
+                                             tuple_of((void *)call->values, call->op->parameter_count),
+                                             call->out ? call->out : Py_None);
+    interceptor = function;
+    return result;
+}
+
 static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
                           PyObject *out)
 {
@@ -127,7 +144,9 @@ static PyObject *dispatch(Op *op, PyObject *const *args, Py_ssize_t count, PyObj
         return NULL;
     Call call;
     start_call(&call, op, out);
-    PyObject *result = bind_call(&call, args, count, keywords) == 0 ? carry_out(&call) : NULL;
+    PyObject *result = NULL;
+    if (bind_call(&call, args, count, keywords) == 0)
+        result = is_intercepting() ? intercept(&call) : carry_out(&call);
     end_call(&call);
     return result;
 }
@@ -140,4 +159,59 @@ PyObject *op_vectorcall(PyObject *op, PyObject *const *args, size_t nargsf, PyOb
 PyObject *op_apply(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *out)
 {
     return dispatch(op, args, count, NULL, out);
+}
+
+PyObject *op_bind(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+{
+    if (op_ready(op) < 0)
+        return NULL;
+    Call call;
+    start_call(&call, op, NULL);
+    PyObject *bound = NULL;
+    if (bind_call(&call, args, count, keywords) == 0)
+        bound = Py_BuildValue("(NO)", tuple_of(call.values, op->parameter_count),
+                              call.out ? call.out : Py_None);
+    end_call(&call);
+    return bound;
+}
+
+PyObject *op_resolve(Op *op, PyObject *values)
+{
+    if (op_ready(op) < 0)
+        return NULL;
+    Call call;
+    start_call(&call, op, NULL);
+    PyObject *resolved = NULL;
+    if (bind_each(&call, values) == 0 && resolve_call(&call) == 0)
+        resolved = Py_BuildValue("(ON)", call.signature->definition,
+                                 tuple_of(call.settings, op->setting_count));
+    end_call(&call);
+    return resolved;
+}
+
+PyObject *op_apply_values(Op *op, PyObject *args)
+{
+    PyObject *values, *out = Py_None;
+    if (!PyArg_ParseTuple(args, "O|O", &values, &out) || op_ready(op) < 0)
+        return NULL;
+    Call call;
+    start_call(&call, op, out == Py_None || op->length ? NULL : out);
+    PyObject *result = bind_each(&call, values) == 0 ? carry_out(&call) : NULL;
+    end_call(&call);
+    return result;
+}
+
+PyObject *op_trace_body(Op *op, PyObject *const *args, Py_ssize_t count)
+{
+    if (op_ready(op) < 0)
+        return NULL;
+    if (op->kind != KIND_COMPOSITE || !count)
+        return PyErr_Format(PyExc_TypeError, "%U: expected a composite and an interceptor", op->name);
+    PyObject *outer = interceptor;
+    interceptor = args[0];
+    traces++;
+    PyObject *value = PyObject_Vectorcall(op->body, args + 1, (size_t)count - 1, NULL);
+    traces--;
+    interceptor = outer;
+    return value;
 }

@@ -242,6 +242,10 @@ static PyObject *op_signature(Op *op, void *Py_UNUSED(closure))
 
 static PyMethodDef op_methods[] = {
     {"__reduce__", (PyCFunction)op_reduce, METH_NOARGS, NULL},
+    {"_bind", (PyCFunction)(void (*)(void))op_bind, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_resolve", (PyCFunction)op_resolve, METH_O, NULL},
+    {"_apply", (PyCFunction)op_apply_values, METH_VARARGS, NULL},
+    {"_trace_body", (PyCFunction)(void (*)(void))op_trace_body, METH_FASTCALL, NULL},
     {0},
 };
 

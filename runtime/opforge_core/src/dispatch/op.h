@@ -140,6 +140,13 @@ static inline int op_ready(Op *op) { return op->definition ? 0 : op_load(op); }
 /* dispatch.c */
 PyObject *op_vectorcall(PyObject *op, PyObject *const *args, size_t nargsf, PyObject *keywords);
 PyObject *op_apply(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *out);
+/* The stages of a call, as methods of Op, for the faces. See _C.pyi. */
+PyObject *op_bind(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+PyObject *op_resolve(Op *op, PyObject *values);
+PyObject *op_apply_values(Op *op, PyObject *args);
+PyObject *op_trace_body(Op *op, PyObject *const *args, Py_ssize_t count);
+/* Whether this thread's calls go to an interceptor, which may take anything as an operand. */
+bool is_intercepting(void);
 
 static inline PyObject *call_setting(const Call *call, Role role)
 {
@@ -149,6 +156,8 @@ static inline PyObject *call_setting(const Call *call, Role role)
 
 /* bind.c: fills in the call's values, and what was given for each operand. */
 int bind_call(Call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+/* The same from a tuple that has a value for each parameter. */
+int bind_each(Call *call, PyObject *values);
 /* A new reference to an operand, in the form that a Python function is to get. */
 typedef PyObject *(*Presenter)(const Call *call, int operand);
 /* A new reference for each of the op's operands: an item, None, or a tuple, which for an expression
@@ -194,6 +203,8 @@ bool results_need_grad(const Call *call);
 int read_outs(Call *call);
 int check_out_shapes(const Call *call, int index, int ndim, const Py_ssize_t *shape);
 bool can_compute_in_place(const Call *call, int index);
+/* For a loop that reads after it has written, so that `out` must be apart from every operand. */
+bool can_fill(const Call *call, int index);
 int deliver_outs(Call *call);
 int check_write(PyObject *op_name, Tensor *target, Tensor *value);
 int assign(PyObject *op_name, Tensor *target, PyObject *value);

@@ -17,7 +17,7 @@ static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t nar
     if (PyVectorcall_NARGS(nargsf) != 2 || (keywords && PyTuple_GET_SIZE(keywords)))
         return PyErr_Format(PyExc_TypeError, "%U: the operator takes exactly two operands",
                             operator->op->name);
-    if (!can_be_operand(args[1]))
+    if (!can_be_operand(args[1]) && !is_intercepting())
         Py_RETURN_NOTIMPLEMENTED;
     if (operator->form == OPERATOR_RIGHT)
         return op_apply(operator->op, (PyObject *[]){args[1], args[0]}, 2, NULL);

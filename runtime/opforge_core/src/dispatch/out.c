@@ -113,6 +113,14 @@ bool can_compute_in_place(const Call *call, int index)
     return true;
 }
 
+bool can_fill(const Call *call, int index)
+{
+    for (int i = 0; i < call->tensor_count; i++)
+        if (may_overlap(call->outs[index], call->operands[i]))
+            return false;
+    return !(results_need_grad(call) && grad_enabled()) && can_compute_in_place(call, index);
+}
+
 static int copy_and_count(Tensor *target, Tensor *value)
 {
     if (copy_into(target, value) < 0)

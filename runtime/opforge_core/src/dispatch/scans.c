@@ -133,6 +133,14 @@ static Tensor *allocate_result(const Call *call, const Extent *extent, const Py_
     return result;
 }
 
+static bool can_fill_outs(const Call *call, int ndim, const Py_ssize_t *dims)
+{
+    for (int i = 0; i < call->out_count; i++)
+        if (!call->outs[i]->contiguous || !has_shape(call->outs[i], ndim, dims) || !can_fill(call, i))
+            return false;
+    return call->out_count;
+}
+
 int compute_scan(Call *call)
 {
     const Signature *signature = call->signature;
@@ -148,9 +156,13 @@ int compute_scan(Call *call)
     memcpy(dims, extent.shape.dims, (size_t)extent.shape.ndim * sizeof *dims);
     if (__builtin_add_overflow(dims[extent.axis], extent.includes_initial ? 1 : 0, &dims[extent.axis]))
         return discard(PyErr_Format(PyExc_ValueError, "too many elements"));
-    for (int i = 0; i < call->op->result_count; i++)
-        if (!(call->results[i] = allocate_result(call, &extent, dims, signature->results[i])))
+    bool fills_outs = can_fill_outs(call, extent.shape.ndim, dims);
+    for (int i = 0; i < call->op->result_count; i++) {
+        call->results[i] = fills_outs ? (Tensor *)Py_NewRef(call->outs[i])
+                                      : allocate_result(call, &extent, dims, signature->results[i]);
+        if (!call->results[i])
             return -1;
+    }
     if (!call->results[0]->size)
         return 0;
     if (signature->quick[extent.includes_initial ? STAGE_START : STAGE_COMBINE]) {

@@ -1,0 +1,172 @@
+"""What all steps have in common."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from opforge_core import _C, _shapes
+from opforge_core._C import Tensor
+from opforge_core._catalogue import core_op
+from opforge_core._dtypes import DType
+from opforge_core._tensor.rules import cast
+
+Dims = tuple[int, ...]
+
+
+class Lengths:
+    """The work on lengths that a framework takes over if its own may be symbolic."""
+
+    def broadcast(self, *shapes: Dims) -> Dims:
+        """A ValueError if they don't."""
+        return reduce(_shapes.broadcast, shapes, ())
+
+    def symbol_type(self, value: object) -> type | None:
+        """bool, int or float, if it is a symbolic number: one that notes what it is asked."""
+        return None
+
+    def unknown(self) -> int:
+        """A new length, which depends on values."""
+        raise ValueError("the result's shape depends on values, which are not known here")
+
+
+class LengthsOf(Lengths):
+    """Another's, but for those that depend on values."""
+
+    def __init__(self, lengths: Lengths) -> None:
+        self._lengths = lengths
+
+    def broadcast(self, *shapes: Dims) -> Dims:
+        return self._lengths.broadcast(*shapes)
+
+    def symbol_type(self, value: object) -> type | None:
+        return self._lengths.symbol_type(value)
+
+
+PLAIN = Lengths()
+
+
+class Pullback(NamedTuple):
+    """Gives the gradients of the inputs at `targets`."""
+
+    targets: tuple[int, ...]
+    # Indices into: the outputs' gradients, the inputs, the outputs, then the inputs and outputs
+    # again, where no value is read.
+    sources: tuple[int, ...]
+    step: "Step | None"  # None passes the one source on unchanged
+
+
+@dataclass(eq=False)
+class Step:
+    key: str  # the route to this step, by which a compiled graph finds it in any process
+    inputs: tuple[DType, ...]
+    outputs: tuple[DType, ...]
+    parameters: int  # a bit for each input that is a parameter of the op, and so has no gradient
+    saved: int = field(default=0, init=False)  # how many of the last outputs only backward reads
+    _pullbacks: dict[tuple[int, int], tuple[Pullback, ...]] = field(
+        default_factory=dict, init=False
+    )
+
+    def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Fill `outputs`. The inputs of an elementwise step broadcast to their shape."""
+        raise NotImplementedError
+
+    def shapes(self, given: Sequence[Dims], lengths: Lengths = PLAIN) -> list[Dims]:
+        """The outputs', from the inputs'."""
+        raise NotImplementedError
+
+    def compute(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The outputs, in any layout, and perhaps in the memory of an input or of each other."""
+        forms = zip(self.shapes([each.shape for each in inputs]), self.outputs, strict=True)
+        outputs = [_C.empty(shape, dtype, "cpu") for shape, dtype in forms]
+        self.run(inputs, outputs)
+        return outputs
+
+    @property
+    def op_name(self) -> str:
+        return self.key.partition("/")[0]
+
+    def pullbacks(self, wanted: int, unused: int = 0) -> tuple[Pullback, ...]:
+        """For the inputs whose bit is set; those that have no gradient are left out.
+
+        `unused` has a bit for each output whose gradient is absent. Those are no sources.
+        """
+        if (wanted, unused) not in self._pullbacks:
+            self._pullbacks[wanted, unused] = self._derive(wanted, unused)
+        return self._pullbacks[wanted, unused]
+
+    def follow(self, key: str) -> "Step":
+        """The derivative of this step, of whatever order, that has this key."""
+        if key == self.key:
+            return self
+        masks = key.removeprefix(f"{self.key}/").partition(":")[0]
+        for pullback in self.pullbacks(*map(int, masks.split("-"))):
+            if pullback.step and f"{key}/".startswith(f"{pullback.step.key}/"):
+                return pullback.step.follow(key)
+        raise stale_graph(self.op_name)
+
+    def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
+        raise NotImplementedError
+
+
+class OpStep(Step):
+    """The op itself, which has an operator of its own."""
+
+    name: str
+
+    def traced_facts(self) -> object:
+        """All that a compiled graph has built in. The kernels it looks up as it runs."""
+        raise NotImplementedError
+
+
+class BlockStep(Step):
+    """One that isn't elementwise. Leading axes are a batch, unless no input has a rank."""
+
+    ranks: tuple[int | None, ...]  # each input's number of core axes; None if it has no batch
+
+    @property
+    def has_batch(self) -> bool:
+        return any(rank is not None for rank in self.ranks)
+
+
+def stale_graph(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"{name}: this graph was compiled for another build of the pack; trace it again, and "
+        "clear the compiler's cache"
+    )
+
+
+@contextmanager
+def located(name: str) -> Iterator[None]:
+    try:
+        yield
+    except np.exceptions.AxisError as error:
+        raise np.exceptions.AxisError(error.axis, error.ndim, name) from None  # type: ignore[arg-type]
+    except (IndexError, ValueError) as error:
+        error.args = (f"{name}: {error}",)
+        raise
+
+
+def conform(result: Tensor, grad: Tensor) -> Tensor:
+    """A formula may give a complex value for a real input, or the reverse."""
+    if result.dtype.kind == "c" and grad.dtype.kind != "c":
+        result = core_op("real")(result)
+    return result if result.dtype == grad.dtype else cast(result, grad.dtype)
+
+
+def bits(mask: int) -> tuple[int, ...]:
+    return tuple(index for index in range(mask.bit_length()) if mask >> index & 1)
+
+
+def store(output: Tensor, value: Tensor | None) -> None:
+    """None stands for zeros."""
+    _C.copy_into(
+        output, _C.empty((), bool, "cpu", True) if value is None else conform(value, output)
+    )
+
+
+def mask(flags: Sequence[bool]) -> int:
+    return sum(flag << index for index, flag in enumerate(flags))
