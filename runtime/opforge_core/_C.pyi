@@ -26,6 +26,7 @@ grad_mode: Switch[bool]
 saved_hooks: Switch[tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None]
 anomaly_mode: Switch[bool]
 tape: Switch[list[Any] | None]
+fma: np.ufunc  # x1 * x2 + x3, rounded once
 
 class Tensor(TensorMethods, _TensorMembers):
     requires_grad: bool

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from opforge_core import _C
 from opforge_core._dtypes import result_type
 
 Array = Any  # an ndarray, or a NumPy scalar
-
-_TINY = np.finfo(np.float64).tiny
 
 add, subtract, multiply, negate = np.add, np.subtract, np.multiply, np.negative
 less, less_equal, equal, not_equal = np.less, np.less_equal, np.equal, np.not_equal
@@ -18,7 +17,7 @@ abs, copysign, signbit, sqrt = np.absolute, np.copysign, np.signbit, np.sqrt
 floor, ceil, trunc, rint = np.floor, np.ceil, np.trunc, np.rint
 shift_left, shift_right = np.left_shift, np.right_shift
 floor_divide, fmod = np.floor_divide, np.fmod
-select = np.where
+select, fma = np.where, _C.fma
 
 
 def _in_double(ufunc: np.ufunc) -> Callable[..., Array]:
@@ -111,45 +110,7 @@ def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-def _sum_rounded_to_odd(a: Array, b: Array) -> Array:
-    """An inexact sum gets an odd last bit, so that rounding it again can't round twice."""
-    total, error = two_sum(a, b)
-    bits, is_inexact = np.asarray(total).view(np.int64), np.absolute(error) > 0
-    is_beyond = is_inexact & (np.signbit(error) != np.signbit(total))
-    return np.asarray((bits - is_beyond) | is_inexact).view(np.float64)
-
-
-def _halves(x: Array) -> tuple[Array, Array]:
-    """x rounded to 26 bits, and the rest."""
-    high = ((np.asarray(x, np.float64).view(np.int64) + 2**26) & -(2**27)).view(np.float64)
-    return high, x - high
-
-
 def two_product(a: Array, b: Array) -> tuple[Array, Array]:
-    """A float64 product and its rounding error (Dekker)."""
-    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
-    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
-
-
-def fma(a: Array, b: Array, c: Array) -> Array:
-    """NumPy has none. Correctly rounded."""
-    if a.dtype == np.float32:
-        return _sum_rounded_to_odd(np.float64(a) * np.float64(b), np.float64(c)).astype(np.float32)
-    # Scaled so that the product is near 1, and its exact error neither overflows nor underflows.
-    (a_fraction, a_power), (b_fraction, b_power) = np.frexp(a), np.frexp(b)
-    (c_fraction, c_power), power = np.frexp(c), a_power + b_power
-    gap = c_power - power
-    product, error = two_product(a_fraction, b_fraction)
-    total, rest = two_sum(product, np.ldexp(c_fraction, np.maximum(np.minimum(gap, 200), -200)))
-    fused, lost = two_sum(total, _sum_rounded_to_odd(rest, error))
-    result = np.ldexp(fused, power)
-    if (is_subnormal := (np.absolute(result) <= _TINY) & (lost != 0)).any():
-        # Rounding a second time must not meet a tie that the first one made.
-        units = np.ldexp(fused, np.where(is_subnormal, power + 1074, 0))
-        is_false_tie = is_subnormal & (np.absolute(units - np.rint(units)) == 0.5)
-        if is_false_tie.any():
-            nudged = np.nextafter(fused, np.copysign(np.inf, lost))
-            result = np.ldexp(np.where(is_false_tie, nudged, fused), power)
-    is_ordinary = np.isfinite(product) & (product != 0)
-    addend_wins = ~np.isfinite(c) | ((c != 0) & (gap > 200))
-    return np.where(is_ordinary, np.where(addend_wins, c, result), a * b + c)
+    """A float64 product and its rounding error."""
+    product = a * b
+    return product, _C.fma(a, b, -product)

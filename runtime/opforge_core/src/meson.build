@@ -23,6 +23,7 @@ py.extension_module(
     'loops/block_copy.c',
     'loops/block_driver.c',
     'loops/driver.c',
+    'loops/fma.c',
     'loops/kernel.c',
     'loops/leaf.c',
     'loops/pool.c',

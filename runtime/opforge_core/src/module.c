@@ -2,6 +2,7 @@
 #define CORE_IMPORTS_NUMPY
 #include "autograd/graph.h"
 #include "loops/core_loops.h"
+#include "loops/fma.h"
 #include "loops/pool.h"
 #include "loops/ufunc.h"
 
@@ -204,7 +205,7 @@ static int fill_module(PyObject *module)
             return -1;
     choose_fast_casts();
     if (dtypes_init() < 0 || PyModule_AddFunctions(module, dtype_functions) < 0 ||
-        tensor_type_init() < 0)
+        tensor_type_init() < 0 || add_fma(module) < 0)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,
                              &NodeType,  &OperatorType, &FamilyType, &SwitchType};
