@@ -463,6 +463,8 @@ def test_refusals(torch, face):
 
 
 def test_a_missing_op_says_why(torch):
+    import opforge_ops.torch
+
     for name, reason in [
         ("zeros", "it takes no tensor"),
         ("svd", "it is in the namespace linalg"),
