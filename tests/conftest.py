@@ -13,8 +13,16 @@ ROOT = Path(__file__).resolve().parents[1]
 PACKS = ROOT / "build/test-packs"  # kept, since a build compiles only what has changed
 
 
+def pytest_configure():
+    gc.set_threshold(50_000)  # the checks make millions of numbers, and hardly a cycle
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks the items of every test
+    # Even derandomized, Hypothesis mixes in the constants of whichever of our modules are loaded.
+    # Its draws would then depend on the tests that a worker had run before.
+    if providers := sys.modules.get("hypothesis.internal.conjecture.providers"):
+        providers.is_local_module_file = lambda path: False
 
 
 @pytest.fixture(scope="session")

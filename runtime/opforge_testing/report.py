@@ -1,5 +1,6 @@
 """A pytest plug-in that ends a run of generated tests with a short report on each op."""
 
+import gc
 import os
 import traceback
 from collections import Counter
@@ -25,8 +26,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    gc.set_threshold(50_000)  # the checks make millions of numbers, and hardly a cycle
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Reporter(config.getoption("rerun")))
+
+
+def pytest_collection_finish() -> None:
+    gc.freeze()  # or every full collection walks the items of every test
 
 
 def _group_of(item: pytest.Item) -> Group | None:
