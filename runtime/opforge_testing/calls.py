@@ -1,5 +1,6 @@
 """One call of the op under test, and running it on a device."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -89,6 +90,15 @@ class Call:
     def result_dtypes(self) -> list[DType]:
         return self.op.result_dtypes(self.compute)
 
+    @cached_property
+    def digest(self) -> bytes:
+        """Of all that the op is given."""
+        forms = [(name, array.dtype.str, array.shape) for name, array in self.arrays.items()]
+        found = hashlib.sha256(repr((self.compute.str, self.settings, forms)).encode())
+        for array in self.arrays.values():
+            found.update(array.tobytes())
+        return found.digest()
+
     @property
     def size(self) -> int:
         return max((array.size for array in self.arrays.values()), default=0)
@@ -175,9 +185,16 @@ def _device_parameter(op: Op) -> str | None:
     return parameter.name if (parameter := op.setting("device")) else None
 
 
+def as_tensor(array: Array, device: str) -> opforge.Tensor:
+    """`asarray` takes longer to find out what it was given than most calls do."""
+    if device in BUILTIN_DEVICES:
+        return _C.from_array(np.asarray(array), device)
+    return opforge.asarray(array, device=device)
+
+
 def _placed(array: Array, device: str) -> opforge.Tensor:
     if device in BUILTIN_DEVICES or not array.size:
-        return opforge.asarray(array, device=device)
+        return as_tensor(array, device)
     reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
     below, span = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches))
     memory = np.zeros(span // array.itemsize + 1, array.dtype)

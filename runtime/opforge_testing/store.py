@@ -35,12 +35,9 @@ def remembered(call: Call, purpose: str, compute: Callable[[], T]) -> T:
     database = _database()
     if database is None or (fingerprint := _fingerprint(call.op)) is None:
         return compute()
-    forms = [(name, a.dtype.str, a.shape) for name, a in call.arrays.items()]
-    content = purpose, call.compute.str, call.settings, call.is_optional, forms
-    digest = hashlib.sha256(fingerprint + repr(content).encode())
-    for array in call.arrays.values():
-        digest.update(array.tobytes())
-    if (kept := _unwritten.get(key := digest.digest())) is None:
+    asked = f"{purpose} {call.is_optional}".encode()
+    key = hashlib.sha256(fingerprint + call.digest + asked).digest()
+    if (kept := _unwritten.get(key)) is None:
         row = database.execute("SELECT value FROM expected WHERE key = ?", (key,)).fetchone()
         kept = row and row[0]
     if kept:

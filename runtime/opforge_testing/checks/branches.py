@@ -48,7 +48,7 @@ def _branches(trace: Trace, elements: Any = np.True_) -> Iterator[tuple[str, boo
     needed: dict[Any, Any] = dict.fromkeys(program.outputs, elements)  # by which elements
 
     def need(name: Any, mask: Any) -> None:
-        if isinstance(name, str) and np.any(mask):
+        if isinstance(name, str) and mask.any():
             needed[name] = _either(needed.get(name, np.False_), mask)
 
     for name, (action, detail, *operands) in reversed(list(program.steps.items())):
@@ -62,11 +62,11 @@ def _branches(trace: Trace, elements: Any = np.True_) -> Iterator[tuple[str, boo
                 need(operand, taken)
                 # Which settings are tried is up to the entry's `cases`.
                 if isinstance(trace[detail], np.ndarray):
-                    yield _text(program, detail, 3), side, bool(np.any(taken))
+                    yield _text(program, detail, 3), side, bool(taken.any())
             continue
         for step in trace.steps_of(name) if action == "loop" else ():
             running = _both(mask, np.asarray(step[step.program.inputs[1]], bool))
-            yield from _branches(step, running) if np.any(running) else ()
+            yield from _branches(step, running) if running.any() else ()
         is_elementwise = action not in ("call", "subscript", "unpacked") or (
             action == "call" and described(detail).kind == "elementwise"
         )
@@ -83,6 +83,8 @@ def _either(a: Any, b: Any) -> Any:
 
 
 def _broadcast(a: Any, b: Any) -> bool:
+    if a.shape == b.shape or not (a.shape and b.shape):
+        return True
     pairs = zip(a.shape[::-1], b.shape[::-1], strict=False)
     return all(m == n or 1 in (m, n) for m, n in pairs)
 

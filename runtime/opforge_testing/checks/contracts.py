@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import opforge
-from opforge_testing.calls import Call, require_identical
+from opforge_testing.calls import Call, as_tensor, require_identical
 from opforge_testing.checks.derivatives import as_array, gradients
 from opforge_testing.checks.layouts import reversed_, transposed
 from opforge_testing.description import Array, DType, Op, is_inexact
@@ -32,7 +32,7 @@ def _write(call: Call, device: str, tensors: dict[str, Any], outs: Sequence[Any]
 
 
 def _write_arrays(call: Call, device: str, targets: Sequence[Array]) -> None:
-    _write(call, device, call.tensors(device), [opforge.asarray(t, device=device) for t in targets])
+    _write(call, device, call.tensors(device), [as_tensor(t, device) for t in targets])
 
 
 def _check_writes(call: Call, device: str, expected: list[Array]) -> None:
@@ -96,7 +96,7 @@ def _check_gradient_flows(call: Call, device: str, expected: list[Array]) -> Non
 
     def fresh(requires_grad: bool = False) -> list[Any]:
         return [
-            opforge.asarray(np.ones_like(r), device=device, requires_grad=requires_grad and not i)
+            as_tensor(np.ones_like(r), device).requires_grad_(requires_grad and not i)
             for i, r in enumerate(expected)
         ]
 

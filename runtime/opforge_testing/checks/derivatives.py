@@ -11,7 +11,7 @@ import numpy as np
 import opforge
 from opforge_core import _C
 from opforge_testing import findings
-from opforge_testing.calls import indices
+from opforge_testing.calls import as_tensor, indices
 from opforge_testing.checks.gradient_verdicts import Measure, check_gradient
 from opforge_testing.checks.trials import Key, Probe, Trial, first_trials, name_of, second_trials
 from opforge_testing.description import Array, DType, Op, is_inexact
@@ -115,7 +115,7 @@ def _first(
     probe: Probe, device: str, *, names: Sequence[str], create_graph: bool
 ) -> dict[Key, Array]:
     tensors = probe.call.tensors(device, names)
-    upstream = [opforge.asarray(array, device=device) for array in probe.upstream]
+    upstream = [as_tensor(array, device) for array in probe.upstream]
     results = probe.call.invoke(device, tensors)
     found = gradients(results, [tensors[name] for name in names], upstream, create_graph)
     return {(1, n): as_array(grad, tensors[n]) for n, grad in zip(names, found, strict=True)}
@@ -125,12 +125,11 @@ def _second(probe: Probe, device: str) -> dict[Key, Array]:
     call, names = probe.call, probe.call.op.differentiable
     tensors = call.tensors(device, names)
     upstream = [
-        opforge.asarray(array, device=device, requires_grad=is_inexact(array.dtype))
-        for array in probe.upstream
+        as_tensor(array, device).requires_grad_(is_inexact(array.dtype)) for array in probe.upstream
     ]
     inputs: dict[Key, Any] = {(2, name): tensors[name] for name in names}
     first = gradients(call.invoke(device, tensors), list(inputs.values()), upstream, True)
     inputs |= {(2, i): tensor for i, tensor in enumerate(upstream) if tensor.requires_grad}
-    along = [opforge.asarray(probe.along[name], device=device) for name in names]
+    along = [as_tensor(probe.along[name], device) for name in names]
     found = gradients(first, list(inputs.values()), along, False)
     return {key: as_array(grad, inputs[key]) for key, grad in zip(inputs, found, strict=True)}

@@ -5,7 +5,7 @@ Otherwise it is held to the reference itself.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -118,8 +118,7 @@ def _gradients(call: Call, device: str) -> list[Array]:
 
 def check_api(name: str, device: str) -> None:
     """It works as on cpu where the table says so, and raises where the table says not."""
-    ops = [op for op in builtin_names() if opforge.supported_dtypes(op, device)]
-    if not _runtime_apis.is_supported(name, device, ops):
+    if not _runtime_apis.is_supported(name, device, _ops_on(device)):
         with pytest.raises((TypeError, ValueError), match=device):
             PROBES[name](device)
         return
@@ -131,6 +130,11 @@ def check_api(name: str, device: str) -> None:
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
         if device != "meta":
             np.testing.assert_allclose(actual.tolist(), expected.tolist(), 1e-5, 1e-6)
+
+
+@cache
+def _ops_on(device: str) -> list[str]:
+    return [op for op in builtin_names() if opforge.supported_dtypes(op, device)]
 
 
 def _leaves(value: Any) -> Iterator[Any]:

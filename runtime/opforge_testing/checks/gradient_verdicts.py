@@ -180,9 +180,9 @@ class _Verdicts(Rows):
 
     def _confirmed(self, row: int) -> tuple[complex, float]:
         """The derivative from both sides. A partial one along a crease is no gradient."""
-        estimate = self._trial.slope(self._key, row).confirmed()
+        estimate = self._trial.confirmed(self._key, row)
         for name in self._call.op.differentiable if self._call.is_pointwise else ():
-            self._trial.slope((1, name), row).confirmed()
+            self._trial.confirmed((1, name), row)
         true = complex(estimate.value)
         if not abs(true) < float(finfo(self._coarsest).max) / 4:
             raise UndefinedError(Reason.OUT_OF_RANGE)
@@ -213,7 +213,7 @@ class _Verdicts(Rows):
         if is_extreme:
             self._warn("not finite", 0, row, true, actual)
             return Reason.NOT_FINITE
-        sway = self._trial.slope(self._key, row).sway
+        sway = self._trial.sway(self._key, row)
         is_singular = sway.is_at_edge[0] or 0 < abs(true) < 64 * sway.sizes[0]
         if is_singular and any(np.isinf(reach).all() for reach in self._reaches([row])):
             return Reason.ILL_CONDITIONED
@@ -268,7 +268,7 @@ class _Verdicts(Rows):
         allowed = self._allowed[row] + count * ulps(self._size[row], self._call.working)
         if error <= allowed:
             return True
-        sway = self._trial.slope(self._key, row).sway
+        sway = self._trial.sway(self._key, row)
         is_at_edge = sway.is_at_edge[0] and not self._call.is_pointwise
         if is_at_edge or limits.is_ill_conditioned(abs(self._true[row]), sway.sizes[0], error):
             self._reasons[row] = Reason.ILL_CONDITIONED

@@ -4,10 +4,10 @@ A derivative is known along rows. Each point of a pointwise call is one. On whol
 row costs an evaluation of the whole, there are a few single elements and one dense direction.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,11 +20,13 @@ from opforge_testing.findings import Reason
 from opforge_testing.inputs.cases import ordinary_calls, pointwise_calls
 from opforge_testing.inputs.inventory import SMALL, breakpoints_of
 from opforge_testing.inputs.samples import Sampler
+from opforge_testing.oracles.blocks import Shape
+from opforge_testing.oracles.conditioning import Sway
 from opforge_testing.oracles.expectation import Expectation
 from opforge_testing.oracles.holding import holds_constants
 from opforge_testing.oracles.numbers import UndefinedError
 from opforge_testing.oracles.sites import Sites
-from opforge_testing.oracles.slopes import Direction, Slope
+from opforge_testing.oracles.slopes import Direction, Estimate, Slope
 from opforge_testing.sharing import for_each_dtype
 
 _ELEMENTS = {1: 3, 2: 1}  # by order
@@ -32,6 +34,7 @@ _MODERATE = 10  # an exponent
 _POINTS = 20  # of the second order, for each span of sizes
 _MOST_BREAKPOINTS = 48
 
+T = TypeVar("T")
 Key = tuple[int, str | int]  # the order; an argument's name, or the number of an upstream gradient
 
 
@@ -71,6 +74,7 @@ class Trial:
     passed: dict[Key, list[tuple[Array, Array, Array]]] = field(default_factory=dict)
     held: dict[Hashable, int] = field(default_factory=dict)  # how many rows, by its key and bits
     _rows: dict[Key, Array] = field(default_factory=dict)
+    _directions: dict[int, tuple[Direction, tuple[Direction, ...]]] = field(default_factory=dict)
     _derivatives: dict[Key, Derivative] = field(default_factory=dict)
     _slopes: dict[tuple[Key, int, bool], Slope] = field(default_factory=dict)
 
@@ -116,16 +120,19 @@ class Trial:
 
     @cached_property
     def probe(self) -> Probe:
-        call, sampler = self.call, Sampler(self.call.op.name, self.call.size, self.order)
+        call = self.call
+        results = list(zip(call.result_dtypes, self.value_reasons, strict=True))
+        arrays = {name: call.arrays[name] for name in call.op.differentiable if self.order == 2}
+        forms = [(dtype, reasons.shape) for dtype, reasons in results if is_inexact(dtype)]
+        forms += [(array.dtype, array.shape) for array in arrays.values()]
+        drawn = iter(_ordinary_arrays((call.op.name, call.size, self.order), *forms))
         upstream = [
-            np.asarray(sampler.ordinary(dtype, reasons.shape) * (reasons == 0), dtype)
+            np.asarray(next(drawn) * (reasons == 0), dtype)
             if is_inexact(dtype)
             else np.zeros(reasons.shape, dtype)
-            for dtype, reasons in zip(call.result_dtypes, self.value_reasons, strict=True)
+            for dtype, reasons in results
         ]
-        arrays = {name: call.arrays[name] for name in call.op.differentiable if self.order == 2}
-        along = {name: sampler.ordinary(a.dtype, a.shape) for name, a in arrays.items()}
-        return Probe(call, upstream, along)
+        return Probe(call, upstream, {name: next(drawn).copy() for name in arrays})
 
     def like(self, key: Key) -> Array:
         target = key[1]
@@ -134,23 +141,35 @@ class Trial:
     def rows(self, key: Key) -> Array:
         """Of whole tensors: each row's share of each element of the gradient."""
         if key not in self._rows:
-            values, random = self.like(key).ravel(), Sampler(self.call.op.name, key).random
+            values = self.like(key).ravel()
             # Equal elements move alike and zeros stay, to keep clear of the kinks that they make.
             distinct, places = np.unique(values, return_inverse=True)
-            shares = random.choice([-1, 1], len(distinct)) * random.integers(32, 65, len(distinct))
-            dense = shares[places] / 64 * ((values != 0) | (not values.any()))
+            shares, shuffled = _row_draws(self.call.op.name, key, len(distinct), values.size)
+            dense = shares[places] * ((values != 0) | (not values.any()))
             singles = list(np.flatnonzero(values == 0)[:1]) if isinstance(key[1], str) else []
             if self.call.is_ordinary and self.call.size <= SMALL:
-                singles += list(random.permutation(values.size)[: _ELEMENTS[self.order]])
+                singles += list(shuffled[: _ELEMENTS[self.order]])
             rows = [*(np.arange(values.size) == position for position in singles), dense]
             self._rows[key] = np.array(rows, float)[: len(rows) * bool(values.size)]
         return self._rows[key]
 
     def derivative(self, key: Key) -> Derivative:
         if key not in self._derivatives:
-            purpose = f"derivative {key} {self.call.is_ordinary}"
-            self._derivatives[key] = store.remembered(self.call, purpose, lambda: self._find(key))
+            self._derivatives[key] = self._remembered(f"derivative {key}", lambda: self._find(key))
         return self._derivatives[key]
+
+    def confirmed(self, key: Key, row: int) -> Estimate:
+        """Raises at a kink, a jump or a pole."""
+        found = self._remembered(f"sides {key} {row}", lambda: self.slope(key, row).from_both_sides)
+        if isinstance(found, Reason):
+            raise UndefinedError(found)
+        return found
+
+    def sway(self, key: Key, row: int) -> Sway:
+        return self._remembered(f"slope's sway {key} {row}", lambda: self.slope(key, row).sway)
+
+    def _remembered(self, purpose: str, compute: Callable[[], T]) -> T:
+        return store.remembered(self.call, f"{purpose} {self.call.is_ordinary}", compute)
 
     def _find(self, key: Key) -> Derivative:
         if self.call.is_pointwise:
@@ -175,31 +194,52 @@ class Trial:
         return self._slopes[key, row, of_formula]
 
     def _slope(self, key: Key, row: int, sites: Sites) -> Slope:
-        (order, target), call = key, self.call
+        target, call = key[1], self.call
         shares: Direction = {0: 1}
         if not call.is_pointwise:
             shares = _nonzero(self.rows(key)[row], 0) if row >= 0 else {-1 - row: 1}
-        later: tuple[Direction, ...] = ()
-        if order == 2:
-            offsets = [sites.offsets[name] for name in self.probe.along]
-            later = (self._gathered(self.probe.along.values(), offsets, row),)
+        upstream, later = self._gathered(row if call.is_pointwise else 0)
         if isinstance(target, int):
             weights = {self._result_offsets[target] + i: x for i, x in shares.items()}
             return Slope(sites[row], weights, later, call.working, is_gradient=False)
-        upstream = self._gathered(self.probe.upstream, self._result_offsets, row)
         first = {sites.offsets[target] + i: x for i, x in shares.items()}
         return Slope(sites[row], upstream, (first, *later), call.working)
 
-    def _gathered(self, arrays: Iterable[Array], offsets: list[int], row: int) -> Direction:
-        pairs = zip(arrays, offsets, strict=True)
-        if self.call.is_pointwise:
-            return {offset: x for array, offset in pairs if (x := array.item(row))}
-        return {i: x for array, offset in pairs for i, x in _nonzero(array, offset).items()}
+    def _gathered(self, row: int) -> tuple[Direction, tuple[Direction, ...]]:
+        """The probe's upstream gradients, and at the second order its direction."""
+
+        def joined(arrays: Iterable[Array], offsets: Iterable[int]) -> Direction:
+            pairs = zip(arrays, offsets, strict=True)
+            if self.call.is_pointwise:
+                return {offset: x for array, offset in pairs if (x := array.item(row))}
+            return {i: x for array, offset in pairs for i, x in _nonzero(array, offset).items()}
+
+        if row not in self._directions:
+            _, upstream, along = self.probe
+            offsets = (self.sites.offsets[name] for name in along)
+            later = (joined(along.values(), offsets),) if self.order == 2 else ()
+            self._directions[row] = joined(upstream, self._result_offsets), later
+        return self._directions[row]
 
     @cached_property
     def _result_offsets(self) -> list[int]:
         sizes = [1 if self.call.is_pointwise else array.size for array in self.probe.upstream]
         return list(np.cumsum([0, *sizes[:-1]]).tolist())
+
+
+# Most of an op's trials have the same few shapes, and seeding costs more than a small call does.
+@lru_cache(maxsize=256)
+def _ordinary_arrays(seed: tuple[object, ...], *forms: tuple[DType, Shape]) -> list[Array]:
+    sampler = Sampler(*seed)
+    return [sampler.ordinary(dtype, shape) for dtype, shape in forms]
+
+
+@lru_cache(maxsize=256)
+def _row_draws(op: str, key: Key, distinct: int, size: int) -> tuple[Array, Array]:
+    """A share for each distinct value, and an order of the elements."""
+    random = Sampler(op, key).random
+    shares = random.choice([-1, 1], distinct) * random.integers(32, 65, distinct) / 64
+    return shares, random.permutation(size)
 
 
 def _nonzero(array: Array, offset: int) -> Direction:

@@ -50,23 +50,26 @@ class Trace:
         """Of a loop. The second input of each says which elements take it."""
         return [] if self[name] is UNKNOWN else self._steps[id(self.program.steps[name][1])]
 
+    @np.errstate(all="ignore")
     def __getitem__(self, name: Any) -> Any:
         """A step is run when it is first asked for."""
+        return self._value(name)
+
+    def _value(self, name: Any) -> Any:
         if not isinstance(name, str):
             return name
         if name not in self._values:
             try:
-                with np.errstate(all="ignore"):
-                    self._values[name] = self._narrowed(self._run(*self.program.steps[name]))
+                self._values[name] = self._narrowed(self._run(*self.program.steps[name]))
             except (*REFUSALS, TypeError):  # a branch not taken needn't make sense
                 self._values[name] = UNKNOWN
         value = self._values[name]
         return value() if isinstance(value, partial) else value
 
     def _run(self, action: str, detail: Any, *names: Any) -> Any:
-        operands = [self[name] for name in names]
+        operands = list(map(self._value, names))
         if action == "if":
-            condition = self[detail]
+            condition = self._value(detail)
             if condition is not UNKNOWN and not isinstance(condition, np.ndarray):
                 return operands[not condition]
             operands.insert(0, condition)
@@ -106,7 +109,7 @@ class Trace:
                 break
             step = Trace(loop.body, [count, *state, *outside], self._working, self._is_elementwise)
             steps.append(step)
-            following = [step[name] for name in names]
+            following = list(map(step._value, names))
             if any(value is UNKNOWN for value in following):
                 return UNKNOWN
             pairs = zip(following, state, strict=True)
@@ -120,20 +123,26 @@ class Trace:
         return np.asarray(function(*(np.asarray(operand, dtype) for operand in operands)))
 
     def _call(self, op: Op, operands: list[Any]) -> Any:
-        is_listed = op.has_length or any(p.form in ("list", "variadic") for p in op.tensors)
-        if is_listed or (self._is_elementwise and op.kind != "elementwise"):
+        if _is_listed(op) or (self._is_elementwise and op.kind != "elementwise"):
             return UNKNOWN
         found = op.function()(**{p.name: x for p, x in zip(op.parameters, operands, strict=True)})
         return tuple(map(_C.to_array, found)) if op.results[1:] else _C.to_array(found)
 
     def _narrowed(self, value: Any) -> Any:
         """Python numbers and integers alone would give float64."""
-        if isinstance(value, np.ndarray) and value.dtype == object:  # it stands in for None
+        if not isinstance(value, np.ndarray) or value.dtype == self._working:
+            return value
+        if value.dtype == object:  # it stands in for None
             return value.astype(np.int64 if int in map(type, value.flat) else bool)
-        if isinstance(value, np.ndarray) and kind_of(value.dtype) in "fc":
+        if kind_of(value.dtype) in "fc":
             lowest = np.complex64 if value.dtype.kind == "c" else self._working
             return value.astype(np.promote_types(self._working, lowest), copy=False)
         return value
+
+
+@cache
+def _is_listed(op: Op) -> bool:
+    return op.has_length or any(p.form in ("list", "variadic") for p in op.tensors)
 
 
 def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:

@@ -25,6 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 _GUARD_BITS = 24
 _TIGHT_BITS = 96
 _LARGEST = sys.float_info.max
+_ZERO = arb()
+_is_finite = operator.methodcaller("is_finite")
 _ARITHMETIC = operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.pos
 _ON_BALLS: dict[Any, Callable[..., Any]] = {
     **{function: function for function in (*_ARITHMETIC, operator.abs)},
@@ -78,7 +80,7 @@ class Enclosure:
             found = self._function(point)
         except (ArithmeticError, ValueError, IndexError, TypeError):  # mpmath will say which
             return None
-        return found if all(ball.is_finite() for ball in found) else None
+        return found if all(map(_is_finite, found)) else None
 
     def centre(self, bits: int) -> list[Ball] | None:
         """Also sets the precision, for arithmetic on what it returns."""
@@ -136,7 +138,10 @@ class Enclosure:
         def loss(outputs: list[Ball] | None) -> Ball:
             if outputs is None or len(outputs) != len(centre):
                 return arb.nan()
-            return sum([outputs[index] * weight for index, weight in terms], arb())
+            total = _ZERO
+            for index, weight in terms:
+                total += outputs[index] * weight
+            return total
 
         here = loss(centre)
         beside = _moved(self._point, others[0], step) if others else self._point

@@ -95,7 +95,7 @@ def root(x: Number) -> Number:
 
 
 def expjpi(x: Number) -> Number:
-    return _expjpi(mpmath.mpc(x))
+    return _expjpi(flint.acb(x) if is_ball(x) else mpmath.mpc(x))
 
 
 def log10(x: Number) -> Number:

@@ -24,29 +24,32 @@ class Machine(Protocol):
 
 
 def run(program: Program, inputs: Sequence[Any], machine: Machine) -> list[Any]:
-    value = _evaluator(program, inputs)
-    return [value(name, machine) for name in program.outputs]
+    evaluation = _Evaluation(program, inputs)
+    return [evaluation.value(name, machine) for name in program.outputs]
 
 
-def _evaluator(program: Program, inputs: Sequence[Any]) -> Callable[[Any, Machine], Any]:
-    given = dict(zip(program.inputs, inputs, strict=True))
-    known: dict[tuple[str, Machine], Any] = {}
+class _Evaluation:
+    def __init__(self, program: Program, inputs: Sequence[Any]) -> None:
+        self._steps = program.steps
+        self._given = dict(zip(program.inputs, inputs, strict=True))
+        self._known: dict[tuple[str, Machine], Any] = {}
 
-    def value(name: Any, machine: Machine) -> Any:
+    def value(self, name: Any, machine: Machine) -> Any:
         if not isinstance(name, str):
             return machine.literal(name)
-        if name in given:
-            return _defined(given[name])
-        if (name, machine) not in known:
-            known[name, machine] = step(machine, *program.steps[name])
-        return known[name, machine]
+        if name in self._given:
+            return _defined(self._given[name])
+        if (key := (name, machine)) not in self._known:
+            self._known[key] = self._step(machine, *self._steps[name])
+        return self._known[key]
 
-    def step(machine: Machine, action: str, detail: Any, *names: Any) -> Any:
+    def _step(self, machine: Machine, action: str, detail: Any, *names: Any) -> Any:
+        value = self.value
         if action == "if":
             condition = value(detail, machine.for_conditions())
             then, other = names
             return machine.select(
-                condition, lambda: value(then, machine), lambda: value(other, machine)
+                condition, partial(value, then, machine), partial(value, other, machine)
             )
         if action == "constant":
             return machine.literal(detail)
@@ -56,8 +59,6 @@ def _evaluator(program: Program, inputs: Sequence[Any]) -> Callable[[Any, Machin
         if action == "item":
             return _defined(operands[0][detail])
         return machine.perform(action, detail, operands)
-
-    return value
 
 
 def _repeat(loop: Loop, operands: list[Any], machine: Machine) -> list[Any]:
@@ -70,7 +71,7 @@ def _repeat(loop: Loop, operands: list[Any], machine: Machine) -> list[Any]:
             if loop.gives_up:
                 raise UndefinedError(Reason.ENDLESS)
             break
-        value = _evaluator(loop.body, [Index(count), *state, *outside])
+        value = _Evaluation(loop.body, [Index(count), *state, *outside]).value
         following = [_attempt(value, name, machine) for name in names]
         state = [
             _attempt(machine.select, running, partial(_defined, new), partial(_defined, old))

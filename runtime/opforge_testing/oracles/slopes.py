@@ -68,10 +68,10 @@ class Slope:
         return self._on_balls() or self._resolved(self.site.point, self._step_bits)
 
     def confirmed(self) -> Estimate:
-        """From both sides and two steps. Raises at a kink, a jump or a pole."""
-        if isinstance(self._confirmed, Reason):
-            raise UndefinedError(self._confirmed)
-        return self._confirmed
+        """Raises at a kink, a jump or a pole."""
+        if isinstance(self.from_both_sides, Reason):
+            raise UndefinedError(self.from_both_sides)
+        return self.from_both_sides
 
     @cached_property
     def sway(self) -> Sway:
@@ -93,7 +93,8 @@ class Slope:
         return _STEP_BITS + self.site.spread
 
     @cached_property
-    def _confirmed(self) -> Estimate | Reason:
+    def from_both_sides(self) -> Estimate | Reason:
+        """With two steps on each."""
         try:
             fine, coarse, ratio = self._both_sides()
         except UndefinedError as error:

@@ -1,28 +1,35 @@
 """References for Fourier transforms: their defining sums."""
 
+import operator
 from functools import cache, partial
 from typing import Any
 
+import flint
 import mpmath
 import numpy as np
 
 from opforge_testing.description import Array, DType
+from opforge_testing.oracles import elementary
+from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import objects
 
-_conj, _real = np.frompyfunc(mpmath.conj, 1, 1), np.frompyfunc(mpmath.re, 1, 1)
+_conj, _real = (np.frompyfunc(f, 1, 1) for f in (elementary.conj, operator.attrgetter("real")))
 
 
 @cache
-def _matrix(n: int, sign: int, norm: str, precision: int) -> Array:
-    power = 0.5 if norm == "ortho" else (norm == "forward") == (sign < 0)
-    roots = [mpmath.expjpi(mpmath.mpf(2 * sign * k) / n) / mpmath.mpf(n) ** power for k in range(n)]
+def _matrix(n: int, sign: int, norm: str, real: Any, precision: int) -> Array:
+    """`real` is the type of the real numbers, and `precision` the one in use for it."""
+    power = 0.5 if norm == "ortho" else int((norm == "forward") == (sign < 0))
+    roots = [elementary.expjpi(real(2 * sign * k) / n) / real(n) ** power for k in range(n)]
     return objects([roots[j * k % n] for j, k in np.ndindex(n, n)], (n, n))
 
 
 def _complex(sign: int, x: Array, n: int | None, axis: int, norm: str) -> Array:
     n = n or x.shape[axis]
     lanes = np.moveaxis(x, axis, -1)[..., :n]
-    return np.moveaxis(lanes @ _matrix(n, sign, norm, mpmath.mp.prec)[: lanes.shape[-1]], -1, axis)
+    on_balls = x.size and elementary.is_ball(x.flat[0])
+    numbers = (flint.arb, flint.ctx.prec) if on_balls else (mpmath.mpf, mpmath.mp.prec)
+    return np.moveaxis(lanes @ _matrix(n, sign, norm, *numbers)[: lanes.shape[-1]], -1, axis)
 
 
 def _from_real(sign: int, x: Array, n: int | None, axis: int, norm: str) -> Array:
@@ -38,9 +45,9 @@ def _to_real(sign: int, x: Array, n: int | None, axis: int, norm: str) -> Any:
     return _real(np.moveaxis(_complex(sign, whole, n, -1, norm), -1, axis))
 
 
-fft, ifft = partial(_complex, -1), partial(_complex, 1)
-rfft, ihfft = partial(_from_real, -1), partial(_from_real, 1)
-hfft, irfft = partial(_to_real, -1), partial(_to_real, 1)
+fft, ifft = (takes_balls(partial(_complex, sign)) for sign in (-1, 1))
+rfft, ihfft = (takes_balls(partial(_from_real, sign)) for sign in (-1, 1))
+hfft, irfft = (takes_balls(partial(_to_real, sign)) for sign in (-1, 1))
 
 
 def _steps(x: Array, s: Any, axes: Any) -> list[tuple[Any, int]]:
@@ -54,19 +61,23 @@ def _in_turn(sign: int, x: Array, steps: list[tuple[Any, int]], norm: str) -> Ar
     return x
 
 
+@takes_balls
 def fftn(x: Array, s: Any, axes: Any, norm: str) -> Array:
     return _in_turn(-1, x, _steps(x, s, axes), norm)
 
 
+@takes_balls
 def ifftn(x: Array, s: Any, axes: Any, norm: str) -> Array:
     return _in_turn(1, x, _steps(x, s, axes), norm)
 
 
+@takes_balls
 def rfftn(x: Array, s: Any, axes: Any, norm: str) -> Array:
     *others, last = _steps(x, s, axes)
     return _in_turn(-1, rfft(x, *last, norm), others, norm)
 
 
+@takes_balls
 def irfftn(x: Array, s: Any, axes: Any, norm: str) -> Any:
     *others, last = _steps(x, s, axes)
     return irfft(_in_turn(1, x, others, norm), *last, norm)
