@@ -93,7 +93,8 @@ class WholeForward(OpStep, BlockStep):
         count = len(self._owners)
         tensors = list(map(stand_in, given[:count], self.inputs))
         # A loop's parameter decides no shape, and on `meta` it needs no value.
-        numbers = [_C.empty((), dtype, "meta") for dtype in self.inputs[count:]]
+        dtypes = self._signature.operands[len(self._arguments) :]
+        numbers = [_C.empty((), dtype, "meta") for dtype in dtypes]
         results = infer(self._op, self._values(tensors, numbers), lengths)
         self._check(results)
         return [result.shape for result in results]
