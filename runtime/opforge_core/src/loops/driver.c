@@ -202,6 +202,11 @@ static void run_shared(const Kernel *kernel, const Walk *walk, const Memory *mem
         pool_run(run_share, &work, (size + step - 1) / step, threads);
 }
 
+void run_loop_on_threads(const Kernel *kernel, const Walk *walk, const Memory *operands)
+{
+    run_shared(kernel, walk, operands, walk->size);
+}
+
 /* Walks in the memory order of the last operand, an output. */
 static void plan_walk(Walk *walk, Memory *memory, Tensor *const *operands, int count)
 {

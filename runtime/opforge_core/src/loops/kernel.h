@@ -25,6 +25,8 @@ bool loop_from_capsule(PyObject *capsule, of_loop *loop);
 
 /* driver.c. Needs no GIL. */
 void run_loop(const Kernel *kernel, const Walk *walk, const Memory *operands);
+/* The same, shared among threads if it is large. The walk is not empty. */
+void run_loop_on_threads(const Kernel *kernel, const Walk *walk, const Memory *operands);
 
 /* Runs `kernel` on its inputs then its outputs, all on one device. The inputs broadcast to the
    outputs' shape; each is either apart from an output or the same elements. */

@@ -62,6 +62,15 @@ static char *align_up(void *pointer, uintptr_t alignment)
     return (char *)pointer + (-(uintptr_t)pointer & (alignment - 1));
 }
 
+void ask_for_huge_pages(char *data, Py_ssize_t nbytes)
+{
+    if (nbytes < HUGE_PAGE_BYTES || !data)
+        return;
+#ifdef MADV_HUGEPAGE
+    madvise(align_up(data, PAGE), (size_t)nbytes - PAGE, MADV_HUGEPAGE);
+#endif
+}
+
 Storage *storage_new(Py_ssize_t nbytes, Device device)
 {
     bool is_inline = device < DEVICE_META && nbytes <= INLINE_BYTES;
@@ -86,10 +95,7 @@ Storage *storage_new(Py_ssize_t nbytes, Device device)
     storage->data = align_up(storage->allocation, CACHE_LINE);
     FORBID_ACCESS(storage->allocation, (size_t)nbytes + CACHE_LINE);
     ALLOW_ACCESS(storage->data, (size_t)nbytes);
-#ifdef MADV_HUGEPAGE
-    if (nbytes >= HUGE_PAGE_BYTES) /* page faults would otherwise cost more than most kernels */
-        madvise(align_up(storage->data, PAGE), (size_t)nbytes - PAGE, MADV_HUGEPAGE);
-#endif
+    ask_for_huge_pages(storage->data, nbytes);
     return storage;
 }
 

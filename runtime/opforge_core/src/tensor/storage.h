@@ -33,6 +33,9 @@ typedef struct {
 
 extern PyTypeObject StorageType;
 
+/* For large memory that is yet to be written, whose page faults would cost more than most kernels. */
+void ask_for_huge_pages(char *data, Py_ssize_t nbytes);
+
 Storage *storage_new(Py_ssize_t nbytes, Device device);
 Storage *storage_borrow(char *data, Py_ssize_t nbytes, Device device, PyObject *owner);
 
