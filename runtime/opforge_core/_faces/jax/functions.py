@@ -1,0 +1,58 @@
+"""A pack's functions on JAX's arrays."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jax
+
+from opforge_core import _C
+from opforge_core._faces import calling
+from opforge_core._faces.jax import routines
+from opforge_core._faces.jax.arguments import read_arguments
+from opforge_core._faces.jax.framework import Jax
+from opforge_core._faces.jax.lowering import TARGET
+from opforge_core._faces.membership import Face
+from opforge_core._faces.operators import find_step, operator_of
+
+
+def fill(module_name: str) -> None:
+    """Give a pack's `jax` module its functions, each at first use."""
+    _register_handler()
+    # The pack may be a new build of one that was loaded before, so forget what was planned.
+    find_step.cache_clear()
+    _C.xla_handler(routines.plan)
+    _JaxFace(module_name)
+
+
+@cache
+def _register_handler() -> None:
+    jax.ffi.register_ffi_target(TARGET, _C.xla_handler(routines.plan), platform="cpu")
+    jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)
+
+
+class _JaxFace(Face):
+    def __init__(self, module_name: str) -> None:
+        super().__init__(module_name)
+        self.name = "jax"  # even where the pack uses that name itself, and the module has another
+
+    def function(self, op: _C.Op) -> Callable[..., Any]:
+        operator, definition = operator_of(op, self.pack.__name__), op._definition
+
+        def function(*arguments: Any, **keywords: Any) -> Any:
+            values, out = op._bind(*arguments, **keywords)
+            if out is not None:
+                raise TypeError(f"{op.__name__}: JAX's arrays can't be written into, so drop out=")
+            given = read_arguments(op, values)
+            results = calling.call(Jax(op, given), operator, given)
+            if definition.result_tuple:
+                return definition.result_tuple(*results)
+            return results if definition.length else results[0]
+
+        parameters = [*inspect.signature(op).parameters.values()]
+        signature = inspect.Signature(parameters[: len(parameters) - definition.has_out])
+        function.__signature__ = signature  # type: ignore[attr-defined]
+        function.__name__, function.__doc__ = op.__name__, op.__doc__
+        function.__module__, function.__qualname__ = self.module.__name__, self.path(op)
+        return function

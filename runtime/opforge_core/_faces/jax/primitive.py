@@ -1,0 +1,85 @@
+"""The primitive that runs any step, and its rules but for differentiation."""
+
+import builtins
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+
+from opforge_core._faces.jax import avals, lowering, routines
+from opforge_core._faces.jax.avals import Array
+from opforge_core._faces.jax.calls import Call
+
+step_p = Primitive("opforge")
+step_p.multiple_results = True
+
+
+def bind(call: Call, operands: Sequence[Array]) -> list[Array]:
+    return list(step_p.bind(*avals.vary_together(operands), call=call))
+
+
+@lru_cache(maxsize=4096)
+def _compiled(call: Call) -> tuple[Callable[..., list[Array]], bool]:
+    """And whether it can fail."""
+
+    def opforge(*operands: Array) -> list[Array]:
+        return list(step_p.bind(*operands, call=call._replace(gives_nan="never")))
+
+    return jax.jit(opforge), routines.kernel_of(call) is None
+
+
+def _run_now(*operands: Array, call: Call) -> list[Array]:
+    if jax.config.jax_disable_jit:
+        with jax.disable_jit(False):
+            return _run_now(*operands, call=call)
+    function, can_fail = _compiled(call)
+    try:
+        outputs = function(*operands)
+        if can_fail:
+            outputs[0].block_until_ready()
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        raise _as_first_raised(error) from None
+    return outputs
+
+
+def _as_first_raised(error: Exception) -> Exception:
+    """XLA hands on only the text of an exception, after the name of its status."""
+    if not (found := re.match(r"[A-Z_]+: (?:.*?: )??(\w+Error): (.*)", str(error), re.DOTALL)):
+        return error
+    kind = getattr(builtins, found[1], None) or getattr(np.linalg, found[1], None)
+    return kind(found[2]) if kind else error
+
+
+def in_front(operands: Sequence[Array], axes: Sequence[int | None]) -> list[Array]:
+    """With vmap's axis as one more batch axis."""
+    return [
+        jnp.expand_dims(operand, 0) if axis is None else jnp.moveaxis(operand, axis, 0)
+        for operand, axis in zip(operands, axes, strict=True)
+    ]
+
+
+def deepened(call: Call, axes: Sequence[int | None], keeps_apart: bool) -> Call:
+    """The call on what `in_front` gives. Otherwise the op's own broadcasting serves."""
+    maps_parameter = any(axes[i] is not None for i in routines.parameters_of(call.step))
+    loops = call.loops or maps_parameter or not routines.has_batch(call.step)
+    has_models = any(output.model is not None for output in call.outputs)
+    is_mapped = keeps_apart or loops or has_models or call.mapped > 0
+    return call._replace(depth=call.depth + 1, mapped=call.mapped + is_mapped, loops=loops)
+
+
+def _batch(operands: Sequence[Array], axes: Sequence[int | None], *, call: Call) -> Any:
+    outputs = bind(deepened(call, axes, False), in_front(operands, axes))
+    return outputs, [0] * len(outputs)
+
+
+step_p.def_impl(_run_now)
+step_p.def_abstract_eval(lambda *operands, call: avals.output_avals(call, operands))
+batching.primitive_batchers[step_p] = _batch
+mlir.register_lowering(step_p, lowering.refuse_platform)
+mlir.register_lowering(step_p, lowering.lower, platform="cpu")
