@@ -166,6 +166,8 @@ def run_blocks(
 
 def thread_limit(new: int = 0, /) -> int: ...
 def instruction_sets() -> tuple[str, ...]: ...
+def xla_handler(planner: Callable[[str], tuple[Any, ...]], /) -> object:
+    """A capsule for jax.ffi. It forgets all earlier plans; _faces/jax/routines.py makes them."""
 
 _UfuncLoop = tuple[tuple[np.dtype[Any], ...], Kernel | None, bool]
 _LoopChooser = Callable[[np.ufunc, tuple[Any, ...]], tuple[np.dtype[Any], ...]]

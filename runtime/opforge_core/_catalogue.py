@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib.util import find_spec
 from types import MethodType, ModuleType
 from typing import Any, Literal
 
@@ -84,7 +85,8 @@ class Pack:
 
     def import_face(self, name: str) -> ModuleType:
         """The package's `__getattr__`, so that `pack.numpy` needs no import of its own."""
-        if name not in ("numpy", "torch"):
+        is_jax = name.rstrip("_") == "jax" and find_spec(f"{self._name}.{name}")
+        if name not in ("numpy", "torch") and not is_jax:
             raise AttributeError(f"the pack '{self._name}' has no op '{name}'", name=name)
         return importlib.import_module(f"{self._name}.{name}")
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from opforge_core import _shapes as shapes
     from opforge_core._autograd import absence, branches
     from opforge_core._dispatch import assembler
+    from opforge_core._faces import jax as jax_face
     from opforge_core._faces import torch as torch_face
     from opforge_core._faces import ufunc as numpy_face
     from opforge_core._numerics import extended, iteration, primitives
@@ -27,6 +28,7 @@ __all__ = [
     "branches",
     "extended",
     "iteration",
+    "jax_face",
     "layouts",
     "loops",
     "numpy_face",
@@ -44,6 +46,7 @@ _MODULES = {
     "branches": "_autograd.branches",
     "extended": "_numerics.extended",
     "iteration": "_numerics.iteration",
+    "jax_face": "_faces.jax",
     "layouts": "_tensor.layouts",
     "loops": "_tensor.loops",
     "numpy_face": "_faces.ufunc",

@@ -4,6 +4,7 @@ from opforge_codegen import limits
 from opforge_codegen.outputs import (
     c_kernels,
     definitions,
+    jax_face,
     manifest,
     numpy_face,
     package,
@@ -14,7 +15,17 @@ from opforge_codegen.outputs import (
 from opforge_codegen.outputs.rendering import Output
 from opforge_codegen.passes.planning.plan import PackPlan
 
-_EMITTERS = (c_kernels, definitions, package, numpy_face, torch_face, reference, tests, manifest)
+_EMITTERS = (
+    c_kernels,
+    definitions,
+    package,
+    numpy_face,
+    torch_face,
+    jax_face,
+    reference,
+    tests,
+    manifest,
+)
 
 
 def emit_all(plan: PackPlan) -> list[Output]:

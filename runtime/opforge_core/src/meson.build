@@ -53,6 +53,9 @@ py.extension_module(
     'autograd/node.c',
     'autograd/plan.c',
     'autograd/saved.c',
+    'xla/handler.c',
+    'xla/interpreter.c',
+    'xla/routines.c',
   ),
   # An array of Tensor pointers is passed as one of PyObject pointers, as in CPython itself.
   # A short loop that crosses a cache line is a fifth slower.

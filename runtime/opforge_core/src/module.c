@@ -5,6 +5,7 @@
 #include "loops/fma.h"
 #include "loops/pool.h"
 #include "loops/ufunc.h"
+#include "xla/xla.h"
 
 static PyObject *py_empty(PyObject *Py_UNUSED(module), PyObject *args)
 {
@@ -187,6 +188,7 @@ static PyMethodDef functions[] = {
     {"add_ufunc_loop", py_add_ufunc_loop, METH_VARARGS, NULL},
     {"make_callback_ufunc", py_make_callback_ufunc, METH_VARARGS, NULL},
     {"add_callback_loop", py_add_callback_loop, METH_VARARGS, NULL},
+    {"xla_handler", py_xla_handler, METH_O, NULL},
     {"instruction_sets", py_instruction_sets, METH_NOARGS, NULL},
     {0},
 };
