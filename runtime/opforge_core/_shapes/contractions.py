@@ -58,7 +58,8 @@ def _note_lengths(letters: str, term: str, shape: Dims, lengths: dict[str, int])
 
 
 def contracted(subscripts: str, shapes: Sequence[Dims]) -> Dims:
-    _, output, lengths = read_subscripts(subscripts, tuple(shapes))
+    # Not from the cache, since a framework's symbolic lengths have no hash.
+    _, output, lengths = read_subscripts.__wrapped__(subscripts, tuple(shapes))
     return tuple(lengths[letter] for letter in output)
 
 

@@ -4,7 +4,7 @@ import builtins
 import math
 from collections.abc import Sequence
 from functools import reduce
-from operator import itemgetter
+from operator import gt, itemgetter
 
 from opforge_core._shapes.axes import Dims
 from opforge_core._shapes.axes import axis as checked_axis
@@ -82,7 +82,7 @@ def concatenated(shapes: Sequence[Dims], axis: int | None) -> Dims:
 
 def same(shapes: Sequence[Dims]) -> Dims:
     """The shape that they all have."""
-    if others := set(shapes) - {shapes[0]}:
+    if others := [shape for shape in shapes if shape != shapes[0]]:
         raise ValueError(f"shapes {shapes[0]} and {min(others)} differ")
     return shapes[0]
 
@@ -126,7 +126,7 @@ def scattered(shape: Dims, indices: Dims, values: Dims, axis: int) -> Dims:
     """`shape`, once the indices are seen to fit within it and within the values."""
     limits = with_length(shape, axis, indices[axis] if indices[axis:] else 0), values
     for limit in limits:
-        if len(limit) != len(indices) or any(map(int.__gt__, indices, limit)):
+        if len(limit) != len(indices) or any(map(gt, indices, limit)):
             raise ValueError(
                 f"indices of shape {indices} must lie within the values' shape {values}, and on "
                 f"the axes other than {axis} within the target's shape {shape}"

@@ -1,7 +1,6 @@
 """Shapes and checks for linear algebra. Leading axes are a batch."""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,6 @@ def longer_side(shape: Dims) -> int:
     return max(matrix(shape)[-2:])
 
 
-@lru_cache(maxsize=256)
 def matmul(left: Dims, right: Dims) -> Dims:
     if not left or not right:
         raise ValueError("needs tensors with at least 1 axis; use multiply for a scalar")
