@@ -127,7 +127,8 @@
         OF_VECTORIZE                                                                               \
         for (ptrdiff_t i = 0; i < OF_HAS_VECTORS * OF_PADDED(n, lanes); i++) {                     \
             of_slow_path slow_path = {.enabled = false};                                           \
-            OF_STEP(function, gives, OF_INPUTS(OF_LOAD, i, takes), &slow_path)                     \
+            OF_STEP_WITH(OF_STORE_APART, function, gives, OF_INPUTS(OF_LOAD, i, takes),            \
+                         &slow_path)                                                               \
             any_rare |= rare[i] = of_select_##flag(slow_path.needed, 1, 0);                        \
         }                                                                                          \
         if (any_rare)                                                                              \

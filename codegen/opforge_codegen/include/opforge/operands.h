@@ -24,6 +24,7 @@
     typedef type of_##dtype;                                                                       \
     typedef stored of_stored_##dtype;                                                              \
     OF_INLINE type of_load_##dtype(const stored *array, ptrdiff_t i) { return array[i]; }          \
+    OF_INLINE type of_apart_##dtype(type x) { return x; }                                          \
     OF_INLINE void of_store_##dtype(stored *array, ptrdiff_t i, type x) { array[i] = x; }
 
 OF_DEFINE_OPERAND(b, bool, uint8_t) /* any byte but 0 is true */
@@ -40,6 +41,12 @@ OF_DEFINE_OPERAND(f64, double, double)
 typedef float of_stored_c64;
 typedef double of_stored_c128;
 
+/* Where both parts of a result end in like operations, as in a product, GCC puts them in one vector,
+   and so computes all that they share twice; and a third time to find the rare elements. This makes
+   them unlike. A short function, such as a sum, is faster without it. */
+OF_INLINE of_c64 of_apart_c64(of_c64 z) { return (of_c64){z.re, of_unfused(z.im)}; }
+OF_INLINE of_c128 of_apart_c128(of_c128 z) { return (of_c128){z.re, of_unfused(z.im)}; }
+
 /* Declarations, which take the next of the loop's `operands`. */
 #define OF_DECLARE_ARRAY(qualifier, array, dtype)                                                  \
     qualifier of_stored_##dtype *array = (of_stored_##dtype *)*operands++;
@@ -51,17 +58,19 @@ typedef double of_stored_c128;
 #define OF_ADDRESS_OF_VALUE(with, array, dtype) , &array##_value
 
 /* Calls the function, and stores its results as element i. The arguments start with a comma. */
-#define OF_STEP(function, gives, ...) OF_FIRST gives(function, gives, __VA_ARGS__)
+#define OF_STEP(...) OF_STEP_WITH(OF_STORE, __VA_ARGS__)
+#define OF_STEP_WITH(store, function, gives, ...) OF_FIRST gives(store, function, gives, __VA_ARGS__)
 #define OF_CALL(function, ...) function(OF_REST(__VA_ARGS__))
 #define OF_STORE(call, array, dtype) of_store_##dtype(array, i, call);
-#define OF_CALL_AND_STORE(function, gives, ...)                                                    \
-    OF_OUTPUTS(OF_STORE, OF_CALL(function, __VA_ARGS__), gives)
+#define OF_STORE_APART(call, array, dtype) of_store_##dtype(array, i, of_apart_##dtype(call));
+#define OF_CALL_AND_STORE(store, function, gives, ...)                                             \
+    OF_OUTPUTS(store, OF_CALL(function, __VA_ARGS__), gives)
 #define OF_DECLARE_VALUE(with, array, dtype) of_##dtype array##_value;
-#define OF_STORE_VALUE(with, array, dtype) OF_STORE(array##_value, array, dtype)
-#define OF_CALL_WITH_POINTERS(function, gives, ...)                                                \
+#define OF_STORE_VALUE(store, array, dtype) store(array##_value, array, dtype)
+#define OF_CALL_WITH_POINTERS(store, function, gives, ...)                                         \
     OF_OUTPUTS(OF_DECLARE_VALUE, , gives)                                                          \
     OF_CALL(function, __VA_ARGS__ OF_OUTPUTS(OF_ADDRESS_OF_VALUE, , gives));                       \
-    OF_OUTPUTS(OF_STORE_VALUE, , gives)
+    OF_OUTPUTS(OF_STORE_VALUE, store, gives)
 
 /* Terms of a sum, and items of an initialiser. */
 #define OF_PLUS_ONE(with, array, dtype) +1
