@@ -53,7 +53,7 @@ def assert_close(found, expected):
 def assert_stays_sharded(function, *arrays):
     compiled = jax.jit(function).lower(*arrays).compile()
     text = compiled.as_text()
-    assert not re.search("all-gather|all-to-all|collective-permute", text)
+    assert not re.search("all-gather|all-to-all|collective-permute| copy| transpose", text)
     found = compiled(*arrays)
     assert found[0].sharding.shard_shape(found[0].shape)[:2] in [(2, 6), (4, 3)]
     return found

@@ -133,6 +133,21 @@ def test_a_parameter_may_be_traced_and_mapped_but_has_no_derivative(jax, fused, 
         jax.grad(loss, 1)(X, 0.5)
 
 
+def test_requires_is_checked_in_a_program_that_uses_only_the_gradient(jax, kinds):
+    slope_of = jax.jit(jax.grad(kinds.jax.leaky))
+    assert slope_of(-1.0, 0.5) == 0.5
+    with pytest.raises(IN_A_PROGRAM, match="requires 0 <= slope < 1, but slope = 2"):
+        slope_of(-1.0, 2.0).block_until_ready()
+
+
+def test_what_backward_saves_keeps_its_64_bits(jax, jnp, fused):
+    x, w = np.int32([[2**30, 1, 2, 3]]), W  # together, they compute in float64
+    weight = of.asarray(w).requires_grad_()
+    (expected,) = of.autograd.grad(fused.rms_norm(x, weight).sum(), weight)
+    assert_array_equal(jax.grad(lambda w: fused.jax.rms_norm(x, w).sum())(w), expected.numpy())
+    assert "u8[1,8]" in str(jax.make_jaxpr(fused.jax.rms_norm)(x, w))
+
+
 def test_what_decides_a_shape_must_be_static(jax, ops, fused, kinds):
     for function, name in [(kinds.jax.powers, "k"), (ops.sum, "axis"), (ops.reshape, "shape")]:
         with pytest.raises(TypeError, match=f"'{name}' is traced.*static_argnames"):
@@ -221,6 +236,17 @@ def test_another_platform_is_refused(jax, ops):
         NotImplementedError, match="sin: runs on JAX's CPU devices only, not on cuda"
     ):
         jax.jit(ops.sin).trace(X).lower(lowering_platforms=("cuda",))
+
+
+def test_an_export_with_a_symbolic_batch(jax, ops, fused):
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("opforge")]
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 4"), X.dtype)
+    slope = jax.jit(jax.grad(lambda x: fused.jax.swiglu(fused.jax.rms_norm(x, W), W).sum()))
+    exported = jax.export.export(slope, disabled_checks=allowed)(rows)
+    for x in (X, X[:1]):
+        assert_array_equal(exported.call(x), slope(x))
+    with pytest.raises(NotImplementedError, match="softmax: only elementwise ops and"):
+        jax.export.export(jax.jit(ops.softmax), disabled_checks=allowed)(rows)
 
 
 def test_names_signatures_and_absences(ops, fused, kinds):

@@ -224,3 +224,16 @@ def test_forward_and_backward_are_one_call_each_with_no_copy(jax, fused, name):
     text = jax.jit(both_ways).lower(seed, *draw(name)).compile().as_text()
     assert text.count(" custom-call(") == 2
     assert " fusion(" not in text and " copy(" not in text
+
+
+def test_a_linear_op_and_any_backward_can_be_transposed(jax, jnp, ops, fused):
+    x, w = draw("rms_norm")
+    for linear in (lambda t: ops.multiply(t, w), lambda t: fused.jax.rope(t, w[:2])):
+        expected = jax.vjp(linear, x)[1](x + 1)
+        assert_trees_close(jax, jax.linear_transpose(linear, x)(x + 1), expected)
+    for function in (fused.jax.rms_norm, fused.jax.swiglu):
+        pull_back = jax.vjp(function, x, w)[1]
+        expected = jax.jvp(function, (x, w), (x + 1, w))[1]
+        assert_trees_close(jax, jax.linear_transpose(pull_back, x)((x + 1, w)), [expected])
+        with pytest.raises(NotImplementedError, match="isn't known to be linear"):
+            jax.linear_transpose(lambda x, function=function: function(x, w), x)(x)

@@ -2,8 +2,8 @@
 
 functions.py makes the pack's functions, and arguments.py and framework.py turn what a user passes
 into a step's operands. One primitive runs every step (primitive.py), as calls.py describes it, and
-derivatives.py differentiates that. lowering.py makes it a custom call of XLA's, which src/xla/
-answers with what routines.py plans.
+derivatives.py and points.py differentiate that. lowering.py makes it a custom call of XLA's, which
+src/xla/ answers with what routines.py plans.
 """
 
 from collections.abc import Callable

@@ -51,11 +51,20 @@ def output_avals(call: Call, operands: Sequence[Any]) -> list[Any]:
     return list(map(aval, shapes, dtypes))
 
 
+def is_symbolic(shape: Sequence[Any]) -> bool:
+    """As jax.export allows."""
+    return not all(isinstance(length, int) for length in shape)
+
+
+def no_bytes(shape: Sequence[int]) -> Array:
+    return (jax.numpy if is_symbolic(shape) else np).zeros((*shape, 0), bool)
+
+
 def blank(array: Array) -> Array:
     """With the array's shape and sharding, and one more axis of length 0."""
     aval = jax.typeof(array)
     if not any(aval.sharding.spec):
-        return vary(np.zeros((*aval.shape, 0), bool), _varying(aval))
+        return vary(no_bytes(aval.shape), _varying(aval))
     # Outside jax.set_mesh, only an array that is on the mesh can put another there.
     empty = lax.broadcast_in_dim(array, (*aval.shape, 0), range(aval.ndim))
     return lax.ne(empty, empty)

@@ -17,13 +17,15 @@ class Output(NamedTuple):
     core: Dims
     dtype: str
     model: int | None = None  # the operand whose batch it has, or else it has the whole batch
+    box: str | None = None
 
 
 class Call(NamedTuple):
     """Every operand and output starts with `depth` batch axes, each of length 1 or the batch's.
 
-    A boxed operand has one more axis at its end, of each element's bytes. That takes a Python
-    number through JAX with all its 64 bits. With no bytes it is a blank: zeros, or just a shape.
+    A boxed array has one more axis at its end, of each element's bytes. That takes a Python number
+    or a saved value through JAX with all its 64 bits. With no bytes it is a blank: zeros, or just
+    a shape.
     """
 
     step: Step
@@ -33,11 +35,12 @@ class Call(NamedTuple):
     mapped: int = 0  # the leading axes along which vmap keeps the samples' gradients apart
     loops: bool = False  # the step takes one of those samples at a time
     # The op gives a last output, and its derivatives take it as a last operand: a flag for each
-    # block that had an index out of range.
+    # block that failed. That keeps the op's checks in a program that uses only its gradient.
     guarded: bool = False
     checks: bool = False  # `requires` is left for the program to check, on traced parameters
+    gradients: int = 0  # a bit for each operand of a derivative in which it is linear
     # The rest is settled when the program is made.
-    groups: int = 0  # the leading axes that devices share; see lowering.py
+    grouped: int = 0  # how many axes the batch has, if lowering.py splits it into groups
     gives_nan: Literal["never", "for bad data", "for any error"] = "for bad data"
 
     def __repr__(self) -> str:
@@ -92,7 +95,9 @@ def _digest(text: str) -> str:
 
 def to_text(call: Call) -> str:
     """It holds no address, so that JAX's cache on disk and an exported program can use it."""
-    outputs = [(None, output.dtype) for output in call.outputs]  # the buffers have the shapes
+    outputs = [
+        (None, output.dtype, None, output.box) for output in call.outputs
+    ]  # the buffers have the shapes
     fields = call._asdict() | {"step": call.step.key, "outputs": outputs}
     rest = json.dumps([_build_of(call.step.key), *fields.values()], separators=(",", ":"))
     return f"{_digest(rest)} {rest}"

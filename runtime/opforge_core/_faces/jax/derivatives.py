@@ -7,7 +7,7 @@ so its own pullback to them is the Jacobian, which forward mode runs.
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 from jax import lax
@@ -15,12 +15,13 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from opforge_core._dtypes import kind_of, working_dtype
-from opforge_core._faces.jax import avals, primitive, routines
+from opforge_core._faces.jax import avals, primitive, traits
 from opforge_core._faces.jax.avals import Array
-from opforge_core._faces.jax.calls import Call, Output
-from opforge_core._faces.jax.operands import Operand
+from opforge_core._faces.jax.calls import Call
+from opforge_core._faces.jax.operands import Operand, zeros
+from opforge_core._faces.jax.points import Point, is_given
 from opforge_core._faces.steps.elementwise import Forward
-from opforge_core._faces.steps.step import OpStep, Pullback, Step, bits, mask
+from opforge_core._faces.steps.step import OpStep, Step, bits, mask
 
 # It takes the step's inputs and outputs, blank where no pullback reads them; any flags; and the
 # tangents of the inputs in `wanted`. It gives the tangents of the outputs that those reach.
@@ -40,32 +41,36 @@ def _is_diagonal(step: Step) -> bool:
     return isinstance(step, Forward) and len(step.outputs) == 1 and "c" not in kinds
 
 
-def _is_given(tangent: Any) -> bool:
-    return type(tangent) is not ad.Zero and jax.typeof(tangent).dtype != jax.dtypes.float0
-
-
 def _zero(array: Array) -> Any:
     return ad.Zero(jax.typeof(array).to_tangent_aval())
 
 
+def _values(call: Call, given: Sequence[Array], made: Sequence[Array]) -> list[Operand]:
+    """The step's inputs, its outputs, and any flags."""
+    inputs = list(map(Operand, given, call.boxes))
+    outputs = [Operand(array, output.box) for array, output in zip(made, call.outputs, strict=True)]
+    count = len(call.step.inputs)
+    return [*inputs[:count], *outputs, *inputs[count:]]
+
+
 def _jvp(operands: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> Any:
     step, outputs = call.step, primitive.bind(call, operands)
-    given = mask([_is_given(tangent) for tangent in tangents])
-    if isinstance(step, OpStep) and given & step.parameters and step.pullbacks(_all(step)):
+    given = mask([is_given(tangent) for tangent in tangents])
+    if isinstance(step, OpStep) and given & step.parameters and traits.is_differentiable(step):
         raise TypeError(
-            f"{routines.name_of(step)}: a parameter has no derivative, but JAX asks for one; pass "
+            f"{traits.name_of(step)}: a parameter has no derivative, but JAX asks for one; pass "
             "it through jax.lax.stop_gradient, or list it under the op's args"
         )
     wanted = sum(1 << i for each in step.pullbacks(given) for i in each.targets)
     found = list(map(_zero, outputs))
     if not (reached := _reached(step, wanted)):
         return outputs, found
-    inputs, count = len(step.inputs), len(step.outputs)
+    count = len(step.outputs)
     masks = [wanted, *(1 << i for i in bits(wanted) if _is_diagonal(step))]
     read = {s - count for one in masks for each in step.pullbacks(one) for s in each.sources}
-    values = [*map(Operand, operands[:inputs], call.boxes), *map(Operand, outputs[:count])]
-    values = [value if i in read else value.blank() for i, value in enumerate(values)]
-    values += map(Operand, (*operands[inputs:], *outputs[count:]))
+    unread = set(range(len(step.inputs) + count)) - read
+    values = _values(call, operands, outputs)
+    values = [value.blank() if i in unread else value for i, value in enumerate(values)]
     results = tangent_p.bind(
         *(value.array for value in values),
         *(tangents[i] for i in bits(wanted)),
@@ -77,92 +82,51 @@ def _jvp(operands: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> A
     return outputs, found
 
 
-def _all(step: Step) -> int:
-    return (1 << len(step.inputs)) - 1 & ~step.parameters
+def _transpose(cotangents: Sequence[Any], *given: Any, call: Call, wanted: int) -> list[Any]:
+    tangents = dict(zip(bits(wanted), given[len(call.boxes) :], strict=True))
+    found = Point.at(call, given).transposed(
+        dict(zip(_reached(call.step, wanted), cotangents, strict=True)),
+        {index: each.aval for index, each in tangents.items() if ad.is_undefined_primal(each)},
+    )
+    return [None] * len(call.boxes) + [found.get(index) for index in tangents]
 
 
-class _Point(NamedTuple):
-    """Where a step is differentiated."""
-
-    call: Call
-    inputs: Sequence[Operand]
-    outputs: Sequence[Operand]
-    flags: Sequence[Operand]
-
-    @classmethod
-    def at(cls, call: Call, operands: Sequence[Array]) -> "_Point":
-        values = list(map(Operand, operands, call.boxes))
-        inputs = len(call.step.inputs)
-        end = inputs + len(call.step.outputs)
-        return cls(call, values[:inputs], values[inputs:end], values[end:])
-
-    def sources(self, pullback: Pullback, grads: Sequence[Operand | None]) -> list[Operand]:
-        values = (*self.inputs, *self.outputs)
-        count = len(grads)
-        available = (*grads, *values)
-        return [
-            value
-            if source < len(available) and (value := available[source]) is not None
-            else values[(source - count) % len(values)].blank()
-            for source in pullback.sources
-        ]
-
-    def pull_back(
-        self, pullback: Pullback, grads: Sequence[Operand | None], is_term: bool = False
-    ) -> list[Array]:
-        """Not yet summed over what broadcasts, unless the step does that.
-
-        What goes on to be summed stays in the dtype that it is computed in.
-        """
-        sources = self.sources(pullback, grads)
-        if pullback.step is None:
-            return [sources[0].array]
-        operands = [*sources, *self.flags]
-        shapes = [value.shape for value in operands]
-        batch, models = self.call.batch(shapes), routines.models_of(pullback.step)
-        outputs = []
-        for position, target in enumerate(pullback.targets):
-            value, dtype = self.inputs[target], pullback.step.outputs[position]
-            is_summed = is_term or value.shape[: len(batch)] != batch
-            if is_summed or (kind_of(dtype) == "c") != (kind_of(value.dtype) == "c"):
-                dtype = jax.dtypes.canonicalize_dtype(working_dtype(dtype))
-            else:
-                dtype = value.dtype
-            model = models[position] if models else None
-            outputs.append(Output(value.shape[len(batch) :], dtype.name, model))
-        call = self.call._replace(
-            step=pullback.step,
-            boxes=tuple([value.box for value in operands]),
-            outputs=tuple(outputs),
-            checks=False,
+def _transpose_step(cotangents: Sequence[Any], *given: Any, call: Call) -> list[Any]:
+    """For jax.linear_transpose, and for a user's own tangent rule that calls an op."""
+    step = call.step
+    wanted = {i: each.aval for i, each in enumerate(given) if ad.is_undefined_primal(each)}
+    if not _is_linear(call, sum(1 << index for index in wanted)):
+        raise NotImplementedError(
+            f"{traits.name_of(step)}: JAX asks for its transpose, but it isn't known to be linear "
+            "in that argument; use jax.vjp"
         )
-        return primitive.bind(call, [value.array for value in operands])
+    inputs = [
+        zeros(wanted[i].shape, wanted[i].dtype) if i in wanted else Operand(each, box)
+        for i, (each, box) in enumerate(zip(given, call.boxes, strict=True))
+    ]
+    # Only the outputs' shapes and flags are read, so XLA drops this call unless it has flags.
+    at_zero = call._replace(boxes=tuple([each.box for each in inputs]))
+    arrays = [each.array for each in inputs]
+    values = _values(at_zero, arrays, primitive.bind(at_zero, arrays))
+    point = Point.at(call._replace(boxes=tuple([v.box for v in values])), [v.array for v in values])
+    found = point.transposed(dict(enumerate(cotangents[: len(step.outputs)])), wanted)
+    return [found.get(index) for index in range(len(given))]
 
 
-def _conjugate(array: Array) -> Array:
-    """JAX's gradient is the conjugate of opforge's."""
-    return lax.conj(array) if kind_of(jax.typeof(array).dtype) == "c" else array
-
-
-def _transpose(cotangents: Sequence[Any], *operands: Any, call: Call, wanted: int) -> list[Any]:
-    step, count = call.step, len(call.boxes)
-    point = _Point.at(call, operands)
-    grads: list[Operand | None] = [None] * len(step.outputs)
-    for index, cotangent in zip(_reached(step, wanted), cotangents, strict=True):
-        if type(cotangent) is not ad.Zero:
-            grads[index] = Operand(_conjugate(cotangent))
-    unused = mask([grad is None for grad in grads[: len(grads) - step.saved]])
-    tangents = dict(zip(bits(wanted), operands[count:], strict=True))
-    asked = sum(ad.is_undefined_primal(tangent) << i for i, tangent in tangents.items())
-    found = {}
-    for pullback in step.pullbacks(asked, unused) if any(grads) else ():
-        for target, grad in zip(pullback.targets, point.pull_back(pullback, grads), strict=True):
-            found[target] = _conjugate(avals.conform(grad, tangents[target].aval))
-    return [None] * count + [found.get(i) for i in tangents]
+def _is_linear(call: Call, wanted: int) -> bool:
+    """An op is, if its gradients for these inputs read neither them nor its results."""
+    step = call.step
+    if not isinstance(step, OpStep):
+        return not wanted & ~call.gradients
+    pullbacks, count = step.pullbacks(wanted), len(step.outputs)
+    read = {source - count for each in pullbacks for source in each.sources}
+    outputs = range(len(step.inputs), len(step.inputs) + count)
+    targets = sum(1 << target for each in pullbacks for target in each.targets)
+    return targets == wanted and read.isdisjoint([*bits(wanted), *outputs])
 
 
 def _push_forward(*operands: Array, call: Call, wanted: int) -> list[Array]:
-    step, point = call.step, _Point.at(call, operands)
+    step, point = call.step, Point.at(call, operands)
     tangents = dict(zip(bits(wanted), map(Operand, operands[len(call.boxes) :]), strict=True))
     terms: dict[int, list[Array]] = {index: [] for index in _reached(step, wanted)}
     for index, term in _terms(point, tangents):
@@ -180,7 +144,7 @@ def _total(terms: Sequence[Array], aval: Any) -> Array:
     return avals.conform(terms[0] if terms else jax.numpy.zeros([1] * aval.ndim, aval.dtype), aval)
 
 
-def _terms(point: _Point, tangents: dict[int, Operand]) -> Iterator[tuple[int, Array]]:
+def _terms(point: Point, tangents: dict[int, Operand]) -> Iterator[tuple[int, Array]]:
     """The parts of each output's tangent."""
     step, count = point.call.step, len(point.outputs)
     if _is_diagonal(step):
@@ -194,7 +158,7 @@ def _terms(point: _Point, tangents: dict[int, Operand]) -> Iterator[tuple[int, A
             yield pullback.sources[0], given[0].array
             continue
         sources = point.sources(pullback, [output.blank() for output in point.outputs])
-        inner = _Point(point.call, sources, given, point.flags)
+        inner = Point(point.call, sources, given, point.flags)
         for back in pullback.step.pullbacks(mask([s < count for s in pullback.sources])):
             for place, term in zip(back.targets, inner.pull_back(back, given, True), strict=True):
                 yield pullback.sources[place], term
@@ -210,7 +174,7 @@ def _abstract(*operands: Any, call: Call, wanted: int) -> list[Any]:
 
 
 def _jvp_of_tangents(operands: Sequence[Array], tangents: Sequence[Any], **settings: Any) -> Any:
-    places = [i for i, t in enumerate(tangents) if _is_given(t)]
+    places = [i for i, t in enumerate(tangents) if is_given(t)]
 
     def function(*varying: Array) -> list[Array]:
         given = dict(enumerate(operands)) | dict(zip(places, varying, strict=True))
@@ -226,6 +190,7 @@ def _batch(operands: Sequence[Array], axes: Sequence[Any], *, call: Call, wanted
 
 
 ad.primitive_jvps[primitive.step_p] = _jvp
+ad.primitive_transposes[primitive.step_p] = _transpose_step
 tangent_p.def_impl(_push_forward)
 tangent_p.def_abstract_eval(_abstract)
 ad.primitive_jvps[tangent_p] = _jvp_of_tangents

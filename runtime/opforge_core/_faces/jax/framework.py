@@ -11,7 +11,7 @@ from jax import lax
 from opforge_core import _C
 from opforge_core._dtypes import DType, converted, kind_of, read_dtype
 from opforge_core._faces.framework import Framework
-from opforge_core._faces.jax import arguments, operands, primitive, routines
+from opforge_core._faces.jax import arguments, operands, primitive, traits
 from opforge_core._faces.jax.arguments import Number, stored
 from opforge_core._faces.jax.calls import Call, Narrowing, Output
 from opforge_core._faces.jax.operands import Operand
@@ -93,18 +93,21 @@ class Jax(Framework):
     def apply(self, step: Step, inputs: Sequence[Any]) -> Sequence[Any]:
         given = [each if isinstance(each, Operand) else Operand(each) for each in inputs]
         shapes = step.shapes([each.shape for each in given], self)
-        has_batch = routines.has_batch(step)
+        has_batch = traits.has_batch(step)
         ranks = [0] * len(given)
         if isinstance(step, BlockStep):
             pairs = zip(given, step.ranks, strict=True)
             ranks = [rank if has_batch and rank is not None else each.ndim for each, rank in pairs]
         depth = max(0, *(each.ndim - rank for each, rank in zip(given, ranks, strict=True)))
         given = [each.with_axes(depth + rank) for each, rank in zip(given, ranks, strict=True)]
+        results = len(step.outputs) - step.saved
         outputs = [
-            Output(tuple(shape[depth:]), stored(dtype).name)
-            for shape, dtype in zip(shapes, step.outputs, strict=True)
+            _output(tuple(shape[depth:]), dtype, is_saved=index >= results)
+            for index, (shape, dtype) in enumerate(zip(shapes, step.outputs, strict=True))
         ]
+        checks = self._has_traced_parameters and self._op._definition.requires is not None
         guarded = isinstance(step, FusedForward) and step.checks_indices
+        guarded |= checks and traits.is_differentiable(step)
         call = Call(
             step,
             depth,
@@ -112,6 +115,12 @@ class Jax(Framework):
             (*outputs, *[Output((), "bool")] * guarded),
             loops=not has_batch,
             guarded=guarded,
-            checks=self._has_traced_parameters and self._op._definition.requires is not None,
+            checks=checks,
         )
-        return primitive.bind(call, [each.array for each in given])[: len(outputs) - step.saved]
+        return primitive.bind(call, [each.array for each in given])[:results]
+
+
+def _output(core: Dims, dtype: DType, is_saved: bool) -> Output:
+    if is_saved and stored(dtype) != dtype:
+        return Output((*core, dtype.itemsize), "uint8", box=dtype.name)
+    return Output(core, stored(dtype).name)

@@ -1,7 +1,7 @@
 """A pack's functions on JAX's arrays."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,10 +11,12 @@ from opforge_core import _C
 from opforge_core._faces import calling
 from opforge_core._faces.jax import routines
 from opforge_core._faces.jax.arguments import read_arguments
+from opforge_core._faces.jax.avals import is_symbolic
 from opforge_core._faces.jax.framework import Jax
 from opforge_core._faces.jax.lowering import TARGET
 from opforge_core._faces.membership import Face
 from opforge_core._faces.operators import find_step, operator_of
+from opforge_core._faces.steps.forms import leaves
 
 
 def fill(module_name: str) -> None:
@@ -32,6 +34,14 @@ def _register_handler() -> None:
     jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)
 
 
+def _refuse_symbolic_shapes(op: _C.Op, values: Sequence[Any]) -> None:
+    if any(isinstance(each, jax.Array) and is_symbolic(each.shape) for each in leaves(values)):
+        raise NotImplementedError(
+            f"{op.__name__}: only elementwise ops and those with a signature take symbolic "
+            "shapes; export it for fixed ones"
+        )
+
+
 class _JaxFace(Face):
     def __init__(self, module_name: str) -> None:
         super().__init__(module_name)
@@ -45,6 +55,8 @@ class _JaxFace(Face):
             if out is not None:
                 raise TypeError(f"{op.__name__}: JAX's arrays can't be written into, so drop out=")
             given = read_arguments(op, values)
+            if not operator.has_loop:
+                _refuse_symbolic_shapes(op, given)
             results = calling.call(Jax(op, given), operator, given)
             if definition.result_tuple:
                 return definition.result_tuple(*results)

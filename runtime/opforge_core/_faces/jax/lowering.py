@@ -1,10 +1,9 @@
 """A call as XLA's custom call, laid out so that a sharded batch stays sharded.
 
 XLA can partition a custom call along leading axes that all its arrays have in full, which a shared
-weight doesn't. So in a program for several devices, each batch axis is split into as many groups
-as there could be shards, and the axes of the groups go first. A broadcast operand is repeated once
-for each group, and a summed gradient has a partial sum for each. The layouts that the call asks for
-keep every element where it was, so moving those axes copies nothing.
+weight doesn't. So in a program for several devices, each batch axis becomes two: as many groups as
+there could be shards, and the rest, which is never sharded. A broadcast operand is repeated once
+for each group, and a summed gradient has a partial sum for each.
 """
 
 import math
@@ -17,8 +16,9 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy, stablehlo
 from jax.interpreters import mlir
 
+from opforge_core._faces.jax.avals import is_symbolic
 from opforge_core._faces.jax.calls import Call, to_text
-from opforge_core._faces.jax.routines import memory_order, name_of
+from opforge_core._faces.jax.traits import name_of
 from opforge_core._faces.steps.step import Dims
 
 TARGET = "opforge"
@@ -40,9 +40,10 @@ def lower(context: Any, *values: Any, call: Call) -> Sequence[Any]:
     if devices > 1 and (call.gives_nan != "never" or is_summed):
         call = call._replace(gives_nan="for any error")
     counts = tuple([math.gcd(n, free_devices) if isinstance(n, int) else 1 for n in batch])
-    if 0 in batch or math.prod(counts) == 1:
+    is_divisible = math.prod(counts) > 1 and not is_symbolic(batch) and 0 not in batch
+    if not is_divisible or not jax.config.jax_use_shardy_partitioner:
         return list(jax.ffi.ffi_lowering(TARGET)(context, *values, call=to_text(call)))
-    return _lower_in_groups(context, values, call, batch, counts)
+    return _lower_in_groups(context, values, call, counts)
 
 
 def _count_devices(axes: Any) -> tuple[int, int]:
@@ -53,41 +54,30 @@ def _count_devices(axes: Any) -> tuple[int, int]:
     return axes.num_devices, axes.num_devices
 
 
-def _lower_in_groups(
-    context: Any, values: Sequence[Any], call: Call, batch: Dims, counts: Dims
-) -> list[Any]:
+def _lower_in_groups(context: Any, values: Sequence[Any], call: Call, counts: Dims) -> list[Any]:
     depth = call.depth
-    # XLA gives each device the whole of an operand that has fewer axes than the groups do.
+    # XLA gives each device the whole of an operand that has fewer axes than it partitions.
     shared = {i: a.shape[depth:] for i, a in enumerate(context.avals_in) if _is_shared(a, depth)}
-    groups = _Groups(batch, counts, max([depth, *(len(core) + 1 for core in shared.values())]))
-    call = call._replace(groups=len(groups.leading))
+    groups = _Groups(counts, max([2 * depth, *(len(core) + 2 for core in shared.values())]))
     inputs = [
         _reshape(value, shared[i]) if i in shared else groups.split(value)
         for i, value in enumerate(values)
     ]
-    avals_in = [
-        ShapedArray(_shape(value), aval.dtype)
-        for value, aval in zip(inputs, context.avals_in, strict=True)
-    ]
+    pairs = zip(inputs, context.avals_in, strict=True)
+    avals_in = [ShapedArray(_shape(value), aval.dtype) for value, aval in pairs]
     avals_out = [ShapedArray(groups.shape(aval.shape), aval.dtype) for aval in context.avals_out]
+    # XLA ignores the sharding of an array that has only batch axes, so the last one isn't counted.
+    partitioned = mlir.ir_attribute({"num_batch_dims": str(groups.ndim - 1)})
     attributes = {
-        "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(call.groups)})
+        "mhlo.frontend_attributes": partitioned,
+        "sdy.sharding_rule": groups.sharding_rule(avals_in, avals_out),
     }
-    if jax.config.jax_use_shardy_partitioner:
-        attributes["sdy.sharding_rule"] = _sharding_rule(groups.leading, avals_in, avals_out)
-
-    def layout(aval: Any) -> Dims | None:
-        return memory_order(call, aval.ndim)[::-1] if aval.ndim >= call.groups else None
-
-    rule = jax.ffi.ffi_lowering(
-        TARGET,
-        operand_layouts=list(map(layout, avals_in)),
-        result_layouts=list(map(layout, avals_out)),
-        extra_attributes=attributes,
+    results = jax.ffi.ffi_lowering(TARGET, extra_attributes=attributes)(
+        context.replace(avals_in=avals_in, avals_out=avals_out),
+        *inputs,
+        call=to_text(call._replace(grouped=groups.ndim)),
     )
-    inner = context.replace(avals_in=avals_in, avals_out=avals_out)
-    results = zip(rule(inner, *inputs, call=to_text(call)), context.avals_out, strict=True)
-    return [groups.join(result, aval) for result, aval in results]
+    return [groups.join(*pair) for pair in zip(results, context.avals_out, strict=True)]
 
 
 def _is_shared(aval: Any, depth: int) -> bool:
@@ -95,60 +85,56 @@ def _is_shared(aval: Any, depth: int) -> bool:
 
 
 class _Groups:
-    """Between the shapes (a, b, core) and (groups of a, groups of b, rest of a, rest of b, core).
+    """Between the shapes (a, b, core) and (groups of a, rest of a, groups of b, rest of b, core).
 
-    Axes of length 1 before those bring the groups' axes to a given number.
+    Axes of length 1 in front bring the batch to `ndim` axes.
     """
 
-    def __init__(self, batch: Dims, counts: Dims, axes: int) -> None:
-        self._batch, self._counts, self._depth = batch, counts, len(batch)
-        self._padding = axes - len(batch)
-        self.leading = (1,) * self._padding + counts
+    def __init__(self, counts: Dims, ndim: int) -> None:
+        self.ndim = ndim
+        self._counts = dict(zip(range(ndim - 2 * len(counts), ndim, 2), counts, strict=True))
 
-    def shape(self, whole: Dims) -> Dims:
-        return (*self.leading, *self._paired(whole)[1 : 2 * self._depth : 2], *whole[self._depth :])
-
-    def _paired(self, whole: Dims) -> Dims:
-        """With each batch axis as two, where it stands."""
-        pairs = zip(whole, self._counts, strict=False)
-        halves = [(1, 1) if length == 1 else (count, length // count) for length, count in pairs]
-        return (*(length for pair in halves for length in pair), *whole[self._depth :])
-
-    def _order(self, ndim: int) -> list[int]:
-        """The axes of the paired shape, with the groups first."""
-        end = 2 * self._depth
-        return [*range(0, end, 2), *range(1, end, 2), *range(end, ndim + self._depth)]
+    def shape(self, whole: Dims, repeats: bool = True) -> Dims:
+        """Without `repeats`, an axis that broadcasts has one group."""
+        batch = [1] * self.ndim
+        for (axis, count), length in zip(self._counts.items(), whole, strict=False):
+            if length > 1 or repeats:
+                batch[axis : axis + 2] = count, max(length // count, 1)
+        return (*batch, *whole[len(self._counts) :])
 
     def split(self, value: Any) -> Any:
-        whole = _shape(value)
-        moved = _transpose(_reshape(value, self._paired(whole)), self._order(len(whole)))
-        shape = self.shape(whole)
-        places = mlir.dense_int_array(range(self._padding, len(shape)))
-        return stablehlo.broadcast_in_dim(_type(value, shape), moved, places)
+        shape = self.shape(_shape(value))
+        value = _reshape(value, self.shape(_shape(value), repeats=False))
+        axes = mlir.dense_int_array(range(len(shape)))
+        value = stablehlo.broadcast_in_dim(_type(value, shape), value, axes)
+        # The empty mesh stands for whichever the program has.
+        dimensions = [
+            sdy.DimensionShardingAttr.get([], is_closed=axis not in self._counts)
+            for axis in range(len(shape))
+        ]
+        sharding = sdy.TensorShardingAttr.get(sdy.MeshAttr.get([]), dimensions)
+        return sdy.ShardingConstraintOp(value, sharding).result
 
     def join(self, value: Any, aval: Any) -> Any:
-        whole = aval.shape
-        axes = [i for i, count in enumerate(self._counts) if count > 1 and whole[i] == 1]
-        if axes:
-            value = _sum(value, [self._padding + axis for axis in axes], aval.dtype)
-        order, paired = self._order(len(whole)), self._paired(whole)
-        moved = _reshape(value, tuple([paired[axis] for axis in order]))
-        return _reshape(_transpose(moved, [order.index(i) for i in range(len(order))]), whole)
+        pairs = zip(self._counts.items(), aval.shape, strict=False)
+        axes = [axis for (axis, count), length in pairs if count > length]
+        return _reshape(_sum(value, axes, aval.dtype) if axes else value, aval.shape)
 
+    def sharding_rule(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        """The arrays have the groups' axes in common, and each other axis to itself."""
+        sizes, common = list(self._counts.values()), list(self._counts)
 
-def _sharding_rule(leading: Dims, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
-    """For Shardy: the arrays have the groups' axes in common, and each other axis to itself."""
-    sizes = list(leading)
+        def factor(aval: Any, axis: int) -> Any:
+            if axis in common and aval.ndim >= self.ndim:
+                return sdy.DimMappingAttr.get([common.index(axis)])
+            sizes.append(aval.shape[axis])
+            return sdy.DimMappingAttr.get([len(sizes) - 1])
 
-    def mapping(aval: Any) -> Any:
-        factors = list(range(len(leading))) if aval.ndim >= len(leading) else []
-        for length in aval.shape[len(factors) :]:
-            factors.append(len(sizes))
-            sizes.append(length)
-        return sdy.TensorMappingAttr.get([sdy.DimMappingAttr.get([each]) for each in factors])
+        def mapping(aval: Any) -> Any:
+            return sdy.TensorMappingAttr.get([factor(aval, axis) for axis in range(aval.ndim)])
 
-    operands, results = list(map(mapping, inputs)), list(map(mapping, outputs))
-    return sdy.OpShardingRuleAttr.get(sizes, operands, results, is_custom=True)
+        operands, results = list(map(mapping, inputs)), list(map(mapping, outputs))
+        return sdy.OpShardingRuleAttr.get(sizes, operands, results, is_custom=True)
 
 
 def _shape(value: Any) -> Dims:
@@ -161,10 +147,6 @@ def _type(model: Any, shape: Sequence[int]) -> Any:
 
 def _reshape(value: Any, shape: Dims) -> Any:
     return stablehlo.reshape(_type(value, shape), value)
-
-
-def _transpose(value: Any, order: Sequence[int]) -> Any:
-    return stablehlo.transpose(value, mlir.dense_int_array(order))
 
 
 def _sum(value: Any, axes: Sequence[int], dtype: Any) -> Any:

@@ -43,4 +43,4 @@ def boxed(number: np.ndarray[tuple[()], DType]) -> Operand:
 
 
 def zeros(shape: Dims, dtype: DType) -> Operand:
-    return Operand(np.zeros((*shape, 0), bool), dtype.name)
+    return Operand(avals.no_bytes(shape), dtype.name)

@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from opforge_core._faces.jax import avals, lowering, routines
+from opforge_core._faces.jax import avals, lowering, routines, traits
 from opforge_core._faces.jax.avals import Array
 from opforge_core._faces.jax.calls import Call
 
@@ -50,7 +50,11 @@ def _run_now(*operands: Array, call: Call) -> list[Array]:
 
 def _as_first_raised(error: Exception) -> Exception:
     """XLA hands on only the text of an exception, after the name of its status."""
-    if not (found := re.match(r"[A-Z_]+: (?:.*?: )??(\w+Error): (.*)", str(error), re.DOTALL)):
+    if not (
+        found := re.match(
+            r"[A-Z_]+: (?:.*?: )??(\w+Error|KeyboardInterrupt): (.*)", str(error), re.DOTALL
+        )
+    ):
         return error
     kind = getattr(builtins, found[1], None) or getattr(np.linalg, found[1], None)
     return kind(found[2]) if kind else error
@@ -66,8 +70,8 @@ def in_front(operands: Sequence[Array], axes: Sequence[int | None]) -> list[Arra
 
 def deepened(call: Call, axes: Sequence[int | None], keeps_apart: bool) -> Call:
     """The call on what `in_front` gives. Otherwise the op's own broadcasting serves."""
-    maps_parameter = any(axes[i] is not None for i in routines.parameters_of(call.step))
-    loops = call.loops or maps_parameter or not routines.has_batch(call.step)
+    maps_parameter = any(axes[i] is not None for i in traits.parameters_of(call.step))
+    loops = call.loops or maps_parameter or not traits.has_batch(call.step)
     has_models = any(output.model is not None for output in call.outputs)
     is_mapped = keeps_apart or loops or has_models or call.mapped > 0
     return call._replace(depth=call.depth + 1, mapped=call.mapped + is_mapped, loops=loops)

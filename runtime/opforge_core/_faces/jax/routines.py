@@ -1,7 +1,6 @@
 """What runs when a compiled program reaches a call. It must not use JAX, which waits for it."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,41 +9,18 @@ import numpy.typing as npt
 from opforge_core import _C
 from opforge_core._dtypes import DType, kind_of, read_dtype
 from opforge_core._faces.jax.calls import Call, from_text
+from opforge_core._faces.jax.traits import models_of, name_of, parameters_of
 from opforge_core._faces.steps.blocks import FusedForward
-from opforge_core._faces.steps.calls import WholeForward
-from opforge_core._faces.steps.derivatives import BlockDerivative
 from opforge_core._faces.steps.elementwise import ElementwiseStep
-from opforge_core._faces.steps.step import BlockStep, Dims, OpStep, Step, bits
+from opforge_core._faces.steps.step import Dims, OpStep
 
 Array = npt.NDArray[Any]
-
-
-def name_of(step: Step) -> str:
-    return step.op_name.rpartition(":")[2]
-
-
-def parameters_of(step: Step) -> Sequence[int]:
-    """The inputs that the step takes with no batch."""
-    if isinstance(step, BlockStep):
-        return [index for index, rank in enumerate(step.ranks) if rank is None]
-    return bits(step.parameters)
-
-
-def has_batch(step: Step) -> bool:
-    if isinstance(step, WholeForward) and step.form.has_models:
-        return False  # a model has the shape of the whole output
-    return not isinstance(step, BlockStep) or step.has_batch
-
-
-def models_of(step: Step) -> Sequence[int]:
-    return step.models if isinstance(step, BlockDerivative) else ()
 
 
 def kernel_of(call: Call) -> _C.Kernel | None:
     """The loop that is all there is to the call, if one is."""
     step = call.step
-    pairs = zip(step.outputs, call.outputs, strict=False)
-    if call.checks or any(_may_overflow(own, read_dtype(kept.dtype)) for own, kept in pairs):
+    if call.checks or call.guarded or _narrowed(call):
         return None
     return step.kernel if isinstance(step, ElementwiseStep) else None
 
@@ -52,93 +28,105 @@ def kernel_of(call: Call) -> _C.Kernel | None:
 def plan(text: str) -> tuple[Any, ...]:
     """As src/xla/routines.c reads it."""
     call = from_text(text)
-    order = memory_order(call, call.groups + call.depth)
-    return partial(_run, call), kernel_of(call), bytes(order[::-1]), call.boxes
+    return _Routine(call), kernel_of(call), call.boxes
 
 
-def memory_order(call: Call, ndim: int) -> Dims:
-    """A buffer's axes, the slowest first. Each axis of groups lies beside the one it came from."""
-    if not call.groups:
-        return tuple(range(ndim))
-    padding, end = call.groups - call.depth, call.groups + call.depth
-    pairs = zip(range(padding, call.groups), range(call.groups, end), strict=True)
-    return (*range(padding), *(axis for pair in pairs for axis in pair), *range(end, ndim))
+class _Routine:
+    """Runs a step on a call's buffers. With groups, it sees each axis of the batch as two."""
 
-
-def _run(call: Call, *buffers: Array) -> None:
-    arrays = [_as_it_lies(call, buffer) for buffer in buffers]
-    inputs = list(map(_unboxed, arrays, call.boxes))
-    outputs = arrays[len(inputs) :]
-    depth, mapped = call.depth, call.mapped
-    if call.groups:
-        depth, mapped = 2 * depth, 2 * mapped
-    if models_of(call.step) or call.loops:
+    def __init__(self, call: Call) -> None:
+        self._call, self._step = call, call.step
+        factor = 2 if call.grouped else 1
+        self._depth, mapped = factor * call.depth, factor * call.mapped
+        self._looped = mapped if call.loops else 0
+        boxes = (*call.boxes, *(output.box for output in call.outputs))
+        self._boxes = [read_dtype(box) if box else None for box in boxes]
+        self._parameters = parameters_of(call.step)
+        self._narrowed = _narrowed(call)
         # The step gives a gradient the shape of its input, so each sample and group needs its own.
-        apart = [axis < mapped or bool(call.groups and axis % 2 == 0) for axis in range(depth)]
-        fixed = () if call.loops else parameters_of(call.step)
-        inputs = [
-            each if index in fixed else _spread(each, outputs[0].shape, apart)
-            for index, each in enumerate(inputs)
+        is_spread = call.loops or bool(models_of(call.step))
+        axes = range(self._depth if is_spread else 0)
+        self._apart = [axis for axis in axes if axis < mapped or (call.grouped and axis % 2 == 0)]
+
+    def __call__(self, *buffers: Array) -> None:
+        arrays = map(self._without_padding, buffers) if self._call.grouped else buffers
+        unboxed = [
+            a if box is None else _unboxed(a, box)
+            for a, box in zip(arrays, self._boxes, strict=True)
         ]
-    looped = mapped if call.loops else 0
-    for sample in np.ndindex(outputs[0].shape[:looped]) if looped else [()]:
-        index = (*sample, ...)
-        _run_or_give_nan(
-            call, depth - looped, [each[index] for each in inputs], [o[index] for o in outputs]
-        )
-
-
-def _as_it_lies(call: Call, buffer: Array) -> Array:
-    """With two axes for each one of the batch, if the call has groups."""
-    if not call.groups:
-        return buffer
-    if buffer.ndim < call.groups:
-        return buffer.reshape((1, 1) * call.depth + buffer.shape)
-    order = memory_order(call, buffer.ndim)[call.groups - call.depth :]
-    return buffer.reshape([buffer.shape[axis] for axis in order])
-
-
-def _unboxed(array: Array, box: str | None) -> Array:
-    if box is None:
-        return array
-    if array.shape[-1]:
-        return array.view(read_dtype(box))[..., 0]
-    return np.broadcast_to(np.zeros((), read_dtype(box)), array.shape[:-1])
-
-
-def _spread(array: Array, lengths: Dims, chosen: Sequence[bool]) -> Array:
-    batch = [
-        lengths[axis] if is_chosen else array.shape[axis] for axis, is_chosen in enumerate(chosen)
-    ]
-    shape = (*batch, *array.shape[len(batch) :])
-    return array if shape == array.shape else np.broadcast_to(array, shape)
-
-
-def _run_or_give_nan(call: Call, depth: int, inputs: list[Array], outputs: list[Array]) -> None:
-    step = call.step
-    is_forward = isinstance(step, OpStep)
-    flags = (outputs if is_forward else inputs).pop() if call.guarded else None
-    if is_forward and flags is not None:
-        flags[...] = False
-    if isinstance(step, ElementwiseStep) and not outputs[0].size:
-        return
-    for index in parameters_of(step):
-        inputs[index] = inputs[index][(0,) * depth + (...,)]
-    tensors = [_C.from_array(each, "cpu") for each in inputs]
-    try:
-        _run_step(call, tensors, outputs)
-    except Exception as error:
-        is_bad_data = isinstance(error, IndexError | np.linalg.LinAlgError)
-        results = outputs[: len(outputs) - step.saved]
-        allowed = ["for any error", "for bad data" if is_bad_data else None]
-        if call.gives_nan not in allowed or any(kind_of(r.dtype) not in "fc" for r in results):
-            raise
-        if flags is None or not isinstance(step, FusedForward) or not isinstance(error, IndexError):
-            _give_nan(outputs, np.ones([1] * depth, bool))
+        inputs, outputs = unboxed[: len(self._call.boxes)], unboxed[len(self._call.boxes) :]
+        if self._apart:
+            fixed = () if self._looped else self._parameters
+            inputs = [
+                each if index in fixed else _spread(each, outputs[0].shape, self._apart)
+                for index, each in enumerate(inputs)
+            ]
+        if not self._looped:
+            self._run_sample(inputs, outputs)
             return
-        flags[...] = _C.to_array(step.bad_blocks(tensors))
-    if flags is not None and flags.any():
-        _give_nan(outputs, flags)
+        for sample in np.ndindex(outputs[0].shape[: self._looped]):
+            index = (*sample, ...)
+            self._run_sample([each[index] for each in inputs], [each[index] for each in outputs])
+
+    def _without_padding(self, buffer: Array) -> Array:
+        """One that the whole batch shares has come with no batch axes."""
+        if buffer.ndim < self._call.grouped:
+            return buffer.reshape((1,) * self._depth + buffer.shape)
+        return buffer.reshape(buffer.shape[self._call.grouped - self._depth :])
+
+    def _run_sample(self, inputs: list[Array], outputs: list[Array]) -> None:
+        step, depth, flags = self._step, self._depth - self._looped, None
+        if isinstance(step, ElementwiseStep) and not outputs[0].size:
+            return
+        is_op = isinstance(step, OpStep)
+        if self._call.guarded:
+            flags = (outputs if is_op else inputs).pop()
+        for index in self._parameters:
+            inputs[index] = inputs[index][(0,) * depth + (...,)]
+        tensors = [_C.from_array(each, "cpu") for each in inputs]
+        failed: Any = False
+        try:
+            self._run_step(tensors, outputs)
+        except Exception as error:
+            if not self._gives_nan(error, outputs):
+                raise
+            is_by_block = isinstance(step, FusedForward) and isinstance(error, IndexError)
+            failed = _C.to_array(step.bad_blocks(tensors)) if is_by_block else True  # type: ignore[attr-defined]
+        if flags is not None and is_op:
+            flags[...] = failed
+        if failed is True:
+            _give_nan(outputs, np.ones([1] * depth, bool))
+        elif flags is not None and (failed is not False or not is_op) and flags.any():
+            _give_nan(outputs, flags)
+
+    def _gives_nan(self, error: Exception, outputs: Sequence[Array]) -> bool:
+        results = outputs[: len(outputs) - self._step.saved]
+        if any(kind_of(result.dtype) not in "fc" for result in results):
+            return False
+        if isinstance(error, IndexError | np.linalg.LinAlgError):
+            return self._call.gives_nan != "never"
+        return self._call.gives_nan == "for any error"
+
+    def _run_step(self, inputs: Sequence[_C.Tensor], outputs: Sequence[Array]) -> None:
+        targets = list(outputs)
+        for index in self._narrowed:
+            targets[index] = np.empty(outputs[index].shape, self._step.outputs[index])
+        self._step.run(inputs, [_C.from_array(each, "cpu") for each in targets])
+        for index in self._narrowed:
+            check_fit(targets[index], outputs[index].dtype, name_of(self._step))
+            outputs[index][...] = targets[index]
+
+
+def _unboxed(array: Array, dtype: DType) -> Array:
+    if array.shape[-1]:
+        return array.view(dtype)[..., 0]
+    shape = array.shape[:-1]
+    return np.ndarray(shape, dtype, bytes(dtype.itemsize), 0, (0,) * len(shape))
+
+
+def _spread(array: Array, lengths: Dims, axes: Sequence[int]) -> Array:
+    shape = tuple([lengths[axis] if axis in axes else n for axis, n in enumerate(array.shape)])
+    return array if shape == array.shape else np.broadcast_to(array, shape)
 
 
 def _give_nan(outputs: Sequence[Array], flags: Array) -> None:
@@ -150,21 +138,14 @@ def _give_nan(outputs: Sequence[Array], flags: Array) -> None:
         output[chosen] = np.nan if kind_of(output.dtype) in "fc" else 0
 
 
-def _run_step(call: Call, inputs: Sequence[_C.Tensor], outputs: Sequence[Array]) -> None:
-    step = call.step
-    targets = [
-        np.empty(output.shape, dtype) if _may_overflow(dtype, output.dtype) else output
-        for output, dtype in zip(outputs, step.outputs, strict=True)
+def _narrowed(call: Call) -> list[int]:
+    """The outputs whose integers JAX keeps in fewer bits."""
+    pairs = enumerate(zip(call.step.outputs, call.outputs, strict=False))
+    return [
+        index
+        for index, (own, kept) in pairs
+        if own.kind in "iu" and not np.can_cast(own, kept.box or kept.dtype)
     ]
-    step.run(inputs, [_C.from_array(each, "cpu") for each in targets])
-    for output, target in zip(outputs, targets, strict=True):
-        if target is not output:
-            check_fit(target, output.dtype, name_of(step))
-            output[...] = target
-
-
-def _may_overflow(source: DType, target: DType) -> bool:
-    return source.kind in "iu" and not np.can_cast(source, target)
 
 
 def check_fit(array: Array, dtype: DType, name: str) -> None:

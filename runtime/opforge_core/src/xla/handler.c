@@ -2,9 +2,12 @@
 #include "xla/xla.h"
 
 #include <fenv.h>
+#include <stdatomic.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
+
+enum { LARGE_OUTPUT_BYTES = 1 << 20, LARGEST_ADAPTIVE_BYTES = (32 << 20) - (128 << 10) };
 
 /* XLA's threads flush subnormal numbers to zero. */
 #ifdef __x86_64__
@@ -71,6 +74,21 @@ static Py_ssize_t size_of(const FfiBuffer *buffer)
     return size;
 }
 
+/* XLA takes each output fresh from malloc, and glibc gives freed memory back to the system beyond
+   twice the largest block that it has seen freed, up to 32 MiB. Showing it one of that size makes
+   it keep as much as the runtime does for its own tensors. A user's MALLOC_ settings overrule it. */
+static void prepare_output(char *data, Py_ssize_t nbytes)
+{
+#ifdef __GLIBC__
+    static atomic_flag has_shown = ATOMIC_FLAG_INIT;
+    if (nbytes >= LARGE_OUTPUT_BYTES && !atomic_flag_test_and_set(&has_shown)) {
+        void *volatile block = malloc(LARGEST_ADAPTIVE_BYTES);
+        free(block);
+    }
+#endif
+    ask_for_huge_pages(data, nbytes);
+}
+
 static int count_buffers(const FfiFrame *frame) { return (int)(frame->inputs.count + frame->outputs.count); }
 
 /* The inputs, then the outputs. */
@@ -87,7 +105,7 @@ static FfiError *run_kernel(const FfiFrame *frame, const Routine *routine)
     const Kernel *kernel = routine->kernel;
     const FfiBuffer *buffers[MAX_OPERANDS], *output = frame->outputs.items[0];
     if (frame->inputs.count != kernel->inputs || frame->outputs.count != kernel->outputs ||
-        output->rank != routine->ndim)
+        output->rank > MAX_DIMS)
         return fail(frame, "opforge: a call's buffers don't suit its loop");
     int count = count_buffers(frame);
     Memory memory[MAX_OPERANDS];
@@ -97,12 +115,11 @@ static FfiError *run_kernel(const FfiFrame *frame, const Routine *routine)
         DType dtype = routine->boxed[i] == DT_NONE ? dtype_of(buffer) : routine->boxed[i];
         bool is_empty = !size_of(buffer);
         memory[i] = (Memory){is_empty ? zero : buffer->data, dtype};
-        steps[i] = is_empty || buffer->rank < routine->ndim ? 0 : dtype_itemsize[dtype];
+        steps[i] = is_empty || buffer->rank < output->rank ? 0 : dtype_itemsize[dtype];
     }
     Walk walk;
     walk_start(&walk, count);
-    for (int position = 0; position < routine->ndim; position++) {
-        int axis = routine->order[position];
+    for (int64_t axis = output->rank; axis-- > 0;) {
         for (int i = 0; i < count; i++) {
             Py_ssize_t length = steps[i] ? buffers[i]->dims[axis] : 1;
             strides[i] = length == 1 ? 0 : steps[i];
@@ -186,7 +203,7 @@ static FfiError *handle(FfiFrame *frame)
         const FfiBuffer *buffer = buffer_at(frame, i);
         DType dtype = dtype_of(buffer);
         if ((is_valid = dtype != DT_NONE) && i >= frame->inputs.count)
-            ask_for_huge_pages(buffer->data, size_of(buffer) * dtype_itemsize[dtype]);
+            prepare_output(buffer->data, size_of(buffer) * dtype_itemsize[dtype]);
     }
     if (!is_valid)
         return fail(frame, "opforge: this call wasn't made by a pack's jax module");

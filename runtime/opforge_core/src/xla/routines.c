@@ -28,17 +28,12 @@ const Routine *find_routine(FfiText text)
 static bool read_plan(Routine *routine)
 {
     PyObject *kernel, *boxed;
-    const char *order;
-    Py_ssize_t ndim;
-    if (!PyArg_ParseTuple(routine->plan, "OOy#O!", &routine->function, &kernel, &order, &ndim,
-                          &PyTuple_Type, &boxed))
+    if (!PyArg_ParseTuple(routine->plan, "OOO!", &routine->function, &kernel, &PyTuple_Type, &boxed))
         return false;
     bool has_loop = Py_IS_TYPE(kernel, &KernelType) && ((Kernel *)kernel)->loop;
-    if (!has_loop || ndim > MAX_DIMS || PyTuple_GET_SIZE(boxed) != ((Kernel *)kernel)->inputs)
+    if (!has_loop || PyTuple_GET_SIZE(boxed) != ((Kernel *)kernel)->inputs)
         return true;
     routine->kernel = (Kernel *)kernel;
-    routine->ndim = (int)ndim;
-    memcpy(routine->order, order, (size_t)ndim);
     for (int i = 0; i < MAX_OPERANDS; i++) {
         PyObject *dtype = i < routine->kernel->inputs ? PyTuple_GET_ITEM(boxed, i) : Py_None;
         routine->boxed[i] = DT_NONE;

@@ -10,10 +10,8 @@ typedef struct Routine {
     struct Routine *next;
     PyObject *plan;     /* owns the next two */
     PyObject *function; /* takes the buffers as arrays */
-    Kernel *kernel;     /* if not NULL, it runs instead, without the GIL; the next three are for it */
-    int ndim;
-    uint8_t order[MAX_DIMS];   /* the buffers' axes, the fastest first */
-    DType boxed[MAX_OPERANDS]; /* unless DT_NONE, a further axis has each element's bytes */
+    Kernel *kernel;     /* if not NULL, it runs instead, without the GIL */
+    DType boxed[MAX_OPERANDS]; /* the kernel's: unless DT_NONE, a further axis has each element's bytes */
     size_t length;
     char text[];
 } Routine;
