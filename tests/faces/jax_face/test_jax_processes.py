@@ -42,15 +42,19 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 sharding = NamedSharding(Mesh(jax.devices(), "a"), PartitionSpec("a"))
 x, w = np.random.default_rng(0).uniform(1, 2, (512, 256)).astype("f"), np.ones(256, "f")
-step = jax.jit(lambda x, w: ops.softmax(fused.swiglu(fused.rms_norm(x, w), x)) + x)
 reads = [np.asarray, memoryview, jax.device_get, lambda y: np.from_dlpack(y.addressable_data(0))]
 found = []
 
+@jax.jit
+def step(x, w):
+    return ops.max(fused.swiglu(fused.rms_norm(x, w), w), axis=1, keepdims=True) + x
+
 def work(start, read):
     y = start
-    for _ in range(40):  # more than JAX lets be in flight
-        y = step(y, w)
-    read(y)
+    for _ in range(8):
+        for _ in range(5):  # XLA itself can deadlock with more than 32 programs queued for a device
+            y = step(y, w)
+        read(y)
     found.append(np.asarray(y).tobytes())
 
 threads = [threading.Thread(target=work, args=(x, read)) for read in reads]
