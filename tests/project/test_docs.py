@@ -24,9 +24,8 @@ def blocks(page, language):
 def samples():
     for page in PAGES:
         if code := "\n".join(blocks(page, "python")):
-            yield pytest.param(
-                code, id=page.name, marks=[pytest.mark.peers] * ("import torch" in code)
-            )
+            needs_peers = "import torch" in code or "import jax" in code
+            yield pytest.param(code, id=page.name, marks=[pytest.mark.peers] * needs_peers)
 
 
 def with_fused_example(code, build_pack):
