@@ -1,0 +1,37 @@
+"""A pack built in a temporary folder, for another process to run."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from opforge_codegen.build import compiler
+from opforge_codegen.diagnostics import CommandError, one_of
+from opforge_codegen.passes.planning import analyse
+from opforge_codegen.passes.planning.plan import PackPlan
+
+
+def checked_plan(spec: Path, ops: Sequence[str], verb: str) -> PackPlan:
+    """Of a spec that has these ops, and at least one."""
+    if find_spec("pytest") is None:
+        raise CommandError("opforge: error: the generated tests need pytest; `pip install pytest`")
+    plan = analyse(spec)
+    known = plan.pack.ops
+    for name in (name for name in ops if name not in known):
+        raise CommandError(f"{spec}: error: no op named '{name}'{one_of(name, known)}")
+    if not known:
+        raise CommandError(f"{spec}: error: the pack has no ops to {verb}")
+    return plan
+
+
+@contextmanager
+def built(spec: Path, no_c: bool = False) -> Iterator[tuple[Path, dict[str, str]]]:
+    """The package, and an environment in which it imports."""
+    with tempfile.TemporaryDirectory(prefix="opforge-") as folder:
+        package = compiler.build(spec, Path(folder), no_c=no_c, native=True)
+        # A reference may be a module beside the spec, or in the current folder.
+        path = [folder, str(spec.resolve().parent), os.getcwd()]
+        path += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        yield package, {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, path))}

@@ -1,0 +1,1 @@
+../../codegen/opforge_codegen/face_rules.py
