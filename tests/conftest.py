@@ -1,6 +1,7 @@
 import gc
 import hashlib
 import importlib
+import os
 import sys
 import textwrap
 from pathlib import Path
@@ -11,6 +12,8 @@ from opforge_codegen.build.compiler import build
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKS = ROOT / "build/test-packs"  # kept, since a build compiles only what has changed
+# `opforge test` would import every framework that is installed. Some tests ask for that.
+os.environ["OPFORGE_TEST_FACES"] = "none"
 
 
 def pytest_configure():

@@ -73,6 +73,7 @@ class Findings:
     left_out: dict[str, Counter[str]] = field(default_factory=dict)
     worst: dict[str, Ranked] = field(default_factory=dict)
     warnings: dict[str, Ranked] = field(default_factory=dict)
+    omission: str | None = None  # why the check couldn't be made at all
 
     def count(self, subject: str, tried: int, left_out: Counter[Reason]) -> None:
         self.tried[subject] += tried

@@ -11,7 +11,9 @@ from typing import Any
 import pytest
 
 from opforge_testing import findings
+from opforge_testing.checks import faces
 from opforge_testing.checks.applicable import Check
+from opforge_testing.description import Op
 from opforge_testing.findings import Mismatch, Ranked
 from opforge_testing.groups import FAILURES, Group
 
@@ -23,6 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--strict-ops", action="store_true", help="fail an op on its warnings too")
     parser.addoption("--check", help="run only the check with this id, such as values-float32-cpu")
     parser.addoption("--rerun", help="a command that runs {check} of {op} again")
+    parser.addoption("--faces", default="", help="check these faces too, as in numpy,torch,jax")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -35,14 +38,33 @@ def pytest_collection_finish() -> None:
     gc.freeze()  # or every full collection walks the items of every test
 
 
+def pytest_pycollect_makeitem(collector: pytest.Module, obj: object) -> list[pytest.Item] | None:
+    """An item for each face. Plain pytest has none, so it never imports a framework."""
+    if not isinstance(obj, Op) or obj.name.startswith("_"):
+        return None
+    return [
+        pytest.Function.from_parent(
+            collector, name=f"face-{face}", callobj=Group(faces.checks_of(obj, face))
+        )
+        for face in filter(None, collector.config.getoption("faces").split(","))
+    ]
+
+
 def _group_of(item: pytest.Item) -> Group | None:
-    given = item.callspec.params.get("check") if hasattr(item, "callspec") else None
+    given = getattr(item, "obj", None)
+    given = item.callspec.params.get("check") if hasattr(item, "callspec") else given
     return given if isinstance(given, Group) else None
+
+
+def _chosen(group: Group, wanted: str | None) -> dict[str, Check]:
+    """`wanted` is an id, or the kind that starts it."""
+    checks = group.checks.items()
+    return {name: check for name, check in checks if wanted in (None, name, name.split("-")[0])}
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if wanted := config.getoption("check"):
-        items[:] = [item for item in items if wanted in (_group_of(item) or Group()).checks]
+        items[:] = [item for item in items if _chosen(_group_of(item) or Group(), wanted)]
         if not items:
             raise pytest.UsageError(f"no check is called '{wanted}'")
 
@@ -54,8 +76,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
     option, op = pyfuncitem.config.getoption, pyfuncitem.module.OP
     records = [
         {"op": op.name, "check": name} | _record(check, option("strict_ops"))
-        for name, check in group.checks.items()
-        if option("check") in (None, name)
+        for name, check in _chosen(group, option("check")).items()
     ]
     pyfuncitem.user_properties.append((_PROPERTY, records))
     if failures := [record["failure"][1] for record in records if "failure" in record]:
@@ -74,6 +95,7 @@ def _record(check: Check, is_strict: bool) -> dict[str, Any]:
         except FAILURES as error:
             record["failure"] = findings.subject_of(error), _text(error)
     record["left_out"] = {subject: dict(counts) for subject, counts in found.left_out.items()}
+    record["omission"] = found.omission
     return record | {"worst": found.worst, "warnings": found.warnings, "tried": dict(found.tried)}
 
 
@@ -93,10 +115,13 @@ class _OpReport:
     worst: dict[str, Ranked] = field(default_factory=dict)
     warnings: dict[str, Ranked] = field(default_factory=dict)
     failures: dict[str, tuple[str, list[str]]] = field(default_factory=dict)  # text, and checks
+    of_faces: faces.Summary = field(default_factory=faces.Summary)
 
     def add(self, record: dict[str, Any]) -> None:
-        self.checks += 1
+        self.checks += not record["omission"]
         name, *details = record["check"].split("-")
+        if name == "face":
+            self.of_faces.add(details[1], record["tried"], record["omission"], "failure" in record)
         # The others try the same points again.
         if name == "laws" or ("cpu" in details and name != "layouts"):
             self.tried.update(record["tried"])
@@ -122,6 +147,7 @@ class _OpReport:
             yield line
             for reason, number in self.left_out[subject].most_common():
                 yield f"    left out {number:,}: {reason}"
+        yield from self.of_faces.lines()
         for subject, (_, text) in self.warnings.items():
             if subject not in self.failures:
                 yield f"  warning: {text}"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from opforge_codegen.face_rules import FACES, obstacle
 from opforge_codegen.ir.model import Form
 from opforge_codegen.outputs import descriptions
 from opforge_codegen.outputs.package import members_of
@@ -31,6 +32,7 @@ def describe(plan: OpPlan) -> dict[str, object]:
     return {key: value for key, value in optional.items() if value} | {
         "kind": op.kind.value,
         "namespaces": op.namespaces,
+        "faces": [f for f in FACES if not obstacle(f, bool(op.tensors), plan.shape_needs_values)],
         "signature": descriptions.signature(op),
         "parameters": parameters,
         "results": ["..."] if "length" in op.expressions else [r.name for r in op.results],
@@ -43,10 +45,13 @@ def describe(plan: OpPlan) -> dict[str, object]:
     }
 
 
+def _lines(entry: dict[str, object]) -> list[str]:
+    """One for each field, but the two that say where the op is found share theirs."""
+    fields = {key: f'"{key}": {json.dumps(value)}' for key, value in entry.items()}
+    fields["namespaces"] += f", {fields.pop('faces')}"
+    return list(fields.values())
+
+
 def emit(plan: PackPlan) -> Iterator[Output]:
-    ops = {
-        op.op.name: {key: json.dumps(value) for key, value in describe(op).items()}
-        for op in plan.ops
-        if op.op.is_public
-    }
+    ops = {op.op.name: _lines(describe(op)) for op in plan.ops if op.op.is_public}
     yield render("manifest.json.j2", "manifest.json", plan, format=MANIFEST_FORMAT, ops=ops)

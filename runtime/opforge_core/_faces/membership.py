@@ -7,18 +7,15 @@ from opcode import opmap
 from types import ModuleType
 from typing import Any
 
-from opforge_core import _C
+from opforge_core import _C, _face_rules
 from opforge_core._catalogue import InPlace
 
 
 def obstacle(op: _C.Op, face: str) -> str | None:
     """Why the face, which is "numpy", "torch" or "jax", lacks a public op. None if it has it."""
     definition = op._definition
-    if face != "numpy" and all(parameter.convert for parameter in definition.parameters):
-        return "it takes no tensor"
-    if face == "jax" and definition.facts.shape_needs_values:
-        return "its result's shape depends on values, and JAX must know shapes before them"
-    return None
+    takes_tensor = not all(parameter.convert for parameter in definition.parameters)
+    return _face_rules.obstacle(face, takes_tensor, definition.facts.shape_needs_values)
 
 
 class Mirror(ModuleType):

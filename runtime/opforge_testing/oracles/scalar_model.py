@@ -18,13 +18,13 @@ from opforge_testing.description import (
     described,
     is_high_precision,
     is_inexact,
-    resolve,
     working_dtype,
 )
 from opforge_testing.dtypes import kind_of
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import cuts, elementary, numbers, primitives, programs, roots
 from opforge_testing.oracles.cuts import Function
+from opforge_testing.oracles.framework_references import reference_of
 from opforge_testing.oracles.numbers import Index, Number, Numbers, UndefinedError, rank
 
 _WIDEST = (np.dtype(np.float64), np.dtype(np.complex128))
@@ -37,7 +37,7 @@ def reference_function(op: Op, compute: DType) -> Function:
     """The op's reference on numbers. One that isn't high-precision gets NumPy scalars."""
     assert op.reference is not None
     stand_in = elementary.STAND_INS.get(op.reference) if len(op.operands) == 1 else None
-    function: Callable[..., Any] = op.on_operands(stand_in or resolve(op.reference))
+    function: Callable[..., Any] = op.on_operands(stand_in or reference_of(op))
     results, precise = op.result_dtypes(compute), is_high_precision(op.reference)
     plain = _TYPES.get(results[0].kind) if len(results) == 1 else None
     integer = compute if compute.kind in "iu" else np.dtype(np.int64)

@@ -14,10 +14,10 @@ from opforge_testing.description import (
     Op,
     is_high_precision,
     is_inexact,
-    resolve,
 )
 from opforge_testing.oracles import numbers
 from opforge_testing.oracles.blocks import Batch
+from opforge_testing.oracles.framework_references import reference_of
 
 
 def apply(op: Op, compute: DType, values: Mapping[str, Any]) -> list[Array]:
@@ -134,7 +134,7 @@ def _call_once(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
     }
     try:
         with warnings.catch_warnings(action="ignore"):
-            return resolve(op.reference)(*positional, **keywords)
+            return reference_of(op)(*positional, **keywords)
     except TypeError as error:
         given = [*(p.name for p in leading), *(f"{name}=..." for name in keywords)]
         error.add_note(f"the entry's reference is called as {op.reference}({', '.join(given)})")

@@ -15,6 +15,7 @@ from opforge_testing.description import Array, DType, is_inexact, resolve
 from opforge_testing.dtypes import finfo, kind_of
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import numbers
+from opforge_testing.oracles.framework_references import may_have_left_range
 from opforge_testing.oracles.numbers import Number, UndefinedError
 from opforge_testing.oracles.sites import Outputs, Sites, precision
 
@@ -103,7 +104,8 @@ def _point(row: int, reference: Sites | None, formula: Sites | None) -> tuple[Ou
         try:
             with _range_errors() as errors:
                 outputs = site.centre()
-            if not (errors and _is_suspect(reference, site.spread, outputs)):
+            may_overflow = errors or may_have_left_range(reference.call.op, site.point, outputs)
+            if not (may_overflow and _is_suspect(reference, site.spread, outputs)):
                 return outputs, False
         except UndefinedError as error:
             if error.reason is not Reason.REFERENCE_RANGE:
@@ -128,6 +130,8 @@ def _as_a_whole(call: Call, reference: Sites | None, formula: Sites | None) -> l
             results = sites.results(site.point)
     outputs = [number for result in results for number in result.flat]
     may_overflow = errors or site.spread > _AT_THE_END  # LAPACK doesn't say so
+    if reference and not (may_overflow or site.is_precise):
+        may_overflow = may_have_left_range(call.op, site.point, outputs)
     if may_overflow and not site.is_precise and _is_suspect(sites, site.spread, outputs):
         if not (reference and formula):
             raise UndefinedError(Reason.REFERENCE_RANGE)
