@@ -165,6 +165,14 @@ def test_a_numpy_scalar_is_a_number(torch, builtins, assorted):
         compiled(small, np.int64(300))
 
 
+def test_a_numpy_integer_must_fit(torch, builtins):
+    compiled, _ = counting(torch, builtins.add)
+    small = torch.zeros(1, dtype=torch.int8)
+    assert compiled(small, np.int64(127)).item() == 127
+    with pytest.raises((RuntimeError, IndexError), match="out of"):
+        compiled(small, np.int64(128))
+
+
 def test_a_parameter_of_the_raw_operator_has_no_derivative(torch, assorted):
     from torch.autograd import forward_ad
 

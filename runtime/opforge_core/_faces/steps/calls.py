@@ -67,6 +67,7 @@ class WholeForward(OpStep, BlockStep):
         parameters = (1 << len(others)) - 1 << len(form.inputs)
         super().__init__(f"{name}/{text}", (*form.inputs, *others), form.outputs, parameters)
         self.ranks = (*[form.rank] * len(form.inputs), *[None] * len(others))
+        self.is_direct = self._kind in ("elementwise", "scan")
         self.shape_needs_values = definition.facts.shape_needs_values
 
     def traced_facts(self) -> object:
@@ -129,7 +130,7 @@ class WholeForward(OpStep, BlockStep):
                 )
 
     def run(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        if self._kind in ("elementwise", "scan") and self.outputs == self._signature.results:
+        if self.is_direct and self.outputs == self._signature.results:
             Context().run(self._results, inputs, tuple(outputs))
             return
         results = self.compute(inputs)
@@ -170,6 +171,7 @@ class WholeForward(OpStep, BlockStep):
             targets,
             partial(self._gradients, targets, used, repeats),
         )
+        step.is_direct = False
         return (Pullback(targets, tuple(sources), step),)
 
     def _output_rank(self) -> int | None:

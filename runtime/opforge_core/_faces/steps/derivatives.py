@@ -41,6 +41,20 @@ class BlockDerivative(BlockStep):
     def shapes(self, given: Sequence[Dims], lengths: Lengths = PLAIN) -> list[Dims]:
         return [given[model] for model in self.models]
 
+    def compute(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return Context().run(call_with, _C.grad_mode, False, self._conformed, inputs)
+
+    def _conformed(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        outputs = []
+        for model, dtype, found in zip(
+            self.models, self.outputs, self.formula(inputs, ()), strict=True
+        ):
+            output = found
+            if output is None or (output.shape, output.dtype) != (inputs[model].shape, dtype):
+                store(output := _C.empty(inputs[model].shape, dtype, "cpu"), found)
+            outputs.append(output)
+        return outputs
+
     def _fill(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         for output, result in zip(outputs, self.formula(inputs, outputs), strict=True):
             if result is not output:

@@ -66,6 +66,7 @@ class Step:
     outputs: tuple[DType, ...]
     parameters: int  # a bit for each input that is a parameter of the op, and so has no gradient
     saved: int = field(default=0, init=False)  # how many of the last outputs only backward reads
+    is_direct: bool = field(default=True, init=False)  # else `run` copies what `compute` gives
     _pullbacks: dict[tuple[int, int], tuple[Pullback, ...]] = field(
         default_factory=dict, init=False
     )
@@ -97,6 +98,11 @@ class Step:
         if (wanted, unused) not in self._pullbacks:
             self._pullbacks[wanted, unused] = self._derive(wanted, unused)
         return self._pullbacks[wanted, unused]
+
+    def values_read(self, wanted: int) -> set[int]:
+        """The places, among the inputs and then the outputs, that these pullbacks must keep."""
+        count = len(self.outputs)
+        return {source - count for each in self.pullbacks(wanted) for source in each.sources}
 
     def follow(self, key: str) -> "Step":
         """The derivative of this step, of whatever order, that has this key."""

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opforge_core._catalogue import core_op
 from opforge_core._faces.operators import find_step
 from opforge_core._faces.steps.elementwise import Forward
 from opforge_core._faces.steps.step import BlockStep, OpStep, Pullback, Step, mask
@@ -20,6 +21,8 @@ _sliced_operators = torch.library.Library("opforge", "FRAGMENT")
 
 
 def apply(step: Step, inputs: Sequence[Tensor]) -> Outputs:
+    if internals.is_plain(inputs):
+        return apply_plainly(step, inputs)
     if internals.is_legacy_batched(inputs) and not isinstance(step, Forward):
         results = _slice_by_slice(len(inputs), len(step.outputs))(step.key, *inputs)
         return results if isinstance(results, tuple) else (results,)
@@ -27,12 +30,18 @@ def apply(step: Step, inputs: Sequence[Tensor]) -> Outputs:
         _refuse_nested_forward_mode(step)
         return TransformedStep.apply(step, *inputs)  # type: ignore[no-any-return]
     if not needs_gradient(inputs):
-        if not internals.is_plain(inputs):
-            # The operator looks for tangents itself, where an export doesn't record the search.
-            return library.dispatch(step, inputs)
-        if not internals.has_tangent(inputs):
-            return tuple(memory.compute(step, inputs, any_layout=True))
+        # The operator looks for tangents itself, where an export doesn't record the search.
+        return library.dispatch(step, inputs)
     return OpforgeStep.apply(step, *inputs)  # type: ignore[no-any-return]
+
+
+def apply_plainly(step: Step, inputs: Sequence[Tensor]) -> Outputs:
+    """For inputs that are known to be plain."""
+    if needs_gradient(inputs) or (
+        internals.DualLevels.may_be_open() and internals.has_tangent(inputs)
+    ):
+        return PlainStep.apply(step, *inputs)  # type: ignore[no-any-return]
+    return tuple(memory.compute(step, inputs, any_layout=True))
 
 
 def needs_derivative(inputs: Sequence[Tensor]) -> bool:
@@ -80,8 +89,8 @@ class OpforgeStep(torch.autograd.Function):
         ctx.step = step
         ctx.wanted = mask(ctx.needs_input_grad[1:])
         ctx.layouts = [(value.shape, value.dtype) for value in values]
-        read = {s - len(output) for one in step.pullbacks(ctx.wanted) for s in one.sources}
-        ctx.save_for_backward(*(value if i in read else None for i, value in enumerate(values)))
+        read = step.values_read(ctx.wanted)
+        ctx.save_for_backward(*[value if i in read else None for i, value in enumerate(values)])
         ctx.save_for_forward(*values)
         # A tangent of zeros would turn an infinite partial derivative into NaN.
         ctx.set_materialize_grads(False)
@@ -102,7 +111,7 @@ class OpforgeStep(torch.autograd.Function):
                 results = apply(pullback.step, sources) if pullback.step else sources
                 for target, result in zip(pullback.targets, results, strict=True):
                     shape, dtype = ctx.layouts[target]
-                    found[target] = _convert(result.sum_to_size(shape), dtype)
+                    found[target] = _convert(_summed(result, shape), dtype)
             if unused and isinstance(ctx.step, OpStep):
                 # PyTorch would take None to mean that the call didn't use the argument.
                 for target in (i for one in ctx.step.pullbacks(ctx.wanted) for i in one.targets):
@@ -127,6 +136,14 @@ class OpforgeStep(torch.autograd.Function):
         results = totals[: len(totals) - step.saved]
         found = [t if t.is_floating_point() or t.is_complex() else None for t in results]
         return *found, *[None] * step.saved
+
+
+class PlainStep(OpforgeStep):
+    @staticmethod
+    def forward(ctx: Any, step: Step, *inputs: Tensor) -> Outputs:
+        output = tuple(memory.compute(step, inputs, any_layout=True))
+        OpforgeStep.save(ctx, step, inputs, output)
+        return output
 
 
 class TransformedStep(OpforgeStep):
@@ -182,6 +199,18 @@ def _gather(
             tensor = torch.zeros((), dtype=dtype, device=model.device).expand(model.shape)
         sources.append(tensor)
     return sources
+
+
+def _summed(gradient: Tensor, shape: torch.Size) -> Tensor:
+    """Over the axes along which an input was broadcast. opforge's own sum is the quicker."""
+    if {*map(type, gradient.shape), *map(type, shape)} <= {int}:
+        if gradient.shape == shape:
+            return gradient
+        padded = (1,) * (gradient.ndim - len(shape)) + shape
+        axes = tuple([axis for axis, length in enumerate(padded) if length == 1])
+        if found := memory.HOST.call(core_op("sum"), (gradient, axes), {}):
+            return found[0].view(shape)  # type: ignore[no-any-return]
+    return gradient.sum_to_size(shape)
 
 
 def _convert(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from opforge_core._faces.operators import find_operator
-from opforge_core._faces.torch import face
+from opforge_core._faces.torch import face, internals
 from opforge_core._faces.torch.scalars import NumpyScalar
 
 
@@ -14,6 +14,8 @@ def call_in_graph(
     name: str, from_numpy: int, keywords: tuple[str, ...], *values: Any
 ) -> tuple[torch.Tensor, ...]:
     """The last values are the keywords'. `from_numpy` has a bit for each that is NumPy's."""
+    if not torch.compiler.is_compiling():
+        internals.DualLevels.may_be_hidden = True
     given = list(values)
     for place, value in enumerate(values):
         if from_numpy >> place & 1:

@@ -1,6 +1,6 @@
 """A call of a pack's function, outside Dynamo."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,16 @@ from opforge_core._faces.framework import Framework
 from opforge_core._faces.operators import Operator
 from opforge_core._faces.steps.forms import mapped
 from opforge_core._faces.steps.step import Dims, Step
-from opforge_core._faces.torch import autograd, library, memory, scalars, views, writing
+from opforge_core._faces.torch import (
+    autograd,
+    internals,
+    library,
+    memory,
+    plans,
+    scalars,
+    views,
+    writing,
+)
 from opforge_core._faces.torch.lengths import TorchLengths
 
 _HALVES = frozenset((torch.float16, torch.bfloat16))
@@ -26,6 +35,7 @@ class Torch(TorchLengths, Framework):
     def __init__(self, name: str, device: torch.device) -> None:
         self._name, self._device = name, device
         self.checks_early = device.type == "meta"
+        self.recording = plans.Recording()
 
     def dtype_of(self, value: object) -> DType | None:
         return memory.from_torch(value.dtype) if isinstance(value, Tensor) else None
@@ -64,7 +74,8 @@ class Torch(TorchLengths, Framework):
         return item
 
     def number(self, value: Any, dtype: DType, compares: bool = False) -> Tensor:
-        return scalars.as_tensor(value, dtype, self._device, compares)
+        self.recording.constants.append(scalars.as_tensor(value, dtype, self._device, compares))
+        return self.recording.constants[-1]
 
     def expanded(self, tensor: Tensor, shape: Dims) -> Tensor:
         return tensor.expand(shape)
@@ -73,7 +84,9 @@ class Torch(TorchLengths, Framework):
         return tensor.movedim(source, destination)
 
     def apply(self, step: Step, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        return autograd.apply(step, inputs)
+        outputs = autograd.apply(step, inputs)
+        self.recording.applied.append((step, inputs, outputs))
+        return outputs
 
 
 def call_eagerly(
@@ -81,6 +94,9 @@ def call_eagerly(
 ) -> tuple[Tensor, ...]:
     definition = operator.op._definition
     values, out = operator.op._bind(*args, **keywords)
+    key = _key_of_plan(operator, values) if out is None else None
+    if plan := plans.find(key):
+        return autograd.apply_plainly(plan.step, plan.inputs_for(values))[: plan.results]
     given = [
         (parameter.role, item)
         for parameter, value in zip(definition.parameters, values, strict=True)
@@ -93,12 +109,23 @@ def call_eagerly(
     library.check_devices(operator.name, tensors)
     framework = Torch(operator.name, tensors[0].device if tensors else _CPU)
     if widens(operator, given):
-        values = mapped(widened, values)
+        values, key = mapped(widened, values), None
     if outs:
         return writing.call_into(framework, operator, values, outs)
     if definition.facts.kind == "view" and (view := views.view(framework, operator, values)):
         return view
-    return calling.call(framework, operator, values)
+    results = calling.call(framework, operator, values)
+    if key and not definition.length and definition.facts.kind != "view":
+        framework.recording.keep(key, values, results)
+    return results
+
+
+def _key_of_plan(operator: Operator, values: Sequence[Any]) -> Hashable:
+    """None unless the call is a plain one."""
+    if (words := plans.described(values)) is None:
+        return None
+    is_plain = internals.is_plain([value for value in values if isinstance(value, Tensor)])
+    return (operator, words) if is_plain else None
 
 
 def widens(operator: Operator, given: Sequence[tuple[int, Tensor]]) -> bool:

@@ -29,12 +29,16 @@ _transforms_active = _private("torch._C:_are_functorch_transforms_active")
 _transform_stack = _private("torch._C:_functorch.get_interpreter_stack")
 _is_legacy_batched = _private("torch._C:_functorch.is_legacy_batchedtensor")
 _tangents_enabled = _private("torch._C:_is_fwd_grad_enabled")
+_unpack_dual = _private("torch:_unpack_dual") or forward_ad.unpack_dual
 _included_keys = _private("torch._C:_dispatch_tls_local_include_set")
 _keys_of = _private("torch._C:_dispatch_keys")
 _is_profiling = _private("torch._C:_autograd._profiler_enabled")
 _below_autograd = _private("torch._C:_AutoDispatchBelowAutograd")
 _excluding = _private("torch._C:_ExcludeDispatchKeyGuard")
 _assert_async = _private("torch:_assert_async")
+_use_count = _private("torch._C:_storage_Use_Count")
+
+EXCHANGE = _private("torch:Tensor.__dlpack_c_exchange_api__")
 
 _KEY: Any = vars(torch)["DispatchKey"]
 
@@ -47,6 +51,7 @@ def _key_set(*names: str) -> Any:
 _NO_MODES = _key_set("BackendSelect", "ADInplaceOrView")
 _PLAIN_TENSOR = _key_set("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
 _AUTOCAST = _key_set("AutocastCPU")
+_FROM_AUTOGRAD_UP = ("AutogradCPU", "PythonTLSSnapshot", "PreDispatch", "PythonDispatcher")
 
 
 def is_plain(tensors: Sequence[Tensor]) -> bool:
@@ -54,10 +59,30 @@ def is_plain(tensors: Sequence[Tensor]) -> bool:
     return (
         bool(_included_keys and _keys_of and _is_profiling)
         and _included_keys() == _NO_MODES
-        and all(_keys_of(tensor) == _PLAIN_TENSOR for tensor in tensors)
+        and all(map(_PLAIN_TENSOR.__eq__, map(_keys_of, tensors)))
         and not torch.overrides.has_torch_function(tensors)
         and not _is_profiling()
     )
+
+
+def obstacles_to_plain_calls() -> tuple[Callable[[], object], ...]:
+    """Quick questions. If none answers true, only its tensors can keep a call from being plain."""
+    questions = (
+        _private("torch._C:_is_torch_function_mode_enabled"),
+        _private("torch._C:_len_torch_dispatch_stack"),
+        _private("torch._C:_is_tracing"),
+        _transforms_active,
+        _is_profiling,
+    )
+    if None in questions or _private("torch.autograd.forward_ad:_current_level") is None:
+        return (lambda: True,)
+    return (*questions, lambda: forward_ad._current_level >= 0)
+
+
+def has_no_tensors(storage: torch.UntypedStorage) -> bool:
+    """Whether that is known."""
+    address = getattr(storage, "_cdata", None)
+    return bool(_use_count and address) and _use_count(address) == 1
 
 
 def is_transformed(tensors: Sequence[Tensor]) -> bool:
@@ -101,19 +126,35 @@ def is_legacy_batched(tensors: Sequence[Tensor]) -> bool:
     return False
 
 
+class DualLevels:
+    """A compiled graph enters the one dual level without telling torch.autograd.forward_ad."""
+
+    # True for good, once a graph has called a pack's function on real tensors.
+    may_be_hidden = _private("torch.autograd.forward_ad:_current_level") is None
+
+    @classmethod
+    def may_be_open(cls) -> bool:
+        return cls.may_be_hidden or forward_ad._current_level >= 0
+
+
 def has_tangent(tensors: Sequence[Tensor]) -> bool:
-    # A compiled graph enters the one dual level without telling torch.autograd.forward_ad.
     return (not _tangents_enabled or _tangents_enabled()) and any(
-        forward_ad.unpack_dual(tensor, level=0).tangent is not None
+        _unpack_dual(tensor, level=0)[1] is not None
         for tensor in tensors
         if tensor.is_floating_point() or tensor.is_complex()
     )
 
 
+def unrecorded() -> Any:
+    """Within it, no graph that is being traced gains a node."""
+    tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return getattr(tracing, "disable_proxy_modes_tracing", nullcontext)()
+
+
 def below_autograd(overload: Any, keys: Any, *arguments: object) -> Any:
     """Calls an operator again, from its autograd kernel, which got these dispatch keys."""
     if not _below_autograd:
-        return overload.redispatch(keys.remove(_KEY.AutogradCPU), *arguments)
+        return overload.redispatch(keys - _key_set(*_FROM_AUTOGRAD_UP), *arguments)
     with _below_autograd():
         return overload(*arguments)
 

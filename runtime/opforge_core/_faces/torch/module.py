@@ -16,6 +16,7 @@ from opforge_core._faces.operators import Operator, find_step, operator_of
 from opforge_core._faces.torch import registration
 from opforge_core._faces.torch.entry import call_traced
 from opforge_core._faces.torch.face import call_eagerly
+from opforge_core._faces.torch.memory import HOST
 
 Function = Callable[..., Any]
 
@@ -92,12 +93,12 @@ class TorchFace(Face):
 
 
 def _function(operator: Operator, gather: Any) -> Function:
-    name = operator.name
+    name, op, call_if_plain = operator.name, operator.op, HOST.call
 
     def function(*args: Any, **keywords: Any) -> Any:
         if is_dynamo_compiling():
             results = call_traced(name, args, keywords)
-        else:
+        elif (results := call_if_plain(op, args, keywords)) is None:
             results = call_eagerly(operator, args, keywords)
         if gather is None:
             return results[0]

@@ -166,7 +166,10 @@ def _define_write(name: str) -> None:
         writing.write_memory(step_of(key), inputs, outs)
 
     def differentiate(keys: Any, key: str, inputs: list[Tensor], outs: list[Tensor]) -> None:
-        if autograd.needs_derivative([*inputs, *outs]):
+        # Inductor traces a mutating operator twice, and fails if that adds nodes to its graph.
+        with internals.unrecorded():
+            needs_derivative = autograd.needs_derivative([*inputs, *outs])
+        if needs_derivative:
             _check_differentiable(name, step_of(key), inputs)
             writing.write_with_history(step_of(key), inputs, outs)
         else:

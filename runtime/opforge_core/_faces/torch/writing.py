@@ -41,7 +41,8 @@ def call_into(framework: Framework, operator: Operator, values: Sequence[Any], o
         assert isinstance(step, Forward)
         shapes = step.shapes([tuple(each.shape) for each in inputs], framework)
         _check_forms(name, outs, shapes, step.outputs)
-        if internals.is_transformed([*inputs, *outs]) or _is_recorded([*inputs, *outs]):
+        is_lazy = any(out.is_conj() or out.is_neg() for out in outs)
+        if is_lazy or internals.is_transformed([*inputs, *outs]) or _is_recorded([*inputs, *outs]):
             write_with_history(step, inputs, outs)
         else:
             library.overload("opforge::write")(step.key, inputs, outs)
@@ -76,7 +77,7 @@ def write_memory(step: Forward, inputs: Sequence[Tensor], outs: Sequence[Tensor]
         for parameter, tensor in zip(operator.operands, shared, strict=True)
     }
     values = tuple(by_name[parameter.name] for parameter in operator.op._definition.parameters)
-    memory.hosted(operator.op._apply, values, tuple(map(memory.share, outs)))
+    memory.HOST.run(operator.op._apply, values, tuple(map(memory.share, outs)))
     torch.autograd.graph.increment_version(outs)
 
 
@@ -100,6 +101,8 @@ def _may_share(first: Tensor, second: Tensor) -> bool:
 
 def _check_targets(name: str, outs: Outs) -> None:
     for out in outs:
+        if out.is_inference() and not torch.is_inference_mode_enabled():
+            raise RuntimeError(f"{name}: an inference tensor can be written only in inference mode")
         if any(stride == 0 and n > 1 for stride, n in zip(out.stride(), out.shape, strict=True)):
             raise ValueError(f"{name}: out overlaps itself")
     for (i, first), (j, second) in combinations(enumerate(outs), 2):

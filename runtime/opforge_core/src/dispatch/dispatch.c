@@ -81,7 +81,7 @@ static int check_requirements(const Call *call)
                                          tuple_of((void *)call->settings, op->setting_count)));
 }
 
-static PyObject *carry_out(Call *call)
+PyObject *carry_out(Call *call)
 {
     PyObject *result = NULL;
     if (call->list_count && !call->tensor_count)
@@ -94,7 +94,7 @@ static PyObject *carry_out(Call *call)
     return result;
 }
 
-static void start_call(Call *call, Op *op, PyObject *out)
+void start_call(Call *call, Op *op, PyObject *out)
 {
     call->op = op;
     call->out = out;
@@ -109,7 +109,7 @@ static void start_call(Call *call, Op *op, PyObject *out)
         call->settings[i] = NULL;
 }
 
-static void end_call(Call *call)
+void end_call(Call *call)
 {
     release_all(call->operands, call->operand_count);
     release_all(call->settings, call->op->setting_count);

@@ -140,6 +140,10 @@ static inline int op_ready(Op *op) { return op->definition ? 0 : op_load(op); }
 /* dispatch.c */
 PyObject *op_vectorcall(PyObject *op, PyObject *const *args, size_t nargsf, PyObject *keywords);
 PyObject *op_apply(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *out);
+/* A call in parts: start it, bind it, carry it out and end it. */
+void start_call(Call *call, Op *op, PyObject *out);
+PyObject *carry_out(Call *call);
+void end_call(Call *call);
 /* The stages of a call, as methods of Op, for the faces. See _C.pyi. */
 PyObject *op_bind(Op *op, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 PyObject *op_resolve(Op *op, PyObject *values);

@@ -20,6 +20,7 @@ typedef struct {
 } Job;
 
 static atomic_int limit = 1;
+static _Thread_local int own_limit;
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t posted, left;
@@ -31,11 +32,20 @@ static struct {
 int pool_limit(void) { return limit; }
 void pool_set_limit(int threads) { limit = threads; }
 
+int pool_override_limit(int threads)
+{
+    int before = own_limit;
+    own_limit = threads;
+    return before;
+}
+
 int pool_threads_for(ptrdiff_t elements)
 {
     ptrdiff_t useful = elements / TASK_ELEMENTS;
-    int allowed = limit;
-    return useful < 1 ? 1 : useful < allowed ? (int)useful : allowed;
+    if (useful <= 1)
+        return 1;
+    int allowed = own_limit ? own_limit : limit;
+    return useful < allowed ? (int)useful : allowed;
 }
 
 static void run_tasks(Job *job, int thread)

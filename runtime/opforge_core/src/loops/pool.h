@@ -21,5 +21,7 @@ int pool_threads_for(ptrdiff_t elements);
 
 int pool_limit(void);
 void pool_set_limit(int threads);
+/* For the calls of this thread alone; 0 ends it. Returns the one before. */
+int pool_override_limit(int threads);
 
 #endif

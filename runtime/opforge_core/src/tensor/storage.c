@@ -71,8 +71,31 @@ void ask_for_huge_pages(char *data, Py_ssize_t nbytes)
 #endif
 }
 
+static _Thread_local PyObject *current_lender;
+
+PyObject *storage_set_lender(PyObject *lender)
+{
+    PyObject *before = current_lender;
+    current_lender = lender;
+    return before;
+}
+
+static Storage *borrow_from_lender(Py_ssize_t nbytes)
+{
+    PyObject *loan = PyObject_CallFunction(current_lender, "n", nbytes), *owner;
+    unsigned long long address;
+    Storage *storage = NULL;
+    if (loan && PyArg_ParseTuple(loan, "OK", &owner, &address) &&
+        (storage = storage_borrow((char *)(uintptr_t)address, nbytes, DEVICE_CPU, owner)))
+        ask_for_huge_pages(storage->data, nbytes);
+    Py_XDECREF(loan);
+    return storage;
+}
+
 Storage *storage_new(Py_ssize_t nbytes, Device device)
 {
+    if (nbytes >= LENT_BYTES && device == DEVICE_CPU && current_lender)
+        return borrow_from_lender(nbytes);
     bool is_inline = device < DEVICE_META && nbytes <= INLINE_BYTES;
     Storage *storage = storage_allocate(is_inline ? nbytes : 0, nbytes, device);
     if (!storage || device == DEVICE_META)
