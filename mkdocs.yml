@@ -9,7 +9,7 @@ theme:
 markdown_extensions: [pymdownx.superfences, pymdownx.escapeall, tables, {toc: {permalink: true}}]
 nav:
   - Overview: index.md
-  - Your own ops: [add-an-op.md, packs.md, spec.md, core-dimensions.md, shape-functions.md, numpy-and-torch.md, jax.md, testing.md]
+  - Your own ops: [add-an-op.md, packs.md, spec.md, core-dimensions.md, shape-functions.md, numpy.md, pytorch.md, jax.md, testing.md]
   - The runtime: [tensors.md, array-api.md, autograd.md, nn.md, checkpoints.md, devices.md]
   - Reference:
       - Built-in ops: reference.md

@@ -108,6 +108,33 @@ class Op:
 class Operator:
     def __new__(cls, op: Op, form: int) -> Operator: ...
 
+@final
+class TorchHost:
+    """`types` are PyTorch's plain ones, the base first. `export` takes a tuple of our tensors."""
+
+    def __new__(
+        cls,
+        exchange: object,
+        types: tuple[type, ...],
+        dtypes: tuple[object, ...],
+        obstacles: tuple[Callable[[], object], ...],
+        count_threads: Callable[[], int],
+        is_grad_enabled: Callable[[], bool],
+        is_inference_mode: Callable[[], bool],
+        empty_like: Callable[[Any], object],
+        lend: Callable[[int], tuple[object, int]],
+        export: Callable[[_Tensors], tuple[Any, ...]],
+        note_writes: Callable[[tuple[Any, ...]], object],
+    ) -> Self: ...
+    def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+        """A tuple of results; or None, with nothing done, unless the call is a plain one."""
+
+    def run(self, function: Callable[..., _T], /, *arguments: Any) -> _T:
+        """With PyTorch's number of threads, and large tensors in memory that `lend` gives."""
+
+    def share(self, tensor: Any, /) -> Tensor | None:
+        """On the same memory, if `exchange` can describe it."""
+
 # None of these records history, or checks it, unless it says so.
 def empty(shape: _Dims, dtype: npt.DTypeLike, device: str, zeroed: bool = False, /) -> Tensor: ...
 def from_array(array: npt.NDArray[Any], device: str, /) -> Tensor: ...

@@ -30,11 +30,14 @@ def samples():
 
 def with_fused_example(code, build_pack):
     """Only the ops that the code imports are built, so they get a pack of another name."""
-    if names := re.findall(r"from fused\.\w+ import (\w+)", code):
+    imported = " ".join(re.findall(r"from fused\.\w+ import (.+)", code))
+    if names := sorted({name.removesuffix("_") for name in re.findall(r"\w+", imported)}):
+        pack = "_".join(["sampled", *names])
         spec = yaml.safe_load((ROOT / "examples/example-fused.yaml").read_text(encoding="utf-8"))
-        spec |= {"pack": "sampled", "ops": {name: spec["ops"][name] for name in names}}
+        spec |= {"pack": pack, "ops": {name: spec["ops"][name] for name in names}}
         build_pack(yaml.safe_dump(spec, sort_keys=False))
-    return code.replace("from fused.", "from sampled.")
+        return code.replace("from fused.", f"from {pack}.")
+    return code
 
 
 @pytest.mark.parametrize("code", list(samples()))

@@ -46,6 +46,7 @@ py.extension_module(
     'dispatch/scans.c',
     'dispatch/settings.c',
     'dispatch/shape_cache.c',
+    'faces/torch.c',
     'autograd/derivative.c',
     'autograd/engine.c',
     'autograd/gradients.c',

@@ -1,6 +1,7 @@
 /* opforge_core._C: the functions that the Python half of the core builds on. See _C.pyi. */
 #define CORE_IMPORTS_NUMPY
 #include "autograd/graph.h"
+#include "faces/torch.h"
 #include "loops/core_loops.h"
 #include "loops/fma.h"
 #include "loops/pool.h"
@@ -210,7 +211,8 @@ static int fill_module(PyObject *module)
         tensor_type_init() < 0 || add_fma(module) < 0)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,
-                             &NodeType,  &OperatorType, &FamilyType, &SwitchType};
+                             &NodeType,  &OperatorType, &FamilyType, &SwitchType,
+                             &TorchHostType};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)
             return -1;
