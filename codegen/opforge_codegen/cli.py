@@ -5,6 +5,7 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
 from opforge_codegen.build.generation import Generation
@@ -49,18 +50,28 @@ def _generate(args: argparse.Namespace) -> int:
 
 def _build(args: argparse.Namespace) -> int:
     from opforge_codegen.build import compiler
+    from opforge_codegen.releases import faces, manifests
 
     package = compiler.build(
         args.spec, args.output, no_c=args.no_c, force=args.force, native=args.native
     )
     print(f"built {package}; with {args.output} on sys.path, `import {package.name}` works")
+    for line in faces.summary(manifests.read(package / "manifest.json")):
+        print(line)
     return 0
 
 
 def _test(args: argparse.Namespace) -> int:
     from opforge_codegen.build.testing import run_tests
 
-    return run_tests(args.spec, args.op, args.no_c, args.strict, args.check)
+    return run_tests(args.spec, args.op, args.no_c, args.strict, args.check, args.faces)
+
+
+def _bench(args: argparse.Namespace) -> int:
+    from opforge_codegen.build.benchmarking import Options, run_bench
+
+    given = {field.name: getattr(args, field.name) for field in fields(Options)}
+    return run_bench(args.spec, Options(**given))
 
 
 def _explain(args: argparse.Namespace) -> int:
@@ -107,6 +118,38 @@ def _init(args: argparse.Namespace) -> int:
     return 0
 
 
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _add_bench_options(bench: argparse.ArgumentParser) -> None:
+    for flag, name, form, summary in (
+        ("--op", "ops", "NAME", "time only this op"),
+        ("--dim", "dimensions", "NAME=N", "the length of a dimension of a signature"),
+        ("--shape", "shapes", "NAME=64x128", "the shape of an argument"),
+        ("--param", "parameters", "NAME=VALUE", "the value of a parameter"),
+    ):
+        summary += "; repeatable"
+        bench.add_argument(flag, dest=name, metavar=form, action="append", default=[], help=summary)
+    for flag, default, summary in (
+        ("--size", 2**20, "about how many elements the largest argument has; default: %(default)s"),
+        ("--threads", None, "for every contender; default: one for each core"),
+        ("--rounds", 15, "how many times each is timed; default: %(default)s"),
+    ):
+        bench.add_argument(flag, type=_count, default=default, metavar="N", help=summary)
+    bench.add_argument("--dtype", help="default: float32, for an op that has it")
+    bench.add_argument(
+        "--skip",
+        dest="skipped",
+        choices=("torch", "torch.compile", "jax"),
+        action="append",
+        default=[],
+        help="leave out this peer; repeatable",
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="opforge", description="Turn a YAML spec into fast, differentiable, tested tensor ops."
@@ -122,13 +165,14 @@ def _parser() -> argparse.ArgumentParser:
     generate = command("generate", _generate, "Write a pack's sources to DIR/<pack>.")
     build = command("build", _build, "Generate and compile a pack in DIR/<pack>.")
     test = command("test", _test, "Build a pack and run its generated tests.")
+    bench = command("bench", _bench, "Time a pack's ops beside their formulas in PyTorch and JAX.")
     explain = command("explain", _explain, "Show what the generator makes of an op.")
     init = command("init", _init, "Create a starter project that pip can build.")
     support = command("support", _support, "Print which ops and APIs each device supports.")
     diff = command("diff", _diff, "Compare two manifests; exit 1 if a caller would break.")
     command("schema", _schema, "Print the spec format's JSON Schema, for editors.")
 
-    for each in (check, generate, build, test):
+    for each in (check, generate, build, test, bench):
         each.add_argument("spec", type=Path, metavar="SPEC")
     for each in (generate, build):
         each.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
@@ -140,8 +184,16 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument("--native", action="store_true", help="compile for this CPU only: quicker")
     generate.add_argument("--check", action="store_true", help="write nothing; exit 1 if stale")
     test.add_argument("--op", action="append", default=[], help="test only this op; repeatable")
-    test.add_argument("--check", metavar="ID", help="run only this check, as a report names it")
+    test.add_argument(
+        "--check",
+        metavar="ID",
+        help="run only this check, as a report names it, or this kind of check",
+    )
     test.add_argument("--strict", action="store_true", help="fail on warnings too")
+    test.add_argument(
+        "--faces", metavar="LIST", help="the faces to check, or none; default: numpy,torch,jax"
+    )
+    _add_bench_options(bench)
     explain.add_argument(
         "--ir", action="store_true", help="list its kernels, and their typed forms"
     )

@@ -4,44 +4,47 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from opforge_codegen.build import compiler
+from opforge_codegen.build import scratch
 from opforge_codegen.cores import usable_cores
 from opforge_codegen.diagnostics import CommandError, one_of
-from opforge_codegen.passes.planning import analyse
+from opforge_codegen.face_rules import FACES
+
+
+def _faces(asked: str | None) -> list[str]:
+    text = asked if asked is not None else os.environ.get("OPFORGE_TEST_FACES") or ",".join(FACES)
+    names = [] if text == "none" else text.split(",")
+    for name in (name for name in names if name not in FACES):
+        raise CommandError(f"opforge: error: no face named '{name}'{one_of(name, FACES)}")
+    return list(dict.fromkeys(names))
 
 
 def run_tests(
-    spec: Path, ops: list[str], no_c: bool, strict: bool = False, check: str | None = None
+    spec: Path,
+    ops: list[str],
+    no_c: bool,
+    strict: bool = False,
+    check: str | None = None,
+    faces: str | None = None,
 ) -> int:
     """Tests the named ops, or all of them; returns the exit status."""
-    if find_spec("pytest") is None:
-        raise CommandError("opforge: error: the generated tests need pytest; `pip install pytest`")
-    plan = analyse(spec)
-    known = plan.pack.ops
-    for name in (name for name in ops if name not in known):
-        raise CommandError(f"{spec}: error: no op named '{name}'{one_of(name, known)}")
-    if not known:
-        raise CommandError(f"{spec}: error: the pack has no ops to test")
-    with tempfile.TemporaryDirectory(prefix="opforge-test-") as folder:
-        package = compiler.build(spec, Path(folder), no_c=no_c, native=True)
-        files = [str(package / "tests" / f"test_{name}.py") for name in dict.fromkeys(ops or known)]
-        # A reference may be a module beside the spec, or in the current folder.
-        path = [folder, str(spec.resolve().parent), os.getcwd()]
-        path += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, path))}
+    checked_faces = ",".join(_faces(faces))
+    plan = scratch.checked_plan(spec, ops, "test")
+    with scratch.built(spec, no_c) as (package, environment):
+        names = dict.fromkeys(ops or plan.pack.ops)
+        files = [str(package / "tests" / f"test_{name}.py") for name in names]
         # An empty configuration keeps a surrounding project's options and conftest.py out.
-        Path(folder, "pytest.ini").write_text("[pytest]\n")
+        package.with_name("pytest.ini").write_text("[pytest]\n")
         flags = ["--no-c"] * no_c + ["--strict"] * strict
         rerun = shlex.join(["opforge", "test", str(spec), *flags]) + " --op {op} --check {check}"
         command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", "-p", "no:cacheprovider"]
         command += ["-p", "opforge_testing.report", f"--rerun={rerun}", "--disable-warnings"]
         command += ["--continue-on-collection-errors", *["--strict-ops"] * strict]
+        command += [f"--faces={checked_faces}"]
         command += [f"--check={check}"] if check else []
         if len(files) > 1 and not check and find_spec("xdist"):
             command += ["-n", str(min(len(files), usable_cores())), "--dist=loadfile"]
-        status = subprocess.call([*command, *files], cwd=folder, env=environment)
+        status = subprocess.call([*command, *files], cwd=package.parent, env=environment)
     return int(status != 0 or (strict and bool(plan.warnings)))

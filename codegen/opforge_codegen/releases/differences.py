@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from opforge_codegen.diagnostics import CommandError
+from opforge_codegen.face_rules import FACES
+from opforge_codegen.releases.faces import faces_of
 from opforge_codegen.releases.manifests import Manifest, differentiable
 
 Entry = dict[str, Any]
@@ -92,11 +94,11 @@ def _own_names(parameters: list[Entry]) -> dict[str, str]:
 def _abilities(entry: Entry) -> list[str]:
     parameters = entry["parameters"]
     is_plain = entry["kind"] == "elementwise" and all(p["role"] != "setting" for p in parameters)
-    has_faces = (is_plain or entry["kind"] == "fused") and "main" in entry["namespaces"]
+    has_loop = is_plain or entry["kind"] == "fused"
     abilities = {
         "meta": not entry["shape_needs_values"],
-        "NumPy and PyTorch": has_faces,
-        "calls as a ufunc": has_faces and all(p.get("default") != "None" for p in parameters),
+        **{FACES.get(face, face): True for face in faces_of(entry)},
+        "calls as a ufunc": has_loop and all(p.get("default") != "None" for p in parameters),
         "calls in place": entry.get("inplace"),
     }
     return [name for name, has in abilities.items() if has]

@@ -57,8 +57,8 @@ def _is_op(entry: Any) -> bool:
     parameters = entry["parameters"]
     if not all(isinstance(p, dict) and {"name", "type", "role"} <= p.keys() for p in parameters):
         return False
-    aliases = [each.get("aliases", []) for each in (entry, *parameters)]
-    return all(isinstance(names, list) and {*map(type, names)} <= {str} for names in aliases)
+    lists = [entry.get("faces", []), *(each.get("aliases", []) for each in (entry, *parameters))]
+    return all(isinstance(names, list) and {*map(type, names)} <= {str} for names in lists)
 
 
 def differentiable(entry: dict[str, Any]) -> list[str]:

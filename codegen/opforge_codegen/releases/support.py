@@ -1,4 +1,4 @@
-"""`opforge support`: which ops and runtime APIs each device has."""
+"""`opforge support`: which ops and runtime APIs each device has, and which ops each face."""
 
 import json
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opforge_codegen.diagnostics import CommandError, one_of
+from opforge_codegen.face_rules import FACES
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.model import BUILTIN_PACK, MAIN_NAMESPACE
 from opforge_codegen.releases import manifests
@@ -44,6 +45,8 @@ def support_table(source: Path | None, device: str | None, backends: Sequence[Pa
         hint = f": {unavailable[device]}" if device in unavailable else one_of(device, devices)
         raise CommandError(f"opforge: error: no device '{device}'{hint}")
     devices = [device] if device else devices
+    # A manifest from before the faces had every kind doesn't say what they had.
+    has_faces = not device and all("faces" in entry for entry in manifest["ops"].values())
     ops = {
         name: {each: _cell(manifest, name, each, by_device.get(each)) for each in devices}
         for name in manifest["ops"]
@@ -53,6 +56,8 @@ def support_table(source: Path | None, device: str | None, backends: Sequence[Pa
     table["ops"] = {
         paths[name]: ops[name] for name in sorted(ops, key=lambda n: ("." in paths[n], paths[n]))
     }
+    if has_faces:
+        table["faces"] = {paths[name]: entry["faces"] for name, entry in manifest["ops"].items()}
     return table if source else table | {"apis": _apis(ops, devices)}
 
 
@@ -129,26 +134,32 @@ def _summary(cell: dict[str, Any]) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    def rows(heading: str, cells: Table) -> list[str]:
-        devices = table["devices"]
-        lines = [f"| {heading} | {' | '.join(devices)} |", "|---" * (len(devices) + 1) + "|"]
+    def rows(heading: str, columns: list[str], cells: Table) -> list[str]:
+        lines = [f"| {heading} | {' | '.join(columns)} |", "|---" * (len(columns) + 1) + "|"]
         return lines + [f"| `{name}` | {' | '.join(row)} |" for name, row in cells.items()]
 
+    faces = FACES if "faces" in table else {}
     lines = [f"# Support for `{table['pack']}`", ""]
     lines += [
         "A cell gives the dtypes that the inputs may have, whether gradients of every order flow "
         "for the floating ones, and whether there is `out=`. `ints` is all eight integers, "
         "`floats` is float16, bfloat16, float32 and float64, and `complex` is complex64 and "
-        "complex128.",
+        "complex128."
+        + " The last columns say whether the pack's module for that framework has the op."
+        * bool(faces),
         "",
     ]
     for device, reason in table["unavailable"].items():
         lines += [f"`{device}` is left out: {reason}", ""]
-    summaries = {name: map(_summary, row.values()) for name, row in table["ops"].items()}
-    lines += ["## Ops", "", *rows("Op", summaries)]
+    summaries = {
+        name: [*map(_summary, row.values())]
+        + ["yes" if face in table["faces"][name] else "no" for face in faces]
+        for name, row in table["ops"].items()
+    }
+    lines += ["## Ops", "", *rows("Op", [*table["devices"], *faces.values()], summaries)]
     if "apis" in table:
         words = {
             n: ["yes" if has else "no" for has in row.values()] for n, row in table["apis"].items()
         }
-        lines += ["", "## Runtime", "", *rows("API", words)]
+        lines += ["", "## Runtime", "", *rows("API", table["devices"], words)]
     return "\n".join(lines) + "\n"
