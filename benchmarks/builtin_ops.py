@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from timing import Case, report
+from timing import Case, measure, report
 
 import opforge
+import opforge_ops.torch
 
 _LIBRARIES: dict[str, tuple[ModuleType, Callable[[Any], Any]]] = {
     "opforge": (opforge, opforge.asarray),
@@ -70,6 +71,27 @@ def calls() -> None:
     cases += [Case("`multiply` by a scalar", scaling), Case("`add` with `out=`", writing)]
     cases += [_call_case("`zeros_like`", "zeros_like", x), *_cases_with_optional_or_list(x)]
     report("One call on 8 float64 elements, ns", cases)
+    _calls_through_torch(torch.from_numpy(x))
+
+
+def _small_calls(module: Any, x: torch.Tensor) -> dict[str, Callable[[], Any]]:
+    return {
+        "`add`": partial(module.add, x, x.flip(0)),
+        "`log`": partial(module.log, x),
+        "`sum`": partial(module.sum, x),
+        "`multiply` by a scalar": partial(module.multiply, x, 2.0),
+        "`add` with `out=`": _adding_into(module.add, x, x.clone()),
+        "`softmax`": partial(module.softmax, x, -1),
+    }
+
+
+def _calls_through_torch(x: torch.Tensor) -> None:
+    print("\n### The same on PyTorch's tensors, without grad, ns. The target is 2x.\n")
+    print("| | opforge_ops.torch | PyTorch's own op | Ratio |\n|---|---:|---:|---:|")
+    natives = _small_calls(torch, x)
+    for label, face in _small_calls(opforge_ops.torch, x).items():
+        ours, own = measure(Case(label, {"opforge": face, "PyTorch": natives[label]})).values()
+        print(f"| {label} | {ours:,.0f} | {own:,.0f} | {ours / own:.2f} |", flush=True)
 
 
 def _chain(module: ModuleType, wrap: Callable[[Any], Any]) -> Callable[[], Any]:

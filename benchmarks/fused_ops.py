@@ -1,12 +1,9 @@
 """The ops of examples/example-fused.yaml, beside PyTorch and JAX."""
 
-import importlib
-import sys
-import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from statistics import geometric_mean
 from typing import Any
 
@@ -15,15 +12,17 @@ import ml_dtypes
 import numpy as np
 import torch
 import torch.nn.functional as F
+from packs import example_pack
 from timing import Case, measure, report
 
 import opforge
-from opforge_codegen.build.compiler import build
+from opforge_testing.frameworks import load
 
-_SPEC = Path(__file__).resolve().parents[1] / "examples" / "example-fused.yaml"
 _ROWS, _LOGITS, _MANY = (4096, 1024), (512, 32000), 1_000_000
 _PEERS = ("native", "eager PyTorch", "torch.compile", "jax.jit")
+_FACES = ("fused.torch", "fused.jax")
 Function = Callable[..., Any]
+Times = dict[str, dict[str, float]]  # by workload, then by contender
 
 
 def _swiglu(xp: Any, gate: Any, x: Any) -> Any:
@@ -121,38 +120,20 @@ def _workloads() -> Iterator[_Workload]:
     yield _Workload(_fake_quantize, [normal(_ROWS), np.full(_ROWS, 2.0**-4)], has_halves=False)
 
 
-def _both_ways(library: Any, op: Function, arrays: Sequence[Any], upstream: Any) -> Function:
-    def convert(array: Any) -> Any:
-        return (
-            opforge.asarray(array)
-            if library is opforge
-            else torch.utils.dlpack.from_dlpack(opforge.asarray(array))
-        )
-
-    inputs = [convert(x).requires_grad_(x.dtype == upstream.dtype) for x in arrays]
-    wanted, seed = [x for x in inputs if x.requires_grad], convert(upstream)
-
-    def run() -> Any:
-        result = op(*inputs)
-        return result, *library.autograd.grad(result, wanted, seed)
-
-    return run
-
-
-def _in_jax(formula: Function, arrays: Sequence[Any], upstream: Any) -> Function:
+def _both_ways(framework: str, op: Function, arrays: Sequence[Any], upstream: Any) -> Function:
     floating = [number for number, x in enumerate(arrays) if x.dtype == upstream.dtype]
+    return load(framework).both_ways(lambda *x: [op(*x)], arrays, floating, [upstream]).run
 
-    def both_ways(seed: Any, *inputs: Any) -> Any:
-        def of_floats(*floats: Any) -> Any:
-            chosen = dict(enumerate(inputs)) | dict(zip(floating, floats, strict=True))
-            return formula(jax.numpy, *chosen.values())
 
-        result, pull_back = jax.vjp(of_floats, *(inputs[number] for number in floating))
-        return result, *pull_back(seed)
-
-    given = list(map(jax.numpy.asarray, (upstream, *arrays)))
-    jitted = jax.jit(both_ways)
-    return lambda: jax.block_until_ready(jitted(*given))
+def _through_faces(
+    pack: Any, name: str, arrays: Sequence[Any], upstream: Any, **settings: Any
+) -> dict[str, Function]:
+    """On opforge's own runtime, then through each face."""
+    modules = {"opforge": pack, "torch": pack.torch, "jax": pack.jax}
+    return {
+        title: _both_ways(key, partial(getattr(module, name), **settings), arrays, upstream)
+        for title, (key, module) in zip(("opforge", *_FACES), modules.items(), strict=True)
+    }
 
 
 def _case(pack: Any, work: _Workload, dtype: Any) -> Case:
@@ -165,22 +146,22 @@ def _case(pack: Any, work: _Workload, dtype: Any) -> Case:
 
     torch.compiler.reset()
     in_torch = zip(_PEERS, (work.native, eager, torch.compile(eager)), strict=False)
-    contenders = {"opforge": _both_ways(opforge, op, arrays, upstream)}
+    contenders = _through_faces(pack, work.name, arrays, upstream)
     contenders |= {
-        name: _both_ways(torch, each, arrays, upstream) for name, each in in_torch if each
+        name: _both_ways("torch", each, arrays, upstream) for name, each in in_torch if each
     }
-    contenders["jax.jit"] = _in_jax(work.formula, arrays, upstream)
+    contenders["jax.jit"] = _both_ways("jax", partial(work.formula, jax.numpy), arrays, upstream)
     # In bfloat16 the peers round after every op.
     return Case(work.name, contenders, tolerance=1e-3 if dtype is np.float32 else 0.1)
 
 
-def _differentiable(pack: Any) -> None:
+def _differentiable(pack: Any) -> Times:
     print("\n### The fused example's ops, forward plus backward, ms\n")
     print(f"| | | opforge | {' | '.join(_PEERS)} | Best peer / opforge |\n|---|---|{'---:|' * 6}")
-    ratios = []
+    ratios, found = [], {}
     for work in _workloads():
         for dtype in (np.float32, ml_dtypes.bfloat16) if work.has_halves else (np.float32,):
-            times = measure(_case(pack, work, dtype))
+            times = found[f"`{work.name}` {dtype.__name__}"] = measure(_case(pack, work, dtype))
             ratios.append(min(times[name] for name in _PEERS if name in times) / times["opforge"])
             cells = (f"{times[n] / 1e6:.1f}" if n in times else "" for n in ("opforge", *_PEERS))
             print(
@@ -188,6 +169,7 @@ def _differentiable(pack: Any) -> None:
                 flush=True,
             )
     print(f"\nGeometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
+    return found
 
 
 def _adamw(pack: Any) -> Case:
@@ -208,19 +190,57 @@ def _adamw(pack: Any) -> Case:
     return Case("4096 x 1024", {"opforge": ours, "PyTorch's fused AdamW": theirs}, start.size, 1e-3)
 
 
-def _recurrence(pack: Any) -> Case:
+def _adamw_through_faces(pack: Any) -> Case:
+    """JAX writes in place by giving up the old arrays."""
+    start, slope = np.random.default_rng(0).standard_normal((2, *_ROWS), np.float32)
+
+    def inputs(framework: str) -> list[Any]:
+        return [load(framework).from_numpy(x.copy()) for x in (start, slope, 0 * start, 0 * start)]
+
+    def in_place(op: Function, p: Any, g: Any, m: Any, v: Any) -> Function:
+        return lambda: op(p, g, m, v, 1, out=(p, m, v))[0]
+
+    jitted = jax.jit(partial(pack.jax.adamw_step, step=1), donate_argnums=(0, 2, 3))
+    state = inputs("jax")
+
+    def in_jax() -> Any:
+        state[0], state[2], state[3] = jax.block_until_ready(jitted(*state))
+        return state[0]
+
+    contenders = {
+        "opforge": in_place(pack.adamw_step, *inputs("opforge")),
+        "fused.torch": in_place(pack.torch.adamw_step, *inputs("torch")),
+        "fused.jax": in_jax,
+    }
+    return Case("adamw_step", contenders, tolerance=1e-3)
+
+
+def _recurrence(pack: Any) -> tuple[Case, Case]:
+    """Beside a peer, and through the faces."""
     a, b, upstream = np.random.default_rng(0).uniform(-0.7, 0.7, (3, 64, 4096)).astype(np.float32)
 
-    def scanned(xp: Any, a: Any, b: Any) -> Any:
+    def scanned(a: Any, b: Any) -> Any:
         def step(h: Any, pair: Any) -> Any:
             return (pair[0] * h + pair[1],) * 2
 
-        return jax.lax.scan(step, xp.zeros(len(a), a.dtype), (a.T, b.T))[1].T
+        return jax.lax.scan(step, jax.numpy.zeros(len(a), a.dtype), (a.T, b.T))[1].T
 
-    ours = _both_ways(opforge, lambda a, b: pack.recurrence(a, b, axis=1), [a, b], upstream)
-    return Case(
-        "64 x 4096", {"opforge": ours, "jax.lax.scan": _in_jax(scanned, [a, b], upstream)}, a.size
-    )
+    ours = _through_faces(pack, "recurrence", [a, b], upstream, axis=1)
+    peer = {
+        "opforge": ours["opforge"],
+        "jax.lax.scan": _both_ways("jax", scanned, [a, b], upstream),
+    }
+    return Case("64 x 4096", peer, a.size), Case("recurrence", ours)
+
+
+def _faces(found: Times) -> None:
+    print("\n### The same work through the faces, as a multiple of opforge's own time\n")
+    print(f"| | opforge, ms | {' | '.join(_FACES)} |\n|---|{'---:|' * 3}")
+    for name, times in found.items():
+        ratios = (f"{times[face] / times['opforge']:.2f}" for face in _FACES)
+        print(f"| {name} | {times['opforge'] / 1e6:.1f} | {' | '.join(ratios)} |")
+    highest = (f"{f} {max(t[f] / t['opforge'] for t in found.values()):.2f}" for f in _FACES)
+    print(f"\nHighest: {', '.join(highest)}. The target is 1.15.")
 
 
 def _peak_memory(pack: Any) -> None:
@@ -234,11 +254,12 @@ def _peak_memory(pack: Any) -> None:
 
 
 def fused() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        build(_SPEC, Path(folder), native=True)
-        sys.path.insert(0, folder)
-        pack = importlib.import_module("fused")
-        _differentiable(pack)
-        _peak_memory(pack)
-        report("`adamw_step` in place, ns per element", [_adamw(pack)])
-        report("`recurrence` forward plus backward, ns per element", [_recurrence(pack)])
+    pack = example_pack("example-fused.yaml")
+    found = _differentiable(pack)
+    _peak_memory(pack)
+    report("`adamw_step` in place, ns per element", [_adamw(pack)])
+    beside_peer, through_faces = _recurrence(pack)
+    report("`recurrence` forward plus backward, ns per element", [beside_peer])
+    for case in (through_faces, _adamw_through_faces(pack)):
+        found[f"`{case.name}` float32"] = measure(case)
+    _faces(found)

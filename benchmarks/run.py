@@ -16,6 +16,7 @@ GROUPS = {
     "training": "training",
     "soft_threshold": "pack_op",
     "fused": "fused_ops",
+    "llama": "llama_step",
     "generation": "generation",
 }
 

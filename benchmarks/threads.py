@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from timing import Case, fastest, report
+from timing import Case, report
 
 import opforge
+from opforge_testing.bench.timing import fastest
 
 _ELEMENTS = 2**24
 

@@ -1,16 +1,12 @@
 """Timing contenders against each other, and showing the result."""
 
-import gc
-import math
-import timeit
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-_ROUNDS = 15
-_SECONDS_PER_SAMPLE = 0.01
+from opforge_testing.bench.timing import SECONDS_PER_SAMPLE, fastest
 
 
 @dataclass(frozen=True)
@@ -24,31 +20,15 @@ class Case:
 
 
 def _as_arrays(result: Any) -> list[Any]:
-    parts = result if isinstance(result, tuple) else (result,)
-    arrays = []
-    for part in (part.detach() if hasattr(part, "detach") else part for part in parts):
-        if str(getattr(part, "dtype", "")).endswith("bfloat16"):  # NumPy can't take PyTorch's
-            part = part.float() if hasattr(part, "float") else part.astype("float32")
-        arrays.append(np.asarray(part))
-    return arrays
+    if isinstance(result, tuple | list):
+        return [array for part in result for array in _as_arrays(part)]
+    result = result.detach() if hasattr(result, "detach") else result
+    if str(getattr(result, "dtype", "")).endswith("bfloat16"):  # NumPy can't take PyTorch's
+        result = result.float() if hasattr(result, "float") else result.astype("float32")
+    return [np.asarray(result)]
 
 
-def fastest(
-    contenders: Mapping[str, Callable[[], Any]], seconds_per_sample: float = _SECONDS_PER_SAMPLE
-) -> dict[str, float]:
-    """Seconds per call: the best of interleaved rounds, so that noise hits all alike."""
-    timers = {name: timeit.Timer(run, setup=gc.enable) for name, run in contenders.items()}
-    repeats = {name: math.ceil(3 * seconds_per_sample / t.timeit(3)) for name, t in timers.items()}
-    best = dict.fromkeys(timers, math.inf)
-    for _ in range(_ROUNDS):
-        for name, timer in timers.items():
-            # Untimed, since the last contender may still be freeing memory in another thread.
-            timer.timeit(1)
-            best[name] = min(best[name], timer.timeit(repeats[name]) / repeats[name])
-    return best
-
-
-def measure(case: Case, seconds_per_sample: float = _SECONDS_PER_SAMPLE) -> dict[str, float]:
+def measure(case: Case, seconds_per_sample: float = SECONDS_PER_SAMPLE) -> dict[str, float]:
     """Nanoseconds per unit, once the results are seen to agree."""
     expected = _as_arrays(case.contenders["opforge"]())
     for name, run in case.contenders.items():
