@@ -48,17 +48,21 @@ def test_a_weak_type_counts_as_a_python_number(jax, jnp, ops, has_x64):
         ):
             assert_array_equal(found, expected, strict=True)
         assert jax.jit(ops.clip)(half, 0, 0.5).dtype == jnp.bfloat16
+        assert jax.jit(ops.clip)(np.array(True), 2, 3) == 2
         assert ops.multiply(half, np.float32(0.1)).dtype == np.float32
         assert jax.jit(ops.add)(X, 1j).dtype == np.complex64
         assert_array_equal(jax.jit(ops.maximum)(small, 7), np.int8([7, 100]), strict=True)
         assert_array_equal(jax.jit(ops.less)(small, 300), [True, True])
-        with pytest.raises(OverflowError, match="300"):
-            ops.maximum(small, 300)
+        assert_array_equal(ops.maximum(small, jnp.full(2, 7)), np.int8([7, 100]), strict=True)
+        for large in (300, jnp.full(2, 300)):
+            assert_array_equal(ops.less(small, large), [True, True])
+            with pytest.raises(OverflowError, match="300"):
+                ops.maximum(small, large)
         with pytest.raises(IN_A_PROGRAM, match="maximum: the integer 300"):
             jax.jit(ops.maximum)(small, 300).block_until_ready()
         default = np.dtype(float if has_x64 else np.float32).type
         for function in (ops.nextafter, jax.jit(ops.nextafter)):
-            assert_array_equal(function(1.0, 2.0), np.nextafter(default(1), 2), strict=True)
+            assert_array_equal(function(1, 2.0), np.nextafter(default(1), 2), strict=True)
         assert_allclose(jax.grad(lambda s: ops.multiply(X, s).sum())(2.0), X.sum(), rtol=1e-6)
 
 

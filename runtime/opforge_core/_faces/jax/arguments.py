@@ -1,6 +1,6 @@
 """JAX's own kinds of argument: weak types, traced numbers, and 32 bits in place of 64."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,8 @@ from jax import lax
 from opforge_core import _C
 from opforge_core._constants import ROLES
 from opforge_core._dtypes import DType, is_held, kind_of, result_type
+from opforge_core._faces.jax import primitive
+from opforge_core._faces.jax.calls import Call, Narrowing, Output
 from opforge_core._faces.jax.routines import check_fit
 from opforge_core._faces.steps.forms import leaves, mapped
 from opforge_core._tables import Parameter
@@ -47,20 +49,31 @@ def is_array(value: object) -> bool:
 
 def read_arguments(op: _C.Op, values: Sequence[Any]) -> list[Any]:
     """`values` has one for each parameter."""
-    pairs = [
-        (p, _each(partial(_parameter if p.convert else _argument, op.__name__, p), p, value))
-        for p, value in zip(op._definition.parameters, values, strict=True)
+    parameters = op._definition.parameters
+    read = [
+        _each(partial(_parameter if p.convert else _argument, op.__name__, p), p, value)
+        for p, value in zip(parameters, values, strict=True)
     ]
-    promoted = [item for p, value in pairs if _is_promoted(p) for item in leaves(value)]
-    if not any(map(_weak_type, promoted)):
-        return [value for _, value in pairs]
-    strong = [item.dtype for item in promoted if is_array(item) and not _weak_type(item)]
-    return [
-        _each(partial(_weak, strong), p, value) if _is_promoted(p) else value for p, value in pairs
-    ]
+    promoted = [index for index, parameter in enumerate(parameters) if _is_promoted(parameter)]
+
+    def items() -> list[Any]:
+        return [item for index in promoted for item in leaves(read[index])]
+
+    def strong() -> list[DType]:
+        return [item.dtype for item in items() if is_array(item) and not _weak_type(item)]
+
+    def change(function: Callable[[Any], Any]) -> None:
+        for index in promoted:
+            read[index] = _each(function, parameters[index], read[index])
+
+    if any(map(_weak_type, items())):
+        if not jax.config.jax_enable_x64 and all(kind_of(each) not in "fc" for each in strong()):
+            change(_in_32_bits)
+        change(partial(_beside, op, strong()))
+    return read
 
 
-def _each(function: Any, parameter: Parameter, value: Any) -> Any:
+def _each(function: Callable[[Any], Any], parameter: Parameter, value: Any) -> Any:
     return mapped(function, value) if parameter.convert or parameter.is_list else function(value)
 
 
@@ -113,25 +126,36 @@ def number_type(value: object) -> type | None:
     return next((kind for kind in (bool, int, float, complex) if isinstance(value, kind)), None)
 
 
-def _weak(strong: Sequence[DType], item: Any) -> Any:
-    """A weak operand takes the precision of the others, as far as they are of its kind."""
-    if not (kind := _weak_type(item)):
+def _in_32_bits(item: Any) -> Any:
+    """A weak float as JAX has it, so that `nextafter` takes a step of that size."""
+    if (kind := _weak_type(item)) not in (float, complex):
         return item
-    is_traced = isinstance(item, jax.Array)
-    has_model = any(kind is int or kind_of(dtype) in "fc" for dtype in strong)
-    if not has_model and not jax.config.jax_enable_x64:
-        # It is a 32-bit number, as JAX has it, and so `nextafter` takes a step of that size.
-        if is_traced or kind in (bool, int):
-            return item
-        with np.errstate(over="ignore"):
-            return np.asarray(item, stored(np.dtype(kind)))
-    if not is_traced:
+    if isinstance(item, jax.Array):
+        return lax.convert_element_type(item, item.dtype)
+    with np.errstate(over="ignore"):
+        return np.asarray(item, stored(np.dtype(kind)))
+
+
+def _beside(op: _C.Op, strong: Sequence[DType], item: Any) -> Any:
+    """A weak array takes the precision of the strong ones, as a Python number does."""
+    has_model = any(dtype.kind != "b" for dtype in strong)
+    if not has_model or not isinstance(item, jax.Array) or not (kind := _weak_type(item)):
         return item
     if not item.ndim:
         return Number(item)
-    common = stored(result_type(*strong, kind()))
-    if kind_of(common) not in "fc":
-        return item
-    return lax.convert_element_type(
-        item, common if kind is complex else jax.numpy.finfo(common).dtype
-    )
+    dtype = stored(result_type(*strong, kind()))
+    if kind_of(dtype) == "c" and kind is not complex:
+        dtype = np.finfo(dtype).dtype
+    return cast_number(op, item, dtype, op._definition.compares_order)
+
+
+def cast_number(op: _C.Op, array: Any, dtype: DType, compares: bool) -> Any:
+    """No integer wraps. The step itself widens an array to a dtype that JAX lacks."""
+    is_integer = array.dtype.kind in "iu" and dtype.kind in "iu"
+    if array.dtype == dtype or stored(dtype) != dtype or (compares and is_integer):
+        return array
+    if is_integer and not np.can_cast(array.dtype, dtype):
+        step = Narrowing.of(op.__name__, array.dtype.name)
+        call = Call(step, array.ndim, (None,), (Output((), dtype.name),))
+        return primitive.bind(call, [array])[0]
+    return lax.convert_element_type(array, dtype)

@@ -6,14 +6,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 
 from opforge_core import _C
 from opforge_core._dtypes import DType, converted, kind_of, read_dtype
 from opforge_core._faces.framework import Framework
 from opforge_core._faces.jax import arguments, operands, primitive, traits
 from opforge_core._faces.jax.arguments import Number, stored
-from opforge_core._faces.jax.calls import Call, Narrowing, Output
+from opforge_core._faces.jax.calls import Call, Output
 from opforge_core._faces.jax.operands import Operand
 from opforge_core._faces.steps.blocks import FusedForward
 from opforge_core._faces.steps.step import BlockStep, Dims, Step
@@ -62,7 +61,7 @@ class Jax(Framework):
 
     def number(self, value: Any, dtype: DType, compares: bool = False) -> Any:
         if isinstance(value, Number):
-            return self._traced_number(value.array, dtype, compares)
+            return arguments.cast_number(self._op, value.array, dtype, compares)
         value = self.number_type(value)(value)  # type: ignore[misc]
         if kind_of(dtype) in "fc":
             is_wide = type(value) is int and value.bit_length() > 63
@@ -72,16 +71,6 @@ class Jax(Framework):
                 raise OverflowError(f"Python integer {value} is out of bounds for {dtype}")
             dtype = np.dtype(np.int64 if value < 2**63 else np.uint64)
         return operands.boxed(np.array(value, dtype))
-
-    def _traced_number(self, array: Any, dtype: DType, compares: bool) -> Any:
-        """The step itself widens it to a dtype that JAX lacks."""
-        is_integer = array.dtype.kind in "iu" and dtype.kind in "iu"
-        if array.dtype == dtype or stored(dtype) != dtype or (compares and is_integer):
-            return array
-        if is_integer and not np.can_cast(array.dtype, dtype):
-            step = Narrowing.of(self._op.__name__, array.dtype.name)
-            return primitive.bind(Call(step, 0, (None,), (Output((), dtype.name),)), [array])[0]
-        return lax.convert_element_type(array, dtype)
 
     def expanded(self, tensor: Any, shape: Dims) -> Any:
         """The common layer expands only zeros."""

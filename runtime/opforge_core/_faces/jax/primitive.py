@@ -16,6 +16,8 @@ from opforge_core._faces.jax import avals, lowering, routines, traits
 from opforge_core._faces.jax.avals import Array
 from opforge_core._faces.jax.calls import Call
 
+_QUOTED_ERROR = re.compile(r"[A-Z_]+: (?:.*?: )??(\w+Error|KeyboardInterrupt): (.*)", re.DOTALL)
+
 step_p = Primitive("opforge")
 step_p.multiple_results = True
 
@@ -50,11 +52,7 @@ def _run_now(*operands: Array, call: Call) -> list[Array]:
 
 def _as_first_raised(error: Exception) -> Exception:
     """XLA hands on only the text of an exception, after the name of its status."""
-    if not (
-        found := re.match(
-            r"[A-Z_]+: (?:.*?: )??(\w+Error|KeyboardInterrupt): (.*)", str(error), re.DOTALL
-        )
-    ):
+    if not (found := _QUOTED_ERROR.match(str(error))):
         return error
     kind = getattr(builtins, found[1], None) or getattr(np.linalg, found[1], None)
     return kind(found[2]) if kind else error
