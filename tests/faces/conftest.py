@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 # The shapes of op that the example pack lacks.
@@ -58,3 +60,9 @@ ops:
 @pytest.fixture(scope="session")
 def assorted(build_pack):
     return build_pack(ASSORTED)
+
+
+@pytest.fixture(scope="session")
+def fused_face(build_pack):
+    spec = Path(__file__).parents[2] / "examples" / "example-fused.yaml"
+    return build_pack(spec.read_text(encoding="utf-8")).torch

@@ -296,7 +296,7 @@ def test_lengths_as_settings_stay_symbolic(torch):
     builtins = opforge_ops.torch
 
     def function(f, x):
-        rows = f.reshape(x, (x.shape[1], -1))
+        rows = f.tril(f.reshape(x, (x.shape[1], -1)))
         return f.matmul(f.tile(rows, (2, 1)), f.broadcast_to(x[:, :1], (x.shape[0], 2)))
 
     compiled, counter = counting(torch, function, dynamic=True)
@@ -304,6 +304,16 @@ def test_lengths_as_settings_stay_symbolic(torch):
         x = torch.rand(shape)
         torch.testing.assert_close(compiled(builtins, x), function(torch, x))
     assert counter.frame_count == 1
+
+
+def test_traced_integers_in_an_index(torch, kinds):
+    def function(x, i, j):
+        return kinds.picked(x, [i, j]), kinds.picked(x, (i, j)), kinds.picked(x, (..., [j, i]))
+
+    compiled, _ = counting(torch, function)
+    x = torch.rand(5, 5)
+    for i, j in (2, 3), (3, 4), (4, 2):
+        torch.testing.assert_close(compiled(x, i, j), (x[[i, j]], x[i, j], x[:, [j, i]]))
 
 
 def test_a_shape_that_depends_on_values(torch):

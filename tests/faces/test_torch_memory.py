@@ -1,11 +1,11 @@
 """Writing into PyTorch's tensors, where results live, and what a plain call may skip."""
 
+import gc
 import io
 import os
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,11 +31,6 @@ def builtins(torch):
     return opforge_ops.torch
 
 
-@pytest.fixture(scope="module")
-def fused(build_pack):
-    return build_pack((Path(__file__).parents[2] / "examples/example-fused.yaml").read_text()).torch
-
-
 def allocated(torch, function):
     """The bytes that PyTorch hands out meanwhile. The profiler makes a call take the dispatcher."""
     with torch.profiler.profile(profile_memory=True) as profile:
@@ -44,14 +39,14 @@ def allocated(torch, function):
 
 
 @pytest.mark.parametrize("backend", [None, "inductor"])
-def test_adamw_step_updates_in_place(torch, fused, backend):
+def test_adamw_step_updates_in_place(torch, fused_face, backend):
     p = torch.nn.Parameter(torch.randn(10_000))
     g, m, v = torch.randn_like(p), torch.zeros_like(p), torch.zeros_like(p)
     reference = torch.nn.Parameter(p.detach().clone())
     reference.grad, optimizer = g, torch.optim.AdamW([reference])
 
     def update(step):
-        return fused.adamw_step(p, g, m, v, step, out=(p, m, v))
+        return fused_face.adamw_step(p, g, m, v, step, out=(p, m, v))
 
     update = torch.compile(update, fullgraph=True) if backend else update
     with torch.no_grad():
@@ -62,20 +57,20 @@ def test_adamw_step_updates_in_place(torch, fused, backend):
             optimizer.step()
         torch.testing.assert_close(p, reference)
         assert allocated(torch, lambda: update(12)) < 1000
-        assert allocated(torch, lambda: fused.adamw_step(p, g, m, v, 12)) >= 3 * p.nbytes
+        assert allocated(torch, lambda: fused_face.adamw_step(p, g, m, v, 12)) >= 3 * p.nbytes
     with pytest.raises(RuntimeError, match="a leaf that requires grad"):
-        fused.adamw_step(m, g, v, p, 1, out=(m, v, p))
+        fused_face.adamw_step(m, g, v, p, 1, out=(m, v, p))
 
 
 @pytest.mark.parametrize("backend", [None, "aot_eager"])
-def test_in_place_forms_differentiate(torch, fused, backend):
+def test_in_place_forms_differentiate(torch, fused_face, backend):
     def in_place(x, scale):
         y = x * 1
-        fused.fake_quantize_(y[1:], scale)
+        fused_face.fake_quantize_(y[1:], scale)
         return y
 
     def apart(x, scale):
-        return torch.cat([x[:1], fused.fake_quantize(x[1:], scale)])
+        return torch.cat([x[:1], fused_face.fake_quantize(x[1:], scale)])
 
     args = torch.randn(5, requires_grad=True), torch.tensor(0.01, requires_grad=True)
     function = torch.compile(in_place, fullgraph=True, backend=backend) if backend else in_place
@@ -92,7 +87,7 @@ def test_in_place_forms_differentiate(torch, fused, backend):
 
 
 @pytest.mark.parametrize("mode", ["plain", "dispatched", "compiled"])
-def test_out_of_every_kind(torch, builtins, fused, mode):
+def test_out_of_every_kind(torch, builtins, fused_face, mode):
     x = torch.rand(3, 3) + torch.eye(3)
     for function in [
         builtins.exp,
@@ -100,7 +95,7 @@ def test_out_of_every_kind(torch, builtins, fused, mode):
         builtins.softmax,
         builtins.linalg.inv,
         lambda x, **out: builtins.cumulative_sum(x, axis=0, **out),
-        lambda x, **out: fused.rms_norm(x, x[0], **out),
+        lambda x, **out: fused_face.rms_norm(x, x[0], **out),
     ]:
         expected = function(x)
         torch.compiler.reset()
@@ -219,6 +214,16 @@ def test_a_plain_call_gives_way(torch, builtins):
     for freed in x, view:
         with pytest.raises(RuntimeError, match=r"freed|not allocated"):
             builtins.exp(freed)
+
+
+def test_a_plain_call_keeps_no_reference(torch, builtins):
+    x, z = torch.rand(3), torch.rand(3, dtype=torch.complex64).conj()
+    before = sys.getrefcount(x), sys.getrefcount(z)
+    builtins.add(x, x, out=x), builtins.add(x, z), builtins.concat([x, x]), builtins.modf(x)
+    with pytest.raises(ValueError, match="axis"):
+        builtins.sum(x, axis=1)
+    gc.collect()
+    assert (sys.getrefcount(x), sys.getrefcount(z)) == before
 
 
 def test_a_plain_call_runs_no_python(torch, builtins, monkeypatch):

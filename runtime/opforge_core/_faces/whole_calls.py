@@ -74,7 +74,7 @@ class WholeCall:
             # What is hidden can't tell a shape, and only a float is unlikely to decide one.
             kinds = (float,) if framework.is_hidden(item) else (int, float)
             stays = takes_symbols(parameter) and framework.number_type(item) in kinds
-            if stays or is_scalar(parameter):
+            if is_scalar(parameter) or (stays and not self._definition.facts.shape_needs_values):
                 return item
             return framework.known(item, self._op.__name__, parameter.name)
 
@@ -116,7 +116,7 @@ class WholeCall:
         rank = _count_from_the_end(definition.facts.kind, settings, ndim)
         if definition.facts.kind == "elementwise":
             rank = None if any(ROLES[p.role] == "shape" for p in definition.parameters) else 0
-        has_models = not definition.facts.shape_needs_values and any(
+        has_models = any(
             is_setting(p) and any(map(self._is_traced, leaves(value))) for p, value in self._given
         )
         outputs, models = self.signature.results, []

@@ -57,8 +57,10 @@ def _encoded(value: Any) -> Any:
     match value:
         case Hole():
             return {"input": value.dtype}
-        case tuple() | list():
+        case tuple():
             return [_encoded(item) for item in value]
+        case list():  # as an index, it means something else
+            return {"list": _encoded(tuple(value))}
         case slice():
             return {"slice": _encoded((value.start, value.stop, value.step))}
         case complex():
@@ -76,6 +78,8 @@ def _decoded(value: Any) -> Any:
             return tuple(map(_decoded, value))
         case {"input": dtype}:
             return Hole(dtype)
+        case {"list": items}:
+            return list(_decoded(items))
         case {"slice": ends}:
             return slice(*_decoded(ends))
         case {"complex": parts}:

@@ -91,11 +91,14 @@ def resolved(op: _C.Op, values: Values, lengths: Lengths) -> tuple[Signature, li
 
 
 def _like(converted: Any, value: Any) -> Any:
+    """`value` in the form that its example was given. Of an array, only the shape matters."""
+    if isinstance(converted, np.ndarray):
+        return converted
     if not isinstance(converted, tuple):
         return value * 1.0 if isinstance(converted, float) else value
-    items = value if isinstance(value, tuple | list) else (value,)
-    pairs = zip(converted, items, strict=True)
-    return tuple(one if isinstance(one, np.ndarray) else _like(one, item) for one, item in pairs)
+    is_array = any(isinstance(item, np.ndarray) for item in converted)
+    is_sequence = isinstance(value, tuple) or (isinstance(value, list) and not is_array)
+    return tuple(map(_like, converted, value if is_sequence else (value,)))
 
 
 def is_setting(parameter: Parameter) -> bool:

@@ -4,7 +4,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import zip_longest
 from types import SimpleNamespace
 from typing import Any
@@ -62,7 +62,9 @@ def _real_empty(
 
 
 def _lent(nbytes: int) -> torch.UntypedStorage:
-    """By way of the runtime, which asks for huge pages."""
+    """A new one comes by way of the runtime, which asks for huge pages."""
+    if (found := storages.reused(nbytes)) is not None:
+        return found
     storage: torch.UntypedStorage = HOST.run(_C.empty, (nbytes,), bool, "cpu")._storage.owner
     return storage
 
@@ -132,10 +134,19 @@ def compute(
         if isinstance(step, WholeForward):
             return _exported(results, [_row_major(result.shape) for result in results])
         return _exported(results, [each.stride() for each in allocate(step, inputs)])
-    outputs = allocate(step, inputs, _real_empty)
+    if any_layout and all(each._contiguous for each in shared):
+        forms = _plain_forms(step, *[each.shape for each in shared])
+        outputs = [_real_empty(inputs[0], shape, dtype, None) for shape, dtype in forms]
+    else:
+        outputs = allocate(step, inputs, _real_empty)
     if outputs[0].numel() or isinstance(step, BlockStep):
         HOST.run(step.run, shared, [share(tensor) for tensor in outputs])
     return outputs
+
+
+@lru_cache(maxsize=256)
+def _plain_forms(step: Step, *shapes: Dims) -> list[tuple[Dims, torch.dtype]]:
+    return list(zip(step.shapes(shapes), map(to_torch, step.outputs), strict=True))
 
 
 def _exported(

@@ -9,6 +9,9 @@ size. Any other request lets all the unused ones go, so that they add next to no
 
 import sys
 import threading
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
 
 from torch import UntypedStorage
 
@@ -17,46 +20,62 @@ from opforge_core._faces.torch import internals
 _MOST_BYTES = 128 << 20
 _MOST_BLOCKS = 16
 
-_recent: list[tuple[UntypedStorage, int]] = []  # with its size; the oldest first
+
+@dataclass(eq=False)
+class _Block:
+    storage: UntypedStorage
+    nbytes: int
+
+
+_recent: list[_Block] = []  # the oldest first
 _lock = threading.Lock()
 
 
-def lend(nbytes: int) -> tuple[UntypedStorage, int]:
-    """A storage and its address."""
-    if nbytes > _MOST_BYTES or not _lock.acquire(blocking=False):
-        storage = UntypedStorage(nbytes, device="cpu")
-    else:
-        try:
-            storage = _reused_or_new(nbytes)
-        finally:
-            _lock.release()
-    return storage, storage.data_ptr()
+def lend(nbytes: int) -> tuple[UntypedStorage, int, bool]:
+    """A storage, its address, and whether it is new."""
+    if (storage := reused(nbytes)) is not None:
+        return storage, storage.data_ptr(), False
+    return (storage := _new(nbytes)), storage.data_ptr(), True
 
 
-def _reused_or_new(nbytes: int) -> UntypedStorage:
-    for place in reversed(range(len(_recent))):
-        if _recent[place][1] == nbytes and _is_unused(_recent[place]):
-            _recent.append(_recent.pop(place))
-            # Its last user may have resized it, shared it with a process, or frozen its size.
-            storage = _recent[-1][0]
-            if storage.nbytes() == nbytes and storage.resizable() and not storage.is_shared():
+def reused(nbytes: int) -> UntypedStorage | None:
+    if not _lock.acquire(blocking=False):
+        return None
+    try:
+        for entry in reversed(_recent):
+            if entry.nbytes == nbytes and _is_unused(entry):
+                _recent.remove(entry)
+                # Its last user may have resized it, frozen its size, or shared it with a process.
+                storage = entry.storage
+                if storage.nbytes() != nbytes or not storage.resizable() or storage.is_shared():
+                    return None
+                _recent.append(entry)
                 return storage
-            del storage, _recent[-1]
-            break
-    _recent[:] = [entry for entry in _recent if not _is_unused(entry)][1 - _MOST_BLOCKS :]
-    while sum(size for _, size in _recent) + nbytes > _MOST_BYTES:
-        del _recent[0]
-    _recent.append((UntypedStorage(nbytes, device="cpu"), nbytes))
-    return _recent[-1][0]
+        return None
+    finally:
+        _lock.release()
 
 
-def _references(entry: tuple[object, int]) -> int:
-    return sys.getrefcount(entry[0])
+def _new(nbytes: int) -> UntypedStorage:
+    if not _lock.acquire(blocking=False):
+        return UntypedStorage(nbytes, device="cpu")
+    try:
+        _recent[:] = [entry for entry in _recent if not _is_unused(entry)]
+        _recent.append(_Block(storage := UntypedStorage(nbytes, device="cpu"), nbytes))
+        while len(_recent) > _MOST_BLOCKS or sum(each.nbytes for each in _recent) > _MOST_BYTES:
+            del _recent[0]
+        return storage
+    finally:
+        _lock.release()
 
 
-_ONLY_OURS = _references((object(), 0))
+def _references(entry: Any) -> int:
+    return sys.getrefcount(entry.storage)
 
 
-def _is_unused(entry: tuple[UntypedStorage, int]) -> bool:
+_ONLY_OURS = _references(SimpleNamespace(storage=object()))
+
+
+def _is_unused(entry: _Block) -> bool:
     """By any tensor, and by Python."""
-    return internals.has_no_tensors(entry[0]) and _references(entry) == _ONLY_OURS
+    return internals.has_no_tensors(entry.storage) and _references(entry) == _ONLY_OURS

@@ -84,9 +84,10 @@ static Storage *borrow_from_lender(Py_ssize_t nbytes)
 {
     PyObject *loan = PyObject_CallFunction(current_lender, "n", nbytes), *owner;
     unsigned long long address;
+    int is_new;
     Storage *storage = NULL;
-    if (loan && PyArg_ParseTuple(loan, "OK", &owner, &address) &&
-        (storage = storage_borrow((char *)(uintptr_t)address, nbytes, DEVICE_CPU, owner)))
+    if (loan && PyArg_ParseTuple(loan, "OKp", &owner, &address, &is_new) &&
+        (storage = storage_borrow((char *)(uintptr_t)address, nbytes, DEVICE_CPU, owner)) && is_new)
         ask_for_huge_pages(storage->data, nbytes);
     Py_XDECREF(loan);
     return storage;

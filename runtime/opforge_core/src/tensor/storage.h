@@ -40,7 +40,8 @@ Storage *storage_new(Py_ssize_t nbytes, Device device);
 Storage *storage_borrow(char *data, Py_ssize_t nbytes, Device device, PyObject *owner);
 
 /* While a thread has a lender, its new storages on cpu of at least LENT_BYTES borrow their memory.
-   That is a function from a size to an owner and an address, or NULL. Returns the one before. */
+   That is a function from a size to an owner, an address and whether the pages are untouched; or
+   NULL. Returns the one before. */
 enum { LENT_BYTES = 128 << 10 };
 PyObject *storage_set_lender(PyObject *lender);
 
