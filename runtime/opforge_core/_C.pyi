@@ -122,7 +122,7 @@ class TorchHost:
         is_grad_enabled: Callable[[], bool],
         is_inference_mode: Callable[[], bool],
         empty_like: Callable[[Any], object],
-        lend: Callable[[int], tuple[object, int]],
+        lend: Callable[[int], tuple[object, int, bool]],
         export: Callable[[_Tensors], tuple[Any, ...]],
         note_writes: Callable[[tuple[Any, ...]], object],
     ) -> Self: ...

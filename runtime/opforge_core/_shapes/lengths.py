@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import gt, itemgetter
+from typing import Any
 
 from opforge_core._shapes.axes import Dims
 from opforge_core._shapes.axes import axis as checked_axis
@@ -64,10 +65,11 @@ def range(start: float, stop: float | None, step: float) -> Dims:
     span = start if stop is None else stop - start
     if isinstance(span, complex) or isinstance(step, complex):
         raise TypeError("start, stop and step must be real")
-    if step == 0 or not math.isfinite(span / step):
+    exact = hasattr(span, "__index__") and hasattr(step, "__index__")  # perhaps symbolic integers
+    if step == 0 or not (exact or math.isfinite(span / step)):
         raise ValueError("step must not be zero, and the range must be finite")
-    exact = isinstance(span, int) and isinstance(step, int)
-    return (max(0, int(-(-span // step)) if exact else math.ceil(span / step)),)
+    count: Any = -(-span // step) if exact else math.ceil(span / step)
+    return (max(0, count),)
 
 
 def concatenated(shapes: Sequence[Dims], axis: int | None) -> Dims:
