@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from opforge_testing.description import Op, resolve
+from opforge_testing.oracles.framework_references import reference_of
+
 SPEC = Path(__file__).with_name("framework_references.yaml")
 
 
@@ -29,3 +32,10 @@ def test_a_missing_framework_is_a_failure_that_names_it(command, without_framewo
         assert re.search(
             rf"^{op}: FAILED.*\n(  .*\n)*  failure: .*: .*{framework}", done.stdout, re.M
         )
+
+
+@pytest.mark.peers
+def test_a_reference_in_another_library_is_left_as_it_is(monkeypatch):
+    monkeypatch.syspath_prepend(SPEC.parent)
+    for name in ("in_scipy.sigmoid", "scipy.special.logsumexp", "sklearn.metrics.log_loss"):
+        assert reference_of(Op("p", "f", "composite", (), "f64", reference=name)) is resolve(name)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -62,9 +63,7 @@ def _frameworks(name: str) -> tuple[list[str], set[str]]:
     if (package := name.partition(".")[0]) in _PACKAGES:
         return [_PACKAGES[package]], set()
     function = resolve(name)
-    around = (
-        [] if _is_of_numpy_or_scipy(function) else getattr(function, "__globals__", {}).values()
-    )
+    around = getattr(function, "__globals__", {}).values()
     return sorted(set(_named_by(function, set()))), set(filter(None, map(_framework_of, around)))
 
 
@@ -76,31 +75,23 @@ def _framework_of(value: object) -> str | None:
 
 
 def _named_by(value: object, seen: set[int]) -> Iterator[str]:
-    """Through the helpers that it calls."""
-    if id(value) in seen:
-        return
-    seen.add(id(value))
+    """Through its helpers, unless it is a library's: those name frameworks that they don't need."""
     if framework := _framework_of(value):
         yield framework
     elif isinstance(value, partial):
         yield from _named_by(value.func, seen)
-    elif inspect.isfunction(value) and not _is_of_numpy_or_scipy(value):
+    elif inspect.isfunction(value) and id(value) not in seen:
+        seen.add(id(value))
         names = set(_names(value.__code__))
+        held = [value.__globals__.get(name) for name in names]
+        held += [*inspect.getclosurevars(value).nonlocals.values(), *value.__annotations__.values()]
+        if {"site-packages", "dist-packages"} & set(Path(value.__code__.co_filename).parts):
+            yield from filter(None, map(_framework_of, held))
+            return
         yield from names & {"torch", "jax"} - value.__globals__.keys()  # imported as it runs
-        held = [value.__globals__[name] for name in names if name in value.__globals__]
-        held += [cell.cell_contents for cell in value.__closure__ or ()]
         held += [vars(m).get(n) for m in held if isinstance(m, ModuleType) for n in names]
-        for each in (*held, *value.__annotations__.values()):
+        for each in held:
             yield from _named_by(each, seen)
-
-
-def _is_of_numpy_or_scipy(function: Function) -> bool:
-    """They name the frameworks only to recognise their arrays."""
-    return str(getattr(function, "__module__", "")).partition(".")[0] in (
-        "numpy",
-        "scipy",
-        "opforge_testing",
-    )
 
 
 def _names(code: CodeType) -> Iterator[str]:
