@@ -52,6 +52,13 @@ ops:
     dtypes: [float32, float64]
     kernel: sqrt(sum((x[:, None] - y) ** 2, -1))
     cases: [{x: [4, 3], y: [5, 3]}]
+  nearness:
+    doc: Its temporaries are far larger than its arguments and its result.
+    kind: composite
+    args: [x, y]
+    dtypes: [float32, float64]
+    kernel: sum(exp(-abs(x[:, None] - y)), -1)
+    cases: [{x: [3], y: [4]}]
   flat:
     {<<: *op, kind: view, kernel: "prim.reshape(x, (-1,), None)", backward: {x: "reshape(grad, x.shape)"}}
   outside:

@@ -96,6 +96,12 @@ def call_of(name, size=4096, **request):
     ("op", "asked", "heading"),
     [
         ("rms_norm", {}, "x: float32[64, 64], weight: float32[64]"),
+        (
+            "rms_norm",
+            {"settings": {"n": 8, "axis": 0}},
+            "x: float32[8, 512], weight: float32[8], axis=0",
+        ),
+        ("swiglu", {"shapes": {"x": ()}}, "gate: float32[64, 64], x: float32[]"),
         ("rope", {"settings": {"h": 16}}, "x: float32[128, 32], angle: float32[16]"),
         ("rope", {"shapes": {"x": (2, 5, 6)}}, "x: float32[2, 5, 6], angle: float32[3]"),
         ("cross_entropy", {"shapes": {"logits": (3, 7)}}, "logits: float32[3, 7], label: int64[3]"),
@@ -116,6 +122,15 @@ def test_inputs_keep_to_the_entry(fused):
         call_of("rope", settings={"n": 7})
     with pytest.raises(frameworks.UnavailableError, match="float32, float64, and not float16"):
         call_of("lookup", dtype="float16")
+
+
+@pytest.mark.harness
+def test_a_composite_grows_only_as_far_as_its_temporaries_allow(build_pack):
+    build_pack(FORMULAS.read_text(encoding="utf-8"), no_c=True)
+    size = 2**16
+    assert workload(described("formulas.flat"), Request(size))[0].size == size
+    call, _ = workload(described("formulas.nearness"), Request(size))
+    assert size < call.arrays["x"].size * call.arrays["y"].size <= 64 * size
 
 
 @pytest.mark.peers

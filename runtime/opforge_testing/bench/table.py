@@ -78,6 +78,8 @@ def measure(call: Call, results: list[Array], skipped: Collection[str], rounds: 
             try:
                 runs[name] = ready().run
             except Exception as error:  # whatever a peer raises, the others are still timed
+                if name == OURS:
+                    raise
                 table.reasons[column][name] = frameworks.one_line(error)
         table.times[column] = timing.fastest(runs, rounds=rounds)
     return table

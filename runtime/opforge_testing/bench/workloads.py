@@ -2,7 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+import tracemalloc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,8 +23,10 @@ from opforge_testing.oracles.blocks import sized
 Shape = tuple[int, ...]
 Values = Mapping[str, Any]
 
-_MOST_TRIES = 4000
-_MOST_GROWTH = 16  # of a result over the size asked for, as in an outer product
+_MOST_TRIES = 4000  # of lengths
+_MOST_DRAWS = 32  # of values
+_MOST_GROWTH = 64  # of a call's memory over that of an argument of the size asked for
+_REFUSALS = (*REFUSALS, TypeError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -39,22 +43,28 @@ def workload(described: Op, request: Request) -> tuple[Call, list[Array]]:
     dtype = _dtype(op, request.dtype)
     model = cases.ordinary_calls(op, dtype)[0]
     settings = _settings(model, request)
-    refusal: Exception = ValueError("no shapes meet `requires`")
+    refusals, draws = [], 0
     for case in _cases(model, settings, request):
-        shapes = {p.name: _asked(request, p.name, case[p.name]) for p in op.tensors}
-        given = {p.name: case[p.name] for p in op.parameters if not p.is_tensor and p.name in case}
+        outline = _outline(model, case, request.shapes)
         try:
-            if not request.shapes and _is_vast(model, shapes, given, request.size):
-                continue
-            return _filled(replace(model, settings=given), shapes)
-        except (*REFUSALS, TypeError, MemoryError) as error:
-            refusal = error
-    raise UnavailableError(str(refusal))
+            if not op.shape_needs_values:  # which is quick to refuse shapes
+                outline.invoke("meta", outline.tensors("meta"))
+            if (draws := draws + 1) > _MOST_DRAWS:
+                break
+            return _filled(outline)
+        except _REFUSALS as error:
+            refusals.append(str(error))
+    raise UnavailableError(refusals[0] if refusals else "no such shapes meet `requires`")
 
 
-def _asked(request: Request, name: str, otherwise: Shape) -> Shape:
-    """A list's tensors are `arrays[0]` and so on."""
-    return request.shapes.get(name.partition("[")[0], otherwise)
+def _outline(model: Call, case: Values, shapes: Mapping[str, Shape]) -> Call:
+    """With arrays that take no memory. A list's are `arrays[0]` and so on."""
+    arrays = {
+        name: np.broadcast_to(np.zeros((), a.dtype), shapes.get(name.partition("[")[0], case[name]))
+        for name, a in model.arrays.items()
+    }
+    given = (p.name for p in model.op.parameters if not p.is_tensor and p.name in case)
+    return replace(model, arrays=arrays, settings={name: case[name] for name in given})
 
 
 def _dtype(op: Op, name: str | None) -> DType:
@@ -83,7 +93,7 @@ def _cases(model: Call, settings: Values, request: Request) -> Iterator[Values]:
         return
     if op.kind in FOLDS or (op.kind == "elementwise" and not op.setting("shape")):
         row = 2 ** math.ceil(math.log2(size) / 2)
-        shape = next(iter(request.shapes.values()), (max(size // row, 1), row))
+        shape = request.shapes.get(next(iter(model.arrays), ""), (max(size // row, 1), row))
         yield {**settings, **dict.fromkeys(model.arrays, shape)}
         return
     shapes = {name: array.shape for name, array in model.arrays.items()}
@@ -93,8 +103,25 @@ def _cases(model: Call, settings: Values, request: Request) -> Iterator[Values]:
     lengths = {length for shape in shapes.values() for length in shape} - {0, 1}
     # Equal lengths stay equal. A last one may have to stay as it is, as for points in space.
     for grown in (lengths, {first}):
-        for target in (size >> shift for shift in range(0, size.bit_length(), 2)):
-            yield {**settings, **_scaled(shapes, grown, target)}
+        targets = [size >> shift for shift in range(0, size.bit_length(), 2)]
+        growing = [{**settings, **_scaled(shapes, grown, target)} for target in reversed(targets)]
+        most_bytes = _MOST_GROWTH * max(size, 4096) * model.compute.itemsize
+        yield from reversed(list(_within_memory(model, growing, most_bytes)))
+
+
+def _within_memory(model: Call, growing: Sequence[Values], most_bytes: int) -> Iterator[Values]:
+    """A temporary may grow faster than the arguments, as an outer product does. So each case is
+    foretold from the two before it."""
+    peaks: list[int] = []
+    for case in growing:
+        if len(peaks) > 1 and peaks[-1] ** 2 > most_bytes * peaks[-2]:
+            return
+        yield case
+        tracemalloc.start()
+        with suppress(*_REFUSALS):
+            _filled(_outline(model, case, {}))
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
 
 
 def _scaled(shapes: Mapping[str, Shape], grown: set[int], size: int) -> dict[str, Shape]:
@@ -139,6 +166,8 @@ def _with_signature(op: Op, settings: Values, request: Request) -> Iterator[Valu
         for name in (name for name in batched if name in request.shapes):
             batch = request.shapes[name][: len(request.shapes[name]) - len(cores[name])] or batch
         shapes = {name: batch * (name in batched) + core for name, core in cores.items()}
+        if op.takes_axis and values["axis"] in (0, -2):
+            shapes = {name: shape[::-1] for name, shape in shapes.items()}
         yield {**settings, **lengths, **shapes}
 
 
@@ -156,20 +185,10 @@ def _lengths(op: Op, fixed: Values, usual: int) -> Iterator[dict[str, int]]:
                 yield {**fixed, **dict(zip(names, mix, strict=True))}
 
 
-def _is_vast(model: Call, shapes: Mapping[str, Shape], settings: Values, size: int) -> bool:
-    if model.op.shape_needs_values or model.op.kind == "fused":
-        return False
-    outlines = {
-        n: np.broadcast_to(np.zeros((), a.dtype), shapes[n]) for n, a in model.arrays.items()
-    }
-    call = replace(model, arrays=outlines, settings=settings)
-    results = call.invoke("meta", call.tensors("meta"))
-    return any(result.size > max(_MOST_GROWTH * size, 4096) for result in results)
-
-
-def _filled(model: Call, shapes: Mapping[str, Shape]) -> tuple[Call, list[Array]]:
+def _filled(model: Call) -> tuple[Call, list[Array]]:
     """An `int` argument spans the longest axis that it can index."""
     op, sampler = model.op, Sampler(model.op.name, "bench")
+    shapes = {name: array.shape for name, array in model.arrays.items()}
     arrays = {
         name: sampler.ordinary(array.dtype, shapes[name], op.domain.get(name))
         for name, array in model.arrays.items()

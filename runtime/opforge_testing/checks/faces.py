@@ -39,7 +39,7 @@ class Summary:
     def lines(self) -> Iterator[str]:
         for face in (face for face in FACES if face in self._calls):
             calls = self._calls[face]
-            text = f"agrees in {calls['values']:,} calls"
+            text = f"agrees in {calls['values']:,} call{'s' * (calls['values'] > 1)}"
             text += f", {calls['gradients']:,} with gradients" if calls["gradients"] else ""
             yield f"  {frameworks.TITLES[face]} face: {self._instead.get(face, text)}"
 
