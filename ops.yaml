@@ -1732,9 +1732,36 @@ ops:
       - {shape: [2, 3], fill_value: [3]}
       - {shape: [0, 2], fill_value: []}
 
+  _indices:
+    doc: 0, 1, 2 and so on up to count, without it; each as often as repeats says, if that is given.
+    kind: external
+    args: []
+    params:
+      count: int
+      repeats: ints = None
+      device: device = None
+    dtypes: [float64]
+    result: int64
+    function: opforge_core._externals.arrays.indices
+    shape: (count,) if repeats is None else shapes.repeated((count,), 0, repeats)
+    reference: opforge_testing.references.arrays.indices
+    cases:
+      - {count: 4}
+      - {count: 3, repeats: [2, 0, 1]}
+
+  _ramp:
+    doc: start + place * step; but stop at the place last.
+    args: [place: int, start, step, stop]
+    params:
+      last: int = -1
+    dtypes: [float64]
+    kernel: stop if place == last else place * step + start
+    backward: none
+    reference: opforge_testing.references.scalars.ramp
+
   arange:
     doc: The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.
-    kind: external
+    kind: composite
     args: []
     params:
       start: number
@@ -1744,8 +1771,12 @@ ops:
       device: device = None
     dtypes: [ints, floats]
     out: true
-    function: opforge_core._externals.arrays.arange
-    shape: shapes.range(start, stop, step)
+    # In 64 bits, and rounded once: NumPy would first round the step to the dtype.
+    kernel: |
+      terms = shapes.progression(start, stop, step, dtype)
+      places = _indices(terms[0])
+      values = places * terms[2] + terms[1] if terms[3] else _ramp(places, terms[1], terms[2], 0.0)
+      astype(places if terms[1:3] == (0, 1) else values, dtype, False)
     fused: |
       span = start if stop is None else stop - start
       counted = prim.arange((span + step - (1 if step > 0 else -1)) // step if step != 1 else span)
@@ -1794,7 +1825,7 @@ ops:
 
   linspace:
     doc: num evenly spaced numbers from start to stop, which is left out unless endpoint is true.
-    kind: external
+    kind: composite
     args: []
     params:
       start: number
@@ -1807,8 +1838,11 @@ ops:
     complex: true
     promote: int_to_float
     out: true
-    function: opforge_core._externals.arrays.linspace
-    shape: (shapes.non_negative("num", num),)
+    kernel: |
+      places = _indices(shapes.non_negative("num", num))
+      first, last = shapes.parts(start), shapes.parts(stop)
+      real_part, imag_part = spaced(places, first[0], last[0], endpoint), spaced(places, first[1], last[1], endpoint)
+      real_part if first[1] == 0 and last[1] == 0 else complex(real_part, imag_part)
     reference: opforge_testing.references.arrays.linspace
     cases:
       - {start: 1, stop: 3, num: 7}
@@ -1821,7 +1855,7 @@ ops:
 
   eye:
     doc: A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere.
-    kind: external
+    kind: composite
     args: []
     params:
       n_rows: int
@@ -1832,9 +1866,10 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    function: opforge_core._externals.arrays.eye
-    shape: |
-      shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols)
+    kernel: |
+      rows, columns = shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols)
+      offset = k if -rows < k < columns else columns
+      astype((_indices(rows) + offset)[:, None] == _indices(columns), dtype, False)
     fused: |
       is_one = arange(n_rows)[:, None] + k == arange(n_rows if n_cols is None else n_cols)
       1.0 * is_one if dtype is None else astype(is_one, dtype)
@@ -2327,86 +2362,59 @@ ops:
     reference: opforge_testing.references.folds.peak
     ulp: 0
 
-  _exp_below:
-    doc: exp(x - peak) in one pass.
-    args: [x, peak: real]
-    dtypes: floats
-    complex: true
-    kernel: exp(x - peak)
-    backward:
-      x: _weighted(grad, conj(result))
-      peak: -_weighted(grad, conj(result))
-    reference: opforge_testing.references.scalars.exp_below
-
-  # Where one weight is nearly the whole sum, the gradient through it and that through the sum would
-  # cancel. So the sum is kept in two parts, and a weight that leads alone enters only as its part.
-  _split_sum:
-    doc: The sums over the axes of the elements whose real part is above a half, and of the rest.
+  _sum_past_one:
+    doc: The sum of weights over the axes, less 1. A weight that leads alone is taken to be that 1.
     kind: reduction
-    args: [x]
-    results: [leading, rest]
-    dtypes: floats
-    complex: true
+    args: [weight]
+    dtypes: [float32, float64]
     start: 0.0, 0.0
-    element: (x, 0) if real(x) > 0.5 else (0, x)
+    element: (weight, 0) if weight > 0.5 else (0, weight)
     combine: left[0] + right[0], left[1] + right[1]
+    finish: state[1] + (0 if state[0] < 1.25 else state[0] - 1)
     backward:
-      x: grad.leading if real(x) > 0.5 else grad.rest
-    reference: opforge_testing.references.folds.split_sum
+      weight: 0 if weight > 0.5 and sum(weight if weight > 0.5 else 0, axis, keepdims=True) < 1.25 else grad
+    reference: opforge_testing.references.folds.sum_past_one
+    domain: {weight: [0, 1]}
 
-  _share:
-    doc: weight / (leading + rest), with leading in the place of a weight that leads alone.
-    args: [weight, leading, rest]
+  _softmax: &normalising_row
+    doc: softmax of a row.
+    signature: (n)->(n)
+    args: [x]
     dtypes: [float32, float64]
     complex: true
-    kernel: (leading if leads_alone(weight, leading) else weight) / (leading + rest)
-    backward: &share_gradients
-      weight: 0 if leads_alone(weight, leading) or is_unused(grad, rest) else grad * conj(1 / (leading + rest))
-      leading: share_slope(grad, rest if leads_alone(weight, leading) else -weight, leading, rest)
-      rest: share_slope(grad, -leading if leads_alone(weight, leading) else -weight, leading, rest)
-    reference: opforge_testing.references.scalars.share
-    domain: {weight: [-1, 1], leading: [1, 1e6], rest: [0, 1e6]}
-
-  _share_less_target:
-    doc: _share, less 1 for a target. For a weight that leads alone, that is minus the share of the rest.
-    args: [weight, leading, rest, is_target: bool]
-    dtypes: floats
+    op_by_op: complex
     kernel: |
-      total = leading + rest
-      ((-rest if is_target else leading) if leads_alone(weight, leading) else weight - total if is_target else weight) / total
-    backward: *share_gradients
-    reference: opforge_testing.references.training.share_less_target
-    domain: {weight: [0, 1], leading: [1, 1e4], rest: [0, 1e4]}
-
-  _split_log:
-    doc: log(leading + rest) as two terms, of which the first is log(leading).
-    args: [leading, rest]
-    results: [lead, tail]
-    dtypes: [float32, float64]
-    kernel: log(leading), log1p(rest / leading)
+      weights = exp(x - _peak(x))
+      weights / sum(weights)
+    # The shares sum to 1, so grad counts only relative to the leader's, and nothing cancels.
     backward:
-      leading: |
-        slope = (grad.lead - grad.tail * (rest / (leading + rest))) / leading
-        0 if is_unused(grad.tail, rest) and grad.lead == 0 else slope
-      rest: 0 if is_unused(grad.tail, rest) else grad.tail / (leading + rest)
-    reference: opforge_testing.references.scalars.split_log
-    domain: {leading: [1, 1e6], rest: [0, 1e6]}
-    examples:
-      - {leading: 1, rest: nan, grad: 0, gradient: {leading: 0, rest: 0}}
+      x: |
+        shares, leads = conjugated(result), leads_alone(result)
+        relative = (grad - sum(grad if leads else 0)) * (0.0 if leads else 1.0)
+        _weighted(relative - sum(_weighted(relative, shares)), shares)
+    saves_copies: result
+    reference: opforge_testing.references.folds.softmax_of_row
 
-  _log_share:
-    doc: x - peak - lead - tail for a constant peak, or just -tail for an x whose weight leads alone.
-    args: [x, peak, weight, lead, tail]
-    dtypes: [float32, float64]
-    kernel: (0 if weight > 0.5 and lead < 0.25 else x - peak - lead) - tail
+  _log_softmax:
+    <<: *normalising_row
+    doc: log_softmax of a row.
+    kernel:
+      real: x - _peak(x) - log1p(_sum_past_one(exp(x - _peak(x))))
+      # The turns are those that the principal logarithm of the sum leaves out.
+      complex: |
+        is_first = arange(n) == argmax(real(x))
+        leader = sum(x if is_first else 0)
+        rest = log1p(sum(x - leader if is_first else exp(x - leader)))
+        x - leader - rest + complex(0, 2 * pi * round(imag(leader + rest) / (2 * pi)))
+    # The gradient sums to 0. The leader's own terms would cancel, so it is found from the others.
+    # In an unused row of NaN, the derivative of exp would not give 0.
     backward:
-      x: 0 if weight > 0.5 and lead < 0.25 else grad
-      peak: none
-      weight: none
-      lead: 0 if weight > 0.5 and lead < 0.25 else -grad
-      tail: -grad
-    reference: opforge_testing.references.scalars.log_share
-    domain: {weight: [0, 1], lead: [0, 20], tail: [0, 20]}
+      x: |
+        shares = result if result != result else exp(result)
+        leads = leads_alone(shares)
+        others = (grad - _weighted(sum(grad), conjugated(shares))) * (0.0 if leads else 1.0)
+        others - _weighted(1.0 if leads else 0.0, sum(others))
+    reference: opforge_testing.references.folds.log_softmax_of_row
 
   softmax: &normalising
     doc: exp(x) over its sum along the axes, without overflow.
@@ -2419,9 +2427,7 @@ ops:
     promote: int_to_float
     out: true
     method: true
-    kernel: |
-      weights, leading, rest = exponentials(x, axis)
-      _share(weights, leading, rest)
+    kernel: _softmax(x, axis[0]) if is_one(axis) else from_rows(_softmax(merged_rows(x, axis)), x, axis)
     reference: opforge_testing.references.folds.softmax
     cases:
       - {x: [2, 4]}
@@ -2435,11 +2441,7 @@ ops:
   log_softmax:
     <<: *normalising
     doc: The logarithm of softmax, accurate where that underflows or is near 1.
-    kernel: |
-      peak = _peak(x, axis, True)
-      weights, leading, rest = exponentials(x, axis)
-      lead, tail = _split_log(leading, rest)
-      x - peak - logsumexp(x - peak, axis, True) if shapes.is_complex(x.dtype) else _log_share(x, peak, weights, lead, tail)
+    kernel: _log_softmax(x, axis[0]) if is_one(axis) else from_rows(_log_softmax(merged_rows(x, axis)), x, axis)
     reference: opforge_testing.references.folds.log_softmax
     examples:
       - {x: [1000.0, 950.0, -1000.0], result: [-1.9287498479639178e-22, -50, -2000]}
@@ -2939,7 +2941,7 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    function: numpy.take_along_axis
+    function: opforge_core._externals.indexing.take_along_axis
     shape: shapes.gathered(x.shape, indices.shape, axis)
     backward:
       x: |
@@ -3026,7 +3028,7 @@ ops:
 
   repeat:
     doc: Each element of x along the axis, or of flattened x, repeated. Give one count or one for each.
-    kind: external
+    kind: composite
     args: [x]
     params:
       repeats: ints
@@ -3034,12 +3036,14 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    function: opforge_core._externals.arrays.repeat
-    shape: shapes.repeated(x.shape, axis, repeats)
-    backward:
-      x: |
-        shape, along = ((x.size,), 0) if axis is None else (x.shape, axis)
-        reshape(added_at(grad, repeat(arange(shape[along]), repeats), shape, along), x.shape)
+    kernel: |
+      shape, along = shapes.repeated(x.shape, axis, repeats), 0 if axis is None else axis
+      source = reshape(x, (x.size,)) if axis is None else x
+      before, after = source.shape[:along + 1], source.shape[along + 1:]
+      evenly = broadcast_to(reshape(source, before + (1,) + after), before + repeats + after)
+      places = reshape(_indices(source.shape[along], repeats), shapes.line(shape, along))
+      # A view repeats quickly only in long runs.
+      reshape(evenly, shape) if is_one(repeats) and shapes.count(repeats + after, None) >= 16 else take_along_axis(source, places, along)
     reference: opforge_testing.references.arrays.repeat
     ulp: 0
     cases:
@@ -3068,7 +3072,7 @@ ops:
 
   roll:
     doc: x shifted along the axes, or as if flattened. What leaves at one end returns at the other.
-    kind: external
+    kind: composite
     args: [x]
     params:
       shift: ints
@@ -3076,16 +3080,18 @@ ops:
     dtypes: [bool, ints, floats]
     complex: true
     out: true
-    function: opforge_core._externals.arrays.roll
-    shape: shapes.rolled(x.shape, shift, axis)
+    kernel: |
+      cuts, y = shapes.cuts(x.shape, shift, axis), reshape(x, (x.size,)) if axis is None else x
+      while cuts != ():
+          along, cut = cuts[0][0], cuts[0][1]
+          y, cuts = concat((y[shapes.slicing(along, cut, None)], y[shapes.slicing(along, None, cut)]), along), cuts[1:]
+      return reshape(y, x.shape) if axis is None else y
     fused: |
       shape, number = shapes.rolled(x.shape, shift, axis), 0
       for along in (shapes.only_axis(axis, x.ndim),) if axis is None else axis:
           places = arange(shape[along]) - shift[number if shift[1:] != () else 0]
           x, number = take(x, places % shape[along], along), number + 1
       return x
-    backward:
-      x: roll(grad, shapes.negated(shift), axis)
     reference: opforge_testing.references.arrays.roll
     ulp: 0
     cases:

@@ -242,10 +242,21 @@ ops:
       - {x: [3, 2], n: 5, axis: 0, norm: ortho}
       - {x: [4], n: 3, norm: forward}
 
+  _frequency:
+    doc: A place among n, over the span. Those of the second half count back from the end.
+    args: [place: int, span]
+    params:
+      n: int
+    dtypes: [float64]
+    promote: int_to_float
+    kernel: (place if place < n - n // 2 else place - n) / span
+    backward: none
+    reference: opforge_testing.references.scalars.frequency
+
   fftfreq:
     doc: The frequencies of fft's n results, for samples d apart.
     namespace: fft
-    kind: external
+    kind: composite
     args: []
     params:
       n: int
@@ -254,8 +265,7 @@ ops:
       device: device = None
     dtypes: floats
     out: true
-    function: opforge_core._externals.transforms.fftfreq
-    shape: shapes.points(n)
+    kernel: _frequency(_indices(shapes.points(n)[0]), n * d, n)
     reference: opforge_testing.references.transforms.fftfreq
     cases:
       - {n: 4}
@@ -264,7 +274,7 @@ ops:
   rfftfreq:
     doc: The frequencies of rfft's results, for n samples d apart.
     namespace: fft
-    kind: external
+    kind: composite
     args: []
     params:
       n: int
@@ -273,8 +283,7 @@ ops:
       device: device = None
     dtypes: floats
     out: true
-    function: opforge_core._externals.transforms.rfftfreq
-    shape: (shapes.points(n)[0] // 2 + 1,)
+    kernel: _indices(shapes.points(n)[0] // 2 + 1) / (n * d)
     reference: opforge_testing.references.transforms.rfftfreq
     cases:
       - {n: 4}

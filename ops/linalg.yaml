@@ -552,6 +552,12 @@ ops:
     start: 0.0
     element: abs(x)
     combine: left + right if left != left or right != right else hypot(left, right)
+    quick:
+      element:
+        real: x * x
+        complex: squared_size(x)
+      combine: left + right
+      finish: sqrt(state)
     backward:
       # The result gives only a scale, since it may have overflowed or lost digits to underflow.
       x: |

@@ -55,39 +55,18 @@ _matrix_recurrence = _pack.op(
     "Dtypes: float32, float64.",
 )
 
+_frequency = _pack.op(
+    "_frequency",
+    "A place among n, over the span. Those of the second half count back from the end.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float64.",
+)
+
 _linear = _pack.op(
     "_linear",
     "x @ weight.T along the last axis of x, as one matrix product.\n"
     "\n"
     "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_standardised = _pack.op(
-    "_standardised",
-    "x less its mean over the axes, divided by the root of its variance plus epsilon.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_centred = _pack.op(
-    "_centred",
-    "x less a constant centre, and halved if a part of that is beyond 2**64.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_inverse_spread = _pack.op(
-    "_inverse_spread",
-    "rsqrt(variance + epsilon), for a variance of deviations that _centred and a constant scale have scaled.\n"
-    "\n"
-    "Dtypes: float32, float64; complex64 -> float32; complex128 -> float64.",
-)
-
-_normalised = _pack.op(
-    "_normalised",
-    "(x * scale - shift) * factor for a constant scale.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
 )
 
 _unit_scale = _pack.op(
@@ -99,9 +78,9 @@ _unit_scale = _pack.op(
 
 _row_norm = _pack.op(
     "_row_norm",
-    "_standardised along a row, times weight, plus bias.\n"
+    "A row less its mean, over the root of its variance plus epsilon; times weight, plus bias.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64.",
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
 _tanh_gelu = _pack.op(
@@ -109,20 +88,6 @@ _tanh_gelu = _pack.op(
     "gelu with the normal distribution function approximated by a tanh.\n"
     "\n"
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_class_loss = _pack.op(
-    "_class_loss",
-    "logsumexp(x) less the sum of x where it is the target.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64.",
-)
-
-_sum_past_one = _pack.op(
-    "_sum_past_one",
-    "The sum of weights over the axes, less 1. A weight that leads alone is taken to be that 1.\n"
-    "\n"
-    "Dtypes: float32, float64.",
 )
 
 _row_loss = _pack.op(
@@ -146,39 +111,26 @@ _momentum_step = _pack.op(
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
-_adam_moments = _pack.op(
-    "_adam_moments",
-    "The running means of the gradient and of each part's square, moved toward them at these rates.\n"
+_adam_update = _pack.op(
+    "_adam_update",
+    "Adam's step: the running means of the gradient and of each part's square move toward them at\n"
+    "their rates, and each part of x by -rate * mean / (sqrt(square) + epsilon).\n"
     "\n"
     "A mean square that isn't from low to high is held as minus its root, unless it is 0.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
-_adam_peak = _pack.op(
-    "_adam_peak",
-    "The larger of two mean squares as _adam_moments holds them, in each part.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_adam_step = _pack.op(
-    "_adam_step",
-    "x - rate * mean / (sqrt(square) + epsilon) in each part, for a square as _adam_moments holds it.\n"
-    "\n"
-    "Dtypes: float32, float64, complex64, complex128.",
-)
-
-_adam_update = _pack.op(
-    "_adam_update",
-    "_adam_moments and then _adam_step, in one pass.\n"
+_amsgrad_update = _pack.op(
+    "_amsgrad_update",
+    "_adam_update that divides by the largest mean square so far.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
 _adam_bound = _pack.op(
     "_adam_bound",
-    "A bound on each mean square that _adam_moments would reach. It is infinite if one is held as a root.\n"
+    "A bound on each mean square that _adam_update would reach. It is infinite if one is held as a root.\n"
     "\n"
     "Dtypes: float32, float64.",
 )
@@ -919,6 +871,20 @@ full = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
+_indices = _pack.op(
+    "_indices",
+    "0, 1, 2 and so on up to count, without it; each as often as repeats says, if that is given.\n"
+    "\n"
+    "Dtypes: float64 -> int64.",
+)
+
+_ramp = _pack.op(
+    "_ramp",
+    "start + place * step; but stop at the place last.\n"
+    "\n"
+    "Dtypes: float64.",
+)
+
 arange = _pack.op(
     "arange",
     "The numbers from start up to stop, without it, in steps. With one argument, from 0 up to it.\n"
@@ -1144,46 +1110,25 @@ _peak = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64; complex64 -> float32; complex128 -> float64.",
 )
 
-_exp_below = _pack.op(
-    "_exp_below",
-    "exp(x - peak) in one pass.\n"
+_sum_past_one = _pack.op(
+    "_sum_past_one",
+    "The sum of weights over the axes, less 1. A weight that leads alone is taken to be that 1.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: float32, float64.",
 )
 
-_split_sum = _pack.op(
-    "_split_sum",
-    "The sums over the axes of the elements whose real part is above a half, and of the rest.\n"
-    "\n"
-    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
-)
-
-_share = _pack.op(
-    "_share",
-    "weight / (leading + rest), with leading in the place of a weight that leads alone.\n"
+_softmax = _pack.op(
+    "_softmax",
+    "softmax of a row.\n"
     "\n"
     "Dtypes: float32, float64, complex64, complex128.",
 )
 
-_share_less_target = _pack.op(
-    "_share_less_target",
-    "_share, less 1 for a target. For a weight that leads alone, that is minus the share of the rest.\n"
+_log_softmax = _pack.op(
+    "_log_softmax",
+    "log_softmax of a row.\n"
     "\n"
-    "Dtypes: float16, bfloat16, float32, float64.",
-)
-
-_split_log = _pack.op(
-    "_split_log",
-    "log(leading + rest) as two terms, of which the first is log(leading).\n"
-    "\n"
-    "Dtypes: float32, float64.",
-)
-
-_log_share = _pack.op(
-    "_log_share",
-    "x - peak - lead - tail for a constant peak, or just -tail for an x whose weight leads alone.\n"
-    "\n"
-    "Dtypes: float32, float64.",
+    "Dtypes: float32, float64, complex64, complex128.",
 )
 
 softmax = _pack.op(

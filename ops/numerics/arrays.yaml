@@ -13,6 +13,14 @@ helpers:
     scatter_add(zeros(shape, values.dtype), axis, places, lanes)
   positions(shape, axis): |
     reshape(arange(shapes.count(shapes.line(shape, axis), None)), shapes.line(shape, axis))
+  # NumPy's linspace, step for step. The span may overflow where the ends don't, and a step may underflow.
+  spaced(places, start, stop, endpoint): |
+    scale = 1 if -inf < stop - start < inf else 2
+    steps, span = places.size - 1 if endpoint else places.size, stop / scale - start / scale
+    last, is_slight = steps if endpoint and steps > 0 else -1, steps > 0 and span / steps == 0
+    slight = stop if places == last else places / steps * span + start
+    usual = _ramp(places, start / scale, span / steps if steps > 0 else span, stop / scale, last)
+    slight if is_slight else usual if scale == 1 else usual * scale
 
   # A column's number less its row's, for each element of a matrix.
   diagonal_numbers(shape): arange(shapes.matrix(shape)[-1]) - arange(shapes.matrix(shape)[-2])[:, None]
@@ -22,4 +30,10 @@ helpers:
   # conj would copy a real tensor.
   conjugated(x): conj(x) if shapes.is_complex(x.dtype) else x
   adjoint(x): conjugated(x.mT)
+  is_one(axes): axes != () and axes[1:] == ()
+  # x with these axes merged into a last one, and the way back.
+  merged_rows(x, axes): reshape(permute_dims(x, shapes.moved_last(x.ndim, axes)), shapes.merged_last(x.shape, axes))
+  from_rows(rows, x, axes): |
+    order = shapes.moved_last(x.ndim, axes)
+    permute_dims(reshape(rows, permute_dims(x, order).shape), shapes.inverse(order))
   as_rows(x): x if x.ndim == 2 else reshape(x, shapes.merged_last(x.shape[:-1], None) + x.shape[-1:])

@@ -8,18 +8,10 @@ helpers:
     larger, smaller, ratio = by_scale(left, right)
     larger[0], larger[1] + (1 + smaller[1]) * ratio
 
-  # Whether a weight, relative to the largest, is the only one that _split_sum counts as leading.
-  leads_alone(weight, leading): real(weight) > 0.5 and real(leading) < real(weight) + 0.25
-  # The weights of a row whose peak is infinite are NaN, but its derivatives are bounded.
-  is_unused(grad, rest): grad == 0 and rest != rest
-  share_slope(grad, top, leading, rest): |
-    inverse = 1 / (leading + rest)
-    0 if is_unused(grad, rest) else grad * conj(top * inverse * inverse)
-  # exp(x) over its largest value, and the two parts of its sum.
-  exponentials(x, axis): |
-    weights = _exp_below(x, _peak(x, axis, True))
-    sums = _split_sum(weights, axis, True)
-    weights, sums.leading, sums.rest
+  # Whether a share is nearly the whole of its row. Complex ones can cancel, so several may be near 1.
+  leads_alone(shares): |
+    is_near = 0.75 < real(shares) < 1.25 if shapes.is_complex(shares.dtype) else shares > 0.75
+    is_near and sum(1.0 if is_near else 0.0) == 1 if shapes.is_complex(shares.dtype) else is_near
 
   # A sum with a spare, 2^44 times smaller, which is needed only if the sum overflows.
   spare: 2.0 ** -44
@@ -74,8 +66,6 @@ helpers:
     freedom = count - correction if count > correction else nan
     _, variance, scale = _moments(x, centre, axis=axis, size=count if count > 0 else 1, freedom=freedom, reach=21.0, low=low, high=high, keepdims=keepdims)
     variance, scale
-  # Halved, the distance from a large centre can't overflow.
-  room_beside(centre): 0.5 if larger_part(centre) > 2.0 ** 64 else 1.0
 
   # A number as (value, power), for value * 2^power. The product of two such values is in range.
   in_window(value, power): |

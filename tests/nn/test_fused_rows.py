@@ -32,7 +32,7 @@ def derivatives(function, arrays, device):
 
 
 def assert_as_on_numpy(function, *arrays):
-    """That device takes passes over the whole tensor instead."""
+    """That device runs the formula op by op."""
     on_cpu, on_numpy = (derivatives(function, arrays, device) for device in ("cpu", "numpy"))
     for found, expected in zip(on_cpu, on_numpy, strict=True):
         assert_allclose(found, expected, rtol=0, atol=1e-12 * abs(expected).max(), strict=True)

@@ -19,6 +19,22 @@ OF_INLINE float euclidean_norm_start_f32(void)
     return 0.0f;
 }
 
+OF_INLINE float euclidean_norm_quick_element_f32(float x)
+{
+    return x * x;
+}
+
+OF_INLINE float euclidean_norm_quick_combine_f32(float left, float right)
+{
+    return left + right;
+}
+
+OF_INLINE float euclidean_norm_quick_finish_f32(float state, int64_t count)
+{
+    (void)count;
+    return of_sqrt_f32(state);
+}
+
 OF_INLINE double euclidean_norm_element_f64(double x)
 {
     return of_abs_f64(x);
@@ -34,9 +50,30 @@ OF_INLINE double euclidean_norm_start_f64(void)
     return 0.0;
 }
 
+OF_INLINE double euclidean_norm_quick_element_f64(double x)
+{
+    return x * x;
+}
+
+OF_INLINE double euclidean_norm_quick_combine_f64(double left, double right)
+{
+    return left + right;
+}
+
+OF_INLINE double euclidean_norm_quick_finish_f64(double state, int64_t count)
+{
+    (void)count;
+    return of_sqrt_f64(state);
+}
+
 OF_INLINE float euclidean_norm_element_c64(of_c64 x)
 {
     return abs_c64(x);
+}
+
+OF_INLINE float euclidean_norm_quick_element_c64(of_c64 x)
+{
+    return (x.re * x.re) + (x.im * x.im);
 }
 
 OF_INLINE double euclidean_norm_element_c128(of_c128 x)
@@ -44,29 +81,108 @@ OF_INLINE double euclidean_norm_element_c128(of_c128 x)
     return abs_c128(x);
 }
 
+OF_INLINE double euclidean_norm_quick_element_c128(of_c128 x)
+{
+    return (x.re * x.re) + (x.im * x.im);
+}
+
+OF_INLINE float euclidean_norm_quick_combine_f32_of_eight(float state0, float state1, float state2, float state3, float state4, float state5, float state6, float state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
+OF_INLINE double euclidean_norm_quick_combine_f64_of_eight(double state0, double state1, double state2, double state3, double state4, double state5, double state6, double state7)
+{
+    return ((state0 + state1) + (state2 + state3)) + ((state4 + state5) + (state6 + state7));
+}
+
+OF_INLINE float euclidean_norm_quick_combine_f32_of_run(float x, float x_2, float x_3, float x_4, float x_5, float x_6, float x_7, float x_8)
+{
+    const float t = ((x_5 * x_5) + (x_6 * x_6)) + ((x_7 * x_7) + (x_8 * x_8));
+    return (((x * x) + (x_2 * x_2)) + ((x_3 * x_3) + (x_4 * x_4))) + t;
+}
+
+OF_INLINE double euclidean_norm_quick_combine_f64_of_run(double x, double x_2, double x_3, double x_4, double x_5, double x_6, double x_7, double x_8)
+{
+    const double t = ((x_5 * x_5) + (x_6 * x_6)) + ((x_7 * x_7) + (x_8 * x_8));
+    return (((x * x) + (x_2 * x_2)) + ((x_3 * x_3) + (x_4 * x_4))) + t;
+}
+
+OF_INLINE float euclidean_norm_quick_combine_c64_of_run(of_c64 x, of_c64 x_2, of_c64 x_3, of_c64 x_4, of_c64 x_5, of_c64 x_6, of_c64 x_7, of_c64 x_8)
+{
+    const float t = ((x.re * x.re) + (x.im * x.im)) + ((x_2.re * x_2.re) + (x_2.im * x_2.im));
+    const float t_2 = ((x_3.re * x_3.re) + (x_3.im * x_3.im)) + ((x_4.re * x_4.re) + (x_4.im * x_4.im));
+    const float t_3 = ((x_5.re * x_5.re) + (x_5.im * x_5.im)) + ((x_6.re * x_6.re) + (x_6.im * x_6.im));
+    const float t_4 = ((x_7.re * x_7.re) + (x_7.im * x_7.im)) + ((x_8.re * x_8.re) + (x_8.im * x_8.im));
+    return (t + t_2) + (t_3 + t_4);
+}
+
+OF_INLINE double euclidean_norm_quick_combine_c128_of_run(of_c128 x, of_c128 x_2, of_c128 x_3, of_c128 x_4, of_c128 x_5, of_c128 x_6, of_c128 x_7, of_c128 x_8)
+{
+    const double t = ((x.re * x.re) + (x.im * x.im)) + ((x_2.re * x_2.re) + (x_2.im * x_2.im));
+    const double t_2 = ((x_3.re * x_3.re) + (x_3.im * x_3.im)) + ((x_4.re * x_4.re) + (x_4.im * x_4.im));
+    const double t_3 = ((x_5.re * x_5.re) + (x_5.im * x_5.im)) + ((x_6.re * x_6.re) + (x_6.im * x_6.im));
+    const double t_4 = ((x_7.re * x_7.re) + (x_7.im * x_7.im)) + ((x_8.re * x_8.re) + (x_8.im * x_8.im));
+    return (t + t_2) + (t_3 + t_4);
+}
+
 OF_LOOP(euclidean_norm_element_f32, OF_TAKES(f32), OF_RETURNS(f32))
 OF_LONG_LOOP(euclidean_norm_combine_f32, OF_TAKES(f32, f32), OF_RETURNS(f32), 16)
 OF_LOOP(euclidean_norm_start_f32, OF_TAKES_NOTHING, OF_RETURNS(f32))
+OF_LOOP(euclidean_norm_quick_element_f32, OF_TAKES(f32), OF_RETURNS(f32))
+OF_LOOP(euclidean_norm_quick_combine_f32, OF_TAKES(f32, f32), OF_RETURNS(f32))
+OF_LONG_LOOP(euclidean_norm_quick_finish_f32, OF_TAKES(f32, i64), OF_RETURNS(f32), 16)
 OF_LOOP(euclidean_norm_element_f64, OF_TAKES(f64), OF_RETURNS(f64))
 OF_LONG_LOOP(euclidean_norm_combine_f64, OF_TAKES(f64, f64), OF_RETURNS(f64), 8)
 OF_LOOP(euclidean_norm_start_f64, OF_TAKES_NOTHING, OF_RETURNS(f64))
+OF_LOOP(euclidean_norm_quick_element_f64, OF_TAKES(f64), OF_RETURNS(f64))
+OF_LOOP(euclidean_norm_quick_combine_f64, OF_TAKES(f64, f64), OF_RETURNS(f64))
+OF_LONG_LOOP(euclidean_norm_quick_finish_f64, OF_TAKES(f64, i64), OF_RETURNS(f64), 8)
 OF_LONG_LOOP(euclidean_norm_element_c64, OF_TAKES(c64), OF_RETURNS(f32), 16)
+OF_LOOP(euclidean_norm_quick_element_c64, OF_TAKES(c64), OF_RETURNS(f32))
 OF_LONG_LOOP(euclidean_norm_element_c128, OF_TAKES(c128), OF_RETURNS(f64), 8)
+OF_LOOP(euclidean_norm_quick_element_c128, OF_TAKES(c128), OF_RETURNS(f64))
+OF_LOOP(euclidean_norm_quick_combine_f32_of_eight, OF_TAKES_EIGHT(f32), OF_RETURNS(f32))
+OF_LOOP(euclidean_norm_quick_combine_f64_of_eight, OF_TAKES_EIGHT(f64), OF_RETURNS(f64))
+OF_RUN_LOOP(euclidean_norm_quick_combine_f32_of_run, OF_TAKES(f32), OF_RETURNS(f32), 16)
+OF_RUN_LOOP(euclidean_norm_quick_combine_f64_of_run, OF_TAKES(f64), OF_RETURNS(f64), 8)
+OF_RUN_LOOP(euclidean_norm_quick_combine_c64_of_run, OF_TAKES(c64), OF_RETURNS(f32), 16)
+OF_RUN_LOOP(euclidean_norm_quick_combine_c128_of_run, OF_TAKES(c128), OF_RETURNS(f64), 8)
 
 static const of_named_loop loops[] = {
     {"euclidean_norm_element_f32", loop_euclidean_norm_element_f32},
     {"euclidean_norm_combine_f32", loop_euclidean_norm_combine_f32},
     {"euclidean_norm_start_f32", loop_euclidean_norm_start_f32},
+    {"euclidean_norm_quick_element_f32", loop_euclidean_norm_quick_element_f32},
+    {"euclidean_norm_quick_combine_f32", loop_euclidean_norm_quick_combine_f32},
+    {"euclidean_norm_quick_finish_f32", loop_euclidean_norm_quick_finish_f32},
     {"euclidean_norm_element_f64", loop_euclidean_norm_element_f64},
     {"euclidean_norm_combine_f64", loop_euclidean_norm_combine_f64},
     {"euclidean_norm_start_f64", loop_euclidean_norm_start_f64},
+    {"euclidean_norm_quick_element_f64", loop_euclidean_norm_quick_element_f64},
+    {"euclidean_norm_quick_combine_f64", loop_euclidean_norm_quick_combine_f64},
+    {"euclidean_norm_quick_finish_f64", loop_euclidean_norm_quick_finish_f64},
     {"euclidean_norm_element_c64", loop_euclidean_norm_element_c64},
     {"euclidean_norm_combine_c64", loop_euclidean_norm_combine_f32},
     {"euclidean_norm_start_c64", loop_euclidean_norm_start_f32},
+    {"euclidean_norm_quick_element_c64", loop_euclidean_norm_quick_element_c64},
+    {"euclidean_norm_quick_combine_c64", loop_euclidean_norm_quick_combine_f32},
+    {"euclidean_norm_quick_finish_c64", loop_euclidean_norm_quick_finish_f32},
     {"euclidean_norm_element_c128", loop_euclidean_norm_element_c128},
     {"euclidean_norm_combine_c128", loop_euclidean_norm_combine_f64},
     {"euclidean_norm_start_c128", loop_euclidean_norm_start_f64},
+    {"euclidean_norm_quick_element_c128", loop_euclidean_norm_quick_element_c128},
+    {"euclidean_norm_quick_combine_c128", loop_euclidean_norm_quick_combine_f64},
+    {"euclidean_norm_quick_finish_c128", loop_euclidean_norm_quick_finish_f64},
+    {"euclidean_norm_quick_combine_f32_of_eight", loop_euclidean_norm_quick_combine_f32_of_eight},
+    {"euclidean_norm_quick_combine_f64_of_eight", loop_euclidean_norm_quick_combine_f64_of_eight},
+    {"euclidean_norm_quick_combine_c64_of_eight", loop_euclidean_norm_quick_combine_f32_of_eight},
+    {"euclidean_norm_quick_combine_c128_of_eight", loop_euclidean_norm_quick_combine_f64_of_eight},
+    {"euclidean_norm_quick_combine_f32_of_run", loop_euclidean_norm_quick_combine_f32_of_run},
+    {"euclidean_norm_quick_combine_f64_of_run", loop_euclidean_norm_quick_combine_f64_of_run},
+    {"euclidean_norm_quick_combine_c64_of_run", loop_euclidean_norm_quick_combine_c64_of_run},
+    {"euclidean_norm_quick_combine_c128_of_run", loop_euclidean_norm_quick_combine_c128_of_run},
     {0},
 };
 
-const of_op_loops OF_LOOPS(_euclidean_norm_op) = {"ad2f1b7dd20b6b6e", loops};
+const of_op_loops OF_LOOPS(_euclidean_norm_op) = {"51dccd73328a7f06", loops};

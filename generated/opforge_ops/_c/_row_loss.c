@@ -3,8 +3,6 @@
 #include "opforge/blocks.h"
 #include "shared/add_f32.h"
 #include "shared/add_f64.h"
-#include "shared/exp_below_f32.h"
-#include "shared/exp_below_f64.h"
 #include "shared/logical_or_b.h"
 #include "shared/max_combine_f32.h"
 #include "shared/max_combine_f64.h"
@@ -19,7 +17,7 @@
 
 OF_INLINE float row_loss___f32(float x, float peak)
 {
-    const float t = exp_below_f32(x, peak);
+    const float t = of_exp_f32(x - peak);
     return t;
 }
 
@@ -70,14 +68,14 @@ OF_INLINE float row_loss_grad_x_7_f32(bool t, float t_2, float x, float peak, bo
 {
     const bool is_target = of_equal_i64(t_4, t_5);
     const float v_of_leader_ = of_select_f32(is_target, t_6, inverse);
-    const float t_7 = exp_below_f32(x, peak);
+    const float t_7 = of_exp_f32(x - peak);
     const float slope = of_select_f32(of_bit_and_b(x == peak, t_3), v_of_leader_, (t_7 * inverse) - of_select_f32(is_target, 1.0f, 0.0f));
     return of_select_f32(t, 0.0f, t_2 * slope);
 }
 
 OF_INLINE double row_loss___f64(double x, double peak)
 {
-    const double t = exp_below_f64(x, peak);
+    const double t = of_exp_f64(x - peak);
     return t;
 }
 
@@ -123,138 +121,46 @@ OF_INLINE double row_loss_grad_x_7_f64(bool t, double t_2, double x, double peak
 {
     const bool is_target = of_equal_i64(t_4, t_5);
     const double v_of_leader_ = of_select_f64(is_target, t_6, inverse);
-    const double t_7 = exp_below_f64(x, peak);
+    const double t_7 = of_exp_f64(x - peak);
     const double slope = of_select_f64(of_bit_and_b(x == peak, t_3), v_of_leader_, (t_7 * inverse) - of_select_f64(is_target, 1.0, 0.0));
     return of_select_f64(t, 0.0, t_2 * slope);
 }
 
-typedef struct {
-    _Alignas(64) float part_0[OF_TREE];
-    uint64_t pushed;
-} tree_max_combine_f32;
-
-OF_INLINE void merge_max_combine_f32(tree_max_combine_f32 *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)
-{
-    tree->part_0[to] = max_combine_f32(tree->part_0[left], tree->part_0[right]);
-}
-
-OF_INLINE void move_max_combine_f32(tree_max_combine_f32 *tree, ptrdiff_t to, ptrdiff_t from)
-{
-    tree->part_0[to] = tree->part_0[from];
-}
-
-OF_DEFINE_TREE(max_combine_f32)
-
-typedef struct {
-    _Alignas(64) float part_0[OF_TREE];
-    _Alignas(64) float part_1[OF_TREE];
-    uint64_t pushed;
-} tree_sum_past_one_combine_f32;
-
-OF_INLINE void merge_sum_past_one_combine_f32(tree_sum_past_one_combine_f32 *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)
-{
-    float part_0;
-    float part_1;
-    sum_past_one_combine_f32(tree->part_0[left], tree->part_1[left], tree->part_0[right], tree->part_1[right], &part_0, &part_1);
-    tree->part_0[to] = part_0;
-    tree->part_1[to] = part_1;
-}
-
-OF_INLINE void move_sum_past_one_combine_f32(tree_sum_past_one_combine_f32 *tree, ptrdiff_t to, ptrdiff_t from)
-{
-    tree->part_0[to] = tree->part_0[from];
-    tree->part_1[to] = tree->part_1[from];
-}
-
-OF_DEFINE_TREE(sum_past_one_combine_f32)
-
-typedef struct {
-    _Alignas(64) double part_0[OF_TREE];
-    uint64_t pushed;
-} tree_max_combine_f64;
-
-OF_INLINE void merge_max_combine_f64(tree_max_combine_f64 *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)
-{
-    tree->part_0[to] = max_combine_f64(tree->part_0[left], tree->part_0[right]);
-}
-
-OF_INLINE void move_max_combine_f64(tree_max_combine_f64 *tree, ptrdiff_t to, ptrdiff_t from)
-{
-    tree->part_0[to] = tree->part_0[from];
-}
-
-OF_DEFINE_TREE(max_combine_f64)
-
-typedef struct {
-    _Alignas(64) double part_0[OF_TREE];
-    _Alignas(64) double part_1[OF_TREE];
-    uint64_t pushed;
-} tree_sum_past_one_combine_f64;
-
-OF_INLINE void merge_sum_past_one_combine_f64(tree_sum_past_one_combine_f64 *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)
-{
-    double part_0;
-    double part_1;
-    sum_past_one_combine_f64(tree->part_0[left], tree->part_1[left], tree->part_0[right], tree->part_1[right], &part_0, &part_1);
-    tree->part_0[to] = part_0;
-    tree->part_1[to] = part_1;
-}
-
-OF_INLINE void move_sum_past_one_combine_f64(tree_sum_past_one_combine_f64 *tree, ptrdiff_t to, ptrdiff_t from)
-{
-    tree->part_0[to] = tree->part_0[from];
-    tree->part_1[to] = tree->part_1[from];
-}
-
-OF_DEFINE_TREE(sum_past_one_combine_f64)
-
+OF_DEFINE_PLAIN_TREE(max_combine_f32, float)
+OF_DEFINE_TREE(sum_past_one_combine_f32, OF_SEVERAL_PARTS, OF_NO_SLOW_PATH, float, float)
+OF_DEFINE_PLAIN_TREE(max_combine_f64, double)
+OF_DEFINE_TREE(sum_past_one_combine_f64, OF_SEVERAL_PARTS, OF_NO_SLOW_PATH, double, double)
 static void loop_row_loss_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f32, x, 0); OF_UNUSED const ptrdiff_t x_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[0];
-    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[2];
-    OF_UNUSED const of_stored_f32 *const restrict share = (void *)operands[3];
-    OF_UNUSED of_stored_f32 *const restrict result = (void *)operands[4];
-    OF_UNUSED of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
+    OF_READS(i64, label, 1);
+    OF_READS(f32, share, 2);
+    OF_FILLS(f32, result, 3);
+    OF_FILLS(f32, saved_sum_past_one_1, 4);
+    tree_max_combine_f32 tree;
+    tree_sum_past_one_combine_f32 tree_2;
     uint32_t failed = 0;
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
-        {
-            tree_max_combine_f32 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = (float){0};
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = of_load_f32(x, row * x_step + start + i);
-                }
-                push_max_combine_f32(&tree, chunk);
-            }
-            finish_max_combine_f32(&tree);
-            t[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = (float){0};
+        OF_FOLD_PASS(max_combine_f32, tree, n)
+            chunk.count = shorten_max_combine_f32(tree.part_1, x + row * x_step + chunk.start, chunk.count);
+        t[0] = tree.part_1[OF_CHUNK];
         float t_2[1] = {0};
-        {
-            tree_sum_past_one_combine_f32 tree_2; tree_2.pushed = 0;
-            float t_3; float t_4;
-            sum_past_one_start_f32(&t_3, &t_4);
-            tree_2.part_0[OF_CHUNK] = t_3;
-            tree_2.part_1[OF_CHUNK] = t_4;
-            for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const float t_5 = row_loss___f32(of_load_f32(x, row * x_step + start_2 + i_2), t[0]);
-                    float t_6; float t_7;
-                    sum_past_one_element_f32(t_5, &t_6, &t_7);
-                    tree_2.part_0[i_2] = t_6;
-                    tree_2.part_1[i_2] = t_7;
-                }
-                push_sum_past_one_combine_f32(&tree_2, chunk_2);
-            }
-            finish_sum_past_one_combine_f32(&tree_2);
-            t_2[0] = sum_past_one_finish_f32(tree_2.part_0[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
+        float t_3; float t_4;
+        sum_past_one_start_f32(&t_3, &t_4);
+        tree_2.part_2[OF_CHUNK] = t_3;
+        tree_2.part_1[OF_CHUNK] = t_4;
+        OF_FOLD_PASS(sum_past_one_combine_f32, tree_2, n) OF_FOR_AHEAD(i_2, x, x_step) {
+            const float t_5 = row_loss___f32(of_load_f32(x, row * x_step + chunk.start + i_2), t[0]);
+            float t_6; float t_7;
+            sum_past_one_element_f32(t_5, &t_6, &t_7);
+            tree_2.part_2[i_2] = t_6;
+            tree_2.part_1[i_2] = t_7;
         }
+        t_2[0] = sum_past_one_finish_f32(tree_2.part_2[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
         of_store_f32(saved_sum_past_one_1, row, t_2[0]);
         const int64_t index = of_wrapped(of_load_i64(label, row), n);
         const bool is_within = of_is_within(index, n);
@@ -269,87 +175,53 @@ static void loop_row_loss_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 static void loop_row_loss_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[1];
+    OF_READS(f32, x, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[2];
-    OF_UNUSED const of_stored_f32 *const restrict share = (void *)operands[3];
-    OF_UNUSED of_stored_f32 *const restrict result = (void *)operands[4];
-    OF_UNUSED of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_2_end);
-    if (!scratch)
-        return;
-    of_stored_f32 *const restrict state = (void *)(scratch);
-    of_stored_f32 *const restrict state_2 = (void *)(scratch + state_end);
+    OF_READS(i64, label, 1);
+    OF_READS(f32, share, 2);
+    OF_FILLS(f32, result, 3);
+    OF_FILLS(f32, saved_sum_past_one_1, 4);
+    tree_max_combine_f32 tree;
+    tree_sum_past_one_combine_f32 tree_2;
     uint32_t failed = 0;
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
-        }
+    fold_lanes_max_combine_f32(&tree, x, n);
+    OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
+    of_stored_f32 t_2[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_past_one_combine_f32, tree_2, n) OF_FOR_LANES_AHEAD {
+        const float t_3 = row_loss___f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(t, lane));
+        float t_4; float t_5;
+        sum_past_one_element_f32(t_3, &t_4, &t_5);
+        tree_2.part_2[descent.top + lane] = t_4;
+        tree_2.part_1[descent.top + lane] = t_5;
     }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t, lane, of_load_f32(state, lane));
-    }
-    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            const float t_4 = row_loss___f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t, lane));
-            float t_5; float t_6;
-            sum_past_one_element_f32(t_4, &t_5, &t_6);
-            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, t_5);
-            of_store_f32(state_2, i_3 * OF_BLOCK_LANES + lane, t_6);
-        }
-    }
-    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                float t_7; float t_8;
-                sum_past_one_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f32(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_7, &t_8);
-                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, t_7);
-                of_store_f32(state_2, i_4 * OF_BLOCK_LANES + lane, t_8);
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_3, lane, sum_past_one_finish_f32(of_load_f32(state, lane), of_load_f32(state_2, lane), n));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_sum_past_one_1, lane, of_load_f32(t_3, lane));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES
+        of_store_f32(t_2, lane, sum_past_one_finish_f32(tree_2.part_2[lane], tree_2.part_1[lane], n));
+    OF_FOR_LANES of_store_f32(saved_sum_past_one_1, lane, of_load_f32(t_2, lane));
+    OF_FOR_LANES_AHEAD {
         const int64_t index = of_wrapped(of_load_i64(label, lane), n);
         const bool is_within = of_is_within(index, n);
         const int64_t index_2 = of_zero_unless(is_within, index);
-        of_store_f32(result, lane, row_loss_2_f32(of_load_f32(share, lane), of_load_f32(t, lane), of_load_f32(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane)));
+        of_store_f32(result, lane, row_loss_2_f32(of_load_f32(share, lane), of_load_f32(t, lane), of_load_f32(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane)));
     }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        const bool t_11 = row_loss_3_f32(of_load_f32(share, lane), of_load_i64(label, lane), n);
-        failed |= of_select_u32(t_11, 1, 0);
+    OF_FOR_LANES {
+        const bool t_8 = row_loss_3_f32(of_load_f32(share, lane), of_load_i64(label, lane), n);
+        failed |= of_select_u32(t_8, 1, 0);
     }
     call->failed |= failed;
 }
 
 static void loop_row_loss_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f32, grad, 0);
+    OF_READS(f32, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[3];
-    OF_UNUSED const of_stored_f32 *const restrict share = (void *)operands[4];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[6];
-    OF_UNUSED const ptrdiff_t for_x_step = call->steps[5];
+    OF_READS(i64, label, 2);
+    OF_READS(f32, share, 3);
+    OF_READS(f32, saved_sum_past_one_1, 4);
+    OF_FILLS(f32, for_x, 5); OF_UNUSED const ptrdiff_t for_x_step = call->steps[5];
+    tree_max_combine_f32 tree;
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
     if (!scratch)
@@ -359,31 +231,20 @@ static void loop_row_loss_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
         const bool t = row_loss_grad_x_1_f32(of_load_f32(share, row), of_load_f32(grad, row), of_load_f32(saved_sum_past_one_1, row));
         const float t_2 = row_loss_grad_x_2_f32(of_load_f32(grad, row), of_load_f32(share, row));
         float t_3[1] = {0};
-        {
-            tree_max_combine_f32 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = (float){0};
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = of_load_f32(x, row * x_step + start + i);
-                }
-                push_max_combine_f32(&tree, chunk);
-            }
-            finish_max_combine_f32(&tree);
-            t_3[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = (float){0};
+        OF_FOLD_PASS(max_combine_f32, tree, n)
+            chunk.count = shorten_max_combine_f32(tree.part_1, x + row * x_step + chunk.start, chunk.count);
+        t_3[0] = tree.part_1[OF_CHUNK];
         const bool t_4 = row_loss_grad_x_3_f32(of_load_f32(saved_sum_past_one_1, row));
         const int64_t t_5 = row_loss_grad_x_4_f32(of_load_i64(label, row), n);
         const float inverse = row_loss_grad_x_inverse_f32(of_load_f32(saved_sum_past_one_1, row));
         const float t_6 = row_loss_grad_x_6_f32(of_load_f32(saved_sum_past_one_1, row), inverse);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-            of_store_f32(for_x_target, i_2, row_loss_grad_x_7_f32(t, t_2, of_load_f32(x, row * x_step + i_2), t_3[0], t_4, (int64_t)(i_2), t_5, t_6, inverse));
-        }
+        OF_PASS(n) OF_FOR_AHEAD(i_2, x, x_step)
+            of_store_f32(for_x_target, chunk.start + i_2, row_loss_grad_x_7_f32(t, t_2, of_load_f32(x, row * x_step + chunk.start + i_2), t_3[0], t_4, (int64_t)(chunk.start + i_2), t_5, t_6, inverse));
         if (for_x_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-                of_store_f32(for_x, row * for_x_step + i_3, add_f32(of_load_f32(for_x, row * for_x_step + i_3), of_load_f32(for_x_target, i_3)));
-            }
+            OF_PASS(n) OF_FOR(i_3, chunk.count)
+                of_store_f32(for_x, row * for_x_step + chunk.start + i_3, add_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_3), of_load_f32(for_x_target, chunk.start + i_3)));
         }
     }
 }
@@ -391,112 +252,68 @@ static void loop_row_loss_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
 static void loop_row_loss_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
+    OF_READS(f32, grad, 0);
+    OF_READS(f32, x, 1);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[3];
-    OF_UNUSED const of_stored_f32 *const restrict share = (void *)operands[4];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[6];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_end);
-    if (!scratch)
-        return;
-    of_stored_f32 *const restrict state = (void *)(scratch);
+    OF_READS(i64, label, 2);
+    OF_READS(f32, share, 3);
+    OF_READS(f32, saved_sum_past_one_1, 4);
+    OF_FILLS(f32, for_x, 5);
+    tree_max_combine_f32 tree;
     of_stored_b t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES
         of_store_b(t, lane, row_loss_grad_x_1_f32(of_load_f32(share, lane), of_load_f32(grad, lane), of_load_f32(saved_sum_past_one_1, lane)));
-    }
     of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES
         of_store_f32(t_3, lane, row_loss_grad_x_2_f32(of_load_f32(grad, lane), of_load_f32(share, lane)));
-    }
     of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i * OF_BLOCK_LANES + lane, of_load_f32(x, i * OF_BLOCK_LANES + lane));
-        }
-    }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_5, lane, of_load_f32(state, lane));
-    }
-    of_stored_b t_7[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_b(t_7, lane, row_loss_grad_x_3_f32(of_load_f32(saved_sum_past_one_1, lane)));
-    }
-    of_stored_i64 t_9[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_i64(t_9, lane, row_loss_grad_x_4_f32(of_load_i64(label, lane), n));
-    }
+    fold_lanes_max_combine_f32(&tree, x, n);
+    OF_FOR_LANES of_store_f32(t_5, lane, tree.part_1[lane]);
+    of_stored_b t_6[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_b(t_6, lane, row_loss_grad_x_3_f32(of_load_f32(saved_sum_past_one_1, lane)));
+    of_stored_i64 t_8[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_i64(t_8, lane, row_loss_grad_x_4_f32(of_load_i64(label, lane), n));
     of_stored_f32 inverse[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f32(inverse, lane, row_loss_grad_x_inverse_f32(of_load_f32(saved_sum_past_one_1, lane)));
-    }
-    of_stored_f32 t_11[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_11, lane, row_loss_grad_x_6_f32(of_load_f32(saved_sum_past_one_1, lane), of_load_f32(inverse, lane)));
-    }
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_x, i_3 * OF_BLOCK_LANES + lane, row_loss_grad_x_7_f32(of_load_b(t, lane), of_load_f32(t_3, lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(t_5, lane), of_load_b(t_7, lane), (int64_t)(i_3), of_load_i64(t_9, lane), of_load_f32(t_11, lane), of_load_f32(inverse, lane)));
-        }
-    }
+    of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES
+        of_store_f32(t_10, lane, row_loss_grad_x_6_f32(of_load_f32(saved_sum_past_one_1, lane), of_load_f32(inverse, lane)));
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES_AHEAD
+        of_store_f32(for_x, i * OF_BLOCK_LANES + lane, row_loss_grad_x_7_f32(of_load_b(t, lane), of_load_f32(t_3, lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(t_5, lane), of_load_b(t_6, lane), (int64_t)(i), of_load_i64(t_8, lane), of_load_f32(t_10, lane), of_load_f32(inverse, lane)));
 }
 
 static void loop_row_loss_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f64, x, 0); OF_UNUSED const ptrdiff_t x_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[0];
-    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[2];
-    OF_UNUSED const of_stored_f64 *const restrict share = (void *)operands[3];
-    OF_UNUSED of_stored_f64 *const restrict result = (void *)operands[4];
-    OF_UNUSED of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
+    OF_READS(i64, label, 1);
+    OF_READS(f64, share, 2);
+    OF_FILLS(f64, result, 3);
+    OF_FILLS(f64, saved_sum_past_one_1, 4);
+    tree_max_combine_f64 tree;
+    tree_sum_past_one_combine_f64 tree_2;
     uint32_t failed = 0;
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
-        {
-            tree_max_combine_f64 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = (double){0};
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = of_load_f64(x, row * x_step + start + i);
-                }
-                push_max_combine_f64(&tree, chunk);
-            }
-            finish_max_combine_f64(&tree);
-            t[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = (double){0};
+        OF_FOLD_PASS(max_combine_f64, tree, n)
+            chunk.count = shorten_max_combine_f64(tree.part_1, x + row * x_step + chunk.start, chunk.count);
+        t[0] = tree.part_1[OF_CHUNK];
         double t_2[1] = {0};
-        {
-            tree_sum_past_one_combine_f64 tree_2; tree_2.pushed = 0;
-            double t_3; double t_4;
-            sum_past_one_start_f64(&t_3, &t_4);
-            tree_2.part_0[OF_CHUNK] = t_3;
-            tree_2.part_1[OF_CHUNK] = t_4;
-            for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    const double t_5 = row_loss___f64(of_load_f64(x, row * x_step + start_2 + i_2), t[0]);
-                    double t_6; double t_7;
-                    sum_past_one_element_f64(t_5, &t_6, &t_7);
-                    tree_2.part_0[i_2] = t_6;
-                    tree_2.part_1[i_2] = t_7;
-                }
-                push_sum_past_one_combine_f64(&tree_2, chunk_2);
-            }
-            finish_sum_past_one_combine_f64(&tree_2);
-            t_2[0] = sum_past_one_finish_f64(tree_2.part_0[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
+        double t_3; double t_4;
+        sum_past_one_start_f64(&t_3, &t_4);
+        tree_2.part_2[OF_CHUNK] = t_3;
+        tree_2.part_1[OF_CHUNK] = t_4;
+        OF_FOLD_PASS(sum_past_one_combine_f64, tree_2, n) OF_FOR_AHEAD(i_2, x, x_step) {
+            const double t_5 = row_loss___f64(of_load_f64(x, row * x_step + chunk.start + i_2), t[0]);
+            double t_6; double t_7;
+            sum_past_one_element_f64(t_5, &t_6, &t_7);
+            tree_2.part_2[i_2] = t_6;
+            tree_2.part_1[i_2] = t_7;
         }
+        t_2[0] = sum_past_one_finish_f64(tree_2.part_2[OF_CHUNK], tree_2.part_1[OF_CHUNK], n);
         of_store_f64(saved_sum_past_one_1, row, t_2[0]);
         const int64_t index = of_wrapped(of_load_i64(label, row), n);
         const bool is_within = of_is_within(index, n);
@@ -511,87 +328,53 @@ static void loop_row_loss_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 static void loop_row_loss_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[1];
+    OF_READS(f64, x, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[2];
-    OF_UNUSED const of_stored_f64 *const restrict share = (void *)operands[3];
-    OF_UNUSED of_stored_f64 *const restrict result = (void *)operands[4];
-    OF_UNUSED of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    const size_t state_2_end = state_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_2_end);
-    if (!scratch)
-        return;
-    of_stored_f64 *const restrict state = (void *)(scratch);
-    of_stored_f64 *const restrict state_2 = (void *)(scratch + state_end);
+    OF_READS(i64, label, 1);
+    OF_READS(f64, share, 2);
+    OF_FILLS(f64, result, 3);
+    OF_FILLS(f64, saved_sum_past_one_1, 4);
+    tree_max_combine_f64 tree;
+    tree_sum_past_one_combine_f64 tree_2;
     uint32_t failed = 0;
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
-        }
+    fold_lanes_max_combine_f64(&tree, x, n);
+    OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
+    of_stored_f64 t_2[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_past_one_combine_f64, tree_2, n) OF_FOR_LANES_AHEAD {
+        const double t_3 = row_loss___f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(t, lane));
+        double t_4; double t_5;
+        sum_past_one_element_f64(t_3, &t_4, &t_5);
+        tree_2.part_2[descent.top + lane] = t_4;
+        tree_2.part_1[descent.top + lane] = t_5;
     }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t, lane, of_load_f64(state, lane));
-    }
-    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            const double t_4 = row_loss___f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t, lane));
-            double t_5; double t_6;
-            sum_past_one_element_f64(t_4, &t_5, &t_6);
-            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, t_5);
-            of_store_f64(state_2, i_3 * OF_BLOCK_LANES + lane, t_6);
-        }
-    }
-    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                double t_7; double t_8;
-                sum_past_one_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state_2, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane), of_load_f64(state_2, (rest_2 + i_4) * OF_BLOCK_LANES + lane), &t_7, &t_8);
-                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, t_7);
-                of_store_f64(state_2, i_4 * OF_BLOCK_LANES + lane, t_8);
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_3, lane, sum_past_one_finish_f64(of_load_f64(state, lane), of_load_f64(state_2, lane), n));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_sum_past_one_1, lane, of_load_f64(t_3, lane));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES
+        of_store_f64(t_2, lane, sum_past_one_finish_f64(tree_2.part_2[lane], tree_2.part_1[lane], n));
+    OF_FOR_LANES of_store_f64(saved_sum_past_one_1, lane, of_load_f64(t_2, lane));
+    OF_FOR_LANES_AHEAD {
         const int64_t index = of_wrapped(of_load_i64(label, lane), n);
         const bool is_within = of_is_within(index, n);
         const int64_t index_2 = of_zero_unless(is_within, index);
-        of_store_f64(result, lane, row_loss_2_f64(of_load_f64(share, lane), of_load_f64(t, lane), of_load_f64(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane)));
+        of_store_f64(result, lane, row_loss_2_f64(of_load_f64(share, lane), of_load_f64(t, lane), of_load_f64(x, of_zero_unless(is_within, index_2) * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane)));
     }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        const bool t_11 = row_loss_3_f64(of_load_f64(share, lane), of_load_i64(label, lane), n);
-        failed |= of_select_u32(t_11, 1, 0);
+    OF_FOR_LANES {
+        const bool t_8 = row_loss_3_f64(of_load_f64(share, lane), of_load_i64(label, lane), n);
+        failed |= of_select_u32(t_8, 1, 0);
     }
     call->failed |= failed;
 }
 
 static void loop_row_loss_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f64, grad, 0);
+    OF_READS(f64, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[3];
-    OF_UNUSED const of_stored_f64 *const restrict share = (void *)operands[4];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[6];
-    OF_UNUSED const ptrdiff_t for_x_step = call->steps[5];
+    OF_READS(i64, label, 2);
+    OF_READS(f64, share, 3);
+    OF_READS(f64, saved_sum_past_one_1, 4);
+    OF_FILLS(f64, for_x, 5); OF_UNUSED const ptrdiff_t for_x_step = call->steps[5];
+    tree_max_combine_f64 tree;
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
     if (!scratch)
@@ -601,31 +384,20 @@ static void loop_row_loss_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
         const bool t = row_loss_grad_x_1_f64(of_load_f64(share, row), of_load_f64(grad, row), of_load_f64(saved_sum_past_one_1, row));
         const double t_2 = row_loss_grad_x_2_f64(of_load_f64(grad, row), of_load_f64(share, row));
         double t_3[1] = {0};
-        {
-            tree_max_combine_f64 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = (double){0};
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = of_load_f64(x, row * x_step + start + i);
-                }
-                push_max_combine_f64(&tree, chunk);
-            }
-            finish_max_combine_f64(&tree);
-            t_3[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = (double){0};
+        OF_FOLD_PASS(max_combine_f64, tree, n)
+            chunk.count = shorten_max_combine_f64(tree.part_1, x + row * x_step + chunk.start, chunk.count);
+        t_3[0] = tree.part_1[OF_CHUNK];
         const bool t_4 = row_loss_grad_x_3_f64(of_load_f64(saved_sum_past_one_1, row));
         const int64_t t_5 = row_loss_grad_x_4_f32(of_load_i64(label, row), n);
         const double inverse = row_loss_grad_x_inverse_f64(of_load_f64(saved_sum_past_one_1, row));
         const double t_6 = row_loss_grad_x_6_f64(of_load_f64(saved_sum_past_one_1, row), inverse);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-            of_store_f64(for_x_target, i_2, row_loss_grad_x_7_f64(t, t_2, of_load_f64(x, row * x_step + i_2), t_3[0], t_4, (int64_t)(i_2), t_5, t_6, inverse));
-        }
+        OF_PASS(n) OF_FOR_AHEAD(i_2, x, x_step)
+            of_store_f64(for_x_target, chunk.start + i_2, row_loss_grad_x_7_f64(t, t_2, of_load_f64(x, row * x_step + chunk.start + i_2), t_3[0], t_4, (int64_t)(chunk.start + i_2), t_5, t_6, inverse));
         if (for_x_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-                of_store_f64(for_x, row * for_x_step + i_3, add_f64(of_load_f64(for_x, row * for_x_step + i_3), of_load_f64(for_x_target, i_3)));
-            }
+            OF_PASS(n) OF_FOR(i_3, chunk.count)
+                of_store_f64(for_x, row * for_x_step + chunk.start + i_3, add_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_3), of_load_f64(for_x_target, chunk.start + i_3)));
         }
     }
 }
@@ -633,63 +405,35 @@ static void loop_row_loss_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
 static void loop_row_loss_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
+    OF_READS(f64, grad, 0);
+    OF_READS(f64, x, 1);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_i64 *const restrict label = (void *)operands[3];
-    OF_UNUSED const of_stored_f64 *const restrict share = (void *)operands[4];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_past_one_1 = (void *)operands[5];
-    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[6];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_end);
-    if (!scratch)
-        return;
-    of_stored_f64 *const restrict state = (void *)(scratch);
+    OF_READS(i64, label, 2);
+    OF_READS(f64, share, 3);
+    OF_READS(f64, saved_sum_past_one_1, 4);
+    OF_FILLS(f64, for_x, 5);
+    tree_max_combine_f64 tree;
     of_stored_b t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES
         of_store_b(t, lane, row_loss_grad_x_1_f64(of_load_f64(share, lane), of_load_f64(grad, lane), of_load_f64(saved_sum_past_one_1, lane)));
-    }
     of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES
         of_store_f64(t_3, lane, row_loss_grad_x_2_f64(of_load_f64(grad, lane), of_load_f64(share, lane)));
-    }
     of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i * OF_BLOCK_LANES + lane, of_load_f64(x, i * OF_BLOCK_LANES + lane));
-        }
-    }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, max_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_5, lane, of_load_f64(state, lane));
-    }
-    of_stored_b t_7[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_b(t_7, lane, row_loss_grad_x_3_f64(of_load_f64(saved_sum_past_one_1, lane)));
-    }
-    of_stored_i64 t_9[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_i64(t_9, lane, row_loss_grad_x_4_f32(of_load_i64(label, lane), n));
-    }
+    fold_lanes_max_combine_f64(&tree, x, n);
+    OF_FOR_LANES of_store_f64(t_5, lane, tree.part_1[lane]);
+    of_stored_b t_6[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_b(t_6, lane, row_loss_grad_x_3_f64(of_load_f64(saved_sum_past_one_1, lane)));
+    of_stored_i64 t_8[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_i64(t_8, lane, row_loss_grad_x_4_f32(of_load_i64(label, lane), n));
     of_stored_f64 inverse[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f64(inverse, lane, row_loss_grad_x_inverse_f64(of_load_f64(saved_sum_past_one_1, lane)));
-    }
-    of_stored_f64 t_11[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_11, lane, row_loss_grad_x_6_f64(of_load_f64(saved_sum_past_one_1, lane), of_load_f64(inverse, lane)));
-    }
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_x, i_3 * OF_BLOCK_LANES + lane, row_loss_grad_x_7_f64(of_load_b(t, lane), of_load_f64(t_3, lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(t_5, lane), of_load_b(t_7, lane), (int64_t)(i_3), of_load_i64(t_9, lane), of_load_f64(t_11, lane), of_load_f64(inverse, lane)));
-        }
-    }
+    of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES
+        of_store_f64(t_10, lane, row_loss_grad_x_6_f64(of_load_f64(saved_sum_past_one_1, lane), of_load_f64(inverse, lane)));
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES_AHEAD
+        of_store_f64(for_x, i * OF_BLOCK_LANES + lane, row_loss_grad_x_7_f64(of_load_b(t, lane), of_load_f64(t_3, lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(t_5, lane), of_load_b(t_6, lane), (int64_t)(i), of_load_i64(t_8, lane), of_load_f64(t_10, lane), of_load_f64(inverse, lane)));
 }
 
 
@@ -705,4 +449,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_loss_op) = {"e6fe18219245d3af", loops};
+const of_op_loops OF_LOOPS(_row_loss_op) = {"f0bc1e346b263682", loops};

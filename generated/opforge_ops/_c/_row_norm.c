@@ -253,156 +253,53 @@ OF_INLINE double row_norm_grad_weight_5_f64(double grad, double x, double scale,
     return grad * unit;
 }
 
-typedef struct {
-    _Alignas(64) float part_0[OF_TREE];
-    uint64_t pushed;
-} tree_peak_combine_f32;
-
-OF_INLINE void merge_peak_combine_f32(tree_peak_combine_f32 *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)
-{
-    tree->part_0[to] = peak_combine_f32(tree->part_0[left], tree->part_0[right]);
-}
-
-OF_INLINE void move_peak_combine_f32(tree_peak_combine_f32 *tree, ptrdiff_t to, ptrdiff_t from)
-{
-    tree->part_0[to] = tree->part_0[from];
-}
-
-OF_DEFINE_TREE(peak_combine_f32)
-
-typedef struct {
-    _Alignas(64) float part_0[OF_TREE];
-    uint64_t pushed;
-} tree_sum_combine_f32;
-
-OF_INLINE void merge_sum_combine_f32(tree_sum_combine_f32 *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)
-{
-    tree->part_0[to] = sum_combine_f32(tree->part_0[left], tree->part_0[right]);
-}
-
-OF_INLINE void move_sum_combine_f32(tree_sum_combine_f32 *tree, ptrdiff_t to, ptrdiff_t from)
-{
-    tree->part_0[to] = tree->part_0[from];
-}
-
-OF_DEFINE_TREE(sum_combine_f32)
-
-typedef struct {
-    _Alignas(64) double part_0[OF_TREE];
-    uint64_t pushed;
-} tree_peak_combine_f64;
-
-OF_INLINE void merge_peak_combine_f64(tree_peak_combine_f64 *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)
-{
-    tree->part_0[to] = peak_combine_f64(tree->part_0[left], tree->part_0[right]);
-}
-
-OF_INLINE void move_peak_combine_f64(tree_peak_combine_f64 *tree, ptrdiff_t to, ptrdiff_t from)
-{
-    tree->part_0[to] = tree->part_0[from];
-}
-
-OF_DEFINE_TREE(peak_combine_f64)
-
-typedef struct {
-    _Alignas(64) double part_0[OF_TREE];
-    uint64_t pushed;
-} tree_sum_combine_f64;
-
-OF_INLINE void merge_sum_combine_f64(tree_sum_combine_f64 *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)
-{
-    tree->part_0[to] = sum_combine_f64(tree->part_0[left], tree->part_0[right]);
-}
-
-OF_INLINE void move_sum_combine_f64(tree_sum_combine_f64 *tree, ptrdiff_t to, ptrdiff_t from)
-{
-    tree->part_0[to] = tree->part_0[from];
-}
-
-OF_DEFINE_TREE(sum_combine_f64)
-
+OF_DEFINE_PLAIN_TREE(peak_combine_f32, float)
+OF_DEFINE_PLAIN_TREE(sum_combine_f32, float)
+OF_DEFINE_PLAIN_TREE(peak_combine_f64, double)
+OF_DEFINE_PLAIN_TREE(sum_combine_f64, double)
 static void loop_row_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f32, x, 0); OF_UNUSED const ptrdiff_t x_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[0];
-    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t weight_step = call->steps[1];
-    OF_UNUSED const of_stored_f32 *const restrict bias = (void *)operands[3];
-    OF_UNUSED const ptrdiff_t bias_step = call->steps[2];
-    OF_UNUSED of_stored_f32 *const restrict result = (void *)operands[4];
-    OF_UNUSED const ptrdiff_t result_step = call->steps[3];
-    OF_UNUSED of_stored_f32 *const restrict saved_peak_1 = (void *)operands[5];
-    OF_UNUSED of_stored_f32 *const restrict saved_sum_2 = (void *)operands[6];
-    OF_UNUSED of_stored_f32 *const restrict saved_sum_3 = (void *)operands[7];
-    OF_UNUSED of_stored_f32 *const restrict saved_sum_4 = (void *)operands[8];
+    OF_READS(f32, weight, 1); OF_UNUSED const ptrdiff_t weight_step = call->steps[1];
+    OF_READS(f32, bias, 2); OF_UNUSED const ptrdiff_t bias_step = call->steps[2];
+    OF_FILLS(f32, result, 3); OF_UNUSED const ptrdiff_t result_step = call->steps[3];
+    OF_FILLS(f32, saved_peak_1, 4);
+    OF_FILLS(f32, saved_sum_2, 5);
+    OF_FILLS(f32, saved_sum_3, 6);
+    OF_FILLS(f32, saved_sum_4, 7);
+    tree_peak_combine_f32 tree;
     OF_UNUSED const double epsilon = call->reals[0];
+    tree_sum_combine_f32 tree_2;
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
-        {
-            tree_peak_combine_f32 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = peak_start_f32();
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = row_norm_1_f32(of_load_f32(x, row * x_step + start + i), of_load_f32(x, row * x_step));
-                }
-                push_peak_combine_f32(&tree, chunk);
-            }
-            finish_peak_combine_f32(&tree);
-            t[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = peak_start_f32();
+        OF_FOLD_PASS(peak_combine_f32, tree, n) OF_FOR(i, chunk.count)
+            tree.part_1[i] = row_norm_1_f32(of_load_f32(x, row * x_step + chunk.start + i), of_load_f32(x, row * x_step));
+        t[0] = tree.part_1[OF_CHUNK];
         const float scale = row_norm_scale_f32(t[0], epsilon);
         const float t_4 = row_norm_3_f32(of_load_f32(x, row * x_step), scale);
         float t_5[1] = {0};
-        {
-            tree_sum_combine_f32 tree_2; tree_2.pushed = 0;
-            tree_2.part_0[OF_CHUNK] = sum_start_f32();
-            for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    tree_2.part_0[i_2] = row_norm_4_f32(of_load_f32(x, row * x_step + start_2 + i_2), scale, t_4);
-                }
-                push_sum_combine_f32(&tree_2, chunk_2);
-            }
-            finish_sum_combine_f32(&tree_2);
-            t_5[0] = tree_2.part_0[OF_CHUNK];
-        }
+        tree_2.part_1[OF_CHUNK] = sum_start_f32();
+        OF_FOLD_PASS(sum_combine_f32, tree_2, n) OF_FOR(i_2, chunk.count)
+            tree_2.part_1[i_2] = row_norm_4_f32(of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_4);
+        t_5[0] = tree_2.part_1[OF_CHUNK];
         const float t_8 = row_norm_5_f32(t_4, t_5[0], n);
         float t_9[1] = {0};
-        {
-            tree_sum_combine_f32 tree_3; tree_3.pushed = 0;
-            tree_3.part_0[OF_CHUNK] = sum_start_f32();
-            for (ptrdiff_t start_3 = 0; start_3 < n; start_3 += OF_CHUNK) {
-                const ptrdiff_t chunk_3 = of_fewer(n - start_3, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < chunk_3; i_3++) {
-                    tree_3.part_0[i_3] = row_norm_rough_f32(of_load_f32(x, row * x_step + start_3 + i_3), scale, t_8);
-                }
-                push_sum_combine_f32(&tree_3, chunk_3);
-            }
-            finish_sum_combine_f32(&tree_3);
-            t_9[0] = tree_3.part_0[OF_CHUNK];
-        }
+        tree_2.part_1[OF_CHUNK] = sum_start_f32();
+        OF_FOLD_PASS(sum_combine_f32, tree_2, n) OF_FOR(i_3, chunk.count)
+            tree_2.part_1[i_3] = row_norm_rough_f32(of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_8);
+        t_9[0] = tree_2.part_1[OF_CHUNK];
         const float t_11 = row_norm_7_f32(t_9[0], n);
         float t_12[1] = {0};
-        {
-            tree_sum_combine_f32 tree_4; tree_4.pushed = 0;
-            tree_4.part_0[OF_CHUNK] = sum_start_f32();
-            for (ptrdiff_t start_4 = 0; start_4 < n; start_4 += OF_CHUNK) {
-                const ptrdiff_t chunk_4 = of_fewer(n - start_4, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < chunk_4; i_4++) {
-                    tree_4.part_0[i_4] = row_norm_8_f32(of_load_f32(x, row * x_step + start_4 + i_4), scale, t_8, t_11);
-                }
-                push_sum_combine_f32(&tree_4, chunk_4);
-            }
-            finish_sum_combine_f32(&tree_4);
-            t_12[0] = tree_4.part_0[OF_CHUNK];
-        }
+        tree_2.part_1[OF_CHUNK] = sum_start_f32();
+        OF_FOLD_PASS(sum_combine_f32, tree_2, n) OF_FOR(i_4, chunk.count)
+            tree_2.part_1[i_4] = row_norm_8_f32(of_load_f32(x, row * x_step + chunk.start + i_4), scale, t_8, t_11);
+        t_12[0] = tree_2.part_1[OF_CHUNK];
         const float factor = row_norm_factor_f32(t_12[0], n, epsilon, scale);
-        OF_VECTORIZE for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            of_store_f32(result, row * result_step + i_5, row_norm_10_f32(of_load_f32(x, row * x_step + i_5), scale, t_8, t_11, factor, of_load_f32(weight, row * weight_step + i_5), of_load_f32(bias, row * bias_step + i_5)));
-        }
+        OF_PASS(n) OF_FOR(i_5, chunk.count)
+            of_store_f32(result, row * result_step + chunk.start + i_5, row_norm_10_f32(of_load_f32(x, row * x_step + chunk.start + i_5), scale, t_8, t_11, factor, of_load_f32(weight, row * weight_step + chunk.start + i_5), of_load_f32(bias, row * bias_step + chunk.start + i_5)));
         of_store_f32(saved_peak_1, row, t[0]);
         of_store_f32(saved_sum_2, row, t_5[0]);
         of_store_f32(saved_sum_3, row, t_9[0]);
@@ -413,140 +310,67 @@ static void loop_row_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[1];
+    OF_READS(f32, x, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[2];
-    OF_UNUSED const of_stored_f32 *const restrict bias = (void *)operands[3];
-    OF_UNUSED of_stored_f32 *const restrict result = (void *)operands[4];
-    OF_UNUSED of_stored_f32 *const restrict saved_peak_1 = (void *)operands[5];
-    OF_UNUSED of_stored_f32 *const restrict saved_sum_2 = (void *)operands[6];
-    OF_UNUSED of_stored_f32 *const restrict saved_sum_3 = (void *)operands[7];
-    OF_UNUSED of_stored_f32 *const restrict saved_sum_4 = (void *)operands[8];
+    OF_READS(f32, weight, 1);
+    OF_READS(f32, bias, 2);
+    OF_FILLS(f32, result, 3);
+    OF_FILLS(f32, saved_peak_1, 4);
+    OF_FILLS(f32, saved_sum_2, 5);
+    OF_FILLS(f32, saved_sum_3, 6);
+    OF_FILLS(f32, saved_sum_4, 7);
+    tree_peak_combine_f32 tree;
     OF_UNUSED const double epsilon = call->reals[0];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_end);
-    if (!scratch)
-        return;
-    of_stored_f32 *const restrict state = (void *)(scratch);
+    tree_sum_combine_f32 tree_2;
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_1_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(x, lane)));
-        }
-    }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, peak_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t, lane, of_load_f32(state, lane));
-    }
+    OF_FOLD_IN_LANES(peak_combine_f32, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_1_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, lane));
+    OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(scale, lane, row_norm_scale_f32(of_load_f32(t, lane), epsilon));
-    }
-    of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_4, lane, row_norm_3_f32(of_load_f32(x, lane), of_load_f32(scale, lane)));
-    }
-    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f32(of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane)));
-        }
-    }
-    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_6, lane, of_load_f32(state, lane));
-    }
+    OF_FOR_LANES_AHEAD of_store_f32(scale, lane, row_norm_scale_f32(of_load_f32(t, lane), epsilon));
+    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_f32(t_3, lane, row_norm_3_f32(of_load_f32(x, lane), of_load_f32(scale, lane)));
+    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_combine_f32, tree_2, n) OF_FOR_LANES
+        tree_2.part_1[descent.top + lane] = row_norm_4_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_3, lane));
+    OF_FOR_LANES of_store_f32(t_5, lane, tree_2.part_1[lane]);
+    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD
+        of_store_f32(t_7, lane, row_norm_5_f32(of_load_f32(t_3, lane), of_load_f32(t_5, lane), n));
     of_stored_f32 t_9[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_9, lane, row_norm_5_f32(of_load_f32(t_4, lane), of_load_f32(t_6, lane), n));
-    }
-    of_stored_f32 t_11[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f32(of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_9, lane)));
-        }
-    }
-    for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
-        for (ptrdiff_t i_6 = 0; i_6 < count_3 / 2; i_6++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_6 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_6 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_3 + i_6) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_11, lane, of_load_f32(state, lane));
-    }
-    of_stored_f32 t_13[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_13, lane, row_norm_7_f32(of_load_f32(t_11, lane), n));
-    }
-    of_stored_f32 t_15[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f32(of_load_f32(x, i_7 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_9, lane), of_load_f32(t_13, lane)));
-        }
-    }
-    for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
-        for (ptrdiff_t i_8 = 0; i_8 < count_4 / 2; i_8++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_8 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_8 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_4 + i_8) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_15, lane, of_load_f32(state, lane));
-    }
+    OF_FOLD_IN_LANES(sum_combine_f32, tree_2, n) OF_FOR_LANES
+        tree_2.part_1[descent.top + lane] = row_norm_rough_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_7, lane));
+    OF_FOR_LANES of_store_f32(t_9, lane, tree_2.part_1[lane]);
+    of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_10, lane, row_norm_7_f32(of_load_f32(t_9, lane), n));
+    of_stored_f32 t_12[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_combine_f32, tree_2, n) OF_FOR_LANES
+        tree_2.part_1[descent.top + lane] = row_norm_8_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_7, lane), of_load_f32(t_10, lane));
+    OF_FOR_LANES of_store_f32(t_12, lane, tree_2.part_1[lane]);
     of_stored_f32 factor[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(factor, lane, row_norm_factor_f32(of_load_f32(t_15, lane), n, epsilon, of_load_f32(scale, lane)));
-    }
-    for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(result, i_9 * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i_9 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_9, lane), of_load_f32(t_13, lane), of_load_f32(factor, lane), of_load_f32(weight, i_9 * OF_BLOCK_LANES + lane), of_load_f32(bias, i_9 * OF_BLOCK_LANES + lane)));
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_peak_1, lane, of_load_f32(t, lane));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_sum_2, lane, of_load_f32(t_6, lane));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_sum_3, lane, of_load_f32(t_11, lane));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(saved_sum_4, lane, of_load_f32(t_15, lane));
-    }
+    OF_FOR_LANES_AHEAD
+        of_store_f32(factor, lane, row_norm_factor_f32(of_load_f32(t_12, lane), n, epsilon, of_load_f32(scale, lane)));
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f32(result, i * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_7, lane), of_load_f32(t_10, lane), of_load_f32(factor, lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane), of_load_f32(bias, i * OF_BLOCK_LANES + lane)));
+    OF_FOR_LANES of_store_f32(saved_peak_1, lane, of_load_f32(t, lane));
+    OF_FOR_LANES of_store_f32(saved_sum_2, lane, of_load_f32(t_5, lane));
+    OF_FOR_LANES of_store_f32(saved_sum_3, lane, of_load_f32(t_9, lane));
+    OF_FOR_LANES of_store_f32(saved_sum_4, lane, of_load_f32(t_12, lane));
 }
 
 static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f32, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[3];
-    OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
-    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
-    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
-    OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    OF_READS(f32, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_READS(f32, weight, 2); OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
+    OF_READS(f32, saved_peak_1, 3);
+    OF_READS(f32, saved_sum_2, 4);
+    OF_READS(f32, saved_sum_3, 5);
+    OF_READS(f32, saved_sum_4, 6);
+    OF_FILLS(f32, for_x, 7); OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    tree_sum_combine_f32 tree;
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
@@ -555,47 +379,27 @@ static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
     of_stored_f32 *const restrict for_x_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
-        {
-            tree_sum_combine_f32 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = sum_start_f32();
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = row_norm_grad_x_slope_f32(of_load_f32(grad, row * grad_step + start + i), of_load_f32(weight, row * weight_step + start + i));
-                }
-                push_sum_combine_f32(&tree, chunk);
-            }
-            finish_sum_combine_f32(&tree);
-            t[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = sum_start_f32();
+        OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i, chunk.count)
+            tree.part_1[i] = row_norm_grad_x_slope_f32(of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(weight, row * weight_step + chunk.start + i));
+        t[0] = tree.part_1[OF_CHUNK];
         const float t_3 = row_norm_7_f32(t[0], n);
         const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
         const float t_4 = row_norm_grad_x_4_f32(of_load_f32(x, row * x_step), scale, of_load_f32(saved_sum_2, row), n);
         const float t_5 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
         const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
         float t_6[1] = {0};
-        {
-            tree_sum_combine_f32 tree_2; tree_2.pushed = 0;
-            tree_2.part_0[OF_CHUNK] = sum_start_f32();
-            for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    tree_2.part_0[i_2] = row_norm_grad_x_7_f32(of_load_f32(grad, row * grad_step + start_2 + i_2), of_load_f32(weight, row * weight_step + start_2 + i_2), of_load_f32(x, row * x_step + start_2 + i_2), scale, t_4, t_5, factor);
-                }
-                push_sum_combine_f32(&tree_2, chunk_2);
-            }
-            finish_sum_combine_f32(&tree_2);
-            t_6[0] = tree_2.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = sum_start_f32();
+        OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
+            tree.part_1[i_2] = row_norm_grad_x_7_f32(of_load_f32(grad, row * grad_step + chunk.start + i_2), of_load_f32(weight, row * weight_step + chunk.start + i_2), of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
+        t_6[0] = tree.part_1[OF_CHUNK];
         const float t_9 = row_norm_7_f32(t_6[0], n);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            of_store_f32(for_x_target, i_3, row_norm_grad_x_9_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(weight, row * weight_step + i_3), t_3, of_load_f32(x, row * x_step + i_3), scale, t_4, t_5, factor, t_9));
-        }
+        OF_PASS(n) OF_FOR(i_3, chunk.count)
+            of_store_f32(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f32(of_load_f32(grad, row * grad_step + chunk.start + i_3), of_load_f32(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
         if (for_x_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-                of_store_f32(for_x, row * for_x_step + i_4, add_f32(of_load_f32(for_x, row * for_x_step + i_4), of_load_f32(for_x_target, i_4)));
-            }
+            OF_PASS(n) OF_FOR(i_4, chunk.count)
+                of_store_f32(for_x, row * for_x_step + chunk.start + i_4, add_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_4), of_load_f32(for_x_target, chunk.start + i_4)));
         }
     }
 }
@@ -603,98 +407,55 @@ static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
 static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_READS(f32, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
-    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[3];
-    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
-    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
+    OF_READS(f32, x, 1);
+    OF_READS(f32, weight, 2);
+    OF_READS(f32, saved_peak_1, 3);
+    OF_READS(f32, saved_sum_2, 4);
+    OF_READS(f32, saved_sum_3, 5);
+    OF_READS(f32, saved_sum_4, 6);
+    OF_FILLS(f32, for_x, 7);
+    tree_sum_combine_f32 tree;
     OF_UNUSED const double epsilon = call->reals[0];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_end);
-    if (!scratch)
-        return;
-    of_stored_f32 *const restrict state = (void *)(scratch);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
-        }
-    }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t, lane, of_load_f32(state, lane));
-    }
-    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_3, lane, row_norm_7_f32(of_load_f32(t, lane), n));
-    }
+    OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane));
+    OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
+    of_stored_f32 t_2[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_2, lane, row_norm_7_f32(of_load_f32(t, lane), n));
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
-    }
-    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_5, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
-    }
-    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_7, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
-    }
+    of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD
+        of_store_f32(t_4, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
+    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_6, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
     of_stored_f32 factor[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
-    }
-    of_stored_f32 t_9[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane)));
-        }
-    }
-    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_9, lane, of_load_f32(state, lane));
-    }
-    of_stored_f32 t_12[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_12, lane, row_norm_7_f32(of_load_f32(t_9, lane), n));
-    }
-    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane), of_load_f32(t_12, lane)));
-        }
-    }
+    of_stored_f32 t_8[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane));
+    OF_FOR_LANES of_store_f32(t_8, lane, tree.part_1[lane]);
+    of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_10, lane, row_norm_7_f32(of_load_f32(t_8, lane), n));
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f32(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane), of_load_f32(t_10, lane)));
 }
 
 static void loop_row_norm_grad_weight_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f32, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[3];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[4];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[5];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[6];
-    OF_UNUSED of_stored_f32 *const restrict for_weight = (void *)operands[7];
-    OF_UNUSED const ptrdiff_t for_weight_step = call->steps[6];
+    OF_READS(f32, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_READS(f32, saved_peak_1, 2);
+    OF_READS(f32, saved_sum_2, 3);
+    OF_READS(f32, saved_sum_3, 4);
+    OF_READS(f32, saved_sum_4, 5);
+    OF_FILLS(f32, for_weight, 6); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[6];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_weight_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
     char *const scratch = call->reserve(call, for_weight_term_end);
@@ -707,13 +468,11 @@ static void loop_row_norm_grad_weight_f32(OF_UNUSED ptrdiff_t rows, char *const 
         const float t_2 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
         const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
         of_stored_f32 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
-        OF_VECTORIZE for (ptrdiff_t i = 0; i < n; i++) {
-            of_store_f32(for_weight_target, i, row_norm_grad_weight_5_f32(of_load_f32(grad, row * grad_step + i), of_load_f32(x, row * x_step + i), scale, t, t_2, factor));
-        }
+        OF_PASS(n) OF_FOR(i, chunk.count)
+            of_store_f32(for_weight_target, chunk.start + i, row_norm_grad_weight_5_f32(of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(x, row * x_step + chunk.start + i), scale, t, t_2, factor));
         if (for_weight_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-                of_store_f32(for_weight, row * for_weight_step + i_2, add_f32(of_load_f32(for_weight, row * for_weight_step + i_2), of_load_f32(for_weight_target, i_2)));
-            }
+            OF_PASS(n) OF_FOR(i_2, chunk.count)
+                of_store_f32(for_weight, row * for_weight_step + chunk.start + i_2, add_f32(of_load_f32(for_weight, row * for_weight_step + chunk.start + i_2), of_load_f32(for_weight_target, chunk.start + i_2)));
         }
     }
 }
@@ -721,46 +480,36 @@ static void loop_row_norm_grad_weight_f32(OF_UNUSED ptrdiff_t rows, char *const 
 static void loop_row_norm_grad_weight_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_READS(f32, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
-    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[3];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[4];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[5];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[6];
-    OF_UNUSED of_stored_f32 *const restrict for_weight = (void *)operands[7];
+    OF_READS(f32, x, 1);
+    OF_READS(f32, saved_peak_1, 2);
+    OF_READS(f32, saved_sum_2, 3);
+    OF_READS(f32, saved_sum_3, 4);
+    OF_READS(f32, saved_sum_4, 5);
+    OF_FILLS(f32, for_weight, 6);
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
-    }
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f32(t, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
-    }
     of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_3, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
-    }
+    OF_FOR_LANES_AHEAD of_store_f32(t_3, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
     of_stored_f32 factor[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
-    }
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_weight, i * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t, lane), of_load_f32(t_3, lane), of_load_f32(factor, lane)));
-        }
-    }
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f32(for_weight, i * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t, lane), of_load_f32(t_3, lane), of_load_f32(factor, lane)));
 }
 
 static void loop_row_norm_grad_bias_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f32, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t for_bias_step = call->steps[1];
+    OF_FILLS(f32, for_bias, 1); OF_UNUSED const ptrdiff_t for_bias_step = call->steps[1];
     const size_t for_bias_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_bias_step == 0)));
     char *const scratch = call->reserve(call, for_bias_term_end);
     if (!scratch)
@@ -768,13 +517,11 @@ static void loop_row_norm_grad_bias_f32(OF_UNUSED ptrdiff_t rows, char *const *o
     of_stored_f32 *const restrict for_bias_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         of_stored_f32 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
-        OF_VECTORIZE for (ptrdiff_t i = 0; i < n; i++) {
-            of_store_f32(for_bias_target, i, of_load_f32(grad, row * grad_step + i));
-        }
+        OF_PASS(n) OF_FOR(i, chunk.count)
+            of_store_f32(for_bias_target, chunk.start + i, of_load_f32(grad, row * grad_step + chunk.start + i));
         if (for_bias_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-                of_store_f32(for_bias, row * for_bias_step + i_2, add_f32(of_load_f32(for_bias, row * for_bias_step + i_2), of_load_f32(for_bias_target, i_2)));
-            }
+            OF_PASS(n) OF_FOR(i_2, chunk.count)
+                of_store_f32(for_bias, row * for_bias_step + chunk.start + i_2, add_f32(of_load_f32(for_bias, row * for_bias_step + chunk.start + i_2), of_load_f32(for_bias_target, chunk.start + i_2)));
         }
     }
 }
@@ -782,36 +529,28 @@ static void loop_row_norm_grad_bias_f32(OF_UNUSED ptrdiff_t rows, char *const *o
 static void loop_row_norm_grad_bias_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_READS(f32, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[2];
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_bias, i * OF_BLOCK_LANES + lane, of_load_f32(grad, i * OF_BLOCK_LANES + lane));
-        }
-    }
+    OF_FILLS(f32, for_bias, 1);
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f32(for_bias, i * OF_BLOCK_LANES + lane, of_load_f32(grad, i * OF_BLOCK_LANES + lane));
 }
 
 static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f32, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[3];
-    OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
-    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
-    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
-    OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
-    OF_UNUSED of_stored_f32 *const restrict for_weight = (void *)operands[9];
-    OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
-    OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[10];
-    OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
+    OF_READS(f32, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_READS(f32, weight, 2); OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
+    OF_READS(f32, saved_peak_1, 3);
+    OF_READS(f32, saved_sum_2, 4);
+    OF_READS(f32, saved_sum_3, 5);
+    OF_READS(f32, saved_sum_4, 6);
+    OF_FILLS(f32, for_x, 7); OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    OF_FILLS(f32, for_weight, 8); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
+    OF_FILLS(f32, for_bias, 9); OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
+    tree_sum_combine_f32 tree;
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
@@ -824,65 +563,41 @@ static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
     of_stored_f32 *const restrict for_bias_term = (void *)(scratch + for_weight_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
-        {
-            tree_sum_combine_f32 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = sum_start_f32();
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = row_norm_grad_x_slope_f32(of_load_f32(grad, row * grad_step + start + i), of_load_f32(weight, row * weight_step + start + i));
-                }
-                push_sum_combine_f32(&tree, chunk);
-            }
-            finish_sum_combine_f32(&tree);
-            t[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = sum_start_f32();
+        OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i, chunk.count)
+            tree.part_1[i] = row_norm_grad_x_slope_f32(of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(weight, row * weight_step + chunk.start + i));
+        t[0] = tree.part_1[OF_CHUNK];
         const float t_3 = row_norm_7_f32(t[0], n);
         const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
         const float t_4 = row_norm_grad_x_4_f32(of_load_f32(x, row * x_step), scale, of_load_f32(saved_sum_2, row), n);
         const float t_5 = row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, row), n);
         const float factor = row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, row), n, epsilon, scale);
         float t_6[1] = {0};
-        {
-            tree_sum_combine_f32 tree_2; tree_2.pushed = 0;
-            tree_2.part_0[OF_CHUNK] = sum_start_f32();
-            for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    tree_2.part_0[i_2] = row_norm_grad_x_7_f32(of_load_f32(grad, row * grad_step + start_2 + i_2), of_load_f32(weight, row * weight_step + start_2 + i_2), of_load_f32(x, row * x_step + start_2 + i_2), scale, t_4, t_5, factor);
-                }
-                push_sum_combine_f32(&tree_2, chunk_2);
-            }
-            finish_sum_combine_f32(&tree_2);
-            t_6[0] = tree_2.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = sum_start_f32();
+        OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
+            tree.part_1[i_2] = row_norm_grad_x_7_f32(of_load_f32(grad, row * grad_step + chunk.start + i_2), of_load_f32(weight, row * weight_step + chunk.start + i_2), of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
+        t_6[0] = tree.part_1[OF_CHUNK];
         const float t_9 = row_norm_7_f32(t_6[0], n);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            of_store_f32(for_x_target, i_3, row_norm_grad_x_9_f32(of_load_f32(grad, row * grad_step + i_3), of_load_f32(weight, row * weight_step + i_3), t_3, of_load_f32(x, row * x_step + i_3), scale, t_4, t_5, factor, t_9));
-        }
+        OF_PASS(n) OF_FOR(i_3, chunk.count)
+            of_store_f32(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f32(of_load_f32(grad, row * grad_step + chunk.start + i_3), of_load_f32(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
         if (for_x_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-                of_store_f32(for_x, row * for_x_step + i_4, add_f32(of_load_f32(for_x, row * for_x_step + i_4), of_load_f32(for_x_target, i_4)));
-            }
+            OF_PASS(n) OF_FOR(i_4, chunk.count)
+                of_store_f32(for_x, row * for_x_step + chunk.start + i_4, add_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_4), of_load_f32(for_x_target, chunk.start + i_4)));
         }
         of_stored_f32 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
-        OF_VECTORIZE for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            of_store_f32(for_weight_target, i_5, row_norm_grad_weight_5_f32(of_load_f32(grad, row * grad_step + i_5), of_load_f32(x, row * x_step + i_5), scale, t_4, t_5, factor));
-        }
+        OF_PASS(n) OF_FOR(i_5, chunk.count)
+            of_store_f32(for_weight_target, chunk.start + i_5, row_norm_grad_weight_5_f32(of_load_f32(grad, row * grad_step + chunk.start + i_5), of_load_f32(x, row * x_step + chunk.start + i_5), scale, t_4, t_5, factor));
         if (for_weight_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
-                of_store_f32(for_weight, row * for_weight_step + i_6, add_f32(of_load_f32(for_weight, row * for_weight_step + i_6), of_load_f32(for_weight_target, i_6)));
-            }
+            OF_PASS(n) OF_FOR(i_6, chunk.count)
+                of_store_f32(for_weight, row * for_weight_step + chunk.start + i_6, add_f32(of_load_f32(for_weight, row * for_weight_step + chunk.start + i_6), of_load_f32(for_weight_target, chunk.start + i_6)));
         }
         of_stored_f32 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
-        OF_VECTORIZE for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
-            of_store_f32(for_bias_target, i_7, of_load_f32(grad, row * grad_step + i_7));
-        }
+        OF_PASS(n) OF_FOR(i_7, chunk.count)
+            of_store_f32(for_bias_target, chunk.start + i_7, of_load_f32(grad, row * grad_step + chunk.start + i_7));
         if (for_bias_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) {
-                of_store_f32(for_bias, row * for_bias_step + i_8, add_f32(of_load_f32(for_bias, row * for_bias_step + i_8), of_load_f32(for_bias_target, i_8)));
-            }
+            OF_PASS(n) OF_FOR(i_8, chunk.count)
+                of_store_f32(for_bias, row * for_bias_step + chunk.start + i_8, add_f32(of_load_f32(for_bias, row * for_bias_step + chunk.start + i_8), of_load_f32(for_bias_target, chunk.start + i_8)));
         }
     }
 }
@@ -890,178 +605,93 @@ static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
 static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f32 *const restrict grad = (void *)operands[1];
+    OF_READS(f32, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_f32 *const restrict x = (void *)operands[2];
-    OF_UNUSED const of_stored_f32 *const restrict weight = (void *)operands[3];
-    OF_UNUSED const of_stored_f32 *const restrict saved_peak_1 = (void *)operands[4];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_2 = (void *)operands[5];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_3 = (void *)operands[6];
-    OF_UNUSED const of_stored_f32 *const restrict saved_sum_4 = (void *)operands[7];
-    OF_UNUSED of_stored_f32 *const restrict for_x = (void *)operands[8];
-    OF_UNUSED of_stored_f32 *const restrict for_weight = (void *)operands[9];
-    OF_UNUSED of_stored_f32 *const restrict for_bias = (void *)operands[10];
+    OF_READS(f32, x, 1);
+    OF_READS(f32, weight, 2);
+    OF_READS(f32, saved_peak_1, 3);
+    OF_READS(f32, saved_sum_2, 4);
+    OF_READS(f32, saved_sum_3, 5);
+    OF_READS(f32, saved_sum_4, 6);
+    OF_FILLS(f32, for_x, 7);
+    OF_FILLS(f32, for_weight, 8);
+    OF_FILLS(f32, for_bias, 9);
+    tree_sum_combine_f32 tree;
     OF_UNUSED const double epsilon = call->reals[0];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_end);
-    if (!scratch)
-        return;
-    of_stored_f32 *const restrict state = (void *)(scratch);
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane)));
-        }
-    }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_2 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t, lane, of_load_f32(state, lane));
-    }
-    of_stored_f32 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_3, lane, row_norm_7_f32(of_load_f32(t, lane), n));
-    }
+    OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane));
+    OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
+    of_stored_f32 t_2[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_2, lane, row_norm_7_f32(of_load_f32(t, lane), n));
     of_stored_f32 scale[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f32(scale, lane, row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, lane), epsilon));
-    }
-    of_stored_f32 t_5[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_5, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
-    }
-    of_stored_f32 t_7[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_7, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
-    }
+    of_stored_f32 t_4[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD
+        of_store_f32(t_4, lane, row_norm_grad_x_4_f32(of_load_f32(x, lane), of_load_f32(scale, lane), of_load_f32(saved_sum_2, lane), n));
+    of_stored_f32 t_6[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_6, lane, row_norm_grad_x_5_f32(of_load_f32(saved_sum_3, lane), n));
     of_stored_f32 factor[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
-    }
-    of_stored_f32 t_9[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f32(of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f32(x, i_3 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane)));
-        }
-    }
-    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f32(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f32(of_load_f32(state, i_4 * OF_BLOCK_LANES + lane), of_load_f32(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_9, lane, of_load_f32(state, lane));
-    }
-    of_stored_f32 t_12[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f32(t_12, lane, row_norm_7_f32(of_load_f32(t_9, lane), n));
-    }
-    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f32(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f32(t_3, lane), of_load_f32(x, i_5 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane), of_load_f32(t_12, lane)));
-        }
-    }
-    for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_weight, i_6 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i_6 * OF_BLOCK_LANES + lane), of_load_f32(x, i_6 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_5, lane), of_load_f32(t_7, lane), of_load_f32(factor, lane)));
-        }
-    }
-    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f32(for_bias, i_7 * OF_BLOCK_LANES + lane, of_load_f32(grad, i_7 * OF_BLOCK_LANES + lane));
-        }
-    }
+    of_stored_f32 t_8[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane));
+    OF_FOR_LANES of_store_f32(t_8, lane, tree.part_1[lane]);
+    of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f32(t_10, lane, row_norm_7_f32(of_load_f32(t_8, lane), n));
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f32(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane), of_load_f32(t_10, lane)));
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
+        of_store_f32(for_weight, i_2 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f32(x, i_2 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane)));
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
+        of_store_f32(for_bias, i_3 * OF_BLOCK_LANES + lane, of_load_f32(grad, i_3 * OF_BLOCK_LANES + lane));
 }
 
 static void loop_row_norm_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f64, x, 0); OF_UNUSED const ptrdiff_t x_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[0];
-    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t weight_step = call->steps[1];
-    OF_UNUSED const of_stored_f64 *const restrict bias = (void *)operands[3];
-    OF_UNUSED const ptrdiff_t bias_step = call->steps[2];
-    OF_UNUSED of_stored_f64 *const restrict result = (void *)operands[4];
-    OF_UNUSED const ptrdiff_t result_step = call->steps[3];
-    OF_UNUSED of_stored_f64 *const restrict saved_peak_1 = (void *)operands[5];
-    OF_UNUSED of_stored_f64 *const restrict saved_sum_2 = (void *)operands[6];
-    OF_UNUSED of_stored_f64 *const restrict saved_sum_3 = (void *)operands[7];
-    OF_UNUSED of_stored_f64 *const restrict saved_sum_4 = (void *)operands[8];
+    OF_READS(f64, weight, 1); OF_UNUSED const ptrdiff_t weight_step = call->steps[1];
+    OF_READS(f64, bias, 2); OF_UNUSED const ptrdiff_t bias_step = call->steps[2];
+    OF_FILLS(f64, result, 3); OF_UNUSED const ptrdiff_t result_step = call->steps[3];
+    OF_FILLS(f64, saved_peak_1, 4);
+    OF_FILLS(f64, saved_sum_2, 5);
+    OF_FILLS(f64, saved_sum_3, 6);
+    OF_FILLS(f64, saved_sum_4, 7);
+    tree_peak_combine_f64 tree;
     OF_UNUSED const double epsilon = call->reals[0];
+    tree_sum_combine_f64 tree_2;
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
-        {
-            tree_peak_combine_f64 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = peak_start_f64();
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = row_norm_1_f64(of_load_f64(x, row * x_step + start + i), of_load_f64(x, row * x_step));
-                }
-                push_peak_combine_f64(&tree, chunk);
-            }
-            finish_peak_combine_f64(&tree);
-            t[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = peak_start_f64();
+        OF_FOLD_PASS(peak_combine_f64, tree, n) OF_FOR(i, chunk.count)
+            tree.part_1[i] = row_norm_1_f64(of_load_f64(x, row * x_step + chunk.start + i), of_load_f64(x, row * x_step));
+        t[0] = tree.part_1[OF_CHUNK];
         const double scale = row_norm_scale_f64(t[0], epsilon);
         const double t_4 = row_norm_3_f64(of_load_f64(x, row * x_step), scale);
         double t_5[1] = {0};
-        {
-            tree_sum_combine_f64 tree_2; tree_2.pushed = 0;
-            tree_2.part_0[OF_CHUNK] = sum_start_f64();
-            for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    tree_2.part_0[i_2] = row_norm_4_f64(of_load_f64(x, row * x_step + start_2 + i_2), scale, t_4);
-                }
-                push_sum_combine_f64(&tree_2, chunk_2);
-            }
-            finish_sum_combine_f64(&tree_2);
-            t_5[0] = tree_2.part_0[OF_CHUNK];
-        }
+        tree_2.part_1[OF_CHUNK] = sum_start_f64();
+        OF_FOLD_PASS(sum_combine_f64, tree_2, n) OF_FOR(i_2, chunk.count)
+            tree_2.part_1[i_2] = row_norm_4_f64(of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_4);
+        t_5[0] = tree_2.part_1[OF_CHUNK];
         const double t_8 = row_norm_5_f64(t_4, t_5[0], n);
         double t_9[1] = {0};
-        {
-            tree_sum_combine_f64 tree_3; tree_3.pushed = 0;
-            tree_3.part_0[OF_CHUNK] = sum_start_f64();
-            for (ptrdiff_t start_3 = 0; start_3 < n; start_3 += OF_CHUNK) {
-                const ptrdiff_t chunk_3 = of_fewer(n - start_3, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < chunk_3; i_3++) {
-                    tree_3.part_0[i_3] = row_norm_rough_f64(of_load_f64(x, row * x_step + start_3 + i_3), scale, t_8);
-                }
-                push_sum_combine_f64(&tree_3, chunk_3);
-            }
-            finish_sum_combine_f64(&tree_3);
-            t_9[0] = tree_3.part_0[OF_CHUNK];
-        }
+        tree_2.part_1[OF_CHUNK] = sum_start_f64();
+        OF_FOLD_PASS(sum_combine_f64, tree_2, n) OF_FOR(i_3, chunk.count)
+            tree_2.part_1[i_3] = row_norm_rough_f64(of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_8);
+        t_9[0] = tree_2.part_1[OF_CHUNK];
         const double t_11 = row_norm_7_f64(t_9[0], n);
         double t_12[1] = {0};
-        {
-            tree_sum_combine_f64 tree_4; tree_4.pushed = 0;
-            tree_4.part_0[OF_CHUNK] = sum_start_f64();
-            for (ptrdiff_t start_4 = 0; start_4 < n; start_4 += OF_CHUNK) {
-                const ptrdiff_t chunk_4 = of_fewer(n - start_4, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < chunk_4; i_4++) {
-                    tree_4.part_0[i_4] = row_norm_8_f64(of_load_f64(x, row * x_step + start_4 + i_4), scale, t_8, t_11);
-                }
-                push_sum_combine_f64(&tree_4, chunk_4);
-            }
-            finish_sum_combine_f64(&tree_4);
-            t_12[0] = tree_4.part_0[OF_CHUNK];
-        }
+        tree_2.part_1[OF_CHUNK] = sum_start_f64();
+        OF_FOLD_PASS(sum_combine_f64, tree_2, n) OF_FOR(i_4, chunk.count)
+            tree_2.part_1[i_4] = row_norm_8_f64(of_load_f64(x, row * x_step + chunk.start + i_4), scale, t_8, t_11);
+        t_12[0] = tree_2.part_1[OF_CHUNK];
         const double factor = row_norm_factor_f64(t_12[0], n, epsilon, scale);
-        OF_VECTORIZE for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            of_store_f64(result, row * result_step + i_5, row_norm_10_f64(of_load_f64(x, row * x_step + i_5), scale, t_8, t_11, factor, of_load_f64(weight, row * weight_step + i_5), of_load_f64(bias, row * bias_step + i_5)));
-        }
+        OF_PASS(n) OF_FOR(i_5, chunk.count)
+            of_store_f64(result, row * result_step + chunk.start + i_5, row_norm_10_f64(of_load_f64(x, row * x_step + chunk.start + i_5), scale, t_8, t_11, factor, of_load_f64(weight, row * weight_step + chunk.start + i_5), of_load_f64(bias, row * bias_step + chunk.start + i_5)));
         of_store_f64(saved_peak_1, row, t[0]);
         of_store_f64(saved_sum_2, row, t_5[0]);
         of_store_f64(saved_sum_3, row, t_9[0]);
@@ -1072,140 +702,67 @@ static void loop_row_norm_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[1];
+    OF_READS(f64, x, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[2];
-    OF_UNUSED const of_stored_f64 *const restrict bias = (void *)operands[3];
-    OF_UNUSED of_stored_f64 *const restrict result = (void *)operands[4];
-    OF_UNUSED of_stored_f64 *const restrict saved_peak_1 = (void *)operands[5];
-    OF_UNUSED of_stored_f64 *const restrict saved_sum_2 = (void *)operands[6];
-    OF_UNUSED of_stored_f64 *const restrict saved_sum_3 = (void *)operands[7];
-    OF_UNUSED of_stored_f64 *const restrict saved_sum_4 = (void *)operands[8];
+    OF_READS(f64, weight, 1);
+    OF_READS(f64, bias, 2);
+    OF_FILLS(f64, result, 3);
+    OF_FILLS(f64, saved_peak_1, 4);
+    OF_FILLS(f64, saved_sum_2, 5);
+    OF_FILLS(f64, saved_sum_3, 6);
+    OF_FILLS(f64, saved_sum_4, 7);
+    tree_peak_combine_f64 tree;
     OF_UNUSED const double epsilon = call->reals[0];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_end);
-    if (!scratch)
-        return;
-    of_stored_f64 *const restrict state = (void *)(scratch);
+    tree_sum_combine_f64 tree_2;
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_1_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(x, lane)));
-        }
-    }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, peak_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t, lane, of_load_f64(state, lane));
-    }
+    OF_FOLD_IN_LANES(peak_combine_f64, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_1_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, lane));
+    OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(scale, lane, row_norm_scale_f64(of_load_f64(t, lane), epsilon));
-    }
-    of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_4, lane, row_norm_3_f64(of_load_f64(x, lane), of_load_f64(scale, lane)));
-    }
-    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_4_f64(of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane)));
-        }
-    }
-    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_6, lane, of_load_f64(state, lane));
-    }
+    OF_FOR_LANES_AHEAD of_store_f64(scale, lane, row_norm_scale_f64(of_load_f64(t, lane), epsilon));
+    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES of_store_f64(t_3, lane, row_norm_3_f64(of_load_f64(x, lane), of_load_f64(scale, lane)));
+    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_combine_f64, tree_2, n) OF_FOR_LANES
+        tree_2.part_1[descent.top + lane] = row_norm_4_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_3, lane));
+    OF_FOR_LANES of_store_f64(t_5, lane, tree_2.part_1[lane]);
+    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD
+        of_store_f64(t_7, lane, row_norm_5_f64(of_load_f64(t_3, lane), of_load_f64(t_5, lane), n));
     of_stored_f64 t_9[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_9, lane, row_norm_5_f64(of_load_f64(t_4, lane), of_load_f64(t_6, lane), n));
-    }
-    of_stored_f64 t_11[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_5 * OF_BLOCK_LANES + lane, row_norm_rough_f64(of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_9, lane)));
-        }
-    }
-    for (ptrdiff_t count_3 = n, rest_3; rest_3 = count_3 - count_3 / 2, count_3 > 1; count_3 = rest_3) {
-        for (ptrdiff_t i_6 = 0; i_6 < count_3 / 2; i_6++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_6 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_6 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_3 + i_6) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_11, lane, of_load_f64(state, lane));
-    }
-    of_stored_f64 t_13[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_13, lane, row_norm_7_f64(of_load_f64(t_11, lane), n));
-    }
-    of_stored_f64 t_15[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_7 * OF_BLOCK_LANES + lane, row_norm_8_f64(of_load_f64(x, i_7 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_9, lane), of_load_f64(t_13, lane)));
-        }
-    }
-    for (ptrdiff_t count_4 = n, rest_4; rest_4 = count_4 - count_4 / 2, count_4 > 1; count_4 = rest_4) {
-        for (ptrdiff_t i_8 = 0; i_8 < count_4 / 2; i_8++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_8 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_8 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_4 + i_8) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_15, lane, of_load_f64(state, lane));
-    }
+    OF_FOLD_IN_LANES(sum_combine_f64, tree_2, n) OF_FOR_LANES
+        tree_2.part_1[descent.top + lane] = row_norm_rough_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_7, lane));
+    OF_FOR_LANES of_store_f64(t_9, lane, tree_2.part_1[lane]);
+    of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_10, lane, row_norm_7_f64(of_load_f64(t_9, lane), n));
+    of_stored_f64 t_12[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_combine_f64, tree_2, n) OF_FOR_LANES
+        tree_2.part_1[descent.top + lane] = row_norm_8_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_7, lane), of_load_f64(t_10, lane));
+    OF_FOR_LANES of_store_f64(t_12, lane, tree_2.part_1[lane]);
     of_stored_f64 factor[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(factor, lane, row_norm_factor_f64(of_load_f64(t_15, lane), n, epsilon, of_load_f64(scale, lane)));
-    }
-    for (ptrdiff_t i_9 = 0; i_9 < n; i_9++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(result, i_9 * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i_9 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_9, lane), of_load_f64(t_13, lane), of_load_f64(factor, lane), of_load_f64(weight, i_9 * OF_BLOCK_LANES + lane), of_load_f64(bias, i_9 * OF_BLOCK_LANES + lane)));
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_peak_1, lane, of_load_f64(t, lane));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_sum_2, lane, of_load_f64(t_6, lane));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_sum_3, lane, of_load_f64(t_11, lane));
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(saved_sum_4, lane, of_load_f64(t_15, lane));
-    }
+    OF_FOR_LANES_AHEAD
+        of_store_f64(factor, lane, row_norm_factor_f64(of_load_f64(t_12, lane), n, epsilon, of_load_f64(scale, lane)));
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f64(result, i * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_7, lane), of_load_f64(t_10, lane), of_load_f64(factor, lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane), of_load_f64(bias, i * OF_BLOCK_LANES + lane)));
+    OF_FOR_LANES of_store_f64(saved_peak_1, lane, of_load_f64(t, lane));
+    OF_FOR_LANES of_store_f64(saved_sum_2, lane, of_load_f64(t_5, lane));
+    OF_FOR_LANES of_store_f64(saved_sum_3, lane, of_load_f64(t_9, lane));
+    OF_FOR_LANES of_store_f64(saved_sum_4, lane, of_load_f64(t_12, lane));
 }
 
 static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f64, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[3];
-    OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
-    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
-    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
-    OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    OF_READS(f64, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_READS(f64, weight, 2); OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
+    OF_READS(f64, saved_peak_1, 3);
+    OF_READS(f64, saved_sum_2, 4);
+    OF_READS(f64, saved_sum_3, 5);
+    OF_READS(f64, saved_sum_4, 6);
+    OF_FILLS(f64, for_x, 7); OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    tree_sum_combine_f64 tree;
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
@@ -1214,47 +771,27 @@ static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
     of_stored_f64 *const restrict for_x_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
-        {
-            tree_sum_combine_f64 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = sum_start_f64();
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = row_norm_grad_x_slope_f64(of_load_f64(grad, row * grad_step + start + i), of_load_f64(weight, row * weight_step + start + i));
-                }
-                push_sum_combine_f64(&tree, chunk);
-            }
-            finish_sum_combine_f64(&tree);
-            t[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = sum_start_f64();
+        OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i, chunk.count)
+            tree.part_1[i] = row_norm_grad_x_slope_f64(of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(weight, row * weight_step + chunk.start + i));
+        t[0] = tree.part_1[OF_CHUNK];
         const double t_3 = row_norm_7_f64(t[0], n);
         const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
         const double t_4 = row_norm_grad_x_4_f64(of_load_f64(x, row * x_step), scale, of_load_f64(saved_sum_2, row), n);
         const double t_5 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
         const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
         double t_6[1] = {0};
-        {
-            tree_sum_combine_f64 tree_2; tree_2.pushed = 0;
-            tree_2.part_0[OF_CHUNK] = sum_start_f64();
-            for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    tree_2.part_0[i_2] = row_norm_grad_x_7_f64(of_load_f64(grad, row * grad_step + start_2 + i_2), of_load_f64(weight, row * weight_step + start_2 + i_2), of_load_f64(x, row * x_step + start_2 + i_2), scale, t_4, t_5, factor);
-                }
-                push_sum_combine_f64(&tree_2, chunk_2);
-            }
-            finish_sum_combine_f64(&tree_2);
-            t_6[0] = tree_2.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = sum_start_f64();
+        OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
+            tree.part_1[i_2] = row_norm_grad_x_7_f64(of_load_f64(grad, row * grad_step + chunk.start + i_2), of_load_f64(weight, row * weight_step + chunk.start + i_2), of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
+        t_6[0] = tree.part_1[OF_CHUNK];
         const double t_9 = row_norm_7_f64(t_6[0], n);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            of_store_f64(for_x_target, i_3, row_norm_grad_x_9_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(weight, row * weight_step + i_3), t_3, of_load_f64(x, row * x_step + i_3), scale, t_4, t_5, factor, t_9));
-        }
+        OF_PASS(n) OF_FOR(i_3, chunk.count)
+            of_store_f64(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f64(of_load_f64(grad, row * grad_step + chunk.start + i_3), of_load_f64(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
         if (for_x_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-                of_store_f64(for_x, row * for_x_step + i_4, add_f64(of_load_f64(for_x, row * for_x_step + i_4), of_load_f64(for_x_target, i_4)));
-            }
+            OF_PASS(n) OF_FOR(i_4, chunk.count)
+                of_store_f64(for_x, row * for_x_step + chunk.start + i_4, add_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_4), of_load_f64(for_x_target, chunk.start + i_4)));
         }
     }
 }
@@ -1262,98 +799,55 @@ static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
 static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_READS(f64, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
-    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[3];
-    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
-    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
+    OF_READS(f64, x, 1);
+    OF_READS(f64, weight, 2);
+    OF_READS(f64, saved_peak_1, 3);
+    OF_READS(f64, saved_sum_2, 4);
+    OF_READS(f64, saved_sum_3, 5);
+    OF_READS(f64, saved_sum_4, 6);
+    OF_FILLS(f64, for_x, 7);
+    tree_sum_combine_f64 tree;
     OF_UNUSED const double epsilon = call->reals[0];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_end);
-    if (!scratch)
-        return;
-    of_stored_f64 *const restrict state = (void *)(scratch);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
-        }
-    }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t, lane, of_load_f64(state, lane));
-    }
-    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_3, lane, row_norm_7_f64(of_load_f64(t, lane), n));
-    }
+    OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane));
+    OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
+    of_stored_f64 t_2[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_2, lane, row_norm_7_f64(of_load_f64(t, lane), n));
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
-    }
-    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_5, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
-    }
-    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_7, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
-    }
+    of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD
+        of_store_f64(t_4, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
+    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_6, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
     of_stored_f64 factor[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
-    }
-    of_stored_f64 t_9[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane)));
-        }
-    }
-    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_9, lane, of_load_f64(state, lane));
-    }
-    of_stored_f64 t_12[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_12, lane, row_norm_7_f64(of_load_f64(t_9, lane), n));
-    }
-    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane), of_load_f64(t_12, lane)));
-        }
-    }
+    of_stored_f64 t_8[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane));
+    OF_FOR_LANES of_store_f64(t_8, lane, tree.part_1[lane]);
+    of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_10, lane, row_norm_7_f64(of_load_f64(t_8, lane), n));
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f64(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane), of_load_f64(t_10, lane)));
 }
 
 static void loop_row_norm_grad_weight_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f64, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[3];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[4];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[5];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[6];
-    OF_UNUSED of_stored_f64 *const restrict for_weight = (void *)operands[7];
-    OF_UNUSED const ptrdiff_t for_weight_step = call->steps[6];
+    OF_READS(f64, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_READS(f64, saved_peak_1, 2);
+    OF_READS(f64, saved_sum_2, 3);
+    OF_READS(f64, saved_sum_3, 4);
+    OF_READS(f64, saved_sum_4, 5);
+    OF_FILLS(f64, for_weight, 6); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[6];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_weight_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
     char *const scratch = call->reserve(call, for_weight_term_end);
@@ -1366,13 +860,11 @@ static void loop_row_norm_grad_weight_f64(OF_UNUSED ptrdiff_t rows, char *const 
         const double t_2 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
         const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
         of_stored_f64 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
-        OF_VECTORIZE for (ptrdiff_t i = 0; i < n; i++) {
-            of_store_f64(for_weight_target, i, row_norm_grad_weight_5_f64(of_load_f64(grad, row * grad_step + i), of_load_f64(x, row * x_step + i), scale, t, t_2, factor));
-        }
+        OF_PASS(n) OF_FOR(i, chunk.count)
+            of_store_f64(for_weight_target, chunk.start + i, row_norm_grad_weight_5_f64(of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(x, row * x_step + chunk.start + i), scale, t, t_2, factor));
         if (for_weight_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-                of_store_f64(for_weight, row * for_weight_step + i_2, add_f64(of_load_f64(for_weight, row * for_weight_step + i_2), of_load_f64(for_weight_target, i_2)));
-            }
+            OF_PASS(n) OF_FOR(i_2, chunk.count)
+                of_store_f64(for_weight, row * for_weight_step + chunk.start + i_2, add_f64(of_load_f64(for_weight, row * for_weight_step + chunk.start + i_2), of_load_f64(for_weight_target, chunk.start + i_2)));
         }
     }
 }
@@ -1380,46 +872,36 @@ static void loop_row_norm_grad_weight_f64(OF_UNUSED ptrdiff_t rows, char *const 
 static void loop_row_norm_grad_weight_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_READS(f64, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
-    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[3];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[4];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[5];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[6];
-    OF_UNUSED of_stored_f64 *const restrict for_weight = (void *)operands[7];
+    OF_READS(f64, x, 1);
+    OF_READS(f64, saved_peak_1, 2);
+    OF_READS(f64, saved_sum_2, 3);
+    OF_READS(f64, saved_sum_3, 4);
+    OF_READS(f64, saved_sum_4, 5);
+    OF_FILLS(f64, for_weight, 6);
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
-    }
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f64(t, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
-    }
     of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_3, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
-    }
+    OF_FOR_LANES_AHEAD of_store_f64(t_3, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
     of_stored_f64 factor[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
-    }
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_weight, i * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t, lane), of_load_f64(t_3, lane), of_load_f64(factor, lane)));
-        }
-    }
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f64(for_weight, i * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t, lane), of_load_f64(t_3, lane), of_load_f64(factor, lane)));
 }
 
 static void loop_row_norm_grad_bias_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f64, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t for_bias_step = call->steps[1];
+    OF_FILLS(f64, for_bias, 1); OF_UNUSED const ptrdiff_t for_bias_step = call->steps[1];
     const size_t for_bias_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_bias_step == 0)));
     char *const scratch = call->reserve(call, for_bias_term_end);
     if (!scratch)
@@ -1427,13 +909,11 @@ static void loop_row_norm_grad_bias_f64(OF_UNUSED ptrdiff_t rows, char *const *o
     of_stored_f64 *const restrict for_bias_term = (void *)(scratch);
     for (ptrdiff_t row = 0; row < rows; row++) {
         of_stored_f64 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
-        OF_VECTORIZE for (ptrdiff_t i = 0; i < n; i++) {
-            of_store_f64(for_bias_target, i, of_load_f64(grad, row * grad_step + i));
-        }
+        OF_PASS(n) OF_FOR(i, chunk.count)
+            of_store_f64(for_bias_target, chunk.start + i, of_load_f64(grad, row * grad_step + chunk.start + i));
         if (for_bias_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) {
-                of_store_f64(for_bias, row * for_bias_step + i_2, add_f64(of_load_f64(for_bias, row * for_bias_step + i_2), of_load_f64(for_bias_target, i_2)));
-            }
+            OF_PASS(n) OF_FOR(i_2, chunk.count)
+                of_store_f64(for_bias, row * for_bias_step + chunk.start + i_2, add_f64(of_load_f64(for_bias, row * for_bias_step + chunk.start + i_2), of_load_f64(for_bias_target, chunk.start + i_2)));
         }
     }
 }
@@ -1441,36 +921,28 @@ static void loop_row_norm_grad_bias_f64(OF_UNUSED ptrdiff_t rows, char *const *o
 static void loop_row_norm_grad_bias_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_READS(f64, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[2];
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_bias, i * OF_BLOCK_LANES + lane, of_load_f64(grad, i * OF_BLOCK_LANES + lane));
-        }
-    }
+    OF_FILLS(f64, for_bias, 1);
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f64(for_bias, i * OF_BLOCK_LANES + lane, of_load_f64(grad, i * OF_BLOCK_LANES + lane));
 }
 
 static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
-    OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_UNUSED of_blocks *const call = of_shareable(operands[0]);
+    OF_READS(f64, grad, 0); OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const ptrdiff_t grad_step = call->steps[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
-    OF_UNUSED const ptrdiff_t x_step = call->steps[1];
-    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[3];
-    OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
-    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
-    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
-    OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
-    OF_UNUSED of_stored_f64 *const restrict for_weight = (void *)operands[9];
-    OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
-    OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[10];
-    OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
+    OF_READS(f64, x, 1); OF_UNUSED const ptrdiff_t x_step = call->steps[1];
+    OF_READS(f64, weight, 2); OF_UNUSED const ptrdiff_t weight_step = call->steps[2];
+    OF_READS(f64, saved_peak_1, 3);
+    OF_READS(f64, saved_sum_2, 4);
+    OF_READS(f64, saved_sum_3, 5);
+    OF_READS(f64, saved_sum_4, 6);
+    OF_FILLS(f64, for_x, 7); OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
+    OF_FILLS(f64, for_weight, 8); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
+    OF_FILLS(f64, for_bias, 9); OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
+    tree_sum_combine_f64 tree;
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
@@ -1483,65 +955,41 @@ static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
     of_stored_f64 *const restrict for_bias_term = (void *)(scratch + for_weight_term_end);
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
-        {
-            tree_sum_combine_f64 tree; tree.pushed = 0;
-            tree.part_0[OF_CHUNK] = sum_start_f64();
-            for (ptrdiff_t start = 0; start < n; start += OF_CHUNK) {
-                const ptrdiff_t chunk = of_fewer(n - start, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i = 0; i < chunk; i++) {
-                    tree.part_0[i] = row_norm_grad_x_slope_f64(of_load_f64(grad, row * grad_step + start + i), of_load_f64(weight, row * weight_step + start + i));
-                }
-                push_sum_combine_f64(&tree, chunk);
-            }
-            finish_sum_combine_f64(&tree);
-            t[0] = tree.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = sum_start_f64();
+        OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i, chunk.count)
+            tree.part_1[i] = row_norm_grad_x_slope_f64(of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(weight, row * weight_step + chunk.start + i));
+        t[0] = tree.part_1[OF_CHUNK];
         const double t_3 = row_norm_7_f64(t[0], n);
         const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
         const double t_4 = row_norm_grad_x_4_f64(of_load_f64(x, row * x_step), scale, of_load_f64(saved_sum_2, row), n);
         const double t_5 = row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, row), n);
         const double factor = row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, row), n, epsilon, scale);
         double t_6[1] = {0};
-        {
-            tree_sum_combine_f64 tree_2; tree_2.pushed = 0;
-            tree_2.part_0[OF_CHUNK] = sum_start_f64();
-            for (ptrdiff_t start_2 = 0; start_2 < n; start_2 += OF_CHUNK) {
-                const ptrdiff_t chunk_2 = of_fewer(n - start_2, OF_CHUNK);
-                OF_VECTORIZE for (ptrdiff_t i_2 = 0; i_2 < chunk_2; i_2++) {
-                    tree_2.part_0[i_2] = row_norm_grad_x_7_f64(of_load_f64(grad, row * grad_step + start_2 + i_2), of_load_f64(weight, row * weight_step + start_2 + i_2), of_load_f64(x, row * x_step + start_2 + i_2), scale, t_4, t_5, factor);
-                }
-                push_sum_combine_f64(&tree_2, chunk_2);
-            }
-            finish_sum_combine_f64(&tree_2);
-            t_6[0] = tree_2.part_0[OF_CHUNK];
-        }
+        tree.part_1[OF_CHUNK] = sum_start_f64();
+        OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
+            tree.part_1[i_2] = row_norm_grad_x_7_f64(of_load_f64(grad, row * grad_step + chunk.start + i_2), of_load_f64(weight, row * weight_step + chunk.start + i_2), of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
+        t_6[0] = tree.part_1[OF_CHUNK];
         const double t_9 = row_norm_7_f64(t_6[0], n);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
-        OF_VECTORIZE for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-            of_store_f64(for_x_target, i_3, row_norm_grad_x_9_f64(of_load_f64(grad, row * grad_step + i_3), of_load_f64(weight, row * weight_step + i_3), t_3, of_load_f64(x, row * x_step + i_3), scale, t_4, t_5, factor, t_9));
-        }
+        OF_PASS(n) OF_FOR(i_3, chunk.count)
+            of_store_f64(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f64(of_load_f64(grad, row * grad_step + chunk.start + i_3), of_load_f64(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
         if (for_x_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_4 = 0; i_4 < n; i_4++) {
-                of_store_f64(for_x, row * for_x_step + i_4, add_f64(of_load_f64(for_x, row * for_x_step + i_4), of_load_f64(for_x_target, i_4)));
-            }
+            OF_PASS(n) OF_FOR(i_4, chunk.count)
+                of_store_f64(for_x, row * for_x_step + chunk.start + i_4, add_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_4), of_load_f64(for_x_target, chunk.start + i_4)));
         }
         of_stored_f64 *const for_weight_target = for_weight_step == 0 ? for_weight_term : for_weight + row * for_weight_step;
-        OF_VECTORIZE for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-            of_store_f64(for_weight_target, i_5, row_norm_grad_weight_5_f64(of_load_f64(grad, row * grad_step + i_5), of_load_f64(x, row * x_step + i_5), scale, t_4, t_5, factor));
-        }
+        OF_PASS(n) OF_FOR(i_5, chunk.count)
+            of_store_f64(for_weight_target, chunk.start + i_5, row_norm_grad_weight_5_f64(of_load_f64(grad, row * grad_step + chunk.start + i_5), of_load_f64(x, row * x_step + chunk.start + i_5), scale, t_4, t_5, factor));
         if (for_weight_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
-                of_store_f64(for_weight, row * for_weight_step + i_6, add_f64(of_load_f64(for_weight, row * for_weight_step + i_6), of_load_f64(for_weight_target, i_6)));
-            }
+            OF_PASS(n) OF_FOR(i_6, chunk.count)
+                of_store_f64(for_weight, row * for_weight_step + chunk.start + i_6, add_f64(of_load_f64(for_weight, row * for_weight_step + chunk.start + i_6), of_load_f64(for_weight_target, chunk.start + i_6)));
         }
         of_stored_f64 *const for_bias_target = for_bias_step == 0 ? for_bias_term : for_bias + row * for_bias_step;
-        OF_VECTORIZE for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
-            of_store_f64(for_bias_target, i_7, of_load_f64(grad, row * grad_step + i_7));
-        }
+        OF_PASS(n) OF_FOR(i_7, chunk.count)
+            of_store_f64(for_bias_target, chunk.start + i_7, of_load_f64(grad, row * grad_step + chunk.start + i_7));
         if (for_bias_step == 0) {
-            OF_VECTORIZE for (ptrdiff_t i_8 = 0; i_8 < n; i_8++) {
-                of_store_f64(for_bias, row * for_bias_step + i_8, add_f64(of_load_f64(for_bias, row * for_bias_step + i_8), of_load_f64(for_bias_target, i_8)));
-            }
+            OF_PASS(n) OF_FOR(i_8, chunk.count)
+                of_store_f64(for_bias, row * for_bias_step + chunk.start + i_8, add_f64(of_load_f64(for_bias, row * for_bias_step + chunk.start + i_8), of_load_f64(for_bias_target, chunk.start + i_8)));
         }
     }
 }
@@ -1549,94 +997,48 @@ static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
 static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *operands)
 {
     OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];
-    OF_UNUSED const of_stored_f64 *const restrict grad = (void *)operands[1];
+    OF_READS(f64, grad, 0);
     OF_UNUSED const int64_t n = call->integers[0];
-    OF_UNUSED const of_stored_f64 *const restrict x = (void *)operands[2];
-    OF_UNUSED const of_stored_f64 *const restrict weight = (void *)operands[3];
-    OF_UNUSED const of_stored_f64 *const restrict saved_peak_1 = (void *)operands[4];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_2 = (void *)operands[5];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_3 = (void *)operands[6];
-    OF_UNUSED const of_stored_f64 *const restrict saved_sum_4 = (void *)operands[7];
-    OF_UNUSED of_stored_f64 *const restrict for_x = (void *)operands[8];
-    OF_UNUSED of_stored_f64 *const restrict for_weight = (void *)operands[9];
-    OF_UNUSED of_stored_f64 *const restrict for_bias = (void *)operands[10];
+    OF_READS(f64, x, 1);
+    OF_READS(f64, weight, 2);
+    OF_READS(f64, saved_peak_1, 3);
+    OF_READS(f64, saved_sum_2, 4);
+    OF_READS(f64, saved_sum_3, 5);
+    OF_READS(f64, saved_sum_4, 6);
+    OF_FILLS(f64, for_x, 7);
+    OF_FILLS(f64, for_weight, 8);
+    OF_FILLS(f64, for_bias, 9);
+    tree_sum_combine_f64 tree;
     OF_UNUSED const double epsilon = call->reals[0];
-    const size_t state_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n + 1), OF_BLOCK_LANES));
-    char *const scratch = call->reserve(call, state_end);
-    if (!scratch)
-        return;
-    of_stored_f64 *const restrict state = (void *)(scratch);
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i = 0; i < n; i++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i * OF_BLOCK_LANES + lane, row_norm_grad_x_slope_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane)));
-        }
-    }
-    for (ptrdiff_t count = n, rest; rest = count - count / 2, count > 1; count = rest) {
-        for (ptrdiff_t i_2 = 0; i_2 < count / 2; i_2++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_2 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_2 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest + i_2) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t, lane, of_load_f64(state, lane));
-    }
-    of_stored_f64 t_3[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_3, lane, row_norm_7_f64(of_load_f64(t, lane), n));
-    }
+    OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane));
+    OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
+    of_stored_f64 t_2[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_2, lane, row_norm_7_f64(of_load_f64(t, lane), n));
     of_stored_f64 scale[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f64(scale, lane, row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, lane), epsilon));
-    }
-    of_stored_f64 t_5[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_5, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
-    }
-    of_stored_f64 t_7[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_7, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
-    }
+    of_stored_f64 t_4[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD
+        of_store_f64(t_4, lane, row_norm_grad_x_4_f64(of_load_f64(x, lane), of_load_f64(scale, lane), of_load_f64(saved_sum_2, lane), n));
+    of_stored_f64 t_6[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_6, lane, row_norm_grad_x_5_f64(of_load_f64(saved_sum_3, lane), n));
     of_stored_f64 factor[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
+    OF_FOR_LANES_AHEAD
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
-    }
-    of_stored_f64 t_9[OF_BLOCK_LANES] = {0};
-    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(state, i_3 * OF_BLOCK_LANES + lane, row_norm_grad_x_7_f64(of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_3 * OF_BLOCK_LANES + lane), of_load_f64(x, i_3 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane)));
-        }
-    }
-    for (ptrdiff_t count_2 = n, rest_2; rest_2 = count_2 - count_2 / 2, count_2 > 1; count_2 = rest_2) {
-        for (ptrdiff_t i_4 = 0; i_4 < count_2 / 2; i_4++) {
-            OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-                of_store_f64(state, i_4 * OF_BLOCK_LANES + lane, sum_combine_f64(of_load_f64(state, i_4 * OF_BLOCK_LANES + lane), of_load_f64(state, (rest_2 + i_4) * OF_BLOCK_LANES + lane)));
-            }
-        }
-    }
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_9, lane, of_load_f64(state, lane));
-    }
-    of_stored_f64 t_12[OF_BLOCK_LANES] = {0};
-    OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-        of_store_f64(t_12, lane, row_norm_7_f64(of_load_f64(t_9, lane), n));
-    }
-    for (ptrdiff_t i_5 = 0; i_5 < n; i_5++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_x, i_5 * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i_5 * OF_BLOCK_LANES + lane), of_load_f64(weight, i_5 * OF_BLOCK_LANES + lane), of_load_f64(t_3, lane), of_load_f64(x, i_5 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane), of_load_f64(t_12, lane)));
-        }
-    }
-    for (ptrdiff_t i_6 = 0; i_6 < n; i_6++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_weight, i_6 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i_6 * OF_BLOCK_LANES + lane), of_load_f64(x, i_6 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_5, lane), of_load_f64(t_7, lane), of_load_f64(factor, lane)));
-        }
-    }
-    for (ptrdiff_t i_7 = 0; i_7 < n; i_7++) {
-        OF_VECTORIZE for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++) {
-            of_store_f64(for_bias, i_7 * OF_BLOCK_LANES + lane, of_load_f64(grad, i_7 * OF_BLOCK_LANES + lane));
-        }
-    }
+    of_stored_f64 t_8[OF_BLOCK_LANES] = {0};
+    OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
+        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane));
+    OF_FOR_LANES of_store_f64(t_8, lane, tree.part_1[lane]);
+    of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
+    OF_FOR_LANES_AHEAD of_store_f64(t_10, lane, row_norm_7_f64(of_load_f64(t_8, lane), n));
+    for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
+        of_store_f64(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane), of_load_f64(t_10, lane)));
+    for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
+        of_store_f64(for_weight, i_2 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f64(x, i_2 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane)));
+    for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
+        of_store_f64(for_bias, i_3 * OF_BLOCK_LANES + lane, of_load_f64(grad, i_3 * OF_BLOCK_LANES + lane));
 }
 
 
@@ -1664,4 +1066,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_norm_op) = {"168418cec2f89f60", loops};
+const of_op_loops OF_LOOPS(_row_norm_op) = {"8e31e82e4677c748", loops};

@@ -17,6 +17,18 @@ def _euclidean_norm_start_real(_T):
     return _T(0.0)
 
 
+def _euclidean_norm_quick_element_real(x):
+    return x * x
+
+
+def _euclidean_norm_quick_combine_real(left, right):
+    return left + right
+
+
+def _euclidean_norm_quick_finish_real(state, count):
+    return _prim.sqrt(state)
+
+
 def _euclidean_norm_element_complex(x):
     return _ops.abs._abs_complex(x)
 
@@ -27,6 +39,18 @@ def _euclidean_norm_combine_complex(left, right):
 
 def _euclidean_norm_start_complex(_T):
     return _T(0.0)
+
+
+def _euclidean_norm_quick_element_complex(x):
+    return (x.real * x.real) + (x.imag * x.imag)
+
+
+def _euclidean_norm_quick_combine_complex(left, right):
+    return left + right
+
+
+def _euclidean_norm_quick_finish_complex(state, count):
+    return _prim.sqrt(state)
 
 
 @_branches.guarded
@@ -40,16 +64,22 @@ def _formula_grad_x(grad, x, result, axis, keepdims):
     return _own._weighted(t_3, unit)
 
 
-_op = _assembler.Definer(__name__, "reduction", digest="ad2f1b7dd20b6b6e")
+_op = _assembler.Definer(__name__, "reduction", digest="51dccd73328a7f06")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("axis", "axes", "axes", default=None)
 _op.parameter("keepdims", "keepdims", "bool", default=False)
 _op.kernel("float32 float64", "same -> same", "euclidean_norm_element_*", _euclidean_norm_element_real)
 _op.kernel("float32 float64", "same same -> same", "euclidean_norm_combine_*", _euclidean_norm_combine_real)
 _op.kernel("float32 float64", "-> same", "euclidean_norm_start_*", _euclidean_norm_start_real, T="same")
+_op.kernel("float32 float64", "same -> same", "euclidean_norm_quick_element_*", _euclidean_norm_quick_element_real)
+_op.kernel("float32 float64", "same same -> same", "euclidean_norm_quick_combine_*", _euclidean_norm_quick_combine_real)
+_op.kernel("float32 float64", "same int64 -> same", "euclidean_norm_quick_finish_*", _euclidean_norm_quick_finish_real)
 _op.kernel("complexes", "same -> real", "euclidean_norm_element_*", _euclidean_norm_element_complex)
 _op.kernel("complexes", "real real -> real", "euclidean_norm_combine_*", _euclidean_norm_combine_complex)
 _op.kernel("complexes", "-> real", "euclidean_norm_start_*", _euclidean_norm_start_complex, T="real")
-_op.signature("floats complexes", "same -> real", "euclidean_norm_element_*", "euclidean_norm_combine_*", None, "euclidean_norm_start_*")
+_op.kernel("complexes", "same -> real", "euclidean_norm_quick_element_*", _euclidean_norm_quick_element_complex)
+_op.kernel("complexes", "real real -> real", "euclidean_norm_quick_combine_*", _euclidean_norm_quick_combine_complex)
+_op.kernel("complexes", "real int64 -> real", "euclidean_norm_quick_finish_*", _euclidean_norm_quick_finish_complex)
+_op.signature("floats complexes", "same -> real", "euclidean_norm_element_*", "euclidean_norm_combine_*", None, "euclidean_norm_start_*", quick=("euclidean_norm_quick_element_*", "euclidean_norm_quick_combine_*", "euclidean_norm_quick_finish_*", None))
 _op.gradient("floats complexes", "grad x result -> x", None, _formula_grad_x)
 DEFINITION = _op.finish()

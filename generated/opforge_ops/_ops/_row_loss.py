@@ -16,7 +16,7 @@ def _formula_uniforms(n):
 def _formula_kernel(x, label, share, n):
     t = share == 0
     peak = _blocks.view(_own.max(x, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_2 = _own._exp_below(x, _blocks.widened(peak, 0, 1))
+    t_2 = _own.exp(x - _blocks.widened(peak, 0, 1))
     rest = _blocks.view(_own._sum_past_one(t_2, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_3 = (peak - _blocks.gather(0, x, label)) + _rules.select(peak == _math.inf, 0, _own.log1p(rest), x)
     t_4 = _rules.converted(n, 'int64', _rules.float64_model(x))
@@ -29,7 +29,7 @@ def _formula_kernel(x, label, share, n):
 def _formula_grad_x(grad, x, label, share, result, n):
     peak = _blocks.view(_own.max(x, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t = _blocks.widened(peak, 0, 1)
-    t_2 = _own._exp_below(x, t)
+    t_2 = _own.exp(x - t)
     rest = _blocks.view(_own._sum_past_one(t_2, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_3 = _own.logical_or(share == 0, _own.logical_and(grad == 0, rest != rest))
     t_4 = label + _rules.rounded(_rules.converted(n, 'int64', _rules.float64_model(grad)), grad)
@@ -43,7 +43,7 @@ def _formula_grad_x(grad, x, label, share, result, n):
     return (t_7,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="e6fe18219245d3af")
+_op = _assembler.Definer(__name__, "fused", digest="f0bc1e346b263682")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("label", "int", "tensor")
 _op.parameter("share", "shared", "tensor")

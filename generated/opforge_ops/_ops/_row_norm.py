@@ -24,9 +24,10 @@ def _formula_kernel(x, weight, bias, epsilon, n):
     rough = scaled - t_7
     t_8 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     deviations = rough - _blocks.widened(t_8 / _rules.rounded(t_6, x), 0, 1)
-    t_9 = _blocks.view(_own.sum(deviations * deviations, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_10 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(x)), x) * scale
-    factor = _own.rsqrt((t_9 / _rules.rounded(t_6, x)) + (t_10 * scale))
+    t_9 = _own.sum(_own.real(deviations * deviations), axis=(-1,), keepdims=True)
+    t_10 = _blocks.view(t_9, (), ((None, 0, 1),)) / _rules.rounded(t_6, x)
+    t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(x)), x) * scale
+    factor = _own.rsqrt(t_10 + (t_11 * scale))
     unit = deviations * _blocks.widened(factor, 0, 1)
     return ((unit * weight) + bias,)
 
@@ -47,14 +48,15 @@ def _formula_grad_x(grad, x, weight, bias, result, epsilon, n):
     rough = scaled - _own.stop_gradient(t_9)
     t_10 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     deviations = rough - _blocks.widened(t_10 / _rules.rounded(t_2, grad), 0, 1)
-    t_11 = _blocks.view(_own.sum(deviations * deviations, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_12 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
-    factor = _own.rsqrt((t_11 / _rules.rounded(t_2, grad)) + (t_12 * scale))
-    t_13 = _blocks.widened(factor, 0, 1)
-    unit = deviations * t_13
-    t_14 = _blocks.view(_own.sum(slope * unit, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_15 = unit * _blocks.widened(t_14 / _rules.rounded(t_2, grad), 0, 1)
-    return (((t_3 - t_15) * t_13) * t_6,)
+    t_11 = _own.sum(_own.real(deviations * deviations), axis=(-1,), keepdims=True)
+    t_12 = _blocks.view(t_11, (), ((None, 0, 1),)) / _rules.rounded(t_2, grad)
+    t_13 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
+    factor = _own.rsqrt(t_12 + (t_13 * scale))
+    t_14 = _blocks.widened(factor, 0, 1)
+    unit = deviations * t_14
+    t_15 = _blocks.view(_own.sum(_own.real(slope * unit), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_16 = unit * _blocks.widened(t_15 / _rules.rounded(t_2, grad), 0, 1)
+    return (((t_3 - t_16) * t_14) * t_6,)
 
 
 def _formula_grad_weight(grad, x, weight, bias, result, epsilon, n):
@@ -70,9 +72,10 @@ def _formula_grad_weight(grad, x, weight, bias, result, epsilon, n):
     rough = scaled - _own.stop_gradient(t_7)
     t_8 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     deviations = rough - _blocks.widened(t_8 / _rules.rounded(t_6, grad), 0, 1)
-    t_9 = _blocks.view(_own.sum(deviations * deviations, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_10 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
-    factor = _own.rsqrt((t_9 / _rules.rounded(t_6, grad)) + (t_10 * scale))
+    t_9 = _own.sum(_own.real(deviations * deviations), axis=(-1,), keepdims=True)
+    t_10 = _blocks.view(t_9, (), ((None, 0, 1),)) / _rules.rounded(t_6, grad)
+    t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
+    factor = _own.rsqrt(t_10 + (t_11 * scale))
     unit = deviations * _blocks.widened(factor, 0, 1)
     return (grad * unit,)
 
@@ -81,15 +84,85 @@ def _formula_grad_bias(grad, x, weight, bias, result, epsilon, n):
     return (grad,)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="168418cec2f89f60")
+def _formula_kernel_2(x, weight, bias, epsilon, n):
+    t = _blocks.view(x, (1,), ((None, 0, 1),))
+    t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    scale = _own._unit_scale(t_2, epsilon)
+    t_3 = _blocks.widened(scale, 0, 1)
+    scaled = x * t_3
+    t_4 = t * t_3
+    t_5 = _blocks.view(_own.sum(scaled - t_4, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_6 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(x)), _rules.float64_model(x))
+    t_7 = _own.stop_gradient(t_4 + _blocks.widened(t_5 / _rules.rounded(t_6, x), 0, 1))
+    rough = scaled - t_7
+    t_8 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    deviations = rough - _blocks.widened(t_8 / _rules.rounded(t_6, x), 0, 1)
+    t_9 = _own.sum(_own.real(_own.conj(deviations) * deviations), axis=(-1,), keepdims=True)
+    t_10 = _blocks.view(t_9, (), ((None, 0, 1),)) / _rules.rounded(t_6, x)
+    t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(x)), x) * scale
+    factor = _own.rsqrt(t_10 + (t_11 * scale))
+    unit = deviations * _blocks.widened(factor, 0, 1)
+    return ((unit * weight) + bias,)
+
+
+def _formula_grad_x_2(grad, x, weight, bias, result, epsilon, n):
+    slope = grad * _own.conj(weight)
+    t = _blocks.view(_own.sum(slope, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_2 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
+    t_3 = slope - _blocks.widened(t / _rules.rounded(t_2, grad), 0, 1)
+    t_4 = _blocks.view(x, (1,), ((None, 0, 1),))
+    t_5 = _blocks.view(_own._peak(_own.abs(x - t_4), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    scale = _own._unit_scale(t_5, epsilon)
+    t_6 = _blocks.widened(scale, 0, 1)
+    scaled = x * t_6
+    t_7 = t_4 * t_6
+    t_8 = _blocks.view(_own.sum(scaled - t_7, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_9 = t_7 + _blocks.widened(t_8 / _rules.rounded(t_2, grad), 0, 1)
+    rough = scaled - _own.stop_gradient(t_9)
+    t_10 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    deviations = rough - _blocks.widened(t_10 / _rules.rounded(t_2, grad), 0, 1)
+    t_11 = _own.sum(_own.real(_own.conj(deviations) * deviations), axis=(-1,), keepdims=True)
+    t_12 = _blocks.view(t_11, (), ((None, 0, 1),)) / _rules.rounded(t_2, grad)
+    t_13 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
+    factor = _own.rsqrt(t_12 + (t_13 * scale))
+    t_14 = _blocks.widened(factor, 0, 1)
+    unit = deviations * t_14
+    t_15 = _own.sum(_own.real(slope * _own.conj(unit)), axis=(-1,), keepdims=True)
+    t_16 = _blocks.view(t_15, (), ((None, 0, 1),)) / _rules.rounded(t_2, grad)
+    t_17 = ((t_3 - (unit * _blocks.widened(t_16, 0, 1))) * t_14) * t_6
+    return (t_17,)
+
+
+def _formula_grad_weight_2(grad, x, weight, bias, result, epsilon, n):
+    t = _blocks.view(x, (1,), ((None, 0, 1),))
+    t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    scale = _own._unit_scale(t_2, epsilon)
+    t_3 = _blocks.widened(scale, 0, 1)
+    scaled = x * t_3
+    t_4 = t * t_3
+    t_5 = _blocks.view(_own.sum(scaled - t_4, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_6 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
+    t_7 = t_4 + _blocks.widened(t_5 / _rules.rounded(t_6, grad), 0, 1)
+    rough = scaled - _own.stop_gradient(t_7)
+    t_8 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    deviations = rough - _blocks.widened(t_8 / _rules.rounded(t_6, grad), 0, 1)
+    t_9 = _own.sum(_own.real(_own.conj(deviations) * deviations), axis=(-1,), keepdims=True)
+    t_10 = _blocks.view(t_9, (), ((None, 0, 1),)) / _rules.rounded(t_6, grad)
+    t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
+    factor = _own.rsqrt(t_10 + (t_11 * scale))
+    unit = deviations * _blocks.widened(factor, 0, 1)
+    return (grad * _own.conj(unit),)
+
+
+_op = _assembler.Definer(__name__, "fused", digest="8e31e82e4677c748")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("weight", "shared", "tensor")
 _op.parameter("bias", "shared", "tensor")
 _op.parameter("epsilon", "plain", "float")
 _op.parameter("axis", "plain", "int", default=-1)
 _op.conditions("assumes", _formula_assumes, ("the slice on line 7 must lie within its axis", "n"))
-_op.signature("floats", "same same same -> same")
-_op.core_dimensions("(n),(n),(n)->(n)", _formula_uniforms, takes_axis=True)
+_op.signature("floats complexes", "same same same -> same")
+_op.core_dimensions("(n),(n),(n)->(n)", _formula_uniforms, takes_axis=True, saves_copies="x")
 _op.fused("float16 bfloat16 float32", "row_norm_f32", _formula_kernel, saved={"saved:peak:1": "float32", "saved:sum:2": "float32", "saved:sum:3": "float32", "saved:sum:4": "float32"})
 _op.fused_gradient("float16 bfloat16 float32", "grad x weight saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x", "row_norm_grad_x_f32", formula=_formula_grad_x)
 _op.fused_gradient("float16 bfloat16 float32", "grad x saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> weight", "row_norm_grad_weight_f32", formula=_formula_grad_weight)
@@ -100,4 +173,12 @@ _op.fused_gradient("float64", "grad x weight saved:peak:1 saved:sum:2 saved:sum:
 _op.fused_gradient("float64", "grad x saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> weight", "row_norm_grad_weight_f64", formula=_formula_grad_weight)
 _op.fused_gradient("float64", "grad -> bias", "row_norm_grad_bias_f64", formula=_formula_grad_bias)
 _op.fused_gradient("float64", "grad x weight saved:peak:1 saved:sum:2 saved:sum:3 saved:sum:4 -> x weight bias", "row_norm_grads_f64")
+_op.fused("complex64", "", _formula_kernel_2)
+_op.fused_gradient("complex64", "-> x", None, formula=_formula_grad_x_2, also="grad x weight")
+_op.fused_gradient("complex64", "-> weight", None, formula=_formula_grad_weight_2, also="grad x")
+_op.fused_gradient("complex64", "-> bias", None, formula=_formula_grad_bias, also="grad")
+_op.fused("complex128", "", _formula_kernel_2)
+_op.fused_gradient("complex128", "-> x", None, formula=_formula_grad_x_2, also="grad x weight")
+_op.fused_gradient("complex128", "-> weight", None, formula=_formula_grad_weight_2, also="grad x")
+_op.fused_gradient("complex128", "-> bias", None, formula=_formula_grad_bias, also="grad")
 DEFINITION = _op.finish()

@@ -21,9 +21,10 @@ def _sum_past_one_start(_T):
 
 
 def _formula_grad_weight(grad, weight, axis, keepdims):
-    t = _own._split_sum(weight, axis=axis, keepdims=True)[0] < 1.25
-    t_2 = _rules.select(_own.logical_and(weight > 0.5, t), 0, grad, grad)
-    return t_2
+    t = weight > 0.5
+    t_2 = _own.sum(_rules.select(t, weight, 0, grad), axis=axis, keepdims=True)
+    t_3 = _rules.select(_own.logical_and(t, t_2 < 1.25), 0, grad, grad)
+    return t_3
 
 
 _op = _assembler.Definer(__name__, "reduction", digest="63efde921dde5f76")

@@ -4,19 +4,14 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x, axis):
-    peak = _own._peak(x, axis=axis, keepdims=True)
-    if _shapes.is_complex(x.dtype):
-        t = x - peak
-        t_4 = t - _own.logsumexp(t, axis=axis, keepdims=True)
+    if (axis != ()) and (axis[1:] == ()):
+        t_4 = _own._log_softmax(x, axis=axis[0])
     else:
-        weights = _own._exp_below(x, peak)
-        t_2 = _own._split_sum(weights, axis=axis, keepdims=True)
-        leading = t_2[0]
-        rest = t_2[1]
-        t_3 = _own._split_log(leading, rest)
-        lead = t_3[0]
-        tail = t_3[1]
-        t_4 = _own._log_share(x, peak, weights, lead, tail)
+        order = _shapes.moved_last(x.ndim, axis)
+        t = _own.permute_dims(x, order)
+        t_2 = _own._log_softmax(_own.reshape(t, _shapes.merged_last(x.shape, axis)))
+        t_3 = _own.permute_dims(_own.reshape(t_2, t.shape), _shapes.inverse(order))
+        t_4 = t_3
     return t_4
 
 

@@ -3,28 +3,26 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, shapes as _shapes
 
 
-def _formula_shape(x, repeats, axis):
-    return _shapes.repeated(x.shape, axis, repeats)
-
-
-def _formula_grad_x(grad, x, repeats, axis):
-    shape = (x.size,) if (axis is None) else x.shape
+def _formula_kernel(x, repeats, axis):
+    source = _own.reshape(x, (x.size,)) if (axis is None) else x
     along = 0 if (axis is None) else axis
-    t = _own.repeat(_own.arange(shape[along], device=grad.device), repeats)
-    lanes = _own.reshape(grad, _shapes.with_length(shape, along, t.size))
-    places = _own.broadcast_to(_own.reshape(t, _shapes.line(lanes.shape, along)), lanes.shape)
-    t_2 = _own.scatter_add(_own.zeros(shape, dtype=grad.dtype, device=grad.device), along, places, lanes)
-    return _own.reshape(t_2, x.shape)
+    after = source.shape[along + 1:]
+    t = ((repeats != ()) and (repeats[1:] == ())) and (_shapes.count(repeats + after, None) >= 16)
+    shape = _shapes.repeated(x.shape, axis, repeats)
+    if t:
+        before = source.shape[:along + 1]
+        evenly = _own.broadcast_to(_own.reshape(source, (before + (1,)) + after), (before + repeats) + after)
+        t_3 = _own.reshape(evenly, shape)
+    else:
+        t_2 = _own._indices(source.shape[along], repeats=repeats, device=x.device)
+        places = _own.reshape(t_2, _shapes.line(shape, along))
+        t_3 = _own.take_along_axis(source, places, axis=along)
+    return t_3
 
 
-_op = _assembler.Definer(__name__, "external")
+_op = _assembler.Definer(__name__, "composite")
 _op.parameter("x", "shared", "tensor")
 _op.parameter("repeats", "plain", "ints")
 _op.parameter("axis", "plain", "axis", default=None)
 _op.signature("bool ints floats complexes", "same -> same")
-_op.gradient("floats complexes", "grad x.shape -> x", None, _formula_grad_x)
-DEFINITION = _op.finish(
-    out=True,
-    body=_formula_shape,
-    function="opforge_core._externals.arrays.repeat",
-)
+DEFINITION = _op.finish(out=True, body=_formula_kernel)

@@ -19,4 +19,8 @@ _op.parameter("indices", "int", "tensor")
 _op.parameter("axis", "plain", "axis", default=-1)
 _op.signature("bool ints floats complexes", "same int64 -> same")
 _op.gradient("floats complexes", "grad x.shape indices -> x", None, _formula_grad_x)
-DEFINITION = _op.finish(out=True, body=_formula_shape, function="numpy.take_along_axis")
+DEFINITION = _op.finish(
+    out=True,
+    body=_formula_shape,
+    function="opforge_core._externals.indexing.take_along_axis",
+)

@@ -37,7 +37,7 @@ OP = Op(
             ("x", "label", "share", "n"),
             {
                 "peak": ("max", "x", None, False),
-                "weights": ("_exp_below", "x", "peak"),
+                "weights": ("exp", ("subtract", "x", "peak")),
                 "rest": ("_sum_past_one", "weights", None, False),
                 "t": ("if", ("equal", "peak", float("inf")), 0, ("log1p", "rest")),
                 "t_2": ("add", ("subtract", "peak", ("subscript", "x", "label")), "t"),

@@ -15,7 +15,7 @@ OP = Op(
     dtypes="f32 f64",
     has_start=True,
     differentiable=("weight",),
-    reference="opforge_testing.references.training.sum_past_one",
+    reference="opforge_testing.references.folds.sum_past_one",
     domain={"weight": (0.0, 1.0)},
     programs={
         "start": program((), {}, (0.0, 0.0)),

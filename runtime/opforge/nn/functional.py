@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import opforge_ops as ops
 from opforge.nn._class_losses import along_classes, class_losses
-from opforge.nn._row_loops import normalised_by_row, suits_row_loops
+from opforge.nn._constants import constant
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import make_operand
@@ -56,8 +56,15 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     return ops.where(is_padding[..., None], rows.detach(), rows)
 
 
-def _is_real(x: object, shape: tuple[int, ...]) -> bool:
-    return isinstance(x, Tensor) and x.shape == shape and kind_of(x.dtype) == "f"
+def _standardised(x: Tensor, shape: tuple[int, ...], eps: float, *affine: Tensor | None) -> Tensor:
+    """`affine` is a weight and a bias, each of the shape or None."""
+    neutral = (constant(value, shape, x.dtype, x.device) for value in (1.0, -0.0))
+    operands = [x, *(n if each is None else each for each, n in zip(affine, neutral, strict=True))]
+    if len(shape) > 1:
+        length = math.prod(shape)
+        operands = [each.reshape((*each.shape[: -len(shape)], length)) for each in operands]
+    result: Tensor = builtin_op("_row_norm")(*operands, eps)
+    return result.reshape(x.shape) if len(shape) > 1 else result
 
 
 def layer_norm(
@@ -72,13 +79,12 @@ def layer_norm(
     if not shape or input.shape[-len(shape) :] != shape:
         raise ValueError(f"layer_norm: shape {input.shape} does not end in {shape}")
     given = [x for x in (input, weight, bias) if x is not None]
-    # Without a weight there are too few passes for the loop to save any time.
-    if weight is not None and suits_row_loops(input, math.prod(shape)):
-        if _is_real(weight, shape) and (bias is None or _is_real(bias, shape)):
-            return normalised_by_row(input, shape, weight, bias, eps)
+    if kind_of(input.dtype) not in "fc":
+        raise TypeError(f"layer_norm: the input must be floating, not {input.dtype}")
+    if all(isinstance(x, Tensor) and x.shape == shape for x in given[1:]):
+        return _standardised(input, shape, eps, weight, bias)
     widens = is_half(input.dtype) and all(isinstance(x, Tensor) for x in given)
-    widened = _widened(input) if widens else input
-    result: Tensor = builtin_op("_standardised")(widened, range(-len(shape), 0), eps)
+    result = _standardised(_widened(input) if widens else input, shape, eps, None, None)
     result = result if weight is None else result * weight
     result = result if bias is None else result + bias
     return _narrowed(result, *given) if widens else result

@@ -60,16 +60,15 @@ class Adam(Optimizer):
             if name not in state:
                 state[name] = ops.zeros(tensor.shape, working_dtype(tensor.dtype), tensor.device)
         step = state["step"] = state.get("step", 0) + 1
-        mean, square = moments = state["exp_avg"], state["exp_avg_sq"]
+        square = state["exp_avg_sq"]
+        moments: tuple[Tensor, ...] = state["exp_avg"], square
         eps, (small_eps, low, high) = float(group["eps"]), _square_limits(square.dtype)
         averaging = 1 - first, 1 - second, low if eps < small_eps else 0.0, high
         bias = math.sqrt(1 - second**step)
         stepping = float(group["lr"]) * bias / (1 - first**step), eps * bias
         if group["amsgrad"]:
-            peak = state["max_exp_avg_sq"]
-            builtin_op("_adam_moments")(grad, *moments, *averaging, out=moments)
-            builtin_op("_adam_peak")(peak, square, out=peak)
-            builtin_op("_adam_step")(tensor, mean, peak, *stepping, out=tensor)
+            update, moments = builtin_op("_amsgrad_update"), (*moments, state["max_exp_avg_sq"])
+            update(tensor, grad, *moments, *averaging, *stepping, out=(tensor, *moments))
         elif eps >= small_eps and _is_worth_checking(square) and _stays_below(high, grad, square):
             update = builtin_op("_adam_plain_update")
             update(tensor, grad, *moments, *averaging[:2], *stepping, out=(tensor, *moments))

@@ -181,6 +181,7 @@ class Definer:
         uniforms: Function,
         dimensions: Function | None = None,
         takes_axis: bool = False,
+        saves_copies: str = "",
     ) -> None:
         self._fused = FusedOp(
             self._name,
@@ -194,6 +195,7 @@ class Definer:
             dimensions,
             self._conditions.pop("requires", None),
             self._conditions.pop("assumes", None),
+            frozenset(saves_copies.split()),
         )
 
     def _block_loop(self, name: str, inputs: Sequence[str], outputs: Sequence[str]) -> BlockLoop:

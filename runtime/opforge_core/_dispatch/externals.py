@@ -25,11 +25,11 @@ Tensors = tuple[Tensor, ...]
 
 # Widening would gain these nothing, and would copy a whole table to look up one row.
 _ONLY_MOVE_ELEMENTS = {
-    "numpy.take_along_axis",
     "opforge_core._C.concatenate",
     "opforge_core._externals.arrays.stack",
     "opforge_core._externals.indexing.put",
     "opforge_core._externals.indexing.take",
+    "opforge_core._externals.indexing.take_along_axis",
 }
 
 
@@ -139,10 +139,9 @@ def external_on_plugin(
     settings: Sequence[object],
 ) -> Tensors:
     keywords = dict(zip(definition.keywords, settings, strict=True))
-    if portable := PORTABLE.get(definition.facts.function):
-        return (portable(*arguments, **keywords),)
     function = loaded[device].function(definition.facts.name)
-    assert function is not None
+    if function is None:
+        return (PORTABLE[definition.facts.function](*arguments, **keywords),)
     results = empty_results(signature, device, shapes)
     function(*map(_views, arguments), **keywords, out=tuple(map(view_of, results)))
     return results

@@ -35,5 +35,5 @@ def with_runner(
         body=body,
         length=length,
         keywords=tuple(name for name, type_name in settings if type_name != "device"),
-        fills_settings=forms is not None,
+        fills_settings=forms is not None or (definition.facts.kind == "composite" and not operands),
     )

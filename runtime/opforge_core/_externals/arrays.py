@@ -5,54 +5,20 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from opforge_core import _C, _shapes
+from opforge_core import _C
 
 Array = npt.NDArray[Any]
-DType = np.dtype[Any]
 
 
-def arange(start: float, stop: float | None, step: float, dtype: DType) -> Array:
-    """`start + i * step`, rounded once to `dtype`: NumPy would first round the step to it."""
-    (length,) = _shapes.range(start, stop, step)
-    first = 0 if stop is None else start
-    if dtype.kind in "iu":
-        ends = [int(first), int(first + (length - 1) * step)] if length else []
-        np.array(ends, dtype)  # raises OverflowError if they don't fit
-    if dtype.kind in "iu" and isinstance(first, int) and isinstance(step, int):
-        if (first, step) == (0, 1):
-            return np.arange(length, dtype=dtype)
-        wrapped_first, wrapped_step = np.uint64(first % 2**64), np.uint64(step % 2**64)
-        return (np.arange(length, dtype=np.uint64) * wrapped_step + wrapped_first).astype(dtype)
-    return (np.arange(length, dtype=np.float64) * float(step) + float(first)).astype(dtype)
-
-
-def linspace(start: complex, stop: complex, num: int, dtype: DType, endpoint: bool) -> Array:
-    if dtype.kind == "c":
-        result = np.empty(num, dtype)
-        result.real = linspace(start.real, stop.real, num, result.real.dtype, endpoint)
-        result.imag = linspace(start.imag, stop.imag, num, result.real.dtype, endpoint)
-        return result
-    first, last = float(start.real), float(stop.real)
-    scale = 1 if np.isfinite(last - first) else 2  # the span may overflow where the ends don't
-    return (np.linspace(first / scale, last / scale, num, endpoint) * scale).astype(dtype)
-
-
-def eye(n_rows: int, n_cols: int | None, k: int, dtype: DType) -> Array:
-    return np.eye(n_rows, n_cols, k, dtype)
+def indices(count: int, repeats: tuple[int, ...] | None) -> Array:
+    counted = np.arange(count, dtype=np.int64)
+    return counted if repeats is None else np.repeat(counted, np.array(repeats, np.int64))
 
 
 def stack(arrays: tuple[Array, ...], axis: int) -> Array:
     """The shape rule has made the checks that take most of numpy.stack's time."""
     new_axis = (slice(None),) * (axis % (arrays[0].ndim + 1)) + (None,)
     return _C.concatenate(tuple([array[new_axis] for array in arrays]), axis=axis)
-
-
-def roll(x: Array, shift: tuple[int, ...], axis: tuple[int, ...] | None) -> Array:
-    return np.roll(x, shift, axis) if x.size and shift else x
-
-
-def repeat(x: Array, repeats: tuple[int, ...], axis: int | None) -> Array:
-    return np.repeat(x, np.array(repeats, np.int64), axis)
 
 
 def difference(x: Array, n: int, axis: int) -> Array:

@@ -27,6 +27,13 @@ def embed(x: Array, shape: Dims, key: Any) -> Array:
     return result
 
 
+def take_along_axis(x: Array, indices: Array, axis: int) -> Array:
+    """NumPy is far quicker if it knows that all lanes have the same indices."""
+    if indices.size == indices.shape[axis] > 0 and x.size:
+        return x.take(indices.ravel(), axis)
+    return np.take_along_axis(x, indices, axis)
+
+
 def put(x: Array, values: Array, key: Any) -> Array:
     result = x.copy()
     result[key] = values.copy()  # C order, in which the last of several writes wins

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from opforge_core import _shapes
-from opforge_core._externals.arrays import Array, DType
+from opforge_core._externals.arrays import Array
 
 Dims = tuple[int, ...]
 _ROOM = 2.0**40
@@ -32,11 +31,3 @@ def _transform(
 
 fftn, ifftn = partial(_transform, np.fft.fftn), partial(_transform, np.fft.ifftn)
 rfftn, irfftn = partial(_transform, np.fft.rfftn), partial(_transform, np.fft.irfftn)
-
-
-def fftfreq(n: int, d: float, dtype: DType) -> Any:
-    return np.fft.ifftshift(np.arange(n) - n // 2) / (n * d)
-
-
-def rfftfreq(n: int, d: float, dtype: DType) -> Any:
-    return np.arange(n // 2 + 1) / (n * d)

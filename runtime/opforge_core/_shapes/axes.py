@@ -1,5 +1,7 @@
 """Axes and their permutations. `None` for axes means all of them."""
 
+import math
+from collections import Counter
 from functools import lru_cache
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -69,3 +71,12 @@ def rolled(shape: Dims, shift: Dims, axes: Dims | None) -> Dims:
     if len(shift) not in (1, count):
         raise ValueError(f"got {len(shift)} shifts for {count} axes")
     return shape
+
+
+def cuts(shape: Dims, shift: Dims, axes: Dims | None) -> tuple[tuple[int, int], ...]:
+    """Each axis that a roll changes, and where it is cut. Without axes, of the flattened shape."""
+    rolled(shape, shift, axes)
+    lengths, totals = (math.prod(shape),) if axes is None else shape, Counter[int]()
+    for number, each in enumerate((0,) if axes is None else axes):
+        totals[each % len(lengths)] -= shift[number % len(shift)]
+    return tuple((each, cut) for each, n in totals.items() if (cut := n % (lengths[each] or 1)))

@@ -2,10 +2,14 @@
 
 import builtins
 import math
+import sys
 from collections.abc import Sequence
 from functools import reduce
 from operator import gt, itemgetter
 from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from opforge_core._shapes.axes import Dims
 from opforge_core._shapes.axes import axis as checked_axis
@@ -65,11 +69,31 @@ def range(start: float, stop: float | None, step: float) -> Dims:
     span = start if stop is None else stop - start
     if isinstance(span, complex) or isinstance(step, complex):
         raise TypeError("start, stop and step must be real")
-    exact = hasattr(span, "__index__") and hasattr(step, "__index__")  # perhaps symbolic integers
+    exact = hasattr(span, "__index__") and hasattr(step, "__index__")  # symbolic ones too
     if step == 0 or not (exact or math.isfinite(span / step)):
         raise ValueError("step must not be zero, and the range must be finite")
-    count: Any = -(-span // step) if exact else math.ceil(span / step)
-    return (max(0, count),)
+    length: Any = -(-span // step) if exact else math.ceil(span / step)
+    return (max(0, length),)
+
+
+def progression(
+    start: float, stop: float | None, step: float, dtype: DTypeLike
+) -> tuple[int, float, float, bool]:
+    """A range's length, first term and step; and whether those are integers, which may wrap."""
+    (length,), first = range(start, stop, step), 0 if stop is None else start
+    if (first, step) == (0, 1) and dtype == np.int64:  # they fit, so a symbolic length stays so
+        return length, 0, 1, True
+    if np.dtype(dtype).kind in "iu":
+        ends = [int(first), int(first + (length - 1) * step)] if length else []
+        np.array(ends, dtype)  # raises OverflowError if they don't fit
+        if isinstance(first, int) and isinstance(step, int):
+            return length, (first + 2**63) % 2**64 - 2**63, (step + 2**63) % 2**64 - 2**63, True
+    return length, float(first), float(step), False
+
+
+def parts(number: complex) -> tuple[float, float]:
+    """The real and imaginary parts of a Python number."""
+    return float(number.real), float(number.imag)
 
 
 def concatenated(shapes: Sequence[Dims], axis: int | None) -> Dims:
@@ -104,7 +128,10 @@ def repeated(shape: Dims, axis: int | None, repeats: Dims) -> Dims:
         raise ValueError(f"got {len(repeats)} repeats for {length} elements")
     non_negative("a repeat", min(repeats, default=0))
     total = sum(repeats) * (1 if len(repeats) == length else length)
-    return (total,) if axis is None else with_length(shape, axis, total)
+    result = (total,) if axis is None else with_length(shape, axis, total)
+    if math.prod(n for n in result if n != 0) > sys.maxsize:
+        raise ValueError(f"a result of shape {result} is too large")
+    return result
 
 
 def grid(shapes: Sequence[Dims], swaps: bool, position: int) -> tuple[Dims, Dims]:

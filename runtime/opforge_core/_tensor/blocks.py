@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from opforge_core._C import Tensor
+from opforge_core._C import Tensor, from_array
 from opforge_core._catalogue import core_op
+from opforge_core._tensor.rules import as_dtype
 
 Dims = tuple[int, ...]
 Pick = tuple[int | None, int, int]  # the result's axis, the first index, and the step
@@ -31,8 +32,7 @@ def widened(x: Tensor, own: int, rank: int) -> Tensor:
 
 
 def arange(shape: Dims, model: Tensor) -> Tensor:
-    result: Tensor = core_op("arange")(shape[0], dtype=np.int64, device=model.device)
-    return result
+    return from_array(np.arange(shape[0], dtype=np.int64), model.device)
 
 
 def view(x: Tensor, shape: Dims, picks: Sequence[Pick]) -> Tensor:
@@ -68,12 +68,26 @@ def gather(rank: int, x: Tensor, *indices: Tensor) -> Tensor:
         shape = np.broadcast_shapes((*batch, *[1] * rank), *(index.shape for index in indices))
         zeros: Tensor = core_op("full")(shape, 0, x.dtype, x.device)
         return zeros
-    flat = _shaped("reshape", arange((math.prod(batch),), x), (*batch, *[1] * rank))
+    place: Any = 0
     for index, length in zip(indices, core, strict=True):
         index = where(index < 0, index + length, index)
-        flat = flat * length + where((index >= 0) & (index < length), index, 0)
-    result: Tensor = core_op("take")(_shaped("reshape", x, (x.size,)), flat)
+        place = place * length + where(index < 0, 0, where(index < length, index, 0))
+    size = math.prod(core)
+    starts = _shaped("reshape", arange((math.prod(batch),), x), (*batch, *[1] * rank)) * size
+    flat, places = _shaped("reshape", x, (x.size,)), starts + place
+    try:
+        result: Tensor = core_op("take")(flat, places)
+    except TypeError:  # the device lacks it
+        if rank or not indices:
+            raise
+        result = _by_comparison(_shaped("reshape", x, (*batch, size)), place)
     return result
+
+
+def _by_comparison(rows: Tensor, place: Tensor) -> Tensor:
+    """One element of each row, on a device that can't gather."""
+    is_chosen = arange(rows.shape[-1:], rows) == widened(place, 0, 1)
+    return as_dtype(core_op("sum")(core_op("where")(is_chosen, rows, False), -1), rows.dtype)
 
 
 def total(x: Tensor, shape: Dims) -> Tensor:

@@ -65,6 +65,10 @@ def float64_model(model: Tensor, on_device: bool = False) -> Tensor:
     return _C.empty((), np.float64, model.device if on_device else "cpu")
 
 
+def model_on(device: str | None) -> Tensor:
+    return _C.empty((), np.float64, device or "cpu")
+
+
 def rounded(value: Value, model: Tensor) -> Value:
     """What was computed with `float64_model`, in the precision and on the device of the model."""
     precision = _precision(model)

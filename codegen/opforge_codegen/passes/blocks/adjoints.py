@@ -4,7 +4,7 @@ Broadcast and sum are each other's adjoints. A view's is a view where its index 
 a Place; a Gather's is a Scatter.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from opforge_codegen.diagnostics import SpecError
@@ -18,6 +18,7 @@ from opforge_codegen.passes.blocks.arrays import acts_on_each_element, fold_axes
 from opforge_codegen.passes.blocks.callees import bound_dimensions
 from opforge_codegen.passes.blocks.expansion import Expansion
 from opforge_codegen.passes.blocks.loop_adjoints import Flagged, is_computed, reversed_loop
+from opforge_codegen.passes.blocks.stacking import one_block_of, stacked
 from opforge_codegen.passes.casts import with_elementwise_calls
 from opforge_codegen.passes.differentiation import Cotangent, Differentiation, sum_of
 from opforge_codegen.passes.integer_products import IntegerProducts
@@ -248,33 +249,51 @@ class _BlockDifferentiation(Differentiation):
                 for each in outputs
             ]
             values = {"grad": self._scope.bundle(grads), "result": self._scope.bundle(outputs)}
-            self._apply_formulas(call, values, region)
+            given = dict(zip(call.op.positions, call.operands, strict=True))
+            for name, term in self._formula_terms(call, given | values):
+                self._domain = arrays.shape(given[name])
+                self._contribute(given[name], term, region)
 
     def _through_inlined(self, node: blocks.Inlined) -> None:
+        """Its formulas see one block, and are then taken over any stack of them."""
         arrays, call = self._arrays, node.operands[0]
-        assert isinstance(call, Call)
+        assert isinstance(call, Call) and call.op.core
         (gradient, region), shape = self._cotangent(node), arrays.shape(node)
-        if call.op.core and len(shape) > len(call.op.core.results[0]):
-            raise NoFusedGradientError(f"{call.op.name} on several blocks, by its written backward")
-        if self._test_shape(region):
+        stack = shape[: len(shape) - len(call.op.core.results[0])]
+        if is_partly_live := bool(self._test_shape(region)):
             gradient = self._masked(Cotangent(gradient, region), self._everywhere)
-            region = self._moved(region, partial(arrays.summed_to, domain=shape, shape=()))
         gradient = arrays.broadcast(arrays.cast(gradient, arrays.dtype(node)), shape)
         given = dict(zip(call.op.positions, call.operands, strict=True))
-        values = {"grad": gradient, "result": node} | bound_dimensions(self._expansion, call, given)
-        self._apply_formulas(call, values, region)
+        wholes = {p.name: given[p.name] for p in call.op.tensors}
+        one, stacks = one_block_of(arrays, stack, wholes | {"grad": gradient, "result": node})
+        variables = given | one | bound_dimensions(self._expansion, call, given | one)
 
-    def _apply_formulas(self, call: Call, values: Mapping[str, Node], region: Region) -> None:
-        op, given = call.op, dict(zip(call.op.positions, call.operands, strict=True))
-        for name, operand in given.items():
+        def in_any_element(rank: int, is_live: Node) -> Node:
+            found = arrays.summed_to(is_live, shape, stack + (1,) * (len(shape) - len(stack)))
+            return arrays.reshaped(found, stack + (1,) * rank) or found
+
+        for name, term in self._formula_terms(call, variables):
+            core = arrays.shape(one[name])
+            if stack:
+                (term,) = stacked(arrays, stack, [arrays.broadcast(term, core)], stacks)
+            adjoint = partial(in_any_element, len(core) if stack else 0)
+            live = self._moved(region, adjoint) if is_partly_live else region
+            self._domain = arrays.shape(given[name])
+            self._contribute(given[name], term, live)
+
+    def _formula_terms(
+        self, call: Call, variables: Mapping[str, Node]
+    ) -> Iterator[tuple[str, Node]]:
+        """The gradient of each argument that needs one, by the callee's written backward."""
+        op = call.op
+        for name, operand in zip(op.positions, call.operands, strict=True):
             if not op.backward.covers(name) or not self._is_active(operand):
                 continue
             if name in op.backward.automatic:
                 raise NoFusedGradientError(f"{op.name}, whose own backward is auto")
             text = op.backward.formulas[name]
             try:
-                term = self._expansion.of_callee(call, text, {**given, **values})
+                term = self._expansion.of_callee(call, text, variables)
             except SpecError as error:  # any mistake in it is reported with its own op
                 raise NoFusedGradientError(f"the backward of {op.name} ({error.message})") from None
-            self._domain = self._arrays.shape(operand)
-            self._contribute(operand, self._expansion.number(term), region)
+            yield name, self._expansion.number(term)

@@ -10,7 +10,7 @@ from opforge_codegen.ir.graph import Call, Node
 from opforge_codegen.ir.lengths import Shape, Size
 from opforge_codegen.ir.model import CoreShape, Op
 from opforge_codegen.passes.blocks.arrays import Arrays
-from opforge_codegen.passes.blocks.stacking import stacked
+from opforge_codegen.passes.blocks.stacking import one_block_of, stacked
 from opforge_codegen.passes.blocks.statics import checked_axes
 from opforge_codegen.passes.kernels import expression_for
 
@@ -59,13 +59,13 @@ def called_with_signature(expansion: "Expansion", call: Call, given: dict[str, N
         raise SpecError(call.where, problem)
     if not stack:
         return _on_one_block(expansion, call, given)
-    wholes: dict[Node, Node] = {}
-    for name, own in stacks.items():
-        whole, shape = given[name], arrays.shape(given[name])[len(own) :]
-        given[name] = block = arrays.graph.add(graph.Local(call.where, (), name))
-        arrays.declare(block, shape, arrays.dtype(whole))
-        wholes[block] = arrays.broadcast(whole, stack + shape)
-    results = stacked(arrays, stack, graph.parts(_on_one_block(expansion, call, given)), wholes)
+    spread = {
+        name: arrays.broadcast(given[name], stack + arrays.shape(given[name])[len(own) :])
+        for name, own in stacks.items()
+    }
+    one, wholes = one_block_of(arrays, stack, spread)
+    body = _on_one_block(expansion, call, given | one)
+    results = stacked(arrays, stack, graph.parts(body), wholes)
     pairs = zip(results, core.results, strict=True)
     return arrays.scope.bundle(
         [_moved(arrays, node, axis, call, back=True) if names else node for node, names in pairs]

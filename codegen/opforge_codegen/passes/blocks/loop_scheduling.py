@@ -16,12 +16,12 @@ def schedule_with_loops(
     inputs: Mapping[Node, str],
     outputs: Sequence[tuple[Node, str]],
     failure: Node | None = None,
-    is_gradient: bool = False,
+    may_be_summed: bool = False,
 ) -> BlockLoop:
     """A step is scheduled as a kernel of its own, from the variables to their next values."""
     roots = _pruned(arrays.graph, [*(node for node, _ in outputs), *filter(None, [failure])])
     outputs = [(root, label) for root, (_, label) in zip(roots, outputs, strict=False)]
-    outer = scheduling.schedule(arrays, name, inputs, outputs, failure and roots[-1], is_gradient)
+    outer = scheduling.schedule(arrays, name, inputs, outputs, failure and roots[-1], may_be_summed)
     repeats = (node for node in outer.stored if isinstance(node, Repeat))
     return replace(outer, steps={each: tuple(_bodies(arrays, name, each)) for each in repeats})
 

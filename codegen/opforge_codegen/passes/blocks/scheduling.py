@@ -44,7 +44,7 @@ def schedule(
     inputs: Mapping[Node, str],
     outputs: Sequence[tuple[Node, str]],
     failure: Node | None = None,
-    is_gradient: bool = False,
+    may_be_summed: bool = False,
 ) -> BlockLoop:
     roots = [node for node, _ in outputs] + ([failure] if failure else [])
     scheduler = _Scheduler(arrays, name, roots)
@@ -53,7 +53,7 @@ def schedule(
         inputs,
         tuple(outputs),
         failure,
-        is_gradient,
+        may_be_summed,
         tuple(node for node in scheduler.nodes if node in scheduler.stored),
         scheduler.pieces,
         scheduler.folds,

@@ -15,6 +15,19 @@ from opforge_codegen.passes.blocks.arrays import Arrays, fold_axes
 from opforge_codegen.passes.blocks.loops import closed, new_variable
 
 
+def one_block_of(
+    arrays: Arrays, stack: Shape, wholes: Mapping[str, Node]
+) -> tuple[dict[str, Node], dict[Node, Node]]:
+    """A variable for one block of each stack, by name; and the stack for each such variable."""
+    if not stack:
+        return dict(wholes), {}
+    variables: dict[str, Node] = {}
+    for name, whole in wholes.items():
+        variables[name] = block = arrays.graph.add(graph.Local(whole.where, (), name))
+        arrays.declare(block, arrays.shape(whole)[len(stack) :], arrays.dtype(whole))
+    return variables, {variables[name]: whole for name, whole in wholes.items()}
+
+
 def stacked(
     arrays: Arrays, stack: Shape, roots: Sequence[Node], given: Mapping[Node, Node]
 ) -> list[Node]:

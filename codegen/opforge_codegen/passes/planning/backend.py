@@ -1,7 +1,7 @@
 """Reading which ops and dtypes a plug-in has, and seeing that they hold together."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import Diagnostics, Location, SpecError, one_of, suggest
@@ -27,6 +27,7 @@ from opforge_codegen.spec.values import (
 KEYS = ("format", "backend", "dtypes", "kinds", "ops")
 _REQUIRED = KEYS[:3]
 _BUILTIN_DEVICES = ("cpu", "numpy", "meta")
+_PORTABLE_FUNCTIONS = ("opforge_core._C.concatenate",)  # the runtime has a form for any device
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,16 @@ def _named_dtypes(node: Node) -> tuple[DType, ...]:
     return dtypes.GROUPS.get(name) or (dtypes.BY_NAME[name],)
 
 
+def _needs_function(op: Op) -> bool:
+    is_portable = op.function in _PORTABLE_FUNCTIONS
+    return op.kind is Kind.EXTERNAL and bool(op.tensors) and not is_portable
+
+
+def _runs_on_host(op: Op) -> bool:
+    """With no tensor to start from, its result is computed there and uploaded."""
+    return op.kind in (Kind.COMPOSITE, Kind.EXTERNAL) and not op.tensors
+
+
 class _Reader:
     """Plans only the built-in ops that it must, since a plug-in may have few of them."""
 
@@ -94,6 +105,12 @@ class _Reader:
             for key, entry in as_pairs(top.values.get("ops"), "ops"):
                 with diagnostics.catching(key.value):
                     self._read_op(key.value, key.where, entry)
+        for name, support in list(self._listed.items()):
+            if support.plan.op.kind is Kind.COMPOSITE:
+                self._bring_callees(name, support.where)
+        for name, op in self._builtins.items():
+            if op.comes_with and self._listed.keys() >= set(op.comes_with):
+                self._bring_callees(name, top.where)
         for name, support in self._listed.items():
             if missing := sorted(self._lacking(name)):
                 message = f"it or its derivatives call {', '.join(missing)}; list those too"
@@ -163,12 +180,15 @@ class _Reader:
             raise SpecError(where, "the op computes in none of the device's dtypes")
         if plan.shape_needs_values:
             raise SpecError(where, "its shape depends on its values, so it can't run on a plug-in")
-        needs_function = plan.op.kind is Kind.EXTERNAL and bool(plan.op.tensors)
-        if needs_function != ("function" in values):
+        function = as_dotted_name(values["function"], "function") if "function" in values else None
+        if function and plan.op.kind is Kind.COMPOSITE:  # a release may have had it as external
+            self._diagnostics.warn(where, name, "it is a composite, so its function is unused")
+            function = None
+        is_external = plan.op.kind is Kind.EXTERNAL and bool(plan.op.tensors)
+        if not is_external if function else _needs_function(plan.op):
             raise SpecError(
                 where, "an op has a 'function' exactly if it is external and takes tensors"
             )
-        function = as_dotted_name(values["function"], "function") if needs_function else None
         self._listed[name] = Support(plan, chosen, function, where)
 
     def _chosen(self, node: Node, possible: tuple[DType, ...]) -> tuple[DType, ...]:
@@ -179,10 +199,17 @@ class _Reader:
         named = {dtype for item in as_list(node) for dtype in _named_dtypes(item)}
         return tuple(dtype for dtype in possible if dtype in named)
 
+    def _bring_callees(self, name: str, where: Location) -> None:
+        """What a composite calls may change between releases, so a plug-in needn't list it."""
+        for callee in sorted(self._lacking(name)):
+            op = self._builtins[callee]
+            if callee not in self._listed and self._possible(op) and not _needs_function(op):
+                self._listed[callee] = self._in_full(op, where)
+                self._bring_callees(callee, where)
+
     def _comes_along(self, op: Op) -> bool:
         """Private ops aren't listed. A device has each one that it can run."""
-        # Op by op, one with a signature may gather or join, which its callees don't show.
-        if op.is_public or op.kind in (Kind.EXTERNAL, Kind.FUSED):
+        if op.is_public or (op.kind is Kind.EXTERNAL and not _runs_on_host(op)):
             return False
         return bool(self._possible(op)) and not self._lacking(op.name)
 
@@ -192,7 +219,9 @@ class _Reader:
         }
 
     def _public_callees(self, name: str, seen: set[str]) -> Iterator[str]:
-        formulas = self._plan(self._builtins[name]).formulas()
+        plan = self._plan(self._builtins[name])
+        held = tuple(each for each in plan.signatures if each.dtype in self.dtypes)
+        formulas = () if _runs_on_host(plan.op) else replace(plan, signatures=held).formulas()
         for callee in [op for formula in formulas for op in formula.callees]:
             if callee.is_public:
                 yield callee.name

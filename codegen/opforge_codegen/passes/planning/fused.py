@@ -101,6 +101,10 @@ class _Planner:
 
         written, derived = self._gradients(expansion, results) if dtype.is_inexact else ({}, {})
         self.inherited += inherited_requirements(scope, [*results, *written.values()])
+        if dtype.category == op.op_by_op:
+            covered = (p.name for p in op.tensors if op.backward.covers(p.name))
+            unfused = tuple(self._op_by_op(arrays, name, written) for name in covered)
+            return Signature(dtype, gradients=unfused, formula=formula)
         gradients = {p.name: g for p in op.tensors if (g := (written | derived).get(p.name))}
         fused = scheduling.without_inlined(arrays, [*results, *filter(None, [failure])])
         backward = scheduling.without_inlined(arrays, list(gradients.values()))
@@ -117,32 +121,41 @@ class _Planner:
             read = _among(candidates, roots)
             named = [(root, f"for:{target}") for root, target in zip(roots, targets, strict=True)]
             name = f"{op.name}_grad_{targets[0]}" if len(targets) == 1 else f"{op.name}_grads"
+            broadcasts = len(op.tensors) > 1
             own = schedule_with_loops(
-                arrays, name, {v: v.name for v in read}, named, is_gradient=True
+                arrays, name, {v: v.name for v in read}, named, may_be_summed=broadcasts
             )
             # Op by op, nothing is saved but the arguments and results themselves.
             needed = _among(candidates, [*roots, *(gradients[target] for target in targets)])
-            formula = None
-            if len(targets) == 1 and targets[0] in written:
-                everything = (*scope.grads, *scope.operands, *scope.results)
-                formula = self._formula(
-                    arrays, f"grad_{targets[0]}", everything, [written[targets[0]]]
-                )
+            formula = None if targets[1:] else self._written_formula(arrays, targets[0], written)
             sources = tuple(variable.name for variable in needed)
             return Gradient(targets, sources, self._kernel(read, roots), None, formula, own)
 
         joint = gradient(*gradients) if len(gradients) > 1 else None
         single = tuple(
-            gradient(p.name) if p.name in gradients else self._op_by_op(p.name)
+            gradient(p.name) if p.name in gradients else self._op_by_op(arrays, p.name, written)
             for p in op.tensors
             if dtype.is_inexact and op.backward.covers(p.name)
         )
         return Signature(dtype, (), single, joint, (), loop, formula)
 
-    def _op_by_op(self, target: str) -> Gradient:
-        """The runtime differentiates the kernel's formula."""
-        read = (*self._scope.grads, *self._scope.operands)
-        return Gradient((target,), tuple(v.name for v in read), self._kernel(read, ()), None, None)
+    def _written_formula(
+        self, arrays: Arrays, target: str, written: Mapping[str, Node]
+    ) -> Formula | None:
+        if target not in written:
+            return None
+        everything = (*self._scope.grads, *self._scope.operands, *self._scope.results)
+        return self._formula(arrays, f"grad_{target}", everything, [written[target]])
+
+    def _op_by_op(self, arrays: Arrays, target: str, written: Mapping[str, Node]) -> Gradient:
+        """Without a written formula, the runtime differentiates the kernel's."""
+        read = [*self._scope.grads, *self._scope.operands]
+        roots = [written[target]] if target in written else []
+        if roots:
+            read = _among([*read, *self._scope.results], roots)
+        formula = self._written_formula(arrays, target, written)
+        sources = tuple(variable.name for variable in read)
+        return Gradient((target,), sources, self._kernel(read, roots), None, formula)
 
     def _kernel(self, tensors: Sequence[Named], results: Sequence[Node]) -> Kernel:
         assert self._op.core

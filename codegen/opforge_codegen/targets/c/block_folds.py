@@ -1,11 +1,13 @@
 """The passes of a block that reduce or scan. Both combine their states pairwise."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 from opforge_codegen.ir.blocks import FoldStages
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function
+from opforge_codegen.passes.unrolling import is_cheap
 from opforge_codegen.targets.c.functions import c_type
 from opforge_codegen.targets.c.nests import (
     Array,
@@ -26,44 +28,29 @@ class Block(Protocol):
 
     def states(self, parts: Sequence[DType], extents: Indices) -> list[Array]: ...
 
-    def tree(self, combine: Function) -> str: ...
+    def tree(self, combine: Function) -> tuple[str, str]: ...
+
+
+def _is_plain(combine: Function) -> bool:
+    is_real = [value.dtype.category for value in combine.results] == ["real"]
+    return is_real and is_cheap(combine) and not combine.has_rare_inputs
 
 
 def tree_definition(name: str, combine: Function) -> str:
-    """What OF_DEFINE_TREE needs. `name` is that of the function in C."""
-    parts = {f"part_{i}": c_type(value.dtype) for i, value in enumerate(combine.results)}
-    arguments = [f"tree->{part}[{side}]" for side in ("left", "right") for part in parts]
-    merge = []
-    if combine.has_rare_inputs:
-        merge.append("of_slow_path slow_path = {.enabled = true};")
-        arguments.append("&slow_path")
-    if len(parts) == 1:
-        merge.append(f"tree->part_0[to] = {name}({', '.join(arguments)});")
-    else:
-        merge += [f"{kind} {part};" for part, kind in parts.items()]
-        merge.append(f"{name}({', '.join([*arguments, *(f'&{part}' for part in parts)])});")
-        merge += [f"tree->{part}[to] = {part};" for part in parts]
-    fields = [f"_Alignas(64) {kind} {part}[OF_TREE];" for part, kind in parts.items()]
-    moves = [f"tree->{part}[to] = tree->{part}[from];" for part in parts]
-    heading = f"OF_INLINE void {{}}_{name}(tree_{name} *tree, ptrdiff_t to, {{}})"
-    lines = ["typedef struct {", *_indented([*fields, "uint64_t pushed;"]), f"}} tree_{name};", ""]
-    lines += [
-        heading.format("merge", "ptrdiff_t left, ptrdiff_t right"),
-        "{",
-        *_indented(merge),
-        "}",
-        "",
-    ]
-    lines += [heading.format("move", "ptrdiff_t from"), "{", *_indented(moves), "}", ""]
-    return "\n".join([*lines, f"OF_DEFINE_TREE({name})", ""])
-
-
-def _indented(lines: Sequence[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
+    """`name` is that of the function in C."""
+    parts = ", ".join(c_type(value.dtype) for value in combine.results)
+    if _is_plain(combine):
+        return f"OF_DEFINE_PLAIN_TREE({name}, {parts})"
+    form = "OF_SEVERAL_PARTS" if combine.results[1:] else "OF_ONE_PART"
+    path = "OF_WITH_SLOW_PATH" if combine.has_rare_inputs else "OF_NO_SLOW_PATH"
+    return f"OF_DEFINE_TREE({name}, {form}, {path}, {parts})"
 
 
 class FoldPass:
-    """`read` gives an element of each tensor, and `scalars` are the fold's parameters."""
+    """`read` gives an element of each tensor, and `scalars` are the fold's parameters.
+
+    `source` is its only tensor, if that lies in memory.
+    """
 
     def __init__(
         self,
@@ -73,7 +60,11 @@ class FoldPass:
         read: Callable[[Indices], list[str]],
         scalars: Sequence[str],
         results: Sequence[Array],
+        source: Array | None,
     ) -> None:
+        is_along_memory = stages.axes[-1:] == (len(extents) - 1,) and extents[-1] != 1
+        is_direct = is_along_memory and not stages.element and _is_plain(stages.combine)
+        self._source = source if is_direct else None
         self._block = block
         self._writer = block.writer
         self._stages = stages
@@ -126,10 +117,6 @@ class FoldPass:
         else:
             self._writer.line(*(a.store(at, v) for a, v in zip(arrays, values, strict=True)))
 
-    def _reduce(self, kept: Indices) -> None:
-        with self._writer.block(""):  # so that the trees share their stack
-            self._finish(kept, self._in_chunks(kept))
-
     def _reduce_unrolled(self, kept: Indices) -> None:
         states: list[list[str]] = []
         self._writer.each(self._along, lambda along: states.append(self._element(kept, along)))
@@ -138,32 +125,45 @@ class FoldPass:
             states = [*pairs, *states[len(states) // 2 * 2 :]]
         self._finish(kept, states[0] if states else self._start())
 
-    def _in_chunks(self, kept: Indices) -> list[str]:
-        writer, name = self._writer, self._block.tree(self._stages.combine)
-        tree, start, chunk, index = map(writer.names.fresh, ("tree", "start", "chunk", "i"))
+    def _tree(self) -> tuple[str, str, list[Array]]:
+        """The name of its functions, its variable, and the parts of its states."""
+        name, tree = self._block.tree(self._stages.combine)
         parts = [
-            Array(f"{tree}.part_{i}", dtype, ("OF_TREE",), is_local=True)
+            Array(f"{tree}.part_{len(self._parts) - i}", dtype, ("OF_TREE",), is_local=True)
             for i, dtype in enumerate(self._parts)
         ]
-        *outer, length = self._along
+        self._writer.has_loops = True
+        return name, tree, parts
 
-        def put(place: Integer, state: Sequence[str]) -> None:
-            self._put(parts, (place,), state)
+    def _reduce(self, kept: Indices) -> None:
+        writer, (name, tree, parts) = self._writer, self._tree()
+        index, (*outer, length) = writer.names.fresh("i"), self._along
 
-        def row(along: Indices) -> None:
-            heading = f"for (ptrdiff_t {start} = 0; {start} < {length}; {start} += OF_CHUNK)"
+        def row(macro: str, along: Indices) -> None:
+            at, heading = (*along, plus("chunk.start", index)), f"{macro}({name}, {tree}, {length})"
+            if self._source:
+                first = self._source.pointer(self._at(kept, (*along, "chunk.start")))
+                shortened = (
+                    f"    chunk.count = shorten_{name}({parts[0].name}, {first}, chunk.count);"
+                )
+                writer.line(heading, shortened)
+                return
             with writer.block(heading):
-                writer.line(f"const ptrdiff_t {chunk} = of_fewer({length} - {start}, OF_CHUNK);")
-                at = (*along, plus(start, index))
-                writer.vector_loop(index, chunk, lambda: put(index, self._element(kept, at)))
-                writer.line(f"push_{name}(&{tree}, {chunk});")
+                writer.vector_loop(
+                    index,
+                    "chunk.count",
+                    lambda: self._put(parts, (index,), self._element(kept, at)),
+                )
 
-        writer.has_loops = True
-        writer.line(f"tree_{name} {tree}; {tree}.pushed = 0;")
-        put("OF_CHUNK", self._start())
-        writer.outer(tuple(outer), row)
-        writer.line(f"finish_{name}(&{tree});")
-        return [part.load(("OF_CHUNK",)) for part in parts]
+        self._put(parts, ("OF_CHUNK",), self._start())
+        if writer.shares_passes:
+            row("OF_FOLD_PASS", (0,) * len(outer))
+        else:
+            writer.line(f"{tree}.pushed = 0;")
+            writer.outer(tuple(outer), partial(row, "OF_FOLD"))
+            writer.line(f"finish_{name}(&{tree});")
+        with writer.forgetting():  # the next fold's tree may be this one
+            self._finish(kept, [part.load(("OF_CHUNK",)) for part in parts])
 
     def _scan(self, kept: Indices, states: Sequence[Array]) -> None:
         """Up a tree of partial states, and down again to fill in the prefixes between them."""

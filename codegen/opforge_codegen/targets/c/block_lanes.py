@@ -1,4 +1,5 @@
-"""The second C loop of a kernel with core dimensions, for blocks too short to fill a vector.
+"""The second C loop of a kernel with core dimensions, for blocks too short to fill a vector, and
+for those that lie interleaved already.
 
 It takes OF_BLOCK_LANES blocks at once. Every array has them as its innermost axis, and every
 statement stands in a loop over them. Folds keep their order, so both loops give the same bits.
@@ -41,12 +42,18 @@ class _LaneArray(Array):
     def stored_extents(self) -> Indices:
         return (*self.extents, _LANES)
 
+    def pointer(self, indices: Indices) -> str:
+        return str(plus(self.name, times(super()._offset(indices), _LANES)))
+
     def _offset(self, indices: Indices, is_valid: str | None = None) -> Integer:
         return plus(times(super()._offset(indices, is_valid), _LANES), "lane")
 
 
 class _LaneWriter(Writer):
     _is_in_lanes = False
+
+    def _vectorised(self, index: str, count: Integer) -> str:
+        return "OF_FOR_LANES_AHEAD" if self.is_costly else "OF_FOR_LANES"
 
     def each(
         self,
@@ -78,34 +85,28 @@ class _LaneFoldPass(FoldPass):
     _block: "LanePrinter"
 
     def _reduce(self, kept: Indices) -> None:
-        """As `push` in blocks.h, for a row of at most one chunk."""
-        writer, length = self._writer, count_of(self._along)
-        states = self._block.states(self._parts, (plus(length, 1),))
-
-        def state(index: Integer) -> list[str]:
-            return [array.load((index,)) for array in states]
-
-        def put(index: Integer, values: Sequence[str]) -> None:
-            self._put(states, (index,), values)
-
-        def element(at: Indices) -> None:
-            put(at[0], self._element(kept, tuple(0 if n == 1 else at[0] for n in self._along)))
-
-        def merge(at: Indices) -> None:
-            put(at[0], self._combine(state(at[0]), state(plus(rest, at[0]))))
-
+        writer, length, (name, tree, parts) = self._writer, count_of(self._along), self._tree()
+        along = tuple(0 if n == 1 else "descent.index" for n in self._along)
         if not self._block.is_never_empty(length):
-            writer.once(lambda: put(0, self._start()))
-        writer.each((length,), element)
-        count, rest = writer.names.fresh("count"), writer.names.fresh("rest")
-        halving = f"{rest} = {count} - {count} / 2, {count} > 1; {count} = {rest}"
-        with writer.block(f"for (ptrdiff_t {count} = {length}, {rest}; {halving})"):
-            writer.each((f"{count} / 2",), merge, is_repeatable=False)
-        writer.once(lambda: self._finish(kept, state(0)))
+            writer.once(lambda: self._put(parts, ("lane",), self._start()))
+
+        def put(_: Indices) -> None:
+            self._put(parts, ("descent.top + lane",), self._element(kept, along))
+
+        if self._source:
+            first = self._source.pointer(self._at(kept, (0,) * len(along)))
+            writer.line(f"fold_lanes_{name}(&{tree}, {first}, {length});")
+        else:
+            with writer.block(f"OF_FOLD_IN_LANES({name}, {tree}, {length})"):
+                writer.each((), put)
+        writer.once(lambda: self._finish(kept, [part.load(("lane",)) for part in parts]))
 
 
 class LanePrinter(BlockPrinter):
     writer_type, fold_type, has_numbers = _LaneWriter, _LaneFoldPass, False
+
+    def _can_share_passes(self) -> bool:
+        return False
 
     def is_never_empty(self, length: Integer) -> bool:
         """A call with an empty operand takes the other loop."""

@@ -15,6 +15,7 @@ from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.targets.c.block_folds import FoldPass
+from opforge_codegen.targets.c.block_plans import has_only_plain_passes, kept_in_output
 from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type
 from opforge_codegen.targets.c.nests import (
     Array,
@@ -29,7 +30,7 @@ from opforge_codegen.targets.c.nests import (
     times,
 )
 
-_OWN_NAMES = ("rows", "row", "operands", "call", "scratch", "failed", "first", "lanes", "lane")
+_OWN_NAMES = "rows row operands call scratch failed first lanes lane chunk descent".split()
 _TILE = 128  # rows, whose additions at computed indices wait for a loop of their own
 _MOST_WAITING = 32  # such additions in a row, since their places and values are on the stack
 
@@ -42,8 +43,9 @@ class BlockPrinter:
         self._printer = CPrinter(function_names)
         self._function_names = function_names
         taken = [*_OWN_NAMES, *map(c_name, function_names.values())]
-        self.writer = self.writer_type(Names(taken, CPrinter.reserved))
+        self.writer = self.writer_type(Names(taken, CPrinter.reserved), self._can_share_passes())
         self.trees: dict[Function, str] = {}  # the folds that it takes in chunks
+        self._tree_variables: dict[str, str] = {}
         self._before: list[str] = []  # the loop over the blocks
         self._uniforms: dict[Node, str] = {}
         self._arrays: dict[Node, Array] = {}
@@ -53,12 +55,18 @@ class BlockPrinter:
         self._waiting: list[str] = []  # the declarations of a tile's places and values
         self._after: list[str] = []  # what adds them, for one row
 
+    def _can_share_passes(self) -> bool:
+        return has_only_plain_passes(self._loop)
+
     def definition(self, name: str) -> str:
         loop, writer = self._loop, self.writer
         with writer.captured() as body:
             self._write_block()
         has_rare = writer.uses_slow_path
-        writer.line("OF_UNUSED of_blocks *const call = (of_blocks *)operands[0];")
+        is_shareable = writer.shares_passes and writer.has_loops
+        call = "of_shareable(operands[0])" if is_shareable else "(of_blocks *)operands[0]"
+        writer.line(f"OF_UNUSED of_blocks *const call = {call};")
+        writer.shares_passes = False
         writer.line(*self._before, *self._reserve(), *["uint32_t failed = 0;"] * bool(loop.failure))
         if self._after:
             row = "OF_UNUSED const ptrdiff_t row = first + lane;"
@@ -105,8 +113,9 @@ class BlockPrinter:
             if not is_unrolled(array.extents) and counts.count(node) == 1
             if array not in self._adds or (node not in read and node not in loop.folds)
         }
+        rooms = {kept_in_output(loop, root): array for root, array in outputs}
         for node in loop.stored:
-            self._store(node, direct.get(node))
+            self._store(node, direct.get(node) or rooms.get(node))
         left = [(n, array) for n, array in outputs if n not in loop.stored or n not in direct]
         numbers = [(node, array) for node, array in left if not array.extents]
         for node, array in left:
@@ -131,20 +140,22 @@ class BlockPrinter:
 
     def _declare_operand(self, number: int, node: Node, label: str, is_output: bool) -> str:
         name, suffix = self._fresh(label), self._loop.dtypes[node].suffix
-        kind = f"OF_UNUSED {'' if is_output else 'const '}of_stored_{suffix} *const restrict"
-        self._before.append(f"{kind} {name} = (void *)operands[{number + 1}];")
+        macro = "OF_FILLS" if is_output else "OF_READS"
+        self._before.append(f"{macro}({suffix}, {name}, {number});")
         return name
 
     def _operand(self, number: int, node: Node, label: str, is_output: bool) -> Array:
         """Small blocks lie side by side. Others have a step, which is 0 if they are shared."""
-        name = self._declare_operand(number, node, label, is_output)
+        line, name = len(self._before), self._declare_operand(number, node, label, is_output)
         dtype, extents = self._loop.dtypes[node], self._extents(node)
         if blocks.fixed_size(self._loop.shapes[node]):
             return Array(name, dtype, extents, times("row", count_of(extents)))
         step = self._fresh(f"{name}_step")
-        self._before.append(f"OF_UNUSED const ptrdiff_t {step} = call->steps[{number}];")
+        self._before[line] += f" OF_UNUSED const ptrdiff_t {step} = call->steps[{number}];"
         array = Array(name, dtype, extents, f"row * {step}")
-        if is_output and self._loop.is_gradient:
+        if self.writer.shares_passes and not is_output and dtype.category == "real":
+            self.writer.ahead = self.writer.ahead or f"{name}, {step}"
+        if is_output and self._loop.may_be_summed:
             self._adds[array] = f"{step} == 0"
         return array
 
@@ -210,12 +221,18 @@ class BlockPrinter:
         reserve = f"char *const scratch = call->reserve(call, {total});"
         return [*lines, reserve, "if (!scratch)", "    return;", *pointers]
 
-    def tree(self, combine: Function) -> str:
-        return self.trees.setdefault(combine, c_name(self._function_names[combine]))
+    def tree(self, combine: Function) -> tuple[str, str]:
+        """The name of its functions, and the variable that such folds take turns with."""
+        name = self.trees.setdefault(combine, c_name(self._function_names[combine]))
+        if name not in self._tree_variables:
+            self._tree_variables[name] = variable = self._fresh("tree")
+            self._before.append(f"tree_{name} {variable};")
+        return name, self._tree_variables[name]
 
     def call(self, function: Function, arguments: Sequence[str], label: str = "t") -> list[str]:
         writer = self.writer
         writer.uses_slow_path |= function.has_rare_inputs
+        writer.is_costly |= function.is_costly
         if len(function.results) == 1:
             code = self._printer.call_of(function, arguments, "&slow_path")
             return [writer.value(function.results[0].dtype, code, self._printer.identifier(label))]
@@ -416,5 +433,7 @@ class BlockPrinter:
         def read(at: Indices) -> list[str]:
             return [self._read(tensor, at) for tensor in tensors]
 
-        self.fold_type(self, stages, self._extents(tensors[0]), read, scalars, results).write()
+        domain = self._extents(tensors[0])
+        source = None if tensors[1:] else self._arrays.get(tensors[0])
+        self.fold_type(self, stages, domain, read, scalars, results, source).write()
         self._arrays |= {item: results[index] for index, item in items.items()}

@@ -10,6 +10,7 @@ from opforge_core._dispatch.fused.backward import record
 from opforge_core._dispatch.fused.call import Tensors, planned_call
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._tables import Definition, Signature
+from opforge_core._tensor.rules import cast
 
 
 def tables_of(definition: Definition) -> FusedOp:
@@ -27,6 +28,22 @@ def run(
     outs: Sequence[Tensor | None] = (),
 ) -> Tensors:
     """`outs` are those that a result may be computed into."""
+    if not (op.saves_copies and _C.grad_mode.get() and any(x.requires_grad for x in operands)):
+        return _run(op, signature, device, operands, settings, outs)
+    pairs = zip(op.tensors, operands, strict=True)
+    operands = tuple([cast(x, x.dtype) if name in op.saves_copies else x for name, x in pairs])
+    results = _run(op, signature, device, operands, settings, outs)
+    return tuple([cast(x, x.dtype) for x in results]) if "result" in op.saves_copies else results
+
+
+def _run(
+    op: FusedOp,
+    signature: Signature,
+    device: str,
+    operands: Tensors,
+    settings: tuple[Any, ...],
+    outs: Sequence[Tensor | None] = (),
+) -> Tensors:
     call = planned_call(op, signature, device, operands, settings)
     results, saved = call.forward(operands, outs)
     if _C.grad_mode.get() and record(call, operands, results, saved):
@@ -38,4 +55,4 @@ def run(
 def _run_again(
     op: FusedOp, signature: Signature, device: str, settings: tuple[Any, ...], *operands: Tensor
 ) -> Tensors:
-    return run(op, signature, device, operands, settings)
+    return _run(op, signature, device, operands, settings)

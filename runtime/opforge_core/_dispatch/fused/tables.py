@@ -48,4 +48,5 @@ class FusedOp:
     dimensions: Function | None
     requires: Conditions | None
     assumes: Conditions | None
+    saves_copies: frozenset[str]  # of these arguments, or of `result`
     variants: dict[str, Variant] = field(default_factory=dict)

@@ -1,6 +1,8 @@
 /* Between blocks of any strides and dtype, and the contiguous ones that a loop takes. */
 #include "loops/core_loops.h"
 
+enum { LINE = 64, PAGE = 4096, ROWS_AHEAD = 8, TILE = 16 };
+
 typedef struct {
     Py_ssize_t length, stride, buffer_stride;
 } Axis;
@@ -25,9 +27,15 @@ static void copy_axes(const BlockOperand *operand, const Axis *axes, int count, 
                       char *buffer)
 {
     if (count > 1) {
-        for (Py_ssize_t i = 0; i < axes->length; i++)
+        /* The processor doesn't foresee short runs that lie far apart. */
+        Py_ssize_t run = count == 2 ? axes[1].length * axes[1].stride : 0;
+        bool fetches = run > 0 && run <= PAGE / 4 && Py_ABS(axes->stride) > run;
+        for (Py_ssize_t i = 0; i < axes->length; i++) {
+            for (Py_ssize_t at = 0; fetches && at < run && i + ROWS_AHEAD < axes->length; at += LINE)
+                __builtin_prefetch(data + (i + ROWS_AHEAD) * axes->stride + at);
             copy_axes(operand, axes + 1, count - 1, data + i * axes->stride,
                       buffer + i * axes->buffer_stride);
+        }
     } else if (operand->is_output) {
         casts[operand->wanted][operand->stored](axes->length, buffer, axes->buffer_stride, data,
                                                 axes->stride);
@@ -62,6 +70,18 @@ void copy_blocks(const BlockOperand *operand, char *first, Py_ssize_t step, Py_s
     copy_axes(operand, axes, count, first, buffer);
 }
 
+/* Long rows that lie apart, a tile at a time, so that each cache line is fetched once. */
+static void copy_tiles(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
+                       char *buffer)
+{
+    Py_ssize_t itemsize = dtype_itemsize[operand->wanted], pitch = OF_BLOCK_LANES * itemsize;
+    for (Py_ssize_t at = 0; at < operand->size; at += TILE) {
+        Axis axes[] = {{rows, step, itemsize},
+                       {Py_MIN(operand->size - at, TILE), operand->strides[0], pitch}};
+        copy_axes(operand, axes, 2, first + at * operand->strides[0], buffer + at * pitch);
+    }
+}
+
 void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
                 char *buffer)
 {
@@ -71,7 +91,10 @@ void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ss
     for (int axis = 0; axis < operand->ndim; axis++)
         axes[axis] = (Axis){operand->shape[axis], operand->strides[axis], inner /= operand->shape[axis]};
     axes[operand->ndim] = (Axis){rows, step, itemsize};
-    copy_axes(operand, axes, operand->ndim + 1, first, buffer);
+    if (operand->ndim == 1 && operand->size > 8 * TILE && step && !is_transposed(operand, step))
+        copy_tiles(operand, first, step, rows, buffer);
+    else
+        copy_axes(operand, axes, operand->ndim + 1, first, buffer);
     axes[operand->ndim] = (Axis){OF_BLOCK_LANES - rows, 0, itemsize};
     if (!operand->is_output && rows < OF_BLOCK_LANES)
         copy_axes(operand, axes, operand->ndim + 1, first, buffer + rows * itemsize);

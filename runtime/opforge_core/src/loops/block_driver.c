@@ -1,9 +1,11 @@
-/* Feeds a loop with core dimensions, and shares its rows among threads.
+/* Feeds a loop with core dimensions, and shares its rows among threads; or, if they are few and
+   long, the passes over each.
 
    A gradient that rows share is summed in leaves of a fixed number of rows, and the leaves pairwise.
    The shapes alone decide those, so the sum doesn't depend on the number of threads. */
 #include "loops/core_loops.h"
 #include "loops/pool.h"
+#include "opforge/block_context.h"
 
 #include <stdatomic.h>
 
@@ -17,12 +19,14 @@ enum {
     LINE = 64,
     LEAST_LANES = 16,                   /* of a group, for the loop in lanes to pay */
     LARGEST_IN_LANES = 128,             /* elements of a block */
-    LARGEST_TRANSPOSED_IN_LANES = 512,
+    LARGEST_IN_FEW_LANES = 512,         /* of a transposed one, if most lanes would be idle */
+    MOST_TASKS_IN_A_BLOCK = 256,
 };
 
 typedef struct {
     BlockCall *call;
     bool is_in_lanes;
+    int block_threads; /* those that share each block, or 0 */
     Py_ssize_t capacity, leaf_rows, task_rows;
     size_t sum_bytes;
     char *sums; /* one for each task */
@@ -30,7 +34,7 @@ typedef struct {
 } Job;
 
 typedef struct {
-    of_blocks context; /* first, for `reserve` */
+    of_context context; /* first, for `reserve` */
     Job *job;
     char *scratch, *memory, *buffers[MAX_OPERANDS];
     size_t scratch_bytes;
@@ -83,7 +87,7 @@ static Py_ssize_t buffered_rows(const Job *job, int index)
 static bool start_worker(Worker *worker, Job *job)
 {
     const BlockCall *call = job->call;
-    *worker = (Worker){{worker->steps, call->integers, call->reals, reserve, false}, .job = job};
+    *worker = (Worker){{.call = {worker->steps, call->integers, call->reals, reserve, false}}, .job = job};
     size_t starts[MAX_OPERANDS], bytes = 0;
     for (int i = 0; i < call->count; i++) {
         starts[i] = bytes;
@@ -148,13 +152,68 @@ static void deliver(Worker *worker, int index, char *first, Py_ssize_t rows)
                  operand->wanted);
 }
 
+typedef struct {
+    const Worker *scout;
+    char *const *arrays;
+} SharedPass;
+
+/* A copy of the scout finds its scratch memory large enough, and so shares it. */
+static void run_part_of_pass(void *opaque, ptrdiff_t task, int Py_UNUSED(thread))
+{
+    const SharedPass *pass = opaque;
+    const BlockCall *call = pass->scout->job->call;
+    Worker worker = *pass->scout;
+    char *arrays[1 + MAX_OPERANDS] = {(char *)&worker.context};
+    memcpy(arrays + 1, pass->arrays + 1, (size_t)call->count * sizeof *arrays);
+    worker.context.task = task;
+    worker.context.reached = 0;
+    call->loop(1, arrays);
+}
+
+/* As block_context.h describes. */
+static void share_block(Worker *scout, char *const *arrays)
+{
+    Job *job = scout->job;
+    of_context *sharing = &scout->context;
+    sharing->tasks = Py_MIN(4 * job->block_threads, MOST_TASKS_IN_A_BLOCK);
+    sharing->task = OF_SCOUT;
+    sharing->trees = NULL;
+    for (sharing->pass = 0; !job->lacks_memory; sharing->pass++) {
+        sharing->reached = 0;
+        sharing->tree_bytes = 0;
+        job->call->loop(1, arrays);
+        if (sharing->reached <= sharing->pass)
+            break;
+        void **trees = realloc(sharing->trees, (size_t)sharing->reached * sizeof *trees);
+        if (!trees) {
+            job->lacks_memory = true;
+            break;
+        }
+        sharing->trees = trees;
+        if ((trees[sharing->pass] = allocate(job, sharing->tree_bytes)))
+            pool_run(run_part_of_pass, &(SharedPass){scout, arrays}, sharing->tasks, job->block_threads);
+    }
+    while (sharing->pass--)
+        free(sharing->trees[sharing->pass]);
+    free(sharing->trees);
+}
+
 static void run_blockwise(Worker *worker, char *const *firsts, Py_ssize_t rows)
 {
     const BlockCall *call = worker->job->call;
     char *arrays[1 + MAX_OPERANDS] = {(char *)&worker->context};
     for (int i = 0; i < call->count; i++)
         arrays[1 + i] = present(worker, i, firsts[i], rows);
-    call->loop(rows, arrays);
+    if (!worker->job->block_threads)
+        call->loop(rows, arrays);
+    for (Py_ssize_t row = 0; worker->job->block_threads && row < rows; row++) {
+        share_block(worker, arrays);
+        for (int i = 0; i < call->count; i++) {
+            const BlockOperand *operand = &call->operands[i];
+            Py_ssize_t step = operand->is_packed ? operand->size : worker->steps[i];
+            arrays[1 + i] += row + 1 < rows ? step * dtype_itemsize[operand->wanted] : 0;
+        }
+    }
     for (int i = 0; i < call->count && !worker->job->lacks_memory; i++)
         if (call->operands[i].is_output && call->operands[i].is_buffered)
             deliver(worker, i, firsts[i], rows);
@@ -171,6 +230,21 @@ static void add_lanes(const BlockOperand *operand, char *first, Py_ssize_t step,
             add_into(lanes, lanes + (count - count / 2) * size, count / 2 * size, operand->wanted);
         for (size_t row = 0; row < count; row++)
             add_into(first + (Py_ssize_t)row * step, lanes + row * size, size, operand->wanted);
+    }
+}
+
+/* Of interleaved rows: this group's outputs, and the next one's inputs. */
+static void look_ahead(Worker *worker, char *const *firsts, Py_ssize_t rows, bool has_next)
+{
+    const BlockCall *call = worker->job->call;
+    of_runs *runs = memset(worker->context.ahead, 0, sizeof worker->context.ahead);
+    for (int i = 0; i < call->count && runs < worker->context.ahead + OF_MOST_AHEAD; i++) {
+        const BlockOperand *operand = &call->operands[i];
+        Py_ssize_t bytes = rows * dtype_itemsize[operand->stored];
+        bool is_run = row_step(call, i) == dtype_itemsize[operand->stored] && operand->ndim == 1;
+        if (is_run && (operand->is_output || has_next))
+            *runs++ = (of_runs){firsts[i] + (operand->is_output ? 0 : bytes), bytes, operand->strides[0],
+                                operand->size};
     }
 }
 
@@ -210,6 +284,8 @@ static void run_rows(Worker *worker, Py_ssize_t start, Py_ssize_t end, char *sum
             char *data = operand->is_summed ? sums + operand->sum_offset : operand->data;
             firsts[i] = operand->size ? data + cursor.offsets[i] : worker->buffers[i];
         }
+        if (job->is_in_lanes)
+            look_ahead(worker, firsts, rows, rows < left);
         (job->is_in_lanes ? run_in_lanes : run_blockwise)(worker, firsts, rows);
         if ((start += rows) < end)
             walk_advance(batch, rows, &cursor);
@@ -249,7 +325,7 @@ static void run_task(void *opaque, ptrdiff_t task, int Py_UNUSED(thread))
         sum_rows(&worker, start, end, job->sums + (size_t)task * job->sum_bytes);
     else
         run_rows(&worker, start, end, NULL);
-    if (worker.context.failed)
+    if (worker.context.call.failed)
         job->failed = true;
     free(worker.scratch);
     free(worker.memory);
@@ -291,23 +367,42 @@ static Py_ssize_t find_capacity(BlockCall *call)
     return Py_MIN(Py_MAX((Py_ssize_t)rows, 1), call->batch.size);
 }
 
+static Py_ssize_t largest_block(const BlockCall *call)
+{
+    Py_ssize_t largest = 0;
+    for (int i = 0; i < call->count; i++)
+        largest = Py_MAX(largest, call->operands[i].size);
+    return largest;
+}
+
 /* Longer blocks qualify if they lie interleaved already. The shapes alone decide if a gradient is
    summed, since the order of that sum differs. */
 static bool suits_lanes(const BlockCall *call)
 {
     if (!call->loop_in_lanes || !call->batch.ndim || call->batch.shape[0] < LEAST_LANES)
         return false;
-    Py_ssize_t largest = 0;
+    Py_ssize_t largest = largest_block(call);
     bool has_transposed = false, has_sums = false;
     for (int i = 0; i < call->count; i++) {
         const BlockOperand *operand = &call->operands[i];
         if (!operand->size)
             return false;
-        largest = Py_MAX(largest, operand->size);
         has_transposed |= is_transposed(operand, row_step(call, i));
         has_sums |= operand->is_summed;
     }
-    return largest <= (has_transposed && !has_sums ? LARGEST_TRANSPOSED_IN_LANES : LARGEST_IN_LANES);
+    if (!has_transposed || has_sums)
+        return largest <= LARGEST_IN_LANES;
+    return largest <= (call->batch.shape[0] > OF_BLOCK_LANES / 2 ? OF_LONGEST_IN_LANES : LARGEST_IN_FEW_LANES);
+}
+
+static char *reserve_nothing(of_blocks *Py_UNUSED(context), size_t Py_UNUSED(bytes)) { return NULL; }
+
+static bool can_share_blocks(const BlockCall *call)
+{
+    const ptrdiff_t steps[MAX_OPERANDS] = {0};
+    of_context sharing = {.call = {steps, call->integers, call->reals, reserve_nothing, false}};
+    call->loop(0, (char *[1 + MAX_OPERANDS]){(char *)&sharing});
+    return sharing.can_share;
 }
 
 static Py_ssize_t ceiling(Py_ssize_t a, Py_ssize_t b) { return (a - 1) / b + 1; }
@@ -349,6 +444,11 @@ BlockStatus run_blocks(BlockCall *call)
         job.task_rows = ceiling(ceiling(rows, job.leaf_rows), tasks) * job.leaf_rows;
     }
     Py_ssize_t tasks = ceiling(rows, job.task_rows);
+    int block_threads = job.is_in_lanes ? 1 : pool_threads_for(largest_block(call));
+    if (tasks < block_threads && can_share_blocks(call)) {
+        job.block_threads = block_threads;
+        threads = 1;
+    }
     if (job.sum_bytes && !(job.sums = allocate(&job, (size_t)tasks * job.sum_bytes)))
         return BLOCKS_NO_MEMORY;
     pool_run(run_task, &job, tasks, threads);
