@@ -123,7 +123,7 @@ class BlockLoop:
     inputs: Mapping[Node, str]
     outputs: tuple[tuple[Node, str], ...]
     failure: Node | None  # whether an index is out of range
-    is_gradient: bool  # so an output that the batch shares is added to
+    may_be_summed: bool  # its outputs are gradients, and it adds to one that the batch shares
     stored: tuple[Node, ...]  # each has a pass of its own, in this order
     pieces: Mapping[Node, Piece]
     folds: Mapping[Node, FoldStages]

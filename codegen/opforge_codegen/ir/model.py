@@ -237,6 +237,9 @@ class Op:
     namespaces: tuple[str, ...] = (MAIN_NAMESPACE,)
     core: CoreDimensions | None = None
     requires: tuple[Text, ...] = ()
+    comes_with: tuple[str, ...] = ()  # the ops that bring it to a plug-in
+    op_by_op: str | None = None  # the category of dtypes that gets no fused loops
+    saves_copies: tuple[str, ...] = ()  # of arguments, or of `result`
     aliases: tuple[Text, ...] = ()
     in_place: Location | None = None  # of the key that asks for `name_`
 

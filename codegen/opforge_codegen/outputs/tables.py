@@ -14,7 +14,7 @@ from opforge_codegen.ir.model import Kind, Op, Parameter, Promotion, Role
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.outputs.c_kernels import digest_of
 from opforge_codegen.passes.library import Scope
-from opforge_codegen.passes.planning.plan import OpPlan
+from opforge_codegen.passes.planning.plan import OpPlan, Signature
 from opforge_codegen.targets.python.data import Code, Construct, one_line, source
 from opforge_codegen.targets.python.generics import scalar_type
 from opforge_codegen.targets.python.kernels import PythonKernel
@@ -227,6 +227,27 @@ class Tables:
                 ]
                 yield _call("conditions", key, _formula(each.formula), *texts)
 
+    def _fused_forward(self, signature: Signature, listed: str) -> Construct:
+        loop, formula, results = signature.loop, signature.formula, len(self._op.results)
+        assert formula
+        if loop is None:
+            checks_indices = len(formula.root.operands) > results
+            return _call("fused", listed, "", _formula(formula), checks_indices=checks_indices)
+        operands = zip(
+            [*loop.inputs, *(node for node, _ in loop.outputs)],
+            [each.name for each in (*self._scope.operands, *self._scope.results)],
+            strict=False,
+        )
+        return _call(
+            "fused",
+            listed,
+            self._plan.loop_names[loop],
+            _formula(formula),
+            saved={name: loop.dtypes[node].name for node, name in loop.outputs[results:]},
+            packed=" ".join(name for node, name in operands if fixed_size(loop.shapes[node])),
+            checks_indices=loop.failure is not None,
+        )
+
     def _fused(self) -> Iterator[Construct]:
         plan, core = self._plan, self._op.core
         assert plan.fused and core
@@ -236,28 +257,12 @@ class Tables:
             _formula(plan.fused.uniforms),
             dimensions=_formula(plan.fused.dimensions),
             takes_axis=core.takes_axis,
+            saves_copies=" ".join(self._op.saves_copies),
         )
-        for loop, group in groupby(plan.signatures, lambda signature: signature.loop):
+        for _, group in groupby(plan.signatures, lambda each: each.dtype.working):
             signature, *others = group
             listed = _dtype_list(*(each.dtype for each in (signature, *others)))
-            assert loop
-            operands = zip(
-                [*loop.inputs, *(node for node, _ in loop.outputs)],
-                [each.name for each in (*self._scope.operands, *self._scope.results)],
-                strict=False,
-            )
-            yield _call(
-                "fused",
-                listed,
-                plan.loop_names[loop],
-                _formula(signature.formula),
-                saved={
-                    name: loop.dtypes[node].name
-                    for node, name in loop.outputs[len(self._op.results) :]
-                },
-                packed=" ".join(name for node, name in operands if fixed_size(loop.shapes[node])),
-                checks_indices=loop.failure is not None,
-            )
+            yield self._fused_forward(signature, listed)
             for gradient in signature.all_gradients:
                 read = list(gradient.loop.inputs.values()) if gradient.loop else []
                 yield _call(

@@ -2,10 +2,10 @@
 
 import re
 
-from opforge_codegen.diagnostics import SpecError
+from opforge_codegen.diagnostics import SpecError, one_of
 from opforge_codegen.ir.model import CoreDimensions, CoreShape, Parameter, Result, Role, Text
 from opforge_codegen.spec.document import Node
-from opforge_codegen.spec.values import as_name, as_text
+from opforge_codegen.spec.values import as_choice, as_list, as_name, as_text
 
 _SIDE = re.compile(r"\s*\([^()]*\)(\s*,\s*\([^()]*\))*\s*")
 _LARGEST_FIXED = 2**31
@@ -42,6 +42,19 @@ def _dimension(word: Text) -> str | int:
     if not 0 < int(word.value) < _LARGEST_FIXED:
         raise SpecError(word.where, f"a fixed size is from 1 to {_LARGEST_FIXED - 1}")
     return int(word.value)
+
+
+def read_op_by_op(node: Node) -> str:
+    return as_choice(node, "op_by_op", ["complex"])
+
+
+def read_copied(node: Node, parameters: tuple[Parameter, ...]) -> tuple[str, ...]:
+    choices = [*(parameter.name for parameter in parameters if parameter.is_tensor), "result"]
+    names = [as_text(item, "a name") for item in as_list(node)]
+    for name in names:
+        if name.value not in choices:
+            raise SpecError(name.where, f"cannot copy '{name.value}'{one_of(name.value, choices)}")
+    return tuple(name.value for name in names)
 
 
 def check_signature(

@@ -22,7 +22,12 @@ from opforge_codegen.ir.model import (
 from opforge_codegen.ir.operators import SYMBOLS
 from opforge_codegen.spec import keys
 from opforge_codegen.spec.checks import read_checks
-from opforge_codegen.spec.core_dimensions import check_signature, read_signature
+from opforge_codegen.spec.core_dimensions import (
+    check_signature,
+    read_copied,
+    read_op_by_op,
+    read_signature,
+)
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.parameters import read_parameters, read_results
 from opforge_codegen.spec.spellings import with_aliases, with_in_place
@@ -98,6 +103,9 @@ class EntryReader:
             namespaces=self._key("namespace", self._read_namespaces, (MAIN_NAMESPACE,)),
             core=core,
             requires=self._key("requires", _read_requirements, ()),
+            comes_with=self._key("comes_with", _read_op_names, ()),
+            op_by_op=self._key("op_by_op", read_op_by_op, None),
+            saves_copies=self._key("saves_copies", lambda node: read_copied(node, parameters), ()),
         )
         if op.is_variadic:
             self._check_open(op)
@@ -305,6 +313,10 @@ class EntryReader:
         if is_bool(node):
             return self._name.value if as_bool(node, "a member name") else None
         return as_name(node, "a member name")
+
+
+def _read_op_names(node: Node) -> tuple[str, ...]:
+    return tuple(as_text(item, "an op's name").value for item in as_list(node))
 
 
 def _read_requirements(node: Node) -> tuple[Text, ...]:

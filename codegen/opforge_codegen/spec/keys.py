@@ -71,6 +71,15 @@ ENTRY = {
         (Kind.ELEMENTWISE,),
     ),
     "backward": Key("Each argument's gradient; or auto, or none.", _all_but(Kind.COMPOSITE)),
+    "comes_with": Key(
+        "Of a private built-in op: a plug-in that lists these ops gets it, and all that it calls.",
+        (Kind.FUSED,),
+    ),
+    "op_by_op": Key("`complex`, if such numbers need no fused loops.", (Kind.FUSED,)),
+    "saves_copies": Key(
+        "The arguments, or `result`, that backward keeps a copy of, so they may be written to.",
+        (Kind.FUSED,),
+    ),
     "namespace": Key("The submodules that hold the op. Default `main`, the package itself."),
     "operator": Key("The Python operator that stands for this op."),
     "method": Key("Makes the op a Tensor method: true, or the method's name."),

@@ -198,8 +198,8 @@ def _check_signature(parameters: tuple[Parameter, ...], kind: Kind, where: Locat
         raise SpecError(where, "the op needs an argument that isn't optional")
     if kind is Kind.VIEW and [tensor.role for tensor in tensors] != [Role.SHARED]:
         raise SpecError(where, "a view has exactly one plain tensor argument")
-    makes_tensor = kind is Kind.EXTERNAL or any(p.type == "shape" for p in parameters)
-    if not tensors and (not makes_tensor or kind is Kind.COMPOSITE):
+    creating = "device" if kind is Kind.COMPOSITE else "shape"
+    if not tensors and kind is not Kind.EXTERNAL and all(p.type != creating for p in parameters):
         raise SpecError(where, "the op needs a tensor argument, as in 'args: [x]'")
 
 

@@ -1,9 +1,9 @@
-"""External functions that every plug-in gets, since views and public ops can stand for them."""
+"""External functions that no plug-in need supply, since views and other ops can stand for them."""
 
 from collections.abc import Callable
 from typing import Any
 
-from opforge_core import _C
+from opforge_core import _C, _shapes
 from opforge_core._C import Tensor
 from opforge_core._externals import indexing, matrices
 from opforge_core._tensor import layouts
@@ -21,9 +21,22 @@ def _linear(x: Tensor, weight: Tensor) -> Tensor:
     return x.data @ weight.data.mT
 
 
+def _concatenate(arrays: tuple[Tensor, ...], axis: int | None) -> Tensor:
+    shapes = [array.shape for array in arrays]
+    result = _C.empty(_shapes.concatenated(shapes, axis), arrays[0].dtype, arrays[0].device)
+    start, along = 0, 0 if axis is None else axis % result.ndim
+    for array in arrays:
+        end = start + (array.size if axis is None else array.shape[along])
+        piece = layouts.index(result, _shapes.slicing(along, start, end))
+        _C.copy_into(layouts.reshape(piece, array.shape, False), array)
+        start = end
+    return result
+
+
 _ON_TENSORS: dict[Callable[..., Any], Callable[..., Tensor]] = {
     indexing.embed: _embed,
     matrices.linear: _linear,
+    _C.concatenate: _concatenate,
 }
 # By the name that an entry's `function` gives.
 PORTABLE = {f"{each.__module__}.{each.__name__}": form for each, form in _ON_TENSORS.items()}

@@ -64,7 +64,7 @@ class Plugin:
 
     def function(self, op: str) -> Callable[..., Any] | None:
         """The plug-in's own for an external op."""
-        name = self._ops[op][2]
+        name = self._ops[op][2] if op in self._ops else None
         return pkgutil.resolve_name(name) if name else None
 
     def kernel(self, op: str, name: str, on_arrays: Callable[..., Any]) -> Kernel:

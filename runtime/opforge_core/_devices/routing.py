@@ -1,6 +1,6 @@
 """Whether a plug-in runs a call; and if it doesn't, the error or the fallback to `cpu`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from opforge_core import _C
@@ -17,15 +17,18 @@ from opforge_core._tensor.layouts import arrays_in
 
 
 def _must_fall_back(
-    definition: Definition, signature: Signature, device: str, operands: Iterable[Tensor]
+    definition: Definition, signature: Signature, device: str, operands: Sequence[Tensor]
 ) -> bool:
     plugin, facts = loaded[device], definition.facts
     foreign = [tensor.dtype for tensor in operands if tensor.dtype not in plugin.dtypes]
-    if not foreign and (facts.function in PORTABLE or plugin.runs(definition, signature)):
-        return False
+    # Each op that the formula of one with a signature calls answers for itself.
+    is_portable = facts.kind == "fused" or (facts.function in PORTABLE and facts.name[0] == "_")
+    is_on_host = facts.kind == "composite" and not operands
+    if not foreign and (is_portable or plugin.runs(definition, signature)):
+        return is_on_host
     if not falls_back.get():
         _refuse(definition, device, (foreign or [signature.dtype])[0].name)
-    return facts.kind not in ("view", "composite", "fused")  # which need no kernel of their own
+    return is_on_host or facts.kind not in ("view", "composite", "fused")  # which have no kernel
 
 
 def _refuse(definition: Definition, device: str, dtype: str) -> NoReturn:

@@ -9,14 +9,14 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from opforge_testing.description import Array, DType
+from opforge_testing.description import Array
 from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import Number, objects
 
 Dims = tuple[int, ...]
 
 
-def arange(start: float, stop: float | None, step: float, dtype: DType) -> Array:
+def arange(start: float, stop: float | None, step: float) -> Array:
     first, last = (0, start) if stop is None else (start, stop)
     count = math.ceil((Fraction(last) - Fraction(first)) / Fraction(step))
     items = [mpmath.mpf(first) + i * mpmath.mpf(step) for i in range(count)]
@@ -64,12 +64,12 @@ def full_like(x: Array, fill_value: Array) -> Array:
     return np.broadcast_to(fill_value, x.shape)
 
 
-def linspace(start: float, stop: float, num: int, dtype: DType, endpoint: bool) -> Array:
+def linspace(start: float, stop: float, num: int, endpoint: bool) -> Array:
     step = (mpmath.mpmathify(stop) - start) / max(1, num - endpoint)
     return _built((num,), lambda index: start + index[0] * step)
 
 
-def eye(n_rows: int, n_cols: int | None, k: int, dtype: DType) -> Array:
+def eye(n_rows: int, n_cols: int | None, k: int) -> Array:
     shape = n_rows, n_rows if n_cols is None else n_cols
     return _built(shape, lambda index: index[1] - index[0] == k)
 
@@ -194,3 +194,7 @@ def unique_inverse(x: Array) -> tuple[Array, ...]:
 def clip(x: Array, min: Array | None, max: Array | None) -> Any:
     raised = x if min is None else np.where(x < min, min, x)
     return raised if max is None else np.where(raised > max, max, raised)
+
+
+def indices(count: int, repeats: Any) -> Any:
+    return np.array([i for i, times in enumerate(repeats or [1] * count) for _ in range(times)])

@@ -149,12 +149,6 @@ def moments(
 
 
 @takes_balls
-def split_sum(x: Array, axis: Any, keepdims: bool) -> tuple[Any, Any]:
-    leads = np.asarray(_real(x), object) > 0.5
-    return sum(np.where(leads, x, 0), axis, keepdims), sum(np.where(leads, 0, x), axis, keepdims)
-
-
-@takes_balls
 def euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Any:
     return _sqrt(squared_deviations(x, 0, axis, keepdims))
 
@@ -183,3 +177,20 @@ def softmax(x: Array, axis: Any) -> Any:
 @takes_balls
 def log_softmax(x: Array, axis: Any) -> Any:
     return x - np.asarray(logsumexp(x, axis, True), object)
+
+
+@takes_balls
+def softmax_of_row(x: Array) -> Any:
+    return softmax(x, -1)
+
+
+@takes_balls
+def log_softmax_of_row(x: Array) -> Any:
+    return log_softmax(x, -1)
+
+
+@takes_balls
+def sum_past_one(weight: Array, axis: Any, keepdims: bool) -> Any:
+    leads = np.asarray(weight, object) > 0.5
+    leading, rest = (sum(np.where(part, weight, 0), axis, keepdims) for part in (leads, ~leads))
+    return rest + np.where(np.asarray(leading, object) < 1.25, 0, leading - 1)

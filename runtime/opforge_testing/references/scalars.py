@@ -122,11 +122,6 @@ def exp2(x: Number) -> Number:
 
 
 @takes_balls
-def exp_below(x: Number, peak: Number) -> Number:
-    return elementary.exp(x - peak)
-
-
-@takes_balls
 def ldexp(x: Number, power: Number) -> Number:
     if elementary.is_ball(x):
         return x * elementary.real(2, like=x) ** builtins.round(float(power))
@@ -152,25 +147,6 @@ def unscaled_variance(variance: Number, scale: Number) -> Number:
 @takes_balls
 def unscaled_root(variance: Number, scale: Number) -> Number:
     return elementary.root(variance) / scale
-
-
-def leads_alone(weight: Number, leading: Number) -> bool:
-    return bool(weight.real > 0.5 and leading.real < weight.real + 0.25)
-
-
-@takes_balls
-def share(weight: Number, leading: Number, rest: Number) -> Number:
-    return (leading if leads_alone(weight, leading) else weight) / (leading + rest)
-
-
-@takes_balls
-def split_log(leading: Number, rest: Number) -> tuple[Number, Number]:
-    return elementary.log(leading), elementary.log1p(rest / leading)
-
-
-@takes_balls
-def log_share(x: Number, peak: Number, weight: Number, lead: Number, tail: Number) -> Number:
-    return -tail if weight > 0.5 and lead < 0.25 else x - peak - lead - tail
 
 
 def ratio_power(x: Number, scale: Number, power: Number) -> Number:
@@ -295,3 +271,11 @@ def erfc(x: Number) -> Number:
 @takes_balls
 def gelu(x: Number) -> Number:
     return x * erfc(-x / elementary.root(elementary.real(2, like=x))) / 2
+
+
+def ramp(place: int, start: Number, step: Number, stop: Number, last: int) -> Number:
+    return stop if place == last else start + place * step
+
+
+def frequency(place: int, span: Number, n: int) -> Number:
+    return (place - n if 2 * place >= n else place) / span

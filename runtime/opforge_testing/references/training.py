@@ -9,7 +9,7 @@ from opforge_testing.description import Array
 from opforge_testing.oracles import elementary
 from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import Number
-from opforge_testing.references import folds, scalars
+from opforge_testing.references import folds
 
 
 @takes_balls
@@ -18,48 +18,13 @@ def linear(x: Array, weight: Array) -> Any:
 
 
 @takes_balls
-def standardised(x: Array, axis: Any, epsilon: float) -> Any:
-    return (x - folds.mean(x, axis, True)) / (folds.var(x, axis, 0, True) + epsilon) ** 0.5
-
-
-@takes_balls
 def row_norm(x: Array, weight: Array, bias: Array, epsilon: float) -> Any:
-    return standardised(x, -1, epsilon) * weight + bias
+    spread = (folds.var(x, -1, 0, True) + epsilon) ** 0.5
+    return (x - folds.mean(x, -1, True)) / spread * weight + bias
 
 
 def unit_scale(size: Number, epsilon: Number) -> Number:
     return mpmath.ldexp(1, 1 - mpmath.frexp(max(size, mpmath.sqrt(epsilon)))[1])
-
-
-def _room_beside(centre: Number) -> Number:
-    return 0.5 if max(abs(centre.real), abs(centre.imag)) > 2**64 else 1
-
-
-@takes_balls
-def centred(x: Number, centre: Number) -> Number:
-    return (x - centre) * _room_beside(centre)
-
-
-@takes_balls
-def inverse_spread(variance: Number, scale: Number, centre: Number, epsilon: Number) -> Number:
-    return 1 / elementary.root(variance + epsilon * (scale * _room_beside(centre)) ** 2)
-
-
-@takes_balls
-def normalised(x: Number, scale: Number, shift: Number, factor: Number) -> Number:
-    return (x * scale - shift) * factor
-
-
-@takes_balls
-def class_loss(x: Array, is_target: Array, axis: Any, keepdims: bool) -> Any:
-    picked = folds.sum(np.where(is_target, x, 0), axis, keepdims)
-    return folds.logsumexp(x, axis, keepdims) - picked
-
-
-@takes_balls
-def sum_past_one(weight: Array, axis: Any, keepdims: bool) -> Any:
-    leading, rest = folds.split_sum(weight, axis, keepdims)
-    return rest + np.where(np.asarray(leading, object) < 1.25, 0, leading - 1)
 
 
 @takes_balls
@@ -72,13 +37,6 @@ def tanh_gelu(x: Number) -> Number:
     """x (1 + tanh(u)) / 2, in a form that keeps the digits of the negative tail."""
     u = elementary.root(2 / elementary.pi(x)) * (x + x**3 * 44715 / 10**6)
     return x / (1 + elementary.exp(-2 * u)) if abs(u.real) < 10**4 else x * int(u.real > 0)
-
-
-@takes_balls
-def share_less_target(weight: Number, leading: Number, rest: Number, is_target: bool) -> Number:
-    if is_target and scalars.leads_alone(weight, leading):
-        return -rest / (leading + rest)
-    return scalars.share(weight, leading, rest) - int(is_target)
 
 
 @takes_balls
@@ -99,8 +57,7 @@ def _mean_square(held: Number) -> Number:
     return held**2 if held < 0 else held
 
 
-@takes_balls
-def adam_moments(
+def _adam_moments(
     gradient: Number,
     mean: Number,
     square: Number,
@@ -117,14 +74,15 @@ def adam_moments(
     return (1 - mean_rate) * mean + mean_rate * gradient, elementary.joined(*squares)
 
 
-@takes_balls
-def adam_peak(peak: Number, square: Number) -> Number:
-    pairs = (square.real, peak.real), (square.imag, peak.imag)
-    return elementary.joined(*(max(pair, key=_mean_square) for pair in pairs))
+def _adam_peak(peak: Number, square: Number, low: Number, high: Number) -> Number:
+    def larger(*held: Number) -> Number:
+        value = max(map(_mean_square, held))
+        return value if min(held) >= 0 or low <= value <= high else -elementary.root(value)
+
+    return elementary.joined(larger(square.real, peak.real), larger(square.imag, peak.imag))
 
 
-@takes_balls
-def adam_step(x: Number, mean: Number, square: Number, rate: Number, epsilon: Number) -> Number:
+def _adam_step(x: Number, mean: Number, square: Number, rate: Number, epsilon: Number) -> Number:
     pairs = (mean.real, square.real), (mean.imag, square.imag)
     return x - rate * elementary.joined(
         *(m / (elementary.root(_mean_square(s)) + epsilon) for m, s in pairs)
@@ -134,8 +92,18 @@ def adam_step(x: Number, mean: Number, square: Number, rate: Number, epsilon: Nu
 @takes_balls
 def adam_update(x: Number, *others: Number) -> tuple[Number, Number, Number]:
     *of_moments, rate, epsilon = others
-    mean, square = adam_moments(*of_moments)
-    return adam_step(x, mean, square, rate, epsilon), mean, square
+    mean, square = _adam_moments(*of_moments)
+    return _adam_step(x, mean, square, rate, epsilon), mean, square
+
+
+@takes_balls
+def amsgrad_update(
+    x: Number, gradient: Number, mean: Number, square: Number, peak: Number, *others: Number
+) -> tuple[Number, Number, Number, Number]:
+    *of_moments, rate, epsilon = others
+    mean, square = _adam_moments(gradient, mean, square, *of_moments)
+    peak = _adam_peak(peak, square, *of_moments[2:])
+    return _adam_step(x, mean, peak, rate, epsilon), mean, square, peak
 
 
 def adam_bound(slope: Array, square: Array, axis: Any, keepdims: bool) -> Any:

@@ -8,7 +8,7 @@ import flint
 import mpmath
 import numpy as np
 
-from opforge_testing.description import Array, DType
+from opforge_testing.description import Array
 from opforge_testing.oracles import elementary
 from opforge_testing.oracles.balls import takes_balls
 from opforge_testing.oracles.numbers import objects
@@ -83,9 +83,9 @@ def irfftn(x: Array, s: Any, axes: Any, norm: str) -> Any:
     return irfft(_in_turn(1, x, others, norm), *last, norm)
 
 
-def fftfreq(n: int, d: float, dtype: DType) -> Array:
+def fftfreq(n: int, d: float) -> Array:
     return objects([mpmath.mpf(k if 2 * k < n else k - n) / n / d for k in range(n)], (n,))
 
 
-def rfftfreq(n: int, d: float, dtype: DType) -> Array:
+def rfftfreq(n: int, d: float) -> Array:
     return objects([mpmath.mpf(k) / n / d for k in range(n // 2 + 1)], (n // 2 + 1,))

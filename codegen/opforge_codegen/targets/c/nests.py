@@ -14,6 +14,8 @@ from opforge_codegen.targets.c.functions import c_type
 Integer: TypeAlias = int | str  # known to the generator, or a C expression
 Indices: TypeAlias = tuple[Integer, ...]
 
+_LONGEST_JOINED = 100  # characters of a loop that stands on one line
+
 
 def plus(a: Integer, b: Integer) -> Integer:
     if isinstance(a, int) and isinstance(b, int):
@@ -77,6 +79,10 @@ class Array:
         offset = offset_of(indices, self.extents)
         return f"of_zero_unless({is_valid}, {offset})" if is_valid and offset != 0 else offset
 
+    def pointer(self, indices: Indices) -> str:
+        """To an element that is one number."""
+        return str(plus(self.address, self._offset(indices)))
+
     def load(self, indices: Indices, is_valid: str | None = None) -> str:
         """Where a computed index isn't valid, it reads the first element."""
         offset = self._offset(indices, is_valid)
@@ -98,14 +104,28 @@ class Number(Array):
         return self.name
 
 
-class Writer:
-    """A function that has rare inputs gets `&slow_path`, which the innermost loop decides."""
+def _is_one_statement(lines: Sequence[str]) -> bool:
+    """One that needs no braces around it: a call, an assignment or a loop."""
+    if not lines or not lines[0].startswith(("of_store_", "tree", "OF_", "for ")):
+        return False
+    is_alone = all(line.startswith(" ") or line == "}" for line in lines[1:])
+    return is_alone and (lines[0].startswith("for ") or lines[0].count(";") <= 1)
 
-    def __init__(self, names: Names) -> None:
+
+class Writer:
+    """A function that has rare inputs gets `&slow_path`, which the innermost loop decides.
+
+    With `shares_passes`, threads may share each loop over a block's elements.
+    """
+
+    def __init__(self, names: Names, shares_passes: bool = False) -> None:
         self.names = names
+        self.shares_passes = shares_passes
         self.lines: list[str] = []
         self.uses_slow_path = False
         self.has_loops = False
+        self.is_costly = False  # whether the innermost loop is
+        self.ahead = ""  # an input whose next row the first costly pass fetches, and its step
         self._known: list[dict[str, str]] = [{}]
 
     def line(self, *texts: str) -> None:
@@ -136,8 +156,21 @@ class Writer:
         self._known.pop()
         self.lines = outer
 
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """For values that the same code won't give again."""
+        with self.captured() as lines:
+            yield
+        self.line(*lines)
+
     def braced(self, heading: str, body: Sequence[str]) -> None:
-        self.line(f"{heading} {{".lstrip(), *(f"    {line}" for line in body), "}")
+        indented = [f"    {line}" for line in body]
+        if not heading.startswith(("OF_", "for ")) or not _is_one_statement(body):
+            self.line(f"{heading} {{".lstrip(), *indented, "}")
+        elif body[0].startswith("OF_FOR") or len(heading + body[0]) <= _LONGEST_JOINED:
+            self.line(f"{heading} {body[0]}", *body[1:])
+        else:
+            self.line(heading, *indented)
 
     @contextmanager
     def block(self, heading: str) -> Iterator[None]:
@@ -150,6 +183,7 @@ class Writer:
     ) -> None:
         """Its steps are independent. If it can be run twice, rare inputs wait for that."""
         outer, self.uses_slow_path = self.uses_slow_path, False
+        self.is_costly = False
         with self.captured() as lines:
             body()
         heading = f"for (ptrdiff_t {index} = 0; {index} < {count}; {index}++)"
@@ -160,10 +194,16 @@ class Writer:
             self.line(f"uint32_t {rare} = 0;")
             noted = f"{rare} |= of_select_u32(slow_path.needed, 1, 0);"
             quick = ["of_slow_path slow_path = {.enabled = false};", *lines, noted]
-            self.braced(f"OF_VECTORIZE {heading}", quick)
+            self.braced(self._vectorised(index, count), quick)
             self.braced(f"if ({rare}) {heading}", careful)
         else:
-            self.braced(f"OF_VECTORIZE {heading}", careful if has_rare else lines)
+            self.braced(self._vectorised(index, count), careful if has_rare else lines)
+
+    def _vectorised(self, index: str, count: Integer) -> str:
+        if self.is_costly and count == "chunk.count" and self.ahead:
+            fetched, self.ahead = self.ahead, ""
+            return f"OF_FOR_AHEAD({index}, {fetched})"
+        return f"OF_FOR({index}, {count})"
 
     def outer(self, extents: Indices, body: Callable[[Indices], None]) -> None:
         """For a body that has loops of its own."""
@@ -190,12 +230,15 @@ class Writer:
         first, rest = extents[0], extents[1:]
         index: Integer = 0 if first == 1 else self.names.fresh("i")
 
-        def inner() -> None:
+        def inner(start: Integer = 0) -> None:
             options = {"is_parallel": is_parallel, "is_repeatable": is_repeatable}
-            Writer.each(self, rest, lambda indices: body((index, *indices)), **options)
+            Writer.each(self, rest, lambda at: body((plus(start, index), *at)), **options)
 
         if isinstance(index, int):
             inner()
+        elif self.shares_passes:
+            with self.block(f"OF_PASS({first})"):
+                self.vector_loop(index, "chunk.count", lambda: inner("chunk.start"), is_repeatable)
         elif is_parallel and is_unrolled(rest):
             self.vector_loop(index, first, inner, is_repeatable)
         else:

@@ -219,12 +219,20 @@ class _Printer:
         return f"{module}.{function}({', '.join(map(_bare, arguments))})"
 
     def _model(self, in_float64: bool) -> str:
-        model = self._parameters[self._formula.model] if self._formula.model else "None"
+        if self._formula.model is None:
+            return self._model_on_device()
+        model = self._parameters[self._formula.model]
         if not in_float64:
             return model
         if self._formula.op.kind.has_kernels:  # its parameters are on the device
             return self._call("_rules", "float64_model", model, "on_device=True")
         return self._call("_rules", "float64_model", model)
+
+    def _model_on_device(self) -> str:
+        """A composite without tensors computes in float64, where its `device` says."""
+        devices = {p.name for p in self._formula.op.settings if p.type == "device"}
+        given = [self._parameters[p] for p in self._formula.parameters if p.name in devices]
+        return self._call("_rules", "model_on", given[0]) if given else "None"
 
     def _subscript(self, value: _Value) -> str:
         def item(node: Node) -> str:
@@ -381,8 +389,9 @@ class _Printer:
             return _operation(operator.symbol, list(given.values()))
         arguments = [code if p.required else f"{p.name}={_bare(code)}" for p, code in given.items()]
         for parameter, node in zip(op.parameters, call.operands, strict=True):
-            if parameter.type == "device" and node.head() == "None" and self._formula.model:
-                arguments.append(f"{parameter.name}={self._model(in_float64)}.device")
+            if parameter.type == "device" and node.head() == "None":
+                if (model := self._model(in_float64)) != "None":
+                    arguments.append(f"{parameter.name}={model}.device")
         package = "_own" if op.pack == self._formula.op.pack else "_builtin"
         return self._call(package, op.path, *arguments)
 

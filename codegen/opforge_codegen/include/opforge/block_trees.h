@@ -1,0 +1,194 @@
+/* The trees in which the reductions of a block combine their states. */
+#ifndef OPFORGE_BLOCK_TREES_H
+#define OPFORGE_BLOCK_TREES_H
+
+#include "block_passes.h"
+
+/* In lanes, a reduction goes depth first through the same tree, so it gives the same bits and holds
+   only a stack of states. That has room to count OF_LANE_CHUNKS chunks, and for the total of earlier
+   such groups. */
+enum { OF_LANE_LEVELS = OF_TREE / OF_BLOCK_LANES - OF_CHUNK_LEVELS - 2, OF_LANE_CHUNKS = 1 << OF_LANE_LEVELS };
+
+typedef struct {
+    ptrdiff_t index, top; /* the next element, and where its states go */
+    of_chunk chunk;
+    bool takes_eights; /* where it can, the first three levels are taken at once */
+    int eighth;        /* then the distance between those elements; or else 0 */
+    int levels;
+    unsigned on_right; /* a bit for each level */
+    int counts[OF_CHUNK_LEVELS + 1];
+} of_descent;
+
+_Static_assert(OF_LONGEST_IN_LANES <= 2 * OF_LANE_CHUNKS * OF_CHUNK, "the order would differ");
+
+OF_INLINE void of_enter_chunk(of_descent *descent, of_chunk chunk)
+{
+    descent->eighth = descent->takes_eights && chunk.count % 8 == 0 ? (int)chunk.count / 8 : 0;
+    int level = 0, count = descent->counts[0] = descent->eighth ? descent->eighth : (int)chunk.count;
+    while (count > 1)
+        descent->counts[++level] = count -= count / 2;
+    descent->levels = level;
+    descent->chunk = chunk;
+    descent->index = chunk.start;
+}
+
+OF_OUT_OF_LINE of_descent of_start_descent(ptrdiff_t length, bool takes_eights)
+{
+    of_descent descent = {.takes_eights = takes_eights};
+    of_enter_chunk(&descent, of_chunk_at(0, length));
+    return descent;
+}
+
+/* Goes on to the next element, and says how many merges come before it. */
+OF_OUT_OF_LINE int of_advance(of_descent *descent)
+{
+    int merges = 0;
+    for (int level = 0; level < descent->levels; level++) {
+        const unsigned bit = 1u << level;
+        if (descent->on_right & bit) {
+            descent->on_right ^= bit;
+            descent->index -= descent->counts[level + 1];
+            merges++;
+        } else if (descent->index - descent->chunk.start < descent->counts[level] / 2) {
+            descent->on_right ^= bit;
+            descent->index += descent->counts[level + 1];
+            return merges;
+        }
+    }
+    const ptrdiff_t chunks = descent->chunk.start / OF_CHUNK;
+    const unsigned counter = (unsigned)(chunks % OF_LANE_CHUNKS);
+    of_enter_chunk(descent, of_next_chunk(descent->chunk));
+    if (descent->chunk.count > 0 && counter + 1 < OF_LANE_CHUNKS)
+        return merges + __builtin_ctz(~counter);
+    return merges + __builtin_popcount(counter) + (chunks >= OF_LANE_CHUNKS);
+}
+
+/* Repeats the next statement for each `descent.index`. The whole states are then the tree's first. */
+#define OF_FOLD_IN_LANES(name, tree, length) OF_DESCEND(name, &tree, length, false)
+#define OF_DESCEND(name, tree, length, takes_eights)                                               \
+    for (of_descent descent = of_start_descent(length, takes_eights); descent.chunk.count > 0;     \
+         descent.top = climb_##name(tree, descent.top, of_advance(&descent)))
+
+/* Three levels of halving, on elements that are `step` apart. */
+#define OF_EIGHT(name, a, step)                                                                    \
+    name(name(name((a)[0], (a)[4 * step]), name((a)[2 * step], (a)[6 * step])),                    \
+         name(name((a)[step], (a)[5 * step]), name((a)[3 * step], (a)[7 * step])))
+
+/* A tree has an array for each part of the state, from part_N for the first down to part_1. */
+#define OF_PART_ARRAY(with, part, type) _Alignas(64) type part[OF_TREE];
+#define OF_PART_LOCAL(with, part, type) type part;
+#define OF_PART_AT(index, part, type) , tree->part[index]
+#define OF_PART_ADDRESS(with, part, type) , &part
+#define OF_PART_STORED(with, part, type) tree->part[to] = part;
+#define OF_PART_MOVED(with, part, type) tree->part[to] = source->part[from];
+#define OF_PARTS(X, with, ...) OF_EACH(X, with, part_, __VA_ARGS__)
+#define OF_SIDES(...) OF_PARTS(OF_PART_AT, left, __VA_ARGS__) OF_PARTS(OF_PART_AT, right, __VA_ARGS__)
+#define OF_COMBINE(name, ...) name(OF_REST(__VA_ARGS__))
+
+/* What the function `name` takes after the two states. */
+#define OF_NO_SLOW_PATH()
+#define OF_WITH_SLOW_PATH() , &(of_slow_path){.enabled = true}
+
+/* How it gives the merged state: one part is returned, and several are stored. */
+#define OF_ONE_PART(name, path, type) const type part_1 = OF_COMBINE(name, OF_SIDES(type) path());
+#define OF_SEVERAL_PARTS(name, path, ...)                                                          \
+    OF_PARTS(OF_PART_LOCAL, , __VA_ARGS__)                                                         \
+    OF_COMBINE(name, OF_SIDES(__VA_ARGS__) path() OF_PARTS(OF_PART_ADDRESS, , __VA_ARGS__));
+
+/* The pairwise sum of a chunk's states, and of the chunks, given the types of a state's parts.
+   `pushed` starts at 0. The chunks' own states are a binary counter, above the chunk. */
+#define OF_DEFINE_TREE(name, form, path, ...) OF_DEFINE_TREE_AFTER(count, name, form, path, __VA_ARGS__)
+#define OF_DEFINE_TREE_AFTER(shortened, name, form, path, ...)                                     \
+    typedef struct {                                                                               \
+        OF_PARTS(OF_PART_ARRAY, , __VA_ARGS__)                                                     \
+        uint64_t pushed;                                                                           \
+    } tree_##name;                                                                                 \
+    OF_INLINE void merge_##name(tree_##name *tree, ptrdiff_t to, ptrdiff_t left, ptrdiff_t right)  \
+    {                                                                                              \
+        form(name, path, __VA_ARGS__)                                                              \
+        OF_PARTS(OF_PART_STORED, , __VA_ARGS__)                                                    \
+    }                                                                                              \
+    OF_INLINE void move_##name(tree_##name *tree, ptrdiff_t to, const tree_##name *source,         \
+                               ptrdiff_t from)                                                     \
+    {                                                                                              \
+        OF_PARTS(OF_PART_MOVED, , __VA_ARGS__)                                                     \
+    }                                                                                              \
+    OF_OUT_OF_LINE void push_##name(tree_##name *tree, ptrdiff_t count)                            \
+    {                                                                                              \
+        for (count = shortened; count > 1;) {                                                      \
+            const ptrdiff_t half = count / 2, rest = count - half;                                 \
+            OF_VECTORIZE                                                                           \
+            for (ptrdiff_t i = 0; i < half; i++)                                                   \
+                merge_##name(tree, i, i, rest + i);                                                \
+            count = rest;                                                                          \
+        }                                                                                          \
+        ptrdiff_t top = OF_CHUNK + __builtin_popcountll(tree->pushed);                             \
+        move_##name(tree, top, tree, 0);                                                           \
+        for (uint64_t bits = ++tree->pushed; !(bits & 1); bits >>= 1, top--)                       \
+            merge_##name(tree, top - 1, top - 1, top);                                             \
+    }                                                                                              \
+    OF_INLINE void finish_##name(tree_##name *tree)                                                \
+    {                                                                                              \
+        for (ptrdiff_t top = OF_CHUNK + __builtin_popcountll(tree->pushed) - 1; top > OF_CHUNK;    \
+             top--)                                                                                \
+            merge_##name(tree, top - 1, top - 1, top);                                             \
+    }                                                                                              \
+    OF_OUT_OF_LINE bool end_pass_##name(tree_##name *tree, of_context *context, ptrdiff_t length)  \
+    {                                                                                              \
+        if (context->tasks && context->reached < context->pass) {                                  \
+            for (ptrdiff_t task = 0; task * of_task_length(context, length) < length; task++) {    \
+                move_##name(tree, 0, context->trees[context->reached], task);                      \
+                push_##name(tree, 1);                                                              \
+            }                                                                                      \
+        }                                                                                          \
+        finish_##name(tree);                                                                       \
+        if (!of_end_pass(context))                                                                 \
+            return false;                                                                          \
+        context->tree_bytes = sizeof *tree;                                                        \
+        if (tree->pushed)                                                                          \
+            move_##name(context->trees[context->pass], context->task, tree, OF_CHUNK);             \
+        return true;                                                                               \
+    }                                                                                              \
+    OF_OUT_OF_LINE ptrdiff_t climb_##name(tree_##name *tree, ptrdiff_t top, int merges)            \
+    {                                                                                              \
+        for (; merges; merges--) {                                                                 \
+            top -= OF_BLOCK_LANES;                                                                 \
+            OF_VECTORIZE                                                                           \
+            for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++)                                \
+                merge_##name(tree, top + lane, top + lane, top + OF_BLOCK_LANES + lane);           \
+        }                                                                                          \
+        return top + OF_BLOCK_LANES;                                                               \
+    }
+
+/* All of that, for a state of one real number and a cheap `name`. shorten_NAME takes the first levels
+   in registers, straight from any array, and gives the number of states that it leaves.
+   fold_lanes_NAME is all of OF_FOLD_IN_LANES for an array. */
+#define OF_DEFINE_PLAIN_TREE(name, type)                                                           \
+    OF_OUT_OF_LINE ptrdiff_t shorten_##name(type *to, const type *from, ptrdiff_t count)           \
+    {                                                                                              \
+        for (; count >= 64 && count % 8 == 0; from = to) {                                         \
+            count /= 8;                                                                            \
+            OF_VECTORIZE                                                                           \
+            for (ptrdiff_t i = 0; i < count; i++)                                                  \
+                to[i] = OF_EIGHT(name, from + i, count);                                           \
+        }                                                                                          \
+        if (from != to)                                                                            \
+            __builtin_memcpy(to, from, (size_t)count * sizeof *to);                                \
+        return count;                                                                              \
+    }                                                                                              \
+    OF_DEFINE_TREE_AFTER(count < 64 ? count : shorten_##name(tree->part_1, tree->part_1, count),   \
+                         name, OF_ONE_PART, OF_NO_SLOW_PATH, type)                                 \
+    OF_OUT_OF_LINE void fold_lanes_##name(tree_##name *tree, const type *source, ptrdiff_t length) \
+    {                                                                                              \
+        OF_DESCEND(name, tree, length, true) {                                                     \
+            const type *const from = source + descent.index * OF_BLOCK_LANES;                      \
+            type *const to = tree->part_1 + descent.top;                                           \
+            const ptrdiff_t step = descent.eighth * OF_BLOCK_LANES;                                \
+            if (step)                                                                              \
+                OF_FOR_LANES to[lane] = OF_EIGHT(name, from + lane, step);                         \
+            else                                                                                   \
+                __builtin_memcpy(to, from, OF_BLOCK_LANES * sizeof *to);                           \
+        }                                                                                          \
+    }
+
+#endif
