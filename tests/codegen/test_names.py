@@ -29,7 +29,7 @@ ENTRIES = {
 
 
 @pytest.mark.parametrize("place", ENTRIES)
-def test_an_awkward_name(build_pack, place):
+def test_an_awkward_name(build_pack, check_c, place):
     names = [name for name in NAMES if name.islower() or place != "namespace"]
     ops = {name if place == "op" else f"{place}_{name}": name for name in names}
     entry = f"{{doc: F, dtypes: float64, {ENTRIES[place]}}}"
@@ -49,13 +49,24 @@ def test_an_awkward_name(build_pack, place):
         check_c(pack, *ops)
 
 
-def check_c(pack, *ops):
-    sources = [Path(pack.__file__).parent / f"_c/{op}.c" for op in ops]
-    flags = ["-fsyntax-only", "-DOF_TARGET=baseline", f"-I{toolchain.INCLUDE_DIRECTORY}"]
-    subprocess.run(["cc", *flags, *sources], check=True)
+@pytest.fixture(scope="module")
+def check_c(tmp_path_factory):
+    """GCC finds the precompiled header, and so parses it once and not for each file."""
+    folder = tmp_path_factory.mktemp("precompiled")
+    (folder / "opforge").mkdir()
+    command = ["cc", "-DOF_TARGET=baseline", "-DOF_NO_ARRAY_PRIMITIVES="]
+    command += [f"-I{folder}", f"-I{toolchain.INCLUDE_DIRECTORY}"]
+    header = toolchain.INCLUDE_DIRECTORY / "opforge/loops.h"
+    subprocess.run([*command, header, "-o", folder / "opforge/loops.h.gch"], check=True)
+
+    def check(pack, *ops):
+        sources = [Path(pack.__file__).parent / f"_c/{op}.c" for op in ops]
+        subprocess.run([*command, "-fsyntax-only", *sources], check=True)
+
+    return check
 
 
-def test_names_that_meet_only_once_the_generator_adds_to_them(build_pack):
+def test_names_that_meet_only_once_the_generator_adds_to_them(build_pack, check_c):
     pack = build_pack(
         """
         format: 1

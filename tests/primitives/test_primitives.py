@@ -2,8 +2,10 @@
 
 import ctypes
 import functools
+import hashlib
 import itertools
 import operator
+import os
 import platform
 import shutil
 import subprocess
@@ -18,6 +20,7 @@ from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
 
 ROOT = Path(__file__).resolve().parents[2]
 SHIM = Path(__file__).with_name("shim.c")
+SHIMS = ROOT / "build/test-shims"
 FLAGS = [
     *("-std=c11", "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
     *("-Wall", "-Wextra", "-Werror", "-fPIC", "-shared"),
@@ -64,22 +67,25 @@ class Shim:
         return out
 
 
-@pytest.fixture(scope="module")
-def shims(tmp_path_factory):
-    @functools.cache
-    def build(name):
-        compiler, *flags = BUILDS[name]
-        path = tmp_path_factory.mktemp(name) / "shim.so"
-        subprocess.run([compiler, *FLAGS, *flags, SHIM, "-o", path, "-lm"], check=True)
-        return Shim(path)
-
-    return build
+@functools.cache
+def shim(name):
+    """Kept from run to run, under a digest of all that it is made of."""
+    compiler, *flags = BUILDS[name]
+    command = [compiler, *FLAGS, *flags, SHIM, "-lm"]
+    answers = (subprocess.check_output([*command, option]) for option in ("--version", "-E"))
+    digest = hashlib.sha256(repr(command).encode() + b"".join(answers)).hexdigest()
+    if not (path := SHIMS / f"{digest[:16]}.so").exists():
+        SHIMS.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        subprocess.run([*command, "-o", partial], check=True)
+        partial.replace(path)
+    return Shim(path)
 
 
 @pytest.fixture(params=BUILDS)
-def call(request, shims, capfd):
+def call(request, capfd):
     with np.errstate(all="ignore"):
-        yield shims(request.param)
+        yield shim(request.param)
     assert "runtime error" not in capfd.readouterr().err
 
 
@@ -242,9 +248,9 @@ def test_position_does_not_matter(call, name, dtype):
 
 
 @pytest.mark.parametrize("name", [name for name in ULP if name not in ARRAY_LOGS])
-def test_target_does_not_matter(call, shims, name, dtype):
+def test_target_does_not_matter(call, name, dtype):
     operands = hard_operands(function_of(name), dtype)
-    assert_same(call(name, *operands), shims("baseline")(name, *operands))
+    assert_same(call(name, *operands), shim("baseline")(name, *operands))
 
 
 @pytest.mark.parametrize("name", ARRAY_LOGS)
