@@ -85,8 +85,9 @@ def _distinct(columns: list[Array], count: int) -> tuple[Array, Array]:
 
 
 def complex(real: Array, imag: Array) -> Array:
-    real, imag = np.broadcast_arrays(real, imag)
-    result = np.empty(real.shape, result_type(real.dtype, np.complex64))
+    real, imag = np.asarray(real), np.asarray(imag)
+    shape = real.shape if real.shape == imag.shape else np.broadcast_shapes(real.shape, imag.shape)
+    result = np.empty(shape, result_type(real.dtype, np.complex64))
     result.real, result.imag = real, imag
     return result
 

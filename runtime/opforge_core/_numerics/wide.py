@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -90,10 +90,15 @@ class Wide:
         return self._apply(expm1)
 
     def sin(self) -> "Wide":
-        return self._apply(_of_angle(_mp().sin))
+        return Wide(self._direction[1], self.bits)
 
     def cos(self) -> "Wide":
-        return self._apply(_of_angle(_mp().cos))
+        return Wide(self._direction[0], self.bits)
+
+    @cached_property
+    def _direction(self) -> tuple[Array, Array]:
+        found: tuple[Array, Array] = np.frompyfunc(_cos_sin, 2, 2)(self.values, self.bits)
+        return found
 
 
 @cache
@@ -108,7 +113,7 @@ def _exp(x: Any, prec: int) -> Any:
     return _mp().exp(limit if x > limit else -limit if x < -limit else x, prec=prec)
 
 
-def _of_angle(function: Callable[..., Any]) -> Callable[..., Any]:
+def _cos_sin(x: Any, bits: int) -> Any:
     """NaN for an angle whose precision leaves its direction open."""
     mp = _mp()
-    return lambda x, prec: function(x, prec=prec) if mp.mag(x) < prec - _SPARE_BITS else mp.nan
+    return mp.cos_sin(x, prec=int(bits) + _SPARE_BITS) if mp.mag(x) < bits else (mp.nan, mp.nan)

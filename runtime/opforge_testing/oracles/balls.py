@@ -68,12 +68,13 @@ def _power_of_two(power: int) -> Ball:
 class Enclosure:
     """A function near one point. Its values enclose the true ones."""
 
-    __slots__ = ("_centres", "_function", "_point")
+    __slots__ = ("_beside", "_centres", "_function", "_point")
 
     def __init__(self, function: Function, given: Sequence[Any]) -> None:
         self._function = function
         self._point = list(map(_ball, given))
         self._centres: dict[int, list[Ball] | None] = {}
+        self._beside: tuple[Any, list[Any], list[Ball] | None] = None, [], None
 
     def _at(self, point: Sequence[Any]) -> list[Ball] | None:
         try:
@@ -143,9 +144,11 @@ class Enclosure:
                 total += outputs[index] * weight
             return total
 
-        here = loss(centre)
-        beside = _moved(self._point, others[0], step) if others else self._point
-        there = loss(self._at(beside)) if others else here
+        beside, here = self._point, loss(centre)
+        there = here
+        if others:
+            beside, outputs = self._a_step_along(others[0], power, bits)
+            there = loss(outputs)
         is_complex = is_gradient and type(self._point[next(iter(first))]) is acb
         rises = []
         for stride in (step, acb(0, step)) if is_complex else (step,):
@@ -155,6 +158,15 @@ class Enclosure:
             rises.append(rise.real if is_gradient else rise)
         total = acb(*rises) * _power_of_two(-power * len(directions))
         return (complex(total), float(total.rad())) if total.is_finite() else None
+
+    def _a_step_along(
+        self, direction: Mapping[int, complex], power: int, bits: int
+    ) -> tuple[list[Any], list[Ball] | None]:
+        """The point there, and the outputs. All of a call's second derivatives ask for the same."""
+        if self._beside[0] != (asked := (direction, power, bits)):
+            point = _moved(self._point, direction, _power_of_two(power))
+            self._beside = asked, point, self._at(point)
+        return self._beside[1:]
 
 
 def _moved(point: Sequence[Any], direction: Mapping[int, complex], step: Ball) -> list[Any]:

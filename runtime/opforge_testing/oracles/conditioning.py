@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import mpmath
 import numpy as np
 
 from opforge_testing.description import Array, DType
@@ -40,10 +39,11 @@ def of_point(
     keeps_jumps: bool = False,
 ) -> Sway:
     """Each operand moves in turn. With `keeps_jumps`, one at a round number doesn't count."""
-    total, is_at_edge = np.zeros(len(centre)), np.zeros(len(centre), bool)
+    count = len(centre)
+    total, is_at_edge = [0.0] * count, [False] * count
 
     def at(index: int, shift: Number) -> Outputs:
-        return _outputs(function, [n + shift if i == index else n for i, n in enumerate(point)])
+        return _outputs(function, [*point[:index], point[index] + shift, *point[index + 1 :]])
 
     for index, number in enumerate(point):
         if not _can_move(number):
@@ -52,12 +52,15 @@ def of_point(
         gaps = []
         for shift in (step, -step) if is_real else (step, -step, 1j * step, -1j * step):
             if keeps_jumps and is_real and is_round(number):
-                gaps.append(2 * _gaps(at(index, shift / 2), at(index, shift), len(centre)))
+                halves = _gaps(at(index, shift / 2), at(index, shift), count)
+                gaps.append([2 * half for half in halves])
             else:
-                gaps.append(_gaps(centre, at(index, shift), len(centre)))
-        total += np.nan_to_num(np.fmax.reduce(gaps), posinf=math.inf)
-        is_at_edge |= np.isnan(gaps).any(axis=0)
-    return Sway(total, is_at_edge)
+                gaps.append(_gaps(centre, at(index, shift), count))
+        for output, found in enumerate(zip(*gaps, strict=True)):
+            known = [gap for gap in found if not math.isnan(gap)]
+            total[output] += max(known, default=0)
+            is_at_edge[output] |= len(known) < len(found)
+    return Sway(np.array(total), np.array(is_at_edge, bool))
 
 
 def of_tensors(
@@ -103,7 +106,7 @@ def _shares(point: Numbers, keeps_ties: bool) -> Iterator[list[complex]]:
 
 
 def _can_move(number: Number) -> bool:
-    return rank(number) >= 2 and bool(number) and bool(mpmath.isfinite(number))
+    return rank(number) >= 2 and bool(number) and is_finite(number)
 
 
 def _outputs(function: Function, point: Numbers) -> Outputs:
@@ -113,11 +116,9 @@ def _outputs(function: Function, point: Numbers) -> Outputs:
         return []
 
 
-def _gaps(first: Outputs, second: Outputs, count: int) -> Array:
+def _gaps(first: Outputs, second: Outputs, count: int) -> list[float]:
     """NaN where either has no finite value."""
     if len(first) != count or len(second) != count:
-        return np.full(count, math.nan)
+        return [math.nan] * count
     pairs = zip(first, second, strict=True)
-    return np.array(
-        [float(abs(a - b)) if is_finite(a) and is_finite(b) else math.nan for a, b in pairs]  # type: ignore[operator]
-    )
+    return [float(abs(a - b)) if is_finite(a) and is_finite(b) else math.nan for a, b in pairs]  # type: ignore[operator]

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import mpmath
 import numpy as np
-from mpmath.libmp import MPZ, fnan, from_float
+from mpmath.libmp import MPZ, fnan, from_float, fzero
 
 from opforge_testing.description import CATEGORIES, Array, DType, category, is_inexact
 from opforge_testing.dtypes import finfo, kind_of
@@ -70,6 +70,8 @@ def to_category(number: Number, name: str) -> Number:
     if name == "bool":
         return bool(number != 0)
     if name == "complex":
+        if type(number) is mpmath.mpf:  # mpmath's own way takes ten times as long
+            return _make_complex((number._mpf_, fzero))
         return mpmath.mpc(int(number) if rank(number) < 2 else number)
     if rank(number) == 3:
         # mpmath leaves the real line where a real function has no value.
@@ -147,6 +149,12 @@ def nearest(number: Number, dtype: DType) -> Any:
         return dtype.type(number)
     with np.errstate(over="ignore"):
         return dtype.type(complex(number) if dtype.kind == "c" else float(number))
+
+
+def all_to_dtype(array: Array, dtype: DType) -> Array:
+    if kind_of(dtype) == "f" and set(map(type, array.flat)) == {mpmath.mpf}:
+        return array
+    return objects((to_dtype(to_number(x), dtype) for x in array.flat), array.shape)
 
 
 def to_numbers(values: Any) -> Array:

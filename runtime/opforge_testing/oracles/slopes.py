@@ -132,13 +132,15 @@ class Slope:
         return bits, bits - _lowest_power(self.dtype)
 
     def _is_resolved(self, found: Estimate) -> bool:
-        size = max(abs(found.value.real), abs(found.value.imag))
-        return bool(found.unresolved < max(2.0**-60 * size, 2.0 ** _lowest_power(self.dtype)))
+        value, unresolved, _ = found
+        size = max(abs(value.real), abs(value.imag))
+        return unresolved < 2.0**-60 * size or unresolved < 2.0 ** _lowest_power(self.dtype)
 
     def _on_balls(self) -> Estimate | None:
         if enclosure := self.site.enclosure:
-            given = self.weights, self.directions, self.is_gradient, -self._step_bits
-            for bits in self._precisions(self._step_bits):
+            step_bits = self._step_bits
+            given = self.weights, self.directions, self.is_gradient, -step_bits
+            for bits in self._precisions(step_bits):
                 if not (ball := enclosure.quotient(*given, bits)):
                     break
                 if self._is_resolved(found := Estimate(*ball, 0)):

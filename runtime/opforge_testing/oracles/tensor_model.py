@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from types import NoneType
 from typing import Any
 
 import mpmath
@@ -53,12 +54,13 @@ def each_element(
     shape = np.broadcast_shapes(*(a.shape for a in arrays), values[given.name] if given else ())
     if math.prod(shape) > max(_MOST_ELEMENTS, *(array.size for array in arrays), 0):
         raise UndefinedError(Reason.VAST)
-    columns = [np.broadcast_to(array, shape).ravel().tolist() for array in arrays]
+    spread = (a if a.shape == shape else np.broadcast_to(a, shape) for a in arrays)
+    columns = [array.ravel().tolist() for array in spread]
     rows: list[list[Any]] = []
     for index in range(math.prod(shape)):
         operands = [column[index] for column in columns]
         try:
-            if not any(number is None for number in operands):
+            if NoneType not in map(type, operands):
                 rows.append(function(operands))
             elif operands[0] is not None and bool(operands[0]) is op.skips_on:
                 rows.append([op.skips_on])
@@ -99,8 +101,8 @@ class TensorModel:
         if op.kind == "elementwise":
             return each_element(op, values, self.scalar.function_of(op, compute))
         given = [number for p in op.tensors for number in values[p.name].flat]
-        has_nan = any(number != number for number in given)
-        if op.kind == "external" and (has_nan or any(number is None for number in given)):
+        has_nan = any(map(numbers.is_nan, given))
+        if op.kind == "external" and (has_nan or NoneType in map(type, given)):
             if moved := tensor_reference.rearranged(op, compute, values):
                 return moved
         if not op.programs and has_nan and op.bound(category(compute)) == 0:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from opforge_testing.description import (
     Array,
     DType,
     Op,
+    Parameter,
     is_high_precision,
     is_inexact,
 )
@@ -92,10 +94,7 @@ def _evaluate(op: Op, compute: DType, values: dict[str, Any]) -> list[Array]:
     results = map(np.asarray, op.listed(found))
     dtypes = op.result_dtypes(compute)
     dtypes = dtypes[:1] * len(found) if op.has_length else dtypes
-    return [
-        numbers.objects((numbers.to_dtype(numbers.to_number(x), dtype) for x in a.flat), a.shape)
-        for a, dtype in zip(results, dtypes, strict=True)
-    ]
+    return [numbers.all_to_dtype(a, dtype) for a, dtype in zip(results, dtypes, strict=True)]
 
 
 def _call(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
@@ -112,26 +111,28 @@ def _call(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
     return results if results[1:] else results[0]
 
 
-def _call_once(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
+@cache
+def _convention(op: Op) -> tuple[list[Parameter], list[Parameter]]:
     """Required parameters go by position and the others by keyword; an external op's reference
     is called as its `function` is."""
-    assert op.reference is not None
     is_external = op.kind == "external"
     withheld = ("device",) if is_external else ("device", "dtype", "copy")
     passed = [p for p in op.declared if p.type not in withheld]
     passed = [p for p in passed if not (op.takes_axis and p.name == "axis")]
     required = [p for p in passed if p.default is REQUIRED and p.form != "optional"]
     leading = [p for p in passed if p.is_tensor] if is_external else required
+    return leading, [p for p in passed if p not in leading]
+
+
+def _call_once(op: Op, compute: DType, values: Mapping[str, Any]) -> Any:
+    assert op.reference is not None
+    leading, named = _convention(op)
     values = op.regrouped(values)
     positional: list[Any] = []
     for parameter in leading:
-        is_spread = parameter.form == "variadic" and not is_external
+        is_spread = parameter.form == "variadic" and op.kind != "external"
         positional += values[parameter.name] if is_spread else [values[parameter.name]]
-    keywords = {
-        p.name: compute if p.type == "dtype" else values.get(p.name)
-        for p in passed
-        if p not in leading
-    }
+    keywords = {p.name: compute if p.type == "dtype" else values.get(p.name) for p in named}
     try:
         with warnings.catch_warnings(action="ignore"):
             return reference_of(op)(*positional, **keywords)
