@@ -28,6 +28,14 @@ def pytest_collection_finish():
         providers.is_local_module_file = lambda path: False
 
 
+def pytest_runtest_setup():
+    """So that no layer's first weights vary from run to run."""
+    if opforge := sys.modules.get("opforge"):
+        opforge.manual_seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)  # torch.manual_seed takes a millisecond
+
+
 @pytest.fixture(scope="session")
 def build_pack(tmp_path_factory):
     """Builds and imports a pack from its spec's text. Each needs a name of its own."""

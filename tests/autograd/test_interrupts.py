@@ -59,6 +59,7 @@ def is_interrupted_at(position, call):
 
 @pytest.mark.parametrize("chosen", [False, True])
 @pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.usefixtures("no_collector")  # a finalizer that it ran would swallow the interrupt
 def test_a_pass_interrupted_anywhere_can_be_run_again(leaf, create_graph, chosen):
     x = leaf([1, 2])
     with saved_tensors_hooks(lambda t: t, lambda t: t):
