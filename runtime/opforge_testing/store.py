@@ -10,7 +10,7 @@ import pickle
 import sqlite3
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,32 +28,37 @@ T = TypeVar("T")
 _KNOWN_REFERENCES = ("mpmath.", "operator.", "numpy.", "opforge_testing.")
 _BATCH = 500  # a transaction takes longer than most values do
 
-_unwritten: dict[bytes, bytes] = {}
+_unwritten: list[tuple[bytes, bytes, bytes]] = []
 
 
 def remembered(call: Call, purpose: str, compute: Callable[[], T]) -> T:
     database = _database()
     if database is None or (fingerprint := _fingerprint(call.op)) is None:
         return compute()
-    asked = f"{purpose} {call.is_optional}".encode()
-    key = hashlib.sha256(fingerprint + call.digest + asked).digest()
-    if (kept := _unwritten.get(key)) is None:
-        row = database.execute("SELECT value FROM expected WHERE key = ?", (key,)).fetchone()
-        kept = row and row[0]
-    if kept:
-        found: T = pickle.loads(kept)
+    kept = _values_of(database, fingerprint)
+    if (key := call.digest + f"{purpose} {call.is_optional}".encode()) in kept:
+        found: T = pickle.loads(kept[key])
         return found
     found = compute()
-    _unwritten[key] = pickle.dumps(found, pickle.HIGHEST_PROTOCOL)
+    kept[key] = pickle.dumps(found, pickle.HIGHEST_PROTOCOL)
+    _unwritten.append((fingerprint, key, kept[key]))
     if len(_unwritten) >= _BATCH:
         _write(database)
     return found
 
 
+@lru_cache(maxsize=8)
+def _values_of(database: sqlite3.Connection, fingerprint: bytes) -> dict[bytes, bytes]:
+    """All at once, since each query locks the file."""
+    _write(database)
+    return dict(database.execute("SELECT key, value FROM expected WHERE op = ?", (fingerprint,)))
+
+
 def _write(database: sqlite3.Connection) -> None:
-    with database:
-        database.executemany("INSERT OR IGNORE INTO expected VALUES (?, ?)", _unwritten.items())
-    _unwritten.clear()
+    if _unwritten:
+        with database:
+            database.executemany("INSERT OR IGNORE INTO expected VALUES (?, ?, ?)", _unwritten)
+        _unwritten.clear()
 
 
 @cache
@@ -92,6 +97,6 @@ def _database() -> sqlite3.Connection | None:
     database = sqlite3.connect(Path(folder, f"{name}.sqlite"), timeout=60)
     database.execute("PRAGMA synchronous = OFF")
     database.execute("PRAGMA journal_mode = TRUNCATE")
-    database.execute("CREATE TABLE IF NOT EXISTS expected (key BLOB PRIMARY KEY, value BLOB)")
+    database.execute("CREATE TABLE IF NOT EXISTS expected (op, key, value, PRIMARY KEY (op, key))")
     atexit.register(_write, database)
     return database
