@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 
 from opforge_codegen.build import writer
@@ -27,12 +28,15 @@ class Record:
 
 def digest_of_inputs(spec_name: str, sources: Iterable[SourceFile]) -> str:
     """All that output depends on: the specs, and the generator's code, templates and headers."""
-    own = [
-        (name, writer.digest((_GENERATOR / name).read_bytes()))
-        for name in writer.files_under(_GENERATOR)
-    ]
-    inputs = json.dumps([spec_name, [source.digest for source in sources], own])
+    inputs = json.dumps([spec_name, [source.digest for source in sources], _own_digests()])
     return hashlib.sha256(inputs.encode()).hexdigest()
+
+
+@cache
+def _own_digests() -> list[tuple[str, str]]:
+    """Read once, as the code that runs was."""
+    names = writer.files_under(_GENERATOR)
+    return [(name, writer.digest((_GENERATOR / name).read_bytes())) for name in names]
 
 
 def read(package: Path) -> Record | None:
