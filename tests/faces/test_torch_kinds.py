@@ -77,6 +77,19 @@ ops:
     params: {key: index, mode: 'one_of(plain, twice) = plain'}
     dtypes: [float32, float64]
     kernel: 2 * x[key] if mode == "twice" else x[key]
+  _share:
+    doc: An op with a signature.
+    signature: (n),(n)->(n)
+    args: [x, weight: optional]
+    dtypes: [float32, float64]
+    kernel: x / sum(x) if weight is None else x * weight / sum(x)
+    backward: auto
+  shares:
+    doc: A composite of an op with a signature, which leaves out an argument.
+    kind: composite
+    args: [x]
+    dtypes: [float32, float64]
+    kernel: _share(x)
   grown:
     doc: An external op in a namespace.
     kind: external
@@ -142,6 +155,7 @@ CASES = {
         lambda f, x, w: f.picked(x * w, (slice(None, None, -1), None), mode="twice"),
         lambda x, w: 2 * (x * w).flip(0)[:, None],
     ),
+    "blocks": (lambda f, x, w: f.shares(x * w), lambda x, w: x * w / (x * w).sum(-1, True)),
     "external": (lambda f, x, w: f.extra.grown(x * w), lambda x, w: (x * w).exp()),
     "setting": (lambda f, x, w: f.doubled(x * w, dtype=x.dtype), lambda x, w: 2 * (x * w) ** 2),
 }
@@ -364,10 +378,8 @@ def test_backward_reads_the_saved_result(torch, kinds):
     torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], 2 * y)
 
 
-@cases
+@pytest.mark.parametrize("case", [case for case in CASES if case != "setting"])
 def test_autocast_widens_what_an_op_lacks(torch, kinds, case):
-    if case == "setting":
-        return
     ours, _ = functions(kinds, case)
     x, w = (each.detach().bfloat16() for each in operands(torch))
     with pytest.raises(TypeError, match="bfloat16 is not supported"):

@@ -269,7 +269,9 @@ def test_without_pytorchs_private_names(request):
         "pkgutil.resolve_name = public\n"
         "from opforge_core._faces.torch import internals\n"
         "assert internals.EXCHANGE is None and not internals.is_plain([])\n"
-        "sys.exit(pytest.main(['-q', '-m', 'peers', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
+        "assert pytest.main(['-q', '-m', 'peers', '-p', 'no:cacheprovider', *sys.argv[1:]]) == 0\n"
+        "import torch.compiler.config\n"
+        "assert 'opforge_ops::sin/float32=' in torch.compiler.config.cache_key_tag"
     )
     chosen = {
         "test_torch.py": "gradcheck opcheck function_transforms what_torch_func_cannot_do_raises",

@@ -9,14 +9,13 @@ import numpy as np
 
 from opforge_core._dispatch.fused.call import with_dimensions
 from opforge_core._dispatch.fused.shapes import moved_axis
-from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._faces.framework import Framework
 from opforge_core._faces.operators import Operator
 from opforge_core._faces.promotion import Given
-from opforge_core._faces.steps.blocks import FusedForward
+from opforge_core._faces.steps.blocks import FusedForward, absent_blocks
 from opforge_core._faces.steps.step import OpStep, located
 from opforge_core._faces.whole_calls import given_dtype, prepare_whole
-from opforge_core._tables import FLAG_PREFIX, Parameter
+from opforge_core._tables import Parameter
 
 
 def call(framework: Framework, operator: Operator, values: Sequence[Any]) -> tuple[Any, ...]:
@@ -122,7 +121,9 @@ def _call_on_blocks(
         for name, core in zip(op.tensors, op.shapes.arguments, strict=True):
             if core and (place := _place(axis, tensors[name])) is not None:
                 tensors[name] = framework.moved(tensors[name], place, -1)
-        tensors |= _stand_ins(framework, op, tensors, parameters)
+        shapes = {name: tuple(tensors[name].shape) for name in op.tensors}
+        for name, shape in absent_blocks(op, shapes, parameters).items():
+            tensors[name] = framework.expanded(tensors[name], shape)
         if checks_now:
             stated = tuple((n, parameters[n]) for n in op.shapes.dimensions if n in parameters)
             layout = step.layout([tuple(tensors[n].shape) for n in op.tensors], framework, stated)
@@ -141,25 +142,3 @@ def _call_on_blocks(
 
 def _place(axis: int, tensor: Any) -> int | None:
     return moved_axis(axis, tensor.ndim) if tensor.ndim else None
-
-
-def _stand_ins(
-    framework: Framework, op: FusedOp, tensors: Mapping[str, Any], parameters: Mapping[str, Any]
-) -> dict[str, Any]:
-    """A block of zeros for each argument that is None."""
-    cores = dict(zip(op.tensors, op.shapes.arguments, strict=True))
-    absent = [name for name in cores if not parameters.get(FLAG_PREFIX + name, True)]
-    if not absent:
-        return {}
-    lengths: dict[str | int, int] = {}
-    for name, core in cores.items():
-        if name not in absent:
-            lengths.update(zip(core[::-1], tensors[name].shape[::-1], strict=False))
-    lengths.update((n, max(parameters[n], 0)) for n in op.shapes.dimensions if n in parameters)
-    return {
-        name: framework.expanded(
-            tensors[name],
-            tuple(lengths.get(n, 0) if isinstance(n, str) else n for n in cores[name]),
-        )
-        for name in absent
-    }

@@ -4,9 +4,10 @@ Core axes come last. The op's inputs are its arguments, its parameters, and a te
 dimension that only results have. Its outputs are its results, and what it saves for backward.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import Context
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from opforge_core._faces.steps.step import (
     located,
     store,
 )
-from opforge_core._tables import Definition, Parameter, Signature
+from opforge_core._tables import FLAG_PREFIX, Definition, Parameter, Signature
 
 
 class FusedForward(OpStep, BlockStep):
@@ -185,6 +186,25 @@ class FusedForward(OpStep, BlockStep):
         wanted = tuple([self.op.tensors[i] for i in targets])
         gradients = gradients_of(call, tuple([(i, inputs[i].dtype) for i in targets]))
         return gradients.compute(wanted, values, dict(zip(wanted, outs, strict=False)))
+
+
+def absent_blocks(
+    op: FusedOp, shapes: Mapping[str, Dims], parameters: Mapping[str, Any]
+) -> dict[str, Dims]:
+    """For each argument that is None, the shape of its block of zeros. Core axes come last."""
+    cores = dict(zip(op.tensors, op.shapes.arguments, strict=True))
+    absent = [name for name in cores if not parameters.get(FLAG_PREFIX + name, True)]
+    if not absent:
+        return {}
+    lengths: dict[str | int, int] = {}
+    for name, core in cores.items():
+        if name not in absent:
+            lengths.update(zip(core[::-1], shapes[name][::-1], strict=False))
+    lengths.update((n, max(parameters[n], 0)) for n in op.shapes.dimensions if n in parameters)
+    return {
+        name: tuple(lengths.get(n, 0) if isinstance(n, str) else n for n in cores[name])
+        for name in absent
+    }
 
 
 def number_dtype(parameter: Parameter) -> DType:

@@ -21,6 +21,7 @@ from opforge_core._dispatch.fused import tables_of
 from opforge_core._dispatch.fused.call import with_dimensions
 from opforge_core._dispatch.fused.shapes import moved_axis
 from opforge_core._dtypes import DType, working_dtype
+from opforge_core._faces.steps.blocks import absent_blocks
 from opforge_core._faces.steps.forms import leaves, mapped
 from opforge_core._faces.steps.step import Dims, Lengths
 from opforge_core._faces.steps.views import view_shape
@@ -202,7 +203,8 @@ class _Inference:
         tables = tables_of(op._definition)
         axis = operator.index(named.pop("axis")) if tables.takes_axis else -1
         stated = tuple((name, named[name]) for name in tables.shapes.dimensions if name in named)
-        shapes = tuple(each.shape for each in operands)
+        given = {name: each.shape for name, each in zip(tables.tensors, operands, strict=True)}
+        shapes = tuple((given | absent_blocks(tables, given, named)).values())
         batch, found, _ = tables.shapes.find_layout(shapes, axis, stated, self._lengths.broadcast)
         if not found.keys() >= set(tables.shapes.dimensions):
             found = with_dimensions(tables, named, found)
