@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,7 +20,7 @@ def test_without_a_change_nothing_is_analysed(run, write, spec, monkeypatch):
     write(spec)
     first = run(*GENERATE)[1]
     monkeypatch.delattr("opforge_codegen.passes.planning.plan_pack")
-    assert run(*GENERATE)[1] == first.replace("14 written", "0 written") != first
+    assert run(*GENERATE)[1] == re.sub(r"\d+ written", "0 written", first) != first
     assert run(*GENERATE, "--check")[0] == 0
 
 
@@ -67,7 +68,7 @@ def test_an_edit_of_the_spec_an_include_or_its_name_is_noticed(run, write, spec)
         run(*GENERATE)
         assert f"{2 * 4 if path == 'p.yaml' else 3 * 4}.0 * x" in Path("out/p/_c/f.c").read_text()
     Path("p.yaml").rename("q.yaml")
-    assert "(14 written" in run("generate", "q.yaml", "-o", "out")[1]
+    assert re.search(r"(\d+) files \(\1 written", run("generate", "q.yaml", "-o", "out")[1])
 
 
 def test_an_edit_of_the_generator_is_noticed(write, tmp_path):

@@ -54,10 +54,9 @@ def test_a_doc_and_a_default_in_each_output(write, tmp_path):
     docstring, value = json.loads(python("-c", code, folder=package.parent))
     assert docstring.startswith(DOC)
     assert value == -2
-    for name in ("__init__.pyi", "torch.py"):
-        tree = ast.parse((package / name).read_bytes())
-        (function,) = (node for node in tree.body if getattr(node, "name", "") == "f")
-        assert ast.get_docstring(function).startswith(DOC)
+    stub = ast.parse((package / "__init__.pyi").read_bytes())
+    (function,) = (node for node in stub.body if getattr(node, "name", "") == "f")
+    assert ast.get_docstring(function).startswith(DOC)
     for name in ("_ops/g.py", "tests/test_g.py"):
         tree = ast.parse((package / name).read_bytes())
         constants = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}

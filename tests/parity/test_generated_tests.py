@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from opforge_codegen.build import testing
+from opforge_codegen.build import scratch, testing
 from opforge_codegen.diagnostics import CommandError
 
 HERE = Path(__file__).parent
@@ -200,7 +200,7 @@ def test_unknown_op_is_named():
 
 
 def test_missing_dependency_is_named(monkeypatch):
-    monkeypatch.setattr(testing, "find_spec", lambda name: None if name == "pytest" else name)
+    monkeypatch.setattr(scratch, "find_spec", lambda name: None if name == "pytest" else name)
     with pytest.raises(CommandError, match="pip install pytest"):
         testing.run_tests(EXAMPLE, [], no_c=True)
 

@@ -147,7 +147,9 @@ def test_public_names_keep_their_parameters_and_defaults():
 
 def test_commands_keep_their_arguments_and_flags():
     before, now = recorded("commands.json"), public_interface.commands()
-    assert not [name for name in now.keys() - before.keys() if now[name]["required"]]
+    commands = {name.split()[0] for name in before}
+    added = [name for name in now.keys() - before.keys() if name.split()[0] in commands]
+    assert not [name for name in added if now[name]["required"]]
     for name, argument in before.items():
         assert set(argument.pop("choices")) <= set(now[name].pop("choices")), name
         assert now[name] == argument, name
