@@ -1,6 +1,5 @@
 """The `opencl` device of opforge. opforge loads this when a tensor first names that device."""
 
-from opforge_opencl.backend import OpenCLBackend
-from opforge_opencl.programs import registration
+from opforge_opencl.backend import OpenCLBackend, registration
 
 __all__ = ["OpenCLBackend", "registration"]

@@ -1,17 +1,21 @@
-"""Memory on an OpenCL device, and elementwise kernels on it."""
+"""Memory on an OpenCL device, and compiling and starting kernels on it."""
 
 import os
-from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import pyopencl as cl
 
-from opforge.backends import Backend, Kernel, Library, View
-from opforge_opencl.programs import DType, Program, element, entry, registration, value_type
+from opforge.backends import GPUBackend
+from opforge_codegen.build.registrations import load_registration
 
-T = TypeVar("T", bound=Hashable)
+registration = load_registration(Path(__file__).with_name("opencl.yaml"))
+
+_THREADS = 64  # which any GPU allows, however many registers a kernel needs
 
 
 class Buffer(NamedTuple):
@@ -32,16 +36,21 @@ def _choose_device() -> Any:
     return min(devices, key=lambda device: not device.type & cl.device_type.GPU)
 
 
-class OpenCLBackend(Backend):
+class OpenCLBackend(GPUBackend):
     registration = registration
     dlpack_device = (4, 0)  # kDLOpenCL
+    prelude = Path(__file__).with_name("prelude.cl").read_text("utf-8")
+    compiles_together = True
 
     def __init__(self) -> None:
         device = _choose_device()
         self._context = cl.Context([device])  # on Intel's runtime, a queue doesn't keep it alive
         self._queue = cl.CommandQueue(self._context)
         self._process = os.getpid()
-        self._programs: dict[Hashable, Program] = {}
+        self._lock = threading.Lock()  # a kernel object holds its arguments
+        self.threads = min(_THREADS, 1 << device.max_work_group_size.bit_length() - 1)
+        # A CPU gains nothing, and PoCL can take minutes to compile the barriers.
+        self.shares_blocks = not device.type & cl.device_type.CPU
         self._has_double = bool(device.double_fp_config) and not os.environ.get(
             "OPFORGE_OPENCL_NO_DOUBLE"
         )
@@ -69,26 +78,23 @@ class OpenCLBackend(Backend):
     def download(self, buffer: Buffer, offset: int, data: npt.NDArray[np.uint8]) -> None:
         cl.enqueue_copy(self.queue, data, buffer.memory, src_offset=offset)
 
-    def program(self, key: T, source: Callable[[T], str]) -> Program:
-        """Built at first use."""
-        queue = self.queue
-        if (source, key) not in self._programs:
-            self._programs[source, key] = Program(queue, self._options, source(key))
-        return self._programs[source, key]
+    def compile(
+        self, header: str, source: str, names: Sequence[str], folder: Path | None
+    ) -> Mapping[str, Any]:
+        program = cl.Program(self.queue.context, f"{header}\n{source}").build(self._options)
+        return {name: cl.Kernel(program, name) for name in names}
 
-    def launch(self, kernel: Kernel, views: Sequence[View]) -> None:
-        self.program(kernel.library, _source).run(kernel.name, views)
-
-
-def _source(library: Library) -> str:
-    entries = (_entry(name, *signature) for name, signature in library.signatures.items())
-    return "\n".join([library.source, *entries])
-
-
-def _entry(name: str, inputs: Sequence[DType], outputs: Sequence[DType]) -> str:
-    results = dict(enumerate(outputs, len(inputs)))
-    arguments = [element(i, dtype) for i, dtype in enumerate(inputs)]
-    lines = [f"{value_type(dtype)} value{i};" for i, dtype in results.items()]
-    lines.append(f"of_element_{name}({', '.join([*arguments, *(f'&value{i}' for i in results)])});")
-    lines += [f"{element(i, dtype)} = value{i};" for i, dtype in results.items()]
-    return entry(name, " ".join(lines), len(inputs) + len(outputs))
+    def enqueue(
+        self,
+        kernel: Any,
+        blocks: int,
+        threads: int,
+        buffers: Sequence[Buffer],
+        table: npt.NDArray[np.int64],
+    ) -> None:
+        queue, flags = self.queue, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        words = cl.Buffer(queue.context, flags, hostbuf=table)
+        with self._lock:
+            for place, memory in enumerate([*(buffer.memory for buffer in buffers), words]):
+                kernel.set_arg(place, memory)
+            cl.enqueue_nd_range_kernel(queue, kernel, (blocks * threads,), (threads,))

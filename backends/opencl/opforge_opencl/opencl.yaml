@@ -2,7 +2,9 @@
 format: 1
 backend: opencl
 dtypes: [bool, int32, int64, float32, float64, complex64, complex128]
-kinds: [elementwise]
+kinds: [elementwise, scan]
+packs: true
+note: It has run only on CPUs, and never on a GPU.
 ops:
   # Views
   reshape:
@@ -22,6 +24,7 @@ ops:
   full_like:
   arange:
   clip:
+  concat:
 
   sum:
   max:
@@ -36,4 +39,4 @@ ops:
 
   matmul:
     dtypes: [float32, float64, complex64, complex128]
-    function: opforge_opencl.products.matmul
+    function: opforge.backends.gpu.matmul

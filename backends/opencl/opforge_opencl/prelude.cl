@@ -1,4 +1,4 @@
-/* What opforge's primitives ask of a device, in OpenCL C. */
+/* What opforge's primitives and its GPU schedule ask of a device, in OpenCL C. */
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef OF_HAS_DOUBLE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -18,6 +18,24 @@
 #define OF_INLINE static inline
 #define OF_OUT_OF_LINE static __attribute__((noinline))
 #define OF_CONSTANT static __constant
+
+#define OF_DEFERS_WIDENING
+#define OF_KERNEL __kernel void
+#define OF_TABLE __global const long *of_table
+#define OF_WORD(i) of_table[i]
+#define OF_GLOBAL __global
+#define OF_LOCAL __local
+#define OF_SHARED __local
+#define OF_THREAD ((int)get_local_id(0))
+#define OF_THREADS ((int)get_local_size(0))
+#define OF_BLOCK ((long)get_group_id(0))
+#define OF_BLOCKS ((long)get_num_groups(0))
+#define OF_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define OF_WARP 0 /* OpenCL 1.2 has no shuffles */
+#define OF_SHUFFLE(x, thread) (x)
+#define OF_RAISE(flag) atomic_or(flag, 1)
+#define OF_UNROLLED
+#define OF_ROLLED
 
 /* OpenCL's functions are overloaded, so arguments are converted here, as C would convert them. */
 #define OF_MATH_f32(name) of_cl_##name##_f32
@@ -63,5 +81,8 @@ OF_CL_MATH(f64, double)
 #define private of_cl_private
 #define generic of_cl_generic
 #define pipe of_cl_pipe
+#define read_only of_cl_read_only
+#define write_only of_cl_write_only
+#define read_write of_cl_read_write
 #undef kernel
 #define kernel of_cl_kernel

@@ -36,6 +36,28 @@ def test_the_table_is_right_in_both_directions():
     check_table(installed, "opencl")
 
 
+def test_a_pack_is_tabulated_and_checked(tmp_path):
+    entry = "{doc: T, args: x, dtypes: [float16, float32], kernel: x * x, backward: auto}"
+    (spec := tmp_path / "p.yaml").write_text(f"format: 1\npack: checked\nops: {{f: {entry}}}")
+    assert table(spec, "--device", "opencl")["ops"]["f"]["opencl"]["dtypes"] == ["float32"]
+    command = [sys.executable, "-m", "opforge_codegen", "test", spec, "--no-c", "--check", "device"]
+
+    def tested(device, **variables):
+        environment = os.environ | variables
+        done = subprocess.run([*command, "--device", device], env=environment, capture_output=True)
+        return done.returncode, (done.stdout + done.stderr).decode()
+
+    assert tested("opencl")[0] == 0
+    (tmp_path / "spoil.py").write_text(
+        "from opforge_opencl import OpenCLBackend as B\ncompile = B.compile\n"
+        "B.compile = lambda b, h, s, *r: compile(b, h, s.replace('x * x', 'x + x'), *r)"
+    )
+    status, text = tested("opencl", PYTHONPATH=str(tmp_path), PYTEST_PLUGINS="spoil")
+    assert status == 1 and "device-float32-opencl" in text
+    status, text = tested("openvl")
+    assert status == 1 and "unknown device 'openvl'" in text
+
+
 def test_a_model_with_hooks_trains_to_the_same_losses():
     def train(device):
         of.manual_seed(0)

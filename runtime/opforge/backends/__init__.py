@@ -4,6 +4,7 @@ from opforge_core._devices import registry as _registry
 from opforge_core._devices.interface import (
     Backend,
     DeviceError,
+    GPUBackend,
     Kernel,
     Library,
     UnsupportedError,
@@ -14,6 +15,7 @@ from opforge_core._modes import Mode as _Mode
 __all__ = [
     "Backend",
     "DeviceError",
+    "GPUBackend",
     "Kernel",
     "Library",
     "UnsupportedError",

@@ -3,11 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+
+if TYPE_CHECKING:
+    from opforge_core._devices.gpu.schedule import Schedule
 
 DType = np.dtype[Any]
 
@@ -81,3 +86,52 @@ class Backend(ABC):
         All have the kernel's dtypes and one shape, with at least one axis and one element. An
         output is either apart from an input, or the very same elements.
         """
+
+
+class GPUBackend(Backend):
+    """A device that runs blocks of threads. It gets opforge's own kernels, and only compiles them.
+
+    A buffer must be aligned to 16 bytes, and have the backend as its attribute `backend`.
+    """
+
+    prelude: str  # C that defines what primitives.h and the schedule's header ask for
+    threads = 256  # the most in a block: a power of two, from 32 to 256
+    shares_blocks = True  # whether threads should share one block of an op with a signature
+    compiles_together = False  # whether one program of many kernels is much quicker than many
+
+    @abstractmethod
+    def compile(
+        self, header: str, source: str, names: Sequence[str], folder: Path | None
+    ) -> Mapping[str, Any]:
+        """The named kernels of the source, which follows the header. A name stands for all of its
+        kernel's code. `folder` is a pack's, where it may have been compiled ahead of time."""
+
+    @abstractmethod
+    def enqueue(
+        self,
+        kernel: Any,
+        blocks: int,
+        threads: int,
+        buffers: Sequence[Any],
+        table: npt.NDArray[np.int64],
+    ) -> None:
+        """Start a kernel, whose parameters are the buffers and then the table."""
+
+    @classmethod
+    def usual_kernels(cls, op: str, package: Path | None = None) -> tuple[str, Mapping[str, str]]:
+        """For compiling ahead of time: the header, and the source of each kernel by its name.
+
+        The op is a built-in one, or that of the pack in this folder. No hardware is needed.
+        """
+        from opforge_core._devices.gpu.schedule import usual_kernels  # slow to import
+
+        return usual_kernels(cls, op, package)
+
+    @cached_property
+    def _schedule(self) -> "Schedule":
+        from opforge_core._devices.gpu.schedule import Schedule  # slow to import
+
+        return Schedule(self)
+
+    def launch(self, kernel: Kernel, views: Sequence[View]) -> None:
+        self._schedule.launch(kernel, views)

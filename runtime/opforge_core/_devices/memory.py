@@ -1,6 +1,7 @@
 """Tensors in a plug-in's memory: moving them, copying them and running kernels on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy.typing as npt
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._devices.interface import Kernel, View
+from opforge_core._devices.interface import Kernel, Library, View
 from opforge_core._devices.registry import loaded
+from opforge_core._dtypes import working_dtype
 from opforge_core._tensor import layouts
 
 Array = npt.NDArray[Any]
+_MOST_UPLOADED_ZEROS = 4096  # more are copies of one
 
 
 def view_of(tensor: Tensor) -> View:
@@ -59,7 +62,10 @@ def download_from_plugin(tensor: Tensor) -> Array:
 
 
 def clear_on_plugin(tensor: Tensor) -> None:
-    write(tensor, np.zeros(tensor.shape, tensor.dtype))
+    if tensor.size > _MOST_UPLOADED_ZEROS and tensor.dtype in loaded[tensor.device].dtypes:
+        copy_on_plugin(tensor, upload_to_plugin(np.zeros((), tensor.dtype), tensor.device))
+    else:
+        write(tensor, np.zeros(tensor.shape, tensor.dtype))
 
 
 def _cast_on_host(array: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -76,27 +82,48 @@ def copy_on_plugin(target: Tensor, source: Tensor) -> None:
         return _cast_on_host(array, array.shape, dtypes[1])
 
     name = f"{source.dtype.name}_to_{target.dtype.name}"
-    _run(plugin.kernel("__casts", name, on_arrays), (source, target))
+    _run(_kernel(plugin.casts, name, on_arrays), (source, target))
+
+
+def _kernel(library: Library, name: str, on_arrays: Callable[..., Any]) -> Kernel:
+    return Kernel(name, *library.signatures[name], library, on_arrays)
+
+
+def _on_cpu(kernel: _C.Kernel, *arrays: Array) -> Array | tuple[Array, ...]:
+    results = [_C.empty(arrays[0].shape, dtype, "cpu") for dtype in kernel.dtypes[kernel.inputs :]]
+    kernel(*(_C.from_array(array, "cpu") for array in arrays), *results)
+    return tuple(map(_C.to_array, results)) if results[1:] else _C.to_array(results[0])
 
 
 def launch_on_plugin(kernel: _C.Kernel, operands: Sequence[Tensor]) -> None:
-    function, device, inputs = kernel.function, operands[0].device, kernel.inputs
-    op, name = function.__module__.rpartition(".")[2], function.__name__.removeprefix("_")
+    device, inputs = operands[0].device, kernel.inputs
+    plugin = loaded[device]
+
+    def fits(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+        """The GPU schedule converts half precision as it loads and stores."""
+        is_converted = plugin.schedule and given in plugin.dtypes
+        return (working_dtype(given) if is_converted else given) == wanted
+
     fitting = [
-        tensor if tensor.dtype == dtype else _C.empty(tensor.shape, dtype, device)
+        tensor if fits(tensor.dtype, dtype) else _C.empty(tensor.shape, dtype, device)
         for tensor, dtype in zip(operands, kernel.dtypes, strict=True)
     ]
     for converted, tensor in zip(fitting[:inputs], operands, strict=False):
         _C.copy_into(converted, tensor)
-    _run(loaded[device].kernel(op, name, function), fitting)
+    on_arrays = partial(_on_cpu, kernel) if plugin.schedule else kernel.function
+    _run(_kernel(*plugin.find(kernel), on_arrays), fitting)
     for converted, tensor in zip(fitting[inputs:], operands[inputs:], strict=True):
         _C.copy_into(tensor, converted)
+
+
+def spread_view(tensor: Tensor, shape: tuple[int, ...]) -> View:
+    return view_of(tensor if tensor.shape == shape else layouts.broadcast(tensor, shape))
 
 
 def _run(kernel: Kernel, operands: Sequence[Tensor]) -> None:
     """With the operands broadcast, and with axes merged where all of them step evenly."""
     shape = operands[-1].shape
-    strides = [(t if t.shape == shape else layouts.broadcast(t, shape)).strides for t in operands]
+    strides = [spread_view(tensor, shape).strides for tensor in operands]
     axes: list[tuple[int, tuple[int, ...]]] = []
     for length, steps in zip(shape, zip(*strides, strict=True), strict=True):
         if axes and axes[-1][1] == tuple(step * length for step in steps):

@@ -1,6 +1,5 @@
 """Finding plug-ins by their entry points, and loading each when it is first named."""
 
-import importlib
 import pkgutil
 import threading
 from collections.abc import Callable
@@ -10,11 +9,21 @@ import numpy as np
 
 from opforge_core import _C
 from opforge_core._constants import REGISTRATION_FORMAT
-from opforge_core._devices.interface import Backend, DeviceError, DType, Kernel, Library
-from opforge_core._tables import Definition, Signature
+from opforge_core._devices.interface import Backend, DeviceError, DType, GPUBackend
+from opforge_core._devices.libraries import (
+    CASTS,
+    OpLibrary,
+    library_of_pack,
+    registered_library,
+    source_of_pack,
+)
+from opforge_core._dtypes import read_dtype
+from opforge_core._tables import Definition, Facts, Signature
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
+
+    from opforge_core._devices.gpu.schedule import Schedule
 
 BUILTIN_DEVICES = ("cpu", "numpy", "meta")
 GROUP = "opforge.backends"
@@ -35,13 +44,14 @@ class Plugin:
                 f"{REGISTRATION_FORMAT} for '{name}'; generate it again"
             )
         self.name, self.backend = name, backend
-        self.dtypes = set(_dtypes(tables.DTYPES)) - set(map(np.dtype, backend.lacking_dtypes()))
-        self._package: str = tables.__name__
+        self.dtypes = set(_dtypes(tables.DTYPES)) - set(map(read_dtype, backend.lacking_dtypes()))
         self._pack: str = tables.PACK
         self._ops: dict[str, Any] = {
             op: (set(_dtypes(dtypes)), *rest) for op, (dtypes, *rest) in tables.OPS.items()
         }
-        self._libraries: dict[str, Library] = {}
+        self._libraries: dict[tuple[str, str], OpLibrary] = {}
+        self.runs_packs: bool = getattr(tables, "RUNS_PACKS", False)
+        self.note: str = getattr(tables, "NOTE", "")
 
     def default_for(self, dtype: DType) -> DType:
         """What stands for a default dtype here: single precision, where there is no double."""
@@ -49,9 +59,15 @@ class Plugin:
         lacks_double = np.dtype(np.float64) not in self.dtypes and _SINGLE["float64"] in self.dtypes
         return single if single is not None and lacks_double else dtype
 
+    @property
+    def schedule(self) -> "Schedule | None":
+        return self.backend._schedule if isinstance(self.backend, GPUBackend) else None
+
     def runs(self, definition: Definition, signature: Signature) -> bool:
-        facts = definition.facts
-        if facts.pack != self._pack or facts.name not in self._ops:
+        facts, tensors = definition.facts, (*signature.operands, *signature.results)
+        if facts.pack != self._pack:
+            return self._takes(facts) and self.dtypes.issuperset((signature.dtype, *tensors))
+        if facts.name not in self._ops:
             return False
         dtypes, digest, _ = self._ops[facts.name]
         if digest != facts.digest:
@@ -59,32 +75,56 @@ class Plugin:
                 f"the '{self.name}' plug-in was generated for another version of {facts.name}; "
                 "generate it again with this opforge"
             )
-        tensors = (*signature.operands, *signature.results)
         return signature.dtype in dtypes and self.dtypes.issuperset(tensors)
+
+    def _takes(self, facts: Facts) -> bool:
+        """Whether it runs a pack's op. The packs of opforge 0.1.0 have no source for devices."""
+        if not self.runs_packs or facts.kind == "external":
+            return False
+        if facts.digest is None:
+            return True
+        if not self.has_library(facts.pack, facts.name):
+            return False
+        if self.library(facts.pack, facts.name).tables["DIGEST"] != facts.digest:
+            raise DeviceError(
+                f"the kernels of {facts.pack}.{facts.name} for devices are not those of the pack "
+                "that was imported; run `opforge build` again, and restart Python"
+            )
+        return True
 
     def function(self, op: str) -> Callable[..., Any] | None:
         """The plug-in's own for an external op."""
         name = self._ops[op][2] if op in self._ops else None
         return pkgutil.resolve_name(name) if name else None
 
-    def kernel(self, op: str, name: str, on_arrays: Callable[..., Any]) -> Kernel:
-        library = self._libraries.get(op) or self._libraries.setdefault(op, self._library(op))
-        return Kernel(name, *library.signatures[name], library, on_arrays)
+    def has_library(self, pack: str, op: str) -> bool:
+        if pack == self._pack:
+            return op in self._ops
+        is_read = (pack, op) in self._libraries
+        return is_read or (self.runs_packs and source_of_pack(pack, op).exists())
 
-    def _library(self, op: str) -> Library:
-        """Without the kernels of dtypes that the hardware lacks, which wouldn't compile."""
-        module = importlib.import_module(f"{self._package}.kernels.{op}")
-        signatures, functions, entries = {}, dict[str, str](), []
-        for name, (inputs, outputs, callees, entry) in module.KERNELS.items():
-            if self.dtypes.issuperset(_dtypes(f"{inputs} {outputs}")):
-                signatures[name] = _dtypes(inputs), _dtypes(outputs)
-                functions |= {callee: module.FUNCTIONS[callee] for callee in callees.split()}
-                entries.append(entry)
-        return Library("\n".join([*functions.values(), *entries]), signatures)
+    def library(self, pack: str, op: str) -> OpLibrary:
+        if library := self._libraries.get((pack, op)):
+            return library
+        held = {dtype.name for dtype in self.dtypes}
+        if pack == self._pack:
+            library = registered_library(self.backend.registration, op, held)
+        else:
+            library = library_of_pack(source_of_pack(pack, op), held)
+        return self._libraries.setdefault((pack, op), library)
+
+    @property
+    def casts(self) -> OpLibrary:
+        return self.library(self._pack, CASTS)
+
+    def find(self, kernel: _C.Kernel) -> tuple[OpLibrary, str]:
+        """Its library, and its name there."""
+        pack, _, op = kernel.function.__module__.rsplit(".", 2)
+        return self.library(pack, op), kernel.function.__name__.removeprefix("_")
 
 
 def _dtypes(names: str) -> tuple[DType, ...]:
-    return tuple(map(np.dtype, names.split()))
+    return tuple(map(read_dtype, names.split()))
 
 
 def _entry_points() -> list["EntryPoint"]:

@@ -8,6 +8,7 @@ from opforge_core import _C, _shapes
 from opforge_core._autograd.absence import term
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
+from opforge_core._devices.folds import scan_on_plugin
 from opforge_core._devices.numpy_device import element_states, positions
 from opforge_core._tables import Function, Signature
 from opforge_core._tensor import layouts
@@ -31,6 +32,8 @@ def scan(
     inputs = operands[: element.inputs if element else parts]
     shape = reduce(_shapes.broadcast, (tensor.shape for tensor in inputs))
     axis, initial = options["axis"] or 0, int(options.get("include_initial", False))
+    if scanned_at_once := scan_on_plugin(signature, operands, shape, axis, initial):
+        return scanned_at_once
     if element and element.inputs > len(inputs):
         inputs = (*inputs, positions(shape, 1 << axis, device))
     shape = (*shape[:axis], shape[axis] + initial, *shape[axis + 1 :])

@@ -15,6 +15,7 @@ from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.loader import Spec, check_format
 from opforge_codegen.spec.values import (
+    as_bool,
     as_choice,
     as_dotted_name,
     as_dtype_name,
@@ -22,9 +23,10 @@ from opforge_codegen.spec.values import (
     as_name,
     as_pairs,
     as_table,
+    as_text,
 )
 
-KEYS = ("format", "backend", "dtypes", "kinds", "ops")
+KEYS = ("format", "backend", "dtypes", "kinds", "ops", "packs", "note")
 _REQUIRED = KEYS[:3]
 _BUILTIN_DEVICES = ("cpu", "numpy", "meta")
 _PORTABLE_FUNCTIONS = ("opforge_core._C.concatenate",)  # the runtime has a form for any device
@@ -45,6 +47,8 @@ class BackendPlan:
     dtypes: tuple[DType, ...]
     ops: Mapping[str, Support]
     builtins: Pack
+    runs_packs: bool
+    note: str  # for the support table
 
 
 def plan_backend(spec: Spec, builtins: Pack) -> BackendPlan:
@@ -55,13 +59,20 @@ def plan_backend(spec: Spec, builtins: Pack) -> BackendPlan:
             diagnostics.report(key.where, "", f"unknown key '{name}'{one_of(name, KEYS)}")
     for name in (name for name in _REQUIRED if name not in top.keys):
         diagnostics.report(top.where, "", f"missing key '{name}'")
-    device = ""
+    device, runs_packs, note = "", False, ""
     with diagnostics.catching():
         device = _read_heading(top)
+    with diagnostics.catching():
+        runs_packs = as_bool(top.values.get("packs"), "packs")
+    with diagnostics.catching():
+        if node := top.values.get("note"):
+            note = " ".join(as_text(node, "note").value.split())
     with limits.room_to_recurse():
         reader = _Reader(builtins, diagnostics, top)
     diagnostics.raise_if_any()
-    return BackendPlan(device, spec.path.name, reader.dtypes, reader.ops, builtins)
+    return BackendPlan(
+        device, spec.path.name, reader.dtypes, reader.ops, builtins, runs_packs, note
+    )
 
 
 def _read_heading(top: Table) -> str:
@@ -136,15 +147,10 @@ class _Reader:
         for item in as_list(node):
             with self._diagnostics.catching():
                 found += _named_dtypes(item)
-        needed = {d.real for d in found} | {dtypes.BOOL, dtypes.INT64}
+        needed = {d.real.working for d in found} | {dtypes.BOOL, dtypes.INT64}
         if node and (missing := dtypes.in_order(needed - set(found))):
             names = ", ".join(map(str, missing))
             self._diagnostics.report(node.where, "", f"kernels of these dtypes also need {names}")
-        if node and (halves := [dtype.name for dtype in dtypes.HALVES if dtype in found]):
-            problem = "have no kernels" if halves[1:] else "has no kernels"
-            advice = "remove them" if halves[1:] else "remove it"
-            message = f"{' and '.join(halves)} {problem} for a plug-in; {advice}"
-            self._diagnostics.report(node.where, "", message)
         return dtypes.in_order(found)
 
     def _possible(self, op: Op) -> tuple[DType, ...]:

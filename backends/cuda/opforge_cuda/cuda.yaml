@@ -1,0 +1,49 @@
+# What the cuda device has. opforge generates its registration from this, at first use.
+format: 1
+backend: cuda
+dtypes: [bool, ints, floats, complex64, complex128]
+kinds: [elementwise, reduction, scan]
+packs: true
+note: It has run only on an emulator, and never on a GPU.
+ops:
+  # Views
+  reshape:
+  permute_dims:
+  matrix_transpose:
+  broadcast_to:
+  flip:
+  moveaxis:
+  expand_dims:
+  squeeze:
+  unstack:
+  broadcast_arrays:
+  meshgrid:
+
+  zeros_like:
+  ones_like:
+  empty_like:
+  full_like:
+  arange:
+  linspace:
+  eye:
+  clip:
+  concat:
+  roll:
+  tile:
+
+  mean:
+  argmax:
+  argmin:
+  count_nonzero:
+  vecdot:
+  var:
+  std:
+  softmax:
+  log_softmax:
+
+  matmul:
+    dtypes: [floats, complex64, complex128]
+    function: opforge.backends.gpu.matmul
+  take: {function: opforge.backends.gpu.take}
+  take_along_axis: {function: opforge.backends.gpu.take_along_axis}
+  scatter_add: {function: opforge.backends.gpu.scatter_add}

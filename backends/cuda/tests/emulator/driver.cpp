@@ -1,0 +1,276 @@
+// The driver's functions that opforge calls, as cuda.bindings finds them. Work on the stream runs only
+// when someone waits for it, which is as late as a GPU may run it.
+//
+// EMULATED_DRIVER, EMULATED_DEVICES, EMULATED_CAPABILITY and EMULATED_MEMORY describe the machine, and
+// EMULATED_THREADS is the largest block that a kernel's registers allow.
+#include <dlfcn.h>
+#include <elf.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "emulator.h"
+
+namespace {
+
+long setting(const char *name, long otherwise)
+{
+    const char *text = getenv(name);
+    return text ? atol(text) : otherwise;
+}
+
+struct Function {
+    std::string name;
+    EmulatedKernel kernel;
+};
+
+// Only their addresses matter.
+char the_context, the_stream, the_pool;
+
+std::mutex lock;
+bool is_initialised;
+thread_local std::vector<void *> contexts;
+std::vector<std::function<Result()>> pending;
+Result failure; // once a kernel has failed, so does everything
+size_t used_bytes;
+
+size_t total_bytes() { return setting("EMULATED_MEMORY", 16L << 30); }
+
+template <typename Body>
+Result in_context(void *stream, Body body)
+{
+    std::lock_guard<std::mutex> held(lock);
+    if (!is_initialised)
+        return NOT_INITIALIZED;
+    if (contexts.empty() || contexts.back() != &the_context)
+        return INVALID_CONTEXT;
+    if (stream != &the_stream)
+        return INVALID_HANDLE;
+    return failure ? failure : body();
+}
+
+Result drain()
+{
+    for (auto &work : pending)
+        failure = failure ? failure : work();
+    pending.clear();
+    return failure;
+}
+
+Result enqueue(std::function<Result()> work)
+{
+    pending.push_back(std::move(work));
+    return setting("CUDA_LAUNCH_BLOCKING", 0) ? drain() : SUCCESS;
+}
+
+Result enqueue_on(char *address, size_t bytes, void *stream, std::function<void()> work)
+{
+    return in_context(stream, [&] {
+        if (!is_allocated(address, bytes))
+            return INVALID_VALUE;
+        return enqueue([=] { return is_allocated(address, bytes) ? (work(), SUCCESS) : ILLEGAL_ADDRESS; });
+    });
+}
+
+Result cuDriverGetVersion(int *version) { return *version = setting("EMULATED_DRIVER", 13000), SUCCESS; }
+
+Result cuInit(unsigned flags)
+{
+    is_initialised = !flags && setting("EMULATED_DEVICES", 1);
+    return flags ? INVALID_VALUE : is_initialised ? SUCCESS : NO_DEVICE;
+}
+
+Result cuGetErrorString(int, const char **words) { return *words = "the emulator refused", SUCCESS; }
+
+Result cuDeviceGet(int *device, int ordinal)
+{
+    *device = ordinal;
+    return !is_initialised ? NOT_INITIALIZED : ordinal ? INVALID_DEVICE : SUCCESS;
+}
+
+Result cuDeviceGetAttribute(int *value, int attribute, int)
+{
+    enum { MAJOR = 75, MINOR = 76, MEMORY_POOLS_SUPPORTED = 115 };
+    const int capability = setting("EMULATED_CAPABILITY", 90);
+    *value = attribute == MAJOR ? capability / 10 : attribute == MINOR ? capability % 10 : 1;
+    return attribute == MAJOR || attribute == MINOR || attribute == MEMORY_POOLS_SUPPORTED ? SUCCESS : INVALID_VALUE;
+}
+
+Result cuDevicePrimaryCtxRetain(void **context, int) { return *context = &the_context, SUCCESS; }
+Result cuCtxPushCurrent(void *context) { return contexts.push_back(context), SUCCESS; }
+Result cuCtxGetCurrent(void **context) { return *context = contexts.empty() ? nullptr : contexts.back(), SUCCESS; }
+
+Result cuCtxPopCurrent(void **context)
+{
+    if (contexts.empty())
+        return INVALID_CONTEXT;
+    cuCtxGetCurrent(context);
+    return contexts.pop_back(), SUCCESS;
+}
+
+Result cuStreamCreate(void **stream, unsigned)
+{
+    return in_context(&the_stream, [&] { return *stream = &the_stream, SUCCESS; });
+}
+
+Result cuStreamSynchronize(void *stream) { return in_context(stream, drain); }
+
+Result cuMemPoolCreate(void **pool, const int *properties)
+{
+    enum { PINNED = 1, NO_HANDLES = 0, ON_DEVICE = 1 };
+    const int wanted[] = {PINNED, NO_HANDLES, ON_DEVICE, 0};
+    *pool = &the_pool;
+    return memcmp(properties, wanted, sizeof wanted) ? INVALID_VALUE : SUCCESS;
+}
+
+Result cuMemPoolSetAttribute(void *pool, int attribute, const uint64_t *)
+{
+    enum { RELEASE_THRESHOLD = 4 };
+    return pool == &the_pool && attribute == RELEASE_THRESHOLD ? SUCCESS : INVALID_VALUE;
+}
+
+Result cuMemPoolTrimTo(void *pool, size_t) { return pool == &the_pool ? SUCCESS : INVALID_VALUE; }
+
+Result cuMemGetInfo(size_t *free, size_t *total)
+{
+    return in_context(&the_stream, [&] { return *free = (*total = total_bytes()) - used_bytes, SUCCESS; });
+}
+
+Result cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, void *stream)
+{
+    return in_context(stream, [&] {
+        if (pool != &the_pool || !bytes)
+            return INVALID_VALUE;
+        if (bytes > total_bytes() - used_bytes || !(*address = allocate(bytes)))
+            return OUT_OF_MEMORY;
+        return used_bytes += bytes, SUCCESS;
+    });
+}
+
+Result cuMemFreeAsync(char *address, void *stream)
+{
+    return in_context(stream, [&] {
+        const size_t bytes = size_of_allocation(address);
+        if (!bytes)
+            return INVALID_VALUE;
+        return enqueue([=] { return release(address), used_bytes -= bytes, SUCCESS; });
+    });
+}
+
+Result cuMemcpyHtoDAsync(char *target, const void *source, size_t bytes, void *stream)
+{
+    return enqueue_on(target, bytes, stream, [=] { memcpy(target, source, bytes); });
+}
+
+Result cuMemcpyDtoHAsync(void *target, char *source, size_t bytes, void *stream)
+{
+    return enqueue_on(source, bytes, stream, [=] { memcpy(target, source, bytes); });
+}
+
+template <typename Word>
+Result memset_async(Word *target, Word value, size_t count, void *stream)
+{
+    if (uintptr_t(target) % sizeof value)
+        return INVALID_VALUE;
+    return enqueue_on((char *)target, count * sizeof value, stream, [=] { std::fill_n(target, count, value); });
+}
+
+// A module is a copy of its cubin, whose size only its headers tell.
+Result cuModuleLoadData(std::string **module, const Elf64_Ehdr *image)
+{
+    return in_context(&the_stream, [&] {
+        if (memcmp(image->e_ident, ELFMAG, SELFMAG) || image->e_machine != EM_CUDA)
+            return INVALID_IMAGE;
+        const int built = image->e_flags >> 8 & 0xff, own = setting("EMULATED_CAPABILITY", 90);
+        if (built / 10 != own / 10 || built > own)
+            return NO_BINARY_FOR_GPU;
+        *module = new std::string((const char *)image, image->e_shoff + image->e_shnum * image->e_shentsize);
+        return SUCCESS;
+    });
+}
+
+// The cubin must have the kernel. What runs is its source, which compile.sh finds by the name.
+Result cuModuleGetFunction(Function **function, const std::string *module, const char *name)
+{
+    if (module->find(".text." + std::string(name) + '\0') == std::string::npos)
+        return NOT_FOUND;
+    const std::string library = EMULATOR_FOLDER "/" + std::string(name) + ".so";
+    const char *command[] = {"sh", EMULATOR_SOURCES "/compile.sh", EMULATOR_FOLDER, name, nullptr};
+    pid_t child;
+    if (access(library.c_str(), R_OK) && !posix_spawnp(&child, "sh", nullptr, nullptr, (char **)command, environ))
+        waitpid(child, nullptr, 0);
+    void *loaded = dlopen(library.c_str(), RTLD_NOW);
+    if (!loaded)
+        return fprintf(stderr, "emulator: %s\n", dlerror()), INVALID_IMAGE;
+    std::lock_guard<std::mutex> held(lock);
+    *function = new Function{name, ((EmulatedKernel(*)())dlsym(loaded, "emulated_kernel"))()};
+    return SUCCESS;
+}
+
+Result cuLaunchKernel(const Function *function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
+                      unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
+                      void *stream, const char **parameters, void **extra)
+{
+    return in_context(stream, [&] {
+        const bool is_plain = blocks_y * blocks_z * threads_y * threads_z == 1 && !shared_bytes && !extra;
+        if (!is_plain || !blocks || blocks >> 31 || !threads || threads > MOST_THREADS)
+            return INVALID_VALUE;
+        if (threads > setting("EMULATED_THREADS", 256))
+            return LAUNCH_OUT_OF_RESOURCES;
+        std::vector<std::vector<char>> copies;
+        for (int i = 0; i < function->kernel.parameter_count; i++)
+            copies.emplace_back(parameters[i], parameters[i] + function->kernel.parameter_sizes[i]);
+        return enqueue([=]() mutable {
+            std::vector<void *> addresses;
+            for (auto &copy : copies)
+                addresses.push_back(copy.data());
+            return run_grid(function->name.c_str(), function->kernel, blocks, threads, addresses.data());
+        });
+    });
+}
+
+} // namespace
+
+#define NAMED(function) {#function, (void *)function}
+
+extern "C" Result cuGetProcAddress_v2(const char *name, void **function, int, uint64_t, int *status)
+{
+    static const std::map<std::string, void *> functions = {
+        NAMED(cuDriverGetVersion),
+        NAMED(cuInit),
+        NAMED(cuGetErrorString),
+        NAMED(cuDeviceGet),
+        NAMED(cuDeviceGetAttribute),
+        NAMED(cuDevicePrimaryCtxRetain),
+        NAMED(cuCtxPushCurrent),
+        NAMED(cuCtxGetCurrent),
+        NAMED(cuCtxPopCurrent),
+        NAMED(cuStreamCreate),
+        NAMED(cuStreamSynchronize),
+        NAMED(cuMemPoolCreate),
+        NAMED(cuMemPoolSetAttribute),
+        NAMED(cuMemPoolTrimTo),
+        NAMED(cuMemGetInfo),
+        NAMED(cuMemAllocFromPoolAsync),
+        NAMED(cuMemFreeAsync),
+        NAMED(cuMemcpyHtoDAsync),
+        NAMED(cuMemcpyDtoHAsync),
+        {"cuMemsetD8Async", (void *)memset_async<uint8_t>},
+        {"cuMemsetD32Async", (void *)memset_async<uint32_t>},
+        NAMED(cuModuleLoadData),
+        NAMED(cuModuleGetFunction),
+        NAMED(cuLaunchKernel),
+    };
+    const auto found = functions.find(name);
+    *function = found == functions.end() ? nullptr : found->second;
+    if (status)
+        *status = !*function;
+    return SUCCESS;
+}
