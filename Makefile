@@ -3,6 +3,8 @@ VENV := .venv
 BUILD := build/editable
 OPENCL := backends/opencl
 OPENCL_MANIFEST := build/opencl/registration/manifest.json
+CUDA := backends/cuda
+CUDA_MANIFEST := build/cuda/registration/manifest.json
 RUN := $(VENV)/bin/python
 PIP := $(RUN) -m pip install --quiet --disable-pip-version-check --no-compile
 # pip compiles nothing, so Python must cache what it does import, or every process would start slowly.
@@ -29,7 +31,7 @@ OLDEST_NUMPY = $(shell sed -n 's/^dependencies.*"numpy>=\([0-9.]*\)".*/\1/p' pyp
 NUMPY_PIN = $(if $(filter newest,$(NUMPY)),,==$(subst oldest,$(OLDEST_NUMPY),$(NUMPY)))
 
 .DEFAULT_GOAL := builtins
-.PHONY: builtins generate test test-harness test-fused test-peers test-opencl test-aarch64 test-long test-installed \
+.PHONY: builtins generate test test-harness test-fused test-peers test-opencl test-cuda cuda-report test-aarch64 test-long test-installed \
   sanitize docs lint lint-imports mutate accuracy bench clean
 
 # What the runtime shares with the generator is generated too.
@@ -44,8 +46,9 @@ builtins: $(VENV)/.dev build/.constants
 	@$(RUN) tools/compile.py $(BUILD)
 
 generate: builtins
-	@$(GENERATOR) generate $(OPENCL)/opforge_opencl/opencl.yaml -o build/opencl --force
-	@$(RUN) -m opforge_codegen support --backend $(OPENCL_MANIFEST) > build/support.md
+	@$(GENERATOR) generate $(CUDA)/opforge_cuda/cuda.yaml -o build/cuda --force & \
+	  $(GENERATOR) generate $(OPENCL)/opforge_opencl/opencl.yaml -o build/opencl --force && wait $$!
+	@$(RUN) -m opforge_codegen support --backend $(OPENCL_MANIFEST) --backend $(CUDA_MANIFEST) > build/support.md
 	@cmp -s build/support.md generated/support.md || cp build/support.md generated/support.md
 
 test: $(if $(OP),builtins,generate)
@@ -68,8 +71,19 @@ test-fused: builtins
 test-peers: generate $(VENV)/.peers
 	$(PYTEST) -n auto -m peers
 
+test-opencl test-cuda cuda-report: export OPFORGE_CACHE := $(CURDIR)/build/cache
+test-opencl: export POCL_WORK_GROUP_SPECIALIZATION := 0
+# The tests that call every op would spend most of their time in PoCL's optimiser.
 test-opencl: generate $(VENV)/.plugin
-	OPFORGE_CACHE=$(CURDIR)/build/cache POCL_WORK_GROUP_SPECIALIZATION=0 $(PYTEST) -n auto $(OPENCL)
+	$(PYTEST) -n auto --dist loadfile $(OPENCL)/tests/test_schedule.py $(OPENCL)/tests/test_blocks.py
+	POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable $(PYTEST) -n auto $(OPENCL) \
+	  --ignore $(OPENCL)/tests/test_schedule.py --ignore $(OPENCL)/tests/test_blocks.py
+
+test-cuda: builtins $(VENV)/.cuda
+	$(PYTEST) -n auto $(CUDA)
+
+cuda-report: builtins $(VENV)/.cuda
+	$(RUN) -m opforge_cuda.report examples/example-pack.yaml examples/example-fused.yaml
 
 test-aarch64: generate
 	$(PYTEST) -m emulated tests/runtime/test_instruction_sets.py
@@ -125,6 +139,10 @@ $(RUN):
 
 $(VENV)/.plugin: $(OPENCL)/pyproject.toml | $(RUN)
 	@$(PIP) -e $(OPENCL)
+	@touch $@
+
+$(VENV)/.cuda: $(CUDA)/pyproject.toml | $(RUN)
+	@$(PIP) -e $(CUDA)
 	@touch $@
 
 # A stamp for each extra of pyproject.toml, installed with the build and run-time requirements.

@@ -4,8 +4,11 @@ import argparse
 import atexit
 import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from opforge_codegen.build.generation import Generation
@@ -48,13 +51,27 @@ def _generate(args: argparse.Namespace) -> int:
     return 0
 
 
+def _cubin_builder(architectures: list[str]) -> Callable[[Path], int]:
+    if find_spec("opforge_cuda") is None:
+        raise CommandError(
+            "opforge: error: --cuda needs the CUDA plug-in; `pip install ./backends/cuda` in "
+            "opforge's sources"
+        )
+    ahead_of_time = import_module("opforge_cuda.ahead_of_time")
+    ahead_of_time.check_architectures(architectures)
+    return partial(ahead_of_time.build, architectures=architectures)
+
+
 def _build(args: argparse.Namespace) -> int:
     from opforge_codegen.build import compiler
     from opforge_codegen.releases import faces, manifests
 
+    build_cubins = _cubin_builder(args.cuda) if args.cuda else None
     package = compiler.build(
         args.spec, args.output, no_c=args.no_c, force=args.force, native=args.native
     )
+    if build_cubins:
+        print(f"compiled {counted(build_cubins(package), 'cubin')} for {', '.join(args.cuda)}")
     print(f"built {package}; with {args.output} on sys.path, `import {package.name}` works")
     for line in faces.summary(manifests.read(package / "manifest.json")):
         print(line)
@@ -64,7 +81,9 @@ def _build(args: argparse.Namespace) -> int:
 def _test(args: argparse.Namespace) -> int:
     from opforge_codegen.build.testing import run_tests
 
-    return run_tests(args.spec, args.op, args.no_c, args.strict, args.check, args.faces)
+    return run_tests(
+        args.spec, args.op, args.no_c, args.strict, args.check, args.faces, args.device
+    )
 
 
 def _bench(args: argparse.Namespace) -> int:
@@ -182,6 +201,13 @@ def _parser() -> argparse.ArgumentParser:
     for each in (build, test):
         each.add_argument("--no-c", action="store_true", help="use the Python kernels only")
     build.add_argument("--native", action="store_true", help="compile for this CPU only: quicker")
+    build.add_argument(
+        "--cuda",
+        action="append",
+        metavar="SM",
+        help="compile for this GPU too, as sm_90; repeatable",
+    )
+    test.add_argument("--device", metavar="D", help="check this plug-in's device too, as cuda")
     generate.add_argument("--check", action="store_true", help="write nothing; exit 1 if stale")
     test.add_argument("--op", action="append", default=[], help="test only this op; repeatable")
     test.add_argument(

@@ -19,6 +19,7 @@ from opforge_core._autograd.view_history import derive_view, record_copy, record
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op, python_signature
 from opforge_core._devices.creation import make_operand
+from opforge_core._devices.folds import reduce_on_plugin
 from opforge_core._devices.memory import (
     allocate_buffer,
     clear_on_plugin,
@@ -78,6 +79,7 @@ __all__ = [
     "record_copy",
     "record_view_write",
     "reduce_by_halves",
+    "reduce_on_plugin",
     "run_gradient_hooks",
     "run_python_kernel",
     "saturated_int64",

@@ -38,7 +38,9 @@ __all__ = [
 ]
 
 DType = np.dtype[Any]
-NUMPY_DTYPES = tuple(np.dtype(name) for name in DTYPE_NAMES if name not in FOREIGN_DTYPE_NAMES)
+NUMPY_DTYPES: tuple[DType, ...] = tuple(
+    np.dtype(name) for name in DTYPE_NAMES if name not in FOREIGN_DTYPE_NAMES
+)
 
 
 def is_held(dtype: DType) -> bool:

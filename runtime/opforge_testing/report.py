@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from opforge_testing import findings
-from opforge_testing.checks import faces
+from opforge_testing.checks import devices, faces
 from opforge_testing.checks.applicable import Check
 from opforge_testing.description import Op
 from opforge_testing.findings import Mismatch, Ranked
@@ -26,11 +26,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--check", help="run only the check with this id, such as values-float32-cpu")
     parser.addoption("--rerun", help="a command that runs {check} of {op} again")
     parser.addoption("--faces", default="", help="check these faces too, as in numpy,torch,jax")
+    parser.addoption("--device", help="check this plug-in's device too, against cpu")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     gc.set_threshold(50_000)  # the checks make millions of numbers, and hardly a cycle
     if not hasattr(config, "workerinput"):
+        if device := config.getoption("device"):
+            devices.require_usable(device)
         config.pluginmanager.register(_Reporter(config.getoption("rerun")))
 
 
@@ -39,14 +42,16 @@ def pytest_collection_finish() -> None:
 
 
 def pytest_pycollect_makeitem(collector: pytest.Module, obj: object) -> list[pytest.Item] | None:
-    """An item for each face. Plain pytest has none, so it never imports a framework."""
+    """An item for each face, and for a device. Plain pytest has none, so it loads neither."""
     if not isinstance(obj, Op) or obj.name.startswith("_"):
         return None
+    named = filter(None, collector.config.getoption("faces").split(","))
+    groups = {f"face-{face}": faces.checks_of(obj, face) for face in named}
+    if device := collector.config.getoption("device"):
+        groups[f"device-{device}"] = devices.checks_of(obj, device)
     return [
-        pytest.Function.from_parent(
-            collector, name=f"face-{face}", callobj=Group(faces.checks_of(obj, face))
-        )
-        for face in filter(None, collector.config.getoption("faces").split(","))
+        pytest.Function.from_parent(collector, name=name, callobj=Group(checks))
+        for name, checks in groups.items()
     ]
 
 

@@ -39,12 +39,12 @@ def _cached(path: Path) -> Path:
         raise CommandError(f"{path}: error: this is not a back end's spec; it has no 'backend'")
     key = record.digest_of_inputs(path.name, (spec.top.where.file, *load_builtins().sources))[:32]
     try:
-        return _generate(spec, _cache() / "registrations" / key)
+        return _generate(spec, cache_folder() / "registrations" / key)
     except OSError:  # such as a container's read-only home
         return _generate(spec, _temporary_folder() / key)
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     if folder := os.environ.get("OPFORGE_CACHE"):
         return Path(folder).absolute()
     shared = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

@@ -28,6 +28,7 @@ def run_tests(
     strict: bool = False,
     check: str | None = None,
     faces: str | None = None,
+    device: str | None = None,
 ) -> int:
     """Tests the named ops, or all of them; returns the exit status."""
     checked_faces = ",".join(_faces(faces))
@@ -38,12 +39,14 @@ def run_tests(
         # An empty configuration keeps a surrounding project's options and conftest.py out.
         package.with_name("pytest.ini").write_text("[pytest]\n")
         flags = ["--no-c"] * no_c + ["--strict"] * strict
+        flags += [f"--device={device}"] if device else []
         rerun = shlex.join(["opforge", "test", str(spec), *flags]) + " --op {op} --check {check}"
         command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", "-p", "no:cacheprovider"]
         command += ["-p", "opforge_testing.report", f"--rerun={rerun}", "--disable-warnings"]
         command += ["--continue-on-collection-errors", *["--strict-ops"] * strict]
         command += [f"--faces={checked_faces}"]
         command += [f"--check={check}"] if check else []
+        command += [f"--device={device}"] if device else []
         if len(files) > 1 and not check and find_spec("xdist"):
             command += ["-n", str(min(len(files), usable_cores())), "--dist=loadfile"]
         status = subprocess.call([*command, *files], cwd=package.parent, env=environment)

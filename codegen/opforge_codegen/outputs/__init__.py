@@ -4,6 +4,7 @@ from opforge_codegen import limits
 from opforge_codegen.outputs import (
     c_kernels,
     definitions,
+    device_kernels,
     jax_face,
     manifest,
     numpy_face,
@@ -18,6 +19,7 @@ from opforge_codegen.passes.planning.plan import PackPlan
 _EMITTERS = (
     c_kernels,
     definitions,
+    device_kernels,
     package,
     numpy_face,
     torch_face,

@@ -52,6 +52,8 @@ def support_table(source: Path | None, device: str | None, backends: Sequence[Pa
         for name in manifest["ops"]
     }
     table = {"pack": manifest.get("pack"), "devices": devices, "unavailable": unavailable}
+    if notes := {each: note for each in devices if (note := by_device.get(each, {}).get("note"))}:
+        table["notes"] = notes
     paths = {name: _path(name, entry) for name, entry in manifest["ops"].items()}
     table["ops"] = {
         paths[name]: ops[name] for name in sorted(ops, key=lambda n: ("." in paths[n], paths[n]))
@@ -73,6 +75,7 @@ def _installed_plugins(only: str | None, unavailable: dict[str, str]) -> list[Ma
     """As loaded, since the hardware may lack a dtype."""
     import opforge
     from opforge_core._catalogue import builtin_names
+    from opforge_core._devices.registry import loaded
 
     found = []
     for device in opforge.backends.devices()[len(_BUILTIN_DEVICES) :]:
@@ -84,7 +87,10 @@ def _installed_plugins(only: str | None, unavailable: dict[str, str]) -> list[Ma
             unavailable[device] = str(error)
             continue
         named = {op: [dtype.name for dtype in each] for op, each in ops.items() if each}
-        found.append({"device": device, "pack": BUILTIN_PACK, "ops": named})
+        plugin = loaded[device]
+        for_packs = [dtype.name for dtype in plugin.dtypes if plugin.runs_packs]
+        facts = {"device": device, "pack": BUILTIN_PACK, "note": plugin.note}
+        found.append(facts | {"pack_dtypes": for_packs, "ops": named})
     return found
 
 
@@ -95,7 +101,11 @@ def _cell(manifest: Manifest, name: str, device: str, plugin: Manifest | None) -
     if plugin is not None:
         from opforge._runtime_apis import AUTOGRAD
 
-        accepted = plugin["ops"].get(name, []) if plugin.get("pack") == manifest.get("pack") else []
+        if plugin.get("pack") == manifest.get("pack"):
+            accepted = plugin["ops"].get(name, [])
+        else:
+            held = set(plugin.get("pack_dtypes", ()) if entry.get("kind") != "external" else ())
+            accepted = [each for each in accepted if held >= {each, *entry["dtypes"][each]}]
         has_autograd = AUTOGRAD <= plugin["ops"].keys()
     is_floating = any(name.startswith(("float", "complex")) for name in accepted)
     return {
@@ -151,6 +161,8 @@ def as_markdown(table: Table) -> str:
     ]
     for device, reason in table["unavailable"].items():
         lines += [f"`{device}` is left out: {reason}", ""]
+    for device, note in table.get("notes", {}).items():
+        lines += [f"`{device}`: {note}", ""]
     summaries = {
         name: [*map(_summary, row.values())]
         + ["yes" if face in table["faces"][name] else "no" for face in faces]

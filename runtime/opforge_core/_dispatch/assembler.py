@@ -200,7 +200,7 @@ class Definer:
 
     def _block_loop(self, name: str, inputs: Sequence[str], outputs: Sequence[str]) -> BlockLoop:
         capsules = self._loops.get(name), self._loops.get(f"{name}_in_lanes")
-        return BlockLoop(*capsules, inputs, outputs)
+        return BlockLoop(*capsules, inputs, outputs, (self._pack, self._name, name))
 
     def fused(
         self,

@@ -14,6 +14,7 @@ import pytest
 import opforge
 from opforge import _runtime_apis
 from opforge_core._catalogue import BUILTIN_PACK, builtin_names
+from opforge_core._devices.registry import BUILTIN_DEVICES
 from opforge_testing.calls import Call, identical, require_identical
 from opforge_testing.checks import derivatives, layouts, values
 from opforge_testing.checks.api_probes import PROBES
@@ -34,6 +35,29 @@ def checks(device: str) -> list[Any]:
     }
     found |= {f"api-{name}": partial(check_api, name, device) for name in _runtime_apis.names()}
     return [pytest.param(check, id=name) for name, check in found.items()]
+
+
+def require_usable(device: str) -> None:
+    try:
+        opforge.empty(0, bool, device)
+    except (ValueError, opforge.backends.DeviceError) as error:
+        raise pytest.UsageError(str(error)) from None
+    if device in BUILTIN_DEVICES:
+        raise pytest.UsageError(f"--device takes a plug-in's device; {device} is always checked")
+
+
+def checks_of(op: Op, device: str) -> dict[str, Callable[[], None]]:
+    """Of a pack's op, by id, as `device-float32-cuda`."""
+    supported = opforge.supported_dtypes(op.function(), device)
+    found: dict[str, Callable[[], None]] = {
+        f"device-{dtype}-{device}" + f"-form{number}" * op.is_variadic: partial(
+            _check_dtype, form, dtype, device
+        )
+        for number, form in enumerate(forms_of(op), 1)
+        for dtype in form.tried_dtypes
+        if dtype in supported
+    }
+    return found or {f"device-{device}": partial(pytest.fail, f"{device} doesn't have this op")}
 
 
 def _check_op(name: str, device: str) -> None:

@@ -108,7 +108,7 @@ class SteppingPrinter(BlockPrinter):
         """No variable changes until all that read it have."""
         pairs = zip(variables, body.outputs, strict=False)
         following = {variable: node for variable, (node, _) in pairs if node is not variable}
-        in_place = _added_in_place(body, following)
+        in_place = added_in_place(body, following)
         outer, self._arrays = self._arrays, dict(self._arrays)
         with self._within(body):
             for node in body.stored:
@@ -125,7 +125,7 @@ class SteppingPrinter(BlockPrinter):
             self._copy(outer[variable], source)
 
 
-def _added_in_place(body: BlockLoop, following: Mapping[graph.Local, Node]) -> dict[Node, Node]:
+def added_in_place(body: BlockLoop, following: Mapping[graph.Local, Node]) -> dict[Node, Node]:
     """Each next value that only adds to some of a variable's elements, which nothing else reads."""
     readers = Counter([*following.values(), *(o for node in body.shapes for o in node.operands)])
     return {

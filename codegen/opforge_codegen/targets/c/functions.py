@@ -9,7 +9,6 @@ from opforge_codegen.identifiers import Names, plain_name
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function, Iteration, Value
-from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.targets.c.iterations import Frame
 from opforge_codegen.targets.statements import Printer, shortest_decimal
 
@@ -181,9 +180,3 @@ def _definition(kind: type[CPrinter], function: Function, visible: tuple[str, ..
     heading = f"{returned} {name}({', '.join(parameters) or 'void'})"
     linkage = "OF_FALLBACK" if function.is_fallback else "OF_INLINE"
     return "\n".join([f"{linkage} {heading}", "{", *(f"    {line}" for line in lines), "}\n"])
-
-
-def scalar_sources(op: OpPlan) -> dict[Function, str]:
-    """The C of each function on single elements, callees first."""
-    printer = CPrinter(op.function_names)
-    return {function: definition(printer, function) for function in op.function_names}

@@ -1,4 +1,4 @@
-"""Running an op with a signature: its fused loops on `cpu`, and op by op anywhere else."""
+"""Running an op with a signature: its fused loops on `cpu` or a GPU, and op by op anywhere else."""
 
 from collections.abc import Sequence
 from functools import partial

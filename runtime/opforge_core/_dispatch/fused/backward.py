@@ -45,9 +45,9 @@ class _GradientLoop:
             given, dtype, batch = dtypes[name], call.working_dtype(name), _own_batch(call, name)
             if math.prod(batch) == math.prod(call.batch):
                 is_alike = (given.kind == "c") == (dtype.kind == "c")
-                self._forms.append((call.shapes[name], given if is_alike else dtype, "cpu"))
+                self._forms.append((call.shapes[name], given if is_alike else dtype, call.device))
             else:  # it is summed over the batch, in the dtype that the loop computes in
-                self._forms.append((batch + call.cores[name], dtype, "cpu"))
+                self._forms.append((batch + call.cores[name], dtype, call.device))
                 self._summed.add(name)
 
     def _output(self, name: str, form: tuple[Dims, DType, str], out: Tensor | None) -> Tensor:
@@ -100,7 +100,7 @@ class Gradients:
             self._loops[wanted] = [
                 _GradientLoop(self.call, loop, self.tracked)
                 for each in groups
-                if (loop := gradients[each].loop).capsule is not None
+                if self.call.has(loop := gradients[each].loop)
             ]
         return self._loops[wanted]
 

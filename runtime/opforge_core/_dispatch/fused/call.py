@@ -9,6 +9,7 @@ import numpy as np
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
+from opforge_core._devices.blocks import loop_on_plugin, plugin_launcher
 from opforge_core._dispatch.fused.shapes import Dims, moved_axis
 from opforge_core._dispatch.fused.tables import BlockLoop, FusedOp
 from opforge_core._dtypes import DType, working_dtype
@@ -74,7 +75,7 @@ class FusedCall:
         if op.assumes and not self.is_empty:
             op.assumes.check(self.values)
         self._uniforms = ((), ()) if self.is_empty else _uniforms(op, self.values)
-        self.is_fused = device == "cpu" and self.variant.loop.capsule is not None
+        self.is_fused = self.has(self.variant.loop)
         self.moves_axes = any(axis is not None for axis in self.axes.values())
         self._results = [(self.shapes[name], self.dtypes[name], device) for name in op.results]
         self._saved = [(self.batch, each, device) for each in self.variant.saved.values()]
@@ -105,12 +106,20 @@ class FusedCall:
         name = self.op.grads.get(name, name)
         return self.working_dtype(name), self.cores[name], name in self.variant.packed
 
+    def has(self, loop: BlockLoop) -> bool:
+        """Whether the device can run it."""
+        if self.device == "cpu":
+            return loop.capsule is not None
+        return loop_on_plugin(self.device, *loop.path) is not None
+
     def launcher(self, loop: BlockLoop) -> Launch:
         """It takes tensors with their core axes last, and says if an index was out of range."""
         names, inputs = (*loop.inputs, *loop.outputs), len(loop.inputs)
         capsules = loop.capsule, loop.in_lanes
         batch, formats = self.batch, tuple(map(self._format, names))
         integers, reals = self._uniforms
+        if found := loop_on_plugin(self.device, *loop.path):
+            return plugin_launcher(self.device, found, batch, formats, integers, reals)
         return lambda tensors: _C.run_blocks(
             capsules, batch, tensors, formats, inputs, integers, reals
         )

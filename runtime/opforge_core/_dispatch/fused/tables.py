@@ -15,6 +15,7 @@ class BlockLoop(NamedTuple):
     in_lanes: object  # the capsule of its form for short blocks, or None
     inputs: Sequence[str]
     outputs: Sequence[str]  # of a gradient's loop, the arguments that they are for
+    path: tuple[str, str, str]  # its pack, op and name, by which a plug-in finds its own
 
 
 class FusedGradient(NamedTuple):

@@ -164,12 +164,29 @@ static int run_stages(Call *call, Kernel *const *kernels, const Extent *extent)
     return status;
 }
 
+/* A GPU runs all the stages at once. Gives 1 if it has, 0 if they must run one by one, or -1. */
+static int reduce_at_once(Call *call, const Extent *extent)
+{
+    const Shape *shape = &extent->shape, *reduced = &extent->reduced;
+    PyObject *results = call_back("reduce_on_plugin", "(ONNKN)", call->signature->definition,
+                                  tuple_of(call->operands, call->op->operand_count),
+                                  dims_tuple(shape->ndim, shape->dims),
+                                  (unsigned long long)extent->axes,
+                                  dims_tuple(reduced->ndim, reduced->dims));
+    if (results == Py_None)
+        return discard(results);
+    return take_results(call, results) < 0 ? -1 : 1;
+}
+
 static int compute_reduction(Call *call)
 {
     const Signature *signature = call->signature;
     Extent extent;
     if (find_extent(call, &extent) < 0)
         return -1;
+    int is_done = is_plugin(call->device) ? reduce_at_once(call, &extent) : 0;
+    if (is_done)
+        return is_done < 0 ? -1 : 0;
     if (signature->quick[STAGE_COMBINE] && call->device == DEVICE_CPU && extent.count) {
         watch_range();
         int status = run_stages(call, signature->quick, &extent);
