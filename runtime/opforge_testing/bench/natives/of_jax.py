@@ -16,7 +16,7 @@ from opforge_testing.description import DType, Op
 def _scatter_add(x: Any, axis: int, indices: Any, values: Any) -> Any:
     key = list(jnp.indices(indices.shape, sparse=True))
     key[axis] = indices
-    return x.at[tuple(key)].add(values)
+    return x.at[tuple(key)].add(values[tuple(map(slice, indices.shape))])
 
 
 _WRITTEN: dict[str, Native] = {
