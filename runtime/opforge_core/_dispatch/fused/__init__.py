@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from opforge_core import _C
@@ -11,6 +12,8 @@ from opforge_core._dispatch.fused.call import Tensors, planned_call
 from opforge_core._dispatch.fused.tables import FusedOp
 from opforge_core._tables import Definition, Signature
 from opforge_core._tensor.rules import cast
+
+_requires_grad = attrgetter("requires_grad")
 
 
 def tables_of(definition: Definition) -> FusedOp:
@@ -28,7 +31,9 @@ def run(
     outs: Sequence[Tensor | None] = (),
 ) -> Tensors:
     """`outs` are those that a result may be computed into."""
-    if not (op.saves_copies and _C.grad_mode.get() and any(x.requires_grad for x in operands)):
+    if not (any(map(_requires_grad, operands)) and _C.grad_mode.get()):
+        return planned_call(op, signature, device, operands, settings).forward(operands, outs)[0]
+    if not op.saves_copies:
         return _run(op, signature, device, operands, settings, outs)
     pairs = zip(op.tensors, operands, strict=True)
     operands = tuple([cast(x, x.dtype) if name in op.saves_copies else x for name, x in pairs])

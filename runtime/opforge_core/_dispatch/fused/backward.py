@@ -66,8 +66,10 @@ class _GradientLoop:
         if not call.moves_axes:
             self._launch((*map(values.__getitem__, inputs), *made))
             return gradients
-        outputs = [g if n in self._summed else call.axis_last(n, g) for n, g in gradients.items()]
-        self._launch((*(call.axis_last(name, values[name]) for name in inputs), *outputs))
+        outputs = [
+            g if n in self._summed else call.as_loop_sees(n, g) for n, g in gradients.items()
+        ]
+        self._launch((*(call.as_loop_sees(name, values[name]) for name in inputs), *outputs))
         return gradients | {name: call.axis_back(name, gradients[name]) for name in self._summed}
 
 

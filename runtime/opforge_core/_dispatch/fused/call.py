@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
+from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,12 +22,14 @@ from opforge_core._tensor.rules import as_dtype
 Tensors = tuple[Tensor, ...]
 Launch = Callable[[Tensors], bool]
 
+_shape_of = attrgetter("shape")
+
 
 def planned_call(
     op: FusedOp, signature: Signature, device: str, operands: Tensors, settings: tuple[Any, ...]
 ) -> "FusedCall":
     """A plan costs more than a small call does, so recent ones are kept."""
-    shapes = tuple([operand.shape for operand in operands])
+    shapes = tuple(map(_shape_of, operands))
     spelling = repr(settings) if 0 in settings else ""  # -0.0 equals 0.0
     dtypes = signature.operands + signature.results
     return _recent_call(op, signature.dtype, dtypes, device, shapes, settings, spelling)
@@ -87,6 +91,15 @@ class FusedCall:
         moved: Tensor = core_op("permute_dims")(tensor, order)
         return moved
 
+    def as_loop_sees(self, name: str, tensor: Tensor) -> Tensor:
+        """`axis_last` without the cost of an op, or a history."""
+        if (axis := self.axes.get(self.op.grads.get(name, name))) is None:
+            return tensor
+        shape, strides = (
+            (*each[:axis], *each[axis + 1 :], each[axis]) for each in (tensor.shape, tensor.strides)
+        )
+        return _C.strided(tensor, shape, strides, tensor._offset)
+
     def axis_back(self, name: str, tensor: Tensor) -> Tensor:
         if (axis := self.axes[name]) is None:
             return tensor
@@ -144,10 +157,10 @@ class FusedCall:
                 [_C.empty(*f) if out is None or out.shape != f[0] else out for out, f in pairs]
             )
         else:
-            results = tuple([_C.empty(*form) for form in self._results])
+            results = tuple(starmap(_C.empty, self._results))
         if self.is_empty or self.device == "meta":
             return results, ()
-        saved = tuple([_C.empty(*form) for form in self._saved]) if self.is_fused else ()
+        saved = tuple(starmap(_C.empty, self._saved)) if self.is_fused else ()
         self.fill(operands, results, saved)
         return results, saved
 
@@ -155,17 +168,18 @@ class FusedCall:
         """Of a call that isn't empty."""
         if self.is_fused and not self.moves_axes:
             failed = self._launch(operands + results + saved)
+        elif self.is_fused:
+            moved = map(self.as_loop_sees, (*self.op.tensors, *self.op.results), operands + results)
+            failed = self._launch((*moved, *saved))
         else:
-            failed = call_with(_C.grad_mode, False, self._compute, operands, results, saved)
+            failed = call_with(_C.grad_mode, False, self._fill_op_by_op, operands, results)
         if failed:
             sizes = ", ".join(f"{name} = {self.values[name]}" for name in self.op.shapes.dimensions)
             raise IndexError(f"an index is out of range{f' for {sizes}' if sizes else ''}")
 
-    def _compute(self, operands: Tensors, results: Tensors, saved: Tensors) -> bool:
+    def _fill_op_by_op(self, operands: Tensors, results: Tensors) -> bool:
         """Whether an index was out of range."""
         outputs = map(self.axis_last, self.op.results, results)
-        if self.is_fused:
-            return self._launch((*map(self.axis_last, self.op.tensors, operands), *outputs, *saved))
         found = self.op_by_op(operands)
         for output, value in zip(outputs, found, strict=False):
             _C.copy_into(output, value)
