@@ -54,6 +54,17 @@ ops:
     args: [x]
     params: {k: int}
     kernel: exp(x * arange(k))
+  pick:
+    <<: *floats
+    signature: (n),()->(),()
+    args: [x, i: int]
+    results: [value, best: int64]
+    kernel: x[i], argmax(x)
+  halve:
+    <<: *floats
+    args: [x]
+    dtypes: [float64]
+    kernel: x / 2
 """
 
 

@@ -1,11 +1,14 @@
 """Run by test_jax_processes.py, with four CPU devices."""
 
+import logging
 import re
 from functools import partial
+from logging.handlers import BufferingHandler
 
 import fused.jax as fused
 import jax
 import jax.numpy as jnp
+import jax_kinds.jax as kinds
 import numpy as np
 import shrink.jax as shrink
 from jax.sharding import AxisType, NamedSharding
@@ -106,6 +109,9 @@ def check_other_ways():
     assert_close(padded(x, seed), run(X[:6], w, SEED[:6]))
     update = partial(fused.adamw_step, lr=0.5)
     assert_close(assert_stays_sharded(update, x, seed, x, x, 3), update(X, SEED, X, X, 3))
+    p, m, v = (put(X.copy(), mesh, P("a", "b")) for _ in range(3))
+    found = jax.jit(update, donate_argnums=(0, 2, 3))(p, seed, m, v, 3)
+    assert_close(found, update(X, SEED, X, X, 3))
 
 
 def check_failures():
@@ -130,8 +136,29 @@ def check_failures():
     assert np.isnan(jax.jit(first_device_fails)(x)).all()
 
 
+def check_failures_that_have_no_nan():
+    mesh, indices, log = mesh_of((4,), AxisType.Auto), LABELS.copy(), BufferingHandler(100)
+    logging.getLogger("opforge").addHandler(log)
+    indices[5, 1] = 4
+    lowest, is_bad = np.iinfo(np.int32).min, indices == 4
+
+    def gathered(function, *arrays):
+        """So the other devices wait for the one that fails."""
+        jitted = jax.jit(function, out_shardings=NamedSharding(mesh, P()))
+        return jax.device_get(jitted(*(put(each, mesh, P("a")) for each in arrays)))
+
+    value, best = gathered(kinds.pick, X, indices)
+    assert_array_equal(np.isnan(value), is_bad)
+    assert_array_equal(best, np.where(is_bad, lowest, X.argmax(-1)))
+    assert "IndexError: pick: an index is out of range" in log.buffer.pop().getMessage()
+    rows = np.int32([[1, 2], [2**30, 2**30], [3, 4], [5, 6]])
+    assert_array_equal(gathered(partial(ops.sum, axis=1), rows), [3, lowest, 7, 11])
+    assert "OverflowError: sum: the integer 2147483648" in log.buffer.pop().getMessage()
+
+
 for name, case in CASES.items():
     print(name, flush=True)
     check_case(*case)
 check_other_ways()
 check_failures()
+check_failures_that_have_no_nan()

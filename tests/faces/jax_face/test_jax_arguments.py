@@ -157,8 +157,83 @@ def test_what_decides_a_shape_must_be_static(jax, ops, fused, kinds):
         with pytest.raises(TypeError, match=f"'{name}' is traced.*static_argnames"):
             jax.jit(function)(X, 1)
     assert jax.jit(kinds.jax.powers, static_argnames="k")(X, 2).shape == (3, 4, 2)
-    with pytest.raises(TypeError, match="'step' must be an int"):
+
+
+def test_a_traced_parameter_is_converted_or_refused_as_a_number_is(jax, fused, kinds):
+    for function in parameter_cases(fused.jax, kinds.jax):
+        for value in (0, False):
+            assert_array_equal(jax.jit(function)(X, value), function(X, 0.0))
+        with pytest.raises(TypeError, match="must be a real number, not a traced complex"):
+            jax.jit(function)(X, 1j)
+        for run in (function, jax.jit(function)):
+            with pytest.raises(TypeError, match="must be a real number, not"):
+                run(X, jax.numpy.ones(2))
+    with pytest.raises(TypeError, match="'step' must be an int, not a traced float"):
         jax.jit(fused.jax.adamw_step)(X, X, X, X, 1.5)
+
+
+def test_what_stands_for_an_array_is_taken(jax, jnp, ops, kinds):
+    class Variable:
+        def __init__(self, value):
+            self.value = value
+
+        def __jax_array__(self):
+            return self.value
+
+    slope = jax.grad(lambda x, p: kinds.jax.leaky(Variable(x), Variable(p)))
+    assert jax.jit(slope)(-1.0, 0.5) == 0.5
+    assert_array_equal(ops.stack([Variable(jnp.asarray(W)), W]), [W, W])
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("opforge")]
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 4"), X.dtype)
+    share = jax.jit(lambda x: ops.divide(x, x.shape[0]))
+    found = jax.export.export(share, disabled_checks=allowed)(rows).call(X)
+    assert_array_equal(found, X / 3, strict=True)
+
+
+def test_an_op_that_needs_64_bits_says_how_to_allow_them(ops, kinds):
+    for x in (np.ones(2), 1.0):
+        with pytest.raises(TypeError, match=r"it supports float64; allow 64 bits.*jax_enable_x64"):
+            kinds.jax.halve(x)
+    with pytest.raises(TypeError, match=r"uint64$"):
+        ops.bitwise_invert(X)
+
+
+def test_the_debugging_modes_name_the_op(jax, jnp, ops):
+    for mode, x, name in [(jax.debug_nans, -1.0, "nan"), (jax.debug_infs, 0.0, "inf")]:
+        for function in (ops.log, jax.jit(ops.log), jax.grad(ops.log)):
+            with mode(True), pytest.raises(FloatingPointError, match=rf"\({name}\).* in log\b"):
+                function(jnp.float32(x))
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_an_elementwise_op_overwrites_what_is_donated_and_copies_nothing(
+    jax, jnp, fused, is_traced
+):
+    def update(m, v, p, g, step):
+        p, m, v = fused.jax.adamw_step(p, g, m, v, step if is_traced else 2)
+        return m, v, p
+
+    state = (X / 2, X * X, X, X[::-1], 2)
+    for donated in [(), (0, 1, 2)]:
+        compiled = jax.jit(update, donate_argnums=donated).lower(*state).compile()
+        assert " copy(" not in compiled.as_text()
+        assert_array_equal(compiled(*map(jnp.array, state)), update(*state))
+
+
+@pytest.mark.parametrize("no_c", [False, True])
+def test_a_donated_operand_that_is_read_again_keeps_its_value(jax, jnp, build_pack, no_c):
+    entry = "args: [x, y], results: [a, b], dtypes: floats, kernel: 'x * y, x', backward: auto"
+    spec = f"format: 1\npack: donated_{no_c:d}\nops:\n  f: {{doc: Test., {entry}}}"
+    f = build_pack(spec, no_c=no_c).jax.f
+    for function in (
+        f,
+        lambda x, y: f(x, x),
+        lambda x, y: f(x, x[0]),
+        lambda x, y: (f(x, y).a + x, y),
+        jax.grad(lambda x, y: (f(x, y).a ** 2).sum(), (0, 1)),
+    ):
+        found = jax.jit(function, donate_argnums=0)(jnp.array(X), X[::-1])
+        assert_array_equal(found, jax.jit(function)(X, X[::-1]))
 
 
 def test_requires_and_shapes_are_checked_while_tracing(jax, ops, fused, kinds):
@@ -208,6 +283,7 @@ def test_empty_arrays(jax, ops, fused):
     assert (value, grads[0].shape) == (0, (0, 4))
     assert_array_equal(grads[1], 0 * W)
     assert jax.vmap(ops.sort)(X[:0]).shape == (0, 4)
+    assert ops.unstack(X[:0]) == jax.jit(ops.unstack)(X[:0]) == ()
 
 
 def test_it_runs_with_jit_disabled_and_in_a_mapped_cond(jax, fused):

@@ -29,9 +29,9 @@ def folders_of(*packs):
     return [Path(pack.__file__).parents[1] for pack in packs]
 
 
-def test_sharding_over_four_devices(fused, shrink):
+def test_sharding_over_four_devices(fused, shrink, kinds):
     script = Path(__file__).with_name("sharded.py")
-    run([script], folders_of(fused, shrink), JAX_NUM_CPU_DEVICES="4")
+    run([script], folders_of(fused, shrink, kinds), JAX_NUM_CPU_DEVICES="4")
 
 
 THREADS = """

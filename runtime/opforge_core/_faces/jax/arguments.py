@@ -15,10 +15,14 @@ from opforge_core._dtypes import DType, is_held, kind_of, result_type
 from opforge_core._faces.jax import primitive
 from opforge_core._faces.jax.calls import Call, Narrowing, Output
 from opforge_core._faces.jax.routines import check_fit
+from opforge_core._faces.promotion import is_scalar
+from opforge_core._faces.steps.blocks import number_dtype
 from opforge_core._faces.steps.forms import leaves, mapped
 from opforge_core._tables import Parameter
 
 _TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+# The traced numbers that a `float`, `int` or `bool` parameter takes.
+_ACCEPTED: dict[type, tuple[type, ...]] = {float: (float, int, bool), int: (int,), bool: (bool,)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,10 +30,7 @@ class Number:
     """A 0-d array that counts as a Python number: a traced parameter, or one with a weak type."""
 
     array: Any
-
-    @property
-    def kind(self) -> type:
-        return _TYPES[kind_of(self.array.dtype)]
+    kind: type
 
     def __repr__(self) -> str:
         return f"a traced {self.kind.__name__}"
@@ -82,13 +83,34 @@ def _is_promoted(parameter: Parameter) -> bool:
 
 
 def _parameter(op_name: str, parameter: Parameter, item: Any) -> Any:
-    if not isinstance(item, jax.Array):
+    if not isinstance(item := _unwrapped(item), jax.Array):
         return item
-    if not isinstance(item, jax.core.Tracer):
-        return np.asarray(item) if item.ndim else item.item()
-    if item.ndim or not is_array(item):
+    is_number = not item.ndim and is_array(item)
+    if is_number and not isinstance(item, jax.core.Tracer):
+        return item.item()
+    number = Number(item, _TYPES[kind_of(item.dtype)]) if is_number else None
+    if (declared := _declared_type(parameter)) in _ACCEPTED:
+        if number and number.kind in _ACCEPTED[declared]:
+            return Number(item, declared)
+        assert parameter.convert
+        parameter.convert(number or item, 0)  # it refuses, in the op's own words
+    if not number and isinstance(item, jax.core.Tracer):
         raise static_error(op_name, parameter.name)
-    return Number(item)
+    return number or np.asarray(item)
+
+
+def _declared_type(parameter: Parameter) -> type:
+    if is_scalar(parameter):
+        return _TYPES[number_dtype(parameter).kind]
+    return parameter.unchanged[0] if len(parameter.unchanged) == 1 else object
+
+
+def _unwrapped(item: Any) -> Any:
+    """jax.numpy also takes what stands for an array, such as a symbolic length."""
+    if isinstance(item, jax.Array):
+        return item
+    is_wrapped = hasattr(type(item), "__jax_array__") or jax.export.is_symbolic_dim(item)
+    return jax.numpy.asarray(item) if is_wrapped else item
 
 
 def static_error(op_name: str, name: str) -> TypeError:
@@ -100,7 +122,7 @@ def static_error(op_name: str, name: str) -> TypeError:
 
 def _argument(op_name: str, parameter: Parameter, item: Any) -> Any:
     """NumPy's arrays get the dtype that JAX would give them, but no integer wraps."""
-    if isinstance(item, np.ma.MaskedArray):
+    if isinstance(item := _unwrapped(item), np.ma.MaskedArray):
         raise TypeError(f"{op_name}: argument {parameter.name!r} can't be a masked array")
     if not isinstance(item, np.ndarray | np.generic) or not is_array(np.asarray(item)):
         return item
@@ -142,7 +164,7 @@ def _beside(op: _C.Op, strong: Sequence[DType], item: Any) -> Any:
     if not has_model or not isinstance(item, jax.Array) or not (kind := _weak_type(item)):
         return item
     if not item.ndim:
-        return Number(item)
+        return Number(item, kind)
     dtype = stored(result_type(*strong, kind()))
     if kind_of(dtype) == "c" and kind is not complex:
         dtype = np.finfo(dtype).dtype

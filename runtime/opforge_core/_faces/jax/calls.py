@@ -39,6 +39,7 @@ class Call(NamedTuple):
     guarded: bool = False
     checks: bool = False  # `requires` is left for the program to check, on traced parameters
     gradients: int = 0  # a bit for each operand of a derivative in which it is linear
+    in_place: bool = False  # an output may take the memory of an operand that is donated
     # The rest is settled when the program is made.
     grouped: int = 0  # how many axes the batch has, if lowering.py splits it into groups
     gives_nan: Literal["never", "for bad data", "for any error"] = "for bad data"
@@ -95,9 +96,8 @@ def _digest(text: str) -> str:
 
 def to_text(call: Call) -> str:
     """It holds no address, so that JAX's cache on disk and an exported program can use it."""
-    outputs = [
-        (None, output.dtype, None, output.box) for output in call.outputs
-    ]  # the buffers have the shapes
+    # The buffers have the shapes.
+    outputs = [(None, output.dtype, None, output.box) for output in call.outputs]
     fields = call._asdict() | {"step": call.step.key, "outputs": outputs}
     rest = json.dumps([_build_of(call.step.key), *fields.values()], separators=(",", ":"))
     return f"{_digest(rest)} {rest}"

@@ -54,6 +54,7 @@ def _values(call: Call, given: Sequence[Array], made: Sequence[Array]) -> list[O
 
 
 def _jvp(operands: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> Any:
+    call = call._replace(in_place=False)  # its derivatives may read the operands later
     step, outputs = call.step, primitive.bind(call, operands)
     given = mask([is_given(tangent) for tangent in tangents])
     if isinstance(step, OpStep) and given & step.parameters and traits.is_differentiable(step):

@@ -15,6 +15,7 @@ from opforge_core._faces.jax.arguments import Number, stored
 from opforge_core._faces.jax.calls import Call, Output
 from opforge_core._faces.jax.operands import Operand
 from opforge_core._faces.steps.blocks import FusedForward
+from opforge_core._faces.steps.elementwise import ElementwiseStep
 from opforge_core._faces.steps.step import BlockStep, Dims, Step
 
 
@@ -80,6 +81,8 @@ class Jax(Framework):
         return jax.numpy.moveaxis(tensor, source, destination)
 
     def apply(self, step: Step, inputs: Sequence[Any]) -> Sequence[Any]:
+        if not step.outputs:
+            return []
         given = [each if isinstance(each, Operand) else Operand(each) for each in inputs]
         shapes = step.shapes([each.shape for each in given], self)
         has_batch = traits.has_batch(step)
@@ -105,6 +108,7 @@ class Jax(Framework):
             loops=not has_batch,
             guarded=guarded,
             checks=checks,
+            in_place=isinstance(step, ElementwiseStep),
         )
         return primitive.bind(call, [each.array for each in given])[:results]
 

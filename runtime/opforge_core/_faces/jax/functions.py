@@ -8,14 +8,16 @@ from typing import Any
 import jax
 
 from opforge_core import _C
+from opforge_core._devices.support import accepted_names
+from opforge_core._dtypes import read_dtype
 from opforge_core._faces import calling
 from opforge_core._faces.jax import routines
-from opforge_core._faces.jax.arguments import read_arguments
+from opforge_core._faces.jax.arguments import read_arguments, stored
 from opforge_core._faces.jax.avals import is_symbolic
 from opforge_core._faces.jax.framework import Jax
 from opforge_core._faces.jax.lowering import TARGET
 from opforge_core._faces.membership import Face
-from opforge_core._faces.operators import find_step, operator_of
+from opforge_core._faces.operators import Operator, find_step, operator_of
 from opforge_core._faces.steps.forms import leaves
 
 
@@ -42,6 +44,12 @@ def _refuse_symbolic_shapes(op: _C.Op, values: Sequence[Any]) -> None:
         )
 
 
+def _is_for_want_of_x64(operator: Operator, error: TypeError) -> bool:
+    """Whether the op refused a dtype that JAX keeps in place of one that it takes."""
+    dtypes = map(read_dtype, accepted_names(operator.op._definition))
+    return any(error.args == operator.promotion.refusal(stored(each)).args for each in dtypes)
+
+
 class _JaxFace(Face):
     def __init__(self, module_name: str) -> None:
         super().__init__(module_name)
@@ -57,7 +65,12 @@ class _JaxFace(Face):
             given = read_arguments(op, values)
             if not operator.has_loop:
                 _refuse_symbolic_shapes(op, given)
-            results = calling.call(Jax(op, given), operator, given)
+            try:
+                results = calling.call(Jax(op, given), operator, given)
+            except TypeError as error:
+                if _is_for_want_of_x64(operator, error):
+                    error.args = (f"{error}; {routines.X64_ADVICE}",)
+                raise
             if definition.result_tuple:
                 return definition.result_tuple(*results)
             return results if definition.length else results[0]

@@ -41,9 +41,36 @@ def lower(context: Any, *values: Any, call: Call) -> Sequence[Any]:
         call = call._replace(gives_nan="for any error")
     counts = tuple([math.gcd(n, free_devices) if isinstance(n, int) else 1 for n in batch])
     is_divisible = math.prod(counts) > 1 and not is_symbolic(batch) and 0 not in batch
-    if not is_divisible or not jax.config.jax_use_shardy_partitioner:
-        return list(jax.ffi.ffi_lowering(TARGET)(context, *values, call=to_text(call)))
-    return _lower_in_groups(context, values, call, counts)
+    if is_divisible and jax.config.jax_use_shardy_partitioner:
+        return _lower_in_groups(context, values, call, counts)  # XLA would drop any aliases
+    aliases = _aliases(context, values) if call.in_place else {}
+    rule = jax.ffi.ffi_lowering(TARGET, operand_output_aliases=aliases)
+    return list(rule(context, *values, call=to_text(call)))
+
+
+def _aliases(context: Any, values: Sequence[Any]) -> dict[int, int]:
+    """The output that overwrites each donated operand: the next of its type, as jit pairs them.
+
+    XLA copies a donated operand unless the call has such an alias, and any other if it has one.
+    """
+    aliases: dict[int, int] = {}
+    free = {index: (aval.shape, aval.dtype) for index, aval in enumerate(context.avals_out)}
+    for operand, (value, aval) in enumerate(zip(values, context.avals_in, strict=True)):
+        alike = [index for index, form in free.items() if form == (aval.shape, aval.dtype)]
+        if alike and _is_donated(value):
+            aliases[operand] = alike[0]
+            del free[alike[0]]
+    return aliases
+
+
+def _is_donated(value: Any) -> bool:
+    if not isinstance(value.owner, ir.Block):
+        return False
+    attributes = value.owner.owner.attributes
+    if "arg_attrs" not in attributes:
+        return False
+    own = attributes["arg_attrs"][ir.BlockArgument(value).arg_number]
+    return "tf.aliasing_output" in own or "jax.buffer_donor" in own
 
 
 def _count_devices(axes: Any) -> tuple[int, int]:

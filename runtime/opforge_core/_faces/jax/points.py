@@ -69,6 +69,7 @@ class Point(NamedTuple):
             boxes=tuple([value.box for value in operands]),
             outputs=tuple(outputs),
             checks=False,
+            in_place=False,
             gradients=mask([source < len(grads) for source in pullback.sources]),
         )
         return primitive.bind(call, [value.array for value in operands])

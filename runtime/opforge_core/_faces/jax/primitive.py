@@ -2,7 +2,7 @@
 
 import builtins
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
+from jax.interpreters import batching, mlir, xla
 
 from opforge_core._faces.jax import avals, lowering, routines, traits
 from opforge_core._faces.jax.avals import Array
@@ -27,26 +27,22 @@ def bind(call: Call, operands: Sequence[Array]) -> list[Array]:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(call: Call) -> tuple[Callable[..., list[Array]], bool]:
-    """And whether it can fail."""
-
-    def opforge(*operands: Array) -> list[Array]:
-        return list(step_p.bind(*operands, call=call._replace(gives_nan="never")))
-
-    return jax.jit(opforge), routines.kernel_of(call) is None
+def _direct(call: Call) -> tuple[Call, bool]:
+    """The call as it runs outside any program, and whether it can fail."""
+    return call._replace(gives_nan="never"), routines.kernel_of(call) is None
 
 
 def _run_now(*operands: Array, call: Call) -> list[Array]:
-    if jax.config.jax_disable_jit:
-        with jax.disable_jit(False):
-            return _run_now(*operands, call=call)
-    function, can_fail = _compiled(call)
+    call, can_fail = _direct(call)
     try:
-        outputs = function(*operands)
+        outputs = list(xla.apply_primitive(step_p, *operands, call=call))
         if can_fail:
             outputs[0].block_until_ready()
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         raise _as_first_raised(error) from None
+    except FloatingPointError as error:  # under jax.debug_nans, which names the primitive
+        error.args = (str(error).replace(step_p.name, traits.name_of(call.step)),)
+        raise
     return outputs
 
 
@@ -84,4 +80,5 @@ step_p.def_impl(_run_now)
 step_p.def_abstract_eval(lambda *operands, call: avals.output_avals(call, operands))
 batching.primitive_batchers[step_p] = _batch
 mlir.register_lowering(step_p, lowering.refuse_platform)
-mlir.register_lowering(step_p, lowering.lower, platform="cpu")
+# A cached rule would see stand-ins for its operands, and so not which of them are donated.
+mlir.register_lowering(step_p, lowering.lower, platform="cpu", cacheable=False)

@@ -1,5 +1,6 @@
 """What runs when a compiled program reaches a call. It must not use JAX, which waits for it."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,9 @@ from opforge_core._faces.steps.elementwise import ElementwiseStep
 from opforge_core._faces.steps.step import Dims, OpStep
 
 Array = npt.NDArray[Any]
+
+X64_ADVICE = 'allow 64 bits with jax.config.update("jax_enable_x64", True)'
+_LOG = logging.getLogger("opforge")
 
 
 def kernel_of(call: Call) -> _C.Kernel | None:
@@ -101,20 +105,30 @@ class _Routine:
 
     def _gives_nan(self, error: Exception, outputs: Sequence[Array]) -> bool:
         results = outputs[: len(outputs) - self._step.saved]
-        if any(kind_of(result.dtype) not in "fc" for result in results):
-            return False
-        if isinstance(error, IndexError | np.linalg.LinAlgError):
+        has_nan = all(kind_of(result.dtype) in "fc" for result in results)
+        if has_nan and isinstance(error, IndexError | np.linalg.LinAlgError):
             return self._call.gives_nan != "never"
-        return self._call.gives_nan == "for any error"
+        if self._call.gives_nan != "for any error":
+            return False
+        # Not a warning, which a filter could turn into the exception that this avoids.
+        _LOG.error(
+            "%s: %s. A program for several devices can't raise, so the results are invalid.",
+            type(error).__name__,
+            error,
+        )
+        return True
 
     def _run_step(self, inputs: Sequence[_C.Tensor], outputs: Sequence[Array]) -> None:
         targets = list(outputs)
         for index in self._narrowed:
             targets[index] = np.empty(outputs[index].shape, self._step.outputs[index])
-        self._step.run(inputs, [_C.from_array(each, "cpu") for each in targets])
+        try:
+            self._step.run(inputs, [_C.from_array(each, "cpu") for each in targets])
+        finally:  # if some blocks fail, the others' results stand
+            for index in self._narrowed:
+                outputs[index][...] = targets[index]
         for index in self._narrowed:
             check_fit(targets[index], outputs[index].dtype, name_of(self._step))
-            outputs[index][...] = targets[index]
 
 
 def _unboxed(array: Array, dtype: DType) -> Array:
@@ -135,7 +149,14 @@ def _give_nan(outputs: Sequence[Array], flags: Array) -> None:
         batch = output.shape[: flags.ndim]
         summed = tuple([axis for axis, length in enumerate(batch) if length == 1])
         chosen = np.broadcast_to(flags.any(summed, keepdims=True), batch)
-        output[chosen] = np.nan if kind_of(output.dtype) in "fc" else 0
+        output[chosen] = _invalid(output.dtype)
+
+
+def _invalid(dtype: DType) -> float:
+    """As jax.numpy.take fills in for an index out of range."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min or np.iinfo(dtype).max
+    return True if dtype.kind == "b" else np.nan
 
 
 def _narrowed(call: Call) -> list[int]:
@@ -151,7 +172,7 @@ def _narrowed(call: Call) -> list[int]:
 def check_fit(array: Array, dtype: DType, name: str) -> None:
     advice = ""
     if (array.dtype.kind, array.itemsize, dtype.itemsize) == (dtype.kind, 8, 4):
-        advice = '; allow 64 bits with jax.config.update("jax_enable_x64", True)'
+        advice = f"; {X64_ADVICE}"
     limits = np.iinfo(dtype)
     for value in (int(array.min()), int(array.max())) if array.size else ():
         if not limits.min <= value <= limits.max:
