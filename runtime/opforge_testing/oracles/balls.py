@@ -20,6 +20,7 @@ from opforge_testing.oracles import elementary
 
 Ball: TypeAlias = Any  # an arb or an acb
 Function = Callable[[Sequence[Any]], list[Ball]]
+Shifts = Mapping[int, Any]  # an mpmath number for each of a point's that moves
 F = TypeVar("F", bound=Callable[..., Any])
 
 _GUARD_BITS = 24
@@ -53,7 +54,14 @@ def reference(op: Op, compute: DType) -> Callable[..., Any] | None:
 
 
 def converter(dtype: DType) -> Any:
-    return acb if dtype.kind == "c" else arb
+    return acb if dtype.kind == "c" else _real
+
+
+def _real(x: Any) -> Ball:
+    """A reference for real and complex numbers alike may give a complex one for either."""
+    if type(x) is acb:
+        return x.real if x.imag.is_zero() else arb.nan()
+    return x if type(x) is arb else arb(x)
 
 
 def _ball(x: Any) -> Any:
@@ -122,6 +130,19 @@ class Enclosure:
             found.append(halves)
         return found
 
+    def gaps(self, start: Shifts, end: Shifts, bits: int) -> list[float] | None:
+        """How far each output moves from one neighbour of the point to another."""
+        if (centre := self.centre(bits)) is None:
+            return None
+        first, second = (
+            self._at(_shifted(self._point, shifts)) if shifts else centre for shifts in (start, end)
+        )
+        if first is None or second is None or not len(first) == len(second) == len(centre):
+            return None
+        if any(ball.rel_accuracy_bits() < _TIGHT_BITS for ball in (*first, *second)):
+            return None
+        return [float(abs((a - b).mid())) for a, b in zip(first, second, strict=True)]
+
     def quotient(
         self,
         weights: Mapping[int, complex],
@@ -167,6 +188,13 @@ class Enclosure:
             point = _moved(self._point, direction, _power_of_two(power))
             self._beside = asked, point, self._at(point)
         return self._beside[1:]
+
+
+def _shifted(point: Sequence[Any], shifts: Shifts) -> list[Any]:
+    moved = list(point)
+    for index, shift in shifts.items():
+        moved[index] += arb(shift) if type(shift) is mpmath.mpf else acb(shift)
+    return moved
 
 
 def _moved(point: Sequence[Any], direction: Mapping[int, complex], step: Ball) -> list[Any]:

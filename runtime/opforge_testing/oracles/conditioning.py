@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import mpmath
 import numpy as np
 
 from opforge_testing.description import Array, DType
 from opforge_testing.oracles import numbers
+from opforge_testing.oracles.balls import Enclosure, Shifts
 from opforge_testing.oracles.numbers import Number, Numbers, UndefinedError, is_finite, rank
 from opforge_testing.oracles.sites import Outputs
 
@@ -30,32 +32,49 @@ def is_round(number: Number) -> bool:
     return bool(int(number.man).bit_length() <= _ROUND_BITS)
 
 
+class Neighbourhood(NamedTuple):
+    """A function near a point, in the precision in use."""
+
+    function: Function
+    point: Numbers
+    centre: Outputs
+    enclosure: Enclosure | None = None  # the same on balls, to be asked first
+
+    def gaps(self, start: Shifts, end: Shifts) -> list[float]:
+        """How far each output moves between two neighbours. NaN where either has no value."""
+        if self.enclosure and (found := self.enclosure.gaps(start, end, mpmath.mp.prec)):
+            return found
+        first, second = self._at(start), self._at(end)
+        if not len(first) == len(second) == len(self.centre):
+            return [math.nan] * len(self.centre)
+        pairs = zip(first, second, strict=True)
+        return [float(abs(a - b)) if is_finite(a) and is_finite(b) else math.nan for a, b in pairs]
+
+    def _at(self, shifts: Shifts) -> Numbers:
+        if not shifts:
+            return self.centre
+        moved = [n + shifts[i] if i in shifts else n for i, n in enumerate(self.point)]
+        try:
+            return self.function(moved)
+        except UndefinedError:
+            return []
+
+
 def of_point(
-    function: Function,
-    point: Numbers,
-    centre: Outputs,
-    dtype: DType,
-    ulps: int = ULPS,
-    keeps_jumps: bool = False,
+    near: Neighbourhood, dtype: DType, ulps: int = ULPS, keeps_jumps: bool = False
 ) -> Sway:
     """Each operand moves in turn. With `keeps_jumps`, one at a round number doesn't count."""
-    count = len(centre)
-    total, is_at_edge = [0.0] * count, [False] * count
-
-    def at(index: int, shift: Number) -> Outputs:
-        return _outputs(function, [*point[:index], point[index] + shift, *point[index + 1 :]])
-
-    for index, number in enumerate(point):
+    total, is_at_edge = [0.0] * len(near.centre), [False] * len(near.centre)
+    for index, number in enumerate(near.point):
         if not _can_move(number):
             continue
         step, is_real = ulps * numbers.ulp(numbers.size(number), dtype), rank(number) == 2
         gaps = []
         for shift in (step, -step) if is_real else (step, -step, 1j * step, -1j * step):
             if keeps_jumps and is_real and is_round(number):
-                halves = _gaps(at(index, shift / 2), at(index, shift), count)
-                gaps.append([2 * half for half in halves])
+                gaps.append([2 * half for half in near.gaps({index: shift / 2}, {index: shift})])
             else:
-                gaps.append(_gaps(centre, at(index, shift), count))
+                gaps.append(near.gaps({}, {index: shift}))
         for output, found in enumerate(zip(*gaps, strict=True)):
             known = [gap for gap in found if not math.isnan(gap)]
             total[output] += max(known, default=0)
@@ -64,28 +83,24 @@ def of_point(
 
 
 def of_tensors(
-    function: Function,
-    point: Numbers,
-    centre: Outputs,
-    dtype: DType,
-    keeps_ties: bool = False,
-    is_normwise: bool = False,
+    near: Neighbourhood, dtype: DType, keeps_ties: bool = False, is_normwise: bool = False
 ) -> Sway:
     """All elements move at once. If `is_normwise`, each does by the last bits of the largest."""
+    point = near.point
     sizes = [numbers.size(n) if _can_move(n) else 0 for n in point]
     if is_normwise:
-        sizes = [max(sizes) if rank(n) >= 2 and is_finite(n) else 0 for n in point]
-    steps = [size and ULPS * numbers.ulp(size, dtype) for size in sizes]
+        largest = max(sizes, default=0)
+        sizes = [largest if rank(n) >= 2 and is_finite(n) else 0 for n in point]
+    steps = {i: ULPS * numbers.ulp(size, dtype) for i, size in enumerate(sizes) if size}
     gaps = []
     for shares in _shares(point, keeps_ties):
-        triples = zip(point, steps, shares, strict=True)
-        moved = [
-            n + step * (share if rank(n) == 3 else share.real) if step else n
-            for n, step, share in triples
-        ]
-        gaps.append(_gaps(centre, _outputs(function, moved), len(centre)))
-    largest = np.nan_to_num(np.fmax.reduce(gaps), posinf=math.inf)
-    return Sway(largest, np.asarray(np.isnan(gaps).any(axis=0)))
+        shifts = {
+            i: step * numbers.to_number(shares[i] if rank(point[i]) == 3 else shares[i].real)
+            for i, step in steps.items()
+        }
+        gaps.append(near.gaps({}, shifts))
+    widest = np.nan_to_num(np.fmax.reduce(gaps), posinf=math.inf)
+    return Sway(widest, np.asarray(np.isnan(gaps).any(axis=0)))
 
 
 def _shares(point: Numbers, keeps_ties: bool) -> Iterator[list[complex]]:
@@ -107,18 +122,3 @@ def _shares(point: Numbers, keeps_ties: bool) -> Iterator[list[complex]]:
 
 def _can_move(number: Number) -> bool:
     return rank(number) >= 2 and bool(number) and is_finite(number)
-
-
-def _outputs(function: Function, point: Numbers) -> Outputs:
-    try:
-        return function(point)
-    except UndefinedError:
-        return []
-
-
-def _gaps(first: Outputs, second: Outputs, count: int) -> list[float]:
-    """NaN where either has no finite value."""
-    if len(first) != count or len(second) != count:
-        return [math.nan] * count
-    pairs = zip(first, second, strict=True)
-    return [float(abs(a - b)) if is_finite(a) and is_finite(b) else math.nan for a, b in pairs]  # type: ignore[operator]

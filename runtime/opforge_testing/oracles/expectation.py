@@ -11,7 +11,7 @@ from opforge_testing.calls import Call
 from opforge_testing.description import Op, category, is_inexact
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import conditioning
-from opforge_testing.oracles.conditioning import Sway
+from opforge_testing.oracles.conditioning import Neighbourhood, Sway
 from opforge_testing.oracles.sites import Sites, precision
 from opforge_testing.oracles.truth import Truth, true_results
 
@@ -75,11 +75,11 @@ class Expectation:
 
             def compute() -> Sway:
                 with precision(site.bits):
-                    given = site.function, site.point, site.centre(), call.working
+                    near = Neighbourhood(site.function, site.point, site.centre(), site.enclosure)
                     if call.is_pointwise:
                         moved = 1 if is_exact else conditioning.ULPS
-                        return conditioning.of_point(*given, moved, keeps_jumps=not by_formula)
-                    return conditioning.of_tensors(*given, is_exact, call.is_normwise)
+                        return conditioning.of_point(near, call.working, moved, not by_formula)
+                    return conditioning.of_tensors(near, call.working, is_exact, call.is_normwise)
 
             own = call.at([row]) if call.is_pointwise else call
             self._sways[key] = store.remembered(own, f"sway {key[1:]}", compute)

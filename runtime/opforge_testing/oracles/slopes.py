@@ -19,7 +19,7 @@ from opforge_testing.description import DType
 from opforge_testing.dtypes import finfo
 from opforge_testing.findings import Reason
 from opforge_testing.oracles import conditioning
-from opforge_testing.oracles.conditioning import Sway
+from opforge_testing.oracles.conditioning import Neighbourhood, Sway
 from opforge_testing.oracles.numbers import (
     Number,
     Numbers,
@@ -83,10 +83,10 @@ class Slope:
         if not self.site.is_precise:
             return Sway(np.zeros(1), np.zeros(1, bool))
         with precision(self.site.bits):
-            point, centre = self.site.point, [mpmath.mpc(self.confirmed().value)]
-            if len(self.site.point) <= 4:
-                return conditioning.of_point(at, point, centre, self.dtype)
-            return conditioning.of_tensors(at, point, centre, self.dtype, keeps_ties=True)
+            near = Neighbourhood(at, self.site.point, [mpmath.mpc(self.confirmed().value)])
+            if len(near.point) <= 4:
+                return conditioning.of_point(near, self.dtype)
+            return conditioning.of_tensors(near, self.dtype, keeps_ties=True)
 
     @property
     def _step_bits(self) -> int:
