@@ -205,6 +205,32 @@ def test_an_unused_results_gradient_is_absent_and_a_computed_zero_is_not(jax, ki
     assert np.isnan(jax.grad(lambda x: cube(x) + 0 * kinds.jax.root_and_cube(x).root)(0.0))
 
 
+SKIPS_ZEROS = """
+format: 1
+pack: skips_zeros
+x-root: &root
+  {doc: Test., args: [x], dtypes: [float64], backward: {x: 0 if grad == 0 else grad / 2 / sqrt(x)}}
+ops:
+  element: {<<: *root, kernel: sqrt(x)}
+  block: {<<: *root, signature: (n)->(), kernel: sum(sqrt(x))}
+  fold: {<<: *root, kind: reduction, start: 0, element: sqrt(x), combine: left + right}
+  pair:
+    <<: *root
+    results: [root, same]
+    kernel: sqrt(x), x
+    backward: {x: grad.same + (0 if grad.root == 0 else grad.root / 2 / sqrt(x))}
+"""
+
+
+def test_forward_mode_through_a_formula_that_tests_its_gradient_for_zero(jax, build_pack):
+    pack, x = build_pack(SKIPS_ZEROS, no_c=True).jax, np.array([1.0, 4.0])
+    for function in (pack.element, pack.block, pack.fold, lambda x: pack.pair(x).root):
+        slope = jax.jacfwd(lambda x, function=function: function(x).sum())
+        assert_allclose(slope(x), [1 / 2, 1 / 4])
+        for outer in (jax.jacfwd, jax.jacrev):
+            assert_allclose(outer(slope)(x), np.diag([-1 / 4, -1 / 32]))
+
+
 def test_stop_gradient_in_a_kernel_and_backward_none(jax, fused):
     x = np.array([0.26, 100.0])
     assert_array_equal(jax.grad(lambda x: fused.jax.fake_quantize(x, 0.5).sum())(x), [1, 0])

@@ -158,8 +158,9 @@ def _terms(point: Point, tangents: dict[int, Operand]) -> Iterator[tuple[int, Ar
         if pullback.step is None:
             yield pullback.sources[0], given[0].array
             continue
-        sources = point.sources(pullback, [output.blank() for output in point.outputs])
-        inner = Point(point.call, sources, given, point.flags)
+        # Any gradients would do but zeros, which a formula may test for to avoid 0 * inf.
+        grads = [y.ones() if i in pullback.sources else None for i, y in enumerate(point.outputs)]
+        inner = Point(point.call, point.sources(pullback, grads), given, point.flags)
         for back in pullback.step.pullbacks(mask([s < count for s in pullback.sources])):
             for place, term in zip(back.targets, inner.pull_back(back, given, True), strict=True):
                 yield pullback.sources[place], term

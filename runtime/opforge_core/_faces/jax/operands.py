@@ -32,6 +32,10 @@ class Operand(NamedTuple):
         array = self.array[..., :0] if self.box else avals.blank(self.array)
         return Operand(array, self.dtype.name)
 
+    def ones(self) -> "Operand":
+        """With its shape, dtype and sharding, even if it is a blank."""
+        return Operand(jax.numpy.all(self.blank().array, -1).astype(self.dtype))
+
     def with_axes(self, ndim: int) -> "Operand":
         """With as many of length 1 in front as that takes."""
         added = (1,) * (ndim - self.ndim)
