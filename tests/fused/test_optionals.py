@@ -232,8 +232,8 @@ def test_the_flags_are_hidden(pack):
     entry = json.loads((folder / "manifest.json").read_text())["ops"]["affine"]
     assert [p.get("form") for p in entry["parameters"]] == [None, "optional", "optional", None]
     assert "_has_" not in json.dumps(entry) + (folder / "__init__.pyi").read_text()
-    with pytest.raises(AttributeError, match="may be None"):
-        pack.numpy.written  # noqa: B018
+    assert str(inspect.signature(pack.numpy.written)) == "(x, scale=None, shift=None)"
+    np.testing.assert_array_equal(pack.numpy.written(X, shift=SHIFT).b, np.minimum(X, SHIFT))
 
 
 @pytest.mark.peers
