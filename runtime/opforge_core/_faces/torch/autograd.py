@@ -127,7 +127,8 @@ class OpforgeStep(torch.autograd.Function):
         if not step.pullbacks((1 << len(tangents)) - 1):
             return (None,) * len(outputs)
         totals = [torch.zeros_like(output) for output in outputs]
-        available = (*totals, *values)
+        # Any gradients would do but zeros, which a formula may test for to avoid 0 * inf.
+        available = (*map(torch.ones_like, outputs), *values)
         for pullback in step.pullbacks(mask([tangent is not None for tangent in tangents])):
             given = [tangent for i in pullback.targets if (tangent := tangents[i]) is not None]
             sources = _gather(pullback, available, outputs[0], ctx.layouts)
