@@ -55,6 +55,8 @@ static inline uint64_t float_to_integer(double value)
             convert_##FROM##_##TO(n, from, 0, to, TO_SIZE);                                       \
         else if (DT_##FROM == DT_##TO && to_step == TO_SIZE && from_step == 2 * FROM_SIZE)        \
             convert_##FROM##_##TO(n, from, 2 * FROM_SIZE, to, TO_SIZE);                           \
+        else if (DT_##FROM == DT_##TO && to_step == TO_SIZE && from_step == -FROM_SIZE)           \
+            convert_##FROM##_##TO(n, from, -FROM_SIZE, to, TO_SIZE);                              \
         else                                                                                      \
             convert_##FROM##_##TO(n, from, from_step, to, to_step);                               \
     }
