@@ -1,6 +1,7 @@
 """Memory on an NVIDIA GPU, and loading and starting kernels on it."""
 
 import sys
+from array import array
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -94,16 +95,15 @@ class CUDABackend(GPUBackend):
         buffers: Sequence[Buffer],
         table: npt.NDArray[np.int64],
     ) -> None:
-        count, near = len(buffers), table[:_NEAR_WORDS]
-        values = np.zeros(count + _NEAR_WORDS + 1, np.int64)
-        values[:count] = [buffer.address for buffer in buffers]
-        values[count : count + near.size] = near
+        values = array("q", [buffer.address for buffer in buffers])
+        values.frombytes(table[:_NEAR_WORDS].tobytes().ljust(8 * (_NEAR_WORDS + 1), b"\0"))
         if table.size > _NEAR_WORDS:
             whole = self.allocate(table.nbytes)  # and freed after the launch, in the stream's order
             self.upload(whole, 0, table.view(np.uint8))
             values[-1] = whole.address
-        parameters = values.ctypes.data + 8 * np.arange(count + 1)  # the address of each
+        first = values.buffer_info()[0]
+        addresses = array("Q", range(first, first + 8 * (len(buffers) + 1), 8))  # of each parameter
         doing, function = kernel
         grid, shared_bytes = (blocks, 1, 1, threads, 1, 1), 0
-        arguments = *grid, shared_bytes, self.gpu.stream, parameters.ctypes.data, 0
+        arguments = *grid, shared_bytes, self.gpu.stream, addresses.buffer_info()[0], 0
         self.gpu.call(doing, cuda.cuLaunchKernel, function, *arguments)

@@ -23,7 +23,7 @@ ELEMENTWISE = [
 
 
 def pairs():
-    """Every third op in one dtype, and each time in the next; and some that defer elements."""
+    """Each op in one dtype, and each time in the next; or in one that defers elements."""
     for number, name in enumerate(ELEMENTWISE):
         dtypes = find_op(name)._definition.signatures.names
         dtypes = [d for d in dtypes if name not in ARRAY_FORMS or d.startswith("complex")]
@@ -31,8 +31,8 @@ def pairs():
             yield from ((name, dtype) for dtype in dtypes)
         elif name in ("pow", "erf", "logaddexp"):
             yield name, "complex64"
-        elif number % 3 == 0:
-            yield name, dtypes[-1 - number // 3 % min(len(dtypes), 7)]
+        else:
+            yield name, dtypes[-1 - number % min(len(dtypes), 7)]
 
 
 def assert_identical(actual, expected):

@@ -10,7 +10,7 @@ import pytest
 from opforge.backends.testing import checks
 
 SAMPLE = """
-    floor_divide less nextafter sigmoid argmax matmul take_along_axis nonzero
+    floor_divide nextafter sigmoid argmax softmax matmul scatter_add nonzero
     api-nn.Embedding api-nn.LayerNorm api-nn.Linear api-nn.cross_entropy api-optim.Adam api-save
 """.split()
 CHECKS = {check.id: check for check in checks("cuda")}

@@ -30,12 +30,14 @@
 #define OF_THREADS ((int)get_local_size(0))
 #define OF_BLOCK ((long)get_group_id(0))
 #define OF_BLOCKS ((long)get_num_groups(0))
-#define OF_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define OF_BARRIER() of_cl_barrier() /* a spec may name a value `barrier` */
 #define OF_WARP 0 /* OpenCL 1.2 has no shuffles */
 #define OF_SHUFFLE(x, thread) (x)
 #define OF_RAISE(flag) atomic_or(flag, 1)
 #define OF_UNROLLED
 #define OF_ROLLED
+
+OF_INLINE void of_cl_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
 
 /* OpenCL's functions are overloaded, so arguments are converted here, as C would convert them. */
 #define OF_MATH_f32(name) of_cl_##name##_f32

@@ -118,6 +118,17 @@ def test_the_fallback_keeps_devices_gradients_views_and_out():
     assert (halves.tolist(), halves.device, x.grad.device) == ([1, 3], "opencl", "opencl")
 
 
+def test_the_fallback_converts_for_an_op_with_a_signature():
+    def outcome(device):
+        x = of.asarray([[1, 2, 4]], of.float16, device=device, requires_grad=True)
+        with cpu_fallback():
+            y = of.softmax(x)
+            y.backward(y.detach())
+        return y.dtype, y.tolist(), x.grad.tolist()
+
+    assert outcome("opencl") == outcome("cpu")
+
+
 def test_overlap_casts_and_copies():
     v = on_device(range(8))
     of.add(v[0:6:2], 10, out=v[2:8:2])

@@ -7,7 +7,7 @@ from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
 from opforge_core._devices.folds import fold_on_plugin
-from opforge_core._devices.libraries import Loop, OpLibrary
+from opforge_core._devices.libraries import Loop, OpLibrary, name_of
 from opforge_core._devices.memory import spread_view
 from opforge_core._devices.registry import loaded
 from opforge_core._dtypes import DType, is_half
@@ -36,42 +36,37 @@ def plugin_launcher(
     reals: Sequence[float],
 ) -> Callable[[Tensors], bool]:
     """It does what `_C.run_blocks` does on `cpu`."""
-    schedule, loop = loaded[device].schedule, found[1]
-    assert schedule
-    plan, rows, inputs = (
-        schedule.block_plan(*found, batch, integers, reals),
-        math.prod(batch),
-        len(loop.inputs),
-    )
+    plugin, loop, rows = loaded[device], found[1], math.prod(batch)
+    assert plugin.schedule
+    plan = plugin.schedule.block_plan(*found, batch, integers, reals)
+    dtypes, cores, _ = zip(*formats, strict=True)
 
     def launch(tensors: Tensors) -> bool:
         if any(tensor.device != device for tensor in tensors):
             raise RuntimeError("an argument was given other .data during the call")
-        used, stored = list(tensors), [tensor.dtype.name for tensor in tensors]
-        sum_bytes, staged = [0] * len(tensors), dict[int, Tensor]()
-        for i, (dtype, core, _) in list(enumerate(formats))[inputs:]:
-            size, own_rows = (
-                math.prod(core),
-                math.prod(tensors[i].shape[: tensors[i].ndim - len(core)]),
-            )
-            if size and own_rows == 1 < rows:
+        used, sum_bytes = list(tensors), [0] * len(tensors)
+        staged: dict[int, Tensor] = {}  # what is written in place of an output
+        for i, (tensor, dtype, core) in enumerate(zip(tensors, dtypes, cores, strict=True)):
+            fits = tensor.dtype == dtype or (tensor.dtype in plugin.dtypes and i not in loop.exact)
+            size = math.prod(core)
+            if i < len(loop.inputs):
+                if not fits:
+                    used[i] = _C.copy_into(_C.empty(tensor.shape, dtype, device), tensor)
+            elif size and tensor.size == size and rows > 1:
                 sum_bytes[i] = size * dtype.itemsize
-                if dtype.name == "float32" and i not in loop.exact:  # one kernel serves both ways
-                    stored[i] = next((t.dtype.name for t in tensors if is_half(t.dtype)), stored[i])
-            elif size and (own_rows < rows or (i in loop.exact and tensors[i].dtype != dtype)):
+            elif tensor.size < rows * size or not fits:
                 used[i] = staged[i] = _C.empty(batch + core, dtype, device)
-                stored[i] = dtype.name
-        teams = plan.teams(sum(sum_bytes))
-        for i, (dtype, core, _) in enumerate(formats):
-            if sum_bytes[i]:
-                staged[i] = _C.empty((teams, *core), dtype, device)
-                used[i] = layouts.along(staged[i], 0, slice(1))
-        views = [
-            spread_view(t, batch + core) for t, (_, core, _) in zip(used, formats, strict=True)
-        ]
+        teams, stored = plan.teams(sum(sum_bytes)), [name_of(tensor.dtype) for tensor in used]
+        half = next((name_of(tensor.dtype) for tensor in used if is_half(tensor.dtype)), None)
+        for i in (i for i, nbytes in enumerate(sum_bytes) if nbytes):
+            staged[i] = _C.empty((teams, *cores[i]), dtypes[i], device)
+            used[i] = layouts.along(staged[i], 0, slice(1))
+            if half and stored[i] == "float32" and i not in loop.exact:
+                stored[i] = half  # a sum ignores it, so the kernel for no sum will do
+        views = [spread_view(each, batch + core) for each, core in zip(used, cores, strict=True)]
         failed = plan.run(views, tuple(stored), teams, sum_bytes)
         for i, terms in staged.items():
-            _add_up(terms, tensors[i], terms.ndim - len(formats[i][1]))
+            _add_up(terms, tensors[i], terms.ndim - len(cores[i]))
         return failed
 
     return launch

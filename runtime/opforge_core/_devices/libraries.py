@@ -4,15 +4,22 @@ import importlib
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from opforge_core._devices.interface import Library
-from opforge_core._dtypes import read_dtype
+from opforge_core._dtypes import DType, read_dtype
 
 Names = tuple[str, ...]  # of dtypes
 CASTS = "__casts"  # a registration has them as if they were an op's
+
+
+@cache
+def name_of(dtype: DType) -> str:
+    """NumPy takes microseconds to work it out."""
+    return dtype.name
 
 
 class Entry(NamedTuple):

@@ -10,6 +10,7 @@ import numpy.typing as npt
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._devices.interface import Kernel, Library, View
+from opforge_core._devices.libraries import name_of
 from opforge_core._devices.registry import loaded
 from opforge_core._dtypes import working_dtype
 from opforge_core._tensor import layouts
@@ -81,7 +82,7 @@ def copy_on_plugin(target: Tensor, source: Tensor) -> None:
     def on_arrays(array: Array) -> Array:
         return _cast_on_host(array, array.shape, dtypes[1])
 
-    name = f"{source.dtype.name}_to_{target.dtype.name}"
+    name = f"{name_of(source.dtype)}_to_{name_of(target.dtype)}"
     _run(_kernel(plugin.casts, name, on_arrays), (source, target))
 
 
@@ -122,7 +123,10 @@ def spread_view(tensor: Tensor, shape: tuple[int, ...]) -> View:
 
 def _run(kernel: Kernel, operands: Sequence[Tensor]) -> None:
     """With the operands broadcast, and with axes merged where all of them step evenly."""
-    shape = operands[-1].shape
+    shape, plugin = operands[-1].shape, loaded[operands[-1].device]
+    if plugin.schedule:  # which merges them itself
+        plugin.backend.launch(kernel, [spread_view(tensor, shape or (1,)) for tensor in operands])
+        return
     strides = [spread_view(tensor, shape).strides for tensor in operands]
     axes: list[tuple[int, tuple[int, ...]]] = []
     for length, steps in zip(shape, zip(*strides, strict=True), strict=True):
@@ -135,4 +139,4 @@ def _run(kernel: Kernel, operands: Sequence[Tensor]) -> None:
         View(tensor._storage.owner, tensor._offset, lengths, own, tensor.dtype)
         for tensor, own in zip(operands, zip(*by_axis, strict=True), strict=True)
     ]
-    loaded[operands[-1].device].backend.launch(kernel, views)
+    plugin.backend.launch(kernel, views)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,17 @@ import numpy.typing as npt
 
 from opforge_core._devices.gpu import walks
 from opforge_core._devices.gpu.programs import Programs
-from opforge_core._devices.gpu.sources import Code, Printer, Source, group_width, operands_of
+from opforge_core._devices.gpu.sources import (
+    WIDEST_LOAD,
+    Code,
+    Printer,
+    Source,
+    group_width,
+    operands_of,
+)
 from opforge_core._devices.gpu.walks import Axis
 from opforge_core._devices.interface import Kernel, View
-from opforge_core._devices.libraries import Entry, Names, OpLibrary
+from opforge_core._devices.libraries import Entry, Names, OpLibrary, name_of
 from opforge_core._dtypes import converted
 
 _MOST_BLOCKS = 8192  # so that work on parameters alone, which a thread does once, is spread thin
@@ -66,20 +74,36 @@ def copy(programs: Programs, source: View, target: View) -> None:
         _launch(programs, programs.casts, entry, [source, target])
 
 
+class _Plan(NamedTuple):
+    variant: Elementwise
+    inner: Axis
+    grouped: Sequence[Axis]
+    groups: int
+    wide: int
+    words: Sequence[int]  # those after the offsets
+
+
+@lru_cache(maxsize=1024)
+def _planned(entry: Entry, views: tuple[View, ...]) -> _Plan:
+    """It costs more than a launch does. The views have no buffers, and offsets below 16."""
+    if any(any(views[i].strides) for i in entry.singles):
+        entry = entry._replace(singles=())
+    variant = Elementwise(entry, tuple([name_of(view.dtype) for view in views]))
+    unordered = walks.axes_of(views, range(len(views[0].shape)))
+    inner, *outer = walks.merged(sorted(unordered, key=lambda a: abs(a.strides[-1])), len(views))
+    grouped = walks.in_groups([inner, *outer], variant.width)
+    groups = math.prod(axis.length for axis in grouped)
+    wide = walks.wide_mask(views, inner, outer, variant.width)
+    return _Plan(variant, inner, grouped, groups, wide, [*inner.strides, *walks.words_of(grouped)])
+
+
 def _launch(
     programs: Programs, library: OpLibrary, entry: Entry, views: Sequence[View]
 ) -> npt.NDArray[np.int64] | None:
     """The places of the elements that it deferred, if there are any."""
-    if any(any(views[i].strides) for i in entry.singles):
-        entry = entry._replace(singles=())
-    variant = Elementwise(entry, tuple([view.dtype.name for view in views]))
-    unordered = walks.axes_of(views, range(len(views[0].shape)))
-    axes = walks.merged(sorted(unordered, key=lambda axis: abs(axis.strides[-1])), len(views))
-    inner, width = axes[0], variant.width
-    grouped = walks.in_groups(axes, width)
-    groups = math.prod(axis.length for axis in grouped)
-    table = [groups, inner.length, walks.wide_mask(views, inner, axes[1:], width)]
-    table += [*(view.offset for view in views), *inner.strides, *walks.words_of(grouped)]
+    layouts = tuple([View(None, view.offset % WIDEST_LOAD, *view[2:]) for view in views])
+    variant, inner, grouped, groups, wide, words = _planned(entry, layouts)
+    table = [groups, inner.length, wide, *[view.offset for view in views], *words]
     threads = walks.block_size(groups, programs.backend.threads)
     grid = min(walks.ceil_div(groups, threads), _MOST_BLOCKS), threads
     buffers = [view.buffer for view in views]
@@ -90,7 +114,7 @@ def _launch(
     programs.run(library, variant, grid, [*buffers, masks, flag], table)
     if not programs.is_raised(flag):
         return None
-    return _places(programs.downloaded(masks, groups, np.uint16), grouped, inner, width)
+    return _places(programs.downloaded(masks, groups, np.uint16), grouped, inner, variant.width)
 
 
 def _places(

@@ -16,6 +16,7 @@ from opforge_core._devices.libraries import (
     Names,
     OpLibrary,
     library_of_pack,
+    name_of,
     registered_library,
     source_in,
 )
@@ -79,7 +80,9 @@ class Schedule:
         axes: tuple[int, ...],
     ) -> bool:
         """False if its stages must be launched one by one."""
-        given, made = (tuple([view.dtype.name for view in views]) for views in (operands, results))
+        given, made = (
+            tuple([name_of(view.dtype) for view in views]) for views in (operands, results)
+        )
         *_, usual_tensors, _, _ = library.tables["FOLDS"][0]
         tensors = len(usual_tensors.split())
         fold = _fold(library, kind, stages, given[:tensors], given[tensors:], made)

@@ -35,6 +35,7 @@ def stored_type(dtype: str) -> str:
     return "uint8_t" if dtype == "bool" else value_type(dtype)
 
 
+@cache
 def itemsize(dtype: str) -> int:
     return read_dtype(dtype).itemsize
 
