@@ -128,7 +128,7 @@ accuracy: generate $(VENV)/.peers $(VENV)/.bench
 	$(RUN) benchmarks/accuracy.py $(ONLY)
 	$(RUN) benchmarks/sweep.py $(ONLY)
 
-bench: generate $(VENV)/.peers $(VENV)/.bench
+bench: generate $(VENV)/.peers $(VENV)/.bench $(if $(filter cuda,$(ONLY)),$(VENV)/.cuda)
 	$(RUN) benchmarks/run.py $(ONLY)
 
 clean:

@@ -19,11 +19,13 @@ GROUPS = {
     "llama": "llama_step",
     "generation": "generation",
 }
+ON_REQUEST = {"cuda": "cuda_ops"}  # it needs a GPU
 
 
 def main(wanted: list[str]) -> None:
-    if unknown := [name for name in wanted if name not in GROUPS]:
-        sys.exit(f"unknown group {unknown[0]}; the groups are {', '.join(GROUPS)}")
+    known = GROUPS | ON_REQUEST
+    if unknown := [name for name in wanted if name not in known]:
+        sys.exit(f"unknown group {unknown[0]}; the groups are {', '.join(known)}")
     # Before any peer is imported, since each sizes its thread pool then.
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS"), "1")
     if hasattr(os, "sched_setaffinity"):
@@ -35,7 +37,7 @@ def main(wanted: list[str]) -> None:
         f"Python {platform.python_version()}, {peers}; {opforge.cpu_instruction_set()}, one thread"
     )
     for name in wanted or GROUPS:
-        getattr(importlib.import_module(GROUPS[name]), name)()
+        getattr(importlib.import_module(known[name]), name)()
 
 
 if __name__ == "__main__":
