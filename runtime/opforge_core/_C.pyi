@@ -110,7 +110,7 @@ class Operator:
 
 @final
 class TorchHost:
-    """`types` are PyTorch's plain ones, the base first. `export` takes a tuple of our tensors."""
+    """`types` are PyTorch's plain ones, the base first."""
 
     def __new__(
         cls,
@@ -121,16 +121,20 @@ class TorchHost:
         count_threads: Callable[[], int],
         is_grad_enabled: Callable[[], bool],
         is_inference_mode: Callable[[], bool],
-        empty_like: Callable[[Any], object],
-        lend: Callable[[int], tuple[object, int, bool]],
-        export: Callable[[_Tensors], tuple[Any, ...]],
         note_writes: Callable[[tuple[Any, ...]], object],
+        empty_strided: Callable[[_Dims, _Dims, Any], object],
+        lend: Callable[[int], tuple[object, int, bool]],
+        on_storage: Callable[[_Dims, _Dims, Any, Any], object],
+        storage_type: type,
     ) -> Self: ...
     def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
-        """A tuple of results; or None, with nothing done, unless the call is a plain one."""
+        """The result, or a tuple of them. None, with nothing done, unless the call is plain."""
 
     def run(self, function: Callable[..., _T], /, *arguments: Any) -> _T:
         """With PyTorch's number of threads, and large tensors in memory that `lend` gives."""
+
+    def compute(self, function: Callable[..., object], /, *arguments: Any) -> tuple[Any, ...]:
+        """As `run`, and gives PyTorch's tensors for the function's. They share no memory."""
 
     def share(self, tensor: Any, /) -> Tensor | None:
         """On the same memory, if `exchange` can describe it."""
@@ -179,17 +183,20 @@ def kind_of(dtype: np.dtype[Any], /) -> str:
 def recode_capsule(capsule: object, bits: int, old: int, new: int, /) -> bool:
     """Change a DLPack capsule's type code, if it has these bits and the old one."""
 
-def run_blocks(
-    loop_and_loop_in_lanes: tuple[object, object],
-    batch: _Dims,
-    inputs_then_outputs: _Tensors,
-    formats: tuple[tuple[np.dtype[Any], _Dims, bool], ...],
-    inputs: int,
-    integers: tuple[int, ...],
-    reals: tuple[float, ...],
-    /,
-) -> bool:
-    """Whether an index was out of range. An output with a smaller batch is summed over the rest."""
+@final
+class BlockLauncher:
+    def __new__(
+        cls,
+        loop_and_loop_in_lanes: tuple[object, object],
+        batch: _Dims,
+        formats: tuple[tuple[np.dtype[Any], _Dims, bool], ...],
+        inputs: int,
+        integers: tuple[int, ...],
+        reals: tuple[float, ...],
+        /,
+    ) -> Self: ...
+    def __call__(self, inputs_then_outputs: _Tensors, /) -> bool:
+        """Whether an index was out of range. An output with a smaller batch is summed."""
 
 def thread_limit(new: int = 0, /) -> int: ...
 def instruction_sets() -> tuple[str, ...]: ...

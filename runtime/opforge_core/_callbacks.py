@@ -43,6 +43,7 @@ from opforge_core._dispatch.externals import (
     fresh_array,
     quiet_errstate,
 )
+from opforge_core._dispatch.fused import bare_launch
 from opforge_core._tensor.lists import TensorList
 from opforge_core._tensor.rules import cast, saturated_int64
 
@@ -51,6 +52,7 @@ __all__ = [
     "absent_gradient",
     "allocate_buffer",
     "array_as",
+    "bare_launch",
     "call_widened",
     "capture_origin",
     "cast",

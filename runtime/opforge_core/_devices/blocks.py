@@ -35,7 +35,7 @@ def plugin_launcher(
     integers: Dims,
     reals: Sequence[float],
 ) -> Callable[[Tensors], bool]:
-    """It does what `_C.run_blocks` does on `cpu`."""
+    """It does what a `_C.BlockLauncher` does on `cpu`."""
     plugin, loop, rows = loaded[device], found[1], math.prod(batch)
     assert plugin.schedule
     plan = plugin.schedule.block_plan(*found, batch, integers, reals)

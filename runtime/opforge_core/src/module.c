@@ -183,7 +183,6 @@ static PyMethodDef functions[] = {
     {"record", py_record, METH_VARARGS, NULL},
     {"run_backward", py_run_backward, METH_VARARGS, NULL},
     {"accumulate_grads", py_accumulate_grads, METH_VARARGS, NULL},
-    {"run_blocks", py_run_blocks, METH_VARARGS, NULL},
     {"thread_limit", py_thread_limit, METH_VARARGS, NULL},
     {"make_ufunc", py_make_ufunc, METH_VARARGS, NULL},
     {"add_ufunc_loop", py_add_ufunc_loop, METH_VARARGS, NULL},
@@ -212,7 +211,7 @@ static int fill_module(PyObject *module)
         return -1;
     PyTypeObject *types[] = {TensorType, &StorageType,  &KernelType, &OpType,
                              &NodeType,  &OperatorType, &FamilyType, &SwitchType,
-                             &TorchHostType};
+                             &TorchHostType, &BlockLauncherType};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)
             return -1;

@@ -22,6 +22,13 @@ def tables_of(definition: Definition) -> FusedOp:
     return op
 
 
+def bare_launch(
+    definition: Definition, signature: Signature, operands: Tensors, settings: tuple[Any, ...]
+) -> object:
+    """For the core, which keeps it, and so repeats a call on `cpu` without Python."""
+    return planned_call(tables_of(definition), signature, "cpu", operands, settings).bare_launch()
+
+
 def run(
     op: FusedOp,
     signature: Signature,

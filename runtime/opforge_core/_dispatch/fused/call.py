@@ -133,13 +133,17 @@ class FusedCall:
         integers, reals = self._uniforms
         if found := loop_on_plugin(self.device, *loop.path):
             return plugin_launcher(self.device, found, batch, formats, integers, reals)
-        return lambda tensors: _C.run_blocks(
-            capsules, batch, tensors, formats, inputs, integers, reals
-        )
+        return _C.BlockLauncher(capsules, batch, formats, inputs, integers, reals)
 
     @cached_property
     def _launch(self) -> Launch:
         return self.launcher(self.variant.loop)
+
+    def bare_launch(self) -> tuple[Launch, tuple[tuple[Dims, DType, str], ...]] | None:
+        """The loop and the form of each of its outputs, if `forward` has nothing else to do."""
+        if self.is_empty or self.moves_axes or not self.is_fused:
+            return None
+        return self._launch, (*self._results, *self._saved)
 
     def op_by_op(self, operands: Iterable[Tensor]) -> Sequence[Tensor]:
         """The results, with their core axes last and perhaps a smaller batch; then the flags of

@@ -1,5 +1,6 @@
 /* Views and composites: the kinds whose body is Python that takes and gives tensors. */
 #include "autograd/graph.h"
+#include "loops/core_loops.h"
 
 PyObject *operand_as_given(const Call *call, int index) { return Py_NewRef(call->operands[index]); }
 
@@ -100,8 +101,59 @@ int compute_composite(Call *call)
     return status;
 }
 
+static PyObject *find_bare_launch(const Call *call)
+{
+    return call_back("bare_launch", "(OONN)", call->op->definition, call->signature->definition,
+                     tuple_of(call->operands, call->operand_count),
+                     tuple_of(call->settings, call->op->setting_count));
+}
+
+static Tensor *empty_of_form(PyObject *form)
+{
+    Shape shape;
+    DType dtype;
+    if (!shape_converter(PyTuple_GET_ITEM(form, 0), &shape) || !dtype_converter(PyTuple_GET_ITEM(form, 1), &dtype))
+        return NULL;
+    return tensor_empty(shape.ndim, shape.dims, dtype, DEVICE_CPU);
+}
+
+/* See FusedCall.bare_launch. 1 if an index was out of range, else 0; or -1 on error. */
+static int launch_bare(Call *call, PyObject *launcher, PyObject *forms)
+{
+    Tensor *tensors[MAX_OPERANDS], **outputs = tensors + call->operand_count;
+    Py_ssize_t count = PyTuple_GET_SIZE(forms), made = 0;
+    if (call->operand_count + count > MAX_OPERANDS || count < call->op->result_count)
+        return discard(PyErr_Format(PyExc_ValueError, "its loop cannot have %zd outputs", count));
+    for (int i = 0; i < call->operand_count; i++)
+        tensors[i] = call->operands[i];
+    while (made < count && (outputs[made] = empty_of_form(PyTuple_GET_ITEM(forms, made))))
+        made++;
+    int status = made < count ? -1 : launch_blocks(launcher, tensors, call->operand_count + count);
+    for (int i = 0; status == 0 && i < call->op->result_count; i++)
+        call->results[i] = (Tensor *)Py_NewRef(outputs[i]);
+    release_all(outputs, made);
+    return status;
+}
+
+static bool may_record(const Call *call)
+{
+    for (int i = 0; i < call->operand_count; i++)
+        if (call->operands[i]->edge.node)
+            return grad_enabled();
+    return false;
+}
+
 int compute_fused(Call *call)
 {
+    if (call->device == DEVICE_CPU && !call->out_count && !may_record(call)) {
+        PyObject *bare = cached_by_shapes(call, find_bare_launch);
+        int status = !bare             ? -1
+                     : bare == Py_None ? 1
+                                       : launch_bare(call, PyTuple_GET_ITEM(bare, 0), PyTuple_GET_ITEM(bare, 1));
+        Py_XDECREF(bare);
+        if (status <= 0) /* else Python takes the call, or says what is wrong */
+            return status;
+    }
     Tensor *outs[MAX_RESULTS];
     for (int i = 0; i < call->out_count; i++)
         outs[i] = call->out_count == 1 && can_fill(call, i) ? call->outs[i] : NULL;

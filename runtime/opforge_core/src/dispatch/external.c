@@ -154,9 +154,18 @@ static PyObject *run_on_plugin(const Call *call, PyObject *shapes)
     return results;
 }
 
+/* A tuple with a shape for each result. */
+static PyObject *infer_shapes(const Call *call)
+{
+    PyObject *answer = evaluate_body(call, operand_as_given);
+    return answer ? call_back("checked_shapes", "(OONN)", call->op->definition, call->signature->definition,
+                              tuple_of(call->operands, call->operand_count), answer)
+                  : NULL;
+}
+
 int compute_external(Call *call)
 {
-    PyObject *shapes = infer_shapes(call), *results;
+    PyObject *shapes = cached_by_shapes(call, infer_shapes), *results;
     if (!shapes)
         return -1;
     if (call->device == DEVICE_META)

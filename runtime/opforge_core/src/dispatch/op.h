@@ -77,6 +77,8 @@ typedef struct {
     /* Of an external op. */
     PyObject *keywords;                     /* the names of the settings that its function takes */
     PyObject *function;                     /* owned; NULL until first called */
+
+    /* Of that, or one with a signature. */
     PyObject *cached_shapes[CACHED_SHAPES]; /* owned */
     int oldest_shapes;
 } Op;
@@ -199,8 +201,8 @@ int compute_scan(Call *call);
 /* external.c */
 int compute_external(Call *call);
 
-/* shape_cache.c: a tuple with a shape for each result. */
-PyObject *infer_shapes(const Call *call);
+/* shape_cache.c: what `work_out` gives, or gave for a recent call with these shapes and settings. */
+PyObject *cached_by_shapes(const Call *call, PyObject *(*work_out)(const Call *));
 
 /* out.c */
 bool results_need_grad(const Call *call);

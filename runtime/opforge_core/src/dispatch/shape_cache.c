@@ -1,9 +1,10 @@
-/* The shapes of an external op's results. Its rule is Python, which on small input costs more than
-   the function does. But a rule sees no values, so its answers for recent calls can be kept. */
+/* What Python works out from a call's shapes and settings: an external op's shapes, or the launch
+   of an op with a signature. On small input that costs more than the op does. But it depends on no
+   values, so the answers for recent calls can be kept. */
 #include "dispatch/op.h"
 
 enum { KEY_WORDS = 128 };
-enum { ENTRY_KEY, ENTRY_SETTINGS, ENTRY_SHAPES };
+enum { ENTRY_KEY, ENTRY_SETTINGS, ENTRY_ANSWER };
 enum { TAG_OBJECT = -1, TAG_INT = -2, TAG_FLOAT = -3 }; /* a tuple's tag is its length */
 
 /* All that a rule can read, as numbers. */
@@ -74,11 +75,11 @@ static bool is_entry_for(PyObject *entry, const Key *key)
 }
 
 /* In place of the oldest entry. */
-static int remember(const Call *call, const Key *key, PyObject *shapes)
+static int remember(const Call *call, const Key *key, PyObject *answer)
 {
     Op *op = call->op;
     PyObject *entry = Py_BuildValue("(y#NO)", (const char *)key->words, key_bytes(key),
-                                    tuple_of((void *)call->settings, op->setting_count), shapes);
+                                    tuple_of((void *)call->settings, op->setting_count), answer);
     if (!entry)
         return -1;
     Key now; /* Python code has run, and may have assigned .data before the rule read it */
@@ -90,20 +91,16 @@ static int remember(const Call *call, const Key *key, PyObject *shapes)
     return 0;
 }
 
-PyObject *infer_shapes(const Call *call)
+PyObject *cached_by_shapes(const Call *call, PyObject *(*work_out)(const Call *))
 {
     const Op *op = call->op;
     Key key;
     bool has_key = describe_call(call, &key);
     for (int i = 0; has_key && i < CACHED_SHAPES && op->cached_shapes[i]; i++)
         if (is_entry_for(op->cached_shapes[i], &key))
-            return Py_NewRef(PyTuple_GET_ITEM(op->cached_shapes[i], ENTRY_SHAPES));
-    PyObject *answer = evaluate_body(call, operand_as_given);
-    PyObject *shapes = answer ? call_back("checked_shapes", "(OONN)", op->definition,
-                                          call->signature->definition,
-                                          tuple_of(call->operands, call->operand_count), answer)
-                              : NULL;
-    if (shapes && has_key && remember(call, &key, shapes) < 0)
-        Py_CLEAR(shapes);
-    return shapes;
+            return Py_NewRef(PyTuple_GET_ITEM(op->cached_shapes[i], ENTRY_ANSWER));
+    PyObject *answer = work_out(call);
+    if (answer && has_key && remember(call, &key, answer) < 0)
+        Py_CLEAR(answer);
+    return answer;
 }

@@ -1,4 +1,4 @@
-/* _C.run_blocks: from tensors to the call of a loop with core dimensions. */
+/* _C.BlockLauncher: from tensors to the call of a loop with core dimensions. */
 #include "loops/core_loops.h"
 
 static int refuse(void)
@@ -6,19 +6,22 @@ static int refuse(void)
     return discard(PyErr_Format(PyExc_RuntimeError, "an argument was given other .data during the call"));
 }
 
-/* `format` is its dtype in the loop, its core shape, and whether its blocks are packed. */
-static int read_format(PyObject *format, BlockOperand *operand)
-{
-    Shape core;
+/* How the loop wants one operand's blocks. */
+typedef struct {
+    DType dtype;
     int is_packed;
-    if (!PyArg_ParseTuple(format, "O&O&p", dtype_converter, &operand->wanted, shape_converter, &core,
-                          &is_packed))
-        return -1;
-    operand->ndim = core.ndim;
-    operand->is_packed = is_packed;
-    memcpy(operand->shape, core.dims, (size_t)core.ndim * sizeof *core.dims);
-    return 0;
-}
+    Shape core;
+} Format;
+
+typedef struct {
+    PyObject_VAR_HEAD /* the size is the number of operands */
+    of_loop loop, loop_in_lanes;
+    int64_t *integers;
+    double *reals;
+    int inputs;
+    Shape batch;
+    Format formats[];
+} Launcher;
 
 static Py_ssize_t batch_length(const Tensor *tensor, const BlockOperand *operand, int from_end)
 {
@@ -87,61 +90,118 @@ static int read_numbers(PyObject *integers, PyObject *reals, int64_t *whole, dou
     return 0;
 }
 
-static PyObject *carry_out(BlockCall *call, PyObject *tensors, PyObject *formats, int inputs,
-                           const Shape *batch)
+static int carry_out(BlockCall *call, const Launcher *launcher, Tensor *const *tensors)
 {
-    Tensor *const *operands = (Tensor **)PySequence_Fast_ITEMS(tensors);
     Py_ssize_t work = 0;
-    for (int i = 0; i < call->count; i++)
-        if (read_format(PyTuple_GET_ITEM(formats, i), &call->operands[i]) < 0)
-            return NULL;
+    call->loop = launcher->loop;
+    call->loop_in_lanes = launcher->loop_in_lanes;
+    call->integers = launcher->integers;
+    call->reals = launcher->reals;
+    call->count = (int)Py_SIZE(launcher);
     /* No Python code runs from here on, so no tensor changes. */
     for (int i = 0; i < call->count; i++) {
-        call->operands[i].is_output = i >= inputs;
-        if (!is_tensor((PyObject *)operands[i]))
-            return PyErr_Format(PyExc_TypeError, "run_blocks takes tensors");
-        if (locate(operands[i], batch, &call->operands[i]) < 0)
-            return NULL;
-        work = Py_MAX(work, operands[i]->size);
+        const Format *format = &launcher->formats[i];
+        BlockOperand *operand = &call->operands[i];
+        operand->wanted = format->dtype;
+        operand->is_packed = format->is_packed;
+        operand->is_output = i >= launcher->inputs;
+        operand->ndim = format->core.ndim;
+        for (int axis = 0; axis < operand->ndim; axis++)
+            operand->shape[axis] = format->core.dims[axis];
+        if (locate(tensors[i], &launcher->batch, operand) < 0)
+            return -1;
+        work = Py_MAX(work, tensors[i]->size);
     }
-    walk_batch(call, operands, batch);
+    walk_batch(call, tensors, &launcher->batch);
     if (!call->batch.size)
-        return PyErr_Format(PyExc_ValueError, "run_blocks takes at least one block");
+        return discard(PyErr_Format(PyExc_ValueError, "a loop takes at least one block"));
     Unlocked unlocked;
-    unlock_gil(&unlocked, work, operands, call->count);
+    unlock_gil(&unlocked, work, tensors, call->count);
     BlockStatus status = run_blocks(call);
     relock_gil(&unlocked);
-    return status == BLOCKS_NO_MEMORY ? PyErr_NoMemory() : PyBool_FromLong(status == BLOCKS_BAD_INDEX);
+    return status == BLOCKS_NO_MEMORY ? discard(PyErr_NoMemory()) : status == BLOCKS_BAD_INDEX;
 }
 
-PyObject *py_run_blocks(PyObject *Py_UNUSED(module), PyObject *args)
+int launch_blocks(PyObject *launcher, Tensor *const *tensors, Py_ssize_t count)
 {
-    PyObject *capsule, *in_lanes, *tensors, *formats, *integers, *reals;
+    static BlockCall *spare; /* one is too large for a thread's stack, and slow to allocate */
+    if (!Py_IS_TYPE(launcher, &BlockLauncherType) || count != Py_SIZE(launcher))
+        return discard(PyErr_Format(PyExc_TypeError, "expected a launcher of %zd operands", count));
+    BlockCall *call = spare ? spare : PyMem_New(BlockCall, 1);
+    if (!call)
+        return discard(PyErr_NoMemory());
+    spare = NULL;
+    int status = carry_out(call, (Launcher *)launcher, tensors);
+    PyMem_Free(spare);
+    spare = call;
+    return status;
+}
+
+static PyObject *launcher_call(PyObject *launcher, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *tensors;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &tensors))
+        return NULL;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tensors); i++)
+        if (!is_tensor(PyTuple_GET_ITEM(tensors, i)))
+            return PyErr_Format(PyExc_TypeError, "a loop takes tensors");
+    int status = launch_blocks(launcher, (Tensor **)PySequence_Fast_ITEMS(tensors), PyTuple_GET_SIZE(tensors));
+    return status < 0 ? NULL : PyBool_FromLong(status);
+}
+
+static int read_formats(Launcher *launcher, PyObject *formats)
+{
+    for (Py_ssize_t i = 0; i < Py_SIZE(launcher); i++) {
+        Format *format = &launcher->formats[i];
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(formats, i), "O&O&p", dtype_converter, &format->dtype,
+                              shape_converter, &format->core, &format->is_packed))
+            return -1;
+    }
+    return 0;
+}
+
+static PyObject *launcher_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *capsule, *in_lanes, *formats, *integers, *reals;
     Shape batch;
     int inputs;
-    if (!PyArg_ParseTuple(args, "(OO)O&O!O!iO!O!", &capsule, &in_lanes, shape_converter, &batch, &PyTuple_Type,
-                          &tensors, &PyTuple_Type, &formats, &inputs, &PyTuple_Type, &integers,
-                          &PyTuple_Type, &reals))
+    if (!PyArg_ParseTuple(args, "(OO)O&O!iO!O!", &capsule, &in_lanes, shape_converter, &batch,
+                          &PyTuple_Type, &formats, &inputs, &PyTuple_Type, &integers, &PyTuple_Type, &reals))
         return NULL;
-    Py_ssize_t count = PyTuple_GET_SIZE(tensors), whole_count = PyTuple_GET_SIZE(integers);
-    if (count > MAX_OPERANDS || count != PyTuple_GET_SIZE(formats))
-        return PyErr_Format(PyExc_ValueError, "a loop cannot have %zd operands", count);
-    BlockCall *call = PyMem_New(BlockCall, 1);
-    int64_t *whole = PyMem_New(int64_t, whole_count);
-    double *real = PyMem_New(double, PyTuple_GET_SIZE(reals));
-    PyObject *result = NULL;
-    if (!call || !whole || !real) {
+    if (PyTuple_GET_SIZE(formats) > MAX_OPERANDS)
+        return PyErr_Format(PyExc_ValueError, "a loop cannot have %zd operands", PyTuple_GET_SIZE(formats));
+    Launcher *launcher = (Launcher *)type->tp_alloc(type, PyTuple_GET_SIZE(formats));
+    if (!launcher)
+        return NULL;
+    launcher->batch = batch;
+    launcher->inputs = inputs;
+    launcher->integers = PyMem_New(int64_t, PyTuple_GET_SIZE(integers));
+    launcher->reals = PyMem_New(double, PyTuple_GET_SIZE(reals));
+    if (!launcher->integers || !launcher->reals)
         PyErr_NoMemory();
-    } else if ((call->loop = (of_loop)PyCapsule_GetPointer(capsule, OF_LOOP_CAPSULE)) &&
-               loop_from_capsule(in_lanes, &call->loop_in_lanes) &&
-               read_numbers(integers, reals, whole, real) == 0) {
-        call->integers = whole;
-        call->reals = real;
-        call->count = (int)count;
-        result = carry_out(call, tensors, formats, inputs, &batch);
-    }
-    PyMem_Free(real);
-    PyMem_Free(whole);
-    PyMem_Free(call);
-    return result;
+    else if ((launcher->loop = (of_loop)PyCapsule_GetPointer(capsule, OF_LOOP_CAPSULE)) &&
+             loop_from_capsule(in_lanes, &launcher->loop_in_lanes) &&
+             read_numbers(integers, reals, launcher->integers, launcher->reals) == 0 &&
+             read_formats(launcher, formats) == 0)
+        return (PyObject *)launcher;
+    Py_DECREF(launcher);
+    return NULL;
 }
+
+static void launcher_dealloc(Launcher *launcher)
+{
+    PyMem_Free(launcher->integers);
+    PyMem_Free(launcher->reals);
+    Py_TYPE(launcher)->tp_free(launcher);
+}
+
+PyTypeObject BlockLauncherType = {
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "opforge_core._C.BlockLauncher",
+    .tp_basicsize = sizeof(Launcher),
+    .tp_itemsize = sizeof(Format),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = launcher_new,
+    .tp_dealloc = (destructor)launcher_dealloc,
+    .tp_call = launcher_call,
+};

@@ -44,6 +44,8 @@ bool has_contiguous_blocks(const BlockOperand *operand);
 bool is_transposed(const BlockOperand *operand, Py_ssize_t step);
 
 /* block_call.c */
-PyObject *py_run_blocks(PyObject *module, PyObject *args);
+extern PyTypeObject BlockLauncherType;
+/* What calling one does. 1 if an index was out of range, else 0; or -1 on error. */
+int launch_blocks(PyObject *launcher, Tensor *const *tensors, Py_ssize_t count);
 
 #endif
