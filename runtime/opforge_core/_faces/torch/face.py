@@ -95,8 +95,10 @@ def call_eagerly(
     definition = operator.op._definition
     values, out = operator.op._bind(*args, **keywords)
     key = _key_of_plan(operator, values) if out is None else None
-    if plan := plans.find(key):
+    if isinstance(plan := plans.find(key), plans.Plan):
         return autograd.apply_plainly(plan.step, plan.inputs_for(values))[: plan.results]
+    if plan and (plan.has_adjoint or not autograd.needs_derivative(values[:1])):
+        return (plan.take(values[0]),)
     given = [
         (parameter.role, item)
         for parameter, value in zip(definition.parameters, values, strict=True)
@@ -112,10 +114,11 @@ def call_eagerly(
         values, key = mapped(widened, values), None
     if outs:
         return writing.call_into(framework, operator, values, outs)
-    if definition.facts.kind == "view" and (view := views.view(framework, operator, values)):
+    is_view = definition.facts.kind == "view"
+    if is_view and (view := views.view(framework, operator, values, key)):
         return view
     results = calling.call(framework, operator, values)
-    if key and not definition.length and definition.facts.kind != "view":
+    if key and not definition.length and not is_view:
         framework.recording.keep(key, values, results)
     return results
 
@@ -124,8 +127,14 @@ def _key_of_plan(operator: Operator, values: Sequence[Any]) -> Hashable:
     """None unless the call is a plain one."""
     if (words := plans.described(values)) is None:
         return None
-    is_plain = internals.is_plain([value for value in values if isinstance(value, Tensor)])
-    return (operator, words) if is_plain else None
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    if not internals.is_plain(tensors):
+        return None
+    if operator.op._definition.facts.kind != "view":
+        return operator, words
+    is_argument = not operator.op._definition.parameters[0].convert
+    is_alone = is_argument and len(tensors) == 1 and tensors[0] is values[0]
+    return (operator, words, values[0].shape) if is_alone else None
 
 
 def widens(operator: Operator, given: Sequence[tuple[int, Tensor]]) -> bool:

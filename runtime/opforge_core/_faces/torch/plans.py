@@ -1,9 +1,10 @@
 """Remembering what an eager call came to, since working that out costs more than a small kernel.
 
 A plan serves the calls whose tensors have the same dtypes and ranks, and whose numbers are equal.
+A view's also needs the same shape.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -22,8 +23,19 @@ class Plan(NamedTuple):
         return [values[each] if isinstance(each, int) else each for each in self.inputs]
 
 
-_plans: dict[Hashable, Plan] = {}
+class ViewPlan(NamedTuple):
+    take: Callable[[Tensor], Tensor]
+    has_adjoint: bool  # whether the op's gradient is known to be the one that PyTorch would give
+
+
+_plans: dict[Hashable, Plan | ViewPlan] = {}
 find = _plans.get
+
+
+def remember(key: Hashable, plan: Plan | ViewPlan) -> None:
+    if len(_plans) >= _MOST_PLANS:
+        _plans.clear()
+    _plans[key] = plan
 
 
 def described(values: Sequence[Any]) -> tuple[Hashable, ...] | None:
@@ -52,7 +64,7 @@ class Recording:
         self.applied: list[tuple[Step, Sequence[Tensor], Sequence[Tensor]]] = []
 
     def keep(self, key: Hashable, values: Sequence[Any], results: Sequence[Tensor]) -> None:
-        """If it only applied one step to the arguments and to constants."""
+        """If it only applied one step, to all the tensors and to constants."""
         places = [(id(value), i) for i, value in enumerate(values) if isinstance(value, Tensor)]
         known: dict[int, int | Tensor] = dict(places)
         if len(self.applied) != 1 or len(known) < len(places):
@@ -60,7 +72,7 @@ class Recording:
         ((step, inputs, outputs),) = self.applied
         known |= {id(constant): constant for constant in self.constants}
         pairs = zip(results, outputs, strict=False)
-        if all(id(each) in known for each in inputs) and all(a is b for a, b in pairs):
-            if len(_plans) >= _MOST_PLANS:
-                _plans.clear()
-            _plans[key] = Plan(step, tuple(known[id(each)] for each in inputs), len(results))
+        # The values of a tensor that is no input, such as a count of repeats, are in the step.
+        is_whole = known.keys() == set(map(id, inputs))
+        if is_whole and all(a is b for a, b in pairs):
+            remember(key, Plan(step, tuple(known[id(each)] for each in inputs), len(results)))

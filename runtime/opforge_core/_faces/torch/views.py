@@ -1,6 +1,8 @@
 """An op of kind `view` as PyTorch's own view, so that writes through it are shared and tracked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -12,33 +14,44 @@ from opforge_core._faces.framework import Framework
 from opforge_core._faces.operators import Operator
 from opforge_core._faces.steps.forms import leaves
 from opforge_core._faces.steps.inference import infer, stand_in, view_primitive
-from opforge_core._faces.torch import autograd, internals
+from opforge_core._faces.torch import autograd, internals, plans
 from opforge_core._faces.whole_calls import WholeCall
 
 
-def view(framework: Framework, operator: Operator, values: Sequence[Any]) -> tuple[Tensor] | None:
-    """None if the op's step must compute a copy instead."""
+def view(
+    framework: Framework, operator: Operator, values: Sequence[Any], key: Hashable
+) -> tuple[Tensor] | None:
+    """None if the op's step must compute a copy instead. Its plan is kept if there is a key."""
     if any(map(framework.is_hidden, leaves(values))):
         return None
     op, call = operator.op, WholeCall(framework, operator, values)
     (x,), (result,) = call.tensors(), infer(op, call.examples, framework)
     # PyTorch would use the adjoint, and only of the built-in formulas is that known to be the same.
-    is_trusted = op._definition.facts.pack == BUILTIN_PACK and call.signature.gradients[0]
-    if not is_trusted and (internals.is_transformed([x]) or autograd.needs_derivative([x])):
+    has_adjoint = op._definition.facts.pack == BUILTIN_PACK and bool(call.signature.gradients[0])
+    if not has_adjoint and (internals.is_transformed([x]) or autograd.needs_derivative([x])):
         return None
-    example = stand_in(x.shape, result.dtype)
-    primitive, (first, *rest) = view_primitive(op, example, call.settings)
+    primitive, arguments = view_primitive(op, stand_in(x.shape, result.dtype), call.settings)
+    if (take := _method(op.__name__, primitive, result.shape, *arguments)) is None:
+        return None
+    if key:
+        plans.remember(key, plans.ViewPlan(take, has_adjoint))
+    return (take(x),)
+
+
+def _method(
+    name: str, primitive: str, shape: tuple[int, ...], first: Any, copy: bool | None = None
+) -> Callable[[Tensor], Tensor] | None:
     if primitive == "reshape":
-        return (_reshaped(op.__name__, x, result.shape, *rest),)
+        return partial(_reshaped, name, shape, copy)
     if primitive == "broadcast":
-        return (x.expand(result.shape),)
+        return methodcaller("expand", shape)
     if primitive == "permute":
-        return (x.permute(first),)
+        return methodcaller("permute", first)
     if primitive == "diagonal":
-        return (x.diagonal(first, -2, -1),)
+        return methodcaller("diagonal", first, -2, -1)
     if any(isinstance(item, np.ndarray) or _is_reversed(item) for item in first):
         return None
-    return (x[first],)
+    return itemgetter(first)
 
 
 def _is_reversed(item: object) -> bool:
@@ -46,7 +59,7 @@ def _is_reversed(item: object) -> bool:
     return isinstance(item, slice) and item.step is not None and bool(item.step < 0)
 
 
-def _reshaped(name: str, x: Tensor, shape: tuple[int, ...], copy: bool | None) -> Tensor:
+def _reshaped(name: str, shape: tuple[int, ...], copy: bool | None, x: Tensor) -> Tensor:
     if copy is None:
         return x.reshape(shape)
     if copy:
