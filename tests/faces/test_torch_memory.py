@@ -1,11 +1,14 @@
 """Writing into PyTorch's tensors, where results live, and what a plain call may skip."""
 
+import contextlib
 import gc
 import io
+import itertools
 import os
 import pickle
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -160,20 +163,81 @@ def test_results_are_ordinary_tensors(torch, builtins, size, needs_grad):
 
 def test_a_large_block_is_reused_only_once_nothing_holds_it(torch, builtins):
     x = torch.ones(LARGE)
-    first = builtins.add(x, 1).untyped_storage()
-    first.mark = "seen"
-    del first
-    assert builtins.add(x, 1).untyped_storage().mark == "seen"
+    builtins.add(x, 1)
+    assert allocated(torch, lambda: builtins.add(x, 1)) < 1000
     for hold, read in [
         (lambda y: y[1:], lambda view: view[0]),
         (torch.Tensor.numpy, lambda array: array[0]),
         (np.from_dlpack, lambda array: array[0]),
         (torch.Tensor.untyped_storage, lambda storage: torch.empty(0).set_(storage)[0]),
+        (torch.Tensor.__dlpack__, lambda capsule: torch.from_dlpack(capsule)[0]),
+        (lambda y: y * x.clone().requires_grad_(), lambda z: z.grad_fn._saved_self[0]),
         (torch._lazy_clone, lambda clone: clone[0]),
     ]:
         held = hold(builtins.add(x, 1))
         assert all(builtins.add(x, 5)[0] == 6 for _ in range(3))
         assert read(held) == 2
+
+
+def test_a_block_that_is_known_by_a_weak_reference_or_a_mark_is_let_go(torch, builtins):
+    x = torch.ones(LARGE + 1)
+    known = weakref.ref(builtins.add(x, 1).untyped_storage())
+    y = builtins.add(x, 5)
+    assert known() is None
+    y.untyped_storage().mark = "seen"
+    del y
+    assert not hasattr(builtins.add(x, 5).untyped_storage(), "mark")
+
+
+def test_blocks_of_several_sizes_are_reused(torch, builtins):
+    def each_size():
+        for x in sizes:
+            builtins.add(x, 1)
+
+    sizes = [torch.ones(LARGE + extra) for extra in (2, 3, 4)]
+    each_size()
+    assert allocated(torch, each_size) < 1000
+
+
+@pytest.mark.parametrize("size", [0, 1, 3, LARGE])
+@pytest.mark.parametrize("mode", ["plain", "recorded", "dispatched"])
+def test_results_that_the_runtime_gives_as_views_get_memory_of_their_own(
+    torch, builtins, size, mode
+):
+    x = torch.rand(2, size, 1, requires_grad=mode == "recorded")
+    with torch.device("cpu") if mode == "dispatched" else contextlib.nullcontext():
+        pairs = [
+            *zip(builtins.unstack(x), x.unbind(), strict=True),
+            *zip(builtins.broadcast_arrays(x, x[0]), (x, x[0].expand_as(x)), strict=True),
+            (builtins.flip(x, axis=0), x.flip(0)),
+            (builtins.softmax(x.mT.transpose(0, 2), axis=0), x.mT.transpose(0, 2).softmax(0)),
+        ]
+    for ours, theirs in pairs:
+        torch.testing.assert_close(ours, theirs)
+        assert ours.untyped_storage().nbytes() == ours.nbytes
+    storages = [x.untyped_storage(), *[ours.untyped_storage() for ours, _ in pairs]]
+    assert len(set(map(id, storages))) == len(storages)
+
+
+@pytest.mark.parametrize("needs_grad", [False, True])
+def test_a_repeated_call_reads_a_tensor_parameter_again(torch, builtins, needs_grad):
+    x = torch.rand(2, 3, requires_grad=needs_grad)
+    for n in 0, 1:
+        given, counts = torch.tensor(n), torch.tensor([n, 2])
+        torch.testing.assert_close(builtins.sum(x, axis=given), x.sum(n))
+        torch.testing.assert_close(builtins.roll(x, given), x.roll(n))
+        torch.testing.assert_close(builtins.expand_dims(x, axis=given), x.unsqueeze(n))
+        assert builtins.repeat(x, counts, axis=0).equal(x.repeat_interleave(counts, 0))
+
+
+def test_a_repeated_view_follows_the_shape_and_is_worked_out_once(torch, builtins, monkeypatch):
+    from opforge_core._faces.torch import views
+
+    for _ in range(2):
+        for x in torch.rand(2, 3), torch.rand(4, 1, requires_grad=True):
+            y = builtins.reshape(x, (2, -1))
+            assert y._base is x and y.equal(x.view(2, -1)) and y.requires_grad == x.requires_grad
+        monkeypatch.setattr(views, "view", None)
 
 
 def test_a_plain_call_gives_way(torch, builtins):
@@ -234,6 +298,17 @@ def test_a_plain_call_runs_no_python(torch, builtins, monkeypatch):
     torch.testing.assert_close(builtins.less(x.T, 0.5), x.T < 0.5)
     torch.testing.assert_close(builtins.sum(x, axis=0), x.sum(0))
     assert builtins.exp(x, out=x) is x
+
+
+def test_a_repeated_call_with_a_signature_follows_its_shapes_and_numbers(torch, fused_face):
+    for _ in range(2):
+        for n, epsilon in itertools.product((2, 3), (0.5, 2.0)):
+            x, weight = torch.rand(3, n), torch.rand(n)
+            expected = torch.nn.functional.rms_norm(x, (n,), weight, epsilon)
+            torch.testing.assert_close(fused_face.rms_norm(x, weight, epsilon), expected)
+        assert fused_face.cross_entropy(x, torch.tensor([0, 1, 2])).shape == (3,)
+        with pytest.raises(IndexError, match="cross_entropy: an index is out of range"):
+            fused_face.cross_entropy(x, torch.tensor([0, 1, 3]))
 
 
 def test_calls_follow_pytorchs_threads():

@@ -103,6 +103,14 @@ class FusedForward(OpStep, BlockStep):
             else:
                 Context().run(call.fill, arguments, results, saved)
 
+    def compute(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if any(each.ndim for each in inputs[len(self.op.tensors) :]):  # lengths, or a mistake
+            return super().compute(inputs)
+        with located(self.op.name):
+            call, arguments = self._planned(inputs)
+            results, saved = Context().run(call.forward, arguments, ())
+        return super().compute(inputs) if call.is_empty else results + saved
+
     def bad_blocks(self, inputs: Sequence[Tensor]) -> Tensor:
         """Of an op that `checks_indices`: whether each block has one out of range."""
         call, arguments = self._planned(inputs)

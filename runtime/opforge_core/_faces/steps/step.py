@@ -1,9 +1,10 @@
 """What all steps have in common."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, reduce
+from itertools import starmap
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from opforge_core._dtypes import DType
 from opforge_core._tensor.rules import cast
 
 Dims = tuple[int, ...]
+
+_shape_of = attrgetter("shape")
 
 
 class Lengths:
@@ -81,9 +84,9 @@ class Step:
 
     def compute(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """The outputs, in any layout, and perhaps in the memory of an input or of each other."""
-        forms = zip(self.shapes([each.shape for each in inputs]), self.outputs, strict=True)
-        outputs = [_C.empty(shape, dtype, "cpu") for shape, dtype in forms]
-        self.run(inputs, outputs)
+        outputs = list(starmap(_C.empty, _output_forms(self, *map(_shape_of, inputs))))
+        if outputs[0].size or isinstance(self, BlockStep):
+            self.run(inputs, outputs)
         return outputs
 
     @property
@@ -138,6 +141,11 @@ class BlockStep(Step):
         return any(rank is not None for rank in self.ranks)
 
 
+@lru_cache(maxsize=256)
+def _output_forms(step: Step, *shapes: Dims) -> list[tuple[Dims, DType, str]]:
+    return [(*form, "cpu") for form in zip(step.shapes(shapes), step.outputs, strict=True)]
+
+
 def stale_graph(name: str) -> RuntimeError:
     return RuntimeError(
         f"{name}: this graph was compiled for another build of the pack; trace it again, and "
@@ -145,15 +153,20 @@ def stale_graph(name: str) -> RuntimeError:
     )
 
 
-@contextmanager
-def located(name: str) -> Iterator[None]:
-    try:
-        yield
-    except np.exceptions.AxisError as error:
-        raise np.exceptions.AxisError(error.axis, error.ndim, name) from None  # type: ignore[arg-type]
-    except (IndexError, ValueError) as error:
-        error.args = (f"{name}: {error}",)
-        raise
+class located:
+    """Puts the op's name before a mistake in shapes or indices. A generator would be slower."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, np.exceptions.AxisError):
+            raise np.exceptions.AxisError(error.axis, error.ndim, self._name) from None  # type: ignore[arg-type]
+        if isinstance(error, IndexError | ValueError):
+            error.args = (f"{self._name}: {error}",)
 
 
 def conform(result: Tensor, grad: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
 # mypy: allow-untyped-calls
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from opforge_core._faces.torch.library import Outputs
 from opforge_core._faces.torch.memory import to_torch
 
 _sliced_operators = torch.library.Library("opforge", "FRAGMENT")
+_requires_grad, _layout = attrgetter("requires_grad"), attrgetter("shape", "dtype")
 
 
 def apply(step: Step, inputs: Sequence[Tensor]) -> Outputs:
@@ -40,8 +42,8 @@ def apply_plainly(step: Step, inputs: Sequence[Tensor]) -> Outputs:
     if needs_gradient(inputs) or (
         internals.DualLevels.may_be_open() and internals.has_tangent(inputs)
     ):
-        return PlainStep.apply(step, *inputs)  # type: ignore[no-any-return]
-    return tuple(memory.compute(step, inputs, any_layout=True))
+        return _apply_plain_step(step, *inputs)  # type: ignore[no-any-return]
+    return memory.compute(step, inputs, any_layout=True)
 
 
 def needs_derivative(inputs: Sequence[Tensor]) -> bool:
@@ -49,7 +51,7 @@ def needs_derivative(inputs: Sequence[Tensor]) -> bool:
 
 
 def needs_gradient(inputs: Sequence[Tensor]) -> bool:
-    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
+    return torch.is_grad_enabled() and any(map(_requires_grad, inputs))
 
 
 @cache
@@ -76,6 +78,16 @@ def _refuse_nested_forward_mode(step: Step) -> None:
         )
 
 
+@lru_cache(maxsize=1024)
+def _to_save(step: Step, needs_grad: tuple[bool, ...]) -> tuple[int, list[bool], int]:
+    """The wanted inputs' bits, whether backward reads each input and output, and how many of the
+    last outputs have no derivative."""
+    inputs, outputs = len(step.inputs), len(step.outputs)
+    read = step.values_read(wanted := mask(needs_grad[1:]))
+    constants = step.saved if step.pullbacks((1 << inputs) - 1) else outputs
+    return wanted, [i in read for i in range(inputs + outputs)], constants
+
+
 class OpforgeStep(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, step: Step, *inputs: Tensor) -> Outputs:
@@ -87,32 +99,32 @@ class OpforgeStep(torch.autograd.Function):
     def save(ctx: Any, step: Step, tensors: Sequence[Tensor], output: Outputs) -> None:
         values = (*tensors, *output)
         ctx.step = step
-        ctx.wanted = mask(ctx.needs_input_grad[1:])
-        ctx.layouts = [(value.shape, value.dtype) for value in values]
-        read = step.values_read(ctx.wanted)
-        ctx.save_for_backward(*[value if i in read else None for i, value in enumerate(values)])
+        ctx.wanted, is_read, constants = _to_save(step, ctx.needs_input_grad)
+        ctx.layouts = list(map(_layout, values))
+        ctx.save_for_backward(*[value if is_read[i] else None for i, value in enumerate(values)])
         ctx.save_for_forward(*values)
         # A tangent of zeros would turn an infinite partial derivative into NaN.
         ctx.set_materialize_grads(False)
-        if not step.pullbacks((1 << len(tensors)) - 1):
-            ctx.mark_non_differentiable(*output)
-        elif step.saved:
-            ctx.mark_non_differentiable(*output[-step.saved :])
+        if constants:
+            ctx.mark_non_differentiable(*output[-constants:])
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         found: list[Tensor | None] = [None] * len(ctx.step.inputs)
-        model = next((grad for grad in grads if grad is not None), None)
+        model, unused = None, 0
+        for place, grad in enumerate(grads):
+            if grad is None:
+                unused |= 1 << place
+            elif model is None:
+                model = grad
         if model is not None:
             available = (*grads, *ctx.saved_tensors)
-            unused = mask([grad is None for grad in grads])
             for pullback in ctx.step.pullbacks(ctx.wanted, unused):
                 sources = _gather(pullback, available, model, ctx.layouts)
                 results = apply(pullback.step, sources) if pullback.step else sources
                 for target, result in zip(pullback.targets, results, strict=True):
-                    shape, dtype = ctx.layouts[target]
-                    found[target] = _convert(_summed(result, shape), dtype)
-            if unused and isinstance(ctx.step, OpStep):
+                    found[target] = _conformed(result, *ctx.layouts[target])
+            if unused.bit_count() > ctx.step.saved and isinstance(ctx.step, OpStep):
                 # PyTorch would take None to mean that the call didn't use the argument.
                 for target in (i for one in ctx.step.pullbacks(ctx.wanted) for i in one.targets):
                     if found[target] is None:
@@ -142,9 +154,12 @@ class OpforgeStep(torch.autograd.Function):
 class PlainStep(OpforgeStep):
     @staticmethod
     def forward(ctx: Any, step: Step, *inputs: Tensor) -> Outputs:
-        output = tuple(memory.compute(step, inputs, any_layout=True))
+        output = memory.compute(step, inputs, any_layout=True)
         OpforgeStep.save(ctx, step, inputs, output)
         return output
+
+
+_apply_plain_step = internals.plain_apply(PlainStep)
 
 
 class TransformedStep(OpforgeStep):
@@ -193,25 +208,43 @@ def _gather(
     for position, source in enumerate(pullback.sources):
         tensor = available[source] if source < len(available) else None
         if tensor is None and isinstance(pullback.step, BlockStep):
-            shape, dtype = layouts[source - len(available)]
-            tensor = torch.zeros((), dtype=dtype, device=model.device).expand(shape)
+            tensor = _zeros(*layouts[source - len(available)], model)
         elif tensor is None:
             dtype = to_torch(pullback.step.inputs[position]) if pullback.step else model.dtype
-            tensor = torch.zeros((), dtype=dtype, device=model.device).expand(model.shape)
+            tensor = _zeros(model.shape, dtype, model)
         sources.append(tensor)
     return sources
 
 
-def _summed(gradient: Tensor, shape: torch.Size) -> Tensor:
-    """Over the axes along which an input was broadcast. opforge's own sum is the quicker."""
+def _zeros(shape: torch.Size, dtype: torch.dtype, model: Tensor) -> Tensor:
+    if internals.is_plain((model,)):
+        return _plain_zeros(shape, dtype)
+    return torch.zeros((), dtype=dtype, device=model.device).expand(shape)
+
+
+@lru_cache(maxsize=256)
+def _plain_zeros(shape: torch.Size, dtype: torch.dtype) -> Tensor:
+    return torch.zeros((), dtype=dtype, device="cpu").expand(shape)
+
+
+def _conformed(gradient: Tensor, shape: torch.Size, dtype: torch.dtype) -> Tensor:
+    """Summed over the axes along which its input was broadcast, and in that input's dtype."""
+    found = None
     if {*map(type, gradient.shape), *map(type, shape)} <= {int}:
-        if gradient.shape == shape:
-            return gradient
-        padded = (1,) * (gradient.ndim - len(shape)) + shape
-        axes = tuple([axis for axis, length in enumerate(padded) if length == 1])
-        if found := memory.HOST.call(core_op("sum"), (gradient, axes), {}):
-            return found[0].view(shape)  # type: ignore[no-any-return]
-    return gradient.sum_to_size(shape)
+        found = gradient if gradient.shape == shape else _plain_sum(gradient, shape)
+    return _convert(gradient.sum_to_size(shape) if found is None else found, dtype)
+
+
+def _plain_sum(gradient: Tensor, shape: torch.Size) -> Tensor | None:
+    """By opforge's own sum, which is the quicker, but has no derivative here."""
+    if internals.DualLevels.may_be_hidden and (
+        not internals.is_plain((gradient,)) or internals.has_tangent((gradient,))
+    ):
+        return None
+    padded = (1,) * (gradient.ndim - len(shape)) + shape
+    axes = tuple([axis for axis, length in enumerate(padded) if length == 1])
+    found = memory.HOST.call(core_op("sum"), (gradient, axes), {})
+    return None if found is None else found.view(shape)
 
 
 def _convert(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -38,6 +38,12 @@ _excluding = _private("torch._C:_ExcludeDispatchKeyGuard")
 _assert_async = _private("torch:_assert_async")
 _use_count = _private("torch._C:_storage_Use_Count")
 
+note_writes = _private("torch._C:_increment_version") or torch.autograd.graph.increment_version
+# From a shape, strides and a dtype. The private one skips the dispatcher.
+empty_strided: Callable[[Any, Any, torch.dtype], Tensor] = _private(
+    "torch._C:_dynamo.guards._empty_strided_cpu"
+) or (lambda shape, strides, dtype: torch.empty_strided(shape, strides, dtype=dtype, device="cpu"))
+
 EXCHANGE = _private("torch:Tensor.__dlpack_c_exchange_api__")
 
 _KEY: Any = vars(torch)["DispatchKey"]
@@ -83,6 +89,13 @@ def has_no_tensors(storage: torch.UntypedStorage) -> bool:
     """Whether that is known."""
     address = getattr(storage, "_cdata", None)
     return bool(_use_count and address) and _use_count(address) == 1
+
+
+def plain_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """Its `apply`, without the work that only torch.func needs."""
+    base = _private("torch._C:_FunctionBase")
+    apply = vars(base).get("apply") if base else None
+    return apply.__get__(None, function) if apply else function.apply
 
 
 def is_transformed(tensors: Sequence[Tensor]) -> bool:

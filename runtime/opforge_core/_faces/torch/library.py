@@ -28,7 +28,7 @@ def overload(name: str) -> Any:
 def evaluate(step: Step, inputs: Sequence[Tensor]) -> Outputs:
     """Run a step that needs no derivative."""
     if internals.is_plain(inputs):
-        return tuple(memory.compute(step, inputs, any_layout=True))
+        return memory.compute(step, inputs, any_layout=True)
     return dispatch(step, inputs)
 
 

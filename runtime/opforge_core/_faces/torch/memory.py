@@ -4,8 +4,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from itertools import zip_longest
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,6 +29,8 @@ _NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in DTYPE_N
 _LENT_BYTES = 128 << 10  # as in src/tensor/storage.h
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _TYPE_STRINGS = {getattr(torch, dtype.name): dtype.str for dtype in NUMPY_DTYPES}
+
+_is_contiguous = attrgetter("_contiguous")
 
 
 @cache
@@ -58,7 +61,7 @@ def _real_empty(
         return _empty(example, shape, dtype, model)
     is_usual = model is None or (model.is_contiguous() and 1 not in shape)
     strides = () if is_usual else _empty(example, shape, dtype, model).stride()
-    return _on_storage(_lent(nbytes), dtype, shape, strides)
+    return _on_storage(shape, strides, dtype, _lent(nbytes))
 
 
 def _lent(nbytes: int) -> torch.UntypedStorage:
@@ -70,9 +73,9 @@ def _lent(nbytes: int) -> torch.UntypedStorage:
 
 
 def _on_storage(
-    storage: torch.UntypedStorage, dtype: torch.dtype, shape: Dims, strides: Dims
+    shape: Dims, strides: Dims, dtype: torch.dtype, storage: torch.UntypedStorage
 ) -> torch.Tensor:
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+    return internals.empty_strided((0,), (1,), dtype).set_(storage, 0, shape, strides)
 
 
 def allocate(
@@ -121,70 +124,51 @@ def _forms(step: Step, inputs: Sequence[torch.Tensor]) -> list[tuple[Dims, torch
 
 def compute(
     step: Step, inputs: Sequence[torch.Tensor], any_layout: bool = False
-) -> Sequence[torch.Tensor]:
+) -> tuple[torch.Tensor, ...]:
     """No input may be a lazy conjugate or negation; the dispatcher resolves those.
 
     Without `any_layout`, the outputs lie as those of `allocate` do.
     """
-    shared = [share(tensor) for tensor in inputs]
-    if isinstance(step, WholeForward) or not step.is_direct:
-        results = HOST.run(step.compute, shared)
-        if any_layout:
-            return _exported(results)
-        if isinstance(step, WholeForward):
-            return _exported(results, [_row_major(result.shape) for result in results])
-        return _exported(results, [each.stride() for each in allocate(step, inputs)])
-    if any_layout and all(each._contiguous for each in shared):
-        forms = _plain_forms(step, *[each.shape for each in shared])
-        outputs = [_real_empty(inputs[0], shape, dtype, None) for shape, dtype in forms]
-    else:
-        outputs = allocate(step, inputs, _real_empty)
+    shared = list(map(share, inputs))
+    is_whole = isinstance(step, WholeForward) or not step.is_direct
+    if any_layout and (is_whole or all(map(_is_contiguous, shared))):
+        return HOST.compute(step.compute, shared)
+    if is_whole:
+        forward = isinstance(step, WholeForward)
+        layouts = [] if forward else [each.stride() for each in allocate(step, inputs)]
+        results = HOST.compute(_compute_laid_out, step, shared, layouts)
+        return tuple([_restrided(*pair) for pair in zip_longest(results, layouts)])
+    outputs = allocate(step, inputs, _real_empty)
     if outputs[0].numel() or isinstance(step, BlockStep):
-        HOST.run(step.run, shared, [share(tensor) for tensor in outputs])
+        HOST.run(step.run, shared, list(map(share, outputs)))
+    return tuple(outputs)
+
+
+def _compute_laid_out(
+    step: Step, inputs: Sequence[_C.Tensor], layouts: Sequence[Dims]
+) -> list[_C.Tensor]:
+    """With these strides, which are in elements; or else row-major."""
+    outputs = []
+    for result, layout in zip_longest(step.compute(inputs), layouts):
+        strides = tuple([n * result.dtype.itemsize for n in layout or _row_major(result.shape)])
+        triples = zip(result.shape, result.strides, strides, strict=True)
+        if not result.size or all(n == 1 or own == wanted for n, own, wanted in triples):
+            outputs.append(result)
+            continue
+        target = _C.strided(_C.empty((result.size,), result.dtype, "cpu"), result.shape, strides, 0)
+        outputs.append(_C.copy_into(target, result))
     return outputs
 
 
-@lru_cache(maxsize=256)
-def _plain_forms(step: Step, *shapes: Dims) -> list[tuple[Dims, torch.dtype]]:
-    return list(zip(step.shapes(shapes), map(to_torch, step.outputs), strict=True))
-
-
-def _exported(
-    results: Sequence[_C.Tensor], layouts: Sequence[Dims] = ()
-) -> tuple[torch.Tensor, ...]:
-    """A result that fills a block of PyTorch's keeps it. `layouts` are the strides to have."""
-    made, taken = [], set()
-    for result, layout in zip_longest(results, layouts):
-        shape, dtype, storage = result.shape, to_torch(result.dtype), result._storage.owner
-        nbytes, own = result.size * dtype.itemsize, _dense_strides(result)
-        strides = layout or own or _row_major(shape)
-        is_lent = isinstance(storage, torch.UntypedStorage) and id(storage) not in taken
-        if is_lent and strides == own and storage.nbytes() == nbytes:
-            taken.add(id(storage))
-            made.append(_on_storage(storage, dtype, shape, strides))
-            continue
-        if nbytes < _LENT_BYTES:
-            made.append(torch.empty_strided(shape, strides, dtype=dtype, device="cpu"))
-        else:
-            made.append(_on_storage(_lent(nbytes), dtype, shape, strides))
-        HOST.run(_C.copy_into, share(made[-1]), result)
-    return tuple(made)
+def _restrided(tensor: torch.Tensor, strides: Dims | None) -> torch.Tensor:
+    """Only those that lead to no other element can differ by now."""
+    if strides is None or tensor.stride() == strides:
+        return tensor
+    return tensor.as_strided_(tensor.shape, strides)
 
 
 def _row_major(shape: Dims) -> Dims:
     return tuple([math.prod(filter(None, shape[axis + 1 :])) for axis in range(len(shape))])
-
-
-def _dense_strides(result: _C.Tensor) -> Dims | None:
-    """In elements, if they run forwards and leave no gap."""
-    if result._contiguous:
-        return _row_major(result.shape)
-    shape, strides, step = result.shape, [0] * result.ndim, 1
-    for axis in sorted(range(result.ndim), key=result.strides.__getitem__):
-        if shape[axis] > 1 and result.strides[axis] != step * result.dtype.itemsize:
-            return None
-        strides[axis], step = step, step * shape[axis]
-    return tuple(strides)
 
 
 def to_array(tensor: torch.Tensor) -> npt.NDArray[Any]:
@@ -222,8 +206,9 @@ HOST = _C.TorchHost(
     count_threads=torch.get_num_threads,
     is_grad_enabled=torch.is_grad_enabled,
     is_inference_mode=torch.is_inference_mode_enabled,
-    empty_like=torch.empty_like,
+    note_writes=internals.note_writes,
+    empty_strided=internals.empty_strided,
     lend=storages.lend,
-    export=_exported,
-    note_writes=torch.autograd.graph.increment_version,
+    on_storage=_on_storage,
+    storage_type=torch.UntypedStorage,
 )

@@ -4,7 +4,7 @@ import sys
 from collections import namedtuple
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, overload
 
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
@@ -19,6 +19,7 @@ from opforge_core._faces.torch.face import call_eagerly
 from opforge_core._faces.torch.memory import HOST
 
 Function = Callable[..., Any]
+OneResult = Callable[..., Tensor]
 
 
 class TorchFace(Face):
@@ -31,16 +32,28 @@ class TorchFace(Face):
         super().__init__(module_name)
         find_step.cache_clear()  # the pack may have been reloaded
 
+    @overload
+    def elementwise(self, name: str, operands: str) -> OneResult: ...
+    @overload
+    def elementwise(self, name: str, operands: str, results: str) -> Function: ...
     def elementwise(self, name: str, operands: str, results: str = "") -> Function:
         operator = self._operator(name)
         registration.register_elementwise(operator.name, operands.split(), len(results.split()))
         return self._add(operator, results)
 
+    @overload
+    def fused(self, name: str, operands: str) -> OneResult: ...
+    @overload
+    def fused(self, name: str, operands: str, results: str) -> Function: ...
     def fused(self, name: str, operands: str, results: str = "") -> Function:
         operator = self._operator(name)
         registration.register_fused(operator.name, operands.split())
         return self._add(operator, results)
 
+    @overload
+    def whole(self, name: str) -> OneResult: ...
+    @overload
+    def whole(self, name: str, results: str) -> Function: ...
     def whole(self, name: str, results: str = "") -> Function:
         operator = self._operator(name)
         registration.register_whole(operator.name)
@@ -100,6 +113,8 @@ def _function(operator: Operator, gather: Any) -> Function:
             results = call_traced(name, args, keywords)
         elif (results := call_if_plain(op, args, keywords)) is None:
             results = call_eagerly(operator, args, keywords)
+        elif gather is None:
+            return results
         if gather is None:
             return results[0]
         return tuple(results) if gather is tuple else gather(*results)

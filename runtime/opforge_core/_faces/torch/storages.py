@@ -2,13 +2,15 @@
 
 PyTorch maps such a block anew each time, and faulting its pages in costs more than most kernels. So
 the latest few are remembered, and one that nothing uses any more serves the next request of its
-size. Any other request lets all the unused ones go, so that they add next to nothing to the peak.
+size. Any other request lets the unused ones go, but for a few small ones, so that they add little
+to the peak.
 """
 
 # mypy: allow-untyped-calls
 
 import sys
 import threading
+import weakref
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -19,6 +21,7 @@ from opforge_core._faces.torch import internals
 
 _MOST_BYTES = 128 << 20
 _MOST_BLOCKS = 16
+_SPARED_BYTES = 8 << 20  # or a formula whose temporaries differ in size would never meet its own
 
 
 @dataclass(eq=False)
@@ -42,15 +45,12 @@ def reused(nbytes: int) -> UntypedStorage | None:
     if not _lock.acquire(blocking=False):
         return None
     try:
-        for entry in reversed(_recent):
+        for entry in _recent[::-1]:
             if entry.nbytes == nbytes and _is_unused(entry):
                 _recent.remove(entry)
-                # Its last user may have resized it, frozen its size, or shared it with a process.
-                storage = entry.storage
-                if storage.nbytes() != nbytes or not storage.resizable() or storage.is_shared():
-                    return None
-                _recent.append(entry)
-                return storage
+                if _is_as_made(entry):
+                    _recent.append(entry)
+                    return entry.storage
         return None
     finally:
         _lock.release()
@@ -60,7 +60,12 @@ def _new(nbytes: int) -> UntypedStorage:
     if not _lock.acquire(blocking=False):
         return UntypedStorage(nbytes, device="cpu")
     try:
-        _recent[:] = [entry for entry in _recent if not _is_unused(entry)]
+        spared = 0
+        for entry in [entry for entry in reversed(_recent) if _is_unused(entry)]:
+            if spared + entry.nbytes <= _SPARED_BYTES and _is_as_made(entry):
+                spared += entry.nbytes
+            else:
+                _recent.remove(entry)
         _recent.append(_Block(storage := UntypedStorage(nbytes, device="cpu"), nbytes))
         while len(_recent) > _MOST_BLOCKS or sum(each.nbytes for each in _recent) > _MOST_BYTES:
             del _recent[0]
@@ -74,6 +79,17 @@ def _references(entry: Any) -> int:
 
 
 _ONLY_OURS = _references(SimpleNamespace(storage=object()))
+
+
+def _is_as_made(entry: _Block) -> bool:
+    """Its last user may have resized it, frozen its size, or shared it with a process; or may still
+    know it by a weak reference or an attribute, and would take the next result for its own."""
+    storage = entry.storage
+    return (
+        storage.nbytes() == entry.nbytes
+        and storage.resizable()
+        and not (storage.is_shared() or weakref.getweakrefcount(storage) or vars(storage))
+    )
 
 
 def _is_unused(entry: _Block) -> bool:

@@ -27,16 +27,26 @@ typedef struct {
     PyObject_HEAD
     const Exchange *exchange; /* NULL if PyTorch has none that we know */
     PyObject *types, *dtypes, *obstacles;
-    PyObject *count_threads, *is_grad_enabled, *is_inference_mode, *empty_like;
-    PyObject *lend, *export, *note_writes;
+    PyObject *count_threads, *is_grad_enabled, *is_inference_mode, *note_writes;
+    PyObject *empty_strided, *lend, *on_storage;
+    PyTypeObject *storage_type; /* of what `lend` gives */
 } Host;
 
-static PyObject *requires_grad, *is_neg, *is_conj, *is_inference, *new_empty, *dtype_keyword;
+/* Members of PyTorch's tensors, looked up once. */
+enum { REQUIRES_GRAD, IS_NEG, IS_CONJ, IS_INFERENCE, STORAGE_OFFSET, DATA_PTR, MEMBER_COUNT };
+static PyObject *members[MEMBER_COUNT];
+
+static PyObject *ask(PyObject *theirs, int member)
+{
+    PyObject *found = members[member];
+    return member == REQUIRES_GRAD ? Py_TYPE(found)->tp_descr_get(found, theirs, NULL)
+                                   : PyObject_Vectorcall(found, &theirs, 1, NULL);
+}
 
 /* Takes over the answer of a call: 1, 0, or -1 if it raised. */
 static int truth(PyObject *answer)
 {
-    int found = answer ? PyObject_IsTrue(answer) : -1;
+    int found = answer == Py_False ? 0 : answer ? PyObject_IsTrue(answer) : -1;
     Py_XDECREF(answer);
     return found;
 }
@@ -67,7 +77,7 @@ static bool may_be_freed(PyObject *theirs, const Description *found)
     uint64_t address = (uintptr_t)found->data;
     if (!address || address >> 40)
         return !address;
-    PyObject *offset = PyObject_CallMethod(theirs, "storage_offset", NULL);
+    PyObject *offset = ask(theirs, STORAGE_OFFSET);
     bool is_offset = !offset || PyLong_AsUnsignedLongLongMask(offset) * (found->bits / 8) == address;
     Py_XDECREF(offset);
     return is_offset;
@@ -133,8 +143,6 @@ typedef struct {
     Tensor *tensors[MOST_SHARED];
 } Shared;
 
-static PyObject *original(const Tensor *tensor) { return tensor->storage->owner; }
-
 /* Borrowed. NULL with no error set if PyTorch's dispatcher has a say about this object. */
 static PyObject *share_if_plain(Shared *shared, PyObject *theirs)
 {
@@ -144,15 +152,15 @@ static PyObject *share_if_plain(Shared *shared, PyObject *theirs)
         is_plain |= (PyObject *)Py_TYPE(theirs) == PyTuple_GET_ITEM(host->types, i);
     if (!is_plain || shared->count == MOST_SHARED)
         return NULL;
-    int needs_grad = truth(PyObject_GetAttr(theirs, requires_grad));
+    int needs_grad = truth(ask(theirs, REQUIRES_GRAD));
     if (needs_grad < 0 || (needs_grad && truth(PyObject_CallNoArgs(host->is_grad_enabled))) ||
-        truth(PyObject_CallMethodNoArgs(theirs, is_neg)))
+        truth(ask(theirs, IS_NEG)))
         return NULL;
     Tensor *ours = share(host, theirs);
     if (!ours)
         return NULL;
     shared->tensors[shared->count++] = ours;
-    bool is_lazy = is_complex(ours->dtype) && truth(PyObject_CallMethodNoArgs(theirs, is_conj));
+    bool is_lazy = is_complex(ours->dtype) && truth(ask(theirs, IS_CONJ));
     return is_lazy ? NULL : (PyObject *)ours;
 }
 
@@ -196,73 +204,106 @@ static PyObject *share_outs(Shared *shared, PyObject *outs)
         PyObject *out = PyTuple_GET_ITEM(outs, i);
         if (!share_if_plain(shared, out))
             return NULL;
-        int is_frozen = truth(PyObject_CallMethodNoArgs(out, is_inference));
+        int is_frozen = truth(ask(out, IS_INFERENCE));
         if (is_frozen < 0 || (is_frozen && truth(PyObject_CallNoArgs(shared->host->is_inference_mode)) < 1))
             return NULL;
     }
     return tuple_of(shared->tensors + first, shared->count - first);
 }
 
-/* Whether its elements are all of its storage, and run forwards. */
-static bool fills_storage(const Tensor *tensor)
+/* In elements, as PyTorch would give them. False unless its own run forwards and leave no gap. */
+static bool dense_strides(const Tensor *tensor, Py_ssize_t *strides)
 {
-    for (int axis = 0; axis < tensor->ndim; axis++)
-        if (tensor->strides[axis] <= 0)
+    int axes[MAX_DIMS];
+    Py_ssize_t step = 1;
+    strides[0] = 0; /* or GCC fears that those of no axes are read */
+    if (!tensor->contiguous)
+        axes_by_stride(tensor, axes);
+    for (int i = 0; i < tensor->ndim; i++) {
+        int axis = tensor->contiguous ? tensor->ndim - 1 - i : axes[i];
+        Py_ssize_t length = tensor->shape[axis];
+        if (tensor->size && length > 1 && tensor->strides[axis] != step * dtype_itemsize[tensor->dtype])
             return false;
-    return tensor->storage->nbytes == tensor->size * dtype_itemsize[tensor->dtype];
-}
-
-static bool same_layout(const Tensor *a, const Tensor *b)
-{
-    if (!has_shape(a, b->ndim, b->shape))
-        return false;
-    for (int axis = 0; axis < a->ndim; axis++)
-        if (a->shape[axis] > 1 && a->strides[axis] * dtype_itemsize[b->dtype] !=
-                                      b->strides[axis] * dtype_itemsize[a->dtype])
-            return false;
+        strides[axis] = step;
+        step *= Py_MAX(length, 1);
+    }
     return true;
 }
 
-/* By PyTorch's quickest ways. NULL with no error set if none of them gives the result's layout. */
-static PyObject *allocate_small(const Shared *shared, const Tensor *result)
+static Py_ssize_t bytes_of(const Tensor *tensor) { return tensor->size * dtype_itemsize[tensor->dtype]; }
+
+static bool fills_lent_block(const Host *host, const Tensor *tensor)
 {
-    if (!result->size || result->storage->nbytes >= LENT_BYTES || !fills_storage(result))
-        return NULL;
-    const Tensor *model = shared->tensors[0];
-    bool is_alike = false;
-    for (int i = 0; i < shared->count && !is_alike; i++)
-        if ((is_alike = same_layout(shared->tensors[i], result)))
-            model = shared->tensors[i];
-    PyObject *dtype = PyTuple_GET_ITEM(shared->host->dtypes, result->dtype);
-    PyObject *keywords = model->dtype == result->dtype ? NULL : dtype_keyword;
-    if (is_alike)
-        return PyObject_Vectorcall(shared->host->empty_like, (PyObject *[]){original(model), dtype}, 1,
-                                   keywords);
-    PyObject *shape = result->contiguous ? dims_tuple(result->ndim, result->shape) : NULL;
-    PyObject *arguments[] = {original(model), shape, dtype};
-    PyObject *made = shape ? PyObject_VectorcallMethod(new_empty, arguments, 2, keywords) : NULL;
-    Py_XDECREF(shape);
+    PyObject *owner = tensor->storage->owner;
+    return owner && Py_IS_TYPE(owner, host->storage_type) && tensor->storage->nbytes == bytes_of(tensor);
+}
+
+/* PyTorch's tensor for a dense one: on the same block if it `keeps_block`, and else a copy. */
+static PyObject *export_dense(const Host *host, const Tensor *ours, const Py_ssize_t *strides,
+                              bool keeps_block)
+{
+    PyObject *arguments[] = {dims_tuple(ours->ndim, ours->shape), NULL,
+                             PyTuple_GET_ITEM(host->dtypes, ours->dtype), ours->storage->owner};
+    PyObject *made = NULL;
+    if (arguments[0] && (arguments[1] = dims_tuple(ours->ndim, strides)))
+        made = keeps_block ? PyObject_Vectorcall(host->on_storage, arguments, 4, NULL)
+                           : PyObject_Vectorcall(host->empty_strided, arguments, 3, NULL);
+    release_all(arguments, 2);
+    if (!made || keeps_block || !ours->size)
+        return made;
+    PyObject *address = ask(made, DATA_PTR);
+    void *data = address ? PyLong_AsVoidPtr(address) : NULL;
+    Py_XDECREF(address);
+    if (data)
+        memcpy(data, data_of(ours), (size_t)bytes_of(ours));
+    else if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_RuntimeError, "PyTorch gave a tensor without memory for a result");
+    if (!data)
+        Py_CLEAR(made);
     return made;
 }
 
-/* A tuple of PyTorch's tensors, for one of ours or a tuple of them. */
-static PyObject *export(const Shared *shared, PyObject *value)
+/* A large result keeps its block, unless another `is_on_it` already. */
+static PyObject *export_one(const Host *host, Tensor *result, bool is_on_it)
 {
-    const Host *host = shared->host;
-    if (!is_tensor(value))
-        return PyObject_CallOneArg(host->export, value);
-    const Tensor *result = (Tensor *)value;
-    PyObject *made = allocate_small(shared, result);
-    if (!made)
-        return PyErr_Occurred() ? NULL : PyObject_CallFunction(host->export, "((O))", value);
-    Description found;
-    PyObject *results = NULL;
-    if (host->exchange->describe(made, &found) == 0) {
-        memcpy(found.data + found.byte_offset, data_of(result),
-               (size_t)(result->size * dtype_itemsize[result->dtype]));
-        results = PyTuple_Pack(1, made);
+    Py_ssize_t strides[MAX_DIMS];
+    if (device_of(result) >= DEVICE_META)
+        return PyErr_Format(PyExc_RuntimeError, "a result is on %U, not cpu", device_names[device_of(result)]);
+    bool is_large = bytes_of(result) >= LENT_BYTES;
+    if (dense_strides(result, strides) && (!is_large || (!is_on_it && fills_lent_block(host, result))))
+        return export_dense(host, result, strides, is_large);
+    Tensor *copy = tensor_copy(result, result->dtype);
+    PyObject *made = NULL;
+    if (copy && dense_strides(copy, strides))
+        made = export_dense(host, copy, strides, fills_lent_block(host, copy));
+    Py_XDECREF(copy);
+    return made;
+}
+
+/* A tuple of PyTorch's tensors, for a sequence of ours. None shares memory with another. */
+static PyObject *export(const Host *host, PyObject *sequence)
+{
+    PyObject *given = PySequence_Tuple(sequence);
+    if (!given)
+        return NULL;
+    Tensor *const *ours = (Tensor **)PySequence_Fast_ITEMS(given);
+    Py_ssize_t count = PyTuple_GET_SIZE(given);
+    PyObject *results = PyTuple_New(count);
+    for (Py_ssize_t i = 0; results && i < count; i++) {
+        PyObject *made = NULL;
+        if (!is_tensor((PyObject *)ours[i])) {
+            PyErr_SetString(PyExc_TypeError, "a result must be a tensor");
+        } else {
+            bool is_on_it = false, may_keep_block = fills_lent_block(host, ours[i]);
+            for (Py_ssize_t earlier = 0; may_keep_block && earlier < i; earlier++)
+                is_on_it |= ours[earlier]->storage == ours[i]->storage;
+            made = export_one(host, ours[i], is_on_it);
+        }
+        PyTuple_SET_ITEM(results, i, made);
+        if (!made)
+            Py_CLEAR(results);
     }
-    Py_DECREF(made);
+    Py_DECREF(given);
     return results;
 }
 
@@ -277,12 +318,12 @@ static PyObject *carry_out_hosted(Shared *shared, Call *call)
     Outer outer;
     if (!PyErr_Occurred() && (!outs || our_outs) && enter(host, &outer) == 0) {
         value = carry_out(call);
+        if (value && !outs)
+            results = is_tensor(value) ? export_one(host, (Tensor *)value, false) : export(host, value);
         leave(&outer);
     }
-    if (value && !outs)
-        results = export(shared, value);
-    else if (value && discard(PyObject_CallOneArg(host->note_writes, outs)) == 0)
-        results = Py_NewRef(outs);
+    if (value && outs && discard(PyObject_CallOneArg(host->note_writes, outs)) == 0)
+        results = Py_NewRef(is_tensor(value) ? PyTuple_GET_ITEM(outs, 0) : outs);
     else if (!value && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_TypeError))
         PyErr_Clear(); /* autocast may yet make the dtypes fit */
     release_all((PyObject *[]){outs, our_outs, value}, 3);
@@ -344,7 +385,7 @@ static PyObject *host_call(Host *host, PyObject *const *args, Py_ssize_t count)
     return results || PyErr_Occurred() ? results : Py_NewRef(Py_None);
 }
 
-static PyObject *host_run(Host *host, PyObject *const *args, Py_ssize_t count)
+static PyObject *run_hosted(Host *host, PyObject *const *args, Py_ssize_t count, bool exports)
 {
     Outer outer;
     if (!count)
@@ -352,14 +393,25 @@ static PyObject *host_run(Host *host, PyObject *const *args, Py_ssize_t count)
     if (enter(host, &outer) < 0)
         return NULL;
     PyObject *value = PyObject_Vectorcall(args[0], args + 1, (size_t)count - 1, NULL);
+    if (value && exports)
+        Py_SETREF(value, export(host, value));
     leave(&outer);
     return value;
 }
 
+static PyObject *host_run(Host *host, PyObject *const *args, Py_ssize_t count)
+{
+    return run_hosted(host, args, count, false);
+}
+
+static PyObject *host_compute(Host *host, PyObject *const *args, Py_ssize_t count)
+{
+    return run_hosted(host, args, count, true);
+}
+
 static PyObject *host_share(Host *host, PyObject *theirs)
 {
-    bool is_theirs = PyTuple_GET_SIZE(host->types) &&
-                     PyObject_TypeCheck(theirs, (PyTypeObject *)PyTuple_GET_ITEM(host->types, 0));
+    bool is_theirs = PyObject_TypeCheck(theirs, (PyTypeObject *)PyTuple_GET_ITEM(host->types, 0));
     PyObject *ours = is_theirs ? (PyObject *)share(host, theirs) : NULL;
     return ours || PyErr_Occurred() ? ours : Py_NewRef(Py_None);
 }
@@ -373,35 +425,47 @@ static const Exchange *read_exchange(PyObject *capsule)
     return exchange && exchange->describe ? exchange : NULL;
 }
 
+static int find_members(PyObject *type)
+{
+    static const char *names[MEMBER_COUNT] = {"requires_grad", "is_neg",         "is_conj",
+                                              "is_inference",  "storage_offset", "data_ptr"};
+    for (int i = 0; i < MEMBER_COUNT; i++) {
+        PyObject *member = PyObject_GetAttrString(type, names[i]);
+        if (!member || !Py_TYPE(member)->tp_descr_get) {
+            Py_XDECREF(member);
+            return -1;
+        }
+        Py_XSETREF(members[i], member);
+    }
+    return 0;
+}
+
 /* The one host lives as long as PyTorch does, so it never gives its references back. */
 static PyObject *host_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"exchange", "types", "dtypes", "obstacles", "count_threads",
-                            "is_grad_enabled", "is_inference_mode", "empty_like", "lend", "export",
-                            "note_writes", NULL};
+                            "is_grad_enabled", "is_inference_mode", "note_writes", "empty_strided",
+                            "lend", "on_storage", "storage_type", NULL};
     PyObject *capsule;
-    if (!(requires_grad = PyUnicode_InternFromString("requires_grad")) ||
-        !(is_neg = PyUnicode_InternFromString("is_neg")) ||
-        !(is_conj = PyUnicode_InternFromString("is_conj")) ||
-        !(is_inference = PyUnicode_InternFromString("is_inference")) ||
-        !(new_empty = PyUnicode_InternFromString("new_empty")) ||
-        !(dtype_keyword = Py_BuildValue("(N)", PyUnicode_InternFromString("dtype"))))
-        return NULL;
     Host *host = (Host *)type->tp_alloc(type, 0);
     if (host && !PyArg_ParseTupleAndKeywords(
-                    args, keywords, "OO!O!O!OOOOOOO", names, &capsule, &PyTuple_Type, &host->types,
+                    args, keywords, "OO!O!O!OOOOOOOO!", names, &capsule, &PyTuple_Type, &host->types,
                     &PyTuple_Type, &host->dtypes, &PyTuple_Type, &host->obstacles,
                     &host->count_threads, &host->is_grad_enabled, &host->is_inference_mode,
-                    &host->empty_like, &host->lend, &host->export, &host->note_writes))
+                    &host->note_writes, &host->empty_strided, &host->lend, &host->on_storage,
+                    &PyType_Type, &host->storage_type))
         Py_CLEAR(host);
     if (host && PyTuple_GET_SIZE(host->dtypes) != DT_COUNT)
         Py_SETREF(host, (Host *)PyErr_Format(PyExc_ValueError, "expected %d dtypes", DT_COUNT));
+    if (host && (!PyTuple_GET_SIZE(host->types) || find_members(PyTuple_GET_ITEM(host->types, 0)) < 0))
+        Py_SETREF(host, (Host *)PyErr_Format(PyExc_TypeError, "expected PyTorch's tensor type first"));
     if (!host)
         return NULL;
     host->exchange = read_exchange(capsule);
     PyObject *held[] = {host->types, host->dtypes, host->obstacles, host->count_threads,
-                        host->is_grad_enabled, host->is_inference_mode, host->empty_like,
-                        host->lend, host->export, host->note_writes};
+                        host->is_grad_enabled, host->is_inference_mode, host->note_writes,
+                        host->empty_strided, host->lend, host->on_storage,
+                        (PyObject *)host->storage_type};
     for (size_t i = 0; i < sizeof held / sizeof *held; i++)
         Py_INCREF(held[i]);
     return (PyObject *)host;
@@ -410,6 +474,7 @@ static PyObject *host_new(PyTypeObject *type, PyObject *args, PyObject *keywords
 static PyMethodDef host_methods[] = {
     {"call", (PyCFunction)(void (*)(void))host_call, METH_FASTCALL, NULL},
     {"run", (PyCFunction)(void (*)(void))host_run, METH_FASTCALL, NULL},
+    {"compute", (PyCFunction)(void (*)(void))host_compute, METH_FASTCALL, NULL},
     {"share", (PyCFunction)host_share, METH_O, NULL},
     {0},
 };
