@@ -105,7 +105,7 @@ static PyObject *find_bare_launch(const Call *call)
 {
     return call_back("bare_launch", "(OONN)", call->op->definition, call->signature->definition,
                      tuple_of(call->operands, call->operand_count),
-                     tuple_of(call->settings, call->op->setting_count));
+                     tuple_of((void *)call->settings, call->op->setting_count));
 }
 
 static Tensor *empty_of_form(PyObject *form)
