@@ -18,6 +18,12 @@ def has_only_plain_passes(loop: BlockLoop) -> bool:
     return all(len(shape) - shape.count(1) <= 1 for shape in shapes)
 
 
+def _takes_a_pass(loop: BlockLoop, stored: Node) -> bool:
+    elements = stored.operands if stored in loop.folds else (stored,)
+    shape = next((loop.shapes[each] for each in elements if each in loop.shapes), ())
+    return not blocks.fixed_size(shape)
+
+
 def kept_in_output(loop: BlockLoop, output: Node) -> Node | None:
     """A stored value that needs no scratch memory, since the output replaces it in place."""
     roots = [node for node, _ in loop.outputs] + ([loop.failure] if loop.failure else [])
@@ -28,6 +34,8 @@ def kept_in_output(loop: BlockLoop, output: Node) -> Node | None:
         return None
     # A view or a gather might read an element that has been replaced.
     others = [n for n in (*piece.leaves, *roots) if n is not output and n not in loop.stored]
+    # Threads that share a block each work out its small values again, before every pass.
+    others += [each for n in loop.stored if not _takes_a_pass(loop, n) for each in n.operands]
     read = graph.walk_all(others, lambda node: node not in loop.stored)
     candidates = (
         n for n in piece.leaves if n in loop.pieces and n in loop.stored and n not in read
