@@ -1739,9 +1739,9 @@ ops:
     params:
       count: int
       repeats: ints = None
+      dtype: dtype = "int64"
       device: device = None
-    dtypes: [float64]
-    result: int64
+    dtypes: ints
     function: opforge_core._externals.arrays.indices
     shape: (count,) if repeats is None else shapes.repeated((count,), 0, repeats)
     reference: opforge_testing.references.arrays.indices
@@ -1774,7 +1774,7 @@ ops:
     # In 64 bits, and rounded once: NumPy would first round the step to the dtype.
     kernel: |
       terms = shapes.progression(start, stop, step, dtype)
-      places = _indices(terms[0])
+      places = _indices(terms[0], dtype=dtype if terms[1:] == (0, 1, True) else "int64")
       values = places * terms[2] + terms[1] if terms[3] else _ramp(places, terms[1], terms[2], 0.0)
       astype(places if terms[1:3] == (0, 1) else values, dtype, False)
     fused: |
@@ -1869,7 +1869,12 @@ ops:
     kernel: |
       rows, columns = shapes.non_negative("n_rows", n_rows), n_rows if n_cols is None else shapes.non_negative("n_cols", n_cols)
       offset = k if -rows < k < columns else columns
-      astype((_indices(rows) + offset)[:, None] == _indices(columns), dtype, False)
+      # A matrix that is too large is refused first, and an empty one needs no indices, however long its side.
+      size = rows * columns if rows * columns < 2 ** 62 else shapes.repeated((rows,), 0, (columns,))[0]
+      width = "int32" if rows + columns < 2 ** 30 else "int64"
+      places = _indices(rows, dtype=width) if offset == 0 else _indices(rows, dtype=width) + offset
+      on_diagonal = reshape(places, (rows, 1)) == _indices(columns, dtype=width)
+      zeros((rows, columns), dtype) if size == 0 else astype(on_diagonal, dtype, False)
     fused: |
       is_one = arange(n_rows)[:, None] + k == arange(n_rows if n_cols is None else n_cols)
       1.0 * is_one if dtype is None else astype(is_one, dtype)
@@ -2403,8 +2408,8 @@ ops:
       # The turns are those that the principal logarithm of the sum leaves out.
       complex: |
         is_first = arange(n) == argmax(real(x))
-        leader = sum(x if is_first else 0)
-        rest = log1p(sum(x - leader if is_first else exp(x - leader)))
+        leader = sum(x if is_first else 0, keepdims=True)
+        rest = log1p(sum(x - leader if is_first else exp(x - leader), keepdims=True))
         x - leader - rest + complex(0, 2 * pi * round(imag(leader + rest) / (2 * pi)))
     # The gradient sums to 0. The leader's own terms would cancel, so it is found from the others.
     # In an unused row of NaN, the derivative of exp would not give 0.
@@ -3038,12 +3043,14 @@ ops:
     out: true
     kernel: |
       shape, along = shapes.repeated(x.shape, axis, repeats), 0 if axis is None else axis
-      source = reshape(x, (x.size,)) if axis is None else x
-      before, after = source.shape[:along + 1], source.shape[along + 1:]
-      evenly = broadcast_to(reshape(source, before + (1,) + after), before + repeats + after)
-      places = reshape(_indices(source.shape[along], repeats), shapes.line(shape, along))
-      # A view repeats quickly only in long runs.
-      reshape(evenly, shape) if is_one(repeats) and shapes.count(repeats + after, None) >= 16 else take_along_axis(source, places, along)
+      before, after = x.shape if axis is None else x.shape[:axis + 1], () if axis is None else x.shape[axis + 1:]
+      evenly = broadcast_to(reshape(x, before + (1,) + after), before + repeats + after)
+      source, run = reshape(x, (x.size,)) if axis is None and x.ndim != 1 else x, shapes.count(after, None)
+      # A view is slow to repeat a run of a few elements a few times.
+      is_even = is_one(repeats) and x.ndim < 64 and (after == () or run * repeats[0] >= 16)
+      spread = reshape(evenly, shape) if is_even else take(source, _indices(source.shape[along], repeats), along)
+      # The shape comes first, as it checks the counts.
+      reshape(x, shape) if shapes.count(shape, None) == 0 and x.size == 0 else spread
     reference: opforge_testing.references.arrays.repeat
     ulp: 0
     cases:
@@ -3081,11 +3088,12 @@ ops:
     complex: true
     out: true
     kernel: |
-      cuts, y = shapes.cuts(x.shape, shift, axis), reshape(x, (x.size,)) if axis is None else x
+      flattens = axis is None and x.ndim != 1
+      cuts, y = shapes.cuts(x.shape, shift, axis), reshape(x, (x.size,)) if flattens else x
       while cuts != ():
           along, cut = cuts[0][0], cuts[0][1]
           y, cuts = concat((y[shapes.slicing(along, cut, None)], y[shapes.slicing(along, None, cut)]), along), cuts[1:]
-      return reshape(y, x.shape) if axis is None else y
+      return reshape(y, x.shape) if flattens else y
     fused: |
       shape, number = shapes.rolled(x.shape, shift, axis), 0
       for along in (shapes.only_axis(axis, x.ndim),) if axis is None else axis:

@@ -66,17 +66,19 @@ ops:
   _row_norm:
     doc: A row less its mean, over the root of its variance plus epsilon; times weight, plus bias.
     signature: (n),(n),(n)->(n)
-    args: [x, weight, bias]
+    args: [x, weight: optional, bias: optional]
     params:
-      epsilon: float
+      epsilon: float = 1e-5
     dtypes: floats
     complex: true
     op_by_op: complex
-    kernel: standardised_row(x, n, epsilon)[0] * weight + bias
+    kernel: |
+      unit = standardised_row(x, n, epsilon)[0]
+      unit * (1.0 if weight is None else weight) + (-0.0 if bias is None else bias)
     backward:
       x: |
         unit, factor, scale = standardised_row(x, n, epsilon)
-        slope = grad * conjugated(weight)
+        slope = grad if weight is None else grad * conjugated(weight)
         (slope - sum(slope) / n - unit * (sum(real(slope * conjugated(unit))) / n)) * factor * scale
       weight: grad * conjugated(standardised_row(x, n, epsilon)[0])
       bias: grad

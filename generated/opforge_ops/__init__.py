@@ -875,7 +875,7 @@ _indices = _pack.op(
     "_indices",
     "0, 1, 2 and so on up to count, without it; each as often as repeats says, if that is given.\n"
     "\n"
-    "Dtypes: float64 -> int64.",
+    "Dtypes: int8, int16, int32, int64, uint8, uint16, uint32, uint64.",
 )
 
 _ramp = _pack.op(

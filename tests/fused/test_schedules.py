@@ -15,6 +15,8 @@ ROWS = [
     Case("soft", "(n),()->(n),()", "x, t", "softmax(x * t), max(x) - min(x)"),
     Case("picked", "(n),()->()", "x, i: int", "log(sum(exp(x))) - x[i]"),
     Case("mirrored", "(n)->(n)", "x", "y = exp(x)\ny / sum(y) + y[::-1] + y[0]"),
+    Case("anchored", "(n)->(n)", "x", "y = exp(x)\ny / (sum(y) + 1e5 * y[0])"),
+    Case("headed", "(n)->(n),()", "x", "y = exp(x)\ny / sum(y), sum(y[:3])"),
     Case("waves", "(n)->(n)", "x", "y = sin(1e9 * x)\ny - sum(y * x)"),
     Case("running", "(n)->(n)", "x", "cumulative_sum(x) / sum(x * x)"),
 ]
@@ -23,6 +25,24 @@ MASKED = Case(
     "masked", "(m,n),(m)->()", "s, r", "sum(softmax(s * s).mT * arange(m) if r > 0 else s.mT)"
 )
 ENTRIES = """
+  flipped:
+    doc: T
+    signature: (n),(n)->(n)
+    args: [x, keep: bool]
+    dtypes: floats
+    out: true
+    kernel: x[::-1] if keep else x
+    backward: none
+  twice:
+    doc: T
+    signature: (n)->(n),(n),(n)
+    args: [x]
+    results: [a, b, c]
+    dtypes: [float64]
+    complex: true
+    op_by_op: complex
+    kernel: x, -x, -x
+    backward: none
   series:
     doc: T
     signature: (n)->()
@@ -128,3 +148,62 @@ def test_what_backward_copies_may_be_written_to(pack, unit, create_graph, device
     y += 1
     found = grad(of.real(y).sum(), (x, w), create_graph=create_graph)
     assert_allclose([each.tolist() for each in found], [each.tolist() for each in expected], 1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "shape", [(3, 5), (19, 7), (70, 37), (133, 66), (48, 80), (531, 21), (700, 6)]
+)
+def test_blocks_are_gathered_and_scattered_in_any_layout(pack, shape, dtype):
+    draw = np.random.default_rng(0)
+    whole = draw.normal(size=(shape[0], 2 * shape[1])).astype(dtype)
+    for x in (whole[:, : shape[1]], whole[::-1, ::2], whole[:, ::-2], whole[:, : shape[1]].T):
+        keep = draw.random(x.shape) < 0.5
+        for axis in (0, 1):
+            expected = np.where(keep, np.flip(x, axis), x)
+            assert_array_equal(pack.flipped(x, keep, axis=axis), expected)
+            for order in "CF":
+                room = of.asarray(np.zeros((2, *x.shape), dtype, order))
+                pack.flipped(x, keep, axis=axis, out=room[0])
+                assert_array_equal(room, [expected, 0 * expected])
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_a_result_is_laid_out_as_its_argument(pack, order, axis, device):
+    values = np.random.default_rng(0).normal(size=(20, 3, 18))
+    x = of.permute_dims(of.asarray(values, device=device), order)
+    found = pack.soft(x, 2.0, axis=axis).a
+    assert found.strides == x.strides
+    weights = np.exp(2 * values.transpose(order))
+    assert_allclose(found.numpy(), weights / weights.sum(axis, keepdims=True), 1e-13)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1j])
+def test_results_have_memory_of_their_own(pack, unit, device):
+    x = of.asarray(np.arange(4) * unit, device=device)
+    results = pack.twice(x)
+    for number, result in enumerate(results, 1):
+        result += number
+    assert [each.tolist()[0] for each in (x, *results)] == [0, 1, 2, 3]
+
+
+def test_repeated_calls_follow_their_shapes_and_settings(pack):
+    for _ in range(2):
+        for k in range(20):
+            for rows in (1, 3):
+                assert pack.series(of.ones((rows, 2)), k).tolist() == [k * (k - 1) / 2] * rows
+    x = of.zeros(3)
+    for _ in range(2):
+        assert pack.picked(x, 2).item() == pytest.approx(np.log(3))
+        with pytest.raises(IndexError, match="picked: an index is out of range for n = 3"):
+            pack.picked(x, 3)
+    assert pack.picked(x.requires_grad_(), 2).requires_grad
+
+
+def test_the_gradient_of_an_empty_call_can_be_differentiated(pack, device):
+    x, w = (of.ones(shape, device=device).requires_grad_() for shape in [(0, 3), (3,)])
+    slopes = grad(pack.rms(x, w).sum(), (x, w), create_graph=True)
+    for slope in slopes:
+        curvature = grad((slope * slope).sum(), (x, w), retain_graph=True)
+        assert [each.tolist() for each in curvature] == [[], [0, 0, 0]]

@@ -73,3 +73,27 @@ def test_repeat(repeats, axis):
     found = of.repeat(x, repeats, axis)
     assert_same(found, np.repeat(X, repeats, axis))
     assert not np.shares_memory(found.numpy(), x.numpy())
+
+
+@pytest.mark.parametrize("shape", [(0, 2**40), (2**40, 0)])
+def test_an_empty_eye_may_have_a_long_side(shape, device):
+    assert of.eye(*shape, device=device).shape == shape
+
+
+def test_an_eye_that_is_too_large_allocates_nothing():
+    with pytest.raises(ValueError, match=r"eye: .* too large"):
+        of.eye(2**40)
+
+
+@pytest.mark.parametrize(("axis", "shape"), [(None, (0,)), (0, (0, 3))])
+def test_nothing_may_be_repeated_any_number_of_times(axis, shape, device):
+    assert of.repeat(of.zeros((0, 3), device=device), 2**62, axis).shape == shape
+
+
+@pytest.mark.parametrize("times", [2, 3, 8, 9])
+@pytest.mark.parametrize("shape", [(17,), (700,), (3, 40), (40, 3)])
+def test_short_runs_of_repeats_from_any_layout(shape, times):
+    x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    for view in (x, x[::-1], x.T, x[..., 1:]):
+        assert_same(of.repeat(view, times), np.repeat(view, times))
+        assert_same(of.asarray(view)[..., None] + np.arange(times), view[..., None] + range(times))

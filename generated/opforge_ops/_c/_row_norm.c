@@ -70,17 +70,18 @@ OF_INLINE float row_norm_factor_f32(float t, int64_t n, double epsilon, float sc
     return factor;
 }
 
-OF_INLINE float row_norm_10_f32(float x, float scale, float t, float t_2, float factor, float weight, float bias)
+OF_INLINE float row_norm_10_f32(float x, float scale, float t, float t_2, float factor, bool t_3, float weight, bool t_4, float bias)
 {
     const float scaled = x * scale;
     const float rough = scaled - t;
     const float deviations = rough - t_2;
-    return ((deviations * factor) * weight) + bias;
+    const float unit = deviations * factor;
+    return (unit * of_select_f32(t_3, 1.0f, weight)) + of_select_f32(t_4, -0.0f, bias);
 }
 
-OF_INLINE float row_norm_grad_x_slope_f32(float grad, float weight)
+OF_INLINE float row_norm_grad_x_slope_f32(bool t, float grad, float weight)
 {
-    const float slope = grad * weight;
+    const float slope = of_select_f32(t, grad, grad * weight);
     return slope;
 }
 
@@ -107,22 +108,24 @@ OF_INLINE float row_norm_grad_x_factor_f32(float saved_sum_4, int64_t n, double 
     return factor;
 }
 
-OF_INLINE float row_norm_grad_x_7_f32(float grad, float weight, float x, float scale, float t, float t_2, float factor)
+OF_INLINE float row_norm_grad_x_7_f32(bool t, float grad, float weight, float x, float scale, float t_2, float t_3, float factor)
 {
-    const float slope = grad * weight;
-    const float scaled = x * scale;
-    const float rough = scaled - t;
-    const float deviations = rough - t_2;
-    return slope * (deviations * factor);
-}
-
-OF_INLINE float row_norm_grad_x_9_f32(float grad, float weight, float t, float x, float scale, float t_2, float t_3, float factor, float t_4)
-{
-    const float slope = grad * weight;
+    const float slope = of_select_f32(t, grad, grad * weight);
     const float scaled = x * scale;
     const float rough = scaled - t_2;
     const float deviations = rough - t_3;
-    return (((slope - t) - ((deviations * factor) * t_4)) * factor) * scale;
+    const float unit = deviations * factor;
+    return slope * unit;
+}
+
+OF_INLINE float row_norm_grad_x_9_f32(bool t, float grad, float weight, float t_2, float x, float scale, float t_3, float t_4, float factor, float t_5)
+{
+    const float slope = of_select_f32(t, grad, grad * weight);
+    const float scaled = x * scale;
+    const float rough = scaled - t_3;
+    const float deviations = rough - t_4;
+    const float unit = deviations * factor;
+    return (((slope - t_2) - (unit * t_5)) * factor) * scale;
 }
 
 OF_INLINE float row_norm_grad_weight_5_f32(float grad, float x, float scale, float t, float t_2, float factor)
@@ -130,7 +133,8 @@ OF_INLINE float row_norm_grad_weight_5_f32(float grad, float x, float scale, flo
     const float scaled = x * scale;
     const float rough = scaled - t;
     const float deviations = rough - t_2;
-    return grad * (deviations * factor);
+    const float unit = deviations * factor;
+    return grad * unit;
 }
 
 OF_INLINE double row_norm_1_f64(double x, double x_2)
@@ -186,18 +190,18 @@ OF_INLINE double row_norm_factor_f64(double t, int64_t n, double epsilon, double
     return factor;
 }
 
-OF_INLINE double row_norm_10_f64(double x, double scale, double t, double t_2, double factor, double weight, double bias)
+OF_INLINE double row_norm_10_f64(double x, double scale, double t, double t_2, double factor, bool t_3, double weight, bool t_4, double bias)
 {
     const double scaled = x * scale;
     const double rough = scaled - t;
     const double deviations = rough - t_2;
     const double unit = deviations * factor;
-    return (unit * weight) + bias;
+    return (unit * of_select_f64(t_3, 1.0, weight)) + of_select_f64(t_4, -0.0, bias);
 }
 
-OF_INLINE double row_norm_grad_x_slope_f64(double grad, double weight)
+OF_INLINE double row_norm_grad_x_slope_f64(bool t, double grad, double weight)
 {
-    const double slope = grad * weight;
+    const double slope = of_select_f64(t, grad, grad * weight);
     return slope;
 }
 
@@ -224,24 +228,24 @@ OF_INLINE double row_norm_grad_x_factor_f64(double saved_sum_4, int64_t n, doubl
     return factor;
 }
 
-OF_INLINE double row_norm_grad_x_7_f64(double grad, double weight, double x, double scale, double t, double t_2, double factor)
+OF_INLINE double row_norm_grad_x_7_f64(bool t, double grad, double weight, double x, double scale, double t_2, double t_3, double factor)
 {
-    const double slope = grad * weight;
-    const double scaled = x * scale;
-    const double rough = scaled - t;
-    const double deviations = rough - t_2;
-    const double unit = deviations * factor;
-    return slope * unit;
-}
-
-OF_INLINE double row_norm_grad_x_9_f64(double grad, double weight, double t, double x, double scale, double t_2, double t_3, double factor, double t_4)
-{
-    const double slope = grad * weight;
+    const double slope = of_select_f64(t, grad, grad * weight);
     const double scaled = x * scale;
     const double rough = scaled - t_2;
     const double deviations = rough - t_3;
     const double unit = deviations * factor;
-    return (((slope - t) - (unit * t_4)) * factor) * scale;
+    return slope * unit;
+}
+
+OF_INLINE double row_norm_grad_x_9_f64(bool t, double grad, double weight, double t_2, double x, double scale, double t_3, double t_4, double factor, double t_5)
+{
+    const double slope = of_select_f64(t, grad, grad * weight);
+    const double scaled = x * scale;
+    const double rough = scaled - t_3;
+    const double deviations = rough - t_4;
+    const double unit = deviations * factor;
+    return (((slope - t_2) - (unit * t_5)) * factor) * scale;
 }
 
 OF_INLINE double row_norm_grad_weight_5_f64(double grad, double x, double scale, double t, double t_2, double factor)
@@ -272,6 +276,8 @@ static void loop_row_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
     tree_peak_combine_f32 tree;
     OF_UNUSED const double epsilon = call->reals[0];
     tree_sum_combine_f32 tree_2;
+    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size_2 = call->integers[2];
     for (ptrdiff_t row = 0; row < rows; row++) {
         float t[1] = {0};
         tree.part_1[OF_CHUNK] = peak_start_f32();
@@ -299,7 +305,7 @@ static void loop_row_norm_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
         t_12[0] = tree_2.part_1[OF_CHUNK];
         const float factor = row_norm_factor_f32(t_12[0], n, epsilon, scale);
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_f32(result, row * result_step + chunk.start + i_5, row_norm_10_f32(of_load_f32(x, row * x_step + chunk.start + i_5), scale, t_8, t_11, factor, of_load_f32(weight, row * weight_step + chunk.start + i_5), of_load_f32(bias, row * bias_step + chunk.start + i_5)));
+            of_store_f32(result, row * result_step + chunk.start + i_5, row_norm_10_f32(of_load_f32(x, row * x_step + chunk.start + i_5), scale, t_8, t_11, factor, size, of_load_f32(weight, row * weight_step + chunk.start + i_5), size_2, of_load_f32(bias, row * bias_step + chunk.start + i_5)));
         of_store_f32(saved_peak_1, row, t[0]);
         of_store_f32(saved_sum_2, row, t_5[0]);
         of_store_f32(saved_sum_3, row, t_9[0]);
@@ -322,6 +328,8 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     tree_peak_combine_f32 tree;
     OF_UNUSED const double epsilon = call->reals[0];
     tree_sum_combine_f32 tree_2;
+    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size_2 = call->integers[2];
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(peak_combine_f32, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = row_norm_1_f32(of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, lane));
@@ -351,7 +359,7 @@ static void loop_row_norm_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_FOR_LANES_AHEAD
         of_store_f32(factor, lane, row_norm_factor_f32(of_load_f32(t_12, lane), n, epsilon, of_load_f32(scale, lane)));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f32(result, i * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_7, lane), of_load_f32(t_10, lane), of_load_f32(factor, lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane), of_load_f32(bias, i * OF_BLOCK_LANES + lane)));
+        of_store_f32(result, i * OF_BLOCK_LANES + lane, row_norm_10_f32(of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_7, lane), of_load_f32(t_10, lane), of_load_f32(factor, lane), size, of_load_f32(weight, i * OF_BLOCK_LANES + lane), size_2, of_load_f32(bias, i * OF_BLOCK_LANES + lane)));
     OF_FOR_LANES of_store_f32(saved_peak_1, lane, of_load_f32(t, lane));
     OF_FOR_LANES of_store_f32(saved_sum_2, lane, of_load_f32(t_5, lane));
     OF_FOR_LANES of_store_f32(saved_sum_3, lane, of_load_f32(t_9, lane));
@@ -371,6 +379,7 @@ static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
     OF_READS(f32, saved_sum_4, 6);
     OF_FILLS(f32, for_x, 7); OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
     tree_sum_combine_f32 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
@@ -381,7 +390,7 @@ static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
         float t[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i, chunk.count)
-            tree.part_1[i] = row_norm_grad_x_slope_f32(of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(weight, row * weight_step + chunk.start + i));
+            tree.part_1[i] = row_norm_grad_x_slope_f32(size, of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(weight, row * weight_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const float t_3 = row_norm_7_f32(t[0], n);
         const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
@@ -391,12 +400,12 @@ static void loop_row_norm_grad_x_f32(OF_UNUSED ptrdiff_t rows, char *const *oper
         float t_6[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
-            tree.part_1[i_2] = row_norm_grad_x_7_f32(of_load_f32(grad, row * grad_step + chunk.start + i_2), of_load_f32(weight, row * weight_step + chunk.start + i_2), of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
+            tree.part_1[i_2] = row_norm_grad_x_7_f32(size, of_load_f32(grad, row * grad_step + chunk.start + i_2), of_load_f32(weight, row * weight_step + chunk.start + i_2), of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
         t_6[0] = tree.part_1[OF_CHUNK];
         const float t_9 = row_norm_7_f32(t_6[0], n);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_PASS(n) OF_FOR(i_3, chunk.count)
-            of_store_f32(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f32(of_load_f32(grad, row * grad_step + chunk.start + i_3), of_load_f32(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
+            of_store_f32(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f32(size, of_load_f32(grad, row * grad_step + chunk.start + i_3), of_load_f32(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_4, chunk.count)
                 of_store_f32(for_x, row * for_x_step + chunk.start + i_4, add_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_4), of_load_f32(for_x_target, chunk.start + i_4)));
@@ -417,10 +426,11 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_READS(f32, saved_sum_4, 6);
     OF_FILLS(f32, for_x, 7);
     tree_sum_combine_f32 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane));
+        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f32(size, of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane));
     OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
     of_stored_f32 t_2[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f32(t_2, lane, row_norm_7_f32(of_load_f32(t, lane), n));
@@ -437,12 +447,12 @@ static void loop_row_norm_grad_x_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
     of_stored_f32 t_8[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane));
+        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f32(size, of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane));
     OF_FOR_LANES of_store_f32(t_8, lane, tree.part_1[lane]);
     of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f32(t_10, lane, row_norm_7_f32(of_load_f32(t_8, lane), n));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f32(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane), of_load_f32(t_10, lane)));
+        of_store_f32(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(size, of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane), of_load_f32(t_10, lane)));
 }
 
 static void loop_row_norm_grad_weight_f32(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -551,6 +561,7 @@ static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_FILLS(f32, for_weight, 8); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
     OF_FILLS(f32, for_bias, 9); OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
     tree_sum_combine_f32 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_x_step == 0)));
     const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f32), n), (for_weight_step == 0)));
@@ -565,7 +576,7 @@ static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
         float t[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i, chunk.count)
-            tree.part_1[i] = row_norm_grad_x_slope_f32(of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(weight, row * weight_step + chunk.start + i));
+            tree.part_1[i] = row_norm_grad_x_slope_f32(size, of_load_f32(grad, row * grad_step + chunk.start + i), of_load_f32(weight, row * weight_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const float t_3 = row_norm_7_f32(t[0], n);
         const float scale = row_norm_grad_x_scale_f32(of_load_f32(saved_peak_1, row), epsilon);
@@ -575,12 +586,12 @@ static void loop_row_norm_grads_f32(OF_UNUSED ptrdiff_t rows, char *const *opera
         float t_6[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f32();
         OF_FOLD_PASS(sum_combine_f32, tree, n) OF_FOR(i_2, chunk.count)
-            tree.part_1[i_2] = row_norm_grad_x_7_f32(of_load_f32(grad, row * grad_step + chunk.start + i_2), of_load_f32(weight, row * weight_step + chunk.start + i_2), of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
+            tree.part_1[i_2] = row_norm_grad_x_7_f32(size, of_load_f32(grad, row * grad_step + chunk.start + i_2), of_load_f32(weight, row * weight_step + chunk.start + i_2), of_load_f32(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
         t_6[0] = tree.part_1[OF_CHUNK];
         const float t_9 = row_norm_7_f32(t_6[0], n);
         of_stored_f32 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_PASS(n) OF_FOR(i_3, chunk.count)
-            of_store_f32(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f32(of_load_f32(grad, row * grad_step + chunk.start + i_3), of_load_f32(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
+            of_store_f32(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f32(size, of_load_f32(grad, row * grad_step + chunk.start + i_3), of_load_f32(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f32(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_4, chunk.count)
                 of_store_f32(for_x, row * for_x_step + chunk.start + i_4, add_f32(of_load_f32(for_x, row * for_x_step + chunk.start + i_4), of_load_f32(for_x_target, chunk.start + i_4)));
@@ -617,10 +628,11 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FILLS(f32, for_weight, 8);
     OF_FILLS(f32, for_bias, 9);
     tree_sum_combine_f32 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f32 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane));
+        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f32(size, of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane));
     OF_FOR_LANES of_store_f32(t, lane, tree.part_1[lane]);
     of_stored_f32 t_2[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f32(t_2, lane, row_norm_7_f32(of_load_f32(t, lane), n));
@@ -637,12 +649,12 @@ static void loop_row_norm_grads_f32_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
         of_store_f32(factor, lane, row_norm_grad_x_factor_f32(of_load_f32(saved_sum_4, lane), n, epsilon, of_load_f32(scale, lane)));
     of_stored_f32 t_8[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f32, tree, n) OF_FOR_LANES
-        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f32(of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane));
+        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f32(size, of_load_f32(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f32(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f32(x, descent.index * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane));
     OF_FOR_LANES of_store_f32(t_8, lane, tree.part_1[lane]);
     of_stored_f32 t_10[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f32(t_10, lane, row_norm_7_f32(of_load_f32(t_8, lane), n));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f32(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane), of_load_f32(t_10, lane)));
+        of_store_f32(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f32(size, of_load_f32(grad, i * OF_BLOCK_LANES + lane), of_load_f32(weight, i * OF_BLOCK_LANES + lane), of_load_f32(t_2, lane), of_load_f32(x, i * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane), of_load_f32(t_10, lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
         of_store_f32(for_weight, i_2 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f32(of_load_f32(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f32(x, i_2 * OF_BLOCK_LANES + lane), of_load_f32(scale, lane), of_load_f32(t_4, lane), of_load_f32(t_6, lane), of_load_f32(factor, lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
@@ -664,6 +676,8 @@ static void loop_row_norm_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
     tree_peak_combine_f64 tree;
     OF_UNUSED const double epsilon = call->reals[0];
     tree_sum_combine_f64 tree_2;
+    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size_2 = call->integers[2];
     for (ptrdiff_t row = 0; row < rows; row++) {
         double t[1] = {0};
         tree.part_1[OF_CHUNK] = peak_start_f64();
@@ -691,7 +705,7 @@ static void loop_row_norm_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
         t_12[0] = tree_2.part_1[OF_CHUNK];
         const double factor = row_norm_factor_f64(t_12[0], n, epsilon, scale);
         OF_PASS(n) OF_FOR(i_5, chunk.count)
-            of_store_f64(result, row * result_step + chunk.start + i_5, row_norm_10_f64(of_load_f64(x, row * x_step + chunk.start + i_5), scale, t_8, t_11, factor, of_load_f64(weight, row * weight_step + chunk.start + i_5), of_load_f64(bias, row * bias_step + chunk.start + i_5)));
+            of_store_f64(result, row * result_step + chunk.start + i_5, row_norm_10_f64(of_load_f64(x, row * x_step + chunk.start + i_5), scale, t_8, t_11, factor, size, of_load_f64(weight, row * weight_step + chunk.start + i_5), size_2, of_load_f64(bias, row * bias_step + chunk.start + i_5)));
         of_store_f64(saved_peak_1, row, t[0]);
         of_store_f64(saved_sum_2, row, t_5[0]);
         of_store_f64(saved_sum_3, row, t_9[0]);
@@ -714,6 +728,8 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     tree_peak_combine_f64 tree;
     OF_UNUSED const double epsilon = call->reals[0];
     tree_sum_combine_f64 tree_2;
+    OF_UNUSED const int64_t size = call->integers[1];
+    OF_UNUSED const int64_t size_2 = call->integers[2];
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(peak_combine_f64, tree, n) OF_FOR_LANES
         tree.part_1[descent.top + lane] = row_norm_1_f64(of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, lane));
@@ -743,7 +759,7 @@ static void loop_row_norm_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *const *op
     OF_FOR_LANES_AHEAD
         of_store_f64(factor, lane, row_norm_factor_f64(of_load_f64(t_12, lane), n, epsilon, of_load_f64(scale, lane)));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f64(result, i * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_7, lane), of_load_f64(t_10, lane), of_load_f64(factor, lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane), of_load_f64(bias, i * OF_BLOCK_LANES + lane)));
+        of_store_f64(result, i * OF_BLOCK_LANES + lane, row_norm_10_f64(of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_7, lane), of_load_f64(t_10, lane), of_load_f64(factor, lane), size, of_load_f64(weight, i * OF_BLOCK_LANES + lane), size_2, of_load_f64(bias, i * OF_BLOCK_LANES + lane)));
     OF_FOR_LANES of_store_f64(saved_peak_1, lane, of_load_f64(t, lane));
     OF_FOR_LANES of_store_f64(saved_sum_2, lane, of_load_f64(t_5, lane));
     OF_FOR_LANES of_store_f64(saved_sum_3, lane, of_load_f64(t_9, lane));
@@ -763,6 +779,7 @@ static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
     OF_READS(f64, saved_sum_4, 6);
     OF_FILLS(f64, for_x, 7); OF_UNUSED const ptrdiff_t for_x_step = call->steps[7];
     tree_sum_combine_f64 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     char *const scratch = call->reserve(call, for_x_term_end);
@@ -773,7 +790,7 @@ static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
         double t[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i, chunk.count)
-            tree.part_1[i] = row_norm_grad_x_slope_f64(of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(weight, row * weight_step + chunk.start + i));
+            tree.part_1[i] = row_norm_grad_x_slope_f64(size, of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(weight, row * weight_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const double t_3 = row_norm_7_f64(t[0], n);
         const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
@@ -783,12 +800,12 @@ static void loop_row_norm_grad_x_f64(OF_UNUSED ptrdiff_t rows, char *const *oper
         double t_6[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
-            tree.part_1[i_2] = row_norm_grad_x_7_f64(of_load_f64(grad, row * grad_step + chunk.start + i_2), of_load_f64(weight, row * weight_step + chunk.start + i_2), of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
+            tree.part_1[i_2] = row_norm_grad_x_7_f64(size, of_load_f64(grad, row * grad_step + chunk.start + i_2), of_load_f64(weight, row * weight_step + chunk.start + i_2), of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
         t_6[0] = tree.part_1[OF_CHUNK];
         const double t_9 = row_norm_7_f64(t_6[0], n);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_PASS(n) OF_FOR(i_3, chunk.count)
-            of_store_f64(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f64(of_load_f64(grad, row * grad_step + chunk.start + i_3), of_load_f64(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
+            of_store_f64(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f64(size, of_load_f64(grad, row * grad_step + chunk.start + i_3), of_load_f64(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_4, chunk.count)
                 of_store_f64(for_x, row * for_x_step + chunk.start + i_4, add_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_4), of_load_f64(for_x_target, chunk.start + i_4)));
@@ -809,10 +826,11 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
     OF_READS(f64, saved_sum_4, 6);
     OF_FILLS(f64, for_x, 7);
     tree_sum_combine_f64 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane));
+        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f64(size, of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane));
     OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
     of_stored_f64 t_2[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f64(t_2, lane, row_norm_7_f64(of_load_f64(t, lane), n));
@@ -829,12 +847,12 @@ static void loop_row_norm_grad_x_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *co
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
     of_stored_f64 t_8[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane));
+        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f64(size, of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane));
     OF_FOR_LANES of_store_f64(t_8, lane, tree.part_1[lane]);
     of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f64(t_10, lane, row_norm_7_f64(of_load_f64(t_8, lane), n));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f64(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane), of_load_f64(t_10, lane)));
+        of_store_f64(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(size, of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane), of_load_f64(t_10, lane)));
 }
 
 static void loop_row_norm_grad_weight_f64(OF_UNUSED ptrdiff_t rows, char *const *operands)
@@ -943,6 +961,7 @@ static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
     OF_FILLS(f64, for_weight, 8); OF_UNUSED const ptrdiff_t for_weight_step = call->steps[8];
     OF_FILLS(f64, for_bias, 9); OF_UNUSED const ptrdiff_t for_bias_step = call->steps[9];
     tree_sum_combine_f64 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     const size_t for_x_term_end = of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_x_step == 0)));
     const size_t for_weight_term_end = for_x_term_end + of_whole_lines(of_times(of_times(sizeof(of_f64), n), (for_weight_step == 0)));
@@ -957,7 +976,7 @@ static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
         double t[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i, chunk.count)
-            tree.part_1[i] = row_norm_grad_x_slope_f64(of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(weight, row * weight_step + chunk.start + i));
+            tree.part_1[i] = row_norm_grad_x_slope_f64(size, of_load_f64(grad, row * grad_step + chunk.start + i), of_load_f64(weight, row * weight_step + chunk.start + i));
         t[0] = tree.part_1[OF_CHUNK];
         const double t_3 = row_norm_7_f64(t[0], n);
         const double scale = row_norm_grad_x_scale_f64(of_load_f64(saved_peak_1, row), epsilon);
@@ -967,12 +986,12 @@ static void loop_row_norm_grads_f64(OF_UNUSED ptrdiff_t rows, char *const *opera
         double t_6[1] = {0};
         tree.part_1[OF_CHUNK] = sum_start_f64();
         OF_FOLD_PASS(sum_combine_f64, tree, n) OF_FOR(i_2, chunk.count)
-            tree.part_1[i_2] = row_norm_grad_x_7_f64(of_load_f64(grad, row * grad_step + chunk.start + i_2), of_load_f64(weight, row * weight_step + chunk.start + i_2), of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
+            tree.part_1[i_2] = row_norm_grad_x_7_f64(size, of_load_f64(grad, row * grad_step + chunk.start + i_2), of_load_f64(weight, row * weight_step + chunk.start + i_2), of_load_f64(x, row * x_step + chunk.start + i_2), scale, t_4, t_5, factor);
         t_6[0] = tree.part_1[OF_CHUNK];
         const double t_9 = row_norm_7_f64(t_6[0], n);
         of_stored_f64 *const for_x_target = for_x_step == 0 ? for_x_term : for_x + row * for_x_step;
         OF_PASS(n) OF_FOR(i_3, chunk.count)
-            of_store_f64(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f64(of_load_f64(grad, row * grad_step + chunk.start + i_3), of_load_f64(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
+            of_store_f64(for_x_target, chunk.start + i_3, row_norm_grad_x_9_f64(size, of_load_f64(grad, row * grad_step + chunk.start + i_3), of_load_f64(weight, row * weight_step + chunk.start + i_3), t_3, of_load_f64(x, row * x_step + chunk.start + i_3), scale, t_4, t_5, factor, t_9));
         if (for_x_step == 0) {
             OF_PASS(n) OF_FOR(i_4, chunk.count)
                 of_store_f64(for_x, row * for_x_step + chunk.start + i_4, add_f64(of_load_f64(for_x, row * for_x_step + chunk.start + i_4), of_load_f64(for_x_target, chunk.start + i_4)));
@@ -1009,10 +1028,11 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
     OF_FILLS(f64, for_weight, 8);
     OF_FILLS(f64, for_bias, 9);
     tree_sum_combine_f64 tree;
+    OF_UNUSED const int64_t size = call->integers[1];
     OF_UNUSED const double epsilon = call->reals[0];
     of_stored_f64 t[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane));
+        tree.part_1[descent.top + lane] = row_norm_grad_x_slope_f64(size, of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane));
     OF_FOR_LANES of_store_f64(t, lane, tree.part_1[lane]);
     of_stored_f64 t_2[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f64(t_2, lane, row_norm_7_f64(of_load_f64(t, lane), n));
@@ -1029,12 +1049,12 @@ static void loop_row_norm_grads_f64_in_lanes(OF_UNUSED ptrdiff_t rows, char *con
         of_store_f64(factor, lane, row_norm_grad_x_factor_f64(of_load_f64(saved_sum_4, lane), n, epsilon, of_load_f64(scale, lane)));
     of_stored_f64 t_8[OF_BLOCK_LANES] = {0};
     OF_FOLD_IN_LANES(sum_combine_f64, tree, n) OF_FOR_LANES
-        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f64(of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane));
+        tree.part_1[descent.top + lane] = row_norm_grad_x_7_f64(size, of_load_f64(grad, descent.index * OF_BLOCK_LANES + lane), of_load_f64(weight, descent.index * OF_BLOCK_LANES + lane), of_load_f64(x, descent.index * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane));
     OF_FOR_LANES of_store_f64(t_8, lane, tree.part_1[lane]);
     of_stored_f64 t_10[OF_BLOCK_LANES] = {0};
     OF_FOR_LANES_AHEAD of_store_f64(t_10, lane, row_norm_7_f64(of_load_f64(t_8, lane), n));
     for (ptrdiff_t i = 0; i < n; i++) OF_FOR_LANES
-        of_store_f64(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane), of_load_f64(t_10, lane)));
+        of_store_f64(for_x, i * OF_BLOCK_LANES + lane, row_norm_grad_x_9_f64(size, of_load_f64(grad, i * OF_BLOCK_LANES + lane), of_load_f64(weight, i * OF_BLOCK_LANES + lane), of_load_f64(t_2, lane), of_load_f64(x, i * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane), of_load_f64(t_10, lane)));
     for (ptrdiff_t i_2 = 0; i_2 < n; i_2++) OF_FOR_LANES
         of_store_f64(for_weight, i_2 * OF_BLOCK_LANES + lane, row_norm_grad_weight_5_f64(of_load_f64(grad, i_2 * OF_BLOCK_LANES + lane), of_load_f64(x, i_2 * OF_BLOCK_LANES + lane), of_load_f64(scale, lane), of_load_f64(t_4, lane), of_load_f64(t_6, lane), of_load_f64(factor, lane)));
     for (ptrdiff_t i_3 = 0; i_3 < n; i_3++) OF_FOR_LANES
@@ -1066,4 +1086,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(_row_norm_op) = {"8e31e82e4677c748", loops};
+const of_op_loops OF_LOOPS(_row_norm_op) = {"8e8ee7fc267a37f1", loops};

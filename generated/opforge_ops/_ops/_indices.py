@@ -2,7 +2,7 @@
 from opforge_core._registration import assembler as _assembler, shapes as _shapes
 
 
-def _formula_shape(count, repeats, device):
+def _formula_shape(count, repeats, dtype, device):
     t = (count,) if (repeats is None) else _shapes.repeated((count,), 0, repeats)
     return t
 
@@ -10,6 +10,7 @@ def _formula_shape(count, repeats, device):
 _op = _assembler.Definer(__name__, "external")
 _op.parameter("count", "plain", "int")
 _op.parameter("repeats", "plain", "ints", default=None)
+_op.parameter("dtype", "dtype", "dtype", default="int64")
 _op.parameter("device", "device", "device", default=None)
-_op.signature("float64", "-> int64")
+_op.signature("ints", "-> same")
 DEFINITION = _op.finish(body=_formula_shape, function="opforge_core._externals.arrays.indices")

@@ -12,53 +12,46 @@ def _formula_uniforms(n):
 
 
 def _formula_kernel(x, n):
-    t = _blocks.view(_own._peak(x, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_2 = x - _blocks.widened(t, 0, 1)
-    t_3 = _blocks.view(_own._sum_past_one(_own.exp(t_2), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    return (t_2 - _blocks.widened(_own.log1p(t_3), 0, 1),)
+    t = x - _own._peak(x, axis=(-1,), keepdims=True)
+    t_2 = _blocks.view(_own._sum_past_one(_own.exp(t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    return (t - _blocks.widened(_own.log1p(t_2), 0, 1),)
 
 
 def _formula_grad_x(grad, x, result, n):
-    t = _blocks.view(_own.sum(grad, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_2 = result != result
-    shares = _rules.select(t_2, result, _own.exp(_rules.outside(t_2, result)), grad)
-    shares_2 = _rules.select(t_2, result, _own.exp(result), grad)
+    t = result != result
+    shares = _rules.select(t, result, _own.exp(_rules.outside(t, result)), grad)
+    t_2 = _own._weighted(_own.sum(grad, axis=(-1,), keepdims=True), shares)
+    shares_2 = _rules.select(t, result, _own.exp(result), grad)
     is_near = shares_2 > 0.75
-    others = (grad - _own._weighted(_blocks.widened(t, 0, 1), shares)) * _rules.select(is_near, 0.0, 1.0, grad)
-    t_3 = _blocks.view(_own.sum(others, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_4 = _own._weighted(_rules.select(is_near, 1.0, 0.0, grad), _blocks.widened(t_3, 0, 1))
-    return (others - t_4,)
+    others = (grad - t_2) * _rules.select(is_near, 0.0, 1.0, grad)
+    t_3 = _own._weighted(_rules.select(is_near, 1.0, 0.0, grad), _own.sum(others, axis=(-1,), keepdims=True))
+    return (others - t_3,)
 
 
 @_branches.guarded
 def _formula_kernel_2(x, n):
-    t = _blocks.view(_own._argmax(_own.real(x), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    is_first = _blocks.arange((n,), x) == _blocks.widened(t, 0, 1)
-    t_2 = _own.sum(_rules.select(is_first, x, 0, x), axis=(-1,), keepdims=True)
-    leader = _blocks.view(t_2, (), ((None, 0, 1),))
-    t_3 = x - _blocks.widened(leader, 0, 1)
-    t_4 = _own.sum(_rules.select(is_first, t_3, _own.exp(t_3), x), axis=(-1,), keepdims=True)
-    rest = _own.log1p(_blocks.view(t_4, (), ((None, 0, 1),)))
-    t_5 = 6.283185307179586 * _own.round(_own.imag(leader + rest) / 6.283185307179586)
-    t_6 = (t_3 - _blocks.widened(rest, 0, 1)) + _blocks.widened(_own.complex(0, t_5), 0, 1)
-    return (t_6,)
+    is_first = _blocks.arange((n,), x) == _own._argmax(_own.real(x), axis=(-1,), keepdims=True)
+    leader = _own.sum(_rules.select(is_first, x, 0, x), axis=(-1,), keepdims=True)
+    t = x - leader
+    t_2 = _own.sum(_rules.select(is_first, t, _own.exp(t), x), axis=(-1,), keepdims=True)
+    rest = _own.log1p(t_2)
+    t_3 = 6.283185307179586 * _own.round(_own.imag(leader + rest) / 6.283185307179586)
+    return ((t - rest) + _own.complex(0, t_3),)
 
 
 def _formula_grad_x_2(grad, x, result, n):
-    t = _blocks.view(_own.sum(grad, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_2 = result != result
-    shares = _rules.select(t_2, result, _own.exp(_rules.outside(t_2, result)), grad)
-    t_3 = grad - _own._weighted(_blocks.widened(t, 0, 1), _own.conj(shares))
-    shares_2 = _rules.select(t_2, result, _own.exp(result), grad)
-    t_4 = _own.real(shares_2)
-    is_near = _own.logical_and(0.75 < t_4, t_4 < 1.25)
-    t_5 = _own.sum(_rules.select(is_near, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
-    t_6 = _blocks.widened(_blocks.view(t_5, (), ((None, 0, 1),)) == 1, 0, 1)
-    leads = _own.logical_and(is_near, t_6)
-    others = t_3 * _rules.select(leads, 0.0, 1.0, grad)
-    t_7 = _blocks.view(_own.sum(others, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_8 = _own._weighted(_rules.select(leads, 1.0, 0.0, grad), _blocks.widened(t_7, 0, 1))
-    return (others - t_8,)
+    t = result != result
+    shares = _rules.select(t, result, _own.exp(_rules.outside(t, result)), grad)
+    t_2 = _own._weighted(_own.sum(grad, axis=(-1,), keepdims=True), _own.conj(shares))
+    shares_2 = _rules.select(t, result, _own.exp(result), grad)
+    t_3 = _own.real(shares_2)
+    is_near = _own.logical_and(0.75 < t_3, t_3 < 1.25)
+    t_4 = _own.sum(_rules.select(is_near, 1.0, 0.0, grad), axis=(-1,), keepdims=True)
+    t_5 = _blocks.widened(_blocks.view(t_4, (), ((None, 0, 1),)) == 1, 0, 1)
+    leads = _own.logical_and(is_near, t_5)
+    others = (grad - t_2) * _rules.select(leads, 0.0, 1.0, grad)
+    t_6 = _own._weighted(_rules.select(leads, 1.0, 0.0, grad), _own.sum(others, axis=(-1,), keepdims=True))
+    return (others - t_6,)
 
 
 _op = _assembler.Definer(__name__, "fused", digest="0ec2b7d34f920536")

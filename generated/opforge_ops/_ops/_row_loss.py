@@ -15,20 +15,20 @@ def _formula_uniforms(n):
 @_branches.guarded
 def _formula_kernel(x, label, share, n):
     t = share == 0
-    peak = _blocks.view(_own.max(x, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_2 = _own.exp(x - _blocks.widened(peak, 0, 1))
-    rest = _blocks.view(_own._sum_past_one(t_2, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_3 = (peak - _blocks.gather(0, x, label)) + _rules.select(peak == _math.inf, 0, _own.log1p(rest), x)
-    t_4 = _rules.converted(n, 'int64', _rules.float64_model(x))
-    t_5 = _own.logical_or(label < _rules.rounded(-t_4, x), label >= _rules.rounded(t_4, x))
-    t_6 = (_rules.select(t, 0, share * t_3, x), _rules.select(t, False, t_5, x))
-    return t_6
+    t_2 = _own.max(x, axis=(-1,), keepdims=True)
+    peak = _blocks.view(t_2, (), ((None, 0, 1),))
+    t_3 = _own.exp(x - t_2)
+    rest = _blocks.view(_own._sum_past_one(t_3, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_4 = (peak - _blocks.gather(0, x, label)) + _rules.select(peak == _math.inf, 0, _own.log1p(rest), x)
+    t_5 = _rules.converted(n, 'int64', _rules.float64_model(x))
+    t_6 = _own.logical_or(label < _rules.rounded(-t_5, x), label >= _rules.rounded(t_5, x))
+    t_7 = (_rules.select(t, 0, share * t_4, x), _rules.select(t, False, t_6, x))
+    return t_7
 
 
 @_branches.guarded
 def _formula_grad_x(grad, x, label, share, result, n):
-    peak = _blocks.view(_own.max(x, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t = _blocks.widened(peak, 0, 1)
+    t = _own.max(x, axis=(-1,), keepdims=True)
     t_2 = _own.exp(x - t)
     rest = _blocks.view(_own._sum_past_one(t_2, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     t_3 = _own.logical_or(share == 0, _own.logical_and(grad == 0, rest != rest))

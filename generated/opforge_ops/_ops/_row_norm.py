@@ -3,15 +3,15 @@ import opforge_ops as _own
 from opforge_core._registration import assembler as _assembler, blocks as _blocks, rules as _rules
 
 
-def _formula_assumes(epsilon, n):
+def _formula_assumes(epsilon, has_weight, has_bias, n):
     return None if (((n - 1) >= 0) or False) else 0
 
 
-def _formula_uniforms(epsilon, n):
-    return ((n,), (epsilon,))
+def _formula_uniforms(epsilon, has_weight, has_bias, n):
+    return ((n, not has_weight, not has_bias), (epsilon,))
 
 
-def _formula_kernel(x, weight, bias, epsilon, n):
+def _formula_kernel(x, weight, bias, epsilon, has_weight, has_bias, n):
     t = _blocks.view(x, (1,), ((None, 0, 1),))
     t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     scale = _own._unit_scale(t_2, epsilon)
@@ -29,37 +29,43 @@ def _formula_kernel(x, weight, bias, epsilon, n):
     t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(x)), x) * scale
     factor = _own.rsqrt(t_10 + (t_11 * scale))
     unit = deviations * _blocks.widened(factor, 0, 1)
-    return ((unit * weight) + bias,)
+    t_12 = _rules.converted(not has_weight, 'bool', _rules.float64_model(x))
+    t_13 = unit * _rules.select(_rules.rounded(t_12, x), 1.0, weight, x)
+    t_14 = _rules.converted(not has_bias, 'bool', _rules.float64_model(x))
+    t_15 = t_13 + _rules.select(_rules.rounded(t_14, x), -0.0, bias, x)
+    return (t_15,)
 
 
-def _formula_grad_x(grad, x, weight, bias, result, epsilon, n):
-    slope = grad * weight
-    t = _blocks.view(_own.sum(slope, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_2 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
-    t_3 = slope - _blocks.widened(t / _rules.rounded(t_2, grad), 0, 1)
-    t_4 = _blocks.view(x, (1,), ((None, 0, 1),))
-    t_5 = _blocks.view(_own._peak(_own.abs(x - t_4), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    scale = _own._unit_scale(t_5, epsilon)
-    t_6 = _blocks.widened(scale, 0, 1)
-    scaled = x * t_6
-    t_7 = t_4 * t_6
-    t_8 = _blocks.view(_own.sum(scaled - t_7, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_9 = t_7 + _blocks.widened(t_8 / _rules.rounded(t_2, grad), 0, 1)
-    rough = scaled - _own.stop_gradient(t_9)
-    t_10 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    deviations = rough - _blocks.widened(t_10 / _rules.rounded(t_2, grad), 0, 1)
-    t_11 = _own.sum(_own.real(deviations * deviations), axis=(-1,), keepdims=True)
-    t_12 = _blocks.view(t_11, (), ((None, 0, 1),)) / _rules.rounded(t_2, grad)
-    t_13 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
-    factor = _own.rsqrt(t_12 + (t_13 * scale))
-    t_14 = _blocks.widened(factor, 0, 1)
-    unit = deviations * t_14
-    t_15 = _blocks.view(_own.sum(_own.real(slope * unit), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_16 = unit * _blocks.widened(t_15 / _rules.rounded(t_2, grad), 0, 1)
-    return (((t_3 - t_16) * t_14) * t_6,)
+def _formula_grad_x(grad, x, weight, bias, result, epsilon, has_weight, has_bias, n):
+    t = _rules.converted(not has_weight, 'bool', _rules.float64_model(grad))
+    t_2 = _rules.outside(_rules.rounded(t, grad), grad) * _rules.outside(_rules.rounded(t, grad), weight)
+    slope = _rules.select(_rules.rounded(t, grad), grad, t_2, grad)
+    t_3 = _blocks.view(_own.sum(slope, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_4 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
+    t_5 = slope - _blocks.widened(t_3 / _rules.rounded(t_4, grad), 0, 1)
+    t_6 = _blocks.view(x, (1,), ((None, 0, 1),))
+    t_7 = _blocks.view(_own._peak(_own.abs(x - t_6), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    scale = _own._unit_scale(t_7, epsilon)
+    t_8 = _blocks.widened(scale, 0, 1)
+    scaled = x * t_8
+    t_9 = t_6 * t_8
+    t_10 = _blocks.view(_own.sum(scaled - t_9, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_11 = t_9 + _blocks.widened(t_10 / _rules.rounded(t_4, grad), 0, 1)
+    rough = scaled - _own.stop_gradient(t_11)
+    t_12 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    deviations = rough - _blocks.widened(t_12 / _rules.rounded(t_4, grad), 0, 1)
+    t_13 = _own.sum(_own.real(deviations * deviations), axis=(-1,), keepdims=True)
+    t_14 = _blocks.view(t_13, (), ((None, 0, 1),)) / _rules.rounded(t_4, grad)
+    t_15 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
+    factor = _own.rsqrt(t_14 + (t_15 * scale))
+    t_16 = _blocks.widened(factor, 0, 1)
+    unit = deviations * t_16
+    t_17 = _blocks.view(_own.sum(_own.real(slope * unit), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_18 = unit * _blocks.widened(t_17 / _rules.rounded(t_4, grad), 0, 1)
+    return (((t_5 - t_18) * t_16) * t_8,)
 
 
-def _formula_grad_weight(grad, x, weight, bias, result, epsilon, n):
+def _formula_grad_weight(grad, x, weight, bias, result, epsilon, has_weight, has_bias, n):
     t = _blocks.view(x, (1,), ((None, 0, 1),))
     t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     scale = _own._unit_scale(t_2, epsilon)
@@ -80,11 +86,11 @@ def _formula_grad_weight(grad, x, weight, bias, result, epsilon, n):
     return (grad * unit,)
 
 
-def _formula_grad_bias(grad, x, weight, bias, result, epsilon, n):
+def _formula_grad_bias(grad, x, weight, bias, result, epsilon, has_weight, has_bias, n):
     return (grad,)
 
 
-def _formula_kernel_2(x, weight, bias, epsilon, n):
+def _formula_kernel_2(x, weight, bias, epsilon, has_weight, has_bias, n):
     t = _blocks.view(x, (1,), ((None, 0, 1),))
     t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     scale = _own._unit_scale(t_2, epsilon)
@@ -102,38 +108,44 @@ def _formula_kernel_2(x, weight, bias, epsilon, n):
     t_11 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(x)), x) * scale
     factor = _own.rsqrt(t_10 + (t_11 * scale))
     unit = deviations * _blocks.widened(factor, 0, 1)
-    return ((unit * weight) + bias,)
+    t_12 = _rules.converted(not has_weight, 'bool', _rules.float64_model(x))
+    t_13 = unit * _rules.select(_rules.rounded(t_12, x), 1.0, weight, x)
+    t_14 = _rules.converted(not has_bias, 'bool', _rules.float64_model(x))
+    t_15 = t_13 + _rules.select(_rules.rounded(t_14, x), -0.0, bias, x)
+    return (t_15,)
 
 
-def _formula_grad_x_2(grad, x, weight, bias, result, epsilon, n):
-    slope = grad * _own.conj(weight)
-    t = _blocks.view(_own.sum(slope, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_2 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
-    t_3 = slope - _blocks.widened(t / _rules.rounded(t_2, grad), 0, 1)
-    t_4 = _blocks.view(x, (1,), ((None, 0, 1),))
-    t_5 = _blocks.view(_own._peak(_own.abs(x - t_4), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    scale = _own._unit_scale(t_5, epsilon)
-    t_6 = _blocks.widened(scale, 0, 1)
-    scaled = x * t_6
-    t_7 = t_4 * t_6
-    t_8 = _blocks.view(_own.sum(scaled - t_7, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    t_9 = t_7 + _blocks.widened(t_8 / _rules.rounded(t_2, grad), 0, 1)
-    rough = scaled - _own.stop_gradient(t_9)
-    t_10 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    deviations = rough - _blocks.widened(t_10 / _rules.rounded(t_2, grad), 0, 1)
-    t_11 = _own.sum(_own.real(_own.conj(deviations) * deviations), axis=(-1,), keepdims=True)
-    t_12 = _blocks.view(t_11, (), ((None, 0, 1),)) / _rules.rounded(t_2, grad)
-    t_13 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
-    factor = _own.rsqrt(t_12 + (t_13 * scale))
-    t_14 = _blocks.widened(factor, 0, 1)
-    unit = deviations * t_14
-    t_15 = _own.sum(_own.real(slope * _own.conj(unit)), axis=(-1,), keepdims=True)
-    t_16 = _blocks.view(t_15, (), ((None, 0, 1),)) / _rules.rounded(t_2, grad)
-    t_17 = ((t_3 - (unit * _blocks.widened(t_16, 0, 1))) * t_14) * t_6
-    return (t_17,)
+def _formula_grad_x_2(grad, x, weight, bias, result, epsilon, has_weight, has_bias, n):
+    t = _rules.converted(not has_weight, 'bool', _rules.float64_model(grad))
+    t_2 = _rules.outside(_rules.rounded(t, grad), grad) * _own.conj(_rules.outside(_rules.rounded(t, grad), weight))
+    slope = _rules.select(_rules.rounded(t, grad), grad, t_2, grad)
+    t_3 = _blocks.view(_own.sum(slope, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_4 = _rules.as_real(_rules.converted(n, 'int64', _rules.float64_model(grad)), _rules.float64_model(grad))
+    t_5 = slope - _blocks.widened(t_3 / _rules.rounded(t_4, grad), 0, 1)
+    t_6 = _blocks.view(x, (1,), ((None, 0, 1),))
+    t_7 = _blocks.view(_own._peak(_own.abs(x - t_6), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    scale = _own._unit_scale(t_7, epsilon)
+    t_8 = _blocks.widened(scale, 0, 1)
+    scaled = x * t_8
+    t_9 = t_6 * t_8
+    t_10 = _blocks.view(_own.sum(scaled - t_9, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    t_11 = t_9 + _blocks.widened(t_10 / _rules.rounded(t_4, grad), 0, 1)
+    rough = scaled - _own.stop_gradient(t_11)
+    t_12 = _blocks.view(_own.sum(rough, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
+    deviations = rough - _blocks.widened(t_12 / _rules.rounded(t_4, grad), 0, 1)
+    t_13 = _own.sum(_own.real(_own.conj(deviations) * deviations), axis=(-1,), keepdims=True)
+    t_14 = _blocks.view(t_13, (), ((None, 0, 1),)) / _rules.rounded(t_4, grad)
+    t_15 = _rules.rounded(_rules.as_real(epsilon, _rules.float64_model(grad)), grad) * scale
+    factor = _own.rsqrt(t_14 + (t_15 * scale))
+    t_16 = _blocks.widened(factor, 0, 1)
+    unit = deviations * t_16
+    t_17 = _own.sum(_own.real(slope * _own.conj(unit)), axis=(-1,), keepdims=True)
+    t_18 = _blocks.view(t_17, (), ((None, 0, 1),)) / _rules.rounded(t_4, grad)
+    t_19 = ((t_5 - (unit * _blocks.widened(t_18, 0, 1))) * t_16) * t_8
+    return (t_19,)
 
 
-def _formula_grad_weight_2(grad, x, weight, bias, result, epsilon, n):
+def _formula_grad_weight_2(grad, x, weight, bias, result, epsilon, has_weight, has_bias, n):
     t = _blocks.view(x, (1,), ((None, 0, 1),))
     t_2 = _blocks.view(_own._peak(_own.abs(x - t), axis=(-1,), keepdims=True), (), ((None, 0, 1),))
     scale = _own._unit_scale(t_2, epsilon)
@@ -154,12 +166,14 @@ def _formula_grad_weight_2(grad, x, weight, bias, result, epsilon, n):
     return (grad * _own.conj(unit),)
 
 
-_op = _assembler.Definer(__name__, "fused", digest="8e31e82e4677c748")
+_op = _assembler.Definer(__name__, "fused", digest="8e8ee7fc267a37f1")
 _op.parameter("x", "shared", "tensor")
-_op.parameter("weight", "shared", "tensor")
-_op.parameter("bias", "shared", "tensor")
-_op.parameter("epsilon", "plain", "float")
+_op.parameter("weight", "shared", "tensor", default=None)
+_op.parameter("bias", "shared", "tensor", default=None)
+_op.parameter("epsilon", "plain", "float", default=1e-05)
 _op.parameter("axis", "plain", "int", default=-1)
+_op.parameter("_has_weight", "plain", "bool", default=True, stand_in=False)
+_op.parameter("_has_bias", "plain", "bool", default=True, stand_in=False)
 _op.conditions("assumes", _formula_assumes, ("the slice on line 7 must lie within its axis", "n"))
 _op.signature("floats complexes", "same same same -> same")
 _op.core_dimensions("(n),(n),(n)->(n)", _formula_uniforms, takes_axis=True, saves_copies="x")

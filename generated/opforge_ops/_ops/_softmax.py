@@ -8,20 +8,16 @@ def _formula_uniforms(n):
 
 
 def _formula_kernel(x, n):
-    t = _blocks.view(_own._peak(x, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    weights = _own.exp(x - _blocks.widened(t, 0, 1))
-    t_2 = _blocks.view(_own.sum(weights, axis=(-1,), keepdims=True), (), ((None, 0, 1),))
-    return (weights / _blocks.widened(t_2, 0, 1),)
+    weights = _own.exp(x - _own._peak(x, axis=(-1,), keepdims=True))
+    return (weights / _own.sum(weights, axis=(-1,), keepdims=True),)
 
 
 def _formula_grad_x(grad, x, result, n):
     is_near = result > 0.75
     t = _own.sum(_rules.select(is_near, grad, 0, grad), axis=(-1,), keepdims=True)
-    t_2 = grad - _blocks.widened(_blocks.view(t, (), ((None, 0, 1),)), 0, 1)
-    relative = t_2 * _rules.select(is_near, 0.0, 1.0, grad)
-    t_3 = _own.sum(_own._weighted(relative, result), axis=(-1,), keepdims=True)
-    t_4 = _blocks.widened(_blocks.view(t_3, (), ((None, 0, 1),)), 0, 1)
-    return (_own._weighted(relative - t_4, result),)
+    relative = (grad - t) * _rules.select(is_near, 0.0, 1.0, grad)
+    t_2 = _own.sum(_own._weighted(relative, result), axis=(-1,), keepdims=True)
+    return (_own._weighted(relative - t_2, result),)
 
 
 def _formula_grad_x_2(grad, x, result, n):
@@ -31,12 +27,10 @@ def _formula_grad_x_2(grad, x, result, n):
     t_3 = _blocks.widened(_blocks.view(t_2, (), ((None, 0, 1),)) == 1, 0, 1)
     leads = _own.logical_and(is_near, t_3)
     t_4 = _own.sum(_rules.select(leads, grad, 0, grad), axis=(-1,), keepdims=True)
-    t_5 = _blocks.widened(_blocks.view(t_4, (), ((None, 0, 1),)), 0, 1)
-    relative = (grad - t_5) * _rules.select(leads, 0.0, 1.0, grad)
+    relative = (grad - t_4) * _rules.select(leads, 0.0, 1.0, grad)
     shares = _own.conj(result)
-    t_6 = _own.sum(_own._weighted(relative, shares), axis=(-1,), keepdims=True)
-    t_7 = _blocks.widened(_blocks.view(t_6, (), ((None, 0, 1),)), 0, 1)
-    return (_own._weighted(relative - t_7, shares),)
+    t_5 = _own.sum(_own._weighted(relative, shares), axis=(-1,), keepdims=True)
+    return (_own._weighted(relative - t_5, shares),)
 
 
 _op = _assembler.Definer(__name__, "fused", digest="a8c7e23283d7c594")

@@ -7,7 +7,7 @@ from opforge_core._registration import assembler as _assembler, rules as _rules,
 def _formula_kernel(start, stop, num, dtype, device, endpoint):
     first = _shapes.parts(start)
     last = _shapes.parts(stop)
-    places = _own._indices(_shapes.non_negative('num', num), device=_rules.model_on(device).device)
+    places = _own._indices(_shapes.non_negative('num', num), device=device)
     steps = (places.size - 1) if endpoint else places.size
     t = ((-_math.inf) < (last[0] - first[0])) and ((last[0] - first[0]) < _math.inf)
     scale = 1 if t else 2

@@ -4,19 +4,24 @@ from opforge_core._registration import assembler as _assembler, shapes as _shape
 
 
 def _formula_kernel(x, repeats, axis):
-    source = _own.reshape(x, (x.size,)) if (axis is None) else x
-    along = 0 if (axis is None) else axis
-    after = source.shape[along + 1:]
-    t = ((repeats != ()) and (repeats[1:] == ())) and (_shapes.count(repeats + after, None) >= 16)
     shape = _shapes.repeated(x.shape, axis, repeats)
-    if t:
-        before = source.shape[:along + 1]
-        evenly = _own.broadcast_to(_own.reshape(source, (before + (1,)) + after), (before + repeats) + after)
-        t_3 = _own.reshape(evenly, shape)
+    if (_shapes.count(shape, None) == 0) and (x.size == 0):
+        t_3 = _own.reshape(x, shape)
     else:
-        t_2 = _own._indices(source.shape[along], repeats=repeats, device=x.device)
-        places = _own.reshape(t_2, _shapes.line(shape, along))
-        t_3 = _own.take_along_axis(source, places, axis=along)
+        t = ((repeats != ()) and (repeats[1:] == ())) and (x.ndim < 64)
+        after = () if (axis is None) else x.shape[axis + 1:]
+        run = _shapes.count(after, None)
+        is_even = t and ((after == ()) or ((run * repeats[0]) >= 16))
+        if is_even:
+            before = x.shape if (axis is None) else x.shape[:axis + 1]
+            evenly = _own.broadcast_to(_own.reshape(x, (before + (1,)) + after), (before + repeats) + after)
+            spread = _own.reshape(evenly, shape)
+        else:
+            source = _own.reshape(x, (x.size,)) if ((axis is None) and (x.ndim != 1)) else x
+            along = 0 if (axis is None) else axis
+            t_2 = _own._indices(source.shape[along], repeats=repeats, device=x.device)
+            spread = _own.take(source, t_2, axis=along)
+        t_3 = spread
     return t_3
 
 

@@ -6,6 +6,7 @@ from opforge_core._registration import assembler as _assembler, branches as _bra
 
 @_branches.guarded
 def _formula_kernel(x, shift, axis):
+    flattens = (axis is None) and (x.ndim != 1)
     fixed = _builtins.slice(1, None, None)
     def step(count, running, y, cuts):
         cuts_2 = cuts[fixed]
@@ -15,10 +16,10 @@ def _formula_kernel(x, shift, axis):
         y_2 = _own.concat(_rules.joined(t), axis=along)
         return (cuts_2 != (), y_2, cuts_2)
     cuts_3 = _shapes.cuts(x.shape, shift, axis)
-    y_3 = _own.reshape(x, (x.size,)) if (axis is None) else x
+    y_3 = _own.reshape(x, (x.size,)) if flattens else x
     loop = _loops.repeat(step, 10000, (cuts_3 != (), y_3, cuts_3), gives_up=True)
     t_2 = loop[1]
-    return _own.reshape(t_2, x.shape) if (axis is None) else t_2
+    return _own.reshape(t_2, x.shape) if flattens else t_2
 
 
 _op = _assembler.Definer(__name__, "composite")

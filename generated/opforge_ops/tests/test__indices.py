@@ -10,10 +10,10 @@ OP = Op(
     parameters=(
         Parameter("count", "setting", "int"),
         Parameter("repeats", "setting", "ints", None),
+        Parameter("dtype", "setting", "dtype", "int64"),
         Parameter("device", "setting", "device", None),
     ),
-    dtypes="f64",
-    results=("int64",),
+    dtypes="i8 i16 i32 i64 u8 u16 u32 u64",
     reference="opforge_testing.references.arrays.indices",
     cases=({"count": 4}, {"count": 3, "repeats": (2, 0, 1)}),
 )

@@ -28,10 +28,10 @@ OP = Op(
             {
                 "t": ("argmax", ("real", "x"), None, False),
                 "is_first": ("equal", ("arange", "n", None, 1, None, None), "t"),
-                "leader": ("sum", ("if", "is_first", "x", 0), None, None, False),
+                "leader": ("sum", ("if", "is_first", "x", 0), None, None, True),
                 "t_2": ("subtract", "x", "leader"),
-                "t_3": ("if", "is_first", "t_2", ("exp", "t_2")),
-                "rest": ("log1p", ("sum", "t_3", None, None, False)),
+                "t_3": ("sum", ("if", "is_first", "t_2", ("exp", "t_2")), None, None, True),
+                "rest": ("log1p", "t_3"),
                 "t_4": ("divide", ("imag", ("add", "leader", "rest")), 6.283185307179586),
                 "t_5": ("complex", 0, ("multiply", 6.283185307179586, ("round", "t_4"))),
                 "t_6": ("add", ("subtract", "t_2", "rest"), "t_5"),

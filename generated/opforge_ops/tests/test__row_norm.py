@@ -9,10 +9,12 @@ OP = Op(
     kind="fused",
     parameters=(
         Parameter("x"),
-        Parameter("weight"),
-        Parameter("bias"),
-        Parameter("epsilon", "setting", "float"),
+        Parameter("weight", form="optional"),
+        Parameter("bias", form="optional"),
+        Parameter("epsilon", "setting", "float", 1e-05),
         Parameter("axis", "setting", "int", -1),
+        Parameter("_has_weight", "setting", "bool", True),
+        Parameter("_has_bias", "setting", "bool", True),
     ),
     dtypes="f16 bf16 f32 f64 c64 c128",
     signature="(n),(n),(n)->(n)",
@@ -22,7 +24,7 @@ OP = Op(
     domain={"epsilon": (1e-08, 4.0)},
     programs={
         "kernel": program(
-            ("x", "weight", "bias", "epsilon", "n"),
+            ("x", "weight", "bias", "epsilon", "has_weight", "has_bias", "n"),
             {
                 "t": ("subscript", "x", ("python", ":", None, 1, None)),
                 "t_2": ("_peak", ("abs", ("subtract", "x", "t")), None, False),
@@ -41,9 +43,11 @@ OP = Op(
                 "t_11": ("add", ("divide", ("sum", "t_9", None, None, False), "n"), "t_10"),
                 "factor": ("rsqrt", "t_11"),
                 "unit": ("multiply", "deviations", "factor"),
-                "t_12": ("add", ("multiply", "unit", "weight"), "bias"),
+                "t_12": ("if", ("python", "not", "has_weight"), 1.0, "weight"),
+                "t_13": ("if", ("python", "not", "has_bias"), -0.0, "bias"),
+                "t_14": ("add", ("multiply", "unit", "t_12"), "t_13"),
             },
-            ("t_12",),
+            ("t_14",),
         ),
     },
 )

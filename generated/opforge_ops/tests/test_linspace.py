@@ -43,7 +43,7 @@ OP = Op(
                 "t_2": ("python", "[]", "last", 1),
                 "t_3": ("python", "==", "t_2", 0),
                 "t_4": ("shapes", "non_negative", ("literal", "num"), "num"),
-                "places": ("_indices", "t_4", None, None),
+                "places": ("_indices", "t_4", None, ("literal", "int64"), None),
                 "t_5": ("query", "size", "places"),
                 "steps": ("if", "endpoint", ("python", "-", "t_5", 1), "t_5"),
                 "t_6": ("python", ">", "steps", 0),

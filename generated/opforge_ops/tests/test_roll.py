@@ -26,11 +26,12 @@ OP = Op(
         "kernel": program(
             ("x", "shift", "axis"),
             {
-                "t": ("python", "is", "axis", None),
+                "t": ("python", "!=", ("query", "ndim", "x"), 1),
+                "flattens": ("python", "and", ("python", "is", "axis", None), "t"),
                 "t_2": ("query", "shape", "x"),
                 "cuts": ("shapes", "cuts", "t_2", "shift", "axis"),
                 "t_3": ("reshape", "x", ("python", ",", ("query", "size", "x")), None),
-                "y": ("if", "t", "t_3", "x"),
+                "y": ("if", "flattens", "t_3", "x"),
                 "t_4": ("python", "!=", "cuts", ("python", ",")),
                 "t_5": ("python", ":", 1, None, None),
                 "loop": (
@@ -56,7 +57,7 @@ OP = Op(
                     "t_5",
                 ),
                 "t_6": ("item", 1, "loop"),
-                "t_7": ("if", "t", ("reshape", "t_6", "t_2", None), "t_6"),
+                "t_7": ("if", "flattens", ("reshape", "t_6", "t_2", None), "t_6"),
             },
             ("t_7",),
         ),

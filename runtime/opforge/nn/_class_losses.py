@@ -36,7 +36,7 @@ def class_losses(
         input = cast(input, input.dtype)  # after such a call, the logits may be written to
     # The shares' dtype widens a loss of half precision.
     if is_plain:
-        return row_loss(input, target, constant(1, (), dtype, input.device), axis), None
+        return row_loss(input, target, constant(1, dtype, input.device), axis), None
     counts = target != ignore_index
     _refuse_target(target, ops.logical_and(counts, is_outside), classes)
     shares = counts.astype(dtype)

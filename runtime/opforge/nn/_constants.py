@@ -1,4 +1,4 @@
-"""Tensors that stand for the arguments that a layer or loss wasn't given."""
+"""Tensors that stand for the arguments that a loss wasn't given."""
 
 from functools import lru_cache
 
@@ -8,5 +8,5 @@ from opforge_core._dtypes import DType
 
 
 @lru_cache(maxsize=16)
-def constant(value: float, shape: tuple[int, ...], dtype: DType, device: str) -> Tensor:
-    return ops.broadcast_to(ops.full((), value, dtype, device), shape)
+def constant(value: float, dtype: DType, device: str) -> Tensor:
+    return ops.full((), value, dtype, device)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import opforge_ops as ops
 from opforge.nn._class_losses import along_classes, class_losses
-from opforge.nn._constants import constant
 from opforge_core import Tensor
 from opforge_core._catalogue import builtin_op
 from opforge_core._devices.creation import make_operand
@@ -58,11 +57,13 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
 
 def _standardised(x: Tensor, shape: tuple[int, ...], eps: float, *affine: Tensor | None) -> Tensor:
     """`affine` is a weight and a bias, each of the shape or None."""
-    neutral = (constant(value, shape, x.dtype, x.device) for value in (1.0, -0.0))
-    operands = [x, *(n if each is None else each for each, n in zip(affine, neutral, strict=True))]
+    operands = [x, *affine]
     if len(shape) > 1:
         length = math.prod(shape)
-        operands = [each.reshape((*each.shape[: -len(shape)], length)) for each in operands]
+        operands = [
+            None if each is None else each.reshape((*each.shape[: -len(shape)], length))
+            for each in operands
+        ]
     result: Tensor = builtin_op("_row_norm")(*operands, eps)
     return result.reshape(x.shape) if len(shape) > 1 else result
 

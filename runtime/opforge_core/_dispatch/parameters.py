@@ -13,6 +13,7 @@ from opforge_core._C import Tensor
 from opforge_core._dtypes import NUMPY_DTYPES, kind_of, read_dtype
 
 _UNKNOWN_INDICES = np.dtype(np.int64, metadata={"device": "meta"})  # fit only to infer a shape
+_PLAIN_ENDS = frozenset([int, type(None)])
 _BOOLS = (bool, np.bool_)
 
 
@@ -101,6 +102,8 @@ def _listed(choices: Sequence[object]) -> str:
 def _index_item(item: Any) -> object:
     if isinstance(item, slice):
         ends = (item.start, item.stop, item.step)
+        if _PLAIN_ENDS.issuperset(map(type, ends)):
+            return item
         return slice(*(None if end is None else operator.index(end) for end in ends))
     if item is None or item is ... or type(item) is int:
         return item

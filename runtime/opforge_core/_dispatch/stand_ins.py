@@ -1,13 +1,17 @@
 """The block of zeros that an op with a signature gets for an argument that is None."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._dispatch import fused
-from opforge_core._dispatch.fused.shapes import moved_axis
+from opforge_core._dispatch.fused.shapes import Dims, moved_axis
 from opforge_core._dispatch.fused.tables import FusedOp
+from opforge_core._dtypes import DType
 from opforge_core._tables import FLAG_PREFIX, Signature
 
 
@@ -26,8 +30,20 @@ def run(
         lengths = _dimensions(op, {n: t for n, t in tensors.items() if n not in absent}, values)
         for name in absent:
             shape = tuple([lengths.get(n, 0) if isinstance(n, str) else n for n in cores[name]])
-            tensors[name] = _C.empty(shape, tensors[name].dtype, device, True)
+            tensors[name] = _zeros(shape, tensors[name].dtype, device)
     return fused.run(op, signature, device, tuple(tensors.values()), settings, *outs)
+
+
+def _zeros(shape: Dims, dtype: DType, device: str) -> Tensor:
+    return _unwritten(shape, dtype) if device == "cpu" else _C.empty(shape, dtype, device, True)
+
+
+@lru_cache(maxsize=16)
+def _unwritten(shape: Dims, dtype: DType) -> Tensor:
+    """However long it is, its pages are all the system's one page of zeros."""
+    zeros = np.zeros(shape, dtype)
+    zeros.flags.writeable = False
+    return _C.from_array(zeros, "cpu")
 
 
 def _dimensions(

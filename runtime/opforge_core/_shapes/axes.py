@@ -1,8 +1,8 @@
 """Axes and their permutations. `None` for axes means all of them."""
 
 import math
-from collections import Counter
 from functools import lru_cache
+from operator import itemgetter
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
@@ -76,7 +76,9 @@ def rolled(shape: Dims, shift: Dims, axes: Dims | None) -> Dims:
 def cuts(shape: Dims, shift: Dims, axes: Dims | None) -> tuple[tuple[int, int], ...]:
     """Each axis that a roll changes, and where it is cut. Without axes, of the flattened shape."""
     rolled(shape, shift, axes)
-    lengths, totals = (math.prod(shape),) if axes is None else shape, Counter[int]()
+    lengths = (math.prod(shape),) if axes is None else shape
+    found: dict[int, int] = {}
     for number, each in enumerate((0,) if axes is None else axes):
-        totals[each % len(lengths)] -= shift[number % len(shift)]
-    return tuple((each, cut) for each, n in totals.items() if (cut := n % (lengths[each] or 1)))
+        along = each % len(lengths)
+        found[along] = (found.get(along, 0) - shift[number % len(shift)]) % (lengths[along] or 1)
+    return tuple(filter(itemgetter(1), found.items()))

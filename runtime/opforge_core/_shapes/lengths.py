@@ -129,7 +129,7 @@ def repeated(shape: Dims, axis: int | None, repeats: Dims) -> Dims:
     non_negative("a repeat", min(repeats, default=0))
     total = sum(repeats) * (1 if len(repeats) == length else length)
     result = (total,) if axis is None else with_length(shape, axis, total)
-    if math.prod(n for n in result if n != 0) > sys.maxsize:
+    if math.prod(filter(None, result)) > sys.maxsize:
         raise ValueError(f"a result of shape {result} is too large")
     return result
 

@@ -1,6 +1,7 @@
 """The view primitives: new shapes and strides over the same storage, on any device."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,17 @@ def permute(x: Tensor, axes: Dims) -> Tensor:
     return _C.strided(x, shape, strides, x._offset)
 
 
+@lru_cache(maxsize=256)
+def _broadcast_strides(own: Dims, strides: Dims, shape: Dims) -> Dims:
+    added = len(shape) - len(own)
+    if added < 0 or any(old not in (1, new) for old, new in zip(own, shape[added:])):  # noqa: B905
+        raise ValueError(f"cannot broadcast shape {own} to {shape}")
+    kept = zip(own, strides, shape[added:], strict=True)
+    return (0,) * added + tuple(stride if old == new else 0 for old, stride, new in kept)
+
+
 def broadcast(x: Tensor, shape: Dims) -> Tensor:
-    added = len(shape) - x.ndim
-    if added < 0 or any(old not in (1, new) for old, new in zip(x.shape, shape[added:])):  # noqa: B905
-        raise ValueError(f"cannot broadcast shape {x.shape} to {shape}")
-    kept = zip(x.shape, x.strides, shape[added:], strict=True)
-    strides = (0,) * added + tuple(stride if old == new else 0 for old, stride, new in kept)
-    view = _C.strided(x, shape, strides, x._offset)
+    view = _C.strided(x, shape, _broadcast_strides(x.shape, x.strides, shape), x._offset)
     if view.size > x.size:
         view._readonly = True  # a write to one row would change them all
     return view
@@ -58,32 +63,31 @@ def index(x: Tensor, key: tuple[Any, ...]) -> Tensor:
         raise IndexError(f"too many indices: {indexed} for a tensor with {x.ndim} axes")
     if key.count(...) > 1:
         raise IndexError("an index can have only one ...")
-    axes = enumerate(zip(x.shape, x.strides, strict=True))
-    kept: list[tuple[int, int]] = []
-    offset = x._offset
+    shape, strides, offset = [*x.shape], [*x.strides], x._offset
+    axis = place = 0  # in x, and in the view
     for item in key:
         if item is None:
-            kept.append((1, 0))
-            continue
-        if item is ...:
-            kept += [next(axes)[1] for _ in range(x.ndim - indexed)]
-            continue
-        axis, (length, stride) = next(axes)
-        if isinstance(item, slice):
-            chosen = range(*item.indices(length))
-            kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
-            offset += stride * chosen.start if chosen else 0
-        elif -length <= item < length:
-            offset += stride * (item % length)
+            shape.insert(place, 1)
+            strides.insert(place, 0)
+            place += 1
+        elif item is ...:
+            axis, place = axis + x.ndim - indexed, place + x.ndim - indexed
+        elif isinstance(item, slice):
+            chosen = range(*item.indices(shape[place]))
+            length = shape[place] = len(chosen)
+            offset += strides[place] * chosen.start if length else 0
+            strides[place] *= chosen.step if length > 1 else 1
+            axis, place = axis + 1, place + 1
+        elif -(length := shape.pop(place)) <= item < length:
+            offset += strides.pop(place) * (item % length)
+            axis += 1
         else:
             raise IndexError(f"index {item} is out of bounds for axis {axis} of length {length}")
-    kept += [pair for _, pair in axes]
-    shape, strides = zip(*kept, strict=True) if kept else ((), ())
-    return _C.strided(x, shape, strides, offset)
+    return _C.strided(x, tuple(shape), tuple(strides), offset)
 
 
 def along(x: Tensor, axis: int, part: slice) -> Tensor:
-    """As `index` would slice that axis, but in a third of the time: folds take many such views."""
+    """As `index` would slice that axis, but in less time: folds take many such views."""
     shape, strides = list(x.shape), list(x.strides)
     chosen = range(*part.indices(shape[axis]))
     offset = x._offset + (strides[axis] * chosen.start if chosen else 0)
@@ -94,41 +98,49 @@ def along(x: Tensor, axis: int, part: slice) -> Tensor:
 
 def reshape(x: Tensor, shape: Dims, copy: bool | None) -> Tensor:
     """A view where the strides allow one and `copy` isn't True; otherwise a copy."""
-    shape = _complete_shape(x, shape)
-    strides = None if copy else _reshaped_strides(x, shape)
-    if strides is not None:
+    steps = None if x._contiguous else x.strides
+    shape, strides = _reshaped(x.shape, steps, x.dtype.itemsize, shape)
+    if strides is not None and not copy:
         return _C.strided(x, shape, strides, x._offset)
     if copy is False:
         raise ValueError(f"these strides can't be viewed as shape {shape}, and copy is False")
     return reshape(_C.copy_into(_C.empty(x.shape, x.dtype, x.device), x), shape, None)
 
 
-def _complete_shape(x: Tensor, shape: Dims) -> Dims:
-    known = abs(math.prod(shape))
+@lru_cache(maxsize=256)
+def _reshaped(
+    own: Dims, steps: Dims | None, itemsize: int, shape: Dims
+) -> tuple[Dims, Dims | None]:
+    """The shape without -1, and its strides if a view can have it. No `steps`: it is contiguous."""
+    size, known = math.prod(own), abs(math.prod(shape))
     complete = shape
     if shape.count(-1) == 1 and known > 0:
-        complete = tuple(x.size // known if length == -1 else length for length in shape)
-    if min(complete, default=0) < 0 or math.prod(complete) != x.size:
-        raise ValueError(f"cannot reshape {x.size} elements, of shape {x.shape}, to {shape}")
-    return complete
+        complete = tuple(size // known if length == -1 else length for length in shape)
+    if min(complete, default=0) < 0 or math.prod(complete) != size:
+        raise ValueError(f"cannot reshape {size} elements, of shape {own}, to {shape}")
+    runs = [(size or 1, itemsize)] if steps is None else _runs(own, steps)
+    return complete, _strides_within(runs, complete)
 
 
-def _reshaped_strides(x: Tensor, shape: Dims) -> Dims | None:
-    # Runs of axes that step evenly act as one axis; each new axis must lie within one run.
-    runs = [(x.size or 1, x.dtype.itemsize)]
-    if not x._contiguous:
-        runs = []
-        for length, stride in reversed(list(zip(x.shape, x.strides, strict=True))):
-            if runs and stride == runs[-1][0] * runs[-1][1]:
-                runs[-1] = (runs[-1][0] * length, runs[-1][1])
-            elif length != 1:
-                runs.append((length, stride))
+def _runs(shape: Dims, strides: Dims) -> list[tuple[int, int]]:
+    """Axes that step evenly act as one: its length and its stride, from the last."""
+    runs: list[tuple[int, int]] = []
+    for length, stride in reversed(list(zip(shape, strides, strict=True))):
+        if runs and stride == runs[-1][0] * runs[-1][1]:
+            runs[-1] = (runs[-1][0] * length, runs[-1][1])
+        elif length != 1:
+            runs.append((length, stride))
+    return runs
+
+
+def _strides_within(runs: list[tuple[int, int]], shape: Dims) -> Dims | None:
+    """Each new axis must lie within one run."""
     strides = []
     left, step = runs.pop(0)
     for length in reversed(shape):
         if left == 1 and runs:
             left, step = runs.pop(0)
-        if x.size and left % length:
+        if 0 not in shape and left % length:
             return None
         strides.append(step)
         left, step = left // (length or 1), step * (length or 1)

@@ -84,8 +84,7 @@ def take_steps(step: Step, limit: int | None, state: State) -> tuple[State, int]
     count, idle, layouts = 0, 0, None
     while count != limit:
         if not _any(running := state[0]):
-            is_settled = layouts == _layouts(state) or idle > len(state)
-            if is_settled or not isinstance(running, Tensor):
+            if not isinstance(running, Tensor) or layouts == _layouts(state) or idle > len(state):
                 break
             idle += 1
         layouts = _layouts(state)

@@ -68,6 +68,9 @@ class _Batching:
         has_axes = (isinstance(n, graph.Variable | blocks.Shaped | graph.Loop) for n in nodes)
         if own == rank or not any(has_axes):
             return self.done[node]
+        if isinstance(node, blocks.View) and not own:
+            if self._arrays.shape(node.operands[0]) == (1,) * rank:  # as a fold leaves its result
+                return self.done[node.operands[0]]
         return self._step(node, "widened", self.done[node], self._python(own), self._python(rank))
 
     def _repeat(self, loop: graph.Loop) -> Node:

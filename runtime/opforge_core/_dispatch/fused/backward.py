@@ -10,8 +10,7 @@ from opforge_core._autograd.absence import Absent, absent_gradient
 from opforge_core._autograd.backward import conform_gradient
 from opforge_core._C import Tensor
 from opforge_core._catalogue import core_op
-from opforge_core._dispatch.fused.call import FusedCall, Tensors
-from opforge_core._dispatch.fused.shapes import Dims
+from opforge_core._dispatch.fused.call import Form, FusedCall, Tensors
 from opforge_core._dispatch.fused.tables import BlockLoop
 from opforge_core._dtypes import DType
 from opforge_core._modes import call_with
@@ -38,7 +37,7 @@ def gradients_of(call: FusedCall, needs: Sequence[tuple[int, DType]]) -> "Gradie
 
 class _GradientLoop:
     def __init__(self, call: FusedCall, loop: BlockLoop, dtypes: Mapping[str, DType]) -> None:
-        self._call, self._loop, self._launch = call, loop, call.launcher(loop)
+        self._call, self._loop = call, loop
         self.inputs = frozenset(loop.inputs)
         self._forms, self._summed = [], set()
         for name in loop.outputs:
@@ -49,28 +48,25 @@ class _GradientLoop:
             else:  # it is summed over the batch, in the dtype that the loop computes in
                 self._forms.append((batch + call.cores[name], dtype, call.device))
                 self._summed.add(name)
+        self._launch = call.launcher(loop, with_axis_last=self._summed)
 
-    def _output(self, name: str, form: tuple[Dims, DType, str], out: Tensor | None) -> Tensor:
-        if out is None or (out.shape, out.dtype) != form[:2]:
-            return _C.empty(*form)
-        is_apart = name in self._summed and not out._contiguous
-        return _C.empty(*form) if is_apart else out
+    def _output(self, name: str, form: Form, out: Tensor | None, inputs: Tensors) -> Tensor:
+        is_summed = name in self._summed
+        if out is not None and (out.shape, out.dtype) == form[:2]:
+            if out._contiguous or not is_summed:
+                return out
+        return _C.empty(*form) if is_summed else self._call.allocate(name, form, inputs)
 
     def run(self, values: Values, outs: Values) -> dict[str, Tensor]:
-        call, inputs, targets = self._call, self._loop.inputs, self._loop.outputs
-        if outs:
-            made = list(map(self._output, targets, self._forms, map(outs.get, targets)))
-        else:
-            made = [_C.empty(*form) for form in self._forms]
-        gradients = dict(zip(targets, made, strict=True))
-        if not call.moves_axes:
-            self._launch((*map(values.__getitem__, inputs), *made))
-            return gradients
-        outputs = [
-            g if n in self._summed else call.as_loop_sees(n, g) for n, g in gradients.items()
-        ]
-        self._launch((*(call.as_loop_sees(name, values[name]) for name in inputs), *outputs))
-        return gradients | {name: call.axis_back(name, gradients[name]) for name in self._summed}
+        inputs = tuple(map(values.__getitem__, self._loop.inputs))
+        gradients = {
+            name: self._output(name, form, outs.get(name), inputs)
+            for name, form in zip(self._loop.outputs, self._forms, strict=True)
+        }
+        self._launch((*inputs, *gradients.values()))
+        for name in self._summed:
+            gradients[name] = self._call.axis_back(name, gradients[name])
+        return gradients
 
 
 def _own_batch(call: FusedCall, name: str) -> tuple[int, ...]:
@@ -121,9 +117,7 @@ class Gradients:
         call, gradients = self.call, self.call.variant.gradients
         found: dict[str, Tensor | None] = {}
         if call.is_empty:
-            found |= {
-                n: _C.empty(call.shapes[n], self.tracked[n], call.device, True) for n in wanted
-            }
+            found |= {name: self._zeros(name, values) for name in wanted}
         elif call.is_fused and not _C.grad_mode.get():
             for loop in self._loops_for(wanted):
                 # A fused loop drops no term, so an absent gradient goes op by op.
@@ -138,6 +132,15 @@ class Gradients:
             found |= zip(derived, again, strict=True)
         found |= {name: self._written(name, values) for name in wanted if name not in found}
         return tuple(map(found.get, self.tracked))
+
+    def _zeros(self, name: str, values: Values) -> Tensor:
+        """The gradient of an empty call, with a history where a longer call's would have one."""
+        zeros = _C.empty(self.call.shapes[name], self.tracked[name], self.call.device, True)
+        for source in values.values() if _C.grad_mode.get() else ():
+            if source.requires_grad:
+                nothing = core_op("sum")(core_op("reshape")(source, (source.size,))[:0])
+                zeros = zeros + as_dtype(core_op("real")(nothing), zeros.dtype)
+        return zeros
 
     def _value(self, name: str, values: Values) -> Tensor:
         """Zeros stand in for what wasn't saved, since the gradient doesn't depend on it."""

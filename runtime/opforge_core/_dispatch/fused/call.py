@@ -1,8 +1,8 @@
 """The plan for calls of an op with a signature: where their blocks lie, and computing results."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import starmap
+from itertools import starmap, zip_longest
 from operator import attrgetter
 from typing import Any
 
@@ -21,8 +21,10 @@ from opforge_core._tensor.rules import as_dtype
 
 Tensors = tuple[Tensor, ...]
 Launch = Callable[[Tensors], bool]
+Form = tuple[Dims, DType, str]  # a shape, a dtype and a device
 
 _shape_of = attrgetter("shape")
+_is_contiguous = attrgetter("_contiguous")
 
 
 def planned_call(
@@ -80,7 +82,6 @@ class FusedCall:
             op.assumes.check(self.values)
         self._uniforms = ((), ()) if self.is_empty else _uniforms(op, self.values)
         self.is_fused = self.has(self.variant.loop)
-        self.moves_axes = any(axis is not None for axis in self.axes.values())
         self._results = [(self.shapes[name], self.dtypes[name], device) for name in op.results]
         self._saved = [(self.batch, each, device) for each in self.variant.saved.values()]
 
@@ -90,15 +91,6 @@ class FusedCall:
         order = (*range(axis), *range(axis + 1, tensor.ndim), axis)
         moved: Tensor = core_op("permute_dims")(tensor, order)
         return moved
-
-    def as_loop_sees(self, name: str, tensor: Tensor) -> Tensor:
-        """`axis_last` without the cost of an op, or a history."""
-        if (axis := self.axes.get(self.op.grads.get(name, name))) is None:
-            return tensor
-        shape, strides = (
-            (*each[:axis], *each[axis + 1 :], each[axis]) for each in (tensor.shape, tensor.strides)
-        )
-        return _C.strided(tensor, shape, strides, tensor._offset)
 
     def axis_back(self, name: str, tensor: Tensor) -> Tensor:
         if (axis := self.axes[name]) is None:
@@ -125,25 +117,40 @@ class FusedCall:
             return loop.capsule is not None
         return loop_on_plugin(self.device, *loop.path) is not None
 
-    def launcher(self, loop: BlockLoop) -> Launch:
-        """It takes tensors with their core axes last, and says if an index was out of range."""
-        names, inputs = (*loop.inputs, *loop.outputs), len(loop.inputs)
-        capsules = loop.capsule, loop.in_lanes
-        batch, formats = self.batch, tuple(map(self._format, names))
-        integers, reals = self._uniforms
+    def launcher(self, loop: BlockLoop, with_axis_last: Collection[str] = ()) -> Launch:
+        """It says if an index was out of range. The tensors lie as the call's do, but for the
+        outputs named."""
+        formats = tuple(map(self._format, (*loop.inputs, *loop.outputs)))
+        axes = [self.axes.get(self.op.grads.get(name, name)) for name in loop.inputs]
+        axes += [None if name in with_axis_last else self.axes.get(name) for name in loop.outputs]
         if found := loop_on_plugin(self.device, *loop.path):
-            return plugin_launcher(self.device, found, batch, formats, integers, reals)
-        return _C.BlockLauncher(capsules, batch, formats, inputs, integers, reals)
+            launch = plugin_launcher(self.device, found, self.batch, formats, *self._uniforms)
+            return lambda tensors: launch(tuple(map(_with_axis_last, tensors, axes)))
+        pairs = zip(formats, axes, strict=True)
+        located = tuple([(*each, -1 if axis is None else axis) for each, axis in pairs])
+        capsules = loop.capsule, loop.in_lanes
+        return _C.BlockLauncher(capsules, self.batch, located, len(loop.inputs), *self._uniforms)
 
     @cached_property
     def _launch(self) -> Launch:
         return self.launcher(self.variant.loop)
 
-    def bare_launch(self) -> tuple[Launch, tuple[tuple[Dims, DType, str], ...]] | None:
+    def bare_launch(self) -> tuple[Launch, tuple[Form, ...]] | None:
         """The loop and the form of each of its outputs, if `forward` has nothing else to do."""
-        if self.is_empty or self.moves_axes or not self.is_fused:
+        if self.is_empty or not self.is_fused:
             return None
         return self._launch, (*self._results, *self._saved)
+
+    def allocate(self, name: str, form: Form, inputs: Iterable[Tensor]) -> Tensor:
+        """Long rows are laid out as the first input of their shape is, so that one order suits
+        both."""
+        made = _C.empty(*form)
+        if len(self.cores[name]) != 1 or name in self.variant.packed:
+            return made
+        for model in inputs:
+            if model.shape == form[0]:
+                return made if model._contiguous else _ordered_as(model, made)
+        return made
 
     def op_by_op(self, operands: Iterable[Tensor]) -> Sequence[Tensor]:
         """The results, with their core axes last and perhaps a smaller batch; then the flags of
@@ -155,13 +162,18 @@ class FusedCall:
     def forward(self, operands: Tensors, outs: Sequence[Tensor | None]) -> tuple[Tensors, Tensors]:
         """The results, and what the loop saved for backward."""
         outs = () if self.variant.checks_indices else outs  # a failure must leave them as they were
-        if outs:
-            pairs = zip(outs, self._results, strict=True)
-            results = tuple(
-                [_C.empty(*f) if out is None or out.shape != f[0] else out for out, f in pairs]
-            )
-        else:
+        if not (self.is_fused or outs or self.is_empty or self.device == "meta"):
+            return call_with(_C.grad_mode, False, self._results_op_by_op, operands), ()
+        if not outs and all(map(_is_contiguous, operands)):
             results = tuple(starmap(_C.empty, self._results))
+        else:
+            triples = zip_longest(self.op.results, self._results, outs)
+            results = tuple(
+                [
+                    self.allocate(name, f, operands) if out is None or out.shape != f[0] else out
+                    for name, f, out in triples
+                ]
+            )
         if self.is_empty or self.device == "meta":
             return results, ()
         saved = tuple(starmap(_C.empty, self._saved)) if self.is_fused else ()
@@ -170,24 +182,66 @@ class FusedCall:
 
     def fill(self, operands: Tensors, results: Tensors, saved: Tensors) -> None:
         """Of a call that isn't empty."""
-        if self.is_fused and not self.moves_axes:
-            failed = self._launch(operands + results + saved)
-        elif self.is_fused:
-            moved = map(self.as_loop_sees, (*self.op.tensors, *self.op.results), operands + results)
-            failed = self._launch((*moved, *saved))
-        else:
-            failed = call_with(_C.grad_mode, False, self._fill_op_by_op, operands, results)
-        if failed:
-            sizes = ", ".join(f"{name} = {self.values[name]}" for name in self.op.shapes.dimensions)
-            raise IndexError(f"an index is out of range{f' for {sizes}' if sizes else ''}")
+        if not self.is_fused:
+            call_with(_C.grad_mode, False, self._fill_op_by_op, operands, results)
+        elif self._launch(operands + results + saved):
+            raise self._bad_index()
 
-    def _fill_op_by_op(self, operands: Tensors, results: Tensors) -> bool:
-        """Whether an index was out of range."""
-        outputs = map(self.axis_last, self.op.results, results)
+    def _bad_index(self) -> IndexError:
+        sizes = ", ".join(f"{name} = {self.values[name]}" for name in self.op.shapes.dimensions)
+        return IndexError(f"an index is out of range{f' for {sizes}' if sizes else ''}")
+
+    def _checked_op_by_op(self, operands: Tensors) -> Sequence[Tensor]:
         found = self.op_by_op(operands)
-        for output, value in zip(outputs, found, strict=False):
+        if self.variant.checks_indices and _C.to_array(found[-1]).any():
+            raise self._bad_index()
+        return found[: len(self._results)]
+
+    def _fill_op_by_op(self, operands: Tensors, results: Tensors) -> None:
+        outputs = map(self.axis_last, self.op.results, results)
+        for output, value in zip(outputs, self._checked_op_by_op(operands), strict=True):
             _C.copy_into(output, value)
-        return self.variant.checks_indices and bool(_C.to_array(found[-1]).any())
+
+    def _results_op_by_op(self, operands: Tensors) -> Tensors:
+        """What the formula gave is copied, unless it is whole and in memory of its own."""
+        found = self._checked_op_by_op(operands)
+        results: Tensors = ()
+        for name, form, value in zip(self.op.results, self._results, found, strict=True):
+            is_ready = self.axes[name] is None and (value.shape, value.dtype, value.device) == form
+            if is_ready and _is_alone(value, operands + results):
+                result = value.data  # which is no view
+            else:
+                result = self.allocate(name, form, operands)
+                _C.copy_into(self.axis_last(name, result), value)
+            results += (result,)
+        return results
+
+
+def _is_alone(value: Tensor, others: Tensors) -> bool:
+    if any(each._storage is value._storage for each in others) or value._readonly:
+        return False
+    return value._contiguous and all(map(_is_contiguous, others))
+
+
+def _with_axis_last(tensor: Tensor, axis: int | None) -> Tensor:
+    """Without the cost of an op, or a history."""
+    if axis is None:
+        return tensor
+    shape, strides = (
+        (*each[:axis], *each[axis + 1 :], each[axis]) for each in (tensor.shape, tensor.strides)
+    )
+    return _C.strided(tensor, shape, strides, tensor._offset)
+
+
+def _ordered_as(model: Tensor, fresh: Tensor) -> Tensor:
+    """The same memory, with its axes in the model's order. A broadcast has none to follow."""
+    shape, steps = model.shape, tuple(map(abs, model.strides))
+    if any(length > 1 and not step for length, step in zip(shape, steps, strict=True)):
+        return fresh
+    strides, stride = list(steps), fresh.dtype.itemsize
+    for axis in sorted(range(len(shape)), key=lambda axis: (steps[axis], -axis)):
+        strides[axis], stride = stride, stride * shape[axis]
+    return _C.strided(fresh, shape, tuple(strides), 0)
 
 
 def _uniforms(op: FusedOp, values: Mapping[str, Any]) -> tuple[Dims, tuple[float, ...]]:

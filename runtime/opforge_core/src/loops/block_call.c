@@ -9,7 +9,7 @@ static int refuse(void)
 /* How the loop wants one operand's blocks. */
 typedef struct {
     DType dtype;
-    int is_packed;
+    int is_packed, core_axis;
     Shape core;
 } Format;
 
@@ -23,24 +23,41 @@ typedef struct {
     Format formats[];
 } Launcher;
 
+/* The tensor's axis that would be this one, if its core axes were last. */
+static int own_axis(const Tensor *tensor, const BlockOperand *operand, int axis)
+{
+    if (operand->core_axis < 0 || axis < operand->core_axis)
+        return axis;
+    return axis == tensor->ndim - 1 ? operand->core_axis : axis + 1;
+}
+
 static Py_ssize_t batch_length(const Tensor *tensor, const BlockOperand *operand, int from_end)
 {
     int axis = tensor->ndim - operand->ndim - 1 - from_end;
-    return axis < 0 ? 1 : tensor->shape[axis];
+    return axis < 0 ? 1 : tensor->shape[own_axis(tensor, operand, axis)];
+}
+
+static Py_ssize_t batch_stride(const Tensor *tensor, const BlockOperand *operand, int from_end)
+{
+    if (!operand->size || batch_length(tensor, operand, from_end) == 1)
+        return 0;
+    return tensor->strides[own_axis(tensor, operand, tensor->ndim - operand->ndim - 1 - from_end)];
 }
 
 static int locate(const Tensor *tensor, const Shape *batch, BlockOperand *operand)
 {
     int first = tensor->ndim - operand->ndim;
-    if (device_of(tensor) != DEVICE_CPU || first < 0 || first > batch->ndim)
+    if (device_of(tensor) != DEVICE_CPU || first < 0 || first > batch->ndim ||
+        operand->core_axis >= tensor->ndim)
         return refuse();
     operand->data = data_of(tensor);
     operand->stored = tensor->dtype;
     operand->size = 1;
     for (int axis = 0; axis < operand->ndim; axis++) {
-        if (tensor->shape[first + axis] != operand->shape[axis])
+        int own = own_axis(tensor, operand, first + axis);
+        if (tensor->shape[own] != operand->shape[axis])
             return refuse();
-        operand->strides[axis] = tensor->strides[first + axis];
+        operand->strides[axis] = tensor->strides[own];
         operand->size *= operand->shape[axis];
     }
     operand->is_summed = false;
@@ -57,21 +74,40 @@ static int locate(const Tensor *tensor, const Shape *batch, BlockOperand *operan
     return operand->is_summed && !can_be_summed ? refuse() : 0;
 }
 
+/* The batch's axes, counted from its end, as the first output has them in memory. But only the
+   shapes may decide the order of a sum. */
+static void order_axes(const BlockCall *call, Tensor *const *tensors, int ndim, int *order)
+{
+    int model = -1;
+    bool has_sums = false;
+    for (int i = call->count - 1; i >= 0 && call->operands[i].is_output; model = i--)
+        has_sums |= call->operands[i].is_summed;
+    Py_ssize_t steps[MAX_DIMS];
+    for (int from_end = 0; from_end < ndim; from_end++) {
+        int place = from_end;
+        steps[from_end] = has_sums || model < 0 ? 0 : batch_stride(tensors[model], &call->operands[model], from_end);
+        for (; place && Py_ABS(steps[order[place - 1]]) > Py_ABS(steps[from_end]); place--)
+            order[place] = order[place - 1];
+        order[place] = from_end;
+    }
+}
+
 /* The axes that a gradient is summed over go outermost, so that a leaf of the sum adds to each of
    its elements about equally often. */
 static void walk_batch(BlockCall *call, Tensor *const *tensors, const Shape *batch)
 {
+    int order[MAX_DIMS];
+    order_axes(call, tensors, batch->ndim, order);
     walk_start(&call->batch, call->count);
     for (int summing = 0; summing < 2; summing++) {
-        for (int from_end = 0; from_end < batch->ndim; from_end++) {
+        for (int place = 0; place < batch->ndim; place++) {
+            int from_end = order[place];
             Py_ssize_t strides[MAX_OPERANDS], length = batch->dims[batch->ndim - 1 - from_end];
             bool is_summed = false;
             for (int i = 0; i < call->count; i++) {
                 const BlockOperand *operand = &call->operands[i];
-                bool is_shared = batch_length(tensors[i], operand, from_end) == 1;
-                int axis = tensors[i]->ndim - operand->ndim - 1 - from_end;
-                strides[i] = is_shared || !operand->size ? 0 : tensors[i]->strides[axis];
-                is_summed |= is_shared && operand->is_summed;
+                strides[i] = batch_stride(tensors[i], operand, from_end);
+                is_summed |= operand->is_summed && batch_length(tensors[i], operand, from_end) == 1;
             }
             if (is_summed == summing && length != 1)
                 walk_add_axis(&call->batch, length, strides);
@@ -104,6 +140,7 @@ static int carry_out(BlockCall *call, const Launcher *launcher, Tensor *const *t
         BlockOperand *operand = &call->operands[i];
         operand->wanted = format->dtype;
         operand->is_packed = format->is_packed;
+        operand->core_axis = format->core_axis;
         operand->is_output = i >= launcher->inputs;
         operand->ndim = format->core.ndim;
         for (int axis = 0; axis < operand->ndim; axis++)
@@ -153,8 +190,8 @@ static int read_formats(Launcher *launcher, PyObject *formats)
 {
     for (Py_ssize_t i = 0; i < Py_SIZE(launcher); i++) {
         Format *format = &launcher->formats[i];
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(formats, i), "O&O&p", dtype_converter, &format->dtype,
-                              shape_converter, &format->core, &format->is_packed))
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(formats, i), "O&O&pi", dtype_converter, &format->dtype,
+                              shape_converter, &format->core, &format->is_packed, &format->core_axis))
             return -1;
     }
     return 0;

@@ -1,7 +1,8 @@
 /* Between blocks of any strides and dtype, and the contiguous ones that a loop takes. */
 #include "loops/core_loops.h"
+#include "loops/transpose.h"
 
-enum { LINE = 64, PAGE = 4096, ROWS_AHEAD = 8, TILE = 16 };
+enum { LINE = 64, PAGE = 4096, ROWS_AHEAD = 16, TILE = 16, LEAST_TILE = 4 };
 
 typedef struct {
     Py_ssize_t length, stride, buffer_stride;
@@ -23,10 +24,115 @@ bool is_transposed(const BlockOperand *operand, Py_ssize_t step)
     return operand->ndim && step && Py_ABS(step) < Py_ABS(operand->strides[operand->ndim - 1]);
 }
 
+static void convert(const BlockOperand *operand, Axis axis, char *data, char *buffer)
+{
+    if (operand->is_output)
+        casts[operand->wanted][operand->stored](axis.length, buffer, axis.buffer_stride, data, axis.stride);
+    else
+        casts[operand->stored][operand->wanted](axis.length, data, axis.stride, buffer, axis.buffer_stride);
+}
+
+/* Item j of row i becomes item i of row j. */
+ALWAYS_INLINE void transpose_sized(int size, int rows, int columns, const char *from,
+                                   Py_ssize_t from_pitch, char *to, Py_ssize_t to_pitch)
+{
+    int side = size == 4 || size == 8 ? (int)sizeof(Four) / size : TILE + 1;
+    int whole_rows = rows - rows % side, whole_columns = columns - columns % side;
+    for (int j = 0; j < whole_columns; j += side)
+        for (int i = 0; i < whole_rows; i += side)
+            (size == 4 ? transpose_fours : transpose_twos)(from + i * from_pitch + j * size, from_pitch,
+                                                           to + j * to_pitch + i * size, to_pitch);
+    for (int i = whole_columns < columns ? 0 : whole_rows; i < rows; i++)
+        for (int j = i < whole_rows ? whole_columns : 0; j < columns; j++)
+            memcpy(to + j * to_pitch + i * size, from + i * from_pitch + j * size, (size_t)size);
+}
+
+static void transpose(int size, int rows, int columns, const char *from, Py_ssize_t from_pitch, char *to,
+                      Py_ssize_t to_pitch)
+{
+    if (size == 4)
+        transpose_sized(4, rows, columns, from, from_pitch, to, to_pitch);
+    else if (size == 8)
+        transpose_sized(8, rows, columns, from, from_pitch, to, to_pitch);
+    else if (size == 1)
+        transpose_sized(1, rows, columns, from, from_pitch, to, to_pitch);
+    else
+        transpose_sized(size, rows, columns, from, from_pitch, to, to_pitch);
+}
+
+static bool lies_as_wanted(const BlockOperand *operand, Axis axis)
+{
+    return operand->stored == operand->wanted && axis.stride == dtype_itemsize[operand->wanted];
+}
+
+/* The data runs along `near`, and the buffer along `far`. */
+static void copy_tile(const BlockOperand *operand, Axis near, Axis far, char *data, char *buffer)
+{
+    _Alignas(LINE) char converted[TILE][TILE * MAX_ITEMSIZE];
+    int size = dtype_itemsize[operand->wanted], runs = (int)far.length, length = (int)near.length;
+    bool converts = !lies_as_wanted(operand, near);
+    char *tile = converts ? (char *)converted : data;
+    Py_ssize_t pitch = converts ? (Py_ssize_t)sizeof *converted : far.stride;
+    if (operand->is_output)
+        transpose(size, length, runs, buffer, near.buffer_stride, tile, pitch);
+    for (int i = 0; converts && i < runs; i++)
+        convert(operand, (Axis){length, near.stride, size}, data + i * far.stride, converted[i]);
+    if (!operand->is_output)
+        transpose(size, runs, length, tile, pitch, buffer, near.buffer_stride);
+}
+
+/* A tile at a time, so that each cache line is fetched once. */
+static void copy_transposed(const BlockOperand *operand, Axis near, Axis far, char *data, char *buffer)
+{
+    for (Py_ssize_t i = 0; i < far.length; i += TILE) {
+        Py_ssize_t ahead = near.length <= TILE ? Py_MIN(i + 3 * TILE, far.length) : 0;
+        for (Py_ssize_t run = i + 2 * TILE; run < ahead; run++)
+            __builtin_prefetch(data + run * far.stride);
+        for (Py_ssize_t j = 0; j < near.length; j += TILE)
+            copy_tile(operand, (Axis){Py_MIN(near.length - j, TILE), near.stride, near.buffer_stride},
+                      (Axis){Py_MIN(far.length - i, TILE), far.stride, far.buffer_stride},
+                      data + i * far.stride + j * near.stride,
+                      buffer + i * far.buffer_stride + j * near.buffer_stride);
+    }
+}
+
+static bool suits_tiles(const BlockOperand *operand, Axis near, Axis far)
+{
+    return far.buffer_stride == dtype_itemsize[operand->wanted] && far.length >= LEAST_TILE &&
+           near.stride && Py_ABS(near.stride) < Py_ABS(far.stride) &&
+           near.length >= (lies_as_wanted(operand, near) ? LEAST_TILE : TILE);
+}
+
+static bool suits_lines(const BlockOperand *operand, Axis run)
+{
+    return lies_as_wanted(operand, run) && run.buffer_stride == run.stride &&
+           run.length <= OF_BLOCK_LANES && run.length * run.stride % LINE == 0;
+}
+
+/* Short runs of whole cache lines, with no call for each. */
+static void copy_lines(const BlockOperand *operand, Axis runs, Py_ssize_t bytes, char *data, char *buffer)
+{
+    for (Py_ssize_t i = 0; i < runs.length; i++) {
+        char *own = data + i * runs.stride, *copy = buffer + i * runs.buffer_stride;
+        const char *ahead = i + ROWS_AHEAD < runs.length ? own + ROWS_AHEAD * runs.stride : own;
+        __builtin_prefetch(ahead);
+        for (Py_ssize_t at = 0; at < bytes; at += LINE) {
+            __builtin_prefetch(ahead + at + LINE - 1);
+            memcpy((operand->is_output ? own : copy) + at, (operand->is_output ? copy : own) + at, LINE);
+        }
+    }
+}
+
 static void copy_axes(const BlockOperand *operand, const Axis *axes, int count, char *data,
                       char *buffer)
 {
-    if (count > 1) {
+    if (count == 2 && suits_tiles(operand, axes[0], axes[1])) {
+        copy_transposed(operand, axes[0], axes[1], data, buffer);
+    } else if (count == 2 && suits_tiles(operand, axes[1], axes[0])) {
+        copy_transposed(operand, axes[1], axes[0], data, buffer);
+    } else if (count == 2 && suits_lines(operand, axes[1])) {
+        copy_lines(operand, axes[0], axes[1].length * axes[1].stride, data, buffer);
+    } else if (count > 1) {
         /* The processor doesn't foresee short runs that lie far apart. */
         Py_ssize_t run = count == 2 ? axes[1].length * axes[1].stride : 0;
         bool fetches = run > 0 && run <= PAGE / 4 && Py_ABS(axes->stride) > run;
@@ -36,12 +142,8 @@ static void copy_axes(const BlockOperand *operand, const Axis *axes, int count, 
             copy_axes(operand, axes + 1, count - 1, data + i * axes->stride,
                       buffer + i * axes->buffer_stride);
         }
-    } else if (operand->is_output) {
-        casts[operand->wanted][operand->stored](axes->length, buffer, axes->buffer_stride, data,
-                                                axes->stride);
     } else {
-        casts[operand->stored][operand->wanted](axes->length, data, axes->stride, buffer,
-                                                axes->buffer_stride);
+        convert(operand, *axes, data, buffer);
     }
 }
 
@@ -70,18 +172,6 @@ void copy_blocks(const BlockOperand *operand, char *first, Py_ssize_t step, Py_s
     copy_axes(operand, axes, count, first, buffer);
 }
 
-/* Long rows that lie apart, a tile at a time, so that each cache line is fetched once. */
-static void copy_tiles(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
-                       char *buffer)
-{
-    Py_ssize_t itemsize = dtype_itemsize[operand->wanted], pitch = OF_BLOCK_LANES * itemsize;
-    for (Py_ssize_t at = 0; at < operand->size; at += TILE) {
-        Axis axes[] = {{rows, step, itemsize},
-                       {Py_MIN(operand->size - at, TILE), operand->strides[0], pitch}};
-        copy_axes(operand, axes, 2, first + at * operand->strides[0], buffer + at * pitch);
-    }
-}
-
 void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ssize_t rows,
                 char *buffer)
 {
@@ -91,10 +181,7 @@ void copy_lanes(const BlockOperand *operand, char *first, Py_ssize_t step, Py_ss
     for (int axis = 0; axis < operand->ndim; axis++)
         axes[axis] = (Axis){operand->shape[axis], operand->strides[axis], inner /= operand->shape[axis]};
     axes[operand->ndim] = (Axis){rows, step, itemsize};
-    if (operand->ndim == 1 && operand->size > 8 * TILE && step && !is_transposed(operand, step))
-        copy_tiles(operand, first, step, rows, buffer);
-    else
-        copy_axes(operand, axes, operand->ndim + 1, first, buffer);
+    copy_axes(operand, axes, operand->ndim + 1, first, buffer);
     axes[operand->ndim] = (Axis){OF_BLOCK_LANES - rows, 0, itemsize};
     if (!operand->is_output && rows < OF_BLOCK_LANES)
         copy_axes(operand, axes, operand->ndim + 1, first, buffer + rows * itemsize);

@@ -12,7 +12,7 @@
 enum {
     BUFFER_BYTES = 16 << 10,            /* of the rows that are converted at a time */
     TRANSPOSED_ROWS = 16,               /* so that a cache line is read once */
-    MOST_TRANSPOSED_BYTES = 4 << 20,
+    MOST_TRANSPOSED_BYTES = 16 << 20,
     ADDS_PER_LEAF = 32,                 /* to each element of a sum, on average */
     LEAST_LEAF_ELEMENTS = 2048,
     MOST_SUMMING_TASKS = 16,            /* each holds a partial sum */
@@ -20,6 +20,7 @@ enum {
     LEAST_LANES = 16,                   /* of a group, for the loop in lanes to pay */
     LARGEST_IN_LANES = 128,             /* elements of a block */
     LARGEST_IN_FEW_LANES = 512,         /* of a transposed one, if most lanes would be idle */
+    LONGEST_FETCHED = 512,              /* or the next group would push this one out of the cache */
     MOST_TASKS_IN_A_BLOCK = 256,
 };
 
@@ -59,6 +60,8 @@ static char *allocate(Job *job, size_t bytes)
     char *memory = bytes < PY_SSIZE_T_MAX / 2 ? aligned_alloc(LINE, whole_lines(bytes)) : NULL;
     if (!memory)
         job->lacks_memory = true;
+    else
+        ask_for_huge_pages(memory, (Py_ssize_t)bytes);
     return memory;
 }
 
@@ -242,7 +245,7 @@ static void look_ahead(Worker *worker, char *const *firsts, Py_ssize_t rows, boo
         const BlockOperand *operand = &call->operands[i];
         Py_ssize_t bytes = rows * dtype_itemsize[operand->stored];
         bool is_run = row_step(call, i) == dtype_itemsize[operand->stored] && operand->ndim == 1;
-        if (is_run && (operand->is_output || has_next))
+        if (is_run && operand->size <= LONGEST_FETCHED && (operand->is_output || has_next))
             *runs++ = (of_runs){firsts[i] + (operand->is_output ? 0 : bytes), bytes, operand->strides[0],
                                 operand->size};
     }
@@ -344,24 +347,32 @@ static bool needs_buffer(const BlockCall *call, int index)
     return !is_ready || (operand->is_packed && lies_apart);
 }
 
+static bool has_transposed(const BlockCall *call)
+{
+    for (int i = 0; i < call->count; i++)
+        if (is_transposed(&call->operands[i], row_step(call, i)))
+            return true;
+    return false;
+}
+
 /* How many rows the loop takes at a time. */
 static Py_ssize_t find_capacity(BlockCall *call)
 {
     size_t bytes = 0;
-    bool has_transposed = false, goes_singly = false;
+    bool gathers_transposed = false, goes_singly = false;
     for (int i = 0; i < call->count; i++) {
         BlockOperand *operand = &call->operands[i];
         Py_ssize_t step = row_step(call, i);
         operand->is_buffered = needs_buffer(call, i);
         if (operand->is_buffered && (step || operand->is_packed))
             bytes += block_bytes(operand);
-        has_transposed |= operand->is_buffered && is_transposed(operand, step);
+        gathers_transposed |= operand->is_buffered && is_transposed(operand, step);
         goes_singly |= operand->is_summed && !operand->is_packed && step; /* it adds at step 0 */
     }
     if (goes_singly || !bytes)
         return goes_singly ? 1 : call->batch.size;
     size_t rows = BUFFER_BYTES / bytes;
-    if (has_transposed)
+    if (gathers_transposed)
         rows = Py_MAX(rows, Py_MIN((size_t)TRANSPOSED_ROWS, MOST_TRANSPOSED_BYTES / bytes));
     rows &= rows >= 64 ? ~(size_t)63 : ~(size_t)0; /* whole vectors */
     return Py_MIN(Py_MAX((Py_ssize_t)rows, 1), call->batch.size);
@@ -382,15 +393,14 @@ static bool suits_lanes(const BlockCall *call)
     if (!call->loop_in_lanes || !call->batch.ndim || call->batch.shape[0] < LEAST_LANES)
         return false;
     Py_ssize_t largest = largest_block(call);
-    bool has_transposed = false, has_sums = false;
+    bool has_sums = false;
     for (int i = 0; i < call->count; i++) {
         const BlockOperand *operand = &call->operands[i];
         if (!operand->size)
             return false;
-        has_transposed |= is_transposed(operand, row_step(call, i));
         has_sums |= operand->is_summed;
     }
-    if (!has_transposed || has_sums)
+    if (!has_transposed(call) || has_sums)
         return largest <= LARGEST_IN_LANES;
     return largest <= (call->batch.shape[0] > OF_BLOCK_LANES / 2 ? OF_LONGEST_IN_LANES : LARGEST_IN_FEW_LANES);
 }
@@ -437,6 +447,10 @@ BlockStatus run_blocks(BlockCall *call)
     Py_ssize_t work = rows > PY_SSIZE_T_MAX / row_work ? PY_SSIZE_T_MAX : rows * row_work;
     int threads = pool_threads_for(work);
     job.task_rows = threads > 1 ? ceiling(rows, 4 * threads) : rows;
+    if (job.is_in_lanes) /* an idle lane costs as much as a busy one */
+        job.task_rows = ceiling(job.task_rows, OF_BLOCK_LANES) * OF_BLOCK_LANES;
+    else if (has_transposed(call)) /* or several tasks would fetch each cache line */
+        job.task_rows = Py_MAX(job.task_rows, Py_MIN(ceiling(rows, threads), TRANSPOSED_ROWS));
     if (job.sum_bytes) {
         job.leaf_rows = ceiling(Py_MAX(ADDS_PER_LEAF * summed, LEAST_LEAF_ELEMENTS), row_work);
         job.leaf_rows = Py_MAX(job.leaf_rows, ADDS_PER_LEAF * (job.is_in_lanes ? OF_BLOCK_LANES : 1));

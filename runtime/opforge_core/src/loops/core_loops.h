@@ -11,6 +11,7 @@ typedef struct {
     char *data;
     DType stored, wanted;
     int ndim;
+    int core_axis; /* where its tensor has the only core axis; negative if they are last */
     Py_ssize_t shape[MAX_CORE_DIMS], strides[MAX_CORE_DIMS], size;
     bool is_output;
     bool is_packed;   /* the loop takes no step for it: its blocks lie side by side */

@@ -1,5 +1,7 @@
 #include "loops/walk.h"
 
+enum { SHORT_ROW = 8, LEAST_COLUMN = 16, LONGEST_COLUMN = 256 };
+
 void walk_start(Walk *walk, int operands)
 {
     walk->ndim = 1;
@@ -96,6 +98,20 @@ static inline void transfer(const Walk *walk, int operand, Memory memory, DType 
     Py_ssize_t offset = locate(walk, operand, start, index);
     for (;;) {
         Py_ssize_t row = Py_MIN(n, walk->shape[0] - index[0]);
+        if (into_block && row == walk->shape[0] && row <= SHORT_ROW && n > row * LEAST_COLUMN) {
+            /* All but the last of a run of short rows go a column at a time, in fewer calls. */
+            Py_ssize_t rows = Py_MIN(Py_MIN(n / row, walk->shape[1] - index[1]) - 1, LONGEST_COLUMN);
+            Py_ssize_t pitch = walk->strides[1][operand];
+            if (rows >= LEAST_COLUMN) {
+                for (Py_ssize_t column = 0; column < row; column++)
+                    casts[memory.dtype][dtype](rows, memory.data + offset + column * step, pitch,
+                                               block + column * itemsize, row * itemsize);
+                n -= rows * row;
+                block += rows * row * itemsize;
+                index[1] += rows;
+                offset += rows * pitch;
+            }
+        }
         if (into_block)
             casts[memory.dtype][dtype](row, memory.data + offset, step, block, itemsize);
         else
