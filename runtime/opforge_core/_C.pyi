@@ -189,7 +189,7 @@ class BlockLauncher:
         cls,
         loop_and_loop_in_lanes: tuple[object, object],
         batch: _Dims,
-        formats: tuple[tuple[np.dtype[Any], _Dims, bool], ...],
+        formats: tuple[tuple[np.dtype[Any], _Dims, bool, int], ...],  # last, a moved axis or -1
         inputs: int,
         integers: tuple[int, ...],
         reals: tuple[float, ...],

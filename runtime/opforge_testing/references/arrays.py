@@ -196,5 +196,5 @@ def clip(x: Array, min: Array | None, max: Array | None) -> Any:
     return raised if max is None else np.where(raised > max, max, raised)
 
 
-def indices(count: int, repeats: Any) -> Any:
+def indices(count: int, repeats: Any, dtype: Any) -> Any:
     return np.array([i for i, times in enumerate(repeats or [1] * count) for _ in range(times)])

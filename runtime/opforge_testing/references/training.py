@@ -18,9 +18,10 @@ def linear(x: Array, weight: Array) -> Any:
 
 
 @takes_balls
-def row_norm(x: Array, weight: Array, bias: Array, epsilon: float) -> Any:
+def row_norm(x: Array, weight: Array | None, bias: Array | None, epsilon: float) -> Any:
     spread = (folds.var(x, -1, 0, True) + epsilon) ** 0.5
-    return (x - folds.mean(x, -1, True)) / spread * weight + bias
+    unit = (x - folds.mean(x, -1, True)) / spread
+    return unit * (1 if weight is None else weight) + (0 if bias is None else bias)
 
 
 def unit_scale(size: Number, epsilon: Number) -> Number:

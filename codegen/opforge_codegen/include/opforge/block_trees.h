@@ -12,18 +12,20 @@ enum { OF_LANE_LEVELS = OF_TREE / OF_BLOCK_LANES - OF_CHUNK_LEVELS - 2, OF_LANE_
 typedef struct {
     ptrdiff_t index, top; /* the next element, and where its states go */
     of_chunk chunk;
-    bool takes_eights; /* where it can, the first three levels are taken at once */
-    int eighth;        /* then the distance between those elements; or else 0 */
+    int eighth; /* the distance between the eight that it takes at once, if it can; or else 0 */
     int levels;
     unsigned on_right; /* a bit for each level */
     int counts[OF_CHUNK_LEVELS + 1];
 } of_descent;
 
+/* Eight states at a time need this much more room, beside the three levels that they save. */
+enum { OF_TREE_ROOM = OF_TREE + 4 * OF_BLOCK_LANES };
+
 _Static_assert(OF_LONGEST_IN_LANES <= 2 * OF_LANE_CHUNKS * OF_CHUNK, "the order would differ");
 
 OF_INLINE void of_enter_chunk(of_descent *descent, of_chunk chunk)
 {
-    descent->eighth = descent->takes_eights && chunk.count % 8 == 0 ? (int)chunk.count / 8 : 0;
+    descent->eighth = chunk.count % 8 == 0 ? (int)chunk.count / 8 : 0;
     int level = 0, count = descent->counts[0] = descent->eighth ? descent->eighth : (int)chunk.count;
     while (count > 1)
         descent->counts[++level] = count -= count / 2;
@@ -32,9 +34,9 @@ OF_INLINE void of_enter_chunk(of_descent *descent, of_chunk chunk)
     descent->index = chunk.start;
 }
 
-OF_OUT_OF_LINE of_descent of_start_descent(ptrdiff_t length, bool takes_eights)
+OF_OUT_OF_LINE of_descent of_start_descent(ptrdiff_t length)
 {
-    of_descent descent = {.takes_eights = takes_eights};
+    of_descent descent = {0};
     of_enter_chunk(&descent, of_chunk_at(0, length));
     return descent;
 }
@@ -63,11 +65,25 @@ OF_OUT_OF_LINE int of_advance(of_descent *descent)
     return merges + __builtin_popcount(counter) + (chunks >= OF_LANE_CHUNKS);
 }
 
-/* Repeats the next statement for each `descent.index`. The whole states are then the tree's first. */
-#define OF_FOLD_IN_LANES(name, tree, length) OF_DESCEND(name, &tree, length, false)
-#define OF_DESCEND(name, tree, length, takes_eights)                                               \
-    for (of_descent descent = of_start_descent(length, takes_eights); descent.chunk.count > 0;     \
-         descent.top = climb_##name(tree, descent.top, of_advance(&descent)))
+/* After the last of a group of eight, or of one, it goes back to the first and gives false. */
+OF_INLINE bool of_is_in_group(of_descent *descent, int taken)
+{
+    if (taken < (descent->eighth ? 8 : 1))
+        return true;
+    descent->index -= taken * descent->eighth;
+    descent->top -= taken * OF_BLOCK_LANES;
+    return false;
+}
+
+/* Repeats the next statement for each `descent.index`. The whole states are then the tree's first.
+   No merge comes between the elements of a group, so that the processor overlaps their work. */
+#define OF_FOLD_IN_LANES(name, tree, length)                                                       \
+    OF_DESCEND(name, &tree, length, descent.eighth ? 4 * OF_BLOCK_LANES : 0)                       \
+        for (int of_taken = 0; of_is_in_group(&descent, of_taken);                                 \
+             of_taken++, descent.index += descent.eighth, descent.top += OF_BLOCK_LANES)
+#define OF_DESCEND(name, tree, length, half)                                                       \
+    for (of_descent descent = of_start_descent(length); descent.chunk.count > 0;                   \
+         climb_##name(tree, &descent, half))
 
 /* Three levels of halving, on elements that are `step` apart. */
 #define OF_EIGHT(name, a, step)                                                                    \
@@ -75,7 +91,7 @@ OF_OUT_OF_LINE int of_advance(of_descent *descent)
          name(name((a)[step], (a)[5 * step]), name((a)[3 * step], (a)[7 * step])))
 
 /* A tree has an array for each part of the state, from part_N for the first down to part_1. */
-#define OF_PART_ARRAY(with, part, type) _Alignas(64) type part[OF_TREE];
+#define OF_PART_ARRAY(with, part, type) _Alignas(64) type part[OF_TREE_ROOM];
 #define OF_PART_LOCAL(with, part, type) type part;
 #define OF_PART_AT(index, part, type) , tree->part[index]
 #define OF_PART_ADDRESS(with, part, type) , &part
@@ -149,15 +165,18 @@ OF_OUT_OF_LINE int of_advance(of_descent *descent)
             move_##name(context->trees[context->pass], context->task, tree, OF_CHUNK);             \
         return true;                                                                               \
     }                                                                                              \
-    OF_OUT_OF_LINE ptrdiff_t climb_##name(tree_##name *tree, ptrdiff_t top, int merges)            \
+    OF_OUT_OF_LINE void climb_##name(tree_##name *tree, of_descent *descent, ptrdiff_t half)       \
     {                                                                                              \
-        for (; merges; merges--) {                                                                 \
-            top -= OF_BLOCK_LANES;                                                                 \
-            OF_VECTORIZE                                                                           \
-            for (ptrdiff_t lane = 0; lane < OF_BLOCK_LANES; lane++)                                \
-                merge_##name(tree, top + lane, top + lane, top + OF_BLOCK_LANES + lane);           \
+        ptrdiff_t top = descent->top;                                                              \
+        for (int merges = of_advance(descent); half >= OF_BLOCK_LANES || merges; half /= 2) {      \
+            if (half < OF_BLOCK_LANES) { /* the group is one state, and joins those before it */   \
+                top -= half = OF_BLOCK_LANES;                                                      \
+                merges--;                                                                          \
+            }                                                                                      \
+            for (ptrdiff_t at = top; at < top + half; at += OF_BLOCK_LANES)                        \
+                OF_FOR_LANES merge_##name(tree, at + lane, at + lane, at + half + lane);           \
         }                                                                                          \
-        return top + OF_BLOCK_LANES;                                                               \
+        descent->top = top + OF_BLOCK_LANES;                                                       \
     }
 
 /* All of that, for a state of one real number and a cheap `name`. shorten_NAME takes the first levels
@@ -180,7 +199,7 @@ OF_OUT_OF_LINE int of_advance(of_descent *descent)
                          name, OF_ONE_PART, OF_NO_SLOW_PATH, type)                                 \
     OF_OUT_OF_LINE void fold_lanes_##name(tree_##name *tree, const type *source, ptrdiff_t length) \
     {                                                                                              \
-        OF_DESCEND(name, tree, length, true) {                                                     \
+        OF_DESCEND(name, tree, length, 0) {                                                        \
             const type *const from = source + descent.index * OF_BLOCK_LANES;                      \
             type *const to = tree->part_1 + descent.top;                                           \
             const ptrdiff_t step = descent.eighth * OF_BLOCK_LANES;                                \

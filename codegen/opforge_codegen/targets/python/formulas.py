@@ -230,9 +230,13 @@ class _Printer:
 
     def _model_on_device(self) -> str:
         """A composite without tensors computes in float64, where its `device` says."""
+        device = self._stated_device()
+        return self._call("_rules", "model_on", device) if device else "None"
+
+    def _stated_device(self) -> str | None:
         devices = {p.name for p in self._formula.op.settings if p.type == "device"}
-        given = [self._parameters[p] for p in self._formula.parameters if p.name in devices]
-        return self._call("_rules", "model_on", given[0]) if given else "None"
+        given = (self._parameters[p] for p in self._formula.parameters if p.name in devices)
+        return next(given, None)
 
     def _subscript(self, value: _Value) -> str:
         def item(node: Node) -> str:
@@ -390,8 +394,10 @@ class _Printer:
         arguments = [code if p.required else f"{p.name}={_bare(code)}" for p, code in given.items()]
         for parameter, node in zip(op.parameters, call.operands, strict=True):
             if parameter.type == "device" and node.head() == "None":
-                if (model := self._model(in_float64)) != "None":
-                    arguments.append(f"{parameter.name}={model}.device")
+                if self._formula.model is not None:
+                    arguments.append(f"{parameter.name}={self._model(in_float64)}.device")
+                elif device := self._stated_device():
+                    arguments.append(f"{parameter.name}={device}")
         package = "_own" if op.pack == self._formula.op.pack else "_builtin"
         return self._call(package, op.path, *arguments)
 

@@ -143,9 +143,18 @@ static bool may_record(const Call *call)
     return false;
 }
 
+/* Or a result may have to follow an operand's layout. */
+static bool has_plain_layouts(const Call *call)
+{
+    for (int i = 0; i < call->operand_count; i++)
+        if (call->operands[i]->ndim > 1 && !call->operands[i]->contiguous)
+            return false;
+    return true;
+}
+
 int compute_fused(Call *call)
 {
-    if (call->device == DEVICE_CPU && !call->out_count && !may_record(call)) {
+    if (call->device == DEVICE_CPU && !call->out_count && !may_record(call) && has_plain_layouts(call)) {
         PyObject *bare = cached_by_shapes(call, find_bare_launch);
         int status = !bare             ? -1
                      : bare == Py_None ? 1

@@ -1,20 +1,26 @@
 /* A call's other arguments. Python converts them, but the usual values need no converting. */
 #include "dispatch/op.h"
 
-/* The usual axes, which need no converter: one int, or a tuple that is already as it would be. */
+/* -1 if it is no plain int, or out of range. */
+static long plain_axis(PyObject *item, int ndim)
+{
+    int overflow = 1;
+    long axis = PyLong_CheckExact(item) ? PyLong_AsLongAndOverflow(item, &overflow) : 0;
+    return overflow || axis < -ndim || axis >= ndim ? -1 : axis < 0 ? axis + ndim : axis;
+}
+
+/* The usual axes, which need no converter: one int, or a tuple of them in the axes' order. */
 static PyObject *plain_axes(PyObject *value, int ndim)
 {
     bool is_tuple = PyTuple_CheckExact(value);
-    long axis = 0, previous = -1;
-    for (Py_ssize_t i = 0; i < (is_tuple ? PyTuple_GET_SIZE(value) : 1); i++, previous = axis) {
-        PyObject *item = is_tuple ? PyTuple_GET_ITEM(value, i) : value;
-        int overflow = 1;
-        axis = PyLong_CheckExact(item) ? PyLong_AsLongAndOverflow(item, &overflow) : 0;
-        axis += !is_tuple && axis < 0 ? ndim : 0;
-        if (overflow || axis <= previous || axis >= ndim)
+    Py_ssize_t axes[MAX_DIMS], count = is_tuple ? PyTuple_GET_SIZE(value) : 1;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        long axis = plain_axis(is_tuple ? PyTuple_GET_ITEM(value, i) : value, ndim);
+        if (axis <= (i ? axes[i - 1] : -1) || i == MAX_DIMS)
             return NULL;
+        axes[i] = axis;
     }
-    return is_tuple ? Py_NewRef(value) : Py_BuildValue("(l)", axis);
+    return dims_tuple((int)count, axes);
 }
 
 static bool holds_only_ints(PyObject *tuple)
