@@ -1,8 +1,11 @@
 """Memory on an NVIDIA GPU, and loading and starting kernels on it."""
 
 import sys
+import threading
 from array import array
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,87 +15,155 @@ from cuda.bindings import driver as cuda
 
 from opforge.backends import GPUBackend
 from opforge_codegen.build.registrations import load_registration
+from opforge_core._devices.loans import current
 from opforge_cuda import compiler
-from opforge_cuda.driver import GPU, CUDAError
+from opforge_cuda.driver import GPU, Pool, Stream
 
 registration = load_registration(Path(__file__).with_name("cuda.yaml"))
 
+_LEGACY_STREAM = 1  # CU_STREAM_LEGACY
 _NEAR_WORDS = 127  # as in prelude.cuh
-_LARGEST_NUMBER = 16  # bytes
+# The most bytes that go by value, a word at a time. A framework's call may be in a graph.
+_MOST_BY_VALUE, _MOST_BY_VALUE_ON_LOAN = 16, 4096
+_MUST_WAIT = (
+    "it must wait for the GPU, as when a kernel can widen, an index is checked for an integer "
+    "result, or a value is read on the host"
+)
 
 
 class Buffer:
-    __slots__ = ("address", "backend")
+    """Memory that its `owner` keeps alive, or else the caller."""
 
-    def __init__(self, address: int, backend: "CUDABackend") -> None:
-        self.address, self.backend = address, backend
+    __slots__ = ("address", "backend", "owner")
+
+    def __init__(self, address: int, backend: "CUDABackend", owner: object = None) -> None:
+        self.address, self.backend, self.owner = address, backend, owner
+
+
+class _Pooled(Buffer):
+    __slots__ = ()
 
     def __del__(self) -> None:
         if sys and not sys.is_finalizing():
-            self.backend.gpu.free(self.address)
+            self.backend.pool.free(self.address)
+
+
+class Constant:
+    """It is put on the GPU only if a kernel reads it."""
+
+    def __init__(self, data: bytes, backend: "CUDABackend") -> None:
+        self.data, self.backend = np.frombuffer(data, np.uint8), backend
+
+    @cached_property
+    def address(self) -> int:
+        self._placed = self.backend.allocate(self.data.size)
+        self.backend.upload(self._placed, 0, self.data)
+        return self._placed.address
+
+
+class _Kernel:
+    """It is compiled and loaded for each GPU at its first launch there."""
+
+    def __init__(self, header: str, source: str, name: str, folder: Path | None) -> None:
+        self._header, self._source, self._folder = header, source, folder
+        self.name = name
+        self._functions: dict[GPU, Any] = {}
+        self._loading = threading.Lock()
+
+    def function(self, stream: Stream) -> Any:
+        with self._loading:
+            if stream.gpu not in self._functions:
+                stream.refuse_if_captured("its kernel isn't loaded yet; run it once beforehand")
+                self._functions[stream.gpu] = self._load(stream.gpu)
+            return self._functions[stream.gpu]
+
+    def _load(self, gpu: GPU) -> Any:
+        name, folder = self.name, self._folder
+        built = (compiler.cubin_path(folder, name, each) for each in gpu.runnable if folder)
+        cubin = next(filter(None, map(compiler.read_cubin, built)), None)
+        cubin = cubin or compiler.cached_cubin(self._header, self._source, name, gpu.architecture)
+        module = gpu.call(f"load {name}", cuda.cuModuleLoadData, cubin)
+        return gpu.call(f"load {name}", cuda.cuModuleGetFunction, module, name.encode())
 
 
 class CUDABackend(GPUBackend):
+    """It uses the first GPU and its own stream, unless a framework has lent the thread others."""
+
     registration = registration
     dlpack_device = (2, 0)  # kDLCUDA
     prelude = compiler.PRELUDE
 
     def __init__(self) -> None:
-        self.gpu = GPU()
-        major, minor = self.gpu.capability
-        # A cubin also runs on the later GPUs of its major version.
-        self._runnable = [f"sm_{major}{older}" for older in range(minor, -1, -1)]
-        known = compiler.architectures()
-        if not (usable := [each for each in self._runnable if each in known]):
-            raise CUDAError(
-                f"this GPU is {self._runnable[0]}, and the installed NVRTC compiles only for "
-                f"{', '.join(known)}"
-            )
-        self.architecture = usable[0]
+        self._gpus = {0: GPU(0)}
+        self._pool: Pool | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def pool(self) -> Pool:
+        if self._pool is None:
+            with self._opening:
+                self._pool = self._pool or Pool(self._gpus[0])
+        return self._pool
+
+    def _stream(self) -> Stream:
+        if (loan := current.loan) is None:
+            return self.pool.stream
+        gpu = self._gpus.get(loan.device) or self._gpus.setdefault(loan.device, GPU(loan.device))
+        # A setting of cuda.bindings can make 0 mean the thread's own default stream.
+        return Stream(gpu, cuda.CUstream(loan.stream or _LEGACY_STREAM))
 
     def allocate(self, nbytes: int) -> Buffer:
-        return Buffer(self.gpu.allocate(max(nbytes, 1)), self)
+        if (loan := current.loan) is None:
+            return _Pooled(self.pool.allocate(max(nbytes, 1)), self)
+        owner, address = loan.allocate(max(nbytes, 1))
+        return Buffer(address, self, owner)
+
+    def borrow(self, address: int) -> Buffer:
+        return Buffer(address, self)
+
+    def constant(self, data: bytes) -> Constant:
+        return Constant(data, self)
 
     def upload(self, buffer: Buffer, offset: int, data: npt.NDArray[np.uint8]) -> None:
-        gpu, address = self.gpu, buffer.address + offset
-        if data.size > _LARGEST_NUMBER:
-            copy = cuda.cuMemcpyHtoDAsync, address, data.ctypes.data, data.size, gpu.stream
+        stream, address, doing = self._stream(), buffer.address + offset, "copy to the GPU"
+        if data.size <= (_MOST_BY_VALUE_ON_LOAN if current.loan else _MOST_BY_VALUE):
+            is_aligned = (address | data.size) % 4 == 0
+            fill, size = (cuda.cuMemsetD32Async, 4) if is_aligned else (cuda.cuMemsetD8Async, 1)
+            for value, run in groupby(data.view(f"u{size}").tolist()):
+                stream.call(doing, fill, address, value, count := len(list(run)))
+                address += count * size
+        elif not data.any():
+            stream.call(doing, cuda.cuMemsetD8Async, address, 0, data.size)
+        else:
+            stream.refuse_if_captured("it copies an array from the host")
             try:
-                gpu.call("copy to the GPU", *copy)
+                stream.call(doing, cuda.cuMemcpyHtoDAsync, address, data.ctypes.data, data.size)
             finally:
-                gpu.wait()
-            return
-        # A number goes by value, so that `x * 2` needn't wait for the GPU.
-        is_aligned = (address | data.size) % 4 == 0
-        fill, size = (cuda.cuMemsetD32Async, 4) if is_aligned else (cuda.cuMemsetD8Async, 1)
-        for i, value in enumerate(data.view(f"u{size}").tolist()):
-            gpu.call("copy to the GPU", fill, address + i * size, value, 1, gpu.stream)
+                stream.wait()
 
-    def download(self, buffer: Buffer, offset: int, data: npt.NDArray[np.uint8]) -> None:
-        gpu, address = self.gpu, buffer.address + offset
-        copy = cuda.cuMemcpyDtoHAsync, data.ctypes.data, address, data.size, gpu.stream
+    def download(self, buffer: Buffer | Constant, offset: int, data: npt.NDArray[np.uint8]) -> None:
+        if isinstance(buffer, Constant):
+            data[:] = buffer.data[offset : offset + data.size]
+            return
+        stream, address = self._stream(), buffer.address + offset
+        stream.refuse_if_captured(_MUST_WAIT)
+        copy = cuda.cuMemcpyDtoHAsync, data.ctypes.data, address, data.size
         try:
-            gpu.call("copy from the GPU", *copy)
+            stream.call("copy from the GPU", *copy)
         finally:
-            gpu.wait()
+            stream.wait()
 
     def compile(
         self, header: str, source: str, names: Sequence[str], folder: Path | None
     ) -> Mapping[str, Any]:
-        (name,) = names
-        built = (compiler.cubin_path(folder, name, each) for each in self._runnable if folder)
-        cubin = next(filter(None, map(compiler.read_cubin, built)), None)
-        cubin = cubin or compiler.cached_cubin(header, source, name, self.architecture)
-        module = self.gpu.call(f"load {name}", cuda.cuModuleLoadData, cubin)
-        function = self.gpu.call(f"load {name}", cuda.cuModuleGetFunction, module, name.encode())
-        return {name: (f"launch {name}", function)}
+        return {name: _Kernel(header, source, name, folder) for name in names}
 
     def enqueue(
         self,
         kernel: Any,
         blocks: int,
         threads: int,
-        buffers: Sequence[Buffer],
+        buffers: Sequence[Buffer | Constant],
         table: npt.NDArray[np.int64],
     ) -> None:
         values = array("q", [buffer.address for buffer in buffers])
@@ -103,7 +174,9 @@ class CUDABackend(GPUBackend):
             values[-1] = whole.address
         first = values.buffer_info()[0]
         addresses = array("Q", range(first, first + 8 * (len(buffers) + 1), 8))  # of each parameter
-        doing, function = kernel
+        stream = self._stream()
         grid, shared_bytes = (blocks, 1, 1, threads, 1, 1), 0
-        arguments = *grid, shared_bytes, self.gpu.stream, addresses.buffer_info()[0], 0
-        self.gpu.call(doing, cuda.cuLaunchKernel, function, *arguments)
+        arguments = *grid, shared_bytes, stream.handle, addresses.buffer_info()[0], 0
+        stream.gpu.call(
+            f"launch {kernel.name}", cuda.cuLaunchKernel, kernel.function(stream), *arguments
+        )

@@ -1,9 +1,10 @@
-"""One GPU through NVIDIA's driver: its context, a stream, and a pool of memory."""
+"""GPUs through NVIDIA's driver: their contexts, streams, and a pool of memory."""
 
 import gc
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from cuda.bindings import driver as cuda
@@ -59,36 +60,31 @@ def _start_driver() -> None:
 
 
 class GPU:
-    """The first that CUDA_VISIBLE_DEVICES leaves. It shares the context that PyTorch would use."""
+    """One that CUDA_VISIBLE_DEVICES leaves. It shares the context that PyTorch and CuPy use."""
 
-    def __init__(self) -> None:
+    def __init__(self, number: int) -> None:
         _start_driver()
         self._process = os.getpid()
-        self._device = _checked("find a GPU", *cuda.cuDeviceGet(0))
-        self.capability = (
-            self._attribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-            self._attribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-        )
-        if not self._attribute(_Attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED):
-            raise CUDAError("this GPU has no stream-ordered memory pools, which opforge needs")
-        self._context = _checked("open the GPU", *cuda.cuDevicePrimaryCtxRetain(self._device))
-        flags = cuda.CUstream_flags.CU_STREAM_NON_BLOCKING
-        self.stream = self.call("make a stream", cuda.cuStreamCreate, flags)
-        self._pool = self._new_pool()
+        self.device = _checked("find a GPU", *cuda.cuDeviceGet(number))
+        major = self.attribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+        minor = self.attribute(_Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+        # A cubin also runs on the later GPUs of its major version.
+        self.runnable = [f"sm_{major}{older}" for older in range(minor, -1, -1)]
+        known = compiler.architectures()
+        if not (usable := [each for each in self.runnable if each in known]):
+            raise CUDAError(
+                f"this GPU is {self.runnable[0]}, and the installed NVRTC compiles only for "
+                f"{', '.join(known)}"
+            )
+        self.architecture = usable[0]
 
-    def _attribute(self, attribute: Any) -> int:
-        return int(_checked("query the GPU", *cuda.cuDeviceGetAttribute(attribute, self._device)))
+    def attribute(self, attribute: Any) -> int:
+        return int(_checked("query the GPU", *cuda.cuDeviceGetAttribute(attribute, self.device)))
 
-    def _new_pool(self) -> Any:
-        """One that keeps what is freed. The default pool gives it back at every wait."""
-        properties = cuda.CUmemPoolProps()
-        properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id = int(self._device)
-        pool = self.call("make a memory pool", cuda.cuMemPoolCreate, properties)
-        threshold = _RELEASE_THRESHOLD, cuda.cuuint64_t(2**64 - 1)
-        self.call("make a memory pool", cuda.cuMemPoolSetAttribute, pool, *threshold)
-        return pool
+    @cached_property
+    def _context(self) -> Any:
+        """Opened late, since it takes memory on a GPU that the process may never use."""
+        return _checked("open the GPU", *cuda.cuDevicePrimaryCtxRetain(self.device))
 
     def call(self, doing: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """In this GPU's context. The thread's own is left as it was, for other libraries."""
@@ -100,24 +96,56 @@ class GPU:
         finally:
             cuda.cuCtxPopCurrent()
 
+
+class Stream:
+    def __init__(self, gpu: GPU, handle: Any) -> None:
+        self.gpu, self.handle = gpu, handle
+
+    def call(self, doing: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Of a function whose last parameter is the stream."""
+        return self.gpu.call(doing, function, *arguments, self.handle)
+
     def wait(self) -> None:
-        self.call("finish its work", cuda.cuStreamSynchronize, self.stream)
+        self.call("finish its work", cuda.cuStreamSynchronize)
+
+    def refuse_if_captured(self, reason: str) -> None:
+        status = self.call("query a stream", cuda.cuStreamIsCapturing)
+        if status != cuda.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE:
+            raise CUDAError(f"this call can't be captured in a CUDA graph: {reason}")
+
+
+class Pool:
+    """The memory of opforge's own tensors, and the stream that they are used in."""
+
+    def __init__(self, gpu: GPU) -> None:
+        if not gpu.attribute(_Attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED):
+            raise CUDAError("this GPU has no stream-ordered memory pools, which opforge needs")
+        flags = cuda.CUstream_flags.CU_STREAM_NON_BLOCKING
+        self.stream = Stream(gpu, gpu.call("make a stream", cuda.cuStreamCreate, flags))
+        properties = cuda.CUmemPoolProps()
+        properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = int(gpu.device)
+        self._pool = gpu.call("make a memory pool", cuda.cuMemPoolCreate, properties)
+        # It keeps what is freed. The default pool gives that back at every wait.
+        threshold = _RELEASE_THRESHOLD, cuda.cuuint64_t(2**64 - 1)
+        gpu.call("make a memory pool", cuda.cuMemPoolSetAttribute, self._pool, *threshold)
 
     def release_unused_memory(self) -> None:
-        self.wait()
-        self.call("release memory", cuda.cuMemPoolTrimTo, self._pool, 0)
+        self.stream.wait()
+        self.stream.gpu.call("release memory", cuda.cuMemPoolTrimTo, self._pool, 0)
 
     def allocate(self, nbytes: int) -> int:
-        request = "allocate", cuda.cuMemAllocFromPoolAsync, nbytes, self._pool, self.stream
+        request = "allocate", cuda.cuMemAllocFromPoolAsync, nbytes, self._pool
         try:
-            return int(self.call(*request))
+            return int(self.stream.call(*request))
         except MemoryError:
             gc.collect()  # tensors in cycles
             self.release_unused_memory()
         try:
-            return int(self.call(*request))
+            return int(self.stream.call(*request))
         except MemoryError:
-            free, total = self.call("measure its memory", cuda.cuMemGetInfo)
+            free, total = self.stream.gpu.call("measure its memory", cuda.cuMemGetInfo)
             raise MemoryError(
                 f"cannot allocate {nbytes:,} bytes on cuda, where {free:,} of {total:,} are free"
             ) from None
@@ -125,4 +153,4 @@ class GPU:
     def free(self, address: int) -> None:
         """Once the work that is enqueued has run. A broken context has nothing to free."""
         with suppress(CUDAError):
-            self.call("free memory", cuda.cuMemFreeAsync, address, self.stream)
+            self.stream.call("free memory", cuda.cuMemFreeAsync, address)

@@ -3,6 +3,7 @@
 import ctypes
 import fcntl
 import hashlib
+import importlib
 import os
 import subprocess
 import sys
@@ -10,8 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from opforge_codegen.build.compiler import build
+
+ROOT = Path(__file__).parents[3]
 SOURCES = Path(__file__).with_name("emulator")
-CACHE = Path(os.environ.setdefault("OPFORGE_CACHE", str(Path(__file__).parents[3] / "build/cache")))
+CACHE = Path(os.environ.setdefault("OPFORGE_CACHE", str(ROOT / "build/cache")))
 PROBE = "import ctypes; raise SystemExit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
 
 
@@ -46,6 +50,7 @@ IS_EMULATED = "EMULATOR_CACHE" in os.environ or bool(
 if IS_EMULATED:
     os.environ |= emulating(built_emulator())
     ctypes.CDLL(built_emulator() / "libcuda.so.1")
+collect_ignore = ["test_real_frameworks.py" if IS_EMULATED else "test_loans.py"]
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -55,6 +60,19 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(scope="session")
 def device():
     return "cuda"
+
+
+@pytest.fixture(scope="session")
+def lent(tmp_path_factory):
+    """Two ops of the example pack."""
+    folder, spec = tmp_path_factory.mktemp("lent"), ROOT / "examples/example-fused.yaml"
+    entries = spec.read_text().split("\n\n")
+    kept = [each for each in entries if each.startswith(("  rms_norm:", "  cross_entropy:"))]
+    (folder / "p.yaml").write_text("\n".join(["format: 1", "pack: lent", "ops:", *kept]))
+    build(folder / "p.yaml", folder, native=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        yield importlib.import_module("lent")
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from opforge_core import _C
 from opforge_core._C import Tensor
 from opforge_core._devices.interface import Kernel, Library, View
 from opforge_core._devices.libraries import name_of
+from opforge_core._devices.loans import current
 from opforge_core._devices.registry import loaded
 from opforge_core._dtypes import working_dtype
 from opforge_core._tensor import layouts
@@ -24,7 +25,17 @@ def view_of(tensor: Tensor) -> View:
 
 
 def allocate_buffer(device: str, nbytes: int) -> Any:
-    return loaded[device].backend.allocate(nbytes)
+    given, current.next_buffer = current.next_buffer, None
+    return loaded[device].backend.allocate(nbytes) if given is None else given
+
+
+def tensor_over(buffer: Any, count: int, dtype: np.dtype[Any], device: str) -> Tensor:
+    """The first elements of a buffer that exists already."""
+    current.next_buffer = buffer
+    try:
+        return _C.empty((count,), dtype, device)
+    finally:
+        current.next_buffer = None
 
 
 def write(target: Tensor, values: Array) -> None:

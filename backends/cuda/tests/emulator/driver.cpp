@@ -1,5 +1,5 @@
-// The driver's functions that opforge calls, as cuda.bindings finds them. Work on the stream runs only
-// when someone waits for it, which is as late as a GPU may run it.
+// The driver's functions that opforge calls, as cuda.bindings finds them. Work on a stream runs only
+// when someone waits for that stream, which is as late as a GPU may run it.
 //
 // EMULATED_DRIVER, EMULATED_DEVICES, EMULATED_CAPABILITY and EMULATED_MEMORY describe the machine, and
 // EMULATED_THREADS is the largest block that a kernel's registers allow.
@@ -26,51 +26,66 @@ long setting(const char *name, long otherwise)
     return text ? atol(text) : otherwise;
 }
 
+using Work = std::vector<std::function<Result()>>;
+
+struct Stream {
+    void *context;
+    Work pending;
+    Work *graph = nullptr; // that it is being captured in
+};
+
 struct Function {
+    void *context;
     std::string name;
     EmulatedKernel kernel;
 };
 
 // Only their addresses matter.
-char the_context, the_stream, the_pool;
+char primary_contexts[8], the_pool;
+Stream default_streams[8];
 
 std::mutex lock;
 bool is_initialised;
 thread_local std::vector<void *> contexts;
-std::vector<std::function<Result()>> pending;
+thread_local Stream *chosen; // by the call in progress
 Result failure; // once a kernel has failed, so does everything
 size_t used_bytes;
 
 size_t total_bytes() { return setting("EMULATED_MEMORY", 16L << 30); }
 
 template <typename Body>
-Result in_context(void *stream, Body body)
+Result in_context(Stream *stream, Body body)
 {
     std::lock_guard<std::mutex> held(lock);
     if (!is_initialised)
         return NOT_INITIALIZED;
-    if (contexts.empty() || contexts.back() != &the_context)
+    if (contexts.empty())
         return INVALID_CONTEXT;
-    if (stream != &the_stream)
+    if (uintptr_t(stream) == 1) // CU_STREAM_LEGACY
+        stream = nullptr;
+    if (stream && stream->context != contexts.back())
         return INVALID_HANDLE;
+    chosen = stream ? stream : &default_streams[(char *)contexts.back() - primary_contexts];
     return failure ? failure : body();
 }
 
 Result drain()
 {
-    for (auto &work : pending)
+    if (chosen->graph)
+        return STREAM_CAPTURE_UNSUPPORTED;
+    for (auto &work : chosen->pending)
         failure = failure ? failure : work();
-    pending.clear();
+    chosen->pending.clear();
     return failure;
 }
 
 Result enqueue(std::function<Result()> work)
 {
-    pending.push_back(std::move(work));
-    return setting("CUDA_LAUNCH_BLOCKING", 0) ? drain() : SUCCESS;
+    (chosen->graph ? *chosen->graph : chosen->pending).push_back(std::move(work));
+    return !chosen->graph && setting("CUDA_LAUNCH_BLOCKING", 0) ? drain() : SUCCESS;
 }
 
-Result enqueue_on(char *address, size_t bytes, void *stream, std::function<void()> work)
+Result enqueue_on(char *address, size_t bytes, Stream *stream, std::function<void()> work)
 {
     return in_context(stream, [&] {
         if (!is_allocated(address, bytes))
@@ -92,7 +107,7 @@ Result cuGetErrorString(int, const char **words) { return *words = "the emulator
 Result cuDeviceGet(int *device, int ordinal)
 {
     *device = ordinal;
-    return !is_initialised ? NOT_INITIALIZED : ordinal ? INVALID_DEVICE : SUCCESS;
+    return !is_initialised ? NOT_INITIALIZED : ordinal >= setting("EMULATED_DEVICES", 1) ? INVALID_DEVICE : SUCCESS;
 }
 
 Result cuDeviceGetAttribute(int *value, int attribute, int)
@@ -103,7 +118,7 @@ Result cuDeviceGetAttribute(int *value, int attribute, int)
     return attribute == MAJOR || attribute == MINOR || attribute == MEMORY_POOLS_SUPPORTED ? SUCCESS : INVALID_VALUE;
 }
 
-Result cuDevicePrimaryCtxRetain(void **context, int) { return *context = &the_context, SUCCESS; }
+Result cuDevicePrimaryCtxRetain(void **context, int device) { return *context = &primary_contexts[device], SUCCESS; }
 Result cuCtxPushCurrent(void *context) { return contexts.push_back(context), SUCCESS; }
 Result cuCtxGetCurrent(void **context) { return *context = contexts.empty() ? nullptr : contexts.back(), SUCCESS; }
 
@@ -115,12 +130,36 @@ Result cuCtxPopCurrent(void **context)
     return contexts.pop_back(), SUCCESS;
 }
 
-Result cuStreamCreate(void **stream, unsigned)
+Result cuStreamCreate(Stream **stream, unsigned)
 {
-    return in_context(&the_stream, [&] { return *stream = &the_stream, SUCCESS; });
+    return in_context(nullptr, [&] { return *stream = new Stream{contexts.back(), {}}, SUCCESS; });
 }
 
-Result cuStreamSynchronize(void *stream) { return in_context(stream, drain); }
+Result cuStreamSynchronize(Stream *stream) { return in_context(stream, drain); }
+
+Result cuStreamIsCapturing(Stream *stream, int *status)
+{
+    return in_context(stream, [&] { return *status = chosen->graph != nullptr, SUCCESS; });
+}
+
+Result cuStreamBeginCapture(Stream *stream, int)
+{
+    return in_context(stream, [&] { return chosen->graph = new Work, SUCCESS; });
+}
+
+Result cuStreamEndCapture(Stream *stream, Work **graph)
+{
+    return in_context(stream, [&] { return *graph = chosen->graph, chosen->graph = nullptr, SUCCESS; });
+}
+
+Result cuGraphInstantiateWithFlags(Work **executable, Work *graph, uint64_t) { return *executable = graph, SUCCESS; }
+
+Result cuGraphLaunch(Work *graph, Stream *stream)
+{
+    return in_context(stream, [&] {
+        return chosen->pending.insert(chosen->pending.end(), graph->begin(), graph->end()), SUCCESS;
+    });
+}
 
 Result cuMemPoolCreate(void **pool, const int *properties)
 {
@@ -140,10 +179,16 @@ Result cuMemPoolTrimTo(void *pool, size_t) { return pool == &the_pool ? SUCCESS 
 
 Result cuMemGetInfo(size_t *free, size_t *total)
 {
-    return in_context(&the_stream, [&] { return *free = (*total = total_bytes()) - used_bytes, SUCCESS; });
+    return in_context(nullptr, [&] { return *free = (*total = total_bytes()) - used_bytes, SUCCESS; });
 }
 
-Result cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, void *stream)
+// For a stand-in framework, which never frees.
+Result cuMemAlloc(char **address, size_t bytes)
+{
+    return in_context(nullptr, [&] { return (*address = allocate(bytes)) ? SUCCESS : OUT_OF_MEMORY; });
+}
+
+Result cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, Stream *stream)
 {
     return in_context(stream, [&] {
         if (pool != &the_pool || !bytes)
@@ -154,7 +199,7 @@ Result cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, void *s
     });
 }
 
-Result cuMemFreeAsync(char *address, void *stream)
+Result cuMemFreeAsync(char *address, Stream *stream)
 {
     return in_context(stream, [&] {
         const size_t bytes = size_of_allocation(address);
@@ -164,18 +209,18 @@ Result cuMemFreeAsync(char *address, void *stream)
     });
 }
 
-Result cuMemcpyHtoDAsync(char *target, const void *source, size_t bytes, void *stream)
+Result cuMemcpyHtoDAsync(char *target, const void *source, size_t bytes, Stream *stream)
 {
     return enqueue_on(target, bytes, stream, [=] { memcpy(target, source, bytes); });
 }
 
-Result cuMemcpyDtoHAsync(void *target, char *source, size_t bytes, void *stream)
+Result cuMemcpyDtoHAsync(void *target, char *source, size_t bytes, Stream *stream)
 {
     return enqueue_on(source, bytes, stream, [=] { memcpy(target, source, bytes); });
 }
 
 template <typename Word>
-Result memset_async(Word *target, Word value, size_t count, void *stream)
+Result memset_async(Word *target, Word value, size_t count, Stream *stream)
 {
     if (uintptr_t(target) % sizeof value)
         return INVALID_VALUE;
@@ -185,7 +230,7 @@ Result memset_async(Word *target, Word value, size_t count, void *stream)
 // A module is a copy of its cubin, whose size only its headers tell.
 Result cuModuleLoadData(std::string **module, const Elf64_Ehdr *image)
 {
-    return in_context(&the_stream, [&] {
+    return in_context(nullptr, [&] {
         if (memcmp(image->e_ident, ELFMAG, SELFMAG) || image->e_machine != EM_CUDA)
             return INVALID_IMAGE;
         const int built = image->e_flags >> 8 & 0xff, own = setting("EMULATED_CAPABILITY", 90);
@@ -210,15 +255,17 @@ Result cuModuleGetFunction(Function **function, const std::string *module, const
     if (!loaded)
         return fprintf(stderr, "emulator: %s\n", dlerror()), INVALID_IMAGE;
     std::lock_guard<std::mutex> held(lock);
-    *function = new Function{name, ((EmulatedKernel(*)())dlsym(loaded, "emulated_kernel"))()};
+    *function = new Function{contexts.back(), name, ((EmulatedKernel(*)())dlsym(loaded, "emulated_kernel"))()};
     return SUCCESS;
 }
 
 Result cuLaunchKernel(const Function *function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
                       unsigned threads, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
-                      void *stream, const char **parameters, void **extra)
+                      Stream *stream, const char **parameters, void **extra)
 {
     return in_context(stream, [&] {
+        if (function->context != contexts.back())
+            return INVALID_HANDLE;
         const bool is_plain = blocks_y * blocks_z * threads_y * threads_z == 1 && !shared_bytes && !extra;
         if (!is_plain || !blocks || blocks >> 31 || !threads || threads > MOST_THREADS)
             return INVALID_VALUE;
@@ -254,6 +301,13 @@ extern "C" Result cuGetProcAddress_v2(const char *name, void **function, int, ui
         NAMED(cuCtxPopCurrent),
         NAMED(cuStreamCreate),
         NAMED(cuStreamSynchronize),
+        NAMED(cuStreamIsCapturing),
+        NAMED(cuStreamBeginCapture),
+        NAMED(cuStreamEndCapture),
+        NAMED(cuGraphInstantiateWithFlags),
+        NAMED(cuGraphLaunch),
+        NAMED(cuMemAlloc),
+        {"cuGraphInstantiate", (void *)cuGraphInstantiateWithFlags},
         NAMED(cuMemPoolCreate),
         NAMED(cuMemPoolSetAttribute),
         NAMED(cuMemPoolTrimTo),

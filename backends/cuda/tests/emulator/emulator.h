@@ -23,6 +23,7 @@ enum Result {
     LAUNCH_OUT_OF_RESOURCES = 701,
     MISALIGNED_ADDRESS = 716,
     LAUNCH_FAILED = 719,
+    STREAM_CAPTURE_UNSUPPORTED = 900,
 };
 
 // Where the running thread is. An epoch lasts from one barrier to the next.

@@ -122,8 +122,8 @@ class BlockPlan:
         table += [*(view.offset for view in views), *sum_bytes]
         table += walks.words_of(walks.merged(axes, len(views)))
         threads = lanes if lanes > 1 else walks.block_size(teams, programs.backend.threads)
-        flag = programs.lowered_flag() if loop.checks_indices else scratch
+        flag = programs.index_flag() if loop.checks_indices else scratch
         grid = ceil_div(teams * lanes, threads), threads
         buffers = [*(view.buffer for view in views), scratch, flag]
         programs.run(self._library, Blocks(loop, stored, lanes > 1), grid, buffers, table)
-        return loop.checks_indices and programs.is_raised(flag)
+        return loop.checks_indices and programs.met_bad_index(flag)

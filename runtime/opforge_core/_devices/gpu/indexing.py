@@ -1,8 +1,8 @@
-"""Gathering and scattering along an axis. Each waits to learn whether an index was out of range."""
+"""Gathering and scattering along an axis. Each notes whether an index was out of range."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opforge_core._devices.gpu import elementwise, walks
 from opforge_core._devices.gpu.programs import Programs, Variant
@@ -37,14 +37,28 @@ class _Scatter(NamedTuple):
         )
 
 
+class _Spoil(NamedTuple):
+    name: str = "spoil"  # variants are tuples, and two with no field would be equal
+
+    def source(self, printer: Printer) -> Source:
+        return printer.source(self.name, "spoil")
+
+
+def spoil(programs: Programs, result: View, flag: Any) -> None:
+    """Fills a result that has no gaps with NaN, if the flag is raised by then."""
+    count, threads = math.prod(result.shape) * result.dtype.itemsize // 2, programs.backend.threads
+    grid = walks.ceil_div(min(count, _ENOUGH_THREADS), threads), threads
+    programs.run(programs.casts, _Spoil(), grid, [result.buffer, flag], [result.offset, count])
+
+
 def _run(
     programs: Programs, variant: Variant, work: int, views: Sequence[View], table: Sequence[int]
 ) -> bool:
     """Whether every index was in range."""
-    threads, flag = walks.block_size(work, programs.backend.threads), programs.lowered_flag()
+    threads, flag = walks.block_size(work, programs.backend.threads), programs.index_flag()
     grid, buffers = (walks.ceil_div(work, threads), threads), [view.buffer for view in views]
     programs.run(programs.casts, variant, grid, [*buffers, flag], table)
-    return not programs.is_raised(flag)
+    return not programs.met_bad_index(flag)
 
 
 def _out_of_bounds(axis: int, length: int) -> IndexError:

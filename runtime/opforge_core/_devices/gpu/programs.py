@@ -13,6 +13,7 @@ import numpy.typing as npt
 from opforge_core._devices.gpu.sources import HEADER, Printer, Source
 from opforge_core._devices.interface import GPUBackend
 from opforge_core._devices.libraries import OpLibrary
+from opforge_core._devices.loans import current
 
 _MOST_BLOCKS = 2**31 - 1
 
@@ -89,6 +90,17 @@ class Programs:
 
     def lowered_flag(self) -> Any:
         return self.uploaded(np.zeros(1, np.uint32))
+
+    def index_flag(self) -> Any:
+        """For a kernel to raise at an index out of range."""
+        if not (loan := current.loan) or not loan.gives_nan:
+            return self.lowered_flag()
+        loan.index_flag = loan.index_flag or self.lowered_flag()
+        return loan.index_flag
+
+    def met_bad_index(self, flag: Any) -> bool:
+        """False, with no wait, where the call is to give NaN instead."""
+        return not (current.loan and current.loan.gives_nan) and self.is_raised(flag)
 
     def is_raised(self, flag: Any) -> bool:
         """It waits for the device."""

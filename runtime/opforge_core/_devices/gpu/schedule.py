@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from opforge_core._devices.gpu import blocks, elementwise
+from opforge_core._devices.gpu import blocks, elementwise, indexing
 from opforge_core._devices.gpu.blocks import BlockPlan, Blocks
 from opforge_core._devices.gpu.elementwise import Elementwise
 from opforge_core._devices.gpu.folds import Fold, Folding
@@ -89,6 +89,9 @@ class Schedule:
         if fold.is_possible:
             Folding(self.programs, library, fold, [*operands, *results], axes).run()
         return fold.is_possible
+
+    def spoil(self, result: View, flag: Any) -> None:
+        indexing.spoil(self.programs, result, flag)
 
     def runs(self, loop: Loop) -> bool:
         return blocks.is_possible(loop)

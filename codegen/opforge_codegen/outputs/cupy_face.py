@@ -1,0 +1,11 @@
+"""A pack's `cupy` module: its ops as functions on CuPy's arrays, which the runtime makes."""
+
+from collections.abc import Iterator
+
+from opforge_codegen.outputs.jax_face import module_name
+from opforge_codegen.outputs.rendering import Output, render
+from opforge_codegen.passes.planning.plan import PackPlan
+
+
+def emit(pack: PackPlan) -> Iterator[Output]:
+    yield render("cupy.py.j2", f"{module_name(pack, 'cupy')}.py", pack)

@@ -1,0 +1,49 @@
+"""Working on a GPU for another framework: on its device and stream, and in its memory."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+@dataclass(eq=False)
+class Loan:
+    """What a framework lends for one call."""
+
+    device: int  # the GPU's number
+    stream: int  # the driver's handle
+    allocate: Callable[
+        [int], tuple[Any, int]
+    ]  # gives what keeps the bytes alive, and their address
+    gives_nan: bool = False  # for an index out of range, since raising would need a wait
+    index_flag: Any = None  # the buffer in which kernels then note one
+
+
+class Borrower(Protocol):
+    """A backend that obeys loans. What it allocates under one has the `owner` that it was given."""
+
+    def borrow(self, address: int) -> Any:
+        """A buffer that starts there, and frees nothing."""
+
+    def constant(self, data: bytes) -> Any:
+        """A buffer that nothing writes, and that the host reads with no wait."""
+
+
+class _Current(threading.local):
+    """No context variable, since a step runs in an empty context."""
+
+    loan: Loan | None = None
+    next_buffer: Any = None  # for the tensor that is being made, in place of a new one
+
+
+current = _Current()
+
+
+@contextmanager
+def working_for(loan: Loan) -> Iterator[None]:
+    before, current.loan = current.loan, loan
+    try:
+        yield
+    finally:
+        current.loan = before
