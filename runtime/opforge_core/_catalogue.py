@@ -85,8 +85,8 @@ class Pack:
 
     def import_face(self, name: str) -> ModuleType:
         """The package's `__getattr__`, so that `pack.numpy` needs no import of its own."""
-        is_jax = name.rstrip("_") == "jax" and find_spec(f"{self._name}.{name}")
-        if name not in ("numpy", "torch") and not is_jax:
+        may_be_renamed = name.rstrip("_") in ("jax", "cupy") and find_spec(f"{self._name}.{name}")
+        if name not in ("numpy", "torch") and not may_be_renamed:
             raise AttributeError(f"the pack '{self._name}' has no op '{name}'", name=name)
         return importlib.import_module(f"{self._name}.{name}")
 

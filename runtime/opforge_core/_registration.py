@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from opforge_core import _shapes as shapes
     from opforge_core._autograd import absence, branches
     from opforge_core._dispatch import assembler
+    from opforge_core._faces import cupy as cupy_face
     from opforge_core._faces import jax as jax_face
     from opforge_core._faces import torch as torch_face
     from opforge_core._faces import ufunc as numpy_face
@@ -26,6 +27,7 @@ __all__ = [
     "assembler",
     "blocks",
     "branches",
+    "cupy_face",
     "extended",
     "iteration",
     "jax_face",
@@ -44,6 +46,7 @@ _MODULES = {
     "assembler": "_dispatch.assembler",
     "blocks": "_tensor.blocks",
     "branches": "_autograd.branches",
+    "cupy_face": "_faces.cupy",
     "extended": "_numerics.extended",
     "iteration": "_numerics.iteration",
     "jax_face": "_faces.jax",

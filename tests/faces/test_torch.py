@@ -175,9 +175,9 @@ def test_refusals(torch, soft_threshold):
         soft_threshold(x, x.to("meta"))
     assert soft_threshold(x.to("meta"), 1).is_meta
     with torch._subclasses.FakeTensorMode():
-        elsewhere = torch.empty(3, device="cuda")
+        elsewhere = torch.empty(3, device="mps")
         for function in soft_threshold, torch.ops.shrink.soft_threshold:
-            with pytest.raises(NotImplementedError, match="CPU tensors only"):
+            with pytest.raises(NotImplementedError, match="CPU and CUDA tensors only"):
                 function(elsewhere, elsewhere)
 
 

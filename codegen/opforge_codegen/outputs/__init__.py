@@ -3,6 +3,7 @@
 from opforge_codegen import limits
 from opforge_codegen.outputs import (
     c_kernels,
+    cupy_face,
     definitions,
     device_kernels,
     jax_face,
@@ -23,6 +24,7 @@ _EMITTERS = (
     package,
     numpy_face,
     torch_face,
+    cupy_face,
     jax_face,
     reference,
     tests,

@@ -7,13 +7,12 @@ from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import PackPlan
 
 
-def module_name(pack: PackPlan) -> str:
-    """`jax`, with underscores after it if an op or a namespace has that name."""
+def module_name(pack: PackPlan, name: str = "jax") -> str:
+    """The name, with underscores after it if an op or a namespace has it."""
     ops = [plan.op for plan in pack.ops]
     main = [op for op in ops if MAIN_NAMESPACE in op.namespaces]
     taken = {namespace for op in ops for namespace in op.namespaces}
     taken |= {name for op in main for name in (op.name, *(each.value for each in op.other_names))}
-    name = "jax"
     while name in taken:
         name += "_"
     return name

@@ -101,6 +101,9 @@ class FusedForward(OpStep, BlockStep):
                 for each in saved:
                     store(each, None)
             else:
+                if call.is_fused and not saved:  # a GPU has the loop even if the pack has no C
+                    kept = self._variant.saved.values()
+                    saved = tuple([_C.empty(call.batch, dtype, call.device) for dtype in kept])
                 Context().run(call.fill, arguments, results, saved)
 
     def compute(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -125,7 +128,8 @@ class FusedForward(OpStep, BlockStep):
             if parameter.convert
         }
         settings = tuple([values.get(name, -1) for name in self.op.settings])  # -1 for `axis`
-        return planned_call(self.op, self._signature, "cpu", arguments, settings), arguments
+        device = inputs[0].device
+        return planned_call(self.op, self._signature, device, arguments, settings), arguments
 
     def _derive(self, wanted: int, unused: int) -> tuple[Pullback, ...]:
         op, outputs, inputs = self.op, len(self.outputs), len(self.inputs)

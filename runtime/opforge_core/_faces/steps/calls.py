@@ -19,6 +19,7 @@ from opforge_core._autograd.backward import conform_gradient
 from opforge_core._C import Tensor
 from opforge_core._catalogue import BUILTIN_PACK
 from opforge_core._constants import ROLES
+from opforge_core._devices.creation import to_device
 from opforge_core._dtypes import kind_of, working_dtype
 from opforge_core._faces.steps.derivatives import BlockDerivative, pulled_back
 from opforge_core._faces.steps.forms import Form, Hole, leaves, mapped
@@ -239,7 +240,9 @@ class WholeForward(OpStep, BlockStep):
             if not isinstance(value, Tensor) or isinstance(value, Absent):  # it is 0
                 value = None
             elif (value.shape, value.dtype) != (model.shape, model.dtype):
-                value = conform_gradient(value, model.shape, model.dtype, "cpu", self._op.__name__)
+                value = conform_gradient(
+                    value, model.shape, model.dtype, model.device, self._op.__name__
+                )
             gradients.append(value)
         return gradients
 
@@ -258,8 +261,11 @@ class _Formulas:
         self._widens = op._definition.facts.kind != "view"
         pairs = list(zip(op._definition.parameters, values, strict=True))
         self._operands = [value for p, value in pairs if not p.convert]
+        device = next(iter(grads.values())).device
         self._operands += [
-            _C.from_array(np.array(value), "cpu") for p, value in pairs if ROLES[p.role] == "scalar"
+            to_device(_C.from_array(np.array(value), "cpu"), device)
+            for p, value in pairs
+            if ROLES[p.role] == "scalar"
         ]
         self._grads, self._results = grads, results
         self._seen: dict[int, Any] = {}
@@ -278,7 +284,7 @@ class _Formulas:
             return self._as_computed(self._grads[source], self._grads[source].dtype)
         if source < count:
             result = self._results[source]
-            return absent_gradient(result.shape, working_dtype(result.dtype), "cpu")
+            return absent_gradient(result.shape, working_dtype(result.dtype), result.device)
         is_shape, index = divmod(source - count, len(values))
         dtype = (*self._signature.operands, *self._signature.results)[index]
 

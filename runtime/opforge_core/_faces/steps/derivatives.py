@@ -51,7 +51,7 @@ class BlockDerivative(BlockStep):
         ):
             output = found
             if output is None or (output.shape, output.dtype) != (inputs[model].shape, dtype):
-                store(output := _C.empty(inputs[model].shape, dtype, "cpu"), found)
+                store(output := _C.empty(inputs[model].shape, dtype, inputs[model].device), found)
             outputs.append(output)
         return outputs
 

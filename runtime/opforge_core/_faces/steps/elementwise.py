@@ -131,7 +131,9 @@ class Forward(OpStep, ElementwiseStep):
         assert gradient.kernel
         model = next(iter(given.values()))
         by_source = {
-            source: given[source] if source in given else absent_gradient(model.shape, dtype, "cpu")
+            source: given[source]
+            if source in given
+            else absent_gradient(model.shape, dtype, model.device)
             for source, dtype in zip(gradient.sources, gradient.kernel.dtypes, strict=False)
         }
         values = len(self.inputs) + len(self.outputs)
@@ -161,7 +163,8 @@ class _Derivative(ElementwiseStep):
 
     def _run_formula(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         for output, result in zip(outputs, self._evaluate(inputs, outputs[0].shape), strict=True):
-            _C.copy_into(output, _C.empty((), bool, "cpu", True) if result is None else result)
+            found = _C.empty((), bool, output.device, True) if result is None else result
+            _C.copy_into(output, found)
 
     def _evaluate(
         self, inputs: Sequence[Tensor], shape: tuple[int, ...]
@@ -170,7 +173,7 @@ class _Derivative(ElementwiseStep):
         for i, (tensor, dtype) in enumerate(zip(inputs, self.inputs, strict=True)):
             # A parameter stays one number, which the formula may pass to another op.
             is_parameter = bool(self.parameters >> i & 1)
-            leaf = _C.empty(tensor.shape if is_parameter else shape, dtype, "cpu")
+            leaf = _C.empty(tensor.shape if is_parameter else shape, dtype, tensor.device)
             leaves.append(_C.copy_into(leaf, tensor))
             leaf.requires_grad = kind_of(dtype) in "fc" and not is_parameter
         return self.formula(leaves)

@@ -183,7 +183,7 @@ def bits(mask: int) -> tuple[int, ...]:
 def store(output: Tensor, value: Tensor | None) -> None:
     """None stands for zeros."""
     _C.copy_into(
-        output, _C.empty((), bool, "cpu", True) if value is None else conform(value, output)
+        output, _C.empty((), bool, output.device, True) if value is None else conform(value, output)
     )
 
 

@@ -8,7 +8,7 @@ The folder above turns a call into a step, and knows nothing of PyTorch. In the 
   writing.py for `out=` and plans.py for calls that repeat.
 - autograd.py differentiates a step, batching.py maps it, and library.py finds its operator, which
   registration.py has given to the dispatcher.
-- memory.py runs it, with storages.py for large blocks.
+- memory.py runs it, with storages.py for large blocks; or cuda.py, on a GPU.
 
 Only internals.py uses PyTorch's private names.
 """

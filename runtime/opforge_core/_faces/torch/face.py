@@ -15,6 +15,7 @@ from opforge_core._faces.steps.forms import mapped
 from opforge_core._faces.steps.step import Dims, Step
 from opforge_core._faces.torch import (
     autograd,
+    cuda,
     internals,
     library,
     memory,
@@ -74,7 +75,14 @@ class Torch(TorchLengths, Framework):
         return item
 
     def number(self, value: Any, dtype: DType, compares: bool = False) -> Tensor:
-        self.recording.constants.append(scalars.as_tensor(value, dtype, self._device, compares))
+        device = self._device
+        if device.type == "cuda" and not self.is_hidden(value):
+            # It goes by value, which a CUDA graph keeps. So a traced float must be guarded.
+            device, value = (
+                _CPU,
+                scalars.known(value) if isinstance(value, torch.SymFloat) else value,
+            )
+        self.recording.constants.append(scalars.as_tensor(value, dtype, device, compares))
         return self.recording.constants[-1]
 
     def expanded(self, tensor: Tensor, shape: Dims) -> Tensor:
@@ -109,7 +117,9 @@ def call_eagerly(
     outs = () if out is None else writing.read_outs(operator, out)
     tensors = [*(tensor for _, tensor in given), *outs]
     library.check_devices(operator.name, tensors)
-    framework = Torch(operator.name, tensors[0].device if tensors else _CPU)
+    framework = Torch(
+        operator.name, cuda.device_of(tensors) or (tensors[0].device if tensors else _CPU)
+    )
     if widens(operator, given):
         values, key = mapped(widened, values), None
     if outs:
@@ -142,7 +152,7 @@ def widens(operator: Operator, given: Sequence[tuple[int, Tensor]]) -> bool:
 
     `given` has each tensor argument's role, and the tensor.
     """
-    if not torch.is_autocast_enabled("cpu"):
+    if not torch.is_autocast_enabled("cuda" if any(each.is_cuda for _, each in given) else "cpu"):
         return False
     dtypes = [tensor.dtype for role, tensor in given if ROLES[role] in ("shared", "real", "like")]
     if _HALVES.isdisjoint(dtypes):

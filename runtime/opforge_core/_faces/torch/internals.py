@@ -56,7 +56,7 @@ def _key_set(*names: str) -> Any:
 # Tracing, transforms, subclasses, lazy conjugates and other devices each add a key to these.
 _NO_MODES = _key_set("BackendSelect", "ADInplaceOrView")
 _PLAIN_TENSOR = _key_set("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
-_AUTOCAST = _key_set("AutocastCPU")
+_AUTOCAST = _key_set("AutocastCPU", "AutocastCUDA")
 _FROM_AUTOGRAD_UP = ("AutogradCPU", "PythonTLSSnapshot", "PreDispatch", "PythonDispatcher")
 
 
@@ -172,8 +172,8 @@ def below_autograd(overload: Any, keys: Any, *arguments: object) -> Any:
         return overload(*arguments)
 
 
-def without_autocast() -> Any:
-    return _excluding(_AUTOCAST) if _excluding else torch.autocast("cpu", enabled=False)
+def without_autocast(device_type: str) -> Any:
+    return _excluding(_AUTOCAST) if _excluding else torch.autocast(device_type, enabled=False)
 
 
 def asserted(tensor: Tensor, condition: Tensor, message: str) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from opforge_core._faces.steps.calls import WholeForward
 from opforge_core._faces.steps.step import OpStep, Step
-from opforge_core._faces.torch import internals, memory
+from opforge_core._faces.torch import cuda, internals, memory
 
 Outputs = tuple[Tensor, ...]
 
@@ -43,12 +43,15 @@ def dispatch(step: Step, inputs: Sequence[Tensor]) -> Outputs:
 
 
 def check_devices(name: str, tensors: Sequence[Tensor]) -> None:
+    gpu = cuda.device_of(tensors)
     for tensor in tensors:
         if tensor.layout != torch.strided or tensor.is_nested:
             raise TypeError(f"{name}: sparse and nested tensors are not supported")
-        if not (tensor.is_cpu or tensor.is_meta):
+        if gpu and tensor.device != gpu and not cuda.is_number(tensor):
+            raise RuntimeError(f"{name}: got tensors on devices {gpu} and {tensor.device}")
+        if not (gpu or tensor.is_cpu or tensor.is_meta):
             raise NotImplementedError(
-                f"{name}: runs on CPU tensors only, but got one on {tensor.device}; "
+                f"{name}: runs on CPU and CUDA tensors only, but got one on {tensor.device}; "
                 "move it with .cpu()"
             )
         if tensor.is_meta != tensors[0].is_meta:

@@ -50,7 +50,7 @@ def _empty(
 ) -> torch.Tensor:
     if model is None or 0 in model.stride():
         return example.new_empty(shape, dtype=dtype)
-    return torch.empty_like(model, dtype=dtype)
+    return torch.empty_like(model, dtype=dtype, device=example.device)
 
 
 def _real_empty(
@@ -83,7 +83,8 @@ def allocate(
 ) -> list[torch.Tensor]:
     """Shared by real and fake tensors, so that a compiled graph expects the strides it gets."""
     forms = zip(_forms(step, inputs), step.outputs, strict=True)
-    return [empty(inputs[0], shape, to_torch(dtype), model) for (shape, model), dtype in forms]
+    example = next((tensor for tensor in inputs if not tensor.is_cpu), inputs[0])
+    return [empty(example, shape, to_torch(dtype), model) for (shape, model), dtype in forms]
 
 
 def _full_size(inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:

@@ -14,7 +14,16 @@ from opforge_core._faces.operators import find_operator, find_step
 from opforge_core._faces.steps.calls import WholeForward
 from opforge_core._faces.steps.elementwise import Forward
 from opforge_core._faces.steps.step import OpStep, Step
-from opforge_core._faces.torch import autograd, batching, face, internals, library, memory, writing
+from opforge_core._faces.torch import (
+    autograd,
+    batching,
+    cuda,
+    face,
+    internals,
+    library,
+    memory,
+    writing,
+)
 
 Pack = Callable[[Sequence[Any]], object]
 Unpacked = tuple[Step, Sequence[Tensor]]
@@ -48,7 +57,8 @@ def _register_loop(name: str, operands: Sequence[str], returns: str, pack: Pack)
         home, short_name = _define(
             name, f"({arguments}) -> {returns}", partial(_loop_step, name), pack
         )
-        home.impl(short_name, partial(_autocast, name), "AutocastCPU")
+        for key in ("AutocastCPU", "AutocastCUDA"):
+            home.impl(short_name, partial(_autocast, name), key)
 
 
 def _loop_step(name: str, *tensors: Tensor) -> Unpacked:
@@ -74,7 +84,7 @@ def _autocast(name: str, *tensors: Tensor) -> object:
     roles = (parameter.role for parameter in operator.operands if not parameter.convert)
     if face.widens(operator, list(zip(roles, tensors, strict=False))):
         tensors = tuple(map(face.widened, tensors))
-    with internals.without_autocast():
+    with internals.without_autocast("cuda" if cuda.device_of(tensors) else "cpu"):
         return library.overload(name)(*tensors)
 
 
@@ -126,7 +136,7 @@ def _define(
 
     home, short_name = _declare(name, schema)
     # For every device, so that the refusal of the others is ours, and clear.
-    home.impl(short_name, partial(run, memory.compute), "CompositeExplicitAutograd")
+    home.impl(short_name, partial(run, cuda.compute), "CompositeExplicitAutograd")
     # torch.library.register_autograd would let forward mode through, as zeros.
     home.impl(short_name, differentiate, "Autograd", with_keyset=True)
     torch.library.register_fake(library.name_in_torch(name), partial(run, _trace), lib=home)
@@ -163,7 +173,10 @@ def _define_write(name: str) -> None:
 
     def run(key: str, inputs: list[Tensor], outs: list[Tensor]) -> None:
         library.check_devices(step_of(key).name, [*inputs, *outs])
-        writing.write_memory(step_of(key), inputs, outs)
+        if gpu := cuda.device_of([*inputs, *outs]):
+            cuda.write(step_of(key), inputs, outs, gpu)
+        else:
+            writing.write_memory(step_of(key), inputs, outs)
 
     def differentiate(keys: Any, key: str, inputs: list[Tensor], outs: list[Tensor]) -> None:
         # Inductor traces a mutating operator twice, and fails if that adds nodes to its graph.
