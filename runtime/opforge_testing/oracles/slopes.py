@@ -183,7 +183,9 @@ class Slope:
                 complex(0, loss.real) if unit == 1j else loss.real if self.is_gradient else loss
             )
             size += terms
-        largest = max((mpmath.mag(number) for number in here if number), default=-(10**6))
+        largest = _magnitude(here)
+        if total and largest < (given := _magnitude(point)) + 16 - bits:
+            largest = given  # the outputs may be only what rounding left of terms that cancel
         unresolved = 2.0 ** min(max(largest + 6 - bits + scale, -1074), 1023)
         return Estimate(total * side ** len(self.directions), unresolved, size * 2.0**-52)
 
@@ -203,6 +205,10 @@ class Slope:
         if not cmath.isfinite(rise):
             return complex(math.inf), 0.0
         return rise * weight.conjugate(), (abs(rise.real) + abs(rise.imag)) * abs(weight) / 2
+
+
+def _magnitude(numbers: Numbers) -> int:
+    return max((mpmath.mag(each) for each in numbers if each and is_finite(each)), default=-(10**6))
 
 
 def _moved(point: Numbers, direction: Direction, step: Number) -> Numbers:
