@@ -1,5 +1,7 @@
 """The out= contract. tests/autograd has its gradients."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
@@ -14,6 +16,18 @@ def test_the_call_returns_out_and_counts_the_write(device):
     assert of.add(of.arange(3.0, device=device), 1, out=out) is out
     assert buffer.tolist() == [1, 0, 2, 0, 3, 0]
     assert buffer._version == version + 1
+
+
+def test_two_tensors_on_one_array_need_no_temporary():
+    array = np.arange(100_003.0)
+    x, out = of.asarray(array), of.asarray(array)
+    of.negative(x[:1])  # loads the op
+    tracemalloc.start()
+    of.negative(x, out=out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < array.nbytes / 10
+    np.testing.assert_array_equal(array, -np.arange(100_003.0))
 
 
 def test_overlap_with_the_inputs(device):

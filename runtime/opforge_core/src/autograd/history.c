@@ -173,7 +173,7 @@ int history_replace_data(Tensor *tensor, Tensor *source)
 {
     if (tensor_refresh(tensor) < 0)
         return -1;
-    if (same_elements(tensor, source))
+    if (tensor->storage == source->storage && same_elements(tensor, source))
         return 0; /* as after `p.data -= step` */
     Node *node = tensor->edge.node;
     bool fits = same_description(tensor, source);

@@ -19,15 +19,19 @@ bool layout_extent(int ndim, const Py_ssize_t *shape, const Py_ssize_t *strides,
 }
 
 /* Addresses, not storages: two storages can borrow the same ndarray's memory. */
+static uintptr_t first_address(const Tensor *tensor)
+{
+    return (uintptr_t)tensor->storage->data + (uintptr_t)tensor->offset;
+}
+
 static void address_range(const Tensor *tensor, uintptr_t *begin, uintptr_t *end)
 {
     Py_ssize_t low = 0, high = tensor->size * dtype_itemsize[tensor->dtype];
     if (!tensor->contiguous)
         layout_extent(tensor->ndim, tensor->shape, tensor->strides, dtype_itemsize[tensor->dtype],
                       &low, &high);
-    uintptr_t first = (uintptr_t)tensor->storage->data + (uintptr_t)tensor->offset;
-    *begin = first + (uintptr_t)low;
-    *end = first + (uintptr_t)high;
+    *begin = first_address(tensor) + (uintptr_t)low;
+    *end = first_address(tensor) + (uintptr_t)high;
 }
 
 static bool same_address_space(const Tensor *a, const Tensor *b)
@@ -47,8 +51,8 @@ bool may_overlap(const Tensor *a, const Tensor *b)
 
 bool same_elements(const Tensor *a, const Tensor *b)
 {
-    if (a->storage != b->storage || a->offset != b->offset || a->dtype != b->dtype ||
-        !has_shape(a, b->ndim, b->shape))
+    if (!same_address_space(a, b) || first_address(a) != first_address(b) || a->dtype != b->dtype ||
+        device_of(a) != device_of(b) || !has_shape(a, b->ndim, b->shape))
         return false;
     for (int axis = 0; axis < a->ndim; axis++)
         if (a->shape[axis] != 1 && a->strides[axis] != b->strides[axis])
