@@ -192,6 +192,19 @@ static int read_sources(Step *step, const Gradient *gradient, PyObject **values)
     return 0;
 }
 
+/* The CPU's driver rounds a half-precision gradient as it goes, unless that must first be summed. */
+static DType stored_dtype(const Kernel *kernel, int output, const Slot *result, Edge edge)
+{
+    DType computed = kernel->dtypes[output];
+    if (!edge.node || result->device != DEVICE_CPU || !kernel->loop)
+        return computed;
+    const Slot *target = &edge.node->slots[edge.slot];
+    bool is_whole = working_dtype(target->dtype) == computed && target->ndim == result->ndim;
+    for (int axis = 0; is_whole && axis < target->ndim; axis++)
+        is_whole = target->shape[axis] == result->shape[axis];
+    return is_whole ? target->dtype : computed;
+}
+
 static int run_fused(Step *step, const Gradient *gradient, Tensor **results)
 {
     const Slot *slot = &step->node->slots[0];
@@ -207,7 +220,7 @@ static int run_fused(Step *step, const Gradient *gradient, Tensor **results)
     for (int i = 0; i < step->node->edge_count; i++) {
         if (!(gradient->targets >> i & 1))
             continue;
-        DType dtype = gradient->kernel->dtypes[next];
+        DType dtype = stored_dtype(gradient->kernel, next, slot, step->node->edges[i]);
         operands[next++] = results[i] =
             model ? tensor_empty_like(model, dtype)
                   : tensor_empty(slot->ndim, slot->shape, dtype, slot->device);
