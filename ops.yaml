@@ -1884,6 +1884,7 @@ ops:
       - {n_rows: 3}
       - {n_rows: 2, n_cols: 4, k: 1}
       - {n_rows: 4, n_cols: 2, k: -3}
+      - {n_rows: 1}
       - {n_rows: 0}
 
   meshgrid:
@@ -3056,6 +3057,7 @@ ops:
     cases:
       - {x: [2, 2], repeats: 2}
       - {x: [2, 3], repeats: [2, 0, 1], axis: 1}
+      - {x: [2, 2], repeats: [2, 0, 1, 3]}
 
   tile:
     doc: x repeated as a block, the given number of times along each axis.

@@ -22,6 +22,7 @@ OP = Op(
         {"n_rows": 3},
         {"n_rows": 2, "n_cols": 4, "k": 1},
         {"n_rows": 4, "n_cols": 2, "k": -3},
+        {"n_rows": 1},
         {"n_rows": 0},
     ),
     programs={

@@ -17,7 +17,11 @@ OP = Op(
     differentiable=("x",),
     reference="opforge_testing.references.arrays.repeat",
     ulp={"real": 0.0, "complex": 0.0},
-    cases=({"x": (2, 2), "repeats": 2}, {"x": (2, 3), "repeats": (2, 0, 1), "axis": 1}),
+    cases=(
+        {"x": (2, 2), "repeats": 2},
+        {"x": (2, 3), "repeats": (2, 0, 1), "axis": 1},
+        {"x": (2, 2), "repeats": (2, 0, 1, 3)},
+    ),
     programs={
         "kernel": program(
             ("x", "repeats", "axis"),

@@ -29,6 +29,7 @@ OP = Op(
             upstream=(1, 0),
         ),
         Example({"x": (3e-200, 4e-200, 5e-200), "ord": 3}, result=6e-200),
+        Example({"x": (1e-100, 1e100), "ord": 3}, result=1e100),
         Example({"x": (1e-200, 1e200), "ord": 0.5}, result=1e200, gradients={"x": (1e200, 1)}),
         Example({"x": (0.0, 4.0), "ord": 0.5}, result=4, gradients={"x": (0, 1)}),
         Example({"x": (0.0, 4.0), "ord": -2}, result=0, gradients={"x": (0, 0)}),
