@@ -91,6 +91,21 @@ class Pack:
         return importlib.import_module(f"{self._name}.{name}")
 
 
+def in_place_target(
+    name: str, arguments: tuple[Any, ...], keywords: dict[str, Any], kind: type, title: str
+) -> Any:
+    """What a call of an in-place form writes into. `title` is how a message names the `kind`."""
+    if not arguments or not isinstance(arguments[0], kind):
+        given = type(arguments[0]).__name__ if arguments else "left out"
+        raise TypeError(
+            f"{name}: the first positional argument is written into, so it must be a "
+            f"{title}, not {given}"
+        )
+    if "out" in keywords:
+        raise TypeError(f"{name}() got an unexpected keyword argument 'out'")
+    return arguments[0]
+
+
 class InPlace:
     """An op with its first argument as `out`: a function, or a method of Tensor."""
 
@@ -101,15 +116,8 @@ class InPlace:
         self.__doc__ = f"{op.__name__}, written into its first argument, which is returned."
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        if not arguments or not isinstance(arguments[0], Tensor):
-            given = type(arguments[0]).__name__ if arguments else "left out"
-            raise TypeError(
-                f"{self.__name__}: the first positional argument is written into, so it must be a "
-                f"Tensor, not {given}"
-            )
-        if "out" in keywords:
-            raise TypeError(f"{self.__name__}() got an unexpected keyword argument 'out'")
-        return self._op(*arguments, out=arguments[0], **keywords)
+        target = in_place_target(self.__name__, arguments, keywords, Tensor, "Tensor")
+        return self._op(*arguments, out=target, **keywords)
 
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
         return self if tensor is None else MethodType(self, tensor)

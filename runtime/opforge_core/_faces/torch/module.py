@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from opforge_core import _C
-from opforge_core._catalogue import InPlace, find_op
+from opforge_core._catalogue import InPlace, find_op, in_place_target
 from opforge_core._faces.membership import Face
 from opforge_core._faces.operators import Operator, find_step, operator_of
 from opforge_core._faces.torch import registration
@@ -124,15 +124,8 @@ def _function(operator: Operator, gather: Any) -> Function:
 
 def _in_place(function: Function, name: str) -> Function:
     def in_place(*args: Any, **keywords: Any) -> Any:
-        if not args or not isinstance(args[0], Tensor):
-            given = type(args[0]).__name__ if args else "left out"
-            raise TypeError(
-                f"{name}: the first positional argument is written into, so it must be a "
-                f"torch.Tensor, not {given}"
-            )
-        if "out" in keywords:
-            raise TypeError(f"{name}() got an unexpected keyword argument 'out'")
-        function(*args, out=args[0], **keywords)
-        return args[0]
+        target = in_place_target(name, args, keywords, Tensor, "torch.Tensor")
+        function(*args, out=target, **keywords)
+        return target
 
     return in_place
