@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+import opforge_ops
+
 # The shapes of op that the example pack lacks.
 ASSORTED = """
 format: 1
@@ -55,6 +57,20 @@ ops:
     dtypes: [float64]
     kernel: sum(x)
 """
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    return torch
+
+
+@pytest.fixture
+def builtins(torch):
+    return opforge_ops.torch
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import pytest
 
-import opforge_ops
 from opforge_codegen.build.compiler import build
 
 pytestmark = pytest.mark.peers
@@ -25,20 +24,6 @@ ops:
     kernel: x * rate + step
     backward: auto
 """
-
-
-@pytest.fixture
-def torch():
-    import torch
-
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    return torch
-
-
-@pytest.fixture
-def builtins(torch):
-    return opforge_ops.torch
 
 
 @pytest.fixture(scope="module")

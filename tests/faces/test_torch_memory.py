@@ -13,25 +13,9 @@ import weakref
 import numpy as np
 import pytest
 
-import opforge_ops
-
 pytestmark = pytest.mark.peers
 
 LARGE = 1 << 16  # elements: enough for a block that is reused
-
-
-@pytest.fixture
-def torch():
-    import torch
-
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    return torch
-
-
-@pytest.fixture
-def builtins(torch):
-    return opforge_ops.torch
 
 
 def allocated(torch, function):
