@@ -6,6 +6,12 @@ include:
   - ops/adjoints.yaml
   - ops/fft.yaml
   - ops/nn.yaml
+  - ops/special/gamma.yaml
+  - ops/special/incomplete.yaml
+  - ops/special/error.yaml
+  - ops/special/bessel.yaml
+  - ops/special/bessel_orders.yaml
+  - ops/special/other.yaml
   - ops/numerics/constants.yaml
   - ops/numerics/floats.yaml
   - ops/numerics/pairs.yaml
@@ -1280,6 +1286,7 @@ ops:
 
   erf:
     doc: The error function of x.
+    namespace: [main, special]
     args: [x]
     dtypes: floats
     complex: true
@@ -1310,6 +1317,7 @@ ops:
 
   erfc:
     doc: 1 - erf(x), accurate where it is small.
+    namespace: [main, special]
     args: [x]
     dtypes: floats
     complex: true

@@ -4,25 +4,23 @@ With --check, write nothing and exit 1 if a file is out of date.
 """
 
 import argparse
+import importlib
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from approximations import constants, polynomials, spec_polynomials, tables
 from fitting import F32, F64, Format, Polynomial, Real, fit
 from mpmath import mp
+from spec_helpers import render_spec
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADER = ROOT / "codegen/opforge_codegen/include/opforge/primitives/coefficients.h"
 SPEC = ROOT / "ops/numerics/coefficients.yaml"
-SPEC_HEADING = """\
-# Written by tools/fit_coefficients.py; do not edit.
-helpers:
-  horner(x, a, b, c, rest): prim.fma(prim.fma(prim.fma(rest, x, c), x, b), x, a)
-
-"""
-WORKING_BITS = 400  # The normal equations square an already large condition number.
+SPECIAL = ROOT / "ops/special/coefficients"
+WORKING_BITS = 400  # The powers of x are nearly dependent, and many targets cancel.
 LONGEST_HORNER_CHAIN = 7
 
 
@@ -84,48 +82,41 @@ def render_two_over_pi() -> str:
 
 
 def render_header() -> str:
-    with mp.workprec(WORKING_BITS):
-        blocks = [
-            render_two_over_pi(),
-            *render_blocks(F32),
-            "#ifdef OF_HAS_DOUBLE",
-            *render_blocks(F64),
-            "#endif",
-        ]
+    blocks = [
+        render_two_over_pi(),
+        *render_blocks(F32),
+        "#ifdef OF_HAS_DOUBLE",
+        *render_blocks(F64),
+        "#endif",
+    ]
     return "\n\n".join(["/* Written by tools/fit_coefficients.py; do not edit. */", *blocks]) + "\n"
 
 
-def render_helper(single: Polynomial, double: Polynomial) -> str:
-    lines, errors = [], []
-    for name, polynomial, fmt in (("single", single, F32), ("double", double, F64)):
-        coefficients, error = fit(polynomial, fmt)
-        errors.append(f"2^{float(mp.log(error, 2)):.1f}")
-        *terms, rest = (f"{float(c):.{9 if fmt is F32 else 17}g}" for c in coefficients)
-        while len(terms) % 3:
-            rest = f"prim.fma({rest}, x, {terms.pop()})"
-        for start in reversed(range(0, len(terms), 3)):
-            lines.append(f"{name} = horner(x, {', '.join(terms[start : start + 3])}, {rest})")
-            rest = name
-    body = textwrap.indent("\n".join([*lines, "double if is_double else single"]), "    ")
-    return f"  # {single.formula}, within {' and '.join(errors)}.\n  {single.name}(x): |\n{body}\n"
-
-
-def render_spec() -> str:
-    with mp.workprec(WORKING_BITS):
-        helpers = "".join(map(render_helper, spec_polynomials(F32), spec_polynomials(F64)))
-    return SPEC_HEADING + helpers
+def files() -> dict[Path, Callable[[], str]]:
+    found: dict[Path, Callable[[], str]] = {HEADER: render_header}
+    found[SPEC] = partial(render_spec, spec_polynomials)
+    for module in sorted(Path(__file__).with_name("special").glob("[a-z]*.py")):
+        needs = importlib.import_module(f"special.{module.stem}").needs
+        found[SPECIAL / f"{module.stem}.yaml"] = partial(render_spec, needs)
+    return found
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="the files to write, such as gamma; default all")
     parser.add_argument("--check", action="store_true", help="compare instead of writing")
-    check = parser.parse_args().check
-    for path, text in ((HEADER, render_header()), (SPEC, render_spec())):
+    options = parser.parse_args()
+    for path, render in files().items():
+        if options.only and path.stem not in options.only:
+            continue
+        with mp.workprec(WORKING_BITS):
+            text = render()
         if path.exists() and path.read_text(encoding="utf-8") == text:
             continue
-        if check:
+        if options.check:
             print(f"{path} is out of date; run tools/fit_coefficients.py", file=sys.stderr)
             return 1
+        path.parent.mkdir(exist_ok=True)
         path.write_text(text, encoding="utf-8", newline="\n")
     return 0
 

@@ -1,6 +1,6 @@
 """Fitting a polynomial whose coefficients a floating-point type holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -47,6 +47,15 @@ class Polynomial:
     terms: int
 
 
+@dataclass(frozen=True)
+class Constants:
+    """A number, or a tuple of them, that a spec reads by name."""
+
+    name: str
+    meaning: str
+    values: Real | Sequence[Real]
+
+
 def fit(polynomial: Polynomial, fmt: Format) -> tuple[list[Real], Real]:
     """Return the rounded coefficients, constant term first, and their worst error at the nodes.
 
@@ -62,11 +71,16 @@ def fit(polynomial: Polynomial, fmt: Format) -> tuple[list[Real], Real]:
         [w * x**power for x, w in zip(nodes, weights, strict=True)]
         for power in range(polynomial.terms)
     ]
-    gram = mp.matrix([[mp.fdot(a, b) for a in basis] for b in basis])
+    # The part of each power that the higher ones can't imitate decides its coefficient.
+    distinct: list[list[Real]] = []
+    for column in reversed(basis):
+        for higher in distinct:
+            share = mp.fdot(column, higher) / mp.fdot(higher, higher)
+            column = [c - share * h for c, h in zip(column, higher, strict=True)]
+        distinct.append(column)
     coefficients = []
-    for power, column in enumerate(basis):
-        moments = [mp.fdot(b, residual) for b in basis[power:]]
-        coefficient = fmt.round(mp.lu_solve(gram[power:, power:], moments)[0])
+    for column, own in zip(basis, reversed(distinct), strict=True):
+        coefficient = fmt.round(mp.fdot(residual, own) / mp.fdot(own, own))
         residual = [r - coefficient * b for r, b in zip(residual, column, strict=True)]
         coefficients.append(coefficient)
     return coefficients, max(abs(r) for r in residual)

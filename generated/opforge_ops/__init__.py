@@ -1508,7 +1508,7 @@ einsum = _pack.op(
     "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128.",
 )
 
-from opforge_ops import fft, linalg  # noqa: E402, F401 (they need the names above)
+from opforge_ops import fft, linalg, special  # noqa: E402, F401 (they need the names above)
 
 __all__ = [
     "add",

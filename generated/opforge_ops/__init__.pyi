@@ -4,6 +4,7 @@ import typing as _typing
 from opforge_core._registration import types as _t
 from opforge_ops import fft as fft
 from opforge_ops import linalg as linalg
+from opforge_ops import special as special
 
 __all__ = [
     "add",

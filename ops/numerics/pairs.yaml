@@ -16,6 +16,12 @@ helpers:
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     total
+  # The same with one rounding for each step, and no derivative.
+  horner(x, coefficients): |
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = prim.fma(total, x, coefficient)
+    total
 
   # a*b + c*d to two ulp, however much cancels (Kahan). The error of an infinity is NaN.
   sum_of_products(a, b, c, d): |

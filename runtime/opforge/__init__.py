@@ -6,7 +6,7 @@ import typing as _typing
 import numpy as _np
 
 import opforge_ops as _ops
-from opforge import fft, linalg
+from opforge import fft, linalg, special
 from opforge._dtypes import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
 from opforge._inspection import NamespaceInfo as _NamespaceInfo
 from opforge._random import manual_seed
@@ -102,6 +102,7 @@ __all__ = [
     "result_type",
     "save",
     "set_num_threads",
+    "special",
     "supported_dtypes",
     "uint8",
     "uint16",

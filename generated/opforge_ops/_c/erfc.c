@@ -61,4 +61,4 @@ static const of_named_loop loops[] = {
     {0},
 };
 
-const of_op_loops OF_LOOPS(erfc_op) = {"a9621c6343220fc1", loops};
+const of_op_loops OF_LOOPS(erfc_op) = {"eca34557583eee52", loops};

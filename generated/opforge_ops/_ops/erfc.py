@@ -14,31 +14,35 @@ def _erfc_f32(x):
     ratio = 1.0 * inverse
     t = a / (a + 3.0)
     t_2 = t - 0.375
-    t_3 = _prim.fma(_np.float32(-0.27512673), t_2, _np.float32(0.04905835))
-    single = _prim.fma(_prim.fma(t_3, t_2, _np.float32(0.749522)), t_2, _np.float32(-0.6247125))
-    t_4 = _prim.fma(_prim.fma(single, t_2, _np.float32(-1.3010402)), t_2, _np.float32(3.8572938))
-    single_2 = _prim.fma(t_4, t_2, _np.float32(-5.090079))
-    t_5 = _prim.fma(_prim.fma(single_2, t_2, _np.float32(4.3029118)), t_2, _np.float32(-2.4201))
-    single_3 = _prim.fma(t_5, t_2, _np.float32(0.7503372))
-    t_6 = t * single_3
-    factor = _prim.fma(ratio, t_6, ratio)
-    t_7 = (-1.0) * a
-    square = t_7 * a
+    total = _prim.fma(_np.float32(-0.27512673), t_2, _np.float32(0.04905835))
+    total_2 = _prim.fma(total, t_2, _np.float32(0.749522))
+    total_3 = _prim.fma(total_2, t_2, _np.float32(-0.6247125))
+    total_4 = _prim.fma(total_3, t_2, _np.float32(-1.3010402))
+    total_5 = _prim.fma(total_4, t_2, _np.float32(3.8572938))
+    total_6 = _prim.fma(total_5, t_2, _np.float32(-5.090079))
+    total_7 = _prim.fma(total_6, t_2, _np.float32(4.3029118))
+    total_8 = _prim.fma(total_7, t_2, _np.float32(-2.4201))
+    single = _prim.fma(total_8, t_2, _np.float32(0.7503372))
+    t_3 = t * single
+    factor = _prim.fma(ratio, t_3, ratio)
+    t_4 = (-1.0) * a
+    square = t_4 * a
     power = _prim.rint(square * 1.442695)
-    t_8 = -power
-    square_error = _prim.fma(t_7, a, -square)
-    t_9 = _prim.fma(t_8, _np.float32(-1.9046542e-09), square_error)
-    r = _prim.fma(t_8, _np.float32(0.6931472), square) + t_9
-    t_10 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
-    t_11 = _prim.fma(_prim.fma(t_10, r, _np.float32(0.008333192)), r, _np.float32(0.041666478))
-    single_4 = _prim.fma(t_11, r, _np.float32(0.16666667))
-    growth = _prim.fma(r * r, _prim.fma(r, single_4, _np.float32(0.5)), r)
-    t_12 = -ratio
-    t_13 = _prim.fma(t_12, _prim.fma(_np.float32(2.0), a, 1.0 - bottom), _prim.fma(t_12, bottom, _np.float32(1.0)))
-    rest = t_13 * inverse
-    error = _prim.fma(ratio, t_6, ratio - factor) + _prim.fma(rest, t_6, rest)
-    t_14 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
-    tail = ((factor + t_14) * _prim.power_of_two(power + 64.0)) * 5.421011e-20
+    t_5 = -power
+    square_error = _prim.fma(t_4, a, -square)
+    t_6 = _prim.fma(t_5, _np.float32(-1.9046542e-09), square_error)
+    r = _prim.fma(t_5, _np.float32(0.6931472), square) + t_6
+    total_9 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
+    total_10 = _prim.fma(total_9, r, _np.float32(0.008333192))
+    total_11 = _prim.fma(total_10, r, _np.float32(0.041666478))
+    single_2 = _prim.fma(total_11, r, _np.float32(0.16666667))
+    growth = _prim.fma(r * r, _prim.fma(r, single_2, _np.float32(0.5)), r)
+    t_7 = -ratio
+    t_8 = _prim.fma(t_7, _prim.fma(_np.float32(2.0), a, 1.0 - bottom), _prim.fma(t_7, bottom, _np.float32(1.0)))
+    rest = t_8 * inverse
+    error = _prim.fma(ratio, t_3, ratio - factor) + _prim.fma(rest, t_3, rest)
+    t_9 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    tail = ((factor + t_9) * _prim.power_of_two(power + 64.0)) * 5.421011e-20
     return _prim.select(x < 0.0, 2.0 - tail, tail)
 
 
@@ -53,43 +57,53 @@ def _erfc_f64(x):
     ratio = 1.0 * inverse
     t = a / (a + 3.0)
     t_2 = t - 0.375
-    t_3 = _prim.fma(_np.float64(-0.008799329861442568), t_2, _np.float64(0.0017369998205258301))
-    t_4 = _prim.fma(_prim.fma(t_3, t_2, _np.float64(0.026381270983870723)), t_2, _np.float64(-0.0018475542976616373))
-    double = _prim.fma(t_4, t_2, _np.float64(-0.037417802130886385))
-    t_5 = _prim.fma(double, t_2, _np.float64(-0.015448781753540603))
-    double_2 = _prim.fma(_prim.fma(t_5, t_2, _np.float64(0.04183922641805661)), t_2, _np.float64(0.0491139679353152))
-    t_6 = _prim.fma(double_2, t_2, _np.float64(-0.03702352219336402))
-    double_3 = _prim.fma(_prim.fma(t_6, t_2, _np.float64(-0.09969604882129865)), t_2, _np.float64(0.02125148417007149))
-    t_7 = _prim.fma(double_3, t_2, _np.float64(0.18384210629801334))
-    double_4 = _prim.fma(_prim.fma(t_7, t_2, _np.float64(-0.0035828706601966085)), t_2, _np.float64(-0.3577512839299865))
-    t_8 = _prim.fma(double_4, t_2, _np.float64(0.05488424244833049))
-    double_5 = _prim.fma(_prim.fma(t_8, t_2, _np.float64(0.7622875133902565)), t_2, _np.float64(-0.6258202709058912))
-    t_9 = _prim.fma(double_5, t_2, _np.float64(-1.3018160538583083))
-    double_6 = _prim.fma(_prim.fma(t_9, t_2, _np.float64(3.8573512338885965)), t_2, _np.float64(-5.090062593393927))
-    t_10 = _prim.fma(_prim.fma(double_6, t_2, _np.float64(4.30291135806266)), t_2, _np.float64(-2.4201000218563262))
-    double_7 = _prim.fma(t_10, t_2, _np.float64(0.7503371731403128))
-    t_11 = t * double_7
-    factor = _prim.fma(ratio, t_11, ratio)
-    t_12 = (-1.0) * a
-    square = t_12 * a
+    total = _prim.fma(_np.float64(-0.008799329861442568), t_2, _np.float64(0.0017369998205258301))
+    total_2 = _prim.fma(total, t_2, _np.float64(0.026381270983870723))
+    total_3 = _prim.fma(total_2, t_2, _np.float64(-0.0018475542976616373))
+    total_4 = _prim.fma(total_3, t_2, _np.float64(-0.037417802130886385))
+    total_5 = _prim.fma(total_4, t_2, _np.float64(-0.015448781753540603))
+    total_6 = _prim.fma(total_5, t_2, _np.float64(0.04183922641805661))
+    total_7 = _prim.fma(total_6, t_2, _np.float64(0.0491139679353152))
+    total_8 = _prim.fma(total_7, t_2, _np.float64(-0.03702352219336402))
+    total_9 = _prim.fma(total_8, t_2, _np.float64(-0.09969604882129865))
+    total_10 = _prim.fma(total_9, t_2, _np.float64(0.02125148417007149))
+    total_11 = _prim.fma(total_10, t_2, _np.float64(0.18384210629801334))
+    total_12 = _prim.fma(total_11, t_2, _np.float64(-0.0035828706601966085))
+    total_13 = _prim.fma(total_12, t_2, _np.float64(-0.3577512839299865))
+    total_14 = _prim.fma(total_13, t_2, _np.float64(0.05488424244833049))
+    total_15 = _prim.fma(total_14, t_2, _np.float64(0.7622875133902565))
+    total_16 = _prim.fma(total_15, t_2, _np.float64(-0.6258202709058912))
+    total_17 = _prim.fma(total_16, t_2, _np.float64(-1.3018160538583083))
+    total_18 = _prim.fma(total_17, t_2, _np.float64(3.8573512338885965))
+    total_19 = _prim.fma(total_18, t_2, _np.float64(-5.090062593393927))
+    total_20 = _prim.fma(total_19, t_2, _np.float64(4.30291135806266))
+    total_21 = _prim.fma(total_20, t_2, _np.float64(-2.4201000218563262))
+    double = _prim.fma(total_21, t_2, _np.float64(0.7503371731403128))
+    t_3 = t * double
+    factor = _prim.fma(ratio, t_3, ratio)
+    t_4 = (-1.0) * a
+    square = t_4 * a
     power = _prim.rint(square * 1.4426950408889634)
-    t_13 = -power
-    square_error = _prim.fma(t_12, a, -square)
-    t_14 = _prim.fma(t_13, _np.float64(2.3190468138462996e-17), square_error)
-    r = _prim.fma(t_13, _np.float64(0.6931471805599453), square) + t_14
-    t_15 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    double_8 = _prim.fma(_prim.fma(t_15, r, _np.float64(2.7557259117012546e-07)), r, _np.float64(2.7557243661925588e-06))
-    t_16 = _prim.fma(double_8, r, _np.float64(2.4801587340687264e-05))
-    double_9 = _prim.fma(_prim.fma(t_16, r, _np.float64(0.0001984126988666152)), r, _np.float64(0.0013888888888877427))
-    t_17 = _prim.fma(double_9, r, _np.float64(0.008333333333321421))
-    double_10 = _prim.fma(_prim.fma(t_17, r, _np.float64(0.04166666666666668)), r, _np.float64(0.16666666666666677))
-    growth = _prim.fma(r * r, _prim.fma(r, double_10, _np.float64(0.5)), r)
-    t_18 = -ratio
-    t_19 = _prim.fma(t_18, _prim.fma(_np.float64(2.0), a, 1.0 - bottom), _prim.fma(t_18, bottom, _np.float64(1.0)))
-    rest = t_19 * inverse
-    error = _prim.fma(ratio, t_11, ratio - factor) + _prim.fma(rest, t_11, rest)
-    t_20 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
-    tail = ((factor + t_20) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
+    t_5 = -power
+    square_error = _prim.fma(t_4, a, -square)
+    t_6 = _prim.fma(t_5, _np.float64(2.3190468138462996e-17), square_error)
+    r = _prim.fma(t_5, _np.float64(0.6931471805599453), square) + t_6
+    total_22 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    total_23 = _prim.fma(total_22, r, _np.float64(2.7557259117012546e-07))
+    total_24 = _prim.fma(total_23, r, _np.float64(2.7557243661925588e-06))
+    total_25 = _prim.fma(total_24, r, _np.float64(2.4801587340687264e-05))
+    total_26 = _prim.fma(total_25, r, _np.float64(0.0001984126988666152))
+    total_27 = _prim.fma(total_26, r, _np.float64(0.0013888888888877427))
+    total_28 = _prim.fma(total_27, r, _np.float64(0.008333333333321421))
+    total_29 = _prim.fma(total_28, r, _np.float64(0.04166666666666668))
+    double_2 = _prim.fma(total_29, r, _np.float64(0.16666666666666677))
+    growth = _prim.fma(r * r, _prim.fma(r, double_2, _np.float64(0.5)), r)
+    t_7 = -ratio
+    t_8 = _prim.fma(t_7, _prim.fma(_np.float64(2.0), a, 1.0 - bottom), _prim.fma(t_7, bottom, _np.float64(1.0)))
+    rest = t_8 * inverse
+    error = _prim.fma(ratio, t_3, ratio - factor) + _prim.fma(rest, t_3, rest)
+    t_9 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    tail = ((factor + t_9) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
     return _prim.select(x < 0.0, 2.0 - tail, tail)
 
 
@@ -378,7 +392,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="a9621c6343220fc1")
+_op = _assembler.Definer(__name__, "elementwise", digest="eca34557583eee52")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erfc_*", _erfc_f32)
 _op.kernel("float32 float64", "same same -> same", "erfc_grad_x_*", _erfc_grad_x_real)

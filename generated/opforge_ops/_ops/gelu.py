@@ -14,32 +14,36 @@ def _gelu_f32(x):
     ratio = a * inverse
     t_2 = a / (a + 4.0)
     t_3 = t_2 - 0.375
-    t_4 = _prim.fma(_np.float32(-0.18664555), t_3, _np.float32(0.23989083))
-    single = _prim.fma(_prim.fma(t_4, t_3, _np.float32(0.31513143)), t_3, _np.float32(-0.7140572))
-    t_5 = _prim.fma(_prim.fma(single, t_3, _np.float32(-0.22314852)), t_3, _np.float32(2.170472))
-    single_2 = _prim.fma(t_5, t_3, _np.float32(-3.5046163))
-    t_6 = _prim.fma(_prim.fma(single_2, t_3, _np.float32(3.215873)), t_3, _np.float32(-1.8142022))
-    single_3 = _prim.fma(t_6, t_3, _np.float32(0.44870707))
-    t_7 = t_2 * single_3
-    factor = _prim.fma(ratio, t_7, ratio)
-    t_8 = (-0.5) * a
-    square = t_8 * a
+    total = _prim.fma(_np.float32(-0.18664555), t_3, _np.float32(0.23989083))
+    total_2 = _prim.fma(total, t_3, _np.float32(0.31513143))
+    total_3 = _prim.fma(total_2, t_3, _np.float32(-0.7140572))
+    total_4 = _prim.fma(total_3, t_3, _np.float32(-0.22314852))
+    total_5 = _prim.fma(total_4, t_3, _np.float32(2.170472))
+    total_6 = _prim.fma(total_5, t_3, _np.float32(-3.5046163))
+    total_7 = _prim.fma(total_6, t_3, _np.float32(3.215873))
+    total_8 = _prim.fma(total_7, t_3, _np.float32(-1.8142022))
+    single = _prim.fma(total_8, t_3, _np.float32(0.44870707))
+    t_4 = t_2 * single
+    factor = _prim.fma(ratio, t_4, ratio)
+    t_5 = (-0.5) * a
+    square = t_5 * a
     power = _prim.rint(square * 1.442695)
-    t_9 = -power
-    square_error = _prim.fma(t_8, a, -square)
-    t_10 = _prim.fma(t_9, _np.float32(-1.9046542e-09), square_error)
-    r = _prim.fma(t_9, _np.float32(0.6931472), square) + t_10
-    t_11 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
-    t_12 = _prim.fma(_prim.fma(t_11, r, _np.float32(0.008333192)), r, _np.float32(0.041666478))
-    single_4 = _prim.fma(t_12, r, _np.float32(0.16666667))
-    growth = _prim.fma(r * r, _prim.fma(r, single_4, _np.float32(0.5)), r)
-    t_13 = -ratio
-    t_14 = _prim.fma(t_13, _prim.fma(_np.float32(2.5), a, 2.0 - bottom), _prim.fma(t_13, bottom, a))
-    rest = t_14 * inverse
-    error = _prim.fma(ratio, t_7, ratio - factor) + _prim.fma(rest, t_7, rest)
-    t_15 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
-    t_16 = ((factor + t_15) * _prim.power_of_two(power + 64.0)) * 5.421011e-20
-    return _prim.select(0.0 <= x, x, _np.float32(-0.0)) - t_16
+    t_6 = -power
+    square_error = _prim.fma(t_5, a, -square)
+    t_7 = _prim.fma(t_6, _np.float32(-1.9046542e-09), square_error)
+    r = _prim.fma(t_6, _np.float32(0.6931472), square) + t_7
+    total_9 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
+    total_10 = _prim.fma(total_9, r, _np.float32(0.008333192))
+    total_11 = _prim.fma(total_10, r, _np.float32(0.041666478))
+    single_2 = _prim.fma(total_11, r, _np.float32(0.16666667))
+    growth = _prim.fma(r * r, _prim.fma(r, single_2, _np.float32(0.5)), r)
+    t_8 = -ratio
+    t_9 = _prim.fma(t_8, _prim.fma(_np.float32(2.5), a, 2.0 - bottom), _prim.fma(t_8, bottom, a))
+    rest = t_9 * inverse
+    error = _prim.fma(ratio, t_4, ratio - factor) + _prim.fma(rest, t_4, rest)
+    t_10 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    t_11 = ((factor + t_10) * _prim.power_of_two(power + 64.0)) * 5.421011e-20
+    return _prim.select(0.0 <= x, x, _np.float32(-0.0)) - t_11
 
 
 def _gelu_grad_x_f32(grad, x):
@@ -56,44 +60,54 @@ def _gelu_f64(x):
     ratio = a * inverse
     t_2 = a / (a + 4.0)
     t_3 = t_2 - 0.375
-    t_4 = _prim.fma(_np.float64(-0.016518492183930457), t_3, _np.float64(0.03829489586005669))
-    t_5 = _prim.fma(_prim.fma(t_4, t_3, _np.float64(-0.0031696444304626717)), t_3, _np.float64(-0.0411001242761321))
-    double = _prim.fma(t_5, t_3, _np.float64(-0.005416700052336906))
-    t_6 = _prim.fma(_prim.fma(double, t_3, _np.float64(0.0337968333032921)), t_3, _np.float64(0.03378307156735628))
-    double_2 = _prim.fma(t_6, t_3, _np.float64(-0.018555147057689517))
-    t_7 = _prim.fma(double_2, t_3, _np.float64(-0.06557912392714145))
-    double_3 = _prim.fma(_prim.fma(t_7, t_3, _np.float64(-0.013720557464212461)), t_3, _np.float64(0.0989254646147662))
-    t_8 = _prim.fma(double_3, t_3, _np.float64(0.07016989658532691))
-    double_4 = _prim.fma(_prim.fma(t_8, t_3, _np.float64(-0.14779003249528533)), t_3, _np.float64(-0.16442725920051576))
-    t_9 = _prim.fma(double_4, t_3, _np.float64(0.2728758391124316))
-    double_5 = _prim.fma(_prim.fma(t_9, t_3, _np.float64(0.3064863954842745)), t_3, _np.float64(-0.7166420248352354))
-    t_10 = _prim.fma(double_5, t_3, _np.float64(-0.22235598690763309))
-    double_6 = _prim.fma(_prim.fma(t_10, t_3, _np.float64(2.1705497611570514)), t_3, _np.float64(-3.5046408483974627))
-    t_11 = _prim.fma(double_6, t_3, _np.float64(3.2158721087513507))
-    double_7 = _prim.fma(_prim.fma(t_11, t_3, _np.float64(-1.8142019950134327)), t_3, _np.float64(0.4487070796893934))
-    t_12 = t_2 * double_7
-    factor = _prim.fma(ratio, t_12, ratio)
-    t_13 = (-0.5) * a
-    square = t_13 * a
+    total = _prim.fma(_np.float64(-0.016518492183930457), t_3, _np.float64(0.03829489586005669))
+    total_2 = _prim.fma(total, t_3, _np.float64(-0.0031696444304626717))
+    total_3 = _prim.fma(total_2, t_3, _np.float64(-0.0411001242761321))
+    total_4 = _prim.fma(total_3, t_3, _np.float64(-0.005416700052336906))
+    total_5 = _prim.fma(total_4, t_3, _np.float64(0.0337968333032921))
+    total_6 = _prim.fma(total_5, t_3, _np.float64(0.03378307156735628))
+    total_7 = _prim.fma(total_6, t_3, _np.float64(-0.018555147057689517))
+    total_8 = _prim.fma(total_7, t_3, _np.float64(-0.06557912392714145))
+    total_9 = _prim.fma(total_8, t_3, _np.float64(-0.013720557464212461))
+    total_10 = _prim.fma(total_9, t_3, _np.float64(0.0989254646147662))
+    total_11 = _prim.fma(total_10, t_3, _np.float64(0.07016989658532691))
+    total_12 = _prim.fma(total_11, t_3, _np.float64(-0.14779003249528533))
+    total_13 = _prim.fma(total_12, t_3, _np.float64(-0.16442725920051576))
+    total_14 = _prim.fma(total_13, t_3, _np.float64(0.2728758391124316))
+    total_15 = _prim.fma(total_14, t_3, _np.float64(0.3064863954842745))
+    total_16 = _prim.fma(total_15, t_3, _np.float64(-0.7166420248352354))
+    total_17 = _prim.fma(total_16, t_3, _np.float64(-0.22235598690763309))
+    total_18 = _prim.fma(total_17, t_3, _np.float64(2.1705497611570514))
+    total_19 = _prim.fma(total_18, t_3, _np.float64(-3.5046408483974627))
+    total_20 = _prim.fma(total_19, t_3, _np.float64(3.2158721087513507))
+    total_21 = _prim.fma(total_20, t_3, _np.float64(-1.8142019950134327))
+    double = _prim.fma(total_21, t_3, _np.float64(0.4487070796893934))
+    t_4 = t_2 * double
+    factor = _prim.fma(ratio, t_4, ratio)
+    t_5 = (-0.5) * a
+    square = t_5 * a
     power = _prim.rint(square * 1.4426950408889634)
-    t_14 = -power
-    square_error = _prim.fma(t_13, a, -square)
-    t_15 = _prim.fma(t_14, _np.float64(2.3190468138462996e-17), square_error)
-    r = _prim.fma(t_14, _np.float64(0.6931471805599453), square) + t_15
-    t_16 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    double_8 = _prim.fma(_prim.fma(t_16, r, _np.float64(2.7557259117012546e-07)), r, _np.float64(2.7557243661925588e-06))
-    t_17 = _prim.fma(double_8, r, _np.float64(2.4801587340687264e-05))
-    double_9 = _prim.fma(_prim.fma(t_17, r, _np.float64(0.0001984126988666152)), r, _np.float64(0.0013888888888877427))
-    t_18 = _prim.fma(double_9, r, _np.float64(0.008333333333321421))
-    double_10 = _prim.fma(_prim.fma(t_18, r, _np.float64(0.04166666666666668)), r, _np.float64(0.16666666666666677))
-    growth = _prim.fma(r * r, _prim.fma(r, double_10, _np.float64(0.5)), r)
-    t_19 = -ratio
-    t_20 = _prim.fma(t_19, _prim.fma(_np.float64(2.5), a, 2.0 - bottom), _prim.fma(t_19, bottom, a))
-    rest = t_20 * inverse
-    error = _prim.fma(ratio, t_12, ratio - factor) + _prim.fma(rest, t_12, rest)
-    t_21 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
-    t_22 = ((factor + t_21) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
-    return _prim.select(0.0 <= x, x, _np.float64(-0.0)) - t_22
+    t_6 = -power
+    square_error = _prim.fma(t_5, a, -square)
+    t_7 = _prim.fma(t_6, _np.float64(2.3190468138462996e-17), square_error)
+    r = _prim.fma(t_6, _np.float64(0.6931471805599453), square) + t_7
+    total_22 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    total_23 = _prim.fma(total_22, r, _np.float64(2.7557259117012546e-07))
+    total_24 = _prim.fma(total_23, r, _np.float64(2.7557243661925588e-06))
+    total_25 = _prim.fma(total_24, r, _np.float64(2.4801587340687264e-05))
+    total_26 = _prim.fma(total_25, r, _np.float64(0.0001984126988666152))
+    total_27 = _prim.fma(total_26, r, _np.float64(0.0013888888888877427))
+    total_28 = _prim.fma(total_27, r, _np.float64(0.008333333333321421))
+    total_29 = _prim.fma(total_28, r, _np.float64(0.04166666666666668))
+    double_2 = _prim.fma(total_29, r, _np.float64(0.16666666666666677))
+    growth = _prim.fma(r * r, _prim.fma(r, double_2, _np.float64(0.5)), r)
+    t_8 = -ratio
+    t_9 = _prim.fma(t_8, _prim.fma(_np.float64(2.5), a, 2.0 - bottom), _prim.fma(t_8, bottom, a))
+    rest = t_9 * inverse
+    error = _prim.fma(ratio, t_4, ratio - factor) + _prim.fma(rest, t_4, rest)
+    t_10 = _prim.fma(factor, growth, _prim.fma(error, growth, error))
+    t_11 = ((factor + t_10) * _prim.power_of_two(power + 64.0)) * 5.421010862427522e-20
+    return _prim.select(0.0 <= x, x, _np.float64(-0.0)) - t_11
 
 
 def _gelu_grad_x_f64(grad, x):
@@ -427,7 +441,7 @@ def _formula_grad_x(grad, x):
     return grad * t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="bdcd07addd7f2ec7")
+_op = _assembler.Definer(__name__, "elementwise", digest="8de471c25a5399f6")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gelu_*", _gelu_f32)
 _op.kernel("float32", "float32 float32 -> float32", "gelu_grad_x_*", _gelu_grad_x_f32)

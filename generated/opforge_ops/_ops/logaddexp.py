@@ -38,9 +38,10 @@ def _logaddexp_rare_f32(x2, x1):
     b_part = total - smaller
     t_9 = _prim.select(t_3, _np.float32(0.0), (smaller - (total - b_part)) + (t_4 - b_part))
     a_error = _prim.select(t_6, _np.float32(0.0), t_9)
-    t_10 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
-    t_11 = _prim.fma(_prim.fma(t_10, r, _np.float32(0.008333192)), r, _np.float32(0.041666478))
-    single = _prim.fma(t_11, r, _np.float32(0.16666667))
+    total_2 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
+    total_3 = _prim.fma(total_2, r, _np.float32(0.008333192))
+    total_4 = _prim.fma(total_3, r, _np.float32(0.041666478))
+    single = _prim.fma(total_4, r, _np.float32(0.16666667))
     tail = _prim.fma((r * r) * r, single, _prim.fma(t_8, r, r - head))
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(_prim.fma(t_7, _np.float32(-1.9046542e-09), a_error), rough + tail, rough_error + tail)
@@ -50,8 +51,8 @@ def _logaddexp_rare_f32(x2, x1):
     bottom = 1.0 + (0.5 * share)
     inverse = 1.0 / bottom
     gain = share * inverse
-    t_12 = ((_np.float32(32.0) * _np.float32(1.1920929e-07)) * gain) * (1.0 - smaller)
-    excess = _prim.fall_back(_functools.partial(_logaddexp_rare_real, _np.float32), _prim.abs(doubled) < (1.1754944e-38 + t_12), doubled, x2, x1)
+    t_10 = ((_np.float32(32.0) * _np.float32(1.1920929e-07)) * gain) * (1.0 - smaller)
+    excess = _prim.fall_back(_functools.partial(_logaddexp_rare_real, _np.float32), _prim.abs(doubled) < (1.1754944e-38 + t_10), doubled, x2, x1)
     return _prim.log1p(excess)
 
 
@@ -74,35 +75,37 @@ def _logaddexp_f32(x1, x2):
     b_part = total - smaller
     t_8 = _prim.select(t_2, _np.float32(0.0), (smaller - (total - b_part)) + (t_3 - b_part))
     a_error = _prim.select(t_5, _np.float32(0.0), t_8)
-    t_9 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
-    t_10 = _prim.fma(_prim.fma(t_9, r, _np.float32(0.008333192)), r, _np.float32(0.041666478))
-    single = _prim.fma(t_10, r, _np.float32(0.16666667))
+    total_2 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
+    total_3 = _prim.fma(total_2, r, _np.float32(0.008333192))
+    total_4 = _prim.fma(total_3, r, _np.float32(0.041666478))
+    single = _prim.fma(total_4, r, _np.float32(0.16666667))
     tail = _prim.fma((r * r) * r, single, _prim.fma(t_7, r, r - head))
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(_prim.fma(t_6, _np.float32(-1.9046542e-09), a_error), rough + tail, rough_error + tail)
     growth = rough + tail_2
     factor = _prim.power_of_two(power + 64.0) * 5.421011e-20
     share = growth * factor
-    t_11 = 0.5 * share
-    bottom = 1.0 + t_11
+    t_9 = 0.5 * share
+    bottom = 1.0 + t_9
     inverse = 1.0 / bottom
     gain = share * inverse
-    total_2 = larger + gain
-    b_part_2 = total_2 - larger
-    total_error = (larger - (total_2 - b_part_2)) + (gain - b_part_2)
+    total_5 = larger + gain
+    b_part_2 = total_5 - larger
+    total_error = (larger - (total_5 - b_part_2)) + (gain - b_part_2)
     z = gain * gain
-    t_12 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
-    t_13 = _prim.fma(_prim.fma(t_12, z, _np.float32(0.0022355537)), z, _np.float32(0.012499672))
-    single_2 = _prim.fma(t_13, z, _np.float32(0.08333334))
-    t_14 = -gain
+    total_6 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
+    total_7 = _prim.fma(total_6, z, _np.float32(0.0022355537))
+    total_8 = _prim.fma(total_7, z, _np.float32(0.012499672))
+    single_2 = _prim.fma(total_8, z, _np.float32(0.08333334))
+    t_10 = -gain
     growth_error = (rough - growth) + tail_2
     error = growth_error * factor
-    bottom_error = (1.0 - bottom) + t_11
-    rest = _prim.fma(t_14, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_14, bottom, share) + error)
-    t_15 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
-    error_2 = _prim.fma(gain * z, single_2, t_15)
-    t_16 = _prim.select(_prim.abs(total_2) < _math.inf, total_error + error_2, _np.float32(0.0))
-    usual = total_2 + t_16
+    bottom_error = (1.0 - bottom) + t_9
+    rest = _prim.fma(t_10, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_10, bottom, share) + error)
+    t_11 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
+    error_2 = _prim.fma(gain * z, single_2, t_11)
+    t_12 = _prim.select(_prim.abs(total_5) < _math.inf, total_error + error_2, _np.float32(0.0))
+    usual = total_5 + t_12
     return _prim.fall_back(_logaddexp_rare_f32, _prim.abs(usual) < (gain / 6.0), usual, x2, x1)
 
 
@@ -138,13 +141,16 @@ def _logaddexp_rare_f64(x2, x1):
     t_9 = _prim.select(t_3, _np.float64(0.0), (smaller - (total - b_part)) + (t_4 - b_part))
     a_error = _prim.select(t_6, _np.float64(0.0), t_9)
     t_10 = _prim.fma(t_7, _np.float64(2.3190468138462996e-17), a_error)
-    t_11 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    double = _prim.fma(_prim.fma(t_11, r, _np.float64(2.7557259117012546e-07)), r, _np.float64(2.7557243661925588e-06))
-    t_12 = _prim.fma(double, r, _np.float64(2.4801587340687264e-05))
-    double_2 = _prim.fma(_prim.fma(t_12, r, _np.float64(0.0001984126988666152)), r, _np.float64(0.0013888888888877427))
-    t_13 = _prim.fma(double_2, r, _np.float64(0.008333333333321421))
-    double_3 = _prim.fma(_prim.fma(t_13, r, _np.float64(0.04166666666666668)), r, _np.float64(0.16666666666666677))
-    tail = _prim.fma((r * r) * r, double_3, _prim.fma(t_8, r, r - head))
+    total_2 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    total_3 = _prim.fma(total_2, r, _np.float64(2.7557259117012546e-07))
+    total_4 = _prim.fma(total_3, r, _np.float64(2.7557243661925588e-06))
+    total_5 = _prim.fma(total_4, r, _np.float64(2.4801587340687264e-05))
+    total_6 = _prim.fma(total_5, r, _np.float64(0.0001984126988666152))
+    total_7 = _prim.fma(total_6, r, _np.float64(0.0013888888888877427))
+    total_8 = _prim.fma(total_7, r, _np.float64(0.008333333333321421))
+    total_9 = _prim.fma(total_8, r, _np.float64(0.04166666666666668))
+    double = _prim.fma(total_9, r, _np.float64(0.16666666666666677))
+    tail = _prim.fma((r * r) * r, double, _prim.fma(t_8, r, r - head))
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(t_10, rough + tail, rough_error + tail)
     growth = rough + tail_2
@@ -153,9 +159,9 @@ def _logaddexp_rare_f64(x2, x1):
     bottom = 1.0 + (0.5 * share)
     inverse = 1.0 / bottom
     gain = share * inverse
-    t_14 = (_np.float64(32.0) * _np.float64(2.220446049250313e-16)) * gain
-    t_15 = _prim.abs(doubled) < (2.2250738585072014e-308 + (t_14 * (1.0 - smaller)))
-    excess = _prim.fall_back(_functools.partial(_logaddexp_rare_real, _np.float64), t_15, doubled, x2, x1)
+    t_11 = (_np.float64(32.0) * _np.float64(2.220446049250313e-16)) * gain
+    t_12 = _prim.abs(doubled) < (2.2250738585072014e-308 + (t_11 * (1.0 - smaller)))
+    excess = _prim.fall_back(_functools.partial(_logaddexp_rare_real, _np.float64), t_12, doubled, x2, x1)
     return _prim.log1p(excess)
 
 
@@ -179,42 +185,48 @@ def _logaddexp_f64(x1, x2):
     t_8 = _prim.select(t_2, _np.float64(0.0), (smaller - (total - b_part)) + (t_3 - b_part))
     a_error = _prim.select(t_5, _np.float64(0.0), t_8)
     t_9 = _prim.fma(t_6, _np.float64(2.3190468138462996e-17), a_error)
-    t_10 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    double = _prim.fma(_prim.fma(t_10, r, _np.float64(2.7557259117012546e-07)), r, _np.float64(2.7557243661925588e-06))
-    t_11 = _prim.fma(double, r, _np.float64(2.4801587340687264e-05))
-    double_2 = _prim.fma(_prim.fma(t_11, r, _np.float64(0.0001984126988666152)), r, _np.float64(0.0013888888888877427))
-    t_12 = _prim.fma(double_2, r, _np.float64(0.008333333333321421))
-    double_3 = _prim.fma(_prim.fma(t_12, r, _np.float64(0.04166666666666668)), r, _np.float64(0.16666666666666677))
-    tail = _prim.fma((r * r) * r, double_3, _prim.fma(t_7, r, r - head))
+    total_2 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    total_3 = _prim.fma(total_2, r, _np.float64(2.7557259117012546e-07))
+    total_4 = _prim.fma(total_3, r, _np.float64(2.7557243661925588e-06))
+    total_5 = _prim.fma(total_4, r, _np.float64(2.4801587340687264e-05))
+    total_6 = _prim.fma(total_5, r, _np.float64(0.0001984126988666152))
+    total_7 = _prim.fma(total_6, r, _np.float64(0.0013888888888877427))
+    total_8 = _prim.fma(total_7, r, _np.float64(0.008333333333321421))
+    total_9 = _prim.fma(total_8, r, _np.float64(0.04166666666666668))
+    double = _prim.fma(total_9, r, _np.float64(0.16666666666666677))
+    tail = _prim.fma((r * r) * r, double, _prim.fma(t_7, r, r - head))
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(t_9, rough + tail, rough_error + tail)
     growth = rough + tail_2
     factor = _prim.power_of_two(power + 64.0) * 5.421010862427522e-20
     share = growth * factor
-    t_13 = 0.5 * share
-    bottom = 1.0 + t_13
+    t_10 = 0.5 * share
+    bottom = 1.0 + t_10
     inverse = 1.0 / bottom
     gain = share * inverse
-    total_2 = larger + gain
-    b_part_2 = total_2 - larger
-    total_error = (larger - (total_2 - b_part_2)) + (gain - b_part_2)
+    total_10 = larger + gain
+    b_part_2 = total_10 - larger
+    total_error = (larger - (total_10 - b_part_2)) + (gain - b_part_2)
     z = gain * gain
-    t_14 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
-    t_15 = _prim.fma(_prim.fma(t_14, z, _np.float64(2.0903888487591494e-07)), z, _np.float64(8.940081725492896e-07))
-    double_4 = _prim.fma(t_15, z, _np.float64(4.070011484778614e-06))
-    t_16 = _prim.fma(double_4, z, _np.float64(1.8779863183150917e-05))
-    double_5 = _prim.fma(_prim.fma(t_16, z, _np.float64(8.877843124244355e-05)), z, _np.float64(0.0004340277761291725))
-    t_17 = _prim.fma(double_5, z, _np.float64(0.0022321428572128236))
-    double_6 = _prim.fma(_prim.fma(t_17, z, _np.float64(0.012499999999998571)), z, _np.float64(0.08333333333333334))
-    t_18 = -gain
+    total_11 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
+    total_12 = _prim.fma(total_11, z, _np.float64(2.0903888487591494e-07))
+    total_13 = _prim.fma(total_12, z, _np.float64(8.940081725492896e-07))
+    total_14 = _prim.fma(total_13, z, _np.float64(4.070011484778614e-06))
+    total_15 = _prim.fma(total_14, z, _np.float64(1.8779863183150917e-05))
+    total_16 = _prim.fma(total_15, z, _np.float64(8.877843124244355e-05))
+    total_17 = _prim.fma(total_16, z, _np.float64(0.0004340277761291725))
+    total_18 = _prim.fma(total_17, z, _np.float64(0.0022321428572128236))
+    total_19 = _prim.fma(total_18, z, _np.float64(0.012499999999998571))
+    double_2 = _prim.fma(total_19, z, _np.float64(0.08333333333333334))
+    t_11 = -gain
     growth_error = (rough - growth) + tail_2
     error = growth_error * factor
-    bottom_error = (1.0 - bottom) + t_13
-    rest = _prim.fma(t_18, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_18, bottom, share) + error)
-    t_19 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
-    error_2 = _prim.fma(gain * z, double_6, t_19)
-    t_20 = _prim.select(_prim.abs(total_2) < _math.inf, total_error + error_2, _np.float64(0.0))
-    usual = total_2 + t_20
+    bottom_error = (1.0 - bottom) + t_10
+    rest = _prim.fma(t_11, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_11, bottom, share) + error)
+    t_12 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
+    error_2 = _prim.fma(gain * z, double_2, t_12)
+    t_13 = _prim.select(_prim.abs(total_10) < _math.inf, total_error + error_2, _np.float64(0.0))
+    usual = total_10 + t_13
     return _prim.fall_back(_logaddexp_rare_f64, _prim.abs(usual) < (gain / 6.0), usual, x2, x1)
 
 
@@ -396,7 +408,7 @@ def _formula_grad_x2(grad, x1, x2):
     return grad * _own.conj(t_2)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="cc4e611dcc69d7ec")
+_op = _assembler.Definer(__name__, "elementwise", digest="281ddc55669e2235")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "logaddexp_*", _logaddexp_f32)

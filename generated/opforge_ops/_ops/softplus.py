@@ -16,30 +16,32 @@ def _softplus_f32(x):
     head = _prim.fma(t_4, r, r)
     rough = 1.0 + head
     a_error = _prim.select(t_2, _np.float32(0.0), _np.float32(0.0))
-    t_5 = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
-    t_6 = _prim.fma(_prim.fma(t_5, r, _np.float32(0.008333192)), r, _np.float32(0.041666478))
-    single = _prim.fma(t_6, r, _np.float32(0.16666667))
+    total = _prim.fma(_np.float32(0.00019958447), r, _np.float32(0.0013933715))
+    total_2 = _prim.fma(total, r, _np.float32(0.008333192))
+    total_3 = _prim.fma(total_2, r, _np.float32(0.041666478))
+    single = _prim.fma(total_3, r, _np.float32(0.16666667))
     tail = _prim.fma((r * r) * r, single, _prim.fma(t_4, r, r - head))
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(_prim.fma(t_3, _np.float32(-1.9046542e-09), a_error), rough + tail, rough_error + tail)
     growth = rough + tail_2
     factor = _prim.power_of_two(power + 64.0) * 5.421011e-20
     share = growth * factor
-    t_7 = 0.5 * share
-    bottom = 1.0 + t_7
+    t_5 = 0.5 * share
+    bottom = 1.0 + t_5
     inverse = 1.0 / bottom
     gain = share * inverse
     z = gain * gain
-    t_8 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
-    t_9 = _prim.fma(_prim.fma(t_8, z, _np.float32(0.0022355537)), z, _np.float32(0.012499672))
-    single_2 = _prim.fma(t_9, z, _np.float32(0.08333334))
-    t_10 = -gain
+    total_4 = _prim.fma(_np.float32(0.000118351854), z, _np.float32(0.00041885788))
+    total_5 = _prim.fma(total_4, z, _np.float32(0.0022355537))
+    total_6 = _prim.fma(total_5, z, _np.float32(0.012499672))
+    single_2 = _prim.fma(total_6, z, _np.float32(0.08333334))
+    t_6 = -gain
     growth_error = (rough - growth) + tail_2
     error = growth_error * factor
-    bottom_error = (1.0 - bottom) + t_7
-    rest = _prim.fma(t_10, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_10, bottom, share) + error)
-    t_11 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
-    error_2 = _prim.fma(gain * z, single_2, t_11)
+    bottom_error = (1.0 - bottom) + t_5
+    rest = _prim.fma(t_6, _prim.fma(_np.float32(0.5), error, bottom_error), _prim.fma(t_6, bottom, share) + error)
+    t_7 = (rest * inverse) * _prim.fma(_np.float32(0.28), z, _np.float32(1.0))
+    error_2 = _prim.fma(gain * z, single_2, t_7)
     return _ops.relu._relu_real(_np.float32, x) + (gain + error_2)
 
 
@@ -59,37 +61,43 @@ def _softplus_f64(x):
     rough = 1.0 + head
     a_error = _prim.select(t_2, _np.float64(0.0), _np.float64(0.0))
     t_5 = _prim.fma(t_3, _np.float64(2.3190468138462996e-17), a_error)
-    t_6 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    double = _prim.fma(_prim.fma(t_6, r, _np.float64(2.7557259117012546e-07)), r, _np.float64(2.7557243661925588e-06))
-    t_7 = _prim.fma(double, r, _np.float64(2.4801587340687264e-05))
-    double_2 = _prim.fma(_prim.fma(t_7, r, _np.float64(0.0001984126988666152)), r, _np.float64(0.0013888888888877427))
-    t_8 = _prim.fma(double_2, r, _np.float64(0.008333333333321421))
-    double_3 = _prim.fma(_prim.fma(t_8, r, _np.float64(0.04166666666666668)), r, _np.float64(0.16666666666666677))
-    tail = _prim.fma((r * r) * r, double_3, _prim.fma(t_4, r, r - head))
+    total = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
+    total_2 = _prim.fma(total, r, _np.float64(2.7557259117012546e-07))
+    total_3 = _prim.fma(total_2, r, _np.float64(2.7557243661925588e-06))
+    total_4 = _prim.fma(total_3, r, _np.float64(2.4801587340687264e-05))
+    total_5 = _prim.fma(total_4, r, _np.float64(0.0001984126988666152))
+    total_6 = _prim.fma(total_5, r, _np.float64(0.0013888888888877427))
+    total_7 = _prim.fma(total_6, r, _np.float64(0.008333333333321421))
+    total_8 = _prim.fma(total_7, r, _np.float64(0.04166666666666668))
+    double = _prim.fma(total_8, r, _np.float64(0.16666666666666677))
+    tail = _prim.fma((r * r) * r, double, _prim.fma(t_4, r, r - head))
     rough_error = (1.0 - rough) + head
     tail_2 = _prim.fma(t_5, rough + tail, rough_error + tail)
     growth = rough + tail_2
     factor = _prim.power_of_two(power + 64.0) * 5.421010862427522e-20
     share = growth * factor
-    t_9 = 0.5 * share
-    bottom = 1.0 + t_9
+    t_6 = 0.5 * share
+    bottom = 1.0 + t_6
     inverse = 1.0 / bottom
     gain = share * inverse
     z = gain * gain
-    t_10 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
-    t_11 = _prim.fma(_prim.fma(t_10, z, _np.float64(2.0903888487591494e-07)), z, _np.float64(8.940081725492896e-07))
-    double_4 = _prim.fma(t_11, z, _np.float64(4.070011484778614e-06))
-    t_12 = _prim.fma(double_4, z, _np.float64(1.8779863183150917e-05))
-    double_5 = _prim.fma(_prim.fma(t_12, z, _np.float64(8.877843124244355e-05)), z, _np.float64(0.0004340277761291725))
-    t_13 = _prim.fma(double_5, z, _np.float64(0.0022321428572128236))
-    double_6 = _prim.fma(_prim.fma(t_13, z, _np.float64(0.012499999999998571)), z, _np.float64(0.08333333333333334))
-    t_14 = -gain
+    total_9 = _prim.fma(_np.float64(1.9540794927607247e-08), z, _np.float64(3.3577474024266755e-08))
+    total_10 = _prim.fma(total_9, z, _np.float64(2.0903888487591494e-07))
+    total_11 = _prim.fma(total_10, z, _np.float64(8.940081725492896e-07))
+    total_12 = _prim.fma(total_11, z, _np.float64(4.070011484778614e-06))
+    total_13 = _prim.fma(total_12, z, _np.float64(1.8779863183150917e-05))
+    total_14 = _prim.fma(total_13, z, _np.float64(8.877843124244355e-05))
+    total_15 = _prim.fma(total_14, z, _np.float64(0.0004340277761291725))
+    total_16 = _prim.fma(total_15, z, _np.float64(0.0022321428572128236))
+    total_17 = _prim.fma(total_16, z, _np.float64(0.012499999999998571))
+    double_2 = _prim.fma(total_17, z, _np.float64(0.08333333333333334))
+    t_7 = -gain
     growth_error = (rough - growth) + tail_2
     error = growth_error * factor
-    bottom_error = (1.0 - bottom) + t_9
-    rest = _prim.fma(t_14, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_14, bottom, share) + error)
-    t_15 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
-    error_2 = _prim.fma(gain * z, double_6, t_15)
+    bottom_error = (1.0 - bottom) + t_6
+    rest = _prim.fma(t_7, _prim.fma(_np.float64(0.5), error, bottom_error), _prim.fma(t_7, bottom, share) + error)
+    t_8 = (rest * inverse) * _prim.fma(_np.float64(0.28), z, _np.float64(1.0))
+    error_2 = _prim.fma(gain * z, double_2, t_8)
     return _ops.relu._relu_real(_np.float64, x) + (gain + error_2)
 
 
@@ -105,7 +113,7 @@ def _formula_grad_x(grad, x):
     return grad * _own.conj(_own.sigmoid(x))
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="2de194428efc95f1")
+_op = _assembler.Definer(__name__, "elementwise", digest="42c5c9c58dd2c4ad")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "softplus_*", _softplus_f32)
 _op.kernel("float32 float64", "same same -> same", "softplus_grad_x_*", _softplus_grad_x_real, T="same")

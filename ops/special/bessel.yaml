@@ -1,0 +1,2 @@
+# Bessel functions of order 0 and 1.
+ops: {}

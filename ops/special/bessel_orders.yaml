@@ -1,0 +1,2 @@
+# Bessel functions of any real order.
+ops: {}

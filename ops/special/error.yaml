@@ -1,0 +1,2 @@
+# The error function's kin, and the normal distribution.
+ops: {}

@@ -1,0 +1,2 @@
+# The gamma function and its kin.
+ops: {}

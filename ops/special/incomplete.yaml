@@ -1,0 +1,2 @@
+# The incomplete gamma and beta functions.
+ops: {}

@@ -1,0 +1,2 @@
+# Special functions of no larger family.
+ops: {}

@@ -1,0 +1,1 @@
+"""References for opforge.special, a module for each family."""
