@@ -119,6 +119,7 @@ class Op:
     written_gradients: tuple[str, ...] = ()  # with a signature; others' are in `programs`
     reference: str | None = None
     special_values: str | None = None
+    envelope: str | None = None
     prepare: str | None = None
     ulp: Mapping[str, float] = field(default_factory=dict)
     domain: Mapping[str, tuple[float, float]] = field(default_factory=dict)

@@ -39,6 +39,7 @@ class Reason(IntEnum):
     NO_STATE = 18, "a state of the fold has no value"
     ENDLESS = 19, "a `while` reaches its cap"
     NO_ROOT = 20, "`solves` has no simple root near the result"
+    UNIMPLEMENTED = 21, "a gradient that it needs is not implemented"
 
     @property
     def is_refusal(self) -> bool:

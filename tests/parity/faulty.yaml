@@ -440,3 +440,13 @@ ops:
       default: x - y
       real_complex: complex(x - y.real, y.imag)
     backward: none
+
+  beyond_its_envelope:
+    doc: Adds a rounded quarter of pi.
+    args: [x]
+    dtypes: [float32]
+    kernel: 2 ** 0.5 * sin(x + pi / 4)
+    backward: none
+    reference: parity_references.two_waves
+    envelope: parity_references.wave_height
+    ulp: 3

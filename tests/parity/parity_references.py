@@ -100,3 +100,14 @@ def root_mean_square(x, axis, keepdims):
 
 def double(x):
     return 2 * x
+
+
+def two_waves(x):
+    return mpmath.sin(x) + mpmath.cos(x)
+
+
+def wave_height(x):
+    return 2**0.5
+
+
+two_waves.high_precision = True

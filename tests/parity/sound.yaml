@@ -247,3 +247,22 @@ ops:
       real: x * x * x
       complex: complex(cubed_parts(x.real), cubed_parts(x.imag))
     backward: auto
+
+  two_waves:
+    doc: Cancels at each of its zeros.
+    args: [x]
+    dtypes: [float32]
+    kernel: sin(x) + cos(x)
+    backward: auto
+    reference: parity_references.two_waves
+    envelope: parity_references.wave_height
+    ulp: 3
+
+  half_known:
+    doc: Its gradient has no gradient.
+    args: [x]
+    dtypes: [float32]
+    kernel: sin(x)
+    backward: {x: grad * _slope(x)}
+
+  _slope: {doc: The cosine., args: [x], dtypes: [float32], kernel: cos(x), backward: not_implemented}

@@ -18,7 +18,8 @@ EXAMPLE = HERE.parents[1] / "examples" / "example-pack.yaml"
 # What the report names as wrong with each op of faulty.yaml, which has no other failure.
 FAULTS = {
     **dict.fromkeys(
-        """beyond_its_bound overflowing_mean overflowing_tanh overflowing_softplus
+        """beyond_its_envelope beyond_its_bound overflowing_mean overflowing_tanh
+        overflowing_softplus
         vanishing_far_out cancelling_expm1 open_step one_pass_variance wrong_length short_sighted
         max_without_nan tangled_flags ignored_axis filled_pole closed_band
         overflowing_midpoint coarse_variant""".split(),

@@ -10,6 +10,7 @@ from opforge_codegen.diagnostics import Location, SourceFile
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 
+NOT_IMPLEMENTED = "not_implemented"  # in place of a gradient's formula
 FORMAT = 1
 BUILTIN_PACK = "opforge_ops"
 BACKEND_PACKAGE = "registration"  # what a back end's spec generates
@@ -183,11 +184,12 @@ class Variants:
 
 @dataclass(frozen=True)
 class Backward:
-    """Tensor arguments in neither collection get no gradient."""
+    """Tensor arguments in none of the collections get no gradient."""
 
     formulas: Mapping[str, Text]
     automatic: frozenset[str]
     where: Location
+    unimplemented: tuple[str, ...] = ()  # asking for their gradients is an error
 
     def covers(self, name: str) -> bool:
         return name in self.formulas or name in self.automatic
@@ -208,6 +210,7 @@ class Checks:
 
     reference: str | None
     special_values: str | None
+    envelope: str | None
     prepare: str | None
     ulp: Mapping[str, float]  # real; complex, for each component; magnitude, for |result|
     domain: Mapping[str, tuple[float, float]]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.model import Form, Kind, Op, Parameter, Result
+from opforge_codegen.ir.model import NOT_IMPLEMENTED, Form, Kind, Op, Parameter, Result
 from opforge_codegen.passes.planning.plan import OpPlan
 
 
@@ -50,6 +50,8 @@ def derivatives(op: Op) -> dict[str, str]:
     for name in (p.name for p in op.tensors if p.carries_gradient):
         if name in op.backward.formulas:
             found[name] = op.backward.formulas[name].value.strip()
+        elif name in op.backward.unimplemented:
+            found[name] = NOT_IMPLEMENTED
         elif op.kind is Kind.COMPOSITE and is_floating:
             found[name] = "from the ops that it calls"
         else:

@@ -214,6 +214,9 @@ class Tables:
             arrow = _arrow([*sources, *targets], len(sources))
             listed = _dtype_list(*row.listed)
             yield _call("gradient", listed, arrow, kernel, _formula(formula))
+        for name in self._op.backward.unimplemented:
+            inexact = (dtype for dtype in self._op.dtypes if dtype.is_inexact)
+            yield _call("unimplemented_gradient", _dtype_list(*inexact), name)
 
     def _conditions(self) -> Iterator[Construct]:
         plan = self._plan

@@ -51,6 +51,7 @@ def _describe(plan: OpPlan, scope: Scope) -> Construct:
         "written_gradients": op.core and tuple(op.backward.formulas),
         "reference": checks.reference or op.function,
         "special_values": checks.special_values,
+        "envelope": checks.envelope,
         "prepare": checks.prepare,
         "ulp": checks.ulp,
         "domain": checks.domain,

@@ -28,7 +28,7 @@ from opforge_codegen.ir.graph import (
     Select,
     Variable,
 )
-from opforge_codegen.ir.model import Op, Role, Text
+from opforge_codegen.ir.model import Kind, Op, Role, Text
 from opforge_codegen.ir.operators import BY_SYMBOL
 from opforge_codegen.ir.regions import Branch, Region, by_child, enclosing, union
 from opforge_codegen.passes.absence import absent_gradient, drop_absent_terms
@@ -69,6 +69,14 @@ def differentiate_by_result(scope: Scope, dtype: DType) -> dict[str, Node]:
         return differentiate(scope, dtype)
     each = [Differentiation(scope, dtype).run([grad]) for grad in scope.grads]
     return {name: sum_of(scope, [found[name] for found in each]) for name in each[0]}
+
+
+def _sources(node: Node) -> Iterable[Node]:
+    """The operands that a gradient of the node would go on to."""
+    if not isinstance(node, Call) or node.op.kind is not Kind.ELEMENTWISE:
+        return node.operands
+    backward, pairs = node.op.backward, zip(node.op.positions, node.operands, strict=True)
+    return [o for name, o in pairs if backward.covers(name) or name in backward.unimplemented]
 
 
 def _is_zero(node: Node) -> bool:
@@ -189,7 +197,7 @@ class Differentiation:
         """Whether the node is a floating value that depends on a wanted argument."""
         for node in graph.walk(root, lambda node: node not in self._active):
             if node not in self._active:
-                depends = node in self._wanted or any(self._active[o] for o in node.operands)
+                depends = node in self._wanted or any(map(self._active.get, _sources(node)))
                 self._active[node] = depends and (graph.has_parts(node) or self._rank(node) >= 2)
         return self._active[root]
 
@@ -284,7 +292,15 @@ class Differentiation:
         variables = self._arguments(call)
         variables |= {"grad": self._scope.bundle(grads), "result": self._scope.bundle(outputs)}
         for parameter, operand in zip(op.parameters, call.operands, strict=True):
-            if not self._is_active(operand) or not op.backward.covers(parameter.name):
+            if not self._is_active(operand):
+                continue
+            if parameter.name in op.backward.unimplemented:
+                raise SpecError(
+                    call.where,
+                    f"'auto' needs the gradient of {op.name} for '{parameter.name}', which is not "
+                    "implemented; hold that argument with stop_gradient, or write the backward",
+                )
+            if not op.backward.covers(parameter.name):
                 continue
             if parameter.name in op.backward.automatic:
                 gradient = self._derived_formula(call, parameter.name, variables)

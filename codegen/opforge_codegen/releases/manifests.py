@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from opforge_codegen.diagnostics import CommandError
+from opforge_codegen.ir.model import NOT_IMPLEMENTED
 from opforge_codegen.outputs.manifest import MANIFEST_FORMAT, describe
 from opforge_codegen.passes.planning import analyse
 
@@ -62,4 +63,5 @@ def _is_op(entry: Any) -> bool:
 
 
 def differentiable(entry: dict[str, Any]) -> list[str]:
-    return [name for name, formula in entry["derivatives"].items() if formula != "none"]
+    formulas = entry["derivatives"].items()
+    return [name for name, formula in formulas if formula not in ("none", NOT_IMPLEMENTED)]

@@ -41,6 +41,7 @@ def read_checks(
     return Checks(
         reference=read("reference", lambda node: as_dotted_name(node, "reference"), None),
         special_values=read("special_values", lambda n: as_dotted_name(n, "special_values"), None),
+        envelope=read("envelope", lambda node: _read_envelope(node, entry), None),
         prepare=read("prepare", lambda node: as_dotted_name(node, "prepare"), None),
         ulp=read("ulp", _read_ulp, {}),
         domain=read("domain", lambda node: _read_domain(node, parameters), {}),
@@ -65,6 +66,12 @@ def _read_ulp(node: Node) -> dict[str, float]:
     if not all(0 <= bound < math.inf for bound in bounds.values()):
         raise SpecError(node.where, "ulp must be finite and not negative")
     return bounds
+
+
+def _read_envelope(node: Node, entry: Table) -> str:
+    if "ulp" not in entry.values:
+        raise SpecError(node.where, "an envelope says what `ulp` is counted in; add that key")
+    return as_dotted_name(node, "envelope")
 
 
 def _read_domain(node: Node, parameters: tuple[Parameter, ...]) -> dict[str, tuple[float, float]]:

@@ -8,6 +8,7 @@ from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.model import (
     MAIN_NAMESPACE,
+    NOT_IMPLEMENTED,
     QUICK,
     Backward,
     Kind,
@@ -252,7 +253,7 @@ class EntryReader:
             if floating and names and kind is not Kind.COMPOSITE:
                 self._require("backward", "give each argument's gradient, or auto, or none")
             return Backward({}, frozenset(), self._name.where)
-        formulas, automatic = {}, set()
+        formulas, automatic, unimplemented = {}, set(), []
         texts: dict[str, Text] = self._attempt(lambda: self._gradient_texts(node, names), {})
         for name, text in texts.items():
             word = text.value.strip().lower()
@@ -260,6 +261,10 @@ class EntryReader:
                 continue
             if declared and not floating:
                 self._report(node, "the op has no floating result to differentiate; remove this")
+            elif word == NOT_IMPLEMENTED:
+                unimplemented.append(name)
+                if kind is not Kind.ELEMENTWISE:
+                    self._report(text, f"only an elementwise op's gradient can be {word}")
             elif word != "auto":
                 formulas[name] = text
             elif kind.has_kernels or kind is Kind.FUSED:
@@ -268,13 +273,13 @@ class EntryReader:
                 self._report(
                     text, f"auto needs a kernel to differentiate; give the {kind}'s formula"
                 )
-        return Backward(formulas, frozenset(automatic), node.where)
+        return Backward(formulas, frozenset(automatic), node.where, tuple(unimplemented))
 
     def _gradient_texts(self, node: Node, names: list[str]) -> dict[str, Text]:
-        if isinstance(node, Text) and node.value.strip().lower() in ("auto", "none"):
+        if isinstance(node, Text) and node.value.strip().lower() in keys.BACKWARD_WORDS:
             return dict.fromkeys(names, node)
         if not isinstance(node, Table):
-            hint = suggest(node.value, ("auto", "none")) if isinstance(node, Text) else ""
+            hint = suggest(node.value, keys.BACKWARD_WORDS) if isinstance(node, Text) else ""
             raise SpecError(
                 node.where,
                 "backward must be auto, none, or a formula for each argument, as in "

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opforge_codegen.ir.dtypes import CATEGORIES, HALVES
-from opforge_codegen.ir.model import Kind, Role
+from opforge_codegen.ir.model import NOT_IMPLEMENTED, Kind, Role
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,10 @@ ENTRY = {
         (Kind.ELEMENTWISE,),
     ),
     "ulp": Key("The tests' error bound: a number, or one each for real, complex, magnitude."),
+    "envelope": Key(
+        "The dotted name of a function in whose ulps `ulp` counts, where the result is smaller.",
+        (Kind.ELEMENTWISE,),
+    ),
     "domain": Key("The range that the tests draw each argument from: `x: [low, high]`."),
     "prepare": Key(
         "The dotted name of a function that makes the tests' random arrays valid arguments.",
@@ -112,6 +116,7 @@ HALF_VARIANTS = tuple(dtype.name for dtype in HALVES)
 VARIANTS = (*CATEGORIES, "default", *HALF_VARIANTS, "complex_real", "real_complex")
 RESULT_RULES = ("same", "real", "complex")
 ALIAS_KEYS = ("names", "params")
+BACKWARD_WORDS = ("auto", "none", NOT_IMPLEMENTED)
 ULP_BOUNDS = ("real", "complex", "magnitude")
 ARGUMENT_ROLES = {"real": Role.REAL, "bool": Role.MASK, "int": Role.INT, "like": Role.LIKE}
 ARGUMENT_TYPES = (

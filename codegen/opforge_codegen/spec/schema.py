@@ -46,6 +46,7 @@ def _entry() -> Schema:
     types: dict[str, Schema] = {
         **dict.fromkeys(keys.EXPRESSION_KEYS, variants),
         **dict.fromkeys(("doc", "function", "reference", "special_values", "prepare"), _TEXT),
+        "envelope": _TEXT,
         **dict.fromkeys(("complex", "out", "inplace"), _BOOL),
         **dict.fromkeys(("method", "property"), _either(_BOOL, _TEXT)),
         "signature": {**_TEXT, "pattern": "->"},
@@ -61,7 +62,7 @@ def _entry() -> Schema:
         "promote": _enum(Promotion),
         "result": result_rule,
         "results": _one_or_list(_either(_TEXT, _mapping(result_rule))),
-        "backward": _either(_enum(("auto", "none")), _mapping(_EXPRESSION)),
+        "backward": _either(_enum(keys.BACKWARD_WORDS), _mapping(_EXPRESSION)),
         "operator": _enum(SYMBOLS),
         "ulp": _either(_NUMBER, _record(dict.fromkeys(keys.ULP_BOUNDS, _NUMBER))),
         "domain": _mapping({"type": "array", "items": _NUMBER, "minItems": 2, "maxItems": 2}),

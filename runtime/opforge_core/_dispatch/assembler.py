@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opforge_core import _C
-from opforge_core._autograd import absence
+from opforge_core._autograd import absence, unimplemented
 from opforge_core._constants import KINDS, ROLES
 from opforge_core._devices import loops
 from opforge_core._dispatch import folds, fused, stand_ins
@@ -170,6 +170,10 @@ class Definer:
         for dtype in self._listed(dtypes):
             gradient = Gradient(bits, sources, self._kernel(kernel, dtype), formula)
             self._gradients.setdefault(dtype, {})[bits] = gradient
+
+    def unimplemented_gradient(self, dtypes: str, argument: str) -> None:
+        refusal = partial(unimplemented.refuse, self._name, argument)
+        self.gradient(dtypes, " ".join([*self._per_result("grad"), "->", argument]), None, refusal)
 
     def conditions(self, key: str, formula: Function, *texts: tuple[str, str]) -> None:
         """`key` is "requires", or "assumes" for what the kernel itself needs of the dimensions."""

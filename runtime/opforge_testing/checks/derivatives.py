@@ -10,6 +10,7 @@ import numpy as np
 
 import opforge
 from opforge_core import _C
+from opforge_core._autograd.unimplemented import UnimplementedGradientError
 from opforge_testing import findings
 from opforge_testing.calls import as_tensor, indices
 from opforge_testing.checks.gradient_verdicts import Measure, check_gradient
@@ -69,6 +70,11 @@ def _check(trials: list[Trial], measure: Measure, device: str, how: str, is_coun
             if trial.call.is_ordinary and not trial.call.is_optional:
                 raise
             _leave_out(trial, Reason.SINGULAR, is_counted)
+            continue
+        except UnimplementedGradientError:
+            if trial.order == 1:
+                raise
+            _leave_out(trial, Reason.UNIMPLEMENTED, is_counted)
             continue
         for key, actual in found.items():
             held[key] += check_gradient(trial, key, actual, measure, device, how, is_counted)

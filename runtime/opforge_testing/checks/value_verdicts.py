@@ -1,5 +1,6 @@
 """The verdict on each element of a call's results."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from opforge_testing import findings, limits
 from opforge_testing.calls import content, require_form, show
 from opforge_testing.checks.rows import Rows
-from opforge_testing.description import Array, is_inexact, resolve
+from opforge_testing.description import Array, is_high_precision, is_inexact, resolve
 from opforge_testing.dtypes import finfo
 from opforge_testing.findings import Mismatch, Reason
 from opforge_testing.oracles import conditioning, numbers, rounding
@@ -22,7 +23,7 @@ from opforge_testing.oracles.truth import Truth, ulps
 # The numpy device's allowance, on a function that isn't correctly rounded.
 NUMPY_ULP = 1
 _REFERENCE_ULP = 4  # of float64, for a reference that computes in it
-_MORE_BITS = 2400
+_MORE_BITS, _ENVELOPE_BITS = 2400, 200
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -187,18 +188,29 @@ class _Verdicts(Rows):
         if "complex" in stated or "magnitude" not in stated:
             units, limit = truth.units(actual.dtype), stated.get("complex", 0) + extra
             pairs = zip(truth.errors(actual, units), units, strict=True)
-            measures += [(error, limit + slack / unit) for error, unit in pairs]
+            measures += [(error, limit + slack / unit, unit) for error, unit in pairs]
         if "magnitude" in stated:
             unit = ulps(truth.value, actual.dtype)
             error = np.hypot.reduce(truth.errors(actual, [unit] * (1 + (actual.dtype.kind == "c"))))
-            measures.append((error, stated["magnitude"] + extra + slack / unit))
+            measures.append((error, stated["magnitude"] + extra + slack / unit, unit))
         # The nearest number is as near as any can be.
         is_off = np.isfinite(truth.value) & (actual != truth.value.astype(actual.dtype))
-        for error, allowed in measures:
+        for error, allowed, unit in measures:
+            for row in self._rows(is_off & ~(error <= allowed)) if call.op.envelope else ():
+                error[row] *= min(1, unit[row] / ulps(self._envelope(row), actual.dtype))
             for row in self._rows(is_off & ~(error <= allowed)):
                 note = f"error:    {error[row]:.3g} ulp, of {allowed[row]:.3g} allowed by `ulp`"
                 raise self._mismatch(row, note)
             self._note_worst(np.where(allowed > 1 / finfo(actual.dtype).eps, 0, error), allowed)
+
+    def _envelope(self, row: int) -> Array:
+        op, values = self._call.op, self._call.parameters | self._call.converted()
+        assert op.envelope
+        point = [np.broadcast_to(values[p.name], self._shape).item(row) for p in op.operands]
+        with precision(_ENVELOPE_BITS):
+            point = list(map(numbers.to_number, point)) if is_high_precision(op.envelope) else point
+            size = float(abs(op.on_operands(resolve(op.envelope))(*point)))
+        return np.asarray(size if math.isfinite(size) else 0)
 
     def _note_worst(self, error: Array, allowed: Array) -> None:
         error = np.where((self._reasons == 0) & np.isfinite(error), error, -1)

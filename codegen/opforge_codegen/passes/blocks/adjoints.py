@@ -287,6 +287,8 @@ class _BlockDifferentiation(Differentiation):
         """The gradient of each argument that needs one, by the callee's written backward."""
         op = call.op
         for name, operand in zip(op.positions, call.operands, strict=True):
+            if name in op.backward.unimplemented and self._is_active(operand):
+                raise NoFusedGradientError(f"{op.name}, which has no gradient for '{name}'")
             if not op.backward.covers(name) or not self._is_active(operand):
                 continue
             if name in op.backward.automatic:

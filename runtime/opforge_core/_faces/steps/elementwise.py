@@ -118,7 +118,7 @@ class Forward(OpStep, ElementwiseStep):
             self._pullback(
                 one.targets, unused, one.sources, one.kernel, partial(self._apply_formulas, one)
             )
-            if one.kernel
+            if one.kernel or one.formula
             else Pullback(bits(one.targets), tuple(one.sources), None)
             for one in chosen
             if not used.isdisjoint(one.sources)
@@ -128,7 +128,9 @@ class Forward(OpStep, ElementwiseStep):
         self, gradient: Gradient, given: Mapping[int, Tensor]
     ) -> list[Tensor | None]:
         """A joint gradient has no formula of its own, so each target's is used."""
-        assert gradient.kernel
+        if not gradient.kernel:  # it isn't implemented, and its formula says so
+            assert gradient.formula
+            return [gradient.formula(*given.values())]
         model = next(iter(given.values()))
         by_source = {
             source: given[source]
