@@ -1,30 +1,26 @@
 """The passes of a block that reduce or scan. Both combine their states pairwise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Protocol
 
-from opforge_codegen.ir.blocks import FoldStages
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.unrolling import is_cheap
+from opforge_codegen.targets.c.block_stages import Fold, State
 from opforge_codegen.targets.c.functions import c_type
 from opforge_codegen.targets.c.nests import (
     Array,
     Indices,
     Integer,
     Writer,
-    count_of,
     is_unrolled,
-    offset_of,
     plus,
 )
 
 
 class Block(Protocol):
     writer: Writer
-
-    def call(self, function: Function, arguments: Sequence[str]) -> list[str]: ...
 
     def states(self, parts: Sequence[DType], extents: Indices) -> list[Array]: ...
 
@@ -47,69 +43,29 @@ def tree_definition(name: str, combine: Function) -> str:
 
 
 class FoldPass:
-    """`read` gives an element of each tensor, and `scalars` are the fold's parameters.
-
-    `source` is its only tensor, if that lies in memory.
-    """
+    """`source` is the fold's only tensor, if that lies in memory."""
 
     def __init__(
-        self,
-        block: Block,
-        stages: FoldStages,
-        extents: Indices,
-        read: Callable[[Indices], list[str]],
-        scalars: Sequence[str],
-        results: Sequence[Array],
-        source: Array | None,
+        self, block: Block, fold: Fold, results: Sequence[Array], source: Array | None
     ) -> None:
+        stages, extents = fold.stages, fold.extents
         is_along_memory = stages.axes[-1:] == (len(extents) - 1,) and extents[-1] != 1
         is_direct = is_along_memory and not stages.element and _is_plain(stages.combine)
         self._source = source if is_direct else None
-        self._block = block
-        self._writer = block.writer
-        self._stages = stages
-        self._extents = extents
-        self._read = read
-        self._scalars = scalars
-        self._results = results
-        self._along = tuple(extents[axis] for axis in stages.axes)
-        self._parts = [value.dtype for value in stages.combine.results]
+        self._block, self._writer, self._fold, self._results = block, block.writer, fold, results
 
     def write(self) -> None:
-        kept = tuple(1 if a in self._stages.axes else n for a, n in enumerate(self._extents))
-        if self._stages.is_scan:
-            states = self._block.states(self._parts, self._along)
+        kept = self._fold.kept
+        if self._fold.stages.is_scan:
+            states = self._block.states(self._fold.parts, self._fold.along)
             self._writer.outer(kept, lambda at: self._scan(at, states))
-        elif is_unrolled(self._along):
+        elif is_unrolled(self._fold.along):
             self._writer.each(kept, self._reduce_unrolled)
         else:
             self._writer.outer(kept, self._reduce)
 
-    def _at(self, kept: Indices, along: Indices) -> Indices:
-        chosen = dict(zip(self._stages.axes, along, strict=True))
-        return tuple(chosen.get(axis, index) for axis, index in enumerate(kept))
-
-    def _element(self, kept: Indices, along: Indices) -> list[str]:
-        values, element = self._read(self._at(kept, along)), self._stages.element
-        if element is None:
-            return values
-        arguments = [*values, *self._scalars, str(offset_of(along, self._along))]
-        return self._block.call(element, arguments[: len(element.parameters)])
-
-    def _combine(self, left: Sequence[str], right: Sequence[str]) -> list[str]:
-        return self._block.call(self._stages.combine, [*left, *right])
-
-    def _start(self) -> list[str]:
-        """Without a `start`, the sum of an adjoint; any other fold has elements."""
-        if self._stages.start:
-            return self._block.call(self._stages.start, [])
-        return [f"({c_type(dtype)}){{0}}" for dtype in self._parts]
-
-    def _finish(self, at: Indices, state: Sequence[str]) -> None:
-        if finish := self._stages.finish:
-            count = [] if self._stages.is_scan else [str(count_of(self._along))]
-            state = self._block.call(finish, [*state, *count, *self._scalars])
-        self._put(self._results, at, state)
+    def _finish(self, at: Indices, state: State) -> None:
+        self._put(self._results, at, self._fold.finish(state))
 
     def _put(self, arrays: Sequence[Array], at: Indices, values: Sequence[str]) -> None:
         if len(arrays) == 1:
@@ -118,31 +74,26 @@ class FoldPass:
             self._writer.line(*(a.store(at, v) for a, v in zip(arrays, values, strict=True)))
 
     def _reduce_unrolled(self, kept: Indices) -> None:
-        states: list[list[str]] = []
-        self._writer.each(self._along, lambda along: states.append(self._element(kept, along)))
-        while len(states) > 1:
-            pairs = map(self._combine, states[::2], states[1::2])
-            states = [*pairs, *states[len(states) // 2 * 2 :]]
-        self._finish(kept, states[0] if states else self._start())
+        self._finish(kept, self._fold.unrolled_total(kept))
 
     def _tree(self) -> tuple[str, str, list[Array]]:
         """The name of its functions, its variable, and the parts of its states."""
-        name, tree = self._block.tree(self._stages.combine)
+        name, tree = self._block.tree(self._fold.stages.combine)
         parts = [
-            Array(f"{tree}.part_{len(self._parts) - i}", dtype, ("OF_TREE",), is_local=True)
-            for i, dtype in enumerate(self._parts)
+            Array(f"{tree}.part_{len(self._fold.parts) - i}", dtype, ("OF_TREE",), is_local=True)
+            for i, dtype in enumerate(self._fold.parts)
         ]
         self._writer.has_loops = True
         return name, tree, parts
 
     def _reduce(self, kept: Indices) -> None:
         writer, (name, tree, parts) = self._writer, self._tree()
-        index, (*outer, length) = writer.names.fresh("i"), self._along
+        index, (*outer, length) = writer.names.fresh("i"), self._fold.along
 
         def row(macro: str, along: Indices) -> None:
             at, heading = (*along, plus("chunk.start", index)), f"{macro}({name}, {tree}, {length})"
             if self._source:
-                first = self._source.pointer(self._at(kept, (*along, "chunk.start")))
+                first = self._source.pointer(self._fold.at(kept, (*along, "chunk.start")))
                 shortened = (
                     f"    chunk.count = shorten_{name}({parts[0].name}, {first}, chunk.count);"
                 )
@@ -152,10 +103,10 @@ class FoldPass:
                 writer.vector_loop(
                     index,
                     "chunk.count",
-                    lambda: self._put(parts, (index,), self._element(kept, at)),
+                    lambda: self._put(parts, (index,), self._fold.element(kept, at)),
                 )
 
-        self._put(parts, ("OF_CHUNK",), self._start())
+        self._put(parts, ("OF_CHUNK",), self._fold.start())
         if writer.shares_passes:
             row("OF_FOLD_PASS", (0,) * len(outer))
         else:
@@ -167,17 +118,21 @@ class FoldPass:
 
     def _scan(self, kept: Indices, states: Sequence[Array]) -> None:
         """Up a tree of partial states, and down again to fill in the prefixes between them."""
-        writer, (length,) = self._writer, self._along
+        writer, (length,) = self._writer, self._fold.along
 
         def state(index: Integer) -> list[str]:
             return [array.load((index,)) for array in states]
 
-        writer.each(self._along, lambda at: self._put(states, at, self._element(kept, at)))
+        writer.each(
+            self._fold.along, lambda at: self._put(states, at, self._fold.element(kept, at))
+        )
         writer.has_loops = True
         width, index = writer.names.fresh("width"), writer.names.fresh("i")
 
         def merge() -> None:
-            self._put(states, (index,), self._combine(state(f"({index} - {width})"), state(index)))
+            self._put(
+                states, (index,), self._fold.combine(state(f"({index} - {width})"), state(index))
+            )
 
         writer.line(f"ptrdiff_t {width} = 1;")
         for levels, first in (
@@ -187,4 +142,6 @@ class FoldPass:
             nodes = f"for (ptrdiff_t {index} = {first}; {index} < {length}; {index} += 2 * {width})"
             with writer.block(levels), writer.block(nodes):
                 writer.once(merge)
-        writer.each(self._along, lambda at: self._finish(self._at(kept, at), state(at[0])))
+        writer.each(
+            self._fold.along, lambda at: self._finish(self._fold.at(kept, at), state(at[0]))
+        )

@@ -85,16 +85,16 @@ class _LaneFoldPass(FoldPass):
     _block: "LanePrinter"
 
     def _reduce(self, kept: Indices) -> None:
-        writer, length, (name, tree, parts) = self._writer, count_of(self._along), self._tree()
-        along = tuple(0 if n == 1 else "descent.index" for n in self._along)
+        writer, length, (name, tree, parts) = self._writer, count_of(self._fold.along), self._tree()
+        along = tuple(0 if n == 1 else "descent.index" for n in self._fold.along)
         if not self._block.is_never_empty(length):
-            writer.once(lambda: self._put(parts, ("lane",), self._start()))
+            writer.once(lambda: self._put(parts, ("lane",), self._fold.start()))
 
         def put(_: Indices) -> None:
-            self._put(parts, ("descent.top + lane",), self._element(kept, along))
+            self._put(parts, ("descent.top + lane",), self._fold.element(kept, along))
 
         if self._source:
-            first = self._source.pointer(self._at(kept, (0,) * len(along)))
+            first = self._source.pointer(self._fold.at(kept, (0,) * len(along)))
             writer.line(f"fold_lanes_{name}(&{tree}, {first}, {length});")
         else:
             with writer.block(f"OF_FOLD_IN_LANES({name}, {tree}, {length})"):

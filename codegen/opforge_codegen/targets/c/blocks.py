@@ -5,22 +5,25 @@ is stored, while the block is in cache. A block of a small fixed size has no pas
 unrolled, and the loop over the batch is vectorised instead.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 from opforge_codegen.identifiers import Names
-from opforge_codegen.ir import blocks, dtypes, graph
-from opforge_codegen.ir.blocks import BlockLoop, Pick
+from opforge_codegen.ir import blocks, graph
+from opforge_codegen.ir.blocks import BlockLoop
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
-from opforge_codegen.ir.scalar import Function, Value
+from opforge_codegen.ir.scalar import Function
 from opforge_codegen.targets.c.block_folds import FoldPass
 from opforge_codegen.targets.c.block_plans import has_only_plain_passes, kept_in_output
+from opforge_codegen.targets.c.block_stages import Fold
+from opforge_codegen.targets.c.block_steps import Stepping
 from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type
 from opforge_codegen.targets.c.nests import (
     Array,
     Indices,
-    Integer,
     Number,
     Writer,
     count_of,
@@ -35,12 +38,12 @@ _TILE = 128  # rows, whose additions at computed indices wait for a loop of thei
 _MOST_WAITING = 32  # such additions in a row, since their places and values are on the stack
 
 
-class BlockPrinter:
+class BlockPrinter(Stepping[Array]):
+    writer: Writer
     writer_type, fold_type, has_numbers = Writer, FoldPass, True
 
     def __init__(self, loop: BlockLoop, function_names: Mapping[Function, str]) -> None:
-        self._loop = loop
-        self._printer = CPrinter(function_names)
+        super().__init__(loop, CPrinter(function_names))
         self._function_names = function_names
         taken = [*_OWN_NAMES, *map(c_name, function_names.values())]
         self.writer = self.writer_type(Names(taken, CPrinter.reserved), self._can_share_passes())
@@ -48,7 +51,6 @@ class BlockPrinter:
         self._tree_variables: dict[str, str] = {}
         self._before: list[str] = []  # the loop over the blocks
         self._uniforms: dict[Node, str] = {}
-        self._arrays: dict[Node, Array] = {}
         self._scratch: list[Array] = []
         self._states: dict[tuple[int, DType, Indices], Array] = {}
         self._adds: dict[Array, str] = {}  # whether the batch shares the gradient
@@ -135,9 +137,6 @@ class BlockPrinter:
                 )
             )
 
-    def _fresh(self, label: str) -> str:
-        return self.writer.names.fresh(self._printer.identifier(label))
-
     def _declare_operand(self, number: int, node: Node, label: str, is_output: bool) -> str:
         name, suffix = self._fresh(label), self._loop.dtypes[node].suffix
         macro = "OF_FILLS" if is_output else "OF_READS"
@@ -159,11 +158,7 @@ class BlockPrinter:
             self._adds[array] = f"{step} == 0"
         return array
 
-    def _uniform(self, node: Node) -> str:
-        if isinstance(node, graph.Constant):
-            assert isinstance(node.value, int | float)
-            dtype = dtypes.FLOAT64 if isinstance(node.value, float) else dtypes.INT64
-            return self._printer.literal(Value("literal", dtype, number=node.value + 0), False)
+    def _given(self, node: Node) -> str:
         if node not in self._uniforms:
             is_real, number = self._loop.sizes.places[node]
             name = self._fresh(node.name if isinstance(node, graph.Setting) else "size")
@@ -171,22 +166,6 @@ class BlockPrinter:
             self._before.append(f"OF_UNUSED const {kind} {name} = call->{table}[{number}];")
             self._uniforms[node] = name
         return self._uniforms[node]
-
-    def _extents(self, node: Node) -> Indices:
-        extents = self._loop.sizes.extents
-        return tuple(
-            n if isinstance(n, int) else self._uniform(extents[n]) for n in self._loop.shapes[node]
-        )
-
-    def _picked(self, picks: Sequence[Pick], at: Indices) -> Indices:
-        def index(pick: Pick) -> Integer:
-            start = pick.start
-            first = (
-                start if isinstance(start, int) else self._uniform(self._loop.sizes.offsets[start])
-            )
-            return first if pick.axis is None else plus(first, times(pick.step, at[pick.axis]))
-
-        return tuple(map(index, picks))
 
     def array(self, label: str, dtype: DType, extents: Indices) -> Array:
         name = self._fresh(label)
@@ -242,53 +221,18 @@ class BlockPrinter:
         writer.line(self._printer.invocation(function, arguments, results, "&slow_path"))
         return results
 
-    def _read(self, node: Node, at: Indices, is_valid: str | None = None) -> str:
-        """One element. `at` may be for a larger shape that the node broadcasts to."""
-        if node not in self._loop.shapes:
-            return self._uniform(node)
-        shape = self._loop.shapes[node]
-        at = tuple(
-            0 if n == 1 else i for n, i in zip(shape, at[len(at) - len(shape) :], strict=True)
-        )
-        if node in self._arrays:
-            return self._arrays[node].load(at, is_valid)
-        return self._compute(node, at, is_valid)
+    def _pass(self, target: Array, extents: Indices, body: Callable[[Indices], None]) -> None:
+        self.writer.each(extents, body)
 
-    def _compute(self, node: Node, at: Indices, is_valid: str | None = None) -> str:
-        if isinstance(node, blocks.Arange):
-            return f"(int64_t)({at[0]})"
-        if isinstance(node, blocks.View):
-            return self._read(node.operands[0], self._picked(node.picks, at), is_valid)
-        if isinstance(node, blocks.Gather):
-            source, *indices = node.operands
-            return self._read(source, *self._checked(indices, self._extents(source), at, is_valid))
-        function, leaves = self._loop.pieces[node]
-        arguments = [self._read(leaf, at, is_valid) for leaf in leaves]
-        return self.call(function, arguments, self._loop.labels.get(node, "t"))[0]
+    def _load(self, array: Array, at: Indices, is_valid: str | None = None) -> str:
+        return array.load(at, is_valid)
 
-    def _checked(
-        self, indices: Sequence[Node], extents: Indices, at: Indices, is_valid: str | None
-    ) -> tuple[Indices, str]:
-        """Indices that count from the start, and whether they are all in range."""
-        value, found = self.writer.value, []
-        tests = [is_valid] if is_valid else []
-        for node, extent in zip(indices, extents, strict=True):
-            given = self._read(node, at, is_valid)
-            found.append(index := value(dtypes.INT64, f"of_wrapped({given}, {extent})", "index"))
-            tests.append(f"of_is_within({index}, {extent})")
-        is_within = value(dtypes.BOOL, " & ".join(tests) or "true", "is_within")
-        return tuple(
-            value(dtypes.INT64, f"of_zero_unless({is_within}, {i})", "index") for i in found
-        ), is_within
-
-    def _added(self, array: Array, at: Indices, value: str) -> str:
-        (total,) = self.call(self._loop.additions[array.dtype], [array.load(at), value])
-        return total
+    def _put(self, array: Array, at: Indices, value: str) -> None:
+        self.writer.store(array, at, value)
 
     @contextmanager
     def _writing(self, array: Array) -> Iterator[Array]:
-        """Where to write all of it. A shared gradient is written apart and then added, so that
-        one that isn't shared is never read."""
+        """A shared gradient is written apart and then added, so that no other is ever read."""
         if not (adds := self._adds.get(array)):
             yield array
             return
@@ -304,42 +248,14 @@ class BlockPrinter:
         with self.writer.block(f"if ({adds})"):
             self.writer.each(array.extents, add, is_repeatable=False)
 
-    def _fill(self, array: Array, node: Node) -> None:
-        with self._writing(array) as target:
-            store = self.writer.store
-            self.writer.each(array.extents, lambda at: store(target, at, self._read(node, at)))
-
     def _store(self, node: Node, output: Array | None) -> None:
-        loop = self._loop
-        if node in loop.folds:
-            self._fold(node, output)
-            return
-        label = loop.labels.get(node, "t")
-        dtype, extents = loop.dtypes[node], self._extents(node)
-        if self.has_numbers and node in loop.pieces and not output and count_of(extents) == 1:
-            value = self.writer.value(dtype, self._read(node, (0,) * len(extents)))
-            self._arrays[node] = Number(value, dtype, extents)
-            return
-        array = output or self.array(label, dtype, extents)
-        if isinstance(node, blocks.Concat):
-            with self._writing(array) as target:
-                self._concatenate(target, node)
-        elif isinstance(node, blocks.Accumulate):
-            self._accumulate(array, node.operands)
-        else:
-            self._fill(array, node)
-        self._arrays[node] = array
-
-    def _concatenate(self, array: Array, node: blocks.Concat) -> None:
-        start: Integer = 0
-        for part in node.operands:
-
-            def copy(at: Indices, part: Node = part, start: Integer = start) -> None:
-                place = (*at[: node.axis], plus(start, at[node.axis]), *at[node.axis + 1 :])
-                self.writer.store(array, place, self._read(part, at))
-
-            self.writer.each(self._extents(part), copy)
-            start = plus(start, self._extents(part)[node.axis])
+        if self.has_numbers and node in self._loop.pieces and not output:
+            dtype, extents = self._loop.dtypes[node], self._extents(node)
+            if count_of(extents) == 1:
+                value = self.writer.value(dtype, self._read(node, (0,) * len(extents)))
+                self._arrays[node] = Number(value, dtype, extents)
+                return
+        super()._store(node, output)
 
     def _accumulate(self, array: Array, terms: Sequence[Node]) -> None:
         if self._can_wait(array, terms):
@@ -351,12 +267,7 @@ class BlockPrinter:
         elif not array.is_local:
             self._clear(array)
         for term in terms:
-
-            def add(at: Indices, term: Node = term) -> None:
-                value, place, is_within = self._addend(term, array, at)
-                with self.writer.block(is_within and f"if ({is_within})"):
-                    self.writer.store(array, place, self._added(array, place, value))
-
+            add = partial(self._add, array, term)
             extents, is_place = self._extents(term.operands[0]), isinstance(term, blocks.Place)
             self.writer.each(extents, add, is_parallel=is_place, is_repeatable=False)
 
@@ -364,14 +275,6 @@ class BlockPrinter:
         writer, zero = self.writer, f"({c_type(array.dtype)}){{0}}"
         with writer.block(f"if (!({self._adds[array]}))" if array in self._adds else ""):
             writer.each(array.extents, lambda at: writer.line(array.store(at, zero)))
-
-    def _addend(self, term: Node, array: Array, at: Indices) -> tuple[str, Indices, str]:
-        """Its value, its place, and whether that is in range, unless it always is."""
-        values, *indices = term.operands
-        value = self._read(values, at)
-        if isinstance(term, blocks.Place):
-            return value, self._picked(term.picks, at), ""
-        return value, *self._checked(indices, array.extents, at, None)
 
     def _can_wait(self, array: Array, terms: Sequence[Node]) -> bool:
         """Whether a row adds just a few numbers to a gradient, which nothing else reads."""
@@ -412,28 +315,14 @@ class BlockPrinter:
         self._after += lines
         del self._adds[array]
 
-    def _fold(self, node: Node, output: Array | None) -> None:
-        loop, tensors, scalars = self._loop, list(node.operands), []
-        items: dict[int, Node] = {0: node}
-        stages = loop.folds[node]
-        if isinstance(node, graph.Call):
-            given = dict(zip(node.op.parameters, node.operands, strict=True))
-            tensors = [given[parameter] for parameter in node.op.tensors]
-            scalars = [self._uniform(given[parameter]) for parameter in node.op.scalars]
-            if len(node.op.results) > 1:
-                items = {
-                    n.index: n
-                    for n in loop.shapes
-                    if isinstance(n, graph.Item) and n.operands[0] is node
-                }
-        label, extents = loop.labels.get(node, "t"), self._extents(node)
-        made = (stages.finish or stages.combine).results
-        results = [output] if output else [self.array(label, v.dtype, extents) for v in made]
-
-        def read(at: Indices) -> list[str]:
-            return [self._read(tensor, at) for tensor in tensors]
-
-        domain = self._extents(tensors[0])
+    def _write_fold(self, fold: Fold, tensors: Sequence[Node], results: Sequence[Array]) -> None:
         source = None if tensors[1:] else self._arrays.get(tensors[0])
-        self.fold_type(self, stages, domain, read, scalars, results, source).write()
-        self._arrays |= {item: results[index] for index, item in items.items()}
+        self.fold_type(self, fold, results, source).write()
+
+    def _repeat(self, loop: blocks.Repeat) -> None:
+        self.writer.has_loops = True
+        super()._repeat(loop)
+
+    def _slot(self, array: Array, label: str, slot: str) -> Array:
+        tape = self.array(label, array.dtype, ("OF_TAPE_LENGTH", *array.extents))
+        return replace(tape, extents=array.extents, start=times(slot, count_of(array.extents)))

@@ -55,10 +55,20 @@ def is_unrolled(extents: Sequence[Integer]) -> bool:
 
 
 @dataclass(frozen=True)
-class Array:
+class Elements:
+    """An array, wherever it lies."""
+
     name: str
     dtype: DType
     extents: Indices
+
+    def store(self, at: Indices, value: str, /) -> str:
+        """A statement."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Array(Elements):
     start: Integer = 0  # of the current block, in an operand that holds them all
     is_local: bool = False  # so its elements are values, not their stored form
 

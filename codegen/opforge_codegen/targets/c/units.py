@@ -13,7 +13,6 @@ from opforge_codegen.passes.unrolling import unrolled_combines, unrolled_runs
 from opforge_codegen.targets.c import loops
 from opforge_codegen.targets.c.block_folds import tree_definition
 from opforge_codegen.targets.c.block_lanes import LanePrinter, runs_in_lanes
-from opforge_codegen.targets.c.block_steps import SteppingPrinter
 from opforge_codegen.targets.c.blocks import BlockPrinter
 from opforge_codegen.targets.c.functions import CPrinter, c_name, definition
 from opforge_codegen.targets.c.groups import group_definition
@@ -65,7 +64,7 @@ def _with_core_dimensions(op: OpPlan) -> Unit:
     names, printer = _without_twins(op.function_names)
     nests, table, trees = {}, {}, dict[Function, str]()
     for loop, name in op.loop_names.items():
-        forms: dict[str, BlockPrinter] = {name: SteppingPrinter(loop, names)}
+        forms = {name: BlockPrinter(loop, names)}
         if runs_in_lanes(loop):
             forms[f"{name}_in_lanes"] = LanePrinter(loop, names)
         for sought, nest in forms.items():

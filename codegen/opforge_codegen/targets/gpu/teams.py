@@ -14,6 +14,7 @@ from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.targets.c.functions import c_type
 from opforge_codegen.targets.c.nests import (
+    Elements,
     Indices,
     Integer,
     count_of,
@@ -35,12 +36,8 @@ def zero_of(dtype: DType) -> str:
 
 
 @dataclass(frozen=True)
-class Array:
+class Array(Elements):
     """In the team's scratch memory."""
-
-    name: str
-    dtype: DType
-    extents: Indices
 
     def _element(self, at: Indices) -> str:
         return f"{self.name}[{offset_of(at, self.extents)}]"

@@ -45,7 +45,9 @@ OF_INLINE of_team of_squad(of_team team, int64_t count)
 }
 
 /* A negative index counts from the end. */
-OF_INLINE int64_t of_from_start(int64_t index, int64_t length) { return index < 0 ? index + length : index; }
+OF_INLINE int64_t of_wrapped(int64_t index, int64_t length) { return index < 0 ? index + length : index; }
+OF_INLINE bool of_is_within(int64_t index, int64_t length) { return (uint64_t)index < (uint64_t)length; }
+OF_INLINE int64_t of_zero_unless(bool condition, int64_t index) { return condition ? index : 0; }
 
 #define OF_WORDS_OF(type) ((int)(sizeof(type) + 3) / 4)
 
