@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-from opforge_codegen.ir import primitives
+from opforge_codegen.ir import dtypes, primitives
 from opforge_codegen.ir.dtypes import DType
 
 STEP_COUNT = ":count"  # the name of a step's first parameter, and of no spec's
@@ -13,13 +14,19 @@ STEP_COUNT = ":count"  # the name of a step's first parameter, and of no spec's
 _MOST_SHORT_STEPS = 16
 _MOST_SHORT_OPERATIONS = 256
 
+# Rough counts of instructions.
+_QUOTIENT_COST, _FUNCTION_COST, _DOUBLED_FACTOR, _LEAST_LARGE_COST = 6, 24, 8, 300
+_USUAL_STEPS = 8  # of a loop whose count isn't known
+
 
 @dataclass(eq=False, slots=True)  # never changed, but like a graph's nodes too many to freeze
 class Value:
     """A `fallback` is `function(*rest) if condition else usual`, with its operands in the order
     condition, usual, rest. Unlike a `select`, it calls the function only where it must.
 
-    A `loop` has the operands of a graph's Loop, and is read only by an `item`.
+    A `loop` has the operands of a graph's Loop, and is read only by an `item`. So is a `branch`,
+    a call that need be made only where its first operand holds. Zeros follow that, which are its
+    items from 1 on where no call is made, and then the arguments.
     """
 
     form: Literal[
@@ -31,6 +38,7 @@ class Value:
         "invoke",
         "fallback",
         "loop",
+        "branch",
         "item",
     ]
     dtype: DType
@@ -49,6 +57,10 @@ class Value:
         return Value(
             self.form, self.dtype, operands, self.name, self.number, self.function, self.iteration
         )
+
+    @property
+    def has_items(self) -> bool:
+        return self.form in ("loop", "branch")
 
     @property
     def has_rare_inputs(self) -> bool:
@@ -79,7 +91,7 @@ class Function:
         self.shared_steps: set[Value] = set()
         self.steps = tuple(dependencies(results, self.shared_steps))
         self.size = 0  # operations, once the compiler has inlined every call
-        self.is_costly = self.has_rare_inputs = self.has_long_loops = False
+        self.is_costly = self.has_rare_inputs = self.has_long_loops = self.has_branches = False
         callees: dict[Function, None] = {}
         for step in self.steps:
             if primitive := step.primitive:  # as most are
@@ -95,12 +107,24 @@ class Function:
                 self.size += step.iteration.size
                 self.shared_steps.update(step.operands[step.iteration.variables :])
                 self.has_long_loops = self.has_long_loops or not step.iteration.is_short
+            if step.function and step.form == "branch":
+                self.has_branches = True
+                self.has_long_loops = self.has_long_loops or step.function.has_long_loops
             if step.operands:
-                self.size += step.function.size if step.function and step.form == "invoke" else 1
+                self.size += step.function.size if step.function and step.form != "fallback" else 1
             if step.function or step.iteration:
                 self.is_costly = self.is_costly or is_costly(step)
                 self.has_rare_inputs = self.has_rare_inputs or step.has_rare_inputs
         self.callees = tuple(callees)
+
+    @cached_property
+    def cost(self) -> int:
+        return sum(map(cost_of, self.steps))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a kernel calls its loop, in place of a copy of its steps."""
+        return self.has_branches or self.cost >= _LEAST_LARGE_COST
 
     @property
     def is_step(self) -> bool:
@@ -165,11 +189,59 @@ class Iteration:
 
 
 def is_costly(step: Value) -> bool:
-    if step.iteration:
+    if step.has_items:
         return True
     if step.function:
         return step.function.is_costly
     return bool(step.primitive and step.primitive.costly)
+
+
+def cost_of(step: Value) -> int:
+    """With all that it calls, but for a rare branch."""
+    if iteration := step.iteration:
+        steps = iteration.limit if iteration.limit and iteration.is_uniform else _USUAL_STEPS
+        return min(steps, 4 * _USUAL_STEPS) * sum(body.cost for body in iteration.bodies)
+    if step.function:
+        return 1 if step.form == "fallback" else step.function.cost
+    if not step.operands or step.form == "item" or step.name in ("real", "imag", "complex"):
+        return 0
+    cost = 1
+    if step.primitive and step.primitive.costly:
+        cost = _QUOTIENT_COST if step.name in ("divide", "sqrt") else _FUNCTION_COST
+    return cost * _DOUBLED_FACTOR if step.dtype.is_extended and step.primitive else cost
+
+
+def producer(value: Value) -> Value:
+    return value.operands[0] if value.form == "item" else value
+
+
+def constant_steps(steps: Iterable[Value], given: Collection[Value] = ()) -> set[Value]:
+    """Those that no parameter decides but the given ones. Without any, no loop or branch counts."""
+    found: set[Value] = set()
+    for step in steps:
+        if step.form == "parameter":
+            is_constant = step in given
+        else:
+            is_constant = found.issuperset(step.operands) and bool(given or not step.has_items)
+        if is_constant:
+            found.add(step)
+    return found
+
+
+def branch(function: Function, arguments: Sequence[Value]) -> list[Value]:
+    """The results of a call that is made everywhere, until gating gives it a condition."""
+    zeros = [_zero(result.dtype) for result in function.results]
+    always = Value("literal", dtypes.BOOL, number=1)
+    call = Value("branch", dtypes.BOOL, (always, *zeros, *arguments), function=function)
+    return [Value("item", zero.dtype, (call,), number=i) for i, zero in enumerate(zeros, 1)]
+
+
+def _zero(dtype: DType) -> Value:
+    if dtype.category == "complex":
+        return Value("primitive", dtype, (_zero(dtype.real),) * 2, "complex")
+    if plain := next((plain for plain, each in dtypes.DOUBLED.items() if each is dtype), None):
+        return Value("convert", dtype, (_zero(plain),))
+    return Value("literal", dtype)
 
 
 def copy_of(step: Value, operands: Sequence[Value], labels: dict[Value, str]) -> Value:

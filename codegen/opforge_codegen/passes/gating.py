@@ -1,4 +1,4 @@
-"""Starting a loop only for the elements that need it.
+"""Starting a loop, or calling a `branch`, only for the elements that need it.
 
 Both branches of a choice are computed. A loop in the one not taken may never end for those
 elements, and would then run to its cap.
@@ -104,6 +104,16 @@ def _split(region: Region, condition: Any, *sides: bool) -> list[Region]:
     return [region, *(region.branch(condition, holds) for holds in sides)]
 
 
+def value_needs(step: Value, region: Region) -> Sequence[Region]:
+    if step.form == "select":
+        return _split(region, step.operands[0], True, False)
+    if step.form == "fallback":
+        return _split(region, step.operands[0], False) + [region] * len(step.operands[2:])
+    if step.primitive and step.dtype is BOOL and step.name in ("bit_and", "bit_or"):
+        return _split(region, step.operands[0], step.name == "bit_and")
+    return [region] * len(step.operands)
+
+
 def gated_values(
     results: Sequence[Value], labels: dict[Value, str], running: Value | None = None
 ) -> tuple[Value, ...]:
@@ -116,16 +126,10 @@ class _ValueGates(_Gates[Value]):
         self._labels = labels
 
     def _is_loop(self, step: Value) -> bool:
-        return step.iteration is not None and not step.iteration.is_short
+        return step.has_items and not (step.iteration and step.iteration.is_short)
 
     def _needs(self, step: Value, region: Region) -> Sequence[Region]:
-        if step.form == "select":
-            return _split(region, step.operands[0], True, False)
-        if step.form == "fallback":
-            return _split(region, step.operands[0], False) + [region] * len(step.operands[2:])
-        if step.primitive and step.dtype is BOOL and step.name in ("bit_and", "bit_or"):
-            return _split(region, step.operands[0], step.name == "bit_and")
-        return [region] * len(step.operands)
+        return value_needs(step, region)
 
     def _logic(self, symbol: str, *operands: Value) -> Value:
         return Value("primitive", BOOL, operands, f"bit_{symbol}")
@@ -133,11 +137,13 @@ class _ValueGates(_Gates[Value]):
     def _rebuilt(
         self, step: Value, operands: list[Value], gate: Callable[[], Value | None]
     ) -> Value:
-        if not step.iteration or step.iteration.is_short:
+        if not self._is_loop(step):
             return copy_of(step, operands, self._labels)
         if needed := gate():
             is_true = operands[0].form == "literal" and operands[0].number
             operands[0] = needed if is_true else self._logic("and", needed, operands[0])
+        if not step.iteration:
+            return step.on(tuple(operands))
         forward, undo, limit = step.iteration.step, step.iteration.undo, step.iteration.limit
         iteration = Iteration(_gated_body(forward), undo and _gated_body(undo), limit)
         return replace(step, operands=tuple(operands), iteration=iteration)

@@ -54,7 +54,7 @@ def _invariant_steps(steps: Sequence[Value], given: Collection[Value]) -> set[Va
         if step.form != "parameter" and known.issuperset(step.operands):
             if constant.issuperset(step.operands):
                 constant.add(step)
-            held = step.operands if step.iteration else (step,)
+            held = step.operands if step.has_items else (step,)
             if step in constant or not any(each.dtype.is_extended for each in held):
                 known.add(step)
     return known - constant

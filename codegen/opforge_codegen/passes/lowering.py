@@ -12,11 +12,12 @@ from opforge_codegen.ir import dtypes, graph, primitives
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.model import Kind, Op, Promotion, Role
-from opforge_codegen.ir.scalar import Function, Value, dependencies
+from opforge_codegen.ir.scalar import Function, Value, branch, dependencies
 from opforge_codegen.passes import literals
 from opforge_codegen.passes.gating import gated_values
 from opforge_codegen.passes.invariance import Invariants
 from opforge_codegen.passes.loop_lowering import LoweredLoop
+from opforge_codegen.passes.outlining import outlined
 from opforge_codegen.passes.pruning import pruned
 
 Number: TypeAlias = bool | int | float | complex
@@ -80,11 +81,13 @@ class Builder:
         self._call_plans = call_plans.setdefault((working, self._counts), {})
         self._values: dict[Hashable, Value] = {}
         self._callees: dict[object, tuple[Function, bool]] = {}
+        self._branches: dict[object, tuple[Value, ...]] = {}
         self.labels: dict[Value, str] = {}
         self._inputs: set[Node] = set()
         self._lowered: dict[Node, Operand] = {}
         self._results_of: dict[Node, tuple[Value, ...]] = {}
         self._bodies: dict[Node, Builder] = {}
+        self._is_in_loop = False
         self._diagnostics = diagnostics
         self._limits = self._precision.limits
         self._invariants = Invariants(unrounded)
@@ -105,6 +108,7 @@ class Builder:
         """For a loop's body. It shares this builder's values."""
         inner = copy(self)
         inner._lowered, inner._results_of, inner._bodies = dict(variables), {}, {}
+        inner._is_in_loop = True
         if self._twin:
             sources = self._invariants.sources
             exact = [(local, node) for local, node in loop.outside if node in sources]
@@ -128,10 +132,11 @@ class Builder:
         self, name: str, parameters: Sequence[Value], results: Sequence[Value], is_fallback: bool
     ) -> Function:
         function = Function(name, tuple(parameters), tuple(results), self.labels, is_fallback)
-        if function.callees and any(step.iteration for step in function.steps):
-            results = gated_values(pruned(results, self.labels), self.labels)
-            return Function(name, tuple(parameters), results, self.labels, is_fallback)
-        return function
+        if function.callees and any(step.has_items for step in function.steps):
+            results = pruned(results, self.labels)
+            results = gated_values(results, self.labels) if is_fallback else results
+            function = Function(name, tuple(parameters), results, self.labels, is_fallback)
+        return function if is_fallback else outlined(function, [p.name for p in self._op.scalars])
 
     def parameter(self, variable: Node, dtype: DType, name: str = "") -> Value:
         """`dtype` is the one that expressions see, and an unrounded float arrives in float64."""
@@ -469,10 +474,19 @@ class Builder:
                     f"'{parameter.name}' of {op.name} must be {parameter.dtype.category}",
                 )
             arguments.append(self.convert(operand, parameter.dtype, call.where))
+        if callee.size > 1 and callee.is_large and self._may_call(callee):
+            key = callee, *arguments
+            if key not in self._branches:
+                self._branches[key] = tuple(branch(callee, arguments))
+            return self._branches[key]
         if callee.size > 1 and len(callee.results) == 1 and not callee.has_long_loops:
             dtype = callee.results[0].dtype
             return (self._add(Value("invoke", dtype, tuple(arguments), function=callee)),)
         return self._inline(callee, arguments)
+
+    def _may_call(self, callee: Function) -> bool:
+        """Loops within a loop are vectorised only if they stand in its own body."""
+        return not (self._is_in_loop and callee.has_long_loops)
 
     def _order_of(self, pair: list[Operand], where: Location) -> list[Operand]:
         """As the dispatcher compares uint64 with a signed integer: by their difference's sign."""
@@ -517,10 +531,18 @@ class Builder:
         if only.primitive and only.operands == callee.parameters and len(callee.results) == 1:
             return (self._primitive(only.name, arguments),)  # as most operators are
         copies = dict(zip(callee.parameters, arguments, strict=True))
+        opened: dict[Value, tuple[Value, ...]] = {}
         for step in callee.steps:
             if step.form == "parameter":
                 continue
+            if step.form == "item" and step.operands[0] in opened:
+                copies[step] = opened[step.operands[0]][int(step.number) - 1]
+                continue
             operands = tuple([copies[operand] for operand in step.operands])
+            if step.form == "branch" and step.function and not self._may_call(step.function):
+                given = operands[1 + len(step.function.results) :]
+                opened[step] = self._inline(step.function, list(given))
+                continue
             copies[step] = (
                 self._primitive(step.name, operands)
                 if step.primitive

@@ -27,7 +27,7 @@ def pruned(results: Sequence[Value], labels: dict[Value, str]) -> tuple[Value, .
             copies[step] = replace(step, operands=operands, iteration=iteration)
         else:
             copies[step] = copy_of(step, [copies[each] for each in step.operands], labels)
-            if step.form == "item":
+            if step.form == "item" and step.operands[0].iteration:
                 copies[step].number = kept[step.operands[0]].index(int(step.number))
     return tuple(copies[result] for result in results)
 

@@ -147,11 +147,13 @@ def _is_well_typed(step: Value) -> bool:
         return _iterates_on(step.iteration, given)
     if step.form == "item":
         (loop,) = step.operands
-        return loop.form == "loop" and loop.operands[int(step.number)].dtype is step.dtype
-    if any(operand.form == "loop" for operand in step.operands):
+        return loop.has_items and loop.operands[int(step.number)].dtype is step.dtype
+    if any(operand.has_items for operand in step.operands):
         return False
     if step.function:
         expected = [parameter.dtype for parameter in step.function.parameters]
+        if step.form == "branch":
+            return given == [BOOL, *(result.dtype for result in step.function.results), *expected]
         if step.form == "fallback":
             expected = [BOOL, step.dtype, *expected]
         return given == expected and [r.dtype for r in step.function.results] == [step.dtype]

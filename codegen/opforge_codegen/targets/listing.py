@@ -28,9 +28,12 @@ def function_listing(function: Function) -> list[str]:
         elif step.operands:
             spelt[step] = names.fresh(function.labels.get(step, "t"))
             operands = ", ".join(spelt[operand] for operand in step.operands)
-            dtype = "" if step.iteration else f": {step.dtype}"
+            dtype = "" if step.has_items else f": {step.dtype}"
             lines.append(f"  {spelt[step]}{dtype} = {_operation(step)}({operands})")
-            for body in step.iteration.bodies if step.iteration else ():
+            bodies = step.iteration.bodies if step.iteration else ()
+            if step.function and step.form == "branch":
+                bodies = (step.function,)
+            for body in bodies:
                 lines += [f"    {line}" for line in function_listing(body)]
     return [*lines, f"  return {', '.join(spelt[result] for result in function.results)}"]
 
@@ -44,6 +47,8 @@ def _operation(step: Value) -> str:
         return _loop_heading(step.iteration.limit)
     if step.form == "item":
         return f"item {step.number}"
+    if step.function and step.form == "branch":
+        return f"branch {step.function.name}"
     if step.function:
         return f"rarely {step.function.name}" if step.form == "fallback" else step.function.name
     return f"prim.{step.name}" if step.primitive else step.form

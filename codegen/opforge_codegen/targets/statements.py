@@ -49,6 +49,10 @@ class Printer(ABC):
         """What gives `name` the loop's items."""
 
     @abstractmethod
+    def branch(self, value: Value, name: str, operands: list[str]) -> str:
+        """What gives `name` the branch's items."""
+
+    @abstractmethod
     def item(self, value: Value, loop: str) -> str: ...
 
     def identifier(self, name: str) -> str:
@@ -78,10 +82,14 @@ class Printer(ABC):
                 if step.form == "literal":
                     spelt[step] = self.literal(step, False)
                 continue
-            if step.iteration:
-                name = spelt[step] = names.fresh("loop")
+            if step.has_items:
+                name = spelt[step] = names.fresh(step.form)
                 operands = [spelt[operand] for operand in step.operands]
-                statements.append(Statement(step, name, self.loop(step, name, operands, names)))
+                if step.iteration:
+                    code = self.loop(step, name, operands, names)
+                else:
+                    code = self.branch(step, name, operands)
+                statements.append(Statement(step, name, code))
                 continue
             if step.form == "item":
                 spelt[step] = self.item(step, spelt[step.operands[0]])

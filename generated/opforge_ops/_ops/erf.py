@@ -380,7 +380,7 @@ def _formula_grad_x(grad, x):
     return t
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="ac8ed3c6c11a4bcf")
+_op = _assembler.Definer(__name__, "elementwise", digest="eb744552f1b6107f")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "erf_*", _erf_f32)
 _op.kernel("float32 float64", "same same -> same", "erf_grad_x_*", _erf_grad_x_real)

@@ -322,13 +322,13 @@ def _multiply_real_complex(x1, x2):
 
 
 def _gelu_grad_x_c64(grad, x):
-    t = _ops.erfc._erfc_c64(_multiply_real_complex(_np.float32(-0.70710677), x))
-    t_2 = _ops.square._square_complex(_np.float32, x)
-    t_3 = _ops.exp._exp_complex(_np.float32, _multiply_real_complex(_np.float32(-0.5), t_2))
-    t_4 = _ops.multiply._multiply_complex(_multiply_real_complex(_np.float32(0.3989423), x), t_3)
-    bump = _prim.select(1600.0 < t_2.real, _prim.complex(_np.float32(0.0), _np.float32(0.0)), t_4)
-    t_5 = _ops.add._add_complex(_multiply_real_complex(_np.float32(0.5), t), bump)
-    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(t_5))
+    branch = _iteration.branch(_ops.erfc._erfc_c64, _np.bool(True), (_prim.complex(_np.float32(0.0), _np.float32(0.0)),), _multiply_real_complex(_np.float32(-0.70710677), x))
+    t = _ops.square._square_complex(_np.float32, x)
+    t_2 = _ops.exp._exp_complex(_np.float32, _multiply_real_complex(_np.float32(-0.5), t))
+    t_3 = _ops.multiply._multiply_complex(_multiply_real_complex(_np.float32(0.3989423), x), t_2)
+    bump = _prim.select(1600.0 < t.real, _prim.complex(_np.float32(0.0), _np.float32(0.0)), t_3)
+    t_4 = _ops.add._add_complex(_multiply_real_complex(_np.float32(0.5), branch[1]), bump)
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(t_4))
 
 
 def _gelu_c128(x):
@@ -424,12 +424,13 @@ def _gelu_c128(x):
 
 def _gelu_grad_x_c128(grad, x):
     t = _multiply_real_complex(_np.float64(-0.7071067811865476), x)
-    t_2 = _multiply_real_complex(_np.float64(0.5), _ops.erfc._erfc_c128(t))
-    t_3 = _ops.square._square_complex(_np.float64, x)
-    t_4 = _multiply_real_complex(_np.float64(0.3989422804014327), x)
-    t_5 = _ops.exp._exp_complex(_np.float64, _multiply_real_complex(_np.float64(-0.5), t_3))
-    bump = _prim.select(1600.0 < t_3.real, _prim.complex(_np.float64(0.0), _np.float64(0.0)), _ops.multiply._multiply_complex(t_4, t_5))
-    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_ops.add._add_complex(t_2, bump)))
+    branch = _iteration.branch(_ops.erfc._erfc_c128, _np.bool(True), (_prim.complex(_np.float64(0.0), _np.float64(0.0)),), t)
+    t_2 = _ops.square._square_complex(_np.float64, x)
+    t_3 = _multiply_real_complex(_np.float64(0.3989422804014327), x)
+    t_4 = _ops.exp._exp_complex(_np.float64, _multiply_real_complex(_np.float64(-0.5), t_2))
+    bump = _prim.select(1600.0 < t_2.real, _prim.complex(_np.float64(0.0), _np.float64(0.0)), _ops.multiply._multiply_complex(t_3, t_4))
+    t_5 = _ops.add._add_complex(_multiply_real_complex(_np.float64(0.5), branch[1]), bump)
+    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(t_5))
 
 
 def _formula_grad_x(grad, x):
@@ -441,7 +442,7 @@ def _formula_grad_x(grad, x):
     return grad * t_4
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="8de471c25a5399f6")
+_op = _assembler.Definer(__name__, "elementwise", digest="8f9ebc3ad2a0ba14")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gelu_*", _gelu_f32)
 _op.kernel("float32", "float32 float32 -> float32", "gelu_grad_x_*", _gelu_grad_x_f32)

@@ -3,7 +3,7 @@ import functools as _functools
 import numpy as _np
 import opforge_ops as _own
 from opforge_ops import _ops
-from opforge_core._registration import assembler as _assembler, extended as _extended, primitives as _prim, rules as _rules
+from opforge_core._registration import assembler as _assembler, extended as _extended, iteration as _iteration, primitives as _prim, rules as _rules
 
 
 def _pow(x1, x2):
@@ -203,18 +203,28 @@ def _subtract_complex_real(x1, x2):
     return _prim.complex(x1.real - x2, x1.imag)
 
 
+def _pow_grad_x1_branch2(_T, slope, x1):
+    return _ops.divide._divide_complex(_T, slope, x1)
+
+
+def _pow_grad_x1_branch1(_T, t, x2, x1, grad):
+    t_2 = _prim.sqrt(_T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308))
+    is_steep = _prim.bit_and(_prim.bit_and(0.0 < t, t < t_2), _ops.abs._abs_complex(x2) < 0.5)
+    t_3 = _prim.select(is_steep, x2, _subtract_complex_real(x2, _T(1.0)))
+    branch = _iteration.branch(_functools.partial(_pow_complex, _T), _np.bool(True), (_prim.complex(_T(0.0), _T(0.0)),), x1, t_3)
+    slope = _ops.multiply._multiply_complex(x2, branch[1])
+    branch_2 = _iteration.branch(_functools.partial(_pow_grad_x1_branch2, _T), is_steep, (_prim.complex(_T(0.0), _T(0.0)),), slope, x1)
+    t_4 = _ops.conj._conj(_prim.select(is_steep, branch_2[1], slope))
+    return _ops.multiply._multiply_complex(grad, t_4)
+
+
 def _pow_grad_x1_complex(_T, grad, x1, x2):
     t = _prim.complex(_T(0.0), _T(0.0))
     t_2 = _ops.abs._abs_complex(x1)
     t_3 = _T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308) <= t_2
     t_4 = _prim.bit_or(_ops.not_equal._not_equal_complex(x2, t), t_3)
-    t_5 = _prim.sqrt(_T(1.1754944e-38 if _T is _np.float32 else 2.2250738585072014e-308))
-    is_steep = _prim.bit_and(_prim.bit_and(0.0 < t_2, t_2 < t_5), _ops.abs._abs_complex(x2) < 0.5)
-    t_6 = _prim.select(is_steep, x2, _subtract_complex_real(x2, _T(1.0)))
-    slope = _ops.multiply._multiply_complex(x2, _pow_complex(_T, x1, t_6))
-    t_7 = _prim.select(is_steep, _ops.divide._divide_complex(_T, slope, x1), slope)
-    t_8 = _ops.multiply._multiply_complex(grad, _ops.conj._conj(t_7))
-    return _prim.select(t_4, t_8, t)
+    branch = _iteration.branch(_functools.partial(_pow_grad_x1_branch1, _T), t_4, (_prim.complex(_T(0.0), _T(0.0)),), t_2, x2, x1, grad)
+    return _prim.select(t_4, branch[1], t)
 
 
 def _pow_grad_x2_complex(_T, grad, x1, result):
@@ -245,7 +255,7 @@ def _formula_grad_x2(grad, x1, result):
     return _rules.select(t, _rules.within(t, grad) * t_2, 0, grad)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="fa8d1427514bea0c")
+_op = _assembler.Definer(__name__, "elementwise", digest="6390659cd6b57eee")
 _op.parameter("x1", "shared", "tensor")
 _op.parameter("x2", "shared", "tensor")
 _op.kernel("ints float32 float64", "same same -> same", "pow_*", _pow)

@@ -1,4 +1,4 @@
-"""Running a loop of a generated Python kernel, on whole arrays.
+"""Running a loop or a branch of a generated Python kernel, on whole arrays.
 
 A loop's variables are a tuple, whose first member says which elements are still running. A step
 takes the number of steps so far, the variables and the outside values, and gives the next ones.
@@ -46,6 +46,35 @@ def rewind(
 
     last, steps = take_steps(advance, limit, state)
     return last + through(0, steps, state, returning)
+
+
+def branch(function: Step, needed: Any, zeros: State, *arguments: Any) -> State:
+    """Calls the function on the elements that need it alone. The others get the zeros."""
+    if not np.any(needed):
+        return needed, *zeros
+    if np.all(needed):
+        return needed, *_where_running(needed, function(*arguments), zeros)
+    arrays = [x for each in arguments for x in _parts(each)]
+    mask = np.broadcast_to(needed, np.broadcast_shapes(*map(np.shape, (needed, *arrays))))
+    places = np.cumsum(mask).reshape(mask.shape) - 1
+
+    def packed(array: Any) -> Any:
+        return primitives.kernel_input(np.broadcast_to(array, mask.shape, subok=True)[mask])
+
+    found = function(*(_mapped(packed, each) for each in arguments))
+    results = found if isinstance(found, tuple) else (found,)
+    spread = tuple(_mapped(lambda array: array[places], each) for each in results)
+    return needed, *_where_running(needed, spread, zeros)
+
+
+def _parts(number: Any) -> State:
+    return (number.hi, number.lo) if isinstance(number, Doubled) else (number,)
+
+
+def _mapped(function: Callable[[Any], Any], number: Any) -> Any:
+    """A single value stands for every element, and stays as it is."""
+    parts = [function(part) if np.ndim(part) else part for part in _parts(number)]
+    return Doubled(*parts) if isinstance(number, Doubled) else parts[0]
 
 
 def take_steps(

@@ -3,7 +3,7 @@
 #ifndef OPFORGE_HOISTED_H
 #define OPFORGE_HOISTED_H
 
-#include "loops.h"
+#include "stages.h"
 
 enum { OF_HOISTED_BLOCK = 256, OF_MOST_HOISTED = 16 };
 

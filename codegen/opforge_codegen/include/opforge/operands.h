@@ -38,6 +38,19 @@ OF_DEFINE_OPERAND(u32, uint32_t, uint32_t)
 OF_DEFINE_OPERAND(u64, uint64_t, uint64_t)
 OF_DEFINE_OPERAND(f32, float, float)
 OF_DEFINE_OPERAND(f64, double, double)
+#define OF_DEFINE_DOUBLED_OPERAND(dtype, part)                                                     \
+    typedef part of_stored_##dtype;                                                                \
+    OF_INLINE of_##dtype of_load_##dtype(const part *array, ptrdiff_t i)                           \
+    {                                                                                              \
+        return (of_##dtype){array[2 * i], array[2 * i + 1]};                                       \
+    }                                                                                              \
+    OF_INLINE of_##dtype of_apart_##dtype(of_##dtype x) { return x; }                              \
+    OF_INLINE void of_store_##dtype(part *array, ptrdiff_t i, of_##dtype x)                        \
+    {                                                                                              \
+        array[2 * i] = x.hi, array[2 * i + 1] = of_unfused(x.lo);                                  \
+    }
+OF_DEFINE_DOUBLED_OPERAND(f32x2, float) /* only between a kernel's stages */
+OF_DEFINE_DOUBLED_OPERAND(f64x2, double)
 typedef float of_stored_c64;
 typedef double of_stored_c128;
 

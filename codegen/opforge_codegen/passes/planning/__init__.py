@@ -1,12 +1,13 @@
 """From a spec to a plan for each op, with every mistake found on the way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from opforge_codegen import limits
 from opforge_codegen.diagnostics import Diagnostics
 from opforge_codegen.ir.model import Kind, Pack
+from opforge_codegen.ir.scalar import Function
 from opforge_codegen.passes.inherited_requirements import inherited_requirements, kernel_roots
 from opforge_codegen.passes.library import Library, Scope
 from opforge_codegen.passes.namespace import Namespace
@@ -40,7 +41,15 @@ def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
                 plan = plan_op(library.scope(op))
                 plans += [plan, *plan.derived]
     diagnostics.raise_if_any()
-    return PackPlan(pack, tuple(plans), library, diagnostics.warnings)
+    linked = dict(each for plan in plans for each in _large_kernels(plan))
+    ops = tuple(replace(plan, linked=linked) for plan in plans)
+    return PackPlan(pack, ops, library, diagnostics.warnings)
+
+
+def _large_kernels(plan: OpPlan) -> Iterator[tuple[Function, str]]:
+    for signature in plan.signatures if plan.op.kind is Kind.ELEMENTWISE else ():
+        if (kernel := signature.kernels[0]) and kernel.is_large:
+            yield kernel, kernel.name
 
 
 def plan_op(scope: Scope) -> OpPlan:

@@ -1,7 +1,7 @@
 """What the passes decide about each op. The outputs only lay this out."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from opforge_codegen.identifiers import Names
@@ -72,6 +72,8 @@ class OpPlan:
     derived: tuple["OpPlan", ...] = ()  # of private ops that no spec has, which its gradients call
     requires: Requirements | None = None
     fused: FusedPlan | None = None
+    # The pack's large kernels, each with a name that no other has. Other ops call their loops.
+    linked: Mapping[Function, str] = field(default_factory=dict)
 
     @cached_property
     def block_loops(self) -> tuple[BlockLoop, ...]:

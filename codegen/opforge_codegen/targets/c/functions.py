@@ -134,9 +134,22 @@ class CPrinter(Printer):
             lines + frame.lines("" if iteration.is_short else variables[0], step, undo)
         )
 
+    def branch(self, value: Value, name: str, operands: list[str]) -> str:
+        function, (condition, *rest) = value.function, operands
+        assert function
+        fields = {f"item{i}": c_type(each.dtype) for i, each in enumerate(function.results, 1)}
+        members = " ".join(f"{kind} {field};" for field, kind in fields.items())
+        zeros, arguments = rest[: len(fields)], rest[len(fields) :]
+        call = self.invocation(function, arguments, [f"{name}.{f}" for f in fields], "slow_path")
+        if condition != "true":
+            test = condition if function.has_long_loops else f"OF_UNLESS_VECTORISED({condition})"
+            call = f"if ({test})\n    {call}"
+        return f"struct {{ {members} }} {name} = {{{', '.join(zeros)}}};\n{call}"
+
     def item(self, value: Value, loop: str) -> str:
         iteration = value.operands[0].iteration
-        assert iteration
+        if not iteration:
+            return f"{loop}.item{value.number}"
         return f"{loop}.{self.fields(iteration)[int(value.number)]}"
 
 
@@ -163,7 +176,7 @@ def _definition(kind: type[CPrinter], function: Function, visible: tuple[str, ..
     unused = ", ".join(f"(void){name}" for value, name in named if value not in function.steps)
     lines = [f"{unused};"] if unused else []
     for each in body.statements:
-        if each.value.iteration:
+        if each.value.has_items:
             lines += each.code.splitlines()
         else:
             lines.append(f"const {c_type(each.value.dtype)} {each.name} = {each.code};")

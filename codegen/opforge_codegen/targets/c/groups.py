@@ -13,7 +13,7 @@ from opforge_codegen.ir.scalar import Function, Iteration, Value, cut, dependenc
 from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type, definition
 from opforge_codegen.targets.c.iterations import Frame, block
 
-_LANES, _TAPE_LENGTH = 32, 48  # as in groups.h and tape.h
+LANES, _TAPE_LENGTH = 32, 48  # as in groups.h and tape.h
 _MOST_TAPE_BYTES = 256 << 10  # on a thread's stack
 
 # From the code for each result at one lane, to the lines that store them.
@@ -21,11 +21,17 @@ Store = Callable[[Sequence[str]], list[str]]
 
 
 def runs_in_groups(function: Function) -> bool:
-    return function.has_long_loops and _fits(function) and _tape_bytes(function) <= _MOST_TAPE_BYTES
+    return (
+        bool(_long_loops(function))
+        and _fits(function)
+        and _tape_bytes(function) <= _MOST_TAPE_BYTES
+    )
 
 
 def _fits(function: Function) -> bool:
-    """Widened numbers are not vectorised in any case."""
+    """Widened numbers are not vectorised in any case, nor are the loops of a branch."""
+    if any(s.function.has_long_loops for s in function.steps if s.function and s.has_items):
+        return False
     bodies = (body for loop in _long_loops(function) for body in loop.bodies)
     return all(step.dtype is not WIDE for step in function.steps) and all(map(_fits, bodies))
 
@@ -33,7 +39,7 @@ def _fits(function: Function) -> bool:
 def _tape_bytes(function: Function) -> int:
     loops = _long_loops(function)
     saved = (result.dtype for loop in loops if loop.undo for result in loop.step.results)
-    own = _LANES * _TAPE_LENGTH * sum(max(dtype.itemsize, 4) for dtype in saved)
+    own = LANES * _TAPE_LENGTH * sum(max(dtype.itemsize, 4) for dtype in saved)
     return own + sum(_tape_bytes(body) for loop in loops for body in loop.bodies)
 
 

@@ -7,7 +7,8 @@ from opforge_codegen.ir.scalar import Function, Value
 from opforge_codegen.passes.hoisting import MOST_OPERANDS, Hoisted
 from opforge_codegen.passes.unrolling import Run
 from opforge_codegen.targets.c.functions import c_name
-from opforge_codegen.targets.c.groups import runs_in_groups
+from opforge_codegen.targets.c.groups import LANES, runs_in_groups
+from opforge_codegen.targets.c.stages import schedule_of
 
 _VECTOR_BITS = 512  # the widest
 _LONGEST_SHORT_KERNEL = 32
@@ -17,6 +18,7 @@ _LONGEST_SHORT_KERNEL = 32
 class Loop:
     macro: str
     arguments: tuple[object, ...]  # those after the function's name
+    lanes: int = 1  # it is quickest on a multiple of this many elements
 
     @property
     def is_on_arrays(self) -> bool:
@@ -27,6 +29,14 @@ class Loop:
     def is_on_groups(self) -> bool:
         """Then it also calls the function's form for a group of elements."""
         return self.macro.endswith("_GROUP_LOOP")
+
+    @property
+    def is_staged(self) -> bool:
+        return self.macro == "OF_STAGED_LOOP"
+
+    @property
+    def inlines_function(self) -> bool:
+        return not (self.is_on_arrays or self.is_staged or self.macro == "OF_IMPORTED_LOOP")
 
     def definition(self, name: str) -> str:
         return f"{self.macro}({', '.join(map(str, (c_name(name), *self.arguments)))})"
@@ -51,7 +61,20 @@ def loop(function: Function) -> Loop:
     if is_one_step and only.primitive and only.primitive.has_array_form:
         suffix = only.dtype.suffix
         return Loop("OF_ARRAY_LOOP", (f"of_{only.name}_array_{suffix}", suffix))
-    return _scheduled(function, _takes(function.parameters))
+    return inlining_loop(function)
+
+
+def inlining_loop(function: Function) -> Loop:
+    """One that gives the bits that the function does within another."""
+    takes = _takes(function.parameters)
+    if schedule_of(function):
+        lanes = _VECTOR_BITS // min(dtype.bits for dtype in function.dtypes)
+        return Loop("OF_STAGED_LOOP", (takes, gives(function)), lanes)
+    return _scheduled(function, takes)
+
+
+def imported_loop(function: Function, symbol: str) -> Loop:
+    return Loop("OF_IMPORTED_LOOP", (symbol,))
 
 
 def loop_on_eight_states(function: Function) -> Loop:
@@ -63,15 +86,18 @@ def _scheduled(function: Function, takes: str) -> Loop:
     narrowest = min(dtype.bits for dtype in types)
     if runs_in_groups(function):
         macro = "OF_SLOW_PATH_GROUP_LOOP" if function.has_rare_inputs else "OF_GROUP_LOOP"
-        return Loop(macro, operands)
+        return Loop(macro, operands, LANES)
     if function.has_rare_inputs:
         # A flag of half the width makes the compiler interleave two vectors, which hides latency.
         # A complex kernel has enough to do in one, and is too long to double.
         flag = narrowest // 2 if all(dtype.category == "real" for dtype in types) else narrowest
-        return Loop("OF_SLOW_PATH_LOOP", (*operands, _VECTOR_BITS // flag, f"u{flag}"))
+        lanes = _VECTOR_BITS // flag
+        return Loop("OF_SLOW_PATH_LOOP", (*operands, lanes, f"u{flag}"), lanes)
     is_long = function.is_costly or function.size > _LONGEST_SHORT_KERNEL
     if is_long and len(types) <= MOST_OPERANDS:  # only a cheap `combine` on eight states is wider
-        return Loop("OF_LONG_LOOP", (*operands, _VECTOR_BITS // narrowest))
+        return Loop(
+            "OF_LONG_LOOP", (*operands, _VECTOR_BITS // narrowest), _VECTOR_BITS // narrowest
+        )
     is_uniform = len(function.results) == 1 and function.parameters and len(set(types)) == 1
     if is_uniform and types[0].category == "complex":
         return Loop("OF_COMPLEX_LOOP", operands)
@@ -87,7 +113,7 @@ def hoisted_loop(kernel: Function, parts: Hoisted, names: Mapping[Function, str]
     once, each = c_name(names[parts.once]), c_name(names[parts.each])
     operands = _takes(kernel.parameters), gives(kernel)
     rest = parts.each
-    is_plain = not (rest.has_rare_inputs or runs_in_groups(rest))
+    is_plain = not (rest.has_rare_inputs or rest.has_branches or runs_in_groups(rest))
     is_short = is_plain and rest.size <= _LONGEST_SHORT_KERNEL
     macro = "OF_SHORT_HOISTED_LOOP" if is_short else "OF_HOISTED_LOOP"
     return Loop(macro, (*operands, once, gives(parts.once), each, *parts.parameters))

@@ -1,7 +1,7 @@
 """All the C that one op needs: its functions, those that they call, and its loops."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -16,6 +16,7 @@ from opforge_codegen.targets.c.block_lanes import LanePrinter, runs_in_lanes
 from opforge_codegen.targets.c.blocks import BlockPrinter
 from opforge_codegen.targets.c.functions import CPrinter, c_name, definition
 from opforge_codegen.targets.c.groups import group_definition
+from opforge_codegen.targets.c.stages import schedule_of
 from opforge_codegen.targets.c.sweeps import DIRECTIONS, sweeps_of
 
 
@@ -33,11 +34,12 @@ class Unit:
     uses_arrays: bool
     header: str
     called: tuple[str, ...] = ()  # the functions that its loop nests and sweeps call
+    imported: tuple[str, ...] = ()  # the text of the functions whose loops other files hold
 
     @cached_property
     def digest(self) -> str:
         """Of all of it, whichever file a function is written to."""
-        texts = [function.text for function in self.functions.values()]
+        texts = [function.text for function in self.functions.values()] + list(self.imported)
         content = repr((texts, list(self.loops.values()), self.table))
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
@@ -96,10 +98,13 @@ def _elementwise(op: OpPlan) -> Unit:
     halves = [half for parts in hoisted.values() for half in (parts.once, parts.each)]
     free = Names(names.values())
     names |= {half: free.fresh(half.name) for half in halves}
+    sought = {kernel: loops.loop(kernel) for kernel in op.kernels if kernel not in hoisted}
+    called = _stage_loops(op, [*sought, *halves])
+    declared = [kernel for kernel in hoisted if called.pop(kernel, None)]  # and defined last
+    names |= {part: free.fresh(part.name) for part in called if part not in names}
     printer = CPrinter(names)
     texts = {function: definition(printer, function) for function in names}
 
-    sought = {kernel: loops.loop(kernel) for kernel in op.kernels if kernel not in hoisted}
     sought |= {combine: loops.loop_on_eight_states(combine) for combine in unrolled}
     sought |= {run.function: loops.run_loop(run) for run in runs.values()}
     # Stages often come out the same for several dtypes, and then share the first one's loop.
@@ -108,17 +113,23 @@ def _elementwise(op: OpPlan) -> Unit:
     for function, loop in sought.items():
         nameless = _nameless(texts[function], names[function])
         stand_ins[function] = first_of.setdefault((nameless, loop), function)
-    compiled = {function: sought[function] for function in first_of.values()}
+    compiled = called | {function: sought[function] for function in first_of.values()}
     compiled |= {half: loops.loop(half) for half in halves}
 
-    needed = {function for function, loop in compiled.items() if not loop.is_on_arrays}
+    needed = {function for function, loop in compiled.items() if loop.inlines_function}
     sweeps = sweeps_of(op)
     needed.update(sweeps, filter(None, (each.finish for each in sweeps.values())))
     for function in reversed(names):  # callers first
         if function in needed:
             needed.update(function.callees)
     compiled |= {each: loops.hoisted_loop(each, parts, names) for each, parts in hoisted.items()}
-    defined = {names[each]: _loop_text(each, loop, names) for each, loop in compiled.items()}
+    defined = {f"declare {names[k]}": f"OF_DECLARE_LOOP({c_name(names[k])})" for k in declared}
+    defined |= {names[each]: _loop_text(each, loop, names) for each, loop in compiled.items()}
+    exported = {kernel: op.linked[kernel] for kernel in op.kernels if kernel in op.linked}
+    for kernel, symbol in exported.items():
+        defined[f"export {symbol}"] = (
+            f"OF_EXPORT_LOOP({c_name(names[stand_ins[kernel]])}, {symbol})"
+        )
     table = {names[each]: f"loop_{c_name(names[twin])}" for each, twin in stand_ins.items()}
     table |= {f"{names[k]}_with_singles": f"{table[names[k]]}_with_singles" for k in hoisted}
     for combine, each in sweeps.items():
@@ -134,11 +145,35 @@ def _elementwise(op: OpPlan) -> Unit:
         loops=defined,
         table=table,
         uses_arrays=any(loop.is_on_arrays for loop in compiled.values()),
-        header="hoisted" if hoisted else "loops",
+        header="hoisted" if hoisted else "stages" if called or exported else "loops",
         called=tuple(names[f] for c, each in sweeps.items() for f in (c, each.finish) if f),
+        imported=tuple(texts[each] for each in names if called and each not in needed),
     )
+
+
+def _stage_loops(op: OpPlan, functions: Sequence[Function]) -> dict[Function, loops.Loop]:
+    """Those that the functions' own loops call, each after those that it calls."""
+    found: dict[Function, loops.Loop] = {}
+
+    def visit(caller: Function) -> None:
+        schedule = schedule_of(caller)
+        for function in (stage.function for stage in schedule.stages) if schedule else ():
+            if function in op.linked and function not in op.kernels:
+                found[function] = loops.imported_loop(function, op.linked[function])
+            elif function not in found:
+                visit(function)
+                found[function] = loops.inlining_loop(function)
+
+    for function in functions:
+        visit(function)
+    return found
 
 
 def _loop_text(function: Function, loop: loops.Loop, names: Mapping[Function, str]) -> str:
     text = loop.definition(names[function])
+    if loop.is_staged and (schedule := schedule_of(function)):
+        lanes = {
+            stage.function: loops.inlining_loop(stage.function).lanes for stage in schedule.stages
+        }
+        return f"\n{schedule.definition(names[function], names, lanes)}\n{text}"
     return f"\n{group_definition(function, names)}\n{text}" if loop.is_on_groups else text

@@ -125,6 +125,14 @@ class _NumPyPrinter(Printer):
         runner = self._used("_iteration.rewind" if iteration.undo else "_iteration.repeat")
         return f"{runner}({', '.join(arguments)})"
 
+    def branch(self, value: Value, name: str, operands: list[str]) -> str:
+        assert value.function
+        self._note_typed_literals(value.operands)
+        first = 1 + len(value.function.results)
+        arguments = [operands[0], _tuple(operands[1:first]), *operands[first:]]
+        runner = self._used("_iteration.branch")
+        return f"{runner}({self._as_argument(value.function)}, {', '.join(arguments)})"
+
     def item(self, value: Value, loop: str) -> str:
         return f"{loop}[{value.number}]"
 

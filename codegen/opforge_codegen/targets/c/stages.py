@@ -1,0 +1,194 @@
+"""A kernel with branches, as loops that take turns on a block; see include/opforge/stages.h.
+
+Each branch's function has a loop of its own, and so has each part of the kernel between them.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from opforge_codegen.identifiers import Names
+from opforge_codegen.ir.dtypes import BOOL, WIDE, DType
+from opforge_codegen.ir.scalar import (
+    Function,
+    Value,
+    constant_steps,
+    dependencies,
+    name_of,
+    producer,
+)
+from opforge_codegen.passes.hoisting import MOST_OPERANDS
+from opforge_codegen.passes.outlining import cut_on_numbers, mask_type
+from opforge_codegen.targets.c.functions import CPrinter, c_name
+
+_BLOCK = 256  # as in stages.h
+_MOST_STACK_BYTES = 384 << 10
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A block of one value."""
+
+    name: str
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Stage:
+    function: Function
+    buffers: tuple[Buffer, ...]  # its inputs, then its outputs
+    condition: Buffer | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    operands: tuple[Buffer, ...]
+    stages: tuple[Stage, ...]
+
+    @property
+    def temporaries(self) -> list[Buffer]:
+        used = dict.fromkeys(buffer for stage in self.stages for buffer in stage.buffers)
+        return [buffer for buffer in used if buffer not in self.operands]
+
+    @property
+    def stack_bytes(self) -> int:
+        def of_stage(stage: Stage) -> int:
+            inner = schedule_of(stage.function)
+            packed = _bytes(stage.buffers) if stage.condition else 0
+            return packed + (inner.stack_bytes if inner else 0)
+
+        return _bytes(self.temporaries) + max(map(of_stage, self.stages))
+
+    def definition(
+        self, name: str, names: Mapping[Function, str], padding: Mapping[Function, int]
+    ) -> str:
+        """`padding` is the multiple of elements that a function's loop is quickest on."""
+        lines = [f"char *const {b.name} = operands[{i}];" for i, b in enumerate(self.operands)]
+        used = {buffer for stage in self.stages for buffer in (*stage.buffers, stage.condition)}
+        lines += [f"(void){buffer.name};" for buffer in self.operands if buffer not in used]
+        lines += [f"OF_BUFFER({b.name}, {b.dtype.suffix})" for b in self.temporaries]
+        for stage in self.stages:
+            function = stage.function
+            callee, arrays = c_name(names[function]), ", ".join(b.name for b in stage.buffers)
+            if stage.condition is None:
+                lines.append(f"OF_STAGE({callee}, {arrays})")
+                continue
+            # Elements that don't take it could keep a loop running, or call for the slow path.
+            is_harmless = not (function.has_long_loops or function.has_rare_inputs)
+            test = f"{stage.condition.name}, {stage.condition.dtype.suffix}"
+            types = f"({', '.join(dtype.suffix for dtype in function.dtypes)})"
+            facts = f"{len(function.parameters)}, {padding[function]}, {str(is_harmless).lower()}"
+            lines.append(f"OF_BRANCH({test}, {callee}, {types}, {facts}, {arrays})")
+        heading = f"static void of_stages_{c_name(name)}(ptrdiff_t n, char *const *operands)"
+        return "\n".join([heading, "{", *(f"    {line}" for line in lines), "}"])
+
+
+def _bytes(buffers: Iterable[Buffer]) -> int:
+    return _BLOCK * sum(each.dtype.itemsize << each.dtype.is_extended for each in buffers)
+
+
+@lru_cache(maxsize=4096)
+def schedule_of(function: Function) -> Schedule | None:
+    """None if it has no branches, or if their values wouldn't fit."""
+    if not function.has_branches:
+        return None
+    schedule = _Scheduler(function).schedule()
+    for stage in schedule.stages:
+        if len(stage.buffers) > MOST_OPERANDS or any(b.dtype is WIDE for b in stage.buffers):
+            return None
+    return schedule if schedule.stack_bytes <= _MOST_STACK_BYTES else None
+
+
+def _arguments(branch: Value) -> Sequence[Value]:
+    assert branch.function
+    return branch.operands[1 + len(branch.function.results) :]
+
+
+def _is_certain(branch: Value) -> bool:
+    return branch.operands[0].form == "literal" and bool(branch.operands[0].number)
+
+
+class _Scheduler:
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._mask = mask_type(function)
+        self._constants = constant_steps(function.steps)
+        self._names = Names(("n", "operands"), CPrinter.reserved)
+        self._known = {value: self._buffer(value, value.dtype) for value in function.parameters}
+        self._done: set[Value] = set()
+        self._stages: list[Stage] = []
+
+    def schedule(self) -> Schedule:
+        function = self._function
+        waiting = [step for step in function.steps if step.form == "branch"]
+        while waiting:
+            blocked = set(waiting)
+            for step in function.steps:
+                if not blocked.isdisjoint(step.operands):
+                    blocked.add(step)
+            ready = [step for step in waiting if blocked.isdisjoint(step.operands)]
+            self._run(ready)
+            waiting = [step for step in waiting if step not in ready]
+        results = [Buffer(self._names.fresh("result"), value.dtype) for value in function.results]
+        self._part(list(zip(function.results, results, strict=True)))
+        given = [self._known[value] for value in function.parameters]
+        return Schedule((*given, *results), tuple(self._stages))
+
+    def _buffer(self, value: Value, dtype: DType) -> Buffer:
+        name = CPrinter({}).identifier(name_of(value, self._function.labels))
+        return Buffer(self._names.fresh(name), dtype)
+
+    def _carrier(self, value: Value) -> DType:
+        return self._mask if value.dtype is BOOL else value.dtype
+
+    def _run(self, branches: list[Value]) -> None:
+        """With the part of the kernel that gives their operands."""
+        conditions = {b: (b.operands[0], self._mask) for b in branches if not _is_certain(b)}
+        arguments = [(value, value.dtype) for each in branches for value in _arguments(each)]
+        buffers = {(value, buffer.dtype): buffer for value, buffer in self._known.items()}
+        wanted = [
+            key for key in dict.fromkeys([*conditions.values(), *arguments]) if key not in buffers
+        ]
+        computed = self._computed([value for value, _ in wanted])
+        self._done |= computed | set(branches)
+        later = (step for step in self._function.steps if step not in self._done)
+        read = [*(value for step in later for value in step.operands), *self._function.results]
+        kept = [value for value in dict.fromkeys(read) if value in computed and not value.has_items]
+        keys = dict.fromkeys([*wanted, *((value, self._carrier(value)) for value in kept)])
+        buffers |= {key: self._buffer(*key) for key in keys}
+        if keys:
+            self._part([(key[0], buffers[key]) for key in keys])
+        self._known |= {value: buffers[value, self._carrier(value)] for value in kept}
+
+        for each in branches:
+            assert each.function
+            items = [s for s in self._function.steps if s.form == "item" and s.operands[0] is each]
+            named = {int(item.number): item for item in items}
+            results = [
+                self._buffer(named.get(number, each), value.dtype)
+                for number, value in enumerate(each.function.results, 1)
+            ]
+            self._known |= {item: results[int(item.number) - 1] for item in items}
+            self._done.update(items)
+            given = [buffers[value, value.dtype] for value in _arguments(each)]
+            condition = buffers[conditions[each]] if each in conditions else None
+            self._stages.append(Stage(each.function, (*given, *results), condition))
+
+    def _computed(self, values: Sequence[Value]) -> set[Value]:
+        """The steps that they take, and all the items of those that are loops."""
+        found = set(dependencies(values, known=self._known)) - self._constants
+        return {step for step in self._function.steps if producer(step) in found}
+
+    def _part(self, outputs: Sequence[tuple[Value, Buffer]]) -> None:
+        values, known = [value for value, _ in outputs], self._known
+        read = [*values, *(o for s in dependencies(values, known=known) for o in s.operands)]
+        inputs = [value for value in dict.fromkeys(read) if value in known]
+        stem, _, suffix = self._function.name.rpartition("_")
+        part = cut_on_numbers(
+            f"{stem}_part{len(self._stages) + 1}_{suffix}",
+            [(value, known[value].dtype) for value in inputs],
+            [(value, buffer.dtype) for value, buffer in outputs],
+            self._function.labels,
+        )
+        buffers = (*(known[value] for value in inputs), *(buffer for _, buffer in outputs))
+        self._stages.append(Stage(part, buffers))
