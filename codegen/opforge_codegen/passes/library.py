@@ -265,6 +265,10 @@ class Library:
                 self._deepest_chains[outer] = (outer[0].name, *nested)
         return function
 
+    def ops_with_large_kernels(self) -> list[Op]:
+        """Among the kernels that have been lowered."""
+        return [op for (op, *_), kernel in self._kernels.items() if kernel and kernel.is_large]
+
     def _lower_kernel(self, op: Op, dtype: DType, variant: str) -> Function:
         scope = self.scope(op)
         kernel = scope.kernel(variant)

@@ -41,12 +41,12 @@ def plan_pack(pack: Pack, builtins: Pack, diagnostics: Diagnostics) -> PackPlan:
                 plan = plan_op(library.scope(op))
                 plans += [plan, *plan.derived]
     diagnostics.raise_if_any()
-    linked = dict(each for plan in plans for each in _large_kernels(plan))
+    linked = dict(each for plan in plans for each in large_kernels(plan))
     ops = tuple(replace(plan, linked=linked) for plan in plans)
     return PackPlan(pack, ops, library, diagnostics.warnings)
 
 
-def _large_kernels(plan: OpPlan) -> Iterator[tuple[Function, str]]:
+def large_kernels(plan: OpPlan) -> Iterator[tuple[Function, str]]:
     for signature in plan.signatures if plan.op.kind is Kind.ELEMENTWISE else ():
         if (kernel := signature.kernels[0]) and kernel.is_large:
             yield kernel, kernel.name

@@ -10,7 +10,7 @@ from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.model import Kind, Op, Pack
 from opforge_codegen.passes.library import Library
 from opforge_codegen.passes.namespace import Namespace
-from opforge_codegen.passes.planning import plan_op
+from opforge_codegen.passes.planning import large_kernels, plan_op
 from opforge_codegen.passes.planning.plan import OpPlan
 from opforge_codegen.spec.document import Node, Table
 from opforge_codegen.spec.loader import Spec, check_format
@@ -126,11 +126,15 @@ class _Reader:
             if missing := sorted(self._lacking(name)):
                 message = f"it or its derivatives call {', '.join(missing)}; list those too"
                 diagnostics.report(support.where, name, message)
-        self.ops = {
+        ops = {
             name: self._listed.get(name) or self._in_full(op, top.where)
             for name, op in self._builtins.items()
             if name in self._listed or self._comes_along(op)
         }
+        # An op's digest is that of its C, which calls these as it does in the whole pack.
+        owners = (op for op in self._library.ops_with_large_kernels() if op.name in self._builtins)
+        linked = dict(each for op in owners for each in large_kernels(self._plan(op)))
+        self.ops = {n: replace(s, plan=replace(s.plan, linked=linked)) for n, s in ops.items()}
 
     def _plan(self, op: Op) -> OpPlan:
         if op not in self._plans:
