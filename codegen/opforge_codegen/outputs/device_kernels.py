@@ -13,7 +13,7 @@ from opforge_codegen.outputs.rendering import Output, render
 from opforge_codegen.passes.planning.plan import OpPlan, PackPlan, Signature
 from opforge_codegen.targets.c.functions import CPrinter
 from opforge_codegen.targets.gpu import elements
-from opforge_codegen.targets.gpu.blocks import BlockPrinter, Printed
+from opforge_codegen.targets.gpu.blocks import BlockPrinter, Printed, index_check
 
 TEMPLATE = "backend/kernels.py.j2"
 
@@ -108,6 +108,11 @@ def tables_of(plan: OpPlan, computed: Collection[DType]) -> dict[str, object]:
             loops[name] = _loop_row(loop, printed[loop], names, loop is not signature.loop)
             used.update(_called_by(loop))
         uses.append((name, _loop_use(loop, signature.dtype, printed[loop].exact)))
+        if loop.failure and signature.gradients:
+            check, name = index_check(loop), f"{name}.check"
+            if name not in loops:
+                loops[name] = _loop_row(check, BlockPrinter(check, printer).printed(), names, False)
+            uses.append((name, _loop_use(check, signature.dtype, ())))
     return {
         "digest": digest_of(plan),
         "functions": {n: elements.source_of(printer, f) for f, n in names.items() if f in used},

@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 class Loop(NamedTuple):
-    """Of an op with a signature. The generator's targets/gpu/blocks.py explains the last six."""
+    """Of an op with a signature. The generator's targets/gpu/blocks.py explains the last eight."""
 
     name: str
     inputs: Names
@@ -47,6 +47,8 @@ class Loop(NamedTuple):
     exact: tuple[int, ...]
     passes: tuple[tuple[int, ...], ...]
     state_bytes: int
+    grouped: tuple[tuple[int, int], ...]
+    weight: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """A team's reductions and scans within a block. Both combine their states pairwise."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 from opforge_codegen.ir import dtypes
@@ -8,10 +9,10 @@ from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.scalar import Function
 from opforge_codegen.targets.c.block_stages import Fold, State
 from opforge_codegen.targets.c.functions import CPrinter, c_type
-from opforge_codegen.targets.c.nests import Indices, Integer, count_of, is_unrolled
-from opforge_codegen.targets.gpu.teams import Array, Registers, Writer, stored_type
-
-_RUN = 4  # elements that a thread combines in order, before its tree takes their total
+from opforge_codegen.targets.c.nests import Indices, count_of, is_unrolled
+from opforge_codegen.targets.gpu import elements
+from opforge_codegen.targets.gpu.arrays import Array, Registers, stored_type
+from opforge_codegen.targets.gpu.teams import Writer, width_of
 
 
 class Block(Protocol):
@@ -61,7 +62,8 @@ class FoldPass:
             self._reduce_in_squads()
 
     def _put(self, arrays: Sequence[Array], at: Indices, values: Sequence[str]) -> None:
-        self._writer.line(*(a.store(at, v) for a, v in zip(arrays, values, strict=True)))
+        for array, value in zip(arrays, values, strict=True):
+            self._writer.store(array, at, value)
 
     def _finish(self, at: Indices, state: State) -> None:
         self._put(self._results, at, self._fold.finish(state))
@@ -69,56 +71,48 @@ class FoldPass:
     def _reduce_unrolled(self, kept: Indices) -> None:
         self._finish(kept, self._fold.unrolled_total(kept))
 
-    def _total(self, team: str, kept: Callable[[], Indices], count: Integer) -> list[str]:
-        """Of `count` elements, in each thread of the team."""
+    def _total(self, team: str, kept: Callable[[], Indices], is_wanted: str = "true") -> State:
+        """In each thread of the team. Pairwise in a group, over a thread's, and over the team."""
         writer, kind = self._writer, self._block.state_type(self._fold.stages.combine)
-        total, tree, first, run, j, own = map(
-            writer.names.fresh, ("total", "tree", "first", "run", "j", "own")
-        )
+        total, tree, number, own = map(writer.names.fresh, ("total", "tree", "number", "own"))
+        along, width = self._fold.along, width_of(self._fold.along)
 
         def assign(name: str, state: Sequence[str]) -> None:
             writer.line(*(f"{name}.part{i} = {value};" for i, value in enumerate(state)))
 
         writer.line(f"{kind} {total} = {{0}};", f"{kind}_tree {tree} = {{0}};")
         assign(total, self._fold.start())
-        step = f"{_RUN} * {team}.lanes"
-        runs = (
-            f"OF_ROLLED for (int64_t {first} = {team}.lane; {first} < {count}; {first} += {step})"
-        )
-        with writer.block(runs):
+        groups = writer.in_groups(along)
+        count = writer.value(dtypes.INT64, f"{is_wanted} ? {count_of(groups)} : 0", "count")
+        steps = f"int64_t {number} = {team}.lane; {number} < {count}; {number} += {team}.lanes"
+        with writer.block(f"OF_ROLLED for ({steps})"):
             place = kept()
-            writer.line(f"{kind} {run} = {{0}}, {own} = {{0}};")
-            with writer.block(f"OF_UNROLLED for (int {j} = 0; {j} < {_RUN}; {j}++)"):
-                index = writer.value(dtypes.INT64, f"{first} + {j} * {team}.lanes", "i")
-                with writer.block(f"if ({index} < {count})"):
-                    assign(
-                        own, self._fold.element(place, writer.unflattened(index, self._fold.along))
-                    )
-                    writer.line(f"{run} = {j} ? {kind}_combined({run}, {own}) : {own};")
-            writer.line(f"{total} = {kind}_pushed(&{tree}, {run}, {first} + {step} >= {count});")
+            writer.line(f"{kind} {own}[{width}] = {{0}};")
+            with writer.group(writer.unflattened(number, groups), along) as group:
+                assign(f"{own}[{group.place}]", self._fold.element(place, group.at))
+                writer.weigh(elements.weight(self._fold.stages.combine))
+            run = f"{kind}_of_group({own}, {width}, {group.count})"
+            is_last = f"{number} + {team}.lanes >= {count}"
+            writer.line(f"{total} = {kind}_pushed(&{tree}, {run}, {is_last});")
         writer.line(f"if (OF_SELF_has_team) {total} = {kind}_of_team({team}, {total}, {count});")
         return [f"{total}.part{i}" for i in range(len(self._fold.parts))]
 
     def _reduce_together(self, kept: Indices) -> None:
-        self._finish(kept, self._total("team", lambda: kept, count_of(self._fold.along)))
+        self._finish(kept, self._total("team", lambda: kept))
 
     def _reduce_in_squads(self) -> None:
         """The team splits into squads, each of which takes one of the results at a time."""
-        writer, results, length = (
-            self._writer,
-            count_of(self._fold.kept),
-            count_of(self._fold.along),
-        )
+        writer, results = self._writer, count_of(self._fold.kept)
         squad, first = writer.names.fresh("squad"), writer.names.fresh("first")
         step = f"{first} += team.lanes / {squad}.lanes"
         with writer.writing(self._results[0]):
-            writer.line(f"const of_team {squad} = of_squad(team, {length});")
+            writer.line(f"const of_team {squad} = of_squad(team, {count_of(self._fold.along)});")
             with writer.block(f"for (int64_t {first} = 0; {first} < {results}; {step})"):
                 own = writer.value(dtypes.INT64, f"{first} + team.lane / {squad}.lanes", "i")
-                count = writer.value(dtypes.INT64, f"{own} < {results} ? {length} : 0", "count")
-                total = self._total(squad, lambda: writer.unflattened(own, self._fold.kept), count)
+                kept = partial(writer.unflattened, own, self._fold.kept)
+                total = self._total(squad, kept, f"{own} < {results}")
                 with writer.block(f"if ({own} < {results} && {squad}.lane == 0)"):
-                    self._finish(writer.unflattened(own, self._fold.kept), total)
+                    self._finish(kept(), total)
 
     def _scan_unrolled(self, kept: Indices) -> None:
         """The same tree as in memory."""
@@ -136,7 +130,7 @@ class FoldPass:
         states = [self._block.array("state", part, extents) for part in self._fold.parts]
 
         def state(at: Indices) -> list[str]:
-            return [array.load(at) for array in states]
+            return [writer.load(array, at) for array in states]
 
         def sweep(levels: str, first: int, nodes: str) -> None:
             def merge(at: Indices) -> None:
@@ -145,8 +139,8 @@ class FoldPass:
                 self._put(states, here, self._fold.combine(state(left), state(here)))
 
             with writer.block(levels):
-                writer.each(states[0], self._fold.at(extents, (f"({nodes})",)), merge)
-                writer.shared_passes.pop()
+                level = self._fold.at(extents, (f"({nodes})",))
+                writer.each(states[0], level, merge, is_scattered=True)
 
         writer.each(
             states[0],

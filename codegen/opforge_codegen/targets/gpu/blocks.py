@@ -19,15 +19,17 @@ from opforge_codegen.targets.c.block_stages import Fold
 from opforge_codegen.targets.c.block_steps import Stepping
 from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type
 from opforge_codegen.targets.c.nests import Indices, Integer, count_of, is_unrolled, plus, times
-from opforge_codegen.targets.gpu.block_folds import FoldPass, state_definition
-from opforge_codegen.targets.gpu.teams import (
+from opforge_codegen.targets.gpu import elements
+from opforge_codegen.targets.gpu.arrays import (
     Array,
     Operand,
     Registers,
-    Writer,
+    group_type,
     stored_type,
     zero_of,
 )
+from opforge_codegen.targets.gpu.block_folds import FoldPass, state_definition
+from opforge_codegen.targets.gpu.teams import WIDTH, Writer
 
 _GIVEN_NAMES = ("team", "blocks", "scratch", "summed", "failed")
 _TAPE_LENGTH = 48  # as in tape.h
@@ -44,6 +46,9 @@ class Printed(NamedTuple):
     exact: tuple[int, ...]  # the outputs that it adds to in memory, in its own dtype
     passes: tuple[Count, ...]  # those that threads can share
     state_bytes: int  # of the largest fold's, at least
+    # The operands that it moves in groups, each with its own width, or 0 for that of a pass.
+    grouped: tuple[tuple[int, int], ...]
+    weight: int  # about how many instructions it repeats for each element of a group
 
 
 def _itemsize(dtype: DType) -> int:
@@ -53,6 +58,13 @@ def _itemsize(dtype: DType) -> int:
 def _is_sparse(node: Node) -> bool:
     terms = node.operands if isinstance(node, blocks.Accumulate) else (node,)
     return all(isinstance(term, blocks.Place | blocks.Scatter) for term in terms)
+
+
+def index_check(loop: BlockLoop) -> BlockLoop:
+    """The loop without its results: it only finds whether an index is out of range."""
+    assert loop.failure
+    needed = set(graph.walk_all([loop.failure]))
+    return replace(loop, outputs=(), stored=tuple(n for n in loop.stored if n in needed))
 
 
 class BlockPrinter(Stepping[Array]):
@@ -92,13 +104,21 @@ class BlockPrinter(Stepping[Array]):
             writer.line(f"failed |= {self._read(loop.failure, ())};")
         states = (state_definition(name, f, self._printer) for f, name in self._states.items())
         sizes = [[_itemsize(value.dtype) for value in each.results] for each in self._states]
+        moved = writer.moved_in_groups
+        groups = dict.fromkeys(
+            f"OF_DEFINE_GROUP({array.stored_group}, {stored_type(array.dtype)}, {WIDTH})"
+            for array in moved
+            if array.stored_group == group_type(array.dtype)
+        )
         return Printed(
-            "\n".join(states),
+            "\n".join([*groups, *states]),
             "\n".join(self._prologue + writer.lines),
             tuple(self._words.values()),
             tuple(output.number for output in direct.values() if output.is_exact),
             tuple(dict.fromkeys(map(self._count, writer.shared_passes))),
             max([4, *(len(each) * max(each) for each in sizes)]),
+            tuple({x.number: x.row_length for x in moved if isinstance(x, Operand)}.items()),
+            writer.weight,
         )
 
     def _word(self, label: str, meaning: tuple[object, ...], kind: str, form: str = "{}") -> str:
@@ -153,17 +173,30 @@ class BlockPrinter(Stepping[Array]):
         declared = " ".join(f"{c_type(value.dtype)} {name};" for value, name in pairs)
         called = self._printer.invocation(function, arguments, results, "&slow_path")
         self.writer.line(f"{declared} {called}")
+        self.writer.weigh(elements.weight(function))
         return results
 
     def _pass(self, target: Array, extents: Indices, body: Callable[[Indices], None]) -> None:
         self.writer.each(target, extents, body)
 
     def _load(self, array: Array, at: Indices, is_valid: str | None = None) -> str:
-        code = array.load(at)
-        return f"({is_valid} ? {code} : {zero_of(array.dtype)})" if is_valid else code
+        if is_valid:
+            return f"({is_valid} ? {array.load(at)} : {zero_of(array.dtype)})"
+        return self.writer.load(array, at)
 
     def _put(self, array: Array, at: Indices, value: str) -> None:
-        self.writer.line(array.store(at, value))
+        self.writer.store(array, at, value)
+
+    def _fill(self, array: Array, node: Node) -> None:
+        if not isinstance(array, Operand) or not array.row_length:
+            super()._fill(array, node)
+            return
+
+        def fill_row(at: Indices) -> None:
+            values = [self._read(node, (*at, i)) for i in range(array.row_length)]
+            self.writer.store_row(array, at, values)
+
+        self.writer.each(array, array.extents[:-1], fill_row)
 
     def _compute(self, node: Node, at: Indices, is_valid: str | None) -> str:
         return self.writer.once((node, at, is_valid), partial(super()._compute, node, at, is_valid))
@@ -182,11 +215,11 @@ class BlockPrinter(Stepping[Array]):
         """Unless it is a gradient that the batch shares, which the runtime clears just once."""
         writer, zero = self.writer, zero_of(array.dtype)
         if not isinstance(array, Operand):
-            writer.each(array, array.extents, lambda at: writer.line(array.store(at, zero)))
+            writer.each(array, array.extents, lambda at: writer.store(array, at, zero))
             return
         with writer.block(f"if (!(summed >> {array.number} & 1))"):
             unguarded = replace(array, is_exact=False)  # the barriers of the next pass will do
-            writer.each(unguarded, array.extents, lambda at: writer.line(array.store(at, zero)))
+            writer.each(unguarded, array.extents, lambda at: writer.store(array, at, zero))
             writer.shared_passes.pop()
 
     def _write_fold(self, fold: Fold, tensors: Sequence[Node], results: Sequence[Array]) -> None:

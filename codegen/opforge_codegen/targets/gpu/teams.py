@@ -1,99 +1,56 @@
-"""Writing the C that a team of threads runs on one block, and the arrays that it walks.
+"""Writing the C that a team of threads runs on one block.
 
 A small array is in registers, and each thread computes all of its own copy. Any other is in
-memory, where the threads share each pass, between barriers. A team may be a single thread.
+memory, where the threads share each pass, a group at a time, between barriers. A team may be a
+single thread.
 """
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 from opforge_codegen.identifiers import Names
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.targets.c.functions import c_type
-from opforge_codegen.targets.c.nests import (
-    Elements,
-    Indices,
-    Integer,
-    count_of,
-    is_unrolled,
-    offset_of,
-    plus,
-    times,
-)
+from opforge_codegen.targets.c.nests import Indices, Integer, count_of, is_unrolled, times
+from opforge_codegen.targets.gpu.arrays import Array, Operand, Registers, last_axis
 
 _BARRIER = "if (OF_SELF_has_team) OF_BARRIER();"
+WIDTH = "OF_SELF_width"  # of a group. The runtime decides it, by the dtypes in memory.
 
 
-def stored_type(dtype: DType) -> str:
-    return "uint8_t" if dtype is dtypes.BOOL else c_type(dtype)
+def width_of(extents: Indices) -> Integer:
+    """Of the groups of a pass."""
+    axis = last_axis(extents)
+    return 1 if axis is None or is_unrolled(extents[axis:]) else WIDTH
 
 
-def zero_of(dtype: DType) -> str:
-    return f"({c_type(dtype)}){{0}}"
+@dataclass
+class Group:
+    """The neighbours that a thread takes at once. Its loads come first, and its stores last."""
 
+    at: Indices  # of the element in hand
+    place: Integer = 0  # of that element, in the group
+    count: Integer = 1  # which is less than the width at the end of a row
+    first: str = ""  # the index of its first element
+    index: str = ""  # that of the one in hand
+    before: list[str] = field(default_factory=list)
+    after: list[str] = field(default_factory=list)
+    loaded: dict[tuple[Array, Indices], str] = field(default_factory=dict)
 
-@dataclass(frozen=True)
-class Array(Elements):
-    """In the team's scratch memory."""
-
-    def _element(self, at: Indices) -> str:
-        return f"{self.name}[{offset_of(at, self.extents)}]"
-
-    def load(self, at: Indices) -> str:
-        return self._element(at)
-
-    def store(self, at: Indices, value: str) -> str:
-        return f"{self._element(at)} = {value};"
-
-
-class Registers(Array):
-    """A computed index chooses among them, since using it would put them on the stack."""
-
-    def load(self, at: Indices) -> str:
-        if isinstance(offset := offset_of(at, self.extents), int):
-            return self._element(at)
-        choices = (f"{offset} == {i} ? {self.name}[{i}] : " for i in self._places[1:])
-        return f"({''.join(choices)}{self.name}[0])"
-
-    def store(self, at: Indices, value: str) -> str:
-        if isinstance(offset := offset_of(at, self.extents), int):
-            return super().store(at, value)
-        return " ".join(f"if ({offset} == {i}) {self.name}[{i}] = {value};" for i in self._places)
-
-    @property
-    def _places(self) -> range:
-        return range(int(count_of(self.extents)))
-
-
-@dataclass(frozen=True)
-class Operand(Array):
-    """The runtime defines how it is converted, and whether storing adds to it."""
-
-    number: int
-    strides: Indices  # in bytes
-    is_exact: bool = False  # so it is held in the dtype that the loop computes in
-
-    def _address(self, at: Indices) -> Integer:
-        address: Integer = self.name
-        for index, stride in zip(at, self.strides, strict=True):
-            address = plus(address, times(index, stride))
-        return address
-
-    def _element(self, at: Indices) -> str:
-        return f"*(OF_GLOBAL {stored_type(self.dtype)} *)({self._address(at)})"
-
-    def load(self, at: Indices) -> str:
-        if self.is_exact:
-            return super().load(at)
-        return f"OF_SELF_load{self.number}({self._address(at)})"
-
-    def store(self, at: Indices, value: str) -> str:
-        if self.is_exact:
-            return super().store(at, value)
-        return f"OF_SELF_store{self.number}({self._address(at)}, {value}, summed);"
+    def start_in(self, array: Array, at: Indices) -> Indices | None:
+        """Where the array's own group starts, if `at` steps along its last axis with this one."""
+        axis = last_axis(array.extents)
+        if axis is None or is_unrolled(array.extents):
+            return None
+        others = (*at[:axis], str(at[axis]).removesuffix(self.index))
+        is_step = at[axis] == self.index or str(at[axis]).endswith(f" + {self.index}")
+        if not is_step or self.index in re.findall(r"\w+", " ".join(map(str, others))):
+            return None
+        return (*at[:axis], f"{others[-1]}{self.first}", *at[axis + 1 :])
 
 
 class Writer:
@@ -101,6 +58,9 @@ class Writer:
         self.names = names
         self.lines: list[str] = []
         self.shared_passes: list[Indices] = []  # the extents of each
+        self.moved_in_groups: dict[Array, None] = {}
+        self.weight = 0  # of all that is repeated for each element of a group
+        self._group: Group | None = None
         self._known: list[dict[Hashable, str]] = [{}]
 
     def line(self, *texts: str) -> None:
@@ -124,6 +84,46 @@ class Writer:
         yield
         self._known.pop()
         self.lines = [*outer, f"{heading} {{".lstrip(), *(f"    {x}" for x in self.lines), "}"]
+
+    def weigh(self, weight: int) -> None:
+        self.weight += weight if self._group else 0
+
+    def load(self, array: Array, at: Indices) -> str:
+        """Of an element that is known to be in range."""
+        if (group := self._group) and (start := group.start_in(array, at)):
+            if (array, start) not in group.loaded:
+                name = group.loaded[array, start] = self.names.fresh("group")
+                group.before.append(self._loading(array, name, start, group.count))
+            return array.value_of(f"{group.loaded[array, start]}.at[{group.place}]")
+        if isinstance(array, Operand) and array.row_length and isinstance(at[-1], int):
+            row, length = (*at[:-1], 0), array.row_length
+
+            def load_row() -> str:
+                self.line(self._loading(array, name := self.names.fresh("group"), row, length))
+                return name
+
+            return array.value_of(f"{self.once((array, row), load_row)}.at[{at[-1]}]")
+        return array.load(at)
+
+    def _loading(self, array: Array, name: str, start: Indices, count: Integer) -> str:
+        self.moved_in_groups[array] = None
+        return f"const {array.stored_group} {name} = {array.load_group(start, count)};"
+
+    def store(self, array: Array, at: Indices, value: str) -> None:
+        """In a pass that goes by groups, every element must reach this statement."""
+        if not (group := self._group) or not (start := group.start_in(array, at)):
+            self.line(array.store(at, value))
+            return
+        name, self.moved_in_groups[array] = self.names.fresh("group"), None
+        group.before.append(f"{array.value_group} {name} = {{0}};")
+        self.line(f"{name}.at[{group.place}] = {value};")
+        group.after.append(array.store_group(start, group.count, name))
+
+    def store_row(self, array: Operand, at: Indices, values: list[str]) -> None:
+        name, self.moved_in_groups[array] = self.names.fresh("group"), None
+        self.line(f"{array.value_group} {name};")
+        self.line(*(f"{name}.at[{i}] = {value};" for i, value in enumerate(values)))
+        self.line(array.store_group((*at, 0), len(values), name))
 
     def barrier(self) -> None:
         if self.lines[-1:] != [_BARRIER]:
@@ -153,6 +153,32 @@ class Writer:
             found[axes[0]] = flat
         return tuple(found)
 
+    def in_groups(self, extents: Indices) -> Indices:
+        """How many groups there are along each axis."""
+        if (axis := last_axis(extents)) is None or width_of(extents) == 1:
+            return extents
+        count = self.value(dtypes.INT64, f"({extents[axis]} + {WIDTH} - 1) / {WIDTH}", "groups")
+        return (*extents[:axis], count, *extents[axis + 1 :])
+
+    @contextmanager
+    def group(self, which: Indices, extents: Indices) -> Iterator[Group]:
+        """What is written within is repeated for each element of that group."""
+        if (axis := last_axis(extents)) is None or width_of(extents) == 1:
+            yield Group(which)
+            return
+        first = self.value(dtypes.INT64, f"{which[axis]} * {WIDTH}", "first")
+        count, place, index = map(self.names.fresh, ("count", "j", "i"))
+        self.line(f"const int {count} = (int)of_least({extents[axis]} - {first}, {WIDTH});")
+        at, start = (*which[:axis], index, *which[axis + 1 :]), len(self.lines)
+        group = self._group = Group(at, place, count, first, index)
+        each = f"OF_UNROLLED for (int {place} = 0; {place} < {WIDTH}; {place}++)"
+        with self.block(f"{each} if ({place} < {count})"):
+            self.line(f"const int64_t {index} = {first} + {place};")
+            yield group
+        self._group = None
+        self.lines[start:start] = group.before
+        self.line(*group.after)
+
     def _loop(self, extents: Indices, body: Callable[[Indices], None], is_shared: bool) -> None:
         i = self.names.fresh("i")
         first, step = ("team.lane", "team.lanes") if is_shared else ("0", "1")
@@ -173,14 +199,25 @@ class Writer:
         body: Callable[[Indices], None],
         *,
         may_collide: bool = False,
+        is_scattered: bool = False,
     ) -> None:
-        """A pass that writes to `target`. If its steps may collide, one thread takes them all."""
+        """A pass that writes to `target`. If its steps may collide, one thread takes them all.
+
+        It goes by groups, unless the body computes where its elements are scattered.
+        """
+
+        def each_of_group(which: Indices) -> None:
+            with self.group(which, extents) as group:
+                body(group.at)
+
         with self.writing(target):
             if isinstance(target, Registers):
                 self.in_order(extents, body)
             elif may_collide or is_unrolled(extents):
                 with self.block("if (team.lane == 0)"):
                     self.in_order(extents, body)
+            elif is_scattered:
+                self._loop(extents, body, is_shared=True)
             else:
                 self.shared_passes.append(extents)
-                self._loop(extents, body, is_shared=True)
+                self._loop(self.in_groups(extents), each_of_group, is_shared=True)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from opforge_core._devices.gpu import walks
-from opforge_core._devices.gpu.folds import LARGEST_STATE
+from opforge_core._devices.gpu.folds import LARGEST_STATE, folding_width
 from opforge_core._devices.gpu.programs import Programs
 from opforge_core._devices.gpu.sources import (
     Code,
@@ -35,24 +35,31 @@ class Blocks(NamedTuple):
     stored: Names
     has_team: bool
 
+    @property
+    def width(self) -> int:
+        loop = self.loop
+        dtypes = [self.stored[number] for number, own in loop.grouped if not own]
+        return folding_width(dtypes or ["float32"], loop.weight, loop.state_bytes)
+
     def source(self, printer: Printer) -> Source:
         loop, operands, count = self.loop, operands_of(self.stored), len(self.loop.inputs)
         printer.texts += loop.sources
         loads, stores = [], []
         for x, dtype in zip(operands, loop.inputs, strict=False):
-            element = Code(f"*(OF_GLOBAL {x.stored_type} *)at", x.dtype)
-            loads.append((x, value_type(dtype), printer.cast(element, dtype)))
+            loads.append((x, value_type(dtype), printer.cast(Code("element", x.dtype), dtype)))
         for x, dtype in zip(operands[count:], loop.outputs, strict=True):
             writing = printer.cast(Code("value", dtype), x.dtype)
             stores.append((x, stored_type(dtype), loop.is_gradient and addition(dtype), writing))
         return printer.source(
-            loop.name,
+            loop.name.replace(".", "_"),
             "blocks",
             operands=operands,
             addresses=[f"blocks[{x.number}]" for x in operands],
             loads=loads,
             stores=stores,
             has_team=self.has_team,
+            width=self.width,
+            widths={number: own or self.width for number, own in loop.grouped},
             is_gradient=loop.is_gradient,
             loop_words=len(loop.words),
             state_words=ceil_div(loop.state_bytes, 4),

@@ -33,6 +33,14 @@ _ENOUGH_BLOCKS = 2048  # to fill a large GPU twice over
 _FEWEST_GROUPS, _MOST_GROUPS = 4, 255  # for a thread. Its tree holds that many small states.
 
 
+def folding_width(dtypes: Sequence[str], weight: int, state_bytes: int) -> int:
+    """Of a group whose elements each become a state."""
+    width = group_width(dtypes, weight)
+    while width > 1 and width * state_bytes > _MOST_GROUP_BYTES:
+        width //= 2
+    return min(width, 8)
+
+
 class Fold(NamedTuple):
     kind: str
     element: Entry | None
@@ -59,10 +67,8 @@ class Fold(NamedTuple):
     @property
     def width(self) -> int:
         weight = sum(stage.weight for stage in self._stages) + self.combine.weight
-        width = group_width(self.tensors + self.results * (self.kind == "scan"), weight)
-        while width > 1 and width * self.state_bytes > _MOST_GROUP_BYTES:
-            width //= 2
-        return min(width, 8)
+        dtypes = self.tensors + self.results * (self.kind == "scan")
+        return folding_width(dtypes, weight, self.state_bytes)
 
     def source(self, printer: Printer) -> Source:
         operands, width = operands_of(self.tensors + self.scalars + self.results), self.width

@@ -49,6 +49,43 @@ OF_INLINE int64_t of_wrapped(int64_t index, int64_t length) { return index < 0 ?
 OF_INLINE bool of_is_within(int64_t index, int64_t length) { return (uint64_t)index < (uint64_t)length; }
 OF_INLINE int64_t of_zero_unless(bool condition, int64_t index) { return condition ? index : 0; }
 
+/* The largest power of two that divides a number of bytes, up to those of the widest load. */
+#define OF_ALIGNMENT(bytes) (((bytes) | 16) & -((bytes) | 16))
+
+/* Neighbouring elements, which one instruction moves if all are present, contiguous and aligned. */
+#define OF_DEFINE_GROUP(group, type, width)                                                        \
+    typedef struct OF_ALIGNED(OF_ALIGNMENT(width * sizeof(type))) {                                \
+        type at[width];                                                                            \
+    } group;                                                                                       \
+                                                                                                   \
+    OF_INLINE bool group##_is_whole(OF_GLOBAL char *start, int64_t step, int count)                \
+    {                                                                                              \
+        return count == width && step == sizeof(type) &&                                           \
+               (size_t)start % OF_ALIGNMENT(width * sizeof(type)) == 0;                            \
+    }                                                                                              \
+                                                                                                   \
+    OF_INLINE group group##_load(OF_GLOBAL char *start, int64_t step, int count)                   \
+    {                                                                                              \
+        group own = {0};                                                                           \
+        if (group##_is_whole(start, step, count))                                                  \
+            own = *(OF_GLOBAL group *)start;                                                       \
+        else                                                                                       \
+            OF_UNROLLED for (int i = 0; i < width; i++)                                            \
+                if (i < count)                                                                     \
+                    own.at[i] = *(OF_GLOBAL type *)(start + i * step);                             \
+        return own;                                                                                \
+    }                                                                                              \
+                                                                                                   \
+    OF_INLINE void group##_store(OF_GLOBAL char *start, int64_t step, int count, group own)        \
+    {                                                                                              \
+        if (group##_is_whole(start, step, count))                                                  \
+            *(OF_GLOBAL group *)start = own;                                                       \
+        else                                                                                       \
+            OF_UNROLLED for (int i = 0; i < width; i++)                                            \
+                if (i < count)                                                                     \
+                    *(OF_GLOBAL type *)(start + i * step) = own.at[i];                             \
+    }
+
 #define OF_WORDS_OF(type) ((int)(sizeof(type) + 3) / 4)
 
 /* The levels of one thread's pairwise tree. Beyond them it adds whole trees one after another. */
@@ -93,6 +130,16 @@ OF_INLINE int64_t of_zero_unless(bool condition, int64_t index) { return conditi
                 own = state##_combined(left, right);                                               \
         }                                                                                          \
         return own;                                                                                \
+    }                                                                                              \
+                                                                                                   \
+    /* The pairwise total of the first `count`, of up to 8. */                                     \
+    OF_INLINE state state##_of_group(state *own, int width, int count)                             \
+    {                                                                                              \
+        OF_UNROLLED for (int level = 0; level < 3; level++)                                        \
+            OF_UNROLLED for (int i = 1 << level; i < width; i += 2 << level)                       \
+                if (i < count)                                                                     \
+                    own[i - (1 << level)] = state##_combined(own[i - (1 << level)], own[i]);       \
+        return own[0];                                                                             \
     }                                                                                              \
                                                                                                    \
     /* A binary counter of partial totals. They shift, since registers can't be indexed. */        \
