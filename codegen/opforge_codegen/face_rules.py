@@ -1,6 +1,7 @@
 """Which ops a pack's faces have. opforge_core/_face_rules.py is a link to this file."""
 
-FACES = {"numpy": "NumPy", "torch": "PyTorch", "jax": "JAX"}
+FACES = {"numpy": "NumPy", "torch": "PyTorch", "jax": "JAX", "cupy": "CuPy"}
+ONLY_DEVICES = {"cupy": "cuda"}  # a face that has no CPU arrays runs only what this device has
 
 
 def obstacle(face: str, takes_tensor: bool, shape_needs_values: bool) -> str | None:

@@ -180,6 +180,9 @@ def is_foreign(dtype: np.dtype[Any], /) -> bool: ...
 def kind_of(dtype: np.dtype[Any], /) -> str:
     """`dtype.kind`, but "f" for every real floating dtype that tensors can have."""
 
+def relocate_capsule(capsule: object, old: int, new: int, /) -> bool:
+    """Change a DLPack capsule's device type, if it is `old`."""
+
 def recode_capsule(capsule: object, bits: int, old: int, new: int, /) -> bool:
     """Change a DLPack capsule's type code, if it has these bits and the old one."""
 

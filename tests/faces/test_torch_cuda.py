@@ -57,3 +57,18 @@ def test_autocast_widens_for_an_op_without_half_precision(torch, narrow):
         torch.set_autocast_enabled("cuda", False)
     with torch.autocast("cpu"), pytest.raises(TypeError, match="float16"):
         functions[0](x, x)
+
+
+@pytest.mark.parametrize("makes_graphs", [False, True])
+def test_a_float_is_guarded_only_for_a_cuda_graph(monkeypatch, makes_graphs):
+    import torch._inductor.config
+    from torch._dynamo.source import ConstantSource
+    from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    shapes, multiply = ShapeEnv(), opforge_ops.torch.multiply
+    symbol = shapes.create_unspecified_symbol(2.5, ConstantSource("a"), DimDynamic.DYNAMIC)
+    settings = torch._inductor.config.patch({"triton.cudagraphs": makes_graphs})
+    with torch._subclasses.FakeTensorMode(shape_env=shapes), settings:
+        multiply(torch.empty(3, device="cuda"), shapes.create_symfloatnode(symbol, hint=2.5))
+    assert bool(shapes.guards) == makes_graphs

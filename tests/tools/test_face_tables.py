@@ -42,15 +42,15 @@ def test_the_table_is_right_in_both_directions(run, face):
 def test_a_pack_is_told_what_each_face_has(run, tmp_path):
     (spec := tmp_path / "p.yaml").write_text(SPEC)
     assert run("build", spec, "-o", tmp_path, "--no-c")[1].splitlines()[1:] == [
-        "in NumPy, PyTorch: plain, distinct",
+        "in NumPy, PyTorch, CuPy: plain, distinct",
         "in JAX: plain",
         "  not distinct: its result's shape depends on values, "
         "and JAX must know shapes before them",
     ]
     manifest = tmp_path / "p/manifest.json"
     header, _, distinct, plain = run("support", "--manifest", manifest)[1].splitlines()[-4:]
-    assert header.endswith("| meta | NumPy | PyTorch | JAX |")
-    assert distinct.endswith("| yes | yes | no |") and plain.endswith("| yes | yes | yes |")
+    assert header.endswith("| meta | NumPy | PyTorch | JAX | CuPy |")
+    assert distinct.endswith("| yes | yes | no | yes |") and plain.endswith("| yes " * 4 + "|")
     spec.write_text(SPEC.replace("sum(x)", "unique_values(x)"))
     status, text = run("diff", manifest, spec)
     assert status == 1 and "BREAKS: plain: removed support for JAX\n" in text

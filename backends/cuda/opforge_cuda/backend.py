@@ -1,6 +1,5 @@
 """Memory on an NVIDIA GPU, and loading and starting kernels on it."""
 
-import sys
 import threading
 from array import array
 from collections.abc import Mapping, Sequence
@@ -15,19 +14,18 @@ from cuda.bindings import driver as cuda
 
 from opforge.backends import GPUBackend
 from opforge_codegen.build.registrations import load_registration
-from opforge_core._devices.loans import current
+from opforge_core._devices.loans import DEFAULT_STREAM, current
 from opforge_cuda import compiler
 from opforge_cuda.driver import GPU, Pool, Stream
 
 registration = load_registration(Path(__file__).with_name("cuda.yaml"))
 
-_LEGACY_STREAM = 1  # CU_STREAM_LEGACY
 _NEAR_WORDS = 127  # as in prelude.cuh
 # The most bytes that go by value, a word at a time. A framework's call may be in a graph.
 _MOST_BY_VALUE, _MOST_BY_VALUE_ON_LOAN = 16, 4096
 _MUST_WAIT = (
-    "it must wait for the GPU, as when a kernel can widen, an index is checked for an integer "
-    "result, or a value is read on the host"
+    "it must wait for the GPU, as when the host finishes a kernel that can widen, an index is "
+    "checked for an integer result, or a value is read on the host; call it outside the graph"
 )
 
 
@@ -44,8 +42,7 @@ class _Pooled(Buffer):
     __slots__ = ()
 
     def __del__(self) -> None:
-        if sys and not sys.is_finalizing():
-            self.backend.pool.free(self.address)
+        self.backend.pool.free(self.address)
 
 
 class Constant:
@@ -87,7 +84,7 @@ class _Kernel:
 
 
 class CUDABackend(GPUBackend):
-    """It uses the first GPU and its own stream, unless a framework has lent the thread others."""
+    """It uses the first GPU and its default stream, unless a framework has lent it others."""
 
     registration = registration
     dlpack_device = (2, 0)  # kDLCUDA
@@ -110,7 +107,7 @@ class CUDABackend(GPUBackend):
             return self.pool.stream
         gpu = self._gpus.get(loan.device) or self._gpus.setdefault(loan.device, GPU(loan.device))
         # A setting of cuda.bindings can make 0 mean the thread's own default stream.
-        return Stream(gpu, cuda.CUstream(loan.stream or _LEGACY_STREAM))
+        return Stream(gpu, loan.stream or DEFAULT_STREAM)
 
     def allocate(self, nbytes: int) -> Buffer:
         if (loan := current.loan) is None:
@@ -118,8 +115,19 @@ class CUDABackend(GPUBackend):
         owner, address = loan.allocate(max(nbytes, 1))
         return Buffer(address, self, owner)
 
-    def borrow(self, address: int) -> Buffer:
-        return Buffer(address, self)
+    def borrow(self, address: int, owner: object) -> Buffer:
+        return Buffer(address, self, owner)
+
+    def require_own(self, address: int) -> None:
+        ordinal = cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        if number := self._gpus[0].call(
+            "locate an array", cuda.cuPointerGetAttribute, ordinal, address
+        ):
+            raise ValueError(f"the array is on GPU {number}, and `cuda` tensors are on GPU 0")
+
+    def order(self, earlier: int, later: int) -> None:
+        if earlier != later:
+            Stream(self._gpus[0], later).follow(Stream(self._gpus[0], earlier))
 
     def constant(self, data: bytes) -> Constant:
         return Constant(data, self)

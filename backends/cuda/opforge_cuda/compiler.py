@@ -67,13 +67,13 @@ def _header_file(header: str) -> tuple[str, bytes]:
     return f"opforge_{hashlib.sha256(text).hexdigest()[:24]}.cuh", text
 
 
-def _cache() -> Path | None:
+def kernel_cache() -> Path | None:
     with suppress(OSError):
         return cache_folder() / "cuda" / ".".join(map(str, version()))
     return None
 
 
-def _write(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes) -> None:
     """It appears whole or not at all."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.{threading.get_ident()}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -90,7 +90,7 @@ def cubin_path(folder: Path, name: str, architecture: str) -> Path:
 
 def write_cubin(path: Path, cubin: bytes) -> None:
     """With a checksum after the ELF image, since the driver would trust a damaged one."""
-    _write(path, cubin + hashlib.sha256(cubin).digest())
+    write_whole(path, cubin + hashlib.sha256(cubin).digest())
 
 
 def read_cubin(path: Path) -> bytes | None:
@@ -108,9 +108,9 @@ def compile_kernel(header: str, source: str, name: str, architecture: str) -> Co
     text = f'#include "{header_name}"\n{_as_cpp(source)}\n'.encode()
     path = Path(f"{name}.cu")
     with suppress(OSError):  # a cache that can't be written only costs time
-        if folder := _cache():
-            _write(folder / header_name, header_text)
-            _write(folder / path, text)
+        if folder := kernel_cache():
+            write_whole(folder / header_name, header_text)
+            write_whole(folder / path, text)
             path = folder / path
     program = _checked(
         *nvrtc.nvrtcCreateProgram(text, os.fsencode(path), 1, [header_text], [header_name.encode()])
@@ -136,7 +136,7 @@ def compile_kernel(header: str, source: str, name: str, architecture: str) -> Co
 
 def cached_cubin(header: str, source: str, name: str, architecture: str) -> bytes:
     """The name is a digest of the header and the source, and the header states the options."""
-    folder = _cache()
+    folder = kernel_cache()
     if folder and (cubin := read_cubin(cubin_path(folder, name, architecture))):
         return cubin
     cubin = compile_kernel(header, source, name, architecture).cubin

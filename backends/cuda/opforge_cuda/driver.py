@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 
 from cuda.bindings import driver as cuda
 
+from opforge_core._devices.loans import DEFAULT_STREAM
 from opforge_cuda import compiler
 
 _Result = cuda.CUresult
@@ -98,8 +100,8 @@ class GPU:
 
 
 class Stream:
-    def __init__(self, gpu: GPU, handle: Any) -> None:
-        self.gpu, self.handle = gpu, handle
+    def __init__(self, gpu: GPU, handle: int) -> None:
+        self.gpu, self.handle = gpu, cuda.CUstream(handle)
 
     def call(self, doing: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Of a function whose last parameter is the stream."""
@@ -108,6 +110,16 @@ class Stream:
     def wait(self) -> None:
         self.call("finish its work", cuda.cuStreamSynchronize)
 
+    def follow(self, other: "Stream") -> None:
+        """Its later work waits for all that the other has by now. The host doesn't."""
+        doing, call = "order two streams", self.gpu.call
+        event = call(doing, cuda.cuEventCreate, cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
+        try:
+            other.call(doing, cuda.cuEventRecord, event)
+            call(doing, cuda.cuStreamWaitEvent, self.handle, event, 0)
+        finally:
+            call(doing, cuda.cuEventDestroy, event)
+
     def refuse_if_captured(self, reason: str) -> None:
         status = self.call("query a stream", cuda.cuStreamIsCapturing)
         if status != cuda.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE:
@@ -115,13 +127,16 @@ class Stream:
 
 
 class Pool:
-    """The memory of opforge's own tensors, and the stream that they are used in."""
+    """The memory of opforge's own tensors, and the stream that they are used in.
+
+    That is the default one of PyTorch and CuPy too, so memory that they share is used in order.
+    """
 
     def __init__(self, gpu: GPU) -> None:
         if not gpu.attribute(_Attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED):
             raise CUDAError("this GPU has no stream-ordered memory pools, which opforge needs")
-        flags = cuda.CUstream_flags.CU_STREAM_NON_BLOCKING
-        self.stream = Stream(gpu, gpu.call("make a stream", cuda.cuStreamCreate, flags))
+        self.stream = Stream(gpu, DEFAULT_STREAM)
+        self._dropped: deque[int] = deque()
         properties = cuda.CUmemPoolProps()
         properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
@@ -132,10 +147,12 @@ class Pool:
         gpu.call("make a memory pool", cuda.cuMemPoolSetAttribute, self._pool, *threshold)
 
     def release_unused_memory(self) -> None:
+        self._take_back()
         self.stream.wait()
         self.stream.gpu.call("release memory", cuda.cuMemPoolTrimTo, self._pool, 0)
 
     def allocate(self, nbytes: int) -> int:
+        self._take_back()
         request = "allocate", cuda.cuMemAllocFromPoolAsync, nbytes, self._pool
         try:
             return int(self.stream.call(*request))
@@ -151,6 +168,11 @@ class Pool:
             ) from None
 
     def free(self, address: int) -> None:
-        """Once the work that is enqueued has run. A broken context has nothing to free."""
-        with suppress(CUDAError):
-            self.stream.call("free memory", cuda.cuMemFreeAsync, address)
+        """It calls no driver: the collector may run it during a capture, which that would end."""
+        self._dropped.append(address)
+
+    def _take_back(self) -> None:
+        """Each is reused once the work that is enqueued has run."""
+        with suppress(IndexError):  # another thread took the last
+            while self._dropped:
+                self.stream.call("free memory", cuda.cuMemFreeAsync, self._dropped.popleft())

@@ -3,7 +3,7 @@
 import ctypes
 import fcntl
 import hashlib
-import importlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -50,7 +50,15 @@ IS_EMULATED = "EMULATOR_CACHE" in os.environ or bool(
 if IS_EMULATED:
     os.environ |= emulating(built_emulator())
     ctypes.CDLL(built_emulator() / "libcuda.so.1")
-collect_ignore = ["test_real_frameworks.py" if IS_EMULATED else "test_loans.py"]
+    # As `cupy`, for these tests and the harness alike.
+    _spec = importlib.util.spec_from_file_location(
+        "cupy", Path(__file__).with_name("stand_in_cupy.py")
+    )
+    sys.modules["cupy"] = importlib.util.module_from_spec(_spec)
+    _spec.loader.exec_module(sys.modules["cupy"])
+collect_ignore = (
+    ["test_real_frameworks.py"] if IS_EMULATED else ["test_loans.py", "test_sharing.py"]
+)
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -64,10 +72,14 @@ def device():
 
 @pytest.fixture(scope="session")
 def lent(tmp_path_factory):
-    """Two ops of the example pack."""
+    """Two ops of the example pack, and one with a gradient that reads no index."""
     folder, spec = tmp_path_factory.mktemp("lent"), ROOT / "examples/example-fused.yaml"
     entries = spec.read_text().split("\n\n")
     kept = [each for each in entries if each.startswith(("  rms_norm:", "  cross_entropy:"))]
+    kept.append(
+        "  shifted: {doc: T, signature: '(n),(m),()->(n)', args: [x, table, i: int], "
+        "dtypes: [float32], kernel: '2 * x + table[i]', backward: auto}"
+    )
     (folder / "p.yaml").write_text("\n".join(["format: 1", "pack: lent", "ops:", *kept]))
     build(folder / "p.yaml", folder, native=True)
     with pytest.MonkeyPatch.context() as patch:

@@ -20,8 +20,12 @@ ops:
 """
 
 
-def test_a_sample_of_kernels_neither_spills_nor_needs_a_stack(tmp_path):
-    fused = build(EXAMPLES / "example-fused.yaml", tmp_path, no_c=True)
+@pytest.fixture(scope="module")
+def fused(tmp_path_factory):
+    return build(EXAMPLES / "example-fused.yaml", tmp_path_factory.mktemp("fused"), no_c=True)
+
+
+def test_a_sample_of_kernels_neither_spills_nor_needs_a_stack(fused):
     both = ["sm_80", "sm_90"]
     jobs = list(ahead_of_time.jobs(None, ["pow", "tan", "logsumexp", "cumulative_prod"], both))[
         ::13
@@ -38,12 +42,16 @@ def test_the_report_sees_a_stack():
     assert report.cost_of(ahead_of_time.Job("", source, "of_deep", "sm_90")).stack_bytes >= 396
 
 
-def test_the_report_of_a_pack(tmp_path, capsys):
+def test_the_report_of_a_pack(tmp_path, capsys, monkeypatch):
     (tmp_path / "p.yaml").write_text(SPEC)
     assert report.main([str(tmp_path / "p.yaml"), "--no-builtins", "--every", "99", "--all"]) == 0
     assert re.match(
         r"of_scaled\w+ sm_80: \d+ registers.*\n1 of 20 kernels", capsys.readouterr().out
     )
+    monkeypatch.delattr(compiler, "compile_kernel")  # it remembers
+    assert report.main([str(tmp_path / "p.yaml"), "--ops", "scaled", "--every", "99"]) == 0
+    assert capsys.readouterr().out.startswith("1 of 16 kernels")
+    assert report.main(["--ops", "tanhh"]) == 1 and "'tanh'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("op", ["negative", "sum", "cumulative_sum"])
@@ -54,6 +62,21 @@ def test_loads_are_16_bytes_wide(op, stored):
     ptx = compiler.compile_kernel(*job).ptx
     assert re.search(r"ld\.global(\.nc)?\.(v4\.[fub]32|v2\.[ub]64)", ptx)
     assert op == "sum" or re.search(r"st\.global\.(v4\.[fub]32|v2\.[ub]64)", ptx)
+
+
+@pytest.mark.parametrize(
+    ("op", "marks"),
+    [
+        ("rms_norm", ("of_rms_norm_f32", "has_team = 1", "group0, float")),
+        ("rms_norm", ("of_rms_norm_grads_f32", "has_team = 1", "group0, uint16_t")),
+        ("quaternion_product", ("of_quaternion_product_f32", "group0, float")),
+    ],
+)
+def test_blocks_move_16_bytes_at_once(fused, op, marks):
+    jobs = ahead_of_time.jobs(fused, [op], ["sm_90"])
+    ptx = compiler.compile_kernel(*next(j for j in jobs if all(m in j.source for m in marks))).ptx
+    for action in ("ld", "st"):
+        assert re.search(rf"{action}\.global(\.nc)?\.(v4\.[fub]32|v2\.[ub]64)", ptx)
 
 
 def test_no_arithmetic_is_fused_or_approximate():

@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
+import opforge as of
 import opforge_ops
 from opforge_cuda import CUDAError
 
@@ -98,6 +99,34 @@ def test_compile(ours, inputs, mode):
     for _ in range(4):  # the later ones replay
         inputs[0].detach().add_(0.5)
         check(both_ways(compiled, inputs), inputs)
+
+
+def test_the_gradients_of_a_bad_index_are_nan(ours, inputs):
+    assert all(each.isnan().all() for each in both_ways(ours, (*inputs[:2], inputs[2] + 64)))
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_a_compiled_graph_follows_its_numbers(inputs, mode):
+    x, multiply = inputs[0].detach(), opforge_ops.torch.multiply
+    compiled = torch.compile(lambda x, a, b: multiply(multiply(x, a), b), mode=mode)
+    for scale in (2.0, 2.0, 2.0, 3.0, 3.0, 3.0, 5.0, 2.0):
+        assert_close(compiled(x, scale, torch.tensor(scale)), x * scale * scale)
+
+
+def test_tensors_are_shared_both_ways():
+    x = of.zeros(4, of.float32, "cuda")
+    theirs = torch.from_dlpack(x), cupy.from_dlpack(x), cupy.asarray(x)
+    for each in theirs:
+        each += 1
+    for each in (*map(of.from_dlpack, theirs), *map(of.asarray, theirs)):
+        each += 1
+    assert [each.tolist() for each in (x, *theirs)] == [[9] * 4] * 4
+
+
+def test_cupy_views_and_out():
+    x, ops = cupy.zeros((2, 3)), opforge_ops.cupy
+    ops.add(ops.flip(x)[0], 1, out=ops.permute_dims(x, (1, 0))[:, 0])
+    assert x.tolist() == [[1] * 3, [0] * 3]
 
 
 def test_out(inputs):

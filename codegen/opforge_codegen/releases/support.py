@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opforge_codegen.diagnostics import CommandError, one_of
-from opforge_codegen.face_rules import FACES
+from opforge_codegen.face_rules import FACES, ONLY_DEVICES
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.model import BUILTIN_PACK, MAIN_NAMESPACE
 from opforge_codegen.releases import manifests
@@ -59,8 +59,13 @@ def support_table(source: Path | None, device: str | None, backends: Sequence[Pa
         paths[name]: ops[name] for name in sorted(ops, key=lambda n: ("." in paths[n], paths[n]))
     }
     if has_faces:
-        table["faces"] = {paths[name]: entry["faces"] for name, entry in manifest["ops"].items()}
+        table["faces"] = {paths[name]: _faces(manifest["ops"][name], ops[name]) for name in ops}
     return table if source else table | {"apis": _apis(ops, devices)}
+
+
+def _faces(entry: dict[str, Any], cells: Table) -> list[str]:
+    lacking = {device for device, cell in cells.items() if not cell["supported"]}
+    return [face for face in entry["faces"] if ONLY_DEVICES.get(face) not in lacking]
 
 
 def _installed_manifest() -> Path:
@@ -155,8 +160,8 @@ def as_markdown(table: Table) -> str:
         "for the floating ones, and whether there is `out=`. `ints` is all eight integers, "
         "`floats` is float16, bfloat16, float32 and float64, and `complex` is complex64 and "
         "complex128."
-        + " The last columns say whether the pack's module for that framework has the op."
-        * bool(faces),
+        + " The last columns say whether the pack's module for that framework has the op. "
+        "CuPy's runs only what `cuda` has." * bool(faces),
         "",
     ]
     for device, reason in table["unavailable"].items():

@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._devices import dlpack
+from opforge_core._devices import cuda_memory, dlpack
 from opforge_core._devices.memory import write
 from opforge_core._devices.registry import loaded
 from opforge_core._dtypes import converted, is_foreign, is_held, kind_of
@@ -37,6 +37,9 @@ def asarray(
     wanted = None if dtype is None else _C.empty((), dtype, "meta").dtype
     if isinstance(obj, Tensor):
         tensor, copied = obj, False
+    elif device in (None, cuda_memory.DEVICE) and _has_cuda_memory(obj):
+        read = dlpack.read_on_gpu if dlpack.is_on_gpu(obj) else cuda_memory.from_interface
+        tensor, copied = read(obj), False
     else:
         array, copied = _read_array(obj, wanted, device, copy)
         tensor = _C.from_array(array, "cpu")
@@ -62,6 +65,11 @@ def asarray(
     return tensor
 
 
+def _has_cuda_memory(value: object) -> bool:
+    is_usual = isinstance(value, np.ndarray | int | float | list)  # which is the quicker test
+    return not is_usual and hasattr(value, "__cuda_array_interface__")
+
+
 def is_untyped(value: object) -> bool:
     """Whether it is a Python number or sequences of them, which bring no dtype of their own."""
     if isinstance(value, SEQUENCES):
@@ -72,8 +80,11 @@ def is_untyped(value: object) -> bool:
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
     """A tensor on the memory of any object with `__dlpack__`; `copy` is as for `asarray`.
 
-    With a `device`, memory that the host can't reach is copied by the library that owns it.
+    Memory on the first NVIDIA GPU gives a `cuda` tensor. With another `device`, memory that the
+    host can't reach is copied by the library that owns it.
     """
+    if device in (None, cuda_memory.DEVICE) and not isinstance(x, Tensor) and dlpack.is_on_gpu(x):
+        return asarray(dlpack.read_on_gpu(x), copy=copy)
     if isinstance(x, Tensor):
         dlpack.require_exportable(x, device is not None)
         moves = device not in (None, x.device)

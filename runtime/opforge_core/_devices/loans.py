@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+DEFAULT_STREAM = 1  # CU_STREAM_LEGACY, in which opforge's own tensors are used
+
 
 @dataclass(eq=False)
 class Loan:
@@ -13,9 +15,7 @@ class Loan:
 
     device: int  # the GPU's number
     stream: int  # the driver's handle
-    allocate: Callable[
-        [int], tuple[Any, int]
-    ]  # gives what keeps the bytes alive, and their address
+    allocate: Callable[[int], tuple[Any, int]]  # gives what owns the bytes, and their address
     gives_nan: bool = False  # for an index out of range, since raising would need a wait
     index_flag: Any = None  # the buffer in which kernels then note one
 
@@ -23,8 +23,14 @@ class Loan:
 class Borrower(Protocol):
     """A backend that obeys loans. What it allocates under one has the `owner` that it was given."""
 
-    def borrow(self, address: int) -> Any:
-        """A buffer that starts there, and frees nothing."""
+    def borrow(self, address: int, owner: object) -> Any:
+        """A buffer that starts at this `address`, and frees nothing."""
+
+    def require_own(self, address: int) -> None:
+        """A ValueError unless it is on the GPU of opforge's own tensors."""
+
+    def order(self, earlier: int, later: int) -> None:
+        """Make one stream of that GPU wait for the work that another has by now."""
 
     def constant(self, data: bytes) -> Any:
         """A buffer that nothing writes, and that the host reads with no wait."""

@@ -12,7 +12,7 @@ from opforge_core._catalogue import InPlace
 
 
 def obstacle(op: _C.Op, face: str) -> str | None:
-    """Why the face, which is "numpy", "torch" or "jax", lacks a public op. None if it has it."""
+    """Why the face, such as "torch", lacks a public op. None if it has it."""
     definition = op._definition
     takes_tensor = not all(parameter.convert for parameter in definition.parameters)
     return _face_rules.obstacle(face, takes_tensor, definition.facts.shape_needs_values)

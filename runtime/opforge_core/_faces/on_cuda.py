@@ -2,33 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, NamedTuple, cast
+from itertools import combinations, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from opforge_core import _C
 from opforge_core._C import Tensor
-from opforge_core._devices.interface import DeviceError, UnsupportedError
-from opforge_core._devices.loans import Borrower, Loan, working_for
+from opforge_core._devices.cuda_memory import DEVICE, Memory, backend, borrowed
+from opforge_core._devices.interface import UnsupportedError
+from opforge_core._devices.loans import Loan, working_for
 from opforge_core._devices.memory import tensor_over, view_of
-from opforge_core._devices.registry import ADVICE, installed, load_plugin, loaded
+from opforge_core._devices.registry import ADVICE, loaded
 from opforge_core._dtypes import DType, kind_of
 from opforge_core._faces.steps.calls import WholeForward
 from opforge_core._faces.steps.step import BlockStep, Dims, Step
-
-_DEVICE = "cuda"
-_ALIGNMENT = 16  # of a buffer, in bytes
-
-
-class Memory(NamedTuple):
-    """A framework's tensor. The strides are in bytes."""
-
-    address: int
-    shape: Dims
-    strides: Dims
-    dtype: DType
 
 
 class Result(NamedTuple):
@@ -42,8 +31,24 @@ class Result(NamedTuple):
 Input = Memory | npt.NDArray[Any]  # an ndarray repeats one number
 
 
+def can_fill(step: Step, inputs: Sequence[Input], outs: Sequence[Memory]) -> bool:
+    """Whether `run` can write the step's results straight into these, which have their shapes."""
+    is_elementwise = not isinstance(step, BlockStep)
+    read = [each for each in inputs if isinstance(each, Memory)]
+    return (
+        [out.dtype for out in outs] == list(step.outputs[: len(step.outputs) - step.saved])
+        and not step.recheck  # an IndexError must leave them as they were
+        and not isinstance(step, WholeForward)  # which would copy them there
+        and not any(first.may_overlap(second) for first, second in combinations(outs, 2))
+        and all(
+            (is_elementwise and out == each) or not out.may_overlap(each)
+            for out, each in product(outs, read)
+        )
+    )
+
+
 def run(step: Step, loan: Loan, inputs: Sequence[Input], outputs: Sequence[Memory]) -> None:
-    """Fill the outputs. Unless the step is elementwise, each must have no gaps."""
+    """Fill the outputs. If the step checks indices, each must have no gaps."""
     with _working(step, loan):
         targets = list(map(_shared, outputs))
         _fill(step, list(map(_shared, inputs)), targets)
@@ -58,23 +63,15 @@ def compute(step: Step, loan: Loan, inputs: Sequence[Input]) -> list[Result]:
             outputs = _apart(step.compute(given), given)
         else:
             forms = zip(step.shapes([each.shape for each in given]), step.outputs, strict=True)
-            outputs = [_C.empty(shape, dtype, _DEVICE) for shape, dtype in forms]
+            outputs = [_C.empty(shape, dtype, DEVICE) for shape, dtype in forms]
             _fill(step, given, outputs)
         _spoil(loan, outputs)
     return [Result(each._storage.owner.owner, each.shape, each.dtype) for each in outputs]
 
 
-@cache
-def _backend() -> Borrower:
-    if _DEVICE not in installed():
-        raise DeviceError("CUDA tensors need opforge's CUDA plug-in; install opforge-cuda")
-    load_plugin(_DEVICE)
-    return cast(Borrower, loaded[_DEVICE].backend)
-
-
 @contextmanager
 def _working(step: Step, loan: Loan) -> Iterator[None]:
-    _backend()
+    backend()
     results = step.outputs[: len(step.outputs) - step.saved]
     loan.gives_nan = all(kind_of(dtype) in "fc" for dtype in results)
     try:
@@ -94,20 +91,13 @@ def _fill(step: Step, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> No
 
 
 def _shared(given: Input) -> Tensor:
-    shape, dtype, size = given.shape, given.dtype, given.dtype.itemsize
+    if not isinstance(given, np.ndarray):
+        return borrowed(given)
+    shape, dtype = given.shape, given.dtype
     if 0 in shape:
-        return _C.empty(shape, dtype, _DEVICE)
-    if isinstance(given, np.ndarray):
-        number = _backend().constant(given.flat[:1].tobytes())
-        return _C.strided(tensor_over(number, 1, dtype, _DEVICE), shape, (0,) * len(shape), 0)
-    strides = tuple([step if n > 1 else 0 for n, step in zip(shape, given.strides, strict=True)])
-    if any(each % size for each in (given.address, *strides)):
-        raise ValueError(f"a GPU can't read {dtype} elements that aren't aligned; pass a copy")
-    reaches = [(n - 1) * step for n, step in zip(shape, strides, strict=True)]
-    start = (given.address + sum(min(each, 0) for each in reaches)) // _ALIGNMENT * _ALIGNMENT
-    end = given.address + sum(max(each, 0) for each in reaches) + size
-    whole = tensor_over(_backend().borrow(start), (end - start) // size, dtype, _DEVICE)
-    return _C.strided(whole, shape, strides, given.address - start)
+        return _C.empty(shape, dtype, DEVICE)
+    number = backend().constant(given.flat[:1].tobytes())
+    return _C.strided(tensor_over(number, 1, dtype, DEVICE), shape, (0,) * len(shape), 0)
 
 
 def _apart(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -116,9 +106,7 @@ def _apart(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
     for result in results:
         is_own = result._contiguous and not result._offset and result._storage.owner not in taken
         outputs.append(
-            result
-            if is_own
-            else _C.copy_into(_C.empty(result.shape, result.dtype, _DEVICE), result)
+            result if is_own else _C.copy_into(_C.empty(result.shape, result.dtype, DEVICE), result)
         )
         taken.append(result._storage.owner)
     return outputs
@@ -126,7 +114,7 @@ def _apart(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
 
 def _spoil(loan: Loan, outputs: Sequence[Tensor]) -> None:
     """Makes them NaN if an index turns out to have been out of range."""
-    schedule = loaded[_DEVICE].schedule
+    schedule = loaded[DEVICE].schedule
     assert schedule
     for output in outputs if loan.index_flag else ():
         if output.size and kind_of(output.dtype) in "fc":

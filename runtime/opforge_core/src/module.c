@@ -178,6 +178,7 @@ static PyMethodDef functions[] = {
     {"copy_into", py_copy_into, METH_VARARGS, NULL},
     {"concatenate", (PyCFunction)(void (*)(void))py_concatenate, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"recode_capsule", py_recode_capsule, METH_VARARGS, NULL},
+    {"relocate_capsule", py_relocate_capsule, METH_VARARGS, NULL},
     {"assign", py_assign, METH_VARARGS, NULL},
     {"check_write", py_check_write, METH_VARARGS, NULL},
     {"record", py_record, METH_VARARGS, NULL},

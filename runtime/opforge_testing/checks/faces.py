@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from opforge_core._face_rules import FACES
+import opforge
+from opforge_core._face_rules import FACES, ONLY_DEVICES
 from opforge_testing import faces, findings, frameworks
 from opforge_testing.calls import Call, indices, parts
 from opforge_testing.checks.trials import differentiable_calls
@@ -20,6 +21,7 @@ from opforge_testing.inputs.forms import forms_of
 from opforge_testing.inputs.inventory import special_calls, value_calls
 from opforge_testing.inputs.samples import Sampler
 
+_WITH_GRADIENTS = ("torch", "jax")
 _ULPS = 2  # of the result's dtype
 _WORKING_ULPS = 32  # of the largest element, where elements are added up
 
@@ -60,12 +62,23 @@ def check(op: Op, dtype: DType, face: str) -> None:
     if reason := faces.absence(op, face):
         findings.current().omission = reason
         return
-    smooth = differentiable_calls(op, dtype) if face != "numpy" else []
+    smooth = differentiable_calls(op, dtype) if face in _WITH_GRADIENTS else []
     for call in smooth:
         _compare(call, face, with_gradients=True)
     for call in _varied_calls(op, dtype):
-        if call not in smooth:
+        if call not in smooth and _can_run(call, face):
             _compare(call, face, with_gradients=False)
+
+
+def _can_run(call: Call, face: str) -> bool:
+    if face not in ONLY_DEVICES:
+        return True
+    dtypes = [call.compute, *(array.dtype for array in call.arrays.values())]
+    try:
+        call.run(ONLY_DEVICES[face])
+    except opforge.backends.UnsupportedError:
+        return False
+    return all(map(frameworks.load(face).holds, dtypes))
 
 
 def _varied_calls(op: Op, dtype: DType) -> list[Call]:

@@ -1,10 +1,11 @@
-"""Running a function on NumPy arrays in opforge, NumPy, PyTorch or JAX, with its gradients."""
+"""Running a function on NumPy arrays in opforge or another framework, with its gradients."""
 
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
-from opforge_core._face_rules import FACES
+import opforge
+from opforge_core._face_rules import FACES, ONLY_DEVICES
 from opforge_testing.frameworks.base import Framework
 
 TITLES = {"opforge": "opforge", **FACES}
@@ -23,15 +24,20 @@ def absence(name: str) -> str | None:
         import_module(name)
     except Exception as error:
         return f"{TITLES[name]} can't be imported: {one_line(error)}"
+    try:
+        opforge.empty(0, bool, ONLY_DEVICES.get(name, "cpu"))
+    except (ValueError, opforge.backends.DeviceError) as error:
+        return one_line(error)
     return None
 
 
 @cache
-def load(name: str) -> Framework:
+def load(name: str, device: str = "cpu") -> Framework:
+    """Only opforge and PyTorch take a device."""
     if reason := absence(name):
         raise UnavailableError(reason)
     framework: Framework = import_module(f"{__name__}.on_{name}").FRAMEWORK
-    return framework
+    return framework if device == "cpu" else type(framework)(device)
 
 
 def one_line(error: BaseException) -> str:

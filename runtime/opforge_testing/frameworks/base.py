@@ -27,11 +27,17 @@ class Job:
 
 
 class Framework(ABC):
+    def __init__(self, device: str = "cpu") -> None:
+        self.device = device
+
     @abstractmethod
     def from_numpy(self, array: Array) -> Any: ...
 
     @abstractmethod
     def to_numpy(self, array: Any) -> Array: ...
+
+    def holds(self, dtype: np.dtype[Any]) -> bool:
+        return True
 
     def holding(self, dtypes: Iterable[np.dtype[Any]]) -> AbstractContextManager[object]:
         """A context in which arrays can have these dtypes."""

@@ -1,4 +1,4 @@
-"""opforge's own runtime, on `cpu`."""
+"""opforge's own runtime."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ class _Opforge(TapedFramework):
     grad = staticmethod(opforge.autograd.grad)
 
     def from_numpy(self, array: Array) -> Any:
-        return opforge.asarray(array, device="cpu")
+        return opforge.asarray(array, device=self.device)
 
     def to_numpy(self, array: Any) -> Array:
         found: Array = _C.to_array(array)

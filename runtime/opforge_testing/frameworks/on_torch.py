@@ -15,7 +15,7 @@ class _PyTorch(TapedFramework):
     def from_numpy(self, array: Array) -> Any:
         if is_bfloat16(array.dtype):
             return self.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(array.copy())
+        return torch.from_numpy(array.copy()).to(self.device)
 
     def to_numpy(self, array: Any) -> Array:
         if array.dtype == torch.bfloat16:

@@ -10,10 +10,13 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "emulator.h"
@@ -26,12 +29,25 @@ long setting(const char *name, long otherwise)
     return text ? atol(text) : otherwise;
 }
 
-using Work = std::vector<std::function<Result()>>;
+using Work = std::deque<std::function<Result()>>;
 
 struct Stream {
     void *context;
-    Work pending;
+    bool is_blocking = false; // so the legacy stream can't be used while it is captured
+    Work pending = {};
+    size_t done = 0;
     Work *graph = nullptr; // that it is being captured in
+    bool is_invalidated = false;
+};
+
+struct Event {
+    Stream *stream;
+    size_t done; // of that stream's work, when the event has happened
+};
+
+struct Module {
+    void *context;
+    std::string cubin;
 };
 
 struct Function {
@@ -42,7 +58,8 @@ struct Function {
 
 // Only their addresses matter.
 char primary_contexts[8], the_pool;
-Stream default_streams[8];
+Stream legacy_streams[8];
+thread_local Stream own_streams[8];
 
 std::mutex lock;
 bool is_initialised;
@@ -50,37 +67,75 @@ thread_local std::vector<void *> contexts;
 thread_local Stream *chosen; // by the call in progress
 Result failure; // once a kernel has failed, so does everything
 size_t used_bytes;
+std::set<Stream *> captured;
+std::map<char *, void *> homes; // the context of each allocation, by its start
 
 size_t total_bytes() { return setting("EMULATED_MEMORY", 16L << 30); }
+
+int number_of(void *context) { return (char *)context - primary_contexts; }
+
+// Null if it is in no allocation.
+void *home_of(char *address)
+{
+    return is_allocated(address, 1) ? std::prev(homes.upper_bound(address))->second : nullptr;
+}
+
+char *allocate_here(size_t bytes)
+{
+    char *address = allocate(bytes);
+    return address ? (homes[address] = contexts.back(), address) : nullptr;
+}
 
 template <typename Body>
 Result in_context(Stream *stream, Body body)
 {
+    enum { LEGACY = 1, PER_THREAD = 2 };
     std::lock_guard<std::mutex> held(lock);
     if (!is_initialised)
         return NOT_INITIALIZED;
     if (contexts.empty())
         return INVALID_CONTEXT;
-    if (uintptr_t(stream) == 1) // CU_STREAM_LEGACY
-        stream = nullptr;
-    if (stream && stream->context != contexts.back())
+    if (uintptr_t(stream) <= PER_THREAD) {
+        stream = (uintptr_t(stream) == PER_THREAD ? own_streams : legacy_streams) + number_of(contexts.back());
+        stream->context = contexts.back();
+    }
+    if (stream->context != contexts.back())
         return INVALID_HANDLE;
-    chosen = stream ? stream : &default_streams[(char *)contexts.back() - primary_contexts];
+    chosen = stream;
     return failure ? failure : body();
 }
 
-Result drain()
+// For a call that no capture in the global mode survives, whichever stream or thread makes it.
+template <typename Body>
+Result outside_captures(Stream *stream, Body body)
 {
-    if (chosen->graph)
-        return STREAM_CAPTURE_UNSUPPORTED;
-    for (auto &work : chosen->pending)
+    return in_context(stream, [&] {
+        for (Stream *each : captured)
+            each->is_invalidated = true;
+        return captured.empty() ? body() : STREAM_CAPTURE_UNSUPPORTED;
+    });
+}
+
+Result run_until(Stream *stream, size_t done)
+{
+    while (stream->done < done) {
+        const auto work = std::move(stream->pending.front());
+        stream->pending.pop_front();
         failure = failure ? failure : work();
-    chosen->pending.clear();
+        stream->done++;
+    }
     return failure;
 }
 
+Result drain() { return run_until(chosen, chosen->done + chosen->pending.size()); }
+
 Result enqueue(std::function<Result()> work)
 {
+    for (Stream *each : captured)
+        if (each->is_blocking && chosen == &legacy_streams[number_of(each->context)])
+            return each->is_invalidated = true, STREAM_CAPTURE_IMPLICIT;
+    if (chosen->is_invalidated)
+        return STREAM_CAPTURE_INVALIDATED;
     (chosen->graph ? *chosen->graph : chosen->pending).push_back(std::move(work));
     return !chosen->graph && setting("CUDA_LAUNCH_BLOCKING", 0) ? drain() : SUCCESS;
 }
@@ -130,26 +185,58 @@ Result cuCtxPopCurrent(void **context)
     return contexts.pop_back(), SUCCESS;
 }
 
-Result cuStreamCreate(Stream **stream, unsigned)
+Result cuStreamCreate(Stream **stream, unsigned flags)
 {
-    return in_context(nullptr, [&] { return *stream = new Stream{contexts.back(), {}}, SUCCESS; });
+    return in_context(nullptr, [&] { return *stream = new Stream{contexts.back(), !flags}, SUCCESS; });
 }
 
-Result cuStreamSynchronize(Stream *stream) { return in_context(stream, drain); }
+Result cuStreamSynchronize(Stream *stream) { return outside_captures(stream, drain); }
+
+Result cuEventCreate(Event **event, unsigned flags)
+{
+    enum { DISABLE_TIMING = 2 };
+    return in_context(nullptr, [&] { return flags == DISABLE_TIMING ? (*event = new Event{}, SUCCESS) : INVALID_VALUE; });
+}
+
+Result cuEventRecord(Event *event, Stream *stream)
+{
+    return in_context(stream, [&] { return *event = {chosen, chosen->done + chosen->pending.size()}, SUCCESS; });
+}
+
+Result cuEventDestroy(Event *event) { return delete event, SUCCESS; }
+
+Result cuStreamWaitEvent(Stream *stream, const Event *event, unsigned flags)
+{
+    return in_context(stream, [&] {
+        return flags ? INVALID_VALUE : enqueue([now = *event] { return run_until(now.stream, now.done); });
+    });
+}
 
 Result cuStreamIsCapturing(Stream *stream, int *status)
 {
-    return in_context(stream, [&] { return *status = chosen->graph != nullptr, SUCCESS; });
+    return in_context(stream, [&] { return *status = !!chosen->graph + chosen->is_invalidated, SUCCESS; });
 }
 
-Result cuStreamBeginCapture(Stream *stream, int)
+Result cuStreamBeginCapture(Stream *stream, int mode)
 {
-    return in_context(stream, [&] { return chosen->graph = new Work, SUCCESS; });
+    enum { GLOBAL = 0 }; // the strictest, and PyTorch's
+    return in_context(stream, [&] {
+        if (chosen == &legacy_streams[number_of(chosen->context)])
+            return STREAM_CAPTURE_UNSUPPORTED;
+        if (mode != GLOBAL || !captured.insert(chosen).second)
+            return ILLEGAL_STATE;
+        return chosen->graph = new Work, SUCCESS;
+    });
 }
 
 Result cuStreamEndCapture(Stream *stream, Work **graph)
 {
-    return in_context(stream, [&] { return *graph = chosen->graph, chosen->graph = nullptr, SUCCESS; });
+    return in_context(stream, [&] {
+        if (!captured.erase(chosen))
+            return ILLEGAL_STATE;
+        *graph = std::exchange(chosen->graph, nullptr);
+        return std::exchange(chosen->is_invalidated, false) ? STREAM_CAPTURE_INVALIDATED : SUCCESS;
+    });
 }
 
 Result cuGraphInstantiateWithFlags(Work **executable, Work *graph, uint64_t) { return *executable = graph, SUCCESS; }
@@ -166,7 +253,7 @@ Result cuMemPoolCreate(void **pool, const int *properties)
     enum { PINNED = 1, NO_HANDLES = 0, ON_DEVICE = 1 };
     const int wanted[] = {PINNED, NO_HANDLES, ON_DEVICE, 0};
     *pool = &the_pool;
-    return memcmp(properties, wanted, sizeof wanted) ? INVALID_VALUE : SUCCESS;
+    return outside_captures(nullptr, [&] { return memcmp(properties, wanted, sizeof wanted) ? INVALID_VALUE : SUCCESS; });
 }
 
 Result cuMemPoolSetAttribute(void *pool, int attribute, const uint64_t *)
@@ -182,18 +269,27 @@ Result cuMemGetInfo(size_t *free, size_t *total)
     return in_context(nullptr, [&] { return *free = (*total = total_bytes()) - used_bytes, SUCCESS; });
 }
 
-// For a stand-in framework, which never frees.
+Result cuPointerGetAttribute(int *value, int attribute, char *address)
+{
+    enum { DEVICE_ORDINAL = 9 };
+    return in_context(nullptr, [&] {
+        void *home = home_of(address);
+        return home && attribute == DEVICE_ORDINAL ? (*value = number_of(home), SUCCESS) : INVALID_VALUE;
+    });
+}
+
+// For a stand-in framework, which never frees. A real one too may allocate during a capture.
 Result cuMemAlloc(char **address, size_t bytes)
 {
-    return in_context(nullptr, [&] { return (*address = allocate(bytes)) ? SUCCESS : OUT_OF_MEMORY; });
+    return in_context(nullptr, [&] { return (*address = allocate_here(bytes)) ? SUCCESS : OUT_OF_MEMORY; });
 }
 
 Result cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, Stream *stream)
 {
-    return in_context(stream, [&] {
+    return outside_captures(stream, [&] {
         if (pool != &the_pool || !bytes)
             return INVALID_VALUE;
-        if (bytes > total_bytes() - used_bytes || !(*address = allocate(bytes)))
+        if (bytes > total_bytes() - used_bytes || !(*address = allocate_here(bytes)))
             return OUT_OF_MEMORY;
         return used_bytes += bytes, SUCCESS;
     });
@@ -201,11 +297,11 @@ Result cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, Stream 
 
 Result cuMemFreeAsync(char *address, Stream *stream)
 {
-    return in_context(stream, [&] {
+    return outside_captures(stream, [&] {
         const size_t bytes = size_of_allocation(address);
         if (!bytes)
             return INVALID_VALUE;
-        return enqueue([=] { return release(address), used_bytes -= bytes, SUCCESS; });
+        return enqueue([=] { return release(address), homes.erase(address), used_bytes -= bytes, SUCCESS; });
     });
 }
 
@@ -228,23 +324,23 @@ Result memset_async(Word *target, Word value, size_t count, Stream *stream)
 }
 
 // A module is a copy of its cubin, whose size only its headers tell.
-Result cuModuleLoadData(std::string **module, const Elf64_Ehdr *image)
+Result cuModuleLoadData(Module **module, const Elf64_Ehdr *image)
 {
-    return in_context(nullptr, [&] {
+    return outside_captures(nullptr, [&] {
         if (memcmp(image->e_ident, ELFMAG, SELFMAG) || image->e_machine != EM_CUDA)
             return INVALID_IMAGE;
         const int built = image->e_flags >> 8 & 0xff, own = setting("EMULATED_CAPABILITY", 90);
         if (built / 10 != own / 10 || built > own)
             return NO_BINARY_FOR_GPU;
-        *module = new std::string((const char *)image, image->e_shoff + image->e_shnum * image->e_shentsize);
+        *module = new Module{contexts.back(), {(const char *)image, image->e_shoff + image->e_shnum * image->e_shentsize}};
         return SUCCESS;
     });
 }
 
 // The cubin must have the kernel. What runs is its source, which compile.sh finds by the name.
-Result cuModuleGetFunction(Function **function, const std::string *module, const char *name)
+Result cuModuleGetFunction(Function **function, const Module *module, const char *name)
 {
-    if (module->find(".text." + std::string(name) + '\0') == std::string::npos)
+    if (module->cubin.find(".text." + std::string(name) + '\0') == std::string::npos)
         return NOT_FOUND;
     const std::string library = EMULATOR_FOLDER "/" + std::string(name) + ".so";
     const char *command[] = {"sh", EMULATOR_SOURCES "/compile.sh", EMULATOR_FOLDER, name, nullptr};
@@ -255,7 +351,7 @@ Result cuModuleGetFunction(Function **function, const std::string *module, const
     if (!loaded)
         return fprintf(stderr, "emulator: %s\n", dlerror()), INVALID_IMAGE;
     std::lock_guard<std::mutex> held(lock);
-    *function = new Function{contexts.back(), name, ((EmulatedKernel(*)())dlsym(loaded, "emulated_kernel"))()};
+    *function = new Function{module->context, name, ((EmulatedKernel(*)())dlsym(loaded, "emulated_kernel"))()};
     return SUCCESS;
 }
 
@@ -274,6 +370,10 @@ Result cuLaunchKernel(const Function *function, unsigned blocks, unsigned blocks
         std::vector<std::vector<char>> copies;
         for (int i = 0; i < function->kernel.parameter_count; i++)
             copies.emplace_back(parameters[i], parameters[i] + function->kernel.parameter_sizes[i]);
+        for (auto &copy : copies)
+            if (void *home = copy.size() == sizeof(char *) ? home_of(*(char **)copy.data()) : nullptr)
+                if (home != function->context)
+                    return enqueue([] { return ILLEGAL_ADDRESS; }); // another GPU's memory
         return enqueue([=]() mutable {
             std::vector<void *> addresses;
             for (auto &copy : copies)
@@ -301,6 +401,10 @@ extern "C" Result cuGetProcAddress_v2(const char *name, void **function, int, ui
         NAMED(cuCtxPopCurrent),
         NAMED(cuStreamCreate),
         NAMED(cuStreamSynchronize),
+        NAMED(cuEventCreate),
+        NAMED(cuEventRecord),
+        NAMED(cuEventDestroy),
+        NAMED(cuStreamWaitEvent),
         NAMED(cuStreamIsCapturing),
         NAMED(cuStreamBeginCapture),
         NAMED(cuStreamEndCapture),
@@ -312,6 +416,7 @@ extern "C" Result cuGetProcAddress_v2(const char *name, void **function, int, ui
         NAMED(cuMemPoolSetAttribute),
         NAMED(cuMemPoolTrimTo),
         NAMED(cuMemGetInfo),
+        NAMED(cuPointerGetAttribute),
         NAMED(cuMemAllocFromPoolAsync),
         NAMED(cuMemFreeAsync),
         NAMED(cuMemcpyHtoDAsync),

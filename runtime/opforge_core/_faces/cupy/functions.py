@@ -14,16 +14,19 @@ class CupyFace(Face):
         return f"call {name} with out="
 
     def function(self, op: _C.Op) -> Callable[..., Any]:
-        from opforge_core._faces.cupy.framework import Cupy  # listing the ops needs no CuPy
+        # Listing the ops needs no CuPy.
+        from opforge_core._faces.cupy.framework import Cupy
+        from opforge_core._faces.cupy.views import view
 
         operator, definition = operator_of(op, self.pack.__name__), op._definition
 
         def function(*arguments: Any, **keywords: Any) -> Any:
             values, out = op._bind(*arguments, **keywords)
-            framework = Cupy(op.__name__)
-            results = calling.call(framework, operator, values)
+            framework = Cupy(op.__name__, out)
+            results = view(framework, operator, values) if definition.facts.kind == "view" else ()
+            results = results or calling.call(framework, operator, values)
             if out is not None:
-                results = framework.write(out, results)
+                results = framework.write(results)
             if definition.result_tuple:
                 return definition.result_tuple(*results)
             return results if definition.length else results[0]

@@ -55,6 +55,7 @@ class FusedForward(OpStep, BlockStep):
             (1 << len(others)) - 1 << len(op.tensors),
         )
         self.saved, self.checks_indices = len(saved), self._variant.checks_indices
+        self.recheck = self.checks_indices << len(self.inputs)
         self.ranks = (*map(len, op.shapes.arguments), *[None] * len(others))
         self._output_names = (*op.results, *saved)
 
@@ -140,7 +141,7 @@ class FusedForward(OpStep, BlockStep):
         }
         gradients = {
             i: each
-            for i in bits(wanted & ~self.parameters)
+            for i in bits(wanted & ~self.parameters & ~self.recheck)
             if (each := self._variant.gradients.get((op.tensors[i],)))
             and (grads.keys() & each.sources or not op.grads.keys() & each.sources)
         }
@@ -155,8 +156,9 @@ class FusedForward(OpStep, BlockStep):
         if repeats := bool(followed and op.results[1:]):
             read, followed = read.union(op.tensors), set()
         # The arguments and parameters come first, so that they plan the call.
+        rechecks = bool(wanted & self.recheck)
         places = {
-            name: outputs + i + (0 if name in read else inputs + outputs)
+            name: outputs + i + (0 if name in read or rechecks else inputs + outputs)
             for i, name in enumerate(op.tensors)
         }
         places |= {p.name: outputs + i for i, p in enumerate(self.settings, len(op.tensors))}
@@ -176,7 +178,7 @@ class FusedForward(OpStep, BlockStep):
             sum((name not in varying) << i for i, name in enumerate(places)),
             tuple(all_ranks[source] for source in sources),
             targets,
-            partial(self._gradients, targets, names, repeats),
+            partial(self._gradients, targets, names, repeats, rechecks),
         )
         return (Pullback(targets, sources, step),)
 
@@ -185,10 +187,13 @@ class FusedForward(OpStep, BlockStep):
         targets: tuple[int, ...],
         names: Sequence[str | None],
         repeats: bool,
+        rechecks: bool,
         inputs: Sequence[Tensor],
         outs: Sequence[Tensor],
     ) -> Sequence[Tensor | None]:
         call, arguments = self._planned(inputs)
+        if rechecks and not call.is_empty:
+            _check_indices(call, arguments)
         pairs = zip(names, (*arguments, *inputs[len(arguments) :]), strict=True)
         values = {name: tensor for name, tensor in pairs if name}
         if repeats and _C.grad_mode.get():
@@ -198,6 +203,14 @@ class FusedForward(OpStep, BlockStep):
         wanted = tuple([self.op.tensors[i] for i in targets])
         gradients = gradients_of(call, tuple([(i, inputs[i].dtype) for i in targets]))
         return gradients.compute(wanted, values, dict(zip(wanted, outs, strict=False)))
+
+
+def _check_indices(call: FusedCall, arguments: tuple[Tensor, ...]) -> None:
+    """For a forward call on a GPU that gave NaN for a bad one. One that ran op by op has raised."""
+    pack, op, name = call.variant.loop.path
+    check = call.variant.loop._replace(capsule=None, outputs=(), path=(pack, op, f"{name}.check"))
+    if call.has(check):
+        call.launcher(check)(arguments)
 
 
 def absent_blocks(

@@ -70,6 +70,8 @@ class Step:
     parameters: int  # a bit for each input that is a parameter of the op, and so has no gradient
     saved: int = field(default=0, init=False)  # how many of the last outputs only backward reads
     is_direct: bool = field(default=True, init=False)  # else `run` copies what `compute` gives
+    # A bit beyond the inputs'. Among those wanted, it has the gradients check the indices again.
+    recheck: int = field(default=0, init=False)
     _pullbacks: dict[tuple[int, int], tuple[Pullback, ...]] = field(
         default_factory=dict, init=False
     )

@@ -79,11 +79,13 @@ def _refuse_nested_forward_mode(step: Step) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _to_save(step: Step, needs_grad: tuple[bool, ...]) -> tuple[int, list[bool], int]:
+def _to_save(
+    step: Step, needs_grad: tuple[bool, ...], is_cuda: bool
+) -> tuple[int, list[bool], int]:
     """The wanted inputs' bits, whether backward reads each input and output, and how many of the
     last outputs have no derivative."""
     inputs, outputs = len(step.inputs), len(step.outputs)
-    read = step.values_read(wanted := mask(needs_grad[1:]))
+    read = step.values_read(wanted := mask(needs_grad[1:]) | step.recheck * is_cuda)
     constants = step.saved if step.pullbacks((1 << inputs) - 1) else outputs
     return wanted, [i in read for i in range(inputs + outputs)], constants
 
@@ -99,7 +101,7 @@ class OpforgeStep(torch.autograd.Function):
     def save(ctx: Any, step: Step, tensors: Sequence[Tensor], output: Outputs) -> None:
         values = (*tensors, *output)
         ctx.step = step
-        ctx.wanted, is_read, constants = _to_save(step, ctx.needs_input_grad)
+        ctx.wanted, is_read, constants = _to_save(step, ctx.needs_input_grad, output[0].is_cuda)
         ctx.layouts = list(map(_layout, values))
         ctx.save_for_backward(*[value if is_read[i] else None for i, value in enumerate(values)])
         ctx.save_for_forward(*values)
@@ -141,7 +143,8 @@ class OpforgeStep(torch.autograd.Function):
         totals = [torch.zeros_like(output) for output in outputs]
         # Any gradients would do but zeros, which a formula may test for to avoid 0 * inf.
         available = (*map(torch.ones_like, outputs), *values)
-        for pullback in step.pullbacks(mask([tangent is not None for tangent in tangents])):
+        wanted = mask([tangent is not None for tangent in tangents])
+        for pullback in step.pullbacks(wanted | ctx.wanted & step.recheck):
             given = [tangent for i in pullback.targets if (tangent := tangents[i]) is not None]
             sources = _gather(pullback, available, outputs[0], ctx.layouts)
             for index, term in _transpose(pullback, len(outputs), sources, given):

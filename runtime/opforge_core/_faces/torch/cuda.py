@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from opforge_core import _C
+from opforge_core._devices.cuda_memory import Memory
 from opforge_core._devices.loans import Loan
 from opforge_core._faces import on_cuda
 from opforge_core._faces.steps.calls import WholeForward
@@ -43,25 +44,13 @@ def write(
     step: Step, inputs: Sequence[Tensor], outs: Sequence[Tensor], device: torch.device
 ) -> None:
     """Of an elementwise step. It goes by way of a copy where writing could spoil an input."""
-    first, *others = outs
-    is_apart = first.is_cuda and all(_is_apart_or_same(first, each) for each in inputs)
-    if is_apart and not others and first.dtype == memory.to_torch(step.outputs[0]):
-        on_cuda.run(step, _loan(device), list(map(_input, inputs)), [_memory(first)])
+    given, targets = list(map(_input, inputs)), [_memory(out) for out in outs if out.is_cuda]
+    if on_cuda.can_fill(step, given, targets):
+        on_cuda.run(step, _loan(device), given, targets)
     else:
         for out, result in zip(outs, compute(step, inputs), strict=True):
             out.copy_(result)
     torch.autograd.graph.increment_version(outs)
-
-
-def _is_apart_or_same(out: Tensor, tensor: Tensor) -> bool:
-    if tensor.is_cpu or _memory(out) == _memory(tensor):
-        return True
-    first, second = sorted([out.untyped_storage(), tensor.untyped_storage()], key=_start)
-    return _start(first) + first.nbytes() <= _start(second)
-
-
-def _start(storage: torch.UntypedStorage) -> int:
-    return storage.data_ptr()
 
 
 def _loan(device: torch.device) -> Loan:
@@ -84,9 +73,9 @@ def _input(tensor: Tensor) -> on_cuda.Input:
     return _C.to_array(memory.share(tensor)) if tensor.is_cpu else _memory(tensor)
 
 
-def _memory(tensor: Tensor) -> on_cuda.Memory:
+def _memory(tensor: Tensor) -> Memory:
     if tensor.numel() and not tensor.untyped_storage().nbytes():
         raise RuntimeError("the tensor's storage has been freed")
     strides = tuple([stride * tensor.element_size() for stride in tensor.stride()])
     dtype = memory.from_torch(tensor.dtype)
-    return on_cuda.Memory(tensor.data_ptr(), tuple(tensor.shape), strides, dtype)
+    return Memory(tensor.data_ptr(), tuple(tensor.shape), strides, dtype)

@@ -77,11 +77,9 @@ class Torch(TorchLengths, Framework):
     def number(self, value: Any, dtype: DType, compares: bool = False) -> Tensor:
         device = self._device
         if device.type == "cuda" and not self.is_hidden(value):
-            # It goes by value, which a CUDA graph keeps. So a traced float must be guarded.
-            device, value = (
-                _CPU,
-                scalars.known(value) if isinstance(value, torch.SymFloat) else value,
-            )
+            device = _CPU  # it goes by value, which a CUDA graph would keep
+            if isinstance(value, torch.SymFloat) and internals.may_make_cuda_graphs():
+                value = scalars.known(value)
         self.recording.constants.append(scalars.as_tensor(value, dtype, device, compares))
         return self.recording.constants[-1]
 
@@ -117,11 +115,12 @@ def call_eagerly(
     outs = () if out is None else writing.read_outs(operator, out)
     tensors = [*(tensor for _, tensor in given), *outs]
     library.check_devices(operator.name, tensors)
-    framework = Torch(
-        operator.name, cuda.device_of(tensors) or (tensors[0].device if tensors else _CPU)
-    )
+    gpu = cuda.device_of(tensors)
+    framework = Torch(operator.name, gpu or (tensors[0].device if tensors else _CPU))
     if widens(operator, given):
         values, key = mapped(widened, values), None
+    if gpu and internals.may_make_cuda_graphs():  # which would keep a CPU tensor's first value
+        values = mapped(lambda item: item.to(gpu) if isinstance(item, Tensor) else item, values)
     if outs:
         return writing.call_into(framework, operator, values, outs)
     is_view = definition.facts.kind == "view"

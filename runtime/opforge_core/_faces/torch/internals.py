@@ -189,6 +189,13 @@ def is_called_by_inductor() -> bool:
     return any(name.startswith("torch._inductor.runtime.compile_tasks.") for name in modules)
 
 
+def may_make_cuda_graphs() -> bool:
+    """Whether what is being traced may go to Inductor with `mode="reduce-overhead"` or the like."""
+    if "torch._inductor.config" not in sys.modules or not torch.compiler.is_compiling():
+        return False
+    return _private("torch._inductor.config:triton.cudagraphs") is not False
+
+
 def add_to_cache_key(name: str, digest: Callable[[], str]) -> None:
     """The keys of torch.compile's caches on disk know an operator only by name.
 

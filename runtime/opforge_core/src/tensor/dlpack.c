@@ -1,5 +1,6 @@
 /* NumPy makes and reads the DLPack capsules, but refuses bfloat16. So such a capsule passes through
-   NumPy as one of uint16, and has its type code changed on the other side. */
+   NumPy as one of uint16, and has its type code changed on the other side. One of CUDA
+   memory likewise passes as the host's. */
 #include "tensor/tensor.h"
 
 /* The leading fields of DLPack's DLTensor, with which an unversioned capsule's contents begin. */
@@ -37,5 +38,18 @@ PyObject *py_recode_capsule(PyObject *Py_UNUSED(module), PyObject *args)
     bool matches = header && header->code == from && header->bits == bits && header->lanes == 1;
     if (matches)
         header->code = to;
+    return PyBool_FromLong(matches);
+}
+
+PyObject *py_relocate_capsule(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *capsule;
+    int from, to;
+    if (!PyArg_ParseTuple(args, "Oii", &capsule, &from, &to))
+        return NULL;
+    Header *header = header_of(capsule);
+    bool matches = header && header->device_type == from;
+    if (matches)
+        header->device_type = to;
     return PyBool_FromLong(matches);
 }

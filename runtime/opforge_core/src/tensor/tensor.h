@@ -118,5 +118,6 @@ int tensor_type_init(void);
 
 /* dlpack.c */
 PyObject *py_recode_capsule(PyObject *module, PyObject *args);
+PyObject *py_relocate_capsule(PyObject *module, PyObject *args);
 
 #endif
