@@ -158,6 +158,7 @@ def _add_bench_options(bench: argparse.ArgumentParser) -> None:
         ("--rounds", 15, "how many times each is timed; default: %(default)s"),
     ):
         bench.add_argument(flag, type=_count, default=default, metavar="N", help=summary)
+    bench.add_argument("--device", default="cpu", metavar="D", help="a plug-in's device, as cuda")
     bench.add_argument("--dtype", help="default: float32, for an op that has it")
     bench.add_argument(
         "--skip",
@@ -217,7 +218,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     test.add_argument("--strict", action="store_true", help="fail on warnings too")
     test.add_argument(
-        "--faces", metavar="LIST", help="the faces to check, or none; default: numpy,torch,jax"
+        "--faces",
+        metavar="LIST",
+        help="the faces to check, or none; default: numpy,torch,jax, and cupy if it is installed",
     )
     _add_bench_options(bench)
     explain.add_argument(

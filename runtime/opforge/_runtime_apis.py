@@ -9,12 +9,13 @@ from opforge import Tensor, autograd, nn, optim
 from opforge_core import _C
 from opforge_core._catalogue import op_members
 
-VALUES, HOST_MEMORY = "values", "host memory"
+VALUES, HOST_MEMORY, SHARED_MEMORY = "values", "host memory", "shared memory"
 # What the backward pass itself calls.
 AUTOGRAD = frozenset("add astype broadcast_to ones real reshape sum where full zeros".split())
 _ARITHMETIC = "multiply subtract divide"
 _NEEDS = {
-    HOST_MEMORY: "Tensor.numpy from_dlpack",
+    HOST_MEMORY: "Tensor.numpy",
+    SHARED_MEMORY: "from_dlpack",
     VALUES: "Tensor.item Tensor.tolist save load nn.Module.save "
     "autograd.gradcheck autograd.gradgradcheck",
     "matmul matrix_transpose permute_dims": "nn.Linear nn.functional.linear",
@@ -51,10 +52,10 @@ def is_supported(name: str, device: str, ops: Collection[str]) -> bool:
     """`ops` are those that the device has."""
     needs = AUTOGRAD.union(
         *(
-            [what] if what in (VALUES, HOST_MEMORY) else what.split()
+            [what] if what in (VALUES, HOST_MEMORY, SHARED_MEMORY) else what.split()
             for what, users in _NEEDS.items()
             if name in users.split()
         )
     )
     has = {*ops, *[VALUES] * (device != "meta"), *[HOST_MEMORY] * (device in ("cpu", "numpy"))}
-    return needs <= has
+    return needs <= has.union([SHARED_MEMORY] * (device in ("cpu", "numpy", "cuda")))

@@ -73,6 +73,10 @@ class TensorMethods:
     def __dlpack_device__(self: Tensor) -> tuple[int, int]:
         return dlpack.device_of(self)
 
+    @property
+    def __cuda_array_interface__(self: Tensor) -> dict[str, Any]:
+        return dlpack.cuda_interface(self)
+
     def __array_namespace__(self: Tensor, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *_API_VERSIONS):
             raise ValueError(f"array API version {api_version!r} is not one of {_API_VERSIONS}")

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+import opforge
+from opforge_core._face_rules import ONLY_DEVICES
 from opforge_core._faces.membership import obstacle
 from opforge_testing import frameworks
 from opforge_testing.calls import Call
@@ -19,7 +21,11 @@ def absence(op: Op, face: str) -> str | None:
     """Why the op can't be called through the face, if it can't."""
     if op.name.startswith("_"):
         return "a private op is in no face"
-    return obstacle(op.function(), face) or frameworks.absence(face)
+    if reason := obstacle(op.function(), face) or frameworks.absence(face):
+        return reason
+    if face in ONLY_DEVICES and not opforge.supported_dtypes(op.function(), ONLY_DEVICES[face]):
+        return f"{ONLY_DEVICES[face]} doesn't have this op"
+    return None
 
 
 def find(op: Op, face: str) -> Callable[..., Any]:

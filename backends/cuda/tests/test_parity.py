@@ -12,6 +12,7 @@ from opforge.backends.testing import checks
 SAMPLE = """
     floor_divide nextafter sigmoid argmax softmax matmul scatter_add nonzero
     api-nn.Embedding api-nn.LayerNorm api-nn.Linear api-nn.cross_entropy api-optim.Adam api-save
+    api-from_dlpack
 """.split()
 CHECKS = {check.id: check for check in checks("cuda")}
 

@@ -31,6 +31,7 @@ class Options:
     threads: int | None
     rounds: int
     skipped: list[str]
+    device: str = "cpu"
 
 
 def run_bench(spec: Path, options: Options) -> int:
@@ -58,6 +59,7 @@ def run_bench(spec: Path, options: Options) -> int:
         "threads": threads,
         "rounds": options.rounds,
         "skipped": options.skipped,
+        "device": options.device,
     }
     with scratch.built(spec) as (package, environment):
         environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads)) | _KEEPING_MEMORY

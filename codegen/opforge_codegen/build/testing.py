@@ -10,11 +10,12 @@ from pathlib import Path
 from opforge_codegen.build import scratch
 from opforge_codegen.cores import usable_cores
 from opforge_codegen.diagnostics import CommandError, one_of
-from opforge_codegen.face_rules import FACES
+from opforge_codegen.face_rules import FACES, ONLY_DEVICES
 
 
 def _faces(asked: str | None) -> list[str]:
-    text = asked if asked is not None else os.environ.get("OPFORGE_TEST_FACES") or ",".join(FACES)
+    usual = ",".join(face for face in FACES if face not in ONLY_DEVICES or find_spec(face))
+    text = asked if asked is not None else os.environ.get("OPFORGE_TEST_FACES") or usual
     names = [] if text == "none" else text.split(",")
     for name in (name for name in names if name not in FACES):
         raise CommandError(f"opforge: error: no face named '{name}'{one_of(name, FACES)}")

@@ -26,7 +26,18 @@ def _limit_threads(threads: int, peers: list[str]) -> None:
     opforge.set_num_threads(threads)
 
 
-def _bench(op: Op, request: Request, peers: list[str], skipped: list[str], rounds: int) -> str:
+def _absence(peer: str, device: str) -> str | None:
+    if (reason := frameworks.absence(peer)) or device == "cpu":
+        return reason
+    if (peer, device) == ("torch", "cuda") and sys.modules["torch"].cuda.is_available():
+        return None
+    return f"{frameworks.TITLES[peer]} isn't timed on {device}" + (
+        ", since this build of it finds no GPU" * ((peer, device) == ("torch", "cuda"))
+    )
+
+
+def _bench(op: Op, request: Request, peers: list[str], options: dict[str, Any]) -> str:
+    skipped, rounds, device = options["skipped"], options["rounds"], options["device"]
     call, results = workload(op, request)
     dtypes = [call.compute, *(a.dtype for a in results if a.dtype != np.int64)]
     with ExitStack() as stack:
@@ -34,20 +45,26 @@ def _bench(op: Op, request: Request, peers: list[str], skipped: list[str], round
             stack.enter_context(frameworks.load(name).holding(dtypes))
         if "torch" in peers and "torch.compile" not in skipped:
             stack.callback(sys.modules["torch"].compiler.reset)  # or it soon stops compiling
-        return "\n".join(table.measure(call, results, skipped, rounds).lines())
+        return "\n".join(table.measure(call, results, skipped, rounds, device).lines())
 
 
 def main(options: dict[str, Any]) -> int:
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
-    threads, skipped = options["threads"], options["skipped"]
+    threads, skipped, device = options["threads"], options["skipped"], options["device"]
+    try:
+        opforge.empty(0, bool, device)
+    except (ValueError, opforge.backends.DeviceError) as error:
+        print(f"opforge: error: {error}", file=sys.stderr)
+        return 1
     wanted = [name for name in ("torch", "jax") if name not in skipped]
     _limit_threads(threads, wanted)
-    peers = [name for name in wanted if not frameworks.absence(name)]
+    peers = [name for name in wanted if not _absence(name, device)]
     versions = "".join(f", {frameworks.TITLES[name]} {version(name)}" for name in peers)
-    print(f"{threads} thread{'s' * (threads > 1)}, {opforge.cpu_instruction_set()}{versions}")
+    cpu = f"{threads} thread{'s' * (threads > 1)}, {opforge.cpu_instruction_set()}"
+    print(f"{cpu if device == 'cpu' else device}{versions}")
     for name in (name for name in wanted if name not in peers):
-        print(f"Not timed: {frameworks.absence(name)}.")
+        print(f"Not timed: {_absence(name, device)}.")
         skipped.append(name)
     print("The best time of one call, and its ratio to opforge's: 2.00x takes twice as long.")
     shapes = {name: tuple(shape) for name, shape in options["shapes"].items()}
@@ -56,7 +73,7 @@ def main(options: dict[str, Any]) -> int:
     for name in options["ops"]:
         try:
             op = described(f"{options['pack']}.{name}")
-            text = _bench(op, request, peers, skipped, options["rounds"])
+            text = _bench(op, request, peers, options)
             timed += 1
         except Exception as error:
             text = f"{name}\n  not timed: {frameworks.one_line(error)}"

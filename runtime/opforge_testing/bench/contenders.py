@@ -1,6 +1,7 @@
 """The ways to compute a call, each made ready and held to opforge's results."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import import_module
@@ -29,6 +30,7 @@ class Contest:
     call: Call
     result_count: int
     upstream: list[Array | None] | None
+    device: str = "cpu"
 
     def entrants(self, skipped: Collection[str]) -> Iterator[tuple[str, Callable[[], Job]]]:
         """Each one's name, and what makes it ready or raises."""
@@ -44,7 +46,9 @@ class Contest:
             yield "jax.jit", lambda: self._written("jax", lambda function: function)[1]
 
     def _job(self, framework: str, function: Function) -> Job:
-        return faces.job(self.call, frameworks.load(framework), function, self.upstream)
+        return faces.job(
+            self.call, frameworks.load(framework, self.device), function, self.upstream
+        )
 
     @cached_property
     def _ours(self) -> Job:
@@ -71,9 +75,9 @@ class Contest:
 
     def _written(self, name: str, finish: Callable[[Function], Any]) -> tuple[Any, Job]:
         """The formula in the cheapest style that gives the op's results."""
-        framework, call, with_gradients = frameworks.load(name), self.call, bool(self.upstream)
+        call, with_gradients = self.call, bool(self.upstream)
         natives: Natives = import_module(f"{__package__}.natives.of_{name}").NATIVES
-        inputs = list(map(framework.from_numpy, call.arrays.values()))
+        inputs = list(map(frameworks.load(name).from_numpy, call.arrays.values()))
         steps = formulas.count_steps(call, natives, inputs)
         *cheaper, last = formulas.styles(call.op, with_gradients)
 
@@ -94,14 +98,16 @@ class Contest:
 
     def _traced(self, function: Function) -> Any:
         """As straight-line code, so that no time goes to reading the formula, or to `vmap`."""
+        import torch
         from torch.fx.experimental.proxy_tensor import make_fx
 
         wanted = faces.differentiable(self.call) if self.upstream else []
         inputs = [
-            frameworks.load("torch").from_numpy(array).requires_grad_(name in wanted)
+            frameworks.load("torch", self.device).from_numpy(array).requires_grad_(name in wanted)
             for name, array in self.call.arrays.items()
         ]
-        module = make_fx(lambda *arrays: function(*arrays))(*inputs)
+        with torch.device(self.device) if self.device != "cpu" else nullcontext():  # of constants
+            module = make_fx(lambda *arrays: function(*arrays))(*inputs)
         module.graph.eliminate_dead_code()
         module.recompile()
         return module

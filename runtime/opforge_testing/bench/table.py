@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+import opforge
 from opforge_testing import faces, frameworks
 from opforge_testing.bench import timing
 from opforge_testing.bench.contenders import OURS, Contest
@@ -59,7 +60,9 @@ def _cell(times: dict[str, float], name: str) -> str:
     return f"{times[name] * scale:,.{digits}f} {unit} {ratio:>8}"
 
 
-def measure(call: Call, results: list[Array], skipped: Collection[str], rounds: int) -> Table:
+def measure(
+    call: Call, results: list[Array], skipped: Collection[str], rounds: int, device: str = "cpu"
+) -> Table:
     sampler, floating = (
         Sampler(call.op.name, "upstream"),
         [r for r in results if is_inexact(r.dtype)],
@@ -72,14 +75,16 @@ def measure(call: Call, results: list[Array], skipped: Collection[str], rounds: 
         contests[_BOTH_WAYS] = partial(Contest, upstream=seeds)
     gaps = sum(np.count_nonzero(~np.isfinite(result)) for result in floating)
     table = Table(call, undefined=gaps / max(sum(result.size for result in floating), 1))
+    # A read waits for all earlier work. On `cuda`, PyTorch's is in the same stream.
+    wait = None if device == "cpu" else opforge.asarray(True, device=device).item
     for column, contest in contests.items():
         runs, table.reasons[column] = {}, {}
-        for name, ready in contest(call, len(results)).entrants(skipped):
+        for name, ready in contest(call, len(results), device=device).entrants(skipped):
             try:
                 runs[name] = ready().run
             except Exception as error:  # whatever a peer raises, the others are still timed
                 if name == OURS:
                     raise
                 table.reasons[column][name] = frameworks.one_line(error)
-        table.times[column] = timing.fastest(runs, rounds=rounds)
+        table.times[column] = timing.fastest(runs, rounds=rounds, wait=wait)
     return table

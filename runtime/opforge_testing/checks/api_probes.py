@@ -70,11 +70,17 @@ def _reading(device: str) -> Any:
 
 
 @_uses("Tensor.", "numpy")
-@_uses("", "from_dlpack")
 def _sharing(device: str) -> Any:
     x = _leaf(device).detach()
     x.numpy()[0] = 7
-    return opforge.from_dlpack(x)
+    return x
+
+
+@_uses("", "from_dlpack")
+def _exchanging(device: str) -> Any:
+    x = _leaf(device).detach()
+    opforge.from_dlpack(x)[0] = 7
+    return x
 
 
 @_uses("Tensor.", "to_device")

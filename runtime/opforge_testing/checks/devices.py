@@ -143,7 +143,7 @@ def _gradients(call: Call, device: str) -> list[Array]:
 def check_api(name: str, device: str) -> None:
     """It works as on cpu where the table says so, and raises where the table says not."""
     if not _runtime_apis.is_supported(name, device, _ops_on(device)):
-        with pytest.raises((TypeError, ValueError), match=device):
+        with pytest.raises((TypeError, ValueError, BufferError), match=device):
             PROBES[name](device)
         return
     pairs = zip(_leaves(PROBES[name]("cpu")), _leaves(PROBES[name](device)), strict=True)
