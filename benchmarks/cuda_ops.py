@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -16,8 +17,6 @@ import torch
 import torch.nn.functional as F
 from packs import example_pack
 from torch import Tensor
-
-import opforge_ops
 
 _SHAPE = (32768, 4096)  # 256 MiB in bfloat16: twice the largest L2 cache
 _SMALL_SHAPE = (8, 64)
@@ -35,7 +34,7 @@ class _Workload(NamedTuple):
 
 
 def _workloads(shape: tuple[int, int]) -> Iterator[_Workload]:
-    ops: Any = opforge_ops.torch
+    ops: Any = import_module("opforge_ops.torch")
     fused, row = example_pack("example-fused.yaml").torch, shape[1:]
     yield _Workload("add", ops.add, torch.add, [shape, shape])
     yield _Workload("add a row", ops.add, torch.add, [shape, row])

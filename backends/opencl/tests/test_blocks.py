@@ -101,7 +101,7 @@ def assert_close(op, arrays, device, tolerance=1e-10, **keywords):
         assert_allclose(actual, expected, tolerance, tolerance, equal_nan=False)
 
 
-def test_by_a_thread_and_by_a_team(device, pack, name, monkeypatch):
+def test_by_a_thread_by_a_team_and_by_several(device, pack, name, monkeypatch):
     case, op = CASES[name], getattr(pack, name)
     for shortest in (10**9, 1):
         _recent_call.cache_clear()
@@ -109,12 +109,37 @@ def test_by_a_thread_and_by_a_team(device, pack, name, monkeypatch):
         monkeypatch.setattr(f"{BLOCKS}._MOST_BLOCKS", 2)  # so that a team takes several
         assert_close(op, case.draw([(3,), (), (3,), (3,)]), device)
     if "n == 4" not in case.keys and name not in ("products", "each", "calls"):
-        assert_close(op, case.draw([(2, 1), (2,), (), ()], n=70, h=35), device)
+        arrays = case.draw([(2, 1), (2,), (), ()], n=70, h=35)
+        assert_close(op, arrays, device)
+        monkeypatch.undo()
+        splitting(monkeypatch, 20)
+        assert_close(op, arrays, device)
+
+
+def splitting(monkeypatch, shortest):
+    _recent_call.cache_clear()
+    monkeypatch.setattr(f"{BLOCKS}._SHORTEST_PART", shortest)
+    monkeypatch.setattr(f"{BLOCKS}._FEWEST_PARTS", 2)
+
+
+def test_a_few_long_rows_are_split(device, fused, launches, monkeypatch):
+    splitting(monkeypatch, 300)
+    assert_close(fused.rms_norm, drawn((2, 2501), (2501,)), device, 1e-5)
+    assert {grid for kind, grid, _ in launches if kind == "Blocks"} == {2 * 8}
 
 
 def drawn(*shapes, dtype=np.float32):
     random = np.random.default_rng(0)
     return [random.uniform(0, 1, shape).astype(dtype) for shape in shapes]
+
+
+@pytest.mark.parametrize("length", [3, 37, 64])
+def test_a_rows_bits_do_not_depend_on_its_alignment(device, fused, launches, length):
+    x, weight = (of.asarray(a, device=device) for a in drawn((5, length), (length,)))
+    expected, frame = fused.rms_norm(x, weight).tolist(), of.zeros((5, 200), of.float32, device)
+    for view in frame[:, 1 : length + 1], frame[:, 4 : length + 4], frame[:, : 2 * length : 2]:
+        view[...] = x
+        assert fused.rms_norm(view, weight).tolist() == expected
 
 
 def test_a_row_is_one_launch_and_a_shared_gradient_one_more(device, fused, launches):

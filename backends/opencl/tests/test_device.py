@@ -15,6 +15,7 @@ import pytest
 import opforge as of
 from opforge import nn, optim
 from opforge.backends import UnsupportedError, cpu_fallback
+from opforge_codegen.build.compiler import build
 from opforge_opencl import registration
 from opforge_testing.checks.tables import check_table
 
@@ -157,9 +158,14 @@ def test_long_sums_and_threads():
     assert list(sums) == [4950 * i for i in range(40)]
 
 
-def test_a_device_without_double_precision():
+def test_a_device_without_double_precision(tmp_path):
+    kernel = '\'astype(astype(x, "float64") / 3, "float32")\''
+    entry = f"{{doc: T, args: [x], dtypes: [float32], kernel: {kernel}, backward: none}}"
+    (tmp_path / "p.yaml").write_text(f"format: 1\npack: within\nops: {{third: {entry}}}")
+    build(tmp_path / "p.yaml", tmp_path, no_c=True)
     program = """if True:
-        import opforge as of
+        import opforge as of, within
+        assert of.supported_dtypes(within.third, "opencl") == ()
         x = of.asarray([1j, 2, 2], of.complex64, device="opencl", requires_grad=True)
         (abs(of.sin(x)).max() + of.log1p(x).real.mean()).backward()
         assert of.supported_dtypes("log", "opencl") == (of.float32, of.complex64)
@@ -168,6 +174,6 @@ def test_a_device_without_double_precision():
         assert of.zeros(1, device="opencl").dtype == defaults["real floating"] == of.float32
         assert of.full(1, 1j, device="opencl").dtype == defaults["complex floating"] == of.complex64
         """
-    environment = {"OPFORGE_OPENCL_NO_DOUBLE": "1"}
+    environment = {"OPFORGE_OPENCL_NO_DOUBLE": "1", "PYTHONPATH": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=os.environ | environment, check=True)
     assert table(**environment)["ops"]["log"]["opencl"]["dtypes"] == ["float32", "complex64"]

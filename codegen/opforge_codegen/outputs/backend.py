@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from opforge_codegen.ir import dtypes
 from opforge_codegen.outputs import c_kernels, device_kernels
 from opforge_codegen.outputs.manifest import MANIFEST_FORMAT
 from opforge_codegen.outputs.rendering import Output, render_from
-from opforge_codegen.passes.planning.backend import BackendPlan
+from opforge_codegen.passes.planning.backend import BackendPlan, Support
 from opforge_codegen.targets.c import toolchain
 from opforge_codegen.targets.gpu import elements
 
@@ -27,6 +28,12 @@ def _flattened(path: Path, once: set[Path]) -> str:
 
     text = re.sub(r"(?s)/\*.*?\*/", "", path.read_text(encoding="utf-8"))
     return re.sub(r'(?m)^#include ["<](.*)[">]', included, text)
+
+
+def _accepted(plan: BackendPlan, support: Support) -> list[str]:
+    lacking = () if dtypes.FLOAT64 in plan.dtypes else device_kernels.with_float64(support.plan)
+    computed = set(support.dtypes).difference(lacking)
+    return [each.name for each in plan.dtypes if support.plan.op.compute_dtype(each) in computed]
 
 
 def emit_backend(plan: BackendPlan) -> list[Output]:
@@ -71,9 +78,7 @@ def _outputs(plan: BackendPlan) -> Iterator[Output]:
     casts = device_kernels.tables_of_casts(plan.dtypes)
     yield render(device_kernels.TEMPLATE, "kernels/__casts.py", **casts)
     accepted = {
-        name: json.dumps([d.name for d in plan.dtypes if s.plan.op.compute_dtype(d) in s.dtypes])
-        for name, s in plan.ops.items()
-        if s.plan.op.is_public
+        name: json.dumps(_accepted(plan, s)) for name, s in plan.ops.items() if s.plan.op.is_public
     }
     yield render(
         "backend/manifest.json.j2", "manifest.json", format=MANIFEST_FORMAT, ops=accepted, **shared

@@ -75,7 +75,8 @@ def _loop_row(
     inputs = [loop.dtypes[node] for node in loop.inputs]
     outputs = [loop.dtypes[node] for node, _ in loop.outputs]
     needs = {*inputs, *outputs, *(dtype for function in called for dtype in function.dtypes)}
-    needs |= {dtypes.FLOAT64 for word in printed.words if word[0] == "real"}
+    if any(word[0] == "real" for word in printed.words) or any(map(elements.needs_float64, called)):
+        needs.add(dtypes.FLOAT64)
     callees = (names[each] for each in called)
     listed = map(_words, (dtypes.in_order(needs), inputs, outputs, callees))
     return *listed, is_gradient, loop.failure is not None, *printed
@@ -90,6 +91,12 @@ def _loop_use(loop: BlockLoop, dtype: DType, exact: Collection[int]) -> str:
         else loop.dtypes[node]
         for i, (node, label) in operands
     )
+
+
+def with_float64(plan: OpPlan) -> list[DType]:
+    """The dtypes in which the op's kernels need it."""
+    kernels = ((each.dtype, plan.kernels_of([replace(each, quick=())])) for each in plan.signatures)
+    return [dtype for dtype, own in kernels if any(map(elements.needs_float64, own))]
 
 
 def tables_of(plan: OpPlan, computed: Collection[DType]) -> dict[str, object]:
@@ -123,6 +130,8 @@ def tables_of(plan: OpPlan, computed: Collection[DType]) -> dict[str, object]:
         },
         "uses": list(dict.fromkeys(uses)),
         "loops": loops,
+        "float64_dtypes": _words(with_float64(plan)),
+        "float64_kernels": _words(names[each] for each in filter(elements.needs_float64, kernels)),
         "folds": [_fold_use(plan, signature, names) for signature in folds],
     }
 
@@ -139,6 +148,8 @@ def tables_of_casts(held: Collection[DType]) -> dict[str, object]:
         "uses": [(name, _words(pair)) for name, pair in pairs.items()],
         "folds": [],
         "loops": {},
+        "float64_dtypes": "",
+        "float64_kernels": "",
     }
 
 

@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 class Loop(NamedTuple):
-    """Of an op with a signature. The generator's targets/gpu/blocks.py explains the last eight."""
+    """Of an op with a signature. The generator's targets/gpu/blocks.py explains the last nine."""
 
     name: str
     inputs: Names
@@ -49,6 +49,7 @@ class Loop(NamedTuple):
     state_bytes: int
     grouped: tuple[tuple[int, int], ...]
     weight: int
+    stages: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +86,9 @@ def library_of_pack(path: Path, held: Collection[str]) -> OpLibrary:
 def _library(tables: Mapping[str, Any], held: Collection[str], folder: Path | None) -> OpLibrary:
     """Without the kernels of dtypes that the hardware lacks, which wouldn't compile."""
     entries, traits = {}, tables.get("TRAITS", {})  # which opforge 0.1.0 didn't write
+    lacking = () if "float64" in held else tables.get("FLOAT64_KERNELS", "").split()
     for name, (inputs, outputs, callees, entry) in tables["KERNELS"].items():
-        if all(dtype in held for dtype in f"{inputs} {outputs}".split()):
+        if name not in lacking and all(dtype in held for dtype in f"{inputs} {outputs}".split()):
             sources = (*(tables["FUNCTIONS"][callee] for callee in callees.split()), entry)
             dtypes = tuple(inputs.split()), tuple(outputs.split())
             entries[name] = Entry(name, *dtypes, sources, *traits.get(name, (1, False, ())))

@@ -66,7 +66,8 @@ class Plugin:
     def runs(self, definition: Definition, signature: Signature) -> bool:
         facts, tensors = definition.facts, (*signature.operands, *signature.results)
         if facts.pack != self._pack:
-            return self._takes(facts) and self.dtypes.issuperset((signature.dtype, *tensors))
+            is_held = self._takes(facts) and self.dtypes.issuperset((signature.dtype, *tensors))
+            return is_held and not self._lacks_float64_for(facts, signature)
         if facts.name not in self._ops:
             return False
         dtypes, digest, _ = self._ops[facts.name]
@@ -75,7 +76,14 @@ class Plugin:
                 f"the '{self.name}' plug-in was generated for another version of {facts.name}; "
                 "generate it again with this opforge"
             )
-        return signature.dtype in dtypes and self.dtypes.issuperset(tensors)
+        is_held = signature.dtype in dtypes and self.dtypes.issuperset(tensors)
+        return is_held and not self._lacks_float64_for(facts, signature)
+
+    def _lacks_float64_for(self, facts: Facts, signature: Signature) -> bool:
+        if np.dtype(np.float64) in self.dtypes or not facts.digest:
+            return False
+        tables = self.library(facts.pack, facts.name).tables
+        return signature.dtype.name in tables.get("FLOAT64_DTYPES", "").split()
 
     def _takes(self, facts: Facts) -> bool:
         """Whether it runs a pack's op. The packs of opforge 0.1.0 have no source for devices."""

@@ -84,17 +84,31 @@ class FoldPass:
         assign(total, self._fold.start())
         groups = writer.in_groups(along)
         count = writer.value(dtypes.INT64, f"{is_wanted} ? {count_of(groups)} : 0", "count")
-        steps = f"int64_t {number} = {team}.lane; {number} < {count}; {number} += {team}.lanes"
-        with writer.block(f"OF_ROLLED for ({steps})"):
-            place = kept()
-            writer.line(f"{kind} {own}[{width}] = {{0}};")
-            with writer.group(writer.unflattened(number, groups), along) as group:
-                assign(f"{own}[{group.place}]", self._fold.element(place, group.at))
-                writer.weigh(elements.weight(self._fold.stages.combine))
-            run = f"{kind}_of_group({own}, {width}, {group.count})"
-            is_last = f"{number} + {team}.lanes >= {count}"
-            writer.line(f"{total} = {kind}_pushed(&{tree}, {run}, {is_last});")
-        writer.line(f"if (OF_SELF_has_team) {total} = {kind}_of_team({team}, {total}, {count});")
+        first, step = writer.share(team)
+        steps = f"int64_t {number} = {first}; {number} < {count}; {number} += {step}"
+        with writer.stage():
+            with writer.block(f"OF_ROLLED for ({steps})"):
+                place = kept()
+                writer.line(f"{kind} {own}[{width}] = {{0}};")
+                with writer.group(writer.unflattened(number, groups), along) as group:
+                    assign(f"{own}[{group.place}]", self._fold.element(place, group.at))
+                    writer.weigh(elements.weight(self._fold.stages.combine))
+                run = f"{kind}_of_group({own}, {width}, {group.count})"
+                is_last = f"{number} + {step} >= {count}"
+                writer.line(f"{total} = {kind}_pushed(&{tree}, {run}, {is_last});")
+            filled = f"{count} - part * {team}.lanes"
+            writer.line(
+                f"if (OF_SELF_has_team) {total} = {kind}_of_team({team}, {total}, {filled});"
+            )
+            totals = f"((OF_GLOBAL {kind} *)(totals + {writer.stages - 1} * totals_bytes))"
+            if writer.can_split:
+                writer.line(f"if (OF_SELF_is_split && team.lane == 0) {totals}[part] = {total};")
+        if writer.can_split:
+            of_part = f"{totals}[team.lane < parts ? team.lane : 0]"
+            filled = f"of_least(parts, of_quotient({count} + team.lanes - 1, team.lanes))"
+            writer.line(
+                f"if (OF_SELF_is_split) {total} = {kind}_of_team(team, {of_part}, {filled});"
+            )
         return [f"{total}.part{i}" for i in range(len(self._fold.parts))]
 
     def _reduce_together(self, kept: Indices) -> None:

@@ -15,6 +15,7 @@ from opforge_codegen.ir.blocks import BlockLoop
 from opforge_codegen.ir.dtypes import DType
 from opforge_codegen.ir.graph import Node
 from opforge_codegen.ir.scalar import Function
+from opforge_codegen.targets.c.block_plans import has_only_plain_passes
 from opforge_codegen.targets.c.block_stages import Fold
 from opforge_codegen.targets.c.block_steps import Stepping
 from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type
@@ -31,7 +32,9 @@ from opforge_codegen.targets.gpu.arrays import (
 from opforge_codegen.targets.gpu.block_folds import FoldPass, state_definition
 from opforge_codegen.targets.gpu.teams import WIDTH, Writer
 
-_GIVEN_NAMES = ("team", "blocks", "scratch", "summed", "failed")
+_GIVEN_NAMES = (
+    "team leads blocks scratch summed failed part parts stage totals totals_bytes".split()
+)
 _TAPE_LENGTH = 48  # as in tape.h
 
 Count = tuple[int, ...]  # a factor, and then the places of the call's integers that multiply it
@@ -49,6 +52,7 @@ class Printed(NamedTuple):
     # The operands that it moves in groups, each with its own width, or 0 for that of a pass.
     grouped: tuple[tuple[int, int], ...]
     weight: int  # about how many instructions it repeats for each element of a group
+    stages: int  # if several teams can share one block, and else 0
 
 
 def _itemsize(dtype: DType) -> int:
@@ -74,7 +78,7 @@ class BlockPrinter(Stepping[Array]):
     def __init__(self, loop: BlockLoop, printer: CPrinter) -> None:
         super().__init__(loop, printer)
         taken = [*_GIVEN_NAMES, *map(c_name, printer.function_names.values())]
-        self.writer = Writer(Names(taken, CPrinter.reserved))
+        self.writer = Writer(Names(taken, CPrinter.reserved), has_only_plain_passes(loop))
         self._prologue = ["of_slow_path slow_path = {true, false};"]
         self._words: dict[str, tuple[object, ...]] = {}  # by their names in C
         self._uniforms: dict[tuple[bool, int], str] = {}
@@ -119,6 +123,7 @@ class BlockPrinter(Stepping[Array]):
             max([4, *(len(each) * max(each) for each in sizes)]),
             tuple({x.number: x.row_length for x in moved if isinstance(x, Operand)}.items()),
             writer.weight,
+            writer.stages,
         )
 
     def _word(self, label: str, meaning: tuple[object, ...], kind: str, form: str = "{}") -> str:

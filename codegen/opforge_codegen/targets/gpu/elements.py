@@ -6,12 +6,12 @@ from pathlib import Path
 
 from opforge_codegen.ir import dtypes
 from opforge_codegen.ir.dtypes import DType
-from opforge_codegen.ir.scalar import Function, Value
+from opforge_codegen.ir.scalar import Function, Value, cost_of
 from opforge_codegen.targets.c.functions import CPrinter, c_name, c_type, definition
 
 HALVES_HEADER = Path(__file__).with_name("halves.h")
-# Rough counts of instructions.
-_COSTLY, _WITH_SLOW_PATH, _DOUBLED_FACTOR = 30, 80, 8
+_SLOW_PATH_WEIGHT = 60
+_OF_64_BITS = (dtypes.FLOAT64, dtypes.COMPLEX128, dtypes.DOUBLED[dtypes.FLOAT64])
 
 
 def needed(function: Function) -> dict[Function, None]:
@@ -37,15 +37,21 @@ def may_defer(function: Function) -> bool:
 
 
 @lru_cache(maxsize=4096)
+def needs_float64(function: Function) -> bool:
+    """Even if only within. What the host computes instead doesn't count."""
+    values = (*function.parameters, *function.steps)
+    own = any(value.dtype in _OF_64_BITS for value in values)
+    return not _always_widens(function) and (own or any(map(needs_float64, function.callees)))
+
+
+@lru_cache(maxsize=4096)
 def weight(function: Function) -> int:
-    """About how many instructions it takes, with all that it calls inlined."""
+    """About how many instructions its code has: unlike its cost, each branch and loop once."""
 
     def of_step(step: Value) -> int:
         if callees := _called(step):
             return sum(map(weight, callees))
-        own = _COSTLY if step.primitive and step.primitive.costly else int(bool(step.operands))
-        own = _WITH_SLOW_PATH if step.has_rare_inputs else own
-        return own * (_DOUBLED_FACTOR if step.dtype.is_extended else 1)
+        return cost_of(step) + _SLOW_PATH_WEIGHT * step.has_rare_inputs
 
     return 0 if _always_widens(function) else sum(map(of_step, function.steps))
 

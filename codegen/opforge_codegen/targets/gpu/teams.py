@@ -3,6 +3,9 @@
 A small array is in registers, and each thread computes all of its own copy. Any other is in
 memory, where the threads share each pass, a group at a time, between barriers. A team may be a
 single thread.
+
+Several teams may each take a part of one long block. A barrier can't join those, so each pass is a
+stage with a launch of its own, which works out all the small values before it again.
 """
 
 import re
@@ -54,8 +57,9 @@ class Group:
 
 
 class Writer:
-    def __init__(self, names: Names) -> None:
-        self.names = names
+    def __init__(self, names: Names, can_split: bool) -> None:
+        self.names, self.can_split = names, can_split
+        self.stages = 0
         self.lines: list[str] = []
         self.shared_passes: list[Indices] = []  # the extents of each
         self.moved_in_groups: dict[Array, None] = {}
@@ -141,6 +145,23 @@ class Writer:
         if not is_private:
             self.barrier()
 
+    @contextmanager
+    def stage(self) -> Iterator[None]:
+        if not self.can_split:
+            yield
+            return
+        self.stages += 1
+        self.line(f"if (OF_SELF_is_split && stage < {self.stages}) return;")
+        with self.block(f"if (!OF_SELF_is_split || stage == {self.stages})"):
+            yield
+            self.line("if (OF_SELF_is_split) return;")
+
+    def share(self, team: str = "team") -> tuple[str, str]:
+        """A thread's first step of a pass, and the distance to its next."""
+        if self.can_split:
+            return f"part * {team}.lanes + {team}.lane", f"parts * {team}.lanes"
+        return f"{team}.lane", f"{team}.lanes"
+
     def unflattened(self, flat: str, extents: Indices) -> Indices:
         """The indices of an element, from its number in C order."""
         axes = [axis for axis, extent in enumerate(extents) if extent != 1]
@@ -181,7 +202,7 @@ class Writer:
 
     def _loop(self, extents: Indices, body: Callable[[Indices], None], is_shared: bool) -> None:
         i = self.names.fresh("i")
-        first, step = ("team.lane", "team.lanes") if is_shared else ("0", "1")
+        first, step = self.share() if is_shared else ("0", "1")
         with self.block(f"for (int64_t {i} = {first}; {i} < {count_of(extents)}; {i} += {step})"):
             body(self.unflattened(i, extents))
 
@@ -214,10 +235,11 @@ class Writer:
             if isinstance(target, Registers):
                 self.in_order(extents, body)
             elif may_collide or is_unrolled(extents):
-                with self.block("if (team.lane == 0)"):
+                with self.block("if (leads)"):
                     self.in_order(extents, body)
             elif is_scattered:
                 self._loop(extents, body, is_shared=True)
             else:
                 self.shared_passes.append(extents)
-                self._loop(self.in_groups(extents), each_of_group, is_shared=True)
+                with self.stage():
+                    self._loop(self.in_groups(extents), each_of_group, is_shared=True)

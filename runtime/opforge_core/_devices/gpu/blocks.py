@@ -1,6 +1,7 @@
 """The loop of an op with a signature, in one launch; and another for each gradient that is summed.
 
 Such a gradient is deterministic: each team adds its own blocks in order, and `sum` adds the teams.
+A few very long blocks are split among several teams each, with a launch for each pass.
 """
 
 import math
@@ -28,12 +29,15 @@ _MOST_BLOCKS, _MOST_LONE_THREADS = 2048, 2**18
 _MOST_SPARE_BYTES = 2**27  # for all the teams' scratch and sums, unless one team needs more
 _ELEMENTS_PER_THREAD = 4
 _SHORTEST_SHARED_PASS = walks.WARP
+_SHORTEST_PART, _FEWEST_PARTS = 2**15, 8  # fewer wouldn't pay for their launches
+_ENOUGH_PARTS = 512  # of all the blocks together
 
 
 class Blocks(NamedTuple):
     loop: Loop
     stored: Names
     has_team: bool
+    is_split: bool = False
 
     @property
     def width(self) -> int:
@@ -58,6 +62,7 @@ class Blocks(NamedTuple):
             loads=loads,
             stores=stores,
             has_team=self.has_team,
+            is_split=self.is_split,
             width=self.width,
             widths={number: own or self.width for number, own in loop.grouped},
             is_gradient=loop.is_gradient,
@@ -105,6 +110,8 @@ class BlockPlan:
         wanted = walks.block_size(ceil_div(longest, _ELEMENTS_PER_THREAD), programs.backend.threads)
         is_shared = programs.backend.shares_blocks and longest >= _SHORTEST_SHARED_PASS
         self._lanes = wanted if is_shared else 1
+        parts = min(longest // _SHORTEST_PART, _ENOUGH_PARTS // max(self._rows, 1), self._lanes)
+        self._parts = parts if loop.stages and parts >= _FEWEST_PARTS else 1
 
     def teams(self, sum_bytes: int) -> int:
         """Given the bytes of one team's sums."""
@@ -123,14 +130,21 @@ class BlockPlan:
         programs, loop, lanes = self._programs, self.loop, self._lanes
         axes = walks.axes_of(views, reversed(range(len(self._batch))))
         summed = sum(1 << i for i, nbytes in enumerate(sum_bytes) if nbytes)
-        scratch = programs.backend.allocate(teams * self._scratch_bytes)
-        table = [views[w[0]].strides[w[1]] if isinstance(w, tuple) else w for w in self._words]
-        table += [self._rows, teams, self._scratch_bytes, summed]
-        table += [*(view.offset for view in views), *sum_bytes]
-        table += walks.words_of(walks.merged(axes, len(views)))
+        parts = self._parts if teams == self._rows else 1
+        totals_bytes = ceil_div(parts * loop.state_bytes, 16) * 16 * (parts > 1)
+        scratch_bytes = self._scratch_bytes + loop.stages * totals_bytes
+        scratch = programs.backend.allocate(teams * scratch_bytes)
+        start = [views[w[0]].strides[w[1]] if isinstance(w, tuple) else w for w in self._words]
+        start += [self._rows, teams, scratch_bytes, summed, parts]
+        rest = [self._scratch_bytes, totals_bytes, *(view.offset for view in views), *sum_bytes]
+        rest += walks.words_of(walks.merged(axes, len(views)))
         threads = lanes if lanes > 1 else walks.block_size(teams, programs.backend.threads)
         flag = programs.index_flag() if loop.checks_indices else scratch
-        grid = ceil_div(teams * lanes, threads), threads
+        grid = ceil_div(teams * parts * lanes, threads), threads
         buffers = [*(view.buffer for view in views), scratch, flag]
-        programs.run(self._library, Blocks(loop, stored, lanes > 1), grid, buffers, table)
+        variant, last = Blocks(loop, stored, lanes > 1, parts > 1), loop.stages + 1
+        for stage in range(not summed, last + 1) if parts > 1 else [0]:
+            programs.run(
+                self._library, variant, grid, buffers, [*start, stage, stage == last, *rest]
+            )
         return loop.checks_indices and programs.met_bad_index(flag)

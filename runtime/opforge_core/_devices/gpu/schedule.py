@@ -36,8 +36,10 @@ def usual_variants(library: OpLibrary) -> Iterator[Variant]:
         if entry := library.entries.get(name):
             yield Elementwise(entry, tuple(stored.split()))
         elif (loop := library.loops.get(name)) and blocks.is_possible(loop):
-            yield Blocks(loop, tuple(stored.split()), False)
-            yield from [Blocks(loop, tuple(stored.split()), True)] if loop.passes else []
+            alone = Blocks(loop, tuple(stored.split()), False)
+            yield alone
+            yield from [alone._replace(has_team=True)] if loop.passes else []
+            yield from [alone._replace(has_team=True, is_split=True)] if loop.stages else []
     for kind, *stages, tensors, scalars, results in library.tables["FOLDS"]:
         dtypes = [tuple(each.split()) for each in (tensors, scalars, results)]
         is_held = all(map(library.held.issuperset, dtypes))

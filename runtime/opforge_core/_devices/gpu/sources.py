@@ -15,7 +15,7 @@ from opforge_core._dtypes import read_dtype
 
 HEADER = Path(__file__).with_name("schedule.h")
 WIDEST_LOAD = 16  # bytes
-_MOST_WEIGHT = 1500  # of a group; more would only cost registers and time to compile
+_MOST_WEIGHT = 1200  # of a group; more would only cost registers and time to compile
 _TYPES = {
     "float16": "uint16_t",
     "bfloat16": "uint16_t",
