@@ -1,6 +1,7 @@
 """The cuda device as a user meets it."""
 
 import importlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opforge as of
 from opforge_codegen.build.compiler import build
+from opforge_codegen.cli import main
 from opforge_core import _C
 from opforge_cuda import CompileError, compiler
 
@@ -151,3 +153,12 @@ def test_a_block_in_half_precision_rounds_once(tmp_path, monkeypatch, half):
 
     for actual, expected in zip(outcome("cuda", half), outcome("cpu", "float64"), strict=True):
         assert_allclose(actual, expected, of.finfo(half).eps * 0.8, 1e-6)
+
+
+def test_bench_times_a_pack_on_the_device(tmp_path, capfd):
+    entry = "{doc: T, args: x, dtypes: [float32], kernel: x * x, backward: auto}"
+    (tmp_path / "p.yaml").write_text(f"format: 1\npack: timed\nops: {{squared: {entry}}}")
+    options = "--size 64 --rounds 1 --skip torch --skip jax --device".split()
+    assert main(["bench", str(tmp_path / "p.yaml"), *options, "cuda"]) == 0
+    lines = capfd.readouterr().out.splitlines()
+    assert lines[0] == "cuda" and re.fullmatch(r"  opforge( +[\d.,]+ [mu]s){2}", lines[-1])
