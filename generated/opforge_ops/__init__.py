@@ -142,6 +142,20 @@ _adam_plain_update = _pack.op(
     "Dtypes: float32, float64.",
 )
 
+_zeta_slope = _pack.op(
+    "_zeta_slope",
+    "The derivative of zeta(x, q) in x.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
+_zeta_curvature = _pack.op(
+    "_zeta_curvature",
+    "The second derivative of zeta(x, q) in x.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64.",
+)
+
 add = _pack.op(
     "add",
     "The sum of x1 and x2.\n"

@@ -5,7 +5,70 @@ from opforge_ops import _pack
 from opforge_ops import erf
 from opforge_ops import erfc
 
+zeta = _pack.op(
+    "zeta",
+    "Hurwitz's zeta function, the sum of (q + k)**-x over k = 0, 1, ..., for x > 1. A negative q needs a whole x. It has derivatives of any order in q, and two in x. Within 4 ulp; for a negative q, in ulps of the largest term.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+polygamma = _pack.op(
+    "polygamma",
+    "The n-th derivative of digamma(x), or NaN unless n is whole and not negative. For a real x it is within 4 ulp; for an even n and a negative x, in ulps of the nearest pole's term.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+gamma = _pack.op(
+    "gamma",
+    "The gamma function, which is (x - 1)! at a positive integer, and NaN at a negative one. Within 2 ulp for a real x, and for a complex one of size up to 100, within 12 ulp of the result's size.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+rgamma = _pack.op(
+    "rgamma",
+    "1 / gamma(x), which is smooth everywhere, and 0 at 0 and the negative integers. Within 2 ulp for a real x, and for a complex one of size up to 100, within 12 ulp of the result's size.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+gammaln = _pack.op(
+    "gammaln",
+    "log(abs(gamma(x))), finite long after gamma overflows. Within 3 ulp; below -2, where it has zeros between the poles, in ulps of 1/2 if it is smaller than that.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
+    module=__name__,
+)
+
+loggamma = _pack.op(
+    "loggamma",
+    "The logarithm of gamma(x) that is continuous but for a cut along the negative real axis, so NaN for a negative real x. Within 3 ulp for a real x. For a complex one, within 32 ulp of the result's size.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
+digamma = _pack.op(
+    "digamma",
+    "The derivative of gammaln(x). Within 4 ulp for a real x, and within 8 ulp of the result's size for a complex one. Below -1, where it has zeros between the poles, that is in ulps of log(2 - x) if the result is smaller.\n"
+    "\n"
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    module=__name__,
+)
+
 __all__ = [
+    "zeta",
+    "polygamma",
+    "gamma",
+    "rgamma",
+    "gammaln",
+    "loggamma",
+    "digamma",
     "erf",
     "erfc",
 ]

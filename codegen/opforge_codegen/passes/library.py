@@ -244,6 +244,8 @@ class Library:
         return scope
 
     def kernel(self, op: Op, dtype: DType, variant: str, caller: Location) -> Function:
+        if "kernel" in op.expressions and variant == dtype.category:
+            variant = dtype.name if dtype.name in op.expressions["kernel"].texts else variant
         key = op, dtype, variant
         # A kernel that is lowered already brings the depth of those within it.
         nested = self._deepest_chains.get(key) or (op.name,)

@@ -351,7 +351,8 @@ def _read_variants(node: Node, key: str, kind: Kind) -> Variants:
     has_variants = (kind.has_kernels or kind is Kind.FUSED) and key != "fused"
     if not isinstance(node, Table) or not has_variants:
         return Variants({"default": as_text(node, key)}, node.where)
-    choices = [v for v in keys.VARIANTS if v not in keys.HALF_VARIANTS or kind is Kind.ELEMENTWISE]
+    is_elementwise = kind is Kind.ELEMENTWISE
+    choices = [v for v in keys.VARIANTS if v not in keys.DTYPE_VARIANTS or is_elementwise]
     texts: dict[str, Text] = {}
     for category, text in node.pairs():
         if (variant := as_choice(category, f"{key} variant", choices)) in texts:

@@ -112,8 +112,8 @@ STAGE_KEYS = ("start", "element", "combine", "finish")
 EXPRESSION_KEYS = ("kernel", *STAGE_KEYS, "shape", "length", "solves", "fused")
 
 # The last two serve a kernel that calls the op with one complex and one real value.
-HALF_VARIANTS = tuple(dtype.name for dtype in HALVES)
-VARIANTS = (*CATEGORIES, "default", *HALF_VARIANTS, "complex_real", "real_complex")
+DTYPE_VARIANTS = (*(dtype.name for dtype in HALVES), "float32", "complex64")
+VARIANTS = (*CATEGORIES, "default", *DTYPE_VARIANTS, "complex_real", "real_complex")
 RESULT_RULES = ("same", "real", "complex")
 ALIAS_KEYS = ("names", "params")
 BACKWARD_WORDS = ("auto", "none", NOT_IMPLEMENTED)
