@@ -156,6 +156,13 @@ _zeta_curvature = _pack.op(
     "Dtypes: float16, bfloat16, float32, float64.",
 )
 
+_digamma_derivative = _pack.op(
+    "_digamma_derivative",
+    "polygamma(order, x) for an order from 1, of complex numbers too.\n"
+    "\n"
+    "Dtypes: float16, bfloat16, float32, float64, complex64, complex128.",
+)
+
 add = _pack.op(
     "add",
     "The sum of x1 and x2.\n"

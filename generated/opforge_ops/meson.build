@@ -21,6 +21,7 @@ sources = files(
   '_c/_zeta_slope.c',
   '_c/_zeta_curvature.c',
   '_c/polygamma.c',
+  '_c/_digamma_derivative.c',
   '_c/gamma.c',
   '_c/rgamma.c',
   '_c/gammaln.c',

@@ -15,9 +15,9 @@ zeta = _pack.op(
 
 polygamma = _pack.op(
     "polygamma",
-    "The n-th derivative of digamma(x), or NaN unless n is whole and not negative. For a real x it is within 4 ulp; for an even n and a negative x, in ulps of the nearest pole's term.\n"
+    "The n-th derivative of digamma(x), or NaN unless n is whole and not negative. Within 4 ulp; for a negative x, in ulps of the nearest pole's term.\n"
     "\n"
-    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64, complex64, complex128.",
+    "Dtypes: bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 -> float64; float16, bfloat16, float32, float64.",
     module=__name__,
 )
 

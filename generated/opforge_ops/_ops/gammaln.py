@@ -3,7 +3,7 @@ import math as _math
 import numpy as _np
 import opforge_ops as _own
 from opforge_ops import _ops
-from opforge_core._registration import assembler as _assembler, primitives as _prim
+from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim
 
 
 def _gammaln_f32(x):
@@ -162,7 +162,8 @@ def _gammaln_f32(x):
 
 
 def _gammaln_grad_x_f32(grad, x):
-    return grad * _ops.digamma._digamma_f32(x)
+    branch = _iteration.branch(_ops.digamma._digamma_f32, _np.bool(True), (_np.float32(0.0),), x)
+    return grad * branch[1]
 
 
 def _gammaln_f64(x):
@@ -352,14 +353,15 @@ def _gammaln_f64(x):
 
 
 def _gammaln_grad_x_f64(grad, x):
-    return grad * _ops.digamma._digamma_f64(x)
+    branch = _iteration.branch(_ops.digamma._digamma_f64, _np.bool(True), (_np.float64(0.0),), x)
+    return grad * branch[1]
 
 
 def _formula_grad_x(grad, x):
     return grad * _own.special.digamma(x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="f038b6fa1c8a0af2")
+_op = _assembler.Definer(__name__, "elementwise", digest="8a6e7507526ab0a2")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 -> float32", "gammaln_*", _gammaln_f32)
 _op.kernel("float32", "float32 float32 -> float32", "gammaln_grad_x_*", _gammaln_grad_x_f32)

@@ -6,6 +6,44 @@ from opforge_ops import _ops
 from opforge_core._registration import assembler as _assembler, iteration as _iteration, primitives as _prim
 
 
+def _polygamma_branch1(x, t):
+    a = _prim.select(t != 0.0, 1.0 - x, x)
+    t_2 = a < 2.0
+    inverse = 1.0 / a
+    square = inverse * inverse
+    t_3 = -inverse
+    share = _prim.fma(t_3, _np.float64(0.0), _prim.fma(t_3, a, _np.float64(1.0)))
+    t_4 = a < 1.0
+    t_5 = _prim.select(t_4, _np.float64(1.5), _prim.select(t_2, _np.float64(0.5), _np.float64(-0.5)))
+    t_6 = 1.0 / (a + t_5)
+    total = _prim.fma(_np.float64(0.053168835792215534), t_6, _np.float64(-0.2864415034955573))
+    total_2 = _prim.fma(total, t_6, _np.float64(0.5405909778842949))
+    total_3 = _prim.fma(total_2, t_6, _np.float64(0.011230744763199397))
+    total_4 = _prim.fma(total_3, t_6, _np.float64(-2.1214632413806367))
+    total_5 = _prim.fma(total_4, t_6, _np.float64(5.075200336436026))
+    total_6 = _prim.fma(total_5, t_6, _np.float64(-6.885393336989459))
+    total_7 = _prim.fma(total_6, t_6, _np.float64(6.2971637404420715))
+    total_8 = _prim.fma(total_7, t_6, _np.float64(-4.007295107474606))
+    total_9 = _prim.fma(total_8, t_6, _np.float64(1.6893950161832705))
+    total_10 = _prim.fma(total_9, t_6, _np.float64(-0.37577991050095927))
+    total_11 = _prim.fma(total_10, t_6, _np.float64(-0.0014296553973446818))
+    total_12 = _prim.fma(total_11, t_6, _np.float64(-0.011149504309106644))
+    total_13 = _prim.fma(total_12, t_6, _np.float64(0.034341814038945796))
+    total_14 = _prim.fma(total_13, t_6, _np.float64(-0.00010745963955564167))
+    total_15 = _prim.fma(total_14, t_6, _np.float64(-0.023058905317039285))
+    total_16 = _prim.fma(total_15, t_6, _np.float64(-2.766449210682046e-07))
+    total_17 = _prim.fma(total_16, t_6, _np.float64(0.02916667409581353))
+    total_18 = _prim.fma(total_17, t_6, _np.float64(-1.1101646895130549e-10))
+    double = _prim.fma(total_18, t_6, _np.float64(-0.0833333333326607))
+    rest = _prim.fma((t_6 * t_6) * t_6, double, t_6)
+    t_7 = _prim.select(t_4, 1.0 / _prim.fma(a, a + 2.0, _np.float64(1.0)), _np.float64(0.0))
+    rest_2 = rest + t_7
+    t_8 = _prim.fma(inverse, inverse, _prim.fma(square, 2.0 * share, rest_2))
+    rest_3 = _prim.select(square < _math.inf, t_8, square)
+    rest_4 = _prim.select(t_2, rest_3, rest)
+    return rest_4
+
+
 def _polygamma_step_f64(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10):
     t_11 = _np.float64(count)
     w_2 = t + t_11
@@ -107,733 +145,13 @@ def _polygamma_step_f64_2(count, running, total, t, t_2, t_3, t_4, total_2, t_5,
     t_28 = _prim.bit_and(t_27, t_2)
     t_29 = _prim.equal(count, _np.int64(0))
     t_30 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_26)))
-    t_31 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_26)))
-    t_32 = _prim.bit_and(_prim.bit_or(t_30, _prim.bit_and(running, t_28)), _prim.bit_or(t_31, _prim.bit_and(running, t_28)))
-    t_33 = _prim.select(t_27, t_3, _np.float64(1.0))
-    total_3 = t_33 + t_4
-    t_34 = _prim.select(t_29, total_2, total_3)
-    b_part = total_3 - t_33
-    t_35 = _prim.select(t_29, t_5, (t_33 - (total_3 - b_part)) + (t_4 - b_part))
-    t_36 = _prim.select(t_6 < t_34, _np.float64(64.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_f64, 24, (t_32, _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_34, t_35, t_7, t_8, t_9, t_10, t_36, t_11, t_12, t_13))
-    integral = (loop[3] * loop[2]) / t_13
-    t_37 = 1.0 / loop[2]
-    lower = t_14 * t_37
-    step = lower * (lower + t_37)
-    value = (0.0 * step) + (-2.174868698558062e-16)
-    lower_2 = t_15 * t_37
-    step_2 = lower_2 * (lower_2 + t_37)
-    value_2 = (value * step_2) + 8.586062056277845e-15
-    lower_3 = t_16 * t_37
-    step_3 = lower_3 * (lower_3 + t_37)
-    value_3 = (value_2 * step_3) + (-3.3896802963225827e-13)
-    lower_4 = t_17 * t_37
-    step_4 = lower_4 * (lower_4 + t_37)
-    value_4 = (value_3 * step_4) + 1.3382536530684679e-11
-    lower_5 = t_18 * t_37
-    step_5 = lower_5 * (lower_5 + t_37)
-    value_5 = (value_4 * step_5) + (-5.284190138687493e-10)
-    lower_6 = t_19 * t_37
-    step_6 = lower_6 * (lower_6 + t_37)
-    value_6 = (value_5 * step_6) + 2.08767569878681e-08
-    lower_7 = t_20 * t_37
-    step_7 = lower_7 * (lower_7 + t_37)
-    value_7 = (value_6 * step_7) + (-8.267195767195768e-07)
-    lower_8 = t_21 * t_37
-    step_8 = lower_8 * (lower_8 + t_37)
-    value_8 = (value_7 * step_8) + 3.306878306878307e-05
-    lower_9 = t_22 * t_37
-    step_9 = lower_9 * (lower_9 + t_37)
-    value_9 = (value_8 * step_9) + (-0.001388888888888889)
-    lower_10 = t_23 * t_37
-    step_10 = lower_10 * (lower_10 + t_37)
-    value_10 = (value_9 * step_10) + 0.08333333333333333
-    rest = 0.5 + ((t_7 * t_37) * value_10)
-    tail = integral + _prim.fma(loop[3], rest, loop[6])
-    value_11 = _prim.scale(loop[5] + _prim.select(1.0 < loop[4], loop[6], tail), loop[1])
-    t_38 = _prim.select(t_29, value_11, _prim.select(t_27, sign * value_11, t_24 * value_11))
-    total_4 = total + t_38
-    t_39 = _prim.abs(total_4)
-    t_40 = _prim.bit_not(_prim.bit_and(0.0 < t_39, t_39 < _math.inf))
-    total_5 = _prim.select(t_26, _np.float64(0.0), _prim.select(total_4 == total_4, total_4, t_25))
-    total_6 = _prim.select(_prim.bit_and(t_28, t_40), total_5, total_4)
-    return _np.float64(count) < t, total_6
-
-
-def _polygamma_f32(n, x):
-    t = _np.float64(n)
-    t_2 = _prim.bit_and(_prim.bit_and(0.0 <= t, t == _prim.rint(t)), t < _math.inf)
-    t_3 = _prim.bit_not(t_2)
-    t_4 = t == 0.0
-    t_5 = _np.float64(x)
-    t_6 = t == 1.0
-    t_7 = t_5 < 0.0
-    t_8 = _prim.rint(t_5)
-    t_9 = t_5 == t_8
-    t_10 = t_5 - t_8
-    t_11 = t_10 * t_10
-    t_12 = _prim.fma(_np.float64(2.4526425771257155e-07), t_11, _np.float64(-6.9723445793590956e-06))
-    t_13 = _prim.fma(t_12, t_11, _np.float64(0.00014842794604725442))
-    t_14 = _prim.fma(t_13, t_11, _np.float64(-0.0023460809189918093))
-    t_15 = _prim.fma(_prim.fma(t_14, t_11, _np.float64(0.02614784780852559)), t_11, _np.float64(-0.1907518241217047))
-    t_16 = _prim.fma(_prim.fma(t_15, t_11, _np.float64(0.8117424252833467)), t_11, _np.float64(-1.6449340668482264))
-    t_17 = t_11 * t_16
-    t_18 = t_17 * t_10
-    t_19 = t_10 + t_18
-    t_20 = 1.0 / t_19
-    t_21 = t_20 * t_20
-    t_22 = -t_20
-    t_23 = _prim.fma(_prim.fma(t_10, t_10, -t_11), t_16, _prim.fma(t_11, t_16, -t_17))
-    t_24 = ((t_10 - t_19) + t_18) + _prim.fma(t_23, t_10, _prim.fma(t_17, t_10, -t_18))
-    t_25 = _prim.fma(t_22, t_24, _prim.fma(t_22, t_19, _np.float64(1.0)))
-    t_26 = _prim.select(t_7, 1.0 - t_5, t_5)
-    t_27 = t_26 < 2.0
-    t_28 = 1.0 / t_26
-    t_29 = t_28 * t_28
-    t_30 = -t_28
-    t_31 = _prim.fma(t_30, _np.float64(0.0), _prim.fma(t_30, t_26, _np.float64(1.0)))
-    t_32 = t_26 < 1.0
-    t_33 = _prim.select(t_32, _np.float64(1.5), _prim.select(t_27, _np.float64(0.5), _np.float64(-0.5)))
-    t_34 = 1.0 / (t_26 + t_33)
-    t_35 = _prim.fma(_np.float64(0.053168835792215534), t_34, _np.float64(-0.2864415034955573))
-    t_36 = _prim.fma(_prim.fma(t_35, t_34, _np.float64(0.5405909778842949)), t_34, _np.float64(0.011230744763199397))
-    t_37 = _prim.fma(_prim.fma(t_36, t_34, _np.float64(-2.1214632413806367)), t_34, _np.float64(5.075200336436026))
-    t_38 = _prim.fma(_prim.fma(t_37, t_34, _np.float64(-6.885393336989459)), t_34, _np.float64(6.2971637404420715))
-    t_39 = _prim.fma(_prim.fma(t_38, t_34, _np.float64(-4.007295107474606)), t_34, _np.float64(1.6893950161832705))
-    t_40 = _prim.fma(_prim.fma(t_39, t_34, _np.float64(-0.37577991050095927)), t_34, _np.float64(-0.0014296553973446818))
-    t_41 = _prim.fma(t_40, t_34, _np.float64(-0.011149504309106644))
-    t_42 = _prim.fma(_prim.fma(t_41, t_34, _np.float64(0.034341814038945796)), t_34, _np.float64(-0.00010745963955564167))
-    t_43 = _prim.fma(t_42, t_34, _np.float64(-0.023058905317039285))
-    t_44 = _prim.fma(t_43, t_34, _np.float64(-2.766449210682046e-07))
-    t_45 = _prim.fma(_prim.fma(t_44, t_34, _np.float64(0.02916667409581353)), t_34, _np.float64(-1.1101646895130549e-10))
-    t_46 = _prim.fma((t_34 * t_34) * t_34, _prim.fma(t_45, t_34, _np.float64(-0.0833333333326607)), t_34)
-    t_47 = _prim.select(t_32, 1.0 / _prim.fma(t_26, t_26 + 2.0, _np.float64(1.0)), _np.float64(0.0))
-    t_48 = _prim.fma(t_28, t_28, _prim.fma(t_29, 2.0 * t_31, t_46 + t_47))
-    t_49 = _prim.select(t_27, _prim.select(t_29 < _math.inf, t_48, t_29), t_46)
-    t_50 = _prim.fma(t_20, t_20, _prim.fma(t_21, 2.0 * t_25, -t_49))
-    t_51 = _prim.select(t_9, _np.float64(_math.inf), _prim.select(t_21 < _math.inf, t_50, t_21))
-    t_52 = _prim.select((2.0 * _prim.rint(0.5 * t)) == t, _np.float64(1.0), _np.float64(-1.0))
-    t_53 = t + 1.0
-    t_54 = _prim.bit_and(_prim.bit_and(t_5 <= 0.0, t_9), _prim.bit_not(t_53 < 1.0))
-    t_55 = _prim.bit_or(t_53 == 1.0, t_54)
-    t_56 = _prim.rint(t_53)
-    t_57 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < t_53), t_5 != t_5), _prim.bit_and(t_7, t_53 != t_56))
-    t_58 = t_5 == _math.inf
-    t_59 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_4)), _prim.bit_not(t_6))
-    t_60 = _prim.bit_and(_prim.bit_and(t_59, _prim.bit_not(t_55)), _prim.bit_not(t_57))
-    t_61 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_4)), _prim.bit_not(t_6))
-    t_62 = _prim.bit_and(_prim.bit_and(t_61, _prim.bit_not(t_55)), _prim.bit_not(t_57))
-    t_63 = _prim.select(t_7, _np.float64(3.0), _np.float64(1.0))
-    t_64 = _prim.bit_and(_prim.bit_and(t_62, _prim.bit_not(t_58)), 0.0 < t_63)
-    t_65 = _prim.bit_and(_prim.bit_and(t_60, _prim.bit_not(t_58)), t_64)
-    t_66 = t_63 - 1.0
-    t_67 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
-    t_68 = _prim.select(t_67 < t_53, t_67, t_53)
-    t_69 = _prim.select((2.0 * _prim.rint(0.5 * t_68)) == t_68, _np.float64(1.0), _np.float64(-1.0))
-    t_70 = t_69 < 0.0
-    t_71 = _prim.floor(t_5)
-    t_72 = t_71 + 1.0
-    t_73 = -t_5
-    t_74 = _prim.select(t_7, -t_71, _np.float64(0.0))
-    t_75 = t_5 + t_74
-    t_76 = t_75 - t_5
-    t_77 = (t_5 - (t_75 - t_76)) + (t_74 - t_76)
-    t_78 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
-    t_79 = 2.5 < t_53
-    t_80 = t_56 == 0.0
-    t_81 = 1.0 + t_53
-    t_82 = _prim.abs(t_53)
-    t_83 = t_81 * t_82
-    t_84 = t_56 == 2.0
-    t_85 = _prim.select(t_80, t_83, _prim.select(t_84, _np.float64(1.0), t_53))
-    t_86 = t_85 < 1.0
-    t_87 = _prim.select(t_86, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_88 = t_85 * t_87
-    t_89 = _prim.exponent(t_88 * 1.4142135623730951)
-    t_90 = t_89 - _prim.select(t_86, _np.float64(64.0), _np.float64(-4.0))
-    t_91 = 0.6931471805599453 * t_90
-    t_92 = _prim.power_of_two(-t_89)
-    t_93 = (t_88 * t_92) - 1.0
-    t_94 = 0.5 * t_93
-    t_95 = 1.0 + t_94
-    t_96 = 1.0 / t_95
-    t_97 = t_93 * t_96
-    t_98 = t_97 * t_97
-    t_99 = t_98 * t_97
-    t_100 = t_99 * 0.08333333333333333
-    t_101 = t_97 + t_100
-    t_102 = t_91 + t_101
-    t_103 = _prim.fma(_np.float64(1.0093772548605633e-06), t_98, _np.float64(4.044553777824889e-06))
-    t_104 = _prim.fma(t_103, t_98, _np.float64(1.8782852036357498e-05))
-    t_105 = _prim.fma(t_104, t_98, _np.float64(8.877822758017654e-05))
-    t_106 = _prim.fma(t_105, t_98, _np.float64(0.0004340277843425624))
-    t_107 = _prim.fma(t_106, t_98, _np.float64(0.002232142857022102))
-    t_108 = _prim.fma(t_107, t_98, _np.float64(0.012500000000000849))
-    t_109 = _prim.fma(_prim.fma(t_97, t_97, -t_98), t_97, _prim.fma(t_98, t_97, -t_99))
-    t_110 = -t_97
-    t_111 = _prim.fma((1.0 - t_81) + t_53, t_82, _prim.fma(t_81, t_82, -t_83))
-    t_112 = _prim.select(t_80, t_111, _prim.select(t_84, _np.float64(0.0), _np.float64(0.0)))
-    t_113 = (t_112 * t_87) * t_92
-    t_114 = _prim.fma(t_110, _prim.fma(_np.float64(0.5), t_113, (1.0 - t_95) + t_94), _prim.fma(t_110, t_95, t_93) + t_113)
-    t_115 = t_114 * t_96
-    t_116 = _prim.fma(_prim.fma(_np.float64(-12.0), t_100, t_99) + t_109, _np.float64(0.08333333333333333), _prim.fma(0.25 * t_98, t_115, t_115))
-    t_117 = _prim.fma(_np.float64(2.3190468138462996e-17), t_90, _prim.fma(_np.float64(0.6931471805599453), t_90, -t_91))
-    t_118 = ((t_97 - t_101) + t_100) + (((t_91 - t_102) + t_101) + t_117)
-    t_119 = _prim.fma(t_99 * t_98, t_108, t_116) + t_118
-    t_120 = t_102 + t_119
-    t_121 = t_120 + (-1.0)
-    t_122 = t_121 * t_53
-    t_123 = (-0.5) * t_120
-    t_124 = t_123 + 0.9189385332046728
-    t_125 = 1.0 / t_53
-    t_126 = _prim.fma(_np.float64(-0.0017741156282730275), t_125, _np.float64(0.006816330520414662))
-    t_127 = _prim.fma(t_126, t_125, _np.float64(-0.011684545013071816))
-    t_128 = _prim.fma(t_127, t_125, _np.float64(0.011335260924575425))
-    t_129 = _prim.fma(t_128, t_125, _np.float64(-0.006161928824331466))
-    t_130 = _prim.fma(t_129, t_125, _np.float64(0.0010990331957194998))
-    t_131 = _prim.fma(t_130, t_125, _np.float64(0.0006354065820875096))
-    t_132 = _prim.fma(t_131, t_125, _np.float64(2.8473424145119095e-05))
-    t_133 = _prim.fma(t_132, t_125, _np.float64(-0.000598112525495288))
-    t_134 = _prim.fma(t_133, t_125, _np.float64(2.0835664120522707e-07))
-    t_135 = _prim.fma(t_134, t_125, _np.float64(0.0007936403098459938))
-    t_136 = _prim.fma(t_135, t_125, _np.float64(3.46721910116905e-10))
-    t_137 = _prim.fma(t_136, t_125, _np.float64(-0.0027777777846715044))
-    t_138 = _prim.fma(t_137, t_125, _np.float64(7.021102550574031e-14))
-    t_139 = _prim.fma(t_138, t_125, _np.float64(0.08333333333333308))
-    t_140 = t_125 * t_139
-    t_141 = t_124 + t_140
-    t_142 = t_122 + t_141
-    t_143 = t_53 - t_56
-    t_144 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_143, _np.float64(2.8051021617198687e-07))
-    t_145 = _prim.fma(t_144, t_143, _np.float64(-4.304394270108832e-07))
-    t_146 = _prim.fma(t_145, t_143, _np.float64(9.180785435386399e-07))
-    t_147 = _prim.fma(t_146, t_143, _np.float64(-2.0448759677899593e-06))
-    t_148 = _prim.fma(t_147, t_143, _np.float64(4.3856203684731824e-06))
-    t_149 = _prim.fma(t_148, t_143, _np.float64(-9.438471590921736e-06))
-    t_150 = _prim.fma(t_149, t_143, _np.float64(2.0505362264521255e-05))
-    t_151 = _prim.fma(t_150, t_143, _np.float64(-4.492634885147224e-05))
-    t_152 = _prim.fma(t_151, t_143, _np.float64(9.94577066263653e-05))
-    t_153 = _prim.fma(t_152, t_143, _np.float64(-0.00022315475098665176))
-    t_154 = _prim.fma(t_153, t_143, _np.float64(0.0005096695126216898))
-    t_155 = _prim.fma(t_154, t_143, _np.float64(-0.0011927539119855142))
-    t_156 = _prim.fma(t_155, t_143, _np.float64(0.0028905103311645873))
-    t_157 = _prim.fma(t_156, t_143, _np.float64(-0.00738555102866871))
-    t_158 = _prim.fma(t_157, t_143, _np.float64(0.02058080842777743))
-    t_159 = _prim.fma(t_158, t_143, _np.float64(-0.06735230105319813))
-    t_160 = _prim.fma(t_159, t_143, _np.float64(0.32246703342411326))
-    t_161 = t_143 * t_160
-    t_162 = 0.42278433509846713 + t_161
-    t_163 = t_162 * t_143
-    t_164 = -t_120
-    t_165 = t_163 + t_164
-    t_166 = _prim.select(t_79, t_142, t_165)
-    t_167 = t_142 - t_122
-    t_168 = t_121 - t_120
-    t_169 = (t_102 - t_120) + t_119
-    t_170 = _prim.fma(((t_120 - (t_121 - t_168)) + ((-1.0) - t_168)) + t_169, t_53, _prim.fma(t_121, t_53, -t_122))
-    t_171 = t_141 - t_124
-    t_172 = t_124 - t_123
-    t_173 = ((t_123 - (t_124 - t_172)) + (0.9189385332046728 - t_172)) + (((-0.5) * t_169) + (-3.8782941580672414e-17))
-    t_174 = t_170 + (((t_124 - (t_141 - t_171)) + (t_140 - t_171)) + t_173)
-    t_175 = t_165 - t_163
-    t_176 = ((0.42278433509846713 - t_162) + t_161) + 4.942915152430645e-18
-    t_177 = _prim.fma(t_176, t_143, _prim.fma(t_162, t_143, -t_163)) + (-t_169)
-    t_178 = _prim.select(t_79, ((t_122 - (t_142 - t_167)) + (t_141 - t_167)) + t_174, ((t_163 - (t_165 - t_175)) + (t_164 - t_175)) + t_177)
-    t_179 = -_np.float64(2200.0)
-    t_180 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
-    t_181 = t_68 + 10.0
-    t_182 = t_68 - 1.0
-    t_183 = t_68 + 19.0
-    t_184 = t_68 + 17.0
-    t_185 = t_68 + 15.0
-    t_186 = t_68 + 13.0
-    t_187 = t_68 + 11.0
-    t_188 = t_68 + 9.0
-    t_189 = t_68 + 7.0
-    t_190 = t_68 + 5.0
-    t_191 = t_68 + 3.0
-    t_192 = t_68 + 1.0
-    t_193 = -t_69
-    t_194 = t_71 + 0.5
-    t_195 = (t_194 - t_5) * _math.inf
-    t_196 = t_5 == t_194
-    loop = _iteration.repeat(_polygamma_step_f64_2, None, (t_65, _np.float64(0.0)), (t_66, t_70, t_72, t_73, t_75, t_77, t_78, t_68, t_166, t_178, t_179, t_180, t_181, t_182, t_183, t_184, t_185, t_186, t_187, t_188, t_189, t_190, t_191, t_192, t_69, t_193, t_195, t_196))
-    t_197 = _prim.select(t_57, _np.float64(_math.nan), _prim.select(t_58, _np.float64(0.0), loop[1]))
-    t_198 = (-t_52) * _prim.select(t_55, _np.float64(_math.inf), t_197)
-    t_199 = _prim.select(t_4, _ops.digamma._digamma_f64(t_5), _prim.select(t_6, _prim.select(t_7, t_51, t_49), t_198))
-    return _np.float32(_prim.select(t_3, _np.float64(_math.nan), t_199))
-
-
-def _polygamma_step_f64_3(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10):
-    t_11 = _np.float64(count)
-    w_2 = t + t_11
-    t_12 = w_2 < 1.0
-    lifted = _prim.select(t_12, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_13 = w_2 * lifted
-    power_2 = _prim.exponent(t_13 * 1.4142135623730951)
-    lift = _prim.select(t_12, _np.float64(64.0), _np.float64(-4.0))
-    k = power_2 - lift
-    octaves = 0.6931471805599453 * k
-    factor = _prim.power_of_two(-power_2)
-    t_14 = (t_13 * factor) - 1.0
-    t_15 = 0.5 * t_14
-    mean = 1.0 + t_15
-    inverse = 1.0 / mean
-    t_16 = t_14 * inverse
-    product = t_16 * t_16
-    cube = product * t_16
-    twelfth = cube * 0.08333333333333333
-    head = t_16 + twelfth
-    total_2 = octaves + head
-    total_3 = _prim.fma(_np.float64(1.0093772548605633e-06), product, _np.float64(4.044553777824889e-06))
-    total_4 = _prim.fma(total_3, product, _np.float64(1.8782852036357498e-05))
-    total_5 = _prim.fma(total_4, product, _np.float64(8.877822758017654e-05))
-    total_6 = _prim.fma(total_5, product, _np.float64(0.0004340277843425624))
-    total_7 = _prim.fma(total_6, product, _np.float64(0.002232142857022102))
-    double = _prim.fma(total_7, product, _np.float64(0.012500000000000849))
-    error_2 = _prim.fma(product, t_16, -cube)
-    cube_error = _prim.fma(_prim.fma(t_16, t_16, -product), t_16, error_2)
-    t_17 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
-    t_18 = -t_16
-    b_part = w_2 - t
-    error_3 = (t - (w_2 - b_part)) + (t_11 - b_part)
-    t_19 = ((error_3 + t_2) * lifted) * factor
-    mean_error = (1.0 - mean) + t_15
-    t_20 = _prim.fma(t_18, _prim.fma(_np.float64(0.5), t_19, mean_error), _prim.fma(t_18, mean, t_14) + t_19)
-    t_error = t_20 * inverse
-    small = _prim.fma(t_17, _np.float64(0.08333333333333333), _prim.fma(0.25 * product, t_error, t_error))
-    head_error = (t_16 - head) + twelfth
-    error_4 = (octaves - total_2) + head
-    error_5 = _prim.fma(_np.float64(0.6931471805599453), k, -octaves)
-    octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), k, error_5)
-    t_21 = _prim.fma(cube * product, double, small) + (head_error + (error_4 + octaves_error))
-    logarithm = total_2 + t_21
-    product_2 = logarithm * t_3
-    t_22 = -product_2
-    total_8 = t_4 + t_22
-    b_part_2 = total_8 - t_4
-    error_6 = (t_4 - (total_8 - b_part_2)) + (t_22 - b_part_2)
-    error_7 = _prim.fma(logarithm, t_3, t_22)
-    t_23 = t_5 + (-_prim.fma((total_2 - logarithm) + t_21, t_3, error_7))
-    t_24 = error_6 + t_23
-    a = total_8 + t_24
-    t_25 = _prim.abs(a) < 2200.0
-    t_26 = total_8 * 2200.0
-    t_27 = _prim.select(2200.0 < t_26, _np.float64(2200.0), _prim.select(t_26 < t_6, t_6, t_26))
-    a_2 = _prim.select(t_25, a, t_27)
-    octaves_2 = _prim.rint(a_2 * 1.4426950408889634)
-    t_28 = -octaves_2
-    r = _prim.fma(t_28, _np.float64(0.6931471805599453), a_2)
-    head_2 = 1.0 + r
-    b_part_3 = a - total_8
-    a_error = (total_8 - (a - b_part_3)) + (t_24 - b_part_3)
-    a_error_2 = _prim.select(t_25, a_error, _np.float64(0.0))
-    t_29 = _prim.fma(t_28, _np.float64(2.3190468138462996e-17), a_error_2)
-    total_9 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    total_10 = _prim.fma(total_9, r, _np.float64(2.7557259117012546e-07))
-    total_11 = _prim.fma(total_10, r, _np.float64(2.7557243661925588e-06))
-    total_12 = _prim.fma(total_11, r, _np.float64(2.4801587340687264e-05))
-    total_13 = _prim.fma(total_12, r, _np.float64(0.0001984126988666152))
-    total_14 = _prim.fma(total_13, r, _np.float64(0.0013888888888877427))
-    total_15 = _prim.fma(total_14, r, _np.float64(0.008333333333321421))
-    total_16 = _prim.fma(total_15, r, _np.float64(0.04166666666666668))
-    double_2 = _prim.fma(total_16, r, _np.float64(0.16666666666666677))
-    head_error_2 = (1.0 - head_2) + r
-    tail = _prim.fma(r * r, _prim.fma(r, double_2, _np.float64(0.5)), head_error_2)
-    tail_2 = _prim.fma(t_29, head_2 + tail, tail)
-    power_3 = _prim.select(_prim.equal(count, _np.int64(0)), octaves_2 + t_7, power)
-    term_2 = (head_2 + tail_2) * _prim.power_of_two(octaves_2 - power_3)
-    t_30 = term_2 * 1.0
-    ratio_2 = t_9 / (6.283185307179586 * w_2)
-    reach = 1.0 + (w_2 / t_10)
-    t_31 = (ratio_2 * ratio_2) * ratio_2
-    t_32 = t_31 * ratio_2
-    doubt = _prim.select(1.0 < ratio_2, reach, (((t_32 * t_32) * t_32) * t_32) * (t_31 * t_31))
-    t_33 = (t_8 * (_prim.abs(total) + t_30)) < ((term_2 * doubt) * 1.0)
-    t_34 = _prim.bit_not(t_33)
-    total_17 = total + t_30
-    total_18 = _prim.select(t_34, total, total_17)
-    b_part_4 = total_17 - total
-    rounding = (total - (total_17 - b_part_4)) + (t_30 - b_part_4)
-    error_8 = error + rounding
-    error_9 = _prim.select(t_34, error, error_8)
-    return _prim.select(_prim.select(t_34, _np.bool(False), _np.bool(True)), running, _np.bool(False)), power_3, w_2, term_2, ratio_2, total_18, error_9
-
-
-def _polygamma_step_f64_4(count, running, total, t, t_2, t_3, t_4, total_2, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, sign, t_24, t_25, t_26):
-    t_27 = _prim.equal(count, _np.int64(1))
-    t_28 = _prim.bit_and(t_27, t_2)
-    t_29 = _prim.equal(count, _np.int64(0))
-    t_30 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_26)))
-    t_31 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_26)))
-    t_32 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_26)))
-    t_33 = _prim.bit_and(_prim.bit_or(t_31, _prim.bit_and(running, t_28)), _prim.bit_or(t_32, _prim.bit_and(running, t_28)))
-    t_34 = _prim.bit_and(_prim.bit_or(t_30, _prim.bit_and(running, t_28)), t_33)
-    t_35 = _prim.select(t_27, t_3, _np.float64(1.0))
-    total_3 = t_35 + t_4
-    t_36 = _prim.select(t_29, total_2, total_3)
-    b_part = total_3 - t_35
-    t_37 = _prim.select(t_29, t_5, (t_35 - (total_3 - b_part)) + (t_4 - b_part))
-    t_38 = _prim.select(t_6 < t_36, _np.float64(64.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_f64_3, 24, (t_34, _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_36, t_37, t_7, t_8, t_9, t_10, t_38, t_11, t_12, t_13))
-    integral = (loop[3] * loop[2]) / t_13
-    t_39 = 1.0 / loop[2]
-    lower = t_14 * t_39
-    step = lower * (lower + t_39)
-    value = (0.0 * step) + (-2.174868698558062e-16)
-    lower_2 = t_15 * t_39
-    step_2 = lower_2 * (lower_2 + t_39)
-    value_2 = (value * step_2) + 8.586062056277845e-15
-    lower_3 = t_16 * t_39
-    step_3 = lower_3 * (lower_3 + t_39)
-    value_3 = (value_2 * step_3) + (-3.3896802963225827e-13)
-    lower_4 = t_17 * t_39
-    step_4 = lower_4 * (lower_4 + t_39)
-    value_4 = (value_3 * step_4) + 1.3382536530684679e-11
-    lower_5 = t_18 * t_39
-    step_5 = lower_5 * (lower_5 + t_39)
-    value_5 = (value_4 * step_5) + (-5.284190138687493e-10)
-    lower_6 = t_19 * t_39
-    step_6 = lower_6 * (lower_6 + t_39)
-    value_6 = (value_5 * step_6) + 2.08767569878681e-08
-    lower_7 = t_20 * t_39
-    step_7 = lower_7 * (lower_7 + t_39)
-    value_7 = (value_6 * step_7) + (-8.267195767195768e-07)
-    lower_8 = t_21 * t_39
-    step_8 = lower_8 * (lower_8 + t_39)
-    value_8 = (value_7 * step_8) + 3.306878306878307e-05
-    lower_9 = t_22 * t_39
-    step_9 = lower_9 * (lower_9 + t_39)
-    value_9 = (value_8 * step_9) + (-0.001388888888888889)
-    lower_10 = t_23 * t_39
-    step_10 = lower_10 * (lower_10 + t_39)
-    value_10 = (value_9 * step_10) + 0.08333333333333333
-    rest = 0.5 + ((t_7 * t_39) * value_10)
-    tail = integral + _prim.fma(loop[3], rest, loop[6])
-    value_11 = _prim.scale(loop[5] + _prim.select(1.0 < loop[4], loop[6], tail), loop[1])
-    t_40 = _prim.select(t_29, value_11, _prim.select(t_27, sign * value_11, t_24 * value_11))
-    total_4 = total + t_40
-    t_41 = _prim.abs(total_4)
-    t_42 = _prim.bit_not(_prim.bit_and(0.0 < t_41, t_41 < _math.inf))
-    total_5 = _prim.select(t_26, _np.float64(0.0), _prim.select(total_4 == total_4, total_4, t_25))
-    total_6 = _prim.select(_prim.bit_and(t_28, t_42), total_5, total_4)
-    return _np.float64(count) < t, total_6
-
-
-def _polygamma_grad_x_f32(grad, n, x):
-    left = n + 1.0
-    t = _np.float64(left)
-    t_2 = _prim.bit_and(_prim.bit_and(0.0 <= t, t == _prim.rint(t)), t < _math.inf)
-    t_3 = _prim.bit_not(t_2)
-    t_4 = t == 0.0
-    t_5 = _np.float64(x)
-    t_6 = t == 1.0
-    t_7 = t_5 < 0.0
-    t_8 = _prim.rint(t_5)
-    t_9 = t_5 == t_8
-    t_10 = t_5 - t_8
-    t_11 = t_10 * t_10
-    t_12 = _prim.fma(_np.float64(2.4526425771257155e-07), t_11, _np.float64(-6.9723445793590956e-06))
-    t_13 = _prim.fma(t_12, t_11, _np.float64(0.00014842794604725442))
-    t_14 = _prim.fma(t_13, t_11, _np.float64(-0.0023460809189918093))
-    t_15 = _prim.fma(_prim.fma(t_14, t_11, _np.float64(0.02614784780852559)), t_11, _np.float64(-0.1907518241217047))
-    t_16 = _prim.fma(_prim.fma(t_15, t_11, _np.float64(0.8117424252833467)), t_11, _np.float64(-1.6449340668482264))
-    t_17 = t_11 * t_16
-    t_18 = t_17 * t_10
-    t_19 = t_10 + t_18
-    t_20 = 1.0 / t_19
-    t_21 = t_20 * t_20
-    t_22 = -t_20
-    t_23 = _prim.fma(_prim.fma(t_10, t_10, -t_11), t_16, _prim.fma(t_11, t_16, -t_17))
-    t_24 = ((t_10 - t_19) + t_18) + _prim.fma(t_23, t_10, _prim.fma(t_17, t_10, -t_18))
-    t_25 = _prim.fma(t_22, t_24, _prim.fma(t_22, t_19, _np.float64(1.0)))
-    t_26 = _prim.select(t_7, 1.0 - t_5, t_5)
-    t_27 = t_26 < 2.0
-    t_28 = 1.0 / t_26
-    t_29 = t_28 * t_28
-    t_30 = -t_28
-    t_31 = _prim.fma(t_30, _np.float64(0.0), _prim.fma(t_30, t_26, _np.float64(1.0)))
-    t_32 = t_26 < 1.0
-    t_33 = _prim.select(t_32, _np.float64(1.5), _prim.select(t_27, _np.float64(0.5), _np.float64(-0.5)))
-    t_34 = 1.0 / (t_26 + t_33)
-    t_35 = _prim.fma(_np.float64(0.053168835792215534), t_34, _np.float64(-0.2864415034955573))
-    t_36 = _prim.fma(_prim.fma(t_35, t_34, _np.float64(0.5405909778842949)), t_34, _np.float64(0.011230744763199397))
-    t_37 = _prim.fma(_prim.fma(t_36, t_34, _np.float64(-2.1214632413806367)), t_34, _np.float64(5.075200336436026))
-    t_38 = _prim.fma(_prim.fma(t_37, t_34, _np.float64(-6.885393336989459)), t_34, _np.float64(6.2971637404420715))
-    t_39 = _prim.fma(_prim.fma(t_38, t_34, _np.float64(-4.007295107474606)), t_34, _np.float64(1.6893950161832705))
-    t_40 = _prim.fma(_prim.fma(t_39, t_34, _np.float64(-0.37577991050095927)), t_34, _np.float64(-0.0014296553973446818))
-    t_41 = _prim.fma(t_40, t_34, _np.float64(-0.011149504309106644))
-    t_42 = _prim.fma(_prim.fma(t_41, t_34, _np.float64(0.034341814038945796)), t_34, _np.float64(-0.00010745963955564167))
-    t_43 = _prim.fma(t_42, t_34, _np.float64(-0.023058905317039285))
-    t_44 = _prim.fma(t_43, t_34, _np.float64(-2.766449210682046e-07))
-    t_45 = _prim.fma(_prim.fma(t_44, t_34, _np.float64(0.02916667409581353)), t_34, _np.float64(-1.1101646895130549e-10))
-    t_46 = _prim.fma((t_34 * t_34) * t_34, _prim.fma(t_45, t_34, _np.float64(-0.0833333333326607)), t_34)
-    t_47 = _prim.select(t_32, 1.0 / _prim.fma(t_26, t_26 + 2.0, _np.float64(1.0)), _np.float64(0.0))
-    t_48 = _prim.fma(t_28, t_28, _prim.fma(t_29, 2.0 * t_31, t_46 + t_47))
-    t_49 = _prim.select(t_27, _prim.select(t_29 < _math.inf, t_48, t_29), t_46)
-    t_50 = _prim.fma(t_20, t_20, _prim.fma(t_21, 2.0 * t_25, -t_49))
-    t_51 = _prim.select(t_9, _np.float64(_math.inf), _prim.select(t_21 < _math.inf, t_50, t_21))
-    t_52 = _prim.select((2.0 * _prim.rint(0.5 * t)) == t, _np.float64(1.0), _np.float64(-1.0))
-    t_53 = t + 1.0
-    t_54 = _prim.bit_and(_prim.bit_and(t_5 <= 0.0, t_9), _prim.bit_not(t_53 < 1.0))
-    t_55 = _prim.bit_or(t_53 == 1.0, t_54)
-    t_56 = _prim.rint(t_53)
-    t_57 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < t_53), t_5 != t_5), _prim.bit_and(t_7, t_53 != t_56))
-    t_58 = t_5 == _math.inf
-    t_59 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_4)), _prim.bit_not(t_6))
-    t_60 = _prim.bit_and(_prim.bit_and(t_59, _prim.bit_not(t_55)), _prim.bit_not(t_57))
-    t_61 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_4)), _prim.bit_not(t_6))
-    t_62 = _prim.bit_and(_prim.bit_and(t_61, _prim.bit_not(t_55)), _prim.bit_not(t_57))
-    t_63 = _prim.bit_and(t_62, _prim.bit_not(t_58))
-    t_64 = _prim.select(t_7, _np.float64(3.0), _np.float64(1.0))
-    t_65 = _prim.bit_and(_prim.bit_and(t_60, _prim.bit_not(t_58)), _prim.bit_and(t_63, _prim.bit_and(t_63, 0.0 < t_64)))
-    t_66 = t_64 - 1.0
-    t_67 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
-    t_68 = _prim.select(t_67 < t_53, t_67, t_53)
-    t_69 = _prim.select((2.0 * _prim.rint(0.5 * t_68)) == t_68, _np.float64(1.0), _np.float64(-1.0))
-    t_70 = t_69 < 0.0
-    t_71 = _prim.floor(t_5)
-    t_72 = t_71 + 1.0
-    t_73 = -t_5
-    t_74 = _prim.select(t_7, -t_71, _np.float64(0.0))
-    t_75 = t_5 + t_74
-    t_76 = t_75 - t_5
-    t_77 = (t_5 - (t_75 - t_76)) + (t_74 - t_76)
-    t_78 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
-    t_79 = 2.5 < t_53
-    t_80 = t_56 == 0.0
-    t_81 = 1.0 + t_53
-    t_82 = _prim.abs(t_53)
-    t_83 = t_81 * t_82
-    t_84 = t_56 == 2.0
-    t_85 = _prim.select(t_80, t_83, _prim.select(t_84, _np.float64(1.0), t_53))
-    t_86 = t_85 < 1.0
-    t_87 = _prim.select(t_86, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_88 = t_85 * t_87
-    t_89 = _prim.exponent(t_88 * 1.4142135623730951)
-    t_90 = t_89 - _prim.select(t_86, _np.float64(64.0), _np.float64(-4.0))
-    t_91 = 0.6931471805599453 * t_90
-    t_92 = _prim.power_of_two(-t_89)
-    t_93 = (t_88 * t_92) - 1.0
-    t_94 = 0.5 * t_93
-    t_95 = 1.0 + t_94
-    t_96 = 1.0 / t_95
-    t_97 = t_93 * t_96
-    t_98 = t_97 * t_97
-    t_99 = t_98 * t_97
-    t_100 = t_99 * 0.08333333333333333
-    t_101 = t_97 + t_100
-    t_102 = t_91 + t_101
-    t_103 = _prim.fma(_np.float64(1.0093772548605633e-06), t_98, _np.float64(4.044553777824889e-06))
-    t_104 = _prim.fma(t_103, t_98, _np.float64(1.8782852036357498e-05))
-    t_105 = _prim.fma(t_104, t_98, _np.float64(8.877822758017654e-05))
-    t_106 = _prim.fma(t_105, t_98, _np.float64(0.0004340277843425624))
-    t_107 = _prim.fma(t_106, t_98, _np.float64(0.002232142857022102))
-    t_108 = _prim.fma(t_107, t_98, _np.float64(0.012500000000000849))
-    t_109 = _prim.fma(_prim.fma(t_97, t_97, -t_98), t_97, _prim.fma(t_98, t_97, -t_99))
-    t_110 = -t_97
-    t_111 = _prim.fma((1.0 - t_81) + t_53, t_82, _prim.fma(t_81, t_82, -t_83))
-    t_112 = _prim.select(t_80, t_111, _prim.select(t_84, _np.float64(0.0), _np.float64(0.0)))
-    t_113 = (t_112 * t_87) * t_92
-    t_114 = _prim.fma(t_110, _prim.fma(_np.float64(0.5), t_113, (1.0 - t_95) + t_94), _prim.fma(t_110, t_95, t_93) + t_113)
-    t_115 = t_114 * t_96
-    t_116 = _prim.fma(_prim.fma(_np.float64(-12.0), t_100, t_99) + t_109, _np.float64(0.08333333333333333), _prim.fma(0.25 * t_98, t_115, t_115))
-    t_117 = _prim.fma(_np.float64(2.3190468138462996e-17), t_90, _prim.fma(_np.float64(0.6931471805599453), t_90, -t_91))
-    t_118 = ((t_97 - t_101) + t_100) + (((t_91 - t_102) + t_101) + t_117)
-    t_119 = _prim.fma(t_99 * t_98, t_108, t_116) + t_118
-    t_120 = t_102 + t_119
-    t_121 = t_120 + (-1.0)
-    t_122 = t_121 * t_53
-    t_123 = (-0.5) * t_120
-    t_124 = t_123 + 0.9189385332046728
-    t_125 = 1.0 / t_53
-    t_126 = _prim.fma(_np.float64(-0.0017741156282730275), t_125, _np.float64(0.006816330520414662))
-    t_127 = _prim.fma(t_126, t_125, _np.float64(-0.011684545013071816))
-    t_128 = _prim.fma(t_127, t_125, _np.float64(0.011335260924575425))
-    t_129 = _prim.fma(t_128, t_125, _np.float64(-0.006161928824331466))
-    t_130 = _prim.fma(t_129, t_125, _np.float64(0.0010990331957194998))
-    t_131 = _prim.fma(t_130, t_125, _np.float64(0.0006354065820875096))
-    t_132 = _prim.fma(t_131, t_125, _np.float64(2.8473424145119095e-05))
-    t_133 = _prim.fma(t_132, t_125, _np.float64(-0.000598112525495288))
-    t_134 = _prim.fma(t_133, t_125, _np.float64(2.0835664120522707e-07))
-    t_135 = _prim.fma(t_134, t_125, _np.float64(0.0007936403098459938))
-    t_136 = _prim.fma(t_135, t_125, _np.float64(3.46721910116905e-10))
-    t_137 = _prim.fma(t_136, t_125, _np.float64(-0.0027777777846715044))
-    t_138 = _prim.fma(t_137, t_125, _np.float64(7.021102550574031e-14))
-    t_139 = _prim.fma(t_138, t_125, _np.float64(0.08333333333333308))
-    t_140 = t_125 * t_139
-    t_141 = t_124 + t_140
-    t_142 = t_122 + t_141
-    t_143 = t_53 - t_56
-    t_144 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_143, _np.float64(2.8051021617198687e-07))
-    t_145 = _prim.fma(t_144, t_143, _np.float64(-4.304394270108832e-07))
-    t_146 = _prim.fma(t_145, t_143, _np.float64(9.180785435386399e-07))
-    t_147 = _prim.fma(t_146, t_143, _np.float64(-2.0448759677899593e-06))
-    t_148 = _prim.fma(t_147, t_143, _np.float64(4.3856203684731824e-06))
-    t_149 = _prim.fma(t_148, t_143, _np.float64(-9.438471590921736e-06))
-    t_150 = _prim.fma(t_149, t_143, _np.float64(2.0505362264521255e-05))
-    t_151 = _prim.fma(t_150, t_143, _np.float64(-4.492634885147224e-05))
-    t_152 = _prim.fma(t_151, t_143, _np.float64(9.94577066263653e-05))
-    t_153 = _prim.fma(t_152, t_143, _np.float64(-0.00022315475098665176))
-    t_154 = _prim.fma(t_153, t_143, _np.float64(0.0005096695126216898))
-    t_155 = _prim.fma(t_154, t_143, _np.float64(-0.0011927539119855142))
-    t_156 = _prim.fma(t_155, t_143, _np.float64(0.0028905103311645873))
-    t_157 = _prim.fma(t_156, t_143, _np.float64(-0.00738555102866871))
-    t_158 = _prim.fma(t_157, t_143, _np.float64(0.02058080842777743))
-    t_159 = _prim.fma(t_158, t_143, _np.float64(-0.06735230105319813))
-    t_160 = _prim.fma(t_159, t_143, _np.float64(0.32246703342411326))
-    t_161 = t_143 * t_160
-    t_162 = 0.42278433509846713 + t_161
-    t_163 = t_162 * t_143
-    t_164 = -t_120
-    t_165 = t_163 + t_164
-    t_166 = _prim.select(t_79, t_142, t_165)
-    t_167 = t_142 - t_122
-    t_168 = t_121 - t_120
-    t_169 = (t_102 - t_120) + t_119
-    t_170 = _prim.fma(((t_120 - (t_121 - t_168)) + ((-1.0) - t_168)) + t_169, t_53, _prim.fma(t_121, t_53, -t_122))
-    t_171 = t_141 - t_124
-    t_172 = t_124 - t_123
-    t_173 = ((t_123 - (t_124 - t_172)) + (0.9189385332046728 - t_172)) + (((-0.5) * t_169) + (-3.8782941580672414e-17))
-    t_174 = t_170 + (((t_124 - (t_141 - t_171)) + (t_140 - t_171)) + t_173)
-    t_175 = t_165 - t_163
-    t_176 = ((0.42278433509846713 - t_162) + t_161) + 4.942915152430645e-18
-    t_177 = _prim.fma(t_176, t_143, _prim.fma(t_162, t_143, -t_163)) + (-t_169)
-    t_178 = _prim.select(t_79, ((t_122 - (t_142 - t_167)) + (t_141 - t_167)) + t_174, ((t_163 - (t_165 - t_175)) + (t_164 - t_175)) + t_177)
-    t_179 = -_np.float64(2200.0)
-    t_180 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
-    t_181 = t_68 + 10.0
-    t_182 = t_68 - 1.0
-    t_183 = t_68 + 19.0
-    t_184 = t_68 + 17.0
-    t_185 = t_68 + 15.0
-    t_186 = t_68 + 13.0
-    t_187 = t_68 + 11.0
-    t_188 = t_68 + 9.0
-    t_189 = t_68 + 7.0
-    t_190 = t_68 + 5.0
-    t_191 = t_68 + 3.0
-    t_192 = t_68 + 1.0
-    t_193 = -t_69
-    t_194 = t_71 + 0.5
-    t_195 = (t_194 - t_5) * _math.inf
-    t_196 = t_5 == t_194
-    loop = _iteration.repeat(_polygamma_step_f64_4, None, (t_65, _np.float64(0.0)), (t_66, t_70, t_72, t_73, t_75, t_77, t_78, t_68, t_166, t_178, t_179, t_180, t_181, t_182, t_183, t_184, t_185, t_186, t_187, t_188, t_189, t_190, t_191, t_192, t_69, t_193, t_195, t_196))
-    t_197 = _prim.select(t_57, _np.float64(_math.nan), _prim.select(t_58, _np.float64(0.0), loop[1]))
-    t_198 = (-t_52) * _prim.select(t_55, _np.float64(_math.inf), t_197)
-    t_199 = _prim.select(t_4, _ops.digamma._digamma_f64(t_5), _prim.select(t_6, _prim.select(t_7, t_51, t_49), t_198))
-    t_200 = _np.float32(_prim.select(t_3, _np.float64(_math.nan), t_199))
-    return grad * t_200
-
-
-def _polygamma_step_f64_5(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10):
-    t_11 = _np.float64(count)
-    w_2 = t + t_11
-    t_12 = w_2 < 1.0
-    lifted = _prim.select(t_12, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_13 = w_2 * lifted
-    power_2 = _prim.exponent(t_13 * 1.4142135623730951)
-    lift = _prim.select(t_12, _np.float64(64.0), _np.float64(-4.0))
-    k = power_2 - lift
-    octaves = 0.6931471805599453 * k
-    factor = _prim.power_of_two(-power_2)
-    t_14 = (t_13 * factor) - 1.0
-    t_15 = 0.5 * t_14
-    mean = 1.0 + t_15
-    inverse = 1.0 / mean
-    t_16 = t_14 * inverse
-    product = t_16 * t_16
-    cube = product * t_16
-    twelfth = cube * 0.08333333333333333
-    head = t_16 + twelfth
-    total_2 = octaves + head
-    total_3 = _prim.fma(_np.float64(1.0093772548605633e-06), product, _np.float64(4.044553777824889e-06))
-    total_4 = _prim.fma(total_3, product, _np.float64(1.8782852036357498e-05))
-    total_5 = _prim.fma(total_4, product, _np.float64(8.877822758017654e-05))
-    total_6 = _prim.fma(total_5, product, _np.float64(0.0004340277843425624))
-    total_7 = _prim.fma(total_6, product, _np.float64(0.002232142857022102))
-    double = _prim.fma(total_7, product, _np.float64(0.012500000000000849))
-    error_2 = _prim.fma(product, t_16, -cube)
-    cube_error = _prim.fma(_prim.fma(t_16, t_16, -product), t_16, error_2)
-    t_17 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
-    t_18 = -t_16
-    b_part = w_2 - t
-    error_3 = (t - (w_2 - b_part)) + (t_11 - b_part)
-    t_19 = ((error_3 + t_2) * lifted) * factor
-    mean_error = (1.0 - mean) + t_15
-    t_20 = _prim.fma(t_18, _prim.fma(_np.float64(0.5), t_19, mean_error), _prim.fma(t_18, mean, t_14) + t_19)
-    t_error = t_20 * inverse
-    small = _prim.fma(t_17, _np.float64(0.08333333333333333), _prim.fma(0.25 * product, t_error, t_error))
-    head_error = (t_16 - head) + twelfth
-    error_4 = (octaves - total_2) + head
-    error_5 = _prim.fma(_np.float64(0.6931471805599453), k, -octaves)
-    octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), k, error_5)
-    t_21 = _prim.fma(cube * product, double, small) + (head_error + (error_4 + octaves_error))
-    logarithm = total_2 + t_21
-    product_2 = logarithm * t_3
-    t_22 = -product_2
-    total_8 = t_4 + t_22
-    b_part_2 = total_8 - t_4
-    error_6 = (t_4 - (total_8 - b_part_2)) + (t_22 - b_part_2)
-    error_7 = _prim.fma(logarithm, t_3, t_22)
-    t_23 = t_5 + (-_prim.fma((total_2 - logarithm) + t_21, t_3, error_7))
-    t_24 = error_6 + t_23
-    a = total_8 + t_24
-    t_25 = _prim.abs(a) < 2200.0
-    t_26 = total_8 * 2200.0
-    t_27 = _prim.select(2200.0 < t_26, _np.float64(2200.0), _prim.select(t_26 < t_6, t_6, t_26))
-    a_2 = _prim.select(t_25, a, t_27)
-    octaves_2 = _prim.rint(a_2 * 1.4426950408889634)
-    t_28 = -octaves_2
-    r = _prim.fma(t_28, _np.float64(0.6931471805599453), a_2)
-    head_2 = 1.0 + r
-    b_part_3 = a - total_8
-    a_error = (total_8 - (a - b_part_3)) + (t_24 - b_part_3)
-    a_error_2 = _prim.select(t_25, a_error, _np.float64(0.0))
-    t_29 = _prim.fma(t_28, _np.float64(2.3190468138462996e-17), a_error_2)
-    total_9 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    total_10 = _prim.fma(total_9, r, _np.float64(2.7557259117012546e-07))
-    total_11 = _prim.fma(total_10, r, _np.float64(2.7557243661925588e-06))
-    total_12 = _prim.fma(total_11, r, _np.float64(2.4801587340687264e-05))
-    total_13 = _prim.fma(total_12, r, _np.float64(0.0001984126988666152))
-    total_14 = _prim.fma(total_13, r, _np.float64(0.0013888888888877427))
-    total_15 = _prim.fma(total_14, r, _np.float64(0.008333333333321421))
-    total_16 = _prim.fma(total_15, r, _np.float64(0.04166666666666668))
-    double_2 = _prim.fma(total_16, r, _np.float64(0.16666666666666677))
-    head_error_2 = (1.0 - head_2) + r
-    tail = _prim.fma(r * r, _prim.fma(r, double_2, _np.float64(0.5)), head_error_2)
-    tail_2 = _prim.fma(t_29, head_2 + tail, tail)
-    power_3 = _prim.select(_prim.equal(count, _np.int64(0)), octaves_2 + t_7, power)
-    term_2 = (head_2 + tail_2) * _prim.power_of_two(octaves_2 - power_3)
-    t_30 = term_2 * 1.0
-    ratio_2 = t_9 / (6.283185307179586 * w_2)
-    reach = 1.0 + (w_2 / t_10)
-    t_31 = (ratio_2 * ratio_2) * ratio_2
-    t_32 = t_31 * ratio_2
-    doubt = _prim.select(1.0 < ratio_2, reach, (((t_32 * t_32) * t_32) * t_32) * (t_31 * t_31))
-    t_33 = (t_8 * (_prim.abs(total) + t_30)) < ((term_2 * doubt) * 1.0)
-    t_34 = _prim.bit_not(t_33)
-    total_17 = total + t_30
-    total_18 = _prim.select(t_34, total, total_17)
-    b_part_4 = total_17 - total
-    rounding = (total - (total_17 - b_part_4)) + (t_30 - b_part_4)
-    error_8 = error + rounding
-    error_9 = _prim.select(t_34, error, error_8)
-    return _prim.select(_prim.select(t_34, _np.bool(False), _np.bool(True)), running, _np.bool(False)), power_3, w_2, term_2, ratio_2, total_18, error_9
-
-
-def _polygamma_step_f64_6(count, running, total, t, t_2, t_3, t_4, total_2, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, sign, t_24, t_25, t_26):
-    t_27 = _prim.equal(count, _np.int64(1))
-    t_28 = _prim.bit_and(t_27, t_2)
-    t_29 = _prim.equal(count, _np.int64(0))
-    t_30 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_26)))
     t_31 = _prim.select(t_27, t_3, _np.float64(1.0))
     total_3 = t_31 + t_4
     t_32 = _prim.select(t_29, total_2, total_3)
     b_part = total_3 - t_31
     t_33 = _prim.select(t_29, t_5, (t_31 - (total_3 - b_part)) + (t_4 - b_part))
     t_34 = _prim.select(t_6 < t_32, _np.float64(64.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_f64_5, 24, (_prim.bit_or(t_30, _prim.bit_and(running, t_28)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_32, t_33, t_7, t_8, t_9, t_10, t_34, t_11, t_12, t_13))
+    loop = _iteration.repeat(_polygamma_step_f64, 24, (_prim.bit_or(t_30, _prim.bit_and(running, t_28)), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_32, t_33, t_7, t_8, t_9, t_10, t_34, t_11, t_12, t_13))
     integral = (loop[3] * loop[2]) / t_13
     t_35 = 1.0 / loop[2]
     lower = t_14 * t_35
@@ -878,10 +196,160 @@ def _polygamma_step_f64_6(count, running, total, t, t_2, t_3, t_4, total_2, t_5,
     return _np.float64(count) < t, total_6
 
 
+def _polygamma_branch2(t, t_2, x, whole):
+    t_3 = t != 0.0
+    t_4 = _prim.select(t_3, _np.float64(3.0), _np.float64(1.0))
+    t_5 = t_4 - 1.0
+    t_6 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
+    t_7 = _prim.select(t_6 < t_2, t_6, t_2)
+    sign = _prim.select((2.0 * _prim.rint(0.5 * t_7)) == t_7, _np.float64(1.0), _np.float64(-1.0))
+    t_8 = sign < 0.0
+    whole_2 = _prim.floor(x)
+    t_9 = whole_2 + 1.0
+    t_10 = -x
+    t_11 = _prim.select(t_3, -whole_2, _np.float64(0.0))
+    total = x + t_11
+    b_part = total - x
+    t_12 = (x - (total - b_part)) + (t_11 - b_part)
+    t_13 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
+    t_14 = 2.5 < t_2
+    t_15 = whole == 0.0
+    t_16 = 1.0 + t_2
+    t_17 = _prim.abs(t_2)
+    product = t_16 * t_17
+    t_18 = whole == 2.0
+    t_19 = _prim.select(t_15, product, _prim.select(t_18, _np.float64(1.0), t_2))
+    t_20 = t_19 < 1.0
+    lifted = _prim.select(t_20, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
+    t_21 = t_19 * lifted
+    power = _prim.exponent(t_21 * 1.4142135623730951)
+    lift = _prim.select(t_20, _np.float64(64.0), _np.float64(-4.0))
+    k = power - lift
+    octaves = 0.6931471805599453 * k
+    factor = _prim.power_of_two(-power)
+    t_22 = (t_21 * factor) - 1.0
+    t_23 = 0.5 * t_22
+    mean = 1.0 + t_23
+    inverse = 1.0 / mean
+    t_24 = t_22 * inverse
+    product_2 = t_24 * t_24
+    cube = product_2 * t_24
+    twelfth = cube * 0.08333333333333333
+    head = t_24 + twelfth
+    total_2 = octaves + head
+    total_3 = _prim.fma(_np.float64(1.0093772548605633e-06), product_2, _np.float64(4.044553777824889e-06))
+    total_4 = _prim.fma(total_3, product_2, _np.float64(1.8782852036357498e-05))
+    total_5 = _prim.fma(total_4, product_2, _np.float64(8.877822758017654e-05))
+    total_6 = _prim.fma(total_5, product_2, _np.float64(0.0004340277843425624))
+    total_7 = _prim.fma(total_6, product_2, _np.float64(0.002232142857022102))
+    double = _prim.fma(total_7, product_2, _np.float64(0.012500000000000849))
+    error = _prim.fma(product_2, t_24, -cube)
+    cube_error = _prim.fma(_prim.fma(t_24, t_24, -product_2), t_24, error)
+    t_25 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
+    t_26 = -t_24
+    error_2 = _prim.fma(t_16, t_17, -product)
+    t_27 = _prim.select(t_15, _prim.fma((1.0 - t_16) + t_2, t_17, error_2), _prim.select(t_18, _np.float64(0.0), _np.float64(0.0)))
+    t_28 = (t_27 * lifted) * factor
+    mean_error = (1.0 - mean) + t_23
+    t_29 = _prim.fma(t_26, _prim.fma(_np.float64(0.5), t_28, mean_error), _prim.fma(t_26, mean, t_22) + t_28)
+    t_error = t_29 * inverse
+    small = _prim.fma(t_25, _np.float64(0.08333333333333333), _prim.fma(0.25 * product_2, t_error, t_error))
+    head_error = (t_24 - head) + twelfth
+    error_3 = (octaves - total_2) + head
+    error_4 = _prim.fma(_np.float64(0.6931471805599453), k, -octaves)
+    octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), k, error_4)
+    t_30 = _prim.fma(cube * product_2, double, small) + (head_error + (error_3 + octaves_error))
+    t_31 = total_2 + t_30
+    total_8 = t_31 + (-1.0)
+    product_3 = total_8 * t_2
+    t_32 = (-0.5) * t_31
+    total_9 = t_32 + 0.9189385332046728
+    t_33 = 1.0 / t_2
+    total_10 = _prim.fma(_np.float64(-0.0017741156282730275), t_33, _np.float64(0.006816330520414662))
+    total_11 = _prim.fma(total_10, t_33, _np.float64(-0.011684545013071816))
+    total_12 = _prim.fma(total_11, t_33, _np.float64(0.011335260924575425))
+    total_13 = _prim.fma(total_12, t_33, _np.float64(-0.006161928824331466))
+    total_14 = _prim.fma(total_13, t_33, _np.float64(0.0010990331957194998))
+    total_15 = _prim.fma(total_14, t_33, _np.float64(0.0006354065820875096))
+    total_16 = _prim.fma(total_15, t_33, _np.float64(2.8473424145119095e-05))
+    total_17 = _prim.fma(total_16, t_33, _np.float64(-0.000598112525495288))
+    total_18 = _prim.fma(total_17, t_33, _np.float64(2.0835664120522707e-07))
+    total_19 = _prim.fma(total_18, t_33, _np.float64(0.0007936403098459938))
+    total_20 = _prim.fma(total_19, t_33, _np.float64(3.46721910116905e-10))
+    total_21 = _prim.fma(total_20, t_33, _np.float64(-0.0027777777846715044))
+    total_22 = _prim.fma(total_21, t_33, _np.float64(7.021102550574031e-14))
+    double_2 = _prim.fma(total_22, t_33, _np.float64(0.08333333333333308))
+    t_34 = t_33 * double_2
+    total_23 = total_9 + t_34
+    total_24 = product_3 + total_23
+    t_35 = t_2 - whole
+    total_25 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_35, _np.float64(2.8051021617198687e-07))
+    total_26 = _prim.fma(total_25, t_35, _np.float64(-4.304394270108832e-07))
+    total_27 = _prim.fma(total_26, t_35, _np.float64(9.180785435386399e-07))
+    total_28 = _prim.fma(total_27, t_35, _np.float64(-2.0448759677899593e-06))
+    total_29 = _prim.fma(total_28, t_35, _np.float64(4.3856203684731824e-06))
+    total_30 = _prim.fma(total_29, t_35, _np.float64(-9.438471590921736e-06))
+    total_31 = _prim.fma(total_30, t_35, _np.float64(2.0505362264521255e-05))
+    total_32 = _prim.fma(total_31, t_35, _np.float64(-4.492634885147224e-05))
+    total_33 = _prim.fma(total_32, t_35, _np.float64(9.94577066263653e-05))
+    total_34 = _prim.fma(total_33, t_35, _np.float64(-0.00022315475098665176))
+    total_35 = _prim.fma(total_34, t_35, _np.float64(0.0005096695126216898))
+    total_36 = _prim.fma(total_35, t_35, _np.float64(-0.0011927539119855142))
+    total_37 = _prim.fma(total_36, t_35, _np.float64(0.0028905103311645873))
+    total_38 = _prim.fma(total_37, t_35, _np.float64(-0.00738555102866871))
+    total_39 = _prim.fma(total_38, t_35, _np.float64(0.02058080842777743))
+    total_40 = _prim.fma(total_39, t_35, _np.float64(-0.06735230105319813))
+    double_3 = _prim.fma(total_40, t_35, _np.float64(0.32246703342411326))
+    t_36 = t_35 * double_3
+    slope = 0.42278433509846713 + t_36
+    product_4 = slope * t_35
+    t_37 = -t_31
+    total_41 = product_4 + t_37
+    t_38 = _prim.select(t_14, total_24, total_41)
+    b_part_2 = total_24 - product_3
+    error_5 = (product_3 - (total_24 - b_part_2)) + (total_23 - b_part_2)
+    b_part_3 = total_8 - t_31
+    t_39 = (total_2 - t_31) + t_30
+    t_40 = ((t_31 - (total_8 - b_part_3)) + ((-1.0) - b_part_3)) + t_39
+    error_6 = _prim.fma(total_8, t_2, -product_3)
+    b_part_4 = total_23 - total_9
+    error_7 = (total_9 - (total_23 - b_part_4)) + (t_34 - b_part_4)
+    b_part_5 = total_9 - t_32
+    error_8 = (t_32 - (total_9 - b_part_5)) + (0.9189385332046728 - b_part_5)
+    t_41 = error_7 + (error_8 + (((-0.5) * t_39) + (-3.8782941580672414e-17)))
+    b_part_6 = total_41 - product_4
+    error_9 = (product_4 - (total_41 - b_part_6)) + (t_37 - b_part_6)
+    error_10 = (0.42278433509846713 - slope) + t_36
+    error_11 = _prim.fma(slope, t_35, -product_4)
+    t_42 = _prim.fma(error_10 + 4.942915152430645e-18, t_35, error_11)
+    t_43 = _prim.select(t_14, error_5 + (_prim.fma(t_40, t_2, error_6) + t_41), error_9 + (t_42 + (-t_39)))
+    t_44 = -_np.float64(2200.0)
+    t_45 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
+    t_46 = t_7 + 10.0
+    t_47 = t_7 - 1.0
+    t_48 = t_7 + 19.0
+    t_49 = t_7 + 17.0
+    t_50 = t_7 + 15.0
+    t_51 = t_7 + 13.0
+    t_52 = t_7 + 11.0
+    t_53 = t_7 + 9.0
+    t_54 = t_7 + 7.0
+    t_55 = t_7 + 5.0
+    t_56 = t_7 + 3.0
+    t_57 = t_7 + 1.0
+    t_58 = -sign
+    t_59 = whole_2 + 0.5
+    t_60 = (t_59 - x) * _math.inf
+    t_61 = x == t_59
+    loop = _iteration.repeat(_polygamma_step_f64_2, None, (0.0 < t_4, _np.float64(0.0)), (t_5, t_8, t_9, t_10, total, t_12, t_13, t_7, t_38, t_43, t_44, t_45, t_46, t_47, t_48, t_49, t_50, t_51, t_52, t_53, t_54, t_55, t_56, t_57, sign, t_58, t_60, t_61))
+    return loop[1]
+
+
 def _polygamma_f64(n, x):
     t = _prim.bit_and(_prim.bit_and(0.0 <= n, n == _prim.rint(n)), n < _math.inf)
     t_2 = _prim.bit_not(t)
     t_3 = n == 0.0
+    branch = _iteration.branch(_ops.digamma._digamma_f64, _prim.bit_and(_prim.bit_not(t_2), t_3), (_np.float64(0.0),), x)
     t_4 = n == 1.0
     t_5 = x < 0.0
     t_6 = _prim.rint(x)
@@ -900,1822 +368,62 @@ def _polygamma_f64(n, x):
     total_7 = t_8 + product_3
     inverse = 1.0 / total_7
     square = inverse * inverse
-    t_9 = -inverse
+    t_9 = square < _math.inf
+    t_10 = -inverse
     error = (t_8 - total_7) + product_3
     error_2 = _prim.fma(product, double, -product_2)
-    t_10 = _prim.fma(_prim.fma(t_8, t_8, -product), double, error_2)
+    t_11 = _prim.fma(_prim.fma(t_8, t_8, -product), double, error_2)
     error_3 = _prim.fma(product_2, t_8, -product_3)
-    share = _prim.fma(t_9, error + _prim.fma(t_10, t_8, error_3), _prim.fma(t_9, total_7, _np.float64(1.0)))
-    a = _prim.select(t_5, 1.0 - x, x)
-    t_11 = a < 2.0
-    inverse_2 = 1.0 / a
-    square_2 = inverse_2 * inverse_2
-    t_12 = -inverse_2
-    share_2 = _prim.fma(t_12, _np.float64(0.0), _prim.fma(t_12, a, _np.float64(1.0)))
-    t_13 = a < 1.0
-    t_14 = _prim.select(t_13, _np.float64(1.5), _prim.select(t_11, _np.float64(0.5), _np.float64(-0.5)))
-    t_15 = 1.0 / (a + t_14)
-    total_8 = _prim.fma(_np.float64(0.053168835792215534), t_15, _np.float64(-0.2864415034955573))
-    total_9 = _prim.fma(total_8, t_15, _np.float64(0.5405909778842949))
-    total_10 = _prim.fma(total_9, t_15, _np.float64(0.011230744763199397))
-    total_11 = _prim.fma(total_10, t_15, _np.float64(-2.1214632413806367))
-    total_12 = _prim.fma(total_11, t_15, _np.float64(5.075200336436026))
-    total_13 = _prim.fma(total_12, t_15, _np.float64(-6.885393336989459))
-    total_14 = _prim.fma(total_13, t_15, _np.float64(6.2971637404420715))
-    total_15 = _prim.fma(total_14, t_15, _np.float64(-4.007295107474606))
-    total_16 = _prim.fma(total_15, t_15, _np.float64(1.6893950161832705))
-    total_17 = _prim.fma(total_16, t_15, _np.float64(-0.37577991050095927))
-    total_18 = _prim.fma(total_17, t_15, _np.float64(-0.0014296553973446818))
-    total_19 = _prim.fma(total_18, t_15, _np.float64(-0.011149504309106644))
-    total_20 = _prim.fma(total_19, t_15, _np.float64(0.034341814038945796))
-    total_21 = _prim.fma(total_20, t_15, _np.float64(-0.00010745963955564167))
-    total_22 = _prim.fma(total_21, t_15, _np.float64(-0.023058905317039285))
-    total_23 = _prim.fma(total_22, t_15, _np.float64(-2.766449210682046e-07))
-    total_24 = _prim.fma(total_23, t_15, _np.float64(0.02916667409581353))
-    total_25 = _prim.fma(total_24, t_15, _np.float64(-1.1101646895130549e-10))
-    double_2 = _prim.fma(total_25, t_15, _np.float64(-0.0833333333326607))
-    rest = _prim.fma((t_15 * t_15) * t_15, double_2, t_15)
-    t_16 = _prim.select(t_13, 1.0 / _prim.fma(a, a + 2.0, _np.float64(1.0)), _np.float64(0.0))
-    rest_2 = rest + t_16
-    t_17 = _prim.fma(inverse_2, inverse_2, _prim.fma(square_2, 2.0 * share_2, rest_2))
-    rest_3 = _prim.select(square_2 < _math.inf, t_17, square_2)
-    rest_4 = _prim.select(t_11, rest_3, rest)
-    t_18 = _prim.fma(inverse, inverse, _prim.fma(square, 2.0 * share, -rest_4))
-    t_19 = _prim.select(t_7, _np.float64(_math.inf), _prim.select(square < _math.inf, t_18, square))
-    t_20 = _prim.select((2.0 * _prim.rint(0.5 * n)) == n, _np.float64(1.0), _np.float64(-1.0))
-    left = n + 1.0
-    t_21 = _prim.bit_and(_prim.bit_and(x <= 0.0, t_7), _prim.bit_not(left < 1.0))
-    t_22 = _prim.bit_or(left == 1.0, t_21)
-    whole = _prim.rint(left)
-    t_23 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < left), x != x), _prim.bit_and(t_5, left != whole))
-    t_24 = x == _math.inf
-    t_25 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
-    t_26 = _prim.bit_and(_prim.bit_and(t_25, _prim.bit_not(t_22)), _prim.bit_not(t_23))
-    t_27 = _prim.select(t_5, _np.float64(3.0), _np.float64(1.0))
-    t_28 = _prim.bit_and(_prim.bit_and(t_26, _prim.bit_not(t_24)), 0.0 < t_27)
-    t_29 = t_27 - 1.0
-    t_30 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
-    t_31 = _prim.select(t_30 < left, t_30, left)
-    sign = _prim.select((2.0 * _prim.rint(0.5 * t_31)) == t_31, _np.float64(1.0), _np.float64(-1.0))
-    t_32 = sign < 0.0
-    whole_2 = _prim.floor(x)
-    t_33 = whole_2 + 1.0
-    t_34 = -x
-    t_35 = _prim.select(t_5, -whole_2, _np.float64(0.0))
-    total_26 = x + t_35
-    b_part = total_26 - x
-    t_36 = (x - (total_26 - b_part)) + (t_35 - b_part)
-    t_37 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
-    t_38 = 2.5 < left
-    t_39 = whole == 0.0
-    t_40 = 1.0 + left
-    t_41 = _prim.abs(left)
-    product_4 = t_40 * t_41
-    t_42 = whole == 2.0
-    t_43 = _prim.select(t_39, product_4, _prim.select(t_42, _np.float64(1.0), left))
-    t_44 = t_43 < 1.0
-    lifted = _prim.select(t_44, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_45 = t_43 * lifted
-    power = _prim.exponent(t_45 * 1.4142135623730951)
-    lift = _prim.select(t_44, _np.float64(64.0), _np.float64(-4.0))
-    k = power - lift
-    octaves = 0.6931471805599453 * k
-    factor = _prim.power_of_two(-power)
-    t_46 = (t_45 * factor) - 1.0
-    t_47 = 0.5 * t_46
-    mean = 1.0 + t_47
-    inverse_3 = 1.0 / mean
-    t_48 = t_46 * inverse_3
-    product_5 = t_48 * t_48
-    cube = product_5 * t_48
-    twelfth = cube * 0.08333333333333333
-    head = t_48 + twelfth
-    total_27 = octaves + head
-    total_28 = _prim.fma(_np.float64(1.0093772548605633e-06), product_5, _np.float64(4.044553777824889e-06))
-    total_29 = _prim.fma(total_28, product_5, _np.float64(1.8782852036357498e-05))
-    total_30 = _prim.fma(total_29, product_5, _np.float64(8.877822758017654e-05))
-    total_31 = _prim.fma(total_30, product_5, _np.float64(0.0004340277843425624))
-    total_32 = _prim.fma(total_31, product_5, _np.float64(0.002232142857022102))
-    double_3 = _prim.fma(total_32, product_5, _np.float64(0.012500000000000849))
-    error_4 = _prim.fma(product_5, t_48, -cube)
-    cube_error = _prim.fma(_prim.fma(t_48, t_48, -product_5), t_48, error_4)
-    t_49 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
-    t_50 = -t_48
-    error_5 = _prim.fma(t_40, t_41, -product_4)
-    t_51 = _prim.select(t_39, _prim.fma((1.0 - t_40) + left, t_41, error_5), _prim.select(t_42, _np.float64(0.0), _np.float64(0.0)))
-    t_52 = (t_51 * lifted) * factor
-    mean_error = (1.0 - mean) + t_47
-    t_53 = _prim.fma(t_50, _prim.fma(_np.float64(0.5), t_52, mean_error), _prim.fma(t_50, mean, t_46) + t_52)
-    t_error = t_53 * inverse_3
-    small = _prim.fma(t_49, _np.float64(0.08333333333333333), _prim.fma(0.25 * product_5, t_error, t_error))
-    head_error = (t_48 - head) + twelfth
-    error_6 = (octaves - total_27) + head
-    error_7 = _prim.fma(_np.float64(0.6931471805599453), k, -octaves)
-    octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), k, error_7)
-    t_54 = _prim.fma(cube * product_5, double_3, small) + (head_error + (error_6 + octaves_error))
-    t_55 = total_27 + t_54
-    total_33 = t_55 + (-1.0)
-    product_6 = total_33 * left
-    t_56 = (-0.5) * t_55
-    total_34 = t_56 + 0.9189385332046728
-    t_57 = 1.0 / left
-    total_35 = _prim.fma(_np.float64(-0.0017741156282730275), t_57, _np.float64(0.006816330520414662))
-    total_36 = _prim.fma(total_35, t_57, _np.float64(-0.011684545013071816))
-    total_37 = _prim.fma(total_36, t_57, _np.float64(0.011335260924575425))
-    total_38 = _prim.fma(total_37, t_57, _np.float64(-0.006161928824331466))
-    total_39 = _prim.fma(total_38, t_57, _np.float64(0.0010990331957194998))
-    total_40 = _prim.fma(total_39, t_57, _np.float64(0.0006354065820875096))
-    total_41 = _prim.fma(total_40, t_57, _np.float64(2.8473424145119095e-05))
-    total_42 = _prim.fma(total_41, t_57, _np.float64(-0.000598112525495288))
-    total_43 = _prim.fma(total_42, t_57, _np.float64(2.0835664120522707e-07))
-    total_44 = _prim.fma(total_43, t_57, _np.float64(0.0007936403098459938))
-    total_45 = _prim.fma(total_44, t_57, _np.float64(3.46721910116905e-10))
-    total_46 = _prim.fma(total_45, t_57, _np.float64(-0.0027777777846715044))
-    total_47 = _prim.fma(total_46, t_57, _np.float64(7.021102550574031e-14))
-    double_4 = _prim.fma(total_47, t_57, _np.float64(0.08333333333333308))
-    t_58 = t_57 * double_4
-    total_48 = total_34 + t_58
-    total_49 = product_6 + total_48
-    t_59 = left - whole
-    total_50 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_59, _np.float64(2.8051021617198687e-07))
-    total_51 = _prim.fma(total_50, t_59, _np.float64(-4.304394270108832e-07))
-    total_52 = _prim.fma(total_51, t_59, _np.float64(9.180785435386399e-07))
-    total_53 = _prim.fma(total_52, t_59, _np.float64(-2.0448759677899593e-06))
-    total_54 = _prim.fma(total_53, t_59, _np.float64(4.3856203684731824e-06))
-    total_55 = _prim.fma(total_54, t_59, _np.float64(-9.438471590921736e-06))
-    total_56 = _prim.fma(total_55, t_59, _np.float64(2.0505362264521255e-05))
-    total_57 = _prim.fma(total_56, t_59, _np.float64(-4.492634885147224e-05))
-    total_58 = _prim.fma(total_57, t_59, _np.float64(9.94577066263653e-05))
-    total_59 = _prim.fma(total_58, t_59, _np.float64(-0.00022315475098665176))
-    total_60 = _prim.fma(total_59, t_59, _np.float64(0.0005096695126216898))
-    total_61 = _prim.fma(total_60, t_59, _np.float64(-0.0011927539119855142))
-    total_62 = _prim.fma(total_61, t_59, _np.float64(0.0028905103311645873))
-    total_63 = _prim.fma(total_62, t_59, _np.float64(-0.00738555102866871))
-    total_64 = _prim.fma(total_63, t_59, _np.float64(0.02058080842777743))
-    total_65 = _prim.fma(total_64, t_59, _np.float64(-0.06735230105319813))
-    double_5 = _prim.fma(total_65, t_59, _np.float64(0.32246703342411326))
-    t_60 = t_59 * double_5
-    slope = 0.42278433509846713 + t_60
-    product_7 = slope * t_59
-    t_61 = -t_55
-    total_66 = product_7 + t_61
-    t_62 = _prim.select(t_38, total_49, total_66)
-    b_part_2 = total_49 - product_6
-    error_8 = (product_6 - (total_49 - b_part_2)) + (total_48 - b_part_2)
-    b_part_3 = total_33 - t_55
-    t_63 = (total_27 - t_55) + t_54
-    t_64 = ((t_55 - (total_33 - b_part_3)) + ((-1.0) - b_part_3)) + t_63
-    error_9 = _prim.fma(total_33, left, -product_6)
-    b_part_4 = total_48 - total_34
-    error_10 = (total_34 - (total_48 - b_part_4)) + (t_58 - b_part_4)
-    b_part_5 = total_34 - t_56
-    error_11 = (t_56 - (total_34 - b_part_5)) + (0.9189385332046728 - b_part_5)
-    t_65 = error_10 + (error_11 + (((-0.5) * t_63) + (-3.8782941580672414e-17)))
-    b_part_6 = total_66 - product_7
-    error_12 = (product_7 - (total_66 - b_part_6)) + (t_61 - b_part_6)
-    error_13 = (0.42278433509846713 - slope) + t_60
-    error_14 = _prim.fma(slope, t_59, -product_7)
-    t_66 = _prim.fma(error_13 + 4.942915152430645e-18, t_59, error_14)
-    t_67 = _prim.select(t_38, error_8 + (_prim.fma(t_64, left, error_9) + t_65), error_12 + (t_66 + (-t_63)))
-    t_68 = -_np.float64(2200.0)
-    t_69 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
-    t_70 = t_31 + 10.0
-    t_71 = t_31 - 1.0
-    t_72 = t_31 + 19.0
-    t_73 = t_31 + 17.0
-    t_74 = t_31 + 15.0
-    t_75 = t_31 + 13.0
-    t_76 = t_31 + 11.0
-    t_77 = t_31 + 9.0
-    t_78 = t_31 + 7.0
-    t_79 = t_31 + 5.0
-    t_80 = t_31 + 3.0
-    t_81 = t_31 + 1.0
-    t_82 = -sign
-    t_83 = whole_2 + 0.5
-    t_84 = (t_83 - x) * _math.inf
-    t_85 = x == t_83
-    loop = _iteration.repeat(_polygamma_step_f64_6, None, (t_28, _np.float64(0.0)), (t_29, t_32, t_33, t_34, total_26, t_36, t_37, t_31, t_62, t_67, t_68, t_69, t_70, t_71, t_72, t_73, t_74, t_75, t_76, t_77, t_78, t_79, t_80, t_81, sign, t_82, t_84, t_85))
-    t_86 = _prim.select(t_23, _np.float64(_math.nan), _prim.select(t_24, _np.float64(0.0), loop[1]))
-    t_87 = (-t_20) * _prim.select(t_22, _np.float64(_math.inf), t_86)
-    t_88 = _prim.select(t_3, _ops.digamma._digamma_f64(x), _prim.select(t_4, _prim.select(t_5, t_19, rest_4), t_87))
-    return _prim.select(t_2, _np.float64(_math.nan), t_88)
+    share = _prim.fma(t_10, error + _prim.fma(t_11, t_8, error_3), _prim.fma(t_10, total_7, _np.float64(1.0)))
+    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), t_4)
+    t_13 = _prim.bit_and(_prim.bit_and(t_12, t_5), _prim.bit_not(t_7))
+    t_14 = _prim.bit_or(_prim.bit_and(t_12, _prim.bit_not(t_5)), _prim.bit_and(t_13, t_9))
+    branch_2 = _iteration.branch(_polygamma_branch1, t_14, (_np.float64(0.0),), x, _np.float64(t_5))
+    t_15 = _prim.fma(inverse, inverse, _prim.fma(square, 2.0 * share, -branch_2[1]))
+    t_16 = _prim.select(t_7, _np.float64(_math.inf), _prim.select(t_9, t_15, square))
+    t_17 = _prim.select((2.0 * _prim.rint(0.5 * n)) == n, _np.float64(1.0), _np.float64(-1.0))
+    t_18 = n + 1.0
+    t_19 = _prim.bit_and(_prim.bit_and(x <= 0.0, t_7), _prim.bit_not(t_18 < 1.0))
+    t_20 = _prim.bit_or(t_18 == 1.0, t_19)
+    whole = _prim.rint(t_18)
+    t_21 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < t_18), x != x), _prim.bit_and(t_5, t_18 != whole))
+    t_22 = x == _math.inf
+    t_23 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
+    t_24 = _prim.bit_and(_prim.bit_and(t_23, _prim.bit_not(t_20)), _prim.bit_not(t_21))
+    branch_3 = _iteration.branch(_polygamma_branch2, _prim.bit_and(t_24, _prim.bit_not(t_22)), (_np.float64(0.0),), _np.float64(t_5), t_18, x, whole)
+    t_25 = _prim.select(t_21, _np.float64(_math.nan), _prim.select(t_22, _np.float64(0.0), branch_3[1]))
+    t_26 = (-t_17) * _prim.select(t_20, _np.float64(_math.inf), t_25)
+    t_27 = _prim.select(t_4, _prim.select(t_5, t_16, branch_2[1]), t_26)
+    return _prim.select(t_2, _np.float64(_math.nan), _prim.select(t_3, branch[1], t_27))
 
 
-def _polygamma_step_f64_7(count, running, power, w, term, ratio, total, error, t, t_2, t_3, t_4, t_5, t_6, t_7, t_8, t_9, t_10):
-    t_11 = _np.float64(count)
-    w_2 = t + t_11
-    t_12 = w_2 < 1.0
-    lifted = _prim.select(t_12, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_13 = w_2 * lifted
-    power_2 = _prim.exponent(t_13 * 1.4142135623730951)
-    lift = _prim.select(t_12, _np.float64(64.0), _np.float64(-4.0))
-    k = power_2 - lift
-    octaves = 0.6931471805599453 * k
-    factor = _prim.power_of_two(-power_2)
-    t_14 = (t_13 * factor) - 1.0
-    t_15 = 0.5 * t_14
-    mean = 1.0 + t_15
-    inverse = 1.0 / mean
-    t_16 = t_14 * inverse
-    product = t_16 * t_16
-    cube = product * t_16
-    twelfth = cube * 0.08333333333333333
-    head = t_16 + twelfth
-    total_2 = octaves + head
-    total_3 = _prim.fma(_np.float64(1.0093772548605633e-06), product, _np.float64(4.044553777824889e-06))
-    total_4 = _prim.fma(total_3, product, _np.float64(1.8782852036357498e-05))
-    total_5 = _prim.fma(total_4, product, _np.float64(8.877822758017654e-05))
-    total_6 = _prim.fma(total_5, product, _np.float64(0.0004340277843425624))
-    total_7 = _prim.fma(total_6, product, _np.float64(0.002232142857022102))
-    double = _prim.fma(total_7, product, _np.float64(0.012500000000000849))
-    error_2 = _prim.fma(product, t_16, -cube)
-    cube_error = _prim.fma(_prim.fma(t_16, t_16, -product), t_16, error_2)
-    t_17 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
-    t_18 = -t_16
-    b_part = w_2 - t
-    error_3 = (t - (w_2 - b_part)) + (t_11 - b_part)
-    t_19 = ((error_3 + t_2) * lifted) * factor
-    mean_error = (1.0 - mean) + t_15
-    t_20 = _prim.fma(t_18, _prim.fma(_np.float64(0.5), t_19, mean_error), _prim.fma(t_18, mean, t_14) + t_19)
-    t_error = t_20 * inverse
-    small = _prim.fma(t_17, _np.float64(0.08333333333333333), _prim.fma(0.25 * product, t_error, t_error))
-    head_error = (t_16 - head) + twelfth
-    error_4 = (octaves - total_2) + head
-    error_5 = _prim.fma(_np.float64(0.6931471805599453), k, -octaves)
-    octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), k, error_5)
-    t_21 = _prim.fma(cube * product, double, small) + (head_error + (error_4 + octaves_error))
-    logarithm = total_2 + t_21
-    product_2 = logarithm * t_3
-    t_22 = -product_2
-    total_8 = t_4 + t_22
-    b_part_2 = total_8 - t_4
-    error_6 = (t_4 - (total_8 - b_part_2)) + (t_22 - b_part_2)
-    error_7 = _prim.fma(logarithm, t_3, t_22)
-    t_23 = t_5 + (-_prim.fma((total_2 - logarithm) + t_21, t_3, error_7))
-    t_24 = error_6 + t_23
-    a = total_8 + t_24
-    t_25 = _prim.abs(a) < 2200.0
-    t_26 = total_8 * 2200.0
-    t_27 = _prim.select(2200.0 < t_26, _np.float64(2200.0), _prim.select(t_26 < t_6, t_6, t_26))
-    a_2 = _prim.select(t_25, a, t_27)
-    octaves_2 = _prim.rint(a_2 * 1.4426950408889634)
-    t_28 = -octaves_2
-    r = _prim.fma(t_28, _np.float64(0.6931471805599453), a_2)
-    head_2 = 1.0 + r
-    b_part_3 = a - total_8
-    a_error = (total_8 - (a - b_part_3)) + (t_24 - b_part_3)
-    a_error_2 = _prim.select(t_25, a_error, _np.float64(0.0))
-    t_29 = _prim.fma(t_28, _np.float64(2.3190468138462996e-17), a_error_2)
-    total_9 = _prim.fma(_np.float64(2.0919536841426014e-09), r, _np.float64(2.510923149436572e-08))
-    total_10 = _prim.fma(total_9, r, _np.float64(2.7557259117012546e-07))
-    total_11 = _prim.fma(total_10, r, _np.float64(2.7557243661925588e-06))
-    total_12 = _prim.fma(total_11, r, _np.float64(2.4801587340687264e-05))
-    total_13 = _prim.fma(total_12, r, _np.float64(0.0001984126988666152))
-    total_14 = _prim.fma(total_13, r, _np.float64(0.0013888888888877427))
-    total_15 = _prim.fma(total_14, r, _np.float64(0.008333333333321421))
-    total_16 = _prim.fma(total_15, r, _np.float64(0.04166666666666668))
-    double_2 = _prim.fma(total_16, r, _np.float64(0.16666666666666677))
-    head_error_2 = (1.0 - head_2) + r
-    tail = _prim.fma(r * r, _prim.fma(r, double_2, _np.float64(0.5)), head_error_2)
-    tail_2 = _prim.fma(t_29, head_2 + tail, tail)
-    power_3 = _prim.select(_prim.equal(count, _np.int64(0)), octaves_2 + t_7, power)
-    term_2 = (head_2 + tail_2) * _prim.power_of_two(octaves_2 - power_3)
-    t_30 = term_2 * 1.0
-    ratio_2 = t_9 / (6.283185307179586 * w_2)
-    reach = 1.0 + (w_2 / t_10)
-    t_31 = (ratio_2 * ratio_2) * ratio_2
-    t_32 = t_31 * ratio_2
-    doubt = _prim.select(1.0 < ratio_2, reach, (((t_32 * t_32) * t_32) * t_32) * (t_31 * t_31))
-    t_33 = (t_8 * (_prim.abs(total) + t_30)) < ((term_2 * doubt) * 1.0)
-    t_34 = _prim.bit_not(t_33)
-    total_17 = total + t_30
-    total_18 = _prim.select(t_34, total, total_17)
-    b_part_4 = total_17 - total
-    rounding = (total - (total_17 - b_part_4)) + (t_30 - b_part_4)
-    error_8 = error + rounding
-    error_9 = _prim.select(t_34, error, error_8)
-    return _prim.select(_prim.select(t_34, _np.bool(False), _np.bool(True)), running, _np.bool(False)), power_3, w_2, term_2, ratio_2, total_18, error_9
+def _polygamma_f32(n, x):
+    branch = _iteration.branch(_polygamma_f64, _np.bool(True), (_np.float64(0.0),), _np.float64(n), _np.float64(x))
+    return _np.float32(branch[1])
 
 
-def _polygamma_step_f64_8(count, running, total, t, t_2, t_3, t_4, total_2, t_5, t_6, t_7, t_8, t_9, t_10, t_11, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, sign, t_24, t_25, t_26):
-    t_27 = _prim.equal(count, _np.int64(1))
-    t_28 = _prim.bit_and(t_27, t_2)
-    t_29 = _prim.equal(count, _np.int64(0))
-    t_30 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_26)))
-    t_31 = _prim.bit_or(running, _prim.bit_and(running, _prim.bit_not(t_26)))
-    t_32 = _prim.bit_and(_prim.bit_or(t_30, _prim.bit_and(running, t_28)), _prim.bit_or(t_31, _prim.bit_and(running, t_28)))
-    t_33 = _prim.select(t_27, t_3, _np.float64(1.0))
-    total_3 = t_33 + t_4
-    t_34 = _prim.select(t_29, total_2, total_3)
-    b_part = total_3 - t_33
-    t_35 = _prim.select(t_29, t_5, (t_33 - (total_3 - b_part)) + (t_4 - b_part))
-    t_36 = _prim.select(t_6 < t_34, _np.float64(64.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_f64_7, 24, (t_32, _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0), _np.float64(0.0)), (t_34, t_35, t_7, t_8, t_9, t_10, t_36, t_11, t_12, t_13))
-    integral = (loop[3] * loop[2]) / t_13
-    t_37 = 1.0 / loop[2]
-    lower = t_14 * t_37
-    step = lower * (lower + t_37)
-    value = (0.0 * step) + (-2.174868698558062e-16)
-    lower_2 = t_15 * t_37
-    step_2 = lower_2 * (lower_2 + t_37)
-    value_2 = (value * step_2) + 8.586062056277845e-15
-    lower_3 = t_16 * t_37
-    step_3 = lower_3 * (lower_3 + t_37)
-    value_3 = (value_2 * step_3) + (-3.3896802963225827e-13)
-    lower_4 = t_17 * t_37
-    step_4 = lower_4 * (lower_4 + t_37)
-    value_4 = (value_3 * step_4) + 1.3382536530684679e-11
-    lower_5 = t_18 * t_37
-    step_5 = lower_5 * (lower_5 + t_37)
-    value_5 = (value_4 * step_5) + (-5.284190138687493e-10)
-    lower_6 = t_19 * t_37
-    step_6 = lower_6 * (lower_6 + t_37)
-    value_6 = (value_5 * step_6) + 2.08767569878681e-08
-    lower_7 = t_20 * t_37
-    step_7 = lower_7 * (lower_7 + t_37)
-    value_7 = (value_6 * step_7) + (-8.267195767195768e-07)
-    lower_8 = t_21 * t_37
-    step_8 = lower_8 * (lower_8 + t_37)
-    value_8 = (value_7 * step_8) + 3.306878306878307e-05
-    lower_9 = t_22 * t_37
-    step_9 = lower_9 * (lower_9 + t_37)
-    value_9 = (value_8 * step_9) + (-0.001388888888888889)
-    lower_10 = t_23 * t_37
-    step_10 = lower_10 * (lower_10 + t_37)
-    value_10 = (value_9 * step_10) + 0.08333333333333333
-    rest = 0.5 + ((t_7 * t_37) * value_10)
-    tail = integral + _prim.fma(loop[3], rest, loop[6])
-    value_11 = _prim.scale(loop[5] + _prim.select(1.0 < loop[4], loop[6], tail), loop[1])
-    t_38 = _prim.select(t_29, value_11, _prim.select(t_27, sign * value_11, t_24 * value_11))
-    total_4 = total + t_38
-    t_39 = _prim.abs(total_4)
-    t_40 = _prim.bit_not(_prim.bit_and(0.0 < t_39, t_39 < _math.inf))
-    total_5 = _prim.select(t_26, _np.float64(0.0), _prim.select(total_4 == total_4, total_4, t_25))
-    total_6 = _prim.select(_prim.bit_and(t_28, t_40), total_5, total_4)
-    return _np.float64(count) < t, total_6
+def _polygamma_grad_x_f32(grad, n, x):
+    branch = _iteration.branch(_polygamma_f32, _np.bool(True), (_np.float32(0.0),), n + 1.0, x)
+    return grad * branch[1]
 
 
 def _polygamma_grad_x_f64(grad, n, x):
-    left = n + 1.0
-    t = _prim.bit_and(_prim.bit_and(0.0 <= left, left == _prim.rint(left)), left < _math.inf)
-    t_2 = _prim.bit_not(t)
-    t_3 = left == 0.0
-    t_4 = left == 1.0
-    t_5 = x < 0.0
-    t_6 = _prim.rint(x)
-    t_7 = x == t_6
-    t_8 = x - t_6
-    t_9 = t_8 * t_8
-    t_10 = _prim.fma(_np.float64(2.4526425771257155e-07), t_9, _np.float64(-6.9723445793590956e-06))
-    t_11 = _prim.fma(t_10, t_9, _np.float64(0.00014842794604725442))
-    t_12 = _prim.fma(t_11, t_9, _np.float64(-0.0023460809189918093))
-    t_13 = _prim.fma(_prim.fma(t_12, t_9, _np.float64(0.02614784780852559)), t_9, _np.float64(-0.1907518241217047))
-    t_14 = _prim.fma(_prim.fma(t_13, t_9, _np.float64(0.8117424252833467)), t_9, _np.float64(-1.6449340668482264))
-    t_15 = t_9 * t_14
-    t_16 = t_15 * t_8
-    t_17 = t_8 + t_16
-    t_18 = 1.0 / t_17
-    t_19 = t_18 * t_18
-    t_20 = -t_18
-    t_21 = _prim.fma(_prim.fma(t_8, t_8, -t_9), t_14, _prim.fma(t_9, t_14, -t_15))
-    t_22 = ((t_8 - t_17) + t_16) + _prim.fma(t_21, t_8, _prim.fma(t_15, t_8, -t_16))
-    t_23 = _prim.fma(t_20, t_22, _prim.fma(t_20, t_17, _np.float64(1.0)))
-    t_24 = _prim.select(t_5, 1.0 - x, x)
-    t_25 = t_24 < 2.0
-    t_26 = 1.0 / t_24
-    t_27 = t_26 * t_26
-    t_28 = -t_26
-    t_29 = _prim.fma(t_28, _np.float64(0.0), _prim.fma(t_28, t_24, _np.float64(1.0)))
-    t_30 = t_24 < 1.0
-    t_31 = _prim.select(t_30, _np.float64(1.5), _prim.select(t_25, _np.float64(0.5), _np.float64(-0.5)))
-    t_32 = 1.0 / (t_24 + t_31)
-    t_33 = _prim.fma(_np.float64(0.053168835792215534), t_32, _np.float64(-0.2864415034955573))
-    t_34 = _prim.fma(_prim.fma(t_33, t_32, _np.float64(0.5405909778842949)), t_32, _np.float64(0.011230744763199397))
-    t_35 = _prim.fma(_prim.fma(t_34, t_32, _np.float64(-2.1214632413806367)), t_32, _np.float64(5.075200336436026))
-    t_36 = _prim.fma(_prim.fma(t_35, t_32, _np.float64(-6.885393336989459)), t_32, _np.float64(6.2971637404420715))
-    t_37 = _prim.fma(_prim.fma(t_36, t_32, _np.float64(-4.007295107474606)), t_32, _np.float64(1.6893950161832705))
-    t_38 = _prim.fma(_prim.fma(t_37, t_32, _np.float64(-0.37577991050095927)), t_32, _np.float64(-0.0014296553973446818))
-    t_39 = _prim.fma(t_38, t_32, _np.float64(-0.011149504309106644))
-    t_40 = _prim.fma(_prim.fma(t_39, t_32, _np.float64(0.034341814038945796)), t_32, _np.float64(-0.00010745963955564167))
-    t_41 = _prim.fma(t_40, t_32, _np.float64(-0.023058905317039285))
-    t_42 = _prim.fma(t_41, t_32, _np.float64(-2.766449210682046e-07))
-    t_43 = _prim.fma(_prim.fma(t_42, t_32, _np.float64(0.02916667409581353)), t_32, _np.float64(-1.1101646895130549e-10))
-    t_44 = _prim.fma((t_32 * t_32) * t_32, _prim.fma(t_43, t_32, _np.float64(-0.0833333333326607)), t_32)
-    t_45 = _prim.select(t_30, 1.0 / _prim.fma(t_24, t_24 + 2.0, _np.float64(1.0)), _np.float64(0.0))
-    t_46 = _prim.fma(t_26, t_26, _prim.fma(t_27, 2.0 * t_29, t_44 + t_45))
-    t_47 = _prim.select(t_25, _prim.select(t_27 < _math.inf, t_46, t_27), t_44)
-    t_48 = _prim.fma(t_18, t_18, _prim.fma(t_19, 2.0 * t_23, -t_47))
-    t_49 = _prim.select(t_7, _np.float64(_math.inf), _prim.select(t_19 < _math.inf, t_48, t_19))
-    t_50 = _prim.select((2.0 * _prim.rint(0.5 * left)) == left, _np.float64(1.0), _np.float64(-1.0))
-    t_51 = left + 1.0
-    t_52 = _prim.bit_and(_prim.bit_and(x <= 0.0, t_7), _prim.bit_not(t_51 < 1.0))
-    t_53 = _prim.bit_or(t_51 == 1.0, t_52)
-    t_54 = _prim.rint(t_51)
-    t_55 = _prim.bit_or(_prim.bit_or(_prim.bit_not(1.0 < t_51), x != x), _prim.bit_and(t_5, t_51 != t_54))
-    t_56 = x == _math.inf
-    t_57 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
-    t_58 = _prim.bit_and(_prim.bit_and(t_57, _prim.bit_not(t_53)), _prim.bit_not(t_55))
-    t_59 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_3)), _prim.bit_not(t_4))
-    t_60 = _prim.bit_and(_prim.bit_and(t_59, _prim.bit_not(t_53)), _prim.bit_not(t_55))
-    t_61 = _prim.select(t_5, _np.float64(3.0), _np.float64(1.0))
-    t_62 = _prim.bit_and(_prim.bit_and(t_60, _prim.bit_not(t_56)), 0.0 < t_61)
-    t_63 = _prim.bit_and(_prim.bit_and(t_58, _prim.bit_not(t_56)), t_62)
-    t_64 = t_61 - 1.0
-    t_65 = _np.float64(1.7976931348623157e+308) / _np.float64(1024.0)
-    t_66 = _prim.select(t_65 < t_51, t_65, t_51)
-    t_67 = _prim.select((2.0 * _prim.rint(0.5 * t_66)) == t_66, _np.float64(1.0), _np.float64(-1.0))
-    t_68 = t_67 < 0.0
-    t_69 = _prim.floor(x)
-    t_70 = t_69 + 1.0
-    t_71 = -x
-    t_72 = _prim.select(t_5, -t_69, _np.float64(0.0))
-    t_73 = x + t_72
-    t_74 = t_73 - x
-    t_75 = (x - (t_73 - t_74)) + (t_72 - t_74)
-    t_76 = _np.float64(1.0) / _np.float64(2.220446049250313e-16)
-    t_77 = 2.5 < t_51
-    t_78 = t_54 == 0.0
-    t_79 = 1.0 + t_51
-    t_80 = _prim.abs(t_51)
-    t_81 = t_79 * t_80
-    t_82 = t_54 == 2.0
-    t_83 = _prim.select(t_78, t_81, _prim.select(t_82, _np.float64(1.0), t_51))
-    t_84 = t_83 < 1.0
-    t_85 = _prim.select(t_84, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_86 = t_83 * t_85
-    t_87 = _prim.exponent(t_86 * 1.4142135623730951)
-    t_88 = t_87 - _prim.select(t_84, _np.float64(64.0), _np.float64(-4.0))
-    t_89 = 0.6931471805599453 * t_88
-    t_90 = _prim.power_of_two(-t_87)
-    t_91 = (t_86 * t_90) - 1.0
-    t_92 = 0.5 * t_91
-    t_93 = 1.0 + t_92
-    t_94 = 1.0 / t_93
-    t_95 = t_91 * t_94
-    t_96 = t_95 * t_95
-    t_97 = t_96 * t_95
-    t_98 = t_97 * 0.08333333333333333
-    t_99 = t_95 + t_98
-    t_100 = t_89 + t_99
-    t_101 = _prim.fma(_np.float64(1.0093772548605633e-06), t_96, _np.float64(4.044553777824889e-06))
-    t_102 = _prim.fma(t_101, t_96, _np.float64(1.8782852036357498e-05))
-    t_103 = _prim.fma(t_102, t_96, _np.float64(8.877822758017654e-05))
-    t_104 = _prim.fma(t_103, t_96, _np.float64(0.0004340277843425624))
-    t_105 = _prim.fma(t_104, t_96, _np.float64(0.002232142857022102))
-    t_106 = _prim.fma(t_105, t_96, _np.float64(0.012500000000000849))
-    t_107 = _prim.fma(_prim.fma(t_95, t_95, -t_96), t_95, _prim.fma(t_96, t_95, -t_97))
-    t_108 = -t_95
-    t_109 = _prim.fma((1.0 - t_79) + t_51, t_80, _prim.fma(t_79, t_80, -t_81))
-    t_110 = _prim.select(t_78, t_109, _prim.select(t_82, _np.float64(0.0), _np.float64(0.0)))
-    t_111 = (t_110 * t_85) * t_90
-    t_112 = _prim.fma(t_108, _prim.fma(_np.float64(0.5), t_111, (1.0 - t_93) + t_92), _prim.fma(t_108, t_93, t_91) + t_111)
-    t_113 = t_112 * t_94
-    t_114 = _prim.fma(_prim.fma(_np.float64(-12.0), t_98, t_97) + t_107, _np.float64(0.08333333333333333), _prim.fma(0.25 * t_96, t_113, t_113))
-    t_115 = _prim.fma(_np.float64(2.3190468138462996e-17), t_88, _prim.fma(_np.float64(0.6931471805599453), t_88, -t_89))
-    t_116 = ((t_95 - t_99) + t_98) + (((t_89 - t_100) + t_99) + t_115)
-    t_117 = _prim.fma(t_97 * t_96, t_106, t_114) + t_116
-    t_118 = t_100 + t_117
-    t_119 = t_118 + (-1.0)
-    t_120 = t_119 * t_51
-    t_121 = (-0.5) * t_118
-    t_122 = t_121 + 0.9189385332046728
-    t_123 = 1.0 / t_51
-    t_124 = _prim.fma(_np.float64(-0.0017741156282730275), t_123, _np.float64(0.006816330520414662))
-    t_125 = _prim.fma(t_124, t_123, _np.float64(-0.011684545013071816))
-    t_126 = _prim.fma(t_125, t_123, _np.float64(0.011335260924575425))
-    t_127 = _prim.fma(t_126, t_123, _np.float64(-0.006161928824331466))
-    t_128 = _prim.fma(t_127, t_123, _np.float64(0.0010990331957194998))
-    t_129 = _prim.fma(t_128, t_123, _np.float64(0.0006354065820875096))
-    t_130 = _prim.fma(t_129, t_123, _np.float64(2.8473424145119095e-05))
-    t_131 = _prim.fma(t_130, t_123, _np.float64(-0.000598112525495288))
-    t_132 = _prim.fma(t_131, t_123, _np.float64(2.0835664120522707e-07))
-    t_133 = _prim.fma(t_132, t_123, _np.float64(0.0007936403098459938))
-    t_134 = _prim.fma(t_133, t_123, _np.float64(3.46721910116905e-10))
-    t_135 = _prim.fma(t_134, t_123, _np.float64(-0.0027777777846715044))
-    t_136 = _prim.fma(t_135, t_123, _np.float64(7.021102550574031e-14))
-    t_137 = _prim.fma(t_136, t_123, _np.float64(0.08333333333333308))
-    t_138 = t_123 * t_137
-    t_139 = t_122 + t_138
-    t_140 = t_120 + t_139
-    t_141 = t_51 - t_54
-    t_142 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_141, _np.float64(2.8051021617198687e-07))
-    t_143 = _prim.fma(t_142, t_141, _np.float64(-4.304394270108832e-07))
-    t_144 = _prim.fma(t_143, t_141, _np.float64(9.180785435386399e-07))
-    t_145 = _prim.fma(t_144, t_141, _np.float64(-2.0448759677899593e-06))
-    t_146 = _prim.fma(t_145, t_141, _np.float64(4.3856203684731824e-06))
-    t_147 = _prim.fma(t_146, t_141, _np.float64(-9.438471590921736e-06))
-    t_148 = _prim.fma(t_147, t_141, _np.float64(2.0505362264521255e-05))
-    t_149 = _prim.fma(t_148, t_141, _np.float64(-4.492634885147224e-05))
-    t_150 = _prim.fma(t_149, t_141, _np.float64(9.94577066263653e-05))
-    t_151 = _prim.fma(t_150, t_141, _np.float64(-0.00022315475098665176))
-    t_152 = _prim.fma(t_151, t_141, _np.float64(0.0005096695126216898))
-    t_153 = _prim.fma(t_152, t_141, _np.float64(-0.0011927539119855142))
-    t_154 = _prim.fma(t_153, t_141, _np.float64(0.0028905103311645873))
-    t_155 = _prim.fma(t_154, t_141, _np.float64(-0.00738555102866871))
-    t_156 = _prim.fma(t_155, t_141, _np.float64(0.02058080842777743))
-    t_157 = _prim.fma(t_156, t_141, _np.float64(-0.06735230105319813))
-    t_158 = _prim.fma(t_157, t_141, _np.float64(0.32246703342411326))
-    t_159 = t_141 * t_158
-    t_160 = 0.42278433509846713 + t_159
-    t_161 = t_160 * t_141
-    t_162 = -t_118
-    t_163 = t_161 + t_162
-    t_164 = _prim.select(t_77, t_140, t_163)
-    t_165 = t_140 - t_120
-    t_166 = t_119 - t_118
-    t_167 = (t_100 - t_118) + t_117
-    t_168 = _prim.fma(((t_118 - (t_119 - t_166)) + ((-1.0) - t_166)) + t_167, t_51, _prim.fma(t_119, t_51, -t_120))
-    t_169 = t_139 - t_122
-    t_170 = t_122 - t_121
-    t_171 = ((t_121 - (t_122 - t_170)) + (0.9189385332046728 - t_170)) + (((-0.5) * t_167) + (-3.8782941580672414e-17))
-    t_172 = t_168 + (((t_122 - (t_139 - t_169)) + (t_138 - t_169)) + t_171)
-    t_173 = t_163 - t_161
-    t_174 = ((0.42278433509846713 - t_160) + t_159) + 4.942915152430645e-18
-    t_175 = _prim.fma(t_174, t_141, _prim.fma(t_160, t_141, -t_161)) + (-t_167)
-    t_176 = _prim.select(t_77, ((t_120 - (t_140 - t_165)) + (t_139 - t_165)) + t_172, ((t_161 - (t_163 - t_173)) + (t_162 - t_173)) + t_175)
-    t_177 = -_np.float64(2200.0)
-    t_178 = _np.float64(0.03) * _np.float64(2.220446049250313e-16)
-    t_179 = t_66 + 10.0
-    t_180 = t_66 - 1.0
-    t_181 = t_66 + 19.0
-    t_182 = t_66 + 17.0
-    t_183 = t_66 + 15.0
-    t_184 = t_66 + 13.0
-    t_185 = t_66 + 11.0
-    t_186 = t_66 + 9.0
-    t_187 = t_66 + 7.0
-    t_188 = t_66 + 5.0
-    t_189 = t_66 + 3.0
-    t_190 = t_66 + 1.0
-    t_191 = -t_67
-    t_192 = t_69 + 0.5
-    t_193 = (t_192 - x) * _math.inf
-    t_194 = x == t_192
-    loop = _iteration.repeat(_polygamma_step_f64_8, None, (t_63, _np.float64(0.0)), (t_64, t_68, t_70, t_71, t_73, t_75, t_76, t_66, t_164, t_176, t_177, t_178, t_179, t_180, t_181, t_182, t_183, t_184, t_185, t_186, t_187, t_188, t_189, t_190, t_67, t_191, t_193, t_194))
-    t_195 = _prim.select(t_55, _np.float64(_math.nan), _prim.select(t_56, _np.float64(0.0), loop[1]))
-    t_196 = (-t_50) * _prim.select(t_53, _np.float64(_math.inf), t_195)
-    t_197 = _prim.select(t_3, _ops.digamma._digamma_f64(x), _prim.select(t_4, _prim.select(t_5, t_49, t_47), t_196))
-    return grad * _prim.select(t_2, _np.float64(_math.nan), t_197)
-
-
-def _polygamma_step_c128(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _multiply_c128_f64(x1, x2):
-    return _prim.complex(x1.real * x2, x1.imag * x2)
-
-
-def _polygamma_step_c128_2(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _add_c128_f64(x1, x2):
-    return _prim.complex(x1.real + x2, x1.imag)
-
-
-def _polygamma_step_c128_3(count, running, total, w, t, root, t_2, value, left, t_3):
-    t_4 = _prim.bit_not(_prim.fma(w.real, w.real, w.imag * w.imag) < t)
-    t_5 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_4)), t_2)
-    t_6 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_4)), t_5)
-    t_7 = _prim.abs(w.imag)
-    t_8 = _prim.abs(w.real)
-    t_9 = _prim.exponent(_prim.select(t_7 < t_8, t_8, t_7))
-    k = _prim.select(1000.0 < t_9, _np.float64(1000.0), _prim.select(t_9 < (-1000.0), _np.float64(-1000.0), t_9))
-    factor = _prim.power_of_two(-k)
-    t_10 = _multiply_c128_f64(w, factor)
-    t_11 = 1.0 / _prim.fma(t_10.real, t_10.real, t_10.imag * t_10.imag)
-    t_12 = _multiply_c128_f64(_multiply_c128_f64(_ops.conj._conj(t_10), t_11), factor)
-    square = _multiply_c128_f64(t_12, root)
-    loop = _iteration.repeat(_polygamma_step_c128_2, 10000, (t_6, value, square, left), ())
-    total_2 = _ops.add._add_complex(total, _prim.select(loop[0], t_3, loop[1]))
-    total_3 = _prim.select(t_4, total, total_2)
-    w_2 = _add_c128_f64(w, _np.float64(1.0))
-    w_3 = _prim.select(t_4, w, w_2)
-    return _prim.select(_prim.select(t_4, _np.bool(False), _np.bool(True)), running, _np.bool(False)), total_3, w_3
-
-
-def _polygamma_step_c128_4(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_5(count, running, total, t, t_2, f, t_3, t_4, t_5, t_6, series, t_7, root, t_8, value, left, t_9, t_10, t_11, n, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, sign):
-    t_26 = _prim.equal(count, _np.int64(1))
-    t_27 = _prim.equal(count, _np.int64(0))
-    start = _prim.select(t_2, t_5, _prim.select(t_27, t_4, _prim.select(t_26, f, t_3)))
-    w = _prim.complex(start, t_6)
-    loop = _iteration.repeat(_polygamma_step_c128_3, 48, (_prim.bit_and(running, running), series, w), (t_7, root, t_8, value, left, t_9))
-    t_28 = loop[2].real
-    t_29 = loop[2].imag
-    t_30 = _prim.fma(t_28, t_28, t_29 * t_29) < t_10
-    t_31 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_30)), t_11)
-    t_32 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_30)), t_31)
-    t_33 = _prim.abs(t_29)
-    t_34 = _prim.abs(t_28)
-    t_35 = _prim.exponent(_prim.select(t_33 < t_34, t_34, t_33))
-    t_36 = _prim.select(t_35 < (-1000.0), _np.float64(-1000.0), t_35)
-    k = _prim.select(1000.0 < t_35, _np.float64(1000.0), t_36)
-    factor = _prim.power_of_two(-k)
-    t_37 = _multiply_c128_f64(loop[2], factor)
-    t_38 = 1.0 / _prim.fma(t_37.real, t_37.real, t_37.imag * t_37.imag)
-    t_39 = _multiply_c128_f64(_multiply_c128_f64(_ops.conj._conj(t_37), t_38), factor)
-    square = _multiply_c128_f64(t_39, root)
-    loop_2 = _iteration.repeat(_polygamma_step_c128_4, 10000, (t_32, value, square, n), ())
-    t_40 = _prim.select(loop_2[0], t_9, loop_2[1])
-    t_41 = -t_39.imag
-    t_42 = _prim.fma(t_39.real, t_39.real, _prim.fma(t_41, t_39.imag, _np.float64(0.0)))
-    t_43 = _prim.fma(t_39.real, t_39.imag, t_39.imag * t_39.real)
-    t_44 = _prim.fma(t_12, t_43, _np.float64(-2.174868698558062e-16))
-    series_2 = _prim.complex(_prim.fma(t_13, t_42, t_44), _prim.fma(t_13, t_43, t_14 * t_42))
-    t_45 = _multiply_c128_f64(series_2, t_15)
-    t_46 = _prim.fma(-t_45.imag, t_43, _np.float64(8.586062056277845e-15))
-    series_3 = _prim.complex(_prim.fma(t_45.real, t_42, t_46), _prim.fma(t_45.real, t_43, t_45.imag * t_42))
-    t_47 = _multiply_c128_f64(series_3, t_16)
-    t_48 = _prim.fma(-t_47.imag, t_43, _np.float64(-3.3896802963225827e-13))
-    series_4 = _prim.complex(_prim.fma(t_47.real, t_42, t_48), _prim.fma(t_47.real, t_43, t_47.imag * t_42))
-    t_49 = _multiply_c128_f64(series_4, t_17)
-    t_50 = _prim.fma(-t_49.imag, t_43, _np.float64(1.3382536530684679e-11))
-    series_5 = _prim.complex(_prim.fma(t_49.real, t_42, t_50), _prim.fma(t_49.real, t_43, t_49.imag * t_42))
-    t_51 = _multiply_c128_f64(series_5, t_18)
-    t_52 = _prim.fma(-t_51.imag, t_43, _np.float64(-5.284190138687493e-10))
-    series_6 = _prim.complex(_prim.fma(t_51.real, t_42, t_52), _prim.fma(t_51.real, t_43, t_51.imag * t_42))
-    t_53 = _multiply_c128_f64(series_6, t_19)
-    t_54 = _prim.fma(-t_53.imag, t_43, _np.float64(2.08767569878681e-08))
-    series_7 = _prim.complex(_prim.fma(t_53.real, t_42, t_54), _prim.fma(t_53.real, t_43, t_53.imag * t_42))
-    t_55 = _multiply_c128_f64(series_7, t_20)
-    t_56 = _prim.fma(-t_55.imag, t_43, _np.float64(-8.267195767195768e-07))
-    series_8 = _prim.complex(_prim.fma(t_55.real, t_42, t_56), _prim.fma(t_55.real, t_43, t_55.imag * t_42))
-    t_57 = _multiply_c128_f64(series_8, t_21)
-    t_58 = _prim.fma(-t_57.imag, t_43, _np.float64(3.306878306878307e-05))
-    series_9 = _prim.complex(_prim.fma(t_57.real, t_42, t_58), _prim.fma(t_57.real, t_43, t_57.imag * t_42))
-    t_59 = _multiply_c128_f64(series_9, t_22)
-    t_60 = _prim.fma(-t_59.imag, t_43, _np.float64(-0.001388888888888889))
-    series_10 = _prim.complex(_prim.fma(t_59.real, t_42, t_60), _prim.fma(t_59.real, t_43, t_59.imag * t_42))
-    t_61 = _multiply_c128_f64(series_10, t_23)
-    t_62 = _prim.fma(-t_61.imag, t_43, _np.float64(0.08333333333333333))
-    series_11 = _prim.complex(_prim.fma(t_61.real, t_42, t_62), _prim.fma(t_61.real, t_43, t_61.imag * t_42))
-    t_63 = _multiply_c128_f64(series_11, left)
-    t_64 = _prim.fma(t_39.real, t_63.real, _prim.fma(t_41, t_63.imag, _np.float64(0.5)))
-    t_65 = _prim.fma(t_39.real, t_63.imag, t_39.imag * t_63.real)
-    t_66 = _prim.complex(_prim.fma(t_39.real, t_64, _prim.fma(t_41, t_65, t_24)), _prim.fma(t_39.real, t_65, t_39.imag * t_64))
-    tail = _multiply_c128_f64(t_66, root)
-    t_67 = _prim.fma(t_40.real, tail.real, _prim.fma(-t_40.imag, tail.imag, _np.float64(0.0)))
-    t_68 = _prim.complex(t_67, _prim.fma(t_40.real, tail.imag, t_40.imag * tail.real))
-    value_2 = _prim.select(t_30, loop[1], _ops.add._add_complex(loop[1], t_68))
-    t_69 = _multiply_c128_f64(_ops.conj._conj(value_2), _prim.select(t_27, t_25, sign))
-    total_2 = _ops.add._add_complex(total, _prim.select(_prim.bit_or(t_2, t_26), value_2, t_69))
-    return _np.float64(count) < t, total_2
-
-
-def _polygamma_step_c128_6(count, running, wave, total, sine, cosine, n, t):
-    t_2 = _prim.fma(wave.real, cosine, _prim.fma(-wave.imag, sine, _np.float64(0.0)))
-    wave_2 = _prim.complex(t_2, _prim.fma(wave.real, sine, wave.imag * cosine))
-    m = _prim.add(_np.int64(1), count)
-    t_3 = 6.283185307179586 * _np.float64(m)
-    t_4 = 6.283185307179586 * _prim.exp((n * _prim.log(t_3)) - (t_3 * t))
-    total_2 = _ops.add._add_complex(total, _multiply_c128_f64(wave_2, t_4))
-    return running, wave_2, total_2
-
-
-def _polygamma_c64(n, x):
-    t = _np.float64(n)
-    t_2 = _prim.bit_and(_prim.bit_and(0.0 <= t, t == _prim.rint(t)), t < _math.inf)
-    t_3 = _prim.bit_not(t_2)
-    t_4 = _prim.complex(_np.float64(_math.nan), _np.float64(_math.nan))
-    t_5 = t == 0.0
-    t_6 = _np.float64(x.real)
-    t_7 = _np.float64(x.imag)
-    t_8 = _prim.rint(t_6)
-    t_9 = _prim.bit_and(t_7 == 0.0, _prim.bit_and(t_6 <= 0.0, t_6 == t_8))
-    t_10 = _prim.abs(t_7)
-    t_11 = _prim.bit_and(_prim.abs(t_6) < _math.inf, t_10 < _math.inf)
-    t_12 = _prim.bit_or(t_9, _prim.bit_not(t_11))
-    t_13 = (0.5 + (0.125 * t)) < t_10
-    t_14 = _prim.bit_and(t_6 < 0.0, t_13)
-    t_15 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_12))
-    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_12))
-    t_17 = _prim.bit_and(t_16, t_14)
-    t_18 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_12))
-    t_19 = t + 1.0
-    t_20 = 0.0 < t_19
-    t_21 = _prim.bit_and(_prim.bit_and(t_18, t_14), _prim.bit_and(t_17, t_20))
-    t_22 = _prim.complex(_np.float64(1.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_c128, 10000, (t_21, t_22, _prim.complex(_np.float64(0.0), _np.float64(-1.0)), t_19), ())
-    t_23 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_12))
-    t_24 = 0.0 <= t_6
-    t_25 = _prim.select(_prim.bit_or(t_24, t_13), _np.float64(1.0), _np.float64(3.0))
-    t_26 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    t_27 = t_25 - 1.0
-    t_28 = _prim.floor(t_6)
-    t_29 = t_6 - t_28
-    t_30 = (t_28 + 1.0) - t_6
-    t_31 = 1.0 - t_6
-    t_32 = t + 10.0
-    t_33 = t_32 * t_32
-    t_34 = 2.5 < t_19
-    t_35 = _prim.rint(t_19)
-    t_36 = t_35 == 0.0
-    t_37 = 1.0 + t_19
-    t_38 = _prim.abs(t_19)
-    t_39 = t_37 * t_38
-    t_40 = t_35 == 2.0
-    t_41 = _prim.select(t_36, t_39, _prim.select(t_40, _np.float64(1.0), t_19))
-    t_42 = t_41 < 1.0
-    t_43 = _prim.select(t_42, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_44 = t_41 * t_43
-    t_45 = _prim.exponent(t_44 * 1.4142135623730951)
-    t_46 = t_45 - _prim.select(t_42, _np.float64(64.0), _np.float64(-4.0))
-    t_47 = 0.6931471805599453 * t_46
-    t_48 = _prim.power_of_two(-t_45)
-    t_49 = (t_44 * t_48) - 1.0
-    t_50 = 0.5 * t_49
-    t_51 = 1.0 + t_50
-    t_52 = 1.0 / t_51
-    t_53 = t_49 * t_52
-    t_54 = t_53 * t_53
-    t_55 = t_54 * t_53
-    t_56 = t_55 * 0.08333333333333333
-    t_57 = t_53 + t_56
-    t_58 = t_47 + t_57
-    t_59 = _prim.fma(_np.float64(1.0093772548605633e-06), t_54, _np.float64(4.044553777824889e-06))
-    t_60 = _prim.fma(t_59, t_54, _np.float64(1.8782852036357498e-05))
-    t_61 = _prim.fma(t_60, t_54, _np.float64(8.877822758017654e-05))
-    t_62 = _prim.fma(t_61, t_54, _np.float64(0.0004340277843425624))
-    t_63 = _prim.fma(_prim.fma(t_62, t_54, _np.float64(0.002232142857022102)), t_54, _np.float64(0.012500000000000849))
-    t_64 = _prim.fma(_prim.fma(t_53, t_53, -t_54), t_53, _prim.fma(t_54, t_53, -t_55))
-    t_65 = -t_53
-    t_66 = _prim.fma((1.0 - t_37) + t_19, t_38, _prim.fma(t_37, t_38, -t_39))
-    t_67 = _prim.select(t_36, t_66, _prim.select(t_40, _np.float64(0.0), _np.float64(0.0)))
-    t_68 = (t_67 * t_43) * t_48
-    t_69 = _prim.fma(t_65, _prim.fma(_np.float64(0.5), t_68, (1.0 - t_51) + t_50), _prim.fma(t_65, t_51, t_49) + t_68)
-    t_70 = t_69 * t_52
-    t_71 = _prim.fma(_prim.fma(_np.float64(-12.0), t_56, t_55) + t_64, _np.float64(0.08333333333333333), _prim.fma(0.25 * t_54, t_70, t_70))
-    t_72 = _prim.fma(_np.float64(2.3190468138462996e-17), t_46, _prim.fma(_np.float64(0.6931471805599453), t_46, -t_47))
-    t_73 = _prim.fma(t_55 * t_54, t_63, t_71) + (((t_53 - t_57) + t_56) + (((t_47 - t_58) + t_57) + t_72))
-    t_74 = t_58 + t_73
-    t_75 = t_74 + (-1.0)
-    t_76 = t_75 * t_19
-    t_77 = (-0.5) * t_74
-    t_78 = t_77 + 0.9189385332046728
-    t_79 = 1.0 / t_19
-    t_80 = _prim.fma(_np.float64(-0.0017741156282730275), t_79, _np.float64(0.006816330520414662))
-    t_81 = _prim.fma(t_80, t_79, _np.float64(-0.011684545013071816))
-    t_82 = _prim.fma(_prim.fma(t_81, t_79, _np.float64(0.011335260924575425)), t_79, _np.float64(-0.006161928824331466))
-    t_83 = _prim.fma(t_82, t_79, _np.float64(0.0010990331957194998))
-    t_84 = _prim.fma(t_83, t_79, _np.float64(0.0006354065820875096))
-    t_85 = _prim.fma(t_84, t_79, _np.float64(2.8473424145119095e-05))
-    t_86 = _prim.fma(t_85, t_79, _np.float64(-0.000598112525495288))
-    t_87 = _prim.fma(t_86, t_79, _np.float64(2.0835664120522707e-07))
-    t_88 = _prim.fma(t_87, t_79, _np.float64(0.0007936403098459938))
-    t_89 = _prim.fma(_prim.fma(t_88, t_79, _np.float64(3.46721910116905e-10)), t_79, _np.float64(-0.0027777777846715044))
-    t_90 = _prim.fma(t_89, t_79, _np.float64(7.021102550574031e-14))
-    t_91 = t_79 * _prim.fma(t_90, t_79, _np.float64(0.08333333333333308))
-    t_92 = t_78 + t_91
-    t_93 = t_76 + t_92
-    t_94 = t_19 - t_35
-    t_95 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_94, _np.float64(2.8051021617198687e-07))
-    t_96 = _prim.fma(t_95, t_94, _np.float64(-4.304394270108832e-07))
-    t_97 = _prim.fma(t_96, t_94, _np.float64(9.180785435386399e-07))
-    t_98 = _prim.fma(t_97, t_94, _np.float64(-2.0448759677899593e-06))
-    t_99 = _prim.fma(t_98, t_94, _np.float64(4.3856203684731824e-06))
-    t_100 = _prim.fma(t_99, t_94, _np.float64(-9.438471590921736e-06))
-    t_101 = _prim.fma(t_100, t_94, _np.float64(2.0505362264521255e-05))
-    t_102 = _prim.fma(t_101, t_94, _np.float64(-4.492634885147224e-05))
-    t_103 = _prim.fma(t_102, t_94, _np.float64(9.94577066263653e-05))
-    t_104 = _prim.fma(t_103, t_94, _np.float64(-0.00022315475098665176))
-    t_105 = _prim.fma(t_104, t_94, _np.float64(0.0005096695126216898))
-    t_106 = _prim.fma(t_105, t_94, _np.float64(-0.0011927539119855142))
-    t_107 = _prim.fma(t_106, t_94, _np.float64(0.0028905103311645873))
-    t_108 = _prim.fma(t_107, t_94, _np.float64(-0.00738555102866871))
-    t_109 = _prim.fma(_prim.fma(t_108, t_94, _np.float64(0.02058080842777743)), t_94, _np.float64(-0.06735230105319813))
-    t_110 = t_94 * _prim.fma(t_109, t_94, _np.float64(0.32246703342411326))
-    t_111 = 0.42278433509846713 + t_110
-    t_112 = t_111 * t_94
-    t_113 = -t_74
-    t_114 = t_112 + t_113
-    t_115 = _prim.select(t_34, t_93, t_114)
-    t_116 = t_93 - t_76
-    t_117 = t_75 - t_74
-    t_118 = (t_58 - t_74) + t_73
-    t_119 = _prim.fma(((t_74 - (t_75 - t_117)) + ((-1.0) - t_117)) + t_118, t_19, _prim.fma(t_75, t_19, -t_76))
-    t_120 = t_92 - t_78
-    t_121 = t_78 - t_77
-    t_122 = ((t_77 - (t_78 - t_121)) + (0.9189385332046728 - t_121)) + (((-0.5) * t_118) + (-3.8782941580672414e-17))
-    t_123 = t_119 + (((t_78 - (t_92 - t_120)) + (t_91 - t_120)) + t_122)
-    t_124 = t_114 - t_112
-    t_125 = ((0.42278433509846713 - t_111) + t_110) + 4.942915152430645e-18
-    t_126 = _prim.fma(t_125, t_94, _prim.fma(t_111, t_94, -t_112)) + (-t_118)
-    t_127 = _prim.select(t_34, ((t_76 - (t_93 - t_116)) + (t_92 - t_116)) + t_123, ((t_112 - (t_114 - t_124)) + (t_113 - t_124)) + t_126)
-    t_128 = _prim.select(_prim.abs(t_115) < _math.inf, t_115 + t_127, t_115)
-    t_129 = _prim.exp(t_128 / t_19)
-    t_130 = (0.1 * t_32) * t_32
-    t_131 = 0.0 < t
-    t_132 = t + 20.0
-    t_133 = _multiply_c128_f64(t_26, t_132 * (t_132 + 1.0))
-    t_134 = -t_133.imag
-    t_135 = t_132 - 2.0
-    t_136 = t_135 * (t_135 + 1.0)
-    t_137 = t_135 - 2.0
-    t_138 = t_137 * (t_137 + 1.0)
-    t_139 = t_137 - 2.0
-    t_140 = t_139 * (t_139 + 1.0)
-    t_141 = t_139 - 2.0
-    t_142 = t_141 * (t_141 + 1.0)
-    t_143 = t_141 - 2.0
-    t_144 = t_143 * (t_143 + 1.0)
-    t_145 = t_143 - 2.0
-    t_146 = t_145 * (t_145 + 1.0)
-    t_147 = t_145 - 2.0
-    t_148 = t_147 * (t_147 + 1.0)
-    t_149 = t_147 - 2.0
-    t_150 = t_149 * (t_149 + 1.0)
-    t_151 = t_149 - 2.0
-    t_152 = t_151 * (t_151 + 1.0)
-    t_153 = 1.0 / t
-    t_154 = _prim.select((2.0 * _prim.rint(0.5 * t_19)) == t_19, _np.float64(1.0), _np.float64(-1.0))
-    t_155 = -t_154
-    loop_2 = _iteration.repeat(_polygamma_step_c128_5, None, (_prim.bit_and(t_23, _prim.bit_and(t_16, 0.0 < t_25)), t_26), (t_27, t_24, t_29, t_30, t_31, t_6, t_10, t_26, t_33, t_129, t_20, t_22, t_19, t_4, t_130, t_131, t, t_134, t_133.real, t_133.imag, t_136, t_138, t_140, t_142, t_144, t_146, t_148, t_150, t_152, t_153, t_155, t_154))
-    t_156 = 2.0 * (t_6 - t_8)
-    t_157 = _prim.rint(t_156)
-    t_158 = _prim.select((2.0 * _prim.rint(0.5 * t_157)) == t_157, _np.float64(1.0), _np.float64(-1.0))
-    t_159 = (t_156 - t_157) * 3.141592653589793
-    t_160 = t_158 * _prim.sin(t_159)
-    t_161 = t_158 * _prim.cos(t_159)
-    loop_3 = _iteration.repeat(_polygamma_step_c128_6, 16, (_prim.bit_and(_prim.bit_and(t_15, t_14), t_17), _prim.select(loop[0], t_4, loop[1]), loop_2[1]), (t_160, t_161, t, t_10))
-    t_162 = _multiply_c128_f64(_prim.select(t_14, loop_3[2], loop_2[1]), t_154)
-    t_163 = _prim.select(_prim.signbit(t_7), -t_162.imag, t_162.imag)
-    t_164 = _prim.select(t_12, t_4, _prim.complex(t_162.real, t_163))
-    t_165 = _prim.select(t_5, _ops.digamma._digamma_c128(_prim.complex(t_6, t_7)), t_164)
-    t_166 = _prim.select(t_3, t_4, t_165)
-    return _prim.complex(_np.float32(t_166.real), _np.float32(t_166.imag))
-
-
-def _polygamma_step_c128_7(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_8(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_9(count, running, total, w, t, root, t_2, value, left, t_3):
-    t_4 = _prim.bit_not(_prim.fma(w.real, w.real, w.imag * w.imag) < t)
-    t_5 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_4)), t_2)
-    t_6 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_4)), t_5)
-    t_7 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_4)), t_6)
-    t_8 = _prim.abs(w.imag)
-    t_9 = _prim.abs(w.real)
-    t_10 = _prim.exponent(_prim.select(t_8 < t_9, t_9, t_8))
-    t_11 = _prim.select(t_10 < (-1000.0), _np.float64(-1000.0), t_10)
-    k = _prim.select(1000.0 < t_10, _np.float64(1000.0), t_11)
-    factor = _prim.power_of_two(-k)
-    t_12 = _multiply_c128_f64(w, factor)
-    t_13 = 1.0 / _prim.fma(t_12.real, t_12.real, t_12.imag * t_12.imag)
-    t_14 = _multiply_c128_f64(_multiply_c128_f64(_ops.conj._conj(t_12), t_13), factor)
-    square = _multiply_c128_f64(t_14, root)
-    loop = _iteration.repeat(_polygamma_step_c128_8, 10000, (t_7, value, square, left), ())
-    total_2 = _ops.add._add_complex(total, _prim.select(loop[0], t_3, loop[1]))
-    total_3 = _prim.select(t_4, total, total_2)
-    w_2 = _add_c128_f64(w, _np.float64(1.0))
-    w_3 = _prim.select(t_4, w, w_2)
-    return _prim.select(_prim.select(t_4, _np.bool(False), _np.bool(True)), running, _np.bool(False)), total_3, w_3
-
-
-def _polygamma_step_c128_10(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_11(count, running, total, t, t_2, f, t_3, t_4, t_5, t_6, series, t_7, root, t_8, value, left, t_9, t_10, t_11, n, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, sign):
-    t_26 = _prim.equal(count, _np.int64(1))
-    t_27 = _prim.equal(count, _np.int64(0))
-    start = _prim.select(t_2, t_5, _prim.select(t_27, t_4, _prim.select(t_26, f, t_3)))
-    w = _prim.complex(start, t_6)
-    loop = _iteration.repeat(_polygamma_step_c128_9, 48, (_prim.bit_and(running, _prim.bit_and(running, running)), series, w), (t_7, root, t_8, value, left, t_9))
-    t_28 = loop[2].real
-    t_29 = loop[2].imag
-    t_30 = _prim.fma(t_28, t_28, t_29 * t_29) < t_10
-    t_31 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_30)), t_11)
-    t_32 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_30)), t_31)
-    t_33 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_30)), t_32)
-    t_34 = _prim.abs(t_29)
-    t_35 = _prim.abs(t_28)
-    t_36 = _prim.exponent(_prim.select(t_34 < t_35, t_35, t_34))
-    t_37 = _prim.select(t_36 < (-1000.0), _np.float64(-1000.0), t_36)
-    k = _prim.select(1000.0 < t_36, _np.float64(1000.0), t_37)
-    factor = _prim.power_of_two(-k)
-    t_38 = _multiply_c128_f64(loop[2], factor)
-    t_39 = 1.0 / _prim.fma(t_38.real, t_38.real, t_38.imag * t_38.imag)
-    t_40 = _multiply_c128_f64(_multiply_c128_f64(_ops.conj._conj(t_38), t_39), factor)
-    square = _multiply_c128_f64(t_40, root)
-    loop_2 = _iteration.repeat(_polygamma_step_c128_10, 10000, (t_33, value, square, n), ())
-    t_41 = _prim.select(loop_2[0], t_9, loop_2[1])
-    t_42 = -t_40.imag
-    t_43 = _prim.fma(t_40.real, t_40.real, _prim.fma(t_42, t_40.imag, _np.float64(0.0)))
-    t_44 = _prim.fma(t_40.real, t_40.imag, t_40.imag * t_40.real)
-    t_45 = _prim.fma(t_12, t_44, _np.float64(-2.174868698558062e-16))
-    series_2 = _prim.complex(_prim.fma(t_13, t_43, t_45), _prim.fma(t_13, t_44, t_14 * t_43))
-    t_46 = _multiply_c128_f64(series_2, t_15)
-    t_47 = _prim.fma(-t_46.imag, t_44, _np.float64(8.586062056277845e-15))
-    series_3 = _prim.complex(_prim.fma(t_46.real, t_43, t_47), _prim.fma(t_46.real, t_44, t_46.imag * t_43))
-    t_48 = _multiply_c128_f64(series_3, t_16)
-    t_49 = _prim.fma(-t_48.imag, t_44, _np.float64(-3.3896802963225827e-13))
-    series_4 = _prim.complex(_prim.fma(t_48.real, t_43, t_49), _prim.fma(t_48.real, t_44, t_48.imag * t_43))
-    t_50 = _multiply_c128_f64(series_4, t_17)
-    t_51 = _prim.fma(-t_50.imag, t_44, _np.float64(1.3382536530684679e-11))
-    series_5 = _prim.complex(_prim.fma(t_50.real, t_43, t_51), _prim.fma(t_50.real, t_44, t_50.imag * t_43))
-    t_52 = _multiply_c128_f64(series_5, t_18)
-    t_53 = _prim.fma(-t_52.imag, t_44, _np.float64(-5.284190138687493e-10))
-    series_6 = _prim.complex(_prim.fma(t_52.real, t_43, t_53), _prim.fma(t_52.real, t_44, t_52.imag * t_43))
-    t_54 = _multiply_c128_f64(series_6, t_19)
-    t_55 = _prim.fma(-t_54.imag, t_44, _np.float64(2.08767569878681e-08))
-    series_7 = _prim.complex(_prim.fma(t_54.real, t_43, t_55), _prim.fma(t_54.real, t_44, t_54.imag * t_43))
-    t_56 = _multiply_c128_f64(series_7, t_20)
-    t_57 = _prim.fma(-t_56.imag, t_44, _np.float64(-8.267195767195768e-07))
-    series_8 = _prim.complex(_prim.fma(t_56.real, t_43, t_57), _prim.fma(t_56.real, t_44, t_56.imag * t_43))
-    t_58 = _multiply_c128_f64(series_8, t_21)
-    t_59 = _prim.fma(-t_58.imag, t_44, _np.float64(3.306878306878307e-05))
-    series_9 = _prim.complex(_prim.fma(t_58.real, t_43, t_59), _prim.fma(t_58.real, t_44, t_58.imag * t_43))
-    t_60 = _multiply_c128_f64(series_9, t_22)
-    t_61 = _prim.fma(-t_60.imag, t_44, _np.float64(-0.001388888888888889))
-    series_10 = _prim.complex(_prim.fma(t_60.real, t_43, t_61), _prim.fma(t_60.real, t_44, t_60.imag * t_43))
-    t_62 = _multiply_c128_f64(series_10, t_23)
-    t_63 = _prim.fma(-t_62.imag, t_44, _np.float64(0.08333333333333333))
-    series_11 = _prim.complex(_prim.fma(t_62.real, t_43, t_63), _prim.fma(t_62.real, t_44, t_62.imag * t_43))
-    t_64 = _multiply_c128_f64(series_11, left)
-    t_65 = _prim.fma(t_40.real, t_64.real, _prim.fma(t_42, t_64.imag, _np.float64(0.5)))
-    t_66 = _prim.fma(t_40.real, t_64.imag, t_40.imag * t_64.real)
-    t_67 = _prim.complex(_prim.fma(t_40.real, t_65, _prim.fma(t_42, t_66, t_24)), _prim.fma(t_40.real, t_66, t_40.imag * t_65))
-    tail = _multiply_c128_f64(t_67, root)
-    t_68 = _prim.fma(t_41.real, tail.real, _prim.fma(-t_41.imag, tail.imag, _np.float64(0.0)))
-    t_69 = _prim.complex(t_68, _prim.fma(t_41.real, tail.imag, t_41.imag * tail.real))
-    value_2 = _prim.select(t_30, loop[1], _ops.add._add_complex(loop[1], t_69))
-    t_70 = _multiply_c128_f64(_ops.conj._conj(value_2), _prim.select(t_27, t_25, sign))
-    total_2 = _ops.add._add_complex(total, _prim.select(_prim.bit_or(t_2, t_26), value_2, t_70))
-    return _np.float64(count) < t, total_2
-
-
-def _polygamma_step_c128_12(count, running, wave, total, sine, cosine, n, t):
-    t_2 = _prim.fma(wave.real, cosine, _prim.fma(-wave.imag, sine, _np.float64(0.0)))
-    wave_2 = _prim.complex(t_2, _prim.fma(wave.real, sine, wave.imag * cosine))
-    m = _prim.add(_np.int64(1), count)
-    t_3 = 6.283185307179586 * _np.float64(m)
-    t_4 = 6.283185307179586 * _prim.exp((n * _prim.log(t_3)) - (t_3 * t))
-    total_2 = _ops.add._add_complex(total, _multiply_c128_f64(wave_2, t_4))
-    return running, wave_2, total_2
-
-
-def _polygamma_grad_x_c64(grad, n, x):
-    left = n + 1.0
-    t = _np.float64(left)
-    t_2 = _prim.bit_and(_prim.bit_and(0.0 <= t, t == _prim.rint(t)), t < _math.inf)
-    t_3 = _prim.bit_not(t_2)
-    t_4 = _prim.complex(_np.float64(_math.nan), _np.float64(_math.nan))
-    t_5 = t == 0.0
-    t_6 = _np.float64(x.real)
-    t_7 = _np.float64(x.imag)
-    t_8 = _prim.rint(t_6)
-    t_9 = _prim.bit_and(t_7 == 0.0, _prim.bit_and(t_6 <= 0.0, t_6 == t_8))
-    t_10 = _prim.abs(t_7)
-    t_11 = _prim.bit_and(_prim.abs(t_6) < _math.inf, t_10 < _math.inf)
-    t_12 = _prim.bit_or(t_9, _prim.bit_not(t_11))
-    t_13 = (0.5 + (0.125 * t)) < t_10
-    t_14 = _prim.bit_and(t_6 < 0.0, t_13)
-    t_15 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_12))
-    t_16 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_12))
-    t_17 = _prim.bit_and(t_16, t_14)
-    t_18 = _prim.bit_and(_prim.bit_and(t_15, t_14), _prim.bit_and(t_17, t_17))
-    t_19 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_12))
-    t_20 = t + 1.0
-    t_21 = 0.0 < t_20
-    t_22 = _prim.bit_and(_prim.bit_and(t_19, t_14), _prim.bit_and(t_17, _prim.bit_and(t_17, t_21)))
-    t_23 = _prim.complex(_np.float64(1.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_c128_7, 10000, (t_22, t_23, _prim.complex(_np.float64(0.0), _np.float64(-1.0)), t_20), ())
-    t_24 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_3), _prim.bit_not(t_5)), _prim.bit_not(t_12))
-    t_25 = 0.0 <= t_6
-    t_26 = _prim.select(_prim.bit_or(t_25, t_13), _np.float64(1.0), _np.float64(3.0))
-    t_27 = _prim.bit_and(t_24, _prim.bit_and(t_16, _prim.bit_and(t_16, 0.0 < t_26)))
-    t_28 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    t_29 = t_26 - 1.0
-    t_30 = _prim.floor(t_6)
-    t_31 = t_6 - t_30
-    t_32 = (t_30 + 1.0) - t_6
-    t_33 = 1.0 - t_6
-    t_34 = t + 10.0
-    t_35 = t_34 * t_34
-    t_36 = 2.5 < t_20
-    t_37 = _prim.rint(t_20)
-    t_38 = t_37 == 0.0
-    t_39 = 1.0 + t_20
-    t_40 = _prim.abs(t_20)
-    t_41 = t_39 * t_40
-    t_42 = t_37 == 2.0
-    t_43 = _prim.select(t_38, t_41, _prim.select(t_42, _np.float64(1.0), t_20))
-    t_44 = t_43 < 1.0
-    t_45 = _prim.select(t_44, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_46 = t_43 * t_45
-    t_47 = _prim.exponent(t_46 * 1.4142135623730951)
-    t_48 = t_47 - _prim.select(t_44, _np.float64(64.0), _np.float64(-4.0))
-    t_49 = 0.6931471805599453 * t_48
-    t_50 = _prim.power_of_two(-t_47)
-    t_51 = (t_46 * t_50) - 1.0
-    t_52 = 0.5 * t_51
-    t_53 = 1.0 + t_52
-    t_54 = 1.0 / t_53
-    t_55 = t_51 * t_54
-    t_56 = t_55 * t_55
-    t_57 = t_56 * t_55
-    t_58 = t_57 * 0.08333333333333333
-    t_59 = t_55 + t_58
-    t_60 = t_49 + t_59
-    t_61 = _prim.fma(_np.float64(1.0093772548605633e-06), t_56, _np.float64(4.044553777824889e-06))
-    t_62 = _prim.fma(t_61, t_56, _np.float64(1.8782852036357498e-05))
-    t_63 = _prim.fma(t_62, t_56, _np.float64(8.877822758017654e-05))
-    t_64 = _prim.fma(t_63, t_56, _np.float64(0.0004340277843425624))
-    t_65 = _prim.fma(_prim.fma(t_64, t_56, _np.float64(0.002232142857022102)), t_56, _np.float64(0.012500000000000849))
-    t_66 = _prim.fma(_prim.fma(t_55, t_55, -t_56), t_55, _prim.fma(t_56, t_55, -t_57))
-    t_67 = -t_55
-    t_68 = _prim.fma((1.0 - t_39) + t_20, t_40, _prim.fma(t_39, t_40, -t_41))
-    t_69 = _prim.select(t_38, t_68, _prim.select(t_42, _np.float64(0.0), _np.float64(0.0)))
-    t_70 = (t_69 * t_45) * t_50
-    t_71 = _prim.fma(t_67, _prim.fma(_np.float64(0.5), t_70, (1.0 - t_53) + t_52), _prim.fma(t_67, t_53, t_51) + t_70)
-    t_72 = t_71 * t_54
-    t_73 = _prim.fma(_prim.fma(_np.float64(-12.0), t_58, t_57) + t_66, _np.float64(0.08333333333333333), _prim.fma(0.25 * t_56, t_72, t_72))
-    t_74 = _prim.fma(_np.float64(2.3190468138462996e-17), t_48, _prim.fma(_np.float64(0.6931471805599453), t_48, -t_49))
-    t_75 = _prim.fma(t_57 * t_56, t_65, t_73) + (((t_55 - t_59) + t_58) + (((t_49 - t_60) + t_59) + t_74))
-    t_76 = t_60 + t_75
-    t_77 = t_76 + (-1.0)
-    t_78 = t_77 * t_20
-    t_79 = (-0.5) * t_76
-    t_80 = t_79 + 0.9189385332046728
-    t_81 = 1.0 / t_20
-    t_82 = _prim.fma(_np.float64(-0.0017741156282730275), t_81, _np.float64(0.006816330520414662))
-    t_83 = _prim.fma(t_82, t_81, _np.float64(-0.011684545013071816))
-    t_84 = _prim.fma(_prim.fma(t_83, t_81, _np.float64(0.011335260924575425)), t_81, _np.float64(-0.006161928824331466))
-    t_85 = _prim.fma(t_84, t_81, _np.float64(0.0010990331957194998))
-    t_86 = _prim.fma(t_85, t_81, _np.float64(0.0006354065820875096))
-    t_87 = _prim.fma(t_86, t_81, _np.float64(2.8473424145119095e-05))
-    t_88 = _prim.fma(t_87, t_81, _np.float64(-0.000598112525495288))
-    t_89 = _prim.fma(t_88, t_81, _np.float64(2.0835664120522707e-07))
-    t_90 = _prim.fma(t_89, t_81, _np.float64(0.0007936403098459938))
-    t_91 = _prim.fma(_prim.fma(t_90, t_81, _np.float64(3.46721910116905e-10)), t_81, _np.float64(-0.0027777777846715044))
-    t_92 = _prim.fma(t_91, t_81, _np.float64(7.021102550574031e-14))
-    t_93 = t_81 * _prim.fma(t_92, t_81, _np.float64(0.08333333333333308))
-    t_94 = t_80 + t_93
-    t_95 = t_78 + t_94
-    t_96 = t_20 - t_37
-    t_97 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_96, _np.float64(2.8051021617198687e-07))
-    t_98 = _prim.fma(t_97, t_96, _np.float64(-4.304394270108832e-07))
-    t_99 = _prim.fma(t_98, t_96, _np.float64(9.180785435386399e-07))
-    t_100 = _prim.fma(t_99, t_96, _np.float64(-2.0448759677899593e-06))
-    t_101 = _prim.fma(t_100, t_96, _np.float64(4.3856203684731824e-06))
-    t_102 = _prim.fma(t_101, t_96, _np.float64(-9.438471590921736e-06))
-    t_103 = _prim.fma(t_102, t_96, _np.float64(2.0505362264521255e-05))
-    t_104 = _prim.fma(t_103, t_96, _np.float64(-4.492634885147224e-05))
-    t_105 = _prim.fma(t_104, t_96, _np.float64(9.94577066263653e-05))
-    t_106 = _prim.fma(t_105, t_96, _np.float64(-0.00022315475098665176))
-    t_107 = _prim.fma(t_106, t_96, _np.float64(0.0005096695126216898))
-    t_108 = _prim.fma(t_107, t_96, _np.float64(-0.0011927539119855142))
-    t_109 = _prim.fma(t_108, t_96, _np.float64(0.0028905103311645873))
-    t_110 = _prim.fma(t_109, t_96, _np.float64(-0.00738555102866871))
-    t_111 = _prim.fma(_prim.fma(t_110, t_96, _np.float64(0.02058080842777743)), t_96, _np.float64(-0.06735230105319813))
-    t_112 = t_96 * _prim.fma(t_111, t_96, _np.float64(0.32246703342411326))
-    t_113 = 0.42278433509846713 + t_112
-    t_114 = t_113 * t_96
-    t_115 = -t_76
-    t_116 = t_114 + t_115
-    t_117 = _prim.select(t_36, t_95, t_116)
-    t_118 = t_95 - t_78
-    t_119 = t_77 - t_76
-    t_120 = (t_60 - t_76) + t_75
-    t_121 = _prim.fma(((t_76 - (t_77 - t_119)) + ((-1.0) - t_119)) + t_120, t_20, _prim.fma(t_77, t_20, -t_78))
-    t_122 = t_94 - t_80
-    t_123 = t_80 - t_79
-    t_124 = ((t_79 - (t_80 - t_123)) + (0.9189385332046728 - t_123)) + (((-0.5) * t_120) + (-3.8782941580672414e-17))
-    t_125 = t_121 + (((t_80 - (t_94 - t_122)) + (t_93 - t_122)) + t_124)
-    t_126 = t_116 - t_114
-    t_127 = ((0.42278433509846713 - t_113) + t_112) + 4.942915152430645e-18
-    t_128 = _prim.fma(t_127, t_96, _prim.fma(t_113, t_96, -t_114)) + (-t_120)
-    t_129 = _prim.select(t_36, ((t_78 - (t_95 - t_118)) + (t_94 - t_118)) + t_125, ((t_114 - (t_116 - t_126)) + (t_115 - t_126)) + t_128)
-    t_130 = _prim.select(_prim.abs(t_117) < _math.inf, t_117 + t_129, t_117)
-    t_131 = _prim.exp(t_130 / t_20)
-    t_132 = (0.1 * t_34) * t_34
-    t_133 = 0.0 < t
-    t_134 = t + 20.0
-    t_135 = _multiply_c128_f64(t_28, t_134 * (t_134 + 1.0))
-    t_136 = -t_135.imag
-    t_137 = t_134 - 2.0
-    t_138 = t_137 * (t_137 + 1.0)
-    t_139 = t_137 - 2.0
-    t_140 = t_139 * (t_139 + 1.0)
-    t_141 = t_139 - 2.0
-    t_142 = t_141 * (t_141 + 1.0)
-    t_143 = t_141 - 2.0
-    t_144 = t_143 * (t_143 + 1.0)
-    t_145 = t_143 - 2.0
-    t_146 = t_145 * (t_145 + 1.0)
-    t_147 = t_145 - 2.0
-    t_148 = t_147 * (t_147 + 1.0)
-    t_149 = t_147 - 2.0
-    t_150 = t_149 * (t_149 + 1.0)
-    t_151 = t_149 - 2.0
-    t_152 = t_151 * (t_151 + 1.0)
-    t_153 = t_151 - 2.0
-    t_154 = t_153 * (t_153 + 1.0)
-    t_155 = 1.0 / t
-    t_156 = _prim.select((2.0 * _prim.rint(0.5 * t_20)) == t_20, _np.float64(1.0), _np.float64(-1.0))
-    t_157 = -t_156
-    loop_2 = _iteration.repeat(_polygamma_step_c128_11, None, (t_27, t_28), (t_29, t_25, t_31, t_32, t_33, t_6, t_10, t_28, t_35, t_131, t_21, t_23, t_20, t_4, t_132, t_133, t, t_136, t_135.real, t_135.imag, t_138, t_140, t_142, t_144, t_146, t_148, t_150, t_152, t_154, t_155, t_157, t_156))
-    t_158 = 2.0 * (t_6 - t_8)
-    t_159 = _prim.rint(t_158)
-    t_160 = _prim.select((2.0 * _prim.rint(0.5 * t_159)) == t_159, _np.float64(1.0), _np.float64(-1.0))
-    t_161 = (t_158 - t_159) * 3.141592653589793
-    t_162 = t_160 * _prim.sin(t_161)
-    t_163 = t_160 * _prim.cos(t_161)
-    loop_3 = _iteration.repeat(_polygamma_step_c128_12, 16, (t_18, _prim.select(loop[0], t_4, loop[1]), loop_2[1]), (t_162, t_163, t, t_10))
-    t_164 = _multiply_c128_f64(_prim.select(t_14, loop_3[2], loop_2[1]), t_156)
-    t_165 = _prim.select(_prim.signbit(t_7), -t_164.imag, t_164.imag)
-    t_166 = _prim.select(t_12, t_4, _prim.complex(t_164.real, t_165))
-    t_167 = _prim.select(t_5, _ops.digamma._digamma_c128(_prim.complex(t_6, t_7)), t_166)
-    t_168 = _prim.select(t_3, t_4, t_167)
-    t_169 = _prim.complex(_np.float32(t_168.real), _np.float32(t_168.imag))
-    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(t_169))
-
-
-def _polygamma_step_c128_13(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_14(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_15(count, running, total, w, t, root, t_2, value, left, t_3):
-    t_4 = _prim.bit_not(_prim.fma(w.real, w.real, w.imag * w.imag) < t)
-    t_5 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_4)), t_2)
-    t_6 = _prim.abs(w.imag)
-    t_7 = _prim.abs(w.real)
-    t_8 = _prim.exponent(_prim.select(t_6 < t_7, t_7, t_6))
-    k = _prim.select(1000.0 < t_8, _np.float64(1000.0), _prim.select(t_8 < (-1000.0), _np.float64(-1000.0), t_8))
-    factor = _prim.power_of_two(-k)
-    t_9 = _multiply_c128_f64(w, factor)
-    t_10 = _multiply_c128_f64(_ops.conj._conj(t_9), 1.0 / _prim.fma(t_9.real, t_9.real, t_9.imag * t_9.imag))
-    square = _multiply_c128_f64(_multiply_c128_f64(t_10, factor), root)
-    loop = _iteration.repeat(_polygamma_step_c128_14, 10000, (t_5, value, square, left), ())
-    total_2 = _ops.add._add_complex(total, _prim.select(loop[0], t_3, loop[1]))
-    total_3 = _prim.select(t_4, total, total_2)
-    w_2 = _add_c128_f64(w, _np.float64(1.0))
-    w_3 = _prim.select(t_4, w, w_2)
-    return _prim.select(_prim.select(t_4, _np.bool(False), _np.bool(True)), running, _np.bool(False)), total_3, w_3
-
-
-def _polygamma_step_c128_16(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_17(count, running, total, t, t_2, f, t_3, t_4, t_5, t_6, series, t_7, root, t_8, value, left, t_9, t_10, t_11, n, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, sign):
-    t_26 = _prim.equal(count, _np.int64(1))
-    t_27 = _prim.equal(count, _np.int64(0))
-    start = _prim.select(t_2, t_5, _prim.select(t_27, t_4, _prim.select(t_26, f, t_3)))
-    w = _prim.complex(start, t_6)
-    loop = _iteration.repeat(_polygamma_step_c128_15, 48, (running, series, w), (t_7, root, t_8, value, left, t_9))
-    t_28 = loop[2].real
-    t_29 = loop[2].imag
-    t_30 = _prim.fma(t_28, t_28, t_29 * t_29) < t_10
-    t_31 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_30)), t_11)
-    t_32 = _prim.abs(t_29)
-    t_33 = _prim.abs(t_28)
-    t_34 = _prim.exponent(_prim.select(t_32 < t_33, t_33, t_32))
-    t_35 = _prim.select(t_34 < (-1000.0), _np.float64(-1000.0), t_34)
-    k = _prim.select(1000.0 < t_34, _np.float64(1000.0), t_35)
-    factor = _prim.power_of_two(-k)
-    t_36 = _multiply_c128_f64(loop[2], factor)
-    t_37 = 1.0 / _prim.fma(t_36.real, t_36.real, t_36.imag * t_36.imag)
-    t_38 = _multiply_c128_f64(_multiply_c128_f64(_ops.conj._conj(t_36), t_37), factor)
-    square = _multiply_c128_f64(t_38, root)
-    loop_2 = _iteration.repeat(_polygamma_step_c128_16, 10000, (t_31, value, square, n), ())
-    t_39 = _prim.select(loop_2[0], t_9, loop_2[1])
-    t_40 = -t_38.imag
-    t_41 = _prim.fma(t_38.real, t_38.real, _prim.fma(t_40, t_38.imag, _np.float64(0.0)))
-    t_42 = _prim.fma(t_38.real, t_38.imag, t_38.imag * t_38.real)
-    t_43 = _prim.fma(t_12, t_42, _np.float64(-2.174868698558062e-16))
-    series_2 = _prim.complex(_prim.fma(t_13, t_41, t_43), _prim.fma(t_13, t_42, t_14 * t_41))
-    t_44 = _multiply_c128_f64(series_2, t_15)
-    t_45 = _prim.fma(-t_44.imag, t_42, _np.float64(8.586062056277845e-15))
-    series_3 = _prim.complex(_prim.fma(t_44.real, t_41, t_45), _prim.fma(t_44.real, t_42, t_44.imag * t_41))
-    t_46 = _multiply_c128_f64(series_3, t_16)
-    t_47 = _prim.fma(-t_46.imag, t_42, _np.float64(-3.3896802963225827e-13))
-    series_4 = _prim.complex(_prim.fma(t_46.real, t_41, t_47), _prim.fma(t_46.real, t_42, t_46.imag * t_41))
-    t_48 = _multiply_c128_f64(series_4, t_17)
-    t_49 = _prim.fma(-t_48.imag, t_42, _np.float64(1.3382536530684679e-11))
-    series_5 = _prim.complex(_prim.fma(t_48.real, t_41, t_49), _prim.fma(t_48.real, t_42, t_48.imag * t_41))
-    t_50 = _multiply_c128_f64(series_5, t_18)
-    t_51 = _prim.fma(-t_50.imag, t_42, _np.float64(-5.284190138687493e-10))
-    series_6 = _prim.complex(_prim.fma(t_50.real, t_41, t_51), _prim.fma(t_50.real, t_42, t_50.imag * t_41))
-    t_52 = _multiply_c128_f64(series_6, t_19)
-    t_53 = _prim.fma(-t_52.imag, t_42, _np.float64(2.08767569878681e-08))
-    series_7 = _prim.complex(_prim.fma(t_52.real, t_41, t_53), _prim.fma(t_52.real, t_42, t_52.imag * t_41))
-    t_54 = _multiply_c128_f64(series_7, t_20)
-    t_55 = _prim.fma(-t_54.imag, t_42, _np.float64(-8.267195767195768e-07))
-    series_8 = _prim.complex(_prim.fma(t_54.real, t_41, t_55), _prim.fma(t_54.real, t_42, t_54.imag * t_41))
-    t_56 = _multiply_c128_f64(series_8, t_21)
-    t_57 = _prim.fma(-t_56.imag, t_42, _np.float64(3.306878306878307e-05))
-    series_9 = _prim.complex(_prim.fma(t_56.real, t_41, t_57), _prim.fma(t_56.real, t_42, t_56.imag * t_41))
-    t_58 = _multiply_c128_f64(series_9, t_22)
-    t_59 = _prim.fma(-t_58.imag, t_42, _np.float64(-0.001388888888888889))
-    series_10 = _prim.complex(_prim.fma(t_58.real, t_41, t_59), _prim.fma(t_58.real, t_42, t_58.imag * t_41))
-    t_60 = _multiply_c128_f64(series_10, t_23)
-    t_61 = _prim.fma(-t_60.imag, t_42, _np.float64(0.08333333333333333))
-    series_11 = _prim.complex(_prim.fma(t_60.real, t_41, t_61), _prim.fma(t_60.real, t_42, t_60.imag * t_41))
-    t_62 = _multiply_c128_f64(series_11, left)
-    t_63 = _prim.fma(t_38.real, t_62.real, _prim.fma(t_40, t_62.imag, _np.float64(0.5)))
-    t_64 = _prim.fma(t_38.real, t_62.imag, t_38.imag * t_62.real)
-    t_65 = _prim.complex(_prim.fma(t_38.real, t_63, _prim.fma(t_40, t_64, t_24)), _prim.fma(t_38.real, t_64, t_38.imag * t_63))
-    tail = _multiply_c128_f64(t_65, root)
-    t_66 = _prim.fma(t_39.real, tail.real, _prim.fma(-t_39.imag, tail.imag, _np.float64(0.0)))
-    t_67 = _prim.complex(t_66, _prim.fma(t_39.real, tail.imag, t_39.imag * tail.real))
-    value_2 = _prim.select(t_30, loop[1], _ops.add._add_complex(loop[1], t_67))
-    t_68 = _multiply_c128_f64(_ops.conj._conj(value_2), _prim.select(t_27, t_25, sign))
-    total_2 = _ops.add._add_complex(total, _prim.select(_prim.bit_or(t_2, t_26), value_2, t_68))
-    return _np.float64(count) < t, total_2
-
-
-def _polygamma_step_c128_18(count, running, wave, total, sine, cosine, n, t):
-    t_2 = _prim.fma(wave.real, cosine, _prim.fma(-wave.imag, sine, _np.float64(0.0)))
-    wave_2 = _prim.complex(t_2, _prim.fma(wave.real, sine, wave.imag * cosine))
-    m = _prim.add(_np.int64(1), count)
-    t_3 = 6.283185307179586 * _np.float64(m)
-    t_4 = 6.283185307179586 * _prim.exp((n * _prim.log(t_3)) - (t_3 * t))
-    total_2 = _ops.add._add_complex(total, _multiply_c128_f64(wave_2, t_4))
-    return running, wave_2, total_2
-
-
-def _polygamma_c128(n, x):
-    t = _prim.bit_and(_prim.bit_and(0.0 <= n, n == _prim.rint(n)), n < _math.inf)
-    t_2 = _prim.bit_not(t)
-    t_3 = _prim.complex(_np.float64(_math.nan), _np.float64(_math.nan))
-    t_4 = n == 0.0
-    t_5 = _prim.rint(x.real)
-    t_6 = _prim.bit_and(x.imag == 0.0, _prim.bit_and(x.real <= 0.0, x.real == t_5))
-    t_7 = _prim.abs(x.imag)
-    t_8 = _prim.bit_and(_prim.abs(x.real) < _math.inf, t_7 < _math.inf)
-    is_undefined = _prim.bit_or(t_6, _prim.bit_not(t_8))
-    is_high = (0.5 + (0.125 * n)) < t_7
-    t_9 = _prim.bit_and(x.real < 0.0, is_high)
-    t_10 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(is_undefined))
-    t_11 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(is_undefined))
-    left = n + 1.0
-    t_12 = 0.0 < left
-    value = _prim.complex(_np.float64(1.0), _np.float64(0.0))
-    square = _prim.complex(_np.float64(0.0), _np.float64(-1.0))
-    loop = _iteration.repeat(_polygamma_step_c128_13, 10000, (_prim.bit_and(_prim.bit_and(t_11, t_9), t_12), value, square, left), ())
-    wave = _prim.select(loop[0], t_3, loop[1])
-    t_13 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(is_undefined))
-    t_14 = 0.0 <= x.real
-    t_15 = _prim.select(_prim.bit_or(t_14, is_high), _np.float64(1.0), _np.float64(3.0))
-    series = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    t_16 = t_15 - 1.0
-    t_17 = _prim.floor(x.real)
-    f = x.real - t_17
-    t_18 = (t_17 + 1.0) - x.real
-    t_19 = 1.0 - x.real
-    reach = n + 10.0
-    t_20 = reach * reach
-    t_21 = 2.5 < left
-    whole = _prim.rint(left)
-    t_22 = whole == 0.0
-    t_23 = 1.0 + left
-    t_24 = _prim.abs(left)
-    product = t_23 * t_24
-    t_25 = whole == 2.0
-    t_26 = _prim.select(t_22, product, _prim.select(t_25, _np.float64(1.0), left))
-    t_27 = t_26 < 1.0
-    lifted = _prim.select(t_27, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_28 = t_26 * lifted
-    power = _prim.exponent(t_28 * 1.4142135623730951)
-    lift = _prim.select(t_27, _np.float64(64.0), _np.float64(-4.0))
-    k = power - lift
-    octaves = 0.6931471805599453 * k
-    factor = _prim.power_of_two(-power)
-    t_29 = (t_28 * factor) - 1.0
-    t_30 = 0.5 * t_29
-    mean = 1.0 + t_30
-    inverse = 1.0 / mean
-    t_31 = t_29 * inverse
-    product_2 = t_31 * t_31
-    cube = product_2 * t_31
-    twelfth = cube * 0.08333333333333333
-    head = t_31 + twelfth
-    total = octaves + head
-    total_2 = _prim.fma(_np.float64(1.0093772548605633e-06), product_2, _np.float64(4.044553777824889e-06))
-    total_3 = _prim.fma(total_2, product_2, _np.float64(1.8782852036357498e-05))
-    total_4 = _prim.fma(total_3, product_2, _np.float64(8.877822758017654e-05))
-    total_5 = _prim.fma(total_4, product_2, _np.float64(0.0004340277843425624))
-    total_6 = _prim.fma(total_5, product_2, _np.float64(0.002232142857022102))
-    double = _prim.fma(total_6, product_2, _np.float64(0.012500000000000849))
-    error = _prim.fma(product_2, t_31, -cube)
-    cube_error = _prim.fma(_prim.fma(t_31, t_31, -product_2), t_31, error)
-    t_32 = _prim.fma(_np.float64(-12.0), twelfth, cube) + cube_error
-    t_33 = -t_31
-    error_2 = _prim.fma(t_23, t_24, -product)
-    t_34 = _prim.select(t_22, _prim.fma((1.0 - t_23) + left, t_24, error_2), _prim.select(t_25, _np.float64(0.0), _np.float64(0.0)))
-    t_35 = (t_34 * lifted) * factor
-    mean_error = (1.0 - mean) + t_30
-    t_36 = _prim.fma(t_33, _prim.fma(_np.float64(0.5), t_35, mean_error), _prim.fma(t_33, mean, t_29) + t_35)
-    t_error = t_36 * inverse
-    small = _prim.fma(t_32, _np.float64(0.08333333333333333), _prim.fma(0.25 * product_2, t_error, t_error))
-    head_error = (t_31 - head) + twelfth
-    error_3 = (octaves - total) + head
-    error_4 = _prim.fma(_np.float64(0.6931471805599453), k, -octaves)
-    octaves_error = _prim.fma(_np.float64(2.3190468138462996e-17), k, error_4)
-    t_37 = _prim.fma(cube * product_2, double, small) + (head_error + (error_3 + octaves_error))
-    t_38 = total + t_37
-    total_7 = t_38 + (-1.0)
-    product_3 = total_7 * left
-    t_39 = (-0.5) * t_38
-    total_8 = t_39 + 0.9189385332046728
-    t_40 = 1.0 / left
-    total_9 = _prim.fma(_np.float64(-0.0017741156282730275), t_40, _np.float64(0.006816330520414662))
-    total_10 = _prim.fma(total_9, t_40, _np.float64(-0.011684545013071816))
-    total_11 = _prim.fma(total_10, t_40, _np.float64(0.011335260924575425))
-    total_12 = _prim.fma(total_11, t_40, _np.float64(-0.006161928824331466))
-    total_13 = _prim.fma(total_12, t_40, _np.float64(0.0010990331957194998))
-    total_14 = _prim.fma(total_13, t_40, _np.float64(0.0006354065820875096))
-    total_15 = _prim.fma(total_14, t_40, _np.float64(2.8473424145119095e-05))
-    total_16 = _prim.fma(total_15, t_40, _np.float64(-0.000598112525495288))
-    total_17 = _prim.fma(total_16, t_40, _np.float64(2.0835664120522707e-07))
-    total_18 = _prim.fma(total_17, t_40, _np.float64(0.0007936403098459938))
-    total_19 = _prim.fma(total_18, t_40, _np.float64(3.46721910116905e-10))
-    total_20 = _prim.fma(total_19, t_40, _np.float64(-0.0027777777846715044))
-    total_21 = _prim.fma(total_20, t_40, _np.float64(7.021102550574031e-14))
-    double_2 = _prim.fma(total_21, t_40, _np.float64(0.08333333333333308))
-    t_41 = t_40 * double_2
-    total_22 = total_8 + t_41
-    total_23 = product_3 + total_22
-    t_42 = left - whole
-    total_24 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_42, _np.float64(2.8051021617198687e-07))
-    total_25 = _prim.fma(total_24, t_42, _np.float64(-4.304394270108832e-07))
-    total_26 = _prim.fma(total_25, t_42, _np.float64(9.180785435386399e-07))
-    total_27 = _prim.fma(total_26, t_42, _np.float64(-2.0448759677899593e-06))
-    total_28 = _prim.fma(total_27, t_42, _np.float64(4.3856203684731824e-06))
-    total_29 = _prim.fma(total_28, t_42, _np.float64(-9.438471590921736e-06))
-    total_30 = _prim.fma(total_29, t_42, _np.float64(2.0505362264521255e-05))
-    total_31 = _prim.fma(total_30, t_42, _np.float64(-4.492634885147224e-05))
-    total_32 = _prim.fma(total_31, t_42, _np.float64(9.94577066263653e-05))
-    total_33 = _prim.fma(total_32, t_42, _np.float64(-0.00022315475098665176))
-    total_34 = _prim.fma(total_33, t_42, _np.float64(0.0005096695126216898))
-    total_35 = _prim.fma(total_34, t_42, _np.float64(-0.0011927539119855142))
-    total_36 = _prim.fma(total_35, t_42, _np.float64(0.0028905103311645873))
-    total_37 = _prim.fma(total_36, t_42, _np.float64(-0.00738555102866871))
-    total_38 = _prim.fma(total_37, t_42, _np.float64(0.02058080842777743))
-    total_39 = _prim.fma(total_38, t_42, _np.float64(-0.06735230105319813))
-    double_3 = _prim.fma(total_39, t_42, _np.float64(0.32246703342411326))
-    t_43 = t_42 * double_3
-    slope = 0.42278433509846713 + t_43
-    product_4 = slope * t_42
-    t_44 = -t_38
-    total_40 = product_4 + t_44
-    t_45 = _prim.select(t_21, total_23, total_40)
-    b_part = total_23 - product_3
-    error_5 = (product_3 - (total_23 - b_part)) + (total_22 - b_part)
-    b_part_2 = total_7 - t_38
-    t_46 = (total - t_38) + t_37
-    t_47 = ((t_38 - (total_7 - b_part_2)) + ((-1.0) - b_part_2)) + t_46
-    error_6 = _prim.fma(total_7, left, -product_3)
-    b_part_3 = total_22 - total_8
-    error_7 = (total_8 - (total_22 - b_part_3)) + (t_41 - b_part_3)
-    b_part_4 = total_8 - t_39
-    error_8 = (t_39 - (total_8 - b_part_4)) + (0.9189385332046728 - b_part_4)
-    t_48 = error_7 + (error_8 + (((-0.5) * t_46) + (-3.8782941580672414e-17)))
-    b_part_5 = total_40 - product_4
-    error_9 = (product_4 - (total_40 - b_part_5)) + (t_44 - b_part_5)
-    error_10 = (0.42278433509846713 - slope) + t_43
-    error_11 = _prim.fma(slope, t_42, -product_4)
-    t_49 = _prim.fma(error_10 + 4.942915152430645e-18, t_42, error_11)
-    t_50 = _prim.select(t_21, error_5 + (_prim.fma(t_47, left, error_6) + t_48), error_9 + (t_49 + (-t_46)))
-    t_51 = _prim.select(_prim.abs(t_45) < _math.inf, t_45 + t_50, t_45)
-    root = _prim.exp(t_51 / left)
-    t_52 = (0.1 * reach) * reach
-    t_53 = 0.0 < n
-    order = n + 20.0
-    t_54 = _multiply_c128_f64(series, order * (order + 1.0))
-    t_55 = -t_54.imag
-    order_2 = order - 2.0
-    t_56 = order_2 * (order_2 + 1.0)
-    order_3 = order_2 - 2.0
-    t_57 = order_3 * (order_3 + 1.0)
-    order_4 = order_3 - 2.0
-    t_58 = order_4 * (order_4 + 1.0)
-    order_5 = order_4 - 2.0
-    t_59 = order_5 * (order_5 + 1.0)
-    order_6 = order_5 - 2.0
-    t_60 = order_6 * (order_6 + 1.0)
-    order_7 = order_6 - 2.0
-    t_61 = order_7 * (order_7 + 1.0)
-    order_8 = order_7 - 2.0
-    t_62 = order_8 * (order_8 + 1.0)
-    order_9 = order_8 - 2.0
-    t_63 = order_9 * (order_9 + 1.0)
-    order_10 = order_9 - 2.0
-    t_64 = order_10 * (order_10 + 1.0)
-    t_65 = 1.0 / n
-    sign = _prim.select((2.0 * _prim.rint(0.5 * left)) == left, _np.float64(1.0), _np.float64(-1.0))
-    t_66 = -sign
-    loop_2 = _iteration.repeat(_polygamma_step_c128_17, None, (_prim.bit_and(t_13, 0.0 < t_15), series), (t_16, t_14, f, t_18, t_19, x.real, t_7, series, t_20, root, t_12, value, left, t_3, t_52, t_53, n, t_55, t_54.real, t_54.imag, t_56, t_57, t_58, t_59, t_60, t_61, t_62, t_63, t_64, t_65, t_66, sign))
-    t_67 = 2.0 * (x.real - t_5)
-    whole_2 = _prim.rint(t_67)
-    parity = _prim.select((2.0 * _prim.rint(0.5 * whole_2)) == whole_2, _np.float64(1.0), _np.float64(-1.0))
-    angle = (t_67 - whole_2) * 3.141592653589793
-    sine = parity * _prim.sin(angle)
-    cosine = parity * _prim.cos(angle)
-    loop_3 = _iteration.repeat(_polygamma_step_c128_18, 16, (_prim.bit_and(t_10, t_9), wave, loop_2[1]), (sine, cosine, n, t_7))
-    total_41 = _prim.select(t_9, loop_3[2], loop_2[1])
-    t_68 = _multiply_c128_f64(total_41, sign)
-    t_69 = _prim.select(_prim.signbit(x.imag), -t_68.imag, t_68.imag)
-    t_70 = _prim.select(is_undefined, t_3, _prim.complex(t_68.real, t_69))
-    return _prim.select(t_2, t_3, _prim.select(t_4, _ops.digamma._digamma_c128(x), t_70))
-
-
-def _polygamma_step_c128_19(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_20(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_21(count, running, total, w, t, root, t_2, value, left, t_3):
-    t_4 = _prim.bit_not(_prim.fma(w.real, w.real, w.imag * w.imag) < t)
-    t_5 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_4)), t_2)
-    t_6 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_4)), t_5)
-    t_7 = _prim.abs(w.imag)
-    t_8 = _prim.abs(w.real)
-    t_9 = _prim.exponent(_prim.select(t_7 < t_8, t_8, t_7))
-    k = _prim.select(1000.0 < t_9, _np.float64(1000.0), _prim.select(t_9 < (-1000.0), _np.float64(-1000.0), t_9))
-    factor = _prim.power_of_two(-k)
-    t_10 = _multiply_c128_f64(w, factor)
-    t_11 = 1.0 / _prim.fma(t_10.real, t_10.real, t_10.imag * t_10.imag)
-    t_12 = _multiply_c128_f64(_multiply_c128_f64(_ops.conj._conj(t_10), t_11), factor)
-    square = _multiply_c128_f64(t_12, root)
-    loop = _iteration.repeat(_polygamma_step_c128_20, 10000, (t_6, value, square, left), ())
-    total_2 = _ops.add._add_complex(total, _prim.select(loop[0], t_3, loop[1]))
-    total_3 = _prim.select(t_4, total, total_2)
-    w_2 = _add_c128_f64(w, _np.float64(1.0))
-    w_3 = _prim.select(t_4, w, w_2)
-    return _prim.select(_prim.select(t_4, _np.bool(False), _np.bool(True)), running, _np.bool(False)), total_3, w_3
-
-
-def _polygamma_step_c128_22(count, running, value, square, left):
-    left_2 = _prim.floor(0.5 * left)
-    t = _prim.fma(value.real, square.real, _prim.fma(-value.imag, square.imag, _np.float64(0.0)))
-    t_2 = _prim.fma(value.real, square.imag, value.imag * square.real)
-    value_2 = _prim.select((2.0 * left_2) < left, _prim.complex(t, t_2), value)
-    t_3 = _prim.fma(square.real, square.real, _prim.fma(-square.imag, square.imag, _np.float64(0.0)))
-    t_4 = _prim.fma(square.real, square.imag, square.imag * square.real)
-    square_2 = _prim.complex(t_3, t_4)
-    return 0.0 < left_2, value_2, square_2, left_2
-
-
-def _polygamma_step_c128_23(count, running, total, t, t_2, f, t_3, t_4, t_5, t_6, series, t_7, root, t_8, value, left, t_9, t_10, t_11, n, t_12, t_13, t_14, t_15, t_16, t_17, t_18, t_19, t_20, t_21, t_22, t_23, t_24, t_25, sign):
-    t_26 = _prim.equal(count, _np.int64(1))
-    t_27 = _prim.equal(count, _np.int64(0))
-    start = _prim.select(t_2, t_5, _prim.select(t_27, t_4, _prim.select(t_26, f, t_3)))
-    w = _prim.complex(start, t_6)
-    loop = _iteration.repeat(_polygamma_step_c128_21, 48, (_prim.bit_and(running, running), series, w), (t_7, root, t_8, value, left, t_9))
-    t_28 = loop[2].real
-    t_29 = loop[2].imag
-    t_30 = _prim.fma(t_28, t_28, t_29 * t_29) < t_10
-    t_31 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_30)), t_11)
-    t_32 = _prim.bit_and(_prim.bit_and(running, _prim.bit_not(t_30)), t_31)
-    t_33 = _prim.abs(t_29)
-    t_34 = _prim.abs(t_28)
-    t_35 = _prim.exponent(_prim.select(t_33 < t_34, t_34, t_33))
-    t_36 = _prim.select(t_35 < (-1000.0), _np.float64(-1000.0), t_35)
-    k = _prim.select(1000.0 < t_35, _np.float64(1000.0), t_36)
-    factor = _prim.power_of_two(-k)
-    t_37 = _multiply_c128_f64(loop[2], factor)
-    t_38 = 1.0 / _prim.fma(t_37.real, t_37.real, t_37.imag * t_37.imag)
-    t_39 = _multiply_c128_f64(_multiply_c128_f64(_ops.conj._conj(t_37), t_38), factor)
-    square = _multiply_c128_f64(t_39, root)
-    loop_2 = _iteration.repeat(_polygamma_step_c128_22, 10000, (t_32, value, square, n), ())
-    t_40 = _prim.select(loop_2[0], t_9, loop_2[1])
-    t_41 = -t_39.imag
-    t_42 = _prim.fma(t_39.real, t_39.real, _prim.fma(t_41, t_39.imag, _np.float64(0.0)))
-    t_43 = _prim.fma(t_39.real, t_39.imag, t_39.imag * t_39.real)
-    t_44 = _prim.fma(t_12, t_43, _np.float64(-2.174868698558062e-16))
-    series_2 = _prim.complex(_prim.fma(t_13, t_42, t_44), _prim.fma(t_13, t_43, t_14 * t_42))
-    t_45 = _multiply_c128_f64(series_2, t_15)
-    t_46 = _prim.fma(-t_45.imag, t_43, _np.float64(8.586062056277845e-15))
-    series_3 = _prim.complex(_prim.fma(t_45.real, t_42, t_46), _prim.fma(t_45.real, t_43, t_45.imag * t_42))
-    t_47 = _multiply_c128_f64(series_3, t_16)
-    t_48 = _prim.fma(-t_47.imag, t_43, _np.float64(-3.3896802963225827e-13))
-    series_4 = _prim.complex(_prim.fma(t_47.real, t_42, t_48), _prim.fma(t_47.real, t_43, t_47.imag * t_42))
-    t_49 = _multiply_c128_f64(series_4, t_17)
-    t_50 = _prim.fma(-t_49.imag, t_43, _np.float64(1.3382536530684679e-11))
-    series_5 = _prim.complex(_prim.fma(t_49.real, t_42, t_50), _prim.fma(t_49.real, t_43, t_49.imag * t_42))
-    t_51 = _multiply_c128_f64(series_5, t_18)
-    t_52 = _prim.fma(-t_51.imag, t_43, _np.float64(-5.284190138687493e-10))
-    series_6 = _prim.complex(_prim.fma(t_51.real, t_42, t_52), _prim.fma(t_51.real, t_43, t_51.imag * t_42))
-    t_53 = _multiply_c128_f64(series_6, t_19)
-    t_54 = _prim.fma(-t_53.imag, t_43, _np.float64(2.08767569878681e-08))
-    series_7 = _prim.complex(_prim.fma(t_53.real, t_42, t_54), _prim.fma(t_53.real, t_43, t_53.imag * t_42))
-    t_55 = _multiply_c128_f64(series_7, t_20)
-    t_56 = _prim.fma(-t_55.imag, t_43, _np.float64(-8.267195767195768e-07))
-    series_8 = _prim.complex(_prim.fma(t_55.real, t_42, t_56), _prim.fma(t_55.real, t_43, t_55.imag * t_42))
-    t_57 = _multiply_c128_f64(series_8, t_21)
-    t_58 = _prim.fma(-t_57.imag, t_43, _np.float64(3.306878306878307e-05))
-    series_9 = _prim.complex(_prim.fma(t_57.real, t_42, t_58), _prim.fma(t_57.real, t_43, t_57.imag * t_42))
-    t_59 = _multiply_c128_f64(series_9, t_22)
-    t_60 = _prim.fma(-t_59.imag, t_43, _np.float64(-0.001388888888888889))
-    series_10 = _prim.complex(_prim.fma(t_59.real, t_42, t_60), _prim.fma(t_59.real, t_43, t_59.imag * t_42))
-    t_61 = _multiply_c128_f64(series_10, t_23)
-    t_62 = _prim.fma(-t_61.imag, t_43, _np.float64(0.08333333333333333))
-    series_11 = _prim.complex(_prim.fma(t_61.real, t_42, t_62), _prim.fma(t_61.real, t_43, t_61.imag * t_42))
-    t_63 = _multiply_c128_f64(series_11, left)
-    t_64 = _prim.fma(t_39.real, t_63.real, _prim.fma(t_41, t_63.imag, _np.float64(0.5)))
-    t_65 = _prim.fma(t_39.real, t_63.imag, t_39.imag * t_63.real)
-    t_66 = _prim.complex(_prim.fma(t_39.real, t_64, _prim.fma(t_41, t_65, t_24)), _prim.fma(t_39.real, t_65, t_39.imag * t_64))
-    tail = _multiply_c128_f64(t_66, root)
-    t_67 = _prim.fma(t_40.real, tail.real, _prim.fma(-t_40.imag, tail.imag, _np.float64(0.0)))
-    t_68 = _prim.complex(t_67, _prim.fma(t_40.real, tail.imag, t_40.imag * tail.real))
-    value_2 = _prim.select(t_30, loop[1], _ops.add._add_complex(loop[1], t_68))
-    t_69 = _multiply_c128_f64(_ops.conj._conj(value_2), _prim.select(t_27, t_25, sign))
-    total_2 = _ops.add._add_complex(total, _prim.select(_prim.bit_or(t_2, t_26), value_2, t_69))
-    return _np.float64(count) < t, total_2
-
-
-def _polygamma_step_c128_24(count, running, wave, total, sine, cosine, n, t):
-    t_2 = _prim.fma(wave.real, cosine, _prim.fma(-wave.imag, sine, _np.float64(0.0)))
-    wave_2 = _prim.complex(t_2, _prim.fma(wave.real, sine, wave.imag * cosine))
-    m = _prim.add(_np.int64(1), count)
-    t_3 = 6.283185307179586 * _np.float64(m)
-    t_4 = 6.283185307179586 * _prim.exp((n * _prim.log(t_3)) - (t_3 * t))
-    total_2 = _ops.add._add_complex(total, _multiply_c128_f64(wave_2, t_4))
-    return running, wave_2, total_2
-
-
-def _polygamma_grad_x_c128(grad, n, x):
-    left = n + 1.0
-    t = _prim.bit_and(_prim.bit_and(0.0 <= left, left == _prim.rint(left)), left < _math.inf)
-    t_2 = _prim.bit_not(t)
-    t_3 = _prim.complex(_np.float64(_math.nan), _np.float64(_math.nan))
-    t_4 = left == 0.0
-    t_5 = _prim.rint(x.real)
-    t_6 = _prim.bit_and(x.imag == 0.0, _prim.bit_and(x.real <= 0.0, x.real == t_5))
-    t_7 = _prim.abs(x.imag)
-    t_8 = _prim.bit_and(_prim.abs(x.real) < _math.inf, t_7 < _math.inf)
-    t_9 = _prim.bit_or(t_6, _prim.bit_not(t_8))
-    t_10 = (0.5 + (0.125 * left)) < t_7
-    t_11 = _prim.bit_and(x.real < 0.0, t_10)
-    t_12 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_9))
-    t_13 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_9))
-    t_14 = _prim.bit_and(t_13, t_11)
-    t_15 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_9))
-    t_16 = left + 1.0
-    t_17 = 0.0 < t_16
-    t_18 = _prim.bit_and(_prim.bit_and(t_15, t_11), _prim.bit_and(t_14, t_17))
-    t_19 = _prim.complex(_np.float64(1.0), _np.float64(0.0))
-    loop = _iteration.repeat(_polygamma_step_c128_19, 10000, (t_18, t_19, _prim.complex(_np.float64(0.0), _np.float64(-1.0)), t_16), ())
-    t_20 = _prim.bit_and(_prim.bit_and(_prim.bit_not(t_2), _prim.bit_not(t_4)), _prim.bit_not(t_9))
-    t_21 = 0.0 <= x.real
-    t_22 = _prim.select(_prim.bit_or(t_21, t_10), _np.float64(1.0), _np.float64(3.0))
-    t_23 = _prim.complex(_np.float64(0.0), _np.float64(0.0))
-    t_24 = t_22 - 1.0
-    t_25 = _prim.floor(x.real)
-    t_26 = x.real - t_25
-    t_27 = (t_25 + 1.0) - x.real
-    t_28 = 1.0 - x.real
-    t_29 = left + 10.0
-    t_30 = t_29 * t_29
-    t_31 = 2.5 < t_16
-    t_32 = _prim.rint(t_16)
-    t_33 = t_32 == 0.0
-    t_34 = 1.0 + t_16
-    t_35 = _prim.abs(t_16)
-    t_36 = t_34 * t_35
-    t_37 = t_32 == 2.0
-    t_38 = _prim.select(t_33, t_36, _prim.select(t_37, _np.float64(1.0), t_16))
-    t_39 = t_38 < 1.0
-    t_40 = _prim.select(t_39, _np.float64(1.8446744073709552e+19), _np.float64(0.0625))
-    t_41 = t_38 * t_40
-    t_42 = _prim.exponent(t_41 * 1.4142135623730951)
-    t_43 = t_42 - _prim.select(t_39, _np.float64(64.0), _np.float64(-4.0))
-    t_44 = 0.6931471805599453 * t_43
-    t_45 = _prim.power_of_two(-t_42)
-    t_46 = (t_41 * t_45) - 1.0
-    t_47 = 0.5 * t_46
-    t_48 = 1.0 + t_47
-    t_49 = 1.0 / t_48
-    t_50 = t_46 * t_49
-    t_51 = t_50 * t_50
-    t_52 = t_51 * t_50
-    t_53 = t_52 * 0.08333333333333333
-    t_54 = t_50 + t_53
-    t_55 = t_44 + t_54
-    t_56 = _prim.fma(_np.float64(1.0093772548605633e-06), t_51, _np.float64(4.044553777824889e-06))
-    t_57 = _prim.fma(t_56, t_51, _np.float64(1.8782852036357498e-05))
-    t_58 = _prim.fma(t_57, t_51, _np.float64(8.877822758017654e-05))
-    t_59 = _prim.fma(t_58, t_51, _np.float64(0.0004340277843425624))
-    t_60 = _prim.fma(_prim.fma(t_59, t_51, _np.float64(0.002232142857022102)), t_51, _np.float64(0.012500000000000849))
-    t_61 = _prim.fma(_prim.fma(t_50, t_50, -t_51), t_50, _prim.fma(t_51, t_50, -t_52))
-    t_62 = -t_50
-    t_63 = _prim.fma((1.0 - t_34) + t_16, t_35, _prim.fma(t_34, t_35, -t_36))
-    t_64 = _prim.select(t_33, t_63, _prim.select(t_37, _np.float64(0.0), _np.float64(0.0)))
-    t_65 = (t_64 * t_40) * t_45
-    t_66 = _prim.fma(t_62, _prim.fma(_np.float64(0.5), t_65, (1.0 - t_48) + t_47), _prim.fma(t_62, t_48, t_46) + t_65)
-    t_67 = t_66 * t_49
-    t_68 = _prim.fma(_prim.fma(_np.float64(-12.0), t_53, t_52) + t_61, _np.float64(0.08333333333333333), _prim.fma(0.25 * t_51, t_67, t_67))
-    t_69 = _prim.fma(_np.float64(2.3190468138462996e-17), t_43, _prim.fma(_np.float64(0.6931471805599453), t_43, -t_44))
-    t_70 = _prim.fma(t_52 * t_51, t_60, t_68) + (((t_50 - t_54) + t_53) + (((t_44 - t_55) + t_54) + t_69))
-    t_71 = t_55 + t_70
-    t_72 = t_71 + (-1.0)
-    t_73 = t_72 * t_16
-    t_74 = (-0.5) * t_71
-    t_75 = t_74 + 0.9189385332046728
-    t_76 = 1.0 / t_16
-    t_77 = _prim.fma(_np.float64(-0.0017741156282730275), t_76, _np.float64(0.006816330520414662))
-    t_78 = _prim.fma(t_77, t_76, _np.float64(-0.011684545013071816))
-    t_79 = _prim.fma(_prim.fma(t_78, t_76, _np.float64(0.011335260924575425)), t_76, _np.float64(-0.006161928824331466))
-    t_80 = _prim.fma(t_79, t_76, _np.float64(0.0010990331957194998))
-    t_81 = _prim.fma(t_80, t_76, _np.float64(0.0006354065820875096))
-    t_82 = _prim.fma(t_81, t_76, _np.float64(2.8473424145119095e-05))
-    t_83 = _prim.fma(t_82, t_76, _np.float64(-0.000598112525495288))
-    t_84 = _prim.fma(t_83, t_76, _np.float64(2.0835664120522707e-07))
-    t_85 = _prim.fma(t_84, t_76, _np.float64(0.0007936403098459938))
-    t_86 = _prim.fma(_prim.fma(t_85, t_76, _np.float64(3.46721910116905e-10)), t_76, _np.float64(-0.0027777777846715044))
-    t_87 = _prim.fma(t_86, t_76, _np.float64(7.021102550574031e-14))
-    t_88 = t_76 * _prim.fma(t_87, t_76, _np.float64(0.08333333333333308))
-    t_89 = t_75 + t_88
-    t_90 = t_73 + t_89
-    t_91 = t_16 - t_32
-    t_92 = _prim.fma(_np.float64(-1.3406125516282122e-07), t_91, _np.float64(2.8051021617198687e-07))
-    t_93 = _prim.fma(t_92, t_91, _np.float64(-4.304394270108832e-07))
-    t_94 = _prim.fma(t_93, t_91, _np.float64(9.180785435386399e-07))
-    t_95 = _prim.fma(t_94, t_91, _np.float64(-2.0448759677899593e-06))
-    t_96 = _prim.fma(t_95, t_91, _np.float64(4.3856203684731824e-06))
-    t_97 = _prim.fma(t_96, t_91, _np.float64(-9.438471590921736e-06))
-    t_98 = _prim.fma(t_97, t_91, _np.float64(2.0505362264521255e-05))
-    t_99 = _prim.fma(t_98, t_91, _np.float64(-4.492634885147224e-05))
-    t_100 = _prim.fma(_prim.fma(t_99, t_91, _np.float64(9.94577066263653e-05)), t_91, _np.float64(-0.00022315475098665176))
-    t_101 = _prim.fma(t_100, t_91, _np.float64(0.0005096695126216898))
-    t_102 = _prim.fma(t_101, t_91, _np.float64(-0.0011927539119855142))
-    t_103 = _prim.fma(t_102, t_91, _np.float64(0.0028905103311645873))
-    t_104 = _prim.fma(t_103, t_91, _np.float64(-0.00738555102866871))
-    t_105 = _prim.fma(_prim.fma(t_104, t_91, _np.float64(0.02058080842777743)), t_91, _np.float64(-0.06735230105319813))
-    t_106 = t_91 * _prim.fma(t_105, t_91, _np.float64(0.32246703342411326))
-    t_107 = 0.42278433509846713 + t_106
-    t_108 = t_107 * t_91
-    t_109 = -t_71
-    t_110 = t_108 + t_109
-    t_111 = _prim.select(t_31, t_90, t_110)
-    t_112 = t_90 - t_73
-    t_113 = t_72 - t_71
-    t_114 = (t_55 - t_71) + t_70
-    t_115 = _prim.fma(((t_71 - (t_72 - t_113)) + ((-1.0) - t_113)) + t_114, t_16, _prim.fma(t_72, t_16, -t_73))
-    t_116 = t_89 - t_75
-    t_117 = t_75 - t_74
-    t_118 = ((t_74 - (t_75 - t_117)) + (0.9189385332046728 - t_117)) + (((-0.5) * t_114) + (-3.8782941580672414e-17))
-    t_119 = t_115 + (((t_75 - (t_89 - t_116)) + (t_88 - t_116)) + t_118)
-    t_120 = t_110 - t_108
-    t_121 = ((0.42278433509846713 - t_107) + t_106) + 4.942915152430645e-18
-    t_122 = _prim.fma(t_121, t_91, _prim.fma(t_107, t_91, -t_108)) + (-t_114)
-    t_123 = _prim.select(t_31, ((t_73 - (t_90 - t_112)) + (t_89 - t_112)) + t_119, ((t_108 - (t_110 - t_120)) + (t_109 - t_120)) + t_122)
-    t_124 = _prim.select(_prim.abs(t_111) < _math.inf, t_111 + t_123, t_111)
-    t_125 = _prim.exp(t_124 / t_16)
-    t_126 = (0.1 * t_29) * t_29
-    t_127 = 0.0 < left
-    t_128 = left + 20.0
-    t_129 = _multiply_c128_f64(t_23, t_128 * (t_128 + 1.0))
-    t_130 = -t_129.imag
-    t_131 = t_128 - 2.0
-    t_132 = t_131 * (t_131 + 1.0)
-    t_133 = t_131 - 2.0
-    t_134 = t_133 * (t_133 + 1.0)
-    t_135 = t_133 - 2.0
-    t_136 = t_135 * (t_135 + 1.0)
-    t_137 = t_135 - 2.0
-    t_138 = t_137 * (t_137 + 1.0)
-    t_139 = t_137 - 2.0
-    t_140 = t_139 * (t_139 + 1.0)
-    t_141 = t_139 - 2.0
-    t_142 = t_141 * (t_141 + 1.0)
-    t_143 = t_141 - 2.0
-    t_144 = t_143 * (t_143 + 1.0)
-    t_145 = t_143 - 2.0
-    t_146 = t_145 * (t_145 + 1.0)
-    t_147 = t_145 - 2.0
-    t_148 = t_147 * (t_147 + 1.0)
-    t_149 = 1.0 / left
-    t_150 = _prim.select((2.0 * _prim.rint(0.5 * t_16)) == t_16, _np.float64(1.0), _np.float64(-1.0))
-    t_151 = -t_150
-    loop_2 = _iteration.repeat(_polygamma_step_c128_23, None, (_prim.bit_and(t_20, _prim.bit_and(t_13, 0.0 < t_22)), t_23), (t_24, t_21, t_26, t_27, t_28, x.real, t_7, t_23, t_30, t_125, t_17, t_19, t_16, t_3, t_126, t_127, left, t_130, t_129.real, t_129.imag, t_132, t_134, t_136, t_138, t_140, t_142, t_144, t_146, t_148, t_149, t_151, t_150))
-    t_152 = 2.0 * (x.real - t_5)
-    t_153 = _prim.rint(t_152)
-    t_154 = _prim.select((2.0 * _prim.rint(0.5 * t_153)) == t_153, _np.float64(1.0), _np.float64(-1.0))
-    t_155 = (t_152 - t_153) * 3.141592653589793
-    t_156 = t_154 * _prim.sin(t_155)
-    t_157 = t_154 * _prim.cos(t_155)
-    loop_3 = _iteration.repeat(_polygamma_step_c128_24, 16, (_prim.bit_and(_prim.bit_and(t_12, t_11), t_14), _prim.select(loop[0], t_3, loop[1]), loop_2[1]), (t_156, t_157, left, t_7))
-    t_158 = _multiply_c128_f64(_prim.select(t_11, loop_3[2], loop_2[1]), t_150)
-    t_159 = _prim.select(_prim.signbit(x.imag), -t_158.imag, t_158.imag)
-    t_160 = _prim.select(t_4, _ops.digamma._digamma_c128(x), _prim.select(t_9, t_3, _prim.complex(t_158.real, t_159)))
-    return _ops.multiply._multiply_complex(grad, _ops.conj._conj(_prim.select(t_2, t_3, t_160)))
+    branch = _iteration.branch(_polygamma_f64, _np.bool(True), (_np.float64(0.0),), n + 1.0, x)
+    return grad * branch[1]
 
 
 def _formula_grad_x(grad, n, x):
-    left = n + 1
-    return grad * _own.conj(_own.special.polygamma(left, x))
+    return grad * _own.special.polygamma(n + 1, x)
 
 
-_op = _assembler.Definer(__name__, "elementwise", digest="b257d54acb6c2733")
-_op.parameter("n", "real", "tensor")
+_op = _assembler.Definer(__name__, "elementwise", digest="d98428f4414aee8f")
+_op.parameter("n", "shared", "tensor")
 _op.parameter("x", "shared", "tensor")
 _op.kernel("float32", "float32 float32 -> float32", "polygamma_*", _polygamma_f32)
 _op.kernel("float32", "float32 float32 float32 -> float32", "polygamma_grad_x_*", _polygamma_grad_x_f32)
 _op.kernel("float64", "float64 float64 -> float64", "polygamma_*", _polygamma_f64)
 _op.kernel("float64", "float64 float64 float64 -> float64", "polygamma_grad_x_*", _polygamma_grad_x_f64)
-_op.kernel("complex64", "float32 complex64 -> complex64", "polygamma_*", _polygamma_c64)
-_op.kernel("complex64", "complex64 float32 complex64 -> complex64", "polygamma_grad_x_*", _polygamma_grad_x_c64)
-_op.kernel("complex128", "float64 complex128 -> complex128", "polygamma_*", _polygamma_c128)
-_op.kernel("complex128", "complex128 float64 complex128 -> complex128", "polygamma_grad_x_*", _polygamma_grad_x_c128)
-_op.signature("floats complexes", "real same -> same", "polygamma_*")
-_op.gradient("floats complexes", "grad n x -> x", "polygamma_grad_x_*", _formula_grad_x)
-_op.unimplemented_gradient("floats complexes", "n")
+_op.signature("floats", "same same -> same", "polygamma_*")
+_op.gradient("floats", "grad n x -> x", "polygamma_grad_x_*", _formula_grad_x)
+_op.unimplemented_gradient("floats", "n")
 DEFINITION = _op.finish(out=True, promotion={"float64": "bool ints"})

@@ -11,6 +11,7 @@ OP = Op(
     dtypes="f16 bf16 f32 f64",
     differentiable=("q",),
     reference="opforge_testing.references.special.gamma.zeta_curvature",
+    domain={"x": (1.0, float("inf")), "q": (0.0, float("inf"))},
     programs={
         "kernel.real": program(
             ("x", "q"),

@@ -11,6 +11,7 @@ OP = Op(
     dtypes="f16 bf16 f32 f64",
     differentiable=("x", "q"),
     reference="opforge_testing.references.special.gamma.zeta_slope",
+    domain={"x": (1.0, float("inf")), "q": (0.0, float("inf"))},
     programs={
         "kernel.real": program(
             ("x", "q"),

@@ -513,7 +513,7 @@ OP = Op(
         ),
         "backward.x": program(
             ("grad", "result", "x"),
-            {"t": ("multiply", "grad", ("conj", ("polygamma", 1, "x")))},
+            {"t": ("multiply", "grad", ("conj", ("_digamma_derivative", "x", 1)))},
             ("t",),
         ),
     },

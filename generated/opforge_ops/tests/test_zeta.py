@@ -16,6 +16,7 @@ OP = Op(
     special_values="opforge_testing.references.special.gamma.zeta_special",
     envelope="opforge_testing.references.special.gamma.zeta_envelope",
     ulp={"real": 4.0, "complex": 4.0},
+    domain={"x": (1.0, float("inf"))},
     examples=(
         Example(
             {"x": 2.0, "q": 1.0},

@@ -27,6 +27,7 @@ UNKNOWN: Any = object()  # the value of a step that couldn't be run
 
 _MOST_STEPS = 200  # of a loop; a trace only looks for inputs, and needn't see it end
 STEPS_ALWAYS_TRACED = 3
+_LONG_BODY = 64  # operations
 
 _STAND_INS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("doubled", "widened", "rounded", "rarely"), lambda x, *_: x),
@@ -39,7 +40,11 @@ class Trace:
     def __init__(
         self, program: Program, inputs: Sequence[Any], working: DType, is_elementwise: bool
     ) -> None:
-        """If `is_elementwise`, ops of other kinds aren't called. An input may be a partial."""
+        """An input may be a partial.
+
+        If `is_elementwise`, as in a search that traces many times over, ops of other kinds aren't
+        called, and a loop with a long body takes only its first step.
+        """
         self.program = program
         self._values = dict(zip(program.inputs, inputs, strict=True))
         self._working = working
@@ -48,7 +53,9 @@ class Trace:
 
     def steps_of(self, name: str) -> list["Trace"]:
         """Of a loop. The second input of each says which elements take it."""
-        return [] if self[name] is UNKNOWN else self._steps[id(self.program.steps[name][1])]
+        if self[name] is UNKNOWN and not self._is_elementwise:
+            return []
+        return self._steps.get(id(self.program.steps[name][1]), [])
 
     @np.errstate(all="ignore")
     def __getitem__(self, name: Any) -> Any:
@@ -103,13 +110,14 @@ class Trace:
     def _repeat(self, loop: Loop, operands: list[Any]) -> Any:
         names, steps = loop.body.outputs, self._steps.setdefault(id(loop), [])
         state, outside = operands[: len(names)], operands[len(names) :]
+        is_cut_short = self._is_elementwise and len(list(loop.body.all_steps())) > _LONG_BODY
         for count in range(min(loop.limit or _MOST_STEPS, _MOST_STEPS)):
             is_masked = isinstance(running := state[0], np.ndarray)
             if not np.any(running) and (count >= STEPS_ALWAYS_TRACED or not is_masked):
                 break
             step = Trace(loop.body, [count, *state, *outside], self._working, self._is_elementwise)
             steps.append(step)
-            following = list(map(step._value, names))
+            following = [UNKNOWN] if is_cut_short else list(map(step._value, names))
             if any(value is UNKNOWN for value in following):
                 return UNKNOWN
             pairs = zip(following, state, strict=True)
@@ -149,7 +157,8 @@ def traces(call: Call, is_elementwise: bool) -> dict[str, Trace]:
     """Of the expressions that get the call's arguments themselves, by key."""
     op, variant = call.op, category(call.compute)
     key = "element" if op.kind in FOLDS else "kernel"
-    program = op.programs.get(f"{key}.{call.compute}") or op.program(key, variant)
+    own = op.programs.get(f"{key}.{call.compute}") or op.programs.get(f"{key}.{call.working}")
+    program = own or op.program(key, variant)
     is_listed = op.kind == "composite" and op.declared_parameters
     if not program or op.kind == "view" or is_listed or not op.tensors:
         return {}
